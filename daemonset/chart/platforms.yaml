@@ -1,0 +1,80 @@
+# Host directories to mount. The kubelet creates one that is missing, so a preset names none
+# below a directory that its platform keeps read-only.
+
+# On every platform. None of these holds a socket.
+common:
+  - /var/lib/cni
+  - /var/lib/calico
+  - /run/flannel
+  - /run/netready/profiles.d
+
+# These hold control sockets, so each is mounted only where a preset or hostMounts.daemons names it.
+daemons:
+  antrea: /run/antrea
+  aws-node: /run/aws-node
+  calico: /run/calico
+  cilium: /run/cilium
+  dhcp: /run/cni
+  istio-cni: /run/istio-cni
+  multus: /run/multus
+  ovn-kubernetes: /run/ovn-kubernetes
+
+presets:
+  kubeadm:
+    paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
+    runtimeConfig: [/etc/containerd, /etc/crio]
+  kind:
+    paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d, /run/cni-ipam-state]
+    runtimeConfig: [/etc/containerd]
+  k3s:
+    paths:
+      - /var/lib/rancher/k3s/agent/etc/cni/net.d
+      # All of data/, because the plugins are absolute symlinks into a versioned directory there.
+      - /var/lib/rancher/k3s/data
+      # With --flannel-backend=none, k3s uses the standard directories.
+      - /etc/cni/net.d
+      - /opt/cni/bin
+      - /etc/netready/profiles.d
+    runtimeConfig: [/var/lib/rancher/k3s/agent/etc/containerd]
+  rke2:
+    paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
+    runtimeConfig: [/var/lib/rancher/rke2/agent/etc/containerd]
+  microk8s:
+    paths:
+      - /var/snap/microk8s/current/args/cni-network
+      - /var/snap/microk8s/current/opt/cni/bin
+      - /var/snap/microk8s/current/var/lib/calico
+    # containerd's config shares args/ with the cluster's secrets.
+    runtimeConfig: []
+  gke:
+    paths: [/etc/cni/net.d, /home/kubernetes/bin]
+    runtimeConfig: [/etc/containerd]
+    criticalPodQuota: true
+  eks:
+    paths: [/etc/cni/net.d, /opt/cni/bin]
+    runtimeConfig: [/etc/containerd]
+    daemons: [aws-node]
+  aks:
+    paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
+    runtimeConfig: [/etc/containerd]
+  openshift:
+    # The plugins are in /var/lib/cni/bin, and the real network's config is under /run/multus.
+    paths: [/etc/kubernetes/cni/net.d, /etc/netready/profiles.d]
+    runtimeConfig: [/etc/crio]
+    daemons: [multus, ovn-kubernetes]
+    seLinuxOptions: {type: spc_t}
+    securityContextConstraint: privileged
+  talos:
+    paths: [/etc/cni/net.d, /opt/cni/bin]
+    runtimeConfig: []
+
+# hostMounts.add refuses these and any directory above them...
+neverWhole: [/etc, /run, /var/lib, /etc/kubernetes/pki, /var/lib/kubelet]
+# ...and these, any directory above them, and anything in them.
+runtimeSockets:
+  - /run/containerd
+  - /run/crio
+  - /run/cri-dockerd.sock
+  - /run/docker.sock
+  - /run/k3s/containerd
+  - /var/snap/microk8s/common/run/containerd.sock

@@ -1,0 +1,67 @@
+{{- define "netready.name" -}}
+{{- contains "netready" .Release.Name | ternary .Release.Name (printf "%s-netready" .Release.Name) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). `netready cleanup` and `netready override` find the agent by name and component. */}}
+{{- define "netready.selector" -}}
+app.kubernetes.io/name: netready
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "netready.labels" -}}
+{{ include "netready.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "netready.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
+{{- end }}
+
+{{/* The chosen entry of platforms.yaml, as JSON. */}}
+{{- define "netready.preset" -}}
+{{ get (.Files.Get "platforms.yaml" | fromYaml).presets .Values.preset | toJson }}
+{{- end }}
+
+{{/* The renamed runtime taint keys and the extra start-up keys, each as a JSON list. */}}
+{{- define "netready.renamedKeys" -}}
+{{ dig "taints" "keys" dict .Values.config | values | uniq | sortAlpha | toJson }}
+{{- end }}
+
+{{- define "netready.startupKeys" -}}
+{{ dig "taints" "startupKeys" list .Values.config | toJson }}
+{{- end }}
+
+{{/* What every pod of the chart needs to run on a node whose pod network is broken. */}}
+{{- define "netready.hostNetworkPod" -}}
+hostNetwork: true
+# The node's resolver: cluster DNS needs the pod network.
+dnsPolicy: Default
+enableServiceLinks: false
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "netready.confinedContainer" -}}
+privileged: false
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+seccompProfile:
+  type: RuntimeDefault
+{{- end }}
+
+{{/* An RBAC rule for OpenShift, which admits a host-network pod only through a constraint. */}}
+{{- define "netready.securityContextConstraintRule" -}}
+{{- with (include "netready.preset" . | fromJson).securityContextConstraint -}}
+- apiGroups: [security.openshift.io]
+  resources: [securitycontextconstraints]
+  resourceNames: [{{ . }}]
+  verbs: [use]
+{{- end -}}
+{{- end }}

@@ -1,0 +1,120 @@
+{{- define "netready.cleanupMetadata" -}}
+name: {{ include "netready.name" . }}-cleanup
+labels:
+  {{- include "netready.labels" (list . "cleanup") | nindent 2 }}
+annotations:
+  # After the delete, because a living agent would put back what the Job takes off.
+  helm.sh/hook: post-delete
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+
+{{- if .Values.cleanup.enabled }}
+{{- $name := printf "%s-cleanup" (include "netready.name" .) }}
+{{- $metadata := include "netready.cleanupMetadata" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- $metadata | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- $metadata | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  # To see that no agent is left.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- $metadata | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, delete]
+  {{- with include "netready.securityContextConstraintRule" . }}
+  {{- . | nindent 2 }}
+  {{- end }}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+  {{- $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: {{ $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $.Release.Namespace }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- $metadata | nindent 2 }}
+    helm.sh/hook-weight: "1"
+spec:
+  backoffLimit: 1
+  template:
+    metadata:
+      labels:
+        {{- include "netready.labels" (list . "cleanup") | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      {{- include "netready.hostNetworkPod" . | nindent 6 }}
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
+      # Every node may be tainted, but a healthy one is likelier to reach the API server.
+      tolerations:
+        - operator: Exists
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: netready/pod-network, operator: In, values: [ready]}
+      containers:
+        - name: cleanup
+          image: {{ include "netready.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - cleanup
+            - --wait={{ .Values.cleanup.wait }}
+            {{- /* Flags and not the config file, so that a bad config cannot block an uninstall. */}}
+            {{- range concat (include "netready.renamedKeys" . | fromJsonArray) (include "netready.startupKeys" . | fromJsonArray) }}
+            - --taint-key={{ . }}
+            {{- end }}
+            {{- with dig "cluster" "apiServer" "auto" .Values.config }}
+            {{- if ne . "auto" }}
+            - {{ printf "--api-server=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+          resources:
+            requests: {cpu: 10m, memory: 80Mi}
+            limits: {memory: 512Mi}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            {{- include "netready.confinedContainer" . | nindent 12 }}
+{{- end }}

@@ -1,0 +1,124 @@
+{{- $name := include "netready.name" . }}
+{{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
+{{- $address := .Values.listen.address }}
+{{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "netready.labels" (list . "agent") | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "netready.selector" (list . "agent") | nindent 6 }}
+  minReadySeconds: {{ .Values.minReadySeconds }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # Two agents on a node would fight over its port and its taints.
+      maxSurge: 0
+      maxUnavailable: {{ .Values.maxUnavailable }}
+  template:
+    metadata:
+      labels:
+        {{- include "netready.labels" (list . "agent") | fromYaml | mergeOverwrite (deepCopy .Values.podLabels) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "netready.hostNetworkPod" . | nindent 6 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      tolerations:
+        {{- toYaml .Values.tolerations | nindent 8 }}
+      containers:
+        - name: agent
+          image: {{ include "netready.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --config=/etc/netready/config/config.yaml
+            - --probe-dir=/etc/netready/profiles
+            - --state-dir=/var/lib/netready
+            - --host-root=/host
+            - --survive-bad-config
+            - "--listen={{ contains ":" $address | ternary (printf "[%s]" $address) $address }}:{{ .Values.listen.port }}"
+            - --log-format={{ .Values.logFormat }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: NETREADY_HOST_MOUNTS
+              value: {{ join ":" $mounts | quote }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: status
+              containerPort: {{ .Values.listen.port }}
+          # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
+          readinessProbe:
+            httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Three minutes, as this also fails while lo is down, and the agent has to publish that first.
+          livenessProbe:
+            httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 9
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            # CNI configs and address leases are often readable by root alone.
+            runAsUser: 0
+            runAsGroup: 0
+            {{- include "netready.confinedContainer" . | nindent 12 }}
+            {{- with .Values.seLinuxOptions | default (include "netready.preset" . | fromJson).seLinuxOptions }}
+            seLinuxOptions:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/netready/config, readOnly: true}
+            - {name: profiles, mountPath: /etc/netready/profiles, readOnly: true}
+            - {name: state, mountPath: /var/lib/netready}
+            {{- range $mounts }}
+            - name: {{ include "netready.volumeName" . }}
+              mountPath: /host{{ . }}
+              readOnly: true
+              recursiveReadOnly: IfPossible
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ $name }}
+        - name: profiles
+          projected:
+            sources:
+              {{- range prepend .Values.profileConfigMaps (printf "%s-profiles" $name) }}
+              - configMap: {name: {{ quote . }}, optional: true}
+              {{- end }}
+        - name: state
+          # In memory, so that a full disk does not take the agent's state with it.
+          emptyDir: {medium: Memory, sizeLimit: 4Mi}
+        {{- range $mounts }}
+        - name: {{ include "netready.volumeName" . }}
+          hostPath: {path: {{ . }}, type: DirectoryOrCreate}
+        {{- end }}

@@ -1,0 +1,73 @@
+image:
+  # No image is published: build daemonset/Containerfile and push it to a registry of your own.
+  repository: registry.example.com/netready
+  tag: ""      # defaults to the chart's appVersion
+  digest: ""   # sha256:...; wins over the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The agent's config file, passed through. Running agents pick up a change.
+config: {}
+
+# Drop-in probe profiles by name. apiVersion, kind and name are filled in.
+profiles: {}
+# ConfigMaps in the release's namespace that hold more profiles. One that is absent is passed over.
+profileConfigMaps: []
+
+# Judge and log, but write nothing to the cluster.
+dryRun: false
+logFormat: text
+
+# On the host's network. Whoever reaches this address can read the node's report.
+listen:
+  address: 127.0.0.1
+  port: 20260
+
+# Where the platform keeps its CNI files:
+# kubeadm, kind, k3s, rke2, microk8s, gke, eks, aks, openshift or talos.
+preset: kubeadm
+
+# Host directories, all mounted read-only. platforms.yaml has the lists.
+hostMounts:
+  # The runtime's config says which CNI directories it uses. It may also hold registry credentials.
+  runtimeConfig: true
+  # CNI daemons whose run directory to mount. A read-only mount does not guard the control sockets there.
+  # antrea, aws-node, calico, cilium, dhcp, istio-cni, multus, ovn-kubernetes
+  daemons: []
+  add: []
+  drop: []
+
+# Confines each agent to its own Node. Without it, RBAC lets every agent patch any Node.
+admissionPolicy:
+  enabled: true
+
+# Takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
+cleanup:
+  enabled: true
+  wait: 2m
+
+# A list given here replaces this one. It must cover the agent's own taints, or they keep it off the node.
+tolerations:
+  - operator: Exists
+# Never select on a netready/ label: the agent would be deleted when it takes the label off.
+nodeSelector: {}
+affinity: {}
+priorityClassName: system-node-critical
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 80Mi
+  # No CPU limit, as throttling would delay the verdict. The memory limit leaves room to run CNI binaries.
+  limits:
+    memory: 256Mi
+
+# Dead nodes count as unavailable, so a small figure would let a few of them hold up a rollout.
+maxUnavailable: 25%
+minReadySeconds: 10
+
+# Hosts that enforce SELinux need {type: spc_t}, which the openshift preset sets.
+seLinuxOptions: {}
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
