@@ -1,0 +1,51 @@
+"""Moves any run that may need a lab into the sandbox. Unit tests alone run as they are."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+
+from lab import sandbox, tools
+
+TESTS = Path(__file__).parent
+
+
+def _selects(config, tier):
+    directory = TESTS / tier
+    chosen = [(config.invocation_params.dir / argument.split("::")[0]).resolve() for argument in config.args]
+    return any(path.is_relative_to(directory) or directory.is_relative_to(path) for path in chosen)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    only_asking = config.option.help or config.option.version or config.option.collectonly
+    if (
+        sandbox.inside()
+        or only_asking
+        or not (_selects(config, "integration") or _selects(config, "cluster"))
+    ):
+        return
+    # Hand the terminal back, so that progress shows and the new process inherits it.
+    config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
+    tools.require_system("ip", "bridge", "openssl")
+    tools.install()
+    if _selects(config, "cluster") and importlib.util.find_spec("fulllab.prepare"):
+        # The sandbox has no way out, so whatever the full lab downloads has to come first.
+        importlib.import_module("fulllab.prepare").prepare()
+    sandbox.enter()
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput") and sandbox.inside():
+        sandbox.isolate()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    must_run = os.environ.get("CI") == "true" and item.path.is_relative_to(TESTS / "cluster")
+    if must_run and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"The cluster tier may not be skipped in CI. {report.longrepr[-1]}"
+    return report

@@ -1,0 +1,22 @@
+import pytest
+
+from lab.cluster import Lab
+
+
+@pytest.fixture(scope="session")
+def shared_lab():
+    lab = Lab()
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def lab(shared_lab):
+    yield shared_lab
+    try:
+        for agent in shared_lab.agents:
+            # pytest shows this only for a test that failed.
+            print(f"--- agent on {agent.node.name}\n{agent.log()}")
+            assert "Traceback" not in agent.log()
+    finally:
+        shared_lab.reset()

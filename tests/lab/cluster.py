@@ -1,0 +1,103 @@
+"""The light lab: a control plane, and nodes, agents and pods that come and go around it."""
+
+import itertools
+
+from lab.accounts import LEASES, Accounts
+from lab.agent import Agent
+from lab.controlplane import ControlPlane
+from lab.networks import KIND
+from lab.node import Node
+from lab.nodeobject import NODES
+from lab.switch import Switch
+
+IPV4, IPV6, DUAL_STACK = (4,), (6,), (4, 6)
+
+_PODS = "/api/v1/namespaces/default/pods"
+_FIRST_PORT = 2
+
+
+class Lab:
+    def __init__(self):
+        self.switch = Switch()
+        self.control_plane = ControlPlane(self.switch).start()
+        self.api = self.control_plane.api
+        self.accounts = Accounts(self.api)
+        self.api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
+        self.nodes = []
+        self.agents = []
+        # Names are never reused, so Events and audit records of earlier nodes confuse nothing.
+        self._names = (f"node-{serial}" for serial in itertools.count(1))
+
+    def add_nodes(self, count, network=KIND, families=IPV4, taints=(), register=True):
+        """Add nodes that have their network installed and routes to every other node, but no pod yet."""
+        earlier, added = list(self.nodes), []
+        for _ in range(count):
+            port = _FIRST_PORT + len(self.nodes)
+            added.append(Node(self.api, self.switch, next(self._names), port, network, families))
+            self.nodes.append(added[-1])
+        for node in added:
+            network.install(node)
+            network.connect(node, self.peers(node))
+        for node in earlier:
+            node.network.connect(node, added)
+        if register:
+            for node in added:
+                node.register(taints)
+        return added
+
+    def add_node(self, *arguments, **options):
+        return self.add_nodes(1, *arguments, **options)[0]
+
+    def peers(self, node):
+        return [other for other in self.nodes if other is not node]
+
+    def restore(self, node):
+        """Put back a node's uplink, files, links and routes, as a restart of its network daemon would."""
+        node.configure_uplink()
+        node.network.install(node)
+        node.network.connect(node, self.peers(node))
+
+    def agent(self, node, config=None, **options):
+        """An agent that is not running yet. See `Agent` for the options."""
+        self.agents.append(Agent(self, node, config, **options))
+        return self.agents[-1]
+
+    def start_agent(self, node, config=None, **options):
+        return self.agent(node, config, **options).start()
+
+    def create_pod(self, name, node=None):
+        """A Pod object for the scheduler to place, on `node` alone if one is given. Nothing runs it."""
+        spec = {"containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 0}
+        if node:
+            spec["nodeSelector"] = {"kubernetes.io/hostname": node.name}
+        self.api.create(_PODS, {"metadata": {"name": name}, "spec": spec})
+
+    def placement(self, pod_name):
+        """The node that the scheduler chose, or None."""
+        return self.api.get(f"{_PODS}/{pod_name}")["spec"].get("nodeName")
+
+    def scheduling_refusal(self, pod_name):
+        """Why the scheduler could not place a pod, or None."""
+        conditions = self.api.get(f"{_PODS}/{pod_name}")["status"].get("conditions", [])
+        return next(
+            (found["message"] for found in conditions if found.get("reason") == "Unschedulable"), None
+        )
+
+    def reset(self):
+        """Return to a running control plane with nothing in it."""
+        self._remove_nodes()
+        self.control_plane.stop("kube-scheduler")
+        self.control_plane.start()
+        for collection in (_PODS, NODES, LEASES):
+            self.api.delete(collection)
+
+    def close(self):
+        self._remove_nodes()
+        self.control_plane.close()
+        self.switch.close()
+
+    def _remove_nodes(self):
+        while self.agents:
+            self.agents.pop().close()
+        while self.nodes:
+            self.nodes.pop().close()
