@@ -28,7 +28,7 @@ def pytest_cmdline_main(config):
         return
     # Hand the terminal back, so that progress shows and the new process inherits it.
     config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
-    tools.require_system("ip", "bridge", "openssl")
+    tools.require_system("ip", "bridge", "nft", "openssl")
     tools.install()
     if _selects(config, "cluster") and importlib.util.find_spec("fulllab.prepare"):
         # The sandbox has no way out, so whatever the full lab downloads has to come first.
@@ -39,6 +39,14 @@ def pytest_cmdline_main(config):
 def pytest_configure(config):
     if hasattr(config, "workerinput") and sandbox.inside():
         sandbox.isolate()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # One worker takes the whole cluster tier, so that its cluster is built once.
+    for item in items:
+        if item.path.is_relative_to(TESTS / "cluster") and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("cluster"))
 
 
 @pytest.hookimpl(wrapper=True)

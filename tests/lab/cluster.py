@@ -83,6 +83,10 @@ class Lab:
             (found["message"] for found in conditions if found.get("reason") == "Unschedulable"), None
         )
 
+    def slot_holders(self):
+        """The nodes that hold a slot of the taint budget."""
+        return sorted(filter(None, (lease["spec"].get("holderIdentity") for lease in self.api.items(LEASES))))
+
     def reset(self):
         """Return to a running control plane with nothing in it."""
         self._remove_nodes()

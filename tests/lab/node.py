@@ -52,6 +52,13 @@ class Node:
         """Pull the node's cable, or put it back."""
         self._switch.set_carrier(self.port, present)
 
+    def silence_connections(self):
+        """Leave the node's open TCP connections half open: nothing comes back, not even a reset."""
+        listing = self.run(f"ss --no-header --tcp --numeric state established dst {self.gateways[4]}")
+        ports = ", ".join(line.split()[2].rpartition(":")[2] for line in listing.splitlines())
+        chain = f"chain input {{ type filter hook input priority 0; tcp dport {{ {ports} }} drop; }}"
+        self.run("nft --file -", input=f"table inet silence {{ {chain}; }}")
+
     def path(self, host_path):
         return self.root / str(host_path).lstrip("/")
 

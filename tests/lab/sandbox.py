@@ -36,7 +36,8 @@ def require():
 
 
 def has_real_root():
-    return os.geteuid() == 0 and _USER_NAMESPACE not in os.environ
+    every_user_mapped = Path("/proc/self/uid_map").read_text().split() == ["0", "0", "4294967295"]
+    return os.geteuid() == 0 and every_user_mapped
 
 
 def scratch():
@@ -120,6 +121,7 @@ def _be_init(command, directory):
 
 def _run(command):
     os.environ[OUTER_NETWORK] = _current_network()
+    os.environ.pop(_USER_NAMESPACE, None)
     # An ordinary user's PATH often leaves out the directories that hold ip and nft.
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     try:

@@ -27,7 +27,7 @@ def measure(node, peers, patience=10.0):
     """
     targets = {peer: (peer.runtime.pods or [peer.runtime.add_pod()])[0] for peer in peers}
     try:
-        pod = node.runtime.add_pod()
+        pod = _add_pod_with_retry(node)
     except PodNotCreated as error:
         return Truth(Outcome.NO_POD, str(error))
     try:
@@ -38,6 +38,15 @@ def measure(node, peers, patience=10.0):
         return Truth(Outcome.WORKS)
     finally:
         node.runtime.remove_pod(pod)
+
+
+def _add_pod_with_retry(node):
+    # The kubelet retries too. After a failed first ADD has left cni0 with no MAC, the bridge plugin fails
+    # once more, and then recovers.
+    try:
+        return node.runtime.add_pod()
+    except PodNotCreated:
+        return node.runtime.add_pod()
 
 
 def round_trip(source, target, version, patience):
