@@ -20,3 +20,15 @@ def lab(shared_lab):
             assert "Traceback" not in agent.log()
     finally:
         shared_lab.reset()
+
+
+@pytest.fixture
+def node(lab):
+    """A healthy kind node, alone in its cluster."""
+    return lab.add_node()
+
+
+@pytest.fixture
+def agent(lab, node):
+    """The agent on `node`, once it has published that all is well."""
+    return lab.start_agent(node).wait_until_ready()

@@ -1,0 +1,47 @@
+"""The demo, followed as a reader would follow it."""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+from lab import sandbox
+from lab.process import Process, run
+from lab.waiting import wait_for
+
+DEMO = Path(__file__).parents[2] / "scripts/demo"
+
+STORY = [
+    "netready/starting",
+    "a new pod reaches its peers",
+    "ip route delete",
+    "netready/datapath",
+    "does not reach its peers",
+    "pod/web is Pending",
+    "ip route replace",
+    "a new pod reaches its peers",
+    "pod/web is placed on node-1",
+]
+
+
+def test_the_demo_tells_its_story_and_its_suggestions_work(tmp_path):
+    # Without the marker, the demo builds a sandbox of its own inside this one.
+    environment = {name: value for name, value in os.environ.items() if name != sandbox.OUTER_NETWORK}
+    demo = Process([DEMO, "--keep"], tmp_path / "output", env=environment | {"NETREADY_VENV": sys.prefix})
+    try:
+        demo.wait_until(lambda: "\nReady." in demo.log(), "the end of the tour", timeout=240)
+        assert re.search(".*".join(STORY), demo.log(), re.DOTALL), demo.log()
+        definition, *suggestions = re.findall(r"^  (lab\b.*)", demo.log(), re.MULTILINE)
+
+        def follow(hint):
+            line = next(line for line in suggestions if hint in line)
+            return run("sh", "-c", f"{definition}\n{line}").stdout
+
+        assert "netready/PodNetworkReady" in follow("describe node")
+        assert "RoutesReady" in follow("netready check")
+        follow("chmod -x")
+        wait_for(lambda: re.search(r"Taints: +netready/cni", follow("describe node")), "the taint")
+    finally:
+        code = demo.stop(signal.SIGTERM)
+    assert code == 0, demo.log()
