@@ -107,6 +107,9 @@ def _be_init(command, directory):
     # Until /proc is replaced, it still shows this process's number on the outside.
     os.environ[_INIT_PID] = os.readlink("/proc/self")
     os.environ[_SCRATCH] = directory
+    if _USER_NAMESPACE in os.environ:
+        # Programs take this user for root, and would trip over the real root's files in /tmp.
+        os.environ["TMPDIR"] = directory
     try:
         linux.unshare(linux.NEW_NET)
         linux.unshare_mounts()
