@@ -9,6 +9,7 @@ import pytest
 from lab import sandbox, tools
 
 TESTS = Path(__file__).parent
+SANDBOXED_TIERS = ("integration", "chart", "cluster")
 
 
 def _selects(config, tier):
@@ -20,11 +21,7 @@ def _selects(config, tier):
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config):
     only_asking = config.option.help or config.option.version or config.option.collectonly
-    if (
-        sandbox.inside()
-        or only_asking
-        or not (_selects(config, "integration") or _selects(config, "cluster"))
-    ):
+    if sandbox.inside() or only_asking or not any(_selects(config, tier) for tier in SANDBOXED_TIERS):
         return
     # Hand the terminal back, so that progress shows and the new process inherits it.
     config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
