@@ -1,0 +1,331 @@
+"""What an agent's token can and cannot do, under the chart's RBAC and policies on a real API server."""
+
+import pytest
+
+from fulllab import helm
+from fulllab.helm import CHART, NAMESPACE
+from fulllab.prepare import REPOSITORY
+from lab.accounts import LEASES
+from lab.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
+from lab.controlplane import ControlPlane
+from lab.nodeobject import NODES, kubelet_manifest
+from lab.switch import Switch
+from lab.waiting import wait_for
+
+pytestmark = pytest.mark.xdist_group("admission")
+
+RENAMED, ADOPTED, FOREIGN = "status.example.com/cni", "example.com/agent-not-ready", "example.com/dedicated"
+CONFIG = {"taints": {"keys": {"cni": RENAMED}, "startupKeys": [ADOPTED]}}
+ALLOWED = "allowed"
+EVENTS = "/api/v1/namespaces/default/events"
+
+
+def taint(key, effect="NoSchedule", **more):
+    return {"key": key, "effect": effect, **more}
+
+
+TAINTS = [
+    taint(FOREIGN, "NoExecute", value="gpu"),
+    taint("netready/starting"),
+    taint(ADOPTED, "NoExecute"),
+    taint("netready/host"),
+]
+
+
+class Installation:
+    """The chart, a Node `own` that has a bit of everything, and a bare Node `other`."""
+
+    def __init__(self, control_plane):
+        self.control_plane, self.admin = control_plane, control_plane.api
+        self.admin.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+        self.configure(CONFIG)
+        annotations = {"example.com/note": "kept", "netready/override-until": "2030-01-01T00:00:00Z"}
+        own = kubelet_manifest("own", ["192.0.2.1"], ["10.244.1.0/24"], annotations, [])
+        own["spec"]["taints"] = TAINTS
+        own["metadata"]["labels"]["netready/pod-network"] = "ready"
+        own["status"]["conditions"].append({"type": "netready/RoutesReady", "status": "True"})
+        self.admin.create(NODES, own)
+        self.admin.create(NODES, {"metadata": {"name": "other"}})
+        for lease in (
+            slot("own", "netready-slot-0"),
+            slot("other", "netready-slot-1"),
+            slot("own", "leader"),
+        ):
+            self.admin.create(LEASES, lease)
+        self.own, self.other, self.unbound = Token(self, "own"), Token(self, "other"), Token(self, None)
+
+    def configure(self, config):
+        arguments = ["upgrade", "--install", "netready", CHART, f"--namespace={NAMESPACE}"]
+        helm.helm(*arguments, values={"config": config}, kubeconfig=self.control_plane.kubeconfig)
+
+
+class Token:
+    """The agents' service account, as a pod on `node` holds it. Each attempt is a dry run."""
+
+    def __init__(self, installation, node):
+        self._node = node
+        plane, base, request = installation.control_plane, f"/api/v1/namespaces/{NAMESPACE}", {}
+        if node:
+            spec = {
+                "nodeName": node,
+                "serviceAccountName": "netready",
+                "containers": [{"name": "a", "image": "a"}],
+            }
+            plane.api.create(f"{base}/pods", {"metadata": {"name": node}, "spec": spec})
+            request = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": node}}
+        token = plane.api.create(f"{base}/serviceaccounts/netready/token", {"spec": request})["status"][
+            "token"
+        ]
+        self._api = Api(plane.addresses[4], plane.port, plane.ca_file, token)
+
+    def attempt(self, method, path, body=None, content_type="application/json"):
+        """ALLOWED, or the text of the refusal."""
+        try:
+            self._api.request(method, path if method == "GET" else f"{path}?dryRun=All", body, content_type)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return str(error)
+        return ALLOWED
+
+    def patch(self, body, node=None):
+        return self.attempt("PATCH", f"{NODES}/{node or self._node}", body, MERGE_PATCH)
+
+    def patch_status(self, body, node=None):
+        return self.attempt("PATCH", f"{NODES}/{node or self._node}/status", body, STRATEGIC_PATCH)
+
+
+def slot(holder, name="netready-slot-7", owner=None, **metadata):
+    reference = {"apiVersion": "v1", "kind": "Node", "name": owner or holder, "uid": "1"}
+    return {
+        "metadata": {"name": name, "ownerReferences": [reference], **metadata},
+        "spec": {"holderIdentity": holder},
+    }
+
+
+def event(name, kind="Node"):
+    return {"metadata": {"name": "event"}, "involvedObject": {"kind": kind, "name": name}, "reason": "Tested"}
+
+
+def condition(kind, **fields):
+    return {"status": {"conditions": [{"type": kind, **(fields or {"status": "False"})}]}}
+
+
+def without(key):
+    return [each for each in TAINTS if each["key"] != key]
+
+
+@pytest.fixture(scope="module")
+def installed():
+    switch = Switch()
+    control_plane = ControlPlane(switch).start()
+    installation = Installation(control_plane)
+    agent = installation.own
+
+    def enforced():
+        attempts = [
+            agent.patch({}, "other"),
+            agent.attempt("POST", LEASES, slot("other")),
+            agent.attempt("POST", EVENTS, event("other")),
+        ]
+        return all("a netready agent" in outcome for outcome in attempts)
+
+    wait_for(enforced, "the policies to take effect")
+    yield installation
+    control_plane.close()
+    switch.close()
+
+
+@pytest.mark.parametrize(
+    ("taints", "outcome"),
+    [
+        pytest.param([*TAINTS, taint("netready/datapath")], ALLOWED, id="add its own"),
+        pytest.param([*TAINTS, taint("netready/network.storage")], ALLOWED, id="add a network's"),
+        pytest.param([*TAINTS, taint(RENAMED)], ALLOWED, id="add a renamed one"),
+        pytest.param(without("netready/host"), ALLOWED, id="lift its own"),
+        pytest.param(without("netready/starting"), ALLOWED, id="lift the start-up taint"),
+        pytest.param(without(ADOPTED), ALLOWED, id="lift an adopted NoExecute one"),
+        pytest.param([*TAINTS, taint("example.com/new")], "only its own taints", id="add a foreign one"),
+        pytest.param([*TAINTS, taint("netready.example.com/x")], "only its own taints", id="add a lookalike"),
+        pytest.param(without(FOREIGN), "only its own taints", id="lift a foreign one"),
+        pytest.param(
+            [taint(FOREIGN, "NoExecute"), *without(FOREIGN)], "only its own taints", id="edit a foreign one"
+        ),
+        pytest.param(None, "only its own taints", id="wipe the list"),
+        pytest.param([*TAINTS, taint("netready/cni", "NoExecute")], "only NoSchedule", id="evict"),
+        pytest.param([*TAINTS, taint(RENAMED, "PreferNoSchedule")], "only NoSchedule", id="another effect"),
+        pytest.param([*TAINTS, taint("netready/cni", value="x")], "with no value", id="a value"),
+    ],
+)
+def test_taints(installed, taints, outcome):
+    assert outcome in installed.own.patch({"spec": {"taints": taints}})
+
+
+@pytest.mark.parametrize("key", ["netready/starting", ADOPTED])
+def test_start_up_taints_cannot_be_added(installed, key):
+    assert "but not add them" in installed.other.patch({"spec": {"taints": [taint(key)]}})
+
+
+def test_a_bare_node_can_be_tainted_and_given_its_first_condition_label_and_annotation(installed):
+    metadata = {"labels": {"netready/pod-network": "ready"}, "annotations": {"netready/boot-id": "1"}}
+
+    assert installed.other.patch({"spec": {"taints": [taint("netready/cni")]}}) == ALLOWED
+    assert installed.other.patch_status({"metadata": metadata, **condition("netready/IPAMReady")}) == ALLOWED
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        (condition("netready/IPAMReady"), ALLOWED),
+        (condition("netready/RoutesReady"), ALLOWED),
+        (condition("netready/RoutesReady", **{"$patch": "delete"}), ALLOWED),
+        (condition("Ready"), "only its own conditions"),
+        (condition("Ready", **{"$patch": "delete"}), "only its own conditions"),
+        (condition("NetworkUnavailable"), "only its own conditions"),
+        ({"status": {"capacity": {"pods": "1"}}}, "only taints, conditions"),
+        ({"status": {"addresses": None}}, "only taints, conditions"),
+    ],
+    ids=str,
+)
+def test_status(installed, change, outcome):
+    assert outcome in installed.own.patch_status(change)
+
+
+@pytest.mark.parametrize("route", ["patch", "patch_status"])
+@pytest.mark.parametrize(
+    ("metadata", "outcome"),
+    [
+        ({"labels": {"netready/pod-network": None, "netready/network.storage": "ready"}}, ALLOWED),
+        ({"annotations": {"netready/boot-id": "2"}}, ALLOWED),
+        ({"labels": {"example.com/pool": "gpu"}}, "only its own labels"),
+        ({"labels": {"kubernetes.io/os": "windows"}}, "only its own labels"),
+        ({"labels": None}, "only its own labels"),
+        ({"annotations": {"example.com/note": None}}, "only its own annotations"),
+        ({"annotations": {"netready/override-until": "2040-01-01T00:00:00Z"}}, "override-until"),
+        ({"annotations": {"netready/override-until": None}}, "override-until"),
+        ({"finalizers": ["example.com/stay"]}, "only taints, conditions"),
+    ],
+    ids=str,
+)
+def test_metadata(installed, route, metadata, outcome):
+    assert outcome in getattr(installed.own, route)({"metadata": metadata})
+
+
+def test_an_agent_cannot_cordon_its_node(installed):
+    assert "only taints, conditions" in installed.own.patch({"spec": {"unschedulable": True}})
+
+
+@pytest.mark.parametrize("holder", ["own", "unbound"])
+def test_no_token_reaches_a_node_that_it_is_not_bound_to(installed, holder):
+    token = getattr(installed, holder)
+
+    assert "the Node that it runs on" in token.patch({"spec": {"taints": [taint("netready/cni")]}}, "other")
+    assert "the Node that it runs on" in token.patch_status(condition("netready/IPAMReady"), "other")
+
+
+def test_the_mirror_opens_network_unavailable_and_nothing_else(installed):
+    def mirror_allowed():
+        return installed.own.patch_status(condition("NetworkUnavailable")) == ALLOWED
+
+    installed.configure(CONFIG | {"mirrorNetworkUnavailable": True})
+    try:
+        wait_for(mirror_allowed, "the changed policy")
+        assert "only its own conditions" in installed.own.patch_status(condition("Ready"))
+    finally:
+        installed.configure(CONFIG)
+        wait_for(lambda: not mirror_allowed(), "the restored policy")
+
+
+@pytest.mark.parametrize(
+    ("lease", "outcome"),
+    [
+        pytest.param(slot("own"), ALLOWED, id="its own"),
+        pytest.param(slot("other"), "its own Node's name", id="for another node"),
+        pytest.param(slot("own", "scheduler"), "but a budget slot", id="not a slot"),
+        pytest.param(slot("own", owner="other"), "go when its Node does", id="owned by another node"),
+        pytest.param(slot("own", ownerReferences=[]), "go when its Node does", id="with no owner"),
+        pytest.param(
+            slot("own", finalizers=["example.com/stay"]), "go when its Node does", id="with a finalizer"
+        ),
+    ],
+)
+def test_claiming_a_slot(installed, lease, outcome):
+    assert outcome in installed.own.attempt("POST", LEASES, lease)
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [
+        ("netready-slot-0", ALLOWED),
+        ("netready-slot-1", "its own Node's name"),
+        ("leader", "but a budget slot"),
+    ],
+)
+def test_releasing_a_slot(installed, name, outcome):
+    assert outcome in installed.own.attempt("DELETE", f"{LEASES}/{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "holder", "outcome"),
+    [
+        ("netready-slot-1", "own", ALLOWED),
+        ("netready-slot-0", "other", "its own Node's name"),
+        ("leader", "own", "but a budget slot"),
+    ],
+)
+def test_taking_a_slot_over(installed, name, holder, outcome):
+    version = installed.admin.get(f"{LEASES}/{name}")["metadata"]["resourceVersion"]
+
+    assert outcome in installed.own.attempt(
+        "PUT", f"{LEASES}/{name}", slot(holder, name, resourceVersion=version)
+    )
+
+
+def test_events_are_about_the_agents_own_node(installed):
+    assert installed.own.attempt("POST", EVENTS, event("own")) == ALLOWED
+    assert "only about the Node" in installed.own.attempt("POST", EVENTS, event("other"))
+    assert "only about the Node" in installed.own.attempt("POST", EVENTS, event("own", "Service"))
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "outcome"),
+    [
+        ("GET", NODES, ALLOWED),
+        ("GET", LEASES, ALLOWED),
+        ("GET", "/apis/networking.k8s.io/v1/servicecidrs", ALLOWED),
+        ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", ALLOWED),
+        ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", "cannot list"),
+        ("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", "cannot list"),
+        ("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets", "cannot list"),
+        ("GET", "/api/v1/pods", "cannot list"),
+        ("DELETE", f"{NODES}/own", "cannot delete"),
+        ("DELETE", LEASES, "cannot deletecollection"),
+    ],
+)
+def test_permissions(installed, method, path, outcome):
+    assert outcome in installed.own.attempt(method, path)
+
+
+def test_the_policies_leave_other_users_alone(installed):
+    assert (
+        installed.admin.patch(f"{NODES}/own?dryRun=All", {"spec": {"taints": None}})["spec"].get("taints")
+        is None
+    )
+
+
+@pytest.mark.parametrize("preset", ["k3s", "microk8s", "gke", "openshift"])
+def test_the_api_server_accepts_the_presets_that_add_something(installed, preset):
+    text = helm.helm("template", "another", CHART, f"--namespace={NAMESPACE}", values={"preset": preset})
+
+    applied = installed.control_plane.kubectl("create", "--dry-run=server", "--filename=-", input=text)
+
+    assert "daemonset.apps/another-netready created" in applied.stdout
+    assert applied.stderr == ""
+
+
+def test_the_api_server_accepts_the_plain_manifests(installed):
+    manifests = REPOSITORY / "daemonset/manifests"
+
+    applied = installed.control_plane.kubectl("apply", "--dry-run=server", "--kustomize", manifests)
+
+    assert "daemonset.apps/netready" in applied.stdout

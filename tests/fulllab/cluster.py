@@ -1,0 +1,93 @@
+"""The full lab: a control plane with its controllers, and nodes that really run pods."""
+
+from fulllab import images, workload
+from fulllab.node import KubeletNode
+from fulllab.release import PATIENCE, Release
+from lab.cluster import IPV4
+from lab.controlplane import ControlPlane
+from lab.networks import KIND
+from lab.switch import Switch
+from lab.waiting import wait_for
+
+# The API server reads its tokens once, so every node that may ever join is named beforehand.
+_PORTS = {f"worker-{serial}": serial + 1 for serial in range(1, 33)}
+_USERS = {f"system:node:{name}": ["system:nodes"] for name in _PORTS} | {"system:kube-proxy": []}
+_API_SERVER_FLAGS = (
+    "--enable-admission-plugins=NodeRestriction",
+    "--kubelet-preferred-address-types=InternalIP",
+)
+
+
+class Cluster:
+    def __init__(self):
+        self._archives = images.archives()
+        self._unused = iter(_PORTS.items())
+        self.switch = Switch()
+        self.control_plane = ControlPlane(self.switch, _USERS, _API_SERVER_FLAGS).start()
+        self.control_plane.start_scheduler()
+        self.control_plane.start_component(
+            "kube-controller-manager",
+            f"--root-ca-file={self.control_plane.ca_file}",
+            f"--service-account-private-key-file={self.control_plane.service_account_key}",
+            f"--flex-volume-plugin-dir={self.control_plane.directory / 'volume-plugins'}",
+        )
+        self.api = self.control_plane.api
+        self.release = Release(self.control_plane)
+        self.nodes = []
+
+    def add_nodes(self, count, network=KIND, taints=(), with_cni=True):
+        """Boot nodes that have routes to all others. Without CNI files, `restore` later brings them."""
+        added = [
+            KubeletNode(self.control_plane, self.switch, *next(self._unused), network, IPV4)
+            for _ in range(count)
+        ]
+        self.nodes += added
+        for node in added:
+            if with_cni:
+                network.install(node)
+            node.boot(self._archives, taints)
+        for node in self.nodes:
+            node.network.connect(node, self.peers(node))
+        for node in added:
+            node.register()
+        return added
+
+    def add_node(self, **options):
+        return self.add_nodes(1, **options)[0]
+
+    def remove_node(self, node):
+        self.nodes.remove(node)
+        node.close()
+        node.object.delete()
+        # No kubelet is left to confirm that they have stopped, and the collector takes a minute to notice.
+        for pod in self.api.items(f"/api/v1/pods?fieldSelector=spec.nodeName={node.name}"):
+            self.api.delete(
+                "/api/v1/namespaces/{namespace}/pods/{name}?gracePeriodSeconds=0".format(**pod["metadata"])
+            )
+
+    def peers(self, node):
+        return [other for other in self.nodes if other is not node]
+
+    def restore(self, node):
+        """Put back a node's uplink, CNI files and routes."""
+        node.configure_uplink()
+        node.network.install(node)
+        node.network.connect(node, self.peers(node))
+
+    def create_workload(self, name, node=None, **spec):
+        accounts = "/api/v1/namespaces/default/serviceaccounts"
+        wait_for(lambda: self.api.items(accounts), "the controller manager to make the default account")
+        return workload.Workload(self.control_plane, name, node, **spec)
+
+    def delete_workloads(self):
+        self.api.delete(workload.PODS)
+        wait_for(lambda: not self.api.items(workload.PODS), "the workloads to go", PATIENCE)
+
+    def describe(self):
+        return "\n".join([self.release.describe(), *(node.logs() for node in self.nodes)])
+
+    def close(self):
+        while self.nodes:
+            self.nodes.pop().close()
+        self.control_plane.close()
+        self.switch.close()

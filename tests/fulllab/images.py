@@ -1,0 +1,97 @@
+"""The images that lab nodes hold: netready's own, from its Containerfile, and a busybox for other pods."""
+
+import hashlib
+import os
+import shutil
+
+from fulllab.prepare import PINS, REPOSITORY, base_root, locked, wheelhouse
+from lab import sandbox, tools
+from lab.process import run
+
+AGENT_REPOSITORY = "registry.example.com/netready"
+# The same image twice, so that a test can roll from one to the other.
+AGENT_TAGS = ("lab", "lab-next")
+BUSYBOX = "registry.example.com/busybox:lab"
+
+_CONTAINERFILE = REPOSITORY / "daemonset/Containerfile"
+_PACKAGE_FILES = ("pyproject.toml", "README.md", "LICENSE")
+
+
+def archives():
+    """Archives for `ctr images import`, built afresh only when something that goes into them has changed."""
+    context = sandbox.scratch()
+    copy_sources(
+        context, ".dockerignore", PINS.relative_to(REPOSITORY), _CONTAINERFILE.relative_to(REPOSITORY)
+    )
+    built = tools.cache() / "images" / _digest(context)
+    with locked("images"):
+        if not built.exists():
+            _build(context, built)
+        os.utime(built)
+        # Keep a few, as another checkout may be in the middle of a run.
+        for old in sorted(built.parent.iterdir(), key=os.path.getmtime)[:-3]:
+            shutil.rmtree(old)
+    shutil.rmtree(context)
+    return sorted(built.iterdir())
+
+
+def copy_sources(destination, *more_files):
+    """Copy what the package is built from, as the working tree has it now."""
+    shutil.copytree(REPOSITORY / "agent", destination / "agent", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in (*_PACKAGE_FILES, *more_files):
+        (destination / name).parent.mkdir(exist_ok=True)
+        shutil.copy(REPOSITORY / name, destination / name)
+
+
+def _digest(context):
+    digest = hashlib.sha256()
+    for path in sorted(context.rglob("*")):
+        if path.is_file():
+            digest.update(f"{path.relative_to(context)}\0".encode() + path.read_bytes())
+    with open(__file__, "rb") as recipe:
+        digest.update(recipe.read())
+    return digest.hexdigest()[:12]
+
+
+def _build(context, destination):
+    partial = destination.with_name("partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    storage = sandbox.scratch()
+
+    def buildah(*arguments):
+        # In a mount namespace, so that none of its mounts outlives it.
+        apart = ["unshare", "--mount"]
+        flags = [f"--root={storage}/root", f"--runroot={storage}/run", "--storage-driver=overlay"]
+        return run(*apart, "buildah", *flags, *arguments, env=os.environ | {"TMPDIR": str(storage)}).stdout
+
+    def commit(name, root, *settings):
+        container = buildah("from", "scratch").strip()
+        buildah("copy", container, root, "/")
+        buildah("config", "--env=PATH=/usr/sbin:/usr/bin:/sbin:/bin", *settings, container)
+        buildah("commit", "--rm", container, name)
+
+    commit(BUSYBOX, _busybox_root(storage / "busybox"), '--entrypoint=["/bin/sleep", "infinity"]')
+    commit("localhost/base", base_root())
+    agent = f"{AGENT_REPOSITORY}:{AGENT_TAGS[0]}"
+    buildah(
+        *("bud", "--isolation=chroot", "--pull-never", f"--tag={agent}"),
+        f"--file={context / _CONTAINERFILE.relative_to(REPOSITORY)}",
+        f"--volume={wheelhouse()}:/mnt:ro",
+        "--build-arg=BASE_IMAGE=localhost/base",
+        "--build-arg=PIP_FIND_LINKS=/mnt",
+        "--build-arg=PIP_NO_INDEX=1",
+        context,
+    )
+    for name, image in (("agent", agent), ("busybox", BUSYBOX)):
+        buildah("push", image, f"docker-archive:{partial}/{name}.tar:{image}")
+    shutil.rmtree(storage)
+    partial.rename(destination)
+
+
+def _busybox_root(root):
+    (root / "bin").mkdir(parents=True)
+    shutil.copy(shutil.which("busybox"), root / "bin")
+    for applet in set(run("busybox", "--list").stdout.split()) - {"busybox"}:
+        (root / "bin" / applet).symlink_to("busybox")
+    return root

@@ -1,0 +1,186 @@
+"""A lab node that runs containerd, the kubelet and kube-proxy, in namespaces of its own."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import struct
+from pathlib import Path
+
+from fulllab import images
+from fulllab.cgroups import NodeCgroup
+from lab import tools
+from lab.api import ApiError
+from lab.controlplane import SERVICE_IP
+from lab.node import CLUSTER_CIDRS, Node
+from lab.process import Process, run
+
+# The node's own. The rest of the machine's root is there too, read-only.
+_PRIVATE = ("/etc", "/opt", "/run", "/var/lib", "/var/log")
+_FROM_THE_MACHINE = ("alternatives", "group", "ld.so.cache", "os-release", "passwd", "protocols", "services")
+_TOOLS = Path("/opt/lab-tools")
+_SOCKET = "/run/containerd/containerd.sock"
+_PROGRAMS = ("containerd", "kubelet", "kube-proxy")
+
+# The kubelet sets these for the whole machine, so it is shown plain files that already hold what it wants.
+_MACHINE_WIDE_SYSCTLS = {
+    "vm/overcommit_memory": 1,
+    "vm/panic_on_oom": 0,
+    "kernel/panic": 10,
+    "kernel/panic_on_oops": 1,
+    "kernel/keys/root_maxkeys": 1000000,
+    "kernel/keys/root_maxbytes": 25000000,
+}
+
+_CONTAINERD_CONFIG = f"""\
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "{images.BUSYBOX}"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+  conf_dir = "/etc/cni/net.d"
+  bin_dir = "/opt/cni/bin"
+"""
+
+_KUBELET_CONFIG = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "containerRuntimeEndpoint": f"unix://{_SOCKET}",
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "cgroupDriver": "cgroupfs",
+    "cgroupsPerQOS": False,
+    "enforceNodeAllocatable": [],
+    "failSwapOn": False,
+    "oomScoreAdj": 0,
+    "resolvConf": "",
+    "makeIPTablesUtilChains": False,
+    "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+    "evictionHard": {"memory.available": "1Mi"},
+    "imageGCHighThresholdPercent": 100,
+    # A changed ConfigMap reaches a pod at its next sync, which by default is a minute away.
+    "syncFrequency": "2s",
+    "nodeStatusUpdateFrequency": "2s",
+}
+
+
+class KubeletNode(Node):
+    """`path`, `write` and `remove` reach what the node's programs see under /etc, /opt, /run and /var."""
+
+    def __init__(self, control_plane, switch, name, port, network, families):
+        super().__init__(control_plane.api, switch, name, port, network, families)
+        self._control_plane = control_plane
+        self._cgroup = None
+        self._machine = None
+
+    def boot(self, archives, taints=()):
+        """Start the node's programs. The kubelet registers with these NoSchedule taints."""
+        self._cgroup = NodeCgroup()
+        self._write_files(taints)
+        (self.root / "init").write_text(self._init_script(archives))
+        apart = "unshare --mount --uts --ipc --cgroup --pid --fork --kill-child --mount-proc"
+        command = ["sh", "-ec", f"{self._cgroup.join_script()}\nexec {apart} sh -e {self.root}/init"]
+        self._machine = self.namespace.call(lambda: Process(command, self.root / "init.log"))
+
+    def register(self, taints=()):
+        """Wait for the kubelet's Node, and add what the cluster's network would."""
+        cidrs = [str(cidr) for cidr in self.pod_cidrs.values()]
+        additions = {
+            "metadata": {"annotations": self.network.annotations(self)},
+            "spec": {"podCIDR": cidrs[0], "podCIDRs": cidrs},
+        }
+
+        def patched():
+            with contextlib.suppress(ApiError):
+                return self.object.patch(additions)
+
+        self._machine.wait_until(patched, f"the kubelet of {self.name} to register")
+
+    @contextlib.contextmanager
+    def service_ip_dead(self):
+        """Drop what the node sends to the API server's Service, before kube-proxy's rules translate it."""
+        chain = f"chain output {{ type filter hook output priority raw; ip daddr {SERVICE_IP} drop; }}"
+        self.run("nft -f -", input=f"table ip dead-service {{\n{chain}\n}}\n")
+        try:
+            yield
+        finally:
+            self.run("nft delete table ip dead-service")
+
+    def restart_runtime(self):
+        """End this node's containerd, which then starts again. Its containers keep running."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.path(_SOCKET)))
+            pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        os.kill(pid, signal.SIGKILL)
+
+    def logs(self, lines=15):
+        files = [self.path(f"/var/log/{program}.log") for program in _PROGRAMS]
+        return run("tail", f"--lines={lines}", *files, check=False).stdout
+
+    def close(self):
+        if self._machine:
+            self._machine.stop()
+        if self._cgroup:
+            self._cgroup.close()
+        super().close()
+
+    def _write_files(self, taints):
+        for directory in (*_PRIVATE, _TOOLS):
+            self.path(directory).mkdir(parents=True, exist_ok=True)
+        for name in _FROM_THE_MACHINE:
+            source = Path("/etc", name)
+            if source.is_dir():
+                shutil.copytree(source, self.path(source), symlinks=True)
+            elif source.exists():
+                shutil.copy(source, self.path(source))
+        self.write("/etc/hosts", f"127.0.0.1 localhost\n{self.addresses[4]} {self.name}\n")
+        self.write("/etc/resolv.conf", "")
+        self.write("/etc/machine-id", f"{self.port:032x}\n")
+        self.write("/etc/containerd/config.toml", _CONTAINERD_CONFIG)
+        registered = [{"key": key, "effect": "NoSchedule"} for key in taints]
+        self.write(
+            "/etc/kubernetes/kubelet.json", json.dumps(_KUBELET_CONFIG | {"registerWithTaints": registered})
+        )
+        for program, user in (("kubelet", f"system:node:{self.name}"), ("kube-proxy", "system:kube-proxy")):
+            kubeconfig = self.path(f"/etc/kubernetes/{program}.conf")
+            self._control_plane.write_kubeconfig(kubeconfig, self._control_plane.tokens[user])
+        for name, value in _MACHINE_WIDE_SYSCTLS.items():
+            self.write(f"/sysctls/{name}", f"{value}\n")
+
+    def _init_script(self, archives):
+        kubelet, proxy = (_TOOLS / tools.path(name).relative_to(tools.cache()) for name in _PROGRAMS[1:])
+        imported = [_TOOLS / archive.relative_to(tools.cache()) for archive in archives]
+        first_tag, next_tag = (f"{images.AGENT_REPOSITORY}:{tag}" for tag in images.AGENT_TAGS)
+        address = self.addresses[4]
+        return f"""
+            hostname {self.name}
+            for name in {" ".join(_MACHINE_WIDE_SYSCTLS)}; do
+                mount --bind {self.root}/sysctls/$name /proc/sys/$name
+            done
+            umount --lazy /sys
+            mount -t sysfs sysfs /sys
+            {self._cgroup.mount_script()}
+            mount --bind -o ro '{tools.cache()}' {self.path(_TOOLS)}
+            for directory in {" ".join(_PRIVATE)}; do mount --rbind {self.root}$directory $directory; done
+            mount -o remount,bind,ro /
+            mount --make-rshared /
+            cd /
+            export TMPDIR=/run
+
+            # Restarted whenever it ends, as under systemd.
+            while true; do containerd || sleep 1; done > /var/log/containerd.log 2>&1 &
+            until [ -S {_SOCKET} ]; do sleep 0.1; done
+            for archive in {" ".join(map(str, imported))}; do ctr -n k8s.io images import $archive; done
+            ctr -n k8s.io images tag {first_tag} {next_tag}
+
+            {proxy} --kubeconfig=/etc/kubernetes/kube-proxy.conf --proxy-mode=nftables --oom-score-adj=0 \\
+                --cluster-cidr={CLUSTER_CIDRS[4]} --bind-address={address} --conntrack-max-per-core=0 \\
+                --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 \\
+                > /var/log/kube-proxy.log 2>&1 &
+            # The shell stays as process 1, to reap the runtime's orphans.
+            {kubelet} --config=/etc/kubernetes/kubelet.json --kubeconfig=/etc/kubernetes/kubelet.conf \\
+                --node-ip={address} > /var/log/kubelet.log 2>&1 || tail /var/log/kubelet.log
+        """

@@ -1,0 +1,161 @@
+"""netready as helm installs it in the full lab, and the agent pods that result."""
+
+import http.client
+import json
+from contextlib import closing
+
+from fulllab import helm, images
+from fulllab.helm import NAMESPACE
+from lab.accounts import LEASES
+from lab.agent import PORT
+from lab.waiting import wait_for
+
+PATIENCE = 180
+DAEMONSET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready"
+_CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/netready"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+
+# The chart's defaults but for the image and shorter waits.
+LAB_VALUES = {
+    "image": {"repository": images.AGENT_REPOSITORY, "tag": images.AGENT_TAGS[0], "pullPolicy": "Never"},
+    "preset": "kind",
+    "minReadySeconds": 0,
+    "config": {"timing": {"failAfter": "1s", "recoverAfter": "0s"}},
+}
+
+
+def _is_ready(pod):
+    return any(container["ready"] for container in pod["status"].get("containerStatuses", []))
+
+
+class Release:
+    """`values` are those last deployed over LAB_VALUES, or None if the cluster no longer has them."""
+
+    def __init__(self, control_plane):
+        self._control_plane = control_plane
+        self._api = control_plane.api
+        self.values = None
+        enforced = {"pod-security.kubernetes.io/enforce": "privileged"}
+        self._api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE, "labels": enforced}})
+
+    def deploy(self, values=None):
+        """Install or upgrade, and wait for the rollout. Running agents see a new config a little later."""
+        self.values = values or {}
+        # --force-conflicts takes back whatever a test has edited by hand.
+        flags = ["--install", "--force-conflicts", "--server-side=true"]
+        self._helm("upgrade", "netready", helm.CHART, *flags, values=helm.merged(LAB_VALUES, self.values))
+        self.wait_for_rollout()
+
+    def uninstall(self):
+        self.values = None
+        self._helm("uninstall", "netready", f"--timeout={PATIENCE}s")
+
+    def wait_for_rollout(self):
+        def complete():
+            daemonset = self._api.get(DAEMONSET)
+            status, nodes = daemonset["status"], len(self._api.items("/api/v1/nodes"))
+            counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable")
+            current = status.get("observedGeneration") == daemonset["metadata"]["generation"]
+            return current and all(status.get(count) == nodes for count in counts)
+
+        wait_for(complete, "the agents to roll out", PATIENCE, explain=self.describe)
+
+    def overwrite_config(self, text):
+        """Edit the ConfigMap behind helm's back, and so past the values schema."""
+        self.values = None
+        self._api.patch(_CONFIG_MAP, {"data": {"config.yaml": text}})
+
+    def replace_agents(self, *nodes):
+        """Delete the agent pods on these nodes, or on all, and wait until their successors are ready."""
+        names = {node.name for node in nodes}
+        doomed = [pod for pod in self._api.items(PODS) if not names or pod["spec"]["nodeName"] in names]
+        for pod in doomed:
+            self._api.delete(f"{PODS}/{pod['metadata']['name']}")
+
+        def replaced():
+            pods = self._api.items(PODS)
+            gone = not {pod["metadata"]["uid"] for pod in pods} & {pod["metadata"]["uid"] for pod in doomed}
+            return gone and sum(map(_is_ready, pods)) == len(self._api.items("/api/v1/nodes"))
+
+        wait_for(replaced, "new agent pods", PATIENCE, explain=self.describe)
+
+    def slot_holders(self):
+        return sorted(lease["spec"]["holderIdentity"] for lease in self._api.items(LEASES))
+
+    def agent(self, node):
+        return AgentPod(self._control_plane, node)
+
+    def describe(self):
+        """The namespace's pods, with their Events and the ends of their logs."""
+        commands = [("get", "pods", "--output=wide"), ("get", "events", "--field-selector=type=Warning")]
+        for pod in self._api.items(PODS):
+            commands.append(("logs", "--tail=40", "--prefix", pod["metadata"]["name"]))
+        kubectl = self._control_plane.kubectl
+        return "".join(kubectl(f"--namespace={NAMESPACE}", *words, check=False).stdout for words in commands)
+
+    def _helm(self, *arguments, **options):
+        helm.helm(
+            *arguments, f"--namespace={NAMESPACE}", kubeconfig=self._control_plane.kubeconfig, **options
+        )
+
+
+class AgentPod:
+    """Whichever agent pod is on a node at the moment."""
+
+    def __init__(self, control_plane, node):
+        self._control_plane = control_plane
+        self.node = node
+
+    def get(self):
+        selector = "labelSelector=app.kubernetes.io/component=agent"
+        (pod,) = self._control_plane.api.items(
+            f"{PODS}?{selector}&fieldSelector=spec.nodeName={self.node.name}"
+        )
+        return pod
+
+    def container(self):
+        return self.get()["status"]["containerStatuses"][0]
+
+    def incarnation(self):
+        """Changes when the pod is replaced or its container restarts."""
+        return self.get()["metadata"]["uid"], self.container()["restartCount"]
+
+    def restart(self):
+        """End the agent, and wait until the kubelet has started it again in the same pod."""
+        before = self.incarnation()
+        self.execute("sh", "-c", "kill 1", check=False)  # the shell may go down with the container
+        wait_for(lambda: self.incarnation() != before, "the container to restart", PATIENCE, explain=self.log)
+        self.wait_for_status(bool, "the restarted agent")
+
+    def log(self):
+        return self._kubectl("logs", check=False).stdout
+
+    def execute(self, *command, **options):
+        return self._kubectl("exec", "--", *command, **options)
+
+    def token(self):
+        return self.execute("cat", "/var/run/secrets/kubernetes.io/serviceaccount/token").stdout
+
+    def status(self):
+        def fetch():
+            with closing(http.client.HTTPConnection("127.0.0.1", PORT, timeout=30)) as connection:
+                connection.request("GET", "/status")
+                return json.load(connection.getresponse())
+
+        return self.node.namespace.call(fetch)
+
+    def wait_for_status(self, accept, what):
+        """Wait, across restarts, until `accept(status)` is truthy, and return that status."""
+
+        def accepted():
+            try:
+                status = self.status()
+            except ConnectionError:
+                return None
+            return accept(status) and status
+
+        return wait_for(accepted, f"{what} on {self.node.name}", PATIENCE, explain=self.log)
+
+    def _kubectl(self, verb, *arguments, **options):
+        name = self.get()["metadata"]["name"]
+        return self._control_plane.kubectl(verb, f"--namespace={NAMESPACE}", name, *arguments, **options)
