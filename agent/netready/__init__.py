@@ -1,0 +1,1 @@
+"""netready: keeps pods off Kubernetes nodes whose network is broken."""

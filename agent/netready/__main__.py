@@ -1,0 +1,5 @@
+import sys
+
+from netready.cli import main
+
+sys.exit(main())

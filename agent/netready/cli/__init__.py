@@ -1,0 +1,29 @@
+"""The command line. Each command is a module, imported only when it is run."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from netready.cli.arguments import parser
+from netready.model import UserError
+from netready.text import printable
+
+EXIT_USAGE = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    try:
+        code: int = importlib.import_module(f"netready.cli.{arguments.command}").main(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"netready: {printable(str(error), 4096)}", file=sys.stderr)
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Or Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code

@@ -1,0 +1,138 @@
+"""netready cleanup"""
+
+import asyncio
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Collection
+from functools import partial
+
+from netready import names
+from netready.cli import cluster
+from netready.kube.budget import ALL_LEASES, delete_slot, leases_path
+from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.errors import ApiError
+from netready.model import Json
+from netready.policy import gates, mirror, status
+from netready.policy.conditions import our_conditions
+from netready.text import listed, parse_timestamp, printable
+
+_AT_ONCE = 16
+_WARNING = (
+    f"Node pools must stop registering the taint {names.STARTUP_TAINT}: nothing lifts it any more, "
+    "so new nodes would stay empty."
+)
+
+
+def main(arguments: Namespace) -> int:
+    cluster.duration("--wait", arguments.wait)
+    return cluster.run(arguments, _cleanup)
+
+
+async def _cleanup(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    renamed = {*settings.taints.keys.by_scope().values(), *arguments.taint_key}
+    deadline = time.monotonic() + cluster.duration("--wait", arguments.wait)
+    while running := await _agents(api):
+        if arguments.dry_run or time.monotonic() >= deadline:
+            print(
+                f"netready: agents would put everything back; first remove {listed(running, 3)}",
+                file=sys.stderr,
+            )
+            if not arguments.dry_run:
+                return 1
+            break
+        await asyncio.sleep(1)
+
+    changed, failures = 0, []
+    limit = asyncio.Semaphore(_AT_ONCE)
+
+    async def clean(name: str) -> None:
+        try:
+            await cluster.patiently(partial(_clean, api, name, renamed), tries=8)
+        except ApiError as error:
+            failures.append(f"{name}: {error}")
+        finally:
+            limit.release()
+
+    verb = "would remove" if arguments.dry_run else "removing"
+    async with asyncio.TaskGroup() as group:
+        try:
+            async for node in cluster.items(api, NODES):
+                if leftovers := _leftovers(node, renamed):
+                    changed += 1
+                    print(printable(f"{node['metadata']['name']}: {verb} {leftovers}"))
+                    if not arguments.dry_run:
+                        await limit.acquire()
+                        group.create_task(clean(node["metadata"]["name"]))
+        except ApiError as error:
+            failures.append(str(error))
+    for lease in await _slots(api):
+        print(f"{verb} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
+        if not arguments.dry_run:
+            await cluster.patiently(partial(delete_slot, api, lease))
+    for failure in failures:
+        print(f"netready: {failure}", file=sys.stderr)
+    if not failures:
+        print(f"{changed} Node{'s' * (changed != 1)} {'to clean' if arguments.dry_run else 'cleaned'}.")
+    print(f"Warning: {_WARNING}")
+    return 1 if failures else 0
+
+
+async def _agents(api: Api) -> list[str]:
+    found = []
+    for kind, path in (("DaemonSet", "/apis/apps/v1/daemonsets"), ("pod", "/api/v1/pods")):
+        async for item in cluster.items(api, path, {"labelSelector": names.AGENT_SELECTOR}):
+            if item.get("status", {}).get("phase") not in ("Succeeded", "Failed") and not _abandoned(item):
+                found.append(f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}")
+    return found
+
+
+def _abandoned(pod: Json) -> bool:
+    """A deleted pod on a node that is down never goes away. Its token stops working a minute after its time."""
+    deleted_by = parse_timestamp(pod["metadata"].get("deletionTimestamp"))
+    return deleted_by is not None and time.time() > deleted_by + 65
+
+
+async def _slots(api: Api) -> list[Json]:
+    params = {"labelSelector": names.SLOT_HOLDER_LABEL}
+    try:
+        return [lease async for lease in cluster.items(api, ALL_LEASES, params)]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    return [lease async for lease in cluster.items(api, leases_path(api.credentials.namespace), params)]
+
+
+def _ours(node: Json, section: str) -> list[str]:
+    return [key for key in node["metadata"].get(section) or () if key.startswith(names.PREFIX)]
+
+
+def _leftovers(node: Json, renamed: Collection[str]) -> str:
+    found = {
+        "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], renamed)],
+        "condition": [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)],
+        "label": _ours(node, "labels"),
+        "annotation": _ours(node, "annotations"),
+    }
+    return "; ".join(
+        f"{kind}{'s' * (len(keys) > 1)} {listed(keys, 3)}" for kind, keys in found.items() if keys
+    )
+
+
+async def _clean(api: Api, name: str, renamed: Collection[str]) -> None:
+    path = f"{NODES}/{name}"
+    node = await api.find(path)
+    if node is None:
+        return
+    kept = [taint for taint in gates.taints_of(node) if not gates.is_ours(taint["key"], renamed)]
+    metadata: Json = {
+        key: dict.fromkeys(_ours(node, key)) for key in ("labels", "annotations") if _ours(node, key)
+    }
+    metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
+    node = await api.send(
+        "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
+    )
+    types = [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)]
+    if types:
+        await api.send("PATCH", f"{path}/status", status.removal(node, types), STRATEGIC_PATCH)

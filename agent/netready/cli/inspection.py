@@ -1,0 +1,80 @@
+"""One complete look at this machine, for `check` and `snapshot`."""
+
+import asyncio
+import contextlib
+import sys
+from argparse import Namespace
+from dataclasses import dataclass
+
+from netready.config import Settings, load_settings
+from netready.host.machine import Machine
+from netready.host.memo import Key
+from netready.kube.credentials import Credentials, InCluster, Kubeconfig
+from netready.model import Findings, UserError
+from netready.pacing import Alarm
+from netready.probes.catalog import Catalog, DropIn
+from netready.probes.engine import Engine
+
+
+@dataclass(frozen=True)
+class Inspection:
+    node_name: str | None
+    settings: Settings
+    findings: Findings
+    drop_ins: list[DropIn]
+    reads: dict[Key, object]
+
+
+def inspect(arguments: Namespace) -> Inspection:
+    settings = load_settings(arguments.config)
+    if arguments.kubeconfig and not arguments.node_name:
+        raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
+    credentials: Credentials | None = None
+    if arguments.kubeconfig:
+        credentials = Kubeconfig(arguments.kubeconfig)
+    elif arguments.node_name and InCluster.available():
+        credentials = InCluster()
+    return asyncio.run(_inspect(arguments, settings, credentials))
+
+
+async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
+    answered, catalog = Alarm(), Catalog(arguments.probe_dir)
+    machine = Machine(arguments.host_root, answered.ring, watch=False)
+    engine = Engine(machine.memo, lambda _: settings, catalog, ())
+    async with contextlib.AsyncExitStack() as stack:
+        if credentials:
+            await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
+        stack.push_async_callback(machine.close)
+        findings = engine.look()
+        while machine.memo.waiting:
+            await answered.wait(None)
+            findings = engine.look()
+        return Inspection(arguments.node_name, settings, findings, catalog.drop_ins, machine.memo.recorded())
+
+
+async def _join_cluster(
+    stack: contextlib.AsyncExitStack,
+    credentials: Credentials,
+    name: str,
+    settings: Settings,
+    machine: Machine,
+) -> None:
+    # Without a cluster, aiohttp is never imported.
+    from netready.kube.client import NODES, Api
+    from netready.kube.cluster import ClusterFacts
+    from netready.kube.errors import ApiError
+
+    await credentials.load()
+    api = await stack.enter_async_context(Api(credentials))
+    api.configured = (
+        None if settings.cluster.api_server == "auto" else settings.cluster.api_server.rstrip("/")
+    )
+    cluster = ClusterFacts(api, name, machine.memo)
+    machine.source.delegated["reread_peers"] = cluster.reread_peers
+    try:
+        cluster.set_node(await api.get(f"{NODES}/{name}"))
+        errors = await cluster.gather()
+    except ApiError as error:
+        errors = [error]
+    for found in errors[:1]:
+        print(f"netready: {found}", file=sys.stderr)

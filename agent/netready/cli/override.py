@@ -1,0 +1,79 @@
+"""netready override"""
+
+import time
+from argparse import Namespace
+
+from netready import names
+from netready.cli import cluster
+from netready.config import Settings
+from netready.kube.budget import ALL_LEASES, delete_slot
+from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.errors import ApiError
+from netready.model import Json, UserError
+from netready.policy import gates, mirror, status
+from netready.text import timestamp
+
+_LONGEST = 365 * 86400
+
+
+def main(arguments: Namespace) -> int:
+    if bool(arguments.duration) == arguments.clear:
+        raise UserError("give either --for, as in --for 1h, or --clear")
+    if arguments.duration and not 1 <= cluster.duration("--for", arguments.duration) <= _LONGEST:
+        raise UserError("--for: must be between 1s and 365d")
+    return cluster.run(arguments, _clear if arguments.clear else _override)
+
+
+async def _clear(api: Api, arguments: Namespace) -> int:
+    await cluster.node_named(api, arguments.node)
+    patch = {"metadata": {"annotations": {names.OVERRIDE_ANNOTATION: None}}}
+    await cluster.patiently(lambda: api.send("PATCH", f"{NODES}/{arguments.node}", patch, MERGE_PATCH))
+    print(f"{arguments.node}: no override; its agent decides on taints again")
+    return 0
+
+
+async def _override(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    until = timestamp(time.time() + cluster.duration("--for", arguments.duration) + 0.5)
+    lifted = await cluster.patiently(lambda: _lift(api, arguments.node, until, settings), tries=8)
+    print(f"{arguments.node}: lifted {', '.join(lifted) or 'nothing'}; netready adds no taint until {until}")
+    return 0
+
+
+async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str]:
+    """Does what the agent would do on seeing the annotation, as the agent may be dead."""
+    node, path = await cluster.node_named(api, name), f"{NODES}/{name}"
+    named = (*settings.taints.keys.by_scope().values(), *settings.taints.startup_keys)
+    lifted = [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], named)]
+    metadata = {
+        "resourceVersion": node["metadata"]["resourceVersion"],
+        "annotations": {names.OVERRIDE_ANNOTATION: until},
+        "labels": {names.POD_NETWORK_LABEL: names.LABEL_READY},
+    }
+    kept = [taint for taint in gates.taints_of(node) if taint["key"] not in lifted]
+    # Listed first: a slot claimed after this is the agent's own to give back.
+    slots = await _slots(api, node["metadata"]["uid"])
+    node = await api.send(
+        "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
+    )
+    if mirror.is_closed(node):
+        await api.send(
+            "PATCH", f"{path}/status", status.removal(node, [names.NETWORK_UNAVAILABLE]), STRATEGIC_PATCH
+        )
+    for lease in slots:
+        await delete_slot(api, lease)
+    return lifted
+
+
+async def _slots(api: Api, uid: str) -> list[Json]:
+    try:
+        return [
+            lease
+            async for lease in cluster.items(
+                api, ALL_LEASES, {"labelSelector": f"{names.SLOT_HOLDER_LABEL}={uid}"}
+            )
+        ]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []

@@ -1,0 +1,1 @@
+"""Finds, selects and parses CNI config as the container runtime does."""

@@ -1,0 +1,85 @@
+"""Finds a plugin's binary, and asks it for VERSION and STATUS, as libcni does."""
+
+import json
+import posixpath
+from typing import Any
+
+from netready.cni.conflist import Network, Plugin
+from netready.host.facts import NOT_MOUNTED, Exit, FileInfo, Unreadable
+from netready.host.memo import ONCE, Pace
+from netready.host.view import AgentHost
+
+_OLD_PLUGIN_VERSIONS = ("0.1.0",)
+
+
+def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
+    """The first regular file of that name. As in libcni, one that cannot run still hides the rest."""
+    hidden: list[Unreadable] = []
+    for directory in bin_dirs if "/" not in name else ():
+        try:
+            host.stat(directory)
+        except Unreadable as error:
+            if error.reason != NOT_MOUNTED:
+                raise
+            hidden.append(error)
+            continue
+        found = host.stat(path := posixpath.join(directory, name))
+        if found and found.kind == "file":
+            return path, found
+    if hidden and (not guessed or len(hidden) == len(bin_dirs)):
+        raise hidden[0]
+    return None
+
+
+def ask_version(host: AgentHost, path: str, info: FileInfo) -> Exit:
+    return host.call_plugin(path, info.stamp, "VERSION", (), '{"cniVersion":"1.1.0"}', ONCE)
+
+
+def supported_versions(answer: Exit) -> tuple[str, ...] | None:
+    """None if the plugin did not say."""
+    document = output_of(answer)
+    if not answer.ok:
+        return _OLD_PLUGIN_VERSIONS if document.get("msg") == "unknown CNI_COMMAND: VERSION" else None
+    versions = document.get("supportedVersions")
+    if isinstance(versions, list) and versions:
+        return tuple(map(str, versions))
+    return ("0.1.0", "0.2.0") if document.get("cniVersion") == "0.2.0" else None
+
+
+def ask_status(
+    host: AgentHost,
+    network: Network,
+    plugin: Plugin,
+    found: tuple[str, FileInfo],
+    bin_dirs: tuple[str, ...],
+    pace: Pace,
+) -> Exit:
+    stdin = json.dumps(plugin.config | {"name": network.name, "cniVersion": network.version}, sort_keys=True)
+    return host.call_plugin(found[0], found[1].stamp, "STATUS", bin_dirs, stdin, pace)
+
+
+def output_of(answer: Exit) -> dict[str, Any]:
+    try:
+        document = json.loads(answer.stdout)
+    except (ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
+    """What would stop the runtime from starting this file, wherever it runs. Empty if nothing would."""
+    if not info.executable:
+        return "is not executable"
+    if not info.size:
+        return "is empty"
+    binary = host.binary(path)
+    if binary is None:
+        return ""
+    if binary.format == "other":
+        return "is neither a program nor a script"
+    if binary.truncated:
+        return "is truncated"
+    # A container's mount has flags of its own.
+    if binary.noexec and not host.confined():
+        return "is on a file system mounted noexec"
+    return ""

@@ -1,0 +1,1 @@
+"""Reads the node and signals change. Probes see it through `view.Host` alone."""

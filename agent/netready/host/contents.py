@@ -1,0 +1,79 @@
+"""Facts drawn from a file's content. The content, which may be huge or secret, goes no further."""
+
+import base64
+import json
+import os
+import re
+import struct
+import tomllib
+from functools import cache, lru_cache
+from typing import Any, BinaryIO
+
+from netready.host.facts import READ_FAILED, Binary, Unreadable
+
+_PT_LOAD = 1
+# A 64-bit kernel also runs the programs of its 32-bit forerunner: x86-64 and arm64.
+_ALSO_RUNS = {62: 3, 183: 40}
+_TOKEN = re.compile(r"""\btoken["']?\s*:\s*["']?[\w-]+\.([\w-]+)\.[\w-]*""", re.ASCII)
+
+
+def inspect_binary(file: BinaryIO) -> Binary:
+    noexec = bool(os.fstatvfs(file.fileno()).f_flag & os.ST_NOEXEC)
+    head = file.read(64)
+    if not head.startswith(b"\x7fELF"):
+        return Binary("script" if head.startswith(b"#!") else "other", noexec=noexec)
+    try:
+        truncated = _loaded_size(file, head) > os.fstat(file.fileno()).st_size
+    except (struct.error, OSError, OverflowError, ValueError):
+        return Binary("elf", truncated=True, noexec=noexec)
+    foreign = _machine(head) not in (_own_machine(), _ALSO_RUNS.get(_own_machine()))
+    return Binary("elf", truncated, foreign, noexec)
+
+
+def _machine(head: bytes) -> int:
+    return int.from_bytes(head[18:20], "big" if head[5] == 2 else "little")
+
+
+@cache
+def _own_machine() -> int:
+    with open("/proc/self/exe", "rb") as interpreter:
+        return _machine(interpreter.read(20))
+
+
+def _loaded_size(file: BinaryIO, head: bytes) -> int:
+    """How long the file must be for the kernel to map it. Symbols and sections may be cut off."""
+    order = ">" if head[5:6] == b"\x02" else "<"
+    wide = head[4:5] == b"\x02"
+    start, entry_size, count = struct.unpack_from(order + ("32xQ14xHH" if wide else "28xI10xHH"), head)
+    file.seek(start)
+    table = file.read(min(entry_size * count, 65536))
+    layout = order + ("I4xQ16xQ" if wide else "II8xI")
+    segments = (struct.unpack_from(layout, table, index * entry_size) for index in range(count))
+    return max((int(offset + size) for kind, offset, size in segments if kind == _PT_LOAD), default=0)
+
+
+def token_expiry(kubeconfig: str) -> float | None:
+    """When the last of a kubeconfig's bearer tokens expires. None if one never does, or there is none."""
+    try:
+        claims = [json.loads(base64.urlsafe_b64decode(part + "==")) for part in _TOKEN.findall(kubeconfig)]
+        latest = max(float(claim["exp"]) for claim in claims)
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        return None
+    return latest if 0 < latest < 2**35 else None
+
+
+@lru_cache(maxsize=16)
+def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]) -> Any:
+    """The named keys of the named tables, merged."""
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError):
+        raise Unreadable(READ_FAILED, f"{path} is not valid TOML") from None
+    found: dict[str, Any] = {}
+    for names in tables:
+        table: Any = document
+        for name in names:
+            table = table.get(name) if isinstance(table, dict) else None
+        if isinstance(table, dict):
+            found |= {key: table[key] for key in keys if isinstance(table.get(key), str | int | list)}
+    return found

@@ -1,0 +1,148 @@
+"""What a read of the host gives back. Plain values, so that a snapshot can hold them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+MAIN_TABLE = 254
+LOCAL_TABLE = 255
+
+
+class Pending(Exception):
+    """A slow read has no answer yet. The probe runs again when it has."""
+
+
+class Unreadable(Exception):
+    """The host could not be read. That says nothing about its health."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+NOT_MOUNTED = "NotMounted"
+MOUNT_STALE = "MountStale"
+READ_FAILED = "ReadFailed"
+
+
+class Link(Struct, frozen=True, omit_defaults=True):
+    name: str
+    up: bool = True
+    carrier: bool = True
+    kind: str = ""
+    mtu: int = 1500
+    mac: str = ""
+    # Set for VXLAN links only.
+    port: int = 0
+    local: str = ""
+
+
+class Address(Struct, frozen=True):
+    link: str
+    cidr: str
+    # False where duplicate address detection has failed.
+    usable: bool = True
+
+    @property
+    def ip(self) -> str:
+        return self.cidr.partition("/")[0]
+
+
+class Hop(Struct, frozen=True):
+    link: str
+    gateway: str = ""
+    # False where the link is down or has no carrier.
+    alive: bool = True
+
+
+class Route(Struct, frozen=True):
+    """The table entry that a lookup matched, or why there was none."""
+
+    kind: Literal["unicast", "local", "unreachable", "blackhole", "prohibit", "other"]
+    prefix: str = ""
+    table: int = MAIN_TABLE
+    hops: tuple[Hop, ...] = ()
+
+    @property
+    def live_hops(self) -> tuple[Hop, ...]:
+        return tuple(hop for hop in self.hops if hop.alive) if self.kind == "unicast" else ()
+
+    @property
+    def usable(self) -> bool:
+        return self.kind == "local" or bool(self.live_hops)
+
+    @property
+    def length(self) -> int:
+        return int(self.prefix.partition("/")[2] or 0)
+
+    def leaves_by(self, link: str) -> bool:
+        return self.kind == "unicast" and any(hop.link == link for hop in self.hops)
+
+    def __str__(self) -> str:
+        if self.kind != "unicast":
+            return {"unreachable": "no route", "local": "this node"}.get(self.kind, f"a {self.kind} route")
+        hops = ", ".join(
+            f"{f'via {hop.gateway} ' if hop.gateway else ''}dev {hop.link}{'' if hop.alive else ' linkdown'}"
+            for hop in self.hops
+        )
+        table = "" if self.table == MAIN_TABLE else f" table {self.table}"
+        return f"{self.prefix if self.length else 'default'} {hops}{table}"
+
+
+class Rule(Struct, frozen=True, omit_defaults=True):
+    priority: int
+    # 0 for a rule that does not look a table up.
+    table: int
+    source: str = ""
+    destination: str = ""
+    mark: int = 0
+    # Whether anything besides source and destination, such as a mark or a link, narrows the rule.
+    narrowed: bool = False
+
+
+class Neighbour(Struct, frozen=True):
+    mac: str
+    permanent: bool = False
+
+
+class FileInfo(Struct, frozen=True):
+    kind: Literal["file", "directory", "socket", "other"]
+    size: int = 0
+    executable: bool = False
+    modified: float = 0.0
+    # Changes whenever the content or mode can have.
+    stamp: str = ""
+
+
+class Binary(Struct, frozen=True):
+    format: Literal["elf", "script", "other"]
+    truncated: bool = False
+    foreign: bool = False
+    noexec: bool = False
+
+
+class Reply(Struct, frozen=True):
+    """The answer of a socket or an HTTP server. `error` is empty if there was one."""
+
+    error: str = ""
+    status: int = 0
+    body: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return not self.error and self.status < 400
+
+
+class Exit(Struct, frozen=True):
+    """How a command ended. `code` is None if it could not start or timed out; `error` says which."""
+
+    code: int | None
+    stdout: str = ""
+    error: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+
+TIMED_OUT = "timed out"

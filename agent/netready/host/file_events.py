@@ -1,0 +1,56 @@
+"""Turns inotify events into topics: a name in a directory, or the directory's listing."""
+
+import contextlib
+import errno
+import logging
+from collections.abc import Callable, Hashable, Iterable
+
+from asyncinotify import Inotify, Mask, Watch
+
+log = logging.getLogger(__name__)
+
+# Every read of a file has this topic too, for when events were lost.
+ALL_FILES = "files"
+_ENTRIES = Mask.CREATE | Mask.DELETE | Mask.MOVE
+_MASK = _ENTRIES | Mask.CLOSE_WRITE | Mask.ATTRIB | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
+
+
+class FileEvents:
+    def __init__(self, notice: Callable[[Iterable[Hashable]], None]) -> None:
+        self._notice = notice
+        self._inotify = Inotify(cache_size=64)
+        self._by_path: dict[str, Watch] = {}
+        self._warned = False
+
+    def topic(self, directory: str, name: str | None) -> Hashable:
+        """Starts to watch. Call it before reading, so that no change falls between the two."""
+        if directory not in self._by_path:
+            try:
+                self._by_path[directory] = self._inotify.add_watch(directory, _MASK)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.ENOMEM) and not self._warned:
+                    self._warned = True
+                    log.warning("out of inotify watches; changes to %s show only at a resync", directory)
+                return ALL_FILES
+        return (self._by_path[directory], name)
+
+    def prune(self, topics: Iterable[Hashable]) -> None:
+        """Drops the watches that no read uses, and forgets paths, as a mount can change one in silence."""
+        used = {topic[0] for topic in topics if isinstance(topic, tuple)}
+        for watch in set(self._inotify.watches) - used:
+            with contextlib.suppress(OSError):
+                self._inotify.rm_watch(watch)
+        self._by_path.clear()
+
+    async def run(self) -> None:
+        with self._inotify:
+            async for event in self._inotify:
+                # Only a plain file being written is sure to leave every path on the same directory.
+                if not event.mask & Mask.CLOSE_WRITE:
+                    self._by_path.clear()
+                if event.name is None:
+                    self._notice([ALL_FILES])
+                elif event.mask & _ENTRIES:
+                    self._notice([(event.watch, str(event.name)), (event.watch, None)])
+                else:
+                    self._notice([(event.watch, str(event.name))])

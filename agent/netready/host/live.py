@@ -1,0 +1,219 @@
+"""Answers the reads of `view.Host` from the running machine, each with the method of the same name."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from typing import Any
+
+from netready.host import contents, kernel_events, process, sockets
+from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.files import Files
+from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
+from netready.host.memo import Key, Topics
+from netready.host.netlink import Netlink, link_index
+from netready.model import Family
+
+PLUGIN_SECONDS = 5.0
+_HARMLESS_VERBS = ("VERSION", "STATUS")
+_NO_SOCKET = Reply(error="no such socket")
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class LiveSource:
+    def __init__(
+        self, files: Files, own_files: Files, notice: Callable[[Iterable[Hashable]], None] | None = None
+    ) -> None:
+        self._files = files
+        self._own_files = own_files
+        self._notice = notice
+        self._netlink = Netlink()
+        self._alarms: dict[float, asyncio.TimerHandle] = {}
+        # Each plugin that runs counts against the container's memory.
+        self._version_calls = asyncio.Semaphore(2)
+        # Slow reads that other layers answer, by name.
+        self.delegated: dict[str, Callable[..., Awaitable[Any]]] = {}
+
+    def read(self, key: Key, topics: Topics) -> Any:
+        return getattr(self, key[0])(topics, *key[1:])
+
+    async def fetch(self, key: Key, topics: Topics) -> Any:
+        return await (self.delegated.get(key[0]) or getattr(self, key[0]))(topics, *key[1:])
+
+    def for_thread(self) -> "LiveSource":
+        """The same view through a netlink socket of its own. The caller closes it."""
+        return LiveSource(self._files, self._own_files)
+
+    def close(self) -> None:
+        self._netlink.close()
+
+    def link(self, topics: Topics, name: str) -> Link | None:
+        topics.add(LINKS)
+        return self._netlink.link(name)
+
+    def link_names(self, topics: Topics, prefix: str) -> tuple[str, ...]:
+        topics.add(LINKS)
+        with open("/proc/thread-self/net/dev", errors="surrogateescape") as table:
+            names = [line.partition(":")[0].strip() for line in table if ":" in line]
+        return tuple(name for name in names if name.startswith(prefix))
+
+    def port_count(self, _: Topics, bridge: str) -> int:
+        return self._netlink.port_count(bridge)
+
+    def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
+        topics.update((LINKS, ADDRESSES))
+        return self._netlink.addresses(link)
+
+    def holders(self, topics: Topics, ip: str) -> tuple[Address, ...]:
+        topics.update((LINKS, ADDRESSES))
+        return self._netlink.holders(ip)
+
+    def route(self, topics: Topics, to: str, source: str, arriving_on: str) -> Route:
+        topics.update((*ROUTING, SYSCTLS))
+        return self._netlink.route(to, source, arriving_on)
+
+    def routes_out(self, topics: Topics, link: str, family: Family, most: int) -> tuple[Route, ...]:
+        topics.update(ROUTING)
+        return self._netlink.routes_out(link, family, most)
+
+    def rules(self, topics: Topics, family: Family) -> tuple[Rule, ...]:
+        topics.add(RULES)
+        return self._netlink.rules(family)
+
+    def neighbour(self, topics: Topics, ip: str, link: str) -> Neighbour | None:
+        index = _watch_neighbours(topics, link)
+        return self._netlink.neighbour(ip, index) if index else None
+
+    def fdb(self, topics: Topics, mac: str, link: str) -> str | None:
+        index = _watch_neighbours(topics, link)
+        return self._netlink.fdb(mac, index) if index else None
+
+    def sysctl(self, topics: Topics, name: str) -> str | None:
+        if not posixpath.normpath(name).startswith("net/"):
+            raise ValueError("only sysctls under net can be read")
+        # The kernel announces these alone; the rest wait for a resync.
+        if "/conf/" in name or name.endswith("ip_forward"):
+            topics.update((SYSCTLS, LINKS))
+        try:
+            with open(f"/proc/sys/{name}", "rb", buffering=0) as file:
+                return " ".join(file.read(4096).decode(errors="replace").split())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def neighbour_entries(self, _: Topics, family: Family) -> int | None:
+        try:
+            with open(f"/proc/net/stat/{'arp' if family == 4 else 'ndisc'}_cache") as table:
+                return int(table.readlines()[1].split()[0], 16)
+        except FileNotFoundError:
+            return None
+
+    def reached(self, topics: Topics, moment: float) -> bool:
+        left = moment - time.time()
+        topics.add(("clock", moment))
+        if left > 0 and self._notice:
+            loop = asyncio.get_running_loop()
+            # Only the near future gets a timer; a resync comes before the rest.
+            self._alarms = {at: alarm for at, alarm in self._alarms.items() if alarm.when() > loop.time()}
+            if left < 3600 and moment not in self._alarms and len(self._alarms) < 4096:
+                self._alarms[moment] = loop.call_later(left + 0.01, self._notice, [("clock", moment)])
+        return left <= 0
+
+    def stat(self, topics: Topics, path: str) -> FileInfo | None:
+        return self._files.stat(path, topics)
+
+    def text(self, topics: Topics, path: str) -> str | None:
+        return self._files.text(path, topics)
+
+    def listing(self, topics: Topics, path: str) -> tuple[str, ...] | None:
+        return self._files.listing(path, topics)
+
+    def own_text(self, topics: Topics, path: str) -> str | None:
+        return self._own_files.text(path, topics)
+
+    def own_listing(self, topics: Topics, path: str) -> tuple[str, ...] | None:
+        return self._own_files.listing(path, topics)
+
+    def empty_files(self, _: Topics, directory: str) -> tuple[str, ...]:
+        with self._files.located(directory, set()) as real:
+            try:
+                with os.scandir(real or "") as entries:
+                    return tuple(sorted(e.name for e in entries if e.is_file() and not e.stat().st_size))
+            except (FileNotFoundError, NotADirectoryError):
+                return ()
+
+    def contains(self, topics: Topics, path: str, wanted: str) -> bool:
+        return wanted in (self._files.text(path, topics) or "")
+
+    def binary(self, topics: Topics, path: str) -> Binary | None:
+        with self._files.opened(path, topics) as file:
+            return contents.inspect_binary(file) if file else None
+
+    def token_expiry(self, topics: Topics, kubeconfig: str) -> float | None:
+        return contents.token_expiry(self._files.text(kubeconfig, topics) or "")
+
+    def toml(
+        self, topics: Topics, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
+    ) -> Any:
+        text = self._files.text(path, topics)
+        return None if text is None else contents.toml_tables(text, path, tables, keys)
+
+    async def connect(
+        self, topics: Topics, path: str, host: str, port: int, seconds: float, _: object
+    ) -> Reply:
+        if not path:
+            return await sockets.connect((host, port), seconds)
+        return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds))
+
+    async def http(
+        self, topics: Topics, url: str, path: str, headers: Pairs, insecure: bool, seconds: float, _: object
+    ) -> Reply:
+        def get(short: str) -> Awaitable[Reply]:
+            return sockets.get(url, short, dict(headers), insecure, seconds)
+
+        return await (self._through_socket(topics, path, get) if path else get(""))
+
+    async def execute(
+        self, _: Topics, command: tuple[str, ...], env: Pairs, seconds: float, __: object
+    ) -> Exit:
+        return await process.run(command, {"HOST_ROOT": self._files.root or "/"} | dict(env), "", seconds)
+
+    async def call_plugin(
+        self, _: Topics, path: str, __: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
+    ) -> Exit:
+        assert verb in _HARMLESS_VERBS
+        with self._files.located(path, set()) as real:
+            if real is None:
+                return Exit(None, error="it has gone")
+        # What libcni passes. A multi-call binary, as in k3s, goes by the name it is called with.
+        unused = "dummy" if verb == "VERSION" else ""
+        env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
+        env["CNI_IFNAME"] = unused
+        env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
+        async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
+            return await process.run([self._files.root + path], env, stdin, PLUGIN_SECONDS, executable=real)
+
+    async def _through_socket(
+        self, topics: Topics, path: str, use: Callable[[str], Awaitable[Reply]]
+    ) -> Reply:
+        with self._files.located(path, topics) as real:
+            if real is None:
+                return _NO_SOCKET
+            try:
+                with sockets.short_path(real) as short:
+                    return await use(short)
+            except FileNotFoundError:
+                return _NO_SOCKET
+
+
+def _watch_neighbours(topics: Topics, link: str) -> int:
+    index = link_index(link)
+    topics.update((LINKS, NEIGHBOURS, kernel_events.neighbours_of(index)))
+    return index
+
+
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()

@@ -1,0 +1,65 @@
+"""Puts together the live source, its memo and the events that keep it fresh."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Hashable, Iterable
+
+from netready.host.file_events import ALL_FILES, FileEvents
+from netready.host.files import Files
+from netready.host.kernel_events import ROUTES, KernelEvents
+from netready.host.live import LiveSource
+from netready.host.memo import Memo
+from netready.host.mounts import Mounts
+from netready.model import UserError
+
+log = logging.getLogger(__name__)
+
+MOUNTS_VARIABLE = "NETREADY_HOST_MOUNTS"
+
+
+class Machine:
+    def __init__(self, root: str, on_change: Callable[[], None], watch: bool) -> None:
+        if not os.path.isdir(root):
+            raise UserError(f"--host-root {root}: no such directory")
+        root = os.path.realpath(root).rstrip("/")
+        listed = os.environ.get(MOUNTS_VARIABLE)
+        self._mounts = None if listed is None else Mounts(root, filter(None, listed.split(":")))
+        self._kernel_events = self._file_events = None
+        self.on_route_change: Callable[[], None] = lambda: None
+
+        def notice(topics: Iterable[Hashable]) -> None:
+            self.memo.notice(topics)
+            if ROUTES in topics:
+                self.on_route_change()
+
+        if watch:
+            # Subscribed before the first read, so that nothing falls between them.
+            self._kernel_events = KernelEvents(notice)
+            try:
+                self._file_events = FileEvents(notice)
+            except OSError as error:
+                log.warning("no inotify (%s); changes to files show only at a resync", error.strerror)
+        watcher = self._file_events.topic if self._file_events else None
+        files, own_files = Files(root, self._mounts, watcher), Files("", None, watcher)
+        self.source = LiveSource(files, own_files, notice if watch else None)
+        self.memo: Memo = Memo(self.source, on_change)
+        self.confined = self._mounts is not None
+        self.memo.put(("confined",), self.confined)
+
+    async def listen(self) -> None:
+        await asyncio.gather(*(events.run() for events in (self._kernel_events, self._file_events) if events))
+
+    def check_mounts(self) -> None:
+        if self._mounts and self._mounts.changed():
+            self.memo.notice([ALL_FILES])
+
+    def resync(self) -> None:
+        self.check_mounts()
+        if self._file_events:
+            self._file_events.prune(self.memo.topics)
+        self.memo.refresh(everything=True)
+
+    async def close(self) -> None:
+        await self.memo.close()
+        self.source.close()

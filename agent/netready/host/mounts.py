@@ -1,0 +1,57 @@
+"""Which host paths a container can see, and whether they are still the host's."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+
+from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Unreadable
+
+
+def within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+class Mounts:
+    def __init__(self, root: str, paths: Iterable[str]) -> None:
+        self._root = root
+        self._paths = sorted((self.tidy(posixpath.normpath(path)) for path in paths), key=len, reverse=True)
+        self._sources = self._read_sources()
+        self._stale: set[str] = set()
+
+    @staticmethod
+    def tidy(path: str) -> str:
+        """Follows the one link that every host has, and that a container cannot see."""
+        return path.removeprefix("/var") if within(path, "/var/run") else path
+
+    def leads_to_one(self, path: str) -> bool:
+        return any(within(mount, path) or within(path, mount) for mount in self._paths)
+
+    def require(self, path: str) -> None:
+        """Raises unless what was read at this path is what the host has there."""
+        mount = next((mount for mount in self._paths if within(path, mount)), None)
+        try:
+            if mount is None:
+                raise FileNotFoundError
+            # A deleted directory sends no event while a mount holds it.
+            deleted = os.stat(self._root + mount).st_nlink == 0
+        except FileNotFoundError:
+            raise Unreadable(NOT_MOUNTED, f"{path} is not mounted into the agent's container") from None
+        if deleted or mount in self._stale:
+            raise Unreadable(MOUNT_STALE, f"{mount} was deleted or moved on the host after it was mounted")
+
+    def changed(self) -> bool:
+        """Looks for mounts whose source has been deleted or renamed. True if that is news."""
+        before = self._stale
+        self._stale = {
+            mount
+            for mount, source in self._read_sources().items()
+            if source != self._sources.get(mount, source) or source.endswith("//deleted")
+        }
+        return self._stale != before
+
+    def _read_sources(self) -> dict[str, str]:
+        with open("/proc/self/mountinfo", errors="surrogateescape") as table:
+            rows = [line.split(" ", 5) for line in table]
+        by_target = {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), row[4]): row[3] for row in rows}
+        return {path: by_target[self._root + path] for path in self._paths if self._root + path in by_target}

@@ -1,0 +1,287 @@
+"""Questions to the kernel, encoded and decoded by pyroute2.
+
+The kernel answers a routing request before send() returns, so a plain socket serves. It also lets
+a dump be drained to its end and sifted as bytes, so that only what is wanted gets decoded.
+"""
+
+import errno
+import os
+import socket
+import struct
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Any
+
+from pyroute2.netlink import NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR
+from pyroute2.netlink.rtnl import RTM_GETADDR, RTM_GETLINK, RTM_GETNEIGH, RTM_GETROUTE, RTM_GETRULE
+from pyroute2.netlink.rtnl.fibmsg import fibmsg
+from pyroute2.netlink.rtnl.ifaddrmsg import ifaddrmsg
+from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
+from pyroute2.netlink.rtnl.ndmsg import ndmsg
+from pyroute2.netlink.rtnl.rtmsg import rtmsg
+
+from netready.host.facts import READ_FAILED, Address, Hop, Link, Neighbour, Route, Rule, Unreadable
+from netready.model import Family, family_of
+
+SOL_NETLINK = 270
+_NETLINK_GET_STRICT_CHK = 12
+_AF = {4: socket.AF_INET, 6: socket.AF_INET6}
+_BITS = {4: 32, 6: 128}
+_IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
+_IFA_F_DADFAILED = 0x8
+_RTM_F_LOOKUP_TABLE, _RTM_F_FIB_MATCH = 0x1000, 0x2000
+_RTNH_F_DEAD_OR_LINKDOWN = 0x1 | 0x10
+_RTN_UNICAST = 1
+_NTF_SELF = 0x2
+_NUD_PERMANENT = 0x80
+_FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
+_NO_SUPPRESSION = 0xFFFFFFFF
+_PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
+_DUMP_TRIES = 5
+_ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
+_LOOKUP_ERRORS: dict[int, Any] = {
+    errno.ENETUNREACH: "unreachable",
+    errno.EHOSTUNREACH: "unreachable",
+    errno.EAGAIN: "unreachable",
+    errno.EOPNOTSUPP: "unreachable",  # the kernel runs without this family
+    errno.EINVAL: "blackhole",
+    errno.EACCES: "prohibit",
+}
+
+
+class _Refused(OSError):
+    """The kernel's own answer, as opposed to a failure of the socket."""
+
+
+@lru_cache(maxsize=256)
+def _request(codec: Any, kind: int, dump: bool, *attrs: tuple[str, object], **fields: int) -> bytes:
+    message = codec()
+    message.update(fields, attrs=list(attrs))
+    message["header"].update(type=kind, flags=NLM_F_REQUEST | (NLM_F_DUMP if dump else 0))
+    message.encode()
+    return bytes(message.data)
+
+
+def _decode(codec: Any, data: bytes) -> Any:
+    message = codec(data)
+    message.decode()
+    return message
+
+
+def link_index(name: str) -> int:
+    """0 if there is no such link."""
+    try:
+        return socket.if_nametoindex(name)
+    except OSError as error:
+        if error.errno in (None, errno.ENODEV, errno.ENXIO):
+            return 0
+        raise
+
+
+def _link_name(index: int) -> str:
+    try:
+        return socket.if_indextoname(index)
+    except OSError as error:
+        if error.errno in (errno.ENODEV, errno.ENXIO):
+            return f"if{index}"
+        raise
+
+
+class Netlink:
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+            self._socket = None
+
+    def link(self, name: str) -> Link | None:
+        index = link_index(name)
+        request = _request(ifinfmsg, RTM_GETLINK, False, index=index)
+        found = self._find(request) if index else []
+        if not found:
+            return None
+        message = _decode(ifinfmsg, found[0])
+        kind = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or ""
+        port, local = 0, ""
+        if kind == "vxlan":
+            vxlan = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_DATA")
+            port = vxlan.get_attr("IFLA_VXLAN_PORT")
+            local = vxlan.get_attr("IFLA_VXLAN_LOCAL") or vxlan.get_attr("IFLA_VXLAN_LOCAL6") or ""
+        return Link(
+            name=name,
+            up=bool(message["flags"] & _IFF_UP),
+            carrier=bool(message["flags"] & _IFF_LOWER_UP),
+            kind=kind,
+            mtu=message.get_attr("IFLA_MTU"),
+            mac=message.get_attr("IFLA_ADDRESS") or "",
+            port=port,
+            local=local,
+        )
+
+    def port_count(self, bridge: str) -> int:
+        index = link_index(bridge)
+        return len(self._find(_request(ifinfmsg, RTM_GETLINK, True, ("IFLA_MASTER", index)))) if index else 0
+
+    def addresses(self, link: str) -> tuple[Address, ...]:
+        index = link_index(link)
+        found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, index=index)) if index else []
+        # Kernels before 4.20 ignore the filter.
+        return tuple(_address(data) for data in found if struct.unpack_from("I", data, 20)[0] == index)
+
+    def holders(self, ip: str) -> tuple[Address, ...]:
+        packed = ip_address(ip).packed
+        found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, family=_AF[family_of(ip)]))
+        candidates = (_address(data) for data in found if packed in data)
+        return tuple(address for address in candidates if ip_address(address.ip).packed == packed)
+
+    def route(self, to: str, source: str, arriving_on: str) -> Route:
+        family = family_of(to)
+        attrs: list[tuple[str, object]] = [("RTA_DST", to)]
+        fields = {"family": _AF[family], "dst_len": _BITS[family]}
+        index = link_index(arriving_on) if arriving_on else 0
+        if source and (index or not arriving_on):
+            attrs.append(("RTA_SRC", source))
+            fields["src_len"] = _BITS[family]
+        if index:
+            attrs.append(("RTA_IIF", index))
+        flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
+        try:
+            route = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0])
+            if route.kind == "unicast" and not route.hops:
+                # A nexthop object: only a plain lookup says where it leads.
+                hops = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]).hops
+                return Route(route.kind, route.prefix, route.table, hops)
+        except _Refused as error:
+            if error.errno not in _LOOKUP_ERRORS:
+                raise
+            return Route(_LOOKUP_ERRORS[error.errno])
+        return route
+
+    def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
+        index = link_index(link)
+        request = _request(
+            rtmsg, RTM_GETROUTE, True, ("RTA_OIF", index), family=_AF[family], type=_RTN_UNICAST
+        )
+        found = self._find(request, most) if index else []
+        return tuple(route for data in found if (route := _route(data)).leaves_by(link))
+
+    def rules(self, family: Family) -> tuple[Rule, ...]:
+        found = self._find(_request(fibmsg, RTM_GETRULE, True, family=_AF[family]))
+        return tuple(_rule(data) for data in found if data[16] == _AF[family])
+
+    def neighbour(self, ip: str, index: int) -> Neighbour | None:
+        family = _AF[family_of(ip)]
+        for data in self._find(
+            _request(ndmsg, RTM_GETNEIGH, False, ("NDA_DST", ip), family=family, ifindex=index)
+        ):
+            message = _decode(ndmsg, data)
+            # The kernel gives the address only while the entry is valid.
+            if mac := message.get_attr("NDA_LLADDR"):
+                return Neighbour(mac, bool(message["state"] & _NUD_PERMANENT))
+        return None
+
+    def fdb(self, mac: str, index: int) -> str | None:
+        fields = {"family": socket.AF_BRIDGE, "ifindex": index, "flags": _NTF_SELF}
+        found = self._find(_request(ndmsg, RTM_GETNEIGH, False, ("NDA_LLADDR", mac), **fields))
+        return (_decode(ndmsg, found[0]).get_attr("NDA_DST") or "") if found else None
+
+    def _find(self, request: bytes, most: int | None = None) -> list[bytes]:
+        try:
+            return self._talk(request, most)
+        except _Refused as error:
+            if error.errno in (errno.ENODEV, errno.ENOENT):
+                return []
+            raise
+
+    def _talk(self, request: bytes, most: int | None = None) -> list[bytes]:
+        for _ in range(_DUMP_TRIES):
+            try:
+                messages, interrupted = self._exchange(request, most)
+            except _Refused:
+                raise
+            except BaseException:
+                # Half a dump may be left in the socket.
+                self.close()
+                raise
+            if not interrupted:
+                return messages
+        raise Unreadable(READ_FAILED, "the kernel's tables kept changing while they were read")
+
+    def _exchange(self, request: bytes, most: int | None) -> tuple[list[bytes], bool]:
+        connection = self._socket = self._socket or _open()
+        dumping = struct.unpack_from("H", request, 6)[0] & NLM_F_DUMP
+        connection.send(request)
+        messages: list[bytes] = []
+        interrupted = False
+        while True:
+            data, offset = connection.recv(65536), 0
+            while offset < len(data):
+                length, kind, flags = struct.unpack_from("IHH", data, offset)
+                interrupted |= bool(flags & NLM_F_DUMP_INTR)
+                if kind in (NLMSG_ERROR, NLMSG_DONE):
+                    if code := -struct.unpack_from("i", data, offset + 16)[0]:
+                        raise _Refused(code, os.strerror(code))
+                    return messages, interrupted
+                messages.append(data[offset : offset + length])
+                offset += (length + 3) & ~3
+            if not dumping:
+                return messages, False
+            if most is not None and len(messages) >= most:
+                self.close()
+                return messages[:most], interrupted
+
+
+def _open() -> socket.socket:
+    connection = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    connection.settimeout(2)
+    try:
+        connection.setsockopt(SOL_NETLINK, _NETLINK_GET_STRICT_CHK, 1)
+    except OSError as error:
+        if error.errno != errno.ENOPROTOOPT:
+            raise
+    return connection
+
+
+def _address(data: bytes) -> Address:
+    message = _decode(ifaddrmsg, data)
+    ip = message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS")
+    usable = not message["flags"] & _IFA_F_DADFAILED
+    return Address(_link_name(message["index"]), f"{ip}/{message['prefixlen']}", usable)
+
+
+def _route(data: bytes) -> Route:
+    message = _decode(rtmsg, data)
+    legs = [(leg, leg["oif"]) for leg in message.get_attr("RTA_MULTIPATH") or ()]
+    if index := message.get_attr("RTA_OIF"):
+        legs = [(message, index)]
+    hops = tuple(
+        Hop(
+            link=_link_name(index),
+            gateway=leg.get_attr("RTA_GATEWAY") or (leg.get_attr("RTA_VIA") or {}).get("addr") or "",
+            alive=not leg["flags"] & _RTNH_F_DEAD_OR_LINKDOWN,
+        )
+        for leg, index in legs
+    )
+    network = message.get_attr("RTA_DST") or ("::" if message["family"] == socket.AF_INET6 else "0.0.0.0")
+    kind = _ROUTE_KINDS.get(message["type"], "other")
+    return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), hops)
+
+
+# A node can have two rules for each pod, and they seldom change.
+@lru_cache(maxsize=1024)
+def _rule(data: bytes) -> Rule:
+    message = _decode(fibmsg, data)
+    source, destination = message.get_attr("FRA_SRC"), message.get_attr("FRA_DST")
+    selectors = {attr[0] for attr in message["attrs"]} - _PLAIN_RULE_ATTRS
+    if message.get_attr("FRA_SUPPRESS_PREFIXLEN") == _NO_SUPPRESSION:
+        selectors.discard("FRA_SUPPRESS_PREFIXLEN")
+    return Rule(
+        priority=message.get_attr("FRA_PRIORITY") or 0,
+        table=message.get_attr("FRA_TABLE") if message["action"] == _FR_ACT_TO_TBL else 0,
+        source=f"{source}/{message['src_len']}" if source else "",
+        destination=f"{destination}/{message['dst_len']}" if destination else "",
+        mark=message.get_attr("FRA_FWMARK") or 0,
+        narrowed=bool(selectors or message["tos"] or message["flags"] & _FIB_RULE_INVERT),
+    )

@@ -1,0 +1,131 @@
+"""Runs a command with a deadline and a cap on its output, and leaves nothing of it behind."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import IO
+
+from netready.host.facts import TIMED_OUT, Exit
+
+MAX_OUTPUT_BYTES = 4096
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_PR_SET_CHILD_SUBREAPER = 36
+_DRAIN_BYTES, _DRAIN_PAUSE = 65536, 0.005
+
+_running: set[int] = set()
+
+
+async def run(
+    command: Sequence[str], environment: Mapping[str, str], stdin: str, seconds: float, executable: str = ""
+) -> Exit:
+    try:
+        child = _start(command, environment, stdin, executable)
+    except OSError as error:
+        return Exit(None, error=error.strerror or str(error))
+    assert child.stdout
+    _running.add(child.pid)
+    output = _Output(child.stdout)
+    try:
+        async with asyncio.timeout(seconds):
+            await _until(lambda: _has_ended(child.pid), output.drain)
+    except TimeoutError:
+        return Exit(None, error=TIMED_OUT)
+    finally:
+        output.drain()
+        child.stdout.close()
+        await _finish(child)
+    return Exit(child.returncode, output.kept.decode(errors="replace"))
+
+
+def _start(
+    command: Sequence[str], environment: Mapping[str, str], stdin: str, executable: str
+) -> "subprocess.Popen[bytes]":
+    """Not through asyncio, whose wait() also waits for any forked child that holds the pipe."""
+    _adopt_orphans()
+    # From memory, so that a command that never reads its input blocks nobody.
+    with open(os.memfd_create("stdin"), "w+b") as source:
+        source.write(stdin.encode())
+        source.seek(0)
+        return subprocess.Popen(
+            command,
+            executable=executable or None,
+            env={"PATH": _PATH, **environment},
+            cwd="/",
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+class _Output:
+    """Keeps the start of a pipe. The rest is thrown away at a bounded rate, so a flood costs little."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._descriptor = pipe.fileno()
+        self.kept = b""
+        os.set_blocking(self._descriptor, False)
+
+    def drain(self) -> bool:
+        try:
+            part = os.read(self._descriptor, _DRAIN_BYTES)
+        except BlockingIOError:
+            return False
+        self.kept += part[: MAX_OUTPUT_BYTES - len(self.kept)]
+        return bool(part)
+
+
+async def _until(done: Callable[[], bool], busy: Callable[[], bool] = lambda: False) -> None:
+    pause = _DRAIN_PAUSE
+    while not done():
+        pause = _DRAIN_PAUSE if busy() else min(pause * 1.5, 0.1)
+        await asyncio.sleep(pause)
+
+
+def _has_ended(pid: int) -> bool:
+    # Not reaped yet: the id stays ours until its group has been killed.
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+async def _finish(child: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    try:
+        # A process stuck in the kernel ignores the signal. A later sweep reaps it.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await _until(lambda: child.poll() is not None)
+                _running.discard(child.pid)
+                await _until(lambda: not _sweep())
+    finally:
+        _running.discard(child.pid)
+
+
+@cache
+def _adopt_orphans() -> None:
+    """What a command leaves behind becomes this process's child, even from a session of its own."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _sweep() -> bool:
+    """Kills and reaps adopted processes. True if there were any."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    import psutil
+
+    found = False
+    for child in psutil.Process().children():
+        with contextlib.suppress(OSError):
+            # A child in our own session is a library's or a Python probe's, which will wait for it.
+            if os.getsid(child.pid) not in {os.getsid(0), *_running}:
+                found = True
+                os.kill(child.pid, signal.SIGKILL)
+                os.waitpid(child.pid, os.WNOHANG)
+    return found

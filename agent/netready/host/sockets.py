@@ -1,0 +1,102 @@
+"""Knocks at a daemon's socket or health URL."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
+
+MAX_BODY_BYTES = 256 * 1024
+# These say that the agent, not the daemon, is short of something.
+_OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, ENOBUFS
+
+
+@contextmanager
+def short_path(path: str) -> Iterator[str]:
+    """Another name for a socket, as the host root can push its own past the limit of 107 bytes."""
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
+async def connect(address: str | tuple[str, int], seconds: float) -> Reply:
+    try:
+        async with asyncio.timeout(seconds), _connection(address):
+            return Reply()
+    except OSError as error:
+        return _refusal(error, str(address))
+
+
+@asynccontextmanager
+async def _connection(address: str | tuple[str, int]) -> AsyncIterator[None]:
+    if isinstance(address, str):
+        # asyncio would take a full backlog for success.
+        with socket.socket(socket.AF_UNIX) as unix:
+            unix.setblocking(False)
+            while True:
+                try:
+                    unix.connect(address)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.1)
+            yield
+    else:
+        family = socket.AF_INET6 if _is_ipv6(address[0]) else socket.AF_INET
+        with socket.socket(family) as tcp:
+            tcp.setblocking(False)
+            await asyncio.get_running_loop().sock_connect(tcp, address)
+            yield
+
+
+async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: bool, seconds: float) -> Reply:
+    # `netready check` starts sooner on the many nodes that have no HTTP probe.
+    import aiohttp
+
+    connector = aiohttp.UnixConnector(unix_socket) if unix_socket else aiohttp.TCPConnector()
+    try:
+        async with (
+            asyncio.timeout(seconds),
+            aiohttp.ClientSession(connector=connector, auto_decompress=False) as session,
+            # A redirect could lead off the node.
+            session.get(
+                url,
+                headers={"Accept-Encoding": "identity"} | headers,
+                allow_redirects=False,
+                ssl=not insecure,
+            ) as response,
+        ):
+            body = b""
+            while len(body) < MAX_BODY_BYTES and (
+                part := await response.content.read(MAX_BODY_BYTES - len(body))
+            ):
+                body += part
+            return Reply(status=response.status, body=body.decode(errors="replace"))
+    except aiohttp.ClientSSLError as error:
+        raise Unreadable(READ_FAILED, f"cannot verify the certificate of {urlsplit(url).netloc}") from error
+    except aiohttp.ClientConnectorError as error:
+        return _refusal(error.os_error, url)
+    except OSError as error:
+        return _refusal(error, url)
+    except aiohttp.ClientError:
+        return Reply(error="no valid HTTP answer")
+
+
+def _is_ipv6(host: str) -> bool:
+    try:
+        return ip_address(host).version == 6
+    except ValueError:
+        return False
+
+
+def _refusal(error: OSError, target: str) -> Reply:
+    if isinstance(error, TimeoutError):
+        return Reply(error=TIMED_OUT)
+    if error.errno in _OUR_FAULT or isinstance(error, socket.gaierror):
+        raise Unreadable(READ_FAILED, f"the agent cannot connect to {target}: {error.strerror}")
+    return Reply(error=os.strerror(error.errno).lower() if error.errno else "connection refused")

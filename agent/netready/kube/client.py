@@ -1,0 +1,233 @@
+"""One attempt at a request, with every failure turned into an ApiError that says what to fix."""
+
+import asyncio
+import contextlib
+import json
+import os
+import random
+import socket
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from netready.kube.credentials import Credentials
+from netready.kube.errors import ApiError
+from netready.model import Json, UserError
+from netready.text import printable
+from netready.version import __version__
+
+NODES = "/api/v1/nodes"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+_REQUEST = aiohttp.ClientTimeout(total=10, sock_connect=3)
+# The server sends a bookmark each minute, so a longer silence means that something between has hung.
+_WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10, sock_read=90)
+_MOST_RETRY_AFTER = 120.0
+# Larger than any object that etcd will hold.
+_LONGEST_LINE = 4 * 1024 * 1024
+_SERVICE_NAME = "kubernetes.default.svc"
+_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+
+Params = Mapping[str, str | int]
+
+
+def _socket(address_info: Any) -> socket.socket:
+    """Notices a half-open connection in about 11 seconds."""
+    connection = socket.socket(*address_info[:3])
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in (("KEEPIDLE", 5), ("KEEPINTVL", 2), ("KEEPCNT", 3), ("USER_TIMEOUT", 11_000)):
+        # The cluster commands also run where not all of these exist.
+        if option := getattr(socket, f"TCP_{name}", None):
+            connection.setsockopt(socket.IPPROTO_TCP, option, value)
+    return connection
+
+
+class Api:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self.configured: str | None = None
+        self.learned: Sequence[str] = ()
+        self.errors: Counter[int] = Counter()
+        self._current: str | None = None
+        self._not_before = 0.0
+        connector = aiohttp.TCPConnector(socket_factory=_socket, keepalive_timeout=600)
+        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+    async def __aenter__(self) -> "Api":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @property
+    def servers(self) -> list[str]:
+        """The Service IP can die with the node's network, so there are other ways in."""
+        return list(dict.fromkeys(filter(None, (self.configured, self.credentials.server, *self.learned))))
+
+    @property
+    def server(self) -> str:
+        return self._current if self._current in self.servers and self._current else self.servers[0]
+
+    async def get(self, path: str, params: Params | None = None, accept: str = "application/json") -> Json:
+        return await self.send("GET", path, params=params, accept=accept)
+
+    async def find(self, path: str, accept: str = "application/json") -> Json | None:
+        try:
+            return await self.get(path, accept=accept)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        content_type: str = "application/json",
+        params: Params | None = None,
+        accept: str = "application/json",
+    ) -> Json:
+        data = None if body is None else json.dumps(body).encode()
+        headers = {"Accept": accept, "Content-Type": content_type}
+        async with self._response(method, path, params or {}, headers, data, _REQUEST) as response:
+            return _object(await response.read())
+
+    async def watch(self, path: str, params: Params) -> AsyncGenerator[Json]:
+        async with self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH) as response:
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                if len(unfinished) > _LONGEST_LINE:
+                    raise ApiError(0, "the API server sent an event with no end")
+                for line in filter(None, lines):
+                    yield _object(line)
+
+    @contextlib.asynccontextmanager
+    async def _response(
+        self,
+        method: str,
+        path: str,
+        params: Params,
+        headers: Json,
+        data: bytes | None,
+        limits: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if (pause := self._not_before - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        server = self.server
+        try:
+            for renewed in (False, True):
+                async with await self._request(
+                    server, method, path, params, headers, data, limits
+                ) as response:
+                    if response.status == 401 and not renewed:
+                        await self._renew()
+                        continue
+                    if response.status >= 300:
+                        raise await self._refusal(response, _permission(method, path, params))
+                    yield response
+                    return
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            self.errors[0] += 1
+            if isinstance(error, aiohttp.ClientSSLError):
+                await self._renew()
+            if isinstance(error, aiohttp.ClientConnectorError | TimeoutError) and server == self.server:
+                self._current = self.servers[(self.servers.index(server) + 1) % len(self.servers)]
+            raise ApiError(
+                0, printable(f"cannot reach the API server at {server}: {_cause(error)}")
+            ) from error
+
+    async def _request(
+        self,
+        server: str,
+        method: str,
+        path: str,
+        params: Params,
+        headers: Json,
+        data: bytes | None,
+        limits: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        headers = headers | {"User-Agent": f"netready/{__version__}"}
+        if authorization := credentials.authorization():
+            headers["Authorization"] = authorization
+        # An endpoint's address need not be in the certificate, but the Service's name always is.
+        is_endpoint = server not in (credentials.server, self.configured)
+        return await self._session.request(
+            method,
+            server + path,
+            params=params,
+            data=data,
+            headers=headers,
+            ssl=credentials.tls,
+            server_hostname=_SERVICE_NAME if is_endpoint else credentials.server_name,
+            proxy=credentials.proxy,
+            timeout=limits,
+            allow_redirects=False,
+        )
+
+    async def _renew(self) -> None:
+        # The files may be in the middle of their rotation. The old credentials then stay.
+        with contextlib.suppress(UserError):
+            await self.credentials.load()
+
+    async def _refusal(self, response: aiohttp.ClientResponse, permission: str) -> ApiError:
+        status, body = response.status, await response.read()
+        if status not in (404, 409):
+            self.errors[status] += 1
+        if delay := _seconds(response.headers.get("Retry-After")):
+            self._not_before = max(self._not_before, time.monotonic() + delay * random.uniform(1, 1.25))
+        try:
+            said = str(_object(body).get("message", ""))
+        except ApiError:
+            said = body[:200].decode(errors="replace").strip()
+        if status == 403 and " cannot " in said:
+            return ApiError(status, printable(f"missing permission to {permission} (403): {said}"))
+        return ApiError(status, printable(f"cannot {permission} ({status}): {said or response.reason}"))
+
+
+def _object(data: bytes) -> Json:
+    try:
+        return msgspec.json.decode(data, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ApiError(0, "the API server's answer is not a JSON object") from error
+
+
+def _permission(method: str, path: str, params: Params) -> str:
+    """As an RBAC rule would put it: "patch nodes/status"."""
+    parts = path.strip("/").split("/")[3 if path.startswith("/apis/") else 2 :]
+    parts = parts[2:] if parts[:1] == ["namespaces"] and len(parts) > 2 else parts
+    verb = _VERBS.get(method) or ("watch" if "watch" in params else "get" if len(parts) > 1 else "list")
+    return f"{verb} {'/'.join(parts[:1] + parts[2:])}"
+
+
+def _seconds(retry_after: str | None) -> float:
+    if not retry_after:
+        return 0
+    try:
+        seconds = (
+            int(retry_after)
+            if retry_after.isdecimal()
+            else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+    except ValueError:
+        return 0
+    return min(_MOST_RETRY_AFTER, max(0, seconds))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
+        number = error.os_error.errno or 0
+        return os.strerror(number).lower() if number > 0 else str(error.os_error)
+    return str(error) or type(error).__name__

@@ -1,0 +1,82 @@
+"""Supplies probes with the cluster's facts: the Node, its peers, the Service ranges."""
+
+import asyncio
+import contextlib
+import logging
+import random
+from pathlib import Path
+
+from netready.host.facts import Reply
+from netready.host.memo import Memo
+from netready.kube.client import Api
+from netready.kube.discovery import Discovery
+from netready.kube.errors import ApiError, retrying
+from netready.kube.nodes import facts_of
+from netready.kube.peers import PeerSampler
+from netready.model import Json, Verdict
+from netready.names import Condition
+from netready.policy.conditions import our_conditions
+
+log = logging.getLogger(__name__)
+
+_DISCOVER_EVERY = 900.0
+
+
+class ClusterFacts:
+    def __init__(self, api: Api, node_name: str, memo: Memo, state_dir: Path | None = None) -> None:
+        self.sampler = PeerSampler(api, node_name, lambda peers: memo.put(("peers",), peers))
+        self._discovery = Discovery(api, state_dir)
+        self._memo = memo
+        self._discovered = False
+        memo.put(("cluster",), self._discovery.cluster)
+
+    def set_node(self, node: Json) -> None:
+        self._memo.put(("node",), facts_of(node))
+        published = our_conditions(node)
+        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN):
+            found = published.get(name, {})
+            verdict = (
+                Verdict("False", found.get("reason", ""), "") if found.get("status") == "False" else None
+            )
+            self._memo.put(("published", str(name)), verdict)
+
+    async def gather(self) -> list[ApiError]:
+        """One attempt at whatever has never been read."""
+        wanted = [self.sampler.refresh] * (self.sampler.peers is None) + [self._discover] * (
+            not self._discovered
+        )
+        errors = []
+        for result in await asyncio.gather(*(read() for read in wanted), return_exceptions=True):
+            if isinstance(result, ApiError):
+                errors.append(result)
+            elif result:
+                raise result
+        return errors
+
+    async def run(self) -> None:
+        await asyncio.gather(self.sampler.run(), self._keep_discovering())
+
+    async def reread_peers(self, *_: object) -> Reply:
+        try:
+            async with asyncio.timeout(5):
+                await self.sampler.refresh()
+        except (ApiError, TimeoutError) as error:
+            log.debug("%s", error)
+            return Reply(error="no answer")
+        return Reply()
+
+    async def _keep_discovering(self) -> None:
+        await asyncio.sleep(5)
+        while True:
+            if self._discovered:
+                await asyncio.sleep(_DISCOVER_EVERY * random.uniform(1, 1.2))
+            await retrying(lambda error: log.debug("%s", error))(self._discover)
+            with contextlib.suppress(ApiError):
+                await self.sampler.recount()
+
+    async def _discover(self) -> None:
+        try:
+            await self._discovery.refresh()
+            self._discovered = True
+        finally:
+            self._memo.put(("cluster",), self._discovery.cluster)

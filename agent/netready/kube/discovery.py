@@ -1,0 +1,82 @@
+"""Learns the Service ranges, and the API server's own addresses for when its Service IP is dead."""
+
+import asyncio
+import contextlib
+import json
+import random
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from netready.kube.client import Api
+from netready.kube.credentials import InCluster, url_of
+from netready.kube.errors import ApiError
+from netready.model import Cluster, Json
+from netready.profile import is_address
+from netready.statedir import save
+
+_ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
+_SERVICE_CIDR = "/apis/networking.k8s.io/v1/servicecidrs"
+_MOST_ENDPOINTS = 8
+
+
+class Discovery:
+    def __init__(self, api: Api, state_dir: Path | None = None) -> None:
+        self._api = api
+        self._in_cluster = isinstance(api.credentials, InCluster)
+        self._file = state_dir / "endpoints.json" if state_dir and self._in_cluster else None
+        self._service_cidrs: tuple[str, ...] = ()
+        self._resolved: dict[str, tuple[str, ...]] = {}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            api.learned = [str(url) for url in json.loads(self._file.read_text())] if self._file else []
+
+    @property
+    def cluster(self) -> Cluster:
+        hosts = [urlsplit(server).hostname or "" for server in self._api.servers]
+        service_ip = urlsplit(self._api.credentials.server).hostname or ""
+        cidrs = self._service_cidrs or ((service_ip,) if self._in_cluster and is_address(service_ip) else ())
+        addresses = [
+            ip for host in hosts for ip in ((host,) if is_address(host) else self._resolved.get(host, ()))
+        ]
+        return Cluster(True, () if self._api.credentials.proxy else tuple(sorted(set(addresses))), cidrs)
+
+    async def refresh(self) -> None:
+        """Keeps what it knew of anything that cannot be read. Raises if that is worth another try."""
+        results = await asyncio.gather(
+            self._read_ranges(), self._read_endpoints(), self._resolve(), return_exceptions=True
+        )
+        for error in results:
+            # Servers before 1.33 have no ServiceCIDR, and an operator may withhold either permission.
+            if error and not (isinstance(error, ApiError) and error.status in (403, 404)):
+                raise error
+
+    async def _read_ranges(self) -> None:
+        page = await self._api.get(_SERVICE_CIDR, {"fieldSelector": "metadata.name=kubernetes"})
+        self._service_cidrs = tuple(
+            cidr for item in page.get("items") or () for cidr in item["spec"]["cidrs"]
+        )
+
+    async def _read_endpoints(self) -> None:
+        if not self._in_cluster:
+            return
+        urls = _urls(await self._api.get(_ENDPOINTS))
+        if urls and set(urls) != set(self._api.learned):
+            # So that a fleet that falls back together spreads over the control plane.
+            self._api.learned = random.sample(urls, min(len(urls), _MOST_ENDPOINTS))
+            save(self._file, json.dumps(self._api.learned).encode())
+
+    async def _resolve(self) -> None:
+        for host in (urlsplit(server).hostname or "" for server in self._api.servers):
+            if not is_address(host):
+                with contextlib.suppress(OSError):
+                    async with asyncio.timeout(3):
+                        found = await asyncio.get_running_loop().getaddrinfo(
+                            host, None, type=socket.SOCK_STREAM
+                        )
+                    self._resolved[host] = tuple(str(entry[4][0]) for entry in found)
+
+
+def _urls(endpoint_slice: Json) -> list[str]:
+    ports = [port["port"] for port in endpoint_slice.get("ports") or ()][:1]
+    addresses = [ip for endpoint in endpoint_slice.get("endpoints") or () for ip in endpoint["addresses"]]
+    return [url_of(ip, port) for ip in addresses for port in ports]

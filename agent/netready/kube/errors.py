@@ -1,0 +1,41 @@
+"""What can go wrong with a request, and the one schedule by which anything is tried again."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
+MOST_BACKOFF = 20.0
+_FIRST_BACKOFF = 0.25
+
+
+class ApiError(Exception):
+    """A request failed. `status` is 0 if no answer came, in which case it may still have taken effect."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def backoff(attempt: int) -> float:
+    """Spread widely, so that agents that lost the API server together do not come back together."""
+    return min(MOST_BACKOFF, _FIRST_BACKOFF * 2.0 ** min(attempt, 10)) * random.uniform(0.25, 1)
+
+
+def retrying(
+    on_error: Callable[[ApiError], None], sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+) -> AsyncRetrying:
+    """Tries for ever. What is retried is a whole look-decide-write, never an old request."""
+
+    def report(state: RetryCallState) -> None:
+        error = state.outcome.exception() if state.outcome else None
+        if isinstance(error, ApiError):
+            on_error(error)
+
+    return AsyncRetrying(
+        retry=retry_if_exception_type(ApiError),
+        wait=lambda state: backoff(state.attempt_number),
+        before_sleep=report,
+        sleep=sleep,
+    )

@@ -1,0 +1,37 @@
+"""Turns a Node object into what probes know of it."""
+
+from netready import names
+from netready.model import Json, Node
+from netready.profile import is_address
+
+# Longer ones are manifests and inventories, which no probe reads.
+_LONGEST_ANNOTATION = 4096
+
+
+def facts_of(node: Json) -> Node:
+    metadata, spec, status = node["metadata"], node.get("spec", {}), node.get("status", {})
+    internal = [
+        one.get("address", "") for one in status.get("addresses") or () if one.get("type") == "InternalIP"
+    ]
+    return Node(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        ready=condition_of(node, "Ready").get("status") == "True" and "deletionTimestamp" not in metadata,
+        addresses=tuple(filter(is_address, internal)),
+        pod_cidrs=tuple(spec.get("podCIDRs") or filter(None, [spec.get("podCIDR")])),
+        labels=_others(metadata.get("labels")),
+        annotations=_others(metadata.get("annotations")),
+        runtime=status.get("nodeInfo", {}).get("containerRuntimeVersion", ""),
+    )
+
+
+def condition_of(node: Json, name: str) -> Json:
+    return next(
+        (one for one in node.get("status", {}).get("conditions") or () if one.get("type") == name), {}
+    )
+
+
+def _others(entries: dict[str, str] | None) -> dict[str, str]:
+    """Without our own, so that publishing a verdict is no reason to probe again."""
+    items = (entries or {}).items()
+    return {k: v for k, v in items if not k.startswith(names.PREFIX) and len(v) <= _LONGEST_ANNOTATION}

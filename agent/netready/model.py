@@ -1,0 +1,145 @@
+"""Frozen values that the layers share."""
+
+import re
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
+
+from netready.text import printable
+
+Json = dict[str, Any]
+Family = Literal[4, 6]
+Status = Literal["True", "False", "Unknown"]
+
+REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
+PENDING = "Pending"
+_REASON = re.compile(REASON_PATTERN)
+
+
+class UserError(Exception):
+    """Bad input or usage. The message is one line that names the cause."""
+
+
+class Grade(StrEnum):
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+    UNKNOWN = "unknown"
+    SKIPPED = "skipped"
+
+
+class Result(Struct, frozen=True):
+    """What one probe found. Make one with passed(), warned(), failed(), unknown() or skipped()."""
+
+    grade: Grade
+    reason: str
+    message: str
+    remedy: str = ""
+    evidence: Json = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not _REASON.fullmatch(self.reason):
+            raise ValueError(f"a reason is a CamelCase code such as DaemonDown, not {self.reason!r}")
+        force_setattr(self, "message", printable(self.message))
+        force_setattr(self, "remedy", printable(self.remedy))
+
+
+def passed(message: str, **evidence: object) -> Result:
+    """A new pod would be fine, as far as this probe can tell."""
+    return Result(Grade.PASS, "Passed", message, "", evidence)
+
+
+def warned(reason: str, message: str, remedy: str = "", **evidence: object) -> Result:
+    """A risk. It shows in the status and never taints."""
+    return Result(Grade.WARN, reason, message, remedy, evidence)
+
+
+def failed(reason: str, message: str, remedy: str = "", **evidence: object) -> Result:
+    """A new pod would not get a working network, and creating one would not repair that."""
+    return Result(Grade.FAIL, reason, message, remedy, evidence)
+
+
+def unknown(reason: str, message: str, remedy: str = "", **evidence: object) -> Result:
+    """The probe should be able to tell, and could not. This neither adds nor lifts a taint."""
+    return Result(Grade.UNKNOWN, reason, message, remedy, evidence)
+
+
+def skipped(message: str, reason: str = "NotApplicable") -> Result:
+    """The probe does not apply here, or cannot see what it needs."""
+    return Result(Grade.SKIPPED, reason, message)
+
+
+class Outcome(Struct, frozen=True):
+    """A result, with what the policy needs to know of the probe that gave it."""
+
+    name: str
+    condition: str
+    result: Result
+    family: Family | None = None
+    liveness: bool = False
+
+    @property
+    def pending(self) -> bool:
+        return self.result.reason == PENDING and self.result.grade is Grade.UNKNOWN
+
+
+class Problem(Struct, frozen=True):
+    """A file of the operator's or a vendor's that could not be used."""
+
+    source: str
+    message: str
+
+
+class CniSummary(Struct, frozen=True, rename="camel"):
+    config_file: str | None = None
+    profiles: tuple[str, ...] = ()
+    runtime: str = "containerd"
+    runtime_version: str = ""
+    network: str | None = None
+    plugins: tuple[str, ...] = ()
+    shadowed: tuple[str, ...] = ()
+    conf_dir: str = ""
+    bin_dirs: tuple[str, ...] = ()
+
+
+class Findings(Struct, frozen=True):
+    """One consistent look at the node."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    cni: CniSummary = CniSummary()
+    families: tuple[Family, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class Verdict(Struct, frozen=True):
+    status: Status
+    reason: str
+    message: str
+
+
+class Node(Struct, frozen=True):
+    """What probes know of a Node object, their own or a peer's."""
+
+    name: str
+    uid: str = ""
+    ready: bool = True
+    addresses: tuple[str, ...] = ()
+    pod_cidrs: tuple[str, ...] = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    runtime: str = ""
+
+
+class Cluster(Struct, frozen=True):
+    """What probes know of the cluster. A field is empty where it is not known."""
+
+    # Whether there is a cluster at all, reachable or not.
+    configured: bool = False
+    api_addresses: tuple[str, ...] = ()
+    service_cidrs: tuple[str, ...] = ()
+
+
+def family_of(address: str) -> Family:
+    return 6 if ":" in address else 4

@@ -1,0 +1,42 @@
+"""Every name that netready puts on a Node. They are a public contract."""
+
+from enum import StrEnum
+
+PREFIX = "netready/"
+
+
+class Condition(StrEnum):
+    """The conditions that probes feed, in the order in which one fault leads to the next."""
+
+    HOST_NETWORK = "netready/HostNetworkReady"
+    CNI_CONFIG = "netready/CNIConfigReady"
+    CNI_PLUGIN = "netready/CNIPluginReady"
+    IPAM = "netready/IPAMReady"
+    INTERFACES = "netready/InterfacesReady"
+    ROUTES = "netready/RoutesReady"
+    KERNEL = "netready/KernelReady"
+    CONNECTIVITY = "netready/ConnectivityReady"
+
+
+POD_NETWORK_READY = "netready/PodNetworkReady"
+FAMILY_READY = {4: "netready/IPv4Ready", 6: "netready/IPv6Ready"}
+NETWORK_PREFIX = "netready/network."
+NETWORK_UNAVAILABLE = "NetworkUnavailable"
+
+SCOPES: dict[str, tuple[Condition, ...]] = {
+    "host": (Condition.HOST_NETWORK,),
+    "cni": (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.IPAM),
+    "datapath": (Condition.INTERFACES, Condition.ROUTES, Condition.KERNEL, Condition.CONNECTIVITY),
+}
+
+STARTUP_TAINT = "netready/starting"
+POD_NETWORK_LABEL = "netready/pod-network"
+LABEL_READY = "ready"
+OVERRIDE_ANNOTATION = "netready/override-until"
+BOOT_ID_ANNOTATION = "netready/boot-id"
+
+SLOT_PREFIX = "netready-slot-"
+SLOT_HOLDER_LABEL = "netready/holder"
+AGENT_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=agent"
+
+DEFAULT_LISTEN = "127.0.0.1:20260"

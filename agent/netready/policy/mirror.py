@@ -1,0 +1,42 @@
+"""The opt-in mirror of PodNetworkReady into NetworkUnavailable.
+
+That condition has other writers: route controllers overwrite any reason but their own, and CNIs set
+it when they start and stop. So the mirror writes only where the condition is absent or its own, or
+where another's False is an old all-clear, and it yields for good to a writer that answers back.
+"""
+
+from netready import names
+from netready.model import Json, Verdict
+
+CLOSED, OPEN = "NetreadyPodNetworkNotReady", "NetreadyPodNetworkReady"
+_ROUTE_CONTROLLER = ("RouteCreated", "NoRouteCreated")
+
+
+def published(node: Json) -> Json:
+    conditions = node.get("status", {}).get("conditions") or ()
+    return next((one for one in conditions if one.get("type") == names.NETWORK_UNAVAILABLE), {})
+
+
+def is_ours(node: Json) -> bool:
+    return published(node).get("reason") in (CLOSED, OPEN)
+
+
+def is_closed(node: Json) -> bool:
+    return published(node).get("reason") == CLOSED
+
+
+def may_write(node: Json, yielded: bool) -> bool:
+    found = published(node)
+    if not found or is_ours(node):
+        return True
+    return found.get("status") == "False" and found.get("reason") not in _ROUTE_CONTROLLER and not yielded
+
+
+def wanted(node: Json, closed: bool | None, cause: str, yielded: bool) -> Verdict | None:
+    """None to leave the condition as it is."""
+    if closed is None or not may_write(node, yielded):
+        return None
+    if closed:
+        return Verdict("True", CLOSED, cause)
+    # Another's False says the same already.
+    return Verdict("False", OPEN, "netready finds no fault") if is_ours(node) or not published(node) else None

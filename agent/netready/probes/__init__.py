@@ -1,0 +1,1 @@
+"""The host in, results out. Nothing here knows of the API server."""

@@ -1,0 +1,1 @@
+"""The general checks that a profile names with `builtin`."""

@@ -1,0 +1,140 @@
+"""Is every binary that an ADD runs there, able to run, and new enough?"""
+
+import errno
+import os
+from dataclasses import dataclass
+
+from netready.cni import chain, invoke, runtime
+from netready.cni.chain import Call
+from netready.host.facts import FileInfo, Pending, Unreadable
+from netready.model import Result, failed, passed, skipped, warned
+from netready.names import Condition
+from netready.probes.context import Context
+from netready.text import listed
+
+# The version of the loopback config that containerd has built in.
+_LOOPBACK_VERSION = "0.3.1"
+_REINSTALL = (
+    "Install the plugin again. Restarting the CNI's pod on this node does that for the plugins it brings."
+)
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str
+    why: str
+    version: str
+    bin_dirs: tuple[str, ...]
+    # False where it may be run from elsewhere, or not at all.
+    certain: bool = True
+
+
+def needs(context: Context) -> list[Need]:
+    calls = list(context.site.chain.calls if context.network else ())
+    for network in context.site.selection.extra:
+        calls += chain.follow(context.host, network).calls
+    found = [need for call in calls for need in needs_of(context, call)]
+    if context.runtime.needs_loopback is not False:
+        why = f"{context.runtime.name} runs it for every pod"
+        found.append(
+            Need(
+                "loopback",
+                why,
+                _LOOPBACK_VERSION,
+                context.runtime.bin_dirs,
+                bool(context.runtime.needs_loopback),
+            )
+        )
+    return list(dict.fromkeys(found))
+
+
+def needs_of(context: Context, call: Call) -> list[Need]:
+    plugin, version = call.plugin, call.network.version or "0.1.0"
+    bin_dirs = tuple(dict.fromkeys(call.extra_bin_dirs + context.runtime.bin_dirs))
+    why = f"{call.caller} delegates to it" if call.caller else f"{call.network.file} names it"
+    found = [Need(plugin.type, why, version, bin_dirs)]
+    said = {profile.ipam for profile, matched in context.profiles if matched and matched.plugin is plugin}
+    certain = plugin.type in chain.INTERFACE_PLUGINS or "binary" in said
+    if plugin.ipam_type and plugin.type != "flannel" and "internal" not in said and (certain or call.primary):
+        found.append(Need(plugin.ipam_type, f"it is the IPAM of {plugin.type}", version, bin_dirs, certain))
+    return found
+
+
+def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
+    # Multus's own directory need not exist, so its not being mounted hides nothing.
+    guessed = context.runtime.bin_dirs_guessed or need.bin_dirs != context.runtime.bin_dirs
+    return invoke.find(context.host, need.name, need.bin_dirs, guessed)
+
+
+def present(context: Context) -> Result:
+    return judge_needs(context, needs(context))
+
+
+def judge_needs(context: Context, wanted: list[Need]) -> Result:
+    located = {need: locate(context, need) for need in wanted}
+    if any(located.values()):
+        context.host.remember("binaries")
+    elif context.runtime.bin_dirs_guessed and not context.believes(
+        "binaries", Condition.CNI_CONFIG, "BinaryMissing"
+    ):
+        return skipped(
+            "no plugin is in the mounted directories, so theirs is probably not mounted", "NotMounted"
+        )
+    for need, found in sorted(located.items(), key=lambda pair: not pair[0].certain):
+        grade = failed if need.certain else warned
+        if found is None:
+            return grade(
+                "BinaryMissing", *_missing(context, need), binary=need.name, searched=list(need.bin_dirs)
+            )
+        if cause := invoke.why_not_runnable(context.host, *found):
+            return grade(
+                "BinaryNotRunnable", f"{found[0]} {cause}", _REINSTALL, path=found[0], size=found[1].size
+            )
+    return passed(f"found {listed(dict.fromkeys(need.name for need in located), 10)}")
+
+
+def _missing(context: Context, need: Need) -> tuple[str, str]:
+    where = need.bin_dirs[0] if context.runtime.bin_dirs_guessed else ", ".join(need.bin_dirs)
+    message = f"the plugin {need.name} is not in {where}, and {need.why}"
+    usual = tuple(path for platform in runtime.platforms() for path in platform.bin_dirs)
+    try:
+        if elsewhere := invoke.find(context.host, need.name, usual, guessed=True):
+            return (
+                message,
+                f"It is at {elsewhere[0]}, where the runtime does not look. Install it in {where}.",
+            )
+    except Unreadable:
+        pass
+    return message, f"Install {need.name} in {where}. If the runtime looks elsewhere, set cni.binDirs."
+
+
+def versions(context: Context) -> Result:
+    waiting, silent = False, {}
+    for need in needs(context):
+        found = locate(context, need)
+        if not found or not need.certain:
+            continue
+        try:
+            answer = invoke.ask_version(context.host, *found)
+        except Pending:
+            waiting = True  # and start the others meanwhile
+            continue
+        path, supported = found[0], invoke.supported_versions(answer)
+        if answer.error == os.strerror(errno.ENOEXEC):
+            binary = context.host.binary(path)
+            cause = "is built for another architecture" if binary and binary.foreign else "is damaged"
+            return failed("BinaryNotRunnable", f"{path} {cause}", _REINSTALL, path=path, error=answer.error)
+        if supported is None:
+            # It may need the host's loader or libraries, which the agent's container lacks.
+            silent[need.name] = answer.error or f"exit code {answer.code}"
+        elif need.version not in supported:
+            remedy = "Upgrade the plugins, or lower cniVersion in the config."
+            message = f"{path} does not support cniVersion {need.version}"
+            return failed("VersionUnsupported", message, remedy, path=path, supported=list(supported))
+    if waiting:
+        raise Pending
+    if silent:
+        return passed(
+            f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent
+        )
+    return passed("every plugin supports the config's version")

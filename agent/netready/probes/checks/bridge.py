@@ -1,0 +1,95 @@
+"""Could the next pod be attached? Whatever its own ADD would create or repair is no fault."""
+
+from ipaddress import ip_interface
+
+from netready.cni.hostlocal import Range
+from netready.host.facts import Address
+from netready.model import Result, failed, passed, skipped, warned
+from netready.probes.context import Context, address_in
+
+_MAX_PORTS = 1023
+_VXLAN_OVERHEAD = 50
+
+
+def gateway(context: Context) -> Result:
+    plugin, name = context.main.plugin, context.site.bridge
+    if plugin.type == "ptp":
+        return passed("ptp makes a link for each pod, and needs none beforehand")
+    if not name:
+        return skipped("pods are not behind a bridge")
+    link = context.host.link(name)
+    if link is None:
+        return passed(f"{name} comes with the first pod")
+    if link.kind != "bridge":
+        return failed(
+            "LinkKindWrong",
+            f"{name} exists and is not a bridge",
+            f"Run: ip link delete {name}",
+            kind=link.kind,
+        )
+    held, missing = context.host.addresses(name), []
+    for one in (ranges[0] for ranges in context.site.range_sets if len(ranges) == 1):
+        wanted = f"{one.gateway}/{one.subnet.prefixlen}"
+        found = _first_in_the_way(held, one)
+        if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
+            message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
+            remedy = (
+                f"Run: ip address del {found.cidr} dev {name}. "
+                "Then re-create the pods that are on the old range."
+            )
+            return failed(
+                "BridgeSubnetMismatch",
+                message,
+                remedy,
+                link=name,
+                addresses=[a.cidr for a in held],
+                wanted=wanted,
+            )
+        if not found or ip_interface(found.cidr) != ip_interface(wanted):
+            missing.append(wanted)
+    if (missing or not link.up) and context.host.port_count(name):
+        message = (
+            f"{name} {f'lacks {missing[0]}' if link.up else 'is down'}; "
+            "running pods are cut off until the next ADD"
+        )
+        return warned("BridgeDisturbed", message, "Start any pod on this node, which repairs it.", link=name)
+    return passed(f"{name} can take a pod")
+
+
+def _first_in_the_way(held: tuple[Address, ...], one: Range) -> Address | None:
+    """The plugin stops at the first address that matches or conflicts. Any IPv4 address conflicts."""
+    for address in held:
+        network = ip_interface(address.cidr).network
+        if network.version == one.subnet.version and (network.version == 4 or network.overlaps(one.subnet)):
+            return address
+    return None
+
+
+def ports(context: Context) -> Result:
+    name = context.site.bridge
+    if not name:
+        return skipped("pods are not behind a bridge")
+    if (count := context.host.port_count(name)) >= _MAX_PORTS:
+        remedy = f"Delete the leaked links that `ip link show master {name}` lists."
+        return failed(
+            "BridgeFull", f"{name} has as many ports as a bridge can", remedy, link=name, ports=count
+        )
+    return passed(f"{name} has free ports")
+
+
+def mtu(context: Context) -> Result:
+    host, pod_mtu = context.host, context.main.plugin.get("mtu")
+    uplinks = [
+        link for ip in context.node.addresses[:1] for one in host.holders(ip) if (link := host.link(one.link))
+    ]
+    if not isinstance(pod_mtu, int) or not pod_mtu or not uplinks or uplinks[0].name == "lo":
+        return skipped("the pods' MTU or the uplink's is not known")
+    peers = [cidr for peer in host.peers() or () for cidr in peer.pod_cidrs[:1]]
+    links = [host.link(hop.link) for cidr in peers[:1] for hop in host.route(address_in(cidr)).hops]
+    room = uplinks[0].mtu - (_VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0)
+    if pod_mtu > room:
+        message = f"pods have MTU {pod_mtu}, but {uplinks[0].name} has room for {room}"
+        return warned(
+            "MTUTooLarge", message, "Lower the CNI's MTU, or raise the uplink's.", podMTU=pod_mtu, room=room
+        )
+    return passed(f"pod packets fit {uplinks[0].name}")

@@ -1,0 +1,130 @@
+"""Can a new pod get an address, and the right one?"""
+
+from ipaddress import ip_address, ip_network
+
+from netready.cni import hostlocal
+from netready.model import Result, failed, passed, skipped, warned
+from netready.probes.context import Context, Done
+from netready.probes.kinds.peers import confirm
+from netready.probes.pods import leases
+from netready.probes.site import uses_host_local
+from netready.profile import is_address
+from netready.text import listed
+
+_NEARLY_FULL = 0.9
+
+
+def _require_ranges(context: Context) -> None:
+    if not uses_host_local(context.main):
+        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
+    if not context.site.range_sets:
+        raise Done(skipped("host-local's ranges are not known"))
+
+
+def free_addresses(context: Context) -> Result:
+    main = context.main
+    wants_pod_cidr = main.plugin.type == "calico" and "usepodcidr" in str(main.plugin.get("ipam")).lower()
+    if wants_pod_cidr and uses_host_local(main) and not context.node.pod_cidrs:
+        remedy = (
+            "Run the controller manager with --allocate-node-cidrs, "
+            "and see that the cluster's range is not used up."
+        )
+        return failed(
+            "PodCIDRMissing",
+            "the config takes the node's pod CIDR, and the Node has none",
+            remedy,
+            podCIDRs=[],
+        )
+    _require_ranges(context)
+    directory, names = hostlocal.lease_directory(main), leases(context)
+    warning = None
+    for ranges in context.site.range_sets:
+        size = sum(one.size for one in ranges)
+        if len(names) < size * _NEARLY_FULL:
+            continue
+        addresses = [ip_address(name) for name in names if is_address(name)]
+        used = sum(any(one.holds(address) for one in ranges) for address in addresses)
+        subnets = listed(one.subnet for one in ranges)
+        evidence = {"directory": directory, "leases": used, "addresses": size}
+        remedy = (
+            f"Each file in {directory} names the container that holds it. Delete those whose container "
+            "is not in `crictl pods`, or give nodes a larger range."
+        )
+        if used >= size:
+            return failed(
+                "AddressesExhausted",
+                f"every address in {subnets} is leased in {directory}",
+                remedy,
+                **evidence,
+            )
+        if used >= size * _NEARLY_FULL:
+            warning = warned("AddressesLow", f"few addresses are left in {subnets}", remedy, **evidence)
+    return warning or passed(f"addresses are free in {listed(one.subnet for one in context.site.ranges())}")
+
+
+def lease_records(context: Context) -> Result:
+    """A running pod whose lease is gone will one day share its address with a new pod."""
+    _require_ranges(context)
+    directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.site.bridge
+    remedy = f"Find what empties {directory}, then re-create the pods that were running before."
+    # host-local starts again from the first address when its directory is lost.
+    for one in context.site.ranges():
+        for ip in (
+            str(type(one.gateway)(number)) for number in range(one.first, min(one.first + 3, one.last + 1))
+        ):
+            if ip in names or not one.holds(ip_address(ip)):
+                continue
+            route = context.host.route(ip)
+            own_route = route.length == one.subnet.max_prefixlen and any(
+                context.is_pod_link(h.link) for h in route.live_hops
+            )
+            if own_route or (not names and bridge and (link := context.host.link(bridge)) and link.carrier):
+                return warned(
+                    "LeasesForgotten",
+                    f"a running pod has no lease in {directory}",
+                    remedy,
+                    directory=directory,
+                )
+    return passed("running pods have leases")
+
+
+def pod_range(context: Context) -> Result:
+    """For a CNI whose peers route by the Node's pod CIDR."""
+    _require_ranges(context)
+    for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
+        ranges = [one for one in context.site.ranges() if one.subnet.version == cidr.version]
+        if ranges and not any(one.subnet.overlaps(cidr) for one in ranges):
+            remedy = "Restart the CNI's pod on this node, so that it takes up the Node's range."
+            message = f"pods get addresses from {ranges[0].subnet}, but the Node's pod CIDR is {cidr}"
+            return failed("PodRangeMismatch", message, remedy, range=str(ranges[0].subnet), podCIDR=str(cidr))
+    return passed("pod addresses come from the Node's pod CIDR")
+
+
+def range_overlap(context: Context) -> Result:
+    _require_ranges(context)
+    node, ranges, bridge = context.node, context.site.ranges(), context.site.bridge
+    for one in ranges:
+        for ip in (ip for ip in node.addresses if ip_address(ip) in one.subnet):
+            on_bridge = any(holder.link == bridge for holder in context.host.holders(ip))
+            if (bridge and not on_bridge) or (
+                context.main.plugin.type == "ptp" and one.holds(ip_address(ip))
+            ):
+                message = f"the pod range {one.subnet} covers the node's own address {ip}"
+                remedy = "Give the cluster a pod range clear of the node network."
+                return (failed if bridge else warned)(
+                    "RangeOverlapsNode", message, remedy, range=str(one.subnet), address=ip
+                )
+    own = [ip_network(text, strict=False) for text in node.pod_cidrs]
+    own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
+    rivals = {
+        peer.name: text
+        for peer in context.host.peers() or ()
+        for text in peer.pod_cidrs
+        if peer.ready and any(cidr.overlaps(ip_network(text, strict=False)) for cidr in own)
+    }
+    if rivals:
+        confirm(context, list(rivals))
+        remedy = "Delete one of the Nodes and let it register again, with a range of its own."
+        message = f"{listed(rivals)} has this node's pod CIDR too"
+        return failed("PodRangeShared", message, remedy, podCIDRs=list(node.pod_cidrs), peers=rivals)
+    return passed("the pod range is this node's alone")

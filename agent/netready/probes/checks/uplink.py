@@ -1,0 +1,129 @@
+"""Is the node itself on the network?"""
+
+from ipaddress import ip_network
+
+from netready.model import Result, failed, family_of, passed, skipped, warned
+from netready.probes.context import Context
+from netready.probes.kinds.routing import ELSEWHERE
+from netready.text import listed
+
+_FIX_ROUTES = (
+    "Restore the node's default route, or its route to that range, in the host's network configuration."
+)
+
+
+def loopback(context: Context) -> Result:
+    link = context.host.link("lo")
+    if link and link.up:
+        return passed("lo is up")
+    return failed("LoopbackDown", "the link lo is down", "Run: ip link set lo up", link="lo")
+
+
+def node_address(context: Context) -> Result:
+    # A cloud lists the address of every attached interface, so one that works is enough.
+    addresses = context.of_family(context.node.addresses)
+    if not addresses:
+        return skipped(f"the Node reports no internal IPv{context.family} address")
+    held = [one for ip in addresses for one in context.host.holders(ip) if one.usable]
+    links = [link for one in held if (link := context.host.link(one.link))]
+    for link in links:
+        if link.up and link.carrier:
+            return passed(f"the node's address is on {link.name}", addresses=addresses)
+    if not links:
+        remedy = (
+            "Look at DHCP and the host's network configuration. "
+            "If the address has changed, restart the kubelet."
+        )
+        message = f"the node's address {addresses[0]} is on no link"
+        return failed("NodeAddressMissing", message, remedy, addresses=addresses)
+    link = links[0]
+    message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
+    remedy = "Check its cable, port or bond." if link.up else f"Run: ip link set {link.name} up"
+    return failed("UplinkDown", message, remedy, link=link.name, up=link.up, carrier=link.carrier)
+
+
+def api_server_route(context: Context) -> Result:
+    routes = {ip: context.host.route(ip) for ip in context.host.cluster().api_addresses}
+    if not routes:
+        return skipped("the API server's address is not known")
+    if any(route.usable for route in routes.values()):
+        return passed("the API server is routable")
+    found = {ip: str(route) for ip, route in routes.items()}
+    return failed(
+        "APIServerUnroutable",
+        f"no live route to the API server at {listed(routes)}",
+        _FIX_ROUTES,
+        routes=found,
+    )
+
+
+def service_route(context: Context) -> Result:
+    configured = context.settings.cluster.service_cidrs
+    cidrs = context.host.cluster().service_cidrs if configured == "auto" else configured
+    own = context.of_family(cidrs)
+    if not own:
+        return skipped(f"no IPv{context.family} Service range is known")
+    # The first address of the first range is the API server's, which every cluster has.
+    network = ip_network(own[0], strict=False)
+    route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
+    if route.usable:
+        return passed(f"the Service range {own[0]} is routable", route=str(route))
+    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
+    grade = failed if family_of(cidrs[0]) == context.family else warned
+    remedy = (
+        f"{_FIX_ROUTES} Any route will do: kube-proxy rewrites the address, but only once the kernel has one."
+    )
+    return grade(
+        "ServiceRangeUnroutable", f"no live route covers the Service range {own[0]}", remedy, route=str(route)
+    )
+
+
+def hijacked_routes(context: Context) -> Result:
+    """Pod routes that cover the node network, or a network manager that has adopted pod links."""
+    host, node = context.host, context.host.node()
+    default = host.route(ELSEWHERE[context.family])
+    # Whatever its name, a link with the node's address or its gateway is an uplink.
+    uplinks = {one.link for ip in (node.addresses if node else ()) for one in host.holders(ip)}
+    uplinks |= {hop.link for hop in default.hops if hop.gateway}
+
+    def diverted(ips: list[str]) -> dict[str, str]:
+        routes = {ip: host.route(ip) for ip in ips}
+        return {
+            ip: str(route)
+            for ip, route in routes.items()
+            if route.live_hops
+            and all(context.is_pod_link(h.link) and h.link not in uplinks for h in route.live_hops)
+        }
+
+    gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
+    api = context.of_family(host.cluster().api_addresses)
+    peers = [ip for peer in host.peers() or () if peer.ready for ip in context.of_family(peer.addresses)[:1]]
+    lost_gateways, lost_api, lost_peers = diverted(gateways), diverted(api), diverted(peers)
+    found = lost_gateways | lost_api | lost_peers
+    if not found:
+        return passed("the node's own traffic stays off the pod links")
+    serious = lost_gateways or (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
+    ip, route = next(iter(found.items()))
+    remedy = (
+        "Move the pod range clear of the node network, "
+        "or tell the host's network manager to leave pod links alone."
+    )
+    message = f"the node's traffic to {ip} goes into a pod link: {route}"
+    return (failed if serious and node else warned)("HostTrafficDiverted", message, remedy, routes=found)
+
+
+def ipv6_default_route(context: Context) -> Result:
+    host = context.host
+    if host.route(ELSEWHERE[6]).usable:
+        return passed("there is an IPv6 default route")
+    links = [one.link for ip in context.of_family(context.node.addresses) for one in host.holders(ip)]
+    for link in links:
+        if (
+            host.sysctl(f"net/ipv6/conf/{link}/accept_ra"),
+            host.sysctl(f"net/ipv6/conf/{link}/forwarding"),
+        ) == ("1", "1"):
+            message = (
+                f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
+            )
+            return warned("IPv6DefaultRouteLost", message, f"Set accept_ra=2 on {link}.", link=link)
+    return passed("there is no IPv6 default route, and none is expected")

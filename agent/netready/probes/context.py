@@ -1,0 +1,136 @@
+"""What a running probe is handed."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from ipaddress import ip_network
+from typing import Any
+
+from netready import template
+from netready.cni import gojson
+from netready.cni.chain import Call
+from netready.cni.conflist import Network
+from netready.cni.runtime import Runtime
+from netready.config import Settings
+from netready.host.memo import Pace
+from netready.host.view import AgentHost
+from netready.model import Family, Node, Result, family_of, skipped, unknown
+from netready.probes.site import Site
+from netready.profile import Probe, Profile
+
+DEFAULT_TIMEOUT = 5.0
+DEFAULT_INTERVAL = 10.0
+
+
+class Done(Exception):
+    """Ends a probe early, with its result."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+@dataclass(frozen=True)
+class Context:
+    host: AgentHost
+    settings: Settings
+    site: Site
+    family: Family
+    # The plugin that the profile matched, whose values ${config...} gives.
+    call: Call | None = None
+    probe: Probe | None = None
+    # Every profile that applies, with the plugin that it matched.
+    profiles: tuple[tuple[Profile, Call | None], ...] = ()
+
+    @property
+    def node(self) -> Node:
+        if node := self.host.node():
+            return node
+        if self.host.cluster().configured:
+            raise Done(unknown("NodeUnavailable", "the Node object has not been read from the API server"))
+        raise Done(skipped("needs a cluster", "NoCluster"))
+
+    @property
+    def runtime(self) -> Runtime:
+        if self.site.blind or not self.site.runtime:
+            raise self.site.blind or Done(skipped("no container runtime is known"))
+        return self.site.runtime
+
+    @property
+    def network(self) -> Network:
+        if self.runtime and not self.site.selection.network:
+            raise Done(skipped("no CNI config is selected"))
+        assert self.site.selection.network
+        return self.site.selection.network
+
+    @property
+    def main(self) -> Call:
+        if self.network and not self.site.chain.main:
+            raise Done(skipped("the primary network's config cannot be seen from the node"))
+        assert self.site.chain.main
+        return self.site.chain.main
+
+    @property
+    def timeout(self) -> float:
+        return float(self.probe.timeout if self.probe and self.probe.timeout else DEFAULT_TIMEOUT)
+
+    @property
+    def pace(self) -> Pace:
+        if self.probe and self.probe.interval:
+            return Pace.every(float(self.probe.interval))
+        # Sooner while a daemon is down: a starting node is waiting for it.
+        usual = min(DEFAULT_INTERVAL, float(self.settings.timing.resync))
+        return Pace(min(1.0, usual), usual, min(3.0, usual))
+
+    def about(self, call: Call | None) -> "Context":
+        return replace(self, call=call)
+
+    def of_family(self, addresses: tuple[str, ...]) -> list[str]:
+        return [address for address in addresses if family_of(address) == self.family]
+
+    def is_pod_link(self, name: str) -> bool:
+        patterns = [pattern for profile, _ in self.profiles for pattern in profile.pod_links]
+        return name == self.site.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    def believes(self, subject: str, condition: str, *reasons: str) -> bool:
+        """Whether a failure is the node's, and not just how things look from inside the container.
+
+        It is if the same thing was once seen to work from here. The Node's condition carries that
+        knowledge across a restart.
+        """
+        if not self.host.confined() or self.host.remembered(subject):
+            return True
+        published = self.host.published(condition)
+        return bool(published and published.reason in reasons)
+
+    def expand(self, text: str, peer: Node | None = None) -> str:
+        return template.expand(text, lambda path: self.fact(path, peer))
+
+    def fact(self, path: str, peer: Node | None = None) -> str:
+        root, *rest = template.steps(path)
+        if root == "config":
+            call = self.call or self.site.chain.main
+            return template.descend(call.plugin.config if call else None, rest, gojson.get)
+        if root == "network":
+            network = self.call.network if self.call else self.site.selection.network
+            return str(getattr(network, rest[0], ""))
+        if root in ("node", "peer"):
+            return template.descend(self._node_facts(peer if root == "peer" else self.host.node()), rest)
+        if root == "loopback":
+            return "127.0.0.1" if 4 in self.site.families else "[::1]"
+        return f"ipv{self.family}"
+
+    def _node_facts(self, node: Node | None) -> dict[str, Any]:
+        if node is None:
+            return {}
+        return {
+            "name": node.name,
+            "ip": next(iter(self.of_family(node.addresses)), ""),
+            "podCIDR": next(iter(self.of_family(node.pod_cidrs)), ""),
+            "labels": node.labels,
+            "annotations": node.annotations,
+        }
+
+
+def address_in(text: str) -> str:
+    """An ordinary address in a range, clear of the network's and the gateway's; or the address itself."""
+    network = ip_network(text, strict=False)
+    return str(network[min(2, network.num_addresses - 1)])

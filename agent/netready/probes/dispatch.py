@@ -1,0 +1,73 @@
+"""Leads from a probe, as a profile writes it, to the code that runs it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from netready import profile
+from netready.model import Grade, Result
+from netready.probes.checks import binaries, bridge, config, ipam, kernel, pod_routes, status, uplink, values
+from netready.probes.context import Context
+from netready.probes.kinds import command, daemons, files, forwarding, links, peers, routing, sysctl
+
+KINDS: dict[type, Callable[[Context, Any], Result]] = {
+    profile.LinkProbe: links.link,
+    profile.AddressProbe: links.address,
+    profile.RouteProbe: routing.route,
+    profile.RuleProbe: routing.rule,
+    profile.NeighbourProbe: routing.neighbour,
+    profile.SysctlProbe: sysctl.sysctl,
+    profile.FileProbe: files.file,
+    profile.TokenProbe: files.token,
+    profile.SocketProbe: daemons.socket,
+    profile.HttpProbe: daemons.http,
+    profile.ExecProbe: command.execute,
+    profile.PeerRoutesProbe: peers.peer_routes,
+    profile.ForwardingProbe: forwarding.forwarding,
+}
+
+BUILTINS: dict[profile.Builtin, Callable[[Context], Result]] = {
+    "loopback": uplink.loopback,
+    "node-address": uplink.node_address,
+    "api-server-route": uplink.api_server_route,
+    "service-route": uplink.service_route,
+    "hijacked-routes": uplink.hijacked_routes,
+    "ipv6-default-route": uplink.ipv6_default_route,
+    "config": config.selected,
+    "stray-config": config.stray,
+    "required-plugins": config.required_plugins,
+    "config-values": values.usable,
+    "binaries": binaries.present,
+    "versions": binaries.versions,
+    "status": status.status,
+    "flannel-subnet": status.flannel_subnet,
+    "empty-cache": status.empty_cache,
+    "free-addresses": ipam.free_addresses,
+    "lease-records": ipam.lease_records,
+    "pod-range": ipam.pod_range,
+    "range-overlap": ipam.range_overlap,
+    "bridge": bridge.gateway,
+    "bridge-ports": bridge.ports,
+    "mtu": bridge.mtu,
+    "own-range-route": pod_routes.own_range_route,
+    "pod-routes": pod_routes.pod_routes,
+    "policy-rules": pod_routes.policy_rules,
+    "pod-rules": pod_routes.pod_rules,
+    "source-tables": pod_routes.source_tables,
+    "peer-routes": peers.routes_of_any_kind,
+    "forwarding": forwarding.for_any_cni,
+    "ipv6-enabled": kernel.ipv6_enabled,
+    "bridge-netfilter": kernel.bridge_netfilter,
+    "conntrack": kernel.conntrack,
+    "neighbour-table": kernel.neighbour_table,
+}
+
+
+def run(context: Context, probe: profile.Probe) -> Result:
+    result = (
+        BUILTINS[probe.builtin](context) if probe.builtin else KINDS[type(probe.kind)](context, probe.kind)
+    )
+    if result.grade is Grade.FAIL:
+        return replace(result, reason=probe.reason or result.reason, remedy=probe.remedy or result.remedy)
+    return result

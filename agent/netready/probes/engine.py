@@ -1,0 +1,134 @@
+"""Runs the plan. A probe runs again only when something that it read has changed."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from netready.config import Settings
+from netready.host.facts import NOT_MOUNTED, Pending, Unreadable
+from netready.host.memo import Memo
+from netready.host.view import AgentHost
+from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
+from netready.probes.catalog import Catalog
+from netready.probes.context import Done
+from netready.probes.plan import Plan, Step, StepSource, make_plan
+from netready.template import MissingFact
+
+log = logging.getLogger(__name__)
+
+_WAITING = unknown(PENDING, "waiting for a first answer")
+_CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
+
+
+class Engine:
+    def __init__(
+        self,
+        memo: Memo,
+        settings: Callable[[AgentHost], Settings],
+        catalog: Catalog,
+        sources: Sequence[StepSource],
+    ) -> None:
+        self._settings = settings
+        self._memo = memo
+        self._host = AgentHost(memo)
+        self._catalog = catalog
+        self._sources = sources
+        self._previous: dict[str, Result] = {}
+        # How long each probe took when it last ran, not counting a wait for a slow read.
+        self.seconds: dict[str, float] = {}
+
+    def look(self) -> Findings:
+        return self._memo.survey(self._look)
+
+    def start_afresh(self) -> None:
+        """Keeps answers given without the Node, or for another one, from standing in for pending ones."""
+        self._previous = {}
+
+    def _plan(self) -> Plan:
+        def work() -> Plan:
+            settings = self._settings(self._host)
+            return make_plan(self._host, settings, self._catalog.offer(self._host), self._sources)
+
+        return self._memo.derive("plan", work)
+
+    def _look(self) -> Findings:
+        plan = self._plan()
+        results: dict[str, Result] = {}
+
+        def result_of(step: Step) -> Result:
+            if step.name not in results:
+                results[step.name] = _CIRCULAR
+                needed = (
+                    [other for other in plan.steps if _is_prerequisite(other, step)] if step.requires else []
+                )
+                result = _blocked([(other, result_of(other)) for other in needed]) or self._run(step)
+                # A slow read on its way is no news: the last answer stands until it ends or times out.
+                if result is _WAITING:
+                    result = self._previous.get(step.name, _WAITING)
+                results[step.name] = _softened(result) if step.warn_only else result
+            return results[step.name]
+
+        outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
+        self._previous = results
+        self.seconds = {name: self.seconds[name] for name in results if name in self.seconds}
+        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems))
+
+    def _run(self, step: Step) -> Result:
+        def work() -> Result:
+            self._plan()  # whatever changes the plan may have changed the step
+            started = time.perf_counter()
+            result = _guarded(step)
+            self.seconds[step.name] = time.perf_counter() - started
+            return result
+
+        return self._memo.derive(("probe", step.name), work)
+
+
+def _is_prerequisite(other: Step, step: Step) -> bool:
+    same_family = None in (other.family, step.family) or other.family == step.family
+    return same_family and other.stem in step.requires
+
+
+def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
+    for grade in (Grade.FAIL, Grade.UNKNOWN, Grade.SKIPPED):
+        for step, result in prerequisites:
+            if result.grade is not grade:
+                continue
+            if result is _WAITING or result.reason == "PrerequisiteFailed":
+                return result
+            if grade is Grade.SKIPPED:
+                return skipped(result.message, result.reason)
+            reason = "PrerequisiteFailed" if grade is Grade.FAIL else result.reason
+            return unknown(
+                reason, f"not judged, as {step.name} says: {result.message}", prerequisite=step.name
+            )
+    return None
+
+
+def _softened(result: Result) -> Result:
+    """A probe that can only warn has no say in its condition, so it does not make it Unknown either."""
+    if result.grade is Grade.UNKNOWN and "prerequisite" in result.evidence:
+        return skipped(result.message, result.reason)
+    if result.grade in (Grade.FAIL, Grade.UNKNOWN) and result is not _WAITING:
+        return replace(result, grade=Grade.WARN)
+    return result
+
+
+def _guarded(step: Step) -> Result:
+    try:
+        return step.run()
+    except Done as done:
+        return done.result
+    except Pending:
+        return _WAITING
+    except MissingFact as error:
+        return skipped(f"this node has no {error}", "FactMissing")
+    except Unreadable as error:
+        if error.reason == NOT_MOUNTED:
+            return skipped(str(error), NOT_MOUNTED)
+        return unknown(error.reason, str(error))
+    except Exception as error:
+        log.debug("probe %s crashed", step.name, exc_info=True)
+        return unknown("ProbeError", f"{type(error).__name__}: {error}")

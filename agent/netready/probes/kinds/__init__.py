@@ -1,0 +1,1 @@
+"""The kinds of probe that a profile fills in with its own values."""

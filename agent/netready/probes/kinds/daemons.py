@@ -1,0 +1,100 @@
+"""Does a daemon answer on its socket or health URL?"""
+
+from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
+from urllib.parse import urlsplit
+
+from netready import template
+from netready.host.facts import NOT_MOUNTED, Reply, Unreadable
+from netready.model import Result, failed, passed, skipped, unknown
+from netready.probes.context import Context, Done
+from netready.profile import HttpProbe, SocketProbe, each, is_address
+
+_SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
+
+
+def socket(context: Context, probe: SocketProbe) -> Result:
+    targets = {}
+    if probe.path:
+        path = context.expand(probe.path)
+        targets[path] = (path, "", 0)
+    if probe.port:
+        host = context.expand(probe.host).strip("[]")
+        _require_allowed(context, host)
+        targets[f"{host} port {probe.port}"] = ("", "127.0.0.1" if host == "localhost" else host, probe.port)
+    refusals: dict[str, str] = {}
+    hidden = None
+    for name, target in targets.items():
+        try:
+            reply = context.host.connect(*target, context.timeout, context.pace)
+        except Unreadable as error:
+            hidden = error
+            if error.reason != NOT_MOUNTED:
+                raise
+            continue
+        if reply.ok:
+            return passed(f"{name} accepts connections")
+        refusals[name] = reply.error
+    if hidden:
+        raise hidden
+    message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
+    return failed("DaemonUnreachable", message, _SEE_DAEMON, refused=refusals)
+
+
+def http(context: Context, probe: HttpProbe) -> Result:
+    url, path = context.expand(probe.url), context.expand(probe.socket or "")
+    if not path:
+        _require_allowed(context, urlsplit(url).hostname or "")
+    headers = {name: context.expand(value) for name, value in probe.headers.items()}
+    reply = context.host.http(url, path, headers, probe.insecure, context.timeout, context.pace)
+    # A query or a password in the URL is not for the Node's conditions.
+    parts = urlsplit(url)
+    name = (
+        f"{parts.path} on {path}"
+        if path
+        else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    )
+    if probe.below:
+        return _compare(name, reply, *probe.below)
+    if reply.error:
+        return failed("DaemonUnreachable", f"nothing answers at {name}: {reply.error}", _SEE_DAEMON, url=name)
+    if not (reply.status in each(probe.status) if probe.status else reply.ok):
+        message = f"{name} answers with status {reply.status}"
+    elif probe.contains and (wanted := context.expand(probe.contains)) not in reply.body:
+        message = f"the answer of {name} does not hold {wanted!r}"
+    else:
+        return passed(f"{name} answers")
+    return failed(
+        "DaemonNotReady", message, _SEE_DAEMON, url=name, status=reply.status, body=reply.body[:200]
+    )
+
+
+def _compare(name: str, reply: Reply, used: str, total: str) -> Result:
+    try:
+        values = {path: float(template.descend(reply.body, template.steps(path))) for path in (used, total)}
+    except ValueError:
+        return skipped(f"{name} does not give {used} and {total}")
+    if values[used] < values[total]:
+        return passed(f"{used} is below {total} at {name}", figures=values)
+    return failed("LimitReached", f"{used} has reached {total} at {name}", _SEE_DAEMON, figures=values)
+
+
+def _require_allowed(context: Context, host: str) -> None:
+    if host == "localhost" or any(_allows(entry, host) for entry in context.settings.probes.allow_targets):
+        return
+    if is_address(host):
+        # IPVS puts every Service address on a local link, from where it leads to other nodes.
+        holders = [one for one in context.host.holders(host) if one.link != "kube-ipvs0"]
+        if ip_address(host).is_loopback or holders:
+            return
+    remedy = "Add it to probes.allowTargets if the probe should reach it."
+    raise Done(
+        unknown("TargetNotAllowed", f"{host} is not an address of this node, and was not tried", remedy)
+    )
+
+
+def _allows(entry: str, host: str) -> bool:
+    try:
+        return ip_address(host) in ip_network(entry, strict=False)
+    except ValueError:
+        return fnmatchcase(host.lower(), entry.lower())

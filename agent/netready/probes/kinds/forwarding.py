@@ -1,0 +1,68 @@
+"""Will the kernel forward a pod's packets?"""
+
+from netready.model import Result, failed, passed, warned
+from netready.probes.context import Context, address_in
+from netready.profile import ForwardingProbe
+
+_SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
+
+
+def for_any_cni(context: Context) -> Result:
+    site = context.site
+    if context.main and not site.routed_by_reference_plugin:
+        if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
+            return warned(
+                "ForwardingDisabled", f"{_dotted(switch)} is 0, and most CNIs need it", _remedy(switch)
+            )
+        return passed("forwarding is on")
+    # The link that the next ADD makes takes the default.
+    own = site.bridge if site.bridge and context.host.link(site.bridge) else "default"
+    return _judge(context, [own, *_links_to_peers(context)])
+
+
+def forwarding(context: Context, probe: ForwardingProbe) -> Result:
+    return _judge(context, [context.expand(link) for link in probe.links] or _links_to_peers(context))
+
+
+def _judge(context: Context, links: list[str]) -> Result:
+    host, switch = context.host, _SWITCH[context.family]
+    switched_off = host.sysctl(switch) == "0"
+    if switched_off and context.site.routed_by_reference_plugin:
+        message = f"{_dotted(switch)} is 0; the next pod's ADD turns it on"
+        bridge = host.link(context.site.bridge) if context.site.bridge else None
+        if bridge and bridge.carrier:
+            return warned(
+                "ForwardingDisabled", f"{message}, and running pods are cut off until then", _remedy(switch)
+            )
+        return passed(message)
+    if context.family == 4 and links:
+        # The link that a packet arrives on decides, whatever the global switch says.
+        off = [path for link in links if host.sysctl(path := f"net/ipv4/conf/{link}/forwarding") == "0"]
+    else:
+        forced = [host.sysctl(f"net/ipv6/conf/{link}/force_forwarding") == "1" for link in links]
+        off = [switch] if switched_off and not (forced and all(forced)) else []
+    if off:
+        culprit = switch if switched_off else off[0]
+        message = f"{_dotted(culprit)} is 0, so pod traffic is not forwarded"
+        return failed("ForwardingDisabled", message, _remedy(culprit), sysctls=off)
+    return passed("forwarding is on", links=links)
+
+
+def _links_to_peers(context: Context) -> list[str]:
+    cidrs = [
+        cidr
+        for peer in context.host.peers() or ()
+        if peer.ready
+        for cidr in context.of_family(peer.pod_cidrs)
+    ]
+    routes = [context.host.route(address_in(cidr)) for cidr in cidrs]
+    return sorted({hop.link for route in routes for hop in route.live_hops})
+
+
+def _dotted(path: str) -> str:
+    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
+    return path.translate(str.maketrans("./", "/."))
+
+
+def _remedy(path: str) -> str:
+    return f"Run sysctl -w {_dotted(path)}=1, and look in sysctl.d for what turned it off."

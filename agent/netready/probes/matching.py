@@ -1,0 +1,61 @@
+"""Decides whether a profile's `match`, or a probe's `when`, holds on this node."""
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from netready import template
+from netready.host.facts import Unreadable
+from netready.probes.context import Context
+from netready.profile import Match, Matches, Patterns, each
+
+
+def first_match(context: Context, matches: Matches) -> Context | None:
+    """The context about the plugin that matched, or None."""
+    for match in each(matches):
+        for candidate in _candidates(context, match):
+            try:
+                if _holds(candidate, match):
+                    return candidate
+            except (Unreadable, template.MissingFact):
+                continue
+    return None
+
+
+def _candidates(context: Context, match: Match) -> Iterator[Context]:
+    about_a_plugin = match.network_name or match.file_name or match.config or match.primary is not None
+    if match.plugin_type or (about_a_plugin and not context.call):
+        yield from map(context.about, context.site.chain.calls)
+    else:
+        yield context
+
+
+def _holds(context: Context, match: Match) -> bool:
+    if call := context.call:
+        names = (
+            (call.plugin.type, match.plugin_type),
+            (call.network.name, match.network_name),
+            (posixpath.basename(call.network.file), match.file_name),
+        )
+        if match.primary not in (None, call.primary) or not all(p is None or _fits(v, p) for v, p in names):
+            return False
+    facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
+    if isinstance(match.node_annotation, str):
+        node = context.host.node()
+        if not node or match.node_annotation not in node.annotations:
+            return False
+    else:
+        facts |= {
+            f"node.annotations[{key}]": patterns for key, patterns in (match.node_annotation or {}).items()
+        }
+    return (
+        all(_fits(context.fact(path), patterns) for path, patterns in facts.items())
+        and (not match.link_exists or context.host.link(context.expand(match.link_exists)) is not None)
+        and (not match.file_exists or context.host.stat(context.expand(match.file_exists)) is not None)
+    )
+
+
+def _fits(value: str, patterns: Patterns) -> bool:
+    """An absent value fits only the empty pattern, so that "*" means "is set"."""
+    texts = map(template.as_text, each(patterns))
+    return any(value == text or (bool(value) and fnmatchcase(value, text)) for text in texts)

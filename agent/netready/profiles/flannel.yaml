@@ -1,0 +1,82 @@
+# The backend is in no file on the node. The Node's annotation says which it is; with no cluster, the links do.
+apiVersion: netready/v1
+kind: Profile
+name: flannel
+match: {pluginType: flannel}
+podLinks: ["flannel.*", "flannel-v6.*"]
+disable: [node/peer-routes, node/pod-range]
+probes:
+  - {name: subnet-file, condition: CNIPluginReady, builtin: flannel-subnet}
+  - name: pod-range
+    condition: IPAMReady
+    builtin: pod-range
+    requires: subnet-file
+    # With etcd as its store, flannel ignores the Node's pod CIDR.
+    when: {nodeAnnotation: {flannel.alpha.coreos.com/kube-subnet-manager: "true"}}
+
+  - name: overlay
+    condition: InterfacesReady
+    family: IPv4
+    when: &vxlan
+      - nodeAnnotation:
+          flannel.alpha.coreos.com/backend-type: vxlan
+          flannel.alpha.coreos.com/public-ip: "*"
+      - {facts: {node.name: ""}, linkExists: flannel.1}
+    link:
+      name: &link "flannel.${node.annotations[flannel.alpha.coreos.com/backend-data].VNI:-1}"
+      mac: "${node.annotations[flannel.alpha.coreos.com/backend-data].VtepMAC:-}"
+  - name: overlay-address
+    condition: InterfacesReady
+    family: IPv4
+    when: *vxlan
+    requires: overlay
+    address: {link: *link, within: "${node.podCIDR:-}"}
+  - name: overlay-forwarding
+    condition: KernelReady
+    family: IPv4
+    when: *vxlan
+    forwarding: {links: [*link]}
+  - name: peer-routes
+    condition: RoutesReady
+    family: IPv4
+    requires: overlay
+    when: &routed {nodeAnnotation: {flannel.alpha.coreos.com/backend-type: [vxlan, host-gw]}}
+    peerRoutes:
+      # Direct routes serve host-gw, and vxlan with DirectRouting.
+      via: &address "${peer.annotations[flannel.alpha.coreos.com/public-ip]}"
+      needs: &backend "${peer.annotations[flannel.alpha.coreos.com/backend-type]}"
+      tunnel:
+        link: *link
+        mac: "${peer.annotations[flannel.alpha.coreos.com/backend-data].VtepMAC}"
+        remote: *address
+
+  - name: overlay-ipv6
+    condition: InterfacesReady
+    family: IPv6
+    when: &vxlan6
+      - nodeAnnotation:
+          flannel.alpha.coreos.com/backend-type: vxlan
+          flannel.alpha.coreos.com/public-ipv6: "*"
+      - {facts: {node.name: ""}, linkExists: flannel-v6.1}
+    link:
+      name: &link6 "flannel-v6.${node.annotations[flannel.alpha.coreos.com/backend-v6-data].VNI:-1}"
+      mac: "${node.annotations[flannel.alpha.coreos.com/backend-v6-data].VtepMAC:-}"
+  - name: overlay-address-ipv6
+    condition: InterfacesReady
+    family: IPv6
+    when: *vxlan6
+    requires: overlay-ipv6
+    address: {link: *link6, within: "${node.podCIDR:-}"}
+  - name: peer-routes-ipv6
+    condition: RoutesReady
+    family: IPv6
+    requires: overlay-ipv6
+    when: *routed
+    unless: {nodeAnnotation: {flannel.alpha.coreos.com/public-ipv6: ""}}
+    peerRoutes:
+      via: &address6 "${peer.annotations[flannel.alpha.coreos.com/public-ipv6]}"
+      needs: *backend
+      tunnel:
+        link: *link6
+        mac: "${peer.annotations[flannel.alpha.coreos.com/backend-v6-data].VtepMAC}"
+        remote: *address6

@@ -1,0 +1,9 @@
+# kind's kindnetd: ptp or bridge with host-local, and a route to each peer through its node address.
+apiVersion: netready/v1
+kind: Profile
+name: kindnet
+match: {networkName: kindnet, pluginType: [ptp, bridge]}
+disable: [node/peer-routes, node/pod-range]
+probes:
+  - {name: pod-range, condition: IPAMReady, builtin: pod-range, requires: node/config-values}
+  - {name: peer-routes, condition: RoutesReady, family: each, peerRoutes: {needs: "${peer.ip}"}}

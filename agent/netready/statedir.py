@@ -1,0 +1,17 @@
+"""What outlives a restart of the container, in --state-dir. The agent works without any of it."""
+
+import logging
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def save(path: Path | None, data: bytes) -> None:
+    if path is None:
+        return
+    try:
+        draft = path.with_suffix(".tmp")
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        log.warning("cannot write %s: %s", path, error.strerror)

@@ -1,0 +1,1 @@
+"""The local endpoint. It is read-only and answers from memory."""

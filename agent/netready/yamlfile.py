@@ -1,0 +1,171 @@
+"""Reads the YAML that people write into typed values, with errors that give file, key and cause."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from netready.model import UserError
+from netready.text import printable
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+
+T = TypeVar("T")
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
+DURATION_PATTERN = f"^(0|({_DURATION_PART})+)$"
+
+
+class Duration(float):
+    """Seconds, written as 500ms, 10s or 1h30m."""
+
+    @classmethod
+    def parse(cls, value: object) -> "Duration":
+        text = str(value).replace(" ", "").lower()
+        if not re.fullmatch(DURATION_PATTERN, text):
+            raise ValueError(f"{value!r} is not a duration with a unit, such as 500ms, 10s or 5m")
+        return cls(sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, text)))
+
+
+class _Invalid(Exception):
+    pass
+
+
+def load(data: bytes, kind: type[T], source: str) -> T:
+    return convert(parse(data, source), kind, source)
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(printable(f"{path}: {error.strerror}")) from error
+
+
+def parse(data: bytes, source: str) -> Any:
+    """The file's one document as plain values; an empty file gives an empty mapping."""
+    try:
+        if len(data) > MAX_BYTES:
+            raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB")
+        _check_limits(data)
+        nodes = [node for node in yaml.compose_all(data, _Loader) if node.value != ""]
+        if len(nodes) > 1:
+            raise _Invalid(f"line {nodes[1].start_mark.line + 1}: a second document; use one file for each")
+        if not nodes:
+            return {}
+        _check_duplicates(nodes[0])
+        return yaml.constructor.SafeConstructor().construct_document(nodes[0]) or {}
+    except yaml.MarkedYAMLError as error:
+        raise UserError(printable(f"{source}: {_syntax_error(error, data)}")) from error
+    except yaml.reader.ReaderError as error:
+        cause = f"byte {error.position} is not UTF-8 text ({error.reason}); save the file as UTF-8"
+        raise UserError(printable(f"{source}: {cause}")) from error
+    except (_Invalid, yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML's constructors let the last three escape for a mistagged or out-of-range scalar.
+        raise UserError(printable(f"{source}: {error}")) from error
+
+
+def convert(document: Any, kind: type[T], source: str) -> T:
+    try:
+        tidy = _check_keys(document, _type_info(cast(Any, kind)), "")
+        return msgspec.convert(tidy, kind, dec_hook=lambda _, value: Duration.parse(value))
+    except _Invalid as error:
+        raise UserError(printable(f"{source}: {error}")) from error
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at ")
+        key = where.replace("`", "").replace("$.", "").replace("$", "")
+        cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace(" | null", "")
+        cause = cause.replace("Object missing required field", "missing key")
+        if not isinstance(error.__cause__, ValueError):
+            cause = cause[0].lower() + cause[1:]
+        raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
+    return f"did you mean {by_lower[close[0]]}?" if close else f"use one of {', '.join(by_lower.values())}"
+
+
+@cache
+def _type_info(kind: type) -> inspect.Type:
+    return inspect.type_info(kind)
+
+
+def _check_limits(data: bytes) -> None:
+    """Counts values as they would be with aliases expanded, before anything is built."""
+    total = 0
+    anchored: dict[str, int] = {}
+    opened: list[tuple[str, int]] = []
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = total - before
+        elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in opened):
+                raise _Invalid(f"the alias *{event.anchor} is inside its own anchor")
+            total += anchored.get(event.anchor or "", 1)
+        elif isinstance(event, yaml.NodeEvent):
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor or "", total))
+            total += 1
+        if len(opened) > MAX_DEPTH:
+            raise _Invalid(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if total > MAX_VALUES:
+            raise _Invalid(f"more values than the limit of {MAX_VALUES}, counting aliases")
+
+
+def _check_duplicates(node: yaml.Node) -> None:
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                raise _Invalid(f"line {key.start_mark.line + 1}: the key {key.value} appears twice")
+            seen.add(str(key.value))
+            _check_duplicates(value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_duplicates(item)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = b"".join(data.splitlines()[number : number + 1])
+    if re.match(rb"[ -]*\t", line):
+        return f"line {number + 1}: indented with a tab; YAML needs spaces"
+    hint = "; put quotes around a value that holds ${...}" if b"${" in line else ""
+    return f"line {number + 1}: not valid YAML: {error.problem}{hint}"
+
+
+def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
+    """Names unknown keys and words, which msgspec does without a suggestion, and drops empty keys."""
+    if isinstance(kind, inspect.Metadata):
+        return _check_keys(value, kind.type, path)
+    if isinstance(kind, inspect.UnionType):
+        for member in kind.types:
+            value = _check_keys(value, member, path)
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in kind.fields}
+        prefix = f"{path}." if path else ""
+        for key in value:
+            if key not in fields:
+                raise _Invalid(f"{prefix}{key}: unknown key; {suggestion(str(key), fields)}")
+        return {k: _check_keys(v, fields[k], prefix + k) for k, v in value.items() if v is not None}
+    elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
+    elif isinstance(kind, inspect.LiteralType) and isinstance(value, str) and value not in kind.values:
+        words = [str(word) for word in kind.values]
+        if match := [word for word in words if word.lower() == value.lower()]:
+            return match[0]
+        hint = "use auto or a list" if words == ["auto"] else suggestion(value, words)
+        raise _Invalid(f"{path}: {value!r} is not known; {hint}")
+    return value
