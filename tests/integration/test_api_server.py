@@ -20,7 +20,7 @@ def test_faults_during_an_outage_are_served_at_once_and_published_afterwards(lab
         assert (agent.get("/healthz")[0], agent.get("/readyz")[0]) == (200, 503)
     mend_cni(passing)
     agents[1].wait_for_verdict("CNIConfigReady", "True")
-    late_agent.wait_for_verdict("CNIConfigReady", "True")
+    late_agent.wait_for_verdict("PodNetworkReady", "Unknown")
 
     lab.control_plane.start()
     with passing.object.watch() as history:
@@ -33,13 +33,15 @@ def test_faults_during_an_outage_are_served_at_once_and_published_afterwards(lab
 
 
 def test_a_rotated_token_is_picked_up_after_a_401(lab, node):
-    agent = lab.agent(node)
-    valid_token = lab.accounts.issue_token(node.name)
-    agent.install_token("no-longer-valid")
-    agent.start().wait_for_status(lambda status: "401" in (status["publishing"]["error"] or ""), "a 401")
+    agent = lab.start_agent(node, {"timing": {"heartbeat": "1s"}}).wait_until_ready()
+    # This revokes the old token, which the API server goes on accepting from its cache for 10 s.
+    new_token = lab.accounts.issue_token(node.name)
+    agent.wait_for_status(lambda status: "401" in (status["publishing"]["error"] or ""), "a 401")
 
-    agent.install_token(valid_token)
-    agent.wait_until_ready().wait_for_publishing("ok")
+    break_cni(node)
+    agent.install_token(new_token)
+    wait_until_gated(node)
+    agent.wait_for_publishing("ok")
 
 
 def test_a_403_names_the_missing_permission_and_blocks_nothing_else(lab, node, agent):
@@ -56,8 +58,8 @@ def test_a_403_names_the_missing_permission_and_blocks_nothing_else(lab, node, a
 def test_a_node_that_registers_late_and_is_then_created_anew(lab):
     node = lab.add_node(register=False)
     agent = lab.start_agent(node)
-    agent.wait_for_verdict("CNIConfigReady", "True")
-    wait_for(agent.requests, "the agent to ask for its Node")
+    assert node.name in agent.wait_for_publishing("retrying")["publishing"]["error"]
+    agent.wait_for_verdict("PodNetworkReady", "Unknown")
     assert agent.get("/healthz")[0] == 200
 
     for _ in range(2):
