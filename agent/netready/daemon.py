@@ -53,7 +53,7 @@ class Agent:
         self._node_changed, look_again = Alarm(), Alarm()
         self._use_configured_server()
         self.machine = Machine(options.host_root, look_again.ring, watch=True)
-        self.engine = Engine(self.machine.memo, config.current, Catalog(options.probe_dirs), ())
+        self.engine = Engine(self.machine.memo, config.current, Catalog(options.probe_dirs))
         self.judge = Judge(self.machine, self.engine, config, look_again)
         self.judge.on_verdict = self._submit
         self._cluster = ClusterFacts(api, options.node_name, self.machine.memo, options.state_dir)

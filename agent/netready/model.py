@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
 
+from netready.names import Condition
 from netready.text import printable
 
 Json = dict[str, Any]
@@ -83,6 +84,18 @@ class Outcome(Struct, frozen=True):
     @property
     def pending(self) -> bool:
         return self.result.reason == PENDING and self.result.grade is Grade.UNKNOWN
+
+
+class Declaration(Struct, frozen=True):
+    """All that the agent knows of a vendor's Python probe, whose code runs in another process."""
+
+    name: str
+    condition: Condition
+    plugin_type: str | None
+    requires: tuple[str, ...]
+    interval: float
+    timeout: float
+    liveness: bool
 
 
 class Problem(Struct, frozen=True):

@@ -64,6 +64,7 @@ Builtin = Literal[
     "conntrack",
     "neighbour-table",
     "flannel-subnet",
+    "not-loaded",
 ]
 
 

@@ -18,6 +18,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 20_000
 
 T = TypeVar("T")
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
@@ -63,7 +64,8 @@ def parse(data: bytes, source: str) -> Any:
         if not nodes:
             return {}
         _check_duplicates(nodes[0])
-        return yaml.constructor.SafeConstructor().construct_document(nodes[0]) or {}
+        document = yaml.constructor.SafeConstructor().construct_document(nodes[0])
+        return {} if document is None else document
     except yaml.MarkedYAMLError as error:
         raise UserError(printable(f"{source}: {_syntax_error(error, data)}")) from error
     except yaml.reader.ReaderError as error:
@@ -90,10 +92,12 @@ def convert(document: Any, kind: type[T], source: str) -> T:
         raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
-    return f"did you mean {by_lower[close[0]]}?" if close else f"use one of {', '.join(by_lower.values())}"
+    if close:
+        return f"did you mean {by_lower[close[0]]}?"
+    return "" if only_close else f"use one of {', '.join(by_lower.values())}"
 
 
 @cache
@@ -119,7 +123,7 @@ def _check_limits(data: bytes) -> None:
                 opened.append((event.anchor or "", total))
             total += 1
         if len(opened) > MAX_DEPTH:
-            raise _Invalid(f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise _Invalid(_TOO_DEEP)
         if total > MAX_VALUES:
             raise _Invalid(f"more values than the limit of {MAX_VALUES}, counting aliases")
 
@@ -142,6 +146,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = b"".join(data.splitlines()[number : number + 1])
     if re.match(rb"[ -]*\t", line):
         return f"line {number + 1}: indented with a tab; YAML needs spaces"
+    if "nesting depth" in str(error.problem):  # libyaml's look-ahead met its own limit first
+        return _TOO_DEEP
     hint = "; put quotes around a value that holds ${...}" if b"${" in line else ""
     return f"line {number + 1}: not valid YAML: {error.problem}{hint}"
 

@@ -125,6 +125,13 @@ def parser() -> argparse.ArgumentParser:
     add = command("check", summary, _on_a_node, _prints_a_report).add_argument
     add("-v", "--verbose", action="store_true", help="show the probes that pass or are skipped too")
 
+    add = command(
+        "validate", "check config files and profiles; exit 2 if one is invalid", _prints_a_report
+    ).add_argument
+    add("files", nargs="+", metavar="FILE")
+
+    command("schema", "print a JSON Schema, for editors").add_argument("kind", choices=("config", "profile"))
+
     add = command("override", "lift netready's taints from one node for a while", _on_a_cluster).add_argument
     add("node", type=lambda text: object_name(text.removeprefix("node/")), metavar="NODE")
     add("--for", dest="duration", metavar="TIME", help="such as 30m or 1h")

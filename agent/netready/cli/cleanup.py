@@ -89,7 +89,7 @@ async def _agents(api: Api) -> list[str]:
 
 
 def _abandoned(pod: Json) -> bool:
-    """A deleted pod on a node that is down never goes away. Its token stops working a minute after its time."""
+    """A deleted pod on a node that is down never goes, but its token stops working after a minute."""
     deleted_by = parse_timestamp(pod["metadata"].get("deletionTimestamp"))
     return deleted_by is not None and time.time() > deleted_by + 65
 

@@ -11,7 +11,6 @@ from netready.host.machine import Machine
 from netready.host.memo import Key
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
 from netready.model import Findings, UserError
-from netready.pacing import Alarm
 from netready.probes.catalog import Catalog, DropIn
 from netready.probes.engine import Engine
 
@@ -38,17 +37,14 @@ def inspect(arguments: Namespace) -> Inspection:
 
 
 async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
-    answered, catalog = Alarm(), Catalog(arguments.probe_dir)
-    machine = Machine(arguments.host_root, answered.ring, watch=False)
-    engine = Engine(machine.memo, lambda _: settings, catalog, ())
+    answered, catalog = asyncio.Event(), Catalog(arguments.probe_dir)
+    machine = Machine(arguments.host_root, answered.set, watch=False)
+    engine = Engine(machine.memo, lambda _: settings, catalog)
     async with contextlib.AsyncExitStack() as stack:
         if credentials:
             await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
         stack.push_async_callback(machine.close)
-        findings = engine.look()
-        while machine.memo.waiting:
-            await answered.wait(None)
-            findings = engine.look()
+        findings = await engine.settle(answered)
         return Inspection(arguments.node_name, settings, findings, catalog.drop_ins, machine.memo.recorded())
 
 

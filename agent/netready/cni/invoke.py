@@ -5,8 +5,7 @@ import posixpath
 from typing import Any
 
 from netready.cni.conflist import Network, Plugin
-from netready.host.facts import NOT_MOUNTED, Exit, FileInfo, Unreadable
-from netready.host.memo import ONCE, Pace
+from netready.host.facts import NOT_MOUNTED, ONCE, Exit, FileInfo, Pace, Unreadable
 from netready.host.view import AgentHost
 
 _OLD_PLUGIN_VERSIONS = ("0.1.0",)

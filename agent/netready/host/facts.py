@@ -1,8 +1,11 @@
 """What a read of the host gives back. Plain values, so that a snapshot can hold them."""
 
-from typing import Literal
+import math
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from netready.model import Result, skipped, unknown
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
@@ -23,6 +26,38 @@ class Unreadable(Exception):
 NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
 READ_FAILED = "ReadFailed"
+
+
+class Failure(Struct, frozen=True):
+    """An Unreadable, kept as the answer to a read."""
+
+    reason: str
+    message: str
+
+
+def result_of_error(error: BaseException) -> Result:
+    """A probe that raises has not found a fault."""
+    if not isinstance(error, Unreadable):
+        return unknown("ProbeError", f"{type(error).__name__}: {error}")
+    return (
+        skipped(str(error), NOT_MOUNTED) if error.reason == NOT_MOUNTED else unknown(error.reason, str(error))
+    )
+
+
+class Pace(NamedTuple):
+    """Pauses between slow reads: `first` after a change, doubling up to the cap for a good or bad answer."""
+
+    first: float
+    good: float
+    bad: float
+
+    @classmethod
+    def every(cls, seconds: float) -> "Pace":
+        return cls(seconds, seconds, seconds)
+
+
+# A bad answer is tried again, in case it came from the machine's load.
+ONCE = Pace(math.inf, math.inf, 300)
 
 
 class Link(Struct, frozen=True, omit_defaults=True):

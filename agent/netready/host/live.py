@@ -18,6 +18,7 @@ from netready.model import Family
 
 PLUGIN_SECONDS = 5.0
 _HARMLESS_VERBS = ("VERSION", "STATUS")
+_UNANNOUNCED = "unannounced"
 _NO_SOCKET = Reply(error="no such socket")
 
 Pairs = tuple[tuple[str, str], ...]
@@ -43,10 +44,6 @@ class LiveSource:
     async def fetch(self, key: Key, topics: Topics) -> Any:
         return await (self.delegated.get(key[0]) or getattr(self, key[0]))(topics, *key[1:])
 
-    def for_thread(self) -> "LiveSource":
-        """The same view through a netlink socket of its own. The caller closes it."""
-        return LiveSource(self._files, self._own_files)
-
     def close(self) -> None:
         self._netlink.close()
 
@@ -60,7 +57,8 @@ class LiveSource:
             names = [line.partition(":")[0].strip() for line in table if ":" in line]
         return tuple(name for name in names if name.startswith(prefix))
 
-    def port_count(self, _: Topics, bridge: str) -> int:
+    def port_count(self, topics: Topics, bridge: str) -> int:
+        topics.add(_UNANNOUNCED)
         return self._netlink.port_count(bridge)
 
     def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
@@ -97,13 +95,15 @@ class LiveSource:
         # The kernel announces these alone; the rest wait for a resync.
         if "/conf/" in name or name.endswith("ip_forward"):
             topics.update((SYSCTLS, LINKS))
+        topics.add(_UNANNOUNCED)
         try:
             with open(f"/proc/sys/{name}", "rb", buffering=0) as file:
                 return " ".join(file.read(4096).decode(errors="replace").split())
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def neighbour_entries(self, _: Topics, family: Family) -> int | None:
+    def neighbour_entries(self, topics: Topics, family: Family) -> int | None:
+        topics.add(_UNANNOUNCED)
         try:
             with open(f"/proc/net/stat/{'arp' if family == 4 else 'ndisc'}_cache") as table:
                 return int(table.readlines()[1].split()[0], 16)
@@ -159,6 +159,11 @@ class LiveSource:
     ) -> Any:
         text = self._files.text(path, topics)
         return None if text is None else contents.toml_tables(text, path, tables, keys)
+
+    async def poll(self, _: Topics, __: object) -> bool:
+        if self._notice:
+            self._notice([_UNANNOUNCED])
+        return True
 
     async def connect(
         self, topics: Topics, path: str, host: str, port: int, seconds: float, _: object

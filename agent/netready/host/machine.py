@@ -11,6 +11,7 @@ from netready.host.kernel_events import ROUTES, KernelEvents
 from netready.host.live import LiveSource
 from netready.host.memo import Memo
 from netready.host.mounts import Mounts
+from netready.host.plugins import Plugins
 from netready.model import UserError
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,11 @@ class Machine:
         files, own_files = Files(root, self._mounts, watcher), Files("", None, watcher)
         self.source = LiveSource(files, own_files, notice if watch else None)
         self.memo: Memo = Memo(self.source, on_change)
+        self._plugins = Plugins(self.memo.answer)
+        self.source.delegated |= {
+            "python_plugin": self._plugins.declarations,
+            "python_probe": self._plugins.run,
+        }
         self.confined = self._mounts is not None
         self.memo.put(("confined",), self.confined)
 
@@ -62,4 +68,5 @@ class Machine:
 
     async def close(self) -> None:
         await self.memo.close()
+        await self._plugins.close()
         self.source.close()

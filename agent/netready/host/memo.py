@@ -9,11 +9,9 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
-from msgspec import Struct
-
-from netready.host.facts import READ_FAILED, Pending, Unreadable
+from netready.host.facts import READ_FAILED, Failure, Pace, Pending, Unreadable
 
 T = TypeVar("T")
 # The name of a read, then its arguments.
@@ -23,27 +21,6 @@ Topics = set[Hashable]
 _WAITING = object()
 # Events may hurry a slow read, but not into a busy loop.
 _SHORTEST_PAUSE = 0.25
-
-
-class Failure(Struct, frozen=True):
-    reason: str
-    message: str
-
-
-class Pace(NamedTuple):
-    """Pauses between slow reads: `first` after a change, doubling up to the cap for a good or bad answer."""
-
-    first: float
-    good: float
-    bad: float
-
-    @classmethod
-    def every(cls, seconds: float) -> "Pace":
-        return cls(seconds, seconds, seconds)
-
-
-# A bad answer is tried again, in case it came from the machine's load.
-ONCE = Pace(math.inf, math.inf, 300)
 
 
 class Source(Protocol):
@@ -80,6 +57,7 @@ class Memo:
         if self._given.get(key, _WAITING) != value:
             self._given[key] = value
             self._forget({key})
+            self.notice([key])
             self._on_change()
 
     def given(self, key: Key, default: T) -> T:
@@ -98,6 +76,16 @@ class Memo:
         if isinstance(value, Failure):
             raise Unreadable(value.reason, value.message)
         return value
+
+    def answer(self, key: Key, topics: Topics) -> object:
+        """A read on behalf of a slow one, which is to be hurried when this may have changed."""
+        topics.add(key)
+        if len(key) == 1 or self._source is None:
+            return self._given.get(key)
+        try:
+            return self._source.read(key, topics)
+        except Exception as error:
+            return _failure(key, error)
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
         """The result of `work`, which is done again only after something that it read has changed."""

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import signal
+import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -28,17 +29,17 @@ async def run(
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     assert child.stdout
-    _running.add(child.pid)
+    claim(child.pid)
     output = _Output(child.stdout)
     try:
         async with asyncio.timeout(seconds):
-            await _until(lambda: _has_ended(child.pid), output.drain)
+            await _until(lambda: has_ended(child.pid), output.drain)
     except TimeoutError:
         return Exit(None, error=TIMED_OUT)
     finally:
         output.drain()
         child.stdout.close()
-        await _finish(child)
+        await finish(child.pid, child)
     return Exit(child.returncode, output.kept.decode(errors="replace"))
 
 
@@ -87,23 +88,49 @@ async def _until(done: Callable[[], bool], busy: Callable[[], bool] = lambda: Fa
         await asyncio.sleep(pause)
 
 
-def _has_ended(pid: int) -> bool:
+def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.Popen[bytes]":
+    """A long-lived process of the agent's own, which takes orders on its standard input."""
+    _adopt_orphans()
+    nowhere = subprocess.DEVNULL
+    child = subprocess.Popen(
+        command, stdin=control.fileno(), stdout=nowhere, stderr=nowhere, start_new_session=True
+    )
+    claim(child.pid)
+    return child
+
+
+def claim(pid: int) -> int:
+    """Spares a process, and the session that it leads, from sweeps until finish()."""
+    _running.add(pid)
+    return pid
+
+
+def has_ended(pid: int) -> bool:
     # Not reaped yet: the id stays ours until its group has been killed.
     return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
 
-async def _finish(child: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
+async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> None:
+    """Kills a claimed process and all that it started."""
+
+    def reaped() -> bool:
+        try:
+            return child.poll() is not None if child else os.waitpid(pid, os.WNOHANG)[0] == pid
+        except ChildProcessError:
+            return False  # not adopted yet
+
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
     try:
         # A process stuck in the kernel ignores the signal. A later sweep reaps it.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
-                await _until(lambda: child.poll() is not None)
-                _running.discard(child.pid)
+                await _until(reaped)
+                _running.discard(pid)
                 await _until(lambda: not _sweep())
     finally:
-        _running.discard(child.pid)
+        _running.discard(pid)
 
 
 @cache
@@ -123,7 +150,7 @@ def _sweep() -> bool:
     found = False
     for child in psutil.Process().children():
         with contextlib.suppress(OSError):
-            # A child in our own session is a library's or a Python probe's, which will wait for it.
+            # A child in our own session is a library's, which will wait for it.
             if os.getsid(child.pid) not in {os.getsid(0), *_running}:
                 found = True
                 os.kill(child.pid, signal.SIGKILL)

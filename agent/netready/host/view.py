@@ -1,13 +1,22 @@
 """The one narrow interface through which probes see the node."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
-from netready.host.memo import Memo, Pace
-from netready.model import Cluster, Family, Node, Verdict
+from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
+from netready.model import Cluster, Declaration, Family, Node, Result, Verdict
 
 T = TypeVar("T")
+
+
+class Reads(Protocol):
+    def ask(self, key: tuple[Any, ...], pace: Pace | None = None) -> Any: ...
+    def given(self, key: tuple[Any, ...], default: T) -> T: ...
+
+
+class Remembers(Reads, Protocol):
+    def derive(self, name: Hashable, work: Callable[[], T]) -> T: ...
+    def put(self, key: tuple[Any, ...], value: object) -> None: ...
 
 
 class Host:
@@ -17,7 +26,7 @@ class Host:
     probe skipped or unknown: never a failure.
     """
 
-    def __init__(self, memo: Memo) -> None:
+    def __init__(self, memo: Reads) -> None:
         self._memo = memo
 
     def node(self) -> Node | None:
@@ -73,6 +82,8 @@ class Host:
 
 class AgentHost(Host):
     """What the built-in probes use besides. It is no part of the vendor API."""
+
+    _memo: Remembers
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
         return self._memo.derive(name, work)
@@ -155,5 +166,12 @@ class AgentHost(Host):
         """Runs a CNI binary. A new `stamp` makes it a new question."""
         return cast(Exit, self._memo.ask(("call_plugin", path, stamp, verb, bin_dirs, stdin), pace))
 
-    def python_probe(self, name: str, seconds: float, pace: Pace) -> Any:
-        return self._memo.ask(("python_probe", name, seconds), pace)
+    def python_plugin(self, plugin: str, pace: Pace) -> tuple[Declaration, ...]:
+        return cast(tuple[Declaration, ...], self._memo.ask(("python_plugin", plugin), pace))
+
+    def python_probe(self, plugin: str, name: str, seconds: float, pace: Pace) -> Result:
+        return cast(Result, self._memo.ask(("python_probe", plugin, name, seconds), pace))
+
+    def poll(self, pace: Pace) -> bool:
+        """Has what the kernel does not announce read again at this pace, instead of at each resync."""
+        return cast(bool, self._memo.ask(("poll", pace), pace))

@@ -227,6 +227,8 @@ def _seconds(retry_after: str | None) -> float:
 def _cause(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "timed out"
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "the connection was lost"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         number = error.os_error.errno or 0
         return os.strerror(number).lower() if number > 0 else str(error.os_error)

@@ -90,7 +90,10 @@ def decide(
         if "False" in statuses and (has or not starting):
             wants_slot = True
             keep = slot is Slot.HELD or (has and slot is Slot.UNSURE)
-            (wanted if keep else held_back).append(key)
+            if keep:
+                wanted.append(key)
+            elif not starting:
+                held_back.append(key)
         elif "Unknown" in statuses and has:
             wants_slot = True
             wanted.append(key)

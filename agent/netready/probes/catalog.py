@@ -1,5 +1,6 @@
 """The profiles on offer: those built in, and the drop-ins that extend or replace them."""
 
+import contextlib
 import os
 import posixpath
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -14,7 +16,7 @@ from netready import yamlfile
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem, UserError
-from netready.profile import Probe, Profile
+from netready.profile import ConditionName, Match, Probe, Profile, each
 from netready.text import printable
 
 BASE = "node"
@@ -47,18 +49,24 @@ def built_in() -> dict[str, Profile]:
 
 
 class Catalog:
-    def __init__(self, probe_dirs: Sequence[str] = ()) -> None:
+    def __init__(self, probe_dirs: Sequence[str] = (), fixed: Sequence[DropIn] | None = None) -> None:
+        """With `fixed` drop-ins, no directory is read."""
+        self._fixed = fixed
         self._directories = [(path, True) for path in HOST_DIRS] + [
             (os.path.abspath(p), False) for p in probe_dirs
         ]
         self.drop_ins: list[DropIn] = []
 
     def offer(self, host: AgentHost) -> Offer:
-        self.drop_ins = host.derive("drop-ins", lambda: self._read_all(host))
+        self.drop_ins = host.derive(
+            "drop-ins", lambda: self._read_all(host) if self._fixed is None else list(self._fixed)
+        )
         return assemble(self.drop_ins)
 
     def _read_all(self, host: AgentHost) -> list[DropIn]:
-        last_good = {(old.source, old.on_host): old.profile for old in self.drop_ins}
+        last_good = {
+            (old.source, old.on_host): old.profile for old in self.drop_ins if not is_stand_in(old.profile)
+        }
         found = []
         for directory, on_host in self._directories:
             try:
@@ -72,13 +80,14 @@ class Catalog:
             names = tuple(n for n in names if n.lower().endswith((".yaml", ".yml")) and not n.startswith("."))
             for name in names[:MAX_DROP_INS]:
                 path = posixpath.join(directory, name)
+                text = None
                 try:
                     text = (host.text if on_host else host.own_text)(path)
                     if text is not None:
-                        data = text.encode(errors="surrogateescape")
-                        found.append(DropIn(path, on_host, yamlfile.load(data, Profile, path)))
+                        found.append(DropIn(path, on_host, yamlfile.load(_bytes(text), Profile, path)))
                 except (UserError, Unreadable) as error:
-                    found.append(DropIn(path, on_host, last_good.get((path, on_host)), str(error)))
+                    profile = last_good.get((path, on_host)) or _stand_in(name, text or "")
+                    found.append(DropIn(path, on_host, profile, str(error)))
             if len(names) > MAX_DROP_INS:
                 message = (
                     f"{directory}: more than {MAX_DROP_INS} profiles; {names[MAX_DROP_INS]} on are ignored"
@@ -87,12 +96,39 @@ class Catalog:
         return found
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _stand_in(file_name: str, text: str) -> Profile | None:
+    """For a file that has never loaded: the conditions that it names must not pass for want of its probes."""
+    named = [name for name in get_args(ConditionName) if name in text]
+    probes = tuple(Probe(name=f"load-{name}", condition=name, builtin="not-loaded") for name in named)
+    match = None
+    with contextlib.suppress(UserError, LookupError, TypeError):
+        match = yamlfile.convert(yamlfile.parse(_bytes(text), file_name)["match"], Match, file_name)
+    return Profile(
+        api_version="netready/v1", kind="Profile", name=printable(file_name), match=match, probes=probes
+    )
+
+
+def is_stand_in(profile: Profile | None) -> bool:
+    return bool(profile and profile.name.lower().endswith((".yaml", ".yml")))
+
+
 def assemble(drop_ins: Sequence[DropIn]) -> Offer:
     """Replacements first, then includes, then extensions. Of two with one name, the later wins."""
     problems = [
         Problem(
             printable(d.source),
-            printable(d.error + ("; its last good version stays in force" if d.profile else "")),
+            printable(
+                d.error
+                + (
+                    "; its last good version stays in force"
+                    if d.profile and not is_stand_in(d.profile)
+                    else ""
+                )
+            ),
         )
         for d in drop_ins
         if d.error
@@ -112,6 +148,16 @@ def assemble(drop_ins: Sequence[DropIn]) -> Offer:
         else:
             hint = yamlfile.suggestion(profile.extends, profiles)
             problems.append(Problem(source, f"{source}: extends: no profile named {profile.extends}; {hint}"))
+    known = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
+    for profile, source in loaded.values():
+        owner = profile.extends or profile.name
+        for index, probe in enumerate(profile.probes):
+            for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
+                # Of a profile that is not here, such as another vendor's, nothing can be said.
+                if name not in known and name.partition("/")[0] in profiles:
+                    hint = yamlfile.suggestion(name, known, only_close=True)
+                    message = f"{source}: probes[{index}].requires: no probe named {name}; {hint}"
+                    problems.append(Problem(source, printable(message.rstrip("; "))))
     from_host = frozenset(
         id(probe) for d in drop_ins if d.on_host and d.profile for probe in d.profile.probes
     )

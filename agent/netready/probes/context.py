@@ -11,7 +11,7 @@ from netready.cni.chain import Call
 from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.config import Settings
-from netready.host.memo import Pace
+from netready.host.facts import Pace
 from netready.host.view import AgentHost
 from netready.model import Family, Node, Result, family_of, skipped, unknown
 from netready.probes.site import Site

@@ -1,12 +1,14 @@
 """Leads from a probe, as a profile writes it, to the code that runs it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
 from netready import profile
-from netready.model import Grade, Result
+from netready.host.facts import Pending
+from netready.model import Grade, Result, unknown
 from netready.probes.checks import binaries, bridge, config, ipam, kernel, pod_routes, status, uplink, values
 from netready.probes.context import Context
 from netready.probes.kinds import command, daemons, files, forwarding, links, peers, routing, sysctl
@@ -27,7 +29,14 @@ KINDS: dict[type, Callable[[Context, Any], Result]] = {
     profile.ForwardingProbe: forwarding.forwarding,
 }
 
+
+def _not_loaded(_: Context) -> Result:
+    remedy = "Run `netready validate` on the file."
+    return unknown("ProbeNotLoaded", "a profile with probes for this condition could not be loaded", remedy)
+
+
 BUILTINS: dict[profile.Builtin, Callable[[Context], Result]] = {
+    "not-loaded": _not_loaded,
     "loopback": uplink.loopback,
     "node-address": uplink.node_address,
     "api-server-route": uplink.api_server_route,
@@ -65,6 +74,9 @@ BUILTINS: dict[profile.Builtin, Callable[[Context], Result]] = {
 
 
 def run(context: Context, probe: profile.Probe) -> Result:
+    if probe.interval and not (probe.socket or probe.http or probe.exec):
+        with contextlib.suppress(Pending):
+            context.host.poll(context.pace)
     result = (
         BUILTINS[probe.builtin](context) if probe.builtin else KINDS[type(probe.kind)](context, probe.kind)
     )

@@ -1,19 +1,21 @@
 """Runs the plan. A probe runs again only when something that it read has changed."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from netready.config import Settings
-from netready.host.facts import NOT_MOUNTED, Pending, Unreadable
+from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.memo import Memo
 from netready.host.view import AgentHost
 from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
 from netready.probes.catalog import Catalog
 from netready.probes.context import Done
-from netready.probes.plan import Plan, Step, StepSource, make_plan
+from netready.probes.plan import Plan, make_plan
+from netready.probes.step import Step
 from netready.template import MissingFact
 
 log = logging.getLogger(__name__)
@@ -23,24 +25,24 @@ _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
 
 
 class Engine:
-    def __init__(
-        self,
-        memo: Memo,
-        settings: Callable[[AgentHost], Settings],
-        catalog: Catalog,
-        sources: Sequence[StepSource],
-    ) -> None:
+    def __init__(self, memo: Memo, settings: Callable[[AgentHost], Settings], catalog: Catalog) -> None:
         self._settings = settings
         self._memo = memo
         self._host = AgentHost(memo)
         self._catalog = catalog
-        self._sources = sources
         self._previous: dict[str, Result] = {}
         # How long each probe took when it last ran, not counting a wait for a slow read.
         self.seconds: dict[str, float] = {}
 
     def look(self) -> Findings:
         return self._memo.survey(self._look)
+
+    async def settle(self, answered: asyncio.Event) -> Findings:
+        """One look, with every slow read answered. The memo must set `answered` on each change."""
+        while (findings := self.look()) and self._memo.waiting:
+            await answered.wait()
+            answered.clear()
+        return findings
 
     def start_afresh(self) -> None:
         """Keeps answers given without the Node, or for another one, from standing in for pending ones."""
@@ -49,7 +51,7 @@ class Engine:
     def _plan(self) -> Plan:
         def work() -> Plan:
             settings = self._settings(self._host)
-            return make_plan(self._host, settings, self._catalog.offer(self._host), self._sources)
+            return make_plan(self._host, settings, self._catalog.offer(self._host))
 
         return self._memo.derive("plan", work)
 
@@ -71,7 +73,7 @@ class Engine:
             return results[step.name]
 
         outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
-        self._previous = results
+        self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
         self.seconds = {name: self.seconds[name] for name in results if name in self.seconds}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems))
 
@@ -125,10 +127,6 @@ def _guarded(step: Step) -> Result:
         return _WAITING
     except MissingFact as error:
         return skipped(f"this node has no {error}", "FactMissing")
-    except Unreadable as error:
-        if error.reason == NOT_MOUNTED:
-            return skipped(str(error), NOT_MOUNTED)
-        return unknown(error.reason, str(error))
     except Exception as error:
-        log.debug("probe %s crashed", step.name, exc_info=True)
-        return unknown("ProbeError", f"{type(error).__name__}: {error}")
+        log.debug("probe %s raised", step.name, exc_info=not isinstance(error, Unreadable))
+        return result_of_error(error)

@@ -66,14 +66,11 @@ def _missing(context: Context) -> Result:
 
 def stray(context: Context) -> Result:
     main, ranges = context.main, context.site.ranges()
-    cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
-    if (
-        main.caller
-        or not ranges
-        or not cidrs
-        or any(one.subnet.overlaps(cidr) for one in ranges for cidr in cidrs)
-    ):
+    if main.caller or not ranges or not context.site.selection.shadowed:
         return passed("the selected config is not a stray one")
+    cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
+    if not cidrs or any(one.subnet.overlaps(cidr) for one in ranges for cidr in cidrs):
+        return passed("the selected config fits the Node")
     hidden = [path for path in context.site.selection.shadowed[:20] if _makes_a_network(context, path)]
     if not hidden:
         return passed("the selected config hides no other")

@@ -1,7 +1,6 @@
 """What does a command say? It speaks node-problem-detector's protocol."""
 
-from netready.host.facts import TIMED_OUT
-from netready.host.memo import Pace
+from netready.host.facts import TIMED_OUT, Pace
 from netready.model import Result, failed, passed, unknown
 from netready.probes.context import Context
 from netready.profile import ExecProbe

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from netready.host.facts import Hop, Route
-from netready.host.memo import Pace
+from netready.host.facts import Hop, Pace, Route
 from netready.model import Node, Result, failed, passed, skipped, unknown, warned
 from netready.probes.context import Context, Done, address_in
 from netready.probes.pods import pod_source
@@ -52,7 +51,7 @@ def routes_of_any_kind(context: Context) -> Result:
 
 
 def confirm(context: Context, names: list[str]) -> None:
-    """Peers that look lost may just have been deleted. Once this returns, the sample is newer than the loss."""
+    """Peers that look lost may just have been deleted. After this, the sample is newer than the loss."""
     reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
     if not reply.ok:
         message = f"cannot ask the API server whether {listed(sorted(names))} still exist"

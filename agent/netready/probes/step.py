@@ -1,0 +1,59 @@
+"""A probe as the engine runs it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from netready import names
+from netready.model import Family, Result, unknown
+from netready.probes import dispatch
+from netready.probes.context import Context
+from netready.probes.matching import first_match
+from netready.profile import Probe, each
+
+
+@dataclass(frozen=True)
+class Step:
+    """One probe, for one address family if it is about one."""
+
+    name: str
+    # The name without its family's suffix, by which others refer to it.
+    stem: str
+    condition: str
+    run: Callable[[], Result]
+    family: Family | None = None
+    requires: tuple[str, ...] = ()
+    liveness: bool = False
+    warn_only: bool = False
+
+
+def steps_of(
+    context: Context, owner: str, probe: Probe, from_host: bool = False, condition: str = ""
+) -> Iterator[Step]:
+    stem = f"{owner}/{probe.name}"
+    families: Sequence[Family | None] = (None,)
+    if probe.family:
+        families = [family for family in context.site.families if probe.family in ("each", f"IPv{family}")]
+    for family in families:
+        own = replace(context, probe=probe, family=family or context.family)
+        if (probe.when and not first_match(own, probe.when)) or first_match(own, probe.unless):
+            continue
+        refused = probe.exec and from_host and not context.settings.probes.allow_host_exec
+        yield Step(
+            name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),
+            stem=stem,
+            condition=condition or f"{names.PREFIX}{probe.condition}",
+            run=_host_exec_refused if refused else partial(dispatch.run, own, probe),
+            family=family,
+            requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
+            liveness=bool(probe.socket or probe.http) if probe.liveness is None else probe.liveness,
+            warn_only=probe.severity == "warn",
+        )
+
+
+def _host_exec_refused() -> Result:
+    return unknown(
+        "ExecNotAllowed",
+        "an exec probe from a directory on the host was not run",
+        "Set probes.allowHostExec if you trust whatever can write there, or disable the probe.",
+    )

@@ -1,0 +1,78 @@
+"""How a vendor declares a probe in Python."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from netready.host.facts import result_of_error
+from netready.host.view import Host
+from netready.model import Declaration, Result
+from netready.names import Condition
+
+ENTRY_POINT_GROUP = "netready.probes"
+MAX_EVIDENCE_BYTES = 4096
+
+Function = Callable[[Host], Result | Awaitable[Result]]
+
+
+class Probe(Struct, frozen=True):
+    """What @probe makes of a function. Calling it runs the function as the agent does."""
+
+    declaration: Declaration
+    function: Function
+
+    def __call__(self, host: Host) -> Result:
+        try:
+            result = self.function(host)
+            if isinstance(result, Awaitable):
+                result = _await(result)
+            if not isinstance(result, Result):
+                raise TypeError(f"a probe returns a Result, such as passed(...), not {type(result).__name__}")
+            evidence = json.dumps(result.evidence, default=str, allow_nan=False)
+        except (Exception, SystemExit) as error:
+            return result_of_error(error)
+        too_large = len(evidence) > MAX_EVIDENCE_BYTES
+        return replace(result, evidence={"truncated": evidence[:200]} if too_large else json.loads(evidence))
+
+
+def probe(
+    condition: Condition,
+    *,
+    name: str | None = None,
+    plugin_type: str | None = None,
+    requires: Sequence[str] = (),
+    interval: float = 10,
+    timeout: float = 5,
+    liveness: bool = False,
+) -> Callable[[Function], Probe]:
+    """Declares a function, plain or async, that takes the Host and returns a Result.
+
+    It runs every `interval` seconds, and soon after a change to anything that it read through the
+    Host. With `plugin_type`, it runs only on nodes whose CNI config has that plugin. `liveness`
+    marks a probe of a daemon, whose failure waits long enough to sit out an upgrade.
+    """
+    if not (interval >= 0.1 and 0 < timeout <= 300):
+        raise ValueError("interval must be at least 0.1, and timeout more than 0 and at most 300")
+    if Condition(condition) is Condition.CONNECTIVITY:
+        raise ValueError("only the canary feeds ConnectivityReady")
+    required = (requires,) if isinstance(requires, str) else tuple(requires)
+
+    def declare(function: Function) -> Probe:
+        own_name = name or function.__name__.replace("_", "-")
+        return Probe(
+            Declaration(own_name, condition, plugin_type, required, interval, timeout, liveness), function
+        )
+
+    return declare
+
+
+def _await(pending: Awaitable[Result]) -> Result:
+    # A plugin with no async probe does not pay for asyncio.
+    import asyncio
+
+    async def wait() -> Result:
+        return await pending
+
+    return asyncio.run(wait())

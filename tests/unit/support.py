@@ -1,0 +1,123 @@
+"""Small builders that the unit tests share."""
+
+import asyncio
+import json
+
+from netready.config import Settings, parse_settings
+from netready.host.files import Files
+from netready.host.live import LiveSource
+from netready.host.memo import Memo
+from netready.host.view import AgentHost
+from netready.model import Findings, Node, Outcome, failed, passed, skipped, unknown, warned
+from netready.names import Condition
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
+from netready.probes.catalog import Catalog
+from netready.probes.engine import Engine
+
+RESULTS = {
+    "pass": passed("fine"),
+    "warn": warned("Risk", "a risk"),
+    "fail": failed("Broken", "broken"),
+    "unknown": unknown("Blind", "cannot tell"),
+    "pending": unknown("Pending", "waiting for a first answer"),
+    "skipped": skipped("does not apply"),
+}
+
+
+def settings_of(document):
+    return parse_settings(json.dumps(document).encode(), "config.yaml")
+
+
+def at(seconds):
+    return Now(seconds, 1_800_000_000 + seconds)
+
+
+def findings(**grades):
+    """findings(ROUTES="fail"): one probe for each core condition, which passes unless named."""
+    return Findings(tuple(Outcome(one.name, one, RESULTS[grades.get(one.name, "pass")]) for one in Condition))
+
+
+def judged(**grades):
+    return judge(Judgement(), findings(**grades), Settings(), at(0))
+
+
+def node_object(taints=(), labels=None, annotations=None, conditions=()):
+    listed = [{"key": one, "effect": "NoSchedule"} if isinstance(one, str) else one for one in taints]
+    metadata = {
+        "name": "n1",
+        "uid": "u1",
+        "resourceVersion": "1",
+        "labels": labels,
+        "annotations": annotations,
+    }
+    return {"metadata": metadata, "spec": {"taints": listed}, "status": {"conditions": list(conditions)}}
+
+
+def put(root, path, content, mode=0o644):
+    target = root / path.lstrip("/")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    text = content if isinstance(content, str | bytes) else json.dumps(content)
+    target.write_bytes(text.encode() if isinstance(text, str) else text)
+    target.chmod(mode)
+    return target
+
+
+def put_plugins(
+    root,
+    *names,
+    directory="/opt/cni/bin",
+    versions=("0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"),
+):
+    """Scripts that answer VERSION, for tests of which files are picked. The lab has the real plugins."""
+    for name in names:
+        put(
+            root,
+            f"{directory}/{name}",
+            f"#!/bin/sh\necho '{json.dumps({'supportedVersions': versions})}'\n",
+            0o755,
+        )
+
+
+def memo_for(root, runtime="containerd://2.1.4", mounts=None, on_change=lambda: None, **node):
+    source = LiveSource(Files(str(root), mounts), Files(""))
+    memo = Memo(source, on_change)
+    memo.put(("confined",), mounts is not None)
+    if runtime:
+        memo.put(("node",), Node("n1", runtime=runtime, **node))
+        memo.put(("peers",), ())
+    return source, memo
+
+
+def host_for(root, runtime="containerd://2.1.4"):
+    return AgentHost(memo_for(root, runtime)[1])
+
+
+def look(root, runtime="containerd://2.1.4", config=None, probe_dirs=(), given=None, **options):
+    """Every probe's result for a directory as the host root. Only those about files mean anything here."""
+
+    async def settle():
+        answered = asyncio.Event()
+        source, memo = memo_for(root, runtime, on_change=answered.set, **options)
+        for key, value in (given or {}).items():
+            memo.put(key, value)
+        engine = Engine(memo, lambda _: settings_of(config or {}), Catalog(probe_dirs))
+        seen = await engine.settle(answered)
+        await memo.close()
+        source.close()
+        return seen
+
+    return asyncio.run(settle())
+
+
+def result_of(seen, name):
+    return next(outcome.result for outcome in seen.outcomes if outcome.name == name)
+
+
+def config_faults(seen):
+    """The reasons for which CNIConfigReady would be False."""
+    return [
+        o.result.reason
+        for o in seen.outcomes
+        if o.condition == Condition.CNI_CONFIG and o.result.grade == "fail"
+    ]
