@@ -63,6 +63,9 @@ class Row:
     families: tuple = IPV4
     peers: int = 1
     config: dict = field(default_factory=dict)
+    covers: tuple[str, ...] = ()  # the entries of docs/coverage.md that this row shows
+
+    measured = True  # whether real plugins and packets confirm the verdict
 
     def set_up(self, lab):
         node, *peers = lab.add_nodes(1 + self.peers, self.network, self.families)
