@@ -6,7 +6,7 @@ import pytest
 
 from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.proxy import Proxy
-from lab.waiting import wait_for
+from lab.waiting import holds, wait_for
 
 TAINT_PATCH = r"^PATCH /api/v1/nodes/.*taints"
 STATUS_PATCH = r"^PATCH /api/v1/nodes/.*/status"
@@ -26,23 +26,33 @@ def agent(lab, node, proxy):
     return agent
 
 
-def test_retry_after_is_honoured(node, agent, proxy):
+def test_retry_after_is_honoured_even_when_the_node_changes(node, agent, proxy):
     throttling = proxy.refuse(TAINT_PATCH, 429, headers={"Retry-After": 2})
     break_cni(node)
+    wait_for(lambda: throttling.hits, "the first attempt")
+    node.object.patch({"metadata": {"labels": {"example.com/news": "no-excuse"}}})
     wait_until_gated(node)
     refused, retried, *_ = proxy.times_of(TAINT_PATCH)
     assert throttling.hits == [refused]
     assert retried - refused >= 2
 
 
-def test_server_errors_are_retried_after_a_pause(node, agent, proxy):
+def test_server_errors_are_retried(node, agent, proxy):
     faults = [proxy.refuse(TAINT_PATCH, status) for status in (500, 502, 503, 504)]
     break_cni(node)
     wait_until_gated(node)
     assert [len(fault.hits) for fault in faults] == [1, 1, 1, 1]
-    attempts = proxy.times_of(TAINT_PATCH)
-    assert attempts[-1] - attempts[0] > 0.2
     agent.wait_for_publishing("ok")
+
+
+def test_a_lasting_server_error_is_met_with_back_off(node, agent, proxy):
+    refusal = proxy.refuse(TAINT_PATCH, 503, times=float("inf"))
+    break_cni(node)
+    wait_for(lambda: refusal.hits, "the first attempt")
+    # News may cut the first few pauses short. A loop with no pauses would make hundreds of attempts.
+    holds(lambda: len(refusal.hits) < 20, "few attempts", seconds=3)
+    refusal.times = 0
+    wait_until_gated(node)
 
 
 @pytest.mark.parametrize("deliver", [False, True], ids=["request lost", "answer lost"])
