@@ -197,6 +197,7 @@ spec:
           # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
           readinessProbe:
             httpGet: {host: "127.0.0.1", port: status, path: /healthz}
+            initialDelaySeconds: 3
             periodSeconds: 5
             timeoutSeconds: 5
           # Three minutes, as this also fails while lo is down, and the agent has to publish that first.
@@ -439,6 +440,9 @@ spec:
     # The node that runs the pod to which the token is bound; empty for any other token.
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    # Untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
+    - name: subject
+      expression: dyn(object).involvedObject
   matchConstraints:
     namespaceSelector:
       matchLabels:
@@ -449,8 +453,8 @@ spec:
     - message: a netready agent may record Events only about the Node that it runs on
       reason: Forbidden
       expression: >-
-        variables.node != '' && object.involvedObject.?kind.orValue('') == 'Node' &&
-        object.involvedObject.?name.orValue('') == variables.node
+        variables.node != '' && variables.subject.?kind.orValue('') == 'Node' &&
+        variables.subject.?name.orValue('') == variables.node
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -99,6 +99,11 @@ class KubeletNode(Node):
 
         self._machine.wait_until(patched, f"the kubelet of {self.name} to register")
 
+    def write(self, host_path, content, mode=0o644):
+        super().write(host_path, content, mode)
+        # containerd ignores a file that merely appears. A real installer's writes would wake it.
+        os.truncate(self.path(host_path), self.path(host_path).stat().st_size)
+
     @contextlib.contextmanager
     def service_ip_dead(self):
         """Drop what the node sends to the API server's Service, before kube-proxy's rules translate it."""

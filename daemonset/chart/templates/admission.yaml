@@ -94,6 +94,9 @@
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
 ---
 {{ include "netready.agentPolicy" (list . "own-events") }}
+    # Untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
+    - name: subject
+      expression: dyn(object).involvedObject
   matchConstraints:
     namespaceSelector:
       matchLabels:
@@ -104,6 +107,6 @@
     - message: a netready agent may record Events only about the Node that it runs on
       reason: Forbidden
       expression: >-
-        variables.node != '' && object.involvedObject.?kind.orValue('') == 'Node' &&
-        object.involvedObject.?name.orValue('') == variables.node
+        variables.node != '' && variables.subject.?kind.orValue('') == 'Node' &&
+        variables.subject.?name.orValue('') == variables.node
 {{- end }}

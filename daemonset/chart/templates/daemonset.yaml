@@ -75,6 +75,7 @@ spec:
           # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
           readinessProbe:
             httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
+            initialDelaySeconds: 3
             periodSeconds: 5
             timeoutSeconds: 5
           # Three minutes, as this also fails while lo is down, and the agent has to publish that first.

@@ -1,0 +1,45 @@
+import pytest
+
+from fulllab import prepare
+from fulllab.cluster import Cluster
+from fulllab.release import PATIENCE
+from lab.waiting import wait_for
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    if reason := prepare.obstacle():
+        pytest.skip(reason)
+    cluster = Cluster()
+    try:
+        cluster.add_nodes(2, taints=["netready/starting"])
+        yield cluster
+    finally:
+        cluster.close()
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Two healthy, untainted nodes under the lab's usual release, whatever the last test left."""
+    cluster = shared_cluster
+    try:
+        if cluster.release.values != {}:
+            cluster.release.deploy()
+        cluster.release.wait_for_rollout()
+        for node in cluster.nodes:
+            wait_until_open(node)
+        yield cluster
+    finally:
+        # pytest shows this only for a test that failed.
+        print(cluster.describe())
+        cluster.delete_workloads()
+        for node in cluster.nodes[2:]:
+            cluster.remove_node(node)
+        for node in cluster.nodes:
+            cluster.restore(node)
+
+
+def wait_until_open(node):
+    node.object.wait_for_condition("PodNetworkReady", "True")
+    node.object.wait_for_taints()
+    wait_for(lambda: "netready/pod-network" in node.object.labels(), "the label", PATIENCE)

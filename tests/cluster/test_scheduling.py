@@ -1,0 +1,66 @@
+"""Where real pods go, and whether they then run, as nodes join, break and recover."""
+
+from lab.waiting import wait_for
+
+CUSTOM = "example.com/infra"
+
+
+def test_a_new_node_with_a_custom_taint_holds_pods_back_until_its_cni_arrives(cluster):
+    node = cluster.add_node(taints=["netready/starting", CUSTOM], with_cni=False)
+    # With Kubernetes' own gate tolerated, only ours can be holding the pod back.
+    tolerations = [{"key": key, "operator": "Exists"} for key in (CUSTOM, "node.kubernetes.io/not-ready")]
+    workload = cluster.create_workload("early", node, tolerations=tolerations)
+
+    cluster.release.wait_for_rollout()
+    node.object.wait_for_condition("CNIConfigReady", "False")
+    assert "untolerated taint" in workload.wait_until_refused()
+    assert {key for key in node.object.taints() if key.startswith("netready/")} == {"netready/starting"}
+    assert workload.placement() is None
+
+    cluster.restore(node)
+
+    workload.wait_until_running()
+    node.object.wait_for_taints(CUSTOM)
+    peer = cluster.create_workload("peer", cluster.nodes[0]).wait_until_running()
+    wait_for(lambda: workload.reaches(peer), "the pod to reach its peer")
+
+
+def test_after_a_fault_new_pods_go_to_the_other_node_and_running_ones_stay(cluster):
+    broken, healthy = cluster.nodes
+    resident = cluster.create_workload("resident", broken).wait_until_running()
+
+    broken.remove("/opt/cni/bin/host-local")
+    broken.object.wait_for_taints("netready/cni")
+    # This also shows that the scheduler has heard of the taint.
+    pinned = cluster.create_workload("pinned", broken)
+    pinned.wait_until_refused()
+    free = [cluster.create_workload(f"free-{serial}") for serial in range(4)]
+
+    assert {workload.wait_until_running().placement() for workload in free} == {healthy.name}
+    assert broken.object.conditions()["Ready"]["status"] == "True"
+    assert "deletionTimestamp" not in resident.get()["metadata"]
+
+    cluster.restore(broken)
+
+    pinned.wait_until_running()
+    wait_for(lambda: pinned.reaches(free[0]), "the pod to reach its peer")
+
+
+def test_a_lost_route_takes_a_budget_slot_and_records_an_event(cluster):
+    node, peer = cluster.nodes
+    earlier = {event["metadata"]["name"] for event in node.object.events()}
+
+    def warned():
+        fresh = [event for event in node.object.events() if event["metadata"]["name"] not in earlier]
+        return any(event["type"] == "Warning" and "netready" in str(event["source"]) for event in fresh)
+
+    node.ip(f"route delete {peer.pod_cidrs[4]}")
+
+    node.object.wait_for_taints("netready/datapath")
+    assert cluster.release.slot_holders() == [node.name]
+    wait_for(warned, "a Warning Event from the agent")
+
+    cluster.restore(node)
+
+    node.object.wait_for_taints()
+    wait_for(lambda: cluster.release.slot_holders() == [], "the slot to be released")
