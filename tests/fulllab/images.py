@@ -58,12 +58,15 @@ def _build(context, destination):
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     storage = sandbox.scratch()
+    # Left to itself, buildah puts a lock file in the machine's /etc/cni/net.d.
+    (storage / "containers.conf").write_text(f'[network]\nnetwork_config_dir = "{storage}/networks"\n')
+    environment = os.environ | {"TMPDIR": str(storage), "CONTAINERS_CONF": str(storage / "containers.conf")}
 
     def buildah(*arguments):
         # In a mount namespace, so that none of its mounts outlives it.
         apart = ["unshare", "--mount"]
         flags = [f"--root={storage}/root", f"--runroot={storage}/run", "--storage-driver=overlay"]
-        return run(*apart, "buildah", *flags, *arguments, env=os.environ | {"TMPDIR": str(storage)}).stdout
+        return run(*apart, "buildah", *flags, *arguments, env=environment).stdout
 
     def commit(name, root, *settings):
         container = buildah("from", "scratch").strip()
