@@ -91,6 +91,7 @@ class Judge:
                 self._machine.check_mounts()
             self._machine.memo.refresh()
         findings = self._engine.look()
+        self._machine.plugins.keep_only(self._config.settings.probes.plugins)
         if self._config.problem:
             findings = replace(findings, problems=(self._config.problem, *findings.problems))
         if self._config.missing:

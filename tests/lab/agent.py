@@ -32,7 +32,9 @@ class Agent:
     `credentials` is "in-cluster", "kubeconfig" or None. `port` names another way to the API server.
     """
 
-    def __init__(self, lab, node, config=None, flags=(), credentials="in-cluster", port=None):
+    def __init__(
+        self, lab, node, config=None, flags=(), credentials="in-cluster", port=None, environment=None
+    ):
         self.node = node
         self.user = lab.accounts.user(node.name)
         self.process = None
@@ -40,6 +42,7 @@ class Agent:
         self.config_file = self.directory / "config.yaml"
         self._lab = lab
         self._flags = flags
+        self.environment = environment or {}
         self._credentials = credentials
         self._server = (node.gateways[node.families[0]], port or lab.control_plane.port)
         self._account_dir = self.directory / "run/secrets/kubernetes.io/serviceaccount"
@@ -171,7 +174,7 @@ class Agent:
         if self._credentials == "in-cluster":
             host, port = self._server
             environment |= {"KUBERNETES_SERVICE_HOST": str(host), "KUBERNETES_SERVICE_PORT": str(port)}
-        return environment
+        return environment | self.environment
 
     def _on_node(self, function):
         binds = {"/run": self.directory / "run"} if self._credentials == "in-cluster" else None

@@ -45,10 +45,10 @@ class Machine:
         files, own_files = Files(root, self._mounts, watcher), Files("", None, watcher)
         self.source = LiveSource(files, own_files, notice if watch else None)
         self.memo: Memo = Memo(self.source, on_change)
-        self._plugins = Plugins(self.memo.answer)
+        self.plugins = Plugins(self.memo.answer)
         self.source.delegated |= {
-            "python_plugin": self._plugins.declarations,
-            "python_probe": self._plugins.run,
+            "python_plugin": self.plugins.declarations,
+            "python_probe": self.plugins.run,
         }
         self.confined = self._mounts is not None
         self.memo.put(("confined",), self.confined)
@@ -68,5 +68,5 @@ class Machine:
 
     async def close(self) -> None:
         await self.memo.close()
-        await self._plugins.close()
+        await self.plugins.close()
         self.source.close()

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -37,6 +37,7 @@ class Plugins:
     def __init__(self, answer: Callable[[Key, Topics], object]) -> None:
         self._answer = answer
         self._workers: dict[str, _Worker] = {}
+        self._stopping: set[asyncio.Task[None]] = set()
         self._starting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def declarations(self, _: Topics, plugin: str) -> tuple[Declaration, ...]:
@@ -72,7 +73,13 @@ class Plugins:
             if pid:
                 await process.finish(pid)
 
+    def keep_only(self, plugins: Collection[str]) -> None:
+        for plugin in self._workers.keys() - set(plugins):
+            self._stopping.add(task := asyncio.create_task(self._stop(plugin)))
+            task.add_done_callback(self._stopping.discard)
+
     async def close(self) -> None:
+        await asyncio.gather(*self._stopping)
         for plugin in list(self._workers):
             await self._stop(plugin)
 

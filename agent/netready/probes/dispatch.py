@@ -10,7 +10,7 @@ from netready import profile
 from netready.host.facts import Pending
 from netready.model import Grade, Result, unknown
 from netready.probes.checks import binaries, bridge, config, ipam, kernel, pod_routes, status, uplink, values
-from netready.probes.context import Context
+from netready.probes.context import Context, Done
 from netready.probes.kinds import command, daemons, files, forwarding, links, peers, routing, sysctl
 
 KINDS: dict[type, Callable[[Context, Any], Result]] = {
@@ -77,9 +77,14 @@ def run(context: Context, probe: profile.Probe) -> Result:
     if probe.interval and not (probe.socket or probe.http or probe.exec):
         with contextlib.suppress(Pending):
             context.host.poll(context.pace)
-    result = (
-        BUILTINS[probe.builtin](context) if probe.builtin else KINDS[type(probe.kind)](context, probe.kind)
-    )
+    try:
+        result = (
+            BUILTINS[probe.builtin](context)
+            if probe.builtin
+            else KINDS[type(probe.kind)](context, probe.kind)
+        )
+    except Done as done:
+        result = done.result
     if result.grade is Grade.FAIL:
         return replace(result, reason=probe.reason or result.reason, remedy=probe.remedy or result.remedy)
     return result
