@@ -13,6 +13,7 @@ EXTENSIONS = (".conf", ".conflist", ".json")
 Version = tuple[int, ...]
 
 _NEWEST_SPEC = (1, 1, 0)
+_LONGEST_NAME = 255
 _PLUGIN_1_1: dict[str, Any] = {
     "cniVersion": str,
     "name": str,
@@ -56,9 +57,10 @@ class Network:
 def parse_version(text: str) -> Version | None:
     if not text:
         return (0, 1, 0)
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}(\.[+-]?[0-9]{1,18}){0,2}", text):
+    if not re.fullmatch(r"[+-]?[0-9]{1,99}(\.[+-]?[0-9]{1,99}){0,2}", text):
         return None
-    return (*map(int, text.split(".")), 0, 0)[:3]
+    numbers = (*map(int, text.split(".")), 0, 0)[:3]
+    return numbers if all(-(2**63) <= number < 2**63 for number in numbers) else None
 
 
 def config_files(host: Host, directory: str, extensions: tuple[str, ...] = EXTENSIONS) -> list[str]:
@@ -139,6 +141,8 @@ def _plugin(document: Any, libcni: Version, as_written: bool = False) -> Plugin:
 
 
 def _sub_directory(host: Host, directory: str, libcni: Version) -> list[Plugin]:
+    if "\0" in directory or len(posixpath.basename(directory).encode(errors="replace")) > _LONGEST_NAME:
+        raise Invalid("its name cannot be a directory's, and further plugins are looked for in one")
     found = host.stat(directory)
     if found and found.kind != "directory":
         raise Invalid(f"{directory}, where further plugins are looked for, is not a directory")
@@ -161,7 +165,7 @@ def _best_version(offered: Any, fallback: str) -> str:
             raise Invalid(f"{text!r} is not a CNI version")
         if version <= _NEWEST_SPEC:
             usable.append((version, text))
-    return sorted(usable, key=lambda pair: pair[0])[-1][1] if usable else fallback
+    return max(usable, key=lambda pair: pair[0])[1] if usable else fallback
 
 
 def _flag(document: dict[str, Any], key: str) -> bool:

@@ -14,6 +14,8 @@ MAX_DEPTH = 200
 
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Every escape in turn, so that an escaped backslash starts none. The group is half a surrogate pair.
+_ESCAPE = re.compile(r"\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(u(?i:d[89a-f][0-9a-f]{2}))|.)")
 # Go folds case by Unicode, under which two further letters equal ASCII ones.
 _FOLD = {code: code + 32 for code in range(65, 91)} | {0x17F: ord("s"), 0x212A: ord("k")}
 _TYPE_NAMES = {
@@ -47,7 +49,7 @@ def decode(text: str) -> Any:
     _check_depth(text)
     try:
         return json.loads(
-            _SURROGATE.sub("\ufffd", text),
+            _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], _SURROGATE.sub("\ufffd", text)),
             object_pairs_hook=Object,
             parse_constant=_number,
             parse_float=_number,
@@ -97,7 +99,11 @@ def get(parent: dict[str, Any], name: str, as_written: bool = False) -> Any:
     """What a struct's field ends up holding: the last value, except that objects merge."""
     values = candidates(parent, name, as_written)
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
-        return {key: item for value in values for key, item in value.items()}
+        fields = (
+            {key.translate(_FOLD): (key, value[key]) for key in sorted(value) if value[key] is not None}
+            for value in values
+        )
+        return dict({folded: pair for one in fields for folded, pair in one.items()}.values())
     return values[-1] if values else None
 
 

@@ -1,6 +1,8 @@
 """Finds a plugin's binary, and asks it for VERSION and STATUS, as libcni does."""
 
+import errno
 import json
+import os
 import posixpath
 from typing import Any
 
@@ -63,6 +65,14 @@ def output_of(answer: Exit) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
+
+
+def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
+    """Why the kernel refused the file itself. Any other failure may be our container's, and gives ""."""
+    if answer.error != os.strerror(errno.ENOEXEC):
+        return ""
+    binary = host.binary(path)
+    return "is built for another architecture" if binary and binary.foreign else "is damaged"
 
 
 def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:

@@ -20,14 +20,10 @@ CONTAINERD, CRIO = "containerd", "cri-o"
 _DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"
 # The first release of each runtime with libcni 1.2 and 1.3.
 _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
-_CONTAINERD_TABLES = (
-    (),
-    *(
-        ("plugins", name, "cni")
-        for name in ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
-    ),
-)
-_CONTAINERD_KEYS = ("imports", "conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
+# What containerd's CRI plugin is called in versions 1, 2 and 3 of the config file.
+_CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
+_CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
+_MOST_IMPORTS = 64
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
 
@@ -70,13 +66,13 @@ def platforms() -> tuple[Platform, ...]:
 
 def detect(host: AgentHost, settings: CniSettings) -> Runtime:
     name, version = _identify(host, settings)
-    platform, config = _platform(host, name, f"{name}://{version}" if version else "")
+    platform, config = _platform(host, name, version)
     conf_dir, bin_dirs = platform.conf_dir or _DEFAULT_CONF_DIR, platform.bin_dirs
     if config is not None:
         conf_dir = _first_path(config, "conf_dir", "network_dir") or _DEFAULT_CONF_DIR
         named = [path for key in ("bin_dirs", "plugin_dirs", "bin_dir") for path in _paths(config.get(key))]
         bin_dirs = tuple(dict.fromkeys(named)) or (_DEFAULT_BIN_DIR,)
-    needs_loopback: bool | None = name != CRIO
+    needs_loopback = {CONTAINERD: True, "docker": True, CRIO: False}.get(name)
     if name == CONTAINERD and not (0,) < _release(version) < (2,):
         if config is not None:
             needs_loopback = config.get("use_internal_loopback") is not True
@@ -124,15 +120,16 @@ def _identify(host: AgentHost, settings: CniSettings) -> tuple[str, str]:
     return (CRIO if crio else CONTAINERD), ""
 
 
-def _platform(host: AgentHost, name: str, reported: str) -> tuple[Platform, dict[str, Any] | None]:
+def _platform(host: AgentHost, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
     """The platform, and its runtime's config if that can be seen."""
     if name == CRIO and (named := _crio_config(host)):
         return platforms()[-1], named
+    reported = f"{name}://{version}" if version else ""
     for platform in sorted(
         platforms(), key=lambda platform: bool(reported) and platform.hint not in reported
     ):
         if name == CONTAINERD and platform.containerd_config:
-            config = _containerd_config(host, platform.containerd_config)
+            config = _if_visible(_containerd_config, host, platform.containerd_config, _release(version))
             # Docker's containerd has a config too, beside a Kubernetes that brings its own.
             if config is not None and (platform.hint or "k3s" not in reported):
                 return platform, config
@@ -141,26 +138,41 @@ def _platform(host: AgentHost, name: str, reported: str) -> tuple[Platform, dict
     return platforms()[-1], None
 
 
-def _containerd_config(host: AgentHost, path: str) -> dict[str, Any] | None:
+def _containerd_config(host: AgentHost, path: str, release: Version) -> dict[str, Any] | None:
     """None unless the file and all that it imports can be read, as any of them can move the directories."""
-    try:
-        config = host.toml(path, _CONTAINERD_TABLES, _CONTAINERD_KEYS)
-        if config is None:
+    config: dict[str, Any] = {}
+    files, file_version, is_1x = [path], 1, (0,) < release < (2,)
+    for file in files:
+        top = host.toml(file, ((),), ("version", "imports", "disabled_plugins"))
+        # One without CRI is some other containerd's, such as Docker's.
+        if top is None or any(name in _strings(top.get("disabled_plugins")) for name in _CRI_NAMES):
             return None
-        directory = posixpath.dirname(path)
-        imports = config.get("imports", ["conf.d/*.toml"])
-        for pattern in imports if isinstance(imports, list) else ():
-            parent, glob = posixpath.split(posixpath.join(directory, str(pattern)))
-            for entry in host.listing(parent) or ():
-                if fnmatchcase(entry, glob):
-                    config = config | (
-                        host.toml(f"{parent}/{entry}", _CONTAINERD_TABLES, _CONTAINERD_KEYS) or {}
-                    )
-    except Unreadable as error:
-        if error.reason == MOUNT_STALE:
-            raise
-        return None
+        file_version = top.get("version", file_version if is_1x else 1)
+        names = _cri_names(file_version, is_1x)
+        # Before 2.0, a file that sets anything of a plugin replaces all that came before.
+        if is_1x and host.toml(file, (("plugins",),), names):
+            config = {}
+        config |= host.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
+        for pattern in _strings(top.get("imports")):
+            files += [found for found in _imported(host, file, pattern) if found not in files]
+        if len(files) > _MOST_IMPORTS:
+            return None
     return config
+
+
+def _cri_names(file_version: Any, is_1x: bool) -> tuple[str, ...]:
+    """A table under a name from another version of the file is ignored, unless containerd migrates it."""
+    if is_1x:
+        return _CRI_NAMES[1:2] if file_version == 2 else _CRI_NAMES[:1]
+    return _CRI_NAMES if file_version in (1, 2) else _CRI_NAMES[2:]
+
+
+def _imported(host: AgentHost, importer: str, pattern: str) -> list[str]:
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(importer), pattern))
+    parent, glob = posixpath.split(path)
+    if "*" not in glob or "*" in parent:
+        return [path]
+    return [f"{parent}/{entry}" for entry in host.listing(parent) or () if fnmatchcase(entry, glob)]
 
 
 def _crio_config(host: AgentHost) -> dict[str, Any]:
@@ -171,9 +183,12 @@ def _crio_config(host: AgentHost) -> dict[str, Any]:
     return config
 
 
+def _strings(value: Any) -> list[str]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
 def _paths(value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
-    return [posixpath.normpath(path) for path in values if isinstance(path, str) and path.startswith("/")]
+    return [posixpath.normpath(path) for path in _strings(value) if path.startswith("/")]
 
 
 def _first_path(config: dict[str, Any], *keys: str) -> str:

@@ -75,7 +75,10 @@ def _check_plugins(host: AgentHost, runtime: Runtime, network: Network) -> Rejec
                 return Rejection(network.file, "BinaryMissing", cause)
             if cause := invoke.why_not_runnable(host, *found):
                 return Rejection(network.file, "BinaryNotRunnable", f"{found[0]} {cause}")
-            versions = invoke.supported_versions(invoke.ask_version(host, *found))
+            answer = invoke.ask_version(host, *found)
+            if cause := invoke.why_not_started(host, found[0], answer):
+                return Rejection(network.file, "BinaryNotRunnable", f"{found[0]} {cause}")
+            versions = invoke.supported_versions(answer)
         except Pending:
             continue
         except Unreadable as error:

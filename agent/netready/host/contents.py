@@ -64,7 +64,7 @@ def token_expiry(kubeconfig: str) -> float | None:
 
 @lru_cache(maxsize=16)
 def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]) -> Any:
-    """The named keys of the named tables, merged."""
+    """The named keys of the named tables, merged. A key that holds a table gives True, not its content."""
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError):
@@ -76,4 +76,5 @@ def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys:
             table = table.get(name) if isinstance(table, dict) else None
         if isinstance(table, dict):
             found |= {key: table[key] for key in keys if isinstance(table.get(key), str | int | list)}
+            found |= {key: True for key in keys if isinstance(table.get(key), dict)}
     return found

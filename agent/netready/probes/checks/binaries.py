@@ -1,7 +1,5 @@
 """Is every binary that an ADD runs there, able to run, and new enough?"""
 
-import errno
-import os
 from dataclasses import dataclass
 
 from netready.cni import chain, invoke, runtime
@@ -120,9 +118,7 @@ def versions(context: Context) -> Result:
             waiting = True  # and start the others meanwhile
             continue
         path, supported = found[0], invoke.supported_versions(answer)
-        if answer.error == os.strerror(errno.ENOEXEC):
-            binary = context.host.binary(path)
-            cause = "is built for another architecture" if binary and binary.foreign else "is damaged"
+        if cause := invoke.why_not_started(context.host, path, answer):
             return failed("BinaryNotRunnable", f"{path} {cause}", _REINSTALL, path=path, error=answer.error)
         if supported is None:
             # It may need the host's loader or libraries, which the agent's container lacks.

@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from netready.cni import conflist, gojson, hostlocal
-from netready.cni.chain import Call
+from netready.cni.chain import Call, follow
 from netready.cni.gojson import Invalid
-from netready.cni.runtime import CONTAINERD
 from netready.model import Result, failed, passed
 from netready.probes.context import Context
 from netready.probes.site import uses_host_local
@@ -30,13 +29,13 @@ def usable(context: Context) -> Result:
     if chain.broken:
         remedy = "Remove Multus's config, and restart its pod once the primary CNI has written its own."
         return failed(*chain.broken, remedy, file=network.file)
-    for call in chain.calls:
+    # With several networks to a pod, each must work, but only one need give it an interface.
+    extra = [call for other in context.site.selection.extra for call in follow(context.host, other).calls]
+    for call in chain.calls + extra:
         try:
             check_call(call, node.pod_cidrs if node else ())
-            alone = len(network.plugins) == 1 or call.plugin.type != "loopback"
-            # With several networks to a pod, containerd takes its address from whichever makes eth0.
-            only_network = not (context.runtime.name == CONTAINERD and context.site.selection.extra)
-            if call.primary and call.plugin.type in _MAKE_NO_INTERFACE and alone and only_network:
+            alone = len(call.network.plugins) == 1 or call.plugin.type != "loopback"
+            if call.primary and call.plugin.type in _MAKE_NO_INTERFACE and alone and not extra:
                 raise Invalid("it comes first, but gives a pod no interface")
         except Invalid as error:
             file = call.network.file
@@ -63,8 +62,8 @@ def check_call(call: Call, pod_cidrs: tuple[str, ...]) -> None:
             raise Invalid("hairpinMode and promiscMode exclude each other")
         if not 0 <= (plugin.get("vlan") or 0) <= 4094:
             raise Invalid("vlan must be between 0 and 4094")
-    if plugin.type in ("bridge", "ptp") and not (mtu := plugin.get("mtu") or 1500) >= 68:
-        raise Invalid(f"mtu {mtu} is below the least that a link can have")
+    if plugin.type in ("bridge", "ptp") and not 68 <= (mtu := plugin.get("mtu") or 1500) <= 65535:
+        raise Invalid(f"mtu {mtu} is not between 68 and 65535, as a veth link's must be")
     if plugin.type == "ptp" and not plugin.ipam_type:
         raise Invalid("it has no ipam")
     if plugin.type == "flannel":
