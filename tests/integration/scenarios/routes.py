@@ -1,5 +1,6 @@
 """Routes to the pods of other nodes."""
 
+from integration.scenarios.addresses import PLAIN
 from integration.scenarios.table import Fault, Healthy
 from lab.cluster import DUAL_STACK, IPV6
 from lab.networks import FLANNEL_HOST_GW, FLANNEL_VXLAN, KIND
@@ -36,6 +37,11 @@ def peer_is_not_ready(scene):
     lose_routes()(scene)
 
 
+def leave_it_to_a_router(scene):
+    lose_routes()(scene)
+    scene.node.ip(f"route replace default via {scene.peer.addresses[4]}")
+
+
 def unrouted(name, network, mutation, **more):
     return Fault(
         name,
@@ -49,13 +55,22 @@ def unrouted(name, network, mutation, **more):
 
 
 ROWS = [
+    Healthy(
+        "the default gateway routes for every pod", PLAIN, leave_it_to_a_router, silent=True, covers=("H24",)
+    ),
     Healthy("a summary route leads to the peer", KIND, use_summary_route),
     Healthy("the route is in another table", FLANNEL_HOST_GW, use_another_table),
     Healthy(
-        "one peer of three is lost", KIND, lose_routes(), peers=3, lost_peers=1, warning="PeerRoutesMissing"
+        "one peer of three is lost",
+        KIND,
+        lose_routes(),
+        peers=3,
+        lost_peers=1,
+        warning="PeerRoutesMissing",
+        covers=("H28",),
     ),
     Healthy("the only lost peer is not Ready", KIND, peer_is_not_ready, lost_peers=1),
-    unrouted("the only peer is lost", KIND, lose_routes()),
+    unrouted("the only peer is lost", KIND, lose_routes(), covers=("5",)),
     unrouted("two peers of three are lost", FLANNEL_VXLAN, lose_routes(2), peers=3),
     unrouted("the peer is lost, IPv6 only", KIND, lose_routes(version=6), families=IPV6),
     unrouted("only the IPv6 route is lost", FLANNEL_HOST_GW, lose_routes(version=6), families=DUAL_STACK),

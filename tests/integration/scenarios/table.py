@@ -23,6 +23,9 @@ _TAINTS = {
     "KernelReady": "netready/datapath",
 }
 
+# For facts that the kernel does not announce.
+POLLING = {"timing": {"resync": "1s"}}
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -73,29 +76,45 @@ class Row:
         self.given(scene)
         return scene
 
+    def launch(self, scene, start):
+        """Every start of the agent goes through here, so that a row can give it other surroundings."""
+        return start()
+
+    def check(self, scene):
+        return self.launch(scene, scene.lab.agent(scene.node, self.config).check)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Healthy(Row):
     """Odd as it may look, a new pod would work, so no condition may be anything but True."""
 
     warning: str | None = None  # a reason that some probe must warn with
+    repair: Callable | None = None  # must end that warning
+    silent: bool = False  # whether any other warning is an error
     lost_peers: int = 0  # how many of the first peers really are out of reach
 
     def run(self, lab):
         scene = self.set_up(lab)
         self.mutation(scene)
         # A first verdict is never damped, so there is no need to wait for one that does not come.
-        code, report = lab.agent(scene.node, self.config).check()
+        code, report = self.check(scene)
         unhealthy = [found for found in report["conditions"] if found["status"] != "True"]
-        assert (code, report["ready"], unhealthy) == (0, True, [])
+        assert (code, report["ready"], unhealthy) == (0, True, []), unhealthy
         if self.warning:
-            assert self.warning in [
-                probe["reason"] for probe in report["probes"] if probe["result"] == "warn"
-            ]
+            assert self.warning in _warnings(report)
+        if self.silent:
+            # Whether br_netfilter is loaded is up to the machine.
+            excused = "BridgeNetfilterOff" if "bridge" in self.network.plugins else None
+            assert _warnings(report).keys() <= {self.warning, excused}, _warnings(report)
 
         _expect_truth(scene.node, scene.peers[self.lost_peers :], Outcome.WORKS)
         for peer in scene.peers[: self.lost_peers]:
             _expect_truth(scene.node, [peer], Outcome.NO_TRAFFIC)
+
+        if self.repair:
+            self.repair(scene)
+            code, report = self.check(scene)
+            assert (code, _warnings(report).get(self.warning)) == (0, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,33 +127,70 @@ class Fault(Row):
     names: str = ""  # what the condition's message must mention
     repair: Callable = restore
     cuts_off_api: bool = False
+    harmed: Callable | None = None  # measures a harm that pod-to-pod traffic does not show
 
     def run(self, lab):
         scene = self.set_up(lab)
         node = scene.node
-        agent = lab.start_agent(node, self.config).wait_until_ready()
+        agent = self.launch(scene, lab.agent(node, self.config).start).wait_until_ready()
 
         self.mutation(scene)
-        self._expect_failure(agent)
+        self._expect_failure(agent.wait_for_verdict(self.condition, "False", self.reason))
         if not self.cuts_off_api:
             node.object.wait_for_condition(self.condition, "False", self.reason)
             wait_for(lambda: _TAINTS[self.condition] in node.object.taints(), "the taint")
-        _expect_truth(node, scene.peers, self.truth)
+        self._measure(scene, broken=True)
 
         self.repair(scene)
         agent.wait_until_ready()
         node.object.wait_for_taints()
-        _expect_truth(node, scene.peers, Outcome.WORKS)
+        self._measure(scene, broken=False)
 
-    def _expect_failure(self, agent):
+    def _measure(self, scene, broken):
+        _expect_truth(scene.node, scene.peers, self.truth if broken else Outcome.WORKS)
+        if self.harmed:
+            assert self.harmed(scene, 0.5 if broken else 30) is broken
+
+    def _expect_failure(self, report):
         condition = f"netready/{self.condition}"
-        report = agent.wait_for_verdict(self.condition, "False", self.reason)
         assert report["ready"] is False
         assert self.names in conditions_by_type(report)[condition]["message"]
         failed = [probe for probe in report["probes"] if probe["result"] == "fail"]
         assert (condition, self.reason) in [(probe["condition"], probe["reason"]) for probe in failed]
         for probe in failed:
             assert probe["message"] and probe["evidence"] and probe["remedy"], probe
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandingFault(Fault):
+    """One that no event on the node announces, so each verdict comes from a new `netready check`."""
+
+    def run(self, lab):
+        scene = self.set_up(lab)
+        self.mutation(scene)
+        try:
+            code, report = self.check(scene)
+            assert code == 1
+            self._expect_failure(report)
+            self._measure(scene, broken=True)
+        finally:
+            self.repair(scene)
+        assert self.check(scene)[0] == 0
+        self._measure(scene, broken=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatedFault(Fault):
+    """One whose harm the lab cannot bring about, so `truth` only says what it would be."""
+
+    measured = False
+
+    def _measure(self, scene, broken):
+        pass
+
+
+def _warnings(report):
+    return {probe["reason"]: probe["message"] for probe in report["probes"] if probe["result"] == "warn"}
 
 
 def _expect_truth(node, peers, expected):

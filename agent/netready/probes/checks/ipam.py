@@ -1,9 +1,9 @@
 """Can a new pod get an address, and the right one?"""
 
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
-from netready.model import Result, failed, passed, skipped, warned
+from netready.model import Grade, Result, failed, passed, skipped, warned
 from netready.probes.context import Context, Done
 from netready.probes.kinds.peers import confirm
 from netready.probes.pods import leases
@@ -67,6 +67,9 @@ def lease_records(context: Context) -> Result:
     _require_ranges(context)
     directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.site.bridge
     remedy = f"Find what empties {directory}, then re-create the pods that were running before."
+    # A new bridge has carrier before it has a port.
+    link = context.host.link(bridge) if bridge and not names else None
+    bridged_pods = link and link.carrier and context.host.port_count(link.name)
     # host-local starts again from the first address when its directory is lost.
     for one in context.site.ranges():
         for ip in (
@@ -78,7 +81,7 @@ def lease_records(context: Context) -> Result:
             own_route = route.length == one.subnet.max_prefixlen and any(
                 context.is_pod_link(h.link) for h in route.live_hops
             )
-            if own_route or (not names and bridge and (link := context.host.link(bridge)) and link.carrier):
+            if own_route or bridged_pods:
                 return warned(
                     "LeasesForgotten",
                     f"a running pod has no lease in {directory}",
@@ -102,18 +105,10 @@ def pod_range(context: Context) -> Result:
 
 def range_overlap(context: Context) -> Result:
     _require_ranges(context)
-    node, ranges, bridge = context.node, context.site.ranges(), context.site.bridge
-    for one in ranges:
-        for ip in (ip for ip in node.addresses if ip_address(ip) in one.subnet):
-            on_bridge = any(holder.link == bridge for holder in context.host.holders(ip))
-            if (bridge and not on_bridge) or (
-                context.main.plugin.type == "ptp" and one.holds(ip_address(ip))
-            ):
-                message = f"the pod range {one.subnet} covers the node's own address {ip}"
-                remedy = "Give the cluster a pod range clear of the node network."
-                return (failed if bridge else warned)(
-                    "RangeOverlapsNode", message, remedy, range=str(one.subnet), address=ip
-                )
+    node, ranges = context.node, context.site.ranges()
+    covered = _covers_node(context)
+    if covered and covered.grade is Grade.FAIL:
+        return covered
     own = [ip_network(text, strict=False) for text in node.pod_cidrs]
     own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
     rivals = {
@@ -127,4 +122,27 @@ def range_overlap(context: Context) -> Result:
         remedy = "Delete one of the Nodes and let it register again, with a range of its own."
         message = f"{listed(rivals)} has this node's pod CIDR too"
         return failed("PodRangeShared", message, remedy, podCIDRs=list(node.pod_cidrs), peers=rivals)
-    return passed("the pod range is this node's alone")
+    return covered or passed("the pod range is this node's alone")
+
+
+def _covers_node(context: Context) -> Result | None:
+    # Some clouds list every address of a node, its pod links' too, and go on listing one that is gone.
+    held = [
+        address
+        for ip in context.node.addresses
+        for address in context.host.holders(ip)
+        if not context.is_pod_link(address.link)
+    ]
+    for one in context.site.ranges():
+        for address in held:
+            # Two links on one subnet cannot both be routed to. Otherwise only some addresses clash.
+            same_subnet = context.site.bridge and ip_interface(address.cidr).network == one.subnet
+            if same_subnet or one.holds(ip_address(address.ip)):
+                return (failed if same_subnet else warned)(
+                    "RangeOverlapsNode",
+                    f"the pod range {one.subnet} covers the node's own address {address.ip}",
+                    "Give the cluster a pod range clear of the node network.",
+                    range=str(one.subnet),
+                    address=address.ip,
+                )
+    return None

@@ -1,6 +1,6 @@
 """Is the node itself on the network?"""
 
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 
 from netready.model import Result, failed, family_of, passed, skipped, warned
 from netready.probes.context import Context
@@ -96,19 +96,27 @@ def hijacked_routes(context: Context) -> Result:
         }
 
     gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
-    api = context.of_family(host.cluster().api_addresses)
+    # Some CNIs route Services into a link of their own, and the API server's is one of them.
+    services = [ip_network(cidr, strict=False) for cidr in host.cluster().service_cidrs]
+    api = [
+        ip
+        for ip in context.of_family(host.cluster().api_addresses)
+        if not any(ip_address(ip) in cidr for cidr in services)
+    ]
     peers = [ip for peer in host.peers() or () if peer.ready for ip in context.of_family(peer.addresses)[:1]]
-    lost_gateways, lost_api, lost_peers = diverted(gateways), diverted(api), diverted(peers)
-    found = lost_gateways | lost_api | lost_peers
+    lost_api, lost_peers = diverted(api), diverted(peers)
+    found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
     if not found:
         return passed("the node's own traffic stays off the pod links")
-    serious = lost_gateways or (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
+    # Routes through a gateway name their link, so they go on working when its own address is diverted.
+    serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
     ip, route = next(iter(found.items()))
     remedy = (
         "Move the pod range clear of the node network, "
         "or tell the host's network manager to leave pod links alone."
     )
-    message = f"the node's traffic to {ip} goes into a pod link: {route}"
+    where = "other networks" if ip == ELSEWHERE[context.family] else ip
+    message = f"the node's traffic to {where} goes into a pod link: {route}"
     return (failed if serious and node else warned)("HostTrafficDiverted", message, remedy, routes=found)
 
 
