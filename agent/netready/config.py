@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from msgspec import Meta, field
 
 from netready import names, yamlfile
+from netready.duration import Duration
 from netready.profile import Probes, Section, check_probes
-from netready.yamlfile import Duration
 
 Auto = Literal["auto"]
 
@@ -121,6 +121,11 @@ class TaintSettings(Section, frozen=True):
         return (names.STARTUP_TAINT, *self.startup_keys)
 
     @property
+    def named_keys(self) -> tuple[str, ...]:
+        """The keys that are ours to lift though they may lack our prefix."""
+        return (*self.keys.by_scope().values(), *self.startup_keys)
+
+    @property
     def budget_share(self) -> float | None:
         """The budget in percent, or None if it is a count."""
         text = str(self.budget)
@@ -137,11 +142,15 @@ class NetworkSettings(Section, frozen=True):
     node_selector: dict[str, str] = field(default_factory=dict)
     taint: bool = False
     probes: Probes = ()
+    # A NetworkAttachmentDefinition, as namespace/name.
+    attachment: Annotated[str, Meta(pattern=r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$")] | None = None
+    # The extended resource by which a pod asks for it.
+    resource: Annotated[str, Meta(pattern=r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$")] | None = None
 
     def __post_init__(self) -> None:
         check_probes(self.probes)
-        if not self.probes:
-            raise ValueError("give probes")
+        if not self.probes and not self.attachment:
+            raise ValueError("give probes, an attachment or both")
         for index, probe in enumerate(self.probes):
             if probe.condition:
                 raise ValueError(f"probes[{index}].condition: a network's probes feed its own condition")

@@ -1,6 +1,7 @@
 """Wiring and lifetime of `netready run`."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 import time
@@ -8,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from netready import names, report
+from netready import report, statusview
+from netready.canarylink import CanaryLink
 from netready.configfile import ConfigFile
 from netready.host import live
 from netready.host.machine import Machine
@@ -25,6 +27,7 @@ from netready.probes.catalog import Catalog
 from netready.probes.engine import Engine
 from netready.text import timestamp
 from netready.version import __version__
+from netready.web import routes
 from netready.web.server import serve
 
 log = logging.getLogger(__name__)
@@ -40,6 +43,8 @@ class Options:
     probe_dirs: Sequence[str]
     state_dir: Path | None
     listen: tuple[str, int]
+    metrics_listen: tuple[str, int] | None
+    canary_listen: tuple[str, int] | None
     dry_run: bool
 
 
@@ -57,19 +62,37 @@ class Agent:
         self.judge = Judge(self.machine, self.engine, config, look_again)
         self.judge.on_verdict = self._submit
         self._cluster = ClusterFacts(api, options.node_name, self.machine.memo, options.state_dir)
-        self.machine.source.delegated["reread_peers"] = self._cluster.reread_peers
+        self.machine.source.delegated |= self._cluster.reads
         self.machine.on_route_change = self._cluster.sampler.hurry
         self._watch = NodeWatch(api, options.node_name, self._node_changed.ring)
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
         )
+        self._canary = None
+        if options.canary_listen:
+            self._canary = CanaryLink(
+                api, options.node_name, self._cluster.sampler, self.machine.memo, self.publisher.testify
+            )
+        else:
+            self.publisher.testify("")
 
     async def run(self) -> None:
-        loops = (self._watch.run, self._follow_node, self.machine.listen, self.judge.run)
+        options = self._options
+        loops = [self._watch.run, self._follow_node, self.machine.listen, self.judge.run, self._cluster.run]
+        loops += [self.publisher.run, self.publisher.events.run]
+        listeners = [serve(routes.local(self), *options.listen)]
+        if options.metrics_listen:
+            listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
+        if self._canary and options.canary_listen:
+            listeners.append(serve(self._canary.routes(), *options.canary_listen, await_address=True))
+            loops.append(self._canary.run)
         try:
-            async with serve(self, *self._options.listen), asyncio.TaskGroup() as group:
-                for loop in (*loops, self._cluster.run, self.publisher.run, self.publisher.events.run):
-                    group.create_task(loop())
+            async with contextlib.AsyncExitStack() as stack:
+                for listener in listeners:
+                    await stack.enter_async_context(listener)
+                async with asyncio.TaskGroup() as group:
+                    for loop in loops:
+                        group.create_task(loop())
         finally:
             await self.machine.close()
 
@@ -83,10 +106,24 @@ class Agent:
         override = node and gates.override_until(node, now())
         return status | {
             "version": __version__,
-            "taints": self._taints(),
+            "taints": statusview.taints(node, judgement, self._config.settings, self.publisher),
             "overrideUntil": timestamp(override) if override else None,
-            "publishing": self._publishing(),
+            "publishing": statusview.publishing(
+                self.publisher, self._watch, self._api.server, self._options.dry_run
+            ),
+            "canary": self._canary.targets() if self._canary else [],
             "transitions": list(self.judge.transitions),
+        }
+
+    def counters(self) -> Json:
+        taints = self._config.settings.taints
+        return {
+            "taintKeys": [*taints.keys.by_scope().values(), *taints.all_startup_keys],
+            "probeSeconds": self.engine.durations(),
+            "timeToReady": self.judge.time_to_ready,
+            "budgetHolds": self.publisher.holds,
+            "apiErrors": self._api.errors,
+            "transitions": self.judge.counts,
         }
 
     async def _follow_node(self) -> None:
@@ -119,47 +156,6 @@ class Agent:
 
     def _taint_changed(self, key: str, change: str) -> None:
         self.judge.record("taint", key, change)
-
-    def _taints(self) -> list[Json]:
-        """Ours and the start-up ones: those on the Node, and those that are wanted and are not."""
-        settings, node, decided = self._config.settings.taints, self._watch.node, self.publisher.gates
-        named = (*settings.keys.by_scope().values(), *settings.startup_keys)
-        states = {t["key"]: "present" for t in gates.taints_of(node or {}) if gates.is_ours(t["key"], named)}
-        states |= dict.fromkeys(decided.held_back if decided else (), "held back")
-        states |= self.publisher.rehearsed
-        taints: dict[str, Json] = {key: {"key": key, "state": state} for key, state in states.items()}
-        steady = time.monotonic()
-        for scope, key in settings.keys.by_scope().items() if settings.enabled else ():
-            tracks = [
-                track for name in names.SCOPES[scope] if (track := self.judge.judgement.tracks.get(name))
-            ]
-            unwell = [track for track in tracks if track.status in ("False", "Unknown")]
-            falling = [track.due for track in tracks if track.leaning == "False" and track.due]
-            if key in states and unwell and all(track.leaning == "True" for track in unwell):
-                taints[key]["liftsInSeconds"] = round(
-                    max(0, *((track.due or 0) - steady for track in unwell)), 1
-                )
-            elif key not in states and falling:
-                taints[key] = {
-                    "key": key,
-                    "state": "pending",
-                    "addsInSeconds": round(max(0, min(falling) - steady), 1),
-                }
-        return list(taints.values())
-
-    def _publishing(self) -> Json:
-        error = self.publisher.error or self._watch.error
-        if not error and self._watch.tried and not self._watch.node:
-            error = f"the Node {self._options.node_name} does not exist"
-        state = "retrying" if error else "ok" if self.publisher.gates else "connecting"
-        written_at, budget = self.publisher.written_at, self.publisher.budget
-        return {
-            "state": "dry-run" if self._options.dry_run else state,
-            "error": error or None,
-            "server": self._api.server,
-            "lastWrite": timestamp(written_at) if written_at else None,
-            "budgetSlot": budget.slot if budget else None,
-        }
 
 
 async def run(options: Options, config: ConfigFile, credentials: Credentials) -> int:

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from netready.configfile import ConfigFile
 from netready.host.facts import MOUNT_STALE
+from netready.host.live import process_age
 from netready.host.machine import Machine
 from netready.model import Findings, Grade, Json, Outcome, unknown
 from netready.pacing import Alarm, Bucket
@@ -39,6 +40,8 @@ class Judge:
         self.findings = Findings()
         self.judgement = Judgement()
         self.transitions: deque[Json] = deque(maxlen=100)
+        self.counts: Counter[str] = Counter()
+        self.time_to_ready: float | None = None
         self.looked_at = time.monotonic()
         self.on_verdict: Callable[[], None] = lambda: None
         self._machine = machine
@@ -68,6 +71,7 @@ class Judge:
 
     def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}
+        self.counts[name] += 1
         self.transitions.append({"time": timestamp(time.time())} | entry)
         line = f"{kind} {name} {'is ' * (kind == 'condition')}{to}" + (
             f" ({reason}): {message}" if reason else ""
@@ -112,6 +116,8 @@ class Judge:
             if verdict.status != before.status(name):
                 self.record("condition", name, verdict.status, verdict.reason, verdict.message)
         self.on_verdict()
+        if self.judgement.ready and self.time_to_ready is None:
+            self.time_to_ready = process_age()
 
     def _troubled(self) -> bool:
         return self._machine.confined and any(

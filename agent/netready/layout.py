@@ -29,7 +29,7 @@ TONES = {
     "skipped": "quiet",
 }
 _HEADLINES = {True: ("READY", "good"), False: ("NOT READY", "bad"), None: ("UNKNOWN", "unsure")}
-_BLANK = Line(0, "", "plain", "")
+BLANK = Line(0, "", "plain", "")
 _RECENT = 8
 
 
@@ -55,7 +55,7 @@ def _headline(report: Json) -> Iterator[Line]:
         tone,
         f"{report['node'] or 'this machine'}: {overall['message'] if overall else 'no verdict yet'}",
     )
-    yield _BLANK
+    yield BLANK
     cni = report["cni"]
     runtime = f"{cni['runtime']} {cni['runtimeVersion']}".strip()
     yield _field("Config", f"{cni['configFile'] or 'none'} ({runtime or 'runtime not known'})")
@@ -67,7 +67,7 @@ def _headline(report: Json) -> Iterator[Line]:
         )
     for problem in report["problems"]:
         yield _field("Problem", problem["message"], "bad")
-    yield _BLANK
+    yield BLANK
 
 
 def _conditions(report: Json, verbose: bool) -> Iterator[Line]:
@@ -108,7 +108,7 @@ def _probe(probe: Json) -> Iterator[Line]:
 def _agent(report: Json) -> Iterator[Line]:
     if "publishing" not in report:
         return
-    yield _BLANK
+    yield BLANK
     for taint in report["taints"]:
         yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:
@@ -122,7 +122,7 @@ def _agent(report: Json) -> Iterator[Line]:
         "bad" if publishing["error"] else "quiet",
     )
     if report["transitions"]:
-        yield _BLANK
+        yield BLANK
     for one in report["transitions"][-_RECENT:]:
         yield Line(
             0,

@@ -143,6 +143,10 @@ class Node(Struct, frozen=True):
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     runtime: str = ""
+    # The extended resources of which it has some to give.
+    resources: tuple[str, ...] = ()
+    # A peer's testimony: see canary/report.py.
+    canary: str = ""
 
 
 class Cluster(Struct, frozen=True):
@@ -152,6 +156,18 @@ class Cluster(Struct, frozen=True):
     configured: bool = False
     api_addresses: tuple[str, ...] = ()
     service_cidrs: tuple[str, ...] = ()
+
+
+class Attachment(Struct, frozen=True):
+    """A NetworkAttachmentDefinition, or the `error` that kept it from being read."""
+
+    config: str = ""
+    resource: str = ""
+    error: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return not self.error
 
 
 def family_of(address: str) -> Family:

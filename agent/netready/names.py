@@ -34,9 +34,11 @@ POD_NETWORK_LABEL = "netready/pod-network"
 LABEL_READY = "ready"
 OVERRIDE_ANNOTATION = "netready/override-until"
 BOOT_ID_ANNOTATION = "netready/boot-id"
+CANARY_ANNOTATION = "netready/canary"
 
 SLOT_PREFIX = "netready-slot-"
 SLOT_HOLDER_LABEL = "netready/holder"
 AGENT_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=agent"
+CANARY_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=canary"
 
 DEFAULT_LISTEN = "127.0.0.1:20260"

@@ -10,6 +10,7 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from netready.duration import Duration
 from netready.model import UserError
 from netready.text import printable
 
@@ -20,20 +21,6 @@ MAX_VALUES = 20_000
 T = TypeVar("T")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
-DURATION_PATTERN = f"^(0|({_DURATION_PART})+)$"
-
-
-class Duration(float):
-    """Seconds, written as 500ms, 10s or 1h30m."""
-
-    @classmethod
-    def parse(cls, value: object) -> "Duration":
-        text = str(value).replace(" ", "").lower()
-        if not re.fullmatch(DURATION_PATTERN, text):
-            raise ValueError(f"{value!r} is not a duration with a unit, such as 500ms, 10s or 5m")
-        return cls(sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, text)))
 
 
 class _Invalid(Exception):
@@ -44,10 +31,10 @@ def load(data: bytes, kind: type[T], source: str) -> T:
     return convert(parse(data, source), kind, source)
 
 
-def read(path: str) -> bytes:
+def read(path: str, limit: int = MAX_BYTES) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise UserError(printable(f"{path}: {error.strerror}")) from error
 

@@ -7,7 +7,7 @@ from netready.config import Settings
 from netready.names import SCOPES, Condition
 from netready.policy.conditions import judge
 from netready.policy.gates import Slot, decide
-from netready.policy.status import status_patch
+from netready.policy.status import Extras, status_patch
 from netready.text import timestamp
 from unit.support import at, findings, judged, node_object, settings_of
 
@@ -63,7 +63,7 @@ def keys(listed):
 def applied(node, judgement, chosen, slot):
     """The Node after one round of publishing."""
     gates = decide(node, judgement, chosen, slot, at(1))
-    patch = status_patch(node, judgement, gates, "boot", at(1), heartbeat=False) or {
+    patch = status_patch(node, judgement, gates, Extras("boot"), at(1), heartbeat=False) or {
         "metadata": {},
         "status": {"conditions": []},
     }
@@ -82,7 +82,7 @@ def test_a_second_round_writes_nothing(node, judgement, chosen, slot):
     once = applied(node, judgement, chosen, slot)
     gates = decide(once, judgement, chosen, slot, at(2))
     assert (gates.taints, gates.lift_startup) == (once["spec"]["taints"], ())
-    assert status_patch(once, judgement, gates, "boot", at(2), heartbeat=False) is None
+    assert status_patch(once, judgement, gates, Extras("boot"), at(2), heartbeat=False) is None
 
 
 @given(nodes, judgements, settings, slots)

@@ -12,8 +12,8 @@ from netready.text import printable
 EXIT_USAGE = 2
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
+    arguments = parser(program).parse_args(argv)
     try:
         code: int = importlib.import_module(f"netready.cli.{arguments.command}").main(arguments)
         sys.stdout.flush()
@@ -27,3 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return code
+
+
+def kubectl_plugin() -> int:
+    return main(program="kubectl netready")

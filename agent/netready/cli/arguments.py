@@ -4,8 +4,10 @@ import argparse
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
+from netready.duration import Duration
 from netready.names import DEFAULT_LISTEN
 from netready.text import printable
 from netready.version import __version__
@@ -31,6 +33,21 @@ def object_name(text: str) -> str:
     return text
 
 
+def _duration(text: str) -> float:
+    try:
+        return float(Duration.parse(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _subject(text: str) -> tuple[str, str]:
+    kind, _, name = text.partition("/")
+    kinds = {"node": "node", "nodes": "node", "no": "node", "pod": "pod", "pods": "pod", "po": "pod"}
+    if kind.lower() not in kinds or not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither node/NAME nor pod/NAME")
+    return kinds[kind.lower()], object_name(name)
+
+
 def _directory(text: str) -> str:
     if not os.path.isdir(text):
         raise argparse.ArgumentTypeError(f"{text}: no such directory")
@@ -47,7 +64,12 @@ def _on_a_node(command: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="this machine's Node (default: $NODE_NAME)",
     )
-    add("--kubeconfig", metavar="FILE", help="credentials (default: the pod's service account)")
+    add(
+        "--kubeconfig",
+        metavar="FILE",
+        default=argparse.SUPPRESS,
+        help="credentials (default: the pod's service account)",
+    )
     add("--config", metavar="FILE", help="the agent's settings")
     add(
         "--probe-dir",
@@ -60,8 +82,9 @@ def _on_a_node(command: argparse.ArgumentParser) -> None:
     add("--host-root", default="/", metavar="DIR", help="where the host's files are (default: /)")
 
 
-def _on_a_cluster(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+def _kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
+    """As with kubectl, they may stand before the command or after it."""
+    add = partial(command.add_argument, default=default)
     add(
         "--kubeconfig",
         metavar="FILE",
@@ -69,8 +92,14 @@ def _on_a_cluster(command: argparse.ArgumentParser) -> None:
     )
     add("--context", metavar="NAME", help="the kubeconfig's context")
     add("-n", "--namespace", type=object_name, metavar="NAME", help="default: the context's")
-    add("--api-server", metavar="URL", help="an address to try before the usual one")
-    add("--config", metavar="FILE", help="the agents' settings (default: from their ConfigMap)")
+
+
+def _on_a_cluster(command: argparse.ArgumentParser) -> None:
+    _kubectl_flags(command)
+    command.add_argument("--api-server", metavar="URL", help="an address to try before the usual one")
+    command.add_argument(
+        "--config", metavar="FILE", help="the agents' settings (default: from their ConfigMap)"
+    )
 
 
 def _prints_a_report(command: argparse.ArgumentParser) -> None:
@@ -79,9 +108,16 @@ def _prints_a_report(command: argparse.ArgumentParser) -> None:
     )
 
 
-def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="netready", description="Keeps pods off Kubernetes nodes whose network is broken.")
+def _lists_probes(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-v", "--verbose", action="store_true", help="show the probes that pass or are skipped too"
+    )
+
+
+def parser(program: str) -> argparse.ArgumentParser:
+    root = _Parser(prog=program, description="Keeps pods off Kubernetes nodes whose network is broken.")
     root.add_argument("--version", action="version", version=f"netready {__version__}")
+    _kubectl_flags(root, default=None)
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(
@@ -99,6 +135,18 @@ def parser() -> argparse.ArgumentParser:
         default=DEFAULT_LISTEN,
         metavar="HOST:PORT",
         help=f"default: {DEFAULT_LISTEN}",
+    )
+    add(
+        "--metrics-listen",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="a second listener, for /metrics alone",
+    )
+    add(
+        "--canary-listen",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="a listener on the node's address, for its canary",
     )
     add("--dry-run", action="store_true", help="write nothing to the cluster")
     add(
@@ -122,8 +170,31 @@ def parser() -> argparse.ArgumentParser:
     )
 
     summary = "judge this machine once; exit 0 if ready, 1 if not, 2 for bad usage, 3 if unknown"
-    add = command("check", summary, _on_a_node, _prints_a_report).add_argument
-    add("-v", "--verbose", action="store_true", help="show the probes that pass or are skipped too")
+    add = command("check", summary, _on_a_node, _prints_a_report, _lists_probes).add_argument
+    add("--from", dest="snapshot", metavar="FILE", help="judge a snapshot instead of this machine")
+
+    add = command("status", "show the running agent's report", _prints_a_report, _lists_probes).add_argument
+    add(
+        "--listen",
+        type=host_and_port,
+        default=DEFAULT_LISTEN,
+        metavar="HOST:PORT",
+        help=f"the agent's (default: {DEFAULT_LISTEN})",
+    )
+    add("-w", "--watch", action="store_true", help="keep it up to date")
+
+    command("snapshot", "print all that the probes read, for `check --from` on any machine", _on_a_node)
+
+    add = command("nodes", "show the fleet at a glance", _on_a_cluster, _prints_a_report).add_argument
+    add("--all", action="store_true", help="list every node, not just the 30 that most need a look")
+
+    add = command(
+        "explain", "say why a node is gated or a pod is Pending", _on_a_cluster, _prints_a_report
+    ).add_argument
+    add("subject", type=_subject, metavar="node/NAME|pod/NAME")
+
+    summary = "find what would clash with the taints; exit 1 if anything would, 3 if not all could be read"
+    command("preflight", summary, _on_a_cluster, _prints_a_report)
 
     add = command(
         "validate", "check config files and profiles; exit 2 if one is invalid", _prints_a_report
@@ -134,7 +205,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("override", "lift netready's taints from one node for a while", _on_a_cluster).add_argument
     add("node", type=lambda text: object_name(text.removeprefix("node/")), metavar="NODE")
-    add("--for", dest="duration", metavar="TIME", help="such as 30m or 1h")
+    add("--for", dest="duration", type=_duration, metavar="TIME", help="such as 30m or 1h")
     add("--clear", action="store_true", help="end the override now")
 
     add = command(
@@ -144,6 +215,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--wait",
         default="0",
+        type=_duration,
         metavar="TIME",
         help="how long to wait for the agents to be gone (default: not at all)",
     )
@@ -154,4 +226,28 @@ def parser() -> argparse.ArgumentParser:
         metavar="KEY",
         help="a renamed taint to remove too; may be repeated",
     )
+
+    add = command("canary", "run in a pod, and test the pod network with real packets").add_argument
+    add(
+        "--agent",
+        type=host_and_port,
+        required=True,
+        metavar="HOST:PORT",
+        help="the node's agent's --canary-listen",
+    )
+    add("--port", type=int, default=20263, help="the UDP port of every canary (default: 20263)")
+    add("--interval", type=_duration, default="5s", metavar="TIME", help="between rounds (default: 5s)")
+    add(
+        "--service",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP Service (default: the nameserver's port 53)",
+    )
+    add(
+        "--dns-name",
+        default="kubernetes.default.svc",
+        metavar="NAME",
+        help="default: kubernetes.default.svc; empty for none",
+    )
+    add("--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text")
     return root

@@ -9,7 +9,7 @@ from functools import partial
 
 from netready import names
 from netready.cli import cluster
-from netready.kube.budget import ALL_LEASES, delete_slot, leases_path
+from netready.kube.budget import delete_slot
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
@@ -25,14 +25,13 @@ _WARNING = (
 
 
 def main(arguments: Namespace) -> int:
-    cluster.duration("--wait", arguments.wait)
     return cluster.run(arguments, _cleanup)
 
 
 async def _cleanup(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
     renamed = {*settings.taints.keys.by_scope().values(), *arguments.taint_key}
-    deadline = time.monotonic() + cluster.duration("--wait", arguments.wait)
+    deadline = time.monotonic() + arguments.wait
     while running := await _agents(api):
         if arguments.dry_run or time.monotonic() >= deadline:
             print(
@@ -67,7 +66,7 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
                         group.create_task(clean(node["metadata"]["name"]))
         except ApiError as error:
             failures.append(str(error))
-    for lease in await _slots(api):
+    for lease in await cluster.slots(api) or ():
         print(f"{verb} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
         if not arguments.dry_run:
             await cluster.patiently(partial(delete_slot, api, lease))
@@ -94,26 +93,12 @@ def _abandoned(pod: Json) -> bool:
     return deleted_by is not None and time.time() > deleted_by + 65
 
 
-async def _slots(api: Api) -> list[Json]:
-    params = {"labelSelector": names.SLOT_HOLDER_LABEL}
-    try:
-        return [lease async for lease in cluster.items(api, ALL_LEASES, params)]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-    return [lease async for lease in cluster.items(api, leases_path(api.credentials.namespace), params)]
-
-
-def _ours(node: Json, section: str) -> list[str]:
-    return [key for key in node["metadata"].get(section) or () if key.startswith(names.PREFIX)]
-
-
 def _leftovers(node: Json, renamed: Collection[str]) -> str:
     found = {
         "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], renamed)],
         "condition": [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)],
-        "label": _ours(node, "labels"),
-        "annotation": _ours(node, "annotations"),
+        "label": gates.ours_in(node, "labels"),
+        "annotation": gates.ours_in(node, "annotations"),
     }
     return "; ".join(
         f"{kind}{'s' * (len(keys) > 1)} {listed(keys, 3)}" for kind, keys in found.items() if keys
@@ -127,7 +112,9 @@ async def _clean(api: Api, name: str, renamed: Collection[str]) -> None:
         return
     kept = [taint for taint in gates.taints_of(node) if not gates.is_ours(taint["key"], renamed)]
     metadata: Json = {
-        key: dict.fromkeys(_ours(node, key)) for key in ("labels", "annotations") if _ours(node, key)
+        key: dict.fromkeys(gates.ours_in(node, key))
+        for key in ("labels", "annotations")
+        if gates.ours_in(node, key)
     }
     metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
     node = await api.send(

@@ -10,11 +10,11 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
 from netready import names
 from netready.config import Settings, load_settings, parse_settings
+from netready.kube.budget import ALL_LEASES, leases_path
 from netready.kube.client import NODES, Api, Params
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
 from netready.kube.errors import ApiError, backoff
 from netready.model import Json, UserError
-from netready.yamlfile import Duration
 
 T = TypeVar("T")
 
@@ -55,16 +55,37 @@ async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
     return result
 
 
-async def items(api: Api, path: str, params: Params | None = None) -> AsyncIterator[Json]:
+async def items(
+    api: Api, path: str, params: Params | None = None, accept: str = "application/json"
+) -> AsyncIterator[Json]:
     """One page at a time, so that 5,000 Nodes never sit in memory together."""
     query = {"limit": _PAGE, **(params or {})}
     while True:
-        page = await patiently(lambda: api.get(path, query))
+        page = await patiently(lambda: api.get(path, query, accept))
         for item in page.get("items") or ():
             yield item
         if not (token := page.get("metadata", {}).get("continue")):
             return
         query["continue"] = token
+
+
+async def if_allowed(
+    api: Api, path: str, params: Params | None = None, accept: str = "application/json"
+) -> list[Json] | None:
+    """None if the user may not list them, and nothing if the cluster has no such kind."""
+    try:
+        return [item async for item in items(api, path, params, accept)]
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None if error.status == 403 else []
+
+
+async def slots(api: Api, node_uid: str | None = None) -> list[Json] | None:
+    """The budget's Leases, or one Node's: in any namespace, if the user may look there."""
+    selector = {"labelSelector": names.SLOT_HOLDER_LABEL + (f"={node_uid}" if node_uid else "")}
+    found = await if_allowed(api, ALL_LEASES, selector)
+    return await if_allowed(api, leases_path(api.credentials.namespace), selector) if found is None else found
 
 
 async def node_named(api: Api, name: str) -> Json:
@@ -78,19 +99,8 @@ async def agent_settings(api: Api, arguments: Namespace) -> Settings:
     """From --config, else from the agents' ConfigMap, else the defaults."""
     if arguments.config:
         return load_settings(arguments.config)
-    try:
-        async for found in items(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}):
-            if "config.yaml" in (found.get("data") or {}):
-                with contextlib.suppress(UserError):
-                    return parse_settings(found["data"]["config.yaml"].encode(), "the agents' ConfigMap")
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    for found in await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ():
+        if "config.yaml" in (found.get("data") or {}):
+            with contextlib.suppress(UserError):
+                return parse_settings(found["data"]["config.yaml"].encode(), "the agents' ConfigMap")
     return Settings()
-
-
-def duration(flag: str, text: str) -> float:
-    try:
-        return Duration.parse(text)
-    except ValueError as error:
-        raise UserError(f"{flag}: {error}") from error

@@ -4,24 +4,23 @@ import asyncio
 import contextlib
 import sys
 from argparse import Namespace
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from netready.config import Settings, load_settings
-from netready.host.machine import Machine
-from netready.host.memo import Key
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
-from netready.model import Findings, UserError
-from netready.probes.catalog import Catalog, DropIn
+from netready.model import UserError
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
+from netready.probes.catalog import Catalog
 from netready.probes.engine import Engine
+from netready.snapshot.file import Inspection
+
+if TYPE_CHECKING:
+    from netready.host.machine import Machine
 
 
-@dataclass(frozen=True)
-class Inspection:
-    node_name: str | None
-    settings: Settings
-    findings: Findings
-    drop_ins: list[DropIn]
-    reads: dict[Key, object]
+def judged(seen: Inspection) -> Judgement:
+    return judge(Judgement(), seen.findings, seen.settings, Now(0, 0))
 
 
 def inspect(arguments: Namespace) -> Inspection:
@@ -30,13 +29,16 @@ def inspect(arguments: Namespace) -> Inspection:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
     credentials: Credentials | None = None
     if arguments.kubeconfig:
-        credentials = Kubeconfig(arguments.kubeconfig)
+        credentials = Kubeconfig(arguments.kubeconfig, arguments.context)
     elif arguments.node_name and InCluster.available():
         credentials = InCluster()
     return asyncio.run(_inspect(arguments, settings, credentials))
 
 
 async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
+    # A snapshot can be replayed on a machine that has no netlink.
+    from netready.host.machine import Machine
+
     answered, catalog = asyncio.Event(), Catalog(arguments.probe_dir)
     machine = Machine(arguments.host_root, answered.set, watch=False)
     engine = Engine(machine.memo, lambda _: settings, catalog)
@@ -45,7 +47,14 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
             await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
         stack.push_async_callback(machine.close)
         findings = await engine.settle(answered)
-        return Inspection(arguments.node_name, settings, findings, catalog.drop_ins, machine.memo.recorded())
+        return Inspection(
+            arguments.node_name,
+            settings,
+            findings,
+            catalog.drop_ins,
+            machine.memo.recorded(),
+            engine.opaque_results(),
+        )
 
 
 async def _join_cluster(
@@ -53,7 +62,7 @@ async def _join_cluster(
     credentials: Credentials,
     name: str,
     settings: Settings,
-    machine: Machine,
+    machine: "Machine",
 ) -> None:
     # Without a cluster, aiohttp is never imported.
     from netready.kube.client import NODES, Api
@@ -66,7 +75,7 @@ async def _join_cluster(
         None if settings.cluster.api_server == "auto" else settings.cluster.api_server.rstrip("/")
     )
     cluster = ClusterFacts(api, name, machine.memo)
-    machine.source.delegated["reread_peers"] = cluster.reread_peers
+    machine.source.delegated |= cluster.reads
     try:
         cluster.set_node(await api.get(f"{NODES}/{name}"))
         errors = await cluster.gather()

@@ -6,10 +6,10 @@ from argparse import Namespace
 from netready import names
 from netready.cli import cluster
 from netready.config import Settings
-from netready.kube.budget import ALL_LEASES, delete_slot
+from netready.fleet.standing import our_taint_keys
+from netready.kube.budget import delete_slot
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
-from netready.kube.errors import ApiError
-from netready.model import Json, UserError
+from netready.model import UserError
 from netready.policy import gates, mirror, status
 from netready.text import timestamp
 
@@ -17,9 +17,9 @@ _LONGEST = 365 * 86400
 
 
 def main(arguments: Namespace) -> int:
-    if bool(arguments.duration) == arguments.clear:
+    if (arguments.duration is not None) == arguments.clear:
         raise UserError("give either --for, as in --for 1h, or --clear")
-    if arguments.duration and not 1 <= cluster.duration("--for", arguments.duration) <= _LONGEST:
+    if not arguments.clear and not 1 <= arguments.duration <= _LONGEST:
         raise UserError("--for: must be between 1s and 365d")
     return cluster.run(arguments, _clear if arguments.clear else _override)
 
@@ -34,7 +34,7 @@ async def _clear(api: Api, arguments: Namespace) -> int:
 
 async def _override(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
-    until = timestamp(time.time() + cluster.duration("--for", arguments.duration) + 0.5)
+    until = timestamp(time.time() + arguments.duration + 0.5)
     lifted = await cluster.patiently(lambda: _lift(api, arguments.node, until, settings), tries=8)
     print(f"{arguments.node}: lifted {', '.join(lifted) or 'nothing'}; netready adds no taint until {until}")
     return 0
@@ -43,8 +43,7 @@ async def _override(api: Api, arguments: Namespace) -> int:
 async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str]:
     """Does what the agent would do on seeing the annotation, as the agent may be dead."""
     node, path = await cluster.node_named(api, name), f"{NODES}/{name}"
-    named = (*settings.taints.keys.by_scope().values(), *settings.taints.startup_keys)
-    lifted = [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], named)]
+    lifted = list(our_taint_keys(node, settings))
     metadata = {
         "resourceVersion": node["metadata"]["resourceVersion"],
         "annotations": {names.OVERRIDE_ANNOTATION: until},
@@ -52,7 +51,7 @@ async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str
     }
     kept = [taint for taint in gates.taints_of(node) if taint["key"] not in lifted]
     # Listed first: a slot claimed after this is the agent's own to give back.
-    slots = await _slots(api, node["metadata"]["uid"])
+    slots = await cluster.slots(api, node["metadata"]["uid"]) or ()
     node = await api.send(
         "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
     )
@@ -63,17 +62,3 @@ async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str
     for lease in slots:
         await delete_slot(api, lease)
     return lifted
-
-
-async def _slots(api: Api, uid: str) -> list[Json]:
-    try:
-        return [
-            lease
-            async for lease in cluster.items(
-                api, ALL_LEASES, {"labelSelector": f"{names.SLOT_HOLDER_LABEL}={uid}"}
-            )
-        ]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return []

@@ -18,13 +18,15 @@ def main(arguments: Namespace) -> int:
         raise UserError("give --node-name, or set NODE_NAME")
     if not arguments.kubeconfig and not InCluster.available():
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
-    credentials = Kubeconfig(arguments.kubeconfig) if arguments.kubeconfig else InCluster()
+    credentials = Kubeconfig(arguments.kubeconfig, arguments.context) if arguments.kubeconfig else InCluster()
     options = daemon.Options(
         arguments.node_name,
         arguments.host_root,
         arguments.probe_dir,
         state_dir,
         arguments.listen,
+        arguments.metrics_listen,
+        arguments.canary_listen,
         arguments.dry_run,
     )
     return asyncio.run(daemon.run(options, config, credentials))

@@ -6,9 +6,9 @@ from argparse import Namespace
 import msgspec
 
 from netready.config import Settings
+from netready.duration import DURATION_PATTERN
 from netready.model import Json
 from netready.profile import Profile
-from netready.yamlfile import DURATION_PATTERN
 
 KINDS: dict[str, type] = {"config": Settings, "profile": Profile}
 

@@ -10,6 +10,9 @@ from netready.host.facts import Failure
 from netready.host.view import AgentHost
 from netready.model import Json
 
+# Supplied to a memo, where the rest are read from the host.
+GIVEN = ("node", "peers", "cluster", "confined", "published", "remembered", "canary", "has_canary")
+
 
 def encode(value: object) -> Json:
     return {"failure" if isinstance(value, Failure) else "value": msgspec.to_builtins(value)}

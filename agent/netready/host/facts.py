@@ -25,6 +25,7 @@ class Unreadable(Exception):
 
 NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
+NOT_RECORDED = "NotRecorded"
 READ_FAILED = "ReadFailed"
 
 
@@ -39,9 +40,9 @@ def result_of_error(error: BaseException) -> Result:
     """A probe that raises has not found a fault."""
     if not isinstance(error, Unreadable):
         return unknown("ProbeError", f"{type(error).__name__}: {error}")
-    return (
-        skipped(str(error), NOT_MOUNTED) if error.reason == NOT_MOUNTED else unknown(error.reason, str(error))
-    )
+    if error.reason in (NOT_MOUNTED, NOT_RECORDED):
+        return skipped(str(error), error.reason)
+    return unknown(error.reason, str(error))
 
 
 class Pace(NamedTuple):

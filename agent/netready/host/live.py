@@ -6,6 +6,7 @@ import os
 import posixpath
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from pathlib import Path
 from typing import Any
 
 from netready.host import contents, kernel_events, process, sockets
@@ -60,6 +61,21 @@ class LiveSource:
     def port_count(self, topics: Topics, bridge: str) -> int:
         topics.add(_UNANNOUNCED)
         return self._netlink.port_count(bridge)
+
+    def bridge_uplinks(self, topics: Topics, bridge: str) -> tuple[str, ...]:
+        topics.add(LINKS)
+        # The bridge plugin names a pod's port veth and eight hex digits.
+        ports = (name for name in self._netlink.ports(bridge) if not name.startswith(("veth", "tap", "vnet")))
+        return tuple(sorted(ports))
+
+    def virtual_functions(self, topics: Topics) -> dict[str, int]:
+        topics.update((LINKS, _UNANNOUNCED))
+        # A pod on the host's network has the host's links in its own /sys.
+        links = Path(f"{self._files.root}/sys/class/net")
+        devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
+        return {
+            path.parts[-3]: sum(1 for _ in path.parent.glob("virtfn*/driver")) for path in sorted(devices)
+        }
 
     def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
         topics.update((LINKS, ADDRESSES))
@@ -222,3 +238,9 @@ def _watch_neighbours(topics: Topics, link: str) -> int:
 def boot_id() -> str:
     with open("/proc/sys/kernel/random/boot_id") as file:
         return file.read().strip()
+
+
+def process_age() -> float:
+    with open("/proc/self/stat") as file:
+        started = int(file.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - started

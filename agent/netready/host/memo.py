@@ -8,6 +8,7 @@ source, they give the same verdict anywhere.
 import asyncio
 import contextlib
 import math
+import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar, cast
 
@@ -31,17 +32,25 @@ class Source(Protocol):
 
 
 class _Reading:
-    __slots__ = ("hurry", "poller", "topics", "value")
+    __slots__ = ("hurry", "poller", "seconds", "topics", "value")
 
     def __init__(self, value: object) -> None:
         self.value = value
         self.topics: Topics = set()
+        self.seconds = 0.0
         self.poller: asyncio.Task[None] | None = None
         self.hurry: asyncio.Event | None = None
 
 
 class Memo:
-    def __init__(self, source: Source | None, on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        source: Source | None,
+        on_change: Callable[[], None] = lambda: None,
+        recorded: Callable[[Key], object] = lambda _: None,
+    ) -> None:
+        """Without a source, every read is answered by `recorded`."""
+        self._recorded = recorded
         self._source = source
         self._on_change = on_change
         self._given: dict[Key, object] = {}
@@ -146,6 +155,11 @@ class Memo:
     def waiting(self) -> bool:
         return any(reading.value is _WAITING for reading in self._readings.values())
 
+    def slowest_read(self, name: Hashable) -> float:
+        """The seconds that the slowest of the reads behind a derived value last took."""
+        _, used = self._derived.get(name, (None, set()))
+        return max((self._readings[key].seconds for key in used if key in self._readings), default=0.0)
+
     def failures(self, reason: str) -> list[str]:
         values = (reading.value for reading in self._readings.values())
         return [value.message for value in values if isinstance(value, Failure) and value.reason == reason]
@@ -173,7 +187,7 @@ class Memo:
     def _begin(self, key: Key, pace: Pace | None) -> _Reading:
         reading = self._readings[key] = _Reading(_WAITING)
         if self._source is None:
-            reading.value = Failure("NotRecorded", f"the snapshot holds no {key[0]} for {key[1:]}")
+            reading.value = self._recorded(key)
         elif pace is None:
             self._read(key, reading)
         else:
@@ -199,11 +213,12 @@ class Memo:
         while True:
             reading.hurry.clear()
             topics: Topics = set()
+            started = time.monotonic()
             try:
                 value = await source.fetch(key, topics)
             except Exception as error:
                 value = _failure(key, error)
-            reading.topics = topics
+            reading.topics, reading.seconds = topics, time.monotonic() - started
             self._watched |= topics
             pause *= 2
             if value != reading.value:

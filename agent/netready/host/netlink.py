@@ -121,8 +121,14 @@ class Netlink:
         )
 
     def port_count(self, bridge: str) -> int:
+        return len(self._ports(bridge))
+
+    def ports(self, bridge: str) -> list[str]:
+        return [_link_name(struct.unpack_from("i", data, 20)[0]) for data in self._ports(bridge)]
+
+    def _ports(self, bridge: str) -> list[bytes]:
         index = link_index(bridge)
-        return len(self._find(_request(ifinfmsg, RTM_GETLINK, True, ("IFLA_MASTER", index)))) if index else 0
+        return self._find(_request(ifinfmsg, RTM_GETLINK, True, ("IFLA_MASTER", index))) if index else []
 
     def addresses(self, link: str) -> tuple[Address, ...]:
         index = link_index(link)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar, cast
 
+from netready.canary.report import View
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
-from netready.model import Cluster, Declaration, Family, Node, Result, Verdict
+from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
 
 T = TypeVar("T")
 
@@ -109,6 +110,23 @@ class AgentHost(Host):
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
         """Brings peers() up to date, once these peers have been found to be lost."""
         return cast(Reply, self._memo.ask(("reread_peers", lost), pace))
+
+    def has_canary(self) -> bool:
+        return self._memo.given(("has_canary",), False)
+
+    def canary(self) -> View:
+        return self._memo.given(("canary",), View("starting"))
+
+    def attachment(self, name: str, pace: Pace) -> Attachment:
+        return cast(Attachment, self._memo.ask(("attachment", name), pace))
+
+    def bridge_uplinks(self, bridge: str) -> tuple[str, ...]:
+        """The bridge's ports that lead to no pod or virtual machine."""
+        return cast(tuple[str, ...], self._memo.ask(("bridge_uplinks", bridge)))
+
+    def virtual_functions(self) -> dict[str, int]:
+        """For each link that can have SR-IOV functions, how many of them have a driver."""
+        return cast(dict[str, int], self._memo.ask(("virtual_functions",)))
 
     def reached(self, moment: float) -> bool:
         """Whether the clock has reached this time. The probe runs again when it does."""

@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import logging
 import random
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from netready.host.facts import Reply
 from netready.host.memo import Memo
@@ -13,7 +16,7 @@ from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
-from netready.model import Json, Verdict
+from netready.model import Attachment, Json, Verdict
 from netready.names import Condition
 from netready.policy.conditions import our_conditions
 
@@ -26,19 +29,26 @@ class ClusterFacts:
     def __init__(self, api: Api, node_name: str, memo: Memo, state_dir: Path | None = None) -> None:
         self.sampler = PeerSampler(api, node_name, lambda peers: memo.put(("peers",), peers))
         self._discovery = Discovery(api, state_dir)
+        self._api = api
         self._memo = memo
+        self._attachments: dict[str, Attachment] = {}
         self._discovered = False
         memo.put(("cluster",), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        self._memo.put(("node",), facts_of(node))
+        self._memo.put(("node",), replace(facts_of(node), canary=""))
         published = our_conditions(node)
-        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN):
-            found = published.get(name, {})
-            verdict = (
-                Verdict("False", found.get("reason", ""), "") if found.get("status") == "False" else None
+        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.CONNECTIVITY):
+            found = published.get(name)
+            self._memo.put(
+                ("published", str(name)),
+                Verdict(found["status"], found.get("reason", ""), "") if found else None,
             )
-            self._memo.put(("published", str(name)), verdict)
+
+    @property
+    def reads(self) -> dict[str, Callable[..., Awaitable[object]]]:
+        """The slow reads that the API server answers."""
+        return {"reread_peers": self._reread_peers, "attachment": self._attachment}
 
     async def gather(self) -> list[ApiError]:
         """One attempt at whatever has never been read."""
@@ -56,7 +66,7 @@ class ClusterFacts:
     async def run(self) -> None:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
-    async def reread_peers(self, *_: object) -> Reply:
+    async def _reread_peers(self, *_: object) -> Reply:
         try:
             async with asyncio.timeout(5):
                 await self.sampler.refresh()
@@ -64,6 +74,23 @@ class ClusterFacts:
             log.debug("%s", error)
             return Reply(error="no answer")
         return Reply()
+
+    async def _attachment(self, _: object, name: str) -> Attachment:
+        namespace, _, own_name = name.partition("/")
+        try:
+            found = await self._api.get(
+                f"/apis/k8s.cni.cncf.io/v1/namespaces/{namespace}/network-attachment-definitions/{own_name}"
+            )
+        except ApiError as error:
+            # A definition seldom changes, so the last one outlasts an outage.
+            if error.status in (403, 404) or name not in self._attachments:
+                self._attachments[name] = Attachment(
+                    error="it does not exist" if error.status == 404 else str(error)
+                )
+        else:
+            resource = (found["metadata"].get("annotations") or {}).get("k8s.v1.cni.cncf.io/resourceName", "")
+            self._attachments[name] = Attachment(str(found.get("spec", {}).get("config", "")), resource)
+        return self._attachments[name]
 
     async def _keep_discovering(self) -> None:
         await asyncio.sleep(5)

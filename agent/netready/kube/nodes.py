@@ -22,6 +22,10 @@ def facts_of(node: Json) -> Node:
         labels=_others(metadata.get("labels")),
         annotations=_others(metadata.get("annotations")),
         runtime=status.get("nodeInfo", {}).get("containerRuntimeVersion", ""),
+        resources=tuple(
+            name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
+        ),
+        canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
     )
 
 

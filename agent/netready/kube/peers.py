@@ -35,18 +35,21 @@ class PeerSampler:
         self._alarm = Alarm()
 
     @property
-    def _sees_everyone(self) -> bool:
+    def sees_everyone(self) -> bool:
         return self.node_count is None or self.node_count <= SAMPLE_SIZE + 1
 
     async def run(self) -> None:
         while True:
             await self._alarm.wait(self._pause * random.uniform(1, 1.2))
-            self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self._sees_everyone else _LONGEST_PAUSE
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self.sees_everyone else _LONGEST_PAUSE
             await retrying(lambda error: log.debug("%s", error))(self.refresh)
 
-    def hurry(self) -> None:
-        """A route has changed. In a cluster too small to fill the sample, a node may have joined."""
-        if self._sees_everyone and time.monotonic() - self._hurried_at > _HURRY_AT_MOST_EVERY:
+    def hurry(self, soon: bool = False) -> None:
+        """A route has changed: in a cluster too small to fill the sample, a node may have joined.
+
+        Or, with `soon`, peers of a cluster of any size are likely to change.
+        """
+        if soon or (self.sees_everyone and time.monotonic() - self._hurried_at > _HURRY_AT_MOST_EVERY):
             self._hurried_at, self._pause = time.monotonic(), _FIRST_PAUSE
             asyncio.get_running_loop().call_later(1, self._alarm.ring)
 
@@ -69,14 +72,14 @@ class PeerSampler:
                 self._on_sample(peers)
 
     async def recount(self) -> None:
-        if not self._sees_everyone:
+        if not self.sees_everyone:
             self._count(await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST))
 
     def _count(self, page: Json) -> None:
         self.node_count = len(page.get("items") or ()) + page.get("metadata", {}).get("remainingItemCount", 0)
 
     async def _read(self) -> list[Json]:
-        if self._sees_everyone:
+        if self.sees_everyone:
             page = await self._api.get(NODES, {"limit": SAMPLE_SIZE + 1})
             self._count(page)
             if not page.get("metadata", {}).get("continue"):

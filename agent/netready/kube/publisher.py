@@ -18,7 +18,7 @@ from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
 from netready.pacing import Alarm, Bucket
-from netready.policy import gates, status
+from netready.policy import gates, mirror, status
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates, Slot
@@ -77,6 +77,8 @@ class Publisher:
         self._heartbeat_at = time.monotonic()
         self._heartbeat_share = random.uniform(0.9, 1)
         self._unanswered_version: str | None = None
+        self._mirrored = self._yielded = False
+        self._testimony: str | None = None
         self._alarm = Alarm()
         # Against a writer that undoes our work as fast as we redo it.
         self._repairs = Bucket(20, 1)
@@ -84,6 +86,11 @@ class Publisher:
     def submit(self, verdicts: Verdicts) -> None:
         if verdicts != self._verdicts:
             self._verdicts = verdicts
+            self._alarm.ring()
+
+    def testify(self, testimony: str) -> None:
+        if testimony != self._testimony:
+            self._testimony = testimony
             self._alarm.ring()
 
     def wake(self) -> None:
@@ -281,13 +288,18 @@ class Publisher:
     async def _write_status(self, slot: Slot, force: bool = False) -> None:
         node, verdicts, decided = self._decide(slot)
         heartbeat = force or time.monotonic() >= self._heartbeat_due()
-        patch = status.status_patch(
-            node, verdicts.judgement, decided, self._boot_id, now(), heartbeat, verdicts.frozen
-        )
+        if self._mirrored and mirror.published(node) and not mirror.is_ours(node) and not self._yielded:
+            log.warning("another writer has overwritten NetworkUnavailable; leaving it to them")
+            self._yielded = True
+        self._mirrored = mirror.is_closed(node)
+        mirroring = verdicts.settings.mirror_network_unavailable
+        extras = status.Extras(self._boot_id, mirroring, self._yielded, self._testimony, verdicts.frozen)
+        patch = status.status_patch(node, verdicts.judgement, decided, extras, now(), heartbeat)
         if patch is None:
             return
         await self._patch("/status", patch, STRATEGIC_PATCH)
         self._heartbeat_at = time.monotonic()
+        self._mirrored = mirror.CLOSED in (one.get("reason") for one in patch["status"]["conditions"])
         for name, verdict in status.news(node, verdicts.judgement).items():
             message = f"{name} is {verdict.status}: {verdict.message}"
             self.events.record(node, verdict.reason, message, warning=verdict.status != "True")

@@ -8,6 +8,7 @@ from msgspec import Struct
 from netready import names
 from netready.config import Settings
 from netready.model import Json
+from netready.policy import mirror
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.text import parse_timestamp
@@ -40,10 +41,11 @@ def taints_of(node: Json) -> list[Json]:
     return node.get("spec", {}).get("taints") or []
 
 
-def our_labels(node: Json) -> dict[str, str]:
+def ours_in(node: Json, section: str) -> dict[str, str]:
+    """Our labels or annotations."""
     return {
         key: value
-        for key, value in (node["metadata"].get("labels") or {}).items()
+        for key, value in (node["metadata"].get(section) or {}).items()
         if key.startswith(names.PREFIX)
     }
 
@@ -60,7 +62,7 @@ def is_ours(key: str, renamed: Iterable[str]) -> bool:
 def uses_budget(node: Json, settings: Settings) -> bool:
     """Whether the Node, as it stands, carries something that a slot must cover."""
     counted = {*settings.taints.keys.by_scope().values(), *(names.PREFIX + scope for scope in names.SCOPES)}
-    return any(taint["key"] in counted for taint in taints_of(node))
+    return mirror.is_closed(node) or any(taint["key"] in counted for taint in taints_of(node))
 
 
 def decide(
@@ -78,7 +80,7 @@ def decide(
     times = [None if timed_out else timeout_at, override and now.steady + override - now.wall]
     due = min(filter(None, times), default=None)
     if frozen:
-        return Gates(taints_of(node), lift_startup, timed_out, our_labels(node), None, False, (), due)
+        return Gates(taints_of(node), lift_startup, timed_out, ours_in(node, "labels"), None, False, (), due)
 
     tainting = settings.taints.enabled and not override
     wanted: list[str] = []
@@ -108,7 +110,7 @@ def decide(
         wants_slot = settings.mirror_network_unavailable
         closed = True if slot is Slot.HELD or not wants_slot else None
 
-    had = our_labels(node)
+    had = ours_in(node, "labels")
     labelled = (
         [names.POD_NETWORK_LABEL]
         if _labelled(closed, had, bool(starting) and judgement.ready is False)

@@ -1,15 +1,29 @@
 """The one patch that brings a Node's conditions, labels and boot id up to date."""
 
+from collections.abc import Mapping
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from netready import names
 from netready.model import Json, Verdict
+from netready.policy import mirror
 from netready.policy.conditions import Judgement, our_conditions
 from netready.policy.damping import Now
-from netready.policy.gates import Gates, our_labels
+from netready.policy.gates import Gates, ours_in
 from netready.text import timestamp
 
 HELD_BACK = "; not tainted: held back by the fleet budget"
+
+
+class Extras(Struct, frozen=True):
+    boot_id: str
+    mirror: bool = False
+    # Whether another writer has overwritten the mirror.
+    yielded: bool = False
+    # The canary's. Empty for none, and None to leave what the Node has.
+    testimony: str | None = ""
+    frozen: bool = False
 
 
 def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
@@ -23,41 +37,60 @@ def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
 
 
 def status_patch(
-    node: Json,
-    judgement: Judgement,
-    gates: Gates,
-    boot_id: str,
-    now: Now,
-    heartbeat: bool,
-    frozen: bool = False,
+    node: Json, judgement: Judgement, gates: Gates, extras: Extras, now: Now, heartbeat: bool
 ) -> Json | None:
     """None if there is nothing to write."""
     published, wanted = our_conditions(node), wanted_conditions(judgement, gates)
-    gone = [{"type": name, "$patch": "delete"} for name in published if name not in wanted and not frozen]
-    had = our_labels(node)
-    labels = {
-        key: gates.labels.get(key) for key in had | gates.labels if had.get(key) != gates.labels.get(key)
-    }
-    rebooted = (node["metadata"].get("annotations") or {}).get(names.BOOT_ID_ANNOTATION) != boot_id
-    if not (
-        heartbeat
-        or gone
-        or labels
-        or rebooted
-        or any(differs(published.get(n), v) for n, v in wanted.items())
-    ):
-        return None
-    entries = [
-        entry(name, v, published.get(name), judgement.tracks[name].changed_at, now)
-        for name, v in wanted.items()
-    ]
+    times = {name: track.changed_at for name, track in judgement.tracks.items()}
     # The uid keeps a verdict off a Node that has been re-created since.
     metadata: Json = {"uid": node["metadata"]["uid"]}
-    if labels:
-        metadata["labels"] = labels
-    if rebooted:
-        metadata["annotations"] = {names.BOOT_ID_ANNOTATION: boot_id}
+    if mirror.is_ours(node) and not extras.mirror:
+        published[names.NETWORK_UNAVAILABLE] = mirror.published(node)
+    elif extras.mirror and (mirrored := mirror.wanted(node, gates.closed, _cause(judgement), extras.yielded)):
+        published[names.NETWORK_UNAVAILABLE], wanted[names.NETWORK_UNAVAILABLE] = (
+            mirror.published(node),
+            mirrored,
+        )
+    if names.NETWORK_UNAVAILABLE in published:
+        # Others write it too, so this must apply to the Node as we saw it.
+        metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
+    gone = [
+        {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
+    ]
+    edits = {
+        "labels": _edits(ours_in(node, "labels"), gates.labels),
+        "annotations": _annotation_edits(node, extras),
+    }
+    metadata |= {section: changes for section, changes in edits.items() if changes}
+    changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
+    if not (heartbeat or gone or changed or any(edits.values())):
+        return None
+    entries = [
+        entry(name, verdict, published.get(name), times.get(name, now.wall), now)
+        for name, verdict in wanted.items()
+    ]
     return {"metadata": metadata, "status": {"conditions": entries + gone}}
+
+
+def _cause(judgement: Judgement) -> str:
+    overall = judgement.verdicts.get(names.POD_NETWORK_READY)
+    return overall.message if overall else ""
+
+
+def _annotation_edits(node: Json, extras: Extras) -> dict[str, str | None]:
+    had = ours_in(node, "annotations")
+    wanted = {
+        names.BOOT_ID_ANNOTATION: extras.boot_id,
+        names.OVERRIDE_ANNOTATION: had.get(names.OVERRIDE_ANNOTATION),
+        names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
+        if extras.testimony is None
+        else extras.testimony or None,
+    }
+    return _edits(had, wanted)
+
+
+def _edits(had: Mapping[str, str], wanted: Mapping[str, str | None]) -> dict[str, str | None]:
+    return {key: wanted.get(key) for key in (*had, *wanted) if had.get(key) != wanted.get(key)}
 
 
 def removal(node: Json, types: list[str]) -> Json:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -108,12 +109,16 @@ def _stand_in(file_name: str, text: str) -> Profile | None:
     with contextlib.suppress(UserError, LookupError, TypeError):
         match = yamlfile.convert(yamlfile.parse(_bytes(text), file_name)["match"], Match, file_name)
     return Profile(
-        api_version="netready/v1", kind="Profile", name=printable(file_name), match=match, probes=probes
+        api_version="netready/v1",
+        kind="Profile",
+        name="unloaded-" + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:],
+        match=match,
+        probes=probes,
     )
 
 
 def is_stand_in(profile: Profile | None) -> bool:
-    return bool(profile and profile.name.lower().endswith((".yaml", ".yml")))
+    return bool(profile and profile.name.startswith("unloaded-"))
 
 
 def assemble(drop_ins: Sequence[DropIn]) -> Offer:

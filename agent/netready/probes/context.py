@@ -99,7 +99,7 @@ class Context:
         if not self.host.confined() or self.host.remembered(subject):
             return True
         published = self.host.published(condition)
-        return bool(published and published.reason in reasons)
+        return bool(published and published.status == "False" and published.reason in reasons)
 
     def expand(self, text: str, peer: Node | None = None) -> str:
         return template.expand(text, lambda path: self.fact(path, peer))

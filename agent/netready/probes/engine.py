@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -25,14 +25,20 @@ _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
 
 
 class Engine:
-    def __init__(self, memo: Memo, settings: Callable[[AgentHost], Settings], catalog: Catalog) -> None:
+    def __init__(
+        self,
+        memo: Memo,
+        settings: Callable[[AgentHost], Settings],
+        catalog: Catalog,
+        recorded: Mapping[str, Result] | None = None,
+    ) -> None:
         self._settings = settings
         self._memo = memo
         self._host = AgentHost(memo)
         self._catalog = catalog
+        self._recorded = recorded or {}
         self._previous: dict[str, Result] = {}
-        # How long each probe took when it last ran, not counting a wait for a slow read.
-        self.seconds: dict[str, float] = {}
+        self._seconds: dict[str, float] = {}
 
     def look(self) -> Findings:
         return self._memo.survey(self._look)
@@ -43,6 +49,14 @@ class Engine:
             await answered.wait()
             answered.clear()
         return findings
+
+    def durations(self) -> dict[str, float]:
+        return {name: own + self._memo.slowest_read(("probe", name)) for name, own in self._seconds.items()}
+
+    def opaque_results(self) -> dict[str, Result]:
+        """Those of the probes that run a command or make a request."""
+        opaque = {step.name for step in self._plan().steps if step.opaque}
+        return {outcome.name: outcome.result for outcome in self.look().outcomes if outcome.name in opaque}
 
     def start_afresh(self) -> None:
         """Keeps answers given without the Node, or for another one, from standing in for pending ones."""
@@ -74,15 +88,15 @@ class Engine:
 
         outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
         self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
-        self.seconds = {name: self.seconds[name] for name in results if name in self.seconds}
+        self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems))
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
             self._plan()  # whatever changes the plan may have changed the step
             started = time.perf_counter()
-            result = _guarded(step)
-            self.seconds[step.name] = time.perf_counter() - started
+            result = self._recorded.get(step.name) or _guarded(step)
+            self._seconds[step.name] = time.perf_counter() - started
             return result
 
         return self._memo.derive(("probe", step.name), work)

@@ -8,7 +8,7 @@ from netready import yamlfile
 from netready.config import Settings
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
-from netready.probes import python
+from netready.probes import connectivity, python, secondary
 from netready.probes.catalog import BASE, Offer, is_stand_in
 from netready.probes.context import Context
 from netready.probes.matching import first_match
@@ -38,7 +38,7 @@ def make_plan(host: AgentHost, settings: Settings, offer: Offer) -> Plan:
         for probe in profile.probes
         for step in steps_of(context.about(about.call), profile.name, probe, id(probe) in offer.from_host)
     ]
-    steps += python.steps(context)
+    steps += [*python.steps(context), *connectivity.steps(context), *secondary.steps(context)]
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
     warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
     steps = [

@@ -31,7 +31,7 @@ def steps(context: Context) -> Iterator[Step]:
                     context.host.python_probe, plugin, one.name, one.timeout, Pace.every(one.interval)
                 )
                 requires = tuple(other if "/" in other else f"{plugin}/{other}" for other in one.requires)
-                yield Step(name, name, one.condition, run, None, requires, one.liveness)
+                yield Step(name, name, one.condition, run, None, requires, one.liveness, opaque=True)
 
 
 def _not_loaded(context: Context, plugin: str) -> Result:

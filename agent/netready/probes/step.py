@@ -25,6 +25,8 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
+    # Whether a snapshot holds its result, as what it reads may be secret.
+    opaque: bool = False
 
 
 def steps_of(
@@ -48,6 +50,7 @@ def steps_of(
             requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
             liveness=bool(probe.socket or probe.http) if probe.liveness is None else probe.liveness,
             warn_only=probe.severity == "warn",
+            opaque=bool(probe.exec or probe.http or probe.socket),
         )
 
 

@@ -1,56 +1,61 @@
-"""The routes."""
+"""Listens for HTTP without letting any client, however slow or numerous, get in the agent's way."""
 
+import asyncio
 import contextlib
-import json
+import logging
 import os
-from collections.abc import AsyncIterator
-from typing import Protocol
+import socket
+from collections.abc import AsyncIterator, Iterable
 
 from aiohttp import web
 
-from netready.model import Json, UserError
-from netready.names import Condition
+from netready.model import UserError
 
-
-class Observed(Protocol):
-    def alive(self) -> bool: ...
-    def status(self) -> Json: ...
+# Well below the usual limit on open files, even with every listener full.
+_MOST_CONNECTIONS = 200
+_IP_FREEBIND = 15
+_SILENT = logging.getLogger("netready.web.clients")
+_SILENT.disabled = True
 
 
 @contextlib.asynccontextmanager
-async def serve(agent: Observed, host: str, port: int) -> AsyncIterator[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        return (
-            web.Response(text="ok\n")
-            if agent.alive()
-            else web.Response(status=503, text="probing has stalled\n")
-        )
-
-    async def readyz(_: web.Request) -> web.Response:
-        status = agent.status()
-        if status["ready"]:
-            return web.Response(text="ok\n")
-        unmet = [
-            one for one in status["conditions"] if one["status"] != "True" and one["type"] in set(Condition)
-        ]
-        lines = [f"{one['type']} is {one['status']} ({one['reason']}): {one['message']}\n" for one in unmet]
-        return web.Response(status=503, text="".join(lines) or "no verdict yet\n")
-
-    async def status(_: web.Request) -> web.Response:
-        return web.json_response(text=json.dumps(agent.status(), indent=1) + "\n")
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/status", status)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+async def serve(
+    routes: Iterable[web.RouteDef], host: str, port: int, await_address: bool = False
+) -> AsyncIterator[None]:
+    """With `await_address` it listens even while the node lacks the address: that is a fault to report."""
+    app = web.Application(client_max_size=64 * 1024)
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=0.2, keepalive_timeout=30)
     await runner.setup()
+    handlers = runner.server
+    assert handlers
+
+    def accept() -> web.RequestHandler:
+        # The oldest make room, so that a probe of the kubelet's always gets in.
+        connected = [client.transport for client in handlers.connections if client.transport]
+        for transport in connected[:-_MOST_CONNECTIONS]:
+            transport.abort()
+        return handlers()
+
     try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            cause = (
-                os.strerror(error.errno).lower() if (error.errno or 0) > 0 and error.errno else error.strerror
-            )
-            raise UserError(f"cannot listen on {host} port {port}: {cause}") from error
-        yield
+        server = await asyncio.get_running_loop().create_server(
+            accept, sock=_bound(host, port, await_address), backlog=128
+        )
+        with contextlib.closing(server):
+            yield
     finally:
         await runner.cleanup()
+
+
+def _bound(host: str, port: int, await_address: bool) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
+        listener.bind((host, port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UserError(f"cannot listen on {host} port {port}: {str(cause).lower()}") from error
+    return listener

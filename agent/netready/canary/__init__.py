@@ -1,0 +1,1 @@
+"""The canary: a small pod that proves with real packets that the pod network works."""

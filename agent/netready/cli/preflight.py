@@ -1,0 +1,90 @@
+"""netready preflight"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from netready import layout
+from netready.cli import cluster
+from netready.cli.output import show
+from netready.fleet import preflight
+from netready.kube.client import METADATA_LIST, Api, Params
+from netready.layout import BLANK, Line
+from netready.model import Json
+
+_HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
+
+
+def main(arguments: Namespace) -> int:
+    return cluster.run(arguments, _preflight)
+
+
+async def _preflight(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    findings: list[Json] = []
+    unread: list[str] = []
+
+    async def read(path: str, params: Params | None = None, accept: str = "application/json") -> list[Json]:
+        found = await cluster.if_allowed(api, path, params, accept)
+        if found is None:
+            unread.append(path.rpartition("/")[2])
+        return found or []
+
+    bindings = [
+        f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
+    ]
+    has_policy = any([await cluster.if_allowed(api, path, _HOST_NETWORK_POLICY) for path in bindings])
+    owners = []
+    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
+        for item in await read(f"/apis/apps/v1/{kind.lower()}s"):
+            owners.append(f"{item['metadata']['namespace']}/{item['metadata']['name']}-")
+            findings += preflight.workload(kind, item, settings, has_policy)
+    # Pods that something else runs. Listing every pod of a large cluster would cost too much.
+    pods = await read(
+        "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
+    )
+    for pod in pods + await read("/api/v1/namespaces/kube-system/pods"):
+        metadata = pod["metadata"]
+        is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
+        if not is_static and not f"{metadata['namespace']}/{metadata['name']}".startswith(tuple(owners)):
+            findings += preflight.workload("Pod", pod, settings, has_policy)
+    for pool in await read("/apis/karpenter.sh/v1/nodepools"):
+        findings += preflight.node_pool(pool, settings)
+    for found in await read("/api/v1/configmaps", accept=METADATA_LIST):
+        namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
+        if "descheduler" in f"{namespace}/{name}":
+            for config_map in await read(
+                f"/api/v1/namespaces/{namespace}/configmaps", {"fieldSelector": f"metadata.name={name}"}
+            ):
+                findings += preflight.descheduler_policy(config_map, settings)
+
+    findings.sort(key=lambda finding: finding["severity"])
+    problems = sum(finding["severity"] == "problem" for finding in findings)
+    document = {
+        "schemaVersion": 1,
+        "problems": problems,
+        "notChecked": sorted(set(unread)),
+        "findings": findings,
+    }
+    show(document, layout.safe(_lines(document)), arguments.output)
+    return 1 if problems else 3 if unread else 0
+
+
+def _lines(document: Json) -> Iterator[Line]:
+    for finding in document["findings"]:
+        tone = "bad" if finding["severity"] == "problem" else "unsure"
+        yield Line(0, f"{finding['severity']}  ", tone, f"{finding['subject']} {finding['message']}")
+        yield Line(9, "Remedy: ", "plain", finding["remedy"])
+        yield BLANK
+    if document["notChecked"]:
+        yield Line(0, "Not checked: ", "unsure", f"you may not list {', '.join(document['notChecked'])}")
+    if document["problems"]:
+        yield Line(
+            0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
+        )
+    elif not document["notChecked"]:
+        yield Line(
+            0,
+            "",
+            "plain",
+            "Found nothing in the way of taints. A managed autoscaler's settings cannot be seen from here.",
+        )

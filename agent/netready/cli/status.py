@@ -1,0 +1,91 @@
+"""netready status"""
+
+import contextlib
+import http.client
+import json
+import sys
+import time
+from argparse import Namespace
+
+from netready import layout
+from netready.cli.output import renderable, show_report
+from netready.layout import Line
+from netready.model import Json, UserError
+
+_EVERY = 1.0
+_LARGEST = 16 * 1024 * 1024
+
+
+def main(arguments: Namespace) -> int:
+    if not arguments.watch:
+        show_report(_fetch(*arguments.listen), arguments.output, arguments.verbose)
+        return 0
+    with contextlib.suppress(KeyboardInterrupt):
+        (_redraw if arguments.output == "text" and sys.stdout.isatty() else _print_changes)(arguments)
+    return 0
+
+
+def _fetch(host: str, port: int) -> Json:
+    try:
+        with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
+            connection.request("GET", "/status")
+            report: Json = json.loads(connection.getresponse().read(_LARGEST))
+        layout.lines(report)
+    except OSError as error:
+        hint = "run this on the node or in the agent's pod, or use kubectl port-forward"
+        raise UserError(
+            f"no agent answers on {host} port {port} ({error.strerror or error}): {hint}"
+        ) from error
+    except (
+        http.client.HTTPException,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise UserError(f"what answers on {host} port {port} is not a netready agent") from error
+    return report
+
+
+def _redraw(arguments: Namespace) -> None:
+    from rich.live import Live
+
+    with Live(auto_refresh=False, screen=True) as screen:
+        while True:
+            try:
+                lines = layout.lines(_fetch(*arguments.listen), arguments.verbose)
+            except UserError as error:
+                lines = layout.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
+            screen.update(renderable(lines), refresh=True)
+            time.sleep(_EVERY)
+
+
+def _print_changes(arguments: Namespace) -> None:
+    """For a pipe: the whole report again when its substance changes, and JSON as one line each."""
+    shown: object = None
+    while True:
+        try:
+            report = _fetch(*arguments.listen)
+            if shown != (shown := _substance(report)):
+                if arguments.output == "json":
+                    print(json.dumps(report))
+                else:
+                    show_report(report, "text", arguments.verbose)
+                    print()
+                sys.stdout.flush()
+        except UserError as error:
+            if shown != (shown := str(error)):
+                print(f"netready: {error}", file=sys.stderr)
+        time.sleep(_EVERY)
+
+
+def _substance(report: Json) -> object:
+    return (
+        [(one["type"], one["status"]) for one in report["conditions"]],
+        [(one["name"], one["result"], one["message"]) for one in report["probes"]],
+        [(one["key"], one["state"]) for one in report["taints"]],
+        report["publishing"]["state"],
+        report["problems"],
+        report["overrideUntil"],
+    )

@@ -1,0 +1,1 @@
+"""What the cluster commands make of Nodes, pods and workloads. No I/O."""

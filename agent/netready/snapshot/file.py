@@ -1,0 +1,181 @@
+"""Writes a snapshot and replays one. docs/debugging.md describes the format."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from netready import template, yamlfile
+from netready.cni.conflist import EXTENSIONS
+from netready.config import Settings
+from netready.host import codec
+from netready.host.facts import NOT_RECORDED, Failure, Pace
+from netready.host.memo import Key, Memo
+from netready.model import Attachment, Findings, Json, Node, Result, UserError
+from netready.probes.catalog import HOST_DIRS, Catalog, DropIn, built_in
+from netready.probes.engine import Engine
+from netready.profile import Profile, each
+from netready.snapshot import redact
+from netready.text import timestamp
+from netready.version import __version__
+
+SCHEMA_VERSION = 1
+MAX_BYTES = 16 * 1024 * 1024
+# Their steps' results are stored instead, and drop-ins are stored as they were understood.
+_LEFT_OUT = ("execute", "http", "connect", "python_probe", "own_text", "own_listing")
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """One complete look at a node."""
+
+    node_name: str | None
+    settings: Settings
+    findings: Findings
+    drop_ins: list[DropIn]
+    reads: Mapping[Key, object]
+    # By probe, for those that run a command or make a request.
+    results: Mapping[str, Result]
+
+
+class _DropIn(Struct, rename="camel"):
+    source: str
+    on_host: bool
+    profile: Json | None
+    error: str
+
+
+class _Snapshot(Struct, rename="camel"):
+    schema_version: int
+    kind: str
+    version: str
+    taken_at: str
+    node: str | None
+    ready: bool | None
+    settings: Json
+    drop_ins: list[_DropIn]
+    results: dict[str, Result]
+    reads: list[Json]
+
+
+def write(seen: Inspection, ready: bool | None) -> str:
+    settings = replace(
+        seen.settings,
+        networks=tuple(replace(n, probes=redact.probes(n.probes)) for n in seen.settings.networks),
+    )
+    drop_ins = [
+        _DropIn(
+            d.source,
+            d.on_host,
+            _plain(replace(d.profile, probes=redact.probes(d.profile.probes))) if d.profile else None,
+            d.error,
+        )
+        for d in seen.drop_ins
+    ]
+    mentioned = json.dumps([_plain(settings), [d.profile for d in drop_ins], _plain(built_in())])
+    profiles = [*built_in().values(), *(d.profile for d in seen.drop_ins if d.profile)]
+    referenced = _config_keys(mentioned, profiles)
+    reads = [
+        {"read": _identity(key)} | codec.encode(_redacted(key, value, mentioned, referenced))
+        for key, value in seen.reads.items()
+        if key[0] not in _LEFT_OUT and not (key[0] == "text" and key[1].startswith(HOST_DIRS))
+    ]
+    snapshot = _Snapshot(
+        SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
+        _plain(settings), drop_ins, dict(seen.results), reads,
+    )  # fmt: skip
+    return json.dumps(msgspec.to_builtins(snapshot), indent=1)
+
+
+def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
+    """The look, and the verdict that it had when taken. The memo has no source, so nothing can run."""
+    snapshot = _parse(data, source)
+    settings = yamlfile.convert(snapshot.settings, Settings, f"{source}: settings")
+    drop_ins = [
+        DropIn(
+            d.source,
+            d.on_host,
+            yamlfile.convert(d.profile, Profile, f"{source}: dropIns") if d.profile else None,
+            d.error,
+        )
+        for d in snapshot.drop_ins
+    ]
+    try:
+        reads = {codec.as_key(one["read"]): codec.decode(one["read"][0], one) for one in snapshot.reads}
+    except (
+        LookupError,
+        TypeError,
+        AttributeError,
+        NameError,
+        RecursionError,
+        msgspec.ValidationError,
+    ) as error:
+        raise UserError(f"{source}: one of its reads is damaged: {error}") from error
+    missing = Failure(NOT_RECORDED, "the snapshot does not hold what this probe reads")
+    memo = Memo(None, recorded=lambda key: reads.get(_identity(key), missing))
+    for key, value in reads.items():
+        if key[0] in codec.GIVEN and not isinstance(value, Failure):
+            memo.put(key, value)
+    try:
+        findings = Engine(memo, lambda _: settings, Catalog(fixed=drop_ins), snapshot.results).look()
+    except (ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
+    return Inspection(snapshot.node, settings, findings, drop_ins, reads, snapshot.results), snapshot.ready
+
+
+def _parse(data: bytes, source: str) -> _Snapshot:
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB")
+    try:
+        document = json.loads(data)
+        if not isinstance(document, dict) or document.get("kind") != "Snapshot":
+            raise UserError(f"{source}: not a snapshot; make one with `netready snapshot`")
+        if document.get("schemaVersion") != SCHEMA_VERSION:
+            raise UserError(
+                f"{source}: its format, version {document.get('schemaVersion')}, needs a newer netready"
+            )
+        return msgspec.convert(document, _Snapshot)
+    except RecursionError:
+        raise UserError(f"{source}: nested too deeply to be a snapshot") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UserError(f"{source}: not a whole snapshot: {error}") from error
+
+
+def _identity(key: Key) -> Key:
+    """A read without what is secret in it, a plugin's input, or only says how often to make it."""
+    return key[:4] if key[0] == "call_plugin" else tuple(part for part in key if not isinstance(part, Pace))
+
+
+def _plain(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=lambda seconds: f"{seconds:.3f}s"))
+
+
+def _config_keys(mentioned: str, profiles: list[Profile]) -> set[str]:
+    paths = re.findall(r"\bconfig((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
+    for profile in profiles:
+        matches = [
+            *each(profile.match),
+            *(m for probe in profile.probes for m in (*each(probe.when), *each(probe.unless))),
+        ]
+        paths += [path for match in matches for path in match.config]
+    return {step.lower() for path in paths for step in template.steps(path)}
+
+
+def _redacted(key: Key, value: Any, mentioned: str, referenced: set[str]) -> object:
+    if isinstance(value, Node):
+        return redact.node(value, mentioned)
+    if key[0] == "peers" and value:
+        return tuple(redact.node(peer, mentioned) for peer in value)
+    if key[0] == "attachment" and isinstance(value, Attachment):
+        return replace(value, config=redact.cni_config(value.config, referenced))
+    if key[0] == "text" and isinstance(value, str):
+        return (
+            redact.cni_config(value, referenced) if key[1].endswith(EXTENSIONS) else redact.lease_file(value)
+        )
+    return value
