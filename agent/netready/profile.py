@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from netready import template
+from netready.duration import Duration
 from netready.model import REASON_PATTERN
-from netready.yamlfile import Duration, suggestion
+from netready.yamlfile import suggestion
 
 MAX_PROBES = 64
 
@@ -110,6 +111,8 @@ class Match(Section, frozen=True):
     node_annotation: str | dict[str, Patterns] | None = None
     facts: dict[str, Patterns] = field(default_factory=dict)
     link_exists: str | None = None
+    # By link, a range in which it holds an address.
+    link_holds: dict[str, str] = field(default_factory=dict)
     file_exists: str | None = None
 
     def __post_init__(self) -> None:
@@ -236,6 +239,8 @@ class SocketProbe(Section, frozen=True):
     path: Text | None = None
     host: Text = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    # The daemon is on the host's network, so the kernel lists its socket even where `path` is not mounted.
+    host_network: bool = False
 
     def __post_init__(self) -> None:
         if not (self.path or self.port):
@@ -252,8 +257,9 @@ class HttpProbe(Section, frozen=True):
     contains: Text | None = None
     headers: dict[str, str] = field(default_factory=dict)
     insecure: bool = False
-    # Two numbers in a JSON answer: the probe fails unless the first is below the second.
-    below: tuple[Text, Text] | None = None
+    # Two numbers, or their paths in a JSON answer: the probe fails unless the first is below the second.
+    # Of paths joined by |, the first that the answer has counts.
+    below: tuple[Text | int, Text | int] | None = None
 
     def __post_init__(self) -> None:
         _check_path("socket", self.socket)
@@ -271,6 +277,7 @@ class ExecProbe(Section, frozen=True):
 
 
 class Tunnel(Section, frozen=True):
+    # May use * and ?.
     link: Text
     any_gateway: bool = False
     mac: Text | None = None
@@ -280,11 +287,16 @@ class Tunnel(Section, frozen=True):
 class PeerRoutesProbe(Section, frozen=True):
     """Packets for the pods of sampled peers are sent to those peers."""
 
+    # With `any`, for ranges that no Node shows, some route must lead to a neighbour. That only warns.
     to: Text = "${peer.podCIDR}"
     needs: Text | None = None
     via: Text | None = None
     direct: bool = True
     router: bool = False
+    # The CNI may leave peers behind a gateway to the routers.
+    on_link_only: bool = False
+    # The CNI can be set up to add no such routes, so a loss only warns until they have been seen.
+    optional: bool = False
     tunnel: Tunnel | None = None
 
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
 
 from netready import template
 from netready.host.facts import Unreadable
@@ -52,7 +53,16 @@ def _holds(context: Context, match: Match) -> bool:
         all(_fits(context.fact(path), patterns) for path, patterns in facts.items())
         and (not match.link_exists or context.host.link(context.expand(match.link_exists)) is not None)
         and (not match.file_exists or context.host.stat(context.expand(match.file_exists)) is not None)
+        and all(_link_holds(context, link, within) for link, within in match.link_holds.items())
     )
+
+
+def _link_holds(context: Context, link: str, within: str) -> bool:
+    try:
+        network = ip_network(context.expand(within), strict=False)
+    except ValueError:
+        return False
+    return any(ip_address(held.ip) in network for held in context.host.addresses(context.expand(link)))
 
 
 def _fits(value: str, patterns: Patterns) -> bool:

@@ -1,5 +1,7 @@
 """Does a daemon answer on its socket or health URL?"""
 
+import contextlib
+import posixpath
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
@@ -11,6 +13,8 @@ from netready.probes.context import Context, Done
 from netready.profile import HttpProbe, SocketProbe, each, is_address
 
 _SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
+_UNIX_SOCKETS = "/proc/self/net/unix"
+_LISTENING = "00010000"
 
 
 def socket(context: Context, probe: SocketProbe) -> Result:
@@ -28,10 +32,13 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         try:
             reply = context.host.connect(*target, context.timeout, context.pace)
         except Unreadable as error:
-            hidden = error
             if error.reason != NOT_MOUNTED:
                 raise
-            continue
+            listeners = _listeners(context) if probe.host_network else None
+            if listeners is None:
+                hidden = error
+                continue
+            reply = Reply() if posixpath.basename(name) in listeners else Reply(error="nothing listens")
         if reply.ok:
             return passed(f"{name} accepts connections")
         refusals[name] = reply.error
@@ -39,6 +46,16 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         raise hidden
     message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
     return failed("DaemonUnreachable", message, _SEE_DAEMON, refused=refusals)
+
+
+def _listeners(context: Context) -> set[str] | None:
+    """File names alone, since a daemon binds its socket by the path that its own container has for it."""
+    try:
+        table = context.host.own_text(_UNIX_SOCKETS)
+    except Unreadable:
+        return None
+    rows = [line.split(None, 7) for line in (table or "").splitlines()]
+    return {posixpath.basename(r[7]) for r in rows if len(r) == 8 and r[3] == _LISTENING} if rows else None
 
 
 def http(context: Context, probe: HttpProbe) -> Result:
@@ -69,14 +86,25 @@ def http(context: Context, probe: HttpProbe) -> Result:
     )
 
 
-def _compare(name: str, reply: Reply, used: str, total: str) -> Result:
-    try:
-        values = {path: float(template.descend(reply.body, template.steps(path))) for path in (used, total)}
-    except ValueError:
-        return skipped(f"{name} does not give {used} and {total}")
-    if values[used] < values[total]:
-        return passed(f"{used} is below {total} at {name}", figures=values)
-    return failed("LimitReached", f"{used} has reached {total} at {name}", _SEE_DAEMON, figures=values)
+def _compare(name: str, reply: Reply, first: str | int, second: str | int) -> Result:
+    low, high = _figure(reply, first), _figure(reply, second)
+    if not low or not high:
+        return skipped(f"{name} does not give {first} and {second}")
+    (used, count), (total, limit) = low, high
+    figures = {used: count, total: limit}
+    if count < limit:
+        return passed(f"{used} is below {total} at {name}", figures=figures)
+    said = f"{total} is not above {used}" if isinstance(first, int) else f"{used} has reached {total}"
+    return failed("LimitReached", f"{said} at {name}", _SEE_DAEMON, figures=figures)
+
+
+def _figure(reply: Reply, source: str | int) -> tuple[str, float] | None:
+    if isinstance(source, int):
+        return str(source), source
+    for path in source.split("|"):
+        with contextlib.suppress(ValueError):
+            return path, float(template.descend(reply.body, template.steps(path)))
+    return None
 
 
 def _require_allowed(context: Context, host: str) -> None:

@@ -1,12 +1,16 @@
 """Would a packet for a peer's pod be sent to that peer?"""
 
+import contextlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
 from netready.host.facts import Hop, Pace, Route
 from netready.model import Node, Result, failed, passed, skipped, unknown, warned
+from netready.names import Condition
 from netready.probes.context import Context, Done, address_in
+from netready.probes.kinds.routing import ELSEWHERE
 from netready.probes.pods import pod_source
 from netready.profile import PeerRoutesProbe, Tunnel
 from netready.template import MissingFact
@@ -14,6 +18,8 @@ from netready.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD = Pace(2, 120, 20)
+# Enough to get past the few routes that DHCP and the link's own addresses bring.
+_ROUTES_TO_SEE = 16
 _REMEDIES = {
     "PeerRoutesMissing": "Restart the CNI's pod on this node, which puts the routes back. If they go again, "
     "look for a network manager or a VPN that removes or overrides them.",
@@ -62,6 +68,8 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     peers = context.host.peers() if context.node else None
     if peers is None:
         return unknown("PeersUnavailable", "the other Nodes have not been read from the API server")
+    if probe.to == "any":
+        return _any_route(context, probe, peers)
     judged: dict[str, Loss | None] = {}
     for peer in peers:
         try:
@@ -69,6 +77,8 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
                 judged[peer.name] = _judge(context, probe, peer, peers)
         except (MissingFact, ValueError):
             continue  # it does not yet publish what its CNI needs, or publishes nonsense
+    if probe.optional or probe.on_link_only:
+        judged = _excused(context, probe, judged, peers)
     lost = {name: loss for name, loss in judged.items() if loss}
     if not lost:
         return passed(
@@ -90,9 +100,57 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     return (failed if failing else warned)(reason, message, _REMEDIES[reason], **evidence)
 
 
+def _is_remote(context: Context, peer: Node) -> bool:
+    routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
+    return all(hop.gateway for route in routes for hop in route.live_hops)
+
+
+def _excused(
+    context: Context, probe: PeerRoutesProbe, judged: dict[str, Loss | None], peers: tuple[Node, ...]
+) -> dict[str, Loss | None]:
+    """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
+    remote = {peer.name for peer in peers if peer.name in judged and _is_remote(context, peer)}
+    if probe.on_link_only:
+        judged = {name: loss for name, loss in judged.items() if not (loss and name in remote)}
+    if not probe.optional:
+        return judged
+    published = context.host.published(Condition.ROUTES)
+    # The Node's condition carries what was seen across a restart.
+    if published and published.status == "False" and published.reason in _REMEDIES:
+        return judged
+    # Routes to one's own rack say nothing of those to other racks, so each kind is learnt apart.
+    for kind, names in (("remote", remote & judged.keys()), ("on-link", judged.keys() - remote)):
+        subject = f"IPv{context.family} routes to {kind} peers at {probe.to}"
+        losses = {name: loss for name in names if (loss := judged[name])}
+        if len(losses) * 2 < len(names):
+            context.host.remember(subject)
+        elif not context.host.remembered(subject):
+            judged |= {name: replace(loss, certain=False) for name, loss in losses.items()}
+    return judged
+
+
+def _any_route(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> Result:
+    host, links = context.host, set()
+    for peer in peers:
+        with contextlib.suppress(MissingFact):
+            if peer.ready and context.expand(probe.needs or "yes", peer):
+                routes = [host.route(ip) for ip in context.of_family(peer.addresses)]
+                links |= {hop.link for route in routes for hop in route.live_hops if not hop.gateway}
+    if not links:
+        return passed("there is no peer on the node's own links")
+    general = {"", *(hop.gateway for hop in host.route(ELSEWHERE[context.family]).hops)}
+    for link in sorted(links):
+        for route in host.routes_out(link, context.family, _ROUTES_TO_SEE):
+            if any(hop.gateway not in general for hop in route.hops):
+                return passed(f"routes on {link} lead to neighbours", route=str(route))
+    message = f"no route on {listed(sorted(links))} leads to another node, so its pods may not be reachable"
+    remedy = "See whether the CNI's routing sessions are up. If routers carry pod traffic, all is well."
+    return warned("PeerRoutesMissing", message, remedy, links=sorted(links))
+
+
 def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
     to = context.expand(probe.to, peer)
-    advertised = [context.expand(probe.via, peer)] if probe.via else []
+    advertised = [context.expand(probe.via, peer).partition("/")[0]] if probe.via else []
     addresses = {ip_address(text) for text in (*advertised, *peer.addresses)}
     route = context.host.route(address_in(to), *pod_source(context))
     for text in advertised:
@@ -100,7 +158,7 @@ def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[No
             return Loss("PeerAddressShared", f"{peer.name} advertises {text}, which this node holds too")
     losses = []
     for hop in route.live_hops:
-        if probe.tunnel and hop.link == context.expand(probe.tunnel.link):
+        if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
             losses.append(_through_tunnel(context, probe.tunnel, peer, to, hop))
         elif probe.direct and hop.gateway and ip_address(hop.gateway) in addresses:
             losses.append(None)
