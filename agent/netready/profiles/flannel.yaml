@@ -80,3 +80,24 @@ probes:
         link: *link6
         mac: "${peer.annotations[flannel.alpha.coreos.com/backend-v6-data].VtepMAC}"
         remote: *address6
+
+  # flanneld removes the link whenever it stops (flannel: pkg/backend/wireguard/device.go).
+  - name: wireguard
+    condition: InterfacesReady
+    family: IPv4
+    liveness: true
+    when:
+      - &wireguard {nodeAnnotation: {flannel.alpha.coreos.com/backend-type: wireguard}}
+      - {facts: {node.name: ""}, linkExists: flannel-wg}
+    link: {name: flannel-wg}
+  # One route covers every peer. IPv6 has a link of its own in the default mode only (wireguard.go).
+  - name: wireguard-routes
+    condition: RoutesReady
+    family: each
+    liveness: true
+    requires: wireguard
+    when: *wireguard
+    peerRoutes:
+      needs: *backend
+      direct: false
+      tunnel: {link: "flannel-wg*", anyGateway: true}

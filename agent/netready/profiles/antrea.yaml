@@ -1,0 +1,38 @@
+# Open vSwitch carries pod traffic, out of sight. Sources are in antrea-io/antrea.
+apiVersion: netready/v1
+kind: Profile
+name: antrea
+match: {pluginType: antrea}
+# The agent runs host-local inside its own container.
+ipam: internal
+# AntreaProxy serves Service traffic in the switch. The node's own may go there too, so no link is in podLinks.
+warnOnly: [node/service-route]
+probes:
+  # The plugin only passes each call on to the agent (pkg/cni/default.go).
+  - name: agent
+    condition: CNIPluginReady
+    socket: {path: /var/run/antrea/cni.sock, hostNetwork: true}
+  # The gateway can be given another name, so its absence only warns.
+  - name: gateway-exists
+    condition: InterfacesReady
+    severity: warn
+    when: {primary: true}
+    unless: &gateway {primary: true, linkExists: antrea-gw0}
+    link: {name: antrea-gw0}
+  - {name: gateway, condition: InterfacesReady, when: *gateway, link: {name: antrea-gw0}}
+  # Unless it is chained, the agent gives it an address in each of the Node's pod CIDRs (pkg/agent/agent.go).
+  - name: gateway-address
+    condition: InterfacesReady
+    family: each
+    requires: gateway
+    when: *gateway
+    address: {link: antrea-gw0, within: "${node.podCIDR}"}
+  # Through the gateway or WireGuard, or straight to the peer. Without a tunnel, a peer on another subnet
+  # gets none (pkg/agent/route/route_linux.go).
+  - name: peer-routes
+    condition: RoutesReady
+    family: each
+    requires: gateway-address
+    when: *gateway
+    unless: {nodeAnnotation: node.antrea.io/transport-addresses}
+    peerRoutes: {needs: "${peer.ip}", onLinkOnly: true, tunnel: {link: "antrea-*", anyGateway: true}}

@@ -1,0 +1,7 @@
+# Under Cilium, a real binary asks CNS (Azure/azure-container-networking: azure-ipam/const.go).
+apiVersion: netready/v1
+kind: Profile
+name: azure-ipam
+match: {primary: true, config: {ipam.type: azure-ipam}}
+ipam: binary
+include: [azure-cns/cns]

@@ -1,0 +1,14 @@
+# Everything on the node comes with the first pod. Sources are in Azure/azure-container-networking.
+apiVersion: netready/v1
+kind: Profile
+name: azure
+match: {pluginType: azure-vnet}
+ipam: binary
+podLinks: ["azv*"]
+probes:
+  # In the old bridge mode a pod has no route of its own.
+  - name: pod-routes
+    condition: RoutesReady
+    family: each
+    when: {config: {mode: transparent}}
+    builtin: pod-routes

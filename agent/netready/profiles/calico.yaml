@@ -1,0 +1,148 @@
+# BGP, IPIP and VXLAN share one config. The Node's tunnel annotations tell them apart; with no cluster, the links do.
+# Sources are in projectcalico/calico.
+apiVersion: netready/v1
+kind: Profile
+name: calico
+match: {pluginType: calico}
+ipam: binary
+podLinks: ["cali*", vxlan.calico, vxlan-v6.calico]
+disable: [node/forwarding]
+probes:
+  # Every ADD stats this file, then calls the API server (cni-plugin/pkg/plugin/plugin.go).
+  - name: nodename
+    condition: CNIPluginReady
+    unless: {config: {nodename_file_optional: true}}
+    file: {path: "${config.nodename_file:-/var/lib/calico/nodename}"}
+    remedy: See whether calico-node is running on this node. If Calico was removed, remove its CNI config too.
+  - name: token
+    condition: CNIPluginReady
+    when: {config: {kubernetes.kubeconfig: "/*"}}
+    unless: {config: {policy.k8s_auth_token: "*"}}
+    token: {kubeconfig: "${config.kubernetes.kubeconfig}"}
+  # ADD waits for this URL, and fails without it (plugin.go). Without IPv4, localhost may resolve otherwise for us.
+  - name: readiness-gate
+    condition: CNIPluginReady
+    family: IPv4
+    when: &gated {config: {readiness_gates.0: ["http://localhost:*", "http://127.0.0.1:*"]}}
+    http: {url: "${config.readiness_gates.0}"}
+  # Felix's health port can be off or moved.
+  - name: felix
+    condition: CNIPluginReady
+    severity: warn
+    unless: *gated
+    http: {url: "http://127.0.0.1:9099/readiness"}
+
+  # An IPv4 pod's gateway is 169.254.1.1, and proxy ARP answers only for what the host can route
+  # (cni-plugin/pkg/dataplane/linux/dataplane_linux.go).
+  - name: gateway-route
+    condition: RoutesReady
+    family: IPv4
+    unless:
+      # Another dataplane, such as VPP, leaves the kernel out.
+      - &external {config: {dataplane_options.type: "*"}}
+      - config: {ipam.assign_ipv4: false}
+    route: {to: 169.254.1.1}
+    reason: PodGatewayUnroutable
+    remedy: Restore the default route, or add any route that covers 169.254.1.1.
+  - name: pod-routes
+    condition: RoutesReady
+    family: each
+    unless: &no-ipv4 {facts: {family: ipv4}, config: {ipam.assign_ipv4: false}}
+    builtin: pod-routes
+  # Felix turns it on as it starts (felix/dataplane/linux/int_dataplane.go); ADD does so for the pod's link alone.
+  - name: forwarding
+    condition: KernelReady
+    family: each
+    unless:
+      - *external
+      - *no-ipv4
+      - {facts: {family: ipv6}, config: {ipam.assign_ipv6: ["", false]}}
+    forwarding: {links: [all]}
+
+  # A node has a tunnel address exactly while a pool of that kind selects it (node/pkg/allocateip/allocateip.go),
+  # and Felix keeps the link up (felix/dataplane/linux/{vxlan,ipip}_mgr.go).
+  - name: vxlan
+    condition: InterfacesReady
+    when:
+      - &vxlan {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4VXLANTunnelAddr: "*"}}
+      - {config: {ipam.type: calico-ipam}, facts: {node.name: ""}, linkExists: vxlan.calico}
+    unless: *external
+    link: {name: vxlan.calico}
+  # The eBPF dataplane carries IPv6 on vxlan.calico, and removes this link (int_dataplane.go).
+  - name: vxlan-ipv6
+    condition: InterfacesReady
+    family: IPv6
+    when: {linkExists: vxlan-v6.calico, nodeAnnotation: {projectcalico.org/IPv6VXLANTunnelAddr: "*"}}
+    link: {name: vxlan-v6.calico}
+  # tunl0 comes with the kernel module, so its being there says nothing.
+  - name: ipip
+    condition: InterfacesReady
+    when: &ipip {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4IPIPTunnelAddr: "*"}}
+    unless: *external
+    link: {name: tunl0}
+  # The eBPF dataplane can leave these addresses off.
+  - name: vxlan-address
+    condition: InterfacesReady
+    severity: warn
+    requires: vxlan
+    when: *vxlan
+    unless: *external
+    address: {link: vxlan.calico, ip: "${node.annotations[projectcalico.org/IPv4VXLANTunnelAddr]}"}
+  - name: ipip-address
+    condition: InterfacesReady
+    severity: warn
+    requires: ipip
+    when: *ipip
+    unless: *external
+    address: {link: tunl0, ip: "${node.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"}
+
+  # Blocks are in no Node, but a peer's tunnel address lies in one. Felix routes it through the tunnel, or in
+  # CrossSubnet mode straight to the peer (vxlan_mgr.go).
+  - name: vxlan-routes
+    condition: RoutesReady
+    family: IPv4
+    requires: vxlan
+    when: *vxlan
+    unless: &diverted
+      - *external
+      - nodeAnnotation: {projectcalico.org/WireguardPublicKey: "*"}
+      - nodeAnnotation: {projectcalico.org/WireguardPublicKeyV6: "*"}
+    peerRoutes:
+      to: "${peer.annotations[projectcalico.org/IPv4VXLANTunnelAddr]}"
+      via: &address "${peer.annotations[projectcalico.org/IPv4Address]}"
+      tunnel: &vxlan-tunnel {link: "vxlan*.calico", anyGateway: true}
+  - name: vxlan-routes-ipv6
+    condition: RoutesReady
+    family: IPv6
+    requires: vxlan-ipv6
+    when: {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv6VXLANTunnelAddr: "*"}}
+    unless: *diverted
+    peerRoutes:
+      to: "${peer.annotations[projectcalico.org/IPv6VXLANTunnelAddr]}"
+      via: "${peer.annotations[projectcalico.org/IPv6Address]}"
+      tunnel: *vxlan-tunnel
+  # These come by BGP, and a node that peers with its router may learn a default route alone.
+  - name: ipip-routes
+    condition: RoutesReady
+    family: IPv4
+    requires: ipip
+    when: *ipip
+    unless: *diverted
+    peerRoutes:
+      to: "${peer.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"
+      via: *address
+      optional: true
+      tunnel: {link: tunl0, anyGateway: true}
+  # With no tunnel, a peer may have no block yet.
+  - name: bgp-routes
+    condition: RoutesReady
+    family: each
+    severity: warn
+    when:
+      config: {ipam.type: calico-ipam}
+      nodeAnnotation:
+        projectcalico.org/IPv4IPIPTunnelAddr: ""
+        projectcalico.org/IPv4VXLANTunnelAddr: ""
+        projectcalico.org/IPv6VXLANTunnelAddr: ""
+    unless: *diverted
+    peerRoutes: {to: any}

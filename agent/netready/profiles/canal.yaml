@@ -1,0 +1,18 @@
+# Calico's plugin over flannel's routes. Policy-only Calico has the same config, so only the file's name shows Canal
+# (projectcalico/calico: manifests/canal.yaml).
+apiVersion: netready/v1
+kind: Profile
+name: canal
+match:
+  - {pluginType: calico, config: {ipam.type: host-local}, fileName: "*canal*"}
+  # Multus copies the config into its own file.
+  - {pluginType: calico, config: {ipam.type: host-local}, fileExists: /etc/cni/net.d/10-canal.conflist}
+podLinks: ["flannel.*", "flannel-v6.*"]
+include: ["flannel/overlay*", "flannel/peer-routes*", "flannel/wireguard*"]
+probes:
+  # flannel can be told to use another prefix for its annotations.
+  - name: flannel-started
+    condition: InterfacesReady
+    severity: warn
+    when: {nodeAnnotation: {flannel.alpha.coreos.com/backend-type: ""}}
+    link: {name: flannel.1}

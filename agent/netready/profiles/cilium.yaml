@@ -1,0 +1,66 @@
+# The routing mode is not in the config. Most of the datapath is in eBPF, out of sight. Sources are in cilium/cilium.
+apiVersion: netready/v1
+kind: Profile
+name: cilium
+match: {pluginType: cilium-cni}
+podLinks: [cilium_host]
+# With kube-proxy replaced, a Service's address is rewritten before any route is looked up.
+warnOnly: [node/service-route]
+probes:
+  # Every ADD, chained or not, starts by calling the agent (plugins/cilium-cni/cmd/cmd.go, pkg/defaults/defaults.go).
+  - name: agent
+    condition: CNIPluginReady
+    socket: {path: /var/run/cilium/cilium.sock, hostNetwork: true}
+  # The port can be moved.
+  - name: health
+    condition: CNIPluginReady
+    severity: warn
+    requires: agent
+    http: {url: "http://${loopback}:9879/healthz", headers: {brief: "true"}}
+
+  # The agent makes it in every mode (pkg/datapath/loader/netlink.go).
+  - name: host-link
+    condition: InterfacesReady
+    when: &routing {primary: true}
+    link: {name: cilium_host}
+  # With delegated IPAM the router's address may be link-local.
+  - name: host-address
+    condition: InterfacesReady
+    severity: warn
+    requires: host-link
+    when: {primary: true, config: {ipam.type: ""}}
+    address: {link: cilium_host}
+  # The agent removes a tunnel link that it does not use, so one that is there is needed (netlink.go).
+  - name: vxlan
+    condition: InterfacesReady
+    when: {primary: true, linkExists: cilium_vxlan}
+    link: {name: cilium_vxlan}
+  - name: geneve
+    condition: InterfacesReady
+    when: {primary: true, linkExists: cilium_geneve}
+    link: {name: cilium_geneve}
+
+  # The default IPAM ignores the Node's pod CIDR, native routing may leave peers to the routers,
+  # and eBPF host routing does without these routes.
+  - name: peer-routes
+    condition: RoutesReady
+    family: each
+    severity: warn
+    when: {primary: true, linkHolds: {cilium_host: "${node.podCIDR}"}}
+    peerRoutes: {onLinkOnly: true, tunnel: {link: cilium_host, anyGateway: true}}
+
+  # Cilium turns the filter off, and systemd may turn it on again. The larger of the two values counts.
+  - name: rp-filter
+    condition: KernelReady
+    family: IPv4
+    severity: warn
+    when: *routing
+    sysctl: {name: "net.ipv4.conf.lxc*.rp_filter", value: 0}
+    reason: ReversePathFilterOn
+  - name: rp-filter-all
+    condition: KernelReady
+    family: IPv4
+    severity: warn
+    when: *routing
+    sysctl: {name: net.ipv4.conf.all.rp_filter, value: 0}
+    reason: ReversePathFilterOn

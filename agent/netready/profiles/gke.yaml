@@ -1,0 +1,10 @@
+# ptp with host-local, which the node's own probes cover. The VPC routes between nodes
+# (GoogleCloudPlatform/netd: netd.yaml).
+apiVersion: netready/v1
+kind: Profile
+name: gke
+match: {pluginType: ptp, networkName: [gke-pod-network, k8s-pod-network]}
+podLinks: ["veth*"]
+probes:
+  # Not every veth need be a pod's.
+  - {name: pod-routes, condition: RoutesReady, family: each, severity: warn, builtin: pod-routes}

@@ -1,0 +1,21 @@
+# The primary network, to which Multus delegates, is judged by its own profile.
+# Sources are in k8snetworkplumbingwg/multus-cni.
+apiVersion: netready/v1
+kind: Profile
+name: multus
+match: {pluginType: [multus, multus-shim]}
+probes:
+  # Thin: every ADD reads the pod with this kubeconfig, and waits for the indicator (pkg/multus/multus.go).
+  - name: token
+    condition: CNIPluginReady
+    when: {pluginType: multus, config: {kubeconfig: "/*"}}
+    token: {kubeconfig: "${config.kubeconfig}"}
+  - name: readiness-indicator
+    condition: CNIPluginReady
+    when: {pluginType: multus, config: {readinessindicatorfile: "/*"}}
+    file: {path: "${config.readinessindicatorfile}"}
+  # Thick: the shim only passes each call on to the daemon (pkg/server/api/shim.go).
+  - name: daemon
+    condition: CNIPluginReady
+    when: {pluginType: multus-shim}
+    socket: {path: "${config.daemonSocketDir:-/run/multus}/multus.sock", hostNetwork: true}

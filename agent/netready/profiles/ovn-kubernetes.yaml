@@ -1,0 +1,32 @@
+# Open vSwitch carries pod traffic, out of sight. Sources are in ovn-kubernetes/ovn-kubernetes, under go-controller/pkg.
+apiVersion: netready/v1
+kind: Profile
+name: ovn-kubernetes
+match: {pluginType: ovn-k8s-cni-overlay}
+# Forwarding is turned on link by link, and pods' Service traffic is served in the switch.
+disable: [node/forwarding]
+warnOnly: [node/service-route]
+probes:
+  # The plugin only passes each call on to this server (cni/types.go).
+  - name: server
+    condition: CNIPluginReady
+    socket: {path: /var/run/ovn-kubernetes/cni/ovn-cni-server.sock, hostNetwork: true}
+  # The node's only way to its pods, which the kubelet's probes take (node/managementport/port_linux.go).
+  - {name: management-port, condition: InterfacesReady, link: {name: ovn-k8s-mp0}}
+  - name: management-address
+    condition: InterfacesReady
+    requires: management-port
+    address: {link: ovn-k8s-mp0, within: "${node.annotations[k8s.ovn.org/node-subnets].default.0:-}"}
+  # Pods do not need these two to reach each other in the shared gateway mode.
+  - name: peer-routes
+    condition: RoutesReady
+    severity: warn
+    requires: management-address
+    peerRoutes:
+      to: "${peer.annotations[k8s.ovn.org/node-subnets].default.0}"
+      tunnel: {link: ovn-k8s-mp0, anyGateway: true}
+  - name: forwarding
+    condition: KernelReady
+    family: IPv4
+    severity: warn
+    forwarding: {links: [ovn-k8s-mp0]}

@@ -1,0 +1,54 @@
+"""The chart can mount whatever a built-in profile reads, and by default needs no control socket for it."""
+
+import re
+
+import pytest
+import yaml
+
+from fulllab.helm import CHART, render
+from netready.host.mounts import Mounts, within
+from netready.probes.catalog import built_in
+from netready.profile import each
+
+DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"])
+
+
+def mounts(values=None):
+    (daemon_set,) = [manifest for manifest in render(values) if manifest["kind"] == "DaemonSet"]
+    volumes = daemon_set["spec"]["template"]["spec"]["volumes"]
+    return [volume["hostPath"]["path"] for volume in volumes if "hostPath" in volume]
+
+
+def paths():
+    """Each with its probe. A path from the CNI config counts by its default, if it has one."""
+    for profile in built_in().values():
+        texts = [(match.file_exists or "", None) for match in each(profile.match)]
+        texts += [
+            (getattr(probe.kind, key, None) or "", probe)
+            for probe in profile.probes
+            for key in ("path", "kubeconfig", "socket")
+        ]
+        for text, probe in texts:
+            path = re.sub(r"\$\{[^{}]*:-([^{}]*)\}", r"\1", text)
+            if path.startswith("/"):
+                yield Mounts.tidy(path), probe
+
+
+def outside(directories):
+    return [(path, probe) for path, probe in paths() if not any(within(path, one) for one in directories)]
+
+
+def test_every_path_can_be_mounted():
+    assert len(list(paths())) >= 8
+    assert outside(mounts({"hostMounts": {"daemons": DAEMONS}})) == []
+
+
+@pytest.mark.parametrize("preset", ["kubeadm", "k3s", "gke", "eks", "aks"])
+def test_a_probe_that_can_fail_a_node_needs_no_extra_mount(preset):
+    blind = [
+        path
+        for path, probe in outside(mounts({"preset": preset}))
+        if not (probe and (probe.severity == "warn" or (probe.socket and probe.socket.host_network)))
+    ]
+
+    assert blind == []
