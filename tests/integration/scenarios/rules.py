@@ -96,6 +96,13 @@ ROWS = [
         covers=("30",),
     ),
     Healthy(
+        "a rule is gone that the kernel was not consulting",
+        KIND,
+        ip("rule delete priority 0", version=6),
+        families=DUAL_STACK,
+        silent=True,
+    ),
+    Healthy(
         "the local rule has moved to 100",
         KIND,
         ip("rule add priority 100 lookup local", "rule delete priority 0"),

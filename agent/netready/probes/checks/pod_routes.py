@@ -84,11 +84,19 @@ def _unrouted(link: str) -> Result:
 def policy_rules(context: Context) -> Result:
     rules = context.host.rules(context.family)
     for name, table in (("local", LOCAL_TABLE), ("main", MAIN_TABLE)):
-        if rules and not any(rule.table == table for rule in rules):
+        if rules and not any(rule.table == table for rule in rules) and not _answers(context, table):
             return rule_missing(
                 f"no IPv{context.family} policy rule looks up the table {name}", rules, "LookupRuleMissing"
             )
     return passed("the local and main tables are looked up")
+
+
+def _answers(context: Context, table: int) -> bool:
+    """Until a rule has been added, the kernel may consult its own tables with no regard to the rules."""
+    if table == LOCAL_TABLE:
+        return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
+    route = context.host.route(ELSEWHERE[context.family])
+    return route.usable and route.table == table
 
 
 def pod_rules(context: Context) -> Result:

@@ -218,7 +218,10 @@ def _through_other(
     own = context.of_family(context.node.addresses)
     is_general = not route.length or any(ip_address(ip) in ip_network(route.prefix) for ip in own)
     if is_general:
-        if its_gateways and "" not in its_gateways and not probe.tunnel:
+        # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
+        tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
+        can_tunnel = "*" in tunnel or (tunnel and context.host.link(tunnel))
+        if its_gateways and "" not in its_gateways and not can_tunnel:
             return Loss(
                 "PeersNotOnLink", f"{peer.name} is behind a gateway, so no direct route to {to} can be added"
             )
