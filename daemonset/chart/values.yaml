@@ -41,6 +41,50 @@ hostMounts:
 admissionPolicy:
   enabled: true
 
+# /metrics alone, on the node's address and with no authentication.
+metrics:
+  enabled: false
+  port: 20261
+  # Both of these need the Prometheus operator. The labels are for its selectors.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+
+# MutatingAdmissionPolicies, so that nobody has to edit workloads. See docs/scheduling.md.
+implicitTolerations:
+  enabled: false
+  apiVersion: auto    # v1 or v1beta1; `helm template` cannot ask the cluster
+  hostNetwork: true   # a host-network pod tolerates the start-up, cni and datapath taints
+  networks: true      # a pod goes where the networks that it asks for are ready, and tolerates the others
+  newNodes: true      # a Node that will run the agent gets startupKey as it is created
+  startupKey: netready/starting   # or one of config.taints.startupKeys
+
+# The same for pods that name a class, in clusters without those policies.
+runtimeClasses:
+  enabled: false
+  handler: runc   # as the container runtime's config names it; often crun with CRI-O
+
+# An unprivileged pod on each of the agent's nodes, which tests the pod network with real packets.
+canary:
+  enabled: false
+  port: 20263        # UDP, between canaries
+  agentPort: 20262   # TCP on the node's address, where a canary reports
+  interval: 5s
+  service: ""        # HOST:PORT of a TCP Service; defaults to the pod's nameserver
+  dnsName: kubernetes.default.svc   # empty to resolve nothing
+  networkPolicy:
+    enabled: true
+  resources:
+    requests:
+      cpu: 5m
+      memory: 32Mi
+    limits:
+      memory: 64Mi
+
 # Takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
 cleanup:
   enabled: true

@@ -101,7 +101,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: netready
-  namespace: netready
+  namespace: "netready"
   labels:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
@@ -117,7 +117,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: netready-default
-  namespace: default
+  namespace: "default"
   labels:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"

@@ -55,8 +55,7 @@ class Installation:
         self.own, self.other, self.unbound = Token(self, "own"), Token(self, "other"), Token(self, None)
 
     def configure(self, config):
-        arguments = ["upgrade", "--install", "netready", CHART, f"--namespace={NAMESPACE}"]
-        helm.helm(*arguments, values={"config": config}, kubeconfig=self.control_plane.kubeconfig)
+        helm.install(self.control_plane, {"config": config})
 
 
 class Token:

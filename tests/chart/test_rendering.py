@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from fulllab import helm
-from fulllab.helm import CHART, render
+from fulllab.helm import CHART, only, render
 from fulllab.prepare import PINS, REPOSITORY
 from lab import tools
 from lab.process import run
@@ -16,11 +16,6 @@ from netready.version import __version__
 
 PRESETS = ["kubeadm", "kind", "k3s", "rke2", "microk8s", "gke", "eks", "aks", "openshift", "talos"]
 CLUSTER_SCOPED = re.compile("ClusterRole.*|ValidatingAdmissionPolicy.*|Namespace")
-
-
-def only(manifests, kind, name="netready"):
-    (found,) = [each for each in manifests if (each["kind"], each["metadata"]["name"]) == (kind, name)]
-    return found
 
 
 def agent_pod(values=None):
@@ -158,6 +153,11 @@ def test_a_mount_that_exposes_too_much_is_refused(path):
         ({"config": {"taints": {"startupKeys": ["node.kubernetes.io/not-ready"]}}}, "startupKeys"),
         ({"config": {"taints": {"keys": {"cni": "not a key"}}}}, "cni"),
         ({"config": {"cluster": {"apiServer": "http://plain.example.com"}}}, "apiServer"),
+        ({"config": {"timing": {"failafter": "3s"}}}, "failafter"),
+        ({"config": {"timing": {"failAfter": "soon"}}}, "failAfter"),
+        ({"config": {"networks": [{"name": "a", "probes": [{"name": "b", "lnik": {}}]}]}}, "lnik"),
+        ({"config": {"networks": [{"name": "a", "attachment": "no-namespace"}]}}, "attachment"),
+        ({"config": {"networks": [{"name": "a"}]}}, "networks"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, named):
@@ -183,6 +183,14 @@ def test_the_config_reaches_the_agent_without_restarting_it():
     settings = parse_settings(text.encode(), "config.yaml")
     assert (settings.timing.fail_after, settings.taints.budget) == (3, 4)
     assert only(render(values), "DaemonSet") == only(render(), "DaemonSet")
+
+
+def test_the_values_schema_takes_every_probe_that_the_agent_ships():
+    for path in (REPOSITORY / "agent/netready/profiles").glob("*.yaml"):
+        probes = yaml.safe_load(path.read_text()).get("probes", [])
+        config = {"networks": [{"name": "a", "probes": probes}]}
+
+        assert yaml.safe_load(only(render({"config": config}), "ConfigMap")["data"]["config.yaml"]) == config
 
 
 def test_profiles_come_from_values_and_from_optional_config_maps():

@@ -31,6 +31,17 @@ def render(values=None, release="netready", namespace=NAMESPACE):
     return [manifest for manifest in yaml.safe_load_all(text) if manifest]
 
 
+def only(manifests, kind, name="netready"):
+    (found,) = [each for each in manifests if (each["kind"], each["metadata"]["name"]) == (kind, name)]
+    return found
+
+
+def install(control_plane, values):
+    """Install or upgrade, without waiting for any pod."""
+    arguments = ["upgrade", "--install", "netready", CHART, f"--namespace={NAMESPACE}"]
+    helm(*arguments, values=values, kubeconfig=control_plane.kubeconfig)
+
+
 def merged(base, changes):
     """Lay values over others as helm does: maps merge, and anything else replaces."""
     if not (isinstance(base, dict) and isinstance(changes, dict)):

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import tomllib
 from pathlib import Path
@@ -46,6 +47,13 @@ def prepare():
     _fetch(wheelhouse(), "the pinned wheels", _download_wheels)
     if not obstacle():
         _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
+    if not promtool() and _debian_mirrors():
+        _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
+
+
+def promtool():
+    """Its path, or None. conda-forge's Prometheus comes without it."""
+    return shutil.which("promtool", path=f"{_SEARCH_PATH}:{tools.cache()}/promtool")
 
 
 def wheelhouse():
@@ -102,6 +110,16 @@ def _bootstrap(directory):
         shutil.rmtree(directory / ballast)
 
 
+def _unpack_promtool(directory):
+    # Unpacked and not installed, since the package would start a Prometheus server on this machine.
+    package = "promtool" if _run("apt-cache", "search", "--names-only", "^promtool$") else "prometheus"
+    with tempfile.TemporaryDirectory() as scratch:
+        _run("apt-get", "download", package, cwd=scratch)
+        _run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), scratch)
+        directory.mkdir()
+        shutil.copy(f"{scratch}/usr/bin/promtool", directory)
+
+
 def _debian_mirrors():
     """Those that apt uses here. With none, debootstrap has a default."""
     if not shutil.which("apt-get"):
@@ -109,6 +127,8 @@ def _debian_mirrors():
     return _run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
 
 
-def _run(*command):
+def _run(*command, cwd=None):
     environment = os.environ | {"PATH": _SEARCH_PATH}
-    return subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stdout
+    return subprocess.run(
+        command, check=True, capture_output=True, text=True, env=environment, cwd=cwd
+    ).stdout

@@ -34,6 +34,29 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{ dig "taints" "startupKeys" list .Values.config | toJson }}
 {{- end }}
 
+{{/* The nodes that run the agent. The policy for new Nodes has to choose the same ones. */}}
+{{- define "netready.nodeSelector" -}}
+{{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml }}
+{{- end }}
+
+{{- define "netready.placement" -}}
+nodeSelector:
+  {{- include "netready.nodeSelector" . | nindent 2 }}
+{{- with .Values.affinity }}
+affinity:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "netready.checkPorts" -}}
+{{- $ports := list .Values.listen.port }}
+{{- if .Values.metrics.enabled }}{{ $ports = append $ports .Values.metrics.port }}{{ end }}
+{{- if .Values.canary.enabled }}{{ $ports = append $ports .Values.canary.agentPort }}{{ end }}
+{{- if ne (len $ports) (len (toStrings $ports | uniq)) }}
+  {{- fail "listen.port, metrics.port and canary.agentPort must differ" }}
+{{- end }}
+{{- end }}
+
 {{/* What every pod of the chart needs to run on a node whose pod network is broken. */}}
 {{- define "netready.hostNetworkPod" -}}
 hostNetwork: true

@@ -81,7 +81,7 @@ spec:
       restartPolicy: Never
       {{- include "netready.hostNetworkPod" . | nindent 6 }}
       nodeSelector:
-        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
+        {{- include "netready.nodeSelector" . | nindent 8 }}
       # Every node may be tainted, but a healthy one is likelier to reach the API server.
       tolerations:
         - operator: Exists

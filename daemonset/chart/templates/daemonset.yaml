@@ -1,5 +1,6 @@
 {{- $name := include "netready.name" . }}
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
+{{- include "netready.checkPorts" . }}
 {{- $address := .Values.listen.address }}
 {{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
 apiVersion: apps/v1
@@ -35,12 +36,7 @@ spec:
       priorityClassName: {{ . }}
       {{- end }}
       terminationGracePeriodSeconds: 10
-      nodeSelector:
-        {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 8 }}
-      {{- with .Values.affinity }}
-      affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "netready.placement" . | nindent 6 }}
       tolerations:
         {{- toYaml .Values.tolerations | nindent 8 }}
       containers:
@@ -55,6 +51,12 @@ spec:
             - --host-root=/host
             - --survive-bad-config
             - "--listen={{ contains ":" $address | ternary (printf "[%s]" $address) $address }}:{{ .Values.listen.port }}"
+            {{- if .Values.metrics.enabled }}
+            - --metrics-listen=$(HOST_IP):{{ .Values.metrics.port }}
+            {{- end }}
+            {{- if .Values.canary.enabled }}
+            - --canary-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.dryRun }}
             - --dry-run
@@ -64,6 +66,12 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            {{- if or .Values.metrics.enabled .Values.canary.enabled }}
+            - name: HOST_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+            {{- end }}
             - name: NETREADY_HOST_MOUNTS
               value: {{ join ":" $mounts | quote }}
             {{- with .Values.extraEnv }}
@@ -72,6 +80,14 @@ spec:
           ports:
             - name: status
               containerPort: {{ .Values.listen.port }}
+            {{- if .Values.metrics.enabled }}
+            - name: metrics
+              containerPort: {{ .Values.metrics.port }}
+            {{- end }}
+            {{- if .Values.canary.enabled }}
+            - name: canary
+              containerPort: {{ .Values.canary.agentPort }}
+            {{- end }}
           # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
           readinessProbe:
             httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}

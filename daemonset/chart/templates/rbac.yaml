@@ -37,6 +37,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
+  {{- if .Values.canary.enabled }}
+  # To tell this node's canary from any other pod that knocks.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
   {{- with include "netready.securityContextConstraintRule" . }}
   {{- . | nindent 2 }}
   {{- end }}
@@ -58,7 +64,30 @@ rules:
     resources: [endpointslices]
     resourceNames: [kubernetes]
     verbs: [get]
-{{- range list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) (list "Role" (printf "%s-default" $name) "default") }}
+{{- $roles := list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) (list "Role" (printf "%s-default" $name) "default") }}
+{{- $attachments := dict }}
+{{- range dig "networks" list .Values.config }}
+  {{- with .attachment }}
+    {{- $_ := set $attachments (dir .) (append (get $attachments (dir .) | default list) (base .)) }}
+  {{- end }}
+{{- end }}
+{{- range $namespace, $names := $attachments }}
+{{- $roles = append $roles (list "Role" (printf "%s-attachments" $name) $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-attachments
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+rules:
+  - apiGroups: [k8s.cni.cncf.io]
+    resources: [network-attachment-definitions]
+    resourceNames: {{ $names | uniq | toJson }}
+    verbs: [get]
+{{- end }}
+{{- range $roles }}
 {{- $kind := index . 0 }}
 {{- $role := index . 1 }}
 ---
@@ -67,7 +96,7 @@ kind: {{ $kind }}Binding
 metadata:
   name: {{ $role }}
   {{- with last . }}
-  namespace: {{ . }}
+  namespace: {{ quote . }}
   {{- end }}
   labels:
     {{- $labels | nindent 4 }}

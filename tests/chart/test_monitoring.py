@@ -1,0 +1,121 @@
+import os
+import re
+
+import pytest
+import yaml
+
+from fulllab import prepare
+from fulllab.helm import only, render
+from lab.process import run
+
+VALUES = {"metrics": {"enabled": True, "podMonitor": {"enabled": True}, "rules": {"enabled": True}}}
+STORAGE = 'condition="netready/network.storage"'
+UNAVAILABLE = 'kube_daemonset_status_number_unavailable{namespace="netready", daemonset="netready"}'
+
+
+def series(metric, *labels, node="a"):
+    return metric + "{" + ", ".join(['job="netready"', f'node="{node}"', *labels]) + "}"
+
+
+# A sample a minute, for an hour.
+HEALTHY = {UNAVAILABLE: "0x60"} | {
+    series(*name, node=node): values
+    for node in "ab"
+    for name, values in {
+        ("up",): "1x60",
+        ("netready_ready",): "1x60",
+        ("netready_condition", STORAGE, 'status="True"'): "1x60",
+        ("netready_condition", STORAGE, 'status="False"'): "0x60",
+        ("netready_budget_held_back",): "0x60",
+        ("netready_publishing_failing",): "0x60",
+        ("netready_config_problems",): "0x60",
+    }.items()
+}
+# For each alert: the series that goes wrong, its bad value, and the labels that tell where.
+FAULTS = {
+    "NodeNotReady": (series("netready_ready"), 0, ['node="a"']),
+    "NetworkNotReady": (series("netready_condition", STORAGE, 'status="True"'), 0, ['node="a"', STORAGE]),
+    "BudgetUsedUp": (series("netready_budget_held_back"), 1, []),
+    "AgentSilent": (series("up"), 0, ['node="a"']),
+    "AgentsUnavailable": (UNAVAILABLE, 1, []),
+    "CannotPublish": (series("netready_publishing_failing"), 1, ['node="a"']),
+    "BadConfig": (series("netready_config_problems"), 2, []),
+}
+
+
+@pytest.fixture(scope="module")
+def rules():
+    return only(render(VALUES), "PrometheusRule")["spec"]
+
+
+@pytest.fixture
+def promtool(rules, tmp_path):
+    if not (program := prepare.promtool()):
+        refuse = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        refuse("promtool is not on the PATH. On Debian, a run of the whole suite fetches it.")
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+
+    def call(*arguments):
+        outcome = run(program, *arguments, check=False)
+        return outcome.returncode, outcome.stdout + outcome.stderr
+
+    return call
+
+
+def scenario(name, inputs, alert=None, labels=()):
+    """After 45 minutes of these inputs, that alert fires and no other."""
+    firing = ", ".join([f'alertname="Netready{alert}"', *labels])
+    check = {
+        "expr": 'sum without (alertstate, severity) (ALERTS{alertstate="firing"})',
+        "eval_time": "45m",
+        "exp_samples": [{"labels": f"{{{firing}}}", "value": 1}] if alert else [],
+    }
+    given = [{"series": key, "values": values} for key, values in inputs.items()]
+    return {"name": name, "interval": "1m", "input_series": given, "promql_expr_test": [check]}
+
+
+def test_promtool_accepts_the_rules(promtool, tmp_path):
+    code, output = promtool("check", "rules", tmp_path / "rules.yaml")
+
+    assert code == 0, output
+    assert f"{len(FAULTS) + 1} rules found" in output
+
+
+def test_each_lasting_fault_fires_its_own_alert_and_a_brief_one_fires_none(promtool, tmp_path):
+    replaced = {series("netready_ready", 'pod="old"'): "0x43 stale", series("netready_ready"): "_x44 0x10"}
+    tests = [
+        scenario("healthy", HEALTHY),
+        scenario("nothing is scraped", {}, "AgentsAbsent", ['job="netready"']),
+        scenario("a broken node's agent is replaced", HEALTHY | replaced, "NodeNotReady", ['node="a"']),
+    ]
+    for alert, (name, bad, labels) in FAULTS.items():
+        tests.append(scenario(f"{alert}, lasting", HEALTHY | {name: f"{bad}x60"}, alert, labels))
+        tests.append(scenario(f"{alert}, brief", HEALTHY | {name: f"{HEALTHY[name][0]}x43 {bad}x10"}))
+    (tmp_path / "tests.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests}))
+
+    code, output = promtool("test", "rules", tmp_path / "tests.yaml")
+
+    assert code == 0, output
+
+
+def test_the_rules_use_only_metrics_that_the_agent_defines(rules):
+    source = (prepare.REPOSITORY / "agent/netready/web/metrics.py").read_text()
+
+    used = set(re.findall(r"netready_(\w+)", yaml.safe_dump(rules)))
+
+    assert used
+    assert {name for name in used if f'"{name}"' not in source} == set()
+
+
+def test_the_pod_monitor_finds_the_listener_and_sets_the_labels_that_the_rules_use():
+    manifests = render(VALUES)
+    pod, monitor = only(manifests, "DaemonSet")["spec"]["template"], only(manifests, "PodMonitor")["spec"]
+    (container,), (endpoint,) = pod["spec"]["containers"], monitor["podMetricsEndpoints"]
+
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert {"name": endpoint["port"], "containerPort": 20261} in container["ports"]
+    assert "--metrics-listen=$(HOST_IP):20261" in container["args"]
+    assert {one["targetLabel"]: one.get("replacement") for one in endpoint["relabelings"]} == {
+        "job": "netready",
+        "node": None,
+    }

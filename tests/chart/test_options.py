@@ -1,0 +1,142 @@
+"""The parts of the chart that are off by default, as rendered."""
+
+import pytest
+import yaml
+
+from fulllab import helm
+from fulllab.helm import CHART, only, render
+
+POLICIES = {"enabled": True, "apiVersion": "v1beta1"}
+NETWORKS = [
+    {"name": "storage", "taint": True, "attachment": "infra/storage"},
+    {"name": "Fast_1", "taint": True, "attachment": "infra/fast"},
+    {"name": "backup", "attachment": "tenant/backup"},
+]
+STEERED = {
+    "implicitTolerations": POLICIES,
+    "runtimeClasses": {"enabled": True},
+    "config": {"networks": NETWORKS},
+}
+
+
+def of_kind(manifests, kind):
+    return {each["metadata"]["name"]: each for each in manifests if each["kind"] == kind}
+
+
+def test_by_default_nothing_listens_on_the_nodes_address_and_nothing_is_mutated():
+    manifests = render()
+
+    assert "HOST_IP" not in str(manifests)
+    assert "'pods'" not in str(only(manifests, "Role"))
+    assert not {each["kind"] for each in manifests} & {
+        "MutatingAdmissionPolicy",
+        "RuntimeClass",
+        "NetworkPolicy",
+        "PodMonitor",
+        "PrometheusRule",
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"metrics": {"podMonitor": {"enabled": True}}}, "need metrics.enabled"),
+        ({"metrics": {"enabled": True, "port": 20260}}, "must differ"),
+        ({"canary": {"interval": "1h"}}, "interval"),
+        ({"canary": {"service": "no-port"}}, "service"),
+        ({"implicitTolerations": {"enabled": True}}, "does not serve MutatingAdmissionPolicy"),
+        ({"implicitTolerations": POLICIES | {"startupKey": "example.com/new"}}, "nothing would lift"),
+        (
+            {"implicitTolerations": POLICIES, "tolerations": [{"key": "netready/cni", "operator": "Exists"}]},
+            "must tolerate netready/starting",
+        ),
+        (
+            STEERED | {"config": {"networks": [*NETWORKS, {"name": "fast-1", "attachment": "a/b"}]}},
+            "both have the class",
+        ),
+    ],
+)
+def test_values_that_cannot_work_are_refused(values, named):
+    with pytest.raises(RuntimeError, match=named):
+        render(values)
+
+
+@pytest.mark.parametrize(("served", "chosen"), [(["v1beta1"], "v1beta1"), (["v1beta1", "v1"], "v1")])
+def test_the_policies_take_the_newest_version_that_is_served(served, chosen):
+    flags = [f"--api-versions=admissionregistration.k8s.io/{one}/MutatingAdmissionPolicy" for one in served]
+
+    text = helm.helm("template", CHART, *flags, values={"implicitTolerations": {"enabled": True}})
+
+    versions = {each["apiVersion"] for each in yaml.safe_load_all(text) if "Mutating" in each["kind"]}
+    assert versions == {f"admissionregistration.k8s.io/{chosen}"}
+
+
+def test_a_dry_run_leaves_nothing_waiting_for_the_agent_to_write():
+    manifests = render(STEERED | {"dryRun": True})
+
+    assert list(of_kind(manifests, "MutatingAdmissionPolicy")) == ["netready-host-network"]
+    assert [each["scheduling"]["nodeSelector"] for each in of_kind(manifests, "RuntimeClass").values()] == [
+        {"kubernetes.io/os": "linux"}
+    ] * 5
+
+
+def test_each_runtime_class_selects_what_it_needs_and_tolerates_the_rest():
+    def ours(keys):
+        return {key.removeprefix("netready/") for key in keys} - {"kubernetes.io/os"}
+
+    classes = of_kind(render(STEERED, release="gate"), "RuntimeClass")
+
+    storage, fast = "network.storage", "network.Fast_1"
+    assert {
+        name: (
+            ours(each["scheduling"]["nodeSelector"]),
+            ours(one["key"] for one in each["scheduling"]["tolerations"]),
+        )
+        for name, each in classes.items()
+    } == {
+        "netready-gate-pod-network": ({"pod-network"}, {storage, fast}),
+        "netready-gate-host-network": (set(), {"starting", "cni", "datapath", storage, fast}),
+        "netready-gate-network-storage": ({"pod-network", storage}, {fast}),
+        "netready-gate-network-fast-1": ({"pod-network", fast}, {storage}),
+        "netready-gate-network-backup": ({"pod-network", "network.backup"}, {storage, fast}),
+    }
+
+
+def test_a_key_shared_with_the_host_scope_is_not_tolerated():
+    keys = dict.fromkeys(("host", "cni"), "example.com/broken")
+
+    manifests = render(STEERED | {"config": {"taints": {"keys": keys}}})
+
+    scheduling = only(manifests, "RuntimeClass", "netready-host-network")["scheduling"]
+    assert [one["key"] for one in scheduling["tolerations"]] == ["netready/starting", "netready/datapath"]
+
+
+def test_the_canary_is_an_unprivileged_pod_on_the_agents_nodes():
+    term = {"matchExpressions": [{"key": "virtual", "operator": "DoesNotExist"}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    values = {"canary": {"enabled": True}, "nodeSelector": {"a": "b"}, "affinity": {"nodeAffinity": required}}
+
+    daemonsets = of_kind(render(values), "DaemonSet")
+
+    agent, canary = (daemonsets[name]["spec"]["template"]["spec"] for name in ("netready", "netready-canary"))
+    assert (canary["nodeSelector"], canary["affinity"]) == (agent["nodeSelector"], agent["affinity"])
+    assert canary["tolerations"] == [{"operator": "Exists"}]
+    assert canary["automountServiceAccountToken"] is False
+    assert not {"hostNetwork", "volumes", "serviceAccountName"} & canary.keys()
+    assert canary["containers"][0]["securityContext"]["runAsNonRoot"] is True
+
+
+def test_the_network_policy_opens_the_ports_that_the_canary_is_given():
+    def ports(rules):
+        return {(port["protocol"], port.get("port")) for rule in rules for port in rule["ports"]}
+
+    manifests = render({"canary": {"enabled": True, "port": 3000, "agentPort": 4000}})
+
+    policy = only(manifests, "NetworkPolicy", "netready-canary")["spec"]
+    canary = only(manifests, "DaemonSet", "netready-canary")["spec"]
+    assert {"--port=3000", "--agent=$(HOST_IP):4000"} <= {
+        *canary["template"]["spec"]["containers"][0]["args"]
+    }
+    assert policy["podSelector"] == canary["selector"]
+    assert ports(policy["ingress"]) == {("UDP", 3000)}
+    assert ports(policy["egress"]) == {("UDP", 3000), ("TCP", 4000), ("UDP", 53), ("TCP", 53)}
