@@ -188,6 +188,9 @@ class LiveSource:
             return await sockets.connect((host, port), seconds)
         return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds))
 
+    async def listening(self, _: Topics, file_name: str, __: object) -> Reply:
+        return sockets.listening(file_name)
+
     async def http(
         self, topics: Topics, url: str, path: str, headers: Pairs, insecure: bool, seconds: float, _: object
     ) -> Reply:

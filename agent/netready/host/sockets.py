@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 
 MAX_BODY_BYTES = 256 * 1024
+_ACCEPTS_CONNECTIONS = b"00010000"
 # These say that the agent, not the daemon, is short of something.
 _OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, ENOBUFS
 
@@ -23,6 +24,13 @@ def short_path(path: str) -> Iterator[str]:
         yield f"/proc/self/fd/{descriptor}"
     finally:
         os.close(descriptor)
+
+
+def listening(file_name: str) -> Reply:
+    ending = os.fsencode(f"/{file_name}\n")
+    with open("/proc/self/net/unix", "rb") as table:
+        found = any(line.endswith(ending) and line.split()[3] == _ACCEPTS_CONNECTIONS for line in table)
+    return Reply() if found else Reply(error="nothing listens")
 
 
 async def connect(address: str | tuple[str, int], seconds: float) -> Reply:

@@ -169,6 +169,10 @@ class AgentHost(Host):
     def connect(self, path: str, host: str, port: int, seconds: float, pace: Pace) -> Reply:
         return cast(Reply, self._memo.ask(("connect", path, host, port, seconds, pace), pace))
 
+    def listening(self, file_name: str, pace: Pace) -> Reply:
+        """Whether the kernel lists a unix socket of this name, in any directory, as listening."""
+        return cast(Reply, self._memo.ask(("listening", file_name, pace), pace))
+
     def http(
         self, url: str, path: str, headers: dict[str, str], insecure: bool, seconds: float, pace: Pace
     ) -> Reply:

@@ -28,7 +28,7 @@ from netready.version import __version__
 SCHEMA_VERSION = 1
 MAX_BYTES = 16 * 1024 * 1024
 # Their steps' results are stored instead, and drop-ins are stored as they were understood.
-_LEFT_OUT = ("execute", "http", "connect", "python_probe", "own_text", "own_listing")
+_LEFT_OUT = ("execute", "http", "connect", "listening", "python_probe", "own_text", "own_listing")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ _CONFIG_KEYS = {
     *("subnet", "rangestart", "rangeend", "gateway", "dst", "gw", "datadir", "subnetfile"),
     *("bridge", "master", "clusternetwork", "bindir", "daemonsocketpath", "device"),
 }
+# A profile may ask whether one is set, which masking does not change.
+_SECRET_KEY = re.compile("token|passw|secret|credential|key$")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _PLAIN_VALUE = re.compile(r"true|false|null|NaN|-?Infinity|-?[0-9.]{1,12}([eE][-+]?[0-9]+)?")
 _KEY = re.compile(r'"[^\s"]{0,64}"')
@@ -34,7 +36,8 @@ def cni_config(text: str, referenced: set[str]) -> str:
             key = match[1][1:-1].lower()
             return match[0]
         if match[1]:
-            return match[0] if key in _CONFIG_KEYS or key in referenced else _masked(match[0])
+            needed = key in _CONFIG_KEYS or (key in referenced and not _SECRET_KEY.search(key))
+            return match[0] if needed else _masked(match[0])
         return match[0] if _PLAIN_VALUE.fullmatch(match[0]) else _masked(match[0])
 
     return _TOKEN.sub(token, text)

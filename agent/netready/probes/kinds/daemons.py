@@ -13,8 +13,6 @@ from netready.probes.context import Context, Done
 from netready.profile import HttpProbe, SocketProbe, each, is_address
 
 _SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
-_UNIX_SOCKETS = "/proc/self/net/unix"
-_LISTENING = "00010000"
 
 
 def socket(context: Context, probe: SocketProbe) -> Result:
@@ -34,11 +32,11 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         except Unreadable as error:
             if error.reason != NOT_MOUNTED:
                 raise
-            listeners = _listeners(context) if probe.host_network else None
-            if listeners is None:
+            if not probe.host_network:
                 hidden = error
                 continue
-            reply = Reply() if posixpath.basename(name) in listeners else Reply(error="nothing listens")
+            # By file name alone, as a daemon binds its socket by the path that its own container has.
+            reply = context.host.listening(posixpath.basename(name), context.pace)
         if reply.ok:
             return passed(f"{name} accepts connections")
         refusals[name] = reply.error
@@ -46,16 +44,6 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         raise hidden
     message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
     return failed("DaemonUnreachable", message, _SEE_DAEMON, refused=refusals)
-
-
-def _listeners(context: Context) -> set[str] | None:
-    """File names alone, since a daemon binds its socket by the path that its own container has for it."""
-    try:
-        table = context.host.own_text(_UNIX_SOCKETS)
-    except Unreadable:
-        return None
-    rows = [line.split(None, 7) for line in (table or "").splitlines()]
-    return {posixpath.basename(r[7]) for r in rows if len(r) == 8 and r[3] == _LISTENING} if rows else None
 
 
 def http(context: Context, probe: HttpProbe) -> Result:

@@ -1,0 +1,225 @@
+"""nodes, explain and preflight."""
+
+import os
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
+from integration.operating import custom_kind, existing, netready, report, workload
+from lab import tools
+from lab.agent import NETREADY
+from lab.nodeobject import NODES
+from lab.process import run
+
+PODS = "/api/v1/namespaces/default/pods"
+APPS = "/apis/apps/v1/namespaces/kube-system"
+EVERYTHING = [{"operator": "Exists"}]
+
+
+def bare_node(name, status=None, heartbeat="2020-01-01T00:00:00Z", labels=None):
+    conditions = [
+        {"type": "netready/PodNetworkReady", "status": status, "lastHeartbeatTime": heartbeat}
+    ] * bool(status)
+    return {"metadata": {"name": name, "labels": labels}, "status": {"conditions": conditions}}
+
+
+def pod(name, annotations=None, **spec):
+    spec = {"containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 0, **spec}
+    return {"metadata": {"name": name, "annotations": annotations}, "spec": spec}
+
+
+def test_nodes_groups_causes_and_does_not_believe_a_dead_agent(lab):
+    healthy, *broken = lab.add_nodes(3)
+    config = {"taints": {"budget": 1}}
+    lab.start_agent(healthy, config).wait_until_ready()
+    for node in broken:
+        break_cni(node)
+        agent = lab.start_agent(node, config)
+        node.object.wait_for_condition("PodNetworkReady", "False")
+    for manifest in (
+        bare_node("dead", "True"),
+        bare_node("bare"),
+        bare_node("win", labels={"kubernetes.io/os": "windows"}),
+    ):
+        lab.api.create(NODES, manifest)
+
+    fleet = report(lab, "nodes", "--config", agent.config_file)
+    assert fleet["counts"] == {
+        "not ready": 2,
+        "unknown": 0,
+        "stale": 1,
+        "no agent": 1,
+        "ready": 1,
+        "not covered": 1,
+    }
+    assert fleet["budget"] == {"size": 1, "slotsInUse": 1, "tainted": 1, "heldBack": 1}
+    assert {cause["reason"]: cause["nodes"] for cause in fleet["causes"]} == {
+        "BinaryMissing": [node.name for node in broken],
+        "AgentSilent": ["dead"],
+        "AgentMissing": ["bare"],
+    }
+    path = os.pathsep.join([str(NETREADY.parent), os.environ["PATH"]])
+    plugin = run(
+        tools.path("kubectl"),
+        "netready",
+        "--kubeconfig",
+        lab.control_plane.kubeconfig,
+        "nodes",
+        env={"PATH": path},
+    )
+    assert "BinaryMissing on 2" in plugin.stdout and "held back" in plugin.stdout
+
+
+def test_nodes_reads_page_after_page(lab):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: lab.api.create(NODES, bare_node(f"many-{number}")), range(520)))
+    text = netready(lab, "nodes").stdout
+    assert "520 no agent" in text and "and 490 more" in text
+
+
+def test_explain_node_gives_the_cause_the_cure_and_what_a_removed_cni_left(lab, node, agent):
+    break_cni(node)
+    wait_until_gated(node)
+    node.object.patch_conditions({"type": "NetworkUnavailable", "status": "True", "reason": "CalicoIsDown"})
+    node.object.add_taint("node.cilium.io/agent-not-ready")
+    text = netready(lab, "explain", f"node/{node.name}").stdout
+    for part in (
+        "portmap is not in",
+        "Install the plugin",
+        f"taint {CNI_TAINT}",
+        "left behind by calico",
+        "left behind by cilium",
+    ):
+        assert part in text
+
+    lab.api.create(PODS, pod("cilium-abcde", nodeName=node.name))
+    findings = report(lab, "explain", f"node/{node.name}")["findings"]
+    assert [one["subject"] for one in findings if one.get("leftBehind")] == [
+        "NetworkUnavailable is True (CalicoIsDown)"
+    ]
+    command = next(one["remedy"] for one in findings if one.get("leftBehind")).partition("kubectl ")[2]
+    lab.control_plane.kubectl(*shlex.split(command))
+    assert "NetworkUnavailable" not in node.object.conditions()
+
+
+def test_explain_pod_says_what_keeps_it_off_where_and_whose_wish_that_is(lab):
+    broken, other = lab.add_nodes(2)
+    storage = {
+        "name": "storage",
+        "attachment": "default/san",
+        "probes": [{"name": "attachment", "link": {"name": "stor0"}}],
+    }
+    config = {
+        "networks": [storage],
+        "probes": {"disable": [f"network.storage/{n}" for n in ("binaries", "master", "dhcp", "functions")]},
+    }
+    break_cni(broken)
+    agents = [lab.start_agent(node, config) for node in (broken, other)]
+    wait_until_gated(broken)
+    agents[1].wait_until_ready()
+    needs_storage = {"netready/network.storage": "ready"}
+    runtime_class = {
+        "metadata": {"name": "netready-storage"},
+        "handler": "runc",
+        "scheduling": {"nodeSelector": needs_storage},
+    }
+
+    def explained(manifest):
+        lab.api.create(PODS, manifest)
+        found = report(
+            lab, "explain", f"pod/{manifest['metadata']['name']}", "--config", agents[0].config_file
+        )
+        return found["openNodes"], {
+            one["subject"]: (one["origin"], len(one["nodes"]), [cause["reason"] for cause in one["causes"]])
+            for one in found["findings"]
+        }
+
+    tainted = {f"taint {CNI_TAINT}": ("spec", 1, ["BinaryMissing"])}
+    assert explained(pod("plain")) == ([other.name], tainted)
+    assert explained(pod("picky", tolerations=EVERYTHING, nodeSelector={LABEL: "ready", "zone": "x"})) == (
+        [],
+        {f"label {LABEL}": ("spec", 1, ["BinaryMissing"]), "label zone": ("spec", 2, [])},
+    )
+    asking = pod(
+        "asking",
+        {"k8s.v1.cni.cncf.io/networks": "san@net1"},
+        tolerations=EVERYTHING,
+        nodeSelector=needs_storage,
+    )
+    assert explained(asking) == ([], {"label netready/network.storage": ("networks", 2, ["LinkMissing"])})
+    with existing(lab, "/apis/node.k8s.io/v1/runtimeclasses", runtime_class):
+        classed = explained(pod("classed", tolerations=EVERYTHING, runtimeClassName="netready-storage"))
+    assert classed == ([], {"label netready/network.storage": ("RuntimeClass", 2, ["LinkMissing"])})
+    assert "Cause:  BinaryMissing on 1" in netready(lab, "-n", "default", "explain", "pod/plain").stdout
+
+
+def test_errors_are_one_line(lab):
+    for arguments, message in {
+        ("explain", "pod/nope", "-n", "kube-system"): "no pod named nope in the namespace kube-system",
+        ("explain", "node/nope"): "no Node named nope",
+        ("explain", "svc/x"): "neither node/NAME nor pod/NAME",
+        ("nodes", "--context", "nope"): "nope",
+        ("nodes", "--kubeconfig", "/no/such/file"): "no such file",
+        ("override", "nope", "--for", "10"): "not a duration with a unit",
+    }.items():
+        (line,) = netready(lab, *arguments, code=2).stderr.splitlines()
+        assert message in line
+
+
+def descheduler(**arguments):
+    name = "RemovePodsViolatingNodeTaints"
+    profile = {
+        "name": "default",
+        "plugins": {"deschedule": {"enabled": [name]}},
+        "pluginConfig": [{"name": name, "args": arguments}],
+    }
+    return {
+        "metadata": {"name": "descheduler"},
+        "data": {"policy.yaml": yaml.safe_dump({"profiles": [profile]})},
+    }
+
+
+def test_preflight_finds_each_clash_and_passes_once_they_are_mended(lab):
+    keys = [STARTUP_TAINT, "netready/host", CNI_TAINT, "netready/datapath"]
+
+    def findings(mended, code):
+        tolerations = EVERYTHING if mended else [{"key": "CriticalAddonsOnly", "operator": "Exists"}]
+        flags = [f"--startup-taint={keys[0]}", *(f"--status-taint={key}" for key in keys[1:])] * mended
+        deployments = [
+            workload("calico-typha", hostNetwork=True, tolerations=tolerations),
+            workload("scaler", "cluster-autoscaler:v1.34", args=flags),
+            workload("coredns"),
+        ]
+        daemon_sets = [
+            workload("calico-node", tolerations=EVERYTHING),
+            workload("logs", nodeSelector={} if mended else {LABEL: "ready"}),
+        ]
+        taints = {"startupTaints" if mended else "taints": [{"key": STARTUP_TAINT, "effect": "NoSchedule"}]}
+        pool = {
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodePool",
+            "metadata": {"name": "p"},
+            "spec": {"template": {"spec": taints}},
+        }
+        with (
+            existing(lab, f"{APPS}/deployments", *deployments),
+            existing(lab, f"{APPS}/daemonsets", *daemon_sets),
+            existing(
+                lab, "/api/v1/namespaces/kube-system/configmaps", descheduler(excludedTaints=keys * mended)
+            ),
+            existing(lab, "/apis/karpenter.sh/v1/nodepools", pool),
+        ):
+            return sorted(one["subject"] for one in report(lab, "preflight", code=code)["findings"])
+
+    assert "Found nothing" in netready(lab, "preflight").stdout
+    with custom_kind(lab, "karpenter.sh", "nodepools", "NodePool", "Cluster"):
+        assert findings(mended=False, code=1) == [
+            "ConfigMap kube-system/descheduler",
+            "DaemonSet kube-system/logs",
+            "Deployment kube-system/calico-typha",
+            "Deployment kube-system/scaler",
+            "NodePool p",
+        ]
+        assert findings(mended=True, code=0) == []

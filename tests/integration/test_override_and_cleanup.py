@@ -1,0 +1,69 @@
+import yaml
+
+from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
+from integration.operating import existing, netready, workload
+from lab.waiting import holds
+
+AGENT_LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "agent"}
+RENAMED = {"taints": {"keys": {"cni": "example.com/cni"}}}
+
+
+def test_an_override_holds_until_it_is_cleared_or_ends(lab, node, agent):
+    break_cni(node)
+    wait_until_gated(node)
+    netready(lab, "override", node.name, "--for", "1h")
+    agent.wait_for_status(lambda status: status["overrideUntil"], "the override")
+    holds(lambda: not node.object.taints() and LABEL in node.object.labels(), "no taint")
+    assert (lab.slot_holders(), node.object.conditions()["netready/PodNetworkReady"]["status"]) == (
+        [],
+        "False",
+    )
+    netready(lab, "override", node.name, "--clear")
+    wait_until_gated(node)
+
+    assert CNI_TAINT in netready(lab, "override", f"node/{node.name}", "--for", "2s").stdout
+    wait_until_gated(node)
+    assert lab.slot_holders() == [node.name]
+
+
+def test_an_override_works_where_the_agent_is_dead_and_finds_renamed_keys(lab, node):
+    break_cni(node)
+    agent = lab.start_agent(node, RENAMED)
+    node.object.wait_for_taints("example.com/cni")
+    agent.stop()
+    for key in (STARTUP_TAINT, "dedicated"):
+        node.object.add_taint(key)
+    config_map = {
+        "metadata": {"name": "netready", "labels": AGENT_LABELS},
+        "data": {"config.yaml": yaml.safe_dump(RENAMED)},
+    }
+    with existing(lab, "/api/v1/namespaces/netready/configmaps", config_map):
+        netready(lab, "override", node.name, "--for", "1h")
+    assert (node.object.taints(), lab.slot_holders()) == ({"dedicated"}, [])
+
+
+def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node):
+    before = node.object.get()
+    break_cni(node)
+    agent = lab.start_agent(node, RENAMED | {"mirrorNetworkUnavailable": True})
+    node.object.wait_for_condition("PodNetworkReady", "False")
+    agent.stop()
+    for key in (STARTUP_TAINT, "dedicated"):
+        node.object.add_taint(key)
+    dirty, flags = node.object.get(), ("cleanup", "--taint-key", "example.com/cni")
+
+    daemon_set = workload("netready")
+    daemon_set["metadata"]["labels"] = AGENT_LABELS
+    with existing(lab, "/apis/apps/v1/namespaces/netready/daemonsets", daemon_set):
+        assert "DaemonSet netready/netready" in netready(lab, *flags, code=1).stderr
+    assert f"{node.name}: would remove" in netready(lab, *flags, "--dry-run").stdout
+    assert (node.object.get(), lab.slot_holders()) == (dirty, [node.name])
+
+    assert "must stop registering" in netready(lab, *flags).stdout
+    after = node.object.get()
+    assert (after["status"], after["metadata"]["labels"]) == (before["status"], before["metadata"]["labels"])
+    assert (after["metadata"].get("annotations"), node.object.taints(), lab.slot_holders()) == (
+        None,
+        {"dedicated"},
+        [],
+    )

@@ -1,0 +1,76 @@
+"""A canary in a pod that the node's real plugins made, with the Pod object by which its agent knows it."""
+
+import os
+
+from lab import sandbox
+from lab.accounts import NAMESPACE
+from lab.agent import NETREADY
+from lab.api import ApiError
+from lab.process import Process
+
+AGENT_PORT, ECHO_PORT = 20262, 20263
+_PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+_LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "canary"}
+_ROLES = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}"
+
+
+def agent_flags(node):
+    return [f"--canary-listen={node.addresses[node.families[0]]}:{AGENT_PORT}"]
+
+
+def prepare(lab):
+    """What the chart adds when the canary is on. Harmless to repeat."""
+    metadata = {"name": "canary"}
+    binding = {
+        "roleRef": {"kind": "Role", "name": "canary"},
+        "subjects": [{"kind": "Group", "name": "system:serviceaccounts"}],
+    }
+    for path, body in {
+        f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts": {},
+        f"{_ROLES}/roles": {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]},
+        f"{_ROLES}/rolebindings": binding,
+    }.items():
+        try:
+            lab.api.create(path, {"metadata": metadata} | body)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+
+class Canary:
+    def __init__(self, lab, node, nameserver=None, interval="200ms"):
+        self.node, self._api = node, lab.api
+        self.pod = node.runtime.add_pod()
+        spec = {
+            "nodeName": node.name,
+            "serviceAccountName": "canary",
+            "terminationGracePeriodSeconds": 0,
+            "containers": [{"name": "canary", "image": "netready"}],
+        }
+        metadata = lab.api.create(
+            _PODS, {"metadata": {"generateName": "canary-", "labels": _LABELS}, "spec": spec}
+        )["metadata"]
+        self.uid, self._path = metadata["uid"], f"{_PODS}/{metadata['name']}"
+        addresses = [{"ip": str(self.pod.addresses[family])} for family in node.families]
+        lab.api.patch(f"{self._path}/status", {"status": {"podIP": addresses[0]["ip"], "podIPs": addresses}})
+
+        directory = sandbox.scratch()
+        # Never the machine's own, so that no query is aimed outside the lab.
+        (directory / "resolv.conf").write_text(
+            f"nameserver {nameserver}\noptions timeout:1 attempts:1\n" if nameserver else ""
+        )
+        command = [
+            NETREADY,
+            "canary",
+            f"--agent={node.addresses[node.families[0]]}:{AGENT_PORT}",
+            f"--interval={interval}",
+        ]
+        environment = {"PATH": os.environ["PATH"], "POD_UID": self.uid}
+        self.process = self.pod.namespace.call(
+            lambda: Process(command, directory / "log", env=environment),
+            {"/etc/resolv.conf": directory / "resolv.conf"},
+        )
+
+    def close(self):
+        self.process.stop()
+        self._api.delete(self._path)
