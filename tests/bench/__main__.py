@@ -1,0 +1,42 @@
+import argparse
+import contextlib
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from lab import sandbox, tools
+
+QUICK = ("latency", "start", "idle", "large", "storm", "herd")
+LONG = ("soak", "requests")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(QUICK + LONG)}")
+    names = parser.parse_args().names or QUICK
+    if unknown := set(names) - {*QUICK, *LONG}:
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    tools.require_system("ip", "bridge", "openssl")
+    tools.install(tools.ESSENTIAL)
+    sandbox.enter()
+
+    # Only now, as the sandbox has to start with a single thread.
+    from bench import fleet, footprint, load, speed
+    from lab.cluster import Lab
+
+    sys.stdout.reconfigure(line_buffering=True)
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
+        f"Linux {platform.release()}, Python {platform.python_version()}"
+    )
+    benchmarks = vars(fleet) | vars(footprint) | vars(load) | vars(speed)
+    for name in names:
+        print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
+        with contextlib.closing(Lab()) as lab:
+            benchmarks[name](lab)
+
+
+main()

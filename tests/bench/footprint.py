@@ -1,0 +1,55 @@
+"""Memory and CPU."""
+
+import contextlib
+import time
+
+from bench.gauges import UNDAMPED, Subject, cpu_share, rss_mib, show
+from lab import canary
+from lab.networks import FLANNEL_VXLAN
+from lab.waiting import wait_for
+
+
+def idle(lab):
+    """With a full sample of eight peers, and the kubelet's readiness probe every five seconds."""
+    node, *peers = lab.add_nodes(9, FLANNEL_VXLAN)
+    node.runtime.add_pod()
+    agent = lab.start_agent(node, UNDAMPED).wait_until_ready()
+    canary.prepare(lab)
+    with contextlib.ExitStack() as stack:
+        pods = [
+            stack.enter_context(contextlib.closing(canary.Canary(lab, one, interval="5s")))
+            for one in peers[:3]
+        ]
+        hosts = [lab.start_agent(one, UNDAMPED, flags=canary.agent_flags(one)) for one in peers[:3]]
+        wait_for(
+            lambda: [one["result"] for one in hosts[0].status()["canary"]] == ["ok", "ok"], "the canaries"
+        )
+        time.sleep(30)
+
+        def be_probed():
+            for _ in range(24):
+                agent.get("/healthz")
+                time.sleep(5)
+
+        shares = []
+        shares.append(
+            cpu_share(hosts[0].process.pid, lambda: shares.append(cpu_share(agent.process.pid, be_probed)))
+        )
+        show("CPU over two minutes", 1000 * shares[0], "millicores", at_most=1)
+        show("RSS", rss_mib(agent.process.pid), "MiB", at_most=58)
+        agent.get("/metrics")
+        show("RSS once it has been scraped", rss_mib(agent.process.pid), "MiB", at_most=58)
+        show("CPU of an agent that has a canary", 1000 * shares[1], "millicores")
+        show("RSS of the canary", rss_mib(pods[0].process.pid), "MiB", at_most=30)
+
+
+def soak(lab):
+    """A transition here is a fault or its repair: the taint, two conditions, the label and a budget slot."""
+    with contextlib.closing(Subject(lab)) as subject:
+        subject.start_agent()
+        sizes = []
+        for thousand in range(1, 11):
+            subject.delays("route" if thousand % 2 else "binary", 500, pause=(0, 0))
+            sizes.append(rss_mib(subject.pid))
+            show(f"RSS after {thousand * 1000:,} transitions", sizes[-1], "MiB", at_most=58)
+        show("growth from 2,000 to 10,000", sizes[-1] - sizes[1], "MiB", at_most=0.5)
