@@ -56,7 +56,8 @@ class Judge:
 
     def resume(self, node: Json, boot_id: str) -> None:
         """Starts over for a Node seen for the first time."""
-        self.judgement = conditions.resume(node, boot_id, Now(time.monotonic(), time.time()))
+        now = Now(time.monotonic(), time.time())
+        self.judgement = conditions.resume(node, boot_id, self._config.settings, now)
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._alarm.ring()

@@ -1,10 +1,14 @@
 """The agent against troubles that take a proxy to produce."""
 
 import contextlib
+import signal
+import threading
 
 import pytest
 
 from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from lab.accounts import LEASES
+from lab.nodeobject import conditions_by_type, taint_keys
 from lab.proxy import Proxy
 from lab.waiting import holds, wait_for
 
@@ -112,3 +116,142 @@ def test_refused_events_hold_up_no_taint(node, agent, proxy):
     wait_for(lambda: refusal.hits, "an attempt at an Event")
     mend_cni(node)
     node.object.wait_for_taints()
+
+
+def test_a_verdict_that_passes_during_retry_after_is_never_written(node, agent, proxy):
+    throttling = proxy.refuse(TAINT_PATCH, 429, times=float("inf"), headers={"Retry-After": 4})
+    with node.object.watch() as history:
+        break_cni(node)
+        wait_for(lambda: throttling.hits, "the first attempt")
+        # Lets the retry begin, and so meet the pause.
+        holds(lambda: not node.object.taints(), "no taint", seconds=0.7)
+        mend_cni(node)
+        agent.wait_for_verdict("PodNetworkReady", "True")
+        throttling.times = 0
+        wait_for(lambda: proxy.times_of("^DELETE .*/leases"), "the slot to be released")
+    assert not any(taint_keys(event["object"]) for event in history)
+
+
+def test_a_limit_on_events_holds_up_no_taint(node, agent, proxy):
+    throttling = proxy.refuse("^POST .*/events", 429, headers={"Retry-After": 120})
+    break_cni(node)
+    wait_for(lambda: throttling.hits and "Event was not recorded" in agent.log(), "a refused Event")
+    mend_cni(node)
+    node.object.wait_for_taints()
+
+
+def test_a_lasting_conflict_is_met_with_back_off(node, agent, proxy):
+    refusal = proxy.refuse(TAINT_PATCH, 409, times=float("inf"))
+    break_cni(node)
+    wait_for(lambda: refusal.hits, "the first attempt")
+    holds(lambda: len(refusal.hits) < 60, "few attempts", seconds=3)
+    refusal.times = 0
+    wait_until_gated(node)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{}, {"metadata": {"resourceVersion": "1"}, "spec": None, "items": [None], "type": [], "object": 1}],
+    ids=["empty", "nulls"],
+)
+def test_odd_answers_are_failed_requests(lab, node, proxy, body):
+    reads = ["nodes.fieldSelector", "watch=", "nodes.limit", "servicecidrs", "endpointslices"]
+    writes = ["^GET .*/leases", "^POST .*/leases", TAINT_PATCH, STATUS_PATCH]
+    faults = [proxy.answer(pattern, body) for pattern in reads + writes]
+    break_cni(node)
+    agent = lab.start_agent(node, {"cluster": {"apiServer": proxy.url}}, port=proxy.port)
+    wait_for(lambda: all(fault.hits for fault in faults), "every odd answer", explain=agent.log)
+    wait_until_gated(node)
+    assert agent.process.running
+
+
+def test_a_fault_in_the_middle_of_a_round_is_still_tainted_first(lab, node, proxy):
+    def fault():
+        break_cni(node)
+        agent.wait_for_verdict("CNIConfigReady", "False")
+
+    agent = lab.start_agent(node, {"cluster": {"apiServer": proxy.url}}, port=proxy.port).wait_until_ready()
+    proxy.precede(TAINT_PATCH, fault)
+    with node.object.watch() as history:
+        node.object.add_taint("netready/retired")
+        wait_until_gated(node)
+    assert not any("budget" in str(conditions_by_type(event["object"]["status"])) for event in history)
+    assert "held back" not in agent.log()
+
+
+def test_a_claim_that_arrives_after_the_recovery_is_released(lab, node, agent, proxy):
+    proxy.detain("^POST .*/leases")
+    refusal = proxy.refuse("^POST .*/leases", 500, times=float("inf"))
+    break_cni(node)
+    wait_for(lambda: refusal.hits, "a second claim")
+    mend_cni(node)
+    agent.wait_until_ready().wait_for_publishing("ok")
+    with lab.api.watch(LEASES) as history:
+        proxy.deliver_detained()
+        wait_for(lambda: [event["type"] for event in history] == ["ADDED", "DELETED"], "the release")
+
+
+def test_a_release_that_arrives_after_the_next_fault_misses(lab, node, agent, proxy):
+    break_cni(node)
+    wait_until_gated(node)
+    proxy.detain("^DELETE .*/leases", times=float("inf"))
+    mend_cni(node)
+    wait_for(lambda: proxy.detained, "the release")
+    break_cni(node)
+    wait_until_gated(node)
+    proxy.deliver_detained()
+    assert lab.slot_holders() == [node.name]
+
+
+def test_a_slot_that_someone_has_edited_is_still_released(lab, node, agent):
+    break_cni(node)
+    wait_until_gated(node)
+    (lease,) = lab.api.items(LEASES)
+    lab.api.patch(f"{LEASES}/{lease['metadata']['name']}", {"metadata": {"labels": {"backup": "yes"}}})
+    mend_cni(node)
+    wait_for(lambda: not lab.slot_holders(), "the slot to be released")
+
+
+def test_a_killed_agents_taint_cannot_arrive_after_its_slot_is_released(lab, node, agent, proxy):
+    killed = threading.Event()
+
+    def kill():
+        agent.stop(signal.SIGKILL)
+        mend_cni(node)
+        killed.set()
+        wait_for(lambda: not lab.slot_holders(), "the slot to be released")
+
+    proxy.precede(TAINT_PATCH, kill)
+    with node.object.watch() as history:
+        break_cni(node)
+        wait_for(killed.is_set, "the kill")
+        agent.start()
+
+        def answers():
+            return [one["responseStatus"]["code"] for one in agent.writes()]
+
+        wait_for(lambda: 409 in answers(), "the late taint to be refused", explain=answers)
+    assert not any(taint_keys(event["object"]) for event in history)
+
+
+def test_a_kill_between_the_taint_and_its_conditions_lifts_nothing(node, agent, proxy):
+    refusal = proxy.refuse(STATUS_PATCH, 500, times=float("inf"))
+    break_cni(node)
+    wait_for(lambda: refusal.hits, "the conditions")
+    agent.stop(signal.SIGKILL)
+    refusal.times = 0
+    agent.configure({"cluster": {"apiServer": proxy.url}, "timing": {"failAfter": "1h"}})
+    with node.object.watch() as history:
+        agent.start()
+        wait_until_gated(node)
+    assert all(taint_keys(event["object"]) == {CNI_TAINT} for event in history)
+
+
+def test_an_agent_that_needs_no_slot_does_not_keep_asking_for_leases(lab, node, proxy):
+    refusal = proxy.refuse("/leases", 403, times=float("inf"))
+    config = {"cluster": {"apiServer": proxy.url}, "taints": {"enabled": False}}
+    lab.start_agent(node, config, port=proxy.port).wait_until_ready()
+    for _ in range(10):
+        node.object.add_taint(STARTUP_TAINT)
+        node.object.wait_for_taints()
+    assert 0 < len(refusal.hits) <= 3

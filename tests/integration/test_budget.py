@@ -1,5 +1,7 @@
 """However many nodes fail at once, no more than the budget are tainted."""
 
+import psutil
+
 from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds, wait_for
@@ -89,3 +91,38 @@ def test_a_startup_taint_takes_no_slot_and_a_restart_keeps_one(lab):
     agent.start()
     wait_for(lambda: not lab.slot_holders(), "the new process to release the old one's slot")
     assert running.object.taints() == set()
+
+
+def test_a_budget_that_shrinks_and_is_then_lifted_is_followed(lab):
+    nodes = lab.add_nodes(2)
+    for node in nodes:
+        break_cni(node)
+    agents = [lab.start_agent(node, {"taints": {"budget": 2}}) for node in nodes]
+    wait_for(lambda: len(tainted(lab)) == 2, "two taints")
+
+    for agent in agents:
+        agent.configure({"taints": {"budget": 1}})
+    wait_for(lambda: len(now := tainted(lab)) == 1 and lab.slot_holders() == [*now], "one taint and slot")
+    (waiter,) = (agent for agent in agents if agent.node.name not in tainted(lab))
+    wait_until_held_back(waiter.node)
+
+    waiter.configure({"taints": {"budget": "100%"}})
+    wait_until_gated(waiter.node)
+    # The time of its next claim must not stay behind as a deadline that has always passed.
+    process = psutil.Process(waiter.process.pid)
+    spent = sum(process.cpu_times()[:2])
+    holds(lambda: sum(process.cpu_times()[:2]) - spent < 1, "no busy loop", seconds=5)
+
+
+def test_a_waiter_reads_rather_than_writes(lab):
+    holder, waiter = lab.add_nodes(2)
+    for node in (holder, waiter):
+        break_cni(node)
+        agent = lab.start_agent(node, {"taints": {"budget": 1}})
+        node.object.wait_for_condition("PodNetworkReady", "False")
+
+    def verbs():
+        return [one["verb"] for one in agent.requests() if one["objectRef"]["resource"] == "leases"]
+
+    wait_for(lambda: len(verbs()) >= 5, "several tries")
+    assert verbs().count("create") == 1

@@ -40,6 +40,7 @@ class Proxy:
         self.withholding = False
         self.oldest_version = 0
         self.watches = set()
+        self.detained = []
         self._faults = []
         self._lock = threading.Lock()
         self._server = _Server(self)
@@ -57,6 +58,28 @@ class Proxy:
     def drop(self, pattern, times=1, deliver=False):
         """Close the connection unanswered. With `deliver`, the request takes effect all the same."""
         return self._add(pattern, times, lambda exchange: exchange.hang_up(deliver))
+
+    def answer(self, pattern, body, times=1):
+        """Answer 200 with this JSON, without troubling the API server."""
+        line = json.dumps(body).encode() + b"\n"
+        return self._add(pattern, times, lambda exchange: exchange.reply(200, line, {}))
+
+    def detain(self, pattern, times=1):
+        """Close the connection unanswered, and keep the request for `deliver_detained`."""
+
+        def keep(exchange):
+            self.detained.append(exchange)
+            exchange.hang_up(deliver=False)
+
+        return self._add(pattern, times, keep)
+
+    def deliver_detained(self):
+        while self.detained:
+            self.detained.pop(0).hang_up(deliver=True)
+
+    def disarm(self):
+        with self._lock:
+            self._faults = []
 
     def precede(self, pattern, rival, times=1):
         """Call `rival()` after the client has decided on a request, and before the API server sees it."""

@@ -92,15 +92,15 @@ def test_a_condition_that_appears_later_waits_before_it_fails():
 
 def test_a_restart_takes_up_the_status_and_its_time():
     node = node_object(conditions=[published("False")], annotations={"netready/boot-id": "same"})
-    judgement = judge(resume(node, "same", at(0)), findings(), Settings(), at(0))
+    judgement = judge(resume(node, "same", Settings(), at(0)), findings(), Settings(), at(0))
     assert judgement.ready is False
     assert judgement.tracks[ROUTES].changed_at == 1767225600
 
 
 def test_after_a_reboot_the_old_verdict_counts_for_nothing():
     node = node_object(conditions=[published("True")], annotations={"netready/boot-id": "before"})
-    assert play(resume(node, "after", at(0)), (0, "fail")) == ["False"]
-    assert play(resume(node, "after", at(0)), (0, "pending")) == ["Unknown"]
+    assert play(resume(node, "after", Settings(), at(0)), (0, "fail")) == ["False"]
+    assert play(resume(node, "after", Settings(), at(0)), (0, "pending")) == ["Unknown"]
 
 
 def test_a_message_that_keeps_changing_is_published_seldom():
@@ -115,3 +115,28 @@ def test_a_message_that_keeps_changing_is_published_seldom():
 def test_fail_beats_unknown_in_the_overall_verdict():
     verdict = judged(HOST_NETWORK="unknown", KERNEL="fail").verdicts[POD_NETWORK_READY]
     assert (verdict.status, verdict.reason) == ("False", "Broken")
+
+
+@pytest.mark.parametrize("conditions", [[published("True")], [published("True", type=POD_NETWORK_READY)]])
+@pytest.mark.parametrize(("grade", "status"), [("fail", "False"), ("pending", "Unknown"), ("pass", "True")])
+def test_a_taint_whose_conditions_were_never_written_waits_for_evidence(conditions, grade, status):
+    node = node_object(["netready/datapath"], conditions=conditions)
+    assert play(resume(node, "same", Settings(), at(0)), (0, grade)) == [status]
+
+
+def test_no_deadline_outlives_a_delayed_rewording_of_the_overall_verdict():
+    def broken(*conditions):
+        return Findings(
+            tuple(
+                Outcome(one.name, one, failed("Broken", one.name) if one in conditions else RESULTS["pass"])
+                for one in Condition
+            )
+        )
+
+    settings, judgement = settings_of({"timing": {"failAfter": "0s"}}), Judgement()
+    causes = [Condition.KERNEL, Condition.ROUTES, Condition.IPAM]
+    for second in (1, 2, 3):
+        judgement = judge(judgement, broken(*causes[:second]), settings, at(second))
+    assert judgement.due == 32
+    judgement = judge(judgement, broken(*causes), settings, at(32))
+    assert (judgement.verdicts[POD_NETWORK_READY].message, judgement.due) == ("IPAM", None)

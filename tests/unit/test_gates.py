@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from netready.config import Settings
 from netready.names import SCOPES, Condition
 from netready.policy.conditions import judge
-from netready.policy.gates import Slot, decide
+from netready.policy.gates import Slot, decide, override_until
 from netready.policy.status import Extras, status_patch
 from netready.text import timestamp
 from unit.support import at, findings, judged, node_object, settings_of
@@ -174,3 +174,23 @@ def test_without_the_operators_config_only_start_up_taints_move():
     gates = decide(node, judged(), Settings(), Slot.HELD, at(1), frozen=True)
     assert (gates.taints, gates.lift_startup) == (node["spec"]["taints"], ("netready/starting",))
     assert gates.labels == {"netready/network.x": "ready"}
+
+
+def test_a_timeout_that_has_passed_under_an_override_is_no_deadline():
+    node = node_object(
+        ["netready/starting"], annotations={"netready/override-until": timestamp(at(900).wall)}
+    )
+    assert decide(node, judged(ROUTES="unknown"), Settings(), Slot.HELD, at(400)).due == 900
+
+
+def test_an_override_beyond_the_calendar_can_be_printed():
+    node = node_object(annotations={"netready/override-until": "9999-12-31T23:59:59-23:00"})
+    assert timestamp(override_until(node, at(0))) == "9999-12-31T23:59:59Z"
+
+
+def test_a_node_that_loses_its_slot_opens_the_mirror_with_the_taint():
+    closed = {"type": "NetworkUnavailable", "status": "True", "reason": "NetreadyPodNetworkNotReady"}
+    node = node_object(["netready/datapath"], conditions=[closed])
+    chosen = settings_of({"mirrorNetworkUnavailable": True})
+    gates = decide(node, judged(ROUTES="fail"), chosen, Slot.REFUSED, at(1))
+    assert (gates.taints, gates.closed, gates.labels) == ([], False, {LABEL: "ready"})

@@ -71,3 +71,45 @@ def test_a_slow_read_is_pending_then_answered_and_stops_when_nobody_asks():
         return seen, len(asyncio.all_tasks())
 
     assert asyncio.run(scenario()) == (["pending", 7, "unwanted"], 1)
+
+
+def test_an_event_during_a_first_slow_read_has_it_made_again():
+    class Overtaken(Table):
+        async def fetch(self, key, topics):
+            value = self.read(key, topics)
+            if value == "old":
+                self.values["slow"] = "new"
+                self.memo.notice(["slow"])
+            return value
+
+    async def scenario():
+        answered, table = asyncio.Event(), Overtaken(slow="old")
+        memo = table.memo = Memo(table, answered.set)
+        with pytest.raises(Pending):
+            memo.ask(("slow",), Pace.every(3600))
+        async with asyncio.timeout(30):
+            while memo.recorded().get(("slow",)) != "new":
+                await answered.wait()
+                answered.clear()
+        return table.reads
+
+    assert asyncio.run(scenario()) == ["slow", "slow"]
+
+
+def test_closing_ends_a_slow_read_whose_clean_up_fails():
+    class Messy(Table):
+        async def fetch(self, key, topics):
+            try:
+                await asyncio.sleep(3600)
+            finally:
+                self.read(key, topics)
+
+    async def scenario():
+        memo = Memo(Messy())
+        with pytest.raises(Pending):
+            memo.ask(("slow",), Pace.every(3600))
+        await asyncio.sleep(0)
+        await asyncio.wait_for(memo.close(), 30)
+        return len(asyncio.all_tasks())
+
+    assert asyncio.run(scenario()) == 1

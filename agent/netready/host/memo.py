@@ -60,6 +60,8 @@ class Memo:
         self._dirty: Topics = set()
         self._watched: Topics = set()
         self._pollers: set[asyncio.Task[None]] = set()
+        # The topics so far of each slow read that is under way, by the event that hurries it.
+        self._fetching: dict[asyncio.Event, Topics] = {}
 
     def put(self, key: Key, value: object) -> None:
         """Supplies a fact that is not read from the host, such as the Node object."""
@@ -125,6 +127,9 @@ class Memo:
         return result
 
     def notice(self, topics: Iterable[Hashable]) -> None:
+        for hurry, so_far in self._fetching.items():
+            if not so_far.isdisjoint(topics):
+                hurry.set()
         if relevant := self._watched.intersection(topics):
             self._dirty |= relevant
             self._on_change()
@@ -212,12 +217,17 @@ class Memo:
         pause = pace.first
         while True:
             reading.hurry.clear()
-            topics: Topics = set()
+            topics = self._fetching[reading.hurry] = set()
             started = time.monotonic()
             try:
                 value = await source.fetch(key, topics)
             except Exception as error:
                 value = _failure(key, error)
+            finally:
+                del self._fetching[reading.hurry]
+            # A read whose clean-up fails while it is being cancelled hides the cancellation.
+            if reading.poller and reading.poller.cancelling():
+                return
             reading.topics, reading.seconds = topics, time.monotonic() - started
             self._watched |= topics
             pause *= 2

@@ -34,6 +34,7 @@ _MOST_RETRY_AFTER = 120.0
 # Larger than any object that etcd will hold.
 _LONGEST_LINE = 4 * 1024 * 1024
 _SERVICE_NAME = "kubernetes.default.svc"
+_CREATE_EVENTS = "create events"
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 Params = Mapping[str, str | int]
@@ -57,7 +58,8 @@ class Api:
         self.learned: Sequence[str] = ()
         self.errors: Counter[int] = Counter()
         self._current: str | None = None
-        self._not_before = 0.0
+        # By whether the request is about an Event: a limit on those must not hold up a taint.
+        self._not_before = {False: 0.0, True: 0.0}
         connector = aiohttp.TCPConnector(socket_factory=_socket, keepalive_timeout=600)
         self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
@@ -75,6 +77,11 @@ class Api:
     @property
     def server(self) -> str:
         return self._current if self._current in self.servers and self._current else self.servers[0]
+
+    async def throttling(self, events: bool = False) -> None:
+        """Sits out what is left of any Retry-After."""
+        while (pause := max(self._not_before[False], self._not_before[events]) - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(pause)
 
     async def get(self, path: str, params: Params | None = None, accept: str = "application/json") -> Json:
         return await self.send("GET", path, params=params, accept=accept)
@@ -121,8 +128,8 @@ class Api:
         data: bytes | None,
         limits: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if (pause := self._not_before - time.monotonic()) > 0:
-            await asyncio.sleep(pause)
+        permission = _permission(method, path, params)
+        await self.throttling(permission == _CREATE_EVENTS)
         server = self.server
         try:
             for renewed in (False, True):
@@ -133,7 +140,7 @@ class Api:
                         await self._renew()
                         continue
                     if response.status >= 300:
-                        raise await self._refusal(response, _permission(method, path, params))
+                        raise await self._refusal(response, permission)
                     yield response
                     return
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -185,7 +192,8 @@ class Api:
         if status not in (404, 409):
             self.errors[status] += 1
         if delay := _seconds(response.headers.get("Retry-After")):
-            self._not_before = max(self._not_before, time.monotonic() + delay * random.uniform(1, 1.25))
+            events, until = permission == _CREATE_EVENTS, time.monotonic() + delay * random.uniform(1, 1.25)
+            self._not_before[events] = max(self._not_before[events], until)
         try:
             said = str(_object(body).get("message", ""))
         except ApiError:
@@ -198,7 +206,7 @@ class Api:
 def _object(data: bytes) -> Json:
     try:
         return msgspec.json.decode(data, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ApiError(0, "the API server's answer is not a JSON object") from error
 
 
@@ -219,7 +227,7 @@ def _seconds(retry_after: str | None) -> float:
             if retry_after.isdecimal()
             else parsedate_to_datetime(retry_after).timestamp() - time.time()
         )
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0
     return min(_MOST_RETRY_AFTER, max(0, seconds))
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from netready.host.facts import Reply
 from netready.host.memo import Memo
+from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError, retrying
@@ -81,6 +82,7 @@ class ClusterFacts:
             found = await self._api.get(
                 f"/apis/k8s.cni.cncf.io/v1/namespaces/{namespace}/network-attachment-definitions/{own_name}"
             )
+            shapes.checked(found, shapes.Attachment)
         except ApiError as error:
             # A definition seldom changes, so the last one outlasts an outage.
             if error.status in (403, 404) or name not in self._attachments:

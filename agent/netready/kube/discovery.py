@@ -8,6 +8,7 @@ import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.credentials import InCluster, url_of
 from netready.kube.errors import ApiError
@@ -53,13 +54,13 @@ class Discovery:
     async def _read_ranges(self) -> None:
         page = await self._api.get(_SERVICE_CIDR, {"fieldSelector": "metadata.name=kubernetes"})
         self._service_cidrs = tuple(
-            cidr for item in page.get("items") or () for cidr in item["spec"]["cidrs"]
+            cidr for item in shapes.items(page, shapes.ServiceCIDR) for cidr in item["spec"]["cidrs"]
         )
 
     async def _read_endpoints(self) -> None:
         if not self._in_cluster:
             return
-        urls = _urls(await self._api.get(_ENDPOINTS))
+        urls = _urls(shapes.checked(await self._api.get(_ENDPOINTS), shapes.EndpointSlice))
         if urls and set(urls) != set(self._api.learned):
             # So that a fleet that falls back together spreads over the control plane.
             self._api.learned = random.sample(urls, min(len(urls), _MOST_ENDPOINTS))
@@ -79,4 +80,4 @@ class Discovery:
 def _urls(endpoint_slice: Json) -> list[str]:
     ports = [port["port"] for port in endpoint_slice.get("ports") or ()][:1]
     addresses = [ip for endpoint in endpoint_slice.get("endpoints") or () for ip in endpoint["addresses"]]
-    return [url_of(ip, port) for ip in addresses for port in ports]
+    return [url_of(ip, port) for ip in filter(is_address, addresses) for port in ports]

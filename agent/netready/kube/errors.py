@@ -17,6 +17,11 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def may_have_applied(self) -> bool:
+        """Or may yet: the server goes on with a write for up to a minute after its client has gone."""
+        return self.status == 0 or self.status >= 500
+
 
 def backoff(attempt: int) -> float:
     """Spread widely, so that agents that lost the API server together do not come back together."""

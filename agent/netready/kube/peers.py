@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Callable
 
+from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
@@ -76,19 +77,22 @@ class PeerSampler:
             self._count(await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST))
 
     def _count(self, page: Json) -> None:
-        self.node_count = len(page.get("items") or ()) + page.get("metadata", {}).get("remainingItemCount", 0)
+        listed, metadata = len(shapes.items(page, shapes.Object)), page["metadata"]
+        self.node_count, known = listed + metadata.get("remainingItemCount", 0), self.node_count or 0
+        if metadata.get("continue") and "remainingItemCount" not in metadata:
+            # The server need not say how many are left, and that must not shrink the budget.
+            self.node_count = max(known, listed + 1)
 
     async def _read(self) -> list[Json]:
         if self.sees_everyone:
             page = await self._api.get(NODES, {"limit": SAMPLE_SIZE + 1})
             self._count(page)
             if not page.get("metadata", {}).get("continue"):
-                return page.get("items") or []
+                return shapes.items(page, shapes.Node)
         nodes = await self._following()
         if len(nodes) < SAMPLE_SIZE:
-            nodes += (await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_NOT_WINDOWS})).get(
-                "items"
-            ) or []
+            page = await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_NOT_WINDOWS})
+            nodes += shapes.items(page, shapes.Node)
         return nodes
 
     async def _following(self) -> list[Json]:
@@ -100,7 +104,7 @@ class PeerSampler:
         token = json.dumps({"v": "meta.k8s.io/v1", "rv": -1, "start": self._own_name + "\0"})
         params = {"continue": base64.urlsafe_b64encode(token.encode()).rstrip(b"=").decode(), **_NOT_WINDOWS}
         try:
-            return (await self._api.get(NODES, {"limit": SAMPLE_SIZE, **params})).get("items") or []
+            return shapes.items(await self._api.get(NODES, {"limit": SAMPLE_SIZE, **params}), shapes.Node)
         except ApiError as error:
             if error.status not in (400, 410, 422):
                 raise

@@ -7,9 +7,11 @@ import random
 import time
 from collections.abc import Callable
 
+from netready.kube import shapes
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError, backoff, retrying
 from netready.model import Json
+from netready.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,8 @@ class NodeWatch:
         self._api = api
         self._on_change = on_change
         self._selector = {"fieldSelector": f"metadata.name={name}"}
+        # Outlives the Node, so that a late copy does not bring it back.
+        self._newest = 0
 
     async def run(self) -> None:
         short_lived = 0
@@ -40,24 +44,32 @@ class NodeWatch:
             short_lived = 0 if time.monotonic() - started > _STEADY_AFTER else short_lived + 1
             await asyncio.sleep(backoff(short_lived + 1))
 
-    def offer(self, node: Json) -> None:
+    def offer(self, node: Json, deleted: bool = False) -> None:
         """Takes a copy from a write's answer or a watch event, unless a newer one is known."""
-        if self.node is None or _version(node) >= _version(self.node):
-            self._set(node)
+        version = _version(shapes.checked(node, shapes.Node))
+        if version >= self._newest:
+            self._set(None if deleted else node, version)
 
     async def reread(self) -> None:
-        self._set(await self._api.find(f"{NODES}/{self.name}"))
+        known = self._newest
+        node = await self._api.find(f"{NODES}/{self.name}")
+        self._take_read(None if node is None else shapes.checked(node, shapes.Node), known, known)
 
     async def _list(self) -> str:
+        known = self._newest
         page = await self._api.get(NODES, self._selector)
-        if "resourceVersion" not in page.get("metadata", {}):
-            raise ApiError(0, "the API server's answer is not a list of Nodes")
+        self._take_read(next(iter(shapes.items(page, shapes.Node)), None), _version(page), known)
         if self.error:
             log.info("the API server answers again")
+            self._on_change()
         self.error, self.tried = "", True
-        # Taken whatever its version: after a restore of etcd, versions start lower.
-        self._set(next(iter(page.get("items") or ()), None))
         return str(page["metadata"]["resourceVersion"])
+
+    def _take_read(self, node: Json | None, absent_at: int, known_before: int) -> None:
+        version = _version(node) if node else absent_at
+        # After a restore of etcd, versions start lower. So only what came during the read can outrank it.
+        if self._newest == known_before or version > self._newest:
+            self._set(node, version)
 
     async def _follow(self, version: str) -> None:
         """Resumes after each clean end. Returns if the server keeps ending the watch at once."""
@@ -69,33 +81,34 @@ class NodeWatch:
             )
             async with contextlib.aclosing(events):
                 async for event in events:
-                    kind, found = event.get("type"), event.get("object") or {}
-                    if kind == "ERROR" or "metadata" not in found:
+                    kind, found = shapes.checked(event, shapes.WatchEvent)["type"], event["object"]
+                    if kind == "ERROR":
+                        status = 410 if found.get("code") == 410 else 0
                         raise ApiError(
-                            found.get("code", 0), f"the watch of the Node ended: {found.get('message')}"
+                            status, printable(f"the watch of the Node ended: {found.get('message')}")
                         )
-                    version = found["metadata"].get("resourceVersion", version)
-                    if kind == "DELETED":
-                        self._set(None)
-                    elif kind != "BOOKMARK":
-                        self.offer(found)
+                    version = shapes.checked(found, shapes.Bookmark)["metadata"]["resourceVersion"]
+                    if kind != "BOOKMARK":
+                        self.offer(found, deleted=kind == "DELETED")
             if time.monotonic() - started < _STEADY_AFTER:
                 return
 
-    def _set(self, node: Json | None) -> None:
+    def _set(self, node: Json | None, version: int) -> None:
         if node:
             node["metadata"].pop("managedFields", None)
             node.get("status", {}).pop("images", None)
-        self.node = node
-        self._on_change()
+        self._newest = version
+        # The same copy again is no news, and must not cut short the back-off of whoever read it.
+        if node != self.node:
+            self.node = node
+            self._on_change()
 
     def _failed(self, error: ApiError) -> None:
         if not self.error:
             log.warning("%s; trying again", error)
         self.error, self.tried = str(error), True
-        self._on_change()
 
 
-def _version(node: Json) -> int:
-    text = node["metadata"].get("resourceVersion", "")
-    return int(text) if text.isdecimal() else 0
+def _version(found: Json) -> int:
+    text = found["metadata"]["resourceVersion"]
+    return int(text) if text.isdecimal() and len(text) < 30 else 0

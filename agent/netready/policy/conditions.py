@@ -1,6 +1,7 @@
 """From the probes' outcomes to every condition."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -46,7 +47,7 @@ def our_conditions(node: Json) -> dict[str, Json]:
     return {one["type"]: one for one in listed if one.get("type", "").startswith(names.PREFIX)}
 
 
-def resume(node: Json, boot_id: str, now: Now) -> Judgement:
+def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     """A restart is no evidence, so carry on from what the Node says. A reboot makes all of that void."""
     if (node["metadata"].get("annotations") or {}).get(names.BOOT_ID_ANNOTATION, boot_id) != boot_id:
         return Judgement()
@@ -58,7 +59,16 @@ def resume(node: Json, boot_id: str, now: Now) -> Judgement:
         for name, one in our_conditions(node).items()
         if one.get("status") in ("True", "False", "Unknown")
     }
-    return Judgement(tracks, first=not tracks)
+    first = not tracks
+    present = {taint["key"] for taint in node.get("spec", {}).get("taints") or ()}
+    feeding: list[tuple[str, Sequence[str]]] = [(one.key, [one.key]) for one in settings.networks]
+    feeding += [(key, names.SCOPES[scope]) for scope, key in settings.taints.keys.by_scope().items()]
+    for key, conditions in feeding:
+        known = {str(name): tracks.get(name, Track()) for name in conditions}
+        # A taint is written before its conditions. If we were killed between, they are no reason to lift it.
+        if key in present and all(track.status in ("True", None) for track in known.values()):
+            tracks |= {name: replace(track, first=True) for name, track in known.items()}
+    return Judgement(tracks, first)
 
 
 def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -> Judgement:

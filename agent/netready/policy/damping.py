@@ -94,7 +94,7 @@ def advance(track: Track, outcomes: Sequence[Outcome], timing: Timing, now: Now)
 
 
 def settle(track: Track, verdict: Verdict | None, now: Now) -> Track:
-    track, old = replace(track, first=False, leaning=""), track.verdict
+    track, old = replace(track, first=False, leaning="", due=None), track.verdict
     if verdict == old:
         return track
     if verdict and old and verdict.status == old.status:

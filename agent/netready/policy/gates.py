@@ -13,6 +13,9 @@ from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.text import parse_timestamp
 
+# The end of the year 9999. An offset can name a later time, which nothing can print.
+_LAST_TIME = 253402300799.0
+
 
 class Slot(Enum):
     """This node's standing in the fleet budget."""
@@ -41,6 +44,10 @@ def taints_of(node: Json) -> list[Json]:
     return node.get("spec", {}).get("taints") or []
 
 
+def keys_of(taints: list[Json]) -> set[str]:
+    return {taint["key"] for taint in taints}
+
+
 def ours_in(node: Json, section: str) -> dict[str, str]:
     """Our labels or annotations."""
     return {
@@ -52,7 +59,7 @@ def ours_in(node: Json, section: str) -> dict[str, str]:
 
 def override_until(node: Json, now: Now) -> float | None:
     until = parse_timestamp((node["metadata"].get("annotations") or {}).get(names.OVERRIDE_ANNOTATION))
-    return until if until and until > now.wall else None
+    return min(until, _LAST_TIME) if until and until > now.wall else None
 
 
 def is_ours(key: str, renamed: Iterable[str]) -> bool:
@@ -69,7 +76,7 @@ def decide(
     node: Json, judgement: Judgement, settings: Settings, slot: Slot, now: Now, frozen: bool = False
 ) -> Gates:
     """`frozen` is for when the operator's settings are not known: only start-up taints may then change."""
-    present = {taint["key"] for taint in taints_of(node)}
+    present = keys_of(taints_of(node))
     starting = tuple(key for key in settings.taints.all_startup_keys if key in present)
     override = override_until(node, now)
     timeout_at = None
@@ -77,8 +84,8 @@ def decide(
         timeout_at = judgement.only_unknown_since + settings.timing.startup_timeout
     timed_out = timeout_at is not None and now.steady >= timeout_at and not override
     lift_startup = starting if judgement.ready or override or timed_out else ()
-    times = [None if timed_out else timeout_at, override and now.steady + override - now.wall]
-    due = min(filter(None, times), default=None)
+    times = [timeout_at, override and now.steady + override - now.wall]
+    due = min((at for at in times if at and at > now.steady), default=None)
     if frozen:
         return Gates(taints_of(node), lift_startup, timed_out, ours_in(node, "labels"), None, False, (), due)
 
@@ -109,6 +116,9 @@ def decide(
         # The mirror keeps pods off as a taint does, so it needs a slot as a taint does.
         wants_slot = settings.mirror_network_unavailable
         closed = True if slot is Slot.HELD or not wants_slot else None
+    if closed is None and slot is Slot.REFUSED and not starting and uses_budget(node, settings):
+        # It has lost its slot to a smaller budget. The mirror and the label go the way of the taint.
+        closed = False
 
     had = ours_in(node, "labels")
     labelled = (
