@@ -1,0 +1,35 @@
+"""Storms of every trouble in a seeded order, each followed by a quiet spell. For a long run:
+
+    NETREADY_CHAOS_SEED=7 NETREADY_CHAOS_STORMS=50 scripts/test tests/integration/test_chaos.py
+
+A seed fixes the steps and the pauses between them, though not how the agents' requests interleave.
+"""
+
+import contextlib
+import os
+import random
+
+import pytest
+
+from integration.chaos import rules, steps
+from integration.chaos.world import World
+
+SEED = int(os.environ.get("NETREADY_CHAOS_SEED", "1"))
+STORMS = int(os.environ.get("NETREADY_CHAOS_STORMS", "1"))
+
+
+@pytest.mark.timeout(300 * STORMS)
+def test_the_nodes_match_the_truth_after_every_storm(lab):
+    with contextlib.closing(World(lab, random.Random(SEED))) as world:
+        try:
+            audited = rules.revision(lab.api)
+            rules.wait_for_the_truth(world)
+            for _ in range(STORMS):
+                steps.storm(world)
+                rules.wait_for_the_truth(world)
+                audited = rules.audit(world, audited)
+                world.note(f"all holds up to revision {audited}")
+                world.suspects = {node.name for node in world.broken}
+        finally:
+            # pytest shows this for a test that failed, and with -s.
+            print(f"NETREADY_CHAOS_SEED={SEED} NETREADY_CHAOS_STORMS={STORMS}", *world.journal, sep="\n")
