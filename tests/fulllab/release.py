@@ -147,14 +147,17 @@ class AgentPod:
     def wait_for_status(self, accept, what):
         """Wait, across restarts, until `accept(status)` is truthy, and return that status."""
 
+        latest = {}
+
         def accepted():
             try:
                 status = self.status()
             except ConnectionError:
                 return None
+            latest.update(status)
             return accept(status) and status
 
-        return wait_for(accepted, f"{what} on {self.node.name}", PATIENCE, explain=self.log)
+        return wait_for(accepted, f"{what} on {self.node.name}", PATIENCE, lambda: f"{self.log()}{latest}")
 
     def _kubectl(self, verb, *arguments, **options):
         name = self.get()["metadata"]["name"]
