@@ -118,7 +118,10 @@ def test_refused_events_hold_up_no_taint(node, agent, proxy):
     node.object.wait_for_taints()
 
 
-def test_a_verdict_that_passes_during_retry_after_is_never_written(node, agent, proxy):
+def test_a_verdict_that_passes_during_retry_after_is_never_written(lab, node, proxy):
+    # With no slot to claim, the taint is the first request to meet the pause.
+    config = {"cluster": {"apiServer": proxy.url}, "taints": {"budget": "100%"}}
+    agent = lab.start_agent(node, config, port=proxy.port).wait_until_ready()
     throttling = proxy.refuse(TAINT_PATCH, 429, times=float("inf"), headers={"Retry-After": 4})
     with node.object.watch() as history:
         break_cni(node)
@@ -128,7 +131,7 @@ def test_a_verdict_that_passes_during_retry_after_is_never_written(node, agent, 
         mend_cni(node)
         agent.wait_for_verdict("PodNetworkReady", "True")
         throttling.times = 0
-        wait_for(lambda: proxy.times_of("^DELETE .*/leases"), "the slot to be released")
+        agent.wait_for_publishing("ok")
     assert not any(taint_keys(event["object"]) for event in history)
 
 

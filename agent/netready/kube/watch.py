@@ -42,7 +42,8 @@ class NodeWatch:
                 if error.status != 410:
                     self._failed(error)
             short_lived = 0 if time.monotonic() - started > _STEADY_AFTER else short_lived + 1
-            await asyncio.sleep(backoff(short_lived + 1))
+            # An API server that dies drops all its watches at once, and its peers must take them in.
+            await asyncio.sleep(backoff(max(3, short_lived + 1)))
 
     def offer(self, node: Json, deleted: bool = False) -> None:
         """Takes a copy from a write's answer or a watch event, unless a newer one is known."""
