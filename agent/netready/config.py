@@ -9,10 +9,13 @@ from msgspec import Meta, field
 
 from netready import names, yamlfile
 from netready.duration import Duration
-from netready.profile import Probes, Section, check_probes
+from netready.profile import NAME_FORM, Probes, Section, check_probes
 
 Auto = Literal["auto"]
 
+_NETWORK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
+_ATTACHMENT = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$"
+_RESOURCE = r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$"
 _QUALIFIED_NAME = re.compile(
     r"((?=[^/]{1,253}/)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?"
     r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -138,14 +141,14 @@ class TaintSettings(Section, frozen=True):
 
 
 class NetworkSettings(Section, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$", max_length=55)]
+    name: Annotated[str, Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM)]
     node_selector: dict[str, str] = field(default_factory=dict)
     taint: bool = False
     probes: Probes = ()
     # A NetworkAttachmentDefinition, as namespace/name.
-    attachment: Annotated[str, Meta(pattern=r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$")] | None = None
+    attachment: Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None = None
     # The extended resource by which a pod asks for it.
-    resource: Annotated[str, Meta(pattern=r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$")] | None = None
+    resource: Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None = None
 
     def __post_init__(self) -> None:
         check_probes(self.probes)

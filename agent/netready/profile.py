@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from ipaddress import ip_address, ip_network
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,8 +16,10 @@ from netready.model import REASON_PATTERN
 from netready.yamlfile import suggestion
 
 MAX_PROBES = 64
+NAME_FORM = {"form": "a short name of ASCII letters and digits, with only - _ and . between them"}
 
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$")]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$", extra=NAME_FORM)]
+Reason = Annotated[str, Meta(pattern=REASON_PATTERN, extra={"form": "a CamelCase code such as DaemonDown"})]
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 Scalar = str | int | bool
 OneOrMore = str | tuple[str, ...]
@@ -102,6 +104,9 @@ def _check_path(key: str, text: str | None) -> None:
 
 class Match(Section, frozen=True):
     """Holds when every key given holds. Values may use * and ?, and a list means any of them."""
+
+    # A key left blank, as by a template, must not turn a profile on everywhere.
+    needs_values: ClassVar[bool] = True
 
     plugin_type: OneOrMore | None = None
     primary: bool | None = None
@@ -201,7 +206,7 @@ class NeighbourProbe(Section, frozen=True):
 class SysctlProbe(Section, frozen=True):
     """A sysctl under net has one of the values, or lies within the bounds."""
 
-    name: Annotated[str, Meta(pattern=r"^net[./]")]
+    name: Annotated[str, Meta(pattern=r"^net[./]", extra={"form": "a sysctl under net"})]
     value: int | str | tuple[int | str, ...] | None = None
     min: int | None = None
     max: int | None = None
@@ -337,7 +342,7 @@ class Probe(Section, frozen=True):
     liveness: bool | None = None
     interval: Duration | None = None
     timeout: Duration | None = None
-    reason: Annotated[str, Meta(pattern=REASON_PATTERN)] | None = None
+    reason: Reason | None = None
     remedy: Text | None = None
 
     link: LinkProbe | None = None

@@ -17,7 +17,8 @@ FACTS: dict[str, tuple[str, ...]] = {
     "family": (),
 }
 
-_REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*?)(?::-([^{}]*))?\}|\$\{")
+# The look-ahead keeps a reference that is never closed from taking quadratic time.
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?=[^{}]*+\})([^{}]*?)(?::-([^{}]*))?\}|\$\{")
 _PATH = re.compile(r"[\w-]+(\.[\w-]+|\[[^\[\]]+\])*")
 _STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
 

@@ -17,6 +17,8 @@ from netready.text import printable
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+# Python takes quadratic time to read a longer one, and refuses to print it.
+_LONG_NUMBER = re.compile(r"[-+]?(0x[0-9a-fA-F_]{256}|[0-9][0-9b_:]{256})")
 
 T = TypeVar("T")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
@@ -44,6 +46,7 @@ def parse(data: bytes, source: str) -> Any:
     try:
         if len(data) > MAX_BYTES:
             raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB")
+        _check_spaces(data)
         _check_limits(data)
         nodes = [node for node in yaml.compose_all(data, _Loader) if node.value != ""]
         if len(nodes) > 1:
@@ -58,8 +61,8 @@ def parse(data: bytes, source: str) -> Any:
     except yaml.reader.ReaderError as error:
         cause = f"byte {error.position} is not UTF-8 text ({error.reason}); save the file as UTF-8"
         raise UserError(printable(f"{source}: {cause}")) from error
-    except (_Invalid, yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        # PyYAML's constructors let the last three escape for a mistagged or out-of-range scalar.
+    except Exception as error:
+        # PyYAML's constructors let all sorts escape for a mistagged or out-of-range scalar.
         raise UserError(printable(f"{source}: {error}")) from error
 
 
@@ -67,7 +70,7 @@ def convert(document: Any, kind: type[T], source: str) -> T:
     try:
         tidy = _check_keys(document, _type_info(cast(Any, kind)), "")
         return msgspec.convert(tidy, kind, dec_hook=lambda _, value: Duration.parse(value))
-    except _Invalid as error:
+    except (_Invalid, UnicodeError) as error:
         raise UserError(printable(f"{source}: {error}")) from error
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at ")
@@ -76,6 +79,8 @@ def convert(document: Any, kind: type[T], source: str) -> T:
         cause = cause.replace("Object missing required field", "missing key")
         if not isinstance(error.__cause__, ValueError):
             cause = cause[0].lower() + cause[1:]
+        if re.fullmatch(r"expected `str`, got `(bool|int|float|date|datetime)`", cause):
+            cause += "; put quotes around it"
         raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
 
 
@@ -92,27 +97,46 @@ def _type_info(kind: type) -> inspect.Type:
     return inspect.type_info(kind)
 
 
+def _check_spaces(data: bytes) -> None:
+    """Text copied from a web page can have these, which YAML takes for part of a word."""
+    if found := re.search(rb"^[ -]*(?:[\w./-]+:)?\xc2\xa0", data, re.MULTILINE):
+        line = data.count(b"\n", 0, found.start()) + 1
+        raise _Invalid(f"line {line}: a non-breaking space; YAML needs plain ones")
+
+
 def _check_limits(data: bytes) -> None:
-    """Counts values as they would be with aliases expanded, before anything is built."""
-    total = 0
-    anchored: dict[str, int] = {}
-    opened: list[tuple[str, int]] = []
+    """Measures the document as it would be with aliases expanded, before anything is built."""
+    values = characters = 0
+    # By anchor: the values, characters and levels that it stands for.
+    anchored: dict[str | None, tuple[int, int, int]] = {}
+    # For each open collection: its anchor, the counts before it, and the deepest level within it.
+    opened: list[tuple[str | None, int, int, int]] = []
     for event in yaml.parse(data, _Loader):
-        if isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            anchored[anchor] = total - before
+        size = (0, 0, 0)
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters, 0))
+            size = (1, 0, 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before, deepest = opened.pop()
+            size = (0, 0, deepest - len(opened))
+            anchored[anchor] = (values - values_before, characters - characters_before, size[2])
         elif isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in opened):
+            if any(one[0] == event.anchor for one in opened):
                 raise _Invalid(f"the alias *{event.anchor} is inside its own anchor")
-            total += anchored.get(event.anchor or "", 1)
-        elif isinstance(event, yaml.NodeEvent):
-            if isinstance(event, yaml.CollectionStartEvent):
-                opened.append((event.anchor or "", total))
-            total += 1
-        if len(opened) > MAX_DEPTH:
+            size = anchored.get(event.anchor, size)
+        elif isinstance(event, yaml.ScalarEvent):
+            if (event.tag or not event.style) and _LONG_NUMBER.match(event.value):
+                raise _Invalid("a number longer than the limit of 256 digits")
+            size = anchored[event.anchor] = (1, len(event.value), 0)
+        values, characters, level = values + size[0], characters + size[1], len(opened) + size[2]
+        if opened and level > opened[-1][3]:
+            opened[-1] = (*opened[-1][:3], level)
+        if level > MAX_DEPTH:
             raise _Invalid(_TOO_DEEP)
-        if total > MAX_VALUES:
+        if values > MAX_VALUES:
             raise _Invalid(f"more values than the limit of {MAX_VALUES}, counting aliases")
+        if characters > MAX_BYTES:
+            raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB, counting aliases")
 
 
 def _check_duplicates(node: yaml.Node) -> None:
@@ -135,6 +159,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
         return f"line {number + 1}: indented with a tab; YAML needs spaces"
     if "nesting depth" in str(error.problem):  # libyaml's look-ahead met its own limit first
         return _TOO_DEEP
+    if line.startswith(b"```"):
+        return f"line {number + 1}: a Markdown fence; take out the lines that start with ```"
     hint = "; put quotes around a value that holds ${...}" if b"${" in line else ""
     return f"line {number + 1}: not valid YAML: {error.problem}{hint}"
 
@@ -142,6 +168,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
 def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
     """Names unknown keys and words, which msgspec does without a suggestion, and drops empty keys."""
     if isinstance(kind, inspect.Metadata):
+        _check_form(value, kind, path)
         return _check_keys(value, kind.type, path)
     if isinstance(kind, inspect.UnionType):
         for member in kind.types:
@@ -152,6 +179,8 @@ def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
         for key in value:
             if key not in fields:
                 raise _Invalid(f"{prefix}{key}: unknown key; {suggestion(str(key), fields)}")
+        if getattr(kind.cls, "needs_values", False) and value and all(map(_is_blank, value.values())):
+            raise _Invalid(f"{prefix}{next(iter(value))}: has no value, and so would match every node")
         return {k: _check_keys(v, fields[k], prefix + k) for k, v in value.items() if v is not None}
     elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
         return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
@@ -162,3 +191,14 @@ def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
         hint = "use auto or a list" if words == ["auto"] else suggestion(value, words)
         raise _Invalid(f"{path}: {value!r} is not known; {hint}")
     return value
+
+
+def _check_form(value: Any, kind: inspect.Metadata, path: str) -> None:
+    """Says in words what a pattern wants. And a pattern's $ alone would let a final line break through."""
+    pattern = isinstance(kind.type, inspect.StrType) and kind.type.pattern
+    if pattern and kind.extra and isinstance(value, str) and ("\n" in value or not re.search(pattern, value)):
+        raise _Invalid(f"{path}: {value[:80]!r} is not {kind.extra['form']}")
+
+
+def _is_blank(value: Any) -> bool:
+    return value in (None, "", [])

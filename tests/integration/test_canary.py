@@ -11,11 +11,12 @@ from integration.faults import STARTUP_TAINT
 from integration.vendoring import probes_of, wait_for_probe
 from lab import canary
 from lab.canary import AGENT_PORT, ECHO_PORT, Canary
-from lab.cluster import DUAL_STACK, IPV4
+from lab.cluster import DUAL_STACK, IPV4, IPV6
 from lab.networks import FLANNEL_VXLAN, KIND
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds, wait_for
 from netready.canary.wire import Flag, Packet
+from netready.kube.peers import SAMPLE_SIZE
 
 DATAPATH = "netready/datapath"
 CONFIG = {"taints": {"budget": "100%"}}
@@ -36,7 +37,7 @@ class Fleet:
         return self._stack.enter_context(contextlib.closing(Canary(self._lab, node, **options)))
 
     def wait_until_all_is_well(self):
-        expected = ["ok"] * (len(self.nodes) - 1) * len(self.nodes[0].families)
+        expected = ["ok"] * min(len(self.nodes) - 1, SAMPLE_SIZE) * len(self.nodes[0].families)
         for agent in self.agents:
             agent.wait_for_status(
                 lambda status: (
@@ -129,6 +130,14 @@ def test_nobody_is_blamed_where_all_fail_or_two_die(lab, fleet):
         one.process.stop()
     assert "nobody can tell" in wait_for_probe(fleet.agents[0], "canary/peers", "warn", "NoPath")["message"]
     holds(lambda: not nodes[0].object.taints(), "no taint", 2)
+
+
+def test_with_ipv6_alone(lab, fleet):
+    fleet.start(nodes := lab.add_nodes(3, KIND, IPV6))
+    for rule, reason in (("", "NoPath"), ("meta length > 1300", "LargePacketsLost")):
+        with fleet.tainting_only(nodes[0]), dropping({nodes[0]: ("forward", rule)}):
+            nodes[0].object.wait_for_condition("ConnectivityReady", "False", reason)
+            nodes[0].object.wait_for_taints(DATAPATH)
 
 
 def test_two_nodes_cannot_tell_and_each_family_is_tried(lab, fleet):

@@ -35,7 +35,7 @@ def test_it_holds_no_secret_and_runs_nothing(lab, node):
     node.write(node.network.config_file, config)
     node.write(f"{CONF_DIR}/kubeconfig", f"token: {SECRET}")
     node.write("/run/acme/report", f"ok {SECRET}")
-    node.object.patch({"metadata": {"annotations": {"example.com/key": SECRET}}})
+    node.object.patch({"metadata": {"annotations": {"example.com/key": SECRET, "token": SECRET}}})
     directory = ProbeDir(
         acme=profile(
             {
@@ -46,6 +46,7 @@ def test_it_holds_no_secret_and_runs_nothing(lab, node):
                 "name": "url",
                 "http": {"url": f"http://127.0.0.1:9000/?key={SECRET}", "headers": {"X-Key": SECRET}},
             },
+            {"name": "body", "severity": "warn", "http": {"url": "http://127.0.0.1:9000", "contains": "ok"}},
             {"name": "report", "file": {"path": "/run/acme/report", "maxAge": "1h", "contains": "ok"}},
             {"name": "token", "token": {"kubeconfig": f"{CONF_DIR}/kubeconfig"}},
         )
@@ -58,9 +59,8 @@ def test_it_holds_no_secret_and_runs_nothing(lab, node):
 
     node.remove("/ran")
     code, report = replayed(snapshot)
-    assert [probe["result"] for probe in report["probes"] if probe["name"].startswith("acme/")] == [
-        "pass"
-    ] * 4
+    results = [probe["result"] for probe in report["probes"] if probe["name"].startswith("acme/")]
+    assert results == ["pass", "pass", "warn", "pass", "pass"]
     assert code == 0 and not node.path("/ran").exists()
 
 

@@ -57,6 +57,11 @@ def test_replay_runs_no_command_and_does_not_look_at_the_clock(tmp_path, capsys)
         pytest.param('{"schemaVersion": 1, "ready": true}', "not a snapshot", id="a report"),
         pytest.param(edited(schemaVersion=2), "needs a newer netready", id="newer"),
         pytest.param(edited(reads=[{"read": ["__init__"], "value": 1}]), "damaged", id="odd read"),
+        pytest.param(
+            edited(settings={"probes": {"disable": ["\ud800"], "plugins": "\ud800"}}),
+            "settings",
+            id="odd text",
+        ),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         pytest.param(" " * 17 * 2**20, "larger than the limit", id="large"),
     ],

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 # Every node tests the same Service and DNS, so they are tried less often than peers.
 _DEPENDENCY_ROUNDS = 6
 _QUICKER_IN_DOUBT = 5
+# A Service with one dead endpoint loses a share of everyone's connections. That is not this node's miss.
+_TRIES = 4
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,19 @@ class _Check:
 
     def repeat(self, echo: Echo, interval: float) -> None:
         while True:
-            began = time.monotonic()
-            try:
-                self.attempt()
-            except (OSError, UnicodeError):
-                self.failing = (self.failing[0] if self.streak.misses else time.monotonic(), began)
-                self.streak.record(False)
-            else:
-                echo.succeeded_at[self.name], self.round_trip = began, (time.monotonic() - began) * 1000
-                self.streak.record(True)
+            self.once(echo.succeeded_at)
             time.sleep(interval * (1 if self.streak.misses else _DEPENDENCY_ROUNDS))
+
+    def once(self, succeeded_at: dict[str, float]) -> None:
+        for _ in range(_TRIES):
+            began = time.monotonic()
+            with contextlib.suppress(OSError, UnicodeError):
+                self.attempt()
+                succeeded_at[self.name], self.round_trip = began, (time.monotonic() - began) * 1000
+                self.streak.record(True)
+                return
+        self.failing = (self.failing[0] if self.streak.misses else time.monotonic(), began)
+        self.streak.record(False)
 
 
 class Canary:

@@ -79,6 +79,6 @@ def testimony_of(annotation: str) -> Testimony | None:
         testimony = json.decode(annotation, type=Testimony)
         for address in testimony.addresses:
             ip_address(address)
-    except (DecodeError, ValueError):
+    except (DecodeError, ValueError, RecursionError):
         return None
     return testimony

@@ -1,5 +1,6 @@
 """The command line. Each command is a module, imported only when it is run."""
 
+import contextlib
 import importlib
 import os
 import sys
@@ -26,6 +27,12 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
         # Or Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        # Such as a full disk. Exit code 1 would say that the node is not ready.
+        print(f"netready: {printable(str(error))}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_USAGE
     return code
 
 

@@ -20,7 +20,8 @@ class _Parser(argparse.ArgumentParser):
 
 def host_and_port(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
-    if not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535 or not host:
+    is_host = re.fullmatch(r"\[?[\w:.]*:[\w:.%-]*\]?|([\w-]{1,63}\.)*[\w-]{1,63}\.?", host, re.ASCII)
+    if not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535 or not is_host or len(host) > 253:
         raise argparse.ArgumentTypeError(f"{text!r} is not an address and port such as {DEFAULT_LISTEN}")
     return host.strip("[]"), int(port)
 
@@ -46,6 +47,13 @@ def _subject(text: str) -> tuple[str, str]:
     if kind.lower() not in kinds or not name:
         raise argparse.ArgumentTypeError(f"{text!r} is neither node/NAME nor pod/NAME")
     return kinds[kind.lower()], object_name(name)
+
+
+def _https_url(text: str) -> str:
+    # Over http, the token would travel in the clear.
+    if not re.fullmatch(r"https://[!-~]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a URL such as https://10.0.0.1:6443")
+    return text
 
 
 def _directory(text: str) -> str:
@@ -96,7 +104,9 @@ def _kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.
 
 def _on_a_cluster(command: argparse.ArgumentParser) -> None:
     _kubectl_flags(command)
-    command.add_argument("--api-server", metavar="URL", help="an address to try before the usual one")
+    command.add_argument(
+        "--api-server", type=_https_url, metavar="URL", help="an address to try before the usual one"
+    )
     command.add_argument(
         "--config", metavar="FILE", help="the agents' settings (default: from their ConfigMap)"
     )

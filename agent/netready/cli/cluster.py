@@ -37,6 +37,10 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]]) 
         return asyncio.run(connected())
     except ApiError as error:
         raise UserError(str(error)) from error
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None  # a closed pipe, while writes were under way
+    except (LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"the server sent an object that netready does not understand: {error!r}") from error
 
 
 async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:

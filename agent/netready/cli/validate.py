@@ -72,7 +72,8 @@ def _warnings(path: str, settings: Settings, profiles: dict[str, Profile]) -> li
         ("probes.warnOnly", settings.probes.warn_only),
         ("cni.profiles", chosen),
     )
-    return [
+    empty = [printable(f"{path}: it changes no default, and is not a profile")] * (settings == Settings())
+    return empty + [
         printable(
             f"{path}: {key}: nothing built in is named {name}; "
             f"{yamlfile.suggestion(name, known, only_close=True)}".rstrip("; ")

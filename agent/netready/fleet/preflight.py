@@ -154,7 +154,10 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
         except UserError:
             continue
         for arguments in _strategy(policy, "RemovePodsViolatingNodeTaints"):
-            included, excluded = (arguments.get(key) or () for key in ("includedTaints", "excludedTaints"))
+            included, excluded = (
+                listed if isinstance(listed := arguments.get(key), list) else ()
+                for key in ("includedTaints", "excludedTaints")
+            )
             keys = (*settings.taints.all_startup_keys, *_runtime_keys(settings), *_network_keys(settings))
             if evicting := [key for key in keys if key not in excluded and (not included or key in included)]:
                 message = (
@@ -180,7 +183,7 @@ def _strategy(policy: Any, name: str) -> Iterator[Json]:
     """Its arguments wherever it is switched on, in a v1alpha1 or v1alpha2 policy."""
     try:
         old = (policy.get("strategies") or {}).get(name) or {}
-        found = [old.get("params") or {}] if old.get("enabled") else []
+        found = [dict(old.get("params") or {})] if old.get("enabled") else []
         for profile in policy.get("profiles") or ():
             if any(name in (point.get("enabled") or ()) for point in (profile.get("plugins") or {}).values()):
                 configured = [

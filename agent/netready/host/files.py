@@ -14,7 +14,7 @@ from netready.host.memo import Topics
 from netready.host.mounts import Mounts
 
 MAX_FILE_BYTES = 1024 * 1024
-_MAX_LINKS = 40
+_MAX_LINKS, _MAX_PATH = 40, 4096
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
 Watcher = Callable[[str, str | None], Hashable]
@@ -89,7 +89,7 @@ class Files:
     def _resolve(self, path: str, topics: Topics) -> tuple[str, bool]:
         """Walks the path as the kernel would, watching every step, since any of them can be replaced."""
         topics.add(ALL_FILES)
-        if "\0" in path:
+        if "\0" in path or len(path) > _MAX_PATH:
             return "/", False
         reached, links = "/", 0
         remaining = path.split("/")[::-1]

@@ -66,6 +66,8 @@ async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: boo
     # `netready check` starts sooner on the many nodes that have no HTTP probe.
     import aiohttp
 
+    # The rest of the URL may be secret.
+    server = urlsplit(url).netloc.rpartition("@")[2]
     connector = aiohttp.UnixConnector(unix_socket) if unix_socket else aiohttp.TCPConnector()
     try:
         async with (
@@ -86,11 +88,14 @@ async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: boo
                 body += part
             return Reply(status=response.status, body=body.decode(errors="replace"))
     except aiohttp.ClientSSLError as error:
-        raise Unreadable(READ_FAILED, f"cannot verify the certificate of {urlsplit(url).netloc}") from error
+        raise Unreadable(READ_FAILED, f"cannot verify the certificate of {server}") from error
     except aiohttp.ClientConnectorError as error:
-        return _refusal(error.os_error, url)
+        return _refusal(error.os_error, server)
     except OSError as error:
-        return _refusal(error, url)
+        return _refusal(error, server)
+    except (ValueError, aiohttp.NonHttpUrlClientError) as error:
+        # Nothing was sent, so this says nothing of the daemon.
+        raise Unreadable(READ_FAILED, f"the URL or a header for {server} is not valid") from error
     except aiohttp.ClientError:
         return Reply(error="no valid HTTP answer")
 

@@ -70,17 +70,18 @@ class Kubeconfig(Credentials):
             raise UserError(printable(f"kubeconfig {self._path}: no such file"))
         complaints = _Complaints()
         # The loader only logs that an exec plugin failed, and goes on without credentials.
-        logging.getLogger().addFilter(complaints)
+        loader_log = logging.getLogger("kubernetes.aio.config.kube_config")
+        loader_log.addFilter(complaints)
         try:
             await self._load()
         except Exception as error:
-            # A YAML error quotes the line at fault, which may hold a token.
-            cause = getattr(error, "problem", None) or error
-            raise UserError(printable(f"kubeconfig {self._path}: {cause}")) from error
+            raise UserError(printable(f"kubeconfig {self._path}: {_cause(error)}")) from error
         finally:
-            logging.getLogger().removeFilter(complaints)
+            loader_log.removeFilter(complaints)
         if complaints.said:
-            raise UserError(printable(f"kubeconfig {self._path}: {complaints.said[0]}"))
+            raise UserError(
+                printable(f"kubeconfig {self._path}: its exec plugin failed: {complaints.said[0]}")
+            )
 
     async def _load(self) -> None:
         from kubernetes.aio.client import Configuration
@@ -93,10 +94,24 @@ class Kubeconfig(Credentials):
             tls.load_cert_chain(config.cert_file, config.key_file)
         if not config.verify_ssl:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        self.server, self.tls = config.host.rstrip("/"), tls
+        if not config.host:
+            raise ValueError("the context's cluster has no server")
+        # As kubectl does, take an address without a scheme.
+        self.server, self.tls = ("https://" * ("://" not in config.host) + config.host).rstrip("/"), tls
         self.server_name, self.proxy = config.tls_server_name, config.proxy
         self.namespace = loader.current_context["context"].get("namespace") or "default"
-        self._authorization = next(iter(config.api_key.values()), None)
+        self._authorization = next((value.strip() for value in config.api_key.values()), None)
+
+
+def _cause(error: Exception) -> object:
+    if isinstance(error, TypeError | AttributeError):
+        return "it is empty, or not laid out as a kubeconfig"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8 text; save it as UTF-8"
+    if isinstance(error, ssl.SSLError):
+        return "a certificate or key in it is not valid PEM, or they do not belong together"
+    # A YAML error quotes the line at fault, which may hold a token.
+    return getattr(error, "problem", None) or error
 
 
 class _Complaints(logging.Filter):

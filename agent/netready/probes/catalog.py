@@ -17,7 +17,7 @@ from netready import yamlfile
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem, UserError
-from netready.profile import ConditionName, Match, Probe, Profile, each
+from netready.profile import ConditionName, Probe, Profile, each
 from netready.text import printable
 
 BASE = "node"
@@ -105,16 +105,12 @@ def _stand_in(file_name: str, text: str) -> Profile | None:
     """For a file that has never loaded: the conditions that it names must not pass for want of its probes."""
     named = [name for name in get_args(ConditionName) if name in text]
     probes = tuple(Probe(name=f"load-{name}", condition=name, builtin="not-loaded") for name in named)
-    match = None
+    name = "unloaded-" + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
+    head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
     with contextlib.suppress(UserError, LookupError, TypeError):
-        match = yamlfile.convert(yamlfile.parse(_bytes(text), file_name)["match"], Match, file_name)
-    return Profile(
-        api_version="netready/v1",
-        kind="Profile",
-        name="unloaded-" + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:],
-        match=match,
-        probes=probes,
-    )
+        match = yamlfile.parse(_bytes(text), file_name)["match"]
+        return replace(yamlfile.convert(head | {"match": match}, Profile, file_name), probes=probes)
+    return replace(yamlfile.convert(head, Profile, file_name), probes=probes)
 
 
 def is_stand_in(profile: Profile | None) -> bool:
@@ -156,6 +152,11 @@ def assemble(drop_ins: Sequence[DropIn]) -> Offer:
     known = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     for profile, source in loaded.values():
         owner = profile.extends or profile.name
+        for pattern in profile.include:
+            if not any(fnmatchcase(name, pattern) for name in known):
+                hint = yamlfile.suggestion(pattern, known, only_close=True)
+                message = f"{source}: include: no probe named {pattern}; {hint}"
+                problems.append(Problem(source, printable(message.rstrip("; "))))
         for index, probe in enumerate(profile.probes):
             for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
                 # Of a profile that is not here, such as another vendor's, nothing can be said.

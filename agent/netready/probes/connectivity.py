@@ -91,8 +91,9 @@ def _path(context: Context, view: View, family: Family, peers: list[Reach], larg
     reason, what, remedy = _LARGE if large else _NO_PATH
     path, evidence = path_name(family, large), {"lost": lost, "reached": reached}
     alone = not reached and path not in view.observed.heard
-    # This also brings new addresses, where peers' canaries have been replaced.
-    current = context.host.reread_peers((path, *lost), _REREAD).ok
+    # This also brings new addresses, where peers' canaries have been replaced. Being left alone is a
+    # new question, so that blame never rests on testimony that was read before.
+    current = context.host.reread_peers((path + " alone" * alone, *lost), _REREAD).ok
     if alone and len(lost) >= _FEWEST_WITNESSES:
         if not current:
             return unknown(

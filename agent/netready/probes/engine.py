@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 
 _WAITING = unknown(PENDING, "waiting for a first answer")
 _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
+# Profiles can require each other's probes, in a chain longer than the stack.
+_LONGEST_CHAIN = 100
+_TOO_DEEP = unknown("PrerequisiteCycle", f"its prerequisites form a chain of more than {_LONGEST_CHAIN}")
 
 
 class Engine:
@@ -73,13 +76,17 @@ class Engine:
         plan = self._plan()
         results: dict[str, Result] = {}
 
-        def result_of(step: Step) -> Result:
+        def result_of(step: Step, depth: int = 0) -> Result:
             if step.name not in results:
+                if depth > _LONGEST_CHAIN:
+                    return _TOO_DEEP
                 results[step.name] = _CIRCULAR
                 needed = (
                     [other for other in plan.steps if _is_prerequisite(other, step)] if step.requires else []
                 )
-                result = _blocked([(other, result_of(other)) for other in needed]) or self._run(step)
+                result = _blocked([(other, result_of(other, depth + 1)) for other in needed]) or self._run(
+                    step
+                )
                 # A slow read on its way is no news: the last answer stands until it ends or times out.
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)

@@ -6,26 +6,29 @@ from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
 from netready import template
-from netready.host.facts import Unreadable
 from netready.probes.context import Context
 from netready.profile import Match, Matches, Patterns, each
 
 
-def first_match(context: Context, matches: Matches) -> Context | None:
-    """The context about the plugin that matched, or None."""
+def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
+    """The context about the plugin that matched, or None. `in_doubt` stands in for what cannot be seen."""
     for match in each(matches):
         for candidate in _candidates(context, match):
             try:
                 if _holds(candidate, match):
                     return candidate
-            except (Unreadable, template.MissingFact):
+            except template.MissingFact:
                 continue
+            except Exception:
+                # Mostly Unreadable. Nothing in a vendor's file may keep the plan from being made.
+                if in_doubt:
+                    return candidate
     return None
 
 
 def _candidates(context: Context, match: Match) -> Iterator[Context]:
     about_a_plugin = match.network_name or match.file_name or match.config or match.primary is not None
-    if match.plugin_type or (about_a_plugin and not context.call):
+    if match.plugin_type is not None or (about_a_plugin and not context.call):
         yield from map(context.about, context.site.chain.calls)
     else:
         yield context

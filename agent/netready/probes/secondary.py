@@ -1,5 +1,6 @@
 """The steps of secondary networks: those written out, and those that follow from an attachment's config."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -141,7 +142,7 @@ def _bridge(context: Context, name: str, mtu: object, routed: bool) -> Result:
         return failed(
             "LinkKindWrong",
             f"{name} exists and is not a bridge",
-            f"Run: ip link delete {name}",
+            f"Run: ip link delete {shlex.quote(name)}",
             kind=link.kind,
         )
     uplinks = context.host.bridge_uplinks(name)

@@ -38,7 +38,10 @@ def steps_of(
         families = [family for family in context.site.families if probe.family in ("each", f"IPv{family}")]
     for family in families:
         own = replace(context, probe=probe, family=family or context.family)
-        if (probe.when and not first_match(own, probe.when)) or first_match(own, probe.unless):
+        if probe.when and not first_match(own, probe.when):
+            continue
+        # An excuse that cannot be checked may hold.
+        if first_match(own, probe.unless, in_doubt=True):
             continue
         refused = probe.exec and from_host and not context.settings.probes.allow_host_exec
         yield Step(

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from netready.host.memo import Key, Memo
 from netready.model import Attachment, Findings, Json, Node, Result, UserError
 from netready.probes.catalog import HOST_DIRS, Catalog, DropIn, built_in
 from netready.probes.engine import Engine
-from netready.profile import Profile, each
+from netready.profile import Match, Profile, each
 from netready.snapshot import redact
 from netready.text import timestamp
 from netready.version import __version__
@@ -80,15 +80,16 @@ def write(seen: Inspection, ready: bool | None) -> str:
     ]
     mentioned = json.dumps([_plain(settings), [d.profile for d in drop_ins], _plain(built_in())])
     profiles = [*built_in().values(), *(d.profile for d in seen.drop_ins if d.profile)]
-    referenced = _config_keys(mentioned, profiles)
+    matches = list(_matches(profiles, settings))
+    referenced, node_keys = _config_keys(mentioned, matches), _node_keys(mentioned, matches, settings)
     reads = [
-        {"read": _identity(key)} | codec.encode(_redacted(key, value, mentioned, referenced))
+        {"read": _identity(key)} | codec.encode(_redacted(key, value, node_keys, referenced))
         for key, value in seen.reads.items()
         if key[0] not in _LEFT_OUT and not (key[0] == "text" and key[1].startswith(HOST_DIRS))
     ]
     snapshot = _Snapshot(
         SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
-        _plain(settings), drop_ins, dict(seen.results), reads,
+        _plain(settings), drop_ins, redact.results(seen.results), reads,
     )  # fmt: skip
     return json.dumps(msgspec.to_builtins(snapshot), indent=1)
 
@@ -108,14 +109,7 @@ def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
     ]
     try:
         reads = {codec.as_key(one["read"]): codec.decode(one["read"][0], one) for one in snapshot.reads}
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-        NameError,
-        RecursionError,
-        msgspec.ValidationError,
-    ) as error:
+    except Exception as error:
         raise UserError(f"{source}: one of its reads is damaged: {error}") from error
     missing = Failure(NOT_RECORDED, "the snapshot does not hold what this probe reads")
     memo = Memo(None, recorded=lambda key: reads.get(_identity(key), missing))
@@ -124,7 +118,7 @@ def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
             memo.put(key, value)
     try:
         findings = Engine(memo, lambda _: settings, Catalog(fixed=drop_ins), snapshot.results).look()
-    except (ValueError, LookupError, TypeError) as error:
+    except Exception as error:
         raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
     return Inspection(snapshot.node, settings, findings, drop_ins, reads, snapshot.results), snapshot.ready
 
@@ -156,22 +150,35 @@ def _plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=lambda seconds: f"{seconds:.3f}s"))
 
 
-def _config_keys(mentioned: str, profiles: list[Profile]) -> set[str]:
-    paths = re.findall(r"\bconfig((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
+def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
     for profile in profiles:
-        matches = [
-            *each(profile.match),
-            *(m for probe in profile.probes for m in (*each(probe.when), *each(probe.unless))),
-        ]
-        paths += [path for match in matches for path in match.config]
+        yield from each(profile.match)
+    for probes in (*(one.probes for one in profiles), *(one.probes for one in settings.networks)):
+        for probe in probes:
+            yield from (*each(probe.when), *each(probe.unless))
+
+
+def _config_keys(mentioned: str, matches: list[Match]) -> set[str]:
+    paths = re.findall(r"\bconfig((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
+    paths += [path for match in matches for path in match.config]
     return {step.lower() for path in paths for step in template.steps(path)}
 
 
-def _redacted(key: Key, value: Any, mentioned: str, referenced: set[str]) -> object:
+def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[str]:
+    """The labels and annotations that some probe can read."""
+    paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
+    keys = {step for path in paths for step in template.steps(path)}
+    for match in matches:
+        named = match.node_annotation or ()
+        keys.update([named] if isinstance(named, str) else named)
+    return keys.union(*(network.node_selector for network in settings.networks))
+
+
+def _redacted(key: Key, value: Any, node_keys: set[str], referenced: set[str]) -> object:
     if isinstance(value, Node):
-        return redact.node(value, mentioned)
+        return redact.node(value, node_keys)
     if key[0] == "peers" and value:
-        return tuple(redact.node(peer, mentioned) for peer in value)
+        return tuple(redact.node(peer, node_keys) for peer in value)
     if key[0] == "attachment" and isinstance(value, Attachment):
         return replace(value, config=redact.cni_config(value.config, referenced))
     if key[0] == "text" and isinstance(value, str):

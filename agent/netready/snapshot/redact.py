@@ -1,11 +1,11 @@
 """Takes out of a snapshot whatever the verdict does not depend on. What is kept is listed; the rest goes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from netready.model import Node
+from netready.model import Node, Result
 from netready.profile import ExecProbe, HttpProbe, Probe
 
 _CONFIG_KEYS = {
@@ -47,11 +47,19 @@ def lease_file(text: str) -> str:
     return "\n".join(line if _LEASE_LINE.match(line) else _masked(line) for line in text.split("\n"))
 
 
-def node(found: Node, mentioned: str) -> Node:
+def node(found: Node, mentioned: set[str]) -> Node:
     def kept(entries: dict[str, str]) -> dict[str, str]:
         return {key: value for key, value in entries.items() if key in mentioned}
 
     return replace(found, labels=kept(found.labels), annotations=kept(found.annotations))
+
+
+def results(by_probe: Mapping[str, Result]) -> dict[str, Result]:
+    """A daemon's answer can hold anything, such as the credentials that it has just refused."""
+    return {
+        name: replace(one, evidence={key: value for key, value in one.evidence.items() if key != "body"})
+        for name, one in by_probe.items()
+    }
 
 
 def probes(listed: Iterable[Probe]) -> tuple[Probe, ...]:

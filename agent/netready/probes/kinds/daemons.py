@@ -1,7 +1,9 @@
 """Does a daemon answer on its socket or health URL?"""
 
 import contextlib
+import math
 import posixpath
+import re
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
@@ -12,6 +14,7 @@ from netready.model import Result, failed, passed, skipped, unknown
 from netready.probes.context import Context, Done
 from netready.profile import HttpProbe, SocketProbe, each, is_address
 
+_FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 _SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
 
 
@@ -23,7 +26,8 @@ def socket(context: Context, probe: SocketProbe) -> Result:
     if probe.port:
         host = context.expand(probe.host).strip("[]")
         _require_allowed(context, host)
-        targets[f"{host} port {probe.port}"] = ("", "127.0.0.1" if host == "localhost" else host, probe.port)
+        for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
+            targets[f"{address} port {probe.port}"] = ("", address, probe.port)
     refusals: dict[str, str] = {}
     hidden = None
     for name, target in targets.items():
@@ -47,7 +51,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
 
 
 def http(context: Context, probe: HttpProbe) -> Result:
-    url, path = context.expand(probe.url), context.expand(probe.socket or "")
+    url, path = _url(context, probe.url), context.expand(probe.socket or "")
     if not path:
         _require_allowed(context, urlsplit(url).hostname or "")
     headers = {name: context.expand(value) for name, value in probe.headers.items()}
@@ -74,6 +78,13 @@ def http(context: Context, probe: HttpProbe) -> Result:
     )
 
 
+def _url(context: Context, text: str) -> str:
+    """A fact that gives the host may be an IPv6 address, which a URL needs in brackets."""
+    if (host := _FACT_AS_HOST.match(text)) and ":" in (ip := context.expand(host[2])) and is_address(ip):
+        text = f"{host[1]}[{host[2]}]{text[host.end() :]}"
+    return context.expand(text)
+
+
 def _compare(name: str, reply: Reply, first: str | int, second: str | int) -> Result:
     low, high = _figure(reply, first), _figure(reply, second)
     if not low or not high:
@@ -91,7 +102,8 @@ def _figure(reply: Reply, source: str | int) -> tuple[str, float] | None:
         return str(source), source
     for path in source.split("|"):
         with contextlib.suppress(ValueError):
-            return path, float(template.descend(reply.body, template.steps(path)))
+            if math.isfinite(figure := float(template.descend(reply.body, template.steps(path)))):
+                return path, figure
     return None
 
 

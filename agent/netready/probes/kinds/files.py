@@ -1,7 +1,7 @@
 """Is a file there and fresh? Has a credential expired?"""
 
 from netready.host.facts import FileInfo
-from netready.model import Result, failed, passed
+from netready.model import Result, failed, passed, unknown
 from netready.probes.context import Context, Done
 from netready.profile import FileProbe, TokenProbe
 from netready.text import span, timestamp
@@ -21,6 +21,8 @@ def _existing(context: Context, path: str) -> FileInfo:
 def file(context: Context, probe: FileProbe) -> Result:
     path = context.expand(probe.path)
     found = _existing(context, path)
+    if probe.max_age is not None and found.kind != "file":
+        return unknown("ProbeError", f"{path} is not a regular file, so maxAge cannot be judged")
     if probe.max_age is not None and context.host.reached(found.modified + probe.max_age):
         message = f"{path} was not written in the last {span(probe.max_age)}"
         return failed("FileStale", message, _SEE_WRITER, path=path, modified=timestamp(found.modified))

@@ -1,5 +1,7 @@
 """Will the kernel forward a pod's packets?"""
 
+import shlex
+
 from netready.model import Result, failed, passed, warned
 from netready.probes.context import Context, address_in
 from netready.profile import ForwardingProbe
@@ -65,4 +67,4 @@ def _dotted(path: str) -> str:
 
 
 def _remedy(path: str) -> str:
-    return f"Run sysctl -w {_dotted(path)}=1, and look in sysctl.d for what turned it off."
+    return f"Run sysctl -w {shlex.quote(_dotted(path))}=1, and look in sysctl.d for what turned it off."
