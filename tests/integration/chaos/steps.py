@@ -86,9 +86,13 @@ def half_open(world):
     node = world.any_node()
     world.note(f"the connections of {node.name} go half open")
     node.run("nft flush ruleset")
-    # nft refuses an empty list, and an agent that is starting has no connection.
-    with contextlib.suppress(RuntimeError):
+    try:
         node.silence_connections()
+    except RuntimeError:
+        world.note("it had none")  # as when its agent is starting; nft refuses an empty list
+    else:
+        # Sooner or later, a request of ours for /status is given one of the silenced ports.
+        node.run("nft insert rule inet silence input iif lo accept")
 
 
 def rotate_token(world):
