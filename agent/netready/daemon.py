@@ -143,6 +143,7 @@ class Agent:
 
     def _submit(self) -> None:
         self._use_configured_server()
+        self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
         config, judge = self._config, self.judge
         self.publisher.submit(
             Verdicts(

@@ -14,6 +14,8 @@ IPV4, IPV6, DUAL_STACK = (4,), (6,), (4, 6)
 
 _PODS = "/api/v1/namespaces/default/pods"
 _FIRST_PORT = 2
+# Names are never reused, so Events and audit records of earlier nodes confuse nothing.
+_NAMES = (f"node-{serial}" for serial in itertools.count(1))
 
 
 class Lab:
@@ -25,15 +27,13 @@ class Lab:
         self.api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
         self.nodes = []
         self.agents = []
-        # Names are never reused, so Events and audit records of earlier nodes confuse nothing.
-        self._names = (f"node-{serial}" for serial in itertools.count(1))
 
     def add_nodes(self, count, network=KIND, families=IPV4, taints=(), register=True):
         """Add nodes that have their network installed and routes to every other node, but no pod yet."""
         earlier, added = list(self.nodes), []
         for _ in range(count):
             port = _FIRST_PORT + len(self.nodes)
-            added.append(Node(self.api, self.switch, next(self._names), port, network, families))
+            added.append(Node(self.api, self.switch, next(_NAMES), port, network, families))
             self.nodes.append(added[-1])
         for node in added:
             network.install(node)

@@ -16,10 +16,8 @@ VERSIONS = {
     "kubernetes-client": "1.34.3",
     "cni-plugins": "1.3.0",
     "kubernetes-helm": "4",
-    "prometheus": "2",
 }
 ESSENTIAL = ("etcd", "kubernetes-server", "cni-plugins")
-OPTIONAL = ("prometheus",)
 
 # These have to come from the distribution.
 _SYSTEM_PACKAGES = {"ip": "iproute2", "bridge": "iproute2", "nft": "nftables", "openssl": "openssl"}
@@ -82,11 +80,9 @@ def _install_with_progress(package):
         asyncio.run(_download(package))
     except Exception as error:  # rattler's errors share no base class
         print(f"failed: {error}", file=sys.stderr)
-        if package not in OPTIONAL:
-            sys.exit(f"The lab cannot run without {package}. Check the network and try again.")
-    else:
-        (_prefix(package) / ".complete").touch()
-        print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
+        sys.exit(f"The lab cannot run without {package}. Check the network and try again.")
+    (_prefix(package) / ".complete").touch()
+    print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
 async def _download(package):

@@ -12,11 +12,13 @@ from functools import cache
 from typing import IO
 
 from netready.host.facts import TIMED_OUT, Exit
+from netready.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PR_SET_CHILD_SUBREAPER = 36
-_DRAIN_BYTES, _DRAIN_PAUSE = 65536, 0.005
+_DRAIN_BYTES = 65536
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 
 _running: set[int] = set()
 
@@ -33,7 +35,7 @@ async def run(
     output = _Output(child.stdout)
     try:
         async with asyncio.timeout(seconds):
-            await _until(lambda: has_ended(child.pid), output.drain)
+            await _wait(child.pid, output)
     except TimeoutError:
         return Exit(None, error=TIMED_OUT)
     finally:
@@ -81,11 +83,24 @@ class _Output:
         return bool(part)
 
 
-async def _until(done: Callable[[], bool], busy: Callable[[], bool] = lambda: False) -> None:
-    pause = _DRAIN_PAUSE
+async def _wait(pid: int, output: _Output) -> None:
+    """Wakes as the process ends where the kernel has pidfds, and by polling alone where it has not."""
+    loop, ended, pause = asyncio.get_running_loop(), Alarm(), _FIRST_PAUSE
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, AttributeError):
+            stack.callback(os.close, descriptor := os.pidfd_open(pid))
+            loop.add_reader(descriptor, ended.ring)
+            stack.callback(loop.remove_reader, descriptor)
+        while not has_ended(pid):
+            pause = _FIRST_PAUSE if output.drain() else min(pause * 2, _LONGEST_PAUSE)
+            await ended.wait(pause)
+
+
+async def _until(done: Callable[[], bool]) -> None:
+    pause = _FIRST_PAUSE
     while not done():
-        pause = _DRAIN_PAUSE if busy() else min(pause * 1.5, 0.1)
         await asyncio.sleep(pause)
+        pause = min(pause * 2, _LONGEST_PAUSE)
 
 
 def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.Popen[bytes]":

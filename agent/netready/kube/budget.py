@@ -17,8 +17,8 @@ from netready.policy.gates import Slot
 
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
 _TRIES = 3
-# After these rounds a waiter in a large fleet tries one slot at a time: the many waiters cover the rest.
-_EAGER_ROUNDS, _SMALL_BUDGET = 3, 10
+# Above this a waiter tries one slot at a time, and seldom: the many other waiters cover the rest.
+_SMALL_BUDGET = 10
 # Seconds after a write of unknown fate at which to ask again what we hold. The last outlasts any request.
 _REVIEWS = (2, 5, 12, 30, 70)
 # The same for a write that a killed process left behind, which is rare, and so worth fewer requests.
@@ -104,7 +104,7 @@ class Budget:
         if not ours:
             self._held = spare
             self._refusals += 1
-            self._retry_at = time.monotonic() + backoff(self._refusals + 1)
+            self._retry_at = time.monotonic() + backoff(self._refusals + (1 if size <= _SMALL_BUDGET else 5))
             return Slot.REFUSED
         self.stop_waiting()
         await self._delete([lease for lease in spare if _name(lease) != _name(ours)])
@@ -122,7 +122,7 @@ class Budget:
     async def _take(self, size: int) -> Json | None:
         # A small budget is searched whole, so that no node is refused while a slot is free.
         small = size <= _SMALL_BUDGET
-        tries = size if small else _TRIES if self._refusals < _EAGER_ROUNDS else 1
+        tries = size if small else 1 if self._refusals else _TRIES
         slots = [f"{names.SLOT_PREFIX}{index}" for index in random.sample(range(size), tries)]
         if not slots:
             return None
@@ -136,7 +136,7 @@ class Budget:
             if not found and (lease := await self._create(name)):
                 return lease
             taken.append(found or await self._find(name))
-        for found in taken[:_TRIES]:
+        for found in taken[: _TRIES if small else 1]:
             if found and await self._is_free_for_us(found) and (lease := await self._replace(found)):
                 return lease
         return None

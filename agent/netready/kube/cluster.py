@@ -39,7 +39,7 @@ class ClusterFacts:
     def set_node(self, node: Json) -> None:
         self._memo.put(("node",), replace(facts_of(node), canary=""))
         published = our_conditions(node)
-        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.CONNECTIVITY):
+        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.ROUTES, Condition.CONNECTIVITY):
             found = published.get(name)
             self._memo.put(
                 ("published", str(name)),
@@ -68,6 +68,7 @@ class ClusterFacts:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
     async def _reread_peers(self, *_: object) -> Reply:
+        await asyncio.sleep(self.sampler.stagger())
         try:
             async with asyncio.timeout(5):
                 await self.sampler.refresh()

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 SAMPLE_SIZE = 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _HURRY_AT_MOST_EVERY = 30.0
+_NODES_A_SECOND = 25
 _NOT_WINDOWS = {"labelSelector": "kubernetes.io/os!=windows"}
 
 
@@ -27,6 +28,7 @@ class PeerSampler:
     def __init__(self, api: Api, own_name: str, on_sample: Callable[[tuple[Node, ...]], None]) -> None:
         self.peers: tuple[Node, ...] | None = None
         self.node_count: int | None = None
+        self.longest_stagger = 0.0
         self._api = api
         self._own_name = own_name
         self._on_sample = on_sample
@@ -38,6 +40,11 @@ class PeerSampler:
     @property
     def sees_everyone(self) -> bool:
         return self.node_count is None or self.node_count <= SAMPLE_SIZE + 1
+
+    def stagger(self) -> float:
+        """How long to wait before going to the API server with a change that may be the whole fleet's."""
+        beyond_a_few = max(0, (self.node_count or 0) - SAMPLE_SIZE - 1)
+        return random.uniform(0, min(self.longest_stagger, beyond_a_few / _NODES_A_SECOND))
 
     async def run(self) -> None:
         while True:

@@ -75,6 +75,8 @@ class Publisher:
         published = None
         while True:
             await self._alarm.wait(self._sleep())
+            if self._may_be_the_fleets(published):
+                await asyncio.sleep(self._outlets.sampler.stagger())
             written_at, is_repair = self.written_at, self._verdicts is published
             published = self._verdicts
             await retrying(self._failed, self._back_off)(self._publish)
@@ -83,6 +85,16 @@ class Publisher:
             self.error = ""
             if is_repair and self.written_at != written_at:
                 await asyncio.sleep(self._repeats.spend())
+
+    def _may_be_the_fleets(self, before: Verdicts | None) -> bool:
+        """Whether a condition has changed, other than on a Node that is new or starting."""
+        current = self._current()
+        if not (before and current and before.node_uid == current[1].node_uid):
+            return False
+        node, after = current
+        starting = not keys_of(taints_of(node)).isdisjoint(after.settings.taints.all_startup_keys)
+        verdicts = after.judgement.verdicts.items()
+        return not starting and any(before.judgement.status(name) != one.status for name, one in verdicts)
 
     async def _back_off(self, seconds: float) -> None:
         """News cuts it short, so that one refused write does not hold up the others."""

@@ -98,6 +98,7 @@ ROWS = [
         KUBE_ROUTER,
         lose_peer_route,
         MeasuredBroken,
+        restart=True,
         truth=Outcome.NO_TRAFFIC,
         covers=("5",),
     ),

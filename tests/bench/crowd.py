@@ -1,0 +1,29 @@
+"""Many real agents in one process, each for a Node of its own: crowd.py KUBECONFIG HOST_ROOT NAME..."""
+
+import asyncio
+import resource
+import sys
+
+from netready.configfile import ConfigFile
+from netready.daemon import Agent, Options
+from netready.kube.client import Api
+from netready.kube.credentials import Kubeconfig
+
+
+async def main(kubeconfig, host_root, *names):
+    credentials = Kubeconfig(kubeconfig)
+    await credentials.load()
+
+    async def run(name):
+        async with Api(credentials) as api:
+            options = Options(name, host_root, (), None, ("127.0.0.1", 0), None, None, dry_run=False)
+            await Agent(options, ConfigFile(None, None, survive=False), api).run()
+
+    async with asyncio.TaskGroup() as group:
+        for name in names:
+            group.create_task(run(name))
+            await asyncio.sleep(0.05)
+
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+asyncio.run(main(*sys.argv[1:]))
