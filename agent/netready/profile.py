@@ -280,6 +280,10 @@ class ExecProbe(Section, frozen=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     env: dict[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if "\0" in "".join((*self.command, *self.env, *self.env.values())) or "=" in "".join(self.env):
+            raise ValueError("no command can be given a NUL byte, or a variable with = in its name")
+
 
 class Tunnel(Section, frozen=True):
     # May use * and ?.

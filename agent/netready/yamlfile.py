@@ -17,6 +17,7 @@ from netready.text import printable
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+MAX_ITEMS = 256
 # Python takes quadratic time to read a longer one, and refuses to print it.
 _LONG_NUMBER = re.compile(r"[-+]?(0x[0-9a-fA-F_]{256}|[0-9][0-9b_:]{256})")
 
@@ -183,6 +184,9 @@ def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
             raise _Invalid(f"{prefix}{next(iter(value))}: has no value, and so would match every node")
         return {k: _check_keys(v, fields[k], prefix + k) for k, v in value.items() if v is not None}
     elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        # Each pattern is tried on each probe, link or plugin, so a long list would stall the agent.
+        if len(value) > MAX_ITEMS:
+            raise _Invalid(f"{path}: more items than the limit of {MAX_ITEMS}")
         return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
     elif isinstance(kind, inspect.LiteralType) and isinstance(value, str) and value not in kind.values:
         words = [str(word) for word in kind.values]

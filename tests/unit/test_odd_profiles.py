@@ -133,6 +133,9 @@ def test_a_figure_that_is_no_number_is_not_compared(tmp_path):
         (HEAD.replace("kind: ", "kind:\xa0"), "line 2: a non-breaking space"),
         (f"```yaml\n{HEAD}```", "line 1: a Markdown fence"),
         (HEAD + "include: [flanel/overlay]", "did you mean flannel/overlay"),
+        (HEAD + "include: ['*']", "include: more than the limit of 64 probes"),
+        pytest.param(HEAD + f"disable: [{'a, ' * 257}]", "disable: more items than the limit", id="list"),
+        (one_probe(exec={"command": ["true"], "env": {"A=b": "c"}}), "a variable with = in its name"),
         ('networks: [{name: "a\\n", attachment: a/b}]', "networks[0].name: 'a\\n' is not"),
         ("networks: [{name: a, attachment: b}]", "'b' is not a namespace/name"),
         ("networks: [{name: a, attachment: a/b, nodeSelector: {a: true}}]", "put quotes around it"),
@@ -141,6 +144,11 @@ def test_a_figure_that_is_no_number_is_not_compared(tmp_path):
 def test_validate_names_the_slip(tmp_path, capsys, text, message):
     assert main(["validate", str(put(tmp_path, "file.yaml", text))]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_only_the_first_few_missing_prerequisites_are_named(tmp_path):
+    seen = look_with(tmp_path, one_probe(file={"path": "/"}, requires=[f"node/p{n}" for n in range(200)]))
+    assert len(seen.problems) == 5
 
 
 def test_an_empty_file_is_not_silently_valid(tmp_path, capsys):

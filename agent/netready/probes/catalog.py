@@ -4,10 +4,11 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
@@ -17,12 +18,13 @@ from netready import yamlfile
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem, UserError
-from netready.profile import ConditionName, Probe, Profile, each
+from netready.profile import MAX_PROBES, ConditionName, Probe, Profile, each
 from netready.text import printable
 
 BASE = "node"
 HOST_DIRS = ("/etc/netready/profiles.d", "/run/netready/profiles.d")
 MAX_DROP_INS = 32
+_MOST_COMPLAINTS = 5
 
 
 @dataclass(frozen=True)
@@ -151,35 +153,43 @@ def assemble(drop_ins: Sequence[DropIn]) -> Offer:
             problems.append(Problem(source, f"{source}: extends: no profile named {profile.extends}; {hint}"))
     known = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     for profile, source in loaded.values():
-        owner = profile.extends or profile.name
-        for pattern in profile.include:
-            if not any(fnmatchcase(name, pattern) for name in known):
-                hint = yamlfile.suggestion(pattern, known, only_close=True)
-                message = f"{source}: include: no probe named {pattern}; {hint}"
-                problems.append(Problem(source, printable(message.rstrip("; "))))
-        for index, probe in enumerate(profile.probes):
-            for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
-                # Of a profile that is not here, such as another vendor's, nothing can be said.
-                if name not in known and name.partition("/")[0] in profiles:
-                    hint = yamlfile.suggestion(name, known, only_close=True)
-                    message = f"{source}: probes[{index}].requires: no probe named {name}; {hint}"
-                    problems.append(Problem(source, printable(message.rstrip("; "))))
+        for message in islice(_dangling(profile, known, profiles), _MOST_COMPLAINTS):
+            problems.append(Problem(source, printable(f"{source}: {message}".rstrip("; "))))
     from_host = frozenset(
         id(probe) for d in drop_ins if d.on_host and d.profile for probe in d.profile.probes
     )
     return Offer(profiles, from_host, tuple(problems))
 
 
-def _with_includes(profile: Profile, profiles: dict[str, Profile]) -> Profile:
-    if not profile.include:
-        return profile
-    included = [
+def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
+    """What a profile says of other probes, and cannot be done."""
+    for pattern in profile.include:
+        if not any(fnmatchcase(name, pattern) for name in known):
+            yield f"include: no probe named {pattern}; {yamlfile.suggestion(pattern, known, only_close=True)}"
+    if len(_included(profile, profiles)) > MAX_PROBES:
+        yield f"include: more than the limit of {MAX_PROBES} probes; the rest are ignored"
+    owner, names = profile.extends or profile.name, set(known)
+    for index, probe in enumerate(profile.probes):
+        for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
+            # Of a profile that is not here, such as another vendor's, nothing can be said.
+            if name not in names and name.partition("/")[0] in profiles:
+                hint = yamlfile.suggestion(name, known, only_close=True)
+                yield f"probes[{index}].requires: no probe named {name}; {hint}"
+
+
+def _included(profile: Profile, profiles: dict[str, Profile]) -> list[Probe]:
+    return [
         probe
-        for other in profiles.values()
+        for other in (profiles.values() if profile.include else ())
         for probe in other.probes
         if any(fnmatchcase(f"{other.name}/{probe.name}", pattern) for pattern in profile.include)
     ]
-    return replace(profile, probes=_merged(included, profile.probes))
+
+
+def _with_includes(profile: Profile, profiles: dict[str, Profile]) -> Profile:
+    if not profile.include:
+        return profile
+    return replace(profile, probes=_merged(_included(profile, profiles)[:MAX_PROBES], profile.probes))
 
 
 def _extended(base: Profile, extension: Profile) -> Profile:

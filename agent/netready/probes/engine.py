@@ -75,15 +75,17 @@ class Engine:
     def _look(self) -> Findings:
         plan = self._plan()
         results: dict[str, Result] = {}
+        by_stem: dict[str, list[Step]] = {}
+        for step in plan.steps:
+            by_stem.setdefault(step.stem, []).append(step)
 
         def result_of(step: Step, depth: int = 0) -> Result:
             if step.name not in results:
                 if depth > _LONGEST_CHAIN:
                     return _TOO_DEEP
                 results[step.name] = _CIRCULAR
-                needed = (
-                    [other for other in plan.steps if _is_prerequisite(other, step)] if step.requires else []
-                )
+                named = (other for stem in step.requires for other in by_stem.get(stem, ()))
+                needed = [other for other in named if _same_family(other, step)]
                 result = _blocked([(other, result_of(other, depth + 1)) for other in needed]) or self._run(
                     step
                 )
@@ -109,9 +111,8 @@ class Engine:
         return self._memo.derive(("probe", step.name), work)
 
 
-def _is_prerequisite(other: Step, step: Step) -> bool:
-    same_family = None in (other.family, step.family) or other.family == step.family
-    return same_family and other.stem in step.requires
+def _same_family(other: Step, step: Step) -> bool:
+    return None in (other.family, step.family) or other.family == step.family
 
 
 def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
