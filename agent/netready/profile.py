@@ -431,6 +431,8 @@ class Profile(Section, frozen=True):
     probes: Probes = ()
 
     def __post_init__(self) -> None:
+        if self.extends == "node" and self.match:
+            raise ValueError("match: node applies everywhere; leave out extends, or use `when` on each probe")
         check_probes(self.probes, inherits=bool(self.extends or self.include))
         for index, probe in enumerate(self.probes):
             if probe.condition is None:

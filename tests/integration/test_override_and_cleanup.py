@@ -42,6 +42,20 @@ def test_an_override_works_where_the_agent_is_dead_and_finds_renamed_keys(lab, n
     assert (node.object.taints(), lab.slot_holders()) == ({"dedicated"}, [])
 
 
+def test_a_config_map_in_some_other_namespace_does_not_decide_what_is_lifted(lab, node):
+    node.object.add_taint("example.com/cni")
+    stray = {
+        "metadata": {"name": "stray", "labels": AGENT_LABELS},
+        "data": {"config.yaml": yaml.safe_dump(RENAMED)},
+    }
+    with existing(lab, "/api/v1/namespaces/kube-public/configmaps", stray):
+        assert "-n kube-public" in netready(lab, "override", node.name, "--for", "1h").stderr
+        netready(lab, "cleanup")
+        assert node.object.taints() == {"example.com/cni"}
+        netready(lab, "cleanup", "-n", "kube-public")
+    assert node.object.taints() == set()
+
+
 def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node):
     before = node.object.get()
     break_cni(node)

@@ -47,6 +47,7 @@ def probes(*bodies):
         (probes(*(f"name: p{n}, link: {{name: x}}" for n in range(65))), "length <= 64"),
         (probes("name: a, link: {name: x}").replace("KernelReady", "Kernel"), "did you mean KernelReady?"),
         (HEAD + "probes: [{name: a, link: {name: x}}]", "probes[0]: missing key `condition`"),
+        (HEAD + "extends: node\nmatch: {pluginType: x}", "node applies everywhere"),
         (HEAD + "extends: flanel", "did you mean flannel?"),
         (HEAD.replace("v1", "v2"), "apiVersion: 'netready/v2' is not known"),
         ("timing: {failAfter: soon}", "timing.failAfter"),

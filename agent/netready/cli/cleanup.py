@@ -29,7 +29,7 @@ def main(arguments: Namespace) -> int:
 
 
 async def _cleanup(api: Api, arguments: Namespace) -> int:
-    settings = await cluster.agent_settings(api, arguments)
+    settings = await cluster.agent_settings(api, arguments, for_writing=True)
     renamed = {*settings.taints.keys.by_scope().values(), *arguments.taint_key}
     deadline = time.monotonic() + arguments.wait
     while running := await _agents(api):

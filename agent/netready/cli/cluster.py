@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
@@ -99,12 +100,21 @@ async def node_named(api: Api, name: str) -> Json:
     return node
 
 
-async def agent_settings(api: Api, arguments: Namespace) -> Settings:
-    """From --config, else from the agents' ConfigMap, else the defaults."""
+async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = False) -> Settings:
+    """From --config, else from the agents' ConfigMap, else the defaults.
+
+    Anyone can put those labels on a ConfigMap of their own. So the taint keys that a command removes come
+    only from the namespace that the user is in, or the usual one.
+    """
     if arguments.config:
         return load_settings(arguments.config)
-    for found in await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ():
-        if "config.yaml" in (found.get("data") or {}):
+    trusted = (api.credentials.namespace, "netready")
+    listed = await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ()
+    for found in sorted(listed, key=lambda one: one["metadata"]["namespace"] not in trusted):
+        namespace, text = found["metadata"]["namespace"], (found.get("data") or {}).get("config.yaml")
+        if text is not None and for_writing and namespace not in trusted:
+            print(f"netready: to use the agents' config in {namespace}, give -n {namespace}", file=sys.stderr)
+        elif text is not None:
             with contextlib.suppress(UserError):
-                return parse_settings(found["data"]["config.yaml"].encode(), "the agents' ConfigMap")
+                return parse_settings(text.encode(), "the agents' ConfigMap")
     return Settings()

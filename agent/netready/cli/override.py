@@ -33,7 +33,7 @@ async def _clear(api: Api, arguments: Namespace) -> int:
 
 
 async def _override(api: Api, arguments: Namespace) -> int:
-    settings = await cluster.agent_settings(api, arguments)
+    settings = await cluster.agent_settings(api, arguments, for_writing=True)
     until = timestamp(time.time() + arguments.duration + 0.5)
     lifted = await cluster.patiently(lambda: _lift(api, arguments.node, until, settings), tries=8)
     print(f"{arguments.node}: lifted {', '.join(lifted) or 'nothing'}; netready adds no taint until {until}")

@@ -1,6 +1,7 @@
 """Could the next pod be attached? Whatever its own ADD would create or repair is no fault."""
 
 from ipaddress import ip_interface
+from shlex import quote
 
 from netready.cni.hostlocal import Range
 from netready.host.facts import Address
@@ -24,7 +25,7 @@ def gateway(context: Context) -> Result:
         return failed(
             "LinkKindWrong",
             f"{name} exists and is not a bridge",
-            f"Run: ip link delete {name}",
+            f"Run: ip link delete {quote(name)}",
             kind=link.kind,
         )
     held, missing = context.host.addresses(name), []
@@ -34,7 +35,7 @@ def gateway(context: Context) -> Result:
         if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
             remedy = (
-                f"Run: ip address del {found.cidr} dev {name}. "
+                f"Run: ip address del {found.cidr} dev {quote(name)}. "
                 "Then re-create the pods that are on the old range."
             )
             return failed(
@@ -70,7 +71,7 @@ def ports(context: Context) -> Result:
     if not name:
         return skipped("pods are not behind a bridge")
     if (count := context.host.port_count(name)) >= _MAX_PORTS:
-        remedy = f"Delete the leaked links that `ip link show master {name}` lists."
+        remedy = f"Delete the leaked links that `ip link show master {quote(name)}` lists."
         return failed(
             "BridgeFull", f"{name} has as many ports as a bridge can", remedy, link=name, ports=count
         )

@@ -1,6 +1,7 @@
 """Would a packet for one of this node's pods get there, and would its answer get out?"""
 
 from ipaddress import ip_address, ip_interface, ip_network
+from shlex import quote
 
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Result, failed, passed, skipped, warned
@@ -30,9 +31,10 @@ def own_range_route(context: Context) -> Result:
     )
     ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
     settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
-    if addressed and settled and route.kind != "local":
+    if bridge and addressed and settled and route.kind != "local":
         remedy = (
-            f"Remove any other route for that range, then run: ip route replace {one.subnet} dev {bridge}"
+            "Remove any other route for that range, then run: "
+            f"ip route replace {one.subnet} dev {quote(bridge)}"
         )
         message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
         return failed("PodRouteMissing", message, remedy, range=str(one.subnet), route=str(route))

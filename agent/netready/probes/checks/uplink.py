@@ -1,6 +1,7 @@
 """Is the node itself on the network?"""
 
 from ipaddress import ip_address, ip_network
+from shlex import quote
 
 from netready.model import Result, failed, family_of, passed, skipped, warned
 from netready.probes.context import Context
@@ -38,7 +39,7 @@ def node_address(context: Context) -> Result:
         return failed("NodeAddressMissing", message, remedy, addresses=addresses)
     link = links[0]
     message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
-    remedy = "Check its cable, port or bond." if link.up else f"Run: ip link set {link.name} up"
+    remedy = "Check its cable, port or bond." if link.up else f"Run: ip link set {quote(link.name)} up"
     return failed("UplinkDown", message, remedy, link=link.name, up=link.up, carrier=link.carrier)
 
 
