@@ -12,7 +12,7 @@ _OTHERWISE = "The agent's own report has the evidence and the remedy: run `netre
 def table() -> dict[str, dict[str, tuple[str, str]]]:
     """By heading, then by reason: its meaning and its cure."""
     path = Path(__file__).with_suffix(".yaml")
-    return yamlfile.load(path.read_bytes(), dict[str, dict[str, tuple[str, str]]], str(path))
+    return yamlfile.load_shipped(path, dict[str, dict[str, tuple[str, str]]])
 
 
 def cure(reason: str) -> str:

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -32,6 +33,15 @@ class _Invalid(Exception):
 
 def load(data: bytes, kind: type[T], source: str) -> T:
     return convert(parse(data, source), kind, source)
+
+
+def load_shipped(path: Path, kind: type[T]) -> T:
+    """For the package's own files. The tests check those, which spares every start the time."""
+    return msgspec.convert(yaml.load(path.read_bytes(), _Loader), kind, dec_hook=_duration)
+
+
+def _duration(_: type, value: object) -> Duration:
+    return Duration.parse(value)
 
 
 def read(path: str, limit: int = MAX_BYTES) -> bytes:
@@ -70,7 +80,7 @@ def parse(data: bytes, source: str) -> Any:
 def convert(document: Any, kind: type[T], source: str) -> T:
     try:
         tidy = _check_keys(document, _type_info(cast(Any, kind)), "")
-        return msgspec.convert(tidy, kind, dec_hook=lambda _, value: Duration.parse(value))
+        return msgspec.convert(tidy, kind, dec_hook=_duration)
     except (_Invalid, UnicodeError) as error:
         raise UserError(printable(f"{source}: {error}")) from error
     except msgspec.ValidationError as error:

@@ -21,6 +21,7 @@ def idle(lab):
             for one in peers[:3]
         ]
         hosts = [lab.start_agent(one, UNDAMPED, flags=canary.agent_flags(one)) for one in peers[:3]]
+        hosts[0].wait_until_ready()
         wait_for(
             lambda: [one["result"] for one in hosts[0].status()["canary"]] == ["ok", "ok"], "the canaries"
         )

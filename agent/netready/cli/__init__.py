@@ -1,10 +1,12 @@
 """The command line. Each command is a module, imported only when it is run."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from netready.cli.arguments import parser
 from netready.model import UserError
@@ -16,7 +18,7 @@ EXIT_USAGE = 2
 def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
     arguments = parser(program).parse_args(argv)
     try:
-        code: int = importlib.import_module(f"netready.cli.{arguments.command}").main(arguments)
+        code: int = _load(arguments.command).main(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"netready: {printable(str(error), 4096)}", file=sys.stderr)
@@ -34,6 +36,16 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_USAGE
     return code
+
+
+def _load(command: str) -> Any:
+    """What is imported lives as long as the process, so the collector need never look at it."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"netready.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def kubectl_plugin() -> int:

@@ -61,7 +61,7 @@ class Runtime:
 @cache
 def platforms() -> tuple[Platform, ...]:
     path = Path(__file__).with_name("platforms.yaml")
-    return yamlfile.load(path.read_bytes(), tuple[Platform, ...], str(path))
+    return yamlfile.load_shipped(path, tuple[Platform, ...])
 
 
 def detect(host: AgentHost, settings: CniSettings) -> Runtime:

@@ -47,7 +47,7 @@ class Offer:
 @cache
 def built_in() -> dict[str, Profile]:
     paths = sorted((Path(__file__).parent.parent / "profiles").glob("*.yaml"))
-    profiles = [yamlfile.load(path.read_bytes(), Profile, str(path)) for path in paths]
+    profiles = [yamlfile.load_shipped(path, Profile) for path in paths]
     return {profile.name: profile for profile in sorted(profiles, key=lambda profile: profile.name != BASE)}
 
 
