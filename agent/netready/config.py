@@ -9,7 +9,8 @@ from msgspec import Meta, field
 
 from netready import names, yamlfile
 from netready.duration import Duration
-from netready.profile import NAME_FORM, Probes, Section, check_probes
+from netready.profile.document import Probes, check_probes
+from netready.profile.values import NAME_FORM, Section
 
 Auto = Literal["auto"]
 

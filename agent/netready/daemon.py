@@ -18,8 +18,9 @@ from netready.judge import Judge, StaleMount
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterFacts
 from netready.kube.credentials import Credentials
-from netready.kube.publisher import Publisher, Verdicts, now
+from netready.kube.publisher import Publisher
 from netready.kube.watch import NodeWatch
+from netready.kube.writer import Verdicts, now
 from netready.model import Json
 from netready.pacing import Alarm
 from netready.policy import gates

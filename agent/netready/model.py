@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from ipaddress import ip_address
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -172,3 +173,11 @@ class Attachment(Struct, frozen=True):
 
 def family_of(address: str) -> Family:
     return 6 if ":" in address else 4
+
+
+def is_address(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True

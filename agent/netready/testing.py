@@ -17,7 +17,7 @@ from netready.host.view import Host
 from netready.model import Node, Result
 from netready.probes.catalog import Catalog, DropIn
 from netready.probes.engine import Engine
-from netready.profile import Profile
+from netready.profile.document import Profile
 
 __all__ = ["Exit", "FakeHost", "Reply", "run_profile"]
 

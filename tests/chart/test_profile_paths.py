@@ -8,7 +8,7 @@ import yaml
 from fulllab.helm import CHART, render
 from netready.host.mounts import Mounts, within
 from netready.probes.catalog import built_in
-from netready.profile import each
+from netready.profile.values import each
 
 DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"])
 

@@ -1,15 +1,16 @@
 import json
 from pathlib import Path
+from typing import Any
 
 import jsonschema
 import pytest
 import yaml
 
-from netready import Hop, Link, Route
+from netready import Hop, Link, Route, yamlfile
 from netready.cli import main
 from netready.cli.schema import schema
 from netready.probes.dispatch import BUILTINS
-from netready.profile import Builtin
+from netready.profile.document import Builtin
 from netready.testing import FakeHost, Reply, run_profile
 
 ROOT = Path(__file__).parents[2]
@@ -73,6 +74,11 @@ def test_a_mistyped_probe_in_the_config_is_a_warning(tmp_path, capsys):
 def test_every_shipped_profile_satisfies_the_code_and_the_schema(path):
     assert main(["validate", str(path)]) == 0
     jsonschema.validate(yaml.safe_load(path.read_text()), schema("profile"))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("agent/netready/**/*.yaml")), ids=lambda path: path.name)
+def test_the_quick_reader_of_shipped_files_agrees_with_the_strict_one(path):
+    assert yamlfile.load_shipped(path, Any) == yamlfile.parse(path.read_bytes(), path.name)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import msgspec
 from netready.config import Settings
 from netready.duration import DURATION_PATTERN
 from netready.model import Json
-from netready.profile import Profile
+from netready.profile.document import Profile
 
 KINDS: dict[str, type] = {"config": Settings, "profile": Profile}
 

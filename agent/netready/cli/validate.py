@@ -9,7 +9,7 @@ from netready import yamlfile
 from netready.config import Settings
 from netready.model import Json, UserError
 from netready.probes.catalog import DropIn, assemble
-from netready.profile import Profile
+from netready.profile.document import Profile
 from netready.text import printable
 
 EXIT_INVALID = 2

@@ -14,7 +14,7 @@ from netready.cni.conflist import Version, config_files
 from netready.config import CniSettings
 from netready.host.facts import MOUNT_STALE, Unreadable
 from netready.host.view import AgentHost
-from netready.profile import Section
+from netready.profile.values import Section
 
 CONTAINERD, CRIO = "containerd", "cri-o"
 _DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"

@@ -1,8 +1,7 @@
 """Turns a Node object into what probes know of it."""
 
 from netready import names
-from netready.model import Json, Node
-from netready.profile import is_address
+from netready.model import Json, Node, is_address
 
 # Longer ones are manifests and inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096

@@ -11,12 +11,10 @@ from netready.kube.errors import ApiError, retrying
 from netready.kube.events import Events
 from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
-from netready.kube.writer import NodeWriter, Outdated, Outlets, Overtaken, Verdicts, now
+from netready.kube.writer import NodeWriter, Outdated, Outlets, Overtaken, Verdicts
 from netready.model import Json, Problem
 from netready.pacing import Alarm, Bucket
 from netready.policy.gates import Gates, Slot, keys_of, taints_of
-
-__all__ = ["Publisher", "Verdicts", "now"]
 
 log = logging.getLogger(__name__)
 

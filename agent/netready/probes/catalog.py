@@ -18,7 +18,8 @@ from netready import yamlfile
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem, UserError
-from netready.profile import MAX_PROBES, ConditionName, Probe, Profile, each
+from netready.profile.document import MAX_PROBES, ConditionName, Probe, Profile
+from netready.profile.values import each
 from netready.text import printable
 
 BASE = "node"

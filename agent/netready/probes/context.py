@@ -15,7 +15,7 @@ from netready.host.facts import Pace
 from netready.host.view import AgentHost
 from netready.model import Family, Node, Result, family_of, skipped, unknown
 from netready.probes.site import Site
-from netready.profile import Probe, Profile
+from netready.profile.document import Probe, Profile
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0

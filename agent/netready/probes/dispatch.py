@@ -6,27 +6,28 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from netready import profile
 from netready.host.facts import Pending
 from netready.model import Grade, Result, unknown
 from netready.probes.checks import binaries, bridge, config, ipam, kernel, pod_routes, status, uplink, values
 from netready.probes.context import Context, Done
 from netready.probes.kinds import command, daemons, files, forwarding, links, peers, routing, sysctl
+from netready.profile import kinds
+from netready.profile.document import Builtin, Probe
 
 KINDS: dict[type, Callable[[Context, Any], Result]] = {
-    profile.LinkProbe: links.link,
-    profile.AddressProbe: links.address,
-    profile.RouteProbe: routing.route,
-    profile.RuleProbe: routing.rule,
-    profile.NeighbourProbe: routing.neighbour,
-    profile.SysctlProbe: sysctl.sysctl,
-    profile.FileProbe: files.file,
-    profile.TokenProbe: files.token,
-    profile.SocketProbe: daemons.socket,
-    profile.HttpProbe: daemons.http,
-    profile.ExecProbe: command.execute,
-    profile.PeerRoutesProbe: peers.peer_routes,
-    profile.ForwardingProbe: forwarding.forwarding,
+    kinds.LinkProbe: links.link,
+    kinds.AddressProbe: links.address,
+    kinds.RouteProbe: routing.route,
+    kinds.RuleProbe: routing.rule,
+    kinds.NeighbourProbe: routing.neighbour,
+    kinds.SysctlProbe: sysctl.sysctl,
+    kinds.FileProbe: files.file,
+    kinds.TokenProbe: files.token,
+    kinds.SocketProbe: daemons.socket,
+    kinds.HttpProbe: daemons.http,
+    kinds.ExecProbe: command.execute,
+    kinds.PeerRoutesProbe: peers.peer_routes,
+    kinds.ForwardingProbe: forwarding.forwarding,
 }
 
 
@@ -35,7 +36,7 @@ def _not_loaded(_: Context) -> Result:
     return unknown("ProbeNotLoaded", "a profile with probes for this condition could not be loaded", remedy)
 
 
-BUILTINS: dict[profile.Builtin, Callable[[Context], Result]] = {
+BUILTINS: dict[Builtin, Callable[[Context], Result]] = {
     "not-loaded": _not_loaded,
     "loopback": uplink.loopback,
     "node-address": uplink.node_address,
@@ -73,7 +74,7 @@ BUILTINS: dict[profile.Builtin, Callable[[Context], Result]] = {
 }
 
 
-def run(context: Context, probe: profile.Probe) -> Result:
+def run(context: Context, probe: Probe) -> Result:
     if probe.interval and not (probe.socket or probe.http or probe.exec):
         with contextlib.suppress(Pending):
             context.host.poll(context.pace)

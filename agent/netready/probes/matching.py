@@ -7,7 +7,8 @@ from ipaddress import ip_address, ip_network
 
 from netready import template
 from netready.probes.context import Context
-from netready.profile import Match, Matches, Patterns, each
+from netready.profile.document import Match, Matches
+from netready.profile.values import Patterns, each
 
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:

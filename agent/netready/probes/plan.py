@@ -14,7 +14,7 @@ from netready.probes.context import Context
 from netready.probes.matching import first_match
 from netready.probes.site import Site, survey
 from netready.probes.step import Step, steps_of
-from netready.profile import Profile
+from netready.profile.document import Profile
 from netready.text import printable
 
 

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from netready.cni import hostlocal
 from netready.host.facts import Unreadable
+from netready.model import is_address
 from netready.probes.context import Context
-from netready.profile import is_address
 
 _SAMPLE = 4
 

@@ -17,7 +17,7 @@ from netready.probes.context import Context, Done
 from netready.probes.kinds import daemons, links
 from netready.probes.kinds.routing import ELSEWHERE
 from netready.probes.step import Step, steps_of
-from netready.profile import LinkProbe, SocketProbe
+from netready.profile.kinds import LinkProbe, SocketProbe
 from netready.text import listed
 
 _ATTACHMENT_PACE = Pace(5, 600, 60)

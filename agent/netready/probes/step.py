@@ -9,7 +9,8 @@ from netready.model import Family, Result, unknown
 from netready.probes import dispatch
 from netready.probes.context import Context
 from netready.probes.matching import first_match
-from netready.profile import Probe, each
+from netready.profile.document import Probe
+from netready.profile.values import each
 
 
 @dataclass(frozen=True)

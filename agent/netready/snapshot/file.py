@@ -20,7 +20,8 @@ from netready.host.memo import Key, Memo
 from netready.model import Attachment, Findings, Json, Node, Result, UserError
 from netready.probes.catalog import HOST_DIRS, Catalog, DropIn, built_in
 from netready.probes.engine import Engine
-from netready.profile import Match, Profile, each
+from netready.profile.document import Match, Profile
+from netready.profile.values import each
 from netready.snapshot import redact
 from netready.text import timestamp
 from netready.version import __version__

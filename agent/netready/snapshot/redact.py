@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from netready.model import Node, Result
-from netready.profile import ExecProbe, HttpProbe, Probe
+from netready.profile.document import Probe
+from netready.profile.kinds import ExecProbe, HttpProbe
 
 _CONFIG_KEYS = {
     *("type", "name", "cniversion", "cniversions", "disablecheck", "disablegc", "loadonlyinlinedplugins"),

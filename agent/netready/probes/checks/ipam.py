@@ -3,12 +3,11 @@
 from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
-from netready.model import Grade, Result, failed, passed, skipped, warned
+from netready.model import Grade, Result, failed, is_address, passed, skipped, warned
 from netready.probes.context import Context, Done
 from netready.probes.kinds.peers import confirm
 from netready.probes.pods import leases
 from netready.probes.site import uses_host_local
-from netready.profile import is_address
 from netready.text import listed
 
 _NEARLY_FULL = 0.9

@@ -3,7 +3,7 @@
 from netready.host.facts import TIMED_OUT, Pace
 from netready.model import Result, failed, passed, unknown
 from netready.probes.context import Context
-from netready.profile import ExecProbe
+from netready.profile.kinds import ExecProbe
 
 
 def execute(context: Context, probe: ExecProbe) -> Result:

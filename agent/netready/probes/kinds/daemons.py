@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 
 from netready import template
 from netready.host.facts import NOT_MOUNTED, Reply, Unreadable
-from netready.model import Result, failed, passed, skipped, unknown
+from netready.model import Result, failed, is_address, passed, skipped, unknown
 from netready.probes.context import Context, Done
-from netready.profile import HttpProbe, SocketProbe, each, is_address
+from netready.profile.kinds import HttpProbe, SocketProbe
+from netready.profile.values import each
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 _SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."

@@ -3,7 +3,7 @@
 from netready.host.facts import FileInfo
 from netready.model import Result, failed, passed, unknown
 from netready.probes.context import Context, Done
-from netready.profile import FileProbe, TokenProbe
+from netready.profile.kinds import FileProbe, TokenProbe
 from netready.text import span, timestamp
 
 _SEE_WRITER = "See whether the CNI's pod on this node is running: it writes this file."

@@ -4,7 +4,7 @@ import shlex
 
 from netready.model import Result, failed, passed, warned
 from netready.probes.context import Context, address_in
-from netready.profile import ForwardingProbe
+from netready.profile.kinds import ForwardingProbe
 
 _SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
 

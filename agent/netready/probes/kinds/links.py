@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 from netready.host.facts import Link
 from netready.model import Result, failed, family_of, passed
 from netready.probes.context import Context, Done
-from netready.profile import AddressProbe, LinkProbe
+from netready.profile.kinds import AddressProbe, LinkProbe
 
 RESTART_CNI = "Restart the CNI's pod on this node, which sets it up again."
 

@@ -12,7 +12,7 @@ from netready.names import Condition
 from netready.probes.context import Context, Done, address_in
 from netready.probes.kinds.routing import ELSEWHERE
 from netready.probes.pods import pod_source
-from netready.profile import PeerRoutesProbe, Tunnel
+from netready.profile.kinds import PeerRoutesProbe, Tunnel
 from netready.template import MissingFact
 from netready.text import listed
 

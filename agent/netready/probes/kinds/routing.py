@@ -6,7 +6,7 @@ from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Result, failed, family_of, passed
 from netready.probes.context import Context, address_in
 from netready.probes.kinds.links import RESTART_CNI
-from netready.profile import NeighbourProbe, RouteProbe, RuleProbe
+from netready.profile.kinds import NeighbourProbe, RouteProbe, RuleProbe
 
 _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
 # In ranges set aside by IANA, so that nothing but a default route should match. Only ever looked up.

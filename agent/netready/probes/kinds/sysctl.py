@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 
 from netready.model import Result, failed, passed, skipped
 from netready.probes.context import Context
-from netready.profile import SysctlProbe, each
+from netready.profile.kinds import SysctlProbe
+from netready.profile.values import each
 
 _PER_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _MOST_LINKS = 8

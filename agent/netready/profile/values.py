@@ -1,0 +1,49 @@
+"""The kinds of value that profiles and the config are made of."""
+
+import re
+from ipaddress import ip_network
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from netready.model import REASON_PATTERN
+
+NAME_FORM = {"form": "a short name of ASCII letters and digits, with only - _ and . between them"}
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$", extra=NAME_FORM)]
+Reason = Annotated[str, Meta(pattern=REASON_PATTERN, extra={"form": "a CamelCase code such as DaemonDown"})]
+Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+Scalar = str | int | bool
+OneOrMore = str | tuple[str, ...]
+Patterns = Scalar | tuple[Scalar, ...]
+
+
+class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+def each(value: Any) -> tuple[Any, ...]:
+    """For keys that take one item or a list."""
+    return () if value is None else value if isinstance(value, tuple) else (value,)
+
+
+def is_literal(text: str | None) -> bool:
+    return bool(text) and "${" not in str(text)
+
+
+def check_range(key: str, text: str | None) -> None:
+    try:
+        if is_literal(text):
+            ip_network(str(text), strict=False)
+    except ValueError:
+        raise ValueError(f"{key}: {text!r} is not an IP address or range") from None
+
+
+def check_link(key: str, text: str | None) -> None:
+    if is_literal(text) and not re.fullmatch(r"[^\s/\0]{1,127}", str(text)):
+        raise ValueError(f"{key}: {text!r} cannot be a link's name")
+
+
+def check_path(key: str, text: str | None) -> None:
+    if text and not text.startswith(("/", "${")):
+        raise ValueError(f"{key}: {text!r} must be an absolute path")
