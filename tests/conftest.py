@@ -1,7 +1,7 @@
 """Moves any run that may need a lab into the sandbox. Unit tests alone run as they are."""
 
-import importlib.util
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -27,13 +27,18 @@ def pytest_cmdline_main(config):
     config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
     tools.require_system("ip", "bridge", "nft", "openssl")
     tools.install()
-    if _selects(config, "cluster") and importlib.util.find_spec("fulllab.prepare"):
+    if _selects(config, "cluster"):
         # The sandbox has no way out, so whatever the full lab downloads has to come first.
-        importlib.import_module("fulllab.prepare").prepare()
+        from fulllab.prepare import prepare
+
+        prepare()
     sandbox.enter()
 
 
 def pytest_configure(config):
+    # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
     if hasattr(config, "workerinput") and sandbox.inside():
         sandbox.isolate()
 
