@@ -49,6 +49,14 @@ class ClusterSettings(Section, frozen=True):
             url = urlsplit(self.api_server)
             if url.scheme != "https" or not url.hostname or url.port == 0:
                 raise ValueError(f"apiServer: {self.api_server!r} is neither auto nor an https:// URL")
+            if not all(0 < len(label) < 64 for label in url.hostname.removesuffix(".").split(".")):
+                raise ValueError(
+                    f"apiServer: {url.hostname!r} has an empty or overlong part between its dots"
+                )
+
+    @property
+    def configured_server(self) -> str | None:
+        return None if self.api_server == "auto" else self.api_server.rstrip("/")
 
 
 class CniSettings(Section, frozen=True):

@@ -57,7 +57,7 @@ class Agent:
         self._boot_id = live.boot_id()
         self._node_uid = ""
         self._node_changed, look_again = Alarm(), Alarm()
-        self._use_configured_server()
+        api.configured = config.settings.cluster.configured_server
         self.machine = Machine(options.host_root, look_again.ring, watch=True)
         self.engine = Engine(self.machine.memo, config.current, Catalog(options.probe_dirs))
         self.judge = Judge(self.machine, self.engine, config, look_again)
@@ -143,7 +143,7 @@ class Agent:
             await self._node_changed.wait(None)
 
     def _submit(self) -> None:
-        self._use_configured_server()
+        self._api.configured = self._config.settings.cluster.configured_server
         self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
         config, judge = self._config, self.judge
         self.publisher.submit(
@@ -151,10 +151,6 @@ class Agent:
                 self._node_uid, judge.judgement, config.settings, judge.findings.problems, config.missing
             )
         )
-
-    def _use_configured_server(self) -> None:
-        server = self._config.settings.cluster.api_server
-        self._api.configured = None if server == "auto" else server.rstrip("/")
 
     def _taint_changed(self, key: str, change: str) -> None:
         self.judge.record("taint", key, change)

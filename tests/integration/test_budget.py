@@ -1,8 +1,11 @@
 """However many nodes fail at once, no more than the budget are tainted."""
 
+import time
+
 import psutil
 
 from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from lab.accounts import LEASES
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds, wait_for
 
@@ -126,3 +129,21 @@ def test_a_waiter_reads_rather_than_writes(lab):
 
     wait_for(lambda: len(verbs()) >= 5, "several tries")
     assert verbs().count("create") == 1
+
+
+def test_a_deleted_slot_is_claimed_again_though_the_heartbeat_is_never_due(lab, node):
+    break_cni(node)
+    lab.start_agent(node, {"timing": {"heartbeat": "2s"}})
+    wait_until_gated(node)
+
+    def claimed():
+        node.object.patch_conditions({"type": "netready/KernelReady", "$patch": "delete"})
+        node.object.wait_for_condition("KernelReady", "True")
+        time.sleep(0.5)
+        return lab.slot_holders() == [node.name]
+
+    # Twice, as a new agent looks at its slots once anyway.
+    for _ in range(2):
+        (lease,) = lab.api.items(LEASES)
+        lab.api.delete(f"{LEASES}/{lease['metadata']['name']}")
+        wait_for(claimed, "a slot")

@@ -34,12 +34,14 @@ def view(reached=0, heard=()):
 
 class Cluster(FakeHost):
     async def fetch(self, key, topics):
+        if self.on_the_server is None:
+            await asyncio.Event().wait()
         self.memo.put(("peers",), self.on_the_server)
         return Reply()
 
 
 def grade_after(*moments):
-    """Each moment is what the canary sees, and what the API server would then say of its peers."""
+    """Each moment is what the canary sees, and what the API server then says of its peers, if anything."""
 
     async def play():
         host, answered = Cluster(node=Node("n1")), asyncio.Event()
@@ -48,7 +50,7 @@ def grade_after(*moments):
         engine = Engine(memo, lambda _: Settings(), Catalog(fixed=[]))
         for seen, host.on_the_server in moments:
             memo.put(("canary",), seen)
-            findings = await engine.settle(answered)
+            findings = await engine.settle(answered) if host.on_the_server else engine.look()
         await memo.close()
         return next(one.result.grade for one in findings.outcomes if one.name == "canary/peers")
 
@@ -71,6 +73,10 @@ def test_only_a_node_that_is_alone_fails(seen, others, grade):
 
 def test_peers_are_asked_again_when_the_last_packet_from_them_is_long_ago():
     assert grade_after((view(heard=("IPv4",)), peers()), (view(), peers(reaching=0))) is Grade.WARN
+
+
+def test_a_failure_ends_without_waiting_for_the_api_server():
+    assert grade_after((view(), peers()), (view(reached=7), None)) is Grade.WARN
 
 
 @pytest.mark.parametrize(("endpoints", "state"), [((False, False, False, True), "ok"), ((False,), "lost")])

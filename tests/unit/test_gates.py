@@ -1,15 +1,17 @@
 """Properties of the policy, over random Nodes, verdicts and settings."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from netready.config import Settings
+from netready.model import Findings, Outcome
 from netready.names import SCOPES, Condition
-from netready.policy.conditions import judge
+from netready.policy.conditions import Judgement, judge
 from netready.policy.gates import Slot, decide, override_until
 from netready.policy.status import Extras, status_patch
 from netready.text import timestamp
-from unit.support import at, findings, judged, node_object, settings_of
+from unit.support import RESULTS, at, findings, judged, node_object, settings_of
 
 RUNTIME = ["netready/host", "netready/cni", "netready/datapath", "example.com/cni"]
 FOREIGN = [
@@ -194,3 +196,28 @@ def test_a_node_that_loses_its_slot_opens_the_mirror_with_the_taint():
     chosen = settings_of({"mirrorNetworkUnavailable": True})
     gates = decide(node, judged(ROUTES="fail"), chosen, Slot.REFUSED, at(1))
     assert (gates.taints, gates.closed, gates.labels) == ([], False, {LABEL: "ready"})
+
+
+def with_storage(grade, **grades):
+    core = findings(**grades).outcomes
+    return Findings((*core, Outcome("master", "netready/network.storage", RESULTS[grade])))
+
+
+@pytest.mark.parametrize("now", ["pass", "unknown", "pending"])
+@pytest.mark.parametrize("taints", [{}, {"enabled": False}])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_fault_that_has_gone_before_it_was_written_closes_nothing(now, taints, mirrored):
+    networks = [{"name": "storage", "taint": True, "attachment": "default/storage"}]
+    chosen = settings_of({"taints": taints, "mirrorNetworkUnavailable": mirrored, "networks": networks})
+    labels = {LABEL: "ready", "netready/network.storage": "ready"}
+    broken = judge(Judgement(), with_storage("fail", ROUTES="fail"), chosen, at(0))
+    healing = judge(broken, with_storage(now, ROUTES=now), chosen, at(1))
+    assert healing.ready is False
+
+    late = decide(node_object(labels=labels), healing, chosen, Slot.HELD, at(1))
+    assert (late.taints, late.labels, late.closed, late.wants_slot) == ([], labels, None, False)
+
+    # Written in time, all of it stays for as long as the damping does.
+    closed = applied(node_object(labels=labels), broken, chosen, Slot.HELD)
+    kept = decide(closed, healing, chosen, Slot.HELD, at(1))
+    assert (kept.taints, kept.labels) == (closed["spec"]["taints"], {})

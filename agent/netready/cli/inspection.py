@@ -71,9 +71,7 @@ async def _join_cluster(
 
     await credentials.load()
     api = await stack.enter_async_context(Api(credentials))
-    api.configured = (
-        None if settings.cluster.api_server == "auto" else settings.cluster.api_server.rstrip("/")
-    )
+    api.configured = settings.cluster.configured_server
     cluster = ClusterFacts(api, name, machine.memo)
     machine.source.delegated |= cluster.reads
     try:

@@ -6,6 +6,7 @@ import logging
 import random
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -34,6 +35,7 @@ class ClusterFacts:
         self._memo = memo
         self._attachments: dict[str, Attachment] = {}
         self._discovered = False
+        self._staggered: WeakSet[asyncio.Task[object]] = WeakSet()
         memo.put(("cluster",), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
@@ -68,7 +70,10 @@ class ClusterFacts:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
     async def _reread_peers(self, *_: object) -> Reply:
-        await asyncio.sleep(self.sampler.stagger())
+        # One task repeats each question. Its repeats are spread already, and must keep their pace.
+        if (asker := asyncio.current_task()) and asker not in self._staggered:
+            self._staggered.add(asker)
+            await asyncio.sleep(self.sampler.stagger())
         try:
             async with asyncio.timeout(5):
                 await self.sampler.refresh()

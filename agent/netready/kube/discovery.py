@@ -68,7 +68,7 @@ class Discovery:
     async def _resolve(self) -> None:
         for host in (urlsplit(server).hostname or "" for server in self._api.servers):
             if not is_address(host):
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError, UnicodeError):
                     async with asyncio.timeout(3):
                         found = await asyncio.get_running_loop().getaddrinfo(
                             host, None, type=socket.SOCK_STREAM

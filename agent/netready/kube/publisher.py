@@ -96,9 +96,12 @@ class Publisher:
 
     async def _back_off(self, seconds: float) -> None:
         """News cuts it short, so that one refused write does not hold up the others."""
-        least = min(seconds, self._repeats.spend())
-        await asyncio.sleep(least)
-        await self._alarm.wait(seconds - least)
+        ends_at, before = time.monotonic() + seconds, self._verdicts
+        await asyncio.sleep(min(seconds, self._repeats.spend()))
+        await self._alarm.wait(ends_at - time.monotonic())
+        if self._verdicts is not before:
+            # The end of a cut is news to the whole fleet in the same instant.
+            await asyncio.sleep(min(self._outlets.sampler.stagger(), ends_at - time.monotonic()))
 
     def _sleep(self) -> float:
         if not (current := self._current()):

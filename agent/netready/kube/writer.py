@@ -85,7 +85,7 @@ class NodeWriter:
         # The settings under which this round asked for a slot, if it did.
         self._claimed_under: TaintSettings | None = None
         self._testimony: str | None = None
-        self._heartbeat_at = time.monotonic()
+        self._heartbeat_at = self._doubted_at = time.monotonic()
         self._heartbeat_share = random.uniform(0.9, 1)
         # The version that a write of unknown fate would apply to. A killed process may have left one.
         self._exposed_version: str = node["metadata"]["resourceVersion"]
@@ -146,7 +146,9 @@ class NodeWriter:
             budget.stop_waiting()
             self._slot = Slot.HELD
             return
-        if time.monotonic() >= self.heartbeat_due(settings):
+        # By a clock of its own, since every change of a message puts the heartbeat off.
+        if time.monotonic() >= self._doubted_at + settings.timing.heartbeat * self._heartbeat_share:
+            self._doubted_at = time.monotonic()
             budget.doubt()
         if taints.budget_share is not None and sampler.node_count is None:
             await sampler.refresh()

@@ -29,6 +29,10 @@ class Judgement(Struct, frozen=True):
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
 
+    def fails(self, *conditions: str) -> bool:
+        """Whether one is False and a probe still fails, as opposed to False only until its damping ends."""
+        return any(self.status(name) == "False" and self.tracks[name].failing_since for name in conditions)
+
     @property
     def verdicts(self) -> dict[str, Verdict]:
         return {name: track.verdict for name, track in self.tracks.items() if track.verdict}

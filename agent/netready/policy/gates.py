@@ -96,7 +96,8 @@ def decide(
     for scope, key in settings.taints.keys.by_scope().items() if tainting else ():
         statuses = {judgement.status(condition) for condition in names.SCOPES[scope]}
         has = not present.isdisjoint((key, names.PREFIX + scope))
-        if "False" in statuses and (has or not starting):
+        # A write can come late, after an outage or a stagger. By then the fault may have gone.
+        if ("False" in statuses and has) or (judgement.fails(*names.SCOPES[scope]) and not starting):
             wants_slot = True
             keep = slot is Slot.HELD or (has and slot is Slot.UNSURE)
             if keep:
@@ -112,7 +113,7 @@ def decide(
         closed = False
     elif wanted:
         closed = True
-    elif judgement.ready is False and not settings.taints.enabled and not starting:
+    elif _closes_without_taints(node, judgement, settings) and not starting:
         # The mirror keeps pods off as a taint does, so it needs a slot as a taint does.
         wants_slot = settings.mirror_network_unavailable
         closed = True if slot is Slot.HELD or not wants_slot else None
@@ -127,14 +128,11 @@ def decide(
         else []
     )
     for network in settings.networks:
-        status = judgement.status(network.key)
-        if status == "True" or (status == "Unknown" and network.key in had):
+        status, fails = judgement.status(network.key), judgement.fails(network.key)
+        undecided = status in ("False", "Unknown") and not fails
+        if status == "True" or (undecided and network.key in had):
             labelled.append(network.key)
-        if (
-            tainting
-            and network.taint
-            and (status == "False" or (status == "Unknown" and network.key in present))
-        ):
+        if tainting and network.taint and (fails or (undecided and network.key in present)):
             wanted.append(network.key)
     labels = dict.fromkeys(labelled, names.LABEL_READY)
     return Gates(
@@ -147,6 +145,12 @@ def decide(
         tuple(held_back),
         due,
     )
+
+
+def _closes_without_taints(node: Json, judgement: Judgement, settings: Settings) -> bool:
+    if settings.taints.enabled or judgement.ready is not False:
+        return False
+    return mirror.is_closed(node) or judgement.fails(*names.Condition)
 
 
 def _labelled(closed: bool | None, had: dict[str, str], broken_at_startup: bool) -> bool:

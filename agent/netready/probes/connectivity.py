@@ -4,6 +4,7 @@ A loss alone cannot say which end is broken. So this node fails only when it is 
 both directions, while at least two of the peers that it has lost testify that they reach others.
 """
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 
@@ -93,9 +94,13 @@ def _path(context: Context, view: View, family: Family, peers: list[Reach], larg
     alone = not reached and path not in view.observed.heard
     # This also brings new addresses, where peers' canaries have been replaced. Being left alone is a
     # new question, so that blame never rests on testimony that was read before.
-    current = context.host.reread_peers((path + " alone" * alone, *lost), _REREAD).ok
-    if alone and len(lost) >= _FEWEST_WITNESSES:
-        if not current:
+    reread = partial(context.host.reread_peers, (path + " alone" * alone, *lost), _REREAD)
+    if not alone or len(lost) < _FEWEST_WITNESSES:
+        # A warning does not wait: until it is given, an earlier failure would stand, and ripen.
+        with contextlib.suppress(Pending):
+            reread()
+    else:
+        if not reread().ok:
             return unknown(
                 "PeersUnconfirmed", f"cannot ask the API server how {listed(lost)} fare", peers=lost
             )

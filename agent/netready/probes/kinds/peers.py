@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
-from netready.host.facts import Hop, Pace, Route
+from netready.host.facts import Hop, Pace, Pending, Route
 from netready.model import Node, Result, failed, passed, skipped, unknown, warned
 from netready.names import Condition
 from netready.probes.context import Context, Done, address_in
@@ -88,7 +88,8 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     failing = len(certain) * 2 > len(judged)
     try:
         confirm(context, list(lost))
-    except Done:
+    except (Done, Pending):
+        # A warning does not wait: until it is given, an earlier failure would stand, and ripen.
         if failing:
             raise
     reason = Counter(loss.reason for loss in lost.values()).most_common(1)[0][0]
