@@ -26,7 +26,7 @@ from netready.pacing import Alarm
 from netready.policy import gates
 from netready.probes.catalog import Catalog
 from netready.probes.engine import Engine
-from netready.text import timestamp
+from netready.timetext import timestamp
 from netready.version import __version__
 from netready.web import routes
 from netready.web.server import serve

@@ -18,7 +18,7 @@ from netready.policy import conditions
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.probes.engine import Engine
-from netready.text import timestamp
+from netready.timetext import timestamp
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from netready import names
 from netready.model import Json
-from netready.text import printable, span
+from netready.text import printable
+from netready.timetext import span
 
 
 class Line(NamedTuple):
@@ -109,6 +110,10 @@ def _agent(report: Json) -> Iterator[Line]:
     if "publishing" not in report:
         return
     yield BLANK
+    for target in report["canary"]:
+        trip = "" if target["roundTripMs"] is None else f", {target['roundTripMs']:.2f} ms"
+        text = f"{target['name']} ({target['address']}): {target['result']}{trip}"
+        yield _field("Canary", text, "good" if target["result"] == "ok" else "bad")
     for taint in report["taints"]:
         yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:

@@ -181,3 +181,9 @@ def is_address(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def condition_of(node: Json, name: str) -> Json:
+    """Empty if the Node has none of that type."""
+    conditions = node.get("status", {}).get("conditions") or ()
+    return next((one for one in conditions if one.get("type") == name), {})

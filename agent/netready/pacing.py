@@ -13,9 +13,6 @@ class Alarm:
     def ring(self) -> None:
         self._event.set()
 
-    def reset(self) -> None:
-        self._event.clear()
-
     async def wait(self, seconds: float | None) -> None:
         """Returns at the next ring, or after `seconds`."""
         loop = asyncio.get_running_loop()

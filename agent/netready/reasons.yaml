@@ -1,4 +1,4 @@
-# Each reason code, with its meaning and its cure. `netready explain` and docs/conditions.md both come from here.
+# Each reason code, with its meaning and its cure. `netready explain` reads it; a test holds docs/conditions.md to it.
 HostNetworkReady:
   LoopbackDown: [lo is down., "Run `ip link set lo up` on the node."]
   NodeAddressMissing: [The Node's address is on no link., "Look at DHCP and the host's network configuration. If the address has changed, restart the kubelet."]
@@ -110,7 +110,7 @@ Unknown:
   CommandUndecided: [It exits with neither 0 nor 1., Run it in the agent's pod.]
   ExecNotAllowed: [An exec probe came from a host directory., "Set probes.allowHostExec, or disable the probe."]
   TargetNotAllowed: [A probe's address is not this node's., Add it to probes.allowTargets.]
-  ProbeNotLoaded: [A profile or a Python plugin did not load., See `problems` in the agent's status.]
+  ProbeNotLoaded: [A profile or a Python plugin did not load., The agent's status has the cause.]
   ProbeError: [A probe crashed., Report it to the probe's author.]
   PrerequisiteCycle: [Probes of several profiles require each other., Break the circle.]
   InvalidConfig: [The agent has no valid config., Run `netready validate` on it.]
@@ -123,5 +123,5 @@ Skipped:
   NotRecorded: [The snapshot is from a release that did not read this., Take a new snapshot.]
 From netready nodes:
   AgentMissing: [No agent has published a verdict., See why the DaemonSet has no running pod on the node.]
-  AgentSilent: ["The heartbeat is more than two periods old, so the verdict is not believed.", "See whether the node is up, and read the log of the agent's pod there."]
+  AgentSilent: ["The heartbeat is more than two periods and a minute old, so the verdict is not believed.", "See whether the node is up, and read the log of the agent's pod there."]
   Windows: [netready runs on Linux only., Nothing.]

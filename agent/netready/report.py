@@ -4,7 +4,7 @@ import msgspec
 
 from netready.model import Findings, Json, Outcome
 from netready.policy.conditions import Judgement
-from netready.text import timestamp
+from netready.timetext import timestamp
 
 SCHEMA_VERSION = 1
 

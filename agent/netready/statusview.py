@@ -9,7 +9,7 @@ from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy import gates
 from netready.policy.conditions import Judgement
-from netready.text import timestamp
+from netready.timetext import timestamp
 
 
 def taints(node: Json | None, judgement: Judgement, settings: Settings, publisher: Publisher) -> list[Json]:

@@ -104,7 +104,7 @@ class Batch:
 
 
 class Subject:
-    """A flannel node with a pod and a peer, and its two faults."""
+    """A node with a pod and a peer, flannel's unless given, and its two faults."""
 
     def __init__(self, lab, nodes=None):
         self.lab = lab
@@ -114,11 +114,14 @@ class Subject:
         binary, aside = self.node.path("/opt/cni/bin/portmap"), self.node.path("/portmap")
         self.faults = {
             "route": (
-                lambda: self.ip.send(f"route delete {self.peer.pod_cidrs[4]}"),
+                lambda: self.ip.send(self.removal_of_route(self.peer)),
                 lambda: self.ip.send(self.node.network.route(self.peer, 4)),
             ),
             "binary": (lambda: binary.rename(aside), lambda: aside.rename(binary)),
         }
+
+    def removal_of_route(self, peer):
+        return f"route delete {self.node.network.route(peer, 4).split()[2]}"
 
     def start_agent(self):
         self.agent = self.lab.start_agent(self.node, UNDAMPED).wait_until_ready()

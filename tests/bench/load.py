@@ -8,6 +8,7 @@ from ipaddress import ip_address
 
 from bench.gauges import Batch, Subject, cpu_share, median_ms, rss_mib, show
 from lab.networks import FLANNEL_VXLAN
+from lab.rebuilt.calico import CALICO_VXLAN
 
 
 def _routes(node, verb, count):
@@ -16,18 +17,35 @@ def _routes(node, verb, count):
 
 
 def large(lab):
-    nodes = lab.add_nodes(4, FLANNEL_VXLAN)
+    for title, network, pod_link in (("flannel", FLANNEL_VXLAN, _port), ("Calico", CALICO_VXLAN, _routed)):
+        print(f"  {title}")
+        _compare(lab, lab.add_nodes(4, network), pod_link)
+        lab.reset()
+
+
+def _port(node, number):
+    return [f"link add veth{number} up master cni0 type veth peer name pod{number}"]
+
+
+def _routed(node, number):
+    return [
+        f"link add cali{number} up type veth peer name pod{number}",
+        f"link set pod{number} up",
+        f"route add {ip_address('100.127.0.1') + number} dev cali{number}",
+    ]
+
+
+def _compare(lab, nodes, pod_link):
     with (
         contextlib.closing(Subject(lab, nodes[:2])) as bare,
         contextlib.closing(Subject(lab, nodes[2:])) as full,
     ):
         for subject in (bare, full):
             # With three peers, one lost route would only warn.
-            others = [peer for peer in lab.peers(subject.node) if peer is not subject.peer]
-            subject.node.ip(*(f"route delete {peer.pod_cidrs[4]}" for peer in others[:1]))
+            other = next(peer for peer in lab.peers(subject.node) if peer is not subject.peer)
+            subject.node.ip(subject.removal_of_route(other))
         full.node.ip(*_routes(full.node, "add", 100_000))
-        for number in range(500):
-            full.ip.send(f"link add veth{number} up master cni0 type veth peer name pod{number}")
+        full.node.ip(*(command for number in range(500) for command in pod_link(full.node, number)))
         time.sleep(5)
         delays = {bare.start_agent(): [], full.start_agent(): []}
         for _ in range(6):

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import re
 import socket
 import threading
 
@@ -88,6 +89,7 @@ def test_five_nodes_and_five_faults(lab, fleet):
     assert all(
         one["roundTripMs"] > 0 for one in fleet.agents[0].status()["canary"] if one["roundTripMs"] is not None
     )
+    assert re.search(rf"Canary +{nodes[1].name} \(.+\): ok, [\d.]+ ms", fleet.agents[0].get("/")[1])
     for node, rules, reason in (
         (nodes[0], {nodes[0]: ("input", "udp dport 8472")}, "NoPath"),
         (nodes[1], {nodes[1]: ("forward", "")}, "NoPath"),

@@ -101,3 +101,9 @@ def test_what_a_profile_matches(lab, node, match, applies):
     node.object.patch({"metadata": {"annotations": {"acme.example/mode": "tunnel"}}})
     node.write(HOST_FILE, profile(NEEDS_FLAG, match=match))
     assert lab.agent(node).check()[0] == (1 if applies else 0)
+
+
+def test_a_new_profile_whose_only_condition_is_misspelt_does_not_pass(lab, node):
+    node.write(HOST_FILE, profile(NEEDS_FLAG | {"condition": "InterfaceReady"}))
+    code, report = lab.agent(node).check()
+    assert (code, report["ready"], len(report["problems"])) == (3, None, 1)

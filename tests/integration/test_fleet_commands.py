@@ -223,3 +223,26 @@ def test_preflight_finds_each_clash_and_passes_once_they_are_mended(lab):
             "NodePool p",
         ]
         assert findings(mended=True, code=0) == []
+
+
+def test_preflight_reads_what_a_runtime_class_selects_and_tolerates(lab):
+    classes = [
+        {"metadata": {"name": name}, "handler": "runc", "scheduling": scheduling}
+        for name, scheduling in (
+            ("netready-host-network", {"tolerations": EVERYTHING}),
+            ("gated", {"nodeSelector": {LABEL: "ready"}}),
+        )
+    ]
+    tolerant = {"runtimeClassName": "netready-host-network"}
+    daemon_sets = [
+        workload("calico-node", **tolerant),
+        workload("logs", **tolerant),
+        workload("shipper", runtimeClassName="gated"),
+    ]
+    with (
+        existing(lab, "/apis/node.k8s.io/v1/runtimeclasses", *classes),
+        existing(lab, f"{APPS}/deployments", workload("calico-typha", **tolerant)),
+        existing(lab, f"{APPS}/daemonsets", *daemon_sets),
+    ):
+        found = [one["subject"] for one in report(lab, "preflight", code=1)["findings"]]
+    assert found == ["DaemonSet kube-system/calico-node", "DaemonSet kube-system/shipper"]

@@ -81,3 +81,11 @@ def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node)
         {"dedicated"},
         [],
     )
+
+
+def test_cleanup_lifts_the_start_up_keys_that_the_config_names(lab, node, tmp_path):
+    for key in ("example.com/starting", "dedicated"):
+        node.object.add_taint(key)
+    (config := tmp_path / "config.yaml").write_text("taints: {startupKeys: [example.com/starting]}")
+    netready(lab, "cleanup", "--config", config)
+    assert node.object.taints() == {"dedicated"}

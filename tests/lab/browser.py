@@ -1,6 +1,5 @@
 """Headless Chromium on a lab node, driven over its debugging pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -65,9 +64,6 @@ class Browser:
             mobile=False,
         )
         self._send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def screenshot(self):
-        return base64.b64decode(self._send("Page.captureScreenshot")["data"])
 
     def close(self):
         # It ends when its pipe does, and takes its helpers along.

@@ -10,7 +10,7 @@ from netready.names import SCOPES, Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.gates import Slot, decide, override_until
 from netready.policy.status import Extras, status_patch
-from netready.text import timestamp
+from netready.timetext import timestamp
 from unit.support import RESULTS, at, findings, judged, node_object, settings_of
 
 RUNTIME = ["netready/host", "netready/cni", "netready/datapath", "example.com/cni"]

@@ -15,7 +15,8 @@ from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy import gates, mirror, status
 from netready.policy.conditions import our_conditions
-from netready.text import listed, parse_timestamp, printable
+from netready.text import listed, printable
+from netready.timetext import parse_timestamp
 
 _AT_ONCE = 16
 _WARNING = (
@@ -30,7 +31,7 @@ def main(arguments: Namespace) -> int:
 
 async def _cleanup(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments, for_writing=True)
-    renamed = {*settings.taints.keys.by_scope().values(), *arguments.taint_key}
+    renamed = {*settings.taints.named_keys, *arguments.taint_key}
     deadline = time.monotonic() + arguments.wait
     while running := await _agents(api):
         if arguments.dry_run or time.monotonic() >= deadline:
@@ -93,10 +94,14 @@ def _abandoned(pod: Json) -> bool:
     return deleted_by is not None and time.time() > deleted_by + 65
 
 
+def _condition_types(node: Json) -> list[str]:
+    return [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)]
+
+
 def _leftovers(node: Json, renamed: Collection[str]) -> str:
     found = {
         "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], renamed)],
-        "condition": [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)],
+        "condition": _condition_types(node),
         "label": gates.ours_in(node, "labels"),
         "annotation": gates.ours_in(node, "annotations"),
     }
@@ -120,6 +125,5 @@ async def _clean(api: Api, name: str, renamed: Collection[str]) -> None:
     node = await api.send(
         "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
     )
-    types = [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)]
-    if types:
+    if types := _condition_types(node):
         await api.send("PATCH", f"{path}/status", status.removal(node, types), STRATEGIC_PATCH)

@@ -8,7 +8,8 @@ from netready import layout
 from netready.cli import cluster
 from netready.cli.output import show
 from netready.config import Settings
-from netready.fleet.explain import PodExplanation, explain_node
+from netready.fleet.explain_node import explain_node
+from netready.fleet.explain_pod import PodExplanation
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.layout import BLANK, Line
 from netready.model import Json, UserError

@@ -11,7 +11,7 @@ from netready.kube.budget import delete_slot
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.model import UserError
 from netready.policy import gates, mirror, status
-from netready.text import timestamp
+from netready.timetext import timestamp
 
 _LONGEST = 365 * 86400
 

@@ -33,11 +33,15 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
     ]
     has_policy = any([await cluster.if_allowed(api, path, _HOST_NETWORK_POLICY) for path in bindings])
+    classes = {
+        one["metadata"]["name"]: one.get("scheduling") or {}
+        for one in await read("/apis/node.k8s.io/v1/runtimeclasses")
+    }
     owners = []
     for kind in ("DaemonSet", "Deployment", "StatefulSet"):
         for item in await read(f"/apis/apps/v1/{kind.lower()}s"):
             owners.append(f"{item['metadata']['namespace']}/{item['metadata']['name']}-")
-            findings += preflight.workload(kind, item, settings, has_policy)
+            findings += preflight.workload(kind, item, settings, has_policy, classes)
     # Pods that something else runs. Listing every pod of a large cluster would cost too much.
     pods = await read(
         "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
@@ -46,7 +50,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         metadata = pod["metadata"]
         is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
         if not is_static and not f"{metadata['namespace']}/{metadata['name']}".startswith(tuple(owners)):
-            findings += preflight.workload("Pod", pod, settings, has_policy)
+            findings += preflight.workload("Pod", pod, settings, has_policy, classes)
     for pool in await read("/apis/karpenter.sh/v1/nodepools"):
         findings += preflight.node_pool(pool, settings)
     for found in await read("/api/v1/configmaps", accept=METADATA_LIST):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from netready import names, yamlfile
@@ -9,14 +10,8 @@ from netready.config import Settings
 from netready.fleet import scheduling
 from netready.model import Json, UserError
 
-# Workloads that the pod network waits for, by name or image.
-_NETWORKING = re.compile(
-    r"calico|typha|tigera|canal|cilium|flannel|kindnet|kube-proxy|kube-router|antrea|ovn|ovs-|multus|whereabouts|weave-net"
-    r"|aws-node\b(?!-term)|amazon-k8s-cni|azure-cns|azure-cni|netd\b|anetd|istio-cni|sriov|network-operator"
-    r"|cloud-controller-manager|cloud-node-manager|kube-vip|\bcni\b"
-)
-# Parts of those products that no pod's network waits for.
-_BYSTANDERS = re.compile(r"hubble|whisker|goldmane|calico-apiserver|csi-node-driver|exporter|antrea-ui")
+_PATTERNS = yamlfile.load_shipped(Path(__file__).with_name("workloads.yaml"), dict[str, list[str]])
+_NETWORKING, _BYSTANDERS = (re.compile("|".join(_PATTERNS[kind])) for kind in ("networking", "bystanders"))
 _STARTUP_PREFIXES = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
@@ -30,7 +25,7 @@ def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) ->
 
 
 def pod_spec(item: Json) -> Json:
-    spec: Json = item["spec"].get("jobTemplate", item)["spec"]
+    spec: Json = item["spec"]
     return spec.get("template", {"spec": spec}).get("spec") or {}
 
 
@@ -47,12 +42,18 @@ def _network_keys(settings: Settings) -> list[str]:
     return [network.key for network in settings.networks if network.taint]
 
 
-def workload(kind: str, item: Json, settings: Settings, host_network_policy: bool) -> Iterator[Json]:
+def _untolerated(spec: Json, keys: list[str]) -> list[str]:
+    return [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
+
+
+def workload(
+    kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
+) -> Iterator[Json]:
+    """`runtime_classes` holds the `scheduling` of each, by name."""
     spec, described = pod_spec(item), _described(item)
-    if kind == "DaemonSet" and (
-        any(key.startswith(names.PREFIX) for key in scheduling.selected_keys(spec))
-        or spec.get("runtimeClassName", "").startswith("netready")
-    ):
+    of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
+    selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
+    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected):
         message = (
             "selects nodes by a netready label, so its pods can be deleted, "
             "or stay Pending, when the label goes"
@@ -63,9 +64,12 @@ def workload(kind: str, item: Json, settings: Settings, host_network_policy: boo
     if "cluster-autoscaler" in described and kind == "Deployment":
         yield from _autoscaler(item, settings)
     keys = [*settings.taints.all_startup_keys, *_runtime_keys(settings), *_network_keys(settings)]
+    # A DaemonSet's controller reads only the template, so nothing that admission adds helps it.
+    if kind != "DaemonSet":
+        keys = _untolerated(of_class, keys)
     if host_network_policy and spec.get("hostNetwork") and kind != "DaemonSet":
         keys = [key for key in keys if key == settings.taints.keys.host or key in _network_keys(settings)]
-    missing = [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
+    missing = _untolerated(spec, keys)
     if not missing or _BYSTANDERS.search(described):
         return
     remedy = "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."

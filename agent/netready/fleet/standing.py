@@ -10,7 +10,7 @@ from netready.policy import gates
 from netready.policy.conditions import our_conditions
 from netready.policy.damping import Now
 from netready.policy.status import HELD_BACK
-from netready.text import parse_timestamp, span, timestamp
+from netready.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
 STATES: tuple[State, ...] = ("not ready", "unknown", "stale", "no agent", "ready", "not covered")

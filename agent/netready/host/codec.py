@@ -11,7 +11,7 @@ from netready.host.view import AgentHost
 from netready.model import Json
 
 # Supplied to a memo, where the rest are read from the host.
-GIVEN = ("node", "peers", "cluster", "confined", "published", "remembered", "canary", "has_canary")
+GIVEN = ("node", "peers", "cluster", "confined", "published", "remembered")
 
 
 def encode(value: object) -> Json:

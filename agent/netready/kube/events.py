@@ -9,7 +9,8 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError, backoff
 from netready.model import Json
 from netready.pacing import Alarm, Bucket
-from netready.text import printable, timestamp
+from netready.text import printable
+from netready.timetext import timestamp
 
 log = logging.getLogger(__name__)
 

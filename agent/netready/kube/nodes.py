@@ -1,7 +1,7 @@
 """Turns a Node object into what probes know of it."""
 
 from netready import names
-from netready.model import Json, Node, is_address
+from netready.model import Json, Node, condition_of, is_address
 
 # Longer ones are manifests and inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
@@ -25,12 +25,6 @@ def facts_of(node: Json) -> Node:
             name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
         ),
         canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
-    )
-
-
-def condition_of(node: Json, name: str) -> Json:
-    return next(
-        (one for one in node.get("status", {}).get("conditions") or () if one.get("type") == name), {}
     )
 
 

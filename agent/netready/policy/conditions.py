@@ -11,7 +11,7 @@ from netready.config import Settings
 from netready.model import Findings, Json, Outcome, Status, Verdict
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy.damping import Now, Track, advance, settle
-from netready.text import parse_timestamp
+from netready.timetext import parse_timestamp
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])

@@ -11,7 +11,7 @@ from netready.model import Json
 from netready.policy import mirror
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.text import parse_timestamp
+from netready.timetext import parse_timestamp
 
 # The end of the year 9999. An offset can name a later time, which nothing can print.
 _LAST_TIME = 253402300799.0

@@ -6,15 +6,14 @@ where another's False is an old all-clear, and it yields for good to a writer th
 """
 
 from netready import names
-from netready.model import Json, Verdict
+from netready.model import Json, Verdict, condition_of
 
 CLOSED, OPEN = "NetreadyPodNetworkNotReady", "NetreadyPodNetworkReady"
 _ROUTE_CONTROLLER = ("RouteCreated", "NoRouteCreated")
 
 
 def published(node: Json) -> Json:
-    conditions = node.get("status", {}).get("conditions") or ()
-    return next((one for one in conditions if one.get("type") == names.NETWORK_UNAVAILABLE), {})
+    return condition_of(node, names.NETWORK_UNAVAILABLE)
 
 
 def is_ours(node: Json) -> bool:

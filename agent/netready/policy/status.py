@@ -11,7 +11,7 @@ from netready.policy import mirror
 from netready.policy.conditions import Judgement, our_conditions
 from netready.policy.damping import Now
 from netready.policy.gates import Gates, ours_in
-from netready.text import timestamp
+from netready.timetext import timestamp
 
 HELD_BACK = "; not tainted: held back by the fleet budget"
 

@@ -8,7 +8,18 @@ from msgspec.structs import replace
 
 from netready.host.facts import Pending
 from netready.model import Grade, Result, unknown
-from netready.probes.checks import binaries, bridge, config, ipam, kernel, pod_routes, status, uplink, values
+from netready.probes.checks import (
+    binaries,
+    bridge,
+    config,
+    ipam,
+    kernel,
+    pod_routes,
+    state_files,
+    status,
+    uplink,
+    values,
+)
 from netready.probes.context import Context, Done
 from netready.probes.kinds import command, daemons, files, forwarding, links, peers, routing, sysctl
 from netready.profile import kinds
@@ -51,8 +62,8 @@ BUILTINS: dict[Builtin, Callable[[Context], Result]] = {
     "binaries": binaries.present,
     "versions": binaries.versions,
     "status": status.status,
-    "flannel-subnet": status.flannel_subnet,
-    "empty-cache": status.empty_cache,
+    "flannel-subnet": state_files.flannel_subnet,
+    "empty-cache": state_files.empty_cache,
     "free-addresses": ipam.free_addresses,
     "lease-records": ipam.lease_records,
     "pod-range": ipam.pod_range,

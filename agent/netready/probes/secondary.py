@@ -1,27 +1,11 @@
 """The steps of secondary networks: those written out, and those that follow from an attachment's config."""
 
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from msgspec.structs import replace
-
-from netready.cni import conflist, gojson
-from netready.cni.chain import Call
-from netready.cni.gojson import Invalid
-from netready.config import NetworkSettings
-from netready.host.facts import Pace
-from netready.model import Attachment, Grade, Result, failed, passed, skipped, unknown, warned
-from netready.probes.checks import binaries, values
-from netready.probes.context import Context, Done
-from netready.probes.kinds import daemons, links
-from netready.probes.kinds.routing import ELSEWHERE
+from netready.probes.checks import attachment
+from netready.probes.context import Context
 from netready.probes.step import Step, steps_of
-from netready.profile.kinds import LinkProbe, SocketProbe
-from netready.text import listed
-
-_ATTACHMENT_PACE = Pace(5, 600, 60)
-_HAS_MASTER = ("macvlan", "ipvlan", "vlan")
 
 
 def steps(context: Context) -> Iterator[Step]:
@@ -33,7 +17,7 @@ def steps(context: Context) -> Iterator[Step]:
         for probe in network.probes:
             yield from steps_of(context, owner, probe, condition=network.key)
         written = {probe.name for probe in network.probes}
-        for name, check in _DERIVED.items() if network.attachment else ():
+        for name, check in attachment.CHECKS.items() if network.attachment else ():
             if name not in written:
                 requires = () if name == "attachment" else (f"{owner}/attachment",)
                 run, of_daemon = partial(check, context, network), name in ("dhcp", "functions")
@@ -47,162 +31,3 @@ def steps(context: Context) -> Iterator[Step]:
                     of_daemon,
                     opaque=name == "dhcp",
                 )
-
-
-def _attachment(context: Context, network: NetworkSettings) -> Attachment:
-    found = context.host.attachment(str(network.attachment), _ATTACHMENT_PACE) if context.node else None
-    # That is no fault of this node's, and would fail them all at once.
-    if not found or found.error or not found.config.strip():
-        cause = (found and found.error) or "it has no spec.config"
-        remedy = "Create it, correct `attachment`, or give the network probes of its own."
-        raise Done(
-            unknown(
-                "AttachmentUnavailable", f"cannot use the attachment {network.attachment}: {cause}", remedy
-            )
-        )
-    return found
-
-
-def _calls(context: Context, network: NetworkSettings) -> list[Call]:
-    loaded = conflist.inline(gojson.decode(_attachment(context, network).config), str(network.attachment))
-    return [Call(plugin, loaded, index == 0, "multus") for index, plugin in enumerate(loaded.plugins)]
-
-
-def _valid(context: Context, network: NetworkSettings) -> Result:
-    try:
-        for call in _calls(context, network):
-            values.check_call(call, ())
-    except Invalid as error:
-        return unknown(
-            "AttachmentUnavailable",
-            f"no pod can use the attachment {network.attachment}: {error}",
-            "Correct its spec.config.",
-        )
-    return passed(f"the attachment {network.attachment} is valid")
-
-
-def _binaries(context: Context, network: NetworkSettings) -> Result:
-    return binaries.judge_needs(
-        context, [need for call in _calls(context, network) for need in binaries.needs_of(context, call)]
-    )
-
-
-def _master(context: Context, network: NetworkSettings) -> Result:
-    plugin = _calls(context, network)[0].plugin
-    if plugin.type == "bridge":
-        return _bridge(
-            context,
-            str(plugin.get("bridge") or "cni0"),
-            plugin.get("mtu"),
-            routed=bool(plugin.get("isGateway") or plugin.get("isDefaultGateway")),
-        )
-    if plugin.type not in _HAS_MASTER or plugin.get("linkInContainer"):
-        return skipped(f"{plugin.type} has no master on the host")
-    default = [hop.link for family in (4, 6) for hop in context.host.route(ELSEWHERE[family]).hops]
-    name = str(plugin.get("master") or next(iter(default), ""))
-    if not name:
-        return failed(
-            "LinkMissing",
-            "the config names no master, and there is no default route to take one from",
-            "Set master in the attachment.",
-            plugin=plugin.type,
-        )
-    result = _link(context, name)
-    # ipvlan takes its master's MTU whatever the config says.
-    return (
-        result
-        if result.grade is Grade.FAIL
-        else _mtu(context, name, plugin.get("mtu"), plugin.type != "ipvlan") or result
-    )
-
-
-def _link(context: Context, name: str) -> Result:
-    remedy = f"Create {name} and set it up, in the host's network configuration."
-    try:
-        result = links.link(context, LinkProbe(name=name.replace("${", "$${")))
-    except Done as done:
-        result = done.result
-    return replace(result, remedy=remedy) if result.reason in ("LinkMissing", "LinkDown") else result
-
-
-def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result | None:
-    link = context.host.link(name)
-    if link and isinstance(wanted, int) and wanted > link.mtu:
-        message = f"the network has MTU {wanted}, but {name} has {link.mtu}"
-        return (failed if refused else warned)(
-            "MTUTooLarge", message, f"Raise the MTU of {name}.", link=name, mtu=link.mtu
-        )
-    return None
-
-
-def _bridge(context: Context, name: str, mtu: object, routed: bool) -> Result:
-    """The next ADD makes the bridge and sets it up, but gives it no uplink."""
-    link = context.host.link(name)
-    if link and link.kind != "bridge":
-        return failed(
-            "LinkKindWrong",
-            f"{name} exists and is not a bridge",
-            f"Run: ip link delete {shlex.quote(name)}",
-            kind=link.kind,
-        )
-    uplinks = context.host.bridge_uplinks(name)
-    if not uplinks:
-        if routed:
-            return passed(f"{name} needs no uplink")
-        return warned(
-            "BridgeIsolated",
-            f"{name} has no uplink, so its pods reach only each other",
-            f"Add the network's link to {name}.",
-        )
-    results = {uplink: _link(context, uplink) for uplink in uplinks}
-    for uplink, result in results.items():
-        if result.grade is Grade.PASS:
-            return _mtu(context, uplink, mtu, refused=False) or passed(f"{name} has the uplink {uplink}")
-    return results[uplinks[0]]
-
-
-def _dhcp(context: Context, network: NetworkSettings) -> Result:
-    plugin = _calls(context, network)[0].plugin
-    if plugin.ipam_type != "dhcp":
-        return skipped("addresses do not come from DHCP")
-    path = str(plugin.get("ipam", "daemonSocketPath") or "/run/cni/dhcp.sock")
-    result = daemons.socket(context, SocketProbe(path=path.replace("${", "$${")))
-    return (
-        replace(result, remedy="Start `dhcp daemon`, of the CNI plugins, on this node.")
-        if result.remedy
-        else result
-    )
-
-
-def _functions(context: Context, network: NetworkSettings) -> Result:
-    resource = network.resource or _attachment(context, network).resource
-    remedy = "Look at the SR-IOV operator's and the device plugin's pods on this node."
-    if resource and resource not in context.node.resources:
-        return failed(
-            "NoVirtualFunctions",
-            f"the Node offers no {resource}",
-            remedy,
-            resources=list(context.node.resources),
-        )
-    if _calls(context, network)[0].plugin.type not in ("sriov", "ib-sriov"):
-        return (
-            passed(f"the Node offers {resource}") if resource else skipped("the network does not use SR-IOV")
-        )
-    # After a reboot the Node may still show what the device plugin offered before.
-    bound = context.host.virtual_functions()
-    if any(bound.values()):
-        return passed(f"{listed(name for name, count in bound.items() if count)} has virtual functions")
-    if resource and not bound:
-        return passed(f"the Node offers {resource}")  # a virtual machine sees no physical function
-    return failed(
-        "NoVirtualFunctions", "no link has a virtual function with a driver", remedy, links=list(bound)
-    )
-
-
-_DERIVED: dict[str, Callable[[Context, NetworkSettings], Result]] = {
-    "attachment": _valid,
-    "binaries": _binaries,
-    "master": _master,
-    "dhcp": _dhcp,
-    "functions": _functions,
-}

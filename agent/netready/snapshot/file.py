@@ -23,7 +23,7 @@ from netready.probes.engine import Engine
 from netready.profile.document import Match, Profile
 from netready.profile.values import each
 from netready.snapshot import redact
-from netready.text import timestamp
+from netready.timetext import timestamp
 from netready.version import __version__
 
 SCHEMA_VERSION = 1

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from netready.model import Grade, Json
-from netready.text import parse_timestamp
+from netready.timetext import parse_timestamp
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -96,6 +96,16 @@ class CalicoVxlan(CalicoBgp):
         return f"route replace {block(peer, version)} {hop}"
 
 
+class CalicoEbpf(CalicoVxlan):
+    """Only the link by which the dataplane is known. No program is loaded."""
+
+    profiles = ("calico", "calico-ebpf")
+
+    def install(self, node):
+        ensure_link(node, "bpfin.cali", "veth peer name bpfout.cali")
+        super().install(node)
+
+
 class CalicoCrossSubnet(CalicoVxlan):
     route = CalicoBgp.route
 
@@ -143,6 +153,7 @@ class Canal(CalicoPolicyOnly):
 
 CALICO_BGP = CalicoBgp()
 CALICO_VXLAN = CalicoVxlan()
+CALICO_EBPF = CalicoEbpf()
 CALICO_CROSS_SUBNET = CalicoCrossSubnet()
 CALICO_IPIP = CalicoIpip()
 CALICO_POLICY_ONLY = CalicoPolicyOnly()

@@ -4,12 +4,17 @@ from ipaddress import ip_interface
 from shlex import quote
 
 from netready.cni.hostlocal import Range
-from netready.host.facts import Address
+from netready.host.facts import Address, Link
 from netready.model import Result, failed, passed, skipped, warned
 from netready.probes.context import Context, address_in
 
 _MAX_PORTS = 1023
 _VXLAN_OVERHEAD = 50
+
+
+def not_a_bridge(link: Link) -> Result:
+    message, remedy = f"{link.name} exists and is not a bridge", f"Run: ip link delete {quote(link.name)}"
+    return failed("LinkKindWrong", message, remedy, kind=link.kind)
 
 
 def gateway(context: Context) -> Result:
@@ -22,12 +27,7 @@ def gateway(context: Context) -> Result:
     if link is None:
         return passed(f"{name} comes with the first pod")
     if link.kind != "bridge":
-        return failed(
-            "LinkKindWrong",
-            f"{name} exists and is not a bridge",
-            f"Run: ip link delete {quote(name)}",
-            kind=link.kind,
-        )
+        return not_a_bridge(link)
     held, missing = context.host.addresses(name), []
     for one in (ranges[0] for ranges in context.site.range_sets if len(ranges) == 1):
         wanted = f"{one.gateway}/{one.subnet.prefixlen}"

@@ -1,11 +1,11 @@
-"""Is the plugin in a state to serve ADD?"""
+"""Does the plugin say, when asked for STATUS, that it can serve ADD?"""
 
-from netready.cni import conflist, flannel, invoke
-from netready.cni.gojson import Invalid
+from netready.cni import conflist, invoke
 from netready.host.facts import TIMED_OUT, Exit
-from netready.model import Result, failed, passed, skipped, unknown, warned
+from netready.model import Result, failed, passed, skipped, unknown
 from netready.names import Condition
 from netready.probes.context import Context
+from netready.probes.kinds.daemons import SEE_DAEMON
 from netready.text import listed
 
 _CODES = {
@@ -15,7 +15,6 @@ _CODES = {
 _OTHER_FAILURE = ("PluginStatusFailed", "fails STATUS")
 # The plugin predates STATUS, or the version that has it.
 _CANNOT_ASK = (1, 4)
-_SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
 
 
 def status(context: Context) -> Result:
@@ -52,36 +51,10 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
         return None
     if answer.code is None or answer.code < 0:
         return unknown(
-            "TimedOut" if answer.code is None else "ProbeError", f"{name} did not answer STATUS", _SEE_DAEMON
+            "TimedOut" if answer.code is None else "ProbeError", f"{name} did not answer STATUS", SEE_DAEMON
         )
     reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
     return failed(
-        reason, f"{name} {meaning}" + (f": {words}" if words else ""), _SEE_DAEMON, plugin=name, code=code
+        reason, f"{name} {meaning}" + (f": {words}" if words else ""), SEE_DAEMON, plugin=name, code=code
     )
-
-
-def flannel_subnet(context: Context) -> Result:
-    path = flannel.subnet_file((context.call or context.main).plugin)
-    text, node = context.host.text(path), context.host.node()
-    remedy = "See whether flannel's pod on this node is running, and read its log: it writes this file."
-    if text is None:
-        if node and not node.pod_cidrs:
-            remedy = (
-                "The Node has no pod CIDR, which flannel needs: "
-                "run the controller manager with --allocate-node-cidrs."
-            )
-        return failed("SubnetFileMissing", f"{path} does not exist", remedy, path=path)
-    try:
-        lease = flannel.parse_lease(text)
-    except Invalid as error:
-        return failed("SubnetFileInvalid", f"flannel cannot use {path}: {error}", remedy, path=path)
-    return passed(f"{path} gives {listed(lease.subnets)}")
-
-
-def empty_cache(context: Context) -> Result:
-    for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
-        if names := context.host.empty_files(directory):
-            message = f"{directory} holds empty files, which can keep old pods from being removed"
-            return warned("CacheFileEmpty", message, "Delete the empty files.", files=list(names[:10]))
-    return passed("no cached result is empty")

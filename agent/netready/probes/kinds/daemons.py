@@ -16,7 +16,7 @@ from netready.profile.kinds import HttpProbe, SocketProbe
 from netready.profile.values import each
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
-_SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
+SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
 
 
 def socket(context: Context, probe: SocketProbe) -> Result:
@@ -48,7 +48,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
     if hidden:
         raise hidden
     message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
-    return failed("DaemonUnreachable", message, _SEE_DAEMON, refused=refusals)
+    return failed("DaemonUnreachable", message, SEE_DAEMON, refused=refusals)
 
 
 def http(context: Context, probe: HttpProbe) -> Result:
@@ -67,16 +67,14 @@ def http(context: Context, probe: HttpProbe) -> Result:
     if probe.below:
         return _compare(name, reply, *probe.below)
     if reply.error:
-        return failed("DaemonUnreachable", f"nothing answers at {name}: {reply.error}", _SEE_DAEMON, url=name)
+        return failed("DaemonUnreachable", f"nothing answers at {name}: {reply.error}", SEE_DAEMON, url=name)
     if not (reply.status in each(probe.status) if probe.status else reply.ok):
         message = f"{name} answers with status {reply.status}"
     elif probe.contains and (wanted := context.expand(probe.contains)) not in reply.body:
         message = f"the answer of {name} does not hold {wanted!r}"
     else:
         return passed(f"{name} answers")
-    return failed(
-        "DaemonNotReady", message, _SEE_DAEMON, url=name, status=reply.status, body=reply.body[:200]
-    )
+    return failed("DaemonNotReady", message, SEE_DAEMON, url=name, status=reply.status, body=reply.body[:200])
 
 
 def _url(context: Context, text: str) -> str:
@@ -95,7 +93,7 @@ def _compare(name: str, reply: Reply, first: str | int, second: str | int) -> Re
     if count < limit:
         return passed(f"{used} is below {total} at {name}", figures=figures)
     said = f"{total} is not above {used}" if isinstance(first, int) else f"{used} has reached {total}"
-    return failed("LimitReached", f"{said} at {name}", _SEE_DAEMON, figures=figures)
+    return failed("LimitReached", f"{said} at {name}", SEE_DAEMON, figures=figures)
 
 
 def _figure(reply: Reply, source: str | int) -> tuple[str, float] | None:

@@ -4,7 +4,7 @@ from netready.host.facts import FileInfo
 from netready.model import Result, failed, passed, unknown
 from netready.probes.context import Context, Done
 from netready.profile.kinds import FileProbe, TokenProbe
-from netready.text import span, timestamp
+from netready.timetext import span, timestamp
 
 _SEE_WRITER = "See whether the CNI's pod on this node is running: it writes this file."
 # The API server accepts a token for a minute after its expiry, for clocks that differ.

@@ -24,6 +24,7 @@ from lab.nodeobject import NODES
 from lab.rebuilt.calico import (
     CALICO_BGP,
     CALICO_CROSS_SUBNET,
+    CALICO_EBPF,
     CALICO_IPIP,
     CALICO_POLICY_ONLY,
     CALICO_VXLAN,
@@ -86,7 +87,15 @@ ROWS = [
     Recognised("Calico IPIP", CALICO_IPIP),
     Recognised("Calico VXLAN, dual-stack", CALICO_VXLAN, families=DUAL_STACK, covers=("H3", "H14")),
     Recognised("Calico VXLAN, IPv6 only", CALICO_VXLAN, families=IPV6, covers=("H15",)),
+    Recognised("Calico eBPF", CALICO_EBPF),
     Recognised("Canal", CANAL),
+    Tolerated(
+        "Calico eBPF needs no route to Services",
+        CALICO_EBPF,
+        ip("route add 169.254.1.1 dev eth0", "route delete default"),
+        warning="ServiceRangeUnroutable",
+        repair=restart_cni,
+    ),
     Tolerated("Calico CrossSubnet routes past its tunnel", CALICO_CROSS_SUBNET, covers=("H25",)),
     Tolerated("policy-only Calico has no flannel.1", CALICO_POLICY_ONLY),
     Tolerated(
@@ -189,6 +198,7 @@ ROWS = [
         families=DUAL_STACK,
         truth=Outcome.NO_TRAFFIC,
     ),
+    routes_lost("Calico eBPF loses its routes", CALICO_EBPF, lose_block_route(4), truth=Outcome.NO_TRAFFIC),
     routes_lost("Canal loses its routes", CANAL, lose_peer_route, truth=Outcome.NO_TRAFFIC, covers=("5",)),
     Broken(
         "Canal's Node has no pod CIDR",

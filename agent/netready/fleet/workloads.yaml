@@ -1,0 +1,22 @@
+# Patterns for a workload's name or images, by which `netready preflight` knows it.
+
+# The pod network waits for these.
+networking:
+  - calico|typha|tigera|canal
+  - cilium|anetd
+  - flannel|kindnet|weave-net
+  - kube-proxy|kube-router|kube-vip
+  - antrea|ovn|ovs-
+  - multus|whereabouts|sriov|network-operator|istio-cni
+  - aws-node\b(?!-term)|amazon-k8s-cni
+  - azure-cns|azure-cni
+  - netd\b
+  - cloud-controller-manager|cloud-node-manager
+  - \bcni\b
+
+# Parts of those products that no pod's network waits for.
+bystanders:
+  - whisker|goldmane|calico-apiserver|csi-node-driver
+  - hubble
+  - antrea-ui
+  - exporter

@@ -1,0 +1,24 @@
+"""Moments and lengths of time, as text."""
+
+from datetime import UTC, datetime
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_timestamp(text: object) -> float | None:
+    """The seconds since the epoch of an RFC 3339 time, or None if it is not one."""
+    try:
+        moment = datetime.fromisoformat(str(text).strip().upper())
+        return moment.timestamp() if moment.tzinfo else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def span(seconds: float) -> str:
+    """A length of time, as roughly as a person would say it."""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)}{unit}"
+    return f"{max(0, round(seconds))}s"
