@@ -74,6 +74,11 @@ class FakeHost(Host):
                 return max(matching, key=lambda one: one.length, default=Route("unreachable"))
             case ("routes_out", link, *_):
                 return tuple(one for one in self._routes if one.leaves_by(link))
+            case ("pod_address", link, family):
+                ranges = [ip_network(one.prefix) for one in self._routes if one.leaves_by(link)]
+                return next(
+                    (str(one[0]) for one in ranges if (one.version, one.num_addresses) == (family, 1)), ""
+                )
             case ("rules", _):
                 return self._rules
             case ("neighbour", ip, link):

@@ -27,7 +27,7 @@ def show(what, figure, unit="", at_most=None, at_least=None):
     if at_least is not None:
         verdict = f"{'meets' if figure >= at_least else 'MISSES'} at least {at_least}"
     number = f"{figure:,.0f}" if figure >= 100 or isinstance(figure, int) else f"{figure:.2f}"
-    print(f"  {what:<62}{number:>10} {unit:<11}{verdict}".rstrip())
+    print(f"  {what:<62}{number:>10} {unit:<13}{verdict}".rstrip())
 
 
 def median_ms(seconds):

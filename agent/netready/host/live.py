@@ -93,6 +93,10 @@ class LiveSource:
         topics.update(ROUTING)
         return self._netlink.routes_out(link, family, most)
 
+    def pod_address(self, topics: Topics, link: str, family: Family) -> str:
+        topics.update(ROUTING)
+        return self._netlink.pod_address(link, family)
+
     def rules(self, topics: Topics, family: Family) -> tuple[Rule, ...]:
         topics.add(RULES)
         return self._netlink.rules(family)

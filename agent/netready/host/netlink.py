@@ -38,6 +38,7 @@ _FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
 _NO_SUPPRESSION = 0xFFFFFFFF
 _PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
 _DUMP_TRIES = 5
+_ROUTES_OF_A_POD, _PODS_REMEMBERED = 8, 64
 _ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 _LOOKUP_ERRORS: dict[int, Any] = {
     errno.ENETUNREACH: "unreachable",
@@ -90,6 +91,7 @@ def _link_name(index: int) -> str:
 class Netlink:
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
+        self._pod_addresses: dict[tuple[str, Family], str] = {}
 
     def close(self) -> None:
         if self._socket:
@@ -172,6 +174,21 @@ class Netlink:
         )
         found = self._find(request, most) if index else []
         return tuple(route for data in found if (route := _route(data)).leaves_by(link))
+
+    def pod_address(self, link: str, family: Family) -> str:
+        """To find it the kernel walks every table, so one that is known is only looked up."""
+
+        def is_to_one(route: Route) -> bool:
+            return route.leaves_by(link) and route.length == _BITS[family]
+
+        address = self._pod_addresses.pop((link, family), "")
+        if not (address and is_to_one(self.route(address, "", ""))):
+            found = next(filter(is_to_one, self.routes_out(link, family, _ROUTES_OF_A_POD)), None)
+            address = found.prefix.partition("/")[0] if found else ""
+        self._pod_addresses[link, family] = address
+        if len(self._pod_addresses) > _PODS_REMEMBERED:
+            del self._pod_addresses[next(iter(self._pod_addresses))]
+        return address
 
     def rules(self, family: Family) -> tuple[Rule, ...]:
         found = self._find(_request(fibmsg, RTM_GETRULE, True, family=_AF[family]))

@@ -135,9 +135,13 @@ class AgentHost(Host):
     def port_count(self, bridge: str) -> int:
         return cast(int, self._memo.ask(("port_count", bridge)))
 
-    def routes_out(self, link: str, family: Family, most: int = 8) -> tuple[Route, ...]:
+    def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
         """Some routes that leave by this link. It walks the tables, so prefer route()."""
         return cast(tuple[Route, ...], self._memo.ask(("routes_out", link, family, most)))
+
+    def pod_address(self, link: str, family: Family) -> str:
+        """A single address that is routed out of this link. Empty if none is."""
+        return cast(str, self._memo.ask(("pod_address", link, family)))
 
     def neighbour_entries(self, family: Family) -> int | None:
         return cast(int | None, self._memo.ask(("neighbour_entries", family)))

@@ -109,9 +109,8 @@ def _stand_in(file_name: str, text: str) -> Profile | None:
     """For a file that has never loaded: the conditions that it names must not pass for want of its probes."""
     named = [name for name in get_args(ConditionName) if name in text]
     if not named and "probes" in text:
-        named = [
-            Condition.CNI_PLUGIN.removeprefix(PREFIX)
-        ]  # the fault may be in the very name of the condition
+        # The fault may be in the very name of the condition.
+        named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
     probes = tuple(Probe(name=f"load-{name}", condition=name, builtin="not-loaded") for name in named)
     name = "unloaded-" + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
     head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}

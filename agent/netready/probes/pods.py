@@ -33,9 +33,7 @@ def sampled_pods(context: Context) -> list[Pod]:
     for name in names[:_SAMPLE]:
         link = context.host.link(name)
         if link and link.kind in ("veth", "netkit") and link.carrier:
-            routes = context.host.routes_out(name, context.family)
-            to_one = [route for route in routes if route.length == (32 if context.family == 4 else 128)]
-            pods.append(Pod(name, to_one[0].prefix.partition("/")[0] if to_one else ""))
+            pods.append(Pod(name, context.host.pod_address(name, context.family)))
     return pods
 
 
