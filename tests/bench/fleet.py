@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from bench.gauges import UNDAMPED, show
+from integration.operating import report
 from lab.cluster import Lab
 from lab.nodeobject import NODES, conditions_by_type, kubelet_manifest, taint_keys
 from lab.process import Process
@@ -35,6 +36,10 @@ def requests(lab):
             # Names of one length, half of them before the agent's own.
             register(cluster, [f"{'az'[number % 2]}-{number:04}" for number in range(size - 1)])
             agents[size] = cluster.start_agent(cluster.add_node(), UNDAMPED).wait_until_ready()
+
+        started = time.monotonic()
+        listed = len(report(other, "nodes")["nodes"])
+        show(f"`netready nodes` lists {listed:,} Nodes", time.monotonic() - started, "s")
 
         def totals(agent):
             asked = len({request["auditID"] for request in agent.requests()})
