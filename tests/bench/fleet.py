@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -84,15 +85,15 @@ def herd(lab):
         known = {request["auditID"] for request in handle.requests()}
         action()
         time.sleep(seconds)
-        arrivals = {
-            r["auditID"]: r["requestReceivedTimestamp"]
-            for r in handle.requests()
-            if r["auditID"] not in known
-        }
-        times = sorted(datetime.fromisoformat(text).timestamp() for text in arrivals.values())
+        arrivals = {one["auditID"]: one for one in handle.requests() if one["auditID"] not in known}.values()
+        times = sorted(
+            datetime.fromisoformat(one["requestReceivedTimestamp"]).timestamp() for one in arrivals
+        )
         busiest = max(bisect.bisect(times, start + 1) - index for index, start in enumerate(times))
         show(f"{title}: requests in {seconds} s", len(times) / count, "an agent")
         show(f"{title}: in the busiest second", busiest / count, "an agent")
+        kinds = Counter(f"{one['verb']} {one['objectRef']['resource']}" for one in arrivals)
+        print("   ", ", ".join(f"{kind} {number / count:.2f}" for kind, number in kinds.most_common()))
 
     def outage():
         lab.control_plane.stop()

@@ -7,6 +7,7 @@ from netready.config import Settings
 from netready.host.facts import Hop, Reply, Route
 from netready.host.memo import Memo
 from netready.kube.cluster import ClusterFacts
+from netready.kube.events import Events
 from netready.kube.publisher import Publisher
 from netready.kube.writer import Verdicts
 from netready.model import Grade, Node
@@ -15,7 +16,7 @@ from netready.probes.engine import Engine
 from netready.profile.document import Profile
 from netready.testing import FakeHost
 from netready.yamlfile import load
-from unit.support import judged, result_of
+from unit.support import judged, node_object, result_of
 
 PROFILE = b"""
 apiVersion: netready/v1
@@ -93,3 +94,22 @@ def test_news_that_ends_a_back_off_waits_too():
         return fleet.staggers
 
     assert asyncio.run(play()) == 1
+
+
+def test_events_wait_once_for_each_batch():
+    async def play():
+        fleet, sent = Fleet(), asyncio.Queue()
+
+        async def send(_method, _path, event):
+            sent.put_nowait((event["reason"], fleet.staggers))
+
+        events = Events(SimpleNamespace(send=send), fleet.stagger)
+        sender = asyncio.create_task(events.run())
+        for reason in ("First", "Second"):
+            events.record(node_object(), reason, "", warning=False)
+        events.flush()
+        found = [await sent.get(), await sent.get()]
+        sender.cancel()
+        return found
+
+    assert asyncio.run(play()) == [("First", 1), ("Second", 1)]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 
 from netready.kube.client import Api
 from netready.kube.errors import ApiError, backoff
@@ -16,11 +17,14 @@ log = logging.getLogger(__name__)
 
 _BURST, _PER_SECOND = 25, 1 / 30
 _TRIES = 4
+# Nothing waits for an Event, so a large fleet spreads them this much wider than its other writes.
+_STAGGERS = 6
 
 
 class Events:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, stagger: Callable[[], float]) -> None:
         self._api = api
+        self._stagger = stagger
         self._bucket = Bucket(_BURST, _PER_SECOND)
         self._waiting: deque[Json] = deque(maxlen=_BURST)
         self._alarm = Alarm()
@@ -58,6 +62,7 @@ class Events:
     async def run(self) -> None:
         while True:
             await self._alarm.wait(None)
+            await asyncio.sleep(self._stagger() * _STAGGERS)
             while self._waiting:
                 await self._send(self._waiting.popleft())
 

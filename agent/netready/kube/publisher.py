@@ -33,7 +33,7 @@ class Publisher:
         dry_run: bool,
         on_taint: Callable[[str, str], None],
     ) -> None:
-        self.events = Events(api)
+        self.events = Events(api, sampler.stagger)
         self.gates: Gates | None = None
         self.error = ""
         self.holds = 0
