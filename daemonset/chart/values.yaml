@@ -101,7 +101,7 @@ priorityClassName: system-node-critical
 resources:
   requests:
     cpu: 10m
-    memory: 80Mi
+    memory: 64Mi
   # No CPU limit, as throttling would delay the verdict. The memory limit leaves room to run CNI binaries.
   limits:
     memory: 256Mi

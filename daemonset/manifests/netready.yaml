@@ -211,7 +211,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 10m
-              memory: 80Mi
+              memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             # CNI configs and address leases are often readable by root alone.
