@@ -38,7 +38,7 @@ def hostile(lab, node):
 @pytest.fixture
 def browser(node):
     if not browsers.find() and os.environ.get("CI") != "true":
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
+        pytest.skip("needs chromium on PATH")
     with contextlib.closing(browsers.Browser(node)) as opened:
         yield opened
 

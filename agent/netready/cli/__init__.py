@@ -26,16 +26,20 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # Or Python complains again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
     except OSError as error:
         # Such as a full disk. Exit code 1 would say that the node is not ready.
         print(f"netready: {printable(str(error))}", file=sys.stderr)
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return EXIT_USAGE
     return code
+
+
+def _discard_output() -> None:
+    """Or Python complains again when it flushes at exit."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _load(command: str) -> Any:

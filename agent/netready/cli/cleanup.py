@@ -31,7 +31,7 @@ def main(arguments: Namespace) -> int:
 
 async def _cleanup(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments, for_writing=True)
-    renamed = {*settings.taints.named_keys, *arguments.taint_key}
+    named_keys = {*settings.taints.named_keys, *arguments.taint_key}
     deadline = time.monotonic() + arguments.wait
     while running := await _agents(api):
         if arguments.dry_run or time.monotonic() >= deadline:
@@ -49,7 +49,7 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
 
     async def clean(name: str) -> None:
         try:
-            await cluster.patiently(partial(_clean, api, name, renamed), tries=8)
+            await cluster.patiently(partial(_clean, api, name, named_keys), tries=8)
         except ApiError as error:
             failures.append(f"{name}: {error}")
         finally:
@@ -59,7 +59,7 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
     async with asyncio.TaskGroup() as group:
         try:
             async for node in cluster.items(api, NODES):
-                if leftovers := _leftovers(node, renamed):
+                if leftovers := _leftovers(node, named_keys):
                     changed += 1
                     print(printable(f"{node['metadata']['name']}: {verb} {leftovers}"))
                     if not arguments.dry_run:
@@ -98,9 +98,9 @@ def _condition_types(node: Json) -> list[str]:
     return [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)]
 
 
-def _leftovers(node: Json, renamed: Collection[str]) -> str:
+def _leftovers(node: Json, named_keys: Collection[str]) -> str:
     found = {
-        "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], renamed)],
+        "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], named_keys)],
         "condition": _condition_types(node),
         "label": gates.ours_in(node, "labels"),
         "annotation": gates.ours_in(node, "annotations"),
@@ -110,12 +110,12 @@ def _leftovers(node: Json, renamed: Collection[str]) -> str:
     )
 
 
-async def _clean(api: Api, name: str, renamed: Collection[str]) -> None:
+async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
     path = f"{NODES}/{name}"
     node = await api.find(path)
     if node is None:
         return
-    kept = [taint for taint in gates.taints_of(node) if not gates.is_ours(taint["key"], renamed)]
+    kept = [taint for taint in gates.taints_of(node) if not gates.is_ours(taint["key"], named_keys)]
     metadata: Json = {
         key: dict.fromkeys(gates.ours_in(node, key))
         for key in ("labels", "annotations")

@@ -67,8 +67,8 @@ def workload(
     # A DaemonSet's controller reads only the template, so nothing that admission adds helps it.
     if kind != "DaemonSet":
         keys = _untolerated(of_class, keys)
-    if host_network_policy and spec.get("hostNetwork") and kind != "DaemonSet":
-        keys = [key for key in keys if key == settings.taints.keys.host or key in _network_keys(settings)]
+        if host_network_policy and spec.get("hostNetwork"):
+            keys = [key for key in keys if key == settings.taints.keys.host or key in _network_keys(settings)]
     missing = _untolerated(spec, keys)
     if not missing or _BYSTANDERS.search(described):
         return

@@ -14,7 +14,7 @@ from netready.kube.watch import NodeWatch
 from netready.kube.writer import NodeWriter, Outdated, Outlets, Overtaken, Verdicts
 from netready.model import Json, Problem
 from netready.pacing import Alarm, Bucket
-from netready.policy.gates import Gates, Slot, keys_of, taints_of
+from netready.policy.gates import Gates, Slot, keys_of, startup_keys_on, taints_of
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Publisher:
         if not (before and current and before.node_uid == current[1].node_uid):
             return False
         node, after = current
-        starting = not keys_of(taints_of(node)).isdisjoint(after.settings.taints.all_startup_keys)
+        starting = startup_keys_on(node, after.settings)
         verdicts = after.judgement.verdicts.items()
         return not starting and any(before.judgement.status(name) != one.status for name, one in verdicts)
 

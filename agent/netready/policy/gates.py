@@ -48,6 +48,11 @@ def keys_of(taints: list[Json]) -> set[str]:
     return {taint["key"] for taint in taints}
 
 
+def startup_keys_on(node: Json, settings: Settings) -> tuple[str, ...]:
+    present = keys_of(taints_of(node))
+    return tuple(key for key in settings.taints.all_startup_keys if key in present)
+
+
 def ours_in(node: Json, section: str) -> dict[str, str]:
     """Our labels or annotations."""
     return {
@@ -77,7 +82,7 @@ def decide(
 ) -> Gates:
     """`frozen` is for when the operator's settings are not known: only start-up taints may then change."""
     present = keys_of(taints_of(node))
-    starting = tuple(key for key in settings.taints.all_startup_keys if key in present)
+    starting = startup_keys_on(node, settings)
     override = override_until(node, now)
     timeout_at = None
     if starting and judgement.only_unknown_since is not None:

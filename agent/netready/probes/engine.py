@@ -86,9 +86,8 @@ class Engine:
                 results[step.name] = _CIRCULAR
                 named = (other for stem in step.requires for other in by_stem.get(stem, ()))
                 needed = [other for other in named if _same_family(other, step)]
-                result = _blocked([(other, result_of(other, depth + 1)) for other in needed]) or self._run(
-                    step
-                )
+                prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
+                result = _blocked(prerequisites) or self._run(step)
                 # A slow read on its way is no news: the last answer stands until it ends or times out.
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)
