@@ -12,6 +12,7 @@ common:
 daemons:
   antrea: /run/antrea
   aws-node: /run/aws-node
+  calico: /run/calico
   cilium: /run/cilium
   dhcp: /run/cni
   istio-cni: /run/istio-cni
