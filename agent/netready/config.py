@@ -3,11 +3,11 @@
 import re
 from ipaddress import ip_network
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
 from netready import names, yamlfile
+from netready.apiurl import check_api_url
 from netready.duration import Duration
 from netready.profile.document import Probes, check_probes
 from netready.profile.values import NAME_FORM, Section
@@ -46,13 +46,10 @@ class ClusterSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         _check_ranges("serviceCIDRs", self.service_cidrs)
         if self.api_server != "auto":
-            url = urlsplit(self.api_server)
-            if url.scheme != "https" or not url.hostname or url.port == 0:
-                raise ValueError(f"apiServer: {self.api_server!r} is neither auto nor an https:// URL")
-            if not all(0 < len(label) < 64 for label in url.hostname.removesuffix(".").split(".")):
-                raise ValueError(
-                    f"apiServer: {url.hostname!r} has an empty or overlong part between its dots"
-                )
+            try:
+                check_api_url(self.api_server)
+            except ValueError as error:
+                raise ValueError(f"apiServer: {error}") from None
 
     @property
     def configured_server(self) -> str | None:

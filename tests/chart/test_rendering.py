@@ -153,6 +153,7 @@ def test_a_mount_that_exposes_too_much_is_refused(path):
         ({"config": {"taints": {"startupKeys": ["node.kubernetes.io/not-ready"]}}}, "startupKeys"),
         ({"config": {"taints": {"keys": {"cni": "not a key"}}}}, "cni"),
         ({"config": {"cluster": {"apiServer": "http://plain.example.com"}}}, "apiServer"),
+        ({"config": {"cluster": {"apiServer": "https://api.example.com/api"}}}, "apiServer"),
         ({"config": {"timing": {"failafter": "3s"}}}, "failafter"),
         ({"config": {"timing": {"failAfter": "soon"}}}, "failAfter"),
         ({"config": {"networks": [{"name": "a", "probes": [{"name": "b", "lnik": {}}]}]}}, "lnik"),

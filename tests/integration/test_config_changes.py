@@ -20,6 +20,14 @@ def test_a_change_takes_effect_and_a_bad_one_is_reported_and_changes_nothing(nod
     node.object.wait_for_taints()
 
 
+def test_a_mistyped_api_server_does_not_cut_the_agent_off(node, agent):
+    agent.configure({"cluster": {"apiServer": "https://192.0.2.256:6443"}})
+    status = agent.wait_for_status(lambda status: status["problems"], "a problem")
+    assert "'192.0.2.256' is neither an IP address nor a host name" in status["problems"][0]["message"]
+    break_cni(node)
+    wait_until_gated(node)
+
+
 def test_a_restart_with_a_bad_config_uses_the_last_good_one(lab, node):
     flags = ["--survive-bad-config", "--state-dir", sandbox.scratch()]
     agent = lab.start_agent(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
+from netready.apiurl import check_api_url
 from netready.duration import Duration
 from netready.names import DEFAULT_LISTEN
 from netready.text import printable
@@ -49,10 +50,11 @@ def _subject(text: str) -> tuple[str, str]:
     return kinds[kind.lower()], object_name(name)
 
 
-def _https_url(text: str) -> str:
-    # Over http, the token would travel in the clear.
-    if not re.fullmatch(r"https://[!-~]+", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a URL such as https://10.0.0.1:6443")
+def _api_url(text: str) -> str:
+    try:
+        check_api_url(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     return text
 
 
@@ -105,7 +107,7 @@ def _kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.
 def _on_a_cluster(command: argparse.ArgumentParser) -> None:
     _kubectl_flags(command)
     command.add_argument(
-        "--api-server", type=_https_url, metavar="URL", help="an address to try before the usual one"
+        "--api-server", type=_api_url, metavar="URL", help="an address to try before the usual one"
     )
     command.add_argument(
         "--config", metavar="FILE", help="the agents' settings (default: from their ConfigMap)"

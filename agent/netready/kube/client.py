@@ -147,7 +147,8 @@ class Api:
             self.errors[0] += 1
             if isinstance(error, aiohttp.ClientSSLError):
                 await self._renew()
-            if isinstance(error, aiohttp.ClientConnectorError | TimeoutError) and server == self.server:
+            unusable = isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | TimeoutError)
+            if unusable and server == self.server:
                 self._current = self.servers[(self.servers.index(server) + 1) % len(self.servers)]
             raise ApiError(
                 0, printable(f"cannot reach the API server at {server}: {_cause(error)}")
@@ -237,6 +238,8 @@ def _cause(error: Exception) -> str:
         return "timed out"
     if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
         return "the connection was lost"
+    if isinstance(error, aiohttp.InvalidURL):
+        return f"not a valid URL: {error.__cause__ or error}"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         number = error.os_error.errno or 0
         return os.strerror(number).lower() if number > 0 else str(error.os_error)
