@@ -49,7 +49,7 @@ class ClusterSettings(Section, frozen=True):
             try:
                 check_api_url(self.api_server)
             except ValueError as error:
-                raise ValueError(f"apiServer: {error}") from None
+                raise ValueError(f"apiServer: {error}; use auto or https://HOST[:PORT]") from None
 
     @property
     def configured_server(self) -> str | None:

@@ -61,6 +61,7 @@ def test_a_file_as_people_save_it(data):
         ("cni: {binDirs: /opt/cni/bin}", "cni.binDirs: '/opt/cni/bin' is not known; use auto or a list"),
         ("cluster: {serviceCIDRs: [10.96.0.0/33]}", "'10.96.0.0/33' is not a range"),
         ("cluster: {apiServer: 'http://a'}", "apiServer: not an https:// URL"),
+        ("cluster: {apiServer: Auto}", "use auto or https://HOST[:PORT]"),
         ("cluster: {apiServer: 'https://api..invalid:6443'}", "an empty or overlong part"),
         ("timing:\n\tresync: 1s", "line 2: indented with a tab"),
         ("timing: {}\ntiming: {}", "line 2: the key timing appears twice"),
