@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from netready.config import NetworkSettings
 from netready.model import Json
+from netready.policy.gates import taints_of
 
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 
@@ -23,7 +24,7 @@ def tolerates(spec: Json, taint: Json) -> bool:
 
 
 def untolerated(spec: Json, node: Json) -> list[Json]:
-    taints = node.get("spec", {}).get("taints") or ()
+    taints = taints_of(node)
     return [taint for taint in taints if taint["effect"] != "PreferNoSchedule" and not tolerates(spec, taint)]
 
 
