@@ -4,7 +4,7 @@ from netready.host.facts import Address, FileInfo, Hop, Link, Neighbour, Route, 
 from netready.host.view import Host
 from netready.model import Grade, Node, Result, failed, passed, skipped, unknown, warned
 from netready.names import Condition
-from netready.vendor import Probe, probe
+from netready.vendor.api import Probe, probe
 from netready.version import __version__
 
 __all__ = [

@@ -6,10 +6,10 @@ from ipaddress import ip_address
 from typing import Any, Literal
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
-from netready.text import printable
+from netready.util.text import printable
 
 Json = dict[str, Any]
 Family = Literal[4, 6]
@@ -18,10 +18,7 @@ Status = Literal["True", "False", "Unknown"]
 REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 PENDING = "Pending"
 _REASON = re.compile(REASON_PATTERN)
-
-
-class UserError(Exception):
-    """Bad input or usage. The message is one line that names the cause."""
+_BLANK = re.compile(r"\{(\w+):([^}]*)\}")
 
 
 class Grade(StrEnum):
@@ -73,6 +70,39 @@ def skipped(message: str, reason: str = "NotApplicable") -> Result:
     return Result(Grade.SKIPPED, reason, message)
 
 
+class Reason(Struct, frozen=True):
+    """A reason code, with its meaning and its remedy. Declare it beside the probe that gives it.
+
+    The advice may have blanks, written {link:the link}. A probe fills them in with about(). Where only
+    the code is known, as in `netready explain` and docs/reasons.md, the words after the colon are used.
+    """
+
+    code: str
+    meaning: str
+    advice: str = ""
+    specific_remedy: str = ""
+
+    @property
+    def remedy(self) -> str:
+        return self.specific_remedy or _BLANK.sub(r"\2", self.advice)
+
+    def about(self, **values: object) -> "Reason":
+        return self.with_remedy(_BLANK.sub(lambda blank: str(values[blank[1]]), self.advice))
+
+    def with_remedy(self, remedy: str) -> "Reason":
+        """For a case that the usual advice does not fit."""
+        return replace(self, specific_remedy=remedy)
+
+    def failed(self, message: str, **evidence: object) -> Result:
+        return Result(Grade.FAIL, self.code, message, self.remedy, evidence)
+
+    def warned(self, message: str, **evidence: object) -> Result:
+        return Result(Grade.WARN, self.code, message, self.remedy, evidence)
+
+    def unknown(self, message: str, **evidence: object) -> Result:
+        return Result(Grade.UNKNOWN, self.code, message, self.remedy, evidence)
+
+
 class Outcome(Struct, frozen=True):
     """A result, with what the policy needs to know of the probe that gave it."""
 
@@ -119,7 +149,7 @@ class CniSummary(Struct, frozen=True, rename="camel"):
 
 
 class Findings(Struct, frozen=True):
-    """One consistent look at the node."""
+    """The outcome of every probe, all from the same state of the node."""
 
     outcomes: tuple[Outcome, ...] = ()
     cni: CniSummary = CniSummary()
@@ -128,6 +158,8 @@ class Findings(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """What one Node condition says."""
+
     status: Status
     reason: str
     message: str
@@ -146,7 +178,7 @@ class Node(Struct, frozen=True):
     runtime: str = ""
     # The extended resources of which it has some to give.
     resources: tuple[str, ...] = ()
-    # A peer's testimony: see canary/report.py.
+    # A peer's netready/canary annotation, which holds a CanaryStatus.
     canary: str = ""
 
 

@@ -35,6 +35,7 @@ LABEL_READY = "ready"
 OVERRIDE_ANNOTATION = "netready/override-until"
 BOOT_ID_ANNOTATION = "netready/boot-id"
 CANARY_ANNOTATION = "netready/canary"
+MEMORY_ANNOTATION = "netready/seen-working"
 
 SLOT_PREFIX = "netready-slot-"
 SLOT_HOLDER_LABEL = "netready/holder"

@@ -3,21 +3,22 @@
 import asyncio
 import posixpath
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ipaddress import ip_address, ip_network
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from netready import yamlfile
-from netready.config import Settings
+from netready.engine.catalog import Catalog, DropIn
+from netready.engine.formats import Profile, Settings
+from netready.engine.runner import Engine
+from netready.host import reads
+from netready.host.cache import ReadCache, Topics
 from netready.host.facts import Address, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
-from netready.host.memo import Key, Memo, Topics
+from netready.host.reads import Key, Read
 from netready.host.view import Host
 from netready.model import Node, Result
-from netready.probes.catalog import Catalog, DropIn
-from netready.probes.engine import Engine
-from netready.profile.document import Profile
+from netready.util import yamlfile
 
 __all__ = ["Exit", "FakeHost", "Reply", "run_profile"]
 
@@ -46,79 +47,76 @@ class FakeHost(Host):
         node: Node | None = None,
         peers: Iterable[Node] = (),
     ) -> None:
-        self._facts = {("node",): node, ("peers",): tuple(peers)}
+        self._facts = {reads.NODE.key(): node, reads.PEERS.key(): tuple(peers)}
         self._links = {link.name: link for link in links}
         self._addresses, self._routes, self._rules = tuple(addresses), tuple(routes), tuple(rules)
         self._neighbours, self._fdb, self._sysctls = neighbours or {}, fdb or {}, sysctls or {}
         self._files, self._replies, self._commands = files or {}, replies or {}, commands or {}
-        super().__init__(self._new_memo())
+        super().__init__(self._new_cache())
 
-    def _new_memo(self, on_change: Any = lambda: None) -> Memo:
-        memo = Memo(self, on_change)
+    def _new_cache(self, on_change: Any = lambda: None) -> ReadCache:
+        cache = ReadCache(self, on_change)
         for key, value in self._facts.items():
-            memo.put(key, value)
-        return memo
+            cache.put(key, value)
+        return cache
 
     def read(self, key: Key, topics: Topics) -> Any:
-        match key:
-            case ("link", name):
-                return self._links.get(name)
-            case ("link_names", prefix):
-                return tuple(name for name in self._links if name.startswith(prefix))
-            case ("addresses", link):
-                return tuple(one for one in self._addresses if one.link == link)
-            case ("holders", ip):
-                return tuple(one for one in self._addresses if ip_address(one.ip) == ip_address(ip))
-            case ("route", to, *_):
-                matching = [one for one in self._routes if ip_address(to) in ip_network(one.prefix)]
-                return max(matching, key=lambda one: one.length, default=Route("unreachable"))
-            case ("routes_out", link, *_):
-                return tuple(one for one in self._routes if one.leaves_by(link))
-            case ("pod_address", link, family):
-                ranges = [ip_network(one.prefix) for one in self._routes if one.leaves_by(link)]
-                return next(
-                    (str(one[0]) for one in ranges if (one.version, one.num_addresses) == (family, 1)), ""
-                )
-            case ("rules", _):
-                return self._rules
-            case ("neighbour", ip, link):
-                return self._neighbours.get((ip, link))
-            case ("fdb", mac, link):
-                return self._fdb.get((mac, link))
-            case ("sysctl", name):
-                return self._sysctls.get(name)
-            case ("reached", moment):
-                return time.time() >= moment
-        return self._read_file(key)
+        answers: dict[Read[Any], Callable[..., object]] = {
+            reads.LINK: self._links.get,
+            reads.LINK_NAMES: lambda prefix: tuple(name for name in self._links if name.startswith(prefix)),
+            reads.ADDRESSES: lambda link: tuple(one for one in self._addresses if one.link == link),
+            reads.HOLDERS: lambda ip: tuple(
+                one for one in self._addresses if ip_address(one.ip) == ip_address(ip)
+            ),
+            reads.ROUTE: self._best_route,
+            reads.ROUTES_OUT: lambda link, *_: tuple(one for one in self._routes if one.leaves_by(link)),
+            reads.POD_ADDRESS: self._pod_address,
+            reads.RULES: lambda _: self._rules,
+            reads.NEIGHBOUR: lambda ip, link: self._neighbours.get((ip, link)),
+            reads.FDB: lambda mac, link: self._fdb.get((mac, link)),
+            reads.SYSCTL: self._sysctls.get,
+            reads.REACHED: lambda moment: time.time() >= moment,
+            reads.TEXT: self._files.get,
+            reads.CONTAINS: lambda path, wanted: wanted in self._files.get(path, ""),
+            reads.LISTING: self._listing,
+            reads.STAT: self._stat,
+        }
+        answer = answers.get(reads.of(key))
+        return answer(*key[1:]) if answer else None
 
-    def _read_file(self, key: Key) -> Any:
-        path, text = key[1], self._files.get(key[1])
-        is_directory = any(name.startswith(f"{path}/") for name in self._files)
-        match key[0]:
-            case "text":
-                return text
-            case "contains":
-                return key[2] in (text or "")
-            case "listing" if is_directory:
-                return tuple(
-                    sorted(posixpath.basename(n) for n in self._files if posixpath.dirname(n) == path)
-                )
-            case "stat" if text is not None:
-                return FileInfo("file", len(text), modified=time.time())
-            case "stat" if is_directory:
-                return FileInfo("directory")
-        return None
+    def _best_route(self, to: str, *_: object) -> Route:
+        matching = [one for one in self._routes if ip_address(to) in ip_network(one.prefix)]
+        return max(matching, key=lambda one: one.length, default=Route("unreachable"))
+
+    def _pod_address(self, link: str, family: int) -> str:
+        ranges = [ip_network(one.prefix) for one in self._routes if one.leaves_by(link)]
+        return next((str(one[0]) for one in ranges if (one.version, one.num_addresses) == (family, 1)), "")
+
+    def _is_directory(self, path: str) -> bool:
+        return any(name.startswith(f"{path}/") for name in self._files)
+
+    def _listing(self, path: str) -> tuple[str, ...] | None:
+        if not self._is_directory(path):
+            return None
+        return tuple(
+            sorted(posixpath.basename(name) for name in self._files if posixpath.dirname(name) == path)
+        )
+
+    def _stat(self, path: str) -> FileInfo | None:
+        if path in self._files:
+            return FileInfo("file", len(self._files[path]), modified=time.time())
+        return FileInfo("directory") if self._is_directory(path) else None
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
         refused = Reply(error="connection refused")
-        match key:
-            case ("connect", path, host, port, *_):
+        match reads.of(key), key[1:]:
+            case reads.CONNECT, (path, host, port, *_):
                 return self._replies.get(path or f"{host}:{port}", refused)
-            case ("http", url, *_):
+            case reads.HTTP, (url, *_):
                 return self._replies.get(url, refused)
-            case ("execute", command, *_):
+            case reads.EXECUTE, (command, *_):
                 return self._commands.get(command[0], Exit(None, error="No such file or directory"))
-            case ("reread_peers", *_):
+            case reads.REREAD_PEERS, _:
                 return Reply()
         return Exit(None, error="a made-up node runs no plugin")
 
@@ -130,10 +128,10 @@ def run_profile(path: str | PathLike[str], host: FakeHost) -> dict[str, Result]:
 
     async def settle() -> dict[str, Result]:
         answered = asyncio.Event()
-        memo = host._new_memo(answered.set)
+        cache = host._new_cache(answered.set)
         catalog = Catalog(fixed=[DropIn(fspath(path), False, profile)])
-        findings = await Engine(memo, lambda _: Settings(), catalog).settle(answered)
-        await memo.close()
+        findings = await Engine(cache, lambda _: Settings(), catalog).settle(answered)
+        await cache.close()
         return {o.name.removeprefix(prefix): o.result for o in findings.outcomes if o.name.startswith(prefix)}
 
     return asyncio.run(settle())

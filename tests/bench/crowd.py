@@ -4,8 +4,9 @@ import asyncio
 import resource
 import sys
 
-from netready.configfile import ConfigFile
-from netready.daemon import Agent, Options
+from netready.config.reloading import ConfigFile
+from netready.daemon.agent import Agent, Options
+from netready.engine.formats import parse_settings
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 
@@ -17,7 +18,7 @@ async def main(kubeconfig, host_root, *names):
     async def run(name):
         async with Api(credentials) as api:
             options = Options(name, host_root, (), None, ("127.0.0.1", 0), None, None, dry_run=False)
-            await Agent(options, ConfigFile(None, None, survive=False), api).run()
+            await Agent(options, ConfigFile(None, None, False, parse_settings), api).run()
 
     async with asyncio.TaskGroup() as group:
         for name in names:

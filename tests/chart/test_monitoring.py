@@ -99,7 +99,7 @@ def test_each_lasting_fault_fires_its_own_alert_and_a_brief_one_fires_none(promt
 
 
 def test_the_rules_use_only_metrics_that_the_agent_defines(rules):
-    source = (prepare.REPOSITORY / "agent/netready/web/metrics.py").read_text()
+    source = (prepare.REPOSITORY / "agent/netready/report/metrics.py").read_text()
 
     used = set(re.findall(r"netready_(\w+)", yaml.safe_dump(rules)))
 

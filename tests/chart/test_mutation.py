@@ -10,8 +10,8 @@ from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES
 from lab.switch import Switch
 from lab.waiting import wait_for
-from netready.config import parse_settings
-from netready.fleet import scheduling
+from netready.engine.formats import parse_settings
+from netready.report.fleet import scheduling
 
 pytestmark = pytest.mark.xdist_group("mutation")
 

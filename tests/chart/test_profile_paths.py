@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from fulllab.helm import CHART, render
+from netready.engine.catalog import built_in
 from netready.host.mounts import Mounts, within
-from netready.probes.catalog import built_in
-from netready.profile.values import each
+from netready.profiles.values import each
 
 DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"])
 

@@ -11,7 +11,7 @@ from fulllab.helm import CHART, only, render
 from fulllab.prepare import PINS, REPOSITORY
 from lab import tools
 from lab.process import run
-from netready.config import parse_settings
+from netready.engine.formats import parse_settings
 from netready.version import __version__
 
 PRESETS = ["kubeadm", "kind", "k3s", "rke2", "microk8s", "gke", "eks", "aks", "openshift", "talos"]
@@ -187,7 +187,7 @@ def test_the_config_reaches_the_agent_without_restarting_it():
 
 
 def test_the_values_schema_takes_every_probe_that_the_agent_ships():
-    for path in (REPOSITORY / "agent/netready/profiles").glob("*.yaml"):
+    for path in (REPOSITORY / "agent/netready/profiles/builtin").glob("*.yaml"):
         probes = yaml.safe_load(path.read_text()).get("probes", [])
         config = {"networks": [{"name": "a", "probes": probes}]}
 

@@ -3,17 +3,17 @@
 import asyncio
 import json
 
-from netready.config import Settings, parse_settings
+from netready.engine.catalog import Catalog
+from netready.engine.formats import Settings, parse_settings
+from netready.engine.runner import Engine
+from netready.host.cache import ReadCache
 from netready.host.files import Files
 from netready.host.live import LiveSource
-from netready.host.memo import Memo
 from netready.host.view import AgentHost
 from netready.model import Findings, Node, Outcome, failed, passed, skipped, unknown, warned
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
-from netready.probes.catalog import Catalog
-from netready.probes.engine import Engine
 
 RESULTS = {
     "pass": passed("fine"),
@@ -79,31 +79,31 @@ def put_plugins(
         )
 
 
-def memo_for(root, runtime="containerd://2.1.4", mounts=None, on_change=lambda: None, **node):
+def cache_for(root, runtime="containerd://2.1.4", mounts=None, on_change=lambda: None, **node):
     source = LiveSource(Files(str(root), mounts), Files(""))
-    memo = Memo(source, on_change)
-    memo.put(("confined",), mounts is not None)
+    cache = ReadCache(source, on_change)
+    cache.put(("confined",), mounts is not None)
     if runtime:
-        memo.put(("node",), Node("n1", runtime=runtime, **node))
-        memo.put(("peers",), ())
-    return source, memo
+        cache.put(("node",), Node("n1", runtime=runtime, **node))
+        cache.put(("peers",), ())
+    return source, cache
 
 
 def host_for(root, runtime="containerd://2.1.4"):
-    return AgentHost(memo_for(root, runtime)[1])
+    return AgentHost(cache_for(root, runtime)[1])
 
 
-def look(root, runtime="containerd://2.1.4", config=None, probe_dirs=(), given=None, **options):
+def probe_all(root, runtime="containerd://2.1.4", config=None, probe_dirs=(), given=None, **options):
     """Every probe's result for a directory as the host root. Only those about files mean anything here."""
 
     async def settle():
         answered = asyncio.Event()
-        source, memo = memo_for(root, runtime, on_change=answered.set, **options)
+        source, cache = cache_for(root, runtime, on_change=answered.set, **options)
         for key, value in (given or {}).items():
-            memo.put(key, value)
-        engine = Engine(memo, lambda _: settings_of(config or {}), Catalog(probe_dirs))
+            cache.put(key, value)
+        engine = Engine(cache, lambda _: settings_of(config or {}), Catalog(probe_dirs))
         seen = await engine.settle(answered)
-        await memo.close()
+        await cache.close()
         source.close()
         return seen
 

@@ -5,8 +5,8 @@ import socket
 import time
 
 from netready.canary import wire
-from netready.canary.report import path_name
 from netready.canary.wire import Flag, Packet
+from netready.host.canary import path_name
 
 _MOST_PER_SECOND = 500
 _MTU_OPTION = {socket.AF_INET: (socket.SOL_IP, 14), socket.AF_INET6: (socket.IPPROTO_IPV6, 24)}

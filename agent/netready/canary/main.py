@@ -13,14 +13,15 @@ import msgspec
 
 from netready.canary.echo import Echo
 from netready.canary.pinger import MISSES_TO_LOSE, Pinger, Streak
-from netready.canary.report import ROUTE, UID_HEADER, Dependency, Observed, Orders, Report
+from netready.canary.protocol import ROUTE, UID_HEADER, Orders, Report
+from netready.host.canary import Dependency, Observed
 
 log = logging.getLogger(__name__)
 
 # Every node tests the same Service and DNS, so they are tried less often than peers.
 _DEPENDENCY_ROUNDS = 6
 _QUICKER_IN_DOUBT = 5
-# A Service with one dead endpoint loses a share of everyone's connections. That is not this node's miss.
+# A Service with one dead endpoint loses a share of everyone's connections. So a miss takes several tries.
 _TRIES = 4
 
 
@@ -114,7 +115,7 @@ class Canary:
         )
 
     def _peers_succeed(self, check: _Check) -> bool:
-        """Their successes count only between our failures, or an outage's start or end would blame us."""
+        """Whether most peers succeeded between two failures here. A shared outage must not blame us."""
         first_failure, last_attempt = check.failing
         if check.streak.state != "lost":
             return False

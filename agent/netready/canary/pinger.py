@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from netready.canary import wire
 from netready.canary.echo import connected, path_mtu
-from netready.canary.report import Reach, State, Target
 from netready.canary.wire import Flag, Packet
+from netready.host.canary import Reach, State, Target
 
 MISSES_TO_LOSE = 4
 _PEERS_A_ROUND = 3
@@ -22,6 +22,8 @@ _DONT_FRAGMENT = {socket.AF_INET: (socket.SOL_IP, 10, 2), socket.AF_INET6: (sock
 
 @dataclass
 class Streak:
+    """How many times in a row a check has failed."""
+
     has_worked: bool = False
     misses: int = 0
 
@@ -70,7 +72,7 @@ class Pinger:
         return tuple(Reach(target, peer.small.state, peer.large.state) for target, peer in self.peers.items())
 
     def round(self, everyone: bool) -> None:
-        """At the first miss it tries them all, to learn whose fault that is."""
+        """Pings a few peers, or all of them after a miss, to learn which side is at fault."""
         troubled = everyone or any(
             p.small.misses or p.large.misses or not p.small.has_worked for p in self.peers.values()
         )
@@ -113,7 +115,9 @@ class Pinger:
     def _send(self, connection: socket.socket, target: Target, large: bool) -> tuple[bytes, float]:
         peer, nonce = self.peers[target], os.urandom(8)
         streak = peer.large if large else peer.small
-        flags = Flag(Flag.LARGE * large | Flag.ANSWERED * (streak.has_worked and not streak.misses))
+        flags = Flag.LARGE if large else Flag(0)
+        if streak.has_worked and not streak.misses:
+            flags |= Flag.ANSWERED
         # Nodes may differ in MTU and still be fine, as TCP takes the smaller.
         size = min(path_mtu(connection), peer.mtu) - _HEADERS[connection.family] if large else 0
         connection.setblocking(False)

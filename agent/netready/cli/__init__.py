@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from netready.cli.arguments import parser
-from netready.model import UserError
-from netready.text import printable
+from netready.util.errors import UserError
+from netready.util.text import printable
 
 EXIT_USAGE = 2
 
@@ -37,13 +37,13 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
 
 
 def _discard_output() -> None:
-    """Or Python complains again when it flushes at exit."""
+    """Keeps Python from reporting the same error when it flushes at exit."""
     with contextlib.suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _load(command: str) -> Any:
-    """What is imported lives as long as the process, so the collector need never look at it."""
+    """What is imported lives as long as the process, so keep the garbage collector off it."""
     gc.disable()
     try:
         return importlib.import_module(f"netready.cli.{command}")

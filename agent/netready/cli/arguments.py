@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from netready.apiurl import check_api_url
-from netready.duration import Duration
+from netready.config.apiurl import check_api_url
 from netready.names import DEFAULT_LISTEN
-from netready.text import printable
+from netready.util.duration import Duration
+from netready.util.text import printable
 from netready.version import __version__
 
 
@@ -198,7 +198,7 @@ def parser(program: str) -> argparse.ArgumentParser:
     command("snapshot", "print all that the probes read, for `check --from` on any machine", _on_a_node)
 
     add = command("nodes", "show the fleet at a glance", _on_a_cluster, _prints_a_report).add_argument
-    add("--all", action="store_true", help="list every node, not just the 30 that most need a look")
+    add("--all", action="store_true", help="list every node, not just the 30 that most need attention")
 
     add = command(
         "explain", "say why a node is gated or a pod is Pending", _on_a_cluster, _prints_a_report

@@ -5,9 +5,9 @@ import signal
 import sys
 from argparse import Namespace
 
-from netready import logs
 from netready.canary.main import Canary, Options
-from netready.model import UserError
+from netready.util import logs
+from netready.util.errors import UserError
 
 
 def main(arguments: Namespace) -> int:

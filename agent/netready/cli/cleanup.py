@@ -8,15 +8,15 @@ from collections.abc import Collection
 from functools import partial
 
 from netready import names
-from netready.cli import cluster
-from netready.kube.budget import delete_slot
+from netready.cli.common import cluster
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.policy import gates, mirror, status
-from netready.policy.conditions import our_conditions
-from netready.text import listed, printable
-from netready.timetext import parse_timestamp
+from netready.policy import mirror, node_status
+from netready.policy.node import is_ours, our_conditions, ours_in, taints_of
+from netready.publish.slots import delete_slot
+from netready.util.text import listed, plural, printable
+from netready.util.timetext import parse_timestamp
 
 _AT_ONCE = 16
 _WARNING = (
@@ -32,18 +32,42 @@ def main(arguments: Namespace) -> int:
 async def _cleanup(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments, for_writing=True)
     named_keys = {*settings.taints.named_keys, *arguments.taint_key}
-    deadline = time.monotonic() + arguments.wait
-    while running := await _agents(api):
-        if arguments.dry_run or time.monotonic() >= deadline:
-            print(
-                f"netready: agents would put everything back; first remove {listed(running, 3)}",
-                file=sys.stderr,
-            )
-            if not arguments.dry_run:
-                return 1
-            break
+    if running := await _wait_for_agents(api, 0 if arguments.dry_run else arguments.wait):
+        print(
+            f"netready: agents would put everything back; first remove {listed(running, 3)}", file=sys.stderr
+        )
+        if not arguments.dry_run:
+            return 1
+    changed, failures = await _clean_nodes(api, named_keys, arguments.dry_run)
+    for lease in await cluster.slots(api) or ():
+        name = f"{lease['metadata']['namespace']}/{lease['metadata']['name']}"
+        print(f"{_verb(arguments.dry_run)} the Lease {name}")
+        if not arguments.dry_run:
+            await cluster.patiently(partial(delete_slot, api, lease))
+    for failure in failures:
+        print(f"netready: {failure}", file=sys.stderr)
+    if not failures:
+        print(f"{changed} {plural('Node', changed)} {'to clean' if arguments.dry_run else 'cleaned'}.")
+    print(f"Warning: {_WARNING}")
+    return 1 if failures else 0
+
+
+def _verb(dry_run: bool) -> str:
+    return "would remove" if dry_run else "removing"
+
+
+async def _wait_for_agents(api: Api, seconds: float) -> list[str]:
+    """Returns those that are still there at the end."""
+    deadline = time.monotonic() + seconds
+    while True:
+        running = await _agents(api)
+        if not running or time.monotonic() >= deadline:
+            return running
         await asyncio.sleep(1)
 
+
+async def _clean_nodes(api: Api, named_keys: Collection[str], dry_run: bool) -> tuple[int, list[str]]:
+    """Returns how many Nodes had something of ours, and what went wrong."""
     changed, failures = 0, []
     limit = asyncio.Semaphore(_AT_ONCE)
 
@@ -55,28 +79,18 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
         finally:
             limit.release()
 
-    verb = "would remove" if arguments.dry_run else "removing"
     async with asyncio.TaskGroup() as group:
         try:
             async for node in cluster.items(api, NODES):
                 if leftovers := _leftovers(node, named_keys):
                     changed += 1
-                    print(printable(f"{node['metadata']['name']}: {verb} {leftovers}"))
-                    if not arguments.dry_run:
+                    print(printable(f"{node['metadata']['name']}: {_verb(dry_run)} {leftovers}"))
+                    if not dry_run:
                         await limit.acquire()
                         group.create_task(clean(node["metadata"]["name"]))
         except ApiError as error:
             failures.append(str(error))
-    for lease in await cluster.slots(api) or ():
-        print(f"{verb} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
-        if not arguments.dry_run:
-            await cluster.patiently(partial(delete_slot, api, lease))
-    for failure in failures:
-        print(f"netready: {failure}", file=sys.stderr)
-    if not failures:
-        print(f"{changed} Node{'s' * (changed != 1)} {'to clean' if arguments.dry_run else 'cleaned'}.")
-    print(f"Warning: {_WARNING}")
-    return 1 if failures else 0
+    return changed, failures
 
 
 async def _agents(api: Api) -> list[str]:
@@ -95,19 +109,18 @@ def _abandoned(pod: Json) -> bool:
 
 
 def _condition_types(node: Json) -> list[str]:
-    return [*our_conditions(node), *[names.NETWORK_UNAVAILABLE] * mirror.is_ours(node)]
+    types = list(our_conditions(node))
+    return [*types, names.NETWORK_UNAVAILABLE] if mirror.is_ours(node) else types
 
 
 def _leftovers(node: Json, named_keys: Collection[str]) -> str:
     found = {
-        "taint": [taint["key"] for taint in gates.taints_of(node) if gates.is_ours(taint["key"], named_keys)],
+        "taint": [taint["key"] for taint in taints_of(node) if is_ours(taint["key"], named_keys)],
         "condition": _condition_types(node),
-        "label": gates.ours_in(node, "labels"),
-        "annotation": gates.ours_in(node, "annotations"),
+        "label": ours_in(node, "labels"),
+        "annotation": ours_in(node, "annotations"),
     }
-    return "; ".join(
-        f"{kind}{'s' * (len(keys) > 1)} {listed(keys, 3)}" for kind, keys in found.items() if keys
-    )
+    return "; ".join(f"{plural(kind, len(keys))} {listed(keys, 3)}" for kind, keys in found.items() if keys)
 
 
 async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
@@ -115,15 +128,13 @@ async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
     node = await api.find(path)
     if node is None:
         return
-    kept = [taint for taint in gates.taints_of(node) if not gates.is_ours(taint["key"], named_keys)]
+    kept = [taint for taint in taints_of(node) if not is_ours(taint["key"], named_keys)]
     metadata: Json = {
-        key: dict.fromkeys(gates.ours_in(node, key))
-        for key in ("labels", "annotations")
-        if gates.ours_in(node, key)
+        key: dict.fromkeys(ours_in(node, key)) for key in ("labels", "annotations") if ours_in(node, key)
     }
     metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
     node = await api.send(
         "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
     )
     if types := _condition_types(node):
-        await api.send("PATCH", f"{path}/status", status.removal(node, types), STRATEGIC_PATCH)
+        await api.send("PATCH", f"{path}/status", node_status.removal(node, types), STRATEGIC_PATCH)

@@ -4,16 +4,17 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from netready import layout
-from netready.cli import cluster
-from netready.cli.output import show
-from netready.config import Settings
-from netready.fleet.explain_node import explain_node
-from netready.fleet.explain_pod import PodExplanation
+from netready.cli.common import cluster
+from netready.cli.common.output import show
+from netready.config.settings import Settings
 from netready.kube.client import METADATA_LIST, NODES, Api
-from netready.layout import BLANK, Line
-from netready.model import Json, UserError
-from netready.text import listed
+from netready.model import Json
+from netready.report import terminal
+from netready.report.fleet.explain_node import explain_node
+from netready.report.fleet.explain_pod import PodExplanation
+from netready.report.terminal import BLANK, Line
+from netready.util.errors import UserError
+from netready.util.text import listed
 
 
 def main(arguments: Namespace) -> int:
@@ -24,7 +25,7 @@ async def _explain(api: Api, arguments: Namespace) -> int:
     kind, name = arguments.subject
     settings = await cluster.agent_settings(api, arguments)
     document = await (_node if kind == "node" else _pod)(api, name, settings)
-    show(document, layout.safe(_lines(document)), arguments.output)
+    show(document, terminal.safe(_lines(document)), arguments.output)
     return 0
 
 

@@ -4,14 +4,15 @@ import time
 from argparse import Namespace
 
 from netready import names
-from netready.cli import cluster
-from netready.config import Settings
-from netready.fleet.standing import our_taint_keys
-from netready.kube.budget import delete_slot
+from netready.cli.common import cluster
+from netready.config.settings import Settings
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
-from netready.model import UserError
-from netready.policy import gates, mirror, status
-from netready.timetext import timestamp
+from netready.policy import mirror, node_status
+from netready.policy.node import taints_of
+from netready.publish.slots import delete_slot
+from netready.report.fleet.summary import our_taint_keys
+from netready.util.errors import UserError
+from netready.util.timetext import timestamp
 
 _LONGEST = 365 * 86400
 
@@ -49,7 +50,7 @@ async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str
         "annotations": {names.OVERRIDE_ANNOTATION: until},
         "labels": {names.POD_NETWORK_LABEL: names.LABEL_READY},
     }
-    kept = [taint for taint in gates.taints_of(node) if taint["key"] not in lifted]
+    kept = [taint for taint in taints_of(node) if taint["key"] not in lifted]
     # Listed first: a slot claimed after this is the agent's own to give back.
     slots = await cluster.slots(api, node["metadata"]["uid"]) or ()
     node = await api.send(
@@ -57,7 +58,7 @@ async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str
     )
     if mirror.is_closed(node):
         await api.send(
-            "PATCH", f"{path}/status", status.removal(node, [names.NETWORK_UNAVAILABLE]), STRATEGIC_PATCH
+            "PATCH", f"{path}/status", node_status.removal(node, [names.NETWORK_UNAVAILABLE]), STRATEGIC_PATCH
         )
     for lease in slots:
         await delete_slot(api, lease)

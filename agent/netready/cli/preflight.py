@@ -3,13 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from netready import layout
-from netready.cli import cluster
-from netready.cli.output import show
-from netready.fleet import preflight
+from netready.cli.common import cluster
+from netready.cli.common.output import show
+from netready.config.settings import Settings
 from netready.kube.client import METADATA_LIST, Api, Params
-from netready.layout import BLANK, Line
 from netready.model import Json
+from netready.report import terminal
+from netready.report.fleet import preflight
+from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
 
@@ -18,59 +19,77 @@ def main(arguments: Namespace) -> int:
     return cluster.run(arguments, _preflight)
 
 
-async def _preflight(api: Api, arguments: Namespace) -> int:
-    settings = await cluster.agent_settings(api, arguments)
-    findings: list[Json] = []
-    unread: list[str] = []
+class _Lister:
+    """Lists objects, and notes the kinds that the user may not list."""
 
-    async def read(path: str, params: Params | None = None, accept: str = "application/json") -> list[Json]:
-        found = await cluster.if_allowed(api, path, params, accept)
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.forbidden: list[str] = []
+
+    async def items(
+        self, path: str, params: Params | None = None, accept: str = "application/json"
+    ) -> list[Json]:
+        found = await cluster.if_allowed(self.api, path, params, accept)
         if found is None:
-            unread.append(path.rpartition("/")[2])
+            self.forbidden.append(path.rpartition("/")[2])
         return found or []
 
+
+async def _workloads(lister: _Lister, settings: Settings) -> list[Json]:
     bindings = [
         f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
     ]
-    has_policy = any([await cluster.if_allowed(api, path, _HOST_NETWORK_POLICY) for path in bindings])
+    has_policy = any([await cluster.if_allowed(lister.api, path, _HOST_NETWORK_POLICY) for path in bindings])
     classes = {
         one["metadata"]["name"]: one.get("scheduling") or {}
-        for one in await read("/apis/node.k8s.io/v1/runtimeclasses")
+        for one in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
     }
+    findings: list[Json] = []
     owners = []
     for kind in ("DaemonSet", "Deployment", "StatefulSet"):
-        for item in await read(f"/apis/apps/v1/{kind.lower()}s"):
+        for item in await lister.items(f"/apis/apps/v1/{kind.lower()}s"):
             owners.append(f"{item['metadata']['namespace']}/{item['metadata']['name']}-")
             findings += preflight.workload(kind, item, settings, has_policy, classes)
     # Pods that something else runs. Listing every pod of a large cluster would cost too much.
-    pods = await read(
+    pods = await lister.items(
         "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
     )
-    for pod in pods + await read("/api/v1/namespaces/kube-system/pods"):
+    for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
         metadata = pod["metadata"]
         is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
         if not is_static and not f"{metadata['namespace']}/{metadata['name']}".startswith(tuple(owners)):
             findings += preflight.workload("Pod", pod, settings, has_policy, classes)
-    for pool in await read("/apis/karpenter.sh/v1/nodepools"):
-        findings += preflight.node_pool(pool, settings)
-    for found in await read("/api/v1/configmaps", accept=METADATA_LIST):
+    return findings
+
+
+async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    for found in await lister.items("/api/v1/configmaps", accept=METADATA_LIST):
         namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
         if "descheduler" in f"{namespace}/{name}":
-            for config_map in await read(
-                f"/api/v1/namespaces/{namespace}/configmaps", {"fieldSelector": f"metadata.name={name}"}
-            ):
+            selector = {"fieldSelector": f"metadata.name={name}"}
+            for config_map in await lister.items(f"/api/v1/namespaces/{namespace}/configmaps", selector):
                 findings += preflight.descheduler_policy(config_map, settings)
+    return findings
+
+
+async def _preflight(api: Api, arguments: Namespace) -> int:
+    settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
+    findings = await _workloads(lister, settings)
+    for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
+        findings += preflight.node_pool(pool, settings)
+    findings += await _deschedulers(lister, settings)
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)
     document = {
         "schemaVersion": 1,
         "problems": problems,
-        "notChecked": sorted(set(unread)),
+        "notChecked": sorted(set(lister.forbidden)),
         "findings": findings,
     }
-    show(document, layout.safe(_lines(document)), arguments.output)
-    return 1 if problems else 3 if unread else 0
+    show(document, terminal.safe(_lines(document)), arguments.output)
+    return 1 if problems else 3 if lister.forbidden else 0
 
 
 def _lines(document: Json) -> Iterator[Line]:

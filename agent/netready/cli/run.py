@@ -4,22 +4,24 @@ import asyncio
 from argparse import Namespace
 from pathlib import Path
 
-from netready import daemon, logs
-from netready.configfile import ConfigFile
+from netready.config.reloading import ConfigFile
+from netready.daemon import agent
+from netready.engine.formats import parse_settings
 from netready.kube.credentials import InCluster, Kubeconfig
-from netready.model import UserError
+from netready.util import logs
+from netready.util.errors import UserError
 
 
 def main(arguments: Namespace) -> int:
     logs.configure(arguments.log_format, arguments.log_level)
     state_dir = Path(arguments.state_dir) if arguments.state_dir else None
-    config = ConfigFile(arguments.config, state_dir, arguments.survive_bad_config)
+    config = ConfigFile(arguments.config, state_dir, arguments.survive_bad_config, parse_settings)
     if not arguments.node_name:
         raise UserError("give --node-name, or set NODE_NAME")
     if not arguments.kubeconfig and not InCluster.available():
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
     credentials = Kubeconfig(arguments.kubeconfig, arguments.context) if arguments.kubeconfig else InCluster()
-    options = daemon.Options(
+    options = agent.Options(
         arguments.node_name,
         arguments.host_root,
         arguments.probe_dir,
@@ -29,4 +31,4 @@ def main(arguments: Namespace) -> int:
         arguments.canary_listen,
         arguments.dry_run,
     )
-    return asyncio.run(daemon.run(options, config, credentials))
+    return asyncio.run(agent.run(options, config, credentials))

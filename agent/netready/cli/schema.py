@@ -5,10 +5,9 @@ from argparse import Namespace
 
 import msgspec
 
-from netready.config import Settings
-from netready.duration import DURATION_PATTERN
+from netready.engine.formats import Profile, Settings
 from netready.model import Json
-from netready.profile.document import Profile
+from netready.util.duration import DURATION_PATTERN
 
 KINDS: dict[str, type] = {"config": Settings, "profile": Profile}
 

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from netready.cli.inspection import inspect, judged
-from netready.snapshot import file
+from netready.cli.common.inspection import inspect, judged
+from netready.engine import snapshot
 
 
 def main(arguments: Namespace) -> int:
     seen = inspect(arguments)
-    print(file.write(seen, judged(seen).ready))
+    print(snapshot.write(seen, judged(seen).ready))
     return 0

@@ -7,10 +7,11 @@ import sys
 import time
 from argparse import Namespace
 
-from netready import layout
-from netready.cli.output import renderable, show_report
-from netready.layout import Line
-from netready.model import Json, UserError
+from netready.cli.common.output import renderable, show_report
+from netready.model import Json
+from netready.report import terminal
+from netready.report.terminal import Line
+from netready.util.errors import UserError
 
 _EVERY = 1.0
 _LARGEST = 16 * 1024 * 1024
@@ -30,7 +31,7 @@ def _fetch(host: str, port: int) -> Json:
         with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
             connection.request("GET", "/status")
             report: Json = json.loads(connection.getresponse().read(_LARGEST))
-        layout.lines(report)
+        terminal.lines(report)
     except OSError as error:
         hint = "run this on the node or in the agent's pod, or use kubectl port-forward"
         raise UserError(
@@ -54,9 +55,9 @@ def _redraw(arguments: Namespace) -> None:
     with Live(auto_refresh=False, screen=True) as screen:
         while True:
             try:
-                lines = layout.lines(_fetch(*arguments.listen), arguments.verbose)
+                lines = terminal.lines(_fetch(*arguments.listen), arguments.verbose)
             except UserError as error:
-                lines = layout.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
+                lines = terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
             screen.update(renderable(lines), refresh=True)
             time.sleep(_EVERY)
 
@@ -81,6 +82,7 @@ def _print_changes(arguments: Namespace) -> None:
 
 
 def _substance(report: Json) -> object:
+    """The report without its times and countdowns."""
     return (
         [(one["type"], one["status"]) for one in report["conditions"]],
         [(one["name"], one["result"], one["message"]) for one in report["probes"]],

@@ -3,14 +3,16 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
-from netready import yamlfile
-from netready.config import Settings
-from netready.model import Json, UserError
-from netready.probes.catalog import DropIn, assemble
-from netready.profile.document import Profile
-from netready.text import printable
+from netready.engine.catalog import DropIn, assemble
+from netready.engine.formats import Profile, Settings
+from netready.model import Json
+from netready.profiles import document
+from netready.util import yamlfile
+from netready.util.errors import UserError
+from netready.util.text import printable
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
@@ -25,10 +27,10 @@ def main(arguments: Namespace) -> int:
         except UserError as error:
             errors[path].append(str(error))
     # Together, as one may extend or require another.
-    offer = assemble(
+    available = assemble(
         [DropIn(path, False, found) for path, found in loaded.items() if isinstance(found, Profile)]
     )
-    for problem in offer.problems:
+    for problem in available.problems:
         errors[problem.source].append(problem.message)
     results: list[Json] = [
         {
@@ -36,7 +38,7 @@ def main(arguments: Namespace) -> int:
             "kind": type(loaded[path]).__name__.replace("Settings", "Config") if path in loaded else None,
             "valid": not errors[path],
             "errors": errors[path],
-            "warnings": _warnings(path, found, offer.profiles)
+            "warnings": _warnings(path, found, available.profiles)
             if isinstance(found := loaded.get(path), Settings)
             else [],
         }
@@ -50,18 +52,16 @@ def main(arguments: Namespace) -> int:
 
 
 def _load(path: str) -> Settings | Profile:
-    document = yamlfile.parse(yamlfile.read(path), path)
-    is_profile = isinstance(document, dict) and (
-        _PROFILE_KEYS & {str(key).lower() for key in document} or isinstance(document.get("probes"), list)
+    content = yamlfile.parse(yamlfile.read(path), path)
+    is_profile = isinstance(content, dict) and (
+        _PROFILE_KEYS & {str(key).lower() for key in content} or isinstance(content.get("probes"), list)
     )
     return (
-        yamlfile.convert(document, Profile, path)
-        if is_profile
-        else yamlfile.convert(document, Settings, path)
+        yamlfile.convert(content, Profile, path) if is_profile else yamlfile.convert(content, Settings, path)
     )
 
 
-def _warnings(path: str, settings: Settings, profiles: dict[str, Profile]) -> list[str]:
+def _warnings(path: str, settings: Settings, profiles: Mapping[str, document.Profile]) -> list[str]:
     """Only warnings, since a name may be that of a drop-in which is not at hand."""
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles]
@@ -72,8 +72,9 @@ def _warnings(path: str, settings: Settings, profiles: dict[str, Profile]) -> li
         ("probes.warnOnly", settings.probes.warn_only),
         ("cni.profiles", chosen),
     )
-    empty = [printable(f"{path}: it changes no default, and is not a profile")] * (settings == Settings())
-    return empty + [
+    if settings == Settings():
+        return [printable(f"{path}: it changes no default, and is not a profile")]
+    return [
         printable(
             f"{path}: {key}: nothing built in is named {name}; "
             f"{yamlfile.suggestion(name, known, only_close=True)}".rstrip("; ")

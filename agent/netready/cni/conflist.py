@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,13 +117,15 @@ def listed(document: Any, path: str, libcni: Version) -> Network:
     entries = document.get("plugins", [])
     if not isinstance(entries, list) or ("plugins" in document and not entries):
         raise Invalid("plugins must be an array with at least one plugin")
-    plugins = []
+    return Network(path, document["name"], version, tuple(_plugins(entries, libcni)))
+
+
+def _plugins(entries: list[Any], libcni: Version) -> Iterator[Plugin]:
     for index, entry in enumerate(entries):
         try:
-            plugins.append(_plugin(entry, libcni))
+            yield _plugin(entry, libcni)
         except Invalid as error:
             raise Invalid(f"plugins[{index}]: {error}") from None
-    return Network(path, document["name"], version, tuple(plugins))
 
 
 def _document(host: Host, path: str) -> Any:

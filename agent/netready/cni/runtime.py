@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from netready import yamlfile
 from netready.cni.conflist import Version, config_files
-from netready.config import CniSettings
+from netready.config.settings import CniSettings
 from netready.host.facts import MOUNT_STALE, Unreadable
 from netready.host.view import AgentHost
-from netready.profile.values import Section
+from netready.profiles.values import Section
+from netready.util import yamlfile
 
 CONTAINERD, CRIO = "containerd", "cri-o"
 _DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"

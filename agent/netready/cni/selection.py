@@ -66,7 +66,7 @@ def _first_valid(host: AgentHost, runtime: Runtime, files: list[str]) -> Selecti
 
 
 def _check_plugins(host: AgentHost, runtime: Runtime, network: Network) -> Rejection | None:
-    """What we cannot see or run, the runtime may well be able to: that rejects nothing."""
+    """A plugin that the agent cannot see or run is no reason to reject a file: the runtime may run it."""
     for plugin in network.plugins:
         try:
             found = invoke.find(host, plugin.type, runtime.bin_dirs, runtime.bin_dirs_guessed)

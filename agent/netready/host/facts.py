@@ -57,7 +57,7 @@ class Pace(NamedTuple):
         return cls(seconds, seconds, seconds)
 
 
-# A bad answer is tried again, in case it came from the machine's load.
+# For a read that is made once. Only a bad answer is retried, in case the machine was overloaded.
 ONCE = Pace(math.inf, math.inf, 300)
 
 

@@ -35,7 +35,7 @@ class FileEvents:
         return (self._by_path[directory], name)
 
     def prune(self, topics: Iterable[Hashable]) -> None:
-        """Drops the watches that no read uses, and forgets paths, as a mount can change one in silence."""
+        """Drops unused watches. Also forgets which path has which, as a mount changes that with no event."""
         used = {topic[0] for topic in topics if isinstance(topic, tuple)}
         for watch in set(self._inotify.watches) - used:
             with contextlib.suppress(OSError):
@@ -45,7 +45,7 @@ class FileEvents:
     async def run(self) -> None:
         with self._inotify:
             async for event in self._inotify:
-                # Only a plain file being written is sure to leave every path on the same directory.
+                # Any other event may mean that a watched path now leads to another directory.
                 if not event.mask & Mask.CLOSE_WRITE:
                     self._by_path.clear()
                 if event.name is None:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from netready.host.cache import Topics
 from netready.host.facts import FileInfo, Unreadable
 from netready.host.file_events import ALL_FILES
-from netready.host.memo import Topics
 from netready.host.mounts import Mounts
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -106,17 +106,26 @@ class Files:
                     return (step if ".." in remaining else whole), False
             if self._watch:
                 topics.add(self._watch(self.root + reached, name))
-            try:
-                target = os.readlink(self.root + step)
-            except OSError as error:
-                if error.errno == errno.EINVAL or (self._mounts and step == "/var"):
-                    reached = step
-                    continue
-                if error.errno in _ABSENT:
-                    return whole, False
-                raise
+            target = self._link_target(step)
+            if target is None:
+                return whole, False
+            if not target:
+                reached = step
+                continue
             if (links := links + 1) > _MAX_LINKS:
                 return step, False
             reached = "/" if target.startswith("/") else reached
             remaining.extend(target.split("/")[::-1])
         return reached, True
+
+    def _link_target(self, path: str) -> str | None:
+        """Empty if the path is no symlink, and None if it does not exist."""
+        try:
+            return os.readlink(self.root + path)
+        except OSError as error:
+            # A container may have no /var, and still see /var/run as /run.
+            if error.errno == errno.EINVAL or (self._mounts and path == "/var"):
+                return ""
+            if error.errno in _ABSENT:
+                return None
+            raise

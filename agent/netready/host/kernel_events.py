@@ -1,4 +1,4 @@
-"""Turns netlink notifications into topics. An event only ever means "look again"."""
+"""Turns netlink notifications into topics. An event only causes a new read."""
 
 import asyncio
 import errno
@@ -61,8 +61,7 @@ class KernelEvents:
                 except OSError as error:
                     if error.errno != errno.ENOBUFS:
                         raise
-                # A storm. Let the buffer overflow rather than read it all: every event lost in
-                # the pause is covered by the look that follows the next batch.
+                # Too many events to read one by one. Drop them, and have every topic read again.
                 self._discard()
                 self._notice(_TOPICS.values())
                 await asyncio.sleep(_REST)

@@ -1,4 +1,4 @@
-"""Answers the reads of `view.Host` from the running machine, each with the method of the same name."""
+"""Answers the reads in reads.py from the running machine, each with the method of the same name."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,13 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
-from netready.host import contents, kernel_events, process, sockets
+from netready.host import contents, kernel_events, process, reads, sockets
+from netready.host.cache import Topics
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
 from netready.host.files import Files
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
-from netready.host.memo import Key, Topics
 from netready.host.netlink import Netlink, link_index
+from netready.host.reads import Key, Read
 from netready.model import Family
 
 PLUGIN_SECONDS = 5.0
@@ -36,14 +37,14 @@ class LiveSource:
         self._alarms: dict[float, asyncio.TimerHandle] = {}
         # Each plugin that runs counts against the container's memory.
         self._version_calls = asyncio.Semaphore(2)
-        # Slow reads that other layers answer, by name.
-        self.delegated: dict[str, Callable[..., Awaitable[Any]]] = {}
+        # Slow reads that higher layers answer.
+        self.delegated: dict[Read[Any], Callable[..., Awaitable[Any]]] = {}
 
     def read(self, key: Key, topics: Topics) -> Any:
         return getattr(self, key[0])(topics, *key[1:])
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
-        return await (self.delegated.get(key[0]) or getattr(self, key[0]))(topics, *key[1:])
+        return await (self.delegated.get(reads.of(key)) or getattr(self, key[0]))(topics, *key[1:])
 
     def close(self) -> None:
         self._netlink.close()

@@ -1,18 +1,19 @@
-"""Puts together the live source, its memo and the events that keep it fresh."""
+"""The running machine: its reads, their cache, and the events that keep the cache fresh."""
 
 import asyncio
 import logging
 import os
+import zlib
 from collections.abc import Callable, Hashable, Iterable
 
+from netready.host import reads
+from netready.host.cache import ReadCache
 from netready.host.file_events import ALL_FILES, FileEvents
 from netready.host.files import Files
 from netready.host.kernel_events import ROUTES, KernelEvents
-from netready.host.live import LiveSource
-from netready.host.memo import Memo
+from netready.host.live import LiveSource, boot_id
 from netready.host.mounts import Mounts
-from netready.host.plugins import Plugins
-from netready.model import UserError
+from netready.util.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Machine:
         self.on_route_change: Callable[[], None] = lambda: None
 
         def notice(topics: Iterable[Hashable]) -> None:
-            self.memo.notice(topics)
+            self.cache.notice(topics)
             if ROUTES in topics:
                 self.on_route_change()
 
@@ -44,29 +45,27 @@ class Machine:
         watcher = self._file_events.topic if self._file_events else None
         files, own_files = Files(root, self._mounts, watcher), Files("", None, watcher)
         self.source = LiveSource(files, own_files, notice if watch else None)
-        self.memo: Memo = Memo(self.source, on_change)
-        self.plugins = Plugins(self.memo.answer)
-        self.source.delegated |= {
-            "python_plugin": self.plugins.declarations,
-            "python_probe": self.plugins.run,
-        }
+        self.cache: ReadCache = ReadCache(self.source, on_change)
+
         self.confined = self._mounts is not None
-        self.memo.put(("confined",), self.confined)
+        self.cache.put(reads.CONFINED.key(), self.confined)
+        # Changes with a reboot, and with the mounts that the container is given.
+        self.fingerprint = f"{zlib.crc32(os.fsencode(f'{boot_id()} {listed}')):08x}"
 
     async def listen(self) -> None:
         await asyncio.gather(*(events.run() for events in (self._kernel_events, self._file_events) if events))
 
     def check_mounts(self) -> None:
         if self._mounts and self._mounts.changed():
-            self.memo.notice([ALL_FILES])
+            self.cache.notice([ALL_FILES])
 
     def resync(self) -> None:
         self.check_mounts()
         if self._file_events:
-            self._file_events.prune(self.memo.topics)
-        self.memo.refresh(everything=True)
+            self._file_events.prune(self.cache.topics)
+        self.cache.refresh(everything=True)
 
     async def close(self) -> None:
-        await self.memo.close()
-        await self.plugins.close()
+        await self.cache.close()
+
         self.source.close()

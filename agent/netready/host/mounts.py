@@ -21,7 +21,7 @@ class Mounts:
 
     @staticmethod
     def tidy(path: str) -> str:
-        """Follows the one link that every host has, and that a container cannot see."""
+        """Turns /var/run into /run. Every host has that symlink, but a container cannot see it."""
         return path.removeprefix("/var") if within(path, "/var/run") else path
 
     def leads_to_one(self, path: str) -> bool:
@@ -41,7 +41,7 @@ class Mounts:
             raise Unreadable(MOUNT_STALE, f"{mount} was deleted or moved on the host after it was mounted")
 
     def changed(self) -> bool:
-        """Looks for mounts whose source has been deleted or renamed. True if that is news."""
+        """Looks for mounts whose source has been deleted or renamed. True if the set of them has changed."""
         before = self._stale
         self._stale = {
             mount

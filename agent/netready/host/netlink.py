@@ -176,7 +176,7 @@ class Netlink:
         return tuple(route for data in found if (route := _route(data)).leaves_by(link))
 
     def pod_address(self, link: str, family: Family) -> str:
-        """To find it the kernel walks every table, so one that is known is only looked up."""
+        """A search walks every routing table, so the last answer is tried first, with one lookup."""
 
         def is_to_one(route: Route) -> bool:
             return route.leaves_by(link) and route.length == _BITS[family]

@@ -12,7 +12,7 @@ from functools import cache
 from typing import IO
 
 from netready.host.facts import TIMED_OUT, Exit
-from netready.pacing import Alarm
+from netready.util.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -115,7 +115,7 @@ def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.
 
 
 def claim(pid: int) -> int:
-    """Spares a process, and the session that it leads, from sweeps until finish()."""
+    """Keeps _sweep() from killing this process, and the session that it leads, until finish()."""
     _running.add(pid)
     return pid
 

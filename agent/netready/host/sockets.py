@@ -1,4 +1,4 @@
-"""Knocks at a daemon's socket or health URL."""
+"""Connects to a daemon's socket or health URL."""
 
 import asyncio
 import os

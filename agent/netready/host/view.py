@@ -3,21 +3,24 @@
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar, cast
 
-from netready.canary.report import View
+from netready.host import reads
+from netready.host.canary import CanaryView
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
+from netready.host.memory import Memory, Subject
+from netready.host.reads import Key, Read
 from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
 
 T = TypeVar("T")
 
 
 class Reads(Protocol):
-    def ask(self, key: tuple[Any, ...], pace: Pace | None = None) -> Any: ...
-    def given(self, key: tuple[Any, ...], default: T) -> T: ...
+    def ask(self, key: Key, pace: Pace | None = None) -> Any: ...
+    def given(self, key: Key, default: T) -> T: ...
 
 
-class Remembers(Reads, Protocol):
+class Cache(Reads, Protocol):
     def derive(self, name: Hashable, work: Callable[[], T]) -> T: ...
-    def put(self, key: tuple[Any, ...], value: object) -> None: ...
+    def put(self, key: Key, value: object) -> None: ...
 
 
 class Host:
@@ -27,177 +30,189 @@ class Host:
     probe skipped or unknown: never a failure.
     """
 
-    def __init__(self, memo: Reads) -> None:
-        self._memo = memo
+    def __init__(self, cache: Reads) -> None:
+        self._cache = cache
+
+    def _ask(self, read: Read[T], *arguments: object, pace: Pace | None = None) -> T:
+        return cast(T, self._cache.ask(read.key(*arguments), pace))
+
+    def _given(self, read: Read[T], *arguments: object, default: T) -> T:
+        return self._cache.given(read.key(*arguments), default)
 
     def node(self) -> Node | None:
         """This node's Node object; None without a cluster."""
-        return self._memo.given(("node",), None)
+        return self._given(reads.NODE, default=None)
 
     def peers(self) -> tuple[Node, ...] | None:
         """A small sample of the other Nodes; None if it could not be read."""
-        return self._memo.given(("peers",), None)
+        return self._given(reads.PEERS, default=None)
 
     def link(self, name: str) -> Link | None:
-        return cast(Link | None, self._memo.ask(("link", name)))
+        return self._ask(reads.LINK, name)
 
     def link_names(self, prefix: str = "") -> tuple[str, ...]:
-        return cast(tuple[str, ...], self._memo.ask(("link_names", prefix)))
+        return self._ask(reads.LINK_NAMES, prefix)
 
     def addresses(self, link: str) -> tuple[Address, ...]:
-        return cast(tuple[Address, ...], self._memo.ask(("addresses", link)))
+        return self._ask(reads.ADDRESSES, link)
 
     def holders(self, ip: str) -> tuple[Address, ...]:
         """Where this address is assigned on the node."""
-        return cast(tuple[Address, ...], self._memo.ask(("holders", ip)))
+        return self._ask(reads.HOLDERS, ip)
 
     def route(self, to: str, source: str = "", arriving_on: str = "") -> Route:
         """Asks the kernel where a packet would go: the node's own, or one that arrives on a link."""
-        return cast(Route, self._memo.ask(("route", to, source, arriving_on)))
+        return self._ask(reads.ROUTE, to, source, arriving_on)
 
     def rules(self, family: Family) -> tuple[Rule, ...]:
-        return cast(tuple[Rule, ...], self._memo.ask(("rules", family)))
+        return self._ask(reads.RULES, family)
 
     def neighbour(self, ip: str, link: str) -> Neighbour | None:
-        return cast(Neighbour | None, self._memo.ask(("neighbour", ip, link)))
+        return self._ask(reads.NEIGHBOUR, ip, link)
 
     def fdb(self, mac: str, link: str) -> str | None:
         """The remote address to which a VXLAN link sends frames for this MAC."""
-        return cast(str | None, self._memo.ask(("fdb", mac, link)))
+        return self._ask(reads.FDB, mac, link)
 
     def sysctl(self, name: str) -> str | None:
         """A value under net, named with slashes: net/ipv4/ip_forward."""
-        return cast(str | None, self._memo.ask(("sysctl", name)))
+        return self._ask(reads.SYSCTL, name)
 
     def stat(self, path: str) -> FileInfo | None:
-        return cast(FileInfo | None, self._memo.ask(("stat", path)))
+        return self._ask(reads.STAT, path)
 
     def text(self, path: str) -> str | None:
         """A regular file of up to 1 MiB. Never read a secret with it: snapshots hold what it returns."""
-        return cast(str | None, self._memo.ask(("text", path)))
+        return self._ask(reads.TEXT, path)
 
     def listing(self, path: str) -> tuple[str, ...] | None:
         """The names in a directory, in byte order, without its sub-directories."""
-        return cast(tuple[str, ...] | None, self._memo.ask(("listing", path)))
+        return self._ask(reads.LISTING, path)
 
 
 class AgentHost(Host):
     """What the built-in probes use besides. It is no part of the vendor API."""
 
-    _memo: Remembers
+    _cache: Cache
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
-        return self._memo.derive(name, work)
+        return self._cache.derive(name, work)
 
     def cluster(self) -> Cluster:
-        return self._memo.given(("cluster",), Cluster())
+        return self._given(reads.CLUSTER, default=Cluster())
 
     def confined(self) -> bool:
         """Whether only some host paths are mounted, as in the DaemonSet."""
-        return self._memo.given(("confined",), False)
+        return self._given(reads.CONFINED, default=False)
 
     def published(self, condition: str) -> Verdict | None:
         """The status and reason that the Node carries for one of our conditions."""
-        return self._memo.given(("published", condition), None)
+        return self._given(reads.PUBLISHED, condition, default=None)
 
-    def remember(self, subject: str) -> None:
-        """Notes that something was seen to work from here, so that its failure can be believed later."""
-        self._memo.put(("remembered", subject), True)
+    def remember(self, subject: Subject, name: str = "") -> None:
+        """Notes that this was seen working, so that its failure can be believed later."""
+        self._cache.put(reads.MEMORY.key(), self.memory().adding(subject, name))
 
-    def remembered(self, subject: str) -> bool:
-        return self._memo.given(("remembered", subject), False)
+    def has_seen_working(self, subject: Subject, name: str = "") -> bool:
+        if not self.memory().has(subject, name):
+            return False
+        # What was inherited has no name yet, and only names are stored.
+        self.remember(subject, name)
+        return True
+
+    def memory(self) -> Memory:
+        return self._given(reads.MEMORY, default=Memory())
 
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
-        """Brings peers() up to date, once these peers have been found to be lost."""
-        return cast(Reply, self._memo.ask(("reread_peers", lost), pace))
+        """Reads the peers from the API server again. Each new set of `lost` names starts a new read."""
+        return self._ask(reads.REREAD_PEERS, lost, pace=pace)
 
     def has_canary(self) -> bool:
-        return self._memo.given(("has_canary",), False)
+        return self._given(reads.HAS_CANARY, default=False)
 
-    def canary(self) -> View:
-        return self._memo.given(("canary",), View("starting"))
+    def canary(self) -> CanaryView:
+        return self._given(reads.CANARY, default=CanaryView("starting"))
 
     def attachment(self, name: str, pace: Pace) -> Attachment:
-        return cast(Attachment, self._memo.ask(("attachment", name), pace))
+        return self._ask(reads.ATTACHMENT, name, pace=pace)
 
     def bridge_uplinks(self, bridge: str) -> tuple[str, ...]:
         """The bridge's ports that lead to no pod or virtual machine."""
-        return cast(tuple[str, ...], self._memo.ask(("bridge_uplinks", bridge)))
+        return self._ask(reads.BRIDGE_UPLINKS, bridge)
 
     def virtual_functions(self) -> dict[str, int]:
         """For each link that can have SR-IOV functions, how many of them have a driver."""
-        return cast(dict[str, int], self._memo.ask(("virtual_functions",)))
+        return self._ask(reads.VIRTUAL_FUNCTIONS)
 
     def reached(self, moment: float) -> bool:
         """Whether the clock has reached this time. The probe runs again when it does."""
-        return cast(bool, self._memo.ask(("reached", moment)))
+        return self._ask(reads.REACHED, moment)
 
     def port_count(self, bridge: str) -> int:
-        return cast(int, self._memo.ask(("port_count", bridge)))
+        return self._ask(reads.PORT_COUNT, bridge)
 
     def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
         """Some routes that leave by this link. It walks the tables, so prefer route()."""
-        return cast(tuple[Route, ...], self._memo.ask(("routes_out", link, family, most)))
+        return self._ask(reads.ROUTES_OUT, link, family, most)
 
     def pod_address(self, link: str, family: Family) -> str:
         """A single address that is routed out of this link. Empty if none is."""
-        return cast(str, self._memo.ask(("pod_address", link, family)))
+        return self._ask(reads.POD_ADDRESS, link, family)
 
     def neighbour_entries(self, family: Family) -> int | None:
-        return cast(int | None, self._memo.ask(("neighbour_entries", family)))
+        return self._ask(reads.NEIGHBOUR_ENTRIES, family)
 
     def empty_files(self, directory: str) -> tuple[str, ...]:
-        return cast(tuple[str, ...], self._memo.ask(("empty_files", directory)))
+        return self._ask(reads.EMPTY_FILES, directory)
 
     def contains(self, path: str, wanted: str) -> bool:
-        return cast(bool, self._memo.ask(("contains", path, wanted)))
+        return self._ask(reads.CONTAINS, path, wanted)
 
     def binary(self, path: str) -> Binary | None:
-        return cast(Binary | None, self._memo.ask(("binary", path)))
+        return self._ask(reads.BINARY, path)
 
     def token_expiry(self, kubeconfig: str) -> float | None:
-        return cast(float | None, self._memo.ask(("token_expiry", kubeconfig)))
+        return self._ask(reads.TOKEN_EXPIRY, kubeconfig)
 
     def toml(
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
-        return cast(dict[str, Any] | None, self._memo.ask(("toml", path, tables, keys)))
+        return self._ask(reads.TOML, path, tables, keys)
 
     def own_listing(self, path: str) -> tuple[str, ...] | None:
         """Like listing(), in this process's own file system."""
-        return cast(tuple[str, ...] | None, self._memo.ask(("own_listing", path)))
+        return self._ask(reads.OWN_LISTING, path)
 
     def own_text(self, path: str) -> str | None:
-        return cast(str | None, self._memo.ask(("own_text", path)))
+        return self._ask(reads.OWN_TEXT, path)
 
     def connect(self, path: str, host: str, port: int, seconds: float, pace: Pace) -> Reply:
-        return cast(Reply, self._memo.ask(("connect", path, host, port, seconds, pace), pace))
+        return self._ask(reads.CONNECT, path, host, port, seconds, pace, pace=pace)
 
     def listening(self, file_name: str, pace: Pace) -> Reply:
         """Whether the kernel lists a unix socket of this name, in any directory, as listening."""
-        return cast(Reply, self._memo.ask(("listening", file_name, pace), pace))
+        return self._ask(reads.LISTENING, file_name, pace, pace=pace)
 
     def http(
         self, url: str, path: str, headers: dict[str, str], insecure: bool, seconds: float, pace: Pace
     ) -> Reply:
-        key = ("http", url, path, tuple(headers.items()), insecure, seconds, pace)
-        return cast(Reply, self._memo.ask(key, pace))
+        return self._ask(reads.HTTP, url, path, tuple(headers.items()), insecure, seconds, pace, pace=pace)
 
     def execute(self, command: tuple[str, ...], env: dict[str, str], seconds: float, pace: Pace) -> Exit:
-        return cast(Exit, self._memo.ask(("execute", command, tuple(env.items()), seconds, pace), pace))
+        return self._ask(reads.EXECUTE, command, tuple(env.items()), seconds, pace, pace=pace)
 
     def call_plugin(
         self, path: str, stamp: str, verb: str, bin_dirs: tuple[str, ...], stdin: str, pace: Pace
     ) -> Exit:
-        """Runs a CNI binary. A new `stamp` makes it a new question."""
-        return cast(Exit, self._memo.ask(("call_plugin", path, stamp, verb, bin_dirs, stdin), pace))
+        """Runs a CNI binary. It is run again when its `stamp` changes."""
+        return self._ask(reads.CALL_PLUGIN, path, stamp, verb, bin_dirs, stdin, pace=pace)
 
     def python_plugin(self, plugin: str, pace: Pace) -> tuple[Declaration, ...]:
-        return cast(tuple[Declaration, ...], self._memo.ask(("python_plugin", plugin), pace))
+        return self._ask(reads.PYTHON_PLUGIN, plugin, pace=pace)
 
     def python_probe(self, plugin: str, name: str, seconds: float, pace: Pace) -> Result:
-        return cast(Result, self._memo.ask(("python_probe", plugin, name, seconds), pace))
+        return self._ask(reads.PYTHON_PROBE, plugin, name, seconds, pace=pace)
 
     def poll(self, pace: Pace) -> bool:
-        """Has what the kernel does not announce read again at this pace, instead of at each resync."""
-        return cast(bool, self._memo.ask(("poll", pace), pace))
+        """Repeats at this pace the reads for which the kernel sends no event."""
+        return self._ask(reads.POLL, pace, pace=pace)

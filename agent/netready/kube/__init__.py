@@ -1,1 +1,1 @@
-"""Everything that talks to the API server."""
+"""The API client, and all that only reads from the API server."""

@@ -17,8 +17,9 @@ import msgspec
 
 from netready.kube.credentials import Credentials
 from netready.kube.errors import ApiError
-from netready.model import Json, UserError
-from netready.text import printable
+from netready.model import Json
+from netready.util.errors import UserError
+from netready.util.text import printable
 from netready.version import __version__
 
 NODES = "/api/v1/nodes"
@@ -79,7 +80,7 @@ class Api:
         return self._current if self._current in self.servers and self._current else self.servers[0]
 
     async def throttling(self, events: bool = False) -> None:
-        """Sits out what is left of any Retry-After."""
+        """Waits for what is left of any Retry-After."""
         while (pause := max(self._not_before[False], self._not_before[events]) - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
 

@@ -6,12 +6,17 @@ import logging
 import random
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from msgspec.structs import replace
 
+from netready.engine import memory
+from netready.host import reads
+from netready.host.cache import ReadCache
 from netready.host.facts import Reply
-from netready.host.memo import Memo
+from netready.host.memory import Memory
+from netready.host.reads import Read
 from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
@@ -20,7 +25,7 @@ from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
 from netready.model import Attachment, Json, Verdict
 from netready.names import Condition
-from netready.policy.conditions import our_conditions
+from netready.policy.node import our_conditions
 
 log = logging.getLogger(__name__)
 
@@ -28,36 +33,53 @@ _DISCOVER_EVERY = 900.0
 
 
 class ClusterFacts:
-    def __init__(self, api: Api, node_name: str, memo: Memo, state_dir: Path | None = None) -> None:
-        self.sampler = PeerSampler(api, node_name, lambda peers: memo.put(("peers",), peers))
+    def __init__(
+        self, api: Api, node_name: str, cache: ReadCache, fingerprint: str = "", state_dir: Path | None = None
+    ) -> None:
+        self._fingerprint = fingerprint
+        self._node_uid = ""
+        self.sampler = PeerSampler(api, node_name, lambda peers: cache.put(reads.PEERS.key(), peers))
         self._discovery = Discovery(api, state_dir)
         self._api = api
-        self._memo = memo
+        self._cache = cache
         self._attachments: dict[str, Attachment] = {}
         self._discovered = False
         self._staggered: WeakSet[asyncio.Task[object]] = WeakSet()
-        memo.put(("cluster",), self._discovery.cluster)
+        cache.put(reads.CLUSTER.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        self._memo.put(("node",), replace(facts_of(node), canary=""))
-        published = our_conditions(node)
-        for name in (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.ROUTES, Condition.CONNECTIVITY):
-            found = published.get(name)
-            self._memo.put(
-                ("published", str(name)),
-                Verdict(found["status"], found.get("reason", ""), "") if found else None,
-            )
+        self._cache.put(reads.NODE.key(), replace(facts_of(node), canary=""))
+        published = {
+            name: Verdict(one["status"], one.get("reason", ""), "")
+            for name, one in our_conditions(node).items()
+        }
+        self._cache.put(reads.PUBLISHED.key(Condition.CONNECTIVITY), published.get(Condition.CONNECTIVITY))
+        known = self._cache.given(reads.MEMORY.key(), Memory())
+        if self._node_uid != node["metadata"]["uid"]:
+            self._node_uid = node["metadata"]["uid"]
+            stored = memory.from_node(node, published, self._fingerprint)
+            known = Memory(known.seen | stored.seen, stored.inherited)
+        # What is inherited lasts only as long as the failure that implied it.
+        self._cache.put(
+            reads.MEMORY.key(), Memory(known.seen, known.inherited & memory.implied_by(published))
+        )
 
     @property
-    def reads(self) -> dict[str, Callable[..., Awaitable[object]]]:
+    def memory_annotation(self) -> str:
+        return memory.to_annotation(self._cache.given(reads.MEMORY.key(), Memory()), self._fingerprint)
+
+    @property
+    def slow_reads(self) -> dict[Read[Any], Callable[..., Awaitable[object]]]:
         """The slow reads that the API server answers."""
-        return {"reread_peers": self._reread_peers, "attachment": self._attachment}
+        return {reads.REREAD_PEERS: self._reread_peers, reads.ATTACHMENT: self._attachment}
 
     async def gather(self) -> list[ApiError]:
         """One attempt at whatever has never been read."""
-        wanted = [self.sampler.refresh] * (self.sampler.peers is None) + [self._discover] * (
-            not self._discovered
-        )
+        wanted = []
+        if self.sampler.peers is None:
+            wanted.append(self.sampler.refresh)
+        if not self._discovered:
+            wanted.append(self._discover)
         errors = []
         for result in await asyncio.gather(*(read() for read in wanted), return_exceptions=True):
             if isinstance(result, ApiError):
@@ -70,7 +92,7 @@ class ClusterFacts:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
     async def _reread_peers(self, *_: object) -> Reply:
-        # One task repeats each question. Its repeats are spread already, and must keep their pace.
+        # The cache repeats a slow read from one task. Only that task's first request needs a random wait.
         if (asker := asyncio.current_task()) and asker not in self._staggered:
             self._staggered.add(asker)
             await asyncio.sleep(self.sampler.stagger())
@@ -114,4 +136,4 @@ class ClusterFacts:
             await self._discovery.refresh()
             self._discovered = True
         finally:
-            self._memo.put(("cluster",), self._discovery.cluster)
+            self._cache.put(reads.CLUSTER.key(), self._discovery.cluster)

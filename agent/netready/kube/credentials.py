@@ -6,8 +6,8 @@ import ssl
 from pathlib import Path
 from typing import Any
 
-from netready.model import UserError
-from netready.text import printable
+from netready.util.errors import UserError
+from netready.util.text import printable
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -97,7 +97,8 @@ class Kubeconfig(Credentials):
         if not config.host:
             raise ValueError("the context's cluster has no server")
         # As kubectl does, take an address without a scheme.
-        self.server, self.tls = ("https://" * ("://" not in config.host) + config.host).rstrip("/"), tls
+        server = config.host if "://" in config.host else f"https://{config.host}"
+        self.server, self.tls = server.rstrip("/"), tls
         self.server_name, self.proxy = config.tls_server_name, config.proxy
         self.namespace = loader.current_context["context"].get("namespace") or "default"
         self._authorization = next((value.strip() for value in config.api_key.values()), None)

@@ -13,7 +13,7 @@ from netready.kube.client import Api
 from netready.kube.credentials import InCluster, url_of
 from netready.kube.errors import ApiError
 from netready.model import Cluster, Json, is_address
-from netready.statedir import save
+from netready.util.statedir import save
 
 _ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 _SERVICE_CIDR = "/apis/networking.k8s.io/v1/servicecidrs"

@@ -19,7 +19,7 @@ class ApiError(Exception):
 
     @property
     def may_have_applied(self) -> bool:
-        """Or may yet: the server goes on with a write for up to a minute after its client has gone."""
+        """Whether the write may take effect all the same, which it can for up to a minute."""
         return self.status == 0 or self.status >= 500
 
 
@@ -31,7 +31,7 @@ def backoff(attempt: int) -> float:
 def retrying(
     on_error: Callable[[ApiError], None], sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
 ) -> AsyncRetrying:
-    """Tries for ever. What is retried is a whole look-decide-write, never an old request."""
+    """Tries for ever. Retry a function that decides afresh, so that no old request is sent again."""
 
     def report(state: RetryCallState) -> None:
         error = state.outcome.exception() if state.outcome else None

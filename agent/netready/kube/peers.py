@@ -13,7 +13,7 @@ from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.model import Json, Node
-from netready.pacing import Alarm
+from netready.util.pacing import Alarm
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class PeerSampler:
         return self.node_count is None or self.node_count <= SAMPLE_SIZE + 1
 
     def stagger(self) -> float:
-        """How long to wait before going to the API server with a change that may be the whole fleet's."""
+        """A random wait before a request, so that a fault on all nodes does not flood the API server."""
         beyond_a_few = max(0, (self.node_count or 0) - SAMPLE_SIZE - 1)
         return random.uniform(0, min(self.longest_stagger, beyond_a_few / _NODES_A_SECOND))
 
@@ -53,9 +53,9 @@ class PeerSampler:
             await retrying(lambda error: log.debug("%s", error))(self.refresh)
 
     def hurry(self, soon: bool = False) -> None:
-        """A route has changed: in a cluster too small to fill the sample, a node may have joined.
+        """Reads the peers again in a second, as after a route event, which may mean that a node has joined.
 
-        Or, with `soon`, peers of a cluster of any size are likely to change.
+        That is only for a cluster too small to fill the sample, unless `soon` is set.
         """
         if soon or (self.sees_everyone and time.monotonic() - self._hurried_at > _HURRY_AT_MOST_EVERY):
             self._hurried_at, self._pause = time.monotonic(), _FIRST_PAUSE

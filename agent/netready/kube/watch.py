@@ -11,7 +11,7 @@ from netready.kube import shapes
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError, backoff, retrying
 from netready.model import Json
-from netready.text import printable
+from netready.util.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class NodeWatch:
         self._api = api
         self._on_change = on_change
         self._selector = {"fieldSelector": f"metadata.name={name}"}
-        # Outlives the Node, so that a late copy does not bring it back.
+        # The highest resourceVersion seen. It is kept after a deletion, so that a late copy is ignored.
         self._newest = 0
 
     async def run(self) -> None:
@@ -68,7 +68,8 @@ class NodeWatch:
 
     def _take_read(self, node: Json | None, absent_at: int, known_before: int) -> None:
         version = _version(node) if node else absent_at
-        # After a restore of etcd, versions start lower. So only what came during the read can outrank it.
+        # Trust a read even if its version is lower, as after a restore of etcd, unless a newer copy
+        # arrived while it was under way.
         if self._newest == known_before or version > self._newest:
             self._set(node, version)
 
@@ -99,7 +100,7 @@ class NodeWatch:
             node["metadata"].pop("managedFields", None)
             node.get("status", {}).pop("images", None)
         self._newest = version
-        # The same copy again is no news, and must not cut short the back-off of whoever read it.
+        # Signal only a real change, as the signal cuts the publisher's back-off short.
         if node != self.node:
             self.node = node
             self._on_change()

@@ -1,17 +1,18 @@
 """From the probes' outcomes to every condition."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready import names
-from netready.config import Settings
+from netready.config.settings import Settings
 from netready.model import Findings, Json, Outcome, Status, Verdict
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy.damping import Now, Track, advance, settle
-from netready.timetext import parse_timestamp
+from netready.policy.node import keys_of, our_conditions, taints_of
+from netready.policy.taint_table import fault_taints
+from netready.util.timetext import parse_timestamp
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])
@@ -20,6 +21,8 @@ _READY = Verdict("True", "PodNetworkReady", "a new pod would get a working netwo
 
 
 class Judgement(Struct, frozen=True):
+    """The state of every condition, by name."""
+
     tracks: dict[str, Track] = field(default_factory=dict)
     # Whether the next verdicts are the first on this Node, or since it booted.
     first: bool = True
@@ -46,11 +49,6 @@ class Judgement(Struct, frozen=True):
         return min((track.due for track in self.tracks.values() if track.due is not None), default=None)
 
 
-def our_conditions(node: Json) -> dict[str, Json]:
-    listed = node.get("status", {}).get("conditions") or ()
-    return {one["type"]: one for one in listed if one.get("type", "").startswith(names.PREFIX)}
-
-
 def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     """A restart is no evidence, so carry on from what the Node says. A reboot makes all of that void."""
     if (node["metadata"].get("annotations") or {}).get(names.BOOT_ID_ANNOTATION, boot_id) != boot_id:
@@ -64,13 +62,12 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
         if one.get("status") in ("True", "False", "Unknown")
     }
     first = not tracks
-    present = {taint["key"] for taint in node.get("spec", {}).get("taints") or ()}
-    feeding: list[tuple[str, Sequence[str]]] = [(one.key, [one.key]) for one in settings.networks]
-    feeding += [(key, names.SCOPES[scope]) for scope, key in settings.taints.keys.by_scope().items()]
-    for key, conditions in feeding:
-        known = {str(name): tracks.get(name, Track()) for name in conditions}
-        # A taint is written before its conditions. If we were killed between, they are no reason to lift it.
-        if key in present and all(track.status in ("True", None) for track in known.values()):
+    present = keys_of(taints_of(node))
+    for taint in fault_taints(settings).values():
+        known = {str(name): tracks.get(name, Track()) for name in taint.conditions}
+        # A taint is written before its conditions. If the agent was killed in between, they still say
+        # True. Treat the next verdict as the first, so that the old True does not lift the taint.
+        if taint.key in present and all(track.status in ("True", None) for track in known.values()):
             tracks |= {name: replace(track, first=True) for name, track in known.items()}
     return Judgement(tracks, first)
 
@@ -80,7 +77,7 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     tracks = {}
     for name in sorted({*grouped, *before.tracks}, key=lambda name: (_ORDER.get(name, len(_ORDER)), name)):
         old = before.tracks.get(name) or Track(first=before.first)
-        # The core conditions fade out through the damping; any other goes when it is not configured.
+        # A core condition that has lost its probes is damped like a recovery. Any other goes at once.
         if name in grouped or name in set(Condition):
             tracks[str(name)] = advance(old, grouped[name], settings.timing, now)
     core = [tracks[name] for name in Condition if name in tracks]
@@ -107,7 +104,7 @@ def _by_condition(findings: Findings, settings: Settings) -> defaultdict[str, li
 
 
 def _overall(core: list[Track]) -> Verdict:
-    """The first condition that is not True speaks for all: it is the likeliest cause."""
+    """PodNetworkReady repeats the first condition that is not True, as that is the likeliest cause."""
     for status in ("False", "Unknown"):
         for track in core:
             if track.verdict and track.verdict.status == status:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from netready.config import Timing
+from netready.config.settings import Timing
 from netready.model import PENDING, Grade, Outcome, Status, Verdict
 
 LIVENESS_FACTOR = 6
@@ -35,17 +35,21 @@ class Now(NamedTuple):
 
 
 class Track(Struct, frozen=True):
-    """One condition through time."""
+    """The state of one condition: what is published, and what it is about to become."""
 
     # None while it is not judged.
     verdict: Verdict | None = None
     changed_at: float = 0.0
+    # Whether the next verdict is the first, which is not damped.
     first: bool = False
-    # What the evidence says instead of the verdict ("" for nothing else), and since when.
+    # The status that the probes give now, if it differs from the verdict's, and since when.
     leaning: str = ""
     leaning_since: float = 0.0
+    # By the name of each probe that fails now.
     failing_since: dict[str, float] = field(default_factory=dict)
+    # When it lately turned False.
     falls: tuple[float, ...] = ()
+    # When its message last changed.
     worded_at: float = -REWORD_AFTER
     # When it will change if the evidence holds.
     due: float | None = None

@@ -1,12 +1,17 @@
 """The opt-in mirror of PodNetworkReady into NetworkUnavailable.
 
 That condition has other writers: route controllers overwrite any reason but their own, and CNIs set
-it when they start and stop. So the mirror writes only where the condition is absent or its own, or
-where another's False is an old all-clear, and it yields for good to a writer that answers back.
+it when they start and stop. So the mirror writes only where it will not start a fight:
+
+    absent, or set by the mirror                      write
+    False, set by a CNI                               write True only; stop for good if the CNI undoes it
+    True, or set by a route controller                leave it
 """
 
 from netready import names
+from netready.config.settings import Settings
 from netready.model import Json, Verdict, condition_of
+from netready.policy.conditions import Judgement
 
 CLOSED, OPEN = "NetreadyPodNetworkNotReady", "NetreadyPodNetworkReady"
 _ROUTE_CONTROLLER = ("RouteCreated", "NoRouteCreated")
@@ -39,3 +44,10 @@ def wanted(node: Json, closed: bool | None, cause: str, yielded: bool) -> Verdic
         return Verdict("True", CLOSED, cause)
     # Another's False says the same already.
     return Verdict("False", OPEN, "netready finds no fault") if is_ours(node) or not published(node) else None
+
+
+def replaces_taints(node: Json, judgement: Judgement, settings: Settings) -> bool:
+    """With taints turned off: whether there is a fault for which the mirror and the label should close."""
+    if settings.taints.enabled or judgement.ready is not False:
+        return False
+    return is_closed(node) or judgement.fails(*names.Condition)

@@ -1,1 +1,1 @@
-"""The host in, results out. Nothing here knows of the API server."""
+"""One file a subject. A probe is a function: it reads the host, and returns a result."""

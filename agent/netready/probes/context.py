@@ -5,17 +5,18 @@ from fnmatch import fnmatchcase
 from ipaddress import ip_network
 from typing import Any
 
-from netready import template
 from netready.cni import gojson
 from netready.cni.chain import Call
 from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
-from netready.config import Settings
+from netready.cni.setup import CniSetup
+from netready.config.settings import Settings
 from netready.host.facts import Pace
+from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import Family, Node, Result, family_of, skipped, unknown
-from netready.probes.site import Site
-from netready.profile.document import Probe, Profile
+from netready.profiles import template
+from netready.profiles.document import Probe, Profile
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
@@ -32,7 +33,7 @@ class Done(Exception):
 class Context:
     host: AgentHost
     settings: Settings
-    site: Site
+    cni: CniSetup
     family: Family
     # The plugin that the profile matched, whose values ${config...} gives.
     call: Call | None = None
@@ -50,23 +51,23 @@ class Context:
 
     @property
     def runtime(self) -> Runtime:
-        if self.site.blind or not self.site.runtime:
-            raise self.site.blind or Done(skipped("no container runtime is known"))
-        return self.site.runtime
+        if self.cni.unreadable or not self.cni.runtime:
+            raise self.cni.unreadable or Done(skipped("no container runtime is known"))
+        return self.cni.runtime
 
     @property
     def network(self) -> Network:
-        if self.runtime and not self.site.selection.network:
+        if self.runtime and not self.cni.selection.network:
             raise Done(skipped("no CNI config is selected"))
-        assert self.site.selection.network
-        return self.site.selection.network
+        assert self.cni.selection.network
+        return self.cni.selection.network
 
     @property
     def main(self) -> Call:
-        if self.network and not self.site.chain.main:
+        if self.network and not self.cni.chain.main:
             raise Done(skipped("the primary network's config cannot be seen from the node"))
-        assert self.site.chain.main
-        return self.site.chain.main
+        assert self.cni.chain.main
+        return self.cni.chain.main
 
     @property
     def timeout(self) -> float:
@@ -88,18 +89,16 @@ class Context:
 
     def is_pod_link(self, name: str) -> bool:
         patterns = [pattern for profile, _ in self.profiles for pattern in profile.pod_links]
-        return name == self.site.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
+        return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
-    def believes(self, subject: str, condition: str, *reasons: str) -> bool:
-        """Whether a failure is the node's, and not just how things look from inside the container.
+    def remember_visible(self, subject: Subject, name: str = "") -> None:
+        """Call it on seeing this work. That shows that the container's mounts do not hide it."""
+        if self.host.confined():
+            self.host.remember(subject, name)
 
-        It is if the same thing was once seen to work from here. The Node's condition carries that
-        knowledge across a restart.
-        """
-        if not self.host.confined() or self.host.remembered(subject):
-            return True
-        published = self.host.published(condition)
-        return bool(published and published.status == "False" and published.reason in reasons)
+    def is_visible(self, subject: Subject, name: str = "") -> bool:
+        """Whether a failure of this is the node's own, and not the effect of a missing mount."""
+        return not self.host.confined() or self.host.has_seen_working(subject, name)
 
     def expand(self, text: str, peer: Node | None = None) -> str:
         return template.expand(text, lambda path: self.fact(path, peer))
@@ -107,15 +106,15 @@ class Context:
     def fact(self, path: str, peer: Node | None = None) -> str:
         root, *rest = template.steps(path)
         if root == "config":
-            call = self.call or self.site.chain.main
+            call = self.call or self.cni.chain.main
             return template.descend(call.plugin.config if call else None, rest, gojson.get)
         if root == "network":
-            network = self.call.network if self.call else self.site.selection.network
+            network = self.call.network if self.call else self.cni.selection.network
             return str(getattr(network, rest[0], ""))
         if root in ("node", "peer"):
             return template.descend(self._node_facts(peer if root == "peer" else self.host.node()), rest)
         if root == "loopback":
-            return "127.0.0.1" if 4 in self.site.families else "[::1]"
+            return "127.0.0.1" if 4 in self.cni.families else "[::1]"
         return f"ipv{self.family}"
 
     def _node_facts(self, node: Node | None) -> dict[str, Any]:

@@ -39,11 +39,11 @@ def sampled_pods(context: Context) -> list[Pod]:
 
 def pod_source(context: Context) -> tuple[str, str]:
     """An address and link from which a pod's packet could come, where a policy rule could care."""
-    host, ranges, nothing = context.host, context.site.ranges(context.family), ("", "")
+    host, ranges, nothing = context.host, context.cni.ranges(context.family), ("", "")
     if not ranges or not any(rule.source or rule.narrowed for rule in host.rules(context.family)):
         return nothing
     try:
-        candidates = [ranges[0].sample] if context.site.bridge else context.of_family(tuple(leases(context)))
+        candidates = [ranges[0].sample] if context.cni.bridge else context.of_family(tuple(leases(context)))
     except Unreadable:
         return nothing
     for ip in filter(is_address, candidates[:_SAMPLE]):

@@ -28,7 +28,7 @@
       expression: >-
         object.spec.?os.?name.orValue('') != 'windows' &&
         object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
-  # `netready explain` decides the same in fleet/scheduling.py.
+  # `netready explain` decides the same in report/fleet/scheduling.py.
   variables:
     - name: annotation
       expression: object.metadata.?annotations[?'k8s.v1.cni.cncf.io/networks'].orValue('')

@@ -1,0 +1,122 @@
+"""What the cluster commands share: a connection, paged lists, and the agents' settings."""
+
+import asyncio
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
+
+from netready import names
+from netready.config.settings import Settings
+from netready.engine.formats import load_settings, parse_settings
+from netready.kube.client import NODES, Api, Params
+from netready.kube.credentials import Credentials, InCluster, Kubeconfig
+from netready.kube.errors import ApiError, backoff
+from netready.model import Json
+from netready.publish.slots import ALL_LEASES, leases_path
+from netready.util.errors import UserError
+
+T = TypeVar("T")
+
+_PAGE = 500
+_TRIES = 4
+
+
+def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]]) -> int:
+    async def connected() -> int:
+        kubeconfig = Kubeconfig(arguments.kubeconfig, arguments.context)
+        in_pod = not arguments.kubeconfig and not kubeconfig.exists() and InCluster.available()
+        credentials: Credentials = InCluster() if in_pod else kubeconfig
+        await credentials.load()
+        credentials.namespace = arguments.namespace or credentials.namespace
+        async with Api(credentials) as api:
+            api.configured = arguments.api_server and arguments.api_server.rstrip("/")
+            return await work(api, arguments)
+
+    try:
+        return asyncio.run(connected())
+    except ApiError as error:
+        raise UserError(str(error)) from error
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None  # a closed pipe, while writes were under way
+    except (LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"the server sent an object that netready does not understand: {error!r}") from error
+
+
+async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
+    """A few more tries after a lost race or a passing fault. A person is waiting, so not for ever."""
+    passing = retry_if_exception(
+        lambda e: isinstance(e, ApiError) and (e.status in (0, 409, 429) or e.status >= 500)
+    )
+    async for attempt in AsyncRetrying(
+        retry=passing,
+        stop=stop_after_attempt(tries),
+        wait=lambda state: backoff(state.attempt_number - 1),
+        reraise=True,
+    ):
+        with attempt:
+            result = await work()
+    return result
+
+
+async def items(
+    api: Api, path: str, params: Params | None = None, accept: str = "application/json"
+) -> AsyncIterator[Json]:
+    """One page at a time, so that 5,000 Nodes never sit in memory together."""
+    query = {"limit": _PAGE, **(params or {})}
+    while True:
+        page = await patiently(lambda: api.get(path, query, accept))
+        for item in page.get("items") or ():
+            yield item
+        if not (token := page.get("metadata", {}).get("continue")):
+            return
+        query["continue"] = token
+
+
+async def if_allowed(
+    api: Api, path: str, params: Params | None = None, accept: str = "application/json"
+) -> list[Json] | None:
+    """None if the user may not list them, and nothing if the cluster has no such kind."""
+    try:
+        return [item async for item in items(api, path, params, accept)]
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None if error.status == 403 else []
+
+
+async def slots(api: Api, node_uid: str | None = None) -> list[Json] | None:
+    """The budget's Leases, or one Node's: in any namespace, if the user may look there."""
+    selector = {"labelSelector": names.SLOT_HOLDER_LABEL + (f"={node_uid}" if node_uid else "")}
+    found = await if_allowed(api, ALL_LEASES, selector)
+    return await if_allowed(api, leases_path(api.credentials.namespace), selector) if found is None else found
+
+
+async def node_named(api: Api, name: str) -> Json:
+    node = await patiently(lambda: api.find(f"{NODES}/{name}"))
+    if node is None:
+        raise UserError(f"there is no Node named {name}")
+    return node
+
+
+async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = False) -> Settings:
+    """From --config, else from the agents' ConfigMap, else the defaults.
+
+    Anyone can put those labels on a ConfigMap of their own. So the taint keys that a command removes come
+    only from the namespace that the user is in, or the usual one.
+    """
+    if arguments.config:
+        return load_settings(arguments.config)
+    trusted = (api.credentials.namespace, "netready")
+    listed = await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ()
+    for found in sorted(listed, key=lambda one: one["metadata"]["namespace"] not in trusted):
+        namespace, text = found["metadata"]["namespace"], (found.get("data") or {}).get("config.yaml")
+        if text is not None and for_writing and namespace not in trusted:
+            print(f"netready: to use the agents' config in {namespace}, give -n {namespace}", file=sys.stderr)
+        elif text is not None:
+            with contextlib.suppress(UserError):
+                return parse_settings(text.encode(), "the agents' ConfigMap")
+    return Settings()

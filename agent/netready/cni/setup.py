@@ -1,0 +1,76 @@
+"""What every probe starts from: the runtime, the config it selects, and the node's pod ranges."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from netready.cni import chain, hostlocal, runtime, selection
+from netready.cni.chain import Call, Chain
+from netready.cni.gojson import Invalid
+from netready.cni.hostlocal import Range, RangeSet
+from netready.cni.runtime import Runtime
+from netready.cni.selection import Selection
+from netready.config.settings import Settings
+from netready.host.facts import Unreadable
+from netready.host.view import AgentHost
+from netready.model import Family, family_of
+
+
+@dataclass
+class CniSetup:
+    runtime: Runtime | None = None
+    selection: Selection = field(default_factory=Selection)
+    chain: Chain = field(default_factory=Chain)
+    # Why the config could not be read.
+    unreadable: Unreadable | None = None
+    range_sets: tuple[RangeSet, ...] = ()
+    families: tuple[Family, ...] = (4,)
+
+    def ranges(self, family: Family | None = None) -> list[Range]:
+        return [one for ranges in self.range_sets for one in ranges if family in (None, one.subnet.version)]
+
+    @property
+    def bridge(self) -> str | None:
+        """The bridge that is the pods' gateway, if they have one."""
+        main = self.chain.main
+        if main and main.plugin.type == "bridge" and not main.plugin.get("vlan"):
+            is_gateway = main.plugin.get("isGateway") or main.plugin.get("isDefaultGateway")
+            return str(main.plugin.get("bridge") or "cni0") if is_gateway else None
+        return None
+
+    @property
+    def routed_by_reference_plugin(self) -> bool:
+        """Whether the node routes for its pods through bridge or ptp, whose every ADD we know."""
+        return bool(self.bridge or (self.chain.main and self.chain.main.plugin.type == "ptp"))
+
+
+def uses_host_local(call: Call) -> bool:
+    """Other plugins name host-local and then run it their own way, or not at all."""
+    return call.plugin.ipam_type == "host-local" and call.plugin.type in (*chain.INTERFACE_PLUGINS, "calico")
+
+
+def read_setup(host: AgentHost, settings: Settings) -> CniSetup:
+    setup, node = CniSetup(), host.node()
+    try:
+        setup.runtime = runtime.detect(host, settings.cni)
+        setup.selection = selection.select(host, setup.runtime)
+        if setup.selection.network:
+            setup.chain = chain.follow(host, setup.selection.network)
+    except Unreadable as error:
+        setup.unreadable = error.with_traceback(None)
+    pod_cidrs = node.pod_cidrs if node else ()
+    if setup.chain.main and uses_host_local(setup.chain.main):
+        # The probe of the config's values reports a bad range.
+        with contextlib.suppress(Invalid):
+            setup.range_sets = hostlocal.range_sets(setup.chain.main, pod_cidrs) or ()
+    setup.families = (
+        _families(str(one.subnet) for one in setup.ranges())
+        or _families(pod_cidrs)
+        or _families(node.addresses[:1] if node else ())
+        or (4,)
+    )
+    return setup
+
+
+def _families(addresses: Iterable[str]) -> tuple[Family, ...]:
+    return tuple(dict.fromkeys(map(family_of, addresses)))

@@ -1,0 +1,1 @@
+"""The agent's settings, and reloading them while it runs."""

@@ -1,0 +1,190 @@
+"""The agent's settings, validated once. docs/configuration.md describes each key."""
+
+import re
+from ipaddress import ip_network
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from netready import names
+from netready.config.apiurl import check_api_url
+from netready.profiles.document import Probe, check_probes
+from netready.profiles.values import NAME_FORM, Section
+from netready.util import yamlfile
+from netready.util.duration import Duration
+
+Auto = Literal["auto"]
+MAX_NETWORKS = 32
+
+_NETWORK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
+_ATTACHMENT = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$"
+_RESOURCE = r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$"
+_QUALIFIED_NAME = re.compile(
+    r"((?=[^/]{1,253}/)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?"
+    r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+)
+
+
+def _check_ranges(key: str, ranges: Auto | tuple[str, ...]) -> None:
+    for text in () if ranges == "auto" else ranges:
+        try:
+            ip_network(text, strict=False)
+        except ValueError:
+            raise ValueError(f"{key}: {text!r} is not a range such as 10.96.0.0/12") from None
+
+
+def _check_taint_key(where: str, key: str) -> None:
+    if not _QUALIFIED_NAME.fullmatch(key):
+        raise ValueError(f"{where}: {key!r} is not a taint key such as example.com/not-ready")
+    if key.startswith("node.kubernetes.io/"):
+        raise ValueError(f"{where}: {key} belongs to Kubernetes")
+
+
+class ClusterSettings(Section, frozen=True):
+    api_server: str = "auto"
+    service_cidrs: Auto | tuple[str, ...] = field(default="auto", name="serviceCIDRs")
+    required_families: Auto | Annotated[tuple[Literal["IPv4", "IPv6"], ...], Meta(min_length=1)] = "auto"
+
+    def __post_init__(self) -> None:
+        _check_ranges("serviceCIDRs", self.service_cidrs)
+        if self.api_server != "auto":
+            try:
+                check_api_url(self.api_server)
+            except ValueError as error:
+                raise ValueError(f"apiServer: {error}; use auto or https://HOST[:PORT]") from None
+
+    @property
+    def configured_server(self) -> str | None:
+        return None if self.api_server == "auto" else self.api_server.rstrip("/")
+
+
+class CniSettings(Section, frozen=True):
+    runtime: Annotated[str, Meta(examples=["auto", "containerd", "cri-o", "containerd://2.1"])] = "auto"
+    conf_dir: str = "auto"
+    bin_dirs: Auto | Annotated[tuple[str, ...], Meta(min_length=1)] = "auto"
+    profiles: Auto | tuple[str, ...] = "auto"
+    require_plugins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|(containerd|cri-?o)(://.+)?", self.runtime.lower()):
+            hint = yamlfile.suggestion(self.runtime, ("auto", "containerd", "cri-o"))
+            raise ValueError(f"runtime: {self.runtime!r} is not known; {hint}")
+        if self.conf_dir != "auto" and not self.conf_dir.startswith("/"):
+            raise ValueError(f"confDir: {self.conf_dir!r} is neither auto nor an absolute path")
+        for path in () if self.bin_dirs == "auto" else self.bin_dirs:
+            if not path.startswith("/"):
+                raise ValueError(f"binDirs: {path!r} is not an absolute path")
+
+
+class ProbeSettings(Section, frozen=True):
+    disable: tuple[str, ...] = ()
+    warn_only: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    allow_host_exec: bool = False
+    allow_targets: tuple[str, ...] = ()
+
+
+class Timing(Section, frozen=True):
+    fail_after: Duration = field(default_factory=lambda: Duration(10))
+    recover_after: Duration = field(default_factory=lambda: Duration(5))
+    startup_timeout: Duration = field(default_factory=lambda: Duration(300))
+    resync: Duration = field(default_factory=lambda: Duration(30))
+    heartbeat: Duration = field(default_factory=lambda: Duration(300))
+
+    def __post_init__(self) -> None:
+        if self.resync < 0.1:
+            raise ValueError("resync: must be at least 100ms")
+        if self.heartbeat < 1:
+            raise ValueError("heartbeat: must be at least 1s")
+
+
+class TaintKeys(Section, frozen=True):
+    host: str = "netready/host"
+    cni: str = "netready/cni"
+    datapath: str = "netready/datapath"
+
+    def __post_init__(self) -> None:
+        for scope, key in self.by_scope().items():
+            _check_taint_key(scope, key)
+            if key == names.STARTUP_TAINT or key.startswith(names.NETWORK_PREFIX):
+                raise ValueError(f"{scope}: {key} has another meaning")
+
+    def by_scope(self) -> dict[str, str]:
+        return {scope: getattr(self, scope) for scope in names.SCOPES}
+
+
+class TaintSettings(Section, frozen=True):
+    enabled: bool = True
+    keys: TaintKeys = field(default_factory=TaintKeys)
+    startup_keys: tuple[str, ...] = ()
+    budget: int | str = "30%"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[0-9]{1,9}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%", str(self.budget)):
+            raise ValueError(f"budget: {self.budget!r} is neither a count nor a share such as 30%")
+        for key in self.startup_keys:
+            _check_taint_key("startupKeys", key)
+            if key in self.keys.by_scope().values():
+                raise ValueError(f"startupKeys: {key} is also a runtime taint")
+
+    @property
+    def all_startup_keys(self) -> tuple[str, ...]:
+        return (names.STARTUP_TAINT, *self.startup_keys)
+
+    @property
+    def named_keys(self) -> tuple[str, ...]:
+        """The keys that are ours to lift though they may lack our prefix."""
+        return (*self.keys.by_scope().values(), *self.startup_keys)
+
+    @property
+    def budget_share(self) -> float | None:
+        """The budget in percent, or None if it is a count."""
+        text = str(self.budget)
+        return float(text[:-1]) if text.endswith("%") else None
+
+    def slots(self, node_count: int) -> int:
+        if self.budget_share is None:
+            return int(self.budget)
+        return max(2, int(node_count * self.budget_share / 100))
+
+
+class NetworkSettings(Section, frozen=True):
+    name: Annotated[str, Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM)]
+    node_selector: dict[str, str] = field(default_factory=dict)
+    taint: bool = False
+    probes: tuple[Probe, ...] = ()
+    # A NetworkAttachmentDefinition, as namespace/name.
+    attachment: Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None = None
+    # The extended resource by which a pod asks for it.
+    resource: Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None = None
+
+    def __post_init__(self) -> None:
+        check_probes(self.probes)
+        if not self.probes and not self.attachment:
+            raise ValueError("give probes, an attachment or both")
+        for index, probe in enumerate(self.probes):
+            if probe.condition:
+                raise ValueError(f"probes[{index}].condition: a network's probes feed its own condition")
+
+    @property
+    def key(self) -> str:
+        """The name of its condition, label and taint."""
+        return names.NETWORK_PREFIX + self.name
+
+
+class Settings(Section, frozen=True):
+    """The netready agent's config file. Every key is optional."""
+
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    cni: CniSettings = field(default_factory=CniSettings)
+    probes: ProbeSettings = field(default_factory=ProbeSettings)
+    timing: Timing = field(default_factory=Timing)
+    taints: TaintSettings = field(default_factory=TaintSettings)
+    mirror_network_unavailable: bool = False
+    networks: tuple[NetworkSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        seen = [network.name for network in self.networks]
+        for name in seen:
+            if seen.count(name) > 1:
+                raise ValueError(f"networks: {name} appears twice")

@@ -1,0 +1,1 @@
+"""`netready run`: the wiring, the loops and the HTTP routes."""

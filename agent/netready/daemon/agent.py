@@ -1,0 +1,198 @@
+"""Wiring and lifetime of `netready run`."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from netready.config.reloading import ConfigFile
+from netready.daemon import routes
+from netready.daemon.canary_link import CanaryLink
+from netready.daemon.probe_loop import ProbeLoop, StaleMount
+from netready.daemon.server import serve
+from netready.engine.catalog import Catalog
+from netready.engine.runner import Engine
+from netready.host import live
+from netready.host.machine import Machine
+from netready.kube.client import Api
+from netready.kube.cluster import ClusterFacts
+from netready.kube.credentials import Credentials
+from netready.kube.watch import NodeWatch
+from netready.model import Json
+from netready.policy.override import override_until
+from netready.policy.taint_table import scope_taints
+from netready.publish.publisher import Publisher
+from netready.publish.writer import Verdicts, now
+from netready.report import document
+from netready.report.status import describe_publishing, describe_taints
+from netready.util.pacing import Alarm
+from netready.util.timetext import timestamp
+from netready.vendor.plugins import Plugins
+from netready.version import __version__
+
+log = logging.getLogger(__name__)
+
+EXIT_STALE_MOUNT = 75
+_STALLED_AFTER = 120.0
+
+
+@dataclass(frozen=True)
+class Options:
+    node_name: str
+    host_root: str
+    probe_dirs: Sequence[str]
+    state_dir: Path | None
+    listen: tuple[str, int]
+    metrics_listen: tuple[str, int] | None
+    canary_listen: tuple[str, int] | None
+    dry_run: bool
+
+
+class Agent:
+    def __init__(self, options: Options, config: ConfigFile, api: Api) -> None:
+        self._options = options
+        self._config = config
+        self._api = api
+        self._boot_id = live.boot_id()
+        self._node_uid = ""
+        self._node_changed, host_changed = Alarm(), Alarm()
+        api.configured = config.settings.cluster.configured_server
+        self.machine = Machine(options.host_root, host_changed.ring, watch=True)
+        self.engine = Engine(self.machine.cache, config.current, Catalog(options.probe_dirs))
+        self._plugins = Plugins(self.machine)
+        self.probing = ProbeLoop(self.machine, self._plugins, self.engine, config, host_changed)
+        self.probing.on_verdict = self._submit
+        self._cluster = ClusterFacts(
+            api, options.node_name, self.machine.cache, self.machine.fingerprint, options.state_dir
+        )
+        self.machine.source.delegated |= self._cluster.slow_reads
+        self.machine.on_route_change = self._cluster.sampler.hurry
+        self._watch = NodeWatch(api, options.node_name, self._node_changed.ring)
+        self.publisher = Publisher(
+            api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
+        )
+        self._canary = None
+        if options.canary_listen:
+            self._canary = CanaryLink(
+                api,
+                options.node_name,
+                self._cluster.sampler,
+                self.machine.cache,
+                self.publisher.submit_canary_status,
+            )
+        else:
+            self.publisher.submit_canary_status("")
+
+    async def run(self) -> None:
+        options = self._options
+        loops = [self._watch.run, self._follow_node, self.machine.listen, self.probing.run, self._cluster.run]
+        loops += [self.publisher.run, self.publisher.events.run]
+        listeners = [serve(routes.local(self), *options.listen)]
+        if options.metrics_listen:
+            listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
+        if self._canary and options.canary_listen:
+            listeners.append(serve(self._canary.routes(), *options.canary_listen, await_address=True))
+            loops.append(self._canary.run)
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                for listener in listeners:
+                    await stack.enter_async_context(listener)
+                async with asyncio.TaskGroup() as group:
+                    for loop in loops:
+                        group.create_task(loop())
+        finally:
+            await self.machine.close()
+            await self._plugins.close()
+
+    def alive(self) -> bool:
+        return time.monotonic() - self.probing.ran_at < _STALLED_AFTER
+
+    def status(self) -> Json:
+        judgement, node = self.probing.judgement, self._watch.node
+        status = document.build(self._options.node_name, self.probing.findings, judgement)
+        document.add_times(status, judgement, time.monotonic())
+        override = node and override_until(node, now())
+        return status | {
+            "version": __version__,
+            "taints": describe_taints(node, judgement, self._config.settings, self.publisher),
+            "overrideUntil": timestamp(override) if override else None,
+            "publishing": describe_publishing(
+                self.publisher, self._watch, self._api.server, self._options.dry_run
+            ),
+            "canary": self._canary.targets() if self._canary else [],
+            "transitions": list(self.probing.transitions),
+        }
+
+    def counters(self) -> Json:
+        settings = self._config.settings
+        return {
+            "taintKeys": [
+                *(taint.key for taint in scope_taints(settings)),
+                *settings.taints.all_startup_keys,
+            ],
+            "probeSeconds": self.engine.durations(),
+            "timeToReady": self.probing.time_to_ready,
+            "budgetHolds": self.publisher.holds,
+            "apiErrors": self._api.errors,
+            "transitions": self.probing.counts,
+        }
+
+    async def _follow_node(self) -> None:
+        await self._cluster.gather()
+        while True:
+            node = self._watch.node
+            if node and node["metadata"]["uid"] != self._node_uid:
+                # Read the peers and the Service ranges first, or the first verdict would be Unknown.
+                await self._cluster.gather()
+                if node := self._watch.node:
+                    self._node_uid = node["metadata"]["uid"]
+                    self.probing.resume(node, self._boot_id)
+            if node:
+                self._cluster.set_node(node)
+            self.publisher.wake()
+            await self._node_changed.wait(None)
+
+    def _submit(self) -> None:
+        self._api.configured = self._config.settings.cluster.configured_server
+        self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
+        config, probing = self._config, self.probing
+        self.publisher.submit(
+            Verdicts(
+                self._node_uid,
+                probing.judgement,
+                config.settings,
+                probing.findings.problems,
+                config.missing,
+                self._cluster.memory_annotation,
+            )
+        )
+
+    def _taint_changed(self, key: str, change: str) -> None:
+        self.probing.record("taint", key, change)
+
+
+async def run(options: Options, config: ConfigFile, credentials: Credentials) -> int:
+    task = asyncio.current_task()
+    assert task
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    code = 0
+    try:
+        await credentials.load()
+        async with Api(credentials) as api:
+            agent = Agent(options, config, api)
+            log.info(
+                "netready %s on %s%s", __version__, options.node_name, ", dry run" if options.dry_run else ""
+            )
+            try:
+                await agent.run()
+            except* StaleMount as stale:
+                log.warning("%s; exiting, so that the kubelet mounts it afresh", stale.exceptions[0])
+                code = EXIT_STALE_MOUNT
+    except asyncio.CancelledError:
+        log.info("stopping; conditions and taints stay as they are")
+    return code

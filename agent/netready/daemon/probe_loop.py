@@ -1,0 +1,153 @@
+"""The probing loop: it runs the probes whenever the host has changed, and keeps the damped conditions."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from netready.config.reloading import ConfigFile
+from netready.engine.runner import Engine
+from netready.host.facts import MOUNT_STALE
+from netready.host.live import process_age
+from netready.host.machine import Machine
+from netready.model import Findings, Grade, Json, Outcome, unknown
+from netready.policy import conditions
+from netready.policy.conditions import Judgement
+from netready.policy.damping import Now
+from netready.util.pacing import Alarm, Bucket
+from netready.util.timetext import timestamp
+from netready.vendor.plugins import Plugins
+
+log = logging.getLogger(__name__)
+
+# In a storm of events, probing takes at most this share of a core after a short burst.
+_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.06, 0.5
+# How long a first verdict waits for slow reads, and for the Node, before it is given without them.
+_SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
+# The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
+_MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
+_LONGEST_SLEEP = 30.0
+
+
+class StaleMount(Exception):
+    """A mounted directory was replaced on the host. The agent must restart to see the new one."""
+
+
+class ProbeLoop:
+    def __init__(
+        self, machine: Machine, plugins: Plugins, engine: Engine, config: ConfigFile, alarm: Alarm
+    ) -> None:
+        self.findings = Findings()
+        self.judgement = Judgement()
+        self.transitions: deque[Json] = deque(maxlen=100)
+        self.counts: Counter[str] = Counter()
+        self.time_to_ready: float | None = None
+        self.ran_at = time.monotonic()
+        self.on_verdict: Callable[[], None] = lambda: None
+        self._machine = machine
+        self._plugins = plugins
+        self._engine = engine
+        self._config = config
+        self._alarm = alarm
+        self._cpu = Bucket(_CPU_BURST, _CPU_SHARE)
+        self._resynced_at = time.monotonic()
+        self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
+        self._has_node = False
+        self._stale_since: float | None = None
+
+    def resume(self, node: Json, boot_id: str) -> None:
+        """Starts over for a Node seen for the first time."""
+        now = Now(time.monotonic(), time.time())
+        self.judgement = conditions.resume(node, boot_id, self._config.settings, now)
+        self._engine.start_afresh()
+        self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        while True:
+            started = time.thread_time()
+            self._run_probes()
+            if rest := self._cpu.spend(time.thread_time() - started):
+                await asyncio.sleep(min(rest, _LONGEST_REST))
+            await self._alarm.wait(self._sleep())
+
+    def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
+        entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}
+        self.counts[name] += 1
+        self.transitions.append({"time": timestamp(time.time())} | entry)
+        line = f"condition {name} is {to}" if kind == "condition" else f"{kind} {name} {to}"
+        if reason:
+            line += f" ({reason}): {message}"
+        log.log(
+            logging.WARNING if to in ("False", "added", "held back") else logging.INFO,
+            "%s",
+            line,
+            extra={"fields": entry},
+        )
+
+    def _run_probes(self) -> None:
+        now = self.ran_at = time.monotonic()
+        due = self.judgement.due
+        # Read everything again before a condition changes, since not every repair sends an event.
+        if now >= self._resynced_at + self._config.settings.timing.resync or (due is not None and now >= due):
+            self._resynced_at = now
+            self._machine.resync()
+        else:
+            if self._should_poll_mounts():
+                self._machine.check_mounts()
+            self._machine.cache.refresh()
+        findings = self._engine.evaluate()
+        self._plugins.keep_only(self._config.settings.probes.plugins)
+        if self._config.problem:
+            findings = replace(findings, problems=(self._config.problem, *findings.problems))
+        if self._config.missing:
+            findings = replace(findings, outcomes=tuple(map(_failure_as_unknown, findings.outcomes)))
+        for problem in findings.problems:
+            if problem not in self.findings.problems:
+                log.error("%s", problem.message)
+        self.findings = findings
+        if now >= self._quiet_until or (self._has_node and not self._machine.cache.waiting):
+            self._quiet_until = 0
+            self._judge(Now(now, time.time()))
+        self._watch_for_stale_mounts(now)
+
+    def _judge(self, now: Now) -> None:
+        before = self.judgement
+        self.judgement = conditions.judge(before, self.findings, self._config.settings, now)
+        for name, verdict in self.judgement.verdicts.items():
+            if verdict.status != before.status(name):
+                self.record("condition", name, verdict.status, verdict.reason, verdict.message)
+        self.on_verdict()
+        if self.judgement.ready and self.time_to_ready is None:
+            self.time_to_ready = process_age()
+
+    def _should_poll_mounts(self) -> bool:
+        return self._machine.confined and any(
+            o.result.grade in (Grade.FAIL, Grade.UNKNOWN) for o in self.findings.outcomes
+        )
+
+    def _watch_for_stale_mounts(self, now: float) -> None:
+        stale = self._machine.cache.failures(MOUNT_STALE)
+        self._stale_since = (self._stale_since or now) if stale else None
+        if self._stale_since and now >= self._stale_since + _STALE_EXIT_AFTER:
+            raise StaleMount(stale[0])
+
+    def _sleep(self) -> float:
+        now = time.monotonic()
+        times = [self._resynced_at + self._config.settings.timing.resync, now + _LONGEST_SLEEP]
+        times += filter(None, (self._quiet_until or self.judgement.due,))
+        if self._should_poll_mounts() or self._stale_since:
+            times.append(now + _MOUNT_CHECK)
+        return min(times) - now
+
+
+def _failure_as_unknown(outcome: Outcome) -> Outcome:
+    """Without the operator's config we cannot know whether this probe is meant to count."""
+    if outcome.result.grade is not Grade.FAIL:
+        return outcome
+    return replace(
+        outcome, result=unknown("InvalidConfig", f"the agent's config is invalid; {outcome.result.message}")
+    )

@@ -1,0 +1,81 @@
+"""The routes of the local endpoint."""
+
+import base64
+import hashlib
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+from aiohttp import web
+
+from netready.model import Json
+from netready.names import Condition
+from netready.report import terminal
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+class Observed(Protocol):
+    def alive(self) -> bool: ...
+    def status(self) -> Json: ...
+    def counters(self) -> Json: ...
+
+
+def local(agent: Observed) -> list[web.RouteDef]:
+    async def healthz(_: web.Request) -> web.Response:
+        return _text("ok\n") if agent.alive() else _text("probing has stalled\n", 503)
+
+    async def readyz(_: web.Request) -> web.Response:
+        status = agent.status()
+        if status["ready"]:
+            return _text("ok\n")
+        unmet = [
+            one for one in status["conditions"] if one["status"] != "True" and one["type"] in set(Condition)
+        ]
+        lines = [f"{one['type']} is {one['status']} ({one['reason']}): {one['message']}\n" for one in unmet]
+        return _text("".join(lines) or "no verdict yet\n", 503)
+
+    async def status(_: web.Request) -> web.Response:
+        return web.json_response(text=json.dumps(agent.status()) + "\n", headers=_HEADERS)
+
+    async def index(request: web.Request) -> web.Response:
+        if "text/html" not in request.headers.get("Accept", ""):
+            return _text(terminal.plain(terminal.lines(agent.status())))
+        page, policy = _page()
+        return web.Response(
+            text=page, content_type="text/html", headers=_HEADERS | {"Content-Security-Policy": policy}
+        )
+
+    routes = {"/": index, "/healthz": healthz, "/readyz": readyz, "/status": status}
+    return [*(web.get(path, handler) for path, handler in routes.items()), *metrics_only(agent)]
+
+
+def metrics_only(agent: Observed) -> list[web.RouteDef]:
+    async def metrics(_: web.Request) -> web.Response:
+        # Only a node that is scraped pays for prometheus_client.
+        from netready.report.metrics import CONTENT_TYPE, render
+
+        return web.Response(
+            body=render(agent.status(), agent.counters()), headers={"Content-Type": CONTENT_TYPE}
+        )
+
+    return [web.get("/metrics", metrics)]
+
+
+def _text(text: str, status: int = 200) -> web.Response:
+    return web.Response(text=text, status=status, headers=_HEADERS)
+
+
+@cache
+def _page() -> tuple[str, str]:
+    """The page, and a policy under which nothing runs but its own script."""
+    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    sources = []
+    for tag in ("script", "style"):
+        (body,) = re.findall(f"<{tag}>(.*?)</{tag}>", page, re.DOTALL)
+        sources.append(
+            f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(body.encode()).digest()).decode()}'"
+        )
+    return page, "; ".join(["default-src 'none'", "connect-src 'self'", "img-src data:", *sources])

@@ -1,0 +1,21 @@
+"""The steps that judge what the canary reports."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from netready.engine.step import Step
+from netready.names import Condition
+from netready.probes import connectivity
+from netready.probes.context import Context
+
+
+def steps(context: Context) -> Iterator[Step]:
+    if not context.host.has_canary():
+        return
+    for family in context.cni.families:
+        name = "canary/peers-ipv6" if family == 6 else "canary/peers"
+        run = partial(connectivity.peers_reached, context, family)
+        yield Step(name, "canary/peers", Condition.CONNECTIVITY, run, family)
+    for target in connectivity.DEPENDENCIES:
+        name = f"canary/{target}"
+        yield Step(name, name, Condition.CONNECTIVITY, partial(connectivity.dependency, context, target))

@@ -1,0 +1,64 @@
+"""The complete formats of a profile and of the config file.
+
+Both hold probes, and probes/ defines the kinds of probe. It lies above profiles/ and config/, so their
+types have no key for any kind. The subclasses here add those keys, and are what files are parsed into.
+"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from msgspec import Meta
+
+from netready.config import settings
+from netready.probes import registry
+from netready.profiles import document
+from netready.util import yamlfile
+
+if TYPE_CHECKING:
+    _WithKinds = document.Probe
+else:
+    _WithKinds = msgspec.defstruct(
+        "_WithKinds",
+        [(kind.key, kind.values | None, None) for kind in registry.KINDS],
+        bases=(document.Probe,),
+    )
+
+
+class Probe(_WithKinds, frozen=True):
+    __doc__ = document.Probe.__doc__
+
+    def __post_init__(self) -> None:
+        kinds = registry.kinds_in(self)
+        if len(kinds) != 1:
+            written = {field.name: field.encode_name for field in msgspec.structs.fields(self)}
+            keys = ", ".join(written[kind.key] for kind in kinds or registry.KINDS)
+            raise ValueError(f"a probe has exactly one kind, {'not' if kinds else 'out of'} {keys}")
+        super().__post_init__()
+        self.check_facts(getattr(self, kinds[0].key), kinds[0].per_peer)
+
+
+_Probes = Annotated[tuple[Probe, ...], Meta(max_length=document.MAX_PROBES)]
+
+
+class Profile(document.Profile, frozen=True):
+    __doc__ = document.Profile.__doc__
+
+    probes: _Probes = ()
+
+
+class NetworkSettings(settings.NetworkSettings, frozen=True):
+    probes: _Probes = ()
+
+
+class Settings(settings.Settings, frozen=True):
+    __doc__ = settings.Settings.__doc__
+
+    networks: Annotated[tuple[NetworkSettings, ...], Meta(max_length=settings.MAX_NETWORKS)] = ()
+
+
+def parse_settings(data: bytes, source: str) -> Settings:
+    return yamlfile.load(data, Settings, source)
+
+
+def load_settings(path: str | None) -> Settings:
+    return parse_settings(yamlfile.read(path), path) if path else Settings()

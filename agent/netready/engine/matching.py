@@ -1,0 +1,75 @@
+"""Decides whether a profile's `match`, or a probe's `when`, holds on this node."""
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
+
+from netready.probes.context import Context
+from netready.profiles import template
+from netready.profiles.document import Match, Matches
+from netready.profiles.values import Patterns, each
+
+
+def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
+    """The context for the plugin that matched, or None. With `in_doubt`, what cannot be read matches."""
+    for match in each(matches):
+        for candidate in _candidates(context, match):
+            try:
+                if _holds(candidate, match):
+                    return candidate
+            except template.MissingFact:
+                continue
+            except Exception:
+                # Mostly Unreadable. Nothing in a vendor's file may keep the plan from being made.
+                if in_doubt:
+                    return candidate
+    return None
+
+
+def _candidates(context: Context, match: Match) -> Iterator[Context]:
+    about_a_plugin = match.network_name or match.file_name or match.config or match.primary is not None
+    if match.plugin_type is not None or (about_a_plugin and not context.call):
+        yield from map(context.about, context.cni.chain.calls)
+    else:
+        yield context
+
+
+def _holds(context: Context, match: Match) -> bool:
+    if call := context.call:
+        names = (
+            (call.plugin.type, match.plugin_type),
+            (call.network.name, match.network_name),
+            (posixpath.basename(call.network.file), match.file_name),
+        )
+        if match.primary not in (None, call.primary) or not all(p is None or _fits(v, p) for v, p in names):
+            return False
+    facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
+    if isinstance(match.node_annotation, str):
+        node = context.host.node()
+        if not node or match.node_annotation not in node.annotations:
+            return False
+    else:
+        facts |= {
+            f"node.annotations[{key}]": patterns for key, patterns in (match.node_annotation or {}).items()
+        }
+    return (
+        all(_fits(context.fact(path), patterns) for path, patterns in facts.items())
+        and (not match.link_exists or context.host.link(context.expand(match.link_exists)) is not None)
+        and (not match.file_exists or context.host.stat(context.expand(match.file_exists)) is not None)
+        and all(_link_holds(context, link, within) for link, within in match.link_holds.items())
+    )
+
+
+def _link_holds(context: Context, link: str, within: str) -> bool:
+    try:
+        network = ip_network(context.expand(within), strict=False)
+    except ValueError:
+        return False
+    return any(ip_address(held.ip) in network for held in context.host.addresses(context.expand(link)))
+
+
+def _fits(value: str, patterns: Patterns) -> bool:
+    """An absent value fits only the empty pattern, so that "*" means "is set"."""
+    texts = map(template.as_text, each(patterns))
+    return any(value == text or (bool(value) and fnmatchcase(value, text)) for text in texts)

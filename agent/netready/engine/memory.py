@@ -1,0 +1,70 @@
+"""Stores the Memory of what was seen working in an annotation of the Node, and reads it back."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from netready import names
+from netready.host.memory import Memory, Subject
+from netready.model import Json, Verdict
+from netready.names import Condition
+
+_MOST_STORED = 64
+# A probe gives these reasons only for a subject that it has seen working. So they stand in for the
+# annotation where it is absent, as release 0.1.0 left it, or is from before a reboot.
+_IMPLIED_BY = {
+    Subject.CONFIG_DIR: (Condition.CNI_CONFIG, {"ConfigRemoved"}),
+    Subject.BINARIES: (Condition.CNI_CONFIG, {"BinaryMissing"}),
+    Subject.STATUS: (
+        Condition.CNI_PLUGIN,
+        {"PluginNotAvailable", "PluginConnectivityLimited", "PluginStatusFailed"},
+    ),
+    Subject.PEER_ROUTES: (
+        Condition.ROUTES,
+        {"PeerRoutesMissing", "PeerEntriesWrong", "PeerAddressShared", "PeersNotOnLink"},
+    ),
+}
+
+
+class _Stored(Struct):
+    # Machine.fingerprint. After a reboot, or with other mounts, what worked before proves nothing.
+    fingerprint: str
+    seen: list[tuple[Subject, str]]
+
+
+def to_annotation(memory: Memory, fingerprint: str) -> str:
+    """Empty if there is nothing to store."""
+    stored = _Stored(fingerprint, sorted(memory.seen)[:_MOST_STORED])
+    return msgspec.json.encode(stored).decode() if stored.seen else ""
+
+
+def from_node(node: Json, published: Mapping[str, Verdict], fingerprint: str) -> Memory:
+    text = (node["metadata"].get("annotations") or {}).get(names.MEMORY_ANNOTATION, "")
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        stored = msgspec.json.decode(text, type=_Stored)
+        if stored.fingerprint == fingerprint:
+            return Memory(frozenset(stored.seen))
+    return Memory(inherited=implied_by(published))
+
+
+def implied_by(published: Mapping[str, Verdict]) -> frozenset[Subject]:
+    return frozenset(
+        subject
+        for subject, (condition, reasons) in _IMPLIED_BY.items()
+        if (verdict := published.get(condition)) and verdict.status == "False" and verdict.reason in reasons
+    )
+
+
+def from_old_snapshot(remembered: Iterable[str], published: Mapping[str, Verdict]) -> Memory:
+    """Snapshots of release 0.1.0 name each thing by one string."""
+    return Memory(frozenset(map(_parse_old_name, remembered)), implied_by(published))
+
+
+def _parse_old_name(text: str) -> tuple[Subject, str]:
+    if text == "binaries":
+        return Subject.BINARIES, ""
+    if text.startswith("STATUS "):
+        return Subject.STATUS, text.removeprefix("STATUS ")
+    return (Subject.CONFIG_DIR if text.startswith("/") else Subject.PEER_ROUTES), text

@@ -1,0 +1,90 @@
+"""Which probes apply to this node, given its config, the profiles and the operator's settings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from netready.cni.setup import CniSetup, read_setup
+from netready.config.settings import Settings
+from netready.engine import canary_steps, network_steps, python_steps
+from netready.engine.catalog import BASE, ProfileSet, is_stand_in
+from netready.engine.matching import first_match
+from netready.engine.step import Step, steps_of
+from netready.host.view import AgentHost
+from netready.model import CniSummary, Family, Problem
+from netready.probes.context import Context
+from netready.profiles.document import Profile
+from netready.util import yamlfile
+from netready.util.text import printable
+
+
+@dataclass
+class Plan:
+    steps: list[Step]
+    cni: CniSummary
+    families: tuple[Family, ...]
+    problems: list[Problem] = field(default_factory=list)
+
+
+def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
+    cni = read_setup(host, settings)
+    context = Context(host, settings, cni, cni.families[0])
+    problems = list(available.problems)
+    applied = list(_applicable(context, available, problems))
+    context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
+    steps = [
+        step
+        for profile, about in applied
+        for probe in profile.probes
+        for step in steps_of(context.about(about.call), profile.name, probe, id(probe) in available.from_host)
+    ]
+    steps += [*python_steps.steps(context), *canary_steps.steps(context), *network_steps.steps(context)]
+    disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
+    warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
+    steps = [
+        replace(step, warn_only=True) if _named(step, warn_only) else step
+        for step in steps
+        if not _named(step, disable)
+    ]
+    return Plan(steps, _summary(cni, [profile for profile, _ in applied]), cni.families, problems)
+
+
+def _applicable(
+    context: Context, available: ProfileSet, problems: list[Problem]
+) -> Iterator[tuple[Profile, Context]]:
+    chosen = context.settings.cni.profiles
+    for name in () if chosen == "auto" else chosen:
+        if name not in available.profiles:
+            hint = yamlfile.suggestion(name, available.profiles)
+            problems.append(
+                Problem("cni.profiles", printable(f"cni.profiles: no profile named {name}; {hint}"))
+            )
+    for profile in available.profiles.values():
+        matched = first_match(context, profile.match) if profile.match else context
+        if chosen != "auto" and profile.match:
+            matched = (matched or context) if profile.name in chosen else None
+        if matched:
+            yield profile, matched
+
+
+def _named(step: Step, patterns: Sequence[str]) -> bool:
+    names = (step.name, step.stem, step.stem.partition("/")[0])
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
+def _summary(cni: CniSetup, profiles: list[Profile]) -> CniSummary:
+    network, runtime, rejected = cni.selection.network, cni.runtime, cni.selection.rejected
+    file = network.file if network else rejected[0].file if rejected else None
+    return CniSummary(
+        config_file=file and printable(file),
+        profiles=tuple(
+            profile.name for profile in profiles if profile.name != BASE and not is_stand_in(profile)
+        ),
+        runtime=printable(runtime.name) if runtime else "",
+        runtime_version=printable(runtime.version) if runtime else "",
+        network=printable(network.name) if network else None,
+        plugins=tuple(printable(call.plugin.type) for call in cni.chain.calls),
+        shadowed=tuple(map(printable, cni.selection.shadowed)),
+        conf_dir=printable(runtime.conf_dir) if runtime else "",
+        bin_dirs=tuple(map(printable, runtime.bin_dirs)) if runtime else (),
+    )

@@ -1,0 +1,155 @@
+"""Runs the plan. A probe runs again only when something that it read has changed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from netready.config.settings import Settings
+from netready.engine.catalog import Catalog
+from netready.engine.plan import Plan, make_plan
+from netready.engine.step import Step
+from netready.host.cache import ReadCache
+from netready.host.facts import Pending, Unreadable, result_of_error
+from netready.host.view import AgentHost
+from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
+from netready.probes.context import Done
+from netready.profiles.template import MissingFact
+
+log = logging.getLogger(__name__)
+
+_WAITING = unknown(PENDING, "waiting for a first answer")
+_CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
+# Profiles can require each other's probes, in a chain longer than the stack.
+_LONGEST_CHAIN = 100
+_TOO_DEEP = unknown("PrerequisiteCycle", f"its prerequisites form a chain of more than {_LONGEST_CHAIN}")
+
+
+class Engine:
+    def __init__(
+        self,
+        cache: ReadCache,
+        settings: Callable[[AgentHost], Settings],
+        catalog: Catalog,
+        recorded: Mapping[str, Result] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._cache = cache
+        self._host = AgentHost(cache)
+        self._catalog = catalog
+        self._recorded = recorded or {}
+        self._previous: dict[str, Result] = {}
+        self._seconds: dict[str, float] = {}
+
+    def evaluate(self) -> Findings:
+        return self._cache.derive_all(self._evaluate)
+
+    async def settle(self, answered: asyncio.Event) -> Findings:
+        """Evaluates until every slow read has answered. The cache must set `answered` on each change."""
+        while (findings := self.evaluate()) and self._cache.waiting:
+            await answered.wait()
+            answered.clear()
+        return findings
+
+    def durations(self) -> dict[str, float]:
+        return {name: own + self._cache.slowest_read(("probe", name)) for name, own in self._seconds.items()}
+
+    def opaque_results(self) -> dict[str, Result]:
+        """The results of the probes that run a command or make a request, for a snapshot."""
+        opaque = {step.name for step in self._plan().steps if step.opaque}
+        return {
+            outcome.name: outcome.result for outcome in self.evaluate().outcomes if outcome.name in opaque
+        }
+
+    def start_afresh(self) -> None:
+        """Forgets the last results, which were for another Node or for none."""
+        self._previous = {}
+
+    def _plan(self) -> Plan:
+        def work() -> Plan:
+            settings = self._settings(self._host)
+            return make_plan(self._host, settings, self._catalog.profiles(self._host))
+
+        return self._cache.derive("plan", work)
+
+    def _evaluate(self) -> Findings:
+        plan = self._plan()
+        results: dict[str, Result] = {}
+        by_stem: dict[str, list[Step]] = {}
+        for step in plan.steps:
+            by_stem.setdefault(step.stem, []).append(step)
+
+        def result_of(step: Step, depth: int = 0) -> Result:
+            if step.name not in results:
+                if depth > _LONGEST_CHAIN:
+                    return _TOO_DEEP
+                results[step.name] = _CIRCULAR
+                named = (other for stem in step.requires for other in by_stem.get(stem, ()))
+                needed = [other for other in named if _same_family(other, step)]
+                prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
+                result = _blocked(prerequisites) or self._run(step)
+                # While a slow read is under way, the probe keeps its last result.
+                if result is _WAITING:
+                    result = self._previous.get(step.name, _WAITING)
+                results[step.name] = _softened(result) if step.warn_only else result
+            return results[step.name]
+
+        outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
+        self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
+        self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
+        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems))
+
+    def _run(self, step: Step) -> Result:
+        def work() -> Result:
+            self._plan()  # makes this result depend on all that the plan read
+            started = time.perf_counter()
+            result = self._recorded.get(step.name) or _guarded(step)
+            self._seconds[step.name] = time.perf_counter() - started
+            return result
+
+        return self._cache.derive(("probe", step.name), work)
+
+
+def _same_family(other: Step, step: Step) -> bool:
+    return None in (other.family, step.family) or other.family == step.family
+
+
+def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
+    for grade in (Grade.FAIL, Grade.UNKNOWN, Grade.SKIPPED):
+        for step, result in prerequisites:
+            if result.grade is not grade:
+                continue
+            if result is _WAITING or result.reason == "PrerequisiteFailed":
+                return result
+            if grade is Grade.SKIPPED:
+                return skipped(result.message, result.reason)
+            reason = "PrerequisiteFailed" if grade is Grade.FAIL else result.reason
+            return unknown(
+                reason, f"not judged, as {step.name} says: {result.message}", prerequisite=step.name
+            )
+    return None
+
+
+def _softened(result: Result) -> Result:
+    """For a probe that may only warn. It must not make its condition False, nor Unknown."""
+    if result.grade is Grade.UNKNOWN and "prerequisite" in result.evidence:
+        return skipped(result.message, result.reason)
+    if result.grade in (Grade.FAIL, Grade.UNKNOWN) and result is not _WAITING:
+        return replace(result, grade=Grade.WARN)
+    return result
+
+
+def _guarded(step: Step) -> Result:
+    try:
+        return step.run()
+    except Done as done:
+        return done.result
+    except Pending:
+        return _WAITING
+    except MissingFact as error:
+        return skipped(f"this node has no {error}", "FactMissing")
+    except Exception as error:
+        log.debug("probe %s raised", step.name, exc_info=not isinstance(error, Unreadable))
+        return result_of_error(error)

@@ -1,0 +1,63 @@
+"""A probe as the engine runs it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from netready import names
+from netready.engine.matching import first_match
+from netready.model import Family, Result
+from netready.probes import registry
+from netready.probes.commands import EXEC_NOT_ALLOWED
+from netready.probes.context import Context
+from netready.profiles.document import Probe
+from netready.profiles.values import each
+
+
+@dataclass(frozen=True)
+class Step:
+    """One probe, for one address family if it is about one."""
+
+    name: str
+    # The name without its family's suffix, by which others refer to it.
+    stem: str
+    condition: str
+    run: Callable[[], Result]
+    family: Family | None = None
+    requires: tuple[str, ...] = ()
+    liveness: bool = False
+    warn_only: bool = False
+    # Whether a snapshot holds its result, as what it reads may be secret.
+    opaque: bool = False
+
+
+def steps_of(
+    context: Context, owner: str, probe: Probe, from_host: bool = False, condition: str = ""
+) -> Iterator[Step]:
+    stem, kind = f"{owner}/{probe.name}", registry.kind_of(probe)
+    families: Sequence[Family | None] = (None,)
+    if probe.family:
+        families = [family for family in context.cni.families if probe.family in ("each", f"IPv{family}")]
+    for family in families:
+        own = replace(context, probe=probe, family=family or context.family)
+        if probe.when and not first_match(own, probe.when):
+            continue
+        # If `unless` cannot be read, leave the probe out: a missed fault does less harm than a false one.
+        if first_match(own, probe.unless, in_doubt=True):
+            continue
+        refused = kind.runs_program and from_host and not context.settings.probes.allow_host_exec
+        yield Step(
+            name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),
+            stem=stem,
+            condition=condition or f"{names.PREFIX}{probe.condition}",
+            run=_host_exec_refused if refused else partial(registry.run, own, probe),
+            family=family,
+            requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
+            liveness=kind.liveness if probe.liveness is None else probe.liveness,
+            warn_only=probe.severity == "warn",
+            opaque=kind.slow,
+        )
+
+
+def _host_exec_refused() -> Result:
+    return EXEC_NOT_ALLOWED.unknown("an exec probe from a directory on the host was not run")

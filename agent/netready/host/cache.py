@@ -1,0 +1,252 @@
+"""Caches each read of the host, and the results that were worked out from it.
+
+A topic is something that an event can be about, such as "routes" or one file. After an event, the
+reads on its topic are made again. A result is dropped only if a read that it used has a new answer.
+A snapshot is just the cached reads: in a cache with no source, they give the same results anywhere.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Protocol, TypeVar, cast
+
+from netready.host.facts import READ_FAILED, Failure, Pace, Pending, Unreadable
+from netready.host.reads import Key
+
+T = TypeVar("T")
+
+Topics = set[Hashable]
+
+_WAITING = object()
+_EVERYTHING = "everything"
+# Events may hurry a slow read, but not into a busy loop.
+_SHORTEST_PAUSE = 0.25
+
+
+class Source(Protocol):
+    """Makes reads, and adds to `topics` the events after which they may differ."""
+
+    def read(self, key: Key, topics: Topics) -> Any: ...
+    async def fetch(self, key: Key, topics: Topics) -> Any: ...
+
+
+class _Reading:
+    __slots__ = ("hurry", "poller", "seconds", "topics", "value")
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.topics: Topics = set()
+        self.seconds = 0.0
+        self.poller: asyncio.Task[None] | None = None
+        self.hurry: asyncio.Event | None = None
+
+
+class ReadCache:
+    def __init__(
+        self,
+        source: Source | None,
+        on_change: Callable[[], None] = lambda: None,
+        recorded: Callable[[Key], object] = lambda _: None,
+    ) -> None:
+        """Without a source, every read is answered by `recorded`."""
+        self._recorded = recorded
+        self._source = source
+        self._on_change = on_change
+        self._given: dict[Key, object] = {}
+        self._readings: dict[Key, _Reading] = {}
+        self._derived: dict[Hashable, tuple[object, set[Key]]] = {}
+        self._traces: list[set[Key]] = []
+        self._dirty: Topics = set()
+        self._watched: Topics = set()
+        self._pollers: set[asyncio.Task[None]] = set()
+        # For each slow read under way: the event that makes it run again, and the topics it has used so far.
+        self._fetching: dict[asyncio.Event, Topics] = {}
+
+    def put(self, key: Key, value: object) -> None:
+        """Supplies a fact that is not read from the host, such as the Node object."""
+        if self._given.get(key, _WAITING) != value:
+            self._given[key] = value
+            self._forget({key})
+            self.notice([key])
+            self._on_change()
+
+    def given(self, key: Key, default: T) -> T:
+        self._trace({key})
+        return cast(T, self._given.get(key, default))
+
+    def ask(self, key: Key, pace: Pace | None = None) -> Any:
+        """The answer to a read. With a pace it is made in the background, and raises Pending at first."""
+        self._trace({key})
+        if key in self._given:
+            value = self._given[key]
+        else:
+            value = (self._readings.get(key) or self._begin(key, pace)).value
+        if value is _WAITING:
+            raise Pending
+        if isinstance(value, Failure):
+            raise Unreadable(value.reason, value.message)
+        return value
+
+    def answer(self, key: Key, topics: Topics) -> object:
+        """An uncached read, made for a vendor's Python probe. That probe runs again when this may change."""
+        topics.add(key)
+        if len(key) == 1 or self._source is None:
+            return self._given.get(key)
+        try:
+            return self._source.read(key, topics)
+        except Exception as error:
+            return _failure(key, error)
+
+    def derive(self, name: Hashable, work: Callable[[], T]) -> T:
+        """The result of `work`, which is done again only after something that it read has changed."""
+        if name in self._derived:
+            value, used = self._derived[name]
+            self._trace(used)
+            return cast(T, value)
+        self._traces.append(used := set())
+        try:
+            result = work()
+        finally:
+            self._traces.pop()
+            self._trace(used)
+        self._derived[name] = (result, used)
+        return result
+
+    def derive_all(self, work: Callable[[], T]) -> T:
+        """Like derive(), for the run of all probes. Reads that it no longer uses are dropped."""
+        known = _EVERYTHING in self._derived
+        result = self.derive(_EVERYTHING, work)
+        if not known:
+            used = self._derived[_EVERYTHING][1]
+            for key in self._readings.keys() - used:
+                if poller := self._readings.pop(key).poller:
+                    poller.cancel()
+            self._derived = {name: entry for name, entry in self._derived.items() if entry[1] <= used}
+            self._index_topics()
+        return result
+
+    def notice(self, topics: Iterable[Hashable]) -> None:
+        for hurry, so_far in self._fetching.items():
+            if not so_far.isdisjoint(topics):
+                hurry.set()
+        if relevant := self._watched.intersection(topics):
+            self._dirty |= relevant
+            self._on_change()
+
+    def refresh(self, everything: bool = False) -> None:
+        """Reads again what events have touched, or everything."""
+        dirty, self._dirty = self._dirty, set()
+        changed = set()
+        for key, reading in self._readings.items():
+            touched = not dirty.isdisjoint(reading.topics)
+            if reading.hurry:
+                if touched:
+                    reading.hurry.set()
+            elif touched or everything:
+                before = reading.value
+                self._read(key, reading)
+                if reading.value != before:
+                    changed.add(key)
+        self._forget(changed)
+        if everything:
+            self._index_topics()
+
+    @property
+    def topics(self) -> Topics:
+        return self._watched
+
+    @property
+    def waiting(self) -> bool:
+        return any(reading.value is _WAITING for reading in self._readings.values())
+
+    def slowest_read(self, name: Hashable) -> float:
+        """The seconds that the slowest of the reads behind a derived value last took."""
+        _, used = self._derived.get(name, (None, set()))
+        return max((self._readings[key].seconds for key in used if key in self._readings), default=0.0)
+
+    def failures(self, reason: str) -> list[str]:
+        values = (reading.value for reading in self._readings.values())
+        return [value.message for value in values if isinstance(value, Failure) and value.reason == reason]
+
+    def recorded(self) -> dict[Key, object]:
+        answers = {key: reading.value for key, reading in self._readings.items()}
+        return self._given | {key: value for key, value in answers.items() if value is not _WAITING}
+
+    async def close(self) -> None:
+        for poller in self._pollers:
+            poller.cancel()
+        await asyncio.gather(*self._pollers, return_exceptions=True)
+
+    def _trace(self, keys: set[Key]) -> None:
+        if self._traces:
+            self._traces[-1] |= keys
+
+    def _forget(self, changed: set[Key]) -> None:
+        if changed:
+            self._derived = {name: e for name, e in self._derived.items() if changed.isdisjoint(e[1])}
+
+    def _index_topics(self) -> None:
+        self._watched = set().union(*(reading.topics for reading in self._readings.values()))
+
+    def _begin(self, key: Key, pace: Pace | None) -> _Reading:
+        reading = self._readings[key] = _Reading(_WAITING)
+        if self._source is None:
+            reading.value = self._recorded(key)
+        elif pace is None:
+            self._read(key, reading)
+        else:
+            reading.hurry = asyncio.Event()
+            reading.poller = asyncio.create_task(self._poll(self._source, key, reading, pace))
+            self._pollers.add(reading.poller)
+            reading.poller.add_done_callback(self._pollers.discard)
+        return reading
+
+    def _read(self, key: Key, reading: _Reading) -> None:
+        if self._source is None:
+            return
+        reading.topics = set()
+        try:
+            reading.value = self._source.read(key, reading.topics)
+        except Exception as error:
+            reading.value = _failure(key, error)
+        self._watched |= reading.topics
+
+    async def _poll(self, source: Source, key: Key, reading: _Reading, pace: Pace) -> None:
+        assert reading.hurry
+        pause = pace.first
+        while True:
+            reading.hurry.clear()
+            topics = self._fetching[reading.hurry] = set()
+            started = time.monotonic()
+            try:
+                value = await source.fetch(key, topics)
+            except Exception as error:
+                value = _failure(key, error)
+            finally:
+                del self._fetching[reading.hurry]
+            # A read whose clean-up fails while it is being cancelled hides the cancellation.
+            if reading.poller and reading.poller.cancelling():
+                return
+            reading.topics, reading.seconds = topics, time.monotonic() - started
+            self._watched |= topics
+            pause *= 2
+            if value != reading.value:
+                reading.value, pause = value, pace.first
+                self._forget({key})
+                self._on_change()
+            good = not isinstance(value, Failure) and getattr(value, "ok", True)
+            pause = min(pause, pace.good if good else pace.bad)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None if math.isinf(pause) else pause):
+                    await reading.hurry.wait()
+                    await asyncio.sleep(_SHORTEST_PAUSE)
+
+
+def _failure(key: Key, error: Exception) -> Failure:
+    if isinstance(error, Unreadable):
+        return Failure(error.reason, str(error))
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
+    subject = " ".join(str(part) for part in key[:2])
+    return Failure(READ_FAILED, f"cannot read {subject}: {cause}")

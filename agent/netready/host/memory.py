@@ -1,0 +1,31 @@
+"""What the agent has seen working on this node.
+
+Some failures look just like a healthy node as seen from a container: an empty directory may only be
+a wrong mount. Such a probe fails only for a thing that it has seen working before.
+engine/memory.py keeps this on the Node, so that it outlasts a restart.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+
+class Subject(StrEnum):
+    CONFIG_DIR = "configDir"
+    BINARIES = "binaries"
+    STATUS = "status"
+    PEER_ROUTES = "peerRoutes"
+
+
+class Memory(Struct, frozen=True):
+    # Each with the name that tells it from others of its subject: a directory, a plugin, a kind of route.
+    seen: frozenset[tuple[Subject, str]] = frozenset()
+    # Subjects that an earlier agent had seen working, though it left no names.
+    inherited: frozenset[Subject] = frozenset()
+
+    def has(self, subject: Subject, name: str) -> bool:
+        return (subject, name) in self.seen or subject in self.inherited
+
+    def adding(self, subject: Subject, name: str) -> "Memory":
+        return replace(self, seen=self.seen | {(subject, name)})

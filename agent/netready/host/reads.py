@@ -1,0 +1,97 @@
+"""Every read of the host, with the type of its answer and what may be done with it.
+
+Probes make a read through the method of the same name in view.py. On a real node, the method of the same
+name in live.py answers it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, get_args
+
+from netready.host.canary import CanaryView
+from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.memory import Memory
+from netready.model import Attachment, Cluster, Declaration, Node, Result, Verdict
+
+T = TypeVar("T")
+# The name of a read, then its arguments. Snapshots store reads by key.
+Key = tuple[Any, ...]
+
+
+@dataclass(eq=False)
+class Read(Generic[T]):
+    name: str
+    # Whether another part of the agent puts the answer in the cache, instead of it being read.
+    given: bool = False
+    # Whether a vendor's Python probe may make it.
+    public: bool = False
+    # False if it may hold a secret. A snapshot then stores the probe's result, or the parsed profile.
+    in_snapshot: bool = True
+
+    def key(self, *arguments: object) -> Key:
+        return (self.name, *arguments)
+
+    @property
+    def answer_type(self) -> Any:
+        return get_args(vars(self)["__orig_class__"])[0]
+
+
+NODE = Read[Node | None]("node", given=True, public=True)
+PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
+CLUSTER = Read[Cluster]("cluster", given=True)
+CONFINED = Read[bool]("confined", given=True)
+PUBLISHED = Read[Verdict | None]("published", given=True)
+MEMORY = Read[Memory]("memory", given=True)
+HAS_CANARY = Read[bool]("has_canary", given=True)
+CANARY = Read[CanaryView]("canary", given=True)
+
+# From the kernel.
+LINK = Read[Link | None]("link", public=True)
+LINK_NAMES = Read[tuple[str, ...]]("link_names", public=True)
+ADDRESSES = Read[tuple[Address, ...]]("addresses", public=True)
+HOLDERS = Read[tuple[Address, ...]]("holders", public=True)
+ROUTE = Read[Route]("route", public=True)
+RULES = Read[tuple[Rule, ...]]("rules", public=True)
+NEIGHBOUR = Read[Neighbour | None]("neighbour", public=True)
+FDB = Read[str | None]("fdb", public=True)
+SYSCTL = Read[str | None]("sysctl", public=True)
+BRIDGE_UPLINKS = Read[tuple[str, ...]]("bridge_uplinks")
+VIRTUAL_FUNCTIONS = Read[dict[str, int]]("virtual_functions")
+PORT_COUNT = Read[int]("port_count")
+ROUTES_OUT = Read[tuple[Route, ...]]("routes_out")
+POD_ADDRESS = Read[str]("pod_address")
+NEIGHBOUR_ENTRIES = Read[int | None]("neighbour_entries")
+REACHED = Read[bool]("reached")
+
+# From files.
+STAT = Read[FileInfo | None]("stat", public=True)
+TEXT = Read[str | None]("text", public=True)
+LISTING = Read[tuple[str, ...] | None]("listing", public=True)
+EMPTY_FILES = Read[tuple[str, ...]]("empty_files")
+CONTAINS = Read[bool]("contains")
+BINARY = Read[Binary | None]("binary")
+TOKEN_EXPIRY = Read[float | None]("token_expiry")
+TOML = Read[dict[str, Any] | None]("toml")
+OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False)
+OWN_TEXT = Read[str | None]("own_text", in_snapshot=False)
+
+# Slow, and so made in the background.
+CONNECT = Read[Reply]("connect", in_snapshot=False)
+LISTENING = Read[Reply]("listening", in_snapshot=False)
+HTTP = Read[Reply]("http", in_snapshot=False)
+EXECUTE = Read[Exit]("execute", in_snapshot=False)
+CALL_PLUGIN = Read[Exit]("call_plugin")
+POLL = Read[bool]("poll")
+
+# Slow, and answered by a higher layer through LiveSource.delegated.
+REREAD_PEERS = Read[Reply]("reread_peers")
+ATTACHMENT = Read[Attachment]("attachment")
+PYTHON_PLUGIN = Read[tuple[Declaration, ...]]("python_plugin")
+PYTHON_PROBE = Read[Result]("python_probe", in_snapshot=False)
+
+BY_NAME: dict[str, Read[Any]] = {
+    read.name: read for read in list(globals().values()) if isinstance(read, Read)
+}
+
+
+def of(key: Key) -> Read[Any]:
+    return BY_NAME[key[0]]

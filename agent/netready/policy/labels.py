@@ -1,0 +1,27 @@
+"""The label netready/pod-network=ready, which follows the taints.
+
+the node is closed to pods                       remove
+it is open                                       set
+undecided, and broken under a start-up taint     remove
+undecided otherwise                              leave as it is
+"""
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json
+from netready.policy import networks
+from netready.policy.conditions import Judgement
+from netready.policy.node import ours_in
+
+
+def decide(
+    node: Json, judgement: Judgement, settings: Settings, closed: bool | None, starting: bool
+) -> dict[str, str]:
+    """All of our labels that the Node should have, those of secondary networks too."""
+    had = ours_in(node, "labels").keys()
+    if closed is None:
+        is_open = names.POD_NETWORK_LABEL in had and not (starting and judgement.ready is False)
+    else:
+        is_open = not closed
+    keys = [names.POD_NETWORK_LABEL] if is_open else []
+    return dict.fromkeys(keys + networks.labels(had, judgement, settings), names.LABEL_READY)

@@ -1,0 +1,29 @@
+"""Finds netready's own entries in a Node object."""
+
+from collections.abc import Iterable
+
+from netready import names
+from netready.model import Json
+
+
+def taints_of(node: Json) -> list[Json]:
+    return node.get("spec", {}).get("taints") or []
+
+
+def keys_of(taints: list[Json]) -> set[str]:
+    return {taint["key"] for taint in taints}
+
+
+def is_ours(key: str, renamed: Iterable[str]) -> bool:
+    return key.startswith(names.PREFIX) or key in renamed
+
+
+def ours_in(node: Json, section: str) -> dict[str, str]:
+    """Our labels or annotations."""
+    entries = node["metadata"].get(section) or {}
+    return {key: value for key, value in entries.items() if key.startswith(names.PREFIX)}
+
+
+def our_conditions(node: Json) -> dict[str, Json]:
+    listed = node.get("status", {}).get("conditions") or ()
+    return {one["type"]: one for one in listed if one.get("type", "").startswith(names.PREFIX)}

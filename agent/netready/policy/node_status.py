@@ -1,0 +1,141 @@
+"""The one patch that brings a Node's conditions, labels and boot id up to date."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from netready import names
+from netready.model import Json, Verdict
+from netready.policy import mirror
+from netready.policy.conditions import Judgement
+from netready.policy.damping import Now
+from netready.policy.gates import Gates
+from netready.policy.node import our_conditions, ours_in
+from netready.util.timetext import timestamp
+
+HELD_BACK = "; not tainted: held back by the fleet budget"
+
+
+class Extras(Struct, frozen=True):
+    """What goes into the patch besides the conditions and labels."""
+
+    boot_id: str
+    mirror: bool = False
+    # Whether another writer has overwritten the mirror.
+    yielded: bool = False
+    # The netready/canary annotation. Empty for none, and None to leave what the Node has.
+    canary_status: str | None = ""
+    frozen: bool = False
+    # The netready/seen-working annotation.
+    memory: str = ""
+
+
+def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
+    verdicts = judgement.verdicts
+    overall = verdicts.get(names.POD_NETWORK_READY)
+    if overall:
+        # After a restart the message comes from the Node, and may have the suffix already.
+        message = overall.message.removesuffix(HELD_BACK) + (HELD_BACK if gates.held_back else "")
+        verdicts[names.POD_NETWORK_READY] = replace(overall, message=message)
+    return verdicts
+
+
+def status_patch(
+    node: Json, judgement: Judgement, gates: Gates, extras: Extras, now: Now, heartbeat: bool
+) -> Json | None:
+    """None if there is nothing to write."""
+    published, wanted = our_conditions(node), wanted_conditions(judgement, gates)
+    times = {name: track.changed_at for name, track in judgement.tracks.items()}
+    # The uid keeps a verdict off a Node that has been re-created since.
+    metadata: Json = {"uid": node["metadata"]["uid"]}
+    if mirror.is_ours(node) and not extras.mirror:
+        published[names.NETWORK_UNAVAILABLE] = mirror.published(node)
+    elif extras.mirror and (mirrored := mirror.wanted(node, gates.closed, _cause(judgement), extras.yielded)):
+        published[names.NETWORK_UNAVAILABLE], wanted[names.NETWORK_UNAVAILABLE] = (
+            mirror.published(node),
+            mirrored,
+        )
+    if names.NETWORK_UNAVAILABLE in published:
+        # Others write it too, so this must apply to the Node as we saw it.
+        metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
+    gone = [
+        {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
+    ]
+    edits = {
+        "labels": _edits(ours_in(node, "labels"), gates.labels),
+        "annotations": _annotation_edits(node, extras),
+    }
+    metadata |= {section: changes for section, changes in edits.items() if changes}
+    changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
+    if not (heartbeat or gone or changed or any(edits.values())):
+        return None
+    entries = [
+        entry(name, verdict, published.get(name), times.get(name, now.wall), now)
+        for name, verdict in wanted.items()
+    ]
+    return {"metadata": metadata, "status": {"conditions": entries + gone}}
+
+
+def _cause(judgement: Judgement) -> str:
+    overall = judgement.verdicts.get(names.POD_NETWORK_READY)
+    return overall.message if overall else ""
+
+
+def _annotation_edits(node: Json, extras: Extras) -> dict[str, str | None]:
+    had = ours_in(node, "annotations")
+    wanted = {
+        names.BOOT_ID_ANNOTATION: extras.boot_id,
+        names.MEMORY_ANNOTATION: extras.memory or None,
+        names.OVERRIDE_ANNOTATION: had.get(names.OVERRIDE_ANNOTATION),
+        names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
+        if extras.canary_status is None
+        else extras.canary_status or None,
+    }
+    return _edits(had, wanted)
+
+
+def _edits(had: Mapping[str, str], wanted: Mapping[str, str | None]) -> dict[str, str | None]:
+    return {key: wanted.get(key) for key in (*had, *wanted) if had.get(key) != wanted.get(key)}
+
+
+def removal(node: Json, types: list[str]) -> Json:
+    conditions = [{"type": name, "$patch": "delete"} for name in types]
+    return {
+        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
+        "status": {"conditions": conditions},
+    }
+
+
+def worth_an_event(node: Json, judgement: Judgement) -> dict[str, Verdict]:
+    """The changes worth an Event. Left out are a condition's first True, and the effects of another fault."""
+    published, changed = our_conditions(node), {}
+    for name, verdict in judgement.verdicts.items():
+        old = published.get(name, {})
+        if verdict.status == old.get("status"):
+            continue
+        follows = "PrerequisiteFailed" in (verdict.reason, old.get("reason")) or not old
+        if name == names.POD_NETWORK_READY or verdict.status == "False" or not follows:
+            changed[name] = verdict
+    return changed
+
+
+def differs(published: Json | None, verdict: Verdict) -> bool:
+    found = [(published or {}).get(key, "") for key in ("status", "reason", "message")]
+    return found != [verdict.status, verdict.reason, verdict.message]
+
+
+def entry(name: str, verdict: Verdict, published: Json | None, changed_at: float, now: Now) -> Json:
+    kept = (
+        published.get("lastTransitionTime")
+        if published and published.get("status") == verdict.status
+        else None
+    )
+    return {
+        "type": name,
+        "status": verdict.status,
+        "reason": verdict.reason,
+        "message": verdict.message,
+        "lastHeartbeatTime": timestamp(now.wall),
+        "lastTransitionTime": kept or timestamp(changed_at),
+    }

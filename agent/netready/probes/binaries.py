@@ -1,0 +1,149 @@
+"""Is every binary that an ADD runs there, able to run, and new enough?"""
+
+from dataclasses import dataclass
+
+from netready.cni import chain, invoke, runtime
+from netready.cni.chain import Call
+from netready.host.facts import FileInfo, Pending, Unreadable
+from netready.host.memory import Subject
+from netready.model import Reason, Result, passed, skipped
+from netready.probes.context import Context
+from netready.util.text import listed
+
+# The version of the loopback config that containerd has built in.
+_LOOPBACK_VERSION = "0.3.1"
+
+
+BINARY_MISSING = Reason(
+    "BinaryMissing",
+    "A plugin that every ADD runs is not where the runtime looks.",
+    "Install {binary:the plugin that the message names} in {directory:the runtime's plugin directory}. "
+    "If the runtime looks elsewhere, set cni.binDirs.",
+)
+BINARY_NOT_RUNNABLE = Reason(
+    "BinaryNotRunnable",
+    "A plugin is empty, truncated, not executable, on a noexec mount or for another architecture.",
+    "Install the plugin again. Restarting the CNI's pod on this node does that for the plugins it brings.",
+)
+VERSION_UNSUPPORTED = Reason(
+    "VersionUnsupported",
+    "A plugin does not support the config's cniVersion.",
+    "Upgrade the plugins, or lower cniVersion in the config.",
+)
+
+
+@dataclass(frozen=True)
+class Need:
+    """A binary that an ADD runs."""
+
+    name: str
+    why: str
+    version: str
+    bin_dirs: tuple[str, ...]
+    # False where it may be run from elsewhere, or not at all.
+    certain: bool = True
+
+
+def needs(context: Context) -> list[Need]:
+    calls = list(context.cni.chain.calls if context.network else ())
+    for network in context.cni.selection.extra:
+        calls += chain.follow(context.host, network).calls
+    found = [need for call in calls for need in needs_of(context, call)]
+    if context.runtime.needs_loopback is not False:
+        why = f"{context.runtime.name} runs it for every pod"
+        found.append(
+            Need(
+                "loopback",
+                why,
+                _LOOPBACK_VERSION,
+                context.runtime.bin_dirs,
+                bool(context.runtime.needs_loopback),
+            )
+        )
+    return list(dict.fromkeys(found))
+
+
+def needs_of(context: Context, call: Call) -> list[Need]:
+    plugin, version = call.plugin, call.network.version or "0.1.0"
+    bin_dirs = tuple(dict.fromkeys(call.extra_bin_dirs + context.runtime.bin_dirs))
+    why = f"{call.caller} delegates to it" if call.caller else f"{call.network.file} names it"
+    found = [Need(plugin.type, why, version, bin_dirs)]
+    said = {profile.ipam for profile, matched in context.profiles if matched and matched.plugin is plugin}
+    certain = plugin.type in chain.INTERFACE_PLUGINS or "binary" in said
+    if plugin.ipam_type and plugin.type != "flannel" and "internal" not in said and (certain or call.primary):
+        found.append(Need(plugin.ipam_type, f"it is the IPAM of {plugin.type}", version, bin_dirs, certain))
+    return found
+
+
+def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
+    # Multus's own directory is optional, so do not skip the probe just because it is not mounted.
+    guessed = context.runtime.bin_dirs_guessed or need.bin_dirs != context.runtime.bin_dirs
+    return invoke.find(context.host, need.name, need.bin_dirs, guessed)
+
+
+def present(context: Context) -> Result:
+    return judge_needs(context, needs(context))
+
+
+def judge_needs(context: Context, wanted: list[Need]) -> Result:
+    located = {need: locate(context, need) for need in wanted}
+    if any(located.values()):
+        context.remember_visible(Subject.BINARIES)
+    elif context.runtime.bin_dirs_guessed and not context.is_visible(Subject.BINARIES):
+        return skipped(
+            "no plugin is in the mounted directories, so theirs is probably not mounted", "NotMounted"
+        )
+    for need, found in sorted(located.items(), key=lambda pair: not pair[0].certain):
+        if found is None:
+            message, reason = _missing(context, need)
+            grade = reason.failed if need.certain else reason.warned
+            return grade(message, binary=need.name, searched=list(need.bin_dirs))
+        if cause := invoke.why_not_runnable(context.host, *found):
+            grade = BINARY_NOT_RUNNABLE.failed if need.certain else BINARY_NOT_RUNNABLE.warned
+            return grade(f"{found[0]} {cause}", path=found[0], size=found[1].size)
+    return passed(f"found {listed(dict.fromkeys(need.name for need in located), 10)}")
+
+
+def _missing(context: Context, need: Need) -> tuple[str, Reason]:
+    where = need.bin_dirs[0] if context.runtime.bin_dirs_guessed else ", ".join(need.bin_dirs)
+    message = f"the plugin {need.name} is not in {where}, and {need.why}"
+    usual = tuple(path for platform in runtime.platforms() for path in platform.bin_dirs)
+    try:
+        if elsewhere := invoke.find(context.host, need.name, usual, guessed=True):
+            remedy = f"It is at {elsewhere[0]}, where the runtime does not look. Install it in {where}."
+            return message, BINARY_MISSING.with_remedy(remedy)
+    except Unreadable:
+        pass
+    return message, BINARY_MISSING.about(binary=need.name, directory=where)
+
+
+def versions(context: Context) -> Result:
+    waiting, silent = False, {}
+    for need in needs(context):
+        found = locate(context, need)
+        if not found or not need.certain:
+            continue
+        try:
+            answer = invoke.ask_version(context.host, *found)
+        except Pending:
+            waiting = True  # and start the others meanwhile
+            continue
+        path, supported = found[0], invoke.supported_versions(answer)
+        if cause := invoke.why_not_started(context.host, path, answer):
+            return BINARY_NOT_RUNNABLE.failed(f"{path} {cause}", path=path, error=answer.error)
+        if supported is None:
+            # It may need the host's loader or libraries, which the agent's container lacks.
+            silent[need.name] = answer.error or f"exit code {answer.code}"
+        elif need.version not in supported:
+            message = f"{path} does not support cniVersion {need.version}"
+            return VERSION_UNSUPPORTED.failed(message, path=path, supported=list(supported))
+    if waiting:
+        raise Pending
+    if silent:
+        return passed(
+            f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent
+        )
+    return passed("every plugin supports the config's version")
+
+
+BUILTINS = {"binaries": present, "versions": versions}

@@ -1,1 +1,0 @@
-"""The general checks that a profile names with `builtin`."""

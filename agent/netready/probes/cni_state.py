@@ -1,0 +1,50 @@
+"""Are the files that plugins keep on the node usable?"""
+
+from netready.cni import flannel
+from netready.cni.gojson import Invalid
+from netready.model import Reason, Result, passed
+from netready.probes.context import Context
+from netready.util.text import listed
+
+SUBNET_FILE_MISSING = Reason(
+    "SubnetFileMissing",
+    "flannel has not written its subnet file.",
+    "See whether flannel's pod on this node is running, and read its log: it writes this file.",
+)
+SUBNET_FILE_INVALID = Reason(
+    "SubnetFileInvalid", "The flannel plugin cannot use its subnet file.", SUBNET_FILE_MISSING.advice
+)
+CACHE_FILE_EMPTY = Reason(
+    "CacheFileEmpty",
+    "Warning: empty cache files can keep old pods from being removed.",
+    "Delete the empty files.",
+)
+
+
+def flannel_subnet(context: Context) -> Result:
+    path = flannel.subnet_file((context.call or context.main).plugin)
+    text, node = context.host.text(path), context.host.node()
+    if text is None:
+        reason = SUBNET_FILE_MISSING
+        if node and not node.pod_cidrs:
+            reason = reason.with_remedy(
+                "The Node has no pod CIDR, which flannel needs: "
+                "run the controller manager with --allocate-node-cidrs."
+            )
+        return reason.failed(f"{path} does not exist", path=path)
+    try:
+        lease = flannel.parse_lease(text)
+    except Invalid as error:
+        return SUBNET_FILE_INVALID.failed(f"flannel cannot use {path}: {error}", path=path)
+    return passed(f"{path} gives {listed(lease.subnets)}")
+
+
+def empty_cache(context: Context) -> Result:
+    for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
+        if names := context.host.empty_files(directory):
+            message = f"{directory} holds empty files, which can keep old pods from being removed"
+            return CACHE_FILE_EMPTY.warned(message, files=list(names[:10]))
+    return passed("no cached result is empty")
+
+
+BUILTINS = {"flannel-subnet": flannel_subnet, "empty-cache": empty_cache}

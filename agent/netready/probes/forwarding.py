@@ -1,0 +1,85 @@
+"""Will the kernel forward a pod's packets?"""
+
+import shlex
+
+from netready.model import Reason, Result, passed
+from netready.probes.context import Context, address_in
+from netready.probes.kind import Kind
+from netready.profiles.values import Section, Text
+
+_SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
+
+FORWARDING_DISABLED = Reason(
+    "ForwardingDisabled",
+    "Forwarding is off where no ADD turns it on. A warning where one does.",
+    "Run sysctl -w {sysctl:NAME}=1, and look in sysctl.d for what turned it off.",
+)
+
+
+class ForwardingProbe(Section, frozen=True):
+    """The kernel forwards packets that arrive on these links."""
+
+    links: tuple[Text, ...] = ()
+
+
+def for_any_cni(context: Context) -> Result:
+    cni = context.cni
+    if context.main and not cni.routed_by_reference_plugin:
+        if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
+            return _disabled(switch).warned(f"{_dotted(switch)} is 0, and most CNIs need it")
+        return passed("forwarding is on")
+    # The link that the next ADD makes takes the default.
+    own = cni.bridge if cni.bridge and context.host.link(cni.bridge) else "default"
+    return _judge(context, [own, *_links_to_peers(context)])
+
+
+def forwarding(context: Context, probe: ForwardingProbe) -> Result:
+    return _judge(context, [context.expand(link) for link in probe.links] or _links_to_peers(context))
+
+
+def _judge(context: Context, links: list[str]) -> Result:
+    host, switch = context.host, _SWITCH[context.family]
+    switched_off = host.sysctl(switch) == "0"
+    if switched_off and context.cni.routed_by_reference_plugin:
+        message = f"{_dotted(switch)} is 0; the next pod's ADD turns it on"
+        bridge = host.link(context.cni.bridge) if context.cni.bridge else None
+        if bridge and bridge.carrier:
+            return _disabled(switch).warned(f"{message}, and running pods are cut off until then")
+        return passed(message)
+    if context.family == 4 and links:
+        # The link that a packet arrives on decides, whatever the global switch says.
+        off = [path for link in links if host.sysctl(path := f"net/ipv4/conf/{link}/forwarding") == "0"]
+    else:
+        forced = [host.sysctl(f"net/ipv6/conf/{link}/force_forwarding") == "1" for link in links]
+        off = [switch] if switched_off and not (forced and all(forced)) else []
+    if off:
+        culprit = switch if switched_off else off[0]
+        message = f"{_dotted(culprit)} is 0, so pod traffic is not forwarded"
+        return _disabled(culprit).failed(message, sysctls=off)
+    return passed("forwarding is on", links=links)
+
+
+def _links_to_peers(context: Context) -> list[str]:
+    cidrs = [
+        cidr
+        for peer in context.host.peers() or ()
+        if peer.ready
+        for cidr in context.of_family(peer.pod_cidrs)
+    ]
+    routes = [context.host.route(address_in(cidr)) for cidr in cidrs]
+    return sorted({hop.link for route in routes for hop in route.live_hops})
+
+
+def _dotted(path: str) -> str:
+    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
+    return path.translate(str.maketrans("./", "/."))
+
+
+def _disabled(path: str) -> Reason:
+    return FORWARDING_DISABLED.about(sysctl=shlex.quote(_dotted(path)))
+
+
+KINDS = [Kind("forwarding", ForwardingProbe, forwarding)]
+
+
+BUILTINS = {"forwarding": for_any_cni}

@@ -1,0 +1,53 @@
+"""The reasons that any probe can be given by the host or the engine, when it cannot judge."""
+
+from netready.model import Reason, Result
+from netready.probes.context import Context
+
+PREREQUISITE_FAILED = Reason(
+    "PrerequisiteFailed", "Another probe fails, and the message names it.", "Mend that one."
+)
+PENDING = Reason("Pending", "A probe has not given its first answer.", "Wait for its timeout.")
+NODE_UNAVAILABLE = Reason(
+    "NodeUnavailable", "The agent has not read its Node.", "See `publishing` in the agent's status."
+)
+MOUNT_STALE = Reason(
+    "MountStale", "A mounted directory was replaced on the host.", "Nothing; the agent restarts itself."
+)
+READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
+FILE_TOO_LARGE = Reason("FileTooLarge", "A file is larger than 1 MiB.", "See why; no CNI writes such a file.")
+CONFIG_TOO_DEEP = Reason(
+    "ConfigTooDeep", "A CNI config is nested deeper than 200 levels.", "See why; no CNI writes such a file."
+)
+TIMED_OUT = Reason(
+    "TimedOut", "A command or a Python probe took too long.", "Run it by hand, or raise its timeout."
+)
+PROBE_ERROR = Reason("ProbeError", "A probe crashed.", "Report it to the probe's author.")
+PREREQUISITE_CYCLE = Reason(
+    "PrerequisiteCycle", "Probes of several profiles require each other.", "Break the circle."
+)
+INVALID_CONFIG = Reason("InvalidConfig", "The agent has no valid config.", "Run `netready validate` on it.")
+NOT_APPLICABLE = Reason("NotApplicable", "Skipped: the probe does not apply to this node.", "Nothing.")
+NOT_MOUNTED = Reason(
+    "NotMounted",
+    "Skipped: the probe's path is not mounted into the agent's pod.",
+    "Choose the chart's preset or add to hostMounts.",
+)
+NO_CLUSTER = Reason(
+    "NoCluster", "Skipped: the probe needs the Node object.", "Give --kubeconfig and --node-name."
+)
+FACT_MISSING = Reason("FactMissing", "Skipped: the probe uses a fact that this node lacks.", "Nothing.")
+NOT_RECORDED = Reason(
+    "NotRecorded", "Skipped: the snapshot is from a release that did not read this.", "Take a new snapshot."
+)
+PROBE_NOT_LOADED = Reason(
+    "ProbeNotLoaded", "A profile or a Python plugin did not load.", "The agent's status has the cause."
+)
+
+
+def not_loaded(_: Context) -> Result:
+    """Takes the place of the probes of a profile that could not be read."""
+    reason = PROBE_NOT_LOADED.with_remedy("Run `netready validate` on the file.")
+    return reason.unknown("a profile with probes for this condition could not be loaded")
+
+
+BUILTINS = {"not-loaded": not_loaded}

@@ -1,0 +1,171 @@
+"""Can a new pod get an address, and the right one?"""
+
+from ipaddress import ip_address, ip_interface, ip_network
+
+from netready.cni import hostlocal
+from netready.cni.setup import uses_host_local
+from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.probes.context import Context, Done
+from netready.probes.peers import confirm
+from netready.probes.pods import leases
+from netready.util.text import listed
+
+_NEARLY_FULL = 0.9
+
+ADDRESSES_EXHAUSTED = Reason(
+    "AddressesExhausted",
+    "Every address of a host-local range is leased, or the cloud's pool is empty.",
+    "Each file in {directory:host-local's lease directory} names the container that holds it. Delete "
+    "those whose container is not in `crictl pods`, or give nodes a larger range.",
+)
+ADDRESSES_LOW = Reason(
+    "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice
+)
+LEASES_FORGOTTEN = Reason(
+    "LeasesForgotten",
+    "Warning: a running pod has no lease, so its address may be given out again.",
+    "Find what empties {directory:the lease directory}, then re-create the pods that were running before.",
+)
+POD_CIDR_MISSING = Reason(
+    "PodCIDRMissing",
+    "The CNI needs the Node's pod CIDR, and it has none.",
+    "Run the controller manager with --allocate-node-cidrs, and see that the cluster's range is not used up.",
+)
+POD_RANGE_MISMATCH = Reason(
+    "PodRangeMismatch",
+    "Pods get addresses outside the pod CIDR by which peers route.",
+    "Restart the CNI's pod on this node, so that it takes up the Node's range.",
+)
+POD_RANGE_SHARED = Reason(
+    "PodRangeShared",
+    "A sampled peer has the same pod CIDR.",
+    "Delete one of the Nodes and let it register again, with a range of its own.",
+)
+RANGE_OVERLAPS_NODE = Reason(
+    "RangeOverlapsNode",
+    "The pod range covers the node's own address.",
+    "Give the cluster a pod range clear of the node network.",
+)
+
+
+def _require_ranges(context: Context) -> None:
+    if not uses_host_local(context.main):
+        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
+    if not context.cni.range_sets:
+        raise Done(skipped("host-local's ranges are not known"))
+
+
+def free_addresses(context: Context) -> Result:
+    main = context.main
+    wants_pod_cidr = main.plugin.type == "calico" and "usepodcidr" in str(main.plugin.get("ipam")).lower()
+    if wants_pod_cidr and uses_host_local(main) and not context.node.pod_cidrs:
+        return POD_CIDR_MISSING.failed(
+            "the config takes the node's pod CIDR, and the Node has none", podCIDRs=[]
+        )
+    _require_ranges(context)
+    directory, names = hostlocal.lease_directory(main), leases(context)
+    warning = None
+    for ranges in context.cni.range_sets:
+        size = sum(one.size for one in ranges)
+        if len(names) < size * _NEARLY_FULL:
+            continue
+        addresses = [ip_address(name) for name in names if is_address(name)]
+        used = sum(any(one.holds(address) for one in ranges) for address in addresses)
+        subnets = listed(one.subnet for one in ranges)
+        evidence = {"directory": directory, "leases": used, "addresses": size}
+        if used >= size:
+            return ADDRESSES_EXHAUSTED.about(directory=directory).failed(
+                f"every address in {subnets} is leased in {directory}", **evidence
+            )
+        if used >= size * _NEARLY_FULL:
+            warning = ADDRESSES_LOW.about(directory=directory).warned(
+                f"few addresses are left in {subnets}", **evidence
+            )
+    return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
+
+
+def lease_records(context: Context) -> Result:
+    """A running pod whose lease is gone will one day share its address with a new pod."""
+    _require_ranges(context)
+    directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.cni.bridge
+    # A new bridge has carrier before it has a port.
+    link = context.host.link(bridge) if bridge and not names else None
+    bridged_pods = link and link.carrier and context.host.port_count(link.name)
+    # host-local starts again from the first address when its directory is lost.
+    for one in context.cni.ranges():
+        for ip in (
+            str(type(one.gateway)(number)) for number in range(one.first, min(one.first + 3, one.last + 1))
+        ):
+            if ip in names or not one.holds(ip_address(ip)):
+                continue
+            route = context.host.route(ip)
+            own_route = route.length == one.subnet.max_prefixlen and any(
+                context.is_pod_link(h.link) for h in route.live_hops
+            )
+            if own_route or bridged_pods:
+                return LEASES_FORGOTTEN.about(directory=directory).warned(
+                    f"a running pod has no lease in {directory}", directory=directory
+                )
+    return passed("running pods have leases")
+
+
+def pod_range(context: Context) -> Result:
+    """For a CNI whose peers route by the Node's pod CIDR."""
+    _require_ranges(context)
+    for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
+        ranges = [one for one in context.cni.ranges() if one.subnet.version == cidr.version]
+        if ranges and not any(one.subnet.overlaps(cidr) for one in ranges):
+            message = f"pods get addresses from {ranges[0].subnet}, but the Node's pod CIDR is {cidr}"
+            return POD_RANGE_MISMATCH.failed(message, range=str(ranges[0].subnet), podCIDR=str(cidr))
+    return passed("pod addresses come from the Node's pod CIDR")
+
+
+def range_overlap(context: Context) -> Result:
+    _require_ranges(context)
+    node, ranges = context.node, context.cni.ranges()
+    covered = _covers_node(context)
+    if covered and covered.grade is Grade.FAIL:
+        return covered
+    own = [ip_network(text, strict=False) for text in node.pod_cidrs]
+    own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
+    rivals = {
+        peer.name: text
+        for peer in context.host.peers() or ()
+        for text in peer.pod_cidrs
+        if peer.ready and any(cidr.overlaps(ip_network(text, strict=False)) for cidr in own)
+    }
+    if rivals:
+        confirm(context, list(rivals))
+        message = f"{listed(rivals)} has this node's pod CIDR too"
+        return POD_RANGE_SHARED.failed(message, podCIDRs=list(node.pod_cidrs), peers=rivals)
+    return covered or passed("the pod range is this node's alone")
+
+
+def _covers_node(context: Context) -> Result | None:
+    # Some clouds list every address of a node, its pod links' too, and go on listing one that is gone.
+    held = [
+        address
+        for ip in context.node.addresses
+        for address in context.host.holders(ip)
+        if not context.is_pod_link(address.link)
+    ]
+    for one in context.cni.ranges():
+        for address in held:
+            # Two links on one subnet cannot both be routed to. Otherwise only some addresses clash.
+            same_subnet = context.cni.bridge and ip_interface(address.cidr).network == one.subnet
+            if same_subnet or one.holds(ip_address(address.ip)):
+                grade = RANGE_OVERLAPS_NODE.failed if same_subnet else RANGE_OVERLAPS_NODE.warned
+                return grade(
+                    f"the pod range {one.subnet} covers the node's own address {address.ip}",
+                    range=str(one.subnet),
+                    address=address.ip,
+                )
+    return None
+
+
+BUILTINS = {
+    "free-addresses": free_addresses,
+    "lease-records": lease_records,
+    "pod-range": pod_range,
+    "range-overlap": range_overlap,
+}

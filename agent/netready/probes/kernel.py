@@ -1,0 +1,97 @@
+"""Do the kernel's switches and tables leave room for pod traffic?"""
+
+from netready.model import Reason, Result, passed, skipped
+from netready.probes.context import Context
+
+_NEARLY_FULL = 0.9
+# The count of a full table hovers just under its limit as old entries are dropped.
+_FULL = 0.995
+
+IPV6_DISABLED = Reason(
+    "IPv6Disabled",
+    "The config gives pods IPv6, and the host has it off.",
+    "Enable IPv6 on the node, or take the IPv6 range out of the CNI config.",
+)
+BRIDGE_NETFILTER_OFF = Reason(
+    "BridgeNetfilterOff",
+    "Warning: a Service fails when its pod is on the same node.",
+    "Run modprobe br_netfilter and sysctl -w net.bridge.{name:bridge-nf-call-iptables}=1, and make both"
+    " last.",
+)
+CONNTRACK_FULL = Reason(
+    "ConntrackFull",
+    "The conntrack table is full.",
+    "Find the pod that opens so many connections, or raise net.netfilter.nf_conntrack_max.",
+)
+CONNTRACK_NEARLY_FULL = Reason(
+    "ConntrackNearlyFull", "Warning: the conntrack table is nine tenths full.", CONNTRACK_FULL.advice
+)
+NEIGHBOUR_TABLE_FULL = Reason(
+    "NeighbourTableFull",
+    "Warning: the neighbour table is at or near its limit.",
+    "Raise {sysctl:gc_thresh3}.",
+)
+
+
+def ipv6_enabled(context: Context) -> Result:
+    if not context.main or not context.cni.ranges(6) or not context.cni.routed_by_reference_plugin:
+        return skipped("the config gives pods no IPv6 range that the host routes")
+    bridge = context.cni.bridge
+    link = bridge if bridge and context.host.link(bridge) else "default"
+    value = context.host.sysctl(f"net/ipv6/conf/{link}/disable_ipv6")
+    if value == "0":
+        return passed("IPv6 is enabled")
+    cause = (
+        "the kernel runs without IPv6" if value is None else f"net.ipv6.conf.{link}.disable_ipv6 is {value}"
+    )
+    return IPV6_DISABLED.failed(f"the config gives pods IPv6, but {cause}", link=link, value=value)
+
+
+def bridge_netfilter(context: Context) -> Result:
+    """Only a warning: a cluster that masquerades all Service traffic, or has no kube-proxy, does without."""
+    if not context.main or not context.cni.bridge:
+        return skipped("pods are not behind a bridge")
+    name = "bridge-nf-call-iptables" if context.family == 4 else "bridge-nf-call-ip6tables"
+    value = context.host.sysctl(f"net/bridge/{name}")
+    if value == "1":
+        return passed("bridged traffic passes through netfilter")
+    cause = "br_netfilter is not loaded" if value is None else f"net.bridge.{name} is 0"
+    return BRIDGE_NETFILTER_OFF.about(name=name).warned(
+        f"{cause}, so a Service fails when its pod is on the same node", value=value
+    )
+
+
+def conntrack(context: Context) -> Result:
+    count, limit = (
+        int(context.host.sysctl(f"net/netfilter/nf_conntrack_{n}") or 0) for n in ("count", "max")
+    )
+    if not limit:
+        return skipped("connection tracking is not loaded, or has no limit")
+    if count >= limit * _FULL:
+        return CONNTRACK_FULL.failed("the conntrack table is full", entries=count, limit=limit)
+    if count >= limit * _NEARLY_FULL:
+        return CONNTRACK_NEARLY_FULL.warned("the conntrack table is nearly full", entries=count, limit=limit)
+    return passed("the conntrack table has room")
+
+
+def neighbour_table(context: Context) -> Result:
+    """Only a warning: the count includes permanent entries, which the limit does not."""
+    name = f"net/ipv{context.family}/neigh/default/gc_thresh3"
+    limit = int(context.host.sysctl(name) or 0)
+    count = context.host.neighbour_entries(context.family) if limit else None
+    if count is None:
+        return skipped("the neighbour table's size cannot be seen from this network namespace")
+    if count >= limit * _NEARLY_FULL:
+        message = f"the IPv{context.family} neighbour table is at or near its limit"
+        return NEIGHBOUR_TABLE_FULL.about(sysctl=name.replace("/", ".")).warned(
+            message, entries=count, limit=limit
+        )
+    return passed("the neighbour table has room")
+
+
+BUILTINS = {
+    "ipv6-enabled": ipv6_enabled,
+    "bridge-netfilter": bridge_netfilter,
+    "conntrack": conntrack,
+    "neighbour-table": neighbour_table,
+}

@@ -1,1 +1,0 @@
-"""The kinds of probe that a profile fills in with its own values."""

@@ -1,0 +1,119 @@
+"""Is a link there, up, and holding the right address?"""
+
+from ipaddress import ip_address, ip_network
+
+from netready.host.facts import Link
+from netready.model import Reason, Result, family_of, passed
+from netready.probes.context import Context, Done
+from netready.probes.kind import Kind
+from netready.profiles.values import Section, Text, check_link, check_range
+
+RESTART_CNI = "Restart the CNI's pod on this node, which sets it up again."
+
+LINK_MISSING = Reason("LinkMissing", "A link that pod traffic needs does not exist.", RESTART_CNI)
+LINK_DOWN = Reason(
+    "LinkDown",
+    "A link that pod traffic needs is down.",
+    "Find what set {link:the link} down, often a network manager or another link on its port. " + RESTART_CNI,
+)
+NO_CARRIER = Reason(
+    "NoCarrier", "A link that pod traffic needs has no carrier.", "Check its cable, port or peer."
+)
+LINK_KIND_WRONG = Reason(
+    "LinkKindWrong",
+    "A link of another kind has the name that the CNI needs.",
+    "Delete {link:that link}. " + RESTART_CNI,
+)
+ADDRESS_MISSING = Reason("AddressMissing", "A link lacks its address.", RESTART_CNI)
+VTEP_MISMATCH = Reason(
+    "VTEPMismatch",
+    "The tunnel's MAC is not the one that the Node advertises.",
+    f"{RESTART_CNI} If udev changed the MAC, set MACAddressPolicy=none for this link.",
+)
+MAC_MISMATCH = Reason("MACMismatch", "A link has another MAC than the profile expects.", VTEP_MISMATCH.advice)
+MTU_TOO_SMALL = Reason("MTUTooSmall", "A link's MTU is too small.", "Raise the MTU of {link:that link}.")
+TUNNEL_SOURCE_MISSING = Reason(
+    "TunnelSourceMissing", "The tunnel sends from an address that the node no longer has.", RESTART_CNI
+)
+
+
+class LinkProbe(Section, frozen=True):
+    """The link exists and is up, with carrier unless `carrier` is false."""
+
+    name: Text
+    carrier: bool = True
+    kind: str | None = None
+    min_mtu: int | None = None
+    mac: str | None = None
+
+    def __post_init__(self) -> None:
+        check_link("name", self.name)
+
+
+class AddressProbe(Section, frozen=True):
+    """The link, or the node, holds the address `ip`, or one `within` a range, or any global one."""
+
+    link: Text | None = None
+    ip: Text | None = None
+    within: Text | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.link or self.ip):
+            raise ValueError("give link, ip or both")
+        check_link("link", self.link)
+        check_range("ip", self.ip)
+        check_range("within", self.within)
+
+
+def existing(context: Context, name: str) -> Link:
+    found = context.host.link(name)
+    if found is None:
+        raise Done(LINK_MISSING.failed(f"the link {name} does not exist", link=name))
+    return found
+
+
+def link(context: Context, probe: LinkProbe) -> Result:
+    name = context.expand(probe.name)
+    found = existing(context, name)
+    seen = {"link": name, "up": found.up, "carrier": found.carrier, "mtu": found.mtu, "mac": found.mac}
+    if not found.up:
+        return LINK_DOWN.about(link=name).failed(f"the link {name} is down", **seen)
+    if probe.carrier and not found.carrier:
+        return NO_CARRIER.failed(f"the link {name} has no carrier", **seen)
+    if probe.kind and found.kind != probe.kind:
+        message = f"the link {name} is {found.kind or 'a device'}, not {probe.kind}"
+        return LINK_KIND_WRONG.about(link=name).failed(message, **seen)
+    if probe.min_mtu and found.mtu < probe.min_mtu:
+        message = f"the link {name} has MTU {found.mtu}, below {probe.min_mtu}"
+        return MTU_TOO_SMALL.about(link=name).failed(message, **seen)
+    wanted = context.expand(probe.mac or "").lower()
+    if wanted and found.mac != wanted:
+        reason = VTEP_MISMATCH if found.kind == "vxlan" else MAC_MISMATCH
+        return reason.failed(f"the link {name} has MAC {found.mac}, but peers send to {wanted}", **seen)
+    if found.local and not context.host.holders(found.local):
+        message = f"the tunnel {name} sends from {found.local}, which is no longer on any link"
+        return TUNNEL_SOURCE_MISSING.failed(message, source=found.local, **seen)
+    return passed(f"{name} is up", **seen)
+
+
+def address(context: Context, probe: AddressProbe) -> Result:
+    name, wanted, within = (context.expand(text or "") for text in (probe.link, probe.ip, probe.within))
+    wanted = wanted.partition("/")[0]
+    held = context.host.addresses(existing(context, name).name) if name else context.host.holders(wanted)
+    for one in held:
+        ip = ip_address(one.ip)
+        if wanted or within:
+            fits = (not wanted or ip == ip_address(wanted)) and (
+                not within or ip in ip_network(within, strict=False)
+            )
+        else:
+            any_family = not (context.probe and context.probe.family)
+            fits = not ip.is_link_local and (any_family or family_of(one.ip) == context.family)
+        if fits and one.usable:
+            return passed(f"{one.link} holds {one.cidr}")
+    missing = wanted or (f"an address in {within}" if within else "an address")
+    message = f"{f'the link {name}' if name else 'the node'} does not hold {missing}"
+    return ADDRESS_MISSING.failed(message, link=name, addresses=[one.cidr for one in held])
+
+
+KINDS = [Kind("link", LinkProbe, link), Kind("address", AddressProbe, address)]

@@ -1,0 +1,290 @@
+"""Would a packet for a peer's pod be sent to that peer?"""
+
+import contextlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
+
+from netready.host.facts import Hop, Pace, Pending, Route
+from netready.host.memory import Subject
+from netready.model import Node, Reason, Result, passed, skipped
+from netready.probes.context import Context, Done, address_in
+from netready.probes.kind import Kind
+from netready.probes.pods import pod_source
+from netready.probes.routes import ELSEWHERE
+from netready.profiles.template import MissingFact
+from netready.profiles.values import Section, Text
+from netready.util.text import listed
+
+# Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
+_REREAD = Pace(2, 120, 20)
+# Enough to get past the few routes that DHCP and the link's own addresses bring.
+_ROUTES_TO_SEE = 16
+
+
+PEER_ROUTES_MISSING = Reason(
+    "PeerRoutesMissing",
+    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer.",
+    "Restart the CNI's pod on this node, which puts the routes back. If they go again, look for a "
+    "network manager or a VPN that removes or overrides them.",
+)
+PEER_ENTRIES_WRONG = Reason(
+    "PeerEntriesWrong",
+    "The neighbour or FDB entry for most sampled peers is missing or stale. A warning for fewer.",
+    "Restart the CNI's pod on this node, which writes the neighbour and FDB entries again.",
+)
+PEER_ADDRESS_SHARED = Reason(
+    "PeerAddressShared",
+    "Peers advertise an address that this node holds too.",
+    "Tell the CNI which interface to use, so that each node advertises an address of its own.",
+)
+PEERS_NOT_ON_LINK = Reason(
+    "PeersNotOnLink",
+    "Routing is direct, but peers are behind a gateway.",
+    "Direct routing needs all nodes on one subnet: use a tunnel between subnets.",
+)
+PEERS_UNAVAILABLE = Reason(
+    "PeersUnavailable", "The agent has not read the other Nodes.", "See whether the agent may list Nodes."
+)
+PEERS_UNCONFIRMED = Reason(
+    "PeersUnconfirmed",
+    "Peers look lost, and the API server cannot say whether they still exist.",
+    "Restore the node's way to the API server.",
+)
+
+
+class Tunnel(Section, frozen=True):
+    # May use * and ?.
+    link: Text
+    any_gateway: bool = False
+    mac: Text | None = None
+    remote: Text | None = None
+
+
+class PeerRoutesProbe(Section, frozen=True):
+    """Packets for the pods of sampled peers are sent to those peers."""
+
+    # With `any`, for ranges that no Node shows, some route must lead to a neighbour. That only warns.
+    to: Text = "${peer.podCIDR}"
+    needs: Text | None = None
+    via: Text | None = None
+    direct: bool = True
+    router: bool = False
+    # The CNI may leave peers behind a gateway to the routers.
+    on_link_only: bool = False
+    # The CNI can be set up to add no such routes, so a loss only warns until they have been seen.
+    optional: bool = False
+    tunnel: Tunnel | None = None
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Why packets for one peer's pods would not get there."""
+
+    reason: Reason
+    detail: str
+    # False for a route that we cannot vouch for, but that may work.
+    certain: bool = True
+
+
+def routes_of_any_kind(context: Context) -> Result:
+    """For bridge and ptp under any other name, where a router or the cloud may carry pod traffic."""
+    if context.main and not context.cni.routed_by_reference_plugin:
+        return skipped(f"how {context.main.plugin.type} reaches peers is not known")
+    cidrs = [ip_network(cidr, strict=False) for cidr in context.of_family(context.node.pod_cidrs)]
+    ranges = context.cni.ranges(context.family)
+    if not any(
+        one.subnet.overlaps(cidr) and one.subnet.prefixlen >= cidr.prefixlen
+        for one in ranges
+        for cidr in cidrs
+    ):
+        return skipped("pod addresses do not come from the node's pod CIDR")
+    return peer_routes(context, PeerRoutesProbe(router=True))
+
+
+def confirm(context: Context, names: list[str]) -> None:
+    """Reads the peers from the API server again, as those whose routes are gone may have been deleted."""
+    reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
+    if not reply.ok:
+        message = f"cannot ask the API server whether {listed(sorted(names))} still exist"
+        raise Done(PEERS_UNCONFIRMED.unknown(message, peers=sorted(names)))
+
+
+def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
+    peers = context.host.peers() if context.node else None
+    if peers is None:
+        return PEERS_UNAVAILABLE.unknown("the other Nodes have not been read from the API server")
+    if probe.to == "any":
+        return _any_route(context, probe, peers)
+    judged = _judge_each(context, probe, peers)
+    if probe.optional or probe.on_link_only:
+        judged = _excused(context, probe, judged, peers)
+    lost = {name: loss for name, loss in judged.items() if loss}
+    if not lost:
+        return passed(
+            "sampled peers are routed" if judged else "there is no peer to reach yet", sampled=list(judged)
+        )
+    certain = [name for name, loss in lost.items() if loss.certain]
+    failing = len(certain) * 2 > len(judged)
+    try:
+        confirm(context, list(lost))
+    except (Done, Pending):
+        # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
+        if failing:
+            raise
+    reason = Counter(loss.reason for loss in lost.values()).most_common(1)[0][0]
+    first = next(name for name, loss in lost.items() if loss.reason == reason)
+    message = f"pods on {listed(lost)} cannot be reached: {lost[first].detail}"
+    if not certain:
+        message = f"pods on {listed(lost)} may not be reachable: {lost[first].detail}"
+    evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": list(judged)}
+    return (reason.failed if failing else reason.warned)(message, **evidence)
+
+
+def _judge_each(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> dict[str, Loss | None]:
+    """By the name of each peer that can be judged. None for one that is routed."""
+    judged = {}
+    for peer in peers:
+        try:
+            if peer.ready and context.expand(probe.needs or "yes", peer):
+                judged[peer.name] = _judge(context, probe, peer, peers)
+        except (MissingFact, ValueError):
+            continue  # it does not yet publish what its CNI needs, or publishes nonsense
+    return judged
+
+
+def _is_remote(context: Context, peer: Node) -> bool:
+    routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
+    return all(hop.gateway for route in routes for hop in route.live_hops)
+
+
+def _excused(
+    context: Context, probe: PeerRoutesProbe, judged: dict[str, Loss | None], peers: tuple[Node, ...]
+) -> dict[str, Loss | None]:
+    """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
+    remote = {peer.name for peer in peers if peer.name in judged and _is_remote(context, peer)}
+    if probe.on_link_only:
+        judged = {name: loss for name, loss in judged.items() if not (loss and name in remote)}
+    if not probe.optional:
+        return judged
+
+    # A CNI may add routes for peers on the node's own subnet, and none for the rest. Remember each apart.
+    for kind, names in (("remote", remote & judged.keys()), ("on-link", judged.keys() - remote)):
+        routes = f"IPv{context.family} routes to {kind} peers at {probe.to}"
+        losses = {name: loss for name in names if (loss := judged[name])}
+        if len(losses) * 2 < len(names):
+            context.host.remember(Subject.PEER_ROUTES, routes)
+        elif not context.host.has_seen_working(Subject.PEER_ROUTES, routes):
+            judged |= {name: replace(loss, certain=False) for name, loss in losses.items()}
+    return judged
+
+
+def _any_route(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> Result:
+    host, links = context.host, set()
+    for peer in peers:
+        with contextlib.suppress(MissingFact):
+            if peer.ready and context.expand(probe.needs or "yes", peer):
+                routes = [host.route(ip) for ip in context.of_family(peer.addresses)]
+                links |= {hop.link for route in routes for hop in route.live_hops if not hop.gateway}
+    if not links:
+        return passed("there is no peer on the node's own links")
+    general = {"", *(hop.gateway for hop in host.route(ELSEWHERE[context.family]).hops)}
+    for link in sorted(links):
+        for route in host.routes_out(link, context.family, _ROUTES_TO_SEE):
+            if any(hop.gateway not in general for hop in route.hops):
+                return passed(f"routes on {link} lead to neighbours", route=str(route))
+    message = f"no route on {listed(sorted(links))} leads to another node, so its pods may not be reachable"
+    remedy = "See whether the CNI's routing sessions are up. If routers carry pod traffic, all is well."
+    return PEER_ROUTES_MISSING.with_remedy(remedy).warned(message, links=sorted(links))
+
+
+def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
+    to = context.expand(probe.to, peer)
+    advertised = [context.expand(probe.via, peer).partition("/")[0]] if probe.via else []
+    addresses = {ip_address(text) for text in (*advertised, *peer.addresses)}
+    route = context.host.route(address_in(to), *pod_source(context))
+    for text in advertised:
+        if context.host.holders(text):
+            return Loss(PEER_ADDRESS_SHARED, f"{peer.name} advertises {text}, which this node holds too")
+    losses = []
+    for hop in route.live_hops:
+        if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
+            losses.append(_through_tunnel(context, probe.tunnel, peer, to, hop))
+        elif probe.direct and hop.gateway and ip_address(hop.gateway) in addresses:
+            losses.append(None)
+        else:
+            losses.append(_through_other(context, probe, peer, peers, to, route, hop))
+    if not losses:
+        return Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
+    # With several hops, one that is right carries some of the traffic; the rest may be routers.
+    return None if None in losses else losses[0]
+
+
+def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
+    if tunnel.any_gateway:
+        return None
+    if not tunnel.mac:
+        if hop.gateway and (
+            hop.gateway in peer.addresses or ip_address(hop.gateway) in ip_network(to, strict=False)
+        ):
+            return None
+        return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} does not lead to {peer.name}")
+    if not hop.gateway:
+        return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} has no next hop")
+    mac = context.expand(tunnel.mac, peer).lower()
+    entry = context.host.neighbour(hop.gateway, hop.link)
+    if entry is None or entry.mac != mac:
+        holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
+        return Loss(PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}")
+    remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
+    if not remote or (wanted and ip_address(remote) != ip_address(wanted)):
+        leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
+        return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}")
+    outer = context.host.route(remote)
+    if not outer.usable or outer.leaves_by(hop.link):
+        return Loss(PEER_ROUTES_MISSING, f"for the tunnel's far end, {remote}, the kernel finds {outer}")
+    return None
+
+
+def _through_other(
+    context: Context,
+    probe: PeerRoutesProbe,
+    peer: Node,
+    peers: tuple[Node, ...],
+    to: str,
+    route: Route,
+    hop: Hop,
+) -> Loss | None:
+    """The route leads neither to the peer nor into its tunnel. Can a router be carrying it?"""
+    lost = Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
+    exact = route.length >= ip_network(to, strict=False).prefixlen
+    other_node = any(hop.gateway in other.addresses for other in peers)
+    if probe.router:
+        return lost if context.is_pod_link(hop.link) or (exact and other_node) else None
+    if not probe.direct or not hop.gateway or other_node:
+        return lost
+    to_peer = [context.host.route(text) for text in context.of_family(peer.addresses)]
+    its_gateways = {one.gateway for found in to_peer for one in found.live_hops}
+    own = context.of_family(context.node.addresses)
+    is_general = not route.length or any(ip_address(ip) in ip_network(route.prefix) for ip in own)
+    if is_general:
+        # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
+        tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
+        can_tunnel = "*" in tunnel or (tunnel and context.host.link(tunnel))
+        if its_gateways and "" not in its_gateways and not can_tunnel:
+            return Loss(
+                PEERS_NOT_ON_LINK, f"{peer.name} is behind a gateway, so no direct route to {to} can be added"
+            )
+        return lost
+    if hop.gateway in its_gateways:
+        return None
+    # A router's own route for the pod network, or a neighbour known by its link-local address.
+    by_link_local = ip_address(hop.gateway).is_link_local
+    return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)
+
+
+KINDS = [Kind("peer_routes", PeerRoutesProbe, peer_routes, per_peer=True)]
+
+
+BUILTINS = {"peer-routes": routes_of_any_kind}

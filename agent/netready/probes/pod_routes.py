@@ -1,0 +1,174 @@
+"""Would a packet for one of this node's pods get there, and would its answer get out?"""
+
+from ipaddress import ip_address, ip_interface, ip_network
+from shlex import quote
+
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
+from netready.model import Reason, Result, passed, skipped
+from netready.probes.context import Context, address_in
+from netready.probes.links import RESTART_CNI
+from netready.probes.pods import sampled_pods
+from netready.probes.routes import ELSEWHERE, RULE_MISSING, rule_missing
+
+POD_ROUTE_MISSING = Reason(
+    "PodRouteMissing",
+    "The pod range is not routed to its bridge. A warning for a single pod's route.",
+    "Remove any other route for that range, then run: ip route replace {range:POD_RANGE} dev {link:BRIDGE}",
+)
+POD_TRAFFIC_DIVERTED = Reason(
+    "PodTrafficDiverted",
+    "A policy rule sends pod traffic elsewhere.",
+    "A VPN or nm-cloud-setup often adds such a rule. Remove it, or add an earlier one that sends the "
+    "pod range to main.",
+)
+RANGE_OVERLAPS_LINK = Reason(
+    "RangeOverlapsLink",
+    "Warning: another link's route claims the pod range.",
+    "Move that network, often Docker's, or the pod range.",
+)
+LOOKUP_RULE_MISSING = Reason(
+    "LookupRuleMissing", "No policy rule looks up the local or the main table.", RULE_MISSING.advice
+)
+POD_RULES_MISSING = Reason(
+    "PodRulesMissing",
+    "Warning: a running pod has lost its policy rule.",
+    "Re-create the node's pods. If systemd-networkd removed the rules, set "
+    "ManageForeignRoutingPolicyRules=no.",
+)
+SOURCE_TABLE_EMPTY = Reason(
+    "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI
+)
+
+
+def own_range_route(context: Context) -> Result:
+    ranges, host, bridge = context.cni.ranges(context.family), context.host, context.cni.bridge
+    if not context.main or not ranges:
+        return skipped("the node's pod range is not known")
+    one = ranges[0]
+    route = host.route(one.sample)
+    if bridge and route.leaves_by(bridge):
+        return passed(f"{one.subnet} is routed to {bridge}")
+    if (
+        _overrides_main(route, one.sample, host.rules(context.family))
+        and context.cni.routed_by_reference_plugin
+    ):
+        return _diverted(str(one.subnet), route)
+    link = host.link(bridge) if bridge else None
+    # A bridge without its address, or without carrier, may have no route yet and still be fine.
+    addressed = bridge and any(
+        ip_interface(held.cidr).network == one.subnet for held in host.addresses(bridge)
+    )
+    ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
+    settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
+    if bridge and addressed and settled and route.kind != "local":
+        (
+            "Remove any other route for that range, then run: "
+            f"ip route replace {one.subnet} dev {quote(bridge)}"
+        )
+        message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
+        return POD_ROUTE_MISSING.about(range=one.subnet, link=quote(bridge)).failed(
+            message, range=str(one.subnet), route=str(route)
+        )
+    if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
+        return RANGE_OVERLAPS_LINK.warned(f"another route claims the pod range {one.subnet}: {route}")
+    return passed(f"nothing stands in the way of routes to {one.subnet}")
+
+
+def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
+    """Whether the table that answered comes before the main one, where a pod's route will be put."""
+    if route.kind != "unicast" or route.table in (MAIN_TABLE, LOCAL_TABLE):
+        return False
+    for rule in rules:
+        covers = not rule.destination or ip_address(ip) in ip_network(rule.destination, strict=False)
+        if covers and not rule.mark and not rule.source and rule.table in (MAIN_TABLE, route.table):
+            return rule.table == route.table
+    return False
+
+
+def _diverted(pods: str, route: Route) -> Result:
+    message = f"a policy rule sends traffic for {pods} away from this node's pods: {route}"
+    return POD_TRAFFIC_DIVERTED.failed(message, route=str(route), table=route.table)
+
+
+def pod_routes(context: Context) -> Result:
+    pods = sampled_pods(context)
+    for pod in pods:
+        if pod.ip and not (route := context.host.route(pod.ip)).leaves_by(pod.link):
+            return _diverted(pod.ip, route) if route.table != MAIN_TABLE else _unrouted(pod.link)
+    # In a dual-stack cluster a pod may have an address of one family only.
+    if context.family == context.cni.families[0]:
+        for pod in pods:
+            if not pod.ip:
+                return _unrouted(pod.link)
+    return passed("sampled pods are routed" if pods else "there is no pod to reach yet")
+
+
+def _unrouted(link: str) -> Result:
+    return POD_ROUTE_MISSING.with_remedy("Re-create that pod.").warned(
+        f"no route leads to the pod on {link}", link=link
+    )
+
+
+def policy_rules(context: Context) -> Result:
+    rules = context.host.rules(context.family)
+    for name, table in (("local", LOCAL_TABLE), ("main", MAIN_TABLE)):
+        if rules and not any(rule.table == table for rule in rules) and not _answers(context, table):
+            return rule_missing(
+                f"no IPv{context.family} policy rule looks up the table {name}", rules, LOOKUP_RULE_MISSING
+            )
+    return passed("the local and main tables are looked up")
+
+
+def _answers(context: Context, table: int) -> bool:
+    """Until a rule has been added, the kernel may consult its own tables with no regard to the rules."""
+    if table == LOCAL_TABLE:
+        return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
+    route = context.host.route(ELSEWHERE[context.family])
+    return route.usable and route.table == table
+
+
+def pod_rules(context: Context) -> Result:
+    """For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns."""
+    destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
+    for pod in sampled_pods(context):
+        if pod.ip and pod.ip not in destinations:
+            return POD_RULES_MISSING.warned(f"the pod on {pod.link} has lost its policy rule", address=pod.ip)
+    return passed("sampled pods have their policy rules")
+
+
+def source_tables(context: Context) -> Result:
+    """A table that a running pod's source rule names must lead somewhere."""
+    host, rules = context.host, context.host.rules(context.family)
+    judged: set[int] = set()
+    for rule in rules:
+        if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE, *judged):
+            continue
+        source = address_in(rule.source)
+        links = [hop.link for hop in host.route(source).live_hops if context.is_pod_link(hop.link)]
+        if not links or host.sysctl(f"net/ipv{context.family}/conf/{links[0]}/forwarding") != "1":
+            continue
+        judged.add(rule.table)
+        to = address_in(rule.destination) if rule.destination else ELSEWHERE[context.family]
+        route = host.route(to, source, links[0])
+        if route.table != rule.table or not route.usable:
+            message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
+            # An earlier rule may send just this destination to another table.
+            earlier = any(
+                r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules
+            )
+            grade = SOURCE_TABLE_EMPTY.warned if earlier else SOURCE_TABLE_EMPTY.failed
+            return grade(message, table=rule.table, route=str(route))
+    return passed("the tables that pods use have routes")
+
+
+def _is_wide(rule: Rule) -> bool:
+    return not rule.mark and not rule.destination.endswith(("/32", "/128"))
+
+
+BUILTINS = {
+    "own-range-route": own_range_route,
+    "pod-routes": pod_routes,
+    "policy-rules": policy_rules,
+    "pod-rules": pod_rules,
+    "source-tables": source_tables,
+}

@@ -1,0 +1,163 @@
+"""Is the node itself on the network?"""
+
+from ipaddress import ip_address, ip_network
+from shlex import quote
+
+from netready.model import Reason, Result, family_of, passed, skipped
+from netready.probes.context import Context
+from netready.probes.routes import ELSEWHERE
+from netready.util.text import listed
+
+_FIX_ROUTES = (
+    "Restore the node's default route, or its route to that range, in the host's network configuration."
+)
+
+LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", "Run: ip link set lo up")
+NODE_ADDRESS_MISSING = Reason(
+    "NodeAddressMissing",
+    "The Node's address is on no link.",
+    "Look at DHCP and the host's network configuration. If the address has changed, restart the kubelet.",
+)
+UPLINK_DOWN = Reason(
+    "UplinkDown",
+    "The link with the node's address is down or has no carrier.",
+    "Check its cable, port or bond.",
+)
+API_SERVER_UNROUTABLE = Reason(
+    "APIServerUnroutable", "No live route leads to any address of the API server.", _FIX_ROUTES
+)
+SERVICE_RANGE_UNROUTABLE = Reason(
+    "ServiceRangeUnroutable",
+    "No route covers the Service range. Only a warning for the second family.",
+    f"{_FIX_ROUTES} Any route will do: kube-proxy rewrites the address, but only once the kernel has one.",
+)
+HOST_TRAFFIC_DIVERTED = Reason(
+    "HostTrafficDiverted",
+    "The node's traffic to its gateway, the API server or most peers goes into a pod link.",
+    "Move the pod range clear of the node network, or tell the host's network manager to leave pod "
+    "links alone.",
+)
+IPV6_DEFAULT_ROUTE_LOST = Reason(
+    "IPv6DefaultRouteLost",
+    "Warning: forwarding has made the uplink ignore router advertisements.",
+    "Set accept_ra=2 on {link:the uplink}.",
+)
+
+
+def loopback(context: Context) -> Result:
+    link = context.host.link("lo")
+    if link and link.up:
+        return passed("lo is up")
+    return LOOPBACK_DOWN.failed("the link lo is down", link="lo")
+
+
+def node_address(context: Context) -> Result:
+    # A cloud lists the address of every attached interface, so one that works is enough.
+    addresses = context.of_family(context.node.addresses)
+    if not addresses:
+        return skipped(f"the Node reports no internal IPv{context.family} address")
+    held = [one for ip in addresses for one in context.host.holders(ip) if one.usable]
+    links = [link for one in held if (link := context.host.link(one.link))]
+    for link in links:
+        if link.up and link.carrier:
+            return passed(f"the node's address is on {link.name}", addresses=addresses)
+    if not links:
+        message = f"the node's address {addresses[0]} is on no link"
+        return NODE_ADDRESS_MISSING.failed(message, addresses=addresses)
+    link = links[0]
+    message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
+    reason = UPLINK_DOWN if link.up else UPLINK_DOWN.with_remedy(f"Run: ip link set {quote(link.name)} up")
+    return reason.failed(message, link=link.name, up=link.up, carrier=link.carrier)
+
+
+def api_server_route(context: Context) -> Result:
+    routes = {ip: context.host.route(ip) for ip in context.host.cluster().api_addresses}
+    if not routes:
+        return skipped("the API server's address is not known")
+    if any(route.usable for route in routes.values()):
+        return passed("the API server is routable")
+    found = {ip: str(route) for ip, route in routes.items()}
+    return API_SERVER_UNROUTABLE.failed(f"no live route to the API server at {listed(routes)}", routes=found)
+
+
+def service_route(context: Context) -> Result:
+    configured = context.settings.cluster.service_cidrs
+    cidrs = context.host.cluster().service_cidrs if configured == "auto" else configured
+    own = context.of_family(cidrs)
+    if not own:
+        return skipped(f"no IPv{context.family} Service range is known")
+    # The first address of the first range is the API server's, which every cluster has.
+    network = ip_network(own[0], strict=False)
+    route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
+    if route.usable:
+        return passed(f"the Service range {own[0]} is routable", route=str(route))
+    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
+    reason = SERVICE_RANGE_UNROUTABLE
+    grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
+    return grade(f"no live route covers the Service range {own[0]}", route=str(route))
+
+
+def hijacked_routes(context: Context) -> Result:
+    """Pod routes that cover the node network, or a network manager that has adopted pod links."""
+    host, node = context.host, context.host.node()
+    default = host.route(ELSEWHERE[context.family])
+    # Whatever its name, a link with the node's address or its gateway is an uplink.
+    uplinks = {one.link for ip in (node.addresses if node else ()) for one in host.holders(ip)}
+    uplinks |= {hop.link for hop in default.hops if hop.gateway}
+
+    def diverted(ips: list[str]) -> dict[str, str]:
+        routes = {ip: host.route(ip) for ip in ips}
+        return {
+            ip: str(route)
+            for ip, route in routes.items()
+            if route.live_hops
+            and all(context.is_pod_link(h.link) and h.link not in uplinks for h in route.live_hops)
+        }
+
+    gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
+    # Some CNIs route Services into a link of their own, and the API server's is one of them.
+    services = [ip_network(cidr, strict=False) for cidr in host.cluster().service_cidrs]
+    api = [
+        ip
+        for ip in context.of_family(host.cluster().api_addresses)
+        if not any(ip_address(ip) in cidr for cidr in services)
+    ]
+    peers = [ip for peer in host.peers() or () if peer.ready for ip in context.of_family(peer.addresses)[:1]]
+    lost_api, lost_peers = diverted(api), diverted(peers)
+    found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
+    if not found:
+        return passed("the node's own traffic stays off the pod links")
+    # Routes through a gateway name their link, so they go on working when its own address is diverted.
+    serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
+    ip, route = next(iter(found.items()))
+    where = "other networks" if ip == ELSEWHERE[context.family] else ip
+    message = f"the node's traffic to {where} goes into a pod link: {route}"
+    grade = HOST_TRAFFIC_DIVERTED.failed if serious and node else HOST_TRAFFIC_DIVERTED.warned
+    return grade(message, routes=found)
+
+
+def ipv6_default_route(context: Context) -> Result:
+    host = context.host
+    if host.route(ELSEWHERE[6]).usable:
+        return passed("there is an IPv6 default route")
+    links = [one.link for ip in context.of_family(context.node.addresses) for one in host.holders(ip)]
+    for link in links:
+        if (
+            host.sysctl(f"net/ipv6/conf/{link}/accept_ra"),
+            host.sysctl(f"net/ipv6/conf/{link}/forwarding"),
+        ) == ("1", "1"):
+            message = (
+                f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
+            )
+            return IPV6_DEFAULT_ROUTE_LOST.about(link=link).warned(message, link=link)
+    return passed("there is no IPv6 default route, and none is expected")
+
+
+BUILTINS = {
+    "loopback": loopback,
+    "node-address": node_address,
+    "api-server-route": api_server_route,
+    "service-route": service_route,
+    "hijacked-routes": hijacked_routes,
+    "ipv6-default-route": ipv6_default_route,
+}

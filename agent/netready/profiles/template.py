@@ -1,0 +1,84 @@
+"""`${fact}` in a profile's strings: its syntax, and looking facts up."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from netready.util.yamlfile import suggestion
+
+# A root with no names listed takes any path.
+FACTS: dict[str, tuple[str, ...]] = {
+    "config": (),
+    "network": ("name", "file", "version"),
+    "node": ("name", "ip", "podCIDR", "labels", "annotations"),
+    "peer": ("name", "ip", "podCIDR", "labels", "annotations"),
+    "loopback": (),
+    "family": (),
+}
+
+# The look-ahead keeps a reference that is never closed from taking quadratic time.
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?=[^{}]*+\})([^{}]*?)(?::-([^{}]*))?\}|\$\{")
+_PATH = re.compile(r"[\w-]+(\.[\w-]+|\[[^\[\]]+\])*")
+_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
+
+
+class MissingFact(Exception):
+    """The node has no such fact, and the reference gives no default."""
+
+
+def steps(path: str) -> list[str]:
+    return [bracketed or plain for bracketed, plain in _STEP.findall(path)]
+
+
+def check_path(path: str, peers: bool = False) -> None:
+    if not _PATH.fullmatch(path):
+        raise ValueError(f"${{{path}}} is not a fact such as ${{node.name}}; write $${{ for a plain ${{")
+    root, *rest = steps(path)
+    if root not in FACTS:
+        raise ValueError(f"unknown fact {root}: {suggestion(root, FACTS)} (write $${{ for a plain ${{)")
+    if root == "peer" and not peers:
+        raise ValueError("${peer...} is known only inside peerRoutes")
+    if FACTS[root] and (name := "".join(rest[:1])) not in FACTS[root]:
+        raise ValueError(f"unknown fact {root}.{name}: {suggestion(name, FACTS[root])}")
+
+
+def check(text: str, peers: bool = False) -> None:
+    for reference in _REFERENCE.finditer(text):
+        if reference[0] != "$${":
+            check_path(reference[1] or "", peers)
+
+
+def expand(text: str, look_up: Callable[[str], str]) -> str:
+    def replace(reference: re.Match[str]) -> str:
+        if reference[1] is None:
+            return "${"
+        value = look_up(reference[1]) or reference[2]
+        if value is None:
+            raise MissingFact(reference[1])
+        return value
+
+    return _REFERENCE.sub(replace, text) if "$" in text else text
+
+
+def descend(value: Any, path: list[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:
+    """The value at a path as text, or "". A path can go on into a string that holds JSON."""
+    for step in path:
+        if isinstance(value, str):
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError):
+                return ""
+        if isinstance(value, dict):
+            value = get(value, step)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return ""
+    return as_text(value)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

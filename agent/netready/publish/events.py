@@ -1,0 +1,80 @@
+"""Records Kubernetes Events on the Node. They are rate-limited, and never delay a taint."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from netready.kube.client import Api
+from netready.kube.errors import ApiError, backoff
+from netready.model import Json
+from netready.util.pacing import Alarm, Bucket
+from netready.util.text import printable
+from netready.util.timetext import timestamp
+
+log = logging.getLogger(__name__)
+
+_BURST, _PER_SECOND = 25, 1 / 30
+_TRIES = 4
+# Nothing waits for an Event, so a large fleet spreads them this much wider than its other writes.
+_STAGGERS = 6
+
+
+class Events:
+    def __init__(self, api: Api, stagger: Callable[[], float]) -> None:
+        self._api = api
+        self._stagger = stagger
+        self._bucket = Bucket(_BURST, _PER_SECOND)
+        self._waiting: deque[Json] = deque(maxlen=_BURST)
+        self._alarm = Alarm()
+        self._last_error = ""
+
+    def record(self, node: Json, reason: str, message: str, warning: bool) -> None:
+        if not self._bucket.allows():
+            return
+        name, now = node["metadata"]["name"], timestamp(time.time())
+        self._waiting.append(
+            {
+                # Named here, so that a second try cannot make a second Event.
+                "metadata": {"name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}"},
+                "involvedObject": {
+                    "apiVersion": "v1",
+                    "kind": "Node",
+                    "name": name,
+                    "uid": node["metadata"]["uid"],
+                },
+                "type": "Warning" if warning else "Normal",
+                "reason": reason,
+                "message": printable(message),
+                "source": {"component": "netready", "host": name},
+                "reportingComponent": "netready",
+                "firstTimestamp": now,
+                "lastTimestamp": now,
+                "count": 1,
+            }
+        )
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._alarm.ring()
+
+    async def run(self) -> None:
+        while True:
+            await self._alarm.wait(None)
+            await asyncio.sleep(self._stagger() * _STAGGERS)
+            while self._waiting:
+                await self._send(self._waiting.popleft())
+
+    async def _send(self, event: Json) -> None:
+        for attempt in range(_TRIES):
+            try:
+                await self._api.send("POST", "/api/v1/namespaces/default/events", event)
+                return
+            except ApiError as error:
+                if error.status != 409 and str(error) != self._last_error:
+                    self._last_error = str(error)
+                    log.warning("an Event was not recorded: %s", error)
+                if 400 <= error.status < 500 and error.status != 429:
+                    return
+                await asyncio.sleep(backoff(attempt + 2))

@@ -1,0 +1,173 @@
+"""The publishing loop: it decides when a round of writes is due, and tries it until it works."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from netready.kube.client import Api
+from netready.kube.errors import ApiError, retrying
+from netready.kube.peers import PeerSampler
+from netready.kube.watch import NodeWatch
+from netready.model import Json, Problem
+from netready.policy.budget import Slot
+from netready.policy.gates import Gates
+from netready.policy.node import keys_of, taints_of
+from netready.policy.startup import startup_keys_on
+from netready.publish.events import Events
+from netready.publish.slots import Budget
+from netready.publish.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext
+from netready.util.pacing import Alarm, Bucket
+
+log = logging.getLogger(__name__)
+
+_RACES_WITHOUT_PAUSE = 5
+# The wall clock, by which an override ends, can be stepped while we sleep.
+_LONGEST_SLEEP = 60.0
+
+
+class Publisher:
+    def __init__(
+        self,
+        api: Api,
+        watch: NodeWatch,
+        sampler: PeerSampler,
+        boot_id: str,
+        dry_run: bool,
+        on_taint: Callable[[str, str], None],
+    ) -> None:
+        self.events = Events(api, sampler.stagger)
+        self.gates: Gates | None = None
+        self.error = ""
+        self.holds = 0
+        self.dry_run_changes: dict[str, str] = {}
+        self._context = WriterContext(api, watch, sampler, self.events, on_taint, boot_id)
+        self._dry_run = dry_run
+        self._writer: NodeWriter | None = None
+        self._verdicts: Verdicts | None = None
+        self._announced: tuple[Problem, ...] = ()
+        self._canary_status: str | None = None
+        self._alarm = Alarm()
+        # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
+        self._repeats = Bucket(20, 1)
+
+    @property
+    def budget(self) -> Budget | None:
+        return self._writer.budget if self._writer else None
+
+    @property
+    def written_at(self) -> float | None:
+        return self._writer.written_at if self._writer else None
+
+    def submit(self, verdicts: Verdicts) -> None:
+        if verdicts != self._verdicts:
+            self._verdicts = verdicts
+            self._alarm.ring()
+
+    def submit_canary_status(self, canary_status: str) -> None:
+        if canary_status != self._canary_status:
+            self._canary_status = canary_status
+            self._alarm.ring()
+
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        published = None
+        while True:
+            await self._alarm.wait(self._sleep())
+            if self._may_be_the_fleets(published):
+                await asyncio.sleep(self._context.sampler.stagger())
+            written_at, is_repair = self.written_at, self._verdicts is published
+            published = self._verdicts
+            await retrying(self._failed, self._back_off)(self._publish)
+            if self.error:
+                log.info("publishing works again")
+            self.error = ""
+            if is_repair and self.written_at != written_at:
+                await asyncio.sleep(self._repeats.spend())
+
+    def _may_be_the_fleets(self, before: Verdicts | None) -> bool:
+        """Whether other nodes may be making the same write now: a condition has changed on a running node."""
+        current = self._current()
+        if not (before and current and before.node_uid == current[1].node_uid):
+            return False
+        node, after = current
+        starting = startup_keys_on(node, after.settings)
+        verdicts = after.judgement.verdicts.items()
+        return not starting and any(before.judgement.status(name) != one.status for name, one in verdicts)
+
+    async def _back_off(self, seconds: float) -> None:
+        """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
+        ends_at, before = time.monotonic() + seconds, self._verdicts
+        await asyncio.sleep(min(seconds, self._repeats.spend()))
+        await self._alarm.wait(ends_at - time.monotonic())
+        if self._verdicts is not before:
+            # When a network outage ends, every agent has a new verdict in the same instant.
+            await asyncio.sleep(min(self._context.sampler.stagger(), ends_at - time.monotonic()))
+
+    def _sleep(self) -> float:
+        if not (current := self._current()):
+            return _LONGEST_SLEEP
+        times = [self.gates.due if self.gates else None]
+        if self._writer:
+            times += [self._writer.budget.due, self._writer.heartbeat_due(current[1].settings)]
+        return min([_LONGEST_SLEEP, *(at - time.monotonic() for at in times if at is not None)])
+
+    def _failed(self, error: ApiError) -> None:
+        if str(error) != self.error:
+            log.warning("%s; trying again", error)
+        self.error = str(error)
+
+    def _current(self) -> tuple[Json, Verdicts] | None:
+        node, verdicts = self._context.watch.node, self._verdicts
+        return (
+            (node, verdicts) if node and verdicts and verdicts.node_uid == node["metadata"]["uid"] else None
+        )
+
+    async def _publish(self) -> None:
+        for _ in range(_RACES_WITHOUT_PAUSE):
+            if not (current := self._current()):
+                return
+            node, verdicts = current
+            if self._dry_run:
+                self._record_dry_run(node, verdicts)
+                return
+            if not self._writer or self._writer.budget.uid != verdicts.node_uid:
+                self._writer, self.gates = NodeWriter(self._context, node, self._current), None
+            try:
+                await self._writer.write(self._canary_status)
+                return
+            except Overtaken:
+                continue
+            except Outdated:
+                await self._context.watch.reread()
+            finally:
+                self._announce(node, verdicts, self._writer.gates)
+                self.events.flush()
+        raise ApiError(409, "the Node keeps changing under our writes")
+
+    def _record_dry_run(self, node: Json, verdicts: Verdicts) -> None:
+        decided = verdicts.decide(node, Slot.HELD)
+        present, wanted = keys_of(taints_of(node)), keys_of(decided.taints) - set(decided.lift_startup)
+        changes = {
+            key: "would be added" if key in wanted else "would be lifted" for key in sorted(present ^ wanted)
+        }
+        for key, change in changes.items():
+            if self.dry_run_changes.get(key) != change:
+                self._context.on_taint(key, change)
+        self.gates, self.dry_run_changes = decided, changes
+
+    def _announce(self, node: Json, verdicts: Verdicts, decided: Gates | None) -> None:
+        if not decided:
+            return
+        if decided.held_back and not (self.gates and self.gates.held_back):
+            self.holds += 1
+            for key in decided.held_back:
+                self._context.announce(
+                    node, key, "held back", "TaintHeldBack", " by the fleet budget", warning=True
+                )
+        for problem in verdicts.problems:
+            if problem not in self._announced:
+                self.events.record(node, "InvalidConfig", problem.message, warning=True)
+        self.gates, self._announced = decided, verdicts.problems

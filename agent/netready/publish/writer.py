@@ -1,0 +1,264 @@
+"""One round of writes to a Node. In this order, no more nodes are ever tainted than the budget allows:
+
+claim a slot, add taints, write conditions, lift taints, lift start-up taints, release the slot
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from netready import names
+from netready.config.settings import Settings, TaintSettings
+from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.errors import ApiError
+from netready.kube.peers import PeerSampler
+from netready.kube.watch import NodeWatch
+from netready.model import Json, Problem
+from netready.policy import gates, mirror, node_status
+from netready.policy.budget import Slot, uses_budget
+from netready.policy.conditions import Judgement
+from netready.policy.damping import Now
+from netready.policy.gates import Gates
+from netready.policy.node import keys_of, taints_of
+from netready.publish.events import Events
+from netready.publish.slots import Budget
+
+log = logging.getLogger(__name__)
+
+
+def now() -> Now:
+    return Now(time.monotonic(), time.time())
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """All that the probing loop hands to the publishing one."""
+
+    node_uid: str
+    judgement: Judgement
+    settings: Settings
+    problems: tuple[Problem, ...] = ()
+    # True while the agent has no valid config.
+    frozen: bool = False
+    memory_annotation: str = ""
+
+    def decide(self, node: Json, slot: Slot) -> Gates:
+        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen)
+
+
+@dataclass(frozen=True)
+class WriterContext:
+    """What a NodeWriter needs. It outlives the writer, which is replaced when the Node is created anew."""
+
+    api: Api
+    watch: NodeWatch
+    sampler: PeerSampler
+    events: Events
+    on_taint: Callable[[str, str], None]
+    boot_id: str
+
+    def announce(self, node: Json, key: str, what: str, reason: str, detail: str, warning: bool) -> None:
+        self.on_taint(key, what)
+        self.events.record(node, reason, f"taint {key} {what}{detail}", warning)
+
+
+class Outdated(Exception):
+    """The Node changed under a write, and must be read again."""
+
+
+class Overtaken(Exception):
+    """The Node or the verdicts changed during the round, which must begin again."""
+
+
+class NodeWriter:
+    """For one Node, by its uid: nothing that it remembers applies to one that is created anew."""
+
+    def __init__(
+        self, context: WriterContext, node: Json, current: Callable[[], tuple[Json, Verdicts] | None]
+    ) -> None:
+        self.budget = Budget(context.api, context.watch.name, node["metadata"]["uid"])
+        self.gates: Gates | None = None
+        self.written_at: float | None = None
+        self._context = context
+        self._current = current
+        self._slot = Slot.UNSURE
+        # The settings under which this round asked for a slot, if it did.
+        self._claimed_under: TaintSettings | None = None
+        self._canary_status: str | None = None
+        self._heartbeat_at = self._slot_checked_at = time.monotonic()
+        self._heartbeat_share = random.uniform(0.9, 1)
+        # A patch that got no answer may still be applied, as long as the Node is at this resourceVersion.
+        # The agent's last process may have left such a patch too.
+        self._exposed_version: str = node["metadata"]["resourceVersion"]
+        self._mirrored = self._yielded = False
+
+    def heartbeat_due(self, settings: Settings) -> float:
+        return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
+
+    async def write(self, canary_status: str | None) -> None:
+        errors: list[ApiError] = []
+
+        @contextlib.contextmanager
+        def independently() -> Iterator[None]:
+            """Goes on after a refused write, unless the error is one that the next write would get too."""
+            try:
+                yield
+            except ApiError as error:
+                if error.status in (0, 401, 429):
+                    raise
+                errors.append(error)
+
+        self._canary_status = canary_status
+        steps = self._claim, self._add_taints, self._write_status, self._write_taints, self._lift_startup
+        for step in (*steps, self._release):
+            # Wait out any Retry-After before deciding, or the request would carry an old verdict.
+            await self._context.api.throttling()
+            with independently():
+                await step()
+        self.gates = self._decide()[2]
+        if errors:
+            raise errors[0]
+
+    def _latest(self) -> tuple[Json, Verdicts]:
+        current = self._current()
+        if not current or current[1].node_uid != self.budget.uid:
+            raise Overtaken
+        return current
+
+    def _decide(self) -> tuple[Json, Verdicts, Gates]:
+        """Called again after every wait, so that no write carries an old verdict."""
+        node, verdicts = self._latest()
+        decided = verdicts.decide(node, self._slot)
+        if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
+            raise Overtaken
+        return node, verdicts, decided
+
+    async def _claim(self) -> None:
+        self._slot, self._claimed_under = Slot.UNSURE, None
+        budget, sampler = self.budget, self._context.sampler
+        node, verdicts = self._latest()
+        settings, taints = verdicts.settings, verdicts.settings.taints
+        budget.review()
+        if not verdicts.decide(node, Slot.UNSURE).wants_slot:
+            budget.stop_waiting()
+            return
+        self._claimed_under = taints
+        if taints.budget_share == 100:
+            budget.stop_waiting()
+            self._slot = Slot.HELD
+            return
+        # Check that our Lease still exists. Not with the heartbeat, which every status write puts off.
+        if time.monotonic() >= self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share:
+            self._slot_checked_at = time.monotonic()
+            budget.forget_holdings()
+        if taints.budget_share is not None and sampler.node_count is None:
+            await sampler.refresh()
+        size = taints.slots(sampler.node_count or 0)
+        self._slot = await budget.claim(size, in_use=uses_budget(node, settings))
+
+    def _may_release(self) -> bool:
+        node, verdicts, decided = self._decide()
+        wanted = decided.wants_slot and self._slot is not Slot.REFUSED
+        return not (verdicts.frozen or wanted or uses_budget(node, verdicts.settings))
+
+    async def _release(self) -> None:
+        settings = self._latest()[1].settings
+        # With the budget off, the agent may lack the right to list Leases. It still tries to free an old one.
+        needed = settings.taints.budget_share != 100 and (
+            settings.taints.enabled or settings.mirror_network_unavailable
+        )
+        if not (self._may_release() and await self.budget.holdings(needed) and self._may_release()):
+            return
+        if self._is_exposed():
+            # A taint may still be on its way to the server. Any write makes its version stale.
+            await self._write_status(force=True)
+            if self._is_exposed():
+                await asyncio.sleep(1)  # a heartbeat in the same second changes nothing
+            raise Overtaken
+        await self.budget.release()
+
+    def _is_exposed(self) -> bool:
+        return bool(self._exposed_version == self._latest()[0]["metadata"]["resourceVersion"])
+
+    async def _add_taints(self) -> None:
+        node, _, decided = self._decide()
+        if keys_of(decided.taints) - keys_of(taints_of(node)):
+            await self._write_taints()
+
+    async def _write_taints(self) -> None:
+        node, verdicts, decided = self._decide()
+        if decided.taints == taints_of(node):
+            return
+        before, after = keys_of(taints_of(node)), keys_of(decided.taints)
+        await self._patch_taints(node, decided.taints)
+        overall = verdicts.judgement.verdicts.get(names.POD_NETWORK_READY)
+        for key in sorted(after - before):
+            cause = verdicts.judgement.verdicts.get(key, overall)
+            detail = f": {cause.message}" if cause else ""
+            self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
+        for key in sorted(before - after):
+            self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+
+    async def _lift_startup(self) -> None:
+        node, verdicts, decided = self._decide()
+        if not decided.lift_startup:
+            return
+        remaining = [taint for taint in taints_of(node) if taint["key"] not in decided.lift_startup]
+        await self._patch_taints(node, remaining)
+        for key in decided.lift_startup:
+            if decided.startup_timed_out:
+                why = (
+                    ", though readiness is still unknown: "
+                    f"{verdicts.judgement.verdicts[names.POD_NETWORK_READY].message}"
+                )
+                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+            else:
+                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+
+    async def _patch_taints(self, node: Json, taints: list[Json]) -> None:
+        """A patch replaces the whole list, so it must apply to the very Node that it was worked out from."""
+        guard = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
+        await self._patch("", {"metadata": guard, "spec": {"taints": taints or None}}, MERGE_PATCH)
+
+    async def _write_status(self, force: bool = False) -> None:
+        node, verdicts, decided = self._decide()
+        heartbeat = force or time.monotonic() >= self.heartbeat_due(verdicts.settings)
+        if self._mirrored and mirror.published(node) and not mirror.is_ours(node) and not self._yielded:
+            log.warning("another writer has overwritten NetworkUnavailable; leaving it to them")
+            self._yielded = True
+        self._mirrored = mirror.is_closed(node)
+        mirroring, boot_id = verdicts.settings.mirror_network_unavailable, self._context.boot_id
+        extras = node_status.Extras(
+            boot_id,
+            mirroring,
+            self._yielded,
+            self._canary_status,
+            verdicts.frozen,
+            verdicts.memory_annotation,
+        )
+        patch = node_status.status_patch(node, verdicts.judgement, decided, extras, now(), heartbeat)
+        if patch is None:
+            return
+        await self._patch("/status", patch, STRATEGIC_PATCH)
+        self._heartbeat_at = time.monotonic()
+        self._mirrored = mirror.CLOSED in (one.get("reason") for one in patch["status"]["conditions"])
+        for name, verdict in node_status.worth_an_event(node, verdicts.judgement).items():
+            message = f"{name} is {verdict.status}: {verdict.message}"
+            self._context.events.record(node, verdict.reason, message, warning=verdict.status != "True")
+
+    async def _patch(self, subresource: str, patch: Json, kind: str) -> None:
+        api, watch = self._context.api, self._context.watch
+        try:
+            path = f"{NODES}/{watch.name}{subresource}"
+            watch.offer(await api.send("PATCH", path, patch, kind, {"fieldManager": "netready"}))
+        except ApiError as error:
+            if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
+                raise Outdated from error
+            if error.may_have_applied:
+                self._exposed_version = patch["metadata"].get("resourceVersion", self._exposed_version)
+            raise
+        self.written_at = time.time()

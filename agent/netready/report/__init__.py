@@ -1,0 +1,1 @@
+"""The report, and its views: JSON, text, the page and metrics."""

@@ -1,0 +1,48 @@
+"""The report, the same from `check -o json` and /status."""
+
+import msgspec
+
+from netready.model import Findings, Json, Outcome
+from netready.policy.conditions import Judgement
+from netready.util.timetext import timestamp
+
+SCHEMA_VERSION = 1
+
+
+def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
+    return {
+        "schemaVersion": SCHEMA_VERSION,
+        "node": node,
+        "ready": judgement.ready,
+        "cni": msgspec.to_builtins(findings.cni),
+        "conditions": [
+            {"type": name} | msgspec.structs.asdict(verdict) for name, verdict in judgement.verdicts.items()
+        ],
+        "probes": [_probe(outcome) for outcome in findings.outcomes],
+        "problems": msgspec.to_builtins(findings.problems),
+    }
+
+
+def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
+    for condition in report["conditions"]:
+        track = judgement.tracks[condition["type"]]
+        condition["since"] = timestamp(track.changed_at)
+        if track.leaning and track.due is not None:
+            condition["changing"] = {
+                "to": track.leaning,
+                "inSeconds": round(max(0, track.due - steady_now), 1),
+            }
+
+
+def _probe(outcome: Outcome) -> Json:
+    result = outcome.result
+    entry = {
+        "name": outcome.name,
+        "condition": outcome.condition,
+        "result": result.grade.value,
+        "reason": result.reason,
+        "message": result.message,
+        "evidence": result.evidence,
+        "remedy": result.remedy,
+    }
+    return entry | ({"family": f"IPv{outcome.family}"} if outcome.family else {})

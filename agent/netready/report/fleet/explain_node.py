@@ -1,0 +1,118 @@
+"""Why a node is gated, and what to do about it."""
+
+from collections.abc import Iterator
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json
+from netready.policy import mirror
+from netready.policy.node import our_conditions, taints_of
+from netready.policy.taint_table import fault_taints
+from netready.report import reasons
+from netready.report.fleet.summary import NodeSummary, our_taint_keys, summary_of
+
+# What a CNI leaves on a Node, with a word that its pods' names hold.
+_VENDOR_TAINTS = {
+    "node.cilium.io/agent-not-ready": "cilium",
+    "node.projectcalico.org/network-not-ready": "calico",
+    "cni.istio.io/not-ready": "istio-cni",
+}
+_VENDOR_REASONS = {"CalicoIsDown": "calico", "CiliumIsDown": "cilium", "WeaveIsDown": "weave"}
+_UNAVAILABLE_TAINT = "node.kubernetes.io/network-unavailable"
+
+
+def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
+    return {"subject": subject, "message": message, "remedy": remedy, **more}
+
+
+def explain_node(node: Json, pod_names: list[str] | None, settings: Settings, now: float) -> Json:
+    """`pod_names` are those of the pods on it, or None if they may not be listed."""
+    summary = summary_of(node, settings, now)
+    findings = [
+        *_faults(node, summary),
+        *_taints(node, summary, settings),
+        *_others(node, summary, pod_names, settings),
+    ]
+    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings}
+
+
+def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
+    if summary.state in ("stale", "no agent"):
+        yield finding(
+            summary.reason, summary.message, reasons.remedy_for(summary.reason), reason=summary.reason
+        )
+    for name, one in our_conditions(node).items():
+        is_summary = name == names.POD_NETWORK_READY or (
+            name in names.FAMILY_READY.values() and summary.state != "ready"
+        )
+        reason = one.get("reason", "")
+        if one.get("status") != "True" and not is_summary and reason != "PrerequisiteFailed":
+            subject = f"{name} is {one.get('status')} ({reason})"
+            yield finding(subject, one.get("message", ""), reasons.remedy_for(reason), reason=reason)
+
+
+def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Json]:
+    bypass = f"To let pods on meanwhile: netready override {summary.name} --for 1h"
+    known = fault_taints(settings)
+    for key in summary.taints:
+        if key in settings.taints.all_startup_keys:
+            message = "keeps pods off until the agent finds the pod network ready"
+        elif key.startswith(names.NETWORK_PREFIX):
+            message = "keeps off the pods that do not tolerate this secondary network being down"
+        else:
+            message = (
+                f"keeps new pods off, as {known[key].meaning if key in known else 'the agent found a fault'}"
+            )
+        yield finding(f"taint {key}", message, bypass, taint=key)
+    if summary.held_back:
+        remedy = f"Repair it, or keep pods off yourself: kubectl cordon {summary.name}"
+        yield finding("not tainted", "the fleet budget is used up, so pods still land here", remedy)
+    if summary.override_until:
+        remedy = f"To end it now: netready override {summary.name} --clear"
+        yield finding("override", f"netready adds no taint until {summary.override_until}", remedy)
+
+
+def _others(
+    node: Json, summary: NodeSummary, pod_names: list[str] | None, settings: Settings
+) -> Iterator[Json]:
+    def left_behind(vendor: str | None) -> bool:
+        return vendor is not None and pod_names is not None and not any(vendor in name for name in pod_names)
+
+    unavailable = mirror.published(node)
+    if unavailable.get("status") == "True" and not mirror.is_ours(node):
+        reason = unavailable.get("reason", "")
+        vendor = _VENDOR_REASONS.get(reason)
+        deletion = '{"status":{"conditions":[{"type":"NetworkUnavailable","$patch":"delete"}]}}'
+        command = f"kubectl patch node {summary.name} --subresource=status -p '{deletion}'"
+        if left_behind(vendor):
+            message, remedy = (
+                f"left behind by {vendor}, which has no pod on this node",
+                f"If {vendor} was removed: {command}",
+            )
+        else:
+            fine = ", though netready finds no fault" if summary.state == "ready" else ""
+            message = f"set by a CNI or a cloud's route controller, not by netready{fine}"
+            remedy = f"See to whatever gives that reason. If it has been removed: {command}"
+        yield finding(
+            f"NetworkUnavailable is True ({reason})", message, remedy, leftBehind=left_behind(vendor)
+        )
+    for taint in taints_of(node):
+        key, vendor = taint["key"], _VENDOR_TAINTS.get(taint["key"])
+        if (
+            key in our_taint_keys(node, settings)
+            or key == _UNAVAILABLE_TAINT
+            or taint["effect"] == "PreferNoSchedule"
+        ):
+            continue
+        if left_behind(vendor):
+            message = f"left behind by {vendor}, which has no pod on this node"
+            remedy = (
+                f"If {vendor} was removed: kubectl taint node {summary.name} {key}-. "
+                "Stop the node pool from adding it too."
+            )
+        else:
+            message, remedy = (
+                f"is {vendor}'s, and goes when its pod is ready" if vendor else "is not netready's",
+                "",
+            )
+        yield finding(f"taint {key}", message, remedy, taint=key, leftBehind=left_behind(vendor))

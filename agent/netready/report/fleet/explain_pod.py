@@ -1,0 +1,136 @@
+"""Why a pod is kept off nodes, and what to do about it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json
+from netready.policy.node import is_ours, our_conditions
+from netready.policy.taint_table import fault_taints
+from netready.report import reasons
+from netready.report.fleet import scheduling
+from netready.report.fleet.explain_node import finding
+from netready.report.fleet.summary import NETWORK_ABSENT, summary_of
+
+_TOLERATE_IT = (
+    "It does not seem to need that network: tolerate the taint, or see implicitTolerations in the chart."
+)
+
+
+@dataclass
+class _Obstacle:
+    nodes: list[str] = field(default_factory=list)
+    causes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+
+class PodExplanation:
+    """Takes the Nodes one at a time."""
+
+    def __init__(self, pod: Json, runtime_class: Json | None, settings: Settings, now: float) -> None:
+        self._pod, self._settings, self._now = pod, settings, now
+        self._runtime_class = runtime_class or {}
+        self._obstacles: dict[tuple[str, str], _Obstacle] = {}
+        self._open: list[str] = []
+
+    def add(self, node: Json) -> None:
+        spec, name = self._pod["spec"], node["metadata"]["name"]
+        found = [("taint", taint["key"]) for taint in scheduling.untolerated(spec, node)]
+        found += [("label", key) for key in scheduling.unmet_labels(spec, node)]
+        if not found:
+            self._open.append(name)
+        for kind, key in dict.fromkeys(found):
+            obstacle = self._obstacles.setdefault((kind, key), _Obstacle())
+            obstacle.nodes.append(name)
+            if is_ours(key, self._settings.taints.named_keys):
+                reason, message = self._cause(node, key)
+                obstacle.causes[reason] += 1
+                obstacle.examples.setdefault(reason, f"{name}: {message}")
+
+    def as_json(self) -> Json:
+        metadata, conditions = self._pod["metadata"], self._pod.get("status", {}).get("conditions") or ()
+        obstacles = sorted(
+            self._obstacles.items(), key=lambda item: (not item[1].causes, -len(item[1].nodes))
+        )
+        return {
+            "schemaVersion": 1,
+            "pod": f"{metadata['namespace']}/{metadata['name']}",
+            "scheduler": next(
+                (one.get("message") for one in conditions if one["type"] == "PodScheduled"), None
+            ),
+            "openNodes": self._open,
+            "findings": [self._finding(kind, key, obstacle) for (kind, key), obstacle in obstacles],
+        }
+
+    def _cause(self, node: Json, key: str) -> tuple[str, str]:
+        summary, conditions = summary_of(node, self._settings, self._now), our_conditions(node)
+        if summary.state in ("stale", "no agent", "not covered"):
+            return summary.reason, summary.message
+        taint = fault_taints(self._settings).get(key)
+        # A network's label has the name of its condition.
+        for name in taint.conditions if taint else (key,):
+            if (one := conditions.get(name)) and one.get("status") != "True":
+                return one.get("reason", ""), one.get("message", "")
+        if key.startswith(names.NETWORK_PREFIX):
+            return NETWORK_ABSENT.code, "the node is not meant to have this network"
+        return summary.reason, summary.message
+
+    def _finding(self, kind: str, key: str, obstacle: _Obstacle) -> Json:
+        origin, message, alternative = self._origin(kind, key)
+        causes = [
+            {
+                "reason": reason,
+                "nodes": count,
+                "example": obstacle.examples[reason],
+                "remedy": reasons.remedy_for(reason),
+            }
+            for reason, count in obstacle.causes.most_common()
+        ]
+        remedy = alternative if causes else ""
+        return finding(
+            f"{kind} {key}",
+            message,
+            remedy,
+            origin=origin,
+            nodes=obstacle.nodes,
+            causes=causes,
+            **{kind: key},
+        )
+
+    def _origin(self, kind: str, key: str) -> tuple[str, str, str]:
+        """Where the pod's need comes from, that in words, and what could be done on the pod's side."""
+        network = next((one for one in self._settings.networks if one.key == key), None)
+        asked = bool(network and scheduling.asks_for(self._pod, network))
+        class_name = self._pod["spec"].get("runtimeClassName")
+        if kind == "label":
+            if key in (self._runtime_class.get("scheduling", {}).get("nodeSelector") or ()):
+                return (
+                    "RuntimeClass",
+                    f"its RuntimeClass {class_name} selects this label",
+                    "Or give the pod another RuntimeClass.",
+                )
+            if network and asked:
+                return (
+                    "networks",
+                    f"it asks for the network {network.name}, and so goes only where that is ready",
+                    "",
+                )
+            return (
+                "spec",
+                "its own node selector or affinity asks for this label",
+                "Or take the label out of its spec.",
+            )
+        if network and asked:
+            return "networks", f"it asks for the network {network.name}, which is down there", ""
+        unneeded = key.startswith(names.NETWORK_PREFIX) or (
+            self._pod["spec"].get("hostNetwork") and key != self._settings.taints.keys.host
+        )
+        alternative = _TOLERATE_IT if unneeded else ""
+        if class_name and self._runtime_class.get("scheduling"):
+            return (
+                "RuntimeClass",
+                f"neither its spec nor its RuntimeClass {class_name} tolerates it",
+                alternative,
+            )
+        return "spec", "its spec does not tolerate it", alternative

@@ -1,0 +1,195 @@
+"""What in a cluster would clash with netready's taints."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json
+from netready.policy.taint_table import fault_taints, network_taints
+from netready.report.fleet import scheduling
+from netready.util import yamlfile
+from netready.util.errors import UserError
+
+_PATTERNS = yamlfile.load_shipped(Path(__file__).with_name("workloads.yaml"), dict[str, list[str]])
+_NETWORKING, _BYSTANDERS = (re.compile("|".join(_PATTERNS[kind])) for kind in ("networking", "bystanders"))
+_STARTUP_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+
+
+def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
+    name = "/".join(filter(None, (item["metadata"].get("namespace"), item["metadata"]["name"])))
+    return {"severity": severity, "subject": f"{kind} {name}", "message": message, "remedy": remedy}
+
+
+def pod_spec(item: Json) -> Json:
+    spec: Json = item["spec"]
+    return spec.get("template", {"spec": spec}).get("spec") or {}
+
+
+def _described(item: Json) -> str:
+    images = [one.get("image", "") for one in pod_spec(item).get("containers", ())]
+    return " ".join([item["metadata"]["name"], *images])
+
+
+def _untolerated(spec: Json, keys: list[str]) -> list[str]:
+    return [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
+
+
+def workload(
+    kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
+) -> Iterator[Json]:
+    """`runtime_classes` holds the `scheduling` of each, by name."""
+    spec, described = pod_spec(item), _described(item)
+    of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
+    selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
+    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected):
+        message = (
+            "selects nodes by a netready label, so its pods can be deleted, "
+            "or stay Pending, when the label goes"
+        )
+        yield _finding(
+            "problem", kind, item, message, "Take the selector or the RuntimeClass out of its template."
+        )
+    if "cluster-autoscaler" in described and kind == "Deployment":
+        yield from _autoscaler(item, settings)
+    keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
+    # A DaemonSet's controller reads only the template, so nothing that admission adds helps it.
+    if kind != "DaemonSet":
+        keys = _untolerated(of_class, keys)
+        if host_network_policy and spec.get("hostNetwork"):
+            not_added = {settings.taints.keys.host, *(taint.key for taint in network_taints(settings))}
+            keys = [key for key in keys if key in not_added]
+    missing = _untolerated(spec, keys)
+    if not missing or _BYSTANDERS.search(described):
+        return
+    remedy = "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."
+    if _NETWORKING.search(described):
+        # No pod can repair a node that is cut off, so that taint alone blocks no cure.
+        severity = "warning" if missing == [settings.taints.keys.host] else "problem"
+        message = (
+            f"does not tolerate {', '.join(missing)}; "
+            "if the network waits for it, the taint blocks its own cure"
+        )
+        yield _finding(severity, kind, item, message, remedy)
+    elif kind == "DaemonSet" and spec.get("hostNetwork"):
+        message = f"is on the host's network and does not tolerate {', '.join(missing)}"
+        yield _finding(
+            "warning",
+            kind,
+            item,
+            message,
+            f"If it helps to set the network up: {remedy[0].lower()}{remedy[1:]}",
+        )
+
+
+def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
+    words = [
+        word
+        for one in pod_spec(item).get("containers", ())
+        for word in (*one.get("command", ()), *one.get("args", ()))
+    ]
+
+    def values(*flags: str) -> list[str]:
+        return re.findall(rf"--(?:{'|'.join(flags)})[= ]([^\s:=]+)", " ".join(words))
+
+    def is_startup(key: str) -> bool:
+        return key in values("startup-taint", "ignore-taint") or key.startswith(
+            (*_STARTUP_PREFIXES, *values("startup-taint-prefix"))
+        )
+
+    startup = settings.taints.startup_keys or (names.STARTUP_TAINT,)
+    flags = [f"--startup-taint={key}" for key in startup if not is_startup(key)]
+    for key in fault_taints(settings):
+        if is_startup(key):
+            message = (
+                f"takes {key} for a start-up taint, so it counts a broken node as unready and may delete it"
+            )
+            yield _finding(
+                "problem", "Deployment", item, message, f"Pass it as --status-taint={key} instead."
+            )
+        elif key not in values("status-taint") and not key.startswith(_STATUS_PREFIX):
+            flags.append(f"--status-taint={key}")
+    if flags:
+        message = (
+            "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
+        )
+        yield _finding("problem", "Deployment", item, message, f"Add {' '.join(flags)}")
+
+
+def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
+    """A NodePool of Karpenter's."""
+    spec, startup = pod_spec(item), settings.taints.all_startup_keys
+    for taint in spec.get("taints") or ():
+        if taint["key"] in startup:
+            message = (
+                f"lists {taint['key']} under taints, so Karpenter makes "
+                "no node for pods that do not tolerate it"
+            )
+            yield _finding("problem", "NodePool", item, message, "Move it to startupTaints.")
+            return
+    if not any(taint["key"] in startup for taint in spec.get("startupTaints") or ()):
+        message = (
+            "does not list netready's start-up taint; if its nodes get it, "
+            "Karpenter makes more while they start"
+        )
+        yield _finding(
+            "warning",
+            "NodePool",
+            item,
+            message,
+            f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints.",
+        )
+
+
+def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
+    for text in (config_map.get("data") or {}).values():
+        try:
+            policy = yamlfile.parse(text.encode(), "policy")
+        except UserError:
+            continue
+        for arguments in _strategy(policy, "RemovePodsViolatingNodeTaints"):
+            included, excluded = (
+                listed if isinstance(listed := arguments.get(key), list) else ()
+                for key in ("includedTaints", "excludedTaints")
+            )
+            keys = (*settings.taints.all_startup_keys, *fault_taints(settings))
+            if evicting := [key for key in keys if key not in excluded and (not included or key in included)]:
+                message = (
+                    "evicts running pods from a node with a NoSchedule taint, which netready never means"
+                )
+                yield _finding(
+                    "problem",
+                    "ConfigMap",
+                    config_map,
+                    message,
+                    f"Add {', '.join(evicting)} to excludedTaints.",
+                )
+        if any(True for _ in _strategy(policy, "RemovePodsViolatingNodeAffinity")):
+            message = (
+                "evicts pods whose node no longer fits them, as when a netready label that they select goes"
+            )
+            yield _finding(
+                "warning", "ConfigMap", config_map, message, "Exclude the pods that select netready labels."
+            )
+
+
+def _strategy(policy: Any, name: str) -> Iterator[Json]:
+    """Its arguments wherever it is switched on, in a v1alpha1 or v1alpha2 policy."""
+    try:
+        old = (policy.get("strategies") or {}).get(name) or {}
+        found = [dict(old.get("params") or {})] if old.get("enabled") else []
+        for profile in policy.get("profiles") or ():
+            if any(name in (point.get("enabled") or ()) for point in (profile.get("plugins") or {}).values()):
+                configured = [
+                    one.get("args") for one in profile.get("pluginConfig") or () if one.get("name") == name
+                ]
+                found.append(dict(next(iter(configured), None) or {}))
+    except (AttributeError, TypeError, ValueError):
+        return  # not a descheduler's policy
+    yield from found

@@ -1,0 +1,53 @@
+"""What /status says beyond the report: the taints, and how publishing is going."""
+
+import time
+
+from netready.config.settings import Settings
+from netready.kube.watch import NodeWatch
+from netready.model import Json
+from netready.policy.conditions import Judgement
+from netready.policy.node import is_ours, taints_of
+from netready.policy.taint_table import fault_taints
+from netready.publish.publisher import Publisher
+from netready.util.timetext import timestamp
+
+
+def describe_taints(
+    node: Json | None, judgement: Judgement, settings: Settings, publisher: Publisher
+) -> list[Json]:
+    """Our taints: those on the Node, those that the budget holds back, and those about to be added."""
+    present = [taint["key"] for taint in taints_of(node or {})]
+    states = {key: "present" for key in present if is_ours(key, settings.taints.named_keys)}
+    states |= dict.fromkeys(publisher.gates.held_back if publisher.gates else (), "held back")
+    listed: dict[str, Json] = {
+        key: {"key": key, "state": state} for key, state in (states | publisher.dry_run_changes).items()
+    }
+
+    now = time.monotonic()
+    for key, taint in fault_taints(settings).items() if settings.taints.enabled else ():
+        tracks = [judgement.tracks[name] for name in taint.conditions if name in judgement.tracks]
+        unwell = [track for track in tracks if track.status in ("False", "Unknown")]
+        falling = [track.due for track in tracks if track.leaning == "False" and track.due]
+        if key in present and unwell and all(track.leaning == "True" for track in unwell):
+            listed[key]["liftsInSeconds"] = round(max(0, *((track.due or 0) - now for track in unwell)), 1)
+        elif key not in listed and falling:
+            listed[key] = {
+                "key": key,
+                "state": "pending",
+                "addsInSeconds": round(max(0, min(falling) - now), 1),
+            }
+    return list(listed.values())
+
+
+def describe_publishing(publisher: Publisher, watch: NodeWatch, server: str, dry_run: bool) -> Json:
+    error = publisher.error or watch.error
+    if not error and watch.tried and not watch.node:
+        error = f"the Node {watch.name} does not exist"
+    state = "retrying" if error else "ok" if publisher.gates else "connecting"
+    return {
+        "state": "dry-run" if dry_run else state,
+        "error": error or None,
+        "server": server,
+        "lastWrite": timestamp(publisher.written_at) if publisher.written_at else None,
+        "budgetSlot": publisher.budget.slot if publisher.budget else None,
+    }

@@ -1,0 +1,151 @@
+"""Lays a report out as lines of text, for a terminal or for curl."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from netready import names
+from netready.model import Json
+from netready.util.text import printable
+from netready.util.timetext import span
+
+
+class Line(NamedTuple):
+    """A label, whose `tone` is good, bad, unsure, quiet or plain, and the text beside it."""
+
+    indent: int
+    label: str
+    tone: str
+    text: str
+
+
+TONES = {
+    "True": "good",
+    "False": "bad",
+    "Unknown": "unsure",
+    "pass": "good",
+    "fail": "bad",
+    "warn": "unsure",
+    "unknown": "unsure",
+    "skipped": "quiet",
+}
+_HEADLINES = {True: ("READY", "good"), False: ("NOT READY", "bad"), None: ("UNKNOWN", "unsure")}
+BLANK = Line(0, "", "plain", "")
+_RECENT = 8
+
+
+def lines(report: Json, verbose: bool = False) -> list[Line]:
+    parts = (_headline(report), _conditions(report, verbose), _agent(report))
+    return safe(line for part in parts for line in part)
+
+
+def safe(laid_out: Iterable[Line]) -> list[Line]:
+    return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in laid_out]
+
+
+def plain(laid_out: Iterable[Line]) -> str:
+    return "".join(f"{' ' * line.indent}{line.label}{line.text}".rstrip() + "\n" for line in laid_out)
+
+
+def _headline(report: Json) -> Iterator[Line]:
+    word, tone = _HEADLINES[report["ready"]]
+    overall = next((one for one in report["conditions"] if one["type"] == names.POD_NETWORK_READY), None)
+    yield Line(
+        0,
+        f"{word}  ",
+        tone,
+        f"{report['node'] or 'this machine'}: {overall['message'] if overall else 'no verdict yet'}",
+    )
+    yield BLANK
+    cni = report["cni"]
+    runtime = f"{cni['runtime']} {cni['runtimeVersion']}".strip()
+    yield _field("Config", f"{cni['configFile'] or 'none'} ({runtime or 'runtime not known'})")
+    if cni["shadowed"]:
+        yield _field("Shadows", ", ".join(cni["shadowed"]))
+    if cni["plugins"]:
+        yield _field(
+            "Plugins", f"{', '.join(cni['plugins'])} (profiles: {', '.join(cni['profiles']) or 'generic'})"
+        )
+    for problem in report["problems"]:
+        yield _field("Problem", problem["message"], "bad")
+    yield BLANK
+
+
+def _conditions(report: Json, verbose: bool) -> Iterator[Line]:
+    judged = {one["type"]: one for one in report["conditions"] if one["type"] != names.POD_NETWORK_READY}
+    for name in dict.fromkeys([*judged, *(probe["condition"] for probe in report["probes"])]):
+        condition = judged.get(name, {})
+        status, changing = condition.get("status", "-"), condition.get("changing")
+        note = f"  (turns {changing['to']} in {span(changing['inSeconds'])})" if changing else ""
+        yield Line(
+            0, f"{status:<9}", TONES.get(status, "quiet"), name + (note if condition else "  (not judged)")
+        )
+        said = set()
+        for probe in (probe for probe in report["probes"] if probe["condition"] == name):
+            noteworthy = probe["result"] in ("fail", "warn", "unknown") or probe["reason"] == "NotMounted"
+            if verbose or (noteworthy and probe["message"] not in said):
+                said.add(probe["message"])
+                yield from _probe(probe)
+
+
+def _probe(probe: Json) -> Iterator[Line]:
+    result = probe["result"]
+    if result in ("pass", "skipped") or probe["reason"] == "PrerequisiteFailed":
+        waits_for = probe["evidence"].get("prerequisite")
+        text = f"waits for {waits_for}" if waits_for else probe["message"]
+        yield Line(2, f"{result:<9}", TONES[result], f"{probe['name']}: {text}")
+        return
+    yield Line(2, f"{result:<9}", TONES[result], f"{probe['name']} ({probe['reason']}): {probe['message']}")
+    if probe["evidence"]:
+        shown = (
+            f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+            for key, value in probe["evidence"].items()
+        )
+        yield Line(11, "Evidence: ", "quiet", ", ".join(shown))
+    if probe["remedy"]:
+        yield Line(11, "Remedy:   ", "plain", probe["remedy"])
+
+
+def _agent(report: Json) -> Iterator[Line]:
+    if "publishing" not in report:
+        return
+    yield BLANK
+    for target in report["canary"]:
+        trip = "" if target["roundTripMs"] is None else f", {target['roundTripMs']:.2f} ms"
+        text = f"{target['name']} ({target['address']}): {target['result']}{trip}"
+        yield _field("Canary", text, "good" if target["result"] == "ok" else "bad")
+    for taint in report["taints"]:
+        yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
+    if not report["taints"]:
+        yield _field("Taints", "none")
+    if report["overrideUntil"]:
+        yield _field("Override", f"no taints until {report['overrideUntil']}", "unsure")
+    publishing = report["publishing"]
+    yield _field(
+        "API",
+        f"{publishing['state']}: {publishing['error'] or publishing['server']}",
+        "bad" if publishing["error"] else "quiet",
+    )
+    if report["transitions"]:
+        yield BLANK
+    for one in report["transitions"][-_RECENT:]:
+        yield Line(
+            0,
+            f"{one['time']}  ",
+            "quiet",
+            f"{one['name']} {one['to']}" + (f" ({one['reason']})" if one["reason"] else ""),
+        )
+
+
+def describe_taint(taint: Json) -> str:
+    text = f"{taint['key']}: {taint['state']}" + (
+        " by the fleet budget" if taint["state"] == "held back" else ""
+    )
+    for key, verb in (("addsInSeconds", "added"), ("liftsInSeconds", "lifted")):
+        if key in taint:
+            text += f", to be {verb} in {span(taint[key])}"
+    return text
+
+
+def _field(name: str, text: str, tone: str = "quiet") -> Line:
+    return Line(0, f"{name:<9}", tone, text)

@@ -1,0 +1,1 @@
+"""Time, text, pacing and strict YAML. Nothing here knows of networks."""

@@ -1,0 +1,230 @@
+"""Reads the YAML that people write into typed values, with errors that give file, key and cause."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from netready.util.duration import Duration
+from netready.util.errors import UserError
+from netready.util.text import printable
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+MAX_ITEMS = 256
+# Python takes quadratic time to read a longer one, and refuses to print it.
+_LONG_NUMBER = re.compile(r"[-+]?(0x[0-9a-fA-F_]{256}|[0-9][0-9b_:]{256})")
+
+T = TypeVar("T")
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Invalid(Exception):
+    pass
+
+
+def load(data: bytes, kind: type[T], source: str) -> T:
+    return convert(parse(data, source), kind, source)
+
+
+def load_shipped(path: Path, kind: type[T]) -> T:
+    """For the package's own files. The tests check those, which spares every start the time."""
+    return msgspec.convert(yaml.load(path.read_bytes(), _Loader), kind, dec_hook=_duration)
+
+
+def _duration(_: type, value: object) -> Duration:
+    return Duration.parse(value)
+
+
+def read(path: str, limit: int = MAX_BYTES) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise UserError(printable(f"{path}: {error.strerror}")) from error
+
+
+def parse(data: bytes, source: str) -> Any:
+    """The file's one document as plain values; an empty file gives an empty mapping."""
+    try:
+        if len(data) > MAX_BYTES:
+            raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB")
+        _check_spaces(data)
+        _check_limits(data)
+        nodes = [node for node in yaml.compose_all(data, _Loader) if node.value != ""]
+        if len(nodes) > 1:
+            raise _Invalid(f"line {nodes[1].start_mark.line + 1}: a second document; use one file for each")
+        if not nodes:
+            return {}
+        _check_duplicates(nodes[0])
+        document = yaml.constructor.SafeConstructor().construct_document(nodes[0])
+        return {} if document is None else document
+    except yaml.MarkedYAMLError as error:
+        raise UserError(printable(f"{source}: {_syntax_error(error, data)}")) from error
+    except yaml.reader.ReaderError as error:
+        cause = f"byte {error.position} is not UTF-8 text ({error.reason}); save the file as UTF-8"
+        raise UserError(printable(f"{source}: {cause}")) from error
+    except Exception as error:
+        # PyYAML's constructors let all sorts escape for a mistagged or out-of-range scalar.
+        raise UserError(printable(f"{source}: {error}")) from error
+
+
+def convert(document: Any, kind: type[T], source: str) -> T:
+    try:
+        tidy = _check_keys(document, _type_info(cast(Any, kind)), "")
+        return msgspec.convert(tidy, kind, dec_hook=_duration)
+    except (_Invalid, UnicodeError) as error:
+        raise UserError(printable(f"{source}: {error}")) from error
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at ")
+        key = where.replace("`", "").replace("$.", "").replace("$", "")
+        cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace(" | null", "")
+        cause = cause.replace("Object missing required field", "missing key")
+        if not isinstance(error.__cause__, ValueError):
+            cause = cause[0].lower() + cause[1:]
+        if re.fullmatch(r"expected `str`, got `(bool|int|float|date|datetime)`", cause):
+            cause += "; put quotes around it"
+        raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
+
+
+def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
+    if close:
+        return f"did you mean {by_lower[close[0]]}?"
+    return "" if only_close else f"use one of {', '.join(by_lower.values())}"
+
+
+@cache
+def _type_info(kind: type) -> inspect.Type:
+    return inspect.type_info(kind)
+
+
+def _check_spaces(data: bytes) -> None:
+    """Text copied from a web page can have these, which YAML takes for part of a word."""
+    if found := re.search(rb"^[ -]*(?:[\w./-]+:)?\xc2\xa0", data, re.MULTILINE):
+        line = data.count(b"\n", 0, found.start()) + 1
+        raise _Invalid(f"line {line}: a non-breaking space; YAML needs plain ones")
+
+
+def _check_limits(data: bytes) -> None:
+    """Measures the document as it would be with aliases expanded, before anything is built."""
+    values = characters = 0
+    # By anchor: the values, characters and levels that it stands for.
+    anchored: dict[str | None, tuple[int, int, int]] = {}
+    # For each open collection: its anchor, the counts before it, and the deepest level within it.
+    opened: list[tuple[str | None, int, int, int]] = []
+    for event in yaml.parse(data, _Loader):
+        size = (0, 0, 0)
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters, 0))
+            size = (1, 0, 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before, deepest = opened.pop()
+            size = (0, 0, deepest - len(opened))
+            anchored[anchor] = (values - values_before, characters - characters_before, size[2])
+        elif isinstance(event, yaml.AliasEvent):
+            if any(one[0] == event.anchor for one in opened):
+                raise _Invalid(f"the alias *{event.anchor} is inside its own anchor")
+            size = anchored.get(event.anchor, size)
+        elif isinstance(event, yaml.ScalarEvent):
+            _check_number(event)
+            size = anchored[event.anchor] = (1, len(event.value), 0)
+        values, characters, level = values + size[0], characters + size[1], len(opened) + size[2]
+        if opened and level > opened[-1][3]:
+            opened[-1] = (*opened[-1][:3], level)
+        _check_size(values, characters, level)
+
+
+def _check_number(scalar: yaml.ScalarEvent) -> None:
+    if (scalar.tag or not scalar.style) and _LONG_NUMBER.match(scalar.value):
+        raise _Invalid("a number longer than the limit of 256 digits")
+
+
+def _check_size(values: int, characters: int, level: int) -> None:
+    if level > MAX_DEPTH:
+        raise _Invalid(_TOO_DEEP)
+    if values > MAX_VALUES:
+        raise _Invalid(f"more values than the limit of {MAX_VALUES}, counting aliases")
+    if characters > MAX_BYTES:
+        raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB, counting aliases")
+
+
+def _check_duplicates(node: yaml.Node) -> None:
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen:
+                raise _Invalid(f"line {key.start_mark.line + 1}: the key {key.value} appears twice")
+            seen.add(str(key.value))
+            _check_duplicates(value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_duplicates(item)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = b"".join(data.splitlines()[number : number + 1])
+    if re.match(rb"[ -]*\t", line):
+        return f"line {number + 1}: indented with a tab; YAML needs spaces"
+    if "nesting depth" in str(error.problem):  # libyaml's look-ahead met its own limit first
+        return _TOO_DEEP
+    if line.startswith(b"```"):
+        return f"line {number + 1}: a Markdown fence; take out the lines that start with ```"
+    hint = "; put quotes around a value that holds ${...}" if b"${" in line else ""
+    return f"line {number + 1}: not valid YAML: {error.problem}{hint}"
+
+
+def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
+    """Names unknown keys and words, which msgspec does without a suggestion, and drops empty keys."""
+    if isinstance(kind, inspect.Metadata):
+        _check_form(value, kind, path)
+        return _check_keys(value, kind.type, path)
+    if isinstance(kind, inspect.UnionType):
+        for member in kind.types:
+            value = _check_keys(value, member, path)
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        return _check_mapping(value, kind, path)
+    elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        # Each pattern is tried on each probe, link or plugin, so a long list would stall the agent.
+        if len(value) > MAX_ITEMS:
+            raise _Invalid(f"{path}: more items than the limit of {MAX_ITEMS}")
+        return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
+    elif isinstance(kind, inspect.LiteralType) and isinstance(value, str) and value not in kind.values:
+        words = [str(word) for word in kind.values]
+        if match := [word for word in words if word.lower() == value.lower()]:
+            return match[0]
+        hint = "use auto or a list" if words == ["auto"] else suggestion(value, words)
+        raise _Invalid(f"{path}: {value!r} is not known; {hint}")
+    return value
+
+
+def _check_mapping(value: dict[Any, Any], kind: inspect.StructType, path: str) -> dict[Any, Any]:
+    fields = {field.encode_name: field.type for field in kind.fields}
+    prefix = f"{path}." if path else ""
+    for key in value:
+        if key not in fields:
+            raise _Invalid(f"{prefix}{key}: unknown key; {suggestion(str(key), fields)}")
+    if getattr(kind.cls, "needs_values", False) and value and all(map(_is_blank, value.values())):
+        raise _Invalid(f"{prefix}{next(iter(value))}: has no value, and so would match every node")
+    return {k: _check_keys(v, fields[k], prefix + k) for k, v in value.items() if v is not None}
+
+
+def _check_form(value: Any, kind: inspect.Metadata, path: str) -> None:
+    """Says in words what a pattern wants. And a pattern's $ alone would let a final line break through."""
+    pattern = isinstance(kind.type, inspect.StrType) and kind.type.pattern
+    if pattern and kind.extra and isinstance(value, str) and ("\n" in value or not re.search(pattern, value)):
+        raise _Invalid(f"{path}: {value[:80]!r} is not {kind.extra['form']}")
+
+
+def _is_blank(value: Any) -> bool:
+    return value in (None, "", [])

@@ -1,1 +1,0 @@
-"""The local endpoint. It is read-only and answers from memory."""

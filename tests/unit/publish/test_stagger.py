@@ -1,0 +1,117 @@
+"""The random waits of a large fleet, which must spread its requests and never cause a taint."""
+
+import asyncio
+from types import SimpleNamespace
+
+from netready.engine.catalog import Catalog, DropIn
+from netready.engine.formats import Profile, Settings
+from netready.engine.runner import Engine
+from netready.host import reads
+from netready.host.cache import ReadCache
+from netready.host.facts import Hop, Reply, Route
+from netready.kube.cluster import ClusterFacts
+from netready.model import Grade, Node
+from netready.publish.events import Events
+from netready.publish.publisher import Publisher
+from netready.publish.writer import Verdicts
+from netready.testing import FakeHost
+from netready.util.yamlfile import load
+from unit.support import judged, node_object, result_of
+
+PROFILE = b"""
+apiVersion: netready/v1
+kind: Profile
+name: acme
+probes: [{name: peers, condition: RoutesReady, peerRoutes: {}}]
+"""
+PEERS = tuple(
+    Node(f"n{n}", ready=True, addresses=(f"10.0.0.{n}",), pod_cidrs=(f"10.244.{n}.0/24",))
+    for n in range(2, 10)
+)
+
+
+class Fleet:
+    """In place of the sampler: it counts the waits that are asked for."""
+
+    staggers = 0
+
+    def stagger(self):
+        self.staggers += 1
+        return 0
+
+    async def refresh(self):
+        pass
+
+
+def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_server():
+    class Answering(FakeHost):
+        async def fetch(self, key, topics):
+            return Reply()
+
+    async def play():
+        host, answered = Answering(node=Node("n1", pod_cidrs=("10.244.1.0/24",))), asyncio.Event()
+        cache = host._new_cache(answered.set)
+        cache.put(("peers",), PEERS)
+        drop_in = DropIn("acme.yaml", False, load(PROFILE, Profile, "acme.yaml"))
+        engine = Engine(cache, lambda _: Settings(), Catalog(fixed=[drop_in]))
+        before = result_of(await engine.settle(answered), "acme/peers")
+        for key in [key for key in cache.recorded() if key[0] == "route"]:
+            for peer in PEERS[1:]:
+                if key[1].startswith(peer.pod_cidrs[0].removesuffix("0/24")):
+                    cache.put(
+                        key, Route("unicast", peer.pod_cidrs[0], hops=(Hop("eth0", peer.addresses[0]),))
+                    )
+        after = result_of(engine.evaluate(), "acme/peers")
+        await cache.close()
+        return before, after
+
+    before, after = asyncio.run(play())
+    assert (before.grade, after.grade, list(after.evidence["lost"])) == (Grade.FAIL, Grade.WARN, ["n2"])
+
+
+def test_only_the_first_asking_of_each_question_about_peers_waits():
+    async def play():
+        api = SimpleNamespace(servers=[], credentials=SimpleNamespace(server="https://192.0.2.1", proxy=None))
+        facts = ClusterFacts(api, "n1", ReadCache(None))
+        facts.sampler = Fleet()
+
+        async def ask_repeatedly():
+            for _ in range(3):
+                await facts.slow_reads[reads.REREAD_PEERS]()
+
+        await asyncio.gather(ask_repeatedly(), ask_repeatedly())
+        return facts.sampler.staggers
+
+    assert asyncio.run(play()) == 2
+
+
+def test_news_that_ends_a_back_off_waits_too():
+    async def play():
+        fleet = Fleet()
+        publisher = Publisher(None, None, fleet, "boot", False, print)
+        backing_off = asyncio.create_task(publisher._back_off(3600))
+        await asyncio.sleep(0)
+        publisher.submit(Verdicts("u1", judged(), Settings()))
+        await backing_off
+        return fleet.staggers
+
+    assert asyncio.run(play()) == 1
+
+
+def test_events_wait_once_for_each_batch():
+    async def play():
+        fleet, sent = Fleet(), asyncio.Queue()
+
+        async def send(_method, _path, event):
+            sent.put_nowait((event["reason"], fleet.staggers))
+
+        events = Events(SimpleNamespace(send=send), fleet.stagger)
+        sender = asyncio.create_task(events.run())
+        for reason in ("First", "Second"):
+            events.record(node_object(), reason, "", warning=False)
+        events.flush()
+        found = [await sent.get(), await sent.get()]
+        sender.cancel()
+        return found
+
+    assert asyncio.run(play()) == [("First", 1), ("Second", 1)]
