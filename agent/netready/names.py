@@ -30,12 +30,16 @@ SCOPES: dict[str, tuple[Condition, ...]] = {
 }
 
 STARTUP_TAINT = "netready/starting"
+SUSPECT_TAINT = "netready/suspect"
 POD_NETWORK_LABEL = "netready/pod-network"
 LABEL_READY = "ready"
 OVERRIDE_ANNOTATION = "netready/override-until"
 BOOT_ID_ANNOTATION = "netready/boot-id"
 CANARY_ANNOTATION = "netready/canary"
 MEMORY_ANNOTATION = "netready/seen-working"
+FAULTS_ANNOTATION = "netready/faults"
+RENAMED_ANNOTATION = "netready/renamed-taints"
+WAS_READY_ANNOTATION = "netready/was-ready"
 
 SLOT_PREFIX = "netready-slot-"
 SLOT_HOLDER_LABEL = "netready/holder"

@@ -102,12 +102,16 @@ class TaintKeys(Section, frozen=True):
     host: str = "netready/host"
     cni: str = "netready/cni"
     datapath: str = "netready/datapath"
+    suspect: str = names.SUSPECT_TAINT
 
     def __post_init__(self) -> None:
-        for scope, key in self.by_scope().items():
+        for scope, key in (self.by_scope() | {"suspect": self.suspect}).items():
             _check_taint_key(scope, key)
             if key == names.STARTUP_TAINT or key.startswith(names.NETWORK_PREFIX):
                 raise ValueError(f"{scope}: {key} has another meaning")
+        # A config from before the soft taint may use its default key for a scope. See `steers`.
+        if self.suspect != names.SUSPECT_TAINT and self.suspect in self.by_scope().values():
+            raise ValueError(f"suspect: {self.suspect} is also a NoSchedule taint")
 
     def by_scope(self) -> dict[str, str]:
         return {scope: getattr(self, scope) for scope in names.SCOPES}
@@ -115,6 +119,7 @@ class TaintKeys(Section, frozen=True):
 
 class TaintSettings(Section, frozen=True):
     enabled: bool = True
+    soft: bool = True
     keys: TaintKeys = field(default_factory=TaintKeys)
     startup_keys: tuple[str, ...] = ()
     budget: int | str = "30%"
@@ -124,8 +129,14 @@ class TaintSettings(Section, frozen=True):
             raise ValueError(f"budget: {self.budget!r} is neither a count nor a share such as 30%")
         for key in self.startup_keys:
             _check_taint_key("startupKeys", key)
-            if key in self.keys.by_scope().values():
+            if key in self.keys.by_scope().values() or key == self.keys.suspect != names.SUSPECT_TAINT:
                 raise ValueError(f"startupKeys: {key} is also a runtime taint")
+
+    @property
+    def steers(self) -> bool:
+        """Whether a suspect node gets the PreferNoSchedule taint."""
+        key_is_free = self.keys.suspect not in (*self.keys.by_scope().values(), *self.startup_keys)
+        return self.enabled and self.soft and key_is_free
 
     @property
     def all_startup_keys(self) -> tuple[str, ...]:
@@ -134,7 +145,7 @@ class TaintSettings(Section, frozen=True):
     @property
     def named_keys(self) -> tuple[str, ...]:
         """The keys that are ours to lift though they may lack our prefix."""
-        return (*self.keys.by_scope().values(), *self.startup_keys)
+        return (*self.keys.by_scope().values(), self.keys.suspect, *self.startup_keys)
 
     @property
     def budget_share(self) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from netready import names
 from netready.model import Json
+from netready.policy.records import renamed_on
 
 
 def taints_of(node: Json) -> list[Json]:
@@ -16,6 +17,12 @@ def keys_of(taints: list[Json]) -> set[str]:
 
 def is_ours(key: str, renamed: Iterable[str]) -> bool:
     return key.startswith(names.PREFIX) or key in renamed
+
+
+def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
+    """Those with our prefix, with a key from the settings, or with a key that the settings once had."""
+    known = {*named_keys, *renamed_on(node).values()}
+    return [taint for taint in taints_of(node) if is_ours(taint["key"], known)]
 
 
 def ours_in(node: Json, section: str) -> dict[str, str]:
