@@ -43,5 +43,13 @@ def test_the_failure_that_an_agent_without_the_annotation_left_is_taken_up(node,
     )
     node.object.add_taint("netready/cni")
     stopped_agent.start()
-    wait_for(lambda: CONF_DIR in annotations(node).get(ANNOTATION, ""), "the annotation")
+    stopped_agent.wait_for_publishing("ok")
     holds(lambda: node.object.taints() == {"netready/cni"}, "the taint stays")
+
+
+def test_removing_the_annotation_makes_a_running_agent_forget(node, stopped_agent):
+    stopped_agent.start()
+    node.object.wait_for_taints("netready/cni")
+    stopped_agent.wait_for_publishing("ok")
+    node.object.patch({"metadata": {"annotations": {ANNOTATION: None}}})
+    stopped_agent.wait_for_status(lambda status: "ConfigRemoved" not in str(status["probes"]), "no failure")

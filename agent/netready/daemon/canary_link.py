@@ -22,7 +22,7 @@ from netready.util.pacing import Alarm, Bucket
 log = logging.getLogger(__name__)
 
 _STARTING, _GONE_AFTER = 20.0, 300.0
-# A round may wait for two kinds of packet and for the agent.
+# The canary counts as silent after this many missed reports, plus these seconds for its timeouts.
 _MISSED_ROUNDS, _SLACK = 2, 5.0
 
 
@@ -59,7 +59,7 @@ class CanaryLink:
             quiet = time.monotonic() - self._reported_at
             if quiet >= patience:
                 self._report = None
-                # Its address may go to another pod.
+                # Forget the silent canary's address, as another pod may be given it.
                 self._pods = {}
                 self._cache.put(reads.CANARY.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone"))
                 self._on_status("")

@@ -45,7 +45,7 @@ class DropIn:
 @dataclass(frozen=True)
 class ProfileSet:
     profiles: dict[str, Profile]
-    # The probes, by identity, that came from a directory on the host.
+    # The id() of each probe that came from a directory on the host.
     from_host: frozenset[int]
     problems: tuple[Problem, ...]
 
@@ -115,7 +115,7 @@ def _stand_in(file_name: str, text: str) -> Profile | None:
     """A placeholder for a file that has never loaded. It makes the conditions that the file names Unknown."""
     named = [name for name in get_args(ConditionName) if name in text]
     if not named and "probes" in text:
-        # The fault may be in the very name of the condition.
+        # It has probes but names no known condition, perhaps by a typo.
         named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
     written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
     probes = yamlfile.convert(written, tuple[formats.Probe, ...], file_name)

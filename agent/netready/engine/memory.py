@@ -1,7 +1,7 @@
 """Stores the Memory of what was seen working in an annotation of the Node, and reads it back."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +12,8 @@ from netready.model import Json, Verdict
 from netready.names import Condition
 
 _MOST_STORED = 64
-# A probe gives these reasons only for a subject that it has seen working. So they stand in for the
-# annotation where it is absent, as release 0.1.0 left it, or is from before a reboot.
+# A probe gives these reasons only for a subject that it has seen working. So a failure that the Node shows
+# at start-up stays believed, though release 0.1.0 wrote no annotation, and a reboot makes it void.
 _IMPLIED_BY = {
     Subject.CONFIG_DIR: (Condition.CNI_CONFIG, {"ConfigRemoved"}),
     Subject.BINARIES: (Condition.CNI_CONFIG, {"BinaryMissing"}),
@@ -45,7 +45,7 @@ def from_node(node: Json, published: Mapping[str, Verdict], fingerprint: str) ->
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         stored = msgspec.json.decode(text, type=_Stored)
         if stored.fingerprint == fingerprint:
-            return Memory(frozenset(stored.seen))
+            return Memory(frozenset(stored.seen), implied_by(published))
     return Memory(inherited=implied_by(published))
 
 
@@ -57,14 +57,15 @@ def implied_by(published: Mapping[str, Verdict]) -> frozenset[Subject]:
     )
 
 
-def from_old_snapshot(remembered: Iterable[str], published: Mapping[str, Verdict]) -> Memory:
+def from_old_snapshot(remembered: Collection[str], published: Mapping[str, Verdict]) -> Memory:
     """Snapshots of release 0.1.0 name each thing by one string."""
-    return Memory(frozenset(map(_parse_old_name, remembered)), implied_by(published))
+    seen = frozenset(_parse_old_name(text) for text in remembered if text != "binaries")
+    unnamed = {Subject.BINARIES} if "binaries" in remembered else set()
+    return Memory(seen, implied_by(published) | unnamed)
 
 
 def _parse_old_name(text: str) -> tuple[Subject, str]:
-    if text == "binaries":
-        return Subject.BINARIES, ""
+
     if text.startswith("STATUS "):
         return Subject.STATUS, text.removeprefix("STATUS ")
     return (Subject.CONFIG_DIR if text.startswith("/") else Subject.PEER_ROUTES), text

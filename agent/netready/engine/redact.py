@@ -14,7 +14,7 @@ _CONFIG_KEYS = {
     *("subnet", "rangestart", "rangeend", "gateway", "dst", "gw", "datadir", "subnetfile"),
     *("bridge", "master", "clusternetwork", "bindir", "daemonsocketpath", "device"),
 }
-# A profile may ask whether one is set, which masking does not change.
+# Keys with secret values. They are masked, not dropped: a profile may test that one is set.
 _SECRET_KEY = re.compile("token|passw|secret|credential|key$")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _PLAIN_VALUE = re.compile(r"true|false|null|NaN|-?Infinity|-?[0-9.]{1,12}([eE][-+]?[0-9]+)?")

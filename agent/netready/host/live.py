@@ -113,7 +113,7 @@ class LiveSource:
     def sysctl(self, topics: Topics, name: str) -> str | None:
         if not posixpath.normpath(name).startswith("net/"):
             raise ValueError("only sysctls under net can be read")
-        # The kernel announces these alone; the rest wait for a resync.
+        # Only these sysctls send a netlink event. The rest are read again on a timer.
         if "/conf/" in name or name.endswith("ip_forward"):
             topics.update((SYSCTLS, LINKS))
         topics.add(_UNANNOUNCED)

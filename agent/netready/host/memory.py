@@ -21,7 +21,7 @@ class Subject(StrEnum):
 class Memory(Struct, frozen=True):
     # Each with the name that tells it from others of its subject: a directory, a plugin, a kind of route.
     seen: frozenset[tuple[Subject, str]] = frozenset()
-    # Subjects that an earlier agent had seen working, though it left no names.
+    # Subjects assumed to have worked, because the Node already showed a failure of them at start-up.
     inherited: frozenset[Subject] = frozenset()
 
     def has(self, subject: Subject, name: str) -> bool:

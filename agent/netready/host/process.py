@@ -50,7 +50,7 @@ def _start(
 ) -> "subprocess.Popen[bytes]":
     """Not through asyncio, whose wait() also waits for any forked child that holds the pipe."""
     _adopt_orphans()
-    # From memory, so that a command that never reads its input blocks nobody.
+    # An in-memory file, not a pipe, so that a command that never reads its input cannot block us.
     with open(os.memfd_create("stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)

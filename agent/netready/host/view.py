@@ -114,11 +114,7 @@ class AgentHost(Host):
         self._cache.put(reads.MEMORY.key(), self.memory().adding(subject, name))
 
     def has_seen_working(self, subject: Subject, name: str = "") -> bool:
-        if not self.memory().has(subject, name):
-            return False
-        # What was inherited has no name yet, and only names are stored.
-        self.remember(subject, name)
-        return True
+        return self.memory().has(subject, name)
 
     def memory(self) -> Memory:
         return self._given(reads.MEMORY, default=Memory())

@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from msgspec.structs import replace
 
+from netready import names
 from netready.engine import memory
 from netready.host import reads
 from netready.host.cache import ReadCache
@@ -25,7 +26,7 @@ from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
 from netready.model import Attachment, Json, Verdict
 from netready.names import Condition
-from netready.policy.node import our_conditions
+from netready.policy.node import our_conditions, ours_in
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class ClusterFacts:
     ) -> None:
         self._fingerprint = fingerprint
         self._node_uid = ""
+        self._had_memory = False
         self.sampler = PeerSampler(api, node_name, lambda peers: cache.put(reads.PEERS.key(), peers))
         self._discovery = Discovery(api, state_dir)
         self._api = api
@@ -55,10 +57,14 @@ class ClusterFacts:
         }
         self._cache.put(reads.PUBLISHED.key(Condition.CONNECTIVITY), published.get(Condition.CONNECTIVITY))
         known = self._cache.given(reads.MEMORY.key(), Memory())
+        has_memory = names.MEMORY_ANNOTATION in ours_in(node, "annotations")
         if self._node_uid != node["metadata"]["uid"]:
             self._node_uid = node["metadata"]["uid"]
             stored = memory.from_node(node, published, self._fingerprint)
             known = Memory(known.seen | stored.seen, stored.inherited)
+        elif self._had_memory and not has_memory:
+            known = Memory()  # the operator has removed the annotation, to make the agent forget
+        self._had_memory = has_memory
         # What is inherited lasts only as long as the failure that implied it.
         self._cache.put(
             reads.MEMORY.key(), Memory(known.seen, known.inherited & memory.implied_by(published))

@@ -19,7 +19,7 @@ class Slot(Enum):
     UNSURE = auto()
 
 
-# With which Slot the Node carries the taint after each move. With any other, the taint is held back.
+# For each move, the slot states that allow the taint. In any other it is not added, or is lifted.
 TAINTED_WITH = {
     Move.ADD: {Slot.HELD},
     Move.KEEP: {Slot.HELD, Slot.UNSURE},

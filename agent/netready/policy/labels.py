@@ -1,7 +1,7 @@
 """The label netready/pod-network=ready, which follows the taints.
 
-the node is closed to pods                       remove
-it is open                                       set
+a fault keeps pods off the node                  remove
+the node is ready, or overridden                 set
 undecided, and broken under a start-up taint     remove
 undecided otherwise                              leave as it is
 """

@@ -42,12 +42,12 @@ def wanted(node: Json, closed: bool | None, cause: str, yielded: bool) -> Verdic
         return None
     if closed:
         return Verdict("True", CLOSED, cause)
-    # Another's False says the same already.
+    # If another writer has already set it to False, leave it.
     return Verdict("False", OPEN, "netready finds no fault") if is_ours(node) or not published(node) else None
 
 
 def replaces_taints(node: Json, judgement: Judgement, settings: Settings) -> bool:
-    """With taints turned off: whether there is a fault for which the mirror and the label should close."""
+    """With taints off: whether a fault should set NetworkUnavailable and remove the label."""
     if settings.taints.enabled or judgement.ready is not False:
         return False
     return is_closed(node) or judgement.fails(*names.Condition)

@@ -88,8 +88,10 @@ def present(context: Context) -> Result:
 def judge_needs(context: Context, wanted: list[Need]) -> Result:
     located = {need: locate(context, need) for need in wanted}
     if any(located.values()):
-        context.remember_visible(Subject.BINARIES)
-    elif context.runtime.bin_dirs_guessed and not context.is_visible(Subject.BINARIES):
+        context.remember_visible(Subject.BINARIES, ":".join(context.runtime.bin_dirs))
+    elif context.runtime.bin_dirs_guessed and not context.is_visible(
+        Subject.BINARIES, ":".join(context.runtime.bin_dirs)
+    ):
         return skipped(
             "no plugin is in the mounted directories, so theirs is probably not mounted", "NotMounted"
         )
@@ -126,7 +128,7 @@ def versions(context: Context) -> Result:
         try:
             answer = invoke.ask_version(context.host, *found)
         except Pending:
-            waiting = True  # and start the others meanwhile
+            waiting = True  # go on, so that the other plugins are asked in parallel
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):

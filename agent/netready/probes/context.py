@@ -92,7 +92,7 @@ class Context:
         return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
-        """Call it on seeing this work. That shows that the container's mounts do not hide it."""
+        """Records that the subject works from inside the container, so that a later failure of it counts."""
         if self.host.confined():
             self.host.remember(subject, name)
 

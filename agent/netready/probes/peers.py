@@ -89,7 +89,7 @@ class Loss:
 
 
 def routes_of_any_kind(context: Context) -> Result:
-    """For bridge and ptp under any other name, where a router or the cloud may carry pod traffic."""
+    """The generic check of peer routes for bridge and ptp, where a router may carry pod traffic."""
     if context.main and not context.cni.routed_by_reference_plugin:
         return skipped(f"how {context.main.plugin.type} reaches peers is not known")
     cidrs = [ip_network(cidr, strict=False) for cidr in context.of_family(context.node.pod_cidrs)]

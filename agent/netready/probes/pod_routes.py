@@ -120,7 +120,7 @@ def policy_rules(context: Context) -> Result:
 
 
 def _answers(context: Context, table: int) -> bool:
-    """Until a rule has been added, the kernel may consult its own tables with no regard to the rules."""
+    """Whether lookups reach this table. The kernel may ignore the rules until one has been added."""
     if table == LOCAL_TABLE:
         return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
     route = context.host.route(ELSEWHERE[context.family])

@@ -174,7 +174,7 @@ class NodeWriter:
         if not (self._may_release() and await self.budget.holdings(needed) and self._may_release()):
             return
         if self._is_exposed():
-            # A taint may still be on its way to the server. Any write makes its version stale.
+            # An unanswered taint patch may still land. Change the resourceVersion so that it fails.
             await self._write_status(force=True)
             if self._is_exposed():
                 await asyncio.sleep(1)  # a heartbeat in the same second changes nothing

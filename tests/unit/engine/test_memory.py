@@ -14,7 +14,7 @@ def node_with(annotation):
 
 
 def test_it_comes_back_from_the_node():
-    assert memory.from_node(node_with(memory.to_annotation(SEEN, "same")), STATUS_FAILS, "same") == SEEN
+    assert memory.from_node(node_with(memory.to_annotation(SEEN, "same")), {}, "same") == SEEN
 
 
 @pytest.mark.parametrize(
@@ -37,4 +37,4 @@ def test_a_condition_that_is_not_false_implies_nothing():
 def test_the_names_in_an_old_snapshot_are_understood():
     routes = "IPv4 routes to remote peers at ${peer.podCIDR}"
     found = memory.from_old_snapshot(["/etc/cni/net.d", "binaries", "STATUS acme", routes], {})
-    assert found == SEEN.adding(Subject.BINARIES, "").adding(Subject.PEER_ROUTES, routes)
+    assert found == Memory(SEEN.adding(Subject.PEER_ROUTES, routes).seen, frozenset({Subject.BINARIES}))
