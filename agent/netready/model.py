@@ -17,6 +17,8 @@ Status = Literal["True", "False", "Unknown"]
 
 REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 PENDING = "Pending"
+# The reason of a skipped probe that applies, but has nothing to go by just now. It is not a recovery.
+NO_EVIDENCE = "NoEvidence"
 _REASON = re.compile(REASON_PATTERN)
 _BLANK = re.compile(r"\{(\w+):([^}]*)\}")
 
@@ -155,6 +157,10 @@ class Findings(Struct, frozen=True):
     cni: CniSummary = CniSummary()
     families: tuple[Family, ...] = ()
     problems: tuple[Problem, ...] = ()
+    # Whether probes may be missing, because the CNI config or a Python plugin could not be loaded.
+    partial: bool = False
+    # For each failing probe that runs a command or makes a request: when its last run began.
+    ran_at: dict[str, float] = field(default_factory=dict)
 
 
 class Verdict(Struct, frozen=True):

@@ -8,6 +8,7 @@ import yaml
 from fulllab.helm import CHART, render
 from netready.engine.catalog import built_in
 from netready.host.mounts import Mounts, within
+from netready.probes.registry import kind_of
 from netready.profiles.values import each
 
 DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"])
@@ -24,7 +25,7 @@ def paths():
     for profile in built_in().values():
         texts = [(match.file_exists or "", None) for match in each(profile.match)]
         texts += [
-            (getattr(probe.kind, key, None) or "", probe)
+            (getattr(getattr(probe, kind_of(probe).key), key, None) or "", probe)
             for probe in profile.probes
             for key in ("path", "kubeconfig", "socket")
         ]

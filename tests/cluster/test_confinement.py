@@ -25,7 +25,7 @@ def test_the_root_and_every_host_directory_are_mounted_read_only(cluster):
 def test_the_image_has_bytecode_for_the_agent_and_no_installer(cluster):
     listing = cluster.release.agent(cluster.nodes[0]).execute("find", "/opt").stdout
 
-    assert "/netready/__pycache__/daemon." in listing
+    assert "/netready/daemon/__pycache__/agent." in listing
     assert "/pip/" not in listing
 
 

@@ -26,7 +26,10 @@ _NAMESPACE_RULES = {
         _rule("", "events", "create"),
         _rule("discovery.k8s.io", "endpointslices", "get", resourceNames=["kubernetes"]),
     ],
-    NAMESPACE: [_rule("coordination.k8s.io", "leases", "get list create update delete")],
+    NAMESPACE: [
+        _rule("coordination.k8s.io", "leases", "get list create update delete"),
+        _rule("apps", "daemonsets", "list"),
+    ],
 }
 
 

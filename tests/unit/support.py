@@ -14,6 +14,7 @@ from netready.model import Findings, Node, Outcome, failed, passed, skipped, unk
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
+from netready.policy.node_status import Extras, status_patch
 
 RESULTS = {
     "pass": passed("fine"),
@@ -22,6 +23,7 @@ RESULTS = {
     "unknown": unknown("Blind", "cannot tell"),
     "pending": unknown("Pending", "waiting for a first answer"),
     "skipped": skipped("does not apply"),
+    "no evidence": skipped("no peer to judge", "NoEvidence"),
 }
 
 
@@ -52,6 +54,25 @@ def node_object(taints=(), labels=None, annotations=None, conditions=()):
         "annotations": annotations,
     }
     return {"metadata": metadata, "spec": {"taints": listed}, "status": {"conditions": list(conditions)}}
+
+
+def published(node, judgement, gates, now, boot_id="boot"):
+    """The Node after one round of publishing."""
+    patch = status_patch(node, judgement, gates, Extras(boot_id), now, heartbeat=False) or {
+        "metadata": {},
+        "status": {"conditions": []},
+    }
+    conditions = {one["type"]: one for one in node["status"]["conditions"] + patch["status"]["conditions"]}
+    labels = (node["metadata"]["labels"] or {}) | patch["metadata"].get("labels", {})
+    annotations = (
+        (node["metadata"]["annotations"] or {}) | patch["metadata"].get("annotations", {}) | gates.records
+    )
+    return node_object(
+        [taint for taint in gates.taints if taint["key"] not in gates.lift_startup],
+        {key: value for key, value in labels.items() if value},
+        {key: value for key, value in annotations.items() if value},
+        [one for one in conditions.values() if "$patch" not in one],
+    )
 
 
 def put(root, path, content, mode=0o644):

@@ -2,15 +2,19 @@
 
 import errno
 import json
+import math
 import os
 import posixpath
 from typing import Any
 
 from netready.cni.conflist import Network, Plugin
-from netready.host.facts import NOT_MOUNTED, ONCE, Exit, FileInfo, Pace, Unreadable
+from netready.host.facts import NOT_MOUNTED, TIMED_OUT, Exit, FileInfo, Pace, Unreadable
 from netready.host.view import AgentHost
 
 _OLD_PLUGIN_VERSIONS = ("0.1.0",)
+NO_ANSWER = "TimedOut"
+# A good answer holds until the file changes. A starting node may be waiting for the retry of a bad one.
+_VERSION_PACE = Pace(2, math.inf, 300)
 
 
 def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
@@ -33,7 +37,11 @@ def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -
 
 
 def ask_version(host: AgentHost, path: str, info: FileInfo) -> Exit:
-    return host.call_plugin(path, info.stamp, "VERSION", (), '{"cniVersion":"1.1.0"}', ONCE)
+    answer = host.call_plugin(path, info.stamp, "VERSION", (), '{"cniVersion":"1.1.0"}', _VERSION_PACE)
+    if answer.error == TIMED_OUT:
+        # A machine that has just booted is often this slow. It says nothing of the plugin either way.
+        raise Unreadable(NO_ANSWER, f"{path} did not answer VERSION in time")
+    return answer
 
 
 def supported_versions(answer: Exit) -> tuple[str, ...] | None:

@@ -82,7 +82,7 @@ def _check_plugins(host: AgentHost, runtime: Runtime, network: Network) -> Rejec
         except Pending:
             continue
         except Unreadable as error:
-            if error.reason != NOT_MOUNTED:
+            if error.reason not in (NOT_MOUNTED, invoke.NO_ANSWER):
                 raise
             continue
         if versions and (network.version or "0.1.0") not in versions:

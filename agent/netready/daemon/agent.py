@@ -132,6 +132,7 @@ class Agent:
         return {
             "taintKeys": [
                 *(taint.key for taint in scope_taints(settings)),
+                settings.taints.keys.suspect,
                 *settings.taints.all_startup_keys,
             ],
             "probeSeconds": self.engine.durations(),

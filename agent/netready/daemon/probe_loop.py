@@ -14,7 +14,7 @@ from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
 from netready.host.machine import Machine
 from netready.model import Findings, Grade, Json, Outcome, unknown
-from netready.policy import conditions
+from netready.policy import conditions, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.util.pacing import Alarm, Bucket
@@ -61,7 +61,7 @@ class ProbeLoop:
     def resume(self, node: Json, boot_id: str) -> None:
         """Starts over for a Node seen for the first time."""
         now = Now(time.monotonic(), time.time())
-        self.judgement = conditions.resume(node, boot_id, self._config.settings, now)
+        self.judgement = resuming.resume(node, boot_id, self._config.settings, now)
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._alarm.ring()
@@ -116,12 +116,15 @@ class ProbeLoop:
 
     def _judge(self, now: Now) -> None:
         before = self.judgement
-        self.judgement = conditions.judge(before, self.findings, self._config.settings, now)
+        findings = replace(self.findings, ran_at=self._engine.run_times(self.findings))
+        self.judgement = conditions.judge(before, findings, self._config.settings, now)
+        for probe, after in self.judgement.reruns.items():
+            self._engine.rerun(probe, after)
         for name, verdict in self.judgement.verdicts.items():
             if verdict.status != before.status(name):
                 self.record("condition", name, verdict.status, verdict.reason, verdict.message)
         self.on_verdict()
-        if self.judgement.ready and self.time_to_ready is None:
+        if self.judgement.fit and self.time_to_ready is None:
             self.time_to_ready = process_age()
 
     def _should_poll_mounts(self) -> bool:

@@ -1,11 +1,6 @@
 """The routes of the local endpoint."""
 
-import base64
-import hashlib
 import json
-import re
-from functools import cache
-from pathlib import Path
 from typing import Protocol
 
 from aiohttp import web
@@ -13,6 +8,7 @@ from aiohttp import web
 from netready.model import Json
 from netready.names import Condition
 from netready.report import terminal
+from netready.report.page import page_and_policy
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -43,7 +39,7 @@ def local(agent: Observed) -> list[web.RouteDef]:
     async def index(request: web.Request) -> web.Response:
         if "text/html" not in request.headers.get("Accept", ""):
             return _text(terminal.plain(terminal.lines(agent.status())))
-        page, policy = _page()
+        page, policy = page_and_policy()
         return web.Response(
             text=page, content_type="text/html", headers=_HEADERS | {"Content-Security-Policy": policy}
         )
@@ -66,16 +62,3 @@ def metrics_only(agent: Observed) -> list[web.RouteDef]:
 
 def _text(text: str, status: int = 200) -> web.Response:
     return web.Response(text=text, status=status, headers=_HEADERS)
-
-
-@cache
-def _page() -> tuple[str, str]:
-    """The page, and a policy under which nothing runs but its own script."""
-    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    sources = []
-    for tag in ("script", "style"):
-        (body,) = re.findall(f"<{tag}>(.*?)</{tag}>", page, re.DOTALL)
-        sources.append(
-            f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(body.encode()).digest()).decode()}'"
-        )
-    return page, "; ".join(["default-src 'none'", "connect-src 'self'", "img-src data:", *sources])

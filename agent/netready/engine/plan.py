@@ -1,7 +1,7 @@
 """Which probes apply to this node, given its config, the profiles and the operator's settings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from netready.cni.setup import CniSetup, read_setup
@@ -23,7 +23,9 @@ class Plan:
     steps: list[Step]
     cni: CniSummary
     families: tuple[Family, ...]
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Problem]
+    # See Findings.partial.
+    partial: bool
 
 
 def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
@@ -39,6 +41,12 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         for step in steps_of(context.about(about.call), profile.name, probe, id(probe) in available.from_host)
     ]
     steps += [*python_steps.steps(context), *canary_steps.steps(context), *network_steps.steps(context)]
+    steps = _with_unique_names(steps, problems)
+    partial = (
+        not cni.selection.network
+        or any(step.placeholder for step in steps)
+        or any(is_stand_in(profile) for profile, _ in applied)
+    )
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
     warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
     steps = [
@@ -46,7 +54,27 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         for step in steps
         if not _named(step, disable)
     ]
-    return Plan(steps, _summary(cni, [profile for profile, _ in applied]), cni.families, problems)
+    return Plan(steps, _summary(cni, [profile for profile, _ in applied]), cni.families, problems, partial)
+
+
+def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
+    """Results are kept by name, so of two steps with one name the second would never run.
+
+    A probe `tun` with `family: each` and a probe `tun-ipv6` are such a pair. A name as written stays.
+    """
+    taken: set[str] = set()
+    renamed = {}
+    for step in sorted(steps, key=lambda step: step.name != step.stem):
+        name, number = step.name, 1
+        while name in taken:
+            number += 1
+            name = f"{step.name}#{number}"
+        taken.add(name)
+        if name != step.name:
+            renamed[id(step)] = replace(step, name=name)
+            message = f"two probes are named {step.name}; both run, and one is reported as {name}"
+            problems.append(Problem(printable(step.stem), printable(message)))
+    return [renamed.get(id(step), step) for step in steps]
 
 
 def _applicable(

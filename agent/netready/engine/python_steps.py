@@ -22,6 +22,7 @@ def steps(context: Context) -> Iterator[Step]:
                 f"{plugin}/load",
                 Condition.CNI_PLUGIN,
                 partial(_not_loaded, context, plugin),
+                placeholder=True,
             )
             continue
         for one in declarations:

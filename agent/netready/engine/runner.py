@@ -56,6 +56,14 @@ class Engine:
     def durations(self) -> dict[str, float]:
         return {name: own + self._cache.slowest_read(("probe", name)) for name, own in self._seconds.items()}
 
+    def run_times(self, findings: Findings) -> dict[str, float]:
+        """For Findings.ran_at. It changes with every run, so it is not cached with the rest."""
+        failing = (one.name for one in findings.outcomes if one.result.grade is Grade.FAIL)
+        return {name: self._cache.ran_at(("probe", name)) for name in failing}
+
+    def rerun(self, probe: str, after: float) -> None:
+        self._cache.rerun(("probe", probe), after)
+
     def opaque_results(self) -> dict[str, Result]:
         """The results of the probes that run a command or make a request, for a snapshot."""
         opaque = {step.name for step in self._plan().steps if step.opaque}
@@ -99,7 +107,7 @@ class Engine:
         outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
         self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
-        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems))
+        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.partial)
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:

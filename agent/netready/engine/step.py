@@ -29,6 +29,8 @@ class Step:
     warn_only: bool = False
     # Whether a snapshot holds its result, as what it reads may be secret.
     opaque: bool = False
+    # It stands in for the probes of a Python plugin that has not loaded.
+    placeholder: bool = False
 
 
 def steps_of(

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar, cast
 
+from netready.host import reads
 from netready.host.facts import READ_FAILED, Failure, Pace, Pending, Unreadable
 from netready.host.reads import Key
 
@@ -33,12 +34,16 @@ class Source(Protocol):
 
 
 class _Reading:
-    __slots__ = ("hurry", "poller", "seconds", "topics", "value")
+    __slots__ = ("awaited", "began_at", "hurry", "poller", "ran_at", "seconds", "topics", "value")
 
     def __init__(self, value: object) -> None:
         self.value = value
         self.topics: Topics = set()
         self.seconds = 0.0
+        # For a slow read: when its latest run began, and when the one that gave `value` did.
+        self.began_at = self.ran_at = -math.inf
+        # Whether to signal the end of its next run, even if the answer is the same.
+        self.awaited = False
         self.poller: asyncio.Task[None] | None = None
         self.hurry: asyncio.Event | None = None
 
@@ -166,6 +171,21 @@ class ReadCache:
         _, used = self._derived.get(name, (None, set()))
         return max((self._readings[key].seconds for key in used if key in self._readings), default=0.0)
 
+    def ran_at(self, name: Hashable) -> float:
+        """When the oldest run of a command or request behind a derived value began. Infinite with none."""
+        return min((reading.ran_at for reading in self._rerunnable(name)), default=math.inf)
+
+    def rerun(self, name: Hashable, after: float) -> None:
+        """Repeats those that last ran before this time, and signals a change when they have answered."""
+        for reading in self._rerunnable(name):
+            reading.awaited |= reading.ran_at < after
+            if reading.hurry and reading.began_at < after:
+                reading.hurry.set()
+
+    def _rerunnable(self, name: Hashable) -> list[_Reading]:
+        _, used = self._derived.get(name, (None, set()))
+        return [self._readings[key] for key in used if key in self._readings and reads.of(key).rerun]
+
     def failures(self, reason: str) -> list[str]:
         values = (reading.value for reading in self._readings.values())
         return [value.message for value in values if isinstance(value, Failure) and value.reason == reason]
@@ -219,7 +239,7 @@ class ReadCache:
         while True:
             reading.hurry.clear()
             topics = self._fetching[reading.hurry] = set()
-            started = time.monotonic()
+            started = reading.began_at = time.monotonic()
             try:
                 value = await source.fetch(key, topics)
             except Exception as error:
@@ -231,13 +251,18 @@ class ReadCache:
                 return
             reading.topics, reading.seconds = topics, time.monotonic() - started
             self._watched |= topics
+            reading.ran_at = started
+            if reading.awaited:
+                reading.awaited = False
+                self._on_change()
             pause *= 2
             if value != reading.value:
                 reading.value, pause = value, pace.first
                 self._forget({key})
                 self._on_change()
             good = not isinstance(value, Failure) and getattr(value, "ok", True)
-            pause = min(pause, pace.good if good else pace.bad)
+            longest = pace.good if good else pace.bad
+            pause = longest if math.isinf(longest) else min(pause, longest)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(None if math.isinf(pause) else pause):
                     await reading.hurry.wait()

@@ -26,6 +26,8 @@ class Read(Generic[T]):
     public: bool = False
     # False if it may hold a secret. A snapshot then stores the probe's result, or the parsed profile.
     in_snapshot: bool = True
+    # It runs a command or asks a daemon, so one bad answer may be chance. It is repeated before a taint.
+    rerun: bool = False
 
     def key(self, *arguments: object) -> Key:
         return (self.name, *arguments)
@@ -37,6 +39,7 @@ class Read(Generic[T]):
 
 NODE = Read[Node | None]("node", given=True, public=True)
 PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
+SAW_ALL_PEERS = Read[bool]("saw_all_peers", given=True)
 CLUSTER = Read[Cluster]("cluster", given=True)
 CONFINED = Read[bool]("confined", given=True)
 PUBLISHED = Read[Verdict | None]("published", given=True)
@@ -75,18 +78,18 @@ OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False)
 OWN_TEXT = Read[str | None]("own_text", in_snapshot=False)
 
 # Slow, and so made in the background.
-CONNECT = Read[Reply]("connect", in_snapshot=False)
-LISTENING = Read[Reply]("listening", in_snapshot=False)
-HTTP = Read[Reply]("http", in_snapshot=False)
-EXECUTE = Read[Exit]("execute", in_snapshot=False)
-CALL_PLUGIN = Read[Exit]("call_plugin")
+CONNECT = Read[Reply]("connect", in_snapshot=False, rerun=True)
+LISTENING = Read[Reply]("listening", in_snapshot=False, rerun=True)
+HTTP = Read[Reply]("http", in_snapshot=False, rerun=True)
+EXECUTE = Read[Exit]("execute", in_snapshot=False, rerun=True)
+CALL_PLUGIN = Read[Exit]("call_plugin", rerun=True)
 POLL = Read[bool]("poll")
 
 # Slow, and answered by a higher layer through LiveSource.delegated.
 REREAD_PEERS = Read[Reply]("reread_peers")
 ATTACHMENT = Read[Attachment]("attachment")
 PYTHON_PLUGIN = Read[tuple[Declaration, ...]]("python_plugin")
-PYTHON_PROBE = Read[Result]("python_probe", in_snapshot=False)
+PYTHON_PROBE = Read[Result]("python_probe", in_snapshot=False, rerun=True)
 
 BY_NAME: dict[str, Read[Any]] = {
     read.name: read for read in list(globals().values()) if isinstance(read, Read)

@@ -101,6 +101,10 @@ class AgentHost(Host):
     def cluster(self) -> Cluster:
         return self._given(reads.CLUSTER, default=Cluster())
 
+    def saw_all_peers(self) -> bool:
+        """Whether the cluster has no Ready node that the search for peers() could have missed."""
+        return self._given(reads.SAW_ALL_PEERS, default=True)
+
     def confined(self) -> bool:
         """Whether only some host paths are mounted, as in the DaemonSet."""
         return self._given(reads.CONFINED, default=False)

@@ -24,7 +24,7 @@ from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
-from netready.model import Attachment, Json, Verdict
+from netready.model import Attachment, Json, Node, Verdict
 from netready.names import Condition
 from netready.policy.node import our_conditions, ours_in
 
@@ -40,7 +40,7 @@ class ClusterFacts:
         self._fingerprint = fingerprint
         self._node_uid = ""
         self._had_memory = False
-        self.sampler = PeerSampler(api, node_name, lambda peers: cache.put(reads.PEERS.key(), peers))
+        self.sampler = PeerSampler(api, node_name, self._set_peers)
         self._discovery = Discovery(api, state_dir)
         self._api = api
         self._cache = cache
@@ -97,11 +97,15 @@ class ClusterFacts:
     async def run(self) -> None:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
+    def _set_peers(self, peers: tuple[Node, ...], saw_all: bool) -> None:
+        self._cache.put(reads.PEERS.key(), peers)
+        self._cache.put(reads.SAW_ALL_PEERS.key(), saw_all)
+
     async def _reread_peers(self, *_: object) -> Reply:
         # The cache repeats a slow read from one task. Only that task's first request needs a random wait.
         if (asker := asyncio.current_task()) and asker not in self._staggered:
             self._staggered.add(asker)
-            await asyncio.sleep(self.sampler.stagger())
+            await asyncio.sleep(self.sampler.short_stagger())
         try:
             async with asyncio.timeout(5):
                 await self.sampler.refresh()

@@ -1,8 +1,6 @@
 """Keeps a small sample of the other Nodes, at a cost that does not grow with the cluster."""
 
 import asyncio
-import base64
-import json
 import logging
 import random
 import time
@@ -10,8 +8,9 @@ from collections.abc import Callable
 
 from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
-from netready.kube.errors import ApiError, retrying
+from netready.kube.errors import retrying
 from netready.kube.nodes import facts_of
+from netready.kube.paging import page_from
 from netready.model import Json, Node
 from netready.util.pacing import Alarm
 
@@ -21,11 +20,15 @@ SAMPLE_SIZE = 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _HURRY_AT_MOST_EVERY = 30.0
 _NODES_A_SECOND = 25
+# For the soft taint, which is one write a node and cannot wait long. Up to a hundred may come at once.
+_URGENT_A_SECOND, _URGENT_AT_ONCE = 600, 100
+_SEARCH_PAUSE = 20.0
 _NOT_WINDOWS = {"labelSelector": "kubernetes.io/os!=windows"}
 
 
 class PeerSampler:
-    def __init__(self, api: Api, own_name: str, on_sample: Callable[[tuple[Node, ...]], None]) -> None:
+    def __init__(self, api: Api, own_name: str, on_sample: Callable[[tuple[Node, ...], bool], None]) -> None:
+        """`on_sample` is given the peers, and whether the cluster can have no Ready node besides."""
         self.peers: tuple[Node, ...] | None = None
         self.node_count: int | None = None
         self.longest_stagger = 0.0
@@ -36,6 +39,10 @@ class PeerSampler:
         self._began_at = self._hurried_at = float("-inf")
         self._pause = _FIRST_PAUSE
         self._alarm = Alarm()
+        # For the search for Ready peers, while most that follow this Node by name are not: the name after
+        # which it goes on, and how often it has passed the end of the list with none found.
+        self._search_after, self._laps = "", 0
+        self._saw_all = True
 
     @property
     def sees_everyone(self) -> bool:
@@ -46,9 +53,18 @@ class PeerSampler:
         beyond_a_few = max(0, (self.node_count or 0) - SAMPLE_SIZE - 1)
         return random.uniform(0, min(self.longest_stagger, beyond_a_few / _NODES_A_SECOND))
 
+    def short_stagger(self) -> float:
+        """Like stagger(), for the requests that the soft taint waits for."""
+        if (self.node_count or 0) <= _URGENT_AT_ONCE:
+            return 0
+        return random.uniform(0, min(self.longest_stagger, (self.node_count or 0) / _URGENT_A_SECOND))
+
     async def run(self) -> None:
         while True:
-            await self._alarm.wait(self._pause * random.uniform(1, 1.2))
+            searching = not (self._saw_all or any(peer.ready for peer in self.peers or ()))
+            await self._alarm.wait(
+                (min(self._pause, _SEARCH_PAUSE) if searching else self._pause) * random.uniform(1, 1.2)
+            )
             self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self.sees_everyone else _LONGEST_PAUSE
             await retrying(lambda error: log.debug("%s", error))(self.refresh)
 
@@ -68,16 +84,40 @@ class PeerSampler:
             if self._began_at >= asked_at:
                 return
             began_at = time.monotonic()
-            nodes = [facts_of(node) for node in await self._read()]
-            others = {
-                n.name: n
-                for n in nodes
-                if n.name != self._own_name and n.labels.get("kubernetes.io/os") != "windows"
-            }
-            peers, self._began_at = tuple(others.values())[:SAMPLE_SIZE], began_at
-            if peers != self.peers:
-                self.peers, self._pause = peers, _FIRST_PAUSE
-                self._on_sample(peers)
+            peers = self._others(await self._read())[:SAMPLE_SIZE]
+            if not self.sees_everyone and sum(peer.ready for peer in peers) * 2 < SAMPLE_SIZE:
+                peers = await self._with_ready_ones(peers)
+            else:
+                self._search_after, self._laps = "", 0
+            # A sample that is not full holds every other Linux node.
+            saw_all = self.sees_everyone or len(peers) < SAMPLE_SIZE or self._laps > 1
+            self._began_at = began_at
+            if (peers, saw_all) != (self.peers, self._saw_all):
+                self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
+                self._on_sample(peers, saw_all)
+
+    def _others(self, nodes: list[Json]) -> tuple[Node, ...]:
+        by_name = {node.name: node for node in map(facts_of, nodes)}
+        return tuple(
+            node
+            for node in by_name.values()
+            if node.name != self._own_name and node.labels.get("kubernetes.io/os") != "windows"
+        )
+
+    async def _with_ready_ones(self, peers: tuple[Node, ...]) -> tuple[Node, ...]:
+        """Reads one more page. The search stays on a page that has Ready nodes, and otherwise moves on."""
+        after = self._search_after or (peers[-1].name if peers else self._own_name)
+        page = await self._following(after)
+        known = {peer.name for peer in peers}
+        found = [node for node in self._others(page) if node.ready and node.name not in known]
+        if found or any(peer.ready for peer in peers):
+            self._laps = 0
+        if found:
+            self._search_after = after
+        elif page:
+            self._search_after = page[-1]["metadata"]["name"]
+            self._laps += self._search_after <= after
+        return tuple(sorted((*peers, *found), key=lambda node: not node.ready))[:SAMPLE_SIZE]
 
     async def recount(self) -> None:
         if not self.sees_everyone:
@@ -96,23 +136,13 @@ class PeerSampler:
             self._count(page)
             if not page.get("metadata", {}).get("continue"):
                 return shapes.items(page, shapes.Node)
-        nodes = await self._following()
+        return await self._following(self._own_name)
+
+    async def _following(self, name: str) -> list[Json]:
+        """The Nodes next in name order, wrapping round, so that each Node is in equally many samples."""
+        page = await page_from(self._api, NODES, name + "\0", {"limit": SAMPLE_SIZE, **_NOT_WINDOWS})
+        nodes = shapes.items(page, shapes.Node) if page else []
         if len(nodes) < SAMPLE_SIZE:
             page = await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_NOT_WINDOWS})
             nodes += shapes.items(page, shapes.Node)
         return nodes
-
-    async def _following(self) -> list[Json]:
-        """The Nodes next in name order, so that each Node is in equally many samples.
-
-        The API has no "start after" but its continue token, so this makes one, of the form that the
-        server hands out when a listing has expired. A server that refuses it gives its first page.
-        """
-        token = json.dumps({"v": "meta.k8s.io/v1", "rv": -1, "start": self._own_name + "\0"})
-        params = {"continue": base64.urlsafe_b64encode(token.encode()).rstrip(b"=").decode(), **_NOT_WINDOWS}
-        try:
-            return shapes.items(await self._api.get(NODES, {"limit": SAMPLE_SIZE, **params}), shapes.Node)
-        except ApiError as error:
-            if error.status not in (400, 410, 422):
-                raise
-            return []

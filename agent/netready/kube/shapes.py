@@ -77,6 +77,14 @@ class Lease(_Part, frozen=True):
     spec: _LeaseSpec = _LeaseSpec()
 
 
+class _DaemonSetStatus(_Part, frozen=True):
+    desired_number_scheduled: int = 0
+
+
+class DaemonSet(_Part, frozen=True):
+    status: _DaemonSetStatus = _DaemonSetStatus()
+
+
 class _Ranges(_Part, frozen=True):
     cidrs: list[str]
 

@@ -3,11 +3,13 @@
 from enum import Enum, auto
 
 from netready.config.settings import Settings
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.policy import mirror
-from netready.policy.node import keys_of, taints_of
 from netready.policy.taint_table import scope_taints
 from netready.policy.taints import Move
+from netready.util.timetext import parse_timestamp
+
+DEAD_AFTER = 300
 
 
 class Slot(Enum):
@@ -29,5 +31,12 @@ TAINTED_WITH = {
 
 def uses_budget(node: Json, settings: Settings) -> bool:
     """Whether the Node now carries something that needs a slot."""
-    present = keys_of(taints_of(node))
-    return mirror.is_closed(node) or any(taint.is_among(present) for taint in scope_taints(settings))
+
+    return mirror.is_closed(node) or any(taint.is_on(node) for taint in scope_taints(settings))
+
+
+def is_dead(node: Json, now: float) -> bool:
+    """Whether it has not been Ready for so long that its slot may be taken: it gets no pods anyway."""
+    ready = condition_of(node, "Ready")
+    since = parse_timestamp(ready.get("lastTransitionTime") or node["metadata"].get("creationTimestamp"))
+    return ready.get("status") != "True" and since is not None and now >= since + DEAD_AFTER

@@ -1,18 +1,20 @@
 """From the probes' outcomes to every condition."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready import names
 from netready.config.settings import Settings
-from netready.model import Findings, Json, Outcome, Status, Verdict
+from netready.model import Findings, Grade, Outcome, Status, Verdict
 from netready.names import POD_NETWORK_READY, Condition
+from netready.policy import suspicion
 from netready.policy.damping import Now, Track, advance, settle
-from netready.policy.node import keys_of, our_conditions, taints_of
-from netready.policy.taint_table import fault_taints
-from netready.util.timetext import parse_timestamp
+from netready.policy.faults import ANY_PROBE
+from netready.policy.records import Cause
+from netready.policy.suspicion import Suspicion
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])
@@ -28,13 +30,44 @@ class Judgement(Struct, frozen=True):
     first: bool = True
     # Since when nothing but Unknown has kept the node from being ready.
     only_unknown_since: float | None = None
+    # Since when PodNetworkReady has not been True, or a probe has failed or been unknown.
+    unfit_since: float | None = None
+    # Whether every probe has answered at least once in this process.
+    answered: bool = False
+    suspicion: Suspicion = Suspicion()
 
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
 
     def fails(self, *conditions: str) -> bool:
         """Whether one is False and a probe still fails, as opposed to False only until its damping ends."""
-        return any(self.status(name) == "False" and self.tracks[name].failing_since for name in conditions)
+        return any(self.status(name) == "False" and self.tracks[name].failing for name in conditions)
+
+    @property
+    def fit(self) -> bool:
+        """Whether the node is ready by what the probes say now, and not just by its damped conditions."""
+        return self.answered and self.unfit_since is None
+
+    def tracks_of(self, conditions: Iterable[str]) -> list[Track]:
+        return [self.tracks[name] for name in conditions if name in self.tracks]
+
+    @property
+    def failing(self) -> bool:
+        """Whether a probe of the pod network fails now, however briefly."""
+        return any(track.failing for track in self.tracks_of(Condition))
+
+    @property
+    def causes(self) -> list[Cause]:
+        return [
+            Cause(probe, name, fault.reason, fault.message)
+            for name, track in self.tracks.items()
+            for probe, fault in track.faults.items()
+            if probe != ANY_PROBE and name not in names.FAMILY_READY.values()
+        ]
+
+    @property
+    def reruns(self) -> dict[str, float]:
+        return {probe: after for track in self.tracks.values() for probe, after in track.reruns.items()}
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -46,30 +79,8 @@ class Judgement(Struct, frozen=True):
 
     @property
     def due(self) -> float | None:
-        return min((track.due for track in self.tracks.values() if track.due is not None), default=None)
-
-
-def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
-    """A restart is no evidence, so carry on from what the Node says. A reboot makes all of that void."""
-    if (node["metadata"].get("annotations") or {}).get(names.BOOT_ID_ANNOTATION, boot_id) != boot_id:
-        return Judgement()
-    tracks = {
-        name: Track(
-            Verdict(one["status"], one.get("reason", ""), one.get("message", "")),
-            changed_at=parse_timestamp(one.get("lastTransitionTime")) or now.wall,
-        )
-        for name, one in our_conditions(node).items()
-        if one.get("status") in ("True", "False", "Unknown")
-    }
-    first = not tracks
-    present = keys_of(taints_of(node))
-    for taint in fault_taints(settings).values():
-        known = {str(name): tracks.get(name, Track()) for name in taint.conditions}
-        # A taint is written before its conditions. If the agent was killed in between, they still say
-        # True. Treat the next verdict as the first, so that the old True does not lift the taint.
-        if taint.key in present and all(track.status in ("True", None) for track in known.values()):
-            tracks |= {name: replace(track, first=True) for name, track in known.items()}
-    return Judgement(tracks, first)
+        times = [self.suspicion.ends_at, *(track.due for track in self.tracks.values())]
+        return min((time for time in times if time is not None), default=None)
 
 
 def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -> Judgement:
@@ -79,13 +90,27 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
         old = before.tracks.get(name) or Track(first=before.first)
         # A core condition that has lost its probes is damped like a recovery. Any other goes at once.
         if name in grouped or name in set(Condition):
-            tracks[str(name)] = advance(old, grouped[name], settings.timing, now)
+            tracks[str(name)] = advance(old, grouped[name], findings, settings.timing, now)
     core = [tracks[name] for name in Condition if name in tracks]
     overall = settle(before.tracks.get(POD_NETWORK_READY, Track()), _overall(core), now)
-    only_unknown_since = None
-    if overall.status == "Unknown" and not any(track.failing_since for track in core):
-        only_unknown_since = now.steady if before.only_unknown_since is None else before.only_unknown_since
-    return Judgement({POD_NETWORK_READY: replace(overall, falls=())} | tracks, False, only_unknown_since)
+    outcomes = [outcome for name in Condition for outcome in grouped[name]]
+    has_faults = any(track.faults for track in core)
+    in_doubt = has_faults or any(outcome.result.grade is Grade.UNKNOWN for outcome in outcomes)
+    only_unknown = in_doubt and overall.status != "False" and not any(track.failing for track in core)
+    return Judgement(
+        tracks={POD_NETWORK_READY: replace(overall, falls=())} | tracks,
+        first=False,
+        only_unknown_since=_since(before.only_unknown_since, only_unknown, now),
+        unfit_since=_since(before.unfit_since, in_doubt or overall.status != "True", now),
+        answered=before.answered or not any(outcome.pending for outcome in outcomes),
+        suspicion=suspicion.advance(before.suspicion, has_faults, settings.timing, now),
+    )
+
+
+def _since(before: float | None, holds: bool, now: Now) -> float | None:
+    if not holds:
+        return None
+    return now.steady if before is None else before
 
 
 def _by_condition(findings: Findings, settings: Settings) -> defaultdict[str, list[Outcome]]:

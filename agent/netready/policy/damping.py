@@ -1,13 +1,15 @@
 """When does a condition change? Only after steady evidence, and the two directions differ.
 
-    to False     a probe has failed for failAfter; one of a daemon's liveness, for 6 times that
-    to Unknown   no verdict could be had for failAfter
+    to False     a probe has failed for failAfter with no pass between (6 times as long if it checks that a
+                 daemon is alive). A probe that runs a command or makes a request must then fail once more
+    to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
     to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
     at once      the first verdict on a Node or after a reboot, and True to absent and back
 
 A probe that is still waiting for its first answer is no evidence either way.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +17,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.config.settings import Timing
-from netready.model import PENDING, Grade, Outcome, Status, Verdict
+from netready.model import NO_EVIDENCE, PENDING, Findings, Grade, Outcome, Status, Verdict
+from netready.policy import faults
+from netready.policy.faults import Fault
+from netready.util.text import listed
 
 LIVENESS_FACTOR = 6
 MOST_FLAP_FACTOR = 8
@@ -45,9 +50,15 @@ class Track(Struct, frozen=True):
     # The status that the probes give now, if it differs from the verdict's, and since when.
     leaning: str = ""
     leaning_since: float = 0.0
-    # By the name of each probe that fails now.
-    failing_since: dict[str, float] = field(default_factory=dict)
-    # When it lately turned False.
+    # By probe: those that have failed and not passed since.
+    faults: dict[str, Fault] = field(default_factory=dict)
+    # When the last of them ended.
+    clear_since: float = -math.inf
+    # From when it turns False until its faults have been over for recoverAfter, even if it is Unknown then.
+    at_fault: bool = False
+    # By probe: it must fail in a run that begins after this time, before the condition turns False.
+    reruns: dict[str, float] = field(default_factory=dict)
+    # The recent times at which it turned False. Repeats lengthen the wait to turn True.
     falls: tuple[float, ...] = ()
     # When its message last changed.
     worded_at: float = -REWORD_AFTER
@@ -58,22 +69,48 @@ class Track(Struct, frozen=True):
     def status(self) -> Status | None:
         return self.verdict.status if self.verdict else None
 
+    @property
+    def failing(self) -> bool:
+        """Whether a probe fails now."""
+        return any(fault.failing_since is not None for fault in self.faults.values())
 
-def evidence(outcomes: Sequence[Outcome]) -> Verdict | None:
+
+def recent(times: tuple[float, ...], now: Now) -> tuple[float, ...]:
+    return tuple(time for time in times[-4:] if now.steady - time < FLAP_WINDOW)
+
+
+def recovery_wait(falls: tuple[float, ...], timing: Timing) -> float:
+    return timing.recover_after * min(MOST_FLAP_FACTOR, 2.0 ** max(0, len(falls) - 1))
+
+
+def advance(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
+    open_faults = faults.advance(track.faults, outcomes, findings.partial, now.steady)
+    clear_since = now.steady if track.faults and not open_faults else track.clear_since
+    track = replace(
+        track,
+        faults=open_faults,
+        clear_since=clear_since,
+        falls=recent(track.falls, now),
+        reruns={},
+        due=None,
+    )
+    return _with_blame(_damped(track, outcomes, findings, timing, now), timing, now)
+
+
+def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
     """What the outcomes say right now. Fail beats unknown, which beats the rest."""
     for grade, status in _STATUS_OF.items():
         for outcome in sorted(outcomes, key=lambda outcome: not outcome.pending):
             if outcome.result.grade is grade:
                 return Verdict(status, outcome.result.reason, outcome.result.message)
+    if track.faults:
+        probes = listed(name for name in track.faults if name != faults.ANY_PROBE) or "a probe"
+        return Verdict("Unknown", NO_EVIDENCE, f"{probes} failed, and cannot be checked now")
     return HEALTHY if any(outcome.result.grade is not Grade.SKIPPED for outcome in outcomes) else None
 
 
-def advance(track: Track, outcomes: Sequence[Outcome], timing: Timing, now: Now) -> Track:
-    failing = [outcome for outcome in outcomes if outcome.result.grade is Grade.FAIL]
-    since = {outcome.name: track.failing_since.get(outcome.name, now.steady) for outcome in failing}
-    falls = tuple(fall for fall in track.falls if now.steady - fall < FLAP_WINDOW)
-    track = replace(track, failing_since=since, falls=falls, due=None)
-    seen = evidence(outcomes)
+def _damped(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
+    seen = _evidence(track, outcomes)
     if seen == _WAITING:
         return replace(settle(track, seen, now), first=True) if track.first else replace(track, leaning="")
     status = seen.status if seen else None
@@ -81,20 +118,53 @@ def advance(track: Track, outcomes: Sequence[Outcome], timing: Timing, now: Now)
         return settle(track, seen, now)
 
     leaning = status or "True"
-    leaning_since = track.leaning_since if track.leaning == leaning else now.steady
-    if failing:
-        ripe_at = {
-            o.name: since[o.name] + timing.fail_after * (LIVENESS_FACTOR if o.liveness else 1)
-            for o in failing
-        }
-        due = min(ripe_at.values())
-    elif status == "Unknown":
-        due = leaning_since + timing.fail_after
+    goes_on = track.leaning == leaning or {track.leaning, leaning} == {"False", "Unknown"}
+    track = replace(track, leaning=leaning, leaning_since=track.leaning_since if goes_on else now.steady)
+    if status == "False":
+        return _falling(track, seen, outcomes, findings, timing, now)
+    if status != "Unknown":
+        due = track.leaning_since + recovery_wait(track.falls, timing)
+    elif track.status == "False" and not track.faults:
+        # What failed has recovered. It is some other probe that cannot tell.
+        due = track.clear_since + recovery_wait(track.falls, timing)
     else:
-        due = leaning_since + timing.recover_after * min(MOST_FLAP_FACTOR, 2 ** max(0, len(falls) - 1))
-    if now.steady >= due:
-        return settle(track, seen, now)
-    return replace(track, leaning=leaning, leaning_since=leaning_since, due=due)
+        due = track.leaning_since + timing.fail_after
+    return settle(track, seen, now) if now.steady >= due else replace(track, due=due)
+
+
+def _falling(
+    track: Track,
+    seen: Verdict | None,
+    outcomes: Sequence[Outcome],
+    findings: Findings,
+    timing: Timing,
+    now: Now,
+) -> Track:
+    deadlines, reruns = [], {}
+    for outcome in outcomes:
+        if outcome.result.grade is not Grade.FAIL:
+            continue
+        wait = timing.fail_after * (LIVENESS_FACTOR if outcome.liveness else 1)
+        deadline = track.faults[outcome.name].reaches(wait)
+        if now.steady < deadline:
+            deadlines.append(deadline)
+        elif wait and findings.ran_at.get(outcome.name, math.inf) < deadline:
+            reruns[outcome.name] = deadline
+        else:
+            return settle(track, seen, now)
+    return replace(track, due=min(deadlines, default=None), reruns=reruns)
+
+
+def _with_blame(track: Track, timing: Timing, now: Now) -> Track:
+    """Keeps `at_fault` up to date."""
+    if track.status == "False":
+        return replace(track, at_fault=True)
+    if not track.at_fault or track.faults:
+        return track
+    ends_at = track.clear_since + recovery_wait(track.falls, timing)
+    if track.status != "Unknown" or now.steady >= ends_at:
+        return replace(track, at_fault=False)
+    return replace(track, due=min(ends_at, track.due or math.inf))
 
 
 def settle(track: Track, verdict: Verdict | None, now: Now) -> Track:
@@ -105,5 +175,5 @@ def settle(track: Track, verdict: Verdict | None, now: Now) -> Track:
         if verdict.reason == old.reason and now.steady < track.worded_at + REWORD_AFTER:
             return replace(track, due=track.worded_at + REWORD_AFTER)
         return replace(track, verdict=verdict, worded_at=now.steady)
-    falls = (*track.falls[-3:], now.steady) if verdict and verdict.status == "False" else track.falls
+    falls = (*track.falls, now.steady) if verdict and verdict.status == "False" else track.falls
     return replace(track, verdict=verdict, changed_at=now.wall, falls=falls)

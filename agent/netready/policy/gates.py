@@ -4,29 +4,31 @@ override.py    may switch all of our taints off
 startup.py     lifts start-up taints. While one is on, no taint for a fault is added
 taints.py      adds, keeps or lifts the taint for each fault
 budget.py      may hold that taint back
-networks.py    does the same for secondary networks
+steering.py    adds the soft taint where there is no hard one
+    networks.py    decides the taints and labels of secondary networks
 labels.py      follows the taints with a label
 mirror.py      follows them with NetworkUnavailable, on request
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from netready.config.settings import Settings
 from netready.model import Json
-from netready.policy import budget, labels, mirror, networks, startup, taints
+from netready.names import Condition
+from netready.policy import budget, labels, mirror, networks, records, startup, steering, taint_list, taints
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.policy.node import keys_of, ours_in, taints_of
+from netready.policy.node import is_ours, keys_of, ours_in, taints_of
 from netready.policy.override import override_until
 from netready.policy.taint_table import scope_taints
-from netready.policy.taints import Move
+from netready.policy.taints import Health, Move
 
 
 class Gates(Struct, frozen=True):
     """What the Node should look like."""
 
-    # The whole list, with other writers' taints, and with the start-up taints that it has now.
+    # The whole list, with other writers' taints, and with the start-up taints in `lift_startup` still in it.
     taints: list[Json]
     lift_startup: tuple[str, ...]
     startup_timed_out: bool
@@ -37,52 +39,78 @@ class Gates(Struct, frozen=True):
     closed: bool | None = None
     wants_slot: bool = False
     held_back: tuple[str, ...] = ()
+    # The annotations to write in the same patch as the taints. None removes one.
+    records: dict[str, str | None] = field(default_factory=dict)
+    # Whether `taints` has an edit that the admission policy of release 0.1.0 would refuse.
+    needs_new_policy: bool = False
 
 
 def decide(
-    node: Json, judgement: Judgement, settings: Settings, slot: Slot, now: Now, frozen: bool = False
+    node: Json,
+    judgement: Judgement,
+    settings: Settings,
+    slot: Slot,
+    now: Now,
+    frozen: bool = False,
+    old_policy: bool = False,
 ) -> Gates:
-    """`frozen` is for when the operator's settings are not known: only start-up taints may then change."""
+    """`frozen` is for when the operator's settings are not known: only start-up taints may then change.
+
+    With `old_policy` it makes no edit that needs the new one: it adds no soft taint and lifts no former key.
+    """
     override = override_until(node, now)
     start = startup.decide(node, judgement, settings, bool(override), now)
-    deadlines = [start.times_out_at, override and now.steady + override - now.wall]
+    deadlines = [*start.deadlines, override and now.steady + override - now.wall]
     due = min((at for at in deadlines if at and at > now.steady), default=None)
     if frozen:
         return Gates(taints_of(node), start.lift, start.timed_out, ours_in(node, "labels"), due)
 
-    starting, tainting = bool(start.present), settings.taints.enabled and not override
+    starting = bool(start.present) and not start.hands_over
+    tainting = settings.taints.enabled and not override
     moves = _wanted_moves(node, judgement, settings, starting) if tainting else {}
-    tainted = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
-    down = networks.taints(keys_of(taints_of(node)), judgement, settings) if tainting else []
+    hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
+    wanted = dict.fromkeys(
+        hard + (networks.taints(node, judgement, settings) if tainting else []), "NoSchedule"
+    )
+    if tainting and steering.is_wanted(node, judgement, settings, starting or bool(hard), not old_policy):
+        wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
+
     untainted_fault = not (override or starting) and mirror.replaces_taints(node, judgement, settings)
-    # The mirror keeps pods off as a taint does, so it needs a slot as a taint does.
+    # NetworkUnavailable=True keeps pods off like a taint, so it needs a slot too.
     mirror_wants_slot = untainted_fault and settings.mirror_network_unavailable
-
+    repaired = taints.health_of(tuple(Condition), judgement) is Health.HEALTHY
     closed: bool | None = None
-    if override or judgement.ready:
-        closed = False
-    elif tainted or (untainted_fault and (slot is Slot.HELD or not mirror_wants_slot)):
+    if hard or (untainted_fault and (slot is Slot.HELD or not mirror_wants_slot)):
         closed = True
-    elif slot is Slot.REFUSED and not starting and budget.uses_budget(node, settings):
-        # It has lost its slot to a smaller budget. The mirror and the label open with the taint.
+    elif override or (judgement.ready and (judgement.fit or not starting)):
+        closed = False
+    elif not starting and (slot is Slot.REFUSED or repaired) and budget.uses_budget(node, settings):
+        # Its taint goes though it is not ready: it has lost its slot, or only unrelated probes are unknown.
         closed = False
 
+    former = set() if old_policy else set(records.renamed_on(node).values())
+    spared = settings.taints.all_startup_keys if starting else ()
+    listed = taint_list.with_only(node, wanted, {*settings.taints.named_keys, *former}, spared)
+    added = [taint for taint in listed if taint not in taints_of(node)]
+    lifted = keys_of(taints_of(node)) - keys_of(listed)
     return Gates(
-        taints=taints.with_only(node, tainted + down, settings),
+        taints=listed,
         lift_startup=start.lift,
         startup_timed_out=start.timed_out,
         labels=labels.decide(node, judgement, settings, closed, starting),
         due=due,
         closed=closed,
         wants_slot=bool(moves) or mirror_wants_slot,
-        held_back=() if starting else tuple(key for key in moves if key not in tainted),
+        held_back=() if starting else tuple(key for key in moves if key not in hard),
+        records=taint_list.record_edits(node, listed, bool(wanted), judgement, settings),
+        needs_new_policy=any(taint["effect"] == "PreferNoSchedule" for taint in added)
+        or any(not is_ours(key, settings.taints.named_keys) for key in lifted),
     )
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:
     """By key, for the taints that the Node should carry if the budget allows."""
-    present = keys_of(taints_of(node))
-    moves = {taint.key: taints.move_for(taint, present, judgement) for taint in scope_taints(settings)}
+    moves = {taint.key: taints.move_for(taint, node, judgement) for taint in scope_taints(settings)}
     # A start-up taint keeps pods off already, and takes no slot.
-    wanted = (Move.KEEP, Move.FREEZE) if starting else taints.WANTED
-    return {key: move for key, move in moves.items() if move in wanted}
+    unwanted = (Move.NOTHING, Move.LIFT, Move.ADD) if starting else (Move.NOTHING, Move.LIFT)
+    return {key: move for key, move in moves.items() if move not in unwanted}

@@ -20,7 +20,9 @@ def decide(
     """All of our labels that the Node should have, those of secondary networks too."""
     had = ours_in(node, "labels").keys()
     if closed is None:
-        is_open = names.POD_NETWORK_LABEL in had and not (starting and judgement.ready is False)
+        is_open = names.POD_NETWORK_LABEL in had and not (
+            starting and (judgement.ready is False or judgement.failing)
+        )
     else:
         is_open = not closed
     keys = [names.POD_NETWORK_LABEL] if is_open else []

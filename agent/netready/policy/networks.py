@@ -10,18 +10,19 @@ Its taint, if it asks for one, follows the table in taints.py.
 from collections.abc import Set
 
 from netready.config.settings import Settings
+from netready.model import Json
 from netready.policy.conditions import Judgement
 from netready.policy.taint_table import network_taints
-from netready.policy.taints import WANTED, Health, health_of, move_for
+from netready.policy.taints import WANTED, move_for
 
 
 def labels(had: Set[str], judgement: Judgement, settings: Settings) -> list[str]:
     def is_labelled(key: str) -> bool:
-        undecided = health_of((key,), judgement) in (Health.RECOVERING, Health.UNKNOWN)
+        undecided = judgement.status(key) in ("False", "Unknown") and not judgement.fails(key)
         return judgement.status(key) == "True" or (undecided and key in had)
 
     return [network.key for network in settings.networks if is_labelled(network.key)]
 
 
-def taints(present: Set[str], judgement: Judgement, settings: Settings) -> list[str]:
-    return [taint.key for taint in network_taints(settings) if move_for(taint, present, judgement) in WANTED]
+def taints(node: Json, judgement: Judgement, settings: Settings) -> list[str]:
+    return [taint.key for taint in network_taints(settings) if move_for(taint, node, judgement) in WANTED]

@@ -12,9 +12,11 @@ from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
 from netready.policy.node import our_conditions, ours_in
+from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 
 HELD_BACK = "; not tainted: held back by the fleet budget"
+_WRITTEN_ELSEWHERE = (names.OVERRIDE_ANNOTATION, names.FAULTS_ANNOTATION, names.RENAMED_ANNOTATION)
 
 
 class Extras(Struct, frozen=True):
@@ -64,7 +66,7 @@ def status_patch(
     ]
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels),
-        "annotations": _annotation_edits(node, extras),
+        "annotations": _annotation_edits(node, extras, names.POD_NETWORK_LABEL in gates.labels),
     }
     metadata |= {section: changes for section, changes in edits.items() if changes}
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
@@ -82,12 +84,13 @@ def _cause(judgement: Judgement) -> str:
     return overall.message if overall else ""
 
 
-def _annotation_edits(node: Json, extras: Extras) -> dict[str, str | None]:
+def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, str | None]:
     had = ours_in(node, "annotations")
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
-        names.OVERRIDE_ANNOTATION: had.get(names.OVERRIDE_ANNOTATION),
+        names.WAS_READY_ANNOTATION: "true" if is_open or was_ready(node) else None,
+        **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
         if extras.canary_status is None
         else extras.canary_status or None,

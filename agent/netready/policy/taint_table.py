@@ -1,11 +1,12 @@
 """Which taint belongs to which conditions. All that needs to know asks this table."""
 
-from collections.abc import Set
-
 from msgspec import Struct
 
 from netready import names
 from netready.config.settings import Settings
+from netready.model import Json
+from netready.policy.node import keys_of, taints_of
+from netready.policy.records import renamed_on
 
 _MEANINGS = {
     "host": "the node itself is cut off",
@@ -20,11 +21,23 @@ class FaultTaint(Struct, frozen=True):
     key: str
     conditions: tuple[str, ...]
     meaning: str
-    # If the operator has renamed it: the default keys, one of which a Node may still carry.
-    former_keys: tuple[str, ...] = ()
+    # Empty for a secondary network's.
+    scopes: tuple[str, ...] = ()
 
-    def is_among(self, keys: Set[str]) -> bool:
-        return not keys.isdisjoint((self.key, *self.former_keys))
+    def is_on(self, node: Json) -> bool:
+        """Also under the key that it had before the operator renamed it."""
+        return _carries(node, self.key, self.scopes)
+
+
+def is_steered(node: Json, settings: Settings) -> bool:
+    """Whether the Node carries the soft taint."""
+    return settings.taints.steers and _carries(node, settings.taints.keys.suspect, ("suspect",))
+
+
+def _carries(node: Json, key: str, scopes: tuple[str, ...]) -> bool:
+    renamed = renamed_on(node)
+    former_keys = (renamed.get(scope, names.PREFIX + scope) for scope in scopes)
+    return not keys_of(taints_of(node)).isdisjoint((key, *former_keys))
 
 
 def scope_taints(settings: Settings) -> list[FaultTaint]:
@@ -37,7 +50,7 @@ def scope_taints(settings: Settings) -> list[FaultTaint]:
             key,
             tuple(condition for scope in scopes for condition in names.SCOPES[scope]),
             " or ".join(_MEANINGS[scope] for scope in scopes),
-            tuple(names.PREFIX + scope for scope in scopes if names.PREFIX + scope != key),
+            tuple(scopes),
         )
         for key, scopes in scopes_by_key.items()
     ]

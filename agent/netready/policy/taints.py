@@ -1,28 +1,29 @@
-"""When the taint for a fault is added, kept and lifted.
+"""When the NoSchedule taint for a fault is added, kept and lifted.
 
 damping.py has already decided when its conditions change. This file decides what that means for the
 taint, from two things: what the conditions say, and whether the Node carries the taint now.
 budget.py can then still hold a taint back.
 """
 
-from collections.abc import Set
 from enum import Enum, auto
 
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.conditions import Judgement
-from netready.policy.node import is_ours, taints_of
 from netready.policy.taint_table import FaultTaint
 
 
 class Health(Enum):
-    """What the conditions of one taint say, taken together."""
+    """What the conditions of one taint say, taken together. The first that fits counts."""
 
     # One is False, and its probe still fails.
     FAILING = auto()
     # One is False, but only until its damping ends.
     RECOVERING = auto()
+    # A probe fails, but has not for long enough to turn its condition False.
+    SUSPECT = auto()
+    # A probe that turned one False has not been seen to pass, or the agent has only just started.
     UNKNOWN = auto()
+    # Nothing fails, and all that did has passed. Other probes may be unknown.
     HEALTHY = auto()
 
 
@@ -40,10 +41,13 @@ TRANSITIONS = {
     (ABSENT, Health.FAILING): Move.ADD,
     # A write can come late, as after an API outage. It must not taint for a fault that has gone.
     (ABSENT, Health.RECOVERING): Move.NOTHING,
+    # steering.py covers this with the soft taint.
+    (ABSENT, Health.SUSPECT): Move.NOTHING,
     (ABSENT, Health.UNKNOWN): Move.NOTHING,
     (ABSENT, Health.HEALTHY): Move.NOTHING,
     (PRESENT, Health.FAILING): Move.KEEP,
     (PRESENT, Health.RECOVERING): Move.KEEP,
+    (PRESENT, Health.SUSPECT): Move.KEEP,
     (PRESENT, Health.UNKNOWN): Move.FREEZE,
     (PRESENT, Health.HEALTHY): Move.LIFT,
 }
@@ -51,28 +55,17 @@ WANTED = (Move.ADD, Move.KEEP, Move.FREEZE)
 
 
 def health_of(conditions: tuple[str, ...], judgement: Judgement) -> Health:
-    statuses = {judgement.status(condition) for condition in conditions}
+    tracks = judgement.tracks_of(conditions)
     if judgement.fails(*conditions):
         return Health.FAILING
-    if "False" in statuses:
+    if any(track.status == "False" for track in tracks):
         return Health.RECOVERING
-    return Health.UNKNOWN if "Unknown" in statuses else Health.HEALTHY
+    if any(track.failing for track in tracks):
+        return Health.SUSPECT
+    if any(track.at_fault for track in tracks) or not judgement.answered:
+        return Health.UNKNOWN
+    return Health.HEALTHY
 
 
-def move_for(taint: FaultTaint, present: Set[str], judgement: Judgement) -> Move:
-    return TRANSITIONS[taint.is_among(present), health_of(taint.conditions, judgement)]
-
-
-def with_only(node: Json, wanted: list[str], settings: Settings) -> list[Json]:
-    """The Node's taints, with ours replaced by `wanted`. Start-up taints and other writers' stay in place."""
-    renamed, startup = settings.taints.keys.by_scope().values(), settings.taints.all_startup_keys
-    missing = dict.fromkeys(wanted)
-    taints = []
-    for taint in taints_of(node):
-        key = taint["key"]
-        if key in startup or not is_ours(key, renamed):
-            taints.append(taint)
-        elif key in missing and taint.get("effect") == "NoSchedule" and not taint.get("value"):
-            taints.append(taint)
-            del missing[key]
-    return taints + [{"key": key, "effect": "NoSchedule"} for key in missing]
+def move_for(taint: FaultTaint, node: Json, judgement: Judgement) -> Move:
+    return TRANSITIONS[taint.is_on(node), health_of(taint.conditions, judgement)]

@@ -120,15 +120,16 @@ def _missing(context: Context, need: Need) -> tuple[str, Reason]:
 
 
 def versions(context: Context) -> Result:
-    waiting, silent = False, {}
+    silent = {}
+    unanswered: Exception | None = None
     for need in needs(context):
         found = locate(context, need)
         if not found or not need.certain:
             continue
         try:
             answer = invoke.ask_version(context.host, *found)
-        except Pending:
-            waiting = True  # go on, so that the other plugins are asked in parallel
+        except (Pending, Unreadable) as error:
+            unanswered = error  # go on, so that the other plugins are asked in parallel
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):
@@ -139,8 +140,8 @@ def versions(context: Context) -> Result:
         elif need.version not in supported:
             message = f"{path} does not support cniVersion {need.version}"
             return VERSION_UNSUPPORTED.failed(message, path=path, supported=list(supported))
-    if waiting:
-        raise Pending
+    if unanswered:
+        raise unanswered.with_traceback(None)
     if silent:
         return passed(
             f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent

@@ -76,7 +76,7 @@ def peers_reached(context: Context, family: Family) -> Result:
         # A new canary has no targets until the agent has answered its first report.
         if any(peer.ready and peer.canary for peer in context.host.peers() or ()) and not view.observed.peers:
             return _undecided(context, view, "the canary has not tried its peers yet")
-        return passed("the canary has an address, and no peer to reach yet")
+        return context.without_peers("the canary has an address, and no peer to reach yet")
     results = [_path(context, view, family, peers, large=False)]
     if answering:
         results.append(_path(context, view, family, answering, large=True))

@@ -1,6 +1,6 @@
 """The reasons that any probe can be given by the host or the engine, when it cannot judge."""
 
-from netready.model import Reason, Result
+from netready.model import NO_EVIDENCE, Reason, Result
 from netready.probes.context import Context
 
 PREREQUISITE_FAILED = Reason(
@@ -26,6 +26,11 @@ PREREQUISITE_CYCLE = Reason(
     "PrerequisiteCycle", "Probes of several profiles require each other.", "Break the circle."
 )
 INVALID_CONFIG = Reason("InvalidConfig", "The agent has no valid config.", "Run `netready validate` on it.")
+NOTHING_TO_GO_BY = Reason(
+    NO_EVIDENCE,
+    "A probe has nothing to go by, as when no sampled peer is Ready. If it had failed, its taint stays.",
+    "Wait for the peers or the CNI config to come back, or use `netready override`.",
+)
 NOT_APPLICABLE = Reason("NotApplicable", "Skipped: the probe does not apply to this node.", "Nothing.")
 NOT_MOUNTED = Reason(
     "NotMounted",

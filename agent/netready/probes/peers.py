@@ -121,10 +121,10 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     if probe.optional or probe.on_link_only:
         judged = _excused(context, probe, judged, peers)
     lost = {name: loss for name, loss in judged.items() if loss}
+    if not judged:
+        return context.without_peers("there is no peer to reach yet", sampled=[])
     if not lost:
-        return passed(
-            "sampled peers are routed" if judged else "there is no peer to reach yet", sampled=list(judged)
-        )
+        return passed("sampled peers are routed", sampled=list(judged))
     certain = [name for name, loss in lost.items() if loss.certain]
     failing = len(certain) * 2 > len(judged)
     try:

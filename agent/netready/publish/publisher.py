@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
 from netready.policy.budget import Slot
+from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
 from netready.policy.startup import startup_keys_on
@@ -56,6 +58,10 @@ class Publisher:
         return self._writer.budget if self._writer else None
 
     @property
+    def soft_taint_refused(self) -> bool:
+        return bool(self._writer and self._writer.has_old_policy)
+
+    @property
     def written_at(self) -> float | None:
         return self._writer.written_at if self._writer else None
 
@@ -76,8 +82,7 @@ class Publisher:
         published = None
         while True:
             await self._alarm.wait(self._sleep())
-            if self._may_be_the_fleets(published):
-                await asyncio.sleep(self._context.sampler.stagger())
+            await self._stagger(published)
             written_at, is_repair = self.written_at, self._verdicts is published
             published = self._verdicts
             await retrying(self._failed, self._back_off)(self._publish)
@@ -87,15 +92,26 @@ class Publisher:
             if is_repair and self.written_at != written_at:
                 await asyncio.sleep(self._repeats.spend())
 
-    def _may_be_the_fleets(self, before: Verdicts | None) -> bool:
-        """Whether other nodes may be making the same write now: a condition has changed on a running node."""
+    async def _stagger(self, published: Verdicts | None) -> None:
+        """Waits a random time before a write that every node may be making now. A new failure waits least."""
+        sampler, ends_at, is_urgent = self._context.sampler, math.inf, False
+        while change := self._change_since(published):
+            before, after = change
+            if after.failing and not before.failing and not is_urgent:
+                ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True
+            elif math.isinf(ends_at):
+                ends_at = time.monotonic() + (sampler.stagger() if _outline(before) != _outline(after) else 0)
+            if time.monotonic() >= ends_at:
+                return
+            await self._alarm.wait(ends_at - time.monotonic())
+
+    def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
+        """The judgement then and now. None for a Node that is new or starting, whose writes never wait."""
         current = self._current()
-        if not (before and current and before.node_uid == current[1].node_uid):
-            return False
-        node, after = current
-        starting = startup_keys_on(node, after.settings)
-        verdicts = after.judgement.verdicts.items()
-        return not starting and any(before.judgement.status(name) != one.status for name, one in verdicts)
+        if not (published and current and published.node_uid == current[1].node_uid):
+            return None
+        node, verdicts = current
+        return None if startup_keys_on(node, verdicts.settings) else (published.judgement, verdicts.judgement)
 
     async def _back_off(self, seconds: float) -> None:
         """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
@@ -171,3 +187,11 @@ class Publisher:
             if problem not in self._announced:
                 self.events.record(node, "InvalidConfig", problem.message, warning=True)
         self.gates, self._announced = decided, verdicts.problems
+
+
+def _outline(judgement: Judgement) -> object:
+    """All of a judgement that can change a taint or a condition's status."""
+    tracks = {
+        name: (track.status, track.at_fault, set(track.faults)) for name, track in judgement.tracks.items()
+    }
+    return tracks, judgement.suspicion.active

@@ -1,7 +1,7 @@
 """The fleet budget: a node may be tainted only while it holds one of a fixed set of Leases.
 
 Creating a Lease is atomic, so the slots need no controller. They never expire by time, since the
-taint of a dead agent stays too; a waiting node takes over one whose Node is gone.
+taint of a dead agent stays too; a waiting node takes over one whose Node is gone or long dead.
 """
 
 import random
@@ -10,19 +10,27 @@ from datetime import UTC, datetime
 
 from netready import names
 from netready.kube import shapes
-from netready.kube.client import METADATA, NODES, Api
+from netready.kube.client import NODES, Api, Params
 from netready.kube.errors import ApiError, backoff
+from netready.kube.paging import page_from
 from netready.model import Json
-from netready.policy.budget import Slot
+from netready.policy.budget import Slot, is_dead
 
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
-_TRIES = 3
-# Above this many slots, a waiting node tries only one at a time, as many others are trying too.
-_SMALL_BUDGET = 10
-# After a write that got no answer, list our Leases again at these seconds. No request outlasts the last.
+# A waiting node lists this many slots in one try, and goes through a larger budget page by page.
+_PAGE = 100
+# In one try: how many free slots it goes for, and of how many holders it asks whether they are dead.
+# With more than ten slots many nodes may be waiting, so each does less.
+_FEW_SLOTS, _EFFORT_IF_FEW, _EFFORT = 10, (10, 5), (3, 1)
+_PAUSE_IF_PAGED = (30, 60)
+# More than any cluster has nodes. A budget may be written as a far larger number.
+_MOST_SLOTS = 100_000
+
+# After a write that got no answer, list our Leases again at these seconds. By the last, it has timed out.
 _REVIEWS = (2, 5, 12, 30, 70)
 # The same for a write that a killed process left behind, which is rare, and so worth fewer requests.
 _FIRST_REVIEWS = (10, 300)
+_REVIEW_OF_A_CLAIM = (5,)
 
 
 def leases_path(namespace: str) -> str:
@@ -55,6 +63,9 @@ class Budget:
         # None when we must ask: after a restart, or a write whose answer never came.
         self._held: list[Json] | None = None
         self._refusals = 0
+        # Counts the holders that were asked about, so that each try goes on to the next ones.
+        self._holders_checked = 0
+        self._first_page = random.randrange(1000)
         self._retry_at: float | None = None
         self._reviews = _after(_FIRST_REVIEWS)
 
@@ -88,28 +99,30 @@ class Budget:
                 self._held = []
         return self._held
 
-    async def claim(self, size: int, in_use: bool) -> Slot:
-        """`in_use` says that the Node already carries what the slot is to cover."""
-        held = await self.holdings()
+    async def claim(self, node: Json, size: int, in_use: bool) -> Slot:
+        """`in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True."""
+        if in_use and self._held == [] and not self._refusals:
+            self._held = None  # another agent on this node, as in a rollout, may have claimed one
+        held = sorted(await self.holdings(), key=_index)
         ours = next((lease for lease in held if _index(lease) < size), None)
-        # Left over from a larger budget, or from a claim that was made twice.
-        spare = [lease for lease in held if lease is not ours]
         if not ours and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
         self._held = None
+        # Left over from a larger budget, or from a claim that was made twice. Admission allows only one.
+        spare = [lease for lease in held if lease is not ours]
+        await self._delete(spare)
         if ours and (spare or not in_use):
             # A DELETE may be on its way, ours or `netready override`'s. A new version makes it fail.
             ours = await self._replace(ours)
-        ours = ours or await self._take(size)
-        if not ours:
-            self._held = spare
-            self._refusals += 1
-            self._retry_at = time.monotonic() + backoff(self._refusals + (1 if size <= _SMALL_BUDGET else 5))
-            return Slot.REFUSED
-        self.stop_waiting()
-        await self._delete([lease for lease in spare if _name(lease) != _name(ours)])
-        self._held = [ours]
-        return Slot.HELD
+        ours = ours or await self._take(node, size)
+        self._held = [ours] if ours else []
+        if ours:
+            self.stop_waiting()
+            return Slot.HELD
+        self._refusals += 1
+        pause = backoff(self._refusals + (1 if size <= _FEW_SLOTS else 5))
+        self._retry_at = time.monotonic() + (pause if size <= _PAGE else random.uniform(*_PAUSE_IF_PAGED))
+        return Slot.REFUSED
 
     def stop_waiting(self) -> None:
         self._refusals, self._retry_at = 0, None
@@ -119,42 +132,64 @@ class Budget:
         await self._delete(held)
         self._held = []
 
-    async def _take(self, size: int) -> Json | None:
-        # A small budget is searched whole, so that no node is refused while a slot is free.
-        small = size <= _SMALL_BUDGET
-        tries = size if small else 1 if self._refusals else _TRIES
-        slots = [f"{names.SLOT_PREFIX}{index}" for index in random.sample(range(size), tries)]
-        if not slots:
+    async def _take(self, node: Json, size: int) -> Json | None:
+        if not size:
             return None
-        if not self._refusals and (lease := await self._create(slots[0])):
-            return lease
-        # From here on, read before writing: a whole fleet may be waiting, and reads cost less.
-        listed = {_name(lease): lease for lease in await self._list(names.SLOT_HOLDER_LABEL)} if small else {}
-        taken = []
-        for name in slots:
-            found = listed.get(name) if small else await self._find(name)
-            if not found and (lease := await self._create(name)):
-                return lease
-            taken.append(found or await self._find(name))
-        for found in taken[: _TRIES if small else 1]:
-            if found and await self._is_free_for_us(found) and (lease := await self._replace(found)):
-                return lease
-        return None
+        # Two agents on one node draw the same order, so one loses to the other and takes no second slot.
+        draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
+        first = _slot_name(draw.randrange(size))
+        lease = None if self._refusals else await self._create(first)
+        lease = lease or await self._search(node, size, draw)
+        if lease:
+            # They can still have drawn apart. The review finds a second slot, and deletes it.
+            self._reviews += _after(_REVIEW_OF_A_CLAIM)
+        return lease
 
-    async def _is_free_for_us(self, lease: Json) -> bool:
-        holder = lease.get("spec", {}).get("holderIdentity")
-        if not holder or holder == self._name:
+    async def _search(self, node: Json, size: int, draw: random.Random) -> Json | None:
+        """Reads before it writes: a whole fleet may be waiting, and reads cost less."""
+        free, taken = await self._next_page(size)
+        for found in taken:
+            if _holder(found) == self._name:
+                return await self._replace(found)
+        most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
+        for name in draw.sample(free, min(most_free, len(free))):
+            if lease := await self._create(name):
+                return lease
+        # A node counts with its lowest slot alone, so one that has taken several cannot keep them.
+        lowest = {_holder(found): found for found in reversed(taken)}
+        abandoned = [found for found in taken if not _holder(found) or lowest[_holder(found)] is not found]
+        for _ in range(0 if abandoned else min(most_holders, len(taken))):
+            self._holders_checked += 1
+            if await self._holder_is_gone(found := taken[self._holders_checked % len(taken)], node):
+                return await self._replace(found)
+        return await self._replace(abandoned[0]) if abandoned else None
+
+    async def _next_page(self, size: int) -> tuple[list[str], list[Json]]:
+        """The names of the free slots, and the Leases of the rest, on the page whose turn it is."""
+        in_list_order = sorted(map(_slot_name, range(min(size, _MOST_SLOTS))))
+        pages = [in_list_order[start : start + _PAGE] for start in range(0, len(in_list_order), _PAGE)]
+        wanted = pages[(self._first_page + self._refusals) % len(pages)]
+        if len(pages) == 1:
+            leases = await self._list(names.SLOT_HOLDER_LABEL)
+        else:
+            params: Params = {"labelSelector": names.SLOT_HOLDER_LABEL, "limit": _PAGE}
+            page = await page_from(self._api, self._path, wanted[0], params)
+            leases = shapes.items(page, shapes.Lease) if page else []
+        free = sorted(set(wanted) - set(map(_name, leases)))
+        return free, sorted((lease for lease in leases if _name(lease) in wanted), key=_index)
+
+    async def _holder_is_gone(self, lease: Json, own_node: Json) -> bool:
+        holder = await self._api.find(f"{NODES}/{_holder(lease)}")
+        if holder is None:
             return True
-        node = await self._api.find(f"{NODES}/{holder}", accept=METADATA)
         uid = (lease["metadata"].get("labels") or {}).get(names.SLOT_HOLDER_LABEL)
-        return node is None or uid not in (None, shapes.checked(node, shapes.Object)["metadata"]["uid"])
+        if uid not in (None, shapes.checked(holder, shapes.Node)["metadata"]["uid"]):
+            return True
+        # Two nodes that are both NotReady would take one slot from each other for ever.
+        return is_dead(holder, time.time()) and not is_dead(own_node, time.time())
 
     async def _list(self, selector: str) -> list[Json]:
         return shapes.items(await self._api.get(self._path, {"labelSelector": selector}), shapes.Lease)
-
-    async def _find(self, name: str) -> Json | None:
-        found = await self._api.find(f"{self._path}/{name}")
-        return None if found is None else shapes.checked(found, shapes.Lease)
 
     async def _create(self, name: str) -> Json | None:
         return await self._write("POST", self._path, {"name": name})
@@ -187,7 +222,7 @@ class Budget:
 
     def _lease(self, metadata: Json) -> Json:
         owner = {"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": self.uid}
-        # Nothing expires by it. It only makes each write a new version.
+        # This time never expires the Lease. It only makes each write change the resourceVersion.
         written = datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         return {
             "apiVersion": "coordination.k8s.io/v1",
@@ -200,6 +235,14 @@ class Budget:
 
 def _after(pauses: tuple[int, ...]) -> list[float]:
     return [time.monotonic() + pause * random.uniform(1, 1.2) for pause in pauses]
+
+
+def _slot_name(index: int) -> str:
+    return f"{names.SLOT_PREFIX}{index}"
+
+
+def _holder(lease: Json) -> str:
+    return lease.get("spec", {}).get("holderIdentity") or ""
 
 
 def _name(lease: Json) -> str:

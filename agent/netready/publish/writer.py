@@ -6,6 +6,7 @@ claim a slot, add taints, write conditions, lift taints, lift start-up taints, r
 import asyncio
 import contextlib
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -15,9 +16,10 @@ from netready import names
 from netready.config.settings import Settings, TaintSettings
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
+from netready.kube.fleet import FleetSize
 from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
-from netready.model import Json, Problem
+from netready.model import Json, Problem, condition_of
 from netready.policy import gates, mirror, node_status
 from netready.policy.budget import Slot, uses_budget
 from netready.policy.conditions import Judgement
@@ -28,6 +30,9 @@ from netready.publish.events import Events
 from netready.publish.slots import Budget
 
 log = logging.getLogger(__name__)
+
+# After the admission policy has refused the soft taint: the seconds until it is tried again.
+_RETRY_REFUSED_AFTER = 300.0
 
 
 def now() -> Now:
@@ -46,8 +51,8 @@ class Verdicts:
     frozen: bool = False
     memory_annotation: str = ""
 
-    def decide(self, node: Json, slot: Slot) -> Gates:
-        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen)
+    def decide(self, node: Json, slot: Slot, old_policy: bool = False) -> Gates:
+        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen, old_policy)
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,14 @@ class NodeWriter:
         # The agent's last process may have left such a patch too.
         self._exposed_version: str = node["metadata"]["resourceVersion"]
         self._mirrored = self._yielded = False
+        self._fleet_size = FleetSize(context.api, context.sampler)
+        self._was_ready = True
+        self._refused_at = -math.inf
+
+    @property
+    def has_old_policy(self) -> bool:
+        """Whether admission has lately refused an edit that the manifests of release 0.1.0 do not allow."""
+        return time.monotonic() < self._refused_at + _RETRY_REFUSED_AFTER
 
     def heartbeat_due(self, settings: Settings) -> float:
         return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
@@ -132,14 +145,14 @@ class NodeWriter:
     def _decide(self) -> tuple[Json, Verdicts, Gates]:
         """Called again after every wait, so that no write carries an old verdict."""
         node, verdicts = self._latest()
-        decided = verdicts.decide(node, self._slot)
+        decided = verdicts.decide(node, self._slot, self.has_old_policy)
         if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
             raise Overtaken
         return node, verdicts, decided
 
     async def _claim(self) -> None:
         self._slot, self._claimed_under = Slot.UNSURE, None
-        budget, sampler = self.budget, self._context.sampler
+        budget = self.budget
         node, verdicts = self._latest()
         settings, taints = verdicts.settings, verdicts.settings.taints
         budget.review()
@@ -151,14 +164,16 @@ class NodeWriter:
             budget.stop_waiting()
             self._slot = Slot.HELD
             return
-        # Check that our Lease still exists. Not with the heartbeat, which every status write puts off.
-        if time.monotonic() >= self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share:
+        # Check that our Lease still exists now and then, and at once when the Node is Ready again: another
+        # node may have taken the slot over. The timer is its own, as status writes reset the heartbeat's.
+        is_ready = condition_of(node, "Ready").get("status") == "True"
+        check_at = self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share
+        if time.monotonic() >= check_at or (is_ready and not self._was_ready):
             self._slot_checked_at = time.monotonic()
             budget.forget_holdings()
-        if taints.budget_share is not None and sampler.node_count is None:
-            await sampler.refresh()
-        size = taints.slots(sampler.node_count or 0)
-        self._slot = await budget.claim(size, in_use=uses_budget(node, settings))
+        self._was_ready = is_ready
+        size = taints.slots(0 if taints.budget_share is None else await self._fleet_size.get())
+        self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))
 
     def _may_release(self) -> bool:
         node, verdicts, decided = self._decide()
@@ -191,24 +206,43 @@ class NodeWriter:
 
     async def _write_taints(self) -> None:
         node, verdicts, decided = self._decide()
-        if decided.taints == taints_of(node):
+        if decided.taints == taints_of(node) and not decided.records:
             return
-        before, after = keys_of(taints_of(node)), keys_of(decided.taints)
-        await self._patch_taints(node, decided.taints)
-        overall = verdicts.judgement.verdicts.get(names.POD_NETWORK_READY)
-        for key in sorted(after - before):
-            cause = verdicts.judgement.verdicts.get(key, overall)
+        try:
+            await self._patch_taints(node, decided.taints, decided.records)
+        except ApiError as error:
+            if not (decided.needs_new_policy and error.status in (403, 422) and "denied" in str(error)):
+                raise
+            log.warning(
+                "going on without the soft taint; apply this release's manifests to get it: %s", error
+            )
+            self._refused_at = time.monotonic()
+            raise Overtaken from error
+        self._announce_taints(node, decided.taints, verdicts)
+
+    def _announce_taints(self, node: Json, taints: list[Json], verdicts: Verdicts) -> None:
+        before, after, settings = keys_of(taints_of(node)), keys_of(taints), verdicts.settings.taints
+        conditions = verdicts.judgement.verdicts
+        for key in (*sorted(after - before), *sorted(before - after)):
+            cause = conditions.get(key) or conditions.get(names.POD_NETWORK_READY)
             detail = f": {cause.message}" if cause else ""
-            self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
-        for key in sorted(before - after):
-            self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+            if key == settings.keys.suspect and settings.steers:
+                # It comes and goes with every blip, so it gets no Event.
+                self._context.on_taint(key, "added" if key in after else "lifted")
+            elif key in after:
+                self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
+            elif key in settings.all_startup_keys:
+                why = ", as the node was ready before, and taints within the budget take over"
+                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+            else:
+                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
 
     async def _lift_startup(self) -> None:
         node, verdicts, decided = self._decide()
         if not decided.lift_startup:
             return
         remaining = [taint for taint in taints_of(node) if taint["key"] not in decided.lift_startup]
-        await self._patch_taints(node, remaining)
+        await self._patch_taints(node, remaining, {})
         for key in decided.lift_startup:
             if decided.startup_timed_out:
                 why = (
@@ -219,10 +253,12 @@ class NodeWriter:
             else:
                 self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
 
-    async def _patch_taints(self, node: Json, taints: list[Json]) -> None:
+    async def _patch_taints(self, node: Json, taints: list[Json], annotations: Json) -> None:
         """A patch replaces the whole list, so it must apply to the very Node that it was worked out from."""
-        guard = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
-        await self._patch("", {"metadata": guard, "spec": {"taints": taints or None}}, MERGE_PATCH)
+        metadata = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
+        if annotations:
+            metadata["annotations"] = annotations
+        await self._patch("", {"metadata": metadata, "spec": {"taints": taints or None}}, MERGE_PATCH)
 
     async def _write_status(self, force: bool = False) -> None:
         node, verdicts, decided = self._decide()

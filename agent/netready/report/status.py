@@ -6,7 +6,7 @@ from netready.config.settings import Settings
 from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy.conditions import Judgement
-from netready.policy.node import is_ours, taints_of
+from netready.policy.node import our_taints
 from netready.policy.taint_table import fault_taints
 from netready.publish.publisher import Publisher
 from netready.util.timetext import timestamp
@@ -16,8 +16,11 @@ def describe_taints(
     node: Json | None, judgement: Judgement, settings: Settings, publisher: Publisher
 ) -> list[Json]:
     """Our taints: those on the Node, those that the budget holds back, and those about to be added."""
-    present = [taint["key"] for taint in taints_of(node or {})]
-    states = {key: "present" for key in present if is_ours(key, settings.taints.named_keys)}
+    present = [taint["key"] for taint in our_taints(node, settings.taints.named_keys)] if node else []
+    states = dict.fromkeys(present, "present")
+    suspect = settings.taints.keys.suspect
+    if publisher.soft_taint_refused and judgement.failing and not present:
+        states[suspect] = "refused"
     states |= dict.fromkeys(publisher.gates.held_back if publisher.gates else (), "held back")
     listed: dict[str, Json] = {
         key: {"key": key, "state": state} for key, state in (states | publisher.dry_run_changes).items()
@@ -25,10 +28,10 @@ def describe_taints(
 
     now = time.monotonic()
     for key, taint in fault_taints(settings).items() if settings.taints.enabled else ():
-        tracks = [judgement.tracks[name] for name in taint.conditions if name in judgement.tracks]
-        unwell = [track for track in tracks if track.status in ("False", "Unknown")]
+        tracks = judgement.tracks_of(taint.conditions)
+        unwell = [track for track in tracks if track.at_fault]
         falling = [track.due for track in tracks if track.leaning == "False" and track.due]
-        if key in present and unwell and all(track.leaning == "True" for track in unwell):
+        if key in present and unwell and not any(track.faults for track in unwell):
             listed[key]["liftsInSeconds"] = round(max(0, *((track.due or 0) - now for track in unwell)), 1)
         elif key not in listed and falling:
             listed[key] = {
@@ -36,6 +39,8 @@ def describe_taints(
                 "state": "pending",
                 "addsInSeconds": round(max(0, min(falling) - now), 1),
             }
+    if suspect in present and judgement.suspicion.ends_at:
+        listed[suspect]["liftsInSeconds"] = round(max(0, judgement.suspicion.ends_at - now), 1)
     return list(listed.values())
 
 

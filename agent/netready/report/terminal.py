@@ -138,9 +138,8 @@ def _agent(report: Json) -> Iterator[Line]:
 
 
 def describe_taint(taint: Json) -> str:
-    text = f"{taint['key']}: {taint['state']}" + (
-        " by the fleet budget" if taint["state"] == "held back" else ""
-    )
+    why = {"held back": " by the fleet budget", "refused": " by the admission policy of an earlier release"}
+    text = f"{taint['key']}: {taint['state']}{why.get(taint['state'], '')}"
     for key, verb in (("addsInSeconds", "added"), ("liftsInSeconds", "lifted")):
         if key in taint:
             text += f", to be {verb} in {span(taint[key])}"

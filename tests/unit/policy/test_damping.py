@@ -3,7 +3,8 @@ import pytest
 from netready.engine.formats import Settings
 from netready.model import Findings, Outcome, failed
 from netready.names import POD_NETWORK_READY, Condition
-from netready.policy.conditions import Judgement, judge, resume
+from netready.policy.conditions import Judgement, judge
+from netready.policy.resuming import resume
 from unit.support import RESULTS, at, findings, judged, node_object, settings_of
 
 ROUTES = Condition.ROUTES

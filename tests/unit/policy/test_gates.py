@@ -12,8 +12,9 @@ from netready.policy.conditions import Judgement, judge
 from netready.policy.gates import decide
 from netready.policy.node_status import Extras, status_patch
 from netready.policy.override import override_until
+from netready.policy.resuming import resume
 from netready.util.timetext import timestamp
-from unit.support import RESULTS, at, findings, judged, node_object, settings_of
+from unit.support import RESULTS, at, findings, judged, node_object, published, settings_of
 
 RUNTIME = ["netready/host", "netready/cni", "netready/datapath", "example.com/cni"]
 FOREIGN = [
@@ -22,13 +23,13 @@ FOREIGN = [
     "netready.example.com/x",
     "node.cilium.io/agent-not-ready",
 ]
-LABEL = "netready/pod-network"
+LABEL, SUSPECT = "netready/pod-network", "netready/suspect"
 
 taints = st.lists(
     st.fixed_dictionaries(
         {
             "key": st.sampled_from(
-                [*RUNTIME, *FOREIGN, "netready/starting", "netready/retired", "example.com/new"]
+                [*RUNTIME, *FOREIGN, SUSPECT, "netready/starting", "netready/retired", "example.com/new"]
             ),
             "effect": st.sampled_from(["NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule"]),
         },
@@ -65,20 +66,7 @@ def keys(listed):
 
 
 def applied(node, judgement, chosen, slot):
-    """The Node after one round of publishing."""
-    gates = decide(node, judgement, chosen, slot, at(1))
-    patch = status_patch(node, judgement, gates, Extras("boot"), at(1), heartbeat=False) or {
-        "metadata": {},
-        "status": {"conditions": []},
-    }
-    conditions = {one["type"]: one for one in node["status"]["conditions"] + patch["status"]["conditions"]}
-    labels = (node["metadata"]["labels"] or {}) | patch["metadata"].get("labels", {})
-    return node_object(
-        [taint for taint in gates.taints if taint["key"] not in gates.lift_startup],
-        {key: value for key, value in labels.items() if value},
-        (node["metadata"]["annotations"] or {}) | patch["metadata"].get("annotations", {}),
-        [one for one in conditions.values() if "$patch" not in one],
-    )
+    return published(node, judgement, decide(node, judgement, chosen, slot, at(1)), at(1))
 
 
 @given(nodes, judgements, settings, slots)
@@ -86,6 +74,7 @@ def test_a_second_round_writes_nothing(node, judgement, chosen, slot):
     once = applied(node, judgement, chosen, slot)
     gates = decide(once, judgement, chosen, slot, at(2))
     assert (gates.taints, gates.lift_startup) == (once["spec"]["taints"], ())
+    assert gates.records == {}
     assert status_patch(once, judgement, gates, Extras("boot"), at(2), heartbeat=False) is None
 
 
@@ -111,7 +100,10 @@ def test_what_is_not_ours_is_never_touched(node, judgement, chosen, slot):
 @given(st.sets(st.sampled_from(RUNTIME[:3] + FOREIGN + ["netready/starting"])), st.booleans(), slots)
 def test_unknown_changes_no_taint(present, labelled, slot):
     node = node_object(sorted(present), {LABEL: "ready"} if labelled else {})
-    after = applied(node, judged(**{one.name: "unknown" for one in Condition}), Settings(), slot)
+    unknown = findings(**{one.name: "unknown" for one in Condition})
+    after = applied(
+        node, judge(resume(node, "boot", Settings(), at(0)), unknown, Settings(), at(0)), Settings(), slot
+    )
     assert after["spec"] == node["spec"]
     assert (LABEL in after["metadata"]["labels"]) == (labelled and present.isdisjoint(RUNTIME))
 
@@ -120,6 +112,7 @@ def test_unknown_changes_no_taint(present, labelled, slot):
 def test_a_new_taint_needs_a_false_condition_and_a_slot_and_never_evicts(node, judgement, chosen, slot):
     before = node["spec"]["taints"]
     after = applied(node, judgement, chosen, slot)["spec"]["taints"]
+    after = [taint for taint in after if taint != {"key": SUSPECT, "effect": "PreferNoSchedule"}]
     assert all(
         taint == {"key": taint["key"], "effect": "NoSchedule"} for taint in after if taint not in before
     )
@@ -143,7 +136,8 @@ def test_the_budget_holds_the_label_with_the_taint():
     gates = decide(
         node_object(labels={LABEL: "ready"}), judged(ROUTES="fail"), Settings(), Slot.REFUSED, at(1)
     )
-    assert (gates.taints, gates.held_back, gates.labels) == ([], ("netready/datapath",), {LABEL: "ready"})
+    assert gates.taints == [{"key": SUSPECT, "effect": "PreferNoSchedule"}]
+    assert (gates.held_back, gates.labels) == (("netready/datapath",), {LABEL: "ready"})
 
 
 def test_an_override_lifts_everything_until_it_ends():
@@ -197,7 +191,7 @@ def test_a_node_that_loses_its_slot_opens_the_mirror_with_the_taint():
     node = node_object(["netready/datapath"], conditions=[closed])
     chosen = settings_of({"mirrorNetworkUnavailable": True})
     gates = decide(node, judged(ROUTES="fail"), chosen, Slot.REFUSED, at(1))
-    assert (gates.taints, gates.closed, gates.labels) == ([], False, {LABEL: "ready"})
+    assert (keys(gates.taints), gates.closed, gates.labels) == ({SUSPECT}, False, {LABEL: "ready"})
 
 
 def with_storage(grade, **grades):

@@ -39,6 +39,8 @@ class Fleet:
         self.staggers += 1
         return 0
 
+    short_stagger = stagger
+
     async def refresh(self):
         pass
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import netready
-from netready.model import Reason
+from netready.model import NO_EVIDENCE, Reason
 from netready.probes.registry import REASONS
 from netready.report import reasons
 
@@ -27,7 +27,7 @@ def test_every_reason_in_the_probes_and_profiles_is_explained():
 
 def test_no_reason_is_explained_that_nothing_gives():
     declared = re.findall(r'(\w+) = Reason\(\s*"(\w+)"', SOURCE)
-    assert {code for _, code in declared} == set(reasons.table())
+    assert {code for _, code in declared} == set(reasons.table()) - {NO_EVIDENCE}
     uses = {code: len(re.findall(rf"\b({name}|{code})\b", SOURCE + PROFILES)) for name, code in declared}
     assert [code for code, count in uses.items() if count <= 2] == []
 

@@ -1,0 +1,60 @@
+"""Takes up the state that the last agent left on the Node.
+
+A restart is no evidence, so the conditions carry on from what the Node says. A reboot makes them void.
+Either way a taint stays until the probes that caused it have passed.
+"""
+
+from msgspec.structs import replace
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json, Verdict
+from netready.policy.conditions import Judgement
+from netready.policy.damping import Now, Track
+from netready.policy.faults import ANY_PROBE, Fault
+from netready.policy.node import our_conditions, ours_in
+from netready.policy.records import causes_on
+from netready.policy.suspicion import Suspicion
+from netready.policy.taint_table import fault_taints, is_steered
+from netready.util.timetext import parse_timestamp
+
+
+def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
+    published = {
+        name: Track(
+            Verdict(one["status"], one.get("reason", ""), one.get("message", "")),
+            changed_at=parse_timestamp(one.get("lastTransitionTime")) or now.wall,
+        )
+        for name, one in our_conditions(node).items()
+        if one.get("status") in ("True", "False", "Unknown")
+    }
+    rebooted = ours_in(node, "annotations").get(names.BOOT_ID_ANNOTATION, boot_id) != boot_id
+    first = rebooted or not published
+    tracks = {} if rebooted else dict(published)
+    faults = _faults(node, published)
+    for taint in fault_taints(settings).values():
+        if not taint.is_on(node):
+            continue
+        statuses = {str(name): published.get(name, Track()).status for name in taint.conditions}
+        blamed = [name for name in statuses if name in faults]
+        # With no record of the cause, it is whatever is Unknown, or else anything.
+        for name in blamed or [name for name in statuses if statuses[name] == "Unknown"] or statuses:
+            faults.setdefault(name, {ANY_PROBE: Fault()})
+            # A taint is written before its conditions. If the agent was killed in between, they still say
+            # True, and the next verdict must not be damped against that.
+            unwritten = set(statuses.values()) <= {"True", None}
+            tracks[name] = replace(tracks.get(name, Track()), at_fault=True, first=first or unwritten)
+    for name, found in faults.items():
+        tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
+    return Judgement(tracks, first, suspicion=Suspicion(active=is_steered(node, settings)))
+
+
+def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:
+    """By condition, then by probe."""
+    faults: dict[str, dict[str, Fault]] = {}
+    for cause in causes_on(node):
+        faults.setdefault(cause.condition, {})[cause.probe] = Fault(cause.reason, cause.message)
+    for name, track in published.items():
+        if track.status == "False" and name != names.POD_NETWORK_READY:
+            faults.setdefault(name, {ANY_PROBE: Fault()})
+    return faults
