@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab import sandbox, tools
 
-QUICK = ("latency", "start", "idle", "large", "storm", "herd")
+QUICK = ("latency", "pods-lost", "start", "idle", "large", "storm", "herd")
 LONG = ("soak", "requests")
 
 
@@ -23,7 +23,7 @@ def main():
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import fleet, footprint, load, speed
+    from bench import fleet, footprint, load, placement, speed
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -32,11 +32,11 @@ def main():
         f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, Python {platform.python_version()}"
     )
-    benchmarks = vars(fleet) | vars(footprint) | vars(load) | vars(speed)
+    benchmarks = vars(fleet) | vars(footprint) | vars(load) | vars(placement) | vars(speed)
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
         with contextlib.closing(Lab()) as lab:
-            benchmarks[name](lab)
+            benchmarks[name.replace("-", "_")](lab)
 
 
 main()

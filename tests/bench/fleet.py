@@ -107,7 +107,7 @@ def herd(lab):
     crowd.wait_until(lambda: all_say("False"), "every verdict")
     show(
         "nodes tainted, under a budget of 60",
-        sum(bool(taint_keys(one)) for one in lab.api.items(NODES)),
+        sum("netready/host" in taint_keys(one) for one in lab.api.items(NODES)),
         at_most=60,
     )
     burst("they stay broken", lambda: None, 60)

@@ -123,8 +123,8 @@ class Subject:
     def removal_of_route(self, peer):
         return f"route delete {self.node.network.route(peer, 4).split()[2]}"
 
-    def start_agent(self):
-        self.agent = self.lab.start_agent(self.node, UNDAMPED).wait_until_ready()
+    def start_agent(self, config=UNDAMPED):
+        self.agent = self.lab.start_agent(self.node, config).wait_until_ready()
         self.pid = self.agent.process.pid
         return self
 
@@ -136,6 +136,18 @@ class Subject:
             found.append(self.watcher.time(cause, is_broken))
             time.sleep(pause[0] / 2)
             self.watcher.time(repair, lambda node: not is_broken(node))
+        return found
+
+    def delays_to_steering(self, fault, count):
+        """At the default timing. Each soft taint is taken off by hand, as it would linger for 40 s."""
+        cause, repair = self.faults[fault]
+        found = []
+        for _ in range(count):
+            time.sleep(random.uniform(0.3, 0.4))
+            found.append(self.watcher.time(cause, taint_keys))
+            repair()
+            self.agent.wait_for_status(lambda status: "liftsInSeconds" in str(status["taints"]), "the repair")
+            self.node.object.remove_taint("netready/suspect")
         return found
 
     def close(self):

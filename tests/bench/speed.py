@@ -6,8 +6,9 @@ import os
 import sys
 import time
 
-from bench.gauges import UNDAMPED, Subject, connect, cpu_share, median_ms, rss_mib, show
+from bench.gauges import Subject, connect, cpu_share, median_ms, rss_mib, show
 from lab import sandbox
+from lab.agent import DEFAULTS
 from lab.nodeobject import conditions_by_type, taint_keys
 from lab.process import Process, run
 
@@ -16,17 +17,22 @@ _LIBRARIES = "import asyncio, aiohttp, aiohttp.web, asyncinotify, msgspec, psuti
 
 def latency(lab):
     with contextlib.closing(Subject(lab)) as subject:
-        subject.start_agent()
+        subject.start_agent(DEFAULTS)
+        cause, repair = subject.faults["route"]
+        gated = subject.watcher.time(cause, lambda node: "netready/datapath" in taint_keys(node))
+        freed = subject.watcher.time(repair, lambda node: not taint_keys(node))
         delays, patches = {"route": [], "binary": []}, []
         # In turns, so that a busy spell of the machine's hits all three alike.
         for _ in range(8):
             patches += _bare_patches(lab, subject.peer, 5)
             for fault, found in delays.items():
-                found += subject.delays(fault, 5)
+                found += subject.delays_to_steering(fault, 5)
         show("a bare Node PATCH, median of 40", median_ms(patches), "ms")
         for fault, found in delays.items():
-            show(f"a deleted {fault} to its taint, median of 40", median_ms(found), "ms")
-            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=8)
+            show(f"a deleted {fault} to the soft taint, median of 40", median_ms(found), "ms")
+            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=4)
+        show("a deleted route to the hard taint, once", gated, "s")
+        show("its repair to the taint lifted, once", freed, "s")
         if os.environ.get("NPD_BIN"):
             subject.agent.stop()
             theirs = _node_problem_detector(lab, subject)
@@ -97,7 +103,7 @@ def _node_problem_detector(lab, subject):
 def start(lab):
     imports, starts = [], []
     with contextlib.closing(Subject(lab)) as subject:
-        agent = lab.agent(subject.node, UNDAMPED)
+        agent = lab.agent(subject.node, DEFAULTS)
         for _ in range(15):
             started = time.perf_counter()
             # Without the interpreter's clean-up, which the agent does not wait for either.

@@ -5,6 +5,7 @@ from lab.waiting import wait_for
 
 CNI_TAINT = "netready/cni"
 STARTUP_TAINT = "netready/starting"
+SUSPECT_TAINT = "netready/suspect"
 LABEL = "netready/pod-network"
 
 _PLUGIN = f"{BIN_DIR}/portmap"

@@ -16,8 +16,10 @@ STORY = [
     "netready/starting",
     "a new pod reaches its peers",
     "ip route delete",
-    "netready/datapath",
+    "netready/suspect",
+    "10 go to node-2 and 0 to node-1",
     "does not reach its peers",
+    "netready/datapath",
     "pod/web is Pending",
     "ip route replace",
     "a new pod reaches its peers",
@@ -41,7 +43,7 @@ def test_the_demo_tells_its_story_and_its_suggestions_work(tmp_path):
         assert "netready/PodNetworkReady" in follow("describe node")
         assert "RoutesReady" in follow("netready check")
         follow("chmod -x")
-        wait_for(lambda: re.search(r"Taints: +netready/cni", follow("describe node")), "the taint")
+        wait_for(lambda: re.search(r"Taints: +netready/(suspect|cni)", follow("describe node")), "the taint")
     finally:
         code = demo.stop(signal.SIGTERM)
     assert code == 0, demo.log()

@@ -1,15 +1,18 @@
 """A cluster with more Nodes than an agent samples."""
 
+import pytest
+
 from integration.faults import break_cni, mend_cni
 from integration.vendoring import probes_of
-from lab.nodeobject import NODES, kubelet_manifest
+from lab.nodeobject import NODES, kubelet_manifest, taint_keys
+from lab.waiting import holds
 
 
-def register(lab, names, **labels):
-    for name in names:
-        number = len(lab.api.items(NODES))
+def register(lab, names, ready="True", **labels):
+    for number, name in enumerate(names, len(lab.api.items(NODES))):
         manifest = kubelet_manifest(name, [f"172.20.0.{100 + number}"], [f"10.245.{number}.0/24"], {}, ())
         manifest["metadata"]["labels"] |= labels
+        manifest["status"]["conditions"][0]["status"] = ready
         lab.api.create(NODES, manifest)
 
 
@@ -46,3 +49,27 @@ def test_a_share_is_of_all_nodes_and_a_staggered_change_still_arrives(lab, node)
         mend_cni(node)
         node.object.wait_for_taints()
     assert 2 <= max(int(slot.rpartition("-")[2]) for slot in slots) < 20
+
+
+@pytest.mark.parametrize("joining", [9, 40])
+def test_nodes_that_are_not_ready_do_not_lift_a_taint_or_keep_it_after_the_repair(lab, joining):
+    node, peer = lab.add_nodes(2)
+    agent = lab.start_agent(node).wait_until_ready()
+    node.ip(f"route delete {peer.pod_cidrs[4]}")
+    node.object.wait_for_taints("netready/datapath")
+    with node.object.watch() as history:
+        # By name, they come between the node and its peer.
+        register(lab, [f"{node.name}-{number:02}" for number in range(joining)], ready="False")
+        agent.stop()
+        agent.start().wait_for_publishing("ok")
+        holds(lambda: node.object.taints() == {"netready/datapath"}, "the taint stays", seconds=2)
+    assert all("netready/datapath" in taint_keys(event["object"]) for event in history)
+    node.network.connect(node, [peer])
+    node.object.wait_for_taints()
+
+
+def test_a_healthy_node_among_nodes_that_are_not_ready_is_opened(lab):
+    node = lab.add_node(taints=["netready/starting"])
+    register(lab, [f"z{number:02}" for number in range(30)], ready="False")
+    lab.start_agent(node).wait_until_ready()
+    node.object.wait_for_taints()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.nodeobject import taint_keys
 from lab.waiting import holds, wait_for
 
@@ -118,7 +118,8 @@ def test_damping_delays_both_the_taint_and_its_lifting(lab, node):
     agent.wait_for_status(
         lambda status: any(probe["result"] == "fail" for probe in status["probes"]), "a failure"
     )
-    holds(lambda: node.object.taints() == set(), "no taint within failAfter")
+    node.object.wait_for_taints(SUSPECT_TAINT)
+    holds(lambda: node.object.taints() == {SUSPECT_TAINT}, "no hard taint within failAfter")
     mend_cni(node)
 
     agent.stop()

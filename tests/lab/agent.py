@@ -22,12 +22,14 @@ PORT = 20260
 
 # No damping, and a resync so rare that only an event can explain a new verdict.
 PROMPT = {"failAfter": "0s", "recoverAfter": "0s", "resync": "1h", "heartbeat": "1h"}
+# A config that leaves the timing as shipped.
+DEFAULTS = {"timing": None}
 
 _WRITE_VERBS = ("create", "update", "patch", "delete")
 
 
 class Agent:
-    """`config` is the config file's content, with `timing` laid over PROMPT.
+    """`config` is the config file's content, with `timing` laid over PROMPT unless it is None.
 
     `credentials` is "in-cluster", "kubeconfig" or None. `port` names another way to the API server.
     """
@@ -54,7 +56,10 @@ class Agent:
             self.rotate_token()
 
     def configure(self, config):
-        self.config_file.write_text(yaml.safe_dump({**config, "timing": PROMPT | config.get("timing", {})}))
+        timing = config.get("timing", {})
+        self.config_file.write_text(
+            yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing})
+        )
 
     def rotate_token(self):
         """Revoke the agent's token and give it a new one."""

@@ -1,6 +1,7 @@
 """The light lab: a control plane, and nodes, agents and pods that come and go around it."""
 
 import itertools
+import time
 
 from lab.accounts import LEASES, Accounts
 from lab.agent import Agent
@@ -9,6 +10,7 @@ from lab.networks import KIND
 from lab.node import Node
 from lab.nodeobject import NODES
 from lab.switch import Switch
+from lab.waiting import wait_for
 
 IPV4, IPV6, DUAL_STACK = (4,), (6,), (4, 6)
 
@@ -71,6 +73,14 @@ class Lab:
         if node:
             spec["nodeSelector"] = {"kubernetes.io/hostname": node.name}
         self.api.create(_PODS, {"metadata": {"name": name}, "spec": spec})
+
+    def stream_pods(self, prefix, count, per_second=5):
+        """Create pods at a steady rate, and return the node of each once all are placed."""
+        names, started = [f"{prefix}-{number}" for number in range(count)], time.monotonic()
+        for number, name in enumerate(names):
+            time.sleep(max(0, started + number / per_second - time.monotonic()))
+            self.create_pod(name)
+        return [wait_for(lambda name=name: self.placement(name), "the scheduler") for name in names]
 
     def placement(self, pod_name):
         """The node that the scheduler chose, or None."""

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from lab import sandbox, tools
-from lab.agent import NETREADY, PORT
+from lab.agent import DEFAULTS, NETREADY, PORT
 from lab.cluster import Lab
 from lab.networks import FLANNEL_VXLAN
 from lab.runtime import BIN_DIR
@@ -18,7 +18,6 @@ from lab.truth import measure
 from lab.waiting import wait_for
 
 _HELPERS = Path("/run/demo")
-_CONFIG = {"timing": {"resync": "30s", "heartbeat": "5m"}}
 
 
 def main():
@@ -50,7 +49,7 @@ def start_nodes(lab):
     show_nodes(lab)
 
     step("netready starts on each, finds the network sound, and lifts the taint")
-    for agent in [lab.start_agent(node, _CONFIG) for node in nodes]:
+    for agent in [lab.start_agent(node, DEFAULTS) for node in nodes]:
         agent.wait_until_ready().node.object.wait_for_taints()
     show_nodes(lab)
     show_truth(*nodes)
@@ -58,15 +57,24 @@ def start_nodes(lab):
 
 
 def break_route(lab, node, peer):
-    step(f"{node.name} loses its route to the pods of {peer.name}")
-    change(node, f"route delete {peer.pod_cidrs[4]}", "netready/datapath")
+    step(f"{node.name} loses its route to the pods of {peer.name}, and is suspect at once")
+    started = change(node, f"route delete {peer.pod_cidrs[4]}")
+    wait_for(node.object.taints, "a taint")
+    say(f"netready/suspect:PreferNoSchedule within {(time.monotonic() - started) * 1000:.0f} ms")
+    placed = lab.stream_pods("app", 10, per_second=20)
+    on_peer, on_node = placed.count(peer.name), placed.count(node.name)
+    say(f"Of 10 new pods, {on_peer} go to {peer.name} and {on_node} to {node.name}")
+    show_truth(node, peer, patience=1)
+
+    step("The fault lasts, so the node is gated")
+    node.object.wait_for_taints("netready/datapath")
+    say(f"netready/datapath:NoSchedule after {time.monotonic() - started:.0f} s")
     node.object.wait_for_condition("PodNetworkReady", "False")
     show_nodes(lab)
     routes = node.object.wait_for_condition("RoutesReady", "False")
     say(f"{routes['type']}: {routes['message']}")
-    show_truth(node, peer, patience=1)
 
-    step(f"The scheduler holds back a pod that asks for {node.name}")
+    step(f"The scheduler holds back even a pod that asks for {node.name}")
     lab.create_pod("web", node)
     refusal = wait_for(lambda: lab.scheduling_refusal("web"), "the scheduler")
     say(f"pod/web is Pending: {refusal.split('. ')[0]}")
@@ -74,23 +82,20 @@ def break_route(lab, node, peer):
 
 def repair_route(lab, node, peer):
     step("The route comes back, the taint goes, and the pod is placed")
-    change(node, node.network.route(peer, 4))
-    node.object.wait_for_condition("PodNetworkReady", "True")
+    started = change(node, node.network.route(peer, 4))
+    node.object.wait_for_taints()
+    say(f"Lifted after {time.monotonic() - started:.0f} s")
     show_nodes(lab)
     show_truth(node, peer)
     say(f"pod/web is placed on {wait_for(lambda: lab.placement('web'), 'the scheduler')}")
 
 
-def change(node, ip_command, *expected_taints):
+def change(node, ip_command):
+    """Returns the time at which it began."""
     say(f"{node.name}$ ip {ip_command}")
     started = time.monotonic()
     node.ip(ip_command)
-    node.object.wait_for_taints(*expected_taints)
-    elapsed = f"{(time.monotonic() - started) * 1000:.0f} ms"
-    if expected_taints:
-        say(f"Tainted within {elapsed} (failAfter is 0s here, and 10s by default)")
-    else:
-        say(f"Lifted within {elapsed} (recoverAfter is 0s here, and 5s by default)")
+    return started
 
 
 def invite(lab, node, peer):

@@ -22,7 +22,8 @@ _HURRY_AT_MOST_EVERY = 30.0
 _NODES_A_SECOND = 25
 # For the soft taint, which is one write a node and cannot wait long. Up to a hundred may come at once.
 _URGENT_A_SECOND, _URGENT_AT_ONCE = 600, 100
-_SEARCH_PAUSE = 20.0
+# While no Ready peer has been found, the pause before the next page doubles between these.
+_FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
 _NOT_WINDOWS = {"labelSelector": "kubernetes.io/os!=windows"}
 
 
@@ -43,6 +44,8 @@ class PeerSampler:
         # which it goes on, and how often it has passed the end of the list with none found.
         self._search_after, self._laps = "", 0
         self._saw_all = True
+        self._search_pause = _FIRST_SEARCH_PAUSE
+        self._next_search: asyncio.TimerHandle | None = None
 
     @property
     def sees_everyone(self) -> bool:
@@ -61,10 +64,7 @@ class PeerSampler:
 
     async def run(self) -> None:
         while True:
-            searching = not (self._saw_all or any(peer.ready for peer in self.peers or ()))
-            await self._alarm.wait(
-                (min(self._pause, _SEARCH_PAUSE) if searching else self._pause) * random.uniform(1, 1.2)
-            )
+            await self._alarm.wait(self._pause * random.uniform(1, 1.2))
             self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self.sees_everyone else _LONGEST_PAUSE
             await retrying(lambda error: log.debug("%s", error))(self.refresh)
 
@@ -95,6 +95,17 @@ class PeerSampler:
             if (peers, saw_all) != (self.peers, self._saw_all):
                 self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
                 self._on_sample(peers, saw_all)
+            self._plan_search(needed=not saw_all and not any(peer.ready for peer in peers))
+
+    def _plan_search(self, needed: bool) -> None:
+        if self._next_search:
+            self._next_search.cancel()
+        self._search_pause = (
+            min(self._search_pause * 2, _LONGEST_SEARCH_PAUSE) if needed else _FIRST_SEARCH_PAUSE
+        )
+        if needed:
+            pause = self._search_pause * random.uniform(0.5, 1)
+            self._next_search = asyncio.get_running_loop().call_later(pause, self._alarm.ring)
 
     def _others(self, nodes: list[Json]) -> tuple[Node, ...]:
         by_name = {node.name: node for node in map(facts_of, nodes)}

@@ -4,6 +4,7 @@ Creating a Lease is atomic, so the slots need no controller. They never expire b
 taint of a dead agent stays too; a waiting node takes over one whose Node is gone or long dead.
 """
 
+import math
 import random
 import time
 from datetime import UTC, datetime
@@ -63,9 +64,8 @@ class Budget:
         # None when we must ask: after a restart, or a write whose answer never came.
         self._held: list[Json] | None = None
         self._refusals = 0
-        # Counts the holders that were asked about, so that each try goes on to the next ones.
-        self._holders_checked = 0
-        self._first_page = random.randrange(1000)
+        # So that waiting nodes begin their search at different pages and holders.
+        self._offset = random.randrange(1000)
         self._retry_at: float | None = None
         self._reviews = _after(_FIRST_REVIEWS)
 
@@ -158,17 +158,20 @@ class Budget:
         # A node counts with its lowest slot alone, so one that has taken several cannot keep them.
         lowest = {_holder(found): found for found in reversed(taken)}
         abandoned = [found for found in taken if not _holder(found) or lowest[_holder(found)] is not found]
-        for _ in range(0 if abandoned else min(most_holders, len(taken))):
-            self._holders_checked += 1
-            if await self._holder_is_gone(found := taken[self._holders_checked % len(taken)], node):
+        if abandoned:
+            return await self._replace(abandoned[0])
+        # Each visit to this page goes on to its next holders.
+        start = self._offset + self._refusals // math.ceil(min(size, _MOST_SLOTS) / _PAGE) * most_holders
+        for turn in range(start, start + min(most_holders, len(taken))):
+            if await self._holder_is_gone(found := taken[turn % len(taken)], node):
                 return await self._replace(found)
-        return await self._replace(abandoned[0]) if abandoned else None
+        return None
 
     async def _next_page(self, size: int) -> tuple[list[str], list[Json]]:
         """The names of the free slots, and the Leases of the rest, on the page whose turn it is."""
         in_list_order = sorted(map(_slot_name, range(min(size, _MOST_SLOTS))))
         pages = [in_list_order[start : start + _PAGE] for start in range(0, len(in_list_order), _PAGE)]
-        wanted = pages[(self._first_page + self._refusals) % len(pages)]
+        wanted = pages[(self._offset + self._refusals) % len(pages)]
         if len(pages) == 1:
             leases = await self._list(names.SLOT_HOLDER_LABEL)
         else:

@@ -2,7 +2,7 @@
 
 from integration.chaos import rival
 from integration.chaos.world import BUDGET
-from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT
+from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, SUSPECT_TAINT
 from lab.accounts import LEASES
 from lab.nodeobject import NODES, conditions_by_type, taint_keys
 from lab.truth import Outcome, measure
@@ -45,6 +45,9 @@ def audit(world, since):
             assert one["name"] in world.suspects, f"{one['name']} is falsely tainted at revision {number}"
         for manifest in manifests:
             where = f"{manifest['metadata']['name']} at revision {number}"
+            if SUSPECT_TAINT in (taints := taint_keys(manifest)):
+                assert manifest["metadata"]["name"] in world.suspects, f"a false soft taint on {where}"
+                assert taints.isdisjoint({STARTUP_TAINT, *_RUNTIME_TAINTS}), f"soft and hard on {where}"
             assert rival.found(manifest) == rival.recorded(manifest), f"a rival's write is undone on {where}"
             assert "Ready" in conditions_by_type(manifest["status"]), f"Ready is lost on {where}"
     return last
@@ -79,6 +82,7 @@ def _mismatches(world, truths):
         }
         if works:
             checks[f"it has {gates or 'the start-up taint'}"] = not gates and not starting
+            checks["it has the soft taint"] = SUSPECT_TAINT not in taint_keys(manifest)
             checks["it lacks the label"] = labelled
         elif gates:
             tainted += 1
@@ -88,6 +92,7 @@ def _mismatches(world, truths):
             checks["it has the label"] = not labelled
         elif not starting:
             waiting += 1
+            checks["it lacks the soft taint"] = SUSPECT_TAINT in taint_keys(manifest)
             checks["it does not say that it is held back"] = "budget" in overall.get("message", "")
         yield from (f"{node.name} ({truth.name}): {problem}" for problem, fine in checks.items() if not fine)
     if waiting and tainted < BUDGET:

@@ -122,7 +122,7 @@ def rival_race(world):
 def strip_taints(world):
     node = world.any_node()
     world.note(f"someone removes our taints from {node.name}")
-    for key in ("netready/cni", "netready/datapath"):
+    for key in ("netready/cni", "netready/datapath", "netready/suspect"):
         node.object.remove_taint(key)
 
 

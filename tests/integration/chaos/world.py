@@ -7,6 +7,8 @@ from pathlib import Path
 from lab.proxy import Proxy
 
 NODE_COUNT, BUDGET = 4, 2
+# One agent has no damping, one a little, and two the default timing.
+TIMINGS = [{}, {"failAfter": "300ms", "recoverAfter": "100ms"}, None, None]
 
 
 class World:
@@ -48,7 +50,7 @@ class World:
             "cluster": {"apiServer": self.proxy.url},
             "taints": {"budget": BUDGET},
             "mirrorNetworkUnavailable": index == 0,
-            "timing": {"failAfter": "300ms", "recoverAfter": "100ms"} if index % 2 else {},
+            "timing": TIMINGS[index],
         }
         agent = self.lab.agent(node, config, port=self.proxy.port)
         agent.environment = {

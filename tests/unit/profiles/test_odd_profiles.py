@@ -154,3 +154,22 @@ def test_only_the_first_few_missing_prerequisites_are_named(tmp_path):
 def test_an_empty_file_is_not_silently_valid(tmp_path, capsys):
     assert main(["validate", str(put(tmp_path, "acme.yaml", ""))]) == 0
     assert "is not a profile" in capsys.readouterr().err
+
+
+def test_two_probes_that_get_one_name_both_run(tmp_path):
+    probes = [
+        {"name": "tun", "condition": "InterfacesReady", "family": "each", "file": {"path": "/${family}"}},
+        {"name": "tun-ipv6", "condition": "InterfacesReady", "file": {"path": "/ipv4"}},
+    ]
+    put(tmp_path, "/ipv4", "")
+    put(
+        tmp_path,
+        "/profiles/acme.yaml",
+        {"apiVersion": "netready/v1", "kind": "Profile", "name": "acme", "probes": probes},
+    )
+    seen = probe_all(
+        tmp_path, probe_dirs=[str(tmp_path / "profiles")], pod_cidrs=("10.1.0.0/24", "fd00::/64")
+    )
+    grades = {one.name: one.result.grade for one in seen.outcomes if one.name.startswith("acme/")}
+    assert grades == {"acme/tun": "pass", "acme/tun-ipv6#2": "fail", "acme/tun-ipv6": "pass"}
+    assert "two probes are named acme/tun-ipv6" in seen.problems[0].message

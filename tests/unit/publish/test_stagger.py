@@ -1,7 +1,11 @@
 """The random waits of a large fleet, which must spread its requests and never cause a taint."""
 
 import asyncio
+import bisect
+import random
 from types import SimpleNamespace
+
+import pytest
 
 from netready.engine.catalog import Catalog, DropIn
 from netready.engine.formats import Profile, Settings
@@ -10,6 +14,7 @@ from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.facts import Hop, Reply, Route
 from netready.kube.cluster import ClusterFacts
+from netready.kube.peers import PeerSampler
 from netready.model import Grade, Node
 from netready.publish.events import Events
 from netready.publish.publisher import Publisher
@@ -117,3 +122,35 @@ def test_events_wait_once_for_each_batch():
         return found
 
     assert asyncio.run(play()) == [("First", 1), ("Second", 1)]
+
+
+@pytest.mark.parametrize(("nodes", "longest"), [(9, 0), (100, 0), (600, 1), (5000, 8.4)])
+def test_soft_taints_are_spread_under_a_thousand_a_second(nodes, longest):
+    sampler = PeerSampler(None, "n1", print)
+    sampler.node_count, sampler.longest_stagger = nodes, Settings().timing.fail_after
+    random.seed(1)
+    waits = sorted(sampler.short_stagger() for _ in range(nodes))
+    assert waits[-1] <= longest
+    assert max(bisect.bisect(waits, wait + 1) - index for index, wait in enumerate(waits)) < 1000
+
+
+def test_a_new_failure_does_not_sit_out_the_long_wait_of_an_earlier_change():
+    class Slow(Fleet):
+        def stagger(self):
+            return 3600
+
+        def short_stagger(self):
+            return 0
+
+    async def play():
+        publisher = Publisher(None, SimpleNamespace(node=node_object()), Slow(), "boot", False, print)
+        before = Verdicts("u1", judged(), Settings())
+        publisher.submit(Verdicts("u1", judged(KERNEL="unknown"), Settings()))
+        waiting = asyncio.create_task(publisher._stagger(before))
+        await asyncio.sleep(0.01)
+        waited = not waiting.done()
+        publisher.submit(Verdicts("u1", judged(ROUTES="fail"), Settings()))
+        await waiting
+        return waited
+
+    assert asyncio.run(play())
