@@ -50,6 +50,11 @@ class Life(RuleBasedStateMachine):
         if gated:
             self.sim.add_taint(STARTING)
 
+    @rule(name=names, grade=grades)
+    def come_back_from_a_partition(self, name, grade):
+        self.sim.set(**{name: grade})
+        self.sim.add_taint(STARTING)
+
     @rule(seconds=st.sampled_from([0, 20, 600]))
     def override(self, seconds):
         self.override_until = int(self.sim.clock + seconds)
