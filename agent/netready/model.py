@@ -157,10 +157,15 @@ class Findings(Struct, frozen=True):
     cni: CniSummary = CniSummary()
     families: tuple[Family, ...] = ()
     problems: tuple[Problem, ...] = ()
-    # Whether probes may be missing, because the CNI config or a Python plugin could not be loaded.
-    partial: bool = False
+    # Probes whose names start with one of these may be missing, because the CNI config, a profile or a
+    # Python plugin could not be loaded.
+    unloaded: tuple[str, ...] = ()
+    disabled: frozenset[str] = frozenset()
     # For each failing probe that runs a command or makes a request: when its last run began.
     ran_at: dict[str, float] = field(default_factory=dict)
+
+    def may_be_unloaded(self, probe: str) -> bool:
+        return probe.startswith(self.unloaded) and probe not in self.disabled
 
 
 class Verdict(Struct, frozen=True):

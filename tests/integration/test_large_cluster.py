@@ -4,6 +4,7 @@ import pytest
 
 from integration.faults import break_cni, mend_cni
 from integration.vendoring import probes_of
+from lab.networks import FLANNEL_VXLAN
 from lab.nodeobject import NODES, kubelet_manifest, taint_keys
 from lab.waiting import holds
 
@@ -51,15 +52,15 @@ def test_a_share_is_of_all_nodes_and_a_staggered_change_still_arrives(lab, node)
     assert 2 <= max(int(slot.rpartition("-")[2]) for slot in slots) < 20
 
 
-@pytest.mark.parametrize("joining", [9, 40])
-def test_nodes_that_are_not_ready_do_not_lift_a_taint_or_keep_it_after_the_repair(lab, joining):
-    node, peer = lab.add_nodes(2)
+@pytest.mark.parametrize(("joining", "ready"), [(9, "False"), (30, "False"), (9, "True")])
+def test_peers_that_cannot_be_judged_neither_lift_a_taint_nor_keep_it_after_the_repair(lab, joining, ready):
+    node, peer = lab.add_nodes(2, FLANNEL_VXLAN)
     agent = lab.start_agent(node).wait_until_ready()
     node.ip(f"route delete {peer.pod_cidrs[4]}")
     node.object.wait_for_taints("netready/datapath")
     with node.object.watch() as history:
-        # By name, they come between the node and its peer.
-        register(lab, [f"{node.name}-{number:02}" for number in range(joining)], ready="False")
+        # By name, they come between the node and its peer. None has flannel's annotations.
+        register(lab, [f"{node.name}-{number:02}" for number in range(joining)], ready)
         agent.stop()
         agent.start().wait_for_publishing("ok")
         holds(lambda: node.object.taints() == {"netready/datapath"}, "the taint stays", seconds=2)

@@ -161,6 +161,7 @@ class Agent:
         self._api.configured = self._config.settings.cluster.configured_server
         self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
         config, probing = self._config, self.probing
+        self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(
             Verdicts(
                 self._node_uid,

@@ -13,7 +13,7 @@ from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
 from netready.host.machine import Machine
-from netready.model import Findings, Grade, Json, Outcome, unknown
+from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
@@ -73,6 +73,17 @@ class ProbeLoop:
             if rest := self._cpu.spend(time.thread_time() - started):
                 await asyncio.sleep(min(rest, _LONGEST_REST))
             await self._alarm.wait(self._sleep())
+
+    def unjudged_peers(self) -> list[str] | None:
+        """The peers that a probe with an open fault cannot judge. None while no fault is open."""
+        open_faults = {cause.probe for cause in self.judgement.causes}
+        results = [one.result for one in self.findings.outcomes if one.name in open_faults]
+        waiting = [result for result in results if result.reason == NO_EVIDENCE]
+        return (
+            [name for result in waiting for name in result.evidence.get("passedOver", ())]
+            if results
+            else None
+        )
 
     def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}

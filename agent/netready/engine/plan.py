@@ -24,8 +24,9 @@ class Plan:
     cni: CniSummary
     families: tuple[Family, ...]
     problems: list[Problem]
-    # See Findings.partial.
-    partial: bool
+    # As in Findings.
+    unloaded: tuple[str, ...]
+    disabled: frozenset[str]
 
 
 def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
@@ -42,19 +43,26 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
     ]
     steps += [*python_steps.steps(context), *canary_steps.steps(context), *network_steps.steps(context)]
     steps = _with_unique_names(steps, problems)
-    partial = (
-        not cni.selection.network
-        or any(step.placeholder for step in steps)
-        or any(is_stand_in(profile) for profile, _ in applied)
-    )
+
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
     warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
+    disabled = frozenset(step.name for step in steps if _named(step, disable))
     steps = [
         replace(step, warn_only=True) if _named(step, warn_only) else step
         for step in steps
-        if not _named(step, disable)
+        if step.name not in disabled
     ]
-    return Plan(steps, _summary(cni, [profile for profile, _ in applied]), cni.families, problems, partial)
+    unloaded = [step.name.removesuffix("load") for step in steps if step.placeholder]
+    if not cni.selection.network or any(is_stand_in(profile) for profile, _ in applied):
+        unloaded.append("")
+    return Plan(
+        steps,
+        _summary(cni, [profile for profile, _ in applied]),
+        cni.families,
+        problems,
+        tuple(unloaded),
+        disabled,
+    )
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:

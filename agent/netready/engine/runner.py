@@ -107,7 +107,7 @@ class Engine:
         outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
         self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
-        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.partial)
+        return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:

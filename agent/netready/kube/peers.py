@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
@@ -44,6 +44,7 @@ class PeerSampler:
         # which it goes on, and how often it has passed the end of the list with none found.
         self._search_after, self._laps = "", 0
         self._saw_all = True
+        self._passed_over: set[str] = set()
         self._search_pause = _FIRST_SEARCH_PAUSE
         self._next_search: asyncio.TimerHandle | None = None
 
@@ -77,6 +78,17 @@ class PeerSampler:
             self._hurried_at, self._pause = time.monotonic(), _FIRST_PAUSE
             asyncio.get_running_loop().call_later(1, self._alarm.ring)
 
+    def pass_over(self, names: Collection[str] | None) -> None:
+        """A probe that has failed can judge none of these, so search for others. None ends the search."""
+        if names is None:
+            self._passed_over = set()
+        elif not self._passed_over.issuperset(names):
+            self._passed_over.update(names)
+            self._plan_search(needed=True)
+
+    def _counts(self, peer: Node) -> bool:
+        return peer.ready and peer.name not in self._passed_over
+
     async def refresh(self) -> None:
         """When it returns, the sample was read after it was called."""
         asked_at = time.monotonic()
@@ -85,7 +97,7 @@ class PeerSampler:
                 return
             began_at = time.monotonic()
             peers = self._others(await self._read())[:SAMPLE_SIZE]
-            if not self.sees_everyone and sum(peer.ready for peer in peers) * 2 < SAMPLE_SIZE:
+            if not self.sees_everyone and sum(map(self._counts, peers)) * 2 < SAMPLE_SIZE:
                 peers = await self._with_ready_ones(peers)
             else:
                 self._search_after, self._laps = "", 0
@@ -95,7 +107,7 @@ class PeerSampler:
             if (peers, saw_all) != (self.peers, self._saw_all):
                 self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
                 self._on_sample(peers, saw_all)
-            self._plan_search(needed=not saw_all and not any(peer.ready for peer in peers))
+            self._plan_search(needed=not saw_all and not any(map(self._counts, peers)))
 
     def _plan_search(self, needed: bool) -> None:
         if self._next_search:
@@ -120,15 +132,15 @@ class PeerSampler:
         after = self._search_after or (peers[-1].name if peers else self._own_name)
         page = await self._following(after)
         known = {peer.name for peer in peers}
-        found = [node for node in self._others(page) if node.ready and node.name not in known]
-        if found or any(peer.ready for peer in peers):
+        found = [node for node in self._others(page) if self._counts(node) and node.name not in known]
+        if found or any(map(self._counts, peers)):
             self._laps = 0
         if found:
             self._search_after = after
         elif page:
             self._search_after = page[-1]["metadata"]["name"]
             self._laps += self._search_after <= after
-        return tuple(sorted((*peers, *found), key=lambda node: not node.ready))[:SAMPLE_SIZE]
+        return tuple(sorted((*peers, *found), key=lambda node: not self._counts(node)))[:SAMPLE_SIZE]
 
     async def recount(self) -> None:
         if not self.sees_everyone:

@@ -10,6 +10,8 @@ from netready.policy.taints import Move
 from netready.util.timetext import parse_timestamp
 
 DEAD_AFTER = 300
+# Ends the message of PodNetworkReady on a node that the budget keeps from being tainted.
+HELD_BACK = "; not tainted: held back by the fleet budget"
 
 
 class Slot(Enum):

@@ -15,6 +15,7 @@ from netready.policy.damping import Now, Track, advance, settle
 from netready.policy.faults import ANY_PROBE
 from netready.policy.records import Cause
 from netready.policy.suspicion import Suspicion
+from netready.util.duration import Duration
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])
@@ -35,6 +36,8 @@ class Judgement(Struct, frozen=True):
     # Whether every probe has answered at least once in this process.
     answered: bool = False
     suspicion: Suspicion = Suspicion()
+    # Whether the node is under its first start-up taint. Nothing has to be damped against then.
+    unopened: bool = False
 
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
@@ -85,25 +88,30 @@ class Judgement(Struct, frozen=True):
 
 def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -> Judgement:
     grouped = _by_condition(findings, settings)
+    timing = replace(settings.timing, recover_after=Duration(0)) if before.unopened else settings.timing
     tracks = {}
     for name in sorted({*grouped, *before.tracks}, key=lambda name: (_ORDER.get(name, len(_ORDER)), name)):
         old = before.tracks.get(name) or Track(first=before.first)
         # A core condition that has lost its probes is damped like a recovery. Any other goes at once.
         if name in grouped or name in set(Condition):
-            tracks[str(name)] = advance(old, grouped[name], findings, settings.timing, now)
+            tracks[str(name)] = advance(old, grouped[name], findings, timing, now)
     core = [tracks[name] for name in Condition if name in tracks]
     overall = settle(before.tracks.get(POD_NETWORK_READY, Track()), _overall(core), now)
     outcomes = [outcome for name in Condition for outcome in grouped[name]]
     has_faults = any(track.faults for track in core)
     in_doubt = has_faults or any(outcome.result.grade is Grade.UNKNOWN for outcome in outcomes)
     only_unknown = in_doubt and overall.status != "False" and not any(track.failing for track in core)
+    only_unknown_since = _since(before.only_unknown_since, only_unknown, now)
+    timed_out = only_unknown_since is not None and now.steady >= only_unknown_since + timing.startup_timeout
+    unfit = in_doubt or overall.status != "True"
     return Judgement(
         tracks={POD_NETWORK_READY: replace(overall, falls=())} | tracks,
         first=False,
         only_unknown_since=_since(before.only_unknown_since, only_unknown, now),
-        unfit_since=_since(before.unfit_since, in_doubt or overall.status != "True", now),
+        unfit_since=_since(before.unfit_since, unfit, now),
         answered=before.answered or not any(outcome.pending for outcome in outcomes),
-        suspicion=suspicion.advance(before.suspicion, has_faults, settings.timing, now),
+        suspicion=suspicion.advance(before.suspicion, has_faults, timing, now),
+        unopened=before.unopened and unfit and not timed_out,
     )
 
 

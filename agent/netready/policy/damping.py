@@ -4,7 +4,8 @@
                  daemon is alive). A probe that runs a command or makes a request must then fail once more
     to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
     to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
-    at once      the first verdict on a Node or after a reboot, and True to absent and back
+    at once      the first verdict on a Node or after a reboot, True to absent and back,
+                 and to True on a new node that has never been open to pods
 
 A probe that is still waiting for its first answer is no evidence either way.
 """
@@ -27,6 +28,7 @@ MOST_FLAP_FACTOR = 8
 FLAP_WINDOW = 600.0
 # A vendor's message may change at every run. Each change is a write to the API server.
 REWORD_AFTER = 30.0
+_ENDED_LATELY = 60.0
 
 HEALTHY = Verdict("True", "ProbesPassed", "no probe finds a fault")
 _STATUS_OF: dict[Grade, Status] = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
@@ -52,7 +54,9 @@ class Track(Struct, frozen=True):
     leaning_since: float = 0.0
     # By probe: those that have failed and not passed since.
     faults: dict[str, Fault] = field(default_factory=dict)
-    # When the last of them ended.
+    # By probe, for the faults of the last minute: when it ended.
+    ended: dict[str, float] = field(default_factory=dict)
+    # When the last open fault ended.
     clear_since: float = -math.inf
     # From when it turns False until its faults have been over for recoverAfter, even if it is Unknown then.
     at_fault: bool = False
@@ -84,11 +88,14 @@ def recovery_wait(falls: tuple[float, ...], timing: Timing) -> float:
 
 
 def advance(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
-    open_faults = faults.advance(track.faults, outcomes, findings.partial, now.steady)
+    open_faults = faults.advance(track.faults, outcomes, findings, now.steady)
+    ended = {name: at for name, at in track.ended.items() if now.steady - at < _ENDED_LATELY}
+    ended |= dict.fromkeys(track.faults.keys() - open_faults.keys(), now.steady)
     clear_since = now.steady if track.faults and not open_faults else track.clear_since
     track = replace(
         track,
         faults=open_faults,
+        ended=ended,
         clear_since=clear_since,
         falls=recent(track.falls, now),
         reruns={},
@@ -99,8 +106,11 @@ def advance(track: Track, outcomes: Sequence[Outcome], findings: Findings, timin
 
 def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
     """What the outcomes say right now. Fail beats unknown, which beats the rest."""
+    # The published reason stays while its probe fails, so that another probe's flapping causes no writes.
+    published = track.verdict.reason if track.verdict and track.status == "False" else ""
+    in_order = sorted(outcomes, key=lambda outcome: (not outcome.pending, outcome.result.reason != published))
     for grade, status in _STATUS_OF.items():
-        for outcome in sorted(outcomes, key=lambda outcome: not outcome.pending):
+        for outcome in in_order:
             if outcome.result.grade is grade:
                 return Verdict(status, outcome.result.reason, outcome.result.message)
     if track.faults:

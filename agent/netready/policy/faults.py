@@ -2,7 +2,7 @@
 
 the probe fails                         a fault begins, or goes on
 it is unknown, or has no evidence       the fault stays, but that time does not count against the node
-it is gone, and the plan is partial     the same
+its profile or plugin has not loaded    the same
 it passes, warns, is skipped or gone    the fault ends
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from netready.model import NO_EVIDENCE, Grade, Outcome
+from netready.model import NO_EVIDENCE, Findings, Grade, Outcome
 
 # In place of a probe's name, for a taint that an agent left with no record of its cause.
 ANY_PROBE = "*"
@@ -32,7 +32,7 @@ class Fault(Struct, frozen=True):
 
 
 def advance(
-    before: Mapping[str, Fault], outcomes: Sequence[Outcome], partial: bool, now: float
+    before: Mapping[str, Fault], outcomes: Sequence[Outcome], findings: Findings, now: float
 ) -> dict[str, Fault]:
     faults = {}
     for outcome in outcomes:
@@ -43,8 +43,8 @@ def advance(
     undecided = {
         o.name for o in outcomes if o.result.grade is Grade.UNKNOWN or o.result.reason == NO_EVIDENCE
     }
-    if partial:
-        undecided |= before.keys() - {ANY_PROBE, *(outcome.name for outcome in outcomes)}
+    gone = before.keys() - {ANY_PROBE, *(outcome.name for outcome in outcomes)}
+    undecided.update(filter(findings.may_be_unloaded, gone))
     if undecided and not faults:
         undecided.add(ANY_PROBE)
     return faults | {name: _paused(old, now) for name, old in before.items() if name in undecided}

@@ -12,8 +12,9 @@ mirror.py      follows them with NetworkUnavailable, on request
 
 from msgspec import Struct, field
 
+from netready import names
 from netready.config.settings import Settings
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.names import Condition
 from netready.policy import budget, labels, mirror, networks, records, startup, steering, taint_list, taints
 from netready.policy.budget import Slot
@@ -65,9 +66,14 @@ def decide(
     if frozen:
         return Gates(taints_of(node), start.lift, start.timed_out, ours_in(node, "labels"), due)
 
-    starting = bool(start.present) and not start.hands_over
     tainting = settings.taints.enabled and not override
-    moves = _wanted_moves(node, judgement, settings, starting) if tainting else {}
+    moves = (
+        _wanted_moves(node, judgement, settings, bool(start.present) and not start.hands_over)
+        if tainting
+        else {}
+    )
+    # The start-up taint is handed over only once the budget has answered.
+    starting = bool(start.present) and not (start.hands_over and (slot is not Slot.UNSURE or not moves))
     hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
     wanted = dict.fromkeys(
         hard + (networks.taints(node, judgement, settings) if tainting else []), "NoSchedule"
@@ -78,14 +84,10 @@ def decide(
     untainted_fault = not (override or starting) and mirror.replaces_taints(node, judgement, settings)
     # NetworkUnavailable=True keeps pods off like a taint, so it needs a slot too.
     mirror_wants_slot = untainted_fault and settings.mirror_network_unavailable
-    repaired = taints.health_of(tuple(Condition), judgement) is Health.HEALTHY
     closed: bool | None = None
     if hard or (untainted_fault and (slot is Slot.HELD or not mirror_wants_slot)):
         closed = True
-    elif override or (judgement.ready and (judgement.fit or not starting)):
-        closed = False
-    elif not starting and (slot is Slot.REFUSED or repaired) and budget.uses_budget(node, settings):
-        # Its taint goes though it is not ready: it has lost its slot, or only unrelated probes are unknown.
+    elif override or _is_open(node, judgement, settings, slot, starting):
         closed = False
 
     former = set() if old_policy else set(records.renamed_on(node).values())
@@ -93,6 +95,7 @@ def decide(
     listed = taint_list.with_only(node, wanted, {*settings.taints.named_keys, *former}, spared)
     added = [taint for taint in listed if taint not in taints_of(node)]
     lifted = keys_of(taints_of(node)) - keys_of(listed)
+    refused = [key for key in moves if key not in hard]
     return Gates(
         taints=listed,
         lift_startup=start.lift,
@@ -101,11 +104,36 @@ def decide(
         due=due,
         closed=closed,
         wants_slot=bool(moves) or mirror_wants_slot,
-        held_back=() if starting else tuple(key for key in moves if key not in hard),
+        held_back=_held_back(node, judgement, settings, refused) if tainting and not starting else (),
         records=taint_list.record_edits(node, listed, bool(wanted), judgement, settings),
         needs_new_policy=any(taint["effect"] == "PreferNoSchedule" for taint in added)
         or any(not is_ours(key, settings.taints.named_keys) for key in lifted),
     )
+
+
+def _is_open(node: Json, judgement: Judgement, settings: Settings, slot: Slot, starting: bool) -> bool:
+    """For a node with no hard taint: whether to give it the label, and clear NetworkUnavailable."""
+    if starting:
+        return judgement.fit
+    if judgement.ready:
+        return True
+    was_closed = budget.uses_budget(node, settings)
+    # Its fault is over, and only unrelated probes are unknown.
+    repaired = taints.health_of(tuple(Condition), judgement) is Health.HEALTHY
+    return (was_closed and slot is Slot.REFUSED) or (repaired and (was_closed or startup.was_ready(node)))
+
+
+def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: list[str]) -> tuple[str, ...]:
+    """A node that was held back stays so while its probe flaps, or each flap would cause writes."""
+    was_held_back = condition_of(node, names.POD_NETWORK_READY).get("message", "").endswith(budget.HELD_BACK)
+    if refused or not was_held_back:
+        return tuple(refused)
+    health = {
+        taint.key: taints.health_of(taint.conditions, judgement)
+        for taint in scope_taints(settings)
+        if not taint.is_on(node)
+    }
+    return tuple(key for key in health if health[key] is Health.RECOVERING)
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:

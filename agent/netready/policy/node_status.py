@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from netready import names
 from netready.model import Json, Verdict
 from netready.policy import mirror
+from netready.policy.budget import HELD_BACK
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
@@ -15,7 +16,6 @@ from netready.policy.node import our_conditions, ours_in
 from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 
-HELD_BACK = "; not tainted: held back by the fleet budget"
 _WRITTEN_ELSEWHERE = (names.OVERRIDE_ANNOTATION, names.FAULTS_ANNOTATION, names.RENAMED_ANNOTATION)
 
 
@@ -66,7 +66,9 @@ def status_patch(
     ]
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels),
-        "annotations": _annotation_edits(node, extras, names.POD_NETWORK_LABEL in gates.labels),
+        "annotations": _annotation_edits(
+            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out
+        ),
     }
     metadata |= {section: changes for section, changes in edits.items() if changes}
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())

@@ -14,6 +14,7 @@ from netready.policy.damping import Now, Track
 from netready.policy.faults import ANY_PROBE, Fault
 from netready.policy.node import our_conditions, ours_in
 from netready.policy.records import causes_on
+from netready.policy.startup import startup_keys_on, was_ready
 from netready.policy.suspicion import Suspicion
 from netready.policy.taint_table import fault_taints, is_steered
 from netready.util.timetext import parse_timestamp
@@ -37,8 +38,10 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
             continue
         statuses = {str(name): published.get(name, Track()).status for name in taint.conditions}
         blamed = [name for name in statuses if name in faults]
-        # With no record of the cause, it is whatever is Unknown, or else anything.
-        for name in blamed or [name for name in statuses if statuses[name] == "Unknown"] or statuses:
+        if not blamed and not causes_on(node):
+            # With no record of the cause, it is whatever is Unknown, or else anything.
+            blamed = [name for name in statuses if statuses[name] == "Unknown"] or list(statuses)
+        for name in blamed:
             faults.setdefault(name, {ANY_PROBE: Fault()})
             # A taint is written before its conditions. If the agent was killed in between, they still say
             # True, and the next verdict must not be damped against that.
@@ -46,7 +49,8 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
             tracks[name] = replace(tracks.get(name, Track()), at_fault=True, first=first or unwritten)
     for name, found in faults.items():
         tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
-    return Judgement(tracks, first, suspicion=Suspicion(active=is_steered(node, settings)))
+    unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
+    return Judgement(tracks, first, suspicion=Suspicion(active=is_steered(node, settings)), unopened=unopened)
 
 
 def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:

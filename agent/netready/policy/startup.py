@@ -15,6 +15,7 @@ from msgspec import Struct
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json
+from netready.names import Condition
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.node import keys_of, ours_in, taints_of
@@ -53,7 +54,7 @@ def decide(node: Json, judgement: Judgement, settings: Settings, overridden: boo
             return Startup(present, lift=present, timed_out=True)
     if judgement.unfit_since is not None and was_ready(node):
         deadlines.append(judgement.unfit_since + settings.timing.startup_timeout)
-        # Only while a probe fails, so that a taint for it takes the start-up taint's place.
-        if now.steady >= deadlines[-1] and judgement.failing:
+        # Only while a condition is False and its probe fails, so that a hard taint can take its place.
+        if now.steady >= deadlines[-1] and judgement.fails(*Condition):
             return Startup(present, hands_over=True)
     return Startup(present, deadlines=tuple(deadlines))

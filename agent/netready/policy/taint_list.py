@@ -50,11 +50,13 @@ def record_edits(
 
 
 def _causes(node: Json, judgement: Judgement, taints_change: bool) -> list[Cause]:
-    """Between changes of the taints the list only grows, so that a flapping probe causes no writes."""
+    """A probe stays listed for a minute after it has passed, so that its flapping causes no writes."""
     current = [
         Cause(one.probe, one.condition, one.reason, printable(one.message, _LONGEST_MESSAGE))
         for one in judgement.causes
     ]
     recorded = [] if taints_change and current else records.causes_on(node)
-    known = {cause.probe for cause in recorded}
-    return recorded + [cause for cause in current if cause.probe not in known]
+    recent = {probe for track in judgement.tracks.values() for probe in (*track.faults, *track.ended)}
+    kept = [cause for cause in recorded if cause.probe in recent]
+    known = {cause.probe for cause in kept}
+    return kept + [cause for cause in current if cause.probe not in known] or recorded

@@ -14,7 +14,7 @@ from netready.config.settings import Settings
 from netready.host.facts import Pace
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
-from netready.model import NO_EVIDENCE, Family, Node, Result, family_of, passed, skipped, unknown
+from netready.model import NO_EVIDENCE, Family, Grade, Node, Result, family_of, passed, skipped, unknown
 from netready.profiles import template
 from netready.profiles.document import Probe, Profile
 
@@ -95,7 +95,14 @@ class Context:
         """For a probe that found no peer to judge. That passes only if the cluster really has none."""
         if self.host.saw_all_peers():
             return passed(message, **evidence)
-        return skipped("no sampled peer can be judged, and the cluster may have others", NO_EVIDENCE)
+        message = "no sampled peer can be judged, and the cluster may have others"
+        return Result(
+            Grade.SKIPPED,
+            NO_EVIDENCE,
+            message,
+            "",
+            {"passedOver": [peer.name for peer in self.host.peers() or ()]},
+        )
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
         """Records that the subject works from inside the container, so that a later failure of it counts."""

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from netready import names
 from netready.kube import shapes
-from netready.kube.client import NODES, Api, Params
+from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError, backoff
 from netready.kube.paging import page_from
 from netready.model import Json
@@ -64,6 +64,7 @@ class Budget:
         # None when we must ask: after a restart, or a write whose answer never came.
         self._held: list[Json] | None = None
         self._refusals = 0
+        self._was_in_use = False
         # So that waiting nodes begin their search at different pages and holders.
         self._offset = random.randrange(1000)
         self._retry_at: float | None = None
@@ -101,9 +102,9 @@ class Budget:
 
     async def claim(self, node: Json, size: int, in_use: bool) -> Slot:
         """`in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True."""
-        if in_use and self._held == [] and not self._refusals:
+        if in_use and not self._was_in_use and not self._held:
             self._held = None  # another agent on this node, as in a rollout, may have claimed one
-        held = sorted(await self.holdings(), key=_index)
+        held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
         if not ours and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
@@ -124,13 +125,17 @@ class Budget:
         self._retry_at = time.monotonic() + (pause if size <= _PAGE else random.uniform(*_PAUSE_IF_PAGED))
         return Slot.REFUSED
 
-    def stop_waiting(self) -> None:
-        self._refusals, self._retry_at = 0, None
+    def stop_waiting(self, keep_back_off: bool = False) -> None:
+        """`keep_back_off` is for a fault that may be back in a moment, and must not ask at every return."""
+        if not keep_back_off:
+            self._refusals, self._retry_at = 0, None
+        elif self._retry_at and time.monotonic() >= self._retry_at:
+            self._retry_at = None
 
     async def release(self) -> None:
         held, self._held = self._held or [], None
         await self._delete(held)
-        self._held = []
+        self._held, self._was_in_use = [], False
 
     async def _take(self, node: Json, size: int) -> Json | None:
         if not size:
@@ -173,10 +178,10 @@ class Budget:
         pages = [in_list_order[start : start + _PAGE] for start in range(0, len(in_list_order), _PAGE)]
         wanted = pages[(self._offset + self._refusals) % len(pages)]
         if len(pages) == 1:
-            leases = await self._list(names.SLOT_HOLDER_LABEL)
+            # With no selector, as a slot that lacks its label is taken all the same.
+            leases = await self._list("")
         else:
-            params: Params = {"labelSelector": names.SLOT_HOLDER_LABEL, "limit": _PAGE}
-            page = await page_from(self._api, self._path, wanted[0], params)
+            page = await page_from(self._api, self._path, wanted[0], {"limit": _PAGE})
             leases = shapes.items(page, shapes.Lease) if page else []
         free = sorted(set(wanted) - set(map(_name, leases)))
         return free, sorted((lease for lease in leases if _name(lease) in wanted), key=_index)

@@ -156,8 +156,9 @@ class NodeWriter:
         node, verdicts = self._latest()
         settings, taints = verdicts.settings, verdicts.settings.taints
         budget.review()
-        if not verdicts.decide(node, Slot.UNSURE).wants_slot:
-            budget.stop_waiting()
+        decided = verdicts.decide(node, Slot.UNSURE)
+        if not decided.wants_slot:
+            budget.stop_waiting(keep_back_off=bool(decided.held_back))
             return
         self._claimed_under = taints
         if taints.budget_share == 100:

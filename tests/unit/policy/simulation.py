@@ -111,5 +111,7 @@ class Simulation:
             for name, (condition, liveness) in PROBES.items()
             if self.said[name] != "gone"
         )
-        findings = Findings(outcomes, partial=self.partial, ran_at={"script": self.script_ran_at})
+        findings = Findings(
+            outcomes, unloaded=("",) if self.partial else (), ran_at={"script": self.script_ran_at}
+        )
         self.judgement = judge(self.judgement, findings, self.settings, at(self.clock))

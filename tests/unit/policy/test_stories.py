@@ -164,3 +164,50 @@ def test_a_renamed_key_takes_the_place_of_the_old_one(scope, new):
     sim.wait(5)
     assert sim.taints == set()
     assert "netready/renamed-taints" not in sim.node["metadata"]["annotations"]
+
+
+def test_a_probe_that_flaps_on_a_held_back_node_causes_no_writes():
+    sim = Simulation()
+    sim.slot_free = False
+    sim.set(route="fail")
+    sim.wait(11)
+    before = sim.writes
+    for grade in ["pass", "fail"] * 60:
+        sim.set(route=grade)
+        sim.wait(0.5)
+    assert (sim.writes - before, sim.taints) == (0, {SUSPECT})
+
+
+def test_a_blip_long_ago_is_not_a_cause_after_a_restart():
+    sim = Simulation(route="fail")
+    sim.set(rule="fail")
+    sim.set(rule="pass")
+    sim.wait(100)
+    sim.set(rule="unknown")
+    sim.restart()
+    sim.set(route="pass")
+    sim.wait(5)
+    assert sim.taints == set()
+
+
+def test_the_hand_over_waits_for_a_failure_to_ripen():
+    sim = Simulation()
+    sim.truth["route"] = "unknown"
+    sim.node["spec"]["taints"] = [{"key": STARTING, "effect": "NoSchedule"}]
+    sim.reboot()
+    sim.wait(295)
+    sim.set(daemon="fail")
+    sim.wait(59)
+    assert sim.taints == {STARTING}
+    sim.wait(1)
+    assert sim.taints == {"netready/cni"}
+
+
+def test_the_first_opening_is_not_damped_and_a_later_one_is():
+    sim = Simulation([STARTING], binary="fail")
+    sim.set(binary="pass")
+    assert sim.taints == set()
+    sim.set(binary="fail")
+    sim.wait(10)
+    sim.set(binary="pass")
+    assert sim.taints == {"netready/cni"}

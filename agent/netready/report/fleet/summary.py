@@ -6,9 +6,9 @@ from typing import Literal
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, Reason
+from netready.policy.budget import HELD_BACK
 from netready.policy.damping import Now
 from netready.policy.node import is_ours, our_conditions, taints_of
-from netready.policy.node_status import HELD_BACK
 from netready.policy.override import override_until
 from netready.util.timetext import parse_timestamp, span, timestamp
 
