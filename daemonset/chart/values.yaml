@@ -40,6 +40,8 @@ hostMounts:
 # Confines each agent to its own Node. Without it, RBAC lets every agent patch any Node.
 admissionPolicy:
   enabled: true
+  # Keeps a stolen token to one budget slot. It slows claims, and outlives an uninstall: see docs/security.md.
+  oneSlotPerNode: false
 
 # /metrics alone, on the node's address and with no authentication.
 metrics:
@@ -58,9 +60,10 @@ metrics:
 implicitTolerations:
   enabled: false
   apiVersion: auto    # v1 or v1beta1; `helm template` cannot ask the cluster
-  hostNetwork: true   # a host-network pod tolerates the start-up, cni and datapath taints
+  hostNetwork: true   # a host-network pod tolerates the start-up, cni, datapath and suspect taints
   networks: true      # a pod goes where the networks that it asks for are ready, and tolerates the others
   newNodes: true      # a Node that will run the agent gets startupKey as it is created
+  returningNodes: true   # and again as it comes back from NotReady or unreachable
   startupKey: netready/starting   # or one of config.taints.startupKeys
 
 # The same for pods that name a class, in clusters without those policies.

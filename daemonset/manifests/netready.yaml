@@ -75,6 +75,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
+  # The budget is a share of the nodes that run the agent.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -322,6 +326,9 @@ spec:
     - name: startupKeys
       expression: >-
         ["netready/starting"]
+    - name: softKeys
+      expression: >-
+        dyn(["netready/suspect"])
     - name: mirroredConditions
       expression: >-
         dyn([])
@@ -330,6 +337,11 @@ spec:
       expression: "[variables.new, variables.old]"
     - name: taints
       expression: variables.nodes.map(n, n.spec.?taints.orValue([]))
+    # The keys that the agent has used on this Node. It may still lift them after `taints.keys` has changed.
+    - name: recordedKeys
+      expression: >-
+        variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
+        .split(',').filter(entry, entry != '').map(entry, entry.substring(entry.indexOf('=') + 1)))
     - name: foreignTaints
       expression: >-
         variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
@@ -351,15 +363,20 @@ spec:
       expression: variables.node == object.metadata.name
     - message: a netready agent may change only its own taints
       reason: Forbidden
-      expression: variables.foreignTaints[0] == variables.foreignTaints[1]
+      expression: >-
+        variables.foreignTaints[0] == variables.foreignTaints[1].filter(t,
+        t in variables.foreignTaints[0] || !(t.key in variables.recordedKeys[1]))
+    - message: a netready agent may record only the keys in taints.keys as its own
+      reason: Forbidden
+      expression: variables.recordedKeys[0].all(key, key in variables.renamedKeys || key in variables.recordedKeys[1])
     - message: a netready agent may remove start-up taints, but not add them
       reason: Forbidden
       expression: variables.taints[0].all(t, t in variables.taints[1] || !(t.key in variables.startupKeys))
-    - message: a netready agent may add only NoSchedule taints with no value
+    - message: a netready agent may add only NoSchedule taints, or the suspect one as PreferNoSchedule, with no value
       reason: Forbidden
       expression: >-
         variables.taints[0].all(t, t in variables.taints[1] ||
-        (t.effect == 'NoSchedule' && t.?value.orValue('') == ''))
+        (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
       expression: variables.foreignConditions[0] == variables.foreignConditions[1]
@@ -421,6 +438,10 @@ spec:
       expression: >-
         request.operation == 'DELETE' || (!has(variables.lease.metadata.finalizers) &&
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
+    # Slots are listed by this label, so one without it would be hidden.
+    - message: a netready agent's slot must have the label netready/holder
+      reason: Forbidden
+      expression: request.operation == 'DELETE' || variables.lease.metadata.?labels[?'netready/holder'].hasValue()
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -455,6 +476,32 @@ spec:
       expression: >-
         variables.node != '' && variables.subject.?kind.orValue('') == 'Node' &&
         variables.subject.?name.orValue('') == variables.node
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: netready-kubelets
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Whoever has a node has its kubelet's credentials too. With those they could record any key, and then
+  # lift that taint as the agent. A mistake here must not stop a kubelet.
+  failurePolicy: Ignore
+  matchConditions:
+    - name: is-kubelet
+      expression: request.userInfo.username.startsWith('system:node:')
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, nodes/status]}
+  validations:
+    - message: a kubelet may not write netready/renamed-taints
+      reason: Forbidden
+      expression: >-
+        object.metadata.?annotations[?'netready/renamed-taints'].orValue('') ==
+        (oldObject == null ? '' : oldObject.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -493,4 +540,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: netready-own-events
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: netready-kubelets
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: netready-kubelets
   validationActions: [Deny]

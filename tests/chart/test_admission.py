@@ -5,8 +5,9 @@ import pytest
 from fulllab import helm
 from fulllab.helm import CHART, NAMESPACE
 from fulllab.prepare import REPOSITORY
+from fulllab.tokens import ALLOWED, Token, slot
 from lab.accounts import LEASES
-from lab.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
+from lab.api import Api, ApiError
 from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES, kubelet_manifest
 from lab.switch import Switch
@@ -15,8 +16,8 @@ from lab.waiting import wait_for
 pytestmark = pytest.mark.xdist_group("admission")
 
 RENAMED, ADOPTED, FOREIGN = "status.example.com/cni", "example.com/agent-not-ready", "example.com/dedicated"
-CONFIG = {"taints": {"keys": {"cni": RENAMED}, "startupKeys": [ADOPTED]}}
-ALLOWED = "allowed"
+SUSPECT, FORMER, RECORD = "status.example.com/suspect", "former.example.com/cni", "netready/renamed-taints"
+CONFIG = {"taints": {"keys": {"cni": RENAMED, "suspect": SUSPECT}, "startupKeys": [ADOPTED]}}
 EVENTS = "/api/v1/namespaces/default/events"
 
 
@@ -29,6 +30,7 @@ TAINTS = [
     taint("netready/starting"),
     taint(ADOPTED, "NoExecute"),
     taint("netready/host"),
+    taint(FORMER),
 ]
 
 
@@ -40,6 +42,7 @@ class Installation:
         self.admin.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         self.configure(CONFIG)
         annotations = {"example.com/note": "kept", "netready/override-until": "2030-01-01T00:00:00Z"}
+        annotations[RECORD] = f"cni={FORMER}"
         own = kubelet_manifest("own", ["192.0.2.1"], ["10.244.1.0/24"], annotations, [])
         own["spec"]["taints"] = TAINTS
         own["metadata"]["labels"]["netready/pod-network"] = "ready"
@@ -52,54 +55,10 @@ class Installation:
             slot("own", "leader"),
         ):
             self.admin.create(LEASES, lease)
-        self.own, self.other, self.unbound = Token(self, "own"), Token(self, "other"), Token(self, None)
+        self.own, self.other, self.unbound = (Token(control_plane, node) for node in ("own", "other", None))
 
     def configure(self, config):
         helm.install(self.control_plane, {"config": config})
-
-
-class Token:
-    """The agents' service account, as a pod on `node` holds it. Each attempt is a dry run."""
-
-    def __init__(self, installation, node):
-        self._node = node
-        plane, base, request = installation.control_plane, f"/api/v1/namespaces/{NAMESPACE}", {}
-        if node:
-            spec = {
-                "nodeName": node,
-                "serviceAccountName": "netready",
-                "containers": [{"name": "a", "image": "a"}],
-            }
-            plane.api.create(f"{base}/pods", {"metadata": {"name": node}, "spec": spec})
-            request = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": node}}
-        token = plane.api.create(f"{base}/serviceaccounts/netready/token", {"spec": request})["status"][
-            "token"
-        ]
-        self._api = Api(plane.addresses[4], plane.port, plane.ca_file, token)
-
-    def attempt(self, method, path, body=None, content_type="application/json"):
-        """ALLOWED, or the text of the refusal."""
-        try:
-            self._api.request(method, path if method == "GET" else f"{path}?dryRun=All", body, content_type)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return str(error)
-        return ALLOWED
-
-    def patch(self, body, node=None):
-        return self.attempt("PATCH", f"{NODES}/{node or self._node}", body, MERGE_PATCH)
-
-    def patch_status(self, body, node=None):
-        return self.attempt("PATCH", f"{NODES}/{node or self._node}/status", body, STRATEGIC_PATCH)
-
-
-def slot(holder, name="netready-slot-7", owner=None, **metadata):
-    reference = {"apiVersion": "v1", "kind": "Node", "name": owner or holder, "uid": "1"}
-    return {
-        "metadata": {"name": name, "ownerReferences": [reference], **metadata},
-        "spec": {"holderIdentity": holder},
-    }
 
 
 def event(name, kind="Node"):
@@ -117,7 +76,7 @@ def without(key):
 @pytest.fixture(scope="module")
 def installed():
     switch = Switch()
-    control_plane = ControlPlane(switch).start()
+    control_plane = ControlPlane(switch, {"system:node:own": ["system:nodes"]}).start()
     installation = Installation(control_plane)
     agent = installation.own
 
@@ -154,10 +113,58 @@ def installed():
         pytest.param([*TAINTS, taint("netready/cni", "NoExecute")], "only NoSchedule", id="evict"),
         pytest.param([*TAINTS, taint(RENAMED, "PreferNoSchedule")], "only NoSchedule", id="another effect"),
         pytest.param([*TAINTS, taint("netready/cni", value="x")], "with no value", id="a value"),
+        pytest.param([*TAINTS, taint("netready/suspect", "PreferNoSchedule")], ALLOWED, id="steer"),
+        pytest.param([*TAINTS, taint(SUSPECT, "PreferNoSchedule")], ALLOWED, id="steer by a renamed key"),
+        pytest.param([*TAINTS, taint("netready/suspect")], "as PreferNoSchedule", id="a hard suspect"),
+        pytest.param([*TAINTS, taint(SUSPECT, "NoExecute")], "as PreferNoSchedule", id="an evicting suspect"),
+        pytest.param(
+            [*TAINTS, taint("netready/cni", "PreferNoSchedule")], "only NoSchedule", id="a soft cni"
+        ),
+        pytest.param(without(FORMER), ALLOWED, id="lift a recorded one"),
+        pytest.param([*TAINTS, taint(FORMER, "NoExecute")], "only its own taints", id="add a recorded one"),
     ],
 )
 def test_taints(installed, taints, outcome):
     assert outcome in installed.own.patch({"spec": {"taints": taints}})
+
+
+@pytest.mark.parametrize("route", ["patch", "patch_status"])
+@pytest.mark.parametrize(
+    ("record", "outcome"),
+    [
+        (None, ALLOWED),
+        (f"cni={RENAMED},suspect={SUSPECT}", ALLOWED),
+        (f"host={FORMER},cni={RENAMED}", ALLOWED),
+        (f"cni={FOREIGN}", "may record only"),
+        (f"cni={RENAMED},host={FOREIGN}", "may record only"),
+        (f"cni={FOREIGN}={RENAMED}", "may record only"),
+        (FOREIGN, "may record only"),
+    ],
+)
+def test_the_record_takes_only_keys_that_are_configured_or_in_it_already(installed, route, record, outcome):
+    assert outcome in getattr(installed.own, route)({"metadata": {"annotations": {RECORD: record}}})
+
+
+def test_a_rename_is_one_patch(installed):
+    metadata = {"annotations": {RECORD: f"cni={RENAMED}"}}
+    taints = [*without(FORMER), taint(RENAMED)]
+
+    assert installed.own.patch({"metadata": metadata, "spec": {"taints": taints}}) == ALLOWED
+
+
+def test_a_kubelet_writes_its_node_but_not_the_record(installed):
+    plane = installed.control_plane
+    kubelet = Api(plane.addresses[4], plane.port, plane.ca_file, plane.tokens["system:node:own"])
+
+    def annotate(key):
+        patch = {"metadata": {"annotations": {key: f"cni={FOREIGN}"}}}
+        return kubelet.patch(f"{NODES}/own/status?dryRun=All", patch)
+
+    assert "example.com/other" in annotate("example.com/other")["metadata"]["annotations"]
+    with pytest.raises(ApiError, match="a kubelet may not write"):
+        annotate(RECORD)
+    with pytest.raises(ApiError, match="a kubelet may not write"):
+        kubelet.create(f"{NODES}?dryRun=All", {"metadata": {"name": "new", "annotations": {RECORD: FOREIGN}}})
 
 
 @pytest.mark.parametrize("key", ["netready/starting", ADOPTED])
@@ -243,6 +250,7 @@ def test_the_mirror_opens_network_unavailable_and_nothing_else(installed):
         pytest.param(slot("own", "scheduler"), "but a budget slot", id="not a slot"),
         pytest.param(slot("own", owner="other"), "go when its Node does", id="owned by another node"),
         pytest.param(slot("own", ownerReferences=[]), "go when its Node does", id="with no owner"),
+        pytest.param(slot("own", labels={}), "must have the label", id="with no label"),
         pytest.param(
             slot("own", finalizers=["example.com/stay"]), "go when its Node does", id="with a finalizer"
         ),
@@ -291,6 +299,8 @@ def test_events_are_about_the_agents_own_node(installed):
     [
         ("GET", NODES, ALLOWED),
         ("GET", LEASES, ALLOWED),
+        ("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets", ALLOWED),
+        ("GET", "/apis/apps/v1/daemonsets", "cannot list"),
         ("GET", "/apis/networking.k8s.io/v1/servicecidrs", ALLOWED),
         ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", ALLOWED),
         ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", "cannot list"),

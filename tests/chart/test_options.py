@@ -95,7 +95,7 @@ def test_each_runtime_class_selects_what_it_needs_and_tolerates_the_rest():
         for name, each in classes.items()
     } == {
         "netready-gate-pod-network": ({"pod-network"}, {storage, fast}),
-        "netready-gate-host-network": (set(), {"starting", "cni", "datapath", storage, fast}),
+        "netready-gate-host-network": (set(), {"starting", "cni", "datapath", "suspect", storage, fast}),
         "netready-gate-network-storage": ({"pod-network", storage}, {fast}),
         "netready-gate-network-fast-1": ({"pod-network", fast}, {storage}),
         "netready-gate-network-backup": ({"pod-network", "network.backup"}, {storage, fast}),
@@ -108,7 +108,53 @@ def test_a_key_shared_with_the_host_scope_is_not_tolerated():
     manifests = render(STEERED | {"config": {"taints": {"keys": keys}}})
 
     scheduling = only(manifests, "RuntimeClass", "netready-host-network")["scheduling"]
-    assert [one["key"] for one in scheduling["tolerations"]] == ["netready/starting", "netready/datapath"]
+    hard = [one["key"] for one in scheduling["tolerations"] if one["effect"] == "NoSchedule"]
+    assert hard == ["netready/starting", "netready/datapath"]
+
+
+@pytest.mark.parametrize(
+    ("taints", "soft"),
+    [
+        ({}, ["netready/suspect"]),
+        ({"keys": {"suspect": "example.com/suspect"}}, ["example.com/suspect"]),
+        ({"soft": False}, []),
+        ({"keys": {"host": "netready/suspect"}}, []),
+    ],
+    ids=str,
+)
+def test_the_host_network_class_tolerates_the_soft_taint_if_there_is_one(taints, soft):
+    manifests = render(STEERED | {"config": {"taints": taints}})
+
+    tolerations = only(manifests, "RuntimeClass", "netready-host-network")["scheduling"]["tolerations"]
+    assert [one["key"] for one in tolerations if one["effect"] == "PreferNoSchedule"] == soft
+
+
+@pytest.mark.parametrize(
+    ("switches", "values", "gated"),
+    [
+        ({}, {}, True),
+        ({"newNodes": False}, {}, True),
+        ({"returningNodes": False}, {}, False),
+        ({}, {"config": {"taints": {"enabled": False}}}, False),
+        ({"newNodes": False}, {"tolerations": [{"key": "netready/cni", "operator": "Exists"}]}, False),
+        ({"newNodes": False, "startupKey": "example.com/new"}, {}, False),
+    ],
+    ids=str,
+)
+def test_returning_nodes_are_gated_only_if_agents_taint_and_can_lift_the_gate(switches, values, gated):
+    manifests = render({"implicitTolerations": POLICIES | switches} | values)
+
+    assert ("netready-returning-nodes" in of_kind(manifests, "MutatingAdmissionPolicy")) is gated
+
+
+def test_values_reused_from_the_first_release_give_the_defaults():
+    # Helm takes a null for "leave this key out".
+    absent = {
+        "implicitTolerations": POLICIES | {"returningNodes": None},
+        "admissionPolicy": {"oneSlotPerNode": None},
+    }
+
+    assert render(absent) == render({"implicitTolerations": POLICIES})
 
 
 def test_the_canary_is_an_unprivileged_pod_on_the_agents_nodes():

@@ -209,7 +209,10 @@ def test_profiles_come_from_values_and_from_optional_config_maps():
 
 def test_cleanup_learns_the_keys_and_the_address_and_does_not_wait_for_itself():
     config = {
-        "taints": {"keys": {"cni": "example.com/cni"}, "startupKeys": ["example.com/new"]},
+        "taints": {
+            "keys": {"cni": "example.com/cni", "suspect": "example.com/suspect"},
+            "startupKeys": ["example.com/new"],
+        },
         "cluster": {"apiServer": "https://api.example.com"},
     }
     values = {"config": config, "podLabels": {"app.kubernetes.io/component": "other"}}
@@ -219,6 +222,7 @@ def test_cleanup_learns_the_keys_and_the_address_and_does_not_wait_for_itself():
 
     assert {
         "--taint-key=example.com/cni",
+        "--taint-key=example.com/suspect",
         "--taint-key=example.com/new",
         "--api-server=https://api.example.com",
     } <= {*job["spec"]["containers"][0]["args"]}

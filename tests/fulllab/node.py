@@ -78,9 +78,20 @@ class KubeletNode(Node):
 
     def boot(self, archives, taints=()):
         """Start the node's programs. The kubelet registers with these NoSchedule taints."""
-        self._cgroup = NodeCgroup()
         self._write_files(taints)
         (self.root / "init").write_text(self._init_script(archives))
+        self.power_on()
+
+    def power_off(self):
+        """Kill all of the node's processes at once, and empty /run. Its routes and its boot id stay."""
+        self._machine.stop()
+        self._cgroup.close()
+        self._machine = self._cgroup = None
+        self.remove("/run")
+        self.path("/run").mkdir()
+
+    def power_on(self):
+        self._cgroup = NodeCgroup()
         apart = "unshare --mount --uts --ipc --cgroup --pid --fork --kill-child --mount-proc"
         command = ["sh", "-ec", f"{self._cgroup.join_script()}\nexec {apart} sh -e {self.root}/init"]
         self._machine = self.namespace.call(lambda: Process(command, self.root / "init.log"))
@@ -179,7 +190,7 @@ class KubeletNode(Node):
             while true; do containerd || sleep 1; done > /var/log/containerd.log 2>&1 &
             until [ -S {_SOCKET} ]; do sleep 0.1; done
             for archive in {" ".join(map(str, imported))}; do ctr -n k8s.io images import $archive; done
-            ctr -n k8s.io images tag {first_tag} {next_tag}
+            ctr -n k8s.io images tag --force {first_tag} {next_tag}
 
             {proxy} --kubeconfig=/etc/kubernetes/kube-proxy.conf --proxy-mode=nftables --oom-score-adj=0 \\
                 --cluster-cidr={CLUSTER_CIDRS[4]} --bind-address={address} --conntrack-max-per-core=0 \\

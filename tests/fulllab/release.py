@@ -22,6 +22,8 @@ LAB_VALUES = {
     "minReadySeconds": 0,
     "config": {"timing": {"failAfter": "1s", "recoverAfter": "0s"}},
 }
+# Undoes those shorter waits.
+DEFAULT_TIMING = {"config": {"timing": {"failAfter": "10s", "recoverAfter": "5s"}}}
 
 
 def _is_ready(pod):

@@ -1,5 +1,5 @@
-{{/* Takes (list $ SUFFIX). A policy's binding, and the policy down to its first variable, `node`. */}}
-{{- define "netready.agentPolicy" -}}
+{{/* Takes (list $ SUFFIX). A policy's binding, and the policy down to `spec`. */}}
+{{- define "netready.validatingPolicy" -}}
 {{- $ := first . }}
 {{- $name := printf "%s-%s" (include "netready.name" $) (last .) -}}
 apiVersion: admissionregistration.k8s.io/v1
@@ -19,6 +19,12 @@ metadata:
   labels:
     {{- include "netready.labels" (list $ "agent") | nindent 4 }}
 spec:
+{{- end }}
+
+{{/* The same for a policy about the agents, down to its first variable, `node`. */}}
+{{- define "netready.agentPolicy" -}}
+{{- $ := first . -}}
+{{ include "netready.validatingPolicy" . }}
   failurePolicy: Fail
   matchConditions:
     - name: is-agent

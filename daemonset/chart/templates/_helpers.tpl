@@ -34,7 +34,17 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{ dig "taints" "startupKeys" list .Values.config | toJson }}
 {{- end }}
 
-{{/* The nodes that run the agent. The policy for new Nodes has to choose the same ones. */}}
+{{/* The soft taint's default key and its configured one, as a JSON list. A config may use the default for a hard taint. */}}
+{{- define "netready.softKeys" -}}
+{{- $keys := dig "taints" "keys" dict .Values.config }}
+{{- $soft := list "netready/suspect" ($keys.suspect | default "netready/suspect") | uniq }}
+{{- range concat (omit $keys "suspect" | values) (include "netready.startupKeys" . | fromJsonArray) }}
+  {{- $soft = without $soft . }}
+{{- end }}
+{{- toJson $soft }}
+{{- end }}
+
+{{/* The nodes that run the agent. The policies that gate Nodes have to choose the same ones. */}}
 {{- define "netready.nodeSelector" -}}
 {{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml }}
 {{- end }}

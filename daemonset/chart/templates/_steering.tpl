@@ -7,6 +7,13 @@
 {{- without ($all | uniq) ($keys.host | default "netready/host") | toJson }}
 {{- end }}
 
+{{/* The soft taint's key as a JSON list, which is empty if the agents do not add it. */}}
+{{- define "netready.suspectKeys" -}}
+{{- $key := dig "taints" "keys" "suspect" "netready/suspect" .Values.config }}
+{{- $used := and (dig "taints" "soft" true .Values.config) (has $key (include "netready.softKeys" . | fromJsonArray)) }}
+{{- $used | ternary (list $key) list | toJson }}
+{{- end }}
+
 {{/* The taints of the secondary networks, as a JSON list. */}}
 {{- define "netready.networkKeys" -}}
 {{- $keys := list }}
@@ -14,11 +21,6 @@
   {{- if .taint }}{{ $keys = append $keys (print "netready/network." .name) }}{{ end }}
 {{- end }}
 {{- toJson $keys }}
-{{- end }}
-
-{{/* Non-empty if new Nodes are to be tainted. An agent that writes nothing would lift nothing. */}}
-{{- define "netready.gatesNewNodes" -}}
-{{ if and .Values.implicitTolerations.enabled .Values.implicitTolerations.newNodes (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
 {{- define "netready.mutatingApiVersion" -}}
@@ -34,7 +36,7 @@
 admissionregistration.k8s.io/{{ $version }}
 {{- end }}
 
-{{/* Takes (list $ PURPOSE RESOURCE). A binding, and its policy down to the match conditions. */}}
+{{/* Takes (list $ PURPOSE OPERATION RESOURCE). A binding, and its policy down to the match conditions. */}}
 {{- define "netready.mutatingPolicy" -}}
 {{- $ := first . }}
 {{- $purpose := index . 1 }}
@@ -57,13 +59,13 @@ metadata:
     {{- include "netready.labels" (list $ "policy") | nindent 4 }}
     netready/policy: {{ $purpose }}
 spec:
-  # A mistake here must not keep pods or Nodes from being created.
+  # A mistake here must not keep pods or Nodes from being written.
   failurePolicy: Ignore
   # Webhooks run later, and some add a network or a label.
   reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [{{ last . }}]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [{{ index . 2 }}], resources: [{{ last . }}]}
   matchConditions:
     {{- if eq (last .) "pods" }}
     # Mirror pods among them. No scheduler sees such a pod, and its kubelet would refuse an unmet selector.
@@ -72,41 +74,14 @@ spec:
     {{- end }}
 {{- end }}
 
-{{/* A mutation that makes a pod tolerate the keys in the variable `tolerated`. */}}
+{{/* Takes (list VARIABLE EFFECT). A mutation that makes a pod tolerate the keys in that variable. */}}
 {{- define "netready.tolerate" -}}
 - patchType: JSONPatch
   jsonPatch:
     expression: >-
       (has(object.spec.tolerations) ? [] : [JSONPatch{op: 'add', path: '/spec/tolerations', value: []}]) +
-      variables.tolerated.filter(key, !dyn(object.spec.?tolerations.orValue([])).exists(t,
+      variables.{{ first . }}.filter(key, !dyn(object.spec.?tolerations.orValue([])).exists(t,
       t.?key.orValue('') in ['', string(key)] && t.?operator.orValue('') == 'Exists' &&
-      t.?effect.orValue('') in ['', 'NoSchedule'])).map(key,
-      JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': string(key), 'operator': 'Exists', 'effect': 'NoSchedule'}})
-{{- end }}
-
-{{/* Takes (list REQUIREMENT VALUE), where VALUE is CEL for an optional string. Gives CEL for whether it holds. */}}
-{{- define "netready.requirement" -}}
-{{- $value := last . }}
-{{- with first . }}
-  {{- if has .operator (list "NotIn" "DoesNotExist") }}!{{ end }}
-  {{- if has .operator (list "In" "NotIn") }}
-    {{- printf "%s.optMap(v, v in %s).orValue(false)" $value (toStrings .values | toJson) }}
-  {{- else if has .operator (list "Gt" "Lt") }}
-    {{- printf "%s.optMap(v, v.matches('^[0-9]{1,18}$') && int(v) %s int(%s)).orValue(false)" $value (eq .operator "Gt" | ternary ">" "<") (first .values | quote) }}
-  {{- else }}
-    {{- $value }}.hasValue()
-  {{- end }}
-{{- end }}
-{{- end }}
-
-{{/* Takes a term of a node affinity. Gives CEL for whether the Node meets it; an empty term matches none. */}}
-{{- define "netready.term" -}}
-{{- $parts := list }}
-{{- range .matchExpressions }}
-  {{- $parts = append $parts (include "netready.requirement" (list . (printf "object.metadata.?labels[?%q]" .key))) }}
-{{- end }}
-{{- range .matchFields }}
-  {{- $parts = append $parts (include "netready.requirement" (list . "object.metadata.?name")) }}
-{{- end -}}
-({{ join " && " $parts | default "false" }})
+      t.?effect.orValue('') in ['', '{{ last . }}'])).map(key,
+      JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': string(key), 'operator': 'Exists', 'effect': '{{ last . }}'}})
 {{- end }}

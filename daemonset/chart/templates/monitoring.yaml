@@ -60,7 +60,7 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: The taint budget is used up, so broken nodes still take pods.
+            summary: The taint budget is used up, so broken nodes can still take pods.
             description: Run `netready nodes`, and look for a common cause.
         - alert: NetreadyAgentSilent
           expr: max by (node) (up{ {{- $job -}} }) == 0

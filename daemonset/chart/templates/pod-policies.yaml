@@ -2,15 +2,19 @@
 {{- $networks := dig "networks" list .Values.config }}
 {{- if and $wanted.enabled $wanted.hostNetwork }}
 ---
-{{ include "netready.mutatingPolicy" (list . "host-network" "pods") }}
+{{ include "netready.mutatingPolicy" (list . "host-network" "CREATE" "pods") }}
     - name: is-on-the-host-network
       expression: object.spec.?hostNetwork.orValue(false) == true
   variables:
     - name: tolerated
       expression: >-
         {{ include "netready.podNetworkKeys" . }}
+    - name: suspect
+      expression: >-
+        dyn({{ include "netready.suspectKeys" . }})
   mutations:
-    {{- include "netready.tolerate" . | nindent 4 }}
+    {{- include "netready.tolerate" (list "tolerated" "NoSchedule") | nindent 4 }}
+    {{- include "netready.tolerate" (list "suspect" "PreferNoSchedule") | nindent 4 }}
 {{- end }}
 
 {{- /* In a dry run no node has a network's label, so a steered pod would have nowhere to go. */}}
@@ -22,7 +26,7 @@
   {{- $object = printf `\{(?:[^{}"]|%s|%s)*\}` $string $object }}
 {{- end }}
 ---
-{{ include "netready.mutatingPolicy" (list . "networks" "pods") }}
+{{ include "netready.mutatingPolicy" (list . "networks" "CREATE" "pods") }}
     # No agent runs on Windows, so no such node ever has a network's label.
     - name: is-not-for-windows
       expression: >-
@@ -67,7 +71,7 @@
       expression: >-
         dyn({{ include "netready.networkKeys" . }}).filter(key, !variables.asksFor[key])
   mutations:
-    {{- include "netready.tolerate" . | nindent 4 }}
+    {{- include "netready.tolerate" (list "tolerated" "NoSchedule") | nindent 4 }}
     - patchType: JSONPatch
       jsonPatch:
         expression: >-

@@ -37,6 +37,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
+  # The budget is a share of the nodes that run the agent.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
   {{- if .Values.canary.enabled }}
   # To tell this node's canary from any other pod that knocks.
   - apiGroups: [""]

@@ -39,6 +39,11 @@ scheduling:
     {{- range . }}
     - {key: {{ quote . }}, operator: Exists, effect: NoSchedule}
     {{- end }}
+    {{- if eq $suffix "host-network" }}
+    {{- range include "netready.suspectKeys" $ | fromJsonArray }}
+    - {key: {{ quote . }}, operator: Exists, effect: PreferNoSchedule}
+    {{- end }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,42 @@
+"""Nodes that come back from a power cut, at the default timing."""
+
+from fulllab.power import power_cut
+from fulllab.release import DEFAULT_TIMING, PATIENCE
+from lab.nodeobject import NODES, taint_keys
+from lab.waiting import wait_for
+
+STARTING = "netready/starting"
+
+
+def gates_new_nodes(cluster):
+    body = {"metadata": {"name": "new", "labels": {"kubernetes.io/os": "linux"}}}
+    return STARTING in taint_keys(cluster.api.create(f"{NODES}?dryRun=All", body))
+
+
+def test_a_node_that_comes_back_broken_gets_no_pod_and_a_healthy_one_is_opened(cluster):
+    broken, healthy = cluster.nodes
+    cluster.release.deploy(DEFAULT_TIMING | {"implicitTolerations": {"enabled": True}})
+    wait_for(lambda: gates_new_nodes(cluster), "the policies")
+
+    with healthy.object.watch() as history:
+        with power_cut(broken, healthy):
+            broken.remove("/opt/cni/bin/ptp")
+            waiting = [cluster.create_workload(f"waiting-{serial}", broken) for serial in range(10)]
+            welcome = cluster.create_workload("welcome", healthy)
+            for pod in (*waiting, welcome):
+                pod.wait_until_refused()
+
+        welcome.wait_until_running()
+        assert any(STARTING in taint_keys(event["object"]) for event in history)
+
+    wait_for(
+        lambda: broken.object.conditions()["netready/PodNetworkReady"]["status"] == "False",
+        "the verdict on the broken node",
+        PATIENCE,
+    )
+    assert broken.object.taints() == {STARTING}
+    assert [pod.placement() for pod in waiting] == [None] * 10
+
+    cluster.delete_workloads()
+    cluster.restore(broken)
+    broken.object.wait_for_taints()
