@@ -50,6 +50,10 @@ def _subject(text: str) -> tuple[str, str]:
     return kinds[kind.lower()], object_name(name)
 
 
+def _node(text: str) -> str:
+    return object_name(text.removeprefix("node/"))
+
+
 def _api_url(text: str) -> str:
     try:
         check_api_url(text)
@@ -216,13 +220,14 @@ def parser(program: str) -> argparse.ArgumentParser:
     command("schema", "print a JSON Schema, for editors").add_argument("kind", choices=("config", "profile"))
 
     add = command("override", "lift netready's taints from one node for a while", _on_a_cluster).add_argument
-    add("node", type=lambda text: object_name(text.removeprefix("node/")), metavar="NODE")
+    add("node", type=_node, metavar="NODE")
     add("--for", dest="duration", type=_duration, metavar="TIME", help="such as 30m or 1h")
     add("--clear", action="store_true", help="end the override now")
 
     add = command(
         "cleanup", "remove all that netready left on Nodes, after uninstalling", _on_a_cluster
     ).add_argument
+    add("node", nargs="?", type=_node, metavar="node/NAME", help="only this Node, while agents run elsewhere")
     add("--dry-run", action="store_true", help="only say what would be removed")
     add(
         "--wait",

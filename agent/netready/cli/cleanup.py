@@ -13,10 +13,11 @@ from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy import mirror, node_status
-from netready.policy.node import is_ours, our_conditions, ours_in, taints_of
+from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
 from netready.publish.slots import delete_slot
+from netready.report.fleet import agents
+from netready.report.fleet.budget import holder_of
 from netready.util.text import listed, plural, printable
-from netready.util.timetext import parse_timestamp
 
 _AT_ONCE = 16
 _WARNING = (
@@ -32,44 +33,58 @@ def main(arguments: Namespace) -> int:
 async def _cleanup(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments, for_writing=True)
     named_keys = {*settings.taints.named_keys, *arguments.taint_key}
-    if running := await _wait_for_agents(api, 0 if arguments.dry_run else arguments.wait):
-        print(
-            f"netready: agents would put everything back; first remove {listed(running, 3)}", file=sys.stderr
-        )
+    only = arguments.node
+    if running := await _wait_for_agents(api, only, 0 if arguments.dry_run else arguments.wait):
+        print(f"netready: {_refusal(only, running)}", file=sys.stderr)
         if not arguments.dry_run:
             return 1
-    changed, failures = await _clean_nodes(api, named_keys, arguments.dry_run)
-    for lease in await cluster.slots(api) or ():
-        name = f"{lease['metadata']['namespace']}/{lease['metadata']['name']}"
-        print(f"{_verb(arguments.dry_run)} the Lease {name}")
-        if not arguments.dry_run:
-            await cluster.patiently(partial(delete_slot, api, lease))
+    changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
+    await _delete_slots(api, only, arguments.dry_run)
     for failure in failures:
         print(f"netready: {failure}", file=sys.stderr)
     if not failures:
         print(f"{changed} {plural('Node', changed)} {'to clean' if arguments.dry_run else 'cleaned'}.")
-    print(f"Warning: {_WARNING}")
+    if not only:
+        print(f"Warning: {_WARNING}")
     return 1 if failures else 0
+
+
+def _refusal(node_name: str | None, running: list[str]) -> str:
+    if not node_name:
+        return f"agents would put everything back; first remove {listed(running, 3)}"
+    return (
+        f"{listed(running, 3)} would put everything back on {node_name}; "
+        f"to let pods on, use netready override {node_name} --for 1h"
+    )
+
+
+async def _delete_slots(api: Api, node_name: str | None, dry_run: bool) -> None:
+    for lease in await cluster.slots(api) or ():
+        if node_name in (None, holder_of(lease)):
+            print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
+            if not dry_run:
+                await cluster.patiently(partial(delete_slot, api, lease))
 
 
 def _verb(dry_run: bool) -> str:
     return "would remove" if dry_run else "removing"
 
 
-async def _wait_for_agents(api: Api, seconds: float) -> list[str]:
+async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> list[str]:
     """Returns those that are still there at the end."""
     deadline = time.monotonic() + seconds
     while True:
-        running = await _agents(api)
+        running = await _agents(api, node_name)
         if not running or time.monotonic() >= deadline:
             return running
         await asyncio.sleep(1)
 
 
-async def _clean_nodes(api: Api, named_keys: Collection[str], dry_run: bool) -> tuple[int, list[str]]:
+async def _clean_nodes(api: Api, only: str | None, named_keys: Collection[str], dry_run: bool) -> tuple[int, list[str]]:
     """Returns how many Nodes had something of ours, and what went wrong."""
     changed, failures = 0, []
     limit = asyncio.Semaphore(_AT_ONCE)
+    selector = {"fieldSelector": f"metadata.name={only}"} if only else {}
 
     async def clean(name: str) -> None:
         try:
@@ -81,7 +96,7 @@ async def _clean_nodes(api: Api, named_keys: Collection[str], dry_run: bool) -> 
 
     async with asyncio.TaskGroup() as group:
         try:
-            async for node in cluster.items(api, NODES):
+            async for node in cluster.items(api, NODES, selector):
                 if leftovers := _leftovers(node, named_keys):
                     changed += 1
                     print(printable(f"{node['metadata']['name']}: {_verb(dry_run)} {leftovers}"))
@@ -93,19 +108,25 @@ async def _clean_nodes(api: Api, named_keys: Collection[str], dry_run: bool) -> 
     return changed, failures
 
 
-async def _agents(api: Api) -> list[str]:
-    found = []
-    for kind, path in (("DaemonSet", "/apis/apps/v1/daemonsets"), ("pod", "/api/v1/pods")):
-        async for item in cluster.items(api, path, {"labelSelector": names.AGENT_SELECTOR}):
-            if item.get("status", {}).get("phase") not in ("Succeeded", "Failed") and not _abandoned(item):
-                found.append(f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}")
-    return found
-
-
-def _abandoned(pod: Json) -> bool:
-    """A deleted pod on a node that is down never goes, but its token stops working after a minute."""
-    deleted_by = parse_timestamp(pod["metadata"].get("deletionTimestamp"))
-    return deleted_by is not None and time.time() > deleted_by + 65
+async def _agents(api: Api, node_name: str | None) -> list[str]:
+    """Any at all or, for one Node, those that write to it."""
+    node = await cluster.node_named(api, node_name) if node_name else None
+    selector = {"labelSelector": names.AGENT_SELECTOR}
+    on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
+    found = [
+        ("DaemonSet", one)
+        async for one in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
+        if not node or agents.puts_a_writer_on(one, node)
+    ] + [
+        ("pod", one)
+        async for one in cluster.items(api, "/api/v1/pods", selector | on_the_node)
+        if not node or agents.writes(one)
+    ]
+    return [
+        f"the {kind} {one['metadata']['namespace']}/{one['metadata']['name']}"
+        for kind, one in found
+        if agents.is_active(one, time.time())
+    ]
 
 
 def _condition_types(node: Json) -> list[str]:
@@ -115,7 +136,7 @@ def _condition_types(node: Json) -> list[str]:
 
 def _leftovers(node: Json, named_keys: Collection[str]) -> str:
     found = {
-        "taint": [taint["key"] for taint in taints_of(node) if is_ours(taint["key"], named_keys)],
+        "taint": [taint["key"] for taint in our_taints(node, named_keys)],
         "condition": _condition_types(node),
         "label": ours_in(node, "labels"),
         "annotation": ours_in(node, "annotations"),
@@ -128,7 +149,7 @@ async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
     node = await api.find(path)
     if node is None:
         return
-    kept = [taint for taint in taints_of(node) if not is_ours(taint["key"], named_keys)]
+    kept = [taint for taint in taints_of(node) if taint not in our_taints(node, named_keys)]
     metadata: Json = {
         key: dict.fromkeys(ours_in(node, key)) for key in ("labels", "annotations") if ours_in(node, key)
     }

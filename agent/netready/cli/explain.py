@@ -4,13 +4,14 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from netready.cli.common import cluster
+from netready.cli.common import cluster, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
 from netready.kube.client import METADATA_LIST, NODES, Api
+from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet.explain_node import explain_node
+from netready.report.fleet.explain_node import explain_node, used_up
 from netready.report.fleet.explain_pod import PodExplanation
 from netready.report.terminal import BLANK, Line
 from netready.util.errors import UserError
@@ -34,9 +35,23 @@ async def _node(api: Api, name: str, settings: Settings) -> Json:
     pods = await cluster.if_allowed(
         api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"}, METADATA_LIST
     )
-    return explain_node(
+    document = explain_node(
         node, None if pods is None else [pod["metadata"]["name"] for pod in pods], settings, time.time()
     )
+    if document["node"]["heldBack"]:
+        found = await _fleet_if_allowed(api, settings)
+        if found and found.holders is not None:
+            document["findings"].append(used_up(found.budget_size, found.holders))
+    return document
+
+
+async def _fleet_if_allowed(api: Api, settings: Settings) -> fleet.Fleet | None:
+    try:
+        return await fleet.read(api, settings)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
 
 
 async def _pod(api: Api, name: str, settings: Settings) -> Json:
@@ -56,16 +71,18 @@ async def _pod(api: Api, name: str, settings: Settings) -> Json:
     return explanation.as_json()
 
 
+def _headline(node: Json) -> Line:
+    if node["state"] == "ready" and node["suspect"]:
+        return Line(0, "SUSPECT  ", "unsure", f"{node['name']}: still ready, but pods are steered away")
+    tone = "good" if node["state"] == "ready" else "bad"
+    return Line(0, f"{node['state'].upper()}  ", tone, f"{node['name']}: {node['message']}")
+
+
 def _lines(document: Json) -> Iterator[Line]:
     if node := document.get("node"):
         if "pod" in document:
             yield Line(0, "", "plain", f"The pod {document['pod']} is already on {node['name']}.")
-        yield Line(
-            0,
-            f"{node['state'].upper()}  ",
-            "good" if node["state"] == "ready" else "bad",
-            f"{node['name']}: {node['message']}",
-        )
+        yield _headline(node)
     elif document["openNodes"]:
         yield Line(
             0,

@@ -1,18 +1,18 @@
 """netready nodes"""
 
-import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from netready.cli.common import cluster
+from netready.cli.common import cluster, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
-from netready.kube.client import NODES, Api
+from netready.kube.client import Api
 from netready.model import Json
 from netready.policy.taint_table import scope_taints
 from netready.report import reasons, terminal
-from netready.report.fleet.summary import STATES, NodeSummary, summary_of
+from netready.report.fleet import budget
+from netready.report.fleet.summary import STATES, NodeSummary
 from netready.report.terminal import BLANK, Line
 from netready.util.text import listed
 
@@ -25,61 +25,95 @@ def main(arguments: Namespace) -> int:
 
 
 async def _nodes(api: Api, arguments: Namespace) -> int:
-    settings, now = await cluster.agent_settings(api, arguments), time.time()
-    summaries = [summary_of(node, settings, now) async for node in cluster.items(api, NODES)]
-    summaries.sort(key=lambda one: (STATES.index(one.state), not one.taints, one.name))
-    slots = await cluster.slots(api)
+    settings = await cluster.agent_settings(api, arguments)
+    found = await fleet.read(api, settings)
+    summaries = sorted(
+        found.summaries,
+        key=lambda one: (STATES.index(one.state), not one.taints, not one.suspect_taint, one.name),
+    )
     document = {
         "schemaVersion": 1,
         "counts": {state: sum(one.state == state for one in summaries) for state in STATES},
-        "budget": _budget(summaries, slots, settings),
+        "budget": _budget(found, settings),
+        "slotHolders": found.holders,
         "causes": _causes(summaries),
+        "suspects": _suspects(summaries),
+        "orphans": found.orphans,
         "nodes": [one.as_json() for one in summaries],
     }
-    show(document, terminal.safe(_lines(document, summaries, arguments.all)), arguments.output)
+    lines = (*_totals(document), *_findings(document), *_rows(summaries, arguments.all))
+    show(document, terminal.safe(lines), arguments.output)
     return 0
 
 
-def _budget(summaries: list[NodeSummary], slots: list[Json] | None, settings: Settings) -> Json:
+def _budget(found: fleet.Fleet, settings: Settings) -> Json:
     counted = {taint.key for taint in scope_taints(settings)}
     return {
-        "size": settings.taints.slots(len(summaries)),
-        "slotsInUse": None if slots is None else len(slots),
-        "tainted": sum(not counted.isdisjoint(one.taints) for one in summaries),
-        "heldBack": sum(one.held_back for one in summaries),
+        "size": found.budget_size,
+        "slotsInUse": None if found.holders is None else len(found.holders),
+        "tainted": sum(not counted.isdisjoint(one.taints) for one in found.summaries),
+        "heldBack": sum(one.held_back for one in found.summaries),
     }
 
 
 def _causes(summaries: list[NodeSummary]) -> list[Json]:
-    grouped = defaultdict(list)
-    for one in summaries:
-        if one.state not in ("ready", "not covered"):
-            grouped[one.reason].append(one)
+    return _by_reason(
+        (one.reason, one.name, one.message) for one in summaries if one.state not in ("ready", "not covered")
+    )
+
+
+def _suspects(summaries: list[NodeSummary]) -> list[Json]:
+    return _by_reason(
+        (fault.reason, one.name, fault.message) for one in summaries if one.only_suspect for fault in one.faults
+    )
+
+
+def _by_reason(faults: Iterable[tuple[str, str, str]]) -> list[Json]:
+    """Takes each as its reason, its node and its message."""
+    grouped: dict[str, dict[str, str]] = defaultdict(dict)
+    for reason, node, message in faults:
+        grouped[reason].setdefault(node, message)
     return [
         {
             "reason": reason,
-            "nodes": [one.name for one in group],
-            "example": group[0].message,
+            "nodes": list(messages),
+            "example": next(iter(messages.values())),
             "remedy": reasons.remedy_for(reason),
         }
-        for reason, group in sorted(grouped.items(), key=lambda item: -len(item[1]))
+        for reason, messages in sorted(grouped.items(), key=lambda item: -len(item[1]))
     ]
 
 
-def _lines(document: Json, summaries: list[NodeSummary], everything: bool) -> Iterator[Line]:
+def _totals(document: Json) -> Iterator[Line]:
+    nodes, use = document["nodes"], document["budget"]
     counts = ", ".join(f"{count} {state}" for state, count in document["counts"].items() if count)
-    yield Line(0, "Nodes   ", "plain", f"{len(summaries)}: {counts}" if summaries else "none")
-    budget = document["budget"]
-    in_use = (
-        "" if budget["slotsInUse"] is None else f"{budget['slotsInUse']} of {budget['size']} slots in use, "
-    )
-    text = f"{in_use}{budget['tainted']} tainted, {budget['heldBack']} held back"
-    yield Line(0, "Budget  ", "bad" if budget["heldBack"] else "plain", text)
-    for cause in document["causes"]:
+    if steered := sum(one["suspect"] for one in nodes):
+        counts += f"; pods are steered away from {steered}"
+    yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
+    in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
+    text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
+    yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
+    if document["slotHolders"]:
+        yield Line(0, "Slots   ", "plain", budget.in_words(document["slotHolders"]))
+
+
+def _findings(document: Json) -> Iterator[Line]:
+    for section, prefix, tone in (("causes", "", "bad"), ("suspects", "Suspect: ", "unsure")):
+        for cause in document[section]:
+            where = f"on {len(cause['nodes'])}: {listed(cause['nodes'])}"
+            yield BLANK
+            yield Line(0, f"{prefix}{cause['reason']} ", tone, where)
+            yield Line(2, "", "plain", cause["example"])
+            yield Line(2, "Remedy: ", "plain", cause["remedy"])
+    if orphans := document["orphans"]:
+        first = orphans[0]
         yield BLANK
-        yield Line(0, f"{cause['reason']} ", "bad", f"on {len(cause['nodes'])}: {listed(cause['nodes'])}")
-        yield Line(2, "", "plain", cause["example"])
-        yield Line(2, "Remedy: ", "plain", cause["remedy"])
+        yield Line(0, "Orphaned ", "bad", f"{len(orphans)}: {listed(one['node'] for one in orphans)}")
+        yield Line(2, "", "plain", f"{first['node']} {first['message']}")
+        yield Line(2, "Remedy: ", "plain", first["remedy"] + ", and so for the others" * (len(orphans) > 1))
+
+
+def _rows(summaries: list[NodeSummary], everything: bool) -> Iterator[Line]:
     shown = summaries if everything else summaries[:_ROWS]
     width = max((len(one.name) for one in shown), default=0)
     yield BLANK
@@ -87,6 +121,8 @@ def _lines(document: Json, summaries: list[NodeSummary], everything: bool) -> It
         notes = [one.reason if one.state in ("not ready", "unknown") else "", *one.taints]
         if one.held_back:
             notes.append("held back")
+        if one.suspect_taint:
+            notes.append("suspect")
         if one.override_until:
             notes.append(f"override until {one.override_until}")
         notes += [f"network {name} down" for name in one.networks_down]

@@ -47,7 +47,11 @@ async def _lift(api: Api, name: str, until: str, settings: Settings) -> list[str
     lifted = list(our_taint_keys(node, settings))
     metadata = {
         "resourceVersion": node["metadata"]["resourceVersion"],
-        "annotations": {names.OVERRIDE_ANNOTATION: until},
+        "annotations": {
+            names.OVERRIDE_ANNOTATION: until,
+            names.FAULTS_ANNOTATION: None,
+            names.RENAMED_ANNOTATION: None,
+        },
         "labels": {names.POD_NETWORK_LABEL: names.LABEL_READY},
     }
     kept = [taint for taint in taints_of(node) if taint["key"] not in lifted]

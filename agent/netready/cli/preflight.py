@@ -3,10 +3,11 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from netready.cli.common import cluster
+from netready.cli.common import cluster, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
 from netready.kube.client import METADATA_LIST, Api, Params
+from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
 from netready.report.fleet import preflight
@@ -73,12 +74,25 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
     return findings
 
 
+async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    try:
+        found = await fleet.read(lister.api, settings, lambda node: findings.extend(preflight.blind_node(node)))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        lister.forbidden.append("nodes")
+        return []
+    return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
+
+
 async def _preflight(api: Api, arguments: Namespace) -> int:
     settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
     findings = await _workloads(lister, settings)
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += preflight.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
+    findings += await _nodes(lister, settings)
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)

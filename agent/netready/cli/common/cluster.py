@@ -102,6 +102,10 @@ async def node_named(api: Api, name: str) -> Json:
     return node
 
 
+def trusted_namespaces(api: Api) -> tuple[str, str]:
+    return api.credentials.namespace, "netready"
+
+
 async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = False) -> Settings:
     """From --config, else from the agents' ConfigMap, else the defaults.
 
@@ -110,7 +114,7 @@ async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = Fal
     """
     if arguments.config:
         return load_settings(arguments.config)
-    trusted = (api.credentials.namespace, "netready")
+    trusted = trusted_namespaces(api)
     listed = await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ()
     for found in sorted(listed, key=lambda one: one["metadata"]["namespace"] not in trusted):
         namespace, text = found["metadata"]["namespace"], (found.get("data") or {}).get("config.yaml")

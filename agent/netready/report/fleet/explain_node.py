@@ -9,6 +9,7 @@ from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.taint_table import fault_taints
 from netready.report import reasons
+from netready.report.fleet import budget
 from netready.report.fleet.summary import NodeSummary, our_taint_keys, summary_of
 
 # What a CNI leaves on a Node, with a word that its pods' names hold.
@@ -30,10 +31,26 @@ def explain_node(node: Json, pod_names: list[str] | None, settings: Settings, no
     summary = summary_of(node, settings, now)
     findings = [
         *_faults(node, summary),
+        *_suspicions(summary),
         *_taints(node, summary, settings),
         *_others(node, summary, pod_names, settings),
     ]
     return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings}
+
+
+def used_up(size: int, holders: list[Json]) -> Json:
+    message = f"{len(holders)} of {size} slots in use" + f", by {budget.in_words(holders)}" * bool(holders)
+    remedy = "Repair or delete those nodes, or raise taints.budget."
+    if any(one["state"] != "alive" for one in holders):
+        remedy = f"A waiting agent takes a dead holder's slot by itself. {remedy}"
+    return finding("budget", message, remedy, size=size, slotHolders=holders)
+
+
+def _suspicions(summary: NodeSummary) -> Iterator[Json]:
+    """What no condition shows yet."""
+    for fault in summary.faults if summary.only_suspect else ():
+        subject = f"the probe {fault.probe} failed ({fault.reason})"
+        yield finding(subject, fault.message, reasons.remedy_for(fault.reason), reason=fault.reason)
 
 
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
@@ -64,9 +81,13 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
                 f"keeps new pods off, as {known[key].meaning if key in known else 'the agent found a fault'}"
             )
         yield finding(f"taint {key}", message, bypass, taint=key)
+    if soft := summary.suspect_taint:
+        message = "steers new pods to other nodes, but keeps none off that fits nowhere else"
+        yield finding(f"taint {soft}", message, "It goes once every probe has passed for a while.", taint=soft)
     if summary.held_back:
         remedy = f"Repair it, or keep pods off yourself: kubectl cordon {summary.name}"
-        yield finding("not tainted", "the fleet budget is used up, so pods still land here", remedy)
+        outcome = "pods are only steered away" if summary.suspect_taint else "pods still land here"
+        yield finding("not tainted", f"the fleet budget is used up, so {outcome}", remedy)
     if summary.override_until:
         remedy = f"To end it now: netready override {summary.name} --clear"
         yield finding("override", f"netready adds no taint until {summary.override_until}", remedy)

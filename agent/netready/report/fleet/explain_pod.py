@@ -11,7 +11,7 @@ from netready.policy.taint_table import fault_taints
 from netready.report import reasons
 from netready.report.fleet import scheduling
 from netready.report.fleet.explain_node import finding
-from netready.report.fleet.summary import NETWORK_ABSENT, summary_of
+from netready.report.fleet.summary import NETWORK_ABSENT, our_taint_keys, summary_of
 
 _TOLERATE_IT = (
     "It does not seem to need that network: tolerate the taint, or see implicitTolerations in the chart."
@@ -43,7 +43,7 @@ class PodExplanation:
         for kind, key in dict.fromkeys(found):
             obstacle = self._obstacles.setdefault((kind, key), _Obstacle())
             obstacle.nodes.append(name)
-            if is_ours(key, self._settings.taints.named_keys):
+            if is_ours(key, our_taint_keys(node, self._settings)):
                 reason, message = self._cause(node, key)
                 obstacle.causes[reason] += 1
                 obstacle.examples.setdefault(reason, f"{name}: {message}")

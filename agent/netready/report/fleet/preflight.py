@@ -7,9 +7,10 @@ from typing import Any
 
 from netready import names
 from netready.config.settings import Settings
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.policy.taint_table import fault_taints, network_taints
 from netready.report.fleet import scheduling
+from netready.report.fleet.scheduling import pod_spec
 from netready.util import yamlfile
 from netready.util.errors import UserError
 
@@ -19,6 +20,7 @@ _STARTUP_PREFIXES = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
+_KARPENTER_STARTUP_PREFIX = "readiness.k8s.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
 
 
@@ -27,9 +29,8 @@ def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) ->
     return {"severity": severity, "subject": f"{kind} {name}", "message": message, "remedy": remedy}
 
 
-def pod_spec(item: Json) -> Json:
-    spec: Json = item["spec"]
-    return spec.get("template", {"spec": spec}).get("spec") or {}
+def _soft_keys(settings: Settings) -> list[str]:
+    return [settings.taints.keys.suspect] if settings.taints.steers else []
 
 
 def _described(item: Json) -> str:
@@ -89,11 +90,7 @@ def workload(
 
 
 def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
-    words = [
-        word
-        for one in pod_spec(item).get("containers", ())
-        for word in (*one.get("command", ()), *one.get("args", ()))
-    ]
+    words = scheduling.command_words(pod_spec(item))
 
     def values(*flags: str) -> list[str]:
         return re.findall(rf"--(?:{'|'.join(flags)})[= ]([^\s:=]+)", " ".join(words))
@@ -115,6 +112,10 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
             )
         elif key not in values("status-taint") and not key.startswith(_STATUS_PREFIX):
             flags.append(f"--status-taint={key}")
+    for key in filter(is_startup, _soft_keys(settings)):
+        message = f"takes {key} for a start-up taint, so it counts a suspect node as unready and may delete it"
+        remedy = "Name only the start-up taint as one, or change taints.keys.suspect. It needs no flag."
+        yield _finding("problem", "Deployment", item, message, remedy)
     if flags:
         message = (
             "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
@@ -125,6 +126,12 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
 def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
     """A NodePool of Karpenter's."""
     spec, startup = pod_spec(item), settings.taints.all_startup_keys
+    awaited = [taint["key"] for taint in spec.get("startupTaints") or ()]
+    for key in _soft_keys(settings):
+        if key in awaited or key.startswith(_KARPENTER_STARTUP_PREFIX):
+            message = f"takes {key} for a start-up taint, so a suspect node does not count as initialized"
+            remedy = f"Keep that key out of startupTaints, and from under {_KARPENTER_STARTUP_PREFIX}."
+            yield _finding("problem", "NodePool", item, message, remedy)
     for taint in spec.get("taints") or ():
         if taint["key"] in startup:
             message = (
@@ -133,7 +140,7 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             )
             yield _finding("problem", "NodePool", item, message, "Move it to startupTaints.")
             return
-    if not any(taint["key"] in startup for taint in spec.get("startupTaints") or ()):
+    if not any(key in startup for key in awaited):
         message = (
             "does not list netready's start-up taint; if its nodes get it, "
             "Karpenter makes more while they start"
@@ -147,6 +154,19 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
         )
 
 
+def blind_node(node: Json) -> Iterator[Json]:
+    """A Node whose agent cannot see the CNI config, and so can judge next to nothing."""
+    config = condition_of(node, names.Condition.CNI_CONFIG)
+    if config.get("status") == "Unknown" and config.get("reason") == CONFIG_NOT_VISIBLE.code:
+        message = f"has an agent that cannot see the CNI config: {config.get('message', '')}"
+        yield _finding("problem", "Node", node, message, CONFIG_NOT_VISIBLE.remedy)
+
+
+def orphaned_node(orphan: Json) -> Json:
+    node = {"metadata": {"name": orphan["node"]}}
+    return _finding("warning", "Node", node, orphan["message"], orphan["remedy"])
+
+
 def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
     for text in (config_map.get("data") or {}).values():
         try:
@@ -158,11 +178,11 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
                 listed if isinstance(listed := arguments.get(key), list) else ()
                 for key in ("includedTaints", "excludedTaints")
             )
-            keys = (*settings.taints.all_startup_keys, *fault_taints(settings))
+            keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
+            if arguments.get("includePreferNoSchedule"):
+                keys += _soft_keys(settings)
             if evicting := [key for key in keys if key not in excluded and (not included or key in included)]:
-                message = (
-                    "evicts running pods from a node with a NoSchedule taint, which netready never means"
-                )
+                message = "evicts running pods from a node with netready's taints, which are for new pods only"
                 yield _finding(
                     "problem",
                     "ConfigMap",

@@ -10,6 +10,17 @@ from netready.policy.node import taints_of
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 
 
+def pod_spec(item: Json) -> Json:
+    """A pod's own, or that of a workload's template."""
+    spec: Json = item["spec"]
+    return spec.get("template", {"spec": spec}).get("spec") or {}
+
+
+def command_words(spec: Json) -> list[str]:
+    containers = spec.get("containers", ())
+    return [word for one in containers for word in (*one.get("command", ()), *one.get("args", ()))]
+
+
 def tolerates(spec: Json, taint: Json) -> bool:
     def matches(toleration: Json) -> bool:
         if toleration.get("effect") not in (None, "", taint["effect"]) or toleration.get("key") not in (

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
+
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, Reason
-from netready.policy.budget import HELD_BACK
+from netready.policy.budget import HELD_BACK, is_dead
 from netready.policy.damping import Now
-from netready.policy.node import is_ours, our_conditions, taints_of
+from netready.policy.node import our_conditions, our_taints
 from netready.policy.override import override_until
+from netready.policy.records import Cause, causes_on
 from netready.util.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
@@ -41,10 +44,20 @@ class NodeSummary:
     state: State
     reason: str
     message: str
+    # Those that keep pods off. The soft one is `suspect_taint`.
     taints: tuple[str, ...]
     held_back: bool
     override_until: str | None
     networks_down: tuple[str, ...]
+    suspect_taint: str | None
+    faults: tuple[Cause, ...]
+    uid: str
+    dead: bool
+
+    @property
+    def only_suspect(self) -> bool:
+        """Pods are steered away, though its agent has not found it broken."""
+        return bool(self.suspect_taint) and self.state in ("ready", "unknown")
 
     def as_json(self) -> Json:
         return {
@@ -56,13 +69,17 @@ class NodeSummary:
             "heldBack": self.held_back,
             "overrideUntil": self.override_until,
             "networksDown": self.networks_down,
+            "suspect": bool(self.suspect_taint),
+            "faults": msgspec.to_builtins(self.faults),
         }
 
 
 def our_taint_keys(node: Json, settings: Settings) -> tuple[str, ...]:
-    return tuple(
-        taint["key"] for taint in taints_of(node) if is_ours(taint["key"], settings.taints.named_keys)
-    )
+    return tuple(taint["key"] for taint in our_taints(node, settings.taints.named_keys))
+
+
+def _is_soft(taint: Json, settings: Settings) -> bool:
+    return taint.get("effect") == "PreferNoSchedule" and taint["key"] not in settings.taints.all_startup_keys
 
 
 def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
@@ -84,13 +101,18 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         for name, one in conditions.items()
         if name.startswith(names.NETWORK_PREFIX) and one.get("status") == "False"
     ]
+    taints = our_taints(node, settings.taints.named_keys)
     return NodeSummary(
         name=node["metadata"]["name"],
         state=state,
         reason=reason,
         message=message.removesuffix(HELD_BACK),
-        taints=our_taint_keys(node, settings),
+        taints=tuple(taint["key"] for taint in taints if not _is_soft(taint, settings)),
         held_back=message.endswith(HELD_BACK),
         override_until=timestamp(override) if override else None,
         networks_down=tuple(name.removeprefix(names.NETWORK_PREFIX) for name in down),
+        suspect_taint=next((taint["key"] for taint in taints if _is_soft(taint, settings)), None),
+        faults=tuple(causes_on(node)),
+        uid=node["metadata"].get("uid", ""),
+        dead=is_dead(node, now),
     )
