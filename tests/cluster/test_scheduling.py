@@ -1,5 +1,9 @@
 """Where real pods go, and whether they then run, as nodes join, break and recover."""
 
+import itertools
+
+from fulllab.release import DEFAULT_TIMING
+from lab.nodeobject import taint_keys
 from lab.waiting import wait_for
 
 CUSTOM = "example.com/infra"
@@ -25,12 +29,17 @@ def test_a_new_node_with_a_custom_taint_holds_pods_back_until_its_cni_arrives(cl
     wait_for(lambda: workload.reaches(peer), "the pod to reach its peer")
 
 
-def test_after_a_fault_new_pods_go_to_the_other_node_and_running_ones_stay(cluster):
+def test_at_the_default_timing_a_fault_steers_and_then_gates_and_running_pods_stay(cluster):
     broken, healthy = cluster.nodes
+    cluster.release.deploy(DEFAULT_TIMING)
+    cluster.release.replace_agents(broken)
     resident = cluster.create_workload("resident", broken).wait_until_running()
 
-    broken.remove("/opt/cni/bin/host-local")
-    broken.object.wait_for_taints("netready/cni")
+    with broken.object.watch() as history:
+        broken.remove("/opt/cni/bin/host-local")
+        wait_for(lambda: "netready/cni" in taint_keys(history[-1]["object"]), "the hard taint")
+    stages = [keys for keys, _ in itertools.groupby(taint_keys(event["object"]) for event in history)]
+    assert stages == [set(), {"netready/suspect"}, {"netready/cni"}]
     # This also shows that the scheduler has heard of the taint.
     pinned = cluster.create_workload("pinned", broken)
     pinned.wait_until_refused()

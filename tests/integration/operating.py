@@ -9,6 +9,9 @@ from lab.api import ApiError
 from lab.process import run
 from lab.waiting import wait_for
 
+AGENT_LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "agent"}
+DAEMON_SETS = "/apis/apps/v1/namespaces/netready/daemonsets"
+
 
 def netready(lab, *arguments, code=0):
     environment = {"PATH": os.environ["PATH"], "KUBECONFIG": str(lab.control_plane.kubeconfig)}
@@ -64,3 +67,10 @@ def workload(name, image="app", **pod):
             "template": {"metadata": {"labels": labels}, "spec": spec},
         },
     }
+
+
+def agents_daemon_set(**pod):
+    """With no controller manager it makes no pods, and has no status."""
+    daemon_set = workload("netready", tolerations=[{"operator": "Exists"}], **pod)
+    daemon_set["metadata"]["labels"] = AGENT_LABELS
+    return daemon_set

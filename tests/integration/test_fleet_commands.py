@@ -7,14 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 import yaml
 
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
-from integration.operating import custom_kind, existing, netready, report, workload
+from integration.operating import (
+    DAEMON_SETS,
+    agents_daemon_set,
+    custom_kind,
+    existing,
+    netready,
+    report,
+    workload,
+)
 from lab import tools
+from lab.accounts import LEASES
 from lab.agent import NETREADY
 from lab.nodeobject import NODES
 from lab.process import run
 
 PODS = "/api/v1/namespaces/default/pods"
 APPS = "/apis/apps/v1/namespaces/kube-system"
+SUSPECT = "netready/suspect"
 EVERYTHING = [{"operator": "Exists"}]
 
 
@@ -70,6 +80,48 @@ def test_nodes_groups_causes_and_does_not_believe_a_dead_agent(lab):
         env={"PATH": path},
     )
     assert "BinaryMissing on 2" in plugin.stdout and "held back" in plugin.stdout
+
+
+def test_a_suspect_node_is_still_ready_and_shows_its_cause(lab, node):
+    lab.start_agent(node, {"timing": {"failAfter": "1h"}}).wait_until_ready()
+    break_cni(node)
+    node.object.wait_for_taints(SUSPECT)
+
+    fleet = report(lab, "nodes")
+
+    (one,), (cause,) = fleet["nodes"], fleet["suspects"]
+    assert (one["state"], one["taints"], one["suspect"]) == ("ready", [], True)
+    assert (fleet["causes"], fleet["orphans"], fleet["budget"]["tainted"]) == ([], [], 0)
+    assert (cause["reason"], cause["nodes"]) == ("BinaryMissing", [node.name])
+    for text in (netready(lab, "nodes").stdout, netready(lab, "explain", f"node/{node.name}").stdout):
+        for part in ("suspect", "steered away", "portmap is not in", "Install the plugin"):
+            assert part in text
+
+
+def test_a_held_back_node_is_told_who_holds_the_slots_of_a_budget_sized_by_the_daemon_set(lab, node):
+    break_cni(node)
+    agent = lab.start_agent(node, {"taints": {"budget": 0}})
+    node.object.wait_for_taints(SUSPECT)
+    node.object.wait_for_condition("PodNetworkReady", "False")
+    agent.stop()
+    for index, (name, ready) in enumerate({"up": "True", "down": "Unknown", "deleted": "True"}.items()):
+        condition = {"type": "Ready", "status": ready, "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        holder = lab.api.create(NODES, {"metadata": {"name": name}, "status": {"conditions": [condition]}})
+        metadata = {
+            "name": f"netready-slot-{index}",
+            "labels": {"netready/holder": holder["metadata"]["uid"]},
+        }
+        lab.api.create(LEASES, {"metadata": metadata, "spec": {"holderIdentity": name}})
+    lab.api.delete(f"{NODES}/deleted")
+
+    with existing(lab, DAEMON_SETS, agents_daemon_set()):
+        lab.api.patch(f"{DAEMON_SETS}/netready/status", {"status": {"desiredNumberScheduled": 10}})
+        texts = netready(lab, "nodes").stdout, netready(lab, "explain", f"node/{node.name}").stdout
+
+    for text in texts:
+        assert "3 of 3 slots in use" in text
+        assert "deleted (dead: its Node is gone), down (dead: not Ready for 5 minutes), up\n" in text
+    assert "pods are only steered away" in texts[1]
 
 
 def test_nodes_reads_page_after_page(lab):
@@ -159,6 +211,7 @@ def test_errors_are_one_line(lab):
     for arguments, message in {
         ("explain", "pod/nope", "-n", "kube-system"): "no pod named nope in the namespace kube-system",
         ("explain", "node/nope"): "no Node named nope",
+        ("cleanup", "node/nope"): "no Node named nope",
         ("explain", "svc/x"): "neither node/NAME nor pod/NAME",
         ("nodes", "--context", "nope"): "nope",
         ("nodes", "--kubeconfig", "/no/such/file"): "no such file",
@@ -223,6 +276,16 @@ def test_preflight_finds_each_clash_and_passes_once_they_are_mended(lab):
             "NodePool p",
         ]
         assert findings(mended=True, code=0) == []
+
+
+def test_preflight_names_a_node_whose_agent_cannot_see_the_cni_config(lab):
+    for name, reason in (("blind", "ReadFailed"), ("starting", "Pending")):
+        unknown = {"type": "netready/CNIConfigReady", "status": "Unknown", "reason": reason, "message": "why"}
+        lab.api.create(NODES, {"metadata": {"name": name}, "status": {"conditions": [unknown]}})
+
+    (finding,) = report(lab, "preflight", code=1)["findings"]
+
+    assert finding["subject"] == "Node blind" and finding["message"].endswith("why")
 
 
 def test_preflight_reads_what_a_runtime_class_selects_and_tolerates(lab):

@@ -1,10 +1,10 @@
+import pytest
 import yaml
 
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
-from integration.operating import existing, netready, workload
+from integration.operating import AGENT_LABELS, DAEMON_SETS, agents_daemon_set, existing, netready
 from lab.waiting import holds
 
-AGENT_LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "agent"}
 RENAMED = {"taints": {"keys": {"cni": "example.com/cni"}}}
 
 
@@ -66,9 +66,7 @@ def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node)
         node.object.add_taint(key)
     dirty, flags = node.object.get(), ("cleanup", "--taint-key", "example.com/cni")
 
-    daemon_set = workload("netready")
-    daemon_set["metadata"]["labels"] = AGENT_LABELS
-    with existing(lab, "/apis/apps/v1/namespaces/netready/daemonsets", daemon_set):
+    with existing(lab, DAEMON_SETS, agents_daemon_set()):
         assert "DaemonSet netready/netready" in netready(lab, *flags, code=1).stderr
     assert f"{node.name}: would remove" in netready(lab, *flags, "--dry-run").stdout
     assert (node.object.get(), lab.slot_holders()) == (dirty, [node.name])
@@ -89,3 +87,20 @@ def test_cleanup_lifts_the_start_up_keys_that_the_config_names(lab, node, tmp_pa
     (config := tmp_path / "config.yaml").write_text("taints: {startupKeys: [example.com/starting]}")
     netready(lab, "cleanup", "--config", config)
     assert node.object.taints() == {"dedicated"}
+
+
+@pytest.mark.parametrize("command", [("override", "--for", "1h"), ("cleanup",)], ids=lambda words: words[0])
+def test_a_soft_taint_goes_with_its_records_even_under_a_key_that_no_config_names(lab, node, command):
+    config = {"taints": {"keys": {"suspect": "example.com/suspect"}}, "timing": {"failAfter": "1h"}}
+    agent = lab.start_agent(node, config).wait_until_ready()
+    break_cni(node)
+    node.object.wait_for_taints("example.com/suspect")
+    agent.stop()
+    node.object.add_taint("dedicated", "PreferNoSchedule")
+    records = {"netready/faults", "netready/renamed-taints"}
+    assert records <= node.object.get()["metadata"]["annotations"].keys()
+
+    netready(lab, *command, f"node/{node.name}")
+
+    assert node.object.taints() == {"dedicated"}
+    assert records.isdisjoint(node.object.get()["metadata"].get("annotations", ()))

@@ -80,7 +80,9 @@ async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> l
         await asyncio.sleep(1)
 
 
-async def _clean_nodes(api: Api, only: str | None, named_keys: Collection[str], dry_run: bool) -> tuple[int, list[str]]:
+async def _clean_nodes(
+    api: Api, only: str | None, named_keys: Collection[str], dry_run: bool
+) -> tuple[int, list[str]]:
     """Returns how many Nodes had something of ours, and what went wrong."""
     changed, failures = 0, []
     limit = asyncio.Semaphore(_AT_ONCE)

@@ -64,7 +64,10 @@ def _causes(summaries: list[NodeSummary]) -> list[Json]:
 
 def _suspects(summaries: list[NodeSummary]) -> list[Json]:
     return _by_reason(
-        (fault.reason, one.name, fault.message) for one in summaries if one.only_suspect for fault in one.faults
+        (fault.reason, one.name, fault.message)
+        for one in summaries
+        if one.only_suspect
+        for fault in one.faults
     )
 
 

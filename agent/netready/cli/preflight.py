@@ -77,7 +77,9 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
 async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
     findings: list[Json] = []
     try:
-        found = await fleet.read(lister.api, settings, lambda node: findings.extend(preflight.blind_node(node)))
+        found = await fleet.read(
+            lister.api, settings, lambda node: findings.extend(preflight.blind_node(node))
+        )
     except ApiError as error:
         if error.status != 403:
             raise

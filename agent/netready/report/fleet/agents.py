@@ -24,5 +24,7 @@ def writes(item: Json) -> bool:
 
 def puts_a_writer_on(daemon_set: Json, node: Json) -> bool:
     spec = scheduling.pod_spec(daemon_set)
-    kept_off = any(not taint["key"].startswith(_PASSING_TAINTS) for taint in scheduling.untolerated(spec, node))
+    kept_off = any(
+        not taint["key"].startswith(_PASSING_TAINTS) for taint in scheduling.untolerated(spec, node)
+    )
     return writes(daemon_set) and not kept_off and not scheduling.unmet_labels(spec, node)

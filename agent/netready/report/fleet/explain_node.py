@@ -83,7 +83,9 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
         yield finding(f"taint {key}", message, bypass, taint=key)
     if soft := summary.suspect_taint:
         message = "steers new pods to other nodes, but keeps none off that fits nowhere else"
-        yield finding(f"taint {soft}", message, "It goes once every probe has passed for a while.", taint=soft)
+        yield finding(
+            f"taint {soft}", message, "It goes once every probe has passed for a while.", taint=soft
+        )
     if summary.held_back:
         remedy = f"Repair it, or keep pods off yourself: kubectl cordon {summary.name}"
         outcome = "pods are only steered away" if summary.suspect_taint else "pods still land here"

@@ -5,9 +5,7 @@ from netready.report.fleet import agents
 from netready.report.fleet.summary import NodeSummary
 
 
-def orphan(
-    node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]
-) -> Json | None:
+def orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]) -> Json | None:
     """Going by the DaemonSets alone. A pod that they no longer want may still run there."""
     keys = [*summary.taints, *filter(None, [summary.suspect_taint])]
     kept = [f"the taint {key}" for key in keys] + ["a slot of the budget"] * (summary.name in slot_holders)

@@ -9,6 +9,8 @@ from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, condition_of
 from netready.policy.taint_table import fault_taints, network_taints
+from netready.probes import general
+from netready.report import reasons
 from netready.report.fleet import scheduling
 from netready.report.fleet.scheduling import pod_spec
 from netready.util import yamlfile
@@ -22,6 +24,16 @@ _STARTUP_PREFIXES = (
 )
 _KARPENTER_STARTUP_PREFIX = "readiness.k8s.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+_NOT_FOR_LACK_OF_SIGHT = {
+    reason.code
+    for reason in (
+        general.PENDING,
+        general.PREREQUISITE_FAILED,
+        general.NODE_UNAVAILABLE,
+        general.MOUNT_STALE,
+        general.INVALID_CONFIG,
+    )
+}
 
 
 def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
@@ -113,7 +125,9 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
         elif key not in values("status-taint") and not key.startswith(_STATUS_PREFIX):
             flags.append(f"--status-taint={key}")
     for key in filter(is_startup, _soft_keys(settings)):
-        message = f"takes {key} for a start-up taint, so it counts a suspect node as unready and may delete it"
+        message = (
+            f"takes {key} for a start-up taint, so it counts a suspect node as unready and may delete it"
+        )
         remedy = "Name only the start-up taint as one, or change taints.keys.suspect. It needs no flag."
         yield _finding("problem", "Deployment", item, message, remedy)
     if flags:
@@ -157,9 +171,10 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
 def blind_node(node: Json) -> Iterator[Json]:
     """A Node whose agent cannot see the CNI config, and so can judge next to nothing."""
     config = condition_of(node, names.Condition.CNI_CONFIG)
-    if config.get("status") == "Unknown" and config.get("reason") == CONFIG_NOT_VISIBLE.code:
+    reason = config.get("reason", "")
+    if config.get("status") == "Unknown" and reason not in _NOT_FOR_LACK_OF_SIGHT:
         message = f"has an agent that cannot see the CNI config: {config.get('message', '')}"
-        yield _finding("problem", "Node", node, message, CONFIG_NOT_VISIBLE.remedy)
+        yield _finding("problem", "Node", node, message, reasons.remedy_for(reason))
 
 
 def orphaned_node(orphan: Json) -> Json:
@@ -182,7 +197,9 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
             if arguments.get("includePreferNoSchedule"):
                 keys += _soft_keys(settings)
             if evicting := [key for key in keys if key not in excluded and (not included or key in included)]:
-                message = "evicts running pods from a node with netready's taints, which are for new pods only"
+                message = (
+                    "evicts running pods from a node with netready's taints, which are for new pods only"
+                )
                 yield _finding(
                     "problem",
                     "ConfigMap",
