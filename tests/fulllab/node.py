@@ -73,13 +73,14 @@ class KubeletNode(Node):
     def __init__(self, control_plane, switch, name, port, network, families):
         super().__init__(control_plane.api, switch, name, port, network, families)
         self._control_plane = control_plane
+        self._archives = ()
         self._cgroup = None
         self._machine = None
 
     def boot(self, archives, taints=()):
         """Start the node's programs. The kubelet registers with these NoSchedule taints."""
         self._write_files(taints)
-        (self.root / "init").write_text(self._init_script(archives))
+        self._archives = archives
         self.power_on()
 
     def power_off(self):
@@ -92,6 +93,7 @@ class KubeletNode(Node):
 
     def power_on(self):
         self._cgroup = NodeCgroup()
+        (self.root / "init").write_text(self._init_script(self._archives))
         apart = "unshare --mount --uts --ipc --cgroup --pid --fork --kill-child --mount-proc"
         command = ["sh", "-ec", f"{self._cgroup.join_script()}\nexec {apart} sh -e {self.root}/init"]
         self._machine = self.namespace.call(lambda: Process(command, self.root / "init.log"))
