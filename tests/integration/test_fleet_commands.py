@@ -279,7 +279,7 @@ def test_preflight_finds_each_clash_and_passes_once_they_are_mended(lab):
 
 
 def test_preflight_names_a_node_whose_agent_cannot_see_the_cni_config(lab):
-    for name, reason in (("blind", "ReadFailed"), ("starting", "Pending")):
+    for name, reason in (("blind", "CNINotMounted"), ("starting", "Pending")):
         unknown = {"type": "netready/CNIConfigReady", "status": "Unknown", "reason": reason, "message": "why"}
         lab.api.create(NODES, {"metadata": {"name": name}, "status": {"conditions": [unknown]}})
 

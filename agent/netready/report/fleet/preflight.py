@@ -9,7 +9,6 @@ from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, condition_of
 from netready.policy.taint_table import fault_taints, network_taints
-from netready.probes import general
 from netready.report import reasons
 from netready.report.fleet import scheduling
 from netready.report.fleet.scheduling import pod_spec
@@ -24,16 +23,7 @@ _STARTUP_PREFIXES = (
 )
 _KARPENTER_STARTUP_PREFIX = "readiness.k8s.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
-_NOT_FOR_LACK_OF_SIGHT = {
-    reason.code
-    for reason in (
-        general.PENDING,
-        general.PREREQUISITE_FAILED,
-        general.NODE_UNAVAILABLE,
-        general.MOUNT_STALE,
-        general.INVALID_CONFIG,
-    )
-}
+_CNI_NOT_MOUNTED = "CNINotMounted"
 
 
 def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
@@ -168,13 +158,13 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
         )
 
 
-def blind_node(node: Json) -> Iterator[Json]:
-    """A Node whose agent cannot see the CNI config, and so can judge next to nothing."""
-    config = condition_of(node, names.Condition.CNI_CONFIG)
-    reason = config.get("reason", "")
-    if config.get("status") == "Unknown" and reason not in _NOT_FOR_LACK_OF_SIGHT:
-        message = f"has an agent that cannot see the CNI config: {config.get('message', '')}"
-        yield _finding("problem", "Node", node, message, reasons.remedy_for(reason))
+def blind_node(node: Json) -> list[Json]:
+    """A Node whose agent cannot see the CNI's files, as under the wrong preset."""
+    for condition in (names.Condition.CNI_CONFIG, names.Condition.CNI_PLUGIN):
+        if (found := condition_of(node, condition)).get("reason") == _CNI_NOT_MOUNTED:
+            message = f"cannot be judged: {found.get('message', '')}"
+            return [_finding("problem", "Node", node, message, reasons.remedy_for(_CNI_NOT_MOUNTED))]
+    return []
 
 
 def orphaned_node(orphan: Json) -> Json:
