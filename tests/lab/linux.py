@@ -24,8 +24,10 @@ def _check(result, action):
         raise OSError(code, f"{action}: {os.strerror(code)}")
 
 
-def _mount(source, target, kind, flags):
-    result = _libc.mount(os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), None)
+def _mount(source, target, kind, flags, options=None):
+    result = _libc.mount(
+        os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options
+    )
     _check(result, f"mount {target}")
 
 
@@ -42,8 +44,8 @@ def unshare_mounts():
     _mount("none", "/", "none", _MS_REC | _MS_PRIVATE)
 
 
-def mount(kind, target):
-    _mount(kind, target, kind, 0)
+def mount(kind, target, options=""):
+    _mount(kind, target, kind, 0, options.encode() or None)
 
 
 def bind(source, target):

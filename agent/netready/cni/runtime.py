@@ -11,7 +11,7 @@ from typing import Any
 
 from netready.cni.conflist import Version, config_files
 from netready.config.settings import CniSettings
-from netready.host.facts import MOUNT_STALE, Unreadable
+from netready.host.facts import MOUNT_STALE, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.profiles.values import Section
 from netready.util import yamlfile
@@ -100,7 +100,7 @@ def _if_visible(read: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return read(*arguments)
     except Unreadable as error:
-        if error.reason == MOUNT_STALE:
+        if error.reason in (MOUNT_STALE, READ_HUNG):
             raise
         return None
 

@@ -68,9 +68,9 @@ class ProbeLoop:
 
     async def run(self) -> None:
         while True:
-            started = time.thread_time()
+            started = time.process_time()
             self._run_probes()
-            if rest := self._cpu.spend(time.thread_time() - started):
+            if rest := self._cpu.spend(time.process_time() - started):
                 await asyncio.sleep(min(rest, _LONGEST_REST))
             await self._alarm.wait(self._sleep())
 

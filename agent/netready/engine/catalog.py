@@ -15,7 +15,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from netready.engine import formats
-from netready.host.facts import NOT_MOUNTED, Unreadable
+from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.names import PREFIX, Condition
@@ -82,8 +82,9 @@ class Catalog:
                 names = (host.listing if on_host else host.own_listing)(directory) or ()
             except Unreadable as error:
                 if error.reason != NOT_MOUNTED:
-                    found += [old for old in self.drop_ins if posixpath.dirname(old.source) == directory]
-                    found.append(DropIn(directory, on_host, None, f"{directory}: {error}"))
+                    kept = [old for old in self.drop_ins if posixpath.dirname(old.source) == directory]
+                    stand_in = None if kept else _stand_in(directory, _presumed_text(error))
+                    found += [*kept, DropIn(directory, on_host, stand_in, f"{directory}: {error}")]
                 continue
             # A ConfigMap's own entries, and editors' swap files, start with a dot.
             names = tuple(n for n in names if n.lower().endswith((".yaml", ".yml")) and not n.startswith("."))
@@ -97,7 +98,7 @@ class Catalog:
                             DropIn(path, on_host, yamlfile.load(_bytes(text), formats.Profile, path))
                         )
                 except (UserError, Unreadable) as error:
-                    profile = last_good.get((path, on_host)) or _stand_in(name, text or "")
+                    profile = last_good.get((path, on_host)) or _stand_in(name, text or _presumed_text(error))
                     found.append(DropIn(path, on_host, profile, str(error)))
             if len(names) > MAX_DROP_INS:
                 message = (
@@ -109,6 +110,11 @@ class Catalog:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def _presumed_text(error: Exception) -> str:
+    """What hangs may hold probes, so the node must not pass without it."""
+    return "probes" if isinstance(error, Unreadable) and error.reason == READ_HUNG else ""
 
 
 def _stand_in(file_name: str, text: str) -> Profile | None:

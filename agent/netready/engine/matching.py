@@ -2,9 +2,11 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
+from netready.host.facts import READ_HUNG, Unreadable
 from netready.probes.context import Context
 from netready.profiles import template
 from netready.profiles.document import Match, Matches
@@ -13,6 +15,7 @@ from netready.profiles.values import Patterns, each
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
     """The context for the plugin that matched, or None. With `in_doubt`, what cannot be read matches."""
+    undecided = None
     for match in each(matches):
         for candidate in _candidates(context, match):
             try:
@@ -20,11 +23,14 @@ def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> C
                     return candidate
             except template.MissingFact:
                 continue
-            except Exception:
+            except Exception as error:
+                if isinstance(error, Unreadable) and error.reason == READ_HUNG:
+                    undecided = replace(candidate, undecided=error.with_traceback(None))
+                    continue
                 # Mostly Unreadable. Nothing in a vendor's file may keep the plan from being made.
                 if in_doubt:
                     return candidate
-    return None
+    return undecided
 
 
 def _candidates(context: Context, match: Match) -> Iterator[Context]:

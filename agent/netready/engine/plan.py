@@ -39,7 +39,9 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         step
         for profile, about in applied
         for probe in profile.probes
-        for step in steps_of(context.about(about.call), profile.name, probe, id(probe) in available.from_host)
+        for step in steps_of(
+            replace(about, profiles=context.profiles), profile.name, probe, id(probe) in available.from_host
+        )
     ]
     steps += [*python_steps.steps(context), *canary_steps.steps(context), *network_steps.steps(context)]
     steps = _with_unique_names(steps, problems)

@@ -42,11 +42,14 @@ def steps_of(
         families = [family for family in context.cni.families if probe.family in ("each", f"IPv{family}")]
     for family in families:
         own = replace(context, probe=probe, family=family or context.family)
-        if probe.when and not first_match(own, probe.when):
+        when = first_match(own, probe.when) if probe.when else own
+        if not when:
             continue
         # If `unless` cannot be read, leave the probe out: a missed fault does less harm than a false one.
-        if first_match(own, probe.unless, in_doubt=True):
+        unless = first_match(replace(own, undecided=None), probe.unless, in_doubt=True)
+        if unless and not unless.undecided:
             continue
+        own = replace(own, undecided=(unless or when).undecided)
         refused = kind.runs_program and from_host and not context.settings.probes.allow_host_exec
         yield Step(
             name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),

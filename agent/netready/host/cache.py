@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar, cast
 
 from netready.host import reads
-from netready.host.facts import READ_FAILED, Failure, Pace, Pending, Unreadable
+from netready.host.facts import READ_FAILED, Failure, Late, Pace, Pending, Unreadable
 from netready.host.reads import Key
 
 T = TypeVar("T")
@@ -34,11 +34,12 @@ class Source(Protocol):
 
 
 class _Reading:
-    __slots__ = ("awaited", "began_at", "hurry", "poller", "ran_at", "seconds", "topics", "value")
+    __slots__ = ("awaited", "began_at", "hurry", "late", "poller", "ran_at", "seconds", "topics", "value")
 
     def __init__(self, value: object) -> None:
         self.value = value
         self.topics: Topics = set()
+        self.late = False
         self.seconds = 0.0
         # For a slow read: when its latest run began, and when the one that gave `value` did.
         self.began_at = self.ran_at = -math.inf
@@ -164,7 +165,7 @@ class ReadCache:
 
     @property
     def waiting(self) -> bool:
-        return any(reading.value is _WAITING for reading in self._readings.values())
+        return any(reading.value is _WAITING or reading.late for reading in self._readings.values())
 
     def slowest_read(self, name: Hashable) -> float:
         """The seconds that the slowest of the reads behind a derived value last took."""
@@ -226,9 +227,13 @@ class ReadCache:
     def _read(self, key: Key, reading: _Reading) -> None:
         if self._source is None:
             return
-        reading.topics = set()
+        reading.topics, reading.late = set(), False
         try:
             reading.value = self._source.read(key, reading.topics)
+        except Late as error:
+            reading.late = True
+            if reading.value is _WAITING:
+                reading.value = _failure(key, error)
         except Exception as error:
             reading.value = _failure(key, error)
         self._watched |= reading.topics

@@ -23,10 +23,16 @@ class Unreadable(Exception):
         self.reason = reason
 
 
+class Late(Unreadable):
+    """A read is taking long, but does not count as hung yet. Its last answer still stands."""
+
+
 NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
 NOT_RECORDED = "NotRecorded"
 READ_FAILED = "ReadFailed"
+READ_HUNG = "ReadHung"
+FILE_TOO_LARGE = "FileTooLarge"
 
 
 class Failure(Struct, frozen=True):

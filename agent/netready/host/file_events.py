@@ -24,15 +24,17 @@ class FileEvents:
 
     def topic(self, directory: str, name: str | None) -> Hashable:
         """Starts to watch. Call it before reading, so that no change falls between the two."""
-        if directory not in self._by_path:
+        # A late read runs beside the loop, which may clear the table at any moment.
+        watch = self._by_path.get(directory)
+        if watch is None:
             try:
-                self._by_path[directory] = self._inotify.add_watch(directory, _MASK)
+                watch = self._by_path[directory] = self._inotify.add_watch(directory, _MASK)
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.ENOMEM) and not self._warned:
                     self._warned = True
                     log.warning("out of inotify watches; changes to %s show only at a resync", directory)
                 return ALL_FILES
-        return (self._by_path[directory], name)
+        return (watch, name)
 
     def prune(self, topics: Iterable[Hashable]) -> None:
         """Drops unused watches. Also forgets which path has which, as a mount changes that with no event."""

@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from netready.host import hangs
 from netready.host.cache import Topics
-from netready.host.facts import FileInfo, Unreadable
+from netready.host.facts import FILE_TOO_LARGE, FileInfo, Unreadable
 from netready.host.file_events import ALL_FILES
 from netready.host.mounts import Mounts
 
@@ -32,6 +33,8 @@ class Files:
         resolved, exists = self._resolve(path, topics)
         if self._mounts:
             self._mounts.require(resolved)
+        if exists:
+            hangs.touch(self.root, resolved)
         yield (self.root + resolved) if exists else None
         if self._mounts:
             # The directory may have been emptied, and then deleted, while it was read.
@@ -70,7 +73,7 @@ class Files:
     def text(self, path: str, topics: Topics) -> str | None:
         with self.opened(path, topics) as file:
             if file and os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-                raise Unreadable("FileTooLarge", f"{path} is larger than the limit of 1 MiB")
+                raise Unreadable(FILE_TOO_LARGE, f"{path} is larger than the limit of 1 MiB")
             return file.read().decode(errors="surrogateescape") if file else None
 
     def listing(self, path: str, topics: Topics) -> tuple[str, ...] | None:
@@ -105,6 +108,7 @@ class Files:
                 if not self._mounts.leads_to_one(step) and step != "/var":
                     return (step if ".." in remaining else whole), False
             if self._watch:
+                hangs.touch(self.root, reached)
                 topics.add(self._watch(self.root + reached, name))
             target = self._link_target(step)
             if target is None:
@@ -120,6 +124,7 @@ class Files:
 
     def _link_target(self, path: str) -> str | None:
         """Empty if the path is no symlink, and None if it does not exist."""
+        hangs.touch(self.root, path)
         try:
             return os.readlink(self.root + path)
         except OSError as error:

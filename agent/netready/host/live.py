@@ -6,13 +6,15 @@ import os
 import posixpath
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
-from netready.host import contents, kernel_events, process, reads, sockets
+from netready.host import contents, hangs, kernel_events, process, reads, sockets
 from netready.host.cache import Topics
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
 from netready.host.files import Files
+from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
 from netready.host.netlink import Netlink, link_index
 from netready.host.reads import Key, Read
@@ -28,11 +30,16 @@ Pairs = tuple[tuple[str, str], ...]
 
 class LiveSource:
     def __init__(
-        self, files: Files, own_files: Files, notice: Callable[[Iterable[Hashable]], None] | None = None
+        self,
+        files: Files,
+        own_files: Files,
+        notice: Callable[[Iterable[Hashable]], None] | None = None,
+        guard: HangGuard | None = None,
     ) -> None:
         self._files = files
         self._own_files = own_files
         self._notice = notice
+        self._guard = guard or HangGuard()
         self._netlink = Netlink()
         self._alarms: dict[float, asyncio.TimerHandle] = {}
         # Each plugin that runs counts against the container's memory.
@@ -41,7 +48,10 @@ class LiveSource:
         self.delegated: dict[Read[Any], Callable[..., Awaitable[Any]]] = {}
 
     def read(self, key: Key, topics: Topics) -> Any:
-        return getattr(self, key[0])(topics, *key[1:])
+        method = getattr(self, key[0])
+        if reads.of(key).may_hang:
+            return self._guard.read(key, lambda used: method(used, *key[1:]), topics)
+        return method(topics, *key[1:])
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
         return await (self.delegated.get(reads.of(key)) or getattr(self, key[0]))(topics, *key[1:])
@@ -72,6 +82,7 @@ class LiveSource:
     def virtual_functions(self, topics: Topics) -> dict[str, int]:
         topics.update((LINKS, _UNANNOUNCED))
         # A pod on the host's network has the host's links in its own /sys.
+        hangs.touch(self._files.root, "/sys/class/net")
         links = Path(f"{self._files.root}/sys/class/net")
         devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
         return {
@@ -205,36 +216,49 @@ class LiveSource:
         return await (self._through_socket(topics, path, get) if path else get(""))
 
     async def execute(
-        self, _: Topics, command: tuple[str, ...], env: Pairs, seconds: float, __: object
+        self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
     ) -> Exit:
-        return await process.run(command, {"HOST_ROOT": self._files.root or "/"} | dict(env), "", seconds)
+        environment = {"HOST_ROOT": self._files.root or "/"} | dict(env)
+        return await process.run(self._guard, topics, command, environment, "", seconds)
 
     async def call_plugin(
-        self, _: Topics, path: str, __: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
+        self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
     ) -> Exit:
         assert verb in _HARMLESS_VERBS
-        with self._files.located(path, set()) as real:
-            if real is None:
-                return Exit(None, error="it has gone")
+        # The stamp says when the file has changed, so its own events are not wanted.
+        real = await self._guard.once(lambda _: self._locate(path, set()), topics)
+        if real is None:
+            return Exit(None, error="it has gone")
         # What libcni passes. A multi-call binary, as in k3s, goes by the name it is called with.
         unused = "dummy" if verb == "VERSION" else ""
         env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
         env["CNI_IFNAME"] = unused
         env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
         async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
-            return await process.run([self._files.root + path], env, stdin, PLUGIN_SECONDS, executable=real)
+            return await process.run(
+                self._guard, topics, [self._files.root + path], env, stdin, PLUGIN_SECONDS, executable=real
+            )
 
     async def _through_socket(
         self, topics: Topics, path: str, use: Callable[[str], Awaitable[Reply]]
     ) -> Reply:
+        pinned = await self._guard.once(lambda used: self._pin_socket(path, used), topics)
+        if pinned is None:
+            return _NO_SOCKET
+        with pinned:
+            reply = await use(sockets.short_path(pinned))
+        if not reply.ok:
+            # This raises if the mount went stale meanwhile, which is not the daemon's fault.
+            await self._guard.once(lambda used: self._locate(path, used), topics)
+        return reply
+
+    def _pin_socket(self, path: str, topics: Topics) -> FileIO | None:
         with self._files.located(path, topics) as real:
-            if real is None:
-                return _NO_SOCKET
-            try:
-                with sockets.short_path(real) as short:
-                    return await use(short)
-            except FileNotFoundError:
-                return _NO_SOCKET
+            return sockets.pin(real) if real else None
+
+    def _locate(self, path: str, topics: Topics) -> str | None:
+        with self._files.located(path, topics) as real:
+            return real
 
 
 def _watch_neighbours(topics: Topics, link: str) -> int:

@@ -8,8 +8,10 @@ from collections.abc import Callable, Hashable, Iterable
 
 from netready.host import reads
 from netready.host.cache import ReadCache
+from netready.host.facts import Unreadable
 from netready.host.file_events import ALL_FILES, FileEvents
 from netready.host.files import Files
+from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ROUTES, KernelEvents
 from netready.host.live import LiveSource, boot_id
 from netready.host.mounts import Mounts
@@ -22,9 +24,7 @@ MOUNTS_VARIABLE = "NETREADY_HOST_MOUNTS"
 
 class Machine:
     def __init__(self, root: str, on_change: Callable[[], None], watch: bool) -> None:
-        if not os.path.isdir(root):
-            raise UserError(f"--host-root {root}: no such directory")
-        root = os.path.realpath(root).rstrip("/")
+        root = _real_root(root)
         listed = os.environ.get(MOUNTS_VARIABLE)
         self._mounts = None if listed is None else Mounts(root, filter(None, listed.split(":")))
         self._kernel_events = self._file_events = None
@@ -35,6 +35,11 @@ class Machine:
             if ROUTES in topics:
                 self.on_route_change()
 
+        def take_late_answer(topics: Iterable[Hashable]) -> None:
+            self.cache.notice(topics)
+            if not watch:  # there is no probing loop to do it
+                self.cache.refresh()
+
         if watch:
             # Subscribed before the first read, so that nothing falls between them.
             self._kernel_events = KernelEvents(notice)
@@ -44,7 +49,7 @@ class Machine:
                 log.warning("no inotify (%s); changes to files show only at a resync", error.strerror)
         watcher = self._file_events.topic if self._file_events else None
         files, own_files = Files(root, self._mounts, watcher), Files("", None, watcher)
-        self.source = LiveSource(files, own_files, notice if watch else None)
+        self.source = LiveSource(files, own_files, notice if watch else None, HangGuard(take_late_answer))
         self.cache: ReadCache = ReadCache(self.source, on_change)
 
         self.confined = self._mounts is not None
@@ -69,3 +74,13 @@ class Machine:
         await self.cache.close()
 
         self.source.close()
+
+
+def _real_root(root: str) -> str:
+    try:
+        real = HangGuard().read(root, lambda _: os.path.isdir(root) and os.path.realpath(root), set())
+    except Unreadable:
+        raise UserError(f"--host-root {root}: it does not answer; its file system may be hung") from None
+    if not real:
+        raise UserError(f"--host-root {root}: no such directory")
+    return real.rstrip("/")

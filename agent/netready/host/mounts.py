@@ -2,14 +2,11 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable
 
+from netready.host import hangs, mountinfo
 from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Unreadable
-
-
-def within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip("/") + "/")
+from netready.host.mountinfo import within
 
 
 class Mounts:
@@ -33,6 +30,7 @@ class Mounts:
         try:
             if mount is None:
                 raise FileNotFoundError
+            hangs.touch(self._root, mount)
             # A deleted directory sends no event while a mount holds it.
             deleted = os.stat(self._root + mount).st_nlink == 0
         except FileNotFoundError:
@@ -51,7 +49,5 @@ class Mounts:
         return self._stale != before
 
     def _read_sources(self) -> dict[str, str]:
-        with open("/proc/self/mountinfo", errors="surrogateescape") as table:
-            rows = [line.split(" ", 5) for line in table]
-        by_target = {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), row[4]): row[3] for row in rows}
-        return {path: by_target[self._root + path] for path in self._paths if self._root + path in by_target}
+        table = mountinfo.by_target()
+        return {path: table[self._root + path].source for path in self._paths if self._root + path in table}

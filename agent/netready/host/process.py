@@ -7,11 +7,14 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO
 
-from netready.host.facts import TIMED_OUT, Exit
+from netready.host import hangs
+from netready.host.cache import Topics
+from netready.host.facts import TIMED_OUT, Exit, Unreadable
 from netready.util.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
@@ -20,18 +23,35 @@ _PR_SET_CHILD_SUBREAPER = 36
 _DRAIN_BYTES = 65536
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 
+if sys.version_info < (3, 11, 5):
+    # Its vfork holds the GIL until the exec, so a hung exec would stop every thread.
+    subprocess._USE_VFORK = False  # type: ignore[misc]
+
 _running: set[int] = set()
+# For each command that is being started, and whose id is not known yet: whether a sweep waits for it.
+_starting: dict[object, bool] = {}
 
 
 async def run(
-    command: Sequence[str], environment: Mapping[str, str], stdin: str, seconds: float, executable: str = ""
+    guard: hangs.HangGuard,
+    topics: Topics,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stdin: str,
+    seconds: float,
+    executable: str = "",
 ) -> Exit:
     try:
-        child = _start(command, environment, stdin, executable)
+        with _unswept():
+            child = await guard.once(lambda _: _start(command, environment, stdin, executable), topics, _drop)
+            claim(child.pid)
+    except Unreadable:
+        # The child may be stuck before its exec. Killed, it cannot run long after it was wanted.
+        _sweep()
+        raise
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     assert child.stdout
-    claim(child.pid)
     output = _Output(child.stdout)
     try:
         async with asyncio.timeout(seconds):
@@ -45,11 +65,32 @@ async def run(
     return Exit(child.returncode, output.kept.decode(errors="replace"))
 
 
+@contextlib.contextmanager
+def _unswept() -> Iterator[None]:
+    _starting[entry := object()] = False
+    try:
+        yield
+    finally:
+        if _starting.pop(entry):
+            _sweep()
+
+
+def _drop(child: "subprocess.Popen[bytes]") -> None:
+    """Ends a command that started after the wait for it was given up."""
+    assert child.stdout
+    child.stdout.close()
+    # A later sweep reaps it.
+    if child.poll() is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
 def _start(
     command: Sequence[str], environment: Mapping[str, str], stdin: str, executable: str
 ) -> "subprocess.Popen[bytes]":
     """Not through asyncio, whose wait() also waits for any forked child that holds the pipe."""
     _adopt_orphans()
+    hangs.touch("", executable or command[0])
     # An in-memory file, not a pipe, so that a command that never reads its input cannot block us.
     with open(os.memfd_create("stdin"), "w+b") as source:
         source.write(stdin.encode())
@@ -156,6 +197,9 @@ def _adopt_orphans() -> None:
 
 def _sweep() -> bool:
     """Kills and reaps adopted processes. True if there were any."""
+    if _starting:
+        _starting.update(dict.fromkeys(_starting, True))
+        return False
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

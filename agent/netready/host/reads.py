@@ -28,6 +28,8 @@ class Read(Generic[T]):
     in_snapshot: bool = True
     # It runs a command or asks a daemon, so one bad answer may be chance. It is repeated before a taint.
     rerun: bool = False
+    # Whether it asks a file system, which may never answer.
+    may_hang: bool = False
 
     def key(self, *arguments: object) -> Key:
         return (self.name, *arguments)
@@ -58,7 +60,7 @@ NEIGHBOUR = Read[Neighbour | None]("neighbour", public=True)
 FDB = Read[str | None]("fdb", public=True)
 SYSCTL = Read[str | None]("sysctl", public=True)
 BRIDGE_UPLINKS = Read[tuple[str, ...]]("bridge_uplinks")
-VIRTUAL_FUNCTIONS = Read[dict[str, int]]("virtual_functions")
+VIRTUAL_FUNCTIONS = Read[dict[str, int]]("virtual_functions", may_hang=True)
 PORT_COUNT = Read[int]("port_count")
 ROUTES_OUT = Read[tuple[Route, ...]]("routes_out")
 POD_ADDRESS = Read[str]("pod_address")
@@ -66,16 +68,16 @@ NEIGHBOUR_ENTRIES = Read[int | None]("neighbour_entries")
 REACHED = Read[bool]("reached")
 
 # From files.
-STAT = Read[FileInfo | None]("stat", public=True)
-TEXT = Read[str | None]("text", public=True)
-LISTING = Read[tuple[str, ...] | None]("listing", public=True)
-EMPTY_FILES = Read[tuple[str, ...]]("empty_files")
-CONTAINS = Read[bool]("contains")
-BINARY = Read[Binary | None]("binary")
-TOKEN_EXPIRY = Read[float | None]("token_expiry")
-TOML = Read[dict[str, Any] | None]("toml")
-OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False)
-OWN_TEXT = Read[str | None]("own_text", in_snapshot=False)
+STAT = Read[FileInfo | None]("stat", public=True, may_hang=True)
+TEXT = Read[str | None]("text", public=True, may_hang=True)
+LISTING = Read[tuple[str, ...] | None]("listing", public=True, may_hang=True)
+EMPTY_FILES = Read[tuple[str, ...]]("empty_files", may_hang=True)
+CONTAINS = Read[bool]("contains", may_hang=True)
+BINARY = Read[Binary | None]("binary", may_hang=True)
+TOKEN_EXPIRY = Read[float | None]("token_expiry", may_hang=True)
+TOML = Read[dict[str, Any] | None]("toml", may_hang=True)
+OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False, may_hang=True)
+OWN_TEXT = Read[str | None]("own_text", in_snapshot=False, may_hang=True)
 
 # Slow, and so made in the background.
 CONNECT = Read[Reply]("connect", in_snapshot=False, rerun=True)

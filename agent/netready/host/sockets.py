@@ -3,8 +3,9 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from io import FileIO
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -16,14 +17,20 @@ _ACCEPTS_CONNECTIONS = b"00010000"
 _OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, ENOBUFS
 
 
-@contextmanager
-def short_path(path: str) -> Iterator[str]:
-    """Another name for a socket, as the host root can push its own past the limit of 107 bytes."""
-    descriptor = os.open(path, os.O_PATH)
+def pin(path: str) -> FileIO | None:
+    """Holds on to a socket's file, so that connecting has no path to look up. None if there is none."""
     try:
-        yield f"/proc/self/fd/{descriptor}"
-    finally:
-        os.close(descriptor)
+        pinned = FileIO(path, opener=lambda name, _: os.open(name, os.O_PATH))
+    except (FileNotFoundError, IsADirectoryError):
+        return None
+    # connect() asks the same of the file system. If that hangs, let it be here and not in the loop.
+    os.access(short_path(pinned), os.W_OK)
+    return pinned
+
+
+def short_path(pinned: FileIO) -> str:
+    """Another name for a socket, as the host root can push its own past the limit of 107 bytes."""
+    return f"/proc/self/fd/{pinned.fileno()}"
 
 
 def listening(file_name: str) -> Reply:

@@ -7,7 +7,7 @@ from netready.cni import conflist
 from netready.cni.chain import MULTUS_TYPES
 from netready.cni.gojson import Invalid
 from netready.cni.runtime import CONTAINERD
-from netready.host.facts import Unreadable
+from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed, skipped
 from netready.probes import binaries
@@ -120,7 +120,11 @@ def stray(context: Context) -> Result:
 def _makes_a_network(context: Context, path: str) -> bool:
     try:
         return conflist.load(context.host, path, context.runtime.libcni).plugins[0].type != "loopback"
-    except (Invalid, Unreadable):
+    except Invalid:
+        return False
+    except Unreadable as error:
+        if error.reason == READ_HUNG:
+            raise
         return False
 
 

@@ -11,7 +11,7 @@ from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.cni.setup import CniSetup
 from netready.config.settings import Settings
-from netready.host.facts import Pace
+from netready.host.facts import Pace, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import NO_EVIDENCE, Family, Grade, Node, Result, family_of, passed, skipped, unknown
@@ -40,6 +40,8 @@ class Context:
     probe: Probe | None = None
     # Every profile that applies, with the plugin that it matched.
     profiles: tuple[tuple[Profile, Call | None], ...] = ()
+    # Set where a hung read leaves it open whether the probe applies. The probe is then Unknown.
+    undecided: Unreadable | None = None
 
     @property
     def node(self) -> Node:

@@ -14,6 +14,11 @@ MOUNT_STALE = Reason(
     "MountStale", "A mounted directory was replaced on the host.", "Nothing; the agent restarts itself."
 )
 READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
+READ_HUNG = Reason(
+    "ReadHung",
+    "A file system has not answered for 2 seconds, as when an NFS server is gone.",
+    "Repair the mount that holds the path in the message. The probe then recovers by itself.",
+)
 FILE_TOO_LARGE = Reason("FileTooLarge", "A file is larger than 1 MiB.", "See why; no CNI writes such a file.")
 CONFIG_TOO_DEEP = Reason(
     "ConfigTooDeep", "A CNI config is nested deeper than 200 levels.", "See why; no CNI writes such a file."

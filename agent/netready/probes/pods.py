@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from netready.cni import hostlocal
-from netready.host.facts import Unreadable
+from netready.host.facts import READ_HUNG, Unreadable
 from netready.model import is_address
 from netready.probes.context import Context
 
@@ -44,7 +44,9 @@ def pod_source(context: Context) -> tuple[str, str]:
         return nothing
     try:
         candidates = [ranges[0].sample] if context.cni.bridge else context.of_family(tuple(leases(context)))
-    except Unreadable:
+    except Unreadable as error:
+        if error.reason == READ_HUNG:
+            raise
         return nothing
     for ip in filter(is_address, candidates[:_SAMPLE]):
         back = host.route(ip)

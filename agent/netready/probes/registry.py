@@ -44,6 +44,8 @@ def kind_of(probe: Probe) -> Kind[Any]:
 
 
 def run(context: Context, probe: Probe) -> Result:
+    if context.undecided:
+        raise context.undecided.with_traceback(None)
     kind = kind_of(probe)
     if probe.interval and not kind.slow:
         with contextlib.suppress(Pending):
