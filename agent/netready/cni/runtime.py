@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any
 
 from netready.cni.conflist import Version, config_files
 from netready.config.settings import CniSettings
-from netready.host.facts import MOUNT_STALE, READ_HUNG, Unreadable
+from netready.host.facts import CONFIG_TOO_COMPLEX, FILE_TOO_LARGE, MOUNT_STALE, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.profiles.values import Section
 from netready.util import yamlfile
@@ -23,7 +23,10 @@ _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
 # What containerd's CRI plugin is called in versions 1, 2 and 3 of the config file.
 _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 _CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
-_MOST_IMPORTS = 64
+# Of a config's files, of its imports and of its plugin directories. Each costs reads.
+_MOST_PATHS = 64
+# The runtime may well use a config that fails in these ways, so the default directories would be a guess.
+_MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE)
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
 
@@ -66,17 +69,24 @@ def platforms() -> tuple[Platform, ...]:
 
 def detect(host: AgentHost, settings: CniSettings) -> Runtime:
     name, version = _identify(host, settings)
-    platform, config = _platform(host, name, version)
+    try:
+        (platform, config), refused = _platform(host, name, version), False
+    except Unreadable as error:
+        if error.reason == MOUNT_STALE or "auto" in (settings.conf_dir, settings.bin_dirs):
+            raise
+        platform, config, refused = platforms()[-1], None, True
     conf_dir, bin_dirs = platform.conf_dir or _DEFAULT_CONF_DIR, platform.bin_dirs
     if config is not None:
         conf_dir = _first_path(config, "conf_dir", "network_dir") or _DEFAULT_CONF_DIR
         named = [path for key in ("bin_dirs", "plugin_dirs", "bin_dir") for path in _paths(config.get(key))]
         bin_dirs = tuple(dict.fromkeys(named)) or (_DEFAULT_BIN_DIR,)
+        if settings.bin_dirs == "auto":
+            _limit(bin_dirs, f"the config of {name}", "plugin directories")
     needs_loopback = {CONTAINERD: True, "docker": True, CRIO: False}.get(name)
     if name == CONTAINERD and not (0,) < _release(version) < (2,):
         if config is not None:
             needs_loopback = config.get("use_internal_loopback") is not True
-        elif host.confined() or platform.name == "microk8s":
+        elif refused or host.confined() or platform.name == "microk8s":
             needs_loopback = None
     max_files = (config or {}).get("max_conf_num", 1)
     return Runtime(
@@ -100,7 +110,7 @@ def _if_visible(read: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return read(*arguments)
     except Unreadable as error:
-        if error.reason in (MOUNT_STALE, READ_HUNG):
+        if error.reason in _MAY_HIDE_DIRECTORIES:
             raise
         return None
 
@@ -141,6 +151,7 @@ def _platform(host: AgentHost, name: str, version: str) -> tuple[Platform, dict[
 def _containerd_config(host: AgentHost, path: str, release: Version) -> dict[str, Any] | None:
     """None unless the file and all that it imports can be read, as any of them can move the directories."""
     config: dict[str, Any] = {}
+    patterns: list[str] = []
     files, file_version, is_1x = [path], 1, (0,) < release < (2,)
     for file in files:
         top = host.toml(file, ((),), ("version", "imports", "disabled_plugins"))
@@ -154,10 +165,16 @@ def _containerd_config(host: AgentHost, path: str, release: Version) -> dict[str
             config = {}
         config |= host.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
         for pattern in _strings(top.get("imports")):
+            patterns.append(pattern)
+            _limit(patterns, path, "imports")
             files += [found for found in _imported(host, file, pattern) if found not in files]
-        if len(files) > _MOST_IMPORTS:
-            return None
+            _limit(files, path, "files")
     return config
+
+
+def _limit(paths: Sized, owner: str, what: str) -> None:
+    if len(paths) > _MOST_PATHS:
+        raise Unreadable(CONFIG_TOO_COMPLEX, f"{owner} is over the limit of {_MOST_PATHS} {what}")
 
 
 def _cri_names(file_version: Any, is_1x: bool) -> tuple[str, ...]:
@@ -177,6 +194,7 @@ def _imported(host: AgentHost, importer: str, pattern: str) -> list[str]:
 
 def _crio_config(host: AgentHost) -> dict[str, Any]:
     drop_ins = _if_visible(host.listing, "/etc/crio/crio.conf.d") or ()
+    _limit(drop_ins, "/etc/crio/crio.conf.d", "files")
     config: dict[str, Any] = {}
     for path in ("crio.conf", *(f"crio.conf.d/{name}" for name in drop_ins)):
         config |= _if_visible(host.toml, f"/etc/crio/{path}", (("crio", "network"),), _CRIO_KEYS) or {}

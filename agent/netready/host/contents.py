@@ -9,6 +9,7 @@ import tomllib
 from functools import cache, lru_cache
 from typing import Any, BinaryIO
 
+from netready.host import toml_limits
 from netready.host.facts import READ_FAILED, Binary, Unreadable
 
 _PT_LOAD = 1
@@ -62,13 +63,20 @@ def token_expiry(kubeconfig: str) -> float | None:
     return latest if 0 < latest < 2**35 else None
 
 
+# One file is asked several questions in a row.
+@lru_cache(maxsize=1)
+def _parsed_toml(text: str, path: str) -> dict[str, Any]:
+    toml_limits.check(text, path)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError):
+        raise Unreadable(READ_FAILED, f"{path} is not valid TOML") from None
+
+
 @lru_cache(maxsize=16)
 def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]) -> Any:
     """The named keys of the named tables, merged. A key that holds a table gives True, not its content."""
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError):
-        raise Unreadable(READ_FAILED, f"{path} is not valid TOML") from None
+    document = _parsed_toml(text, path)
     found: dict[str, Any] = {}
     for names in tables:
         table: Any = document

@@ -33,6 +33,7 @@ NOT_RECORDED = "NotRecorded"
 READ_FAILED = "ReadFailed"
 READ_HUNG = "ReadHung"
 FILE_TOO_LARGE = "FileTooLarge"
+CONFIG_TOO_COMPLEX = "RuntimeConfigTooComplex"
 
 
 class Failure(Struct, frozen=True):

@@ -23,6 +23,11 @@ FILE_TOO_LARGE = Reason("FileTooLarge", "A file is larger than 1 MiB.", "See why
 CONFIG_TOO_DEEP = Reason(
     "ConfigTooDeep", "A CNI config is nested deeper than 200 levels.", "See why; no CNI writes such a file."
 )
+RUNTIME_CONFIG_TOO_COMPLEX = Reason(
+    "RuntimeConfigTooComplex",
+    "The container runtime's config is over a limit that the message states, so it was not read.",
+    "Simplify it, or set both cni.confDir and cni.binDirs.",
+)
 TIMED_OUT = Reason(
     "TimedOut", "A command or a Python probe took too long.", "Run it by hand, or raise its timeout."
 )
