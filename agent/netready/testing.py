@@ -76,6 +76,7 @@ class FakeHost(Host):
             reads.FDB: lambda mac, link: self._fdb.get((mac, link)),
             reads.SYSCTL: self._sysctls.get,
             reads.REACHED: lambda moment: time.time() >= moment,
+            reads.SERVER_REACHED: lambda moment: time.time() >= moment,
             reads.TEXT: self._files.get,
             reads.CONTAINS: lambda path, wanted: wanted in self._files.get(path, ""),
             reads.LISTING: self._listing,

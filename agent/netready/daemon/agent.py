@@ -62,6 +62,7 @@ class Agent:
         self._node_changed, host_changed = Alarm(), Alarm()
         api.configured = config.settings.cluster.configured_server
         self.machine = Machine(options.host_root, host_changed.ring, watch=True)
+        self.machine.follow(api.clock)
         self.engine = Engine(self.machine.cache, config.current, Catalog(options.probe_dirs))
         self._plugins = Plugins(self.machine)
         self.probing = ProbeLoop(self.machine, self._plugins, self.engine, config, host_changed)

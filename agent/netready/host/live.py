@@ -19,8 +19,10 @@ from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, R
 from netready.host.netlink import Netlink, link_index
 from netready.host.reads import Key, Read
 from netready.model import Family
+from netready.util.server_clock import ServerClock
 
 PLUGIN_SECONDS = 5.0
+SERVER_CLOCK = "server clock"
 _HARMLESS_VERBS = ("VERSION", "STATUS")
 _UNANNOUNCED = "unannounced"
 _NO_SOCKET = Reply(error="no such socket")
@@ -40,8 +42,9 @@ class LiveSource:
         self._own_files = own_files
         self._notice = notice
         self._guard = guard or HangGuard()
+        self.server_clock = ServerClock()
         self._netlink = Netlink()
-        self._alarms: dict[float, asyncio.TimerHandle] = {}
+        self._alarms: dict[Hashable, asyncio.TimerHandle] = {}
         # Each plugin that runs counts against the container's memory.
         self._version_calls = asyncio.Semaphore(2)
         # Slow reads that higher layers answer.
@@ -143,14 +146,23 @@ class LiveSource:
             return None
 
     def reached(self, topics: Topics, moment: float) -> bool:
-        left = moment - time.time()
-        topics.add(("clock", moment))
+        return self._is_due(topics, ("clock", moment), moment - time.time())
+
+    def server_reached(self, topics: Topics, moment: float) -> bool:
+        topics.add(SERVER_CLOCK)
+        return self._is_due(topics, (SERVER_CLOCK, moment), moment - self.server_clock.now())
+
+    def _is_due(self, topics: Topics, topic: Hashable, left: float) -> bool:
+        topics.add(topic)
+        # The clock may have been stepped since the timer was set.
+        if earlier := self._alarms.pop(topic, None):
+            earlier.cancel()
         if left > 0 and self._notice:
             loop = asyncio.get_running_loop()
             # Only the near future gets a timer; a resync comes before the rest.
             self._alarms = {at: alarm for at, alarm in self._alarms.items() if alarm.when() > loop.time()}
-            if left < 3600 and moment not in self._alarms and len(self._alarms) < 4096:
-                self._alarms[moment] = loop.call_later(left + 0.01, self._notice, [("clock", moment)])
+            if left < 3600 and len(self._alarms) < 4096:
+                self._alarms[topic] = loop.call_later(left + 0.01, self._notice, [topic])
         return left <= 0
 
     def stat(self, topics: Topics, path: str) -> FileInfo | None:

@@ -13,9 +13,10 @@ from netready.host.file_events import ALL_FILES, FileEvents
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ROUTES, KernelEvents
-from netready.host.live import LiveSource, boot_id
+from netready.host.live import SERVER_CLOCK, LiveSource, boot_id
 from netready.host.mounts import Mounts
 from netready.util.errors import UserError
+from netready.util.server_clock import ServerClock
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,10 @@ class Machine:
         self.cache.put(reads.CONFINED.key(), self.confined)
         # Changes with a reboot, and with the mounts that the container is given.
         self.fingerprint = f"{zlib.crc32(os.fsencode(f'{boot_id()} {listed}')):08x}"
+
+    def follow(self, clock: ServerClock) -> None:
+        self.source.server_clock = clock
+        clock.on_step = lambda: self.cache.notice([SERVER_CLOCK])
 
     async def listen(self) -> None:
         await asyncio.gather(*(events.run() for events in (self._kernel_events, self._file_events) if events))

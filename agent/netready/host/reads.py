@@ -66,6 +66,7 @@ ROUTES_OUT = Read[tuple[Route, ...]]("routes_out")
 POD_ADDRESS = Read[str]("pod_address")
 NEIGHBOUR_ENTRIES = Read[int | None]("neighbour_entries")
 REACHED = Read[bool]("reached")
+SERVER_REACHED = Read[bool]("server_reached")
 
 # From files.
 STAT = Read[FileInfo | None]("stat", public=True, may_hang=True)

@@ -148,6 +148,10 @@ class AgentHost(Host):
         """Whether the clock has reached this time. The probe runs again when it does."""
         return self._ask(reads.REACHED, moment)
 
+    def server_reached(self, moment: float) -> bool:
+        """Like reached(), by the API server's clock. Without a cluster, that is the local one."""
+        return self._ask(reads.SERVER_REACHED, moment)
+
     def port_count(self, bridge: str) -> int:
         return self._ask(reads.PORT_COUNT, bridge)
 

@@ -9,7 +9,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import aiohttp
@@ -19,6 +19,7 @@ from netready.kube.credentials import Credentials
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.util.errors import UserError
+from netready.util.server_clock import ServerClock
 from netready.util.text import printable
 from netready.version import __version__
 
@@ -58,6 +59,7 @@ class Api:
         self.configured: str | None = None
         self.learned: Sequence[str] = ()
         self.errors: Counter[int] = Counter()
+        self.clock = ServerClock()
         self._current: str | None = None
         # By whether the request is about an Event: a limit on those must not hold up a taint.
         self._not_before = {False: 0.0, True: 0.0}
@@ -78,6 +80,10 @@ class Api:
     @property
     def server(self) -> str:
         return self._current if self._current in self.servers and self._current else self.servers[0]
+
+    def server_time(self) -> float:
+        """Seconds since the epoch on the API server's clock, or on the local one until it has answered."""
+        return self.clock.now()
 
     async def throttling(self, events: bool = False) -> None:
         """Waits for what is left of any Retry-After."""
@@ -134,6 +140,7 @@ class Api:
         server = self.server
         try:
             for renewed in (False, True):
+                sent_at = time.monotonic()
                 async with await self._request(
                     server, method, path, params, headers, data, limits
                 ) as response:
@@ -142,6 +149,9 @@ class Api:
                         continue
                     if response.status >= 300:
                         raise await self._refusal(response, permission)
+                    # Not from a refusal, which may be a proxy's with a clock of its own.
+                    if date := _date(response.headers.get("Date")):
+                        self.clock.observe(date, time.monotonic() - sent_at)
                     yield response
                     return
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -193,7 +203,7 @@ class Api:
         status, body = response.status, await response.read()
         if status not in (404, 409):
             self.errors[status] += 1
-        if delay := _seconds(response.headers.get("Retry-After")):
+        if delay := _retry_after(response.headers, self.server_time()):
             events, until = permission == _CREATE_EVENTS, time.monotonic() + delay * random.uniform(1, 1.25)
             self._not_before[events] = max(self._not_before[events], until)
         try:
@@ -220,17 +230,19 @@ def _permission(method: str, path: str, params: Params) -> str:
     return f"{verb} {'/'.join(parts[:1] + parts[2:])}"
 
 
-def _seconds(retry_after: str | None) -> float:
-    if not retry_after:
-        return 0
+def _date(header: str | None) -> float | None:
     try:
-        seconds = (
-            int(retry_after)
-            if retry_after.isdecimal()
-            else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
+        parts = parsedate_tz(header)
+        return mktime_tz(parts) if parts else None
     except (ValueError, OverflowError):
-        return 0
+        return None
+
+
+def _retry_after(headers: Mapping[str, str], now: float) -> float:
+    text = headers.get("Retry-After", "")
+    if text.isdecimal():
+        return min(_MOST_RETRY_AFTER, float(text))
+    seconds = (_date(text) or 0) - (_date(headers.get("Date")) or now)
     return min(_MOST_RETRY_AFTER, max(0, seconds))
 
 

@@ -1,6 +1,6 @@
 """Is a file there and fresh? Has a credential expired?"""
 
-from netready.host.facts import FileInfo
+from netready.host.facts import NOT_RECORDED, FileInfo, Unreadable
 from netready.model import Reason, Result, passed, unknown
 from netready.probes.context import Context, Done
 from netready.probes.kind import Kind
@@ -68,9 +68,20 @@ def token(context: Context, probe: TokenProbe) -> Result:
     expiry = context.host.token_expiry(path)
     if expiry is None:
         return passed(f"{path} holds no token that expires")
-    if context.host.reached(expiry + _TOKEN_LEEWAY):
+    if _server_reached(context, expiry + _TOKEN_LEEWAY):
         return TOKEN_EXPIRED.failed(f"the token in {path} has expired", path=path, expired=timestamp(expiry))
     return passed(f"the token in {path} has not expired", expires=timestamp(expiry))
+
+
+def _server_reached(context: Context, moment: float) -> bool:
+    """The API server judges a token, so the node's own clock has no say."""
+    try:
+        return context.host.server_reached(moment)
+    except Unreadable as error:
+        if error.reason != NOT_RECORDED:
+            raise
+        # Snapshots of release 0.1.0 hold only what the node's clock said.
+        return context.host.reached(moment)
 
 
 KINDS = [Kind("file", FileProbe, file), Kind("token", TokenProbe, token)]

@@ -75,6 +75,7 @@ async def _join_cluster(
     await credentials.load()
     api = await stack.enter_async_context(Api(credentials))
     api.configured = settings.cluster.configured_server
+    machine.follow(api.clock)
     cluster = ClusterFacts(api, name, machine.cache, machine.fingerprint)
     machine.source.delegated |= cluster.slow_reads
     try:
