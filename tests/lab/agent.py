@@ -72,9 +72,9 @@ class Agent:
         kubeconfig = self.directory / "kubeconfig"
         self._lab.control_plane.write_kubeconfig(kubeconfig, token, url(*self._server), accounts.NAMESPACE)
 
-    def start(self):
+    def start(self, wrapper=()):
         """Start `netready run`, without waiting for it."""
-        command = [*self._command("run"), *self._flags]
+        command = [*wrapper, *self._command("run"), *self._flags]
         self.process = self._on_node(
             lambda: Process(command, self.directory / "log", env=self._environment())
         )

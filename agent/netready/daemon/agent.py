@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 EXIT_STALE_MOUNT = 75
 _STALLED_AFTER = 120.0
+# Its longest sleep, and then a round in which a dozen requests time out.
+_PUBLISHING_STALLED_AFTER = 180.0
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,15 @@ class Agent:
             await self.machine.close()
             await self._plugins.close()
 
-    def alive(self) -> bool:
-        return time.monotonic() - self.probing.ran_at < _STALLED_AFTER
+    def stalled(self) -> str:
+        """The loop that has stopped making progress, if one has."""
+        if time.monotonic() - self.probing.ran_at >= _STALLED_AFTER:
+            return "probing"
+        # Sitting out a Retry-After is no stall, nor is a stagger, which can last up to failAfter.
+        due = max(
+            self.publisher.tried_at + self._config.settings.timing.fail_after, self._api.throttled_until
+        )
+        return "publishing" if time.monotonic() - due >= _PUBLISHING_STALLED_AFTER else ""
 
     def status(self) -> Json:
         judgement, node = self.probing.judgement, self._watch.node

@@ -14,14 +14,15 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 class Observed(Protocol):
-    def alive(self) -> bool: ...
+    def stalled(self) -> str: ...
     def status(self) -> Json: ...
     def counters(self) -> Json: ...
 
 
 def local(agent: Observed) -> list[web.RouteDef]:
     async def healthz(_: web.Request) -> web.Response:
-        return _text("ok\n") if agent.alive() else _text("probing has stalled\n", 503)
+        loop = agent.stalled()
+        return _text(f"{loop} has stalled\n", 503) if loop else _text("ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
         status = agent.status()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import resource
 import socket
 from collections.abc import AsyncIterator, Iterable
 
@@ -11,8 +12,12 @@ from aiohttp import web
 
 from netready.util.errors import UserError
 
-# Well below the usual limit on open files, even with every listener full.
 _MOST_CONNECTIONS = 200
+# With all three listeners full, most of the descriptors are still the agent's.
+_SHARE_OF_OPEN_FILES = 0.1
+# Connections that wait in the kernel cost no descriptor.
+_BACKLOG = 1024
+_PAUSE_AFTER_ERROR = 0.1
 _IP_FREEBIND = 15
 _SILENT = logging.getLogger("netready.web.clients")
 _SILENT.disabled = True
@@ -27,24 +32,41 @@ async def serve(
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=0.2, keepalive_timeout=30)
     await runner.setup()
-    handlers = runner.server
-    assert handlers
-
-    def accept() -> web.RequestHandler:
-        # The oldest make room, so that a probe of the kubelet's always gets in.
-        connected = [client.transport for client in handlers.connections if client.transport]
-        for transport in connected[:-_MOST_CONNECTIONS]:
-            transport.abort()
-        return handlers()
-
+    assert runner.server
     try:
-        server = await asyncio.get_running_loop().create_server(
-            accept, sock=_bound(host, port, await_address), backlog=128
-        )
-        with contextlib.closing(server):
-            yield
+        with _bound(host, port, await_address) as listener:
+            accepting = asyncio.create_task(_accept(listener, runner.server))
+            try:
+                yield
+            finally:
+                accepting.cancel()
+                await asyncio.wait([accepting])
     finally:
         await runner.cleanup()
+
+
+async def _accept(listener: socket.socket, handlers: web.Server) -> None:
+    """One at a time: asyncio's own server takes a whole burst before any of it can be counted."""
+    loop, most = asyncio.get_running_loop(), _most_connections()
+    clients: list[tuple[socket.socket, asyncio.Transport]] = []
+    while True:
+        try:
+            connection, _ = await loop.sock_accept(listener)
+            transport, _ = await loop.connect_accepted_socket(handlers, connection)
+        except OSError:
+            await asyncio.sleep(_PAUSE_AFTER_ERROR)
+            continue
+        # By the socket, since a transport that is closing stays open for a client that does not read.
+        clients = [client for client in (*clients, (connection, transport)) if client[0].fileno() >= 0]
+        if len(clients) > most:
+            # The oldest makes room, so that a probe of the kubelet's always gets in.
+            clients.pop(0)[1].abort()
+
+
+def _most_connections() -> int:
+    """For one listener, so that a flood on one cannot push out the clients of another."""
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return min(_MOST_CONNECTIONS, int(open_files * _SHARE_OF_OPEN_FILES))
 
 
 def _bound(host: str, port: int, await_address: bool) -> socket.socket:
@@ -53,7 +75,8 @@ def _bound(host: str, port: int, await_address: bool) -> socket.socket:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
         listener.bind((host, port))
-        listener.listen()
+        listener.listen(_BACKLOG)
+        listener.setblocking(False)
     except OSError as error:
         listener.close()
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

@@ -81,6 +81,11 @@ class Api:
     def server(self) -> str:
         return self._current if self._current in self.servers and self._current else self.servers[0]
 
+    @property
+    def throttled_until(self) -> float:
+        """When the last Retry-After that holds up writes to the Node ends, on the steady clock."""
+        return self._not_before[False]
+
     def server_time(self) -> float:
         """Seconds since the epoch on the API server's clock, or on the local one until it has answered."""
         return self.clock.now()

@@ -42,6 +42,8 @@ class Publisher:
         self.gates: Gates | None = None
         self.error = ""
         self.holds = 0
+        # When a round last began, on the steady clock. An idle loop makes one too, and so does each retry.
+        self.tried_at = time.monotonic()
         self.dry_run_changes: dict[str, str] = {}
         self._context = WriterContext(api, watch, sampler, self.events, on_taint, boot_id)
         self._dry_run = dry_run
@@ -143,6 +145,7 @@ class Publisher:
 
     async def _publish(self) -> None:
         for _ in range(_RACES_WITHOUT_PAUSE):
+            self.tried_at = time.monotonic()
             if not (current := self._current()):
                 return
             node, verdicts = current
