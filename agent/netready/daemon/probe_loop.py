@@ -17,6 +17,7 @@ from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
+from netready.probes.visibility import CNI_NOT_MOUNTED
 from netready.util.pacing import Alarm, Bucket
 from netready.util.timetext import timestamp
 from netready.vendor.plugins import Plugins
@@ -56,6 +57,7 @@ class ProbeLoop:
         self._resynced_at = time.monotonic()
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
         self._has_node = False
+        self._blindness = ""
         self._stale_since: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
@@ -134,9 +136,18 @@ class ProbeLoop:
         for name, verdict in self.judgement.verdicts.items():
             if verdict.status != before.status(name):
                 self.record("condition", name, verdict.status, verdict.reason, verdict.message)
+        self._warn_if_blind()
         self.on_verdict()
         if self.judgement.fit and self.time_to_ready is None:
             self.time_to_ready = process_age()
+
+    def _warn_if_blind(self) -> None:
+        """Also after a restart, when the condition does not change. The Node says which preset fits."""
+        results = (outcome.result for outcome in self.findings.outcomes if self._has_node)
+        message = next((one.message for one in results if one.reason == CNI_NOT_MOUNTED.code), "")
+        if message and message != self._blindness:
+            log.warning("%s", message)
+        self._blindness = message
 
     def _should_poll_mounts(self) -> bool:
         return self._machine.confined and any(

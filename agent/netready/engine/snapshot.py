@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from netready.cni import presets
 from netready.cni.conflist import EXTENSIONS
 from netready.config.settings import Settings
 from netready.engine import formats, memory, redact
@@ -185,7 +186,7 @@ def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[
     for match in matches:
         named = match.node_annotation or ()
         keys.update([named] if isinstance(named, str) else named)
-    return keys.union(*(network.node_selector for network in settings.networks))
+    return keys.union(presets.MARKS, *(network.node_selector for network in settings.networks))
 
 
 def _redacted(key: Key, value: Any, node_keys: set[str], referenced: set[str]) -> object:

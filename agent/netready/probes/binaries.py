@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from netready.cni import chain, invoke, runtime
 from netready.cni.chain import Call
-from netready.host.facts import FileInfo, Pending, Unreadable
+from netready.host.facts import NOT_MOUNTED, FileInfo, Pending, Unreadable
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed, skipped
+from netready.model import Reason, Result, passed
+from netready.probes import visibility
 from netready.probes.context import Context
 from netready.util.text import listed
 
@@ -82,7 +83,34 @@ def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
 
 
 def present(context: Context) -> Result:
-    return judge_needs(context, needs(context))
+    with visibility.required(context, "plugins"):
+        return judge_needs(context, [need for need in needs(context) if _can_judge(context, need)])
+
+
+def _can_judge(context: Context, need: Need) -> bool:
+    """One that may never be run is left out if it cannot be seen."""
+    try:
+        locate(context, need)
+    except Unreadable as error:
+        return need.certain or error.reason != NOT_MOUNTED
+    return True
+
+
+def may_be_elsewhere(context: Context) -> bool:
+    """Whether the plugin directories are only a guess, and have never been seen to hold anything."""
+    bin_dirs = context.runtime.bin_dirs
+    if not context.runtime.bin_dirs_guessed or context.is_visible(Subject.BINARIES, ":".join(bin_dirs)):
+        return False
+    return not any(_holds_files(context, directory) for directory in bin_dirs)
+
+
+def _holds_files(context: Context, directory: str) -> bool:
+    try:
+        return bool(context.host.listing(directory))
+    except Unreadable as error:
+        if error.reason != NOT_MOUNTED:
+            raise
+        return False
 
 
 def judge_needs(context: Context, wanted: list[Need]) -> Result:
@@ -92,8 +120,8 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
     elif context.runtime.bin_dirs_guessed and not context.is_visible(
         Subject.BINARIES, ":".join(context.runtime.bin_dirs)
     ):
-        return skipped(
-            "no plugin is in the mounted directories, so theirs is probably not mounted", "NotMounted"
+        raise Unreadable(
+            NOT_MOUNTED, "no plugin is in the mounted directories, so theirs is probably not mounted"
         )
     for need, found in sorted(located.items(), key=lambda pair: not pair[0].certain):
         if found is None:

@@ -9,8 +9,8 @@ from netready.cni.gojson import Invalid
 from netready.cni.runtime import CONTAINERD
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed, skipped
-from netready.probes import binaries
+from netready.model import Reason, Result, passed
+from netready.probes import binaries, visibility
 from netready.probes.context import Context
 from netready.util.text import listed
 
@@ -63,7 +63,8 @@ _REJECTIONS = {
 
 
 def selected(context: Context) -> Result:
-    runtime, selection = context.runtime, context.cni.selection
+    with visibility.required(context, "config"):
+        runtime, selection = context.runtime, context.cni.selection
     if selection.network or selection.rejected:
         context.remember_visible(Subject.CONFIG_DIR, runtime.conf_dir)
     for rejection in selection.rejected[:1]:
@@ -72,6 +73,8 @@ def selected(context: Context) -> Result:
         if selection.network:
             message = f"{runtime.name} passes over {rejection.file}: {rejection.cause}"
             return CONFIG_SKIPPED.with_remedy(cause.remedy).warned(message, **evidence)
+        if cause is binaries.BINARY_MISSING and binaries.may_be_elsewhere(context):
+            return visibility.cannot_see(context, "plugins", rejection.cause)
         message = f"{runtime.name} cannot use {rejection.file}: {rejection.cause}"
         if runtime.name == CONTAINERD and selection.shadowed:
             message += f"; it does not fall back on {posixpath.basename(selection.shadowed[0])}"
@@ -89,11 +92,7 @@ def _missing(context: Context) -> Result:
             reason = CONFIG_REMOVED
         elif node and node.ready:
             # The mount itself may have made this directory, while the real one is elsewhere.
-            message = (
-                f"the node is Ready, so its CNI config is not in {directory} "
-                "but in a directory that is not mounted"
-            )
-            return skipped(message, "NotMounted")
+            return visibility.cannot_see(context, "config", f"the node is Ready, yet {directory} holds none")
     wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
     others = list((context.host.listing(directory) or ())[:10])
     message = f"{directory} holds no .conf, .conflist or .json file{wanted}"

@@ -49,15 +49,18 @@ def confined(root, *paths, **options):
 def test_a_path_that_is_not_mounted_is_said_to_be_so(tmp_path):
     put(tmp_path, f"{CONF}/10-n.conf", PTP)
     seen = confined(tmp_path, CONF)
-    for name in ("node/binaries", "node/free-addresses"):
-        assert (result_of(seen, name).grade, result_of(seen, name).reason) == ("skipped", "NotMounted")
+    results = [result_of(seen, name) for name in ("node/binaries", "node/free-addresses")]
+    assert [(one.grade, one.reason) for one in results] == [
+        ("unknown", "CNINotMounted"),
+        ("skipped", "NotMounted"),
+    ]
 
 
 def test_a_link_into_a_directory_that_is_not_mounted_is_not_a_missing_binary(tmp_path):
     put(tmp_path, f"{CONF}/10-n.conf", PTP)
     put_plugins(tmp_path, "host-local", "loopback")
     (tmp_path / "opt/cni/bin/ptp").symlink_to("/var/lib/elsewhere/ptp")
-    assert result_of(confined(tmp_path, CONF, BIN), "node/binaries").reason == "NotMounted"
+    assert result_of(confined(tmp_path, CONF, BIN), "node/binaries").reason == "CNINotMounted"
 
 
 def test_var_run_is_found_under_the_mount_of_run(tmp_path):
@@ -75,9 +78,9 @@ def test_var_run_is_found_under_the_mount_of_run(tmp_path):
 
 
 def test_empty_directories_that_the_mounts_made_mislead_nothing(tmp_path):
-    assert result_of(confined(tmp_path, CONF, BIN), "node/config").reason == "NotMounted"
+    assert result_of(confined(tmp_path, CONF, BIN), "node/config").reason == "CNINotMounted"
     put(tmp_path, f"{CONF}/10-n.conf", PTP)
-    assert result_of(confined(tmp_path, CONF, BIN), "node/binaries").reason == "NotMounted"
+    assert result_of(confined(tmp_path, CONF, BIN), "node/binaries").reason == "CNINotMounted"
 
 
 def test_an_empty_directory_is_believed_when_the_kubelet_agrees_or_it_once_held_a_config(tmp_path):
