@@ -3,6 +3,7 @@
 import os
 import socket
 
+import psutil
 import pytest
 
 from integration.faults import CNI_TAINT, break_cni, mend_cni
@@ -33,6 +34,11 @@ def install(node, probes, **more):
     listed = [{"name": name, "condition": "KernelReady"} | probe for name, probe in probes.items()]
     profile = {"apiVersion": "netready/v1", "kind": "Profile", "name": "acme", "probes": listed}
     node.write("/etc/netready/profiles.d/acme.yaml", profile | more)
+
+
+def processes_of(node):
+    """A command that is stuck before its exec still has the agent's arguments."""
+    return [one for one in psutil.process_iter(["cmdline"]) if str(node.root) in (one.info["cmdline"] or ())]
 
 
 def threads(agent):
@@ -108,11 +114,14 @@ def test_a_hung_directory_of_profiles_is_no_pass(lab, node):
 
 
 def test_a_hang_holds_up_neither_sigterm_nor_check(lab, node):
+    install(node, {"exec": {"exec": {"command": [str(node.path(BIN_DIR) / "tool")]}}})
     with hung(node.path(BIN_DIR)):
-        agent = start(lab, node)
+        agent = start(lab, node, {"probes": {"allowHostExec": True}})
+        wait_for_acme(agent, {"acme/exec": HUNG})
         agent.wait_for_verdict("CNIConfigReady", "Unknown", "ReadHung")
         assert agent.stop() == 0
         code, report = agent.check()
+        wait_for(lambda: not processes_of(node), "the stuck commands to go")
     assert (code, results(report)["node/binaries"], results(report)["node/config"]) == (3, HUNG, PASSED)
 
 

@@ -59,8 +59,12 @@ class _Call:
         return self.future.done()
 
     @property
+    def was_blocked(self) -> bool:
+        return self.ended and isinstance(self.future.exception(), _Blocked)
+
+    @property
     def hung(self) -> bool:
-        return time.monotonic() >= self.started + HUNG_AFTER
+        return not self.ended and time.monotonic() >= self.started + HUNG_AFTER
 
     def run(self) -> None:
         _thread.call = self
@@ -114,7 +118,7 @@ class HangGuard:
         """Raises Late, and then Unreadable, until the answer is there. `topics` says when to ask again."""
         call = self._late_reads.pop(key, None)
         # Changes went unwatched while it was late, so read once more. If that is late too, it stands.
-        if call is None or (call.ended and not call.is_repeat):
+        if call is None or (call.ended and (call.was_blocked or not call.is_repeat)):
             is_repeat, call = call is not None, self._start(work)
             call.is_repeat = is_repeat
         if not call.ended:
@@ -161,7 +165,8 @@ class HangGuard:
         self._retire()
         self._queue = None
         self._late.append(call)
-        self._devices = {target: mount.device for target, mount in mountinfo.by_target().items()}
+        with contextlib.suppress(OSError):
+            self._devices = {target: mount.device for target, mount in mountinfo.by_target().items()}
         if self._notice:
             loop = asyncio.get_running_loop()
             loop.call_later(HUNG_AFTER, self._notice, [call])

@@ -6,7 +6,7 @@ import os
 import zlib
 from collections.abc import Callable, Hashable, Iterable
 
-from netready.host import reads
+from netready.host import process, reads
 from netready.host.cache import ReadCache
 from netready.host.facts import Unreadable
 from netready.host.file_events import ALL_FILES, FileEvents
@@ -77,7 +77,8 @@ class Machine:
 
     async def close(self) -> None:
         await self.cache.close()
-
+        # A command that is stuck before its exec would otherwise run once the agent has gone.
+        process.sweep()
         self.source.close()
 
 

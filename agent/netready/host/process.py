@@ -14,7 +14,7 @@ from typing import IO
 
 from netready.host import hangs
 from netready.host.cache import Topics
-from netready.host.facts import TIMED_OUT, Exit, Unreadable
+from netready.host.facts import TIMED_OUT, Exit
 from netready.util.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
@@ -45,10 +45,6 @@ async def run(
         with _unswept():
             child = await guard.once(lambda _: _start(command, environment, stdin, executable), topics, _drop)
             claim(child.pid)
-    except Unreadable:
-        # The child may be stuck before its exec. Killed, it cannot run long after it was wanted.
-        _sweep()
-        raise
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     assert child.stdout
@@ -72,7 +68,7 @@ def _unswept() -> Iterator[None]:
         yield
     finally:
         if _starting.pop(entry):
-            _sweep()
+            sweep()
 
 
 def _drop(child: "subprocess.Popen[bytes]") -> None:
@@ -156,7 +152,7 @@ def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.
 
 
 def claim(pid: int) -> int:
-    """Keeps _sweep() from killing this process, and the session that it leads, until finish()."""
+    """Keeps sweep() from killing this process, and the session that it leads, until finish()."""
     _running.add(pid)
     return pid
 
@@ -184,7 +180,7 @@ async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> No
             async with asyncio.timeout(2):
                 await _until(reaped)
                 _running.discard(pid)
-                await _until(lambda: not _sweep())
+                await _until(lambda: not sweep())
     finally:
         _running.discard(pid)
 
@@ -195,7 +191,7 @@ def _adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _sweep() -> bool:
+def sweep() -> bool:
     """Kills and reaps adopted processes. True if there were any."""
     if _starting:
         _starting.update(dict.fromkeys(_starting, True))
