@@ -194,7 +194,8 @@ class Budget:
         if uid not in (None, shapes.checked(holder, shapes.Node)["metadata"]["uid"]):
             return True
         # Two nodes that are both NotReady would take one slot from each other for ever.
-        return is_dead(holder, time.time()) and not is_dead(own_node, time.time())
+        now = self._api.server_time()
+        return is_dead(holder, now) and not is_dead(own_node, now)
 
     async def _list(self, selector: str) -> list[Json]:
         return shapes.items(await self._api.get(self._path, {"labelSelector": selector}), shapes.Lease)
