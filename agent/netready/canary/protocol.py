@@ -7,6 +7,8 @@ from msgspec import Meta, Struct, field
 from netready.host.canary import Observed, Short, Target
 
 ROUTE = "/canary"
+# A trial pod gets its Orders here.
+TRIAL_ROUTE = "/trial"
 UID_HEADER = "X-Pod-Uid"
 
 

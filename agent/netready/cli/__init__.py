@@ -46,7 +46,7 @@ def _load(command: str) -> Any:
     """What is imported lives as long as the process, so keep the garbage collector off it."""
     gc.disable()
     try:
-        return importlib.import_module(f"netready.cli.{command}")
+        return importlib.import_module(f"netready.cli.{command.replace('-', '_')}")
     finally:
         gc.freeze()
         gc.enable()

@@ -42,6 +42,18 @@ def _duration(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _turns(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]?|100", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
+    return int(text)
+
+
+def _trial_interval(text: str) -> float:
+    if (seconds := _duration(text)) < 60:
+        raise argparse.ArgumentTypeError("must be at least 1m")
+    return seconds
+
+
 def _subject(text: str) -> tuple[str, str]:
     kind, _, name = text.partition("/")
     kinds = {"node": "node", "nodes": "node", "no": "node", "pod": "pod", "pods": "pod", "po": "pod"}
@@ -164,6 +176,25 @@ def parser(program: str) -> argparse.ArgumentParser:
         metavar="HOST:PORT",
         help="a listener on the node's address, for its canary",
     )
+    add(
+        "--trial-listen",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="turns trials on; where a trial pod asks for its targets. May equal --canary-listen",
+    )
+    add(
+        "--trial-turns",
+        type=_turns,
+        default=10,
+        metavar="N",
+        help="how many nodes may run a trial at once (default: 10)",
+    )
+    add("--trial-interval", type=_trial_interval, metavar="TIME", help="also run a trial this often")
+    add(
+        "--watch-pods",
+        action="store_true",
+        help="start a trial when a pod on this node gets no sandbox; for runtimes that leave no other trace",
+    )
     add("--dry-run", action="store_true", help="write nothing to the cluster")
     add(
         "--state-dir",
@@ -223,6 +254,11 @@ def parser(program: str) -> argparse.ArgumentParser:
     add("node", type=_node, metavar="NODE")
     add("--for", dest="duration", type=_duration, metavar="TIME", help="such as 30m or 1h")
     add("--clear", action="store_true", help="end the override now")
+
+    summary = "try a node with a fresh pod; exit 0 if it works, 1 if not, 3 if the trial proves nothing"
+    add = command("trial", summary, _on_a_cluster, _prints_a_report).add_argument
+    add("node", type=_node, metavar="node/NAME")
+    add("--timeout", type=_duration, default="5m", metavar="TIME", help="default: 5m")
 
     add = command(
         "cleanup", "remove all that netready left on Nodes, after uninstalling", _on_a_cluster

@@ -73,7 +73,7 @@ class Agent:
             api, options.node_name, self.machine.cache, self.machine.fingerprint, options.state_dir
         )
         self.machine.source.delegated |= self._cluster.slow_reads
-        self.machine.on_route_change = self._cluster.sampler.hurry
+        self.machine.on_route_change = self._route_changed
         self._watch = NodeWatch(api, options.node_name, self._node_changed.ring)
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
@@ -86,6 +86,7 @@ class Agent:
                 self._cluster.sampler,
                 self.machine.cache,
                 self.publisher.submit_canary_status,
+                options.canary_listen,
             )
         else:
             self.publisher.submit_canary_status("")
@@ -182,6 +183,11 @@ class Agent:
                 self._cluster.memory_annotation,
             )
         )
+
+    def _route_changed(self) -> None:
+        self._cluster.sampler.hurry()
+        if self._canary:
+            self._canary.route_changed()
 
     def _taint_changed(self, key: str, change: str) -> None:
         self.probing.record("taint", key, change)

@@ -34,7 +34,9 @@ class CanaryLink:
         sampler: PeerSampler,
         cache: ReadCache,
         on_status: Callable[[str], None],
+        listen: tuple[str, int],
     ) -> None:
+        self._listen = listen
         self._api = api
         self._node_name = node_name
         self._sampler = sampler
@@ -52,6 +54,9 @@ class CanaryLink:
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(ROUTE, self._receive)]
+
+    def route_changed(self) -> None:
+        """Has the canary test its peers at once."""
 
     async def run(self) -> None:
         while True:
