@@ -1,6 +1,7 @@
 """Frozen values that the layers share."""
 
 import re
+import zlib
 from enum import StrEnum
 from ipaddress import ip_address
 from typing import Any, Literal
@@ -19,6 +20,13 @@ REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 PENDING = "Pending"
 # The reason of a skipped probe that applies, but has nothing to go by just now. It is not a recovery.
 NO_EVIDENCE = "NoEvidence"
+# The reason of the probe that keeps a start-up taint on until a real pod has started.
+NO_POD_YET = "NoPodYet"
+# The one warning that makes a node suspect.
+POD_ADD_FAILING = "PodAddFailing"
+POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
+# What a trial pod must achieve to turn a probe's failure into a warning.
+OverruledBy = Literal["nothing", "sandbox", "pod", "peers"]
 _REASON = re.compile(REASON_PATTERN)
 _BLANK = re.compile(r"\{(\w+):([^}]*)\}")
 
@@ -45,6 +53,11 @@ class Result(Struct, frozen=True):
             raise ValueError(f"a reason is a CamelCase code such as DaemonDown, not {self.reason!r}")
         force_setattr(self, "message", printable(self.message))
         force_setattr(self, "remedy", printable(self.remedy))
+
+    @property
+    def digest(self) -> str:
+        """Tells one finding of a probe from another."""
+        return f"{zlib.crc32(f'{self.reason} {self.message}'.encode()):08x}"
 
 
 def passed(message: str, **evidence: object) -> Result:
@@ -83,6 +96,8 @@ class Reason(Struct, frozen=True):
     meaning: str
     advice: str = ""
     specific_remedy: str = ""
+    # For a warning: it is about the future or about running pods, so a trial pod could show nothing.
+    only_a_risk: bool = False
 
     @property
     def remedy(self) -> str:
@@ -113,6 +128,9 @@ class Outcome(Struct, frozen=True):
     result: Result
     family: Family | None = None
     liveness: bool = False
+    overruled_by: OverruledBy = "nothing"
+    # Whether it warns of something that may be a fault.
+    doubts: bool = False
 
     @property
     def pending(self) -> bool:
@@ -163,6 +181,8 @@ class Findings(Struct, frozen=True):
     disabled: frozenset[str] = frozenset()
     # For each failing probe that runs a command or makes a request: when its last run began.
     ran_at: dict[str, float] = field(default_factory=dict)
+    # For a failing probe that waits for a trial: the seconds by which its condition turns False later.
+    delays: dict[str, float] = field(default_factory=dict)
 
     def may_be_unloaded(self, probe: str) -> bool:
         return probe.startswith(self.unloaded) and probe not in self.disabled
@@ -191,6 +211,8 @@ class Node(Struct, frozen=True):
     resources: tuple[str, ...] = ()
     # A peer's netready/canary annotation, which holds a CanaryStatus.
     canary: str = ""
+    # Whether a peer's latest trial pod reached nobody.
+    trial_cut_off: bool = False
 
 
 class Cluster(Struct, frozen=True):

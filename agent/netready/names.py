@@ -45,6 +45,8 @@ WAS_READY_ANNOTATION = "netready/was-ready"
 PROOF_ANNOTATION = "netready/proof"
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
 
+ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"
+
 SLOT_PREFIX = "netready-slot-"
 SLOT_HOLDER_LABEL = "netready/holder"
 TURN_PREFIX = "netready-trial-"

@@ -130,6 +130,16 @@ def _on_a_cluster(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _asks_the_agent(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--listen",
+        type=host_and_port,
+        default=DEFAULT_LISTEN,
+        metavar="HOST:PORT",
+        help=f"the running agent's (default: {DEFAULT_LISTEN})",
+    )
+
+
 def _prints_a_report(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "-o", "--output", type=str.lower, choices=("text", "json"), default="text", help="default: text"
@@ -217,20 +227,20 @@ def parser(program: str) -> argparse.ArgumentParser:
     )
 
     summary = "judge this machine once; exit 0 if ready, 1 if not, 2 for bad usage, 3 if unknown"
-    add = command("check", summary, _on_a_node, _prints_a_report, _lists_probes).add_argument
+    add = command("check", summary, _on_a_node, _asks_the_agent, _prints_a_report, _lists_probes).add_argument
     add("--from", dest="snapshot", metavar="FILE", help="judge a snapshot instead of this machine")
 
-    add = command("status", "show the running agent's report", _prints_a_report, _lists_probes).add_argument
-    add(
-        "--listen",
-        type=host_and_port,
-        default=DEFAULT_LISTEN,
-        metavar="HOST:PORT",
-        help=f"the agent's (default: {DEFAULT_LISTEN})",
-    )
+    add = command(
+        "status", "show the running agent's report", _asks_the_agent, _prints_a_report, _lists_probes
+    ).add_argument
     add("-w", "--watch", action="store_true", help="keep it up to date")
 
-    command("snapshot", "print all that the probes read, for `check --from` on any machine", _on_a_node)
+    command(
+        "snapshot",
+        "print all that the probes read, for `check --from` on any machine",
+        _on_a_node,
+        _asks_the_agent,
+    )
 
     add = command("nodes", "show the fleet at a glance", _on_a_cluster, _prints_a_report).add_argument
     add("--all", action="store_true", help="list every node, not just the 30 that most need attention")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netready.config.reloading import ConfigFile
 from netready.daemon import agent
+from netready.daemon.trials import TrialOptions
 from netready.engine.formats import parse_settings
 from netready.kube.credentials import InCluster, Kubeconfig
 from netready.util import logs
@@ -20,6 +21,8 @@ def main(arguments: Namespace) -> int:
         raise UserError("give --node-name, or set NODE_NAME")
     if not arguments.kubeconfig and not InCluster.available():
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
+    if (arguments.watch_pods or arguments.trial_interval) and not arguments.trial_listen:
+        raise UserError("--watch-pods and --trial-interval start trials, so they need --trial-listen")
     credentials = Kubeconfig(arguments.kubeconfig, arguments.context) if arguments.kubeconfig else InCluster()
     options = agent.Options(
         arguments.node_name,
@@ -30,5 +33,8 @@ def main(arguments: Namespace) -> int:
         arguments.metrics_listen,
         arguments.canary_listen,
         arguments.dry_run,
+        arguments.trial_listen,
+        TrialOptions(arguments.trial_turns, arguments.trial_interval),
+        arguments.watch_pods,
     )
     return asyncio.run(agent.run(options, config, credentials))

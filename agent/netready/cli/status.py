@@ -1,12 +1,12 @@
 """netready status"""
 
 import contextlib
-import http.client
 import json
 import sys
 import time
 from argparse import Namespace
 
+from netready.cli.common import local_agent
 from netready.cli.common.output import renderable, show_report
 from netready.model import Json
 from netready.report import terminal
@@ -14,7 +14,6 @@ from netready.report.terminal import Line
 from netready.util.errors import UserError
 
 _EVERY = 1.0
-_LARGEST = 16 * 1024 * 1024
 
 
 def main(arguments: Namespace) -> int:
@@ -28,23 +27,14 @@ def main(arguments: Namespace) -> int:
 
 def _fetch(host: str, port: int) -> Json:
     try:
-        with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
-            connection.request("GET", "/status")
-            report: Json = json.loads(connection.getresponse().read(_LARGEST))
+        report: Json = local_agent.fetch(host, port, "/status")
         terminal.lines(report)
     except OSError as error:
         hint = "run this on the node or in the agent's pod, or use kubectl port-forward"
         raise UserError(
             f"no agent answers on {host} port {port} ({error.strerror or error}): {hint}"
         ) from error
-    except (
-        http.client.HTTPException,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except local_agent.NOT_AN_AGENT as error:
         raise UserError(f"what answers on {host} port {port} is not a netready agent") from error
     return report
 

@@ -5,18 +5,24 @@ import contextlib
 import logging
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from aiohttp import web
+
 from netready.config.reloading import ConfigFile
 from netready.daemon import routes
 from netready.daemon.canary_link import CanaryLink
+from netready.daemon.own_pods import OwnPods
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.daemon.server import serve
+from netready.daemon.trial_link import TrialLink
+from netready.daemon.trials import Surroundings, TrialOptions
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
-from netready.host import live
+from netready.host import codec, live, reads
 from netready.host.machine import Machine
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterFacts
@@ -52,6 +58,9 @@ class Options:
     metrics_listen: tuple[str, int] | None
     canary_listen: tuple[str, int] | None
     dry_run: bool
+    trial_listen: tuple[str, int] | None
+    trials: TrialOptions
+    watch_pods: bool
 
 
 class Agent:
@@ -90,6 +99,29 @@ class Agent:
             )
         else:
             self.publisher.submit_canary_status("")
+        self._trials = None
+        # A dry run may not set the label that brings a trial pod.
+        if (options.canary_listen or options.trial_listen) and not options.dry_run:
+            self._trials = TrialLink(
+                self._surroundings(), self.machine, options.node_name, options.watch_pods
+            )
+            self.probing.review = self._trials.review
+
+    def _surroundings(self) -> Surroundings:
+        options, alarm = self._options, Alarm()
+        return Surroundings(
+            api=self._api,
+            config=self._config,
+            cache=self.machine.cache,
+            sampler=self._cluster.sampler,
+            probing=self.probing,
+            pods=OwnPods(self._api, options.node_name, alarm.ring),
+            alarm=alarm,
+            submit=self.publisher.submit_proof,
+            boot_id=self._boot_id,
+            has_canary=bool(options.canary_listen),
+            options=options.trials if options.trial_listen else None,
+        )
 
     async def run(self) -> None:
         options = self._options
@@ -98,9 +130,15 @@ class Agent:
         listeners = [serve(routes.local(self), *options.listen)]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
+        for_pods: defaultdict[tuple[str, int], list[web.RouteDef]] = defaultdict(list)
         if self._canary and options.canary_listen:
-            listeners.append(serve(self._canary.routes(), *options.canary_listen, await_address=True))
+            for_pods[options.canary_listen] += self._canary.routes()
             loops.append(self._canary.run)
+        if self._trials:
+            loops += self._trials.loops
+        if self._trials and options.trial_listen:
+            for_pods[options.trial_listen] += self._trials.routes()
+        listeners += [serve(found, *address, await_address=True) for address, found in for_pods.items()]
         try:
             async with contextlib.AsyncExitStack() as stack:
                 for listener in listeners:
@@ -135,8 +173,17 @@ class Agent:
                 self.publisher, self._watch, self._api.server, self._options.dry_run
             ),
             "canary": self._canary.targets() if self._canary else [],
+            **(self._trials.status() if self._trials else {"trial": None, "overruled": []}),
             "transitions": list(self.probing.transitions),
         }
+
+    def proof(self) -> Json:
+        """What the canary and the trials have seen, for `check` and `snapshot`."""
+        known = self.machine.cache.recorded()
+        found = {
+            read.name: codec.encode(known[read.key()]) for read in reads.FROM_PODS if read.key() in known
+        }
+        return {"node": self._options.node_name, "reads": found}
 
     def counters(self) -> Json:
         settings = self._config.settings
@@ -165,6 +212,8 @@ class Agent:
                     self.probing.resume(node, self._boot_id)
             if node:
                 self._cluster.set_node(node)
+            if node and self._trials:
+                self._trials.set_node(node)
             self.publisher.wake()
             await self._node_changed.wait(None)
 

@@ -48,6 +48,8 @@ class ProbeLoop:
         self.time_to_ready: float | None = None
         self.ran_at = time.monotonic()
         self.on_verdict: Callable[[], None] = lambda: None
+        # Given the findings before they are judged. It adds what trials have to say of them.
+        self.review: Callable[[Findings], Findings] = lambda findings: findings
         self._machine = machine
         self._plugins = plugins
         self._engine = engine
@@ -76,6 +78,13 @@ class ProbeLoop:
                 await asyncio.sleep(min(rest, _LONGEST_REST))
             await self._alarm.wait(self._sleep())
 
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    def evaluate(self) -> Findings:
+        """What the probes say now, ahead of the loop's next run."""
+        return self._engine.evaluate()
+
     def unjudged_peers(self) -> list[str] | None:
         """The peers that a probe with an open fault cannot judge. None while no fault is open."""
         open_faults = {cause.probe for cause in self.judgement.causes}
@@ -91,11 +100,13 @@ class ProbeLoop:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}
         self.counts[name] += 1
         self.transitions.append({"time": timestamp(time.time())} | entry)
-        line = f"condition {name} is {to}" if kind == "condition" else f"{kind} {name} {to}"
+        line = {"condition": f"condition {name} is {to}", "trial": f"trial {to}"}.get(
+            kind, f"{kind} {name} {to}"
+        )
         if reason:
             line += f" ({reason}): {message}"
         log.log(
-            logging.WARNING if to in ("False", "added", "held back") else logging.INFO,
+            logging.WARNING if to in ("False", "added", "held back", "failed") else logging.INFO,
             "%s",
             line,
             extra={"fields": entry},
@@ -129,7 +140,7 @@ class ProbeLoop:
 
     def _judge(self, now: Now) -> None:
         before = self.judgement
-        findings = replace(self.findings, ran_at=self._engine.run_times(self.findings))
+        findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
         self.judgement = conditions.judge(before, findings, self._config.settings, now)
         for probe, after in self.judgement.reruns.items():
             self._engine.rerun(probe, after)

@@ -17,6 +17,7 @@ class Observed(Protocol):
     def stalled(self) -> str: ...
     def status(self) -> Json: ...
     def counters(self) -> Json: ...
+    def proof(self) -> Json: ...
 
 
 def local(agent: Observed) -> list[web.RouteDef]:
@@ -37,6 +38,9 @@ def local(agent: Observed) -> list[web.RouteDef]:
     async def status(_: web.Request) -> web.Response:
         return web.json_response(text=json.dumps(agent.status()) + "\n", headers=_HEADERS)
 
+    async def proof(_: web.Request) -> web.Response:
+        return web.json_response(agent.proof(), headers=_HEADERS)
+
     async def index(request: web.Request) -> web.Response:
         if "text/html" not in request.headers.get("Accept", ""):
             return _text(terminal.plain(terminal.lines(agent.status())))
@@ -45,7 +49,7 @@ def local(agent: Observed) -> list[web.RouteDef]:
             text=page, content_type="text/html", headers=_HEADERS | {"Content-Security-Policy": policy}
         )
 
-    routes = {"/": index, "/healthz": healthz, "/readyz": readyz, "/status": status}
+    routes = {"/": index, "/healthz": healthz, "/readyz": readyz, "/status": status, "/proof": proof}
     return [*(web.get(path, handler) for path, handler in routes.items()), *metrics_only(agent)]
 
 

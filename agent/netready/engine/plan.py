@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from netready.cni.setup import CniSetup, read_setup
 from netready.config.settings import Settings
-from netready.engine import canary_steps, network_steps, python_steps
+from netready.engine import canary_steps, network_steps, python_steps, trial_steps
 from netready.engine.catalog import BASE, ProfileSet, is_stand_in
 from netready.engine.matching import first_match
 from netready.engine.step import Step, steps_of
@@ -43,7 +43,8 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
             replace(about, profiles=context.profiles), profile.name, probe, id(probe) in available.from_host
         )
     ]
-    steps += [*python_steps.steps(context), *canary_steps.steps(context), *network_steps.steps(context)]
+    for source in (python_steps, canary_steps, trial_steps, network_steps):
+        steps += source.steps(context)
     steps = _with_unique_names(steps, problems)
 
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]

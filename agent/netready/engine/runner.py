@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from netready.config.settings import Settings
+from netready.engine import overruling
 from netready.engine.catalog import Catalog
 from netready.engine.plan import Plan, make_plan
 from netready.engine.step import Step
@@ -16,6 +17,7 @@ from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost
 from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
 from netready.probes.context import Done
+from netready.probes.registry import RISKS
 from netready.profiles.template import MissingFact
 
 log = logging.getLogger(__name__)
@@ -67,9 +69,9 @@ class Engine:
     def opaque_results(self) -> dict[str, Result]:
         """The results of the probes that run a command or make a request, for a snapshot."""
         opaque = {step.name for step in self._plan().steps if step.opaque}
-        return {
-            outcome.name: outcome.result for outcome in self.evaluate().outcomes if outcome.name in opaque
-        }
+        results = {one.name: one.result for one in self.evaluate().outcomes if one.name in opaque}
+        # As they were before any overruling, which the replay applies again.
+        return {name: self._previous.get(name, result) for name, result in results.items()}
 
     def start_afresh(self) -> None:
         """Forgets the last results, which were for another Node or for none."""
@@ -84,6 +86,8 @@ class Engine:
 
     def _evaluate(self) -> Findings:
         plan = self._plan()
+        # What each probe found, and the same after any overruling.
+        found: dict[str, Result] = {}
         results: dict[str, Result] = {}
         by_stem: dict[str, list[Step]] = {}
         for step in plan.steps:
@@ -97,15 +101,18 @@ class Engine:
                 named = (other for stem in step.requires for other in by_stem.get(stem, ()))
                 needed = [other for other in named if _same_family(other, step)]
                 prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
-                result = _blocked(prerequisites) or self._run(step)
+                result = _blocked(prerequisites) or _moot(step, prerequisites) or self._run(step)
                 # While a slow read is under way, the probe keeps its last result.
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)
-                results[step.name] = _softened(result) if step.warn_only else result
+                found[step.name] = result = _softened(result) if step.warn_only else result
+                if step.overruled_by != "nothing":
+                    result = overruling.applied(step.name, result, self._host.trial().overruled)
+                results[step.name] = result
             return results[step.name]
 
-        outcomes = tuple(Outcome(s.name, s.condition, result_of(s), s.family, s.liveness) for s in plan.steps)
-        self._previous = {name: one for name, one in results.items() if "prerequisite" not in one.evidence}
+        outcomes = tuple(_outcome(step, result_of(step)) for step in plan.steps)
+        self._previous = {name: one for name, one in found.items() if "prerequisite" not in one.evidence}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
 
@@ -118,6 +125,21 @@ class Engine:
             return result
 
         return self._cache.derive(("probe", step.name), work)
+
+
+def _outcome(step: Step, result: Result) -> Outcome:
+    doubts = (
+        result.grade is Grade.WARN and result.reason not in RISKS and "overruledAt" not in result.evidence
+    )
+    return Outcome(step.name, step.condition, result, step.family, step.liveness, step.overruled_by, doubts)
+
+
+def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
+    """What rests on an overruled probe would only be wrong in the same way."""
+    for other, result in prerequisites if step.overruled_by != "nothing" else ():
+        if "overruledAt" in result.evidence:
+            return skipped(f"not judged, as a trial pod has overruled {other.name}")
+    return None
 
 
 def _same_family(other: Step, step: Step) -> bool:

@@ -6,7 +6,8 @@ from functools import partial
 
 from netready import names
 from netready.engine.matching import first_match
-from netready.model import Family, Result
+from netready.engine.overruling import overruled_by
+from netready.model import Family, OverruledBy, Result
 from netready.probes import registry
 from netready.probes.commands import EXEC_NOT_ALLOWED
 from netready.probes.context import Context
@@ -27,6 +28,7 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
+    overruled_by: OverruledBy = "nothing"
     # Whether a snapshot holds its result, as what it reads may be secret.
     opaque: bool = False
     # It stands in for the probes of a Python plugin that has not loaded.
@@ -60,6 +62,8 @@ def steps_of(
             requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
             warn_only=probe.severity == "warn",
+            # A trial pod joins no secondary network.
+            overruled_by="nothing" if condition else overruled_by(probe),
             opaque=kind.slow,
         )
 

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable
 
 from netready.host import process, reads
+from netready.host.adds import Add, AddWatch
 from netready.host.cache import ReadCache
 from netready.host.facts import Unreadable
 from netready.host.file_events import ALL_FILES, FileEvents
@@ -25,7 +26,7 @@ MOUNTS_VARIABLE = "NETREADY_HOST_MOUNTS"
 
 class Machine:
     def __init__(self, root: str, on_change: Callable[[], None], watch: bool) -> None:
-        root = _real_root(root)
+        root = self._root = _real_root(root)
         listed = os.environ.get(MOUNTS_VARIABLE)
         self._mounts = None if listed is None else Mounts(root, filter(None, listed.split(":")))
         self._kernel_events = self._file_events = None
@@ -64,6 +65,9 @@ class Machine:
 
     async def listen(self) -> None:
         await asyncio.gather(*(events.run() for events in (self._kernel_events, self._file_events) if events))
+
+    def watch_adds(self, on_add: Callable[[Add], None]) -> AddWatch:
+        return AddWatch(Files(self._root, self._mounts), on_add)
 
     def check_mounts(self) -> None:
         if self._mounts and self._mounts.changed():

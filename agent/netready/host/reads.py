@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, get_args
 from netready.host.canary import CanaryView
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
 from netready.host.memory import Memory
+from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Node, Result, Verdict
 
 T = TypeVar("T")
@@ -48,6 +49,10 @@ PUBLISHED = Read[Verdict | None]("published", given=True)
 MEMORY = Read[Memory]("memory", given=True)
 HAS_CANARY = Read[bool]("has_canary", given=True)
 CANARY = Read[CanaryView]("canary", given=True)
+HAS_TRIALS = Read[bool]("has_trials", given=True)
+TRIAL = Read[TrialView]("trial", given=True)
+# What only the running agent can know. `check` and `snapshot` ask it for these.
+FROM_PODS: tuple[Read[Any], ...] = (HAS_CANARY, CANARY, HAS_TRIALS, TRIAL)
 
 # From the kernel.
 LINK = Read[Link | None]("link", public=True)

@@ -12,6 +12,9 @@ Phase = Literal["waiting", "running", "passed", "failed", "inconclusive"]
 CanaryState = Literal["off", "starting", "reporting", "silent", "absent"]
 
 
+UNAVAILABLE, NOBODY_REACHED = "TrialUnavailable", "NobodyReached"
+
+
 class Echoed(Struct, frozen=True, array_like=True):
     """How a trial pod fared with one address of a peer's canary."""
 
@@ -31,6 +34,10 @@ class TrialResult(Struct, frozen=True):
     service: bool | None = None
     peers: Annotated[tuple[Echoed, ...], Meta(max_length=32)] = ()
 
+    @property
+    def left_the_node(self) -> bool:
+        return bool(self.service) or any(peer.small for peer in self.peers)
+
 
 class Trial(Struct, frozen=True, omit_defaults=True):
     """A node's latest trial."""
@@ -42,7 +49,8 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     # When it entered this phase.
     time: str = ""
-    # PodSandboxFailing or NewPodCutOff if it failed. TrialUnavailable if no pod could be run.
+    # PodSandboxFailing or NewPodCutOff if it failed. TrialUnavailable if no pod could be run, and
+    # NobodyReached if it is not clear why the pod reached nobody.
     reason: str = ""
 
 
@@ -63,6 +71,22 @@ class Proof(Struct, frozen=True, omit_defaults=True):
     trial: Trial | None = None
     # The value of netready/trial-request that `trial` answers.
     request: str = ""
+    overruled: tuple[Overruled, ...] = ()
+
+
+class TrialView(Struct, frozen=True):
+    """What the agent's probes know of real pods on this node."""
+
+    # What befell the last pod that got no network, and whether a trial has since cleared the node.
+    add_failure: str = ""
+    add_excused: bool = False
+    # "outdated" has failed, and no trial pod is there to say whether it still does.
+    sandbox: Literal["untried", "works", "fails", "outdated"] = "untried"
+    sandbox_error: str = ""
+    # The result of a trial pod that reached nobody.
+    cut_off: TrialResult | Literal["outdated"] | None = None
+    # Whether a start-up taint is waiting for a real pod to start.
+    awaits_pod: bool = False
     overruled: tuple[Overruled, ...] = ()
 
 

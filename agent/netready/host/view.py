@@ -8,6 +8,7 @@ from netready.host.canary import CanaryView
 from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
 from netready.host.memory import Memory, Subject
 from netready.host.reads import Key, Read
+from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
 
 T = TypeVar("T")
@@ -132,6 +133,12 @@ class AgentHost(Host):
 
     def canary(self) -> CanaryView:
         return self._given(reads.CANARY, default=CanaryView("starting"))
+
+    def has_trials(self) -> bool:
+        return self._given(reads.HAS_TRIALS, default=False)
+
+    def trial(self) -> TrialView:
+        return self._given(reads.TRIAL, default=TrialView())
 
     def attachment(self, name: str, pace: Pace) -> Attachment:
         return self._ask(reads.ATTACHMENT, name, pace=pace)

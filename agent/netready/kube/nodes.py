@@ -1,7 +1,8 @@
 """Turns a Node object into what probes know of it."""
 
 from netready import names
-from netready.model import Json, Node, condition_of, is_address
+from netready.host.trial import NOBODY_REACHED, parse_proof
+from netready.model import NEW_POD_CUT_OFF, Json, Node, condition_of, is_address
 
 # Longer ones are manifests and inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
@@ -12,6 +13,7 @@ def facts_of(node: Json) -> Node:
     internal = [
         one.get("address", "") for one in status.get("addresses") or () if one.get("type") == "InternalIP"
     ]
+    proof = parse_proof((metadata.get("annotations") or {}).get(names.PROOF_ANNOTATION, ""))
     return Node(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -25,6 +27,7 @@ def facts_of(node: Json) -> Node:
             name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
         ),
         canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
+        trial_cut_off=bool(proof and proof.trial and proof.trial.reason in (NEW_POD_CUT_OFF, NOBODY_REACHED)),
     )
 
 

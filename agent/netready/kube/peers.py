@@ -1,6 +1,7 @@
 """Keeps a small sample of the other Nodes, at a cost that does not grow with the cluster."""
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Collection
 
 from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
-from netready.kube.errors import retrying
+from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.kube.paging import page_from
 from netready.model import Json, Node
@@ -108,6 +109,11 @@ class PeerSampler:
                 self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
                 self._on_sample(peers, saw_all)
             self._plan_search(needed=not saw_all and not any(map(self._counts, peers)))
+
+    async def refresh_if_possible(self) -> None:
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(5):
+                await self.refresh()
 
     def _plan_search(self, needed: bool) -> None:
         if self._next_search:

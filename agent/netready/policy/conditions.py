@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from netready import names
 from netready.config.settings import Settings
-from netready.model import Findings, Grade, Outcome, Status, Verdict
+from netready.model import (
+    NO_POD_YET,
+    POD_ADD_FAILING,
+    POD_SANDBOX_FAILING,
+    Findings,
+    Grade,
+    Outcome,
+    Status,
+    Verdict,
+)
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy import suspicion
 from netready.policy.damping import Now, Track, advance, settle
@@ -38,6 +47,8 @@ class Judgement(Struct, frozen=True):
     suspicion: Suspicion = Suspicion()
     # Whether the node is under its first start-up taint. Nothing has to be damped against then.
     unopened: bool = False
+    # Whether a pod has got no network, and no trial has said yet whether that is the node's fault.
+    add_failing: bool = False
 
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
@@ -58,6 +69,11 @@ class Judgement(Struct, frozen=True):
     def failing(self) -> bool:
         """Whether a probe of the pod network fails now, however briefly."""
         return any(track.failing for track in self.tracks_of(Condition))
+
+    @property
+    def suspect(self) -> bool:
+        """Whether there is cause to add the soft taint now."""
+        return self.failing or self.add_failing
 
     @property
     def causes(self) -> list[Cause]:
@@ -99,7 +115,8 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     overall = settle(before.tracks.get(POD_NETWORK_READY, Track()), _overall(core), now)
     outcomes = [outcome for name in Condition for outcome in grouped[name]]
     has_faults = any(track.faults for track in core)
-    in_doubt = has_faults or any(outcome.result.grade is Grade.UNKNOWN for outcome in outcomes)
+    add_failing = any(outcome.result.reason == POD_ADD_FAILING for outcome in outcomes)
+    in_doubt = has_faults or add_failing or any(outcome.result.grade is Grade.UNKNOWN for outcome in outcomes)
     only_unknown = in_doubt and overall.status != "False" and not any(track.failing for track in core)
     only_unknown_since = _since(before.only_unknown_since, only_unknown, now)
     timed_out = only_unknown_since is not None and now.steady >= only_unknown_since + timing.startup_timeout
@@ -107,11 +124,12 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     return Judgement(
         tracks={POD_NETWORK_READY: replace(overall, falls=())} | tracks,
         first=False,
-        only_unknown_since=_since(before.only_unknown_since, only_unknown, now),
+        only_unknown_since=only_unknown_since,
         unfit_since=_since(before.unfit_since, unfit, now),
         answered=before.answered or not any(outcome.pending for outcome in outcomes),
-        suspicion=suspicion.advance(before.suspicion, has_faults, timing, now),
+        suspicion=suspicion.advance(before.suspicion, has_faults or add_failing, timing, now),
         unopened=before.unopened and unfit and not timed_out,
+        add_failing=add_failing,
     )
 
 
@@ -138,8 +156,7 @@ def _by_condition(findings: Findings, settings: Settings) -> defaultdict[str, li
 
 def _overall(core: list[Track]) -> Verdict:
     """PodNetworkReady repeats the first condition that is not True, as that is the likeliest cause."""
-    for status in ("False", "Unknown"):
-        for track in core:
-            if track.verdict and track.verdict.status == status:
-                return track.verdict
-    return _READY
+    unmet = [track.verdict for track in core if track.verdict and track.verdict.status != "True"]
+    # A trial pod shows that something is wrong. Another probe is more likely to say what.
+    by_a_pod = (POD_SANDBOX_FAILING, NO_POD_YET)
+    return min(unmet, key=lambda one: (one.status != "False", one.reason in by_a_pod), default=_READY)

@@ -1,7 +1,8 @@
 """When does a condition change? Only after steady evidence, and the two directions differ.
 
     to False     a probe has failed for failAfter with no pass between (6 times as long if it checks that a
-                 daemon is alive). A probe that runs a command or makes a request must then fail once more
+                 daemon is alive). A probe that runs a command or makes a request must then fail once more.
+                 One that a trial may still overrule waits for that, 60 s at most
     to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
     to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
     at once      the first verdict on a Node or after a reboot, True to absent and back,
@@ -18,7 +19,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.config.settings import Timing
-from netready.model import NO_EVIDENCE, PENDING, Findings, Grade, Outcome, Status, Verdict
+from netready.model import NO_EVIDENCE, NO_POD_YET, PENDING, Findings, Grade, Outcome, Status, Verdict
 from netready.policy import faults
 from netready.policy.faults import Fault
 from netready.util.text import listed
@@ -121,8 +122,12 @@ def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
 
 def _damped(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
     seen = _evidence(track, outcomes)
-    if seen == _WAITING:
+    if seen == _WAITING or (seen and seen.reason == NO_POD_YET and track.status != "False"):
         return replace(settle(track, seen, now), first=True) if track.first else replace(track, leaning="")
+    if track.first and seen and (due := _first_fall_due(track, outcomes, findings)) > now.steady:
+        # A first verdict is not damped, but it does wait for the trial that may overrule it.
+        waiting = Verdict("Unknown", seen.reason, f"waiting for a trial pod, as {seen.message}")
+        return replace(settle(track, waiting, now), first=True, due=due)
     status = seen.status if seen else None
     if track.first or status == track.status or {status, track.status} == {"True", None}:
         return settle(track, seen, now)
@@ -142,6 +147,13 @@ def _damped(track: Track, outcomes: Sequence[Outcome], findings: Findings, timin
     return settle(track, seen, now) if now.steady >= due else replace(track, due=due)
 
 
+def _first_fall_due(track: Track, outcomes: Sequence[Outcome], findings: Findings) -> float:
+    failing = (outcome.name for outcome in outcomes if outcome.result.grade is Grade.FAIL)
+    return min(
+        (track.faults[name].reaches(findings.delays.get(name, 0)) for name in failing), default=-math.inf
+    )
+
+
 def _falling(
     track: Track,
     seen: Verdict | None,
@@ -155,7 +167,7 @@ def _falling(
         if outcome.result.grade is not Grade.FAIL:
             continue
         wait = timing.fail_after * (LIVENESS_FACTOR if outcome.liveness else 1)
-        deadline = track.faults[outcome.name].reaches(wait)
+        deadline = track.faults[outcome.name].reaches(wait + findings.delays.get(outcome.name, 0))
         if now.steady < deadline:
             deadlines.append(deadline)
         elif wait and findings.ran_at.get(outcome.name, math.inf) < deadline:

@@ -5,7 +5,7 @@ startup.py     lifts start-up taints. While one is on, no taint for a fault is a
 taints.py      adds, keeps or lifts the taint for each fault
 budget.py      may hold that taint back
 steering.py    adds the soft taint where there is no hard one
-    networks.py    decides the taints and labels of secondary networks
+networks.py    decides the taints and labels of secondary networks
 labels.py      follows the taints with a label
 mirror.py      follows them with NetworkUnavailable, on request
 """

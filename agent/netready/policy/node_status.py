@@ -16,7 +16,22 @@ from netready.policy.node import our_conditions, ours_in
 from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 
-_WRITTEN_ELSEWHERE = (names.OVERRIDE_ANNOTATION, names.FAULTS_ANNOTATION, names.RENAMED_ANNOTATION)
+_WRITTEN_ELSEWHERE = (
+    names.OVERRIDE_ANNOTATION,
+    names.TRIAL_REQUEST_ANNOTATION,
+    names.FAULTS_ANNOTATION,
+    names.RENAMED_ANNOTATION,
+)
+
+
+class ProofMarks(Struct, frozen=True):
+    """What the canary and the trials put on the Node."""
+
+    # The netready/canary annotation. Empty for none, and None to leave what the Node has.
+    canary_status: str | None = None
+    # The netready/proof annotation.
+    proof: str = ""
+    wants_trial_pod: bool = False
 
 
 class Extras(Struct, frozen=True):
@@ -26,8 +41,7 @@ class Extras(Struct, frozen=True):
     mirror: bool = False
     # Whether another writer has overwritten the mirror.
     yielded: bool = False
-    # The netready/canary annotation. Empty for none, and None to leave what the Node has.
-    canary_status: str | None = ""
+    marks: ProofMarks = ProofMarks("")
     frozen: bool = False
     # The netready/seen-working annotation.
     memory: str = ""
@@ -64,8 +78,9 @@ def status_patch(
     gone = [
         {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
     ]
+    trial_label = names.TRIAL_LABEL_VALUE if extras.marks.wants_trial_pod else None
     edits = {
-        "labels": _edits(ours_in(node, "labels"), gates.labels),
+        "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
         "annotations": _annotation_edits(
             node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out
         ),
@@ -91,11 +106,12 @@ def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, st
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
+        names.PROOF_ANNOTATION: extras.marks.proof or None,
         names.WAS_READY_ANNOTATION: "true" if is_open or was_ready(node) else None,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
-        if extras.canary_status is None
-        else extras.canary_status or None,
+        if extras.marks.canary_status is None
+        else extras.marks.canary_status or None,
     }
     return _edits(had, wanted)
 

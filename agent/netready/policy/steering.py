@@ -3,7 +3,7 @@
 It needs no slot in the budget: if every node has it, the scheduler places pods as if none had.
 
     the Node has a NoSchedule taint for a fault, or a start-up taint     none
-    a probe fails now                                                    add, or keep
+    a probe fails now, or a pod's ADD has                                add, or keep
     the node is still suspect, or False and held back by the budget      keep, but do not add
     otherwise                                                            lift
 """
@@ -19,6 +19,6 @@ def is_wanted(node: Json, judgement: Judgement, settings: Settings, gated: bool,
     if gated or not settings.taints.steers:
         return False
     if not is_steered(node, settings):
-        return may_add and judgement.failing
+        return may_add and judgement.suspect
     at_fault = any(track.at_fault for track in judgement.tracks_of(Condition))
     return judgement.suspicion.active or at_fault or not judgement.answered

@@ -31,7 +31,10 @@ CONFIG_INVALID = Reason(
     "Repair or remove the file. Restarting the CNI's pod on this node often writes it again.",
 )
 CONFIG_SKIPPED = Reason(
-    "ConfigSkipped", "Warning: CRI-O passes over a bad file and uses a later one.", CONFIG_INVALID.advice
+    "ConfigSkipped",
+    "Warning: CRI-O passes over a bad file and uses a later one.",
+    CONFIG_INVALID.advice,
+    only_a_risk=True,
 )
 CONFIG_STRAY = Reason(
     "ConfigStray",
@@ -47,6 +50,7 @@ MULTUS_DISPLACED = Reason(
     "MultusDisplaced",
     "Warning: Cilium has renamed Multus's config.",
     "Set cni.exclusive=false in Cilium's chart, then restart Multus.",
+    only_a_risk=True,
 )
 
 
@@ -131,7 +135,6 @@ def required_plugins(context: Context) -> Result:
     file, present = context.network.file, [call.plugin.type for call in context.cni.chain.calls]
     missing = [name for name in context.settings.cni.require_plugins if name not in present]
     if missing and context.main:
-        f"Restart the pod that installs {missing[0]} on this node."
         return PLUGIN_NOT_CHAINED.about(plugin=missing[0]).failed(
             f"{file} does not run {listed(missing)}", file=file, plugins=present
         )

@@ -18,6 +18,7 @@ CACHE_FILE_EMPTY = Reason(
     "CacheFileEmpty",
     "Warning: empty cache files can keep old pods from being removed.",
     "Delete the empty files.",
+    only_a_risk=True,
 )
 
 

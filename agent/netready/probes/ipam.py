@@ -19,12 +19,13 @@ ADDRESSES_EXHAUSTED = Reason(
     "those whose container is not in `crictl pods`, or give nodes a larger range.",
 )
 ADDRESSES_LOW = Reason(
-    "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice
+    "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice, only_a_risk=True
 )
 LEASES_FORGOTTEN = Reason(
     "LeasesForgotten",
     "Warning: a running pod has no lease, so its address may be given out again.",
     "Find what empties {directory:the lease directory}, then re-create the pods that were running before.",
+    only_a_risk=True,
 )
 POD_CIDR_MISSING = Reason(
     "PodCIDRMissing",

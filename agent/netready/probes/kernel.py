@@ -24,7 +24,10 @@ CONNTRACK_FULL = Reason(
     "Find the pod that opens so many connections, or raise net.netfilter.nf_conntrack_max.",
 )
 CONNTRACK_NEARLY_FULL = Reason(
-    "ConntrackNearlyFull", "Warning: the conntrack table is nine tenths full.", CONNTRACK_FULL.advice
+    "ConntrackNearlyFull",
+    "Warning: the conntrack table is nine tenths full.",
+    CONNTRACK_FULL.advice,
+    only_a_risk=True,
 )
 NEIGHBOUR_TABLE_FULL = Reason(
     "NeighbourTableFull",

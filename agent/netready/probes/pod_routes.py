@@ -34,6 +34,7 @@ POD_RULES_MISSING = Reason(
     "Warning: a running pod has lost its policy rule.",
     "Re-create the node's pods. If systemd-networkd removed the rules, set "
     "ManageForeignRoutingPolicyRules=no.",
+    only_a_risk=True,
 )
 SOURCE_TABLE_EMPTY = Reason(
     "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI

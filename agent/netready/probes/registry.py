@@ -33,6 +33,7 @@ KINDS: list[Kind[Any]] = [
     Kind("builtin", cast(Any, Literal)[tuple(BUILTINS)], lambda context, name: BUILTINS[name](context)),
 ]
 REASONS = [value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)]
+RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
 
 def kinds_in(probe: Probe) -> list[Kind[Any]]:

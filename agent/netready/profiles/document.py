@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import Struct, field
 
+from netready.model import OverruledBy
 from netready.profiles import template
 from netready.profiles.values import Name, OneOrMore, Patterns, Reason, Section, Text, check_path, each
 from netready.util.duration import Duration
@@ -65,6 +66,7 @@ class Probe(Section, frozen=True):
     family: Literal["IPv4", "IPv6", "each"] | None = None
     severity: Literal["fail", "warn"] = "fail"
     liveness: bool | None = None
+    overruled_by: OverruledBy | None = None
     interval: Duration | None = None
     timeout: Duration | None = None
     reason: Reason | None = None

@@ -6,6 +6,8 @@ import math
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from netready.kube.client import Api
 from netready.kube.errors import ApiError, retrying
 from netready.kube.peers import PeerSampler
@@ -15,6 +17,7 @@ from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
+from netready.policy.node_status import ProofMarks
 from netready.policy.startup import startup_keys_on
 from netready.publish.events import Events
 from netready.publish.slots import Budget
@@ -50,7 +53,7 @@ class Publisher:
         self._writer: NodeWriter | None = None
         self._verdicts: Verdicts | None = None
         self._announced: tuple[Problem, ...] = ()
-        self._canary_status: str | None = None
+        self._marks = ProofMarks()
         self._alarm = Alarm()
         # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
         self._repeats = Bucket(20, 1)
@@ -73,8 +76,14 @@ class Publisher:
             self._alarm.ring()
 
     def submit_canary_status(self, canary_status: str) -> None:
-        if canary_status != self._canary_status:
-            self._canary_status = canary_status
+        self._mark(replace(self._marks, canary_status=canary_status))
+
+    def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
+        self._mark(replace(self._marks, proof=proof, wants_trial_pod=wants_trial_pod))
+
+    def _mark(self, marks: ProofMarks) -> None:
+        if marks != self._marks:
+            self._marks = marks
             self._alarm.ring()
 
     def wake(self) -> None:
@@ -99,7 +108,7 @@ class Publisher:
         sampler, ends_at, is_urgent = self._context.sampler, math.inf, False
         while change := self._change_since(published):
             before, after = change
-            if after.failing and not before.failing and not is_urgent:
+            if after.suspect and not before.suspect and not is_urgent:
                 ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True
             elif math.isinf(ends_at):
                 ends_at = time.monotonic() + (sampler.stagger() if _outline(before) != _outline(after) else 0)
@@ -155,7 +164,7 @@ class Publisher:
             if not self._writer or self._writer.budget.uid != verdicts.node_uid:
                 self._writer, self.gates = NodeWriter(self._context, node, self._current), None
             try:
-                await self._writer.write(self._canary_status)
+                await self._writer.write(self._marks)
                 return
             except Overtaken:
                 continue

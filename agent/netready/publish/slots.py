@@ -7,7 +7,6 @@ taint of a dead agent stays too; a waiting node takes over one whose Node is gon
 import math
 import random
 import time
-from datetime import UTC, datetime
 
 from netready import names
 from netready.kube import shapes
@@ -16,6 +15,9 @@ from netready.kube.errors import ApiError, backoff
 from netready.kube.paging import page_from
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
+from netready.publish.leases import delete_slot as delete_slot
+from netready.publish.leases import held_by
+from netready.publish.leases import leases_path as leases_path
 
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
 # A waiting node lists this many slots in one try, and goes through a larger budget page by page.
@@ -32,25 +34,6 @@ _REVIEWS = (2, 5, 12, 30, 70)
 # The same for a write that a killed process left behind, which is rare, and so worth fewer requests.
 _FIRST_REVIEWS = (10, 300)
 _REVIEW_OF_A_CLAIM = (5,)
-
-
-def leases_path(namespace: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-
-
-async def delete_slot(api: Api, lease: Json) -> bool:
-    """Deletes it only as we last saw it: it may have been taken over since. False if it has changed."""
-    metadata = lease["metadata"]
-    path = f"{leases_path(metadata['namespace'])}/{metadata['name']}"
-    try:
-        await api.send(
-            "DELETE", path, {"preconditions": {key: metadata[key] for key in ("uid", "resourceVersion")}}
-        )
-    except ApiError as error:
-        if error.status not in (404, 409):
-            raise
-        return error.status == 404
-    return True
 
 
 class Budget:
@@ -230,16 +213,8 @@ class Budget:
         self._reviews = _after(_REVIEWS)
 
     def _lease(self, metadata: Json) -> Json:
-        owner = {"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": self.uid}
-        # This time never expires the Lease. It only makes each write change the resourceVersion.
-        written = datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        return {
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": metadata
-            | {"labels": {names.SLOT_HOLDER_LABEL: self.uid}, "ownerReferences": [owner]},
-            "spec": {"holderIdentity": self._name, "renewTime": written},
-        }
+        # The time never expires a slot. It only makes each write change the resourceVersion.
+        return held_by(self._name, self.uid, names.SLOT_HOLDER_LABEL, metadata, time.time())
 
 
 def _after(pauses: tuple[int, ...]) -> list[float]:

@@ -26,6 +26,7 @@ from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
+from netready.policy.node_status import ProofMarks
 from netready.publish.events import Events
 from netready.publish.slots import Budget
 
@@ -93,7 +94,7 @@ class NodeWriter:
         self._slot = Slot.UNSURE
         # The settings under which this round asked for a slot, if it did.
         self._claimed_under: TaintSettings | None = None
-        self._canary_status: str | None = None
+        self._marks = ProofMarks()
         self._heartbeat_at = self._slot_checked_at = time.monotonic()
         self._heartbeat_share = random.uniform(0.9, 1)
         # A patch that got no answer may still be applied, as long as the Node is at this resourceVersion.
@@ -112,7 +113,7 @@ class NodeWriter:
     def heartbeat_due(self, settings: Settings) -> float:
         return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
 
-    async def write(self, canary_status: str | None) -> None:
+    async def write(self, marks: ProofMarks) -> None:
         errors: list[ApiError] = []
 
         @contextlib.contextmanager
@@ -125,7 +126,7 @@ class NodeWriter:
                     raise
                 errors.append(error)
 
-        self._canary_status = canary_status
+        self._marks = marks
         steps = self._claim, self._add_taints, self._write_status, self._write_taints, self._lift_startup
         for step in (*steps, self._release):
             # Wait out any Retry-After before deciding, or the request would carry an old verdict.
@@ -273,7 +274,7 @@ class NodeWriter:
             boot_id,
             mirroring,
             self._yielded,
-            self._canary_status,
+            self._marks,
             verdicts.frozen,
             verdicts.memory_annotation,
         )

@@ -1,11 +1,12 @@
 """The status as Prometheus metrics. docs/debugging.md lists them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from netready.host.trial import Phase
 from netready.model import Grade, Json
 from netready.util.timetext import parse_timestamp
 
@@ -60,6 +61,16 @@ class _Collector:
             "budget_held_back",
             "1 while the budget keeps a taint off",
             any(t["state"] == "held back" for t in status["taints"]),
+        )
+        phase = (status["trial"] or {}).get("phase")
+        yield _gauge(
+            "trial",
+            "1 for the phase of the latest trial",
+            ("phase",),
+            {(one,): one == phase for one in get_args(Phase)},
+        )
+        yield _single(
+            "overruled_probes", "Failing probes that a trial pod has overruled", len(status["overruled"])
         )
         yield _single(
             "config_problems", "Config files and profiles that could not be used", len(status["problems"])

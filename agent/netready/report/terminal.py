@@ -114,6 +114,11 @@ def _agent(report: Json) -> Iterator[Line]:
         trip = "" if target["roundTripMs"] is None else f", {target['roundTripMs']:.2f} ms"
         text = f"{target['name']} ({target['address']}): {target['result']}{trip}"
         yield _field("Canary", text, "good" if target["result"] == "ok" else "bad")
+    if trial := report.get("trial"):
+        text = f"{trial['phase']} at {trial['time']} ({trial['cause']}): {trial['message']}"
+        yield _field("Trial", text, {"passed": "good", "failed": "bad"}.get(trial["phase"], "unsure"))
+    for one in report.get("overruled", ()):
+        yield _field("Trial", f"overruled {one['probe']} at {one['time']}", "unsure")
     for taint in report["taints"]:
         yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from netready.cli.common import local_agent
 from netready.config.settings import Settings
 from netready.engine.catalog import Catalog
 from netready.engine.formats import load_settings
@@ -47,6 +48,8 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
     async with contextlib.AsyncExitStack() as stack:
         if credentials:
             await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
+            for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
+                machine.cache.put(key, seen)
         stack.push_async_callback(Plugins(machine).close)
         stack.push_async_callback(machine.close)
         findings = await engine.settle(answered)

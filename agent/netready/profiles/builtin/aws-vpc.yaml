@@ -32,6 +32,6 @@ probes:
   # (cmd/routed-eni-cni-plugin/driver/driver.go).
   - {name: pod-routes, condition: RoutesReady, family: each, severity: warn, builtin: pod-routes}
   - {name: pod-rules, condition: RoutesReady, family: each, builtin: pod-rules}
-  - {name: interface-tables, condition: RoutesReady, family: IPv4, builtin: source-tables}
+  - {name: interface-tables, condition: RoutesReady, family: IPv4, builtin: source-tables, overruledBy: nothing}
   # Left out with external SNAT and no NodePort support (pkg/networkutils/network.go).
   - {name: host-rule, condition: RoutesReady, family: IPv4, severity: warn, rule: {priority: 1024, table: main}}

@@ -13,7 +13,7 @@ probes:
 
   - {name: config, condition: CNIConfigReady, builtin: config}
   - {name: config-values, condition: CNIConfigReady, builtin: config-values, requires: config}
-  - {name: stray-config, condition: CNIConfigReady, builtin: stray-config, requires: config}
+  - {name: stray-config, condition: CNIConfigReady, builtin: stray-config, requires: config, overruledBy: peers}
   - {name: required-plugins, condition: CNIConfigReady, builtin: required-plugins, requires: config}
   - {name: binaries, condition: CNIConfigReady, builtin: binaries, requires: config}
   - {name: versions, condition: CNIConfigReady, builtin: versions, requires: [config-values, binaries]}
@@ -24,10 +24,10 @@ probes:
   - {name: free-addresses, condition: IPAMReady, builtin: free-addresses, requires: config-values}
   - {name: lease-records, condition: IPAMReady, builtin: lease-records, requires: config-values, severity: warn}
   - {name: pod-range, condition: IPAMReady, builtin: pod-range, requires: config-values, severity: warn}
-  - {name: range-overlap, condition: IPAMReady, builtin: range-overlap, requires: config-values}
+  - {name: range-overlap, condition: IPAMReady, builtin: range-overlap, requires: config-values, overruledBy: nothing}
 
   - {name: bridge, condition: InterfacesReady, builtin: bridge, requires: config-values}
-  - {name: bridge-ports, condition: InterfacesReady, builtin: bridge-ports}
+  - {name: bridge-ports, condition: InterfacesReady, builtin: bridge-ports, overruledBy: sandbox}
   - {name: mtu, condition: InterfacesReady, builtin: mtu, requires: config-values, severity: warn}
 
   - {name: policy-rules, condition: RoutesReady, builtin: policy-rules, family: each}
@@ -35,7 +35,7 @@ probes:
   - {name: peer-routes, condition: RoutesReady, builtin: peer-routes, family: each, requires: config-values}
 
   - {name: forwarding, condition: KernelReady, builtin: forwarding, family: each, requires: config-values}
-  - {name: ipv6-enabled, condition: KernelReady, builtin: ipv6-enabled, requires: config-values}
+  - {name: ipv6-enabled, condition: KernelReady, builtin: ipv6-enabled, requires: config-values, overruledBy: sandbox}
   - {name: bridge-netfilter, condition: KernelReady, builtin: bridge-netfilter, family: each, severity: warn}
-  - {name: conntrack, condition: KernelReady, builtin: conntrack}
+  - {name: conntrack, condition: KernelReady, builtin: conntrack, overruledBy: nothing}
   - {name: neighbour-table, condition: KernelReady, builtin: neighbour-table, family: each, severity: warn}

@@ -1,0 +1,331 @@
+"""Runs one Node's trials when policy/trials/ wants them, and tells the probes and the Node the results."""
+
+import logging
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from netready import names
+from netready.config.reloading import ConfigFile
+from netready.daemon.first_pod import FirstPod
+from netready.daemon.own_pods import OwnPods
+from netready.daemon.probe_loop import ProbeLoop
+from netready.daemon.trial_run import Removed, TrialRun
+from netready.host import reads
+from netready.host.adds import HANGS_AFTER, Add
+from netready.host.cache import ReadCache
+from netready.host.canary import CanaryView, Target, parse_canary_status
+from netready.host.trial import UNAVAILABLE, CanaryState, Phase, Proof, Trial, TrialResult, parse_proof
+from netready.kube.client import Api
+from netready.kube.errors import ApiError
+from netready.kube.peers import PeerSampler
+from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of, family_of
+from netready.names import Condition
+from netready.policy.node import our_taints, ours_in
+from netready.policy.records import causes_on
+from netready.policy.startup import startup_keys_on
+from netready.policy.trials import summary
+from netready.policy.trials.overruling import Exercise
+from netready.policy.trials.progress import Sandbox, Unavailable
+from netready.policy.trials.state import LONGEST_DELAY, Circumstances, TrialState, Want
+from netready.publish.turns import Turns
+from netready.util.pacing import Alarm
+from netready.util.text import printable
+from netready.util.timetext import timestamp
+
+log = logging.getLogger(__name__)
+
+# One fault often fails several probes in a row, and a trial speaks only for those that failed before it.
+_SETTLE = 0.3
+_BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
+# Waiting nodes ask for a turn about this often in all.
+_ASKS_A_SECOND = 40
+# In a fleet up to this size a failing trial pod always stays. In a larger one, only on a gated node.
+_SMALL_FLEET = 100
+
+
+@dataclass(frozen=True)
+class TrialOptions:
+    turns: int
+    interval: float | None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The parts of the agent that outlive a Node."""
+
+    api: Api
+    config: ConfigFile
+    cache: ReadCache
+    sampler: PeerSampler
+    probing: ProbeLoop
+    pods: OwnPods
+    alarm: Alarm
+    submit: Callable[[str, bool], None]
+    boot_id: str
+    has_canary: bool
+    # None where trials are off. A start-up taint then waits for the canary alone.
+    options: TrialOptions | None
+
+
+class Trials:
+    def __init__(self, around: Surroundings, node: Json) -> None:
+        self.node, self.pods, self._around = node, around.pods, around
+        annotations, options, now = ours_in(node, "annotations"), around.options, time.monotonic()
+        same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == around.boot_id
+        before = (
+            same_boot and options and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))
+        ) or Proof()
+        before = before if options else Proof(before.canary)
+        # A request that the last agent had not answered is taken up again.
+        is_over = before.trial is not None and before.trial.phase not in ("waiting", "running")
+        self.trial = before.trial if is_over else None
+        self._request = before.request if is_over else ""
+        interval = options.interval if options else None
+        self.state = TrialState(
+            before.overruled,
+            {cause.probe for cause in causes_on(node) if options},
+            interval,
+            now + random.uniform(0, interval or 0),
+        )
+        self._first_pod = FirstPod(around.pods, around.has_canary, bool(options))
+        self._turns = Turns(
+            around.api, node["metadata"]["name"], node["metadata"]["uid"], options.turns if options else 0
+        )
+        # Its pod is taken over, since one that has failed may be impossible to remove.
+        self._wants_pod = bool(options and same_boot and self.is_labelled)
+        self._began_at, self._started_at = -math.inf, now
+        self._targets: dict[str, str] = {}
+        self._ripening: object = None
+        self._canary_before = before.canary
+        self.publish()
+
+    # What the rest of the agent calls.
+
+    def notice_add(self, add: Add) -> None:
+        state = self.state
+        if add != "worked":
+            what = "has failed" if add == "failed" else f"has hung for {HANGS_AFTER:.0f}s"
+            state.adds.failed(f"the set-up of a pod's network {what}", time.monotonic())
+        elif not self.pods.freed_an_address:
+            self._first_pod.has_started = True
+            state.another_pod_started()
+        self.publish()
+        self._around.alarm.ring()
+
+    def review(self, findings: Findings) -> Findings:
+        """Adds what the damping needs to know of trials."""
+        self.state.review(findings, time.monotonic())
+        self.publish()
+        if (want := self._want()) and not self._wants_pod and want.due < time.monotonic() + _IDLE_TICK:
+            self._around.alarm.ring()
+        delays = (
+            self.state.delays(self._around.config.settings.timing.fail_after) if self._around.options else {}
+        )
+        return msgspec.structs.replace(findings, delays=delays, ran_at=findings.ran_at | self.state.ran_at())
+
+    def orders_for(self, uid: str) -> tuple[Target, ...] | None:
+        """None unless that is this node's trial pod."""
+        if not any(pod.metadata.uid == uid for pod in self.pods.trials):
+            return None
+        targets = self._peer_canaries()
+        self._targets = {target.address: target.name for target in targets}
+        return targets
+
+    def publish(self) -> None:
+        around, state, now = self._around, self.state, time.monotonic()
+        canary = self._canary_state()
+        self._first_pod.has_started |= self._canary_view().phase == "reporting"
+        is_starting = bool(startup_keys_on(self.node, around.config.settings))
+        request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
+        state.circumstances = Circumstances(
+            node_ready=condition_of(self.node, "Ready").get("status") == "True",
+            fleet_size=around.sampler.node_count or 1,
+            has_targets=bool(self._peer_canaries()),
+            expects_targets=around.has_canary and now < self._started_at + LONGEST_DELAY,
+            needs_first_pod=is_starting and self._first_pod.needs_trial(),
+        )
+        if request not in ("", self._request) and around.options:
+            self._answer(request)
+        around.cache.put(reads.TRIAL.key(), state.view(is_starting and self._first_pod.is_awaited(), now))
+        proof = Proof(
+            canary, bool(around.options), self.trial, self._request, tuple(state.probes.overruled.values())
+        )
+        around.submit(msgspec.json.encode(proof).decode(), self._wants_pod)
+        ripening = state.delays(1), state.ran_at()
+        if ripening != self._ripening:
+            self._ripening = ripening
+            around.probing.wake()
+
+    async def run(self) -> None:
+        if self._wants_pod:
+            condition = condition_of(self.node, Condition.CNI_PLUGIN)
+            self._report("running", "left by the last agent", "the trial pod is starting")
+            await self._try(Sandbox(has_failed=condition.get("reason") == POD_SANDBOX_FAILING))
+            await self._turns.release(left_over=True)
+        while True:
+            want = await self._next_turn()
+            self._report("running", want.cause, "asking for a trial pod")
+            await self._try(Sandbox())
+            await self._turns.release()
+
+    # What a TrialRun calls.
+
+    @property
+    def is_labelled(self) -> bool:
+        return names.TRIAL_LABEL in ours_in(self.node, "labels")
+
+    def label(self, wanted: bool) -> None:
+        self._wants_pod = wanted
+        self.publish()
+
+    def progress(self, message: str) -> None:
+        # Each report is a write to the Node, so these are only for someone who is watching.
+        if self.trial and self.trial.cause == summary.ASKED_FOR:
+            self._report("running", self.trial.cause, message)
+
+    async def tick(self, seconds: float | None = None) -> None:
+        self.publish()
+        await self._around.alarm.wait(seconds or (_STAYING_TICK if self._has_ripened() else _BUSY_TICK))
+        self.publish()
+
+    async def sandbox_fails(self) -> bool:
+        assert self.trial
+        assert self.state.sandbox
+        self.state.sandbox_failed(self._began_at)
+        if self.trial.phase != "failed":
+            message = f"the trial pod gets no network: {self.state.sandbox.explanation}"
+            self._report("failed", self.trial.cause, message, POD_SANDBOX_FAILING)
+            await self._turns.release()
+        if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._has_ripened():
+            return True
+        taints = self._around.config.settings.taints
+        keys = {
+            taint["key"] for taint in our_taints(self.node, (*taints.named_keys, *taints.all_startup_keys))
+        }
+        is_published = condition_of(self.node, Condition.CNI_PLUGIN).get("status") == "False"
+        return bool(keys - {taints.keys.suspect}) or not is_published
+
+    # The trials themselves.
+
+    def _want(self) -> Want | None:
+        return self.state.want(time.monotonic()) if self._around.options else None
+
+    async def _next_turn(self) -> Want:
+        ask_at = None
+        while True:
+            want, now = self._want(), time.monotonic()
+            if want is None or want.due > now:
+                ask_at = None
+                is_timed = self._first_pod_is_due()
+                await self.tick(
+                    min(want.due - now if want else math.inf, _BUSY_TICK if is_timed else _IDLE_TICK)
+                )
+            elif now < (ask_at := ask_at or now + _SETTLE + self._around.sampler.short_stagger()):
+                await self.tick(ask_at - now)
+            elif await self._take_turn(want):
+                return want
+            else:
+                ask_at = now + random.uniform(1, 2) * max(
+                    1, self.state.circumstances.fleet_size / _ASKS_A_SECOND
+                )
+
+    def _first_pod_is_due(self) -> bool:
+        return bool(startup_keys_on(self.node, self._around.config.settings)) and self._first_pod.is_awaited()
+
+    async def _take_turn(self, want: Want) -> bool:
+        try:
+            return await self._turns.take(want.urgent)
+        except ApiError as error:
+            if error.status in (403, 422):
+                self._began_at = time.monotonic()
+                self._report("running", want.cause)
+                self._proves_nothing(str(error))
+                self.state.ended(time.monotonic())
+            return False
+
+    async def _try(self, sandbox: Sandbox) -> None:
+        run, self.state.sandbox, self._targets = TrialRun(self, sandbox), sandbox, {}
+        try:
+            if not self._wants_pod:
+                self._began_at = time.monotonic()
+                await run.clear()
+                self._began_at = time.monotonic()
+            pod, result = await run.result()
+            await self._weigh(pod.addresses, result)
+        except Unavailable as why:
+            self._proves_nothing(str(why))
+        except Removed:
+            pass
+        self.state.ended(time.monotonic())
+        self.label(False)
+
+    async def _weigh(self, addresses: list[str], result: TrialResult) -> None:
+        assert self.trial
+        around, state = self._around, self.state
+        if not result.left_the_node:
+            # The peers' Nodes say whether their own trial pods are cut off too.
+            await around.sampler.refresh_if_possible()
+        self._first_pod.has_started = True
+        state.pod_started(result, self._began_at, time.monotonic())
+        self.publish()
+        state.review(around.probing.evaluate(), time.monotonic())
+        before = set(state.probes.overruled)
+        state.probes.weigh(Exercise(self._began_at, addresses, result, self._targets), timestamp(time.time()))
+        for probe in sorted(state.probes.overruled.keys() - before):
+            around.probing.record("probe", probe, "overruled")
+        phase, message, reason = summary.of_result(result, self._targets, state.is_cut_off)
+        self._report(phase, self.trial.cause, message, reason)
+
+    def _proves_nothing(self, why: str) -> None:
+        assert self.trial
+        self._first_pod.trial_unavailable = True
+        self.state.unavailable(self._began_at, time.monotonic())
+        self._report("inconclusive", self.trial.cause, why, UNAVAILABLE)
+
+    def _answer(self, request: str) -> None:
+        """A trial that is under way is too old to answer it, unless its pod keeps failing."""
+        if self.state.sandbox and self.state.sandbox.fails and self.trial and self.trial.phase == "failed":
+            self._request = request
+        elif not self.state.sandbox:
+            self._request, self.state.owes_an_answer = request, True
+            ready = self.state.circumstances.node_ready
+            message = "waiting for a turn" if ready else "waiting for the Node to be Ready"
+            self.trial = Trial("waiting", summary.ASKED_FOR, message, timestamp(time.time()))
+
+    def _report(self, phase: Phase, cause: str, message: str = "", reason: str = "") -> None:
+        self.trial = Trial(phase, printable(cause), printable(message), timestamp(time.time()), reason)
+        if phase != "running":
+            self._around.probing.record("trial", "trial", phase, reason or "TrialPod", self.trial.message)
+
+    def _has_ripened(self) -> bool:
+        return (
+            self._around.probing.judgement.fails(Condition.CNI_PLUGIN)
+            and self.state.sandbox_was == "outdated"
+        )
+
+    def _canary_view(self) -> CanaryView:
+        return self._around.cache.given(reads.CANARY.key(), CanaryView("starting"))
+
+    def _canary_state(self) -> CanaryState:
+        if not self._around.has_canary:
+            return "off"
+        phase = self._canary_view().phase
+        if phase in ("starting", "reporting"):
+            # A restart of the agent is not worth two writes.
+            return self._canary_before if phase == "starting" and self._canary_before != "off" else phase
+        return "silent" if self.pods.canaries or not self.pods.follower.current else "absent"
+
+    def _peer_canaries(self) -> tuple[Target, ...]:
+        families = self._around.probing.findings.families
+        return tuple(
+            Target(peer.name, address)
+            for peer in self._around.sampler.peers or ()
+            if peer.ready and (status := parse_canary_status(peer.canary))
+            for address in status.addresses
+            if family_of(address) in families
+        )

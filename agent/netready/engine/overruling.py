@@ -1,0 +1,48 @@
+"""Which failures a trial pod may overrule, and what becomes of the probe then."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec.structs import replace
+
+from netready.engine.catalog import built_in
+from netready.host.trial import Overruled
+from netready.model import Grade, OverruledBy, Result
+from netready.profiles.document import ConditionName, Probe
+
+# For a built-in probe that does not say. A vendor's probe has to opt in.
+_BY_CONDITION: dict[ConditionName | None, OverruledBy] = {
+    "HostNetworkReady": "nothing",
+    "CNIConfigReady": "sandbox",
+    "CNIPluginReady": "pod",
+    "IPAMReady": "sandbox",
+    "InterfacesReady": "peers",
+    "RoutesReady": "peers",
+    "KernelReady": "peers",
+}
+
+
+@cache
+def _built_in_ids() -> frozenset[int]:
+    return frozenset(id(probe) for profile in built_in().values() for probe in profile.probes)
+
+
+def overruled_by(probe: Probe) -> OverruledBy:
+    # The operator asked for those plugins, and a pod works without them.
+    if getattr(probe, "builtin", None) == "required-plugins":
+        return "nothing"
+    return probe.overruled_by or (
+        _BY_CONDITION[probe.condition] if id(probe) in _built_in_ids() else "nothing"
+    )
+
+
+def applied(probe: str, result: Result, overruled: Iterable[Overruled]) -> Result:
+    for one in overruled:
+        if result.grade is Grade.FAIL and (one.probe, one.finding) == (probe, result.digest):
+            return replace(
+                result,
+                grade=Grade.WARN,
+                message=f"overruled by a trial pod at {one.time}: {result.message}",
+                evidence=result.evidence | {"overruledAt": one.time},
+            )
+    return result

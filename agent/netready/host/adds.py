@@ -1,0 +1,98 @@
+"""Sees how the container runtime's own ADDs end, from the names in libcni's cache directory.
+
+containerd runs the loopback plugin beside the network's, and libcni keeps a file for each that succeeds:
+
+    NETWORK-ID-eth0 appears                          the ADD worked
+    cni-loopback-ID-lo comes and goes, and no other  it failed
+    cni-loopback-ID-lo stays alone                   it hangs
+
+CRI-O, and containerd with use_internal_loopback, leave a trace of success only.
+The files are never opened, as they hold the plugins' whole config.
+"""
+
+import asyncio
+import contextlib
+import logging
+import re
+from collections import deque
+from collections.abc import Callable
+from typing import Literal
+
+from asyncinotify import Inotify, Mask, Watch
+
+from netready.host.cache import Topics
+from netready.host.facts import Unreadable
+from netready.host.files import Files
+from netready.host.hangs import HangGuard
+
+log = logging.getLogger(__name__)
+
+Add = Literal["worked", "failed", "hangs"]
+
+HANGS_AFTER = 10.0
+_PARENT, _RESULTS = "/var/lib/cni", "/var/lib/cni/results"
+_CACHE_FILE = re.compile(r"(?P<network>.+)-(?P<sandbox>[0-9a-f]{64})-.+")
+_APPEARED = Mask.CREATE | Mask.MOVED_TO
+_REPLACED = Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.Q_OVERFLOW
+_RETRY_AFTER = 30.0
+_MOST_UNDER_WAY = 512
+
+
+class AddWatch:
+    def __init__(self, files: Files, on_add: Callable[[Add], None]) -> None:
+        self._files = files
+        self._on_add = on_add
+        self._guard = HangGuard(lambda _: None)
+        # By sandbox, the timer that declares its ADD hung.
+        self._under_way: dict[str, asyncio.TimerHandle] = {}
+        # The two plugins run side by side, so the network's file may come first.
+        self._worked: deque[str] = deque(maxlen=_MOST_UNDER_WAY)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                with Inotify(cache_size=64) as inotify:
+                    await self._follow(inotify)
+            except (OSError, Unreadable) as error:
+                log.debug("cannot watch %s: %s", _RESULTS, error)
+                await asyncio.sleep(_RETRY_AFTER)
+            finally:
+                while self._under_way:
+                    self._under_way.popitem()[1].cancel()
+
+    async def _follow(self, inotify: Inotify) -> None:
+        """Returns when the directory has come or gone, or events were lost."""
+        # The runtime makes the directory for the node's first pod.
+        parent, results = self._watch(inotify, _PARENT), self._watch(inotify, _RESULTS)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if parent or results else _RETRY_AFTER):
+                async for event in inotify:
+                    if event.mask & _REPLACED or (event.watch is parent and str(event.name) == "results"):
+                        return
+                    if event.watch is results:
+                        self._notice(str(event.name), appeared=bool(event.mask & _APPEARED))
+
+    def _watch(self, inotify: Inotify, path: str) -> Watch | None:
+        def add(topics: Topics) -> Watch | None:
+            with self._files.located(path, topics) as real:
+                mask = _APPEARED | Mask.DELETE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
+                return inotify.add_watch(real, mask) if real else None
+
+        return self._guard.read(path, add, set())
+
+    def _notice(self, name: str, appeared: bool) -> None:
+        if not (file := _CACHE_FILE.fullmatch(name)) or file["sandbox"] in self._worked:
+            return
+        sandbox, is_loopback = file["sandbox"], file["network"] == "cni-loopback"
+        timer = self._under_way.pop(sandbox, None)
+        if timer:
+            timer.cancel()
+        if appeared and not is_loopback:
+            self._worked.append(sandbox)
+            self._on_add("worked")
+        elif appeared and len(self._under_way) < _MOST_UNDER_WAY:
+            self._under_way[sandbox] = asyncio.get_running_loop().call_later(
+                HANGS_AFTER, self._on_add, "hangs"
+            )
+        elif timer:
+            self._on_add("failed")

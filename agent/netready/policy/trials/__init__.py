@@ -1,0 +1,1 @@
+"""When a node is tried with a real pod, and what follows from the result. daemon/trials.py runs it."""

@@ -1,0 +1,149 @@
+"""Follows the probes that a trial could speak to, and records the failures that one has overruled.
+
+A failure is overruled by a trial pod that was made after it began, and that did what the probe doubts:
+
+    sandbox   got an address of the probe's family
+    pod       that, and reached its node or a Service, and every peer that it tried
+    peers     that, and reached the peers in question, at full size and from its own address
+
+It stays so until the probe says something else, or a later trial or the canary does.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from netready.host.trial import Overruled, TrialResult
+from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family_of
+from netready.names import Condition
+
+_BY_PACKETS = ("canary/", "trial/")
+_MOST_OVERRULED = 16
+# The same warning is not worth another trial any sooner.
+_DOUBT_REST = 600.0
+
+
+class Exercise(NamedTuple):
+    """What a trial pod that got its network has done."""
+
+    began_at: float
+    addresses: Collection[str]
+    result: TrialResult
+    # By the address of its canary, each peer that the pod was told to try.
+    peers: Mapping[str, str]
+
+
+@dataclass
+class Episode:
+    """One unbroken run of the same finding."""
+
+    outcome: Outcome
+    since: float
+    trials: int = 0
+
+
+class ProbesOnTrial:
+    def __init__(self, overruled: Collection[Overruled] = ()) -> None:
+        self.overruled = {one.probe: one for one in overruled}
+        self.failing: dict[str, Episode] = {}
+        self._doubts: dict[str, Episode] = {}
+        self._doubts_tried_at: dict[str, float] = {}
+        self._findings = Findings()
+
+    def review(self, findings: Findings, now: float) -> None:
+        self._findings = findings
+        inferred = [one for one in self._core() if not one.name.startswith(_BY_PACKETS)]
+        self.overruled = {name: one for name, one in self.overruled.items() if self._still_holds(one)}
+        failing = (
+            one
+            for one in inferred
+            if one.result.grade is Grade.FAIL
+            and one.overruled_by != "nothing"
+            and one.name not in self.overruled
+        )
+        self.failing = {one.name: _continued(self.failing.get(one.name), one, now) for one in failing}
+        self._doubts = {
+            one.name: self._doubts.get(one.name) or Episode(one, now) for one in inferred if one.doubts
+        }
+        self._doubts_tried_at = {k: at for k, at in self._doubts_tried_at.items() if now < at + _DOUBT_REST}
+
+    def untried_doubts(self) -> Iterator[tuple[str, float]]:
+        """Each warning that may be a fault, and the time from which it calls for a trial."""
+        for name, episode in self._doubts.items():
+            if not episode.trials:
+                yield name, max(episode.since, self._doubts_tried_at.get(name, -math.inf) + _DOUBT_REST)
+
+    def tried(self, began_at: float) -> None:
+        for episode in (*self.failing.values(), *self._doubts.values()):
+            episode.trials += episode.since <= began_at
+        self._doubts_tried_at |= {name: began_at for name, one in self._doubts.items() if one.trials == 1}
+
+    def weigh(self, exercise: Exercise, time: str) -> None:
+        families = self._findings.families
+        for outcome in self._core():
+            # With no peer to try, it has shown nothing against an earlier trial.
+            could_tell = exercise.peers or outcome.overruled_by != "peers"
+            if outcome.name in self.overruled and could_tell and not _clears(exercise, outcome, families):
+                del self.overruled[outcome.name]
+        for name, episode in self.failing.items():
+            outcome = episode.outcome
+            is_cleared = episode.since <= exercise.began_at and _clears(exercise, outcome, families)
+            if is_cleared and not self._contradicted(outcome) and len(self.overruled) < _MOST_OVERRULED:
+                self.overruled[name] = Overruled(name, outcome.result.digest, time)
+
+    def _core(self) -> list[Outcome]:
+        core = set(Condition)
+        return [one for one in self._findings.outcomes if one.condition in core]
+
+    def _still_holds(self, overruled: Overruled) -> bool:
+        outcome = next((one for one in self._findings.outcomes if one.name == overruled.probe), None)
+        if outcome is None:
+            return self._findings.may_be_unloaded(overruled.probe)
+        result = outcome.result
+        is_same = "overruledAt" in result.evidence or result.digest == overruled.finding
+        undecided = result.grade is Grade.UNKNOWN or result.reason == NO_EVIDENCE
+        return (is_same or undecided) and not self._contradicted(outcome)
+
+    def _contradicted(self, outcome: Outcome) -> bool:
+        """Whether the canary or a trial pod has met with what this probe predicts."""
+        by_packets = [one for one in self._core() if one.name.startswith(_BY_PACKETS)]
+        if outcome.overruled_by == "sandbox":
+            by_packets = [one for one in by_packets if one.condition != Condition.CONNECTIVITY]
+        return any(
+            one.result.grade is Grade.FAIL
+            or (one.family == outcome.family and not _peers_named(one).isdisjoint(_peers_named(outcome)))
+            for one in by_packets
+        )
+
+
+def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode:
+    return (
+        episode
+        if episode and episode.outcome.result.digest == outcome.result.digest
+        else Episode(outcome, now)
+    )
+
+
+def _peers_named(outcome: Outcome) -> set[str]:
+    lost = outcome.result.evidence.get("lost")
+    return set(map(str, lost)) if isinstance(lost, list | dict) else set()
+
+
+def _clears(exercise: Exercise, outcome: Outcome, families: Collection[Family]) -> bool:
+    needed = {outcome.family} if outcome.family else set(families)
+    if not needed <= set(map(family_of, exercise.addresses)):
+        return False
+    if outcome.overruled_by == "sandbox":
+        return True
+    result = exercise.result
+    if outcome.overruled_by == "pod":
+        reached = {peer.address for peer in result.peers if peer.small and peer.large}
+        return (result.node or result.left_the_node) and reached >= exercise.peers.keys()
+    proven = {peer.address for peer in result.peers if peer.small and peer.large and peer.same_source}
+    for family in needed:
+        tried = {name: address for address, name in exercise.peers.items() if family_of(address) == family}
+        in_question = _peers_named(outcome) or tried.keys()
+        if not in_question or any(tried.get(name) not in proven for name in in_question):
+            return False
+    return True

@@ -1,0 +1,74 @@
+"""Bounds the fleet's trials: a node runs one only while it holds one of a few Leases.
+
+Unlike a slot of the budget, a turn expires, since a dead agent's trial harms nobody.
+"""
+
+import contextlib
+import random
+
+from netready import names
+from netready.kube import shapes
+from netready.kube.client import Api
+from netready.kube.errors import ApiError
+from netready.model import Json
+from netready.publish.leases import delete_slot, held_by, leases_path
+from netready.util.timetext import parse_timestamp
+
+EXPIRES_AFTER = 180.0
+_MOST_TRIES = 3
+
+
+class Turns:
+    def __init__(self, api: Api, node_name: str, node_uid: str, count: int) -> None:
+        self._api = api
+        self._node = node_name, node_uid
+        self._names = [f"{names.TURN_PREFIX}{index}" for index in range(count)]
+        self._path = leases_path(api.credentials.namespace)
+        self._held: Json | None = None
+
+    async def take(self, urgent: bool) -> bool:
+        """A trial that is not urgent leaves half of the turns free."""
+        leases = {one["metadata"]["name"]: one for one in await self._list(names.TURN_HOLDER_LABEL)}
+        free = [name for name in self._names if name not in leases or self._has_expired(leases[name])]
+        ours = [name for name in self._names if name in leases and self._is_ours(leases[name])]
+        if not ours and not urgent and len(free) * 2 <= len(self._names):
+            return False
+        for name in ours[:1] or random.sample(free, min(_MOST_TRIES, len(free))):
+            if await self._write(name, leases.get(name)):
+                return True
+        return False
+
+    async def release(self, left_over: bool = False) -> None:
+        """`left_over` is for a turn that an earlier agent took. One that cannot be freed now will expire."""
+        held, self._held = self._held, None
+        with contextlib.suppress(ApiError):
+            leases = await self._list(f"{names.TURN_HOLDER_LABEL}={self._node[1]}") if left_over else [held]
+            for lease in filter(None, leases):
+                await delete_slot(self._api, lease)
+
+    def _is_ours(self, lease: Json) -> bool:
+        return bool(lease.get("spec", {}).get("holderIdentity") == self._node[0])
+
+    def _has_expired(self, lease: Json) -> bool:
+        """Also if its time lies far ahead, or it would never expire."""
+        taken_at = parse_timestamp(lease.get("spec", {}).get("renewTime")) or 0
+        return abs(self._api.server_time() - taken_at) >= EXPIRES_AFTER
+
+    async def _list(self, selector: str) -> list[Json]:
+        # From the API server's cache, as the budget's slots may be thousands. A stale view costs one 409.
+        page = await self._api.get(self._path, {"labelSelector": selector, "resourceVersion": "0"})
+        return shapes.items(page, shapes.Lease)
+
+    async def _write(self, name: str, found: Json | None) -> bool:
+        metadata = {"name": name} | (
+            {"resourceVersion": found["metadata"]["resourceVersion"]} if found else {}
+        )
+        lease = held_by(*self._node, names.TURN_HOLDER_LABEL, metadata, self._api.server_time())
+        method, path = ("PUT", f"{self._path}/{name}") if found else ("POST", self._path)
+        try:
+            self._held = shapes.checked(await self._api.send(method, path, lease), shapes.Lease)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return False
+        return True
