@@ -257,7 +257,7 @@ def test_no_other_pod_is_believed_and_the_echo_does_not_amplify(lab, fleet):
     with other.namespace.socket(4) as client:
         client.settimeout(30)
         client.connect((str(own.pod.addresses[4]), ECHO_PORT))
-        request = Packet(Flag(0), 0, b"12345678").encode()
+        request = Packet(Flag(0), 0, b"12345678").encode(0)
         for ignored in (b"", request[:-1], b"x" * 100, Packet(Flag.REPLY, 0, b"87654321").encode()):
             client.send(ignored)
         for size in (len(request), 900):

@@ -1,5 +1,7 @@
 """A canary in a pod that the node's real plugins made, with the Pod object by which its agent knows it."""
 
+import contextlib
+import itertools
 import os
 
 from lab import sandbox
@@ -12,6 +14,16 @@ AGENT_PORT, ECHO_PORT = 20262, 20263
 _PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 _LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "canary"}
 _ROLES = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}"
+_TABLES = (f"fault{serial}" for serial in itertools.count())
+
+
+@contextlib.contextmanager
+def firewall(node, chain):
+    """One nftables chain on the node, for a while."""
+    table = next(_TABLES)
+    node.run("nft --file -", input=f"table inet {table} {{ chain c {{ {chain}; }}; }}")
+    yield
+    node.run(f"nft delete table inet {table}")
 
 
 def agent_flags(node):

@@ -64,4 +64,4 @@ class Echo:
             else wire.NEVER
             for name in ("service", "dns")
         ]
-        return Packet(Flag.REPLY, mtu, request.nonce, *ages)
+        return Packet(Flag.REPLY, mtu, request.nonce, ages[0], ages[1], wire.packed(address))

@@ -15,9 +15,9 @@ from netready.host.canary import Reach, State, Target
 
 MISSES_TO_LOSE = 4
 _PEERS_A_ROUND = 3
-_HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
+HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
 # IP_MTU_DISCOVER and IPV6_MTU_DISCOVER, with "do": never fragment, and heed what routers say, as TCP does.
-_DONT_FRAGMENT = {socket.AF_INET: (socket.SOL_IP, 10, 2), socket.AF_INET6: (socket.IPPROTO_IPV6, 23, 2)}
+DONT_FRAGMENT = {socket.AF_INET: (socket.SOL_IP, 10, 2), socket.AF_INET6: (socket.IPPROTO_IPV6, 23, 2)}
 
 
 @dataclass
@@ -119,9 +119,9 @@ class Pinger:
         if streak.has_worked and not streak.misses:
             flags |= Flag.ANSWERED
         # Nodes may differ in MTU and still be fine, as TCP takes the smaller.
-        size = min(path_mtu(connection), peer.mtu) - _HEADERS[connection.family] if large else 0
+        size = min(path_mtu(connection), peer.mtu) - HEADERS[connection.family] if large else wire.SMALL
         connection.setblocking(False)
-        connection.setsockopt(*_DONT_FRAGMENT[connection.family])
+        connection.setsockopt(*DONT_FRAGMENT[connection.family])
         sent_at = time.monotonic()
         connection.send(Packet(flags, 0, nonce).encode(size))
         return nonce, sent_at

@@ -42,6 +42,12 @@ def _duration(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) <= 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
 def _turns(text: str) -> int:
     if not re.fullmatch("[1-9][0-9]?|100", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
@@ -313,4 +319,21 @@ def parser(program: str) -> argparse.ArgumentParser:
         help="default: kubernetes.default.svc; empty for none",
     )
     add("--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text")
+
+    add = command("trial-pod", "run in a fresh pod, and write down what it reaches").add_argument
+    add(
+        "--agent",
+        type=host_and_port,
+        required=True,
+        metavar="HOST:PORT",
+        help="the node's agent's --trial-listen",
+    )
+    add("--port", type=_port, default=20263, help="the UDP port of every canary (default: 20263)")
+    add(
+        "--service",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP Service (default: the kubernetes Service)",
+    )
+    add("--result-file", default="/dev/termination-log", metavar="FILE", help="default: /dev/termination-log")
     return root

@@ -1,0 +1,125 @@
+"""The trial pod's work: try the node, a Service and the peers' canaries, all at once, until each works."""
+
+import contextlib
+import http.client
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from netready.canary import wire
+from netready.canary.echo import connected, path_mtu
+from netready.canary.pinger import DONT_FRAGMENT, HEADERS
+from netready.canary.protocol import TRIAL_ROUTE, UID_HEADER, Orders
+from netready.canary.wire import Flag, Packet
+from netready.host.trial import Echoed, TrialResult
+from netready.model import is_address
+
+# A CNI may take seconds to program a new endpoint.
+_SECONDS = 8.0
+_PATIENCE, _PAUSE = 1.0, 0.2
+# These keep the result within the 4096 bytes that the kubelet delivers.
+_MOST_PEERS, _LONGEST_ADDRESS = 32, 45
+
+
+class TrialPod:
+    def __init__(
+        self, agent: tuple[str, int], pod_uid: str, port: int, service: tuple[str, int] | None
+    ) -> None:
+        self._agent = agent
+        self._pod_uid = pod_uid
+        self._port = port
+        self._service = service
+        self._deadline = time.monotonic() + _SECONDS
+        self._threads: list[threading.Thread] = []
+        self._node_answered = self._service_answered = False
+        self._peers: dict[str, Echoed] = {}
+
+    def run(self) -> TrialResult:
+        self._keep_trying(self._ask_agent)
+        if self._service:
+            self._keep_trying(partial(self._connect, self._service))
+        # The first thread adds those of the peers before it ends.
+        for thread in self._threads:
+            thread.join(max(0, self._time_left()))
+        service = self._service_answered if self._service else None
+        return TrialResult(self._node_answered, service, tuple(self._peers.values()))
+
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _keep_trying(self, attempt: Callable[[], None]) -> None:
+        def repeat() -> None:
+            while self._time_left() > 0:
+                with contextlib.suppress(OSError, ValueError, http.client.HTTPException, msgspec.DecodeError):
+                    return attempt()
+                time.sleep(_PAUSE)
+            return None
+
+        thread = threading.Thread(target=repeat, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _ask_agent(self) -> None:
+        with contextlib.closing(http.client.HTTPConnection(*self._agent, timeout=_PATIENCE)) as connection:
+            try:
+                connection.connect()
+            except ConnectionRefusedError:
+                self._node_answered = True
+                raise
+            self._node_answered = True
+            # The agent may have to ask the API server who we are.
+            connection.sock.settimeout(_SECONDS)
+            connection.request("GET", TRIAL_ROUTE, headers={UID_HEADER: self._pod_uid})
+            response = connection.getresponse()
+            if response.status != 200:
+                raise OSError(f"status {response.status}")
+            self._aim(msgspec.json.decode(response.read(65536), type=Orders))
+
+    def _aim(self, orders: Orders) -> None:
+        # A peer that had no fair try must not be reported as lost.
+        if self._time_left() < _PATIENCE:
+            return
+        addresses = [target.address for target in orders.targets]
+        usable = [one for one in addresses if is_address(one) and len(one) <= _LONGEST_ADDRESS]
+        self._peers = {address: Echoed(address, False, False, False) for address in usable[:_MOST_PEERS]}
+        for address in self._peers:
+            self._keep_trying(partial(self._try_peer, address))
+
+    def _connect(self, service: tuple[str, int]) -> None:
+        socket.create_connection(service, _PATIENCE).close()
+        self._service_answered = True
+
+    def _try_peer(self, address: str) -> None:
+        with connected(address, self._port) as connection:
+            connection.settimeout(_PATIENCE)
+            connection.setsockopt(*DONT_FRAGMENT[connection.family])
+            reply = _echo(connection, Flag(0), wire.SMALL)
+            same_source = reply.source == wire.packed(connection.getsockname()[0])
+            self._peers[address] = Echoed(address, True, False, same_source)
+            _echo(connection, Flag.LARGE, min(path_mtu(connection), reply.mtu) - HEADERS[connection.family])
+            self._peers[address] = Echoed(address, True, True, same_source)
+
+
+def _echo(connection: socket.socket, flags: Flag, size: int) -> Packet:
+    nonce = os.urandom(8)
+    connection.send(Packet(flags, 0, nonce).encode(size))
+    while True:
+        reply = wire.decode(connection.recv(65535))
+        if reply and reply.nonce == nonce and Flag.REPLY in reply.flags:
+            return reply
+
+
+def summary(result: TrialResult) -> str:
+    words = {True: "reached", False: "not reached", None: "none to try"}
+    peers = result.peers
+    return (
+        f"node: {words[result.node]}; Service: {words[result.service]}; "
+        f"peers: {sum(one.small for one in peers)} of {len(peers)} reached, "
+        f"{sum(one.large for one in peers)} with full-size packets, "
+        f"{sum(one.same_source for one in peers)} saw this pod's own address"
+    )

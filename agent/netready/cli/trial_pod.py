@@ -1,0 +1,25 @@
+"""netready trial-pod"""
+
+import os
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from netready.canary.surroundings import kubernetes_service
+from netready.canary.trial import TrialPod, summary
+from netready.util.errors import UserError
+
+
+def main(arguments: Namespace) -> int:
+    if not (uid := os.environ.get("POD_UID")):
+        raise UserError("set POD_UID to the pod's metadata.uid, by which the agent knows its trial pod")
+    # As the first process of a container, it would otherwise ignore the signal.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    result = TrialPod(arguments.agent, uid, arguments.port, arguments.service or kubernetes_service()).run()
+    print(summary(result))
+    Path(arguments.result_file).write_bytes(msgspec.json.encode(result))
+    # Whatever it found: the kubelet would run a failed init container again.
+    return 0

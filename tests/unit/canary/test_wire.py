@@ -1,0 +1,25 @@
+import struct
+
+import pytest
+
+from netready.canary import wire
+from netready.canary.wire import Flag, Packet
+
+RELEASED_HEADER = struct.Struct("!4sBH8sII")
+REPLY = Packet(Flag.REPLY, 1450, b"12345678", 7, 9, wire.packed("10.244.1.2"))
+
+
+def test_the_released_canary_reads_our_header():
+    assert RELEASED_HEADER.unpack_from(REPLY.encode()) == (b"nrc1", 1, 1450, b"12345678", 7, 9)
+
+
+@pytest.mark.parametrize("size", [RELEASED_HEADER.size, wire.SMALL, 1400])
+def test_a_reply_of_the_released_canary_says_nothing_new(size):
+    data = RELEASED_HEADER.pack(b"nrc1", 1, 1450, b"12345678", 7, 9).ljust(size, b"\0")
+    assert wire.decode(data) == Packet(Flag.REPLY, 1450, b"12345678", 7, 9)
+
+
+def test_a_reply_is_as_long_as_any_request():
+    sizes = range(wire.SHORTEST, wire.SMALL + 2)
+    assert [len(REPLY.encode(size)) for size in sizes] == list(sizes)
+    assert wire.decode(REPLY.encode()) == REPLY
