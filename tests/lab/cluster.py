@@ -95,7 +95,10 @@ class Lab:
 
     def slot_holders(self):
         """The nodes that hold a slot of the taint budget."""
-        return sorted(filter(None, (lease["spec"].get("holderIdentity") for lease in self.api.items(LEASES))))
+        slots = (
+            one for one in self.api.items(LEASES) if one["metadata"]["name"].startswith("netready-slot-")
+        )
+        return sorted(filter(None, (lease["spec"].get("holderIdentity") for lease in slots)))
 
     def reset(self):
         """Return to a running control plane with nothing in it."""

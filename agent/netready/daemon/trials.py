@@ -77,9 +77,7 @@ class Trials:
         self.node, self.pods, self._around = node, around.pods, around
         annotations, options, now = ours_in(node, "annotations"), around.options, time.monotonic()
         same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == around.boot_id
-        before = (
-            same_boot and options and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))
-        ) or Proof()
+        before = (same_boot and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))) or Proof()
         before = before if options else Proof(before.canary)
         # A request that the last agent had not answered is taken up again.
         is_over = before.trial is not None and before.trial.phase not in ("waiting", "running")
