@@ -104,7 +104,9 @@ class ProbeLoop:
             kind, f"{kind} {name} {to}"
         )
         if reason:
-            line += f" ({reason}): {message}"
+            line += f" ({reason})"
+        if message:
+            line += f": {message}"
         log.log(
             logging.WARNING if to in ("False", "added", "held back", "failed") else logging.INFO,
             "%s",

@@ -298,7 +298,7 @@ class Trials:
     def _report(self, phase: Phase, cause: str, message: str = "", reason: str = "") -> None:
         self.trial = Trial(phase, printable(cause), printable(message), timestamp(time.time()), reason)
         if phase != "running":
-            self._around.probing.record("trial", "trial", phase, reason or "TrialPod", self.trial.message)
+            self._around.probing.record("trial", "trial", phase, reason, self.trial.message)
 
     def _has_ripened(self) -> bool:
         return (
