@@ -44,8 +44,9 @@ def from_node(node: Json, published: Mapping[str, Verdict], fingerprint: str) ->
     text = (node["metadata"].get("annotations") or {}).get(names.MEMORY_ANNOTATION, "")
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         stored = msgspec.json.decode(text, type=_Stored)
-        if stored.fingerprint == fingerprint:
-            return Memory(frozenset(stored.seen), implied_by(published))
+        is_current = stored.fingerprint == fingerprint
+        seen = frozenset(one for one in stored.seen if is_current or one[0] is Subject.ENDPOINT)
+        return Memory(seen, implied_by(published))
     return Memory(inherited=implied_by(published))
 
 

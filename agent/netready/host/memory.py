@@ -16,6 +16,9 @@ class Subject(StrEnum):
     BINARIES = "binaries"
     STATUS = "status"
     PEER_ROUTES = "peerRoutes"
+    LINK = "link"
+    # A daemon's endpoint. It alone is remembered across a reboot, after which the daemon must come back.
+    ENDPOINT = "endpoint"
 
 
 class Memory(Struct, frozen=True):

@@ -93,6 +93,10 @@ class Context:
         patterns = [pattern for profile, _ in self.profiles for pattern in profile.pod_links]
         return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
+    def counted_peers(self) -> list[Node]:
+        """The sampled peers that this node ought to reach by now, so that losing one is not that peer's fault."""
+        return [peer for peer in self.host.peers() or () if peer.ready]
+
     def without_peers(self, message: str, **evidence: object) -> Result:
         """For a probe that found no peer to judge. That passes only if the cluster really has none."""
         if self.host.saw_all_peers():

@@ -6,13 +6,15 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from netready.host.facts import NOT_MOUNTED, Reply, Unreadable
-from netready.model import Reason, Result, is_address, passed, skipped
+from netready.host.memory import Subject
+from netready.model import Grade, Reason, Result, is_address, passed, skipped
 from netready.probes.context import Context, Done
 from netready.probes.kind import Kind
 from netready.profiles import template
@@ -31,6 +33,10 @@ TARGET_NOT_ALLOWED = Reason(
 )
 
 
+# For an endpoint that can be off or moved: the result while it is silent and has never answered here.
+IfNeverSeen = Literal["fail", "warn", "skip"]
+
+
 class SocketProbe(Section, frozen=True):
     """A unix socket (`path`) or a TCP `port` accepts a connection. Given both, either will do."""
 
@@ -39,6 +45,7 @@ class SocketProbe(Section, frozen=True):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     # The daemon is on the host's network, so the kernel lists its socket even where `path` is not mounted.
     host_network: bool = False
+    if_never_seen: IfNeverSeen = "fail"
 
     def __post_init__(self) -> None:
         if not (self.path or self.port):
@@ -58,6 +65,7 @@ class HttpProbe(Section, frozen=True):
     # Two numbers, or their paths in a JSON answer: the probe fails unless the first is below the second.
     # Of paths joined by |, the first that the answer has counts.
     below: tuple[Text | int, Text | int] | None = None
+    if_never_seen: IfNeverSeen = "fail"
 
     def __post_init__(self) -> None:
         check_path("socket", self.socket)
@@ -77,6 +85,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         _require_allowed(context, host)
         for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
             targets[f"{address} port {probe.port}"] = ("", address, probe.port)
+    endpoint = " or ".join(targets)
     refusals: dict[str, str] = {}
     hidden = None
     for name, target in targets.items():
@@ -91,12 +100,14 @@ def socket(context: Context, probe: SocketProbe) -> Result:
             # By file name alone, as a daemon binds its socket by the path that its own container has.
             reply = context.host.listening(posixpath.basename(name), context.pace)
         if reply.ok:
-            return passed(f"{name} accepts connections")
+            return by_history(context, endpoint, probe.if_never_seen, passed(f"{name} accepts connections"))
         refusals[name] = reply.error
     if hidden:
         raise hidden
     message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
-    return DAEMON_UNREACHABLE.failed(message, refused=refusals)
+    return by_history(
+        context, endpoint, probe.if_never_seen, DAEMON_UNREACHABLE.failed(message, refused=refusals)
+    )
 
 
 def http(context: Context, probe: HttpProbe) -> Result:
@@ -114,6 +125,28 @@ def http(context: Context, probe: HttpProbe) -> Result:
     )
     if probe.below:
         return _compare(name, reply, *probe.below)
+    result = _judge_reply(context, probe, name, reply)
+    # Only a server error says "not ready". Anything else may come from another program on that port.
+    return (
+        result
+        if reply.status >= 500 and result.grade is Grade.FAIL
+        else by_history(context, name, probe.if_never_seen, result)
+    )
+
+
+def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result) -> Result:
+    """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
+    if if_never_seen == "fail":
+        return result
+    if result.grade is Grade.PASS:
+        context.host.remember(Subject.ENDPOINT, endpoint)
+    if result.grade is not Grade.FAIL or context.host.has_seen_working(Subject.ENDPOINT, endpoint):
+        return result
+    message = f"{result.message}; it has never answered here, and may be turned off"
+    return skipped(message) if if_never_seen == "skip" else replace(result, grade=Grade.WARN, message=message)
+
+
+def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply) -> Result:
     if reply.error:
         return DAEMON_UNREACHABLE.failed(f"nothing answers at {name}: {reply.error}", url=name)
     if not (reply.status in each(probe.status) if probe.status else reply.ok):
