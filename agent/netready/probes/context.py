@@ -94,7 +94,7 @@ class Context:
         return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
     def counted_peers(self) -> list[Node]:
-        """The sampled peers that this node ought to reach by now, so that losing one is not that peer's fault."""
+        """The sampled peers that this node ought to reach by now. Losing another is no fault of ours."""
         return [peer for peer in self.host.peers() or () if peer.ready]
 
     def without_peers(self, message: str, **evidence: object) -> Result:
