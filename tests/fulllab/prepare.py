@@ -49,6 +49,13 @@ def prepare():
         _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
     if not promtool() and _debian_mirrors():
         _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
+    if not bird() and _debian_mirrors():
+        _fetch(tools.cache() / "bird", "BIRD", lambda directory: _unpack("bird", "usr/sbin/bird", directory))
+
+
+def bird():
+    """Its path, or None. Debian's is version 1.6, which Calico's is a fork of."""
+    return shutil.which("bird", path=tools.cache() / "bird")
 
 
 def promtool():
@@ -111,13 +118,17 @@ def _bootstrap(directory):
 
 
 def _unpack_promtool(directory):
-    # Unpacked and not installed, since the package would start a Prometheus server on this machine.
     package = "promtool" if _run("apt-cache", "search", "--names-only", "^promtool$") else "prometheus"
+    _unpack(package, "usr/bin/promtool", directory)
+
+
+def _unpack(package, program, directory):
+    # Unpacked and not installed, since the package would start a server on this machine.
     with tempfile.TemporaryDirectory() as scratch:
         _run("apt-get", "download", package, cwd=scratch)
         _run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), scratch)
         directory.mkdir()
-        shutil.copy(f"{scratch}/usr/bin/promtool", directory)
+        shutil.copy(f"{scratch}/{program}", directory)
 
 
 def _debian_mirrors():

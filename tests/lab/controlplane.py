@@ -7,6 +7,7 @@ import secrets
 from lab import sandbox, tools
 from lab.api import Api, ApiError
 from lab.process import Process, free_ports, run
+from lab.recorded.folders import FOLDERS, api_address
 
 SERVICE_CIDRS = {4: "10.96.0.0/16", 6: "fd00:10:96::/112"}
 SERVICE_IP = "10.96.0.1"
@@ -111,7 +112,7 @@ class ControlPlane:
             return False
 
     def _write_keys(self):
-        addresses = [*self.addresses.values(), "127.0.0.1", SERVICE_IP]
+        addresses = [*self.addresses.values(), "127.0.0.1", SERVICE_IP, *set(map(api_address, FOLDERS))]
         names = [f"IP:{address}" for address in addresses] + ["DNS:kubernetes.default.svc"]
         for key in (self.key_file, self.service_account_key):
             run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", key)

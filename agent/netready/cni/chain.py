@@ -72,14 +72,8 @@ def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
     )
     try:
         if isinstance(named, str) and named:
-            # The daemon's container mounts the host's directories under /host.
-            source = named.removeprefix("/host") if named.startswith("/host/") else named
-            certain = source != named or call.plugin.type == "multus"
-            if (
-                posixpath.isabs(source)
-                and source.endswith(conflist.EXTENSIONS)
-                and (certain or host.stat(source))
-            ):
+            if path := _on_the_host(host, call, named):
+                source = path
                 return conflist.load(host, source, (1, 2))
         elif isinstance(delegates, list) and delegates:
             return conflist.inline(delegates[0], source)
@@ -91,3 +85,19 @@ def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
         if error.reason != NOT_MOUNTED:
             raise
     return None
+
+
+def _on_the_host(host: Host, call: Call, named: str) -> str:
+    """The host's path for a clusterNetwork that names a file. Empty if that cannot be told."""
+    if not (posixpath.isabs(named) and named.endswith(conflist.EXTENSIONS)):
+        return ""
+    if not named.startswith("/host/"):
+        # The thin plugin runs on the host. The daemon may have that path in its container alone.
+        return named if call.plugin.type == "multus" or host.stat(named) else ""
+    # The daemon mounts the runtime's config directory under /host, as /etc/cni/net.d even where, as on
+    # k3s, the host has it elsewhere.
+    plain = named.removeprefix("/host")
+    beside = posixpath.join(posixpath.dirname(call.network.file), posixpath.basename(named))
+    if beside == plain or host.stat(beside):
+        return beside
+    return plain if host.stat(plain) else ""

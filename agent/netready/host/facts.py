@@ -189,3 +189,51 @@ class Exit(Struct, frozen=True):
 
 
 TIMED_OUT = "timed out"
+
+
+class BgpSession(Struct, frozen=True):
+    name: str
+    established: bool
+    # Whether the other end refuses the connection, so that its own daemon is the one that is down.
+    refused: bool = False
+
+
+class BirdStatus(Struct, frozen=True):
+    """What BIRD says on its control socket. `error` is empty if it answered."""
+
+    error: str = ""
+    sessions: tuple[BgpSession, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.error
+
+
+class TcpPort(Struct, frozen=True):
+    """What the kernel's socket table shows of one port."""
+
+    listening: bool
+    # Whether some connection to or from that port is established.
+    connected: bool
+
+
+class AddressPool(Struct, frozen=True):
+    cidr: str
+    used: int
+    size: int
+
+
+class CiliumStatus(Struct, frozen=True):
+    """What Cilium's agent says on its API socket. `error` is empty if it answered."""
+
+    error: str = ""
+    # "vxlan" or "geneve"; empty for native routing, or if it does not say.
+    tunnel: str = ""
+    # Whether pod traffic is routed natively and through the kernel's own stack, not by eBPF.
+    kernel_routes: bool = False
+    # Only pools of a fixed size. Those of the cloud and multi-pool modes grow.
+    pools: tuple[AddressPool, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.error

@@ -8,11 +8,24 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from netready.host import contents, hangs, kernel_events, process, reads, sockets
+from netready.host import bgp, cilium, contents, hangs, kernel_events, process, reads, sockets
 from netready.host.cache import Topics
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.facts import (
+    Address,
+    Binary,
+    BirdStatus,
+    CiliumStatus,
+    Exit,
+    FileInfo,
+    Link,
+    Neighbour,
+    Reply,
+    Route,
+    Rule,
+    TcpPort,
+)
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
@@ -25,9 +38,10 @@ PLUGIN_SECONDS = 5.0
 SERVER_CLOCK = "server clock"
 _HARMLESS_VERBS = ("VERSION", "STATUS")
 _UNANNOUNCED = "unannounced"
-_NO_SOCKET = Reply(error="no such socket")
+_NO_SOCKET = "no such socket"
 
 Pairs = tuple[tuple[str, str], ...]
+Answer = TypeVar("Answer", Reply, BirdStatus, CiliumStatus)
 
 
 class LiveSource:
@@ -214,7 +228,7 @@ class LiveSource:
     ) -> Reply:
         if not path:
             return await sockets.connect((host, port), seconds)
-        return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds))
+        return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds), Reply)
 
     async def listening(self, _: Topics, file_name: str, __: object) -> Reply:
         return sockets.listening(file_name)
@@ -225,7 +239,21 @@ class LiveSource:
         def get(short: str) -> Awaitable[Reply]:
             return sockets.get(url, short, dict(headers), insecure, seconds)
 
-        return await (self._through_socket(topics, path, get) if path else get(""))
+        return await (self._through_socket(topics, path, get, Reply) if path else get(""))
+
+    async def bird_status(self, topics: Topics, path: str, seconds: float, _: object) -> BirdStatus:
+        return await self._through_socket(
+            topics, path, lambda short: bgp.show_protocols(short, seconds), BirdStatus
+        )
+
+    async def tcp_port(self, _: Topics, port: int, family: Family, __: object) -> TcpPort:
+        # On a busy node the kernel takes a while to walk the table.
+        return await asyncio.to_thread(bgp.tcp_port, port, family)
+
+    async def cilium_status(self, topics: Topics, path: str, seconds: float, _: object) -> CiliumStatus:
+        return await self._through_socket(
+            topics, path, lambda short: cilium.status(short, seconds), CiliumStatus
+        )
 
     async def execute(
         self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
@@ -252,11 +280,11 @@ class LiveSource:
             )
 
     async def _through_socket(
-        self, topics: Topics, path: str, use: Callable[[str], Awaitable[Reply]]
-    ) -> Reply:
+        self, topics: Topics, path: str, use: Callable[[str], Awaitable[Answer]], answer: type[Answer]
+    ) -> Answer:
         pinned = await self._guard.once(lambda used: self._pin_socket(path, used), topics)
         if pinned is None:
-            return _NO_SOCKET
+            return answer(error=_NO_SOCKET)
         with pinned:
             reply = await use(sockets.short_path(pinned))
         if not reply.ok:

@@ -8,7 +8,20 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
 from netready.host.canary import CanaryView
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.facts import (
+    Address,
+    Binary,
+    BirdStatus,
+    CiliumStatus,
+    Exit,
+    FileInfo,
+    Link,
+    Neighbour,
+    Reply,
+    Route,
+    Rule,
+    TcpPort,
+)
 from netready.host.memory import Memory
 from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Node, Result, Verdict
@@ -91,6 +104,9 @@ LISTENING = Read[Reply]("listening", in_snapshot=False, rerun=True)
 HTTP = Read[Reply]("http", in_snapshot=False, rerun=True)
 EXECUTE = Read[Exit]("execute", in_snapshot=False, rerun=True)
 CALL_PLUGIN = Read[Exit]("call_plugin", rerun=True)
+BIRD_STATUS = Read[BirdStatus]("bird_status", rerun=True)
+TCP_PORT = Read[TcpPort]("tcp_port", rerun=True)
+CILIUM_STATUS = Read[CiliumStatus]("cilium_status", rerun=True)
 POLL = Read[bool]("poll")
 
 # Slow, and answered by a higher layer through LiveSource.delegated.

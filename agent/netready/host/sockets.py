@@ -45,7 +45,7 @@ async def connect(address: str | tuple[str, int], seconds: float) -> Reply:
         async with asyncio.timeout(seconds), _connection(address):
             return Reply()
     except OSError as error:
-        return _refusal(error, str(address))
+        return refusal(error, str(address))
 
 
 @asynccontextmanager
@@ -69,7 +69,14 @@ async def _connection(address: str | tuple[str, int]) -> AsyncIterator[None]:
             yield
 
 
-async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: bool, seconds: float) -> Reply:
+async def get(
+    url: str,
+    unix_socket: str,
+    headers: dict[str, str],
+    insecure: bool,
+    seconds: float,
+    largest: int = MAX_BODY_BYTES,
+) -> Reply:
     # `netready check` starts sooner on the many nodes that have no HTTP probe.
     import aiohttp
 
@@ -89,17 +96,15 @@ async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: boo
             ) as response,
         ):
             body = b""
-            while len(body) < MAX_BODY_BYTES and (
-                part := await response.content.read(MAX_BODY_BYTES - len(body))
-            ):
+            while len(body) < largest and (part := await response.content.read(largest - len(body))):
                 body += part
             return Reply(status=response.status, body=body.decode(errors="replace"))
     except aiohttp.ClientSSLError as error:
         raise Unreadable(READ_FAILED, f"cannot verify the certificate of {server}") from error
     except aiohttp.ClientConnectorError as error:
-        return _refusal(error.os_error, server)
+        return refusal(error.os_error, server)
     except OSError as error:
-        return _refusal(error, server)
+        return refusal(error, server)
     except (ValueError, aiohttp.NonHttpUrlClientError) as error:
         # Nothing was sent, so this says nothing of the daemon.
         raise Unreadable(READ_FAILED, f"the URL or a header for {server} is not valid") from error
@@ -114,7 +119,7 @@ def _is_ipv6(host: str) -> bool:
         return False
 
 
-def _refusal(error: OSError, target: str) -> Reply:
+def refusal(error: OSError, target: str) -> Reply:
     if isinstance(error, TimeoutError):
         return Reply(error=TIMED_OUT)
     if error.errno in _OUR_FAULT or isinstance(error, socket.gaierror):

@@ -5,7 +5,21 @@ from typing import Any, Protocol, TypeVar, cast
 
 from netready.host import reads
 from netready.host.canary import CanaryView
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
+from netready.host.facts import (
+    Address,
+    Binary,
+    BirdStatus,
+    CiliumStatus,
+    Exit,
+    FileInfo,
+    Link,
+    Neighbour,
+    Pace,
+    Reply,
+    Route,
+    Rule,
+    TcpPort,
+)
 from netready.host.memory import Memory, Subject
 from netready.host.reads import Key, Read
 from netready.host.trial import TrialView
@@ -208,6 +222,15 @@ class AgentHost(Host):
         self, url: str, path: str, headers: dict[str, str], insecure: bool, seconds: float, pace: Pace
     ) -> Reply:
         return self._ask(reads.HTTP, url, path, tuple(headers.items()), insecure, seconds, pace, pace=pace)
+
+    def bird_status(self, path: str, seconds: float, pace: Pace) -> BirdStatus:
+        return self._ask(reads.BIRD_STATUS, path, seconds, pace, pace=pace)
+
+    def tcp_port(self, port: int, family: Family, pace: Pace) -> TcpPort:
+        return self._ask(reads.TCP_PORT, port, family, pace, pace=pace)
+
+    def cilium_status(self, path: str, seconds: float, pace: Pace) -> CiliumStatus:
+        return self._ask(reads.CILIUM_STATUS, path, seconds, pace, pace=pace)
 
     def execute(self, command: tuple[str, ...], env: dict[str, str], seconds: float, pace: Pace) -> Exit:
         return self._ask(reads.EXECUTE, command, tuple(env.items()), seconds, pace, pace=pace)

@@ -120,6 +120,11 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     judged = _judge_each(context, probe, peers)
     if probe.optional or probe.on_link_only:
         judged = _excused(context, probe, judged, peers)
+    return by_majority(context, judged)
+
+
+def by_majority(context: Context, judged: dict[str, Loss | None]) -> Result:
+    """Fails if most of the judged peers are certainly lost, and warns for fewer."""
     lost = {name: loss for name, loss in judged.items() if loss}
     if not judged:
         return context.without_peers("there is no peer to reach yet", sampled=[])

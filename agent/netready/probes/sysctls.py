@@ -25,7 +25,9 @@ SYSCTL_WRONG = Reason(
     "Set it to {value:the value that the message names}, and look in sysctl.d for what changed it.",
 )
 REVERSE_PATH_FILTER_ON = Reason(
-    "ReversePathFilterOn", "Warning: rp_filter is back on where Cilium turns it off.", SYSCTL_WRONG.advice
+    "ReversePathFilterOn",
+    "rp_filter is back on where Cilium turns it off. A warning unless Cilium routes through the kernel.",
+    SYSCTL_WRONG.advice,
 )
 
 

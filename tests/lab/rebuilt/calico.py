@@ -23,6 +23,8 @@ class CalicoBgp(Rebuilt):
     plugins = ("host-local",)
     stubs = ("calico-ipam",)
     carries_packets = True
+    # The lab writes BGP's routes itself, unless a test runs the real BIRD.
+    runs_bird = False
 
     def config(self, node):
         plugin = {"type": "calico", "ipam": self.ipam(node), "kubernetes": {"kubeconfig": KUBECONFIG}}
@@ -51,6 +53,9 @@ class CalicoBgp(Rebuilt):
         node.write(NODENAME, node.name)
         node.write(KUBECONFIG, kubeconfig())
         node.ip(*(f"route replace blackhole {one}" for one in ranges))
+        if not self.runs_bird:
+            head = {"apiVersion": "netready/v1", "kind": "Profile", "name": "lab", "extends": "calico"}
+            node.write("/etc/netready/profiles.d/lab.yaml", head | {"disable": ["calico/bgp"]})
         forward(node)
         super().install(node)
 
@@ -89,6 +94,8 @@ class CalicoVxlan(CalicoBgp):
                 link, mac = self.link(version), FLANNEL_VXLAN.vtep_mac(peer, version)
                 node.ip(f"neighbour replace {self.next_hop(peer, version)} lladdr {mac} dev {link}")
                 node.run(f"bridge fdb replace {mac} dev {link} dst {peer.addresses[version]} permanent")
+                if self.mode == "VXLAN":
+                    node.ip(f"route replace {self.next_hop(peer, version)} dev {link}")
         super().connect(node, peers)
 
     def route(self, peer, version):
@@ -107,7 +114,7 @@ class CalicoEbpf(CalicoVxlan):
 
 
 class CalicoCrossSubnet(CalicoVxlan):
-    route = CalicoBgp.route
+    route, connect = CalicoBgp.route, CalicoBgp.connect
 
 
 class CalicoIpip(CalicoVxlan):

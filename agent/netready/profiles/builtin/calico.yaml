@@ -25,12 +25,24 @@ probes:
     family: IPv4
     when: &gated {config: {readiness_gates.0: ["http://localhost:*", "http://127.0.0.1:*"]}}
     http: {url: "${config.readiness_gates.0}"}
-  # Felix's health port can be off or moved.
+  # Without Felix an ADD succeeds, and the pod reaches nobody. Its health port can be off or moved.
   - name: felix
     condition: CNIPluginReady
-    severity: warn
     unless: *gated
-    http: {url: "http://127.0.0.1:9099/readiness"}
+    http: {url: "http://127.0.0.1:9099/readiness", ifNeverSeen: warn}
+    remedy: See whether calico-node is running and ready on this node, and read its log.
+  # Felix says 200 through every BGP fault. VXLAN needs no BGP, though BIRD may run beside it.
+  - name: bgp
+    condition: RoutesReady
+    family: each
+    liveness: true
+    when:
+      - facts: {family: ipv4}
+        nodeAnnotation: {projectcalico.org/IPv4Address: "*", projectcalico.org/IPv4VXLANTunnelAddr: ""}
+      - facts: {family: ipv6}
+        nodeAnnotation: {projectcalico.org/IPv6Address: "*", projectcalico.org/IPv6VXLANTunnelAddr: ""}
+    builtin: calico-bgp
+  - {name: address, condition: RoutesReady, family: each, builtin: calico-address}
 
   # An IPv4 pod's gateway is 169.254.1.1, and proxy ARP answers only for what the host can route
   # (cni-plugin/pkg/dataplane/linux/dataplane_linux.go).
@@ -121,6 +133,22 @@ probes:
       to: "${peer.annotations[projectcalico.org/IPv6VXLANTunnelAddr]}"
       via: "${peer.annotations[projectcalico.org/IPv6Address]}"
       tunnel: *vxlan-tunnel
+  - name: vxlan-entries
+    condition: RoutesReady
+    family: each
+    requires: [vxlan, vxlan-ipv6]
+    when: &tunnelled
+      - {facts: {family: ipv4}, config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4VXLANTunnelAddr: "*"}}
+      - {facts: {family: ipv6}, config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv6VXLANTunnelAddr: "*"}}
+    unless: *diverted
+    builtin: calico-vxlan-entries
+  - name: block-routes
+    condition: RoutesReady
+    family: each
+    requires: [vxlan, vxlan-ipv6]
+    when: *tunnelled
+    unless: *diverted
+    builtin: calico-block-routes
   # These come by BGP, and a node that peers with its router may learn a default route alone.
   - name: ipip-routes
     condition: RoutesReady
@@ -146,3 +174,12 @@ probes:
         projectcalico.org/IPv6VXLANTunnelAddr: ""
     unless: *diverted
     peerRoutes: {to: any}
+  # For policy alone: pods are in the Nodes' pod CIDRs, which something else routes. Canal has its own probes.
+  - name: peer-routes
+    condition: RoutesReady
+    family: each
+    when: {config: {ipam.type: host-local}}
+    unless:
+      - *external
+      - nodeAnnotation: flannel.alpha.coreos.com/backend-type
+    peerRoutes: {needs: "${peer.ip}", router: true, tunnel: {link: "*", anyGateway: true}}

@@ -11,12 +11,19 @@ probes:
   - name: agent
     condition: CNIPluginReady
     socket: {path: /var/run/cilium/cilium.sock, hostNetwork: true}
-  # The port can be moved.
+    remedy: >-
+      See whether Cilium's pod on this node is running, and read its log. If Cilium was removed,
+      remove its file from the CNI config directory too.
+  - {name: api, condition: CNIPluginReady, requires: agent, liveness: true, builtin: cilium-api}
+  # For when the socket is not mounted. The port can be moved. Pods still work while the API server is away.
   - name: health
     condition: CNIPluginReady
-    severity: warn
     requires: agent
-    http: {url: "http://${loopback}:9879/healthz", headers: {brief: "true"}}
+    http:
+      url: "http://${loopback}:9879/healthz"
+      headers: {brief: "true", require-k8s-connectivity: "false"}
+      ifNeverSeen: warn
+  - {name: pool, condition: IPAMReady, family: each, requires: api, when: {primary: true}, builtin: cilium-pool}
 
   # The agent makes it in every mode (pkg/datapath/loader/netlink.go).
   - name: host-link
@@ -39,7 +46,9 @@ probes:
     condition: InterfacesReady
     when: {primary: true, linkExists: cilium_geneve}
     link: {name: cilium_geneve}
+  - {name: tunnel, condition: InterfacesReady, when: *routing, builtin: cilium-tunnel}
 
+  - {name: own-range-route, condition: RoutesReady, family: each, when: *routing, builtin: cilium-own-range-route}
   # The default IPAM ignores the Node's pod CIDR, native routing may leave peers to the routers,
   # and eBPF host routing does without these routes.
   - name: peer-routes
@@ -60,7 +69,6 @@ probes:
   - name: rp-filter-all
     condition: KernelReady
     family: IPv4
-    severity: warn
     when: *routing
-    sysctl: {name: net.ipv4.conf.all.rp_filter, value: 0}
-    reason: ReversePathFilterOn
+    builtin: cilium-rp-filter
+  - {name: forwarding, condition: KernelReady, family: each, when: *routing, builtin: cilium-forwarding}

@@ -19,3 +19,9 @@ probes:
     condition: CNIPluginReady
     when: {pluginType: multus-shim}
     socket: {path: "${config.daemonSocketDir:-/run/multus}/multus.sock", hostNetwork: true}
+  # The kernel accepts connections for a frozen daemon too. Any answer will do, as early versions refuse a GET.
+  - name: health
+    condition: CNIPluginReady
+    requires: daemon
+    when: {pluginType: multus-shim}
+    http: {socket: "${config.daemonSocketDir:-/run/multus}/multus.sock", url: "http://multus/healthz", status: [200, 404, 405]}

@@ -8,7 +8,6 @@ from integration.scenarios.rebuilt.rows import (
     dead_daemon,
     file_missing,
     ip,
-    kill,
     link_down,
     link_missing,
     lose_peer_route,
@@ -20,6 +19,7 @@ from integration.scenarios.rebuilt.rows import (
     token_expired,
 )
 from lab.cluster import DUAL_STACK, IPV6
+from lab.networks import FLANNEL_VXLAN
 from lab.nodeobject import NODES
 from lab.rebuilt.calico import (
     CALICO_BGP,
@@ -102,7 +102,6 @@ ROWS = [
         "Calico leaves an unused tunl0 down", CALICO_BGP, ip("link add tunl0 type bridge"), covers=("H5",)
     ),
     Tolerated("Calico is told to do without nodename", CALICO_BGP, make_nodename_optional, truth=None),
-    Tolerated("Felix's health port is off", CALICO_BGP, kill(FELIX), warning="DaemonUnreachable"),
     Tolerated(
         "Calico has no default route, but one to the pods' gateway",
         CALICO_BGP,
@@ -135,6 +134,7 @@ ROWS = [
     ),
     file_missing("calico-node has never started", CALICO_BGP, NODENAME, truth=Outcome.NO_POD, covers=("26",)),
     token_expired("Calico's token has expired", CALICO_BGP, KUBECONFIG),
+    dead_daemon("Felix is dead", CALICO_VXLAN, FELIX, restart=True),
     dead_daemon("Calico's readiness gate is shut", CALICO_BGP, FELIX, given=gate_on_felix),
     Broken(
         "calico-ipam is not installed",
@@ -175,6 +175,23 @@ ROWS = [
         covers=("10",),
     ),
     link_down("vxlan.calico is down", CALICO_VXLAN, "vxlan.calico", truth=Outcome.NO_TRAFFIC, covers=("17",)),
+    Broken(
+        "Calico VXLAN loses its FDB entry",
+        CALICO_VXLAN,
+        lambda scene: scene.node.run(
+            f"bridge fdb delete {FLANNEL_VXLAN.vtep_mac(scene.peer, 4)} dev vxlan.calico"
+        ),
+        condition="RoutesReady",
+        reason="PeerEntriesWrong",
+        truth=Outcome.NO_TRAFFIC,
+        covers=("15",),
+    ),
+    routes_lost(
+        "policy-only Calico has no way to its peer",
+        CALICO_POLICY_ONLY,
+        ip("route replace unreachable {peer.pod_cidrs[4]}"),
+        truth=Outcome.NO_TRAFFIC,
+    ),
     link_down("tunl0 is down", CALICO_IPIP, "tunl0", truth=Outcome.NO_TRAFFIC, covers=("17",)),
     link_missing("Canal has no flannel.1", CANAL, "flannel.1", truth=Outcome.NO_TRAFFIC, covers=("16",)),
     routes_lost(
@@ -185,14 +202,14 @@ ROWS = [
         covers=("18",),
     ),
     routes_lost(
-        "Calico VXLAN loses its routes",
+        "Calico VXLAN loses a block, and not the route to its tunnel address",
         CALICO_VXLAN,
         lose_block_route(4),
         truth=Outcome.NO_TRAFFIC,
         covers=("5",),
     ),
     routes_lost(
-        "Calico VXLAN loses its IPv6 routes",
+        "Calico VXLAN loses an IPv6 block",
         CALICO_VXLAN,
         lose_block_route(6),
         families=DUAL_STACK,

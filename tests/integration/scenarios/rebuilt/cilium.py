@@ -1,5 +1,7 @@
 """Cilium: tunnelled, native and chained."""
 
+import json
+
 from integration.scenarios.rebuilt.rows import (
     Broken,
     Recognised,
@@ -9,12 +11,25 @@ from integration.scenarios.rebuilt.rows import (
     ip,
     kill,
     link_missing,
-    lose_peer_route,
-    restart_cni,
+    steps,
     sysctl,
 )
 from lab.cluster import DUAL_STACK, IPV6
 from lab.rebuilt.agents import CILIUM_CHAINED, CILIUM_HEALTH, CILIUM_NATIVE, CILIUM_SOCKET, CILIUM_TUNNEL
+
+
+def says(between_nodes="Tunnel", used=3):
+    """The fields of a recorded status that the agent reads."""
+    routing = {
+        "inter-host-routing-mode": between_nodes,
+        "intra-host-routing-mode": "Legacy",
+        "tunnel-protocol": "vxlan",
+    }
+    status = {"routing": routing, "ipam": {"status": f"IPv4: {used}/254 allocated from 10.0.1.0/24, "}}
+    return lambda scene: scene.daemons.start(CILIUM_SOCKET, json.dumps(status))
+
+
+route_own_range = ip("route replace 10.0.{node.port}.0/24 dev cilium_host")
 
 ROWS = [
     Recognised("Cilium tunnel, dual-stack", CILIUM_TUNNEL, families=DUAL_STACK),
@@ -38,13 +53,6 @@ ROWS = [
         covers=("H7",),
     ),
     Tolerated(
-        "Cilium loses its routes",
-        CILIUM_TUNNEL,
-        lose_peer_route,
-        warning="PeerRoutesMissing",
-        repair=restart_cni,
-    ),
-    Tolerated(
         "the reverse-path filter is back on a Cilium pod's link",
         CILIUM_TUNNEL,
         sysctl("net.ipv4.conf.lxc0.rp_filter", 1),
@@ -59,6 +67,52 @@ ROWS = [
         CILIUM_CHAINED,
         CILIUM_SOCKET,
         confined=True,
+    ),
+    dead_daemon("Cilium's health port has gone", CILIUM_TUNNEL, CILIUM_HEALTH, confined=True),
+    link_missing(
+        "Cilium's tunnel is gone, and its socket not mounted",
+        CILIUM_TUNNEL,
+        "cilium_vxlan",
+        confined=True,
+        covers=("16",),
+    ),
+    Broken(
+        "Cilium's pool is full",
+        CILIUM_TUNNEL,
+        says(used=254),
+        condition="IPAMReady",
+        reason="AddressesExhausted",
+        covers=("3",),
+    ),
+    Tolerated("Cilium's pool is nearly full", CILIUM_TUNNEL, says(used=253), warning="AddressesLow"),
+    Broken(
+        "forwarding is off where Cilium routes through the kernel",
+        CILIUM_NATIVE,
+        sysctl("net.ipv4.ip_forward", 0),
+        given=says("Native"),
+        condition="KernelReady",
+        reason="ForwardingDisabled",
+        covers=("10",),
+    ),
+    Broken(
+        "the reverse-path filter is on where Cilium routes through the kernel",
+        CILIUM_NATIVE,
+        sysctl("net.ipv4.conf.all.rp_filter", 1),
+        given=says("Native"),
+        repair=sysctl("net.ipv4.conf.all.rp_filter", 0),
+        condition="KernelReady",
+        reason="ReversePathFilterOn",
+        covers=("34",),
+    ),
+    Broken(
+        "Cilium loses the route to the node's own range",
+        CILIUM_NATIVE,
+        ip("route delete 10.0.{node.port}.0/24"),
+        given=steps(says("Native"), route_own_range),
+        repair=route_own_range,
+        condition="RoutesReady",
+        reason="PodRouteMissing",
+        covers=("73",),
     ),
     link_missing("cilium_host is gone", CILIUM_NATIVE, "cilium_host"),
     Broken(

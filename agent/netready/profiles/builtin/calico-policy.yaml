@@ -1,0 +1,14 @@
+# Calico for policy alone, behind another vendor's plugin, as on EKS and AKS. Felix then guards that plugin's pod
+# links (projectcalico/calico: felix/config/config_params.go, InterfacePrefix).
+apiVersion: netready/v1
+kind: Profile
+name: calico-policy
+match: {pluginType: [aws-cni, azure-vnet], primary: true, fileExists: /var/lib/calico/nodename}
+probes:
+  # The file outlives an uninstall, so a Felix that was never seen is no cause for doubt.
+  - name: felix
+    condition: CNIPluginReady
+    http: {url: "http://127.0.0.1:9099/readiness", ifNeverSeen: skip}
+    remedy: >-
+      See whether calico-node is running and ready on this node, and read its log. If Calico was removed,
+      remove /var/lib/calico too.

@@ -1,0 +1,1 @@
+"""Rebuilds a node from a recording of a real CNI."""
