@@ -44,13 +44,11 @@ def test_the_verdict(lab, folder):
         if truth["answeredBefore"] and optional != when_it_worked(optional):
             remember_answers(lab, node, answers)
         with contextlib.closing(Listeners(node, answers)):
-            agents = [lab.agent(node)]
+            environments = [None]
             if truth["inference"] == "ready" and any(isinstance(address, str) for address in answers):
                 # The chart mounts no daemon's socket by default. Seeing less must raise no false alarm.
-                agents.append(
-                    lab.agent(node, environment={"NETREADY_HOST_MOUNTS": ":".join(default_mounts())})
-                )
-            for agent in agents:
-                _, report = agent.check()
+                environments.append({"NETREADY_HOST_MOUNTS": ":".join(default_mounts())})
+            for environment in environments:
+                _, report = lab.agent(node, environment=environment).check()
                 odd = [probe for probe in report["probes"] if probe["result"] not in ("pass", "skipped")]
                 assert report["ready"] in VERDICTS[truth["inference"]], odd

@@ -85,7 +85,7 @@ def tunnel(context: Context) -> Result:
     if not host.has_seen_working(Subject.LINK, "Cilium's tunnel") or not _routes_peers_inward(context):
         return skipped("no tunnel link has been lost")
     return LINK_MISSING.failed(
-        "the tunnel link, cilium_vxlan or cilium_geneve, has gone, and other nodes' pods are still routed to it"
+        "the link cilium_vxlan or cilium_geneve has gone, and peers' pods are still routed to it"
     )
 
 
