@@ -47,6 +47,8 @@ class Result(Struct, frozen=True):
     message: str
     remedy: str = ""
     evidence: Json = field(default_factory=dict)
+    # False for a pass or a warning that tested nothing. It cannot make its condition True.
+    vouches: bool = True
 
     def __post_init__(self) -> None:
         if not _REASON.fullmatch(self.reason):
@@ -83,6 +85,11 @@ def unknown(reason: str, message: str, remedy: str = "", **evidence: object) -> 
 def skipped(message: str, reason: str = "NotApplicable") -> Result:
     """The probe does not apply here, or cannot see what it needs."""
     return Result(Grade.SKIPPED, reason, message)
+
+
+def untested(result: Result) -> Result:
+    """For a probe that found no fault, but had nothing to try."""
+    return replace(result, vouches=False)
 
 
 class Reason(Struct, frozen=True):

@@ -15,13 +15,15 @@ from netready.engine.step import Step
 from netready.host.cache import ReadCache
 from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost
-from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
+from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown, untested
+from netready.names import Condition
 from netready.probes.context import Done
 from netready.probes.registry import RISKS
 from netready.profiles.template import MissingFact
 
 log = logging.getLogger(__name__)
 
+_CORE = frozenset(Condition)
 _WAITING = unknown(PENDING, "waiting for a first answer")
 _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
 # Profiles can require each other's probes, in a chain longer than the stack.
@@ -131,6 +133,10 @@ def _outcome(step: Step, result: Result) -> Outcome:
     doubts = (
         result.grade is Grade.WARN and result.reason not in RISKS and "overruledAt" not in result.evidence
     )
+    # A probe that cannot make a condition False cannot make it True. A secondary network is another
+    # matter: pods select on its label, which the operator may have asked for with warnings alone.
+    if not step.vouches or (step.warn_only and step.condition in _CORE):
+        result = untested(result)
     return Outcome(step.name, step.condition, result, step.family, step.liveness, step.overruled_by, doubts)
 
 

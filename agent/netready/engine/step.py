@@ -28,6 +28,7 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
+    vouches: bool = True
     overruled_by: OverruledBy = "nothing"
     # Whether a snapshot holds its result, as what it reads may be secret.
     opaque: bool = False
@@ -62,6 +63,7 @@ def steps_of(
             requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
             warn_only=probe.severity == "warn",
+            vouches=probe.vouches,
             # A trial pod joins no secondary network.
             overruled_by="nothing" if condition else overruled_by(probe),
             opaque=kind.slow,

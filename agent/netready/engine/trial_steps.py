@@ -21,4 +21,4 @@ def steps(context: Context) -> Iterator[Step]:
     if context.host.has_trials() or context.host.has_canary():
         wanted.append(("trial/first-pod", Condition.CNI_PLUGIN, trial.first_pod))
     for name, condition, run in wanted:
-        yield Step(name, name, condition, partial(run, context))
+        yield Step(name, name, condition, partial(run, context), vouches=name != names.ADDS_PROBE)

@@ -8,7 +8,8 @@
     at once      the first verdict on a Node or after a reboot, True to absent and back,
                  and to True on a new node that has never been open to pods
 
-A probe that is still waiting for its first answer is no evidence either way.
+A probe that is still waiting for its first answer is no evidence either way. A condition that nothing has
+tested is absent.
 """
 
 import math
@@ -117,7 +118,8 @@ def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
     if track.faults:
         probes = listed(name for name in track.faults if name != faults.ANY_PROBE) or "a probe"
         return Verdict("Unknown", NO_EVIDENCE, f"{probes} failed, and cannot be checked now")
-    return HEALTHY if any(outcome.result.grade is not Grade.SKIPPED for outcome in outcomes) else None
+    tested = any(one.result.vouches and one.result.grade is not Grade.SKIPPED for one in outcomes)
+    return HEALTHY if tested else None
 
 
 def _damped(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:

@@ -3,13 +3,16 @@
 from netready.cni import conflist, invoke
 from netready.host.facts import TIMED_OUT, Exit
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed, skipped, unknown
+from netready.model import Reason, Result, passed, skipped, unknown, untested
 from netready.probes.context import Context
 from netready.probes.daemons import SEE_DAEMON
 from netready.util.text import listed
 
 # The error codes of a plugin that does not know STATUS, or cniVersion 1.1.0.
 _CANNOT_ASK = (1, 4)
+# Reference plugins that do all their work within the call.
+_STANDALONE = ("bridge", "ptp", "portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback")
+_LOCAL_IPAM = ("host-local", "static")
 
 PLUGIN_NOT_AVAILABLE = Reason(
     "PluginNotAvailable", "STATUS gives code 50: the plugin cannot add pods.", SEE_DAEMON
@@ -32,7 +35,7 @@ _OTHER_FAILURE = (PLUGIN_STATUS_FAILED, "fails STATUS")
 def status(context: Context) -> Result:
     network, runtime = context.network, context.runtime
     if (conflist.parse_version(network.version) or ()) < (1, 1, 0):
-        if context.cni.routed_by_reference_plugin and not context.main.caller:
+        if _needs_no_daemon(context):
             return passed(f"{context.main.plugin.type} needs no daemon")
         return skipped("STATUS needs cniVersion 1.1.0")
     unasked = []
@@ -50,7 +53,19 @@ def status(context: Context) -> Result:
             unasked.append(plugin.type)
     if len(unasked) == len(network.plugins):
         return skipped(f"{listed(unasked)} cannot be asked for STATUS from here")
-    return passed("STATUS succeeds", notAsked=unasked)
+    result = passed("STATUS succeeds", notAsked=unasked)
+    # That portmap is ready says nothing of the plugin that makes the interface.
+    return untested(result) if network.plugins[0].type in unasked else result
+
+
+def _needs_no_daemon(context: Context) -> bool:
+    """Whether only reference plugins run, and no profile knows of a daemon behind them."""
+    if not context.cni.routed_by_reference_plugin or context.main.plugin.ipam_type not in _LOCAL_IPAM:
+        return False
+    own = [probe for profile, _ in context.profiles if profile.match for probe in profile.probes]
+    return all(call.plugin.type in _STANDALONE for call in context.cni.chain.calls) and not any(
+        probe.condition == "CNIPluginReady" for probe in own
+    )
 
 
 def _failure(context: Context, name: str, answer: Exit) -> Result | None:

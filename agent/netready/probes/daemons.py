@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from netready.host.facts import NOT_MOUNTED, Reply, Unreadable
+from netready.host.facts import NOT_MOUNTED, TIMED_OUT, Reply, Unreadable
 from netready.host.memory import Subject
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
 from netready.probes.context import Context, Done
@@ -143,7 +143,10 @@ def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, resu
     if result.grade is not Grade.FAIL or context.host.has_seen_working(Subject.ENDPOINT, endpoint):
         return result
     message = f"{result.message}; it has never answered here, and may be turned off"
-    return skipped(message) if if_never_seen == "skip" else replace(result, grade=Grade.WARN, message=message)
+    # What is turned off refuses. What takes the connection and hangs is there, and in trouble.
+    if if_never_seen == "skip" and TIMED_OUT not in result.message:
+        return skipped(message)
+    return replace(result, grade=Grade.WARN, message=message, vouches=False)
 
 
 def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply) -> Result:

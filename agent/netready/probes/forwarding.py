@@ -2,7 +2,7 @@
 
 import shlex
 
-from netready.model import Reason, Result, passed
+from netready.model import Reason, Result, passed, untested
 from netready.probes.context import Context, address_in
 from netready.probes.kind import Kind
 from netready.profiles.values import Section, Text
@@ -26,7 +26,7 @@ def for_any_cni(context: Context) -> Result:
     cni = context.cni
     if context.main and not cni.routed_by_reference_plugin:
         if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
-            return _disabled(switch).warned(f"{_dotted(switch)} is 0, and most CNIs need it")
+            return untested(_disabled(switch).warned(f"{_dotted(switch)} is 0, and most CNIs need it"))
         return passed("forwarding is on")
     # The link that the next ADD makes takes the default.
     own = cni.bridge if cni.bridge and context.host.link(cni.bridge) else "default"

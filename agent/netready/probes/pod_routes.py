@@ -4,7 +4,7 @@ from ipaddress import ip_address, ip_interface, ip_network
 from shlex import quote
 
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
-from netready.model import Reason, Result, passed, skipped
+from netready.model import Reason, Result, passed, skipped, untested
 from netready.probes.context import Context, address_in
 from netready.probes.links import RESTART_CNI
 from netready.probes.pods import sampled_pods
@@ -39,6 +39,8 @@ POD_RULES_MISSING = Reason(
 SOURCE_TABLE_EMPTY = Reason(
     "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI
 )
+
+_NO_POD = untested(passed("there is no pod to reach yet"))
 
 
 def own_range_route(context: Context) -> Result:
@@ -101,7 +103,7 @@ def pod_routes(context: Context) -> Result:
         for pod in pods:
             if not pod.ip:
                 return _unrouted(pod.link)
-    return passed("sampled pods are routed" if pods else "there is no pod to reach yet")
+    return passed("sampled pods are routed") if pods else _NO_POD
 
 
 def _unrouted(link: str) -> Result:
@@ -131,10 +133,11 @@ def _answers(context: Context, table: int) -> bool:
 def pod_rules(context: Context) -> Result:
     """For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns."""
     destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
-    for pod in sampled_pods(context):
-        if pod.ip and pod.ip not in destinations:
+    pods = [pod for pod in sampled_pods(context) if pod.ip]
+    for pod in pods:
+        if pod.ip not in destinations:
             return POD_RULES_MISSING.warned(f"the pod on {pod.link} has lost its policy rule", address=pod.ip)
-    return passed("sampled pods have their policy rules")
+    return passed("sampled pods have their policy rules") if pods else _NO_POD
 
 
 def source_tables(context: Context) -> Result:
@@ -159,7 +162,7 @@ def source_tables(context: Context) -> Result:
             )
             grade = SOURCE_TABLE_EMPTY.warned if earlier else SOURCE_TABLE_EMPTY.failed
             return grade(message, table=rule.table, route=str(route))
-    return passed("the tables that pods use have routes")
+    return passed("the tables that pods use have routes") if judged else _NO_POD
 
 
 def _is_wide(rule: Rule) -> bool:

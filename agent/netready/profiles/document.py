@@ -65,6 +65,8 @@ class Probe(Section, frozen=True):
     unless: Matches = None
     family: Literal["IPv4", "IPv6", "each"] | None = None
     severity: Literal["fail", "warn"] = "fail"
+    # False where a pass says too little to make the condition True.
+    vouches: bool = True
     liveness: bool | None = None
     overruled_by: OverruledBy | None = None
     interval: Duration | None = None

@@ -30,7 +30,7 @@ probes:
   - {name: bridge-ports, condition: InterfacesReady, builtin: bridge-ports, overruledBy: sandbox}
   - {name: mtu, condition: InterfacesReady, builtin: mtu, requires: config-values, severity: warn}
 
-  - {name: policy-rules, condition: RoutesReady, builtin: policy-rules, family: each}
+  - {name: policy-rules, condition: RoutesReady, builtin: policy-rules, family: each, vouches: false}
   - {name: own-range-route, condition: RoutesReady, builtin: own-range-route, family: each, requires: config-values}
   - {name: peer-routes, condition: RoutesReady, builtin: peer-routes, family: each, requires: config-values}
 
