@@ -214,6 +214,7 @@ def _extended(base: Profile, extension: Profile) -> Profile:
     return replace(
         base,
         match=extension.match or base.match,
+        unless=extension.unless or base.unless,
         ipam=extension.ipam or base.ipam,
         pod_links=base.pod_links + extension.pod_links,
         disable=base.disable + extension.disable,

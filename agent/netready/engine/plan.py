@@ -100,6 +100,8 @@ def _applicable(
             )
     for profile in available.profiles.values():
         matched = first_match(context, profile.match) if profile.match else context
+        if matched and first_match(matched, profile.unless, in_doubt=True):
+            matched = None
         if chosen != "auto" and profile.match:
             matched = (matched or context) if profile.name in chosen else None
         if matched:

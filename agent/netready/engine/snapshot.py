@@ -167,7 +167,7 @@ def _plain(value: object) -> Any:
 
 def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
     for profile in profiles:
-        yield from each(profile.match)
+        yield from (*each(profile.match), *each(profile.unless))
     for probes in (*(one.probes for one in profiles), *(one.probes for one in settings.networks)):
         for probe in probes:
             yield from (*each(probe.when), *each(probe.unless))

@@ -210,11 +210,11 @@ class LiveSource:
         return True
 
     async def connect(
-        self, topics: Topics, path: str, host: str, port: int, seconds: float, _: object
+        self, topics: Topics, path: str, host: str, port: int, seconds: float, _: object, grpc: bool
     ) -> Reply:
         if not path:
-            return await sockets.connect((host, port), seconds)
-        return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds))
+            return await sockets.connect((host, port), seconds, grpc)
+        return await self._through_socket(topics, path, lambda short: sockets.connect(short, seconds, grpc))
 
     async def listening(self, _: Topics, file_name: str, __: object) -> Reply:
         return sockets.listening(file_name)

@@ -1,6 +1,7 @@
 """Connects to a daemon's socket or health URL."""
 
 import asyncio
+import errno
 import os
 import socket
 from collections.abc import AsyncIterator
@@ -13,6 +14,8 @@ from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 
 MAX_BODY_BYTES = 256 * 1024
 _ACCEPTS_CONNECTIONS = b"00010000"
+# The magic line, and an empty SETTINGS frame (RFC 9113, section 3.4).
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # These say that the agent, not the daemon, is short of something.
 _OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, ENOBUFS
 
@@ -40,16 +43,26 @@ def listening(file_name: str) -> Reply:
     return Reply() if found else Reply(error="nothing listens")
 
 
-async def connect(address: str | tuple[str, int], seconds: float) -> Reply:
+async def connect(address: str | tuple[str, int], seconds: float, grpc: bool = False) -> Reply:
     try:
-        async with asyncio.timeout(seconds), _connection(address):
+        async with asyncio.timeout(seconds), _connection(address) as connection:
+            if grpc:
+                await _greet(connection)
             return Reply()
     except OSError as error:
         return _refusal(error, str(address))
 
 
+async def _greet(connection: socket.socket) -> None:
+    """Opens HTTP/2, to which a server must reply with its settings. No call is made."""
+    loop = asyncio.get_running_loop()
+    await loop.sock_sendall(connection, _HTTP2_PREFACE)
+    if not await loop.sock_recv(connection, 4096):
+        raise ConnectionResetError(errno.ECONNRESET, "closed without a word")
+
+
 @asynccontextmanager
-async def _connection(address: str | tuple[str, int]) -> AsyncIterator[None]:
+async def _connection(address: str | tuple[str, int]) -> AsyncIterator[socket.socket]:
     if isinstance(address, str):
         # asyncio would take a full backlog for success.
         with socket.socket(socket.AF_UNIX) as unix:
@@ -60,13 +73,13 @@ async def _connection(address: str | tuple[str, int]) -> AsyncIterator[None]:
                     break
                 except BlockingIOError:
                     await asyncio.sleep(0.1)
-            yield
+            yield unix
     else:
         family = socket.AF_INET6 if _is_ipv6(address[0]) else socket.AF_INET
         with socket.socket(family) as tcp:
             tcp.setblocking(False)
             await asyncio.get_running_loop().sock_connect(tcp, address)
-            yield
+            yield tcp
 
 
 async def get(url: str, unix_socket: str, headers: dict[str, str], insecure: bool, seconds: float) -> Reply:

@@ -197,8 +197,10 @@ class AgentHost(Host):
     def own_text(self, path: str) -> str | None:
         return self._ask(reads.OWN_TEXT, path)
 
-    def connect(self, path: str, host: str, port: int, seconds: float, pace: Pace) -> Reply:
-        return self._ask(reads.CONNECT, path, host, port, seconds, pace, pace=pace)
+    def connect(
+        self, path: str, host: str, port: int, seconds: float, pace: Pace, grpc: bool = False
+    ) -> Reply:
+        return self._ask(reads.CONNECT, path, host, port, seconds, pace, grpc, pace=pace)
 
     def listening(self, file_name: str, pace: Pace) -> Reply:
         """Whether the kernel lists a unix socket of this name, in any directory, as listening."""

@@ -26,6 +26,12 @@ SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its lo
 DAEMON_UNREACHABLE = Reason("DaemonUnreachable", "Nothing answers on a daemon's socket or URL.", SEE_DAEMON)
 DAEMON_NOT_READY = Reason("DaemonNotReady", "A daemon answers that it is not ready.", SEE_DAEMON)
 LIMIT_REACHED = Reason("LimitReached", "A daemon's pool is used up.", SEE_DAEMON)
+MESH_AGENT_UNREACHABLE = Reason(
+    "MeshAgentUnreachable",
+    "Warning: a service mesh's node agent does not answer. Pods outside the mesh still start.",
+    "See whether the mesh's CNI pod on this node is running, and read its log.",
+    only_a_risk=True,
+)
 TARGET_NOT_ALLOWED = Reason(
     "TargetNotAllowed",
     "A probe's address is not this node's.",
@@ -45,6 +51,8 @@ class SocketProbe(Section, frozen=True):
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     # The daemon is on the host's network, so the kernel lists its socket even where `path` is not mounted.
     host_network: bool = False
+    # The server must also reply to HTTP/2's greeting, as the kernel accepts connections for a frozen one.
+    grpc: bool = False
     if_never_seen: IfNeverSeen = "fail"
 
     def __post_init__(self) -> None:
@@ -82,7 +90,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
         targets[path] = (path, "", 0)
     if probe.port:
         host = context.expand(probe.host).strip("[]")
-        _require_allowed(context, host)
+        _require_allowed(context, host, probe.if_never_seen)
         for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
             targets[f"{address} port {probe.port}"] = ("", address, probe.port)
     endpoint = " or ".join(targets)
@@ -90,7 +98,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
     hidden = None
     for name, target in targets.items():
         try:
-            reply = context.host.connect(*target, context.timeout, context.pace)
+            reply = context.host.connect(*target, context.timeout, context.pace, probe.grpc)
         except Unreadable as error:
             if error.reason != NOT_MOUNTED:
                 raise
@@ -113,7 +121,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
 def http(context: Context, probe: HttpProbe) -> Result:
     url, path = _url(context, probe.url), context.expand(probe.socket or "")
     if not path:
-        _require_allowed(context, urlsplit(url).hostname or "")
+        _require_allowed(context, urlsplit(url).hostname or "", probe.if_never_seen)
     headers = {name: context.expand(value) for name, value in probe.headers.items()}
     reply = context.host.http(url, path, headers, probe.insecure, context.timeout, context.pace)
     # A query or a password in the URL is not for the Node's conditions.
@@ -190,7 +198,7 @@ def _figure(reply: Reply, source: str | int) -> tuple[str, float] | None:
     return None
 
 
-def _require_allowed(context: Context, host: str) -> None:
+def _require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "fail") -> None:
     if host == "localhost" or any(_allows(entry, host) for entry in context.settings.probes.allow_targets):
         return
     if is_address(host):
@@ -198,7 +206,10 @@ def _require_allowed(context: Context, host: str) -> None:
         holders = [one for one in context.host.holders(host) if one.link != "kube-ipvs0"]
         if ip_address(host).is_loopback or holders:
             return
-    raise Done(TARGET_NOT_ALLOWED.unknown(f"{host} is not an address of this node, and was not tried"))
+    message = f"{host} is not an address of this node, and was not tried"
+    # An endpoint that may be elsewhere is no cause for Unknown, as when the Node's address is behind NAT.
+    optional = if_never_seen != "fail"
+    raise Done(skipped(message, TARGET_NOT_ALLOWED.code) if optional else TARGET_NOT_ALLOWED.unknown(message))
 
 
 def _allows(entry: str, host: str) -> bool:

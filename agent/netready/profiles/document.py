@@ -122,6 +122,7 @@ class Profile(Section, frozen=True):
     kind: Literal["Profile"]
     name: Name
     match: Matches = None
+    unless: Matches = None
     extends: Name | None = None
     include: tuple[str, ...] = ()
     ipam: Literal["binary", "internal"] | None = None
@@ -131,11 +132,11 @@ class Profile(Section, frozen=True):
     probes: tuple[Probe, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.extends == "node" and self.match:
+        if self.extends == "node" and (self.match or self.unless):
             raise ValueError("match: node applies everywhere; leave out extends, or use `when` on each probe")
         check_probes(self.probes, inherits=bool(self.extends or self.include))
         for index, probe in enumerate(self.probes):
             if probe.condition is None:
                 raise ValueError(f"probes[{index}]: missing key `condition`")
-        for text in _texts(self.match):
+        for text in _texts((self.match, self.unless)):
             template.check(text)
