@@ -16,8 +16,10 @@ daemons:
   cilium: /run/cilium
   dhcp: /run/cni
   istio-cni: /run/istio-cni
+  kube-ovn: /run/openvswitch
   multus: /run/multus
   ovn-kubernetes: /run/ovn-kubernetes
+  terway: /run/eni
 
 presets:
   kubeadm:

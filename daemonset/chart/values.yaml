@@ -32,7 +32,7 @@ hostMounts:
   # The runtime's config says which CNI directories it uses. It may also hold registry credentials.
   runtimeConfig: true
   # CNI daemons whose run directory to mount. A read-only mount does not guard the control sockets there.
-  # antrea, aws-node, calico, cilium, dhcp, istio-cni, multus, ovn-kubernetes
+  # antrea, aws-node, calico, cilium, dhcp, istio-cni, kube-ovn, multus, ovn-kubernetes, terway
   daemons: []
   add: []
   drop: []

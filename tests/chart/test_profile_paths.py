@@ -47,10 +47,11 @@ def test_every_path_can_be_mounted():
 
 @pytest.mark.parametrize("preset", ["kubeadm", "k3s", "gke", "eks", "aks"])
 def test_a_probe_that_can_fail_a_node_needs_no_extra_mount(preset):
+    hidden = outside(mounts({"preset": preset}))
+    # A mount lets a request follow, but the kernel's table shows without one that the daemon is gone.
+    listed = {path for path, probe in hidden if probe and probe.socket and probe.socket.host_network}
     blind = [
-        path
-        for path, probe in outside(mounts({"preset": preset}))
-        if not (probe and (probe.severity == "warn" or (probe.socket and probe.socket.host_network)))
+        path for path, probe in hidden if path not in listed and not (probe and probe.severity == "warn")
     ]
 
     assert blind == []

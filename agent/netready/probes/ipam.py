@@ -14,7 +14,7 @@ _NEARLY_FULL = 0.9
 
 ADDRESSES_EXHAUSTED = Reason(
     "AddressesExhausted",
-    "Every address of a host-local range is leased, or the cloud's pool is empty.",
+    "Every address of a host-local range is leased, or the cloud's pool is empty or cannot grow.",
     "Each file in {directory:host-local's lease directory} names the container that holds it. Delete "
     "those whose container is not in `crictl pods`, or give nodes a larger range.",
 )

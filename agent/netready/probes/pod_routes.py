@@ -3,8 +3,8 @@
 from ipaddress import ip_address, ip_interface, ip_network
 from shlex import quote
 
-from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
-from netready.model import Reason, Result, passed, skipped, untested
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, Route, Rule, Unreadable
+from netready.model import Grade, Reason, Result, passed, skipped, untested
 from netready.probes.context import Context, address_in
 from netready.probes.links import RESTART_CNI
 from netready.probes.pods import sampled_pods
@@ -39,7 +39,16 @@ POD_RULES_MISSING = Reason(
 SOURCE_TABLE_EMPTY = Reason(
     "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI
 )
+SOURCE_RULE_LEAKED = Reason(
+    "SourceRuleLeaked",
+    "Warning: a running pod's address still has an earlier pod's source rule.",
+    "Delete that rule with `ip rule delete`, or the pod is cut off when a new interface takes the table.",
+    only_a_risk=True,
+)
 
+# How the kernel and udev name Ethernet interfaces.
+_INTERFACES = ("eth", "en")
+_ROUTES_TO_SEE = 16
 _NO_POD = untested(passed("there is no pod to reach yet"))
 
 
@@ -142,27 +151,58 @@ def pod_rules(context: Context) -> Result:
 
 def source_tables(context: Context) -> Result:
     """A table that a running pod's source rule names must lead somewhere."""
-    host, rules = context.host, context.host.rules(context.family)
-    judged: set[int] = set()
+    rules = context.host.rules(context.family)
+    judged: dict[int, Result] = {}
     for rule in rules:
-        if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE, *judged):
+        if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE):
             continue
-        source = address_in(rule.source)
-        links = [hop.link for hop in host.route(source).live_hops if context.is_pod_link(hop.link)]
-        if not links or host.sysctl(f"net/ipv{context.family}/conf/{links[0]}/forwarding") != "1":
-            continue
-        judged.add(rule.table)
-        to = address_in(rule.destination) if rule.destination else ELSEWHERE[context.family]
-        route = host.route(to, source, links[0])
-        if route.table != rule.table or not route.usable:
-            message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
-            # An earlier rule may send just this destination to another table.
-            earlier = any(
-                r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules
-            )
-            grade = SOURCE_TABLE_EMPTY.warned if earlier else SOURCE_TABLE_EMPTY.failed
-            return grade(message, table=rule.table, route=str(route))
-    return passed("the tables that pods use have routes") if judged else _NO_POD
+        # One pod's leaked rule says nothing of the next pod that names the same table.
+        settled = rule.table in judged and judged[rule.table].reason != SOURCE_RULE_LEAKED.code
+        if not settled and (link := _forwarding_pod_link(context, address_in(rule.source))):
+            judged[rule.table] = _judge_table(context, rule, link, rules)
+    worst = (
+        one for grade in (Grade.FAIL, Grade.WARN, Grade.PASS) for one in judged.values() if one.grade is grade
+    )
+    return next(worst, _NO_POD)
+
+
+def _forwarding_pod_link(context: Context, source: str) -> str:
+    host = context.host
+    link = next((hop.link for hop in host.route(source).live_hops if context.is_pod_link(hop.link)), "")
+    return link if link and host.sysctl(f"net/ipv{context.family}/conf/{link}/forwarding") == "1" else ""
+
+
+def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...]) -> Result:
+    to = address_in(rule.destination) if rule.destination else ELSEWHERE[context.family]
+    route = context.host.route(to, address_in(rule.source), link)
+    if route.table == rule.table and route.usable:
+        return passed("the tables that pods use have routes")
+    evidence = {"table": rule.table, "route": str(route)}
+    message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
+    # An earlier rule may send just this destination to another table.
+    if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
+        return SOURCE_TABLE_EMPTY.warned(message, **evidence)
+    has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
+    if route.usable and (has_own_rule or not _has_interface_without_table(context)):
+        message = f"a pod's address has an earlier pod's rule, and table {rule.table} does not route it"
+        return SOURCE_RULE_LEAKED.warned(message, source=rule.source, **evidence)
+    return SOURCE_TABLE_EMPTY.failed(message, **evidence)
+
+
+def _has_interface_without_table(context: Context) -> bool:
+    """A table goes with its interface. So an empty one is a fault only while an interface lacks one."""
+    host = context.host
+    try:
+        primary = host.route(ELSEWHERE[context.family])
+        return any(
+            all(route.table == MAIN_TABLE for route in host.routes_out(name, context.family, _ROUTES_TO_SEE))
+            for name in host.link_names()
+            if name.startswith(_INTERFACES) and not context.is_pod_link(name) and not primary.leaves_by(name)
+        )
+    except Unreadable as error:
+        if error.reason != NOT_RECORDED:
+            raise
+        return True  # an older snapshot, which keeps its verdict
 
 
 def _is_wide(rule: Rule) -> bool:

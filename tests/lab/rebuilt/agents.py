@@ -1,9 +1,11 @@
 """CNIs whose own agent makes the datapath. Only the state that it leaves on a node is rebuilt."""
 
 import json
+import time
 
 from lab.networks import KIND
 from lab.rebuilt.base import Rebuilt, cluster_routes, conflist, ensure_link
+from lab.rebuilt.daemons import GRPC, NOT_FOUND, Http
 from lab.runtime import CONF_DIR
 
 CILIUM_SOCKET = "/run/cilium/cilium.sock"
@@ -13,7 +15,12 @@ OVN_SOCKET = "/run/ovn-kubernetes/cni/ovn-cni-server.sock"
 IPAMD_SOCKET = "/run/aws-node/ipamd.sock"
 IPAMD_PORT = 50051
 IPAMD_INTROSPECTION = 61679
+NPA_SOCKET = "/run/aws-node/npa.sock"
+NPA_PORT = 50052
 CNS = 10090
+CNS_HEALTH = 10092
+CNS_DEFAULT_HEALTH = 9090
+ANTREA_HEALTH = 10350
 
 
 class AgentNetwork(Rebuilt):
@@ -93,7 +100,7 @@ class CiliumOnAzure(CiliumNative):
         return ["169.254.23.0"]
 
     def listeners(self, node):
-        return super().listeners(node) | {CNS: "ok"}
+        return super().listeners(node) | AZURE_CNS.listeners(node)
 
 
 class Kindnet(Rebuilt):
@@ -117,7 +124,7 @@ class Antrea(AgentNetwork):
         return conflist("antrea", {"type": "antrea", "ipam": {"type": "host-local"}})
 
     def listeners(self, node):
-        return {ANTREA_SOCKET: "ok"}
+        return {ANTREA_SOCKET: GRPC, ANTREA_HEALTH: Http(path="/livez", tls=True)}
 
     def install(self, node):
         ensure_link(node, "antrea-gw0", "vxlan id 1 dstport 6081")
@@ -147,7 +154,7 @@ class Ovn(AgentNetwork):
         }
 
     def listeners(self, node):
-        return {OVN_SOCKET: "ok"}
+        return {OVN_SOCKET: NOT_FOUND}
 
     def install(self, node):
         super().install(node)
@@ -182,12 +189,20 @@ class AwsVpc(AgentNetwork):
         egress = {"type": "egress-cni", "enabled": "false", "ipam": {"type": "host-local"}}
         return conflist("aws-cni", {"type": "aws-cni", "vethPrefix": "eni", "mtu": "9001"}, egress)
 
-    def pool(self, total, assigned):
-        figures = {"TotalIPs": total, "AssignedIPs": assigned, "ENIs": {}}
+    def pool(self, total, assigned, seconds_ago=0):
+        """The last pod got its address that long ago, and the others a day earlier."""
+        addresses = {}
+        for number in range(assigned):
+            moment = time.gmtime(time.time() - seconds_ago - (86400 if number else 0))
+            address = {"AssignedTime": time.strftime("%Y-%m-%dT%H:%M:%S.123456789Z", moment)}
+            addresses[f"10.0.0.{number}/32"] = {"IPAddresses": {f"10.0.0.{number}": address}}
+        enis = {"eni-1": {"AvailableIPv4Cidrs": addresses}}
+        figures = {"TotalIPs": total, "AssignedIPs": assigned, "ENIs": enis}
         return json.dumps(figures if self.ipamd == IPAMD_PORT else {"0": figures})
 
     def listeners(self, node):
-        return {self.ipamd: "ok", IPAMD_INTROSPECTION: self.pool(10, 1)}
+        policy_agent = NPA_PORT if self.ipamd == IPAMD_PORT else NPA_SOCKET
+        return {self.ipamd: GRPC, policy_agent: GRPC, IPAMD_INTROSPECTION: self.pool(10, 1)}
 
     def install(self, node):
         super().install(node)
@@ -213,12 +228,34 @@ class AwsVpc(AgentNetwork):
         return [f"route add {self.pod_address(node)} dev {self.pod_link}", *self.pod_rules(node)]
 
 
+class AntreaOnAws(AwsVpc):
+    """Antrea's networkPolicyOnly mode: the gateway holds the node's address, and the routes to pods."""
+
+    profiles = ("antrea", "aws-vpc")
+    stubs = (*AwsVpc.stubs, "antrea")
+
+    def config(self, node):
+        return conflist("aws-cni", *super().config(node)["plugins"], {"type": "antrea"})
+
+    def listeners(self, node):
+        return super().listeners(node) | ANTREA.listeners(node)
+
+    def install(self, node):
+        super().install(node)
+        ensure_link(node, "antrea-gw0", "vxlan id 1 dstport 6081")
+        node.ip(f"address replace {node.addresses[4]}/32 dev antrea-gw0")
+
+    def pod_commands(self, node):
+        return [f"route add {self.pod_address(node)} dev antrea-gw0", *self.pod_rules(node)]
+
+
 class Azure(AgentNetwork):
     config_file = f"{CONF_DIR}/10-azure.conflist"
     pod_link = "azv0a1b2c"
 
-    def __init__(self, ipam):
+    def __init__(self, ipam, health=CNS_HEALTH):
         self.ipam = ipam
+        self.health = health
         self.uses_cns = ipam == "azure-cns"
         self.profiles = ("azure", "azure-cns") if self.uses_cns else ("azure",)
         self.stubs = ("azure-vnet",) if self.uses_cns else ("azure-vnet", ipam)
@@ -227,7 +264,8 @@ class Azure(AgentNetwork):
         return conflist("azure", {"type": "azure-vnet", "mode": "transparent", "ipam": {"type": self.ipam}})
 
     def listeners(self, node):
-        return {CNS: "ok"} if self.uses_cns else {}
+        ready = Http(path="/readyz")
+        return {CNS: NOT_FOUND, self.health: ready} if self.uses_cns else {}
 
 
 CILIUM_NATIVE = CiliumNative()
@@ -240,4 +278,6 @@ OVN = Ovn()
 AWS_VPC = AwsVpc(IPAMD_SOCKET)
 AWS_VPC_BEFORE_1_23 = AwsVpc(IPAMD_PORT)
 AZURE_CNS = Azure("azure-cns")
+AZURE_CNS_BY_DEFAULT = Azure("azure-cns", CNS_DEFAULT_HEALTH)
+ANTREA_ON_AWS = AntreaOnAws(IPAMD_SOCKET)
 AZURE_VNET = Azure("azure-vnet-ipam")

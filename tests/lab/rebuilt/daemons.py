@@ -1,9 +1,51 @@
 """Stand-ins for a CNI's daemons, listening in a node's namespace."""
 
 import contextlib
+import functools
 import os
 import socket
+import ssl
+import tempfile
 import threading
+from dataclasses import dataclass
+
+from lab.process import run
+
+
+@dataclass(frozen=True)
+class Http:
+    """Answers at `path`, if one is given, and says 404 anywhere else."""
+
+    body: str = "ok"
+    status: int = 200
+    path: str | None = None
+    tls: bool = False
+
+    def give(self, connection):
+        with _self_signed().wrap_socket(connection, server_side=True) if self.tls else connection as stream:
+            if request := stream.recv(4096):
+                found = self.path is None or request.startswith(f"GET {self.path} ".encode())
+                status, body = (self.status, self.body.encode()) if found else (404, b"")
+                stream.sendall(b"HTTP/1.0 %d -\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
+
+
+class Grpc:
+    """Replies to HTTP/2's greeting with an empty SETTINGS frame."""
+
+    def give(self, connection):
+        if connection.recv(4096).startswith(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4"):
+            connection.sendall(b"\0\0\0\4\0\0\0\0\0")
+
+
+class Frozen:
+    """Takes connections, as the kernel does for a stopped process, and says nothing."""
+
+    def give(self, connection):
+        while connection.recv(4096):
+            pass
+
+
+GRPC, FROZEN, NOT_FOUND = Grpc(), Frozen(), Http("", 404)
 
 
 class Daemons:
@@ -13,10 +55,12 @@ class Daemons:
         self._node = node
         self._running = {}
 
-    def start(self, address, body="ok"):
+    def start(self, address, answer="ok"):
+        """A string is the body of an HTTP answer."""
         self.kill(address)
+        answer = Http(answer) if isinstance(answer, str) else answer
         listener = self._node.namespace.call(lambda: self._listen(address))
-        thread = threading.Thread(target=_serve, args=(listener, body.encode()), daemon=True)
+        thread = threading.Thread(target=_serve, args=(listener, answer), daemon=True)
         thread.start()
         self._running[address] = (listener, thread)
 
@@ -46,7 +90,7 @@ class Daemons:
             os.close(directory)
 
 
-def _serve(listener, body):
+def _serve(listener, answer):
     while True:
         try:
             connection, _ = listener.accept()
@@ -54,5 +98,28 @@ def _serve(listener, body):
             return
         with connection, contextlib.suppress(OSError):
             connection.settimeout(30)
-            if connection.recv(4096):
-                connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+            answer.give(connection)
+
+
+@functools.cache
+def _self_signed():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.TemporaryDirectory() as directory:
+        key, certificate = f"{directory}/key", f"{directory}/certificate"
+        run(
+            *(
+                "openssl",
+                "req",
+                "-x509",
+                "-nodes",
+                "-subj",
+                "/CN=localhost",
+                "-keyout",
+                key,
+                "-out",
+                certificate,
+            ),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"),
+        )
+        context.load_cert_chain(certificate, key)
+    return context

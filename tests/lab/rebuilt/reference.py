@@ -10,12 +10,14 @@ from lab.rebuilt.base import (
     install_script,
     kubeconfig,
 )
+from lab.rebuilt.daemons import NOT_FOUND
 from lab.runtime import CONF_DIR
 
 MULTUS_KUBECONFIG = f"{CONF_DIR}/multus.d/multus.kubeconfig"
 MULTUS_SOCKET = "/run/multus/multus.sock"
 ISTIO_KUBECONFIG = "/run/istio-cni/istio-cni-kubeconfig"
 ISTIO_SOCKET = "/run/istio-cni/pluginevent.sock"
+ISTIO_LOG_SOCKET = "/run/istio-cni/log.sock"
 KUBE_ROUTER_HEALTH = 20244
 
 
@@ -112,12 +114,15 @@ class IstioOverKind(OverReferencePlugin):
     plugins = ("ptp", "host-local")
     stubs = ("istio-cni",)
 
+    def __init__(self, ambient):
+        self.ambient = ambient
+
     def config(self, node):
-        istio = {"type": "istio-cni", "cni_agent_run_dir": "/run/istio-cni", "ambient_enabled": True}
+        istio = {"type": "istio-cni", "cni_agent_run_dir": "/run/istio-cni", "ambient_enabled": self.ambient}
         return conflist("kindnet", KIND.main_plugin(node), istio)
 
     def listeners(self, node):
-        return {ISTIO_SOCKET: "ok"}
+        return {ISTIO_SOCKET: NOT_FOUND} if self.ambient else {ISTIO_LOG_SOCKET: NOT_FOUND}
 
     def install(self, node):
         node.write(ISTIO_KUBECONFIG, kubeconfig())
@@ -147,6 +152,7 @@ KUBENET = Kubenet()
 KUBE_ROUTER = KubeRouter()
 MULTUS_THIN = MultusThin()
 MULTUS_THICK = MultusThick()
-ISTIO = IstioOverKind()
+ISTIO = IstioOverKind(ambient=True)
+ISTIO_SIDECARS = IstioOverKind(ambient=False)
 FLANNEL_WIREGUARD = FlannelWireguard("flannel-wg-v6")
 FLANNEL_WIREGUARD_ONE_LINK = FlannelWireguard("flannel-wg")

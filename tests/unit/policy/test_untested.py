@@ -26,7 +26,9 @@ def judged(root, *plugins, version="1.0.0", mute=(), **options):
         put(root, f"/opt/cni/bin/{name}", "#!/bin/sh\nexit 127\n", 0o755)
     found = probe_all(root, **options)
     # The host's probes are about the machine that runs this test.
-    own = tuple(one for one in found.outcomes if one.condition not in (Condition.HOST_NETWORK, Condition.KERNEL))
+    own = tuple(
+        one for one in found.outcomes if one.condition not in (Condition.HOST_NETWORK, Condition.KERNEL)
+    )
     return judge(Judgement(), replace(found, outcomes=own), Settings(), at(0))
 
 

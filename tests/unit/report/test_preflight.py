@@ -60,3 +60,18 @@ def test_a_node_pool_that_does(key, listed, found):
     pool = owner(startupTaints=[{"key": one} for one in listed])
 
     assert about(key, preflight.node_pool(pool, settings)) == found
+
+
+@pytest.mark.parametrize(
+    ("image", "needed"),
+    [
+        ("squat/kilo:0.7.0", True),
+        ("registry.example.com/acs/terway:v1", True),
+        ("weaveworks/weave-kube:2.8.1", True),
+        ("example.com/kilogram:1", False),
+    ],
+)
+def test_a_cni_that_must_tolerate_the_taints(image, needed):
+    found = preflight.workload("DaemonSet", owner(containers=[{"image": image}]), USUAL, False, {})
+
+    assert ("problem" in about("blocks its own cure", found)) is needed

@@ -11,7 +11,13 @@ probes:
   # The plugin only passes each call on to the agent (pkg/cni/default.go).
   - name: agent
     condition: CNIPluginReady
-    socket: {path: /var/run/antrea/cni.sock, hostNetwork: true}
+    socket: {path: /var/run/antrea/cni.sock, hostNetwork: true, grpc: true}
+  # 500 while the agent has lost Open vSwitch. /readyz also fails while the controller is away, and pods still
+  # start then (pkg/agent/apiserver/apiserver.go). The port can be moved, and the certificate is self-signed.
+  - name: health
+    condition: CNIPluginReady
+    requires: agent
+    http: {url: "https://127.0.0.1:10350/livez", insecure: true, ifNeverSeen: warn}
   # The gateway can be given another name, so its absence only warns.
   - name: gateway-exists
     condition: InterfacesReady
@@ -21,11 +27,16 @@ probes:
     link: {name: antrea-gw0}
   - {name: gateway, condition: InterfacesReady, when: *gateway, link: {name: antrea-gw0}}
   # Unless it is chained, the agent gives it an address in each of the Node's pod CIDRs (pkg/agent/agent.go).
+  # In networkPolicyOnly mode it holds the node's own address instead, as a /32, and another CNI routes
+  # (initIPRoutes in pkg/agent/route/route_linux.go).
   - name: gateway-address
     condition: InterfacesReady
     family: each
     requires: gateway
     when: *gateway
+    unless:
+      - linkHolds: {antrea-gw0: "${node.ip}"}
+      - linkHolds: {antrea-gw0: "${node.annotations[node.antrea.io/transport-addresses]}"}
     address: {link: antrea-gw0, within: "${node.podCIDR}"}
   # Through the gateway or WireGuard, or straight to the peer. Without a tunnel, a peer on another subnet
   # gets none (pkg/agent/route/route_linux.go).
@@ -34,5 +45,7 @@ probes:
     family: each
     requires: gateway-address
     when: *gateway
-    unless: {nodeAnnotation: node.antrea.io/transport-addresses}
+    unless:
+      - linkHolds: {antrea-gw0: "${node.ip}"}
+      - nodeAnnotation: node.antrea.io/transport-addresses
     peerRoutes: {needs: "${peer.ip}", onLinkOnly: true, tunnel: {link: "antrea-*", anyGateway: true}}

@@ -4,4 +4,4 @@ kind: Profile
 name: azure-ipam
 match: {primary: true, config: {ipam.type: azure-ipam}}
 ipam: binary
-include: [azure-cns/cns]
+include: [azure-cns/*]

@@ -11,4 +11,6 @@ probes:
     condition: RoutesReady
     family: each
     when: {config: {mode: transparent}}
+    # Chained, Antrea moves each pod's route to its gateway.
+    unless: {pluginType: antrea}
     builtin: pod-routes

@@ -6,5 +6,10 @@ name: gke
 match: {pluginType: ptp, networkName: [gke-pod-network, k8s-pod-network]}
 podLinks: ["veth*"]
 probes:
-  # Not every veth need be a pod's.
-  - {name: pod-routes, condition: RoutesReady, family: each, severity: warn, builtin: pod-routes}
+  # Not every veth need be a pod's. Chained, Antrea moves each pod's route to its gateway.
+  - name: pod-routes
+    condition: RoutesReady
+    family: each
+    severity: warn
+    unless: {pluginType: antrea}
+    builtin: pod-routes

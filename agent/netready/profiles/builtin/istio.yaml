@@ -5,15 +5,32 @@ name: istio
 match: {pluginType: istio-cni}
 probes:
   # Every ADD loads it, for pods outside the mesh too (cni/pkg/plugin/{plugin,kubernetes}.go).
-  # After a reboot it is gone until the node agent is back.
+  # After a reboot it is gone until the node agent is back. A trial pod in an excluded namespace never uses the
+  # token, so it clears nothing.
   - name: token
     condition: CNIPluginReady
     liveness: true
+    vouches: false
+    overruledBy: nothing
     when: {config: {cni_agent_run_dir: "/*"}}
     token: {kubeconfig: "${config.cni_agent_run_dir}/istio-cni-kubeconfig"}
-  # Only pods in the ambient mesh need it.
+  # Only pods in the ambient mesh need it. Its 404 shows that it runs (cni/pkg/nodeagent/cni-watcher.go).
   - name: ambient
     condition: CNIPluginReady
     severity: warn
     when: {config: {ambient_enabled: true}}
-    socket: {path: "${config.cni_agent_run_dir:-/var/run/istio-cni}/pluginevent.sock"}
+    http:
+      url: http://localhost/
+      socket: "${config.cni_agent_run_dir:-/var/run/istio-cni}/pluginevent.sock"
+      status: [200, 404]
+    reason: MeshAgentUnreachable
+    remedy: &see See whether the istio-cni-node pod on this node is running, and read its log.
+  # With sidecars no ADD needs the agent, but it renews the token. Its readiness port is not on the host's
+  # network, so its log server is asked (cni/pkg/log/uds.go).
+  - name: agent
+    condition: CNIPluginReady
+    severity: warn
+    when: {config: {cni_agent_run_dir: "/*", ambient_enabled: ["", false]}}
+    http: {url: "http://localhost/", socket: "${config.cni_agent_run_dir}/log.sock", status: [200, 404]}
+    reason: MeshAgentUnreachable
+    remedy: *see

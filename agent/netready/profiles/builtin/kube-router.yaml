@@ -3,15 +3,18 @@ apiVersion: netready/v1
 kind: Profile
 name: kube-router
 match: {pluginType: bridge, config: {bridge: kube-bridge}}
+# Kilo gives its bridge the same name.
+unless: {networkName: kilo}
 disable: [node/peer-routes]
 # An annotation can give the node a range other than its pod CIDR.
 warnOnly: [node/stray-config]
 probes:
-  # The port can be off or moved, and ADD does not need the daemon.
+  # 500 once a controller has stopped working (pkg/healthcheck/health_controller.go). The port can be off or
+  # moved. ADD does not need the daemon, but peers' routes to this node do.
   - name: health
     condition: CNIPluginReady
-    severity: warn
-    http: {url: "http://${loopback}:20244/healthz"}
+    overruledBy: peers
+    http: {url: "http://${loopback}:20244/healthz", ifNeverSeen: warn}
   # Straight to the peer, or through a tunnel to it. With --enable-ibgp=false there may be none
   # (pkg/controllers/routing/network_routes_controller.go, pkg/tunnels/linux_tunnels.go).
   - name: peer-routes

@@ -11,6 +11,14 @@ probes:
   - name: server
     condition: CNIPluginReady
     socket: {path: /var/run/ovn-kubernetes/cni/ovn-cni-server.sock, hostNetwork: true}
+  # It serves only POST, but its 404 shows that it runs (cni/cniserver.go).
+  - name: server-api
+    condition: CNIPluginReady
+    requires: server
+    http:
+      url: http://localhost/healthz
+      socket: /var/run/ovn-kubernetes/cni/ovn-cni-server.sock
+      status: [200, 404]
   # The node's only way to its pods, which the kubelet's probes take (node/managementport/port_linux.go).
   - {name: management-port, condition: InterfacesReady, link: {name: ovn-k8s-mp0}}
   - name: management-address

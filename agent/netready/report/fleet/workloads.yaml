@@ -4,12 +4,13 @@
 networking:
   - calico|typha|tigera|canal
   - cilium|anetd
-  - flannel|kindnet|weave-net
+  - flannel|kindnet|weave-net|weave-kube|\bkilo\b
   - kube-proxy|kube-router|kube-vip
   - antrea|ovn|ovs-
-  - multus|whereabouts|sriov|network-operator|istio-cni
+  - multus|whereabouts|sriov|network-operator|istio-cni|linkerd-cni
   - aws-node\b(?!-term)|amazon-k8s-cni
   - azure-cns|azure-cni
+  - terway
   - netd\b
   - cloud-controller-manager|cloud-node-manager
   - \bcni\b
@@ -19,4 +20,5 @@ bystanders:
   - whisker|goldmane|calico-apiserver|csi-node-driver
   - hubble
   - antrea-ui
+  - kube-ovn-pinger|kube-ovn-monitor
   - exporter

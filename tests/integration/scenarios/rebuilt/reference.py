@@ -16,6 +16,7 @@ from integration.scenarios.rebuilt.rows import (
     lose_peer_route,
     put_peer_behind_gateway,
     remove,
+    restart_cni,
     routes_lost,
     steps,
     token_expired,
@@ -29,6 +30,8 @@ from lab.rebuilt.reference import (
     GKE_PTP,
     ISTIO,
     ISTIO_KUBECONFIG,
+    ISTIO_LOG_SOCKET,
+    ISTIO_SIDECARS,
     ISTIO_SOCKET,
     KUBE_ROUTER,
     KUBE_ROUTER_HEALTH,
@@ -74,8 +77,14 @@ ROWS = [
     MeasuredRecognised("AKS kubenet needs no profile", KUBENET),
     MeasuredRecognised("kube-router, dual-stack", KUBE_ROUTER, families=DUAL_STACK, covers=("H2",)),
     MeasuredTolerated(
-        "kube-router's health port is off", KUBE_ROUTER, kill(KUBE_ROUTER_HEALTH), warning="DaemonUnreachable"
+        "kube-router's health port is off",
+        KUBE_ROUTER,
+        kill(KUBE_ROUTER_HEALTH),
+        warning="DaemonUnreachable",
+        absent="CNIPluginReady",
+        covers=("H60",),
     ),
+    dead_daemon("kube-router is dead", KUBE_ROUTER, KUBE_ROUTER_HEALTH),
     Tolerated(
         "kube-router tunnels to its peer",
         KUBE_ROUTER,
@@ -139,6 +148,19 @@ ROWS = [
         covers=("2",),
     ),
     Recognised("Istio after kindnet", ISTIO),
-    Tolerated("Istio's ambient agent is dead", ISTIO, kill(ISTIO_SOCKET), warning="DaemonUnreachable"),
+    Tolerated(
+        "Istio's ambient agent is dead",
+        ISTIO,
+        kill(ISTIO_SOCKET),
+        warning="MeshAgentUnreachable",
+        absent="CNIPluginReady",
+    ),
+    Tolerated(
+        "Istio's agent for sidecars is dead",
+        ISTIO_SIDECARS,
+        kill(ISTIO_LOG_SOCKET),
+        warning="MeshAgentUnreachable",
+        repair=restart_cni,
+    ),
     file_missing("Istio's kubeconfig is gone after a reboot", ISTIO, ISTIO_KUBECONFIG),
 ]

@@ -8,8 +8,9 @@ import yaml
 
 from fulllab.helm import CHART
 from integration.scenarios.table import POLLING, Row, Scene, nothing
+from lab.nodeobject import conditions_by_type
 from lab.rebuilt.base import kubeconfig
-from lab.rebuilt.daemons import Daemons
+from lab.rebuilt.daemons import FROZEN, Daemons
 from lab.truth import Outcome, measure
 from lab.waiting import wait_for
 
@@ -43,6 +44,10 @@ def remove(path):
 
 def kill(address):
     return lambda scene: scene.daemons.kill(address)
+
+
+def answer(address, how):
+    return lambda scene: scene.daemons.start(address, how)
 
 
 def sysctl(name, value):
@@ -123,12 +128,14 @@ class Tolerated(RebuiltRow):
 
     warning: str | None = None
     repair: Callable = nothing
+    absent: str | None = None  # a condition that nothing has tested
     truth: Outcome | None = Outcome.WORKS  # None where the lab has no router to carry the traffic
 
     def play(self, scene):
         agent = self.agent(scene)
         self.mutation(scene)
-        self.expect_ready(agent, self.warning)
+        report = self.expect_ready(agent, self.warning)
+        assert f"netready/{self.absent}" not in conditions_by_type(report)
         self.expect_truth(scene, self.truth)
         if self.repair is not nothing:
             self.repair(scene)
@@ -185,6 +192,35 @@ def dead_daemon(name, network, address, **more):
     return Broken(
         name, network, kill(address), condition="CNIPluginReady", reason="DaemonUnreachable", **more
     )
+
+
+def frozen_daemon(name, network, address):
+    return Broken(
+        name,
+        network,
+        answer(address, FROZEN),
+        condition="CNIPluginReady",
+        reason="DaemonUnreachable",
+        names="timed out",
+        covers=("130",),
+    )
+
+
+def unready_daemon(name, network, address, how):
+    return Broken(
+        name,
+        network,
+        answer(address, how),
+        condition="CNIPluginReady",
+        reason="DaemonNotReady",
+        names=f"{address}{how.path} answers with status {how.status}",
+        covers=("131",),
+    )
+
+
+def never_answered(name, network, address, **more):
+    more = {"warning": "DaemonUnreachable", "covers": ("H60",)} | more
+    return Tolerated(name, network, kill(address), **more)
 
 
 def link_down(name, network, link, **more):

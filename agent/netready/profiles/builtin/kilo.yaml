@@ -1,0 +1,23 @@
+# bridge with host-local, which the node's own probes cover, and WireGuard between locations.
+# Sources are in squat/kilo.
+apiVersion: netready/v1
+kind: Profile
+name: kilo
+match: {pluginType: bridge, networkName: kilo}
+# Pods in other locations are reached through this location's leader, which looks like a route to the wrong node
+# (pkg/mesh/routes.go).
+disable: [node/peer-routes]
+probes:
+  # The port can be moved (cmd/kg/main.go). ADD does not need the daemon, but peers drop a node that has stopped
+  # checking in (pkg/mesh/backend.go).
+  - name: health
+    condition: CNIPluginReady
+    overruledBy: peers
+    http: {url: "http://${loopback}:1107/health", ifNeverSeen: warn}
+  # Only a leader has this address, and the others keep the link down (pkg/mesh/mesh.go). The link can be renamed,
+  # and the annotation lags when the leader changes.
+  - name: tunnel
+    condition: InterfacesReady
+    severity: warn
+    when: {nodeAnnotation: {kilo.squat.ai/wireguard-ip: "*"}, linkExists: kilo0}
+    link: {name: kilo0}

@@ -1,0 +1,16 @@
+# Its absence from the chain is a fault only if cni.requirePlugins names it.
+# Sources are in linkerd/linkerd2-proxy-init.
+apiVersion: netready/v1
+kind: Profile
+name: linkerd
+match: {pluginType: linkerd-cni}
+probes:
+  # Every ADD reads its pod with this, in the mesh or not (cni-plugin/main.go). The installer renews it
+  # (internal/cni/run.go), and has no endpoint on the host: a good token does not show that it runs.
+  - name: token
+    condition: CNIPluginReady
+    liveness: true
+    vouches: false
+    overruledBy: sandbox
+    when: {config: {kubernetes.kubeconfig: "/*"}}
+    token: {kubeconfig: "${config.kubernetes.kubeconfig}"}

@@ -1,0 +1,15 @@
+# Pods have VPC addresses, so there are no routes to peers. Sources are in AliyunContainerService/terway.
+apiVersion: netready/v1
+kind: Profile
+name: terway
+match: {pluginType: terway}
+# terwayd hands out the addresses.
+ipam: internal
+podLinks: ["cali*"]
+# The Cilium that it may chain has its health port elsewhere (cmd/terway-cli/policy.go).
+disable: [cilium/health]
+probes:
+  # Every ADD calls terwayd (plugin/terway/cni.go), which listens before it can serve (daemon/server.go).
+  - name: daemon
+    condition: CNIPluginReady
+    socket: {path: /var/run/eni/eni.socket, hostNetwork: true, grpc: true}
