@@ -4,6 +4,7 @@ from netready.cni import conflist, invoke
 from netready.host.facts import TIMED_OUT, Exit
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed, skipped, unknown, untested
+from netready.names import PREFIX, Condition
 from netready.probes.context import Context
 from netready.probes.daemons import SEE_DAEMON
 from netready.util.text import listed
@@ -64,7 +65,7 @@ def _needs_no_daemon(context: Context) -> bool:
         return False
     own = [probe for profile, _ in context.profiles if profile.match for probe in profile.probes]
     return all(call.plugin.type in _STANDALONE for call in context.cni.chain.calls) and not any(
-        probe.condition == "CNIPluginReady" for probe in own
+        f"{PREFIX}{probe.condition}" == Condition.CNI_PLUGIN for probe in own
     )
 
 

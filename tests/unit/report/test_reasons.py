@@ -14,6 +14,7 @@ SOURCE = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
 PROFILES = "".join(path.read_text() for path in PACKAGE.glob("profiles/builtin/*.yaml"))
 _CODE = r'"([A-Z][a-z0-9]+(?:[A-Z]+[a-z0-9]*)+|[A-Z]{2,}[a-z0-9]\w+)"'
 _NOT_REASONS = {"IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI"}
+_IPAMD_KEYS = {"AssignedIPs", "AssignedTime", "AvailableIPv4Cidrs", "ENIs", "IPAddresses", "TotalIPs"}
 
 
 def test_every_reason_in_the_probes_and_profiles_is_explained():
@@ -22,7 +23,7 @@ def test_every_reason_in_the_probes_and_profiles_is_explained():
     given = {code for path in sources for code in re.findall(_CODE, path.read_text())}
     given |= set(re.findall(r'(?:unknown|failed|warned)\(\s*"([A-Z]\w+)"', SOURCE))
     given |= set(re.findall(r"reason: (\w+)", PROFILES))
-    assert given - _NOT_REASONS - set(reasons.table()) == set()
+    assert given - _NOT_REASONS - _IPAMD_KEYS - set(reasons.table()) == set()
 
 
 def test_no_reason_is_explained_that_nothing_gives():
