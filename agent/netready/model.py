@@ -213,6 +213,16 @@ class Node(Struct, frozen=True):
     canary: str = ""
     # Whether a peer's latest trial pod reached nobody.
     trial_cut_off: bool = False
+    # No machine on the pod network stands behind it, as with virtual-kubelet.
+    virtual: bool = False
+    # It shows that its CNI is down, or that it is going away. Either takes its routes along.
+    withdrawn: bool = False
+    # When it and its network last became ready, in seconds since the epoch. 0 means long ago.
+    ready_since: float = 0.0
+
+    @property
+    def serves_pods(self) -> bool:
+        return self.ready and not self.virtual and not self.withdrawn
 
 
 class Cluster(Struct, frozen=True):

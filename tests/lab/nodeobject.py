@@ -1,6 +1,6 @@
 """A Node as the API server holds it, and the edits that other writers make to one."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from lab.api import STRATEGIC_PATCH, ApiError
 from lab.waiting import wait_for
@@ -17,9 +17,12 @@ def conditions_by_type(holder):
     return {condition["type"]: condition for condition in holder.get("conditions", [])}
 
 
+def ago(seconds):
+    return (datetime.now(UTC) - timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def kubelet_manifest(name, addresses, pod_cidrs, annotations, taints):
-    """A Node as a healthy kubelet registers it."""
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """The Node of a healthy kubelet, which has been Ready long enough for its peers to have routed it."""
     resources = {"cpu": "4", "memory": "8Gi", "pods": "110"}
     ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
     return {
@@ -34,7 +37,7 @@ def kubelet_manifest(name, addresses, pod_cidrs, annotations, taints):
             "taints": [{"key": key, "effect": "NoSchedule"} for key in taints],
         },
         "status": {
-            "conditions": [{**ready, "lastHeartbeatTime": now, "lastTransitionTime": now}],
+            "conditions": [{**ready, "lastHeartbeatTime": ago(0), "lastTransitionTime": ago(3600)}],
             "addresses": [
                 *({"type": "InternalIP", "address": str(address)} for address in addresses),
                 {"type": "Hostname", "address": name},

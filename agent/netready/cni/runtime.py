@@ -11,7 +11,14 @@ from typing import Any
 
 from netready.cni.conflist import Version, config_files
 from netready.config.settings import CniSettings
-from netready.host.facts import CONFIG_TOO_COMPLEX, FILE_TOO_LARGE, MOUNT_STALE, READ_HUNG, Unreadable
+from netready.host.facts import (
+    CONFIG_TOO_COMPLEX,
+    FILE_TOO_LARGE,
+    MOUNT_STALE,
+    NOT_TOML,
+    READ_HUNG,
+    Unreadable,
+)
 from netready.host.view import AgentHost
 from netready.profiles.values import Section
 from netready.util import yamlfile
@@ -50,6 +57,8 @@ class Runtime:
     needs_loopback: bool | None
     max_files: int = 1
     default_network: str = ""
+    # Why its config cannot be parsed. The directories then come from what is left of it.
+    config_damage: str = ""
 
     @property
     def libcni(self) -> Version:
@@ -61,6 +70,25 @@ class Runtime:
         return (1, 1 + sum(release >= first for first in _LIBCNI_FROM[self.name]))
 
 
+class _ConfigReader:
+    """Reads the runtime's files, or as much of a damaged one as can be parsed."""
+
+    def __init__(self, host: AgentHost) -> None:
+        self.host = host
+        self.damage = ""
+
+    def toml(
+        self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
+    ) -> dict[str, Any] | None:
+        try:
+            return self.host.toml(path, tables, keys)
+        except Unreadable as error:
+            if error.reason != NOT_TOML:
+                raise
+            self.damage = self.damage or str(error)
+        return self.host.toml_remains(path, tables, keys)
+
+
 @cache
 def platforms() -> tuple[Platform, ...]:
     path = Path(__file__).with_name("platforms.yaml")
@@ -69,8 +97,9 @@ def platforms() -> tuple[Platform, ...]:
 
 def detect(host: AgentHost, settings: CniSettings) -> Runtime:
     name, version = _identify(host, settings)
+    reader = _ConfigReader(host)
     try:
-        (platform, config), refused = _platform(host, name, version), False
+        (platform, config), refused = _platform(reader, name, version), False
     except Unreadable as error:
         if error.reason == MOUNT_STALE or "auto" in (settings.conf_dir, settings.bin_dirs):
             raise
@@ -98,6 +127,7 @@ def detect(host: AgentHost, settings: CniSettings) -> Runtime:
         needs_loopback=needs_loopback,
         max_files=max_files if isinstance(max_files, int) else 1,
         default_network=str((config or {}).get("cni_default_network", "")),
+        config_damage=reader.damage,
     )
 
 
@@ -130,44 +160,44 @@ def _identify(host: AgentHost, settings: CniSettings) -> tuple[str, str]:
     return (CRIO if crio else CONTAINERD), ""
 
 
-def _platform(host: AgentHost, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
+def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
     """The platform, and its runtime's config if that can be seen."""
-    if name == CRIO and (named := _crio_config(host)):
+    if name == CRIO and (named := _crio_config(reader)):
         return platforms()[-1], named
     reported = f"{name}://{version}" if version else ""
     for platform in sorted(
         platforms(), key=lambda platform: bool(reported) and platform.hint not in reported
     ):
-        if name == CONTAINERD and platform.containerd_config:
-            config = _if_visible(_containerd_config, host, platform.containerd_config, _release(version))
-            # Docker's containerd has a config too, beside a Kubernetes that brings its own.
-            if config is not None and (platform.hint or "k3s" not in reported):
+        # Docker's containerd has a config too, beside a Kubernetes that brings its own.
+        if name == CONTAINERD and platform.containerd_config and (platform.hint or "k3s" not in reported):
+            config = _if_visible(_containerd_config, reader, platform.containerd_config, _release(version))
+            if config is not None:
                 return platform, config
-        if platform.conf_dir and _if_visible(config_files, host, platform.conf_dir):
+        if platform.conf_dir and _if_visible(config_files, reader.host, platform.conf_dir):
             return platform, None
     return platforms()[-1], None
 
 
-def _containerd_config(host: AgentHost, path: str, release: Version) -> dict[str, Any] | None:
+def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> dict[str, Any] | None:
     """None unless the file and all that it imports can be read, as any of them can move the directories."""
     config: dict[str, Any] = {}
     patterns: list[str] = []
     files, file_version, is_1x = [path], 1, (0,) < release < (2,)
     for file in files:
-        top = host.toml(file, ((),), ("version", "imports", "disabled_plugins"))
+        top = reader.toml(file, ((),), ("version", "imports", "disabled_plugins"))
         # One without CRI is some other containerd's, such as Docker's.
         if top is None or any(name in _strings(top.get("disabled_plugins")) for name in _CRI_NAMES):
             return None
         file_version = top.get("version", file_version if is_1x else 1)
         names = _cri_names(file_version, is_1x)
         # Before 2.0, a file that sets anything of a plugin replaces all that came before.
-        if is_1x and host.toml(file, (("plugins",),), names):
+        if is_1x and reader.toml(file, (("plugins",),), names):
             config = {}
-        config |= host.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
+        config |= reader.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
         for pattern in _strings(top.get("imports")):
             patterns.append(pattern)
             _limit(patterns, path, "imports")
-            files += [found for found in _imported(host, file, pattern) if found not in files]
+            files += [found for found in _imported(reader.host, file, pattern) if found not in files]
             _limit(files, path, "files")
     return config
 
@@ -192,12 +222,12 @@ def _imported(host: AgentHost, importer: str, pattern: str) -> list[str]:
     return [f"{parent}/{entry}" for entry in host.listing(parent) or () if fnmatchcase(entry, glob)]
 
 
-def _crio_config(host: AgentHost) -> dict[str, Any]:
-    drop_ins = _if_visible(host.listing, "/etc/crio/crio.conf.d") or ()
+def _crio_config(reader: _ConfigReader) -> dict[str, Any]:
+    drop_ins = _if_visible(reader.host.listing, "/etc/crio/crio.conf.d") or ()
     _limit(drop_ins, "/etc/crio/crio.conf.d", "files")
     config: dict[str, Any] = {}
     for path in ("crio.conf", *(f"crio.conf.d/{name}" for name in drop_ins)):
-        config |= _if_visible(host.toml, f"/etc/crio/{path}", (("crio", "network"),), _CRIO_KEYS) or {}
+        config |= _if_visible(reader.toml, f"/etc/crio/{path}", (("crio", "network"),), _CRIO_KEYS) or {}
     return config
 
 

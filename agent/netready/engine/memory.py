@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from netready import names
-from netready.host.memory import Memory, Subject
+from netready.host.memory import UNSTORED, Memory, Subject
 from netready.model import Json, Verdict
 from netready.names import Condition
 
@@ -36,7 +36,7 @@ class _Stored(Struct):
 
 def to_annotation(memory: Memory, fingerprint: str) -> str:
     """Empty if there is nothing to store."""
-    stored = _Stored(fingerprint, sorted(memory.seen)[:_MOST_STORED])
+    stored = _Stored(fingerprint, sorted(one for one in memory.seen if one[0] not in UNSTORED)[:_MOST_STORED])
     return msgspec.json.encode(stored).decode() if stored.seen else ""
 
 

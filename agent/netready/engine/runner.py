@@ -16,6 +16,7 @@ from netready.host.cache import ReadCache
 from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost
 from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown
+from netready.probes import remedies
 from netready.probes.context import Done
 from netready.probes.registry import RISKS
 from netready.profiles.template import MissingFact
@@ -118,9 +119,9 @@ class Engine:
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
-            self._plan()  # makes this result depend on all that the plan read
+            plan = self._plan()  # makes this result depend on all that the plan read
             started = time.perf_counter()
-            result = self._recorded.get(step.name) or _guarded(step)
+            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), plan.cni)
             self._seconds[step.name] = time.perf_counter() - started
             return result
 

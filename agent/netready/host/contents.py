@@ -1,6 +1,7 @@
 """Facts drawn from a file's content. The content, which may be huge or secret, goes no further."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -10,11 +11,12 @@ from functools import cache, lru_cache
 from typing import Any, BinaryIO
 
 from netready.host import toml_limits
-from netready.host.facts import READ_FAILED, Binary, Unreadable
+from netready.host.facts import NOT_TOML, Binary, Unreadable
 
 _PT_LOAD = 1
 # A 64-bit kernel also runs the programs of its 32-bit forerunner: x86-64 and arm64.
 _ALSO_RUNS = {62: 3, 183: 40}
+_TABLE_START = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
 _TOKEN = re.compile(r"""\btoken["']?\s*:\s*["']?[\w-]+\.([\w-]+)\.[\w-]*""", re.ASCII)
 
 
@@ -68,9 +70,25 @@ def token_expiry(kubeconfig: str) -> float | None:
 def _parsed_toml(text: str, path: str) -> dict[str, Any]:
     toml_limits.check(text, path)
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError):
-        raise Unreadable(READ_FAILED, f"{path} is not valid TOML") from None
+        # The parsers of containerd 1 and CRI-O skip a byte order mark.
+        return tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        # Only the place: the parser's own words may quote the file.
+        place = "".join(re.findall(r" \(at [\w ,]+\)$", str(error)))
+        raise Unreadable(NOT_TOML, f"{path} is not valid TOML{place}") from None
+
+
+@lru_cache(maxsize=1)
+def toml_remains(text: str, path: str) -> str:
+    """Without the tables that are damaged or repeated. The top stays, as it says how to read them."""
+    toml_limits.check(text, path)
+    top, *tables = _TABLE_START.split(text.removeprefix("\ufeff"))
+    kept: dict[str, str] = {}
+    for table in tables:
+        with contextlib.suppress(ValueError, RecursionError):
+            tomllib.loads(table)
+            kept.setdefault(table.partition("\n")[0].strip(), table)
+    return top + "".join(kept.values())
 
 
 @lru_cache(maxsize=16)

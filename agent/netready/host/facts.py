@@ -34,6 +34,7 @@ READ_FAILED = "ReadFailed"
 READ_HUNG = "ReadHung"
 FILE_TOO_LARGE = "FileTooLarge"
 CONFIG_TOO_COMPLEX = "RuntimeConfigTooComplex"
+NOT_TOML = "RuntimeConfigInvalid"
 
 
 class Failure(Struct, frozen=True):
@@ -78,6 +79,9 @@ class Link(Struct, frozen=True, omit_defaults=True):
     # Set for VXLAN links only.
     port: int = 0
     local: str = ""
+    vni: int = 0
+    # False after `ip link set arp off`.
+    arp: bool = True
 
 
 class Address(Struct, frozen=True):
@@ -105,6 +109,8 @@ class Route(Struct, frozen=True):
     prefix: str = ""
     table: int = MAIN_TABLE
     hops: tuple[Hop, ...] = ()
+    # None in a snapshot of release 0.1.0.
+    metric: int | None = None
 
     @property
     def live_hops(self) -> tuple[Hop, ...]:
@@ -113,6 +119,11 @@ class Route(Struct, frozen=True):
     @property
     def usable(self) -> bool:
         return self.kind == "local" or bool(self.live_hops)
+
+    @property
+    def found(self) -> bool:
+        """The kernel goes by a route whose link has no carrier too, unless it is told to ignore those."""
+        return self.kind in ("local", "unicast")
 
     @property
     def length(self) -> int:
@@ -155,6 +166,9 @@ class FileInfo(Struct, frozen=True):
     modified: float = 0.0
     # Changes whenever the content or mode can have.
     stamp: str = ""
+
+
+Storage = Literal["writable", "read-only", "out of space", "out of inodes", "nearly full"]
 
 
 class Binary(Struct, frozen=True):

@@ -10,9 +10,9 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
-from netready.host import contents, hangs, kernel_events, process, reads, sockets
+from netready.host import contents, hangs, kernel_events, process, reads, sockets, storage
 from netready.host.cache import Topics
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule, Storage
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
@@ -120,6 +120,10 @@ class LiveSource:
         index = _watch_neighbours(topics, link)
         return self._netlink.neighbour(ip, index) if index else None
 
+    def unanswered(self, topics: Topics, ip: str, link: str) -> bool:
+        index = _watch_neighbours(topics, link)
+        return bool(index) and self._netlink.unanswered(ip, index)
+
     def fdb(self, topics: Topics, mac: str, link: str) -> str | None:
         index = _watch_neighbours(topics, link)
         return self._netlink.fdb(mac, index) if index else None
@@ -203,6 +207,20 @@ class LiveSource:
     ) -> Any:
         text = self._files.text(path, topics)
         return None if text is None else contents.toml_tables(text, path, tables, keys)
+
+    def toml_remains(
+        self, topics: Topics, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
+    ) -> Any:
+        text = self._files.text(path, topics)
+        return (
+            None
+            if text is None
+            else contents.toml_tables(contents.toml_remains(text, path), path, tables, keys)
+        )
+
+    def storage(self, topics: Topics, directory: str) -> Storage:
+        topics.add(_UNANNOUNCED)
+        return storage.state(self._files, directory, topics)
 
     async def poll(self, _: Topics, __: object) -> bool:
         if self._notice:

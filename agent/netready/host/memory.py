@@ -19,6 +19,13 @@ class Subject(StrEnum):
     LINK = "link"
     # A daemon's endpoint. It alone is remembered across a reboot, after which the daemon must come back.
     ENDPOINT = "endpoint"
+    # A peer that was routed while it was young, and an address of the Node that was on a link.
+    PEER = "peer"
+    ADDRESS = "address"
+
+
+# These are not worth a write to the Node, so a restart forgets them.
+UNSTORED = (Subject.PEER, Subject.ADDRESS)
 
 
 class Memory(Struct, frozen=True):
@@ -32,3 +39,9 @@ class Memory(Struct, frozen=True):
 
     def adding(self, subject: Subject, name: str) -> "Memory":
         return replace(self, seen=self.seen | {(subject, name)})
+
+    def keeping_latest(self, subject: Subject, most: int) -> "Memory":
+        """For a subject whose names start with a time."""
+        return replace(
+            self, seen=self.seen - set(sorted(one for one in self.seen if one[0] is subject)[:-most])
+        )

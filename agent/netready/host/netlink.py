@@ -27,13 +27,14 @@ SOL_NETLINK = 270
 _NETLINK_GET_STRICT_CHK = 12
 _AF = {4: socket.AF_INET, 6: socket.AF_INET6}
 _BITS = {4: 32, 6: 128}
-_IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
+_IFF_UP, _IFF_NOARP, _IFF_LOWER_UP = 0x1, 0x80, 0x10000
 _IFA_F_DADFAILED = 0x8
 _RTM_F_LOOKUP_TABLE, _RTM_F_FIB_MATCH = 0x1000, 0x2000
 _RTNH_F_DEAD_OR_LINKDOWN = 0x1 | 0x10
 _RTN_UNICAST = 1
 _NTF_SELF = 0x2
 _NUD_PERMANENT = 0x80
+_NUD_INCOMPLETE_OR_FAILED = 0x1 | 0x20
 _FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
 _NO_SUPPRESSION = 0xFFFFFFFF
 _PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
@@ -106,10 +107,10 @@ class Netlink:
             return None
         message = _decode(ifinfmsg, found[0])
         kind = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or ""
-        port, local = 0, ""
+        port, local, vni = 0, "", 0
         if kind == "vxlan":
             vxlan = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_DATA")
-            port = vxlan.get_attr("IFLA_VXLAN_PORT")
+            port, vni = vxlan.get_attr("IFLA_VXLAN_PORT"), vxlan.get_attr("IFLA_VXLAN_ID") or 0
             local = vxlan.get_attr("IFLA_VXLAN_LOCAL") or vxlan.get_attr("IFLA_VXLAN_LOCAL6") or ""
         return Link(
             name=name,
@@ -120,6 +121,8 @@ class Netlink:
             mac=message.get_attr("IFLA_ADDRESS") or "",
             port=port,
             local=local,
+            vni=vni,
+            arp=not message["flags"] & _IFF_NOARP,
         )
 
     def port_count(self, bridge: str) -> int:
@@ -160,7 +163,7 @@ class Netlink:
             if route.kind == "unicast" and not route.hops:
                 # A nexthop object: only a plain lookup says where it leads.
                 hops = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]).hops
-                return Route(route.kind, route.prefix, route.table, hops)
+                return Route(route.kind, route.prefix, route.table, hops, route.metric)
         except _Refused as error:
             if error.errno not in _LOOKUP_ERRORS:
                 raise
@@ -195,15 +198,20 @@ class Netlink:
         return tuple(_rule(data) for data in found if data[16] == _AF[family])
 
     def neighbour(self, ip: str, index: int) -> Neighbour | None:
-        family = _AF[family_of(ip)]
-        for data in self._find(
-            _request(ndmsg, RTM_GETNEIGH, False, ("NDA_DST", ip), family=family, ifindex=index)
-        ):
-            message = _decode(ndmsg, data)
+        for message in self._neighbours(ip, index):
             # The kernel gives the address only while the entry is valid.
             if mac := message.get_attr("NDA_LLADDR"):
                 return Neighbour(mac, bool(message["state"] & _NUD_PERMANENT))
         return None
+
+    def unanswered(self, ip: str, index: int) -> bool:
+        return any(message["state"] & _NUD_INCOMPLETE_OR_FAILED for message in self._neighbours(ip, index))
+
+    def _neighbours(self, ip: str, index: int) -> list[Any]:
+        request = _request(
+            ndmsg, RTM_GETNEIGH, False, ("NDA_DST", ip), family=_AF[family_of(ip)], ifindex=index
+        )
+        return [_decode(ndmsg, data) for data in self._find(request)]
 
     def fdb(self, mac: str, index: int) -> str | None:
         fields = {"family": socket.AF_BRIDGE, "ifindex": index, "flags": _NTF_SELF}
@@ -289,7 +297,8 @@ def _route(data: bytes) -> Route:
     )
     network = message.get_attr("RTA_DST") or ("::" if message["family"] == socket.AF_INET6 else "0.0.0.0")
     kind = _ROUTE_KINDS.get(message["type"], "other")
-    return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), hops)
+    metric = message.get_attr("RTA_PRIORITY") or 0
+    return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), hops, metric)
 
 
 # A node can have two rules for each pod, and they seldom change.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
 from netready.host.canary import CanaryView
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
+from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule, Storage
 from netready.host.memory import Memory
 from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Node, Result, Verdict
@@ -70,6 +70,7 @@ PORT_COUNT = Read[int]("port_count")
 ROUTES_OUT = Read[tuple[Route, ...]]("routes_out")
 POD_ADDRESS = Read[str]("pod_address")
 NEIGHBOUR_ENTRIES = Read[int | None]("neighbour_entries")
+UNANSWERED = Read[bool]("unanswered")
 REACHED = Read[bool]("reached")
 SERVER_REACHED = Read[bool]("server_reached")
 
@@ -82,6 +83,8 @@ CONTAINS = Read[bool]("contains", may_hang=True)
 BINARY = Read[Binary | None]("binary", may_hang=True)
 TOKEN_EXPIRY = Read[float | None]("token_expiry", may_hang=True)
 TOML = Read[dict[str, Any] | None]("toml", may_hang=True)
+TOML_REMAINS = Read[dict[str, Any] | None]("toml_remains", may_hang=True)
+STORAGE = Read[Storage]("storage", may_hang=True)
 OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False, may_hang=True)
 OWN_TEXT = Read[str | None]("own_text", in_snapshot=False, may_hang=True)
 

@@ -5,13 +5,28 @@ from typing import Any, Protocol, TypeVar, cast
 
 from netready.host import reads
 from netready.host.canary import CanaryView
-from netready.host.facts import Address, Binary, Exit, FileInfo, Link, Neighbour, Pace, Reply, Route, Rule
+from netready.host.facts import (
+    Address,
+    Binary,
+    Exit,
+    FileInfo,
+    Link,
+    Neighbour,
+    Pace,
+    Reply,
+    Route,
+    Rule,
+    Storage,
+)
 from netready.host.memory import Memory, Subject
 from netready.host.reads import Key, Read
 from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
 
 T = TypeVar("T")
+
+# Many samples' worth. Nodes come and go for as long as an agent runs.
+_MOST_PEERS = 128
 
 
 class Reads(Protocol):
@@ -116,7 +131,9 @@ class AgentHost(Host):
 
     def remember(self, subject: Subject, name: str = "") -> None:
         """Notes that this was seen working, so that its failure can be believed later."""
-        self._cache.put(reads.MEMORY.key(), self.memory().adding(subject, name))
+        self._cache.put(
+            reads.MEMORY.key(), self.memory().adding(subject, name).keeping_latest(Subject.PEER, _MOST_PEERS)
+        )
 
     def has_seen_working(self, subject: Subject, name: str = "") -> bool:
         return self.memory().has(subject, name)
@@ -170,6 +187,14 @@ class AgentHost(Host):
         """A single address that is routed out of this link. Empty if none is."""
         return self._ask(reads.POD_ADDRESS, link, family)
 
+    def unanswered(self, ip: str, link: str) -> bool:
+        """Whether the kernel has asked for this neighbour, and has had no answer."""
+        return self._ask(reads.UNANSWERED, ip, link)
+
+    def storage(self, directory: str) -> Storage:
+        """Whether the node could make a file there. The directory need not exist yet."""
+        return self._ask(reads.STORAGE, directory)
+
     def neighbour_entries(self, family: Family) -> int | None:
         return self._ask(reads.NEIGHBOUR_ENTRIES, family)
 
@@ -189,6 +214,12 @@ class AgentHost(Host):
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
         return self._ask(reads.TOML, path, tables, keys)
+
+    def toml_remains(
+        self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
+    ) -> dict[str, Any] | None:
+        """Like toml(), from those tables of a damaged file that can still be parsed."""
+        return self._ask(reads.TOML_REMAINS, path, tables, keys)
 
     def own_listing(self, path: str) -> tuple[str, ...] | None:
         """Like listing(), in this process's own file system."""

@@ -50,7 +50,9 @@ class ClusterFacts:
         cache.put(reads.CLUSTER.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        self._cache.put(reads.NODE.key(), replace(facts_of(node), canary="", trial_cut_off=False))
+        # Without what only its peers go by, so that publishing a verdict is no reason to probe again.
+        own = replace(facts_of(node), canary="", trial_cut_off=False, withdrawn=False, ready_since=0.0)
+        self._cache.put(reads.NODE.key(), own)
         published = {
             name: Verdict(one["status"], one.get("reason", ""), "")
             for name, one in our_conditions(node).items()

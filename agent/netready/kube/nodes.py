@@ -3,9 +3,29 @@
 from netready import names
 from netready.host.trial import NOBODY_REACHED, parse_proof
 from netready.model import NEW_POD_CUT_OFF, Json, Node, condition_of, is_address
+from netready.policy import mirror
+from netready.util.timetext import parse_timestamp
 
 # Longer ones are manifests and inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
+
+# By label, the values that mark a virtual node.
+VIRTUAL_LABELS = {
+    "type": ("virtual-kubelet", "kwok"),
+    "liqo.io/type": ("virtual-node",),
+    "eks.amazonaws.com/compute-type": ("fargate",),
+}
+# The keys of taints and annotations that do.
+_VIRTUAL_KEYS = {"virtual-kubelet.io/provider", "virtual-node.liqo.io/not-allowed", "kwok.x-k8s.io/node"}
+# These can be on a Node that still says Ready.
+_WITHDRAWN_TAINTS = {
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "node.cilium.io/agent-not-ready",
+}
 
 
 def facts_of(node: Json) -> Node:
@@ -28,7 +48,39 @@ def facts_of(node: Json) -> Node:
         ),
         canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
         trial_cut_off=bool(proof and proof.trial and proof.trial.reason in (NEW_POD_CUT_OFF, NOBODY_REACHED)),
+        virtual=_is_virtual(node),
+        withdrawn=_is_withdrawn(node),
+        ready_since=_ready_since(node),
     )
+
+
+def _taint_keys(node: Json) -> set[str]:
+    return {taint["key"] for taint in node.get("spec", {}).get("taints") or ()}
+
+
+def _is_virtual(node: Json) -> bool:
+    labels, annotations = (node["metadata"].get(part) or {} for part in ("labels", "annotations"))
+    labelled = any(labels.get(key) in values for key, values in VIRTUAL_LABELS.items())
+    return labelled or not _VIRTUAL_KEYS.isdisjoint({*_taint_keys(node), *annotations})
+
+
+def _network_condition(node: Json) -> Json:
+    """NetworkUnavailable as the CNI or the cloud set it."""
+    return {} if mirror.is_ours(node) else mirror.published(node)
+
+
+def _is_withdrawn(node: Json) -> bool:
+    """No verdict that rests on peers may count here, or two broken nodes would excuse each other."""
+    return (
+        _network_condition(node).get("status") == "True"
+        or condition_of(node, names.Condition.CNI_PLUGIN).get("status") == "False"
+        or not _WITHDRAWN_TAINTS.isdisjoint(_taint_keys(node))
+    )
+
+
+def _ready_since(node: Json) -> float:
+    conditions = (condition_of(node, "Ready"), _network_condition(node))
+    return max(parse_timestamp(one.get("lastTransitionTime")) or 0.0 for one in conditions)
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:

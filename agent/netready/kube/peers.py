@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError, retrying
-from netready.kube.nodes import facts_of
+from netready.kube.nodes import VIRTUAL_LABELS, facts_of
 from netready.kube.paging import page_from
 from netready.model import Json, Node
 from netready.util.pacing import Alarm
@@ -25,7 +25,8 @@ _NODES_A_SECOND = 25
 _URGENT_A_SECOND, _URGENT_AT_ONCE = 600, 100
 # While no Ready peer has been found, the pause before the next page doubles between these.
 _FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
-_NOT_WINDOWS = {"labelSelector": "kubernetes.io/os!=windows"}
+_NOT_VIRTUAL = [f"{key} notin ({','.join(values)})" for key, values in VIRTUAL_LABELS.items()]
+_REAL_LINUX = {"labelSelector": ",".join(["kubernetes.io/os!=windows", *_NOT_VIRTUAL])}
 
 
 class PeerSampler:
@@ -88,7 +89,7 @@ class PeerSampler:
             self._plan_search(needed=True)
 
     def _counts(self, peer: Node) -> bool:
-        return peer.ready and peer.name not in self._passed_over
+        return peer.serves_pods and peer.name not in self._passed_over
 
     async def refresh(self) -> None:
         """When it returns, the sample was read after it was called."""
@@ -104,6 +105,8 @@ class PeerSampler:
                 self._search_after, self._laps = "", 0
             # A sample that is not full holds every other Linux node.
             saw_all = self.sees_everyone or len(peers) < SAMPLE_SIZE or self._laps > 1
+            # No selector can leave out those that only a taint marks.
+            peers = tuple(peer for peer in peers if not peer.virtual)
             self._began_at = began_at
             if (peers, saw_all) != (self.peers, self._saw_all):
                 self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
@@ -169,9 +172,9 @@ class PeerSampler:
 
     async def _following(self, name: str) -> list[Json]:
         """The Nodes next in name order, wrapping round, so that each Node is in equally many samples."""
-        page = await page_from(self._api, NODES, name + "\0", {"limit": SAMPLE_SIZE, **_NOT_WINDOWS})
+        page = await page_from(self._api, NODES, name + "\0", {"limit": SAMPLE_SIZE, **_REAL_LINUX})
         nodes = shapes.items(page, shapes.Node) if page else []
         if len(nodes) < SAMPLE_SIZE:
-            page = await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_NOT_WINDOWS})
+            page = await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_REAL_LINUX})
             nodes += shapes.items(page, shapes.Node)
         return nodes

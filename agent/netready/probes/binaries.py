@@ -7,7 +7,7 @@ from netready.cni.chain import Call
 from netready.host.facts import NOT_MOUNTED, FileInfo, Pending, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed
-from netready.probes import visibility
+from netready.probes import runtime_config, visibility
 from netready.probes.context import Context
 from netready.util.text import listed
 
@@ -84,7 +84,8 @@ def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
 
 def present(context: Context) -> Result:
     with visibility.required(context, "plugins"):
-        return judge_needs(context, [need for need in needs(context) if _can_judge(context, need)])
+        found = judge_needs(context, [need for need in needs(context) if _can_judge(context, need)])
+    return runtime_config.unless_guessed(context, found)
 
 
 def _can_judge(context: Context, need: Need) -> bool:

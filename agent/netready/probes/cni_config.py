@@ -10,7 +10,7 @@ from netready.cni.runtime import CONTAINERD
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed
-from netready.probes import binaries, visibility
+from netready.probes import binaries, runtime_config, visibility
 from netready.probes.context import Context
 from netready.util.text import listed
 
@@ -67,6 +67,10 @@ _REJECTIONS = {
 
 
 def selected(context: Context) -> Result:
+    return runtime_config.unless_guessed(context, _selected(context))
+
+
+def _selected(context: Context) -> Result:
     with visibility.required(context, "config"):
         runtime, selection = context.runtime, context.cni.selection
     if selection.network or selection.rejected:
@@ -110,7 +114,7 @@ def stray(context: Context) -> Result:
     cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
     if not cidrs or any(one.subnet.overlaps(cidr) for one in ranges for cidr in cidrs):
         return passed("the selected config fits the Node")
-    hidden = [path for path in context.cni.selection.shadowed[:20] if _makes_a_network(context, path)]
+    hidden = hidden_networks(context)
     if not hidden:
         return passed("the selected config hides no other")
     file, subnets = main.network.file, listed(one.subnet for one in ranges)
@@ -118,6 +122,10 @@ def stray(context: Context) -> Result:
         f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
     )
     return CONFIG_STRAY.about(file=file).failed(message, file=file, hides=hidden)
+
+
+def hidden_networks(context: Context) -> list[str]:
+    return [path for path in context.cni.selection.shadowed[:20] if _makes_a_network(context, path)]
 
 
 def _makes_a_network(context: Context, path: str) -> bool:

@@ -1,9 +1,10 @@
 """What a running probe is handed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_network
-from typing import Any
+from typing import Any, TypeVar
 
 from netready.cni import gojson
 from netready.cni.chain import Call
@@ -11,7 +12,7 @@ from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.cni.setup import CniSetup
 from netready.config.settings import Settings
-from netready.host.facts import Pace, Unreadable
+from netready.host.facts import NOT_RECORDED, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import NO_EVIDENCE, Family, Grade, Node, Result, family_of, passed, skipped, unknown
@@ -20,6 +21,10 @@ from netready.profiles.document import Probe, Profile
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
+# The seconds that a CNI gets to route a peer that has become Ready.
+TIME_TO_BE_ROUTED = 120.0
+
+T = TypeVar("T")
 
 
 class Done(Exception):
@@ -93,15 +98,51 @@ class Context:
         patterns = [pattern for profile, _ in self.profiles for pattern in profile.pod_links]
         return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
+    def serving_peers(self) -> list[Node]:
+        """The sampled peers that are up and have a pod network, however young they are."""
+        return [peer for peer in self.host.peers() or () if peer.serves_pods]
+
     def counted_peers(self) -> list[Node]:
         """The sampled peers that this node ought to reach by now. Losing another is no fault of ours."""
-        return [peer for peer in self.host.peers() or () if peer.ready]
+        return [
+            peer
+            for peer in self.serving_peers()
+            if not self._is_young(peer) or self.host.has_seen_working(Subject.PEER, self._spell_of(peer))
+        ]
+
+    def remember_routed(self, peer: Node) -> None:
+        """Makes a young peer count from now on."""
+        if self._is_young(peer):
+            self.host.remember(Subject.PEER, self._spell_of(peer))
+
+    def _is_young(self, peer: Node) -> bool:
+        moment = peer.ready_since + TIME_TO_BE_ROUTED
+        return bool(peer.ready_since) and not if_recorded(lambda: self.host.server_reached(moment), True)
+
+    def _spell_of(self, peer: Node) -> str:
+        """A peer that comes back from a reboot has to be routed anew."""
+        return f"{peer.ready_since:.0f} {peer.name} IPv{self.family}"
+
+    def is_silent(self, peer: Node) -> bool:
+        """Whether a peer on the node's own link ignores ARP, as one does that has died and still says Ready.
+
+        Ask only about a peer that looks lost: the probe then runs on each neighbour event of the uplink.
+        """
+
+        def unanswered(ip: str) -> bool:
+            hops = self.host.route(ip).live_hops
+            return any(not hop.gateway and self.host.unanswered(ip, hop.link) for hop in hops)
+
+        return if_recorded(lambda: any(map(unanswered, self.of_family(peer.addresses)[:1])), False)
 
     def without_peers(self, message: str, **evidence: object) -> Result:
         """For a probe that found no peer to judge. That passes only if the cluster really has none."""
-        if self.host.saw_all_peers():
+        if len(self.counted_peers()) < len(self.serving_peers()):
+            message = "no sampled peer can be judged, until those that have just joined are routed"
+        elif self.host.saw_all_peers():
             return passed(message, **evidence)
-        message = "no sampled peer can be judged, and the cluster may have others"
+        else:
+            message = "no sampled peer can be judged, and the cluster may have others"
         return Result(
             Grade.SKIPPED,
             NO_EVIDENCE,
@@ -146,6 +187,16 @@ class Context:
             "labels": node.labels,
             "annotations": node.annotations,
         }
+
+
+def if_recorded(read: Callable[[], T], otherwise: T) -> T:
+    """For a read that refines an older probe, which must still judge a snapshot that lacks it."""
+    try:
+        return read()
+    except Unreadable as error:
+        if error.reason != NOT_RECORDED:
+            raise
+        return otherwise
 
 
 def address_in(text: str) -> str:

@@ -26,7 +26,7 @@ def for_any_cni(context: Context) -> Result:
     cni = context.cni
     if context.main and not cni.routed_by_reference_plugin:
         if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
-            return _disabled(switch).warned(f"{_dotted(switch)} is 0, and most CNIs need it")
+            return _disabled(switch).warned(f"{dotted(switch)} is 0, and most CNIs need it")
         return passed("forwarding is on")
     # The link that the next ADD makes takes the default.
     own = cni.bridge if cni.bridge and context.host.link(cni.bridge) else "default"
@@ -41,7 +41,7 @@ def _judge(context: Context, links: list[str]) -> Result:
     host, switch = context.host, _SWITCH[context.family]
     switched_off = host.sysctl(switch) == "0"
     if switched_off and context.cni.routed_by_reference_plugin:
-        message = f"{_dotted(switch)} is 0; the next pod's ADD turns it on"
+        message = f"{dotted(switch)} is 0; the next pod's ADD turns it on"
         bridge = host.link(context.cni.bridge) if context.cni.bridge else None
         if bridge and bridge.carrier:
             return _disabled(switch).warned(f"{message}, and running pods are cut off until then")
@@ -54,29 +54,24 @@ def _judge(context: Context, links: list[str]) -> Result:
         off = [switch] if switched_off and not (forced and all(forced)) else []
     if off:
         culprit = switch if switched_off else off[0]
-        message = f"{_dotted(culprit)} is 0, so pod traffic is not forwarded"
+        message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
         return _disabled(culprit).failed(message, sysctls=off)
     return passed("forwarding is on", links=links)
 
 
 def _links_to_peers(context: Context) -> list[str]:
-    cidrs = [
-        cidr
-        for peer in context.host.peers() or ()
-        if peer.ready
-        for cidr in context.of_family(peer.pod_cidrs)
-    ]
+    cidrs = [cidr for peer in context.counted_peers() for cidr in context.of_family(peer.pod_cidrs)]
     routes = [context.host.route(address_in(cidr)) for cidr in cidrs]
     return sorted({hop.link for route in routes for hop in route.live_hops})
 
 
-def _dotted(path: str) -> str:
+def dotted(path: str) -> str:
     """As sysctl(8) spells it, with a slash for the dot in a link's name."""
     return path.translate(str.maketrans("./", "/."))
 
 
 def _disabled(path: str) -> Reason:
-    return FORWARDING_DISABLED.about(sysctl=shlex.quote(_dotted(path)))
+    return FORWARDING_DISABLED.about(sysctl=shlex.quote(dotted(path)))
 
 
 KINDS = [Kind("forwarding", ForwardingProbe, forwarding)]

@@ -3,9 +3,11 @@
 from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
+from netready.cni.hostlocal import Range
 from netready.cni.setup import uses_host_local
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
-from netready.probes.context import Context, Done
+from netready.probes.cni_config import hidden_networks
+from netready.probes.context import Context, Done, address_in
 from netready.probes.peers import confirm
 from netready.probes.pods import leases
 from netready.util.text import listed
@@ -47,11 +49,27 @@ RANGE_OVERLAPS_NODE = Reason(
     "The pod range covers the node's own address.",
     "Give the cluster a pod range clear of the node network.",
 )
+LEASES_UNWRITABLE = Reason(
+    "LeasesUnwritable",
+    "host-local's lease directory is read-only or full. A warning when it is nearly full.",
+    "Free space and inodes on the file system of {directory:the lease directory}. If it is read-only, look "
+    "in the kernel's log for disk errors, and mount it read-write again.",
+)
+RANGE_COVERS_PEERS = Reason(
+    "RangeCoversPeers",
+    "The config's range covers other nodes' pod CIDRs. A warning unless most are known to be in use.",
+    "If {file:that config} is a leftover, remove it. Otherwise give it this node's pod CIDR alone. Then "
+    "re-create the pods it served.",
+)
+
+
+def _require_host_local(context: Context) -> None:
+    if not uses_host_local(context.main):
+        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
 
 
 def _require_ranges(context: Context) -> None:
-    if not uses_host_local(context.main):
-        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
+    _require_host_local(context)
     if not context.cni.range_sets:
         raise Done(skipped("host-local's ranges are not known"))
 
@@ -83,6 +101,18 @@ def free_addresses(context: Context) -> Result:
                 f"few addresses are left in {subnets}", **evidence
             )
     return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
+
+
+def lease_storage(context: Context) -> Result:
+    """Every ADD makes a file for its address."""
+    _require_host_local(context)
+    directory = hostlocal.lease_directory(context.main)
+    state = context.host.storage(directory)
+    if state == "writable":
+        return passed(f"{directory} can take a lease")
+    reason = LEASES_UNWRITABLE.about(directory=directory)
+    grade = reason.warned if state == "nearly full" else reason.failed
+    return grade(f"the file system of {directory} is {state}", directory=directory, state=state)
 
 
 def lease_records(context: Context) -> Result:
@@ -131,9 +161,9 @@ def range_overlap(context: Context) -> Result:
     own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
     rivals = {
         peer.name: text
-        for peer in context.host.peers() or ()
+        for peer in context.serving_peers()
         for text in peer.pod_cidrs
-        if peer.ready and any(cidr.overlaps(ip_network(text, strict=False)) for cidr in own)
+        if any(cidr.overlaps(ip_network(text, strict=False)) for cidr in own)
     }
     if rivals:
         confirm(context, list(rivals))
@@ -164,7 +194,55 @@ def _covers_node(context: Context) -> Result | None:
     return None
 
 
+def range_width(context: Context) -> Result:
+    """A config for a single machine, with the cluster's whole range, gives out other nodes' addresses."""
+    _require_ranges(context)
+    bridge = context.cni.bridge
+    if not context.node or not context.cni.routed_by_reference_plugin:
+        return skipped("the node does not route for its pods")
+    peers = [peer for peer in context.serving_peers() if context.of_family(peer.pod_cidrs)]
+    covered = {
+        peer.name: (one.subnet, cidr)
+        for peer in peers
+        for cidr in context.of_family(peer.pod_cidrs)
+        for one in context.cni.ranges(context.family)
+        if _covers(context, one, cidr)
+    }
+    # A bridge with an uplink joins the pods of all nodes in one subnet.
+    if not covered or (bridge and context.host.bridge_uplinks(bridge)):
+        return passed("the pod range leaves the peers' alone")
+    confirm(context, list(covered))
+    # Nodes are given pod CIDRs whether or not their CNI uses them.
+    hides_a_cni = not context.main.caller and hidden_networks(context)
+    in_use = [cidr for _, cidr in covered.values() if hides_a_cni or _is_routed_away(context, cidr)]
+    file, (subnet, _) = context.main.network.file, next(iter(covered.values()))
+    reason = RANGE_COVERS_PEERS.about(file=file)
+    grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
+    message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
+    return grade(message, file=file, lost={name: cidr for name, (_, cidr) in covered.items()})
+
+
+def _covers(context: Context, one: Range, text: str) -> bool:
+    cidr, bridge = ip_network(text, strict=False), context.cni.bridge
+    if one.subnet.prefixlen >= cidr.prefixlen or not one.subnet.overlaps(cidr):
+        return False
+    if one.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= one.last:
+        return True
+    # Behind a bridge, a pod looks for all of its subnet on the link, unless the node answers for the rest.
+    links = ("all", bridge if bridge and context.host.link(bridge) else "default")
+    return bool(bridge) and all(
+        context.host.sysctl(f"net/ipv4/conf/{link}/proxy_arp") != "1" for link in links
+    )
+
+
+def _is_routed_away(context: Context, cidr: str) -> bool:
+    route = context.host.route(address_in(cidr))
+    return route.length == ip_network(cidr, strict=False).prefixlen and any(hop.gateway for hop in route.hops)
+
+
 BUILTINS = {
+    "lease-storage": lease_storage,
+    "range-width": range_width,
     "free-addresses": free_addresses,
     "lease-records": lease_records,
     "pod-range": pod_range,

@@ -8,11 +8,11 @@ from ipaddress import ip_address, ip_network
 
 from netready.host.facts import Hop, Pace, Pending, Route
 from netready.host.memory import Subject
-from netready.model import Node, Reason, Result, passed, skipped
-from netready.probes.context import Context, Done, address_in
+from netready.model import Node, Reason, Result, family_of, passed, skipped
+from netready.probes.context import Context, Done, address_in, if_recorded
 from netready.probes.kind import Kind
 from netready.probes.pods import pod_source
-from netready.probes.routes import ELSEWHERE
+from netready.probes.routes import ELSEWHERE, for_dead_link
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text
 from netready.util.text import listed
@@ -21,13 +21,29 @@ from netready.util.text import listed
 _REREAD = Pace(2, 120, 20)
 # Enough to get past the few routes that DHCP and the link's own addresses bring.
 _ROUTES_TO_SEE = 16
-
+_TUNNEL_KINDS = {
+    *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
+    *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
+}
+# By family. A VPN that takes a range this wide, such as 10.0.0.0/8, is not there for the pods.
+_WIDEST_OVERLAY = {4: 9, 6: 17}
+_SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
 
 PEER_ROUTES_MISSING = Reason(
     "PeerRoutesMissing",
     "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer.",
-    "Restart the CNI's pod on this node, which puts the routes back. If they go again, look for a "
-    "network manager or a VPN that removes or overrides them.",
+    "See that those peers are up and their CNI is running. If so, restart the CNI's pod on this node, which "
+    "puts the routes back. If they go again, look for a network manager or a VPN that removes them.",
+)
+PEERS_ON_OTHER_OVERLAY = Reason(
+    "PeersOnOtherOverlay",
+    "Warning: another tunnel, or another node, carries the traffic for some peers' pods.",
+    "Nothing, if a mesh or a VPN such as Kilo is meant to carry it. Otherwise remove that route.",
+)
+TUNNEL_MISMATCH = Reason(
+    "TunnelMismatch",
+    "Most sampled peers publish another backend or VNI than this node uses. A warning for fewer.",
+    "Give all nodes the same CNI settings. If they have changed, restart the CNI's pod on this node.",
 )
 PEER_ENTRIES_WRONG = Reason(
     "PeerEntriesWrong",
@@ -60,6 +76,15 @@ class Tunnel(Section, frozen=True):
     any_gateway: bool = False
     mac: Text | None = None
     remote: Text | None = None
+    # The VXLAN id that the peer listens for.
+    vni: Text | None = None
+
+
+class Backend(Section, frozen=True):
+    """How this node and a peer each say that they carry pod traffic."""
+
+    own: Text
+    peer: Text
 
 
 class PeerRoutesProbe(Section, frozen=True):
@@ -76,6 +101,7 @@ class PeerRoutesProbe(Section, frozen=True):
     # The CNI can be set up to add no such routes, so a loss only warns until they have been seen.
     optional: bool = False
     tunnel: Tunnel | None = None
+    backend: Backend | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +142,7 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
     if peers is None:
         return PEERS_UNAVAILABLE.unknown("the other Nodes have not been read from the API server")
     if probe.to == "any":
-        return _any_route(context, probe, peers)
+        return _any_route(context, probe)
     judged = _judge_each(context, probe, peers)
     if probe.optional or probe.on_link_only:
         judged = _excused(context, probe, judged, peers)
@@ -133,30 +159,70 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
         # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
         if failing:
             raise
-    reason = Counter(loss.reason for loss in lost.values()).most_common(1)[0][0]
-    first = next(name for name, loss in lost.items() if loss.reason == reason)
-    message = f"pods on {listed(lost)} cannot be reached: {lost[first].detail}"
-    if not certain:
-        message = f"pods on {listed(lost)} may not be reachable: {lost[first].detail}"
-    evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": list(judged)}
+    return _report(lost, list(judged), failing)
+
+
+def _report(lost: dict[str, Loss], sampled: list[str], failing: bool) -> Result:
+    named = {name: loss for name, loss in lost.items() if loss.certain} or lost
+    reason = Counter(loss.reason for loss in named.values()).most_common(1)[0][0]
+    first = next(loss for loss in named.values() if loss.reason == reason)
+    state = "cannot be reached" if first.certain else "may not be reachable"
+    message = f"pods on {listed(named)} {state}: {first.detail}"
+    if reason == PEER_ROUTES_MISSING and len(lost) * 2 < len(sampled):
+        reason = reason.with_remedy(_SEE_PEERS.format(peers=listed(lost)))
+    evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
     return (reason.failed if failing else reason.warned)(message, **evidence)
 
 
 def _judge_each(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> dict[str, Loss | None]:
     """By the name of each peer that can be judged. None for one that is routed."""
     judged = {}
-    for peer in peers:
+    counted = context.counted_peers()
+    for peer in context.serving_peers():
         try:
-            if peer.ready and context.expand(probe.needs or "yes", peer):
-                judged[peer.name] = _judge(context, probe, peer, peers)
+            if not context.expand(probe.needs or "yes", peer):
+                continue
+            loss = _other_backend(context, probe, peer) or _judge(context, probe, peer, peers)
         except (MissingFact, ValueError):
             continue  # it does not yet publish what its CNI needs, or publishes nonsense
+        if not loss:
+            context.remember_routed(peer)
+        if not loss or (peer in counted and not _has_died(context, peer, loss)):
+            judged[peer.name] = loss
     return judged
 
 
-def _is_remote(context: Context, peer: Node) -> bool:
+def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
+    """BGP withdraws a dead peer's routes sooner than its Node stops saying Ready."""
+    return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
+
+
+def leads_straight_to(context: Context, route: Route, peer: Node, via: str | None) -> bool:
+    addresses = {*peer.addresses, context.expand(via or "", peer).partition("/")[0]} - {""}
+    return any(hop.gateway in addresses for hop in route.live_hops)
+
+
+def _other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss | None:
+    if not probe.backend:
+        return None
+    own, theirs = context.expand(probe.backend.own), context.expand(probe.backend.peer, peer)
+    if own == theirs:
+        return None
+    # A direct route that is left from before the change goes on working.
+    route = context.host.route(address_in(context.expand(probe.to, peer)), *pod_source(context))
+    if leads_straight_to(context, route, peer, probe.via):
+        return None
+    return Loss(TUNNEL_MISMATCH, f"{peer.name} uses the backend {theirs}, and this node {own}")
+
+
+def _gateways_to(context: Context, peer: Node) -> set[str]:
+    """It holds the empty string if the peer is on one of the node's links."""
     routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
-    return all(hop.gateway for route in routes for hop in route.live_hops)
+    return {hop.gateway for route in routes for hop in route.live_hops}
+
+
+def _is_remote(context: Context, peer: Node) -> bool:
+    return "" not in _gateways_to(context, peer)
 
 
 def _excused(
@@ -180,11 +246,11 @@ def _excused(
     return judged
 
 
-def _any_route(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> Result:
+def _any_route(context: Context, probe: PeerRoutesProbe) -> Result:
     host, links = context.host, set()
-    for peer in peers:
+    for peer in context.counted_peers():
         with contextlib.suppress(MissingFact):
-            if peer.ready and context.expand(probe.needs or "yes", peer):
+            if context.expand(probe.needs or "yes", peer):
                 routes = [host.route(ip) for ip in context.of_family(peer.addresses)]
                 links |= {hop.link for route in routes for hop in route.live_hops if not hop.gateway}
     if not links:
@@ -195,7 +261,7 @@ def _any_route(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]
             if any(hop.gateway not in general for hop in route.hops):
                 return passed(f"routes on {link} lead to neighbours", route=str(route))
     message = f"no route on {listed(sorted(links))} leads to another node, so its pods may not be reachable"
-    remedy = "See whether the CNI's routing sessions are up. If routers carry pod traffic, all is well."
+    remedy = "See to the CNI's routing sessions, at both ends. If routers carry pod traffic, all is well."
     return PEER_ROUTES_MISSING.with_remedy(remedy).warned(message, links=sorted(links))
 
 
@@ -214,9 +280,12 @@ def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[No
         elif probe.direct and hop.gateway and ip_address(hop.gateway) in addresses:
             losses.append(None)
         else:
-            losses.append(_through_other(context, probe, peer, peers, to, route, hop))
+            losses.append(
+                _through_overlay(context, probe, to, route, hop)
+                or _through_other(context, probe, peer, peers, to, route, hop)
+            )
     if not losses:
-        return Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
+        return Loss(for_dead_link(PEER_ROUTES_MISSING, route), f"for {to} the kernel finds {route}")
     # With several hops, one that is right carries some of the traffic; the rest may be routers.
     return None if None in losses else losses[0]
 
@@ -232,8 +301,26 @@ def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: 
         return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} does not lead to {peer.name}")
     if not hop.gateway:
         return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} has no next hop")
-    mac = context.expand(tunnel.mac, peer).lower()
+    return _other_vni(context, tunnel, peer, hop.link) or _by_entries(context, tunnel, peer, to, hop)
+
+
+def _other_vni(context: Context, tunnel: Tunnel, peer: Node, name: str) -> Loss | None:
+    theirs = context.expand(tunnel.vni or "", peer)
+    link = if_recorded(lambda: context.host.link(name), None) if theirs else None
+    if link and link.vni and str(link.vni) != theirs:
+        return Loss(
+            TUNNEL_MISMATCH, f"{name} sends with VNI {link.vni}, and {peer.name} listens for {theirs}"
+        )
+    return None
+
+
+def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
+    mac = context.expand(tunnel.mac or "", peer).lower()
     entry = context.host.neighbour(hop.gateway, hop.link)
+    its_own = hop.gateway in peer.addresses or ip_address(hop.gateway) in ip_network(to, strict=False)
+    if entry and entry.mac != mac and not its_own:
+        # Kilo sends another site's pods to the tunnel address of the node that leads there.
+        return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
     if entry is None or entry.mac != mac:
         holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
         return Loss(PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}")
@@ -244,6 +331,20 @@ def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: 
     outer = context.host.route(remote)
     if not outer.usable or outer.leaves_by(hop.link):
         return Loss(PEER_ROUTES_MISSING, f"for the tunnel's far end, {remote}, the kernel finds {outer}")
+    return None
+
+
+def _through_overlay(
+    context: Context, probe: PeerRoutesProbe, to: str, route: Route, hop: Hop
+) -> Loss | None:
+    """A tunnel that is not the CNI's has a route for the pods. Only packets can show where it leads."""
+    if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
+        return None
+    link = if_recorded(lambda: context.host.link(hop.link), None)
+    if link and link.kind in _TUNNEL_KINDS:
+        return Loss(
+            PEERS_ON_OTHER_OVERLAY, f"{hop.link}, which is not the CNI's, has the route {route}", False
+        )
     return None
 
 
@@ -262,10 +363,15 @@ def _through_other(
     other_node = any(hop.gateway in other.addresses for other in peers)
     if probe.router:
         return lost if context.is_pod_link(hop.link) or (exact and other_node) else None
-    if not probe.direct or not hop.gateway or other_node:
+    if not probe.direct or not hop.gateway:
         return lost
-    to_peer = [context.host.route(text) for text in context.of_family(peer.addresses)]
-    its_gateways = {one.gateway for found in to_peer for one in found.live_hops}
+    if other_node:
+        # A mesh sends both the peer's pods and the peer itself through the node that leads to its site.
+        relayed = exact and if_recorded(lambda: hop.gateway in _gateways_to(context, peer), False)
+        return (
+            Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} is {route}", certain=False) if relayed else lost
+        )
+    its_gateways = _gateways_to(context, peer)
     own = context.of_family(context.node.addresses)
     is_general = not route.length or any(ip_address(ip) in ip_network(route.prefix) for ip in own)
     if is_general:

@@ -3,6 +3,7 @@
 from ipaddress import ip_address, ip_interface, ip_network
 from shlex import quote
 
+from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Reason, Result, passed, skipped
 from netready.probes.context import Context, address_in
@@ -23,8 +24,8 @@ POD_TRAFFIC_DIVERTED = Reason(
 )
 RANGE_OVERLAPS_LINK = Reason(
     "RangeOverlapsLink",
-    "Warning: another link's route claims the pod range.",
-    "Move that network, often Docker's, or the pod range.",
+    "Another link's route claims the pod range. A warning unless it would win over the bridge's.",
+    "Move that link's network, often Docker's, off the pod range. If the link is a leftover, delete it.",
 )
 LOOKUP_RULE_MISSING = Reason(
     "LookupRuleMissing", "No policy rule looks up the local or the main table.", RULE_MISSING.advice
@@ -71,8 +72,17 @@ def own_range_route(context: Context) -> Result:
             message, range=str(one.subnet), route=str(route)
         )
     if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
-        return RANGE_OVERLAPS_LINK.warned(f"another route claims the pod range {one.subnet}: {route}")
+        return _claimed(one.subnet, route)
     return passed(f"nothing stands in the way of routes to {one.subnet}")
+
+
+def _claimed(subnet: IPNetwork, route: Route) -> Result:
+    """The kernel puts the bridge's route behind an equal one, even if that one's link has no carrier."""
+    # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
+    comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
+    wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
+    grade = RANGE_OVERLAPS_LINK.failed if wins else RANGE_OVERLAPS_LINK.warned
+    return grade(f"another route claims the pod range {subnet}: {route}", range=str(subnet), route=str(route))
 
 
 def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:

@@ -16,6 +16,8 @@ from netready.profiles.values import Section, Text, check_link, check_range
 _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
 # In ranges set aside by IANA, so that nothing but a default route should match. Only ever looked up.
 ELSEWHERE = {4: "192.88.99.77", 6: "2001:2::77"}
+# No packet goes to this gateway of pods. Proxy ARP answers for it by any route, even one on a dead link.
+_PROXIED_GATEWAY = "169.254.1.1"
 
 ROUTE_MISSING = Reason("RouteMissing", "The kernel lacks a route that a profile asks for.", RESTART_CNI)
 RULE_MISSING = Reason(
@@ -93,13 +95,22 @@ def route(context: Context, probe: RouteProbe) -> Result:
     allow_default = (
         probe.allow_default if probe.allow_default is not None else not is_range or bool(link or via)
     )
-    if _fits(found, link, via) and (found.length or allow_default) and probe.table in (None, found.table):
+    fits = _fits(found, link, via) or (to == _PROXIED_GATEWAY and found.found and not link and not via)
+    if fits and (found.length or allow_default) and probe.table in (None, found.table):
         return passed(f"{to} is routed", route=str(found))
     wanted = "".join(
         f" {word} {value}" for word, value in (("via", via), ("dev", link), ("table", probe.table)) if value
     )
     message = f"no route to {to}{wanted}: the kernel finds {found}"
-    return ROUTE_MISSING.failed(message, destination=to, route=str(found))
+    return for_dead_link(ROUTE_MISSING, found).failed(message, destination=to, route=str(found))
+
+
+def for_dead_link(reason: Reason, found: Route) -> Reason:
+    """Where the route that the kernel finds is on a link without carrier, no route needs restoring."""
+    if found.usable or not found.hops or not found.found:
+        return reason
+    link = found.hops[0].link
+    return reason.with_remedy(f"That route's link, {link}, has no carrier. Connect it, or remove the route.")
 
 
 def _fits(found: Route, link: str, via: str) -> bool:

@@ -3,9 +3,10 @@
 from ipaddress import ip_address, ip_network
 from shlex import quote
 
+from netready.host.memory import Subject
 from netready.model import Reason, Result, family_of, passed, skipped
-from netready.probes.context import Context
-from netready.probes.routes import ELSEWHERE
+from netready.probes.context import Context, if_recorded
+from netready.probes.routes import ELSEWHERE, for_dead_link
 from netready.util.text import listed
 
 _FIX_ROUTES = (
@@ -17,6 +18,11 @@ NODE_ADDRESS_MISSING = Reason(
     "NodeAddressMissing",
     "The Node's address is on no link.",
     "Look at DHCP and the host's network configuration. If the address has changed, restart the kubelet.",
+)
+NODE_ADDRESS_ELSEWHERE = Reason(
+    "NodeAddressElsewhere",
+    "Warning: the Node's address is on no link, but may be translated to one that is.",
+    "Nothing, if the node is behind NAT. Otherwise correct the kubelet's --node-ip.",
 )
 UPLINK_DOWN = Reason(
     "UplinkDown",
@@ -58,11 +64,16 @@ def node_address(context: Context) -> Result:
         return skipped(f"the Node reports no internal IPv{context.family} address")
     held = [one for ip in addresses for one in context.host.holders(ip) if one.usable]
     links = [link for one in held if (link := context.host.link(one.link))]
+    for one in held:
+        context.host.remember(Subject.ADDRESS, one.ip)
     for link in links:
         if link.up and link.carrier:
             return passed(f"the node's address is on {link.name}", addresses=addresses)
     if not links:
         message = f"the node's address {addresses[0]} is on no link"
+        if own := if_recorded(lambda: _behind_nat(context, addresses), ""):
+            message += f"; it may be translated to {own}"
+            return NODE_ADDRESS_ELSEWHERE.warned(message, addresses=addresses)
         return NODE_ADDRESS_MISSING.failed(message, addresses=addresses)
     link = links[0]
     message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
@@ -70,14 +81,37 @@ def node_address(context: Context) -> Result:
     return reason.failed(message, link=link.name, up=link.up, carrier=link.carrier)
 
 
+def _behind_nat(context: Context, missing: list[str]) -> str:
+    """The node's real address, if the Node's may be a router's for it.
+
+    One that the node has held is not, nor one on its own subnet, for which its neighbours ask by ARP.
+    """
+    host = context.host
+    if any(host.has_seen_working(Subject.ADDRESS, ip) for ip in missing):
+        return ""
+    if any(not hop.gateway for ip in missing for hop in host.route(ip).live_hops):
+        return ""
+    ways_out = [*missing, *context.of_family(host.cluster().api_addresses)]
+    links = [hop.link for ip in ways_out for hop in host.route(ip).live_hops]
+    held = context.of_family(tuple(one.ip for link in links for one in host.addresses(link) if one.usable))
+    return next((ip for ip in held if not ip_address(ip).is_link_local), "")
+
+
+def _is_service(context: Context, ip: str) -> bool:
+    return any(
+        ip_address(ip) in ip_network(cidr, strict=False) for cidr in context.host.cluster().service_cidrs
+    )
+
+
 def api_server_route(context: Context) -> Result:
     routes = {ip: context.host.route(ip) for ip in context.host.cluster().api_addresses}
     if not routes:
         return skipped("the API server's address is not known")
-    if any(route.usable for route in routes.values()):
+    if any(route.usable or (route.found and _is_service(context, ip)) for ip, route in routes.items()):
         return passed("the API server is routable")
     found = {ip: str(route) for ip, route in routes.items()}
-    return API_SERVER_UNROUTABLE.failed(f"no live route to the API server at {listed(routes)}", routes=found)
+    reason = for_dead_link(API_SERVER_UNROUTABLE, next(iter(routes.values())))
+    return reason.failed(f"no live route to the API server at {listed(routes)}", routes=found)
 
 
 def service_route(context: Context) -> Result:
@@ -89,12 +123,13 @@ def service_route(context: Context) -> Result:
     # The first address of the first range is the API server's, which every cluster has.
     network = ip_network(own[0], strict=False)
     route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
-    if route.usable:
+    # The address is rewritten and routed again, so a route on a link without carrier will do.
+    if route.found:
         return passed(f"the Service range {own[0]} is routable", route=str(route))
     # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
     reason = SERVICE_RANGE_UNROUTABLE
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
-    return grade(f"no live route covers the Service range {own[0]}", route=str(route))
+    return grade(f"no route covers the Service range {own[0]}", route=str(route))
 
 
 def hijacked_routes(context: Context) -> Result:
@@ -116,13 +151,8 @@ def hijacked_routes(context: Context) -> Result:
 
     gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
     # Some CNIs route Services into a link of their own, and the API server's is one of them.
-    services = [ip_network(cidr, strict=False) for cidr in host.cluster().service_cidrs]
-    api = [
-        ip
-        for ip in context.of_family(host.cluster().api_addresses)
-        if not any(ip_address(ip) in cidr for cidr in services)
-    ]
-    peers = [ip for peer in host.peers() or () if peer.ready for ip in context.of_family(peer.addresses)[:1]]
+    api = [ip for ip in context.of_family(host.cluster().api_addresses) if not _is_service(context, ip)]
+    peers = [ip for peer in context.serving_peers() for ip in context.of_family(peer.addresses)[:1]]
     lost_api, lost_peers = diverted(api), diverted(peers)
     found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
     if not found:
@@ -138,7 +168,7 @@ def hijacked_routes(context: Context) -> Result:
 
 def ipv6_default_route(context: Context) -> Result:
     host = context.host
-    if host.route(ELSEWHERE[6]).usable:
+    if host.route(ELSEWHERE[6]).found:
         return passed("there is an IPv6 default route")
     links = [one.link for ip in context.of_family(context.node.addresses) for one in host.holders(ip)]
     for link in links:

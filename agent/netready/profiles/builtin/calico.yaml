@@ -74,12 +74,16 @@ probes:
     family: IPv6
     when: {linkExists: vxlan-v6.calico, nodeAnnotation: {projectcalico.org/IPv6VXLANTunnelAddr: "*"}}
     link: {name: vxlan-v6.calico}
-  # tunl0 comes with the kernel module, so its being there says nothing.
+  # tunl0 comes with the kernel module, so its being there says nothing. In CrossSubnet mode only peers on
+  # other subnets need it.
   - name: ipip
     condition: InterfacesReady
     when: &ipip {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4IPIPTunnelAddr: "*"}}
     unless: *external
-    link: {name: tunl0}
+    peerTunnel:
+      link: tunl0
+      to: "${peer.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"
+      via: "${peer.annotations[projectcalico.org/IPv4Address]:-}"
   # The eBPF dataplane can leave these addresses off.
   - name: vxlan-address
     condition: InterfacesReady
@@ -92,7 +96,7 @@ probes:
     condition: InterfacesReady
     severity: warn
     requires: ipip
-    when: *ipip
+    when: {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4IPIPTunnelAddr: "*"}, linkExists: tunl0}
     unless: *external
     address: {link: tunl0, ip: "${node.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"}
 

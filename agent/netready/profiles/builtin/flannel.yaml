@@ -45,10 +45,14 @@ probes:
       # Direct routes serve host-gw, and vxlan with DirectRouting.
       via: &address "${peer.annotations[flannel.alpha.coreos.com/public-ip]}"
       needs: &backend "${peer.annotations[flannel.alpha.coreos.com/backend-type]}"
+      # flanneld ignores a peer with another backend, and does not compare VNIs (pkg/backend/vxlan/vxlan_network.go).
+      backend: &backends {own: "${node.annotations[flannel.alpha.coreos.com/backend-type]}", peer: *backend}
       tunnel:
         link: *link
         mac: "${peer.annotations[flannel.alpha.coreos.com/backend-data].VtepMAC}"
         remote: *address
+        vni: "${peer.annotations[flannel.alpha.coreos.com/backend-data].VNI:-}"
+  - {name: overlay-published, condition: InterfacesReady, family: each, severity: warn, when: *routed, builtin: flannel-address}
 
   - name: overlay-ipv6
     condition: InterfacesReady
@@ -76,10 +80,12 @@ probes:
     peerRoutes:
       via: &address6 "${peer.annotations[flannel.alpha.coreos.com/public-ipv6]}"
       needs: *backend
+      backend: *backends
       tunnel:
         link: *link6
         mac: "${peer.annotations[flannel.alpha.coreos.com/backend-v6-data].VtepMAC}"
         remote: *address6
+        vni: "${peer.annotations[flannel.alpha.coreos.com/backend-v6-data].VNI:-}"
 
   # flanneld removes the link whenever it stops (flannel: pkg/backend/wireguard/device.go).
   - name: wireguard
@@ -99,5 +105,6 @@ probes:
     when: *wireguard
     peerRoutes:
       needs: *backend
+      backend: *backends
       direct: false
       tunnel: {link: "flannel-wg*", anyGateway: true}
