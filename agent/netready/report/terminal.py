@@ -35,7 +35,7 @@ _RECENT = 8
 
 
 def lines(report: Json, verbose: bool = False) -> list[Line]:
-    parts = (_headline(report), _conditions(report, verbose), _agent(report))
+    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report))
     return safe(line for part in parts for line in part)
 
 
@@ -104,6 +104,14 @@ def _probe(probe: Json) -> Iterator[Line]:
         yield Line(11, "Evidence: ", "quiet", ", ".join(shown))
     if probe["remedy"]:
         yield Line(11, "Remedy:   ", "plain", probe["remedy"])
+
+
+def _hints(report: Json) -> Iterator[Line]:
+    for hint in report.get("hints", ()):
+        yield BLANK
+        yield _field("Hint", hint["message"], "unsure")
+        yield Line(11, "Rule:     ", "quiet", hint["rule"])
+        yield Line(11, "Remedy:   ", "plain", hint["remedy"])
 
 
 def _agent(report: Json) -> Iterator[Line]:

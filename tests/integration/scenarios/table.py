@@ -100,6 +100,7 @@ class Healthy(Row):
         code, report = self.check(scene)
         unhealthy = [found for found in report["conditions"] if found["status"] != "True"]
         assert (code, report["ready"], unhealthy) == (0, True, []), unhealthy
+        assert report["hints"] == []
         if self.warning:
             assert self.warning in _warnings(report)
         if self.silent:

@@ -1,0 +1,43 @@
+"""Which firewall rule stands in the way of pod traffic?"""
+
+import re
+from collections.abc import Iterator
+
+from netready.hints import iptables, nftables
+from netready.hints.chains import Table, droppers
+from netready.hints.hint import Hint
+from netready.hints.packets import Packet, is_within
+
+_ALLOW = "Accept that traffic earlier in this table, in the settings of whatever manages it."
+
+
+def hints(packets: list[Packet]) -> Iterator[Hint]:
+    saved = [table for family in sorted({one.family for one in packets}) for table in iptables.tables(family)]
+    # nft shows the tables of iptables-nft too, but not what their extensions do.
+    known = {
+        f"nft table {'ip' if 4 in table.families else 'ip6'} {table.name.split()[-1]}"
+        for table in saved
+        if "-nft " in table.name and table.chains
+    }
+    tables = [*saved, *(table for table in nftables.tables() if table.name not in known)]
+    for packet in packets:
+        for table, rule in droppers(tables, packet):
+            yield Hint("firewall", f"the firewall drops {packet.what}", f"{table.name}: {rule}", _ALLOW)
+    for packet in packets[:1]:
+        yield from _lost_masquerade([one for one in saved if packet.family in one.families], packet.source)
+
+
+def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
+    """A chain that would masquerade pods, and that no rule jumps to."""
+    lost = []
+    for table in tables:
+        targets = {rule.target for chain in table.chains.values() for rule in chain.rules}
+        for name, chain in table.chains.items():
+            rules = (rule.text for rule in chain.rules if rule.target in ("MASQUERADE", "SNAT"))
+            if any(is_within(pod, cidr) for text in rules for cidr in re.findall(r"(?<!!) -s (\S+)", text)):
+                if chain.hook or name in targets:
+                    return
+                lost.append(f"{table.name}: -N {name}")
+    for rule in lost:
+        message = "nothing jumps to the chain that masquerades pods, so they may not get out of the cluster"
+        yield Hint("firewall", message, rule, "Restart the CNI, and find what flushes POSTROUTING.")

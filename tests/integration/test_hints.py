@@ -1,0 +1,80 @@
+"""As root, `check` names what drops pod traffic. scenarios/filters.py has the states that draw no hint."""
+
+import pytest
+
+from integration.scenarios.filters import (
+    DOCKER,
+    MASQUERADE,
+    PODS,
+    filter_tunnel,
+    filters,
+    flannel_accepts,
+    iptables,
+    nft,
+    require_esp,
+)
+from integration.scenarios.table import Scene
+from lab import sandbox
+from lab.networks import FLANNEL_VXLAN, KIND
+from lab.truth import Outcome, measure
+
+TCP_ONLY = filters(":INPUT DROP", "-A INPUT -p tcp -j ACCEPT", "-A INPUT -p icmp -j ACCEPT")
+NO_NEW_PODS = f"-A FORWARD -d {PODS} -j REJECT --reject-with icmp-host-prohibited"
+
+BLOCKED = {
+    "Docker's policy": (FLANNEL_VXLAN, iptables(DOCKER), "iptables-nft -t filter: -P FORWARD DROP"),
+    "flannel accepts another network": (
+        FLANNEL_VXLAN,
+        iptables(DOCKER, flannel_accepts("10.245.0.0/16")),
+        "iptables-nft -t filter: -P FORWARD DROP",
+    ),
+    "only TCP is let in": (FLANNEL_VXLAN, iptables(TCP_ONLY), "iptables-nft -t filter: -P INPUT DROP"),
+    "a legacy rule": (
+        KIND,
+        iptables(filters(NO_NEW_PODS), backend="legacy"),
+        f"iptables-legacy -t filter: {NO_NEW_PODS}",
+    ),
+    "a table of the host's": (
+        KIND,
+        nft("forward", "ct state vmap { established : accept }", "ip saddr 172.17.0.0/16 accept", "reject"),
+        "nft table inet host: chain guard, handle ",
+    ),
+    "a tc filter": (FLANNEL_VXLAN, filter_tunnel(2), "dev flannel.1 egress pref 7 bpf"),
+    "an IPsec policy": (FLANNEL_VXLAN, require_esp(PODS), f"src {PODS} dst {PODS} dir out"),
+}
+
+
+def scene_of(lab, network):
+    node, *peers = lab.add_nodes(2, network)
+    return Scene(lab, node, peers)
+
+
+@pytest.mark.parametrize(("network", "block", "rule"), BLOCKED.values(), ids=BLOCKED)
+def test_the_culprit_is_named_and_the_verdict_stays(lab, network, block, rule):
+    scene = scene_of(lab, network)
+    block(scene)
+    # As on a node, where there is seldom a kubeconfig.
+    code, report = lab.agent(scene.node, credentials=None).check()
+    (hint,) = report["hints"]
+    assert hint["rule"].startswith(rule)
+    assert (code, report["ready"]) == (0, True)
+    assert measure(scene.node, scene.peers, patience=0.5).outcome is Outcome.NO_TRAFFIC
+
+
+def test_a_lost_jump_to_the_masquerade_chain_shows_in_the_text(lab):
+    scene = scene_of(lab, FLANNEL_VXLAN)
+    iptables(MASQUERADE)(scene)
+    scene.node.run("iptables-nft -t nat -F POSTROUTING")
+    outcome = lab.agent(scene.node).command("check")
+    assert outcome.returncode == 0
+    assert "Hint     nothing jumps to" in outcome.stdout and "-N FLANNEL-POSTRTG" in outcome.stdout
+
+
+def test_a_tool_that_hangs_or_talks_nonsense_costs_only_its_own_hints(lab):
+    scene, tools = scene_of(lab, FLANNEL_VXLAN), sandbox.scratch()
+    require_esp(PODS)(scene)
+    for name, script in (("nft", "exec /bin/sleep 600"), ("tc", "echo '[1]'")):
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    code, report = lab.agent(scene.node, environment={"PATH": f"{tools}:/usr/bin"}).check()
+    assert (code, [hint["kind"] for hint in report["hints"]]) == (0, ["ipsec"])
