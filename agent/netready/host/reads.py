@@ -20,6 +20,7 @@ from netready.host.facts import (
     Reply,
     Route,
     Rule,
+    Storage,
     TcpPort,
 )
 from netready.host.memory import Memory
@@ -83,6 +84,7 @@ PORT_COUNT = Read[int]("port_count")
 ROUTES_OUT = Read[tuple[Route, ...]]("routes_out")
 POD_ADDRESS = Read[str]("pod_address")
 NEIGHBOUR_ENTRIES = Read[int | None]("neighbour_entries")
+UNANSWERED = Read[bool]("unanswered")
 REACHED = Read[bool]("reached")
 SERVER_REACHED = Read[bool]("server_reached")
 
@@ -95,6 +97,8 @@ CONTAINS = Read[bool]("contains", may_hang=True)
 BINARY = Read[Binary | None]("binary", may_hang=True)
 TOKEN_EXPIRY = Read[float | None]("token_expiry", may_hang=True)
 TOML = Read[dict[str, Any] | None]("toml", may_hang=True)
+TOML_REMAINS = Read[dict[str, Any] | None]("toml_remains", may_hang=True)
+STORAGE = Read[Storage]("storage", may_hang=True)
 OWN_LISTING = Read[tuple[str, ...] | None]("own_listing", in_snapshot=False, may_hang=True)
 OWN_TEXT = Read[str | None]("own_text", in_snapshot=False, may_hang=True)
 
