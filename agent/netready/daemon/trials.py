@@ -198,7 +198,8 @@ class Trials:
         if self.trial.phase != "failed":
             message = f"the trial pod gets no network: {self.state.sandbox.explanation}"
             self._report("failed", self.trial.cause, message, POD_SANDBOX_FAILING)
-            await self._turns.release()
+            # The turn may be the last agent's, if this one took the pod over.
+            await self._turns.release(left_over=True)
         if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._has_ripened():
             return True
         taints = self._around.config.settings.taints
