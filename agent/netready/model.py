@@ -211,8 +211,8 @@ class Node(Struct, frozen=True):
     resources: tuple[str, ...] = ()
     # A peer's netready/canary annotation, which holds a CanaryStatus.
     canary: str = ""
-    # Whether a peer's latest trial pod reached nobody.
-    trial_cut_off: bool = False
+    # Whether a peer's last trial pod reached beyond its node. None if it has had none lately.
+    trial_left_the_node: bool | None = None
 
 
 class Cluster(Struct, frozen=True):

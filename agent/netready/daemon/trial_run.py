@@ -9,11 +9,11 @@ from typing import Protocol
 from netready.daemon.own_pods import OwnPods
 from netready.host.trial import TrialResult
 from netready.policy.trials.objects import Pod
-from netready.policy.trials.progress import Sandbox, Unavailable, result_of
+from netready.policy.trials.progress import LastPodRemains, Sandbox, Unavailable, result_of
 
-_LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 15.0, 30.0
-# A turn expires a minute after this.
-_VERDICT_WITHIN = 120.0
+_LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 30.0, 30.0
+# With the waits above, this is the time after which a turn expires.
+_VERDICT_WITHIN = 90.0
 # The kubelet's next try at a waiting canary comes within this time.
 _CANARY_RETRY = 20.0
 
@@ -25,6 +25,8 @@ class Owner(Protocol):
 
     @property
     def is_labelled(self) -> bool: ...
+    @property
+    def is_ready(self) -> bool: ...
     def label(self, wanted: bool) -> None: ...
     def progress(self, message: str) -> None: ...
     async def tick(self) -> None: ...
@@ -43,7 +45,7 @@ class TrialRun:
 
     async def clear(self) -> None:
         if not await self._until(lambda: not self.owner.pods.trials, _GONE_WITHIN):
-            raise Unavailable("the last trial pod has not gone yet")
+            raise LastPodRemains("the last trial pod has not gone yet")
 
     async def result(self) -> tuple[Pod, TrialResult]:
         pod = await self._new_pod()
@@ -79,13 +81,13 @@ class TrialRun:
                 if result := result_of(pod):
                     self.sandbox.start_over()
                     return pod, result
-                if pods.follower.current and events.current:
+                if pods.follower.current and events.current and self.owner.is_ready:
                     self.sandbox.observe(pod, events.objects, time.monotonic())
                 else:
                     self.sandbox.lose_sight()
                 if self.sandbox.fails and not await self.owner.sandbox_fails():
                     raise Removed
-                if self.sandbox.fails or not pods.follower.current:
+                if self.sandbox.fails or not (pods.follower.current and self.owner.is_ready):
                     give_up_at = time.monotonic() + _VERDICT_WITHIN
                 elif time.monotonic() >= give_up_at:
                     raise Unavailable(events.refusal or "the trial pod neither started nor failed for long")

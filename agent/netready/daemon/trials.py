@@ -25,14 +25,15 @@ from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of, family_of
 from netready.names import Condition
-from netready.policy.node import our_taints, ours_in
+from netready.policy.budget import uses_budget
+from netready.policy.node import ours_in
 from netready.policy.records import causes_on
 from netready.policy.startup import startup_keys_on
 from netready.policy.trials import summary
 from netready.policy.trials.overruling import Exercise
-from netready.policy.trials.progress import Sandbox, Unavailable
+from netready.policy.trials.progress import LastPodRemains, Sandbox, Unavailable
 from netready.policy.trials.state import LONGEST_DELAY, Circumstances, TrialState, Want
-from netready.publish.turns import Turns
+from netready.publish.turns import Turns, pause_after_refusal
 from netready.util.pacing import Alarm
 from netready.util.text import printable
 from netready.util.timetext import timestamp
@@ -42,8 +43,6 @@ log = logging.getLogger(__name__)
 # One fault often fails several probes in a row, and a trial speaks only for those that failed before it.
 _SETTLE = 0.3
 _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
-# Waiting nodes ask for a turn about this often in all.
-_ASKS_A_SECOND = 40
 # In a fleet up to this size a failing trial pod always stays. In a larger one, only on a gated node.
 _SMALL_FLEET = 100
 
@@ -99,7 +98,7 @@ class Trials:
         self._began_at, self._started_at = -math.inf, now
         self._targets: dict[str, str] = {}
         self._ripening: object = None
-        self._canary_before = before.canary
+        self._canary_before, self._left_the_node = before.canary, before.left_the_node
         self.publish()
 
     # What the rest of the agent calls.
@@ -108,7 +107,7 @@ class Trials:
         state = self.state
         if add != "worked":
             what = "has failed" if add == "failed" else f"has hung for {HANGS_AFTER:.0f}s"
-            state.adds.failed(f"the set-up of a pod's network {what}", time.monotonic())
+            state.add_failed(f"the set-up of a pod's network {what}", time.monotonic())
         elif not self.pods.freed_an_address:
             self._first_pod.has_started = True
             state.another_pod_started()
@@ -141,7 +140,8 @@ class Trials:
         is_starting = bool(startup_keys_on(self.node, around.config.settings))
         request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
         state.circumstances = Circumstances(
-            node_ready=condition_of(self.node, "Ready").get("status") == "True",
+            node_ready=self.is_ready,
+            is_gated=self._is_gated(),
             fleet_size=around.sampler.node_count or 1,
             has_targets=bool(self._peer_canaries()),
             expects_targets=around.has_canary and now < self._started_at + LONGEST_DELAY,
@@ -151,7 +151,12 @@ class Trials:
             self._answer(request)
         around.cache.put(reads.TRIAL.key(), state.view(is_starting and self._first_pod.is_awaited(), now))
         proof = Proof(
-            canary, bool(around.options), self.trial, self._request, tuple(state.probes.overruled.values())
+            canary,
+            bool(around.options),
+            self.trial,
+            self._request,
+            tuple(state.probes.overruled.values()),
+            self._left_the_node,
         )
         around.submit(msgspec.json.encode(proof).decode(), self._wants_pod)
         ripening = state.delays(1), state.ran_at()
@@ -176,6 +181,10 @@ class Trials:
     @property
     def is_labelled(self) -> bool:
         return names.TRIAL_LABEL in ours_in(self.node, "labels")
+
+    @property
+    def is_ready(self) -> bool:
+        return condition_of(self.node, "Ready").get("status") == "True"
 
     def label(self, wanted: bool) -> None:
         self._wants_pod = wanted
@@ -202,12 +211,8 @@ class Trials:
             await self._turns.release(left_over=True)
         if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._has_ripened():
             return True
-        taints = self._around.config.settings.taints
-        keys = {
-            taint["key"] for taint in our_taints(self.node, (*taints.named_keys, *taints.all_startup_keys))
-        }
         is_published = condition_of(self.node, Condition.CNI_PLUGIN).get("status") == "False"
-        return bool(keys - {taints.keys.suspect}) or not is_published
+        return self._is_gated() or not is_published
 
     # The trials themselves.
 
@@ -215,23 +220,23 @@ class Trials:
         return self.state.want(time.monotonic()) if self._around.options else None
 
     async def _next_turn(self) -> Want:
-        ask_at = None
+        ask_at, refusals, was_urgent = None, 0, False
         while True:
             want, now = self._want(), time.monotonic()
-            if want is None or want.due > now:
-                ask_at = None
-                is_timed = self._first_pod_is_due()
-                await self.tick(
-                    min(want.due - now if want else math.inf, _BUSY_TICK if is_timed else _IDLE_TICK)
-                )
+            is_due = want is not None and want.due <= now
+            if not (want and is_due) or (want.urgent and not was_urgent):
+                ask_at, refusals = None, 0
+            was_urgent = bool(want and want.urgent)
+            if not (want and is_due):
+                longest = _BUSY_TICK if self._first_pod_is_due() else _IDLE_TICK
+                await self.tick(min(want.due - now if want else math.inf, longest))
             elif now < (ask_at := ask_at or now + _SETTLE + self._around.sampler.short_stagger()):
                 await self.tick(ask_at - now)
             elif await self._take_turn(want):
                 return want
             else:
-                ask_at = now + random.uniform(1, 2) * max(
-                    1, self.state.circumstances.fleet_size / _ASKS_A_SECOND
-                )
+                ask_at = now + pause_after_refusal(refusals, self.state.circumstances.fleet_size)
+                refusals += 1
 
     def _first_pod_is_due(self) -> bool:
         return bool(startup_keys_on(self.node, self._around.config.settings)) and self._first_pod.is_awaited()
@@ -245,10 +250,14 @@ class Trials:
                 self._report("running", want.cause)
                 self._proves_nothing(str(error))
                 self.state.ended(time.monotonic())
+                self.state.hint = ""
             return False
 
     async def _try(self, sandbox: Sandbox) -> None:
-        run, self.state.sandbox, self._targets = TrialRun(self, sandbox), sandbox, {}
+        run = TrialRun(self, sandbox)
+        self.state.began(sandbox)
+        # A pod that never gets its orders has not reached these either.
+        self._targets = {target.address: target.name for target in self._peer_canaries()}
         try:
             if not self._wants_pod:
                 self._began_at = time.monotonic()
@@ -257,7 +266,7 @@ class Trials:
             pod, result = await run.result()
             await self._weigh(pod.addresses, result)
         except Unavailable as why:
-            self._proves_nothing(str(why))
+            self._proves_nothing(str(why), may_forget=not isinstance(why, LastPodRemains))
         except Removed:
             pass
         self.state.ended(time.monotonic())
@@ -270,6 +279,7 @@ class Trials:
             # The peers' Nodes say whether their own trial pods are cut off too.
             await around.sampler.refresh_if_possible()
         self._first_pod.has_started = True
+        self._left_the_node = result.left_the_node, timestamp(time.time())
         state.pod_started(result, self._began_at, time.monotonic())
         self.publish()
         state.review(around.probing.evaluate(), time.monotonic())
@@ -280,10 +290,10 @@ class Trials:
         phase, message, reason = summary.of_result(result, self._targets, state.is_cut_off)
         self._report(phase, self.trial.cause, message, reason)
 
-    def _proves_nothing(self, why: str) -> None:
+    def _proves_nothing(self, why: str, may_forget: bool = True) -> None:
         assert self.trial
         self._first_pod.trial_unavailable = True
-        self.state.unavailable(self._began_at, time.monotonic())
+        self.state.unavailable(self._began_at, time.monotonic(), may_forget)
         self._report("inconclusive", self.trial.cause, why, UNAVAILABLE)
 
     def _answer(self, request: str) -> None:
@@ -300,6 +310,10 @@ class Trials:
         self.trial = Trial(phase, printable(cause), printable(message), timestamp(time.time()), reason)
         if phase != "running":
             self._around.probing.record("trial", "trial", phase, reason, self.trial.message)
+
+    def _is_gated(self) -> bool:
+        settings = self._around.config.settings
+        return uses_budget(self.node, settings) or bool(startup_keys_on(self.node, settings))
 
     def _has_ripened(self) -> bool:
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -34,6 +35,11 @@ def overruled_by(probe: Probe) -> OverruledBy:
     return probe.overruled_by or (
         _BY_CONDITION[probe.condition] if id(probe) in _built_in_ids() else "nothing"
     )
+
+
+def covers(achieved: OverruledBy, needed: OverruledBy) -> bool:
+    order = get_args(OverruledBy)
+    return needed != "nothing" and order.index(needed) <= order.index(achieved)
 
 
 def applied(probe: str, result: Result, overruled: Iterable[Overruled]) -> Result:

@@ -136,8 +136,8 @@ def _outcome(step: Step, result: Result) -> Outcome:
 
 def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
     """What rests on an overruled probe would only be wrong in the same way."""
-    for other, result in prerequisites if step.overruled_by != "nothing" else ():
-        if "overruledAt" in result.evidence:
+    for other, result in prerequisites:
+        if "overruledAt" in result.evidence and overruling.covers(other.overruled_by, step.overruled_by):
             return skipped(f"not judged, as a trial pod has overruled {other.name}")
     return None
 

@@ -2,7 +2,8 @@
 
 containerd runs the loopback plugin beside the network's, and libcni keeps a file for each that succeeds:
 
-    NETWORK-ID-eth0 appears                          the ADD worked
+    NETWORK-ID-eth0 appears, and stays               the ADD worked
+    it goes again at once                            the runtime refused its result, as with no address
     cni-loopback-ID-lo comes and goes, and no other  it failed
     cni-loopback-ID-lo stays alone                   it hangs
 
@@ -35,7 +36,8 @@ _CACHE_FILE = re.compile(r"(?P<network>.+)-(?P<sandbox>[0-9a-f]{64})-.+")
 _APPEARED = Mask.CREATE | Mask.MOVED_TO
 _REPLACED = Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.Q_OVERFLOW
 _RETRY_AFTER = 30.0
-_MOST_UNDER_WAY = 512
+_STAYS_FOR = 1.0
+_MOST_REMEMBERED = 512
 
 
 class AddWatch:
@@ -43,10 +45,10 @@ class AddWatch:
         self._files = files
         self._on_add = on_add
         self._guard = HangGuard(lambda _: None)
-        # By sandbox, the timer that declares its ADD hung.
+        # By sandbox, the timer that declares how its ADD went unless a file is removed first.
         self._under_way: dict[str, asyncio.TimerHandle] = {}
         # The two plugins run side by side, so the network's file may come first.
-        self._worked: deque[str] = deque(maxlen=_MOST_UNDER_WAY)
+        self._networked: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     async def run(self) -> None:
         while True:
@@ -81,18 +83,24 @@ class AddWatch:
         return self._guard.read(path, add, set())
 
     def _notice(self, name: str, appeared: bool) -> None:
-        if not (file := _CACHE_FILE.fullmatch(name)) or file["sandbox"] in self._worked:
+        if not (file := _CACHE_FILE.fullmatch(name)):
             return
         sandbox, is_loopback = file["sandbox"], file["network"] == "cni-loopback"
-        timer = self._under_way.pop(sandbox, None)
-        if timer:
+        if sandbox in self._networked and (appeared or is_loopback):
+            return
+        if timer := self._under_way.pop(sandbox, None):
             timer.cancel()
-        if appeared and not is_loopback:
-            self._worked.append(sandbox)
-            self._on_add("worked")
-        elif appeared and len(self._under_way) < _MOST_UNDER_WAY:
-            self._under_way[sandbox] = asyncio.get_running_loop().call_later(
-                HANGS_AFTER, self._on_add, "hangs"
-            )
+        if not is_loopback and appeared:
+            self._networked.append(sandbox)
+            self._declare_later(sandbox, _STAYS_FOR, "worked")
+        elif appeared:
+            self._declare_later(sandbox, HANGS_AFTER, "hangs")
         elif timer:
             self._on_add("failed")
+
+    def _declare_later(self, sandbox: str, seconds: float, add: Add) -> None:
+        def declare() -> None:
+            del self._under_way[sandbox]
+            self._on_add(add)
+
+        self._under_way[sandbox] = asyncio.get_running_loop().call_later(seconds, declare)

@@ -72,6 +72,8 @@ class Proof(Struct, frozen=True, omit_defaults=True):
     # The value of netready/trial-request that `trial` answers.
     request: str = ""
     overruled: tuple[Overruled, ...] = ()
+    # For peers: whether the last trial pod that started reached beyond its node, and when.
+    left_the_node: tuple[bool, str] | None = None
 
 
 class TrialView(Struct, frozen=True):

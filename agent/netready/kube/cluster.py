@@ -50,7 +50,7 @@ class ClusterFacts:
         cache.put(reads.CLUSTER.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        self._cache.put(reads.NODE.key(), replace(facts_of(node), canary="", trial_cut_off=False))
+        self._cache.put(reads.NODE.key(), replace(facts_of(node), canary="", trial_left_the_node=None))
         published = {
             name: Verdict(one["status"], one.get("reason", ""), "")
             for name, one in our_conditions(node).items()

@@ -1,11 +1,15 @@
 """Turns a Node object into what probes know of it."""
 
+import time
+
 from netready import names
-from netready.host.trial import NOBODY_REACHED, parse_proof
-from netready.model import NEW_POD_CUT_OFF, Json, Node, condition_of, is_address
+from netready.host.trial import Proof, parse_proof
+from netready.model import Json, Node, condition_of, is_address
+from netready.util.timetext import parse_timestamp
 
 # Longer ones are manifests and inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
+_TRIAL_COUNTS_FOR = 1800
 
 
 def facts_of(node: Json) -> Node:
@@ -27,8 +31,15 @@ def facts_of(node: Json) -> Node:
             name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
         ),
         canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
-        trial_cut_off=bool(proof and proof.trial and proof.trial.reason in (NEW_POD_CUT_OFF, NOBODY_REACHED)),
+        trial_left_the_node=_recent_trial(proof),
     )
+
+
+def _recent_trial(proof: Proof | None) -> bool | None:
+    if not (proof and proof.left_the_node):
+        return None
+    has_left, when = proof.left_the_node
+    return has_left if time.time() < (parse_timestamp(when) or 0) + _TRIAL_COUNTS_FOR else None
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:

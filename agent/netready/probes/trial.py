@@ -36,7 +36,7 @@ SANDBOX_FAILING = Reason(
 CUT_OFF = Reason(
     NEW_POD_CUT_OFF,
     "The trial pod gets an address and reaches nobody, though the canary does. "
-    "A warning if most peers say the same.",
+    "A warning if most peers that have been tried say the same.",
     "Restart the CNI's pod on this node: it has stopped setting up policy or routes for new pods. "
     "Or see whether a NetworkPolicy denies netready's trial pods.",
     only_a_risk=True,
@@ -69,8 +69,9 @@ def sandbox(context: Context) -> Result:
 
 def new_pod(context: Context) -> Result:
     result, canary = context.host.trial().cut_off, context.host.canary()
-    if result is None or not context.host.has_canary() or canary.phase == "gone":
+    if result is None or not context.host.has_canary():
         return skipped("no trial pod has reached less than a canary does")
+    # A canary that is replaced meanwhile is a new pod too, and falls silent.
     if not isinstance(result, TrialResult) or canary.phase != "reporting":
         return skipped("a trial pod reached nobody, and that cannot be checked now", NO_EVIDENCE)
     tried = {peer.address for peer in result.peers}
@@ -82,8 +83,9 @@ def new_pod(context: Context) -> Result:
     whom = listed(sorted(reached)) if result.node else "even its own node"
     message = f"a new pod gets an address but cannot reach {whom}, though a running pod can"
     peers = [peer for peer in context.host.peers() or () if peer.ready]
-    alike = [peer.name for peer in peers if peer.trial_cut_off]
-    if len(alike) * 2 > len(peers):
+    alike = [peer.name for peer in peers if peer.trial_left_the_node is False]
+    # A policy against trial pods would cut them off on every node that has been tried.
+    if len(alike) > sum(peer.trial_left_the_node is True for peer in peers):
         return CUT_OFF.warned(f"{message}; it is the same on {listed(alike)}", alike=alike)
     return CUT_OFF.failed(message)
 

@@ -16,6 +16,13 @@ from netready.util.timetext import parse_timestamp
 
 EXPIRES_AFTER = 180.0
 _MOST_TRIES = 3
+# If all nodes are waiting, they ask about this often in all: at first, and in the end.
+_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 400, 30
+
+
+def pause_after_refusal(earlier_refusals: int, fleet_size: int) -> float:
+    first, longest = (max(1.0, fleet_size / rate) for rate in (_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND))
+    return min(longest, first * 2.0 ** min(earlier_refusals, 10)) * random.uniform(0.75, 1.25)
 
 
 class Turns:

@@ -69,6 +69,7 @@ def test_the_third_failure_convicts_with_the_plugins_own_error():
             failures([0]) | {at: event("SandboxChanged") for at in range(12, 200, 12)}, 41, id="DEL fails"
         ),
         pytest.param({}, 55, id="it hangs"),
+        pytest.param(failures(range(0, 200, 12), "failed to reserve sandbox name"), 24, id="it still hangs"),
     ],
 )
 def test_other_ways_to_fail(events, second):
@@ -81,6 +82,9 @@ def test_other_ways_to_fail(events, second):
         pytest.param(failures([0]) | {14: event("Pulled")}, id="one passing error"),
         pytest.param(failures([0, 14]) | {28: event("Pulled")}, id="two"),
         pytest.param(failures(range(0, 60, 14), NO_DAEMON) | {70: event("Pulled")}, id="a daemon's upgrade"),
+        pytest.param(
+            failures([0, 13, 26], NO_DAEMON) | failures([39]) | {52: event("Pulled")}, id="it warms up"
+        ),
         pytest.param({1: event("Pulling")}, id="a slow image pull"),
     ],
 )
@@ -96,13 +100,18 @@ def test_a_node_on_which_other_pods_get_a_network_is_not_convicted(events):
 @pytest.mark.parametrize(
     "events",
     [
-        {0: event("FailedCreatePodSandBox", 'failed to get sandbox image "pause": not found')},
+        {0: event("FailedCreatePodSandBox", 'DeadlineExceeded: failed to get sandbox image "pause"')},
         {0: event("NetworkNotReady", "cni plugin not initialized")},
     ],
 )
 def test_a_sandbox_that_fails_before_any_add_proves_nothing(events):
     with pytest.raises(Unavailable, match=r"pause|not initialized"):
         turns_false_at(events)
+
+
+def test_a_pod_that_does_not_start_after_its_add_has_worked_proves_nothing():
+    with pytest.raises(Unavailable, match="though ADDs work"):
+        turns_false_at({}, others_start=[2])
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from netready.policy.trials.state import Circumstances, TrialState
 from unit.support import at
 
 PEERS = {"10.0.1.2": "a", "10.0.2.2": "b"}
+BOTH = ["a", "b"]
 WHOLE = tuple(Echoed(address, True, True, True) for address in PEERS)
 ALL_WELL, NOBODY = TrialResult(True, True, WHOLE), TrialResult(False, False)
 
@@ -52,7 +53,9 @@ def with_a(*flags):
         (route(), {"result": with_a(True, False, True)}, False),
         (route(), {"result": with_a(True, True, False)}, False),
         (route(lost=["b"]), {"result": with_a(False, False, False)}, True),
-        (route(lost=[]), {"result": with_a(False, False, False)}, False),
+        (route(lost=[]), {"result": with_a(False, False, False)}, True),
+        (route(lost=["a", "b", "new"]), {}, True),
+        (route(lost=["a", "b", "new"]), {"result": with_a(False, False, False)}, False),
         (route(lost=["c"]), {}, False),
         (route(lost=[]), {"result": TrialResult(True, True), "peers": {}}, False),
         (route(family=6), {}, False),
@@ -69,22 +72,31 @@ def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
 @pytest.mark.parametrize(
     ("outcomes", "holds"),
     [
-        ([route()], True),
-        ([route(lost=["a", "b"])], False),
+        ([route(BOTH)], True),
+        ([route()], False),
         ([Outcome("route", Condition.ROUTES, passed(""))], False),
         (
-            [route(), Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=["a"]), 4)],
+            [
+                route(BOTH),
+                Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=BOTH), 4),
+            ],
             False,
         ),
         (
-            [route(), Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=["b"]), 4)],
+            [
+                route(BOTH),
+                Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=["b"]), 4),
+            ],
             True,
         ),
-        ([route(), Outcome("trial/sandbox", Condition.CNI_PLUGIN, failed("PodSandboxFailing", ""))], False),
+        (
+            [route(BOTH), Outcome("trial/sandbox", Condition.CNI_PLUGIN, failed("PodSandboxFailing", ""))],
+            False,
+        ),
     ],
 )
 def test_it_holds_until_the_evidence_changes_or_packets_say_otherwise(outcomes, holds):
-    state = state_with(route())
+    state = state_with(route(BOTH))
     weigh(state)
     review(state, 1010, *outcomes)
     assert bool(state.probes.overruled) == holds
@@ -168,3 +180,12 @@ def test_one_cut_off_pod_is_not_enough():
             judgement = judge(judgement, Findings((cut_off,), ran_at=state.ran_at()), settings, at(later))
         verdicts.append((judgement.ready, state.want(now).due - now))
     assert verdicts == [(True, 20), (False, 60)]
+
+
+@pytest.mark.parametrize(("may_forget", "expected"), [(True, "untried"), (False, "outdated")])
+def test_a_failure_is_forgotten_when_no_trial_can_run_unless_its_own_pod_is_in_the_way(may_forget, expected):
+    state = state_with()
+    state.sandbox_failed(1000)
+    for now in (1100, 1500):
+        state.unavailable(now, now, may_forget)
+    assert state.view(False, 1500).sandbox == expected

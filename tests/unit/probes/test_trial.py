@@ -21,7 +21,7 @@ def canary(state, phase="reporting"):
         (TrialResult(True, False, LOST), canary("lost"), False, "skipped NotApplicable"),
         (TrialResult(True, False), canary("ok"), False, "skipped NotApplicable"),
         (TrialResult(False), canary("ok", "silent"), False, "skipped NoEvidence"),
-        (TrialResult(False), canary("ok", "gone"), False, "skipped NotApplicable"),
+        (TrialResult(False), canary("ok", "gone"), False, "skipped NoEvidence"),
     ],
 )
 def test_a_new_pod_is_cut_off_only_where_the_canary_is_not(tmp_path, result, view, peer_is_cut_off, expected):
@@ -30,7 +30,7 @@ def test_a_new_pod_is_cut_off_only_where_the_canary_is_not(tmp_path, result, vie
         ("has_canary",): True,
         ("trial",): TrialView(cut_off=result),
         ("canary",): view,
-        ("peers",): (Node("a", trial_cut_off=peer_is_cut_off),),
+        ("peers",): (Node("a", trial_left_the_node=False if peer_is_cut_off else None),),
     }
     found = result_of(
         probe_all(tmp_path, config={"probes": {"disable": ["canary"]}}, given=given), "trial/new-pod"

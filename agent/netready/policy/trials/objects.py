@@ -7,15 +7,10 @@ class _Part(Struct, rename="camel", frozen=True):
     pass
 
 
-class _Owner(_Part, frozen=True):
-    kind: str = ""
-
-
 class _Metadata(_Part, frozen=True):
     uid: str
     labels: dict[str, str] = field(default_factory=dict)
     deletion_timestamp: str | None = None
-    owner_references: tuple[_Owner, ...] = ()
 
 
 class Object(_Part, frozen=True):
@@ -61,7 +56,8 @@ class Pod(Object, frozen=True):
 
     @property
     def component(self) -> str:
-        return self.metadata.labels.get("app.kubernetes.io/component", "")
+        """Empty on the host's network, where a pod shows nothing of the pod network."""
+        return "" if self.spec.host_network else self.metadata.labels.get("app.kubernetes.io/component", "")
 
     @property
     def leaving(self) -> bool:

@@ -3,9 +3,10 @@
 A failure is overruled by a trial pod that was made after it began, and that did what the probe doubts:
 
     sandbox   got an address of the probe's family
-    pod       that, and reached its node or a Service, and every peer that it tried
+    pod       that, and reached its node or a Service, and most peers that it tried
     peers     that, and reached the peers in question, at full size and from its own address
 
+One peer's own trouble must not decide, so it is enough that no majority of the peers is left in doubt.
 It stays so until the probe says something else, or a later trial or the canary does.
 """
 
@@ -82,8 +83,8 @@ class ProbesOnTrial:
     def weigh(self, exercise: Exercise, time: str) -> None:
         families = self._findings.families
         for outcome in self._core():
-            # With no peer to try, it has shown nothing against an earlier trial.
-            could_tell = exercise.peers or outcome.overruled_by != "peers"
+            # With one peer or none, it has shown nothing against an earlier trial.
+            could_tell = len(set(exercise.peers.values())) > 1 or outcome.overruled_by == "sandbox"
             if outcome.name in self.overruled and could_tell and not _clears(exercise, outcome, families):
                 del self.overruled[outcome.name]
         for name, episode in self.failing.items():
@@ -110,11 +111,13 @@ class ProbesOnTrial:
         by_packets = [one for one in self._core() if one.name.startswith(_BY_PACKETS)]
         if outcome.overruled_by == "sandbox":
             by_packets = [one for one in by_packets if one.condition != Condition.CONNECTIVITY]
-        return any(
-            one.result.grade is Grade.FAIL
-            or (one.family == outcome.family and not _peers_named(one).isdisjoint(_peers_named(outcome)))
-            for one in by_packets
-        )
+        named = _peers_named(outcome)
+        lost = {
+            name for one in by_packets if one.family == outcome.family for name in _peers_named(one) & named
+        }
+        if len(lost) > 1 and len(lost) * 2 > _sample_size(outcome, named):
+            return True
+        return any(one.result.grade is Grade.FAIL for one in by_packets)
 
 
 def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode:
@@ -130,6 +133,11 @@ def _peers_named(outcome: Outcome) -> set[str]:
     return set(map(str, lost)) if isinstance(lost, list | dict) else set()
 
 
+def _sample_size(outcome: Outcome, in_question: Collection[str]) -> int:
+    sampled = outcome.result.evidence.get("sampled")
+    return len(sampled if isinstance(sampled, list) else in_question)
+
+
 def _clears(exercise: Exercise, outcome: Outcome, families: Collection[Family]) -> bool:
     needed = {outcome.family} if outcome.family else set(families)
     if not needed <= set(map(family_of, exercise.addresses)):
@@ -139,11 +147,12 @@ def _clears(exercise: Exercise, outcome: Outcome, families: Collection[Family]) 
     result = exercise.result
     if outcome.overruled_by == "pod":
         reached = {peer.address for peer in result.peers if peer.small and peer.large}
-        return (result.node or result.left_the_node) and reached >= exercise.peers.keys()
+        return (result.node or result.left_the_node) and len(reached) * 2 >= len(exercise.peers)
     proven = {peer.address for peer in result.peers if peer.small and peer.large and peer.same_source}
     for family in needed:
         tried = {name: address for address, name in exercise.peers.items() if family_of(address) == family}
-        in_question = _peers_named(outcome) or tried.keys()
-        if not in_question or any(tried.get(name) not in proven for name in in_question):
+        in_question = _peers_named(outcome) or set(tried)
+        in_doubt = {name for name in in_question if tried.get(name) not in proven}
+        if in_doubt == in_question or len(in_doubt) * 2 > _sample_size(outcome, in_question):
             return False
     return True

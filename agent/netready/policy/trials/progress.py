@@ -6,7 +6,7 @@
     its ADDs have failed for ten seconds                it gets no network
     its kubelet has had it for 45 s, and says nothing   it gets no network
 
-The last two start over whenever another pod gets a network, or the API server was out of sight.
+The last two start over whenever another pod gets a network, or the API server or the kubelet was away.
 """
 
 import math
@@ -34,11 +34,18 @@ _CNI_ERROR = re.compile(
 )
 _SANDBOX_ID = re.compile(r"\b[0-9a-f]{64}\b")
 _DAEMON_AWAY = re.compile(r"connection refused|dial unix|connect: no such file|unable to connect to", re.I)
+# The kubelet's timeout, and then containerd's and CRI-O's refusal to begin a second sandbox for the pod.
+_HUNG = re.compile("DeadlineExceeded|failed to reserve sandbox name|name is reserved")
+_IMAGE = re.compile("sandbox image|pull")
 _PAST_THE_SANDBOX = ("Pulling", "Pulled", "Created", "Started")
 
 
 class Unavailable(Exception):
     """The trial cannot be run, for a reason that says nothing of the node's network."""
+
+
+class LastPodRemains(Unavailable):
+    """As when the plugin's DEL fails like its ADD. That is no cause to forget the failure."""
 
 
 def result_of(pod: Pod) -> TrialResult | None:
@@ -66,6 +73,10 @@ class Sandbox:
         self.error = ""
         # The last time at which it is known to have been failing. Infinitely long ago if it is not.
         self.failing_at = -math.inf
+        # Once so, it stays so: the failures from that time still count after the daemon is back.
+        self.daemon_was_away = False
+        # Whether an ADD on the node has worked, and none has hung since.
+        self.adds_work = False
         self._has_failed = has_failed
         self._failures = self._retries = 0
         self._retried_at = -math.inf
@@ -76,12 +87,9 @@ class Sandbox:
     def fails(self) -> bool:
         return self._first_failure is not None and self.failing_at >= self._first_failure + _FAILING_FOR
 
-    @property
-    def daemon_is_away(self) -> bool:
-        return bool(_DAEMON_AWAY.search(self.error))
-
     def start_over(self) -> None:
-        self.error, self.failing_at, self._has_failed = "", -math.inf, False
+        self.error, self.failing_at = "", -math.inf
+        self._has_failed = self.daemon_was_away = False
         self._first_failure = self._waiting_since = None
 
     def lose_sight(self) -> None:
@@ -103,6 +111,7 @@ class Sandbox:
             self.error = _plugin_error(max(failed, key=lambda event: event.last_timestamp or "").message)
             self._first_failure = -math.inf if self._has_failed else self._first_failure or now
             self.failing_at = now
+            self.daemon_was_away |= bool(_DAEMON_AWAY.search(self.error))
         self._failures = failures
         # Where the plugin's DEL fails too, a retry gets no further than this Event.
         retries = sum(event.count for event in events if event.reason == "SandboxChanged")
@@ -116,6 +125,8 @@ class Sandbox:
                 (one for one in events if one.reason in ("NetworkNotReady", "FailedMount")), None
             ):
                 raise Unavailable(f"the kubelet does not start the trial pod: {held_up.message}")
+            if self.adds_work:
+                raise Unavailable("the trial pod does not start, though ADDs work")
             self._first_failure, self.failing_at = -math.inf, now
 
     @property
@@ -127,6 +138,6 @@ def _plugin_error(message: str) -> str:
     if marker := _CNI_ERROR.search(message):
         # Each attempt has another sandbox, and a message that changes is a write to the Node.
         return printable(_SANDBOX_ID.sub("ID", message[marker.end() :]), _LONGEST_ERROR)
-    if "DeadlineExceeded" in message:
+    if _HUNG.search(message) and not _IMAGE.search(message):
         return "the runtime gave up waiting for its sandbox"
     raise Unavailable(f"the runtime cannot start the trial pod: {message}")

@@ -48,6 +48,7 @@ class Circumstances:
     """What the trials depend on, as of now."""
 
     node_ready: bool = False
+    is_gated: bool = False
     fleet_size: int = 1
     # Whether there is a peer's canary to try, and whether the agent is so new that one may yet show up.
     has_targets: bool = False
@@ -85,13 +86,14 @@ class TrialState:
         # Whether it was this agent, and not the last, that saw the sandbox fail.
         self._saw_it_fail = False
         self._unavailable_since: float | None = None
-        self._daemon_fails = False
         self._interval, self._first_due = interval, first_due
         self._ends: list[float] = []
 
     def review(self, findings: Findings, now: float) -> None:
         self.probes.review(findings, now)
-        self._daemon_fails = any(one.liveness and one.result.grade is Grade.FAIL for one in findings.outcomes)
+        if self.sandbox:
+            failing = (one for one in findings.outcomes if one.result.grade is Grade.FAIL)
+            self.sandbox.daemon_was_away |= any(one.liveness for one in failing)
         new_pod = next((one.result for one in findings.outcomes if one.name == names.NEW_POD_PROBE), None)
         self.is_cut_off = new_pod is not None and (
             new_pod.grade is Grade.FAIL or (self.is_cut_off and new_pod.reason == NO_EVIDENCE)
@@ -128,7 +130,7 @@ class TrialState:
             if circumstances.node_ready and not episode.trials
             if has_peers or episode.outcome.overruled_by != "peers"
         }
-        if self.sandbox and (self.sandbox.daemon_is_away or self._daemon_fails):
+        if self.sandbox and self.sandbox.daemon_was_away:
             delays[names.SANDBOX_PROBE] = fail_after * (LIVENESS_FACTOR - 1)
         return delays
 
@@ -159,7 +161,8 @@ class TrialState:
             (circumstances.needs_first_pod, Want(soon, "the node is starting", True)),
             (self.adds.untried, Want(soon if is_suspect else later, "a pod got no network", is_suspect)),
             (self.sandbox_was == "outdated", Want(soon if sandbox_is_new else later, failed, sandbox_is_new)),
-            (self.is_cut_off, Want(soon if cut_off_is_new else ended_at + _LONG_REST, failed, True)),
+            (self.is_cut_off, Want(soon if cut_off_is_new else later, failed, cut_off_is_new)),
+            (self.is_cut_off and circumstances.is_gated, Want(ended_at + _LONG_REST, failed, True)),
             (bool(self.hint), Want(later, self.hint, False)),
         ]
         yield from (want for applies, want in causes if applies)
@@ -171,6 +174,14 @@ class TrialState:
             yield Want(max(soon, since + _DOUBT_SETTLES), f"{name} warns", False)
         if self._interval:
             yield Want(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
+
+    def began(self, sandbox: Sandbox) -> None:
+        self.sandbox, self.hint = sandbox, ""
+
+    def add_failed(self, what: str, now: float) -> None:
+        self.adds.failed(what, now)
+        if self.sandbox:
+            self.sandbox.adds_work = False
 
     def sandbox_failed(self, began_at: float) -> None:
         """The trial pod gets no network. It may stay, so this is not the end of the trial."""
@@ -186,17 +197,18 @@ class TrialState:
     def another_pod_started(self) -> None:
         if self.sandbox:
             self.sandbox.start_over()
+            self.sandbox.adds_work = True
         if self.sandbox_was == "outdated":
             self.sandbox_was = "works"
 
-    def unavailable(self, began_at: float, now: float) -> None:
+    def unavailable(self, began_at: float, now: float, may_forget: bool) -> None:
         """An old failure is kept for a while. After that inference decides alone."""
         self._unavailable_since = self._unavailable_since or now
-        if now >= self._unavailable_since + _GIVE_UP_AFTER:
+        if may_forget and now >= self._unavailable_since + _GIVE_UP_AFTER:
             self.sandbox_was, self._cut_off = "untried", None
         self.probes.tried(began_at)
 
     def ended(self, now: float) -> None:
-        self.sandbox, self.hint, self.owes_an_answer = None, "", False
+        self.sandbox, self.owes_an_answer = None, False
         self.adds.tried(now)
         self._ends = [*self._ends[-_MANY:], now]

@@ -10,6 +10,8 @@ probes:
   - name: pod-range
     condition: IPAMReady
     builtin: pod-range
+    # A pod does get an address, but not one that peers route.
+    overruledBy: peers
     requires: subnet-file
     # With etcd as its store, flannel ignores the Node's pod CIDR.
     when: {nodeAnnotation: {flannel.alpha.coreos.com/kube-subnet-manager: "true"}}

@@ -5,5 +5,5 @@ name: kindnet
 match: {networkName: kindnet, pluginType: [ptp, bridge]}
 disable: [node/peer-routes, node/pod-range]
 probes:
-  - {name: pod-range, condition: IPAMReady, builtin: pod-range, requires: node/config-values}
+  - {name: pod-range, condition: IPAMReady, builtin: pod-range, requires: node/config-values, overruledBy: peers}
   - {name: peer-routes, condition: RoutesReady, family: each, peerRoutes: {needs: "${peer.ip}"}}
