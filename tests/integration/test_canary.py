@@ -8,61 +8,21 @@ import threading
 
 import pytest
 
+from integration.canary_fleet import DATAPATH, fleet_in
 from integration.faults import STARTUP_TAINT
 from integration.vendoring import probes_of, wait_for_probe
 from lab import canary
-from lab.canary import AGENT_PORT, ECHO_PORT, Canary
+from lab.canary import AGENT_PORT, ECHO_PORT
 from lab.cluster import DUAL_STACK, IPV4, IPV6
 from lab.networks import FLANNEL_VXLAN, KIND
-from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds, wait_for
 from netready.canary.wire import Flag, Packet
-from netready.kube.peers import SAMPLE_SIZE
-
-DATAPATH = "netready/datapath"
-CONFIG = {"taints": {"budget": "100%"}}
-
-
-class Fleet:
-    def __init__(self, lab, stack):
-        self._lab, self._stack = lab, stack
-        canary.prepare(lab)
-
-    def start(self, nodes, **options):
-        self.nodes = nodes
-        self.canaries = [self.add_canary(node, **options) for node in nodes]
-        self.agents = [self._lab.start_agent(node, CONFIG, flags=canary.agent_flags(node)) for node in nodes]
-        self.wait_until_all_is_well()
-
-    def add_canary(self, node, **options):
-        return self._stack.enter_context(contextlib.closing(Canary(self._lab, node, **options)))
-
-    def wait_until_all_is_well(self):
-        expected = ["ok"] * min(len(self.nodes) - 1, SAMPLE_SIZE) * len(self.nodes[0].families)
-        for agent in self.agents:
-            agent.wait_for_status(
-                lambda status: (
-                    [one["result"] for one in status["canary"] if one["name"].startswith("node-")] == expected
-                ),
-                "every peer",
-            )
-            agent.node.object.wait_for_condition("ConnectivityReady", "True")
-            agent.node.object.wait_for_taints()
-
-    @contextlib.contextmanager
-    def tainting_only(self, *nodes):
-        """Not even for a moment may another node be tainted, during the fault or its repair."""
-        with self._lab.api.watch(NODES) as events:
-            yield
-            self.wait_until_all_is_well()
-        tainted = {event["object"]["metadata"]["name"] for event in events if taint_keys(event["object"])}
-        assert tainted == {node.name for node in nodes}
 
 
 @pytest.fixture
 def fleet(lab):
-    with contextlib.ExitStack() as stack:
-        yield Fleet(lab, stack)
+    with fleet_in(lab) as made:
+        yield made
 
 
 @contextlib.contextmanager
@@ -130,6 +90,9 @@ def test_nobody_is_blamed_where_all_fail_or_two_die(lab, fleet):
     # Their Nodes still say that they reach each other.
     for one in fleet.agents[1:] + fleet.canaries[1:]:
         one.process.stop()
+    wait_for_probe(fleet.agents[0], "canary/peers", "warn", "CanaryPortClosed")
+    for node in nodes[1:]:
+        node.set_carrier(False)
     assert "nobody can tell" in wait_for_probe(fleet.agents[0], "canary/peers", "warn", "NoPath")["message"]
     holds(lambda: not nodes[0].object.taints(), "no taint", 2)
 
@@ -142,12 +105,13 @@ def test_with_ipv6_alone(lab, fleet):
             nodes[0].object.wait_for_taints(DATAPATH)
 
 
-def test_two_nodes_cannot_tell_and_each_family_is_tried(lab, fleet):
+def test_each_family_is_tried_and_blamed_apart(lab, fleet):
     fleet.start(nodes := lab.add_nodes(2, KIND, DUAL_STACK))
-    with fleet.tainting_only(), dropping({nodes[0]: ("forward", "meta nfproto ipv6")}):
-        for agent in fleet.agents:
-            wait_for_probe(agent, "canary/peers-ipv6", "warn", "NoPath")
-            wait_for_probe(agent, "canary/peers", "pass")
+    with fleet.tainting_only(nodes[0]), dropping({nodes[0]: ("forward", "meta nfproto ipv6")}):
+        wait_for_probe(fleet.agents[0], "canary/peers-ipv6", "fail", "NoPath")
+        wait_for_probe(fleet.agents[1], "canary/peers-ipv6", "warn", "NoPath")
+        fleet.wait_for_all("canary/peers", "pass")
+        nodes[0].object.wait_for_taints(DATAPATH)
 
 
 def test_a_missing_or_replaced_canary_never_taints_and_a_restart_keeps_a_verdict(lab, fleet):
@@ -180,7 +144,7 @@ def test_the_first_node_becomes_ready_before_its_canary_and_without_dns(lab, fle
     node = lab.add_node(taints=[STARTUP_TAINT])
     agent = lab.start_agent(node, flags=canary.agent_flags(node))
     node.object.wait_for_taints()
-    fleet.add_canary(node, nameserver=node.addresses[4])
+    fleet.add_canary(node, nameserver=node.addresses[4], service=(str(node.addresses[4]), 443))
     wait_for_probe(agent, "canary/dns", "warn", "DNSFailing")
     wait_for_probe(agent, "canary/service", "warn", "ServiceUnreachable")
     assert agent.status()["ready"] is True
@@ -219,7 +183,7 @@ def nameserver(pod):
 def test_service_and_dns_fail_a_node_only_when_its_peers_succeed(lab, fleet):
     nodes = lab.add_nodes(3)
     with nameserver(nodes[2].runtime.add_pod()) as address:
-        fleet.start(nodes, nameserver=address)
+        fleet.start(nodes, nameserver=address, flags=[f"--service={address}:53"])
         for protocol, reason in (("tcp", "ServiceUnreachable"), ("udp", "DNSFailing")):
             with (
                 fleet.tainting_only(nodes[0]),
@@ -254,13 +218,14 @@ def test_no_other_pod_is_believed_and_the_echo_does_not_amplify(lab, fleet):
     assert status_of(own.pod, "POST", "/canary", own.uid) == 400
     assert status_of(own.pod, "GET", "/status", own.uid) == 404
 
-    with other.namespace.socket(4) as client:
-        client.settimeout(30)
-        client.connect((str(own.pod.addresses[4]), ECHO_PORT))
-        request = Packet(Flag(0), 0, b"12345678").encode(0)
-        for ignored in (b"", request[:-1], b"x" * 100, Packet(Flag.REPLY, 0, b"87654321").encode()):
-            client.send(ignored)
-        for size in (len(request), 900):
-            client.send(request.ljust(size, b"\0"))
-            assert len(reply := client.recv(2000)) == size and b"12345678" in reply
+    for address in ((str(own.pod.addresses[4]), ECHO_PORT), (str(node.addresses[4]), AGENT_PORT)):
+        with other.namespace.socket(4) as client:
+            client.settimeout(30)
+            client.connect(address)
+            request = Packet(Flag(0), 0, b"12345678").encode(0)
+            for ignored in (b"", request[:-1], b"x" * 100, Packet(Flag.REPLY, 0, b"87654321").encode()):
+                client.send(ignored)
+            for size in (len(request), len(request) + 1, 900):
+                client.send(request.ljust(size, b"\0"))
+                assert len(reply := client.recv(2000)) == size and b"12345678" in reply
     wait_for(lambda: fleet.agents[0].status()["ready"], "nothing to have changed")

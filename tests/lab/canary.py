@@ -26,6 +26,12 @@ def firewall(node, chain):
     node.run(f"nft delete table inet {table}")
 
 
+def dropping(node, hook, *matches):
+    return firewall(
+        node, "; ".join([f"type filter hook {hook} priority 0", *(f"{one} drop" for one in matches)])
+    )
+
+
 def agent_flags(node):
     return [f"--canary-listen={node.addresses[node.families[0]]}:{AGENT_PORT}"]
 
@@ -50,7 +56,8 @@ def prepare(lab):
 
 
 class Canary:
-    def __init__(self, lab, node, nameserver=None, interval="200ms"):
+    def __init__(self, lab, node, nameserver=None, interval="200ms", service=None, flags=()):
+        """`service` is what the kubelet would give as the kubernetes Service."""
         self.node, self._api = node, lab.api
         self.pod = node.runtime.add_pod()
         spec = {
@@ -76,8 +83,11 @@ class Canary:
             "canary",
             f"--agent={node.addresses[node.families[0]]}:{AGENT_PORT}",
             f"--interval={interval}",
+            *flags,
         ]
         environment = {"PATH": os.environ["PATH"], "POD_UID": self.uid}
+        if service:
+            environment |= {"KUBERNETES_SERVICE_HOST": service[0], "KUBERNETES_SERVICE_PORT": str(service[1])}
         self.process = self.pod.namespace.call(
             lambda: Process(command, directory / "log", env=environment),
             {"/etc/resolv.conf": directory / "resolv.conf"},

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import os
 import socket
 import threading
 import time
@@ -11,11 +10,10 @@ from functools import partial
 
 import msgspec
 
-from netready.canary import wire
-from netready.canary.echo import connected, path_mtu
-from netready.canary.pinger import DONT_FRAGMENT, HEADERS
+from netready.canary.exchange import Ping, exchange
 from netready.canary.protocol import TRIAL_ROUTE, UID_HEADER, Orders
 from netready.canary.wire import Flag, Packet
+from netready.host.canary import Target
 from netready.host.trial import Echoed, TrialResult
 from netready.model import is_address
 
@@ -84,34 +82,30 @@ class TrialPod:
         # A peer that had no fair try must not be reported as lost.
         if self._time_left() < _PATIENCE:
             return
-        addresses = [target.address for target in orders.targets]
-        usable = [one for one in addresses if is_address(one) and len(one) <= _LONGEST_ADDRESS]
-        self._peers = {address: Echoed(address, False, False, False) for address in usable[:_MOST_PEERS]}
-        for address in self._peers:
-            self._keep_trying(partial(self._try_peer, address))
+        usable = [
+            one for one in orders.targets if is_address(one.address) and len(one.address) <= _LONGEST_ADDRESS
+        ]
+        self._peers = {one.address: Echoed(one.address, False, False, False) for one in usable[:_MOST_PEERS]}
+        for target in usable[:_MOST_PEERS]:
+            self._keep_trying(partial(self._try_peer, target))
 
     def _connect(self, service: tuple[str, int]) -> None:
         socket.create_connection(service, _PATIENCE).close()
         self._service_answered = True
 
-    def _try_peer(self, address: str) -> None:
-        with connected(address, self._port) as connection:
-            connection.settimeout(_PATIENCE)
-            connection.setsockopt(*DONT_FRAGMENT[connection.family])
-            reply = _echo(connection, Flag(0), wire.SMALL)
-            same_source = reply.source == wire.packed(connection.getsockname()[0])
-            self._peers[address] = Echoed(address, True, False, same_source)
-            _echo(connection, Flag.LARGE, min(path_mtu(connection), reply.mtu) - HEADERS[connection.family])
-            self._peers[address] = Echoed(address, True, True, same_source)
+    def _try_peer(self, target: Target) -> None:
+        address = target.address
+        reply = self._echo(small := Ping(address, self._port, target.key))
+        self._peers[address] = Echoed(address, True, False, small.same_source)
+        self._echo(Ping(address, self._port, target.key, Flag.LARGE, reply.mtu))
+        self._peers[address] = Echoed(address, True, True, small.same_source)
 
-
-def _echo(connection: socket.socket, flags: Flag, size: int) -> Packet:
-    nonce = os.urandom(8)
-    connection.send(Packet(flags, 0, nonce).encode(size))
-    while True:
-        reply = wire.decode(connection.recv(65535))
-        if reply and reply.nonce == nonce and Flag.REPLY in reply.flags:
-            return reply
+    @staticmethod
+    def _echo(ping: Ping) -> Packet:
+        exchange([ping], _PATIENCE)
+        if not ping.reply:
+            raise TimeoutError
+        return ping.reply
 
 
 def summary(result: TrialResult) -> str:

@@ -310,7 +310,13 @@ def parser(program: str) -> argparse.ArgumentParser:
         "--service",
         type=host_and_port,
         metavar="HOST:PORT",
-        help="a TCP Service (default: the nameserver's port 53)",
+        help="a TCP Service (default: the kubernetes Service)",
+    )
+    add(
+        "--external",
+        type=host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP server outside the cluster that pods must reach",
     )
     add(
         "--dns-name",

@@ -5,7 +5,8 @@ import signal
 import sys
 from argparse import Namespace
 
-from netready.canary.main import Canary, Options
+from netready.canary.main import Canary
+from netready.canary.survey import Options
 from netready.util import logs
 from netready.util.errors import UserError
 
@@ -21,7 +22,15 @@ def main(arguments: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         canary = Canary(
-            Options(arguments.agent, uid, arguments.port, interval, arguments.service, arguments.dns_name)
+            Options(
+                arguments.agent,
+                uid,
+                arguments.port,
+                interval,
+                arguments.service,
+                arguments.dns_name,
+                arguments.external,
+            )
         )
     except (OSError, OverflowError) as error:
         raise UserError(f"cannot listen on UDP port {arguments.port}: {error}") from error

@@ -4,19 +4,27 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from netready import names
+from netready.canary.exchange import Ping, exchange
 from netready.canary.protocol import ROUTE, UID_HEADER, Orders, Report
+from netready.canary.wire import Flag
+from netready.daemon.canary_legs import NodeEcho, with_node_legs
+from netready.daemon.canary_testimony import Testimony
 from netready.host import reads
 from netready.host.cache import ReadCache
-from netready.host.canary import CanaryStatus, CanaryView, Target, parse_canary_status, path_name
+from netready.host.canary import CanaryView, Observed, targets_among
+from netready.host.facts import Route
+from netready.host.view import AgentHost
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
-from netready.model import Json, family_of
+from netready.model import Json, family_of, is_address
 from netready.util.pacing import Alarm, Bucket
 
 log = logging.getLogger(__name__)
@@ -24,6 +32,8 @@ log = logging.getLogger(__name__)
 _STARTING, _GONE_AFTER = 20.0, 300.0
 # The canary counts as silent after this many missed reports, plus these seconds for its timeouts.
 _MISSED_ROUNDS, _SLACK = 2, 5.0
+# After a loss, the peers are read once a second for this long: they may notice it a whole interval later.
+_SECONDS_FOR_TESTIMONY = 8
 
 
 class CanaryLink:
@@ -50,6 +60,12 @@ class CanaryLink:
         self._alarm = Alarm()
         self._reported_at = time.monotonic()
         self._last_error = ""
+        self._addresses: tuple[str, ...] = ()
+        self._echo = NodeEcho(listen[1], self._publish)
+        self._testimony = Testimony(self._echo, self._route_to)
+        self._route_event = Alarm()
+        # Routes change with every pod, and a peer may come and go all day.
+        self._looks, self._hurries = Bucket(3, 1 / 5), Bucket(4, 1 / 60)
         cache.put(reads.HAS_CANARY.key(), True)
 
     def routes(self) -> list[web.RouteDef]:
@@ -57,9 +73,26 @@ class CanaryLink:
 
     def route_changed(self) -> None:
         """Has the canary test its peers at once."""
+        self._route_event.ring()
 
     async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._notice_silence())
+                group.create_task(self._pass_on_route_events())
+        finally:
+            self._echo.listen_on(())
+
+    async def _pass_on_route_events(self) -> None:
         while True:
+            await self._route_event.wait(None)
+            await asyncio.sleep(self._looks.spend())
+            if (report := self._report) and report.key:
+                exchange([Ping(self._addresses[0], report.port, report.key, Flag.LOOK)], patience=0)
+
+    async def _notice_silence(self) -> None:
+        while True:
+            self._echo.listen_on(self._node_addresses())
             patience = _MISSED_ROUNDS * self._report.interval + _SLACK if self._report else _STARTING
             quiet = time.monotonic() - self._reported_at
             if quiet >= patience:
@@ -70,6 +103,13 @@ class CanaryLink:
                 self._on_status("")
             await self._alarm.wait(patience - quiet if quiet < patience else _STARTING)
 
+    def _node_addresses(self) -> list[str]:
+        """One of each family."""
+        node = AgentHost(self._cache).node()
+        own = [host for host in self._listen[:1] if is_address(host) and host not in ("0.0.0.0", "::")]
+        candidates = [*own, *(node.addresses if node else ())]
+        return list({family_of(address): address for address in reversed(candidates)}.values())
+
     def targets(self) -> list[Json]:
         """For the status page."""
         if not self._report:
@@ -79,13 +119,17 @@ class CanaryLink:
             (
                 one.target.name,
                 one.target.address,
-                "large lost" if (one.small, one.large) == ("ok", "lost") else one.small,
+                "large lost" if one.loses_large else one.small,
             )
             for one in observed.peers
         ]
         rows += [
             (name, one.target, one.state)
-            for name, one in (("Service", observed.service), ("DNS", observed.dns))
+            for name, one in (
+                ("Service", observed.service),
+                ("DNS", observed.dns),
+                ("External", observed.external),
+            )
             if one
         ]
         return [
@@ -102,17 +146,37 @@ class CanaryLink:
                 report = msgspec.json.decode(await request.read(), type=Report)
         except (msgspec.DecodeError, TimeoutError) as error:
             return web.Response(status=400, text=f"not a report: {error}\n")
+        orders = self._orders(addresses)
+        peers = await with_node_legs(report.observed.peers, orders.targets, report.port)
+        self._accept(replace(report, observed=replace(report.observed, peers=peers)), addresses)
+        return web.Response(body=msgspec.json.encode(orders), content_type="application/json")
+
+    def _accept(self, report: Report, addresses: tuple[str, ...]) -> None:
         if self._report is None:
             self._sampler.hurry(soon=True)
-        self._report, self._reported_at = report, time.monotonic()
+        elif _losses(report.observed) - _losses(self._report.observed):
+            self._await_testimony()
+        self._report, self._addresses, self._reported_at = report, addresses, time.monotonic()
+        self._echo.echo.key = report.key
         self._alarm.ring()
         self._cache.put(
             reads.CANARY.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
         )
-        self._on_status(msgspec.json.encode(self._canary_status(report, addresses)).decode())
-        return web.Response(
-            body=msgspec.json.encode(self._orders(addresses)), content_type="application/json"
-        )
+        self._publish()
+
+    def _await_testimony(self) -> None:
+        if self._sampler.sees_everyone and self._hurries.allows():
+            for delay in range(_SECONDS_FOR_TESTIMONY):
+                asyncio.get_running_loop().call_later(delay, self._sampler.hurry, True)
+
+    def _publish(self) -> None:
+        if self._report:
+            status = self._testimony.status(self._report, self._addresses, self._sampler.sees_everyone)
+            self._on_status(msgspec.json.encode(status).decode())
+
+    def _route_to(self, address: str) -> Route | None:
+        route = self._cache.answer(reads.ROUTE.key(address, "", ""), set())
+        return route if isinstance(route, Route) else None
 
     async def _canary_addresses(self, uid: str, sender: str) -> tuple[str, ...]:
         """Empty unless the API server says that this pod, at this address, is the canary on this node."""
@@ -138,25 +202,18 @@ class CanaryLink:
         return self._pods[uid] if sender in self._pods.get(uid, ()) else ()
 
     def _orders(self, own: tuple[str, ...]) -> Orders:
-        families = set(map(family_of, own))
+        servers = tuple((url.hostname or "", url.port or 443) for url in map(urlsplit, self._api.learned))
+        routes = (self._route_to(host) for host, _ in servers)
         return Orders(
-            tuple(
-                Target(peer.name, address)
-                for peer in self._sampler.peers or ()
-                if peer.ready and (canary_status := parse_canary_status(peer.canary))
-                for address in canary_status.addresses
-                if family_of(address) in families
-            )
+            targets_among(self._sampler.peers or (), set(map(family_of, own))),
+            servers,
+            hosts_api_server=any(route and route.kind == "local" for route in routes),
         )
 
-    def _canary_status(self, report: Report, addresses: tuple[str, ...]) -> CanaryStatus:
-        reaches: set[str] = set()
-        lost: dict[str, tuple[str, ...]] = {}
-        for one in report.observed.peers:
-            for large, state in ((False, one.small), (True, one.large if one.small == "ok" else "trying")):
-                path = path_name(family_of(one.target.address), large)
-                if state == "ok":
-                    reaches.add(path)
-                elif state == "lost" and self._sampler.sees_everyone:
-                    lost[path] = (*lost.get(path, ()), one.target.name)
-        return CanaryStatus(addresses, tuple(sorted(reaches)), lost)
+
+def _losses(observed: Observed) -> set[tuple[str, bool]]:
+    return {
+        (one.target.address, one.loses_large)
+        for one in observed.peers
+        if one.small == "lost" or one.loses_large
+    }

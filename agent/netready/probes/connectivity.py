@@ -1,28 +1,31 @@
-"""Turns the canary's findings into ConnectivityReady, and puts the blame on the right node.
+"""Judges what the canary finds of its peers, and puts the blame on the right node.
 
-A loss alone cannot say which end is broken. So this node fails only when it is cut off from all, in
-both directions, while at least two of the peers that it has lost say that they reach others.
-Those peers are called witnesses.
+A loss alone cannot say which end is broken. So this node fails only when it reaches nobody, and most of the
+peers that it has lost are witnesses against it. There are two kinds:
+
+- One whose legs, and ours, both put the fault between this node and its pods. One of these is enough.
+- One that reaches others. It takes two of these, and the loss must not be of netready's port alone.
 """
 
 import contextlib
+from dataclasses import dataclass
 from functools import partial
 
-from netready.host.canary import CanaryView, Dependency, Reach, parse_canary_status, path_name
+from netready.host.canary import CanaryStatus, CanaryView, Reach, parse_canary_status, path_name
 from netready.host.facts import Pace, Pending
-from netready.model import Family, Grade, Reason, Result, family_of, passed, skipped
-from netready.names import Condition
-from netready.probes.context import Context, Done
+from netready.model import Family, Grade, Reason, Result, family_of, passed
+from netready.probes import canary_legs
+from netready.probes.canary_view import reporting, undecided
+from netready.probes.context import Context
 from netready.probes.peers import PEERS_UNCONFIRMED
 from netready.util.text import listed
 
 _REREAD = Pace(1, 60, 20)
 _FEWEST_WITNESSES = 2
 
-
 NO_PATH = Reason(
     "NoPath",
-    "The canary reaches no peer, while they reach each other. A warning where the blame is unclear.",
+    "The canary reaches no peer, and the fault is on this node. A warning where the blame is unclear.",
     "Look for a firewall on the tunnel's port or on the forward hook, a missing cloud route, or source "
     "checks in the fabric.",
 )
@@ -31,51 +34,21 @@ LARGE_PACKETS_LOST = Reason(
     "Small packets from the canary reach its peers, and full-size ones do not.",
     "Lower the CNI's MTU, or find the small MTU on the path.",
 )
-SERVICE_UNREACHABLE = Reason(
-    "ServiceUnreachable",
-    "The canary cannot connect to a Service. A warning unless its peers can.",
-    "See whether kube-proxy, or what replaces it, works on this node.",
+CANARY_PORT_CLOSED = Reason(
+    "CanaryPortClosed",
+    "A peer's pod can be reached, but its canary does not answer. Only a warning.",
+    "Let the canaries' UDP port through, and see whether that peer's canary is running.",
 )
-DNS_FAILING = Reason(
-    "DNSFailing",
-    "The canary cannot resolve a cluster name. A warning unless its peers can.",
-    "Look at cluster DNS, and at any DNS cache on this node.",
-)
-CANARY_SILENT = Reason(
-    "CanarySilent",
-    "The canary has gone quiet on a node that it had found broken.",
-    "See whether the canary's pod on this node is running.",
-)
-
-
-DEPENDENCIES = {"service": (SERVICE_UNREACHABLE, "connect to"), "dns": (DNS_FAILING, "resolve")}
-
-
-def _view(context: Context) -> CanaryView:
-    view = context.host.canary()
-    if view.phase != "reporting":
-        raise Done(_undecided(context, view, "the canary on this node is not reporting"))
-    return view
-
-
-def _undecided(context: Context, view: CanaryView, message: str) -> Result:
-    """A silent canary never taints or holds up a new node. Nor does it lift a taint, until it is gone."""
-    published = context.host.published(Condition.CONNECTIVITY)
-    if published and view.phase == "starting":
-        raise Pending
-    if published and published.status != "True" and view.phase != "gone":
-        return CANARY_SILENT.unknown(message)
-    return skipped(message)
 
 
 def peers_reached(context: Context, family: Family) -> Result:
-    view = _view(context)
+    view = reporting(context)
     peers = [one for one in view.observed.peers if family_of(one.target.address) == family]
     answering = [one for one in peers if one.small == "ok"]
     if not peers:
         # A new canary has no targets until the agent has answered its first report.
         if any(peer.ready and peer.canary for peer in context.host.peers() or ()) and not view.observed.peers:
-            return _undecided(context, view, "the canary has not tried its peers yet")
+            return undecided(context, view, "the canary has not tried its peers yet")
         return context.without_peers("the canary has an address, and no peer to reach yet")
     results = [_path(context, view, family, peers, large=False)]
     if answering:
@@ -90,64 +63,122 @@ def _path(context: Context, view: CanaryView, family: Family, peers: list[Reach]
         sorted(name for name, state in states.items() if state == wanted) for wanted in ("lost", "ok")
     )
     if not reached and len(lost) < len(states):
-        return _undecided(context, view, "the canary is still trying its peers")
+        return undecided(context, view, "the canary is still trying its peers")
     if not lost:
         return passed("packets from a pod reach the sampled peers' canaries", sampled=sorted(states))
-    reason, what = (LARGE_PACKETS_LOST, "full-size packets") if large else (NO_PATH, "packets")
-    path, evidence = path_name(family, large), {"lost": lost, "reached": reached}
-    alone = not reached and path not in view.observed.heard
-    # Reading the peers again also finds the addresses of replaced canaries. Losing the last peer changes
-    # the key, and so forces a new read: a failure must never rest on what the peers said earlier.
-    reread = partial(context.host.reread_peers, (f"{path} alone" if alone else path, *lost), _REREAD)
-    if not alone or len(lost) < _FEWEST_WITNESSES:
-        # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
-        with contextlib.suppress(Pending):
-            reread()
-    else:
+    loss = _Loss(context, view, family, large, [one for one in peers if one.target.name in lost], reached)
+    return loss.conviction() or loss.warning()
+
+
+@dataclass(frozen=True)
+class _Loss:
+    context: Context
+    view: CanaryView
+    family: Family
+    large: bool
+    peers: list[Reach]
+    reached: list[str]
+
+    @property
+    def path(self) -> str:
+        return path_name(self.family, self.large)
+
+    @property
+    def lost(self) -> list[str]:
+        return sorted(one.target.name for one in self.peers)
+
+    @property
+    def _reason(self) -> Reason:
+        return LARGE_PACKETS_LOST if self.large else NO_PATH
+
+    @property
+    def _subject(self) -> str:
+        return "full-size packets from a pod" if self.large else "packets from a pod"
+
+    def conviction(self) -> Result | None:
+        alone, here = self._alone(), self._lost_here()
+        # Reading the peers again also finds the addresses of replaced canaries. New grounds for a failure
+        # change the key, and so force a new read: a failure must never rest on what the peers said earlier.
+        grounds = self.path + " alone" * alone + " here" * bool(here)
+        reread = partial(self.context.host.reread_peers, (grounds, *self.lost), _REREAD)
+        if not alone or (len(self.peers) < _FEWEST_WITNESSES and not here):
+            # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
+            with contextlib.suppress(Pending):
+                reread()
+            return None
         if not reread().ok:
-            return PEERS_UNCONFIRMED.unknown(f"cannot ask the API server how {listed(lost)} fare", peers=lost)
-        witnesses = _witnesses(context, view, path, peers)
-        if len(witnesses) >= _FEWEST_WITNESSES and len(witnesses) * 2 > len(lost):
-            message = (
-                f"{what} from a pod reach none of {listed(lost)} over IPv{family}, "
-                "though they reach each other"
-            )
-            return reason.failed(message, witnesses=witnesses, **evidence)
-    blame = (
-        "nobody can tell which side is at fault"
-        if len(lost) * 2 >= len(states)
-        else "the fault is likely theirs"
-    )
-    return reason.warned(f"{what} from a pod do not reach {listed(lost)}; {blame}", **evidence)
+            message = f"cannot ask the API server how {listed(self.lost)} fare"
+            return PEERS_UNCONFIRMED.unknown(message, peers=self.lost)
+        said, own_name = self._testimony(), self.context.node.name
+        witnesses = [
+            name for name in here if name in said and own_name in said[name].blames.get(self.path, ())
+        ]
+        if len(witnesses) * 2 > len(self.peers):
+            return self._failure("and both ends find the fault on this node", witnesses)
+        witnesses = [name for name, status in said.items() if self._reaches_others(status)]
+        enough = len(witnesses) >= _FEWEST_WITNESSES and len(witnesses) * 2 > len(self.peers)
+        if enough and (here or self._on_any_port([said[name] for name in witnesses])):
+            return self._failure("though they reach each other", witnesses)
+        return None
 
+    def _alone(self) -> bool:
+        observed = self.view.observed
+        # Where all sample all, the peers say for themselves whether they get through, and sooner.
+        peers_say = self.view.sees_everyone and observed.knocks is not None
+        return not self.reached and (peers_say or self.path not in observed.heard)
 
-def _witnesses(context: Context, view: CanaryView, path: str, tried: list[Reach]) -> list[str]:
-    addresses = {one.target.name: one.target.address for one in tried}
-    return [
-        peer.name
-        for peer in context.host.peers() or ()
-        if peer.ready
-        and (canary_status := parse_canary_status(peer.canary))
-        and addresses.get(peer.name) in canary_status.addresses
-        and path in canary_status.reaches
+    def _lost_here(self) -> list[str]:
+        """The peers whose legs put the fault between this node and its pods."""
+        if not self.large and self.family in self.view.observed.leaves_node:
+            return []
+        return [one.target.name for one in self.peers if one.legs and one.legs.blame_this_node(self.large)]
+
+    def _testimony(self) -> dict[str, CanaryStatus]:
+        addresses = {one.target.name: one.target.address for one in self.peers}
+        return {
+            peer.name: status
+            for peer in self.context.host.peers() or ()
+            if peer.ready
+            and (status := parse_canary_status(peer.canary))
+            and addresses.get(peer.name) in status.addresses
+        }
+
+    def _reaches_others(self, status: CanaryStatus) -> bool:
         # A dead peer's annotation stays on its Node. One that lists us as lost is from after the fault.
-        and (not view.sees_everyone or context.node.name in canary_status.lost.get(path, ()))
-    ]
+        is_news = not self.view.sees_everyone or self.context.node.name in status.lost.get(self.path, ())
+        return is_news and self.path in status.reaches
 
+    def _on_any_port(self, witnesses: list[CanaryStatus]) -> bool:
+        """Whether knocks are lost too, in a cluster where they are known to get through."""
+        knocks = self.view.observed.knocks
+        # Small packets use the same port as large ones, and release 0.1.0 does not knock.
+        if self.large or knocks is None:
+            return True
+        expected = self.family in knocks or any(self.family in status.knocks for status in witnesses)
+        return expected and all(one.legs and not one.legs.pod_knock for one in self.peers)
 
-def dependency(context: Context, name: str) -> Result:
-    view = _view(context)
-    found: Dependency | None = getattr(view.observed, name)
-    if found is None:
-        return skipped("the canary has no such target")
-    if found.state == "trying":
-        return _undecided(context, view, f"the canary is still trying {found.target}")
-    reason, verb = DEPENDENCIES[name]
-    if found.state == "ok":
-        return passed(f"a pod can {verb} {found.target}")
-    if found.peers_succeed:
-        return reason.failed(
-            f"a pod here cannot {verb} {found.target}, though its peers can",
-            target=found.target,
+    def _failure(self, grounds: str, witnesses: list[str]) -> Result:
+        message = f"{self._subject} reach none of {listed(self.lost)} over IPv{self.family}, {grounds}"
+        return self._reason.failed(
+            message + self._legs(), witnesses=witnesses, lost=self.lost, reached=self.reached
         )
-    return reason.warned(f"a pod cannot {verb} {found.target}", target=found.target)
+
+    def warning(self) -> Result:
+        evidence = {"lost": self.lost, "reached": self.reached}
+        if not self.large and all(one.legs and one.legs.pod_knock for one in self.peers):
+            message = f"the canaries of {listed(self.lost)} do not answer, though their pods can be reached"
+            return CANARY_PORT_CLOSED.warned(message, **evidence)
+        theirs = len(self.peers) < len(self.reached) or self._all_are_blamed()
+        blame = "the fault is likely theirs" if theirs else "nobody can tell which side is at fault"
+        message = f"{self._subject} do not reach {listed(self.lost)}; {blame}"
+        return self._reason.warned(message + self._legs(), **evidence)
+
+    def _all_are_blamed(self) -> bool:
+        """Unless they say the same of us, as under a policy that admits nothing."""
+        own_name = self.context.node.name
+        if any(own_name in status.blames.get(self.path, ()) for status in self._testimony().values()):
+            return False
+        return all(one.legs and one.legs.blame_the_peer(self.large) for one in self.peers)
+
+    def _legs(self) -> str:
+        return canary_legs.describe(self.context, min(self.peers, key=lambda one: one.target.name))

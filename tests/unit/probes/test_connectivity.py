@@ -1,17 +1,16 @@
 """Who is blamed in a cluster too large for all to sample all."""
 
 import asyncio
-import itertools
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
-from netready.canary.main import _Check
 from netready.engine.catalog import Catalog
 from netready.engine.formats import Settings
 from netready.engine.runner import Engine
 from netready.host import canary
-from netready.host.canary import CanaryView, Observed, Reach, Target
+from netready.host.canary import CanaryView, Legs, Observed, Reach, Target
 from netready.host.facts import Reply
 from netready.model import Grade, Node
 from netready.testing import FakeHost
@@ -34,6 +33,8 @@ def view(reached=0, heard=()):
 
 class Cluster(FakeHost):
     async def fetch(self, key, topics):
+        if key[0] == "http":
+            return Reply(error="connection refused")
         if self.on_the_server is None:
             await asyncio.Event().wait()
         self.cache.put(("peers",), self.on_the_server)
@@ -79,18 +80,39 @@ def test_a_failure_ends_without_waiting_for_the_api_server():
     assert grade_after((view(), peers()), (view(reached=7), None)) is Grade.WARN
 
 
-@pytest.mark.parametrize(("endpoints", "state"), [((False, False, False, True), "ok"), ((False,), "lost")])
-def test_a_service_with_a_live_endpoint_is_not_missed(endpoints, state):
-    alive = itertools.cycle(endpoints)
+HERE = Legs(to_node=False, from_node=True, between_nodes=True)
 
-    def connect():
-        if not next(alive):
-            raise TimeoutError
 
-    check = _Check("service", "a Service", connect)
-    for _ in range(5):
-        check.once({})
-    assert (check.streak.state, bool(check.streak.misses)) == (state, state == "lost")
+@pytest.mark.parametrize(
+    ("legs", "knocks", "grade"),
+    [
+        pytest.param(Legs(), (4,), Grade.FAIL, id="knocks are lost too"),
+        pytest.param(Legs(pod_knock=True), (4,), Grade.WARN, id="only our port is closed"),
+        pytest.param(Legs(), (), Grade.WARN, id="a policy has always dropped knocks"),
+        pytest.param(HERE, (), Grade.FAIL, id="the legs show it without them"),
+    ],
+)
+def test_the_loss_must_not_be_of_our_port_alone(legs, knocks, grade):
+    reaches = tuple(Reach(target, "lost", "ok", legs) for target in TARGETS)
+    seen = CanaryView("reporting", Observed(reaches, knocks=knocks), sees_everyone=False)
+    assert grade_after((seen, peers())) is grade
+
+
+@pytest.mark.parametrize(
+    ("legs", "blames", "leaves_node", "grade"),
+    [
+        pytest.param(HERE, ("n1",), (), Grade.FAIL, id="both ends agree"),
+        pytest.param(HERE, (), (), Grade.WARN, id="the peer does not say so"),
+        pytest.param(HERE, ("n1",), (4,), Grade.WARN, id="the pod reaches another machine"),
+        pytest.param(replace(HERE, between_nodes=False), ("n1",), (), Grade.WARN, id="the peer drops knocks"),
+    ],
+)
+def test_one_witness_is_enough_only_with_the_legs(legs, blames, leaves_node, grade):
+    target = TARGETS[0]
+    observed = Observed((Reach(target, "lost", "ok", legs),), knocks=(4,), leaves_node=leaves_node)
+    status = canary.CanaryStatus((target.address,), lost={"IPv4": ("n1",)}, blames={"IPv4": blames})
+    peer = Node(target.name, canary=msgspec.json.encode(status).decode())
+    assert grade_after((CanaryView("reporting", observed), (peer,))) is grade
 
 
 def test_testimony_nested_too_deeply_is_none():

@@ -1,0 +1,79 @@
+"""Judges what the canary finds beyond its peers: a Service, DNS, an external server, and masquerading."""
+
+from netready.host.canary import Dependency, Observed
+from netready.model import Reason, Result, family_of, passed, skipped
+from netready.probes.canary_view import reporting, undecided
+from netready.probes.context import Context
+
+SERVICE_UNREACHABLE = Reason(
+    "ServiceUnreachable",
+    "The canary cannot connect to a Service. A warning unless its peers can.",
+    "See whether kube-proxy, or what replaces it, works on this node.",
+)
+DNS_FAILING = Reason(
+    "DNSFailing",
+    "The canary cannot resolve a cluster name. A warning unless its peers can.",
+    "Look at cluster DNS, and at any DNS cache on this node.",
+)
+EXTERNAL_UNREACHABLE = Reason(
+    "ExternalUnreachable",
+    "The canary cannot connect to the server that canary.external names. A warning unless its peers can.",
+    "Look at this node's masquerade rules, and at any firewall on the way out.",
+)
+MASQUERADE_MISSING = Reason(
+    "MasqueradeMissing",
+    "Packets from this node's pods leave the pod network with their own address, and the peers' do not. "
+    "Only a warning.",
+    "Restart the CNI's pod on this node, or whatever writes its masquerade rules.",
+)
+
+DEPENDENCIES = {
+    "service": (SERVICE_UNREACHABLE, "connect to"),
+    "dns": (DNS_FAILING, "resolve"),
+    "external": (EXTERNAL_UNREACHABLE, "connect to"),
+}
+_NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
+
+
+def dependency(context: Context, name: str) -> Result:
+    view = reporting(context)
+    found: Dependency | None = getattr(view.observed, name)
+    if found is None:
+        return skipped("the canary has no such target")
+    if found.state == "trying":
+        return undecided(context, view, f"the canary is still trying {found.target}")
+    reason, verb = DEPENDENCIES[name]
+    if found.state == "ok":
+        return passed(f"a pod can {verb} {found.target}")
+    cause = ""
+    if found.endpoint_answers:
+        cause = "; it reaches the Service's endpoint directly"
+    elif name != "dns" and _unmasqueraded(view.observed):
+        cause, reason = f"; {_NOT_MASQUERADED}", reason.with_remedy(MASQUERADE_MISSING.remedy)
+    if found.peers_succeed:
+        message = f"a pod here cannot {verb} {found.target}, though its peers can{cause}"
+        return reason.failed(message, target=found.target)
+    return reason.warned(f"a pod cannot {verb} {found.target}{cause}", target=found.target)
+
+
+def masquerade(context: Context) -> Result:
+    """It only warns, since a pool of nodes may be routed on purpose."""
+    observed = reporting(context).observed
+    if families := _unmasqueraded(observed):
+        return MASQUERADE_MISSING.warned(f"over {' and '.join(families)}, {_NOT_MASQUERADED}")
+    if any(one.masqueraded for one in observed.peers):
+        return passed("a pod's packets to other nodes are masqueraded")
+    return skipped("no masquerading is seen between these nodes")
+
+
+def _unmasqueraded(observed: Observed) -> list[str]:
+    known = [one for one in observed.peers if one.small == "ok" and one.masqueraded is not None]
+    by_family = {
+        family: [one for one in known if family_of(one.target.address) == family] for family in (4, 6)
+    }
+    return [
+        f"IPv{family}"
+        for family, peers in by_family.items()
+        if not any(one.masqueraded for one in peers)
+        and sum(one.peer_masqueraded for one in peers) * 2 > len(peers)
+    ]

@@ -1,0 +1,51 @@
+"""Asks kube-proxy, where there is one, whether it keeps its rules up to date.
+
+Old rules go on carrying the canary's packets, so those cannot show that it has stopped.
+"""
+
+import re
+
+from netready.host.facts import Pace, Reply
+from netready.host.memory import Subject
+from netready.model import Reason, Result, passed, skipped
+from netready.names import MEMORY_ANNOTATION
+from netready.probes.canary_view import reporting
+from netready.probes.context import Context
+
+_PORT = 10256
+_SEEN = (Subject.STATUS, "kube-proxy")
+_NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
+
+KUBE_PROXY_UNHEALTHY = Reason(
+    "KubeProxyUnhealthy",
+    "kube-proxy says that its rules are out of date, or its health port once answered and now does not.",
+    "Read the log of kube-proxy on this node. If it was removed on purpose, remove the Node's annotation "
+    f"{MEMORY_ANNOTATION}.",
+)
+
+
+def health(context: Context) -> Result:
+    reporting(context)
+    # /healthz also fails on a node that is being deleted, but before Kubernetes 1.28 there is no other.
+    reply = _ask(context, "livez")
+    if reply.status == 404:
+        reply = _ask(context, "healthz")
+    if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
+        context.host.remember(*_SEEN)
+        return passed("kube-proxy says that it is healthy")
+    if reply.status == 503 and "lastUpdated" in reply.body:
+        context.host.remember(*_SEEN)
+        return KUBE_PROXY_UNHEALTHY.failed(
+            "kube-proxy says that it has not applied the latest changes to Services"
+        )
+    if reply.error and _SEEN in context.host.memory().seen:
+        return KUBE_PROXY_UNHEALTHY.failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
+    return skipped(f"no kube-proxy has been seen on port {_PORT}")
+
+
+def _ask(context: Context, route: str) -> Reply:
+    # A steady pace, since each answer holds the time and so would count as a change.
+    pace = Pace.every(min(5.0, float(context.settings.timing.resync)))
+    return context.host.http(
+        f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace
+    )
