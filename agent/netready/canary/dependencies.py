@@ -68,7 +68,9 @@ class Check:
         self._tried_at = began
         if round_trip is not None:
             self._succeeded_at, self.round_trip = began, round_trip
-            self._shared_at = -math.inf
+            if 1 < self.streak.misses < MISSES_TO_LOSE:
+                # It comes and goes, like an overloaded server. Chance would soon make a long run of misses.
+                self._shared_at = began
         if round_trip is not None or not self.streak.misses:
             self._outdone, self._mark = 0, time.monotonic()
         self.streak.record(round_trip is not None)

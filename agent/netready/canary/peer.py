@@ -1,5 +1,7 @@
 """What the canary sends to one address of a peer in each round, and what it makes of the answers."""
 
+from collections import deque
+
 from netready.canary.exchange import KNOCK_PORT, Attempt, Knock, Ping
 from netready.canary.streak import Streak
 from netready.canary.wire import Flag, Packet
@@ -7,6 +9,9 @@ from netready.host.canary import Legs, Reach, Target
 
 # A firewall rule reaches the nodes one by one, so legs are believed only once they have stopped changing.
 _STEADY_ROUNDS = 3
+# Where packets are lost at random, any pattern turns up for a few rounds. After this many short-lived
+# patterns within so many rounds, a path must be steady for longer.
+_BLIPS, _BLIP_MEMORY, _STEADY_ROUNDS_IF_LOSSY = 3, 100, 16
 # While all is well, a knock only has to show that knocks get through.
 _ROUNDS_A_KNOCK = 60
 
@@ -25,6 +30,7 @@ class Peer:
         # What the latest round found, and for how many rounds that has been the same.
         self._latest: tuple[bool, bool, Legs | None] = (True, True, None)
         self._repeats = _STEADY_ROUNDS
+        self._blips: deque[int] = deque(maxlen=_BLIPS)
 
     @property
     def reach(self) -> Reach:
@@ -89,7 +95,16 @@ class Peer:
         elif small and not large and self.large.misses and not self.small.misses and self.reply:
             to_node = "node large" in answered if self.target.node else None
             legs = Legs(self.reply.mtu, False, to_node, "node" in answered)
-        self._repeats = self._repeats + 1 if (small, large, legs) == self._latest else 1
-        self._latest = (small, large, legs)
-        if self._repeats >= _STEADY_ROUNDS:
-            self._believed = legs
+        self._weigh(small, large, legs)
+
+    def _weigh(self, small: bool, large: bool, legs: Legs | None) -> None:
+        if (small, large, legs) != self._latest:
+            # The first round of a loss has no legs yet, so their coming is no blip.
+            if self._repeats < _STEADY_ROUNDS and not (legs and not self._latest[2]):
+                self._blips.append(self._rounds)
+            self._latest, self._repeats = (small, large, legs), 0
+        self._repeats += 1
+        lossy = len(self._blips) == _BLIPS and self._rounds - self._blips[0] < _BLIP_MEMORY
+        self._believed = (
+            legs if self._repeats >= (_STEADY_ROUNDS_IF_LOSSY if lossy else _STEADY_ROUNDS) else None
+        )

@@ -151,9 +151,11 @@ class _Loss:
     def _on_any_port(self, witnesses: list[CanaryStatus]) -> bool:
         """Whether knocks are lost too, in a cluster where they are known to get through."""
         knocks = self.view.observed.knocks
-        # Small packets use the same port as large ones, and release 0.1.0 does not knock.
-        if self.large or knocks is None:
-            return True
+        if knocks is None:
+            return True  # release 0.1.0 tries no legs
+        if self.large:
+            # Small packets get through on the same port. With no legs, the loss is not steady.
+            return all(one.legs for one in self.peers)
         expected = self.family in knocks or any(self.family in status.knocks for status in witnesses)
         return expected and all(one.legs and not one.legs.pod_knock for one in self.peers)
 

@@ -75,6 +75,12 @@ def test_a_released_canary_tests_another_service_and_so_is_no_witness(game):
     assert (said.service_age, said.named_service_age) == (0, wire.NEVER)
 
 
+def test_nobody_is_blamed_for_a_server_that_comes_and_goes(game):
+    game.play(3, SUCCEEDS)
+    game.play(1, SUCCEEDS, lambda _: True)
+    assert not game.play(10, SUCCEEDS)
+
+
 def test_one_unsigned_word_is_not_enough(game):
     game.aim("")
     assert not game.play(10, SUCCEEDS)
