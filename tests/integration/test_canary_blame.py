@@ -59,6 +59,14 @@ def test_what_looks_like_a_fault_of_one_of_two_nodes(lab, fleet):
     one, other = nodes = lab.add_nodes(2)
     fleet.start(nodes, CONFIG | {"probes": {"disable": ["kindnet"]}})
 
+    # The other node has lost its route to this one's pods, and so drops their packets too.
+    with fleet.tainting_only():
+        other.sysctl("net.ipv4.conf.all.rp_filter", 1)
+        other.ip(f"route replace blackhole {one.pod_cidrs[4]}")
+        fleet.wait_for_all("canary/peers", "warn", "NoPath")
+        fleet.stays_untainted()
+        lab.restore(other)
+
     def denying(*directions):
         """A default-deny NetworkPolicy, which lets replies pass."""
         return together(
@@ -80,14 +88,6 @@ def test_what_looks_like_a_fault_of_one_of_two_nodes(lab, fleet):
         with fleet.tainting_only(), state:
             fleet.wait_for_all("canary/peers", "warn", reason)
             fleet.stays_untainted()
-
-    # The same, where it also drops what comes from them.
-    with fleet.tainting_only():
-        other.sysctl("net.ipv4.conf.all.rp_filter", 1)
-        other.ip(f"route replace blackhole {one.pod_cidrs[4]}")
-        fleet.wait_for_all("canary/peers", "warn", "NoPath")
-        fleet.stays_untainted()
-        lab.restore(other)
 
 
 def test_our_own_ports_closed_on_one_of_three_nodes(lab, fleet):
