@@ -131,6 +131,10 @@ def test_a_lost_route_is_overruled_only_by_packets_that_reach_that_peer(lab):
         assert taints_in(history) == {SUSPECT_TAINT}
         assert "kindnet/peer-routes" in [one["probe"] for one in agents[0].status()["overruled"]]
 
+        taken = agents[0].command("snapshot").stdout
+        assert replayed(taken) == agents[0].check()
+        assert json.loads(peer.object.get()["metadata"]["annotations"]["netready/canary"])["key"] not in taken
+
         for other in (detour, peer):
             broken.ip(f"route replace unreachable {other.pod_cidrs[4]}")
         pod = TrialPod(lab, broken)

@@ -18,12 +18,12 @@ from netready.daemon.trial_run import Removed, TrialRun
 from netready.host import reads
 from netready.host.adds import HANGS_AFTER, Add
 from netready.host.cache import ReadCache
-from netready.host.canary import CanaryView, Target, parse_canary_status
+from netready.host.canary import CanaryView, Target, targets_among
 from netready.host.trial import UNAVAILABLE, CanaryState, Phase, Proof, Trial, TrialResult, parse_proof
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
-from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of, family_of
+from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import uses_budget
 from netready.policy.node import ours_in
@@ -334,11 +334,4 @@ class Trials:
         return "silent" if self.pods.canaries or not self.pods.follower.current else "absent"
 
     def _peer_canaries(self) -> tuple[Target, ...]:
-        families = self._around.probing.findings.families
-        return tuple(
-            Target(peer.name, address)
-            for peer in self._around.sampler.peers or ()
-            if peer.ready and (status := parse_canary_status(peer.canary))
-            for address in status.addresses
-            if family_of(address) in families
-        )
+        return targets_among(self._around.sampler.peers or (), self._around.probing.findings.families)

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 
+import msgspec
 from msgspec.structs import replace
 
+from netready.host.canary import CanaryView, parse_canary_status
 from netready.model import Node, Result
 from netready.probes.registry import kind_of
 from netready.profiles.document import Probe
@@ -52,7 +54,12 @@ def node(found: Node, mentioned: set[str]) -> Node:
     def kept(entries: dict[str, str]) -> dict[str, str]:
         return {key: value for key, value in entries.items() if key in mentioned}
 
-    return replace(found, labels=kept(found.labels), annotations=kept(found.annotations))
+    return replace(
+        found,
+        labels=kept(found.labels),
+        annotations=kept(found.annotations),
+        canary=_canary_status(found.canary),
+    )
 
 
 def results(by_probe: Mapping[str, Result]) -> dict[str, Result]:
@@ -71,3 +78,20 @@ def probes(listed: Iterable[Probe]) -> tuple[Probe, ...]:
 def _probe(probe: Probe) -> Probe:
     kind = kind_of(probe)
     return replace(probe, **{kind.key: kind.redacted}) if kind.redacted else probe
+
+
+def canary(view: CanaryView) -> CanaryView:
+    peers = (
+        replace(one, target=replace(one.target, key=_blank(one.target.key))) for one in view.observed.peers
+    )
+    return replace(view, observed=replace(view.observed, peers=tuple(peers)))
+
+
+def _canary_status(annotation: str) -> str:
+    status = parse_canary_status(annotation)
+    return msgspec.json.encode(replace(status, key=_blank(status.key))).decode() if status else ""
+
+
+def _blank(key: str) -> str:
+    """With an echo key, whoever reads the snapshot could pass for that peer's canary."""
+    return "0" * len(key)

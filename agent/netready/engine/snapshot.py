@@ -19,6 +19,7 @@ from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, built_in
 from netready.engine.runner import Engine
 from netready.host import codec, reads
 from netready.host.cache import ReadCache
+from netready.host.canary import CanaryView
 from netready.host.facts import NOT_RECORDED, Failure, Pace
 from netready.host.reads import Key
 from netready.model import Attachment, Findings, Json, Node, Result, Verdict
@@ -194,6 +195,8 @@ def _redacted(key: Key, value: Any, node_keys: set[str], referenced: set[str]) -
         return redact.node(value, node_keys)
     if reads.of(key) is reads.PEERS and value:
         return tuple(redact.node(peer, node_keys) for peer in value)
+    if isinstance(value, CanaryView):
+        return redact.canary(value)
     if reads.of(key) is reads.ATTACHMENT and isinstance(value, Attachment):
         return replace(value, config=redact.cni_config(value.config, referenced))
     if reads.of(key) is reads.TEXT and isinstance(value, str):

@@ -15,6 +15,7 @@ class Subject(StrEnum):
     CONFIG_DIR = "configDir"
     BINARIES = "binaries"
     STATUS = "status"
+    KUBE_PROXY = "kubeProxy"
     PEER_ROUTES = "peerRoutes"
 
 

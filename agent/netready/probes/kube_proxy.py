@@ -13,7 +13,7 @@ from netready.probes.canary_view import reporting
 from netready.probes.context import Context
 
 _PORT = 10256
-_SEEN = (Subject.STATUS, "kube-proxy")
+_SEEN = (Subject.KUBE_PROXY, "")
 _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(

@@ -74,6 +74,13 @@ def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
     [
         ([route(BOTH)], True),
         ([route()], False),
+        (
+            [
+                route(BOTH),
+                Outcome("canary/peers", Condition.CONNECTIVITY, warned("CanaryPortClosed", "", lost=BOTH), 4),
+            ],
+            True,
+        ),
         ([Outcome("route", Condition.ROUTES, passed(""))], False),
         (
             [

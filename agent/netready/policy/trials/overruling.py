@@ -20,6 +20,8 @@ from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family
 from netready.names import Condition
 
 _BY_PACKETS = ("canary/", "trial/")
+# Packets that are lost at our own port say nothing of the network.
+_PORT_CLOSED = "CanaryPortClosed"
 _MOST_OVERRULED = 16
 # The same warning is not worth another trial any sooner.
 _DOUBT_REST = 600.0
@@ -82,9 +84,11 @@ class ProbesOnTrial:
 
     def weigh(self, exercise: Exercise, time: str) -> None:
         families = self._findings.families
+        port_is_closed = any(one.result.reason == _PORT_CLOSED for one in self._core())
+        has_peers = len(set(exercise.peers.values())) > 1 and not port_is_closed
         for outcome in self._core():
             # With one peer or none, it has shown nothing against an earlier trial.
-            could_tell = len(set(exercise.peers.values())) > 1 or outcome.overruled_by == "sandbox"
+            could_tell = has_peers or outcome.overruled_by == "sandbox"
             if outcome.name in self.overruled and could_tell and not _clears(exercise, outcome, families):
                 del self.overruled[outcome.name]
         for name, episode in self.failing.items():
@@ -108,7 +112,11 @@ class ProbesOnTrial:
 
     def _contradicted(self, outcome: Outcome) -> bool:
         """Whether the canary or a trial pod has met with what this probe predicts."""
-        by_packets = [one for one in self._core() if one.name.startswith(_BY_PACKETS)]
+        by_packets = [
+            one
+            for one in self._core()
+            if one.name.startswith(_BY_PACKETS) and one.result.reason != _PORT_CLOSED
+        ]
         if outcome.overruled_by == "sandbox":
             by_packets = [one for one in by_packets if one.condition != Condition.CONNECTIVITY]
         named = _peers_named(outcome)
