@@ -72,13 +72,31 @@ runtimeClasses:
   handler: runc   # as the container runtime's config names it; often crun with CRI-O
 
 # An unprivileged pod on each of the agent's nodes, which tests the pod network with real packets.
+# Trials use its ports and its Service, even while it is off.
 canary:
-  enabled: false
-  port: 20263        # UDP, between canaries
-  agentPort: 20262   # TCP on the node's address, where a canary reports
+  enabled: true
+  port: 20263        # UDP, where a canary answers
+  agentPort: 20262   # TCP and UDP on the node's address, where the agent answers
   interval: 5s
-  service: ""        # HOST:PORT of a TCP Service; defaults to the pod's nameserver
+  service: ""        # HOST:PORT of a TCP Service; defaults to the kubernetes Service
+  external: ""       # HOST:PORT of a TCP server outside the pod network, to test masquerading
   dnsName: kubernetes.default.svc   # empty to resolve nothing
+  networkPolicy:
+    enabled: true
+  resources:
+    requests:
+      cpu: 5m
+      memory: 32Mi
+    limits:
+      memory: 64Mi
+
+# A fresh, unprivileged pod on a node that is in doubt, which settles whether pods work there. See docs/trials.md.
+trial:
+  enabled: true
+  turns: 10          # how many nodes may run a trial at once, up to 100
+  interval: ""       # also try each node this often: 1m or more, such as 6h
+  # Notices pods with no sandbox where the runtime leaves no other trace. Every agent may then read every pod.
+  watchPods: false
   networkPolicy:
     enabled: true
   resources:
@@ -99,6 +117,7 @@ tolerations:
 # Never select on a netready/ label: the agent would be deleted when it takes the label off.
 nodeSelector: {}
 affinity: {}
+# The agent's. The canary and the trial have a class of their own, which never preempts.
 priorityClassName: system-node-critical
 
 resources:

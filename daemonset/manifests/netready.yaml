@@ -1,5 +1,72 @@
 # Rendered from ../chart by scripts/render-manifests. Do not edit.
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: netready-proof
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: proof
+    app.kubernetes.io/version: "0.1.0"
+description: For netready's canary and trial pods, which wait for room and never make any.
+# The highest below the system's, so that no workload pushes them out. A kubelet evicts only to admit a pod
+# of the system's classes, but then whatever its preemptionPolicy.
+value: 1000000000
+preemptionPolicy: Never
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: netready-canary
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: canary
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: netready
+      app.kubernetes.io/instance: "netready"
+      app.kubernetes.io/component: canary
+  policyTypes: [Ingress, Egress]
+  # By port alone: agents send and answer from their nodes' addresses, which a policy cannot select.
+  ingress:
+    - ports:
+        - {protocol: UDP, port: 20263}
+  egress:
+    - ports:
+        - {protocol: UDP, port: 20263}
+        - {protocol: UDP, port: 20262}
+        - {protocol: UDP, port: 53}
+        # A policy sees the port of a Service's endpoints, which the chart cannot know.
+        - {protocol: TCP}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: netready-trial
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: trial
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: netready
+      app.kubernetes.io/instance: "netready"
+      app.kubernetes.io/component: trial
+  policyTypes: [Ingress, Egress]
+  egress:
+    - ports:
+        - {protocol: UDP, port: 20263}
+        # Its agent, and a Service whose endpoints' port the chart cannot know.
+        - {protocol: TCP}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -71,7 +138,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # The slots of the taint budget.
+  # The slots of the taint budget, and the turns for trials.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
@@ -79,6 +146,14 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
+  # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Only an Event says why a pod got no sandbox.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -136,6 +211,90 @@ subjects:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
+  name: netready-canary
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: canary
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netready
+      app.kubernetes.io/instance: "netready"
+      app.kubernetes.io/component: canary
+  minReadySeconds: 10
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 25%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: canary
+        app.kubernetes.io/instance: netready
+        app.kubernetes.io/name: netready
+        app.kubernetes.io/version: 0.1.0
+        # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
+      annotations:
+        linkerd.io/inject: disabled
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      priorityClassName: netready-proof
+      # It has to be on a tainted node to see the repair.
+      tolerations:
+        - operator: Exists
+      terminationGracePeriodSeconds: 5
+      nodeSelector:
+        kubernetes.io/os: linux
+      containers:
+        - name: canary
+          args:
+            - canary
+            - --agent=$(HOST_IP):20262
+            - --port=20263
+            - --interval=5s
+            - "--dns-name=kubernetes.default.svc"
+            - --log-format=text
+          env:
+            - name: HOST_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+            - name: POD_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
+          ports:
+            - {name: echo, containerPort: 20263, protocol: UDP}
+          terminationMessagePolicy: FallbackToLogsOnError
+          image: "registry.example.com/netready:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
   name: netready
   namespace: netready
   labels:
@@ -187,17 +346,26 @@ spec:
             - --host-root=/host
             - --survive-bad-config
             - "--listen=127.0.0.1:20260"
+            - --canary-listen=$(HOST_IP):20262
+            - --trial-listen=$(HOST_IP):20262
+            - --trial-turns=10
             - --log-format=text
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: HOST_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
             - name: NETREADY_HOST_MOUNTS
               value: "/etc/cni/net.d:/etc/containerd:/etc/crio:/etc/netready/profiles.d:/opt/cni/bin:/run/flannel:/run/netready/profiles.d:/var/lib/calico:/var/lib/cni"
           ports:
             - name: status
               containerPort: 20260
+            - name: canary
+              containerPort: 20262
           # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
           readinessProbe:
             httpGet: {host: "127.0.0.1", port: status, path: /healthz}
@@ -297,6 +465,109 @@ spec:
           hostPath: {path: /var/lib/calico, type: DirectoryOrCreate}
         - name: host-var-lib-cni-50b654
           hostPath: {path: /var/lib/cni, type: DirectoryOrCreate}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: netready-trial
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: trial
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netready
+      app.kubernetes.io/instance: "netready"
+      app.kubernetes.io/component: trial
+  # Each trial makes a new pod anyway, and a rollout would wait for those that cannot start.
+  updateStrategy:
+    type: OnDelete
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: trial
+        app.kubernetes.io/instance: netready
+        app.kubernetes.io/name: netready
+        app.kubernetes.io/version: 0.1.0
+        # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
+      annotations:
+        linkerd.io/inject: disabled
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      priorityClassName: netready-proof
+      # It has to be on a tainted node to see the repair.
+      tolerations:
+        - operator: Exists
+      terminationGracePeriodSeconds: 1
+      nodeSelector:
+        kubernetes.io/os: linux
+        netready/trial: "true"
+      # The result is the termination message, which needs no pod network. A DaemonSet would restart any other
+      # container that ended.
+      initContainers:
+        - name: trial
+          args:
+            - trial-pod
+            - --agent=$(HOST_IP):20262
+            - --port=20263
+          env:
+            - name: HOST_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+            - name: POD_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
+          terminationMessagePolicy: File
+          image: "registry.example.com/netready:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+      containers:
+        - name: idle
+          # Not sleep, which a base image may lack, and which as process 1 ignores SIGTERM.
+          command: [python3, -ISc, "import signal; signal.signal(signal.SIGTERM, lambda *_: None); signal.pause()"]
+          image: "registry.example.com/netready:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -419,6 +690,11 @@ spec:
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     - name: lease
       expression: "dyn(request.operation == 'DELETE' ? oldObject : object)"
+    - name: isTurn
+      expression: variables.lease.metadata.name.matches('^netready-trial-[0-9]{1,3}$')
+    - name: holderLabels
+      expression: >-
+        ['netready/holder', 'netready/trial-holder'].filter(key, variables.lease.metadata.?labels[?key].hasValue())
   matchConstraints:
     # Keeps the policy off the path of the kubelets' heartbeats.
     namespaceSelector:
@@ -427,21 +703,23 @@ spec:
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   validations:
-    - message: a netready agent may write no Lease but a budget slot
+    - message: a netready agent may write no Lease but a budget slot or a trial's turn
       reason: Forbidden
-      expression: variables.lease.metadata.name.matches('^netready-slot-[0-9]+$')
-    - message: a netready agent may hold and release a slot only in its own Node's name
+      expression: variables.isTurn || variables.lease.metadata.name.matches('^netready-slot-[0-9]+$')
+    - message: a netready agent may hold and release a Lease only in its own Node's name
       reason: Forbidden
       expression: variables.node != '' && variables.lease.spec.?holderIdentity.orValue('') == variables.node
-    - message: a netready agent's slot must go when its Node does
+    - message: a netready agent's Lease must go when its Node does
       reason: Forbidden
       expression: >-
         request.operation == 'DELETE' || (!has(variables.lease.metadata.finalizers) &&
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
-    # Slots are listed by this label, so one without it would be hidden.
-    - message: a netready agent's slot must have the label netready/holder
+    # Each kind is listed by its label. A Lease without it would be hidden, and one with both counted twice.
+    - message: a netready agent's slot must have the label netready/holder, and its turn netready/trial-holder, but neither both
       reason: Forbidden
-      expression: request.operation == 'DELETE' || variables.lease.metadata.?labels[?'netready/holder'].hasValue()
+      expression: >-
+        request.operation == 'DELETE' ||
+        variables.holderLabels == [variables.isTurn ? 'netready/trial-holder' : 'netready/holder']
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -5,7 +5,7 @@ import pytest
 from fulllab import helm
 from fulllab.helm import CHART, NAMESPACE
 from fulllab.prepare import REPOSITORY
-from fulllab.tokens import ALLOWED, Token, slot
+from fulllab.tokens import ALLOWED, Token, slot, turn
 from lab.accounts import LEASES
 from lab.api import Api, ApiError
 from lab.controlplane import ControlPlane
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("admission")
 RENAMED, ADOPTED, FOREIGN = "status.example.com/cni", "example.com/agent-not-ready", "example.com/dedicated"
 SUSPECT, FORMER, RECORD = "status.example.com/suspect", "former.example.com/cni", "netready/renamed-taints"
 CONFIG = {"taints": {"keys": {"cni": RENAMED, "suspect": SUSPECT}, "startupKeys": [ADOPTED]}}
+BOTH_LABELS = {"netready/holder": "1", "netready/trial-holder": "1"}
 EVENTS = "/api/v1/namespaces/default/events"
 
 
@@ -53,6 +54,8 @@ class Installation:
             slot("own", "netready-slot-0"),
             slot("other", "netready-slot-1"),
             slot("own", "leader"),
+            turn("own", "netready-trial-0"),
+            turn("other", "netready-trial-1"),
         ):
             self.admin.create(LEASES, lease)
         self.own, self.other, self.unbound = (Token(control_plane, node) for node in ("own", "other", None))
@@ -203,6 +206,7 @@ def test_status(installed, change, outcome):
     [
         ({"labels": {"netready/pod-network": None, "netready/network.storage": "ready"}}, ALLOWED),
         ({"annotations": {"netready/boot-id": "2"}}, ALLOWED),
+        ({"labels": {"netready/trial": "true"}, "annotations": {"netready/proof": "{}"}}, ALLOWED),
         ({"labels": {"example.com/pool": "gpu"}}, "only its own labels"),
         ({"labels": {"kubernetes.io/os": "windows"}}, "only its own labels"),
         ({"labels": None}, "only its own labels"),
@@ -254,9 +258,17 @@ def test_the_mirror_opens_network_unavailable_and_nothing_else(installed):
         pytest.param(
             slot("own", finalizers=["example.com/stay"]), "go when its Node does", id="with a finalizer"
         ),
+        pytest.param(turn("own", "netready-slot-7"), "must have the label", id="labelled as a turn"),
+        pytest.param(slot("own", labels=BOTH_LABELS), "must have the label", id="labelled as both"),
+        pytest.param(turn("own"), ALLOWED, id="a turn"),
+        pytest.param(turn("other"), "its own Node's name", id="a turn for another node"),
+        pytest.param(turn("own", "netready-trial-1000"), "but a budget slot", id="a turn out of range"),
+        pytest.param(turn("own", ownerReferences=[]), "go when its Node does", id="a turn with no owner"),
+        pytest.param(slot("own", "netready-trial-7"), "must have the label", id="a turn labelled as a slot"),
+        pytest.param(turn("own", labels=BOTH_LABELS), "must have the label", id="a turn labelled as both"),
     ],
 )
-def test_claiming_a_slot(installed, lease, outcome):
+def test_claiming_a_slot_or_a_turn(installed, lease, outcome):
     assert outcome in installed.own.attempt("POST", LEASES, lease)
 
 
@@ -266,25 +278,29 @@ def test_claiming_a_slot(installed, lease, outcome):
         ("netready-slot-0", ALLOWED),
         ("netready-slot-1", "its own Node's name"),
         ("leader", "but a budget slot"),
+        ("netready-trial-0", ALLOWED),
+        ("netready-trial-1", "its own Node's name"),
     ],
 )
-def test_releasing_a_slot(installed, name, outcome):
+def test_releasing_a_slot_or_a_turn(installed, name, outcome):
     assert outcome in installed.own.attempt("DELETE", f"{LEASES}/{name}")
 
 
 @pytest.mark.parametrize(
-    ("name", "holder", "outcome"),
+    ("lease", "name", "holder", "outcome"),
     [
-        ("netready-slot-1", "own", ALLOWED),
-        ("netready-slot-0", "other", "its own Node's name"),
-        ("leader", "own", "but a budget slot"),
+        (slot, "netready-slot-1", "own", ALLOWED),
+        (slot, "netready-slot-0", "other", "its own Node's name"),
+        (slot, "leader", "own", "but a budget slot"),
+        (turn, "netready-trial-1", "own", ALLOWED),
+        (turn, "netready-trial-0", "other", "its own Node's name"),
     ],
 )
-def test_taking_a_slot_over(installed, name, holder, outcome):
+def test_taking_a_slot_or_a_turn_over(installed, lease, name, holder, outcome):
     version = installed.admin.get(f"{LEASES}/{name}")["metadata"]["resourceVersion"]
 
     assert outcome in installed.own.attempt(
-        "PUT", f"{LEASES}/{name}", slot(holder, name, resourceVersion=version)
+        "PUT", f"{LEASES}/{name}", lease(holder, name, resourceVersion=version)
     )
 
 
@@ -307,6 +323,14 @@ def test_events_are_about_the_agents_own_node(installed):
         ("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", "cannot list"),
         ("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets", "cannot list"),
         ("GET", "/api/v1/pods", "cannot list"),
+        ("GET", f"/api/v1/namespaces/{NAMESPACE}/pods", ALLOWED),
+        ("GET", f"/api/v1/namespaces/{NAMESPACE}/events", ALLOWED),
+        ("GET", EVENTS, "cannot list"),
+        ("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", "cannot create"),
+        ("DELETE", f"/api/v1/namespaces/{NAMESPACE}/pods/own", "cannot delete"),
+        ("PATCH", f"/api/v1/namespaces/{NAMESPACE}/pods/own/status", "cannot patch"),
+        ("POST", f"/api/v1/namespaces/{NAMESPACE}/events", "cannot create"),
+        ("PATCH", f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready-trial", "cannot patch"),
         ("DELETE", f"{NODES}/own", "cannot delete"),
         ("DELETE", LEASES, "cannot deletecollection"),
     ],

@@ -4,7 +4,7 @@ import contextlib
 
 from fulllab import helm
 from fulllab.helm import NAMESPACE
-from fulllab.tokens import ALLOWED, Token, slot
+from fulllab.tokens import ALLOWED, Token, slot, turn
 from lab.accounts import LEASES
 from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES
@@ -37,6 +37,7 @@ def test_a_token_gets_one_slot_also_after_a_reinstall():
         plane.api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         plane.api.create(NODES, {"metadata": {"name": "own"}})
         token = installed(plane)
+        token.api.create(LEASES, turn("own", "netready-trial-0"))
         wait_for(lambda: claim(token, 0) == ALLOWED, "a first claim, with no slot in use")
 
         token.api.create(LEASES, slot("own", "netready-slot-0"))
@@ -45,6 +46,7 @@ def test_a_token_gets_one_slot_also_after_a_reinstall():
         wait_for(lambda: REFUSED in claim(token, 2), "a second claim to be refused")
         assert REFUSED in replace(token, "netready-slot-1")
         assert replace(token, "netready-slot-0") == ALLOWED
+        assert token.attempt("POST", LEASES, turn("own")) == ALLOWED
 
         helm.helm("uninstall", "netready", f"--namespace={NAMESPACE}", kubeconfig=plane.kubeconfig)
         as_agent = f"--as=system:serviceaccount:{NAMESPACE}:netready"

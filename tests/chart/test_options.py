@@ -23,15 +23,13 @@ def of_kind(manifests, kind):
     return {each["metadata"]["name"]: each for each in manifests if each["kind"] == kind}
 
 
-def test_by_default_nothing_listens_on_the_nodes_address_and_nothing_is_mutated():
+def test_by_default_nothing_is_scraped_or_mutated():
     manifests = render()
 
-    assert "HOST_IP" not in str(manifests)
-    assert "'pods'" not in str(only(manifests, "Role"))
+    assert "--metrics-listen" not in str(manifests)
     assert not {each["kind"] for each in manifests} & {
         "MutatingAdmissionPolicy",
         "RuntimeClass",
-        "NetworkPolicy",
         "PodMonitor",
         "PrometheusRule",
     }
@@ -44,6 +42,13 @@ def test_by_default_nothing_listens_on_the_nodes_address_and_nothing_is_mutated(
         ({"metrics": {"enabled": True, "port": 20260}}, "must differ"),
         ({"canary": {"interval": "1h"}}, "interval"),
         ({"canary": {"service": "no-port"}}, "service"),
+        ({"canary": {"external": "no-port"}}, "external"),
+        ({"canary": {"enabled": False, "agentPort": 20260}}, "must differ"),
+        ({"trial": {"interval": "59s"}}, "interval"),
+        ({"trial": {"interval": "0m"}}, "interval"),
+        ({"trial": {"turns": 0}}, "turns"),
+        ({"trial": {"turns": 101}}, "turns"),
+        ({"trial": {"watchpods": True}}, "watchpods"),
         ({"implicitTolerations": {"enabled": True}}, "does not serve MutatingAdmissionPolicy"),
         ({"implicitTolerations": POLICIES | {"startupKey": "example.com/new"}}, "nothing would lift"),
         (
@@ -152,37 +157,8 @@ def test_values_reused_from_the_first_release_give_the_defaults():
     absent = {
         "implicitTolerations": POLICIES | {"returningNodes": None},
         "admissionPolicy": {"oneSlotPerNode": None},
+        "canary": {"external": None},
+        "trial": None,
     }
 
     assert render(absent) == render({"implicitTolerations": POLICIES})
-
-
-def test_the_canary_is_an_unprivileged_pod_on_the_agents_nodes():
-    term = {"matchExpressions": [{"key": "virtual", "operator": "DoesNotExist"}]}
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-    values = {"canary": {"enabled": True}, "nodeSelector": {"a": "b"}, "affinity": {"nodeAffinity": required}}
-
-    daemonsets = of_kind(render(values), "DaemonSet")
-
-    agent, canary = (daemonsets[name]["spec"]["template"]["spec"] for name in ("netready", "netready-canary"))
-    assert (canary["nodeSelector"], canary["affinity"]) == (agent["nodeSelector"], agent["affinity"])
-    assert canary["tolerations"] == [{"operator": "Exists"}]
-    assert canary["automountServiceAccountToken"] is False
-    assert not {"hostNetwork", "volumes", "serviceAccountName"} & canary.keys()
-    assert canary["containers"][0]["securityContext"]["runAsNonRoot"] is True
-
-
-def test_the_network_policy_opens_the_ports_that_the_canary_is_given():
-    def ports(rules):
-        return {(port["protocol"], port.get("port")) for rule in rules for port in rule["ports"]}
-
-    manifests = render({"canary": {"enabled": True, "port": 3000, "agentPort": 4000}})
-
-    policy = only(manifests, "NetworkPolicy", "netready-canary")["spec"]
-    canary = only(manifests, "DaemonSet", "netready-canary")["spec"]
-    assert {"--port=3000", "--agent=$(HOST_IP):4000"} <= {
-        *canary["template"]["spec"]["containers"][0]["args"]
-    }
-    assert policy["podSelector"] == canary["selector"]
-    assert ports(policy["ingress"]) == {("UDP", 3000)}
-    assert ports(policy["egress"]) == {("UDP", 3000), ("TCP", 4000), ("UDP", 53), ("TCP", 53)}

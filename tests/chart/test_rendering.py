@@ -15,7 +15,7 @@ from netready.engine.formats import parse_settings
 from netready.version import __version__
 
 PRESETS = ["kubeadm", "kind", "k3s", "rke2", "microk8s", "gke", "eks", "aks", "openshift", "talos"]
-CLUSTER_SCOPED = re.compile("ClusterRole.*|ValidatingAdmissionPolicy.*|Namespace")
+CLUSTER_SCOPED = re.compile("ClusterRole.*|ValidatingAdmissionPolicy.*|Namespace|PriorityClass")
 
 
 def agent_pod(values=None):
@@ -44,10 +44,19 @@ def test_tolerations_replace_the_default_and_selectors_add_to_it():
     assert pod["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "edge"}
 
 
-@pytest.mark.parametrize(("kind", "name"), [("DaemonSet", "netready"), ("Job", "netready-cleanup")])
-def test_containers_are_confined(kind, name):
+@pytest.mark.parametrize(
+    ("kind", "name", "containers"),
+    [
+        ("DaemonSet", "netready", "containers"),
+        ("DaemonSet", "netready-canary", "containers"),
+        ("DaemonSet", "netready-trial", "initContainers"),
+        ("DaemonSet", "netready-trial", "containers"),
+        ("Job", "netready-cleanup", "containers"),
+    ],
+)
+def test_containers_are_confined(kind, name, containers):
     pod = only(render(), kind, name)["spec"]["template"]["spec"]
-    (container,) = pod["containers"]
+    (container,) = pod[containers]
     security = container["securityContext"]
 
     assert not {"hostPID", "hostIPC"} & pod.keys()
@@ -70,7 +79,7 @@ def test_the_kubelet_asks_whether_the_agent_lives_and_not_whether_the_network_wo
     (container,) = agent_pod({"listen": {"address": address, "port": 9999}})["containers"]
 
     assert f"--listen={listen}" in container["args"]
-    assert container["ports"] == [{"name": "status", "containerPort": 9999}]
+    assert {"name": "status", "containerPort": 9999} in container["ports"]
     for probe in ("readinessProbe", "livenessProbe"):
         assert container[probe]["httpGet"] == {"host": probed, "port": "status", "path": "/healthz"}
 

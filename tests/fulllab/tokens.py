@@ -49,3 +49,7 @@ def slot(holder, name="netready-slot-7", owner=None, **metadata):
         "metadata": {"name": name, "labels": labels, "ownerReferences": [reference], **metadata},
         "spec": {"holderIdentity": holder},
     }
+
+
+def turn(holder, name="netready-trial-7", **options):
+    return slot(holder, name, **{"labels": {"netready/trial-holder": "1"}} | options)

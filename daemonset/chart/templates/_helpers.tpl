@@ -61,7 +61,7 @@ affinity:
 {{- define "netready.checkPorts" -}}
 {{- $ports := list .Values.listen.port }}
 {{- if .Values.metrics.enabled }}{{ $ports = append $ports .Values.metrics.port }}{{ end }}
-{{- if .Values.canary.enabled }}{{ $ports = append $ports .Values.canary.agentPort }}{{ end }}
+{{- if include "netready.proves" . }}{{ $ports = append $ports .Values.canary.agentPort }}{{ end }}
 {{- if ne (len $ports) (len (toStrings $ports | uniq)) }}
   {{- fail "listen.port, metrics.port and canary.agentPort must differ" }}
 {{- end }}

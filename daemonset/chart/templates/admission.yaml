@@ -86,6 +86,11 @@
 {{ include "netready.agentPolicy" (list . "own-slot") }}
     - name: lease
       expression: "dyn(request.operation == 'DELETE' ? oldObject : object)"
+    - name: isTurn
+      expression: variables.lease.metadata.name.matches('^netready-trial-[0-9]{1,3}$')
+    - name: holderLabels
+      expression: >-
+        ['netready/holder', 'netready/trial-holder'].filter(key, variables.lease.metadata.?labels[?key].hasValue())
   matchConstraints:
     # Keeps the policy off the path of the kubelets' heartbeats.
     namespaceSelector:
@@ -94,21 +99,23 @@
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   validations:
-    - message: a netready agent may write no Lease but a budget slot
+    - message: a netready agent may write no Lease but a budget slot or a trial's turn
       reason: Forbidden
-      expression: variables.lease.metadata.name.matches('^netready-slot-[0-9]+$')
-    - message: a netready agent may hold and release a slot only in its own Node's name
+      expression: variables.isTurn || variables.lease.metadata.name.matches('^netready-slot-[0-9]+$')
+    - message: a netready agent may hold and release a Lease only in its own Node's name
       reason: Forbidden
       expression: variables.node != '' && variables.lease.spec.?holderIdentity.orValue('') == variables.node
-    - message: a netready agent's slot must go when its Node does
+    - message: a netready agent's Lease must go when its Node does
       reason: Forbidden
       expression: >-
         request.operation == 'DELETE' || (!has(variables.lease.metadata.finalizers) &&
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
-    # Slots are listed by this label, so one without it would be hidden.
-    - message: a netready agent's slot must have the label netready/holder
+    # Each kind is listed by its label. A Lease without it would be hidden, and one with both counted twice.
+    - message: a netready agent's slot must have the label netready/holder, and its turn netready/trial-holder, but neither both
       reason: Forbidden
-      expression: request.operation == 'DELETE' || variables.lease.metadata.?labels[?'netready/holder'].hasValue()
+      expression: >-
+        request.operation == 'DELETE' ||
+        variables.holderLabels == [variables.isTurn ? 'netready/trial-holder' : 'netready/holder']
 ---
 {{ include "netready.agentPolicy" (list . "own-events") }}
     # Untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.

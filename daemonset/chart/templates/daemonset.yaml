@@ -1,6 +1,7 @@
 {{- $name := include "netready.name" . }}
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
 {{- include "netready.checkPorts" . }}
+{{- $trial := include "netready.trial" . | fromJson }}
 {{- $address := .Values.listen.address }}
 {{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
 apiVersion: apps/v1
@@ -57,6 +58,16 @@ spec:
             {{- if .Values.canary.enabled }}
             - --canary-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
             {{- end }}
+            {{- if $trial.enabled }}
+            - --trial-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
+            - --trial-turns={{ $trial.turns }}
+            {{- with $trial.interval }}
+            - --trial-interval={{ . }}
+            {{- end }}
+            {{- if $trial.watchPods }}
+            - --watch-pods
+            {{- end }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.dryRun }}
             - --dry-run
@@ -66,7 +77,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            {{- if or .Values.metrics.enabled .Values.canary.enabled }}
+            {{- if or .Values.metrics.enabled (include "netready.proves" .) }}
             - name: HOST_IP
               valueFrom:
                 fieldRef:
@@ -84,7 +95,7 @@ spec:
             - name: metrics
               containerPort: {{ .Values.metrics.port }}
             {{- end }}
-            {{- if .Values.canary.enabled }}
+            {{- if include "netready.proves" . }}
             - name: canary
               containerPort: {{ .Values.canary.agentPort }}
             {{- end }}

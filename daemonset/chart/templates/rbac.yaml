@@ -1,4 +1,5 @@
 {{- $name := include "netready.name" . }}
+{{- $trial := include "netready.trial" . | fromJson }}
 {{- $labels := include "netready.labels" (list . "agent") -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -24,6 +25,12 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
+  {{- if and $trial.enabled $trial.watchPods }}
+  # RBAC cannot narrow this to the agent's own node.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -33,7 +40,7 @@ metadata:
   labels:
     {{- $labels | nindent 4 }}
 rules:
-  # The slots of the taint budget.
+  # The slots of the taint budget, and the turns for trials.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
@@ -41,11 +48,17 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  {{- if .Values.canary.enabled }}
-  # To tell this node's canary from any other pod that knocks.
+  {{- if include "netready.proves" . }}
+  # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $trial.enabled }}
+  # Only an Event says why a pod got no sandbox.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
   {{- end }}
   {{- with include "netready.securityContextConstraintRule" . }}
   {{- . | nindent 2 }}
