@@ -59,7 +59,7 @@ def test_the_remedy_cleans_an_excluded_node_and_its_slot_and_no_other(lab):
     lab.agents[0].stop()
 
     with existing(lab, DAEMON_SETS, agents_daemon_set(**ELSEWHERE)):
-        (finding,) = report(lab, "preflight")["findings"]
+        (finding,) = [one for one in report(lab, "preflight")["findings"] if "cleanup" in one["remedy"]]
         assert f"the taint {CNI_TAINT} and a slot" in finding["message"]
         assert f"Remedy: {finding['remedy']}" in netready(lab, "nodes").stdout
 

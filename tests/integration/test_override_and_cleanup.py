@@ -1,8 +1,10 @@
 import pytest
 import yaml
 
+from fulllab.tokens import turn
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
-from integration.operating import AGENT_LABELS, DAEMON_SETS, agents_daemon_set, existing, netready
+from integration.operating import AGENT_LABELS, DAEMON_SETS, agents_daemon_set, existing, netready, report
+from lab.accounts import LEASES
 from lab.waiting import holds
 
 RENAMED = {"taints": {"keys": {"cni": "example.com/cni"}}}
@@ -79,6 +81,19 @@ def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node)
         {"dedicated"},
         [],
     )
+
+
+def test_cleanup_removes_turns_which_count_as_no_slots(lab):
+    first, second = lab.add_nodes(2)
+    for index, node in enumerate((first, second)):
+        lab.api.create(LEASES, turn(node.name, f"netready-trial-{index}"))
+    assert report(lab, "nodes")["slotHolders"] == []
+
+    netready(lab, "cleanup", f"node/{first.name}")
+    assert [lease["spec"]["holderIdentity"] for lease in lab.api.items(LEASES)] == [second.name]
+
+    netready(lab, "cleanup")
+    assert lab.api.items(LEASES) == []
 
 
 def test_cleanup_lifts_the_start_up_keys_that_the_config_names(lab, node, tmp_path):

@@ -39,7 +39,8 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
         if not arguments.dry_run:
             return 1
     changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
-    await _delete_slots(api, only, arguments.dry_run)
+    for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
+        await _delete_leases(api, label, only, arguments.dry_run)
     for failure in failures:
         print(f"netready: {failure}", file=sys.stderr)
     if not failures:
@@ -58,8 +59,8 @@ def _refusal(node_name: str | None, running: list[str]) -> str:
     )
 
 
-async def _delete_slots(api: Api, node_name: str | None, dry_run: bool) -> None:
-    for lease in await cluster.slots(api) or ():
+async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: bool) -> None:
+    for lease in await cluster.leases(api, label) or ():
         if node_name in (None, holder_of(lease)):
             print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
             if not dry_run:

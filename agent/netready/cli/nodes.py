@@ -1,8 +1,7 @@
 """netready nodes"""
 
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from netready.cli.common import cluster, fleet
 from netready.cli.common.output import show
@@ -10,14 +9,20 @@ from netready.config.settings import Settings
 from netready.kube.client import Api
 from netready.model import Json
 from netready.policy.taint_table import scope_taints
-from netready.report import reasons, terminal
-from netready.report.fleet import budget
+from netready.report import terminal
+from netready.report.fleet import budget, causes
 from netready.report.fleet.summary import STATES, NodeSummary
 from netready.report.terminal import BLANK, Line
 from netready.util.text import listed
 
 _ROWS = 30
 _TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
+_SECTIONS = (
+    ("causes", "{reason} ", "bad"),
+    ("suspects", "Suspect: {reason} ", "unsure"),
+    ("overruled", "Overruled: {probe} ", "unsure"),
+    ("proofUnavailable", "No proof: {reason} ", "unsure"),
+)
 
 
 def main(arguments: Namespace) -> int:
@@ -36,8 +41,10 @@ async def _nodes(api: Api, arguments: Namespace) -> int:
         "counts": {state: sum(one.state == state for one in summaries) for state in STATES},
         "budget": _budget(found, settings),
         "slotHolders": found.holders,
-        "causes": _causes(summaries),
-        "suspects": _suspects(summaries),
+        "causes": causes.not_ready(summaries),
+        "suspects": causes.suspects(summaries),
+        "overruled": causes.overruled(summaries),
+        "proofUnavailable": causes.without_proof(summaries),
         "orphans": found.orphans,
         "nodes": [one.as_json() for one in summaries],
     }
@@ -56,37 +63,6 @@ def _budget(found: fleet.Fleet, settings: Settings) -> Json:
     }
 
 
-def _causes(summaries: list[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (one.reason, one.name, one.message) for one in summaries if one.state not in ("ready", "not covered")
-    )
-
-
-def _suspects(summaries: list[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (fault.reason, one.name, fault.message)
-        for one in summaries
-        if one.only_suspect
-        for fault in one.faults
-    )
-
-
-def _by_reason(faults: Iterable[tuple[str, str, str]]) -> list[Json]:
-    """Takes each as its reason, its node and its message."""
-    grouped: dict[str, dict[str, str]] = defaultdict(dict)
-    for reason, node, message in faults:
-        grouped[reason].setdefault(node, message)
-    return [
-        {
-            "reason": reason,
-            "nodes": list(messages),
-            "example": next(iter(messages.values())),
-            "remedy": reasons.remedy_for(reason),
-        }
-        for reason, messages in sorted(grouped.items(), key=lambda item: -len(item[1]))
-    ]
-
-
 def _totals(document: Json) -> Iterator[Line]:
     nodes, use = document["nodes"], document["budget"]
     counts = ", ".join(f"{count} {state}" for state, count in document["counts"].items() if count)
@@ -101,11 +77,11 @@ def _totals(document: Json) -> Iterator[Line]:
 
 
 def _findings(document: Json) -> Iterator[Line]:
-    for section, prefix, tone in (("causes", "", "bad"), ("suspects", "Suspect: ", "unsure")):
+    for section, heading, tone in _SECTIONS:
         for cause in document[section]:
             where = f"on {len(cause['nodes'])}: {listed(cause['nodes'])}"
             yield BLANK
-            yield Line(0, f"{prefix}{cause['reason']} ", tone, where)
+            yield Line(0, heading.format(**cause), tone, where)
             yield Line(2, "", "plain", cause["example"])
             yield Line(2, "Remedy: ", "plain", cause["remedy"])
     if orphans := document["orphans"]:
@@ -126,6 +102,8 @@ def _rows(summaries: list[NodeSummary], everything: bool) -> Iterator[Line]:
             notes.append("held back")
         if one.suspect_taint:
             notes.append("suspect")
+        if one.proof and one.proof.trial and one.proof.trial.phase in ("waiting", "running"):
+            notes.append(f"trial {one.proof.trial.phase}")
         if one.override_until:
             notes.append(f"override until {one.override_until}")
         notes += [f"network {name} down" for name in one.networks_down]

@@ -85,6 +85,7 @@ async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
             raise
         lister.forbidden.append("nodes")
         return []
+    findings += preflight.proof_warnings(found.summaries)
     return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
 
 

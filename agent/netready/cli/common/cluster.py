@@ -46,13 +46,14 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]]) 
         raise UserError(f"the server sent an object that netready does not understand: {error!r}") from error
 
 
+def is_passing(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and (error.status in (0, 409, 429) or error.status >= 500)
+
+
 async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
     """A few more tries after a lost race or a passing fault. A person is waiting, so not for ever."""
-    passing = retry_if_exception(
-        lambda e: isinstance(e, ApiError) and (e.status in (0, 409, 429) or e.status >= 500)
-    )
     async for attempt in AsyncRetrying(
-        retry=passing,
+        retry=retry_if_exception(is_passing),
         stop=stop_after_attempt(tries),
         wait=lambda state: backoff(state.attempt_number - 1),
         reraise=True,
@@ -89,8 +90,13 @@ async def if_allowed(
 
 
 async def slots(api: Api, node_uid: str | None = None) -> list[Json] | None:
-    """The budget's Leases, or one Node's: in any namespace, if the user may look there."""
-    selector = {"labelSelector": names.SLOT_HOLDER_LABEL + (f"={node_uid}" if node_uid else "")}
+    """The budget's Leases, or one Node's."""
+    return await leases(api, names.SLOT_HOLDER_LABEL + (f"={node_uid}" if node_uid else ""))
+
+
+async def leases(api: Api, label: str) -> list[Json] | None:
+    """In any namespace, if the user may look there."""
+    selector = {"labelSelector": label}
     found = await if_allowed(api, ALL_LEASES, selector)
     return await if_allowed(api, leases_path(api.credentials.namespace), selector) if found is None else found
 

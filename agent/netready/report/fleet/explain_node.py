@@ -9,7 +9,7 @@ from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.taint_table import fault_taints
 from netready.report import reasons
-from netready.report.fleet import budget
+from netready.report.fleet import budget, proof
 from netready.report.fleet.summary import NodeSummary, our_taint_keys, summary_of
 
 # What a CNI leaves on a Node, with a word that its pods' names hold.
@@ -33,6 +33,7 @@ def explain_node(node: Json, pod_names: list[str] | None, settings: Settings, no
         *_faults(node, summary),
         *_suspicions(summary),
         *_taints(node, summary, settings),
+        *_proof(summary),
         *_others(node, summary, pod_names, settings),
     ]
     return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings}
@@ -51,6 +52,17 @@ def _suspicions(summary: NodeSummary) -> Iterator[Json]:
     for fault in summary.faults if summary.only_suspect else ():
         subject = f"the probe {fault.probe} failed ({fault.reason})"
         yield finding(subject, fault.message, reasons.remedy_for(fault.reason), reason=fault.reason)
+
+
+def _proof(summary: NodeSummary) -> Iterator[Json]:
+    trial = summary.proof.trial if summary.proof else None
+    if trial and trial.phase in ("waiting", "running"):
+        message = f"since {trial.time}, as {trial.cause}" + f"; {trial.message}" * bool(trial.message)
+        yield finding(f"a trial is {trial.phase}", message, "")
+    for one in summary.overruled:
+        yield finding("overruled", proof.in_words(one), proof.OVERRULED_REMEDY, **one)
+    for reason, message in summary.gaps:
+        yield finding(f"no proof ({reason})", message, reasons.remedy_for(reason), reason=reason)
 
 
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:

@@ -2,7 +2,7 @@
 
 from netready.model import Json
 from netready.report.fleet import agents
-from netready.report.fleet.summary import NodeSummary
+from netready.report.fleet.summary import JUDGED, NodeSummary
 
 
 def orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]) -> Json | None:
@@ -12,7 +12,7 @@ def orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holde
     if not kept or any(agents.puts_a_writer_on(one, node) for one in daemon_sets):
         return None
     # With no DaemonSet the agents may run outside the cluster, and only a heartbeat tells.
-    if not daemon_sets and summary.state in ("ready", "not ready", "unknown"):
+    if not daemon_sets and summary.state in JUDGED:
         return None
     return {
         "node": summary.name,

@@ -10,10 +10,12 @@ from netready.config.settings import Settings
 from netready.model import Json, condition_of
 from netready.policy.taint_table import fault_taints, network_taints
 from netready.report import reasons
-from netready.report.fleet import scheduling
+from netready.report.fleet import causes, scheduling
 from netready.report.fleet.scheduling import pod_spec
+from netready.report.fleet.summary import NodeSummary
 from netready.util import yamlfile
 from netready.util.errors import UserError
+from netready.util.text import listed, plural
 
 _PATTERNS = yamlfile.load_shipped(Path(__file__).with_name("workloads.yaml"), dict[str, list[str]])
 _NETWORKING, _BYSTANDERS = (re.compile("|".join(_PATTERNS[kind])) for kind in ("networking", "bystanders"))
@@ -40,6 +42,11 @@ def _described(item: Json) -> str:
     return " ".join([item["metadata"]["name"], *images])
 
 
+def _is_trial(item: Json) -> bool:
+    labels = {f"{key}={value}" for key, value in (item["metadata"].get("labels") or {}).items()}
+    return labels.issuperset(names.TRIAL_SELECTOR.split(","))
+
+
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
     return [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
 
@@ -51,7 +58,7 @@ def workload(
     spec, described = pod_spec(item), _described(item)
     of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
     selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
-    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected):
+    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected) and not _is_trial(item):
         message = (
             "selects nodes by a netready label, so its pods can be deleted, "
             "or stay Pending, when the label goes"
@@ -172,6 +179,23 @@ def orphaned_node(orphan: Json) -> Json:
     return _finding("warning", "Node", node, orphan["message"], orphan["remedy"])
 
 
+def proof_warnings(summaries: list[NodeSummary]) -> Iterator[Json]:
+    """One for each cause, since a cause is usually the whole fleet's."""
+    for prefix, groups in (
+        ("no proof", causes.without_proof(summaries)),
+        ("overruled", causes.overruled(summaries)),
+    ):
+        for group in groups:
+            nodes = group["nodes"]
+            yield {
+                "severity": "warning",
+                "subject": f"{plural('Node', len(nodes))} {listed(nodes)}",
+                "message": f"({prefix}): {group['example']}",
+                "remedy": group["remedy"],
+                "nodes": nodes,
+            }
+
+
 def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
     for text in (config_map.get("data") or {}).values():
         try:
@@ -180,7 +204,7 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
             continue
         for arguments in _strategy(policy, "RemovePodsViolatingNodeTaints"):
             included, excluded = (
-                listed if isinstance(listed := arguments.get(key), list) else ()
+                given if isinstance(given := arguments.get(key), list) else ()
                 for key in ("includedTaints", "excludedTaints")
             )
             keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]

@@ -7,16 +7,20 @@ import msgspec
 
 from netready import names
 from netready.config.settings import Settings
+from netready.host.trial import Proof
 from netready.model import Json, Reason
 from netready.policy.budget import HELD_BACK, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import our_conditions, our_taints
 from netready.policy.override import override_until
 from netready.policy.records import Cause, causes_on
+from netready.report.fleet.proof import Gap, gaps_in, overruled_in, proof_on
 from netready.util.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
 STATES: tuple[State, ...] = ("not ready", "unknown", "stale", "no agent", "ready", "not covered")
+# Those in which a living agent speaks for the node.
+JUDGED: tuple[State, ...] = ("ready", "not ready", "unknown")
 _STATE_OF: dict[str, State] = {"True": "ready", "False": "not ready"}
 _GRACE = 60
 
@@ -53,11 +57,21 @@ class NodeSummary:
     faults: tuple[Cause, ...]
     uid: str
     dead: bool
+    # None where no living agent vouches for it.
+    proof: Proof | None
 
     @property
     def only_suspect(self) -> bool:
         """Pods are steered away, though its agent has not found it broken."""
         return bool(self.suspect_taint) and self.state in ("ready", "unknown")
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return gaps_in(self.proof) if self.proof else []
+
+    @property
+    def overruled(self) -> list[Json]:
+        return overruled_in(self.proof) if self.proof else []
 
     def as_json(self) -> Json:
         return {
@@ -71,6 +85,9 @@ class NodeSummary:
             "networksDown": self.networks_down,
             "suspect": bool(self.suspect_taint),
             "faults": msgspec.to_builtins(self.faults),
+            "trial": msgspec.to_builtins(self.proof.trial) if self.proof else None,
+            "proofUnavailable": [gap._asdict() for gap in self.gaps],
+            "overruled": self.overruled,
         }
 
 
@@ -115,4 +132,5 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         faults=tuple(causes_on(node)),
         uid=node["metadata"].get("uid", ""),
         dead=is_dead(node, now),
+        proof=proof_on(node) if state in JUDGED else None,
     )
