@@ -6,10 +6,12 @@ import re
 import sys
 from pathlib import Path
 
+from fulllab import prepare
 from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "idle", "large", "storm", "herd")
-LONG = ("soak", "requests")
+LONG = ("soak", "requests", "proof")
+WITH_KUBELETS = {"pods-lost", "proof"}
 
 
 def main():
@@ -19,11 +21,17 @@ def main():
     if unknown := set(names) - {*QUICK, *LONG}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     tools.require_system("ip", "bridge", "openssl")
+    obstacle = prepare.obstacle()
+    if "proof" in names and obstacle:
+        sys.exit(obstacle)
+    if WITH_KUBELETS.intersection(names) and not obstacle and not sandbox.inside():
+        tools.install()
+        prepare.prepare()
     tools.install(tools.ESSENTIAL)
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import fleet, footprint, load, placement, speed
+    from bench import fleet, footprint, load, placement, proof, returning, speed
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -35,8 +43,15 @@ def main():
     benchmarks = vars(fleet) | vars(footprint) | vars(load) | vars(placement) | vars(speed)
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
+        if name == "proof":
+            proof.proof()
+            continue
         with contextlib.closing(Lab()) as lab:
             benchmarks[name.replace("-", "_")](lab)
+        if name == "pods-lost" and obstacle:
+            print(f"  No power cut is measured. {obstacle}")
+        elif name == "pods-lost":
+            returning.returning()
 
 
 main()

@@ -36,6 +36,5 @@ def pods_bound(with_policy):
 
 
 def returning():
-    """Call `fulllab.prepare.prepare()` before entering the sandbox."""
     show("back broken from a power cut, without returningNodes", pods_bound(False), f"of {PODS} pods")
     show("back broken from a power cut", pods_bound(True), f"of {PODS} pods", at_most=0)

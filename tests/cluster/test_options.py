@@ -5,7 +5,6 @@ import urllib.request
 import pytest
 
 from fulllab.helm import NAMESPACE
-from fulllab.release import PATIENCE, PODS
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds, wait_for
 
@@ -18,7 +17,7 @@ SERVICE = {
 }
 ALL_AT_ONCE = {"maxUnavailable": "100%"}
 VALUES = ALL_AT_ONCE | {
-    "canary": {"enabled": True, "interval": "1s", "service": f"{SERVICE['clusterIP']}:80", "dnsName": ""},
+    "canary": {"interval": "1s", "service": f"{SERVICE['clusterIP']}:80", "dnsName": ""},
     "metrics": {"enabled": True},
     "implicitTolerations": {"enabled": True},
     "runtimeClasses": {"enabled": True},
@@ -42,8 +41,6 @@ def equipped(cluster):
         print(cluster.release.describe())
         cluster.api.delete(f"{SERVICES}/metrics")
         cluster.release.deploy(ALL_AT_ONCE)
-        canaries = f"{PODS}?labelSelector=app.kubernetes.io/component=canary"
-        wait_for(lambda: not cluster.api.items(canaries), "the canaries to go", PATIENCE)
 
 
 def test_a_third_node_joins_gated_and_then_takes_the_blame_for_its_forward_drop_alone(equipped):

@@ -1,5 +1,3 @@
-import json
-
 from fulllab import images
 from fulllab.release import PODS
 from lab.nodeobject import conditions_by_type, taint_keys
@@ -65,12 +63,8 @@ def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
     finally:
         healthy.object.remove_taint(FOREIGN)
     for node in cluster.nodes:
-        manifest = node.object.get()
-        del manifest["metadata"]["managedFields"], manifest["status"]["images"]
-        assert "netready/" not in json.dumps(manifest)
+        assert "netready/" not in node.manifest_text()
         assert node.object.conditions()["Ready"]["status"] == "True"
     assert cluster.release.slot_holders() == []
-    kinds = "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,validatingadmissionpolicies"
-    ours = ("--all-namespaces", "--selector=app.kubernetes.io/name=netready", "--output=name")
-    assert cluster.control_plane.kubectl("get", kinds, *ours).stdout == ""
+    assert cluster.release.leftovers() == ""
     wait_for(lambda: not cluster.api.items(PODS), "the cleanup pod to go")

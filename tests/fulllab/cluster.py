@@ -2,16 +2,13 @@
 
 from fulllab import images, workload
 from fulllab.node import KubeletNode
-from fulllab.release import PATIENCE, Release
+from fulllab.release import LAB_VALUES, PATIENCE, Release
 from lab.cluster import IPV4
 from lab.controlplane import ControlPlane
 from lab.networks import KIND
 from lab.switch import Switch
 from lab.waiting import wait_for
 
-# The API server reads its tokens once, so every node that may ever join is named beforehand.
-_PORTS = {f"worker-{serial}": serial + 1 for serial in range(1, 33)}
-_USERS = {f"system:node:{name}": ["system:nodes"] for name in _PORTS} | {"system:kube-proxy": []}
 _API_SERVER_FLAGS = (
     "--enable-admission-plugins=NodeRestriction",
     "--kubelet-preferred-address-types=InternalIP",
@@ -19,11 +16,16 @@ _API_SERVER_FLAGS = (
 
 
 class Cluster:
-    def __init__(self):
+    """`prefix` begins its nodes' names, and `base_values` lie under those of each deployment."""
+
+    def __init__(self, prefix="worker", base_values=LAB_VALUES):
+        # The API server reads its tokens once, so every node that may ever join is named beforehand.
+        ports = {f"{prefix}-{serial}": serial + 1 for serial in range(1, 33)}
+        users = {f"system:node:{name}": ["system:nodes"] for name in ports} | {"system:kube-proxy": []}
         self._archives = images.archives()
-        self._unused = iter(_PORTS.items())
+        self._unused = iter(ports.items())
         self.switch = Switch()
-        self.control_plane = ControlPlane(self.switch, _USERS, _API_SERVER_FLAGS).start()
+        self.control_plane = ControlPlane(self.switch, users, _API_SERVER_FLAGS).start()
         self.control_plane.start_scheduler()
         self.control_plane.start_component(
             "kube-controller-manager",
@@ -32,7 +34,7 @@ class Cluster:
             f"--flex-volume-plugin-dir={self.control_plane.directory / 'volume-plugins'}",
         )
         self.api = self.control_plane.api
-        self.release = Release(self.control_plane)
+        self.release = Release(self.control_plane, base_values)
         self.nodes = []
 
     def add_nodes(self, count, network=KIND, taints=(), with_cni=True):

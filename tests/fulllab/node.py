@@ -134,6 +134,12 @@ class KubeletNode(Node):
             pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         os.kill(pid, signal.SIGKILL)
 
+    def manifest_text(self):
+        """Its Node, without the names of past writers and of images."""
+        manifest = self.object.get()
+        del manifest["metadata"]["managedFields"], manifest["status"]["images"]
+        return json.dumps(manifest)
+
     def logs(self, lines=15):
         files = [self.path(f"/var/log/{program}.log") for program in _PROGRAMS]
         return run("tail", f"--lines={lines}", *files, check=False).stdout

@@ -2,6 +2,9 @@
 
 import http.client
 import json
+import os
+import re
+import signal
 from contextlib import closing
 
 from fulllab import helm, images
@@ -15,9 +18,9 @@ DAEMONSET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready"
 _CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/netready"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
+IMAGE = {"image": {"repository": images.AGENT_REPOSITORY, "tag": images.AGENT_TAGS[0], "pullPolicy": "Never"}}
 # The chart's defaults but for the image and shorter waits.
-LAB_VALUES = {
-    "image": {"repository": images.AGENT_REPOSITORY, "tag": images.AGENT_TAGS[0], "pullPolicy": "Never"},
+LAB_VALUES = IMAGE | {
     "preset": "kind",
     "minReadySeconds": 0,
     "config": {"timing": {"failAfter": "1s", "recoverAfter": "0s"}},
@@ -31,10 +34,11 @@ def _is_ready(pod):
 
 
 class Release:
-    """`values` are those last deployed over LAB_VALUES, or None if the cluster no longer has them."""
+    """`values` are those last deployed over the base values, or None if the cluster no longer has them."""
 
-    def __init__(self, control_plane):
+    def __init__(self, control_plane, base_values):
         self._control_plane = control_plane
+        self._base = base_values
         self._api = control_plane.api
         self.values = None
         enforced = {"pod-security.kubernetes.io/enforce": "privileged"}
@@ -45,8 +49,33 @@ class Release:
         self.values = values or {}
         # --force-conflicts takes back whatever a test has edited by hand.
         flags = ["--install", "--force-conflicts", "--server-side=true"]
-        self._helm("upgrade", "netready", helm.CHART, *flags, values=helm.merged(LAB_VALUES, self.values))
+        self._helm("upgrade", "netready", helm.CHART, *flags, values=helm.merged(self._base, self.values))
         self.wait_for_rollout()
+
+    def install_first_release(self, values):
+        """Its chart, whose defaults are its plain manifests, with today's image."""
+        self.values = None
+        self._helm("install", "netready", helm.FIRST_CHART, values=helm.merged(self._base, values))
+        self.wait_for_rollout()
+
+    def upgrade_reusing_values(self):
+        self._helm("upgrade", "netready", helm.CHART, "--reuse-values", "--wait", f"--timeout={PATIENCE}s")
+
+    def leftovers(self):
+        """The names of the chart's objects that the cluster holds."""
+        kinds = (
+            "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,daemonsets,"
+            "networkpolicies,priorityclasses,validatingadmissionpolicies"
+        )
+        ours = ("--all-namespaces", "--selector=app.kubernetes.io/name=netready", "--output=name")
+        return self._control_plane.kubectl("get", kinds, *ours).stdout
+
+    def pods(self, component, node=None):
+        on_the_node = f"&fieldSelector=spec.nodeName={node.name}" if node else ""
+        return self._api.items(f"{PODS}?labelSelector=app.kubernetes.io/component={component}{on_the_node}")
+
+    def delete_pod(self, pod):
+        self._api.delete(f"{PODS}/{pod['metadata']['name']}")
 
     def uninstall(self):
         self.values = None
@@ -70,22 +99,25 @@ class Release:
     def replace_agents(self, *nodes):
         """Delete the agent pods on these nodes, or on all, and wait until their successors are ready."""
         names = {node.name for node in nodes}
-        doomed = [pod for pod in self._api.items(PODS) if not names or pod["spec"]["nodeName"] in names]
+        doomed = [pod for pod in self.pods("agent") if not names or pod["spec"]["nodeName"] in names]
         for pod in doomed:
-            self._api.delete(f"{PODS}/{pod['metadata']['name']}")
+            self.delete_pod(pod)
 
         def replaced():
-            pods = self._api.items(PODS)
+            pods = self.pods("agent")
             gone = not {pod["metadata"]["uid"] for pod in pods} & {pod["metadata"]["uid"] for pod in doomed}
             return gone and sum(map(_is_ready, pods)) == len(self._api.items("/api/v1/nodes"))
 
         wait_for(replaced, "new agent pods", PATIENCE, explain=self.describe)
 
     def slot_holders(self):
-        return sorted(lease["spec"]["holderIdentity"] for lease in self._api.items(LEASES))
+        return self._holders("netready/holder")
+
+    def turn_holders(self):
+        return self._holders("netready/trial-holder")
 
     def agent(self, node):
-        return AgentPod(self._control_plane, node)
+        return AgentPod(self._control_plane, self, node)
 
     def describe(self):
         """The namespace's pods, with their Events and the ends of their logs."""
@@ -94,6 +126,10 @@ class Release:
             commands.append(("logs", "--tail=40", "--prefix", pod["metadata"]["name"]))
         kubectl = self._control_plane.kubectl
         return "".join(kubectl(f"--namespace={NAMESPACE}", *words, check=False).stdout for words in commands)
+
+    def _holders(self, label):
+        leases = self._api.items(f"{LEASES}?labelSelector={label}")
+        return sorted(lease["spec"]["holderIdentity"] for lease in leases)
 
     def _helm(self, *arguments, **options):
         helm.helm(
@@ -104,15 +140,13 @@ class Release:
 class AgentPod:
     """Whichever agent pod is on a node at the moment."""
 
-    def __init__(self, control_plane, node):
+    def __init__(self, control_plane, release, node):
         self._control_plane = control_plane
+        self._release = release
         self.node = node
 
     def get(self):
-        selector = "labelSelector=app.kubernetes.io/component=agent"
-        (pod,) = self._control_plane.api.items(
-            f"{PODS}?{selector}&fieldSelector=spec.nodeName={self.node.name}"
-        )
+        (pod,) = self._release.pods("agent", self.node)
         return pod
 
     def container(self):
@@ -128,6 +162,11 @@ class AgentPod:
         self.execute("sh", "-c", "kill 1", check=False)  # the shell may go down with the container
         wait_for(lambda: self.incarnation() != before, "the container to restart", PATIENCE, explain=self.log)
         self.wait_for_status(bool, "the restarted agent")
+
+    def kill(self):
+        """With SIGKILL, which its own container cannot send to process 1."""
+        listener = self.node.run(f"ss --no-header --listening --tcp --processes sport = :{PORT}")
+        os.kill(int(re.search(r"pid=(\d+)", listener)[1]), signal.SIGKILL)
 
     def log(self):
         return self._kubectl("logs", check=False).stdout

@@ -25,6 +25,9 @@ class Workload:
     def get(self):
         return self._control_plane.api.get(f"{PODS}/{self.name}")
 
+    def delete(self):
+        self._control_plane.api.delete(f"{PODS}/{self.name}")
+
     def placement(self):
         """The node that the scheduler chose, or None."""
         return self.get()["spec"].get("nodeName")

@@ -1,0 +1,66 @@
+"""What a node's agent has published of its canary and trials, and waits that allow for the default timing."""
+
+import json
+
+from fulllab.release import PATIENCE
+from lab.nodeobject import taint_keys
+from lab.waiting import wait_for
+
+SUSPECT = "netready/suspect"
+
+
+def proof(node):
+    return json.loads(node.object.get()["metadata"].get("annotations", {}).get("netready/proof", "{}"))
+
+
+def trial(node):
+    return proof(node).get("trial", {})
+
+
+def hard_taints_seen(history):
+    return {key for event in history for key in taint_keys(event["object"])} - {SUSPECT}
+
+
+def wait_on(node, condition, what):
+    return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node))
+
+
+def wait_for_trial(node, phase, after=None):
+    """`after` is an earlier trial, which does not count."""
+
+    def reached():
+        found = trial(node)
+        return found.get("phase") == phase and found != after and found
+
+    return wait_on(node, reached, f"a trial to be {phase}")
+
+
+def wait_until_gated(node, taint, name, reason):
+    """Wait for the taint, and for `netready/NAME` to be False for that reason. Returns its message."""
+
+    def gated():
+        found = node.object.conditions().get(f"netready/{name}", {})
+        is_false = (found.get("status"), found.get("reason")) == ("False", reason)
+        return is_false and taint in node.object.taints() and found["message"]
+
+    return wait_on(node, gated, f"{taint} for {reason}")
+
+
+def wait_until_settled(node):
+    """Ready, untainted, with no trial under way, and with a canary that reports if there is one."""
+
+    def settled():
+        labels, found = node.object.labels(), proof(node)
+        return (
+            "netready/pod-network" in labels
+            and "netready/trial" not in labels
+            and not node.object.taints()
+            and found.get("canary", "off") in ("reporting", "off")
+            and found.get("trial", {}).get("phase") not in ("waiting", "running")
+        )
+
+    wait_on(node, settled, "all to be well")
+
+
+def _describe(node):
+    return f"{proof(node)}\n{node.object._describe()}"
