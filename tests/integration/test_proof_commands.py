@@ -84,6 +84,12 @@ def test_a_trial_that_outlasts_the_timeout_proves_nothing(lab):
     assert outcome.stdout.startswith("INCONCLUSIVE  one: no result within 5")
 
 
+def test_it_waits_for_a_trial_that_is_under_way(lab):
+    judged_node(lab, "busy", WORKING | {"trial": trial("running")})
+
+    assert "an earlier trial" in netready(lab, "trial", "busy", "--timeout=2s", code=3).stderr
+
+
 def test_it_says_why_it_cannot_ask_and_leaves_no_request(lab):
     nodes = {
         "trials are off": judged_node(lab, "off", {"canary": "reporting"}),

@@ -24,7 +24,7 @@ from netready.util.text import printable
 from netready.util.timetext import span
 
 _POLL = 0.5
-# A living agent takes a request up at once, even if the trial itself has to wait.
+# A living agent takes a request up at once, unless it is running a trial already.
 _ANSWER_WITHIN = 30.0
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 _TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
@@ -63,24 +63,35 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
     """Shows the trial's progress, and returns how it ended."""
     started, proof = time.monotonic(), Proof()
     seen: Trial | None = None
+    heard_at = started
     while time.monotonic() - started < seconds:
         if node := await _read(api, name):
             proof = proofs.proof_on(node)
             # A request that has replaced ours is the later one, so its trial answers both.
             request = (node["metadata"].get("annotations") or {}).get(names.TRIAL_REQUEST_ANNOTATION, request)
-            trial = proof.trial if proof.request == request else None
+            trial = _answer(proof, request)
+            heard_at = time.monotonic() if trial else heard_at
             if trial and trial.phase in _EXIT_CODES:
                 return trial, proof
             if trial and trial != seen:
                 seen = trial
                 print(printable(f"{name}: {_progress(trial)}"), file=sys.stderr)
-            if not seen and time.monotonic() - started > _ANSWER_WITHIN:
+            if time.monotonic() - heard_at > _ANSWER_WITHIN:
+                seen = None
                 break
         await asyncio.sleep(_POLL)
     if not seen:
         raise UserError(f"the agent on {name} has not taken up the request; see whether its pod runs")
     message = f"no result within {span(seconds)}; the trial is still {_progress(seen)}"
     return Trial("inconclusive", seen.cause, message), proof
+
+
+def _answer(proof: Proof, request: str) -> Trial | None:
+    if proof.request == request:
+        return proof.trial
+    if proof.trial and proof.trial.phase == "running":
+        return Trial("waiting", proof.trial.cause, "an earlier trial has to end first")
+    return None
 
 
 async def _read(api: Api, name: str) -> Json | None:

@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 from netready import names
-from netready.host.trial import Proof, parse_proof
+from netready.host.trial import UNAVAILABLE, Proof, parse_proof
 from netready.model import Json, Reason
-
-_TRIAL_UNAVAILABLE = "TrialUnavailable"
 
 PROOF_OFF = Reason(
     "ProofOff",
@@ -62,7 +60,7 @@ def gaps_in(proof: Proof) -> list[Gap]:
     gaps = [_CANARY_GAPS[proof.canary]] if proof.canary in _CANARY_GAPS else []
     if not proof.trials:
         gaps.append(Gap(TRIALS_OFF.code, "trials are off, so no fresh pod is ever tried"))
-    elif (trial := proof.trial) and trial.reason == _TRIAL_UNAVAILABLE:
+    elif (trial := proof.trial) and trial.reason == UNAVAILABLE:
         gaps.append(Gap(trial.reason, f"the trial at {trial.time} proved nothing: {trial.message}"))
     return gaps
 
