@@ -45,6 +45,16 @@ version = 2
   bin_dir = "/opt/cni/bin"
 """
 
+# As a CNI does. Nothing outside the nodes has a route to a pod.
+_MASQUERADE = f"""\
+table ip masquerade-pods {{
+    chain postrouting {{
+        type nat hook postrouting priority srcnat
+        ip saddr {CLUSTER_CIDRS[4]} ip daddr != {CLUSTER_CIDRS[4]} masquerade
+    }}
+}}
+"""
+
 _KUBELET_CONFIG = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
@@ -80,6 +90,7 @@ class KubeletNode(Node):
     def boot(self, archives, taints=()):
         """Start the node's programs. The kubelet registers with these NoSchedule taints."""
         self._write_files(taints)
+        self.run("nft -f -", input=_MASQUERADE)
         self._archives = archives
         self.power_on()
 

@@ -112,6 +112,9 @@ def new_pods_are_cut_off(cluster, node):
         assert report(cluster, "trial", node.name, code=1)["reason"] == "NewPodCutOff"
         wait_until_gated(node, DATAPATH, "ConnectivityReady", "NewPodCutOff")
 
+    # Its own next trial would come a minute later.
+    assert report(cluster, "trial", node.name)["result"] == "passed"
+
 
 def the_runtime_has_not_read_its_new_config(cluster, node):
     path = "/etc/containerd/config.toml"

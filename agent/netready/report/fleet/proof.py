@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from netready import names
-from netready.host.trial import UNAVAILABLE, Proof, parse_proof
+from netready.host.trial import Proof, parse_proof
 from netready.model import Json, Reason
 
 PROOF_OFF = Reason(
@@ -31,6 +31,17 @@ CANARY_NOT_REPORTING = Reason(
     "CanaryNotReporting",
     "The node has a canary pod that does not report to its agent.",
     "See whether that pod runs, and whether a NetworkPolicy or a firewall closes canary.agentPort.",
+)
+TRIAL_UNAVAILABLE = Reason(
+    "TrialUnavailable",
+    "No trial pod could be run, so the trial proves nothing either way.",
+    "Read the Events of the trial's DaemonSet and pods: look for a quota, a policy, an image that cannot be "
+    "pulled or a full node.",
+)
+NOBODY_REACHED = Reason(
+    "NobodyReached",
+    "The trial pod got a network and reached nothing beyond its node, and the blame is unclear.",
+    "See whether a NetworkPolicy denies netready's trial pods, and what the canary reaches.",
 )
 OVERRULED_REMEDY = "Nothing, as pods work. Its warning in `netready status` says what the probe saw."
 
@@ -60,7 +71,7 @@ def gaps_in(proof: Proof) -> list[Gap]:
     gaps = [_CANARY_GAPS[proof.canary]] if proof.canary in _CANARY_GAPS else []
     if not proof.trials:
         gaps.append(Gap(TRIALS_OFF.code, "trials are off, so no fresh pod is ever tried"))
-    elif (trial := proof.trial) and trial.reason == UNAVAILABLE:
+    elif (trial := proof.trial) and trial.reason == TRIAL_UNAVAILABLE.code:
         gaps.append(Gap(trial.reason, f"the trial at {trial.time} proved nothing: {trial.message}"))
     return gaps
 
