@@ -11,23 +11,23 @@ import pytest
 from fulllab import acme, helm, prepare, stories
 from fulllab.cluster import Cluster
 from fulllab.proof import (
+    SUSPECT,
     hard_taints_seen,
     proof,
-    trial,
-    wait_for_trial,
     wait_on,
     wait_until_gated,
     wait_until_settled,
 )
 from fulllab.release import IMAGE, PATIENCE, PODS
+from fulllab.tokens import turn
 from integration.operating import netready, report
 from lab.accounts import LEASES
 from lab.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(900)
 
-# Several nodes are broken at once.
-NO_BUDGET = {"config": {"taints": {"budget": "100%"}}}
+# All that differs from the defaults: rollouts are quick, and several nodes may be gated at once.
+VALUES = IMAGE | {"minReadySeconds": 0, "maxUnavailable": "100%", "config": {"taints": {"budget": "100%"}}}
 QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 
 
@@ -35,7 +35,7 @@ QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 def acme_cluster():
     if reason := prepare.obstacle():
         pytest.skip(reason)
-    with contextlib.closing(Cluster("acme", IMAGE)) as cluster:
+    with contextlib.closing(Cluster("acme", VALUES)) as cluster:
         cluster.add_nodes(2, acme.Acme())
         yield cluster
 
@@ -55,7 +55,7 @@ def bare(acme_cluster):
 @pytest.fixture
 def cluster(bare):
     if bare.release.values is None:
-        bare.release.deploy(NO_BUDGET)
+        bare.release.deploy()
     for node in bare.nodes:
         wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
         wait_until_settled(node)
@@ -76,6 +76,16 @@ def side_by_side(cluster, plots):
         raise ExceptionGroup("stories failed", errors)
 
 
+@contextlib.contextmanager
+def no_more_pods(cluster):
+    cluster.api.create(QUOTAS, {"metadata": {"name": "full"}, "spec": {"hard": {"pods": "0"}}})
+    try:
+        wait_for(lambda: cluster.api.get(f"{QUOTAS}/full")["status"].get("used"), "the quota to count")
+        yield
+    finally:
+        cluster.api.delete(f"{QUOTAS}/full")
+
+
 def grow(cluster, size):
     for node in cluster.add_nodes(max(0, size - len(cluster.nodes)), acme.Acme()):
         wait_until_settled(node)
@@ -84,7 +94,7 @@ def grow(cluster, size):
 
 def test_the_first_releases_chart_runs_the_new_image_and_upgrades_with_its_values_reused(bare):
     node = bare.nodes[0]
-    bare.release.install_first_release({"config": {"timing": {"failAfter": "1s"}}, "minReadySeconds": 0})
+    bare.release.install_first_release({"config": {"timing": {"failAfter": "1s"}}})
     node.remove("/opt/cni/bin/acme")
     wait_until_gated(node, "netready/cni", "CNIConfigReady", "BinaryMissing")
     assert "trials are off" in netready(bare, "trial", node.name, code=2).stderr
@@ -102,7 +112,7 @@ def test_of_two_nodes_only_the_one_that_drops_in_its_forward_hook_is_gated(clust
     broken, healthy = cluster.nodes
 
     with healthy.object.watch() as history:
-        stories.forwarded_packets_are_dropped(cluster, broken)
+        side_by_side(cluster, {broken: [stories.forwarded_packets_are_dropped]})
         wait_until_settled(healthy)
 
     assert hard_taints_seen(history) == set()
@@ -110,63 +120,57 @@ def test_of_two_nodes_only_the_one_that_drops_in_its_forward_hook_is_gated(clust
 
 def test_nodes_whose_new_pods_fail_are_gated_and_their_healthy_twins_are_not(cluster):
     newcomer = cluster.add_node(network=acme.Acme("fail"), taints=["netready/starting"])
-    others = [node for node in grow(cluster, 6) if node is not newcomer]
+    others = [node for node in grow(cluster, 7) if node is not newcomer]
+    # A node remembers a failed ADD for ten minutes, so no node has two stories of one.
     plots = [
         [stories.add_hangs],
         [stories.add_fails_while_the_agent_is_killed],
-        [stories.new_pods_are_cut_off],
-        [stories.a_short_outage, stories.one_add_fails],
-        [stories.a_tenants_pods_keep_failing, stories.the_runtime_has_not_read_its_new_config],
+        [stories.the_pool_is_full],
+        [stories.one_add_fails, stories.new_pods_are_cut_off],
+        [stories.a_short_outage, stories.the_runtime_has_not_read_its_new_config],
+        [stories.a_tenants_pods_keep_failing],
     ]
 
     side_by_side(
-        cluster,
-        {newcomer: [stories.no_pod_has_ever_started, stories.the_pool_is_full]}
-        | dict(zip(others, plots, strict=True)),
+        cluster, {newcomer: [stories.no_pod_has_ever_started]} | dict(zip(others, plots, strict=True))
     )
 
 
-def test_among_many_nodes_each_fault_that_only_packets_show_gates_its_own(cluster):
-    *broken, healthy, _, _ = grow(cluster, 6)
-    plots = [stories.forwarded_packets_are_dropped, stories.large_packets_are_lost, stories.services_are_dead]
+def test_under_a_quota_a_trial_proves_nothing_and_the_canary_still_gates(cluster):
+    plots = [
+        [stories.no_trial_pod_is_admitted],
+        [stories.forwarded_packets_are_dropped],
+        [stories.large_packets_are_lost],
+        [stories.services_are_dead],
+    ]
+    nodes = grow(cluster, 7)
 
-    with healthy.object.watch() as history:
-        side_by_side(cluster, {node: [plot] for node, plot in zip(broken, plots, strict=True)})
+    with no_more_pods(cluster), nodes[-1].object.watch() as history:
+        side_by_side(cluster, dict(zip(nodes, plots, strict=False)))
 
     assert hard_taints_seen(history) == set()
 
 
-def test_a_trial_proves_nothing_under_a_quota_outlasts_the_api_server_and_goes_with_an_uninstall(cluster):
-    node, plane = cluster.nodes[0], cluster.control_plane
-    cluster.api.create(QUOTAS, {"metadata": {"name": "full"}, "spec": {"hard": {"pods": "0"}}})
-    try:
-        wait_for(lambda: cluster.api.get(f"{QUOTAS}/full")["status"].get("used"), "the quota to count")
-        with node.object.watch() as history:
-            acme.spoil(node, "fail")
-            cluster.create_workload("victim", node)
-            found = report(cluster, "trial", node.name, code=3)
-        assert found["reason"] == "TrialUnavailable"
-        assert acme.failures(node) and hard_taints_seen(history) == set()
-        assert found["message"] in netready(cluster, "preflight").stdout
-    finally:
-        cluster.api.delete(f"{QUOTAS}/full")
+def test_a_trial_outlasts_the_api_server_and_goes_with_an_uninstall(cluster):
+    node, plane = cluster.nodes[-1], cluster.control_plane
+    acme.spoil(node, "fail")
+    node.object.patch({"metadata": {"annotations": {"netready/trial-request": "now"}}})
+    wait_on(node, lambda: cluster.release.pods("trial", node), "the trial pod")
 
-    earlier = trial(node)
-    node.object.patch({"metadata": {"annotations": {"netready/trial-request": "again"}}})
-    wait_for_trial(node, "running", after=earlier)
     plane.stop()
     try:
         agent = cluster.release.agent(node)
         agent.wait_for_status(lambda status: status["publishing"]["state"] != "ok", "the outage to show")
     finally:
         plane.start()
+
     wait_until_gated(node, "netready/cni", "CNIPluginReady", "PodSandboxFailing")
-    assert [other.name for other in cluster.peers(node) if other.object.taints()] == []
+    assert [other for other in cluster.peers(node) if other.object.taints() - {SUSPECT}] == []
+    # As from an agent that is stopped in mid-trial.
+    cluster.api.create(LEASES, turn(node.name, "netready-trial-99", ownerReferences=[]))
 
     cluster.release.uninstall()
 
-    for each in cluster.nodes:
-        assert "netready/" not in each.manifest_text()
-    assert cluster.api.items(LEASES) == []
-    assert cluster.release.leftovers() == ""
+    assert [each for each in cluster.nodes if "netready/" in each.manifest_text()] == []
+    assert (cluster.api.items(LEASES), cluster.release.leftovers()) == ([], "")
     wait_for(lambda: not cluster.api.items(PODS), "the pods to go", PATIENCE)

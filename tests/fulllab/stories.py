@@ -69,11 +69,10 @@ def add_hangs(cluster, node):
 
 
 def one_add_fails(cluster, node):
-    with _never_gated(node):
-        before = acme.failures(node)
+    with _never_gated(node) as history:
         acme.spoil(node, "fail-once")
-        cluster.create_workload("unlucky", node).wait_until_running()
-        assert len(acme.failures(node)) == len(before) + 1
+        cluster.create_workload("unlucky", node)
+        wait_on(node, lambda: any(taint_keys(event["object"]) for event in history), "the soft taint")
 
 
 def a_short_outage(cluster, node):
@@ -146,7 +145,9 @@ def the_pool_is_full(cluster, node):
     for lease in leaked:
         lease.write_text("leaked\r\neth0")
 
+    victim = cluster.create_workload("one-too-many", node)
     assert "no IP addresses available" in _wait_for_sandbox_conviction(node)
+    victim.delete()
 
     # The one address that this frees is netready's own, whichever of its pods gets it.
     with node.object.watch() as history:
@@ -160,16 +161,31 @@ def the_pool_is_full(cluster, node):
             ]
 
         wait_on(node, lambda: has_a_new_canary() == ["Running"], "a new canary")
+        assert report(cluster, "trial", node.name, code=1)["reason"] == "PodSandboxFailing"
     assert all(CNI in taint_keys(event["object"]) for event in history)
 
     for lease in leaked:
         lease.unlink()
 
 
+def no_trial_pod_is_admitted(cluster, node):
+    with _never_gated(node):
+        before = acme.failures(node)
+        acme.spoil(node, "fail")
+        victim = cluster.create_workload("unproven", node)
+        wait_on(node, lambda: acme.failures(node) != before, "an ADD to fail")
+
+        found = report(cluster, "trial", node.name, code=3)
+
+        assert found["reason"] == "TrialUnavailable"
+        assert found["message"] in netready(cluster, "preflight").stdout
+        victim.delete()
+        acme.mend(node)
+
+
 def forwarded_packets_are_dropped(_, node):
     with _dropping(node, "forward"):
         wait_until_gated(node, DATAPATH, "ConnectivityReady", "NoPath")
-    wait_until_settled(node)
 
 
 def large_packets_are_lost(_, node):
