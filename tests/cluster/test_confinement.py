@@ -3,6 +3,7 @@
 import pytest
 
 from lab.api import Api, ApiError
+from lab.nodeobject import conditions_by_type
 from lab.waiting import wait_for
 
 
@@ -33,11 +34,13 @@ def test_the_confined_agent_can_still_judge_everything(cluster):
     node = cluster.nodes[0]
     cluster.create_workload("lease-holder", node).wait_until_running()
 
-    status = cluster.release.agent(node).wait_for_status(lambda status: status["ready"], "a verdict")
+    status = cluster.release.agent(node).wait_for_status(
+        lambda status: "netready/ConnectivityReady" in conditions_by_type(status), "the canary's verdict"
+    )
 
     assert status["problems"] == []
     assert [probe for probe in status["probes"] if probe["result"] in ("fail", "unknown")] == []
-    assert [condition["status"] for condition in status["conditions"]] == ["True"] * 8
+    assert [condition["status"] for condition in status["conditions"]] == ["True"] * 9
 
 
 def test_an_agents_token_cannot_touch_the_other_node_or_a_foreign_taint(cluster):
@@ -62,4 +65,4 @@ def test_the_controller_manager_finds_no_type_error_in_the_policies(cluster):
         results = [policy["status"].get("typeChecking") for policy in policies]
         return None not in results and results
 
-    assert wait_for(checked, "the policies to be checked") == [{}, {}, {}]
+    assert wait_for(checked, "the policies to be checked") == [{}] * 4

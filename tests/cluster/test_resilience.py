@@ -42,7 +42,8 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
 def test_neither_unmounted_paths_nor_empty_ones_that_a_mount_made_mislead_the_agent(cluster):
     node = cluster.nodes[0]
     other_platforms = ["/var/lib/rancher/k3s/agent/etc/cni/net.d", "/etc/kubernetes/cni/net.d", "/etc/crio"]
-    mounts = {"add": other_platforms, "drop": ["/opt/cni/bin"], "runtimeConfig": False}
+    leases = "/run/cni-ipam-state"
+    mounts = {"add": other_platforms, "drop": [leases], "runtimeConfig": False}
 
     with node.object.watch() as events:
         cluster.release.deploy({"hostMounts": mounts})
@@ -51,7 +52,7 @@ def test_neither_unmounted_paths_nor_empty_ones_that_a_mount_made_mislead_the_ag
     assert node.path(other_platforms[0]).is_dir()
     assert (status["cni"]["configFile"], status["cni"]["runtime"]) == (node.network.config_file, "containerd")
     assert any(
-        probe["result"] == "skipped" and "/opt/cni/bin" in probe["message"] and "mount" in probe["message"]
+        probe["result"] == "skipped" and leases in probe["message"] and "mount" in probe["message"]
         for probe in status["probes"]
     )
     assert our_taints_seen(events) == set()

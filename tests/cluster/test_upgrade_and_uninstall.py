@@ -7,13 +7,14 @@ RENAMED, FOREIGN = "status.example.com/cni", "example.com/dedicated"
 
 
 def verdict(manifest):
-    """All of a Node that a flap would show in."""
+    """All of a Node that a flap would show in, but for what follows its trials and its replaced canary."""
+    labels = manifest["metadata"]["labels"].items() - {("netready/trial", "true")}
     conditions = {
         (name, condition["status"], condition["lastTransitionTime"])
         for name, condition in conditions_by_type(manifest["status"]).items()
-        if name.startswith("netready/")
+        if name.startswith("netready/") and name != "netready/ConnectivityReady"
     }
-    return taint_keys(manifest), conditions, manifest["metadata"]["labels"]
+    return taint_keys(manifest), conditions, labels
 
 
 def test_a_rolling_upgrade_passes_a_broken_node_and_nothing_flaps(cluster):
@@ -67,4 +68,6 @@ def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
         assert node.object.conditions()["Ready"]["status"] == "True"
     assert cluster.release.slot_holders() == []
     assert cluster.release.leftovers() == ""
-    wait_for(lambda: not cluster.api.items(PODS), "the cleanup pod to go")
+    # The kubelet cannot remove a pod while its plugin is missing.
+    cluster.restore(broken)
+    wait_for(lambda: not cluster.api.items(PODS), "the pods to go")
