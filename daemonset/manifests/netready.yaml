@@ -36,6 +36,8 @@ spec:
   ingress:
     - ports:
         - {protocol: UDP, port: 20263}
+        # Nothing listens there. The refusal shows a peer that there is a path.
+        - {protocol: TCP, port: 9}
   egress:
     - ports:
         - {protocol: UDP, port: 20263}

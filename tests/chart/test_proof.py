@@ -85,7 +85,7 @@ def test_the_values_reach_each_program_and_the_network_policies_open_those_ports
     assert [one["podSelector"] for one in policies] == [
         only(manifests, "DaemonSet", name)["spec"]["selector"] for name in BOTH
     ]
-    assert [ports(one.get("ingress", ())) for one in policies] == [{("UDP", 3000)}, set()]
+    assert [ports(one.get("ingress", ())) for one in policies] == [{("UDP", 3000), ("TCP", 9)}, set()]
     assert [ports(one["egress"]) for one in policies] == [
         {("UDP", 3000), ("UDP", 4000), ("UDP", 53), ("TCP", None)},
         {("UDP", 3000), ("TCP", None)},

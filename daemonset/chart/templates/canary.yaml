@@ -47,6 +47,8 @@ spec:
   ingress:
     - ports:
         - {protocol: UDP, port: {{ $canary.port }}}
+        # Nothing listens there. The refusal shows a peer that there is a path.
+        - {protocol: TCP, port: 9}
   egress:
     - ports:
         - {protocol: UDP, port: {{ $canary.port }}}
