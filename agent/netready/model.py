@@ -218,8 +218,8 @@ class Node(Struct, frozen=True):
     resources: tuple[str, ...] = ()
     # A peer's netready/canary annotation, which holds a CanaryStatus.
     canary: str = ""
-    # Whether a peer's latest trial pod reached nobody.
-    trial_cut_off: bool = False
+    # Whether a peer's last trial pod reached beyond its node. None if it has had none lately.
+    trial_left_the_node: bool | None = None
     # No machine on the pod network stands behind it, as with virtual-kubelet.
     virtual: bool = False
     # It shows that its CNI is down, or that it is going away. Either takes its routes along.

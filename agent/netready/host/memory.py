@@ -15,6 +15,7 @@ class Subject(StrEnum):
     CONFIG_DIR = "configDir"
     BINARIES = "binaries"
     STATUS = "status"
+    KUBE_PROXY = "kubeProxy"
     PEER_ROUTES = "peerRoutes"
     LINK = "link"
     # A daemon's endpoint. It alone is remembered across a reboot, after which the daemon must come back.

@@ -51,7 +51,7 @@ class ClusterFacts:
 
     def set_node(self, node: Json) -> None:
         # Without what only its peers go by, so that publishing a verdict is no reason to probe again.
-        own = replace(facts_of(node), canary="", trial_cut_off=False, withdrawn=False, ready_since=0.0)
+        own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
         self._cache.put(reads.NODE.key(), own)
         published = {
             name: Verdict(one["status"], one.get("reason", ""), "")
