@@ -4,7 +4,6 @@ At that timing a story takes a minute or two. So those that need only one node r
 """
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,11 +13,12 @@ from fulllab.proof import (
     SUSPECT,
     hard_taints_seen,
     proof,
+    side_by_side,
     wait_on,
     wait_until_gated,
     wait_until_settled,
 )
-from fulllab.release import IMAGE, PATIENCE, PODS
+from fulllab.release import PATIENCE, PODS, SIDE_BY_SIDE
 from fulllab.tokens import turn
 from integration.operating import netready, report
 from lab.accounts import LEASES
@@ -26,8 +26,6 @@ from lab.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(900)
 
-# All that differs from the defaults: rollouts are quick, and several nodes may be gated at once.
-VALUES = IMAGE | {"minReadySeconds": 0, "maxUnavailable": "100%", "config": {"taints": {"budget": "100%"}}}
 QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 
 
@@ -35,7 +33,7 @@ QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 def acme_cluster():
     if reason := prepare.obstacle():
         pytest.skip(reason)
-    with contextlib.closing(Cluster("acme", VALUES)) as cluster:
+    with contextlib.closing(Cluster("acme", SIDE_BY_SIDE)) as cluster:
         cluster.add_nodes(2, acme.Acme())
         yield cluster
 
@@ -60,20 +58,6 @@ def cluster(bare):
         wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
         wait_until_settled(node)
     return bare
-
-
-def side_by_side(cluster, plots):
-    """Takes the stories for each node, and tells those of one node in turn."""
-
-    def tell(node):
-        for story in plots[node]:
-            story(cluster, node)
-            wait_until_settled(node)
-
-    with ThreadPoolExecutor(len(plots)) as pool:
-        told = [pool.submit(tell, node) for node in plots]
-    if errors := [one.exception() for one in told if one.exception()]:
-        raise ExceptionGroup("stories failed", errors)
 
 
 @contextlib.contextmanager

@@ -90,9 +90,12 @@ class KubeletNode(Node):
     def boot(self, archives, taints=()):
         """Start the node's programs. The kubelet registers with these NoSchedule taints."""
         self._write_files(taints)
-        self.run("nft -f -", input=_MASQUERADE)
+        self.masquerade_pods()
         self._archives = archives
         self.power_on()
+
+    def masquerade_pods(self):
+        self.run("nft -f -", input=_MASQUERADE)
 
     def power_off(self):
         """Kill all of the node's processes at once, and empty /run. Its routes and its boot id stay."""

@@ -1,6 +1,7 @@
 """What a node's agent has published of its canary and trials, and waits that allow for the default timing."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from fulllab.release import PATIENCE
 from lab.nodeobject import taint_keys
@@ -60,6 +61,20 @@ def wait_until_settled(node):
         )
 
     wait_on(node, settled, "all to be well")
+
+
+def side_by_side(cluster, plots):
+    """Takes the stories for each node, and tells those of one node in turn."""
+
+    def tell(node):
+        for story in plots[node]:
+            story(cluster, node)
+            wait_until_settled(node)
+
+    with ThreadPoolExecutor(len(plots)) as pool:
+        told = [pool.submit(tell, node) for node in plots]
+    if errors := [one.exception() for one in told if one.exception()]:
+        raise ExceptionGroup("stories failed", errors)
 
 
 def _describe(node):

@@ -25,7 +25,13 @@ LAB_VALUES = IMAGE | {
     "minReadySeconds": 0,
     "config": {"timing": {"failAfter": "1s", "recoverAfter": "0s"}},
 }
-# Undoes those shorter waits.
+# All that differs from the defaults: rollouts are quick, and several nodes may be gated at once.
+SIDE_BY_SIDE = IMAGE | {
+    "minReadySeconds": 0,
+    "maxUnavailable": "100%",
+    "config": {"taints": {"budget": "100%"}},
+}
+# Undoes the shorter waits of LAB_VALUES.
 DEFAULT_TIMING = {"config": {"timing": {"failAfter": "10s", "recoverAfter": "5s"}}}
 
 

@@ -278,6 +278,19 @@ def test_preflight_finds_each_clash_and_passes_once_they_are_mended(lab):
         assert findings(mended=True, code=0) == []
 
 
+def test_preflight_names_the_mount_that_would_see_more(lab):
+    cilium = workload("cilium", "cilium/cilium:v1.18.2", tolerations=EVERYTHING)
+    thin_multus = workload("kube-multus-ds", "multus-cni:v4.2.1", tolerations=EVERYTHING)
+    volumes = [{"name": "cilium", "hostPath": {"path": "/var/run/cilium"}}]
+
+    with existing(lab, f"{APPS}/daemonsets", cilium, thin_multus):
+        with existing(lab, DAEMON_SETS, agents_daemon_set()):
+            assert [one["add"] for one in report(lab, "preflight")["mounts"]] == ["cilium"]
+            assert "Add cilium to the chart's hostMounts.daemons" in netready(lab, "preflight").stdout
+        with existing(lab, DAEMON_SETS, agents_daemon_set(volumes=volumes)):
+            assert report(lab, "preflight")["mounts"] == []
+
+
 def test_preflight_names_a_node_whose_agent_cannot_see_the_cni_config(lab):
     for name, reason in (("blind", "CNINotMounted"), ("starting", "Pending")):
         unknown = {"type": "netready/CNIConfigReady", "status": "Unknown", "reason": reason, "message": "why"}

@@ -10,7 +10,7 @@ from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import preflight
+from netready.report.fleet import mounts, preflight
 from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
@@ -36,7 +36,7 @@ class _Lister:
         return found or []
 
 
-async def _workloads(lister: _Lister, settings: Settings) -> list[Json]:
+async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
     bindings = [
         f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
     ]
@@ -48,7 +48,8 @@ async def _workloads(lister: _Lister, settings: Settings) -> list[Json]:
     findings: list[Json] = []
     owners = []
     for kind in ("DaemonSet", "Deployment", "StatefulSet"):
-        for item in await lister.items(f"/apis/apps/v1/{kind.lower()}s"):
+        items = daemon_sets if kind == "DaemonSet" else await lister.items(f"/apis/apps/v1/{kind.lower()}s")
+        for item in items:
             owners.append(f"{item['metadata']['namespace']}/{item['metadata']['name']}-")
             findings += preflight.workload(kind, item, settings, has_policy, classes)
     # Pods that something else runs. Listing every pod of a large cluster would cost too much.
@@ -91,7 +92,8 @@ async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
     settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
-    findings = await _workloads(lister, settings)
+    daemon_sets = await lister.items("/apis/apps/v1/daemonsets")
+    findings = await _workloads(lister, settings, daemon_sets)
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += preflight.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
@@ -104,6 +106,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         "problems": problems,
         "notChecked": sorted(set(lister.forbidden)),
         "findings": findings,
+        "mounts": mounts.worth_adding(daemon_sets),
     }
     show(document, terminal.safe(_lines(document)), arguments.output)
     return 1 if problems else 3 if lister.forbidden else 0
@@ -114,6 +117,11 @@ def _lines(document: Json) -> Iterator[Line]:
         tone = "bad" if finding["severity"] == "problem" else "unsure"
         yield Line(0, f"{finding['severity']}  ", tone, f"{finding['subject']} {finding['message']}")
         yield Line(9, "Remedy: ", "plain", finding["remedy"])
+        yield BLANK
+    for mount in document["mounts"]:
+        yield Line(0, "note     ", "plain", f"With {mount['path']} the agents would see {mount['shows']}.")
+        caution = "The sockets there give control of the node's network."
+        yield Line(9, "", "plain", f"Add {mount['add']} to the chart's {mount['value']}. {caution}")
         yield BLANK
     if document["notChecked"]:
         yield Line(0, "Not checked: ", "unsure", f"you may not list {', '.join(document['notChecked'])}")

@@ -5,6 +5,7 @@ import time
 
 from lab.networks import KIND
 from lab.rebuilt.base import Rebuilt, cluster_routes, conflist, ensure_link
+from lab.rebuilt.calico import FELIX, NODENAME
 from lab.rebuilt.daemons import GRPC, NOT_FOUND, Http
 from lab.runtime import CONF_DIR
 
@@ -249,6 +250,19 @@ class AntreaOnAws(AwsVpc):
         return [f"route add {self.pod_address(node)} dev antrea-gw0", *self.pod_rules(node)]
 
 
+class CalicoOnAws(AwsVpc):
+    """Calico for policy alone: it is not in the config, and Felix guards the other plugin's pod links."""
+
+    profiles = ("aws-vpc", "calico-policy")
+
+    def listeners(self, node):
+        return super().listeners(node) | {FELIX: "ok"}
+
+    def install(self, node):
+        super().install(node)
+        node.write(NODENAME, node.name)
+
+
 class Azure(AgentNetwork):
     config_file = f"{CONF_DIR}/10-azure.conflist"
     pod_link = "azv0a1b2c"
@@ -281,3 +295,4 @@ AZURE_CNS = Azure("azure-cns")
 AZURE_CNS_BY_DEFAULT = Azure("azure-cns", CNS_DEFAULT_HEALTH)
 ANTREA_ON_AWS = AntreaOnAws(IPAMD_SOCKET)
 AZURE_VNET = Azure("azure-vnet-ipam")
+CALICO_ON_AWS = CalicoOnAws(IPAMD_SOCKET)

@@ -39,7 +39,7 @@ def profiles_of(network):
 
 
 DETECTED, UNSEEN, HEALTHY, CNIS = map(
-    entries, ("Detected", "Not visible to passive probes", "Healthy states", "CNIs")
+    entries, ("Found by inference", "Found by proof", "Healthy states", "What was run")
 )
 
 
@@ -70,9 +70,9 @@ def test_every_number_means_one_thing():
 def test_the_counts_are_true():
     text, failing = " ".join(PAGE.split()), sum(bool(entry[2]) for entry in DETECTED)
     for claim in (
-        f"detects {len(DETECTED)} kinds of fault: {failing} can fail a node",
+        f"Inference finds {len(DETECTED)} kinds of fault: {failing} can fail a node",
         f"and {len(DETECTED) - failing} only warn",
-        f"Another {len(UNSEEN)} are not visible",
+        f"Another {len(UNSEEN)} take the canary",
         f"leaves alone {len(HEALTHY)} kinds",
         f"kinds, {sum(entry[4] == 'measured' for entry in DETECTED)} are measured",
     ):
@@ -92,5 +92,5 @@ def test_every_profile_is_listed_with_how_it_was_tested():
     built_in = {
         path.stem for path in Path(netready.__file__).with_name("profiles").glob("builtin/*.yaml")
     } - {"node"}
-    said = {profile: entry[2] for entry in CNIS for profile in codes(entry[1])}
+    said = {profile: entry[2] for entry in CNIS if len(entry) == 4 for profile in codes(entry[1])}
     assert said == {profile: tested_with(profile) for profile in built_in}

@@ -1,11 +1,13 @@
 """What preflight makes of settings that would take the soft taint for a hard one."""
 
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 
 from netready.config.settings import Settings, TaintKeys, TaintSettings
-from netready.report.fleet import preflight
+from netready.report.fleet import mounts, preflight
 
 SUSPECT = "netready/suspect"
 USUAL, NO_SOFT = Settings(), Settings(taints=TaintSettings(soft=False))
@@ -75,3 +77,9 @@ def test_a_cni_that_must_tolerate_the_taints(image, needed):
     found = preflight.workload("DaemonSet", owner(containers=[{"image": image}]), USUAL, False, {})
 
     assert ("problem" in about("blocks its own cure", found)) is needed
+
+
+def test_each_mount_that_it_suggests_is_one_of_the_charts():
+    platforms = yaml.safe_load((Path(__file__).parents[3] / "daemonset/chart/platforms.yaml").read_text())
+
+    assert {name: one["path"] for name, one in mounts.DAEMONS.items()}.items() <= platforms["daemons"].items()

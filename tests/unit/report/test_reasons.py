@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import netready
+from netready import model
 from netready.model import NO_EVIDENCE, Reason
 from netready.probes.registry import REASONS
 from netready.report import reasons
@@ -13,7 +14,7 @@ PACKAGE = Path(netready.__file__).parent
 SOURCE = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
 PROFILES = "".join(path.read_text() for path in PACKAGE.glob("profiles/builtin/*.yaml"))
 _CODE = r'"([A-Z][a-z0-9]+(?:[A-Z]+[a-z0-9]*)+|[A-Z]{2,}[a-z0-9]\w+)"'
-_NOT_REASONS = {"IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI"}
+_NOT_REASONS = {"IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI", "VXLANTunnelAddr"}
 _IPAMD_KEYS = {"AssignedIPs", "AssignedTime", "AvailableIPv4Cidrs", "ENIs", "IPAddresses", "TotalIPs"}
 
 
@@ -27,7 +28,11 @@ def test_every_reason_in_the_probes_and_profiles_is_explained():
 
 
 def test_no_reason_is_explained_that_nothing_gives():
-    declared = re.findall(r'(\w+) = Reason\(\s*"(\w+)"', SOURCE)
+    # A code that several layers compare is a constant of the model's.
+    declared = [
+        (name, code or getattr(model, constant))
+        for name, code, constant in re.findall(r'(\w+) = Reason\(\s*(?:"(\w+)"|([A-Z_]+),)', SOURCE)
+    ]
     assert {code for _, code in declared} == set(reasons.table()) - {NO_EVIDENCE}
     uses = {code: len(re.findall(rf"\b({name}|{code})\b", SOURCE + PROFILES)) for name, code in declared}
     assert [code for code, count in uses.items() if count <= 2] == []

@@ -37,16 +37,6 @@ def _soft_keys(settings: Settings) -> list[str]:
     return [settings.taints.keys.suspect] if settings.taints.steers else []
 
 
-def _described(item: Json) -> str:
-    images = [one.get("image", "") for one in pod_spec(item).get("containers", ())]
-    return " ".join([item["metadata"]["name"], *images])
-
-
-def _is_trial(item: Json) -> bool:
-    labels = {f"{key}={value}" for key, value in (item["metadata"].get("labels") or {}).items()}
-    return labels.issuperset(names.TRIAL_SELECTOR.split(","))
-
-
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
     return [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
 
@@ -55,10 +45,11 @@ def workload(
     kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
 ) -> Iterator[Json]:
     """`runtime_classes` holds the `scheduling` of each, by name."""
-    spec, described = pod_spec(item), _described(item)
+    spec, described = pod_spec(item), scheduling.name_and_images(item)
     of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
     selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
-    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected) and not _is_trial(item):
+    is_trial = scheduling.is_selected(item, names.TRIAL_SELECTOR)
+    if kind == "DaemonSet" and any(key.startswith(names.PREFIX) for key in selected) and not is_trial:
         message = (
             "selects nodes by a netready label, so its pods can be deleted, "
             "or stay Pending, when the label goes"

@@ -16,6 +16,17 @@ def pod_spec(item: Json) -> Json:
     return spec.get("template", {"spec": spec}).get("spec") or {}
 
 
+def name_and_images(item: Json) -> str:
+    images = [one.get("image", "") for one in pod_spec(item).get("containers", ())]
+    return " ".join([item["metadata"]["name"], *images])
+
+
+def is_selected(item: Json, selector: str) -> bool:
+    """The selector is a list of KEY=VALUE."""
+    labels = {f"{key}={value}" for key, value in (item["metadata"].get("labels") or {}).items()}
+    return labels.issuperset(selector.split(","))
+
+
 def command_words(spec: Json) -> list[str]:
     containers = spec.get("containers", ())
     return [word for one in containers for word in (*one.get("command", ()), *one.get("args", ()))]

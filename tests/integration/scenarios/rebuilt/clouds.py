@@ -21,6 +21,7 @@ from lab.rebuilt.agents import (
     AZURE_CNS,
     AZURE_CNS_BY_DEFAULT,
     AZURE_VNET,
+    CALICO_ON_AWS,
     CILIUM_ON_AZURE,
     CNS,
     CNS_DEFAULT_HEALTH,
@@ -31,6 +32,7 @@ from lab.rebuilt.agents import (
     NPA_PORT,
     NPA_SOCKET,
 )
+from lab.rebuilt.calico import FELIX
 from lab.rebuilt.daemons import NOT_FOUND, Http
 from lab.runtime import BIN_DIR
 
@@ -53,6 +55,8 @@ empty_table = ip("route flush table 2")
 CNS_STARTING = Http("internal server error: not ready", 500, "/readyz")
 
 ROWS = [
+    Recognised("Calico's policy on AWS", CALICO_ON_AWS),
+    dead_daemon("Felix is dead on AWS", CALICO_ON_AWS, FELIX),
     Recognised("AWS VPC CNI", AWS_VPC, covers=("H23", "H24")),
     Tolerated("AWS VPC CNI before 1.23", AWS_VPC_BEFORE_1_23, confined=True),
     Tolerated("ipamd's introspection is off", AWS_VPC, kill(IPAMD_INTROSPECTION)),
