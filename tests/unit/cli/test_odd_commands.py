@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from netready.cli import main
-from netready.cli.arguments import host_and_port
+from netready.cli.arguments.values import host_and_port
 from netready.engine.formats import Settings
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig

@@ -33,9 +33,9 @@ def test_no_reason_is_explained_that_nothing_gives():
         (name, code or getattr(model, constant))
         for name, code, constant in re.findall(r'(\w+) = Reason\(\s*(?:"(\w+)"|([A-Z_]+),)', SOURCE)
     ]
-    assert {code for _, code in declared} == set(reasons.table()) - {NO_EVIDENCE}
+    assert {code for _, code in declared} == set(reasons.table())
     uses = {code: len(re.findall(rf"\b({name}|{code})\b", SOURCE + PROFILES)) for name, code in declared}
-    assert [code for code, count in uses.items() if count <= 2] == []
+    assert [code for code, count in uses.items() if count <= 2 and code != NO_EVIDENCE] == []
 
 
 def test_no_code_has_two_meanings():

@@ -1,0 +1,34 @@
+"""Every command's flags."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from netready.cli.arguments import files, fleet, one_node, processes
+from netready.cli.arguments.shared import kubectl_flags
+from netready.util.text import printable
+from netready.version import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def parser(program: str) -> argparse.ArgumentParser:
+    root = _Parser(prog=program, description="Keeps pods off Kubernetes nodes whose network is broken.")
+    root.add_argument("--version", action="version", version=f"netready {__version__}")
+    kubectl_flags(root, default=None)
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, *groups: Callable[[argparse.ArgumentParser], None]
+    ) -> argparse.ArgumentParser:
+        made = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        for group in groups:
+            group(made)
+        return made
+
+    for family in (one_node, fleet, files, processes):
+        family.declare(command)
+    return root
