@@ -16,7 +16,8 @@ DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"]
 
 
 def mounts(values=None):
-    (daemon_set,) = [manifest for manifest in render(values) if manifest["kind"] == "DaemonSet"]
+    daemon_sets = {one["metadata"]["name"]: one for one in render(values) if one["kind"] == "DaemonSet"}
+    daemon_set = daemon_sets["netready"]
     volumes = daemon_set["spec"]["template"]["spec"]["volumes"]
     return [volume["hostPath"]["path"] for volume in volumes if "hostPath" in volume]
 

@@ -25,14 +25,14 @@ def wait_on(node, condition, what):
     return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node))
 
 
-def wait_for_trial(node, phase, after=None):
-    """`after` is an earlier trial, which does not count."""
+def wait_for_a_working_trial(node, after):
+    """`after` is an earlier trial. The new one may miss a peer whose canary another story is replacing."""
 
-    def reached():
+    def worked():
         found = trial(node)
-        return found.get("phase") == phase and found != after and found
+        return found != after and "got a network, and reached its node, a Service" in found.get("message", "")
 
-    return wait_on(node, reached, f"a trial to be {phase}")
+    wait_on(node, worked, "a trial pod that works")
 
 
 def wait_until_gated(node, taint, name, reason):

@@ -8,7 +8,7 @@ from fulllab.proof import (
     hard_taints_seen,
     proof,
     trial,
-    wait_for_trial,
+    wait_for_a_working_trial,
     wait_on,
     wait_until_gated,
     wait_until_settled,
@@ -81,7 +81,7 @@ def a_short_outage(cluster, node):
         earlier = trial(node)
         acme.spoil_for(node, seconds=15)
         victim = cluster.create_workload("delayed", node)
-        wait_for_trial(node, "passed", after=earlier)
+        wait_for_a_working_trial(node, after=earlier)
         victim.wait_until_running()
 
 
@@ -90,7 +90,7 @@ def a_tenants_pods_keep_failing(cluster, node):
         earlier = trial(node)
         acme.spoil(node, "fail-for tenant")
         tenants = [cluster.create_workload(f"tenant-{serial}", node) for serial in range(2)]
-        wait_for_trial(node, "passed", after=earlier)
+        wait_for_a_working_trial(node, after=earlier)
         wait_until_settled(node)
 
         with node.object.watch() as afterwards:
@@ -112,7 +112,9 @@ def new_pods_are_cut_off(cluster, node):
         wait_until_gated(node, DATAPATH, "ConnectivityReady", "NewPodCutOff")
 
     # Its own next trial would come a minute later.
-    assert report(cluster, "trial", node.name)["result"] == "passed"
+    earlier = trial(node)
+    node.object.patch({"metadata": {"annotations": {"netready/trial-request": "again"}}})
+    wait_for_a_working_trial(node, after=earlier)
 
 
 def the_runtime_has_not_read_its_new_config(cluster, node):

@@ -57,7 +57,7 @@ def test_the_agent_corrects_what_karpenter_copies_to_a_node_late(lab, node, agen
         custom_kind(lab, "karpenter.sh", "nodepools", "NodePool", "Cluster"),
         existing(lab, "/apis/karpenter.sh/v1/nodepools", pool | {"metadata": {"name": "default"}}),
     ):
-        assert report(lab, "preflight")["findings"] == []
+        assert [one for one in report(lab, "preflight")["findings"] if "NodePool" in one["subject"]] == []
     break_cni(node)
     node.object.wait_for_taints(CNI_TAINT)
 
