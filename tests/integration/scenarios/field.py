@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 from dataclasses import dataclass
 
 from integration.scenarios.addresses import PLAIN
@@ -47,6 +48,8 @@ class OnOwnDisk:
     def launch(self, scene, start):
         def with_a_read_only_mount():
             linux.unshare_mounts()
+            # A worker of pytest's has mounts of its own, so it stands in for the node's process 1.
+            linux.bind(f"/proc/{os.getpid()}/mountinfo", "/proc/1/mountinfo")
             run("mount", "-o", "remount,bind,ro", scene.node.path(STATE_DIR))
             return start()
 
