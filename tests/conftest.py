@@ -45,7 +45,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # One worker takes the whole cluster tier, so that its cluster is built once.
+    # One worker takes all the tests that share a cluster, so that it is built once.
     for item in items:
         if item.path.is_relative_to(TESTS / "cluster") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("cluster"))

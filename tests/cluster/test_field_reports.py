@@ -14,7 +14,7 @@ from fulllab.release import SIDE_BY_SIDE
 from integration.operating import report
 from lab.networks import FLANNEL_VXLAN
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("overlay")]
 
 ROUNDS = {
     "firewalls": {
