@@ -19,7 +19,9 @@ from netready.model import (
     Verdict,
 )
 from netready.names import POD_NETWORK_READY, Condition
-from netready.policy import suspicion
+from netready.policy import notes, suspicion
+from netready.policy.notes import Notes
+from netready.util.text import listed, plural, printable
 from netready.policy.damping import Now, Track, advance, settle
 from netready.policy.faults import ANY_PROBE
 from netready.policy.records import Cause
@@ -49,6 +51,7 @@ class Judgement(Struct, frozen=True):
     unopened: bool = False
     # Whether a pod has got no network, and no trial has said yet whether that is the node's fault.
     add_failing: bool = False
+    notes: Notes = Notes()
 
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
@@ -90,7 +93,8 @@ class Judgement(Struct, frozen=True):
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
-        return {name: track.verdict for name, track in self.tracks.items() if track.verdict}
+        verdicts = {name: track.verdict for name, track in self.tracks.items() if track.verdict}
+        return {name: _with_warnings(name, verdict, self.notes) for name, verdict in verdicts.items()}
 
     @property
     def ready(self) -> bool | None:
@@ -98,7 +102,7 @@ class Judgement(Struct, frozen=True):
 
     @property
     def due(self) -> float | None:
-        times = [self.suspicion.ends_at, *(track.due for track in self.tracks.values())]
+        times = [self.suspicion.ends_at, self.notes.due, *(track.due for track in self.tracks.values())]
         return min((time for time in times if time is not None), default=None)
 
 
@@ -130,7 +134,20 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
         suspicion=suspicion.advance(before.suspicion, has_faults or add_failing, timing, now),
         unopened=before.unopened and unfit and not timed_out,
         add_failing=add_failing,
+        notes=notes.advance(before.notes, findings, tracks, timing, before.first, now),
     )
+
+
+def _with_warnings(name: str, verdict: Verdict, noted: Notes) -> Verdict:
+    """PodNetworkReady names the reasons of all warnings, and any other condition spells out its own."""
+    found = [note for note in noted.warnings if name in (POD_NETWORK_READY, note.condition)]
+    if verdict.status != "True" or not found:
+        return verdict
+    if name == POD_NETWORK_READY:
+        reasons = listed(sorted({note.reason for note in found}))
+        return replace(verdict, message=f"{_READY.message}; {plural('warning', len(found))}: {reasons}")
+    said = sorted({f"warning ({note.reason}): {note.message}" for note in found})
+    return replace(verdict, message=printable("; ".join(said)))
 
 
 def _since(before: float | None, holds: bool, now: Now) -> float | None:

@@ -6,13 +6,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from netready import names
-from netready.model import Json, Verdict
-from netready.policy import mirror
+from netready.model import Grade, Json, Verdict
+from netready.policy import mirror, note_annotation
+from netready.policy.override import override_until
+from netready.policy.notes import Note
 from netready.policy.budget import HELD_BACK
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
-from netready.policy.node import our_conditions, ours_in
+from netready.policy.node import our_conditions, ours_in, taints_of
 from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 
@@ -20,6 +22,7 @@ _WRITTEN_ELSEWHERE = (
     names.OVERRIDE_ANNOTATION,
     names.TRIAL_REQUEST_ANNOTATION,
     names.FAULTS_ANNOTATION,
+    names.FINDINGS_ANNOTATION,
     names.RENAMED_ANNOTATION,
 )
 
@@ -82,13 +85,16 @@ def status_patch(
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
         "annotations": _annotation_edits(
-            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out
+            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out, now
         ),
     }
-    metadata |= {section: changes for section, changes in edits.items() if changes}
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
-    if not (heartbeat or gone or changed or any(edits.values())):
+    # A patch of the taints that is still to come in this round carries the notes.
+    has_news = gates.taints == taints_of(node) and _has_new_notes(node, judgement)
+    if not (heartbeat or gone or changed or has_news or any(edits.values())):
         return None
+    edits["annotations"] |= note_edits(node, judgement)
+    metadata |= {section: changes for section, changes in edits.items() if changes}
     entries = [
         entry(name, verdict, published.get(name), times.get(name, now.wall), now)
         for name, verdict in wanted.items()
@@ -96,12 +102,30 @@ def status_patch(
     return {"metadata": metadata, "status": {"conditions": entries + gone}}
 
 
+def _has_new_notes(node: Json, judgement: Judgement) -> bool:
+    published, wanted = note_annotation.published_on(node), note_annotation.to_publish(judgement.notes)
+    return note_annotation.outline(published) != note_annotation.outline(wanted)
+
+
+def note_edits(node: Json, judgement: Judgement) -> dict[str, str | None]:
+    wanted = note_annotation.encode(note_annotation.to_publish(judgement.notes))
+    had = ours_in(node, "annotations").get(names.FINDINGS_ANNOTATION)
+    return {} if had == wanted else {names.FINDINGS_ANNOTATION: wanted}
+
+
+def new_warnings(before: Json, after: Json) -> list[Note]:
+    """Takes the Node before a write and after it."""
+    known = {(note.probe, note.result) for note in note_annotation.published_on(before).current}
+    current = note_annotation.published_on(after).current
+    return [note for note in current if note.result is Grade.WARN and (note.probe, note.result) not in known]
+
+
 def _cause(judgement: Judgement) -> str:
     overall = judgement.verdicts.get(names.POD_NETWORK_READY)
     return overall.message if overall else ""
 
 
-def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, str | None]:
+def _annotation_edits(node: Json, extras: Extras, is_open: bool, now: Now) -> dict[str, str | None]:
     had = ours_in(node, "annotations")
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
@@ -109,6 +133,9 @@ def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, st
         names.PROOF_ANNOTATION: extras.marks.proof or None,
         names.WAS_READY_ANNOTATION: "true" if is_open or was_ready(node) else None,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
+        names.OVERRIDE_REASON_ANNOTATION: had.get(names.OVERRIDE_REASON_ANNOTATION)
+        if override_until(node, now)
+        else None,
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
         if extras.marks.canary_status is None
         else extras.marks.canary_status or None,

@@ -13,3 +13,8 @@ def override_until(node: Json, now: Now) -> float | None:
     """On the wall clock. None if there is no override, or it has ended."""
     until = parse_timestamp((node["metadata"].get("annotations") or {}).get(names.OVERRIDE_ANNOTATION))
     return min(until, _LAST_TIME) if until and until > now.wall else None
+
+
+def override_reason(node: Json) -> str:
+    """Who set it and why, as in "by alice: waiting for the vendor"."""
+    return str((node["metadata"].get("annotations") or {}).get(names.OVERRIDE_REASON_ANNOTATION, ""))

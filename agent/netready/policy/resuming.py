@@ -4,6 +4,7 @@ A restart is no evidence, so the conditions carry on from what the Node says. A 
 Either way a taint stays until the probes that caused it have passed.
 """
 
+from netready.policy import note_annotation
 from msgspec.structs import replace
 
 from netready import names
@@ -50,7 +51,8 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     for name, found in faults.items():
         tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
     unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
-    return Judgement(tracks, first, suspicion=Suspicion(active=is_steered(node, settings)), unopened=unopened)
+    suspicion, notes = Suspicion(active=is_steered(node, settings)), note_annotation.resume(node, now)
+    return Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
 
 
 def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:

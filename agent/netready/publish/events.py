@@ -15,10 +15,30 @@ from netready.util.timetext import timestamp
 
 log = logging.getLogger(__name__)
 
+NODE_EVENTS = "/api/v1/namespaces/default/events"
 _BURST, _PER_SECOND = 25, 1 / 30
+_WARNING_BURST, _WARNINGS_PER_SECOND = 8, 1 / 600
 _TRIES = 4
 # Nothing waits for an Event, so a large fleet spreads them this much wider than its other writes.
 _STAGGERS = 6
+
+
+def event_on(node: Json, reason: str, message: str, warning: bool, key: str = "") -> Json:
+    """Of the Events on a Node that have the same `key`, the API server takes only the first."""
+    name, now = node["metadata"]["name"], timestamp(time.time())
+    return {
+        # Named here, so that a second try cannot make a second Event.
+        "metadata": {"name": f"{name[:200].rstrip('.-')}.{key or format(time.time_ns(), 'x')}"},
+        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]},
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": printable(message),
+        "source": {"component": "netready", "host": name},
+        "reportingComponent": "netready",
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
 
 
 class Events:
@@ -26,34 +46,22 @@ class Events:
         self._api = api
         self._stagger = stagger
         self._bucket = Bucket(_BURST, _PER_SECOND)
-        self._waiting: deque[Json] = deque(maxlen=_BURST)
+        self._warnings = Bucket(_WARNING_BURST, _WARNINGS_PER_SECOND)
+        self._waiting: deque[Json] = deque(maxlen=_BURST + _WARNING_BURST)
         self._alarm = Alarm()
         self._last_error = ""
 
     def record(self, node: Json, reason: str, message: str, warning: bool) -> None:
-        if not self._bucket.allows():
-            return
-        name, now = node["metadata"]["name"], timestamp(time.time())
-        self._waiting.append(
-            {
-                # Named here, so that a second try cannot make a second Event.
-                "metadata": {"name": f"{name[:200].rstrip('.-')}.{time.time_ns():x}"},
-                "involvedObject": {
-                    "apiVersion": "v1",
-                    "kind": "Node",
-                    "name": name,
-                    "uid": node["metadata"]["uid"],
-                },
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": printable(message),
-                "source": {"component": "netready", "host": name},
-                "reportingComponent": "netready",
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-        )
+        self.add(event_on(node, reason, message, warning))
+
+    def record_warning(self, node: Json, reason: str, message: str) -> None:
+        """A probe's. These have an allowance of their own, so that they never use up that of faults."""
+        if self._warnings.allows():
+            self._waiting.append(event_on(node, reason, message, warning=True))
+
+    def add(self, event: Json) -> None:
+        if self._bucket.allows():
+            self._waiting.append(event)
 
     def flush(self) -> None:
         if self._waiting:
@@ -69,7 +77,7 @@ class Events:
     async def _send(self, event: Json) -> None:
         for attempt in range(_TRIES):
             try:
-                await self._api.send("POST", "/api/v1/namespaces/default/events", event)
+                await self._api.send("POST", NODE_EVENTS, event)
                 return
             except ApiError as error:
                 if error.status != 409 and str(error) != self._last_error:

@@ -1,5 +1,8 @@
 """The publishing loop: it decides when a round of writes is due, and tries it until it works."""
 
+from netready.policy import note_annotation
+from netready.policy.override import override_until
+from netready.publish import override_events
 import asyncio
 import logging
 import math
@@ -21,7 +24,7 @@ from netready.policy.node_status import ProofMarks
 from netready.policy.startup import startup_keys_on
 from netready.publish.events import Events
 from netready.publish.slots import Budget
-from netready.publish.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext
+from netready.publish.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext, now
 from netready.util.pacing import Alarm, Bucket
 
 log = logging.getLogger(__name__)
@@ -53,6 +56,7 @@ class Publisher:
         self._writer: NodeWriter | None = None
         self._verdicts: Verdicts | None = None
         self._announced: tuple[Problem, ...] = ()
+        self._override_until: float | None = None
         self._marks = ProofMarks()
         self._alarm = Alarm()
         # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
@@ -172,6 +176,7 @@ class Publisher:
                 await self._context.watch.reread()
             finally:
                 self._announce(node, verdicts, self._writer.gates)
+                self._announce_override(node)
                 self.events.flush()
         raise ApiError(409, "the Node keeps changing under our writes")
 
@@ -201,9 +206,17 @@ class Publisher:
         self.gates, self._announced = decided, verdicts.problems
 
 
+    def _announce_override(self, node: Json) -> None:
+        before, self._override_until = self._override_until, override_until(node, now())
+        if self._override_until and self._override_until != before:
+            self.events.add(override_events.began(node, self._override_until))
+        elif before and not self._override_until:
+            self.events.add(override_events.ended(node, before))
+
+
 def _outline(judgement: Judgement) -> object:
-    """All of a judgement that can change a taint or a condition's status."""
+    """All of a judgement that can change a taint, a condition's status or which notes are published."""
     tracks = {
         name: (track.status, track.at_fault, set(track.faults)) for name, track in judgement.tracks.items()
     }
-    return tracks, judgement.suspicion.active
+    return tracks, judgement.suspicion.active, note_annotation.outline(note_annotation.to_publish(judgement.notes))

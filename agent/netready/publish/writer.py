@@ -211,7 +211,8 @@ class NodeWriter:
         if decided.taints == taints_of(node) and not decided.records:
             return
         try:
-            await self._patch_taints(node, decided.taints, decided.records)
+            annotations = decided.records | node_status.note_edits(node, verdicts.judgement)
+            await self._patch_taints(node, decided.taints, annotations)
         except ApiError as error:
             if not (decided.needs_new_policy and error.status in (403, 422) and "denied" in str(error)):
                 raise
@@ -260,7 +261,7 @@ class NodeWriter:
         metadata = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
         if annotations:
             metadata["annotations"] = annotations
-        await self._patch("", {"metadata": metadata, "spec": {"taints": taints or None}}, MERGE_PATCH)
+        await self._patch(node, "", {"metadata": metadata, "spec": {"taints": taints or None}}, MERGE_PATCH)
 
     async def _write_status(self, force: bool = False) -> None:
         node, verdicts, decided = self._decide()
@@ -281,18 +282,19 @@ class NodeWriter:
         patch = node_status.status_patch(node, verdicts.judgement, decided, extras, now(), heartbeat)
         if patch is None:
             return
-        await self._patch("/status", patch, STRATEGIC_PATCH)
+        await self._patch(node, "/status", patch, STRATEGIC_PATCH)
         self._heartbeat_at = time.monotonic()
         self._mirrored = mirror.CLOSED in (one.get("reason") for one in patch["status"]["conditions"])
         for name, verdict in node_status.worth_an_event(node, verdicts.judgement).items():
             message = f"{name} is {verdict.status}: {verdict.message}"
             self._context.events.record(node, verdict.reason, message, warning=verdict.status != "True")
 
-    async def _patch(self, subresource: str, patch: Json, kind: str) -> None:
+    async def _patch(self, node: Json, subresource: str, patch: Json, kind: str) -> None:
         api, watch = self._context.api, self._context.watch
         try:
             path = f"{NODES}/{watch.name}{subresource}"
-            watch.offer(await api.send("PATCH", path, patch, kind, {"fieldManager": "netready"}))
+            written = await api.send("PATCH", path, patch, kind, {"fieldManager": "netready"})
+            watch.offer(written)
         except ApiError as error:
             if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
                 raise Outdated from error
@@ -300,3 +302,6 @@ class NodeWriter:
                 self._exposed_version = patch["metadata"].get("resourceVersion", self._exposed_version)
             raise
         self.written_at = time.time()
+        if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()):
+            for note in node_status.new_warnings(node, written):
+                self._context.events.record_warning(node, note.reason, f"{note.probe} warns: {note.message}")

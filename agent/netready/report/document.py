@@ -1,5 +1,6 @@
 """The report, the same from `check -o json` and /status."""
 
+from netready.policy.notes import Note
 import msgspec
 
 from netready.model import Findings, Json, Outcome
@@ -24,6 +25,10 @@ def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
 
 
 def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
+    report["history"] = [as_json(note) for note in judgement.notes.past]
+    for probe in report["probes"]:
+        if noted := judgement.notes.open.get((probe["name"], probe["result"])):
+            probe["since"] = noted.note.since
     for condition in report["conditions"]:
         track = judgement.tracks[condition["type"]]
         condition["since"] = timestamp(track.changed_at)
@@ -32,6 +37,11 @@ def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
                 "to": track.leaning,
                 "inSeconds": round(max(0, track.due - steady_now), 1),
             }
+
+
+def as_json(note: Note) -> Json:
+    """With the fields that the annotation leaves out for having their default."""
+    return msgspec.structs.asdict(note)
 
 
 def _probe(outcome: Outcome) -> Json:

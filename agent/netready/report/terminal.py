@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from netready import names
 from netready.model import Json
-from netready.util.text import printable
+from netready.util.text import plural, printable
 from netready.util.timetext import span
 
 
@@ -139,6 +139,8 @@ def _agent(report: Json) -> Iterator[Line]:
         f"{publishing['state']}: {publishing['error'] or publishing['server']}",
         "bad" if publishing["error"] else "quiet",
     )
+    for note in report.get("history", ()):
+        yield _field("Earlier", describe_past(note))
     if report["transitions"]:
         yield BLANK
     for one in report["transitions"][-_RECENT:]:
@@ -148,6 +150,13 @@ def _agent(report: Json) -> Iterator[Line]:
             "quiet",
             f"{one['name']} {one['to']}" + (f" ({one['reason']})" if one["reason"] else ""),
         )
+
+
+def describe_past(note: Json) -> str:
+    when = f"from {note['since']} to {note['until']}"
+    if not note["lasted"]:
+        when = f"{note['times']} {plural('time', note['times'])} {when}, never long enough to count"
+    return f"{note['probe']} failed ({note['reason']}) {when}: {note['message']}"
 
 
 def describe_taint(taint: Json) -> str:

@@ -1,0 +1,162 @@
+"""What the probes have found, now and lately, for the people who see only the Node. No taint depends on it.
+
+    a failure        is noted at once, and has lasted once its condition is False
+    an unknown       has lasted once its condition is Unknown
+    a warning        has lasted after failAfter
+    any of these     outlasts its cause by recoverAfter, doubled by each recent return up to 8 times
+    a failure ends   it joins the past ones. One that never lasted is how flapping shows
+"""
+
+import json
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from netready.config.settings import Timing
+from netready.model import Findings, Grade, Outcome
+from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
+from netready.util.text import printable
+from netready.util.timetext import timestamp
+
+# Of those that lasted, and again of those that did not, so that flapping pushes no real fault out.
+_MOST_PAST = 3
+_MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_MESSAGE = 8, 200, 200
+_LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    probe: str
+    condition: str
+    result: Grade
+    reason: str
+    message: str
+    since: str
+    remedy: str = ""
+    evidence: dict[str, str] = field(default_factory=dict)
+    lasted: bool = False
+    # How often it began, from `since` on.
+    times: int = 1
+    # For a past one: when it last ended.
+    until: str = ""
+
+    @property
+    def wording(self) -> tuple[str, str, str]:
+        return self.reason, self.message, self.remedy
+
+
+class Open(Struct, frozen=True):
+    """A note, with its times on the steady clock."""
+
+    note: Note
+    began_at: float
+    worded_at: float = -REWORD_AFTER
+    # Set while it outlasts its cause.
+    ends_at: float | None = None
+    returns: tuple[float, ...] = ()
+    due: float | None = None
+
+
+class Notes(Struct, frozen=True):
+    open: dict[tuple[str, Grade], Open] = field(default_factory=dict)
+    # The latest comes first.
+    past: tuple[Note, ...] = ()
+
+    @property
+    def current(self) -> list[Note]:
+        """A failure counts at once, since it makes the node suspect."""
+        notes = (one.note for one in self.open.values())
+        return [note for note in notes if note.lasted or note.result is Grade.FAIL]
+
+    @property
+    def warnings(self) -> list[Note]:
+        return [note for note in self.current if note.result is Grade.WARN]
+
+    @property
+    def due(self) -> float | None:
+        return min((one.due for one in self.open.values() if one.due is not None), default=None)
+
+
+def advance(
+    before: Notes, findings: Findings, tracks: Mapping[str, Track], timing: Timing, first: bool, now: Now
+) -> Notes:
+    opened, past = {}, before.past
+    seen = {(one.name, one.result.grade): one for one in findings.outcomes if _is_noteworthy(one)}
+    pending = {one.name for one in findings.outcomes if one.pending}
+    for key, old in before.open.items():
+        probe, grade = key
+        is_unresolved = grade is Grade.FAIL and probe in tracks.get(old.note.condition, Track()).faults
+        if key in seen or probe in pending or is_unresolved:
+            opened[key] = replace(old, due=None)
+        elif lingering := _without_its_cause(old, timing, now):
+            opened[key] = lingering
+        elif grade is Grade.FAIL:
+            past = _with_ended(past, old.note, now)
+    for key, outcome in seen.items():
+        track = tracks.get(outcome.condition, Track())
+        opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else timing.fail_after, now)
+    return Notes(opened, past)
+
+
+def _is_noteworthy(outcome: Outcome) -> bool:
+    follows_another = outcome.pending or outcome.result.reason == "PrerequisiteFailed"
+    return outcome.result.grade not in (Grade.PASS, Grade.SKIPPED) and not follows_another
+
+
+def note_of(outcome: Outcome, since: str) -> Note:
+    result = outcome.result
+    evidence = {
+        printable(key, _LONGEST_EVIDENCE): printable(
+            value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE
+        )
+        # Anyone who may read Nodes sees this, so a daemon's answer stays on the node.
+        for key, value in list(result.evidence.items())[:_MOST_EVIDENCE]
+        if key != "body"
+    }
+    return Note(
+        outcome.name, outcome.condition, result.grade, result.reason, result.message, since, result.remedy, evidence
+    )
+
+
+def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: float, now: Now) -> Open:
+    one = old or Open(note_of(outcome, timestamp(now.wall)), now.steady, now.steady, returns=(now.steady,))
+    if one.ends_at is not None:
+        returns = (*recent(one.returns, now), now.steady)
+        one = replace(one, note=replace(one.note, times=one.note.times + 1), ends_at=None, returns=returns)
+    note, result = one.note, outcome.result
+    if not note.lasted:
+        ripe_at = one.began_at + patience if result.grade is Grade.WARN else None
+        lasted = track.status == _LASTS_WITH[result.grade] if ripe_at is None else now.steady >= ripe_at
+        return replace(_reworded(one, outcome, lasted, now), due=None if lasted else ripe_at)
+    if note.wording == (result.reason, result.message, result.remedy):
+        return one
+    # Each change is a write. When the condition has just taken these words, there is a write anyway.
+    follows = track.verdict is not None and track.verdict.message == result.message != note.message
+    if follows or now.steady >= one.worded_at + REWORD_AFTER:
+        return _reworded(one, outcome, True, now)
+    return replace(one, due=one.worded_at + REWORD_AFTER)
+
+
+def _reworded(one: Open, outcome: Outcome, lasted: bool, now: Now) -> Open:
+    note = replace(note_of(outcome, one.note.since), lasted=lasted, times=one.note.times)
+    return one if note == one.note else replace(one, note=note, worded_at=now.steady)
+
+
+def _without_its_cause(one: Open, timing: Timing, now: Now) -> Open | None:
+    if not one.note.lasted and one.note.result is not Grade.FAIL:
+        return None
+    if one.ends_at is None:
+        one = replace(one, ends_at=now.steady + recovery_wait(one.returns, timing))
+    return replace(one, due=one.ends_at) if now.steady < (one.ends_at or 0) else None
+
+
+def _with_ended(past: tuple[Note, ...], note: Note, now: Now) -> tuple[Note, ...]:
+    message = printable(note.message, _LONGEST_PAST_MESSAGE)
+    ended = replace(note, message=message, remedy="", evidence={}, until=timestamp(now.wall))
+    others = list(past)
+    for earlier in past:
+        if not note.lasted and (earlier.probe, earlier.lasted) == (note.probe, False):
+            others.remove(earlier)
+            ended = replace(ended, since=earlier.since, times=earlier.times + note.times)
+    alike = [one for one in others if one.lasted == note.lasted]
+    return (ended, *(one for one in others if one not in alike[_MOST_PAST - 1 :]))
