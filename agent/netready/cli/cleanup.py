@@ -27,7 +27,7 @@ _WARNING = (
 
 
 def main(arguments: Namespace) -> int:
-    return cluster.run(arguments, _cleanup)
+    return cluster.run(arguments, _cleanup, writes=not arguments.dry_run)
 
 
 async def _cleanup(api: Api, arguments: Namespace) -> int:

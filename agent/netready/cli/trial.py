@@ -33,7 +33,7 @@ _TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
 def main(arguments: Namespace) -> int:
     if arguments.timeout < 1:
         raise UserError("--timeout: must be at least 1s")
-    return cluster.run(arguments, _trial)
+    return cluster.run(arguments, _trial, writes=True)
 
 
 async def _trial(api: Api, arguments: Namespace) -> int:

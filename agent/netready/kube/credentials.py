@@ -15,6 +15,8 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 class Credentials:
     server: str
     namespace: str
+    # For a person: "context prod".
+    origin: str
     tls: ssl.SSLContext
     # The name to expect in the certificate, if not the one in the URL.
     server_name: str | None = None
@@ -30,6 +32,8 @@ class Credentials:
 
 class InCluster(Credentials):
     """Needs only a token and a CA, and so spares every node the memory of the kubernetes package."""
+
+    origin = "this pod's service account"
 
     @staticmethod
     def available() -> bool:
@@ -100,6 +104,7 @@ class Kubeconfig(Credentials):
         server = config.host if "://" in config.host else f"https://{config.host}"
         self.server, self.tls = server.rstrip("/"), tls
         self.server_name, self.proxy = config.tls_server_name, config.proxy
+        self.origin = f"context {loader.current_context['name']}"
         self.namespace = loader.current_context["context"].get("namespace") or "default"
         self._authorization = next((value.strip() for value in config.api_key.values()), None)
 

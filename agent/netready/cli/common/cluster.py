@@ -18,6 +18,7 @@ from netready.kube.errors import ApiError, backoff
 from netready.model import Json
 from netready.publish.slots import ALL_LEASES, leases_path
 from netready.util.errors import UserError
+from netready.util.text import printable
 
 T = TypeVar("T")
 
@@ -25,7 +26,9 @@ _PAGE = 500
 _TRIES = 4
 
 
-def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]]) -> int:
+def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], writes: bool = False) -> int:
+    """With `writes`, it first says which cluster this is."""
+
     async def connected() -> int:
         kubeconfig = Kubeconfig(arguments.kubeconfig, arguments.context)
         in_pod = not arguments.kubeconfig and not kubeconfig.exists() and InCluster.available()
@@ -34,6 +37,8 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]]) 
         credentials.namespace = arguments.namespace or credentials.namespace
         async with Api(credentials) as api:
             api.configured = arguments.api_server and arguments.api_server.rstrip("/")
+            if writes:
+                print(printable(f"netready: {credentials.origin}, server {api.server}"), file=sys.stderr)
             return await work(api, arguments)
 
     try:
