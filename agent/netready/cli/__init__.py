@@ -16,6 +16,8 @@ EXIT_USAGE = 2
 
 
 def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        _load("completion").answer_the_shell()
     arguments = parser(program).parse_args(argv)
     try:
         code: int = _load(arguments.command).main(arguments)

@@ -1,21 +1,27 @@
 """netready explain"""
 
+from functools import partial
+from netready import names
+from netready.report.fleet import agents
+import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator
 
-from netready.cli.common import cluster, fleet
+from netready.cli.common import cluster, dry_runs, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
-from netready.kube.client import METADATA_LIST, NODES, Api
+from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
+from netready.report.fleet import explain_text, scheduling
 from netready.report.fleet.explain_node import explain_node, used_up
 from netready.report.fleet.explain_pod import PodExplanation
-from netready.report.terminal import BLANK, Line
 from netready.util.errors import UserError
-from netready.util.text import listed
+
+_GROUPS = {"pod": "/api/v1", "job": "/apis/batch/v1"}
+_FOR_A_BARE_NAME = ("node", "pod", "deployment", "statefulset", "daemonset", "job")
+_MOST_NODES_OF_A_WORKLOAD = 5
 
 
 def main(arguments: Namespace) -> int:
@@ -23,21 +29,45 @@ def main(arguments: Namespace) -> int:
 
 
 async def _explain(api: Api, arguments: Namespace) -> int:
-    kind, name = arguments.subject
     settings = await cluster.agent_settings(api, arguments)
-    document = await (_node if kind == "node" else _pod)(api, name, settings)
-    show(document, terminal.safe(_lines(document)), arguments.output)
+    kind, found = await _find(api, *arguments.subject)
+    if kind == "node":
+        document = await _node(api, found, settings)
+    elif kind == "pod":
+        document = await _pod(api, found, settings)
+    else:
+        document = await _workload(api, kind, found, settings)
+    show(document, terminal.safe(explain_text.lines(document)), arguments.output)
     return 0
 
 
-async def _node(api: Api, name: str, settings: Settings) -> Json:
-    node = await cluster.node_named(api, name)
-    pods = await cluster.if_allowed(
-        api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"}, METADATA_LIST
-    )
-    document = explain_node(
-        node, None if pods is None else [pod["metadata"]["name"] for pod in pods], settings, time.time()
-    )
+async def _find(api: Api, kind: str | None, name: str) -> tuple[str, Json]:
+    if kind == "node":
+        return kind, await cluster.node_named(api, name)
+    refusal = None
+    for each in (kind,) if kind else _FOR_A_BARE_NAME:
+        try:
+            if found := await cluster.patiently(partial(api.find, _path(api, each, name))):
+                return each, found
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            refusal = refusal or error
+    what = kind or "Node, and no pod or workload,"
+    raise refusal or UserError(f"there is no {what} named {name} in the namespace {api.credentials.namespace}")
+
+
+def _path(api: Api, kind: str, name: str) -> str:
+    namespaced = f"{_GROUPS.get(kind, '/apis/apps/v1')}/namespaces/{api.credentials.namespace}/{kind}s"
+    return f"{NODES if kind == 'node' else namespaced}/{name}"
+
+
+async def _node(api: Api, stored: Json, settings: Settings) -> Json:
+    name, now = stored["metadata"]["name"], time.time()
+    pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
+    has_dry_run = any(scheduling.is_selected(pod, names.AGENT_SELECTOR) and not agents.writes(pod) for pod in pods or ())
+    reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
+    document = explain_node(*dry_runs.seen(stored, reports, settings, now), pods, settings, now)
     if document["node"]["heldBack"]:
         found = await _fleet_if_allowed(api, settings)
         if found and found.holders is not None:
@@ -54,13 +84,10 @@ async def _fleet_if_allowed(api: Api, settings: Settings) -> fleet.Fleet | None:
         return None
 
 
-async def _pod(api: Api, name: str, settings: Settings) -> Json:
-    namespace = api.credentials.namespace
-    pod = await cluster.patiently(lambda: api.find(f"/api/v1/namespaces/{namespace}/pods/{name}"))
-    if pod is None:
-        raise UserError(f"there is no pod named {name} in the namespace {namespace}")
+async def _pod(api: Api, pod: Json, settings: Settings) -> Json:
     if node_name := pod["spec"].get("nodeName"):
-        return {"pod": f"{namespace}/{name}"} | await _node(api, node_name, settings)
+        node = await cluster.node_named(api, node_name)
+        return {"pod": "{namespace}/{name}".format(**pod["metadata"])} | await _node(api, node, settings)
     classes = None
     if class_name := pod["spec"].get("runtimeClassName"):
         selector = {"fieldSelector": f"metadata.name={class_name}"}
@@ -71,50 +98,17 @@ async def _pod(api: Api, name: str, settings: Settings) -> Json:
     return explanation.as_json()
 
 
-def _headline(node: Json) -> Line:
-    if node["state"] == "ready" and node["suspect"]:
-        return Line(0, "SUSPECT  ", "unsure", f"{node['name']}: still ready, but pods are steered away")
-    tone = "good" if node["state"] == "ready" else "bad"
-    return Line(0, f"{node['state'].upper()}  ", tone, f"{node['name']}: {node['message']}")
-
-
-def _lines(document: Json) -> Iterator[Line]:
-    if node := document.get("node"):
-        if "pod" in document:
-            yield Line(0, "", "plain", f"The pod {document['pod']} is already on {node['name']}.")
-        yield _headline(node)
-    elif document["openNodes"]:
-        yield Line(
-            0,
-            "PENDING  ",
-            "unsure",
-            f"{document['pod']}: no taint or label keeps it off {listed(document['openNodes'])}",
-        )
-        if document["scheduler"]:
-            yield Line(2, "The scheduler says: ", "quiet", document["scheduler"])
-    else:
-        yield Line(0, "PENDING  ", "bad", f"{document['pod']}: it is kept off every node")
-    for finding in document["findings"]:
-        yield BLANK
-        if "nodes" in finding:
-            yield Line(
-                0,
-                f"{finding['subject']} ",
-                "plain",
-                f"keeps it off {len(finding['nodes'])}: {listed(finding['nodes'])}",
-            )
-            yield Line(
-                2,
-                "Why:    ",
-                "quiet",
-                finding["message"] + ("" if finding["causes"] else "; this is not netready's doing"),
-            )
-        else:
-            yield Line(0, f"{finding['subject']}: ", "plain", finding["message"])
-        for cause in finding.get("causes", ())[:3]:
-            yield Line(
-                2, "Cause:  ", "bad", f"{cause['reason']} on {cause['nodes']}, such as {cause['example']}"
-            )
-            yield Line(2, "Remedy: ", "plain", cause["remedy"])
-        if finding["remedy"]:
-            yield Line(2, "Remedy: ", "plain", finding["remedy"])
+async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
+    """Its Pending pods are alike, so one stands for those with no node, and one for those on each node."""
+    metadata = workload["metadata"]
+    selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
+    pods = [one async for one in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)]
+    pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
+    by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
+    examples = [by_node[name] for name in sorted(by_node)[:_MOST_NODES_OF_A_WORKLOAD]]
+    return {
+        "schemaVersion": 1,
+        "workload": f"{kind} {metadata['namespace']}/{metadata['name']}",
+        "pods": {"all": len(pods), "pending": len(pending)},
+        "explanations": [await _pod(api, pod, settings) for pod in examples],
+    }

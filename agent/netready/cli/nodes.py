@@ -1,56 +1,84 @@
 """netready nodes"""
 
+from netready.kube.errors import ApiError
+import contextlib
+import sys
+import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 
-from netready.cli.common import cluster, fleet
+from netready.cli.common import cluster, fleet, watching
 from netready.cli.common.output import show
 from netready.config.settings import Settings
 from netready.kube.client import Api
 from netready.model import Json
 from netready.policy.taint_table import scope_taints
 from netready.report import terminal
-from netready.report.fleet import budget, causes
-from netready.report.fleet.summary import STATES, NodeSummary
-from netready.report.terminal import BLANK, Line
+from netready.report.fleet import overview
+from netready.report.fleet.summary import NodeSummary
+from netready.report.terminal import Line
+from netready.util.errors import UserError
 from netready.util.text import listed
-
-_ROWS = 30
-_TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
-_SECTIONS = (
-    ("causes", "{reason} ", "bad"),
-    ("suspects", "Suspect: {reason} ", "unsure"),
-    ("overruled", "Overruled: {probe} ", "unsure"),
-    ("proofUnavailable", "No proof: {reason} ", "unsure"),
-)
 
 
 def main(arguments: Namespace) -> int:
-    return cluster.run(arguments, _nodes)
-
-
-async def _nodes(api: Api, arguments: Namespace) -> int:
-    settings = await cluster.agent_settings(api, arguments)
-    found = await fleet.read(api, settings)
-    summaries = sorted(
-        found.summaries,
-        key=lambda one: (STATES.index(one.state), not one.taints, not one.suspect_taint, one.name),
-    )
-    document = {
-        "schemaVersion": 1,
-        "counts": {state: sum(one.state == state for one in summaries) for state in STATES},
-        "budget": _budget(found, settings),
-        "slotHolders": found.holders,
-        "causes": causes.not_ready(summaries),
-        "suspects": causes.suspects(summaries),
-        "overruled": causes.overruled(summaries),
-        "proofUnavailable": causes.without_proof(summaries),
-        "orphans": found.orphans,
-        "nodes": [one.as_json() for one in summaries],
-    }
-    lines = (*_totals(document), *_findings(document), *_rows(summaries, arguments.all))
-    show(document, terminal.safe(lines), arguments.output)
+    if not arguments.watch:
+        return cluster.run(arguments, _once)
+    if arguments.fail:
+        raise UserError("give either --watch or --fail")
+    with contextlib.suppress(KeyboardInterrupt):
+        cluster.run(arguments, _watch)
     return 0
+
+
+async def _once(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    document, summaries = await _read(api, arguments, settings)
+    show(document, _lines(document, arguments), arguments.output)
+    if arguments.fail and (objection := _objection(summaries)):
+        print(f"netready: {objection}", file=sys.stderr)
+        return 1
+    return 0
+
+
+async def _watch(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    with watching.screen(arguments.output) as draw:
+        async for nodes in watching.nodes(api):
+            try:
+                if nodes is None:
+                    raise ApiError(0, "the API server does not answer")
+                document, _ = await _read(api, arguments, settings, nodes)
+                draw(document, _lines(document, arguments))
+            except ApiError as error:
+                if not cluster.is_passing(error):
+                    raise
+                draw({"error": str(error)}, terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))]))
+    return 0
+
+
+async def _read(
+    api: Api, arguments: Namespace, settings: Settings, nodes: AsyncIterator[Json] | None = None
+) -> tuple[Json, list[NodeSummary]]:
+    """The document, and the selected nodes that are meant to have an agent."""
+    selected = set(await cluster.node_names(api, arguments.selector)) if arguments.selector else None
+    found = await fleet.read(api, settings, nodes=nodes, ask=selected)
+    summaries = [one for one in found.summaries if selected is None or one.name in selected]
+    orphans = found.orphans and [one for one in found.orphans if selected is None or one["node"] in selected]
+    document = overview.document(summaries, _budget(found, settings), found.holders, orphans)
+    covered = [one for one in summaries if one.state != "not covered"]
+    return document, [one for one in covered if one.name not in found.left_out or one.taints]
+
+
+def _lines(document: Json, arguments: Namespace) -> list[Line]:
+    return terminal.safe(overview.lines(document, arguments.all, arguments.output == "wide", time.time()))
+
+
+def _objection(summaries: list[NodeSummary]) -> str:
+    if not summaries:
+        return "there is no node to judge"
+    unfit = [one.name for one in summaries if one.state != "ready" or one.taints or one.suspect_taint or one.would_taint]
+    return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}" if unfit else ""
 
 
 def _budget(found: fleet.Fleet, settings: Settings) -> Json:
@@ -61,57 +89,3 @@ def _budget(found: fleet.Fleet, settings: Settings) -> Json:
         "tainted": sum(not counted.isdisjoint(one.taints) for one in found.summaries),
         "heldBack": sum(one.held_back for one in found.summaries),
     }
-
-
-def _totals(document: Json) -> Iterator[Line]:
-    nodes, use = document["nodes"], document["budget"]
-    counts = ", ".join(f"{count} {state}" for state, count in document["counts"].items() if count)
-    if steered := sum(one["suspect"] for one in nodes):
-        counts += f"; pods are steered away from {steered}"
-    yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
-    in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
-    text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
-    yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
-    if document["slotHolders"]:
-        yield Line(0, "Slots   ", "plain", budget.in_words(document["slotHolders"]))
-
-
-def _findings(document: Json) -> Iterator[Line]:
-    for section, heading, tone in _SECTIONS:
-        for cause in document[section]:
-            where = f"on {len(cause['nodes'])}: {listed(cause['nodes'])}"
-            yield BLANK
-            yield Line(0, heading.format(**cause), tone, where)
-            yield Line(2, "", "plain", cause["example"])
-            yield Line(2, "Remedy: ", "plain", cause["remedy"])
-    if orphans := document["orphans"]:
-        first = orphans[0]
-        yield BLANK
-        yield Line(0, "Orphaned ", "bad", f"{len(orphans)}: {listed(one['node'] for one in orphans)}")
-        yield Line(2, "", "plain", f"{first['node']} {first['message']}")
-        yield Line(2, "Remedy: ", "plain", first["remedy"] + ", and so for the others" * (len(orphans) > 1))
-
-
-def _rows(summaries: list[NodeSummary], everything: bool) -> Iterator[Line]:
-    shown = summaries if everything else summaries[:_ROWS]
-    width = max((len(one.name) for one in shown), default=0)
-    yield BLANK
-    for one in shown:
-        notes = [one.reason if one.state in ("not ready", "unknown") else "", *one.taints]
-        if one.held_back:
-            notes.append("held back")
-        if one.suspect_taint:
-            notes.append("suspect")
-        if one.proof and one.proof.trial and one.proof.trial.phase in ("waiting", "running"):
-            notes.append(f"trial {one.proof.trial.phase}")
-        if one.override_until:
-            notes.append(f"override until {one.override_until}")
-        notes += [f"network {name} down" for name in one.networks_down]
-        yield Line(
-            0,
-            f"{one.state:<13}",
-            _TONES.get(one.state, "unsure"),
-            f"{one.name:<{width}}  {', '.join(filter(None, notes))}",
-        )
-    if len(shown) < len(summaries):
-        yield Line(0, "", "plain", f"and {len(summaries) - len(shown)} more; --all lists them")

@@ -1,5 +1,6 @@
 """netready preflight"""
 
+from netready.report.fleet import dry_run
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -87,6 +88,8 @@ async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
         lister.forbidden.append("nodes")
         return []
     findings += preflight.proof_warnings(found.summaries)
+    findings += dry_run.objections(found.summaries)
+    
     return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.config.settings import Timing
-from netready.model import Findings, Grade, Outcome
+from netready.model import Findings, Grade, Json, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
 from netready.util.text import printable
 from netready.util.timetext import timestamp
@@ -103,23 +103,27 @@ def _is_noteworthy(outcome: Outcome) -> bool:
     return outcome.result.grade not in (Grade.PASS, Grade.SKIPPED) and not follows_another
 
 
-def note_of(outcome: Outcome, since: str) -> Note:
+def _note_of(outcome: Outcome, since: str) -> Note:
     result = outcome.result
-    evidence = {
-        printable(key, _LONGEST_EVIDENCE): printable(
-            value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE
-        )
-        # Anyone who may read Nodes sees this, so a daemon's answer stays on the node.
-        for key, value in list(result.evidence.items())[:_MOST_EVIDENCE]
-        if key != "body"
-    }
+    evidence = as_text(result.evidence)
     return Note(
         outcome.name, outcome.condition, result.grade, result.reason, result.message, since, result.remedy, evidence
     )
 
 
+def as_text(evidence: Json) -> dict[str, str]:
+    """Anyone who may read Nodes sees this, so the body of a daemon's answer is left out."""
+    return {
+        printable(key, _LONGEST_EVIDENCE): printable(
+            value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE
+        )
+        for key, value in list(evidence.items())[:_MOST_EVIDENCE]
+        if key != "body"
+    }
+
+
 def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: float, now: Now) -> Open:
-    one = old or Open(note_of(outcome, timestamp(now.wall)), now.steady, now.steady, returns=(now.steady,))
+    one = old or Open(_note_of(outcome, timestamp(now.wall)), now.steady, now.steady, returns=(now.steady,))
     if one.ends_at is not None:
         returns = (*recent(one.returns, now), now.steady)
         one = replace(one, note=replace(one.note, times=one.note.times + 1), ends_at=None, returns=returns)
@@ -138,7 +142,7 @@ def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: 
 
 
 def _reworded(one: Open, outcome: Outcome, lasted: bool, now: Now) -> Open:
-    note = replace(note_of(outcome, one.note.since), lasted=lasted, times=one.note.times)
+    note = replace(_note_of(outcome, one.note.since), lasted=lasted, times=one.note.times)
     return one if note == one.note else replace(one, note=note, worded_at=now.steady)
 
 

@@ -31,4 +31,6 @@ def parser(program: str) -> argparse.ArgumentParser:
 
     for family in (one_node, fleet, files, processes):
         family.declare(command)
+    add = command("completion", "print a script that completes commands, flags and node names").add_argument
+    add("shell", choices=("bash", "zsh", "fish"))
     return root

@@ -1,5 +1,6 @@
 """The commands that work on a cluster's Nodes."""
 
+import argparse
 from netready.cli.arguments.shared import (
     Declare,
     on_a_cluster,
@@ -8,24 +9,77 @@ from netready.cli.arguments.shared import (
 from netready.cli.arguments.values import (
     duration,
     node_name,
-    subject,
+    object_name,
 )
 
 
+_KINDS = {
+    "node": ("no", "node", "nodes"),
+    "pod": ("po", "pod", "pods"),
+    "deployment": ("deploy", "deployment", "deployments"),
+    "statefulset": ("sts", "statefulset", "statefulsets"),
+    "daemonset": ("ds", "daemonset", "daemonsets"),
+    "replicaset": ("rs", "replicaset", "replicasets"),
+    "job": ("job", "jobs"),
+}
+_LONGEST_REASON = 256
+
+
+def _subject(text: str) -> tuple[str | None, str]:
+    """The kind is None for a bare name."""
+    if "/" not in text:
+        return None, object_name(text)
+    spelt, _, name = text.partition("/")
+    # kubectl prints deployment.apps/NAME.
+    spelt = spelt.lower().partition(".")[0]
+    if not name or not (kind := next((kind for kind in _KINDS if spelt in _KINDS[kind]), None)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME, or KIND/NAME for one of {', '.join(_KINDS)}")
+    return kind, object_name(name)
+
+
+def _reason(text: str) -> str:
+    if len(text) > _LONGEST_REASON or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"must be one line of at most {_LONGEST_REASON} characters")
+    return text
+
+
+def _selector(text: str) -> str:
+    # To the API server that means every Node, and it is more likely an unset variable.
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the selector is empty")
+    return text
+
+
+def _selects_nodes(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-l", "--selector", type=_selector, metavar="LABELS", help="such as pool=blue")
+
+
 def declare(command: Declare) -> None:
-    add = command("nodes", "show the fleet at a glance", on_a_cluster, prints_a_report).add_argument
+    add = command("nodes", "show the fleet at a glance", on_a_cluster, _selects_nodes).add_argument
+    add("-o", "--output", type=str.lower, choices=("text", "wide", "json"), default="text", help="default: text")
     add("--all", action="store_true", help="list every node, not just the 30 that most need attention")
+    add("-w", "--watch", action="store_true", help="keep it up to date")
+    add("--fail", action="store_true", help="exit 1 unless there are nodes, and each is ready and untainted")
 
     add = command(
         "explain", "say why a node is gated or a pod is Pending", on_a_cluster, prints_a_report
     ).add_argument
-    add("subject", type=subject, metavar="node/NAME|pod/NAME")
+    add("subject", type=_subject, metavar="NAME|node/NAME|pod/NAME|deploy/NAME")
+
+    summary = "evict the pods on a node that never started, so that their controllers make others"
+    add = command("release", summary, on_a_cluster).add_argument
+    add("node", type=node_name, metavar="node/NAME")
+    add("-y", "--yes", action="store_true", help="do not ask")
+    add("--dry-run", action="store_true", help="only list them")
 
     summary = "find what would clash with the taints; exit 1 if anything would, 3 if not all could be read"
     command("preflight", summary, on_a_cluster, prints_a_report)
 
-    add = command("override", "lift netready's taints from one node for a while", on_a_cluster).add_argument
-    add("node", type=node_name, metavar="NODE")
+    summary = "lift netready's taints from nodes for a while"
+    add = command("override", summary, on_a_cluster, _selects_nodes).add_argument
+    add("nodes", nargs="*", type=node_name, metavar="NODE")
+    add("--all", action="store_true", help="every Node")
+    add("--reason", type=_reason, default="", metavar="TEXT", help="for the Event, and for whoever looks next")
     add("--for", dest="duration", type=duration, metavar="TIME", help="such as 30m or 1h")
     add("--clear", action="store_true", help="end the override now")
 

@@ -50,14 +50,6 @@ def trial_interval(text: str) -> float:
     return seconds
 
 
-def subject(text: str) -> tuple[str, str]:
-    kind, _, name = text.partition("/")
-    kinds = {"node": "node", "nodes": "node", "no": "node", "pod": "pod", "pods": "pod", "po": "pod"}
-    if kind.lower() not in kinds or not name:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither node/NAME nor pod/NAME")
-    return kinds[kind.lower()], object_name(name)
-
-
 def node_name(text: str) -> str:
     return object_name(text.removeprefix("node/"))
 

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 from netready import names
 from netready.config.settings import Settings
 from netready.engine.formats import load_settings, parse_settings
-from netready.kube.client import NODES, Api, Params
+from netready.kube.client import METADATA_LIST, NODES, Api, Params
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
 from netready.kube.errors import ApiError, backoff
 from netready.model import Json
@@ -135,3 +135,8 @@ async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = Fal
             with contextlib.suppress(UserError):
                 return parse_settings(text.encode(), "the agents' ConfigMap")
     return Settings()
+
+
+async def node_names(api: Api, selector: str | None = None) -> list[str]:
+    params: Params = {"labelSelector": selector} if selector else {}
+    return [node["metadata"]["name"] async for node in items(api, NODES, params, METADATA_LIST)]

@@ -1,11 +1,11 @@
 """Reads what `nodes`, `explain` and `preflight` need to know of the whole fleet."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 
 from netready import names
-from netready.cli.common import cluster
+from netready.cli.common import cluster, dry_runs
 from netready.config.settings import Settings
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
@@ -23,23 +23,37 @@ class Fleet:
     # Each of these is None if the user may not list what it takes.
     holders: list[Json] | None
     orphans: list[Json] | None
+    # The nodes on which the DaemonSet wants no agent.
+    left_out: set[str]
 
 
-async def read(api: Api, settings: Settings, visit: Callable[[Json], None] = lambda _: None) -> Fleet:
-    """`visit` sees each Node, as they are too large to keep."""
+async def read(
+    api: Api,
+    settings: Settings,
+    visit: Callable[[Json], None] = lambda _: None,
+    nodes: AsyncIterator[Json] | None = None,
+    ask: Collection[str] | None = None,
+) -> Fleet:
+    """`visit` sees each Node, as they are too large to keep. `ask` limits which dry runs are asked."""
     daemon_sets, slots, now = await _daemon_sets(api), await cluster.slots(api), time.time()
+    may_be_dry = daemon_sets is None or not all(map(agents.writes, daemon_sets))
+    reports = await dry_runs.reports(api, ask) if may_be_dry else {}
     slot_holders = {budget.holder_of(lease) for lease in slots or ()}
-    summaries, orphans = [], []
-    async for node in cluster.items(api, NODES):
+    summaries, orphans, left_out = [], [], set()
+    async for stored in nodes or cluster.items(api, NODES):
+        node, summary = dry_runs.seen(stored, reports, settings, now)
         visit(node)
-        summaries.append(summary_of(node, settings, now))
-        if found := orphan(node, summaries[-1], daemon_sets or [], slot_holders):
+        summaries.append(summary)
+        if found := orphan(node, summary, daemon_sets or [], slot_holders):
             orphans.append(found)
+        if daemon_sets and not any(agents.puts_a_pod_on(one, node) for one in daemon_sets):
+            left_out.add(summary.name)
     return Fleet(
         summaries,
         settings.taints.slots(_agent_count(api, daemon_sets or []) or len(summaries)),
         None if slots is None else budget.holders(slots, summaries),
         None if daemon_sets is None else await _with_no_pod(api, orphans),
+        left_out,
     )
 
 

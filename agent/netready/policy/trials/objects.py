@@ -7,14 +7,14 @@ class _Part(Struct, rename="camel", frozen=True):
     pass
 
 
-class _Metadata(_Part, frozen=True):
+class Metadata(_Part, frozen=True):
     uid: str
     labels: dict[str, str] = field(default_factory=dict)
     deletion_timestamp: str | None = None
 
 
 class Object(_Part, frozen=True):
-    metadata: _Metadata
+    metadata: Metadata
 
 
 class _State(_Part, frozen=True):

@@ -11,41 +11,60 @@ from netready.report.fleet.summary import NodeSummary
 
 def not_ready(summaries: Sequence[NodeSummary]) -> list[Json]:
     return _by_reason(
-        (one.reason, one.name, one.message) for one in summaries if one.state not in ("ready", "not covered")
+        (one.reason, one.name, one.message, remedy_on(one, one.reason))
+        for one in summaries
+        if one.state not in ("ready", "not covered")
     )
 
 
 def suspects(summaries: Sequence[NodeSummary]) -> list[Json]:
     return _by_reason(
-        (fault.reason, one.name, fault.message)
+        (fault.reason, one.name, fault.message, remedy_on(one, fault.reason))
         for one in summaries
         if one.only_suspect
         for fault in one.faults
     )
 
 
+def warnings(summaries: Sequence[NodeSummary]) -> list[Json]:
+    return _by_reason(
+        (note.reason, one.name, note.message, note.remedy) for one in summaries for note in one.warnings
+    )
+
+
 def without_proof(summaries: Sequence[NodeSummary]) -> list[Json]:
-    return _by_reason((gap.reason, one.name, gap.message) for one in summaries for gap in one.gaps)
+    return _by_reason(
+        (gap.reason, one.name, gap.message, reasons.remedy_for(gap.reason))
+        for one in summaries
+        for gap in one.gaps
+    )
+
+
+def remedy_on(node: NodeSummary, reason: str) -> str:
+    """The agent's own, which names the node's links and files. Failing that, the one for any node."""
+    note = node.note_for(reason)
+    return note.remedy if note and note.remedy else reasons.remedy_for(reason)
 
 
 def overruled(summaries: Sequence[NodeSummary]) -> list[Json]:
-    found = ((each["probe"], one.name, proof.in_words(each)) for one in summaries for each in one.overruled)
-    return [{"probe": probe, **group, "remedy": proof.OVERRULED_REMEDY} for probe, group in _grouped(found)]
+    found = (
+        (each["probe"], one.name, proof.in_words(each), proof.OVERRULED_REMEDY)
+        for one in summaries
+        for each in one.overruled
+    )
+    return _grouped("probe", found)
 
 
-def _by_reason(faults: Iterable[tuple[str, str, str]]) -> list[Json]:
+def _by_reason(entries: Iterable[tuple[str, str, str, str]]) -> list[Json]:
+    return _grouped("reason", entries)
+
+
+def _grouped(by: str, entries: Iterable[tuple[str, str, str, str]]) -> list[Json]:
+    """Takes each as its key, node, message and remedy. The largest group is first, with its first node's."""
+    grouped: dict[str, dict[str, Json]] = defaultdict(dict)
+    for key, node, message, remedy in entries:
+        grouped[key].setdefault(node, {"example": message, "remedy": remedy})
     return [
-        {"reason": reason, **group, "remedy": reasons.remedy_for(reason)}
-        for reason, group in _grouped(faults)
-    ]
-
-
-def _grouped(entries: Iterable[tuple[str, str, str]]) -> list[tuple[str, Json]]:
-    """Takes each as its key, its node and its message. The largest group comes first."""
-    grouped: dict[str, dict[str, str]] = defaultdict(dict)
-    for key, node, message in entries:
-        grouped[key].setdefault(node, message)
-    return [
-        (key, {"nodes": list(messages), "example": next(iter(messages.values()))})
-        for key, messages in sorted(grouped.items(), key=lambda item: -len(item[1]))
+        {by: key, "nodes": list(said), **next(iter(said.values()))}
+        for key, said in sorted(grouped.items(), key=lambda item: -len(item[1]))
     ]

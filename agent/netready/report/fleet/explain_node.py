@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from netready import names
 from netready.config.settings import Settings
-from netready.model import Json
+from netready.model import Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.taint_table import fault_taints
 from netready.report import reasons
-from netready.report.fleet import budget, proof
-from netready.report.fleet.summary import NodeSummary, our_taint_keys, summary_of
+from netready.report.fleet import budget, proof, stuck
+from netready.policy.notes import Note
+from netready.util.text import listed, plural
+from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys, summary_of
 
 # What a CNI leaves on a Node, with a word that its pods' names hold.
 _VENDOR_TAINTS = {
@@ -26,17 +28,39 @@ def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
     return {"subject": subject, "message": message, "remedy": remedy, **more}
 
 
-def explain_node(node: Json, pod_names: list[str] | None, settings: Settings, now: float) -> Json:
-    """`pod_names` are those of the pods on it, or None if they may not be listed."""
-    summary = summary_of(node, settings, now)
+def explain_node(node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float) -> Json:
+    """`pods` are those on it, or None if they may not be listed."""
+    pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
+    waiting = [stuck.described(pod) for pod in stuck.pods_among(pods or [], summary, now)]
     findings = [
         *_faults(node, summary),
         *_suspicions(summary),
         *_taints(node, summary, settings),
+        *_stuck(summary, waiting),
+        *(_of_a_probe(f"warning ({note.reason})", note.reason, note.message, note) for note in summary.warnings),
         *_proof(summary),
         *_others(node, summary, pod_names, settings),
     ]
-    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings}
+    stuck_pods = None if pods is None else waiting
+    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": stuck_pods}
+
+
+def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> Json:
+    """There is no note from an agent of release 0.1.0, nor for a fault that has just ended."""
+    if note is None:
+        return finding(subject, message, reasons.remedy_for(reason), reason=reason)
+    more = {"probe": note.probe, "evidence": note.evidence, "since": note.since, "times": note.times}
+    return finding(subject, message, note.remedy or reasons.remedy_for(reason), reason=reason, **more)
+
+
+def _stuck(summary: NodeSummary, waiting: list[Json]) -> Iterator[Json]:
+    if not waiting:
+        return
+    remedy = "None has a controller that would make another elsewhere. They start once the node is repaired."
+    if movable := sum(not one["keptBecause"] for one in waiting):
+        remedy = f"To evict the {movable} that a controller would replace: netready release node/{summary.name}"
+    subject = f"{len(waiting)} {plural('pod', len(waiting))} stuck in ContainerCreating"
+    yield finding(subject, listed((one["pod"] for one in waiting), 20), remedy)
 
 
 def used_up(size: int, holders: list[Json]) -> Json:
@@ -51,7 +75,7 @@ def _suspicions(summary: NodeSummary) -> Iterator[Json]:
     """What no condition shows yet."""
     for fault in summary.faults if summary.only_suspect else ():
         subject = f"the probe {fault.probe} failed ({fault.reason})"
-        yield finding(subject, fault.message, reasons.remedy_for(fault.reason), reason=fault.reason)
+        yield _of_a_probe(subject, fault.reason, fault.message, summary.note_for(fault.reason, fault.condition))
 
 
 def _proof(summary: NodeSummary) -> Iterator[Json]:
@@ -66,7 +90,7 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
 
 
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
-    if summary.state in ("stale", "no agent"):
+    if summary.state in ("stale", "no agent") or summary.reason == AGENT_UNREACHABLE.code:
         yield finding(
             summary.reason, summary.message, reasons.remedy_for(summary.reason), reason=summary.reason
         )
@@ -77,7 +101,12 @@ def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
         reason = one.get("reason", "")
         if one.get("status") != "True" and not is_summary and reason != "PrerequisiteFailed":
             subject = f"{name} is {one.get('status')} ({reason})"
-            yield finding(subject, one.get("message", ""), reasons.remedy_for(reason), reason=reason)
+            first = summary.note_for(reason, None if name in names.FAMILY_READY.values() else name)
+            yield _of_a_probe(subject, reason, one.get("message", ""), first)
+            # A condition has room for one probe's words.
+            for note in summary.notes:
+                if note.condition == name and note.result is Grade.FAIL and note != first:
+                    yield _of_a_probe(f"{name} also fails ({note.reason})", note.reason, note.message, note)
 
 
 def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Json]:
@@ -93,6 +122,8 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
                 f"keeps new pods off, as {known[key].meaning if key in known else 'the agent found a fault'}"
             )
         yield finding(f"taint {key}", message, bypass, taint=key)
+    for key in summary.would_taint or ():
+        yield finding(f"taint {key}", "would be added, but the agent is in a dry run", "", taint=key)
     if soft := summary.suspect_taint:
         message = "steers new pods to other nodes, but keeps none off that fits nowhere else"
         yield finding(
@@ -104,7 +135,8 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
         yield finding("not tainted", f"the fleet budget is used up, so {outcome}", remedy)
     if summary.override_until:
         remedy = f"To end it now: netready override {summary.name} --clear"
-        yield finding("override", f"netready adds no taint until {summary.override_until}", remedy)
+        why = f"; set {summary.override_reason}" * bool(summary.override_reason)
+        yield finding("override", f"netready adds no taint until {summary.override_until}{why}", remedy)
 
 
 def _others(

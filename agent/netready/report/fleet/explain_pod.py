@@ -1,5 +1,6 @@
 """Why a pod is kept off nodes, and what to do about it."""
 
+from netready.report.fleet.causes import remedy_on
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from netready.policy.taint_table import fault_taints
 from netready.report import reasons
 from netready.report.fleet import scheduling
 from netready.report.fleet.explain_node import finding
-from netready.report.fleet.summary import NETWORK_ABSENT, our_taint_keys, summary_of
+from netready.report.fleet.summary import NETWORK_ABSENT, NodeSummary, our_taint_keys, summary_of
 
 _TOLERATE_IT = (
     "It does not seem to need that network: tolerate the taint, or see implicitTolerations in the chart."
@@ -23,6 +24,7 @@ class _Obstacle:
     nodes: list[str] = field(default_factory=list)
     causes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    remedies: dict[str, str] = field(default_factory=dict)
 
 
 class PodExplanation:
@@ -44,7 +46,9 @@ class PodExplanation:
             obstacle = self._obstacles.setdefault((kind, key), _Obstacle())
             obstacle.nodes.append(name)
             if is_ours(key, our_taint_keys(node, self._settings)):
-                reason, message = self._cause(node, key)
+                summary = summary_of(node, self._settings, self._now)
+                reason, message = self._cause(node, summary, key)
+                obstacle.remedies.setdefault(reason, remedy_on(summary, reason))
                 obstacle.causes[reason] += 1
                 obstacle.examples.setdefault(reason, f"{name}: {message}")
 
@@ -63,8 +67,8 @@ class PodExplanation:
             "findings": [self._finding(kind, key, obstacle) for (kind, key), obstacle in obstacles],
         }
 
-    def _cause(self, node: Json, key: str) -> tuple[str, str]:
-        summary, conditions = summary_of(node, self._settings, self._now), our_conditions(node)
+    def _cause(self, node: Json, summary: NodeSummary, key: str) -> tuple[str, str]:
+        conditions = our_conditions(node)
         if summary.state in ("stale", "no agent", "not covered"):
             return summary.reason, summary.message
         taint = fault_taints(self._settings).get(key)
@@ -83,7 +87,7 @@ class PodExplanation:
                 "reason": reason,
                 "nodes": count,
                 "example": obstacle.examples[reason],
-                "remedy": reasons.remedy_for(reason),
+                "remedy": obstacle.remedies[reason],
             }
             for reason, count in obstacle.causes.most_common()
         ]

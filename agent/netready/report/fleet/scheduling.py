@@ -27,6 +27,16 @@ def is_selected(item: Json, selector: str) -> bool:
     return labels.issuperset(selector.split(","))
 
 
+def selector_text(selector: Json) -> str:
+    """A workload's label selector, as the API takes it in a URL."""
+    forms = {"In": "{key} in ({values})", "NotIn": "{key} notin ({values})", "Exists": "{key}", "DoesNotExist": "!{key}"}
+    expressions = [
+        forms[one["operator"]].format(key=one["key"], values=",".join(one.get("values") or ()))
+        for one in selector.get("matchExpressions") or ()
+    ]
+    return ",".join([*map("=".join, (selector.get("matchLabels") or {}).items()), *expressions])
+
+
 def command_words(spec: Json) -> list[str]:
     containers = spec.get("containers", ())
     return [word for one in containers for word in (*one.get("command", ()), *one.get("args", ()))]

@@ -8,11 +8,14 @@ import msgspec
 from netready import names
 from netready.config.settings import Settings
 from netready.host.trial import Proof
-from netready.model import Json, Reason
+from netready.model import Grade, Json, Reason
+from netready.policy import note_annotation
+from netready.policy.notes import Note
+from netready.report.document import as_json
 from netready.policy.budget import HELD_BACK, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import our_conditions, our_taints
-from netready.policy.override import override_until
+from netready.policy.override import override_reason, override_until
 from netready.policy.records import Cause, causes_on
 from netready.report.fleet.proof import Gap, gaps_in, overruled_in, proof_on
 from netready.util.timetext import parse_timestamp, span, timestamp
@@ -33,6 +36,11 @@ AGENT_SILENT = Reason(
     "AgentSilent",
     "The heartbeat is more than two periods and a minute old, so the verdict is not believed.",
     "See whether the node is up, and read the log of the agent's pod there.",
+)
+AGENT_UNREACHABLE = Reason(
+    "AgentUnreachable",
+    "The agent is in a dry run, so it publishes nothing, and it could not be asked.",
+    "You need the right to create pods/portforward in its namespace, and the node's kubelet must be up.",
 )
 WINDOWS = Reason("Windows", "netready runs on Linux only.", "Nothing.")
 NETWORK_ABSENT = Reason(
@@ -59,6 +67,24 @@ class NodeSummary:
     dead: bool
     # None where no living agent vouches for it.
     proof: Proof | None
+    # When PodNetworkReady last changed.
+    since: str | None = None
+    notes: tuple[Note, ...] = ()
+    past: tuple[Note, ...] = ()
+    override_reason: str = ""
+    # For an agent in a dry run, the hard taints that it would add. None for any other.
+    would_taint: tuple[str, ...] | None = None
+
+    @property
+    def warnings(self) -> list[Note]:
+        """One that a trial has overruled is told of as that."""
+        overruled = {one["probe"] for one in self.overruled}
+        return [note for note in self.notes if note.result is Grade.WARN and note.probe not in overruled]
+
+    def note_for(self, reason: str, condition: str | None = None) -> Note | None:
+        """The probe behind a condition that is not True."""
+        fitting = (note for note in self.notes if note.reason == reason and condition in (None, note.condition))
+        return next((note for note in fitting if note.result is not Grade.WARN), None)
 
     @property
     def only_suspect(self) -> bool:
@@ -88,6 +114,11 @@ class NodeSummary:
             "trial": msgspec.to_builtins(self.proof.trial) if self.proof else None,
             "proofUnavailable": [gap._asdict() for gap in self.gaps],
             "overruled": self.overruled,
+            "since": self.since,
+            "warnings": [as_json(note) for note in self.warnings],
+            "history": [as_json(note) for note in self.past],
+            "overrideReason": self.override_reason,
+            "wouldTaint": self.would_taint,
         }
 
 
@@ -119,6 +150,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         if name.startswith(names.NETWORK_PREFIX) and one.get("status") == "False"
     ]
     taints = our_taints(node, settings.taints.named_keys)
+    findings = note_annotation.published_on(node)
     return NodeSummary(
         name=node["metadata"]["name"],
         state=state,
@@ -133,4 +165,8 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         uid=node["metadata"].get("uid", ""),
         dead=is_dead(node, now),
         proof=proof_on(node) if state in JUDGED else None,
+        since=overall.get("lastTransitionTime") if state in JUDGED else None,
+        notes=findings.current if state in JUDGED else (),
+        past=findings.past,
+        override_reason=override_reason(node) if override else "",
     )

@@ -1,0 +1,102 @@
+"""Sums up a node whose agent is in a dry run, from that agent's own report."""
+
+from netready.util.text import listed, plural
+from netready.report.fleet import causes
+from dataclasses import replace
+
+import msgspec
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Grade, Json
+from netready.policy import note_annotation
+from netready.policy.notes import Note, as_text
+from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, summary_of
+from netready.util.timetext import timestamp
+
+
+def as_if_written(node: Json, report: Json, now: float) -> Json:
+    """The Node with the conditions and notes that the agent would have given it."""
+    kept = [one for one in node["status"].get("conditions") or () if not one["type"].startswith(names.PREFIX)]
+    conditions = [
+        one | {"lastHeartbeatTime": timestamp(now), "lastTransitionTime": one["since"]}
+        for one in report["conditions"]
+    ]
+    current = [
+        Note(
+            probe=one["name"],
+            condition=one["condition"],
+            result=Grade(one["result"]),
+            reason=one["reason"],
+            message=one["message"],
+            since=one.get("since", ""),
+            remedy=one["remedy"],
+            evidence=as_text(one["evidence"]),
+        )
+        for one in report["probes"]
+        if one["result"] not in (Grade.PASS, Grade.SKIPPED)
+    ]
+    past = msgspec.convert(report.get("history", ()), tuple[Note, ...])
+    findings = note_annotation.encode(note_annotation.Published(tuple(current), past)) or "{}"
+    annotations = (node["metadata"].get("annotations") or {}) | {names.FINDINGS_ANNOTATION: findings}
+    return node | {
+        "metadata": node["metadata"] | {"annotations": annotations},
+        "status": node["status"] | {"conditions": kept + conditions},
+    }
+
+
+def summary(node: Json, report: Json, settings: Settings, now: float) -> NodeSummary:
+    added = [one["key"] for one in report["taints"] if one["state"] == "would be added"]
+    hard = tuple(key for key in added if key != settings.taints.keys.suspect)
+    # A dry run has no trials, and says nothing of its canary.
+    return replace(summary_of(as_if_written(node, report, now), settings, now), would_taint=hard, proof=None)
+
+
+def unreachable(node: Json, error: str, settings: Settings, now: float) -> NodeSummary:
+    return replace(
+        summary_of(node, settings, now),
+        state="unknown",
+        reason=AGENT_UNREACHABLE.code,
+        message=f"its agent is in a dry run, and could not be asked: {error}",
+        would_taint=(),
+        proof=None,
+    )
+
+
+def totals(summaries: list[NodeSummary]) -> Json | None:
+    if not (dry := [one for one in summaries if one.would_taint is not None]):
+        return None
+    return {
+        "nodes": len(dry),
+        "wouldBeTainted": [one.name for one in dry if one.would_taint],
+        "notAsked": [one.name for one in dry if one.reason == AGENT_UNREACHABLE.code],
+    }
+
+
+def in_words(found: Json, budget_size: int) -> str:
+    tainted, not_asked = found["wouldBeTainted"], found["notAsked"]
+    text = f"{len(tainted) or 'none'} of {found['nodes'] - len(not_asked)} would be tainted"
+    if tainted:
+        text += f": {listed(tainted)}"
+    if len(tainted) > budget_size:
+        text += f"; the budget would allow {budget_size}"
+    return text + f"; {len(not_asked)} more could not be asked" * bool(not_asked)
+
+
+def objections(summaries: list[NodeSummary]) -> list[Json]:
+    """For `preflight`: one for each cause."""
+    affected = [one for one in summaries if one.would_taint or one.reason == AGENT_UNREACHABLE.code]
+    return [
+        {
+            "severity": "problem",
+            "subject": f"{plural('Node', len(group['nodes']))} {listed(group['nodes'])}",
+            "message": (
+                f"cannot be judged: {group['example']}"
+                if group["reason"] == AGENT_UNREACHABLE.code
+                else f"would be tainted ({group['reason']}): {group['example']}"
+            ),
+            "remedy": group["remedy"],
+            "nodes": group["nodes"],
+        }
+        for group in causes.not_ready(affected)
+    ]

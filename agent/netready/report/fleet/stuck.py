@@ -1,0 +1,50 @@
+"""The pods on a node that have never started. A taint keeps new pods off, and does nothing for these."""
+
+from netready.model import Json, condition_of
+from netready.report.fleet.summary import NodeSummary
+from netready.util.timetext import parse_timestamp
+
+# On a node with no known fault, a younger pod is simply starting.
+_STUCK_AFTER = 120.0
+
+
+def selector(node_name: str) -> dict[str, str]:
+    return {"fieldSelector": f"spec.nodeName={node_name},status.phase=Pending"}
+
+
+def pods_among(pods: list[Json], node: NodeSummary, now: float) -> list[Json]:
+    at_fault = node.state == "not ready" or node.taints or node.suspect_taint
+    return [pod for pod in pods if _has_no_network(pod) and (at_fault or _waited(pod, now) >= _STUCK_AFTER)]
+
+
+def _has_no_network(pod: Json) -> bool:
+    status = pod.get("status") or {}
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    has_run = any(
+        one.get("restartCount") or {"running", "terminated"} & {*one.get("state", ()), *one.get("lastState", ())}
+        for one in containers
+    )
+    has_sandbox = status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
+    is_exempt = pod["spec"].get("hostNetwork") or pod["metadata"].get("deletionTimestamp")
+    return status.get("phase") == "Pending" and not (has_run or has_sandbox or is_exempt)
+
+
+def _waited(pod: Json, now: float) -> float:
+    times = (condition_of(pod, "PodScheduled").get("lastTransitionTime"), pod["metadata"]["creationTimestamp"])
+    return now - max(parse_timestamp(one) or 0 for one in times)
+
+
+def described(pod: Json) -> Json:
+    """`keptBecause` is empty for a pod that an eviction would move elsewhere."""
+    metadata = pod["metadata"]
+    owner = next((one for one in metadata.get("ownerReferences") or () if one.get("controller")), None)
+    kept = ""
+    if owner is None:
+        kept = "it has no controller to make another"
+    elif owner["kind"] in ("DaemonSet", "Node"):
+        kept = "its successor would come to this node too"
+    return {
+        "pod": f"{metadata['namespace']}/{metadata['name']}",
+        "controller": f"{owner['kind']}/{owner['name']}" if owner else None,
+        "keptBecause": kept,
+    }
