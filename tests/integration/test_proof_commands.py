@@ -80,7 +80,8 @@ def test_a_trial_that_outlasts_the_timeout_proves_nothing(lab):
 
     outcome = ask(lab, node, lambda request: answer(node, request, waiting), "--timeout=5s", code=3)
 
-    assert outcome.stderr == "one: waiting: for a\\x1bturn\n"
+    cluster = f"netready: context lab, server {lab.control_plane.url}"
+    assert outcome.stderr.splitlines() == [cluster, "one: waiting: for a\\x1bturn"]
     assert outcome.stdout.startswith("INCONCLUSIVE  one: no result within 5")
 
 
@@ -98,7 +99,7 @@ def test_it_says_why_it_cannot_ask_and_leaves_no_request(lab):
         "not Ready": judged_node(lab, "down", WORKING, ready="False"),
     }
     for message, node in nodes.items():
-        (line,) = netready(lab, "trial", f"node/{node.name}", code=2).stderr.splitlines()
+        _cluster, line = netready(lab, "trial", f"node/{node.name}", code=2).stderr.splitlines()
         assert message in line and REQUEST not in json.dumps(node.get())
     assert "no Node named nope" in netready(lab, "trial", "node/nope", code=2).stderr
 

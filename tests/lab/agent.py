@@ -43,7 +43,7 @@ class Agent:
         self.directory = sandbox.scratch()
         self.config_file = self.directory / "config.yaml"
         self._lab = lab
-        self._flags = flags
+        self.flags = flags
         self.environment = environment or {}
         self._credentials = credentials
         self._server = (node.gateways[node.families[0]], port or lab.control_plane.port)
@@ -74,7 +74,7 @@ class Agent:
 
     def start(self, wrapper=()):
         """Start `netready run`, without waiting for it."""
-        command = [*wrapper, *self._command("run"), *self._flags]
+        command = [*wrapper, *self._command("run"), *self.flags]
         self.process = self._on_node(
             lambda: Process(command, self.directory / "log", env=self._environment())
         )

@@ -6,6 +6,7 @@ import time
 from lab.accounts import LEASES, Accounts
 from lab.agent import Agent
 from lab.controlplane import ControlPlane
+from lab.kubelet import Kubelet
 from lab.networks import KIND
 from lab.node import Node
 from lab.nodeobject import NODES
@@ -29,6 +30,7 @@ class Lab:
         self.api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
         self.nodes = []
         self.agents = []
+        self._kubelets = {}
 
     def add_nodes(self, count, network=KIND, families=IPV4, taints=(), register=True):
         """Add nodes that have their network installed and routes to every other node, but no pod yet."""
@@ -66,6 +68,18 @@ class Lab:
 
     def start_agent(self, node, config=None, **options):
         return self.agent(node, config, **options).start()
+
+    def kubelet(self, node):
+        """A stand-in that serves port-forwards and logs. It starts when first asked for."""
+        if node not in self._kubelets:
+            self._kubelets[node] = Kubelet(self.control_plane, node)
+        return self._kubelets[node]
+
+    def give_pod(self, agent, **options):
+        """A running Pod object for an agent, by which the commands reach it and its log."""
+        kubelet, name = self.kubelet(agent.node), f"netready-{agent.node.name}"
+        kubelet.logs[name] = agent.log
+        return kubelet.add_pod(name, **{"args": ["run", *map(str, agent.flags)], **options})
 
     def create_pod(self, name, node=None):
         """A Pod object for the scheduler to place, on `node` alone if one is given. Nothing runs it."""
@@ -114,6 +128,8 @@ class Lab:
         self.switch.close()
 
     def _remove_nodes(self):
+        while self._kubelets:
+            self._kubelets.popitem()[1].close()
         while self.agents:
             self.agents.pop().close()
         while self.nodes:

@@ -8,9 +8,11 @@ import random
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -40,6 +42,7 @@ _CREATE_EVENTS = "create events"
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 Params = Mapping[str, str | int]
+T = TypeVar("T")
 
 
 def _socket(address_info: Any) -> socket.socket:
@@ -60,17 +63,22 @@ class Api:
         self.learned: Sequence[str] = ()
         self.errors: Counter[int] = Counter()
         self.clock = ServerClock()
+        self.limits = _REQUEST
         self._current: str | None = None
         # By whether the request is about an Event: a limit on those must not hold up a taint.
         self._not_before = {False: 0.0, True: 0.0}
-        connector = aiohttp.TCPConnector(socket_factory=_socket, keepalive_timeout=600)
-        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        # By SOCKS proxy, which takes a connector of its own.
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
+        self._renewing = asyncio.Lock()
+        self._renewed_at = 0.0
+        self._renewal_failure = ""
 
     async def __aenter__(self) -> "Api":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     @property
     def servers(self) -> list[str]:
@@ -117,7 +125,7 @@ class Api:
     ) -> Json:
         data = None if body is None else json.dumps(body).encode()
         headers = {"Accept": accept, "Content-Type": content_type}
-        async with self._response(method, path, params or {}, headers, data, _REQUEST) as response:
+        async with self._response(method, path, params or {}, headers, data, self.limits) as response:
             return _object(await response.read())
 
     async def watch(self, path: str, params: Params) -> AsyncGenerator[Json]:
@@ -129,6 +137,35 @@ class Api:
                     raise ApiError(0, "the API server sent an event with no end")
                 for line in filter(None, lines):
                     yield _object(line)
+
+    async def read(self, path: str, params: Params, most: int) -> bytes:
+        """The first bytes of an answer that is not JSON, such as a log."""
+        async with self._response("GET", path, params, {}, None, self.limits) as response:
+            try:
+                return await response.content.readexactly(most)
+            except asyncio.IncompleteReadError as whole:
+                return whole.partial
+
+    @contextlib.asynccontextmanager
+    async def websocket(
+        self, path: str, params: Params, protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        # A WebSocket is a GET, and newer servers ask for kubectl's verb as well.
+        permission = _permission("GET", path, params).replace("get", "get and create", 1)
+
+        async def connect(server: str) -> aiohttp.ClientWebSocketResponse:
+            # ws_connect takes these two only from its session.
+            async with aiohttp.ClientSession(
+                connector=self._session_for(server).connector,
+                connector_owner=False,
+                timeout=self.limits,
+                raise_for_status=partial(self._check, permission),
+            ) as session:
+                options = self._options(server, {})
+                return await session.ws_connect(server + path, params=params, protocols=[protocol], **options)
+
+        async with self._connected(connect) as websocket, websocket:
+            yield websocket
 
     @contextlib.asynccontextmanager
     async def _response(
@@ -142,71 +179,112 @@ class Api:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         permission = _permission(method, path, params)
         await self.throttling(permission == _CREATE_EVENTS)
-        server = self.server
+
+        async def request(server: str) -> aiohttp.ClientResponse:
+            sent_at = time.monotonic()
+            response = await self._session_for(server).request(
+                method,
+                server + path,
+                params=params,
+                data=data,
+                timeout=limits,
+                allow_redirects=False,
+                raise_for_status=partial(self._check, permission),
+                **self._options(server, headers),
+            )
+            # Not from a refusal, which may be a proxy's with a clock of its own.
+            if date := _date(response.headers.get("Date")):
+                self.clock.observe(date, time.monotonic() - sent_at)
+            return response
+
+        async with self._connected(request) as response, response:
+            yield response
+
+    @contextlib.asynccontextmanager
+    async def _connected(self, attempt: Callable[[str], Awaitable[T]]) -> AsyncIterator[T]:
+        """Tries once more if the credentials are refused. A failure while it is in use is an ApiError too."""
+        server, started = self.server, time.monotonic()
         try:
-            for renewed in (False, True):
-                sent_at = time.monotonic()
-                async with await self._request(
-                    server, method, path, params, headers, data, limits
-                ) as response:
-                    if response.status == 401 and not renewed:
-                        await self._renew()
-                        continue
-                    if response.status >= 300:
-                        raise await self._refusal(response, permission)
-                    # Not from a refusal, which may be a proxy's with a clock of its own.
-                    if date := _date(response.headers.get("Date")):
-                        self.clock.observe(date, time.monotonic() - sent_at)
-                    yield response
-                    return
+            if self.credentials.expired() and (failure := await self._renew(started)):
+                raise ApiError(401, failure)
+            try:
+                opened = await attempt(server)
+            except ApiError as refusal:
+                if refusal.status != 401:
+                    raise
+                if failure := await self._renew(started, refused=True):
+                    raise ApiError(401, f"{refusal}; {failure}") from refusal
+                opened = await attempt(server)
+            yield opened
+        except ApiError as error:
+            if error.status == 401:
+                self.errors[401] += 1
+            raise
         except (aiohttp.ClientError, OSError, ValueError) as error:
             self.errors[0] += 1
             if isinstance(error, aiohttp.ClientSSLError):
-                await self._renew()
+                await self._renew(started)
             unusable = isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | TimeoutError)
             if unusable and server == self.server:
                 self._current = self.servers[(self.servers.index(server) + 1) % len(self.servers)]
-            raise ApiError(
-                0, printable(f"cannot reach the API server at {server}: {_cause(error)}")
-            ) from error
+            proxy = self.credentials.proxy_for(server)
+            way = (
+                f"{server} through the proxy {urlsplit(proxy).netloc.rpartition('@')[2]}" if proxy else server
+            )
+            raise ApiError(0, printable(f"cannot reach the API server at {way}: {_cause(error)}")) from error
 
-    async def _request(
-        self,
-        server: str,
-        method: str,
-        path: str,
-        params: Params,
-        headers: Json,
-        data: bytes | None,
-        limits: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
+    def _session_for(self, server: str) -> aiohttp.ClientSession:
+        proxy = self.credentials.proxy_for(server)
+        socks = proxy if _is_socks(proxy) else None
+        if socks not in self._sessions:
+            if socks:
+                from netready.kube.socks import SocksConnector
+
+                connector: aiohttp.TCPConnector = SocksConnector(socks)
+            else:
+                connector = aiohttp.TCPConnector(socket_factory=_socket, keepalive_timeout=600)
+            self._sessions[socks] = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+            )
+        return self._sessions[socks]
+
+    def _options(self, server: str, headers: Json) -> Json:
         credentials = self.credentials
-        headers = headers | {"User-Agent": f"netready/{__version__}"}
+        lines = [*headers.items(), ("User-Agent", f"netready/{__version__}"), *credentials.headers]
         if authorization := credentials.authorization():
-            headers["Authorization"] = authorization
+            lines.append(("Authorization", authorization))
         # An endpoint's address need not be in the certificate, but the Service's name always is.
         is_endpoint = server not in (credentials.server, self.configured)
-        return await self._session.request(
-            method,
-            server + path,
-            params=params,
-            data=data,
-            headers=headers,
-            ssl=credentials.tls,
-            server_hostname=_SERVICE_NAME if is_endpoint else credentials.server_name,
-            proxy=credentials.proxy,
-            timeout=limits,
-            allow_redirects=False,
-        )
+        proxy = credentials.proxy_for(server)
+        return {
+            "headers": lines,
+            "ssl": credentials.tls,
+            "server_hostname": _SERVICE_NAME if is_endpoint else credentials.server_name,
+            "proxy": None if _is_socks(proxy) else proxy,
+        }
 
-    async def _renew(self) -> None:
-        # The files may be in the middle of their rotation. The old credentials then stay.
-        with contextlib.suppress(UserError):
-            await self.credentials.load()
+    async def _renew(self, stale_at: float, refused: bool = False) -> str:
+        """Says why it failed, as in the middle of the files' rotation. The old credentials then stay."""
+        # Requests that fail together share one renewal, which may ask a person for a password.
+        async with self._renewing:
+            if self._renewed_at < stale_at:
+                try:
+                    await (self.credentials.replace() if refused else self.credentials.load())
+                    self._renewal_failure = ""
+                except UserError as error:
+                    self._renewal_failure = str(error)
+                self._renewed_at = time.monotonic()
+            return self._renewal_failure
+
+    async def _check(self, permission: str, response: aiohttp.ClientResponse) -> None:
+        if response.status >= 300:
+            async with response:
+                raise await self._refusal(response, permission)
 
     async def _refusal(self, response: aiohttp.ClientResponse, permission: str) -> ApiError:
         status, body = response.status, await response.read()
-        if status not in (404, 409):
+        # A 401 counts only if new credentials do not help.
+        if status not in (401, 404, 409):
             self.errors[status] += 1
         if delay := _retry_after(response.headers, self.server_time()):
             events, until = permission == _CREATE_EVENTS, time.monotonic() + delay * random.uniform(1, 1.25)
@@ -218,6 +296,10 @@ class Api:
         if status == 403 and " cannot " in said:
             return ApiError(status, printable(f"missing permission to {permission} (403): {said}"))
         return ApiError(status, printable(f"cannot {permission} ({status}): {said or response.reason}"))
+
+
+def _is_socks(proxy: str | None) -> bool:
+    return proxy is not None and proxy.startswith("socks5")
 
 
 def _object(data: bytes) -> Json:
@@ -256,6 +338,9 @@ def _cause(error: Exception) -> str:
         return "timed out"
     if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
         return "the connection was lost"
+    # Its text would hold the proxy's password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answers {error.status} {error.message}"
     if isinstance(error, aiohttp.InvalidURL):
         return f"not a valid URL: {error.__cause__ or error}"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):

@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,18 @@ class Credentials:
     # The name to expect in the certificate, if not the one in the URL.
     server_name: str | None = None
     proxy: str | None = None
+    # Sent with each request, such as whom to impersonate.
+    headers: Sequence[tuple[str, str]] = ()
+
+    def proxy_for(self, server: str) -> str | None:
+        return self.proxy
+
+    def expired(self) -> bool:
+        return False
+
+    async def replace(self) -> None:
+        """After the API server has refused them."""
+        await self.load()
 
     def authorization(self) -> str | None:
         raise NotImplementedError
