@@ -68,7 +68,7 @@ def passed(message: str, **evidence: object) -> Result:
 
 
 def warned(reason: str, message: str, remedy: str = "", **evidence: object) -> Result:
-    """A risk. It shows in the status and never taints."""
+    """A risk. It shows in the status and on the Node, and never taints."""
     return Result(Grade.WARN, reason, message, remedy, evidence)
 
 

@@ -16,7 +16,10 @@ def test_the_commands_say_which_nodes_would_be_tainted_and_why(lab):
     with existing(lab, DAEMON_SETS, agents_daemon_set(args=["--dry-run"])):
         fleet, text = report(lab, "nodes", "--fail", code=1), netready(lab, "nodes").stdout
         assert fleet["dryRun"] == {"nodes": 2, "wouldBeTainted": [broken.name], "notAsked": []}
-        assert [(one["state"], one["wouldTaint"]) for one in fleet["nodes"]] == [("not ready", [CNI_TAINT]), ("ready", [])]
+        assert [(one["state"], one["wouldTaint"]) for one in fleet["nodes"]] == [
+            ("not ready", [CNI_TAINT]),
+            ("ready", []),
+        ]
         assert f"1 of 2 would be tainted: {broken.name}" in text and "portmap is not in" in text
         (finding,) = report(lab, "preflight", code=1)["findings"]
         assert finding["nodes"] == [broken.name] and "would be tainted (BinaryMissing)" in finding["message"]

@@ -31,7 +31,10 @@ def test_a_selector_narrows_the_view_and_the_gate(lab):
 
     assert ([one["name"] for one in blue["nodes"]], blue["causes"]) == ([healthy.name], [])
     assert blue["budget"]["tainted"] == 1
-    assert f"1 of 2 are not ready and untainted: {broken.name}" in netready(lab, "nodes", "--fail", code=1).stderr
+    assert (
+        f"1 of 2 are not ready and untainted: {broken.name}"
+        in netready(lab, "nodes", "--fail", code=1).stderr
+    )
     assert "no node" in netready(lab, "nodes", "-l", "pool=red", "--fail", code=1).stderr
     assert "unable to parse" in netready(lab, "nodes", "-l", "pool in", code=2).stderr
 
@@ -44,7 +47,9 @@ def test_a_selector_narrows_the_view_and_the_gate(lab):
 
 
 def test_watching_prints_each_change(lab, node, agent):
-    watcher = Process([NETREADY, "nodes", "-w", "-o", "json"], sandbox.scratch() / "log", env=environment(lab))
+    watcher = Process(
+        [NETREADY, "nodes", "-w", "-o", "json"], sandbox.scratch() / "log", env=environment(lab)
+    )
 
     def states():
         lines = [line for line in watcher.log().splitlines(keepends=True) if line.endswith("\n")]
@@ -88,7 +93,9 @@ def test_bash_and_kubectl_complete_commands_flags_and_nodes(lab, node):
         return run("bash", "-c", script, "-", line, env=environment(lab)).stdout.split()
 
     def in_kubectl(*words):
-        return run(tools.path("kubectl"), "__complete", "netready", *words, env=environment(lab)).stdout.split()
+        return run(
+            tools.path("kubectl"), "__complete", "netready", *words, env=environment(lab)
+        ).stdout.split()
 
     assert in_bash("netready expl") == ["explain"]
     assert in_bash("netready explain node/") == [f"node/{node.name}"]

@@ -15,7 +15,11 @@ def events(node, reason):
 def test_warnings_reach_the_conditions_an_event_and_the_commands(lab):
     node, *peers = lab.add_nodes(4, FLANNEL_VXLAN)
     agent = lab.start_agent(node).wait_until_ready()
-    reasons = {"RoutesReady": "PeerRoutesMissing", "IPAMReady": "AddressesLow", "InterfacesReady": "MTUTooLarge"}
+    reasons = {
+        "RoutesReady": "PeerRoutesMissing",
+        "IPAMReady": "AddressesLow",
+        "InterfacesReady": "MTUTooLarge",
+    }
 
     node.ip(f"route delete {peers[0].pod_cidrs[4]}", "link set eth0 mtu 1400")
     leak_leases(Scene(lab, node, peers), spare=16)
@@ -31,7 +35,10 @@ def test_warnings_reach_the_conditions_an_event_and_the_commands(lab):
         assert said(name)["status"] == "True" and probes[reason]["message"] in said(name)["message"]
         assert reason in said("PodNetworkReady")["message"] and f"Warning: {reason} on 1" in text
         assert len(wait_for(lambda reason=reason: events(node, reason), "an Event")) == 1
-        assert (explained[reason]["probe"], explained[reason]["remedy"]) == (probes[reason]["name"], probes[reason]["remedy"])
+        assert (explained[reason]["probe"], explained[reason]["remedy"]) == (
+            probes[reason]["name"],
+            probes[reason]["remedy"],
+        )
     assert set(reasons.values()) <= {one["reason"] for one in fleet["warnings"]}
     assert node.object.taints() == set()
 
@@ -75,7 +82,9 @@ def test_a_repaired_fault_and_flapping_are_remembered_across_a_restart(lab, node
     assert agent.status()["history"] == one["history"]
     assert one["since"] == node.object.conditions()["netready/PodNetworkReady"]["lastTransitionTime"]
     assert "(BinaryMissing) 3 times from" in netready(lab, "explain", node.name).stdout
-    state, name, _, _, _, last_fault, _, ago, blips, _ = netready(lab, "nodes", "-o", "wide").stdout.splitlines()[-1].split()
+    state, name, _, _, _, last_fault, _, ago, blips, _ = (
+        netready(lab, "nodes", "-o", "wide").stdout.splitlines()[-1].split()
+    )
     assert (state, name, last_fault, ago, blips) == ("ready", node.name, "BinaryMissing", "ago", "3")
 
 
@@ -112,4 +121,6 @@ def test_an_override_by_selector_leaves_one_event_with_its_author_and_reason(lab
 def test_an_override_set_by_hand_leaves_an_event_too(node, agent):
     node.object.patch({"metadata": {"annotations": {"netready/override-until": "2999-01-01T00:00:00Z"}}})
 
-    assert wait_for(lambda: events(node, "OverrideSet"), "an Event") == ["netready adds no taint until 2999-01-01T00:00:00Z"]
+    assert wait_for(lambda: events(node, "OverrideSet"), "an Event") == [
+        "netready adds no taint until 2999-01-01T00:00:00Z"
+    ]

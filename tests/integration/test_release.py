@@ -9,12 +9,23 @@ from integration.operating import netready, report
 from lab.agent import NETREADY
 
 PODS = "/api/v1/namespaces/default/pods"
-CREATING = {"name": "app", "image": "app", "imageID": "", "ready": False, "restartCount": 0, "state": {"waiting": {"reason": "ContainerCreating"}}}
+CREATING = {
+    "name": "app",
+    "image": "app",
+    "imageID": "",
+    "ready": False,
+    "restartCount": 0,
+    "state": {"waiting": {"reason": "ContainerCreating"}},
+}
 
 
 def add_pod(lab, node, name, kind="ReplicaSet", status=None, **spec):
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": "web", "uid": "1", "controller": True}
-    spec |= {"nodeName": node.name, "containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 0}
+    spec |= {
+        "nodeName": node.name,
+        "containers": [{"name": "app", "image": "app"}],
+        "terminationGracePeriodSeconds": 0,
+    }
     lab.api.create(PODS, {"metadata": {"name": name, "ownerReferences": [owner] * bool(kind)}, "spec": spec})
     lab.api.patch(f"{PODS}/{name}/status", {"status": {"containerStatuses": [CREATING]} | (status or {})})
 

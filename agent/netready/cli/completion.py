@@ -34,7 +34,9 @@ class _Values(BaseCompleter):
             return list(FilesCompleter()(prefix))
         if "node" not in metavar.lower():
             return []
-        return [f"node/{name}" if "node/".startswith(prefix[:5]) else name for name in _node_names(parsed_args)]
+        return [
+            f"node/{name}" if "node/".startswith(prefix[:5]) else name for name in _node_names(parsed_args)
+        ]
 
 
 def _node_names(arguments: Namespace) -> list[str]:

@@ -1,12 +1,10 @@
 """netready explain"""
 
-from functools import partial
-from netready import names
-from netready.report.fleet import agents
-import sys
 import time
 from argparse import Namespace
+from functools import partial
 
+from netready import names
 from netready.cli.common import cluster, dry_runs, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
@@ -14,7 +12,7 @@ from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import explain_text, scheduling
+from netready.report.fleet import agents, explain_text, scheduling
 from netready.report.fleet.explain_node import explain_node, used_up
 from netready.report.fleet.explain_pod import PodExplanation
 from netready.util.errors import UserError
@@ -54,7 +52,9 @@ async def _find(api: Api, kind: str | None, name: str) -> tuple[str, Json]:
                 raise
             refusal = refusal or error
     what = kind or "Node, and no pod or workload,"
-    raise refusal or UserError(f"there is no {what} named {name} in the namespace {api.credentials.namespace}")
+    raise refusal or UserError(
+        f"there is no {what} named {name} in the namespace {api.credentials.namespace}"
+    )
 
 
 def _path(api: Api, kind: str, name: str) -> str:
@@ -65,7 +65,9 @@ def _path(api: Api, kind: str, name: str) -> str:
 async def _node(api: Api, stored: Json, settings: Settings) -> Json:
     name, now = stored["metadata"]["name"], time.time()
     pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
-    has_dry_run = any(scheduling.is_selected(pod, names.AGENT_SELECTOR) and not agents.writes(pod) for pod in pods or ())
+    has_dry_run = any(
+        scheduling.is_selected(pod, names.AGENT_SELECTOR) and not agents.writes(pod) for pod in pods or ()
+    )
     reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
     document = explain_node(*dry_runs.seen(stored, reports, settings, now), pods, settings, now)
     if document["node"]["heldBack"]:
@@ -102,7 +104,9 @@ async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> 
     """Its Pending pods are alike, so one stands for those with no node, and one for those on each node."""
     metadata = workload["metadata"]
     selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
-    pods = [one async for one in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)]
+    pods = [
+        one async for one in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)
+    ]
     pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
     by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
     examples = [by_node[name] for name in sorted(by_node)[:_MOST_NODES_OF_A_WORKLOAD]]

@@ -1,6 +1,5 @@
 """netready nodes"""
 
-from netready.kube.errors import ApiError
 import contextlib
 import sys
 import time
@@ -11,6 +10,7 @@ from netready.cli.common import cluster, fleet, watching
 from netready.cli.common.output import show
 from netready.config.settings import Settings
 from netready.kube.client import Api
+from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy.taint_table import scope_taints
 from netready.report import terminal
@@ -77,7 +77,11 @@ def _lines(document: Json, arguments: Namespace) -> list[Line]:
 def _objection(summaries: list[NodeSummary]) -> str:
     if not summaries:
         return "there is no node to judge"
-    unfit = [one.name for one in summaries if one.state != "ready" or one.taints or one.suspect_taint or one.would_taint]
+    unfit = [
+        one.name
+        for one in summaries
+        if one.state != "ready" or one.taints or one.suspect_taint or one.would_taint
+    ]
     return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}" if unfit else ""
 
 

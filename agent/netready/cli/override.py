@@ -1,27 +1,27 @@
 """netready override"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from functools import partial
-from netready.kube.errors import ApiError
-from netready.model import Json
-from netready.policy.damping import Now
-from netready.policy.override import override_until
-from netready.publish import override_events
-from netready.publish.events import NODE_EVENTS
-from netready.util.text import listed
 import time
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from netready import names
 from netready.cli.common import cluster
 from netready.config.settings import Settings
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.errors import ApiError
+from netready.model import Json
 from netready.policy import mirror, node_status
+from netready.policy.damping import Now
 from netready.policy.node import ours_in, taints_of
+from netready.policy.override import override_until
+from netready.publish import override_events
+from netready.publish.events import NODE_EVENTS
 from netready.publish.slots import delete_slot
 from netready.report.fleet.summary import our_taint_keys
 from netready.util.errors import UserError
+from netready.util.text import listed
 from netready.util.timetext import timestamp
 
 _LONGEST = 365 * 86400

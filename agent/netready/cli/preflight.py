@@ -1,6 +1,5 @@
 """netready preflight"""
 
-from netready.report.fleet import dry_run
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import mounts, preflight
+from netready.report.fleet import dry_run, mounts, preflight
 from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
@@ -89,7 +88,7 @@ async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
         return []
     findings += preflight.proof_warnings(found.summaries)
     findings += dry_run.objections(found.summaries)
-    
+
     return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
 
 

@@ -53,7 +53,9 @@ def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
     if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
         print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
     if any(stuck.described(pod)["controller"].startswith("Job/") for pod in pods):
-        print("A Job counts an eviction against its backoffLimit, unless its podFailurePolicy says otherwise.")
+        print(
+            "A Job counts an eviction against its backoffLimit, unless its podFailurePolicy says otherwise."
+        )
 
 
 def _confirmed(question: str) -> bool:
@@ -78,7 +80,9 @@ async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod["metadata"]["name"]},
-            "deleteOptions": {"preconditions": {key: pod["metadata"][key] for key in ("uid", "resourceVersion")}},
+            "deleteOptions": {
+                "preconditions": {key: pod["metadata"][key] for key in ("uid", "resourceVersion")}
+            },
         }
         await api.send("POST", f"{path}/eviction", eviction)
         return "evicted"

@@ -20,13 +20,13 @@ from netready.model import (
 )
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy import notes, suspicion
-from netready.policy.notes import Notes
-from netready.util.text import listed, plural, printable
 from netready.policy.damping import Now, Track, advance, settle
 from netready.policy.faults import ANY_PROBE
+from netready.policy.notes import Notes
 from netready.policy.records import Cause
 from netready.policy.suspicion import Suspicion
 from netready.util.duration import Duration
+from netready.util.text import listed, plural, printable
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from netready import names
 from netready.model import Grade, Json, Verdict
 from netready.policy import mirror, note_annotation
-from netready.policy.override import override_until
-from netready.policy.notes import Note
 from netready.policy.budget import HELD_BACK
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
 from netready.policy.node import our_conditions, ours_in, taints_of
+from netready.policy.notes import Note
+from netready.policy.override import override_until
 from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 

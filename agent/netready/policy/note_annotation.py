@@ -50,5 +50,9 @@ def outline(published: Published) -> object:
 
 def resume(node: Json, now: Now) -> Notes:
     published = published_on(node)
-    opened = {(note.probe, note.result): Open(note, now.steady) for note in published.current if note.result in _ORDER}
+    opened = {
+        (note.probe, note.result): Open(note, now.steady)
+        for note in published.current
+        if note.result in _ORDER
+    }
     return Notes(opened, published.past[:16])

@@ -1,10 +1,10 @@
 """What the probes have found, now and lately, for the people who see only the Node. No taint depends on it.
 
-    a failure        is noted at once, and has lasted once its condition is False
-    an unknown       has lasted once its condition is Unknown
-    a warning        has lasted after failAfter
-    any of these     outlasts its cause by recoverAfter, doubled by each recent return up to 8 times
-    a failure ends   it joins the past ones. One that never lasted is how flapping shows
+a failure        is noted at once, and has lasted once its condition is False
+an unknown       has lasted once its condition is Unknown
+a warning        has lasted after failAfter
+any of these     outlasts its cause by recoverAfter, doubled by each recent return up to 8 times
+a failure ends   it joins the past ones. One that never lasted is how flapping shows
 """
 
 import json
@@ -107,7 +107,14 @@ def _note_of(outcome: Outcome, since: str) -> Note:
     result = outcome.result
     evidence = as_text(result.evidence)
     return Note(
-        outcome.name, outcome.condition, result.grade, result.reason, result.message, since, result.remedy, evidence
+        outcome.name,
+        outcome.condition,
+        result.grade,
+        result.reason,
+        result.message,
+        since,
+        result.remedy,
+        evidence,
     )
 
 

@@ -4,12 +4,12 @@ A restart is no evidence, so the conditions carry on from what the Node says. A 
 Either way a taint stays until the probes that caused it have passed.
 """
 
-from netready.policy import note_annotation
 from msgspec.structs import replace
 
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, Verdict
+from netready.policy import note_annotation
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now, Track
 from netready.policy.faults import ANY_PROBE, Fault

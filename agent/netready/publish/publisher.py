@@ -1,8 +1,5 @@
 """The publishing loop: it decides when a round of writes is due, and tries it until it works."""
 
-from netready.policy import note_annotation
-from netready.policy.override import override_until
-from netready.publish import override_events
 import asyncio
 import logging
 import math
@@ -16,12 +13,15 @@ from netready.kube.errors import ApiError, retrying
 from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
+from netready.policy import note_annotation
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
 from netready.policy.node_status import ProofMarks
+from netready.policy.override import override_until
 from netready.policy.startup import startup_keys_on
+from netready.publish import override_events
 from netready.publish.events import Events
 from netready.publish.slots import Budget
 from netready.publish.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext, now
@@ -205,7 +205,6 @@ class Publisher:
                 self.events.record(node, "InvalidConfig", problem.message, warning=True)
         self.gates, self._announced = decided, verdicts.problems
 
-
     def _announce_override(self, node: Json) -> None:
         before, self._override_until = self._override_until, override_until(node, now())
         if self._override_until and self._override_until != before:
@@ -219,4 +218,8 @@ def _outline(judgement: Judgement) -> object:
     tracks = {
         name: (track.status, track.at_fault, set(track.faults)) for name, track in judgement.tracks.items()
     }
-    return tracks, judgement.suspicion.active, note_annotation.outline(note_annotation.to_publish(judgement.notes))
+    return (
+        tracks,
+        judgement.suspicion.active,
+        note_annotation.outline(note_annotation.to_publish(judgement.notes)),
+    )

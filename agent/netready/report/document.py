@@ -1,10 +1,10 @@
 """The report, the same from `check -o json` and /status."""
 
-from netready.policy.notes import Note
 import msgspec
 
 from netready.model import Findings, Json, Outcome
 from netready.policy.conditions import Judgement
+from netready.policy.notes import Note
 from netready.util.timetext import timestamp
 
 SCHEMA_VERSION = 1

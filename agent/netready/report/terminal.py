@@ -35,7 +35,7 @@ _RECENT = 8
 
 
 def lines(report: Json, verbose: bool = False) -> list[Line]:
-    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report))
+    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report), _past(report))
     return safe(line for part in parts for line in part)
 
 
@@ -139,11 +139,14 @@ def _agent(report: Json) -> Iterator[Line]:
         f"{publishing['state']}: {publishing['error'] or publishing['server']}",
         "bad" if publishing["error"] else "quiet",
     )
+
+
+def _past(report: Json) -> Iterator[Line]:
     for note in report.get("history", ()):
         yield _field("Earlier", describe_past(note))
-    if report["transitions"]:
+    if transitions := report.get("transitions", [])[-_RECENT:]:
         yield BLANK
-    for one in report["transitions"][-_RECENT:]:
+    for one in transitions:
         yield Line(
             0,
             f"{one['time']}  ",

@@ -1,7 +1,5 @@
 """Warnings and past faults, at the default timing: what is published, and how many writes that takes."""
 
-import itertools
-
 import pytest
 
 from netready import names
@@ -21,7 +19,9 @@ FINE = RESULTS["pass"]
 
 class Story:
     def __init__(self, judgement=None):
-        self.judgement = judgement or judge(resume(node_object(), "boot", Settings(), at(0)), self._of(FINE), Settings(), at(0))
+        self.judgement = judgement or judge(
+            resume(node_object(), "boot", Settings(), at(0)), self._of(FINE), Settings(), at(0)
+        )
         self.writes = 0
 
     @staticmethod

@@ -1,6 +1,7 @@
 """The commands that work on a cluster's Nodes."""
 
 import argparse
+
 from netready.cli.arguments.shared import (
     Declare,
     on_a_cluster,
@@ -11,7 +12,6 @@ from netready.cli.arguments.values import (
     node_name,
     object_name,
 )
-
 
 _KINDS = {
     "node": ("no", "node", "nodes"),
@@ -56,7 +56,14 @@ def _selects_nodes(command: argparse.ArgumentParser) -> None:
 
 def declare(command: Declare) -> None:
     add = command("nodes", "show the fleet at a glance", on_a_cluster, _selects_nodes).add_argument
-    add("-o", "--output", type=str.lower, choices=("text", "wide", "json"), default="text", help="default: text")
+    add(
+        "-o",
+        "--output",
+        type=str.lower,
+        choices=("text", "wide", "json"),
+        default="text",
+        help="default: text",
+    )
     add("--all", action="store_true", help="list every node, not just the 30 that most need attention")
     add("-w", "--watch", action="store_true", help="keep it up to date")
     add("--fail", action="store_true", help="exit 1 unless there are nodes, and each is ready and untainted")
@@ -79,7 +86,9 @@ def declare(command: Declare) -> None:
     add = command("override", summary, on_a_cluster, _selects_nodes).add_argument
     add("nodes", nargs="*", type=node_name, metavar="NODE")
     add("--all", action="store_true", help="every Node")
-    add("--reason", type=_reason, default="", metavar="TEXT", help="for the Event, and for whoever looks next")
+    add(
+        "--reason", type=_reason, default="", metavar="TEXT", help="for the Event, and for whoever looks next"
+    )
     add("--for", dest="duration", type=duration, metavar="TIME", help="such as 30m or 1h")
     add("--clear", action="store_true", help="end the override now")
 

@@ -25,7 +25,9 @@ async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
         if error.status != 403:
             raise
         return {}
-    asked = {name: pod for name, pod in pods.items() if not agents.writes(pod) and (only is None or name in only)}
+    asked = {
+        name: pod for name, pod in pods.items() if not agents.writes(pod) and (only is None or name in only)
+    }
     turns = asyncio.Semaphore(_AT_ONCE)
 
     async def ask(pod: Json) -> Json | str:

@@ -13,7 +13,7 @@ from netready.kube.fleet import desired_agents
 from netready.model import Json
 from netready.report.fleet import agents, budget
 from netready.report.fleet.orphans import orphan
-from netready.report.fleet.summary import NodeSummary, summary_of
+from netready.report.fleet.summary import NodeSummary
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Sums up a node whose agent is in a dry run, from that agent's own report."""
 
-from netready.util.text import listed, plural
-from netready.report.fleet import causes
 from dataclasses import replace
 
 import msgspec
@@ -11,7 +9,9 @@ from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import note_annotation
 from netready.policy.notes import Note, as_text
+from netready.report.fleet import causes
 from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, summary_of
+from netready.util.text import listed, plural
 from netready.util.timetext import timestamp
 
 

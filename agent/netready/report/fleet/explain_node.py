@@ -7,12 +7,12 @@ from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
+from netready.policy.notes import Note
 from netready.policy.taint_table import fault_taints
 from netready.report import reasons
 from netready.report.fleet import budget, proof, stuck
-from netready.policy.notes import Note
+from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
 from netready.util.text import listed, plural
-from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys, summary_of
 
 # What a CNI leaves on a Node, with a word that its pods' names hold.
 _VENDOR_TAINTS = {
@@ -28,7 +28,9 @@ def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
     return {"subject": subject, "message": message, "remedy": remedy, **more}
 
 
-def explain_node(node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float) -> Json:
+def explain_node(
+    node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float
+) -> Json:
     """`pods` are those on it, or None if they may not be listed."""
     pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
     waiting = [stuck.described(pod) for pod in stuck.pods_among(pods or [], summary, now)]
@@ -37,7 +39,10 @@ def explain_node(node: Json, summary: NodeSummary, pods: list[Json] | None, sett
         *_suspicions(summary),
         *_taints(node, summary, settings),
         *_stuck(summary, waiting),
-        *(_of_a_probe(f"warning ({note.reason})", note.reason, note.message, note) for note in summary.warnings),
+        *(
+            _of_a_probe(f"warning ({note.reason})", note.reason, note.message, note)
+            for note in summary.warnings
+        ),
         *_proof(summary),
         *_others(node, summary, pod_names, settings),
     ]
@@ -58,7 +63,9 @@ def _stuck(summary: NodeSummary, waiting: list[Json]) -> Iterator[Json]:
         return
     remedy = "None has a controller that would make another elsewhere. They start once the node is repaired."
     if movable := sum(not one["keptBecause"] for one in waiting):
-        remedy = f"To evict the {movable} that a controller would replace: netready release node/{summary.name}"
+        remedy = (
+            f"To evict the {movable} that a controller would replace: netready release node/{summary.name}"
+        )
     subject = f"{len(waiting)} {plural('pod', len(waiting))} stuck in ContainerCreating"
     yield finding(subject, listed((one["pod"] for one in waiting), 20), remedy)
 
@@ -75,7 +82,9 @@ def _suspicions(summary: NodeSummary) -> Iterator[Json]:
     """What no condition shows yet."""
     for fault in summary.faults if summary.only_suspect else ():
         subject = f"the probe {fault.probe} failed ({fault.reason})"
-        yield _of_a_probe(subject, fault.reason, fault.message, summary.note_for(fault.reason, fault.condition))
+        yield _of_a_probe(
+            subject, fault.reason, fault.message, summary.note_for(fault.reason, fault.condition)
+        )
 
 
 def _proof(summary: NodeSummary) -> Iterator[Json]:

@@ -1,6 +1,5 @@
 """Why a pod is kept off nodes, and what to do about it."""
 
-from netready.report.fleet.causes import remedy_on
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -9,8 +8,8 @@ from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taint_table import fault_taints
-from netready.report import reasons
 from netready.report.fleet import scheduling
+from netready.report.fleet.causes import remedy_on
 from netready.report.fleet.explain_node import finding
 from netready.report.fleet.summary import NETWORK_ABSENT, NodeSummary, our_taint_keys, summary_of
 

@@ -28,7 +28,13 @@ def document(
 ) -> Json:
     summaries = sorted(
         summaries,
-        key=lambda one: (STATES.index(one.state), not one.taints, not one.suspect_taint, not one.warnings, one.name),
+        key=lambda one: (
+            STATES.index(one.state),
+            not one.taints,
+            not one.suspect_taint,
+            not one.warnings,
+            one.name,
+        ),
     )
     return {
         "schemaVersion": 1,
@@ -64,7 +70,9 @@ def _totals(overview: Json) -> Iterator[Line]:
         counts += f"; pods are steered away from {steered}"
     yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
     if dry := overview["dryRun"]:
-        yield Line(0, "Dry run ", "bad" if dry["wouldBeTainted"] else "plain", dry_run.in_words(dry, use["size"]))
+        yield Line(
+            0, "Dry run ", "bad" if dry["wouldBeTainted"] else "plain", dry_run.in_words(dry, use["size"])
+        )
     in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
     text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
     yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)

@@ -29,7 +29,12 @@ def is_selected(item: Json, selector: str) -> bool:
 
 def selector_text(selector: Json) -> str:
     """A workload's label selector, as the API takes it in a URL."""
-    forms = {"In": "{key} in ({values})", "NotIn": "{key} notin ({values})", "Exists": "{key}", "DoesNotExist": "!{key}"}
+    forms = {
+        "In": "{key} in ({values})",
+        "NotIn": "{key} notin ({values})",
+        "Exists": "{key}",
+        "DoesNotExist": "!{key}",
+    }
     expressions = [
         forms[one["operator"]].format(key=one["key"], values=",".join(one.get("values") or ()))
         for one in selector.get("matchExpressions") or ()

@@ -21,16 +21,22 @@ def _has_no_network(pod: Json) -> bool:
     status = pod.get("status") or {}
     containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     has_run = any(
-        one.get("restartCount") or {"running", "terminated"} & {*one.get("state", ()), *one.get("lastState", ())}
+        one.get("restartCount")
+        or {"running", "terminated"} & {*one.get("state", ()), *one.get("lastState", ())}
         for one in containers
     )
-    has_sandbox = status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
+    has_sandbox = (
+        status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
+    )
     is_exempt = pod["spec"].get("hostNetwork") or pod["metadata"].get("deletionTimestamp")
     return status.get("phase") == "Pending" and not (has_run or has_sandbox or is_exempt)
 
 
 def _waited(pod: Json, now: float) -> float:
-    times = (condition_of(pod, "PodScheduled").get("lastTransitionTime"), pod["metadata"]["creationTimestamp"])
+    times = (
+        condition_of(pod, "PodScheduled").get("lastTransitionTime"),
+        pod["metadata"]["creationTimestamp"],
+    )
     return now - max(parse_timestamp(one) or 0 for one in times)
 
 

@@ -10,13 +10,13 @@ from netready.config.settings import Settings
 from netready.host.trial import Proof
 from netready.model import Grade, Json, Reason
 from netready.policy import note_annotation
-from netready.policy.notes import Note
-from netready.report.document import as_json
 from netready.policy.budget import HELD_BACK, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import our_conditions, our_taints
+from netready.policy.notes import Note
 from netready.policy.override import override_reason, override_until
 from netready.policy.records import Cause, causes_on
+from netready.report.document import as_json
 from netready.report.fleet.proof import Gap, gaps_in, overruled_in, proof_on
 from netready.util.timetext import parse_timestamp, span, timestamp
 
@@ -83,7 +83,9 @@ class NodeSummary:
 
     def note_for(self, reason: str, condition: str | None = None) -> Note | None:
         """The probe behind a condition that is not True."""
-        fitting = (note for note in self.notes if note.reason == reason and condition in (None, note.condition))
+        fitting = (
+            note for note in self.notes if note.reason == reason and condition in (None, note.condition)
+        )
         return next((note for note in fitting if note.result is not Grade.WARN), None)
 
     @property
