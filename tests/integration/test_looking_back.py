@@ -22,12 +22,13 @@ def test_warnings_reach_the_conditions_an_event_and_the_commands(lab):
     }
 
     node.ip(f"route delete {peers[0].pod_cidrs[4]}", "link set eth0 mtu 1400")
-    leak_leases(Scene(lab, node, peers), spare=16)
+    with agent.paused():
+        leak_leases(Scene(lab, node, peers), spare=16)
 
     def said(name):
         return node.object.conditions()[f"netready/{name}"]
 
-    wait_for(lambda: "237" in said("IPAMReady")["message"], "the last lease to count", timeout=60)
+    wait_for(lambda: all("warning" in said(name)["message"] for name in reasons), "the warnings")
     probes = {one["reason"]: one for one in agent.status()["probes"] if one["result"] == "warn"}
     fleet, text = report(lab, "nodes"), netready(lab, "nodes").stdout
     explained = {one.get("reason"): one for one in report(lab, "explain", node.name)["findings"]}
@@ -40,7 +41,7 @@ def test_warnings_reach_the_conditions_an_event_and_the_commands(lab):
             probes[reason]["remedy"],
         )
     assert set(reasons.values()) <= {one["reason"] for one in fleet["warnings"]}
-    assert node.object.taints() == set()
+    assert (explained["AddressesLow"]["evidence"]["leases"], node.object.taints()) == ("237", set())
 
     node.ip("link set eth0 mtu 1500")
     wait_for(lambda: said("InterfacesReady")["message"] == "no probe finds a fault", "the warning to end")

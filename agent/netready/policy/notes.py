@@ -25,6 +25,10 @@ _MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_MESSAGE = 8, 200, 200
 _LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 
 
+# A probe, and what it says.
+Key = tuple[str, Grade]
+
+
 class Note(Struct, frozen=True, omit_defaults=True):
     probe: str
     condition: str
@@ -53,14 +57,15 @@ class Open(Struct, frozen=True):
     worded_at: float = -REWORD_AFTER
     # Set while it outlasts its cause.
     ends_at: float | None = None
-    returns: tuple[float, ...] = ()
     due: float | None = None
 
 
 class Notes(Struct, frozen=True):
-    open: dict[tuple[str, Grade], Open] = field(default_factory=dict)
+    open: dict[Key, Open] = field(default_factory=dict)
     # The latest comes first.
     past: tuple[Note, ...] = ()
+    # The recent times at which each began.
+    onsets: dict[Key, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def current(self) -> list[Note]:
@@ -81,6 +86,7 @@ def advance(
     before: Notes, findings: Findings, tracks: Mapping[str, Track], timing: Timing, first: bool, now: Now
 ) -> Notes:
     opened, past = {}, before.past
+    onsets = {key: kept for key, times in before.onsets.items() if (kept := recent(times, now))}
     seen = {(one.name, one.result.grade): one for one in findings.outcomes if _is_noteworthy(one)}
     pending = {one.name for one in findings.outcomes if one.pending}
     for key, old in before.open.items():
@@ -88,14 +94,16 @@ def advance(
         is_unresolved = grade is Grade.FAIL and probe in tracks.get(old.note.condition, Track()).faults
         if key in seen or probe in pending or is_unresolved:
             opened[key] = replace(old, due=None)
-        elif lingering := _without_its_cause(old, timing, now):
+        elif lingering := _without_its_cause(old, recovery_wait(onsets.get(key, ()), timing), now):
             opened[key] = lingering
         elif grade is Grade.FAIL:
             past = _with_ended(past, old.note, now)
     for key, outcome in seen.items():
+        if key not in opened or opened[key].ends_at is not None:
+            onsets[key] = (*onsets.get(key, ()), now.steady)
         track = tracks.get(outcome.condition, Track())
         opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else timing.fail_after, now)
-    return Notes(opened, past)
+    return Notes(opened, past, onsets)
 
 
 def _is_noteworthy(outcome: Outcome) -> bool:
@@ -130,17 +138,16 @@ def as_text(evidence: Json) -> dict[str, str]:
 
 
 def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: float, now: Now) -> Open:
-    one = old or Open(_note_of(outcome, timestamp(now.wall)), now.steady, now.steady, returns=(now.steady,))
+    one = old or Open(_note_of(outcome, timestamp(now.wall)), now.steady, now.steady)
     if one.ends_at is not None:
-        returns = (*recent(one.returns, now), now.steady)
-        one = replace(one, note=replace(one.note, times=one.note.times + 1), ends_at=None, returns=returns)
+        one = replace(one, note=replace(one.note, times=one.note.times + 1), ends_at=None)
     note, result = one.note, outcome.result
     if not note.lasted:
         ripe_at = one.began_at + patience if result.grade is Grade.WARN else None
         lasted = track.status == _LASTS_WITH[result.grade] if ripe_at is None else now.steady >= ripe_at
         return replace(_reworded(one, outcome, lasted, now), due=None if lasted else ripe_at)
     if note.wording == (result.reason, result.message, result.remedy):
-        return one
+        return replace(one, note=replace(note, evidence=as_text(result.evidence)))
     # Each change is a write. When the condition has just taken these words, there is a write anyway.
     follows = track.verdict is not None and track.verdict.message == result.message != note.message
     if follows or now.steady >= one.worded_at + REWORD_AFTER:
@@ -153,11 +160,11 @@ def _reworded(one: Open, outcome: Outcome, lasted: bool, now: Now) -> Open:
     return one if note == one.note else replace(one, note=note, worded_at=now.steady)
 
 
-def _without_its_cause(one: Open, timing: Timing, now: Now) -> Open | None:
+def _without_its_cause(one: Open, wait: float, now: Now) -> Open | None:
     if not one.note.lasted and one.note.result is not Grade.FAIL:
         return None
     if one.ends_at is None:
-        one = replace(one, ends_at=now.steady + recovery_wait(one.returns, timing))
+        one = replace(one, ends_at=now.steady + wait)
     return replace(one, due=one.ends_at) if now.steady < (one.ends_at or 0) else None
 
 
