@@ -14,7 +14,7 @@ from netready.model import Findings, Node, Outcome, failed, passed, skipped, unk
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
-from netready.policy.node_status import Extras, status_patch
+from netready.policy.node_status import Extras, note_edits, status_patch
 
 RESULTS = {
     "pass": passed("fine"),
@@ -67,6 +67,8 @@ def published(node, judgement, gates, now, boot_id="boot"):
     annotations = (
         (node["metadata"]["annotations"] or {}) | patch["metadata"].get("annotations", {}) | gates.records
     )
+    if gates.taints != node["spec"]["taints"] or gates.records:
+        annotations |= note_edits(node, judgement)
     return node_object(
         [taint for taint in gates.taints if taint["key"] not in gates.lift_startup],
         {key: value for key, value in labels.items() if value},
