@@ -1,16 +1,23 @@
 """Where the API server is and how to prove who we are: a service account, or a kubeconfig."""
 
-import logging
 import os
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from netready.util.errors import UserError
 from netready.util.text import printable
 
+if TYPE_CHECKING:
+    from netready.kube.kubeconfig.login import Login
+
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+IMPERSONATION = ("as_user", "as_uid", "as_groups", "as_user_extra")
+
+# kubectl's flags, under the names of the fields in kubeconfig/document.py that they replace.
+Flags = Mapping[str, Any]
 
 
 class Credentials:
@@ -44,9 +51,10 @@ class Credentials:
 
 
 class InCluster(Credentials):
-    """Needs only a token and a CA, and so spares every node the memory of the kubernetes package."""
+    """Needs only a token and a CA, and takes no proxy from the environment."""
 
     origin = "this pod's service account"
+    namespace = ""
 
     @staticmethod
     def available() -> bool:
@@ -61,9 +69,10 @@ class InCluster(Credentials):
             os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         )
         try:
-            self.tls = _context(str(SERVICE_ACCOUNT / "ca.crt"))
+            self.tls = trusting(str(SERVICE_ACCOUNT / "ca.crt"))
             namespace = SERVICE_ACCOUNT / "namespace"
-            self.namespace = namespace.read_text().strip() if namespace.exists() else "default"
+            if not self.namespace:
+                self.namespace = namespace.read_text().strip() if namespace.exists() else "default"
         except OSError as error:
             raise UserError(
                 f"cannot read the service account in {SERVICE_ACCOUNT}: {error.strerror}"
@@ -71,85 +80,90 @@ class InCluster(Credentials):
 
 
 class Kubeconfig(Credentials):
-    def __init__(self, path: str | None, context: str | None = None) -> None:
+    """Without `reread` the files are read once, so that switching contexts never moves a running command."""
+
+    def __init__(
+        self, path: str | None, context: str | None = None, flags: Flags | None = None, reread: bool = True
+    ) -> None:
         self._path = path or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
         self._context = context
-        self._authorization: str | None = None
+        self._flags = flags or {}
+        self._needs_a_file = bool(path) or "server" not in self._flags
+        self._reread = reread
+        self._login: Login | None = None
 
     def exists(self) -> bool:
-        return any(os.path.exists(path) for path in self._path.split(os.pathsep))
+        return bool(self._files())
 
     def authorization(self) -> str | None:
-        return self._authorization
+        return self._login.authorization() if self._login else None
+
+    def proxy_for(self, server: str) -> str | None:
+        from netready.kube.kubeconfig.proxies import proxy_for
+
+        return proxy_for(server, self._login.choice.cluster.proxy_url) if self._login else None
+
+    def expired(self) -> bool:
+        return bool(self._login and self._login.grant and self._login.grant.expired)
 
     async def load(self) -> None:
-        if not self.exists():
-            raise UserError(printable(f"kubeconfig {self._path}: no such file"))
-        complaints = _Complaints()
-        # The loader only logs that an exec plugin failed, and goes on without credentials.
-        loader_log = logging.getLogger("kubernetes.aio.config.kube_config")
-        loader_log.addFilter(complaints)
+        await self._load(refused=False)
+
+    async def replace(self) -> None:
+        await self._load(refused=True)
+
+    def _files(self) -> list[str]:
+        paths = [self._path] if os.path.exists(self._path) else self._path.split(os.pathsep)
+        return [path for path in dict.fromkeys(paths) if os.path.exists(path)]
+
+    async def _load(self, refused: bool) -> None:
+        from netready.kube.kubeconfig import choice, document, login, proxies
+
+        current, merged = self._login, None
+        if self._reread or not current:
+            if self._needs_a_file and not self.exists():
+                raise UserError(printable(f"kubeconfig {self._path}: no such file"))
+            merged = document.merge(self._files())
         try:
-            await self._load()
-        except Exception as error:
-            raise UserError(printable(f"kubeconfig {self._path}: {_cause(error)}")) from error
-        finally:
-            loader_log.removeFilter(complaints)
-        if complaints.said:
-            raise UserError(
-                printable(f"kubeconfig {self._path}: its exec plugin failed: {complaints.said[0]}")
-            )
-
-    async def _load(self) -> None:
-        from kubernetes.aio.client import Configuration
-        from kubernetes.aio.config import load_kube_config
-
-        config: Any = Configuration()
-        loader = await load_kube_config(self._path, self._context, config, persist_config=False)
-        tls = _context(config.ssl_ca_cert)
-        if config.cert_file:
-            tls.load_cert_chain(config.cert_file, config.key_file)
-        if not config.verify_ssl:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        if not config.host:
-            raise ValueError("the context's cluster has no server")
-        # As kubectl does, take an address without a scheme.
-        server = config.host if "://" in config.host else f"https://{config.host}"
-        self.server, self.tls = server.rstrip("/"), tls
-        self.server_name, self.proxy = config.tls_server_name, config.proxy
-        self.origin = f"context {loader.current_context['name']}"
-        self.namespace = loader.current_context["context"].get("namespace") or "default"
-        self._authorization = next((value.strip() for value in config.api_key.values()), None)
+            if merged:
+                chosen = choice.choose(merged, self._context, self._flags)
+                current = current if current and current.choice == chosen else login.Login(chosen)
+            assert current
+            cluster, user = current.choice.cluster, current.choice.user
+            headers = impersonating({name: getattr(user, name) for name in IMPERSONATION})
+            proxy = proxies.proxy_for(cluster.server, cluster.proxy_url)
+            await current.load(refused)
+        except UserError as error:
+            raise UserError(printable(f"kubeconfig {self._path}: {error}")) from error
+        if not self._login:
+            self.namespace = current.choice.context.namespace or "default"
+        self._login, name = current, current.choice.context_name
+        self.server, self.tls, self.proxy = cluster.server, current.tls, proxy
+        self.server_name = cluster.tls_server_name or None
+        self.headers = headers + ([("Accept-Encoding", "identity")] if cluster.disable_compression else [])
+        self.origin = f"context {name}" if name else "no context"
 
 
-def _cause(error: Exception) -> object:
-    if isinstance(error, TypeError | AttributeError):
-        return "it is empty, or not laid out as a kubeconfig"
-    if isinstance(error, UnicodeError):
-        return "it is not UTF-8 text; save it as UTF-8"
-    if isinstance(error, ssl.SSLError):
-        return "a certificate or key in it is not valid PEM, or they do not belong together"
-    # A YAML error quotes the line at fault, which may hold a token.
-    return getattr(error, "problem", None) or error
-
-
-class _Complaints(logging.Filter):
-    def __init__(self) -> None:
-        super().__init__()
-        self.said: list[str] = []
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            self.said.append(record.getMessage())
-        return False
+def impersonating(flags: Flags) -> list[tuple[str, str]]:
+    user, uid, groups, extra = (flags.get(name) for name in IMPERSONATION)
+    if not user and (uid or groups or extra):
+        raise UserError("to impersonate a group or a uid, name a user too, with --as")
+    headers = [("Impersonate-User", user)] if user else []
+    headers += [("Impersonate-Uid", uid)] if uid else []
+    headers += [("Impersonate-Group", group) for group in groups or ()]
+    for key, values in (extra or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return headers
 
 
 def url_of(host: str, port: object) -> str:
     return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
 
 
-def _context(ca_file: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=ca_file)
+def trusting(cafile: str | None = None, cadata: str | None = None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=cafile, cadata=cadata)
     # Python 3.13 turned this on. It refuses certificates that many clusters have and kubectl accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # A cluster's CA may be an intermediate, whose root nobody hands out.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context

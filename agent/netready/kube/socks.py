@@ -32,7 +32,9 @@ class SocksConnector(aiohttp.TCPConnector):
         login = unquote(url.username or ""), unquote(url.password or "")
         proxy = Proxy(ProxyType.SOCKS5, url.hostname or "", url.port or 1080, *login, rdns=True)
         try:
-            tunnel = await proxy.connect(request.url.raw_host, request.url.port, options["timeout"].sock_connect)
+            tunnel = await proxy.connect(
+                request.url.raw_host, request.url.port, options["timeout"].sock_connect
+            )
         except ProxyConnectionError as error:
             raise aiohttp.ClientConnectorError(request.connection_key, error) from error
         except ProxyError as error:

@@ -2,22 +2,62 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from netready.cli.arguments.values import (
     api_url,
     directory,
+    duration,
     host_and_port,
+    not_empty,
     object_name,
 )
 from netready.names import DEFAULT_LISTEN
+from netready.util.errors import UserError
 
 # Declares a command, from its name, its summary and any of the functions below.
 Declare = Callable[..., argparse.ArgumentParser]
 
+_BEFORE, _AFTER = "before_", "after_"
+_NAME = {"metavar": "NAME", "type": not_empty}
+_FILE = {"metavar": "FILE", "type": not_empty}
+_OVERRIDES: dict[str, tuple[str, dict[str, Any]]] = {
+    "as_user": ("--as", _NAME | {"help": "the user to impersonate"}),
+    "as_groups": ("--as-group", _NAME | {"action": "append", "help": "and a group; may be repeated"}),
+    "as_uid": ("--as-uid", {"metavar": "UID", "type": not_empty}),
+    "cluster": ("--cluster", _NAME),
+    "user": ("--user", _NAME),
+    "server": ("-s --server", {"metavar": "URL", "type": not_empty}),
+    "token": ("--token", {"metavar": "TOKEN", "type": not_empty}),
+    "client_certificate": ("--client-certificate", _FILE),
+    "client_key": ("--client-key", _FILE),
+    "certificate_authority": ("--certificate-authority", _FILE),
+    "tls_server_name": ("--tls-server-name", _NAME),
+    # With an optional value it would swallow the next word, so kubectl's usual spelling is a second name.
+    "insecure_skip_tls_verify": (
+        "--insecure-skip-tls-verify=true --insecure-skip-tls-verify",
+        {"action": "store_true"},
+    ),
+    "request_timeout": (
+        "--request-timeout",
+        {"metavar": "TIME", "type": duration, "help": "default: 1m; 0 for none"},
+    ),
+}
+
 
 def on_a_node(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--kubeconfig",
+        metavar="FILE",
+        default=argparse.SUPPRESS,
+        help="credentials (default: the pod's service account)",
+    )
+    reads_a_node(command)
+
+
+def reads_a_node(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add(
         "--node-name",
@@ -25,12 +65,6 @@ def on_a_node(command: argparse.ArgumentParser) -> None:
         default=os.environ.get("NODE_NAME") or None,
         metavar="NAME",
         help="this machine's Node (default: $NODE_NAME)",
-    )
-    add(
-        "--kubeconfig",
-        metavar="FILE",
-        default=argparse.SUPPRESS,
-        help="credentials (default: the pod's service account)",
     )
     add("--config", metavar="FILE", help="the agent's settings")
     add(
@@ -46,7 +80,8 @@ def on_a_node(command: argparse.ArgumentParser) -> None:
 
 def kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
     """As with kubectl, they may stand before the command or after it."""
-    add = partial(command.add_argument, default=default)
+    group = command.add_argument_group("as with kubectl")
+    add = partial(group.add_argument, default=default)
     add(
         "--kubeconfig",
         metavar="FILE",
@@ -54,6 +89,39 @@ def kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.S
     )
     add("--context", metavar="NAME", help="the kubeconfig's context")
     add("-n", "--namespace", type=object_name, metavar="NAME", help="default: the context's")
+    # What a command parses replaces what stood before it, so each place gets names of its own.
+    place = _AFTER if default is argparse.SUPPRESS else _BEFORE
+    for field, (flags, options) in _OVERRIDES.items():
+        group.add_argument(*flags.split(), dest=place + field, default=argparse.SUPPRESS, **options)
+
+
+def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of kubectl's flags that were given and replace a part of the kubeconfig."""
+    given: dict[str, Any] = {}
+    for place in (_BEFORE, _AFTER):
+        for field in _OVERRIDES:
+            value = getattr(arguments, place + field, None)
+            if isinstance(value, list):
+                value = given.get(field, []) + value
+            if value is not None:
+                given[field] = value
+    return given
+
+
+def overrides_on_a_node(arguments: argparse.Namespace) -> dict[str, Any]:
+    """There a kubeconfig is used only if it is named."""
+    given = overrides(arguments)
+    refuse(given.keys() & {"request_timeout"}, "is only for commands that work on a cluster")
+    if not arguments.kubeconfig:
+        refuse([*given, *(["context"] if arguments.context else [])], "needs --kubeconfig here")
+    return given
+
+
+def refuse(fields: Iterable[str], why: str) -> None:
+    """For flags that would otherwise have no effect."""
+    for field in sorted(fields):
+        flag = _OVERRIDES[field][0].split()[-1] if field in _OVERRIDES else f"--{field.replace('_', '-')}"
+        raise UserError(f"{flag} {why}")
 
 
 def on_a_cluster(command: argparse.ArgumentParser) -> None:

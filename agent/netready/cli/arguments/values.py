@@ -25,6 +25,13 @@ def object_name(text: str) -> str:
     return text
 
 
+def not_empty(text: str) -> str:
+    """With an unset variable, `--as "$WHO"` would act with all of the user's own rights."""
+    if not text:
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
+
+
 def duration(text: str) -> float:
     try:
         return float(Duration.parse(text))

@@ -7,13 +7,15 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
+import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
 from netready import names
+from netready.cli.arguments.shared import overrides, refuse
 from netready.config.settings import Settings
 from netready.engine.formats import load_settings, parse_settings
 from netready.kube.client import NODES, Api, Params
-from netready.kube.credentials import Credentials, InCluster, Kubeconfig
+from netready.kube.credentials import IMPERSONATION, Credentials, InCluster, Kubeconfig, impersonating
 from netready.kube.errors import ApiError, backoff
 from netready.model import Json
 from netready.publish.slots import ALL_LEASES, leases_path
@@ -30,15 +32,17 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
     """With `writes`, it first says which cluster this is."""
 
     async def connected() -> int:
-        kubeconfig = Kubeconfig(arguments.kubeconfig, arguments.context)
-        in_pod = not arguments.kubeconfig and not kubeconfig.exists() and InCluster.available()
-        credentials: Credentials = InCluster() if in_pod else kubeconfig
+        credentials = _credentials(arguments)
         await credentials.load()
         credentials.namespace = arguments.namespace or credentials.namespace
         async with Api(credentials) as api:
-            api.configured = arguments.api_server and arguments.api_server.rstrip("/")
+            if server := getattr(arguments, "api_server", None):
+                api.configured = server.rstrip("/")
+            # A laptop's link can be far slower than a node's.
+            seconds = overrides(arguments).get("request_timeout", 60)
+            api.limits = aiohttp.ClientTimeout(total=seconds or None, sock_connect=5)
             if writes:
-                print(printable(f"netready: {credentials.origin}, server {api.server}"), file=sys.stderr)
+                print(printable(f"netready: {described(api)}"), file=sys.stderr)
             return await work(api, arguments)
 
     try:
@@ -49,6 +53,24 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
         raise group.exceptions[0] from None  # a closed pipe, while writes were under way
     except (LookupError, TypeError, AttributeError) as error:
         raise UserError(f"the server sent an object that netready does not understand: {error!r}") from error
+
+
+def _credentials(arguments: Namespace) -> Credentials:
+    """Those that kubectl would use."""
+    flags = overrides(arguments)
+    kubeconfig = Kubeconfig(arguments.kubeconfig, arguments.context, flags, reread=False)
+    if arguments.kubeconfig or "server" in flags or kubeconfig.exists() or not InCluster.available():
+        return kubeconfig
+    given = {*flags, *(["context"] if arguments.context else [])}
+    refuse(given - {"request_timeout", *IMPERSONATION}, "needs a kubeconfig, and this pod has none")
+    account = InCluster()
+    account.headers = impersonating(flags)
+    return account
+
+
+def described(api: Api) -> str:
+    user = dict(api.credentials.headers).get("Impersonate-User")
+    return f"{api.credentials.origin}, server {api.server}" + (f", as {user}" if user else "")
 
 
 def is_passing(error: BaseException) -> bool:

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from netready.cli.arguments.shared import overrides_on_a_node
 from netready.cli.common import local_agent
 from netready.config.settings import Settings
 from netready.engine.catalog import Catalog
@@ -29,9 +30,10 @@ def inspect(arguments: Namespace) -> Inspection:
     settings = load_settings(arguments.config)
     if arguments.kubeconfig and not arguments.node_name:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
+    flags = overrides_on_a_node(arguments)
     credentials: Credentials | None = None
     if arguments.kubeconfig:
-        credentials = Kubeconfig(arguments.kubeconfig, arguments.context)
+        credentials = Kubeconfig(arguments.kubeconfig, arguments.context, flags)
     elif arguments.node_name and InCluster.available():
         credentials = InCluster()
     return asyncio.run(_inspect(arguments, settings, credentials))

@@ -1,0 +1,66 @@
+"""Certificates and keys: from a kubeconfig's files or data, into a TLS context."""
+
+import base64
+import contextlib
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from netready.kube.credentials import trusting
+from netready.util import yamlfile
+from netready.util.errors import UserError
+
+_MAX_BYTES = 4 * 1024 * 1024
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+
+
+def content(key: str, path: str, data: str) -> bytes | None:
+    """Of the key `key` or of its twin `key-data`."""
+    try:
+        if data:
+            return base64.b64decode("".join(data.split()), validate=True)
+        return yamlfile.read(path, _MAX_BYTES) if path else None
+    except ValueError:
+        raise UserError(f"{key}-data is not base64") from None
+    except UserError as error:
+        raise UserError(f"{key} {error}") from error
+
+
+def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -> ssl.SSLContext:
+    """With no authority it trusts the machine's. `client` holds a certificate and its key."""
+    # Python would choke on any comment between them that is not ASCII.
+    certificates = b"\n".join(_CERTIFICATE.findall(authority or b"")).decode()
+    try:
+        if authority is not None and not certificates:
+            raise ssl.SSLError
+        tls = trusting(cadata=certificates or None)
+    except ssl.SSLError:
+        raise UserError("the certificate authority is not valid PEM") from None
+    if not verify:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if client:
+        try:
+            with _as_file(client) as path:
+                # With no password given, OpenSSL would ask for one. kubectl takes no encrypted key either.
+                tls.load_cert_chain(path, password="")
+        except ssl.SSLError:
+            raise UserError(
+                "the client certificate or its key is not valid PEM, is encrypted, or they do not belong together"
+            ) from None
+    return tls
+
+
+@contextlib.contextmanager
+def _as_file(data: bytes) -> Iterator[str]:
+    """Python takes a key only from a file. The agent's pod has no folder to write one in."""
+    if hasattr(os, "memfd_create"):
+        with open(os.memfd_create("key"), "wb", buffering=0) as file:
+            file.write(data)
+            yield f"/proc/self/fd/{file.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "key").write_bytes(data)
+            yield os.path.join(folder, "key")
