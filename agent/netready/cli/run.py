@@ -4,6 +4,7 @@ import asyncio
 from argparse import Namespace
 from pathlib import Path
 
+from netready.cli.arguments.shared import overrides_on_a_node
 from netready.config.reloading import ConfigFile
 from netready.daemon import agent
 from netready.daemon.trials import TrialOptions
@@ -23,7 +24,10 @@ def main(arguments: Namespace) -> int:
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
     if (arguments.watch_pods or arguments.trial_interval) and not arguments.trial_listen:
         raise UserError("--watch-pods and --trial-interval start trials, so they need --trial-listen")
-    credentials = Kubeconfig(arguments.kubeconfig, arguments.context) if arguments.kubeconfig else InCluster()
+    flags = overrides_on_a_node(arguments)
+    credentials = (
+        Kubeconfig(arguments.kubeconfig, arguments.context, flags) if arguments.kubeconfig else InCluster()
+    )
     options = agent.Options(
         arguments.node_name,
         arguments.host_root,
