@@ -18,7 +18,7 @@ import aiohttp
 import msgspec
 
 from netready.kube.credentials import Credentials
-from netready.kube.errors import ApiError
+from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
 from netready.util.errors import UserError
 from netready.util.server_clock import ServerClock
@@ -32,8 +32,9 @@ METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 _REQUEST = aiohttp.ClientTimeout(total=10, sock_connect=3)
-# The server sends a bookmark each minute, so a longer silence means that something between has hung.
-_WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10, sock_read=90)
+_WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
+# Most servers send a bookmark each minute, but none has to.
+_LONGEST_SILENCE = 90.0
 _MOST_RETRY_AFTER = 120.0
 # Larger than any object that etcd will hold.
 _LONGEST_LINE = 4 * 1024 * 1024
@@ -129,9 +130,11 @@ class Api:
             return _object(await response.read())
 
     async def watch(self, path: str, params: Params) -> AsyncGenerator[Json]:
-        async with self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH) as response:
+        async with contextlib.AsyncExitStack() as stack:
+            opening = self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH)
+            response = await _unless_silent(stack.enter_async_context(opening))
             unfinished = b""
-            async for chunk in response.content.iter_any():
+            while chunk := await _unless_silent(response.content.readany()):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 if len(unfinished) > _LONGEST_LINE:
                     raise ApiError(0, "the API server sent an event with no end")
@@ -296,6 +299,16 @@ class Api:
         if status == 403 and " cannot " in said:
             return ApiError(status, printable(f"missing permission to {permission} (403): {said}"))
         return ApiError(status, printable(f"cannot {permission} ({status}): {said or response.reason}"))
+
+
+async def _unless_silent(waiting: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(_LONGEST_SILENCE) as silence:
+            return await waiting
+    except TimeoutError:
+        if silence.expired():
+            raise WatchSilent from None
+        raise
 
 
 def _is_socks(proxy: str | None) -> bool:

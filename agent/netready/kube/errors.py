@@ -23,6 +23,13 @@ class ApiError(Exception):
         return self.status == 0 or self.status >= 500
 
 
+class WatchSilent(ApiError):
+    """Nothing has changed and the server sends no bookmarks, or something between has hung. A list tells."""
+
+    def __init__(self) -> None:
+        super().__init__(0, "the watch has been silent")
+
+
 def backoff(attempt: int) -> float:
     """Spread widely, so that agents that lost the API server together do not come back together."""
     return min(MOST_BACKOFF, _FIRST_BACKOFF * 2.0 ** min(attempt, 10)) * random.uniform(0.25, 1)

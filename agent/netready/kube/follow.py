@@ -12,7 +12,7 @@ import msgspec
 
 from netready.kube import shapes
 from netready.kube.client import Api, Params
-from netready.kube.errors import ApiError, backoff
+from netready.kube.errors import ApiError, WatchSilent, backoff
 from netready.model import Json
 from netready.policy.trials.objects import Object
 
@@ -52,6 +52,8 @@ class Follower(Generic[T]):
                 version = await self._list()
                 while True:
                     version = await self._watch(version)
+            except WatchSilent:
+                continue
             except ApiError as error:
                 log.debug("%s", error)
                 may_watch = error.status != 403

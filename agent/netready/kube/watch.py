@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from netready.kube import shapes
 from netready.kube.client import NODES, Api
-from netready.kube.errors import ApiError, backoff, retrying
+from netready.kube.errors import ApiError, WatchSilent, backoff, retrying
 from netready.model import Json
 from netready.util.text import printable
 
@@ -37,6 +37,8 @@ class NodeWatch:
             started = time.monotonic()
             try:
                 await self._follow(version)
+            except WatchSilent:
+                continue
             except ApiError as error:
                 # 410 says only that our place in the history is gone.
                 if error.status != 410:

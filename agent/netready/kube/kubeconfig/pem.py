@@ -47,9 +47,8 @@ def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -
                 # With no password given, OpenSSL would ask for one. kubectl takes no encrypted key either.
                 tls.load_cert_chain(path, password="")
         except ssl.SSLError:
-            raise UserError(
-                "the client certificate or its key is not valid PEM, is encrypted, or they do not belong together"
-            ) from None
+            cause = "is not valid PEM, or is encrypted, or they do not belong together"
+            raise UserError(f"the client certificate or its key {cause}") from None
     return tls
 
 

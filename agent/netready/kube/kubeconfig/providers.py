@@ -45,7 +45,8 @@ async def grant(provider: AuthProvider, choice: Choice) -> Grant:
 def _config_in(whole: Any, user: str) -> dict[str, str]:
     try:
         (entry,) = (one for one in whole["users"] if one.get("name") == user)
-        return dict.setdefault(entry["user"]["auth-provider"], "config", {})  # type: ignore[no-any-return]
+        config: dict[str, str] = entry["user"]["auth-provider"].setdefault("config", {})
+        return config
     except (LookupError, TypeError, ValueError):
         raise UserError(f"the user {user} has changed since it was read") from None
 
