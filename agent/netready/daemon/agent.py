@@ -29,6 +29,8 @@ from netready.kube.cluster import ClusterFacts
 from netready.kube.credentials import Credentials
 from netready.kube.watch import NodeWatch
 from netready.model import Json
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
 from netready.policy.override import override_until
 from netready.policy.taint_table import scope_taints
 from netready.publish.publisher import Publisher
@@ -74,7 +76,8 @@ class Agent:
         api.configured = config.settings.cluster.configured_server
         self.machine = Machine(options.host_root, host_changed.ring, watch=True)
         self.machine.follow(api.clock)
-        self.engine = Engine(self.machine.cache, config.current, Catalog(options.probe_dirs))
+        self._catalog = Catalog(options.probe_dirs)
+        self.engine = Engine(self.machine.cache, config.current, self._catalog)
         self._plugins = Plugins(self.machine)
         self.probing = ProbeLoop(self.machine, self._plugins, self.engine, config, host_changed)
         self.probing.on_verdict = self._submit
@@ -176,6 +179,21 @@ class Agent:
             **(self._trials.status() if self._trials else {"trial": None, "overruled": []}),
             "transitions": list(self.probing.transitions),
         }
+
+    def snapshot(self) -> str:
+        # Only an agent that is asked pays for it.
+        from netready.engine import snapshot
+
+        findings, settings, results = (
+            self.engine.evaluate(),
+            self._config.settings,
+            self.engine.opaque_results(),
+        )
+        recorded = self.machine.cache.recorded()
+        seen = snapshot.Inspection(
+            self._options.node_name, settings, findings, self._catalog.drop_ins, recorded, results
+        )
+        return snapshot.write(seen, judge(Judgement(), findings, settings, Now(0, 0)).ready)
 
     def proof(self) -> Json:
         """What the canary and the trials have seen, for `check` and `snapshot`."""
