@@ -147,6 +147,7 @@ class ControlPlane:
             f"--secure-port={self.port}",
             f"--tls-cert-file={self.ca_file}",
             f"--tls-private-key-file={self.key_file}",
+            f"--client-ca-file={self.ca_file}",
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=Node,RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -1,11 +1,15 @@
 """netready status"""
 
+import asyncio
 import contextlib
 import json
 import sys
-import time
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
+from netready.cli.arguments.shared import overrides, refuse
 from netready.cli.common import local_agent
 from netready.cli.common.output import renderable, show_report
 from netready.model import Json
@@ -13,24 +17,44 @@ from netready.report import terminal
 from netready.report.terminal import Line
 from netready.util.errors import UserError
 
+if TYPE_CHECKING:
+    from netready.kube.client import Api
+
 _EVERY = 1.0
+Ask = Callable[[], Awaitable[Json]]
 
 
 def main(arguments: Namespace) -> int:
-    if not arguments.watch:
-        show_report(_fetch(*arguments.listen), arguments.output, arguments.verbose)
-        return 0
-    with contextlib.suppress(KeyboardInterrupt):
-        (_redraw if arguments.output == "text" and sys.stdout.isatty() else _print_changes)(arguments)
+    with contextlib.suppress(*[KeyboardInterrupt] * arguments.watch):
+        if arguments.node:
+            # Without a cluster, aiohttp is never imported.
+            from netready.cli.common import cluster
+
+            refuse(
+                ["listen"] * bool(arguments.listen),
+                "is for this machine's agent; leave it out with node/NAME",
+            )
+            return cluster.run(arguments, _from_afar)
+        refuse(overrides(arguments), "needs node/NAME")
+        local_agent.adopt_flags(arguments)
+        asyncio.run(_show(arguments, partial(_ask_here, *arguments.listen)))
     return 0
 
 
-def _fetch(host: str, port: int) -> Json:
+async def _from_afar(api: "Api", arguments: Namespace) -> int:
+    from netready.cli.common import remote_agent
+
+    async with contextlib.aclosing(remote_agent.Link(api, arguments.node)) as link:
+        await _show(arguments, link.status)
+    return 0
+
+
+async def _ask_here(host: str, port: int) -> Json:
     try:
         report: Json = local_agent.fetch(host, port, "/status")
         terminal.lines(report)
     except OSError as error:
-        hint = "run this on the node or in the agent's pod, or use kubectl port-forward"
+        hint = "run this on the node or in the agent's pod, or give node/NAME"
         raise UserError(
             f"no agent answers on {host} port {port} ({error.strerror or error}): {hint}"
         ) from error
@@ -39,25 +63,34 @@ def _fetch(host: str, port: int) -> Json:
     return report
 
 
-def _redraw(arguments: Namespace) -> None:
+async def _show(arguments: Namespace, ask: Ask) -> None:
+    if not arguments.watch:
+        show_report(await ask(), arguments.output, arguments.verbose)
+    elif arguments.output == "text" and sys.stdout.isatty():
+        await _redraw(arguments, ask)
+    else:
+        await _print_changes(arguments, ask)
+
+
+async def _redraw(arguments: Namespace, ask: Ask) -> None:
     from rich.live import Live
 
     with Live(auto_refresh=False, screen=True) as screen:
         while True:
             try:
-                lines = terminal.lines(_fetch(*arguments.listen), arguments.verbose)
+                lines = terminal.lines(await ask(), arguments.verbose)
             except UserError as error:
                 lines = terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
             screen.update(renderable(lines), refresh=True)
-            time.sleep(_EVERY)
+            await asyncio.sleep(_EVERY)
 
 
-def _print_changes(arguments: Namespace) -> None:
+async def _print_changes(arguments: Namespace, ask: Ask) -> None:
     """For a pipe: the whole report again when its substance changes, and JSON as one line each."""
     shown: object = None
     while True:
         try:
-            report = _fetch(*arguments.listen)
+            report = await ask()
             if shown != (shown := _substance(report)):
                 if arguments.output == "json":
                     print(json.dumps(report))
@@ -68,7 +101,7 @@ def _print_changes(arguments: Namespace) -> None:
         except UserError as error:
             if shown != (shown := str(error)):
                 print(f"netready: {error}", file=sys.stderr)
-        time.sleep(_EVERY)
+        await asyncio.sleep(_EVERY)
 
 
 def _substance(report: Json) -> object:

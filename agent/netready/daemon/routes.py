@@ -1,6 +1,7 @@
 """The routes of the local endpoint."""
 
 import json
+from ipaddress import ip_address
 from typing import Protocol
 
 from aiohttp import web
@@ -18,6 +19,7 @@ class Observed(Protocol):
     def status(self) -> Json: ...
     def counters(self) -> Json: ...
     def proof(self) -> Json: ...
+    def snapshot(self) -> str: ...
 
 
 def local(agent: Observed) -> list[web.RouteDef]:
@@ -41,6 +43,12 @@ def local(agent: Observed) -> list[web.RouteDef]:
     async def proof(_: web.Request) -> web.Response:
         return web.json_response(agent.proof(), headers=_HEADERS)
 
+    async def snapshot(request: web.Request) -> web.Response:
+        # It says far more than /status. A port-forward arrives on the loopback, whatever listen.address is.
+        if not ip_address((request.remote or "0.0.0.0").removeprefix("::ffff:")).is_loopback:
+            return _text("a snapshot is only for the node itself, or a port-forward\n", 403)
+        return web.json_response(text=agent.snapshot() + "\n", headers=_HEADERS)
+
     async def index(request: web.Request) -> web.Response:
         if "text/html" not in request.headers.get("Accept", ""):
             return _text(terminal.plain(terminal.lines(agent.status())))
@@ -50,6 +58,7 @@ def local(agent: Observed) -> list[web.RouteDef]:
         )
 
     routes = {"/": index, "/healthz": healthz, "/readyz": readyz, "/status": status, "/proof": proof}
+    routes["/snapshot"] = snapshot
     return [*(web.get(path, handler) for path, handler in routes.items()), *metrics_only(agent)]
 
 

@@ -141,13 +141,15 @@ class Api:
                 for line in filter(None, lines):
                     yield _object(line)
 
-    async def read(self, path: str, params: Params, most: int) -> bytes:
-        """The first bytes of an answer that is not JSON, such as a log."""
+    async def tail(self, path: str, params: Params, most: int) -> tuple[bytes, bool]:
+        """The last bytes of an answer that is not JSON, such as a log, and whether that is all of it."""
+        kept, size = bytearray(), 0
         async with self._response("GET", path, params, {}, None, self.limits) as response:
-            try:
-                return await response.content.readexactly(most)
-            except asyncio.IncompleteReadError as whole:
-                return whole.partial
+            async for chunk in response.content.iter_any():
+                kept += chunk
+                size += len(chunk)
+                del kept[:-most]
+        return bytes(kept), size <= most
 
     @contextlib.asynccontextmanager
     async def websocket(

@@ -43,7 +43,7 @@ def loaded(tmp_path, content):
     [
         ("", "it is empty"),
         ("- a", "not laid out as a kubeconfig"),
-        (kubeconfig().encode("utf-16"), "save it as UTF-8"),
+        (b"current-context: \xe9", "save it as UTF-8"),
         (kubeconfig({"sever": "a"}), "has no server"),
         (kubeconfig(SERVER | {"certificate-authority-data": "bm9wZQ=="}), "not valid PEM"),
         (
@@ -51,7 +51,7 @@ def loaded(tmp_path, content):
             "its exec plugin failed",
         ),
     ],
-    ids=["empty", "list", "UTF-16", "no server", "bad CA", "no plugin"],
+    ids=["empty", "list", "Latin-1", "no server", "bad CA", "no plugin"],
 )
 def test_a_bad_kubeconfig_names_the_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=message):

@@ -1,27 +1,79 @@
-"""The commands that look into one node."""
+"""The commands that look into single nodes."""
+
+import argparse
 
 from netready.cli.arguments.shared import (
     Declare,
     asks_the_agent,
+    kubectl_flags,
     lists_probes,
+    on_a_cluster,
     on_a_node,
     prints_a_report,
+    reads_a_node,
 )
+from netready.cli.arguments.values import count, duration, node_name, not_empty, port_number
+
+
+def _here_or_there(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "node",
+        nargs="?",
+        type=node_name,
+        metavar="node/NAME",
+        help="through a port-forward (default: this machine)",
+    )
+    kubectl_flags(command)
+
+
+def _as_the_agent(command: argparse.ArgumentParser) -> None:
+    command.epilog = "In the agent's pod, the flags that are left out are the agent's own."
+    command.set_defaults(host_root=None)
 
 
 def declare(command: Declare) -> None:
     summary = "judge this machine once; exit 0 if ready, 1 if not, 2 for bad usage, 3 if unknown"
-    add = command("check", summary, on_a_node, asks_the_agent, prints_a_report, lists_probes).add_argument
+    add = command(
+        "check", summary, on_a_node, asks_the_agent, _as_the_agent, prints_a_report, lists_probes
+    ).add_argument
     add("--from", dest="snapshot", metavar="FILE", help="judge a snapshot instead of this machine")
 
     add = command(
-        "status", "show the running agent's report", asks_the_agent, prints_a_report, lists_probes
+        "status",
+        "show a running agent's report",
+        _here_or_there,
+        asks_the_agent,
+        prints_a_report,
+        lists_probes,
     ).add_argument
     add("-w", "--watch", action="store_true", help="keep it up to date")
 
-    command(
-        "snapshot",
-        "print all that the probes read, for `check --from` on any machine",
-        on_a_node,
-        asks_the_agent,
+    summary = "print all that the probes read, for `check --from` on any machine"
+    command("snapshot", summary, _here_or_there, reads_a_node, asks_the_agent, _as_the_agent)
+
+    add = command("open", "show an agent's page in the browser", kubectl_flags).add_argument
+    add("node", type=node_name, metavar="node/NAME")
+    add("--port", type=port_number, default=0, help="on 127.0.0.1 (default: any free one)")
+    add("--no-browser", action="store_true", help="only print the address")
+
+    summary = "write one redacted archive for a support case; exit 3 if not all could be read"
+    add = command("bundle", summary, on_a_cluster).add_argument
+    add("nodes", nargs="*", type=node_name, metavar="node/NAME", help="default: those that need attention")
+    add("-l", "--selector", type=not_empty, metavar="LABELS", help="such as pool=blue")
+    add(
+        "-f",
+        "--file",
+        type=not_empty,
+        metavar="FILE",
+        help="default: netready-TIME.tar.gz; - for standard output",
+    )
+    add("--max-nodes", type=count, default=20, metavar="N", help="unless they are named (default: 20)")
+    add("--log-lines", type=count, default=2000, metavar="N", help="of each container (default: 2000)")
+    add("--cni-logs", action="store_true", help="add the logs of the CNI's own pods")
+    add(
+        "--timeout",
+        type=duration,
+        default="2m",
+        metavar="TIME",
+        help="then write what there is (default: 2m)",
     )

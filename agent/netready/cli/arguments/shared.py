@@ -138,7 +138,6 @@ def asks_the_agent(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--listen",
         type=host_and_port,
-        default=DEFAULT_LISTEN,
         metavar="HOST:PORT",
         help=f"the running agent's (default: {DEFAULT_LISTEN})",
     )

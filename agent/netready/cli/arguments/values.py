@@ -27,7 +27,7 @@ def object_name(text: str) -> str:
 
 def not_empty(text: str) -> str:
     """With an unset variable, `--as "$WHO"` would act with all of the user's own rights."""
-    if not text:
+    if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return text
 
@@ -42,6 +42,12 @@ def duration(text: str) -> float:
 def port_number(text: str) -> int:
     if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) <= 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 999999")
     return int(text)
 
 

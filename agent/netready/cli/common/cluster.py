@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TypeVar
 
 import aiohttp
@@ -92,7 +92,7 @@ async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
 
 async def items(
     api: Api, path: str, params: Params | None = None, accept: str = "application/json"
-) -> AsyncIterator[Json]:
+) -> AsyncGenerator[Json]:
     """One page at a time, so that 5,000 Nodes never sit in memory together."""
     query = {"limit": _PAGE, **(params or {})}
     while True:

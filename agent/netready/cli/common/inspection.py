@@ -27,6 +27,7 @@ def judged(seen: Inspection) -> Judgement:
 
 
 def inspect(arguments: Namespace) -> Inspection:
+    local_agent.adopt_flags(arguments)
     settings = load_settings(arguments.config)
     if arguments.kubeconfig and not arguments.node_name:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")

@@ -9,10 +9,12 @@ from typing import Any
 
 from netready import names
 from netready.cli.common import cluster
+from netready.cli.common.local_agent import NOT_AN_AGENT
 from netready.kube.client import Api, Params
 from netready.kube.errors import ApiError
 from netready.kube.portforward import Forward, ForwardEnded, forward
 from netready.model import Json
+from netready.report import terminal
 from netready.util.errors import UserError
 from netready.util.text import printable
 
@@ -84,6 +86,20 @@ async def fetch(api: Api, pod: Json, route: str) -> Any:
         return await connection.fetch(route)
 
 
+def as_status(answer: Any, node_name: str) -> Json:
+    try:
+        terminal.lines(answer)
+    except NOT_AN_AGENT as error:
+        raise UserError(f"what answers on {node_name} is not a netready agent") from error
+    return dict(answer)
+
+
+def as_snapshot(answer: Any, node_name: str) -> Json:
+    if not isinstance(answer, dict) or answer.get("kind") != "Snapshot":
+        raise UserError(f"what answers on {node_name} is not a netready agent")
+    return answer
+
+
 class Connection:
     """Asks again and again over one port-forward. Close it after a failure."""
 
@@ -114,6 +130,43 @@ class Connection:
         with contextlib.suppress(TimeoutError, ApiError):
             async with asyncio.timeout(1):
                 await self._stack.aclose()
+
+
+class Link:
+    """To the agent on one node, whichever pod that is at the time."""
+
+    def __init__(self, api: Api, node_name: str) -> None:
+        self._api = api
+        self._node_name = node_name
+        self._connection: Connection | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def fetch(self, route: str) -> Any:
+        async with self._one_at_a_time:
+            # The agent closes a connection that has been idle, which is no failure.
+            if self._connection:
+                with contextlib.suppress(UserError):
+                    return await self._over(self._connection, route)
+            try:
+                self._connection = Connection(self._api, await agent_on(self._api, self._node_name))
+            except ApiError as error:
+                raise UserError(str(error)) from error
+            return await self._over(self._connection, route)
+
+    async def status(self) -> Json:
+        return as_status(await self.fetch("/status"), self._node_name)
+
+    async def _over(self, connection: Connection, route: str) -> Any:
+        try:
+            return await connection.fetch(route)
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.aclose()
 
 
 async def _get(link: Forward, route: str) -> tuple[int, bytes]:

@@ -1,0 +1,79 @@
+"""netready open"""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import sys
+import threading
+import webbrowser
+from argparse import Namespace
+
+from aiohttp import web
+
+from netready.cli.common import cluster, remote_agent
+from netready.kube.client import Api
+from netready.report.page import page_and_policy
+from netready.util.errors import UserError
+from netready.util.text import printable
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def main(arguments: Namespace) -> int:
+    with contextlib.suppress(KeyboardInterrupt):
+        cluster.run(arguments, _open)
+    return 0
+
+
+async def _open(api: Api, arguments: Namespace) -> int:
+    # This port speaks with the user's rights. Other users of the machine, and web pages, lack the path.
+    path = f"/{secrets.token_urlsafe(16)}/"
+    async with contextlib.AsyncExitStack() as stack:
+        link = await stack.enter_async_context(contextlib.aclosing(remote_agent.Link(api, arguments.node)))
+        await link.status()
+        runner = web.AppRunner(_app(link, path), access_log=None, shutdown_timeout=0.2)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, "127.0.0.1", arguments.port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise UserError(f"cannot listen on port {arguments.port}: {cause}") from error
+        url = f"http://127.0.0.1:{runner.addresses[0][1]}{path}"
+        print(url, flush=True)
+        print(f"netready: showing {arguments.node} until Ctrl-C", file=sys.stderr)
+        if not arguments.no_browser:
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        await asyncio.Event().wait()
+    return 0
+
+
+def _app(link: remote_agent.Link, path: str) -> web.Application:
+    """The page is this release's own, so that no node can run a script in the user's browser."""
+    last_error = ""
+
+    async def page(_: web.Request) -> web.Response:
+        html, policy = page_and_policy()
+        return web.Response(
+            text=html, content_type="text/html", headers=_HEADERS | {"Content-Security-Policy": policy}
+        )
+
+    async def status(_: web.Request) -> web.Response:
+        nonlocal last_error
+        try:
+            report, last_error = await link.status(), ""
+        except UserError as error:
+            if last_error != (last_error := str(error)):
+                print(f"netready: {printable(last_error)}", file=sys.stderr)
+            return web.Response(status=502, text=last_error, headers=_HEADERS)
+        return web.json_response(report, headers=_HEADERS)
+
+    app = web.Application()
+    app.add_routes([web.get(path, page), web.get(f"{path}status", status)])
+    return app
