@@ -1,0 +1,123 @@
+"""What needs no cluster. tests/integration/test_like_kubectl.py compares the rest with kubectl."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+
+from netready.cli import main
+from netready.kube import credentials
+from netready.kube.kubeconfig.proxies import proxy_for
+from netready.util.errors import UserError
+from unit.cli.test_odd_commands import kubeconfig, loaded
+from unit.support import put
+
+V1 = "client.authentication.k8s.io/v1"
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("KUBECONFIG", "KUBERC", "KUBERNETES_SERVICE_HOST", "NO_PROXY", "no_proxy", "NODE_NAME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "direct"),
+    [
+        ("", "localhost", True),
+        ("", "[::1]", True),
+        ("", "127.0.0.2", True),
+        ("*", "a.example.com", True),
+        ("Example.com", "example.com", True),
+        ("example.com", "a.example.com", True),
+        ("example.com", "anexample.com", False),
+        (".example.com", "example.com", False),
+        ("*.example.com", "a.example.com", True),
+        ("example.com:443", "example.com", True),
+        ("example.com:443", "example.com:6443", False),
+        ("[fd00::1]:6443", "[fd00:0::1]:6443", True),
+        ("fd00::1", "[fd00::1]", True),
+        ("fd00::/8, 10.0.0.1/8", "10.1.2.3", True),
+        ("10.0.0.0/8,bad/range,,:443", "example.com", False),
+        ("0.1", "10.0.0.1", False),
+    ],
+)
+def test_no_proxy_is_read_as_go_reads_it(monkeypatch, no_proxy, host, direct):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert proxy_for(f"https://{host}", "") == (None if direct else "http://proxy.invalid:3128")
+
+
+@pytest.mark.parametrize(
+    ("preferences", "allowed"),
+    [
+        ("aliases: []", True),
+        ("credentialPluginPolicy: DenyAll", False),
+        ("{credentialPluginPolicy: Allowlist, credentialPluginAllowlist: [{command: sh}]}", False),
+        ("{credentialPluginPolicy: Allowlist, credentialPluginAllowlist: [{command: echo}]}", True),
+    ],
+)
+def test_a_kuberc_limits_the_plugins(tmp_path, preferences, allowed):
+    put(tmp_path, ".kube/kuberc", preferences)
+    answer = json.dumps({"apiVersion": V1, "status": {"token": "abc"}})
+    content = kubeconfig(exec={"apiVersion": V1, "command": "echo", "args": [answer]})
+    if allowed:
+        assert loaded(tmp_path, content).authorization() == "Bearer abc"
+    else:
+        with pytest.raises(UserError, match="credentialPluginPolicy"):
+            loaded(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("user", "header"),
+    [
+        ({"username": "a", "password": "b"}, "Basic YTpi"),
+        ({"auth-provider": {"name": "gcp", "config": {"access-token": "abc"}}}, "Bearer abc"),
+    ],
+)
+def test_older_logins_keep_working(tmp_path, user, header):
+    assert loaded(tmp_path, kubeconfig(**user)).authorization() == header
+
+
+def test_the_agent_takes_up_a_rotated_kubeconfig(tmp_path):
+    held = loaded(tmp_path, kubeconfig(token="old"))
+    put(tmp_path, "kubeconfig", kubeconfig(token="new"))
+    asyncio.run(held.replace())
+    assert held.authorization() == "Bearer new"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--as a check", "--as needs --kubeconfig"),
+        ("--context a snapshot", "--context needs --kubeconfig"),
+        ("--token a run --node-name a", "--token needs --kubeconfig"),
+        ("status --as a", "--as needs node/NAME"),
+        ("status a --listen 127.0.0.1:1", "--listen is for this machine"),
+        ("snapshot a --host-root /", "--host-root is for this machine"),
+        ("cleanup --context a", "--context needs a kubeconfig"),
+        ("cleanup --token a", "--token needs a kubeconfig"),
+    ],
+)
+def test_a_flag_is_refused_where_it_would_be_dropped(monkeypatch, capsys, words, message):
+    monkeypatch.setattr(credentials.InCluster, "available", staticmethod(lambda: True))
+    monkeypatch.setattr("netready.util.logs.configure", lambda *_: None)
+    assert main(words.split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_unset_variable_is_not_the_users_own_rights(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["cleanup", "--as", ""])
+    assert "must not be empty" in capsys.readouterr().err
+
+
+def test_the_daemon_imports_nothing_that_only_a_laptop_needs():
+    command = [sys.executable, "-c", "import sys, netready.cli.run; print(*sys.modules)"]
+    modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    unwanted = ("kubernetes", "python_socks", "netready.kube.kubeconfig", "netready.kube.portforward")
+    assert "netready.kube.client" in modules
+    assert [name for name in modules if name.startswith((*unwanted, "netready.engine.snapshot"))] == []
