@@ -25,6 +25,7 @@ from netready.version import __version__
 
 EXIT_PARTIAL = 3
 _CAUSES_SHOWN = 10
+_NODES_AT_ONCE = 10
 
 
 def main(arguments: Namespace) -> int:
@@ -50,11 +51,7 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
             archive.add("cluster/fleet.json", scrub.values([one.as_json() for one in found.summaries]))
         _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
         await asyncio.gather(
-            objects.collect(api, archive, found.namespaces),
-            *(
-                NodeCollector(api, archive, node, arguments).collect(found.namespaces)
-                for node in found.chosen
-            ),
+            objects.collect(api, archive, found.namespaces), _look_into(api, archive, found, arguments)
         )
         manifest = _manifest(api, archive, found, version)
         archive.add("manifest.json", manifest, despite_limit=True)
@@ -69,6 +66,17 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
     if path != "-":
         print(path)
     return EXIT_PARTIAL if archive.missing else 0
+
+
+async def _look_into(api: Api, archive: Archive, found: survey.Survey, arguments: Namespace) -> None:
+    """In their order, so that if time runs out the first ones are whole."""
+    waiting = iter(found.chosen)
+
+    async def work() -> None:
+        for name in waiting:
+            await NodeCollector(api, archive, name, arguments).collect(found.namespaces)
+
+    await asyncio.gather(*(work() for _ in range(_NODES_AT_ONCE)))
 
 
 def _say(text: str) -> None:

@@ -25,28 +25,32 @@ Ask = Callable[[], Awaitable[Json]]
 
 
 def main(arguments: Namespace) -> int:
-    with contextlib.suppress(*[KeyboardInterrupt] * arguments.watch):
-        if arguments.node:
-            # Without a cluster, aiohttp is never imported.
-            from netready.cli.common import cluster
-
-            refuse(
-                ["listen"] * bool(arguments.listen),
-                "is for this machine's agent; leave it out with node/NAME",
-            )
-            return cluster.run(arguments, _from_afar)
-        refuse(overrides(arguments), "needs node/NAME")
-        local_agent.adopt_flags(arguments)
-        asyncio.run(_show(arguments, partial(_ask_here, *arguments.listen)))
+    try:
+        (_of_a_node if arguments.node else _of_this_machine)(arguments)
+    except KeyboardInterrupt:
+        if not arguments.watch:
+            raise
     return 0
 
 
-async def _from_afar(api: "Api", arguments: Namespace) -> int:
-    from netready.cli.common import remote_agent
+def _of_this_machine(arguments: Namespace) -> None:
+    refuse(overrides(arguments), "needs node/NAME")
+    local_agent.adopt_flags(arguments)
+    asyncio.run(_show(arguments, partial(_ask_here, *arguments.listen)))
 
-    async with contextlib.aclosing(remote_agent.Link(api, arguments.node)) as link:
-        await _show(arguments, link.status)
-    return 0
+
+def _of_a_node(arguments: Namespace) -> None:
+    # Without a cluster, aiohttp is never imported.
+    from netready.cli.common import cluster, remote_agent
+
+    async def from_afar(api: "Api", _: Namespace) -> int:
+        async with contextlib.aclosing(remote_agent.Link(api, arguments.node)) as link:
+            await _show(arguments, link.status)
+        return 0
+
+    if arguments.listen:
+        raise UserError("--listen is for this machine's agent; leave it out with node/NAME")
+    cluster.run(arguments, from_afar)
 
 
 async def _ask_here(host: str, port: int) -> Json:

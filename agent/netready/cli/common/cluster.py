@@ -70,7 +70,7 @@ def _credentials(arguments: Namespace) -> Credentials:
 
 def described(api: Api) -> str:
     user = dict(api.credentials.headers).get("Impersonate-User")
-    return f"{api.credentials.origin}, server {api.server}" + (f", as {user}" if user else "")
+    return f"{api.credentials.origin}, server {' or '.join(api.servers)}" + (f", as {user}" if user else "")
 
 
 def is_passing(error: BaseException) -> bool:

@@ -17,7 +17,6 @@ from netready.util.text import printable
 T = TypeVar("T")
 
 MOST_BYTES = 256 * 1024 * 1024
-_AT_ONCE = 16
 
 
 class Archive:
@@ -29,13 +28,14 @@ class Archive:
         self._tar = tar
         self._folder = folder
         self._deadline = asyncio.get_running_loop().time() + seconds
-        self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def attempt(self, path: str, read: Callable[[], Awaitable[T]], share: float = 1) -> T | None:
         """None, with a note, if it fails or takes more than that share of the time that is left."""
-        now = asyncio.get_running_loop().time()
+        left = self._deadline - asyncio.get_running_loop().time()
         try:
-            async with asyncio.timeout((self._deadline - now) * share), self._turns:
+            if left <= 0:
+                raise TimeoutError
+            async with asyncio.timeout(left * share):
                 return await read()
         except TimeoutError:
             self.miss(path, "time ran out; give a longer --timeout")

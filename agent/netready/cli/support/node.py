@@ -13,8 +13,11 @@ from netready.kube.portforward import pod_path
 from netready.model import Json
 from netready.report import terminal
 from netready.report.fleet import scheduling
+from netready.util.errors import UserError
 
 _MOST_LOG_BYTES = 2 * 1024 * 1024
+# The API server waits far longer for a kubelet that is gone.
+_LOG_TIMEOUT = 20.0
 
 
 class NodeCollector:
@@ -64,9 +67,10 @@ class NodeCollector:
 
     async def _our_pods(self, namespace: str) -> None:
         read = partial(self._pods, f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": objects.OURS})
-        for pod in await self._archive.attempt(f"{self._folder}/{namespace}/", read) or ():
+        pods = await self._archive.attempt(f"{self._folder}/{namespace}/", read) or []
+        for pod in pods:
             self._archive.add(f"{self._folder_of(pod)}/pod.json", scrub.kubernetes_object(pod))
-            await self._logs(pod)
+        await asyncio.gather(*map(self._logs, pods))
 
     async def _host_pods(self) -> None:
         """Among them are the CNI's and kube-proxy, whatever they are called."""
@@ -105,7 +109,11 @@ class NodeCollector:
     async def _log(self, path: str, pod: Json, container: str, previous: str) -> str:
         lines = self._arguments.log_lines
         params = {"container": container, "previous": previous, "timestamps": "true", "tailLines": lines}
-        data, whole = await self._api.tail(f"{pod_path(pod)}/log", params, _MOST_LOG_BYTES)
+        try:
+            async with asyncio.timeout(_LOG_TIMEOUT):
+                data, whole = await self._api.tail(f"{pod_path(pod)}/log", params, _MOST_LOG_BYTES)
+        except TimeoutError:
+            raise UserError(f"the kubelet on {self._name} gives no log in {_LOG_TIMEOUT:.0f}s") from None
         if not whole:
             data = data.partition(b"\n")[2]
             self._archive.shortened[path] = f"only the last {_MOST_LOG_BYTES // 2**20} MiB"

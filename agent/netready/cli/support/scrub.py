@@ -27,7 +27,7 @@ _CERTAIN = re.compile(
     r"|()\beyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*"
     r"|()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|()\b(?:k8s-aws-v1\.|ya29\.|sha256~|gh[opsu]_)[\w.-]{16,}"
-    r"|()\b(?=[a-z]{0,5}\d|.{7}[a-z]{0,15}\d)[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])"
+    r"|()\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])"
     r"|()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
 )
 _LIKELY = re.compile(
