@@ -21,13 +21,20 @@ def test_a_broken_node_from_a_laptop_and_from_its_pod(cluster):
         with contextlib.closing(Relay(cluster.control_plane, "socks5")) as proxy:
             proxied = {"HTTPS_PROXY": f"socks5://{proxy.address}"}
             with running(cluster, "open", node.name, "--no-browser", **proxied) as opened:
-                url = opened.wait_until(lambda: "Ctrl-C" in opened.log() and opened.log().split()[0], "its URL")
+                url = opened.wait_until(
+                    lambda: "Ctrl-C" in opened.log() and opened.log().split()[0], "its URL"
+                )
                 assert [json.loads(get(f"{url}status")[1])["ready"] for _ in range(3)] == [False] * 3
             assert proxy.asked
 
         failure = results(report(cluster, "status", f"node/{node.name}"))["node/binaries"]
         assert failure[0] == "fail"
-        assert results(json.loads(agent.execute("netready", "check", "-ojson", check=False).stdout))["node/binaries"] == failure
+        assert (
+            results(json.loads(agent.execute("netready", "check", "-ojson", check=False).stdout))[
+                "node/binaries"
+            ]
+            == failure
+        )
         files, manifest = bundle(cluster, node.name)
         for taken in (
             netready(cluster, "snapshot", f"node/{node.name}").stdout,

@@ -36,10 +36,14 @@ def bundle(lab, *arguments, code=0):
 
 def test_it_holds_the_case_and_no_secret(lab):
     healthy, broken, dead = lab.add_nodes(3)
-    talkative = profile({"exec": {"command": ["sh", "-c", f"echo password=$A # {SECRET}"], "env": {"A": SECRET}}})
+    talkative = profile(
+        {"exec": {"command": ["sh", "-c", f"echo password=$A # {SECRET}"], "env": {"A": SECRET}}}
+    )
     agent = lab.start_agent(broken, flags=ProbeDir(acme=talkative).flags)
     lab.give_pod(lab.start_agent(healthy).wait_until_ready())
-    pod = lab.give_pod(agent.wait_until_ready(), env=[{"name": "ANYTHING", "value": SECRET}])["metadata"]["name"]
+    pod = lab.give_pod(agent.wait_until_ready(), env=[{"name": "ANYTHING", "value": SECRET}])["metadata"][
+        "name"
+    ]
     token = lab.accounts.issue_token("other")
     lab.kubelet(broken).logs[pod] = lambda: f"{agent.log()}sent {token} to https://me:{SECRET}@a\x1b[2J\n"
     lab.kubelet(dead).add_pod("dead", status={"containerStatuses": [CRASHED]})
@@ -50,7 +54,9 @@ def test_it_holds_the_case_and_no_secret(lab):
     ours = {"name": "netready-profiles", "labels": AGENT_LABELS, "annotations": {"last-applied": SECRET}}
     with (
         existing(lab, f"{HERE}/secrets", {"metadata": ours, "stringData": {"a": SECRET}}),
-        existing(lab, f"{HERE}/configmaps", {"metadata": ours, "data": {"acme.yaml": talkative, "a.sh": SECRET}}),
+        existing(
+            lab, f"{HERE}/configmaps", {"metadata": ours, "data": {"acme.yaml": talkative, "a.sh": SECRET}}
+        ),
         existing(lab, DAEMON_SETS, agents_daemon_set(args=["run", "--token", SECRET])),
     ):
         files, manifest = bundle(lab, code=3)
@@ -102,7 +108,12 @@ def test_it_goes_on_past_what_is_forbidden(lab):
 
 def test_the_cnis_logs_are_in_it_only_on_request(lab, node):
     volume = {"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}
-    spec = {"nodeName": node.name, "hostNetwork": True, "volumes": [volume], "terminationGracePeriodSeconds": 0}
+    spec = {
+        "nodeName": node.name,
+        "hostNetwork": True,
+        "volumes": [volume],
+        "terminationGracePeriodSeconds": 0,
+    }
     spec["containers"] = [{"name": "daemon", "image": "acme-cni:1", "args": [SECRET]}]
     lab.api.create("/api/v1/namespaces/default/pods", {"metadata": {"name": "acme"}, "spec": spec})
     lab.kubelet(node).logs["acme"] = lambda: "no lease\n"

@@ -56,7 +56,10 @@ def test_the_status_and_the_snapshot_are_the_agents(lab, node):
     assert (status["node"], status["ready"], code) == (node.name, False, 1)
     assert results(replay) == results(status)
     assert results(status)["acme/probe"][0] == "pass"
-    assert [get(f"http://{node.addresses[4]}:{PORT}/{route}")[0] for route in ("status", "snapshot")] == [200, 403]
+    assert [get(f"http://{node.addresses[4]}:{PORT}/{route}")[0] for route in ("status", "snapshot")] == [
+        200,
+        403,
+    ]
 
     lab.accounts.issue_token("nobody")
     refused = netready(lab, "status", node.name, "--as", lab.accounts.user("nobody"), code=2).stderr

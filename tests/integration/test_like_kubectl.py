@@ -167,7 +167,7 @@ def a_client_certificate_as_data(laptop, site):
 
 @case("carol")
 def a_client_certificate_by_flags(laptop, site):
-    laptop.configure({"client-certificate-data": "bm8=", "client-key-data": "bm8="})
+    laptop.configure({"client-certificate": "absent", "client-key": "absent"})
     laptop.flags = [f"--client-certificate={site.carol[0]}", f"--client-key={site.carol[1]}"]
 
 
@@ -175,7 +175,7 @@ def a_client_certificate_by_flags(laptop, site):
 def impersonation(laptop, site):
     extra = {"acme.com/reason": ["one", "two"]}
     laptop.configure(
-        site.admin | {"as": "dave", "as-uid": "7", "as-groups": ["x", "y"], "as-user-extra": extra}
+        site.admin | {"as": "dave", "as-uid": "7", "as-groups": ["one", "two"], "as-user-extra": extra}
     )
 
 

@@ -63,7 +63,10 @@ def test_a_config_that_cannot_be_parsed_is_left_out():
 
 
 def test_a_rare_fault_is_not_crowded_out():
-    assert list(survey._by_turns({"a": "common", "b": "common", "c": "common", "d": "rare"}))[:2] == ["a", "d"]
+    assert list(survey._by_turns({"a": "common", "b": "common", "c": "common", "d": "rare"}))[:2] == [
+        "a",
+        "d",
+    ]
 
 
 def test_what_is_over_the_limit_is_named(monkeypatch):
