@@ -1,13 +1,21 @@
 """The agents as a laptop reaches them: through the real API server, and a stand-in for each kubelet."""
 
 import asyncio
+import contextlib
 
 import pytest
 
+from lab.relays import Relay
 from netready.cli.common import remote_agent
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 from netready.util.errors import UserError
+
+
+@pytest.fixture(autouse=True)
+def no_proxy_of_the_machines(monkeypatch):
+    for name in ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def on_the_laptop(lab, work):
@@ -20,7 +28,7 @@ def on_the_laptop(lab, work):
     return asyncio.run(connected())
 
 
-def test_twenty_at_a_time_each_get_their_own_agent(lab):
+def test_twenty_at_a_time_through_a_proxy_each_get_their_own_agent(lab, monkeypatch):
     agents = [lab.start_agent(node, flags=["--dry-run"]) for node in lab.add_nodes(2)]
     for agent in agents:
         lab.give_pod(agent)
@@ -31,7 +39,10 @@ def test_twenty_at_a_time_each_get_their_own_agent(lab):
         pods = await remote_agent.agent_pods(api)
         return await asyncio.gather(*(remote_agent.fetch(api, pods[name], "/status") for name in asked))
 
-    assert [status["node"] for status in on_the_laptop(lab, ask)] == asked
+    with contextlib.closing(Relay(lab.control_plane, "connect")) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+        assert [status["node"] for status in on_the_laptop(lab, ask)] == asked
+    assert len(proxy.asked) >= len(asked)
 
 
 def test_only_running_agents_count_and_those_of_a_trusted_namespace_first(lab):

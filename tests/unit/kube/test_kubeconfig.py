@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from netready.cli import main
+from netready.cli.arguments import parser
+from netready.cli.common import cluster
 from netready.kube import credentials
 from netready.kube.kubeconfig.proxies import proxy_for
 from netready.util.errors import UserError
@@ -107,6 +109,12 @@ def test_a_flag_is_refused_where_it_would_be_dropped(monkeypatch, capsys, words,
     monkeypatch.setattr("netready.util.logs.configure", lambda *_: None)
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_pods_service_account_can_impersonate(monkeypatch):
+    monkeypatch.setattr(credentials.InCluster, "available", staticmethod(lambda: True))
+    chosen = cluster._credentials(parser("netready").parse_args(["nodes", "--as=a", "--as-group=b"]))
+    assert chosen.headers == [("Impersonate-User", "a"), ("Impersonate-Group", "b")]
 
 
 def test_an_unset_variable_is_not_the_users_own_rights(capsys):

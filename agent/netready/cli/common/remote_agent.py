@@ -88,7 +88,7 @@ async def fetch(api: Api, pod: Json, route: str) -> Any:
 
 def as_status(answer: Any, node_name: str) -> Json:
     try:
-        terminal.lines(answer)
+        terminal.lines(answer, verbose=True)
     except NOT_AN_AGENT as error:
         raise UserError(f"what answers on {node_name} is not a netready agent") from error
     return dict(answer)
