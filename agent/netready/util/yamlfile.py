@@ -212,6 +212,8 @@ def _check_mapping(value: dict[Any, Any], kind: inspect.StructType, path: str) -
     fields = {field.encode_name: field.type for field in kind.fields}
     prefix = f"{path}." if path else ""
     for key in value:
+        if why := getattr(kind.cls, "refused_keys", {}).get(key):
+            raise _Invalid(f"{prefix}{key}: {why}")
         if key not in fields:
             raise _Invalid(f"{prefix}{key}: unknown key; {suggestion(str(key), fields)}")
     if getattr(kind.cls, "needs_values", False) and value and all(map(_is_blank, value.values())):
