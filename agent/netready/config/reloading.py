@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from netready.config.settings import Settings
@@ -22,7 +22,9 @@ class ConfigFile:
         self, path: str | None, state_dir: Path | None, survive: bool, parse: Callable[[bytes, str], Settings]
     ) -> None:
         self._parse = parse
-        self.settings = Settings()
+        # The file as it is written, and what that comes to for this node, which is in those pools.
+        self.whole = self.settings = Settings()
+        self.pools: tuple[str, ...] = ()
         self.problem: Problem | None = None
         # True while no good version has been seen, so that the operator's wishes are unknown.
         self.missing = path is not None
@@ -57,11 +59,18 @@ class ConfigFile:
                 else "the last good config stays in force"
             )
             self.problem = Problem(self._path, f"{error}; {effect}")
+        # Read from the host, so that a change of labels plans the probes again.
+        node = host.node() if self.whole.pools else None
+        self._apply(node.labels if node else {})
         return self.settings
+
+    def _apply(self, labels: Mapping[str, str]) -> None:
+        self.settings, self.pools = self.whole.for_labels(labels), self.whole.pools_of(labels)
 
     def _take(self, data: bytes, source: str) -> bool:
         if data == self._data:
             return False
-        self.settings, self._data, self.missing = self._parse(data, source), data, False
+        self.whole, self._data, self.missing = self._parse(data, source), data, False
+        self._apply({})
         save(self._copy, data)
         return True

@@ -1,28 +1,27 @@
 """The agent's settings, validated once. docs/configuration.md describes each key."""
 
 import re
+from collections.abc import Mapping
 from ipaddress import ip_network
-from typing import Annotated, Literal
+from typing import Annotated, Self
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from netready import names
 from netready.config.apiurl import check_api_url
+from netready.config.pools import MAX_POOLS, Auto, BinDirs, Families, Pool, laid_over
+from netready.config.syntax import QUALIFIED_NAME
 from netready.profiles.document import Probe, check_probes
 from netready.profiles.values import NAME_FORM, Section
 from netready.util import yamlfile
 from netready.util.duration import Duration
 
-Auto = Literal["auto"]
 MAX_NETWORKS = 32
 
 _NETWORK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
 _ATTACHMENT = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$"
 _RESOURCE = r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$"
-_QUALIFIED_NAME = re.compile(
-    r"((?=[^/]{1,253}/)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?"
-    r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-)
 
 
 def _check_ranges(key: str, ranges: Auto | tuple[str, ...]) -> None:
@@ -34,16 +33,22 @@ def _check_ranges(key: str, ranges: Auto | tuple[str, ...]) -> None:
 
 
 def _check_taint_key(where: str, key: str) -> None:
-    if not _QUALIFIED_NAME.fullmatch(key):
+    if not QUALIFIED_NAME.fullmatch(key):
         raise ValueError(f"{where}: {key!r} is not a taint key such as example.com/not-ready")
     if key.startswith("node.kubernetes.io/"):
         raise ValueError(f"{where}: {key} belongs to Kubernetes")
 
 
+def _check_unique(key: str, seen: list[str]) -> None:
+    for name in seen:
+        if seen.count(name) > 1:
+            raise ValueError(f"{key}: {name} appears twice")
+
+
 class ClusterSettings(Section, frozen=True):
     api_server: str = "auto"
     service_cidrs: Auto | tuple[str, ...] = field(default="auto", name="serviceCIDRs")
-    required_families: Auto | Annotated[tuple[Literal["IPv4", "IPv6"], ...], Meta(min_length=1)] = "auto"
+    required_families: Families = "auto"
 
     def __post_init__(self) -> None:
         _check_ranges("serviceCIDRs", self.service_cidrs)
@@ -61,7 +66,7 @@ class ClusterSettings(Section, frozen=True):
 class CniSettings(Section, frozen=True):
     runtime: Annotated[str, Meta(examples=["auto", "containerd", "cri-o", "containerd://2.1"])] = "auto"
     conf_dir: str = "auto"
-    bin_dirs: Auto | Annotated[tuple[str, ...], Meta(min_length=1)] = "auto"
+    bin_dirs: BinDirs = "auto"
     profiles: Auto | tuple[str, ...] = "auto"
     require_plugins: tuple[str, ...] = ()
 
@@ -193,9 +198,36 @@ class Settings(Section, frozen=True):
     taints: TaintSettings = field(default_factory=TaintSettings)
     mirror_network_unavailable: bool = False
     networks: tuple[NetworkSettings, ...] = ()
+    pools: Annotated[tuple[Pool, ...], Meta(max_length=MAX_POOLS)] = ()
 
     def __post_init__(self) -> None:
-        seen = [network.name for network in self.networks]
-        for name in seen:
-            if seen.count(name) > 1:
-                raise ValueError(f"networks: {name} appears twice")
+        _check_unique("networks", [network.name for network in self.networks])
+        _check_unique("pools", [pool.name for pool in self.pools])
+        for index, pool in enumerate(self.pools):
+            try:
+                self._sections_in(pool)
+            except ValueError as error:
+                raise ValueError(f"pools[{index}].{error}") from None
+
+    def pools_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        """The names of the pools that a Node with these labels is in."""
+        return tuple(pool.name for pool in self.pools if pool.selects(labels))
+
+    def for_labels(self, labels: Mapping[str, str]) -> Self:
+        """For a Node with these labels: its pools, laid over the rest in order. The result has no pools."""
+        settings = replace(self, pools=()) if self.pools else self
+        for pool in self.pools:
+            if pool.selects(labels):
+                settings = replace(settings, **settings._sections_in(pool))
+        return settings
+
+    def _sections_in(self, pool: Pool) -> dict[str, object]:
+        sections: dict[str, object] = {}
+        for name in ("cluster", "cni", "probes", "timing", "taints"):
+            try:
+                sections[name] = laid_over(getattr(self, name), getattr(pool, name))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        if pool.mirror_network_unavailable is not None:
+            sections["mirror_network_unavailable"] = pool.mirror_network_unavailable
+        return sections

@@ -30,7 +30,6 @@ from netready.kube.credentials import Credentials
 from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy.override import override_until
-from netready.policy.taint_table import scope_taints
 from netready.publish.publisher import Publisher
 from netready.publish.writer import Verdicts, now
 from netready.report import document
@@ -83,7 +82,7 @@ class Agent:
         )
         self.machine.source.delegated |= self._cluster.slow_reads
         self.machine.on_route_change = self._route_changed
-        self._watch = NodeWatch(api, options.node_name, self._node_changed.ring)
+        self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
         )
@@ -167,6 +166,7 @@ class Agent:
         override = node and override_until(node, now())
         return status | {
             "version": __version__,
+            "pools": list(self._config.pools),
             "taints": describe_taints(node, judgement, self._config.settings, self.publisher),
             "overrideUntil": timestamp(override) if override else None,
             "publishing": describe_publishing(
@@ -186,18 +186,18 @@ class Agent:
         return {"node": self._options.node_name, "reads": found}
 
     def counters(self) -> Json:
-        settings = self._config.settings
+        tally = self.probing.tally
         return {
-            "taintKeys": [
-                *(taint.key for taint in scope_taints(settings)),
-                settings.taints.keys.suspect,
-                *settings.taints.all_startup_keys,
-            ],
+            "settings": self._config.settings,
+            "node": self._watch.node,
+            "frozen": self._config.missing,
             "probeSeconds": self.engine.durations(),
             "timeToReady": self.probing.time_to_ready,
             "budgetHolds": self.publisher.holds,
             "apiErrors": self._api.errors,
-            "transitions": self.probing.counts,
+            "transitions": tally.transitions,
+            "trials": tally.trials,
+            "reasonLabel": tally.reason_label,
         }
 
     async def _follow_node(self) -> None:
@@ -217,6 +217,17 @@ class Agent:
             self.publisher.wake()
             await self._node_changed.wait(None)
 
+    def _notice_node(self) -> None:
+        """Runs before the publisher can see the new copy, and takes back a verdict made for other pools."""
+        if self._has_changed_pools():
+            self._submit()
+            self.probing.wake()
+        self._node_changed.ring()
+
+    def _has_changed_pools(self) -> bool:
+        labels = self._watch.node["metadata"].get("labels") if self._watch.node else None
+        return self._config.whole.pools_of(labels or {}) != self._config.pools
+
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
         self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
@@ -224,7 +235,8 @@ class Agent:
         self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(
             Verdicts(
-                self._node_uid,
+                # A verdict that is for no Node is not published.
+                "" if self._has_changed_pools() else self._node_uid,
                 probing.judgement,
                 config.settings,
                 probing.findings.problems,

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from netready.config.reloading import ConfigFile
+from netready.daemon.tally import Tally
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
@@ -44,7 +45,7 @@ class ProbeLoop:
         self.findings = Findings()
         self.judgement = Judgement()
         self.transitions: deque[Json] = deque(maxlen=100)
-        self.counts: Counter[str] = Counter()
+        self.tally = Tally()
         self.time_to_ready: float | None = None
         self.ran_at = time.monotonic()
         self.on_verdict: Callable[[], None] = lambda: None
@@ -65,7 +66,8 @@ class ProbeLoop:
     def resume(self, node: Json, boot_id: str) -> None:
         """Starts over for a Node seen for the first time."""
         now = Now(time.monotonic(), time.time())
-        self.judgement = resuming.resume(node, boot_id, self._config.settings, now)
+        settings = self._config.whole.for_labels(node["metadata"].get("labels") or {})
+        self.judgement = resuming.resume(node, boot_id, settings, now)
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._alarm.ring()
@@ -98,7 +100,7 @@ class ProbeLoop:
 
     def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}
-        self.counts[name] += 1
+        self.tally.count(kind, name, to)
         self.transitions.append({"time": timestamp(time.time())} | entry)
         line = {"condition": f"condition {name} is {to}", "trial": f"trial {to}"}.get(
             kind, f"{kind} {name} {to}"

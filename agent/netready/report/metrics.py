@@ -1,4 +1,4 @@
-"""The status as Prometheus metrics. docs/debugging.md lists them."""
+"""The status as Prometheus metrics. docs/monitoring.md lists them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
@@ -6,11 +6,15 @@ from typing import Any, get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from netready.config.settings import Settings
 from netready.host.trial import Phase
 from netready.model import Grade, Json
+from netready.policy.startup import startup_keys_on
+from netready.policy.taint_table import is_steered, network_taints, scope_taints
 from netready.util.timetext import parse_timestamp
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_TRIAL_RESULTS = ("passed", "failed", "inconclusive")
 
 # By the tuple of label values.
 Samples = Mapping[Any, float]
@@ -19,79 +23,127 @@ Samples = Mapping[Any, float]
 class _Collector:
     def __init__(self, status: Json, counters: Json) -> None:
         self._status, self._counters = status, counters
+        self._settings: Settings = counters["settings"]
 
     def collect(self) -> Iterator[Metric]:
-        status, counters = self._status, self._counters
-        yield _gauge(
-            "info",
-            "The agent's version and its node",
-            ("version", "node"),
-            {(status["version"], status["node"]): 1},
+        for family in (self._agent, self._verdicts, self._probes, self._taints, self._budget, self._trials):
+            yield from family()
+
+    def _agent(self) -> Iterator[Metric]:
+        status, counters, publishing = self._status, self._counters, self._status["publishing"]
+        identity = {(status["version"], status["node"]): 1}
+        yield _gauge("info", "The agent's version and its node", ("version", "node"), identity)
+        mode = "taints" if self._settings.taints.enabled and not counters["frozen"] else "conditions"
+        mode = "dry-run" if publishing["state"] == "dry-run" else mode
+        yield _one_of(
+            "mode", "1 for how much the agent writes", "mode", ("dry-run", "conditions", "taints"), mode
         )
-        yield _single("ready", "1 if PodNetworkReady is True", status["ready"] is True)
-        yield _gauge(
-            "condition",
-            "1 for the status that each condition has",
-            ("condition", "status"),
-            {
-                (c["type"], s): c["status"] == s
-                for c in status["conditions"]
-                for s in ("True", "False", "Unknown")
-            },
-        )
-        present = {taint["key"] for taint in status["taints"] if taint["state"] == "present"}
-        yield _gauge(
-            "taint",
-            "1 if the Node carries the taint",
-            ("key",),
-            {(k,): k in present for k in (*counters["taintKeys"], *present)},
-        )
-        yield _gauge(
-            "probe_result",
-            "1 for the result that each probe has",
-            ("probe", "condition", "result"),
-            {(p["name"], p["condition"], g.value): p["result"] == g for p in status["probes"] for g in Grade},
-        )
-        durations = {(name,): seconds for name, seconds in counters["probeSeconds"].items()}
-        yield _gauge("probe_duration_seconds", "How long each probe last took", ("probe",), durations)
-        yield _single(
-            "time_to_ready_seconds", "From the agent's start to its first True", counters["timeToReady"]
-        )
-        yield _single(
-            "budget_held_back",
-            "1 while the budget keeps a taint off",
-            any(t["state"] == "held back" for t in status["taints"]),
-        )
-        phase = (status["trial"] or {}).get("phase")
-        yield _gauge(
-            "trial",
-            "1 for the phase of the latest trial",
-            ("phase",),
-            {(one,): one == phase for one in get_args(Phase)},
-        )
-        yield _single(
-            "overruled_probes", "Failing probes that a trial pod has overruled", len(status["overruled"])
-        )
+        pools = {(name,): 1 for name in status["pools"]}
+        yield _gauge("pool", "1 for each of the config's pools that the node is in", ("pool",), pools)
         yield _single(
             "config_problems", "Config files and profiles that could not be used", len(status["problems"])
         )
         yield _single(
-            "publishing_failing",
-            "1 while the Node cannot be read or written",
-            bool(status["publishing"]["error"]),
+            "publishing_failing", "1 while the Node cannot be read or written", bool(publishing["error"])
         )
         yield _single(
             "last_publish_timestamp_seconds",
             "When the Node was last written",
-            parse_timestamp(status["publishing"]["lastWrite"]),
-        )
-        yield _counter(
-            "budget_holds", "Times that the budget kept a taint off", (), {(): counters["budgetHolds"]}
+            parse_timestamp(publishing["lastWrite"]),
         )
         errors = {(str(code),): count for code, count in ({0: 0} | counters["apiErrors"]).items()}
         yield _counter("api_errors", "Failed requests by HTTP status; 0 for no answer", ("code",), errors)
-        transitions = {(name,): count for name, count in counters["transitions"].items()}
+
+    def _verdicts(self) -> Iterator[Metric]:
+        counters, conditions = self._counters, self._status["conditions"]
+        yield _single("ready", "1 if PodNetworkReady is True", self._status["ready"] is True)
+        yield _gauge(
+            "condition",
+            "1 for the status that each condition has",
+            ("condition", "status"),
+            {(c["type"], s): c["status"] == s for c in conditions for s in ("True", "False", "Unknown")},
+        )
+        unmet = [one for one in conditions if one["status"] != "True"]
+        yield _gauge(
+            "reason",
+            "1 for the reason of each condition that is not True",
+            ("condition", "status", "reason"),
+            {(c["type"], c["status"], counters["reasonLabel"](c["reason"])): 1 for c in unmet},
+        )
+        yield _single(
+            "time_to_ready_seconds", "From the agent's start to its first True", counters["timeToReady"]
+        )
+        # From 0, or increase() would miss the first change.
+        counts = dict.fromkeys([*(one["type"] for one in conditions), *self._taint_keys()], 0)
+        transitions = {(name,): count for name, count in (counts | counters["transitions"]).items()}
         yield _counter("transitions", "Changes of each condition and taint", ("name",), transitions)
+
+    def _probes(self) -> Iterator[Metric]:
+        counters, probes = self._counters, self._status["probes"]
+        yield _gauge(
+            "probe_result",
+            "1 for the result that each probe has",
+            ("probe", "condition", "result"),
+            {(p["name"], p["condition"], g.value): p["result"] == g for p in probes for g in Grade},
+        )
+        unwell = [one for one in probes if one["result"] in (Grade.WARN, Grade.FAIL)]
+        yield _gauge(
+            "probe_reason",
+            "1 for the reason of each probe that warns or fails",
+            ("probe", "result", "reason"),
+            {(p["name"], p["result"], counters["reasonLabel"](p["reason"])): 1 for p in unwell},
+        )
+        durations = {(name,): seconds for name, seconds in counters["probeSeconds"].items()}
+        yield _gauge("probe_duration_seconds", "How long each probe last took", ("probe",), durations)
+
+    def _taints(self) -> Iterator[Metric]:
+        settings, node, until = self._settings, self._counters["node"], self._status["overrideUntil"]
+        present = {taint["key"] for taint in self._status["taints"] if taint["state"] == "present"}
+        carried = {(key,): key in present for key in (*self._taint_keys(), *present)}
+        yield _gauge("taint", "1 if the Node carries the taint", ("key",), carried)
+        kinds = {
+            ("fault",): bool(node) and any(taint.is_on(node) for taint in scope_taints(settings)),
+            ("suspect",): bool(node) and is_steered(node, settings),
+            ("startup",): bool(node and startup_keys_on(node, settings)),
+            ("network",): bool(node) and any(taint.is_on(node) for taint in network_taints(settings)),
+        }
+        yield _gauge("tainted", "1 if the Node has a taint of that kind, whatever its key", ("kind",), kinds)
+        yield _single("override", "1 while an override keeps taints off", bool(until))
+        yield _single("override_until_timestamp_seconds", "When the override ends", parse_timestamp(until))
+
+    def _taint_keys(self) -> list[str]:
+        taints = self._settings.taints
+        return [*taints.keys.by_scope().values(), taints.keys.suspect, *taints.all_startup_keys]
+
+    def _budget(self) -> Iterator[Metric]:
+        status, taints, holds = self._status, self._settings.taints, self._counters["budgetHolds"]
+        # Not in slots: an agent asks for the size of the fleet only when it needs one.
+        limit = (
+            {("nodes",): taints.slots(0)}
+            if taints.budget_share is None
+            else {("percent",): taints.budget_share}
+        )
+        yield _gauge("budget_limit", "The budget as configured", ("unit",), limit)
+        yield _single(
+            "budget_slot", "1 while the node holds a slot", bool(status["publishing"]["budgetSlot"])
+        )
+        held_back = any(taint["state"] == "held back" for taint in status["taints"])
+        yield _single("budget_held_back", "1 while the budget keeps a taint off", held_back)
+        yield _counter("budget_holds", "Times that the budget kept a taint off", (), {(): holds})
+
+    def _trials(self) -> Iterator[Metric]:
+        trial, overruled = self._status["trial"] or {}, self._status["overruled"]
+        yield _one_of(
+            "trial", "1 for the phase of the latest trial", "phase", get_args(Phase), trial.get("phase")
+        )
+        yield _single(
+            "trial_timestamp_seconds",
+            "When the latest trial entered its phase",
+            parse_timestamp(trial.get("time")),
+        )
+        results = {(result,): self._counters["trials"][result] for result in _TRIAL_RESULTS}
+        yield _counter("trials", "Trials by their result", ("result",), results)
+        yield _single("overruled_probes", "Failing probes that a trial pod has overruled", len(overruled))
 
 
 def render(status: Json, counters: Json) -> bytes:
@@ -110,6 +162,10 @@ def _gauge(name: str, meaning: str, labels: Iterable[str], samples: Samples) -> 
 
 def _single(name: str, meaning: str, value: float | None) -> Metric:
     return _gauge(name, meaning, (), {} if value is None else {(): value})
+
+
+def _one_of(name: str, meaning: str, label: str, choices: Iterable[str], chosen: str | None) -> Metric:
+    return _gauge(name, meaning, (label,), {(one,): one == chosen for one in choices})
 
 
 def _counter(name: str, meaning: str, labels: Iterable[str], samples: Samples) -> Metric:
