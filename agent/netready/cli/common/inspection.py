@@ -12,6 +12,7 @@ from netready.engine.catalog import Catalog
 from netready.engine.formats import load_settings
 from netready.engine.runner import Engine
 from netready.engine.snapshot import Inspection
+from netready.host.view import AgentHost
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
@@ -50,6 +51,8 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
             await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
             for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
                 machine.cache.put(key, seen)
+        node = AgentHost(machine.cache).node()
+        settings = settings.for_labels(node.labels if node else {})
         stack.push_async_callback(Plugins(machine).close)
         stack.push_async_callback(machine.close)
         findings = await engine.settle(answered)
