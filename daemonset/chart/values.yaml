@@ -17,6 +17,7 @@ profileConfigMaps: []
 # Judge and log, but write nothing to the cluster.
 dryRun: false
 logFormat: text
+logLevel: info   # the agent's: debug, info, warning or error
 
 # On the host's network. Whoever reaches this address can read the node's report.
 listen:
@@ -55,6 +56,14 @@ metrics:
   rules:
     enabled: false
     labels: {}
+    # Where you host docs/monitoring.md. Each alert's runbook_url is this, with its own anchor.
+    runbookUrl: ""
+  # A ConfigMap with dashboard.json, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    namespace: ""   # defaults to the release's
+    labels: {}      # defaults to grafana_dashboard: "1"
+    annotations: {}
 
 # MutatingAdmissionPolicies, so that nobody has to edit workloads. See docs/scheduling.md.
 implicitTolerations:
@@ -131,9 +140,19 @@ resources:
 # Dead nodes count as unavailable, so a small figure would let a few of them hold up a rollout.
 maxUnavailable: 25%
 minReadySeconds: 10
+# The agent's and the canary's: {type: OnDelete}, or a rollingUpdate, whose maxUnavailable wins. There is no surge.
+updateStrategy: {}
 
 # Hosts that enforce SELinux need {type: spc_t}, which the openshift preset sets.
 seLinuxOptions: {}
+# On every object and pod, and in no selector.
+commonLabels: {}
 podLabels: {}
 podAnnotations: {}
+
+# For the agent's container.
 extraEnv: []
+extraArgs: []
+# A hostPath is guarded as hostMounts.add is, and mounted read-only. Probes see only hostMounts.
+extraVolumes: []
+extraVolumeMounts: []

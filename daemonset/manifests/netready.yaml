@@ -230,6 +230,7 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
+      maxSurge: 0
       maxUnavailable: 25%
   template:
     metadata:
@@ -314,7 +315,6 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      # Two agents on a node would fight over its port and its taints.
       maxSurge: 0
       maxUnavailable: 25%
   template:
@@ -352,6 +352,7 @@ spec:
             - --trial-listen=$(HOST_IP):20262
             - --trial-turns=10
             - --log-format=text
+            - --log-level=info
           env:
             - name: NODE_NAME
               valueFrom:

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 
@@ -5,10 +6,14 @@ import pytest
 import yaml
 
 from fulllab import prepare
-from fulllab.helm import only, render
+from fulllab.helm import CHART, only, render
 from lab.process import run
 
-VALUES = {"metrics": {"enabled": True, "podMonitor": {"enabled": True}, "rules": {"enabled": True}}}
+RUNBOOK = "https://git.example.com/netready/docs/monitoring.md?ref=main"
+RULES = {"enabled": True, "runbookUrl": RUNBOOK}
+VALUES = {"metrics": {"enabled": True, "podMonitor": {"enabled": True}, "rules": RULES}}
+MANUAL = (prepare.REPOSITORY / "docs/monitoring.md").read_text()
+OVERALL = 'name="netready/PodNetworkReady"'
 STORAGE = 'condition="netready/network.storage"'
 UNAVAILABLE = 'kube_daemonset_status_number_unavailable{namespace="netready", daemonset="netready"}'
 
@@ -29,6 +34,8 @@ HEALTHY = {UNAVAILABLE: "0x60"} | {
         ("netready_budget_held_back",): "0x60",
         ("netready_publishing_failing",): "0x60",
         ("netready_config_problems",): "0x60",
+        ("netready_transitions_total", OVERALL): "1x60",
+        ("netready_override_until_timestamp_seconds",): "7200x60",
     }.items()
 }
 # For each alert: the series that goes wrong, its bad value, and the labels that tell where.
@@ -39,6 +46,7 @@ FAULTS = {
     "AgentSilent": (series("up"), 0, ['node="a"']),
     "AgentsUnavailable": (UNAVAILABLE, 1, []),
     "CannotPublish": (series("netready_publishing_failing"), 1, ['node="a"']),
+    "LongOverride": (series("netready_override_until_timestamp_seconds"), 200000, ['node="a"']),
     "BadConfig": (series("netready_config_problems"), 2, []),
 }
 
@@ -78,19 +86,24 @@ def test_promtool_accepts_the_rules(promtool, tmp_path):
     code, output = promtool("check", "rules", tmp_path / "rules.yaml")
 
     assert code == 0, output
-    assert f"{len(FAULTS) + 1} rules found" in output
+    assert f"{len(FAULTS) + 2} rules found" in output
 
 
 def test_each_lasting_fault_fires_its_own_alert_and_a_brief_one_fires_none(promtool, tmp_path):
+    changes = series("netready_transitions_total", OVERALL)
     replaced = {series("netready_ready", 'pod="old"'): "0x43 stale", series("netready_ready"): "_x44 0x10"}
     tests = [
         scenario("healthy", HEALTHY),
         scenario("nothing is scraped", {}, "AgentsAbsent", ['job="netready"']),
         scenario("a broken node's agent is replaced", HEALTHY | replaced, "NodeNotReady", ['node="a"']),
+        scenario("two outages", HEALTHY | {changes: "1x10 2 3x10 4 5x30"}),
+        scenario("flapping", HEALTHY | {changes: "1+1x60"}, "NodeFlapping", ['node="a"']),
     ]
     for alert, (name, bad, labels) in FAULTS.items():
         tests.append(scenario(f"{alert}, lasting", HEALTHY | {name: f"{bad}x60"}, alert, labels))
-        tests.append(scenario(f"{alert}, brief", HEALTHY | {name: f"{HEALTHY[name][0]}x43 {bad}x10"}))
+        tests.append(
+            scenario(f"{alert}, brief", HEALTHY | {name: f"{HEALTHY[name].partition('x')[0]}x43 {bad}x10"})
+        )
     (tmp_path / "tests.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": tests}))
 
     code, output = promtool("test", "rules", tmp_path / "tests.yaml")
@@ -101,10 +114,31 @@ def test_each_lasting_fault_fires_its_own_alert_and_a_brief_one_fires_none(promt
 def test_the_rules_use_only_metrics_that_the_agent_defines(rules):
     source = (prepare.REPOSITORY / "agent/netready/report/metrics.py").read_text()
 
-    used = set(re.findall(r"netready_(\w+)", yaml.safe_dump(rules)))
+    used = set(re.findall(r"netready_(\w+?)(?:_total)?\b", yaml.safe_dump(rules)))
 
     assert used
     assert {name for name in used if f'"{name}"' not in source} == set()
+
+
+def test_each_alert_links_to_its_own_section_of_the_manual(rules):
+    (group,) = rules["groups"]
+    sections = re.findall(r"^### (Netready\w+)$", MANUAL, re.MULTILINE)
+
+    links = {rule["alert"]: rule["annotations"]["runbook_url"] for rule in group["rules"]}
+
+    assert links == {name: f"{RUNBOOK}#{name.lower()}" for name in sections}
+
+
+def test_the_dashboard_is_the_charts_file_where_the_sidecar_looks():
+    def config_map(**values):
+        manifests = render({"metrics": {"enabled": True, "dashboard": {"enabled": True, **values}}})
+        return only(manifests, "ConfigMap", "netready-dashboard")
+
+    usual, moved = config_map(), config_map(namespace="grafana", labels={"boards": "yes"})
+
+    assert json.loads(usual["data"]["netready.json"]) == json.loads((CHART / "dashboard.json").read_text())
+    assert usual["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert (moved["metadata"]["namespace"], moved["metadata"]["labels"]["boards"]) == ("grafana", "yes")
 
 
 def test_the_pod_monitor_finds_the_listener_and_sets_the_labels_that_the_rules_use():

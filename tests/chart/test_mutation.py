@@ -24,6 +24,11 @@ GATE = {"key": STARTING, "effect": "NoSchedule"}
 PROBES = [{"name": "link", "link": {"name": "net0"}}]
 CONFIG = {
     "taints": {"keys": {"cni": RENAMED, "suspect": SUSPECT}, "startupKeys": [STARTING]},
+    "pools": [
+        {"name": "watched", "nodeSelector": {"pool": "watched"}, "taints": {"enabled": False}},
+        {"name": "early", "nodeSelector": {"pool": "watched", "early": ""}, "taints": {"enabled": True}},
+        {"name": "slow", "nodeSelector": {"zone": "a"}, "timing": {"failAfter": "1m"}},
+    ],
     "networks": [
         {"name": "storage", "taint": True, "attachment": "default/san"},
         {"name": "fast", "taint": True, "resource": "example.com/vf", "probes": PROBES},
@@ -271,6 +276,8 @@ def test_a_node_is_gated_by_the_update_that_would_open_it(api, before, after, ga
     [
         ({"managed": "false"}, {}, False),
         ({"zone": "c"}, {}, False),
+        ({"pool": "watched"}, {}, False),
+        ({"pool": "watched", "early": ""}, {}, True),
         ({}, {"netready/boot-id": None}, False),
         ({}, {"netready/override-until": "2030-01-01T13:00:00Z"}, False),
         ({}, {"netready/override-until": "2030-01-01T11:00:00Z"}, True),

@@ -49,6 +49,8 @@ def prepare():
         _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
     if not promtool() and _debian_mirrors():
         _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
+    if not prometheus() and _debian_mirrors():
+        _fetch(tools.cache() / "prometheus", "Prometheus", _unpack_prometheus)
     if not bird() and _debian_mirrors():
         _fetch(tools.cache() / "bird", "BIRD", lambda directory: _unpack("bird", "usr/sbin/bird", directory))
 
@@ -61,6 +63,11 @@ def bird():
 def promtool():
     """Its path, or None. conda-forge's Prometheus comes without it."""
     return shutil.which("promtool", path=f"{_SEARCH_PATH}:{tools.cache()}/promtool")
+
+
+def prometheus():
+    """Its path, or None."""
+    return shutil.which("prometheus", path=f"{_SEARCH_PATH}:{tools.cache()}/prometheus")
 
 
 def wheelhouse():
@@ -120,6 +127,10 @@ def _bootstrap(directory):
 def _unpack_promtool(directory):
     package = "promtool" if _run("apt-cache", "search", "--names-only", "^promtool$") else "prometheus"
     _unpack(package, "usr/bin/promtool", directory)
+
+
+def _unpack_prometheus(directory):
+    _unpack("prometheus", "usr/bin/prometheus", directory)
 
 
 def _unpack(package, program, directory):

@@ -6,7 +6,7 @@
 {{/* The same for Nodes that come back. Values reused from an earlier release lack the switch. */}}
 {{- define "netready.gatesReturningNodes" -}}
 {{- $wanted := and .Values.implicitTolerations.enabled (dig "returningNodes" true .Values.implicitTolerations) }}
-{{- $taints := and (not .Values.dryRun) (dig "taints" "enabled" true .Values.config) }}
+{{- $taints := and (not .Values.dryRun) (include "netready.isOnAnywhere" (list . true "taints" "enabled")) }}
 {{- if and $wanted $taints (not (include "netready.whyNothingLifts" .)) }}true{{ end }}
 {{- end }}
 

@@ -12,6 +12,19 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "netready.labels" -}}
 {{ include "netready.selector" . }}
 app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- with (first .).Values.commonLabels }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT LABELS). The chart's own labels win over those, and those over commonLabels. */}}
+{{- define "netready.labelsWith" -}}
+{{- $common := (first .).Values.commonLabels | default dict }}
+{{- $labels := include "netready.labels" (initial .) | fromYaml }}
+{{- range $key, $value := last . }}
+  {{- if or (hasKey $common $key) (not (hasKey $labels $key)) }}{{ $_ := set $labels $key $value }}{{ end }}
+{{- end }}
+{{- toYaml $labels }}
 {{- end }}
 
 {{- define "netready.image" -}}

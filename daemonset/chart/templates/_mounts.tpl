@@ -8,6 +8,19 @@
 {{ if hasPrefix (printf "%s/" (last . | trimSuffix "/")) (printf "%s/" (first .)) }}true{{ end }}
 {{- end }}
 
+{{/* Takes (list $ VALUE PATH). Refuses a host path that would give the agent the node's secrets or its runtime. */}}
+{{- define "netready.guardHostPath" -}}
+{{- $platforms := (first .).Files.Get "platforms.yaml" | fromYaml }}
+{{- $value := index . 1 }}
+{{- $path := include "netready.hostPath" (last .) }}
+{{- range concat $platforms.neverWhole $platforms.runtimeSockets }}
+  {{- $inSocketDir := and (has . $platforms.runtimeSockets) (include "netready.isWithin" (list $path .)) }}
+  {{- if or $inSocketDir (include "netready.isWithin" (list . $path)) }}
+    {{- fail (printf "%s: %s would expose %s; name only the directory that a probe reads" $value $path .) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The host directories to mount, as a sorted JSON list. */}}
 {{- define "netready.hostMounts" -}}
 {{- $platforms := .Files.Get "platforms.yaml" | fromYaml }}
@@ -29,14 +42,8 @@
 {{- end }}
 
 {{- range .Values.hostMounts.add }}
-  {{- $path := include "netready.hostPath" . }}
-  {{- range concat $platforms.neverWhole $platforms.runtimeSockets }}
-    {{- $inSocketDir := and (has . $platforms.runtimeSockets) (include "netready.isWithin" (list $path .)) }}
-    {{- if or $inSocketDir (include "netready.isWithin" (list . $path)) }}
-      {{- fail (printf "hostMounts.add: %s would expose %s; name only the directory that a probe reads" $path .) }}
-    {{- end }}
-  {{- end }}
-  {{- $paths = append $paths $path }}
+  {{- include "netready.guardHostPath" (list $ "hostMounts.add" .) }}
+  {{- $paths = append $paths (include "netready.hostPath" .) }}
 {{- end }}
 
 {{- /* A mount inside a read-only one has nowhere to attach once the host removes its directory. */}}

@@ -21,7 +21,7 @@
 {{- $ := first . -}}
 metadata:
   labels:
-    {{- include "netready.labels" . | fromYaml | mergeOverwrite (deepCopy $.Values.podLabels) | toYaml | nindent 4 }}
+    {{- omit (include "netready.labelsWith" (append . $.Values.podLabels) | fromYaml) "sidecar.istio.io/inject" "istio.io/dataplane-mode" | toYaml | nindent 4 }}
     # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
     sidecar.istio.io/inject: "false"
     istio.io/dataplane-mode: none

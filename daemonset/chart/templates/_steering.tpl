@@ -10,8 +10,8 @@
 {{/* The soft taint's key as a JSON list, which is empty if the agents do not add it. */}}
 {{- define "netready.suspectKeys" -}}
 {{- $key := dig "taints" "keys" "suspect" "netready/suspect" .Values.config }}
-{{- $used := and (dig "taints" "soft" true .Values.config) (has $key (include "netready.softKeys" . | fromJsonArray)) }}
-{{- $used | ternary (list $key) list | toJson }}
+{{- $used := and (include "netready.isOnAnywhere" (list . true "taints" "soft")) (has $key (include "netready.softKeys" . | fromJsonArray)) }}
+{{- empty $used | ternary list (list $key) | toJson }}
 {{- end }}
 
 {{/* The taints of the secondary networks, as a JSON list. */}}

@@ -13,9 +13,10 @@
     - name: softKeys
       expression: >-
         dyn({{ include "netready.softKeys" . }})
+    {{- /* On every Node if any pool mirrors: one that has left that pool must still take its condition off. */}}
     - name: mirroredConditions
       expression: >-
-        dyn({{ dig "mirrorNetworkUnavailable" false .Values.config | ternary (list "NetworkUnavailable") list | toJson }})
+        dyn({{ include "netready.isOnAnywhere" (list . false "mirrorNetworkUnavailable") | empty | ternary list (list "NetworkUnavailable") | toJson }})
     # Each of these is a pair: as requested, and as stored.
     - name: nodes
       expression: "[variables.new, variables.old]"

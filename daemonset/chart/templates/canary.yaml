@@ -13,9 +13,7 @@ spec:
       {{- include "netready.selector" (list . "canary") | nindent 6 }}
   minReadySeconds: {{ .Values.minReadySeconds }}
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: {{ .Values.maxUnavailable }}
+    {{- include "netready.updateStrategy" . | nindent 4 }}
   template:
     {{- include "netready.proofPod" (list . "canary") | nindent 4 }}
       terminationGracePeriodSeconds: 5

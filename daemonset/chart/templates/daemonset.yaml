@@ -1,6 +1,7 @@
 {{- $name := include "netready.name" . }}
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
 {{- include "netready.checkPorts" . }}
+{{- include "netready.checkExtraArgs" . }}
 {{- $trial := include "netready.trial" . | fromJson }}
 {{- $address := .Values.listen.address }}
 {{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
@@ -17,15 +18,11 @@ spec:
       {{- include "netready.selector" (list . "agent") | nindent 6 }}
   minReadySeconds: {{ .Values.minReadySeconds }}
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      # Two agents on a node would fight over its port and its taints.
-      maxSurge: 0
-      maxUnavailable: {{ .Values.maxUnavailable }}
+    {{- include "netready.updateStrategy" . | nindent 4 }}
   template:
     metadata:
       labels:
-        {{- include "netready.labels" (list . "agent") | fromYaml | mergeOverwrite (deepCopy .Values.podLabels) | toYaml | nindent 8 }}
+        {{- include "netready.labelsWith" (list . "agent" .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -69,8 +66,12 @@ spec:
             {{- end }}
             {{- end }}
             - --log-format={{ .Values.logFormat }}
+            - --log-level={{ .Values.logLevel | default "info" }}
             {{- if .Values.dryRun }}
             - --dry-run
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
             {{- end }}
           env:
             - name: NODE_NAME
@@ -133,6 +134,9 @@ spec:
               readOnly: true
               recursiveReadOnly: IfPossible
             {{- end }}
+            {{- with include "netready.extraVolumeMounts" . }}
+            {{- . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -149,4 +153,7 @@ spec:
         {{- range $mounts }}
         - name: {{ include "netready.volumeName" . }}
           hostPath: {path: {{ . }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with include "netready.extraVolumes" . }}
+        {{- . | nindent 8 }}
         {{- end }}

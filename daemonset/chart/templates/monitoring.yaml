@@ -1,8 +1,17 @@
+{{/* Takes (list $ ALERT). */}}
+{{- define "netready.runbook" -}}
+{{- with (first .).Values.metrics.rules.runbookUrl -}}
+runbook_url: {{ printf "%s#%s" . (last $ | lower) | quote }}
+{{- end }}
+{{- end }}
+
 {{- $metrics := .Values.metrics }}
 {{- $name := include "netready.name" . }}
-{{- $labels := include "netready.labels" (list . "agent") | fromYaml }}
 {{- if and (or $metrics.podMonitor.enabled $metrics.rules.enabled) (not $metrics.enabled) }}
   {{- fail "metrics.podMonitor and metrics.rules need metrics.enabled" }}
+{{- end }}
+{{- if and (dig "dashboard" "enabled" false $metrics) (not $metrics.enabled) }}
+  {{- fail "metrics.dashboard needs metrics.enabled" }}
 {{- end }}
 {{- if $metrics.podMonitor.enabled }}
 ---
@@ -12,7 +21,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- mergeOverwrite (deepCopy $metrics.podMonitor.labels) $labels | toYaml | nindent 4 }}
+    {{- include "netready.labelsWith" (list . "agent" $metrics.podMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -28,6 +37,9 @@ spec:
 {{- if $metrics.rules.enabled }}
 {{- $job := printf "job=%q" $name }}
 {{- $node := "{{ $labels.node }}" }}
+{{- /* Looked up for the text. As a label, a change of reason would restart the alert's clock. */}}
+{{- $query := printf "netready_reason{job='%s', node='%%s', condition='%%s'}" $name }}
+{{- $reason := printf "{{ with printf %q $labels.node %%s | query }} ({{ . | first | label \"reason\" }}){{ end }}" ($query | replace "%" "%%") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -35,7 +47,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- mergeOverwrite (deepCopy $metrics.rules.labels) $labels | toYaml | nindent 4 }}
+    {{- include "netready.labelsWith" (list . "agent" $metrics.rules.labels) | nindent 4 }}
 spec:
   groups:
     - name: netready
@@ -46,15 +58,17 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: The pod network of {{ $node }} is not ready.
+            summary: The pod network of {{ $node }} is not ready{{ printf $reason (quote "netready/PodNetworkReady") }}.
             description: Run `netready explain node/{{ $node }}`.
+            {{ include "netready.runbook" (list . "NetreadyNodeNotReady") }}
         - alert: NetreadyNetworkNotReady
           expr: max by (node, condition) (netready_condition{ {{- $job }}, condition=~"netready/network[.].+", status="True"}) == 0
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: A secondary network of {{ $node }} is not ready.
+            summary: A secondary network of {{ $node }} is not ready{{ printf $reason "$labels.condition" }}.
             description: Run `netready explain node/{{ $node }}`.
+            {{ include "netready.runbook" (list . "NetreadyNetworkNotReady") }}
         - alert: NetreadyBudgetUsedUp
           expr: count(max by (node) (netready_budget_held_back{ {{- $job -}} }) == 1)
           for: 2m
@@ -62,6 +76,23 @@ spec:
           annotations:
             summary: The taint budget is used up, so broken nodes can still take pods.
             description: Run `netready nodes`, and look for a common cause.
+            {{ include "netready.runbook" (list . "NetreadyBudgetUsedUp") }}
+        - alert: NetreadyNodeFlapping
+          expr: sum by (node) (increase(netready_transitions_total{ {{- $job }}, name="netready/PodNetworkReady"}[1h])) > 7
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The pod network of {{ $node }} keeps failing and recovering.
+            description: Run `netready explain node/{{ $node }}`.
+            {{ include "netready.runbook" (list . "NetreadyNodeFlapping") }}
+        - alert: NetreadyLongOverride
+          expr: max by (node) (netready_override_until_timestamp_seconds{ {{- $job -}} }) - time() > 24 * 3600
+          for: 15m
+          labels: {severity: info}
+          annotations:
+            summary: An override keeps netready's taints off {{ $node }} for more than another day.
+            description: End it with `netready override {{ $node }} --clear`.
+            {{ include "netready.runbook" (list . "NetreadyLongOverride") }}
         - alert: NetreadyAgentSilent
           expr: max by (node) (up{ {{- $job -}} }) == 0
           for: 5m
@@ -69,6 +100,7 @@ spec:
           annotations:
             summary: The agent on {{ $node }} does not answer.
             description: Its Node's conditions and taints may be stale. Look at the node, and at the agent's pod.
+            {{ include "netready.runbook" (list . "NetreadyAgentSilent") }}
         - alert: NetreadyAgentsAbsent
           expr: absent(up{ {{- $job -}} })
           for: 10m
@@ -76,6 +108,7 @@ spec:
           annotations:
             summary: Prometheus knows of no agent, so no other netready alert can fire.
             description: Look at the DaemonSet, and at whether Prometheus selects the PodMonitor.
+            {{ include "netready.runbook" (list . "NetreadyAgentsAbsent") }}
         # A pod that was never made or placed is no target. This one needs kube-state-metrics.
         - alert: NetreadyAgentsUnavailable
           expr: max(kube_daemonset_status_number_unavailable{namespace={{ quote .Release.Namespace }}, daemonset={{ quote $name }}}) > 0
@@ -84,6 +117,7 @@ spec:
           annotations:
             summary: Some nodes have no running agent.
             description: Run `netready nodes`.
+            {{ include "netready.runbook" (list . "NetreadyAgentsUnavailable") }}
         - alert: NetreadyCannotPublish
           expr: max by (node) (netready_publishing_failing{ {{- $job -}} }) == 1
           for: 5m
@@ -91,6 +125,7 @@ spec:
           annotations:
             summary: The agent on {{ $node }} cannot read or write its Node.
             description: Its Node's conditions and taints may be stale. The agent's log has the error.
+            {{ include "netready.runbook" (list . "NetreadyCannotPublish") }}
         - alert: NetreadyBadConfig
           expr: count(max by (node) (netready_config_problems{ {{- $job -}} }) > 0)
           for: 5m
@@ -98,4 +133,5 @@ spec:
           annotations:
             summary: Some agents cannot use their config or a profile.
             description: Their logs name the file and the key. Check it with `netready validate`.
+            {{ include "netready.runbook" (list . "NetreadyBadConfig") }}
 {{- end }}

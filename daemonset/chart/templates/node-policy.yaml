@@ -17,6 +17,11 @@
     # `netready cleanup` takes this off, so even a policy that is left behind gates nothing.
     - name: has-had-an-agent
       expression: object.metadata.?annotations[?'netready/boot-id'].hasValue()
+    {{- if .Values.config.pools }}
+    - name: has-taints-enabled
+      expression: >-
+        {{ include "netready.taintsThisNode" . }}
+    {{- end }}
     # An override must hold where the agent is dead. CEL has no clock, but Ready has only just changed.
     - name: is-not-overridden
       expression: >-

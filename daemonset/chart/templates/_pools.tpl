@@ -1,0 +1,34 @@
+{{/* Takes (list $ DEFAULT KEY...). Non-empty if that switch of the config is on outside the pools, or in one of them. */}}
+{{- define "netready.isOnAnywhere" -}}
+{{- $config := (first .).Values.config }}
+{{- $keys := slice . 2 }}
+{{- $on := ne (include "netready.switch" (list $config $keys) | default (toString (index . 1))) "false" }}
+{{- range $config.pools }}
+  {{- $on = or $on (eq (include "netready.switch" (list . $keys)) "true") }}
+{{- end }}
+{{- if $on }}true{{ end }}
+{{- end }}
+
+{{/* Takes (list SETTINGS KEYS). Gives true, false, or nothing if it is not set. */}}
+{{- define "netready.switch" -}}
+{{- $found := first . }}
+{{- range last . }}{{ $found = get ($found | default dict) . }}{{ end }}
+{{- if kindIs "bool" $found }}{{ $found }}{{ end }}
+{{- end }}
+
+{{/* Takes a node selector. Gives CEL for whether the Node meets it. */}}
+{{- define "netready.meetsSelector" -}}
+{{- range $label, $value := . -}}
+object.metadata.?labels[?{{ quote $label }}] == optional.of({{ quote $value }}) && {{ end -}}
+true
+{{- end }}
+
+{{/* CEL for whether taints.enabled is true for the Node. The last of its pools that sets it decides. */}}
+{{- define "netready.taintsThisNode" -}}
+{{- range $pool := reverse (.Values.config.pools | default list) }}
+  {{- with include "netready.switch" (list $pool (list "taints" "enabled")) }}
+    {{- printf "(%s) ? %s : " (include "netready.meetsSelector" $pool.nodeSelector) . }}
+  {{- end }}
+{{- end }}
+{{- dig "taints" "enabled" true .Values.config }}
+{{- end }}
