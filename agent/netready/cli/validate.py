@@ -3,9 +3,13 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
+from netready.cli.chart import rules, values
 from netready.engine.catalog import DropIn, assemble
 from netready.engine.formats import Profile, Settings
 from netready.model import Json
@@ -16,73 +20,148 @@ from netready.util.text import printable
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
+_IN_WORDS = {"Config": "config", "Profile": "profile", "Values": "set of values"}
+
+
+@dataclass
+class _Checked:
+    """A file, or the values files that are laid over each other."""
+
+    source: str
+    kind: str | None = None
+    settings: Settings | None = None
+    # By where each stands.
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
 
 
 def main(arguments: Namespace) -> int:
-    loaded: dict[str, Settings | Profile] = {}
-    errors: dict[str, list[str]] = {path: [] for path in arguments.files}
-    for path in arguments.files:
-        try:
-            loaded[path] = _load(path)
-        except UserError as error:
-            errors[path].append(str(error))
-    # Together, as one may extend or require another.
-    available = assemble(
-        [DropIn(path, False, found) for path, found in loaded.items() if isinstance(found, Profile)]
-    )
-    for problem in available.problems:
-        errors[problem.source].append(problem.message)
-    results: list[Json] = [
-        {
-            "file": path,
-            "kind": type(loaded[path]).__name__.replace("Settings", "Config") if path in loaded else None,
-            "valid": not errors[path],
-            "errors": errors[path],
-            "warnings": _warnings(path, found, available.profiles)
-            if isinstance(found := loaded.get(path), Settings)
-            else [],
-        }
-        for path in errors
-    ]
+    if not arguments.files and not arguments.values:
+        raise UserError("name a file to check")
+    checked = [_file(path) for path in dict.fromkeys(arguments.files)]
+    if arguments.values:
+        checked.append(_values_files(arguments.values))
+    # Together, as one may extend or require another. Each set of values is a cluster of its own.
+    loose = [one for one in checked if one.kind == "Profile"]
+    common = _assemble([], loose)
+    results: list[Json] = []
+    for one in checked:
+        available = _assemble(loose, [one]) if one.kind == "Values" else common
+        results.append(
+            {
+                "file": one.source,
+                "kind": one.kind,
+                "valid": not one.errors,
+                "errors": [printable(error) for error in one.errors],
+                "warnings": [printable(warning) for warning in _warnings(one, available)],
+            }
+        )
     if arguments.output == "json":
         print(json.dumps({"schemaVersion": 1, "files": results}, indent=2))
     else:
         _print(results)
-    return EXIT_INVALID if any(errors.values()) else 0
+    return EXIT_INVALID if any(one.errors for one in checked) else 0
 
 
-def _load(path: str) -> Settings | Profile:
-    content = yamlfile.parse(yamlfile.read(path), path)
-    is_profile = isinstance(content, dict) and (
-        _PROFILE_KEYS & {str(key).lower() for key in content} or isinstance(content.get("probes"), list)
+def _file(path: str) -> _Checked:
+    try:
+        content = yamlfile.parse(yamlfile.read(path), path)
+        keys = content if isinstance(content, dict) else {}
+        if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
+            return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
+        if keys.keys() & values.chart()["schema"]["properties"].keys():
+            return _values(path, [content])
+        return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
+    except UserError as error:
+        return _Checked(path, errors=[str(error)])
+
+
+def _values_files(paths: list[str]) -> _Checked:
+    source, documents = " + ".join(paths), []
+    try:
+        for path in paths:
+            documents.append(yamlfile.parse(yamlfile.read(path), path))
+            if not isinstance(documents[-1], dict):
+                raise UserError(f"{path}: expected a mapping of the chart's values")
+    except UserError as error:
+        return _Checked(source, errors=[str(error)])
+    return _values(source, documents)
+
+
+def _values(source: str, documents: list[Json]) -> _Checked:
+    found, merged = _Checked(source, "Values"), values.merged(documents)
+    try:
+        found.settings = yamlfile.convert(merged.get("config", {}), Settings, f"{source}: config")
+    except UserError as error:
+        # It says more than the schema would.
+        found.errors.append(str(error))
+        merged["config"] = {}
+    errors = values.schema_errors(merged)
+    found.errors += [f"{source}: {error}" for error in errors]
+    if found.settings and not errors:
+        found.errors += [f"{source}: {error}" for error in rules.errors(merged, found.settings)]
+    for name, profile in () if errors else merged.get("profiles", {}).items():
+        where, head = (
+            f"{source}: profiles.{name}",
+            {"apiVersion": "netready/v1", "kind": "Profile", "name": name},
+        )
+        try:
+            found.profiles[where] = yamlfile.convert(head | profile, Profile, where)
+        except UserError as error:
+            found.errors.append(str(error))
+    return found
+
+
+def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, document.Profile]:
+    """Adds to the errors of `judged`, and returns every profile that an agent would have."""
+    available = assemble(
+        [
+            DropIn(where, False, profile)
+            for one in (*beside, *judged)
+            for where, profile in one.profiles.items()
+        ]
     )
-    return (
-        yamlfile.convert(content, Profile, path) if is_profile else yamlfile.convert(content, Settings, path)
-    )
+    for one in judged:
+        one.errors += [problem.message for problem in available.problems if problem.source in one.profiles]
+    return available.profiles
 
 
-def _warnings(path: str, settings: Settings, profiles: Mapping[str, document.Profile]) -> list[str]:
+def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
+    settings = found.settings
+    if not settings:
+        return
+    if found.kind == "Config" and settings == Settings():
+        yield f"{found.source}: it changes no default, and is not a profile"
+    source = f"{found.source}: config" if found.kind == "Values" else found.source
+    everywhere = list(_unknown_names(settings, profiles))
+    yield from (f"{source}: {warning}" for warning in everywhere)
+    for index, pool in enumerate(settings.pools):
+        in_pool = _unknown_names(replace(settings, pools=(pool,)).for_labels(pool.node_selector), profiles)
+        yield from (f"{source}: pools[{index}].{warning}" for warning in in_pool if warning not in everywhere)
+    taints = settings.taints
+    only_in_pools = not taints.enabled and any(pool.taints.enabled for pool in settings.pools)
+    if only_in_pools and taints.budget_share not in (None, 100):
+        yield (
+            f"{source}: taints.budget: {taints.budget} is a share of all nodes, so it may let a whole pool "
+            "be tainted; give a count while only some pools have taints"
+        )
+
+
+def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
     """Only warnings, since a name may be that of a drop-in which is not at hand."""
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles]
     elsewhere = (*settings.probes.plugins, "network.", "canary")
-    chosen = () if settings.cni.profiles == "auto" else settings.cni.profiles
-    lists = (
-        ("probes.disable", settings.probes.disable),
-        ("probes.warnOnly", settings.probes.warn_only),
-        ("cni.profiles", chosen),
-    )
-    if settings == Settings():
-        return [printable(f"{path}: it changes no default, and is not a profile")]
-    return [
-        printable(
-            f"{path}: {key}: nothing built in is named {name}; "
-            f"{yamlfile.suggestion(name, known, only_close=True)}".rstrip("; ")
-        )
-        for key, patterns in lists
-        for name in patterns
-        if not name.startswith(elsewhere) and not any(fnmatchcase(one, name) for one in known)
-    ]
+    lists = {
+        "probes.disable": settings.probes.disable,
+        "probes.warnOnly": settings.probes.warn_only,
+        "cni.profiles": () if settings.cni.profiles == "auto" else settings.cni.profiles,
+    }
+    for key, patterns in lists.items():
+        for name in patterns:
+            if not name.startswith(elsewhere) and not any(fnmatchcase(one, name) for one in known):
+                hint = yamlfile.suggestion(name, known, only_close=True)
+                yield f"{key}: nothing built in is named {name}; {hint}".rstrip("; ")
 
 
 def _print(results: list[Json]) -> None:
@@ -92,4 +171,4 @@ def _print(results: list[Json]) -> None:
         for warning in result["warnings"]:
             print(f"warning: {warning}", file=sys.stderr)
         if result["valid"]:
-            print(printable(f"{result['file']}: a valid {result['kind'].lower()}"))
+            print(printable(f"{result['file']}: a valid {_IN_WORDS[result['kind']]}"))

@@ -8,8 +8,18 @@ from netready.cli.arguments.shared import (
 
 def declare(command: Declare) -> None:
     add = command(
-        "validate", "check config files and profiles; exit 2 if one is invalid", prints_a_report
+        "validate",
+        "check config files, profiles and the chart's values; exit 2 if one is invalid",
+        prints_a_report,
     ).add_argument
-    add("files", nargs="+", metavar="FILE")
+    add("files", nargs="*", metavar="FILE")
+    add(
+        "-f",
+        "--values",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="values for the chart; several are laid over each other, as by helm",
+    )
 
     command("schema", "print a JSON Schema, for editors").add_argument("kind", choices=("config", "profile"))

@@ -1,0 +1,1 @@
+"""Checks the chart's values as Helm would, for `netready validate`."""
