@@ -4,12 +4,14 @@ import contextlib
 import json
 import os
 import pty
+import re
 import socket
 import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from fulllab.prepare import REPOSITORY
 from integration.faults import CNI_TAINT, break_cni, mend_cni, wait_until_gated
 from integration.vendoring import ProbeDir, profile, wait_for_probe
 from lab import browser as browsers
@@ -51,6 +53,7 @@ def test_the_page_follows_the_node_and_keeps_text_as_text(node, hostile, browser
             explain=browser.text,
         )
 
+    browser.set_zone("Asia/Kolkata")
     browser.open(f"http://127.0.0.1:{PORT}/")
     wait_for_text("Ready", "10-kindnet.conflist")
     assert browser.text().startswith("Ready") and browser.text().count(SHOWN) == 2
@@ -58,6 +61,23 @@ def test_the_page_follows_the_node_and_keeps_text_as_text(node, hostile, browser
 
     break_cni(node)
     wait_for_text("Not ready", "BinaryMissing", "Remedy: Install portmap", CNI_TAINT, "present")
+    assert "/opt/cni/bin" in browser.text() and not re.search(r'[\[{]"', browser.text())
+    times = browser.evaluate("[...document.querySelectorAll('time')].map(one => one.textContent)")
+    assert len(times) > 2 and all(one.endswith("GMT+5:30") for one in times)
+    evidence = {
+        "podCIDRs": [],
+        "notAsked": ["a", "b"],
+        "lost": {"nodeB": HOSTILE[:5], "up": False},
+        "hops": [{"viaLink": "eth0", "mtu": 0}, {"mtu": None}],
+    }
+    table = f"pairs({json.dumps(evidence)}, words)"
+    cells = browser.evaluate(
+        f"[...{table}.querySelectorAll('th, td:not(:has(table))')].map(one => one.textContent)"
+    )
+    assert (
+        "|".join(cells)
+        == "pod CIDRs|none|not asked|a, b|lost|nodeB|<img |up|no|hops|via link|mtu|eth0|0||none"
+    )
     mend_cni(node)
     wait_for_text("to be lifted in")
     requested = browser.evaluate(
@@ -169,6 +189,10 @@ def test_metrics_and_a_listener_that_serves_them_alone(lab, node):
         agent.configure({})
         wait_for(lambda: value("api_errors_total", code="403"), "a counted refusal")
     wait_for(lambda: value("taint", key=CNI_TAINT) == 1, "the taint")
+    assert value("reason", condition="netready/PodNetworkReady", reason="BinaryMissing") == 1
+    manual = (REPOSITORY / "docs/monitoring.md").read_text()
+    served = re.findall(r"^# TYPE netready_(\w+)", agent.get("/metrics")[1], re.MULTILINE)
+    assert served and [name for name in served if f"`{name}`" not in manual] == []
     answers = {
         path: request(node, public, f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
         for path in ("/metrics", "/status", "/")

@@ -65,6 +65,9 @@ class Browser:
         )
         self._send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
 
+    def set_zone(self, zone):
+        self._send("Emulation.setTimezoneOverride", timezoneId=zone)
+
     def close(self):
         # It ends when its pipe does, and takes its helpers along.
         self._socket.close()
