@@ -276,12 +276,12 @@ def test_a_node_is_gated_by_the_update_that_would_open_it(api, before, after, ga
     [
         ({"managed": "false"}, {}, False),
         ({"zone": "c"}, {}, False),
-        ({"pool": "watched"}, {}, False),
-        ({"pool": "watched", "early": ""}, {}, True),
         ({}, {"netready/boot-id": None}, False),
         ({}, {"netready/override-until": "2030-01-01T13:00:00Z"}, False),
         ({}, {"netready/override-until": "2030-01-01T11:00:00Z"}, True),
         ({}, {"netready/override-until": "soon"}, True),
+        ({"pool": "watched"}, {}, False),
+        ({"pool": "watched", "early": ""}, {}, True),
     ],
     ids=str,
 )

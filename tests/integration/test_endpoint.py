@@ -78,6 +78,9 @@ def test_the_page_follows_the_node_and_keeps_text_as_text(node, hostile, browser
         "|".join(cells)
         == "pod CIDRs|none|not asked|a, b|lost|nodeB|<img |up|no|hops|via link|mtu|eth0|0||none"
     )
+    remedy = json.dumps("See `this`. With kubectl: `kubectl get '<b>'` Then wait.")
+    pieces = browser.evaluate(f"remedy({remedy}).map(one => one.textContent ?? [one])")
+    assert pieces == [["See `this`. With kubectl:"], "kubectl get '<b>'", [" Then wait."]]
     mend_cni(node)
     wait_for_text("to be lifted in")
     requested = browser.evaluate(
