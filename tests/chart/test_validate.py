@@ -40,7 +40,9 @@ BY_SCHEMA = {
     "logLevel: DEBUG": "logLevel: 'DEBUG' is not known; did you mean debug?",
     "image: {tag: 1.2}": "image.tag: expected a string; put quotes around it",
     "metrics: {port: '20261'}": "metrics.port: expected a whole number; take the quotes off",
-    "image: {tag: }": "image.tag: needs a value",
+    "image: {tag: }": "image.tag: has no value",
+    "config:": "config: has no value",
+    "metrics:": "metrics: has no value",
     "canary: {interval: 1h}": "canary.interval: '1h' is not a duration from 100ms to 10m",
     "commonLabels: {app.kubernetes.io/name: a}": "is not a label's key that the chart does not set itself",
     "commonLabels: {team: a b}": "commonLabels.team: 'a b' is not a label's value",
@@ -57,6 +59,7 @@ BY_SCHEMA = {
 GOOD = [
     "\ufeffdryRun: yes\r\nimage: {tag: 2030-01-01}\r\n",
     "affinity:\nextraArgs:\ncommonLabels:\nupdateStrategy:\ntrial:\nlogLevel:",
+    "nodeSelector:\npodAnnotations:\npriorityClassName:\nprofileConfigMaps:\nprofiles:\ntolerations:",
     "dryRun: true\ncanary: {enabled: false, agentPort: 20260}",
     "preset: eks\nhostMounts: {drop: [/var/run/aws-node/], add: [/etc/kubernetes/cni]}",
     HOST_LOG + "extraVolumeMounts: [{name: a, mountPath: /hosts}]\nextraArgs: [--probe-dir, /hosts]",

@@ -59,7 +59,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 
 {{/* The nodes that run the agent. The policies that gate Nodes have to choose the same ones. */}}
 {{- define "netready.nodeSelector" -}}
-{{ merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml }}
+{{ merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml }}
 {{- end }}
 
 {{- define "netready.placement" -}}

@@ -26,7 +26,7 @@ metadata:
     sidecar.istio.io/inject: "false"
     istio.io/dataplane-mode: none
   annotations:
-    {{- mergeOverwrite (dict "linkerd.io/inject" "disabled") $.Values.podAnnotations | toYaml | nindent 4 }}
+    {{- mergeOverwrite (dict "linkerd.io/inject" "disabled") ($.Values.podAnnotations | default dict) | toYaml | nindent 4 }}
 spec:
   automountServiceAccountToken: false
   enableServiceLinks: false

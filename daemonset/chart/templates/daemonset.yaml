@@ -144,7 +144,7 @@ spec:
         - name: profiles
           projected:
             sources:
-              {{- range prepend .Values.profileConfigMaps (printf "%s-profiles" $name) }}
+              {{- range prepend (.Values.profileConfigMaps | default list) (printf "%s-profiles" $name) }}
               - configMap: {name: {{ quote . }}, optional: true}
               {{- end }}
         - name: state

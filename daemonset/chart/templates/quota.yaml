@@ -1,4 +1,4 @@
-{{- $critical := hasPrefix "system-" .Values.priorityClassName }}
+{{- $critical := hasPrefix "system-" (.Values.priorityClassName | default "") }}
 {{- if and $critical (include "netready.preset" . | fromJson).criticalPodQuota (ne .Release.Namespace "kube-system") -}}
 # GKE admits a critical pod outside kube-system only if a quota covers its priority class.
 apiVersion: v1

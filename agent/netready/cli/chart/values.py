@@ -12,6 +12,7 @@ from netready.cli.schema import schema
 from netready.model import Json
 from netready.util.yamlfile import suggestion
 
+_EMPTY = "has no value; give it one, or take the key out"
 _TYPES = {
     "object": "a mapping",
     "array": "a list",
@@ -77,7 +78,7 @@ def _in_words(error: ValidationError) -> Iterator[str]:
             yield f"{path}.{key}: unknown key; {hint}".removeprefix(".")
     elif error.validator == "required":
         for key in set(rules["required"]) - given.keys():
-            yield f"{path}.{key}: needs a value".removeprefix(".")
+            yield f"{path}.{key}: {_EMPTY}".removeprefix(".")
     else:
         yield f"{path}: {_cause(error, rules, given)}".removeprefix(".")
 
@@ -88,7 +89,7 @@ def _is_literal(text: str, types: list[str]) -> bool:
 
 def _cause(error: ValidationError, rules: Json, given: Any) -> str:
     if given is None:
-        return "has no value; give it one, or take the key out"
+        return _EMPTY
     if error.validator == "type":
         wanted = [rules["type"]] if isinstance(rules["type"], str) else rules["type"]
         hint = "; put quotes around it" if "string" in wanted and isinstance(given, int | float) else ""
