@@ -21,12 +21,12 @@
 {{- $ := first . -}}
 metadata:
   labels:
-    {{- include "netready.labels" . | fromYaml | mergeOverwrite (deepCopy $.Values.podLabels) | toYaml | nindent 4 }}
+    {{- omit (include "netready.labelsWith" (append . $.Values.podLabels) | fromYaml) "sidecar.istio.io/inject" "istio.io/dataplane-mode" | toYaml | nindent 4 }}
     # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
     sidecar.istio.io/inject: "false"
     istio.io/dataplane-mode: none
   annotations:
-    {{- mergeOverwrite (dict "linkerd.io/inject" "disabled") $.Values.podAnnotations | toYaml | nindent 4 }}
+    {{- mergeOverwrite (dict "linkerd.io/inject" "disabled") ($.Values.podAnnotations | default dict) | toYaml | nindent 4 }}
 spec:
   automountServiceAccountToken: false
   enableServiceLinks: false
