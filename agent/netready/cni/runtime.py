@@ -15,6 +15,7 @@ from netready.host.facts import (
     CONFIG_TOO_COMPLEX,
     FILE_TOO_LARGE,
     MOUNT_STALE,
+    NOT_RECORDED,
     NOT_TOML,
     READ_HUNG,
     Unreadable,
@@ -27,7 +28,7 @@ CONTAINERD, CRIO = "containerd", "cri-o"
 _DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"
 # The first release of each runtime with libcni 1.2 and 1.3.
 _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
-# What containerd's CRI plugin is called in versions 1, 2 and 3 of the config file.
+# What containerd's CRI plugin is called in versions 1 and 2 of the config file, and from 3 on.
 _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 _CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
 # Of a config's files, of its imports and of its plugin directories. Each costs reads.
@@ -180,38 +181,79 @@ def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform,
 
 def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> dict[str, Any] | None:
     """None unless the file and all that it imports can be read, as any of them can move the directories."""
-    config: dict[str, Any] = {}
-    patterns: list[str] = []
-    files, file_version, is_1x = [path], 1, (0,) < release < (2,)
+    versions = _containerd_files(reader, path)
+    if versions is None:
+        return None
+    if not release or release >= (2, 3):
+        return _migrated_file_by_file(reader, versions)
+    return _migrated_as_a_whole(reader, versions) if release >= (2,) else _never_migrated(reader, versions)
+
+
+def _containerd_files(reader: _ConfigReader, path: str) -> dict[str, int] | None:
+    """Each file in the order of loading, with the version that it states, or 0."""
+    files, versions, patterns = [path], {}, []
     for file in files:
         top = reader.toml(file, ((),), ("version", "imports", "disabled_plugins"))
         # One without CRI is some other containerd's, such as Docker's.
         if top is None or any(name in _strings(top.get("disabled_plugins")) for name in _CRI_NAMES):
             return None
-        file_version = top.get("version", file_version if is_1x else 1)
-        names = _cri_names(file_version, is_1x)
-        # Before 2.0, a file that sets anything of a plugin replaces all that came before.
-        if is_1x and reader.toml(file, (("plugins",),), names):
-            config = {}
-        config |= reader.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
+        versions[file] = stated if isinstance(stated := top.get("version"), int) else 0
         for pattern in _strings(top.get("imports")):
             patterns.append(pattern)
             _limit(patterns, path, "imports")
             files += [found for found in _imported(reader.host, file, pattern) if found not in files]
             _limit(files, path, "files")
+    return versions
+
+
+def _never_migrated(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
+    """Before 2.0, a file that sets anything of a plugin replaces all that came before."""
+    config: dict[str, Any] = {}
+    version = 1
+    for file, stated in versions.items():
+        version = stated or version
+        names = _CRI_NAMES[1:2] if version == 2 else _CRI_NAMES[:1]
+        if reader.toml(file, (("plugins",),), names):
+            config = {}
+        config |= _cni_table(reader, file, names)
     return config
+
+
+def _migrated_as_a_whole(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
+    """2.0 to 2.2 merge the files first, and look at the older tables only if that gives version 2."""
+    merged_version = [3, *(stated for stated in versions.values() if stated > 1)][-1]
+    config: dict[str, Any] = {}
+    for with_older in (True, False) if merged_version == 2 else (False,):
+        for file in versions:
+            config |= _migrated_table(reader, file, with_older)
+    return config
+
+
+def _migrated_file_by_file(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
+    """From 2.3, the older tables count in every file below version 4."""
+    config: dict[str, Any] = {}
+    for file, stated in versions.items():
+        config |= _migrated_table(reader, file, with_older=stated < 4)
+    return config
+
+
+def _migrated_table(reader: _ConfigReader, file: str, with_older: bool) -> dict[str, Any]:
+    wanted, other = (_CRI_NAMES, _CRI_NAMES[2:]) if with_older else (_CRI_NAMES[2:], _CRI_NAMES)
+    try:
+        return _cni_table(reader, file, wanted)
+    except Unreadable as error:
+        if error.reason != NOT_RECORDED:
+            raise
+        return _cni_table(reader, file, other)  # an older snapshot, which keeps its verdict
+
+
+def _cni_table(reader: _ConfigReader, file: str, names: tuple[str, ...]) -> dict[str, Any]:
+    return reader.toml(file, tuple(("plugins", name, "cni") for name in names), _CONTAINERD_KEYS) or {}
 
 
 def _limit(paths: Sized, owner: str, what: str) -> None:
     if len(paths) > _MOST_PATHS:
         raise Unreadable(CONFIG_TOO_COMPLEX, f"{owner} is over the limit of {_MOST_PATHS} {what}")
-
-
-def _cri_names(file_version: Any, is_1x: bool) -> tuple[str, ...]:
-    """A table under a name from another version of the file is ignored, unless containerd migrates it."""
-    if is_1x:
-        return _CRI_NAMES[1:2] if file_version == 2 else _CRI_NAMES[:1]
-    return _CRI_NAMES if file_version in (1, 2) else _CRI_NAMES[2:]
 
 
 def _imported(host: AgentHost, importer: str, pattern: str) -> list[str]:

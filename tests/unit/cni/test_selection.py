@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from netready.cni import conflist, runtime
+from netready.host.facts import NOT_RECORDED, Failure
 from netready.host.mounts import Mounts
 from netready.host.view import AgentHost
 from unit.support import (
@@ -22,6 +23,7 @@ from unit.support import (
 
 CONF, BIN = "/etc/cni/net.d", "/opt/cni/bin"
 CONTAINERD_1, CONTAINERD, CRIO = "containerd://1.7.27", "containerd://2.1.4", "cri-o://1.33.2"
+CONTAINERD_2_3 = "containerd://2.3.4"
 K3S = "/var/lib/rancher/k3s"
 V2, V3 = '[plugins."io.containerd.grpc.v1.cri".cni]', '[plugins."io.containerd.cri.v1.runtime".cni]'
 MAIN = "/etc/containerd/config.toml"
@@ -227,16 +229,44 @@ def test_an_embedded_containerds_config_counts_only_where_it_is_the_runtime(root
 @pytest.mark.parametrize(
     ("text", "read_by"),
     [
-        ("[plugins.cri.cni]", [CONTAINERD_1, CONTAINERD]),
-        (V2, [CONTAINERD]),
-        (f"version = 2\n{V2}", [CONTAINERD_1, CONTAINERD]),
-        (f"version = 2\n{V3}", [CONTAINERD]),
-        (f"version = 3\n{V2}", []),
+        ("[plugins.cri.cni]", [CONTAINERD_1, CONTAINERD_2_3]),
+        (V2, [CONTAINERD_2_3]),
+        (V3, [CONTAINERD, CONTAINERD_2_3]),
+        (f"version = 2\n{V2}", [CONTAINERD_1, CONTAINERD, CONTAINERD_2_3]),
+        (f"version = 2\n{V3}", [CONTAINERD, CONTAINERD_2_3]),
+        (f"version = 3\n{V2}", [CONTAINERD_2_3]),
+        (f"version = 4\n{V2}", []),
+        (f"version = 4\n{V3}", [CONTAINERD, CONTAINERD_2_3]),
     ],
 )
 def test_containerd_reads_the_table_for_its_files_version(root, text, read_by):
     put(root, MAIN, f'{text}\nbin_dir = "/moved/"')
-    assert [one for one in (CONTAINERD_1, CONTAINERD) if detect(root, one).bin_dirs == ("/moved",)] == read_by
+    releases = (CONTAINERD_1, CONTAINERD, CONTAINERD_2_3)
+    assert [one for one in releases if detect(root, one).bin_dirs == ("/moved",)] == read_by
+
+
+@pytest.mark.parametrize(
+    ("main", "drop_in", "before", "after"),
+    [
+        (f'version = 2\n{V2}\nconf_dir = "/main"', "version = 3", CONF, "/main"),
+        (f'version = 2\n{V2}\nconf_dir = "/main"', "", "/main", "/main"),
+        (f'version = 3\n{V2}\nconf_dir = "/main"', "version = 2", "/main", "/main"),
+        (f'version = 3\n{V3}\nconf_dir = "/main"', f'version = 2\n{V2}\nconf_dir = "/late"', "/main", "/late"),
+        ("version = 3", f'{V2}\nconf_dir = "/late"', CONF, "/late"),
+    ],
+)
+def test_containerd_2_3_migrates_each_file_before_it_merges_them(root, main, drop_in, before, after):
+    put(root, MAIN, f'imports = ["late.toml"]\n{main}')
+    put(root, "/etc/containerd/late.toml", drop_in)
+    assert (detect(root, CONTAINERD).conf_dir, detect(root, CONTAINERD_2_3).conf_dir) == (before, after)
+
+
+def test_a_snapshot_without_the_older_tables_keeps_its_directories(root):
+    put(root, MAIN, f'version = 3\n{V3}\nconf_dir = "/moved"')
+    _, cache = cache_for(root, CONTAINERD_2_3)
+    tables = tuple(("plugins", name, "cni") for name in runtime._CRI_NAMES)
+    cache.put(("toml", MAIN, tables, runtime._CONTAINERD_KEYS), Failure(NOT_RECORDED, ""))
+    assert runtime.detect(AgentHost(cache), settings_of({}).cni).conf_dir == "/moved"
 
 
 def test_containerds_imports_are_followed_to_any_depth(root):
