@@ -55,7 +55,7 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
         object.metadata.?labels[?{{ quote $label }}] == optional.of({{ quote $value }}) &&
         {{- end }}
         true
-    {{- with dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list $.Values.affinity }}
+    {{- with dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list (include "netready.affinity" $ | fromJson) }}
     - name: meets-the-affinity
       expression: >-
         {{- range . }}

@@ -52,7 +52,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- define "netready.placement" -}}
 nodeSelector:
   {{- include "netready.nodeSelector" . | nindent 2 }}
-{{- with .Values.affinity }}
+{{- with include "netready.affinity" . | fromJson }}
 affinity:
   {{- toYaml . | nindent 2 }}
 {{- end }}
