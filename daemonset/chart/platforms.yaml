@@ -21,10 +21,13 @@ daemons:
   ovn-kubernetes: /run/ovn-kubernetes
   terway: /run/eni
 
+# `virtualNodes` has the labels of nodes that claim to be Linux but run no DaemonSet.
+# `startupTaintNote` is printed after an install.
 presets:
   kubeadm:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/etc/containerd, /etc/crio]
+    startupTaintNote: kubeadm's nodeRegistration.taints replaces the control-plane taint, so list both there.
   kind:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d, /run/cni-ipam-state]
     runtimeConfig: [/etc/containerd]
@@ -45,6 +48,8 @@ presets:
     paths:
       - /var/snap/microk8s/current/args/cni-network
       - /var/snap/microk8s/current/opt/cni/bin
+      # The plugins that MicroK8s brings are symlinks to here.
+      - /snap/microk8s/current/opt/cni/bin
       - /var/snap/microk8s/current/var/lib/calico
     # containerd's config shares args/ with the cluster's secrets.
     runtimeConfig: []
@@ -56,16 +61,21 @@ presets:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: [/etc/containerd]
     daemons: [aws-node]
+    virtualNodes: {eks.amazonaws.com/compute-type: [fargate]}
   aks:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/etc/containerd]
+    virtualNodes: {type: [virtual-kubelet]}
+    startupTaintNote: On AKS use --node-init-taints. A taint from --node-taints cannot be lifted.
   openshift:
     # The plugins are in /var/lib/cni/bin, and the real network's config is under /run/multus.
-    paths: [/etc/kubernetes/cni/net.d, /etc/netready/profiles.d]
+    # Up to 4.19 CRI-O also looks in /usr/libexec/cni. That may be absent, and /usr is read-only.
+    paths: [/etc/kubernetes/cni/net.d, /usr/libexec, /etc/netready/profiles.d]
     runtimeConfig: [/etc/crio]
     daemons: [multus, ovn-kubernetes]
     seLinuxOptions: {type: spc_t}
     securityContextConstraint: privileged
+    startupTaintNote: Keep it out of a MachineSet's taints, which OpenShift puts back for ever.
   talos:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: []

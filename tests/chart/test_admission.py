@@ -346,7 +346,7 @@ def test_the_policies_leave_other_users_alone(installed):
     )
 
 
-@pytest.mark.parametrize("preset", ["k3s", "microk8s", "gke", "openshift"])
+@pytest.mark.parametrize("preset", ["k3s", "microk8s", "gke", "eks", "openshift"])
 def test_the_api_server_accepts_the_presets_that_add_something(installed, preset):
     text = helm.helm("template", "another", CHART, f"--namespace={NAMESPACE}", values={"preset": preset})
 

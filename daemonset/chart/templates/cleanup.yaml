@@ -8,6 +8,16 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
+{{/* The agent's affinity, and a preference for a node whose pod network is ready. */}}
+{{- define "netready.cleanupAffinity" -}}
+{{- $affinity := include "netready.affinity" . | fromJson }}
+{{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
+{{- $isReady := dict "key" "netready/pod-network" "operator" "In" "values" (list "ready") }}
+{{- $healthy := dict "weight" 100 "preference" (dict "matchExpressions" (list $isReady)) }}
+{{- $terms := append (dig "nodeAffinity" $preferred list $affinity) $healthy }}
+{{- mergeOverwrite $affinity (dict "nodeAffinity" (dict $preferred $terms)) | toYaml }}
+{{- end }}
+
 {{- if .Values.cleanup.enabled }}
 {{- $name := printf "%s-cleanup" (include "netready.name" .) }}
 {{- $metadata := include "netready.cleanupMetadata" . -}}
@@ -86,12 +96,7 @@ spec:
       tolerations:
         - operator: Exists
       affinity:
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              preference:
-                matchExpressions:
-                  - {key: netready/pod-network, operator: In, values: [ready]}
+        {{- include "netready.cleanupAffinity" . | nindent 8 }}
       containers:
         - name: cleanup
           image: {{ include "netready.image" . | quote }}

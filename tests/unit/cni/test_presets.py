@@ -31,10 +31,7 @@ PLATFORMS = {
 def look(root, preset, runtime, label, conf_dir, bin_dir):
     put(root, f"{conf_dir}/50.conf", {"name": "n", "cniVersion": "1.0.0", "type": "a"})
     put_plugins(root, "a", "loopback", directory=bin_dir)
-    paths = [*CHART["common"], *CHART["presets"][preset]["paths"], *CHART["presets"][preset]["runtimeConfig"]]
-    for path in paths:
-        (root / path[1:]).mkdir(parents=True, exist_ok=True)
-    return probe_all(root, runtime, mounts=Mounts(str(root), paths), labels={label: "x"})
+    return under_preset(root, preset, runtime, labels={label: "x"})
 
 
 def blind(seen):
@@ -74,3 +71,40 @@ def test_a_plugin_that_may_never_run_need_not_be_seen(tmp_path):
 
 def test_every_preset_that_is_named_exists():
     assert set(presets.MARKS.values()) <= set(CHART["presets"])
+
+
+def under_preset(root, preset, runtime, **node):
+    chosen = CHART["presets"][preset]
+    paths = [*CHART["common"], *chosen["paths"], *chosen["runtimeConfig"]]
+    for path in paths:
+        (root / path[1:]).mkdir(parents=True, exist_ok=True)
+    return probe_all(root, runtime, mounts=Mounts(str(root), paths), **node)
+
+
+def test_microk8s_links_its_plugins_to_the_snap(tmp_path):
+    packaged = f"/snap/microk8s/current{BIN}"
+    put(tmp_path, f"{SNAP}/args/cni-network/50.conf", {"name": "n", "cniVersion": "1.0.0", "type": "a"})
+    put_plugins(tmp_path, "a", "loopback", directory=packaged)
+    (tmp_path / SNAP[1:] / BIN[1:]).mkdir(parents=True)
+    for name in ("a", "loopback"):
+        (tmp_path / SNAP[1:] / BIN[1:] / name).symlink_to(f"{packaged}/{name}")
+
+    seen = under_preset(tmp_path, "microk8s", CONTAINERD)
+    assert [result_of(seen, f"node/{name}").grade for name in ("binaries", "versions")] == ["pass", "pass"]
+
+    (tmp_path / packaged[1:] / "a").unlink()
+    assert config_faults(under_preset(tmp_path, "microk8s", CONTAINERD)) == ["BinaryMissing"]
+
+
+@pytest.mark.parametrize(
+    ("installed_in", "faults"), [("/var/lib/cni/bin", []), ("/usr/libexec/cni", []), ("/gone", ["BinaryMissing"])]
+)
+def test_openshift_before_4_20_has_a_second_directory_of_plugins(tmp_path, installed_in, faults):
+    network = 'network_dir = "/etc/kubernetes/cni/net.d/"\nplugin_dirs = ["/var/lib/cni/bin", "/usr/libexec/cni"]'
+    put(tmp_path, "/etc/crio/crio.conf.d/00-default", f"[crio.network]\n{network}")
+    put(tmp_path, "/etc/kubernetes/cni/net.d/50.conf", {"name": "n", "cniVersion": "1.0.0", "type": "a"})
+    put_plugins(tmp_path, "a", directory=installed_in)
+
+    seen = under_preset(tmp_path, "openshift", CRIO)
+
+    assert (blind(seen), config_faults(seen)) == ([], faults)
