@@ -23,8 +23,12 @@ def writes(item: Json) -> bool:
 
 
 def puts_a_writer_on(daemon_set: Json, node: Json) -> bool:
+    return writes(daemon_set) and selects(daemon_set, node)
+
+
+def selects(daemon_set: Json, node: Json) -> bool:
     spec = scheduling.pod_spec(daemon_set)
     kept_off = any(
         not taint["key"].startswith(_PASSING_TAINTS) for taint in scheduling.untolerated(spec, node)
     )
-    return writes(daemon_set) and not kept_off and not scheduling.unmet_labels(spec, node)
+    return not kept_off and not scheduling.unmet_labels(spec, node)
