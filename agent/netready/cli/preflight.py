@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from netready import names
 from netready.cli.common import cluster, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
@@ -10,10 +11,11 @@ from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import mounts, preflight
+from netready.report.fleet import mounts, preflight, scheduling, workloads
 from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
+_OPENSHIFT_MACHINES = "/apis/machine.openshift.io/v1beta1"
 
 
 def main(arguments: Namespace) -> int:
@@ -46,20 +48,19 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
         for one in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
     }
     findings: list[Json] = []
-    owners = []
+    judged = set()
     for kind in ("DaemonSet", "Deployment", "StatefulSet"):
         items = daemon_sets if kind == "DaemonSet" else await lister.items(f"/apis/apps/v1/{kind.lower()}s")
         for item in items:
-            owners.append(f"{item['metadata']['namespace']}/{item['metadata']['name']}-")
+            judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
             findings += preflight.workload(kind, item, settings, has_policy, classes)
     # Pods that something else runs. Listing every pod of a large cluster would cost too much.
     pods = await lister.items(
         "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
     )
     for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
-        metadata = pod["metadata"]
-        is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
-        if not is_static and not f"{metadata['namespace']}/{metadata['name']}".startswith(tuple(owners)):
+        is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or ())
+        if not is_static and workloads.made_from(pod) not in judged:
             findings += preflight.workload("Pod", pod, settings, has_policy, classes)
     return findings
 
@@ -75,17 +76,35 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
     return findings
 
 
-async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
+async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
+    # Anyone may ask this. A list would be forbidden before it is found absent, and count as not checked.
+    if await lister.api.find(_OPENSHIFT_MACHINES) is None:
+        return []
+    findings = list(preflight.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
+    for one in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
+        findings += preflight.machine_set(one, settings)
+    return findings
+
+
+async def _nodes(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
     findings: list[Json] = []
+    virtual: list[str] = []
+    ours = [one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)]
+
+    def visit(node: Json) -> None:
+        findings.extend(preflight.blind_node(node))
+        if preflight.awaits_an_agent_in_vain(node, ours):
+            virtual.append(node["metadata"]["name"])
+
     try:
-        found = await fleet.read(
-            lister.api, settings, lambda node: findings.extend(preflight.blind_node(node))
-        )
+        found = await fleet.read(lister.api, settings, visit)
     except ApiError as error:
         if error.status != 403:
             raise
         lister.forbidden.append("nodes")
         return []
+    if virtual:
+        findings.append(preflight.virtual_nodes(virtual))
     findings += preflight.proof_warnings(found.summaries)
     return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
 
@@ -97,7 +116,8 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += preflight.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
-    findings += await _nodes(lister, settings)
+    findings += await _machines(lister, settings)
+    findings += await _nodes(lister, settings, daemon_sets)
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)

@@ -1,13 +1,14 @@
 """What preflight makes of settings that would take the soft taint for a hard one."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
 from netready.config.settings import Settings, TaintKeys, TaintSettings
-from netready.report.fleet import mounts, preflight
+from netready.report.fleet import mounts, preflight, scheduling
 
 SUSPECT = "netready/suspect"
 USUAL, NO_SOFT = Settings(), Settings(taints=TaintSettings(soft=False))
@@ -83,3 +84,87 @@ def test_each_mount_that_it_suggests_is_one_of_the_charts():
     platforms = yaml.safe_load((Path(__file__).parents[3] / "daemonset/chart/platforms.yaml").read_text())
 
     assert {name: one["path"] for name, one in mounts.DAEMONS.items()}.items() <= platforms["daemons"].items()
+
+
+def named(name, *images, **spec):
+    containers = spec.pop("containers", [{"image": image} for image in images])
+    return owner(containers=containers, **spec) | {"metadata": {"name": name}}
+
+
+def judged(kind, item, settings=USUAL):
+    return list(preflight.workload(kind, item, settings, False, {}))
+
+
+def installer(path, **mount):
+    return {
+        "volumes": [{"name": "host", "hostPath": {"path": path}}],
+        "initContainers": [{"volumeMounts": [{"name": "host", **mount}]}],
+    }
+
+
+NOT_READY = {"key": "node.kubernetes.io/not-ready", "operator": "Exists"}
+EARLY = {"hostNetwork": True, "tolerations": [NOT_READY]}
+
+
+@pytest.mark.parametrize(
+    ("item", "found"),
+    [
+        (named("cilium-operator", "cilium/operator-generic:v1.18.2", **EARLY), ["problem"]),
+        (named("operator", "cilium/operator-aws:v1.18.2", "acme/exporter:1"), ["problem"]),
+        (named("hubble-relay", "cilium/hubble-relay:v1.18.2", **EARLY), []),
+        (named("calico-metrics", "acme/calico-exporter:1"), []),
+        (named("acme", "acme:1", **installer("/etc/cni/net.d/")), ["problem"]),
+        (named("acme", "acme:1", **installer("/opt/cni/bin", readOnly=True)), []),
+        (named("acme", "acme:1", **installer("/var/log")), []),
+        (named("acme", "acme:1", **EARLY), ["warning"]),
+        (named("ingress", "acme:1", hostNetwork=True, tolerations=[NOT_READY | {"effect": "NoExecute"}]), []),
+        (named("cilium-install", "cli:1") | {"status": {"phase": "Succeeded"}}, ["warning"]),
+    ],
+)
+def test_what_a_start_up_taint_would_keep_off(item, found):
+    assert about("netready/starting", judged("Deployment", item)) == found
+
+
+def test_an_operators_remedy_mends_it_and_still_lets_a_node_be_drained():
+    settings = Settings(taints=TaintSettings(startup_keys=("example.com/starting",)))
+    (finding,) = judged("Deployment", named("cilium-operator", **EARLY), settings)
+    added = yaml.safe_load(re.search(r"\[.*\]", finding["remedy"])[0])
+
+    assert judged("Deployment", named("cilium-operator", tolerations=added), settings) == []
+    cordon = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+    assert not scheduling.tolerates({"tolerations": added}, cordon)
+
+
+RELEASE_IMAGE = "registry.example.com/ocp-v4.0-art-dev@sha256:0a"
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "program", "is_one"),
+    [
+        ("cluster-autoscaler-operator", RELEASE_IMAGE, "cluster-autoscaler-operator", False),
+        ("operator", "openshift/origin-cluster-autoscaler-operator:v4.0", "", False),
+        ("cluster-autoscaler-overprovisioning", "registry.example.com/cluster-autoscaler/pause:3", "", False),
+        ("cluster-autoscaler-default", RELEASE_IMAGE, "cluster-autoscaler", True),
+        ("scaler", "mirror:1", "./cluster-autoscaler", True),
+        ("scaler", "registry.example.com:5000/cluster-autoscaler-arm64:v1.34.0@sha256:0a", "", True),
+        ("prod-aws-cluster-autoscaler", "mirror:1", "", True),
+    ],
+)
+def test_only_the_autoscaler_itself_needs_flags(name, image, program, is_one):
+    item = named(name, containers=[{"image": image, "command": program.split()}])
+
+    assert about("--status-taint", judged("Deployment", item)) == ["problem"] * is_one
+
+
+def test_openshifts_autoscaler_takes_no_flags():
+    item = named("cluster-autoscaler-default", containers=[{"command": ["cluster-autoscaler"]}])
+    item["metadata"]["ownerReferences"] = [{"kind": "ClusterAutoscaler", "controller": True}]
+
+    (finding,) = judged("Deployment", item)
+
+    assert "taints.keys" in finding["remedy"] and "--status-taint" not in finding["remedy"]
+
+
+@pytest.mark.parametrize("pool", [owner(), owner(taints=[{"key": "netready/starting"}])])
+def test_advice_to_change_a_node_pool_names_its_price(pool):
+    assert about("replaces all", preflight.node_pool(pool, USUAL))

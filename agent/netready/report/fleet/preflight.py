@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from netready import names
 from netready.config.settings import Settings
+from netready.kube.nodes import facts_of
 from netready.model import Json, condition_of
+from netready.policy.node import taints_of
 from netready.policy.taint_table import fault_taints, network_taints
 from netready.report import reasons
-from netready.report.fleet import causes, scheduling
+from netready.report.fleet import agents, causes, scheduling, workloads
 from netready.report.fleet.scheduling import pod_spec
 from netready.report.fleet.summary import NodeSummary
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import listed, plural
 
-_PATTERNS = yamlfile.load_shipped(Path(__file__).with_name("workloads.yaml"), dict[str, list[str]])
-_NETWORKING, _BYSTANDERS = (re.compile("|".join(_PATTERNS[kind])) for kind in ("networking", "bystanders"))
 _STARTUP_PREFIXES = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
@@ -26,6 +25,12 @@ _STARTUP_PREFIXES = (
 _KARPENTER_STARTUP_PREFIX = "readiness.k8s.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
 _CNI_NOT_MOUNTED = "CNINotMounted"
+_RENAME_TAINTS = (
+    f"Its operator undoes added flags. Name a key under {_STARTUP_PREFIXES[0]} in taints.startupKeys, "
+    f"and put the host, cni and datapath keys of taints.keys under {_STATUS_PREFIX}. "
+    "A network's taint cannot be renamed: leave it off."
+)
+_DRIFT = "Karpenter then replaces all the pool's nodes, as fast as its disruption budgets allow."
 
 
 def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
@@ -45,7 +50,7 @@ def workload(
     kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
 ) -> Iterator[Json]:
     """`runtime_classes` holds the `scheduling` of each, by name."""
-    spec, described = pod_spec(item), scheduling.name_and_images(item)
+    spec = pod_spec(item)
     of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
     selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
     is_trial = scheduling.is_selected(item, names.TRIAL_SELECTOR)
@@ -57,7 +62,7 @@ def workload(
         yield _finding(
             "problem", kind, item, message, "Take the selector or the RuntimeClass out of its template."
         )
-    if "cluster-autoscaler" in described and kind == "Deployment":
+    if kind == "Deployment" and workloads.is_autoscaler(item):
         yield from _autoscaler(item, settings)
     keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
     # A DaemonSet's controller reads only the template, so nothing that admission adds helps it.
@@ -66,27 +71,37 @@ def workload(
         if host_network_policy and spec.get("hostNetwork"):
             not_added = {settings.taints.keys.host, *(taint.key for taint in network_taints(settings))}
             keys = [key for key in keys if key in not_added]
-    missing = _untolerated(spec, keys)
-    if not missing or _BYSTANDERS.search(described):
-        return
-    remedy = "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."
-    if _NETWORKING.search(described):
+    if (missing := _untolerated(spec, keys)) and not workloads.is_bystander(item):
+        yield from _kept_off(kind, item, missing, settings)
+
+
+def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> Iterator[Json]:
+    spec, remedy = pod_spec(item), _tolerations_for(kind, item, missing)
+    if workloads.sets_up_the_network(item):
         # No pod can repair a node that is cut off, so that taint alone blocks no cure.
-        severity = "warning" if missing == [settings.taints.keys.host] else "problem"
+        harmless = missing == [settings.taints.keys.host]
+        has_ended = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
         message = (
             f"does not tolerate {', '.join(missing)}; "
             "if the network waits for it, the taint blocks its own cure"
         )
-        yield _finding(severity, kind, item, message, remedy)
-    elif kind == "DaemonSet" and spec.get("hostNetwork"):
+        if set(missing) & set(settings.taints.all_startup_keys):
+            message += ", and a new node never opens"
+        yield _finding("warning" if harmless or has_ended else "problem", kind, item, message, remedy)
+    elif spec.get("hostNetwork") and (kind == "DaemonSet" or workloads.runs_before_the_network(spec)):
         message = f"is on the host's network and does not tolerate {', '.join(missing)}"
-        yield _finding(
-            "warning",
-            kind,
-            item,
-            message,
-            f"If it helps to set the network up: {remedy[0].lower()}{remedy[1:]}",
-        )
+        remedy = f"If it helps to set the network up: {remedy[0].lower()}{remedy[1:]}"
+        yield _finding("warning", kind, item, message, remedy)
+
+
+def _tolerations_for(kind: str, item: Json, keys: list[str]) -> str:
+    if kind == "DaemonSet":
+        return "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."
+    # One with no key would also cover a cordon, and a drained pod could land on the same node again.
+    tolerations = ", ".join(f"{{key: {key}, operator: Exists, effect: NoSchedule}}" for key in keys)
+    owner = workloads.controller_of(item)
+    where = f" to its {owner['kind']} {owner['name']}" if kind == "Pod" and owner else ""
+    return f"Add the tolerations [{tolerations}]{where}."
 
 
 def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
@@ -122,7 +137,9 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
         message = (
             "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
         )
-        yield _finding("problem", "Deployment", item, message, f"Add {' '.join(flags)}")
+        is_openshifts = workloads.controller_of(item).get("kind") == "ClusterAutoscaler"
+        remedy = _RENAME_TAINTS if is_openshifts else f"Add {' '.join(flags)}"
+        yield _finding("problem", "Deployment", item, message, remedy)
 
 
 def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
@@ -140,7 +157,7 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
                 f"lists {taint['key']} under taints, so Karpenter makes "
                 "no node for pods that do not tolerate it"
             )
-            yield _finding("problem", "NodePool", item, message, "Move it to startupTaints.")
+            yield _finding("problem", "NodePool", item, message, f"Move it to startupTaints. {_DRIFT}")
             return
     if not any(key in startup for key in awaited):
         message = (
@@ -152,8 +169,45 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             "NodePool",
             item,
             message,
-            f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints.",
+            f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints. {_DRIFT}",
         )
+
+
+def machine_set(item: Json, settings: Settings) -> Iterator[Json]:
+    """One of OpenShift's."""
+    if keys := _startup_taints(pod_spec(item).get("taints") or [], settings):
+        message = f"lists {', '.join(keys)} under taints, which OpenShift puts back, so its nodes never open"
+        remedy = "Take it out. The chart's implicitTolerations can gate new nodes instead."
+        yield _finding("problem", "MachineSet", item, message, remedy)
+
+
+def machines(items: list[Json], settings: Settings) -> Iterator[Json]:
+    """A Machine keeps the taints that its MachineSet had when it was made."""
+    if closed := [one["metadata"]["name"] for one in items if _startup_taints(taints_of(one), settings)]:
+        yield {
+            "severity": "problem",
+            "subject": f"{plural('Machine', len(closed))} {listed(closed)}",
+            "message": "(start-up taint): OpenShift puts it back on the Node whenever the agent lifts it",
+            "remedy": "Take it out of each Machine's spec.taints.",
+        }
+
+
+def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
+    return [taint["key"] for taint in taints if taint.get("key") in settings.taints.all_startup_keys]
+
+
+def awaits_an_agent_in_vain(node: Json, agent_sets: list[Json]) -> bool:
+    return facts_of(node).virtual and any(agents.selects(one, node) for one in agent_sets)
+
+
+def virtual_nodes(nodes: list[str]) -> Json:
+    return {
+        "severity": "warning",
+        "subject": f"{plural('Node', len(nodes))} {listed(nodes)}",
+        "message": "(virtual): the agent's DaemonSet selects it, but no agent can run there to lift a taint",
+        "remedy": "Leave virtual nodes out with the chart's affinity. The eks and aks presets do so.",
+        "nodes": nodes,
+    }
 
 
 def blind_node(node: Json) -> list[Json]:

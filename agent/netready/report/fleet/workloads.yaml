@@ -22,3 +22,14 @@ bystanders:
   - antrea-ui
   - kube-ovn-pinger|kube-ovn-monitor
   - exporter
+
+# Host directories. Whatever writes to one installs a CNI, under any name.
+cniDirectories:
+  - /cni/(net\.d|bin)/?$
+  - ^/(etc|opt)/cni/?$
+  - /args/cni-network/?$
+  - /k3s/data/(cni|current/bin)/?$
+
+# Also for its program. OpenShift's cluster-autoscaler-operator only starts one.
+autoscaler:
+  - cluster-autoscaler(-(amd64|arm64|s390x))?($|[:@][^/]*$)
