@@ -68,10 +68,10 @@ class Node:
         staged.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
         self._move_in(staged, host_path, mode)
 
-    def install_plugin(self, name, directory=BIN_DIR):
+    def install_plugin(self, name, directory=BIN_DIR, under=None):
         """Copy one of the reference CNI plugins to the node."""
         staged = shutil.copyfile(tools.cni_plugins() / name, self.root / ".staged")
-        self._move_in(staged, f"{directory}/{name}", 0o755)
+        self._move_in(staged, f"{directory}/{under or name}", 0o755)
 
     def remove(self, host_path):
         target = self.path(host_path)

@@ -46,7 +46,8 @@ class CniSetup:
 
 def uses_host_local(call: Call) -> bool:
     """Other plugins name host-local and then run it their own way, or not at all."""
-    return call.plugin.ipam_type == "host-local" and call.plugin.type in (*chain.INTERFACE_PLUGINS, "calico")
+    known = (*chain.INTERFACE_PLUGINS, "calico", "gke")
+    return call.plugin.ipam_type == "host-local" and call.plugin.type in known
 
 
 def read_setup(host: AgentHost, settings: Settings) -> CniSetup:

@@ -31,6 +31,19 @@ class GkePtp(Rebuilt):
         return conflist("gke-pod-network", KIND.main_plugin(node))
 
 
+class GkePlugin(GkePtp):
+    """GKE's own plugin is not public. It takes ptp's config, so ptp stands in under its name."""
+
+    lease_dir = "/run/cni-ipam-state/gke-pod-network"
+
+    def install(self, node):
+        node.install_plugin("ptp", under="gke")
+        super().install(node)
+
+    def config(self, node):
+        return conflist("gke-pod-network", KIND.main_plugin(node) | {"type": "gke"})
+
+
 class Kubenet(Rebuilt):
     config_file = f"{CONF_DIR}/10-containerd-net.conflist"
     plugins = ("bridge", "host-local")
@@ -148,6 +161,7 @@ class FlannelWireguard(OverReferencePlugin, FlannelHostGateway):
 
 
 GKE_PTP = GkePtp()
+GKE_PLUGIN = GkePlugin()
 KUBENET = Kubenet()
 KUBE_ROUTER = KubeRouter()
 MULTUS_THIN = MultusThin()

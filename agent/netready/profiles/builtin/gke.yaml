@@ -1,10 +1,12 @@
-# ptp with host-local, which the node's own probes cover. The VPC routes between nodes
-# (GoogleCloudPlatform/netd: netd.yaml).
+# ptp, or GKE's own plugin in its place, with host-local, which the node's own probes cover. The VPC routes
+# between nodes (GoogleCloudPlatform/netd: netd.yaml).
 apiVersion: netready/v1
 kind: Profile
 name: gke
-match: {pluginType: ptp, networkName: [gke-pod-network, k8s-pod-network]}
-podLinks: ["veth*"]
+match:
+  - {pluginType: ptp, networkName: [gke-pod-network, k8s-pod-network]}
+  - {pluginType: gke}
+podLinks: ["veth*", "gke*"]
 probes:
   # Not every veth need be a pod's. Chained, Antrea moves each pod's route to its gateway.
   - name: pod-routes

@@ -1,5 +1,6 @@
 """CNIs that are built on the reference plugins, or stand before or after them, and kindnet."""
 
+from integration.scenarios.addresses import leak_leases, release_one
 from integration.scenarios.rebuilt.rows import (
     Broken,
     MeasuredBroken,
@@ -27,6 +28,7 @@ from lab.rebuilt.agents import KINDNET
 from lab.rebuilt.reference import (
     FLANNEL_WIREGUARD,
     FLANNEL_WIREGUARD_ONE_LINK,
+    GKE_PLUGIN,
     GKE_PTP,
     ISTIO,
     ISTIO_KUBECONFIG,
@@ -73,6 +75,16 @@ ROWS = [
         condition="CNIConfigReady",
         reason="BinaryMissing",
         truth=Outcome.NO_POD,
+    ),
+    MeasuredRecognised("GKE's own plugin", GKE_PLUGIN),
+    MeasuredBroken(
+        "leaked leases fill the range of GKE's own plugin",
+        GKE_PLUGIN,
+        leak_leases,
+        condition="IPAMReady",
+        reason="AddressesExhausted",
+        truth=Outcome.NO_POD,
+        repair=release_one,
     ),
     MeasuredRecognised("AKS kubenet needs no profile", KUBENET),
     MeasuredRecognised("kube-router, dual-stack", KUBE_ROUTER, families=DUAL_STACK, covers=("H2",)),
