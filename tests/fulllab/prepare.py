@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -51,6 +52,14 @@ def prepare():
         _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
     if not bird() and _debian_mirrors():
         _fetch(tools.cache() / "bird", "BIRD", lambda directory: _unpack("bird", "usr/sbin/bird", directory))
+    if not obstacle() and not registry() and _debian_mirrors():
+        unpack = functools.partial(_unpack, "docker-registry", "usr/bin/docker-registry")
+        _fetch(tools.cache() / "registry", "an image registry", unpack)
+
+
+def registry():
+    """Its path, or None."""
+    return shutil.which("docker-registry", path=tools.cache() / "registry")
 
 
 def bird():
