@@ -35,7 +35,17 @@ def pytest_cmdline_main(config):
     sandbox.enter()
 
 
+def pytest_report_header():
+    return f"kubernetes: {tools.KUBERNETES}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mutating_policies") and not tools.HAS_MUTATING_POLICIES:
+        pytest.skip(f"Kubernetes {tools.KUBERNETES} has no MutatingAdmissionPolicy.")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "mutating_policies: needs Kubernetes 1.34 or later")
     # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)

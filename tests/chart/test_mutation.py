@@ -13,7 +13,7 @@ from lab.waiting import wait_for
 from netready.engine.formats import parse_settings
 from netready.report.fleet import scheduling
 
-pytestmark = pytest.mark.xdist_group("mutation")
+pytestmark = [pytest.mark.xdist_group("mutation"), pytest.mark.mutating_policies]
 
 STARTING, RENAMED = "startup.example.com/netready", "status.example.com/cni"
 SUSPECT = "status.example.com/suspect"
@@ -45,6 +45,7 @@ TERMS = [
     {},
 ]
 VALUES = {
+    "preset": "eks",
     "config": CONFIG,
     "implicitTolerations": {"enabled": True, "startupKey": STARTING},
     "runtimeClasses": {"enabled": True},
@@ -56,6 +57,7 @@ VALUES = {
     "tolerations": [{"key": STARTING, "operator": "Exists"}, {"key": "team", "value": "a"}],
 }
 SELECTED = {"kubernetes.io/os": "linux", "managed": "true", "zone": "a"}
+FARGATE = {"eks.amazonaws.com/compute-type": "fargate"}
 CONTAINER = {"name": "app", "image": "app"}
 WITH_LIMIT = {"name": "vf", "image": "app", "resources": {"limits": {"example.com/vf": 1}}}
 
@@ -213,6 +215,8 @@ def test_placed_pods_and_windows_pods_are_left_alone(api, spec):
         ({"type": "virtual"}, False),
         ({"type": "metal"}, True),
         ({"skip": ""}, False),
+        (FARGATE, False),
+        (FARGATE | {"zone": "c", "edge": ""}, False),
         ({"zone": "c", "edge": ""}, True),
         ({"zone": "c", "cores": "16"}, True),
         ({"zone": "c", "cores": "8", "rack": "3"}, False),
@@ -271,6 +275,7 @@ def test_a_node_is_gated_by_the_update_that_would_open_it(api, before, after, ga
     [
         ({"managed": "false"}, {}, False),
         ({"zone": "c"}, {}, False),
+        (FARGATE, {}, False),
         ({}, {"netready/boot-id": None}, False),
         ({}, {"netready/override-until": "2030-01-01T13:00:00Z"}, False),
         ({}, {"netready/override-until": "2030-01-01T11:00:00Z"}, True),

@@ -43,6 +43,7 @@ def equipped(cluster):
         cluster.release.deploy(ALL_AT_ONCE)
 
 
+@pytest.mark.mutating_policies
 def test_a_third_node_joins_gated_and_then_takes_the_blame_for_its_forward_drop_alone(equipped):
     cluster = equipped
     others = list(cluster.nodes)

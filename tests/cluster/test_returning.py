@@ -1,5 +1,7 @@
 """Nodes that come back from a power cut, at the default timing."""
 
+import pytest
+
 from fulllab.power import power_cut
 from fulllab.release import DEFAULT_TIMING, PATIENCE
 from lab.nodeobject import NODES, taint_keys
@@ -13,6 +15,7 @@ def gates_new_nodes(cluster):
     return STARTING in taint_keys(cluster.api.create(f"{NODES}?dryRun=All", body))
 
 
+@pytest.mark.mutating_policies
 def test_a_node_that_comes_back_broken_gets_no_pod_and_a_healthy_one_is_opened(cluster):
     broken, healthy = cluster.nodes
     cluster.release.deploy(DEFAULT_TIMING | {"implicitTolerations": {"enabled": True}})

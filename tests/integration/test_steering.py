@@ -79,7 +79,7 @@ def start_agents(lab, nodes):
 @pytest.mark.parametrize(
     ("values", "storage", "ordinary", "on_host"),
     [
-        pytest.param(POLICIES, {"annotations": MULTUS}, {}, {}, id="by policy"),
+        pytest.param(POLICIES, {"annotations": MULTUS}, {}, {}, id="by policy", marks=pytest.mark.mutating_policies),
         pytest.param(
             CLASSES,
             {"runtimeClassName": "netready-network-storage"},
@@ -115,6 +115,7 @@ def test_a_fault_holds_back_only_the_pods_that_it_would_hurt(lab, values, storag
         assert placed(lab, submit(lab, node=broken, hostNetwork=True, **on_host)) == broken.name
 
 
+@pytest.mark.mutating_policies
 def test_a_new_node_is_never_schedulable_before_its_first_verdict(lab):
     with chart(lab, POLICIES), lab.api.watch(NODES) as history:
         lab.control_plane.start_scheduler()
@@ -136,6 +137,7 @@ def test_a_new_node_is_never_schedulable_before_its_first_verdict(lab):
             assert STARTUP_TAINT in taint_keys(manifest) or ready.get("status") == "True"
 
 
+@pytest.mark.mutating_policies
 def test_a_windows_node_takes_pods_at_once_and_uninstalling_starts_with_the_node_policy(lab):
     windows = kubelet_manifest("windows", ["192.0.2.1"], ["10.244.200.0/24"], {}, [])
     windows["metadata"]["labels"]["kubernetes.io/os"] = "windows"

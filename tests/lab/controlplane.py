@@ -18,6 +18,10 @@ _AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
 }
+_MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 # Only the controller manager would ever lift the not-ready taint that this plugin adds.
 WITHOUT_CONTROLLERS = ("--disable-admission-plugins=TaintNodesByCondition",)
 
@@ -153,8 +157,7 @@ class ControlPlane:
             f"--service-account-key-file={self.service_account_key}",
             f"--service-account-signing-key-file={self.service_account_key}",
             f"--service-cluster-ip-range={','.join(SERVICE_CIDRS.values())}",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+            *(_MUTATING_POLICIES if tools.HAS_MUTATING_POLICIES else ()),
             f"--audit-policy-file={self.directory / 'audit-policy.json'}",
             f"--audit-log-path={self.directory / 'audit.log'}",
             "--audit-log-maxsize=0",

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import re
 import shutil
 import sys
 import time
@@ -10,10 +11,18 @@ from pathlib import Path
 
 from lab import sandbox
 
+# A test run may name another release that conda-forge has.
+KUBERNETES = os.environ.get("NETREADY_KUBERNETES") or "1.34.3"
+if not re.fullmatch(r"1\.[0-9]+\.[0-9]+", KUBERNETES):
+    sys.exit(f"NETREADY_KUBERNETES must be a release such as 1.30.3, not {KUBERNETES!r}.")
+KUBERNETES_MINOR = int(KUBERNETES.split(".")[1])
+# In beta, and so behind a feature gate. Before that there is only an alpha, which the chart does not use.
+HAS_MUTATING_POLICIES = KUBERNETES_MINOR >= 34
+
 VERSIONS = {
     "etcd": "3",
-    "kubernetes-server": "1.34.3",
-    "kubernetes-client": "1.34.3",
+    "kubernetes-server": KUBERNETES,
+    "kubernetes-client": KUBERNETES,
     "cni-plugins": "1.3.0",
     "kubernetes-helm": "4",
 }
@@ -80,7 +89,7 @@ def _install_with_progress(package):
         asyncio.run(_download(package))
     except Exception as error:  # rattler's errors share no base class
         print(f"failed: {error}", file=sys.stderr)
-        sys.exit(f"The lab cannot run without {package}. Check the network and try again.")
+        sys.exit(f"The lab cannot run without {package} {VERSIONS[package]}. Check that version, and the network.")
     (_prefix(package) / ".complete").touch()
     print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
 
