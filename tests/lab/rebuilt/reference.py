@@ -38,6 +38,7 @@ class GkePlugin(GkePtp):
 
     def install(self, node):
         node.install_plugin("ptp", under="gke")
+        forward(node)
         super().install(node)
 
     def config(self, node):
