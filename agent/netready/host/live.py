@@ -30,6 +30,7 @@ from netready.host.facts import (
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
+from netready.host.linux import CLOCK_BOOTTIME
 from netready.host.netlink import Netlink, link_index
 from netready.host.reads import Key, Read
 from netready.model import Family
@@ -336,4 +337,4 @@ def boot_id() -> str:
 def process_age() -> float:
     with open("/proc/self/stat") as file:
         started = int(file.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - started
+    return time.clock_gettime(CLOCK_BOOTTIME) - started

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO
 
-from netready.host import hangs
+from netready.host import hangs, linux
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
 from netready.util.pacing import Alarm
@@ -88,7 +88,7 @@ def _start(
     _adopt_orphans()
     hangs.touch("", executable or command[0])
     # An in-memory file, not a pipe, so that a command that never reads its input cannot block us.
-    with open(os.memfd_create("stdin"), "w+b") as source:
+    with open(linux.memfd_create(b"stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)
         return subprocess.Popen(

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
+from netready.host.linux import O_PATH
 
 MAX_BODY_BYTES = 256 * 1024
 _ACCEPTS_CONNECTIONS = b"00010000"
@@ -23,7 +24,7 @@ _OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, 
 def pin(path: str) -> FileIO | None:
     """Holds on to a socket's file, so that connecting has no path to look up. None if there is none."""
     try:
-        pinned = FileIO(path, opener=lambda name, _: os.open(name, os.O_PATH))
+        pinned = FileIO(path, opener=lambda name, _: os.open(name, O_PATH))
     except (FileNotFoundError, IsADirectoryError):
         return None
     # connect() asks the same of the file system. If that hangs, let it be here and not in the loop.

@@ -10,6 +10,7 @@ from lab.cluster import DUAL_STACK
 from lab.networks import KIND, KIND_BRIDGE
 from lab.node import CLUSTER_CIDRS
 from lab.truth import Outcome
+from netready.host.linux import O_PATH
 
 LIMIT = 1000
 
@@ -24,7 +25,7 @@ class WithTables:
             # /proc/net is a link into each process's own directory, so another link has to cover it.
             link = sandbox.scratch() / "net"
             link.symlink_to(scene.node.path("/tables/net"))
-            source, target = (os.open(path, os.O_PATH | os.O_NOFOLLOW) for path in (link, "/proc/net"))
+            source, target = (os.open(path, O_PATH | os.O_NOFOLLOW) for path in (link, "/proc/net"))
             linux.bind(f"/proc/self/fd/{source}", f"/proc/self/fd/{target}")
             os.close(source)
             os.close(target)

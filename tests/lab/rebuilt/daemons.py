@@ -10,6 +10,7 @@ import threading
 from dataclasses import dataclass
 
 from lab.process import run
+from netready.host.linux import O_PATH
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Daemons:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         # Bound by another path than the host's, as from a container. That keeps it short, too.
-        directory = os.open(path.parent, os.O_PATH)
+        directory = os.open(path.parent, O_PATH)
         try:
             return socket.create_server(f"/proc/self/fd/{directory}/{path.name}", family=socket.AF_UNIX)
         finally:

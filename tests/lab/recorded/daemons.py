@@ -104,7 +104,7 @@ class Listeners:
             return socket.create_server(("127.0.0.1", address))
         path = self._node.path(address)
         path.parent.mkdir(parents=True, exist_ok=True)
-        directory = os.open(path.parent, os.O_PATH)
+        directory = os.open(path.parent, O_PATH)
         try:
             return socket.create_server(f"/proc/self/fd/{directory}/{path.name}", family=socket.AF_UNIX)
         finally:

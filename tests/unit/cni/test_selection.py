@@ -336,3 +336,9 @@ def test_real_configs(tmp_path, sample):
     if sample.name == "dir-plugin-subdir":
         assert "tuning" in seen_by("", CONTAINERD, **place).cni.plugins
         assert "tuning" not in seen_by("", CONTAINERD_1, **place).cni.plugins
+
+
+def test_plugins_are_run_by_a_python_that_lacks_memfd_create(root, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    put_plugins(root, "a", versions=["0.4.0"])
+    assert choice(root)[2] == ["VersionUnsupported"]
