@@ -6,6 +6,7 @@ from fulllab import helm
 from fulllab.helm import CHART, NAMESPACE
 from fulllab.prepare import REPOSITORY
 from fulllab.tokens import ALLOWED, Token, slot, turn
+from lab import tools
 from lab.accounts import LEASES
 from lab.api import Api, ApiError
 from lab.controlplane import ControlPlane
@@ -317,7 +318,10 @@ def test_events_are_about_the_agents_own_node(installed):
         ("GET", LEASES, ALLOWED),
         ("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets", ALLOWED),
         ("GET", "/apis/apps/v1/daemonsets", "cannot list"),
-        ("GET", "/apis/networking.k8s.io/v1/servicecidrs", ALLOWED),
+        pytest.param(
+            *("GET", "/apis/networking.k8s.io/v1/servicecidrs", ALLOWED),
+            marks=pytest.mark.skipif(tools.KUBERNETES_MINOR < 33, reason="ServiceCIDR came with 1.33."),
+        ),
         ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", ALLOWED),
         ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", "cannot list"),
         ("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", "cannot list"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fulllab.helm import only, render
+from fulllab.helm import CHART, helm, only, render
 from netready.report.fleet import scheduling
 
 REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
@@ -20,7 +20,9 @@ def pod_specs(values):
 def may_run(specs, labels, name="node"):
     """A set of one answer if the agent, the canary, the trial and the cleanup agree."""
     labels = {"kubernetes.io/os": "linux", "netready/trial": "true", **labels}
-    return {not scheduling.unmet_labels(spec, {"metadata": {"name": name, "labels": labels}}) for spec in specs}
+    return {
+        not scheduling.unmet_labels(spec, {"metadata": {"name": name, "labels": labels}}) for spec in specs
+    }
 
 
 @pytest.mark.parametrize(("preset", "virtual"), [("eks", FARGATE), ("aks", VIRTUAL_KUBELET)])
@@ -58,3 +60,12 @@ def test_only_the_cleanup_prefers_a_healthy_node_as_well():
     given, healthy = preferences("Job", "netready-cleanup")
     assert [given] == preferences("DaemonSet") == [wish]
     assert healthy["preference"]["matchExpressions"][0]["key"] == "netready/pod-network"
+
+
+@pytest.mark.parametrize(
+    ("preset", "trap"), [("aks", "--node-taints"), ("openshift", "MachineSet"), ("kubeadm", "control-plane")]
+)
+def test_the_notes_warn_of_the_platforms_trap_for_a_start_up_taint(preset, trap):
+    printed = helm("install", "netready", CHART, "--dry-run=client", values={"preset": preset})
+
+    assert trap in printed.partition("\nNOTES:\n")[2]

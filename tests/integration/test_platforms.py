@@ -22,8 +22,15 @@ def test_a_start_up_taint_that_openshift_would_put_back(lab):
             stack.enter_context(custom_kind(lab, OPENSHIFT, plural, kind, "Namespaced", "v1beta1"))
             for name, taints in (("closed", [GATE]), ("gpu", [GATE | {"key": "gpu"}]), ("plain", None)):
                 spec = {"taints": taints} if kind == "Machine" else {"template": {"spec": {"taints": taints}}}
-                item = {"apiVersion": f"{OPENSHIFT}/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-                stack.enter_context(existing(lab, f"/apis/{OPENSHIFT}/v1beta1/namespaces/default/{plural}", item))
+                item = {
+                    "apiVersion": f"{OPENSHIFT}/v1beta1",
+                    "kind": kind,
+                    "metadata": {"name": name},
+                    "spec": spec,
+                }
+                stack.enter_context(
+                    existing(lab, f"/apis/{OPENSHIFT}/v1beta1/namespaces/default/{plural}", item)
+                )
 
         assert subjects(lab, code=1) == ["Machine closed", "MachineSet default/closed"]
 

@@ -79,7 +79,9 @@ def start_agents(lab, nodes):
 @pytest.mark.parametrize(
     ("values", "storage", "ordinary", "on_host"),
     [
-        pytest.param(POLICIES, {"annotations": MULTUS}, {}, {}, id="by policy", marks=pytest.mark.mutating_policies),
+        pytest.param(
+            POLICIES, {"annotations": MULTUS}, {}, {}, id="by policy", marks=pytest.mark.mutating_policies
+        ),
         pytest.param(
             CLASSES,
             {"runtimeClassName": "netready-network-storage"},

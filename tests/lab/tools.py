@@ -89,7 +89,9 @@ def _install_with_progress(package):
         asyncio.run(_download(package))
     except Exception as error:  # rattler's errors share no base class
         print(f"failed: {error}", file=sys.stderr)
-        sys.exit(f"The lab cannot run without {package} {VERSIONS[package]}. Check that version, and the network.")
+        sys.exit(
+            f"The lab cannot run without {package} {VERSIONS[package]}. Check that version, and the network."
+        )
     (_prefix(package) / ".complete").touch()
     print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
 

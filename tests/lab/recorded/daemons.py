@@ -6,6 +6,8 @@ import os
 import socket
 import threading
 
+from netready.host.linux import O_PATH
+
 REFUSES, HANGS, ABSENT = "refused", "timeout", "no socket"
 MULTUS_SOCKET = "/run/multus/multus.sock"
 BIRD_SOCKET = "/run/calico/bird.ctl"

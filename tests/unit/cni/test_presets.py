@@ -97,10 +97,13 @@ def test_microk8s_links_its_plugins_to_the_snap(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("installed_in", "faults"), [("/var/lib/cni/bin", []), ("/usr/libexec/cni", []), ("/gone", ["BinaryMissing"])]
+    ("installed_in", "faults"),
+    [("/var/lib/cni/bin", []), ("/usr/libexec/cni", []), ("/gone", ["BinaryMissing"])],
 )
 def test_openshift_before_4_20_has_a_second_directory_of_plugins(tmp_path, installed_in, faults):
-    network = 'network_dir = "/etc/kubernetes/cni/net.d/"\nplugin_dirs = ["/var/lib/cni/bin", "/usr/libexec/cni"]'
+    network = (
+        'network_dir = "/etc/kubernetes/cni/net.d/"\nplugin_dirs = ["/var/lib/cni/bin", "/usr/libexec/cni"]'
+    )
     put(tmp_path, "/etc/crio/crio.conf.d/00-default", f"[crio.network]\n{network}")
     put(tmp_path, "/etc/kubernetes/cni/net.d/50.conf", {"name": "n", "cniVersion": "1.0.0", "type": "a"})
     put_plugins(tmp_path, "a", directory=installed_in)

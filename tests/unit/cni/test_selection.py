@@ -251,7 +251,12 @@ def test_containerd_reads_the_table_for_its_files_version(root, text, read_by):
         (f'version = 2\n{V2}\nconf_dir = "/main"', "version = 3", CONF, "/main"),
         (f'version = 2\n{V2}\nconf_dir = "/main"', "", "/main", "/main"),
         (f'version = 3\n{V2}\nconf_dir = "/main"', "version = 2", "/main", "/main"),
-        (f'version = 3\n{V3}\nconf_dir = "/main"', f'version = 2\n{V2}\nconf_dir = "/late"', "/main", "/late"),
+        (
+            f'version = 3\n{V3}\nconf_dir = "/main"',
+            f'version = 2\n{V2}\nconf_dir = "/late"',
+            "/main",
+            "/late",
+        ),
         ("version = 3", f'{V2}\nconf_dir = "/late"', CONF, "/late"),
     ],
 )
