@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
+from netready.util.commands import joined, quoted, shortened
 from netready.util.text import printable
 
 Json = dict[str, Any]
@@ -54,7 +55,7 @@ class Result(Struct, frozen=True):
         if not _REASON.fullmatch(self.reason):
             raise ValueError(f"a reason is a CamelCase code such as DaemonDown, not {self.reason!r}")
         force_setattr(self, "message", printable(self.message))
-        force_setattr(self, "remedy", printable(self.remedy))
+        force_setattr(self, "remedy", shortened(self.remedy))
 
     @property
     def digest(self) -> str:
@@ -111,11 +112,15 @@ class Reason(Struct, frozen=True):
         return self.specific_remedy or _BLANK.sub(r"\2", self.advice)
 
     def about(self, **values: object) -> "Reason":
-        return self.with_remedy(_BLANK.sub(lambda blank: str(values[blank[1]]), self.advice))
+        return self.with_remedy(_BLANK.sub(lambda blank: quoted(values[blank[1]]), self.advice))
 
-    def with_remedy(self, remedy: str) -> "Reason":
+    def with_remedy(self, *pieces: str) -> "Reason":
         """For a case that the usual advice does not fit."""
-        return replace(self, specific_remedy=remedy)
+        return replace(self, specific_remedy=joined(*pieces))
+
+    def then(self, *pieces: str) -> "Reason":
+        """Adds commands, as util/commands.py writes them, or more words."""
+        return self.with_remedy(self.remedy, *pieces)
 
     def failed(self, message: str, **evidence: object) -> Result:
         return Result(Grade.FAIL, self.code, message, self.remedy, evidence)

@@ -15,6 +15,7 @@ _OLD_PLUGIN_VERSIONS = ("0.1.0",)
 NO_ANSWER = "TimedOut"
 # A good answer holds until the file changes. A starting node may be waiting for the retry of a bad one.
 _VERSION_PACE = Pace(2, math.inf, 300)
+NOT_EXECUTABLE, ON_NOEXEC = "is not executable", "is on a file system mounted noexec"
 
 
 def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
@@ -86,7 +87,7 @@ def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
 def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
     """What would stop the runtime from starting this file, wherever it runs. Empty if nothing would."""
     if not info.executable:
-        return "is not executable"
+        return NOT_EXECUTABLE
     if not info.size:
         return "is empty"
     binary = host.binary(path)
@@ -98,5 +99,5 @@ def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
         return "is truncated"
     # A container's mount has flags of its own.
     if binary.noexec and not host.confined():
-        return "is on a file system mounted noexec"
+        return ON_NOEXEC
     return ""

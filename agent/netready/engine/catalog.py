@@ -217,6 +217,7 @@ def _extended(base: Profile, extension: Profile) -> Profile:
         unless=extension.unless or base.unless,
         ipam=extension.ipam or base.ipam,
         pod_links=base.pod_links + extension.pod_links,
+        pod_selector=extension.pod_selector or base.pod_selector,
         disable=base.disable + extension.disable,
         warn_only=base.warn_only + extension.warn_only,
         probes=_merged(base.probes, extension.probes),

@@ -27,6 +27,7 @@ class Plan:
     # As in Findings.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
+    context: Context
 
 
 def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
@@ -65,6 +66,7 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         problems,
         tuple(unloaded),
         disabled,
+        context,
     )
 
 

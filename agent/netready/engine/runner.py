@@ -123,7 +123,8 @@ class Engine:
         def work() -> Result:
             plan = self._plan()  # makes this result depend on all that the plan read
             started = time.perf_counter()
-            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), plan.cni)
+            owner = step.stem.partition("/")[0]
+            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), owner, plan.context)
             self._seconds[step.name] = time.perf_counter() - started
             return result
 

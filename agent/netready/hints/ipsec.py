@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from netready.hints.hint import Hint, output
 from netready.hints.packets import Packet, is_within
+from netready.util.commands import joined, on_node
 
-_REMEDY = "Bring that tunnel up. If it is a leftover, remove it with `ip xfrm policy delete`."
+_SELECTOR_KEYS = ("src", "dst", "proto", "dport", "dev")
 
 
 def hints(packets: list[Packet]) -> Iterator[Hint]:
@@ -16,10 +17,17 @@ def hints(packets: list[Packet]) -> Iterator[Hint]:
         covering = [policy for policy in policies if _covers(policy, packet)]
         first = min(covering, key=lambda policy: int(_value(policy, "priority") or 0), default="")
         if _value(first, "action") == "block":
-            yield Hint("ipsec", f"an IPsec policy blocks {packet.what}", first, _REMEDY)
+            yield Hint("ipsec", f"an IPsec policy blocks {packet.what}", first, _remedy(first))
         elif " tmpl " in first and "level use" not in first and _lacks_association(first, packet):
             message = f"an IPsec policy with no security association takes {packet.what}"
-            yield Hint("ipsec", message, first, _REMEDY)
+            yield Hint("ipsec", message, first, _remedy(first))
+
+
+def _remedy(policy: str) -> str:
+    selector = policy.partition(" dir ")[0]
+    words = [word for key in _SELECTOR_KEYS if (value := _value(selector, key)) for word in (key, value)]
+    command = on_node("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
+    return joined("Bring that tunnel up. If the policy is a leftover, delete it.", command)
 
 
 def _value(text: str, key: str) -> str:

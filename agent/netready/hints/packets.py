@@ -30,6 +30,8 @@ class Packet:
     leaves_by: str | None
     protocol: str = "tcp"
     port: int = _SOME_PORT
+    # The node's pod range, for a packet to or from it.
+    pods: str = ""
 
 
 def is_within(address: str | None, cidr: str) -> bool | None:
@@ -43,11 +45,21 @@ def needed(host: AgentHost, cni: CniSetup) -> Iterator[Packet]:
     """To and from the pods of one other node, and the tunnel's own packets."""
     for family in cni.families:
         own = next((one.sample for one in cni.ranges(family)), None)
+        pods = next((str(one.subnet) for one in cni.ranges(family)), "")
         for route in [*_routes_to_peers(host, cni, family)][:1]:
             other, hop = address_in(route.prefix), route.live_hops[0]
-            yield Packet("traffic to other nodes' pods", "forward", family, own, other, cni.bridge, hop.link)
             yield Packet(
-                "traffic from other nodes' pods", "forward", family, other, own, hop.link, cni.bridge
+                "traffic to other nodes' pods", "forward", family, own, other, cni.bridge, hop.link, pods=pods
+            )
+            yield Packet(
+                "traffic from other nodes' pods",
+                "forward",
+                family,
+                other,
+                own,
+                hop.link,
+                cni.bridge,
+                pods=pods,
             )
             yield from _of_tunnel(host, hop)
 

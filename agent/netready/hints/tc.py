@@ -1,11 +1,11 @@
 """Which tc filter on the pods' way may drop their packets?"""
 
 from collections.abc import Iterator
-from shlex import quote
 
 from netready.hints.hint import Hint, json_output
 from netready.hints.packets import Packet
 from netready.model import Json
+from netready.util.commands import joined, on_node, quoted
 
 # The names of Cilium's and Calico's programs start with these.
 _OF_A_CNI = ("cil_", "cali", "bpf_netdev", "bpf_host", "bpf_overlay")
@@ -22,12 +22,15 @@ def hints(packets: list[Packet], pod_links: set[str], cni_uses_bpf: bool) -> Ite
                 found["kind"] == "bpf" and not cni_uses_bpf and _is_suspect(options, link in pod_links)
             )
             if is_foreign or (found["kind"] == "matchall" and _drops(options)):
-                place = f"dev {quote(link)} {side} pref {found['pref']}"
+                place = f"dev {quoted(link)} {side} pref {found['pref']}"
                 yield Hint(
                     "tc",
                     f"a filter on {link}, which is not the CNI's, may drop pod traffic",
                     f"{place} {found['kind']} {options.get('bpf_name', '')}".strip(),
-                    f"If it is a leftover, run: tc filter del {place}",
+                    joined(
+                        "If it is a leftover, delete it.",
+                        on_node("tc filter delete dev {} {} pref {}", link, side, found["pref"]),
+                    ),
                 )
 
 

@@ -1,10 +1,9 @@
 """Will the node answer when a new pod asks for its gateway's MAC?"""
 
-from shlex import quote
-
 from netready.model import Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context
-from netready.probes.forwarding import dotted
+from netready.probes.cures import dotted
 
 # Values of arp_ignore (net/ipv4/arp.c).
 _SAME_SUBNET_ONLY, _NEVER = 2, 8
@@ -12,7 +11,7 @@ _SAME_SUBNET_ONLY, _NEVER = 2, 8
 GATEWAY_SILENT = Reason(
     "GatewaySilent",
     "The node's ARP settings keep it from answering for the pods' gateway.",
-    "Run sysctl -w {sysctl:NAME}=0, and look in sysctl.d for what set it.",
+    "Set arp_ignore to 0, and look in sysctl.d for what changed it.",
 )
 
 
@@ -21,7 +20,7 @@ def gateway_arp(context: Context) -> Result:
         return skipped("how pods find their gateway is not known")
     bridge = context.host.link(context.cni.bridge) if context.cni.bridge else None
     if bridge and not bridge.arp:
-        reason = GATEWAY_SILENT.with_remedy(f"Run: ip link set {quote(bridge.name)} arp on")
+        reason = GATEWAY_SILENT.with_remedy("Turn ARP on.", cures.set_link(bridge.name, "arp", "on"))
         return reason.failed(f"ARP is off on {bridge.name}, the pods' gateway", link=bridge.name)
     # The link that the next ADD makes takes the default. The larger of the two values counts.
     paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", bridge.name if bridge else "default")]
@@ -30,12 +29,12 @@ def gateway_arp(context: Context) -> Result:
     silencing = (_NEVER,) if context.cni.bridge else (_SAME_SUBNET_ONLY, _NEVER)
     if (value := max(values.values())) not in silencing:
         return passed("the node answers for the pods' gateway")
-    culprits = [dotted(path) for path in paths if values[path] in silencing]
+    culprits = [path for path in paths if values[path] in silencing]
     message = (
         f"{dotted(max(paths, key=values.__getitem__))} is {value}, so pods get no answer from their gateway"
     )
-    reason = GATEWAY_SILENT.about(sysctl="=0 ".join(map(quote, culprits)))
-    return reason.failed(message, sysctls=culprits)
+    reason = GATEWAY_SILENT.then(cures.set_sysctls(0, *culprits))
+    return reason.failed(message, sysctls=list(map(dotted, culprits)))
 
 
 BUILTINS = {"gateway-arp": gateway_arp}

@@ -10,12 +10,13 @@ from netready.cni.gojson import Invalid
 from netready.config.settings import NetworkSettings
 from netready.host.facts import Pace
 from netready.model import Attachment, Grade, Reason, Result, passed, skipped
-from netready.probes import binaries, cni_values, daemons, links
+from netready.probes import binaries, cni_values, cures, daemons, links
 from netready.probes.bridge import MTU_TOO_LARGE, not_a_bridge
 from netready.probes.context import Context, Done
 from netready.probes.daemons import SocketProbe
 from netready.probes.links import LINK_MISSING, LinkProbe
 from netready.probes.routes import ELSEWHERE
+from netready.util.commands import filled, joined, with_kubectl
 from netready.util.text import listed
 
 _ATTACHMENT_PACE = Pace(5, 600, 60)
@@ -38,12 +39,18 @@ ATTACHMENT_UNAVAILABLE = Reason(
 )
 
 
+def _on_attachment(verb: str, network: NetworkSettings) -> str:
+    namespace, _, name = str(network.attachment).partition("/")
+    return with_kubectl("kubectl {} network-attachment-definitions -n {} {}", verb, namespace, name)
+
+
 def _attachment(context: Context, network: NetworkSettings) -> Attachment:
     found = context.host.attachment(str(network.attachment), _ATTACHMENT_PACE) if context.node else None
     # That is no fault of this node's, and would fail them all at once.
     if not found or found.error or not found.config.strip():
         cause = (found and found.error) or "it has no spec.config"
-        raise Done(ATTACHMENT_UNAVAILABLE.unknown(f"cannot use the attachment {network.attachment}: {cause}"))
+        reason = ATTACHMENT_UNAVAILABLE.then(_on_attachment("get", network))
+        raise Done(reason.unknown(f"cannot use the attachment {network.attachment}: {cause}"))
     return found
 
 
@@ -57,9 +64,9 @@ def _valid(context: Context, network: NetworkSettings) -> Result:
         for call in _calls(context, network):
             cni_values.check_call(call, ())
     except Invalid as error:
-        return ATTACHMENT_UNAVAILABLE.with_remedy("Correct its spec.config.").unknown(
-            f"no pod can use the attachment {network.attachment}: {error}"
-        )
+        return ATTACHMENT_UNAVAILABLE.with_remedy(
+            "Correct its spec.config.", _on_attachment("edit", network)
+        ).unknown(f"no pod can use the attachment {network.attachment}: {error}")
     return passed(f"the attachment {network.attachment} is valid")
 
 
@@ -83,7 +90,9 @@ def _master(context: Context, network: NetworkSettings) -> Result:
     default = [hop.link for family in (4, 6) for hop in context.host.route(ELSEWHERE[family]).hops]
     name = str(plugin.get("master") or next(iter(default), ""))
     if not name:
-        return LINK_MISSING.with_remedy("Set master in the attachment.").failed(
+        return LINK_MISSING.with_remedy(
+            "Set master in the attachment.", _on_attachment("edit", network)
+        ).failed(
             "the config names no master, and there is no default route to take one from", plugin=plugin.type
         )
     result = _link(context, name)
@@ -96,11 +105,13 @@ def _master(context: Context, network: NetworkSettings) -> Result:
 
 
 def _link(context: Context, name: str) -> Result:
-    remedy = f"Create {name} and set it up, in the host's network configuration."
     try:
         result = links.link(context, LinkProbe(name=name.replace("${", "$${")))
     except Done as done:
         result = done.result
+    remedy = filled("Create {} and set it up, in the host's network configuration.", name)
+    if result.reason == "LinkDown":
+        remedy = joined("Set it up, in the host's network configuration too.", cures.set_link(name, "up"))
     return replace(result, remedy=remedy) if result.reason in ("LinkMissing", "LinkDown") else result
 
 
@@ -108,7 +119,12 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
     link = context.host.link(name)
     if link and isinstance(wanted, int) and wanted > link.mtu:
         message = f"the network has MTU {wanted}, but {name} has {link.mtu}"
-        reason = MTU_TOO_LARGE.with_remedy(f"Raise the MTU of {name}.")
+        reason = MTU_TOO_LARGE.with_remedy(
+            filled(
+                "Lower the attachment's MTU to {}, or raise the link's if its network carries that.", link.mtu
+            ),
+            cures.set_link(name, "mtu", wanted),
+        )
         return (reason.failed if refused else reason.warned)(message, link=name, mtu=link.mtu)
     return None
 
@@ -139,7 +155,7 @@ def _dhcp(context: Context, network: NetworkSettings) -> Result:
     path = str(plugin.get("ipam", "daemonSocketPath") or "/run/cni/dhcp.sock")
     result = daemons.socket(context, SocketProbe(path=path.replace("${", "$${")))
     return (
-        replace(result, remedy="Start `dhcp daemon`, of the CNI plugins, on this node.")
+        replace(result, remedy=filled("Start `dhcp daemon`, of the CNI plugins, on this node, at {}.", path))
         if result.remedy
         else result
     )
@@ -147,10 +163,9 @@ def _dhcp(context: Context, network: NetworkSettings) -> Result:
 
 def _functions(context: Context, network: NetworkSettings) -> Result:
     resource = network.resource or _attachment(context, network).resource
+    reason = NO_VIRTUAL_FUNCTIONS.then(cures.pods_here(context))
     if resource and resource not in context.node.resources:
-        return NO_VIRTUAL_FUNCTIONS.failed(
-            f"the Node offers no {resource}", resources=list(context.node.resources)
-        )
+        return reason.failed(f"the Node offers no {resource}", resources=list(context.node.resources))
     if _calls(context, network)[0].plugin.type not in ("sriov", "ib-sriov"):
         return (
             passed(f"the Node offers {resource}") if resource else skipped("the network does not use SR-IOV")
@@ -161,7 +176,7 @@ def _functions(context: Context, network: NetworkSettings) -> Result:
         return passed(f"{listed(name for name, count in bound.items() if count)} has virtual functions")
     if resource and not bound:
         return passed(f"the Node offers {resource}")  # a virtual machine sees no physical function
-    return NO_VIRTUAL_FUNCTIONS.failed("no link has a virtual function with a driver", links=list(bound))
+    return reason.failed("no link has a virtual function with a driver", links=list(bound))
 
 
 CHECKS: dict[str, Callable[[Context, NetworkSettings], Result]] = {

@@ -1,5 +1,6 @@
 """Is every binary that an ADD runs there, able to run, and new enough?"""
 
+import posixpath
 from dataclasses import dataclass
 
 from netready.cni import chain, invoke, runtime
@@ -7,8 +8,9 @@ from netready.cni.chain import Call
 from netready.host.facts import NOT_MOUNTED, FileInfo, Pending, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed
-from netready.probes import runtime_config, visibility
+from netready.probes import cures, runtime_config, visibility
 from netready.probes.context import Context
+from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
 # The version of the loopback config that containerd has built in.
@@ -19,17 +21,18 @@ BINARY_MISSING = Reason(
     "BinaryMissing",
     "A plugin that every ADD runs is not where the runtime looks.",
     "Install {binary:the plugin that the message names} in {directory:the runtime's plugin directory}. "
-    "If the runtime looks elsewhere, set cni.binDirs.",
+    "If the runtime looks elsewhere, set cni.binDirs. If the CNI brings that plugin, restart the CNI's pod "
+    "on this node.",
 )
 BINARY_NOT_RUNNABLE = Reason(
     "BinaryNotRunnable",
     "A plugin is empty, truncated, not executable, on a noexec mount or for another architecture.",
-    "Install the plugin again. Restarting the CNI's pod on this node does that for the plugins it brings.",
+    "Install {path:the plugin} again. If the CNI brings it, restart the CNI's pod on this node.",
 )
 VERSION_UNSUPPORTED = Reason(
     "VersionUnsupported",
     "A plugin does not support the config's cniVersion.",
-    "Upgrade the plugins, or lower cniVersion in the config.",
+    "Upgrade {path:the plugin}, or set cniVersion in the config to {version:one that it supports}.",
 )
 
 
@@ -130,22 +133,36 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
             grade = reason.failed if need.certain else reason.warned
             return grade(message, binary=need.name, searched=list(need.bin_dirs))
         if cause := invoke.why_not_runnable(context.host, *found):
-            grade = BINARY_NOT_RUNNABLE.failed if need.certain else BINARY_NOT_RUNNABLE.warned
+            reason = _not_runnable(found[0], cause)
+            grade = reason.failed if need.certain else reason.warned
             return grade(f"{found[0]} {cause}", path=found[0], size=found[1].size)
     return passed(f"found {listed(dict.fromkeys(need.name for need in located), 10)}")
+
+
+def _not_runnable(path: str, cause: str) -> Reason:
+    if cause == invoke.NOT_EXECUTABLE:
+        return BINARY_NOT_RUNNABLE.with_remedy("Make it executable.", on_node("chmod +x -- {}", path))
+    if cause == invoke.ON_NOEXEC:
+        words = "Let programs run from that file system, in /etc/fstab too."
+        return BINARY_NOT_RUNNABLE.with_remedy(words, cures.remount(path, "bind,exec"))
+    return BINARY_NOT_RUNNABLE.about(path=path)
 
 
 def _missing(context: Context, need: Need) -> tuple[str, Reason]:
     where = need.bin_dirs[0] if context.runtime.bin_dirs_guessed else ", ".join(need.bin_dirs)
     message = f"the plugin {need.name} is not in {where}, and {need.why}"
+    directory = next(iter(context.runtime.bin_dirs), where)
     usual = tuple(path for platform in runtime.platforms() for path in platform.bin_dirs)
     try:
         if elsewhere := invoke.find(context.host, need.name, usual, guessed=True):
-            remedy = f"It is at {elsewhere[0]}, where the runtime does not look. Install it in {where}."
-            return message, BINARY_MISSING.with_remedy(remedy)
+            words = filled(
+                "It is at {}, where the runtime does not look. Install it in {}.", elsewhere[0], directory
+            )
+            copy = on_node("install -D -m 755 -- {} {}", elsewhere[0], posixpath.join(directory, need.name))
+            return message, BINARY_MISSING.with_remedy(words, copy)
     except Unreadable:
         pass
-    return message, BINARY_MISSING.about(binary=need.name, directory=where)
+    return message, BINARY_MISSING.about(binary=need.name, directory=directory)
 
 
 def versions(context: Context) -> Result:
@@ -162,13 +179,18 @@ def versions(context: Context) -> Result:
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):
-            return BINARY_NOT_RUNNABLE.failed(f"{path} {cause}", path=path, error=answer.error)
+            return _not_runnable(path, cause).failed(f"{path} {cause}", path=path, error=answer.error)
         if supported is None:
             # It may need the host's loader or libraries, which the agent's container lacks.
             silent[need.name] = answer.error or f"exit code {answer.code}"
         elif need.version not in supported:
             message = f"{path} does not support cniVersion {need.version}"
-            return VERSION_UNSUPPORTED.failed(message, path=path, supported=list(supported))
+            reason = (
+                VERSION_UNSUPPORTED.about(path=path, version=supported[-1])
+                if supported
+                else VERSION_UNSUPPORTED
+            )
+            return reason.failed(message, path=path, supported=list(supported))
     if unanswered:
         raise unanswered.with_traceback(None)
     if silent:

@@ -1,13 +1,14 @@
 """Could the next pod be attached? Whatever its own ADD would create or repair is no fault."""
 
 from ipaddress import ip_interface
-from shlex import quote
 
 from netready.cni.hostlocal import Range
 from netready.host.facts import Address, Link
 from netready.model import Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context, address_in
 from netready.probes.links import LINK_KIND_WRONG
+from netready.util.commands import filled, on_node
 
 _MAX_PORTS = 1023
 _VXLAN_OVERHEAD = 50
@@ -15,29 +16,30 @@ _VXLAN_OVERHEAD = 50
 BRIDGE_SUBNET_MISMATCH = Reason(
     "BridgeSubnetMismatch",
     "The bridge holds an old address, so the plugin refuses every pod.",
-    "Run: ip address del {address:OLD_ADDRESS} dev {link:BRIDGE}. Then re-create the pods that are on "
-    "the old range.",
+    "Delete the old address from the bridge, and re-create the pods that are on the old range.",
 )
 BRIDGE_DISTURBED = Reason(
     "BridgeDisturbed",
     "Warning: the bridge is down or lacks its address under running pods.",
-    "Start any pod on this node, which repairs it.",
+    "Start any pod on this node, or repair the bridge yourself.",
 )
 BRIDGE_FULL = Reason(
     "BridgeFull",
     "The bridge has 1,023 ports.",
-    "Delete the leaked links that `ip link show master {link:BRIDGE}` lists.",
+    "Find what leaks ports of {link:the bridge}, and delete those that lead to no pod.",
 )
 MTU_TOO_LARGE = Reason(
     "MTUTooLarge",
     "Pod packets do not fit the uplink. A warning unless the plugin refuses the MTU.",
-    "Lower the CNI's MTU, or raise the uplink's.",
+    "Lower the CNI's MTU to {room:what fits}, or raise the uplink's if its network carries that.",
 )
 
 
 def not_a_bridge(link: Link) -> Result:
-    message, remedy = f"{link.name} exists and is not a bridge", f"Run: ip link delete {quote(link.name)}"
-    return LINK_KIND_WRONG.with_remedy(remedy).failed(message, kind=link.kind)
+    reason = LINK_KIND_WRONG.with_remedy(
+        "Delete it. The next pod makes the bridge.", cures.delete_link(link.name)
+    )
+    return reason.failed(f"{link.name} exists and is not a bridge", kind=link.kind)
 
 
 def gateway(context: Context) -> Result:
@@ -57,11 +59,8 @@ def gateway(context: Context) -> Result:
         found = _first_in_the_way(held, one)
         if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
-            (
-                f"Run: ip address del {found.cidr} dev {quote(name)}. "
-                "Then re-create the pods that are on the old range."
-            )
-            return BRIDGE_SUBNET_MISMATCH.about(address=found.cidr, link=quote(name)).failed(
+            cure = on_node("ip address delete {} dev {}", found.cidr, name)
+            return BRIDGE_SUBNET_MISMATCH.then(cure).failed(
                 message, link=name, addresses=[a.cidr for a in held], wanted=wanted
             )
         if not found or ip_interface(found.cidr) != ip_interface(wanted):
@@ -71,7 +70,9 @@ def gateway(context: Context) -> Result:
             f"{name} {f'lacks {missing[0]}' if link.up else 'is down'}; "
             "running pods are cut off until the next ADD"
         )
-        return BRIDGE_DISTURBED.warned(message, link=name)
+        repairs = [filled("ip address replace {} dev {}", cidr, name) for cidr in missing]
+        repairs += [] if link.up else [filled("ip link set dev {} up", name)]
+        return BRIDGE_DISTURBED.then(cures.all_of(repairs)).warned(message, link=name)
     return passed(f"{name} can take a pod")
 
 
@@ -89,9 +90,10 @@ def ports(context: Context) -> Result:
     if not name:
         return skipped("pods are not behind a bridge")
     if (count := context.host.port_count(name)) >= _MAX_PORTS:
-        f"Delete the leaked links that `ip link show master {quote(name)}` lists."
-        return BRIDGE_FULL.about(link=quote(name)).failed(
-            f"{name} has as many ports as a bridge can", link=name, ports=count
+        return (
+            BRIDGE_FULL.about(link=name)
+            .then(on_node("ip link show master {}", name))
+            .failed(f"{name} has as many ports as a bridge can", link=name, ports=count)
         )
     return passed(f"{name} has free ports")
 
@@ -108,7 +110,8 @@ def mtu(context: Context) -> Result:
     room = uplinks[0].mtu - (_VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0)
     if pod_mtu > room:
         message = f"pods have MTU {pod_mtu}, but {uplinks[0].name} has room for {room}"
-        return MTU_TOO_LARGE.warned(message, podMTU=pod_mtu, room=room)
+        cure = cures.set_link(uplinks[0].name, "mtu", uplinks[0].mtu + pod_mtu - room)
+        return MTU_TOO_LARGE.about(room=room).then(cure).warned(message, podMTU=pod_mtu, room=room)
     return passed(f"pod packets fit {uplinks[0].name}")
 
 

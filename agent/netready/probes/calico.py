@@ -7,9 +7,11 @@ from ipaddress import ip_address, ip_interface
 from netready.host.facts import NOT_MOUNTED, BgpSession, Unreadable
 from netready.host.memory import Subject
 from netready.model import Node, Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.daemons import DAEMON_UNREACHABLE, IfNeverSeen, by_history
 from netready.probes.peers import PEER_ENTRIES_WRONG, PEER_ROUTES_MISSING, Loss, by_majority, confirm
+from netready.util.commands import on_node
 from netready.util.text import listed
 
 _BGP_PORT = 179
@@ -20,12 +22,15 @@ _SHORTEST_BLOCK = {4: 20, 6: 116}
 BGP_SESSIONS_DOWN = Reason(
     "BGPSessionsDown",
     "No BGP session is established. A warning for a single one, whose other end may be at fault.",
-    "Look for a firewall on TCP port 179, and run `calicoctl node status` on this node.",
+    "Look for a firewall on TCP port 179, at both ends. "
+    + on_node("ss -tan '( sport = :179 or dport = :179 )'")
+    + " Then see whether the CNI's pod on this node is running, and read its log.",
 )
 NODE_ADDRESS_DIFFERS = Reason(
     "AdvertisedAddressDiffers",
     "Warning: Calico advertises an address that is not the Node's, and that no peer shares a subnet with.",
-    "Set Calico's IP autodetection to kubernetes-internal-ip, or to the right interface.",
+    "Set Calico's IP autodetection to kubernetes-internal-ip, or to the interface that holds {address:the "
+    "Node's address}.",
 )
 
 
@@ -122,7 +127,8 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
     if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
         return None
     leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
-    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}")
+    cure = (cures.pin_fdb(entry.mac, link, wanted),) if wanted else ()
+    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}", cure=cure)
 
 
 def block_routes(context: Context) -> Result:
@@ -158,7 +164,9 @@ def advertised_address(context: Context) -> Result:
     if not theirs or any(ip_address(one) in subnet for one in theirs):
         return passed(f"Calico uses a second network, {subnet}")
     message = f"Calico advertises {own}, but the Node's address is {context.of_family(node.addresses)[0]}"
-    return NODE_ADDRESS_DIFFERS.warned(message, advertised=own, peers=theirs)
+    return NODE_ADDRESS_DIFFERS.about(address=context.of_family(node.addresses)[0]).warned(
+        message, advertised=own, peers=theirs
+    )
 
 
 BUILTINS = {

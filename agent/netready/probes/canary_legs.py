@@ -5,6 +5,7 @@ import contextlib
 from netready.host.canary import Reach
 from netready.host.facts import Link, Unreadable
 from netready.probes.context import Context
+from netready.util.commands import quoted
 
 _TUNNELS = ("vxlan", "geneve", "wireguard", "ipip")
 # Cilium and Open vSwitch route to a link of their own, and hand packets on to a tunnel named like this.
@@ -30,6 +31,15 @@ def describe(context: Context, peer: Reach) -> str:
     return text
 
 
+def tunnel_in_words(context: Context, peer: Reach, large: bool) -> str:
+    """The end of a remedy. Empty if no tunnel leads to that peer."""
+    with contextlib.suppress(Unreadable):
+        if tunnel := _tunnel(context, peer.target.address):
+            detail = f", with MTU {tunnel.mtu}" if large else _carried_by(tunnel)
+            return f"The tunnel is {quoted(tunnel.name)}{detail}."
+    return ""
+
+
 def _tunnel(context: Context, address: str) -> Link | None:
     host = context.host
     links = [host.link(hop.link) for hop in host.route(address).hops]
@@ -40,5 +50,5 @@ def _tunnel(context: Context, address: str) -> Link | None:
 
 def _carried_by(tunnel: Link) -> str:
     if port := tunnel.port or tunnel.name.partition("_sys_")[2]:
-        return f", UDP port {port}"
+        return f", UDP port {quoted(port)}"
     return ", IP protocol 4" if tunnel.kind == "ipip" else ""

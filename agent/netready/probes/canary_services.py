@@ -2,8 +2,10 @@
 
 from netready.host.canary import Dependency, Observed
 from netready.model import Reason, Result, family_of, passed, skipped
+from netready.probes import cures
 from netready.probes.canary_view import reporting, undecided
 from netready.probes.context import Context
+from netready.util.commands import on_node, with_kubectl
 
 SERVICE_UNREACHABLE = Reason(
     "ServiceUnreachable",
@@ -18,7 +20,7 @@ DNS_FAILING = Reason(
 EXTERNAL_UNREACHABLE = Reason(
     "ExternalUnreachable",
     "The canary cannot connect to the server that canary.external names. A warning unless its peers can.",
-    "Look at this node's masquerade rules, and at any firewall on the way out.",
+    "Look for a firewall on the way out, and at this node's masquerade rules.",
 )
 MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
@@ -45,7 +47,7 @@ def dependency(context: Context, name: str) -> Result:
     reason, verb = DEPENDENCIES[name]
     if found.state == "ok":
         return passed(f"a pod can {verb} {found.target}")
-    cause = ""
+    reason, cause = reason.then(_where_to_look(context, name)), ""
     if found.endpoint_answers:
         cause = "; it reaches the Service's endpoint directly"
     elif name != "dns" and _unmasqueraded(view.observed):
@@ -54,6 +56,14 @@ def dependency(context: Context, name: str) -> Result:
         message = f"a pod here cannot {verb} {found.target}, though its peers can{cause}"
         return reason.failed(message, target=found.target)
     return reason.warned(f"a pod cannot {verb} {found.target}{cause}", target=found.target)
+
+
+def _where_to_look(context: Context, name: str) -> str:
+    if name == "service":
+        return cures.log_of(context, cures.KUBE_PROXY)
+    if name == "dns":
+        return with_kubectl("kubectl get pod -A -l {} -o wide", "k8s-app in (kube-dns,node-local-dns)")
+    return on_node("iptables-save -t nat | grep -e MASQUERADE -e SNAT")
 
 
 def masquerade(context: Context) -> Result:

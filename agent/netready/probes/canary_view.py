@@ -3,7 +3,8 @@
 from netready.host.canary import CanaryView
 from netready.host.facts import Pending
 from netready.model import Reason, Result, skipped
-from netready.names import Condition
+from netready.names import CANARY_SELECTOR, Condition
+from netready.probes import cures
 from netready.probes.context import Context, Done
 
 CANARY_SILENT = Reason(
@@ -29,5 +30,5 @@ def undecided(context: Context, view: CanaryView, message: str) -> Result:
     if published and view.phase == "starting":
         raise Pending
     if published and published.status != "True" and view.phase != "gone":
-        return CANARY_SILENT.unknown(message)
+        return CANARY_SILENT.then(cures.pods_here(context, CANARY_SELECTOR)).unknown(message)
     return skipped(message)

@@ -8,21 +8,20 @@ from ipaddress import ip_address, ip_network
 from netready.host.facts import NOT_MOUNTED, NOT_RECORDED, CiliumStatus, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.model import NO_EVIDENCE, Reason, Result, family_of, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context, Done
 from netready.probes.daemons import DAEMON_UNREACHABLE
 from netready.probes.forwarding import FORWARDING_DISABLED
 from netready.probes.ipam import ADDRESSES_EXHAUSTED, ADDRESSES_LOW
-from netready.probes.links import LINK_MISSING, RESTART_CNI
+from netready.probes.links import LINK_MISSING
 from netready.probes.pod_routes import POD_ROUTE_MISSING
 from netready.probes.sysctls import REVERSE_PATH_FILTER_ON
+from netready.util.commands import joined
 
 _SOCKET, _HOST_LINK = "/var/run/cilium/cilium.sock", "cilium_host"
 _TUNNELS = ("cilium_vxlan", "cilium_geneve")
 _ROUTES_TO_SEE, _PODS_TO_SEE = 4, 4
-_FREE_ADDRESSES = (
-    "Run `cilium-dbg status --all-addresses` in Cilium's pod on this node. If pods that are gone hold "
-    "addresses, restart that pod; otherwise give nodes a larger range."
-)
+_SHOW_ADDRESSES = """sh -c 'kubectl exec -n "$0" "$1" -- cilium-dbg status --all-addresses'"""
 
 
 def _ask(context: Context) -> CiliumStatus:
@@ -56,6 +55,15 @@ def api(context: Context) -> Result:
     return passed(f"{_SOCKET} answers")
 
 
+def _free_addresses(context: Context) -> str:
+    return joined(
+        "See who holds Cilium's addresses.",
+        cures.for_each_pod(context, "k8s-app=cilium", _SHOW_ADDRESSES),
+        "If running pods do, give nodes a larger range.",
+        "If pods that are gone do, restart the CNI's pod on this node.",
+    )
+
+
 def pool(context: Context) -> Result:
     pools = [one for one in _ask(context).pools if family_of(one.cidr) == context.family]
     if not pools:
@@ -63,10 +71,12 @@ def pool(context: Context) -> Result:
     found = pools[0]
     if found.used >= found.size:
         message = f"Cilium has given out all {found.size} addresses of {found.cidr}"
-        return ADDRESSES_EXHAUSTED.with_remedy(_FREE_ADDRESSES).failed(message, range=found.cidr)
+        return ADDRESSES_EXHAUSTED.with_remedy(_free_addresses(context)).failed(message, range=found.cidr)
     if found.used * 10 >= found.size * 9:
         message = f"Cilium has given out nine tenths of {found.cidr}"
-        return ADDRESSES_LOW.with_remedy(_FREE_ADDRESSES).warned(message, used=found.used, size=found.size)
+        return ADDRESSES_LOW.with_remedy(_free_addresses(context)).warned(
+            message, used=found.used, size=found.size
+        )
     return passed(f"{found.cidr} has free addresses")
 
 
@@ -104,7 +114,7 @@ def forwarding(context: Context) -> Result:
         return passed("forwarding is on")
     if context.family == 6 and not _own_addresses(context):
         return skipped("Cilium has no IPv6 address on this node")
-    reason = FORWARDING_DISABLED.about(sysctl=name)
+    reason = FORWARDING_DISABLED.then(cures.set_sysctls(1, name.replace(".", "/")))
     return _if_the_kernel_routes(
         context, reason, f"{name} is 0, which Cilium needs for routed traffic", sysctls=[name]
     )
@@ -126,7 +136,7 @@ def reverse_path_filter(context: Context) -> Result:
     value = context.host.sysctl("net/ipv4/conf/all/rp_filter")
     if value in ("0", None):
         return passed("net.ipv4.conf.all.rp_filter is 0")
-    reason = REVERSE_PATH_FILTER_ON.about(value=0)
+    reason = REVERSE_PATH_FILTER_ON.about(value=0).then(cures.set_sysctls(0, "net/ipv4/conf/all/rp_filter"))
     message = f"net.ipv4.conf.all.rp_filter is {value}, and Cilium needs 0"
     if value != "1" or _pods_have_own_routes(context):
         return reason.warned(message, value=value)
@@ -144,7 +154,7 @@ def own_range_route(context: Context) -> Result:
             context.host.remember(Subject.LINK, name)
             return passed(f"the node's own range is routed to {_HOST_LINK}")
         if context.host.has_seen_working(Subject.LINK, name) and not _pods_have_own_routes(context):
-            remedy = f"Wait a minute for Cilium to put it back. Or: {RESTART_CNI}"
+            remedy = "Wait a minute for Cilium to put it back, or restart the CNI's pod on this node."
             message = f"for the node's own pods the kernel finds {beside[0]}, not {_HOST_LINK}"
             return _if_the_kernel_routes(context, POD_ROUTE_MISSING.with_remedy(remedy), message)
     return skipped("no route to the node's own range has been lost")

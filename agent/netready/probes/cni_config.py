@@ -10,15 +10,16 @@ from netready.cni.runtime import CONTAINERD
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed
-from netready.probes import binaries, runtime_config, visibility
+from netready.probes import binaries, cures, runtime_config, visibility
 from netready.probes.context import Context
+from netready.util.commands import joined
 from netready.util.text import listed
 
 CONFIG_MISSING = Reason(
     "ConfigMissing",
     "The runtime's directory holds no config.",
-    "Install a CNI, or see why its pod on this node has not written a config. If it is elsewhere, set "
-    "cni.confDir.",
+    "If the runtime does not look in {directory:that directory}, set cni.confDir. Otherwise install a CNI, "
+    "or see why the CNI's pod on this node has written no config, and read its log.",
 )
 CONFIG_REMOVED = Reason(
     "ConfigRemoved",
@@ -28,7 +29,7 @@ CONFIG_REMOVED = Reason(
 CONFIG_INVALID = Reason(
     "ConfigInvalid",
     "The runtime cannot load the file that it selects.",
-    "Repair or remove the file. Restarting the CNI's pod on this node often writes it again.",
+    "Repair or remove {file:the file}. To have it written again, restart the CNI's pod on this node.",
 )
 CONFIG_SKIPPED = Reason(
     "ConfigSkipped",
@@ -39,7 +40,7 @@ CONFIG_SKIPPED = Reason(
 CONFIG_STRAY = Reason(
     "ConfigStray",
     "A config that misses the node's pod CIDR hides another.",
-    "Remove {file:that file}, and re-create the pods it served.",
+    "Set {file:that file} aside, and re-create the pods it served.",
 )
 PLUGIN_NOT_CHAINED = Reason(
     "PluginNotChained",
@@ -77,19 +78,27 @@ def _selected(context: Context) -> Result:
         context.remember_visible(Subject.CONFIG_DIR, runtime.conf_dir)
     for rejection in selection.rejected[:1]:
         cause = _REJECTIONS[rejection.reason]
+        remedy = _for_rejected(context, cause, rejection.file)
         evidence = {"file": rejection.file, "cause": rejection.cause, "runtime": runtime.name}
         if selection.network:
             message = f"{runtime.name} passes over {rejection.file}: {rejection.cause}"
-            return CONFIG_SKIPPED.with_remedy(cause.remedy).warned(message, **evidence)
+            return CONFIG_SKIPPED.with_remedy(remedy).warned(message, **evidence)
         if cause is binaries.BINARY_MISSING and binaries.may_be_elsewhere(context):
             return visibility.cannot_see(context, "plugins", rejection.cause)
         message = f"{runtime.name} cannot use {rejection.file}: {rejection.cause}"
         if runtime.name == CONTAINERD and selection.shadowed:
             message += f"; it does not fall back on {posixpath.basename(selection.shadowed[0])}"
-        return cause.failed(message, **evidence)
+        return cause.with_remedy(remedy).failed(message, **evidence)
     if selection.network:
         return passed(f"{runtime.name} uses {selection.network.file}", shadowed=list(selection.shadowed))
     return _missing(context)
+
+
+def _for_rejected(context: Context, cause: Reason, file: str) -> str:
+    words = cause.about(file=file).remedy if cause is CONFIG_INVALID else cause.remedy
+    if context.cni.selection.network or context.cni.selection.shadowed:
+        return joined(words, "If that config is a leftover, set it aside.", cures.set_aside(file))
+    return words
 
 
 def _missing(context: Context) -> Result:
@@ -104,7 +113,7 @@ def _missing(context: Context) -> Result:
     wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
     others = list((context.host.listing(directory) or ())[:10])
     message = f"{directory} holds no .conf, .conflist or .json file{wanted}"
-    return reason.failed(message, directory=directory, otherFiles=others)
+    return reason.about(directory=directory).failed(message, directory=directory, otherFiles=others)
 
 
 def stray(context: Context) -> Result:
@@ -121,7 +130,7 @@ def stray(context: Context) -> Result:
     message = (
         f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
     )
-    return CONFIG_STRAY.about(file=file).failed(message, file=file, hides=hidden)
+    return CONFIG_STRAY.about(file=file).then(cures.set_aside(file)).failed(message, file=file, hides=hidden)
 
 
 def hidden_networks(context: Context) -> list[str]:
@@ -143,13 +152,17 @@ def required_plugins(context: Context) -> Result:
     file, present = context.network.file, [call.plugin.type for call in context.cni.chain.calls]
     missing = [name for name in context.settings.cni.require_plugins if name not in present]
     if missing and context.main:
-        return PLUGIN_NOT_CHAINED.about(plugin=missing[0]).failed(
-            f"{file} does not run {listed(missing)}", file=file, plugins=present
+        return (
+            PLUGIN_NOT_CHAINED.about(plugin=missing[0])
+            .then(cures.pods_here(context))
+            .failed(f"{file} does not run {listed(missing)}", file=file, plugins=present)
         )
     if set(MULTUS_TYPES).isdisjoint(present):
         for name in context.host.listing(context.runtime.conf_dir) or ():
             if name.startswith("00-multus.conf") and name.endswith(".cilium_bak"):
-                return MULTUS_DISPLACED.warned(f"Multus's config was renamed to {name}", file=name)
+                return MULTUS_DISPLACED.then(cures.restart(context, cures.MULTUS)).warned(
+                    f"Multus's config was renamed to {name}", file=name
+                )
     return passed("every required plugin is in the chain")
 
 

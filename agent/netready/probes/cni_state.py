@@ -4,12 +4,13 @@ from netready.cni import flannel
 from netready.cni.gojson import Invalid
 from netready.model import Reason, Result, passed
 from netready.probes.context import Context
+from netready.util.commands import on_node
 from netready.util.text import listed
 
 SUBNET_FILE_MISSING = Reason(
     "SubnetFileMissing",
     "flannel has not written its subnet file.",
-    "See whether flannel's pod on this node is running, and read its log: it writes this file.",
+    "See whether flannel's pod on this node is running, and read its log: it writes the subnet file.",
 )
 SUBNET_FILE_INVALID = Reason(
     "SubnetFileInvalid", "The flannel plugin cannot use its subnet file.", SUBNET_FILE_MISSING.advice
@@ -44,7 +45,9 @@ def empty_cache(context: Context) -> Result:
     for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
         if names := context.host.empty_files(directory):
             message = f"{directory} holds empty files, which can keep old pods from being removed"
-            return CACHE_FILE_EMPTY.warned(message, files=list(names[:10]))
+            # A file that is being written is empty for a moment.
+            cure = on_node("find {} -maxdepth 1 -type f -empty -mmin +1 -print -delete", f"{directory}/")
+            return CACHE_FILE_EMPTY.then(cure).warned(message, files=list(names[:10]))
     return passed("no cached result is empty")
 
 

@@ -8,6 +8,7 @@ from netready.cni.chain import Call, follow
 from netready.cni.gojson import Invalid
 from netready.cni.setup import uses_host_local
 from netready.model import Reason, Result, passed
+from netready.probes import cures
 from netready.probes.context import Context
 
 _NETWORK_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.\-]*")
@@ -26,12 +27,13 @@ _SHAPES: dict[str, dict[str, Any]] = {
 CONFIG_UNUSABLE = Reason(
     "ConfigUnusable",
     "The config loads, but no ADD can use its values.",
-    "Correct the value where the CNI's installer takes it from, and restart its pod on this node.",
+    "Correct the value in {file:the config}, and where the CNI's installer takes it from. Then restart the "
+    "CNI's pod on this node.",
 )
 CONFIG_LOOP = Reason(
     "ConfigLoop",
     "Multus delegates to itself.",
-    "Remove Multus's config, and restart its pod once the primary CNI has written its own.",
+    "Set Multus's config aside, and restart its pod once the primary CNI has written its own.",
 )
 DELEGATE_INVALID = Reason("DelegateInvalid", "Multus cannot load its primary network.", CONFIG_LOOP.advice)
 
@@ -41,6 +43,7 @@ def usable(context: Context) -> Result:
     if chain.broken:
         code, message = chain.broken
         reason = CONFIG_LOOP if code == CONFIG_LOOP.code else DELEGATE_INVALID
+        reason = reason.then(cures.set_aside(network.file), cures.restart(context, cures.MULTUS))
         return reason.failed(message, file=network.file)
     # With several networks to a pod, each must work, but only one need give it an interface.
     extra = [call for other in context.cni.selection.extra for call in follow(context.host, other).calls]
@@ -53,7 +56,7 @@ def usable(context: Context) -> Result:
         except Invalid as error:
             file = call.network.file
             message = f"{file}: no pod can be added with {call.plugin.type}: {error}"
-            return CONFIG_UNUSABLE.failed(message, file=file, plugin=call.plugin.type)
+            return CONFIG_UNUSABLE.about(file=file).failed(message, file=file, plugin=call.plugin.type)
     return passed("the config's values are usable")
 
 

@@ -14,10 +14,12 @@ from functools import partial
 from netready.host.canary import CanaryStatus, CanaryView, Reach, parse_canary_status, path_name
 from netready.host.facts import Pace, Pending
 from netready.model import Family, Grade, Reason, Result, family_of, passed
+from netready.names import CANARY_SELECTOR
 from netready.probes import canary_legs
 from netready.probes.canary_view import reporting, undecided
 from netready.probes.context import Context
 from netready.probes.peers import PEERS_UNCONFIRMED
+from netready.util.commands import with_kubectl
 from netready.util.text import listed
 
 _REREAD = Pace(1, 60, 20)
@@ -89,7 +91,12 @@ class _Loss:
 
     @property
     def _reason(self) -> Reason:
-        return LARGE_PACKETS_LOST if self.large else NO_PATH
+        tunnel = canary_legs.tunnel_in_words(self.context, self._first_peer, self.large)
+        return (LARGE_PACKETS_LOST if self.large else NO_PATH).then(tunnel)
+
+    @property
+    def _first_peer(self) -> Reach:
+        return min(self.peers, key=lambda one: one.target.name)
 
     @property
     def _subject(self) -> str:
@@ -169,7 +176,8 @@ class _Loss:
         evidence = {"lost": self.lost, "reached": self.reached}
         if not self.large and all(one.legs and one.legs.pod_knock for one in self.peers):
             message = f"the canaries of {listed(self.lost)} do not answer, though their pods can be reached"
-            return CANARY_PORT_CLOSED.warned(message, **evidence)
+            canaries = with_kubectl("kubectl get pod -A -l {} -o wide", CANARY_SELECTOR)
+            return CANARY_PORT_CLOSED.then(canaries).warned(message, **evidence)
         theirs = len(self.peers) < len(self.reached) or self._all_are_blamed()
         blame = "the fault is likely theirs" if theirs else "nobody can tell which side is at fault"
         message = f"{self._subject} do not reach {listed(self.lost)}; {blame}"
@@ -183,4 +191,4 @@ class _Loss:
         return all(one.legs and one.legs.blame_the_peer(self.large) for one in self.peers)
 
     def _legs(self) -> str:
-        return canary_legs.describe(self.context, min(self.peers, key=lambda one: one.target.name))
+        return canary_legs.describe(self.context, self._first_peer)

@@ -1,9 +1,9 @@
 """Will the kernel forward a pod's packets?"""
 
-import shlex
-
 from netready.model import Reason, Result, passed, untested
+from netready.probes import cures
 from netready.probes.context import Context, address_in
+from netready.probes.cures import dotted
 from netready.probes.kind import Kind
 from netready.profiles.values import Section, Text
 
@@ -12,7 +12,7 @@ _SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
 FORWARDING_DISABLED = Reason(
     "ForwardingDisabled",
     "Forwarding is off where no ADD turns it on. A warning where one does.",
-    "Run sysctl -w {sysctl:NAME}=1, and look in sysctl.d for what turned it off.",
+    "Turn forwarding on, and look in sysctl.d for what turned it off.",
 )
 
 
@@ -55,7 +55,7 @@ def _judge(context: Context, links: list[str]) -> Result:
     if off:
         culprit = switch if switched_off else off[0]
         message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
-        return _disabled(culprit).failed(message, sysctls=off)
+        return _disabled(*([switch] if switched_off else off)).failed(message, sysctls=off)
     return passed("forwarding is on", links=links)
 
 
@@ -65,13 +65,8 @@ def _links_to_peers(context: Context) -> list[str]:
     return sorted({hop.link for route in routes for hop in route.live_hops})
 
 
-def dotted(path: str) -> str:
-    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
-    return path.translate(str.maketrans("./", "/."))
-
-
-def _disabled(path: str) -> Reason:
-    return FORWARDING_DISABLED.about(sysctl=shlex.quote(dotted(path)))
+def _disabled(*paths: str) -> Reason:
+    return FORWARDING_DISABLED.then(cures.set_sysctls(1, *paths))
 
 
 KINDS = [Kind("forwarding", ForwardingProbe, forwarding)]

@@ -1,24 +1,36 @@
 """Can a new pod get an address, and the right one?"""
 
+import contextlib
+import posixpath
 from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
 from netready.cni.hostlocal import Range
 from netready.cni.setup import uses_host_local
+from netready.host.facts import Unreadable
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.probes import cures, remedies
 from netready.probes.cni_config import hidden_networks
 from netready.probes.context import Context, Done, address_in
 from netready.probes.peers import confirm
 from netready.probes.pods import leases
+from netready.util.commands import filled, on_node, with_kubectl
 from netready.util.text import listed
 
 _NEARLY_FULL = 0.9
+# Each lease names its sandbox. The command asks the runtime when it is run, so it cannot be out of date.
+# It deletes nothing unless that runtime runs a pod, nor a new lease, whose sandbox may not be listed yet.
+_RELEASE_LEAKED = (
+    '(cd -- {0} && [ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ] && '
+    "find . -maxdepth 1 -type f -regex './[0-9a-f.:]*' -mmin +10 "
+    '-exec grep -LF -e "$pods" {{}} + | xargs -r rm -v)'
+)
 
 ADDRESSES_EXHAUSTED = Reason(
     "AddressesExhausted",
     "Every address of a host-local range is leased, or the cloud's pool is empty or cannot grow.",
-    "Each file in {directory:host-local's lease directory} names the container that holds it. Delete "
-    "those whose container is not in `crictl pods`, or give nodes a larger range.",
+    "Give nodes a larger range, or delete the leases in {directory:host-local's lease directory} that no "
+    "pod holds.",
 )
 ADDRESSES_LOW = Reason(
     "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice, only_a_risk=True
@@ -42,12 +54,12 @@ POD_RANGE_MISMATCH = Reason(
 POD_RANGE_SHARED = Reason(
     "PodRangeShared",
     "A sampled peer has the same pod CIDR.",
-    "Delete one of the Nodes and let it register again, with a range of its own.",
+    "Drain and delete one of the Nodes, and let it register again with a range of its own.",
 )
 RANGE_OVERLAPS_NODE = Reason(
     "RangeOverlapsNode",
     "The pod range covers the node's own address.",
-    "Give the cluster a pod range clear of the node network.",
+    "Give the cluster a pod range clear of {network:the node network}.",
 )
 LEASES_UNWRITABLE = Reason(
     "LeasesUnwritable",
@@ -58,7 +70,7 @@ LEASES_UNWRITABLE = Reason(
 RANGE_COVERS_PEERS = Reason(
     "RangeCoversPeers",
     "The config's range covers other nodes' pod CIDRs. A warning unless most are known to be in use.",
-    "If {file:that config} is a leftover, remove it. Otherwise give it this node's pod CIDR alone. Then "
+    "Give {file:that config} this node's pod CIDR alone, or set it aside if it is a leftover. Then "
     "re-create the pods it served.",
 )
 
@@ -92,13 +104,19 @@ def free_addresses(context: Context) -> Result:
         used = sum(any(one.holds(address) for one in ranges) for address in addresses)
         subnets = listed(one.subnet for one in ranges)
         evidence = {"directory": directory, "leases": used, "addresses": size}
+        crictl = "k3s crictl" if remedies.is_k3s(context) else "crictl"
+        cure = on_node(_RELEASE_LEAKED.replace("CRICTL", crictl), directory)
         if used >= size:
-            return ADDRESSES_EXHAUSTED.about(directory=directory).failed(
-                f"every address in {subnets} is leased in {directory}", **evidence
+            return (
+                ADDRESSES_EXHAUSTED.about(directory=directory)
+                .then(cure)
+                .failed(f"every address in {subnets} is leased in {directory}", **evidence)
             )
         if used >= size * _NEARLY_FULL:
-            warning = ADDRESSES_LOW.about(directory=directory).warned(
-                f"few addresses are left in {subnets}", **evidence
+            warning = (
+                ADDRESSES_LOW.about(directory=directory)
+                .then(cure)
+                .warned(f"few addresses are left in {subnets}", **evidence)
             )
     return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
 
@@ -110,9 +128,23 @@ def lease_storage(context: Context) -> Result:
     state = context.host.storage(directory)
     if state == "writable":
         return passed(f"{directory} can take a lease")
-    reason = LEASES_UNWRITABLE.about(directory=directory)
+    existing = _nearest_existing(context, directory)
+    if state == "read-only":
+        words = "Look in the kernel's log for disk errors. If it has none, mount the file system read-write."
+        reason = LEASES_UNWRITABLE.with_remedy(words, cures.remount(existing, "rw"))
+    else:
+        words = filled("Free space and inodes on the file system of {}.", directory)
+        reason = LEASES_UNWRITABLE.with_remedy(words, on_node("df -h -- {0} && df -i -- {0}", existing))
     grade = reason.warned if state == "nearly full" else reason.failed
     return grade(f"the file system of {directory} is {state}", directory=directory, state=state)
+
+
+def _nearest_existing(context: Context, directory: str) -> str:
+    """The first ADD makes the lease directory, and none may have got that far."""
+    with contextlib.suppress(Unreadable):
+        while not context.host.stat(directory) and posixpath.dirname(directory) != directory:
+            directory = posixpath.dirname(directory)
+    return directory
 
 
 def lease_records(context: Context) -> Result:
@@ -168,7 +200,13 @@ def range_overlap(context: Context) -> Result:
     if rivals:
         confirm(context, list(rivals))
         message = f"{listed(rivals)} has this node's pod CIDR too"
-        return POD_RANGE_SHARED.failed(message, podCIDRs=list(node.pod_cidrs), peers=rivals)
+        both = sorted((node.name, *rivals))
+        show = "kubectl get node -o custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs" + " {}" * len(
+            both
+        )
+        return POD_RANGE_SHARED.then(with_kubectl(show, *both)).failed(
+            message, podCIDRs=list(node.pod_cidrs), peers=rivals
+        )
     return covered or passed("the pod range is this node's alone")
 
 
@@ -185,7 +223,8 @@ def _covers_node(context: Context) -> Result | None:
             # Two links on one subnet cannot both be routed to. Otherwise only some addresses clash.
             same_subnet = context.cni.bridge and ip_interface(address.cidr).network == one.subnet
             if same_subnet or one.holds(ip_address(address.ip)):
-                grade = RANGE_OVERLAPS_NODE.failed if same_subnet else RANGE_OVERLAPS_NODE.warned
+                reason = RANGE_OVERLAPS_NODE.about(network=ip_interface(address.cidr).network)
+                grade = reason.failed if same_subnet else reason.warned
                 return grade(
                     f"the pod range {one.subnet} covers the node's own address {address.ip}",
                     range=str(one.subnet),
@@ -216,7 +255,7 @@ def range_width(context: Context) -> Result:
     hides_a_cni = not context.main.caller and hidden_networks(context)
     in_use = [cidr for _, cidr in covered.values() if hides_a_cni or _is_routed_away(context, cidr)]
     file, (subnet, _) = context.main.network.file, next(iter(covered.values()))
-    reason = RANGE_COVERS_PEERS.about(file=file)
+    reason = RANGE_COVERS_PEERS.about(file=file).then(cures.set_aside(file) if hides_a_cni else "")
     grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
     message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
     return grade(message, file=file, lost={name: cidr for name, (_, cidr) in covered.items()})

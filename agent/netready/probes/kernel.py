@@ -1,6 +1,7 @@
 """Do the kernel's switches and tables leave room for pod traffic?"""
 
 from netready.model import Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context
 
 _NEARLY_FULL = 0.9
@@ -15,8 +16,7 @@ IPV6_DISABLED = Reason(
 BRIDGE_NETFILTER_OFF = Reason(
     "BridgeNetfilterOff",
     "Warning: a Service fails when its pod is on the same node.",
-    "Run modprobe br_netfilter and sysctl -w net.bridge.{name:bridge-nf-call-iptables}=1, and make both"
-    " last.",
+    "Load br_netfilter and pass bridged traffic through it. Make both last, in modules-load.d and sysctl.d.",
 )
 CONNTRACK_FULL = Reason(
     "ConntrackFull",
@@ -32,7 +32,7 @@ CONNTRACK_NEARLY_FULL = Reason(
 NEIGHBOUR_TABLE_FULL = Reason(
     "NeighbourTableFull",
     "Warning: the neighbour table is at or near its limit.",
-    "Raise {sysctl:gc_thresh3}.",
+    "Raise gc_thresh3, in sysctl.d too.",
 )
 
 
@@ -47,7 +47,11 @@ def ipv6_enabled(context: Context) -> Result:
     cause = (
         "the kernel runs without IPv6" if value is None else f"net.ipv6.conf.{link}.disable_ipv6 is {value}"
     )
-    return IPV6_DISABLED.failed(f"the config gives pods IPv6, but {cause}", link=link, value=value)
+    if value is None:
+        reason = IPV6_DISABLED.then("Look for ipv6.disable=1 on the kernel's command line.")
+    else:
+        reason = IPV6_DISABLED.then(cures.set_sysctls(0, f"net/ipv6/conf/{link}/disable_ipv6"))
+    return reason.failed(f"the config gives pods IPv6, but {cause}", link=link, value=value)
 
 
 def bridge_netfilter(context: Context) -> Result:
@@ -59,7 +63,8 @@ def bridge_netfilter(context: Context) -> Result:
     if value == "1":
         return passed("bridged traffic passes through netfilter")
     cause = "br_netfilter is not loaded" if value is None else f"net.bridge.{name} is 0"
-    return BRIDGE_NETFILTER_OFF.about(name=name).warned(
+    commands = ["modprobe br_netfilter"] if value is None else []
+    return BRIDGE_NETFILTER_OFF.then(cures.all_of([*commands, f"sysctl -w net.bridge.{name}=1"])).warned(
         f"{cause}, so a Service fails when its pod is on the same node", value=value
     )
 
@@ -70,10 +75,13 @@ def conntrack(context: Context) -> Result:
     )
     if not limit:
         return skipped("connection tracking is not loaded, or has no limit")
+    cure = cures.set_sysctls(2 * limit, "net/netfilter/nf_conntrack_max")
     if count >= limit * _FULL:
-        return CONNTRACK_FULL.failed("the conntrack table is full", entries=count, limit=limit)
+        return CONNTRACK_FULL.then(cure).failed("the conntrack table is full", entries=count, limit=limit)
     if count >= limit * _NEARLY_FULL:
-        return CONNTRACK_NEARLY_FULL.warned("the conntrack table is nearly full", entries=count, limit=limit)
+        return CONNTRACK_NEARLY_FULL.then(cure).warned(
+            "the conntrack table is nearly full", entries=count, limit=limit
+        )
     return passed("the conntrack table has room")
 
 
@@ -86,7 +94,7 @@ def neighbour_table(context: Context) -> Result:
         return skipped("the neighbour table's size cannot be seen from this network namespace")
     if count >= limit * _NEARLY_FULL:
         message = f"the IPv{context.family} neighbour table is at or near its limit"
-        return NEIGHBOUR_TABLE_FULL.about(sysctl=name.replace("/", ".")).warned(
+        return NEIGHBOUR_TABLE_FULL.then(cures.set_sysctls(2 * limit, name)).warned(
             message, entries=count, limit=limit
         )
     return passed("the neighbour table has room")

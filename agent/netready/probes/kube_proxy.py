@@ -9,18 +9,20 @@ from netready.host.facts import Pace, Reply
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed, skipped
 from netready.names import MEMORY_ANNOTATION
+from netready.probes import cures
 from netready.probes.canary_view import reporting
 from netready.probes.context import Context
 
 _PORT = 10256
 _SEEN = (Subject.KUBE_PROXY, "")
+_READ_LOG = "Read the log of kube-proxy on this node."
+_FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
 _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
     "kube-proxy says that its rules are out of date, or its health port once answered and now does not.",
-    "Read the log of kube-proxy on this node. If it was removed on purpose, remove the Node's annotation "
-    f"{MEMORY_ANNOTATION}.",
+    f"{_READ_LOG} {_FORGET}",
 )
 
 
@@ -35,12 +37,17 @@ def health(context: Context) -> Result:
         return passed("kube-proxy says that it is healthy")
     if reply.status == 503 and "lastUpdated" in reply.body:
         context.host.remember(*_SEEN)
-        return KUBE_PROXY_UNHEALTHY.failed(
+        return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, cures.log_of(context, cures.KUBE_PROXY)).failed(
             "kube-proxy says that it has not applied the latest changes to Services"
         )
     if reply.error and _SEEN in context.host.memory().seen:
-        return KUBE_PROXY_UNHEALTHY.failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
+        return _gone(context).failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
     return skipped(f"no kube-proxy has been seen on port {_PORT}")
+
+
+def _gone(context: Context) -> Reason:
+    log, forget = cures.log_of(context, cures.KUBE_PROXY), cures.drop_annotation(context, MEMORY_ANNOTATION)
+    return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, log, _FORGET, forget)
 
 
 def _ask(context: Context, route: str) -> Reply:

@@ -4,6 +4,7 @@ from ipaddress import ip_address, ip_network
 
 from netready.host.facts import Link
 from netready.model import Reason, Result, family_of, passed
+from netready.probes import cures
 from netready.probes.context import Context, Done
 from netready.probes.kind import Kind
 from netready.profiles.values import Section, Text, check_link, check_range
@@ -14,23 +15,30 @@ LINK_MISSING = Reason("LinkMissing", "A link that pod traffic needs does not exi
 LINK_DOWN = Reason(
     "LinkDown",
     "A link that pod traffic needs is down.",
-    "Find what set {link:the link} down, often a network manager or another link on its port. " + RESTART_CNI,
+    "Set {link:the link} up, and find what set it down: often a network manager, or another link on its "
+    "port.",
 )
 NO_CARRIER = Reason(
-    "NoCarrier", "A link that pod traffic needs has no carrier.", "Check its cable, port or peer."
+    "NoCarrier",
+    "A link that pod traffic needs has no carrier.",
+    "Check the cable, port or peer of {link:that link}.",
 )
 LINK_KIND_WRONG = Reason(
     "LinkKindWrong",
     "A link of another kind has the name that the CNI needs.",
-    "Delete {link:that link}. " + RESTART_CNI,
+    "Delete {link:that link}, so that the CNI can make its own.",
 )
 ADDRESS_MISSING = Reason("AddressMissing", "A link lacks its address.", RESTART_CNI)
 VTEP_MISMATCH = Reason(
     "VTEPMismatch",
     "The tunnel's MAC is not the one that the Node advertises.",
-    f"{RESTART_CNI} If udev changed the MAC, set MACAddressPolicy=none for this link.",
+    f"{RESTART_CNI} If udev changed the MAC, set MACAddressPolicy=none for {{link:the link}}.",
 )
-MAC_MISMATCH = Reason("MACMismatch", "A link has another MAC than the profile expects.", VTEP_MISMATCH.advice)
+MAC_MISMATCH = Reason(
+    "MACMismatch",
+    "A link has another MAC than the profile expects.",
+    "Put the MAC back. If udev changed it, set MACAddressPolicy=none for {link:the link}.",
+)
 MTU_TOO_SMALL = Reason("MTUTooSmall", "A link's MTU is too small.", "Raise the MTU of {link:that link}.")
 TUNNEL_SOURCE_MISSING = Reason(
     "TunnelSourceMissing", "The tunnel sends from an address that the node no longer has.", RESTART_CNI
@@ -77,18 +85,39 @@ def link(context: Context, probe: LinkProbe) -> Result:
     found = existing(context, name)
     seen = {"link": name, "up": found.up, "carrier": found.carrier, "mtu": found.mtu, "mac": found.mac}
     if not found.up:
-        return LINK_DOWN.about(link=name).failed(f"the link {name} is down", **seen)
+        # A link loses its routes when it goes down.
+        routes = "To get its routes back too, restart the CNI's pod on this node."
+        return (
+            LINK_DOWN.about(link=name)
+            .then(cures.set_link(name, "up"), routes)
+            .failed(f"the link {name} is down", **seen)
+        )
     if probe.carrier and not found.carrier:
-        return NO_CARRIER.failed(f"the link {name} has no carrier", **seen)
+        return (
+            NO_CARRIER.about(link=name)
+            .then(cures.show_link(name))
+            .failed(f"the link {name} has no carrier", **seen)
+        )
     if probe.kind and found.kind != probe.kind:
         message = f"the link {name} is {found.kind or 'a device'}, not {probe.kind}"
-        return LINK_KIND_WRONG.about(link=name).failed(message, **seen)
+        return (
+            LINK_KIND_WRONG.about(link=name)
+            .then(cures.delete_link(name), RESTART_CNI)
+            .failed(message, **seen)
+        )
     if probe.min_mtu and found.mtu < probe.min_mtu:
         message = f"the link {name} has MTU {found.mtu}, below {probe.min_mtu}"
-        return MTU_TOO_SMALL.about(link=name).failed(message, **seen)
+        return (
+            MTU_TOO_SMALL.about(link=name)
+            .then(cures.set_link(name, "mtu", probe.min_mtu))
+            .failed(message, **seen)
+        )
     wanted = context.expand(probe.mac or "").lower()
     if wanted and found.mac != wanted:
-        reason = VTEP_MISMATCH if found.kind == "vxlan" else MAC_MISMATCH
+        # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.
+        reason = VTEP_MISMATCH.about(link=name)
+        if found.kind != "vxlan":
+            reason = MAC_MISMATCH.about(link=name).then(cures.set_link(name, "address", wanted))
         return reason.failed(f"the link {name} has MAC {found.mac}, but peers send to {wanted}", **seen)
     if found.local and not context.host.holders(found.local):
         message = f"the tunnel {name} sends from {found.local}, which is no longer on any link"

@@ -6,21 +6,27 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
-from netready.host.facts import Hop, Pace, Pending, Route
+from netready.cni.hostlocal import IPNetwork
+from netready.host.facts import MAIN_TABLE, Hop, Pace, Pending, Route
 from netready.host.memory import Subject
 from netready.model import Node, Reason, Result, family_of, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context, Done, address_in, if_recorded
 from netready.probes.kind import Kind
 from netready.probes.pods import pod_source
 from netready.probes.routes import ELSEWHERE, for_dead_link
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text
+from netready.util.commands import filled, joined, quoted, with_kubectl
 from netready.util.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD = Pace(2, 120, 20)
 # Enough to get past the few routes that DHCP and the link's own addresses bring.
 _ROUTES_TO_SEE = 16
+# A smaller sample than this holds every peer.
+_FULL_SAMPLE = 8
+_MOST_BY_HAND = 4
 _TUNNEL_KINDS = {
     *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
     *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
@@ -53,7 +59,8 @@ PEER_ENTRIES_WRONG = Reason(
 PEER_ADDRESS_SHARED = Reason(
     "PeerAddressShared",
     "Peers advertise an address that this node holds too.",
-    "Tell the CNI which interface to use, so that each node advertises an address of its own.",
+    "Tell the CNI which interface to use, so that no node advertises {address:an address that another "
+    "holds}.",
 )
 PEERS_NOT_ON_LINK = Reason(
     "PeersNotOnLink",
@@ -112,6 +119,8 @@ class Loss:
     detail: str
     # False for a route that we cannot vouch for, but that may work.
     certain: bool = True
+    # Bare commands that put back what the CNI would have set up for this peer.
+    cure: tuple[str, ...] = ()
 
 
 def routes_of_any_kind(context: Context) -> Result:
@@ -164,19 +173,36 @@ def by_majority(context: Context, judged: dict[str, Loss | None]) -> Result:
         # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
         if failing:
             raise
-    return _report(lost, list(judged), failing)
+    return _report(context, lost, list(judged), failing)
 
 
-def _report(lost: dict[str, Loss], sampled: list[str], failing: bool) -> Result:
+def _report(context: Context, lost: dict[str, Loss], sampled: list[str], failing: bool) -> Result:
     named = {name: loss for name, loss in lost.items() if loss.certain} or lost
-    reason = Counter(loss.reason for loss in named.values()).most_common(1)[0][0]
-    first = next(loss for loss in named.values() if loss.reason == reason)
+    code = Counter(loss.reason.code for loss in named.values()).most_common(1)[0][0]
+    first = next(loss for loss in named.values() if loss.reason.code == code)
+    reason = first.reason
     state = "cannot be reached" if first.certain else "may not be reachable"
     message = f"pods on {listed(named)} {state}: {first.detail}"
     if reason == PEER_ROUTES_MISSING and len(lost) * 2 < len(sampled):
-        reason = reason.with_remedy(_SEE_PEERS.format(peers=listed(lost)))
+        reason = reason.with_remedy(
+            _SEE_PEERS.format(peers=listed(map(quoted, lost))), _show_nodes(list(lost))
+        )
+    reason = reason.then(_by_hand(context, list(lost.values())))
     evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
     return (reason.failed if failing else reason.warned)(message, **evidence)
+
+
+def _show_nodes(names: list[str]) -> str:
+    return with_kubectl("kubectl get node -o wide" + " {}" * len(names), *names)
+
+
+def _by_hand(context: Context, losses: list[Loss]) -> str:
+    """Only where the sample holds every peer. To mend the sample alone would just hide the fault."""
+    sees_all = context.host.saw_all_peers() and len(context.host.peers() or ()) < _FULL_SAMPLE
+    if not sees_all or len(losses) > _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
+        return ""
+    commands = [command for loss in losses for command in loss.cure]
+    return joined("If the peers are well, you can also put back what is lost.", cures.all_of(commands))
 
 
 def _judge_each(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> dict[str, Loss | None]:
@@ -277,7 +303,10 @@ def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[No
     route = context.host.route(address_in(to), *pod_source(context))
     for text in advertised:
         if context.host.holders(text):
-            return Loss(PEER_ADDRESS_SHARED, f"{peer.name} advertises {text}, which this node holds too")
+            return Loss(
+                PEER_ADDRESS_SHARED.about(address=text),
+                f"{peer.name} advertises {text}, which this node holds too",
+            )
     losses = []
     for hop in route.live_hops:
         if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
@@ -290,9 +319,58 @@ def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[No
                 or _through_other(context, probe, peer, peers, to, route, hop)
             )
     if not losses:
-        return Loss(for_dead_link(PEER_ROUTES_MISSING, route), f"for {to} the kernel finds {route}")
+        losses = [Loss(_for_leftover(route), f"for {to} the kernel finds {route}")]
     # With several hops, one that is right carries some of the traffic; the rest may be routers.
-    return None if None in losses else losses[0]
+    loss = None if None in losses else losses[0]
+    if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
+        return if_recorded(lambda: _with_cure(context, probe, peer, to, route, loss), loss)
+    return loss
+
+
+def _for_leftover(route: Route) -> Reason:
+    reason = for_dead_link(PEER_ROUTES_MISSING, route)
+    # A route through a gateway is the CNI's or the default one, and is needed once the link is back.
+    is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
+    return reason.then(cures.delete_route(route)) if is_leftover else reason
+
+
+def _with_cure(
+    context: Context, probe: PeerRoutesProbe, peer: Node, to: str, route: Route, loss: Loss
+) -> Loss:
+    if route.kind == "unicast" and route.table != MAIN_TABLE:
+        words = (
+            f"A policy rule sends pod traffic to table {route.table}. Remove it, or put main's routes first."
+        )
+        return replace(loss, reason=loss.reason.with_remedy(words, cures.prefer_main(context, route.table)))
+    network = ip_network(to, strict=False)
+    # A narrower route would still win. Behind a router, the CNI's own route is not known.
+    if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
+        return loss
+    return replace(loss, cure=_as_the_cni_routes(context, probe, peer, network))
+
+
+def _as_the_cni_routes(
+    context: Context, probe: PeerRoutesProbe, peer: Node, network: IPNetwork
+) -> tuple[str, ...]:
+    """Empty unless the profile leaves only one way in which the CNI can route that peer."""
+    tunnel = probe.tunnel
+    address = context.expand(probe.via or "${peer.ip:-}", peer).partition("/")[0]
+    if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
+        return ()
+    if tunnel and (mac := _published_mac(context, tunnel, peer)):
+        # flannel's VXLAN gives each node the first address of its range.
+        link, gateway = context.expand(tunnel.link), str(network[0])
+        route = filled("ip route replace {} via {} dev {} onlink", network, gateway, link)
+        return cures.pin_neighbour(gateway, mac, link), cures.pin_fdb(mac, link, address), route
+    on_link = any(not hop.gateway for hop in context.host.route(address).live_hops)
+    return (filled("ip route replace {} via {}", network, address),) if probe.direct and on_link else ()
+
+
+def _published_mac(context: Context, tunnel: Tunnel, peer: Node) -> str:
+    try:
+        return context.expand(tunnel.mac or "", peer).lower()
+    except MissingFact:
+        return ""  # its backend has no tunnel
 
 
 def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
@@ -326,16 +404,28 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
     if entry and entry.mac != mac and not its_own:
         # Kilo sends another site's pods to the tunnel address of the node that leads there.
         return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
+    wanted = context.expand(tunnel.remote or "", peer)
+    cure = (
+        (cures.pin_neighbour(hop.gateway, mac, hop.link), cures.pin_fdb(mac, hop.link, wanted))
+        if wanted
+        else ()
+    )
     if entry is None or entry.mac != mac:
         holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
-        return Loss(PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}")
-    remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
+        return Loss(
+            PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}", cure=cure
+        )
+    remote = context.host.fdb(mac, hop.link)
     if not remote or (wanted and ip_address(remote) != ip_address(wanted)):
         leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
-        return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}")
+        return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}", cure=cure)
     outer = context.host.route(remote)
     if not outer.usable or outer.leaves_by(hop.link):
-        return Loss(PEER_ROUTES_MISSING, f"for the tunnel's far end, {remote}, the kernel finds {outer}")
+        words = filled("Restore the node's own route to {}, in the host's network configuration.", remote)
+        return Loss(
+            PEER_ROUTES_MISSING.with_remedy(words),
+            f"for the tunnel's far end, {remote}, the kernel finds {outer}",
+        )
     return None
 
 

@@ -1,34 +1,38 @@
 """Would a packet for one of this node's pods get there, and would its answer get out?"""
 
 from ipaddress import ip_address, ip_interface, ip_network
-from shlex import quote
 
 from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, Route, Rule, Unreadable
 from netready.model import Grade, Reason, Result, passed, skipped, untested
+from netready.probes import cures
 from netready.probes.context import Context, address_in
 from netready.probes.links import RESTART_CNI
 from netready.probes.pods import sampled_pods
-from netready.probes.routes import ELSEWHERE, RULE_MISSING, rule_missing
+from netready.probes.routes import ELSEWHERE, rule_missing
+from netready.util.commands import filled, on_node
 
 POD_ROUTE_MISSING = Reason(
     "PodRouteMissing",
     "The pod range is not routed to its bridge. A warning for a single pod's route.",
-    "Remove any other route for that range, then run: ip route replace {range:POD_RANGE} dev {link:BRIDGE}",
+    "Route {range:the pod range} to {link:the bridge} again, and remove any narrower route inside it.",
 )
 POD_TRAFFIC_DIVERTED = Reason(
     "PodTrafficDiverted",
     "A policy rule sends pod traffic elsewhere.",
-    "A VPN or nm-cloud-setup often adds such a rule. Remove it, or add an earlier one that sends the "
-    "pod range to main.",
+    "A VPN or nm-cloud-setup often adds such a rule. Remove it, or put main's routes before those of table "
+    "{table:N}.",
 )
 RANGE_OVERLAPS_LINK = Reason(
     "RangeOverlapsLink",
     "Another link's route claims the pod range. A warning unless it would win over the bridge's.",
-    "Move that link's network, often Docker's, off the pod range. If the link is a leftover, delete it.",
+    "Move that link's network, often Docker's, off {range:the pod range}. If the route is a leftover, "
+    "delete it.",
 )
 LOOKUP_RULE_MISSING = Reason(
-    "LookupRuleMissing", "No policy rule looks up the local or the main table.", RULE_MISSING.advice
+    "LookupRuleMissing",
+    "No policy rule looks up the local or the main table.",
+    "Add the rule again. If systemd-networkd removed it, set ManageForeignRoutingPolicyRules=no.",
 )
 POD_RULES_MISSING = Reason(
     "PodRulesMissing",
@@ -43,7 +47,7 @@ SOURCE_TABLE_EMPTY = Reason(
 SOURCE_RULE_LEAKED = Reason(
     "SourceRuleLeaked",
     "Warning: a running pod's address still has an earlier pod's source rule.",
-    "Delete that rule with `ip rule delete`, or the pod is cut off when a new interface takes the table.",
+    "Delete that rule, or the pod is cut off when a new interface takes the table.",
     only_a_risk=True,
 )
 
@@ -65,7 +69,7 @@ def own_range_route(context: Context) -> Result:
         _overrides_main(route, one.sample, host.rules(context.family))
         and context.cni.routed_by_reference_plugin
     ):
-        return _diverted(str(one.subnet), route)
+        return _diverted(context, str(one.subnet), route)
     link = host.link(bridge) if bridge else None
     # A bridge without its address, or without carrier, may have no route yet and still be fine.
     addressed = bridge and any(
@@ -74,13 +78,13 @@ def own_range_route(context: Context) -> Result:
     ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
     settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
     if bridge and addressed and settled and route.kind != "local":
-        (
-            "Remove any other route for that range, then run: "
-            f"ip route replace {one.subnet} dev {quote(bridge)}"
-        )
+        narrower = cures.delete_route(route) if route.length > one.subnet.prefixlen else ""
+        cure = on_node("ip route replace {} dev {}", one.subnet, bridge)
         message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
-        return POD_ROUTE_MISSING.about(range=one.subnet, link=quote(bridge)).failed(
-            message, range=str(one.subnet), route=str(route)
+        return (
+            POD_ROUTE_MISSING.about(range=one.subnet, link=bridge)
+            .then(cure, narrower)
+            .failed(message, range=str(one.subnet), route=str(route))
         )
     if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
         return _claimed(one.subnet, route)
@@ -92,7 +96,8 @@ def _claimed(subnet: IPNetwork, route: Route) -> Result:
     # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
     comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
-    grade = RANGE_OVERLAPS_LINK.failed if wins else RANGE_OVERLAPS_LINK.warned
+    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(route))
+    grade = reason.failed if wins else reason.warned
     return grade(f"another route claims the pod range {subnet}: {route}", range=str(subnet), route=str(route))
 
 
@@ -107,16 +112,17 @@ def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
     return False
 
 
-def _diverted(pods: str, route: Route) -> Result:
+def _diverted(context: Context, pods: str, route: Route) -> Result:
     message = f"a policy rule sends traffic for {pods} away from this node's pods: {route}"
-    return POD_TRAFFIC_DIVERTED.failed(message, route=str(route), table=route.table)
+    reason = POD_TRAFFIC_DIVERTED.about(table=route.table).then(cures.prefer_main(context, route.table))
+    return reason.failed(message, route=str(route), table=route.table)
 
 
 def pod_routes(context: Context) -> Result:
     pods = sampled_pods(context)
     for pod in pods:
         if pod.ip and not (route := context.host.route(pod.ip)).leaves_by(pod.link):
-            return _diverted(pod.ip, route) if route.table != MAIN_TABLE else _unrouted(pod.link)
+            return _diverted(context, pod.ip, route) if route.table != MAIN_TABLE else _unrouted(pod.link)
     # In a dual-stack cluster a pod may have an address of one family only.
     if context.family == context.cni.families[0]:
         for pod in pods:
@@ -126,17 +132,20 @@ def pod_routes(context: Context) -> Result:
 
 
 def _unrouted(link: str) -> Result:
-    return POD_ROUTE_MISSING.with_remedy("Re-create that pod.").warned(
-        f"no route leads to the pod on {link}", link=link
-    )
+    return POD_ROUTE_MISSING.with_remedy(
+        filled("Re-create the pod on {}.", link), cures.show_link(link)
+    ).warned(f"no route leads to the pod on {link}", link=link)
 
 
 def policy_rules(context: Context) -> Result:
     rules = context.host.rules(context.family)
-    for name, table in (("local", LOCAL_TABLE), ("main", MAIN_TABLE)):
+    for name, table, priority in (("local", LOCAL_TABLE, 0), ("main", MAIN_TABLE, 32766)):
         if rules and not any(rule.table == table for rule in rules) and not _answers(context, table):
+            cure = on_node(f"ip -{context.family} rule add priority {priority} lookup {name}")
             return rule_missing(
-                f"no IPv{context.family} policy rule looks up the table {name}", rules, LOOKUP_RULE_MISSING
+                f"no IPv{context.family} policy rule looks up the table {name}",
+                rules,
+                LOOKUP_RULE_MISSING.then(cure),
             )
     return passed("the local and main tables are looked up")
 
@@ -155,7 +164,9 @@ def pod_rules(context: Context) -> Result:
     pods = [pod for pod in sampled_pods(context) if pod.ip]
     for pod in pods:
         if pod.ip not in destinations:
-            return POD_RULES_MISSING.warned(f"the pod on {pod.link} has lost its policy rule", address=pod.ip)
+            return POD_RULES_MISSING.then(cures.pods_here(context)).warned(
+                f"the pod on {pod.link} has lost its policy rule", address=pod.ip
+            )
     return passed("sampled pods have their policy rules") if pods else _NO_POD
 
 
@@ -195,7 +206,9 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
     has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
     if route.usable and (has_own_rule or not _has_interface_without_table(context)):
         message = f"a pod's address has an earlier pod's rule, and table {rule.table} does not route it"
-        return SOURCE_RULE_LEAKED.warned(message, source=rule.source, **evidence)
+        words = ["priority", rule.priority, "from", rule.source, "lookup", rule.table]
+        cure = on_node(f"ip -{context.family} rule delete" + " {}" * len(words), *words)
+        return SOURCE_RULE_LEAKED.then(cure).warned(message, source=rule.source, **evidence)
     return SOURCE_TABLE_EMPTY.failed(message, **evidence)
 
 

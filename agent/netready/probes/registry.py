@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from netready import probes
 from netready.host.facts import Pending
 from netready.model import Grade, Reason, Result
+from netready.probes import remedies
 from netready.probes.context import Context, Done
 from netready.probes.kind import Kind
 from netready.profiles.document import Probe
@@ -56,5 +57,6 @@ def run(context: Context, probe: Probe) -> Result:
     except Done as done:
         result = done.result
     if result.grade is Grade.FAIL:
-        return replace(result, reason=probe.reason or result.reason, remedy=probe.remedy or result.remedy)
+        remedy = remedies.of_profile(context, probe.remedy or "") or result.remedy
+        return replace(result, reason=probe.reason or result.reason, remedy=remedy)
     return result

@@ -8,10 +8,12 @@ from msgspec import field
 
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Reason, Result, family_of, passed
+from netready.probes import cures
 from netready.probes.context import Context, address_in
 from netready.probes.kind import Kind
 from netready.probes.links import RESTART_CNI
 from netready.profiles.values import Section, Text, check_link, check_range
+from netready.util.commands import joined, on_node, quoted
 
 _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
 # In ranges set aside by IANA, so that nothing but a default route should match. Only ever looked up.
@@ -102,14 +104,22 @@ def route(context: Context, probe: RouteProbe) -> Result:
         f" {word} {value}" for word, value in (("via", via), ("dev", link), ("table", probe.table)) if value
     )
     message = f"no route to {to}{wanted}: the kernel finds {found}"
-    return for_dead_link(ROUTE_MISSING, found).failed(message, destination=to, route=str(found))
+    reason = ROUTE_MISSING
+    # Without a next hop, the profile does not say enough to write the route.
+    if via:
+        words = [str(target), *cures.via(to, via), *(("dev", link) if link else ())]
+        words += ["table", str(probe.table)] if probe.table else []
+        reason = reason.then(
+            "Or put it back yourself.", on_node("ip route replace" + " {}" * len(words), *words)
+        )
+    return for_dead_link(reason, found).failed(message, destination=to, route=str(found))
 
 
 def for_dead_link(reason: Reason, found: Route) -> Reason:
     """Where the route that the kernel finds is on a link without carrier, no route needs restoring."""
     if found.usable or not found.hops or not found.found:
         return reason
-    link = found.hops[0].link
+    link = quoted(found.hops[0].link)
     return reason.with_remedy(f"That route's link, {link}, has no carrier. Connect it, or remove the route.")
 
 
@@ -147,15 +157,20 @@ def rule_missing(message: str, rules: tuple[Rule, ...], reason: Reason = RULE_MI
 def neighbour(context: Context, probe: NeighbourProbe) -> Result:
     ip, link, mac = (context.expand(text or "") for text in (probe.ip, probe.link, probe.mac))
     found = context.host.neighbour(ip, link)
+    cure = (
+        joined("Or put it back yourself.", cures.all_of([cures.pin_neighbour(ip, mac, link)])) if mac else ""
+    )
     if found is None:
-        return NEIGHBOUR_MISSING.failed(f"{link} has no neighbour entry for {ip}", ip=ip, link=link)
+        return NEIGHBOUR_MISSING.then(cure).failed(
+            f"{link} has no neighbour entry for {ip}", ip=ip, link=link
+        )
     if mac and found.mac != mac.lower():
         message = f"the neighbour entry for {ip} on {link} holds {found.mac}, not {mac}"
     elif probe.permanent and not found.permanent:
         message = f"the neighbour entry for {ip} on {link} is not permanent"
     else:
         return passed(f"{ip} is at {found.mac} on {link}")
-    return NEIGHBOUR_WRONG.failed(message, ip=ip, link=link, mac=found.mac)
+    return NEIGHBOUR_WRONG.then(cure).failed(message, ip=ip, link=link, mac=found.mac)
 
 
 KINDS = [

@@ -7,9 +7,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from netready.model import Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.kind import Kind
 from netready.profiles.values import Section, each
+from netready.util.commands import quoted
 
 _PER_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _MOST_LINKS = 8
@@ -63,10 +65,27 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
                 if n is not None
             ]
             wanted = " or ".join(allowed) or " and ".join(bounds)
-            return SYSCTL_WRONG.about(value=wanted).failed(
-                f"the sysctl {name} is not {wanted}", sysctl=path, value=value
+            right = allowed[0] if allowed else _nearest_bound(int(value), probe)
+            return (
+                SYSCTL_WRONG.about(value=right)
+                .then(_cure(name, path, right))
+                .failed(f"the sysctl {name} is not {wanted}", sysctl=path, value=value)
             )
     return passed(f"{name} is as it should be")
+
+
+def _nearest_bound(value: int, probe: SysctlProbe) -> str:
+    return str(probe.min if probe.min is not None and value < probe.min else probe.max)
+
+
+def _cure(name: str, path: str, value: str) -> str:
+    match = _PER_LINK.fullmatch(name)
+    if not match or "*" not in name:
+        return cures.set_sysctls(value, path)
+    # Links come and go with their pods, and only a few were read. So the command keeps the pattern.
+    pattern = f"/proc/sys/net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
+    files = "".join(piece if piece in "*?" else quoted(piece) for piece in re.split(r"([*?])", pattern))
+    return cures.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
 
 
 def _paths(context: Context, name: str) -> list[str]:

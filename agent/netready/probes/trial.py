@@ -12,6 +12,7 @@ from netready.model import (
     passed,
     skipped,
 )
+from netready.probes import cures
 from netready.probes.context import Context
 from netready.util.text import listed
 
@@ -30,8 +31,8 @@ ADD_EXCUSED = Reason(
 SANDBOX_FAILING = Reason(
     POD_SANDBOX_FAILING,
     "The trial pod gets no network. The message holds the plugin's own error.",
-    "Mend what the plugin's error names, and read the log of the CNI's pod on this node. "
-    "The kubelet's next try finds the repair.",
+    "Mend what the plugin's error names: the kubelet's next try finds the repair. "
+    "See whether the CNI's pod on this node is running, and read its log.",
 )
 CUT_OFF = Reason(
     NEW_POD_CUT_OFF,
@@ -48,11 +49,19 @@ NO_POD = Reason(
 )
 
 
+def _waiting_pods(context: Context) -> str:
+    return cures.pods_here_with(context, "status.phase", "Pending")
+
+
 def adds(context: Context) -> Result:
     view = context.host.trial()
     if not view.add_failure:
         return skipped("no pod has been seen to fail lately")
-    return (ADD_EXCUSED if view.add_excused else ADD_FAILING).warned(view.add_failure)
+    return (
+        (ADD_EXCUSED if view.add_excused else ADD_FAILING)
+        .then(_waiting_pods(context))
+        .warned(view.add_failure)
+    )
 
 
 def sandbox(context: Context) -> Result:
@@ -92,5 +101,5 @@ def new_pod(context: Context) -> Result:
 
 def first_pod(context: Context) -> Result:
     if context.host.trial().awaits_pod:
-        return NO_POD.unknown("waiting for a first pod to start on the node")
+        return NO_POD.then(_waiting_pods(context)).unknown("waiting for a first pod to start on the node")
     return skipped("no start-up taint is waiting for a pod")

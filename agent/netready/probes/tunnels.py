@@ -3,7 +3,7 @@
 import contextlib
 
 from netready.model import Grade, Node, Reason, Result, passed
-from netready.probes import links
+from netready.probes import cures, links
 from netready.probes.context import Context, Done, address_in, if_recorded
 from netready.probes.kind import Kind
 from netready.probes.peers import leads_straight_to
@@ -22,8 +22,7 @@ TUNNEL_UNUSED = Reason(
 PUBLISHED_ADDRESS_STALE = Reason(
     "PublishedAddressStale",
     "Warning: peers are told to send to an address on the node's subnet that the node does not hold.",
-    "Correct or remove the Node's annotation flannel.alpha.coreos.com/public-ip-overwrite, and restart the "
-    "CNI's pod on this node.",
+    "Correct or remove the Node's annotation {annotation:flannel.alpha.coreos.com/public-ip-overwrite}.",
 )
 
 
@@ -72,7 +71,11 @@ def flannel_address(context: Context) -> Result:
     ip = context.expand(f"${{node.annotations[flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}]}}")
     if context.host.holders(ip) or all(hop.gateway for hop in context.host.route(ip).live_hops):
         return passed(f"peers send to {ip}")
-    return PUBLISHED_ADDRESS_STALE.warned(f"peers send to {ip}, which is on no link of this node", address=ip)
+    key = f"flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}-overwrite"
+    reason = PUBLISHED_ADDRESS_STALE.about(annotation=key).then(
+        cures.drop_annotation(context, key), "Then restart the CNI's pod on this node."
+    )
+    return reason.warned(f"peers send to {ip}, which is on no link of this node", address=ip)
 
 
 KINDS = [Kind("peer_tunnel", PeerTunnelProbe, peer_tunnel, per_peer=True)]

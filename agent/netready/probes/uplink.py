@@ -1,33 +1,37 @@
 """Is the node itself on the network?"""
 
 from ipaddress import ip_address, ip_network
-from shlex import quote
 
+from netready.host.facts import Route
 from netready.host.memory import Subject
 from netready.model import Reason, Result, family_of, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context, if_recorded
 from netready.probes.routes import ELSEWHERE, for_dead_link
+from netready.util.commands import joined, on_node
 from netready.util.text import listed
 
 _FIX_ROUTES = (
     "Restore the node's default route, or its route to that range, in the host's network configuration."
 )
 
-LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", "Run: ip link set lo up")
+LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", joined("Set it up.", cures.set_link("lo", "up")))
 NODE_ADDRESS_MISSING = Reason(
     "NodeAddressMissing",
     "The Node's address is on no link.",
-    "Look at DHCP and the host's network configuration. If the address has changed, restart the kubelet.",
+    "Look in DHCP and the host's network configuration for why {address:the address} went. If the address "
+    "has changed, restart the kubelet.",
 )
 NODE_ADDRESS_ELSEWHERE = Reason(
     "NodeAddressElsewhere",
     "Warning: the Node's address is on no link, but may be translated to one that is.",
-    "Nothing, if the node is behind NAT. Otherwise correct the kubelet's --node-ip.",
+    "Nothing, if the node is behind NAT. Otherwise set the kubelet's --node-ip to {address:the node's own "
+    "address}.",
 )
 UPLINK_DOWN = Reason(
     "UplinkDown",
     "The link with the node's address is down or has no carrier.",
-    "Check its cable, port or bond.",
+    "Check the cable, port or bond of {link:that link}.",
 )
 API_SERVER_UNROUTABLE = Reason(
     "APIServerUnroutable", "No live route leads to any address of the API server.", _FIX_ROUTES
@@ -73,11 +77,18 @@ def node_address(context: Context) -> Result:
         message = f"the node's address {addresses[0]} is on no link"
         if own := if_recorded(lambda: _behind_nat(context, addresses), ""):
             message += f"; it may be translated to {own}"
-            return NODE_ADDRESS_ELSEWHERE.warned(message, addresses=addresses)
-        return NODE_ADDRESS_MISSING.failed(message, addresses=addresses)
+            return NODE_ADDRESS_ELSEWHERE.about(address=own).warned(message, addresses=addresses)
+        return (
+            NODE_ADDRESS_MISSING.about(address=addresses[0])
+            .then(on_node("ip -brief address"))
+            .failed(message, addresses=addresses)
+        )
     link = links[0]
     message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
-    reason = UPLINK_DOWN if link.up else UPLINK_DOWN.with_remedy(f"Run: ip link set {quote(link.name)} up")
+    reason = UPLINK_DOWN.about(link=link.name).then(cures.show_link(link.name))
+    if not link.up:
+        routes = "Its routes went with it, so apply the host's network configuration again."
+        reason = UPLINK_DOWN.with_remedy("Set it up.", cures.set_link(link.name, "up"), routes)
     return reason.failed(message, link=link.name, up=link.up, carrier=link.carrier)
 
 
@@ -110,7 +121,9 @@ def api_server_route(context: Context) -> Result:
     if any(route.usable or (route.found and _is_service(context, ip)) for ip, route in routes.items()):
         return passed("the API server is routable")
     found = {ip: str(route) for ip, route in routes.items()}
-    reason = for_dead_link(API_SERVER_UNROUTABLE, next(iter(routes.values())))
+    first = min(routes)
+    covering = on_node(f"ip -{family_of(first)} route show table all match {{}}", first)
+    reason = for_dead_link(API_SERVER_UNROUTABLE, routes[first]).then(covering)
     return reason.failed(f"no live route to the API server at {listed(routes)}", routes=found)
 
 
@@ -128,8 +141,30 @@ def service_route(context: Context) -> Result:
         return passed(f"the Service range {own[0]} is routable", route=str(route))
     # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
     reason = SERVICE_RANGE_UNROUTABLE
+    if uplink := if_recorded(lambda: _uplink(context), ""):
+        reason = reason.then(on_node("ip route replace {} dev {}", network, uplink))
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
     return grade(f"no route covers the Service range {own[0]}", route=str(route))
+
+
+def _uplink(context: Context) -> str:
+    node = context.host.node()
+    links = (one.link for ip in (node.addresses if node else ()) for one in context.host.holders(ip))
+    return next((link for link in links if link != "lo"), "")
+
+
+def _for_diversion(context: Context, route: Route) -> Reason:
+    link = if_recorded(lambda: context.host.link(route.hops[0].link), None)
+    is_a_pods = any(one.subnet.overlaps(ip_network(route.prefix)) for one in context.cni.ranges())
+    # A route to the bridge, into a tunnel or to a pod's own address is the CNI's, and pods need it.
+    if (
+        link
+        and link.kind == "veth"
+        and not (is_a_pods and route.length)
+        and (cure := cures.delete_route(route))
+    ):
+        return HOST_TRAFFIC_DIVERTED.then("If a network manager added that route, delete it.", cure)
+    return HOST_TRAFFIC_DIVERTED
 
 
 def hijacked_routes(context: Context) -> Result:
@@ -162,7 +197,8 @@ def hijacked_routes(context: Context) -> Result:
     ip, route = next(iter(found.items()))
     where = "other networks" if ip == ELSEWHERE[context.family] else ip
     message = f"the node's traffic to {where} goes into a pod link: {route}"
-    grade = HOST_TRAFFIC_DIVERTED.failed if serious and node else HOST_TRAFFIC_DIVERTED.warned
+    reason = _for_diversion(context, host.route(ip))
+    grade = reason.failed if serious and node else reason.warned
     return grade(message, routes=found)
 
 
@@ -179,7 +215,8 @@ def ipv6_default_route(context: Context) -> Result:
             message = (
                 f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
             )
-            return IPV6_DEFAULT_ROUTE_LOST.about(link=link).warned(message, link=link)
+            cure = cures.set_sysctls(2, f"net/ipv6/conf/{link}/accept_ra")
+            return IPV6_DEFAULT_ROUTE_LOST.about(link=link).then(cure).warned(message, link=link)
     return passed("there is no IPv6 default route, and none is expected")
 
 

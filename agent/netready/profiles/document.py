@@ -9,7 +9,17 @@ from msgspec import Struct, field
 
 from netready.model import OverruledBy
 from netready.profiles import template
-from netready.profiles.values import Name, OneOrMore, Patterns, Reason, Section, Text, check_path, each
+from netready.profiles.values import (
+    Name,
+    OneOrMore,
+    Patterns,
+    Reason,
+    Section,
+    Selector,
+    Text,
+    check_path,
+    each,
+)
 from netready.util.duration import Duration
 from netready.util.yamlfile import suggestion
 
@@ -127,6 +137,8 @@ class Profile(Section, frozen=True):
     include: tuple[str, ...] = ()
     ipam: Literal["binary", "internal"] | None = None
     pod_links: tuple[str, ...] = ()
+    # The label selector of the CNI's own pod, for the commands in remedies.
+    pod_selector: Selector | None = None
     disable: tuple[str, ...] = ()
     warn_only: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = ()

@@ -61,6 +61,19 @@ def expand(text: str, look_up: Callable[[str], str]) -> str:
     return _REFERENCE.sub(replace, text) if "$" in text else text
 
 
+def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str], str]) -> str:
+    """For a text that is never checked: whatever is not a fact, such as a shell's ${HOME}, stays as it is."""
+
+    def replace(reference: re.Match[str]) -> str:
+        try:
+            check_path(reference[1] or "")
+        except ValueError:
+            return reference[0]
+        return write(expand(reference[0], look_up))
+
+    return _REFERENCE.sub(replace, text)
+
+
 def descend(value: Any, path: list[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:
     """The value at a path as text, or "". A path can go on into a string that holds JSON."""
     for step in path:

@@ -12,6 +12,15 @@ NAME_FORM = {"form": "a short name of ASCII letters and digits, with only - _ an
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$", extra=NAME_FORM)]
 Reason = Annotated[str, Meta(pattern=REASON_PATTERN, extra={"form": "a CamelCase code such as DaemonDown"})]
+# It must ask for a label's value, or a command that deletes pods could take all of a node's.
+Selector = Annotated[
+    str,
+    Meta(
+        pattern=r"^[\w./-]+(=[\w.-]+| in \([\w.-]+(, ?[\w.-]+)*\))(,[\w./-]+=[\w.-]+)*$",
+        max_length=256,
+        extra={"form": "a label selector such as app=acme-node"},
+    ),
+]
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 Scalar = str | int | bool
 OneOrMore = str | tuple[str, ...]

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from netready import names
 from netready.model import Json
+from netready.util import commands
 from netready.util.text import printable
 from netready.util.timetext import span
 
 
 class Line(NamedTuple):
-    """A label, whose `tone` is good, bad, unsure, quiet or plain, and the text beside it."""
+    """A label, whose `tone` is good, bad, unsure, quiet, plain or command, and the text beside it."""
 
     indent: int
     label: str
@@ -40,7 +41,20 @@ def lines(report: Json, verbose: bool = False) -> list[Line]:
 
 
 def safe(laid_out: Iterable[Line]) -> list[Line]:
-    return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in laid_out]
+    apart = (one for line in laid_out for one in _commands_apart(line))
+    return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in apart]
+
+
+def _commands_apart(line: Line) -> Iterator[Line]:
+    """Each command of a remedy gets a line to itself, so that it can be copied whole."""
+    if not line.label.startswith("Remedy:") or not commands.commands_in(line.text):
+        yield line
+        return
+    for part in commands.parts(commands.shortened(line.text)):
+        yield line._replace(text=part.place or part.text)
+        line = line._replace(label=" " * len(line.label))
+        if part.place:
+            yield Line(line.indent + len(line.label) + 2, "", "command", part.text)
 
 
 def plain(laid_out: Iterable[Line]) -> str:

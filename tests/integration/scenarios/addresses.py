@@ -1,5 +1,9 @@
 """Whether host-local has an address to give."""
 
+import os
+import time
+
+from integration.scenarios.printed import as_printed, in_turn
 from integration.scenarios.table import Fault, Healthy, StandingFault, add_pod, restore
 from lab.cluster import DUAL_STACK
 from lab.networks import FLANNEL_HOST_GW, KIND, KIND_BRIDGE, KindBridge
@@ -24,8 +28,12 @@ def leak_leases(scene, spare=0):
         scene.node.write(f"{scene.network.lease_dir}/{address}", f"gone-{address}\r\neth0", mode=0o600)
 
 
-def release_one(scene):
-    scene.node.remove(f"{scene.network.lease_dir}/{scene.node.pod_cidrs[4][100]}")
+def an_hour_passes(scene):
+    for path in scene.node.path(scene.network.lease_dir).iterdir():
+        os.utime(path, (time.time() - 3600,) * 2)
+
+
+RELEASE = in_turn(an_hour_passes, as_printed)
 
 
 def narrow_ipv6_range_to_one_address(scene):
@@ -123,9 +131,15 @@ def exhausted(name, network, mutation, **more):
 
 
 ROWS = [
-    Healthy("one address is left", KIND, lambda scene: leak_leases(scene, spare=1), warning="AddressesLow"),
-    exhausted("leaked leases fill the range", KIND, leak_leases, repair=release_one, covers=("3",)),
-    exhausted("leaked leases fill flannel's subnet", FLANNEL_HOST_GW, leak_leases, repair=release_one),
+    Healthy(
+        "one address is left",
+        KIND,
+        lambda scene: leak_leases(scene, spare=1),
+        warning="AddressesLow",
+        repair=RELEASE,
+    ),
+    exhausted("leaked leases fill the range", KIND, leak_leases, repair=RELEASE, covers=("3",)),
+    exhausted("leaked leases fill flannel's subnet", FLANNEL_HOST_GW, leak_leases, repair=RELEASE),
     exhausted(
         "a pod takes the last IPv6 address",
         KIND,

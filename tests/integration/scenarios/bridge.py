@@ -1,5 +1,6 @@
 """The pod bridge and forwarding: much that looks broken here is mended by the next pod."""
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import POLLING, Fault, Healthy, add_pod
 from lab.cluster import DUAL_STACK
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
@@ -40,7 +41,7 @@ def forwarding_off_on(link, network):
         condition="KernelReady",
         reason="ForwardingDisabled",
         names=name,
-        repair=lambda scene: scene.node.sysctl(name, 1),
+        repair=as_printed,
         covers=("10",),
     )
 
@@ -73,7 +74,7 @@ ROWS = [
         condition="InterfacesReady",
         reason="BridgeSubnetMismatch",
         names="cni0",
-        repair=lambda scene: scene.node.ip("link delete cni0"),
+        repair=as_printed,
         covers=("6",),
     ),
     Healthy(
@@ -90,7 +91,7 @@ ROWS = [
         condition="InterfacesReady",
         reason="LinkKindWrong",
         covers=("77",),
-        repair=lambda scene: scene.node.ip("link delete cni0"),
+        repair=as_printed,
     ),
     Fault(
         "cni0 is full",
@@ -109,7 +110,7 @@ ROWS = [
         FLANNEL_VXLAN,
         lambda scene: scene.node.ip("link set eth0 mtu 1460"),
         warning="MTUTooLarge",
-        repair=lambda scene: scene.node.ip("link set eth0 mtu 1500"),
+        repair=as_printed,
         covers=("21",),
     ),
     forwarding_off_on("eth0", KIND),

@@ -1,5 +1,8 @@
 """The config that containerd selects, and the binaries that it needs."""
 
+import os
+
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Fault, Healthy, StatedFault, nothing
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.runtime import BIN_DIR, CONF_DIR
@@ -45,6 +48,11 @@ def loop_multus(scene):
     scene.node.write(
         EARLIER, {"name": "multus", "plugins": [{"type": "multus", "delegates": [{"type": "multus"}]}]}
     )
+
+
+def leave_empty_result(scene):
+    scene.node.write(CACHED, "")
+    os.utime(scene.node.path(CACHED), (0, 0))
 
 
 def edit(change):
@@ -108,7 +116,7 @@ ROWS = [
         lambda scene: scene.node.write(EARLIER, '{"name": "half", "plugins": ['),
         "ConfigInvalid",
         names=EARLIER,
-        repair=lambda scene: scene.node.remove(EARLIER),
+        repair=as_printed,
     ),
     missing_binary(KIND, "portmap", "which is chained"),
     missing_binary(KIND, "loopback", "which no config names"),
@@ -120,6 +128,7 @@ ROWS = [
         lambda scene: scene.node.path(f"{BIN_DIR}/ptp").chmod(0o644),
         "BinaryNotRunnable",
         names="ptp",
+        repair=as_printed,
         covers=("52",),
     ),
     config_fault(
@@ -129,7 +138,7 @@ ROWS = [
         "ConfigStray",
         truth=Outcome.NO_TRAFFIC,
         names=EARLIER,
-        repair=lambda scene: scene.node.remove(EARLIER),
+        repair=as_printed,
         covers=("7",),
     ),
     Healthy(
@@ -175,9 +184,9 @@ ROWS = [
     Healthy(
         "a cached result is empty",
         KIND,
-        lambda scene: scene.node.write(CACHED, ""),
+        leave_empty_result,
         warning="CacheFileEmpty",
-        repair=lambda scene: scene.node.write(CACHED, {"kind": "cniCacheV1"}),
+        repair=as_printed,
         covers=("58",),
     ),
     config_fault(
@@ -186,7 +195,7 @@ ROWS = [
         loop_multus,
         "ConfigLoop",
         kind=StatedFault,
-        repair=lambda scene: scene.node.remove(EARLIER),
+        repair=as_printed,
         covers=("59",),
     ),
 ]

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 
 from integration.scenarios.addresses import PLAIN
+from integration.scenarios.printed import as_printed, in_turn
 from integration.scenarios.table import POLLING, Fault, Healthy, StandingFault, add_pod, restore
 from lab import linux
 from lab.networks import FLANNEL_HOST_GW, FLANNEL_VXLAN, KIND, KIND_BRIDGE
@@ -109,7 +110,7 @@ def leave_containerds_sample(scene):
 
 
 def remove_sample(scene):
-    scene.node.remove(STRAY)
+    as_printed(scene)
     scene.node.ip("link delete cni0")
 
 
@@ -213,7 +214,10 @@ def mount_plugins_read_only(scene):
 
 
 ROWS = [
-    unwritable("the lease disk is read-only", remount("ro"), "read-only", remount("rw")),
+    # The command runs among mounts of its own, so the flag of the node's mount is left to clear.
+    unwritable(
+        "the lease disk is read-only", remount("ro"), "read-only", in_turn(as_printed, remount("bind,rw"))
+    ),
     unwritable(
         "the node's mount of the lease disk is read-only",
         remount("bind,ro"),
@@ -252,11 +256,11 @@ ROWS = [
         silent=True,
         covers=("H41",),
     ),
-    claimed("docker0 has the pod subnet", docker0(), names="docker0", repair=ip("link delete docker0")),
+    claimed("docker0 has the pod subnet", docker0(), names="docker0", repair=as_printed),
     claimed(
         "an old route sends the pod subnet to the peer",
         ip("route add {node.pod_cidrs[4]} via {peer.addresses[4]}"),
-        repair=ip("route delete {node.pod_cidrs[4]} via {peer.addresses[4]}"),
+        repair=as_printed,
     ),
     Healthy(
         "docker0 has the pod subnet, with a higher metric",
@@ -271,21 +275,21 @@ ROWS = [
         KIND,
         arp_ignore("all", 2),
         names="net.ipv4.conf.all.arp_ignore is 2",
-        repair=arp_ignore("all", 0),
+        repair=as_printed,
     ),
     silenced(
         "new links answer no ARP",
         KIND,
         arp_ignore("default", 8),
         names="net.ipv4.conf.default.arp_ignore is 8",
-        repair=arp_ignore("default", 0),
+        repair=as_printed,
     ),
     silenced(
         "ARP is off on the bridge",
         KIND_BRIDGE,
         ip("link set cni0 arp off"),
         given=add_pod,
-        repair=ip("link set cni0 arp on"),
+        repair=as_printed,
     ),
     Healthy("arp_ignore is 1 with ptp", KIND, arp_ignore("all", 1), silent=True, covers=("H42",)),
     Healthy("arp_ignore is 2 with a bridge", KIND_BRIDGE, arp_ignore("all", 2), silent=True, covers=("H42",)),

@@ -1,5 +1,6 @@
 """flannel's subnet file and its VXLAN overlay."""
 
+from integration.scenarios.printed import as_printed, in_turn, restart_as_printed
 from integration.scenarios.table import Fault, Healthy, restore
 from lab.cluster import DUAL_STACK
 from lab.networks import FLANNEL_HOST_GW, FLANNEL_VXLAN
@@ -130,6 +131,7 @@ ROWS = [
         "InterfacesReady",
         "LinkDown",
         names="flannel.1",
+        repair=in_turn(as_printed, restart_as_printed),
         covers=("17",),
     ),
     overlay_fault(
@@ -139,6 +141,7 @@ ROWS = [
         "LinkMissing",
         names="flannel-v6.1",
         families=DUAL_STACK,
+        repair=restart_as_printed,
         covers=("16",),
     ),
     overlay_fault(
@@ -149,16 +152,27 @@ ROWS = [
         names="flannel.1",
     ),
     overlay_fault(
-        "the VTEP's MAC has changed", change_vtep_mac, "InterfacesReady", "VTEPMismatch", covers=("14",)
+        "the VTEP's MAC has changed",
+        change_vtep_mac,
+        "InterfacesReady",
+        "VTEPMismatch",
+        repair=restart_as_printed,
+        covers=("14",),
     ),
     overlay_fault(
-        "the peer's FDB entry is lost", lose_fdb_entry, "RoutesReady", "PeerEntriesWrong", covers=("15",)
+        "the peer's FDB entry is lost",
+        lose_fdb_entry,
+        "RoutesReady",
+        "PeerEntriesWrong",
+        repair=as_printed,
+        covers=("15",),
     ),
     overlay_fault(
         "the peer's neighbour entry is wrong",
         corrupt_neighbour,
         "RoutesReady",
         "PeerEntriesWrong",
+        repair=as_printed,
         covers=("15",),
     ),
     overlay_fault(

@@ -2,6 +2,7 @@
 
 from ipaddress import ip_network
 
+from integration.scenarios.printed import as_printed, in_turn
 from integration.scenarios.table import Fault, Healthy, StandingFault, add_pod, restore
 from lab.cluster import DUAL_STACK, IPV6
 from lab.controlplane import SERVICE_CIDRS
@@ -130,6 +131,7 @@ ROWS = [
         ip("route delete default"),
         "ServiceRangeUnroutable",
         harmed=lambda scene, _: cannot_send(scene, API_SERVICE),
+        repair=as_printed,
         covers=("41",),
     ),
     host_fault(
@@ -149,6 +151,7 @@ ROWS = [
         "LoopbackDown",
         kind=StandingFault,
         harmed=cannot_reach_itself,
+        repair=as_printed,
         covers=("71",),
     ),
     host_fault(
@@ -158,7 +161,7 @@ ROWS = [
         "HostTrafficDiverted",
         given=add_pod,
         harmed=lambda scene, patience: not round_trip(scene.node, scene.peer, 4, patience),
-        repair=route_to_pod_link("delete", "{peer}"),
+        repair=as_printed,
         covers=("67",),
     ),
     Healthy(
@@ -176,7 +179,7 @@ ROWS = [
         given=ignore_advertisements,
         families=DUAL_STACK,
         warning="IPv6DefaultRouteLost",
-        repair=restore,
+        repair=as_printed,
         covers=("35",),
     ),
     Healthy(
@@ -197,6 +200,7 @@ ROWS = [
         condition="HostNetworkReady",
         reason="UplinkDown",
         names="eth0",
+        repair=in_turn(as_printed, restore),
         cuts_off_api=True,
     ),
     Fault(

@@ -4,6 +4,7 @@ import contextlib
 import os
 from dataclasses import dataclass
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import POLLING, Fault, Healthy, StatedFault
 from lab import linux, sandbox
 from lab.cluster import DUAL_STACK
@@ -57,8 +58,8 @@ def fill(connections=0, neighbours=0):
     return write
 
 
-def disable_ipv6(link, value=1):
-    return lambda scene: scene.node.sysctl(f"net.ipv6.conf.{link}.disable_ipv6", value)
+def disable_ipv6(link):
+    return lambda scene: scene.node.sysctl(f"net.ipv6.conf.{link}.disable_ipv6", 1)
 
 
 def bypass_netfilter(scene):
@@ -110,7 +111,7 @@ ROWS = [
         truth=Outcome.NO_POD,
         condition="KernelReady",
         reason="IPv6Disabled",
-        repair=disable_ipv6("default", 0),
+        repair=as_printed,
         covers=("56",),
     ),
     Healthy("IPv6 is off, and pods do without", KIND, disable_ipv6("all"), silent=True),

@@ -1,6 +1,7 @@
 """Routes to the pods of other nodes."""
 
 from integration.scenarios.addresses import PLAIN
+from integration.scenarios.printed import as_printed, restart_as_printed
 from integration.scenarios.table import Fault, Healthy
 from lab.cluster import DUAL_STACK, IPV6
 from lab.networks import FLANNEL_HOST_GW, FLANNEL_VXLAN, KIND
@@ -42,7 +43,7 @@ def leave_it_to_a_router(scene):
     scene.node.ip(f"route replace default via {scene.peer.addresses[4]}")
 
 
-def unrouted(name, network, mutation, **more):
+def unrouted(name, network, mutation, repair=as_printed, **more):
     return Fault(
         name,
         network,
@@ -50,6 +51,7 @@ def unrouted(name, network, mutation, **more):
         truth=Outcome.NO_TRAFFIC,
         condition="RoutesReady",
         reason="PeerRoutesMissing",
+        repair=repair,
         **more,
     )
 
@@ -67,10 +69,11 @@ ROWS = [
         peers=3,
         lost_peers=1,
         warning="PeerRoutesMissing",
+        repair=as_printed,
         covers=("H28",),
     ),
     Healthy("the only lost peer is not Ready", KIND, peer_is_not_ready, lost_peers=1),
-    unrouted("the only peer is lost", KIND, lose_routes(), covers=("5",)),
+    unrouted("the only peer is lost", KIND, lose_routes(), restart_as_printed, covers=("5",)),
     unrouted("two peers of three are lost", FLANNEL_VXLAN, lose_routes(2), peers=3),
     unrouted("the peer is lost, IPv6 only", KIND, lose_routes(version=6), families=IPV6),
     unrouted("only the IPv6 route is lost", FLANNEL_HOST_GW, lose_routes(version=6), families=DUAL_STACK),

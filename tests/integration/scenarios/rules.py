@@ -1,5 +1,6 @@
 """Policy rules, and the route to the node's own pods."""
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Fault, Healthy, add_pod
 from lab.cluster import DUAL_STACK
 from lab.networks import FLANNEL_HOST_GW, KIND, KIND_BRIDGE
@@ -18,7 +19,7 @@ def ip(*commands, version=4):
     return run
 
 
-def misrouted(name, network, mutation, reason, repair, **more):
+def misrouted(name, network, mutation, reason, **more):
     return Fault(
         name,
         network,
@@ -26,7 +27,7 @@ def misrouted(name, network, mutation, reason, repair, **more):
         truth=Outcome.NO_TRAFFIC,
         condition="RoutesReady",
         reason=reason,
-        repair=repair,
+        repair=as_printed,
         **more,
     )
 
@@ -41,7 +42,6 @@ ROWS = [
         KIND,
         ip(VPN_TABLE, "rule add priority 5270 lookup 52"),
         "PodTrafficDiverted",
-        ip("rule delete priority 5270"),
         covers=("29",),
     ),
     Healthy(
@@ -59,7 +59,6 @@ ROWS = [
         FLANNEL_HOST_GW,
         ip(VPN_TABLE, "rule add priority 100 from {pods} lookup 52"),
         "PeerRoutesMissing",
-        ip("rule delete priority 100"),
         given=add_pod,
         covers=("29",),
     ),
@@ -79,7 +78,6 @@ ROWS = [
         KIND,
         ip("rule delete priority 32766"),
         "LookupRuleMissing",
-        ip("rule add priority 32766 lookup main"),
         given=ip(ANY_RULE),
         cuts_off_api=True,
         covers=("30",),
@@ -90,7 +88,6 @@ ROWS = [
         KIND,
         ip("rule delete priority 0", "neighbour flush all", version=6),
         "LookupRuleMissing",
-        ip("rule add priority 0 lookup local", version=6),
         given=ip(ANY_RULE, version=6),
         families=DUAL_STACK,
         covers=("30",),
@@ -114,7 +111,6 @@ ROWS = [
         KIND_BRIDGE,
         ip("route delete {pods}"),
         "PodRouteMissing",
-        ip("route add {pods} dev cni0"),
         given=add_pod,
         covers=("73",),
     ),

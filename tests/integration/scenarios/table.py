@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from lab.cluster import IPV4, Lab
@@ -34,6 +34,8 @@ class Scene:
     lab: Lab
     node: Node
     peers: list[Node]
+    _: KW_ONLY
+    remedy: str = ""  # for a repair: what the agent has said to do
 
     @property
     def peer(self):
@@ -113,7 +115,7 @@ class Healthy(Row):
             _expect_truth(scene.node, [peer], Outcome.NO_TRAFFIC)
 
         if self.repair:
-            self.repair(scene)
+            self.repair(replace(scene, remedy=remedy_for(report, self.warning)))
             code, report = self.check(scene)
             assert (code, _warnings(report).get(self.warning)) == (0, None)
 
@@ -136,13 +138,14 @@ class Fault(Row):
         agent = self.launch(scene, lab.agent(node, self.config).start).wait_until_ready()
 
         self.mutation(scene)
-        self._expect_failure(agent.wait_for_verdict(self.condition, "False", self.reason))
+        failing = agent.wait_for_verdict(self.condition, "False", self.reason)
+        self._expect_failure(failing)
         if not self.cuts_off_api:
             node.object.wait_for_condition(self.condition, "False", self.reason)
             wait_for(lambda: _TAINTS[self.condition] in node.object.taints(), "the taint")
         self._measure(scene, broken=True)
 
-        self.repair(scene)
+        self.repair(replace(scene, remedy=remedy_for(failing, self.reason)))
         agent.wait_until_ready()
         node.object.wait_for_taints()
         self._measure(scene, broken=False)
@@ -173,6 +176,7 @@ class StandingFault(Fault):
             code, report = self.check(scene)
             assert code == 1
             self._expect_failure(report)
+            scene = replace(scene, remedy=remedy_for(report, self.reason))
             self._measure(scene, broken=True)
         finally:
             self.repair(scene)
@@ -190,6 +194,11 @@ class StatedFault(Fault):
         pass
 
 
+def remedy_for(report, reason):
+    found = (probe for probe in report["probes"] if probe["result"] in ("fail", "warn"))
+    return next(probe["remedy"] for probe in found if probe["reason"] == reason)
+
+
 def _warnings(report):
     return {probe["reason"]: probe["message"] for probe in report["probes"] if probe["result"] == "warn"}
 
@@ -203,7 +212,9 @@ def _expect_truth(node, peers, expected):
 def all_rows():
     """Every row, with a title made of its theme and name."""
     themes = [
-        module.name for module in pkgutil.iter_modules([Path(__file__).parent]) if module.name != "table"
+        module.name
+        for module in pkgutil.iter_modules([Path(__file__).parent])
+        if module.name not in ("table", "printed")
     ]
     return [
         (f"{theme}: {row.name}", row)

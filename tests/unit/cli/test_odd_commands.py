@@ -110,4 +110,4 @@ def test_an_odd_descheduler_policy(params, findings):
 
 
 def test_a_name_stays_one_word_of_a_suggested_command():
-    assert shlex.quote("net.ipv4.conf.a;b.forwarding") in _disabled("net/ipv4/conf/a;b/forwarding").remedy
+    assert shlex.quote("net.ipv4.conf.a;b.forwarding=1") in _disabled("net/ipv4/conf/a;b/forwarding").remedy

@@ -52,4 +52,4 @@ def test_every_reason_has_a_remedy_with_no_blank_left():
 def test_a_blank_takes_the_nodes_own_name_as_plain_text():
     reason = Reason("LinkDown", "It is down.", "Set {link:the link} up.")
     assert reason.failed("down").remedy == "Set the link up."
-    assert reason.about(link=r"{a:b}\1").failed("down").remedy == r"Set {a:b}\1 up."
+    assert reason.about(link=r"{a:b}\1").failed("down").remedy == r"Set '{a:b}\1' up."

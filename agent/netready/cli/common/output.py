@@ -25,7 +25,7 @@ def show(document: Json, lines: Iterable[Line], output: str) -> None:
     elif sys.stdout.isatty():
         from rich.console import Console
 
-        Console().print(renderable(lines))
+        Console().print(renderable(lines), crop=False)
     else:
         encoding = sys.stdout.encoding or "utf-8"
         sys.stdout.write(terminal.plain(lines).encode(encoding, "backslashreplace").decode(encoding))
@@ -36,8 +36,12 @@ def renderable(lines: Iterable[Line]) -> "RenderableType":
     from rich.table import Table
     from rich.text import Text
 
-    rows = []
+    rows: list[RenderableType] = []
     for line in lines:
+        if line.tone == "command":
+            # The terminal wraps it. A line break of ours would be pasted too.
+            rows.append(Text(" " * line.indent + line.text, no_wrap=True, overflow="ignore"))
+            continue
         # A grid, so that a long text wraps under itself. Text() keeps brackets from being markup.
         row = Table.grid()
         row.add_column(no_wrap=True)

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: antrea
+podSelector: component=antrea-agent
 match: {pluginType: antrea}
 # The agent runs host-local inside its own container.
 ipam: internal

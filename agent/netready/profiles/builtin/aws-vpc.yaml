@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: aws-vpc
+podSelector: k8s-app=aws-node
 match: {pluginType: aws-cni}
 podLinks: ["eni*"]
 probes:
@@ -31,7 +32,9 @@ probes:
     requires: ipamd
     http: {url: *enis, below: [0, TotalIPs|0.TotalIPs]}
     reason: AddressesExhausted
-    remedy: &grow See whether the subnet has free addresses, and read ipamd's log for errors from EC2.
+    remedy: &grow >-
+      See whether the subnet has free addresses, and read ipamd's log for errors from EC2.
+      On the node, as root: `grep -i error /var/log/aws-routed-eni/ipamd.log | tail`
   # A pool is often full for a moment, until ipamd has added to it.
   - name: free-addresses
     condition: IPAMReady
@@ -48,8 +51,9 @@ probes:
     requires: pool
     ipamdPool: {growsWithin: 1m}
     remedy: >-
-      See whether the subnet has free addresses, and read ipamd's log for errors from EC2. If the instance can take
-      no more, lower the kubelet's maxPods or turn prefix delegation on.
+      See whether the subnet has free addresses, and read ipamd's log for errors from EC2.
+      On the node, as root: `grep -i error /var/log/aws-routed-eni/ipamd.log | tail`
+      If the instance can take no more, lower the kubelet's maxPods or turn prefix delegation on.
 
   # A new pod gets its own route and rules, but shares its interface's table
   # (cmd/routed-eni-cni-plugin/driver/driver.go).

@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: azure-cns
+podSelector: k8s-app=azure-cns
 match: {pluginType: azure-vnet, config: {ipam.type: azure-cns}}
 ipam: internal
 probes:

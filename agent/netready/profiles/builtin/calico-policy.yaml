@@ -10,5 +10,7 @@ probes:
     condition: CNIPluginReady
     http: {url: "http://127.0.0.1:9099/readiness", ifNeverSeen: skip}
     remedy: >-
-      See whether calico-node is running and ready on this node, and read its log. If Calico was removed,
-      remove /var/lib/calico too.
+      See whether calico-node is running and ready on this node, and read its log.
+      With kubectl: `kubectl get pod -A -l k8s-app=calico-node --field-selector spec.nodeName=${node.name} -o wide`
+      If Calico was removed, set its state aside too.
+      On the node, as root: `mv /var/lib/calico/nodename /var/lib/calico/nodename.off`

@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: calico
+podSelector: k8s-app in (calico-node,canal)
 match: {pluginType: calico}
 ipam: binary
 podLinks: ["cali*", vxlan.calico, vxlan-v6.calico]
@@ -13,7 +14,9 @@ probes:
     condition: CNIPluginReady
     unless: {config: {nodename_file_optional: true}}
     file: {path: "${config.nodename_file:-/var/lib/calico/nodename}"}
-    remedy: See whether calico-node is running on this node. If Calico was removed, remove its CNI config too.
+    remedy: >-
+      See whether calico-node is running on this node, and read its log. If Calico was removed, set its CNI config
+      aside too. On the node, as root: `mv -- ${network.file} ${network.file}.off`
   - name: token
     condition: CNIPluginReady
     when: {config: {kubernetes.kubeconfig: "/*"}}
@@ -55,7 +58,9 @@ probes:
       - config: {ipam.assign_ipv4: false}
     route: {to: 169.254.1.1}
     reason: PodGatewayUnroutable
-    remedy: Restore the default route, or add any route that covers 169.254.1.1.
+    remedy: >-
+      Restore the default route, or add any route that covers 169.254.1.1.
+      On the node, as root: `ip route replace 169.254.1.1/32 dev lo`
   - name: pod-routes
     condition: RoutesReady
     family: each

@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: canal
+podSelector: k8s-app=canal
 match:
   - {pluginType: calico, config: {ipam.type: host-local}, fileName: "*canal*"}
   # Multus copies the config into its own file.

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: cilium
+podSelector: k8s-app=cilium
 match: {pluginType: cilium-cni}
 podLinks: [cilium_host]
 # With kube-proxy replaced, a Service's address is rewritten before any route is looked up.
@@ -13,7 +14,7 @@ probes:
     socket: {path: /var/run/cilium/cilium.sock, hostNetwork: true}
     remedy: >-
       See whether Cilium's pod on this node is running, and read its log. If Cilium was removed,
-      remove its file from the CNI config directory too.
+      take it out of ${network.file} too, or remove that file if it is Cilium's own.
   - {name: api, condition: CNIPluginReady, requires: agent, liveness: true, builtin: cilium-api}
   # For when the socket is not mounted. The port can be moved. Pods still work while the API server is away.
   - name: health

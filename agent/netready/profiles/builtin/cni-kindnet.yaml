@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: cni-kindnet
+podSelector: app=kindnet
 match: {pluginType: cni-kindnet}
 podLinks: ["knet*"]
 disable: [node/forwarding]

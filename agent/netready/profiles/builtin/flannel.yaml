@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: flannel
+podSelector: app=flannel
 match: {pluginType: flannel}
 podLinks: ["flannel.*", "flannel-v6.*"]
 disable: [node/peer-routes, node/pod-range]

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: istio
+podSelector: k8s-app=istio-cni-node
 match: {pluginType: istio-cni}
 probes:
   # Every ADD loads it, for pods outside the mesh too (cni/pkg/plugin/{plugin,kubernetes}.go).

@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: kilo
+podSelector: app.kubernetes.io/name=kilo
 match: {pluginType: bridge, networkName: kilo}
 # Pods in other locations are reached through this location's leader, which looks like a route to the wrong node
 # (pkg/mesh/routes.go).

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: kindnet
+podSelector: app=kindnet
 match: {networkName: kindnet, pluginType: [ptp, bridge]}
 disable: [node/peer-routes, node/pod-range]
 probes:

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: kube-ovn
+podSelector: app=kube-ovn-cni
 match: {pluginType: kube-ovn}
 # Its controller gives each pod an address.
 ipam: internal

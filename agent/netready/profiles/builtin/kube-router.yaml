@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: kube-router
+podSelector: k8s-app=kube-router
 match: {pluginType: bridge, config: {bridge: kube-bridge}}
 # Kilo gives its bridge the same name.
 unless: {networkName: kilo}

@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: linkerd
+podSelector: k8s-app=linkerd-cni
 match: {pluginType: linkerd-cni}
 probes:
   # Every ADD reads its pod with this, in the mesh or not (cni-plugin/main.go). The installer renews it

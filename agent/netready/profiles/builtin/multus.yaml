@@ -3,6 +3,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: multus
+podSelector: app=multus
 match: {pluginType: [multus, multus-shim]}
 probes:
   # Thin: every ADD reads the pod with this kubeconfig, and waits for the indicator (pkg/multus/multus.go).

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: ovn-kubernetes
+podSelector: app=ovnkube-node
 match: {pluginType: ovn-k8s-cni-overlay}
 # Forwarding is turned on link by link, and pods' Service traffic is served in the switch.
 disable: [node/forwarding]

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: terway
+podSelector: app in (terway,terway-eniip)
 match: {pluginType: terway}
 # terwayd hands out the addresses.
 ipam: internal

@@ -2,6 +2,7 @@
 apiVersion: netready/v1
 kind: Profile
 name: weave
+podSelector: name=weave-net
 match: {pluginType: weave-net}
 # With no ipam.type, as is usual, the plugin asks the router (plugin/net/cni.go).
 ipam: binary
@@ -18,7 +19,9 @@ probes:
     requires: router
     when: {config: {ipam.type: ""}}
     http: {url: *status, contains: "Status: ready"}
-    remedy: Run `weave --local status ipam` in this node's weave-net pod, and `weave rmpeer` for nodes that are gone.
+    remedy: >-
+      See which peers hold the ranges, and run `weave rmpeer` for those that are gone.
+      On the node, as root: `curl http://127.0.0.1:6784/status/ipam`
   # An ADD fails without it (net/veth.go). It gives the bridge its address, so that is not judged.
   - name: bridge
     condition: InterfacesReady

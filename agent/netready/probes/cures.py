@@ -1,0 +1,123 @@
+"""The commands that the remedies of several probes share."""
+
+from netready.host.facts import MAIN_TABLE, Route
+from netready.model import family_of
+from netready.probes.context import Context, if_recorded
+from netready.util.commands import ON_NODE, Part, filled, on_node, with_kubectl
+
+KUBE_PROXY, MULTUS = "k8s-app=kube-proxy", "app=multus"
+# `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace.
+_FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
+
+
+def _on_pods_here(context: Context, verb: str, selector: str, rest: str = "", fields: str = "") -> str:
+    """Empty with no cluster, as the node's name is not known then."""
+    node = context.host.node()
+    if not node:
+        return ""
+    template = f"kubectl {verb} pod -A{' -l {1}' if selector else ''} --field-selector {{0}}{rest}"
+    return with_kubectl(template, f"spec.nodeName={node.name}{fields}", selector)
+
+
+def pods_here(context: Context, selector: str = "") -> str:
+    return _on_pods_here(context, "get", selector, " -o wide")
+
+
+def pods_here_with(context: Context, field: str, value: str) -> str:
+    return _on_pods_here(context, "get", "", " -o wide", f",{field}={value}")
+
+
+def restart(context: Context, selector: str) -> str:
+    return _on_pods_here(context, "delete", selector)
+
+
+def log_of(context: Context, selector: str) -> str:
+    return for_each_pod(context, selector, "kubectl logs --all-containers --ignore-errors --tail=50 -n")
+
+
+def for_each_pod(context: Context, selector: str, command: str) -> str:
+    """The command is handed a pod's namespace and its name."""
+    return _on_pods_here(context, "get", selector, _FOR_EACH + command)
+
+
+def drop_annotation(context: Context, key: str) -> str:
+    node = context.host.node()
+    return with_kubectl("kubectl annotate node {} {}", node.name, f"{key}-") if node else ""
+
+
+def dotted(path: str) -> str:
+    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
+    return path.translate(str.maketrans("./", "/."))
+
+
+def set_sysctls(value: object, *paths: str) -> str:
+    # sysctl(8) ends a name at the first =, and may take it for a pattern.
+    if any(character in path for path in paths for character in "=*?[\\"):
+        writes = (f"echo {{0}} > {{{number}}}" for number in range(1, len(paths) + 1))
+        return on_node(" && ".join(writes), value, *(f"/proc/sys/{path}" for path in paths))
+    return on_node("sysctl -w" + " {}" * len(paths), *(f"{dotted(path)}={value}" for path in paths))
+
+
+def set_link(name: str, *settings: object) -> str:
+    return on_node("ip link set dev {}" + " {}" * len(settings), name, *settings)
+
+
+def delete_link(name: str) -> str:
+    return on_node("ip link delete dev {}", name)
+
+
+def show_link(name: str) -> str:
+    return on_node("ip -d link show dev {}", name)
+
+
+def delete_route(route: Route) -> str:
+    """Empty unless the route has one next hop, as only then is it clear which one is meant."""
+    if route.kind != "unicast" or len(route.hops) != 1:
+        return ""
+    hop = route.hops[0]
+    words = [route.prefix, *via(route.prefix, hop.gateway), "dev", hop.link]
+    if route.table != MAIN_TABLE:
+        words += ["table", str(route.table)]
+    if route.metric:
+        words += ["metric", str(route.metric)]
+    return on_node("ip route delete" + " {}" * len(words), *words)
+
+
+def via(to: str, gateway: str) -> list[str]:
+    if not gateway:
+        return []
+    return ["via", gateway] if family_of(gateway) == family_of(to) else ["via", "inet6", gateway]
+
+
+def all_of(commands: list[str]) -> str:
+    """Joins bare commands, whose values are quoted already, into one."""
+    return str(Part(ON_NODE, " && ".join(commands)))
+
+
+def pin_neighbour(ip: str, mac: str, link: str) -> str:
+    """A bare command, for all_of()."""
+    return filled("ip neighbour replace {} lladdr {} dev {} nud permanent", ip, mac, link)
+
+
+def pin_fdb(mac: str, link: str, remote: str) -> str:
+    """A bare command, for all_of()."""
+    return filled("bridge fdb replace {} dev {} dst {} self permanent", mac, link, remote)
+
+
+def prefer_main(context: Context, table: int) -> str:
+    """Puts main's own routes before the rule that names this table, which keeps the default route."""
+    rules = if_recorded(lambda: context.host.rules(context.family), ())
+    priorities = [rule.priority for rule in rules if rule.table == table]
+    if min(priorities, default=0) < 2:
+        return ""
+    command = f"ip -{context.family} rule add priority {{}} lookup main suppress_prefixlength 0"
+    return on_node(command, min(priorities) - 1)
+
+
+def set_aside(file: str) -> str:
+    """The runtime passes over a config with another ending, and the operator can still put it back."""
+    return on_node("mv -- {} {}", file, f"{file}.off")
+
+
+def remount(path: str, options: str) -> str:
+    return on_node('mount -o {} "$(stat -L -c %m -- {})"', f"remount,{options}", path)

@@ -1,0 +1,92 @@
+"""Commands inside a remedy: how one is written, found again, and kept whole.
+
+A command stands between backticks, after the words that say where to run it. Nothing from outside can
+end a command or start one, as quoted() never gives a backtick.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from netready.util.text import printable
+
+ON_NODE, WITH_KUBECTL = "On the node, as root:", "With kubectl:"
+LONGEST_REMEDY = 2048
+
+_COMMAND = re.compile(f"({ON_NODE}|{WITH_KUBECTL}) `([^`]+)`")
+_LEFT_OUT = "The rest is too long to show."
+
+
+class Part(NamedTuple):
+    """A command and where to run it, or the words between two commands, which have no `place`."""
+
+    place: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.place} `{self.text}`" if self.place else self.text
+
+
+def quoted(value: object) -> str:
+    """One word of a shell's, in printable characters."""
+    text = str(value)
+    if text.isprintable() and "`" not in text:
+        return shlex.quote(text)
+    # A shell without $'...' sees another name, and still one word, since no quote is left inside.
+    return "$'" + "".join(c if c.isprintable() and c not in "`'\\" else _in_hex(c) for c in text) + "'"
+
+
+def _in_hex(character: str) -> str:
+    try:
+        raw = os.fsencode(character)
+    except UnicodeEncodeError:
+        raw = character.encode(errors="surrogatepass")
+    return "".join(f"\\x{byte:02x}" for byte in raw)
+
+
+def filled(template: str, *values: object) -> str:
+    """Puts each value, quoted, in the place of a {}."""
+    return template.format(*map(quoted, values))
+
+
+def on_node(template: str, *values: object) -> str:
+    return str(Part(ON_NODE, filled(template, *values)))
+
+
+def with_kubectl(template: str, *values: object) -> str:
+    return str(Part(WITH_KUBECTL, filled(template, *values)))
+
+
+def parts(remedy: str) -> Iterator[Part]:
+    start = 0
+    for command in _COMMAND.finditer(remedy):
+        if words := remedy[start : command.start()].strip():
+            yield Part("", words)
+        yield Part(command[1], command[2])
+        start = command.end()
+    if words := remedy[start:].strip():
+        yield Part("", words)
+
+
+def commands_in(remedy: str) -> list[Part]:
+    return [part for part in parts(remedy) if part.place]
+
+
+def joined(*pieces: object) -> str:
+    return " ".join(filter(None, map(str, pieces)))
+
+
+def shortened(remedy: str, limit: int = LONGEST_REMEDY) -> str:
+    """Like printable(), but half a command could do harm, so one that does not fit is left out."""
+    # An escape takes ten characters at most.
+    remedy = printable(remedy, 10 * len(remedy))
+    if len(remedy) <= limit or not commands_in(remedy):
+        return printable(remedy, limit)
+    kept = ""
+    for part in parts(remedy):
+        if len(joined(kept, part, _LEFT_OUT)) > limit:
+            break
+        kept = joined(kept, part)
+    return joined(kept, _LEFT_OUT)

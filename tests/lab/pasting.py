@@ -1,0 +1,51 @@
+"""Runs the commands of a remedy as a person would: pasted into a shell, in the place that each names."""
+
+import os
+import re
+import shutil
+
+from lab import sandbox, tools
+from lab.process import run
+
+ON_NODE, WITH_KUBECTL = "On the node, as root", "With kubectl"
+# Nothing here can reach beyond the node's namespaces. modprobe and systemctl could.
+_TOOLS = (
+    *("ip", "bridge", "tc", "ss", "sysctl", "nft", "iptables-nft", "iptables-legacy", "mount"),
+    *("mv", "rm", "chmod", "install", "find", "grep", "xargs", "stat", "df"),
+)
+_OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run")
+
+
+def commands_of(remedy):
+    """Each as its place and its text, by the rule in docs/remediation.md."""
+    return re.findall(f"({ON_NODE}|{WITH_KUBECTL}): `([^`]+)`", remedy)
+
+
+def paste(lab, node, place, command, **options):
+    return on_node(node, command, **options) if place == ON_NODE else with_kubectl(lab, command, **options)
+
+
+def on_node(node, command, crictl=None, check=True):
+    """`crictl` is the script that stands in for it. By default it lists the node's pods."""
+    directory = sandbox.scratch()
+    for tool in _TOOLS:
+        (directory / tool).symlink_to(shutil.which(tool, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"))
+    # The agent's own pod is on the host's network, so it is listed and holds no lease.
+    ids = " ".join(["a9e47" * 12, *(pod.id for pod in node.runtime.pods)])
+    script = f"printf '%s\\n' {ids}" if crictl is None else crictl
+    (directory / "crictl").write_text(f"#!/bin/sh\n{script}\n")
+    (directory / "crictl").chmod(0o755)
+    shell, environment = shutil.which("bash"), {"PATH": str(directory)}
+    binds = {path: node.path(path) for path in _OWN_DIRECTORIES}
+    return node.namespace.call(
+        lambda: run(shell, "-c", command, env=environment, cwd=directory, check=check), binds
+    )
+
+
+def with_kubectl(lab, command, check=True):
+    environment = {
+        "PATH": f"{tools.path('kubectl').parent}:{os.environ['PATH']}",
+        "KUBECONFIG": str(lab.control_plane.kubeconfig),
+        "HOME": str(lab.control_plane.directory),
+    }
+    return run("bash", "-o", "pipefail", "-c", command, env=environment, check=check)
