@@ -38,20 +38,20 @@ def existing(lab, path, *objects):
 
 
 @contextlib.contextmanager
-def custom_kind(lab, group, plural, kind, scope):
+def custom_kind(lab, group, plural, kind, scope, version="v1"):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": group,
         "scope": scope,
         "names": {"plural": plural, "kind": kind},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
     }
     definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
     with existing(lab, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition):
 
         def served():
             with contextlib.suppress(ApiError):
-                return lab.api.get(f"/apis/{group}/v1/{plural}")
+                return lab.api.get(f"/apis/{group}/{version}/{plural}")
 
         wait_for(served, f"{plural} to be served")
         yield

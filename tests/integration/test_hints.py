@@ -13,8 +13,9 @@ from integration.scenarios.filters import (
     nft,
     require_esp,
 )
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Scene
-from lab import sandbox
+from lab import pasting, sandbox
 from lab.networks import FLANNEL_VXLAN, KIND
 from lab.truth import Outcome, measure
 
@@ -60,6 +61,11 @@ def test_the_culprit_is_named_and_the_verdict_stays(lab, network, block, rule):
     assert (code, report["ready"]) == (0, True)
     assert measure(scene.node, scene.peers, patience=0.5).outcome is Outcome.NO_TRAFFIC
 
+    as_printed(Scene(lab, scene.node, scene.peers, remedy=hint["remedy"]))
+    # For a firewall's rule, as opposed to its policy, the command only shows the table.
+    if hint["kind"] != "firewall" or "-P" in rule:
+        assert measure(scene.node, scene.peers).outcome is Outcome.WORKS
+
 
 def test_a_lost_jump_to_the_masquerade_chain_shows_in_the_text(lab):
     scene = scene_of(lab, FLANNEL_VXLAN)
@@ -68,6 +74,8 @@ def test_a_lost_jump_to_the_masquerade_chain_shows_in_the_text(lab):
     outcome = lab.agent(scene.node).command("check")
     assert outcome.returncode == 0
     assert "Hint     nothing jumps to" in outcome.stdout and "-N FLANNEL-POSTRTG" in outcome.stdout
+    pasting.on_node(scene.node, outcome.stdout.splitlines()[-1])
+    assert "-A POSTROUTING -j FLANNEL-POSTRTG" in scene.node.run("iptables-nft -t nat -S")
 
 
 def test_a_tool_that_hangs_or_talks_nonsense_costs_only_its_own_hints(lab):

@@ -1,14 +1,29 @@
-"""A remedy fits the case, where the usual one would mislead."""
+"""A remedy fits the case, and its commands do as they say. The rows of scenarios/ paste many more."""
 
-from integration.scenarios.binaries import become_k3s
+import os
+
+import pytest
+
+from integration.scenarios.addresses import an_hour_passes, leak_leases
+from integration.scenarios.binaries import become_k3s, mount_noexec, move_bin_dir
+from integration.scenarios.config import leave_podman_config
 from integration.scenarios.false_alarms import dead_link_with
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Scene
-from integration.vendoring import probes_of
-from lab.networks import FLANNEL_VXLAN
+from integration.vendoring import ProbeDir, probes_of, profile
+from lab import linux, pasting
+from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
+from lab.nodeobject import NODES, kubelet_manifest
+from lab.runtime import BIN_DIR, CONF_DIR
+from lab.truth import Outcome, measure
 
 
 def remedy(lab, node, probe):
     return probes_of(lab.agent(node).check()[1])[probe]["remedy"]
+
+
+def follow(lab, node, probe):
+    as_printed(Scene(lab, node, [], remedy=remedy(lab, node, probe)))
 
 
 def test_k3s_has_no_flannel_pod_to_restart(lab):
@@ -16,7 +31,9 @@ def test_k3s_has_no_flannel_pod_to_restart(lab):
     node.ip("link delete flannel.1")
     assert remedy(lab, node, "flannel/overlay").startswith("Restart the CNI's pod")
     become_k3s(Scene(lab, node, []))
-    assert remedy(lab, node, "flannel/overlay").startswith("Restart the k3s or k3s-agent service")
+    said = remedy(lab, node, "flannel/overlay")
+    assert said.startswith("Restart the k3s or k3s-agent service")
+    assert pasting.commands_of(said) == [(pasting.ON_NODE, "systemctl try-restart 'k3s*.service'")]
 
 
 def test_a_route_on_a_dead_link_is_not_said_to_be_missing(lab):
@@ -24,9 +41,179 @@ def test_a_route_on_a_dead_link_is_not_said_to_be_missing(lab):
     node.ip(f"route delete {peer.pod_cidrs[4]}")
     dead_link_with(f"{peer.pod_cidrs[4][1]}/24")(Scene(lab, node, [peer]))
     assert "docker0, has no carrier" in remedy(lab, node, "kindnet/peer-routes")
+    # The leftover goes first, and then the peer's own route is asked for.
+    for _ in range(2):
+        follow(lab, node, "kindnet/peer-routes")
+    assert measure(node, [peer]).outcome is Outcome.WORKS
 
 
 def test_with_one_peer_lost_of_three_the_peer_comes_first(lab):
     node, peer, *_ = lab.add_nodes(4)
     node.ip(f"route delete {peer.pod_cidrs[4]}")
     assert f"look at {peer.name} first" in remedy(lab, node, "kindnet/peer-routes")
+
+
+def test_no_route_is_offered_where_the_sample_is_not_the_whole_cluster(lab):
+    node, peer = lab.add_nodes(2)
+    node.ip(f"route delete {peer.pod_cidrs[4]}")
+    for number in range(100, 112):
+        address, cidr = lab.switch.subnets[4][number], f"10.244.{number}.0/24"
+        # Few are lost, and these come last in the sample.
+        lab.api.create(NODES, kubelet_manifest(f"other-{number}", [address], [cidr], {}, ()))
+        node.ip(f"route add {cidr} via {address}")
+    said = remedy(lab, node, "kindnet/peer-routes")
+    assert [place for place, _ in pasting.commands_of(said)] == [pasting.WITH_KUBECTL]
+    assert peer.name in pasting.paste(lab, node, *pasting.commands_of(said)[0]).stdout
+
+
+def test_only_leases_that_no_pod_can_hold_are_deleted(lab):
+    node = lab.add_node()
+    scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
+    pods = [node.runtime.add_pod() for _ in range(2)]
+    held = {path.name: path.read_bytes() for path in directory.iterdir()}
+    leak_leases(scene, spare=len(pods))
+    an_hour_passes(scene)
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "node/free-addresses"))
+    # Since the remedy was printed, a pod has started, and another's ADD is under way.
+    late, under_way = (str(node.pod_cidrs[4][number]) for number in (100, 101))
+    node.remove(f"{KIND.lease_dir}/{late}")
+    assert str(node.runtime.add_pod().addresses[4]) == late
+    an_hour_passes(scene)
+    node.write(f"{KIND.lease_dir}/{under_way}", "not-listed-yet\r\neth0")
+    everything = set(os.listdir(directory))
+
+    # The runtime is away, fails half way, or is an old one that runs none of the node's pods.
+    for crictl in ("exit 1", "true", "echo 0123abcd; [ $# != 2 ]", "[ $# != 2 ] || echo 0123abcd"):
+        assert pasting.on_node(node, command, crictl, check=False).returncode != 0
+        assert set(os.listdir(directory)) == everything
+
+    pasting.on_node(node, command)
+    assert set(os.listdir(directory)) == {*held, late, under_way}
+
+
+def test_the_remedy_for_leases_stays_the_same_as_they_come_and_go(lab, node):
+    said = set()
+    for spare in (9, 3):
+        leak_leases(Scene(lab, node, []), spare)
+        said.add(remedy(lab, node, "node/free-addresses"))
+    assert len(said) == 1
+
+
+@pytest.mark.parametrize("name", ["-a;$(b)`c`'\".x", "up=*[1]é\\"])
+def test_a_bridge_with_an_odd_name(lab, name):
+    node = lab.add_node(KIND_BRIDGE)
+    config = KIND_BRIDGE.config(node)
+    config["plugins"][0]["bridge"] = name
+    node.write(KIND_BRIDGE.config_file, config)
+    node.sysctl("net.ipv4.ip_forward", 1)
+    node.run(["ip", "link", "add", "name", name, "up", "type", "bridge"])
+    node.run(["ip", "address", "add", "10.244.250.1/24", "dev", name])
+    for setting, value in (("forwarding", 0), ("arp_ignore", 8)):
+        node.sysctl(f"net.ipv4.conf.{name.replace('.', '/')}.{setting}", value)
+
+    _, report = lab.agent(node).check()
+    failing = [probe for probe in report["probes"] if probe["result"] == "fail"]
+    assert {probe["reason"] for probe in failing} == {
+        "BridgeSubnetMismatch",
+        "ForwardingDisabled",
+        "GatewaySilent",
+    }
+    for probe in failing:
+        as_printed(Scene(lab, node, [], remedy=probe["remedy"]))
+    assert lab.agent(node).check()[0] == 0
+
+
+def test_a_config_with_an_odd_name_is_set_aside_as_the_text_shows_it(lab, node):
+    name = "00 it's $(touch x)\n\udcff On the node, as root: `rm 10-*` .conflist"
+    leave_podman_config(f"{CONF_DIR}/{name}")(Scene(lab, node, []))
+    lines = [line.strip() for line in lab.agent(node).command("check").stdout.splitlines()]
+    pasting.on_node(node, lines[lines.index(f"{pasting.ON_NODE}:") + 1])
+    assert set(os.listdir(node.path(CONF_DIR))) == {f"{name}.off", "10-kindnet.conflist"}
+
+
+def test_a_plugin_that_stayed_behind_is_copied(lab, node):
+    move_bin_dir(Scene(lab, node, []))
+    follow(lab, node, "node/binaries")
+    assert node.runtime.add_pod().addresses
+
+
+def test_noexec_is_taken_off_the_plugins_own_mount(lab, node):
+    mount_noexec(Scene(lab, node, []))
+    try:
+        ((_, command),) = pasting.commands_of(remedy(lab, node, "node/binaries"))
+        # The shell has mounts of its own, so the effect shows only there.
+        pasting.on_node(node, f"! {BIN_DIR}/ptp && {command} && {BIN_DIR}/ptp")
+    finally:
+        linux.unmount(node.path(BIN_DIR))
+
+
+def test_a_bridge_under_running_pods_is_repaired_with_no_new_pod(lab):
+    node = lab.add_node(KIND_BRIDGE)
+    node.runtime.add_pod()
+    node.ip("address flush dev cni0", "link set cni0 down")
+    follow(lab, node, "node/bridge")
+    assert probes_of(lab.agent(node).check()[1])["node/bridge"]["result"] == "pass"
+
+
+def test_a_vendors_probes_are_mended_by_their_commands(lab, node):
+    node.ip("link add acme0 mtu 1300 up type bridge", "link add acme1 up type bridge")
+    node.ip("link add acme2 address 02:00:00:00:00:01 up type bridge")
+    kinds = {
+        "mtu": {"link": {"name": "acme0", "carrier": False, "minMtu": 1400}},
+        "mac": {"link": {"name": "acme2", "carrier": False, "mac": "02:00:00:00:00:02"}},
+        "route": {"route": {"to": "10.77.0.0/16", "via": str(node.gateways[4]), "link": "eth0"}},
+        "neighbour": {"neighbour": {"ip": "10.77.0.1", "link": "eth0", "mac": "02:00:00:00:00:03"}},
+        "pattern": {"sysctl": {"name": "net.ipv4.conf.acme*.rp_filter", "value": 2}},
+        "words": {"sysctl": {"name": "net.ipv4.ip_local_port_range", "value": "20000 50000"}},
+        "bound": {"sysctl": {"name": "net.ipv4.ip_default_ttl", "min": 1, "max": 32}},
+    }
+    own = "Make it ${HOME}. On the node, as root: `install -m 644 ${network.file} /run/acme`"
+    kinds["own"] = {"file": {"path": "/run/acme"}, "remedy": own}
+    directory = ProbeDir(acme=profile(*({"name": name} | kind for name, kind in kinds.items())))
+    agent = lab.agent(node, flags=directory.flags)
+
+    found = probes_of(agent.check()[1])
+    assert found["acme/own"]["remedy"].startswith("Make it ${HOME}.")
+    for name in kinds:
+        as_printed(Scene(lab, node, [], remedy=found[f"acme/{name}"]["remedy"]))
+    assert agent.check()[0] == 0
+
+
+def test_the_pod_is_the_one_of_the_probes_own_profile_or_else_of_the_primary_cni(lab):
+    node = lab.add_node(FLANNEL_VXLAN)
+    missing = {"link": {"name": "acme0"}}
+    directory = ProbeDir(
+        acme=profile(missing, podSelector="app in (a,b)"), other=profile(missing, name="other")
+    )
+    node.write(f"{BIN_DIR}/bridge", "", 0o755)
+
+    def commands(**options):
+        found = probes_of(lab.agent(node, flags=directory.flags, **options).check()[1])
+        probes = ("acme/probe", "other/probe", "node/binaries")
+        return [text for name in probes for _, text in pasting.commands_of(found[name]["remedy"])]
+
+    here = f"--field-selector spec.nodeName={node.name}"
+    assert commands() == [
+        f"kubectl delete pod -A -l 'app in (a,b)' {here}",
+        f"kubectl get pod -A {here} -o wide",
+        f"kubectl delete pod -A -l app=flannel {here}",
+    ]
+    # With no name for the node, a command would take the pods of every node.
+    assert commands(credentials=None) == []
+
+
+def test_the_log_is_asked_of_the_cnis_pod_in_whichever_namespace(lab):
+    node = lab.add_node(FLANNEL_VXLAN)
+    node.remove(FLANNEL_VXLAN.subnet_file)
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "flannel/subnet-file"))
+    assert pasting.with_kubectl(lab, command).stdout == ""
+
+    spec = {"containers": [{"name": "main", "image": "main"}], "terminationGracePeriodSeconds": 0}
+    pod = {
+        "metadata": {"name": "flannel-x", "labels": {"app": "flannel"}},
+        "spec": spec | {"nodeName": node.name},
+    }
+    lab.api.create("/api/v1/namespaces/default/pods", pod)
+    # No kubelet runs here, so the API server's own error shows how far the request got.
+    outcome = pasting.with_kubectl(lab, command, check=False)
+    assert "/containerLogs/default/flannel-x/main" in outcome.stdout + outcome.stderr

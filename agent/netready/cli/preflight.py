@@ -10,7 +10,7 @@ from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import mounts, preflight
+from netready.report.fleet import health_checks, mounts, preflight
 from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
@@ -75,6 +75,16 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
     return findings
 
 
+async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    for kind, paths in health_checks.PATHS.items():
+        for path in paths:
+            if items := await lister.items(path):
+                findings += [one for item in items for one in health_checks.findings(kind, item, settings)]
+                break
+    return findings
+
+
 async def _nodes(lister: _Lister, settings: Settings) -> list[Json]:
     findings: list[Json] = []
     try:
@@ -97,6 +107,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += preflight.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
+    findings += await _health_checks(lister, settings)
     findings += await _nodes(lister, settings)
 
     findings.sort(key=lambda finding: finding["severity"])

@@ -1,6 +1,6 @@
 """The commands that the remedies of several probes share."""
 
-from netready.host.facts import MAIN_TABLE, Route
+from netready.host.facts import MAIN_TABLE, Route, Rule
 from netready.model import family_of
 from netready.probes.context import Context, if_recorded
 from netready.util.commands import ON_NODE, Part, filled, on_node, with_kubectl
@@ -106,7 +106,7 @@ def pin_fdb(mac: str, link: str, remote: str) -> str:
 
 def prefer_main(context: Context, table: int) -> str:
     """Puts main's own routes before the rule that names this table, which keeps the default route."""
-    rules = if_recorded(lambda: context.host.rules(context.family), ())
+    rules: tuple[Rule, ...] = if_recorded(lambda: context.host.rules(context.family), ())
     priorities = [rule.priority for rule in rules if rule.table == table]
     if min(priorities, default=0) < 2:
         return ""
@@ -120,4 +120,4 @@ def set_aside(file: str) -> str:
 
 
 def remount(path: str, options: str) -> str:
-    return on_node('mount -o {} "$(stat -L -c %m -- {})"', f"remount,{options}", path)
+    return on_node('mount -o {} "$(findmnt -fno TARGET -T {})"', f"remount,{options}", path)

@@ -1,5 +1,6 @@
 """Calico in each mode, and Canal."""
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.rebuilt.rows import (
     Broken,
     Recognised,
@@ -151,6 +152,7 @@ ROWS = [
         lose_default_route,
         condition="RoutesReady",
         reason="PodGatewayUnroutable",
+        repair=as_printed,
         truth=Outcome.NO_TRAFFIC,
         covers=("42",),
     ),
@@ -159,7 +161,7 @@ ROWS = [
         CALICO_BGP,
         divert_own_block,
         given=add_pod,
-        repair=ip("rule delete priority 5270"),
+        repair=as_printed,
         condition="RoutesReady",
         reason="PodTrafficDiverted",
         truth=Outcome.NO_TRAFFIC,
@@ -171,6 +173,7 @@ ROWS = [
         sysctl("net.ipv4.ip_forward", 0),
         condition="KernelReady",
         reason="ForwardingDisabled",
+        repair=as_printed,
         truth=Outcome.NO_TRAFFIC,
         covers=("10",),
     ),

@@ -2,6 +2,7 @@
 
 import json
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.rebuilt.rows import (
     Broken,
     Recognised,
@@ -58,7 +59,7 @@ ROWS = [
         sysctl("net.ipv4.conf.lxc0.rp_filter", 1),
         given=add_pod,
         warning="ReversePathFilterOn",
-        repair=sysctl("net.ipv4.conf.lxc0.rp_filter", 0),
+        repair=as_printed,
         covers=("34",),
     ),
     dead_daemon("Cilium's agent is dead", CILIUM_TUNNEL, CILIUM_SOCKET),
@@ -92,6 +93,7 @@ ROWS = [
         given=says("Native"),
         condition="KernelReady",
         reason="ForwardingDisabled",
+        repair=as_printed,
         covers=("10",),
     ),
     Broken(
@@ -99,7 +101,7 @@ ROWS = [
         CILIUM_NATIVE,
         sysctl("net.ipv4.conf.all.rp_filter", 1),
         given=says("Native"),
-        repair=sysctl("net.ipv4.conf.all.rp_filter", 0),
+        repair=as_printed,
         condition="KernelReady",
         reason="ReversePathFilterOn",
         covers=("34",),

@@ -1,5 +1,6 @@
 """AWS VPC CNI and Azure CNI."""
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.rebuilt.rows import (
     Broken,
     Recognised,
@@ -94,6 +95,7 @@ ROWS = [
         ip("link delete eth1"),
         given=add_pod,
         warning="SourceRuleLeaked",
+        repair=as_printed,
         covers=("H61",),
     ),
     Tolerated(
@@ -102,6 +104,7 @@ ROWS = [
         steps(leak_rule, ip("link add eth2 type vxlan id 2 dstport 4790")),
         given=add_pod,
         warning="SourceRuleLeaked",
+        repair=as_printed,
         covers=("H61",),
     ),
     never_answered("AWS's network policy agent is not installed", AWS_VPC, NPA_SOCKET),

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import yaml
 
 from fulllab.helm import CHART
-from integration.scenarios.table import POLLING, Row, Scene, nothing
+from integration.scenarios.table import POLLING, Row, Scene, nothing, remedy_for
 from lab.nodeobject import conditions_by_type
 from lab.rebuilt.base import kubeconfig
 from lab.rebuilt.daemons import FROZEN, Daemons
@@ -138,7 +138,7 @@ class Tolerated(RebuiltRow):
         assert f"netready/{self.absent}" not in conditions_by_type(report)
         self.expect_truth(scene, self.truth)
         if self.repair is not nothing:
-            self.repair(scene)
+            self.repair(replace(scene, remedy=remedy_for(report, self.warning) if self.warning else ""))
             self.expect_ready(agent)
 
 
@@ -160,13 +160,14 @@ class Broken(RebuiltRow):
         self.mutation(scene)
         assert self.names in node.object.wait_for_condition(self.condition, "False", self.reason)["message"]
         wait_for(node.object.taints, "the taint")
+        remedy = remedy_for(agent.wait_for_status(self._fails, "the failure"), self.reason)
         self.expect_truth(scene, self.truth)
         if self.restart:
             agent.stop()
             agent = self.agent(scene).start()
             agent.wait_for_status(self._fails, "the same failure after a restart")
 
-        self.repair(scene)
+        self.repair(replace(scene, remedy=remedy))
         agent.wait_until_ready()
         node.object.wait_for_taints()
         self.expect_truth(scene, Outcome.WORKS)

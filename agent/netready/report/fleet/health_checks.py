@@ -1,0 +1,88 @@
+"""Would a MachineHealthCheck or a NodeHealthCheck that follows netready replace or reboot the wrong nodes?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from netready import names
+from netready.config.settings import Settings
+from netready.model import Json
+from netready.util.duration import Duration
+from netready.util.timetext import span
+from netready.util.yamlfile import suggestion
+
+# By kind, the collections that may serve it, the newest first.
+PATHS = {
+    "MachineHealthCheck": [f"/apis/cluster.x-k8s.io/{v}/machinehealthchecks" for v in ("v1beta2", "v1beta1")],
+    "NodeHealthCheck": ["/apis/remediation.medik8s.io/v1alpha1/nodehealthchecks"],
+}
+# Time for a CNI's upgrade, or for a person to look.
+_SHORTEST_WAIT = 300
+
+
+class _Trigger(NamedTuple):
+    condition: str
+    status: str
+    # None if it is written in a way that only Go reads.
+    seconds: float | None
+
+
+def findings(kind: str, item: Json, settings: Settings) -> Iterator[Json]:
+    metadata, spec = item["metadata"], item.get("spec") or {}
+    subject = f"{kind} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
+    triggers = [one for one in _triggers(spec) if one.condition.startswith(names.PREFIX)]
+    found = [risk for one in triggers for risk in _of_trigger(one, settings)]
+    if triggers and _has_no_limit(kind, spec):
+        message = "has no limit, so a fault on every node remediates them all, whatever netready's budget"
+        key = (
+            "minHealthy" if kind == "NodeHealthCheck" else "remediation.triggerIf.unhealthyLessThanOrEqualTo"
+        )
+        found.append(("problem", message, f"Set {key}."))
+    if any(key.startswith(names.PREFIX) for key in _selected_keys(spec)):
+        message = "selects by a netready label, so its limit counts only some of the nodes"
+        found.append(("problem", message, "Select the whole pool."))
+    for severity, message, remedy in found:
+        yield {"severity": severity, "subject": subject, "message": message, "remedy": remedy}
+
+
+def _triggers(spec: Json) -> Iterator[_Trigger]:
+    listed = (spec.get("checks") or {}).get("unhealthyNodeConditions") or spec.get("unhealthyConditions")
+    for one in listed or ():
+        try:
+            seconds = one.get("timeoutSeconds")
+            if seconds is None:
+                seconds = Duration.parse(one.get("duration") or one.get("timeout"))
+        except ValueError:
+            seconds = None
+        yield _Trigger(one.get("type", ""), one.get("status", ""), seconds)
+
+
+def _of_trigger(trigger: _Trigger, settings: Settings) -> Iterator[tuple[str, str, str]]:
+    condition, status, seconds = trigger
+    published = [names.POD_NETWORK_READY, *names.Condition, *names.FAMILY_READY.values()]
+    published += [network.key for network in settings.networks]
+    if condition not in published:
+        message = f"waits for {condition}, which no agent publishes"
+        yield "warning", message, f"Correct it: {suggestion(condition, published)}"
+    elif status != "False":
+        message = f"acts on {condition}={status}, which is no fault of the node's"
+        yield "problem", message, 'Match the status "False" alone.'
+    elif seconds is not None and seconds < _SHORTEST_WAIT:
+        message = f"acts after {span(seconds)} of {condition}=False, which an upgrade of the CNI can cause"
+        yield "warning", message, f"Wait {span(_SHORTEST_WAIT)} or more."
+
+
+def _has_no_limit(kind: str, spec: Json) -> bool:
+    if kind == "NodeHealthCheck":
+        return spec.get("minHealthy") in (0, "0", "0%") or spec.get("maxUnhealthy") == "100%"
+    trigger = (spec.get("remediation") or {}).get("triggerIf") or {}
+    if trigger.get("unhealthyInRange") or spec.get("unhealthyRange"):
+        return False
+    return bool(trigger.get("unhealthyLessThanOrEqualTo", spec.get("maxUnhealthy", "100%")) == "100%")
+
+
+def _selected_keys(spec: Json) -> list[str]:
+    selector = spec.get("selector") or {}
+    return [
+        *(selector.get("matchLabels") or ()),
+        *(one["key"] for one in selector.get("matchExpressions") or ()),
+    ]

@@ -1,0 +1,26 @@
+# The descheduler's policy.yaml. With its Helm chart, put what follows `kind` under deschedulerPolicy.
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+# For each run, whatever the strategy.
+maxNoOfPodsToEvictPerNode: 5
+maxNoOfPodsToEvictTotal: 20
+profiles:
+  - name: default
+    pluginConfig:
+      - name: DefaultEvictor
+        args:
+          # Evict no pod that has no other node to go to.
+          nodeFit: true
+      - name: RemovePodsViolatingNodeTaints
+        args:
+          # Keys in full: a prefix matches nothing.
+          excludedTaints:
+            - netready/host
+            - netready/cni
+            - netready/datapath
+            - netready/starting
+            - netready/suspect
+    plugins:
+      deschedule:
+        enabled:
+          - RemovePodsViolatingNodeTaints
