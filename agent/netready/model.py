@@ -112,7 +112,10 @@ class Reason(Struct, frozen=True):
         return self.specific_remedy or _BLANK.sub(r"\2", self.advice)
 
     def about(self, **values: object) -> "Reason":
-        return self.with_remedy(_BLANK.sub(lambda blank: quoted(values[blank[1]]), self.advice))
+        """Each value is quoted as for a shell, which also keeps it from passing for a command."""
+        return self.with_remedy(
+            _BLANK.sub(lambda blank: quoted(values[blank[1]]) if blank[1] in values else blank[2], self.advice)
+        )
 
     def with_remedy(self, *pieces: str) -> "Reason":
         """For a case that the usual advice does not fit."""

@@ -217,3 +217,8 @@ def test_the_log_is_asked_of_the_cnis_pod_in_whichever_namespace(lab):
     # No kubelet runs here, so the API server's own error shows how far the request got.
     outcome = pasting.with_kubectl(lab, command, check=False)
     assert "/containerLogs/default/flannel-x/main" in outcome.stdout + outcome.stderr
+
+
+def test_a_plugin_that_is_not_chained_names_the_pod_that_installs_it(lab, node):
+    _, report = lab.agent(node, {"cni": {"requirePlugins": ["istio-cni"]}}).check()
+    assert "delete pod -A -l k8s-app=istio-cni-node" in probes_of(report)["node/required-plugins"]["remedy"]

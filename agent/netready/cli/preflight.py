@@ -75,11 +75,23 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
     return findings
 
 
+async def _is_served(api: Api, path: str) -> bool:
+    """A user with narrow rights is refused even a kind that the cluster does not have."""
+    try:
+        await api.get(path.rpartition("/")[0])
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return False
+    return True
+
+
 async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
     findings: list[Json] = []
     for kind, paths in health_checks.PATHS.items():
         for path in paths:
-            if items := await lister.items(path):
+            if await _is_served(lister.api, path):
+                items = await lister.items(path)
                 findings += [one for item in items for one in health_checks.findings(kind, item, settings)]
                 break
     return findings

@@ -32,7 +32,7 @@ class Plan:
 
 def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
     cni = read_setup(host, settings)
-    context = Context(host, settings, cni, cni.families[0])
+    context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)
     applied = list(_applicable(context, available, problems))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))

@@ -56,9 +56,10 @@ def api(context: Context) -> Result:
 
 
 def _free_addresses(context: Context) -> str:
+    selector = cures.selector_of(context, "cilium")
     return joined(
         "See who holds Cilium's addresses.",
-        cures.for_each_pod(context, "k8s-app=cilium", _SHOW_ADDRESSES),
+        cures.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
         "If running pods do, give nodes a larger range.",
         "If pods that are gone do, restart the CNI's pod on this node.",
     )

@@ -95,7 +95,7 @@ def _selected(context: Context) -> Result:
 
 
 def _for_rejected(context: Context, cause: Reason, file: str) -> str:
-    words = cause.about(file=file).remedy if cause is CONFIG_INVALID else cause.remedy
+    words = cause.about(file=file, directory=":".join(context.runtime.bin_dirs)).remedy
     if context.cni.selection.network or context.cni.selection.shadowed:
         return joined(words, "If that config is a leftover, set it aside.", cures.set_aside(file))
     return words
@@ -152,15 +152,12 @@ def required_plugins(context: Context) -> Result:
     file, present = context.network.file, [call.plugin.type for call in context.cni.chain.calls]
     missing = [name for name in context.settings.cni.require_plugins if name not in present]
     if missing and context.main:
-        return (
-            PLUGIN_NOT_CHAINED.about(plugin=missing[0])
-            .then(cures.pods_here(context))
-            .failed(f"{file} does not run {listed(missing)}", file=file, plugins=present)
-        )
+        reason = PLUGIN_NOT_CHAINED.about(plugin=missing[0]).then(cures.restart_of(context, missing[0]))
+        return reason.failed(f"{file} does not run {listed(missing)}", file=file, plugins=present)
     if set(MULTUS_TYPES).isdisjoint(present):
         for name in context.host.listing(context.runtime.conf_dir) or ():
             if name.startswith("00-multus.conf") and name.endswith(".cilium_bak"):
-                return MULTUS_DISPLACED.then(cures.restart(context, cures.MULTUS)).warned(
+                return MULTUS_DISPLACED.then(cures.restart_of(context, "multus")).warned(
                     f"Multus's config was renamed to {name}", file=name
                 )
     return passed("every required plugin is in the chain")

@@ -43,7 +43,7 @@ def usable(context: Context) -> Result:
     if chain.broken:
         code, message = chain.broken
         reason = CONFIG_LOOP if code == CONFIG_LOOP.code else DELEGATE_INVALID
-        reason = reason.then(cures.set_aside(network.file), cures.restart(context, cures.MULTUS))
+        reason = reason.then(cures.set_aside(network.file), cures.restart_of(context, "multus"))
         return reason.failed(message, file=network.file)
     # With several networks to a pod, each must work, but only one need give it an interface.
     extra = [call for other in context.cni.selection.extra for call in follow(context.host, other).calls]

@@ -45,6 +45,8 @@ class Context:
     probe: Probe | None = None
     # Every profile that applies, with the plugin that it matched.
     profiles: tuple[tuple[Profile, Call | None], ...] = ()
+    # Every profile that the agent has, whether or not it applies.
+    known_profiles: tuple[Profile, ...] = ()
     # Set where a hung read leaves it open whether the probe applies. The probe is then Unknown.
     undecided: Unreadable | None = None
 

@@ -1,11 +1,13 @@
 """The commands that the remedies of several probes share."""
 
+from netready.cni.chain import INTERFACE_PLUGINS
+from netready.profiles.values import each
 from netready.host.facts import MAIN_TABLE, Route, Rule
 from netready.model import family_of
 from netready.probes.context import Context, if_recorded
 from netready.util.commands import ON_NODE, Part, filled, on_node, with_kubectl
 
-KUBE_PROXY, MULTUS = "k8s-app=kube-proxy", "app=multus"
+KUBE_PROXY = "k8s-app=kube-proxy"
 # `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace.
 _FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
 
@@ -31,6 +33,22 @@ def restart(context: Context, selector: str) -> str:
     return _on_pods_here(context, "delete", selector)
 
 
+def selector_of(context: Context, *names: str) -> str | None:
+    """For the pod of a profile that need not apply, by the profile's name or its plugin's."""
+    for profile in context.known_profiles:
+        # Many CNIs are built on bridge or ptp, so those name none.
+        plugins = {one for match in each(profile.match) for one in each(match.plugin_type)} - {*INTERFACE_PLUGINS}
+        if profile.pod_selector and not {profile.name, *plugins}.isdisjoint(names):
+            return profile.pod_selector
+    return None
+
+
+def restart_of(context: Context, name: str) -> str:
+    """Where its label is not known, the operator has to pick the pod."""
+    selector = selector_of(context, name)
+    return restart(context, selector) if selector else pods_here(context)
+
+
 def log_of(context: Context, selector: str) -> str:
     return for_each_pod(context, selector, "kubectl logs --all-containers --ignore-errors --tail=50 -n")
 
@@ -38,6 +56,10 @@ def log_of(context: Context, selector: str) -> str:
 def for_each_pod(context: Context, selector: str, command: str) -> str:
     """The command is handed a pod's namespace and its name."""
     return _on_pods_here(context, "get", selector, _FOR_EACH + command)
+
+
+def show_nodes(names: list[str], output: str = "wide") -> str:
+    return with_kubectl("kubectl get node -o {}" + " {}" * len(names), output, *names)
 
 
 def drop_annotation(context: Context, key: str) -> str:

@@ -8,7 +8,7 @@ from netready.profiles.values import Section, Text, check_path
 from netready.util.duration import Duration
 from netready.util.timetext import span, timestamp
 
-_SEE_WRITER = "See whether the CNI's pod on this node is running, and read its log: it writes this file."
+_SEE_WRITER = "See whether the CNI's pod on this node is running, and read its log: it writes {path:this file}."
 # The API server accepts a token for a minute after its expiry, for clocks that differ.
 _TOKEN_LEEWAY = 60
 
@@ -45,7 +45,7 @@ class TokenProbe(Section, frozen=True):
 def _existing(context: Context, path: str) -> FileInfo:
     found = context.host.stat(path)
     if found is None:
-        raise Done(FILE_MISSING.failed(f"{path} does not exist", path=path))
+        raise Done(FILE_MISSING.about(path=path).failed(f"{path} does not exist", path=path))
     return found
 
 
@@ -56,9 +56,9 @@ def file(context: Context, probe: FileProbe) -> Result:
         return unknown("ProbeError", f"{path} is not a regular file, so maxAge cannot be judged")
     if probe.max_age is not None and context.host.reached(found.modified + probe.max_age):
         message = f"{path} was not written in the last {span(probe.max_age)}"
-        return FILE_STALE.failed(message, path=path, modified=timestamp(found.modified))
+        return FILE_STALE.about(path=path).failed(message, path=path, modified=timestamp(found.modified))
     if probe.contains and not context.host.contains(path, wanted := context.expand(probe.contains)):
-        return FILE_CONTENT_WRONG.failed(f"{path} does not hold {wanted!r}", path=path)
+        return FILE_CONTENT_WRONG.about(path=path).failed(f"{path} does not hold {wanted!r}", path=path)
     return passed(f"{path} is there")
 
 

@@ -107,17 +107,11 @@ def free_addresses(context: Context) -> Result:
         crictl = "k3s crictl" if remedies.is_k3s(context) else "crictl"
         cure = on_node(_RELEASE_LEAKED.replace("CRICTL", crictl), directory)
         if used >= size:
-            return (
-                ADDRESSES_EXHAUSTED.about(directory=directory)
-                .then(cure)
-                .failed(f"every address in {subnets} is leased in {directory}", **evidence)
-            )
+            reason = ADDRESSES_EXHAUSTED.about(directory=directory).then(cure)
+            return reason.failed(f"every address in {subnets} is leased in {directory}", **evidence)
         if used >= size * _NEARLY_FULL:
-            warning = (
-                ADDRESSES_LOW.about(directory=directory)
-                .then(cure)
-                .warned(f"few addresses are left in {subnets}", **evidence)
-            )
+            reason = ADDRESSES_LOW.about(directory=directory).then(cure)
+            warning = reason.warned(f"few addresses are left in {subnets}", **evidence)
     return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
 
 
@@ -200,13 +194,9 @@ def range_overlap(context: Context) -> Result:
     if rivals:
         confirm(context, list(rivals))
         message = f"{listed(rivals)} has this node's pod CIDR too"
-        both = sorted((node.name, *rivals))
-        show = "kubectl get node -o custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs" + " {}" * len(
-            both
-        )
-        return POD_RANGE_SHARED.then(with_kubectl(show, *both)).failed(
-            message, podCIDRs=list(node.pod_cidrs), peers=rivals
-        )
+        columns = "custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs"
+        show = cures.show_nodes(sorted((node.name, *rivals)), columns)
+        return POD_RANGE_SHARED.then(show).failed(message, podCIDRs=list(node.pod_cidrs), peers=rivals)
     return covered or passed("the pod range is this node's alone")
 
 

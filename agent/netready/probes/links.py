@@ -87,31 +87,19 @@ def link(context: Context, probe: LinkProbe) -> Result:
     if not found.up:
         # A link loses its routes when it goes down.
         routes = "To get its routes back too, restart the CNI's pod on this node."
-        return (
-            LINK_DOWN.about(link=name)
-            .then(cures.set_link(name, "up"), routes)
-            .failed(f"the link {name} is down", **seen)
-        )
+        reason = LINK_DOWN.about(link=name).then(cures.set_link(name, "up"), routes)
+        return reason.failed(f"the link {name} is down", **seen)
     if probe.carrier and not found.carrier:
-        return (
-            NO_CARRIER.about(link=name)
-            .then(cures.show_link(name))
-            .failed(f"the link {name} has no carrier", **seen)
-        )
+        reason = NO_CARRIER.about(link=name).then(cures.show_link(name))
+        return reason.failed(f"the link {name} has no carrier", **seen)
     if probe.kind and found.kind != probe.kind:
         message = f"the link {name} is {found.kind or 'a device'}, not {probe.kind}"
-        return (
-            LINK_KIND_WRONG.about(link=name)
-            .then(cures.delete_link(name), RESTART_CNI)
-            .failed(message, **seen)
-        )
+        reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_link(name), RESTART_CNI)
+        return reason.failed(message, **seen)
     if probe.min_mtu and found.mtu < probe.min_mtu:
         message = f"the link {name} has MTU {found.mtu}, below {probe.min_mtu}"
-        return (
-            MTU_TOO_SMALL.about(link=name)
-            .then(cures.set_link(name, "mtu", probe.min_mtu))
-            .failed(message, **seen)
-        )
+        reason = MTU_TOO_SMALL.about(link=name).then(cures.set_link(name, "mtu", probe.min_mtu))
+        return reason.failed(message, **seen)
     wanted = context.expand(probe.mac or "").lower()
     if wanted and found.mac != wanted:
         # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.

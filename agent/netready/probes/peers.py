@@ -185,15 +185,11 @@ def _report(context: Context, lost: dict[str, Loss], sampled: list[str], failing
     message = f"pods on {listed(named)} {state}: {first.detail}"
     if reason == PEER_ROUTES_MISSING and len(lost) * 2 < len(sampled):
         reason = reason.with_remedy(
-            _SEE_PEERS.format(peers=listed(map(quoted, lost))), _show_nodes(list(lost))
+            _SEE_PEERS.format(peers=listed(map(quoted, lost))), cures.show_nodes(list(lost))
         )
     reason = reason.then(_by_hand(context, list(lost.values())))
     evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
     return (reason.failed if failing else reason.warned)(message, **evidence)
-
-
-def _show_nodes(names: list[str]) -> str:
-    return with_kubectl("kubectl get node -o wide" + " {}" * len(names), *names)
 
 
 def _by_hand(context: Context, losses: list[Loss]) -> str:
@@ -357,7 +353,7 @@ def _as_the_cni_routes(
     address = context.expand(probe.via or "${peer.ip:-}", peer).partition("/")[0]
     if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
         return ()
-    if tunnel and (mac := _published_mac(context, tunnel, peer)):
+    if tunnel and (mac := _if_published(context, tunnel.mac, peer).lower()):
         # flannel's VXLAN gives each node the first address of its range.
         link, gateway = context.expand(tunnel.link), str(network[0])
         route = filled("ip route replace {} via {} dev {} onlink", network, gateway, link)
@@ -366,11 +362,11 @@ def _as_the_cni_routes(
     return (filled("ip route replace {} via {}", network, address),) if probe.direct and on_link else ()
 
 
-def _published_mac(context: Context, tunnel: Tunnel, peer: Node) -> str:
+def _if_published(context: Context, fact: str | None, peer: Node) -> str:
     try:
-        return context.expand(tunnel.mac or "", peer).lower()
+        return context.expand(fact or "", peer)
     except MissingFact:
-        return ""  # its backend has no tunnel
+        return ""
 
 
 def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
@@ -404,18 +400,15 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
     if entry and entry.mac != mac and not its_own:
         # Kilo sends another site's pods to the tunnel address of the node that leads there.
         return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
-    wanted = context.expand(tunnel.remote or "", peer)
-    cure = (
-        (cures.pin_neighbour(hop.gateway, mac, hop.link), cures.pin_fdb(mac, hop.link, wanted))
-        if wanted
-        else ()
-    )
+    cure: tuple[str, ...] = ()
+    if its_own and (far_end := _if_published(context, tunnel.remote, peer)):
+        cure = cures.pin_neighbour(hop.gateway, mac, hop.link), cures.pin_fdb(mac, hop.link, far_end)
     if entry is None or entry.mac != mac:
         holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
         return Loss(
             PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}", cure=cure
         )
-    remote = context.host.fdb(mac, hop.link)
+    remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
     if not remote or (wanted and ip_address(remote) != ip_address(wanted)):
         leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
         return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}", cure=cure)

@@ -19,7 +19,7 @@ _MOST_LINKS = 8
 SYSCTL_MISSING = Reason(
     "SysctlMissing",
     "A sysctl does not exist.",
-    "Load the kernel module, or create the link, that it belongs to.",
+    "Load the kernel module, or create the link, that {name:it} belongs to.",
 )
 SYSCTL_WRONG = Reason(
     "SysctlWrong",
@@ -57,7 +57,7 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
     for path in paths:
         value = context.host.sysctl(path)
         if value is None and "*" not in name:
-            return SYSCTL_MISSING.failed(f"the sysctl {name} does not exist", sysctl=path)
+            return SYSCTL_MISSING.about(name=name).failed(f"the sysctl {name} does not exist", sysctl=path)
         if value is not None and not _fits(value, allowed, probe):
             bounds = [
                 f"{word} {n}"

@@ -2,6 +2,7 @@
 
 import os
 
+from integration.scenarios.printed import restart_as_printed
 from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Fault, Healthy, StatedFault, nothing
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
@@ -108,6 +109,7 @@ ROWS = [
         lambda scene: scene.node.path(scene.network.config_file).write_text(""),
         "ConfigInvalid",
         names="10-flannel.conflist",
+        repair=restart_as_printed,
         covers=("28",),
     ),
     config_fault(

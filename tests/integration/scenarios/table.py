@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
+from lab import pasting
+from lab.process import run
 from lab.cluster import IPV4, Lab
 from lab.networks import Network
 from lab.node import Node
@@ -196,7 +198,11 @@ class StatedFault(Fault):
 
 def remedy_for(report, reason):
     found = (probe for probe in report["probes"] if probe["result"] in ("fail", "warn"))
-    return next(probe["remedy"] for probe in found if probe["reason"] == reason)
+    remedy = next(probe["remedy"] for probe in found if probe["reason"] == reason)
+    for _, command in pasting.commands_of(remedy):
+        assert f"{command}`." not in remedy
+        run("bash", "-n", "-c", command)
+    return remedy
 
 
 def _warnings(report):

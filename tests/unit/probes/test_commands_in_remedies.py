@@ -77,5 +77,5 @@ def test_no_built_in_remedy_has_a_full_stop_after_a_command():
 @pytest.mark.parametrize("selector", ["''", "app", "'!app'", "app!=acme", "app notin (a)", "app=a; reboot"])
 def test_a_selector_that_could_take_other_pods_is_refused(selector):
     text = f"apiVersion: netready/v1\nkind: Profile\nname: acme\npodSelector: {selector}\n"
-    with pytest.raises(UserError, match="podSelector.*app=acme-node"):
+    with pytest.raises(UserError, match=r"podSelector.*app=acme-node"):
         yamlfile.load(text.encode(), formats.Profile, "acme.yaml")

@@ -62,7 +62,7 @@ def _of_trigger(trigger: _Trigger, settings: Settings) -> Iterator[tuple[str, st
     published += [network.key for network in settings.networks]
     if condition not in published:
         message = f"waits for {condition}, which no agent publishes"
-        yield "warning", message, f"Correct it: {suggestion(condition, published)}"
+        yield "warning", message, f"Correct the type: {suggestion(condition, published)}"
     elif status != "False":
         message = f"acts on {condition}={status}, which is no fault of the node's"
         yield "problem", message, 'Match the status "False" alone.'
