@@ -11,7 +11,7 @@ from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.report import terminal
-from netready.report.fleet import dry_run, mounts, preflight, scheduling, workloads
+from netready.report.fleet import dry_run, health_checks, mounts, preflight, scheduling, workloads
 from netready.report.terminal import BLANK, Line
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
@@ -77,12 +77,33 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
 
 
 async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
-    # Anyone may ask this. A list would be forbidden before it is found absent, and count as not checked.
-    if await lister.api.find(_OPENSHIFT_MACHINES) is None:
+    if not await _is_served(lister.api, f"{_OPENSHIFT_MACHINES}/machines"):
         return []
     findings = list(preflight.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
     for one in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
         findings += preflight.machine_set(one, settings)
+    return findings
+
+
+async def _is_served(api: Api, path: str) -> bool:
+    """A user with narrow rights is refused even a kind that the cluster does not have."""
+    try:
+        await api.get(path.rpartition("/")[0])
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return False
+    return True
+
+
+async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    for kind, paths in health_checks.PATHS.items():
+        for path in paths:
+            if await _is_served(lister.api, path):
+                items = await lister.items(path)
+                findings += [one for item in items for one in health_checks.findings(kind, item, settings)]
+                break
     return findings
 
 
@@ -118,6 +139,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         findings += preflight.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
     findings += await _machines(lister, settings)
+    findings += await _health_checks(lister, settings)
     findings += await _nodes(lister, settings, daemon_sets)
 
     findings.sort(key=lambda finding: finding["severity"])

@@ -27,11 +27,12 @@ class Plan:
     # As in Findings.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
+    context: Context
 
 
 def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
     cni = read_setup(host, settings)
-    context = Context(host, settings, cni, cni.families[0])
+    context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)
     applied = list(_applicable(context, available, problems))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
@@ -65,6 +66,7 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         problems,
         tuple(unloaded),
         disabled,
+        context,
     )
 
 
