@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from netready.host import sockets
-from netready.host.facts import AddressPool, CiliumStatus
+from netready.host.facts import AddressPool, CiliumStatus, Reply
 
+STATUS_URL = "http://localhost/v1/healthz"
 # It lists every address and several controllers for each pod.
 _LARGEST = 4 * 1024 * 1024
 # Only an allocator with a fixed range says "from" (cilium/cilium: pkg/ipam/hostscope.go).
@@ -30,7 +31,10 @@ class _Status(Struct):
 
 
 async def status(path: str, seconds: float) -> CiliumStatus:
-    reply = await sockets.get("http://localhost/v1/healthz", path, {}, False, seconds, _LARGEST)
+    return status_in(await sockets.get(STATUS_URL, path, {}, False, seconds, _LARGEST))
+
+
+def status_in(reply: Reply) -> CiliumStatus:
     if reply.error:
         return CiliumStatus(reply.error)
     try:
