@@ -5,11 +5,12 @@ from argparse import Namespace
 
 import msgspec
 
+from netready.cases.document import Cases
 from netready.engine.formats import Profile, Settings
 from netready.model import Json
 from netready.util.duration import DURATION_PATTERN
 
-KINDS: dict[str, type] = {"config": Settings, "profile": Profile}
+KINDS: dict[str, type] = {"config": Settings, "profile": Profile, "case": Cases}
 
 
 def schema(kind: str) -> Json:
