@@ -1,7 +1,8 @@
-"""Reads the YAML that people write into typed values, with errors that give file, key and cause."""
+"""Reads the YAML that people write into typed values, with errors that give file, line, key and cause."""
 
 import difflib
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -32,7 +33,47 @@ class _Invalid(Exception):
 
 
 def load(data: bytes, kind: type[T], source: str) -> T:
-    return convert(parse(data, source), kind, source)
+    document = parse(data, source)
+    try:
+        return convert(document, kind, source)
+    except UserError as error:
+        raise UserError(Lines(data).added_to(str(error), source)) from error
+
+
+class Lines:
+    """Finds keys, written as in an error, in a file that has been parsed."""
+
+    def __init__(self, data: bytes) -> None:
+        self._root = next((one for one in yaml.compose_all(data, _Loader) if one.value != ""), None)
+
+    def of(self, key: str) -> int:
+        """The line of as much of the key as the file has."""
+        if self._root is None:
+            return 1
+        line, node, rest = self._root.start_mark.line, self._root, f"{key}: "
+        while step := _step_into(node, rest):
+            line, node, rest = step
+        return int(line) + 1
+
+    def added_to(self, message: str, source: str) -> str:
+        """For a message of the form "SOURCE: KEY: cause"."""
+        start = printable(f"{source}: ")
+        said = message.removeprefix(start)
+        return f"{start}line {self.of(said)}: {said}"
+
+
+def _step_into(node: yaml.Node, path: str) -> tuple[int, yaml.Node, str] | None:
+    """The line and the value of the key or index that the path starts with, and the rest of the path."""
+    children: list[tuple[str, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(printable(str(key.value)), key, value) for key, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(f"[{index}]", item, item) for index, item in enumerate(node.value)]
+    # A key may hold dots itself, so the longest that fits is meant.
+    for name, marked, value in sorted(children, key=lambda child: -len(child[0])):
+        if path.startswith((f"{name}.", f"{name}[", f"{name}: ")):
+            return marked.start_mark.line, value, re.sub(r"^(\.|: )", "", path.removeprefix(name))
+    return None
 
 
 def load_shipped(path: Path, kind: type[T]) -> T:
@@ -85,7 +126,7 @@ def convert(document: Any, kind: type[T], source: str) -> T:
         raise UserError(printable(f"{source}: {error}")) from error
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at ")
-        key = where.replace("`", "").replace("$.", "").replace("$", "")
+        key = _with_keys(where.replace("`", "").replace("$.", "").replace("$", ""), tidy, kind, str(error))
         cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace(" | null", "")
         cause = cause.replace("Object missing required field", "missing key")
         if not isinstance(error.__cause__, ValueError):
@@ -93,6 +134,39 @@ def convert(document: Any, kind: type[T], source: str) -> T:
         if re.fullmatch(r"expected `str`, got `(bool|int|float|date|datetime)`", cause):
             cause += "; put quotes around it"
         raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
+
+
+def _with_keys(path: str, document: Any, kind: type, error: str) -> str:
+    """msgspec writes [...] for any key of a free mapping. This puts the key in."""
+    if "[...]" not in path:
+        return path
+    prefix = "key in " if path.startswith("key in ") else ""
+    value, named = document, ""
+    for step in re.findall(r"\[[^]]*\]|[^.[]+", path.removeprefix(prefix)):
+        if step[0] == "[" and step != "[...]":
+            value, named = value[int(step[1:-1])], named + step
+        else:
+            key = _first_bad_key(value, document, kind, error) if step == "[...]" else step
+            value, named = value[key], f"{named}.{key}"
+    return prefix + named.removeprefix(".")
+
+
+def _first_bad_key(mapping: dict[Any, Any], document: Any, kind: type, error: str) -> Any:
+    """Entries are converted in order, so it ends the shortest run of them that gives the same error."""
+    entries = list(mapping.items())
+
+    def fails_up_to(last: int) -> bool:
+        mapping.clear()
+        mapping.update(entries[: last + 1])
+        try:
+            msgspec.convert(document, kind, dec_hook=_duration)
+        except msgspec.ValidationError as again:
+            return str(again) == error
+        finally:
+            mapping.update(entries)
+        return False
+
+    return entries[bisect_left(range(len(entries) - 1), True, key=fails_up_to)][0]
 
 
 def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
@@ -194,18 +268,32 @@ def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
             value = _check_keys(value, member, path)
     elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
         return _check_mapping(value, kind, path)
+    elif isinstance(kind, inspect.DictType) and isinstance(value, dict):
+        return {key: _check_entry(key, item, kind, path) for key, item in value.items()}
     elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
         # Each pattern is tried on each probe, link or plugin, so a long list would stall the agent.
         if len(value) > MAX_ITEMS:
             raise _Invalid(f"{path}: more items than the limit of {MAX_ITEMS}")
         return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
     elif isinstance(kind, inspect.LiteralType) and isinstance(value, str) and value not in kind.values:
-        words = [str(word) for word in kind.values]
-        if match := [word for word in words if word.lower() == value.lower()]:
-            return match[0]
-        hint = "use auto or a list" if words == ["auto"] else suggestion(value, words)
-        raise _Invalid(f"{path}: {value!r} is not known; {hint}")
+        return _known_word(value, [str(word) for word in kind.values], path)
     return value
+
+
+def _known_word(value: str, words: list[str], path: str) -> str:
+    if match := [word for word in words if word.lower() == value.lower()]:
+        return match[0]
+    hint = "use auto or a list" if words == ["auto"] else suggestion(value, words)
+    raise _Invalid(f"{path}: {value!r} is not known; {hint}")
+
+
+def _check_entry(key: Any, value: Any, kind: inspect.DictType, path: str) -> Any:
+    if isinstance(kind.key_type, inspect.StrType) and not isinstance(key, str):
+        raise _Invalid(f"{path}.{key}: a key must be text; put quotes around it")
+    # A name with nothing after it stands for a section with every default.
+    if value is None and isinstance(kind.value_type, inspect.StructType):
+        return {}
+    return _check_keys(value, kind.value_type, f"{path}.{key}")
 
 
 def _check_mapping(value: dict[Any, Any], kind: inspect.StructType, path: str) -> dict[Any, Any]:

@@ -1,9 +1,7 @@
 """The commands that work on files."""
 
-from netready.cli.arguments.shared import (
-    Declare,
-    prints_a_report,
-)
+from netready.cli.arguments.shared import Declare, lists_probes, prints_a_report
+from netready.cli.arguments.values import directory, not_empty
 
 
 def declare(command: Declare) -> None:
@@ -22,4 +20,19 @@ def declare(command: Declare) -> None:
         help="values for the chart; several are laid over each other, as by helm",
     )
 
-    command("schema", "print a JSON Schema, for editors").add_argument("kind", choices=("config", "profile"))
+    summary = "run a profile on described nodes; exit 1 if a result differs, 2 if a file is invalid"
+    add = command("test", summary, prints_a_report, lists_probes).add_argument
+    add("profile", type=not_empty, metavar="PROFILE", help="a file, or the name of a built-in profile")
+    add("cases", nargs="+", type=not_empty, metavar="CASES", help="case files, or directories of them")
+    add(
+        "--probe-dir",
+        type=directory,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="other profiles that it needs; may be repeated",
+    )
+    add("--junit", type=not_empty, metavar="FILE", help="also write the results as JUnit XML")
+
+    add = command("schema", "print a JSON Schema, for editors").add_argument
+    add("kind", choices=("config", "profile", "case"))

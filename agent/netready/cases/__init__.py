@@ -1,0 +1,1 @@
+"""Nodes that exist only as a description, for `netready test` and FakeHost. See docs/testing-profiles.md."""

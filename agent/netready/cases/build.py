@@ -1,0 +1,173 @@
+"""Makes a node that can be read out of what a case file says of it."""
+
+import base64
+import time
+from collections.abc import Mapping
+from ipaddress import ip_address
+from typing import Any
+
+import msgspec
+
+from netready.cases.daemons import Daemon, Daemons, address_of
+from netready.cases.document import Answer, GivenDaemon, GivenFile, GivenLink, NeighbourEntry, NodeObject
+from netready.cases.filesystem import Entry, FileSystem
+from netready.cases.kernel import Kernel
+from netready.cases.layers import Layers
+from netready.cases.source import CNI_VERSIONS, DescribedNode, Plugin
+from netready.host.facts import TIMED_OUT, Address, BgpSession, Exit, Link, Neighbour, Reply
+from netready.model import Cluster, Json, Node
+from netready.profiles.values import each
+
+_BINARY = Entry(text="\x7fELF", executable=True)
+_DAY = 86400
+_LINK_KEYS = ("up", "carrier", "kind", "mtu", "mac", "port", "local", "vni", "arp")
+_FORWARDS = "net/ipv4/ip_forward"
+# What a kernel has for each link, on a node that is set up for Kubernetes.
+_PER_LINK = {
+    "ipv4": {"forwarding": "1"}
+    | dict.fromkeys(("rp_filter", "proxy_arp", "arp_ignore", "arp_filter", "arp_announce"), "0")
+    | dict.fromkeys(("accept_local", "src_valid_mark", "route_localnet", "ignore_routes_with_linkdown"), "0"),
+    "ipv6": {"forwarding": "1", "disable_ipv6": "0", "accept_ra": "0", "ignore_routes_with_linkdown": "0"},
+}
+_GLOBAL = {
+    _FORWARDS: "1",
+    "net/bridge/bridge-nf-call-iptables": "1",
+    "net/bridge/bridge-nf-call-ip6tables": "1",
+}
+
+
+def node_of(said: Layers) -> DescribedNode:
+    daemons = {address_of(address): _daemon(one) for address, one in said.daemons.items()}
+    files = FileSystem(
+        {f"/opt/cni/bin/{name}": _BINARY for name in said.plugins}
+        | ({} if said.cni is None else _config_file(said.cni))
+        | {address: Entry("socket") for address in daemons if isinstance(address, str)}
+        | {path: _entry(file) for path, file in said.files.items()}
+    )
+    described = DescribedNode(
+        _kernel(said),
+        files,
+        Daemons(files, daemons),
+        {
+            name: Exit(None, error=TIMED_OUT) if one.hangs else Exit(one.exit, one.output)
+            for name, one in said.commands.items()
+        },
+        {
+            name: Plugin(one.versions or CNI_VERSIONS, one.status or 0, one.message or "")
+            for name, one in said.plugins.items()
+        },
+    )
+    if said.in_cluster:
+        own = said.node
+        described.node = _node(own.name or "node-1", own, own.runtime or "containerd://2.1.0")
+        described.peers = tuple(_node(name, peer) for name, peer in said.peers.items())
+        described.cluster = Cluster(True, each(said.cluster.api_addresses), each(said.cluster.service_cidrs))
+    return described
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _config_file(config: Json) -> dict[str, Entry]:
+    if "plugins" not in config:
+        head = {key: config[key] for key in ("name", "cniVersion") if key in config}
+        config = head | {"plugins": [config]}
+    config = {"cniVersion": "1.0.0", "name": "pods"} | config
+    return {f"/etc/cni/net.d/10-{config['name']}.conflist": Entry(text=_text(config), modified=time.time())}
+
+
+def _entry(file: GivenFile) -> Entry:
+    if file.link_to or file.directory:
+        return Entry("link", file.link_to) if file.link_to else Entry("directory")
+    text = file.text or ""
+    if file.json is not None:
+        text = _text(file.json)
+    elif file.token:
+        claims = _text({"exp": int(time.time()) + (_DAY if file.token == "valid" else -_DAY)})
+        encoded = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
+        text = f"users:\n- name: cni\n  user:\n    token: header.{encoded}.signature\n"
+    return Entry("file", text, file.executable, time.time() - (file.age or 0))
+
+
+def _daemon(one: GivenDaemon) -> Daemon:
+    return Daemon(
+        one.state or "running",
+        None if one.http is None else {path: _reply(answer) for path, answer in one.http.items()},
+        one.grpc,
+        tuple(BgpSession(name, it == "established", it == "refused") for name, it in (one.bgp or {}).items()),
+        one.tls or False,
+        one.token or "",
+    )
+
+
+def _reply(answer: int | Answer) -> Reply:
+    if isinstance(answer, int):
+        return Reply(status=answer)
+    return Reply(
+        status=answer.status, body=(answer.text or "") if answer.json is None else _text(answer.json)
+    )
+
+
+def _node(name: str, one: NodeObject, runtime: str = "") -> Node:
+    return Node(
+        name,
+        ready=one.ready is not False,
+        addresses=tuple(str(ip_address(ip)) for ip in each(one.addresses)),
+        pod_cidrs=each(one.pod_cidrs),
+        labels={key: _text(value) for key, value in (one.labels or {}).items()},
+        annotations={key: _text(value) for key, value in (one.annotations or {}).items()},
+        runtime=runtime,
+        ready_since=0.0 if one.ready_for is None else time.time() - one.ready_for,
+    )
+
+
+def _kernel(said: Layers) -> Kernel:
+    links = said.links.items()
+    return Kernel(
+        {name: _link(name, link) for name, link in links},
+        [Address(name, cidr) for name, link in links for cidr in each(link.addresses)],
+        said.routes,
+        said.rules,
+        {
+            (ip, name): _neighbour(entry)
+            for name, link in links
+            for ip, entry in (link.neighbours or {}).items()
+        },
+        {(mac, name): remote for name, link in links for mac, remote in (link.fdb or {}).items()},
+        _sysctls(said.sysctls, list(said.links)),
+        {name: link.master for name, link in links if link.master and link.master in said.links},
+    )
+
+
+def _link(name: str, link: GivenLink) -> Link:
+    return Link(name, **{key: value for key in _LINK_KEYS if (value := getattr(link, key)) is not None})
+
+
+def _neighbour(entry: str | NeighbourEntry) -> Neighbour | None:
+    if isinstance(entry, str):
+        return Neighbour(entry, permanent=True)
+    return Neighbour(entry.mac, entry.permanent) if entry.mac else None
+
+
+def _sysctls(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:
+    """A link starts with the values of `default`. The global forwarding switch sets every link's."""
+    values: dict[str, str | None] = dict(_GLOBAL)
+    for family, usual in _PER_LINK.items():
+        conf = f"net/{family}/conf"
+        switch = given.get(f"{conf}/all/forwarding") or (given.get(_FORWARDS) if family == "ipv4" else None)
+        for_all = usual | {"forwarding": switch or "1"}
+        defaults = {
+            key.rpartition("/")[2]: it for key, it in given.items() if key.startswith(f"{conf}/default/")
+        }
+        values |= {f"{conf}/all/{name}": value for name, value in for_all.items()}
+        for link in ("default", *links):
+            values |= {f"{conf}/{link}/{name}": value for name, value in (for_all | defaults).items()}
+    values[_FORWARDS] = values["net/ipv4/conf/all/forwarding"]
+    values |= {name: value for name, value in given.items() if _has_its_link(name, links)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _has_its_link(name: str, links: list[str]) -> bool:
+    parts = name.split("/")
+    return len(parts) != 5 or parts[2] not in ("conf", "neigh") or parts[3] in ("all", "default", *links)

@@ -1,0 +1,91 @@
+"""Answers every read in host/reads.py from a description, as host/live.py does from the machine."""
+
+import json
+import posixpath
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from netready.cases.daemons import Daemons
+from netready.cases.filesystem import FileSystem
+from netready.cases.kernel import Kernel
+from netready.host import reads
+from netready.host.cache import ReadCache, Topics
+from netready.host.facts import Exit, Pace, Reply, Unreadable
+from netready.host.reads import Key
+from netready.model import Attachment, Cluster, Node
+
+CNI_VERSIONS = ("0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    versions: tuple[str, ...] = CNI_VERSIONS
+    # The error with which it answers STATUS. 0 for none.
+    code: int = 0
+    message: str = ""
+
+
+@dataclass
+class DescribedNode:
+    """Each read is answered by the method of its name, here or on one of the first three parts."""
+
+    kernel: Kernel
+    files: FileSystem
+    daemons: Daemons
+    commands: Mapping[str, Exit] = field(default_factory=dict)
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
+    node: Node | None = None
+    peers: tuple[Node, ...] = ()
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def cache(self) -> ReadCache:
+        cache = _AtOnce(self)
+        cache.put(reads.NODE.key(), self.node)
+        cache.put(reads.PEERS.key(), self.peers)
+        cache.put(reads.CLUSTER.key(), self.cluster)
+        return cache
+
+    def read(self, key: Key, topics: Topics) -> Any:
+        part = next(one for one in (self, self.kernel, self.files, self.daemons) if hasattr(one, key[0]))
+        return getattr(part, key[0])(*key[1:])
+
+    async def fetch(self, key: Key, topics: Topics) -> Any:
+        return self.read(key, topics)
+
+    def reached(self, moment: float) -> bool:
+        return time.time() >= moment
+
+    server_reached = reached
+
+    def poll(self, _: Pace) -> bool:
+        return True
+
+    def reread_peers(self, _: tuple[str, ...]) -> Reply:
+        return Reply()
+
+    def attachment(self, name: str) -> Attachment:
+        return Attachment(error=f"a described cluster has no NetworkAttachmentDefinition {name}")
+
+    def execute(self, command: tuple[str, ...], *_: object) -> Exit:
+        names = (shlex.join(command), " ".join(command), command[0])
+        ends = (self.commands[name] for name in names if name in self.commands)
+        return next(ends, Exit(None, error="No such file or directory"))
+
+    def call_plugin(self, path: str, _: str, verb: str, *__: object) -> Exit:
+        plugin = self.plugins.get(posixpath.basename(path), Plugin())
+        if verb == "VERSION":
+            return Exit(0, json.dumps({"cniVersion": "1.1.0", "supportedVersions": plugin.versions}))
+        return Exit(1, json.dumps({"code": plugin.code, "msg": plugin.message})) if plugin.code else Exit(0)
+
+    def python_plugin(self, _: str) -> None:
+        raise Unreadable("ProbeNotLoaded", "a case runs no Python probe; test those with FakeHost")
+
+
+class _AtOnce(ReadCache):
+    """No described read is slow, so none needs the background."""
+
+    def ask(self, key: Key, pace: Pace | None = None) -> Any:
+        return super().ask(key)
