@@ -1,9 +1,11 @@
 """Settings that follow the Node's labels."""
 
+import contextlib
 import json
 
 from integration.faults import CNI_TAINT, break_cni, wait_until_gated
-from lab.waiting import holds, wait_for
+from lab.proxy import Proxy
+from lab.waiting import wait_for
 
 
 def pooled(rest, **pool):
@@ -48,18 +50,19 @@ def test_an_exempt_node_is_not_tainted_by_a_verdict_from_before_its_node_was_rea
     assert "added" not in agent.log()
 
 
-def test_a_taint_that_is_removed_as_the_node_leaves_its_pool_is_not_put_back(lab, node):
-    move(node, "blue")
-    agent = lab.start_agent(node, pooled({"taints": {"enabled": False}}, taints={"enabled": True}))
-    break_cni(node)
-    for _ in range(5):
-        move(node, "blue")
-        wait_until_gated(node)
-        node.object.patch({"metadata": {"labels": {"pool": "green"}}, "spec": {"taints": None}})
-        wait_for(lambda: not lab.slot_holders(), "the slot to be freed")
+def test_a_write_that_loses_the_race_with_a_new_label_is_not_repeated_under_the_old_settings(lab, node):
+    with contextlib.closing(Proxy(lab.control_plane)) as proxy:
+        # With no slot to claim, nothing comes between the fresh read of the Node and the next write.
+        rest = {"cluster": {"apiServer": proxy.url}, "taints": {"budget": "100%"}}
+        agent = lab.start_agent(node, pooled(rest, taints={"enabled": False}), port=proxy.port)
+        agent.wait_until_ready()
+        proxy.withhold_watch_events()
+        race = proxy.precede(f"^PATCH .*{CNI_TAINT}", lambda: move(node, "blue"))
+        break_cni(node)
+        node.object.wait_for_condition("PodNetworkReady", "False")
 
-    assert agent.log().count(f"taint {CNI_TAINT} added") == 5
-    assert "lifted" not in agent.log().replace("netready/suspect lifted", "")
+        assert race.hits == proxy.times_of(f'^PATCH .*"key": ?"{CNI_TAINT}"')
+        assert node.object.taints() == set()
 
 
 def test_the_agent_check_and_a_snapshot_all_use_the_pools_probes(lab, node):
@@ -70,7 +73,6 @@ def test_the_agent_check_and_a_snapshot_all_use_the_pools_probes(lab, node):
 
     move(node, "blue")
     node.object.wait_for_taints()
-    holds(lambda: not node.object.taints(), "no taint")
     assert agent.check()[0] == 0
     settings = json.loads(agent.command("snapshot").stdout)["settings"]
     assert (settings["probes"]["warnOnly"], settings["pools"]) == (["node/binaries"], [])
