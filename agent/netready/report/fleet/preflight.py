@@ -39,7 +39,8 @@ def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) ->
 
 
 def _soft_keys(settings: Settings) -> list[str]:
-    return [settings.taints.keys.suspect] if settings.taints.steers else []
+    in_any_pool = (settings, *(settings.for_labels(pool.node_selector) for pool in settings.pools))
+    return [settings.taints.keys.suspect] if any(one.taints.steers for one in in_any_pool) else []
 
 
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
