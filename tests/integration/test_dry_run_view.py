@@ -7,11 +7,11 @@ from integration.operating import DAEMON_SETS, agents_daemon_set, existing, netr
 def test_the_commands_say_which_nodes_would_be_tainted_and_why(lab):
     healthy, broken = nodes = lab.add_nodes(2)
     break_cni(broken)
-    agents = [lab.start_agent(node, flags=["--dry-run"]) for node in nodes]
+    agents = [lab.start_agent(node, {"taints": {"enabled": False}}, flags=["--dry-run"]) for node in nodes]
     for agent in agents:
         lab.give_pod(agent)
     agents[0].wait_for_verdict("PodNetworkReady", "True")
-    agents[1].wait_for_status(lambda status: status["taints"], "a taint to be wanted")
+    agents[1].wait_for_verdict("PodNetworkReady", "False")
 
     with existing(lab, DAEMON_SETS, agents_daemon_set(args=["--dry-run"])):
         fleet, text = report(lab, "nodes", "--fail", code=1), netready(lab, "nodes").stdout
@@ -27,7 +27,7 @@ def test_the_commands_say_which_nodes_would_be_tainted_and_why(lab):
         assert "Probe:  node/binaries" in explained and "would be added" in explained
 
         mend_cni(broken)
-        agents[1].wait_for_status(lambda status: not status["taints"], "the repair")
+        agents[1].wait_for_verdict("PodNetworkReady", "True")
         assert "Found nothing" in netready(lab, "preflight").stdout
 
         agents[0].stop()

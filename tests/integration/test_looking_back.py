@@ -1,5 +1,7 @@
 """What the cluster is told of warnings, remedies, past faults and overrides."""
 
+import itertools
+
 from integration.faults import CNI_TAINT, SUSPECT_TAINT, break_cni, mend_cni, wait_until_gated
 from integration.operating import netready, report
 from integration.scenarios.addresses import leak_leases
@@ -125,3 +127,13 @@ def test_an_override_set_by_hand_leaves_an_event_too(node, agent):
     assert wait_for(lambda: events(node, "OverrideSet"), "an Event") == [
         "netready adds no taint until 2999-01-01T00:00:00Z"
     ]
+
+
+def test_a_node_with_no_room_for_the_notes_is_still_tainted(node, agent):
+    used = sum(map(len, itertools.chain(*node.object.get()["metadata"]["annotations"].items())))
+    node.object.patch({"metadata": {"annotations": {"ballast": "x" * (256 * 1024 - used - 400)}}})
+
+    break_cni(node)
+
+    wait_until_gated(node)
+    assert "netready/findings" not in node.object.get()["metadata"]["annotations"]

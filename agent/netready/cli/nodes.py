@@ -1,5 +1,6 @@
 """netready nodes"""
 
+import asyncio
 import contextlib
 import sys
 import time
@@ -15,10 +16,12 @@ from netready.model import Json
 from netready.policy.taint_table import scope_taints
 from netready.report import terminal
 from netready.report.fleet import overview
-from netready.report.fleet.summary import NodeSummary
+from netready.report.fleet.summary import JUDGED, NodeSummary
 from netready.report.terminal import Line
 from netready.util.errors import UserError
 from netready.util.text import listed
+
+_DRY_RUNS_ASKED_A_SECOND = 5
 
 
 def main(arguments: Namespace) -> int:
@@ -50,6 +53,8 @@ async def _watch(api: Api, arguments: Namespace) -> int:
                     raise ApiError(0, "the API server does not answer")
                 document, _ = await _read(api, arguments, settings, nodes)
                 draw(document, _lines(document, arguments))
+                if dry := document["dryRun"]:
+                    await asyncio.sleep(dry["nodes"] / _DRY_RUNS_ASKED_A_SECOND)
             except ApiError as error:
                 if not cluster.is_passing(error):
                     raise
@@ -67,7 +72,9 @@ async def _read(
     orphans = found.orphans and [one for one in found.orphans if selected is None or one["node"] in selected]
     document = overview.document(summaries, _budget(found, settings), found.holders, orphans)
     covered = [one for one in summaries if one.state != "not covered"]
-    return document, [one for one in covered if one.name not in found.left_out or one.taints]
+    return document, [
+        one for one in covered if one.name not in found.left_out or one.taints or one.state in JUDGED
+    ]
 
 
 def _lines(document: Json, arguments: Namespace) -> list[Line]:

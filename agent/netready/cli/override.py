@@ -14,7 +14,7 @@ from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.damping import Now
-from netready.policy.node import ours_in, taints_of
+from netready.policy.node import our_conditions, ours_in, taints_of
 from netready.policy.override import override_until
 from netready.publish import override_events
 from netready.publish.events import NODE_EVENTS
@@ -49,7 +49,9 @@ async def _override(api: Api, arguments: Namespace) -> int:
         settings = await cluster.agent_settings(api, arguments, for_writing=True)
         reason = ": ".join(filter(None, (f"by {await _user(api)}", arguments.reason)))
         until = int(time.time() + arguments.duration + 0.5)
-        change = partial(_lift, api, until=until, reason=reason, settings=settings)
+        change = partial(
+            _lift, api, until=until, reason=reason, settings=settings, is_named=bool(arguments.nodes)
+        )
     turns, failures = asyncio.Semaphore(_AT_ONCE), []
 
     async def apply(name: str) -> None:
@@ -97,7 +99,7 @@ async def _clear(api: Api, name: str) -> str:
     return f"no override; its agent decides on taints again{remark}"
 
 
-async def _lift(api: Api, name: str, until: float, reason: str, settings: Settings) -> str:
+async def _lift(api: Api, name: str, until: float, reason: str, settings: Settings, is_named: bool) -> str:
     """Does what the agent would do on seeing the annotation, as the agent may be dead."""
     node, path = await cluster.node_named(api, name), f"{NODES}/{name}"
     lifted = list(our_taint_keys(node, settings))
@@ -109,8 +111,10 @@ async def _lift(api: Api, name: str, until: float, reason: str, settings: Settin
             names.FAULTS_ANNOTATION: None,
             names.RENAMED_ANNOTATION: None,
         },
-        "labels": {names.POD_NETWORK_LABEL: names.LABEL_READY},
     }
+    # On a node that has never had an agent, nobody would take the label off again.
+    if is_named or lifted or our_conditions(node):
+        metadata["labels"] = {names.POD_NETWORK_LABEL: names.LABEL_READY}
     kept = [taint for taint in taints_of(node) if taint["key"] not in lifted]
     # Listed first: a slot claimed after this is the agent's own to give back.
     slots = await cluster.slots(api, node["metadata"]["uid"]) or ()

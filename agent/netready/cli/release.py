@@ -13,6 +13,8 @@ from netready.report.fleet.summary import NodeSummary, summary_of
 from netready.util.errors import UserError
 from netready.util.text import plural, printable
 
+_REPLACE_THEIR_PODS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
+
 
 def main(arguments: Namespace) -> int:
     return cluster.run(arguments, _release, writes=not arguments.dry_run)
@@ -40,6 +42,8 @@ async def _release(api: Api, arguments: Namespace) -> int:
     if not arguments.yes and not _confirmed(f"Evict {count} from {node.name}?"):
         print("Nothing was evicted.")
         return 1
+    # It may have been repaired while the question was open.
+    node = summary_of(await cluster.node_named(api, node.name), settings, time.time())
     refusals = [await _evict(api, pod, node) for pod in movable]
     return 1 if any(refusals) else 0
 
@@ -52,7 +56,10 @@ async def _stuck_pods(api: Api, node: NodeSummary) -> list[Json]:
 def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
     if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
         print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
-    if any(stuck.described(pod)["controller"].startswith("Job/") for pod in pods):
+    kinds = {stuck.described(pod)["controller"].partition("/")[0] for pod in pods}
+    if unknown := sorted(kinds - _REPLACE_THEIR_PODS):
+        print(printable(f"A {' or '.join(unknown)} may fail when its pod goes, instead of making another."))
+    if "Job" in kinds:
         print(
             "A Job counts an eviction against its backoffLimit, unless its podFailurePolicy says otherwise."
         )

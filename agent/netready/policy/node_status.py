@@ -20,6 +20,7 @@ from netready.util.timetext import timestamp
 
 _WRITTEN_ELSEWHERE = (
     names.OVERRIDE_ANNOTATION,
+    names.OVERRIDE_REASON_ANNOTATION,
     names.TRIAL_REQUEST_ANNOTATION,
     names.FAULTS_ANNOTATION,
     names.FINDINGS_ANNOTATION,
@@ -85,7 +86,7 @@ def status_patch(
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
         "annotations": _annotation_edits(
-            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out, now
+            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out
         ),
     }
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
@@ -94,6 +95,9 @@ def status_patch(
     if not (heartbeat or gone or changed or has_news or any(edits.values())):
         return None
     edits["annotations"] |= note_edits(node, judgement)
+    # Not worth a write of its own, since a whole fleet's override can end in the same second.
+    if names.OVERRIDE_REASON_ANNOTATION in ours_in(node, "annotations") and not override_until(node, now):
+        edits["annotations"][names.OVERRIDE_REASON_ANNOTATION] = None
     metadata |= {section: changes for section, changes in edits.items() if changes}
     entries = [
         entry(name, verdict, published.get(name), times.get(name, now.wall), now)
@@ -125,7 +129,7 @@ def _cause(judgement: Judgement) -> str:
     return overall.message if overall else ""
 
 
-def _annotation_edits(node: Json, extras: Extras, is_open: bool, now: Now) -> dict[str, str | None]:
+def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, str | None]:
     had = ours_in(node, "annotations")
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
@@ -133,9 +137,6 @@ def _annotation_edits(node: Json, extras: Extras, is_open: bool, now: Now) -> di
         names.PROOF_ANNOTATION: extras.marks.proof or None,
         names.WAS_READY_ANNOTATION: "true" if is_open or was_ready(node) else None,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
-        names.OVERRIDE_REASON_ANNOTATION: had.get(names.OVERRIDE_REASON_ANNOTATION)
-        if override_until(node, now)
-        else None,
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
         if extras.marks.canary_status is None
         else extras.marks.canary_status or None,

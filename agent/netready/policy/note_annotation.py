@@ -1,12 +1,13 @@
 """The annotation netready/findings, which holds the notes, and when it is worth a write of its own."""
 
+import math
+
 import msgspec
 from msgspec import Struct
 
 from netready import names
 from netready.model import Grade, Json
-from netready.policy.damping import Now
-from netready.policy.notes import Note, Notes, Open
+from netready.policy.notes import Note, Notes, Open, trimmed
 
 # Every watcher of Nodes receives it, so it has to stay small.
 _MOST_BYTES = 8192
@@ -48,11 +49,11 @@ def outline(published: Published) -> object:
     )
 
 
-def resume(node: Json, now: Now) -> Notes:
+def resume(node: Json, booted_at: float = -math.inf) -> Notes:
     published = published_on(node)
     opened = {
-        (note.probe, note.result): Open(note, now.steady)
+        (note.probe, note.result): Open(note, -math.inf)
         for note in published.current
         if note.result in _ORDER
     }
-    return Notes(opened, published.past[:16])
+    return Notes(opened, trimmed(published.past), booted_at=booted_at)

@@ -8,6 +8,8 @@ a failure ends   it joins the past ones. One that never lasted is how flapping s
 """
 
 import json
+import math
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct, field
@@ -21,7 +23,12 @@ from netready.util.timetext import timestamp
 
 # Of those that lasted, and again of those that did not, so that flapping pushes no real fault out.
 _MOST_PAST = 3
-_MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_MESSAGE = 8, 200, 200
+_MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_TEXT = 8, 200, 200
+# What fails for this long after a reboot, while the CNI starts, is no fault to remember.
+_BOOT = 120.0
+_LONGEST_REWORDING = 300.0
+_SENSITIVE = re.compile("body|response|token$|secret|passw|credential|authorization|key$", re.IGNORECASE)
+_PAST_TEXTS = ("probe", "condition", "reason", "message", "since", "until")
 _LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 
 
@@ -55,6 +62,7 @@ class Open(Struct, frozen=True):
     note: Note
     began_at: float
     worded_at: float = -REWORD_AFTER
+    rewordings: int = 0
     # Set while it outlasts its cause.
     ends_at: float | None = None
     due: float | None = None
@@ -66,6 +74,8 @@ class Notes(Struct, frozen=True):
     past: tuple[Note, ...] = ()
     # The recent times at which each began.
     onsets: dict[Key, tuple[float, ...]] = field(default_factory=dict)
+    # When the agent started, if that followed a reboot.
+    booted_at: float = -math.inf
 
     @property
     def current(self) -> list[Note]:
@@ -85,7 +95,7 @@ class Notes(Struct, frozen=True):
 def advance(
     before: Notes, findings: Findings, tracks: Mapping[str, Track], timing: Timing, first: bool, now: Now
 ) -> Notes:
-    opened, past = {}, before.past
+    opened, ended = {}, []
     onsets = {key: kept for key, times in before.onsets.items() if (kept := recent(times, now))}
     seen = {(one.name, one.result.grade): one for one in findings.outcomes if _is_noteworthy(one)}
     pending = {one.name for one in findings.outcomes if one.pending}
@@ -96,14 +106,18 @@ def advance(
             opened[key] = replace(old, due=None)
         elif lingering := _without_its_cause(old, recovery_wait(onsets.get(key, ()), timing), now):
             opened[key] = lingering
-        elif grade is Grade.FAIL:
-            past = _with_ended(past, old.note, now)
+        elif grade is Grade.FAIL and not _is_of_the_boot(old, before.booted_at, now):
+            ended.append(replace(old.note, until=timestamp(now.wall)))
     for key, outcome in seen.items():
         if key not in opened or opened[key].ends_at is not None:
             onsets[key] = (*onsets.get(key, ()), now.steady)
         track = tracks.get(outcome.condition, Track())
         opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else timing.fail_after, now)
-    return Notes(opened, past, onsets)
+    return Notes(opened, _with_ended(before.past, ended) if ended else before.past, onsets, before.booted_at)
+
+
+def _is_of_the_boot(one: Open, booted_at: float, now: Now) -> bool:
+    return one.began_at >= booted_at and now.steady < booted_at + _BOOT
 
 
 def _is_noteworthy(outcome: Outcome) -> bool:
@@ -127,13 +141,13 @@ def _note_of(outcome: Outcome, since: str) -> Note:
 
 
 def as_text(evidence: Json) -> dict[str, str]:
-    """Anyone who may read Nodes sees this, so the body of a daemon's answer is left out."""
+    """Anyone who may read Nodes sees this, so a daemon's answer, and what is named like a secret, is left out."""
     return {
         printable(key, _LONGEST_EVIDENCE): printable(
             value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE
         )
         for key, value in list(evidence.items())[:_MOST_EVIDENCE]
-        if key != "body"
+        if not _SENSITIVE.search(key)
     }
 
 
@@ -150,9 +164,10 @@ def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: 
         return replace(one, note=replace(note, evidence=as_text(result.evidence)))
     # Each change is a write. When the condition has just taken these words, there is a write anyway.
     follows = track.verdict is not None and track.verdict.message == result.message != note.message
-    if follows or now.steady >= one.worded_at + REWORD_AFTER:
-        return _reworded(one, outcome, True, now)
-    return replace(one, due=one.worded_at + REWORD_AFTER)
+    due = one.worded_at + min(_LONGEST_REWORDING, REWORD_AFTER * 2 ** min(one.rewordings, 4))
+    if follows or now.steady >= due:
+        return replace(_reworded(one, outcome, True, now), rewordings=one.rewordings + 1)
+    return replace(one, due=due)
 
 
 def _reworded(one: Open, outcome: Outcome, lasted: bool, now: Now) -> Open:
@@ -168,13 +183,24 @@ def _without_its_cause(one: Open, wait: float, now: Now) -> Open | None:
     return replace(one, due=one.ends_at) if now.steady < (one.ends_at or 0) else None
 
 
-def _with_ended(past: tuple[Note, ...], note: Note, now: Now) -> tuple[Note, ...]:
-    message = printable(note.message, _LONGEST_PAST_MESSAGE)
-    ended = replace(note, message=message, remedy="", evidence={}, until=timestamp(now.wall))
-    others = list(past)
-    for earlier in past:
-        if not note.lasted and (earlier.probe, earlier.lasted) == (note.probe, False):
-            others.remove(earlier)
-            ended = replace(ended, since=earlier.since, times=earlier.times + note.times)
-    alike = [one for one in others if one.lasted == note.lasted]
-    return (ended, *(one for one in others if one not in alike[_MOST_PAST - 1 :]))
+def _with_ended(past: tuple[Note, ...], ended: list[Note]) -> tuple[Note, ...]:
+    """A probe's blips make one entry."""
+    blips = {note.probe: note for note in past if not note.lasted}
+    merged = []
+    for note in ended:
+        earlier = None if note.lasted else blips.pop(note.probe, None)
+        merged.append(
+            replace(note, since=earlier.since, times=earlier.times + note.times) if earlier else note
+        )
+    # Of those that end together, the same ones must stay each time, or no count would grow.
+    merged.sort(key=lambda note: -note.times)
+    return trimmed((*merged, *(note for note in past if note.lasted or note.probe in blips)))
+
+
+def trimmed(past: tuple[Note, ...]) -> tuple[Note, ...]:
+    kept: list[Note] = []
+    for note in past:
+        if sum(one.lasted == note.lasted for one in kept) < _MOST_PAST:
+            texts = {key: printable(getattr(note, key), _LONGEST_PAST_TEXT) for key in _PAST_TEXTS}
+            kept.append(replace(note, remedy="", evidence={}, **texts))
+    return tuple(kept)

@@ -51,7 +51,8 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     for name, found in faults.items():
         tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
     unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
-    suspicion, notes = Suspicion(active=is_steered(node, settings)), note_annotation.resume(node, now)
+    suspicion = Suspicion(active=is_steered(node, settings))
+    notes = note_annotation.resume(node, now.steady) if rebooted else note_annotation.resume(node)
     return Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
 
 

@@ -296,6 +296,16 @@ class NodeWriter:
             written = await api.send("PATCH", path, patch, kind, {"fieldManager": "netready"})
             watch.offer(written)
         except ApiError as error:
+            annotations = patch["metadata"].get("annotations", {})
+            if (
+                error.status == 422
+                and "Too long" in str(error)
+                and annotations.get(names.FINDINGS_ANNOTATION)
+            ):
+                # Others have filled the Node's annotations. The notes must not keep a taint off.
+                annotations[names.FINDINGS_ANNOTATION] = None
+                await self._patch(node, subresource, patch, kind)
+                return
             if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
                 raise Outdated from error
             if error.may_have_applied:

@@ -39,10 +39,11 @@ class Story:
             self.writes += note_annotation.outline(self.published) != before
         return self
 
-    def restarted(self, seconds):
+    def restarted(self, seconds, boot="boot"):
         node = node_object()
         node["metadata"]["annotations"] = {names.FINDINGS_ANNOTATION: note_annotation.encode(self.published)}
-        return Story(resume(node, "boot", Settings(), at(seconds)))
+        node["metadata"]["annotations"][names.BOOT_ID_ANNOTATION] = "boot"
+        return Story(resume(node, boot, Settings(), at(seconds)))
 
     def message(self, condition):
         return self.judgement.verdicts[condition].message
@@ -69,9 +70,9 @@ def test_an_hour_of_flapping_takes_few_writes(result, period):
     assert Story().play(*steps).writes <= 8
 
 
-def test_a_warning_that_changes_its_words_every_second_is_written_twice_a_minute():
-    steps = ((second, warned("AddressesLow", f"{second} are used")) for second in range(1, 600))
-    assert Story().play(*steps).writes == 20
+def test_a_warning_that_changes_its_words_every_second_is_soon_written_only_every_five_minutes():
+    steps = ((second, warned("AddressesLow", f"{second} are used")) for second in range(1, 3600))
+    assert Story().play(*steps).writes == 15
 
 
 def test_flapping_that_never_ripened_is_counted_and_pushes_no_real_fault_out():
@@ -102,6 +103,26 @@ def test_a_restart_changes_nothing(result):
     assert len(later.published.past) == 1
 
 
+def test_a_reboot_that_repairs_the_node_leaves_its_fault_as_the_last_one():
+    starting = failed("CniStarting", "not yet")
+    rebooted = Story().play((1, LOST), (11, LOST)).restarted(100, "another boot")
+
+    rebooted.play((100, FINE), (105, FINE), (106, starting), (130, starting), (131, FINE), (150, FINE))
+
+    assert [note.reason for note in rebooted.published.past] == ["RouteLost"]
+    rebooted.play((300, starting), (301, FINE), (350, FINE))
+    assert [note.reason for note in rebooted.published.past] == ["CniStarting", "RouteLost"]
+
+
+def test_the_counts_grow_when_more_probes_flap_than_are_kept():
+    judgement = Story().judgement
+    for start in range(100, 2100, 100):
+        for second, result in ((start, LOST), (start + 1, FINE), (start + 50, FINE)):
+            findings = Findings(tuple(Outcome(name, ROUTES, result) for name in "abcde"))
+            judgement = judge(judgement, findings, Settings(), at(second))
+    assert [note.times for note in judgement.notes.past] == [20, 20, 20]
+
+
 def test_the_annotation_stays_small_and_keeps_the_failure():
     wordy = [Outcome(f"vendor/{n}", ROUTES, warned("Wordy", "w" * 1000, "r" * 1000)) for n in range(50)]
     findings = Findings((*wordy, Outcome("probe", ROUTES, LOST)))
@@ -116,4 +137,4 @@ def test_the_annotation_stays_small_and_keeps_the_failure():
 @pytest.mark.parametrize("text", ["", "[", '{"current":[{"probe":1}]}', "[" * 100_000])
 def test_a_spoilt_annotation_is_no_history(text):
     node = {"metadata": {"annotations": {names.FINDINGS_ANNOTATION: text}}}
-    assert note_annotation.resume(node, at(0)).past == ()
+    assert note_annotation.resume(node).past == ()

@@ -20,7 +20,7 @@ from netready.util.pacing import Alarm
 
 # A heartbeat that has grown old sends no event, and neither does an agent in a dry run.
 _AT_LEAST_EVERY = 10.0
-_SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 0.5, 4
+_SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 1.0, 4
 
 
 class _Metadata(Metadata, frozen=True):

@@ -9,6 +9,7 @@ from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import note_annotation
 from netready.policy.notes import Note, as_text
+from netready.policy.taint_table import scope_taints
 from netready.report.fleet import causes
 from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, summary_of
 from netready.util.text import listed, plural
@@ -46,8 +47,11 @@ def as_if_written(node: Json, report: Json, now: float) -> Json:
 
 
 def summary(node: Json, report: Json, settings: Settings, now: float) -> NodeSummary:
-    added = [one["key"] for one in report["taints"] if one["state"] == "would be added"]
-    hard = tuple(key for key in added if key != settings.taints.keys.suspect)
+    # By the conditions too, for a pool whose taints are still off.
+    failing = {one["type"] for one in report["conditions"] if one["status"] == "False"}
+    added = [one.key for one in scope_taints(settings) if failing.intersection(one.conditions)]
+    added += [one["key"] for one in report["taints"] if one["state"] == "would be added"]
+    hard = tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)
     # A dry run has no trials, and says nothing of its canary.
     return replace(summary_of(as_if_written(node, report, now), settings, now), would_taint=hard, proof=None)
 
@@ -85,10 +89,17 @@ def in_words(found: Json, budget_size: int) -> str:
 
 def objections(summaries: list[NodeSummary]) -> list[Json]:
     """For `preflight`: one for each cause."""
-    affected = [one for one in summaries if one.would_taint or one.reason == AGENT_UNREACHABLE.code]
+    dry = [one for one in summaries if one.would_taint or one.reason == AGENT_UNREACHABLE.code]
+    # Their agents publish conditions, and have taints turned off.
+    untainted = [
+        one
+        for one in summaries
+        if one.state == "not ready"
+        and not (one.would_taint or one.taints or one.held_back or one.override_until)
+    ]
     return [
         {
-            "severity": "problem",
+            "severity": severity,
             "subject": f"{plural('Node', len(group['nodes']))} {listed(group['nodes'])}",
             "message": (
                 f"cannot be judged: {group['example']}"
@@ -98,5 +109,6 @@ def objections(summaries: list[NodeSummary]) -> list[Json]:
             "remedy": group["remedy"],
             "nodes": group["nodes"],
         }
+        for severity, affected in (("problem", dry), ("warning", untainted))
         for group in causes.not_ready(affected)
     ]

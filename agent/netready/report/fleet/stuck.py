@@ -1,5 +1,6 @@
 """The pods on a node that have never started. A taint keeps new pods off, and does nothing for these."""
 
+from netready import names
 from netready.model import Json, condition_of
 from netready.report.fleet.summary import NodeSummary
 from netready.util.timetext import parse_timestamp
@@ -13,7 +14,8 @@ def selector(node_name: str) -> dict[str, str]:
 
 
 def pods_among(pods: list[Json], node: NodeSummary, now: float) -> list[Json]:
-    at_fault = node.state == "not ready" or node.taints or node.suspect_taint
+    of_the_pod_network = [key for key in node.taints if not key.startswith(names.NETWORK_PREFIX)]
+    at_fault = node.state == "not ready" or of_the_pod_network or node.suspect_taint
     return [pod for pod in pods if _has_no_network(pod) and (at_fault or _waited(pod, now) >= _STUCK_AFTER)]
 
 
