@@ -86,8 +86,16 @@ def test_it_holds_the_case_and_no_secret(lab):
     assert "time ran out" in manifest["missing"][f"nodes/{broken.name}/status.json"]
 
 
+def test_a_dry_runs_verdict_picks_the_node(lab, node):
+    break_cni(node)
+    agent = lab.start_agent(node, flags=["--dry-run"])
+    lab.give_pod(agent)
+    agent.wait_for_verdict("PodNetworkReady", "False")
+    assert bundle(lab)[1]["nodes"] == {node.name: "not ready: BinaryMissing"}
+
+
 def test_it_goes_on_past_what_is_forbidden(lab):
-    first, second = lab.add_nodes(2)
+    first, second = sorted(lab.add_nodes(2), key=lambda node: node.name)
     lab.kubelet(first).add_pod("one")
     rules = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["get", "list"]}]
     binding = {
@@ -100,9 +108,10 @@ def test_it_goes_on_past_what_is_forbidden(lab):
         existing(lab, f"{RBAC}/clusterrolebindings", binding),
     ):
         files, manifest = bundle(lab, "--as=reader", "--max-nodes=1", code=3)
-    ((chosen, _),), missing = manifest["nodes"].items(), manifest["missing"]
-    assert {chosen, *manifest["passedOver"]} == {first.name, second.name}
-    assert f"nodes/{chosen}/node.json" in files
+    missing = manifest["missing"]
+    assert (list(manifest["nodes"]), list(manifest["passedOver"])) == ([first.name], [second.name])
+    assert f"nodes/{first.name}/node.json" in files
+    assert "get and create pods/portforward" in missing[f"nodes/{first.name}/status.json"]
     assert "missing permission to list daemonsets" in missing["netready/netready/daemonsets.json"]
 
 

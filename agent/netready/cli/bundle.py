@@ -43,8 +43,7 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
     path = arguments.file or f"{name}.tar.gz"
     with _created(path) as file, tarfile.open(fileobj=file, mode="w|gz") as tar:
         archive = Archive(tar, name, arguments.timeout)
-        # With no cluster to ask, there is no bundle.
-        version = await cluster.patiently(partial(api.get, "/version"))
+        version = await archive.require(partial(cluster.patiently, partial(api.get, "/version")))
         archive.add("cluster/version.json", scrub.values(version))
         found = await survey.take(api, archive, arguments)
         if found.summaries:

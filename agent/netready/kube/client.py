@@ -158,13 +158,21 @@ class Api:
         # A WebSocket is a GET, and newer servers ask for kubectl's verb as well.
         permission = _permission("GET", path, params).replace("get", "get and create", 1)
 
+        async def checked(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            """Left alone, ws_connect would follow a redirect, and drop the text of a refusal."""
+            response = await send(request)
+            await self._check(permission, response)
+            return response
+
         async def connect(server: str) -> aiohttp.ClientWebSocketResponse:
             # ws_connect takes these two only from its session.
             async with aiohttp.ClientSession(
                 connector=self._session_for(server).connector,
                 connector_owner=False,
                 timeout=self.limits,
-                raise_for_status=partial(self._check, permission),
+                middlewares=[checked],
             ) as session:
                 options = self._options(server, {})
                 return await session.ws_connect(server + path, params=params, protocols=[protocol], **options)

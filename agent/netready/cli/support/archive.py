@@ -45,6 +45,12 @@ class Archive:
             self.miss(path, f"netready does not understand the answer: {type(error).__name__}")
         return None
 
+    async def require(self, read: Callable[[], Awaitable[T]]) -> T:
+        """For what there can be no bundle without."""
+        if (answer := await self.attempt("", read)) is None:
+            raise UserError(self.missing[""])
+        return answer
+
     async def collect(self, path: str, read: Callable[[], Awaitable[Any]]) -> None:
         """Nothing is written for an empty answer."""
         if content := await self.attempt(path, read):

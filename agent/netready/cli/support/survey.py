@@ -37,8 +37,10 @@ async def take(api: Api, archive: Archive, arguments: Namespace) -> Survey:
         sorted({pod["metadata"]["namespace"] for pod in pods} or set(cluster.trusted_namespaces(api)))
     )
     wanted: list[str] | None = arguments.nodes or None
-    if arguments.selector and not (wanted := await cluster.node_names(api, arguments.selector)):
-        raise UserError(f"no Node matches {arguments.selector}")
+    if arguments.selector:
+        wanted = await archive.require(partial(cluster.node_names, api, arguments.selector))
+        if not wanted:
+            raise UserError(f"no Node matches {arguments.selector}")
     reports = None
     if not all(map(agents.writes, pods)):
         reports = await archive.attempt(
