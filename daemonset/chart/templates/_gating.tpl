@@ -6,7 +6,7 @@
 {{/* The same for Nodes that come back. Values reused from an earlier release lack the switch. */}}
 {{- define "netready.gatesReturningNodes" -}}
 {{- $wanted := and .Values.implicitTolerations.enabled (dig "returningNodes" true .Values.implicitTolerations) }}
-{{- $taints := and (not .Values.dryRun) (dig "taints" "enabled" true .Values.config) }}
+{{- $taints := and (not .Values.dryRun) (include "netready.isOnAnywhere" (list . true "taints" "enabled")) }}
 {{- if and $wanted $taints (not (include "netready.whyNothingLifts" .)) }}true{{ end }}
 {{- end }}
 
@@ -55,7 +55,7 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
         object.metadata.?labels[?{{ quote $label }}] == optional.of({{ quote $value }}) &&
         {{- end }}
         true
-    {{- with dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list $.Values.affinity }}
+    {{- with dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" list (include "netready.affinity" $ | fromJson) }}
     - name: meets-the-affinity
       expression: >-
         {{- range . }}

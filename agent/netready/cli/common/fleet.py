@@ -13,7 +13,7 @@ from netready.kube.fleet import desired_agents
 from netready.model import Json
 from netready.report.fleet import agents, budget
 from netready.report.fleet.orphans import orphan
-from netready.report.fleet.summary import NodeSummary, summary_of
+from netready.report.fleet.summary import NodeSummary
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ async def read(
         summaries.append(summary)
         if found := orphan(node, summary, daemon_sets or [], slot_holders):
             orphans.append(found)
-        if daemon_sets and not any(agents.puts_a_pod_on(one, node) for one in daemon_sets):
+        if daemon_sets and not any(agents.selects(one, node) for one in daemon_sets):
             left_out.add(summary.name)
     return Fleet(
         summaries,
