@@ -217,7 +217,8 @@ def test_errors_are_one_line(lab):
         ("nodes", "--kubeconfig", "/no/such/file"): "no such file",
         ("override", "nope", "--for", "10"): "not a duration with a unit",
     }.items():
-        (line,) = netready(lab, *arguments, code=2).stderr.splitlines()
+        *named, line = netready(lab, *arguments, code=2).stderr.splitlines()
+        assert named == [f"netready: context lab, server {lab.control_plane.url}"] * ("cleanup" in arguments)
         assert message in line
 
 
