@@ -212,7 +212,7 @@ def test_errors_are_one_line(lab):
         ("explain", "pod/nope", "-n", "kube-system"): "no pod named nope in the namespace kube-system",
         ("explain", "node/nope"): "no Node named nope",
         ("cleanup", "node/nope"): "no Node named nope",
-        ("explain", "svc/x"): "neither node/NAME nor pod/NAME",
+        ("explain", "svc/x"): "is not NAME, or KIND/NAME",
         ("nodes", "--context", "nope"): "nope",
         ("nodes", "--kubeconfig", "/no/such/file"): "no such file",
         ("override", "nope", "--for", "10"): "not a duration with a unit",
