@@ -23,10 +23,10 @@ def writes(item: Json) -> bool:
 
 
 def puts_a_writer_on(daemon_set: Json, node: Json) -> bool:
-    return writes(daemon_set) and selects(daemon_set, node)
+    return writes(daemon_set) and puts_a_pod_on(daemon_set, node)
 
 
-def selects(daemon_set: Json, node: Json) -> bool:
+def puts_a_pod_on(daemon_set: Json, node: Json) -> bool:
     spec = scheduling.pod_spec(daemon_set)
     kept_off = any(
         not taint["key"].startswith(_PASSING_TAINTS) for taint in scheduling.untolerated(spec, node)

@@ -197,7 +197,7 @@ def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
 
 
 def awaits_an_agent_in_vain(node: Json, agent_sets: list[Json]) -> bool:
-    return facts_of(node).virtual and any(agents.selects(one, node) for one in agent_sets)
+    return facts_of(node).virtual and any(agents.puts_a_pod_on(one, node) for one in agent_sets)
 
 
 def virtual_nodes(nodes: list[str]) -> Json:
