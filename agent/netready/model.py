@@ -114,7 +114,9 @@ class Reason(Struct, frozen=True):
     def about(self, **values: object) -> "Reason":
         """Each value is quoted as for a shell, which also keeps it from passing for a command."""
         return self.with_remedy(
-            _BLANK.sub(lambda blank: quoted(values[blank[1]]) if blank[1] in values else blank[2], self.advice)
+            _BLANK.sub(
+                lambda blank: quoted(values[blank[1]]) if blank[1] in values else blank[2], self.advice
+            )
         )
 
     def with_remedy(self, *pieces: str) -> "Reason":

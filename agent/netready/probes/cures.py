@@ -1,10 +1,10 @@
 """The commands that the remedies of several probes share."""
 
 from netready.cni.chain import INTERFACE_PLUGINS
-from netready.profiles.values import each
 from netready.host.facts import MAIN_TABLE, Route, Rule
 from netready.model import family_of
 from netready.probes.context import Context, if_recorded
+from netready.profiles.values import each
 from netready.util.commands import ON_NODE, Part, filled, on_node, with_kubectl
 
 KUBE_PROXY = "k8s-app=kube-proxy"
@@ -37,7 +37,9 @@ def selector_of(context: Context, *names: str) -> str | None:
     """For the pod of a profile that need not apply, by the profile's name or its plugin's."""
     for profile in context.known_profiles:
         # Many CNIs are built on bridge or ptp, so those name none.
-        plugins = {one for match in each(profile.match) for one in each(match.plugin_type)} - {*INTERFACE_PLUGINS}
+        plugins = {one for match in each(profile.match) for one in each(match.plugin_type)} - {
+            *INTERFACE_PLUGINS
+        }
         if profile.pod_selector and not {profile.name, *plugins}.isdisjoint(names):
             return profile.pod_selector
     return None

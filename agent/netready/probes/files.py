@@ -8,7 +8,9 @@ from netready.profiles.values import Section, Text, check_path
 from netready.util.duration import Duration
 from netready.util.timetext import span, timestamp
 
-_SEE_WRITER = "See whether the CNI's pod on this node is running, and read its log: it writes {path:this file}."
+_SEE_WRITER = (
+    "See whether the CNI's pod on this node is running, and read its log: it writes {path:this file}."
+)
 # The API server accepts a token for a minute after its expiry, for clocks that differ.
 _TOKEN_LEEWAY = 60
 

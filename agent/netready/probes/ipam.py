@@ -14,7 +14,7 @@ from netready.probes.cni_config import hidden_networks
 from netready.probes.context import Context, Done, address_in
 from netready.probes.peers import confirm
 from netready.probes.pods import leases
-from netready.util.commands import filled, on_node, with_kubectl
+from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
 _NEARLY_FULL = 0.9

@@ -17,7 +17,7 @@ from netready.probes.pods import pod_source
 from netready.probes.routes import ELSEWHERE, for_dead_link
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text
-from netready.util.commands import filled, joined, quoted, with_kubectl
+from netready.util.commands import filled, joined, quoted
 from netready.util.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.

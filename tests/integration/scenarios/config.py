@@ -2,8 +2,7 @@
 
 import os
 
-from integration.scenarios.printed import restart_as_printed
-from integration.scenarios.printed import as_printed
+from integration.scenarios.printed import as_printed, restart_as_printed
 from integration.scenarios.table import Fault, Healthy, StatedFault, nothing
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.runtime import BIN_DIR, CONF_DIR

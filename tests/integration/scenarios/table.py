@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from lab import pasting
-from lab.process import run
 from lab.cluster import IPV4, Lab
 from lab.networks import Network
 from lab.node import Node
 from lab.nodeobject import conditions_by_type
+from lab.process import run
 from lab.truth import Outcome, measure
 from lab.waiting import wait_for
 
