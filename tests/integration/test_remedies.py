@@ -1,5 +1,6 @@
 """A remedy fits the case, and its commands do as they say. The rows of scenarios/ paste many more."""
 
+import json
 import os
 
 import pytest
@@ -20,6 +21,10 @@ from lab.truth import Outcome, measure
 
 def remedy(lab, node, probe):
     return probes_of(lab.agent(node).check()[1])[probe]["remedy"]
+
+
+def check_with(directory, agent):
+    return json.loads(agent.command("check", "-o", "json", *directory.flags).stdout)
 
 
 def follow(lab, node, probe):
@@ -170,13 +175,13 @@ def test_a_vendors_probes_are_mended_by_their_commands(lab, node):
     own = "Make it ${HOME}. On the node, as root: `install -m 644 ${network.file} /run/acme`"
     kinds["own"] = {"file": {"path": "/run/acme"}, "remedy": own}
     directory = ProbeDir(acme=profile(*({"name": name} | kind for name, kind in kinds.items())))
-    agent = lab.agent(node, flags=directory.flags)
+    agent = lab.agent(node)
 
-    found = probes_of(agent.check()[1])
+    found = probes_of(check_with(directory, agent))
     assert found["acme/own"]["remedy"].startswith("Make it ${HOME}.")
     for name in kinds:
         as_printed(Scene(lab, node, [], remedy=found[f"acme/{name}"]["remedy"]))
-    assert agent.check()[0] == 0
+    assert check_with(directory, agent)["ready"] is True
 
 
 def test_the_pod_is_the_one_of_the_probes_own_profile_or_else_of_the_primary_cni(lab):
@@ -188,7 +193,7 @@ def test_the_pod_is_the_one_of_the_probes_own_profile_or_else_of_the_primary_cni
     node.write(f"{BIN_DIR}/bridge", "", 0o755)
 
     def commands(**options):
-        found = probes_of(lab.agent(node, flags=directory.flags, **options).check()[1])
+        found = probes_of(check_with(directory, lab.agent(node, **options)))
         probes = ("acme/probe", "other/probe", "node/binaries")
         return [text for name in probes for _, text in pasting.commands_of(found[name]["remedy"])]
 

@@ -13,7 +13,7 @@ _TOOLS = (
     *("ip", "bridge", "tc", "ss", "sysctl", "nft", "iptables-nft", "iptables-legacy", "mount"),
     *("mv", "rm", "chmod", "install", "find", "grep", "xargs", "findmnt", "df"),
 )
-_OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run")
+_OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run", "/home")
 
 
 def commands_of(remedy):
@@ -37,9 +37,15 @@ def on_node(node, command, crictl=None, check=True):
     (directory / "crictl").chmod(0o755)
     shell, environment = shutil.which("bash"), {"PATH": str(directory)}
     binds = {path: node.path(path) for path in _OWN_DIRECTORIES}
-    return node.namespace.call(
-        lambda: run(shell, "-c", command, env=environment, cwd=directory, check=check), binds
-    )
+    for source in binds.values():
+        source.mkdir(exist_ok=True)
+
+    def inside():
+        # In these private mounts only: a command for any other path must fail, and not change the machine.
+        run("mount", "-o", "remount,bind,ro", "/")
+        return run(shell, "-c", command, env=environment, cwd=directory, check=check)
+
+    return node.namespace.call(inside, binds)
 
 
 def with_kubectl(lab, command, check=True):
