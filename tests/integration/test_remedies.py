@@ -166,7 +166,7 @@ def test_a_vendors_probes_are_mended_by_their_commands(lab, node):
     kinds = {
         "mtu": {"link": {"name": "acme0", "carrier": False, "minMtu": 1400}},
         "mac": {"link": {"name": "acme2", "carrier": False, "mac": "02:00:00:00:00:02"}},
-        "route": {"route": {"to": "10.77.0.0/16", "via": str(node.gateways[4]), "link": "eth0"}},
+        "route": {"route": {"to": "10.77.0.0/16", "via": str(node.addresses[4] + 50), "link": "eth0"}},
         "neighbour": {"neighbour": {"ip": "10.77.0.1", "link": "eth0", "mac": "02:00:00:00:00:03"}},
         "pattern": {"sysctl": {"name": "net.ipv4.conf.acme*.rp_filter", "value": 2}},
         "words": {"sysctl": {"name": "net.ipv4.ip_local_port_range", "value": "20000 50000"}},
