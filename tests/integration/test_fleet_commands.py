@@ -94,7 +94,7 @@ def test_a_suspect_node_is_still_ready_and_shows_its_cause(lab, node):
     assert (fleet["causes"], fleet["orphans"], fleet["budget"]["tainted"]) == ([], [], 0)
     assert (cause["reason"], cause["nodes"]) == ("BinaryMissing", [node.name])
     for text in (netready(lab, "nodes").stdout, netready(lab, "explain", f"node/{node.name}").stdout):
-        for part in ("suspect", "steered away", "portmap is not in", "Install the plugin"):
+        for part in ("suspect", "steered away", "portmap is not in", "Install portmap in"):
             assert part in text
 
 
@@ -139,7 +139,7 @@ def test_explain_node_gives_the_cause_the_cure_and_what_a_removed_cni_left(lab, 
     text = netready(lab, "explain", f"node/{node.name}").stdout
     for part in (
         "portmap is not in",
-        "Install the plugin",
+        "Install portmap in",
         f"taint {CNI_TAINT}",
         "left behind by calico",
         "left behind by cilium",

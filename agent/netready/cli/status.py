@@ -35,6 +35,10 @@ def main(arguments: Namespace) -> int:
 
 def _of_this_machine(arguments: Namespace) -> None:
     refuse(overrides(arguments), "needs node/NAME")
+    if arguments.kubeconfig or arguments.context:
+        raise UserError(
+            "--kubeconfig and --context need node/NAME; without it, this asks the agent on this machine"
+        )
     local_agent.adopt_flags(arguments)
     asyncio.run(_show(arguments, partial(_ask_here, *arguments.listen)))
 

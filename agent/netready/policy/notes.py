@@ -141,7 +141,7 @@ def _note_of(outcome: Outcome, since: str) -> Note:
 
 
 def as_text(evidence: Json) -> dict[str, str]:
-    """Anyone who may read Nodes sees this, so a daemon's answer, and what is named like a secret, is left out."""
+    """Anyone who may read Nodes sees this, so it has no daemon's answer and nothing named like a secret."""
     return {
         printable(key, _LONGEST_EVIDENCE): printable(
             value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE

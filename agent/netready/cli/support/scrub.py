@@ -19,10 +19,14 @@ from netready.util.text import printable
 
 HIDDEN = "REDACTED"
 
-_SECRET_WORD = r"(?:token|passw(?:or)?d|secret|credentials?|psk|(?:api|access|private|auth|license)[-_]?key)"
+_SECRET_WORD = (
+    r"(?:token|passw(?:or)?d|passphrase|secret|credential|psk"
+    r"|(?:api|access|private|auth|license|secret|encryption|client)[-_]?key(?:-data)?)s?"
+)
 # In each of these, the first group stays.
 _CERTAIN = re.compile(
     r"(://)[^/\s\"']{1,512}(?=@)"
+    r"|(://)[^/:\s\"']{1,256}:(?![0-9]+/)[^\s\"'@]{1,256}(?=@)"
     r"|(\bBearer )[\w.~+/=-]{8,}"
     r"|()\beyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*"
     r"|()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
@@ -31,7 +35,8 @@ _CERTAIN = re.compile(
     r"|()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
 )
 _LIKELY = re.compile(
-    rf"({_SECRET_WORD}\\?[\"']? ?[=:] ?\\?)(?:\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;]+)"
+    rf"({_SECRET_WORD}\\?[\"']?[ \t]{{0,8}}[=:][ \t]{{0,8}}\\?)"
+    r"(?:\[[^]\n]*]|{[^}\n]*}|\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;]+)"
     rf"|(--[\w-]{{0,40}}{_SECRET_WORD} )[^\s-]\S*"
     r"|(authorization\\?[\"']? ?[=:] ?)[^\n]+",
     re.IGNORECASE,
@@ -61,16 +66,19 @@ def log(data: bytes) -> str:
 def values(found: Any) -> Any:
     """Every string in a JSON value."""
     if isinstance(found, dict):
-        return {
-            key: HIDDEN if isinstance(one, str) and _SECRET_NAME.search(str(key)) else values(one)
-            for key, one in found.items()
-        }
+        return {key: HIDDEN if _holds_a_secret(str(key), one) else values(one) for key, one in found.items()}
     if isinstance(found, list | tuple):
         return [
             HIDDEN if _is_secret_flag(before) else values(one)
             for before, one in zip([None, *found], found, strict=False)
         ]
     return text(found) if isinstance(found, str) else found
+
+
+def _holds_a_secret(key: str, value: object) -> bool:
+    # A mapping named "token" is a probe, which has only a path.
+    is_probe = key == "token" and isinstance(value, dict)
+    return bool(_SECRET_NAME.search(key)) and isinstance(value, str | list | dict) and not is_probe
 
 
 def _is_secret_flag(word: object) -> bool:
