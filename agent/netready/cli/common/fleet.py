@@ -46,7 +46,7 @@ async def read(
         summaries.append(summary)
         if found := orphan(node, summary, daemon_sets or [], slot_holders):
             orphans.append(found)
-        if daemon_sets and not any(agents.selects(one, node) for one in daemon_sets):
+        if daemon_sets and not any(agents.puts_a_pod_on(one, node) for one in daemon_sets):
             left_out.add(summary.name)
     return Fleet(
         summaries,
