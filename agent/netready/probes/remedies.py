@@ -69,7 +69,7 @@ def _selector(owner: str, context: Context) -> str | None:
     if owner not in _OF_ANY_CNI:
         return next((profile.pod_selector for profile, _ in context.profiles if profile.name == owner), None)
     if not context.cni.selection.network:
-        # No profile applies while the config cannot be loaded, but its name may tell, as in 10-calico.conflist.
+        # No profile applies to a config that cannot be loaded. Its name may tell, as in 10-calico.conflist.
         files = [posixpath.basename(one.file) for one in context.cni.selection.rejected[:1]]
         return cures.selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:

@@ -39,7 +39,8 @@ def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) ->
 
 
 def _soft_keys(settings: Settings) -> list[str]:
-    return [settings.taints.keys.suspect] if settings.taints.steers else []
+    in_any_pool = (settings, *(settings.for_labels(pool.node_selector) for pool in settings.pools))
+    return [settings.taints.keys.suspect] if any(one.taints.steers for one in in_any_pool) else []
 
 
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
@@ -197,7 +198,7 @@ def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
 
 
 def awaits_an_agent_in_vain(node: Json, agent_sets: list[Json]) -> bool:
-    return facts_of(node).virtual and any(agents.selects(one, node) for one in agent_sets)
+    return facts_of(node).virtual and any(agents.puts_a_pod_on(one, node) for one in agent_sets)
 
 
 def virtual_nodes(nodes: list[str]) -> Json:
