@@ -156,6 +156,7 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         odd=shell("exit 2"),
         killed=shell("kill -9 $$"),
         slow=shell("sleep 1000", timeout="200ms"),
+        swallowed=shell("acmectl status >/dev/null 2>&1 || exit 1"),
         absent={"exec": {"command": ["/no/such/program"]}},
         literal={"exec": {"command": ["echo", "$HOME; `id` $${x}", "${config.ipam.ranges[0][0].subnet}"]}},
         clean={"exec": {"command": ["env"], "env": {"NETWORK": "${network.name}"}}},
@@ -167,6 +168,7 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         "killed": "CommandUndecided",
         "slow": "TimedOut",
         "absent": "CommandNotRun",
+        "swallowed": "CommandNotRun",
     }.items():
         expect(name, "unknown", reason)
     assert expect("literal", "pass")["message"].startswith("$HOME; `id` ${x} 10.244.")

@@ -191,7 +191,7 @@ class Reply(Struct, frozen=True):
 
 
 class Exit(Struct, frozen=True):
-    """How a command ended. `code` is None if it could not start or timed out; `error` says which."""
+    """How a command ended. `code` is None if it could not start or timed out. `error` says why."""
 
     code: int | None
     stdout: str = ""

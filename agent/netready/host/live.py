@@ -10,7 +10,18 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
-from netready.host import bgp, cilium, contents, hangs, kernel_events, process, reads, sockets, storage
+from netready.host import (
+    bgp,
+    cilium,
+    contents,
+    hangs,
+    kernel_events,
+    process,
+    reads,
+    scripts,
+    sockets,
+    storage,
+)
 from netready.host.cache import Topics
 from netready.host.facts import (
     Address,
@@ -281,7 +292,7 @@ class LiveSource:
         self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
     ) -> Exit:
         environment = {"HOST_ROOT": self._files.root or "/"} | dict(env)
-        return await process.run(self._guard, topics, command, environment, "", seconds)
+        return await scripts.run(self._guard, topics, command, environment, seconds)
 
     async def call_plugin(
         self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str

@@ -18,7 +18,7 @@ from netready.host.facts import TIMED_OUT, Exit
 from netready.util.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PR_SET_CHILD_SUBREAPER = 36
 _DRAIN_BYTES = 65536
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
@@ -40,25 +40,32 @@ async def run(
     stdin: str,
     seconds: float,
     executable: str = "",
+    errors: bytearray | None = None,
 ) -> Exit:
+    """`errors` is given the start of its standard error."""
+    stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
         with _unswept():
-            child = await guard.once(lambda _: _start(command, environment, stdin, executable), topics, _drop)
+            child = await guard.once(
+                lambda _: _start(command, environment, stdin, stderr, executable), topics, _drop
+            )
             claim(child.pid)
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
-    assert child.stdout
-    output = _Output(child.stdout)
+    printed = bytearray()
+    pipes = ((child.stdout, printed), (child.stderr, errors))
+    outputs = [_Output(pipe, kept) for pipe, kept in pipes if pipe and kept is not None]
     try:
         async with asyncio.timeout(seconds):
-            await _wait(child.pid, output)
+            await _wait(child.pid, outputs)
     except TimeoutError:
         return Exit(None, error=TIMED_OUT)
     finally:
-        output.drain()
-        child.stdout.close()
+        for output in outputs:
+            output.drain()
+        _close_pipes(child)
         await finish(child.pid, child)
-    return Exit(child.returncode, output.kept.decode(errors="replace"))
+    return Exit(child.returncode, printed.decode(errors="replace"))
 
 
 @contextlib.contextmanager
@@ -71,10 +78,14 @@ def _unswept() -> Iterator[None]:
             sweep()
 
 
+def _close_pipes(child: "subprocess.Popen[bytes]") -> None:
+    for pipe in filter(None, (child.stdout, child.stderr)):
+        pipe.close()
+
+
 def _drop(child: "subprocess.Popen[bytes]") -> None:
     """Ends a command that started after the wait for it was given up."""
-    assert child.stdout
-    child.stdout.close()
+    _close_pipes(child)
     # A later sweep reaps it.
     if child.poll() is None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -82,7 +93,7 @@ def _drop(child: "subprocess.Popen[bytes]") -> None:
 
 
 def _start(
-    command: Sequence[str], environment: Mapping[str, str], stdin: str, executable: str
+    command: Sequence[str], environment: Mapping[str, str], stdin: str, stderr: int, executable: str
 ) -> "subprocess.Popen[bytes]":
     """Not through asyncio, whose wait() also waits for any forked child that holds the pipe."""
     _adopt_orphans()
@@ -94,11 +105,11 @@ def _start(
         return subprocess.Popen(
             command,
             executable=executable or None,
-            env={"PATH": _PATH, **environment},
+            env={"PATH": PATH, **environment},
             cwd="/",
             stdin=source,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=stderr,
             start_new_session=True,
         )
 
@@ -106,9 +117,9 @@ def _start(
 class _Output:
     """Keeps the start of a pipe. The rest is thrown away at a bounded rate, so a flood costs little."""
 
-    def __init__(self, pipe: IO[bytes]) -> None:
+    def __init__(self, pipe: IO[bytes], kept: bytearray) -> None:
         self._descriptor = pipe.fileno()
-        self.kept = b""
+        self._kept = kept
         os.set_blocking(self._descriptor, False)
 
     def drain(self) -> bool:
@@ -116,11 +127,11 @@ class _Output:
             part = os.read(self._descriptor, _DRAIN_BYTES)
         except BlockingIOError:
             return False
-        self.kept += part[: MAX_OUTPUT_BYTES - len(self.kept)]
+        self._kept += part[: MAX_OUTPUT_BYTES - len(self._kept)]
         return bool(part)
 
 
-async def _wait(pid: int, output: _Output) -> None:
+async def _wait(pid: int, outputs: Sequence[_Output]) -> None:
     """Wakes as the process ends where the kernel has pidfds, and by polling alone where it has not."""
     loop, ended, pause = asyncio.get_running_loop(), Alarm(), _FIRST_PAUSE
     with contextlib.ExitStack() as stack:
@@ -129,7 +140,8 @@ async def _wait(pid: int, output: _Output) -> None:
             loop.add_reader(descriptor, ended.ring)
             stack.callback(loop.remove_reader, descriptor)
         while not has_ended(pid):
-            pause = _FIRST_PAUSE if output.drain() else min(pause * 2, _LONGEST_PAUSE)
+            busy = [output for output in outputs if output.drain()]
+            pause = _FIRST_PAUSE if busy else min(pause * 2, _LONGEST_PAUSE)
             await ended.wait(pause)
 
 

@@ -17,16 +17,17 @@ COMMAND_FAILED = Reason(
 )
 COMMAND_NOT_RUN = Reason(
     "CommandNotRun",
-    "An exec probe's program cannot be started.",
-    "The command must exist in the agent's own file system; the host's files are under the host root.",
+    "An exec probe's program cannot be started, or its script calls one that is not there.",
+    "It must exist in the agent's image, which has no ip or curl. The host's files are under the host root.",
 )
 COMMAND_UNDECIDED = Reason(
     "CommandUndecided", "An exec probe exits with neither 0 nor 1.", "Run it in the agent's pod."
 )
 EXEC_NOT_ALLOWED = Reason(
     "ExecNotAllowed",
-    "An exec probe came from a host directory.",
-    "Set probes.allowHostExec if you trust whatever can write there, or disable the probe.",
+    "An exec probe came from a host directory or a labelled ConfigMap.",
+    "If you trust whoever can write there, set probes.allowHostExec for a directory, or name the ConfigMap "
+    "in the chart's profileConfigMaps. Or disable the probe.",
 )
 
 
@@ -46,16 +47,16 @@ def execute(context: Context, probe: ExecProbe) -> Result:
     env = {name: context.expand(value) for name, value in probe.env.items()}
     ended = context.host.execute(command, env, context.timeout, Pace.every(context.pace.good))
     program, message = command[0], ended.stdout.strip()
+    if ended.error == TIMED_OUT:
+        return unknown("TimedOut", f"{program} did not end within {context.timeout:g}s", command=program)
+    if ended.error or ended.code is None:
+        return COMMAND_NOT_RUN.unknown(f"cannot run {program}: {ended.error}", command=program)
     if ended.code == 0:
         return passed(message or f"{program} succeeds")
     if ended.code == 1:
         return COMMAND_FAILED.about(program=program).failed(
             message or f"{program} reports a fault", command=program, exitCode=1
         )
-    if ended.error == TIMED_OUT:
-        return unknown("TimedOut", f"{program} did not end within {context.timeout:g}s", command=program)
-    if ended.code is None:
-        return COMMAND_NOT_RUN.unknown(f"cannot run {program}: {ended.error}", command=program)
     how = f"signal {-ended.code}" if ended.code < 0 else f"exit code {ended.code}"
     return COMMAND_UNDECIDED.unknown(
         message or f"{program} ended with {how}", command=program, exitCode=ended.code
