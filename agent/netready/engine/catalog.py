@@ -1,25 +1,23 @@
 """All profiles: those built in, and the drop-ins that extend or replace them."""
 
-import contextlib
 import os
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import get_args
 
 from msgspec.structs import replace
 
 from netready.engine import formats
+from netready.engine.stand_ins import ANY_PROBES, is_stand_in, stand_in
+from netready.host import config_maps
 from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
-from netready.names import PREFIX, Condition
-from netready.profiles.document import MAX_PROBES, ConditionName, Probe, Profile
+from netready.profiles.document import MAX_PROBES, Probe, Profile
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -29,6 +27,7 @@ BASE = "node"
 HOST_DIRS = ("/etc/netready/profiles.d", "/run/netready/profiles.d")
 MAX_DROP_INS = 32
 _MOST_COMPLAINTS = 5
+_LABELLED = "labelled ConfigMaps"
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,10 @@ class DropIn:
     profile: Profile | None
     error: str = ""
 
+    @property
+    def labelled(self) -> bool:
+        return self.source.startswith(config_maps.SOURCE)
+
 
 @dataclass(frozen=True)
 class ProfileSet:
@@ -48,6 +51,8 @@ class ProfileSet:
     # The id() of each probe that came from a directory on the host.
     from_host: frozenset[int]
     problems: tuple[Problem, ...]
+    # The same for a labelled ConfigMap.
+    labelled: frozenset[int] = frozenset()
 
 
 @cache
@@ -61,9 +66,7 @@ class Catalog:
     def __init__(self, probe_dirs: Sequence[str] = (), fixed: Sequence[DropIn] | None = None) -> None:
         """With `fixed` drop-ins, no directory is read."""
         self._fixed = fixed
-        self._directories = [(path, True) for path in HOST_DIRS] + [
-            (os.path.abspath(p), False) for p in probe_dirs
-        ]
+        self._probe_dirs = [os.path.abspath(path) for path in probe_dirs]
         self.drop_ins: list[DropIn] = []
 
     def profiles(self, host: AgentHost) -> ProfileSet:
@@ -73,68 +76,76 @@ class Catalog:
         return assemble(self.drop_ins)
 
     def _read_all(self, host: AgentHost) -> list[DropIn]:
-        last_good = {
-            (old.source, old.on_host): old.profile for old in self.drop_ins if not is_stand_in(old.profile)
-        }
-        found = []
-        for directory, on_host in self._directories:
+        """The operator's come last, and so win."""
+        return [
+            *(one for directory in HOST_DIRS for one in self._in_directory(host, directory, on_host=True)),
+            *self._in_config_maps(host),
+            *(one for path in self._probe_dirs for one in self._in_directory(host, path, on_host=False)),
+        ]
+
+    def _in_directory(self, host: AgentHost, directory: str, on_host: bool) -> Iterator[DropIn]:
+        try:
+            listed = (host.listing if on_host else host.own_listing)(directory) or ()
+        except Unreadable as error:
+            if error.reason != NOT_MOUNTED:
+                kept = [old for old in self.drop_ins if posixpath.dirname(old.source) == directory]
+                instead = None if kept else stand_in(directory, _presumed_text(error))
+                yield from (*kept, DropIn(directory, on_host, instead, f"{directory}: {error}"))
+            return
+        names = list(filter(is_profile_name, listed))
+        for name in names[:MAX_DROP_INS]:
+            path = posixpath.join(directory, name)
             try:
-                names = (host.listing if on_host else host.own_listing)(directory) or ()
+                text = (host.text if on_host else host.own_text)(path)
             except Unreadable as error:
-                if error.reason != NOT_MOUNTED:
-                    kept = [old for old in self.drop_ins if posixpath.dirname(old.source) == directory]
-                    stand_in = None if kept else _stand_in(directory, _presumed_text(error))
-                    found += [*kept, DropIn(directory, on_host, stand_in, f"{directory}: {error}")]
-                continue
-            # A ConfigMap's own entries, and editors' swap files, start with a dot.
-            names = tuple(n for n in names if n.lower().endswith((".yaml", ".yml")) and not n.startswith("."))
-            for name in names[:MAX_DROP_INS]:
-                path = posixpath.join(directory, name)
-                text = None
-                try:
-                    text = (host.text if on_host else host.own_text)(path)
-                    if text is not None:
-                        found.append(
-                            DropIn(path, on_host, yamlfile.load(_bytes(text), formats.Profile, path))
-                        )
-                except (UserError, Unreadable) as error:
-                    profile = last_good.get((path, on_host)) or _stand_in(name, text or _presumed_text(error))
-                    found.append(DropIn(path, on_host, profile, str(error)))
-            if len(names) > MAX_DROP_INS:
-                message = (
-                    f"{directory}: more than {MAX_DROP_INS} profiles; {names[MAX_DROP_INS]} on are ignored"
-                )
-                found.append(DropIn(directory, on_host, None, message))
-        return found
+                yield self._broken(path, on_host, _presumed_text(error), str(error))
+            else:
+                if text is not None:
+                    yield self._loaded(path, on_host, text)
+        if len(names) > MAX_DROP_INS:
+            message = f"{directory}: more than {MAX_DROP_INS} profiles; {names[MAX_DROP_INS]} on are ignored"
+            yield DropIn(directory, on_host, None, message)
+
+    def _in_config_maps(self, host: AgentHost) -> Iterator[DropIn]:
+        found = host.labelled_profiles()
+        for file in found.files:
+            if file.text is None:
+                yield self._broken(file.source, False, ANY_PROBES, f"{file.source}: {file.error}")
+            else:
+                yield self._loaded(file.source, False, file.text)
+        if found.state == "unread":
+            # One of them may switch any probe off. Without the Node no taint moves, and the report
+            # should say what fails, as that may be why the API server is out of reach.
+            yield DropIn(_LABELLED, False, stand_in(_LABELLED, ANY_PROBES, ["*"] if host.node() else []))
+        elif found.state == "partial":
+            yield DropIn(_LABELLED, False, stand_in(_LABELLED, ""))
+        yield from (DropIn(_LABELLED, False, None, error) for error in found.errors)
+
+    def _loaded(self, source: str, on_host: bool, text: str) -> DropIn:
+        try:
+            data = text.encode(errors="surrogateescape")
+            return DropIn(source, on_host, yamlfile.load(data, formats.Profile, source))
+        except UserError as error:
+            return self._broken(source, on_host, text, str(error))
+
+    def _broken(self, source: str, on_host: bool, text: str, error: str) -> DropIn:
+        earlier = (old.profile for old in self.drop_ins if (old.source, old.on_host) == (source, on_host))
+        last_good = next((profile for profile in earlier if not is_stand_in(profile)), None)
+        # Two ConfigMaps may well use the same key.
+        name = (
+            posixpath.basename(source) if source.startswith("/") else source.removeprefix(config_maps.SOURCE)
+        )
+        return DropIn(source, on_host, last_good or stand_in(name, text), error)
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+def is_profile_name(name: str) -> bool:
+    # A mounted ConfigMap's own entries, and editors' swap files, start with a dot.
+    return name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
 
 
-def _presumed_text(error: Exception) -> str:
+def _presumed_text(error: Unreadable) -> str:
     """What hangs may hold probes, so the node must not pass without it."""
-    return "probes" if isinstance(error, Unreadable) and error.reason == READ_HUNG else ""
-
-
-def _stand_in(file_name: str, text: str) -> Profile | None:
-    """A placeholder for a file that has never loaded. It makes the conditions that the file names Unknown."""
-    named = [name for name in get_args(ConditionName) if name in text]
-    if not named and "probes" in text:
-        # It has probes but names no known condition, perhaps by a typo.
-        named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
-    written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
-    probes = yamlfile.convert(written, tuple[formats.Probe, ...], file_name)
-    name = "unloaded-" + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
-    head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
-    with contextlib.suppress(UserError, LookupError, TypeError):
-        match = yamlfile.parse(_bytes(text), file_name)["match"]
-        return replace(yamlfile.convert(head | {"match": match}, formats.Profile, file_name), probes=probes)
-    return replace(yamlfile.convert(head, formats.Profile, file_name), probes=probes)
-
-
-def is_stand_in(profile: Profile | None) -> bool:
-    return bool(profile and profile.name.startswith("unloaded-"))
+    return ANY_PROBES if error.reason == READ_HUNG else ""
 
 
 def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
@@ -173,10 +184,12 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
     for profile, source in loaded.values():
         for message in islice(_dangling(profile, known, profiles), _MOST_COMPLAINTS):
             problems.append(Problem(source, printable(f"{source}: {message}".rstrip("; "))))
-    from_host = frozenset(
-        id(probe) for d in drop_ins if d.on_host and d.profile for probe in d.profile.probes
-    )
-    return ProfileSet(profiles, from_host, tuple(problems))
+    from_host = _probe_ids([one for one in drop_ins if one.on_host])
+    return ProfileSet(profiles, from_host, tuple(problems), _probe_ids([d for d in drop_ins if d.labelled]))
+
+
+def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
+    return frozenset(id(probe) for one in drop_ins if one.profile for probe in one.profile.probes)
 
 
 def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from netready.cni.setup import CniSetup, read_setup
 from netready.config.settings import Settings
 from netready.engine import canary_steps, network_steps, python_steps, trial_steps
-from netready.engine.catalog import BASE, ProfileSet, is_stand_in
+from netready.engine.catalog import BASE, ProfileSet
 from netready.engine.matching import first_match
+from netready.engine.stand_ins import doubted, is_stand_in
 from netready.engine.step import Step, steps_of
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
-from netready.profiles.document import Profile
+from netready.profiles.document import Probe, Profile
 from netready.util import yamlfile
 from netready.util.text import printable
 
@@ -41,7 +43,10 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         for profile, about in applied
         for probe in profile.probes
         for step in steps_of(
-            replace(about, profiles=context.profiles), profile.name, probe, id(probe) in available.from_host
+            replace(about, profiles=context.profiles),
+            profile.name,
+            probe,
+            _untrusted(probe, available, settings),
         )
     ]
     for source in (python_steps, canary_steps, trial_steps, network_steps):
@@ -49,7 +54,14 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
     steps = _with_unique_names(steps, problems)
 
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
-    warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
+    warn_only = [*settings.probes.warn_only]
+    for profile, _ in applied:
+        if is_stand_in(profile):
+            steps = [
+                replace(s, run=partial(doubted, s.run)) if _named(s, profile.warn_only) else s for s in steps
+            ]
+        else:
+            warn_only += profile.warn_only
     disabled = frozenset(step.name for step in steps if _named(step, disable))
     steps = [
         replace(step, warn_only=True) if _named(step, warn_only) else step
@@ -68,6 +80,13 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         disabled,
         context,
     )
+
+
+def _untrusted(probe: Probe, available: ProfileSet, settings: Settings) -> str:
+    """Where the probe came from, if that is a place that may not supply a command."""
+    if id(probe) in available.from_host and not settings.probes.allow_host_exec:
+        return "a directory on the host"
+    return "a labelled ConfigMap" if id(probe) in available.labelled else ""
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
@@ -104,7 +123,7 @@ def _applicable(
         matched = first_match(context, profile.match) if profile.match else context
         if matched and first_match(matched, profile.unless, in_doubt=True):
             matched = None
-        if chosen != "auto" and profile.match:
+        if chosen != "auto" and profile.match and not is_stand_in(profile):
             matched = (matched or context) if profile.name in chosen else None
         if matched:
             yield profile, matched

@@ -37,7 +37,7 @@ class Step:
 
 
 def steps_of(
-    context: Context, owner: str, probe: Probe, from_host: bool = False, condition: str = ""
+    context: Context, owner: str, probe: Probe, untrusted: str = "", condition: str = ""
 ) -> Iterator[Step]:
     stem, kind = f"{owner}/{probe.name}", registry.kind_of(probe)
     families: Sequence[Family | None] = (None,)
@@ -53,12 +53,12 @@ def steps_of(
         if unless and not unless.undecided:
             continue
         own = replace(own, undecided=(unless or when).undecided)
-        refused = kind.runs_program and from_host and not context.settings.probes.allow_host_exec
+        refused = kind.runs_program and untrusted
         yield Step(
             name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),
             stem=stem,
             condition=condition or f"{names.PREFIX}{probe.condition}",
-            run=_host_exec_refused if refused else partial(registry.run, own, probe),
+            run=partial(_exec_refused, untrusted) if refused else partial(registry.run, own, probe),
             family=family,
             requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
@@ -70,5 +70,5 @@ def steps_of(
         )
 
 
-def _host_exec_refused() -> Result:
-    return EXEC_NOT_ALLOWED.unknown("an exec probe from a directory on the host was not run")
+def _exec_refused(place: str) -> Result:
+    return EXEC_NOT_ALLOWED.unknown(f"an exec probe from {place} was not run")

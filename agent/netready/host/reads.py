@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
 from netready.host.canary import CanaryView
+from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     Address,
     Binary,
@@ -61,6 +62,7 @@ CLUSTER = Read[Cluster]("cluster", given=True)
 CONFINED = Read[bool]("confined", given=True)
 PUBLISHED = Read[Verdict | None]("published", given=True)
 MEMORY = Read[Memory]("memory", given=True)
+LABELLED_PROFILES = Read[LabelledProfiles]("labelled_profiles", given=True, in_snapshot=False)
 HAS_CANARY = Read[bool]("has_canary", given=True)
 CANARY = Read[CanaryView]("canary", given=True)
 HAS_TRIALS = Read[bool]("has_trials", given=True)

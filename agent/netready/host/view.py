@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 from netready.host import reads
 from netready.host.canary import CanaryView
+from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     Address,
     Binary,
@@ -147,6 +148,9 @@ class AgentHost(Host):
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
         """Reads the peers from the API server again. Each new set of `lost` names starts a new read."""
         return self._ask(reads.REREAD_PEERS, lost, pace=pace)
+
+    def labelled_profiles(self) -> LabelledProfiles:
+        return self._given(reads.LABELLED_PROFILES, default=LabelledProfiles())
 
     def has_canary(self) -> bool:
         return self._given(reads.HAS_CANARY, default=False)

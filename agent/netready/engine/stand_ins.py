@@ -1,0 +1,60 @@
+"""What takes the place of a profile that could not be loaded, so that its absence moves no taint.
+
+A stand-in makes Unknown the conditions that the profile would have judged. Its `warnOnly` lists the probes
+that the profile may have switched off or replaced. A failure of those counts as unknown.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable, Sequence
+from typing import get_args
+
+from msgspec.structs import replace
+
+from netready.engine import formats
+from netready.model import Grade, Result
+from netready.names import PREFIX, Condition
+from netready.probes.general import PROBE_NOT_LOADED
+from netready.profiles.document import ConditionName, Profile
+from netready.util import yamlfile
+from netready.util.errors import UserError
+
+# In place of the text of a file that may hold any probes.
+ANY_PROBES = "probes"
+
+_MARK = "unloaded-"
+_ABOUT_OTHERS = ("name", "extends", "disable", "warnOnly")
+# One of those keys at the top level, with the lines that belong to it.
+_BLOCK = re.compile(rf"^\ufeff?(?:{'|'.join(_ABOUT_OTHERS)}):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+
+
+def stand_in(file_name: str, text: str, doubts: Sequence[str] = ()) -> Profile:
+    named = [name for name in get_args(ConditionName) if name in text]
+    if not named and ANY_PROBES in text:
+        # It has probes but names no known condition, perhaps by a typo.
+        named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
+    written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
+    probes = yamlfile.convert(written, tuple[formats.Probe, ...], file_name)
+    name = _MARK + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
+    head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
+    profile = yamlfile.convert(head, formats.Profile, file_name)
+    others = re.sub(r"#.*", "", "\n".join(_BLOCK.findall(text)))
+    with contextlib.suppress(UserError, LookupError, TypeError):
+        document = yamlfile.parse(text.encode(errors="surrogateescape"), file_name)
+        others = str([document[key] for key in _ABOUT_OTHERS if key in document])
+        profile = yamlfile.convert(head | {"match": document["match"]}, formats.Profile, file_name)
+    patterns = [*doubts, *re.findall(r"[\w*][\w*?./-]{0,127}", others, re.ASCII)]
+    return replace(profile, probes=probes, warn_only=tuple(patterns[: yamlfile.MAX_ITEMS]))
+
+
+def is_stand_in(profile: Profile | None) -> bool:
+    return bool(profile and profile.name.startswith(_MARK))
+
+
+def doubted(run: Callable[[], Result]) -> Result:
+    result = run()
+    if result.grade is not Grade.FAIL:
+        return result
+    return PROBE_NOT_LOADED.unknown(
+        f"a profile that did not load may switch this probe off; {result.message}"
+    )
