@@ -7,4 +7,5 @@
 --canary-listen: canary
 --trial-listen: trial
 --watch-pods: trial.watchPods
+--labelled-profiles: labelledProfiles
 --dry-run: dryRun

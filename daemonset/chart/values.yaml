@@ -12,7 +12,11 @@ config: {}
 # Drop-in probe profiles by name. apiVersion, kind and name are filled in.
 profiles: {}
 # ConfigMaps in the release's namespace that hold more profiles. One that is absent is passed over.
+# Each key is an executable file in /etc/netready/profiles, so they can hold scripts.
 profileConfigMaps: []
+# Also read the ConfigMaps there that are labelled netready/profile=true, as a vendor's chart makes them.
+# Their exec probes run only if they are named above too.
+labelledProfiles: true
 
 # Judge and log, but write nothing to the cluster.
 dryRun: false

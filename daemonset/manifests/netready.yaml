@@ -148,6 +148,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
+  # Vendors' profiles. RBAC cannot narrow this to a label.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
   # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
   - apiGroups: [""]
     resources: [pods]
@@ -344,6 +348,7 @@ spec:
             - run
             - --config=/etc/netready/config/config.yaml
             - --probe-dir=/etc/netready/profiles
+            - --labelled-profiles
             - --state-dir=/var/lib/netready
             - --host-root=/host
             - --survive-bad-config
@@ -445,6 +450,8 @@ spec:
             name: netready
         - name: profiles
           projected:
+            # 0555, for the scripts of exec probes.
+            defaultMode: 365
             sources:
               - configMap: {name: "netready-profiles", optional: true}
         - name: state

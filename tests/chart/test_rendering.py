@@ -214,6 +214,17 @@ def test_profiles_come_from_values_and_from_optional_config_maps():
     assert projected["sources"] == [
         {"configMap": {"name": name, "optional": True}} for name in ("netready-profiles", "vendor")
     ]
+    assert projected["defaultMode"] == 0o555
+
+
+@pytest.mark.parametrize(("value", "reads"), [(True, True), (None, True), (False, False)])
+def test_the_flag_for_labelled_profiles_goes_with_the_right_to_read_them(value, reads):
+    manifests = render({"labelledProfiles": value})
+    (agent,) = only(manifests, "DaemonSet")["spec"]["template"]["spec"]["containers"]
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}
+
+    assert ("--labelled-profiles" in agent["args"]) is reads
+    assert (rule in only(manifests, "Role")["rules"]) is reads
 
 
 def test_cleanup_learns_the_keys_and_the_address_and_does_not_wait_for_itself():

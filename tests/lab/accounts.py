@@ -29,6 +29,7 @@ _NAMESPACE_RULES = {
     NAMESPACE: [
         _rule("coordination.k8s.io", "leases", "get list create update delete"),
         _rule("apps", "daemonsets", "list"),
+        _rule("", "configmaps", "list watch"),
     ],
 }
 

@@ -40,5 +40,6 @@ def main(arguments: Namespace) -> int:
         arguments.trial_listen,
         TrialOptions(arguments.trial_turns, arguments.trial_interval),
         arguments.watch_pods,
+        arguments.labelled_profiles,
     )
     return asyncio.run(agent.run(options, config, credentials))

@@ -18,7 +18,8 @@ def main(arguments: Namespace) -> int:
         # Without a cluster, aiohttp is never imported.
         from netready.cli.common import cluster
 
-        given = [name for name in ("config", "probe_dir", "host_root", "listen") if getattr(arguments, name)]
+        local = ("config", "probe_dir", "labelled_profiles", "host_root", "listen")
+        given = [name for name in local if getattr(arguments, name)]
         given += ["node_name"] * (arguments.node_name not in (None, os.environ.get("NODE_NAME")))
         refuse(given, "is for this machine; with node/NAME, that agent's own settings count")
         return cluster.run(arguments, _from_afar)

@@ -27,6 +27,7 @@ from netready.host.machine import Machine
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterFacts
 from netready.kube.credentials import Credentials
+from netready.kube.profile_maps import ProfileMaps
 from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy.conditions import Judgement, judge
@@ -62,6 +63,7 @@ class Options:
     trial_listen: tuple[str, int] | None
     trials: TrialOptions
     watch_pods: bool
+    labelled_profiles: bool
 
 
 class Agent:
@@ -83,6 +85,9 @@ class Agent:
         self._cluster = ClusterFacts(
             api, options.node_name, self.machine.cache, self.machine.fingerprint, options.state_dir
         )
+        self._profile_maps = None
+        if options.labelled_profiles:
+            self._profile_maps = ProfileMaps(api, self.machine.cache, lambda: config.settings)
         self.machine.source.delegated |= self._cluster.slow_reads
         self.machine.on_route_change = self._route_changed
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
@@ -129,6 +134,8 @@ class Agent:
         options = self._options
         loops = [self._watch.run, self._follow_node, self.machine.listen, self.probing.run, self._cluster.run]
         loops += [self.publisher.run, self.publisher.events.run]
+        if self._profile_maps:
+            loops.append(self._profile_maps.run)
         listeners = [serve(routes.local(self), *options.listen)]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
@@ -223,8 +230,10 @@ class Agent:
         while True:
             node = self._watch.node
             if node and node["metadata"]["uid"] != self._node_uid:
-                # Read the peers and the Service ranges first, or the first verdict would be Unknown.
+                # Read the cluster's facts and the profiles first, or the first verdict would be Unknown.
                 await self._cluster.gather()
+                if self._profile_maps:
+                    await self._profile_maps.begin()
                 if node := self._watch.node:
                     self._node_uid = node["metadata"]["uid"]
                     self.probing.resume(node, self._boot_id)

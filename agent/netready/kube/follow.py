@@ -27,12 +27,20 @@ _LONGEST_POLL = 600.0
 
 class Follower(Generic[T]):
     def __init__(
-        self, api: Api, path: str, selector: Params, shape: type[T], on_change: Callable[[], None]
+        self,
+        api: Api,
+        path: str,
+        selector: Params,
+        shape: type[T],
+        on_change: Callable[[], None],
+        most: int | None = None,
     ) -> None:
+        """With `most`, it reads and keeps only that many and one more: the first by name."""
         # Whether `objects` is what the API server has now.
         self.current = False
-        # Why they could not be listed, if the API server has refused.
-        self.refusal = ""
+        # Why they could not be listed, and the same if it is because the API server has refused.
+        self.failure = self.refusal = ""
+        self._most = most
         self._by_uid: dict[str, T] = {}
         self._api = api
         self._path = path
@@ -44,12 +52,16 @@ class Follower(Generic[T]):
     def objects(self) -> list[T]:
         return list(self._by_uid.values())
 
+    @property
+    def overflows(self) -> bool:
+        return self._most is not None and len(self._by_uid) > self._most
+
     async def run(self) -> None:
         short_lived = 0
         while True:
             started, may_watch = time.monotonic(), True
             try:
-                version = await self._list()
+                version = await self.read()
                 while True:
                     version = await self._watch(version)
             except WatchSilent:
@@ -64,18 +76,32 @@ class Follower(Generic[T]):
             polling = min(_LONGEST_POLL, 1.5 ** min(short_lived, 20)) * random.uniform(1, 1.2)
             await asyncio.sleep(backoff(max(3, short_lived)) if may_watch else polling)
 
-    async def _list(self) -> str:
+    async def read(self) -> str:
+        """Lists them, and returns the version to watch from."""
         try:
-            # From the API server's cache, which has an index by node. The watch makes up for any lag.
-            page = await self._api.get(self._path, {**self._selector, "resourceVersion": "0"})
+            found, version = await self._list()
         except ApiError as error:
-            self.current, self.refusal = False, str(error) if error.status == 403 else ""
+            self.current, self.failure = False, str(error)
+            self.refusal = self.failure if error.status == 403 else ""
             self._on_change()
             raise
-        found = [self._converted(item) for item in shapes.checked(page, shapes.Page).get("items") or ()]
-        self._by_uid, self.current, self.refusal = {one.metadata.uid: one for one in found}, True, ""
+        self._by_uid, self.current = {one.metadata.uid: one for one in found}, True
+        self.failure = self.refusal = ""
         self._on_change()
-        return str(page["metadata"]["resourceVersion"])
+        return version
+
+    async def _list(self) -> tuple[list[T], str]:
+        found: list[T] = []
+        # From the API server's cache, which has an index by node. The watch makes up for any lag.
+        # Such a list ignores a limit, though.
+        params: Params = {"resourceVersion": "0"} if self._most is None else {"limit": self._most + 1}
+        while True:
+            page = shapes.checked(await self._api.get(self._path, {**self._selector, **params}), shapes.Page)
+            found += map(self._converted, page.get("items") or ())
+            token = page["metadata"].get("continue")
+            if self._most is None or len(found) > self._most or not token:
+                return found, str(page["metadata"]["resourceVersion"])
+            params = {"limit": self._most + 1 - len(found), "continue": str(token)}
 
     async def _watch(self, version: str) -> str:
         """Returns the version to go on from, once the server has ended it."""
@@ -97,6 +123,8 @@ class Follower(Generic[T]):
         return version
 
     def _take(self, one: T, deleted: bool) -> None:
+        if self.overflows and (deleted or one.metadata.uid not in self._by_uid):
+            raise ApiError(410, "only a list can tell which come first now")
         before = self._by_uid.pop(one.metadata.uid, None)
         if not deleted:
             self._by_uid[one.metadata.uid] = one

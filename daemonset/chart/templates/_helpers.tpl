@@ -111,3 +111,8 @@ seccompProfile:
   verbs: [use]
 {{- end -}}
 {{- end }}
+
+{{/* Non-empty unless it is turned off. Values reused from an earlier release lack it. */}}
+{{- define "netready.labelledProfiles" -}}
+{{ if ne (toString .Values.labelledProfiles) "false" }}true{{ end }}
+{{- end }}

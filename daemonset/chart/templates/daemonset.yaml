@@ -45,6 +45,9 @@ spec:
             - run
             - --config=/etc/netready/config/config.yaml
             - --probe-dir=/etc/netready/profiles
+            {{- if include "netready.labelledProfiles" . }}
+            - --labelled-profiles
+            {{- end }}
             - --state-dir=/var/lib/netready
             - --host-root=/host
             - --survive-bad-config
@@ -143,6 +146,8 @@ spec:
             name: {{ $name }}
         - name: profiles
           projected:
+            # 0555, for the scripts of exec probes.
+            defaultMode: 365
             sources:
               {{- range prepend (.Values.profileConfigMaps | default list) (printf "%s-profiles" $name) }}
               - configMap: {name: {{ quote . }}, optional: true}

@@ -48,6 +48,12 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
+  {{- if include "netready.labelledProfiles" . }}
+  # Vendors' profiles. RBAC cannot narrow this to a label.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  {{- end }}
   {{- if include "netready.proves" . }}
   # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
   - apiGroups: [""]

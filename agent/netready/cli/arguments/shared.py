@@ -14,7 +14,7 @@ from netready.cli.arguments.values import (
     not_empty,
     object_name,
 )
-from netready.names import DEFAULT_LISTEN
+from netready.names import DEFAULT_LISTEN, PROFILE_SELECTOR
 from netready.util.errors import UserError
 
 # Declares a command, from its name, its summary and any of the functions below.
@@ -74,6 +74,11 @@ def reads_a_node(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar="DIR",
         help="drop-in profiles; may be repeated",
+    )
+    add(
+        "--labelled-profiles",
+        action="store_true",
+        help=f"also those in the ConfigMaps labelled {PROFILE_SELECTOR}, in the credentials' namespace",
     )
     add("--host-root", default="/", metavar="DIR", help="where the host's files are (default: /)")
 

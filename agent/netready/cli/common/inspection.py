@@ -38,6 +38,8 @@ def inspect(arguments: Namespace) -> Inspection:
         credentials = Kubeconfig(arguments.kubeconfig, arguments.context, flags)
     elif arguments.node_name and InCluster.available():
         credentials = InCluster()
+    if arguments.labelled_profiles and not credentials:
+        raise UserError("--labelled-profiles needs a cluster: give --kubeconfig and --node-name")
     return asyncio.run(_inspect(arguments, settings, credentials))
 
 
@@ -51,7 +53,7 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
     engine = Engine(machine.cache, lambda _: settings, catalog)
     async with contextlib.AsyncExitStack() as stack:
         if credentials:
-            await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
+            await _join_cluster(stack, credentials, arguments, settings, machine)
             for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
                 machine.cache.put(key, seen)
         node = AgentHost(machine.cache).node()
@@ -72,7 +74,7 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
 async def _join_cluster(
     stack: contextlib.AsyncExitStack,
     credentials: Credentials,
-    name: str,
+    arguments: Namespace,
     settings: Settings,
     machine: "Machine",
 ) -> None:
@@ -80,11 +82,13 @@ async def _join_cluster(
     from netready.kube.client import NODES, Api
     from netready.kube.cluster import ClusterFacts
     from netready.kube.errors import ApiError
+    from netready.kube.profile_maps import ProfileMaps
 
     await credentials.load()
     api = await stack.enter_async_context(Api(credentials))
     api.configured = settings.cluster.configured_server
     machine.follow(api.clock)
+    name = arguments.node_name
     cluster = ClusterFacts(api, name, machine.cache, machine.fingerprint)
     machine.source.delegated |= cluster.slow_reads
     try:
@@ -92,5 +96,7 @@ async def _join_cluster(
         errors = await cluster.gather()
     except ApiError as error:
         errors = [error]
+    if arguments.labelled_profiles:
+        await ProfileMaps(api, machine.cache, lambda: settings).read_once()
     for found in errors[:1]:
         print(f"netready: {found}", file=sys.stderr)

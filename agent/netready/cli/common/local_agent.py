@@ -26,7 +26,7 @@ def adopt_flags(arguments: Namespace) -> None:
     defaults: dict[str, Any] = {"host_root": "/", "listen": host_and_port(DEFAULT_LISTEN)}
     if words := _agents_words():
         theirs = vars(parser("netready").parse_args(words))
-        shared = ["config", "probe_dir", "host_root", "listen", "node_name"]
+        shared = ["config", "probe_dir", "labelled_profiles", "host_root", "listen", "node_name"]
         defaults = {
             name: theirs[name] for name in shared + ["kubeconfig", "context"] * (not arguments.kubeconfig)
         }
