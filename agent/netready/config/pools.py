@@ -75,8 +75,10 @@ class PoolTaints(Section, frozen=True):
 class Pool(Section, frozen=True):
     """Settings for the nodes that have all of these labels."""
 
-    name: Name
-    node_selector: dict[str, str]
+    name: Annotated[Name, Meta(description="Names the pool in the agent's status and metrics.")]
+    node_selector: Annotated[
+        dict[str, str], Meta(description="The labels that a Node must all have to be in the pool.")
+    ]
     cluster: PoolCluster = field(default_factory=PoolCluster)
     cni: PoolCni = field(default_factory=PoolCni)
     probes: PoolProbes = field(default_factory=PoolProbes)

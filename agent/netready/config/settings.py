@@ -1,4 +1,4 @@
-"""The agent's settings, validated once. docs/configuration.md describes each key."""
+"""The agent's settings, validated once. The table in docs/configuration.md is generated from them."""
 
 import re
 from collections.abc import Mapping
@@ -46,9 +46,23 @@ def _check_unique(key: str, seen: list[str]) -> None:
 
 
 class ClusterSettings(Section, frozen=True):
-    api_server: str = "auto"
-    service_cidrs: Auto | tuple[str, ...] = field(default="auto", name="serviceCIDRs")
-    required_families: Families = "auto"
+    api_server: Annotated[
+        str, Meta(description="`https://HOST[:PORT]` to try first, for where the Service IP may be dead.")
+    ] = "auto"
+    service_cidrs: Annotated[
+        Auto | tuple[str, ...],
+        Meta(
+            description="The Service ranges. `auto` takes them from the ServiceCIDR object, else the API "
+            "server's Service IP."
+        ),
+    ] = field(default="auto", name="serviceCIDRs")
+    required_families: Annotated[
+        Families,
+        Meta(
+            description="`[IPv4]` lets a dual-stack node stay ready while only IPv6 traffic is broken. A node"
+            " with none of the listed families is judged on its own."
+        ),
+    ] = "auto"
 
     def __post_init__(self) -> None:
         _check_ranges("serviceCIDRs", self.service_cidrs)
@@ -64,11 +78,35 @@ class ClusterSettings(Section, frozen=True):
 
 
 class CniSettings(Section, frozen=True):
-    runtime: Annotated[str, Meta(examples=["auto", "containerd", "cri-o", "containerd://2.1"])] = "auto"
-    conf_dir: str = "auto"
-    bin_dirs: BinDirs = "auto"
-    profiles: Auto | tuple[str, ...] = "auto"
-    require_plugins: tuple[str, ...] = ()
+    runtime: Annotated[
+        str,
+        Meta(examples=["auto", "containerd", "cri-o", "containerd://2.1"]),
+        Meta(
+            description="`containerd` or `cri-o`, with a version if you like: `containerd://2.1`. `auto` "
+            "takes it from the Node."
+        ),
+    ] = "auto"
+    conf_dir: Annotated[
+        str,
+        Meta(
+            description="Where CNI configs are. `auto` takes it from the runtime's config, else the "
+            "platform's usual directory."
+        ),
+    ] = "auto"
+    bin_dirs: Annotated[
+        BinDirs,
+        Meta(
+            description="Where CNI plugins are. `auto` takes them from the runtime's config, else the "
+            "platform's usual directories."
+        ),
+    ] = "auto"
+    profiles: Annotated[
+        Auto | tuple[str, ...],
+        Meta(description="A list applies those [profiles](profiles.md) instead of the ones that match."),
+    ] = "auto"
+    require_plugins: Annotated[
+        tuple[str, ...], Meta(description="Plugin types that must be in the chain, such as `istio-cni`.")
+    ] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|(containerd|cri-?o)(://.+)?", self.runtime.lower()):
@@ -82,19 +120,49 @@ class CniSettings(Section, frozen=True):
 
 
 class ProbeSettings(Section, frozen=True):
-    disable: tuple[str, ...] = ()
-    warn_only: tuple[str, ...] = ()
-    plugins: tuple[str, ...] = ()
-    allow_host_exec: bool = False
-    allow_targets: tuple[str, ...] = ()
+    disable: Annotated[
+        tuple[str, ...],
+        Meta(description="Probes or profiles not to run, by name, with `*`. `netready check -v` lists them."),
+    ] = ()
+    warn_only: Annotated[
+        tuple[str, ...], Meta(description="Probes or profiles whose failures only warn, by name, with `*`.")
+    ] = ()
+    plugins: Annotated[
+        tuple[str, ...], Meta(description="[Python plugins](vendors.md#probes-in-python) to load.")
+    ] = ()
+    allow_host_exec: Annotated[
+        bool, Meta(description="Run exec probes from profiles in the host's directories.")
+    ] = False
+    allow_targets: Annotated[
+        tuple[str, ...],
+        Meta(description="Ranges and host names that probes may connect to besides this node."),
+    ] = ()
 
 
 class Timing(Section, frozen=True):
-    fail_after: Duration = field(default_factory=lambda: Duration(10))
-    recover_after: Duration = field(default_factory=lambda: Duration(5))
-    startup_timeout: Duration = field(default_factory=lambda: Duration(300))
-    resync: Duration = field(default_factory=lambda: Duration(30))
-    heartbeat: Duration = field(default_factory=lambda: Duration(300))
+    fail_after: Annotated[
+        Duration,
+        Meta(
+            description="How long a probe must fail [before its condition is False](conditions.md#when-a-"
+            "condition-changes)."
+        ),
+    ] = field(default_factory=lambda: Duration(10))
+    recover_after: Annotated[
+        Duration, Meta(description="How long all must pass before a condition is True again.")
+    ] = field(default_factory=lambda: Duration(5))
+    startup_timeout: Annotated[
+        Duration,
+        Meta(
+            description="How long nothing but Unknown keeps [the start-up taint](conditions.md#the-start-up-"
+            "taint) on."
+        ),
+    ] = field(default_factory=lambda: Duration(300))
+    resync: Annotated[Duration, Meta(description="How often all is read again, for what sends no event.")] = (
+        field(default_factory=lambda: Duration(30))
+    )
+    heartbeat: Annotated[Duration, Meta(description="How often unchanged conditions are written.")] = field(
+        default_factory=lambda: Duration(300)
+    )
 
     def __post_init__(self) -> None:
         if self.resync < 0.1:
@@ -104,10 +172,14 @@ class Timing(Section, frozen=True):
 
 
 class TaintKeys(Section, frozen=True):
-    host: str = "netready/host"
-    cni: str = "netready/cni"
-    datapath: str = "netready/datapath"
-    suspect: str = names.SUSPECT_TAINT
+    host: Annotated[str, Meta(description="The key for a fault of the host's own network.")] = "netready/host"
+    cni: Annotated[
+        str, Meta(description="The key for a fault of the CNI's config, plugin or address pool.")
+    ] = "netready/cni"
+    datapath: Annotated[
+        str, Meta(description="The key for a fault of links, routes, the kernel or connectivity.")
+    ] = "netready/datapath"
+    suspect: Annotated[str, Meta(description="The key of the soft taint.")] = names.SUSPECT_TAINT
 
     def __post_init__(self) -> None:
         for scope, key in (self.by_scope() | {"suspect": self.suspect}).items():
@@ -123,11 +195,29 @@ class TaintKeys(Section, frozen=True):
 
 
 class TaintSettings(Section, frozen=True):
-    enabled: bool = True
-    soft: bool = True
-    keys: TaintKeys = field(default_factory=TaintKeys)
-    startup_keys: tuple[str, ...] = ()
-    budget: int | str = "30%"
+    enabled: Annotated[
+        bool, Meta(description="`false` adds none, and still lifts netready's and the start-up ones.")
+    ] = True
+    soft: Annotated[
+        bool,
+        Meta(
+            description="`false` adds no `netready/suspect`, so pods land on a broken node until it is gated."
+        ),
+    ] = True
+    keys: Annotated[
+        TaintKeys, Meta(description="Renames the taints. One that is on a Node moves to its new key.")
+    ] = field(default_factory=TaintKeys)
+    startup_keys: Annotated[
+        tuple[str, ...],
+        Meta(description="More keys to lift as `netready/starting` is. They are never added."),
+    ] = ()
+    budget: Annotated[
+        int | str,
+        Meta(
+            description="How many nodes may be tainted at once: a count, or a share of the nodes that run the"
+            " agent, rounded down and then at least 2."
+        ),
+    ] = "30%"
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9]{1,9}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%", str(self.budget)):
@@ -165,14 +255,39 @@ class TaintSettings(Section, frozen=True):
 
 
 class NetworkSettings(Section, frozen=True):
-    name: Annotated[str, Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM)]
-    node_selector: dict[str, str] = field(default_factory=dict)
-    taint: bool = False
-    probes: tuple[Probe, ...] = ()
-    # A NetworkAttachmentDefinition, as namespace/name.
-    attachment: Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None = None
-    # The extended resource by which a pod asks for it.
-    resource: Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None = None
+    name: Annotated[
+        str,
+        Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM),
+        Meta(
+            description="Gives the condition, label and taint `netready/network.NAME`. Up to 55 characters."
+        ),
+    ]
+    node_selector: Annotated[
+        dict[str, str],
+        Meta(description="The nodes that should have it. Others get no condition and no label."),
+    ] = field(default_factory=dict)
+    taint: Annotated[
+        bool,
+        Meta(
+            description="Also taint the node while it is down. [Tolerations](scheduling.md) keep that from "
+            "other pods."
+        ),
+    ] = False
+    probes: Annotated[
+        tuple[Probe, ...],
+        Meta(description="[As in a profile](profile-reference.md#probe), without `condition`."),
+    ] = ()
+    attachment: Annotated[
+        Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None,
+        Meta(
+            description="A NetworkAttachmentDefinition, as `namespace/name`. It is read again at least every "
+            "ten minutes."
+        ),
+    ] = None
+    resource: Annotated[
+        Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None,
+        Meta(description="The extended resource by which pods ask for it."),
+    ] = None
 
     def __post_init__(self) -> None:
         check_probes(self.probes)
@@ -191,14 +306,37 @@ class NetworkSettings(Section, frozen=True):
 class Settings(Section, frozen=True):
     """The netready agent's config file. Every key is optional."""
 
-    cluster: ClusterSettings = field(default_factory=ClusterSettings)
-    cni: CniSettings = field(default_factory=CniSettings)
-    probes: ProbeSettings = field(default_factory=ProbeSettings)
-    timing: Timing = field(default_factory=Timing)
-    taints: TaintSettings = field(default_factory=TaintSettings)
-    mirror_network_unavailable: bool = False
-    networks: tuple[NetworkSettings, ...] = ()
-    pools: Annotated[tuple[Pool, ...], Meta(max_length=MAX_POOLS)] = ()
+    cluster: Annotated[
+        ClusterSettings, Meta(description="What the agent would otherwise find out about the cluster.")
+    ] = field(default_factory=ClusterSettings)
+    cni: Annotated[
+        CniSettings, Meta(description="What the agent would otherwise find out about the node's CNI.")
+    ] = field(default_factory=CniSettings)
+    probes: Annotated[ProbeSettings, Meta(description="Which probes run, and what they may do.")] = field(
+        default_factory=ProbeSettings
+    )
+    timing: Annotated[Timing, Meta(description="How long the agent waits. A duration needs its unit.")] = (
+        field(default_factory=Timing)
+    )
+    taints: Annotated[TaintSettings, Meta(description="Which taints the agent adds and lifts.")] = field(
+        default_factory=TaintSettings
+    )
+    mirror_network_unavailable: Annotated[
+        bool,
+        Meta(description="Also [publish the verdict](scheduling.md) as the condition `NetworkUnavailable`."),
+    ] = False
+    networks: Annotated[
+        tuple[NetworkSettings, ...],
+        Meta(
+            description="[Secondary networks](configuration.md#secondary-networks), each with a condition and"
+            " a label of its own."
+        ),
+    ] = ()
+    pools: Annotated[
+        tuple[Pool, ...],
+        Meta(max_length=MAX_POOLS),
+        Meta(description="[Other settings for some nodes](configuration.md#pools)."),
+    ] = ()
 
     def __post_init__(self) -> None:
         _check_unique("networks", [network.name for network in self.networks])
