@@ -1,0 +1,100 @@
+apiVersion: netready/v1
+kind: Cases
+given:
+  cni:
+    cniVersion: 1.1.0
+    name: pods
+    plugins:
+      - {type: bridge, bridge: cni0, isGateway: true, ipam: {type: host-local, subnet: 10.244.0.0/24}}
+  node: {addresses: 192.168.1.10, podCIDRs: 10.244.0.0/24}
+  peers:
+    node-2: {addresses: 192.168.1.11, podCIDRs: 10.244.1.0/24}
+  cluster: {apiAddresses: 192.168.1.2, serviceCIDRs: 10.96.0.0/12}
+  links:
+    eth0: {addresses: 192.168.1.10/24}
+    cni0: {kind: bridge, addresses: 10.244.0.1/24}
+    veth1a2b3c4d: {kind: veth, master: cni0}
+  routes:
+    - default via 192.168.1.1
+    - 10.244.1.0/24 via 192.168.1.11
+  files: {/var/lib/cni/networks/pods/10.244.0.2: abc}
+  sysctls:
+    net.netfilter.nf_conntrack_count: 100
+    net.netfilter.nf_conntrack_max: 131072
+cases:
+  - name: healthy
+    expect: {ready: true, others: [pass, skipped]}
+  - name: no pod has made the bridge yet
+    without: {links: [cni0, veth1a2b3c4d]}
+    expect: {ready: true, others: [pass, skipped]}
+  - name: without a cluster
+    without: {cluster: true}
+    expect: {ready: true, probes: {peer-routes: {result: skipped, reason: NoCluster}}}
+  - name: loopback is down
+    given: {links: {lo: {up: false}}}
+    expect: {conditions: {HostNetworkReady: false}, probes: {loopback: fail}}
+  - name: the uplink has no carrier
+    given: {links: {eth0: {carrier: false}}}
+    expect: {ready: false, probes: {address: fail, api-server-route: fail}}
+  - name: no route covers the Services
+    without: {routes: default}
+    expect: {ready: false, probes: {service-route: fail}}
+  - name: no config
+    without: {cni: true}
+    expect: {ready: false, probes: {config: fail, binaries: unknown}}
+  - name: the range is not one
+    given:
+      cni: {type: bridge, isGateway: true, ipam: {type: host-local, subnet: 10.244.0.0/33}}
+    expect: {ready: false, probes: {config-values: fail}}
+  - name: a required plugin is not in the chain
+    given: {settings: {cni: {requirePlugins: [portmap]}}}
+    expect: {ready: false, probes: {required-plugins: fail}}
+  - name: the IPAM binary is gone
+    without: {plugins: host-local}
+    expect: {ready: false, probes: {binaries: {result: fail, reason: BinaryMissing, message: host-local}}}
+  - name: the plugin is empty
+    given: {files: {/opt/cni/bin/bridge: {executable: true}}}
+    expect: {ready: false, probes: {binaries: {result: fail, reason: BinaryNotRunnable}}}
+  - name: the plugin is too old
+    given: {plugins: {bridge: {versions: [0.3.1, 0.4.0]}}}
+    expect: {ready: false, probes: {versions: {result: fail, reason: VersionUnsupported}}}
+  - name: the plugin says that it is not available
+    given: {plugins: {bridge: {status: 50, message: no address left}}}
+    expect: {ready: false, probes: {status: {result: fail, message: no address left}}}
+  - name: a crash left an empty result
+    given: {files: {/var/lib/cni/results/pods-abc-eth0: {age: 1h}}}
+    expect: {ready: true, probes: {cache: warn}}
+  - name: every address is leased
+    given:
+      cni:
+        type: bridge
+        isGateway: true
+        ipam: {type: host-local, subnet: 10.244.0.0/24, rangeStart: 10.244.0.2, rangeEnd: 10.244.0.2}
+    expect: {conditions: {IPAMReady: false}, probes: {free-addresses: fail}}
+  - name: a running pod has no lease
+    without: {files: /var/lib/cni/networks}
+    expect: {ready: true, probes: {lease-records: warn}}
+  - name: the bridge has another range's address
+    given: {links: {cni0: {addresses: 10.244.9.1/24}}}
+    expect: {conditions: {InterfacesReady: false}, probes: {bridge: fail}}
+  - name: a VPN takes the node's own pod range
+    given:
+      links: {tun0: {kind: tun}}
+      routes: 10.244.0.0/24 dev tun0 table 52
+      rules: lookup 52
+    expect: {conditions: {RoutesReady: false}, probes: {own-range-route: fail}}
+  - name: the peer's range is a black hole
+    given: {routes: blackhole 10.244.1.0/24}
+    expect: {conditions: {RoutesReady: false}, probes: {peer-routes: fail}}
+  - name: the bridge does not forward
+    given: {sysctls: {net.ipv4.conf.cni0.forwarding: 0}}
+    expect: {conditions: {KernelReady: false}, probes: {forwarding: fail}}
+  - name: the bridge ignores ARP
+    given: {sysctls: {net.ipv4.conf.cni0.arp_ignore: 8}}
+    expect: {conditions: {KernelReady: false}, probes: {gateway-arp: fail}}
+  - name: bridged packets pass the firewall by
+    given: {sysctls: {net.bridge.bridge-nf-call-iptables: 0}}
+    expect: {ready: true, probes: {bridge-netfilter: warn}}
+  - name: the conntrack table is full
+    given: {sysctls: {net.netfilter.nf_conntrack_count: 131072}}
+    expect: {probes: {conntrack: fail}}
