@@ -1,6 +1,6 @@
 """netready's API for vendors' probes. docs/vendors.md has a worked example."""
 
-from netready.host.facts import Address, FileInfo, Hop, Link, Neighbour, Route, Rule, Unreadable
+from netready.host.facts import Address, CniConfig, FileInfo, Hop, Link, Neighbour, Route, Rule, Unreadable
 from netready.host.view import Host
 from netready.model import Grade, Node, Result, failed, passed, skipped, unknown, warned
 from netready.names import Condition
@@ -9,6 +9,7 @@ from netready.version import __version__
 
 __all__ = [
     "Address",
+    "CniConfig",
     "Condition",
     "FileInfo",
     "Grade",

@@ -4,9 +4,9 @@ import re
 import zlib
 from enum import StrEnum
 from ipaddress import ip_address
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
@@ -18,6 +18,8 @@ Family = Literal[4, 6]
 Status = Literal["True", "False", "Unknown"]
 
 REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
+DOCS_PATTERN = r"^https?://[!-~]{1,248}$"
+LONGEST_FAIL_AFTER = 3600
 PENDING = "Pending"
 # The reason of a skipped probe that applies, but has nothing to go by just now. It is not a recovery.
 NO_EVIDENCE = "NoEvidence"
@@ -33,6 +35,8 @@ _BLANK = re.compile(r"\{(\w+):([^}]*)\}")
 
 
 class Grade(StrEnum):
+    """A probe's verdict. Only `FAIL` can taint a node."""
+
     PASS = "pass"
     WARN = "warn"
     FAIL = "fail"
@@ -43,13 +47,26 @@ class Grade(StrEnum):
 class Result(Struct, frozen=True):
     """What one probe found. Make one with passed(), warned(), failed(), unknown() or skipped()."""
 
-    grade: Grade
-    reason: str
-    message: str
-    remedy: str = ""
-    evidence: Json = field(default_factory=dict)
-    # False for a pass or a warning that tested nothing. It cannot make its condition True.
-    vouches: bool = True
+    grade: Annotated[Grade, Meta(description="The verdict.")]
+    reason: Annotated[str, Meta(description="A CamelCase code, such as `DaemonDown`.")]
+    message: Annotated[
+        str, Meta(description="What was found, in a sentence. Keep changing figures out of it.")
+    ]
+    remedy: Annotated[str, Meta(description="What to do about it.")] = ""
+    evidence: Annotated[
+        Json,
+        Meta(
+            description="The values behind it, which must fit in 4 KiB of JSON. Anyone who may read Nodes "
+            "can see them."
+        ),
+    ] = field(default_factory=dict)
+    vouches: Annotated[
+        bool,
+        Meta(
+            description="False for a pass or a warning that tested nothing. It cannot make its condition "
+            "True."
+        ),
+    ] = True
 
     def __post_init__(self) -> None:
         if not _REASON.fullmatch(self.reason):
@@ -137,6 +154,14 @@ class Reason(Struct, frozen=True):
         return Result(Grade.UNKNOWN, self.code, message, self.remedy, evidence)
 
 
+class Origin(Struct, frozen=True):
+    """The profile or plugin that a probe comes from, where that gives a version or a link to its docs."""
+
+    name: str
+    version: str = ""
+    docs: str = ""
+
+
 class Outcome(Struct, frozen=True):
     """A result, with what the policy needs to know of the probe that gave it."""
 
@@ -148,6 +173,9 @@ class Outcome(Struct, frozen=True):
     overruled_by: OverruledBy = "nothing"
     # Whether it warns of something that may be a fault.
     doubts: bool = False
+    # In place of the operator's timing.failAfter, and of the longer wait for liveness.
+    fail_after: float | None = None
+    origin: Origin | None = None
 
     @property
     def pending(self) -> bool:
@@ -164,6 +192,10 @@ class Declaration(Struct, frozen=True):
     interval: float
     timeout: float
     liveness: bool
+    fail_after: float | None = None
+    overruled_by: OverruledBy = "nothing"
+    warn_only: bool = False
+    origin: Origin | None = None
 
 
 class Problem(Struct, frozen=True):
@@ -216,29 +248,46 @@ class Verdict(Struct, frozen=True):
 class Node(Struct, frozen=True):
     """What probes know of a Node object, their own or a peer's."""
 
-    name: str
-    uid: str = ""
-    ready: bool = True
-    addresses: tuple[str, ...] = ()
-    pod_cidrs: tuple[str, ...] = ()
-    labels: dict[str, str] = field(default_factory=dict)
-    annotations: dict[str, str] = field(default_factory=dict)
-    runtime: str = ""
-    # The extended resources of which it has some to give.
-    resources: tuple[str, ...] = ()
-    # A peer's netready/canary annotation, which holds a CanaryStatus.
-    canary: str = ""
-    # Whether a peer's last trial pod reached beyond its node. None if it has had none lately.
-    trial_left_the_node: bool | None = None
-    # No machine on the pod network stands behind it, as with virtual-kubelet.
-    virtual: bool = False
-    # It shows that its CNI is down, or that it is going away. Either takes its routes along.
-    withdrawn: bool = False
-    # When it and its network last became ready, in seconds since the epoch. 0 means long ago.
-    ready_since: float = 0.0
+    name: Annotated[str, Meta(description="Its name.")]
+    uid: Annotated[str, Meta(description="Its uid.")] = ""
+    ready: Annotated[bool, Meta(description="Whether its Ready condition is True.")] = True
+    addresses: Annotated[tuple[str, ...], Meta(description="Its internal IP addresses.")] = ()
+    pod_cidrs: Annotated[tuple[str, ...], Meta(description="Its pod ranges.")] = ()
+    labels: Annotated[dict[str, str], Meta(description="Its labels.")] = field(default_factory=dict)
+    annotations: Annotated[dict[str, str], Meta(description="Its annotations.")] = field(default_factory=dict)
+    runtime: Annotated[str, Meta(description="Its container runtime, such as `containerd://2.1.4`.")] = ""
+    resources: Annotated[
+        tuple[str, ...], Meta(description="The extended resources of which it has some to give.")
+    ] = ()
+    canary: Annotated[str, Meta(description="A peer's `netready/canary` annotation.")] = ""
+    trial_left_the_node: Annotated[
+        bool | None,
+        Meta(
+            description="Whether a peer's last trial pod reached beyond its node. None if it has had none "
+            "lately."
+        ),
+    ] = None
+    virtual: Annotated[
+        bool, Meta(description="No machine on the pod network stands behind it, as with virtual-kubelet.")
+    ] = False
+    withdrawn: Annotated[
+        bool,
+        Meta(
+            description="It shows that its CNI is down, or that it is going away. Either takes its routes "
+            "along."
+        ),
+    ] = False
+    ready_since: Annotated[
+        float,
+        Meta(
+            description="When it and its network last became ready, in seconds since the epoch. 0 means "
+            "long ago."
+        ),
+    ] = 0.0
 
     @property
     def serves_pods(self) -> bool:
+        """Whether it is ready, real and not withdrawn, so that its pods should be reachable."""
         return self.ready and not self.virtual and not self.withdrawn
 
 

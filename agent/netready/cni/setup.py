@@ -11,7 +11,7 @@ from netready.cni.hostlocal import Range, RangeSet
 from netready.cni.runtime import Runtime
 from netready.cni.selection import Selection
 from netready.config.settings import Settings
-from netready.host.facts import Unreadable
+from netready.host.facts import CniConfig, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
 
@@ -28,6 +28,14 @@ class CniSetup:
 
     def ranges(self, family: Family | None = None) -> list[Range]:
         return [one for ranges in self.range_sets for one in ranges if family in (None, one.subnet.version)]
+
+    @property
+    def for_vendors(self) -> CniConfig | None:
+        if not (network := self.selection.network):
+            return None
+        # Go finds the key "type" in any case.
+        plugins = tuple(call.plugin.config | {"type": call.plugin.type} for call in self.chain.calls)
+        return CniConfig(network.file, network.name, network.version, plugins)
 
     @property
     def bridge(self) -> str | None:

@@ -3,14 +3,13 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.probes.context import Context
 from netready.profiles import template
 from netready.profiles.document import Match, Matches
-from netready.profiles.values import Patterns, each
+from netready.profiles.values import Patterns, each, fits
 
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
@@ -48,7 +47,9 @@ def _holds(context: Context, match: Match) -> bool:
             (call.network.name, match.network_name),
             (posixpath.basename(call.network.file), match.file_name),
         )
-        if match.primary not in (None, call.primary) or not all(p is None or _fits(v, p) for v, p in names):
+        if match.primary not in (None, call.primary) or not all(
+            p is None or _fits(context, v, p) for v, p in names
+        ):
             return False
     facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
     if isinstance(match.node_annotation, str):
@@ -60,9 +61,9 @@ def _holds(context: Context, match: Match) -> bool:
             f"node.annotations[{key}]": patterns for key, patterns in (match.node_annotation or {}).items()
         }
     return (
-        all(_fits(context.fact(path), patterns) for path, patterns in facts.items())
-        and (not match.link_exists or context.host.link(context.expand(match.link_exists)) is not None)
-        and (not match.file_exists or context.host.stat(context.expand(match.file_exists)) is not None)
+        all(_fits(context, context.fact(path), patterns) for path, patterns in facts.items())
+        and (not match.link_exists or any(map(context.host.link, context.links(match.link_exists))))
+        and (not match.file_exists or any(map(context.host.stat, context.paths(match.file_exists))))
         and all(_link_holds(context, link, within) for link, within in match.link_holds.items())
     )
 
@@ -72,10 +73,12 @@ def _link_holds(context: Context, link: str, within: str) -> bool:
         network = ip_network(context.expand(within), strict=False)
     except ValueError:
         return False
-    return any(ip_address(held.ip) in network for held in context.host.addresses(context.expand(link)))
+    return any(
+        ip_address(held.ip) in network
+        for name in context.links(link)
+        for held in context.host.addresses(name)
+    )
 
 
-def _fits(value: str, patterns: Patterns) -> bool:
-    """An absent value fits only the empty pattern, so that "*" means "is set"."""
-    texts = map(template.as_text, each(patterns))
-    return any(value == text or (bool(value) and fnmatchcase(value, text)) for text in texts)
+def _fits(context: Context, value: str, patterns: Patterns) -> bool:
+    return fits(value, context.patterns(patterns))

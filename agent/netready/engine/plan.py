@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from netready.cni.setup import CniSetup, read_setup
 from netready.config.settings import Settings
 from netready.engine import canary_steps, network_steps, python_steps, trial_steps
-from netready.engine.catalog import BASE, ProfileSet, is_stand_in
+from netready.engine.catalog import BASE, DropIn, ProfileSet, is_stand_in
 from netready.engine.matching import first_match
 from netready.engine.step import Step, steps_of
 from netready.host.view import AgentHost
@@ -30,18 +30,26 @@ class Plan:
     context: Context
 
 
-def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
+def make_plan(
+    host: AgentHost, settings: Settings, available: ProfileSet, drop_ins: Sequence[DropIn] = ()
+) -> Plan:
     cni = read_setup(host, settings)
     context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)
     applied = list(_applicable(context, available, problems))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
+    # A probe that extends another profile, or is included in one, still has its own file's version and docs.
+    origins = {id(probe): d.profile.origin for d in drop_ins if d.profile for probe in d.profile.probes}
     steps = [
         step
         for profile, about in applied
         for probe in profile.probes
         for step in steps_of(
-            replace(about, profiles=context.profiles), profile.name, probe, id(probe) in available.from_host
+            replace(about, profiles=context.profiles),
+            profile.name,
+            probe,
+            id(probe) in available.from_host,
+            origin=origins.get(id(probe)) or profile.origin,
         )
     ]
     for source in (python_steps, canary_steps, trial_steps, network_steps):

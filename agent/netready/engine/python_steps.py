@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from netready.engine.step import Step
-from netready.host.facts import ONCE, Pace, Pending, Unreadable
+from netready.host.facts import ONCE, Failure, Pace, Pending, Unreadable
 from netready.model import Result, unknown
 from netready.names import Condition
 from netready.probes.context import Context
 
 
 def steps(context: Context) -> Iterator[Step]:
+    if context.settings.probes.plugins:
+        hidden = context.cni.unreadable
+        context.host.offer_cni_config(
+            Failure(hidden.reason, str(hidden)) if hidden else context.cni.for_vendors
+        )
     types = {call.plugin.type for call in context.cni.chain.calls}
     for plugin in dict.fromkeys(context.settings.probes.plugins):
         try:
@@ -32,7 +37,20 @@ def steps(context: Context) -> Iterator[Step]:
                     context.host.python_probe, plugin, one.name, one.timeout, Pace.every(one.interval)
                 )
                 requires = tuple(other if "/" in other else f"{plugin}/{other}" for other in one.requires)
-                yield Step(name, name, one.condition, run, None, requires, one.liveness, opaque=True)
+                yield Step(
+                    name,
+                    name,
+                    one.condition,
+                    run,
+                    None,
+                    requires,
+                    one.liveness,
+                    one.warn_only,
+                    overruled_by=one.overruled_by,
+                    opaque=True,
+                    fail_after=one.fail_after,
+                    origin=one.origin,
+                )
 
 
 def _not_loaded(context: Context, plugin: str) -> Result:

@@ -83,7 +83,8 @@ class Engine:
     def _plan(self) -> Plan:
         def work() -> Plan:
             settings = self._settings(self._host)
-            return make_plan(self._host, settings, self._catalog.profiles(self._host))
+            available = self._catalog.profiles(self._host)
+            return make_plan(self._host, settings, available, self._catalog.drop_ins)
 
         return self._cache.derive("plan", work)
 
@@ -139,7 +140,17 @@ def _outcome(step: Step, result: Result) -> Outcome:
     # matter: pods select on its label, which the operator may have asked for with warnings alone.
     if not step.vouches or (step.warn_only and step.condition in _CORE):
         result = untested(result)
-    return Outcome(step.name, step.condition, result, step.family, step.liveness, step.overruled_by, doubts)
+    return Outcome(
+        step.name,
+        step.condition,
+        result,
+        step.family,
+        step.liveness,
+        step.overruled_by,
+        doubts,
+        step.fail_after,
+        step.origin,
+    )
 
 
 def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:

@@ -7,7 +7,7 @@ from functools import partial
 from netready import names
 from netready.engine.matching import first_match
 from netready.engine.overruling import overruled_by
-from netready.model import Family, OverruledBy, Result
+from netready.model import Family, Origin, OverruledBy, Result
 from netready.probes import registry
 from netready.probes.commands import EXEC_NOT_ALLOWED
 from netready.probes.context import Context
@@ -34,10 +34,17 @@ class Step:
     opaque: bool = False
     # It stands in for the probes of a Python plugin that has not loaded.
     placeholder: bool = False
+    fail_after: float | None = None
+    origin: Origin | None = None
 
 
 def steps_of(
-    context: Context, owner: str, probe: Probe, from_host: bool = False, condition: str = ""
+    context: Context,
+    owner: str,
+    probe: Probe,
+    from_host: bool = False,
+    condition: str = "",
+    origin: Origin | None = None,
 ) -> Iterator[Step]:
     stem, kind = f"{owner}/{probe.name}", registry.kind_of(probe)
     families: Sequence[Family | None] = (None,)
@@ -67,6 +74,8 @@ def steps_of(
             # A trial pod joins no secondary network.
             overruled_by="nothing" if condition else overruled_by(probe),
             opaque=kind.slow,
+            fail_after=None if probe.fail_after is None else float(probe.fail_after),
+            origin=origin,
         )
 
 

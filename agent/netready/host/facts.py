@@ -1,11 +1,11 @@
 """What a read of the host gives back. Plain values, so that a snapshot can hold them."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from netready.model import Result, skipped, unknown
+from netready.model import Json, Result, skipped, unknown
 
 MAIN_TABLE = 254
 LOCAL_TABLE = 255
@@ -16,7 +16,9 @@ class Pending(Exception):
 
 
 class Unreadable(Exception):
-    """The host could not be read. That says nothing about its health."""
+    """The host could not be read, which says nothing about its health. A probe that lets it through is
+    skipped or unknown. `reason` is a code such as `NotMounted`.
+    """
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -31,6 +33,7 @@ NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
 NOT_RECORDED = "NotRecorded"
 READ_FAILED = "ReadFailed"
+CREDENTIALS_UNUSABLE = "CredentialsUnusable"
 READ_HUNG = "ReadHung"
 FILE_TOO_LARGE = "FileTooLarge"
 CONFIG_TOO_COMPLEX = "RuntimeConfigTooComplex"
@@ -70,66 +73,82 @@ ONCE = Pace(math.inf, math.inf, 300)
 
 
 class Link(Struct, frozen=True, omit_defaults=True):
-    name: str
-    up: bool = True
-    carrier: bool = True
-    kind: str = ""
-    mtu: int = 1500
-    mac: str = ""
-    # Set for VXLAN links only.
-    port: int = 0
-    local: str = ""
-    vni: int = 0
-    # False after `ip link set arp off`.
-    arp: bool = True
+    """A network interface."""
+
+    name: Annotated[str, Meta(description="Its name.")]
+    up: Annotated[bool, Meta(description="Whether it is set up.")] = True
+    carrier: Annotated[bool, Meta(description="Whether it has carrier.")] = True
+    kind: Annotated[str, Meta(description="Its type, such as `vxlan`. Empty for a physical device.")] = ""
+    mtu: Annotated[int, Meta(description="Its MTU.")] = 1500
+    mac: Annotated[str, Meta(description="Its MAC, in lower case with colons.")] = ""
+    port: Annotated[int, Meta(description="For VXLAN, the UDP port.")] = 0
+    local: Annotated[str, Meta(description="For VXLAN, the address that it sends from.")] = ""
+    vni: Annotated[int, Meta(description="For VXLAN, the network id.")] = 0
+    arp: Annotated[bool, Meta(description="False after `ip link set arp off`.")] = True
 
 
 class Address(Struct, frozen=True):
-    link: str
-    cidr: str
-    # False where duplicate address detection has failed.
-    usable: bool = True
+    """An IP address on a link."""
+
+    link: Annotated[str, Meta(description="The link that holds it.")]
+    cidr: Annotated[str, Meta(description="The address with its prefix length: `10.0.0.2/24`.")]
+    usable: Annotated[bool, Meta(description="False where duplicate address detection has failed.")] = True
 
     @property
     def ip(self) -> str:
+        """The address without its prefix length."""
         return self.cidr.partition("/")[0]
 
 
 class Hop(Struct, frozen=True):
-    link: str
-    gateway: str = ""
-    # False where the link is down or has no carrier.
-    alive: bool = True
+    """One way out of a route."""
+
+    link: Annotated[str, Meta(description="The link that packets leave by.")]
+    gateway: Annotated[str, Meta(description="The next router. Empty for a destination on the link.")] = ""
+    alive: Annotated[bool, Meta(description="False where the link is down or has no carrier.")] = True
 
 
 class Route(Struct, frozen=True):
     """The table entry that a lookup matched, or why there was none."""
 
-    kind: Literal["unicast", "local", "unreachable", "blackhole", "prohibit", "other"]
-    prefix: str = ""
-    table: int = MAIN_TABLE
-    hops: tuple[Hop, ...] = ()
-    # None in a snapshot of release 0.1.0.
-    metric: int | None = None
+    kind: Annotated[
+        Literal["unicast", "local", "unreachable", "blackhole", "prohibit", "other"],
+        Meta(
+            description="What the kernel does with the packet. `unreachable` also stands for no route at all."
+        ),
+    ]
+    prefix: Annotated[
+        str, Meta(description="The range that the entry covers: `0.0.0.0/0` for a default route.")
+    ] = ""
+    table: Annotated[int, Meta(description="The number of its table. `main` is 254.")] = MAIN_TABLE
+    hops: Annotated[tuple[Hop, ...], Meta(description="Where it sends packets.")] = ()
+    metric: Annotated[int | None, Meta(description="Its metric. None where that is not known.")] = None
 
     @property
     def live_hops(self) -> tuple[Hop, ...]:
+        """The hops that can carry a packet now."""
         return tuple(hop for hop in self.hops if hop.alive) if self.kind == "unicast" else ()
 
     @property
     def usable(self) -> bool:
+        """Whether a packet would be delivered to this node, or sent on by a live hop."""
         return self.kind == "local" or bool(self.live_hops)
 
     @property
     def found(self) -> bool:
-        """The kernel goes by a route whose link has no carrier too, unless it is told to ignore those."""
+        """Whether there is a route, even one on a link with no carrier.
+
+        The kernel goes by a route whose link has no carrier too, unless it is told to ignore those.
+        """
         return self.kind in ("local", "unicast")
 
     @property
     def length(self) -> int:
+        """The length of its prefix: 0 for a default route."""
         return int(self.prefix.partition("/")[2] or 0)
 
     def leaves_by(self, link: str) -> bool:
+        """Whether one of its hops is on this link."""
         return self.kind == "unicast" and any(hop.link == link for hop in self.hops)
 
     def __str__(self) -> str:
@@ -144,28 +163,48 @@ class Route(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
-    priority: int
-    # 0 for a rule that does not look a table up.
-    table: int
-    source: str = ""
-    destination: str = ""
-    mark: int = 0
-    # Whether anything besides source and destination, such as a mark or a link, narrows the rule.
-    narrowed: bool = False
+    """A policy rule, as `ip rule` lists them."""
+
+    priority: Annotated[int, Meta(description="Its priority.")]
+    table: Annotated[int, Meta(description="The table that it looks up, or 0 if it does something else.")]
+    source: Annotated[str, Meta(description="The range of sources that it selects. Empty for all.")] = ""
+    destination: Annotated[
+        str, Meta(description="The range of destinations that it selects. Empty for all.")
+    ] = ""
+    mark: Annotated[int, Meta(description="The fwmark that it selects, or 0.")] = 0
+    narrowed: Annotated[
+        bool,
+        Meta(
+            description="Whether anything besides source and destination, such as a mark or a link, "
+            "narrows it."
+        ),
+    ] = False
 
 
 class Neighbour(Struct, frozen=True):
-    mac: str
-    permanent: bool = False
+    """A resolved ARP or NDP entry."""
+
+    mac: Annotated[str, Meta(description="Its MAC, in lower case with colons.")]
+    permanent: Annotated[bool, Meta(description="Whether the entry never expires.")] = False
 
 
 class FileInfo(Struct, frozen=True):
-    kind: Literal["file", "directory", "socket", "other"]
-    size: int = 0
-    executable: bool = False
-    modified: float = 0.0
-    # Changes whenever the content or mode can have.
-    stamp: str = ""
+    """What is at a path on the host."""
+
+    kind: Annotated[
+        Literal["file", "directory", "socket", "other"],
+        Meta(description="What it is, after symlinks are followed."),
+    ]
+    size: Annotated[int, Meta(description="For a regular file, its size in bytes.")] = 0
+    executable: Annotated[bool, Meta(description="For a regular file, whether anyone may execute it.")] = (
+        False
+    )
+    modified: Annotated[
+        float, Meta(description="For a regular file, when it was last written, in seconds since the epoch.")
+    ] = 0.0
+    stamp: Annotated[str, Meta(description="Changes whenever a regular file's content or mode can have.")] = (
+        ""
+    )
 
 
 Storage = Literal["writable", "read-only", "out of space", "out of inodes", "nearly full"]
@@ -179,26 +218,81 @@ class Binary(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    """The answer of a socket or an HTTP server. `error` is empty if there was one."""
+    """The answer of a socket, or of an HTTP or gRPC server. `Reply()` is a socket that accepts a
+    connection.
+    """
 
-    error: str = ""
-    status: int = 0
-    body: str = ""
+    error: Annotated[
+        str,
+        Meta(
+            description="Why there was no answer, such as `connection refused` or `timed out`. Empty if "
+            "there was one."
+        ),
+    ] = ""
+    status: Annotated[int, Meta(description="The HTTP status.")] = 0
+    body: Annotated[
+        str,
+        Meta(
+            description="The HTTP body. For gRPC, the health status or the error's code, such as "
+            "`SERVING` or `UNIMPLEMENTED`."
+        ),
+    ] = ""
+    truncated: Annotated[bool, Meta(description="Whether the body reached the limit of what is read.")] = (
+        False
+    )
 
     @property
     def ok(self) -> bool:
+        """Whether there was an answer, with a status below 400."""
         return not self.error and self.status < 400
 
 
-class Exit(Struct, frozen=True):
-    """How a command ended. `code` is None if it could not start or timed out; `error` says which."""
+class Credentials(NamedTuple):
+    """Paths on the host, and the name on the server's certificate. Each is empty if it is not used."""
 
-    code: int | None
-    stdout: str = ""
-    error: str = ""
+    ca_file: str = ""
+    token_file: str = ""
+    server_name: str = ""
+
+
+NO_CREDENTIALS = Credentials()
+
+
+class CniConfig(Struct, frozen=True):
+    """The CNI config that the container runtime selects. It may hold secrets, so keep it out of results."""
+
+    file: Annotated[str, Meta(description="The host's path of the config file.")]
+    name: Annotated[str, Meta(description="The network's name.")]
+    version: Annotated[str, Meta(description="Its `cniVersion`, as written.")] = ""
+    plugins: Annotated[
+        tuple[Json, ...],
+        Meta(
+            description="The config of each plugin that a new pod goes through, in order. The delegates "
+            "of Multus and flannel follow the plugin that runs them."
+        ),
+    ] = ()
+
+    def plugin(self, plugin_type: str) -> Json | None:
+        """The config of the first plugin of this type, or None."""
+        return next((one for one in self.plugins if one.get("type") == plugin_type), None)
+
+
+class Exit(Struct, frozen=True):
+    """How a command ended."""
+
+    code: Annotated[
+        int | None,
+        Meta(
+            description="Its exit code, or minus the signal that ended it. None if it could not start or "
+            "timed out."
+        ),
+    ]
+    stdout: Annotated[str, Meta(description="What it printed.")] = ""
+    error: Annotated[str, Meta(description="Why it has no exit code, such as `timed out`.")] = ""
 
     @property
     def ok(self) -> bool:
+        """Whether it exited 0."""
         return self.code == 0
 
 

@@ -10,13 +10,25 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
-from netready.host import bgp, cilium, contents, hangs, kernel_events, process, reads, sockets, storage
+from netready.host import (
+    bgp,
+    cilium,
+    contents,
+    credentials,
+    hangs,
+    kernel_events,
+    process,
+    reads,
+    sockets,
+    storage,
+)
 from netready.host.cache import Topics
 from netready.host.facts import (
     Address,
     Binary,
     BirdStatus,
     CiliumStatus,
+    Credentials,
     Exit,
     FileInfo,
     Link,
@@ -256,12 +268,50 @@ class LiveSource:
         return sockets.listening(file_name)
 
     async def http(
-        self, topics: Topics, url: str, path: str, headers: Pairs, insecure: bool, seconds: float, _: object
+        self,
+        topics: Topics,
+        url: str,
+        path: str,
+        headers: Pairs,
+        insecure: bool,
+        seconds: float,
+        _: object,
+        named: Credentials,
     ) -> Reply:
+        loaded = await self._load(named, topics)
+
         def get(short: str) -> Awaitable[Reply]:
-            return sockets.get(url, short, dict(headers), insecure, seconds)
+            return sockets.get(url, short, dict(headers), insecure, seconds, loaded=loaded)
 
         return await (self._through_socket(topics, path, get, Reply) if path else get(""))
+
+    async def grpc_health(
+        self,
+        topics: Topics,
+        path: str,
+        host: str,
+        port: int,
+        service: str,
+        tls: bool,
+        insecure: bool,
+        seconds: float,
+        _: object,
+        named: Credentials,
+    ) -> Reply:
+        # Only a node with such a probe pays for h2.
+        from netready.host import grpc
+
+        loaded = await self._load(named, topics)
+
+        def check(address: str | tuple[str, int]) -> Awaitable[Reply]:
+            return grpc.check(address, service, tls, insecure, seconds, loaded)
+
+        return await (self._through_socket(topics, path, check, Reply) if path else check((host, port)))
+
+    async def _load(self, named: Credentials, topics: Topics) -> credentials.Loaded:
+        if not any(named):
+            return credentials.NOTHING
+        return await self._guard.once(lambda used: credentials.load(self._files, named, used), topics)
 
     async def bird_status(self, topics: Topics, path: str, seconds: float, _: object) -> BirdStatus:
         return await self._through_socket(

@@ -13,6 +13,7 @@ from netready.host.facts import (
     Binary,
     BirdStatus,
     CiliumStatus,
+    CniConfig,
     Exit,
     FileInfo,
     Link,
@@ -56,6 +57,7 @@ class Read(Generic[T]):
 
 NODE = Read[Node | None]("node", given=True, public=True)
 PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
+CNI_CONFIG = Read[CniConfig | None]("cni_config", given=True, public=True, in_snapshot=False)
 SAW_ALL_PEERS = Read[bool]("saw_all_peers", given=True)
 CLUSTER = Read[Cluster]("cluster", given=True)
 CONFINED = Read[bool]("confined", given=True)
@@ -106,6 +108,7 @@ OWN_TEXT = Read[str | None]("own_text", in_snapshot=False, may_hang=True)
 CONNECT = Read[Reply]("connect", in_snapshot=False, rerun=True)
 LISTENING = Read[Reply]("listening", in_snapshot=False, rerun=True)
 HTTP = Read[Reply]("http", in_snapshot=False, rerun=True)
+GRPC_HEALTH = Read[Reply]("grpc_health", in_snapshot=False, rerun=True)
 EXECUTE = Read[Exit]("execute", in_snapshot=False, rerun=True)
 CALL_PLUGIN = Read[Exit]("call_plugin", rerun=True)
 BIRD_STATUS = Read[BirdStatus]("bird_status", rerun=True)

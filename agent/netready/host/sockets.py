@@ -10,6 +10,7 @@ from io import FileIO
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from netready.host.credentials import NOTHING, Loaded
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 from netready.host.linux import O_PATH
 
@@ -46,24 +47,24 @@ def listening(file_name: str) -> Reply:
 
 async def connect(address: str | tuple[str, int], seconds: float, grpc: bool = False) -> Reply:
     try:
-        async with asyncio.timeout(seconds), _connection(address) as connection:
+        async with asyncio.timeout(seconds), connection(address) as connected:
             if grpc:
-                await _greet(connection)
+                await _greet(connected)
             return Reply()
     except OSError as error:
         return refusal(error, str(address))
 
 
-async def _greet(connection: socket.socket) -> None:
+async def _greet(connected: socket.socket) -> None:
     """Opens HTTP/2, to which a server must reply with its settings. No call is made."""
     loop = asyncio.get_running_loop()
-    await loop.sock_sendall(connection, _HTTP2_PREFACE)
-    if not await loop.sock_recv(connection, 4096):
+    await loop.sock_sendall(connected, _HTTP2_PREFACE)
+    if not await loop.sock_recv(connected, 4096):
         raise ConnectionResetError(errno.ECONNRESET, "closed without a word")
 
 
 @asynccontextmanager
-async def _connection(address: str | tuple[str, int]) -> AsyncIterator[socket.socket]:
+async def connection(address: str | tuple[str, int]) -> AsyncIterator[socket.socket]:
     if isinstance(address, str):
         # asyncio would take a full backlog for success.
         with socket.socket(socket.AF_UNIX) as unix:
@@ -90,6 +91,7 @@ async def get(
     insecure: bool,
     seconds: float,
     largest: int = MAX_BODY_BYTES,
+    loaded: Loaded = NOTHING,
 ) -> Reply:
     # `netready check` starts sooner on the many nodes that have no HTTP probe.
     import aiohttp
@@ -104,17 +106,20 @@ async def get(
             # A redirect could lead off the node.
             session.get(
                 url,
-                headers={"Accept-Encoding": "identity"} | headers,
+                headers={"Accept-Encoding": "identity"} | headers | loaded.headers,
                 allow_redirects=False,
-                ssl=not insecure,
+                ssl=loaded.trust or not insecure,
+                server_hostname=loaded.server_name,
             ) as response,
         ):
             body = b""
             while len(body) < largest and (part := await response.content.read(largest - len(body))):
                 body += part
-            return Reply(status=response.status, body=body.decode(errors="replace"))
+            return Reply("", response.status, body.decode(errors="replace"), len(body) >= largest)
     except aiohttp.ClientSSLError as error:
-        raise Unreadable(READ_FAILED, f"cannot verify the certificate of {server}") from error
+        raise Unreadable(
+            READ_FAILED, f"cannot verify the certificate of {server}: {tls_cause(error.os_error)}"
+        ) from error
     except aiohttp.ClientConnectorError as error:
         return refusal(error.os_error, server)
     except OSError as error:
@@ -124,6 +129,11 @@ async def get(
         raise Unreadable(READ_FAILED, f"the URL or a header for {server} is not valid") from error
     except aiohttp.ClientError:
         return Reply(error="no valid HTTP answer")
+
+
+def tls_cause(error: OSError) -> str:
+    cause = getattr(error, "verify_message", None) or getattr(error, "reason", None) or "the handshake failed"
+    return str(cause)
 
 
 def _is_ipv6(host: str) -> bool:

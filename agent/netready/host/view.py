@@ -6,11 +6,15 @@ from typing import Any, Protocol, TypeVar, cast
 from netready.host import reads
 from netready.host.canary import CanaryView
 from netready.host.facts import (
+    NO_CREDENTIALS,
     Address,
     Binary,
     BirdStatus,
     CiliumStatus,
+    CniConfig,
+    Credentials,
     Exit,
+    Failure,
     FileInfo,
     Link,
     Neighbour,
@@ -43,10 +47,8 @@ class Cache(Reads, Protocol):
 
 
 class Host:
-    """Reads the node. Nothing here changes it.
-
-    Paths are the host's. A method raises Unreadable where the agent cannot see, which makes the
-    probe skipped or unknown: never a failure.
+    """Reads the node, and changes nothing. Paths are the host's. A method raises `Unreadable` where the
+    agent cannot see, which makes the probe skipped or unknown: never a failure.
     """
 
     def __init__(self, cache: Reads) -> None:
@@ -66,13 +68,20 @@ class Host:
         """A small sample of the other Nodes; None if it could not be read."""
         return self._given(reads.PEERS, default=None)
 
+    def cni_config(self) -> CniConfig | None:
+        """The CNI config that the container runtime selects, or None if it has none that loads."""
+        return self._ask(reads.CNI_CONFIG)
+
     def link(self, name: str) -> Link | None:
+        """The link of exactly this name, or None."""
         return self._ask(reads.LINK, name)
 
     def link_names(self, prefix: str = "") -> tuple[str, ...]:
+        """The names of the links that start with the prefix."""
         return self._ask(reads.LINK_NAMES, prefix)
 
     def addresses(self, link: str) -> tuple[Address, ...]:
+        """The addresses on a link. Empty if there is no such link."""
         return self._ask(reads.ADDRESSES, link)
 
     def holders(self, ip: str) -> tuple[Address, ...]:
@@ -84,9 +93,11 @@ class Host:
         return self._ask(reads.ROUTE, to, source, arriving_on)
 
     def rules(self, family: Family) -> tuple[Rule, ...]:
+        """The policy rules of a family, 4 or 6."""
         return self._ask(reads.RULES, family)
 
     def neighbour(self, ip: str, link: str) -> Neighbour | None:
+        """The link's entry for this address, or None if it has none that is resolved."""
         return self._ask(reads.NEIGHBOUR, ip, link)
 
     def fdb(self, mac: str, link: str) -> str | None:
@@ -94,18 +105,23 @@ class Host:
         return self._ask(reads.FDB, mac, link)
 
     def sysctl(self, name: str) -> str | None:
-        """A value under net, named with slashes: net/ipv4/ip_forward."""
+        """A value under net, named with slashes: `net/ipv4/ip_forward`. None if there is no such sysctl."""
         return self._ask(reads.SYSCTL, name)
 
     def stat(self, path: str) -> FileInfo | None:
+        """What is at a path, or None if nothing is."""
         return self._ask(reads.STAT, path)
 
     def text(self, path: str) -> str | None:
-        """A regular file of up to 1 MiB. Never read a secret with it: snapshots hold what it returns."""
+        """The text of a regular file of up to 1 MiB, or None. Never read a secret with it: snapshots hold
+        what it returns.
+        """
         return self._ask(reads.TEXT, path)
 
     def listing(self, path: str) -> tuple[str, ...] | None:
-        """The names in a directory, in byte order, without its sub-directories."""
+        """The names in a directory, in byte order, without its sub-directories. None if there is no such
+        directory.
+        """
         return self._ask(reads.LISTING, path)
 
 
@@ -131,6 +147,10 @@ class AgentHost(Host):
     def published(self, condition: str) -> Verdict | None:
         """The status and reason that the Node carries for one of our conditions."""
         return self._given(reads.PUBLISHED, condition, default=None)
+
+    def offer_cni_config(self, config: CniConfig | Failure | None) -> None:
+        """Supplies the answer of cni_config(), which a layer above this one works out."""
+        self._cache.put(reads.CNI_CONFIG.key(), config)
 
     def remember(self, subject: Subject, name: str = "") -> None:
         """Notes that this was seen working, so that its failure can be believed later."""
@@ -241,9 +261,32 @@ class AgentHost(Host):
         return self._ask(reads.LISTENING, file_name, pace, pace=pace)
 
     def http(
-        self, url: str, path: str, headers: dict[str, str], insecure: bool, seconds: float, pace: Pace
+        self,
+        url: str,
+        path: str,
+        headers: dict[str, str],
+        insecure: bool,
+        seconds: float,
+        pace: Pace,
+        credentials: Credentials = NO_CREDENTIALS,
     ) -> Reply:
-        return self._ask(reads.HTTP, url, path, tuple(headers.items()), insecure, seconds, pace, pace=pace)
+        pairs = tuple(headers.items())
+        return self._ask(reads.HTTP, url, path, pairs, insecure, seconds, pace, credentials, pace=pace)
+
+    def grpc_health(
+        self,
+        target: tuple[str, str, int],
+        service: str,
+        tls: bool,
+        insecure: bool,
+        seconds: float,
+        pace: Pace,
+        credentials: Credentials,
+    ) -> Reply:
+        """`target` is a socket's path, or else a host and a port."""
+        return self._ask(
+            reads.GRPC_HEALTH, *target, service, tls, insecure, seconds, pace, credentials, pace=pace
+        )
 
     def bird_status(self, path: str, seconds: float, pace: Pace) -> BirdStatus:
         return self._ask(reads.BIRD_STATUS, path, seconds, pace, pace=pace)

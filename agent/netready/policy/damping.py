@@ -1,7 +1,8 @@
 """When does a condition change? Only after steady evidence, and the two directions differ.
 
     to False     a probe has failed for failAfter with no pass between (6 times as long if it checks that a
-                 daemon is alive). A probe that runs a command or makes a request must then fail once more.
+                 daemon is alive), or for its own failAfter. A probe that runs a command or makes a
+                 request must then fail once more.
                  One that a trial may still overrule waits for that, 60 s at most
     to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
     to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
@@ -168,7 +169,8 @@ def _falling(
     for outcome in outcomes:
         if outcome.result.grade is not Grade.FAIL:
             continue
-        wait = timing.fail_after * (LIVENESS_FACTOR if outcome.liveness else 1)
+        usual = timing.fail_after * (LIVENESS_FACTOR if outcome.liveness else 1)
+        wait = usual if outcome.fail_after is None else outcome.fail_after
         deadline = track.faults[outcome.name].reaches(wait + findings.delays.get(outcome.name, 0))
         if now.steady < deadline:
             deadlines.append(deadline)

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.config.settings import Timing
-from netready.model import Findings, Grade, Json, Outcome
+from netready.model import Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
 from netready.util.text import printable
 from netready.util.timetext import timestamp
@@ -43,10 +43,11 @@ class Note(Struct, frozen=True, omit_defaults=True):
     times: int = 1
     # For a past one: when it last ended.
     until: str = ""
+    profile: Origin | None = None
 
     @property
-    def wording(self) -> tuple[str, str, str]:
-        return self.reason, self.message, self.remedy
+    def wording(self) -> tuple[str, str, str, Origin | None]:
+        return self.reason, self.message, self.remedy, self.profile
 
 
 class Open(Struct, frozen=True):
@@ -102,7 +103,8 @@ def advance(
         if key not in opened or opened[key].ends_at is not None:
             onsets[key] = (*onsets.get(key, ()), now.steady)
         track = tracks.get(outcome.condition, Track())
-        opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else timing.fail_after, now)
+        patience = timing.fail_after if outcome.fail_after is None else outcome.fail_after
+        opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else patience, now)
     return Notes(opened, past, onsets)
 
 
@@ -123,6 +125,7 @@ def _note_of(outcome: Outcome, since: str) -> Note:
         since,
         result.remedy,
         evidence,
+        profile=outcome.origin,
     )
 
 
@@ -146,7 +149,7 @@ def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: 
         ripe_at = one.began_at + patience if result.grade is Grade.WARN else None
         lasted = track.status == _LASTS_WITH[result.grade] if ripe_at is None else now.steady >= ripe_at
         return replace(_reworded(one, outcome, lasted, now), due=None if lasted else ripe_at)
-    if note.wording == (result.reason, result.message, result.remedy):
+    if note.wording == (result.reason, result.message, result.remedy, outcome.origin):
         return replace(one, note=replace(note, evidence=as_text(result.evidence)))
     # Each change is a write. When the condition has just taken these words, there is a write anyway.
     follows = track.verdict is not None and track.verdict.message == result.message != note.message
@@ -170,7 +173,7 @@ def _without_its_cause(one: Open, wait: float, now: Now) -> Open | None:
 
 def _with_ended(past: tuple[Note, ...], note: Note, now: Now) -> tuple[Note, ...]:
     message = printable(note.message, _LONGEST_PAST_MESSAGE)
-    ended = replace(note, message=message, remedy="", evidence={}, until=timestamp(now.wall))
+    ended = replace(note, message=message, remedy="", evidence={}, profile=None, until=timestamp(now.wall))
     others = list(past)
     for earlier in past:
         if not note.lasted and (earlier.probe, earlier.lasted) == (note.probe, False):

@@ -16,6 +16,7 @@ GATEWAY_SILENT = Reason(
 
 
 def gateway_arp(context: Context) -> Result:
+    """The node answers ARP for the pods' gateway."""
     if context.main and not context.cni.routed_by_reference_plugin:
         return skipped("how pods find their gateway is not known")
     bridge = context.host.link(context.cni.bridge) if context.cni.bridge else None

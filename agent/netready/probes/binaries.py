@@ -86,6 +86,9 @@ def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
 
 
 def present(context: Context) -> Result:
+    """Every plugin that the selected config runs is a whole, executable file in the runtime's plugin
+    directories.
+    """
     with visibility.required(context, "plugins"):
         found = judge_needs(context, [need for need in needs(context) if _can_judge(context, need)])
     return runtime_config.unless_guessed(context, found)
@@ -166,6 +169,7 @@ def _missing(context: Context, need: Need) -> tuple[str, Reason]:
 
 
 def versions(context: Context) -> Result:
+    """Every plugin starts, and says that it supports the config's `cniVersion`."""
     silent = {}
     unanswered: Exception | None = None
     for need in needs(context):

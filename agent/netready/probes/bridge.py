@@ -43,6 +43,9 @@ def not_a_bridge(link: Link) -> Result:
 
 
 def gateway(context: Context) -> Result:
+    """The bridge plugin's bridge can take a pod: it holds no other subnet's address. One that does not
+    exist yet passes.
+    """
     plugin, name = context.main.plugin, context.cni.bridge
     if plugin.type == "ptp":
         return passed("ptp makes a link for each pod, and needs none beforehand")
@@ -86,6 +89,7 @@ def _first_in_the_way(held: tuple[Address, ...], one: Range) -> Address | None:
 
 
 def ports(context: Context) -> Result:
+    """The pods' bridge has fewer ports than a bridge can have."""
     name = context.cni.bridge
     if not name:
         return skipped("pods are not behind a bridge")
@@ -99,6 +103,7 @@ def ports(context: Context) -> Result:
 
 
 def mtu(context: Context) -> Result:
+    """Warns if the pods' MTU is more than the uplink has room for."""
     host, pod_mtu = context.host, context.main.plugin.get("mtu")
     uplinks = [
         link for ip in context.node.addresses[:1] for one in host.holders(ip) if (link := host.link(one.link))

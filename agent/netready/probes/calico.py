@@ -44,6 +44,7 @@ def _annotated(context: Context, node: Node, name: str) -> str:
 
 
 def bgp(context: Context) -> Result:
+    """Calico's BIRD answers, and has an established BGP session if it has any to keep."""
     endpoint = f"BIRD for IPv{context.family}"
     # With another IPAM, Calico may be there for policy alone.
     if_never_seen: IfNeverSeen = "warn" if context.fact("config.ipam.type") == "calico-ipam" else "skip"
@@ -108,7 +109,10 @@ def _tunnelled_peers(context: Context) -> Iterator[tuple[Node, str]]:
 
 
 def vxlan_entries(context: Context) -> Result:
-    """A peer's MAC is in no annotation, so the neighbour entry says which FDB entry to look for."""
+    """Calico's VXLAN link has the neighbour and FDB entries for sampled peers.
+
+    A peer's MAC is in no annotation, so the neighbour entry says which FDB entry to look for.
+    """
     judged: dict[str, Loss | None] = {}
     for peer, address in _tunnelled_peers(context):
         for hop in context.host.route(address).live_hops:
@@ -132,10 +136,11 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
 
 
 def block_routes(context: Context) -> Result:
-    """A tunnel address has a route of its own, so the one beside it shows whether its block is routed.
+    """The Calico address blocks of sampled peers are routed.
 
-    A peer with no block borrows its address from another's, which is routed too. But Calico can be set to
-    route single addresses only, so a loss is certain only where blocks have been seen.
+    A tunnel address has a route of its own, so the one beside it shows whether its block is routed. A peer
+    with no block borrows its address from another's, which is routed too. But Calico can be set to route
+    single addresses only, so a loss is certain only where blocks have been seen.
     """
     blocks = f"IPv{context.family} routes to Calico's blocks"
     judged: dict[str, Loss | None] = {}
@@ -155,6 +160,7 @@ def block_routes(context: Context) -> Result:
 
 
 def advertised_address(context: Context) -> Result:
+    """Warns if Calico advertises another address than the Node's."""
     node = context.node
     own = _annotated(context, node, "Address")
     if not own or not context.of_family(node.addresses) or own in node.addresses:

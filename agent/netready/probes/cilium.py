@@ -49,7 +49,10 @@ def _if_the_kernel_routes(context: Context, reason: Reason, message: str, **evid
 
 
 def api(context: Context) -> Result:
-    """The kernel accepts connections for a frozen agent too, so this asks something."""
+    """Cilium's agent answers on its API socket.
+
+    The kernel accepts connections for a frozen agent too, so this asks something.
+    """
     if error := _ask(context).error:
         return DAEMON_UNREACHABLE.failed(f"nothing answers on {_SOCKET}: {error}")
     return passed(f"{_SOCKET} answers")
@@ -66,6 +69,7 @@ def _free_addresses(context: Context) -> str:
 
 
 def pool(context: Context) -> Result:
+    """Cilium's address pool is not used up. It warns at nine tenths."""
     pools = [one for one in _ask(context).pools if family_of(one.cidr) == context.family]
     if not pools:
         return skipped("Cilium has no pool of a fixed size")
@@ -82,7 +86,10 @@ def pool(context: Context) -> Result:
 
 
 def tunnel(context: Context) -> Result:
-    """The agent removes a tunnel link that it does not use, and does not make a lost one again."""
+    """The tunnel link that Cilium uses exists.
+
+    The agent removes a tunnel link that it does not use, and does not make a lost one again.
+    """
     host = context.host
     if present := [name for name in _TUNNELS if host.link(name)]:
         host.remember(Subject.LINK, "Cilium's tunnel")
@@ -110,6 +117,7 @@ def _routes_peers_inward(context: Context) -> bool:
 
 
 def forwarding(context: Context) -> Result:
+    """Forwarding is on for the families that Cilium has on this node."""
     name = "net.ipv4.ip_forward" if context.family == 4 else "net.ipv6.conf.all.forwarding"
     if context.host.sysctl(name.replace(".", "/")) != "0":
         return passed("forwarding is on")
@@ -133,7 +141,11 @@ def _pods_have_own_routes(context: Context) -> bool:
 
 
 def reverse_path_filter(context: Context) -> Result:
-    """A pod's packet arrives on its own link, but the way back is by cilium_host."""
+    """`net.ipv4.conf.all.rp_filter` is 0. Otherwise it warns, or fails where Cilium routes through the
+    kernel.
+
+    A pod's packet arrives on its own link, but the way back is by cilium_host.
+    """
     value = context.host.sysctl("net/ipv4/conf/all/rp_filter")
     if value in ("0", None):
         return passed("net.ipv4.conf.all.rp_filter is 0")
@@ -145,7 +157,10 @@ def reverse_path_filter(context: Context) -> Result:
 
 
 def own_range_route(context: Context) -> Result:
-    """A healthy agent that has just started has no such route yet, and one with endpoint routes never has."""
+    """The node's own pod range is still routed to `cilium_host`, if it ever was.
+
+    A healthy agent that has just started has no such route yet, and one with endpoint routes never has.
+    """
     name = f"the IPv{context.family} route to {_HOST_LINK}"
     for text in _own_addresses(context):
         address = ip_address(text)

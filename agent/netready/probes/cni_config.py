@@ -68,6 +68,7 @@ _REJECTIONS = {
 
 
 def selected(context: Context) -> Result:
+    """The container runtime finds a CNI config, and can load it."""
     return runtime_config.unless_guessed(context, _selected(context))
 
 
@@ -117,6 +118,7 @@ def _missing(context: Context) -> Result:
 
 
 def stray(context: Context) -> Result:
+    """The selected config is not a stray one that hides the cluster's own."""
     main, ranges = context.main, context.cni.ranges()
     if main.caller or not ranges or not context.cni.selection.shadowed:
         return passed("the selected config is not a stray one")
@@ -149,6 +151,7 @@ def _makes_a_network(context: Context, path: str) -> bool:
 
 
 def required_plugins(context: Context) -> Result:
+    """The selected config runs every plugin in the operator's `cni.requirePlugins`."""
     file, present = context.network.file, [call.plugin.type for call in context.cni.chain.calls]
     missing = [name for name in context.settings.cni.require_plugins if name not in present]
     if missing and context.main:

@@ -24,6 +24,7 @@ CACHE_FILE_EMPTY = Reason(
 
 
 def flannel_subnet(context: Context) -> Result:
+    """flannel's subnet file exists, and its plugin can use it."""
     path = flannel.subnet_file((context.call or context.main).plugin)
     text, node = context.host.text(path), context.host.node()
     if text is None:
@@ -42,6 +43,7 @@ def flannel_subnet(context: Context) -> Result:
 
 
 def empty_cache(context: Context) -> Result:
+    """Warns of empty files among the cached CNI results, which can keep old pods from being removed."""
     for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
         if names := context.host.empty_files(directory):
             message = f"{directory} holds empty files, which can keep old pods from being removed"

@@ -34,6 +34,7 @@ _OTHER_FAILURE = (PLUGIN_STATUS_FAILED, "fails STATUS")
 
 
 def status(context: Context) -> Result:
+    """Each plugin answers CNI's STATUS with success. It needs `cniVersion` 1.1.0."""
     network, runtime = context.network, context.runtime
     if (conflist.parse_version(network.version) or ()) < (1, 1, 0):
         if _needs_no_daemon(context):

@@ -39,6 +39,7 @@ DELEGATE_INVALID = Reason("DelegateInvalid", "Multus cannot load its primary net
 
 
 def usable(context: Context) -> Result:
+    """The selected config has no value or delegation for which a known plugin would refuse every pod."""
     network, chain, node = context.network, context.cni.chain, context.host.node()
     if chain.broken:
         code, message = chain.broken

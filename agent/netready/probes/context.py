@@ -1,5 +1,7 @@
 """What a running probe is handed."""
 
+import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -15,14 +17,34 @@ from netready.config.settings import Settings
 from netready.host.facts import NOT_RECORDED, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
-from netready.model import NO_EVIDENCE, Family, Grade, Node, Result, family_of, passed, skipped, unknown
+from netready.model import (
+    NO_EVIDENCE,
+    Family,
+    Grade,
+    Node,
+    Reason,
+    Result,
+    family_of,
+    passed,
+    skipped,
+    unknown,
+)
 from netready.profiles import template
 from netready.profiles.document import Probe, Profile
+from netready.profiles.values import Patterns, each, fits, is_pattern
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
 # The seconds that a CNI gets to route a peer that has become Ready.
 TIME_TO_BE_ROUTED = 120.0
+
+PROBE_INVALID = Reason(
+    "ProbeInvalid",
+    "A probe has a value with which it could only fail, so it is not judged.",
+    "Correct the profile, or the fact that the message names.",
+)
+
+_NUMBER = re.compile(r"(?P<hex>0[xX][0-9a-fA-F]{1,16})|-?[0-9]{1,20}")
 
 T = TypeVar("T")
 
@@ -165,6 +187,36 @@ class Context:
     def expand(self, text: str, peer: Node | None = None) -> str:
         return template.expand(text, lambda path: self.fact(path, peer))
 
+    def number(self, value: int | str | None) -> int | None:
+        """A number, or the one that a fact gives. None for an empty default, as in ${config.mtu:-}."""
+        if not isinstance(value, str):
+            return value
+        if not (text := self.expand(value).strip()):
+            return None
+        if not (found := _NUMBER.fullmatch(text)):
+            raise Done(PROBE_INVALID.unknown(f"{value} is not a whole number on this node"))
+        return int(text, 16 if found["hex"] else 10)
+
+    def patterns(self, patterns: Patterns) -> list[str]:
+        return [self.expand(template.as_text(one)) for one in each(patterns)]
+
+    def links(self, name: str) -> list[str]:
+        """The links that a pattern matches. A plain name, or a pattern with no match, stands for itself."""
+        name = self.expand(name)
+        if not is_pattern(name):
+            return [name]
+        candidates = self.host.link_names(re.split(r"[*?\[]", name)[0])
+        return sorted(one for one in candidates if fits(one, [name])) or [name]
+
+    def paths(self, path: str) -> list[str]:
+        """Like links(), for a path whose last part may be a pattern. That matches no directory."""
+        path = self.expand(path)
+        directory, name = posixpath.split(path)
+        if not is_pattern(name) or self.host.stat(path):
+            return [path]
+        found = (one for one in self.host.listing(directory) or () if fits(one, [name]))
+        return [posixpath.join(directory, one) for one in found] or [path]
+
     def fact(self, path: str, peer: Node | None = None) -> str:
         root, *rest = template.steps(path)
         if root == "config":
@@ -189,6 +241,19 @@ class Context:
             "labels": node.labels,
             "annotations": node.annotations,
         }
+
+
+def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
+    """One of the things that a pattern matches is enough. If none passes, the first gives the result."""
+    results = []
+    for name in names:
+        try:
+            results.append(judge(name))
+        except Done as done:
+            results.append(done.result)
+        if results[-1].grade is Grade.PASS:
+            return results[-1]
+    return results[0]
 
 
 def if_recorded(read: Callable[[], T], otherwise: T) -> T:

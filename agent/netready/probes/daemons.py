@@ -1,31 +1,25 @@
-"""Does a daemon answer on its socket or health URL?"""
+"""Does a daemon answer on its socket? And what the kinds that ask a daemon have in common."""
 
-import contextlib
-import math
 import posixpath
-import re
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from msgspec import Meta, field
+from msgspec import Meta
 from msgspec.structs import replace
 
-from netready.host.facts import NOT_MOUNTED, TIMED_OUT, Reply, Unreadable
+from netready.host.facts import NOT_MOUNTED, TIMED_OUT, Credentials, Unreadable
 from netready.host.memory import Subject
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
-from netready.probes.context import Context, Done
+from netready.probes.context import PROBE_INVALID, Context, Done
 from netready.probes.kind import Kind
-from netready.profiles import template
-from netready.profiles.values import Section, Text, check_path, each, is_literal
+from netready.profiles import flaws
+from netready.profiles.values import Port, Section, Text, check_path
 
-_FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
 
 DAEMON_UNREACHABLE = Reason("DaemonUnreachable", "Nothing answers on a daemon's socket or URL.", SEE_DAEMON)
 DAEMON_NOT_READY = Reason("DaemonNotReady", "A daemon answers that it is not ready.", SEE_DAEMON)
-LIMIT_REACHED = Reason("LimitReached", "A daemon's pool is used up.", SEE_DAEMON)
 MESH_AGENT_UNREACHABLE = Reason(
     "MeshAgentUnreachable",
     "Warning: a service mesh's node agent does not answer. Pods outside the mesh still start.",
@@ -46,53 +40,78 @@ IfNeverSeen = Literal["fail", "warn", "skip"]
 class SocketProbe(Section, frozen=True):
     """A unix socket (`path`) or a TCP `port` accepts a connection. Given both, either will do."""
 
-    path: Text | None = None
-    host: Text = "127.0.0.1"
-    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
-    # The daemon is on the host's network, so the kernel lists its socket even where `path` is not mounted.
-    host_network: bool = False
-    # The server must also reply to HTTP/2's greeting, as the kernel accepts connections for a frozen one.
-    grpc: bool = False
-    if_never_seen: IfNeverSeen = "fail"
+    path: Annotated[Text | None, Meta(description="The host's path of a unix socket.")] = None
+    host: Annotated[
+        Text,
+        Meta(description="An address of this node, or one that the operator lists in `probes.allowTargets`."),
+    ] = "127.0.0.1"
+    port: Annotated[Port | None, Meta(description="A TCP port: a number or a fact.")] = None
+    host_network: Annotated[
+        bool,
+        Meta(
+            description="The daemon is on the host's network. If the socket's directory is not mounted, "
+            "it is then looked for by file name in the kernel's table."
+        ),
+    ] = False
+    grpc: Annotated[
+        bool,
+        Meta(
+            description="The server must also reply to HTTP/2's greeting, which a frozen one does not. "
+            "For its health service, use the kind `grpc`."
+        ),
+    ] = False
+    if_never_seen: Annotated[
+        IfNeverSeen,
+        Meta(
+            description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
+            'fails a node only where the endpoint has answered before. An answer of "not '
+            'ready" always fails.'
+        ),
+    ] = "fail"
 
     def __post_init__(self) -> None:
         if not (self.path or self.port):
             raise ValueError("give path or port")
         check_path("path", self.path)
 
+    def flaw(self) -> str:
+        return flaws.of_one_file("path", self.path)
 
-class HttpProbe(Section, frozen=True):
-    """A GET, through the unix `socket` if given, answers with a status below 400, or with `status`."""
 
-    url: Text
-    socket: Text | None = None
-    status: int | tuple[int, ...] | None = None
-    contains: Text | None = None
-    headers: dict[str, str] = field(default_factory=dict)
-    insecure: bool = False
-    # Two numbers, or their paths in a JSON answer: the probe fails unless the first is below the second.
-    # Of paths joined by |, the first that the answer has counts.
-    below: tuple[Text | int, Text | int] | None = None
-    if_never_seen: IfNeverSeen = "fail"
+def targets_of(
+    context: Context, path: str | None, host: str, port: int | str | None, if_never_seen: IfNeverSeen
+) -> dict[str, tuple[str, str, int]]:
+    """By a name for messages: a socket's path, or else a host and a port."""
+    targets = {}
+    if path := context.expand(path or ""):
+        targets[path] = (path, "", 0)
+    if (number := context.number(port)) is not None:
+        if flaw := flaws.of_number("port", number, 1, 65535):
+            raise Done(PROBE_INVALID.unknown(flaw))
+        host = context.expand(host).strip("[]")
+        require_allowed(context, host, if_never_seen)
+        for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
+            targets[f"{address} port {number}"] = ("", address, number)
+    if not targets:
+        raise Done(skipped("this node has neither the path nor the port", "FactMissing"))
+    return targets
 
-    def __post_init__(self) -> None:
-        check_path("socket", self.socket)
-        if is_literal(self.url):
-            parts = urlsplit(self.url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError(f"url: {self.url!r} must look like http://127.0.0.1:9000/ready")
+
+def check_credentials(ca_file: str | None, token_file: str | None, insecure: bool) -> None:
+    for key, path in (("caFile", ca_file), ("tokenFile", token_file)):
+        check_path(key, path)
+        if flaw := flaws.of_one_file(key, path):
+            raise ValueError(flaw)
+    if ca_file and insecure:
+        raise ValueError("insecure: give caFile or insecure, not both")
+
+
+def credentials_of(context: Context, *texts: str | None) -> Credentials:
+    return Credentials(*(context.expand(text or "") for text in texts))
 
 
 def socket(context: Context, probe: SocketProbe) -> Result:
-    targets = {}
-    if probe.path:
-        path = context.expand(probe.path)
-        targets[path] = (path, "", 0)
-    if probe.port:
-        host = context.expand(probe.host).strip("[]")
-        _require_allowed(context, host, probe.if_never_seen)
-        for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
-            targets[f"{address} port {probe.port}"] = ("", address, probe.port)
+    targets = targets_of(context, probe.path, probe.host, probe.port, probe.if_never_seen)
     endpoint = " or ".join(targets)
     refusals: dict[str, str] = {}
     hidden = None
@@ -118,30 +137,6 @@ def socket(context: Context, probe: SocketProbe) -> Result:
     )
 
 
-def http(context: Context, probe: HttpProbe) -> Result:
-    url, path = _url(context, probe.url), context.expand(probe.socket or "")
-    if not path:
-        _require_allowed(context, urlsplit(url).hostname or "", probe.if_never_seen)
-    headers = {name: context.expand(value) for name, value in probe.headers.items()}
-    reply = context.host.http(url, path, headers, probe.insecure, context.timeout, context.pace)
-    # A query or a password in the URL is not for the Node's conditions.
-    parts = urlsplit(url)
-    name = (
-        f"{parts.path} on {path}"
-        if path
-        else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    )
-    if probe.below:
-        return _compare(name, reply, *probe.below)
-    result = _judge_reply(context, probe, name, reply)
-    # Only a server error says "not ready". Anything else may come from another program on that port.
-    return (
-        result
-        if reply.status >= 500 and result.grade is Grade.FAIL
-        else by_history(context, name, probe.if_never_seen, result)
-    )
-
-
 def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result) -> Result:
     """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
     if if_never_seen == "fail":
@@ -157,48 +152,7 @@ def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, resu
     return replace(result, grade=Grade.WARN, message=message, vouches=False)
 
 
-def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply) -> Result:
-    if reply.error:
-        return DAEMON_UNREACHABLE.failed(f"nothing answers at {name}: {reply.error}", url=name)
-    if not (reply.status in each(probe.status) if probe.status else reply.ok):
-        message = f"{name} answers with status {reply.status}"
-    elif probe.contains and (wanted := context.expand(probe.contains)) not in reply.body:
-        message = f"the answer of {name} does not hold {wanted!r}"
-    else:
-        return passed(f"{name} answers")
-    return DAEMON_NOT_READY.failed(message, url=name, status=reply.status, body=reply.body[:200])
-
-
-def _url(context: Context, text: str) -> str:
-    """A fact that gives the host may be an IPv6 address, which a URL needs in brackets."""
-    if (host := _FACT_AS_HOST.match(text)) and ":" in (ip := context.expand(host[2])) and is_address(ip):
-        text = f"{host[1]}[{host[2]}]{text[host.end() :]}"
-    return context.expand(text)
-
-
-def _compare(name: str, reply: Reply, first: str | int, second: str | int) -> Result:
-    low, high = _figure(reply, first), _figure(reply, second)
-    if not low or not high:
-        return skipped(f"{name} does not give {first} and {second}")
-    (used, count), (total, limit) = low, high
-    figures = {used: count, total: limit}
-    if count < limit:
-        return passed(f"{used} is below {total} at {name}", figures=figures)
-    said = f"{total} is not above {used}" if isinstance(first, int) else f"{used} has reached {total}"
-    return LIMIT_REACHED.failed(f"{said} at {name}", figures=figures)
-
-
-def _figure(reply: Reply, source: str | int) -> tuple[str, float] | None:
-    if isinstance(source, int):
-        return str(source), source
-    for path in source.split("|"):
-        with contextlib.suppress(ValueError):
-            if math.isfinite(figure := float(template.descend(reply.body, template.steps(path)))):
-                return path, figure
-    return None
-
-
-def _require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "fail") -> None:
+def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "fail") -> None:
     if host == "localhost" or any(_allows(entry, host) for entry in context.settings.probes.allow_targets):
         return
     if is_address(host):
@@ -219,7 +173,4 @@ def _allows(entry: str, host: str) -> bool:
         return fnmatchcase(host.lower(), entry.lower())
 
 
-KINDS = [
-    Kind("socket", SocketProbe, socket, liveness=True, slow=True),
-    Kind("http", HttpProbe, http, liveness=True, slow=True, redacted=HttpProbe(url="http://recorded")),
-]
+FINDERS = KINDS = [Kind("socket", SocketProbe, socket, liveness=True, slow=True, flaw=SocketProbe.flaw)]

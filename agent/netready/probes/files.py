@@ -1,9 +1,14 @@
 """Is a file there and fresh? Has a credential expired?"""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from netready.host.facts import NOT_RECORDED, FileInfo, Unreadable
 from netready.model import Reason, Result, passed, unknown
-from netready.probes.context import Context, Done
+from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
+from netready.profiles import flaws
 from netready.profiles.values import Section, Text, check_path
 from netready.util.duration import Duration
 from netready.util.timetext import span, timestamp
@@ -27,21 +32,43 @@ TOKEN_EXPIRED = Reason(
 class FileProbe(Section, frozen=True):
     """The host's file exists, and was written within `maxAge` and holds `contains`, where given."""
 
-    path: Text
-    max_age: Duration | None = None
-    contains: Text | None = None
+    path: Annotated[
+        Text,
+        Meta(description="The host's path. Its last part can be a pattern, of whose files one must pass."),
+    ]
+    max_age: Annotated[
+        Duration | None,
+        Meta(description="It was written less than this long ago. It must be a regular file."),
+    ] = None
+    contains: Annotated[Text | None, Meta(description="It holds this text. It must be a regular file.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         check_path("path", self.path)
+
+    def flaw(self) -> str:
+        if self.max_age is not None and self.max_age <= 0:
+            return "maxAge: no file is as young as 0s"
+        return flaws.of_file("path", self.path)
 
 
 class TokenProbe(Section, frozen=True):
     """The bearer token in a kubeconfig has not expired. Nothing but its expiry is read."""
 
-    kubeconfig: Text
+    kubeconfig: Annotated[
+        Text,
+        Meta(
+            description="The host's path of the kubeconfig, which must exist. The expiry is judged by the "
+            "API server's clock where there is a cluster."
+        ),
+    ]
 
     def __post_init__(self) -> None:
         check_path("kubeconfig", self.kubeconfig)
+
+    def flaw(self) -> str:
+        return flaws.of_file("kubeconfig", self.kubeconfig)
 
 
 def _existing(context: Context, path: str) -> FileInfo:
@@ -52,10 +79,14 @@ def _existing(context: Context, path: str) -> FileInfo:
 
 
 def file(context: Context, probe: FileProbe) -> Result:
-    path = context.expand(probe.path)
+    return first_passing(context.paths(probe.path), lambda path: _file(context, probe, path))
+
+
+def _file(context: Context, probe: FileProbe, path: str) -> Result:
     found = _existing(context, path)
-    if probe.max_age is not None and found.kind != "file":
-        return unknown("ProbeError", f"{path} is not a regular file, so maxAge cannot be judged")
+    if (probe.max_age is not None or probe.contains) and found.kind != "file":
+        key = "contains" if probe.max_age is None else "maxAge"
+        return unknown("ProbeError", f"{path} is not a regular file, so {key} cannot be judged")
     if probe.max_age is not None and context.host.reached(found.modified + probe.max_age):
         message = f"{path} was not written in the last {span(probe.max_age)}"
         return FILE_STALE.about(path=path).failed(message, path=path, modified=timestamp(found.modified))
@@ -65,7 +96,10 @@ def file(context: Context, probe: FileProbe) -> Result:
 
 
 def token(context: Context, probe: TokenProbe) -> Result:
-    path = context.expand(probe.kubeconfig)
+    return first_passing(context.paths(probe.kubeconfig), lambda path: _token(context, path))
+
+
+def _token(context: Context, path: str) -> Result:
     _existing(context, path)
     expiry = context.host.token_expiry(path)
     if expiry is None:
@@ -86,4 +120,5 @@ def _server_reached(context: Context, moment: float) -> bool:
         return context.host.reached(moment)
 
 
-KINDS = [Kind("file", FileProbe, file), Kind("token", TokenProbe, token)]
+FINDERS = [Kind("file", FileProbe, file, flaw=FileProbe.flaw)]
+KINDS = [*FINDERS, Kind("token", TokenProbe, token, flaw=TokenProbe.flaw)]

@@ -1,5 +1,9 @@
 """Will the kernel forward a pod's packets?"""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from netready.model import Reason, Result, passed, untested
 from netready.probes import cures
 from netready.probes.context import Context, address_in
@@ -19,10 +23,18 @@ FORWARDING_DISABLED = Reason(
 class ForwardingProbe(Section, frozen=True):
     """The kernel forwards packets that arrive on these links."""
 
-    links: tuple[Text, ...] = ()
+    links: Annotated[
+        tuple[Text, ...],
+        Meta(
+            description="Their names, or patterns. Left out, the links by which the peers' pods are routed."
+        ),
+    ] = ()
 
 
 def for_any_cni(context: Context) -> Result:
+    """The kernel forwards pod traffic. It only warns where the CNI is not built on the bridge or ptp
+    plugin.
+    """
     cni = context.cni
     if context.main and not cni.routed_by_reference_plugin:
         if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
@@ -34,7 +46,9 @@ def for_any_cni(context: Context) -> Result:
 
 
 def forwarding(context: Context, probe: ForwardingProbe) -> Result:
-    return _judge(context, [context.expand(link) for link in probe.links] or _links_to_peers(context))
+    return _judge(
+        context, [link for name in probe.links for link in context.links(name)] or _links_to_peers(context)
+    )
 
 
 def _judge(context: Context, links: list[str]) -> Result:

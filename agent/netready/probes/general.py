@@ -14,6 +14,11 @@ MOUNT_STALE = Reason(
     "MountStale", "A mounted directory was replaced on the host.", "Nothing; the agent restarts itself."
 )
 READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
+CREDENTIALS_UNUSABLE = Reason(
+    "CredentialsUnusable",
+    "A probe's CA file or token file is missing or malformed, or the daemon refuses the token.",
+    "See whether the CNI's pod on this node is running, and read its log: it writes those files.",
+)
 READ_HUNG = Reason(
     "ReadHung",
     "A file system has not answered for 2 seconds, as when an NFS server is gone.",
@@ -60,7 +65,7 @@ PROBE_NOT_LOADED = Reason(
 
 
 def not_loaded(_: Context) -> Result:
-    """Takes the place of the probes of a profile that could not be read."""
+    """Always unknown. It takes the place of the probes of a profile that could not be read."""
     reason = PROBE_NOT_LOADED.with_remedy("Run `netready validate` on the file.")
     return reason.unknown("a profile with probes for this condition could not be loaded")
 

@@ -87,6 +87,7 @@ def _require_ranges(context: Context) -> None:
 
 
 def free_addresses(context: Context) -> Result:
+    """host-local has a free address in each range set. It warns when few are left."""
     main = context.main
     wants_pod_cidr = main.plugin.type == "calico" and "usepodcidr" in str(main.plugin.get("ipam")).lower()
     if wants_pod_cidr and uses_host_local(main) and not context.node.pod_cidrs:
@@ -116,7 +117,10 @@ def free_addresses(context: Context) -> Result:
 
 
 def lease_storage(context: Context) -> Result:
-    """Every ADD makes a file for its address."""
+    """host-local can write a lease: its directory is writable, and has space and inodes.
+
+    Every ADD makes a file for its address.
+    """
     _require_host_local(context)
     directory = hostlocal.lease_directory(context.main)
     state = context.host.storage(directory)
@@ -142,7 +146,10 @@ def _nearest_existing(context: Context, directory: str) -> str:
 
 
 def lease_records(context: Context) -> Result:
-    """A running pod whose lease is gone will one day share its address with a new pod."""
+    """Warns if running pods have no host-local lease.
+
+    A running pod whose lease is gone will one day share its address with a new pod.
+    """
     _require_ranges(context)
     directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.cni.bridge
     # A new bridge has carrier before it has a port.
@@ -167,7 +174,10 @@ def lease_records(context: Context) -> Result:
 
 
 def pod_range(context: Context) -> Result:
-    """For a CNI whose peers route by the Node's pod CIDR."""
+    """Pods get their addresses from the Node's pod CIDR.
+
+    For a CNI whose peers route by the Node's pod CIDR.
+    """
     _require_ranges(context)
     for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
         ranges = [one for one in context.cni.ranges() if one.subnet.version == cidr.version]
@@ -178,6 +188,7 @@ def pod_range(context: Context) -> Result:
 
 
 def range_overlap(context: Context) -> Result:
+    """No sampled peer has this node's pod CIDR, and the pod range covers nothing else that the node needs."""
     _require_ranges(context)
     node, ranges = context.node, context.cni.ranges()
     covered = _covers_node(context)
@@ -224,7 +235,10 @@ def _covers_node(context: Context) -> Result | None:
 
 
 def range_width(context: Context) -> Result:
-    """A config for a single machine, with the cluster's whole range, gives out other nodes' addresses."""
+    """The config's pod range does not cover the peers' pod CIDRs.
+
+    A config for a single machine, with the cluster's whole range, gives out other nodes' addresses.
+    """
     _require_ranges(context)
     bridge = context.cni.bridge
     if not context.node or not context.cni.routed_by_reference_plugin:

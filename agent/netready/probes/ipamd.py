@@ -1,9 +1,10 @@
 """Has the AWS VPC CNI's pool stayed full for longer than ipamd takes to grow it?"""
 
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from netready.model import Result, passed, skipped, untested
 from netready.probes.context import Context
@@ -19,7 +20,7 @@ _ENIS = "http://127.0.0.1:61679/v1/enis"
 class IpamdPoolProbe(Section, frozen=True):
     """ipamd has a free address, or gave out its last one less than `growsWithin` ago."""
 
-    grows_within: Duration
+    grows_within: Annotated[Duration, Meta(description="How long the pool of the AWS VPC CNI may stay full.")]
 
 
 # The parts of ENIInfos that matter here (aws/amazon-vpc-cni-k8s: pkg/ipamd/datastore/data_store.go).

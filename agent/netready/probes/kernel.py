@@ -37,6 +37,7 @@ NEIGHBOUR_TABLE_FULL = Reason(
 
 
 def ipv6_enabled(context: Context) -> Result:
+    """IPv6 is enabled, if the config gives pods an IPv6 range that the host routes."""
     if not context.main or not context.cni.ranges(6) or not context.cni.routed_by_reference_plugin:
         return skipped("the config gives pods no IPv6 range that the host routes")
     bridge = context.cni.bridge
@@ -55,7 +56,10 @@ def ipv6_enabled(context: Context) -> Result:
 
 
 def bridge_netfilter(context: Context) -> Result:
-    """Only a warning: a cluster that masquerades all Service traffic, or has no kube-proxy, does without."""
+    """Warns if the pods' bridged traffic does not pass through netfilter.
+
+    Only a warning: a cluster that masquerades all Service traffic, or has no kube-proxy, does without.
+    """
     if not context.main or not context.cni.bridge:
         return skipped("pods are not behind a bridge")
     name = "bridge-nf-call-iptables" if context.family == 4 else "bridge-nf-call-ip6tables"
@@ -70,6 +74,7 @@ def bridge_netfilter(context: Context) -> Result:
 
 
 def conntrack(context: Context) -> Result:
+    """The conntrack table is not full. It warns when it nearly is."""
     count, limit = (
         int(context.host.sysctl(f"net/netfilter/nf_conntrack_{n}") or 0) for n in ("count", "max")
     )
@@ -86,7 +91,10 @@ def conntrack(context: Context) -> Result:
 
 
 def neighbour_table(context: Context) -> Result:
-    """Only a warning: the count includes permanent entries, which the limit does not."""
+    """Warns if the neighbour table is at or near its limit.
+
+    Only a warning: the count includes permanent entries, which the limit does not.
+    """
     name = f"net/ipv{context.family}/neigh/default/gc_thresh3"
     limit = int(context.host.sysctl(name) or 0)
     count = context.host.neighbour_entries(context.family) if limit else None

@@ -1,11 +1,15 @@
 """What the rest of the agent needs to know about a kind of probe, such as `link` or `http`."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+from msgspec import Meta
+
+from netready.host.facts import Pending
 from netready.model import Result
-from netready.probes.context import Context
+from netready.probes.context import PROBE_INVALID, Context, Done
 
 T = TypeVar("T")
 
@@ -27,3 +31,26 @@ class Kind(Generic[T]):
     per_peer: bool = False
     # What a snapshot stores in place of values that may be secret.
     redacted: T | None = None
+    # What is wrong with values that could only fail: see profiles/flaws.py.
+    flaw: Callable[[T], str] = lambda _: ""
+    # For a kind that wraps others: the kind that its values make of it.
+    fitted: Callable[[T], "Kind[T]"] | None = None
+    # For the schema. By default, the docstring of `values`.
+    description: str = ""
+
+    @property
+    def field(self) -> tuple[str, Any, None]:
+        """Its key in a probe, for msgspec.defstruct()."""
+        description = self.description or " ".join(self.values.__doc__.partition("\n\n")[0].split())
+        return self.key, Annotated[self.values | None, Meta(description=description)], None
+
+    def judge(self, context: Context, values: T) -> Result:
+        if flaw := self.flaw(values):
+            return PROBE_INVALID.unknown(flaw)
+        if context.probe and context.probe.interval and not self.slow:
+            with contextlib.suppress(Pending):
+                context.host.poll(context.pace)
+        try:
+            return self.run(context, values)
+        except Done as done:
+            return done.result

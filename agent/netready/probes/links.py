@@ -1,13 +1,17 @@
 """Is a link there, up, and holding the right address?"""
 
 from ipaddress import ip_address, ip_network
+from typing import Annotated
+
+from msgspec import Meta
 
 from netready.host.facts import Link
 from netready.model import Reason, Result, family_of, passed
 from netready.probes import cures
-from netready.probes.context import Context, Done
+from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
-from netready.profiles.values import Section, Text, check_link, check_range
+from netready.profiles import flaws
+from netready.profiles.values import Number, Section, Text, check_link, check_range, fits
 
 RESTART_CNI = "Restart the CNI's pod on this node, which sets it up again."
 
@@ -48,11 +52,32 @@ TUNNEL_SOURCE_MISSING = Reason(
 class LinkProbe(Section, frozen=True):
     """The link exists and is up, with carrier unless `carrier` is false."""
 
-    name: Text
-    carrier: bool = True
-    kind: str | None = None
-    min_mtu: int | None = None
-    mac: str | None = None
+    name: Annotated[
+        Text, Meta(description="The link's name, or a pattern such as `zt*`, of whose links one must pass.")
+    ]
+    carrier: Annotated[
+        bool, Meta(description="`false` accepts a link with no carrier, such as a bridge with no pod yet.")
+    ] = True
+    kind: Annotated[
+        str | None, Meta(description="Its type as `ip -d link` shows it, such as `vxlan` or `bridge`.")
+    ] = None
+    min_mtu: Annotated[
+        Number | None, Meta(description="The least MTU that it may have: a number or a fact.")
+    ] = None
+    mac: Annotated[str | None, Meta(description="The MAC that it must have.")] = None
+
+    def __post_init__(self) -> None:
+        check_link("name", self.name)
+
+    def flaw(self) -> str:
+        return flaws.of_link("name", self.name) or flaws.of_mac(self.mac)
+
+
+class UnwantedLink(Section, frozen=True):
+    """The link exists, whether it is up or down."""
+
+    name: Annotated[Text, Meta(description="The link's name, or a pattern such as `cali*`.")]
+    kind: Annotated[str | None, Meta(description="Only a link of this type counts, such as `bridge`.")] = None
 
     def __post_init__(self) -> None:
         check_link("name", self.name)
@@ -61,9 +86,15 @@ class LinkProbe(Section, frozen=True):
 class AddressProbe(Section, frozen=True):
     """The link, or the node, holds the address `ip`, or one `within` a range, or any global one."""
 
-    link: Text | None = None
-    ip: Text | None = None
-    within: Text | None = None
+    link: Annotated[
+        Text | None,
+        Meta(
+            description="The link's name, or a pattern such as `zt*`, of whose links one must pass. Left "
+            "out, any link may hold `ip`."
+        ),
+    ] = None
+    ip: Annotated[Text | None, Meta(description="The address. A prefix length is ignored.")] = None
+    within: Annotated[Text | None, Meta(description="A range that the address lies in.")] = None
 
     def __post_init__(self) -> None:
         if not (self.link or self.ip):
@@ -71,6 +102,9 @@ class AddressProbe(Section, frozen=True):
         check_link("link", self.link)
         check_range("ip", self.ip)
         check_range("within", self.within)
+
+    def flaw(self) -> str:
+        return flaws.of_link("link", self.link) or flaws.of_range(self.ip, self.within)
 
 
 def existing(context: Context, name: str) -> Link:
@@ -81,7 +115,27 @@ def existing(context: Context, name: str) -> Link:
 
 
 def link(context: Context, probe: LinkProbe) -> Result:
-    name = context.expand(probe.name)
+    return first_passing(context.links(probe.name), lambda name: _link(context, probe, name))
+
+
+def mac_in(context: Context, text: str | None) -> str:
+    """As the kernel writes it."""
+    return context.expand(text or "").lower().replace("-", ":")
+
+
+def _is_of_kind(context: Context, found: Link, kind: str | None) -> bool:
+    wanted = context.expand(kind or "").lower()
+    return not wanted or fits(found.kind, [wanted])
+
+
+def link_exists(context: Context, unwanted: UnwantedLink) -> Result:
+    for name in context.links(unwanted.name):
+        if (found := context.host.link(name)) and _is_of_kind(context, found, unwanted.kind):
+            return passed(f"the link {name} exists", link=name)
+    return LINK_MISSING.failed(f"there is no such link as {context.expand(unwanted.name)}")
+
+
+def _link(context: Context, probe: LinkProbe, name: str) -> Result:
     found = existing(context, name)
     seen = {"link": name, "up": found.up, "carrier": found.carrier, "mtu": found.mtu, "mac": found.mac}
     if not found.up:
@@ -92,15 +146,15 @@ def link(context: Context, probe: LinkProbe) -> Result:
     if probe.carrier and not found.carrier:
         reason = NO_CARRIER.about(link=name).then(cures.show_link(name))
         return reason.failed(f"the link {name} has no carrier", **seen)
-    if probe.kind and found.kind != probe.kind:
-        message = f"the link {name} is {found.kind or 'a device'}, not {probe.kind}"
+    if not _is_of_kind(context, found, probe.kind):
+        message = f"the link {name} is {found.kind or 'a device'}, not {context.expand(probe.kind or '')}"
         reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_link(name), RESTART_CNI)
         return reason.failed(message, **seen)
-    if probe.min_mtu and found.mtu < probe.min_mtu:
-        message = f"the link {name} has MTU {found.mtu}, below {probe.min_mtu}"
-        reason = MTU_TOO_SMALL.about(link=name).then(cures.set_link(name, "mtu", probe.min_mtu))
+    if (least := context.number(probe.min_mtu)) and found.mtu < least:
+        message = f"the link {name} has MTU {found.mtu}, below {least}"
+        reason = MTU_TOO_SMALL.about(link=name).then(cures.set_link(name, "mtu", least))
         return reason.failed(message, **seen)
-    wanted = context.expand(probe.mac or "").lower()
+    wanted = mac_in(context, probe.mac)
     if wanted and found.mac != wanted:
         # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.
         reason = VTEP_MISMATCH.about(link=name)
@@ -114,23 +168,29 @@ def link(context: Context, probe: LinkProbe) -> Result:
 
 
 def address(context: Context, probe: AddressProbe) -> Result:
-    name, wanted, within = (context.expand(text or "") for text in (probe.link, probe.ip, probe.within))
+    return first_passing(context.links(probe.link or ""), lambda name: _address(context, probe, name))
+
+
+def _address(context: Context, probe: AddressProbe, name: str) -> Result:
+    wanted, within = (context.expand(text or "") for text in (probe.ip, probe.within))
     wanted = wanted.partition("/")[0]
     held = context.host.addresses(existing(context, name).name) if name else context.host.holders(wanted)
     for one in held:
         ip = ip_address(one.ip)
         if wanted or within:
-            fits = (not wanted or ip == ip_address(wanted)) and (
+            is_it = (not wanted or ip == ip_address(wanted)) and (
                 not within or ip in ip_network(within, strict=False)
             )
         else:
             any_family = not (context.probe and context.probe.family)
-            fits = not ip.is_link_local and (any_family or family_of(one.ip) == context.family)
-        if fits and one.usable:
+            is_it = not ip.is_link_local and (any_family or family_of(one.ip) == context.family)
+        if is_it and one.usable:
             return passed(f"{one.link} holds {one.cidr}")
     missing = wanted or (f"an address in {within}" if within else "an address")
     message = f"{f'the link {name}' if name else 'the node'} does not hold {missing}"
     return ADDRESS_MISSING.failed(message, link=name, addresses=[one.cidr for one in held])
 
 
-KINDS = [Kind("link", LinkProbe, link), Kind("address", AddressProbe, address)]
+_ADDRESS = Kind("address", AddressProbe, address, flaw=AddressProbe.flaw)
+KINDS = [Kind("link", LinkProbe, link, flaw=LinkProbe.flaw), _ADDRESS]
+FINDERS = [Kind("link", UnwantedLink, link_exists), _ADDRESS]

@@ -5,6 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
+from typing import Annotated
+
+from msgspec import Meta
 
 from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import MAIN_TABLE, Hop, Pace, Pending, Route
@@ -15,8 +18,9 @@ from netready.probes.context import Context, Done, address_in, if_recorded
 from netready.probes.kind import Kind
 from netready.probes.pods import pod_source
 from netready.probes.routes import ELSEWHERE, for_dead_link
+from netready.profiles import flaws
 from netready.profiles.template import MissingFact
-from netready.profiles.values import Section, Text
+from netready.profiles.values import Section, Text, is_pattern
 from netready.util.commands import filled, joined, quoted
 from netready.util.text import listed
 
@@ -78,37 +82,89 @@ PEERS_UNCONFIRMED = Reason(
 
 
 class Tunnel(Section, frozen=True):
-    # May use * and ?.
-    link: Text
-    any_gateway: bool = False
-    mac: Text | None = None
-    remote: Text | None = None
-    # The VXLAN id that the peer listens for.
-    vni: Text | None = None
+    """The tunnel that carries pod traffic to a peer."""
+
+    link: Annotated[Text, Meta(description="The tunnel's name, or a pattern.")]
+    any_gateway: Annotated[
+        bool,
+        Meta(
+            description="Any route into the tunnel will do. Otherwise its gateway must be the peer's "
+            "address, or lie in the peer's range."
+        ),
+    ] = False
+    mac: Annotated[
+        Text | None,
+        Meta(
+            description="The MAC of the peer's end of a VXLAN tunnel, as a fact of the peer. The "
+            "neighbour and FDB entries for it are then checked."
+        ),
+    ] = None
+    remote: Annotated[
+        Text | None, Meta(description="The address to which the FDB entry for `mac` must lead.")
+    ] = None
+    vni: Annotated[
+        Text | None,
+        Meta(
+            description="The VXLAN id that the peer listens for, which must be the link's. It is checked "
+            "only with `mac`."
+        ),
+    ] = None
 
 
 class Backend(Section, frozen=True):
     """How this node and a peer each say that they carry pod traffic."""
 
-    own: Text
-    peer: Text
+    own: Annotated[Text, Meta(description="The fact that names this node's backend.")]
+    peer: Annotated[Text, Meta(description="The fact that names a peer's.")]
 
 
 class PeerRoutesProbe(Section, frozen=True):
-    """Packets for the pods of sampled peers are sent to those peers."""
+    """Packets for the pods of sampled peers are sent to those peers. It fails if most of them are lost, and
+    warns for fewer.
+    """
 
-    # With `any`, for ranges that no Node shows, some route must lead to a neighbour. That only warns.
-    to: Text = "${peer.podCIDR}"
-    needs: Text | None = None
-    via: Text | None = None
-    direct: bool = True
-    router: bool = False
-    # The CNI may leave peers behind a gateway to the routers.
-    on_link_only: bool = False
-    # The CNI can be set up to add no such routes, so a loss only warns until they have been seen.
-    optional: bool = False
-    tunnel: Tunnel | None = None
-    backend: Backend | None = None
+    to: Annotated[
+        Text,
+        Meta(
+            description="A peer's pod range. `any` is for ranges that no Node shows: some route must then "
+            "lead to a neighbour, or the probe warns."
+        ),
+    ] = "${peer.podCIDR}"
+    needs: Annotated[
+        Text | None,
+        Meta(
+            description="A fact that a peer must have to be judged, such as an annotation that your "
+            "daemon writes."
+        ),
+    ] = None
+    via: Annotated[
+        Text | None, Meta(description="An address that a peer advertises, besides those of its Node.")
+    ] = None
+    direct: Annotated[bool, Meta(description="A route whose gateway is the peer counts.")] = True
+    router: Annotated[
+        bool, Meta(description="A route to any gateway counts, as routers may carry pod traffic.")
+    ] = False
+    on_link_only: Annotated[bool, Meta(description="Peers behind a gateway need no route.")] = False
+    optional: Annotated[
+        bool,
+        Meta(
+            description="Missing routes only warn until such routes have been seen on this node, as the "
+            "CNI can be set up to add none."
+        ),
+    ] = False
+    tunnel: Annotated[Tunnel | None, Meta(description="A route into this tunnel counts.")] = None
+    backend: Annotated[
+        Backend | None, Meta(description="Two facts that must agree, unless the peer is routed directly.")
+    ] = None
+
+    def flaw(self) -> str:
+        if self.tunnel:
+            return flaws.of_link("tunnel.link", self.tunnel.link) or (
+                (flaw := flaws.of_mac(self.tunnel.mac)) and f"tunnel.{flaw}"
+            )
+        if not (self.direct or self.router or self.to == "any"):
+            return "direct: false leaves no way to a peer; give tunnel or router"
+        return ""
 
 
 @dataclass(frozen=True)
@@ -124,7 +180,7 @@ class Loss:
 
 
 def routes_of_any_kind(context: Context) -> Result:
-    """The generic check of peer routes for bridge and ptp, where a router may carry pod traffic."""
+    """With the bridge or ptp plugin: sampled peers' pod ranges are routed to those peers, or to a router."""
     if context.main and not context.cni.routed_by_reference_plugin:
         return skipped(f"how {context.main.plugin.type} reaches peers is not known")
     cidrs = [ip_network(cidr, strict=False) for cidr in context.of_family(context.node.pod_cidrs)]
@@ -465,7 +521,7 @@ def _through_other(
     if is_general:
         # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
         tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
-        can_tunnel = "*" in tunnel or (tunnel and context.host.link(tunnel))
+        can_tunnel = is_pattern(tunnel) or (tunnel and context.host.link(tunnel))
         if its_gateways and "" not in its_gateways and not can_tunnel:
             return Loss(
                 PEERS_NOT_ON_LINK, f"{peer.name} is behind a gateway, so no direct route to {to} can be added"
@@ -478,7 +534,7 @@ def _through_other(
     return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)
 
 
-KINDS = [Kind("peer_routes", PeerRoutesProbe, peer_routes, per_peer=True)]
+KINDS = [Kind("peer_routes", PeerRoutesProbe, peer_routes, per_peer=True, flaw=PeerRoutesProbe.flaw)]
 
 
 BUILTINS = {"peer-routes": routes_of_any_kind}

@@ -58,6 +58,7 @@ _NO_POD = untested(passed("there is no pod to reach yet"))
 
 
 def own_range_route(context: Context) -> Result:
+    """The node's own pod range is routed to its bridge, or nothing stands in the way of routes to it."""
     ranges, host, bridge = context.cni.ranges(context.family), context.host, context.cni.bridge
     if not context.main or not ranges:
         return skipped("the node's pod range is not known")
@@ -119,6 +120,7 @@ def _diverted(context: Context, pods: str, route: Route) -> Result:
 
 
 def pod_routes(context: Context) -> Result:
+    """A sample of the running pods is routed to the links in `podLinks`."""
     pods = sampled_pods(context)
     for pod in pods:
         if pod.ip and not (route := context.host.route(pod.ip)).leaves_by(pod.link):
@@ -138,6 +140,7 @@ def _unrouted(link: str) -> Result:
 
 
 def policy_rules(context: Context) -> Result:
+    """The policy rules still look up the local and main tables."""
     rules = context.host.rules(context.family)
     for name, table, priority in (("local", LOCAL_TABLE, 0), ("main", MAIN_TABLE, 32766)):
         if rules and not any(rule.table == table for rule in rules) and not _answers(context, table):
@@ -159,7 +162,10 @@ def _answers(context: Context, table: int) -> bool:
 
 
 def pod_rules(context: Context) -> Result:
-    """For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns."""
+    """Warns if sampled running pods have lost their policy rules.
+
+    For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns.
+    """
     destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
     pods = [pod for pod in sampled_pods(context) if pod.ip]
     for pod in pods:
@@ -171,7 +177,10 @@ def pod_rules(context: Context) -> Result:
 
 
 def source_tables(context: Context) -> Result:
-    """A table that a running pod's source rule names must lead somewhere."""
+    """Each table that a sampled pod's source rule names has a route out.
+
+    A table that a running pod's source rule names must lead somewhere.
+    """
     rules = context.host.rules(context.family)
     judged: dict[int, Result] = {}
     for rule in rules:

@@ -1,10 +1,10 @@
 """Collects what the files of this folder define, so that a new probe needs no entry anywhere else.
 
 A file may define KINDS, for probes that take values from a profile, and BUILTINS, for those that a
-profile only names. Every Reason at its top level is collected too.
+profile only names. Its FINDERS are what `absent` can take: kinds that pass if a thing is there. Every
+Reason at its top level is collected too.
 """
 
-import contextlib
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from typing import Any, Literal, cast
 from msgspec.structs import replace
 
 from netready import probes
-from netready.host.facts import Pending
 from netready.model import Grade, Reason, Result
-from netready.probes import remedies
-from netready.probes.context import Context, Done
+from netready.probes import combining, remedies
+from netready.probes.context import Context
 from netready.probes.kind import Kind
+from netready.profiles import template
 from netready.profiles.document import Probe
 
 _MODULES = [
@@ -29,10 +29,18 @@ _MODULES = [
 BUILTINS: dict[str, Callable[[Context], Result]] = {
     name: run for module in _MODULES for name, run in getattr(module, "BUILTINS", {}).items()
 }
-KINDS: list[Kind[Any]] = [
+_PLAIN: list[Kind[Any]] = [
     *(kind for module in _MODULES for kind in getattr(module, "KINDS", ())),
-    Kind("builtin", cast(Any, Literal)[tuple(BUILTINS)], lambda context, name: BUILTINS[name](context)),
+    Kind(
+        "builtin",
+        cast(Any, Literal)[tuple(BUILTINS)],
+        lambda context, name: BUILTINS[name](context),
+        description="One of the checks that the built-in profiles use, by name. It takes no values.",
+    ),
 ]
+_ABSENT = combining.absent([kind for module in _MODULES for kind in getattr(module, "FINDERS", ())])
+KINDS = [*_PLAIN, _ABSENT, combining.any_of([*_PLAIN, _ABSENT])]
+_CHOICE = combining.Choice(KINDS)
 REASONS = [value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)]
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
@@ -42,20 +50,20 @@ def kinds_in(probe: Probe) -> list[Kind[Any]]:
 
 
 def kind_of(probe: Probe) -> Kind[Any]:
-    return kinds_in(probe)[0]
+    """One that wraps others is as slow, as secret and as trusted as they are."""
+    return _CHOICE.kind(probe)
+
+
+def flaws_of(probe: Probe) -> list[str]:
+    """What `validate` has to say of a probe that loads, each starting with its key."""
+    in_remedy = template.misspelt(probe.remedy or "")
+    return list(filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}")))
 
 
 def run(context: Context, probe: Probe) -> Result:
     if context.undecided:
         raise context.undecided.with_traceback(None)
-    kind = kind_of(probe)
-    if probe.interval and not kind.slow:
-        with contextlib.suppress(Pending):
-            context.host.poll(context.pace)
-    try:
-        result = kind.run(context, getattr(probe, kind.key))
-    except Done as done:
-        result = done.result
+    result = _CHOICE.judge(context, probe)
     if result.grade is Grade.FAIL:
         remedy = remedies.of_profile(context, probe.remedy or "") or result.remedy
         return replace(result, reason=probe.reason or result.reason, remedy=remedy)

@@ -6,6 +6,7 @@ The agent may not list pods, so the command selects the pod by the label in the 
 import contextlib
 import posixpath
 import re
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,6 +22,8 @@ _K3S_CONF_DIR = "/agent/etc/cni/net.d"
 _THE_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 # Each takes in the rest of its sentence, which the command then follows.
 _ASKS = re.compile(r"(?:(?P<restart>[Rr]estart the CNI's pod on this node)|read its log)[^.]*\.")
+# Of a command's beginning, this leaves nothing but a quote that is still open and what follows it.
+_CLOSED_QUOTES = re.compile(r"""\A(?:[^'"\\]|\\.?|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
 # The owners of the probes that are about the primary network, whichever CNI that is.
 _OF_ANY_CNI = ("node", "canary", "trial")
 
@@ -37,8 +40,17 @@ def of_profile(context: Context, remedy: str) -> str:
     pieces = []
     for part in parts(remedy):
         with contextlib.suppress(template.MissingFact):
-            pieces.append(template.expand_known(str(part), context.fact, quoted))
+            pieces.append(template.expand_known(str(part), context.fact, partial(_written, bool(part.place))))
     return shortened(joined(*pieces))
+
+
+def _written(in_command: bool, value: str, before: str) -> str:
+    """Quotes that the profile has put round a fact are closed for it. They would undo its own."""
+    word = quoted(value)
+    if not in_command or word == value:
+        return word
+    mark = _CLOSED_QUOTES.sub("", before.partition("`")[2])[:1]
+    return f"{mark}{word}{mark}"
 
 
 def fitted(result: Result, owner: str, context: Context) -> Result:
@@ -69,7 +81,7 @@ def _selector(owner: str, context: Context) -> str | None:
     if owner not in _OF_ANY_CNI:
         return next((profile.pod_selector for profile, _ in context.profiles if profile.name == owner), None)
     if not context.cni.selection.network:
-        # No profile applies while the config cannot be loaded, but its name may tell, as in 10-calico.conflist.
+        # No profile applies to a config that does not load, but its name may tell: 10-calico.conflist.
         files = [posixpath.basename(one.file) for one in context.cni.selection.rejected[:1]]
         return cures.selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:

@@ -12,6 +12,7 @@ RUNTIME_CONFIG_INVALID = Reason(
 
 
 def parses(context: Context) -> Result:
+    """Warns if the container runtime's config is damaged."""
     if damage := context.runtime.config_damage:
         return RUNTIME_CONFIG_INVALID.warned(damage, runtime=context.runtime.name)
     return passed("nothing is known to be wrong with the runtime's config")

@@ -10,7 +10,8 @@ from netready.model import Reason, Result, passed, skipped
 from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.kind import Kind
-from netready.profiles.values import Section, each
+from netready.profiles import flaws
+from netready.profiles.values import Number, Section, each, is_literal, is_pattern
 from netready.util.commands import quoted
 
 _PER_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
@@ -36,16 +37,41 @@ REVERSE_PATH_FILTER_ON = Reason(
 class SysctlProbe(Section, frozen=True):
     """A sysctl under net has one of the values, or lies within the bounds."""
 
-    name: Annotated[str, Meta(pattern=r"^net[./]", extra={"form": "a sysctl under net"})]
-    value: int | str | tuple[int | str, ...] | None = None
-    min: int | None = None
-    max: int | None = None
+    name: Annotated[
+        str,
+        Meta(pattern=r"^net[./]", extra={"form": "a sysctl under net"}),
+        Meta(
+            description="Its name, with dots or slashes. The part that names a link can be a pattern: up "
+            "to eight such links are then read, and all must pass."
+        ),
+    ]
+    value: Annotated[
+        int | str | tuple[int | str, ...] | None,
+        Meta(description="The value that it must have, or a list of them."),
+    ] = None
+    min: Annotated[Number | None, Meta(description="The least that it may be: a number or a fact.")] = None
+    max: Annotated[Number | None, Meta(description="The most that it may be: a number or a fact.")] = None
 
     def __post_init__(self) -> None:
         if self.value is None and self.min is None and self.max is None:
             raise ValueError("give value, min or max")
         if ".." in self.name:
             raise ValueError("name: only sysctls under net can be read")
+
+    def flaw(self) -> str:
+        if per_link := _PER_LINK.fullmatch(self.name):
+            if flaw := flaws.of_link("name", per_link[3]):
+                return flaw
+        elif is_literal(self.name) and is_pattern(self.name):
+            return "name: only the part that names a link can hold * or ?"
+        least, most = (bound if isinstance(bound, int) else None for bound in (self.min, self.max))
+        if least is not None and most is not None and least > most:
+            return f"min: {least} is above max"
+        if self.value and all(
+            isinstance(one, int) and _bound_broken(one, least, most) for one in each(self.value)
+        ):
+            return "value: none lies within min and max"
+        return ""
 
 
 def sysctl(context: Context, probe: SysctlProbe) -> Result:
@@ -54,18 +80,15 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
     if not paths:
         return skipped(f"no link matches {name}")
     allowed = [" ".join(context.expand(str(value)).split()) for value in each(probe.value)]
+    least, most = context.number(probe.min), context.number(probe.max)
     for path in paths:
         value = context.host.sysctl(path)
-        if value is None and "*" not in name:
+        if value is None and not is_pattern(name):
             return SYSCTL_MISSING.about(name=name).failed(f"the sysctl {name} does not exist", sysctl=path)
-        if value is not None and not _fits(value, allowed, probe):
-            bounds = [
-                f"{word} {n}"
-                for word, n in (("at least", probe.min), ("at most", probe.max))
-                if n is not None
-            ]
+        if value is not None and not _fits(value, allowed, least, most):
+            bounds = [f"{word} {n}" for word, n in (("at least", least), ("at most", most)) if n is not None]
             wanted = " or ".join(allowed) or " and ".join(bounds)
-            right = allowed[0] if allowed else _nearest_bound(int(value), probe)
+            right = allowed[0] if allowed else _bound_broken(int(value), least, most)
             return (
                 SYSCTL_WRONG.about(value=right)
                 .then(_cure(name, path, right))
@@ -74,13 +97,15 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
     return passed(f"{name} is as it should be")
 
 
-def _nearest_bound(value: int, probe: SysctlProbe) -> str:
-    return str(probe.min if probe.min is not None and value < probe.min else probe.max)
+def _bound_broken(value: int, least: int | None, most: int | None) -> str:
+    if least is not None and value < least:
+        return str(least)
+    return str(most) if most is not None and value > most else ""
 
 
 def _cure(name: str, path: str, value: str) -> str:
     match = _PER_LINK.fullmatch(name)
-    if not match or "*" not in name:
+    if not match or not re.search(r"[*?]", name) or "[" in name:
         return cures.set_sysctls(value, path)
     # Links come and go with their pods, and only a few were read. So the command keeps the pattern.
     pattern = f"/proc/sys/net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
@@ -94,18 +119,15 @@ def _paths(context: Context, name: str) -> list[str]:
     if not match:
         return [name if name.startswith("net/") else name.replace(".", "/")]
     links = [match[3].replace("/", ".")]
-    if "*" in links[0]:
-        names = context.host.link_names(links[0].partition("*")[0])
+    if is_pattern(links[0]):
+        names = context.host.link_names(re.split(r"[*?\[]", links[0])[0])
         links = [link for link in names if fnmatchcase(link, links[0])][-_MOST_LINKS:]
     return [f"net/{match[1]}/{match[2]}/{link}/{match[4]}" for link in links]
 
 
-def _fits(value: str, allowed: list[str], probe: SysctlProbe) -> bool:
-    return (
-        (not allowed or value in allowed)
-        and (probe.min is None or int(value) >= probe.min)
-        and (probe.max is None or int(value) <= probe.max)
-    )
+def _fits(value: str, allowed: list[str], least: int | None, most: int | None) -> bool:
+    is_bounded = least is not None or most is not None
+    return (not allowed or value in allowed) and not (is_bounded and _bound_broken(int(value), least, most))
 
 
-KINDS = [Kind("sysctl", SysctlProbe, sysctl)]
+KINDS = [Kind("sysctl", SysctlProbe, sysctl, flaw=SysctlProbe.flaw)]

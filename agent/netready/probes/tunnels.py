@@ -1,12 +1,16 @@
 """Is a tunnel needed at all, and do peers know where to find it?"""
 
 import contextlib
+from typing import Annotated
+
+from msgspec import Meta
 
 from netready.model import Grade, Node, Reason, Result, passed
 from netready.probes import cures, links
-from netready.probes.context import Context, Done, address_in, if_recorded
+from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.kind import Kind
 from netready.probes.peers import leads_straight_to
+from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, check_link
 
@@ -27,21 +31,25 @@ PUBLISHED_ADDRESS_STALE = Reason(
 
 
 class PeerTunnelProbe(Section, frozen=True):
-    """The tunnel is up, or else most sampled peers' pods are routed straight to those peers."""
+    """The tunnel is up. If it is not, but at least half of the sampled peers' pods are routed straight to
+    those peers, that only warns.
+    """
 
-    link: Text
-    to: Text = "${peer.podCIDR}"
-    via: Text | None = None
+    link: Annotated[Text, Meta(description="The tunnel's name, or a pattern.")]
+    to: Annotated[Text, Meta(description="A peer's pod range.")] = "${peer.podCIDR}"
+    via: Annotated[
+        Text | None, Meta(description="An address that a peer advertises, besides those of its Node.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_link("link", self.link)
 
+    def flaw(self) -> str:
+        return flaws.of_link("link", self.link)
+
 
 def peer_tunnel(context: Context, probe: PeerTunnelProbe) -> Result:
-    try:
-        result = links.link(context, links.LinkProbe(probe.link))
-    except Done as done:
-        result = done.result
+    result = links.link(context, links.LinkProbe(probe.link))
     if result.grade is not Grade.FAIL or if_recorded(lambda: _is_needed(context, probe), True):
         return result
     message = f"{result.message}, but most peers do not need it"
@@ -61,13 +69,16 @@ def _is_needed(context: Context, probe: PeerTunnelProbe) -> bool:
 
 def _is_direct(context: Context, probe: PeerTunnelProbe, peer: Node) -> bool:
     route = context.host.route(address_in(context.expand(probe.to, peer)))
-    return leads_straight_to(context, route, peer, probe.via) and not route.leaves_by(
-        context.expand(probe.link)
+    return leads_straight_to(context, route, peer, probe.via) and not any(
+        map(route.leaves_by, context.links(probe.link))
     )
 
 
 def flannel_address(context: Context) -> Result:
-    """An address behind a router may be translated to the node's. For one on the link, peers ask by ARP."""
+    """Warns if flannel tells peers an address on the node's subnet that the node does not hold.
+
+    An address behind a router may be translated to the node's. For one on the link, peers ask by ARP.
+    """
     ip = context.expand(f"${{node.annotations[flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}]}}")
     if context.host.holders(ip) or all(hop.gateway for hop in context.host.route(ip).live_hops):
         return passed(f"peers send to {ip}")
@@ -78,7 +89,7 @@ def flannel_address(context: Context) -> Result:
     return reason.warned(f"peers send to {ip}, which is on no link of this node", address=ip)
 
 
-KINDS = [Kind("peer_tunnel", PeerTunnelProbe, peer_tunnel, per_peer=True)]
+KINDS = [Kind("peer_tunnel", PeerTunnelProbe, peer_tunnel, per_peer=True, flaw=PeerTunnelProbe.flaw)]
 
 
 BUILTINS = {"flannel-address": flannel_address}

@@ -55,6 +55,7 @@ IPV6_DEFAULT_ROUTE_LOST = Reason(
 
 
 def loopback(context: Context) -> Result:
+    """The link `lo` is up."""
     link = context.host.link("lo")
     if link and link.up:
         return passed("lo is up")
@@ -62,6 +63,7 @@ def loopback(context: Context) -> Result:
 
 
 def node_address(context: Context) -> Result:
+    """The Node's internal address is on a link that is up and has carrier."""
     # A cloud lists the address of every attached interface, so one that works is enough.
     addresses = context.of_family(context.node.addresses)
     if not addresses:
@@ -115,6 +117,7 @@ def _is_service(context: Context, ip: str) -> bool:
 
 
 def api_server_route(context: Context) -> Result:
+    """The node has a live route to the API server."""
     routes = {ip: context.host.route(ip) for ip in context.host.cluster().api_addresses}
     if not routes:
         return skipped("the API server's address is not known")
@@ -128,6 +131,7 @@ def api_server_route(context: Context) -> Result:
 
 
 def service_route(context: Context) -> Result:
+    """The node has a route for the Service range."""
     configured = context.settings.cluster.service_cidrs
     cidrs = context.host.cluster().service_cidrs if configured == "auto" else configured
     own = context.of_family(cidrs)
@@ -168,7 +172,10 @@ def _for_diversion(context: Context, route: Route) -> Reason:
 
 
 def hijacked_routes(context: Context) -> Result:
-    """Pod routes that cover the node network, or a network manager that has adopted pod links."""
+    """The node's own traffic is not routed into a pod link.
+
+    Pod routes that cover the node network, or a network manager that has adopted pod links.
+    """
     host, node = context.host, context.host.node()
     default = host.route(ELSEWHERE[context.family])
     # Whatever its name, a link with the node's address or its gateway is an uplink.
@@ -203,6 +210,7 @@ def hijacked_routes(context: Context) -> Result:
 
 
 def ipv6_default_route(context: Context) -> Result:
+    """Warns if the IPv6 default route is gone where one is expected."""
     host = context.host
     if host.route(ELSEWHERE[6]).found:
         return passed("there is an IPv6 default route")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
-from netready.model import OverruledBy
+from netready.model import LONGEST_FAIL_AFTER, Origin, OverruledBy
 from netready.profiles import template
 from netready.profiles.values import (
     Name,
@@ -17,6 +17,8 @@ from netready.profiles.values import (
     Section,
     Selector,
     Text,
+    Version,
+    WebAddress,
     check_path,
     each,
 )
@@ -37,22 +39,56 @@ ConditionName = Literal[
 
 
 class Match(Section, frozen=True):
-    """Holds when every key given holds. Values may use * and ?, and a list means any of them."""
+    """Holds when every key given holds. Values may use `*`, `?` and facts, and a list means any of them.
+    What the agent cannot see counts against running the probe: `match` and `when` do not hold, and `unless`
+    does.
+    """
 
     # A key left blank, as by a template, must not turn a profile on everywhere.
     needs_values: ClassVar[bool] = True
 
-    plugin_type: OneOrMore | None = None
-    primary: bool | None = None
-    network_name: OneOrMore | None = None
-    file_name: OneOrMore | None = None
-    config: dict[str, Patterns] = field(default_factory=dict)
-    node_annotation: str | dict[str, Patterns] | None = None
-    facts: dict[str, Patterns] = field(default_factory=dict)
-    link_exists: str | None = None
-    # By link, a range in which it holds an address.
-    link_holds: dict[str, str] = field(default_factory=dict)
-    file_exists: str | None = None
+    plugin_type: Annotated[
+        OneOrMore | None,
+        Meta(
+            description="A plugin of this type is in the selected CNI config, or is a delegate of Multus "
+            "or flannel. `${config...}` then reads that plugin's config."
+        ),
+    ] = None
+    primary: Annotated[
+        bool | None,
+        Meta(description="That plugin comes first in its list (`true`), or is chained (`false`)."),
+    ] = None
+    network_name: Annotated[OneOrMore | None, Meta(description="That plugin's network has this name.")] = None
+    file_name: Annotated[
+        OneOrMore | None, Meta(description="That plugin's config file has this name, without its directory.")
+    ] = None
+    config: Annotated[
+        dict[str, Patterns],
+        Meta(description="That plugin's config has these values, by path: `{ipam.type: host-local}`."),
+    ] = field(default_factory=dict)
+    node_annotation: Annotated[
+        str | dict[str, Patterns] | None,
+        Meta(
+            description="The Node has the annotation of exactly this name, or these annotations have "
+            "these values: `{acme.example/mode: tunnel}`."
+        ),
+    ] = None
+    facts: Annotated[
+        dict[str, Patterns],
+        Meta(description='These facts have these values. `"*"` means set, and `""` not set.'),
+    ] = field(default_factory=dict)
+    link_exists: Annotated[str | None, Meta(description="A link has this name.")] = None
+    link_holds: Annotated[
+        dict[str, str],
+        Meta(description='Each link has an address in the range: `{acme0: "${node.podCIDR}"}`.'),
+    ] = field(default_factory=dict)
+    file_exists: Annotated[
+        str | None,
+        Meta(
+            description="The host has this path. Only its last part can be a pattern, which matches no "
+            "directory."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_path("fileExists", self.file_exists)
@@ -68,24 +104,97 @@ class Probe(Section, frozen=True):
 
     # These are the keys that all kinds share. engine/formats.py adds one key for each kind.
 
-    name: Name
-    condition: ConditionName | None = None
-    requires: OneOrMore = ()
-    when: Matches = None
-    unless: Matches = None
-    family: Literal["IPv4", "IPv6", "each"] | None = None
-    severity: Literal["fail", "warn"] = "fail"
-    # False where a pass says too little to make the condition True.
-    vouches: bool = True
-    liveness: bool | None = None
-    overruled_by: OverruledBy | None = None
-    interval: Duration | None = None
-    timeout: Duration | None = None
-    reason: Reason | None = None
-    remedy: Text | None = None
+    name: Annotated[
+        Name, Meta(description="Its name within the profile. Elsewhere it is known as `PROFILE/NAME`.")
+    ]
+    condition: Annotated[
+        ConditionName | None,
+        Meta(description="The Node condition that it feeds. Every probe of a profile needs one."),
+    ] = None
+    requires: Annotated[
+        OneOrMore,
+        Meta(
+            description="Its prerequisites, as `PROBE` or `PROFILE/PROBE`. If one fails or is unknown, "
+            "this probe is unknown and names it. If one is skipped, so is this."
+        ),
+    ] = ()
+    when: Annotated[
+        Matches, Meta(description="The probe applies only where this match holds, or any of a list of them.")
+    ] = None
+    unless: Annotated[
+        Matches,
+        Meta(description="The probe does not apply where this match holds, or any of a list of them."),
+    ] = None
+    family: Annotated[
+        Literal["IPv4", "IPv6", "each"] | None,
+        Meta(
+            description="`IPv4` or `IPv6`: it runs only where pods have that family. `each`: it runs once "
+            "for each, and the one for IPv6 is named `NAME-ipv6`."
+        ),
+    ] = None
+    severity: Annotated[
+        Literal["fail", "warn"],
+        Meta(description="`warn` turns its failures into warnings, so that it never affects its condition."),
+    ] = "fail"
+    vouches: Annotated[
+        bool,
+        Meta(
+            description="`false` where a pass says too little to make the condition True, as for a file "
+            "that outlives its daemon. The probe can still fail."
+        ),
+    ] = True
+    liveness: Annotated[
+        bool | None,
+        Meta(
+            description="A failure waits six times the operator's `timing.failAfter`, to sit out an "
+            "upgrade. It is the default for `socket`, `http` and `grpc`."
+        ),
+    ] = None
+    fail_after: Annotated[
+        Duration | None,
+        Meta(
+            description="How long it must fail before its condition turns False, up to 1h. It replaces "
+            "the operator's `timing.failAfter` and the longer wait of `liveness`. A node's "
+            "first verdict never waits."
+        ),
+    ] = None
+    overruled_by: Annotated[
+        OverruledBy | None,
+        Meta(
+            description="What a trial pod must achieve to turn a failure into a warning: get an address "
+            "(`sandbox`), also reach its node and peers (`pod`), or reach them at full size and from its own "
+            "address (`peers`). By default nothing overrules a vendor's probe."
+        ),
+    ] = None
+    interval: Annotated[
+        Duration | None,
+        Meta(
+            description="How often `socket`, `http`, `grpc` and `exec` ask: by default every 10s, and "
+            "every 3s while a daemon is down. Other kinds follow events, and need it only for "
+            "a sysctl that the kernel does not announce."
+        ),
+    ] = None
+    timeout: Annotated[
+        Duration | None,
+        Meta(
+            description="How long `socket`, `http`, `grpc` and `exec` wait for an answer: 5s by default, "
+            "and at most 5m."
+        ),
+    ] = None
+    reason: Annotated[
+        Reason | None, Meta(description="A CamelCase code that replaces the kind's own on failure.")
+    ] = None
+    remedy: Annotated[
+        Text | None,
+        Meta(
+            description="What to do about a failure, in place of the kind's own advice. It can hold "
+            "commands, and facts, each of which is filled in as one shell word."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
-
+        if self.fail_after is not None and self.fail_after > LONGEST_FAIL_AFTER:
+            raise ValueError("failAfter: must be at most 1h")
         if self.interval is not None and self.interval < 0.1:
             raise ValueError("interval: must be at least 100ms")
         if self.timeout is not None and not 0 < self.timeout <= 300:
@@ -93,8 +202,12 @@ class Probe(Section, frozen=True):
 
     def check_facts(self, values: object, per_peer: bool) -> None:
         """Raises for a ${fact} that does not exist, in the kind's values or in `when` and `unless`."""
-        for text in _texts((values, self.when, self.unless)):
-            template.check(text, peers=per_peer)
+        check_facts((values, self.when, self.unless), per_peer)
+
+
+def check_facts(values: object, per_peer: bool = False) -> None:
+    for text in _texts(values):
+        template.check(text, peers=per_peer)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -128,20 +241,72 @@ def check_probes(probes: tuple[Probe, ...], inherits: bool = False) -> None:
 class Profile(Section, frozen=True):
     """The probes for one CNI, and how to recognise it."""
 
-    api_version: Literal["netready/v1"]
-    kind: Literal["Profile"]
-    name: Name
-    match: Matches = None
-    unless: Matches = None
-    extends: Name | None = None
-    include: tuple[str, ...] = ()
-    ipam: Literal["binary", "internal"] | None = None
-    pod_links: tuple[str, ...] = ()
-    # The label selector of the CNI's own pod, for the commands in remedies.
-    pod_selector: Selector | None = None
-    disable: tuple[str, ...] = ()
-    warn_only: tuple[str, ...] = ()
-    probes: tuple[Probe, ...] = ()
+    api_version: Annotated[Literal["netready/v1"], Meta(description="The version of this format.")]
+    kind: Annotated[Literal["Profile"], Meta(description="What this file is.")]
+    name: Annotated[
+        Name,
+        Meta(
+            description="Its probes are known as `NAME/PROBE`. The name of a built-in profile replaces "
+            "that profile."
+        ),
+    ]
+    version: Annotated[
+        Version | None,
+        Meta(description='The profile\'s own version, in quotes: `"1.4"`. It is shown beside a failure.'),
+    ] = None
+    docs: Annotated[
+        WebAddress | None,
+        Meta(description="The URL of your page on these probes. It is shown beside a failure."),
+    ] = None
+    match: Annotated[
+        Matches,
+        Meta(
+            description="Where it applies: a match, or any of a list of them. Left out, it applies "
+            "everywhere. Every profile that matches applies."
+        ),
+    ] = None
+    unless: Annotated[Matches, Meta(description="Where it does not apply, though `match` holds.")] = None
+    extends: Annotated[
+        Name | None,
+        Meta(
+            description="The profile to which this one adds. A probe of the same name replaces the "
+            "original, and so do `match` and `unless`."
+        ),
+    ] = None
+    include: Annotated[
+        tuple[str, ...], Meta(description="Probes to copy from other profiles: `[flannel/overlay*]`.")
+    ] = ()
+    ipam: Annotated[
+        Literal["binary", "internal"] | None,
+        Meta(
+            description="`binary` if your plugin runs `ipam.type` from the host's plugin directory, "
+            "`internal` if it does not. Left out, a missing IPAM binary only warns."
+        ),
+    ] = None
+    pod_links: Annotated[
+        tuple[str, ...], Meta(description="Patterns for the names of your pod and tunnel links.")
+    ] = ()
+    pod_selector: Annotated[
+        Selector | None,
+        Meta(
+            description="The label selector of your pod on a node, such as `app=acme-node`. Remedies then "
+            "name that pod."
+        ),
+    ] = None
+    disable: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Other profiles' probes that do not hold for your CNI, as patterns: "
+            "`[node/peer-routes]`."
+        ),
+    ] = ()
+    warn_only: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Other profiles' probes that may only warn where this profile applies, as patterns."
+        ),
+    ] = ()
+    probes: Annotated[tuple[Probe, ...], Meta(description="Its checks of the node.")] = ()
 
     def __post_init__(self) -> None:
         if self.extends == "node" and (self.match or self.unless):
@@ -150,5 +315,8 @@ class Profile(Section, frozen=True):
         for index, probe in enumerate(self.probes):
             if probe.condition is None:
                 raise ValueError(f"probes[{index}]: missing key `condition`")
-        for text in _texts((self.match, self.unless)):
-            template.check(text)
+        check_facts((self.match, self.unless))
+
+    @property
+    def origin(self) -> Origin | None:
+        return Origin(self.name, self.version or "", self.docs or "") if self.version or self.docs else None

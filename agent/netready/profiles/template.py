@@ -61,17 +61,38 @@ def expand(text: str, look_up: Callable[[str], str]) -> str:
     return _REFERENCE.sub(replace, text) if "$" in text else text
 
 
-def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str], str]) -> str:
-    """For a text that is never checked: whatever is not a fact, such as a shell's ${HOME}, stays as it is."""
+def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str, str], str]) -> str:
+    """For a text that is never checked: whatever is not a fact, such as a shell's ${HOME}, stays as it is.
+
+    `write` is handed each fact's value, and the text that comes before the fact.
+    """
 
     def replace(reference: re.Match[str]) -> str:
+        if reference[0] == "$${":
+            return "${"
         try:
             check_path(reference[1] or "")
         except ValueError:
             return reference[0]
-        return write(expand(reference[0], look_up))
+        return write(expand(reference[0], look_up), text[: reference.start()])
 
     return _REFERENCE.sub(replace, text)
+
+
+def misspelt(text: str) -> str:
+    """For such a text: what is wrong with the first reference that was meant for a fact and is none."""
+    for reference in _REFERENCE.finditer(text):
+        if "." in (path := reference[1] or "") and _PATH.fullmatch(path):
+            try:
+                check_path(path)
+            except ValueError as error:
+                return str(error)
+    return ""
+
+
+def is_path(text: str) -> bool:
+    """Whether it can lead into a JSON document, which may be a list."""
+    return bool(_PATH.fullmatch(f"root{text}" if text.startswith("[") else text))
 
 
 def descend(value: Any, path: list[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:

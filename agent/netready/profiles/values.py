@@ -1,12 +1,14 @@
 """The kinds of value that profiles and the config are made of."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from ipaddress import ip_network
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from netready.model import REASON_PATTERN
+from netready.model import DOCS_PATTERN, REASON_PATTERN
 
 NAME_FORM = {"form": "a short name of ASCII letters and digits, with only - _ and . between them"}
 
@@ -23,6 +25,15 @@ Selector = Annotated[
 ]
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 Scalar = str | int | bool
+Fact = Annotated[
+    str, Meta(pattern=r"\$\{", extra={"form": "a whole number, or a fact such as ${config.mtu}"})
+]
+Number = int | Fact
+Port = Annotated[int, Meta(ge=1, le=65535)] | Fact
+Version = Annotated[str, Meta(pattern=r"^[!-~]{1,64}$", extra={"form": "a version such as 1.4.2"})]
+WebAddress = Annotated[
+    str, Meta(pattern=DOCS_PATTERN, extra={"form": "an http or https URL of up to 256 ASCII characters"})
+]
 OneOrMore = str | tuple[str, ...]
 Patterns = Scalar | tuple[Scalar, ...]
 
@@ -38,6 +49,15 @@ def each(value: Any) -> tuple[Any, ...]:
 
 def is_literal(text: str | None) -> bool:
     return bool(text) and "${" not in str(text)
+
+
+def is_pattern(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def fits(value: str, patterns: Iterable[str]) -> bool:
+    """An absent value fits only the empty pattern, so that "*" means "is set"."""
+    return any(value == text or (bool(value) and fnmatchcase(value, text)) for text in patterns)
 
 
 def check_range(key: str, text: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from netready.model import Findings, Json, Outcome
+from netready.model import Findings, Json, Origin, Outcome
 from netready.policy.conditions import Judgement
 from netready.policy.notes import Note
 from netready.util.timetext import timestamp
@@ -41,7 +41,13 @@ def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
 
 def as_json(note: Note) -> Json:
     """With the fields that the annotation leaves out for having their default."""
-    return msgspec.structs.asdict(note)
+    fields = msgspec.structs.asdict(note)
+    del fields["profile"]
+    return fields | profile_entry(note.profile)
+
+
+def profile_entry(origin: Origin | None) -> Json:
+    return {"profile": msgspec.structs.asdict(origin)} if origin else {}
 
 
 def _probe(outcome: Outcome) -> Json:
@@ -55,4 +61,6 @@ def _probe(outcome: Outcome) -> Json:
         "evidence": result.evidence,
         "remedy": result.remedy,
     }
-    return entry | ({"family": f"IPv{outcome.family}"} if outcome.family else {})
+    return (
+        entry | profile_entry(outcome.origin) | ({"family": f"IPv{outcome.family}"} if outcome.family else {})
+    )

@@ -118,6 +118,12 @@ def _probe(probe: Json) -> Iterator[Line]:
         yield Line(11, "Evidence: ", "quiet", ", ".join(shown))
     if probe["remedy"]:
         yield Line(11, "Remedy:   ", "plain", probe["remedy"])
+    if profile := probe.get("profile"):
+        yield Line(11, "Profile:  ", "quiet", describe_profile(profile))
+
+
+def describe_profile(profile: Json) -> str:
+    return ", see ".join(filter(None, (f"{profile['name']} {profile['version']}".strip(), profile["docs"])))
 
 
 def _hints(report: Json) -> Iterator[Line]:

@@ -75,6 +75,8 @@ class Sandbox:
         self.failing_at = -math.inf
         # Once so, it stays so: the failures from that time still count after the daemon is back.
         self.daemon_was_away = False
+        # The longest failAfter of a probe that found its daemon away.
+        self.daemon_needs = 0.0
         # Whether an ADD on the node has worked, and none has hung since.
         self.adds_work = False
         self._has_failed = has_failed
@@ -90,6 +92,7 @@ class Sandbox:
     def start_over(self) -> None:
         self.error, self.failing_at = "", -math.inf
         self._has_failed = self.daemon_was_away = False
+        self.daemon_needs = 0.0
         self._first_failure = self._waiting_since = None
 
     def lose_sight(self) -> None:

@@ -93,7 +93,9 @@ class TrialState:
         self.probes.review(findings, now)
         if self.sandbox:
             failing = (one for one in findings.outcomes if one.result.grade is Grade.FAIL)
-            self.sandbox.daemon_was_away |= any(one.liveness for one in failing)
+            waits = [one.fail_after or 0.0 for one in failing if one.liveness]
+            self.sandbox.daemon_was_away |= bool(waits)
+            self.sandbox.daemon_needs = max([self.sandbox.daemon_needs, *waits])
         new_pod = next((one.result for one in findings.outcomes if one.name == names.NEW_POD_PROBE), None)
         self.is_cut_off = new_pod is not None and (
             new_pod.grade is Grade.FAIL or (self.is_cut_off and new_pod.reason == NO_EVIDENCE)
@@ -131,7 +133,9 @@ class TrialState:
             if has_peers or episode.outcome.overruled_by != "peers"
         }
         if self.sandbox and self.sandbox.daemon_was_away:
-            delays[names.SANDBOX_PROBE] = fail_after * (LIVENESS_FACTOR - 1)
+            delays[names.SANDBOX_PROBE] = (
+                max(fail_after * LIVENESS_FACTOR, self.sandbox.daemon_needs) - fail_after
+            )
         return delays
 
     def ran_at(self) -> dict[str, float]:

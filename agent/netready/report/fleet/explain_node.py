@@ -10,6 +10,7 @@ from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
 from netready.policy.taint_table import fault_taints
 from netready.report import reasons
+from netready.report.document import profile_entry
 from netready.report.fleet import budget, proof, stuck
 from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
 from netready.util.text import listed, plural
@@ -55,6 +56,7 @@ def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> J
     if note is None:
         return finding(subject, message, reasons.remedy_for(reason), reason=reason)
     more = {"probe": note.probe, "evidence": note.evidence, "since": note.since, "times": note.times}
+    more |= profile_entry(note.profile)
     return finding(subject, message, note.remedy or reasons.remedy_for(reason), reason=reason, **more)
 
 

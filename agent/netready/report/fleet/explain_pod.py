@@ -8,6 +8,7 @@ from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taint_table import fault_taints
+from netready.report.document import profile_entry
 from netready.report.fleet import scheduling
 from netready.report.fleet.causes import remedy_on
 from netready.report.fleet.explain_node import finding
@@ -24,6 +25,7 @@ class _Obstacle:
     causes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     remedies: dict[str, str] = field(default_factory=dict)
+    profiles: dict[str, Json] = field(default_factory=dict)
 
 
 class PodExplanation:
@@ -48,6 +50,8 @@ class PodExplanation:
                 summary = summary_of(node, self._settings, self._now)
                 reason, message = self._cause(node, summary, key)
                 obstacle.remedies.setdefault(reason, remedy_on(summary, reason))
+                note = summary.note_for(reason)
+                obstacle.profiles.setdefault(reason, profile_entry(note.profile if note else None))
                 obstacle.causes[reason] += 1
                 obstacle.examples.setdefault(reason, f"{name}: {message}")
 
@@ -87,6 +91,7 @@ class PodExplanation:
                 "nodes": count,
                 "example": obstacle.examples[reason],
                 "remedy": obstacle.remedies[reason],
+                **obstacle.profiles[reason],
             }
             for reason, count in obstacle.causes.most_common()
         ]

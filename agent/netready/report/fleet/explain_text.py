@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from netready.model import Json
-from netready.report.terminal import BLANK, Line, describe_past
+from netready.report.terminal import BLANK, Line, describe_past, describe_profile
 from netready.util.text import listed
 
 
@@ -70,5 +70,12 @@ def _finding(finding: Json) -> Iterator[Line]:
     for cause in finding.get("causes", ())[:3]:
         yield Line(2, "Cause:  ", "bad", f"{cause['reason']} on {cause['nodes']}, such as {cause['example']}")
         yield Line(2, "Remedy: ", "plain", cause["remedy"])
+        yield from _profile(cause)
     if finding["remedy"]:
         yield Line(2, "Remedy: ", "plain", finding["remedy"])
+    yield from _profile(finding)
+
+
+def _profile(finding: Json) -> Iterator[Line]:
+    if profile := finding.get("profile"):
+        yield Line(2, "Profile: ", "quiet", describe_profile(profile))

@@ -1,0 +1,62 @@
+"""Loads the CA and the bearer token with which a probe asks a daemon.
+
+The token goes from here into one request. It is in no key of a read, no answer and no error.
+"""
+
+import re
+import ssl
+from dataclasses import dataclass, field
+
+from netready.host.cache import Topics
+from netready.host.facts import CREDENTIALS_UNUSABLE, Credentials, Unreadable
+from netready.host.files import Files
+
+# One word, which also keeps a key or a kubeconfig from being sent by mistake.
+_TOKEN = re.compile(r"[!-~]{1,8000}")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # None to trust the system's authorities.
+    trust: ssl.SSLContext | None = None
+    server_name: str | None = None
+
+
+NOTHING = Loaded()
+
+
+def load(files: Files, credentials: Credentials, topics: Topics) -> Loaded:
+    """For each request anew, as both files are rotated."""
+    ca_file, token_file, server_name = credentials
+    return Loaded(
+        {"authorization": f"Bearer {_token(files, token_file, topics)}"} if token_file else {},
+        _trust(files, ca_file, topics) if ca_file else None,
+        server_name or None,
+    )
+
+
+def _text(files: Files, path: str, topics: Topics) -> str:
+    text = files.text(path, topics)
+    if text is None:
+        raise Unreadable(CREDENTIALS_UNUSABLE, f"there is no file {path}")
+    return text.removeprefix("\ufeff").strip()
+
+
+def _token(files: Files, path: str, topics: Topics) -> str:
+    token = _text(files, path, topics)
+    if not _TOKEN.fullmatch(token):
+        raise Unreadable(CREDENTIALS_UNUSABLE, f"{path} must hold a token and nothing else")
+    return token
+
+
+def _trust(files: Files, path: str, topics: Topics) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # The file may hold an intermediate CA, or the server's own certificate, as Go's clients allow.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        context.load_verify_locations(cadata="\n".join(_CERTIFICATE.findall(_text(files, path, topics))))
+    except (ssl.SSLError, ValueError):
+        raise Unreadable(CREDENTIALS_UNUSABLE, f"{path} holds no certificate in PEM form") from None
+    return context
