@@ -9,6 +9,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from netready.cni.setup import read_setup
 from netready.engine.catalog import Catalog, DropIn
 from netready.engine.formats import Profile, Settings
 from netready.engine.runner import Engine
@@ -16,7 +17,7 @@ from netready.host import reads
 from netready.host.cache import ReadCache, Topics
 from netready.host.facts import Address, Exit, FileInfo, Link, Neighbour, Reply, Route, Rule
 from netready.host.reads import Key, Read
-from netready.host.view import Host
+from netready.host.view import AgentHost, Host
 from netready.model import Node, Result
 from netready.util import yamlfile
 
@@ -62,6 +63,7 @@ class FakeHost(Host):
 
     def read(self, key: Key, topics: Topics) -> Any:
         answers: dict[Read[Any], Callable[..., object]] = {
+            reads.CNI_CONFIG: lambda: read_setup(AgentHost(self._new_cache()), Settings()).for_vendors,
             reads.LINK: self._links.get,
             reads.LINK_NAMES: lambda prefix: tuple(name for name in self._links if name.startswith(prefix)),
             reads.ADDRESSES: lambda link: tuple(one for one in self._addresses if one.link == link),
@@ -111,7 +113,7 @@ class FakeHost(Host):
     async def fetch(self, key: Key, topics: Topics) -> Any:
         refused = Reply(error="connection refused")
         match reads.of(key), key[1:]:
-            case reads.CONNECT, (path, host, port, *_):
+            case reads.CONNECT | reads.GRPC_HEALTH, (path, host, port, *_):
                 return self._replies.get(path or f"{host}:{port}", refused)
             case reads.HTTP, (url, *_):
                 return self._replies.get(url, refused)

@@ -19,6 +19,7 @@ from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.names import PREFIX, Condition
+from netready.probes.registry import flaws_of
 from netready.profiles.document import MAX_PROBES, ConditionName, Probe, Profile
 from netready.profiles.values import each
 from netready.util import yamlfile
@@ -180,7 +181,7 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
 
 
 def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
-    """A message for each `include` or `requires` that names a probe which does not exist."""
+    """A message for each `include` or `requires` that names a probe which does not exist, and each flaw."""
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
             yield f"include: no probe named {pattern}; {yamlfile.suggestion(pattern, known, only_close=True)}"
@@ -188,6 +189,7 @@ def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) 
         yield f"include: more than the limit of {MAX_PROBES} probes; the rest are ignored"
     owner, names = profile.extends or profile.name, set(known)
     for index, probe in enumerate(profile.probes):
+        yield from (f"probes[{index}].{flaw}" for flaw in flaws_of(probe))
         for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
             # The other profile may be another vendor's, which need not be installed.
             if name not in names and name.partition("/")[0] in profiles:

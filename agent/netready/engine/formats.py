@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
     _WithKinds = msgspec.defstruct(
         "_WithKinds",
-        [(kind.key, kind.values | None, None) for kind in registry.KINDS],
+        [kind.field for kind in registry.KINDS],
         bases=(document.Probe,),
     )
 
