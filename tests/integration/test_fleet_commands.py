@@ -94,7 +94,7 @@ def test_a_suspect_node_is_still_ready_and_shows_its_cause(lab, node):
     assert (fleet["causes"], fleet["orphans"], fleet["budget"]["tainted"]) == ([], [], 0)
     assert (cause["reason"], cause["nodes"]) == ("BinaryMissing", [node.name])
     for text in (netready(lab, "nodes").stdout, netready(lab, "explain", f"node/{node.name}").stdout):
-        for part in ("suspect", "steered away", "portmap is not in", "Install the plugin"):
+        for part in ("suspect", "steered away", "portmap is not in", "Install portmap in"):
             assert part in text
 
 
@@ -139,7 +139,7 @@ def test_explain_node_gives_the_cause_the_cure_and_what_a_removed_cni_left(lab, 
     text = netready(lab, "explain", f"node/{node.name}").stdout
     for part in (
         "portmap is not in",
-        "Install the plugin",
+        "Install portmap in",
         f"taint {CNI_TAINT}",
         "left behind by calico",
         "left behind by cilium",
@@ -212,12 +212,13 @@ def test_errors_are_one_line(lab):
         ("explain", "pod/nope", "-n", "kube-system"): "no pod named nope in the namespace kube-system",
         ("explain", "node/nope"): "no Node named nope",
         ("cleanup", "node/nope"): "no Node named nope",
-        ("explain", "svc/x"): "neither node/NAME nor pod/NAME",
+        ("explain", "svc/x"): "is not NAME, or KIND/NAME",
         ("nodes", "--context", "nope"): "nope",
         ("nodes", "--kubeconfig", "/no/such/file"): "no such file",
         ("override", "nope", "--for", "10"): "not a duration with a unit",
     }.items():
-        (line,) = netready(lab, *arguments, code=2).stderr.splitlines()
+        *named, line = netready(lab, *arguments, code=2).stderr.splitlines()
+        assert named == [f"netready: context lab, server {lab.control_plane.url}"] * ("cleanup" in arguments)
         assert message in line
 
 

@@ -22,8 +22,7 @@ _K3S_CONF_DIR = "/agent/etc/cni/net.d"
 _THE_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 # Each takes in the rest of its sentence, which the command then follows.
 _ASKS = re.compile(r"(?:(?P<restart>[Rr]estart the CNI's pod on this node)|read its log)[^.]*\.")
-# Of a command's beginning, this leaves nothing but a quote that is still open and what follows it.
-_CLOSED_QUOTES = re.compile(r"""\A(?:[^'"\\]|\\.?|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
+_QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
 # The owners of the probes that are about the primary network, whichever CNI that is.
 _OF_ANY_CNI = ("node", "canary", "trial")
 
@@ -45,12 +44,11 @@ def of_profile(context: Context, remedy: str) -> str:
 
 
 def _written(in_command: bool, value: str, before: str) -> str:
-    """Quotes that the profile has put round a fact are closed for it. They would undo its own."""
+    """Quotes that the profile has put round a fact undo its own, so only a plain word can stand there."""
     word = quoted(value)
-    if not in_command or word == value:
-        return word
-    mark = _CLOSED_QUOTES.sub("", before.partition("`")[2])[:1]
-    return f"{mark}{word}{mark}"
+    if in_command and word != value and not _QUOTES_CLOSED.fullmatch(before.partition("`")[2]):
+        raise template.MissingFact(value)
+    return word
 
 
 def fitted(result: Result, owner: str, context: Context) -> Result:
@@ -81,7 +79,7 @@ def _selector(owner: str, context: Context) -> str | None:
     if owner not in _OF_ANY_CNI:
         return next((profile.pod_selector for profile, _ in context.profiles if profile.name == owner), None)
     if not context.cni.selection.network:
-        # No profile applies to a config that does not load, but its name may tell: 10-calico.conflist.
+        # No profile applies to a config that cannot be loaded. Its name may tell, as in 10-calico.conflist.
         files = [posixpath.basename(one.file) for one in context.cni.selection.rejected[:1]]
         return cures.selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:
