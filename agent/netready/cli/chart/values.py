@@ -61,10 +61,16 @@ def _with_defaults(given: Any, defaults: Any) -> Any:
 
 
 def schema_errors(values: Json) -> list[str]:
-    config, whole = schema("config"), chart()["schema"]
+    # In the chart's own schema a description says what a pattern wants, and errors quote it.
+    config = json.loads(json.dumps(schema("config")), object_hook=_undescribed)
+    whole = chart()["schema"]
     definitions = whole["definitions"] | {"config": {"$ref": config["$ref"]}}
     validator = Draft7Validator(whole | {"definitions": definitions, "$defs": config["$defs"]})
     return sorted({text for error in validator.iter_errors(values) for text in _in_words(error)})
+
+
+def _undescribed(part: Json) -> Json:
+    return {key: value for key, value in part.items() if key != "description"}
 
 
 def _in_words(error: ValidationError) -> Iterator[str]:
