@@ -8,12 +8,13 @@ from collections.abc import Iterator
 
 import msgspec
 
+from netready.cases.document import Cases
 from netready.engine.formats import Profile, Settings
 from netready.model import Json
 from netready.probes.registry import BUILTINS
 from netready.util.duration import DURATION_PATTERN
 
-KINDS: dict[str, type] = {"config": Settings, "profile": Profile}
+KINDS: dict[str, type] = {"config": Settings, "profile": Profile, "case": Cases}
 
 _LINK = re.compile(r"\[([^\[\]]+)\]\([\w.#/-]+\)")
 
