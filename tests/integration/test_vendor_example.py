@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from integration.vendoring import daemon, wait_for_probe
+from fulllab.helm import helm
+from integration.vendoring import daemon, probes_of, wait_for_probe
 from lab import sandbox
+from lab.agent import NETREADY
 from lab.process import run
 from lab.runtime import BIN_DIR, CONF_DIR
 
 DOCS = Path(__file__).parents[2] / "docs"
 PACKAGE = DOCS / "examples/acme-probes"
+VENDOR = DOCS / "examples/acme"
 
 
 @pytest.fixture
@@ -38,6 +41,30 @@ def test_the_profile(lab, acme):
         acme.object.wait_for_taints()
         acme.ip("route delete 10.77.0.0/16")
         acme.object.wait_for_condition("RoutesReady", "False", "RouteMissing")
+
+
+def test_the_complete_vendors_cases():
+    profile = VENDOR / "chart/profile.yaml"
+    run(NETREADY, "validate", profile)
+    assert "8 passed" in run(NETREADY, "test", profile, VENDOR / "cases.yaml").stdout
+
+
+def test_the_complete_vendors_chart(lab, acme):
+    kubeconfig = lab.control_plane.kubeconfig
+    agent = lab.start_agent(acme, flags=["--labelled-profiles"]).wait_until_ready()
+    helm("install", "acme", VENDOR / "chart", kubeconfig=kubeconfig)
+    try:
+        acme.object.wait_for_taints("netready/cni", "netready/datapath")
+        assert acme.name in wait_for_probe(agent, "acme/tunnel", "fail")["remedy"]
+        acme.ip("link add acme0 up type vxlan id 7 dstport 4789", "route add 10.77.0.0/16 dev acme0")
+        with daemon(acme, ("127.0.0.1", 9000), body=b'{"state": "synced"}'):
+            acme.object.wait_for_taints()
+            acme.ip("route delete 10.77.0.0/16")
+            acme.object.wait_for_taints("netready/datapath")
+    finally:
+        helm("uninstall", "acme", kubeconfig=kubeconfig)
+    acme.object.wait_for_taints()
+    assert "acme/tunnel" not in probes_of(agent.status())
 
 
 def test_the_package(lab, acme):

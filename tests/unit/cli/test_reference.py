@@ -1,0 +1,58 @@
+"""All that a vendor or an operator can write has a description, and the docs show it."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from netready.cli.schema import KINDS, schema
+from netready.probes.registry import BUILTINS
+
+ROOT = Path(__file__).parents[3]
+REFERENCE = runpy.run_path(str(ROOT / "scripts/reference.py"))
+PAGE = ROOT / "docs/profile-reference.md"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_property_of_a_schema_is_described(kind):
+    properties = {
+        f"{name}.{key}": rules.get("description")
+        for name, definition in schema(kind)["$defs"].items()
+        for key, rules in definition["properties"].items()
+    }
+    assert len(properties) > 50
+    assert [key for key, description in properties.items() if not description] == []
+    assert [key for key, description in properties.items() if "](" in description] == []
+
+
+def test_every_builtin_is_described():
+    assert [name for name, run in BUILTINS.items() if not inspect.isfunction(run) or not run.__doc__] == []
+
+
+def test_all_of_the_python_api_is_described():
+    api = REFERENCE["api"]()
+    members = {
+        f"{name}.{member}": function
+        for name, cls in api.items()
+        if inspect.isclass(cls)
+        for member, function in REFERENCE["members_of"](cls).items()
+    }
+    assert {"Link", "Node", "testing.Reply", "Host.link"} <= {*api, *members}
+    assert [name for name, thing in (api | members).items() if not thing.__doc__] == []
+
+
+def test_the_page_is_current_and_has_every_key_and_builtin():
+    page = PAGE.read_text()
+    assert page == REFERENCE["profile_page"](), "run scripts/render-manifests"
+    keys = {key for definition in schema("profile")["$defs"].values() for key in definition["properties"]}
+    shown = {*re.findall(r"^\| `(?:\w+\.)*([\w-]+)` \|", page, re.M), *re.findall(r"^### (\w+)$", page, re.M)}
+    assert {*keys, *BUILTINS} - shown == set()
+
+
+def test_the_pages_links_lead_somewhere():
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGE.read_text()):
+        text = (PAGE.parent / (file or PAGE.name)).read_text()
+        headings = [re.sub(r"[^\w -]", "", one).lower() for one in re.findall(r"^#+ (.*)", text, re.M)]
+        assert not anchor or anchor in [one.replace(" ", "-") for one in headings], (file, anchor)
