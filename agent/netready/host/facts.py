@@ -288,7 +288,7 @@ class Exit(Struct, frozen=True):
         ),
     ]
     stdout: Annotated[str, Meta(description="What it printed.")] = ""
-    error: Annotated[str, Meta(description="Why it has no exit code, such as `timed out`.")] = ""
+    error: Annotated[str, Meta(description="Why it did not run properly, such as `timed out`.")] = ""
 
     @property
     def ok(self) -> bool:

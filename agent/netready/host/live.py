@@ -19,6 +19,7 @@ from netready.host import (
     kernel_events,
     process,
     reads,
+    scripts,
     sockets,
     storage,
 )
@@ -331,7 +332,7 @@ class LiveSource:
         self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
     ) -> Exit:
         environment = {"HOST_ROOT": self._files.root or "/"} | dict(env)
-        return await process.run(self._guard, topics, command, environment, "", seconds)
+        return await scripts.run(self._guard, topics, command, environment, seconds)
 
     async def call_plugin(
         self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
