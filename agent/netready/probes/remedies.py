@@ -6,6 +6,7 @@ The agent may not list pods, so the command selects the pod by the label in the 
 import contextlib
 import posixpath
 import re
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ _K3S_CONF_DIR = "/agent/etc/cni/net.d"
 _THE_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 # Each takes in the rest of its sentence, which the command then follows.
 _ASKS = re.compile(r"(?:(?P<restart>[Rr]estart the CNI's pod on this node)|read its log)[^.]*\.")
+_QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
 # The owners of the probes that are about the primary network, whichever CNI that is.
 _OF_ANY_CNI = ("node", "canary", "trial")
 
@@ -37,8 +39,16 @@ def of_profile(context: Context, remedy: str) -> str:
     pieces = []
     for part in parts(remedy):
         with contextlib.suppress(template.MissingFact):
-            pieces.append(template.expand_known(str(part), context.fact, quoted))
+            pieces.append(template.expand_known(str(part), context.fact, partial(_written, bool(part.place))))
     return shortened(joined(*pieces))
+
+
+def _written(in_command: bool, value: str, before: str) -> str:
+    """Quotes that the profile has put round a fact undo its own, so only a plain word can stand there."""
+    word = quoted(value)
+    if in_command and word != value and not _QUOTES_CLOSED.fullmatch(before.partition("`")[2]):
+        raise template.MissingFact(value)
+    return word
 
 
 def fitted(result: Result, owner: str, context: Context) -> Result:
