@@ -6,14 +6,18 @@ The token goes from here into one request. It is in no key of a read, no answer 
 import re
 import ssl
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from netready.host.cache import Topics
 from netready.host.facts import CREDENTIALS_UNUSABLE, Credentials, Unreadable
-from netready.host.files import Files
 
 # One word, which also keeps a key or a kubeconfig from being sent by mistake.
 _TOKEN = re.compile(r"[!-~]{1,8000}")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+
+
+class Files(Protocol):
+    def text(self, path: str, topics: Topics) -> str | None: ...
 
 
 @dataclass(frozen=True)
