@@ -34,7 +34,7 @@ class Probe(_WithKinds, frozen=True):
             keys = ", ".join(written[kind.key] for kind in kinds or registry.KINDS)
             raise ValueError(f"a probe has exactly one kind, {'not' if kinds else 'out of'} {keys}")
         super().__post_init__()
-        self.check_facts(getattr(self, kinds[0].key), kinds[0].per_peer)
+        document.check_facts(self, kinds[0].key, "when", "unless", per_peer=kinds[0].per_peer)
 
 
 _Probes = Annotated[tuple[Probe, ...], Meta(max_length=document.MAX_PROBES)]

@@ -36,7 +36,7 @@ class Choice:
                 written = {field.name: field.encode_name for field in msgspec.structs.fields(values)}
                 keys = ", ".join(written[kind.key] for kind in named or self.kinds)
                 raise ValueError(f"give exactly one kind, {'not' if named else 'out of'} {keys}")
-            check_facts(values, named[0].per_peer)
+            check_facts(values, per_peer=named[0].per_peer)
 
         fields = [kind.field for kind in self.kinds]
         namespace = {"__doc__": doc, "__post_init__": check}

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, ClassVar, Literal
 
-import msgspec
 from msgspec import Meta, Struct, field
 
 from netready.model import LONGEST_FAIL_AFTER, Origin, OverruledBy
@@ -200,24 +199,29 @@ class Probe(Section, frozen=True):
         if self.timeout is not None and not 0 < self.timeout <= 300:
             raise ValueError("timeout: must be more than 0 and at most 5m")
 
-    def check_facts(self, values: object, per_peer: bool) -> None:
-        """Raises for a ${fact} that does not exist, in the kind's values or in `when` and `unless`."""
-        check_facts((values, self.when, self.unless), per_peer)
+
+def check_facts(holder: Section, *fields: str, per_peer: bool = False) -> None:
+    """Raises for a ${fact} that does not exist, in these fields or else in all."""
+    for key, text in _texts(holder, "", fields):
+        try:
+            template.check(text, peers=per_peer)
+        except ValueError as error:
+            raise ValueError(f"{key.removeprefix('.')}: {error}") from None
 
 
-def check_facts(values: object, per_peer: bool = False) -> None:
-    for text in _texts(values):
-        template.check(text, peers=per_peer)
-
-
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: Any, key: str, fields: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
-        yield value
+        yield key, value
     elif isinstance(value, Struct):
-        yield from _texts(msgspec.structs.astuple(value))
-    elif isinstance(value, tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+        for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            if name in fields or not fields:
+                yield from _texts(getattr(value, name), f"{key}.{written}")
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _texts(item, f"{key}[{index}]")
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts(item, f"{key}.{name}")
 
 
 def check_probes(probes: tuple[Probe, ...], inherits: bool = False) -> None:
@@ -315,7 +319,7 @@ class Profile(Section, frozen=True):
         for index, probe in enumerate(self.probes):
             if probe.condition is None:
                 raise ValueError(f"probes[{index}]: missing key `condition`")
-        check_facts((self.match, self.unless))
+        check_facts(self, "match", "unless")
 
     @property
     def origin(self) -> Origin | None:
