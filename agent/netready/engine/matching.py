@@ -53,6 +53,7 @@ def _holds(context: Context, match: Match) -> bool:
             return False
     facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
     if isinstance(match.node_annotation, str):
+        context.fact(f"node.annotations[{match.node_annotation}]")  # raises if a snapshot left it out
         node = context.host.node()
         if not node or match.node_annotation not in node.annotations:
             return False

@@ -59,6 +59,8 @@ class Read(Generic[T]):
 NODE = Read[Node | None]("node", given=True, public=True)
 PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
 CNI_CONFIG = Read[CniConfig | None]("cni_config", given=True, public=True, in_snapshot=False)
+# Keys of the CNI config, labels and annotations whose values a snapshot has masked or left out.
+WITHHELD = Read[frozenset[str]]("withheld", given=True, in_snapshot=False)
 SAW_ALL_PEERS = Read[bool]("saw_all_peers", given=True)
 CLUSTER = Read[Cluster]("cluster", given=True)
 CONFINED = Read[bool]("confined", given=True)

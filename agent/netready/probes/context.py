@@ -219,6 +219,7 @@ class Context:
 
     def fact(self, path: str, peer: Node | None = None) -> str:
         root, *rest = template.steps(path)
+        self.host.require_recorded(path, [root, *rest])
         if root == "config":
             call = self.call or self.cni.chain.main
             return template.descend(call.plugin.config if call else None, rest, gojson.get)
