@@ -71,7 +71,7 @@ class Engine:
 
     def opaque_results(self) -> dict[str, Result]:
         """The results of the probes that run a command or make a request, for a snapshot."""
-        opaque = {step.name for step in self._plan().steps if step.opaque}
+        opaque = {step.name for step in self.plan().steps if step.opaque}
         results = {one.name: one.result for one in self.evaluate().outcomes if one.name in opaque}
         # As they were before any overruling, which the replay applies again.
         return {name: self._previous.get(name, result) for name, result in results.items()}
@@ -80,7 +80,7 @@ class Engine:
         """Forgets the last results, which were for another Node or for none."""
         self._previous = {}
 
-    def _plan(self) -> Plan:
+    def plan(self) -> Plan:
         def work() -> Plan:
             settings = self._settings(self._host)
             available = self._catalog.profiles(self._host)
@@ -89,7 +89,7 @@ class Engine:
         return self._cache.derive("plan", work)
 
     def _evaluate(self) -> Findings:
-        plan = self._plan()
+        plan = self.plan()
         # What each probe found, and the same after any overruling.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
@@ -122,7 +122,7 @@ class Engine:
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
-            plan = self._plan()  # makes this result depend on all that the plan read
+            plan = self.plan()  # makes this result depend on all that the plan read
             started = time.perf_counter()
             owner = step.stem.partition("/")[0]
             result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), owner, plan.context)
