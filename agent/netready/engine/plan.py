@@ -63,13 +63,14 @@ def make_plan(
     for profile, _ in applied:
         if is_stand_in(profile):
             steps = [
-                replace(s, run=partial(doubted, s.run)) if _named(s, profile.warn_only) else s for s in steps
+                replace(s, run=partial(doubted, s.run)) if is_named(s.name, s.stem, profile.warn_only) else s
+                for s in steps
             ]
         else:
             warn_only += profile.warn_only
-    disabled = frozenset(step.name for step in steps if _named(step, disable))
+    disabled = frozenset(step.name for step in steps if is_named(step.name, step.stem, disable))
     steps = [
-        replace(step, warn_only=True) if _named(step, warn_only) else step
+        replace(step, warn_only=True) if is_named(step.name, step.stem, warn_only) else step
         for step in steps
         if step.name not in disabled
     ]
@@ -134,9 +135,9 @@ def _applicable(
             yield profile, matched
 
 
-def _named(step: Step, patterns: Sequence[str]) -> bool:
-    names = (step.name, step.stem, step.stem.partition("/")[0])
-    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+def is_named(name: str, stem: str, patterns: Sequence[str]) -> bool:
+    names = (name, stem, stem.partition("/")[0])
+    return any(fnmatchcase(one, pattern) for pattern in patterns for one in names)
 
 
 def _summary(cni: CniSetup, profiles: list[Profile]) -> CniSummary:

@@ -24,6 +24,10 @@ _KEY = re.compile(r'"[^\s"]{0,64}"')
 _LEASE_LINE = re.compile(r"\ufeff?FLANNEL_(IPV6_)?(NETWORK|SUBNET|MTU|IPMASQ)\b")
 
 
+def is_secret(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key.lower()))
+
+
 def _masked(text: str) -> str:
     """Replaces letters and digits with x, so that a syntax error is still at the same line and column."""
     return re.sub(r"\\u[0-9a-fA-F]{4}|\\.|\w", lambda m: {6: "\\u0078", 2: m[0], 1: "x"}[len(m[0])], text)
@@ -39,7 +43,7 @@ def cni_config(text: str, referenced: set[str]) -> str:
             key = match[1][1:-1].lower()
             return match[0]
         if match[1]:
-            needed = key in _CONFIG_KEYS or (key in referenced and not _SECRET_KEY.search(key))
+            needed = key in _CONFIG_KEYS or (key in referenced and not is_secret(key))
             return match[0] if needed else _masked(match[0])
         return match[0] if _PLAIN_VALUE.fullmatch(match[0]) else _masked(match[0])
 
