@@ -9,6 +9,8 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from netready.cases import layers
+from netready.cases.document import Cases
 from netready.cli.chart import rules, values
 from netready.engine.catalog import DropIn, assemble
 from netready.engine.formats import Profile, Settings
@@ -20,7 +22,7 @@ from netready.util.text import printable
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
-_IN_WORDS = {"Config": "config", "Profile": "profile", "Values": "set of values"}
+_IN_WORDS = {"Config": "config", "Profile": "profile", "Values": "set of values", "Cases": "case file"}
 
 
 @dataclass
@@ -33,6 +35,11 @@ class _Checked:
     # By where each stands.
     profiles: dict[str, Profile] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    # None unless it is one file that could be parsed.
+    lines: yamlfile.Lines | None = None
+
+    def located(self, error: str) -> str:
+        return self.lines.added_to(printable(error), self.source) if self.lines else error
 
 
 def main(arguments: Namespace) -> int:
@@ -52,7 +59,7 @@ def main(arguments: Namespace) -> int:
                 "file": one.source,
                 "kind": one.kind,
                 "valid": not one.errors,
-                "errors": [printable(error) for error in one.errors],
+                "errors": [printable(one.located(error)) for error in one.errors],
                 "warnings": [printable(warning) for warning in _warnings(one, available)],
             }
         )
@@ -65,15 +72,28 @@ def main(arguments: Namespace) -> int:
 
 def _file(path: str) -> _Checked:
     try:
-        content = yamlfile.parse(yamlfile.read(path), path)
-        keys = content if isinstance(content, dict) else {}
-        if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
-            return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
-        if keys.keys() & values.chart()["schema"]["properties"].keys():
-            return _values(path, [content])
-        return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
+        data = yamlfile.read(path)
+        content = yamlfile.parse(data, path)
     except UserError as error:
         return _Checked(path, errors=[str(error)])
+    try:
+        found = _by_kind(path, content)
+    except UserError as error:
+        found = _Checked(path, errors=[str(error)])
+    found.lines = yamlfile.Lines(data)
+    return found
+
+
+def _by_kind(path: str, content: object) -> _Checked:
+    keys = content if isinstance(content, dict) else {}
+    if "cases" in keys or keys.get("kind") == "Cases":
+        layers.of_each_case(yamlfile.convert(content, Cases, path), path)
+        return _Checked(path, "Cases")
+    if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
+        return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
+    if keys.keys() & values.chart()["schema"]["properties"].keys():
+        return _values(path, [keys])
+    return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
 
 
 def _values_files(paths: list[str]) -> _Checked:
