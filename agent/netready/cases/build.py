@@ -97,6 +97,7 @@ def _daemon(one: GivenDaemon) -> Daemon:
         one.grpc,
         tuple(BgpSession(name, it == "established", it == "refused") for name, it in (one.bgp or {}).items()),
         one.tls or False,
+        one.server_name or "",
         one.token or "",
     )
 

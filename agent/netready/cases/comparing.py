@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from netready import names
 from netready.cases.document import Expect, ExpectedResult
 from netready.cases.judging import Seen
-from netready.engine.catalog import BASE
+from netready.engine import explaining
+from netready.engine.explaining import ProfileAccount
 from netready.model import Result
 from netready.profiles.values import each
 from netready.util.yamlfile import suggestion
@@ -47,32 +48,30 @@ def check_names(expect: Expect, owner: str, probes: Collection[str], conditions:
 
 
 def differences(expect: Expect, seen: Seen, owner: str) -> Iterator[Difference]:
-    applies = owner == BASE or owner in seen.findings.cni.profiles
-    not_run = f"absent: {owner} does not apply to this node" if not applies else ""
-    if expect.applies not in (None, applies):
-        plugins = ", ".join(seen.findings.cni.plugins) or "none"
-        found = f"{str(applies).lower()}, with the plugins {plugins}"
+    account = explaining.of_profile(seen.plan, owner)
+    if expect.applies not in (None, account.applies):
+        found = f"{str(account.applies).lower()}: {account.why}"
         yield Difference("applies", "applies", str(expect.applies).lower(), found)
-    yield from _of_probes(expect, seen, owner, not_run)
+    yield from _of_probes(expect, seen, account)
     yield from _of_conditions(expect, seen)
 
 
-def _of_probes(expect: Expect, seen: Seen, owner: str, not_run: str) -> Iterator[Difference]:
+def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[Difference]:
     results = {one.name: one.result for one in seen.findings.outcomes}
     for written, said in expect.probes.items():
-        name = probe_name(written, owner)
+        name = probe_name(written, account.name)
         wanted = ExpectedResult(result=said) if isinstance(said, str) else said
         result = results.pop(name, None)
         if not _fits(result, wanted):
-            found = (
-                describe(result, bool(wanted.remedy)) if result else _why_absent(name, seen, owner, not_run)
-            )
+            found = describe(result, bool(wanted.remedy)) if result else _why_absent(name, seen)
             yield Difference(f"probes.{written}", name, _in_words(wanted), found)
     if allowed := each(expect.others):
-        if not_run and "absent" not in allowed:
-            yield Difference("others", "others", " or ".join(allowed), not_run)
+        # Or `others: pass` would hold on any node that the profile fails to match.
+        if not account.applies and "absent" not in allowed:
+            found = f"absent: {account.name} does not apply: {account.why}"
+            yield Difference("others", "others", " or ".join(allowed), found)
         for name, result in results.items():
-            if name.startswith(f"{owner}/") and result.grade not in allowed:
+            if name.startswith(f"{account.name}/") and result.grade not in allowed:
                 yield Difference("others", name, " or ".join(allowed), describe(result))
 
 
@@ -98,12 +97,16 @@ def _fits(result: Result | None, wanted: ExpectedResult) -> bool:
     )
 
 
-def _why_absent(name: str, seen: Seen, owner: str, not_run: str) -> str:
-    if name in seen.findings.disabled:
-        return "absent: it is disabled"
-    if not_run and name.startswith(f"{owner}/"):
-        return not_run
-    return "absent: its profile's `match`, or its own `when`, `unless` or `family`, leaves it out"
+def _why_absent(name: str, seen: Seen) -> str:
+    owner = name.partition("/")[0]
+    if not any(one.name == owner for one in seen.plan.context.known_profiles):
+        return "absent"
+    account = explaining.of_profile(seen.plan, owner)
+    if not account.applies:
+        return f"absent: {owner} does not apply: {account.why}"
+    return "absent: " + next(
+        (one.why for one in account.probes if one.name == name), "the node has no IPv6 pods"
+    )
 
 
 def _in_words(wanted: ExpectedResult) -> str:

@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from netready.cases import iproute
 from netready.cases.daemons import address_of
 from netready.engine.formats import Settings
-from netready.profiles.values import Reason, Scalar, Section, Text, check_link
+from netready.profiles.values import Reason, Scalar, Section, Text, check_link, check_path
 from netready.util.duration import Duration
 
 
@@ -173,7 +173,7 @@ class GivenDaemon(Section, frozen=True):
         dict[str, HttpStatus | Answer] | None, _says("By path, a status or an answer. Other paths give 404.")
     ] = None
     grpc: Annotated[
-        dict[str, Literal["SERVING", "NOT_SERVING", "UNKNOWN"]] | None,
+        dict[str, Literal["SERVING", "NOT_SERVING", "UNAVAILABLE", "UNKNOWN"]] | None,
         _says('It speaks gRPC. By service, its health; "" is the whole server. {} has no health service.'),
     ] = None
     tls: Annotated[
@@ -182,6 +182,7 @@ class GivenDaemon(Section, frozen=True):
             "It speaks TLS. True for a self-signed certificate, or the path of the CA file that signed it."
         ),
     ] = None
+    server_name: Annotated[Text | None, _says("The name on its certificate. Default: any.")] = None
     token: Annotated[Text | None, _says("The bearer token without which it refuses a request.")] = None
     bgp: Annotated[
         dict[str, Literal["established", "down", "refused"]] | None,
@@ -189,6 +190,8 @@ class GivenDaemon(Section, frozen=True):
     ] = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.tls, str):
+            check_path("tls", self.tls)
         for path in self.http or ():
             if not path.startswith("/"):
                 raise ValueError(f"http.{path}: a path starts with /")
@@ -203,7 +206,7 @@ class GivenCommand(Section, frozen=True):
 
 
 class Given(Section, frozen=True):
-    """A node. Besides what is given, it has a loopback link and the reference CNI plugins, and it forwards."""
+    """A node. It starts with a loopback link, the reference CNI plugins, and forwarding turned on."""
 
     cni: Annotated[
         dict[str, Any] | None,

@@ -1,9 +1,10 @@
-"""Lays a case over its file's node. Errors are ValueErrors that start with the key."""
+"""Lays a case over its file's node."""
 
 import copy
 import posixpath
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from ipaddress import ip_address, ip_interface
@@ -14,6 +15,7 @@ from msgspec.structs import asdict, replace
 from netready.cases import iproute
 from netready.cases.daemons import address_of
 from netready.cases.document import (
+    Cases,
     ClusterFacts,
     Given,
     GivenCommand,
@@ -31,6 +33,8 @@ from netready.engine.formats import Settings
 from netready.host.facts import Hop, Route
 from netready.model import Json
 from netready.profiles.values import Section, each
+from netready.util.errors import UserError
+from netready.util.text import printable
 from netready.util.yamlfile import suggestion
 
 S = TypeVar("S", bound=Section)
@@ -169,6 +173,28 @@ class Layers:
         for path in paths:
             inside = [one for one in self.files if f"{one}/".startswith(posixpath.join(path, ""))]
             _remove_each("files", self.files, tuple(inside) or (path,))
+
+
+def of_each_case(document: Cases, source: str) -> list[Layers]:
+    common, nodes = Layers(), []
+    with under(source, "given"):
+        common.add(document.given)
+    for index, case in enumerate(document.cases):
+        nodes.append(said := common.copy())
+        with under(source, f"cases[{index}].without"):
+            said.remove(case.without)
+        with under(source, f"cases[{index}].given"):
+            said.add(case.given)
+    return nodes
+
+
+@contextmanager
+def under(source: str, key: str) -> Iterator[None]:
+    """For code whose ValueError starts with a key below this one."""
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(printable(f"{source}: {key}.{error}")) from None
 
 
 def sysctl_path(name: str) -> str:

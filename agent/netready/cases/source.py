@@ -11,10 +11,13 @@ from typing import Any
 from netready.cases.daemons import Daemons
 from netready.cases.filesystem import FileSystem
 from netready.cases.kernel import Kernel
+from netready.cni.setup import read_setup
+from netready.config.settings import Settings
 from netready.host import reads
 from netready.host.cache import ReadCache, Topics
-from netready.host.facts import Exit, Pace, Reply, Unreadable
+from netready.host.facts import CniConfig, Exit, Pace, Reply, Unreadable
 from netready.host.reads import Key
+from netready.host.view import AgentHost
 from netready.model import Attachment, Cluster, Node
 
 CNI_VERSIONS = ("0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
@@ -54,6 +57,12 @@ class DescribedNode:
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
         return self.read(key, topics)
+
+    def cni_config(self) -> CniConfig | None:
+        setup = read_setup(AgentHost(self.cache()), Settings())
+        if setup.unreadable:
+            raise setup.unreadable
+        return setup.for_vendors
 
     def reached(self, moment: float) -> bool:
         return time.time() >= moment

@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from netready import names
-from netready.cases import build, comparing, judging
+from netready.cases import build, comparing, judging, layers
 from netready.cases.comparing import Difference
-from netready.cases.document import Case, Cases
+from netready.cases.document import Cases
 from netready.cases.judging import Seen
-from netready.cases.layers import Layers
 from netready.engine.catalog import DropIn, assemble
 from netready.profiles.document import Probe
 from netready.util import yamlfile
@@ -31,56 +29,43 @@ class Tested:
     seconds: float
 
 
-class Suite:
-    """Making one raises UserError for all that is wrong with the file's nodes."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        data = yamlfile.read(path)
-        document = yamlfile.load(data, Cases, path)
-        self._lines = yamlfile.Lines(data)
-        common = Layers()
-        with self._under("given"):
-            common.add(document.given)
-        self._cases: list[tuple[Case, Layers]] = []
-        for index, case in enumerate(document.cases):
-            said = common.copy()
-            with self._under(f"cases[{index}].without"):
-                said.remove(case.without)
-            with self._under(f"cases[{index}].given"):
-                said.add(case.given)
-            self._cases.append((case, said))
-
-    def run(self, owner: str, drop_ins: Sequence[DropIn]) -> Iterator[Tested]:
-        """`owner` is the profile whose probes the cases name without a prefix."""
-        profiles = assemble(drop_ins).profiles.values()
-        probes = {name for one in profiles for name in _names_of(one.name, one.probes)}
-        earlier: dict[str | None, Seen] = {}
-        for index, (case, said) in enumerate(self._cases):
-            started = time.perf_counter()
-            seen = earlier[case.name] = judging.look(
-                build.node_of(said), said.settings, drop_ins, earlier.get(case.after), case.lasting
+def run(path: str, owner: str, drop_ins: Sequence[DropIn]) -> list[Tested]:
+    """`owner` is the profile whose probes the cases name without a prefix."""
+    data = yamlfile.read(path)
+    content = yamlfile.parse(data, path)
+    lines = yamlfile.Lines(data)
+    try:
+        if isinstance(content, dict) and content.get("kind") == "Profile":
+            raise UserError(
+                printable(f"{path}: kind: this is a profile; name the profile first, then its cases")
             )
-            networks = said.settings.networks
-            known = probes.union(
-                (one.name for one in seen.findings.outcomes),
-                *(_names_of(f"network.{one.name}", one.probes) for one in networks),
-            )
-            conditions = [names.POD_NETWORK_READY, *names.Condition, *(one.key for one in networks)]
-            with self._under(where := f"cases[{index}].expect"):
-                comparing.check_names(case.expect, owner, sorted(known), conditions)
-            found = comparing.differences(case.expect, seen, owner)
-            located = tuple((self._lines.of(f"{where}.{one.key}"), one) for one in found)
-            line = self._lines.of(f"cases[{index}]")
-            yield Tested(self._path, case.name, line, located, seen, time.perf_counter() - started)
+        return list(_run(yamlfile.convert(content, Cases, path), path, lines, owner, drop_ins))
+    except UserError as error:
+        raise UserError(lines.added_to(str(error), path)) from None
 
-    @contextmanager
-    def _under(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            message = printable(f"{self._path}: {key}.{error}")
-            raise UserError(self._lines.added_to(message, self._path)) from None
+
+def _run(
+    document: Cases, path: str, lines: yamlfile.Lines, owner: str, drop_ins: Sequence[DropIn]
+) -> Iterator[Tested]:
+    profiles = assemble(drop_ins).profiles.values()
+    probes = {name for one in profiles for name in _names_of(one.name, one.probes)}
+    earlier: dict[str | None, Seen] = {}
+    for index, said in enumerate(layers.of_each_case(document, path)):
+        case, where, started = document.cases[index], f"cases[{index}]", time.perf_counter()
+        seen = earlier[case.name] = judging.look(
+            build.node_of(said), said.settings, drop_ins, earlier.get(case.after), case.lasting
+        )
+        networks = said.settings.networks
+        known = probes.union(
+            (one.name for one in seen.findings.outcomes),
+            *(_names_of(f"network.{one.name}", one.probes) for one in networks),
+        )
+        conditions = [names.POD_NETWORK_READY, *names.Condition, *(one.key for one in networks)]
+        with layers.under(path, f"{where}.expect"):
+            comparing.check_names(case.expect, owner, sorted(known), conditions)
+        found = comparing.differences(case.expect, seen, owner)
+        located = tuple((lines.of(f"{where}.expect.{one.key}"), one) for one in found)
+        yield Tested(path, case.name, lines.of(where), located, seen, time.perf_counter() - started)
 
 
 def _names_of(owner: str, probes: Sequence[Probe]) -> Iterator[str]:

@@ -1,28 +1,29 @@
 """netready check"""
 
 import os
-import sys
 from argparse import Namespace
 
 import msgspec
 
-from netready.cli.common.inspection import inspect, judged
-from netready.cli.common.output import show_report
+from netready.cli.common.inspection import judged
+from netready.cli.common.output import show
+from netready.cli.common.stored import here_or_stored, is_a_try
 from netready.engine import snapshot
+from netready.host.facts import NOT_RECORDED
 from netready.model import Json
-from netready.report import document
-from netready.util import yamlfile
-from netready.util.errors import UserError
+from netready.report import document, terminal
+from netready.report.terminal import BLANK, Line
 
 EXIT_CODES = {True: 0, False: 1, None: 3}
 
 
 def main(arguments: Namespace) -> int:
-    seen = _replay(arguments) if arguments.snapshot else inspect(arguments)
+    seen = here_or_stored(arguments)
     judgement = judged(seen)
     report = document.build(seen.node_name, seen.findings, judgement)
     report["hints"] = [] if arguments.snapshot or os.geteuid() else _hints(seen)
-    show_report(report, arguments.output, arguments.verbose)
+    lacking = _lacking(report) if is_a_try(arguments) else []
+    show(report, terminal.lines(report, arguments.verbose) + lacking, arguments.output)
     return EXIT_CODES[judgement.ready]
 
 
@@ -33,13 +34,8 @@ def _hints(seen: snapshot.Inspection) -> list[Json]:
     return [msgspec.structs.asdict(hint) for hint in gather(seen)]
 
 
-def _replay(arguments: Namespace) -> snapshot.Inspection:
-    if arguments.config or arguments.probe_dir:
-        raise UserError(
-            "--from uses the config and the profiles in the snapshot; leave out --config and --probe-dir"
-        )
-    path = "/dev/stdin" if arguments.snapshot == "-" else arguments.snapshot
-    seen, was_ready = snapshot.replay(yamlfile.read(path, snapshot.MAX_BYTES), arguments.snapshot)
-    if judged(seen).ready != was_ready:
-        print("netready: the agent that took this snapshot gave another verdict", file=sys.stderr)
-    return seen
+def _lacking(report: Json) -> list[Line]:
+    """The report hides skipped probes, but these may be the very ones that were to be tried."""
+    lacking = [one for one in report["probes"] if one["reason"] == NOT_RECORDED]
+    lines = [Line(0, "Skipped  ", "unsure", f"{one['name']}: {one['message']}") for one in lacking]
+    return terminal.safe([BLANK, *lines] if lines else [])

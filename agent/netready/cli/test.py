@@ -4,8 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from netready.cases import views
-from netready.cases.suite import Suite, Tested
+from netready.cases import suite, views
 from netready.cli.common import profile_files
 from netready.cli.common.output import show
 from netready.engine.catalog import DropIn, built_in
@@ -18,8 +17,8 @@ EXIT_DIFFERENT = 1
 def main(arguments: Namespace) -> int:
     try:
         owner, drop_ins = _profiles(arguments.profile, arguments.probe_dir)
-        suites = [Suite(path) for path in profile_files.yaml_files(arguments.cases)]
-        tested: list[Tested] = [one for suite in suites for one in suite.run(owner, drop_ins)]
+        paths = profile_files.yaml_files(arguments.cases)
+        tested = [one for path in paths for one in suite.run(path, owner, drop_ins)]
     except UserError as error:
         _write(arguments.junit, views.error_as_junit(str(error)))
         raise

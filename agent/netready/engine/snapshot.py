@@ -1,21 +1,25 @@
 """Writes a snapshot and replays one. docs/debugging.md describes the format."""
 
+import hashlib
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.cni import presets
 from netready.cni.conflist import EXTENSIONS
 from netready.config.settings import Settings
 from netready.engine import formats, memory, redact
-from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, built_in
+from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, assemble, built_in
+from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host import codec, reads
 from netready.host.cache import ReadCache
@@ -23,12 +27,13 @@ from netready.host.canary import CanaryView
 from netready.host.facts import NOT_RECORDED, Failure, Pace
 from netready.host.reads import Key
 from netready.model import Attachment, Findings, Json, Node, Result, Verdict
+from netready.probes.registry import kind_of
 from netready.profiles import template
-from netready.profiles.document import Match, Profile
+from netready.profiles.document import Match, Probe, Profile
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
-from netready.util.timetext import timestamp
+from netready.util.timetext import parse_timestamp, timestamp
 from netready.version import __version__
 
 SCHEMA_VERSION = 1
@@ -46,6 +51,22 @@ class Inspection:
     reads: Mapping[Key, object]
     # By probe, for those that run a command or make a request.
     results: Mapping[str, Result]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A snapshot, ready to be replayed."""
+
+    source: str
+    node_name: str | None
+    taken_at: float
+    ready: bool | None
+    settings: Settings
+    drop_ins: list[DropIn]
+    reads: Mapping[Key, object]
+    results: Mapping[str, Result]
+    # By probe, the digest() of the definition that gave its result.
+    digests: Mapping[str, str]
 
 
 class _DropIn(Struct, rename="camel"):
@@ -66,6 +87,7 @@ class _Snapshot(Struct, rename="camel"):
     drop_ins: list[_DropIn]
     results: dict[str, Result]
     reads: list[Json]
+    digests: dict[str, str] = field(default_factory=dict)
 
 
 def write(seen: Inspection, ready: bool | None) -> str:
@@ -73,33 +95,48 @@ def write(seen: Inspection, ready: bool | None) -> str:
         seen.settings,
         networks=tuple(replace(n, probes=redact.probes(n.probes)) for n in seen.settings.networks),
     )
-    drop_ins = [
-        _DropIn(
-            d.source,
-            d.on_host,
-            _plain(replace(d.profile, probes=redact.probes(d.profile.probes))) if d.profile else None,
-            d.error,
-        )
+    redacted = [
+        changed(d, profile=d.profile and replace(d.profile, probes=redact.probes(d.profile.probes)))
         for d in seen.drop_ins
     ]
-    mentioned = json.dumps([_plain(settings), [d.profile for d in drop_ins], _plain(built_in())])
-    profiles = [*built_in().values(), *(d.profile for d in seen.drop_ins if d.profile)]
-    matches = list(_matches(profiles, settings))
-    referenced, node_keys = _config_keys(mentioned, matches), _node_keys(mentioned, matches, settings)
+    referenced, node_keys = keys_used(settings, redacted)
     stored_reads = [
         {"read": _identity(key)} | codec.encode(_redacted(key, value, node_keys, referenced))
         for key, value in seen.reads.items()
         if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
     ]
+    drop_ins = [_DropIn(d.source, d.on_host, _plain(d.profile), d.error) for d in redacted]
+    probes = probes_by_name(seen.settings, seen.drop_ins)
+    answered = {name.removesuffix("-ipv6") for name in seen.results}.union(seen.results)
     snapshot = _Snapshot(
         SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
         _plain(settings), drop_ins, redact.results(seen.results), stored_reads,
+        {name: digest(probe) for name, probe in probes.items() if name in answered},
     )  # fmt: skip
     return json.dumps(msgspec.to_builtins(snapshot), indent=1)
 
 
-def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
-    """Runs the probes on a snapshot's reads, never on this machine. Also returns its stored `ready`."""
+def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> tuple[set[str], set[str]]:
+    """The keys of the CNI config, and the labels and annotations, that some probe can read."""
+    profiles = [*built_in().values(), *(d.profile for d in drop_ins if d.profile)]
+    mentioned, matches = json.dumps(_plain([settings, profiles])), list(_matches(profiles, settings))
+    return _config_keys(mentioned, matches), _node_keys(mentioned, matches, settings)
+
+
+def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, Probe]:
+    owners = {one.name: one.probes for one in assemble(drop_ins).profiles.values()}
+    owners |= {f"network.{one.name}": one.probes for one in settings.networks}
+    return {f"{owner}/{probe.name}": probe for owner, probes in owners.items() for probe in probes}
+
+
+def digest(probe: Probe) -> str:
+    """Of all that shapes a probe's result. Too short to confirm a guess at a secret among the values."""
+    key = kind_of(probe).key
+    said = _plain([key, getattr(probe, key), probe.timeout, probe.reason, probe.remedy])
+    return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:4]
+
+
+def read(data: bytes, source: str) -> Recording:
     snapshot = _parse(data, source)
     settings = yamlfile.convert(snapshot.settings, formats.Settings, f"{source}: settings")
     drop_ins = [
@@ -115,16 +152,54 @@ def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
         answers = _answers(snapshot.reads)
     except Exception as error:
         raise UserError(f"{source}: one of its reads is damaged: {error}") from error
-    missing = Failure(NOT_RECORDED, "the snapshot does not hold what this probe reads")
-    cache = ReadCache(None, recorded=lambda key: answers.get(_identity(key), missing))
+    return Recording(
+        source, snapshot.node, parse_timestamp(snapshot.taken_at) or 0.0, snapshot.ready,
+        settings, drop_ins, answers, snapshot.results, snapshot.digests,
+    )  # fmt: skip
+
+
+def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
+    """Runs the probes on a snapshot's reads, never on this machine. Also returns its stored `ready`."""
+    recording = read(data, source)
+    return run(recording), recording.ready
+
+
+def run(recording: Recording) -> Inspection:
+    settings, drop_ins, results = recording.settings, recording.drop_ins, recording.results
+    engine = Engine(_cache_of(recording.reads), lambda _: settings, Catalog(fixed=drop_ins), results)
+    with _blaming(recording.source):
+        findings = engine.evaluate()
+    return Inspection(recording.node_name, settings, findings, drop_ins, recording.reads, results)
+
+
+def plan_of(seen: Inspection | Recording) -> Plan:
+    engine = Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins))
+    with _blaming("the snapshot"):
+        return engine.plan()
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
+
+
+def _cache_of(answers: Mapping[Key, object]) -> ReadCache:
+    def recorded(key: Key) -> object:
+        if reads.of(key) is reads.POLL:
+            return True
+        named = " ".join(str(part) for part in _identity(key) if part != "")
+        return answers.get(
+            _identity(key), Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}")
+        )
+
+    cache = ReadCache(None, recorded=recorded)
     for key, value in answers.items():
         if reads.of(key).given and not isinstance(value, Failure):
             cache.put(key, value)
-    try:
-        findings = Engine(cache, lambda _: settings, Catalog(fixed=drop_ins), snapshot.results).evaluate()
-    except Exception as error:
-        raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
-    return Inspection(snapshot.node, settings, findings, drop_ins, answers, snapshot.results), snapshot.ready
+    return cache
 
 
 def _answers(stored: list[Json]) -> dict[Key, object]:

@@ -7,8 +7,8 @@ from netready.host import reads
 from netready.host.canary import CanaryView
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
-    NOT_RECORDED,
     NO_CREDENTIALS,
+    NOT_RECORDED,
     Address,
     Binary,
     BirdStatus,

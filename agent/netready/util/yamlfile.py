@@ -32,6 +32,15 @@ class _Invalid(Exception):
     pass
 
 
+class _Constructor(yaml.constructor.SafeConstructor):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except ValueError as error:
+            # Such as the date 2024-13-45.
+            raise _Invalid(f"line {node.start_mark.line + 1}: {error}; put quotes around it") from error
+
+
 def load(data: bytes, kind: type[T], source: str) -> T:
     document = parse(data, source)
     try:
@@ -106,7 +115,7 @@ def parse(data: bytes, source: str) -> Any:
         if not nodes:
             return {}
         _check_duplicates(nodes[0])
-        document = yaml.constructor.SafeConstructor().construct_document(nodes[0])
+        document = _Constructor().construct_document(nodes[0])
         return {} if document is None else document
     except yaml.MarkedYAMLError as error:
         raise UserError(printable(f"{source}: {_syntax_error(error, data)}")) from error

@@ -31,12 +31,39 @@ def _as_the_agent(command: argparse.ArgumentParser) -> None:
     command.set_defaults(host_root=None)
 
 
+def _from_a_snapshot(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--from",
+        dest="snapshot",
+        type=not_empty,
+        metavar="FILE",
+        help="use a snapshot instead of this machine; --config, --probe-dir and --profile are tried on it",
+    )
+    command.add_argument(
+        "--profile",
+        type=not_empty,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="with --from: a profile to add, or to replace the one of its name; may be repeated",
+    )
+
+
 def declare(command: Declare) -> None:
+    here_or_stored = (
+        on_a_node,
+        asks_the_agent,
+        _as_the_agent,
+        _from_a_snapshot,
+        prints_a_report,
+        lists_probes,
+    )
     summary = "judge this machine once; exit 0 if ready, 1 if not, 2 for bad usage, 3 if unknown"
-    add = command(
-        "check", summary, on_a_node, asks_the_agent, _as_the_agent, prints_a_report, lists_probes
-    ).add_argument
-    add("--from", dest="snapshot", metavar="FILE", help="judge a snapshot instead of this machine")
+    command("check", summary, *here_or_stored)
+
+    summary = "list the profiles and their probes, and why each does or does not apply to this machine"
+    add = command("profiles", summary, *here_or_stored).add_argument
+    add("names", nargs="*", metavar="NAME", help="only these profiles, with all of their probes")
 
     add = command(
         "status",

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from netready.engine.catalog import DropIn, assemble
+from netready.engine.catalog import DropIn, assemble, is_profile_name
 from netready.engine.formats import Profile
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -16,7 +16,7 @@ def yaml_files(paths: Iterable[str]) -> list[str]:
         if not os.path.isdir(path):
             found.append(path)
             continue
-        names = [n for n in sorted(os.listdir(path)) if n.lower().endswith((".yaml", ".yml")) and n[0] != "."]
+        names = sorted(filter(is_profile_name, os.listdir(path)))
         if not names:
             raise UserError(f"{path}: it holds no .yaml file")
         found += [os.path.join(path, name) for name in names]

@@ -1,0 +1,185 @@
+"""Says in words why each profile and probe is in the plan, or is not.
+
+Whether it is comes from the plan itself. For the reason, the real matcher is asked one key at a time.
+"""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from netready.engine import redact
+from netready.engine.matching import first_match
+from netready.engine.plan import Plan, is_named
+from netready.host.facts import NOT_RECORDED, Unreadable
+from netready.model import Family
+from netready.probes.context import Context
+from netready.profiles import template
+from netready.profiles.document import Match, Matches, Probe, Profile
+from netready.profiles.values import each
+
+# In the order in which the matcher tries them, so that nothing is read here that it did not read.
+_ORDER = ("plugin_type", "primary", "network_name", "file_name", "node_annotation", "facts", "config")
+
+
+@dataclass(frozen=True)
+class Why:
+    words: str
+    # The answer rests on a read that a snapshot lacks.
+    unrecorded: bool = False
+
+
+@dataclass(frozen=True)
+class ProbeAccount:
+    name: str
+    probe: Probe
+    runs: bool
+    why: str
+    unrecorded: bool = False
+
+
+@dataclass(frozen=True)
+class ProfileAccount:
+    name: str
+    applies: bool
+    why: str
+    probes: tuple[ProbeAccount, ...]
+
+
+def of_all(plan: Plan) -> list[ProfileAccount]:
+    return [of_profile(plan, profile.name) for profile in plan.context.known_profiles]
+
+
+def of_profile(plan: Plan, name: str) -> ProfileAccount:
+    profile = next(one for one in plan.context.known_profiles if one.name == name)
+    calls = [call for one, call in plan.context.profiles if one is profile]
+    why = _why_profile(plan.context, profile, bool(calls))
+    if calls:
+        about = plan.context.about(calls[0])
+        probes = [one for probe in profile.probes for one in _of_probe(plan, about, name, probe)]
+    else:
+        probes = [
+            ProbeAccount(f"{name}/{probe.name}", probe, False, why.words, why.unrecorded)
+            for probe in profile.probes
+        ]
+    return ProfileAccount(name, bool(calls), why.words, tuple(probes))
+
+
+def _why_profile(context: Context, profile: Profile, applies: bool) -> Why:
+    if context.settings.cni.profiles != "auto" and profile.match:
+        return Why(f"cni.profiles {'names' if applies else 'does not name'} it")
+    return _why(context, "match", profile.match, profile.unless) or Why(
+        "it has no match, and so fits any node"
+    )
+
+
+def _of_probe(plan: Plan, context: Context, owner: str, probe: Probe) -> Iterator[ProbeAccount]:
+    stem = f"{owner}/{probe.name}"
+    families: list[Family] = [one for one in plan.families if probe.family in ("each", f"IPv{one}")]
+    if probe.family and not families:
+        yield ProbeAccount(stem, probe, False, f"the node has no {probe.family} pods")
+    for family in families if probe.family else [context.family]:
+        name = stem + ("-ipv6" if family == 6 and probe.family == "each" else "")
+        if name in plan.disabled:
+            yield ProbeAccount(name, probe, False, _who_disables(plan, name, stem))
+            continue
+        why = _why(replace(context, family=family), "when", probe.when, probe.unless) or Why("")
+        runs = any(step.name == name for step in plan.steps)
+        yield ProbeAccount(name, probe, runs, why.words, why.unrecorded)
+
+
+def _who_disables(plan: Plan, name: str, stem: str) -> str:
+    by = (f"the profile {one.name}" for one, _ in plan.context.profiles if is_named(name, stem, one.disable))
+    return f"{next(by, 'probes.disable')} disables it"
+
+
+def _why(context: Context, key: str, matches: Matches, unless: Matches) -> Why | None:
+    matched = first_match(context, matches) if matches else context
+    if not matched:
+        misses = [_miss(context, one) for one in each(matches)]
+        words = "; nor ".join(dict.fromkeys(one.words for one in misses))
+        return Why(f"{key} does not hold: {words}", any(one.unrecorded for one in misses))
+    for one in each(unless):
+        if first_match(matched, one):
+            return Why(f"unless holds: {_written(one)}")
+        if first_match(matched, one, in_doubt=True):
+            miss = _miss(matched, one)
+            return Why(f"unless may hold: {miss.words}", miss.unrecorded)
+    held = next((one for one in each(matches) if first_match(context, one)), None)
+    return Why(f"{key} holds: {_written(held)}") if held else None
+
+
+def _miss(context: Context, match: Match) -> Why:
+    """Names the first key with which the match stops holding."""
+    so_far: dict[str, Any] = {}
+    for field, value in _clauses(match):
+        before = first_match(context, Match(**so_far)) or context
+        so_far[field] = so_far.get(field, {}) | value if isinstance(value, dict) else value
+        if first_match(context, Match(**so_far)):
+            continue
+        clause = _written(Match(**{field: value}))
+        try:
+            found = _found(before, field, value)
+        except template.MissingFact as error:
+            found = f"this node has no {error}"
+        except Unreadable as error:
+            return Why(f"{clause} ({error})", error.reason == NOT_RECORDED)
+        return Why(f"{clause} ({found})" if found else clause)
+    return Why(_written(match))
+
+
+def _clauses(match: Match) -> Iterator[tuple[str, Any]]:
+    for field in dict.fromkeys((*_ORDER, "link_exists", "file_exists", *match.__struct_fields__)):
+        value = getattr(match, field)
+        if isinstance(value, dict):
+            yield from ((field, {key: one}) for key, one in value.items())
+        elif value is not None:
+            yield field, value
+
+
+def _written(match: Match) -> str:
+    keys = dict(zip(match.__struct_fields__, match.__struct_encode_fields__, strict=True))
+
+    def text(value: Any) -> str:
+        if isinstance(value, dict):
+            return "".join(f"{key} = {text(one)}" for key, one in value.items())
+        return " or ".join(template.as_text(one) or '""' for one in each(value))
+
+    return ", ".join(f"{keys[field]} {text(value)}" for field, value in _clauses(match))
+
+
+def _found(context: Context, field: str, value: Any) -> str:
+    """What the node has instead. It makes the key's own reads, and so raises where those did."""
+    if field in ("plugin_type", "network_name", "file_name"):
+        return _found_in_chain(context, field)
+    if field == "link_exists":
+        return "" if any(map(context.host.link, context.links(value))) else "there is none"
+    if field == "file_exists":
+        return "" if any(map(context.host.stat, context.paths(value))) else "there is none"
+    if field == "link_holds":
+        ((link, within),) = value.items()
+        context.expand(within)
+        held = [one.cidr for name in context.links(link) for one in context.host.addresses(name)]
+        return f"it holds {', '.join(held) or 'no address'}"
+    if field == "primary":
+        return ""
+    key = value if isinstance(value, str) else next(iter(value))
+    path = {"config": f"config.{key}", "node_annotation": f"node.annotations[{key}]"}.get(field, key)
+    if not (fact := context.fact(path)):
+        return "it is not set"
+    return "it is another" if redact.is_secret(key) else f"it is {fact[:80]}"
+
+
+def _found_in_chain(context: Context, field: str) -> str:
+    if context.cni.unreadable:
+        raise context.cni.unreadable.with_traceback(None)
+    names = (
+        {
+            "plugin_type": call.plugin.type,
+            "network_name": call.network.name,
+            "file_name": posixpath.basename(call.network.file),
+        }[field]
+        for call in context.cni.chain.calls
+    )
+    listed = ", ".join(dict.fromkeys(names))
+    return f"the node has {listed}" if listed else "no CNI config is selected"
