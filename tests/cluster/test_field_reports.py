@@ -14,7 +14,8 @@ from fulllab.release import SIDE_BY_SIDE
 from integration.operating import report
 from lab.networks import FLANNEL_VXLAN
 
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("overlay")]
+# Each node holds its images in memory, so the two large clusters take turns.
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("seven-nodes")]
 
 ROUNDS = {
     "firewalls": {
