@@ -3,7 +3,6 @@
 import json
 
 from fulllab.helm import NAMESPACE
-from fulllab.release import PODS
 from integration.vendoring import probes_of, profile
 
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
@@ -21,17 +20,13 @@ def test_a_labelled_profile_is_read_and_a_mounted_script_runs(cluster):
     ]
     labelled = {"name": "vendor", "labels": {"netready/profile": "true"}}
 
-    def remount(stamp):
-        """A change to the pod makes the kubelet refresh its volumes now, and not within a minute."""
-        name = agent.get()["metadata"]["name"]
-        cluster.api.patch(f"{PODS}/{name}", {"metadata": {"annotations": {"remount": stamp}}})
-
     try:
         mounted = SCRIPTS | {"scripts.yaml": profile(*runs, name="scripts")}
         cluster.api.create(CONFIG_MAPS, {"metadata": {"name": "netready-profiles"}, "data": mounted})
         delivered = {"acme.yaml": profile({"link": {"name": "lo"}})}
         cluster.api.create(CONFIG_MAPS, {"metadata": labelled, "data": delivered})
-        remount("with")
+        # The kubelet would take a minute to refresh the volume.
+        cluster.release.replace_agents(agent.node)
         wanted = {"acme/probe", "scripts/works.sh", "scripts/lacks.sh"}
         agent.wait_for_status(lambda status: wanted <= probes_of(status).keys(), "both profiles")
 
@@ -43,4 +38,4 @@ def test_a_labelled_profile_is_read_and_a_mounted_script_runs(cluster):
     finally:
         for name in ("netready-profiles", "vendor"):
             cluster.api.delete(f"{CONFIG_MAPS}/{name}")
-        remount("without")
+        cluster.release.replace_agents(agent.node)
