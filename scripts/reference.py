@@ -104,7 +104,12 @@ class _Formats:
             default = rules.get("default")
             shown = "" if default in (None, "", [], {}) else _value(default)
             required = key in definition.get("required", ())
-            yield f"`{prefix}{key}`", self._type(rules), "required" if required else shown, rules["description"]
+            yield (
+                f"`{prefix}{key}`",
+                self._type(rules),
+                "required" if required else shown,
+                rules["description"],
+            )
             for name in dict.fromkeys(references(rules)):
                 if name not in self._linked:
                     yield from self._rows(self._definitions[name], f"{prefix}{key}.")
@@ -173,7 +178,9 @@ def _signature(function, one_a_line=False):
             lines.append("*")
             keywords = True
         lines.append(_short(str(one)))
-    return "(\n" + "".join(f"    {line},\n" for line in lines) + ")" + "".join(text.partition(") -> ")[1:])[1:]
+    return (
+        "(\n" + "".join(f"    {line},\n" for line in lines) + ")" + "".join(text.partition(") -> ")[1:])[1:]
+    )
 
 
 def _short(annotation):

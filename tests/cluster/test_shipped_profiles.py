@@ -31,7 +31,10 @@ def test_a_labelled_profile_is_read_and_a_mounted_script_runs(cluster):
         agent.wait_for_status(lambda status: wanted <= probes_of(status).keys(), "both profiles")
 
         found = probes_of(json.loads(agent.execute("netready", "check", "-ojson", check=False).stdout))
-        assert (found["acme/probe"]["result"], found["scripts/works.sh"]["message"]) == ("pass", "all is well")
+        assert (found["acme/probe"]["result"], found["scripts/works.sh"]["message"]) == (
+            "pass",
+            "all is well",
+        )
         assert found["scripts/lacks.sh"]["reason"] == "CommandNotRun"
         assert "acmectl is not installed" in found["scripts/lacks.sh"]["message"]
         assert "ConfigMap vendor/acme.yaml" in agent.execute("netready", "snapshot").stdout
