@@ -9,14 +9,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from netready.cases import judging
-from netready.cases.daemons import Daemon, Daemons
+from netready.cases.daemons import Daemon, Daemons, Endpoint, on_tcp
 from netready.cases.filesystem import Entry, FileSystem
 from netready.cases.iproute import PolicyRule
 from netready.cases.kernel import Kernel
 from netready.cases.source import DescribedNode
 from netready.engine.catalog import DropIn
 from netready.engine.formats import Profile, Settings
-from netready.host.facts import Address, Exit, Link, Neighbour, Reply, Route, Rule
+from netready.host.facts import TIMED_OUT, Address, Exit, Link, Neighbour, Reply, Route, Rule
 from netready.host.view import Host
 from netready.model import Node, Result, family_of
 from netready.util import yamlfile
@@ -66,7 +66,7 @@ class FakeHost(Host):
             for path, text in (files or {}).items()
         }
         on_disk = FileSystem(entries)
-        daemons = _Replies(on_disk, dict(map(_listener, replies)), replies)
+        daemons = _Replies(on_disk, dict(map(_listener, replies, replies.values())), replies)
         self._node = DescribedNode(kernel, on_disk, daemons, commands or {}, node=node, peers=tuple(peers))
         super().__init__(self._node.cache())
 
@@ -81,16 +81,17 @@ def _policy_rule(rule: Rule) -> PolicyRule:
     )
 
 
-def _listener(name: str) -> tuple[str | tuple[str, int], Daemon]:
-    """Whatever has a reply also accepts connections, and gives 404 for other paths."""
+def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
+    """Whatever answers also accepts connections, and gives 404 for other paths."""
+    state = "frozen" if reply.error == TIMED_OUT else "stopped" if reply.error else "running"
     if name.startswith("/"):
-        return name, Daemon(http={})
+        return name, Daemon(state, http={})
     if "://" in name:
         parts = urlsplit(name)
         secure = parts.scheme == "https"
-        return (parts.hostname or "", parts.port or (443 if secure else 80)), Daemon(http={}, tls=secure)
+        return on_tcp(parts.hostname or "", parts.port or (443 if secure else 80)), Daemon(state, {}, tls=secure)
     host, _, port = name.rpartition(":")
-    return (host, int(port)), Daemon(http={})
+    return on_tcp(host.strip("[]"), int(port)), Daemon(state, http={})
 
 
 @dataclass

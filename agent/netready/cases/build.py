@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from netready.cases import sysctls
 from netready.cases.daemons import Daemon, Daemons, address_of
 from netready.cases.document import Answer, GivenDaemon, GivenFile, GivenLink, NeighbourEntry, NodeObject
 from netready.cases.filesystem import Entry, FileSystem
@@ -21,19 +22,6 @@ from netready.profiles.values import each
 _BINARY = Entry(text="\x7fELF", executable=True)
 _DAY = 86400
 _LINK_KEYS = ("up", "carrier", "kind", "mtu", "mac", "port", "local", "vni", "arp")
-_FORWARDS = "net/ipv4/ip_forward"
-# What a kernel has for each link, on a node that is set up for Kubernetes.
-_PER_LINK = {
-    "ipv4": {"forwarding": "1"}
-    | dict.fromkeys(("rp_filter", "proxy_arp", "arp_ignore", "arp_filter", "arp_announce"), "0")
-    | dict.fromkeys(("accept_local", "src_valid_mark", "route_localnet", "ignore_routes_with_linkdown"), "0"),
-    "ipv6": {"forwarding": "1", "disable_ipv6": "0", "accept_ra": "0", "ignore_routes_with_linkdown": "0"},
-}
-_GLOBAL = {
-    _FORWARDS: "1",
-    "net/bridge/bridge-nf-call-iptables": "1",
-    "net/bridge/bridge-nf-call-ip6tables": "1",
-}
 
 
 def node_of(said: Layers) -> DescribedNode:
@@ -136,7 +124,7 @@ def _kernel(said: Layers) -> Kernel:
             for ip, entry in (link.neighbours or {}).items()
         },
         {(mac, name): remote for name, link in links for mac, remote in (link.fdb or {}).items()},
-        _sysctls(said.sysctls, list(said.links)),
+        sysctls.complete(said.sysctls, list(said.links)),
         {name: link.master for name, link in links if link.master and link.master in said.links},
     )
 
@@ -151,24 +139,3 @@ def _neighbour(entry: str | NeighbourEntry) -> Neighbour | None:
     return Neighbour(entry.mac, entry.permanent) if entry.mac else None
 
 
-def _sysctls(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:
-    """A link starts with the values of `default`. The global forwarding switch sets every link's."""
-    values: dict[str, str | None] = dict(_GLOBAL)
-    for family, usual in _PER_LINK.items():
-        conf = f"net/{family}/conf"
-        switch = given.get(f"{conf}/all/forwarding") or (given.get(_FORWARDS) if family == "ipv4" else None)
-        for_all = usual | {"forwarding": switch or "1"}
-        defaults = {
-            key.rpartition("/")[2]: it for key, it in given.items() if key.startswith(f"{conf}/default/")
-        }
-        values |= {f"{conf}/all/{name}": value for name, value in for_all.items()}
-        for link in ("default", *links):
-            values |= {f"{conf}/{link}/{name}": value for name, value in (for_all | defaults).items()}
-    values[_FORWARDS] = values["net/ipv4/conf/all/forwarding"]
-    values |= {name: value for name, value in given.items() if _has_its_link(name, links)}
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _has_its_link(name: str, links: list[str]) -> bool:
-    parts = name.split("/")
-    return len(parts) != 5 or parts[2] not in ("conf", "neigh") or parts[3] in ("all", "default", *links)

@@ -27,23 +27,23 @@ from netready.host.sockets import MAX_BODY_BYTES
 from netready.model import Family, family_of, is_address
 
 # A socket's path, or a host and a port.
-Address = str | tuple[str, int]
+Endpoint = str | tuple[str, int]
 Pairs = tuple[tuple[str, str], ...]
 
 _REFUSED = "connection refused"
 
 
-def address_of(text: str) -> Address:
+def address_of(text: str) -> Endpoint:
     if text.startswith("/"):
         return text
     parts = urlsplit(f"//{text}")
     if not parts.hostname or not parts.port or parts.path:
         raise ValueError(text)
-    return _tidy(parts.hostname), parts.port
+    return on_tcp(parts.hostname, parts.port)
 
 
-def _tidy(host: str) -> str:
-    return "127.0.0.1" if host == "localhost" else str(ip_address(host)) if is_address(host) else host
+def on_tcp(host: str, port: int) -> Endpoint:
+    return "127.0.0.1" if host == "localhost" else str(ip_address(host)) if is_address(host) else host, port
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Daemon:
 @dataclass
 class Daemons:
     files: FileSystem
-    by_address: Mapping[Address, Daemon] = field(default_factory=dict)
+    by_address: Mapping[Endpoint, Daemon] = field(default_factory=dict)
 
     def connect(self, path: str, host: str, port: int, _: float, __: object, grpc: bool) -> Reply:
         daemon = self._reach(path, host, port, waits=grpc)
@@ -176,7 +176,7 @@ class Daemons:
             daemon = {self.files.resolved(at): one for at, one in sockets}.get(self.files.resolved(path))
         else:
             anywhere = "::" if ":" in host else "0.0.0.0"
-            daemon = self.by_address.get((_tidy(host), port)) or self.by_address.get((anywhere, port))
+            daemon = self.by_address.get(on_tcp(host, port)) or self.by_address.get((anywhere, port))
         if daemon is None or daemon.state == "stopped":
             return Reply(error=_REFUSED)
         return Reply(error=TIMED_OUT) if waits and daemon.state == "frozen" else daemon

@@ -12,14 +12,12 @@ from netready.cases.iproute import DEFAULT_TABLE, PolicyRule
 from netready.host.facts import (
     LOCAL_TABLE,
     MAIN_TABLE,
-    READ_FAILED,
     Address,
     Hop,
     Link,
     Neighbour,
     Route,
     Rule,
-    Unreadable,
 )
 from netready.model import Family, family_of
 
@@ -122,7 +120,7 @@ class Kernel:
         if strictness := self._switch(4, link, "rp_filter"):
             back = self._look_up(source, to, found.hops[0].link if found.kind == "unicast" else "lo")
             if not (back.leaves_by(link) or (strictness == 2 and back.found and self.addresses(link))):
-                raise Unreadable(READ_FAILED, f"cannot read route {to}: Invalid cross-device link")
+                return _MARTIAN
         return found
 
     def _look_up(self, to: str, source: str, link: str) -> Route:

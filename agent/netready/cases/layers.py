@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from ipaddress import ip_address, ip_interface
+from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from netready.cases import iproute
+from netready.cases import iproute, sysctls
 from netready.cases.daemons import address_of
 from netready.cases.document import (
     Cases,
@@ -43,7 +44,6 @@ _REFERENCE_PLUGINS = (
     *("bandwidth", "bridge", "dhcp", "firewall", "host-device", "host-local", "ipvlan", "loopback"),
     *("macvlan", "portmap", "ptp", "sbr", "static", "tuning", "vlan", "vrf"),
 )
-_PER_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _FIRST_USUAL_RULE = 32766
 
 
@@ -87,9 +87,8 @@ class Layers:
         self.settings = given.settings or self.settings
         self.commands |= given.commands or {}
         for name, value in (given.sysctls or {}).items():
-            self.sysctls[sysctl_path(name)] = str(value)
-        for path, file in (given.files or {}).items():
-            self.files[path] = GivenFile(text=file) if isinstance(file, str) else file
+            self.sysctls[sysctls.path_of(name)] = str(value)
+        self._add_files(given.files or {})
         for name, link in (given.links or {}).items():
             if link.master:
                 self._require_link(f"links.{name}.master", link.master)
@@ -103,6 +102,7 @@ class Layers:
             self.routes = _rest(key, line, self.routes, _names_route(iproute.route(line), line))
         for key, line in lines_of("rules", without.rules):
             self.rules = _rest(key, line, self.rules, _names_rule(iproute.rule(line)))
+        self._remove_sysctls(each(without.sysctls))
         for part in ("neighbours", "fdb"):
             self._remove_from_links(part, each(getattr(without, part)))
         for part in ("links", "plugins", "peers", "commands"):
@@ -113,10 +113,22 @@ class Layers:
             self.node = replace(self.node, **{part: entries})
         _remove_each("daemons", self.daemons, each(without.daemons), address_of)
         self._remove_files(each(without.files))
-        self.sysctls |= dict.fromkeys(map(sysctl_path, each(without.sysctls)))
         self.routes = [one for one in self.routes if all(hop.link in self.links for hop in one.hops)]
         self.cni = None if without.cni else self.cni
         self.in_cluster &= not without.cluster
+
+    def _add_files(self, files: Mapping[str, str | GivenFile]) -> None:
+        for path, file in files.items():
+            self.files[path] = GivenFile(text=file) if isinstance(file, str) else file
+        for path in self.files:
+            for above in map(str, PurePosixPath(path).parents):
+                if (file := self.files.get(above)) and not (file.directory or file.link_to):
+                    raise ValueError(f"files.{path}: {above} is a file, so nothing can be in it")
+
+    def _remove_sysctls(self, names: tuple[str, ...]) -> None:
+        paths = tuple(map(sysctls.path_of, names))
+        _remove_each("sysctls", sysctls.complete(self.sysctls, list(self.links)), paths)
+        self.sysctls |= dict.fromkeys(paths)
 
     def _require_link(self, key: str, name: str) -> None:
         if name not in self.links:
@@ -195,13 +207,6 @@ def under(source: str, key: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise UserError(printable(f"{source}: {key}.{error}")) from None
-
-
-def sysctl_path(name: str) -> str:
-    """A link's name can hold dots, as in flannel.1."""
-    if match := _PER_LINK.fullmatch(name):
-        return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
-    return name if name.startswith("net/") else name.replace(".", "/")
 
 
 def _binaries_in(config: Any) -> list[str]:

@@ -61,7 +61,6 @@ def _kept(stored: Sequence[DropIn], profiles: Sequence[DropIn]) -> list[DropIn]:
 
 
 def _withheld(old: Recording, new: Recording) -> frozenset[str]:
-    """As AgentHost.require_recorded() takes them."""
     kept_config, kept_keys = snapshot.keys_used(old.settings, old.drop_ins)
     texts = (one.config if isinstance(one, Attachment) else one for one in old.reads.values())
     masked = {key.lower() for text in texts if isinstance(text, str) for key in _MASKED.findall(text)}

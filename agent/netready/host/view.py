@@ -8,7 +8,6 @@ from netready.host.canary import CanaryView
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     NO_CREDENTIALS,
-    NOT_RECORDED,
     Address,
     Binary,
     BirdStatus,
@@ -26,7 +25,6 @@ from netready.host.facts import (
     Rule,
     Storage,
     TcpPort,
-    Unreadable,
 )
 from netready.host.memory import Memory, Subject
 from netready.host.reads import Key, Read
@@ -139,12 +137,9 @@ class AgentHost(Host):
     def cluster(self) -> Cluster:
         return self._given(reads.CLUSTER, default=Cluster())
 
-    def require_recorded(self, fact: str, keys: list[str]) -> None:
-        """Raises where a new profile is tried on a snapshot that kept this fact back."""
-        if withheld := self._given(reads.WITHHELD, default=frozenset[str]()):
-            names = [key.lower() for key in keys if not key.isdecimal()]
-            if withheld.intersection([".".join(names[1:3]), *(f"{names[0]}.{last}" for last in names[-1:])]):
-                raise Unreadable(NOT_RECORDED, f"the snapshot does not hold ${{{fact}}}")
+    def withheld(self) -> frozenset[str]:
+        """Empty unless a new profile is tried on a snapshot."""
+        return self._given(reads.WITHHELD, default=frozenset[str]())
 
     def saw_all_peers(self) -> bool:
         """Whether the cluster has no Ready node that the search for peers() could have missed."""

@@ -219,7 +219,10 @@ class Context:
 
     def fact(self, path: str, peer: Node | None = None) -> str:
         root, *rest = template.steps(path)
-        self.host.require_recorded(path, [root, *rest])
+        if withheld := self.host.withheld():
+            keys = [key.lower() for key in rest if not key.isdecimal()]
+            if ".".join([root, *keys[-1:]] if root == "config" else keys[:2]) in withheld:
+                raise Unreadable(NOT_RECORDED, f"the snapshot does not hold ${{{path}}}")
         if root == "config":
             call = self.call or self.cni.chain.main
             return template.descend(call.plugin.config if call else None, rest, gojson.get)
