@@ -59,6 +59,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(TESTS / "cluster") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("cluster"))
+        # A test's limit includes its fixtures, which may have to build the image and boot nodes.
+        if item.path.is_relative_to(TESTS / "cluster"):
+            item.add_marker(pytest.mark.timeout(900))
 
 
 @pytest.hookimpl(wrapper=True)

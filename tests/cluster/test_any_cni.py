@@ -24,7 +24,7 @@ from integration.operating import netready, report
 from lab.accounts import LEASES
 from lab.waiting import wait_for
 
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("seven-nodes")]
+pytestmark = pytest.mark.xdist_group("seven-nodes")
 
 QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 

@@ -15,7 +15,7 @@ from integration.operating import report
 from lab.networks import FLANNEL_VXLAN
 
 # Each node holds its images in memory, so the two large clusters take turns.
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("seven-nodes")]
+pytestmark = pytest.mark.xdist_group("seven-nodes")
 
 ROUNDS = {
     "firewalls": {
