@@ -1,1 +1,1 @@
-"""The format of a profile, built in or a vendor's. docs/vendors.md is its reference."""
+"""The format of a profile, built in or a vendor's. docs/profile-reference.md is its reference."""

@@ -141,3 +141,9 @@ def test_no_deadline_outlives_a_delayed_rewording_of_the_overall_verdict():
     assert judgement.due == 32
     judgement = judge(judgement, broken(*causes), settings, at(32))
     assert (judgement.verdicts[POD_NETWORK_READY].message, judgement.due) == ("IPAM", None)
+
+
+@pytest.mark.parametrize("seconds", [2, 300])
+def test_a_probes_own_wait_replaces_the_usual_one(seconds):
+    seen = Findings((Outcome("ROUTES", ROUTES, RESULTS["fail"], liveness=True, fail_after=seconds),))
+    assert play(judged(), (1, seen), (seconds + 0.9, seen), (seconds + 1, seen)) == ["True", "True", "False"]

@@ -126,3 +126,14 @@ def test_a_pod_that_does_not_start_after_its_add_has_worked_proves_nothing():
 def test_a_pod_that_cannot_run_proves_nothing(broken, why):
     with pytest.raises(Unavailable, match=why):
         result_of(broken)
+
+
+@pytest.mark.parametrize(("fail_after", "delay"), [(None, 50), (20, 50), (300, 290)])
+def test_a_trial_sits_out_as_long_an_upgrade_as_the_daemons_probe_does(fail_after, delay):
+    state = TrialState((), set(), None, 0)
+    state.sandbox = Sandbox()
+    away = Outcome(
+        "acme/daemon", Condition.CNI_PLUGIN, failed("Down", ""), liveness=True, fail_after=fail_after
+    )
+    state.review(Findings((away,)), 1000)
+    assert state.delays(10)[SANDBOX_PROBE] == delay
