@@ -34,19 +34,9 @@ def files(node):
     node.write("/run/acme/status", "SERVING")
     for name in ("server", "other"):
         run(
-            *[
-                "openssl",
-                "req",
-                "-x509",
-                "-newkey",
-                "ec",
-                "-pkeyopt",
-                "ec_paramgen_curve:P-256",
-                "-nodes",
-                "-subj",
-                "/CN=acme",
-            ],
-            *("-addext", "subjectAltName=DNS:acme.test", "-keyout", f"{name}.key", "-out", f"{name}.crt"),
+            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"),
+            *("-subj", "/CN=acme", "-addext", "subjectAltName=DNS:acme.test"),
+            *("-keyout", f"{name}.key", "-out", f"{name}.crt"),
             cwd=node.path("/run/acme"),
         )
     return node.path("/run/acme")
@@ -55,7 +45,7 @@ def files(node):
 def start(lab, node, **probes):
     listed = ({"name": name, "interval": "200ms"} | probe for name, probe in probes.items())
     directory = ProbeDir(acme=profile(*listed))
-    agent = lab.start_agent(node, flags=directory.flags)
+    agent = lab.start_agent(node, flags=[*directory.flags, "--log-level", "debug"])
     return agent, directory, lambda name, *wanted: wait_for_probe(agent, f"acme/{name}", *wanted)
 
 
@@ -170,7 +160,7 @@ def test_a_ca_file_and_a_token_file(lab, node, files):
 def test_a_failure_shows_its_profile_and_waits_its_own_time(lab, node):
     probe = {"absent": {"link": {"name": "old*"}}, "failAfter": "0"}
     directory = ProbeDir(acme=profile(probe, version="1.4.2", docs=DOCS))
-    agent = lab.start_agent(node, {"timing": {"failAfter": "1h"}}, flags=directory.flags).wait_until_ready()
+    lab.start_agent(node, {"timing": {"failAfter": "1h"}}, flags=directory.flags).wait_until_ready()
     node.ip("link add old0 type bridge")
     node.object.wait_for_condition("CNIPluginReady", "False", "UnwantedPresent")
 

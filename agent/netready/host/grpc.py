@@ -28,6 +28,8 @@ _CODES = {
     b"14": "UNAVAILABLE",
     b"16": "UNAUTHENTICATED",
 }
+# What the refusal of a proxy in between stands for (grpc/grpc: doc/http-grpc-status-mapping.md).
+_BY_PROXY: dict[bytes | None, bytes] = {b"401": b"16", b"403": b"7", b"404": b"12"}
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -100,7 +102,7 @@ async def _call(streams: Streams, headers: dict[str, str], request: bytes) -> Re
             elif isinstance(event, h2.events.DataReceived):
                 body += event.data
             elif isinstance(event, h2.events.StreamEnded | h2.events.StreamReset):
-                return _reply(fields.get(b"grpc-status"), body)
+                return _reply(fields.get(b"grpc-status") or _BY_PROXY.get(fields.get(b":status")), body)
         writer.write(connection.data_to_send())
     return _NOT_GRPC
 

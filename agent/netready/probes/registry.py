@@ -18,7 +18,7 @@ from netready.probes import combining, remedies
 from netready.probes.context import Context
 from netready.probes.kind import Kind
 from netready.profiles import template
-from netready.profiles.document import Probe
+from netready.profiles.document import Probe, flaws_in
 
 _MODULES = [
     importlib.import_module(found.name)
@@ -57,7 +57,8 @@ def kind_of(probe: Probe) -> Kind[Any]:
 def flaws_of(probe: Probe) -> list[str]:
     """What `validate` has to say of a probe that loads, each starting with its key."""
     in_remedy = template.misspelt(probe.remedy or "")
-    return list(filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}")))
+    own = filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}"))
+    return [*own, *flaws_in(when=probe.when, unless=probe.unless)]
 
 
 def run(context: Context, probe: Probe) -> Result:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta, Struct, field
 
 from netready.model import LONGEST_FAIL_AFTER, Origin, OverruledBy
-from netready.profiles import template
+from netready.profiles import flaws, template
 from netready.profiles.values import (
     Name,
     OneOrMore,
@@ -20,6 +20,7 @@ from netready.profiles.values import (
     WebAddress,
     check_path,
     each,
+    is_pattern,
 )
 from netready.util.duration import Duration
 from netready.util.yamlfile import suggestion
@@ -93,6 +94,12 @@ class Match(Section, frozen=True):
         check_path("fileExists", self.file_exists)
         for path in (*self.facts, *(f"config.{key}" for key in self.config)):
             template.check_path(path)
+
+    def flaw(self) -> str:
+        """Why it can never hold."""
+        if isinstance(self.node_annotation, str) and is_pattern(self.node_annotation):
+            return f"nodeAnnotation: {self.node_annotation!r} must be a whole name, with no * or ?"
+        return flaws.of_file("fileExists", self.file_exists) or flaws.of_link("linkExists", self.link_exists)
 
 
 Matches = Match | tuple[Match, ...] | None
@@ -198,6 +205,15 @@ class Probe(Section, frozen=True):
             raise ValueError("interval: must be at least 100ms")
         if self.timeout is not None and not 0 < self.timeout <= 300:
             raise ValueError("timeout: must be more than 0 and at most 5m")
+
+
+def flaws_in(**matches_by_key: Matches) -> list[str]:
+    return [
+        f"{key}.{flaw}"
+        for key, matches in matches_by_key.items()
+        for one in each(matches)
+        if (flaw := one.flaw())
+    ]
 
 
 def check_facts(holder: Section, *fields: str, per_peer: bool = False) -> None:

@@ -72,7 +72,8 @@ FileMissing       file: {path: '/run/a/*.pid'}
 ProbeError        file: {path: /run/a, contains: ok}
 Passed            rule: {from: 0.0.0.0/0, table: Main}
 Passed            link: {name: eth0}, when: {linkExists: 'zt*', fileExists: '/run/a/*.state'}
-Passed            link: {name: eth0}, when: {linkHolds: {'zt*': 10.1.0.0/16}, facts: {node.name: '${network.name}1'}}
+Passed            link: {name: eth0}, when: {linkHolds: {'zt*': 10.1.0.0/16}}
+Passed            link: {name: eth0}, when: {facts: {node.name: '${network.name}1'}}
 MTUTooSmall       link: {name: zt1, minMtu: '${config.mtu}'}
 Passed            link: {name: zt1, minMtu: '${config.least:-1280}'}
 Passed            link: {name: zt1, minMtu: '${config.least:-}'}
@@ -155,6 +156,12 @@ def test_what_could_only_fail_still_loads_but_is_named_and_unknown(tmp_path, tex
     assert f"probes[0].{text.partition(':')[0]}." in problem.message
     result = judged(tmp_path, text)
     assert (result.grade, result.reason) == ("unknown", "ProbeInvalid")
+
+
+@pytest.mark.parametrize("match", ["fileExists: '/run/*/off'", "nodeAnnotation: 'acme.example/*'"])
+def test_a_match_that_can_never_hold_is_named(match):
+    (problem,) = assemble([DropIn("f", False, loaded(f"link: {{name: a}}, unless: {{{match}}}"))]).problems
+    assert f"probes[0].unless.{match.partition(':')[0]}: " in problem.message
 
 
 def test_no_built_in_probe_has_a_flaw():
