@@ -18,7 +18,7 @@ from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.probes.registry import flaws_of
-from netready.profiles.document import MAX_PROBES, Probe, Profile
+from netready.profiles.document import MAX_PROBES, Probe, Profile, flaws_in
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -195,6 +195,7 @@ def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
 
 def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
     """A message for each `include` or `requires` that names a probe which does not exist, and each flaw."""
+    yield from flaws_in(match=profile.match, unless=profile.unless)
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
             yield f"include: no probe named {pattern}; {yamlfile.suggestion(pattern, known, only_close=True)}"
