@@ -11,7 +11,6 @@ import netready
 from netready import testing
 from netready.cli.schema import described, references, unwrapped
 from netready.config.settings import Settings
-from netready.host.facts import Exit, Reply
 from netready.probes.registry import BUILTINS, KINDS
 from netready.util.duration import DURATION_PATTERN
 
@@ -21,8 +20,8 @@ HEAD = """\
 # Profile reference
 
 Every key of a [profile](#profile), the [kinds of probe](#kinds), the [builtins](#builtins) and the
-[Python API](#python-api). [vendors.md](vendors.md) is the guide, and has the [facts](vendors.md#facts) and the
-[limits](vendors.md#limits). [schemas/profile.json](schemas/profile.json) gives an editor the same descriptions."""
+[Python API](#python-api). [vendors.md](vendors.md) is the guide, and has the [facts](vendors.md#facts) and
+the [limits](vendors.md#limits). [schemas/profile.json](schemas/profile.json) is this page for an editor."""
 
 _WORDS = {"string": "text", "integer": "number", "number": "number", "boolean": "true or false"}
 
@@ -31,7 +30,7 @@ def profile_page():
     definitions = described("profile")["$defs"]
     probe = definitions["Probe"]
     # The kinds are the last keys of a probe.
-    kinds = dict(list(probe["properties"].items())[-len(KINDS) :])
+    kinds = dict(sorted(list(probe["properties"].items())[-len(KINDS) :]))
     shared = {key: rules for key, rules in probe["properties"].items() if key not in kinds}
     page = _Formats(definitions, kinds)
     parts = [HEAD, *page.section("## Profile", definitions["Profile"])]
@@ -68,8 +67,7 @@ def config_tables():
 def api():
     """By name, all that a vendor's Python can use."""
     exported = {name: getattr(netready, name) for name in netready.__all__ if name != "__version__"}
-    for_tests = (testing.FakeHost, testing.run_profile, Reply, Exit)
-    return exported | {f"testing.{one.__name__}": one for one in for_tests}
+    return exported | {f"testing.{name}": getattr(testing, name) for name in testing.__all__}
 
 
 def members_of(cls):
@@ -102,7 +100,7 @@ class _Formats:
     def _rows(self, definition, prefix):
         for key, rules in definition["properties"].items():
             default = rules.get("default")
-            shown = "" if default in (None, "", [], {}) else _value(default)
+            shown = "" if default in (None, "", [], (), {}) else _value(default)
             required = key in definition.get("required", ())
             yield (
                 f"`{prefix}{key}`",
@@ -120,7 +118,8 @@ class _Formats:
         if rules.get("pattern") == r"\$\{":
             return "fact"
         if "anyOf" in rules:
-            return ", ".join(dict.fromkeys(filter(None, map(self._type, rules["anyOf"]))))
+            types = dict.fromkeys(filter(None, map(self._type, rules["anyOf"])))
+            return ", ".join(sorted(types, key=lambda text: text.startswith("list")))
         if "$ref" in rules:
             return self._linked.get(next(references(rules)), "mapping")
         if "enum" in rules:
@@ -157,7 +156,8 @@ def _class(cls):
         is_property = isinstance(vars(cls)[name], property)
         call = _signature(function).replace("() ->", ":") if is_property else _signature(function)
         rows.append((f"`{name}{call}`", unwrapped(function.__doc__ or "")))
-    if rows:
+    # Those with no description are the agent's own.
+    if rows := [row for row in rows if row[1]]:
         yield _table(("Member", "Meaning"), rows)
 
 
@@ -166,7 +166,7 @@ def _is_annotated(kind):
 
 
 def _signature(function, one_a_line=False):
-    """Without self. Private aliases and modules' names are left out."""
+    """Without self, or the names of modules."""
     whole = inspect.signature(function)
     own = whole.replace(parameters=[one for one in whole.parameters.values() if one.name != "self"])
     text = _short(str(own)).removesuffix(" -> None") if inspect.isclass(function) else _short(str(own))

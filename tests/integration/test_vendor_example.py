@@ -46,7 +46,7 @@ def test_the_profile(lab, acme):
 def test_the_complete_vendors_cases():
     profile = VENDOR / "chart/profile.yaml"
     run(NETREADY, "validate", profile)
-    assert "8 passed" in run(NETREADY, "test", profile, VENDOR / "cases.yaml").stdout
+    assert "PASSED  8 cases" in run(NETREADY, "test", profile, VENDOR / "cases.yaml").stdout
 
 
 def test_the_complete_vendors_chart(lab, acme):

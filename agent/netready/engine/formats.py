@@ -4,7 +4,7 @@ Both hold probes, and probes/ defines the kinds of probe. It lies above profiles
 types have no key for any kind. The subclasses here add those keys, and are what files are parsed into.
 """
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import msgspec
 from msgspec import Meta
@@ -40,20 +40,28 @@ class Probe(_WithKinds, frozen=True):
 _Probes = Annotated[tuple[Probe, ...], Meta(max_length=document.MAX_PROBES)]
 
 
+def _described_as_in(base: type, key: str) -> object:
+    return get_args(base.__annotations__[key])[-1]
+
+
 class Profile(document.Profile, frozen=True):
     __doc__ = document.Profile.__doc__
 
-    probes: _Probes = ()
+    probes: Annotated[_Probes, _described_as_in(document.Profile, "probes")] = ()
 
 
 class NetworkSettings(settings.NetworkSettings, frozen=True):
-    probes: _Probes = ()
+    probes: Annotated[_Probes, _described_as_in(settings.NetworkSettings, "probes")] = ()
 
 
 class Settings(settings.Settings, frozen=True):
     __doc__ = settings.Settings.__doc__
 
-    networks: Annotated[tuple[NetworkSettings, ...], Meta(max_length=settings.MAX_NETWORKS)] = ()
+    networks: Annotated[
+        tuple[NetworkSettings, ...],
+        Meta(max_length=settings.MAX_NETWORKS),
+        _described_as_in(settings.Settings, "networks"),
+    ] = ()
 
 
 def parse_settings(data: bytes, source: str) -> Settings:

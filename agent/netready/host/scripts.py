@@ -79,18 +79,19 @@ async def run(
 
 
 def _script_of(command: Sequence[str]) -> str:
-    """The text of any script that the command names or holds, without its comments."""
-    parts, follows_interpreter = [], False
+    """The text of any script that the command names or holds, and its arguments, without comments."""
+    parts, interpreted, has_file = [], False, False
     for index, word in enumerate(command):
-        if follows_interpreter and word.startswith("-"):
-            continue
         text = _start_of(word)
         if index == 0:
             _check_startable(word, text)
-        if follows_interpreter or text.startswith("#!"):
+        if text.startswith("#!") or (text and interpreted and not has_file):
             _check_line_ends(word, text)
-            parts.append(text or word)
-        follows_interpreter = bool(_INTERPRETER.fullmatch(os.path.basename(word)))
+            parts.append(text)
+            has_file = True
+        elif interpreted or has_file:
+            parts.append(word)
+        interpreted |= bool(_INTERPRETER.fullmatch(os.path.basename(word)))
     return _COMMENT.sub("", "\n".join(parts))
 
 

@@ -32,10 +32,22 @@ EXEC_NOT_ALLOWED = Reason(
 
 
 class ExecProbe(Section, frozen=True):
-    """Runs a command with no shell. Exit 0 passes, 1 fails, and anything else is unknown."""
+    """Runs a command with no shell. Exit 0 passes, 1 fails, and anything else is unknown.
 
-    command: Annotated[tuple[str, ...], Meta(min_length=1)]
-    env: dict[str, str] = field(default_factory=dict)
+    Its standard output is the message.
+    """
+
+    command: Annotated[
+        tuple[str, ...],
+        Meta(
+            min_length=1,
+            description="The program and its arguments, in the agent's own file system. "
+            "A [script](shipping-profiles.md#scripts) that could not run is unknown.",
+        ),
+    ]
+    env: Annotated[dict[str, str], Meta(description="Its variables, besides `PATH` and `HOST_ROOT`.")] = (
+        field(default_factory=dict)
+    )
 
     def __post_init__(self) -> None:
         if "\0" in "".join((*self.command, *self.env, *self.env.values())) or "=" in "".join(self.env):

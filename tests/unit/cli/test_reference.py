@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from netready.cli.schema import KINDS, schema
@@ -41,6 +42,10 @@ def test_all_of_the_python_api_is_described():
     }
     assert {"Link", "Node", "testing.Reply", "Host.link"} <= {*api, *members}
     assert [name for name, thing in (api | members).items() if not thing.__doc__] == []
+    # A vendor only calls a Probe.
+    structs = [cls for name, cls in api.items() if hasattr(cls, "__struct_fields__") and name != "Probe"]
+    fields = {f"{cls.__name__}.{one.name}": one.type for cls in structs for one in msgspec.structs.fields(cls)}
+    assert [name for name, kind in fields.items() if "description=" not in repr(kind)] == []
 
 
 def test_the_page_is_current_and_has_every_key_and_builtin():

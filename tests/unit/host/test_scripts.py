@@ -75,6 +75,8 @@ def test_however_the_script_is_given(run, tmp_path):
     body = "acmectl 2>/dev/null || exit 1"
     (library := tmp_path / "library").write_text("check() { ip link 2>/dev/null; }")
     assert run("sh", "-ec", body).error.startswith("acmectl is not installed")
+    assert run("bash", "-o", "pipefail", "-c", body).error.startswith("acmectl is not installed")
+    assert run("sh", "-c", '"$0" 2>/dev/null || exit 1', "acmectl").error.startswith("acmectl is not")
     assert run("bash", text=body, mode=0o644).error.startswith("acmectl is not installed")
     assert run("timeout", "30", text=f"#!/bin/sh\n{body}").error.startswith("acmectl is not installed")
     assert run("sh", "-c", f". {library}; check || exit 1").error.startswith("ip is not installed")
