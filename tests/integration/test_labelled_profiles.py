@@ -144,7 +144,7 @@ def test_exec_runs_only_once_the_operator_has_mounted_it(lab, node, deliver):
     trace, mounted = node.path("/ran"), ProbeDir()
     touches = {"exec": {"command": ["touch", str(trace)]}}
     deliver(profile(touches))
-    deliver(profile(touches, name="more", extends="kindnet"), name="more")
+    deliver(profile({"anyOf": [touches]}, name="more", extends="kindnet"), name="more")
     deliver(profile(name="copy", include=["acme/*"]), name="copy")
     agent = lab.start_agent(node, {"probes": {"allowHostExec": True}}, flags=[*FLAGS, *mounted.flags])
     for name in ("acme", "kindnet", "copy"):

@@ -44,7 +44,9 @@ def test_all_of_the_python_api_is_described():
     assert [name for name, thing in (api | members).items() if not thing.__doc__] == []
     # A vendor only calls a Probe.
     structs = [cls for name, cls in api.items() if hasattr(cls, "__struct_fields__") and name != "Probe"]
-    fields = {f"{cls.__name__}.{one.name}": one.type for cls in structs for one in msgspec.structs.fields(cls)}
+    fields = {
+        f"{cls.__name__}.{one.name}": one.type for cls in structs for one in msgspec.structs.fields(cls)
+    }
     assert [name for name, kind in fields.items() if "description=" not in repr(kind)] == []
 
 
