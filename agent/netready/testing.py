@@ -12,7 +12,7 @@ from netready.cases import judging
 from netready.cases.daemons import Daemon, Daemons, Endpoint, on_tcp
 from netready.cases.filesystem import Entry, FileSystem
 from netready.cases.iproute import PolicyRule
-from netready.cases.kernel import Kernel
+from netready.cases.kernel import USUAL_RULES, Kernel
 from netready.cases.source import DescribedNode
 from netready.engine.catalog import DropIn
 from netready.engine.formats import Profile, Settings
@@ -51,11 +51,12 @@ class FakeHost(Host):
         node: Node | None = None,
         peers: Iterable[Node] = (),
     ) -> None:
+        given = tuple(rules)
         kernel = Kernel(
             {link.name: link for link in links},
             tuple(addresses),
             tuple(routes),
-            tuple(map(_policy_rule, rules)),
+            (*(one for one in USUAL_RULES if one.rule not in given), *map(_policy_rule, given)),
             neighbours or {},
             fdb or {},
             sysctls or {},
@@ -89,7 +90,9 @@ def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
     if "://" in name:
         parts = urlsplit(name)
         secure = parts.scheme == "https"
-        return on_tcp(parts.hostname or "", parts.port or (443 if secure else 80)), Daemon(state, {}, tls=secure)
+        return on_tcp(parts.hostname or "", parts.port or (443 if secure else 80)), Daemon(
+            state, {}, tls=secure
+        )
     host, _, port = name.rpartition(":")
     return on_tcp(host.strip("[]"), int(port)), Daemon(state, http={})
 

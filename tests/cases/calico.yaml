@@ -104,3 +104,28 @@ cases:
     without: *no-vxlan
     given: {daemons: {/var/run/calico/bird.ctl: {bgp: {Mesh_192_168_1_11: down, Global_192_168_1_1: down}}}}
     expect: {ready: false, probes: {bgp: fail, bgp-routes: warn}}
+  - name: IPIP without its address
+    without: *no-vxlan
+    given: {<<: *ipip, links: {tunl0: {kind: ipip}}}
+    expect: {ready: true, probes: {ipip-address: warn}}
+  - name: IPv6, with no route to the peer
+    given: &dual-stack
+      node:
+        podCIDRs: [10.244.0.0/24, "fd00:244::/64"]
+        annotations: {projectcalico.org/IPv6VXLANTunnelAddr: "fd00:244::1"}
+      peers:
+        node-2:
+          annotations: {projectcalico.org/IPv6Address: "fd00:1::11/64", projectcalico.org/IPv6VXLANTunnelAddr: "fd00:244:1::1"}
+      links: {vxlan-v6.calico: {kind: vxlan}}
+    expect: {ready: false, probes: {vxlan-ipv6: pass, vxlan-routes: pass, vxlan-routes-ipv6: fail}}
+  - name: IPv6, with its link down
+    given: {<<: *dual-stack, links: {vxlan-v6.calico: {kind: vxlan, up: false}}}
+    expect: {ready: false, probes: {vxlan-ipv6: fail}}
+  - name: for policy alone, with the peer's range in a black hole
+    without: *no-vxlan
+    given:
+      cni: {type: calico, ipam: {type: host-local, subnet: usePodCidr}}
+      node: {podCIDRs: 10.244.0.0/24}
+      peers: {node-2: {podCIDRs: 10.244.1.0/24}}
+      routes: blackhole 10.244.1.0/24
+    expect: {ready: false, probes: {peer-routes: fail}}

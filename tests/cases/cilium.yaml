@@ -66,3 +66,10 @@ cases:
         /var/run/cilium/cilium.sock:
           http: {/v1/healthz: {json: {routing: {inter-host-routing-mode: Native, intra-host-routing-mode: Legacy}}}}
     expect: {ready: false, probes: {own-range-route: fail, forwarding: fail, rp-filter-all: fail}}
+  - name: the host link has no address
+    given: {links: {cilium_host: {addresses: []}}}
+    expect: {ready: true, probes: {host-address: warn}}
+  - name: a Geneve tunnel is down
+    without: {links: cilium_vxlan}
+    given: {links: {cilium_geneve: {kind: geneve, up: false}}}
+    expect: {ready: false, probes: {geneve: fail}}

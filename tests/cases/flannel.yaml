@@ -101,3 +101,30 @@ cases:
     without: {links: flannel.1}
     given: {node: *wireguard}
     expect: {ready: false, probes: {wireguard: fail}}
+  - name: peers are told an old address
+    given: {node: {annotations: {flannel.alpha.coreos.com/public-ip: 192.168.1.99}}}
+    expect: {probes: {overlay-published: warn}}
+  - name: IPv6, with neither an address nor a route on its link
+    given: &dual-stack
+      files:
+        /run/flannel/subnet.env: |
+          FLANNEL_NETWORK=10.244.0.0/16
+          FLANNEL_SUBNET=10.244.0.1/24
+          FLANNEL_IPV6_NETWORK=fd00:244::/56
+          FLANNEL_IPV6_SUBNET=fd00:244::1/64
+          FLANNEL_MTU=1450
+          FLANNEL_IPMASQ=true
+      node:
+        podCIDRs: [10.244.0.0/24, "fd00:244::/64"]
+        annotations: {flannel.alpha.coreos.com/public-ipv6: "fd00:1::10"}
+      peers:
+        node-2:
+          podCIDRs: [10.244.1.0/24, "fd00:244:0:1::/64"]
+          annotations: {flannel.alpha.coreos.com/public-ipv6: "fd00:1::11"}
+      links: {flannel-v6.1: {kind: vxlan}}
+    expect:
+      ready: false
+      probes: {overlay-ipv6: pass, overlay-address-ipv6: fail, peer-routes: pass, peer-routes-ipv6: fail}
+  - name: IPv6, without its link
+    given: {<<: *dual-stack, links: {}}
+    expect: {ready: false, probes: {overlay: pass, overlay-ipv6: fail}}

@@ -98,3 +98,45 @@ cases:
   - name: the conntrack table is full
     given: {sysctls: {net.netfilter.nf_conntrack_count: 131072}}
     expect: {probes: {conntrack: fail}}
+  - name: the neighbour table is full
+    given:
+      sysctls: {net.ipv4.neigh.default.gc_thresh3: 1}
+      links: {eth0: {neighbours: {192.168.1.1: {mac: "02:00:00:00:00:01", permanent: false}}}}
+    expect: {ready: true, probes: {neighbour-table: warn}}
+  - name: the API server is routed into the bridge
+    given: {routes: 192.168.1.2 dev cni0}
+    expect: {ready: false, probes: {own-traffic: fail}}
+  - name: no rule looks up the main table
+    without: {rules: lookup main}
+    expect: {ready: false, probes: {policy-rules: fail}}
+  - name: containerd's config is damaged
+    given: {files: {/etc/containerd/config.toml: "version = 2\n[plugins\n"}}
+    expect: {ready: true, probes: {runtime-config: warn}}
+  - name: Podman's config comes first
+    given:
+      files:
+        /etc/cni/net.d/00-podman.conflist:
+          json:
+            cniVersion: 1.0.0
+            name: podman
+            plugins: [{type: bridge, bridge: podman0, isGateway: true, ipam: {type: host-local, subnet: 10.88.0.0/16}}]
+    expect: {ready: false, probes: {stray-config: fail, pod-range: warn}}
+  - name: the leases' file system is read-only
+    given: {files: {/var: {directory: true, storage: read-only}}}
+    expect: {conditions: {IPAMReady: false}, probes: {lease-storage: fail}}
+  - name: a peer has the same range
+    given: {peers: {node-2: {podCIDRs: 10.244.0.0/24}}}
+    expect: {ready: false, probes: {range-overlap: fail}}
+  - name: the config has the whole cluster's range
+    given: {cni: {type: bridge, isGateway: true, ipam: {type: host-local, subnet: 10.244.0.0/16}}}
+    expect: {ready: false, probes: {range-width: fail}}
+  - name: pods have a larger MTU than the uplink
+    given: {cni: {type: bridge, isGateway: true, mtu: 9000, ipam: {type: host-local, subnet: 10.244.0.0/24}}}
+    expect: {ready: true, probes: {mtu: warn}}
+  - name: IPv6 is off on the bridge, and the uplink ignores its router
+    given:
+      cni: {type: bridge, isGateway: true, ipam: {type: host-local, subnet: "fd00:244::/64"}}
+      node: {addresses: "fd00:1::10", podCIDRs: "fd00:244::/64"}
+      links: {eth0: {addresses: [192.168.1.10/24, "fd00:1::10/64"]}, cni0: {addresses: []}}
+      sysctls: {net.ipv6.conf.cni0.disable_ipv6: 1, net.ipv6.conf.eth0.accept_ra: 1}
+    expect: {ready: false, probes: {ipv6-enabled: fail, ipv6-default-route: warn}}

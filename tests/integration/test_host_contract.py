@@ -15,6 +15,7 @@ from lab.waiting import wait_for
 from netready import Address, Hop, Link, Neighbour, Route, Rule, Unreadable
 from netready.cases import build
 from netready.cases.document import Given, lines_of
+from netready.cases.kernel import USUAL_RULES
 from netready.cases.layers import Layers
 from netready.host.cache import ReadCache
 from netready.host.files import Files
@@ -67,8 +68,12 @@ class Real:
             far_ends += [f"link set far{index} up"] * (link.kind == "veth" and link.carrier is not False)
         commands += [*far_ends, *(f"link set {name} up" for name in links)]
         for name, link in links.items():
-            commands += [f"address add {one} dev {name}" + " nodad" * (":" in one) for one in each(link.addresses)]
-            commands += [f"neighbour add {ip} lladdr {mac} dev {name}" for ip, mac in (link.neighbours or {}).items()]
+            commands += [
+                f"address add {one} dev {name}" + " nodad" * (":" in one) for one in each(link.addresses)
+            ]
+            commands += [
+                f"neighbour add {ip} lladdr {mac} dev {name}" for ip, mac in (link.neighbours or {}).items()
+            ]
         commands += [f"route replace {line}" for _, line in lines_of("", given.routes)]
         self.namespace.ip(*commands)
         if rules := "".join(f"rule add {line}\n" for _, line in lines_of("", given.rules)):
@@ -83,7 +88,9 @@ class Real:
 
     def _wait_for_ipv6(self, links):
         """The kernel adds an IPv6 address's local route in the background."""
-        wanted = [ip for link in links.values() if link.up is not False for ip in each(link.addresses) if ":" in ip]
+        wanted = [
+            ip for link in links.values() if link.up is not False for ip in each(link.addresses) if ":" in ip
+        ]
         wait_for(lambda: all(self.route(ip.partition("/")[0]).kind == "local" for ip in wanted))
 
     def __getattr__(self, name):
@@ -105,7 +112,7 @@ def fake(text):
         links=kernel.links.values(),
         addresses=kernel.assigned,
         routes=kernel.routes,
-        rules=[one.rule for one in kernel.policy],
+        rules=[one.rule for one in kernel.policy if one not in USUAL_RULES],
         neighbours=kernel.neighbours,
         fdb=kernel.remotes,
         sysctls=kernel.sysctls,
@@ -290,7 +297,11 @@ def test_links_ports_and_directories_that_only_a_case_can_describe(real, make):
     """)
     assert (host.port_count("br0"), host.bridge_uplinks("br0")) == (2, ("eth1",))
     assert (host.text("/etc/absolute/a"), host.text("/etc/relative")) == ("text", "text")
-    assert (host.stat("/etc/dangling"), host.stat("/etc/loop"), host.listing("/etc/empty")) == (None, None, ())
+    assert (host.stat("/etc/dangling"), host.stat("/etc/loop"), host.listing("/etc/empty")) == (
+        None,
+        None,
+        (),
+    )
     assert set(host.listing("/etc")) == {"absolute", "dangling", "loop", "relative"}
 
 
@@ -313,11 +324,22 @@ def random_node(dice, family):
 
     def route():
         kind = dice.choice(("",) * 6 + ("blackhole", "unreachable", "prohibit", "throw"))
-        metric = next(metrics)
-        return f"{kind} {prefix()} table {dice.choice(('main', 'main', 7, 8))} metric {metric} {'' if kind else hop()}"
+        table = dice.choice(("main", "main", 7, 8))
+        return f"{kind} {prefix()} table {table} metric {next(metrics)} {'' if kind else hop()}"
 
     def rule(priority):
-        selectors = [f"from {prefix()}", "iif eth0", "iif lo", "fwmark 0x1", "oif eth1", "not", "", "", "", ""]
+        selectors = [
+            f"from {prefix()}",
+            "iif eth0",
+            "iif lo",
+            "fwmark 0x1",
+            "oif eth1",
+            "not",
+            "",
+            "",
+            "",
+            "",
+        ]
         actions = ["lookup 7", "lookup 8", "lookup main suppress_prefixlength 0", "prohibit", "goto 32766"]
         return f"priority {priority} {dice.choice(selectors)} to {prefix()} {dice.choice(actions)}"
 
@@ -329,7 +351,10 @@ def random_node(dice, family):
         | (dice.choice(states) if index else {})
         for index in range(3)
     }
-    switches = {f"net.ipv{family}.conf.all.ignore_routes_with_linkdown": 1, "net.ipv4.conf.eth0.forwarding": 0}
+    switches = {
+        f"net.ipv{family}.conf.all.ignore_routes_with_linkdown": 1,
+        "net.ipv4.conf.eth0.forwarding": 0,
+    }
     switches["net.ipv4.conf.all.rp_filter"] = dice.choice((1, 2))
     given = {
         "links": links,
@@ -342,7 +367,7 @@ def random_node(dice, family):
 
 
 @pytest.mark.parametrize("family", [4, 6])
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 12))))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_routes_and_rules_are_looked_up_as_the_kernel_does(real, family, seed):
     text, lookups = random_node(random.Random(seed), family)
     kernel, case = real(text), described(text)

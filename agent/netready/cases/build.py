@@ -2,7 +2,6 @@
 
 import base64
 import time
-from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 
@@ -67,7 +66,7 @@ def _config_file(config: Json) -> dict[str, Entry]:
 
 def _entry(file: GivenFile) -> Entry:
     if file.link_to or file.directory:
-        return Entry("link", file.link_to) if file.link_to else Entry("directory")
+        return Entry("link", file.link_to) if file.link_to else Entry("directory", storage=file.storage)
     text = file.text or ""
     if file.json is not None:
         text = _text(file.json)
@@ -137,5 +136,3 @@ def _neighbour(entry: str | NeighbourEntry) -> Neighbour | None:
     if isinstance(entry, str):
         return Neighbour(entry, permanent=True)
     return Neighbour(entry.mac, entry.permanent) if entry.mac else None
-
-

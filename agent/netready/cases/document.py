@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable
 from ipaddress import ip_address, ip_interface, ip_network
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, field
 
 from netready.cases import iproute
 from netready.cases.daemons import address_of
 from netready.engine.formats import Settings
+from netready.host.facts import Storage
+from netready.model import Json
 from netready.profiles.values import Reason, Scalar, Section, Text, check_link, check_path
 from netready.util.duration import Duration
 
@@ -39,6 +42,15 @@ def _check_each(
             raise ValueError(f"{key}: {text!r} is not {form}") from None
 
 
+def _check_json(key: str, value: object) -> None:
+    try:
+        msgspec.json.encode(value)
+    except TypeError:
+        raise ValueError(
+            f"{key}: JSON cannot hold it; put quotes around keys such as on, yes and null"
+        ) from None
+
+
 def lines_of(key: str, lines: Lines | None) -> list[tuple[str, str]]:
     """Each with the key that names it in an error. One text may hold many, as `ip` prints them."""
     if isinstance(lines, str):
@@ -61,14 +73,15 @@ class NodeObject(Section, frozen=True):
     addresses: Annotated[Lines | None, _says("Its InternalIP addresses.")] = None
     pod_cidrs: Annotated[Lines | None, _says("Its pod ranges.")] = field(default=None, name="podCIDRs")
     labels: Annotated[dict[str, Scalar] | None, _says("Its labels.")] = None
-    annotations: Annotated[dict[str, Any] | None, _says("Its annotations. A mapping is stored as JSON.")] = (
-        None
-    )
+    annotations: Annotated[
+        dict[str, Scalar | Json | list[Any]] | None, _says("Its annotations. A mapping is stored as JSON.")
+    ] = None
     ready: Annotated[bool | None, _says("Its Ready condition. Default: true.")] = None
     ready_for: Annotated[Duration | None, _says("How long it has been Ready. Default: for long.")] = None
 
     def __post_init__(self) -> None:
         _check_each("addresses", self.addresses, ip_address, "an IP address")
+        _check_json("annotations", self.annotations)
         _check_each("podCIDRs", self.pod_cidrs, ip_network, "a range such as 10.244.1.0/24")
 
 
@@ -133,13 +146,17 @@ class GivenFile(Section, frozen=True):
     ] = None
     link_to: Annotated[Text | None, _says("It is a symbolic link to this path.")] = None
     directory: Annotated[bool, _says("It is a directory.")] = False
+    storage: Annotated[Storage | None, _says("The state of a directory's file system.")] = None
     executable: Annotated[bool, _says("It may be run.")] = False
     age: Annotated[Duration | None, _says("How long ago it was written. Default: just now.")] = None
 
     def __post_init__(self) -> None:
+        _check_json("json", self.json)
         contents = (self.text, self.json, self.token, self.link_to, self.directory or None)
         if sum(one is not None for one in contents) > 1:
             raise ValueError("give only one of text, json, token, linkTo and directory")
+        if self.storage and not self.directory:
+            raise ValueError("storage: needs directory: true")
 
 
 class GivenPlugin(Section, frozen=True):
@@ -158,6 +175,7 @@ class Answer(Section, frozen=True):
     json: Annotated[Any, _says("Its body, sent as JSON.")] = None
 
     def __post_init__(self) -> None:
+        _check_json("json", self.json)
         if self.text is not None and self.json is not None:
             raise ValueError("give only one of text and json")
 
@@ -226,6 +244,7 @@ class Given(Section, frozen=True):
     settings: Annotated[Settings | None, _says("The agent's config.")] = None
 
     def __post_init__(self) -> None:
+        _check_json("cni", self.cni)
         _check_lines("routes", self.routes, iproute.route)
         _check_lines("rules", self.rules, iproute.rule)
         for name in self.links or ():

@@ -5,6 +5,7 @@ import posixpath
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from netready.host import contents
@@ -21,6 +22,8 @@ class Entry:
     text: str = ""
     executable: bool = False
     modified: float = 0.0
+    # For a directory and all that is in it.
+    storage: Storage | None = None
 
     @property
     def data(self) -> bytes:
@@ -110,8 +113,10 @@ class FileSystem:
             return None
         return contents.toml_tables(contents.toml_remains(text, path), path, tables, keys)
 
-    def storage(self, _: str) -> Storage:
-        return "writable"
+    def storage(self, directory: str) -> Storage:
+        place = PurePosixPath(self.resolved(directory))
+        above = (self._entries.get(str(one)) for one in (place, *place.parents))
+        return next((entry.storage for entry in above if entry and entry.storage), "writable")
 
     def _file(self, path: str) -> Entry | None:
         entry = self._entries.get(self.resolved(path))

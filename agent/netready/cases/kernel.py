@@ -21,10 +21,12 @@ from netready.host.facts import (
 )
 from netready.model import Family, family_of
 
-_USUAL_RULES = (
-    PolicyRule(Rule(0, LOCAL_TABLE)),
-    PolicyRule(Rule(32766, MAIN_TABLE)),
+USUAL_RULES = (
+    PolicyRule(Rule(0, LOCAL_TABLE), 4),
+    PolicyRule(Rule(32766, MAIN_TABLE), 4),
     PolicyRule(Rule(32767, DEFAULT_TABLE), 4),
+    PolicyRule(Rule(0, LOCAL_TABLE), 6),
+    PolicyRule(Rule(32766, MAIN_TABLE), 6),
 )
 _NO_ROUTE, _MARTIAN = Route("unreachable"), Route("blackhole")
 
@@ -33,9 +35,9 @@ _NO_ROUTE, _MARTIAN = Route("unreachable"), Route("blackhole")
 class Kernel:
     links: Mapping[str, Link] = field(default_factory=dict)
     assigned: Sequence[Address] = ()
-    # Besides those that come with each address, and the three that every kernel starts with.
+    # Besides those that come with each address.
     routes: Sequence[Route] = ()
-    policy: Sequence[PolicyRule] = ()
+    policy: Sequence[PolicyRule] = USUAL_RULES
     # By address and link. None for one that has not answered.
     neighbours: Mapping[tuple[str, str], Neighbour | None] = field(default_factory=dict)
     # By MAC and link.
@@ -143,8 +145,8 @@ class Kernel:
 
     def _best(self, table: int, to: str) -> Route | None:
         """None where the table has no route, or throws the packet back to the rules."""
-        # Until a rule is added, IPv4 keeps the local routes in the main table.
-        merged = family_of(to) == 4 and not any(one.family != 6 for one in self.policy)
+        # Until a rule is added or removed, IPv4 keeps the local routes in the main table.
+        merged = family_of(to) == 4 and self._rules(4) == list(USUAL_RULES[:3])
         tables = (LOCAL_TABLE, MAIN_TABLE) if merged and table == LOCAL_TABLE else (table,)
         address = ip_address(to)
         matching = [
@@ -176,11 +178,8 @@ class Kernel:
         return link not in self.links or self.links[link].up
 
     def _rules(self, family: Family) -> list[PolicyRule]:
-        given = [one.rule for one in self.policy if one.family in (None, family)]
-        rules = (*(one for one in _USUAL_RULES if one.rule not in given), *self.policy)
-        return sorted(
-            (one for one in rules if one.family in (None, family)), key=lambda one: one.rule.priority
-        )
+        rules = (one for one in self.policy if one.family in (None, family))
+        return sorted(rules, key=lambda one: one.rule.priority)
 
     @cached_property
     def _neighbours(self) -> dict[tuple[object, str], Neighbour | None]:

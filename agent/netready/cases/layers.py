@@ -2,7 +2,6 @@
 
 import copy
 import posixpath
-import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -30,6 +29,7 @@ from netready.cases.document import (
     lines_of,
 )
 from netready.cases.iproute import PolicyRule
+from netready.cases.kernel import USUAL_RULES
 from netready.engine.formats import Settings
 from netready.host.facts import Hop, Route
 from netready.model import Json
@@ -63,7 +63,7 @@ class Layers:
         default_factory=lambda: {"lo": GivenLink(mtu=65536, addresses=("127.0.0.1/8", "::1/128"))}
     )
     routes: list[Route] = field(default_factory=list)
-    rules: list[PolicyRule] = field(default_factory=list)
+    rules: list[PolicyRule] = field(default_factory=lambda: list(USUAL_RULES))
     # Named with slashes. None for one that does not exist, though it usually does.
     sysctls: dict[str, str | None] = field(default_factory=dict)
     files: dict[str, GivenFile] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Layers:
             self.files[path] = GivenFile(text=file) if isinstance(file, str) else file
         for path in self.files:
             for above in map(str, PurePosixPath(path).parents):
-                if (file := self.files.get(above)) and not (file.directory or file.link_to):
+                if (holder := self.files.get(above)) and not (holder.directory or holder.link_to):
                     raise ValueError(f"files.{path}: {above} is a file, so nothing can be in it")
 
     def _remove_sysctls(self, names: tuple[str, ...]) -> None:

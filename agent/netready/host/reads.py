@@ -59,7 +59,7 @@ class Read(Generic[T]):
 NODE = Read[Node | None]("node", given=True, public=True)
 PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
 CNI_CONFIG = Read[CniConfig | None]("cni_config", given=True, public=True, in_snapshot=False)
-# The values that a snapshot has masked or left out: config.KEY, labels.KEY and annotations.KEY, in lower case.
+# What a snapshot has masked or left out: config.KEY, labels.KEY and annotations.KEY, in lower case.
 WITHHELD = Read[frozenset[str]]("withheld", given=True, in_snapshot=False)
 SAW_ALL_PEERS = Read[bool]("saw_all_peers", given=True)
 CLUSTER = Read[Cluster]("cluster", given=True)

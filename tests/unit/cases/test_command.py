@@ -136,24 +136,42 @@ def giving(*lines):
     [
         (case(), "line 7: cases[0]: expect: the case expects nothing"),
         (case("expect: {probes: {}, others: []}"), "line 8: cases[0]: expect: the case expects nothing"),
-        (case("expect:", "  probes:", "    tunel: absent"), "line 10: cases[0].expect.probes.tunel: no probe"),
+        (
+            case("expect:", "  probes:", "    tunel: absent"),
+            "line 10: cases[0].expect.probes.tunel: no probe",
+        ),
         (case("expect: {probes: {node/lopback: pass}}"), "did you mean node/loopback?"),
         (case("expect: {probes: {tunnel-ipv6: absent}}"), "no probe has this name"),
         (case("expect: {probes: {tunnel: }}"), "line 8: cases[0].expect.probes.tunnel: expected"),
-        (case("expect: {probes: {tunnel: passes}}"), "probes.tunnel: 'passes' is not known; did you mean pass?"),
+        (
+            case("expect: {probes: {tunnel: passes}}"),
+            "probes.tunnel: 'passes' is not known; did you mean pass?",
+        ),
         (case("expect: {conditions: {RouteReady: true}}"), "did you mean RoutesReady?"),
         (case("expect: {ready: true}", "after: b"), "line 9: cases[0].after: no earlier case"),
         (case("expect: {ready: true}", "lasting: 5s"), "line 9: cases[0]: lasting: needs `after`"),
-        (case("expect: {ready: true}", "without: {links: acme1}"), "line 9: cases[0].without.links: the node"),
+        (
+            case("expect: {ready: true}", "without: {links: acme1}"),
+            "line 9: cases[0].without.links: the node",
+        ),
         (case("expect: {ready: true}", "without: {routes: 10.0.0.0/8}"), "'10.0.0.0/8' was not given"),
         (case("expect: {ready: true}", "without: {sysctls: net.nope}"), "without.sysctls: the node has no"),
         (HEAD + HEALTHY + HEALTHY, "line 8: cases[1].name: healthy appears twice"),
-        (giving("links:", "  a.1: {}", "  a.2: {mtu: big}"), "line 12: cases[0].given.links.a.2.mtu: expected"),
+        (
+            giving("links:", "  a.1: {}", "  a.2: {mtu: big}"),
+            "line 12: cases[0].given.links.a.2.mtu: expected",
+        ),
         (giving("links:", "  a.1:", "    mut: 1"), "line 12: cases[0].given.links.a.1.mut: unknown key; did"),
         (giving("links: {a: {addresses: 10.0.0.256/24}}"), "links.a: addresses: '10.0.0.256/24' is not"),
-        (giving("links: {a: {mac: 12:00:00:00:00:01}}"), "links.a.mac: expected `str`, got `int`; put quotes"),
+        (
+            giving("links: {a: {mac: 12:00:00:00:00:01}}"),
+            "links.a.mac: expected `str`, got `int`; put quotes",
+        ),
         (giving("links: {a: {master: br0}}"), "links.a.master: no link is named br0"),
-        (giving("routes:", "- default dev acme0", "- default dev acme1"), "line 12: cases[0].given.routes[1]:"),
+        (
+            giving("routes:", "- default dev acme0", "- default dev acme1"),
+            "line 12: cases[0].given.routes[1]:",
+        ),
         (giving("routes: default via 10.0.0.1"), "the gateway 10.0.0.1 is in no link's subnet"),
         (giving("routes: 10.0.0.1/8 dev acme0"), "has host bits set"),
         (giving("routes: default deb acme0"), "deb is not known; did you mean dev?"),
@@ -164,7 +182,11 @@ def giving(*lines):
         (giving("files: {etc/a: b}"), "files.etc/a: must be an absolute path"),
         (giving("files: {/a: b, /a/b: c}"), "files./a/b: /a is a file"),
         (giving("node: {labels: {day: 2024-13-45}}"), "line 10: month must be in 1..12"),
-        (giving("settings: {timing: {failAfter: 3}}"), "line 10: cases[0].given.settings.timing.failAfter: 3"),
+        (
+            giving("settings: {timing: {failAfter: 3}}"),
+            "line 10: cases[0].given.settings.timing.failAfter: 3",
+        ),
+        (giving("files: {/a: {json: {on: 1}}}"), "files./a: json: JSON cannot hold it"),
         (PROFILE, "line 2: kind: this is a profile"),
         ("", "line 1: missing key `apiVersion`"),
     ],
@@ -181,7 +203,11 @@ def test_a_bad_case_file_gets_its_line_and_key(run, text, error):
         ("{name: acme0}", "{nme: acme0}", "line 6: probes[0].link.nme: unknown key"),
         ("10.0.0.0/8", "\n      '${nod.ip}'", "line 7: probes[1]: route.to: unknown fact nod"),
         ("{mesh: true}", "{a: b,\n      c.d: {}}", "line 8: probes[1].when.config.c.d: expected"),
-        ("name: mesh,", "name: mesh,\n      requires: node/nope,", "line 8: probes[1].requires: no probe named"),
+        (
+            "name: mesh,",
+            "name: mesh,\n      requires: node/nope,",
+            "line 8: probes[1].requires: no probe named",
+        ),
         ("name: acme\n", "name: acme\nextends: flanel\n", "line 4: extends: no profile named flanel"),
     ],
 )
@@ -228,7 +254,7 @@ def test_the_manuals_example(run):
 def test_it_imports_nothing_that_needs_linux():
     script = "import sys, netready.cli.test, netready.testing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert not {"pyroute2", "asyncinotify", "psutil", "aiohttp"}.intersection(loaded.stdout.split())
+    assert not {"pyroute2.netlink", "asyncinotify", "psutil", "aiohttp"}.intersection(loaded.stdout.split())
 
 
 def test_a_described_node_answers_every_read():

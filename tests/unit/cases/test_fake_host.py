@@ -1,4 +1,4 @@
-"""What a profile finds on a FakeHost. tests/integration/test_host_contract.py holds its reads to a real node's."""
+"""What a profile finds on a FakeHost. Its reads are in tests/integration/test_host_contract.py."""
 
 import base64
 import json

@@ -35,7 +35,12 @@ PROBES = {
 
 def profile(head=None, **probes):
     listed = [{"name": name, "condition": "CNIPluginReady"} | one for name, one in (PROBES | probes).items()]
-    usual = {"apiVersion": "netready/v1", "kind": "Profile", "name": "acme", "match": {"pluginType": "acme-cni"}}
+    usual = {
+        "apiVersion": "netready/v1",
+        "kind": "Profile",
+        "name": "acme",
+        "match": {"pluginType": "acme-cni"},
+    }
     return usual | {"probes": listed} | (head or {})
 
 
@@ -47,7 +52,9 @@ def stored():
     drop_ins = [DropIn("/etc/netready/profiles/acme.yaml", False, yamlfile.convert(profile(), Profile, ""))]
     engine = Engine(cache, lambda _: said.settings, Catalog(fixed=drop_ins))
     findings = engine.evaluate()
-    seen = snapshot.Inspection("node-1", said.settings, findings, drop_ins, cache.recorded(), engine.opaque_results())
+    seen = snapshot.Inspection(
+        "node-1", said.settings, findings, drop_ins, cache.recorded(), engine.opaque_results()
+    )
     return snapshot.write(seen, False)
 
 
@@ -71,14 +78,18 @@ def command(stored, tmp_path, monkeypatch, capsys):
 def tried(command):
     def results(**files):
         report = json.loads(command("check", "-o", "json", **files)[1])
-        return {one["name"].removeprefix("acme/"): f"{one['result']} {one['message']}" for one in report["probes"]}
+        return {
+            one["name"].removeprefix("acme/"): f"{one['result']} {one['message']}" for one in report["probes"]
+        }
 
     return results
 
 
 def test_the_same_profile_gives_the_same_results(tried):
     assert tried(profile=profile()) == tried()
-    assert [tried()[name].split()[0] for name in ("tunnel", "state", "daemon", "soft")] == ["fail"] * 3 + ["warn"]
+    assert [tried()[name].split()[0] for name in ("tunnel", "state", "daemon", "soft")] == ["fail"] * 3 + [
+        "warn"
+    ]
 
 
 def test_a_fix_changes_the_verdict(command):

@@ -10,6 +10,7 @@ from netready.engine.catalog import Catalog
 from netready.engine.formats import Settings
 from netready.engine.runner import Engine
 from netready.host import canary
+from netready.host.cache import ReadCache
 from netready.host.canary import CanaryView, Legs, Observed, Reach, Target
 from netready.host.facts import Reply
 from netready.model import Grade, Node
@@ -31,7 +32,10 @@ def view(reached=0, heard=()):
     return CanaryView("reporting", Observed(tuple(reaches), heard), sees_everyone=False)
 
 
-class Cluster(FakeHost):
+class Cluster:
+    def read(self, key, topics):
+        return FakeHost()._node.read(key, topics)
+
     async def fetch(self, key, topics):
         if key[0] == "http":
             return Reply(error="connection refused")
@@ -45,8 +49,10 @@ def grade_after(*moments):
     """Each moment is what the canary sees, and what the API server then says of its peers, if anything."""
 
     async def play():
-        host, answered = Cluster(node=Node("n1")), asyncio.Event()
-        host.cache = cache = host._new_cache(answered.set)
+        host, answered = Cluster(), asyncio.Event()
+        host.cache = cache = ReadCache(host, answered.set)
+        cache.put(("node",), Node("n1"))
+        cache.put(("peers",), ())
         cache.put(("has_canary",), True)
         engine = Engine(cache, lambda _: Settings(), Catalog(fixed=[]))
         for seen, host.on_the_server in moments:

@@ -12,7 +12,7 @@ from netready.engine.formats import Profile, Settings
 from netready.engine.runner import Engine
 from netready.host import reads
 from netready.host.cache import ReadCache
-from netready.host.facts import Hop, Reply, Route
+from netready.host.facts import Hop, Route
 from netready.kube.cluster import ClusterFacts
 from netready.kube.peers import PeerSampler
 from netready.model import Grade, Node
@@ -51,13 +51,10 @@ class Fleet:
 
 
 def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_server():
-    class Answering(FakeHost):
-        async def fetch(self, key, topics):
-            return Reply()
-
     async def play():
-        host, answered = Answering(node=Node("n1", pod_cidrs=("10.244.1.0/24",))), asyncio.Event()
-        cache = host._new_cache(answered.set)
+        answered = asyncio.Event()
+        cache = ReadCache(FakeHost()._node, answered.set)
+        cache.put(("node",), Node("n1", pod_cidrs=("10.244.1.0/24",)))
         cache.put(("peers",), PEERS)
         drop_in = DropIn("acme.yaml", False, load(PROFILE, Profile, "acme.yaml"))
         engine = Engine(cache, lambda _: Settings(), Catalog(fixed=[drop_in]))
