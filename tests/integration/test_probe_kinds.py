@@ -30,10 +30,14 @@ def probing(lab, node):
 def test_link_and_address(node, probing):
     expect = probing(
         link={"link": {"name": "acme0", "minMtu": 1400}},
+        pattern={"anyOf": [{"link": {"name": "wg*"}}, {"link": {"name": "acme?"}}]},
+        main={"rule": {"from": "0.0.0.0/0", "table": "main"}},
         idle={"link": {"name": "acme0", "carrier": False}},
         address={"requires": "idle", "address": {"link": "acme0", "within": "${node.podCIDR}"}},
     )
     expect("link", "fail", "LinkMissing")
+    expect("pattern", "fail", "LinkMissing")
+    expect("main", "pass")
     assert "acme/idle" in expect("address", "unknown", "PrerequisiteFailed")["message"]
     node.ip("link add acme0 type veth peer name other0")
     expect("link", "fail", "LinkDown")
@@ -48,6 +52,7 @@ def test_link_and_address(node, probing):
     node.ip("link set acme0 mtu 1400")
     expect("link", "pass")
     expect("address", "pass")
+    expect("pattern", "pass")
 
 
 def test_route_rule_and_neighbour(node, probing):

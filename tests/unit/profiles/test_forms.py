@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from netready import Address, Condition, Hop, Link, Neighbour, Node, Route, Rule, probe
+from netready import Address, Condition, Hop, Link, Neighbour, Node, Route, Rule, failed, probe
 from netready.engine import formats, redact
 from netready.engine.catalog import DropIn, assemble, built_in
 from netready.host.mounts import Mounts
@@ -260,3 +260,17 @@ def test_python_sees_the_selected_config():
 def test_python_refuses_what_a_profile_would(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         probe(Condition.IPAM, **wrong)
+
+
+def test_a_python_probe_opts_in_as_a_profiles_does(tmp_path):
+    declared = (
+        probe(Condition.IPAM, name="opted", overruled_by="pod", fail_after=90)(print).declaration,
+        probe(Condition.IPAM, name="mild", severity="warn")(print).declaration,
+    )
+    given = {("python_probe", "acme", one.name, 5): failed("Down", "down") for one in declared}
+    given["python_plugin", "acme"] = declared
+    seen = probe_all(tmp_path, config={"probes": {"plugins": ["acme"]}}, given=given)
+    found = [
+        (o.result.grade, o.overruled_by, o.fail_after) for o in seen.outcomes if o.name.startswith("acme/")
+    ]
+    assert found == [("fail", "pod", 90), ("warn", "nothing", None)]
