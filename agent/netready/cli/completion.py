@@ -30,7 +30,7 @@ class _Values(BaseCompleter):
         self, *, prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, parsed_args: Namespace
     ) -> list[str]:
         metavar = str(action.metavar)
-        if metavar in ("FILE", "DIR"):
+        if metavar in ("FILE", "DIR", "PROFILE", "CASES"):
             return list(FilesCompleter()(prefix))
         if "node" not in metavar.lower():
             return []
