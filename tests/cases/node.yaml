@@ -77,6 +77,9 @@ cases:
   - name: the bridge has another range's address
     given: {links: {cni0: {addresses: 10.244.9.1/24}}}
     expect: {conditions: {InterfacesReady: false}, probes: {bridge: fail}}
+  - name: the bridge has lost its own route
+    without: {routes: 10.244.0.0/24}
+    expect: {ready: false, probes: {own-range-route: fail}}
   - name: a VPN takes the node's own pod range
     given:
       links: {tun0: {kind: tun}}

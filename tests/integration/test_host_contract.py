@@ -386,3 +386,13 @@ def test_random_routes_and_rules_are_looked_up_as_the_kernel_does(real, family, 
         if (theirs := of_the_kernel(lookup)) != (ours := case.route(*lookup))
     }
     assert differing == {}, text
+
+
+def test_what_ip_prints_can_be_pasted_into_a_case(real):
+    kernel, given = real(NODE), yaml.safe_load(NODE)
+    kernel.namespace.ip("route append 192.168.1.0/24 dev pod0", "route add unreachable fd99::/64")
+    given["routes"] = "".join(kernel.namespace.run(f"ip -{family} route show table all") for family in (4, 6))
+    given["rules"] = kernel.namespace.run("ip rule")
+    case = described(yaml.safe_dump(given))
+    asked = [row[:2] for row in CONTRACT if row[0] in ("route", "rules")] + [("route", ["fd99::1"])]
+    assert [answer(case, *one) for one in asked] == [answer(kernel, *one) for one in asked]

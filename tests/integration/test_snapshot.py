@@ -70,3 +70,24 @@ def test_an_invalid_config_is_masked_and_still_invalid_at_the_same_place(lab, no
     snapshot = agent.command("snapshot").stdout
     assert SECRET not in snapshot
     assert replayed(snapshot) == agent.check()
+
+
+def test_a_fix_is_tried_on_it_and_profiles_says_the_same_on_the_node(lab, node):
+    ready = {"name": "ready", "http": {"url": "http://127.0.0.1:9000/"}}
+    directory = ProbeDir(acme=profile(ready, {"name": "uplink", "link": {"name": "eth0", "minMtu": 65000}}))
+    agent = lab.agent(node, flags=directory.flags)
+    with daemon(node, ("127.0.0.1", 9000)):
+        (path := sandbox.scratch() / "snapshot.json").write_text(
+            agent.command("snapshot", *directory.flags).stdout
+        )
+        listed = agent.command("profiles", *directory.flags).stdout
+    assert "applies  kindnet (built in): match holds" in listed and "  fail     acme/uplink" in listed
+    assert run(NETREADY, "profiles", "--from", path).stdout == listed
+
+    fix = profile(
+        ready, {"name": "uplink", "link": {"name": "eth0"}}, {"name": "new", "link": {"name": "acme0"}}
+    )
+    directory.set(acme=fix)
+    said = run(NETREADY, "check", "--from", path, *directory.flags).stdout
+    assert said.startswith("READY") and said.count("Skipped") == 1
+    assert "Skipped  acme/new: the snapshot does not hold the read: link acme0" in said

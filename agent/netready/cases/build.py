@@ -125,6 +125,7 @@ def _kernel(said: Layers) -> Kernel:
         {(mac, name): remote for name, link in links for mac, remote in (link.fdb or {}).items()},
         sysctls.complete(said.sysctls, list(said.links)),
         {name: link.master for name, link in links if link.master and link.master in said.links},
+        said.unrouted,
     )
 
 

@@ -15,7 +15,10 @@ _REFUSALS = ("unreachable", "blackhole", "prohibit")
 _OTHER_KINDS = ("throw", "broadcast", "multicast", "anycast")
 _LOCAL_KINDS = ("local", "broadcast", "multicast", "anycast")
 # These have no bearing on which route is found. `linkdown` and `dead` follow from the link.
-_IDLE_ROUTE_KEYS = ("proto", "scope", "src", "mtu", "advmss", "pref", "expires", "weight", "hoplimit", "nhid")
+_IDLE_ROUTE_KEYS = (
+    *("proto", "scope", "src", "pref", "expires", "weight", "nhid", "error", "realm"),
+    *("mtu", "advmss", "hoplimit", "initcwnd", "initrwnd"),
+)
 _ROUTE_KEYS = ("via", "dev", "table", "metric", *_IDLE_ROUTE_KEYS)
 _ROUTE_FLAGS = ("onlink", "linkdown", "dead", "nexthop")
 # A lookup has none of these, so a rule that asks for one never matches.

@@ -1,7 +1,7 @@
 """A described kernel. It answers the reads of links, routes and sysctls as Linux would."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import ip_address, ip_interface, ip_network
@@ -45,6 +45,8 @@ class Kernel:
     sysctls: Mapping[str, str] = field(default_factory=dict)
     # By port, its bridge.
     masters: Mapping[str, str] = field(default_factory=dict)
+    # Each subnet, with its link, whose route has been deleted though the address is still there.
+    unrouted: Collection[tuple[str, str]] = ()
 
     def link(self, name: str) -> Link | None:
         link = self.links.get(name)
@@ -195,7 +197,12 @@ class Kernel:
 
     @cached_property
     def _table(self) -> list[Route]:
-        return [*self._on_live_links(self.routes), *self._on_live_links(self._routes_of_addresses())]
+        own = (
+            one
+            for one in self._routes_of_addresses()
+            if one.table != MAIN_TABLE or (one.prefix, one.hops[0].link) not in self.unrouted
+        )
+        return list(dict.fromkeys(self._on_live_links((*self.routes, *own))))
 
     def _on_live_links(self, routes: Iterable[Route]) -> Iterator[Route]:
         for route in routes:

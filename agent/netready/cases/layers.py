@@ -63,6 +63,7 @@ class Layers:
         default_factory=lambda: {"lo": GivenLink(mtu=65536, addresses=("127.0.0.1/8", "::1/128"))}
     )
     routes: list[Route] = field(default_factory=list)
+    unrouted: set[tuple[str, str]] = field(default_factory=set)
     rules: list[PolicyRule] = field(default_factory=lambda: list(USUAL_RULES))
     # Named with slashes. None for one that does not exist, though it usually does.
     sysctls: dict[str, str | None] = field(default_factory=dict)
@@ -92,14 +93,13 @@ class Layers:
         for name, link in (given.links or {}).items():
             if link.master:
                 self._require_link(f"links.{name}.master", link.master)
-        for key, line in lines_of("routes", given.routes):
-            self._add_route(key, iproute.route(line))
+        self._add_routes(lines_of("routes", given.routes))
         for _, line in lines_of("rules", given.rules):
             self._add_rule(iproute.rule(line))
 
     def remove(self, without: Without) -> None:
         for key, line in lines_of("routes", without.routes):
-            self.routes = _rest(key, line, self.routes, _names_route(iproute.route(line), line))
+            self._remove_route(key, line)
         for key, line in lines_of("rules", without.rules):
             self.rules = _rest(key, line, self.rules, _names_rule(iproute.rule(line)))
         self._remove_sysctls(each(without.sysctls))
@@ -134,18 +134,30 @@ class Layers:
         if name not in self.links:
             raise ValueError(f"{key}: no link is named {name}; {suggestion(name, self.links)}")
 
-    def _add_route(self, key: str, route: Route) -> None:
-        """As `ip route replace` would."""
-        if route.found and not route.hops:
-            raise ValueError(f"{key}: the route to {route.prefix} needs via or dev")
-        hops = tuple(
-            hop if hop.link else Hop(self._link_to(key, hop.gateway), hop.gateway) for hop in route.hops
+    def _add_routes(self, lines: list[tuple[str, str]]) -> None:
+        """Each replaces the file's route of its kind. Of two in one list, the first wins, as in the kernel."""
+        routes = [(key, iproute.route(line)) for key, line in lines]
+        places = {(one.prefix, one.table, one.metric) for _, one in routes}
+        self.routes = [one for one in self.routes if (one.prefix, one.table, one.metric) not in places]
+        for key, route in routes:
+            if route.found and not route.hops:
+                raise ValueError(f"{key}: the route to {route.prefix} needs via or dev")
+            hops = tuple(replace(hop, link=hop.link or self._link_to(key, hop.gateway)) for hop in route.hops)
+            for hop in hops:
+                self._require_link(key, hop.link)
+            self.routes.append(replace(route, hops=hops))
+
+    def _remove_route(self, key: str, line: str) -> None:
+        is_meant = _names_route(iproute.route(line), line)
+        connected = (
+            Route("unicast", str(ip_interface(cidr).network), hops=(Hop(name),))
+            for name, link in self.links.items()
+            for cidr in each(link.addresses)
         )
-        for hop in hops:
-            self._require_link(key, hop.link)
-        place = (route.prefix, route.table, route.metric)
-        self.routes = [one for one in self.routes if (one.prefix, one.table, one.metric) != place]
-        self.routes.append(replace(route, hops=hops))
+        lost = {(one.prefix, one.hops[0].link) for one in connected if is_meant(one)}
+        self.unrouted |= lost
+        if not lost or any(map(is_meant, self.routes)):
+            self.routes = _rest(key, line, self.routes, is_meant)
 
     def _link_to(self, key: str, gateway: str) -> str:
         networks = [
