@@ -3,8 +3,9 @@
 import contextlib
 import time
 
-from bench.gauges import UNDAMPED, Subject, cpu_share, rss_mib, show
+from bench.gauges import Subject, cpu_share, rss_mib, show
 from lab import canary
+from lab.agent import DEFAULTS
 from lab.networks import FLANNEL_VXLAN
 from lab.waiting import wait_for
 
@@ -13,14 +14,14 @@ def idle(lab):
     """With a full sample of eight peers, and the kubelet's readiness probe every five seconds."""
     node, *peers = lab.add_nodes(9, FLANNEL_VXLAN)
     node.runtime.add_pod()
-    agent = lab.start_agent(node, UNDAMPED).wait_until_ready()
+    agent = lab.start_agent(node, DEFAULTS).wait_until_ready()
     canary.prepare(lab)
     with contextlib.ExitStack() as stack:
         pods = [
             stack.enter_context(contextlib.closing(canary.Canary(lab, one, interval="5s")))
             for one in peers[:3]
         ]
-        hosts = [lab.start_agent(one, UNDAMPED, flags=canary.agent_flags(one)) for one in peers[:3]]
+        hosts = [lab.start_agent(one, DEFAULTS, flags=canary.agent_flags(one)) for one in peers[:3]]
         hosts[0].wait_until_ready()
         wait_for(
             lambda: [one["result"] for one in hosts[0].status()["canary"]] == ["ok", "ok"], "the canaries"
