@@ -392,6 +392,7 @@ def test_what_ip_prints_can_be_pasted_into_a_case(real):
     kernel, given = real(NODE), yaml.safe_load(NODE)
     kernel.namespace.ip("route append 192.168.1.0/24 dev pod0", "route add unreachable fd99::/64")
     given["routes"] = "".join(kernel.namespace.run(f"ip -{family} route show table all") for family in (4, 6))
+    given["links"] |= {name: {} for name in kernel.link_names("far")}
     given["rules"] = kernel.namespace.run("ip rule")
     case = described(yaml.safe_dump(given))
     asked = [row[:2] for row in CONTRACT if row[0] in ("route", "rules")] + [("route", ["fd99::1"])]

@@ -135,7 +135,7 @@ class Layers:
             raise ValueError(f"{key}: no link is named {name}; {suggestion(name, self.links)}")
 
     def _add_routes(self, lines: list[tuple[str, str]]) -> None:
-        """Each replaces the file's route of its kind. Of two in one list, the first wins, as in the kernel."""
+        """Each replaces the file's like route. Of two in one list, the first wins, as in the kernel."""
         routes = [(key, iproute.route(line)) for key, line in lines]
         places = {(one.prefix, one.table, one.metric) for _, one in routes}
         self.routes = [one for one in self.routes if (one.prefix, one.table, one.metric) not in places]
