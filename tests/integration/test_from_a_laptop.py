@@ -61,8 +61,7 @@ def test_the_status_and_the_snapshot_are_the_agents(lab, node):
         403,
     ]
 
-    lab.accounts.issue_token("nobody")
-    refused = netready(lab, "status", node.name, "--as", lab.accounts.user("nobody"), code=2).stderr
+    refused = netready(lab, "status", node.name, "--as", "a-visitor", code=2).stderr
     assert "missing permission to list pods" in refused
 
 

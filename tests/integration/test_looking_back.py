@@ -8,6 +8,7 @@ from integration.scenarios.addresses import leak_leases
 from integration.scenarios.table import Scene
 from lab.networks import FLANNEL_VXLAN
 from lab.waiting import wait_for
+from netready.util import commands
 
 
 def events(node, reason):
@@ -57,7 +58,8 @@ def test_explain_gives_the_probe_evidence_and_remedy_of_status(lab, node, agent)
     text = netready(lab, "explain", f"node/{node.name}").stdout
 
     assert f"Probe:  {probe['name']}, since {probe['since']}" in text
-    assert f"Remedy: {probe['remedy']}\n" in text and probe["remedy"] in netready(lab, "nodes").stdout
+    for shown in (text, netready(lab, "nodes").stdout):
+        assert all(part.text in shown for part in commands.parts(probe["remedy"]))
     assert probe["evidence"] and all(f"{key}=" in text for key in probe["evidence"])
 
 

@@ -70,6 +70,12 @@ def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[
         if not account.applies and "absent" not in allowed:
             found = f"absent: {account.name} does not apply: {account.why}"
             yield Difference("others", "others", " or ".join(allowed), found)
+        elif "absent" not in allowed and not any(
+            one.name.startswith(f"{account.name}/") for one in seen.findings.outcomes
+        ):
+            yield Difference(
+                "others", "others", " or ".join(allowed), f"absent: no probe of {account.name} ran"
+            )
         for name, result in results.items():
             if name.startswith(f"{account.name}/") and result.grade not in allowed:
                 yield Difference("others", name, " or ".join(allowed), describe(result))

@@ -17,7 +17,7 @@ from netready.model import Findings
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
 
-# Long enough for whatever an earlier case changed to have settled.
+# A case with `lasting` begins where the last one ended, or this long after one without.
 _LATER = 86400.0
 
 
@@ -48,7 +48,7 @@ def look(
     memory = AgentHost(cache).memory()
     if before is None or lasting is None:
         return Seen(plan, findings, judge(Judgement(), findings, settings, Now(0, 0)), memory)
-    judgement, changed_at = before.judgement, before.at + _LATER
+    judgement, changed_at = before.judgement, before.at or _LATER
     for moment in (changed_at, changed_at + lasting):
         # A live agent runs a slow probe again before its failure counts.
         findings = replace(findings, ran_at={one.name: moment for one in findings.outcomes})

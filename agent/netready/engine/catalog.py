@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from netready.engine import formats
-from netready.engine.stand_ins import ANY_PROBES, is_stand_in, stand_in
+from netready.engine.stand_ins import ANY_PROBES, could_be_a_profile, is_stand_in, stand_in
 from netready.host import config_maps
 from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
@@ -111,7 +111,8 @@ class Catalog:
         found = host.labelled_profiles()
         for file in found.files:
             if file.text is None:
-                yield self._broken(file.source, False, ANY_PROBES, f"{file.source}: {file.error}")
+                presumed = f"{file.about_others}\n{ANY_PROBES}"
+                yield self._broken(file.source, False, presumed, f"{file.source}: {file.error}")
             else:
                 yield self._loaded(file.source, False, file.text)
         if found.state == "unread":
@@ -136,7 +137,8 @@ class Catalog:
         name = (
             posixpath.basename(source) if source.startswith("/") else source.removeprefix(config_maps.SOURCE)
         )
-        return DropIn(source, on_host, last_good or stand_in(name, text), error)
+        instead = stand_in(name, text) if could_be_a_profile(text) else None
+        return DropIn(source, on_host, last_good or instead, error)
 
 
 def is_profile_name(name: str) -> bool:

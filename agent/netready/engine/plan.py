@@ -10,7 +10,7 @@ from netready.config.settings import Settings
 from netready.engine import canary_steps, network_steps, python_steps, trial_steps
 from netready.engine.catalog import BASE, DropIn, ProfileSet
 from netready.engine.matching import first_match
-from netready.engine.stand_ins import doubted, is_stand_in
+from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
 from netready.engine.step import Step, steps_of
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
@@ -75,7 +75,8 @@ def make_plan(
         if step.name not in disabled
     ]
     unloaded = [step.name.removesuffix("load") for step in steps if step.placeholder]
-    if not cni.selection.network or any(is_stand_in(profile) for profile, _ in applied):
+    unloaded += [start for profile, _ in applied if is_stand_in(profile) for start in may_have_had(profile)]
+    if not cni.selection.network:
         unloaded.append("")
     return Plan(
         steps,

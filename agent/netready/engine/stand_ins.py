@@ -47,6 +47,21 @@ def stand_in(file_name: str, text: str, doubts: Sequence[str] = ()) -> Profile:
     return replace(profile, probes=probes, warn_only=tuple(patterns[: yamlfile.MAX_ITEMS]))
 
 
+def about_others(text: str) -> str:
+    return "\n".join(block[0] for block in _BLOCK.finditer(text))
+
+
+def could_be_a_profile(text: str) -> bool:
+    """An empty file may be one that is half written."""
+    return not text.strip() or any(word in text for word in (ANY_PROBES, "netready/", *_ABOUT_OTHERS[1:]))
+
+
+def may_have_had(profile: Profile) -> list[str]:
+    """How the names begin of the probes that may be missing with this stand-in. Empty text is any."""
+    words = profile.warn_only
+    return [f"{word}/" for word in words] if words and "*" not in words else [""]
+
+
 def is_stand_in(profile: Profile | None) -> bool:
     return bool(profile and profile.name.startswith(_MARK))
 

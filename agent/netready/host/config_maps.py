@@ -13,6 +13,8 @@ class ProfileFile(Struct, frozen=True):
     # None if it is over a limit, which `error` then states.
     text: str | None
     error: str = ""
+    # For a file with no `text`: its lines that may switch other probes off.
+    about_others: str = ""
 
 
 class LabelledProfiles(Struct, frozen=True):

@@ -30,6 +30,8 @@ _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 _WORD = re.compile(r"\b[A-Za-z][\w.+-]{0,63}", re.ASCII)
 # Not where it follows a variable, as in "$HOST_ROOT"/usr/bin/ip.
 _PROGRAM_PATH = re.compile(r"""(?<![\w}./])(?<![\w}]["'])(?:/usr(?:/local)?)?/s?bin/[\w.+-]+""")
+_PRINTED = re.compile(r"""\b(?:echo|printf) +(?:"[^"$`]*"|'[^']*')""")
+_SOURCED = re.compile(r"(?:^|[;&|\s])(?:\.|source) +(/[\w./+-]+)")
 _REPLACES_PATH = re.compile(r"\bPATH=(?!\S*\$\{?PATH\b)|\benv -i\b")
 _COMPLAINTS = re.compile(
     "|".join(
@@ -37,10 +39,14 @@ _COMPLAINTS = re.compile(
             # dash, bash and BusyBox
             r"(?:sh|: (?:line )?\d+): \S+: (?:command )?not found$",
             r": (?:line )?\d+: \S*(?:bin/\S+|\.sh): (?:No such file or directory|Permission denied)$",
+            r": (?:line )?\d+: (?:\.|source): .*(?:No such file|not found)",
+            r": \w+: (?:unbound variable|parameter not set)$",
+            r": Read-only file system$",
             r"^(?:timeout: failed to run command|(?:/usr/bin/)?env:|xargs:) \S+: No such file or directory$",
             r": error while loading shared libraries: ",
             # Python exits 1 for these.
-            r"^(?:ModuleNotFound|Import|Syntax|Indentation|Tab)Error: ",
+            r"^(?:ModuleNotFound|Import|Syntax|Indentation|Tab|Name|Permission)Error: ",
+            r"^FileNotFoundError: .*bin/[^/]+$",
         )
     )
 )
@@ -63,7 +69,8 @@ async def run(
     usual = _USUAL_TOOLS.split() if script else []
     with _dangling_links({*written, *usual}) as links:
         searched = {"PATH": f"{path}:{links}"} if links else {}
-        ended = await process.run(guard, topics, command, {**env, **searched}, "", seconds, errors=complaints)
+        variables = {"TMPDIR": _SCRATCH, **env, **searched}
+        ended = await process.run(guard, topics, command, variables, "", seconds, errors=complaints)
         sought = _followed(links) if links and ended.code else []
     if ended.code is None:
         return ended
@@ -72,8 +79,9 @@ async def run(
     if ended.code and not cause:
         if not links or _REPLACES_PATH.search(script):
             sought += [word for word in written if word in usual]
-        sought += _PROGRAM_PATH.findall(script)
-        missing = await guard.once(lambda _: _first_missing(sought, path), topics)
+        sought += _PROGRAM_PATH.findall(_PRINTED.sub("", script))
+        sourced = _SOURCED.findall(script)
+        missing = await guard.once(lambda _: _first_missing(sought, sourced, path), topics)
         cause = f"{missing} is not installed where the agent runs" if missing else _complaint(ended.stdout)
     return Exit(ended.code, ended.stdout, cause)
 
@@ -144,8 +152,9 @@ def _followed(directory: str) -> list[str]:
     return sorted((name for name in times if times[name]), key=lambda name: (times[name], name))
 
 
-def _first_missing(programs: Sequence[str], path: str) -> str:
-    return next((program for program in programs if not shutil.which(program, path=path)), "")
+def _first_missing(programs: Sequence[str], files: Sequence[str], path: str) -> str:
+    missing = [program for program in programs if not shutil.which(program, path=path)]
+    return next(iter(missing + [file for file in files if not os.path.exists(file)]), "")
 
 
 def _complaint(output: str) -> str:

@@ -10,6 +10,7 @@ from msgspec import field
 from netready import names
 from netready.config.settings import Settings
 from netready.engine.catalog import is_profile_name
+from netready.engine.stand_ins import about_others
 from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.config_maps import SOURCE, LabelledProfiles, ProfileFile
@@ -125,12 +126,12 @@ def _files_of(name: str, one: ConfigMap) -> Iterator[ProfileFile]:
     for key in keys[:MAX_FILES]:
         source, size = f"{SOURCE}{name}/{key}", len(one.data[key].encode())
         if size > room:
-            yield ProfileFile(
-                source, None, f"over the limit of {MAX_BYTES // 1024} KiB for a ConfigMap's profiles"
-            )
+            error = f"over the limit of {MAX_BYTES // 1024} KiB for a ConfigMap's profiles"
+            yield ProfileFile(source, None, error, about_others(one.data[key][:MAX_BYTES]))
         else:
             room -= size
             yield ProfileFile(source, one.data[key])
     for key in keys[MAX_FILES : MAX_FILES + 1]:
         error = f"over the limit of {MAX_FILES} profiles in a ConfigMap, as are any after it"
-        yield ProfileFile(f"{SOURCE}{name}/{key}", None, error)
+        unread = "\n".join(one.data[later] for later in keys[MAX_FILES:])
+        yield ProfileFile(f"{SOURCE}{name}/{key}", None, error, about_others(unread[:MAX_BYTES]))

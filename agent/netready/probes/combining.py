@@ -72,6 +72,10 @@ def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
     choice = Choice(finders)
 
     def run(context: Context, unwanted: Section) -> Result:
+        # An empty value drops its test, and the rest would then match what is rightly there.
+        for value in msgspec.structs.astuple(getattr(unwanted, choice.kind(unwanted).key)):
+            if isinstance(value, str) and "${" in value and not context.expand(value):
+                return skipped(f"{value} is empty on this node", "FactMissing")
         found = choice.judge(context, unwanted)
         if found.grade is Grade.PASS:
             return UNWANTED_PRESENT.failed(f"{found.message}, and must be absent", **found.evidence)
@@ -129,6 +133,9 @@ def _first_that_passes(choice: Choice, context: Context, alternatives: tuple[Sec
         results.append(result)
     if waiting:
         raise Pending
+    # An endpoint that has never answered here does not excuse one that says it is not ready.
+    if any(one.grade is Grade.FAIL for one in results):
+        results = [one for one in results if one.grade is not Grade.WARN or one.vouches]
     for grade in (Grade.WARN, Grade.UNKNOWN, Grade.SKIPPED):
         if undecided := next((one for one in results if one.grade is grade), None):
             return undecided

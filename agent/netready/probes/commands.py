@@ -45,9 +45,9 @@ class ExecProbe(Section, frozen=True):
             "A [script](shipping-profiles.md#scripts) that could not run is unknown.",
         ),
     ]
-    env: Annotated[dict[str, str], Meta(description="Its variables, besides `PATH` and `HOST_ROOT`.")] = (
-        field(default_factory=dict)
-    )
+    env: Annotated[
+        dict[str, str], Meta(description="Its variables, besides `PATH`, `TMPDIR` and `HOST_ROOT`.")
+    ] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if "\0" in "".join((*self.command, *self.env, *self.env.values())) or "=" in "".join(self.env):

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Reason, Result, family_of, passed
 from netready.probes import cures
-from netready.probes.context import Context, address_in, first_passing
+from netready.probes.context import PROBE_INVALID, Context, address_in, first_passing
 from netready.probes.kind import Kind
 from netready.probes.links import RESTART_CNI, mac_in
 from netready.profiles import flaws
@@ -125,7 +125,16 @@ def route(context: Context, probe: RouteProbe) -> Result:
 def route_exists(context: Context, unwanted: RouteProbe) -> Result:
     """Everything resolves through the default route, so that counts only where it was asked for."""
     to = context.expand(unwanted.to or "")
-    is_default = bool(to) and not ip_network(to, strict=False).prefixlen
+    if not to and (unwanted.via or unwanted.table is not None):
+        return PROBE_INVALID.unknown("under absent, a route's via and table need its to")
+    target = ip_network(to, strict=False) if to else None
+    is_default = target is not None and not target.prefixlen
+    is_range = target is not None and 0 < target.prefixlen < target.max_prefixlen
+    if target and is_range and not (unwanted.link or unwanted.via or unwanted.allow_default):
+        # A wider route, such as a VPN's, is not the one that is meant.
+        found = context.host.route(address_in(to))
+        if found.length < target.prefixlen:
+            return ROUTE_MISSING.failed(f"{to} has no route of its own")
     return route(
         context, msgspec.structs.replace(unwanted, allow_default=unwanted.allow_default or is_default)
     )

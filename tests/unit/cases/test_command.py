@@ -262,3 +262,13 @@ def test_a_described_node_answers_every_read():
     never_made = {"own_listing", "own_text", "python_probe"}
     answered = {name for part in (DescribedNode, Kernel, FileSystem, Daemons) for name in vars(part)}
     assert {name for name, read in reads.BY_NAME.items() if not read.given} - answered == never_made
+
+
+def test_others_does_not_hold_where_no_probe_ran(tmp_path, capsys):
+    (profile := tmp_path / "acme.yaml").write_text(
+        PROFILE.replace("link: {name", "when: {config: {mdoe: x}}, link: {name")
+    )
+    (cases := tmp_path / "cases.yaml").write_text(HEAD + HEALTHY)
+
+    assert main(["test", str(profile), str(cases)]) == 1
+    assert "no probe of acme ran" in capsys.readouterr().out

@@ -46,6 +46,8 @@ def run(tmp_path):
         ("/opt/acme/bin/acmectl status || exit 1", "/opt/acme/bin/acmectl"),
         ("export PATH=/nowhere\nip link 2>/dev/null || exit 1", "ip"),
         ("acmectl", "acmectl"),
+        ("set -eu\necho $NODE_NAME", "NODE_NAME"),
+        ("set -e\n. /missing/common", "/missing/common"),
     ],
 )
 def test_a_missing_program_is_named(run, shell, body, missing):
@@ -63,6 +65,7 @@ def test_a_missing_program_is_named(run, shell, body, missing):
         ('test -x "$HOST_ROOT"/usr/bin/acmed || test -x ${HOST_ROOT}/usr/bin/acmed', 1),
         ("check() { return 1; }\nif false; then ip link; fi\ncheck", 1),
         ("head -c 300000 /dev/zero >&2; exit 1", 1),
+        ('echo "acme: /usr/bin/acmed is down"; exit 1', 1),
         ("command -v curl || echo 'doing without'", 0),
     ],
 )

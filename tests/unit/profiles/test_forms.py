@@ -96,6 +96,12 @@ Passed            absent: {link: {name: 'zt*', kind: bridge}}
 Passed            absent: {route: {to: 10.3.0.1}}
 UnwantedPresent   absent: {route: {to: 10.2.0.1}}
 UnwantedPresent   absent: {route: {to: 0.0.0.0/0}}
+Passed            absent: {route: {to: 10.2.3.0/24}}
+UnwantedPresent   absent: {route: {to: 10.2.0.0/16}}
+ProbeInvalid      absent: {route: {link: eth0, table: 200}}
+FactMissing       absent: {rule: {fwmark: '${config.old:-}'}}
+FactMissing       absent: {address: {link: zt1, ip: '${config.old:-}'}}
+DaemonNotReady    anyOf: [{socket: {port: 1, ifNeverSeen: warn}}, {http: {url: URL, json: {ready: false}}}]
 Passed            absent: {address: {link: cni0}}
 UnwantedPresent   absent: {rule: {fwmark: 16}}
 UnwantedPresent   absent: {file: {path: '/run/a/*', contains: ok}}
