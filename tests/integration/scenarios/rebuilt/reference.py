@@ -1,6 +1,6 @@
 """CNIs that are built on the reference plugins, or stand before or after them, and kindnet."""
 
-from integration.scenarios.addresses import leak_leases, release_one
+from integration.scenarios.addresses import leak_leases
 from integration.scenarios.rebuilt.rows import (
     Broken,
     MeasuredBroken,
@@ -84,7 +84,7 @@ ROWS = [
         condition="IPAMReady",
         reason="AddressesExhausted",
         truth=Outcome.NO_POD,
-        repair=release_one,
+        repair=lambda scene: scene.node.remove(f"{scene.network.lease_dir}/{scene.node.pod_cidrs[4][100]}"),
     ),
     MeasuredRecognised("AKS kubenet needs no profile", KUBENET),
     MeasuredRecognised("kube-router, dual-stack", KUBE_ROUTER, families=DUAL_STACK, covers=("H2",)),
