@@ -35,7 +35,17 @@ def pytest_cmdline_main(config):
     sandbox.enter()
 
 
+def pytest_report_header():
+    return f"kubernetes: {tools.KUBERNETES}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mutating_policies") and not tools.HAS_MUTATING_POLICIES:
+        pytest.skip(f"Kubernetes {tools.KUBERNETES} has no MutatingAdmissionPolicy.")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "mutating_policies: needs Kubernetes 1.34 or later")
     # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)
@@ -49,6 +59,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(TESTS / "cluster") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("cluster"))
+        # A test's limit includes its fixtures, which may have to build the image and boot nodes.
+        if item.path.is_relative_to(TESTS / "cluster"):
+            item.add_marker(pytest.mark.timeout(900))
 
 
 @pytest.hookimpl(wrapper=True)

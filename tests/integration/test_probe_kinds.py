@@ -30,10 +30,14 @@ def probing(lab, node):
 def test_link_and_address(node, probing):
     expect = probing(
         link={"link": {"name": "acme0", "minMtu": 1400}},
+        pattern={"anyOf": [{"link": {"name": "wg*"}}, {"link": {"name": "acme?"}}]},
+        main={"rule": {"from": "0.0.0.0/0", "table": "main"}},
         idle={"link": {"name": "acme0", "carrier": False}},
         address={"requires": "idle", "address": {"link": "acme0", "within": "${node.podCIDR}"}},
     )
     expect("link", "fail", "LinkMissing")
+    expect("pattern", "fail", "LinkMissing")
+    expect("main", "pass")
     assert "acme/idle" in expect("address", "unknown", "PrerequisiteFailed")["message"]
     node.ip("link add acme0 type veth peer name other0")
     expect("link", "fail", "LinkDown")
@@ -48,6 +52,7 @@ def test_link_and_address(node, probing):
     node.ip("link set acme0 mtu 1400")
     expect("link", "pass")
     expect("address", "pass")
+    expect("pattern", "pass")
 
 
 def test_route_rule_and_neighbour(node, probing):
@@ -156,6 +161,7 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         odd=shell("exit 2"),
         killed=shell("kill -9 $$"),
         slow=shell("sleep 1000", timeout="200ms"),
+        swallowed=shell("acmectl status >/dev/null 2>&1 || exit 1"),
         absent={"exec": {"command": ["/no/such/program"]}},
         literal={"exec": {"command": ["echo", "$HOME; `id` $${x}", "${config.ipam.ranges[0][0].subnet}"]}},
         clean={"exec": {"command": ["env"], "env": {"NETWORK": "${network.name}"}}},
@@ -167,11 +173,12 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         "killed": "CommandUndecided",
         "slow": "TimedOut",
         "absent": "CommandNotRun",
+        "swallowed": "CommandNotRun",
     }.items():
         expect(name, "unknown", reason)
     assert expect("literal", "pass")["message"].startswith("$HOME; `id` ${x} 10.244.")
     variables = dict(line.split("=", 1) for line in expect("clean", "pass")["message"].split("\\n"))
-    assert (sorted(variables), variables["NETWORK"]) == (["HOST_ROOT", "NETWORK", "PATH"], "kindnet")
+    assert (sorted(variables), variables["NETWORK"]) == (["HOST_ROOT", "NETWORK", "PATH", "TMPDIR"], "kindnet")
 
 
 def test_a_fact_that_the_node_lacks_skips_the_probe(probing):

@@ -11,7 +11,7 @@ from netready.cni.hostlocal import Range, RangeSet
 from netready.cni.runtime import Runtime
 from netready.cni.selection import Selection
 from netready.config.settings import Settings
-from netready.host.facts import Unreadable
+from netready.host.facts import CniConfig, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
 
@@ -30,6 +30,14 @@ class CniSetup:
         return [one for ranges in self.range_sets for one in ranges if family in (None, one.subnet.version)]
 
     @property
+    def for_vendors(self) -> CniConfig | None:
+        if not (network := self.selection.network):
+            return None
+        # Go finds the key "type" in any case.
+        plugins = tuple(call.plugin.config | {"type": call.plugin.type} for call in self.chain.calls)
+        return CniConfig(network.file, network.name, network.version, plugins)
+
+    @property
     def bridge(self) -> str | None:
         """The bridge that is the pods' gateway, if they have one."""
         main = self.chain.main
@@ -46,7 +54,8 @@ class CniSetup:
 
 def uses_host_local(call: Call) -> bool:
     """Other plugins name host-local and then run it their own way, or not at all."""
-    return call.plugin.ipam_type == "host-local" and call.plugin.type in (*chain.INTERFACE_PLUGINS, "calico")
+    known = (*chain.INTERFACE_PLUGINS, "calico", "gke")
+    return call.plugin.ipam_type == "host-local" and call.plugin.type in known
 
 
 def read_setup(host: AgentHost, settings: Settings) -> CniSetup:

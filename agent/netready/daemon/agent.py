@@ -27,10 +27,12 @@ from netready.host.machine import Machine
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterFacts
 from netready.kube.credentials import Credentials
+from netready.kube.profile_maps import ProfileMaps
 from netready.kube.watch import NodeWatch
 from netready.model import Json
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
 from netready.policy.override import override_until
-from netready.policy.taint_table import scope_taints
 from netready.publish.publisher import Publisher
 from netready.publish.writer import Verdicts, now
 from netready.report import document
@@ -61,6 +63,7 @@ class Options:
     trial_listen: tuple[str, int] | None
     trials: TrialOptions
     watch_pods: bool
+    labelled_profiles: bool
 
 
 class Agent:
@@ -74,16 +77,20 @@ class Agent:
         api.configured = config.settings.cluster.configured_server
         self.machine = Machine(options.host_root, host_changed.ring, watch=True)
         self.machine.follow(api.clock)
-        self.engine = Engine(self.machine.cache, config.current, Catalog(options.probe_dirs))
+        self._catalog = Catalog(options.probe_dirs)
+        self.engine = Engine(self.machine.cache, config.current, self._catalog)
         self._plugins = Plugins(self.machine)
         self.probing = ProbeLoop(self.machine, self._plugins, self.engine, config, host_changed)
         self.probing.on_verdict = self._submit
         self._cluster = ClusterFacts(
             api, options.node_name, self.machine.cache, self.machine.fingerprint, options.state_dir
         )
+        self._profile_maps = None
+        if options.labelled_profiles:
+            self._profile_maps = ProfileMaps(api, self.machine.cache, lambda: config.settings)
         self.machine.source.delegated |= self._cluster.slow_reads
         self.machine.on_route_change = self._route_changed
-        self._watch = NodeWatch(api, options.node_name, self._node_changed.ring)
+        self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
         )
@@ -127,6 +134,8 @@ class Agent:
         options = self._options
         loops = [self._watch.run, self._follow_node, self.machine.listen, self.probing.run, self._cluster.run]
         loops += [self.publisher.run, self.publisher.events.run]
+        if self._profile_maps:
+            loops.append(self._profile_maps.run)
         listeners = [serve(routes.local(self), *options.listen)]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
@@ -167,6 +176,7 @@ class Agent:
         override = node and override_until(node, now())
         return status | {
             "version": __version__,
+            "pools": list(self._config.pools),
             "taints": describe_taints(node, judgement, self._config.settings, self.publisher),
             "overrideUntil": timestamp(override) if override else None,
             "publishing": describe_publishing(
@@ -177,6 +187,21 @@ class Agent:
             "transitions": list(self.probing.transitions),
         }
 
+    def snapshot(self) -> str:
+        # Only an agent that is asked pays for it.
+        from netready.engine import snapshot
+
+        findings, settings, results = (
+            self.engine.evaluate(),
+            self._config.settings,
+            self.engine.opaque_results(),
+        )
+        recorded = self.machine.cache.recorded()
+        seen = snapshot.Inspection(
+            self._options.node_name, settings, findings, self._catalog.drop_ins, recorded, results
+        )
+        return snapshot.write(seen, judge(Judgement(), findings, settings, Now(0, 0)).ready)
+
     def proof(self) -> Json:
         """What the canary and the trials have seen, for `check` and `snapshot`."""
         known = self.machine.cache.recorded()
@@ -186,18 +211,18 @@ class Agent:
         return {"node": self._options.node_name, "reads": found}
 
     def counters(self) -> Json:
-        settings = self._config.settings
+        tally = self.probing.tally
         return {
-            "taintKeys": [
-                *(taint.key for taint in scope_taints(settings)),
-                settings.taints.keys.suspect,
-                *settings.taints.all_startup_keys,
-            ],
+            "settings": self._config.settings,
+            "node": self._watch.node,
+            "frozen": self._config.missing,
             "probeSeconds": self.engine.durations(),
             "timeToReady": self.probing.time_to_ready,
             "budgetHolds": self.publisher.holds,
             "apiErrors": self._api.errors,
-            "transitions": self.probing.counts,
+            "transitions": tally.transitions,
+            "trials": tally.trials,
+            "reasonLabel": tally.reason_label,
         }
 
     async def _follow_node(self) -> None:
@@ -205,8 +230,10 @@ class Agent:
         while True:
             node = self._watch.node
             if node and node["metadata"]["uid"] != self._node_uid:
-                # Read the peers and the Service ranges first, or the first verdict would be Unknown.
+                # Read the cluster's facts and the profiles first, or the first verdict would be Unknown.
                 await self._cluster.gather()
+                if self._profile_maps:
+                    await self._profile_maps.begin()
                 if node := self._watch.node:
                     self._node_uid = node["metadata"]["uid"]
                     self.probing.resume(node, self._boot_id)
@@ -217,6 +244,17 @@ class Agent:
             self.publisher.wake()
             await self._node_changed.wait(None)
 
+    def _notice_node(self) -> None:
+        """Runs before the publisher can see the new copy, and takes back a verdict made for other pools."""
+        if self._has_changed_pools():
+            self._submit()
+            self.probing.wake()
+        self._node_changed.ring()
+
+    def _has_changed_pools(self) -> bool:
+        labels = self._watch.node["metadata"].get("labels") if self._watch.node else None
+        return self._config.whole.pools_of(labels or {}) != self._config.pools
+
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
         self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
@@ -224,7 +262,8 @@ class Agent:
         self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(
             Verdicts(
-                self._node_uid,
+                # A verdict that is for no Node is not published.
+                "" if self._has_changed_pools() else self._node_uid,
                 probing.judgement,
                 config.settings,
                 probing.findings.problems,

@@ -4,7 +4,7 @@ Both hold probes, and probes/ defines the kinds of probe. It lies above profiles
 types have no key for any kind. The subclasses here add those keys, and are what files are parsed into.
 """
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import msgspec
 from msgspec import Meta
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
     _WithKinds = msgspec.defstruct(
         "_WithKinds",
-        [(kind.key, kind.values | None, None) for kind in registry.KINDS],
+        [kind.field for kind in registry.KINDS],
         bases=(document.Probe,),
     )
 
@@ -34,26 +34,34 @@ class Probe(_WithKinds, frozen=True):
             keys = ", ".join(written[kind.key] for kind in kinds or registry.KINDS)
             raise ValueError(f"a probe has exactly one kind, {'not' if kinds else 'out of'} {keys}")
         super().__post_init__()
-        self.check_facts(getattr(self, kinds[0].key), kinds[0].per_peer)
+        document.check_facts(self, kinds[0].key, "when", "unless", per_peer=kinds[0].per_peer)
 
 
 _Probes = Annotated[tuple[Probe, ...], Meta(max_length=document.MAX_PROBES)]
 
 
+def _described_as_in(base: type, key: str) -> object:
+    return get_args(base.__annotations__[key])[-1]
+
+
 class Profile(document.Profile, frozen=True):
     __doc__ = document.Profile.__doc__
 
-    probes: _Probes = ()
+    probes: Annotated[_Probes, _described_as_in(document.Profile, "probes")] = ()
 
 
 class NetworkSettings(settings.NetworkSettings, frozen=True):
-    probes: _Probes = ()
+    probes: Annotated[_Probes, _described_as_in(settings.NetworkSettings, "probes")] = ()
 
 
 class Settings(settings.Settings, frozen=True):
     __doc__ = settings.Settings.__doc__
 
-    networks: Annotated[tuple[NetworkSettings, ...], Meta(max_length=settings.MAX_NETWORKS)] = ()
+    networks: Annotated[
+        tuple[NetworkSettings, ...],
+        Meta(max_length=settings.MAX_NETWORKS),
+        _described_as_in(settings.Settings, "networks"),
+    ] = ()
 
 
 def parse_settings(data: bytes, source: str) -> Settings:

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from netready.cni.setup import CniSetup, read_setup
 from netready.config.settings import Settings
 from netready.engine import canary_steps, network_steps, python_steps, trial_steps
-from netready.engine.catalog import BASE, ProfileSet, is_stand_in
+from netready.engine.catalog import BASE, DropIn, ProfileSet
 from netready.engine.matching import first_match
+from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
 from netready.engine.step import Step, steps_of
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
-from netready.profiles.document import Profile
+from netready.profiles.document import Probe, Profile
 from netready.util import yamlfile
 from netready.util.text import printable
 
@@ -27,20 +29,29 @@ class Plan:
     # As in Findings.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
+    context: Context
 
 
-def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Plan:
+def make_plan(
+    host: AgentHost, settings: Settings, available: ProfileSet, drop_ins: Sequence[DropIn] = ()
+) -> Plan:
     cni = read_setup(host, settings)
-    context = Context(host, settings, cni, cni.families[0])
+    context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)
     applied = list(_applicable(context, available, problems))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
+    # A probe that extends another profile, or is included in one, still has its own file's version and docs.
+    origins = {id(probe): d.profile.origin for d in drop_ins if d.profile for probe in d.profile.probes}
     steps = [
         step
         for profile, about in applied
         for probe in profile.probes
         for step in steps_of(
-            replace(about, profiles=context.profiles), profile.name, probe, id(probe) in available.from_host
+            replace(about, profiles=context.profiles),
+            profile.name,
+            probe,
+            _untrusted(probe, available, settings),
+            origin=origins.get(id(probe)) or profile.origin,
         )
     ]
     for source in (python_steps, canary_steps, trial_steps, network_steps):
@@ -48,15 +59,24 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
     steps = _with_unique_names(steps, problems)
 
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]
-    warn_only = [*settings.probes.warn_only, *(name for profile, _ in applied for name in profile.warn_only)]
-    disabled = frozenset(step.name for step in steps if _named(step, disable))
+    warn_only = [*settings.probes.warn_only]
+    for profile, _ in applied:
+        if is_stand_in(profile):
+            steps = [
+                replace(s, run=partial(doubted, s.run)) if is_named(s.name, s.stem, profile.warn_only) else s
+                for s in steps
+            ]
+        else:
+            warn_only += profile.warn_only
+    disabled = frozenset(step.name for step in steps if is_named(step.name, step.stem, disable))
     steps = [
-        replace(step, warn_only=True) if _named(step, warn_only) else step
+        replace(step, warn_only=True) if is_named(step.name, step.stem, warn_only) else step
         for step in steps
         if step.name not in disabled
     ]
     unloaded = [step.name.removesuffix("load") for step in steps if step.placeholder]
-    if not cni.selection.network or any(is_stand_in(profile) for profile, _ in applied):
+    unloaded += [start for profile, _ in applied if is_stand_in(profile) for start in may_have_had(profile)]
+    if not cni.selection.network:
         unloaded.append("")
     return Plan(
         steps,
@@ -65,7 +85,15 @@ def make_plan(host: AgentHost, settings: Settings, available: ProfileSet) -> Pla
         problems,
         tuple(unloaded),
         disabled,
+        context,
     )
+
+
+def _untrusted(probe: Probe, available: ProfileSet, settings: Settings) -> str:
+    """Where the probe came from, if that is a place that may not supply a command."""
+    if id(probe) in available.from_host and not settings.probes.allow_host_exec:
+        return "a directory on the host"
+    return "a labelled ConfigMap" if id(probe) in available.labelled else ""
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
@@ -102,15 +130,15 @@ def _applicable(
         matched = first_match(context, profile.match) if profile.match else context
         if matched and first_match(matched, profile.unless, in_doubt=True):
             matched = None
-        if chosen != "auto" and profile.match:
+        if chosen != "auto" and profile.match and not is_stand_in(profile):
             matched = (matched or context) if profile.name in chosen else None
         if matched:
             yield profile, matched
 
 
-def _named(step: Step, patterns: Sequence[str]) -> bool:
-    names = (step.name, step.stem, step.stem.partition("/")[0])
-    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+def is_named(name: str, stem: str, patterns: Sequence[str]) -> bool:
+    names = (name, stem, stem.partition("/")[0])
+    return any(fnmatchcase(one, pattern) for pattern in patterns for one in names)
 
 
 def _summary(cni: CniSetup, profiles: list[Profile]) -> CniSummary:

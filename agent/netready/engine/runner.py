@@ -71,7 +71,7 @@ class Engine:
 
     def opaque_results(self) -> dict[str, Result]:
         """The results of the probes that run a command or make a request, for a snapshot."""
-        opaque = {step.name for step in self._plan().steps if step.opaque}
+        opaque = {step.name for step in self.plan().steps if step.opaque}
         results = {one.name: one.result for one in self.evaluate().outcomes if one.name in opaque}
         # As they were before any overruling, which the replay applies again.
         return {name: self._previous.get(name, result) for name, result in results.items()}
@@ -80,15 +80,16 @@ class Engine:
         """Forgets the last results, which were for another Node or for none."""
         self._previous = {}
 
-    def _plan(self) -> Plan:
+    def plan(self) -> Plan:
         def work() -> Plan:
             settings = self._settings(self._host)
-            return make_plan(self._host, settings, self._catalog.profiles(self._host))
+            available = self._catalog.profiles(self._host)
+            return make_plan(self._host, settings, available, self._catalog.drop_ins)
 
         return self._cache.derive("plan", work)
 
     def _evaluate(self) -> Findings:
-        plan = self._plan()
+        plan = self.plan()
         # What each probe found, and the same after any overruling.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
@@ -121,9 +122,10 @@ class Engine:
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
-            plan = self._plan()  # makes this result depend on all that the plan read
+            plan = self.plan()  # makes this result depend on all that the plan read
             started = time.perf_counter()
-            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), plan.cni)
+            owner = step.stem.partition("/")[0]
+            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), owner, plan.context)
             self._seconds[step.name] = time.perf_counter() - started
             return result
 
@@ -138,7 +140,17 @@ def _outcome(step: Step, result: Result) -> Outcome:
     # matter: pods select on its label, which the operator may have asked for with warnings alone.
     if not step.vouches or (step.warn_only and step.condition in _CORE):
         result = untested(result)
-    return Outcome(step.name, step.condition, result, step.family, step.liveness, step.overruled_by, doubts)
+    return Outcome(
+        step.name,
+        step.condition,
+        result,
+        step.family,
+        step.liveness,
+        step.overruled_by,
+        doubts,
+        step.fail_after,
+        step.origin,
+    )
 
 
 def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:

@@ -7,7 +7,7 @@ from functools import partial
 from netready import names
 from netready.engine.matching import first_match
 from netready.engine.overruling import overruled_by
-from netready.model import Family, OverruledBy, Result
+from netready.model import Family, Origin, OverruledBy, Result
 from netready.probes import registry
 from netready.probes.commands import EXEC_NOT_ALLOWED
 from netready.probes.context import Context
@@ -34,10 +34,17 @@ class Step:
     opaque: bool = False
     # It stands in for the probes of a Python plugin that has not loaded.
     placeholder: bool = False
+    fail_after: float | None = None
+    origin: Origin | None = None
 
 
 def steps_of(
-    context: Context, owner: str, probe: Probe, from_host: bool = False, condition: str = ""
+    context: Context,
+    owner: str,
+    probe: Probe,
+    untrusted: str = "",
+    condition: str = "",
+    origin: Origin | None = None,
 ) -> Iterator[Step]:
     stem, kind = f"{owner}/{probe.name}", registry.kind_of(probe)
     families: Sequence[Family | None] = (None,)
@@ -53,12 +60,12 @@ def steps_of(
         if unless and not unless.undecided:
             continue
         own = replace(own, undecided=(unless or when).undecided)
-        refused = kind.runs_program and from_host and not context.settings.probes.allow_host_exec
+        refused = kind.runs_program and untrusted
         yield Step(
             name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),
             stem=stem,
             condition=condition or f"{names.PREFIX}{probe.condition}",
-            run=_host_exec_refused if refused else partial(registry.run, own, probe),
+            run=partial(_exec_refused, untrusted) if refused else partial(registry.run, own, probe),
             family=family,
             requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
@@ -67,8 +74,10 @@ def steps_of(
             # A trial pod joins no secondary network.
             overruled_by="nothing" if condition else overruled_by(probe),
             opaque=kind.slow,
+            fail_after=None if probe.fail_after is None else float(probe.fail_after),
+            origin=origin,
         )
 
 
-def _host_exec_refused() -> Result:
-    return EXEC_NOT_ALLOWED.unknown("an exec probe from a directory on the host was not run")
+def _exec_refused(place: str) -> Result:
+    return EXEC_NOT_ALLOWED.unknown(f"an exec probe from {place} was not run")

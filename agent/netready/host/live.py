@@ -10,13 +10,26 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
-from netready.host import bgp, cilium, contents, hangs, kernel_events, process, reads, sockets, storage
+from netready.host import (
+    bgp,
+    cilium,
+    contents,
+    credentials,
+    hangs,
+    kernel_events,
+    process,
+    reads,
+    scripts,
+    sockets,
+    storage,
+)
 from netready.host.cache import Topics
 from netready.host.facts import (
     Address,
     Binary,
     BirdStatus,
     CiliumStatus,
+    Credentials,
     Exit,
     FileInfo,
     Link,
@@ -30,6 +43,7 @@ from netready.host.facts import (
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
 from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
+from netready.host.linux import CLOCK_BOOTTIME
 from netready.host.netlink import Netlink, link_index
 from netready.host.reads import Key, Read
 from netready.model import Family
@@ -255,12 +269,50 @@ class LiveSource:
         return sockets.listening(file_name)
 
     async def http(
-        self, topics: Topics, url: str, path: str, headers: Pairs, insecure: bool, seconds: float, _: object
+        self,
+        topics: Topics,
+        url: str,
+        path: str,
+        headers: Pairs,
+        insecure: bool,
+        seconds: float,
+        _: object,
+        named: Credentials,
     ) -> Reply:
+        loaded = await self._load(named, topics)
+
         def get(short: str) -> Awaitable[Reply]:
-            return sockets.get(url, short, dict(headers), insecure, seconds)
+            return sockets.get(url, short, dict(headers), insecure, seconds, loaded=loaded)
 
         return await (self._through_socket(topics, path, get, Reply) if path else get(""))
+
+    async def grpc_health(
+        self,
+        topics: Topics,
+        path: str,
+        host: str,
+        port: int,
+        service: str,
+        tls: bool,
+        insecure: bool,
+        seconds: float,
+        _: object,
+        named: Credentials,
+    ) -> Reply:
+        # Only a node with such a probe pays for h2.
+        from netready.host import grpc
+
+        loaded = await self._load(named, topics)
+
+        def check(address: str | tuple[str, int]) -> Awaitable[Reply]:
+            return grpc.check(address, service, tls, insecure, seconds, loaded)
+
+        return await (self._through_socket(topics, path, check, Reply) if path else check((host, port)))
+
+    async def _load(self, named: Credentials, topics: Topics) -> credentials.Loaded:
+        if not any(named):
+            return credentials.NOTHING
+        return await self._guard.once(lambda used: credentials.load(self._files, named, used), topics)
 
     async def bird_status(self, topics: Topics, path: str, seconds: float, _: object) -> BirdStatus:
         return await self._through_socket(
@@ -280,7 +332,7 @@ class LiveSource:
         self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
     ) -> Exit:
         environment = {"HOST_ROOT": self._files.root or "/"} | dict(env)
-        return await process.run(self._guard, topics, command, environment, "", seconds)
+        return await scripts.run(self._guard, topics, command, environment, seconds)
 
     async def call_plugin(
         self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
@@ -336,4 +388,4 @@ def boot_id() -> str:
 def process_age() -> float:
     with open("/proc/self/stat") as file:
         started = int(file.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - started
+    return time.clock_gettime(CLOCK_BOOTTIME) - started

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
 from netready.host.canary import CanaryView
+from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     Address,
     Binary,
     BirdStatus,
     CiliumStatus,
+    CniConfig,
     Exit,
     FileInfo,
     Link,
@@ -56,11 +58,15 @@ class Read(Generic[T]):
 
 NODE = Read[Node | None]("node", given=True, public=True)
 PEERS = Read[tuple[Node, ...] | None]("peers", given=True, public=True)
+CNI_CONFIG = Read[CniConfig | None]("cni_config", given=True, public=True, in_snapshot=False)
+# What a snapshot has masked or left out: config.KEY, labels.KEY and annotations.KEY, in lower case.
+WITHHELD = Read[frozenset[str]]("withheld", given=True, in_snapshot=False)
 SAW_ALL_PEERS = Read[bool]("saw_all_peers", given=True)
 CLUSTER = Read[Cluster]("cluster", given=True)
 CONFINED = Read[bool]("confined", given=True)
 PUBLISHED = Read[Verdict | None]("published", given=True)
 MEMORY = Read[Memory]("memory", given=True)
+LABELLED_PROFILES = Read[LabelledProfiles]("labelled_profiles", given=True, in_snapshot=False)
 HAS_CANARY = Read[bool]("has_canary", given=True)
 CANARY = Read[CanaryView]("canary", given=True)
 HAS_TRIALS = Read[bool]("has_trials", given=True)
@@ -106,6 +112,7 @@ OWN_TEXT = Read[str | None]("own_text", in_snapshot=False, may_hang=True)
 CONNECT = Read[Reply]("connect", in_snapshot=False, rerun=True)
 LISTENING = Read[Reply]("listening", in_snapshot=False, rerun=True)
 HTTP = Read[Reply]("http", in_snapshot=False, rerun=True)
+GRPC_HEALTH = Read[Reply]("grpc_health", in_snapshot=False, rerun=True)
 EXECUTE = Read[Exit]("execute", in_snapshot=False, rerun=True)
 CALL_PLUGIN = Read[Exit]("call_plugin", rerun=True)
 BIRD_STATUS = Read[BirdStatus]("bird_status", rerun=True)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, Verdict
+from netready.policy import note_annotation
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now, Track
 from netready.policy.faults import ANY_PROBE, Fault
@@ -50,7 +51,9 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     for name, found in faults.items():
         tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
     unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
-    return Judgement(tracks, first, suspicion=Suspicion(active=is_steered(node, settings)), unopened=unopened)
+    suspicion = Suspicion(active=is_steered(node, settings))
+    notes = note_annotation.resume(node, now.steady) if rebooted else note_annotation.resume(node)
+    return Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
 
 
 def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:

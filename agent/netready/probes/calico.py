@@ -7,9 +7,11 @@ from ipaddress import ip_address, ip_interface
 from netready.host.facts import NOT_MOUNTED, BgpSession, Unreadable
 from netready.host.memory import Subject
 from netready.model import Node, Reason, Result, passed, skipped
+from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.daemons import DAEMON_UNREACHABLE, IfNeverSeen, by_history
 from netready.probes.peers import PEER_ENTRIES_WRONG, PEER_ROUTES_MISSING, Loss, by_majority, confirm
+from netready.util.commands import on_node
 from netready.util.text import listed
 
 _BGP_PORT = 179
@@ -20,12 +22,15 @@ _SHORTEST_BLOCK = {4: 20, 6: 116}
 BGP_SESSIONS_DOWN = Reason(
     "BGPSessionsDown",
     "No BGP session is established. A warning for a single one, whose other end may be at fault.",
-    "Look for a firewall on TCP port 179, and run `calicoctl node status` on this node.",
+    "Look for a firewall on TCP port 179, at both ends. "
+    + on_node("ss -tan '( sport = :179 or dport = :179 )'")
+    + " Then see whether the CNI's pod on this node is running, and read its log.",
 )
 NODE_ADDRESS_DIFFERS = Reason(
     "AdvertisedAddressDiffers",
     "Warning: Calico advertises an address that is not the Node's, and that no peer shares a subnet with.",
-    "Set Calico's IP autodetection to kubernetes-internal-ip, or to the right interface.",
+    "Set Calico's IP autodetection to kubernetes-internal-ip, or to the interface that holds {address:the "
+    "Node's address}.",
 )
 
 
@@ -39,6 +44,7 @@ def _annotated(context: Context, node: Node, name: str) -> str:
 
 
 def bgp(context: Context) -> Result:
+    """Calico's BIRD answers, and has an established BGP session if it has any to keep."""
     endpoint = f"BIRD for IPv{context.family}"
     # With another IPAM, Calico may be there for policy alone.
     if_never_seen: IfNeverSeen = "warn" if context.fact("config.ipam.type") == "calico-ipam" else "skip"
@@ -103,7 +109,10 @@ def _tunnelled_peers(context: Context) -> Iterator[tuple[Node, str]]:
 
 
 def vxlan_entries(context: Context) -> Result:
-    """A peer's MAC is in no annotation, so the neighbour entry says which FDB entry to look for."""
+    """Calico's VXLAN link has the neighbour and FDB entries for sampled peers.
+
+    A peer's MAC is in no annotation, so the neighbour entry says which FDB entry to look for.
+    """
     judged: dict[str, Loss | None] = {}
     for peer, address in _tunnelled_peers(context):
         for hop in context.host.route(address).live_hops:
@@ -122,14 +131,16 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
     if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
         return None
     leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
-    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}")
+    cure = (cures.pin_fdb(entry.mac, link, wanted),) if wanted else ()
+    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}", cure=cure)
 
 
 def block_routes(context: Context) -> Result:
-    """A tunnel address has a route of its own, so the one beside it shows whether its block is routed.
+    """The Calico address blocks of sampled peers are routed.
 
-    A peer with no block borrows its address from another's, which is routed too. But Calico can be set to
-    route single addresses only, so a loss is certain only where blocks have been seen.
+    A tunnel address has a route of its own, so the one beside it shows whether its block is routed. A peer
+    with no block borrows its address from another's, which is routed too. But Calico can be set to route
+    single addresses only, so a loss is certain only where blocks have been seen.
     """
     blocks = f"IPv{context.family} routes to Calico's blocks"
     judged: dict[str, Loss | None] = {}
@@ -149,6 +160,7 @@ def block_routes(context: Context) -> Result:
 
 
 def advertised_address(context: Context) -> Result:
+    """Warns if Calico advertises another address than the Node's."""
     node = context.node
     own = _annotated(context, node, "Address")
     if not own or not context.of_family(node.addresses) or own in node.addresses:
@@ -158,7 +170,9 @@ def advertised_address(context: Context) -> Result:
     if not theirs or any(ip_address(one) in subnet for one in theirs):
         return passed(f"Calico uses a second network, {subnet}")
     message = f"Calico advertises {own}, but the Node's address is {context.of_family(node.addresses)[0]}"
-    return NODE_ADDRESS_DIFFERS.warned(message, advertised=own, peers=theirs)
+    return NODE_ADDRESS_DIFFERS.about(address=context.of_family(node.addresses)[0]).warned(
+        message, advertised=own, peers=theirs
+    )
 
 
 BUILTINS = {

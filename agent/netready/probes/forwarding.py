@@ -1,9 +1,13 @@
 """Will the kernel forward a pod's packets?"""
 
-import shlex
+from typing import Annotated
+
+from msgspec import Meta
 
 from netready.model import Reason, Result, passed, untested
+from netready.probes import cures
 from netready.probes.context import Context, address_in
+from netready.probes.cures import dotted
 from netready.probes.kind import Kind
 from netready.profiles.values import Section, Text
 
@@ -12,17 +16,25 @@ _SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
 FORWARDING_DISABLED = Reason(
     "ForwardingDisabled",
     "Forwarding is off where no ADD turns it on. A warning where one does.",
-    "Run sysctl -w {sysctl:NAME}=1, and look in sysctl.d for what turned it off.",
+    "Turn forwarding on, and look in sysctl.d for what turned it off.",
 )
 
 
 class ForwardingProbe(Section, frozen=True):
     """The kernel forwards packets that arrive on these links."""
 
-    links: tuple[Text, ...] = ()
+    links: Annotated[
+        tuple[Text, ...],
+        Meta(
+            description="Their names, or patterns. Left out, the links by which the peers' pods are routed."
+        ),
+    ] = ()
 
 
 def for_any_cni(context: Context) -> Result:
+    """The kernel forwards pod traffic. It only warns where the CNI is not built on the bridge or ptp
+    plugin.
+    """
     cni = context.cni
     if context.main and not cni.routed_by_reference_plugin:
         if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
@@ -34,7 +46,9 @@ def for_any_cni(context: Context) -> Result:
 
 
 def forwarding(context: Context, probe: ForwardingProbe) -> Result:
-    return _judge(context, [context.expand(link) for link in probe.links] or _links_to_peers(context))
+    return _judge(
+        context, [link for name in probe.links for link in context.links(name)] or _links_to_peers(context)
+    )
 
 
 def _judge(context: Context, links: list[str]) -> Result:
@@ -55,7 +69,7 @@ def _judge(context: Context, links: list[str]) -> Result:
     if off:
         culprit = switch if switched_off else off[0]
         message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
-        return _disabled(culprit).failed(message, sysctls=off)
+        return _disabled(*([switch] if switched_off else off)).failed(message, sysctls=off)
     return passed("forwarding is on", links=links)
 
 
@@ -65,13 +79,8 @@ def _links_to_peers(context: Context) -> list[str]:
     return sorted({hop.link for route in routes for hop in route.live_hops})
 
 
-def dotted(path: str) -> str:
-    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
-    return path.translate(str.maketrans("./", "/."))
-
-
-def _disabled(path: str) -> Reason:
-    return FORWARDING_DISABLED.about(sysctl=shlex.quote(dotted(path)))
+def _disabled(*paths: str) -> Reason:
+    return FORWARDING_DISABLED.then(cures.set_sysctls(1, *paths))
 
 
 KINDS = [Kind("forwarding", ForwardingProbe, forwarding)]

@@ -2,8 +2,9 @@
 
 import msgspec
 
-from netready.model import Findings, Json, Outcome
+from netready.model import Findings, Json, Origin, Outcome
 from netready.policy.conditions import Judgement
+from netready.policy.notes import Note
 from netready.util.timetext import timestamp
 
 SCHEMA_VERSION = 1
@@ -24,6 +25,10 @@ def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
 
 
 def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
+    report["history"] = [as_json(note) for note in judgement.notes.past]
+    for probe in report["probes"]:
+        if noted := judgement.notes.open.get((probe["name"], probe["result"])):
+            probe["since"] = noted.note.since
     for condition in report["conditions"]:
         track = judgement.tracks[condition["type"]]
         condition["since"] = timestamp(track.changed_at)
@@ -32,6 +37,17 @@ def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
                 "to": track.leaning,
                 "inSeconds": round(max(0, track.due - steady_now), 1),
             }
+
+
+def as_json(note: Note) -> Json:
+    """With the fields that the annotation leaves out for having their default."""
+    fields = msgspec.structs.asdict(note)
+    del fields["profile"]
+    return fields | profile_entry(note.profile)
+
+
+def profile_entry(origin: Origin | None) -> Json:
+    return {"profile": msgspec.structs.asdict(origin)} if origin else {}
 
 
 def _probe(outcome: Outcome) -> Json:
@@ -45,4 +61,6 @@ def _probe(outcome: Outcome) -> Json:
         "evidence": result.evidence,
         "remedy": result.remedy,
     }
-    return entry | ({"family": f"IPv{outcome.family}"} if outcome.family else {})
+    return (
+        entry | profile_entry(outcome.origin) | ({"family": f"IPv{outcome.family}"} if outcome.family else {})
+    )

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from netready import names
 from netready.model import Json
-from netready.util.text import printable
+from netready.util import commands
+from netready.util.text import plural, printable
 from netready.util.timetext import span
 
 
 class Line(NamedTuple):
-    """A label, whose `tone` is good, bad, unsure, quiet or plain, and the text beside it."""
+    """A label, whose `tone` is good, bad, unsure, quiet, plain or command, and the text beside it."""
 
     indent: int
     label: str
@@ -35,12 +36,25 @@ _RECENT = 8
 
 
 def lines(report: Json, verbose: bool = False) -> list[Line]:
-    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report))
+    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report), _past(report))
     return safe(line for part in parts for line in part)
 
 
 def safe(laid_out: Iterable[Line]) -> list[Line]:
-    return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in laid_out]
+    apart = (one for line in laid_out for one in _commands_apart(line))
+    return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in apart]
+
+
+def _commands_apart(line: Line) -> Iterator[Line]:
+    """Each command of a remedy gets a line to itself, so that it can be copied whole."""
+    if not line.label.startswith("Remedy") or not commands.commands_in(line.text):
+        yield line
+        return
+    for part in commands.parts(commands.shortened(line.text)):
+        yield line._replace(text=part.place or part.text)
+        line = line._replace(label=" " * len(line.label))
+        if part.place:
+            yield Line(line.indent + len(line.label) + 2, "", "command", part.text)
 
 
 def plain(laid_out: Iterable[Line]) -> str:
@@ -104,6 +118,12 @@ def _probe(probe: Json) -> Iterator[Line]:
         yield Line(11, "Evidence: ", "quiet", ", ".join(shown))
     if probe["remedy"]:
         yield Line(11, "Remedy:   ", "plain", probe["remedy"])
+    if profile := probe.get("profile"):
+        yield Line(11, "Profile:  ", "quiet", describe_profile(profile))
+
+
+def describe_profile(profile: Json) -> str:
+    return ", see ".join(filter(None, (f"{profile['name']} {profile['version']}".strip(), profile["docs"])))
 
 
 def _hints(report: Json) -> Iterator[Line]:
@@ -139,15 +159,27 @@ def _agent(report: Json) -> Iterator[Line]:
         f"{publishing['state']}: {publishing['error'] or publishing['server']}",
         "bad" if publishing["error"] else "quiet",
     )
-    if report["transitions"]:
+
+
+def _past(report: Json) -> Iterator[Line]:
+    for note in report.get("history", ()):
+        yield _field("Earlier", describe_past(note))
+    if transitions := report.get("transitions", [])[-_RECENT:]:
         yield BLANK
-    for one in report["transitions"][-_RECENT:]:
+    for one in transitions:
         yield Line(
             0,
             f"{one['time']}  ",
             "quiet",
             f"{one['name']} {one['to']}" + (f" ({one['reason']})" if one["reason"] else ""),
         )
+
+
+def describe_past(note: Json) -> str:
+    when = f"from {note['since']} to {note['until']}"
+    if not note["lasted"]:
+        when = f"{note['times']} {plural('time', note['times'])} {when}, never long enough to count"
+    return f"{note['probe']} failed ({note['reason']}) {when}: {note['message']}"
 
 
 def describe_taint(taint: Json) -> str:

@@ -4,12 +4,14 @@ import contextlib
 import os
 from dataclasses import dataclass
 
+from integration.scenarios.printed import as_printed
 from integration.scenarios.table import POLLING, Fault, Healthy, StatedFault
 from lab import linux, sandbox
 from lab.cluster import DUAL_STACK
 from lab.networks import KIND, KIND_BRIDGE
 from lab.node import CLUSTER_CIDRS
 from lab.truth import Outcome
+from netready.host.linux import O_PATH
 
 LIMIT = 1000
 
@@ -24,7 +26,7 @@ class WithTables:
             # /proc/net is a link into each process's own directory, so another link has to cover it.
             link = sandbox.scratch() / "net"
             link.symlink_to(scene.node.path("/tables/net"))
-            source, target = (os.open(path, os.O_PATH | os.O_NOFOLLOW) for path in (link, "/proc/net"))
+            source, target = (os.open(path, O_PATH | os.O_NOFOLLOW) for path in (link, "/proc/net"))
             linux.bind(f"/proc/self/fd/{source}", f"/proc/self/fd/{target}")
             os.close(source)
             os.close(target)
@@ -57,8 +59,8 @@ def fill(connections=0, neighbours=0):
     return write
 
 
-def disable_ipv6(link, value=1):
-    return lambda scene: scene.node.sysctl(f"net.ipv6.conf.{link}.disable_ipv6", value)
+def disable_ipv6(link):
+    return lambda scene: scene.node.sysctl(f"net.ipv6.conf.{link}.disable_ipv6", 1)
 
 
 def bypass_netfilter(scene):
@@ -110,7 +112,7 @@ ROWS = [
         truth=Outcome.NO_POD,
         condition="KernelReady",
         reason="IPv6Disabled",
-        repair=disable_ipv6("default", 0),
+        repair=as_printed,
         covers=("56",),
     ),
     Healthy("IPv6 is off, and pods do without", KIND, disable_ipv6("all"), silent=True),

@@ -14,7 +14,7 @@ PACKAGE = Path(netready.__file__).parent
 SOURCE = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
 PROFILES = "".join(path.read_text() for path in PACKAGE.glob("profiles/builtin/*.yaml"))
 _CODE = r'"([A-Z][a-z0-9]+(?:[A-Z]+[a-z0-9]*)+|[A-Z]{2,}[a-z0-9]\w+)"'
-_NOT_REASONS = {"IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI", "VXLANTunnelAddr"}
+_NOT_REASONS = {"AbsentProbe", "IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI", "VXLANTunnelAddr"}
 _IPAMD_KEYS = {"AssignedIPs", "AssignedTime", "AvailableIPv4Cidrs", "ENIs", "IPAddresses", "TotalIPs"}
 
 
@@ -52,4 +52,4 @@ def test_every_reason_has_a_remedy_with_no_blank_left():
 def test_a_blank_takes_the_nodes_own_name_as_plain_text():
     reason = Reason("LinkDown", "It is down.", "Set {link:the link} up.")
     assert reason.failed("down").remedy == "Set the link up."
-    assert reason.about(link=r"{a:b}\1").failed("down").remedy == r"Set {a:b}\1 up."
+    assert reason.about(link=r"{a:b}\1").failed("down").remedy == r"Set '{a:b}\1' up."

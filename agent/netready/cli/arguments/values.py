@@ -25,6 +25,13 @@ def object_name(text: str) -> str:
     return text
 
 
+def not_empty(text: str) -> str:
+    """With an unset variable, `--as "$WHO"` would act with all of the user's own rights."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
+
+
 def duration(text: str) -> float:
     try:
         return float(Duration.parse(text))
@@ -38,6 +45,12 @@ def port_number(text: str) -> int:
     return int(text)
 
 
+def count(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 999999")
+    return int(text)
+
+
 def turns(text: str) -> int:
     if not re.fullmatch("[1-9][0-9]?|100", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
@@ -48,14 +61,6 @@ def trial_interval(text: str) -> float:
     if (seconds := duration(text)) < 60:
         raise argparse.ArgumentTypeError("must be at least 1m")
     return seconds
-
-
-def subject(text: str) -> tuple[str, str]:
-    kind, _, name = text.partition("/")
-    kinds = {"node": "node", "nodes": "node", "no": "node", "pod": "pod", "pods": "pod", "po": "pod"}
-    if kind.lower() not in kinds or not name:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither node/NAME nor pod/NAME")
-    return kinds[kind.lower()], object_name(name)
 
 
 def node_name(text: str) -> str:

@@ -6,12 +6,14 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from netready.cli.arguments.shared import overrides_on_a_node
 from netready.cli.common import local_agent
 from netready.config.settings import Settings
 from netready.engine.catalog import Catalog
 from netready.engine.formats import load_settings
 from netready.engine.runner import Engine
 from netready.engine.snapshot import Inspection
+from netready.host.view import AgentHost
 from netready.kube.credentials import Credentials, InCluster, Kubeconfig
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
@@ -26,14 +28,18 @@ def judged(seen: Inspection) -> Judgement:
 
 
 def inspect(arguments: Namespace) -> Inspection:
+    local_agent.adopt_flags(arguments)
     settings = load_settings(arguments.config)
     if arguments.kubeconfig and not arguments.node_name:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
+    flags = overrides_on_a_node(arguments)
     credentials: Credentials | None = None
     if arguments.kubeconfig:
-        credentials = Kubeconfig(arguments.kubeconfig, arguments.context)
+        credentials = Kubeconfig(arguments.kubeconfig, arguments.context, flags)
     elif arguments.node_name and InCluster.available():
         credentials = InCluster()
+    if arguments.labelled_profiles and not credentials:
+        raise UserError("--labelled-profiles needs a cluster: give --kubeconfig and --node-name")
     return asyncio.run(_inspect(arguments, settings, credentials))
 
 
@@ -47,9 +53,11 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
     engine = Engine(machine.cache, lambda _: settings, catalog)
     async with contextlib.AsyncExitStack() as stack:
         if credentials:
-            await _join_cluster(stack, credentials, arguments.node_name, settings, machine)
+            await _join_cluster(stack, credentials, arguments, settings, machine)
             for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
                 machine.cache.put(key, seen)
+        node = AgentHost(machine.cache).node()
+        settings = settings.for_labels(node.labels if node else {})
         stack.push_async_callback(Plugins(machine).close)
         stack.push_async_callback(machine.close)
         findings = await engine.settle(answered)
@@ -66,7 +74,7 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
 async def _join_cluster(
     stack: contextlib.AsyncExitStack,
     credentials: Credentials,
-    name: str,
+    arguments: Namespace,
     settings: Settings,
     machine: "Machine",
 ) -> None:
@@ -74,11 +82,13 @@ async def _join_cluster(
     from netready.kube.client import NODES, Api
     from netready.kube.cluster import ClusterFacts
     from netready.kube.errors import ApiError
+    from netready.kube.profile_maps import ProfileMaps
 
     await credentials.load()
     api = await stack.enter_async_context(Api(credentials))
     api.configured = settings.cluster.configured_server
     machine.follow(api.clock)
+    name = arguments.node_name
     cluster = ClusterFacts(api, name, machine.cache, machine.fingerprint)
     machine.source.delegated |= cluster.slow_reads
     try:
@@ -86,5 +96,7 @@ async def _join_cluster(
         errors = await cluster.gather()
     except ApiError as error:
         errors = [error]
+    if arguments.labelled_profiles:
+        await ProfileMaps(api, machine.cache, lambda: settings).read_once()
     for found in errors[:1]:
         print(f"netready: {found}", file=sys.stderr)

@@ -8,10 +8,11 @@ from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taint_table import fault_taints
-from netready.report import reasons
+from netready.report.document import profile_entry
 from netready.report.fleet import scheduling
+from netready.report.fleet.causes import remedy_on
 from netready.report.fleet.explain_node import finding
-from netready.report.fleet.summary import NETWORK_ABSENT, our_taint_keys, summary_of
+from netready.report.fleet.summary import NETWORK_ABSENT, NodeSummary, our_taint_keys, summary_of
 
 _TOLERATE_IT = (
     "It does not seem to need that network: tolerate the taint, or see implicitTolerations in the chart."
@@ -23,6 +24,8 @@ class _Obstacle:
     nodes: list[str] = field(default_factory=list)
     causes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    remedies: dict[str, str] = field(default_factory=dict)
+    profiles: dict[str, Json] = field(default_factory=dict)
 
 
 class PodExplanation:
@@ -44,7 +47,11 @@ class PodExplanation:
             obstacle = self._obstacles.setdefault((kind, key), _Obstacle())
             obstacle.nodes.append(name)
             if is_ours(key, our_taint_keys(node, self._settings)):
-                reason, message = self._cause(node, key)
+                summary = summary_of(node, self._settings, self._now)
+                reason, message = self._cause(node, summary, key)
+                obstacle.remedies.setdefault(reason, remedy_on(summary, reason))
+                note = summary.note_for(reason)
+                obstacle.profiles.setdefault(reason, profile_entry(note.profile if note else None))
                 obstacle.causes[reason] += 1
                 obstacle.examples.setdefault(reason, f"{name}: {message}")
 
@@ -63,8 +70,8 @@ class PodExplanation:
             "findings": [self._finding(kind, key, obstacle) for (kind, key), obstacle in obstacles],
         }
 
-    def _cause(self, node: Json, key: str) -> tuple[str, str]:
-        summary, conditions = summary_of(node, self._settings, self._now), our_conditions(node)
+    def _cause(self, node: Json, summary: NodeSummary, key: str) -> tuple[str, str]:
+        conditions = our_conditions(node)
         if summary.state in ("stale", "no agent", "not covered"):
             return summary.reason, summary.message
         taint = fault_taints(self._settings).get(key)
@@ -83,7 +90,8 @@ class PodExplanation:
                 "reason": reason,
                 "nodes": count,
                 "example": obstacle.examples[reason],
-                "remedy": reasons.remedy_for(reason),
+                "remedy": obstacle.remedies[reason],
+                **obstacle.profiles[reason],
             }
             for reason, count in obstacle.causes.most_common()
         ]
