@@ -27,7 +27,7 @@ CONTAINERD_2_3 = "containerd://2.3.4"
 K3S = "/var/lib/rancher/k3s"
 V2, V3 = '[plugins."io.containerd.grpc.v1.cri".cni]', '[plugins."io.containerd.cri.v1.runtime".cni]'
 MAIN = "/etc/containerd/config.toml"
-SAMPLES = Path(__file__).resolve().parents[4] / "shared/cni-configs"
+SAMPLES = (Path(__file__).resolve().parents[4] / "shared/cni-configs").resolve()
 
 
 def network(name="n", plugin="a", **more):
