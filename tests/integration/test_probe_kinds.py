@@ -178,7 +178,10 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         expect(name, "unknown", reason)
     assert expect("literal", "pass")["message"].startswith("$HOME; `id` ${x} 10.244.")
     variables = dict(line.split("=", 1) for line in expect("clean", "pass")["message"].split("\\n"))
-    assert (sorted(variables), variables["NETWORK"]) == (["HOST_ROOT", "NETWORK", "PATH", "TMPDIR"], "kindnet")
+    assert (sorted(variables), variables["NETWORK"]) == (
+        ["HOST_ROOT", "NETWORK", "PATH", "TMPDIR"],
+        "kindnet",
+    )
 
 
 def test_a_fact_that_the_node_lacks_skips_the_probe(probing):

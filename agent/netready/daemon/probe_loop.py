@@ -31,7 +31,7 @@ _CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.06, 0.5
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
-_LONGEST_SLEEP = 30.0
+_LONGEST_SLEEP, _ASKING = 30.0, 0.02
 
 
 class StaleMount(Exception):
@@ -59,7 +59,7 @@ class ProbeLoop:
         self._cpu = Bucket(_CPU_BURST, _CPU_SHARE)
         self._resynced_at = time.monotonic()
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
-        self._has_node = False
+        self._has_node = self._owes_a_judgement = False
         self._blindness = ""
         self._stale_since: float | None = None
 
@@ -136,7 +136,11 @@ class ProbeLoop:
         for problem in findings.problems:
             if problem not in self.findings.problems:
                 log.error("%s", problem.message)
-        self.findings = findings
+        # A probe has just asked something, as when it reads lost peers again. Let that request go out first.
+        is_asking = findings == self.findings and self._machine.cache.waiting and not self._quiet_until
+        self.findings, self._owes_a_judgement = findings, is_asking and not self._owes_a_judgement
+        if self._owes_a_judgement:
+            return
         if now >= self._quiet_until or (self._has_node and not self._machine.cache.waiting):
             self._quiet_until = 0
             self._judge(Now(now, time.time()))
@@ -176,6 +180,8 @@ class ProbeLoop:
             raise StaleMount(stale[0])
 
     def _sleep(self) -> float:
+        if self._owes_a_judgement:
+            return _ASKING
         now = time.monotonic()
         times = [self._resynced_at + self._config.settings.timing.resync, now + _LONGEST_SLEEP]
         times += filter(None, (self._quiet_until or self.judgement.due,))

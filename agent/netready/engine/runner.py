@@ -110,7 +110,7 @@ class Engine:
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)
                 found[step.name] = result = _softened(result) if step.warn_only else result
-                if step.overruled_by != "nothing":
+                if step.overruled_by != "nothing" and result.grade is Grade.FAIL:
                     result = overruling.applied(step.name, result, self._host.trial().overruled)
                 results[step.name] = result
             return results[step.name]

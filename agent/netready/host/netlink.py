@@ -159,7 +159,9 @@ class Netlink:
             attrs.append(("RTA_IIF", index))
         flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
         try:
-            route = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0])
+            route = _route(
+                self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
+            )
             if route.kind == "unicast" and not route.hops:
                 # A nexthop object: only a plain lookup says where it leads.
                 hops = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]).hops
@@ -282,8 +284,14 @@ def _address(data: bytes) -> Address:
     return Address(_link_name(message["index"]), f"{ip}/{message['prefixlen']}", usable)
 
 
+# Every route event repeats the same lookups, and most of their answers stay the same.
+@lru_cache(maxsize=32)
+def _route_message(data: bytes) -> Any:
+    return _decode(rtmsg, data)
+
+
 def _route(data: bytes) -> Route:
-    message = _decode(rtmsg, data)
+    message = _route_message(data)
     legs = [(leg, leg["oif"]) for leg in message.get_attr("RTA_MULTIPATH") or ()]
     if index := message.get_attr("RTA_OIF"):
         legs = [(message, index)]
