@@ -137,7 +137,8 @@ class ProbeLoop:
             if problem not in self.findings.problems:
                 log.error("%s", problem.message)
         # A probe has just asked something, as when it reads lost peers again. Let that request go out first.
-        is_asking = findings == self.findings and self._machine.cache.waiting and not self._quiet_until
+        is_asking = _grades(findings) == _grades(self.findings) and self._machine.cache.waiting
+        is_asking &= not self._quiet_until
         self.findings, self._owes_a_judgement = findings, is_asking and not self._owes_a_judgement
         if self._owes_a_judgement:
             return
@@ -188,6 +189,10 @@ class ProbeLoop:
         if self._should_poll_mounts() or self._stale_since:
             times.append(now + _MOUNT_CHECK)
         return min(times) - now
+
+
+def _grades(findings: Findings) -> list[Grade]:
+    return [one.result.grade for one in findings.outcomes]
 
 
 def _failure_as_unknown(outcome: Outcome) -> Outcome:

@@ -46,6 +46,7 @@ class Engine:
         self._catalog = catalog
         self._recorded = recorded or {}
         self._previous: dict[str, Result] = {}
+        self._outcomes: dict[str, tuple[Step, Result, Outcome]] = {}
         self._seconds: dict[str, float] = {}
 
     def evaluate(self) -> Findings:
@@ -115,10 +116,18 @@ class Engine:
                 results[step.name] = result
             return results[step.name]
 
-        outcomes = tuple(_outcome(step, result_of(step)) for step in plan.steps)
+        outcomes = tuple(self._outcome(step, result_of(step)) for step in plan.steps)
+        self._outcomes = {name: self._outcomes[name] for name in results}
         self._previous = {name: one for name, one in found.items() if "prerequisite" not in one.evidence}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
+
+    def _outcome(self, step: Step, result: Result) -> Outcome:
+        """Most probes have not run again, and this lies between a fault and its taint."""
+        known = self._outcomes.get(step.name)
+        if not known or known[0] is not step or known[1] is not result:
+            known = self._outcomes[step.name] = step, result, _outcome(step, result)
+        return known[2]
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:

@@ -159,9 +159,7 @@ class Netlink:
             attrs.append(("RTA_IIF", index))
         flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
         try:
-            route = _route(
-                self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
-            )
+            route = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0])
             if route.kind == "unicast" and not route.hops:
                 # A nexthop object: only a plain lookup says where it leads.
                 hops = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]).hops

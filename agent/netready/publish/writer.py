@@ -202,12 +202,14 @@ class NodeWriter:
         return bool(self._exposed_version == self._latest()[0]["metadata"]["resourceVersion"])
 
     async def _add_taints(self) -> None:
-        node, _, decided = self._decide()
+        node, verdicts, decided = self._decide()
         if keys_of(decided.taints) - keys_of(taints_of(node)):
-            await self._write_taints()
+            await self._apply_taints(node, verdicts, decided)
 
     async def _write_taints(self) -> None:
-        node, verdicts, decided = self._decide()
+        await self._apply_taints(*self._decide())
+
+    async def _apply_taints(self, node: Json, verdicts: Verdicts, decided: Gates) -> None:
         if decided.taints == taints_of(node) and not decided.records:
             return
         try:
