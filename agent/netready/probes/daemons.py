@@ -36,6 +36,31 @@ TARGET_NOT_ALLOWED = Reason(
 # For an endpoint that can be off or moved: the result while it is silent and has never answered here.
 IfNeverSeen = Literal["fail", "warn", "skip"]
 
+# Keys that several kinds of probe share.
+CaFile = Annotated[
+    Text | None,
+    Meta(
+        description="The host's path of the PEM certificates to trust, in place of the system's. A "
+        "server that they do not vouch for is unknown."
+    ),
+]
+TokenFile = Annotated[
+    Text | None,
+    Meta(
+        description="The host's path of a bearer token, read for each request and sent only to this "
+        "server. Nothing of the answer is then quoted. A missing or refused token is "
+        "unknown."
+    ),
+]
+IfNeverSeenKey = Annotated[
+    IfNeverSeen,
+    Meta(
+        description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
+        'fails a node only where the endpoint has answered before. An answer of "not '
+        'ready" always fails.'
+    ),
+]
+
 
 class SocketProbe(Section, frozen=True):
     """A unix socket (`path`) or a TCP `port` accepts a connection. Given both, either will do."""
@@ -60,14 +85,7 @@ class SocketProbe(Section, frozen=True):
             "For its health service, use the kind `grpc`."
         ),
     ] = False
-    if_never_seen: Annotated[
-        IfNeverSeen,
-        Meta(
-            description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
-            'fails a node only where the endpoint has answered before. An answer of "not '
-            'ready" always fails.'
-        ),
-    ] = "fail"
+    if_never_seen: IfNeverSeenKey = "fail"
 
     def __post_init__(self) -> None:
         if not (self.path or self.port):

@@ -8,7 +8,7 @@ from netready.host.facts import Reply
 from netready.model import Grade, Reason, Result, passed
 from netready.probes import daemons
 from netready.probes.context import Context
-from netready.probes.daemons import DAEMON_NOT_READY, DAEMON_UNREACHABLE, IfNeverSeen
+from netready.probes.daemons import DAEMON_NOT_READY, DAEMON_UNREACHABLE
 from netready.probes.general import CREDENTIALS_UNUSABLE
 from netready.probes.kind import Kind
 from netready.profiles import flaws
@@ -38,13 +38,7 @@ class GrpcProbe(Section, frozen=True):
         Text | None, Meta(description="The service to ask about. Left out, the server as a whole.")
     ] = None
     tls: Annotated[bool, Meta(description="The server uses TLS. `caFile` implies it.")] = False
-    ca_file: Annotated[
-        Text | None,
-        Meta(
-            description="The host's path of the PEM certificates to trust, in place of the system's. A "
-            "server that they do not vouch for is unknown."
-        ),
-    ] = None
+    ca_file: daemons.CaFile = None
     server_name: Annotated[
         Text | None,
         Meta(
@@ -55,22 +49,8 @@ class GrpcProbe(Section, frozen=True):
     insecure: Annotated[bool, Meta(description="With `tls`, the server's certificate is not checked.")] = (
         False
     )
-    token_file: Annotated[
-        Text | None,
-        Meta(
-            description="The host's path of a bearer token, read for each request and sent only to this "
-            "server. Nothing of the answer is then quoted. A missing or refused token is "
-            "unknown."
-        ),
-    ] = None
-    if_never_seen: Annotated[
-        IfNeverSeen,
-        Meta(
-            description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
-            'fails a node only where the endpoint has answered before. An answer of "not '
-            'ready" always fails.'
-        ),
-    ] = "fail"
+    token_file: daemons.TokenFile = None
+    if_never_seen: daemons.IfNeverSeenKey = "fail"
 
     def __post_init__(self) -> None:
         if bool(self.path) == bool(self.port):

@@ -13,7 +13,7 @@ from netready.host.facts import Reply
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
 from netready.probes import daemons
 from netready.probes.context import Context
-from netready.probes.daemons import DAEMON_NOT_READY, DAEMON_UNREACHABLE, SEE_DAEMON, IfNeverSeen
+from netready.probes.daemons import DAEMON_NOT_READY, DAEMON_UNREACHABLE, SEE_DAEMON
 from netready.probes.general import CREDENTIALS_UNUSABLE
 from netready.probes.kind import Kind
 from netready.profiles import flaws, template
@@ -57,13 +57,7 @@ class HttpProbe(Section, frozen=True):
         ),
     ] = field(default_factory=dict)
     headers: Annotated[dict[str, str], Meta(description="Headers to send.")] = field(default_factory=dict)
-    ca_file: Annotated[
-        Text | None,
-        Meta(
-            description="The host's path of the PEM certificates to trust, in place of the system's. A "
-            "server that they do not vouch for is unknown."
-        ),
-    ] = None
+    ca_file: daemons.CaFile = None
     server_name: Annotated[
         Text | None,
         Meta(
@@ -72,14 +66,7 @@ class HttpProbe(Section, frozen=True):
         ),
     ] = None
     insecure: Annotated[bool, Meta(description="The server's certificate is not checked.")] = False
-    token_file: Annotated[
-        Text | None,
-        Meta(
-            description="The host's path of a bearer token, read for each request and sent only to this "
-            "server. Nothing of the answer is then quoted. A missing or refused token is "
-            "unknown."
-        ),
-    ] = None
+    token_file: daemons.TokenFile = None
     below: Annotated[
         tuple[Text | int, Text | int] | None,
         Meta(
@@ -88,14 +75,7 @@ class HttpProbe(Section, frozen=True):
             "probe is skipped."
         ),
     ] = None
-    if_never_seen: Annotated[
-        IfNeverSeen,
-        Meta(
-            description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
-            'fails a node only where the endpoint has answered before. An answer of "not '
-            'ready" always fails.'
-        ),
-    ] = "fail"
+    if_never_seen: daemons.IfNeverSeenKey = "fail"
 
     def __post_init__(self) -> None:
         check_path("socket", self.socket)
