@@ -13,6 +13,8 @@ import threading
 import time
 from pathlib import Path
 
+from bench.installed import Installed
+from lab.agent import DEFAULTS
 from lab.networks import FLANNEL_VXLAN
 from lab.nodeobject import NODES, taint_keys
 
@@ -67,12 +69,15 @@ class Watcher:
         query = f"watch=1&fieldSelector=metadata.name={node.name}&resourceVersion={version}"
         connection.request("GET", f"{NODES}?{query}", headers=headers)
         self._socket, self._events = connection.sock, queue.SimpleQueue()
+        self.on_change = lambda node: None
         threading.Thread(target=self._collect, args=(connection.getresponse(),), daemon=True).start()
 
     def _collect(self, response):
         with contextlib.suppress(OSError, ValueError, http.client.HTTPException):
             for line in response:
-                self._events.put((time.perf_counter(), json.loads(line)["object"]))
+                arrived, node = time.perf_counter(), json.loads(line)["object"]
+                self._events.put((arrived, node))
+                self.on_change(node)
 
     def time(self, action, accept):
         """The seconds from the start of `action` until the Node is as `accept` wants it."""
@@ -104,12 +109,12 @@ class Batch:
 
 
 class Subject:
-    """A node with a pod and a peer, flannel's unless given, and its two faults."""
+    """A node with a peer, flannel's unless given, and its two faults."""
 
     def __init__(self, lab, nodes=None):
         self.lab = lab
         self.node, self.peer = nodes or lab.add_nodes(2, FLANNEL_VXLAN)
-        self.node.runtime.add_pod()
+        self.installed = []
         self.ip, self.watcher = Batch(self.node), Watcher(lab, self.node)
         binary, aside = self.node.path("/opt/cni/bin/portmap"), self.node.path("/portmap")
         self.faults = {
@@ -123,9 +128,12 @@ class Subject:
     def removal_of_route(self, peer):
         return f"route delete {self.node.network.route(peer, 4).split()[2]}"
 
-    def start_agent(self, config=UNDAMPED):
-        self.agent = self.lab.start_agent(self.node, config).wait_until_ready()
-        self.pid = self.agent.process.pid
+    def start_agent(self, config=DEFAULTS):
+        """The peer gets an agent too, for its canary."""
+        self.installed = own, _ = [Installed(self.lab, self.node, config), Installed(self.lab, self.peer)]
+        self.watcher.on_change = own.notice
+        self.agent, self.pid = own.agent, own.pid
+        own.wait_for_canaries(1)
         return self
 
     def delays(self, fault, count, is_broken=taint_keys, pause=(0.3, 0.4)):
@@ -151,5 +159,7 @@ class Subject:
         return found
 
     def close(self):
+        for one in self.installed:
+            one.close()
         self.ip.close()
         self.watcher.close()

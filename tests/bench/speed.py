@@ -17,7 +17,7 @@ _LIBRARIES = "import asyncio, aiohttp, aiohttp.web, asyncinotify, msgspec, psuti
 
 def latency(lab):
     with contextlib.closing(Subject(lab)) as subject:
-        subject.start_agent(DEFAULTS)
+        subject.start_agent()
         cause, repair = subject.faults["route"]
         gated = subject.watcher.time(cause, lambda node: "netready/datapath" in taint_keys(node))
         freed = subject.watcher.time(repair, lambda node: not taint_keys(node))
@@ -30,13 +30,13 @@ def latency(lab):
         show("a bare Node PATCH, median of 40", median_ms(patches), "ms")
         for fault, found in delays.items():
             show(f"a deleted {fault} to the soft taint, median of 40", median_ms(found), "ms")
-            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=4)
+            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=3)
         show("a deleted route to the hard taint, once", gated, "s")
         show("its repair to the taint lifted, once", freed, "s")
         if os.environ.get("NPD_BIN"):
             subject.agent.stop()
             theirs = _node_problem_detector(lab, subject)
-            show("  times netready's delay", theirs / median_ms(delays["route"]), at_least=40)
+            show("  times netready's delay", theirs / median_ms(delays["route"]), at_least=100)
 
 
 def _bare_patches(lab, node, count):
@@ -103,6 +103,7 @@ def _node_problem_detector(lab, subject):
 def start(lab):
     imports, starts = [], []
     with contextlib.closing(Subject(lab)) as subject:
+        subject.node.runtime.add_pod()
         agent = lab.agent(subject.node, DEFAULTS)
         for _ in range(15):
             started = time.perf_counter()

@@ -1,0 +1,43 @@
+"""A node's agent, canary and trial pods, as the chart runs them."""
+
+import threading
+
+from lab import canary, trial
+from lab.agent import DEFAULTS
+from lab.waiting import wait_for
+
+
+class Installed:
+    def __init__(self, lab, node, config=DEFAULTS):
+        trial.prepare(lab)
+        flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
+        self.canary = canary.Canary(lab, node, interval="5s")
+        self.agent = lab.start_agent(node, config, flags=flags).wait_until_ready()
+        self.pid = self.agent.process.pid
+        self._lab, self._node = lab, node
+        self._trial_wanted = threading.Event()
+        self._is_closed = False
+        threading.Thread(target=self._run_trials, daemon=True).start()
+
+    def wait_for_canaries(self, count):
+        def results():
+            return [one["result"] for one in self.agent.status()["canary"]]
+
+        wait_for(lambda: results() == ["ok"] * count, f"{self._node.name} to reach {count} canaries")
+
+    def notice(self, node_object):
+        """Give it each new copy of the Node. To poll for the label would disturb what is measured."""
+        if trial.LABEL in node_object["metadata"].get("labels", {}):
+            self._trial_wanted.set()
+
+    def _run_trials(self):
+        while self._trial_wanted.wait() and not self._is_closed:
+            self._trial_wanted.clear()
+            if trial.is_wanted(self._node):
+                trial.TrialPod(self._lab, self._node).attempt().remove()
+
+    def close(self):
+        self._is_closed = True
+        self._trial_wanted.set()
+        self.agent.stop()
+        self.canary.close()
