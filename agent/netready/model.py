@@ -3,13 +3,13 @@
 import re
 import zlib
 from enum import StrEnum
-from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
+from netready.util.addresses import parse_address
 from netready.util.commands import joined, quoted, shortened
 from netready.util.text import printable
 
@@ -318,7 +318,7 @@ def family_of(address: str) -> Family:
 
 def is_address(text: str) -> bool:
     try:
-        ip_address(text)
+        parse_address(text)
     except ValueError:
         return False
     return True

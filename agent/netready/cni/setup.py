@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from netready.cni import chain, hostlocal, runtime, selection
 from netready.cni.chain import Call, Chain
@@ -37,7 +38,7 @@ class CniSetup:
         plugins = tuple(call.plugin.config | {"type": call.plugin.type} for call in self.chain.calls)
         return CniConfig(network.file, network.name, network.version, plugins)
 
-    @property
+    @cached_property
     def bridge(self) -> str | None:
         """The bridge that is the pods' gateway, if they have one."""
         main = self.chain.main

@@ -90,6 +90,7 @@ class Agent:
             self._profile_maps = ProfileMaps(api, self.machine.cache, lambda: config.settings)
         self.machine.source.delegated |= self._cluster.slow_reads
         self.machine.on_route_change = self._route_changed
+        self.machine.on_deleted_ranges = self._cluster.early_read.notice_deleted
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed

@@ -34,6 +34,8 @@ _STARTING, _GONE_AFTER = 20.0, 300.0
 _MISSED_ROUNDS, _SLACK = 2, 5.0
 # After a loss, the peers are read once a second for this long: they may notice it a whole interval later.
 _SECONDS_FOR_TESTIMONY = 8
+# The probes judge a route event sooner than the canary can, and the two would compete for the CPU.
+_AFTER_THE_PROBES = 0.05
 
 
 class CanaryLink:
@@ -86,7 +88,7 @@ class CanaryLink:
     async def _pass_on_route_events(self) -> None:
         while True:
             await self._route_event.wait(None)
-            await asyncio.sleep(self._looks.spend())
+            await asyncio.sleep(max(_AFTER_THE_PROBES, self._looks.spend()))
             if (report := self._report) and report.key:
                 exchange([Ping(self._addresses[0], report.port, report.key, Flag.LOOK)], patience=0)
 

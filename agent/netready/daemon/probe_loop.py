@@ -9,6 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from netready.config.reloading import ConfigFile
+from netready.config.settings import Settings
 from netready.daemon.tally import Tally
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
@@ -26,12 +27,14 @@ from netready.vendor.plugins import Plugins
 log = logging.getLogger(__name__)
 
 # In a storm of events, probing takes at most this share of a core after a short burst.
-_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.06, 0.5
+_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.025, 0.5
 # How long a first verdict waits for slow reads, and for the Node, before it is given without them.
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
 _LONGEST_SLEEP, _ASKING = 30.0, 0.02
+# A new failure wakes the loop again by way of the trials. The soft taint is to be sent first.
+_FOR_THE_TAINT = 0.005
 
 
 class StaleMount(Exception):
@@ -61,6 +64,7 @@ class ProbeLoop:
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
         self._has_node = self._owes_a_judgement = False
         self._blindness = ""
+        self._judged: tuple[Findings, Settings] | None = None
         self._stale_since: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
@@ -68,16 +72,20 @@ class ProbeLoop:
         now = Now(time.monotonic(), time.time())
         settings = self._config.whole.for_labels(node["metadata"].get("labels") or {})
         self.judgement = resuming.resume(node, boot_id, settings, now)
+        self._judged = None
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._alarm.ring()
 
     async def run(self) -> None:
         while True:
-            started = time.process_time()
+            started, was_suspect = time.process_time(), self.judgement.suspect
             self._run_probes()
-            if rest := self._cpu.spend(time.process_time() - started):
-                await asyncio.sleep(min(rest, _LONGEST_REST))
+            rest = min(self._cpu.spend(time.process_time() - started), _LONGEST_REST)
+            if self.judgement.suspect and not was_suspect:
+                rest = max(rest, _FOR_THE_TAINT)
+            if rest:
+                await asyncio.sleep(rest)
             await self._alarm.wait(self._sleep())
 
     def wake(self) -> None:
@@ -120,9 +128,10 @@ class ProbeLoop:
         now = self.ran_at = time.monotonic()
         due = self.judgement.due
         # Read everything again before a condition changes, since not every repair sends an event.
-        if now >= self._resynced_at + self._config.settings.timing.resync or (due is not None and now >= due):
+        is_due = due is not None and now >= due
+        if is_due or now >= self._resynced_at + self._config.settings.timing.resync:
             self._resynced_at = now
-            self._machine.resync()
+            self._machine.resync(thorough=is_due or not self.judgement.fit)
         else:
             if self._should_poll_mounts():
                 self._machine.check_mounts()
@@ -150,7 +159,10 @@ class ProbeLoop:
     def _judge(self, now: Now) -> None:
         before = self.judgement
         findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
-        self.judgement = conditions.judge(before, findings, self._config.settings, now)
+        settings, last, self._judged = self._config.settings, self._judged, (findings, self._config.settings)
+        # Most runs find a healthy node as they left it.
+        if not (before.fit and before.due is None and last == self._judged):
+            self.judgement = conditions.judge(before, findings, settings, now)
         for probe, after in self.judgement.reruns.items():
             self._engine.rerun(probe, after)
         for name, verdict in self.judgement.verdicts.items():

@@ -1,5 +1,6 @@
 """Runs one Node's trials when policy/trials/ wants them, and tells the probes and the Node the results."""
 
+import asyncio
 import logging
 import math
 import random
@@ -42,6 +43,8 @@ log = logging.getLogger(__name__)
 
 # One fault often fails several probes in a row, and a trial speaks only for those that failed before it.
 _SETTLE = 0.3
+# The same findings bring the soft taint, which is to be sent first.
+_AFTER_THE_TAINT = 0.005
 _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
 # In a fleet up to this size a failing trial pod always stays. In a larger one, only on a gated node.
 _SMALL_FLEET = 100
@@ -119,7 +122,7 @@ class Trials:
         self.state.review(findings, time.monotonic())
         self.publish()
         if (want := self._want()) and not self._wants_pod and want.due < time.monotonic() + _IDLE_TICK:
-            self._around.alarm.ring()
+            asyncio.get_running_loop().call_later(_AFTER_THE_TAINT, self._around.alarm.ring)
         delays = (
             self.state.delays(self._around.config.settings.timing.fail_after) if self._around.options else {}
         )

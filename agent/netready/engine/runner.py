@@ -94,19 +94,18 @@ class Engine:
         # What each probe found, and the same after any overruling.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
-        by_stem: dict[str, list[Step]] = {}
-        for step in plan.steps:
-            by_stem.setdefault(step.stem, []).append(step)
+        needs = self._cache.derive("prerequisites", lambda: _prerequisites(self.plan()))
 
         def result_of(step: Step, depth: int = 0) -> Result:
             if step.name not in results:
                 if depth > _LONGEST_CHAIN:
                     return _TOO_DEEP
                 results[step.name] = _CIRCULAR
-                named = (other for stem in step.requires for other in by_stem.get(stem, ()))
-                needed = [other for other in named if _same_family(other, step)]
-                prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
-                result = _blocked(prerequisites) or _moot(step, prerequisites) or self._run(step)
+                result = None
+                if needed := needs[step.name]:
+                    prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
+                    result = _blocked(prerequisites) or _moot(step, prerequisites)
+                result = result or self._run(step)
                 # While a slow read is under way, the probe keeps its last result.
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)
@@ -170,11 +169,25 @@ def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None
     return None
 
 
+def _prerequisites(plan: Plan) -> dict[str, list[Step]]:
+    by_stem: dict[str, list[Step]] = {}
+    for step in plan.steps:
+        by_stem.setdefault(step.stem, []).append(step)
+    return {
+        step.name: [
+            other for stem in step.requires for other in by_stem.get(stem, ()) if _same_family(other, step)
+        ]
+        for step in plan.steps
+    }
+
+
 def _same_family(other: Step, step: Step) -> bool:
     return None in (other.family, step.family) or other.family == step.family
 
 
 def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
+    if all(result.grade is Grade.PASS for _, result in prerequisites):
+        return None
     for grade in (Grade.FAIL, Grade.UNKNOWN, Grade.SKIPPED):
         for step, result in prerequisites:
             if result.grade is not grade:

@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 Topics = set[Hashable]
 
+# The topic of a read whose answer can change with no event.
+UNANNOUNCED = "unannounced"
+
 _WAITING = object()
 _EVERYTHING = "everything"
 # Events may hurry a slow read, but not into a busy loop.
@@ -47,6 +50,10 @@ class _Reading:
         self.awaited = False
         self.poller: asyncio.Task[None] | None = None
         self.hurry: asyncio.Event | None = None
+
+    @property
+    def has_answer(self) -> bool:
+        return not (self.late or isinstance(self.value, Failure))
 
 
 class ReadCache:
@@ -141,8 +148,10 @@ class ReadCache:
             self._dirty |= relevant
             self._on_change()
 
-    def refresh(self, everything: bool = False) -> None:
-        """Reads again what events have touched, or everything."""
+    def refresh(
+        self, everything: bool = False, is_unchanged: Callable[[Topics], bool] = lambda _: False
+    ) -> None:
+        """Reads again what events have touched, or every answer that its topics do not show unchanged."""
         dirty, self._dirty = self._dirty, set()
         changed = set()
         for key, reading in self._readings.items():
@@ -150,7 +159,7 @@ class ReadCache:
             if reading.hurry:
                 if touched:
                     reading.hurry.set()
-            elif touched or everything:
+            elif touched or (everything and not (reading.has_answer and is_unchanged(reading.topics))):
                 before = reading.value
                 self._read(key, reading)
                 if reading.value != before:

@@ -1,12 +1,12 @@
 """What probes can know of the canaries: this node's from its reports, and the peers' from their Nodes."""
 
 from collections.abc import Collection, Iterable
-from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from msgspec import DecodeError, Meta, Struct, field, json
 
 from netready.model import Node, family_of
+from netready.util.addresses import parse_address
 
 # "trying" until it has worked, or failed often enough in a row to be believed.
 State = Literal["ok", "trying", "lost"]
@@ -133,7 +133,7 @@ def parse_canary_status(annotation: str) -> CanaryStatus | None:
     try:
         canary_status = json.decode(annotation, type=CanaryStatus)
         for address in (*canary_status.addresses, *canary_status.nodes):
-            ip_address(address)
+            parse_address(address)
     except (DecodeError, ValueError, RecursionError):
         return None
     return canary_status

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterable
 
 from asyncinotify import Inotify, Mask, Watch
 
+from netready.host.cache import UNANNOUNCED
+
 log = logging.getLogger(__name__)
 
 # Every read of a file has this topic too, for when events were lost.
@@ -33,7 +35,7 @@ class FileEvents:
                 if error.errno in (errno.ENOSPC, errno.ENOMEM) and not self._warned:
                     self._warned = True
                     log.warning("out of inotify watches; changes to %s show only at a resync", directory)
-                return ALL_FILES
+                return UNANNOUNCED
         return (watch, name)
 
     def prune(self, topics: Iterable[Hashable]) -> None:

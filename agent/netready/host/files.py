@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from netready.host import hangs
+from netready.host import hangs, stamps
 from netready.host.cache import Topics
 from netready.host.facts import FILE_TOO_LARGE, FileInfo, Unreadable
 from netready.host.file_events import ALL_FILES
@@ -112,14 +112,17 @@ class Files:
                 topics.add(self._watch(self.root + reached, name))
             target = self._link_target(step)
             if target is None:
+                topics.add(stamps.Stamp(self.root, step, stamps.ABSENT))
                 return whole, False
             if not target:
                 reached = step
                 continue
+            topics.add(stamps.take(self.root, step))
             if (links := links + 1) > _MAX_LINKS:
                 return step, False
             reached = "/" if target.startswith("/") else reached
             remaining.extend(target.split("/")[::-1])
+        topics.add(stamps.take(self.root, reached))
         return reached, True
 
     def _link_target(self, path: str) -> str | None:

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Callable, Hashable, Iterable
 
 from netready.host.netlink import SOL_NETLINK
+from netready.host.netlink_answers import deleted_range
+from netready.util.pacing import Alarm, Bucket
 
 LINKS, ADDRESSES, ROUTES, RULES, SYSCTLS, NEIGHBOURS = (
     "links",
@@ -26,6 +28,11 @@ _GROUPS = (1, 3, 5, 9, 7, 11, 8, 19, 24, 25, 32)
 _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: SYSCTLS, 104: ROUTES}
 _BATCH = 64
 _REST = 0.05
+_RTM_DELROUTE = 25
+# Enough for a route's destination, which comes second among its attributes.
+_START_OF_EVENT = 64
+# A pod brings a dozen events. While they keep coming, they are read together this many times a second.
+_READS_AT_ONCE, _READS_A_SECOND = 40, 20
 
 
 def neighbours_of(link_index: int) -> Hashable:
@@ -33,8 +40,11 @@ def neighbours_of(link_index: int) -> Hashable:
 
 
 class KernelEvents:
-    def __init__(self, notice: Callable[[Iterable[Hashable]], None]) -> None:
+    def __init__(
+        self, notice: Callable[[Iterable[Hashable]], None], on_deleted_ranges: Callable[[set[str]], None]
+    ) -> None:
         self._notice = notice
+        self._on_deleted_ranges = on_deleted_ranges
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         self._socket.setblocking(False)
         self._socket.bind((0, 0))
@@ -46,25 +56,42 @@ class KernelEvents:
                     raise
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
+        reads = Bucket(_READS_AT_ONCE, _READS_A_SECOND)
         with self._socket:
             while True:
-                topics: set[Hashable] = set()
-                try:
-                    topics.add(_topic(await loop.sock_recv(self._socket, 32)))
-                    for _ in range(_BATCH):
-                        topics.add(_topic(self._socket.recv(32)))
-                except BlockingIOError:
-                    self._notice(topics)
-                    await asyncio.sleep(0)
+                await self._readable()
+                if (events := self._take()) is None:
+                    # Too many events to read one by one. Drop them, and have every topic read again.
+                    self._discard()
+                    self._notice(_TOPICS.values())
+                    await asyncio.sleep(_REST)
                     continue
-                except OSError as error:
-                    if error.errno != errno.ENOBUFS:
-                        raise
-                # Too many events to read one by one. Drop them, and have every topic read again.
-                self._discard()
-                self._notice(_TOPICS.values())
-                await asyncio.sleep(_REST)
+                deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
+                if ranges := set(filter(None, map(deleted_range, deletions))):
+                    self._on_deleted_ranges(ranges)
+                self._notice(set(map(_topic, events)))
+                await asyncio.sleep(reads.spend())
+
+    async def _readable(self) -> None:
+        loop, alarm = asyncio.get_running_loop(), Alarm()
+        loop.add_reader(self._socket.fileno(), alarm.ring)
+        try:
+            await alarm.wait(None)
+        finally:
+            loop.remove_reader(self._socket.fileno())
+
+    def _take(self) -> list[bytes] | None:
+        """The start of each event that waits. None if there are too many."""
+        events = []
+        try:
+            for _ in range(_BATCH):
+                events.append(self._socket.recv(_START_OF_EVENT))
+        except BlockingIOError:
+            return events
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise
+        return None
 
     def _discard(self) -> None:
         # The kernel reports an overflow again only once the queue has been emptied.
@@ -78,6 +105,10 @@ class KernelEvents:
                     raise
 
 
+def _type(header: bytes) -> int:
+    return int(struct.unpack_from("H", header, 4)[0])
+
+
 def _topic(header: bytes) -> Hashable:
-    topic = _TOPICS.get(struct.unpack_from("H", header, 4)[0] & ~1)
+    topic = _TOPICS.get(_type(header) & ~1)
     return neighbours_of(struct.unpack_from("i", header, 20)[0]) if topic == NEIGHBOURS else topic

@@ -21,9 +21,10 @@ from netready.host import (
     reads,
     scripts,
     sockets,
+    stamps,
     storage,
 )
-from netready.host.cache import Topics
+from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
     Address,
     Binary,
@@ -39,6 +40,7 @@ from netready.host.facts import (
     Rule,
     Storage,
     TcpPort,
+    Unreadable,
 )
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
@@ -52,7 +54,6 @@ from netready.util.server_clock import ServerClock
 PLUGIN_SECONDS = 5.0
 SERVER_CLOCK = "server clock"
 _HARMLESS_VERBS = ("VERSION", "STATUS")
-_UNANNOUNCED = "unannounced"
 _NO_SOCKET = "no such socket"
 
 Pairs = tuple[tuple[str, str], ...]
@@ -88,6 +89,20 @@ class LiveSource:
     async def fetch(self, key: Key, topics: Topics) -> Any:
         return await (self.delegated.get(reads.of(key)) or getattr(self, key[0]))(topics, *key[1:])
 
+    def unchanged_files(self, topics: Topics) -> Callable[[Topics], bool]:
+        """Checks the stamps among these topics. Gives a test of whether a read need not be made again."""
+        known = stamps.among(topics)
+        try:
+            holding = self._guard.read(stamps.Stamp, lambda _: stamps.holding(known), set())
+        except Unreadable:
+            holding = set()
+
+        def is_unchanged(used: Topics) -> bool:
+            own = stamps.among(used)
+            return bool(own) and own <= holding and UNANNOUNCED not in used
+
+        return is_unchanged
+
     def close(self) -> None:
         self._netlink.close()
 
@@ -102,7 +117,7 @@ class LiveSource:
         return tuple(name for name in names if name.startswith(prefix))
 
     def port_count(self, topics: Topics, bridge: str) -> int:
-        topics.add(_UNANNOUNCED)
+        topics.add(UNANNOUNCED)
         return self._netlink.port_count(bridge)
 
     def bridge_uplinks(self, topics: Topics, bridge: str) -> tuple[str, ...]:
@@ -112,7 +127,7 @@ class LiveSource:
         return tuple(sorted(ports))
 
     def virtual_functions(self, topics: Topics) -> dict[str, int]:
-        topics.update((LINKS, _UNANNOUNCED))
+        topics.update((LINKS, UNANNOUNCED))
         # A pod on the host's network has the host's links in its own /sys.
         hangs.touch(self._files.root, "/sys/class/net")
         links = Path(f"{self._files.root}/sys/class/net")
@@ -163,7 +178,7 @@ class LiveSource:
         # Only these sysctls send a netlink event. The rest are read again on a timer.
         if "/conf/" in name or name.endswith("ip_forward"):
             topics.update((SYSCTLS, LINKS))
-        topics.add(_UNANNOUNCED)
+        topics.add(UNANNOUNCED)
         try:
             with open(f"/proc/sys/{name}", "rb", buffering=0) as file:
                 return " ".join(file.read(4096).decode(errors="replace").split())
@@ -171,7 +186,7 @@ class LiveSource:
             return None
 
     def neighbour_entries(self, topics: Topics, family: Family) -> int | None:
-        topics.add(_UNANNOUNCED)
+        topics.add(UNANNOUNCED)
         try:
             with open(f"/proc/net/stat/{'arp' if family == 4 else 'ndisc'}_cache") as table:
                 return int(table.readlines()[1].split()[0], 16)
@@ -248,12 +263,12 @@ class LiveSource:
         )
 
     def storage(self, topics: Topics, directory: str) -> Storage:
-        topics.add(_UNANNOUNCED)
+        topics.add(UNANNOUNCED)
         return storage.state(self._files, directory, topics)
 
     async def poll(self, _: Topics, __: object) -> bool:
         if self._notice:
-            self._notice([_UNANNOUNCED])
+            self._notice([UNANNOUNCED])
         return True
 
     async def connect(

@@ -31,6 +31,7 @@ class Machine:
         self._mounts = None if listed is None else Mounts(root, filter(None, listed.split(":")))
         self._kernel_events = self._file_events = None
         self.on_route_change: Callable[[], None] = lambda: None
+        self.on_deleted_ranges: Callable[[set[str]], None] = lambda _: None
 
         def notice(topics: Iterable[Hashable]) -> None:
             self.cache.notice(topics)
@@ -44,7 +45,7 @@ class Machine:
 
         if watch:
             # Subscribed before the first read, so that nothing falls between them.
-            self._kernel_events = KernelEvents(notice)
+            self._kernel_events = KernelEvents(notice, lambda ranges: self.on_deleted_ranges(ranges))
             try:
                 self._file_events = FileEvents(notice)
             except OSError as error:
@@ -73,11 +74,15 @@ class Machine:
         if self._mounts and self._mounts.changed():
             self.cache.notice([ALL_FILES])
 
-    def resync(self) -> None:
+    def resync(self, thorough: bool) -> None:
+        """Reads everything again. Unless `thorough`, a file with the same inode and times is left out."""
         self.check_mounts()
         if self._file_events:
             self._file_events.prune(self.cache.topics)
-        self.cache.refresh(everything=True)
+        if thorough:
+            self.cache.refresh(everything=True)
+        else:
+            self.cache.refresh(True, self.source.unchanged_files(self.cache.topics))
 
     async def close(self) -> None:
         await self.cache.close()

@@ -1,4 +1,4 @@
-"""Questions to the kernel, encoded and decoded by pyroute2.
+"""Questions to the kernel, encoded by pyroute2.
 
 The kernel answers a routing request before send() returns, so a plain socket serves. It also lets
 a dump be drained to its end and sifted as bytes, so that only what is wanted gets decoded.
@@ -9,7 +9,6 @@ import os
 import socket
 import struct
 from functools import lru_cache
-from ipaddress import ip_address
 from typing import Any
 
 from pyroute2.netlink import NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR
@@ -20,27 +19,22 @@ from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
 from pyroute2.netlink.rtnl.ndmsg import ndmsg
 from pyroute2.netlink.rtnl.rtmsg import rtmsg
 
-from netready.host.facts import READ_FAILED, Address, Hop, Link, Neighbour, Route, Rule, Unreadable
+from netready.host import netlink_answers
+from netready.host.facts import READ_FAILED, Address, Link, Neighbour, Route, Rule, Unreadable
 from netready.model import Family, family_of
+from netready.util.addresses import parse_address
 
 SOL_NETLINK = 270
 _NETLINK_GET_STRICT_CHK = 12
 _AF = {4: socket.AF_INET, 6: socket.AF_INET6}
 _BITS = {4: 32, 6: 128}
-_IFF_UP, _IFF_NOARP, _IFF_LOWER_UP = 0x1, 0x80, 0x10000
-_IFA_F_DADFAILED = 0x8
 _RTM_F_LOOKUP_TABLE, _RTM_F_FIB_MATCH = 0x1000, 0x2000
-_RTNH_F_DEAD_OR_LINKDOWN = 0x1 | 0x10
 _RTN_UNICAST = 1
 _NTF_SELF = 0x2
 _NUD_PERMANENT = 0x80
 _NUD_INCOMPLETE_OR_FAILED = 0x1 | 0x20
-_FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
-_NO_SUPPRESSION = 0xFFFFFFFF
-_PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
 _DUMP_TRIES = 5
 _ROUTES_OF_A_POD, _PODS_REMEMBERED = 8, 64
-_ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 _LOOKUP_ERRORS: dict[int, Any] = {
     errno.ENETUNREACH: "unreachable",
     errno.EHOSTUNREACH: "unreachable",
@@ -64,12 +58,6 @@ def _request(codec: Any, kind: int, dump: bool, *attrs: tuple[str, object], **fi
     return bytes(message.data)
 
 
-def _decode(codec: Any, data: bytes) -> Any:
-    message = codec(data)
-    message.decode()
-    return message
-
-
 def link_index(name: str) -> int:
     """0 if there is no such link."""
     try:
@@ -77,15 +65,6 @@ def link_index(name: str) -> int:
     except OSError as error:
         if error.errno in (None, errno.ENODEV, errno.ENXIO):
             return 0
-        raise
-
-
-def _link_name(index: int) -> str:
-    try:
-        return socket.if_indextoname(index)
-    except OSError as error:
-        if error.errno in (errno.ENODEV, errno.ENXIO):
-            return f"if{index}"
         raise
 
 
@@ -103,33 +82,15 @@ class Netlink:
         index = link_index(name)
         request = _request(ifinfmsg, RTM_GETLINK, False, index=index)
         found = self._find(request) if index else []
-        if not found:
-            return None
-        message = _decode(ifinfmsg, found[0])
-        kind = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or ""
-        port, local, vni = 0, "", 0
-        if kind == "vxlan":
-            vxlan = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_DATA")
-            port, vni = vxlan.get_attr("IFLA_VXLAN_PORT"), vxlan.get_attr("IFLA_VXLAN_ID") or 0
-            local = vxlan.get_attr("IFLA_VXLAN_LOCAL") or vxlan.get_attr("IFLA_VXLAN_LOCAL6") or ""
-        return Link(
-            name=name,
-            up=bool(message["flags"] & _IFF_UP),
-            carrier=bool(message["flags"] & _IFF_LOWER_UP),
-            kind=kind,
-            mtu=message.get_attr("IFLA_MTU"),
-            mac=message.get_attr("IFLA_ADDRESS") or "",
-            port=port,
-            local=local,
-            vni=vni,
-            arp=not message["flags"] & _IFF_NOARP,
-        )
+        return netlink_answers.link(name, found[0]) if found else None
 
     def port_count(self, bridge: str) -> int:
         return len(self._ports(bridge))
 
     def ports(self, bridge: str) -> list[str]:
-        return [_link_name(struct.unpack_from("i", data, 20)[0]) for data in self._ports(bridge)]
+        return [
+            netlink_answers.link_name(struct.unpack_from("i", data, 20)[0]) for data in self._ports(bridge)
+        ]
 
     def _ports(self, bridge: str) -> list[bytes]:
         index = link_index(bridge)
@@ -139,13 +100,15 @@ class Netlink:
         index = link_index(link)
         found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, index=index)) if index else []
         # Kernels before 4.20 ignore the filter.
-        return tuple(_address(data) for data in found if struct.unpack_from("I", data, 20)[0] == index)
+        return tuple(
+            netlink_answers.address(data) for data in found if struct.unpack_from("I", data, 20)[0] == index
+        )
 
     def holders(self, ip: str) -> tuple[Address, ...]:
-        packed = ip_address(ip).packed
+        packed = parse_address(ip).packed
         found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, family=_AF[family_of(ip)]))
-        candidates = (_address(data) for data in found if packed in data)
-        return tuple(address for address in candidates if ip_address(address.ip).packed == packed)
+        candidates = (netlink_answers.address(data) for data in found if packed in data)
+        return tuple(address for address in candidates if parse_address(address.ip).packed == packed)
 
     def route(self, to: str, source: str, arriving_on: str) -> Route:
         family = family_of(to)
@@ -159,10 +122,14 @@ class Netlink:
             attrs.append(("RTA_IIF", index))
         flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
         try:
-            route = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0])
+            route = netlink_answers.route(
+                self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
+            )
             if route.kind == "unicast" and not route.hops:
                 # A nexthop object: only a plain lookup says where it leads.
-                hops = _route(self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]).hops
+                hops = netlink_answers.route(
+                    self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]
+                ).hops
                 return Route(route.kind, route.prefix, route.table, hops, route.metric)
         except _Refused as error:
             if error.errno not in _LOOKUP_ERRORS:
@@ -176,7 +143,7 @@ class Netlink:
             rtmsg, RTM_GETROUTE, True, ("RTA_OIF", index), family=_AF[family], type=_RTN_UNICAST
         )
         found = self._find(request, most) if index else []
-        return tuple(route for data in found if (route := _route(data)).leaves_by(link))
+        return tuple(route for data in found if (route := netlink_answers.route(data)).leaves_by(link))
 
     def pod_address(self, link: str, family: Family) -> str:
         """A search walks every routing table, so the last answer is tried first, with one lookup."""
@@ -195,28 +162,26 @@ class Netlink:
 
     def rules(self, family: Family) -> tuple[Rule, ...]:
         found = self._find(_request(fibmsg, RTM_GETRULE, True, family=_AF[family]))
-        return tuple(_rule(data) for data in found if data[16] == _AF[family])
+        return tuple(netlink_answers.rule(data) for data in found if data[16] == _AF[family])
 
     def neighbour(self, ip: str, index: int) -> Neighbour | None:
-        for message in self._neighbours(ip, index):
-            # The kernel gives the address only while the entry is valid.
-            if mac := message.get_attr("NDA_LLADDR"):
-                return Neighbour(mac, bool(message["state"] & _NUD_PERMANENT))
-        return None
+        # The kernel gives the address only while the entry is valid.
+        entries = (entry for entry in self._neighbours(ip, index) if entry.mac)
+        return next((Neighbour(entry.mac, bool(entry.state & _NUD_PERMANENT)) for entry in entries), None)
 
     def unanswered(self, ip: str, index: int) -> bool:
-        return any(message["state"] & _NUD_INCOMPLETE_OR_FAILED for message in self._neighbours(ip, index))
+        return any(entry.state & _NUD_INCOMPLETE_OR_FAILED for entry in self._neighbours(ip, index))
 
-    def _neighbours(self, ip: str, index: int) -> list[Any]:
+    def _neighbours(self, ip: str, index: int) -> list[netlink_answers.Entry]:
         request = _request(
             ndmsg, RTM_GETNEIGH, False, ("NDA_DST", ip), family=_AF[family_of(ip)], ifindex=index
         )
-        return [_decode(ndmsg, data) for data in self._find(request)]
+        return [netlink_answers.entry(data) for data in self._find(request)]
 
     def fdb(self, mac: str, index: int) -> str | None:
         fields = {"family": socket.AF_BRIDGE, "ifindex": index, "flags": _NTF_SELF}
         found = self._find(_request(ndmsg, RTM_GETNEIGH, False, ("NDA_LLADDR", mac), **fields))
-        return (_decode(ndmsg, found[0]).get_attr("NDA_DST") or "") if found else None
+        return netlink_answers.entry(found[0]).ip if found else None
 
     def _find(self, request: bytes, most: int | None = None) -> list[bytes]:
         try:
@@ -273,53 +238,3 @@ def _open() -> socket.socket:
         if error.errno != errno.ENOPROTOOPT:
             raise
     return connection
-
-
-def _address(data: bytes) -> Address:
-    message = _decode(ifaddrmsg, data)
-    ip = message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS")
-    usable = not message["flags"] & _IFA_F_DADFAILED
-    return Address(_link_name(message["index"]), f"{ip}/{message['prefixlen']}", usable)
-
-
-# Every route event repeats the same lookups, and most of their answers stay the same.
-@lru_cache(maxsize=32)
-def _route_message(data: bytes) -> Any:
-    return _decode(rtmsg, data)
-
-
-def _route(data: bytes) -> Route:
-    message = _route_message(data)
-    legs = [(leg, leg["oif"]) for leg in message.get_attr("RTA_MULTIPATH") or ()]
-    if index := message.get_attr("RTA_OIF"):
-        legs = [(message, index)]
-    hops = tuple(
-        Hop(
-            link=_link_name(index),
-            gateway=leg.get_attr("RTA_GATEWAY") or (leg.get_attr("RTA_VIA") or {}).get("addr") or "",
-            alive=not leg["flags"] & _RTNH_F_DEAD_OR_LINKDOWN,
-        )
-        for leg, index in legs
-    )
-    network = message.get_attr("RTA_DST") or ("::" if message["family"] == socket.AF_INET6 else "0.0.0.0")
-    kind = _ROUTE_KINDS.get(message["type"], "other")
-    metric = message.get_attr("RTA_PRIORITY") or 0
-    return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), hops, metric)
-
-
-# A node can have two rules for each pod, and they seldom change.
-@lru_cache(maxsize=1024)
-def _rule(data: bytes) -> Rule:
-    message = _decode(fibmsg, data)
-    source, destination = message.get_attr("FRA_SRC"), message.get_attr("FRA_DST")
-    selectors = {attr[0] for attr in message["attrs"]} - _PLAIN_RULE_ATTRS
-    if message.get_attr("FRA_SUPPRESS_PREFIXLEN") == _NO_SUPPRESSION:
-        selectors.discard("FRA_SUPPRESS_PREFIXLEN")
-    return Rule(
-        priority=message.get_attr("FRA_PRIORITY") or 0,
-        table=message.get_attr("FRA_TABLE") if message["action"] == _FR_ACT_TO_TBL else 0,
-        source=f"{source}/{message['src_len']}" if source else "",
-        destination=f"{destination}/{message['dst_len']}" if destination else "",
-        mark=message.get_attr("FRA_FWMARK") or 0,
-        narrowed=bool(selectors or message["tos"] or message["flags"] & _FIB_RULE_INVERT),
-    )

@@ -21,6 +21,7 @@ from netready.host.reads import Read
 from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
+from netready.kube.early_read import EarlyRead
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
@@ -41,6 +42,7 @@ class ClusterFacts:
         self._node_uid = ""
         self._had_memory = False
         self.sampler = PeerSampler(api, node_name, self._set_peers)
+        self.early_read = EarlyRead(self.sampler)
         self._discovery = Discovery(api, state_dir)
         self._api = api
         self._cache = cache
@@ -103,14 +105,14 @@ class ClusterFacts:
         self._cache.put(reads.PEERS.key(), peers)
         self._cache.put(reads.SAW_ALL_PEERS.key(), saw_all)
 
-    async def _reread_peers(self, *_: object) -> Reply:
+    async def _reread_peers(self, _: object, lost: tuple[str, ...]) -> Reply:
         # The cache repeats a slow read from one task. Only that task's first request needs a random wait.
         if (asker := asyncio.current_task()) and asker not in self._staggered:
             self._staggered.add(asker)
             await asyncio.sleep(self.sampler.short_stagger())
         try:
             async with asyncio.timeout(5):
-                await self.sampler.refresh()
+                await (self.early_read.take(lost) or self.sampler.refresh())
         except (ApiError, TimeoutError) as error:
             log.debug("%s", error)
             return Reply(error="no answer")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from ipaddress import ip_network
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from netready.cni import gojson
@@ -32,6 +32,7 @@ from netready.model import (
 from netready.profiles import template
 from netready.profiles.document import Probe, Profile
 from netready.profiles.values import Patterns, each, fits, is_pattern
+from netready.util.addresses import parse_range
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
@@ -270,7 +271,8 @@ def if_recorded(read: Callable[[], T], otherwise: T) -> T:
         return otherwise
 
 
+@lru_cache(maxsize=64)
 def address_in(text: str) -> str:
     """An ordinary address in a range, clear of the network's and the gateway's; or the address itself."""
-    network = ip_network(text, strict=False)
+    network = parse_range(text)
     return str(network[min(2, network.num_addresses - 1)])

@@ -14,6 +14,7 @@ from netready.probes.canary_view import reporting
 from netready.probes.context import Context
 
 _PORT = 10256
+_USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
 _SEEN = (Subject.KUBE_PROXY, "")
 _READ_LOG = "Read the log of kube-proxy on this node."
 _FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
@@ -51,8 +52,11 @@ def _gone(context: Context) -> Reason:
 
 
 def _ask(context: Context, route: str) -> Reply:
-    # A steady pace, since each answer holds the time and so would count as a change.
-    pace = Pace.every(min(5.0, float(context.settings.timing.resync)))
+    # It takes kube-proxy a minute to call itself unhealthy, so there is no hurry while all is well.
+    usual = min(_USUAL_PAUSE, float(context.settings.timing.resync))
+    soon = min(_SHORT_PAUSE, usual)
+    # Each answer holds the time and so counts as a change. A kube-proxy not yet seen may be starting.
+    pace = Pace(usual, usual, soon) if _SEEN in context.host.memory().seen else Pace(soon, usual, usual)
     return context.host.http(
         f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace
     )

@@ -4,7 +4,6 @@ import contextlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from ipaddress import ip_address, ip_network
 from typing import Annotated
 
 from msgspec import Meta
@@ -21,6 +20,7 @@ from netready.probes.routes import ELSEWHERE, for_dead_link
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, is_pattern
+from netready.util.addresses import parse_address, parse_range
 from netready.util.commands import filled, joined, quoted
 from netready.util.text import listed
 
@@ -183,7 +183,7 @@ def routes_of_any_kind(context: Context) -> Result:
     """With the bridge or ptp plugin: sampled peers' pod ranges are routed to those peers, or to a router."""
     if context.main and not context.cni.routed_by_reference_plugin:
         return skipped(f"how {context.main.plugin.type} reaches peers is not known")
-    cidrs = [ip_network(cidr, strict=False) for cidr in context.of_family(context.node.pod_cidrs)]
+    cidrs = [parse_range(cidr) for cidr in context.of_family(context.node.pod_cidrs)]
     ranges = context.cni.ranges(context.family)
     if not any(
         one.subnet.overlaps(cidr) and one.subnet.prefixlen >= cidr.prefixlen
@@ -351,7 +351,7 @@ def _any_route(context: Context, probe: PeerRoutesProbe) -> Result:
 def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
     to = context.expand(probe.to, peer)
     advertised = [context.expand(probe.via, peer).partition("/")[0]] if probe.via else []
-    addresses = {ip_address(text) for text in (*advertised, *peer.addresses)}
+    addresses = {parse_address(text) for text in (*advertised, *peer.addresses)}
     route = context.host.route(address_in(to), *pod_source(context))
     for text in advertised:
         if context.host.holders(text):
@@ -363,7 +363,7 @@ def _judge(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[No
     for hop in route.live_hops:
         if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
             losses.append(_through_tunnel(context, probe.tunnel, peer, to, hop))
-        elif probe.direct and hop.gateway and ip_address(hop.gateway) in addresses:
+        elif probe.direct and hop.gateway and parse_address(hop.gateway) in addresses:
             losses.append(None)
         else:
             losses.append(
@@ -394,7 +394,7 @@ def _with_cure(
             f"A policy rule sends pod traffic to table {route.table}. Remove it, or put main's routes first."
         )
         return replace(loss, reason=loss.reason.with_remedy(words, cures.prefer_main(context, route.table)))
-    network = ip_network(to, strict=False)
+    network = parse_range(to)
     # A narrower route would still win. Behind a router, the CNI's own route is not known.
     if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
         return loss
@@ -429,9 +429,7 @@ def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: 
     if tunnel.any_gateway:
         return None
     if not tunnel.mac:
-        if hop.gateway and (
-            hop.gateway in peer.addresses or ip_address(hop.gateway) in ip_network(to, strict=False)
-        ):
+        if hop.gateway and (hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)):
             return None
         return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} does not lead to {peer.name}")
     if not hop.gateway:
@@ -452,7 +450,7 @@ def _other_vni(context: Context, tunnel: Tunnel, peer: Node, name: str) -> Loss 
 def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
     mac = context.expand(tunnel.mac or "", peer).lower()
     entry = context.host.neighbour(hop.gateway, hop.link)
-    its_own = hop.gateway in peer.addresses or ip_address(hop.gateway) in ip_network(to, strict=False)
+    its_own = hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)
     if entry and entry.mac != mac and not its_own:
         # Kilo sends another site's pods to the tunnel address of the node that leads there.
         return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
@@ -465,7 +463,7 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
             PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}", cure=cure
         )
     remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
-    if not remote or (wanted and ip_address(remote) != ip_address(wanted)):
+    if not remote or (wanted and parse_address(remote) != parse_address(wanted)):
         leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
         return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}", cure=cure)
     outer = context.host.route(remote)
@@ -503,7 +501,7 @@ def _through_other(
 ) -> Loss | None:
     """The route leads neither to the peer nor into its tunnel. Can a router be carrying it?"""
     lost = Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
-    exact = route.length >= ip_network(to, strict=False).prefixlen
+    exact = route.length >= parse_range(to).prefixlen
     other_node = any(hop.gateway in other.addresses for other in peers)
     if probe.router:
         return lost if context.is_pod_link(hop.link) or (exact and other_node) else None
@@ -517,7 +515,7 @@ def _through_other(
         )
     its_gateways = _gateways_to(context, peer)
     own = context.of_family(context.node.addresses)
-    is_general = not route.length or any(ip_address(ip) in ip_network(route.prefix) for ip in own)
+    is_general = not route.length or any(parse_address(ip) in parse_range(route.prefix) for ip in own)
     if is_general:
         # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
         tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
@@ -530,7 +528,7 @@ def _through_other(
     if hop.gateway in its_gateways:
         return None
     # A router's own route for the pod network, or a neighbour known by its link-local address.
-    by_link_local = ip_address(hop.gateway).is_link_local
+    by_link_local = parse_address(hop.gateway).is_link_local
     return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)
 
 

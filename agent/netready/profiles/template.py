@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from netready.util.yamlfile import suggestion
@@ -27,8 +28,9 @@ class MissingFact(Exception):
     """The node has no such fact, and the reference gives no default."""
 
 
-def steps(path: str) -> list[str]:
-    return [bracketed or plain for bracketed, plain in _STEP.findall(path)]
+@lru_cache(maxsize=128)
+def steps(path: str) -> tuple[str, ...]:
+    return tuple(bracketed or plain for bracketed, plain in _STEP.findall(path))
 
 
 def check_path(path: str, peers: bool = False) -> None:
@@ -95,7 +97,7 @@ def is_path(text: str) -> bool:
     return bool(_PATH.fullmatch(f"root{text}" if text.startswith("[") else text))
 
 
-def descend(value: Any, path: list[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:
+def descend(value: Any, path: Sequence[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:
     """The value at a path as text, or "". A path can go on into a string that holds JSON."""
     for step in path:
         if isinstance(value, str):
