@@ -6,6 +6,7 @@ The token goes from here into one request. It is in no key of a read, no answer 
 import re
 import ssl
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Protocol
 
 from netready.host.cache import Topics
@@ -29,6 +30,12 @@ class Loaded:
 
 
 NOTHING = Loaded()
+
+
+@cache
+def system_trust() -> ssl.SSLContext:
+    """Loaded at first use, as it takes 1.3 MiB."""
+    return ssl.create_default_context()
 
 
 def load(files: Files, credentials: Credentials, topics: Topics) -> Loaded:

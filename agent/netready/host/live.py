@@ -363,8 +363,9 @@ class LiveSource:
         env["CNI_IFNAME"] = unused
         env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
         async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
+            command = [self._files.root + path]
             return await process.run(
-                self._guard, topics, [self._files.root + path], env, stdin, PLUGIN_SECONDS, executable=real
+                self._guard, topics, command, env, stdin, PLUGIN_SECONDS, real, sweeps_wait=verb == "VERSION"
             )
 
     async def _through_socket(

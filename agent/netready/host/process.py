@@ -30,6 +30,8 @@ if sys.version_info < (3, 11, 5):
 _running: set[int] = set()
 # For each command that is being started, and whose id is not known yet: whether a sweep waits for it.
 _starting: dict[object, bool] = {}
+# A sweep is left to the last of these. With no child alive it needs no psutil, which takes 1 MiB.
+_awaited: set[int] = set()
 
 
 async def run(
@@ -41,8 +43,9 @@ async def run(
     seconds: float,
     executable: str = "",
     errors: bytearray | None = None,
+    sweeps_wait: bool = False,
 ) -> Exit:
-    """`errors` is given the start of its standard error."""
+    """`errors` is given the start of its standard error. `sweeps_wait` is for a brief command that is rare."""
     stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
         with _unswept():
@@ -50,6 +53,8 @@ async def run(
                 lambda _: _start(command, environment, stdin, stderr, executable), topics, _drop
             )
             claim(child.pid)
+            if sweeps_wait:
+                _awaited.add(child.pid)
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     printed = bytearray()
@@ -64,6 +69,7 @@ async def run(
         for output in outputs:
             output.drain()
         _close_pipes(child)
+        _awaited.discard(child.pid)
         await finish(child.pid, child)
     return Exit(child.returncode, printed.decode(errors="replace"))
 
@@ -205,6 +211,8 @@ def _adopt_orphans() -> None:
 
 def sweep() -> bool:
     """Kills and reaps adopted processes. True if there were any."""
+    if _awaited:
+        return False
     if _starting:
         _starting.update(dict.fromkeys(_starting, True))
         return False

@@ -10,7 +10,7 @@ from io import FileIO
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from netready.host.credentials import NOTHING, Loaded
+from netready.host.credentials import NOTHING, Loaded, system_trust
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 from netready.host.linux import O_PATH
 
@@ -98,6 +98,7 @@ async def get(
 
     # The rest of the URL may be secret.
     server = urlsplit(url).netloc.rpartition("@")[2]
+    is_plain = urlsplit(url).scheme == "http"
     connector = aiohttp.UnixConnector(unix_socket) if unix_socket else aiohttp.TCPConnector()
     try:
         async with (
@@ -108,7 +109,7 @@ async def get(
                 url,
                 headers={"Accept-Encoding": "identity"} | headers | loaded.headers,
                 allow_redirects=False,
-                ssl=loaded.trust or not insecure,
+                ssl=loaded.trust or (False if insecure or is_plain else system_trust()),
                 server_hostname=loaded.server_name,
             ) as response,
         ):
