@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn
 
 from netready.canary import wire
 from netready.canary.exchange import Attempt, Handshake
+from netready.canary.lean import encoded
 from netready.canary.streak import MISSES_TO_LOSE, Streak
 from netready.host.canary import Dependency
 from netready.model import is_address
@@ -129,7 +130,7 @@ class Server(Check):
         """In a thread of its own. It keeps the last addresses: a failure of DNS is not the server's."""
         while True:
             try:
-                found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
+                found = socket.getaddrinfo(encoded(self.host), None, type=socket.SOCK_STREAM)
                 self.addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
             except (OSError, UnicodeError):
                 self.addresses = self.addresses or []
@@ -148,6 +149,6 @@ class Lookup(Check):
         for _ in range(_TRIES):
             began = time.monotonic()
             with contextlib.suppress(OSError, UnicodeError):
-                socket.getaddrinfo(self.target, None)
+                socket.getaddrinfo(encoded(self.target), None)
                 return (time.monotonic() - began) * 1000
         return None

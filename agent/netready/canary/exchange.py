@@ -8,7 +8,6 @@ import socket
 import struct
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from netready.canary import wire
 from netready.canary.wire import Flag, Packet
@@ -16,6 +15,7 @@ from netready.canary.wire import Flag, Packet
 # "Discard". Nothing listens there, and it is no port of netready's.
 KNOCK_PORT = 9
 
+_NO_FLAGS = Flag(0)
 _HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
 _MTU = {socket.AF_INET: (socket.SOL_IP, 14), socket.AF_INET6: (socket.IPPROTO_IPV6, 24)}
 # IP_MTU_DISCOVER and IPV6_MTU_DISCOVER, with "do": never fragment, and heed what routers say, as TCP does.
@@ -32,15 +32,15 @@ def path_mtu(connection: socket.socket) -> int:
     return min(65535, connection.getsockopt(*_MTU[connection.family]))
 
 
-@dataclass
 class Attempt:
-    address: str
-    port: int
-    # In milliseconds. None if there was no answer.
-    round_trip: float | None = field(default=None, init=False)
-
     kind = socket.SOCK_DGRAM
     ready_on = selectors.EVENT_READ
+
+    def __init__(self, address: str, port: int) -> None:
+        self.address = address
+        self.port = port
+        # In milliseconds. None if there was no answer.
+        self.round_trip: float | None = None
 
     @property
     def answered(self) -> bool:
@@ -54,16 +54,17 @@ class Attempt:
         raise NotImplementedError
 
 
-@dataclass
 class Ping(Attempt):
-    key: str = ""
-    flags: Flag = field(default_factory=lambda: Flag(0))
-    # For a large one: what the other end takes. MTUs may differ and be fine, as TCP takes the smaller.
-    mtu: int = 0
-    reply: Packet | None = field(default=None, init=False)
-    # Whether the other end saw this end's own address.
-    same_source: bool = field(default=False, init=False)
-    _nonce: bytes = field(default_factory=lambda: os.urandom(8), init=False)
+    def __init__(self, address: str, port: int, key: str = "", flags: Flag = _NO_FLAGS, mtu: int = 0) -> None:
+        super().__init__(address, port)
+        self.key = key
+        self.flags = flags
+        # For a large one: what the other end takes. MTUs may differ and be fine, as TCP takes the smaller.
+        self.mtu = mtu
+        self.reply: Packet | None = None
+        # Whether the other end saw this end's own address.
+        self.same_source = False
+        self._nonce = os.urandom(8)
 
     def begin(self, connection: socket.socket) -> None:
         connection.connect((self.address, self.port))

@@ -1,15 +1,14 @@
 """The canary's loop: look, report to the node's agent, and take the next targets from its answer."""
 
-import contextlib
-import http.client
 import logging
 import threading
 import time
 
 import msgspec
 
+from netready.canary import client
 from netready.canary.echo import Echo, Request, listen_everywhere
-from netready.canary.protocol import ROUTE, UID_HEADER, Orders
+from netready.canary.protocol import ROUTE
 from netready.canary.survey import Options, Survey
 from netready.canary.wire import Flag, Packet
 
@@ -63,18 +62,12 @@ class Canary:
 
     def _tell_agent(self) -> None:
         try:
-            with contextlib.closing(
-                http.client.HTTPConnection(*self._options.agent, timeout=5)
-            ) as connection:
+            with client.connect(self._options.agent, timeout=5) as agent:
                 report = msgspec.json.encode(self._survey.report())
-                connection.request("POST", ROUTE, report, {UID_HEADER: self._options.pod_uid})
-                response = connection.getresponse()
-                if response.status != 200:
-                    raise OSError(f"status {response.status}")
-                if self._survey.follow(msgspec.json.decode(response.read(65536), type=Orders)):
+                if self._survey.follow(client.ask(agent, "POST", ROUTE, self._options.pod_uid, report)):
                     self._wake.set()
             complaint = ""
-        except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
+        except OSError as error:
             complaint = f"the node's agent does not take the report: {error}"
         if complaint != self._complaint:
             log.log(

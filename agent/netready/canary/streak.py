@@ -1,14 +1,13 @@
 """Turns single tries into a state that one lost packet does not change."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from netready.host.canary import State
 
 MISSES_TO_LOSE = 4
 
 
-@dataclass
-class Streak:
+class Streak(Struct):
     """How many times in a row a check has failed."""
 
     has_worked: bool = False

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from netready.canary import surroundings, wire
 from netready.canary.dependencies import Lookup, Server, Word
@@ -20,8 +20,7 @@ _NEAR_PATIENCE, _FAR_PATIENCE = 0.5, 1.0
 _NEAR_MILLISECONDS = 125
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     agent: tuple[str, int]
     pod_uid: str
     port: int

@@ -1,17 +1,14 @@
 """The trial pod's work: try the node, a Service and the peers' canaries, all at once, until each works."""
 
 import contextlib
-import http.client
-import socket
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
-
+from netready.canary import client
 from netready.canary.exchange import Ping, exchange
-from netready.canary.protocol import TRIAL_ROUTE, UID_HEADER, Orders
+from netready.canary.protocol import TRIAL_ROUTE, Orders
 from netready.canary.wire import Flag, Packet
 from netready.host.canary import Target
 from netready.host.trial import Echoed, TrialResult
@@ -53,7 +50,7 @@ class TrialPod:
     def _keep_trying(self, attempt: Callable[[], None]) -> None:
         def repeat() -> None:
             while self._time_left() > 0:
-                with contextlib.suppress(OSError, ValueError, http.client.HTTPException, msgspec.DecodeError):
+                with contextlib.suppress(OSError, ValueError):
                     return attempt()
                 time.sleep(_PAUSE)
             return None
@@ -63,20 +60,16 @@ class TrialPod:
         self._threads.append(thread)
 
     def _ask_agent(self) -> None:
-        with contextlib.closing(http.client.HTTPConnection(*self._agent, timeout=_PATIENCE)) as connection:
-            try:
-                connection.connect()
-            except ConnectionRefusedError:
-                self._node_answered = True
-                raise
+        try:
+            agent = client.connect(self._agent, _PATIENCE)
+        except ConnectionRefusedError:
             self._node_answered = True
+            raise
+        self._node_answered = True
+        with agent:
             # The agent may have to ask the API server who we are.
-            connection.sock.settimeout(_SECONDS)
-            connection.request("GET", TRIAL_ROUTE, headers={UID_HEADER: self._pod_uid})
-            response = connection.getresponse()
-            if response.status != 200:
-                raise OSError(f"status {response.status}")
-            self._aim(msgspec.json.decode(response.read(65536), type=Orders))
+            agent.settimeout(_SECONDS)
+            self._aim(client.ask(agent, "GET", TRIAL_ROUTE, self._pod_uid))
 
     def _aim(self, orders: Orders) -> None:
         # A peer that had no fair try must not be reported as lost.
@@ -90,7 +83,7 @@ class TrialPod:
             self._keep_trying(partial(self._try_peer, target))
 
     def _connect(self, service: tuple[str, int]) -> None:
-        socket.create_connection(service, _PATIENCE).close()
+        client.connect(service, _PATIENCE).close()
         self._service_answered = True
 
     def _try_peer(self, target: Target) -> None:

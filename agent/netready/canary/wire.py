@@ -7,10 +7,11 @@ The trailer ends with a signature. Request and reply both use the key of the sid
 its Node, so a pod that may not read Nodes can pass neither for a canary nor for one of its peers.
 """
 
-import hashlib
-import hmac
 import socket
 import struct
+
+# This is hashlib.blake2b. To import hashlib would load OpenSSL, for 3.5 MiB.
+from _blake2 import blake2b
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -72,20 +73,22 @@ def decode(data: bytes) -> Packet | None:
 
 
 def is_signed(data: bytes, key: str) -> bool:
-    return bool(key) and hmac.compare_digest(data[_SIGNED:SMALL], _signature(data[:_SIGNED], key))
+    given, right = data[_SIGNED:SMALL], _signature(data[:_SIGNED], key)
+    # Both are signed once more, so the time that this takes tells nothing about the right one.
+    return bool(key) and _signature(given, key) == _signature(right, key)
 
 
 def _signature(data: bytes, key: str) -> bytes:
-    return hashlib.blake2b(data, digest_size=_SIGNATURE, key=key.encode()).digest()
+    return blake2b(data, digest_size=_SIGNATURE, key=key.encode()).digest()
 
 
 def key_of(pod_uid: str) -> str:
     """It outlasts a restart of the container, and does not give the uid away."""
-    return hashlib.blake2b(pod_uid.encode(), digest_size=12).hexdigest()
+    return blake2b(pod_uid.encode(), digest_size=12).hexdigest()
 
 
 def tag_of(target: str) -> int:
-    return int.from_bytes(hashlib.blake2b(target.encode(), digest_size=4).digest()) or 1
+    return int.from_bytes(blake2b(target.encode(), digest_size=4).digest()) or 1
 
 
 def packed(address: str) -> bytes:

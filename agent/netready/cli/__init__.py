@@ -46,6 +46,8 @@ def _discard_output() -> None:
 
 def _load(command: str) -> Any:
     """What is imported lives as long as the process, so keep the garbage collector off it."""
+    # The parser is garbage by now, and would be frozen too.
+    gc.collect()
     gc.disable()
     try:
         return importlib.import_module(f"netready.cli.{command.replace('-', '_')}")

@@ -5,10 +5,13 @@ import signal
 import sys
 from argparse import Namespace
 
-from netready.canary.main import Canary
-from netready.canary.survey import Options
+from netready.canary.lean import without_typing_extensions
 from netready.util import logs
 from netready.util.errors import UserError
+
+with without_typing_extensions():
+    from netready.canary.main import Canary
+    from netready.canary.survey import Options
 
 
 def main(arguments: Namespace) -> int:

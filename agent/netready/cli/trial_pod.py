@@ -4,13 +4,15 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from pathlib import Path
 
-import msgspec
-
+from netready.canary.lean import without_typing_extensions
 from netready.canary.surroundings import kubernetes_service
-from netready.canary.trial import TrialPod, summary
 from netready.util.errors import UserError
+
+with without_typing_extensions():
+    import msgspec
+
+    from netready.canary.trial import TrialPod, summary
 
 
 def main(arguments: Namespace) -> int:
@@ -20,6 +22,7 @@ def main(arguments: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     result = TrialPod(arguments.agent, uid, arguments.port, arguments.service or kubernetes_service()).run()
     print(summary(result))
-    Path(arguments.result_file).write_bytes(msgspec.json.encode(result))
+    with open(arguments.result_file, "wb") as file:
+        file.write(msgspec.json.encode(result))
     # Whatever it found: the kubelet would run a failed init container again.
     return 0

@@ -2,7 +2,8 @@
 
 import argparse
 from collections.abc import Callable
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 from netready.cli.arguments import files, fleet, one_node, processes
 from netready.cli.arguments.shared import kubectl_flags
@@ -11,6 +12,14 @@ from netready.version import __version__
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Only help needs the terminal's width. To ask for it loads shutil and its compressors, for 0.5 MiB.
+        super().__init__(**options, formatter_class=partial(argparse.HelpFormatter, width=80))
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.HelpFormatter
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
 
