@@ -9,9 +9,9 @@ from pathlib import Path
 from fulllab import prepare
 from lab import sandbox, tools
 
-QUICK = ("latency", "pods-lost", "start", "idle", "large", "storm", "herd")
+QUICK = ("latency", "pods-lost", "start", "idle", "large", "storm", "herd", "image")
 LONG = ("soak", "requests", "proof")
-WITH_KUBELETS = {"pods-lost", "proof"}
+NEED_IMAGES = {"pods-lost", "proof", "image"}
 
 
 def main():
@@ -24,14 +24,14 @@ def main():
     obstacle = prepare.obstacle()
     if "proof" in names and obstacle:
         sys.exit(obstacle)
-    if WITH_KUBELETS.intersection(names) and not obstacle and not sandbox.inside():
+    if NEED_IMAGES.intersection(names) and not obstacle and not sandbox.inside():
         tools.install()
         prepare.prepare()
     tools.install(tools.ESSENTIAL)
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import fleet, footprint, load, placement, proof, returning, speed
+    from bench import fleet, footprint, image, load, placement, proof, returning, speed
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -45,6 +45,9 @@ def main():
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
         if name == "proof":
             proof.proof()
+            continue
+        if name == "image":
+            image.image()
             continue
         with contextlib.closing(Lab()) as lab:
             benchmarks[name.replace("-", "_")](lab)

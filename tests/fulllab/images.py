@@ -1,8 +1,10 @@
 """The images that lab nodes hold: netready's own, from its Containerfile, and a busybox for other pods."""
 
 import hashlib
+import json
 import os
 import shutil
+import tarfile
 
 from fulllab.prepare import PINS, REPOSITORY, base_root, locked, wheelhouse
 from lab import sandbox, tools
@@ -14,6 +16,7 @@ AGENT_TAGS = ("lab", "lab-next")
 BUSYBOX = "registry.example.com/busybox:lab"
 
 _CONTAINERFILE = REPOSITORY / "daemonset/Containerfile"
+_BUILD_STEPS = "daemonset/image"
 _PACKAGE_FILES = ("pyproject.toml", "README.md", "LICENSE")
 
 
@@ -23,6 +26,7 @@ def archives():
     copy_sources(
         context, ".dockerignore", PINS.relative_to(REPOSITORY), _CONTAINERFILE.relative_to(REPOSITORY)
     )
+    shutil.copytree(REPOSITORY / _BUILD_STEPS, context / _BUILD_STEPS)
     built = tools.cache() / "images" / _digest(context)
     with locked("images"):
         if not built.exists():
@@ -33,6 +37,18 @@ def archives():
             shutil.rmtree(old)
     shutil.rmtree(context)
     return sorted(built.iterdir())
+
+
+def agent_layers():
+    """Each layer of netready's image as an open tar file, with the step that made it. The first is the base."""
+    (path,) = (one for one in archives() if one.name == "agent.tar")
+    with tarfile.open(path) as image:
+        (manifest,) = json.load(image.extractfile("manifest.json"))
+        history = json.load(image.extractfile(manifest["Config"]))["history"]
+        steps = [one["created_by"] for one in history if not one.get("empty_layer")]
+        for step, name in zip(steps, manifest["Layers"], strict=True):
+            with tarfile.open(fileobj=image.extractfile(name)) as layer:
+                yield step, layer
 
 
 def copy_sources(destination, *more_files):
@@ -60,6 +76,7 @@ def _build(context, destination):
     storage = sandbox.scratch()
     # Left to itself, buildah puts a lock file in the machine's /etc/cni/net.d.
     (storage / "containers.conf").write_text(f'[network]\nnetwork_config_dir = "{storage}/networks"\n')
+    (storage / "ignored").write_text("**/__pycache__\n")
     environment = os.environ | {"TMPDIR": str(storage), "CONTAINERS_CONF": str(storage / "containers.conf")}
 
     def buildah(*arguments):
@@ -70,7 +87,8 @@ def _build(context, destination):
 
     def commit(name, root, *settings):
         container = buildah("from", "scratch").strip()
-        buildah("copy", container, root, "/")
+        # The public Python images have no bytecode either.
+        buildah("copy", f"--contextdir={root}", f"--ignorefile={storage}/ignored", container, root, "/")
         buildah("config", "--env=PATH=/usr/sbin:/usr/bin:/sbin:/bin", *settings, container)
         buildah("commit", "--rm", container, name)
 
@@ -78,7 +96,7 @@ def _build(context, destination):
     commit("localhost/base", base_root())
     agent = f"{AGENT_REPOSITORY}:{AGENT_TAGS[0]}"
     buildah(
-        *("bud", "--isolation=chroot", "--pull-never", f"--tag={agent}"),
+        *("bud", "--isolation=chroot", "--layers", "--pull-never", f"--tag={agent}"),
         f"--file={context / _CONTAINERFILE.relative_to(REPOSITORY)}",
         f"--volume={wheelhouse()}:/mnt:ro",
         "--build-arg=BASE_IMAGE=localhost/base",
