@@ -52,6 +52,7 @@ def _load(command: str) -> Any:
     try:
         return importlib.import_module(f"netready.cli.{command.replace('-', '_')}")
     finally:
+        gc.collect()
         gc.freeze()
         gc.enable()
 

@@ -2,6 +2,7 @@
 
 import asyncio.sslproto
 import importlib
+import mimetypes
 import os
 
 _WHILE_IMPORTING = {
@@ -14,6 +15,8 @@ _WHILE_IMPORTING = {
 
 def import_aiohttp() -> None:
     """Call it before anything else imports aiohttp."""
+    # It would read the system's table of file types, though we serve no files.
+    mimetypes.knownfiles.clear()
     before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
     os.environ.update(_WHILE_IMPORTING)
     try:
