@@ -3,56 +3,49 @@
 import contextlib
 import time
 
-from bench.gauges import Subject, cpu_share, rss_mib, show
-from lab import canary
-from lab.agent import DEFAULTS
+from bench.gauges import UNDAMPED, Subject, cpu_seconds, rss_mib, show
+from bench.installed import Installed
 from lab.networks import FLANNEL_VXLAN
-from lab.waiting import wait_for
 
 AGENT_MIB, AGENT_MILLICORES, CANARY_MIB = 47, 0.4, 18
+# An agent reads its peers less and less often, until it is every five minutes.
+_SETTLING, _MEASURED = 150, 300
+# The chart's readiness and liveness probes.
+_PROBE_PERIODS = (5, 20)
 
 
 def idle(lab):
-    """With the canary on, a full sample of eight peers, and the kubelet's probe every five seconds."""
-    node, *peers = lab.add_nodes(9, FLANNEL_VXLAN)
-    node.runtime.add_pod()
-    agent = lab.start_agent(node, DEFAULTS).wait_until_ready()
-    canary.prepare(lab)
+    """Nine nodes as the chart runs them, so each has a full sample of peers. One has a kubelet's probes."""
     with contextlib.ExitStack() as stack:
-        pods = [
-            stack.enter_context(contextlib.closing(canary.Canary(lab, one, interval="5s")))
-            for one in peers[:3]
-        ]
-        hosts = [lab.start_agent(one, DEFAULTS, flags=canary.agent_flags(one)) for one in peers[:3]]
-        hosts[0].wait_until_ready()
-        wait_for(
-            lambda: [one["result"] for one in hosts[0].status()["canary"]] == ["ok", "ok"], "the canaries"
+        nodes = lab.add_nodes(9, FLANNEL_VXLAN)
+        own, *_ = [stack.enter_context(contextlib.closing(Installed(lab, node))) for node in nodes]
+        own.wait_for_canaries(8)
+        time.sleep(_SETTLING)
+        pids = own.pid, own.canary.process.pid
+        before, started = list(map(cpu_seconds, pids)), time.monotonic()
+        for second in range(_MEASURED):
+            for period in _PROBE_PERIODS:
+                if second % period == 0:
+                    own.agent.probe()
+            time.sleep(max(0, started + second + 1 - time.monotonic()))
+        agent, canary = (
+            1000 * (cpu_seconds(pid) - was) / _MEASURED for pid, was in zip(pids, before, strict=True)
         )
-        time.sleep(30)
-
-        def be_probed():
-            for _ in range(24):
-                agent.get("/healthz")
-                hosts[0].get("/healthz")
-                time.sleep(5)
-
-        shares = []
-        shares.append(
-            cpu_share(hosts[0].process.pid, lambda: shares.append(cpu_share(agent.process.pid, be_probed)))
-        )
-        show("CPU over two minutes", 1000 * shares[1], "millicores", at_most=AGENT_MILLICORES)
-        show("RSS", rss_mib(hosts[0].process.pid), "MiB", at_most=AGENT_MIB)
-        hosts[0].get("/metrics")
-        show("RSS once it has been scraped", rss_mib(hosts[0].process.pid), "MiB", at_most=AGENT_MIB)
-        show("CPU of an agent that has no canary", 1000 * shares[0], "millicores")
-        show("RSS of an agent that has no canary", rss_mib(agent.process.pid), "MiB")
-        show("RSS of the canary", rss_mib(pods[0].process.pid), "MiB", at_most=CANARY_MIB)
+        show("the agent's CPU over five minutes", agent, "millicores", at_most=AGENT_MILLICORES)
+        show("its RSS", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
+        own.agent.get("/metrics")
+        show("its RSS once it has been scraped", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
+        show("the canary's CPU", canary, "millicores")
+        show("its RSS", rss_mib(own.canary.process.pid), "MiB", at_most=CANARY_MIB)
 
 
 def soak(lab):
-    """A transition here is a fault or its repair: the taint, two conditions, the label and a budget slot."""
+    """A transition is a fault or its repair, with its taints, conditions and budget slot.
+
+    With damping, ten thousand would take days.
+    """
     with contextlib.closing(Subject(lab)) as subject:
-        subject.start_agent()
+        subject.start_agent(UNDAMPED)
         sizes = []
         for thousand in range(1, 11):
             subject.delays("route" if thousand % 2 else "binary", 500, pause=(0, 0))

@@ -50,9 +50,9 @@ def _compare(lab, nodes, pod_link):
         delays = {bare.start_agent(): [], full.start_agent(): []}
         for _ in range(6):
             for subject, found in delays.items():
-                found += subject.delays("route", 5)
+                found += subject.delays_to_steering("route", 5)
         for name, subject in (("a bare node", bare), ("100,000 routes and 500 veths", full)):
-            show(f"{name}: a deleted route to its taint", median_ms(delays[subject]), "ms")
+            show(f"{name}: a deleted route to the soft taint", median_ms(delays[subject]), "ms")
             show(f"{name}: RSS", rss_mib(subject.pid), "MiB")
         show("  times the delay", median_ms(delays[full]) / median_ms(delays[bare]), at_most=2)
         show("  times the RSS", rss_mib(full.pid) / rss_mib(bare.pid), at_most=1.15)
@@ -80,15 +80,15 @@ def storm(lab):
         node = subject.start_agent().node
         events = _routes(node, "add", 15_000) + _routes(node, "delete", 15_000)
         with _meanwhile(lambda: node.ip(*events)):
-            worst = max(subject.delays("route", 20))
+            worst = max(subject.delays_to_steering("route", 20))
         show("in storms of 30,000 route events: the worst of 20 faults", worst * 1000, "ms", at_most=1000)
 
         with contextlib.closing(Batch(node)) as ip, _meanwhile(_pod_churn(node, ip)):
             time.sleep(5)
             share = cpu_share(subject.pid, lambda: time.sleep(30))
-            worst = max(subject.delays("route", 20))
+            worst = max(subject.delays_to_steering("route", 20))
         show("with 10 pods a second: the worst of 20 faults", worst * 1000, "ms", at_most=1000)
-        show("with 10 pods a second: CPU", share * 100, "% of a core", at_most=10)
+        show("with 10 pods a second: CPU", share * 100, "% of a core", at_most=4)
 
 
 def _pod_churn(node, ip):

@@ -102,16 +102,20 @@ class Agent:
             raise RuntimeError(f"netready check exited {outcome.returncode}: {outcome.stderr}")
         return outcome.returncode, json.loads(outcome.stdout)
 
-    def get(self, route):
+    def get(self, route, headers=None):
         """The status code and body of one of the agent's routes."""
 
         def fetch():
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", PORT, timeout=30)) as connection:
-                connection.request("GET", route)
+                connection.request("GET", route, headers=headers or {})
                 response = connection.getresponse()
                 return response.status, response.read().decode()
 
         return self.node.namespace.call(fetch)
+
+    def probe(self):
+        """Ask /healthz as a kubelet does."""
+        return self.get("/healthz", {"User-Agent": "kube-probe/1.34", "Accept": "*/*", "Connection": "close"})
 
     def status(self):
         return json.loads(self.get("/status")[1])

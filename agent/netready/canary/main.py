@@ -8,9 +8,11 @@ import msgspec
 
 from netready.canary import client
 from netready.canary.echo import Echo, Request, listen_everywhere
+from netready.canary.exchange import Ping, exchange
 from netready.canary.protocol import ROUTE
 from netready.canary.survey import Options, Survey
 from netready.canary.wire import Flag, Packet
+from netready.host.canary import Observed
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +29,15 @@ class Canary:
         self._wake = threading.Event()
         self._round_began = 0.0
         self._complaint = ""
+        self._reported: Observed | None = None
 
     def run(self) -> None:
         for work in (self._serve, *self._survey.background_work()):
             threading.Thread(target=work, daemon=True).start()
         while True:
             self._look()
-            self._tell_agent()
+            if not self._agent_is_up_to_date():
+                self._tell_agent()
             self._wake.wait(max(0, self._round_began + self._options.interval - time.monotonic()))
 
     def _serve(self) -> None:
@@ -60,13 +64,22 @@ class Canary:
         self._round_began = time.monotonic()
         self._survey.round(first)
 
+    def _agent_is_up_to_date(self) -> bool:
+        """One echo in place of a report that would say nothing new. It costs the agent far less."""
+        if self._survey.report().observed != self._reported:
+            return False
+        heartbeat = Ping(*self._options.agent, self._survey.key, Flag.NO_NEWS)
+        exchange([heartbeat], min(_SECONDS_A_ROUND, self._options.interval))
+        return heartbeat.reply is not None and Flag.NO_NEWS in heartbeat.reply.flags
+
     def _tell_agent(self) -> None:
+        report, self._reported = self._survey.report(), None
         try:
             with client.connect(self._options.agent, timeout=5) as agent:
-                report = msgspec.json.encode(self._survey.report())
-                if self._survey.follow(client.ask(agent, "POST", ROUTE, self._options.pod_uid, report)):
+                body = msgspec.json.encode(report)
+                if self._survey.follow(client.ask(agent, "POST", ROUTE, self._options.pod_uid, body)):
                     self._wake.set()
-            complaint = ""
+            self._reported, complaint = report.observed, ""
         except OSError as error:
             complaint = f"the node's agent does not take the report: {error}"
         if complaint != self._complaint:

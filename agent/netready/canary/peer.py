@@ -14,6 +14,8 @@ _STEADY_ROUNDS = 3
 _BLIPS, _BLIP_MEMORY, _STEADY_ROUNDS_IF_LOSSY = 3, 100, 16
 # While all is well, a knock only has to show that knocks get through.
 _ROUNDS_A_KNOCK = 60
+# An echo from the peer's node then only shows whether we are masqueraded, and each one wakes its agent.
+_ROUNDS_A_NODE_ECHO = 12
 
 
 class Peer:
@@ -34,10 +36,18 @@ class Peer:
 
     @property
     def reach(self) -> Reach:
-        theirs = bool(self.reply and Flag.MASQUERADED in self.reply.flags)
         return Reach(
-            self.target, self.small.state, self.large.state, self._believed, self.masqueraded, theirs
+            self.target,
+            self.small.state,
+            self.large.state,
+            self._believed,
+            self.masqueraded,
+            self._is_masqueraded_too,
         )
+
+    @property
+    def _is_masqueraded_too(self) -> bool:
+        return bool(self.reply and Flag.MASQUERADED in self.reply.flags)
 
     @property
     def in_doubt(self) -> bool:
@@ -69,7 +79,8 @@ class Peer:
                 "node": Ping(*node),
                 "node large": Ping(*node, Flag.TROUBLED | Flag.LARGE, self.reply.mtu),
             }
-        return {"node": Ping(*node)}
+        is_settled = self.masqueraded == self._is_masqueraded_too and self._rounds % _ROUNDS_A_NODE_ECHO
+        return {} if is_settled else {"node": Ping(*node)}
 
     def learn(self) -> None:
         """Once the round's attempts are over."""

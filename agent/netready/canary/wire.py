@@ -36,6 +36,8 @@ class Flag(IntFlag):
     MASQUERADED = 32
     # In a reply: its sender's Service has an endpoint on the same node.
     LOCAL_SERVICE = 64
+    # To the canary's own agent: my last report still holds. In its reply: then I need no new one.
+    NO_NEWS = 128
 
 
 class Packet(NamedTuple):

@@ -137,7 +137,7 @@ class Agent:
         loops += [self.publisher.run, self.publisher.events.run]
         if self._profile_maps:
             loops.append(self._profile_maps.run)
-        listeners = [serve(routes.local(self), *options.listen)]
+        listeners = [serve(routes.local(self), *options.listen, is_healthy=lambda: not self.stalled())]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
         for_pods: defaultdict[tuple[str, int], list[web.RouteDef]] = defaultdict(list)

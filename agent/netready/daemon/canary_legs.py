@@ -22,10 +22,12 @@ _MOST_ARRIVALS = 256
 
 
 class NodeEcho:
-    def __init__(self, port: int, on_arrival: Callable[[], None]) -> None:
+    def __init__(self, port: int, on_arrival: Callable[[], None], on_no_news: Callable[[str], bool]) -> None:
+        """`on_no_news` is given the sender of a canary's heartbeat, and says whether that will do."""
         self.port = port
         self.echo = Echo("", self._on_request)
         self._on_arrival = on_arrival
+        self._on_no_news = on_no_news
         self._listeners: dict[str, socket.socket] = {}
         self._refused: set[str] = set()
         # By source and size: when a canary that cannot reach ours last got a packet through to the node.
@@ -70,6 +72,8 @@ class NodeEcho:
                 self._arrived_at.clear()
             self._arrived_at[request.source, Flag.LARGE in request.flags] = time.monotonic()
             self._on_arrival()
+        if request.signed and Flag.NO_NEWS in request.flags and self._on_no_news(request.source):
+            return BLANK._replace(flags=Flag.NO_NEWS)
         return BLANK
 
 

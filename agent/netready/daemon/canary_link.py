@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 _STARTING, _GONE_AFTER = 20.0, 300.0
 # The canary counts as silent after this many missed reports, plus these seconds for its timeouts.
 _MISSED_ROUNDS, _SLACK = 2, 5.0
+# A heartbeat proves less than a report: anyone who may read Nodes could forge one.
+_ROUNDS_A_REPORT = 12
 # After a loss, the peers are read once a second for this long: they may notice it a whole interval later.
 _SECONDS_FOR_TESTIMONY = 8
 # The probes judge a route event sooner than the canary can, and the two would compete for the CPU.
@@ -60,10 +62,11 @@ class CanaryLink:
         # Any pod can send us a request, and must not be able to make us flood the API server.
         self._lookups = Bucket(5, 1 / 15)
         self._alarm = Alarm()
-        self._reported_at = time.monotonic()
+        self._reported_at = self._heard_at = time.monotonic()
+        self._ordered_from: object = None
         self._last_error = ""
         self._addresses: tuple[str, ...] = ()
-        self._echo = NodeEcho(listen[1], self._publish)
+        self._echo = NodeEcho(listen[1], self._publish, self._take_heartbeat)
         self._testimony = Testimony(self._echo, self._route_to)
         self._route_event = Alarm()
         # Routes change with every pod, and a peer may come and go all day.
@@ -96,7 +99,7 @@ class CanaryLink:
         while True:
             self._echo.listen_on(self._node_addresses())
             patience = _MISSED_ROUNDS * self._report.interval + _SLACK if self._report else _STARTING
-            quiet = time.monotonic() - self._reported_at
+            quiet = time.monotonic() - self._heard_at
             if quiet >= patience:
                 self._report = None
                 # Forget the silent canary's address, as another pod may be given it.
@@ -148,7 +151,7 @@ class CanaryLink:
                 report = msgspec.json.decode(await request.read(), type=Report)
         except (msgspec.DecodeError, TimeoutError) as error:
             return web.Response(status=400, text=f"not a report: {error}\n")
-        orders = self._orders(addresses)
+        orders, self._ordered_from = self._orders(addresses), self._basis_of_orders()
         peers = await with_node_legs(report.observed.peers, orders.targets, report.port)
         self._accept(replace(report, observed=replace(report.observed, peers=peers)), addresses)
         return web.Response(body=msgspec.json.encode(orders), content_type="application/json")
@@ -158,13 +161,28 @@ class CanaryLink:
             self._sampler.hurry(soon=True)
         elif _losses(report.observed) - _losses(self._report.observed):
             self._await_testimony()
-        self._report, self._addresses, self._reported_at = report, addresses, time.monotonic()
+        self._report, self._addresses = report, addresses
+        self._reported_at = self._heard_at = time.monotonic()
         self._echo.echo.key = report.key
         self._alarm.ring()
         self._cache.put(
             reads.CANARY.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
         )
         self._publish()
+
+    def _take_heartbeat(self, sender: str) -> bool:
+        """False if the canary is to send a whole report, and get new orders."""
+        report, now = self._report, time.monotonic()
+        if not report or sender not in self._addresses or self._ordered_from != self._basis_of_orders():
+            return False
+        # While a peer is lost, each report has the agent try its own legs again.
+        if _losses(report.observed) or now >= self._reported_at + _ROUNDS_A_REPORT * report.interval:
+            return False
+        self._heard_at = now
+        return True
+
+    def _basis_of_orders(self) -> object:
+        return self._sampler.peers, self._sampler.sees_everyone, self._api.learned
 
     def _await_testimony(self) -> None:
         if self._sampler.sees_everyone and self._hurries.allows():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from netready.host.netlink import SOL_NETLINK
 from netready.host.netlink_answers import deleted_range
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Bucket
 
 LINKS, ADDRESSES, ROUTES, RULES, SYSCTLS, NEIGHBOURS = (
     "links",
@@ -45,6 +45,7 @@ class KernelEvents:
     ) -> None:
         self._notice = notice
         self._on_deleted_ranges = on_deleted_ranges
+        self._reads = Bucket(_READS_AT_ONCE, _READS_A_SECOND)
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         self._socket.setblocking(False)
         self._socket.bind((0, 0))
@@ -56,29 +57,39 @@ class KernelEvents:
                     raise
 
     async def run(self) -> None:
-        reads = Bucket(_READS_AT_ONCE, _READS_A_SECOND)
+        """The events are read in a callback, which is cheaper than to wake a task for each."""
+        loop = asyncio.get_running_loop()
         with self._socket:
             while True:
-                await self._readable()
-                if (events := self._take()) is None:
-                    # Too many events to read one by one. Drop them, and have every topic read again.
-                    self._discard()
-                    self._notice(_TOPICS.values())
-                    await asyncio.sleep(_REST)
-                    continue
-                deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
-                if ranges := set(filter(None, map(deleted_range, deletions))):
-                    self._on_deleted_ranges(ranges)
-                self._notice(set(map(_topic, events)))
-                await asyncio.sleep(reads.spend())
+                rest: asyncio.Future[float] = loop.create_future()
+                loop.add_reader(self._socket.fileno(), self._on_readable, rest)
+                try:
+                    seconds = await rest
+                finally:
+                    loop.remove_reader(self._socket.fileno())
+                await asyncio.sleep(seconds)
 
-    async def _readable(self) -> None:
-        loop, alarm = asyncio.get_running_loop(), Alarm()
-        loop.add_reader(self._socket.fileno(), alarm.ring)
+    def _on_readable(self, rest: asyncio.Future[float]) -> None:
+        if rest.done():
+            return
         try:
-            await alarm.wait(None)
-        finally:
-            loop.remove_reader(self._socket.fileno())
+            if seconds := self._pass_on():
+                rest.set_result(seconds)
+        except Exception as error:
+            rest.set_exception(error)
+
+    def _pass_on(self) -> float:
+        """Returns the seconds for which to leave the socket alone."""
+        if (events := self._take()) is None:
+            # Too many events to read one by one. Drop them, and have every topic read again.
+            self._discard()
+            self._notice(_TOPICS.values())
+            return _REST
+        deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
+        if ranges := set(filter(None, map(deleted_range, deletions))):
+            self._on_deleted_ranges(ranges)
+        self._notice(set(map(_topic, events)))
+        return self._reads.spend()
 
     def _take(self) -> list[bytes] | None:
         """The start of each event that waits. None if there are too many."""

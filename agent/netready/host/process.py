@@ -45,7 +45,7 @@ async def run(
     errors: bytearray | None = None,
     sweeps_wait: bool = False,
 ) -> Exit:
-    """`errors` is given the start of its standard error. `sweeps_wait` is for a brief command that is rare."""
+    """`errors` is given the start of its standard error. `sweeps_wait` is for a brief, rare command."""
     stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
         with _unswept():
