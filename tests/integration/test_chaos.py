@@ -18,7 +18,7 @@ SEED = int(os.environ.get("NETREADY_CHAOS_SEED", "1"))
 STORMS = int(os.environ.get("NETREADY_CHAOS_STORMS", "1"))
 
 
-@pytest.mark.timeout(300 * STORMS)
+@pytest.mark.timeout(600 * STORMS)
 def test_the_nodes_match_the_truth_after_every_storm(lab):
     with contextlib.closing(World(lab, random.Random(SEED))) as world:
         try:
@@ -29,7 +29,10 @@ def test_the_nodes_match_the_truth_after_every_storm(lab):
                 rules.wait_for_the_truth(world)
                 audited = rules.audit(world, audited)
                 world.note(f"all holds up to revision {audited}")
-                world.suspects = {node.name for node in world.broken}
+                world.forget_the_storm()
+            trials = sum(pods.trials_run for pods in world.pods.values())
+            world.note(f"{trials} trial pods have run")
+            assert trials
         finally:
             # pytest shows this for a test that failed, and with -s.
             print(f"NETREADY_CHAOS_SEED={SEED} NETREADY_CHAOS_STORMS={STORMS}", *world.journal, sep="\n")

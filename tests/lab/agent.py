@@ -57,9 +57,10 @@ class Agent:
 
     def configure(self, config):
         timing = config.get("timing", {})
-        self.config_file.write_text(
-            yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing})
-        )
+        # As the kubelet does it. An agent that read the file while it was empty would take the defaults.
+        staged = self.directory / "config.new"
+        staged.write_text(yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing}))
+        staged.replace(self.config_file)
 
     def rotate_token(self):
         """Revoke the agent's token and give it a new one."""

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+from functools import partial
 
 from lab import sandbox
 from lab.accounts import NAMESPACE
@@ -88,10 +89,13 @@ class Canary:
         environment = {"PATH": os.environ["PATH"], "POD_UID": self.uid}
         if service:
             environment |= {"KUBERNETES_SERVICE_HOST": service[0], "KUBERNETES_SERVICE_PORT": str(service[1])}
-        self.process = self.pod.namespace.call(
-            lambda: Process(command, directory / "log", env=environment),
-            {"/etc/resolv.conf": directory / "resolv.conf"},
-        )
+        self._launch = partial(Process, command, directory / "log", env=environment)
+        self._binds = {"/etc/resolv.conf": directory / "resolv.conf"}
+        self.start()
+
+    def start(self):
+        """Also after its process has ended, as the kubelet would, in the same pod."""
+        self.process = self.pod.namespace.call(self._launch, self._binds)
 
     def close(self):
         self.process.stop()

@@ -10,6 +10,7 @@ from lab.process import run
 
 CONF_DIR = "/etc/cni/net.d"
 BIN_DIR = "/opt/cni/bin"
+RESULTS_DIR = "/var/lib/cni/results"
 
 _LOOPBACK = {"cniVersion": "0.3.1", "name": "cni-loopback", "plugins": [{"type": "loopback"}]}
 
@@ -24,6 +25,7 @@ class Pod:
         self.namespace = Namespace()
         self.addresses = {}
         self.attachments = []
+        self.results = []
 
 
 class Runtime:
@@ -32,18 +34,29 @@ class Runtime:
         self.conf_dir = CONF_DIR
         self.bin_dir = BIN_DIR
         self.pods = []
+        self.failed_adds = 0
+        self._results = None
 
-    def add_pod(self):
+    def keep_results(self):
+        """From now on, leave libcni's cache files, from which an agent learns how each ADD went."""
+        self._results = self._node.path(RESULTS_DIR)
+        self._results.mkdir(parents=True, exist_ok=True)
+
+    def add_pod(self, refused=False):
+        """`refused` is for a pod that the plugin turns down for a fault of its own."""
         network = self._load_network()
         pod = Pod()
         self.pods.append(pod)
         try:
             self._attach(pod, _LOOPBACK, "lo")
+            if refused:
+                raise PodNotCreated("the plugin refuses this pod")
             result = self._attach(pod, network, "eth0")
             addresses = [ip_interface(entry["address"]).ip for entry in result.get("ips", [])]
             if not addresses:
                 raise PodNotCreated("the plugins gave the pod no address")
         except PodNotCreated:
+            self.failed_adds += 1
             self.remove_pod(pod)
             raise
         pod.addresses = {address.version: address for address in addresses}
@@ -55,6 +68,8 @@ class Runtime:
                 self._invoke("DEL", pod, network, plugin, interface)
             except PodNotCreated:
                 continue  # a broken plugin must not keep the others from cleaning up
+        for file in pod.results:
+            file.unlink()
         self.pods.remove(pod)
         pod.namespace.close()
 
@@ -96,6 +111,9 @@ class Runtime:
             pod.attachments.append((network, plugin, interface))
             chained = {**plugin, "prevResult": result} if result else plugin
             result = json.loads(self._invoke("ADD", pod, network, chained, interface) or "{}")
+        if self._results:
+            pod.results.append(self._results / f"{network['name']}-{pod.id}-{interface}")
+            pod.results[-1].touch()
         return result
 
     def _invoke(self, command, pod, network, plugin, interface):

@@ -42,12 +42,11 @@ def is_wanted(node):
     return LABEL in node.object.labels()
 
 
-class TrialPod:
-    """Made once the agent has asked for it."""
+class PlacedPod:
+    """A trial pod that is bound to its node, and has no network yet."""
 
-    def __init__(self, lab, node):
-        wait_for(lambda: is_wanted(node), f"{node.name} to ask for a trial pod")
-        self.node, self._api, self._pod = node, lab.api, None
+    def __init__(self, api, node):
+        self.node, self._api, self._pod = node, api, None
         spec = {
             "nodeName": node.name,
             "serviceAccountName": "canary",
@@ -55,11 +54,13 @@ class TrialPod:
             "initContainers": [{"name": "trial", "image": "netready"}],
             "containers": [{"name": "idle", "image": "netready"}],
         }
-        created = lab.api.create(
-            PODS, {"metadata": {"generateName": "trial-", "labels": _LABELS}, "spec": spec}
-        )
+        created = api.create(PODS, {"metadata": {"generateName": "trial-", "labels": _LABELS}, "spec": spec})
         self.name, self.uid = created["metadata"]["name"], created["metadata"]["uid"]
         self._set_status({"waiting": {"reason": "PodInitializing"}})
+
+    @property
+    def has_network(self):
+        return self._pod is not None
 
     def attempt(self):
         """One try of the kubelet's, with the node's real plugins and the real trial."""
@@ -79,9 +80,7 @@ class TrialPod:
         self._set_status(ended, podIP=addresses[0]["ip"], podIPs=addresses)
         return self
 
-    def remove(self):
-        """Once the agent no longer wants it."""
-        wait_for(lambda: not is_wanted(self.node), f"{self.node.name} to let its trial pod go")
+    def delete(self):
         if self._pod:
             self.node.runtime.remove_pod(self._pod)
         self._api.delete(f"{PODS}/{self.name}")
@@ -96,3 +95,16 @@ class TrialPod:
         container = {"name": "trial", "image": "netready", "imageID": "", "ready": False, "state": state}
         status = {"initContainerStatuses": [container | {"restartCount": 0}]} | more
         self._api.patch(f"{PODS}/{self.name}/status", {"status": status})
+
+
+class TrialPod(PlacedPod):
+    """Made once the agent has asked for it."""
+
+    def __init__(self, lab, node):
+        wait_for(lambda: is_wanted(node), f"{node.name} to ask for a trial pod")
+        super().__init__(lab.api, node)
+
+    def remove(self):
+        """Once the agent no longer wants it."""
+        wait_for(lambda: not is_wanted(self.node), f"{self.node.name} to let its trial pod go")
+        self.delete()

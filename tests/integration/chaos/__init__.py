@@ -1,1 +1,1 @@
-"""A seeded storm of troubles (steps), a cluster to suffer it (world), and what must hold (rules)."""
+"""A seeded storm of troubles (steps), a cluster to suffer it (world, pods), and what must hold (rules)."""

@@ -1,8 +1,11 @@
 """What must hold at every instant, and what must hold once things are quiet."""
 
+import json
+
 from integration.chaos import rival
 from integration.chaos.world import BUDGET
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, SUSPECT_TAINT
+from lab import trial
 from lab.accounts import LEASES
 from lab.nodeobject import NODES, conditions_by_type, taint_keys
 from lab.truth import Outcome, measure
@@ -19,7 +22,12 @@ def _gates(manifest):
 
 
 def _holders(leases):
-    return [lease["metadata"]["labels"]["netready/holder"] for lease in leases]
+    """Of the budget's slots. A trial's turn has another label."""
+    return [lease["metadata"]["labels"].get("netready/holder") for lease in leases]
+
+
+def _proof(manifest):
+    return json.loads(manifest["metadata"].get("annotations", {}).get("netready/proof", "{}"))
 
 
 def revision(api):
@@ -42,11 +50,11 @@ def audit(world, since):
         holders = _holders(api.items(LEASES + exactly)) if gated else []
         for one in gated:
             assert one["uid"] in holders, f"{one['name']} is tainted without a slot at revision {number}"
-            assert one["name"] in world.suspects, f"{one['name']} is falsely tainted at revision {number}"
+            assert one["name"] in world.may_be_gated, f"{one['name']} is falsely tainted at revision {number}"
         for manifest in manifests:
             where = f"{manifest['metadata']['name']} at revision {number}"
             if SUSPECT_TAINT in (taints := taint_keys(manifest)):
-                assert manifest["metadata"]["name"] in world.suspects, f"a false soft taint on {where}"
+                assert manifest["metadata"]["name"] in world.may_be_steered, f"a false soft taint on {where}"
                 assert taints.isdisjoint({STARTUP_TAINT, *_RUNTIME_TAINTS}), f"soft and hard on {where}"
             assert rival.found(manifest) == rival.recorded(manifest), f"a rival's write is undone on {where}"
             assert "Ready" in conditions_by_type(manifest["status"]), f"Ready is lost on {where}"
@@ -61,12 +69,13 @@ def wait_for_the_truth(world):
     wait_for(
         lambda: not any(_mismatches(world, truths)),
         "the Nodes to match the truth",
-        timeout=120,
+        timeout=240,
         explain=lambda: "\n".join(_mismatches(world, truths)),
     )
 
 
 def _mismatches(world, truths):
+    world.raise_background_errors()
     manifests = {item["metadata"]["name"]: item for item in world.lab.api.items(NODES)}
     holders = _holders(world.lab.api.items(LEASES))
     tainted = waiting = 0
@@ -84,6 +93,11 @@ def _mismatches(world, truths):
             checks[f"it has {gates or 'the start-up taint'}"] = not gates and not starting
             checks["it has the soft taint"] = SUSPECT_TAINT not in taint_keys(manifest)
             checks["it lacks the label"] = labelled
+            checks["its trial label is left behind"] = trial.LABEL not in manifest["metadata"]["labels"]
+            checks["its canary does not report"] = _proof(manifest).get("canary") == "reporting"
+            checks["its record of what is overruled is wrong"] = bool(_proof(manifest).get("overruled")) == (
+                node in world.falsely_alarmed
+            )
         elif gates:
             tainted += 1
             checks[f"it has {gates}"] = _TAINT_FOR[truth] in gates and (

@@ -1,6 +1,7 @@
 """The troubles. Each draws only on the world's seeded generator, and says what it did."""
 
 import contextlib
+import math
 import signal
 import time
 
@@ -8,20 +9,73 @@ from integration.chaos import rival
 from integration.faults import STARTUP_TAINT
 from lab.api import ApiError
 from lab.runtime import BIN_DIR
+from lab.waiting import wait_for
 
-_WRITES = ["^PATCH .*taints", "^PATCH .*/status", "^(POST|PUT) .*/leases", "^DELETE .*/leases"]
-_REQUESTS = [*_WRITES, "^GET .*/leases", "^GET /api/v1/nodes", "."]
+_WRITES = ["^PATCH .*taints", "^PATCH .*/status", '^PATCH .*"netready/trial"', "^(POST|PUT) .*/leases", "^DELETE .*/leases"]
+_REQUESTS = [*_WRITES, "^GET .*/leases", "^GET /api/v1/nodes", "^GET .*/(pods|events)", "."]
 
 
 def fault(world):
     node, kind = world.any_node(), world.random.choice(["plugin", "config", "routes"])
     world.note(f"{node.name} loses its {kind}")
     world.broken.add(node)
-    world.suspects.add(node.name)
+    world.may_be_gated.add(node.name)
     if kind == "routes":
         node.ip(*(f"route flush {peer.pod_cidrs[4]}" for peer in world.lab.peers(node)))
     else:
         node.path(f"{BIN_DIR}/portmap" if kind == "plugin" else node.network.config_file).unlink(True)
+    # Under a false alarm, the agent sees a missing plugin only by a pod's failure.
+    world.pods[node].tenant_waits = True
+
+
+def hidden_fault(world):
+    node = world.any_node()
+    world.note(f"{node.name} gets a plugin that looks sound and fails every ADD")
+    world.broken.add(node)
+    world.may_be_gated.add(node.name)
+    node.install_plugin("host-device", under="portmap")
+    world.pods[node].tenant_waits = True
+
+
+def false_alarm(world):
+    node = world.any_node()
+    world.note(f"a false alarm {'ends' if node in world.falsely_alarmed else 'begins'} on {node.name}")
+    world.toggle_false_alarm(node)
+
+
+def kill_canary(world):
+    node, seconds = world.any_node(), world.random.choice([0, 2, 10])
+    # A broken node gets no new pod. Were all its peers' canaries gone, a node could not show its repair.
+    whole_pod = world.random.random() < 0.5 and not any(one.lacks_canary_pod for one in world.pods.values())
+    world.note(f"the canary{' pod' * whole_pod} on {node.name} is killed, for {seconds} s")
+    world.pods[node].kill_canary(seconds, whole_pod)
+
+
+def late_trial_pod(world):
+    _delay_trial_pod(world, world.random.choice([2, 5, 12]))
+
+
+def no_trial_pod(world):
+    _delay_trial_pod(world, math.inf)
+
+
+def _delay_trial_pod(world, seconds):
+    node = world.any_node()
+    world.note(f"a bad pod fails on {node.name}, and the next trial pod there takes {seconds} s to come")
+    world.pods[node].lateness = seconds
+    world.pods[node].refuse_a_pod()
+
+
+def kill_in_mid_trial(world):
+    node = world.any_node()
+    world.note(f"a bad pod fails on {node.name}")
+    world.pods[node].refuse_a_pod()
+    # Other troubles may keep the agent from asking.
+    with contextlib.suppress(TimeoutError):
+        wait_for(lambda: world.wants_trial(node), timeout=5)
+        world.note(f"{node.name} is in mid-trial")
+    time.sleep(world.random.choice([0, 0.3, 0.8]))
+    kill(world, node)
 
 
 def repair(world):
@@ -31,8 +85,8 @@ def repair(world):
     world.broken.discard(node)
 
 
-def kill(world):
-    agent = world.agents[world.any_node()]
+def kill(world, node=None):
+    agent = world.agents[node or world.any_node()]
     world.note(f"the agent on {agent.node.name} is killed")
     assert agent.stop(signal.SIGKILL) == -signal.SIGKILL, f"it had already exited:\n{agent.log()}"
     if world.random.random() < 0.5:
@@ -48,10 +102,11 @@ def step_clock(world):
 
 def restart_api_server(world):
     world.note("the API server is killed")
-    world.lab.control_plane.stop()
-    for step in world.random.sample([fault, repair, kill, step_clock], 2):
-        step(world)
-    world.lab.control_plane.start()
+    with world.api.outage:
+        world.lab.control_plane.stop()
+        for step in world.random.sample([fault, repair, kill, step_clock, false_alarm, kill_canary], 2):
+            step(world)
+        world.lab.control_plane.start()
     world.note("the API server is back")
 
 
@@ -140,11 +195,12 @@ def _rival_edit(world):
 
 # Dealt whole in every storm, so that the shortest run meets every trouble.
 DECK = [
-    *[fault] * 6,
+    *[fault] * 4,
     *[repair] * 5,
     *[kill, refuse, drop, detain, rival_write] * 2,
     *[step_clock, restart_api_server, end_watches, half_open, rotate_token],
     *[rival_race, strip_taints, recreate],
+    *[hidden_fault, false_alarm, kill_canary, late_trial_pod, no_trial_pod, kill_in_mid_trial],
 ]
 
 
@@ -153,5 +209,7 @@ def storm(world):
         step(world)
         time.sleep(world.random.choice([0, 0.01, 0.05, 0.2, 0.6]))
     world.note("quiet")
+    for pods in world.pods.values():
+        pods.lateness = 0.0
     world.proxy.disarm()
     world.deliver_detained()

@@ -1,7 +1,12 @@
-"""On an agent's PYTHONPATH, shifts that process's wall clock by the seconds written in a file."""
+"""On an agent's PYTHONPATH, shifts that process's wall clock by the seconds written in a file.
+
+It also shortens the rests between trials, so that a storm holds many. Every deadline stays as shipped.
+"""
 
 import os
 import time
+
+from netready.policy.trials import state
 
 _time_ns = time.time_ns
 
@@ -13,3 +18,7 @@ def _shifted_ns():
 
 time.time_ns = _shifted_ns
 time.time = lambda: _shifted_ns() / 10**9
+
+state._REST /= 10
+state._LONG_REST /= 10
+state._LONGEST_REST /= 30
