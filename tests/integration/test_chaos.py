@@ -21,18 +21,15 @@ STORMS = int(os.environ.get("NETREADY_CHAOS_STORMS", "1"))
 @pytest.mark.timeout(600 * STORMS)
 def test_the_nodes_match_the_truth_after_every_storm(lab):
     with contextlib.closing(World(lab, random.Random(SEED))) as world:
-        try:
-            audited = rules.revision(lab.api)
+        world.note(f"NETREADY_CHAOS_SEED={SEED} NETREADY_CHAOS_STORMS={STORMS}")
+        audited = rules.revision(lab.api)
+        rules.wait_for_the_truth(world)
+        for number in range(1, STORMS + 1):
+            steps.storm(world)
             rules.wait_for_the_truth(world)
-            for _ in range(STORMS):
-                steps.storm(world)
-                rules.wait_for_the_truth(world)
-                audited = rules.audit(world, audited)
-                world.note(f"all holds up to revision {audited}")
-                world.forget_the_storm()
-            trials = sum(pods.trials_run for pods in world.pods.values())
-            world.note(f"{trials} trial pods have run")
-            assert trials
-        finally:
-            # pytest shows this for a test that failed, and with -s.
-            print(f"NETREADY_CHAOS_SEED={SEED} NETREADY_CHAOS_STORMS={STORMS}", *world.journal, sep="\n")
+            audited = rules.audit(world, audited)
+            world.note(f"after storm {number}, all holds up to revision {audited}")
+            world.forget_the_storm()
+        trials = sum(pods.trials_run for pods in world.pods.values())
+        world.note(f"{trials} trial pods have run")
+        assert trials

@@ -5,7 +5,7 @@ import time
 DEADLINE = 60
 
 
-def wait_for(condition, what="the condition", timeout=DEADLINE, explain=None):
+def wait_for(condition, what="the condition", timeout=DEADLINE, explain=None, every=0.1):
     """Poll until `condition()` is truthy, and return that. `explain()` adds detail to a timeout."""
     deadline = time.monotonic() + timeout
     pause = 0.01
@@ -14,7 +14,7 @@ def wait_for(condition, what="the condition", timeout=DEADLINE, explain=None):
             detail = f"\n{explain()}" if explain else ""
             raise TimeoutError(f"waited {timeout} s for {what}{detail}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, every)
     return value
 
 

@@ -70,6 +70,7 @@ def wait_for_the_truth(world):
         lambda: not any(_mismatches(world, truths)),
         "the Nodes to match the truth",
         timeout=240,
+        every=1,
         explain=lambda: "\n".join(_mismatches(world, truths)),
     )
 

@@ -20,7 +20,7 @@ TIMINGS = [{}, {"failAfter": "300ms", "recoverAfter": "100ms"}, None, None]
 _FALSE_ALARM = {"cni": {"binDirs": ["/opt/elsewhere"]}}
 # An agent waits 30 s for a trial pod, and inference then decides alone. We see that wait begin a little late.
 _UNTRIED_FOR_LONG = 25.0
-_TICK = 0.3
+_TICK = 0.4
 
 
 class _PatientApi(Api):
@@ -42,8 +42,6 @@ class World:
         self.random = random
         self.api = _PatientApi(lab.control_plane)
         self.proxy = Proxy(lab.control_plane)
-        self.journal = []
-        self._began = time.monotonic()
         self.broken = set()
         self.falsely_alarmed = set()
         # The names of those that may have been gated, or only steered away from, since the last quiet spell.
@@ -66,7 +64,8 @@ class World:
         self._duties = [self._threads.submit(self._repeat, duty) for duty in duties]
 
     def note(self, text):
-        self.journal.append(f"{time.strftime('%T')} {time.monotonic() - self._began:7.1f}s  {text}")
+        # pytest shows this for a test that failed, and with -s. The time is as in the agents' logs.
+        print(f"{time.strftime('%T', time.gmtime())}  {text}", flush=True)
 
     def any_node(self):
         return self.random.choice(self.nodes)
