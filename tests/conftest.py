@@ -46,6 +46,8 @@ def pytest_runtest_setup(item):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "mutating_policies: needs Kubernetes 1.34 or later")
+    # Kubernetes' programs then collect their garbage less often, for some memory.
+    os.environ.setdefault("GOGC", "400")
     # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)

@@ -3,12 +3,18 @@
 import contextlib
 import http.client
 import json
+import select
 import socket
 import ssl
 import threading
+import time
+from collections import deque
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+# The API server closes an idle connection after 90 s, and a request must not cross with that.
+_LONGEST_IDLE = 30
 
 
 class ApiError(Exception):
@@ -24,6 +30,8 @@ class Api:
         self._address = (str(host), port)
         self._tls = ssl.create_default_context(cafile=ca_file)
         self._token = token
+        # Tests poll, and a TLS handshake costs both ends more than most requests do.
+        self._idle = deque()
 
     def get(self, path):
         return self.request("GET", path)
@@ -46,9 +54,13 @@ class Api:
                 raise
 
     def request(self, method, path, body=None, content_type="application/json"):
-        with contextlib.closing(self._send(method, path, body, content_type)) as connection:
-            response = connection.getresponse()
+        with contextlib.ExitStack() as on_failure:
+            connection = on_failure.enter_context(contextlib.closing(self._connection()))
+            response = self._send(connection, method, path, body, content_type)
             text = response.read().decode()
+            on_failure.pop_all()
+        if connection.sock:
+            self._idle.append((connection, time.monotonic()))
         if response.status >= 400:
             raise ApiError(response.status, text)
         return json.loads(text) if "json" in response.getheader("Content-Type", "") else text
@@ -59,11 +71,10 @@ class Api:
         listing = self.get(path)
         events = [{"type": "ADDED", "object": item} for item in listing["items"]]
         version = listing["metadata"]["resourceVersion"]
-        connection = self._send(
-            "GET", f"{path}{'&' if '?' in path else '?'}watch=1&resourceVersion={version}"
-        )
+        connection = self._connection()
+        query = f"{'&' if '?' in path else '?'}watch=1&resourceVersion={version}"
+        response = self._send(connection, "GET", path + query)
         stream = connection.sock
-        response = connection.getresponse()
         stream.settimeout(None)
 
         def collect():
@@ -81,8 +92,23 @@ class Api:
             collector.join()
             connection.close()
 
-    def _send(self, method, path, body=None, content_type="application/json"):
-        connection = http.client.HTTPSConnection(*self._address, context=self._tls, timeout=60)
+    def _connection(self):
+        with contextlib.suppress(IndexError):
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < _LONGEST_IDLE and not _has_ended(connection):
+                    return connection
+                connection.close()
+        return http.client.HTTPSConnection(*self._address, context=self._tls, timeout=60)
+
+    def _send(self, connection, method, path, body=None, content_type="application/json"):
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
         connection.request(method, path, None if body is None else json.dumps(body), headers)
-        return connection
+        return connection.getresponse()
+
+
+def _has_ended(connection):
+    """As when the server was killed. Nothing else makes an idle connection readable."""
+    poll = select.poll()
+    poll.register(connection.sock, select.POLLIN)
+    return bool(poll.poll(0))
