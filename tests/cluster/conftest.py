@@ -6,7 +6,8 @@ from fulllab.release import PATIENCE
 from lab.waiting import wait_for
 
 
-@pytest.fixture(scope="session")
+# Not for the session: the worker goes on to other tests, and idle kubelets would take CPU from them.
+@pytest.fixture(scope="package")
 def shared_cluster():
     if reason := prepare.obstacle():
         pytest.skip(reason)

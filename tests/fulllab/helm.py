@@ -18,7 +18,7 @@ NAMESPACE = "netready"
 def environment(kubeconfig=os.devnull):
     """Built from nothing, so that the user's own cluster and helm settings stay out of it."""
     search_path = f"{tools.path('helm').parent}:{os.environ['PATH']}"
-    return {"PATH": search_path, "HOME": str(sandbox.scratch()), "KUBECONFIG": str(kubeconfig)}
+    return {"PATH": search_path, "HOME": str(sandbox.scratch()), "KUBECONFIG": str(kubeconfig), "GOGC": "400"}
 
 
 def helm(*arguments, values=None, kubeconfig=os.devnull):
@@ -30,7 +30,7 @@ def helm(*arguments, values=None, kubeconfig=os.devnull):
 def render(values=None, release="netready", namespace=NAMESPACE):
     """Every object of the chart, hooks included. Values that it refuses raise RuntimeError."""
     text = helm("template", release, CHART, f"--namespace={namespace}", values=values)
-    return [manifest for manifest in yaml.safe_load_all(text) if manifest]
+    return [manifest for manifest in yaml.load_all(text, yaml.CSafeLoader) if manifest]
 
 
 def only(manifests, kind, name="netready"):

@@ -7,12 +7,14 @@ import os
 import shutil
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from lab import accounts, sandbox
 from lab.controlplane import url
+from lab.forked import Forked, run_forked, start_fork_server
 from lab.nodeobject import conditions_by_type
 from lab.process import Process, run
 from lab.waiting import wait_for
@@ -32,10 +34,19 @@ class Agent:
     """`config` is the config file's content, with `timing` laid over PROMPT unless it is None.
 
     `credentials` is "in-cluster", "kubeconfig" or None. `port` names another way to the API server.
+    `forked` starts it sooner, but then `environment` cannot act on the interpreter or the imports.
     """
 
     def __init__(
-        self, lab, node, config=None, flags=(), credentials="in-cluster", port=None, environment=None
+        self,
+        lab,
+        node,
+        config=None,
+        flags=(),
+        credentials="in-cluster",
+        port=None,
+        environment=None,
+        forked=False,
     ):
         self.node = node
         self.user = lab.accounts.user(node.name)
@@ -51,6 +62,9 @@ class Agent:
         self._account_dir.mkdir(parents=True)
         shutil.copy(lab.control_plane.ca_file, self._account_dir / "ca.crt")
         (self._account_dir / "namespace").write_text(accounts.NAMESPACE)
+        self._start, self._run = (Forked, run_forked) if forked else (Process, partial(run, check=False))
+        if forked:
+            start_fork_server()
         self.configure(config or {})
         if credentials:
             self.rotate_token()
@@ -77,7 +91,7 @@ class Agent:
         """Start `netready run`, without waiting for it."""
         command = [*wrapper, *self._command("run"), *self.flags]
         self.process = self._on_node(
-            lambda: Process(command, self.directory / "log", env=self._environment())
+            lambda: self._start(command, self.directory / "log", env=self._environment())
         )
         return self
 
@@ -94,7 +108,7 @@ class Agent:
 
     def command(self, name, *flags):
         """Run `netready check` or `netready snapshot` to its end."""
-        return self._on_node(lambda: run(*self._command(name), *flags, env=self._environment(), check=False))
+        return self._on_node(lambda: self._run(*self._command(name), *flags, env=self._environment()))
 
     def check(self):
         """The exit code and the report of `netready check`."""

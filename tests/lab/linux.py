@@ -39,6 +39,10 @@ def join_network(descriptor):
     _check(_libc.setns(descriptor, NEW_NET), "setns")
 
 
+def join_mounts(descriptor):
+    _check(_libc.setns(descriptor, NEW_MOUNT), "setns")
+
+
 def unshare_mounts():
     unshare(NEW_MOUNT)
     _mount("none", "/", "none", _MS_REC | _MS_PRIVATE)

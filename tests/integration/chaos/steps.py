@@ -11,7 +11,13 @@ from lab.api import ApiError
 from lab.runtime import BIN_DIR
 from lab.waiting import wait_for
 
-_WRITES = ["^PATCH .*taints", "^PATCH .*/status", '^PATCH .*"netready/trial"', "^(POST|PUT) .*/leases", "^DELETE .*/leases"]
+_WRITES = [
+    "^PATCH .*taints",
+    "^PATCH .*/status",
+    '^PATCH .*"netready/trial"',
+    "^(POST|PUT) .*/leases",
+    "^DELETE .*/leases",
+]
 _REQUESTS = [*_WRITES, "^GET .*/leases", "^GET /api/v1/nodes", "^GET .*/(pods|events)", "."]
 
 

@@ -80,12 +80,15 @@ class Row:
         self.given(scene)
         return scene
 
+    def agent(self, scene):
+        return scene.lab.agent(scene.node, self.config, forked=True)
+
     def launch(self, scene, start):
         """Every start of the agent goes through here, so that a row can give it other surroundings."""
         return start()
 
     def check(self, scene):
-        return self.launch(scene, scene.lab.agent(scene.node, self.config).check)
+        return self.launch(scene, self.agent(scene).check)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +140,7 @@ class Fault(Row):
     def run(self, lab):
         scene = self.set_up(lab)
         node = scene.node
-        agent = self.launch(scene, lab.agent(node, self.config).start).wait_until_ready()
+        agent = self.launch(scene, self.agent(scene).start).wait_until_ready()
 
         self.mutation(scene)
         failing = agent.wait_for_verdict(self.condition, "False", self.reason)

@@ -93,7 +93,8 @@ class RebuiltRow(Row):
 
     def agent(self, scene, **options):
         environment = {"NETREADY_HOST_MOUNTS": ":".join(default_mounts())} if self.confined else None
-        return scene.lab.agent(scene.node, POLLING | self.config, environment=environment, **options)
+        config = POLLING | self.config
+        return scene.lab.agent(scene.node, config, environment=environment, forked=True, **options)
 
     def expect_ready(self, agent, warning=None):
         code, report = agent.check()
