@@ -1,4 +1,7 @@
-"""Every name that netready puts on a Node. They are a public contract."""
+"""Every name that netready puts on a Node. They are a public contract.
+
+scripts/render-manifests makes the manual's tables of them from the comments here.
+"""
 
 from enum import StrEnum
 
@@ -8,18 +11,29 @@ PREFIX = "netready/"
 class Condition(StrEnum):
     """The conditions that probes feed, in the order in which one fault leads to the next."""
 
+    # The node's address is on a live link, `lo` is up, and the API server and Services are routable.
     HOST_NETWORK = "netready/HostNetworkReady"
+    # The config that the runtime selects is valid, and every binary that it needs can run.
     CNI_CONFIG = "netready/CNIConfigReady"
+    # The plugin can serve ADD: its daemon answers, its files exist, and a trial pod gets a network.
     CNI_PLUGIN = "netready/CNIPluginReady"
+    # A new pod can get an address.
     IPAM = "netready/IPAMReady"
+    # The links that pod traffic needs exist, are up, and hold the right addresses.
     INTERFACES = "netready/InterfacesReady"
+    # Routes, rules, neighbour and FDB entries carry pod traffic to and from peers.
     ROUTES = "netready/RoutesReady"
+    # Forwarding and the kernel's tables allow pod traffic.
     KERNEL = "netready/KernelReady"
+    # Packets from the canary and from a trial pod arrive.
     CONNECTIVITY = "netready/ConnectivityReady"
 
 
+# Each of the eight conditions that is published is True. Otherwise it repeats the first cause.
 POD_NETWORK_READY = "netready/PodNetworkReady"
+# On a dual-stack node, the probes of that family and those common to both pass.
 FAMILY_READY = {4: "netready/IPv4Ready", 6: "netready/IPv6Ready"}
+# That secondary network is usable. Its label, and any taint, have the same name.
 NETWORK_PREFIX = "netready/network."
 NETWORK_UNAVAILABLE = "NetworkUnavailable"
 
@@ -31,20 +45,34 @@ SCOPES: dict[str, tuple[Condition, ...]] = {
 
 STARTUP_TAINT = "netready/starting"
 SUSPECT_TAINT = "netready/suspect"
+# It is `ready` while no fault keeps pods off. It follows the hard taints, and so the budget and an override.
 POD_NETWORK_LABEL = "netready/pod-network"
 LABEL_READY = "ready"
+# It is `true` while a trial pod is wanted on the node.
 TRIAL_LABEL = "netready/trial"
 TRIAL_LABEL_VALUE = "true"
+# The operator's. Until that time the node has no netready taint.
 OVERRIDE_ANNOTATION = "netready/override-until"
+# Who set the override, and why.
 OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
+# Tells a reboot from a restart of the agent.
 BOOT_ID_ANNOTATION = "netready/boot-id"
+# Where the node's canary is and what it reaches, for peers.
 CANARY_ANNOTATION = "netready/canary"
+# What the agent has seen working. Some failures count only after that, as a wrong mount looks the same.
+# Remove it to make the agent forget, as after turning a CNI's routes off on purpose.
 MEMORY_ANNOTATION = "netready/seen-working"
+# The probes that fail or warn, with evidence and remedy, and the earlier faults. It is 8 KiB at most.
 FINDINGS_ANNOTATION = "netready/findings"
+# The probes that caused the taints, and what each said.
 FAULTS_ANNOTATION = "netready/faults"
+# The taint keys in use that lack the prefix, so that they are still lifted after `taints.keys` changes.
 RENAMED_ANNOTATION = "netready/renamed-taints"
+# The node has been ready at least once.
 WAS_READY_ANNOTATION = "netready/was-ready"
+# The state of the canary, the latest trial, and the probes that a trial has overruled.
 PROOF_ANNOTATION = "netready/proof"
+# `netready trial` writes it. Each new value asks for a trial.
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"

@@ -44,6 +44,7 @@ presets:
   rke2:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/var/lib/rancher/rke2/agent/etc/containerd]
+  # Restart the DaemonSet after a snap refresh, which moves `current`.
   microk8s:
     paths:
       - /var/snap/microk8s/current/args/cni-network
@@ -53,20 +54,24 @@ presets:
       - /var/snap/microk8s/current/var/lib/calico
     # containerd's config shares args/ with the cluster's secrets.
     runtimeConfig: []
+  # Adds the quota that GKE asks of critical pods. Not for Autopilot.
   gke:
     paths: [/etc/cni/net.d, /home/kubernetes/bin]
     runtimeConfig: [/etc/containerd]
     criticalPodQuota: true
+  # Leaves out Fargate.
   eks:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: [/etc/containerd]
     daemons: [aws-node]
     virtualNodes: {eks.amazonaws.com/compute-type: [fargate]}
+  # Leaves out virtual nodes.
   aks:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/etc/containerd]
     virtualNodes: {type: [virtual-kubelet]}
     startupTaintNote: On AKS use --node-init-taints. A taint from --node-taints cannot be lifted.
+  # Runs as spc_t, under the privileged constraint.
   openshift:
     # The plugins are in /var/lib/cni/bin, and the real network's config is under /run/multus.
     # Up to 4.19 CRI-O also looks in /usr/libexec/cni. That may be absent, and /usr is read-only.
@@ -76,6 +81,7 @@ presets:
     seLinuxOptions: {type: spc_t}
     securityContextConstraint: privileged
     startupTaintNote: Keep it out of a MachineSet's taints, which OpenShift puts back for ever.
+  # Mounts nothing else under /etc, which is read-only.
   talos:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: []

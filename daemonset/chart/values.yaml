@@ -1,127 +1,163 @@
+# scripts/render-manifests makes docs/chart-values.md from these comments.
+
 image:
   # No image is published: build daemonset/Containerfile and push it to a registry of your own.
   repository: registry.example.com/netready
-  tag: ""      # defaults to the chart's appVersion
-  digest: ""   # sha256:...; wins over the tag
-  pullPolicy: IfNotPresent
-imagePullSecrets: []
+  tag: ""      # Defaults to the chart's appVersion.
+  digest: ""   # sha256:..., which wins over the tag.
+  pullPolicy: IfNotPresent   # As in a container.
+imagePullSecrets: []   # As in a pod.
 
-# The agent's config file, passed through. Running agents pick up a change.
+# The agent's config file, passed through. Running agents pick up a change. See docs/configuration.md.
 config: {}
 
 # Drop-in probe profiles by name. apiVersion, kind and name are filled in.
 profiles: {}
 # ConfigMaps in the release's namespace that hold more profiles. One that is absent is passed over.
-# Each key is an executable file in /etc/netready/profiles, so they can hold scripts.
+# Each key is an executable file in /etc/netready/profiles, so they can hold scripts. All share that directory.
 profileConfigMaps: []
 # Also read the ConfigMaps there that are labelled netready/profile=true, as a vendor's chart makes them.
-# Their exec probes run only if they are named above too.
+# Their exec probes run only if they are named in profileConfigMaps too. An agent reads 16 ConfigMaps, and in
+# each 8 profiles of 256 KiB in all. With more than 16, one that restarts reads the first by name.
 labelledProfiles: true
 
-# Judge and log, but write nothing to the cluster.
+# Judge and log, but write nothing to the cluster. So no trial is run, and no taint is lifted.
 dryRun: false
-logFormat: text
-logLevel: info   # the agent's: debug, info, warning or error
+logFormat: text   # text or json.
+logLevel: info    # The agent's: debug, info, warning or error.
 
 # On the host's network. Whoever reaches this address can read the node's report.
 listen:
-  address: 127.0.0.1
-  port: 20260
+  address: 127.0.0.1   # A port-forward, as for `netready status`, needs a loopback address, 0.0.0.0 or ::.
+  port: 20260          # TCP.
 
 # Where the platform keeps its CNI files:
 # kubeadm, kind, k3s, rke2, microk8s, gke, eks, aks, openshift or talos.
 preset: kubeadm
 
-# Host directories, all mounted read-only. platforms.yaml has the lists.
+# Host directories, all mounted read-only. A probe whose path is not mounted is skipped, and says so.
 hostMounts:
   # The runtime's config says which CNI directories it uses. It may also hold registry credentials.
+  # Without it, set config.cni if your directories are unusual.
   runtimeConfig: true
   # CNI daemons whose run directory to mount. A read-only mount does not guard the control sockets there.
-  # antrea, aws-node, calico, cilium, dhcp, istio-cni, kube-ovn, multus, ovn-kubernetes, terway
+  # Without the mount, the agent sees a daemon that is gone, but not one that is frozen. Istio's probes need it.
+  # The names are antrea, aws-node, calico, cilium, dhcp, istio-cni, kube-ovn, multus, ovn-kubernetes and terway.
+  # `netready preflight` says which would help.
   daemons: []
+  # More directories. The chart refuses /, all of /etc, /run or /var/lib, and the runtimes' sockets.
   add: []
+  # Directories to leave out. The kubelet creates a missing one, empty and with mode 0755. Where it cannot,
+  # the pod does not start, and its Events name the path to drop.
   drop: []
 
-# Confines each agent to its own Node. Without it, RBAC lets every agent patch any Node.
 admissionPolicy:
+  # Confines each agent to its own Node. Without it, RBAC lets every agent patch any Node. The policies are
+  # rendered from `config`, so they refuse a taint key that is edited into the ConfigMap by hand.
   enabled: true
-  # Keeps a stolen token to one budget slot. It slows claims, and outlives an uninstall: see docs/security.md.
+  # Keeps a stolen token to one budget slot. It slows claims, and outlives an uninstall.
+  # See docs/security.md#one-slot-a-node.
   oneSlotPerNode: false
 
-# /metrics alone, on the node's address and with no authentication.
 metrics:
+  # Serve /metrics alone, on the node's address and with no authentication.
   enabled: false
-  port: 20261
-  # Both of these need the Prometheus operator. The labels are for its selectors.
+  port: 20261   # TCP.
   podMonitor:
-    enabled: false
-    interval: 30s
-    labels: {}
+    enabled: false   # Needs the Prometheus operator.
+    interval: 30s    # Between scrapes.
+    labels: {}       # For the operator's podMonitorSelector.
   rules:
-    enabled: false
-    labels: {}
+    enabled: false   # The alerts. They need the Prometheus operator.
+    labels: {}       # For the operator's ruleSelector.
     # Where you host docs/monitoring.md. Each alert's runbook_url is this, with its own anchor.
     runbookUrl: ""
-  # A ConfigMap with dashboard.json, for Grafana's sidecar.
   dashboard:
-    enabled: false
-    namespace: ""   # defaults to the release's
-    labels: {}      # defaults to grafana_dashboard: "1"
-    annotations: {}
+    enabled: false    # A ConfigMap with dashboard.json, for Grafana's sidecar. It shows one cluster.
+    namespace: ""     # Where the sidecar looks. Defaults to the release's.
+    labels: {}        # What the sidecar selects. Defaults to grafana_dashboard: "1".
+    annotations: {}   # Such as the sidecar's folder.
 
-# MutatingAdmissionPolicies, so that nobody has to edit workloads. See docs/scheduling.md.
 implicitTolerations:
+  # MutatingAdmissionPolicies, so that nobody has to edit workloads. They leave alone pods that exist already
+  # or that name their node. If a policy fails, the object is admitted unchanged. With dryRun, only the one
+  # for hostNetwork is installed. See docs/scheduling.md.
   enabled: false
-  apiVersion: auto    # v1 or v1beta1; `helm template` cannot ask the cluster
-  hostNetwork: true   # a host-network pod tolerates the start-up, cni, datapath and suspect taints
-  networks: true      # a pod goes where the networks that it asks for are ready, and tolerates the others
-  newNodes: true      # a Node that will run the agent gets startupKey as it is created
-  returningNodes: true   # and again as it comes back from NotReady or unreachable
-  startupKey: netready/starting   # or one of config.taints.startupKeys
+  apiVersion: auto    # Set v1 or v1beta1 for `helm template`, which cannot ask the cluster.
+  hostNetwork: true   # A host-network pod tolerates the start-up, cni, datapath and suspect taints.
+  # A Linux pod selects the label of each secondary network that it asks for, and tolerates the others' taints.
+  # It asks by a limit on the network's `resource`, or by naming its `attachment` in the annotation
+  # k8s.v1.cni.cncf.io/networks. A network with no attachment answers to its own name, in any namespace.
+  networks: true
+  # A Node gets startupKey as it is created, if it then meets nodeSelector, the required affinity and
+  # tolerations. So select on labels that the kubelet registers. One that is excluded later keeps the taint
+  # until `netready cleanup node/NAME`.
+  newNodes: true
+  # Such a Node gets it again as it comes back from NotReady or unreachable. That needs an agent to have run
+  # there, taints to be enabled in its pool, and no override. New Nodes are gated in every pool.
+  returningNodes: true
+  startupKey: netready/starting   # Or one of config.taints.startupKeys.
 
-# The same for pods that name a class, in clusters without those policies.
 runtimeClasses:
+  # The same steering for pods that name a class, in clusters without those policies.
+  # netready-pod-network selects the label netready/pod-network, and tolerates every network's taint.
+  # netready-network-NAME also selects that network's label; NAME is in lower case, with - for . and _.
+  # netready-host-network tolerates every taint of netready's but netready/host.
   enabled: false
-  handler: runc   # as the container runtime's config names it; often crun with CRI-O
+  handler: runc   # As the container runtime's config names it. With CRI-O that is often crun.
 
-# An unprivileged pod on each of the agent's nodes, which tests the pod network with real packets.
-# Trials use its ports and its Service, even while it is off.
 canary:
+  # An unprivileged pod on each of the agent's nodes, which tests the pod network with real packets.
+  # Without it, a trial shows only that a pod starts and reaches its node and a Service, and overrules no
+  # probe of links, routes or the kernel. Trials use the ports and the Service below even while it is off.
   enabled: true
-  port: 20263        # UDP, where a canary answers
-  agentPort: 20262   # TCP and UDP on the node's address, where the agent answers
-  interval: 5s
-  service: ""        # HOST:PORT of a TCP Service; defaults to the kubernetes Service
-  external: ""       # HOST:PORT of a TCP server outside the pod network, to test masquerading
-  dnsName: kubernetes.default.svc   # empty to resolve nothing
+  # UDP, where a canary answers other canaries and nodes. If a firewall closes it, CanaryPortClosed warns.
+  port: 20263
+  # On the node's address. Its own canary reports by TCP, and is otherwise left out. Other nodes' canaries use
+  # UDP, without which masquerading is not seen, and two nodes cannot tell which is at fault.
+  agentPort: 20262
+  interval: 5s   # Between rounds. DNS is asked in every sixth, and in each while it fails.
+  service: ""    # HOST:PORT of a TCP Service. Defaults to the kubernetes Service.
+  # HOST:PORT of a TCP server outside the pod network, to test masquerading. Set it under a CNI that
+  # masquerades neither to nodes nor to the API server.
+  external: ""
+  dnsName: kubernetes.default.svc   # The name to resolve. Empty for none.
   networkPolicy:
+    # Lets it work under default-deny. It lets in `port` and TCP 9, and lets out both UDP ports, DNS and all TCP.
     enabled: true
-  resources:
+  resources:   # The canary's.
     requests:
       cpu: 5m
       memory: 32Mi
     limits:
       memory: 64Mi
 
-# A fresh, unprivileged pod on a node that is in doubt, which settles whether pods work there. See docs/trials.md.
 trial:
+  # A fresh, unprivileged pod on a node that is in doubt, which settles whether pods work there.
+  # Without it, a failing ADD goes unseen, and no probe is overruled. See docs/conditions.md#trials.
   enabled: true
-  turns: 10          # how many nodes may run a trial at once, up to 100
-  interval: ""       # also try each node this often: 1m or more, such as 6h
-  # Notices pods with no sandbox where the runtime leaves no other trace. Every agent may then read every pod.
+  # How many nodes may run a trial at once, up to 100. If a false alarm hits more, some are gated before their
+  # turn, within the budget, and freed when it comes.
+  turns: 10
+  interval: ""   # Also try each node this often: 1m or more, such as 6h.
+  # Start a trial when a pod has had no address for 10 s. It is for CRI-O, and containerd with
+  # use_internal_loopback, whose failed ADDs leave no other trace. Every agent may then read every pod.
   watchPods: false
   networkPolicy:
+    # Lets it work under default-deny. It lets nothing in, and lets out canary.port and all TCP.
     enabled: true
-  resources:
+  resources:   # The trial pod's.
     requests:
       cpu: 5m
       memory: 32Mi
     limits:
       memory: 64Mi
 
-# Takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
 cleanup:
+  # A Job that takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
+  # It keeps to the agent's nodeSelector and affinity, and fails if it is placed on a dead node.
   enabled: true
+  # The Job fails if an agent still runs after this long. A pod on a dead node delays it by about 75 s.
   wait: 2m
 
 # A list given here replaces this one. It must cover the agent's own taints, or they keep it off the node.
@@ -129,11 +165,13 @@ tolerations:
   - operator: Exists
 # Never select on a netready/ label: the agent would be deleted when it takes the label off.
 nodeSelector: {}
+# Use it to leave out virtual nodes, which run no DaemonSet. `netready preflight` names those that are left.
 affinity: {}
-# The agent's. The canary and the trial have a class of their own, which never preempts.
+# The agent's. The canary and the trial pod have netready-proof, which is the highest class below the system's
+# and never preempts. On a full node they stay Pending, and the probes decide alone.
 priorityClassName: system-node-critical
 
-resources:
+resources:   # The agent's.
   requests:
     cpu: 10m
     memory: 64Mi
@@ -142,21 +180,23 @@ resources:
     memory: 256Mi
 
 # Dead nodes count as unavailable, so a small figure would let a few of them hold up a rollout.
+# A broken network does not count: the agent's pod is ready while the agent is alive.
 maxUnavailable: 25%
-minReadySeconds: 10
-# The agent's and the canary's: {type: OnDelete}, or a rollingUpdate, whose maxUnavailable wins. There is no surge.
+minReadySeconds: 10   # As in a DaemonSet.
+# The agent's and the canary's: {type: OnDelete}, or a rollingUpdate, whose maxUnavailable wins.
+# A surge is refused, as two agents on a node would fight over its ports and its taints.
 updateStrategy: {}
 
 # Hosts that enforce SELinux need {type: spc_t}, which the openshift preset sets.
 seLinuxOptions: {}
 # On every object and pod, and in no selector.
 commonLabels: {}
-podLabels: {}
-podAnnotations: {}
+podLabels: {}        # These win over commonLabels.
+podAnnotations: {}   # As in a pod.
 
-# For the agent's container.
-extraEnv: []
+extraEnv: []   # For the agent's container.
+# More flags for the agent. One that the chart's other objects depend on, such as --dry-run, is refused.
 extraArgs: []
 # A hostPath is guarded as hostMounts.add is, and mounted read-only. Probes see only hostMounts.
 extraVolumes: []
-extraVolumeMounts: []
+extraVolumeMounts: []   # For the agent's container.

@@ -1,5 +1,6 @@
 from fulllab import images
 from fulllab.release import PODS
+from lab.manual_pages import Reader, commands_under
 from lab.nodeobject import conditions_by_type, taint_keys
 from lab.waiting import holds, wait_for
 
@@ -58,7 +59,9 @@ def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
         wait_for(lambda: RENAMED in broken.object.taints(), "the renamed taint")
         assert cluster.release.slot_holders() == [broken.name]
 
-        cluster.release.uninstall()
+        (uninstall,) = commands_under("install.md", "Remove")
+        cluster.release.values = None
+        Reader("install.md", cluster.control_plane.kubeconfig).paste(uninstall)
 
         assert (broken.object.taints(), healthy.object.taints()) == (set(), {FOREIGN})
     finally:

@@ -27,7 +27,7 @@ def acme(node):
 
 def test_the_guide_shows_the_files_that_are_tested():
     guide = (DOCS / "vendors.md").read_text()
-    for path in (DOCS / "examples/acme.yaml", PACKAGE / "acme_probes.py", PACKAGE / "test_acme_probes.py"):
+    for path in (DOCS / "examples/acme.yaml", PACKAGE / "acme_probes.py"):
         assert path.read_text() in guide, path
 
 

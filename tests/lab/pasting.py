@@ -17,7 +17,7 @@ _OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run", "/home")
 
 
 def commands_of(remedy):
-    """Each as its place and its text, by the rule in docs/remediation.md."""
+    """Each as its place and its text, by the rule in docs/debugging.md."""
     return re.findall(f"({ON_NODE}|{WITH_KUBECTL}): `([^`]+)`", remedy)
 
 

@@ -235,7 +235,7 @@ class Given(Section, frozen=True):
     peers: Annotated[dict[str, NodeObject] | None, _says("By name, the other Nodes.")] = None
     cluster: Annotated[ClusterFacts | None, _says("The cluster's addresses.")] = None
     links: Annotated[dict[str, GivenLink] | None, _says("By name, its network interfaces.")] = None
-    routes: Annotated[Lines | None, _says("As `ip route` prints or takes them.")] = None
+    routes: Annotated[Lines | None, _says("As `ip route` prints them, with tables by number.")] = None
     rules: Annotated[Lines | None, _says("As `ip rule` prints or takes them. Start with -6 for IPv6.")] = None
     sysctls: Annotated[dict[str, str | int] | None, _says("By name, values under net.")] = None
     files: Annotated[dict[str, str | GivenFile] | None, _says("By path, a text or a file.")] = None
@@ -314,7 +314,13 @@ class Case(Section, frozen=True):
     """A node, and what the agent should find on it."""
 
     name: Annotated[Text, _says("Unique in its file.")]
-    given: Annotated[Given, _says("Laid over the file's node.")] = field(default_factory=Given)
+    given: Annotated[
+        Given,
+        _says(
+            "Laid over the file's node. Links, daemons and Nodes change key by key. Routes and rules are "
+            "added. A file, `cni` and `settings` are replaced whole."
+        ),
+    ] = field(default_factory=Given)
     without: Annotated[Without, _says("Taken from the file's node first.")] = field(default_factory=Without)
     after: Annotated[
         Text | None, _says("An earlier case. The agent has seen that node, and remembers what worked.")

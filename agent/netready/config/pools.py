@@ -77,7 +77,12 @@ class Pool(Section, frozen=True):
 
     name: Annotated[Name, Meta(description="Names the pool in the agent's status and metrics.")]
     node_selector: Annotated[
-        dict[str, str], Meta(description="The labels that a Node must all have to be in the pool.")
+        dict[str, str],
+        Meta(
+            description="The labels that a Node must all have to be in the pool. It may not be empty, or "
+            "name a `netready/` label. A kubelet can set most labels of its own Node, and so "
+            "choose its pool."
+        ),
     ]
     cluster: PoolCluster = field(default_factory=PoolCluster)
     cni: PoolCni = field(default_factory=PoolCni)

@@ -1,4 +1,4 @@
-"""The agent's settings, validated once. The table in docs/configuration.md is generated from them."""
+"""The agent's settings, validated once. docs/configuration.md is generated from them."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,13 @@ def _check_unique(key: str, seen: list[str]) -> None:
 
 class ClusterSettings(Section, frozen=True):
     api_server: Annotated[
-        str, Meta(description="`https://HOST[:PORT]` to try first, for where the Service IP may be dead.")
+        str,
+        Meta(
+            description="`https://HOST[:PORT]` to try first. Without it, the agent starts on the Service IP "
+            "and learns the API server's own addresses to fall back on, which a new pod does "
+            "not know. So set it where the Service IP may never work, as where the CNI replaces "
+            "kube-proxy."
+        ),
     ] = "auto"
     service_cidrs: Annotated[
         Auto | tuple[str, ...],
@@ -143,18 +149,26 @@ class Timing(Section, frozen=True):
     fail_after: Annotated[
         Duration,
         Meta(
-            description="How long a probe must fail [before its condition is False](conditions.md#when-a-"
-            "condition-changes)."
+            description="How long a probe must fail, with no pass between, [before its condition is "
+            "False](conditions.md#when-a-condition-changes). A probe of a daemon gets six times "
+            "as long, to sit out its upgrade. It is also the wait before Unknown, and before a "
+            "warning is published."
         ),
     ] = field(default_factory=lambda: Duration(10))
     recover_after: Annotated[
-        Duration, Meta(description="How long all must pass before a condition is True again.")
+        Duration,
+        Meta(
+            description="How long all must pass before a condition is True again. Each further fall within "
+            "ten minutes doubles it, up to eight times. The soft taint and warnings outlast "
+            "their cause by as long."
+        ),
     ] = field(default_factory=lambda: Duration(5))
     startup_timeout: Annotated[
         Duration,
         Meta(
-            description="How long nothing but Unknown keeps [the start-up taint](conditions.md#the-start-up-"
-            "taint) on."
+            description="How long nothing but Unknown keeps [the start-up taint](conditions.md#new-nodes) "
+            "on. If a node that was ready once still fails by then, the usual taints replace "
+            "that one, within the budget."
         ),
     ] = field(default_factory=lambda: Duration(300))
     resync: Annotated[Duration, Meta(description="How often all is read again, for what sends no event.")] = (
@@ -196,12 +210,17 @@ class TaintKeys(Section, frozen=True):
 
 class TaintSettings(Section, frozen=True):
     enabled: Annotated[
-        bool, Meta(description="`false` adds none, and still lifts netready's and the start-up ones.")
+        bool,
+        Meta(
+            description="`false` adds none, and still lifts netready's and the start-up ones. Conditions "
+            "are still published."
+        ),
     ] = True
     soft: Annotated[
         bool,
         Meta(
-            description="`false` adds no `netready/suspect`, so pods land on a broken node until it is gated."
+            description="`false` adds no `netready/suspect`, so pods land on a broken node until it is "
+            "gated. The soft taint does not say what fails, and gets no Event."
         ),
     ] = True
     keys: Annotated[
@@ -214,8 +233,11 @@ class TaintSettings(Section, frozen=True):
     budget: Annotated[
         int | str,
         Meta(
-            description="How many nodes may be tainted at once: a count, or a share of the nodes that run the"
-            " agent, rounded down and then at least 2."
+            description="How many nodes may be tainted at once: a count, or a share of the nodes that run "
+            "the agent, rounded down and then at least 2. That count of nodes can be a minute "
+            "old, or 15 above 100 nodes. `100%` turns the budget off. Start-up and "
+            "secondary-network taints do not count. All pools share it, so give a count while "
+            "taints are on in only some."
         ),
     ] = "30%"
 
@@ -269,8 +291,8 @@ class NetworkSettings(Section, frozen=True):
     taint: Annotated[
         bool,
         Meta(
-            description="Also taint the node while it is down. [Tolerations](scheduling.md) keep that from "
-            "other pods."
+            description="Also taint the node while it is down. [Tolerations](scheduling.md#tolerations) "
+            "keep that from other pods. This key cannot be renamed."
         ),
     ] = False
     probes: Annotated[
@@ -280,8 +302,11 @@ class NetworkSettings(Section, frozen=True):
     attachment: Annotated[
         Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None,
         Meta(
-            description="A NetworkAttachmentDefinition, as `namespace/name`. It is read again at least every "
-            "ten minutes."
+            description="A NetworkAttachmentDefinition, as `namespace/name`. It is read again at least "
+            "every ten minutes. The chart adds a Role in that namespace, which must exist. It "
+            "gives the probes `attachment`, `binaries`, `master` (the parent link or the "
+            "bridge's uplink), `dhcp` (which needs `hostMounts.daemons: [dhcp]`) and "
+            "`functions` (SR-IOV). One of your own with the same name replaces it."
         ),
     ] = None
     resource: Annotated[
@@ -323,19 +348,30 @@ class Settings(Section, frozen=True):
     )
     mirror_network_unavailable: Annotated[
         bool,
-        Meta(description="Also [publish the verdict](scheduling.md) as the condition `NetworkUnavailable`."),
+        Meta(
+            description="Also publish the verdict as the condition `NetworkUnavailable`, for tools that "
+            "cannot be changed. It follows the taints and their budget. It never clears another "
+            "writer's True or overwrites a route controller, and yields to a writer that "
+            "answers back. While it is True, Kubernetes adds a taint that the implicit "
+            "tolerations do not cover, and cluster-autoscaler counts the node as unready."
+        ),
     ] = False
     networks: Annotated[
         tuple[NetworkSettings, ...],
         Meta(
-            description="[Secondary networks](configuration.md#secondary-networks), each with a condition and"
-            " a label of its own."
+            description="[Secondary networks](scheduling.md#secondary-networks), each with a condition and "
+            "a label of its own. They are no part of `PodNetworkReady`."
         ),
     ] = ()
     pools: Annotated[
         tuple[Pool, ...],
         Meta(max_length=MAX_POOLS),
-        Meta(description="[Other settings for some nodes](configuration.md#pools)."),
+        Meta(
+            description="[Other settings for some nodes](configuration.md#pools), in up to 32 pools. The "
+            "last of a node's pools that sets a key wins, and a list replaces a list. An agent "
+            "follows its Node's labels as they change. `check` without credentials uses no "
+            "pool."
+        ),
     ] = ()
 
     def __post_init__(self) -> None:

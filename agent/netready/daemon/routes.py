@@ -24,10 +24,15 @@ class Observed(Protocol):
 
 def local(agent: Observed) -> list[web.RouteDef]:
     async def healthz(_: web.Request) -> web.Response:
+        """200 while the agent makes progress, whatever the state of the network or the API server.
+
+        503 once probing has stalled for two minutes, or publishing for three minutes plus `failAfter`.
+        """
         loop = agent.stalled()
         return _text(f"{loop} has stalled\n", 503) if loop else _text("ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
+        """200 if PodNetworkReady is True, else 503 with the reasons."""
         status = agent.status()
         if status["ready"]:
             return _text("ok\n")
@@ -38,18 +43,22 @@ def local(agent: Observed) -> list[web.RouteDef]:
         return _text("".join(lines) or "no verdict yet\n", 503)
 
     async def status(_: web.Request) -> web.Response:
+        """The JSON of `netready check`, plus the taints, publishing, canary, trial, pools and history."""
         return web.json_response(text=json.dumps(agent.status()) + "\n", headers=_HEADERS)
 
     async def proof(_: web.Request) -> web.Response:
+        """What the canary and the trials have seen, for `check` and `snapshot`."""
         return web.json_response(agent.proof(), headers=_HEADERS)
 
     async def snapshot(request: web.Request) -> web.Response:
+        """A snapshot of what the agent has read. It is served only on the loopback."""
         # It says far more than /status. A port-forward arrives on the loopback, whatever listen.address is.
         if not ip_address((request.remote or "0.0.0.0").removeprefix("::ffff:")).is_loopback:
             return _text("a snapshot is only for the node itself, or a port-forward\n", 403)
         return web.json_response(text=agent.snapshot() + "\n", headers=_HEADERS)
 
     async def index(request: web.Request) -> web.Response:
+        """The report: a page for a browser, and text otherwise."""
         if "text/html" not in request.headers.get("Accept", ""):
             return _text(terminal.plain(terminal.lines(agent.status())))
         page, policy = page_and_policy()
@@ -64,6 +73,7 @@ def local(agent: Observed) -> list[web.RouteDef]:
 
 def metrics_only(agent: Observed) -> list[web.RouteDef]:
     async def metrics(_: web.Request) -> web.Response:
+        """Prometheus metrics."""
         # Only a node that is scraped pays for prometheus_client.
         from netready.report.metrics import CONTENT_TYPE, render
 

@@ -1,4 +1,4 @@
-"""Writes a snapshot and replays one. docs/debugging.md describes the format."""
+"""Writes a snapshot and replays one. `netready snapshot --help` describes it."""
 
 import hashlib
 import json

@@ -9,12 +9,13 @@ from netready.util.commands import on_node, with_kubectl
 
 SERVICE_UNREACHABLE = Reason(
     "ServiceUnreachable",
-    "The canary cannot connect to a Service. A warning unless its peers can.",
+    "The canary cannot connect to a Service. A warning unless its peers can. Nobody is blamed for 90 s "
+    "after a failure that the peers shared.",
     "See whether kube-proxy, or what replaces it, works on this node.",
 )
 DNS_FAILING = Reason(
     "DNSFailing",
-    "The canary cannot resolve a cluster name. A warning unless its peers can.",
+    "The canary cannot resolve a cluster name. A warning unless its peers can. It takes two such peers.",
     "Look at cluster DNS, and at any DNS cache on this node.",
 )
 EXTERNAL_UNREACHABLE = Reason(
@@ -25,7 +26,7 @@ EXTERNAL_UNREACHABLE = Reason(
 MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
     "Packets from this node's pods leave the pod network with their own address, and the peers' do not. "
-    "Only a warning.",
+    "Only a warning. A pool of nodes may be routed on purpose.",
     "Restart the CNI's pod on this node, or whatever writes its masquerade rules.",
 )
 

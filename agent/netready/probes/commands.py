@@ -17,7 +17,9 @@ COMMAND_FAILED = Reason(
 )
 COMMAND_NOT_RUN = Reason(
     "CommandNotRun",
-    "An exec probe's program cannot be started, or its script calls one that is not there.",
+    "An exec probe's program cannot be started, as with CRLF line ends, or its script calls one that is not "
+    "there, even with its errors hidden. A shell's unset variable counts too, as does Python's error for a "
+    "missing module, a wrong name or bad syntax.",
     "It must exist in the agent's image, which has no ip or curl. The host's files are under the host root.",
 )
 COMMAND_UNDECIDED = Reason(
@@ -41,8 +43,9 @@ class ExecProbe(Section, frozen=True):
         tuple[str, ...],
         Meta(
             min_length=1,
-            description="The program and its arguments, in the agent's own file system. "
-            "A [script](shipping-profiles.md#scripts) that could not run is unknown.",
+            description="The program and its arguments, in the agent's own file system. A "
+            "[script](vendors.md#scripts) that could not run is unknown. When it ends or times "
+            "out, all that it started is killed. 4 KiB of its output are kept.",
         ),
     ]
     env: Annotated[

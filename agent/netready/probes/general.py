@@ -11,7 +11,11 @@ NODE_UNAVAILABLE = Reason(
     "NodeUnavailable", "The agent has not read its Node.", "See `publishing` in the agent's status."
 )
 MOUNT_STALE = Reason(
-    "MountStale", "A mounted directory was replaced on the host.", "Nothing; the agent restarts itself."
+    "MountStale",
+    "A mounted directory was replaced on the host, as in a CNI's reinstall. The agent exits with code 75 to "
+    "get a fresh mount. containerd 1.6 also loses sight of a deleted config directory, and needs a "
+    "restart.",
+    "Nothing; the agent restarts itself.",
 )
 READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
 CREDENTIALS_UNUSABLE = Reason(

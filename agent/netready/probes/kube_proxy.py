@@ -22,7 +22,8 @@ _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
-    "kube-proxy says that its rules are out of date, or its health port once answered and now does not.",
+    "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
+    "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
     f"{_READ_LOG} {_FORGET}",
 )
 

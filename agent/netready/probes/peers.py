@@ -41,7 +41,10 @@ _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, a
 
 PEER_ROUTES_MISSING = Reason(
     "PeerRoutesMissing",
-    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer.",
+    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer. Peers do not "
+    "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
+    "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
+    "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
     "See that those peers are up and their CNI is running. If so, restart the CNI's pod on this node, which "
     "puts the routes back. If they go again, look for a network manager or a VPN that removes them.",
 )

@@ -10,7 +10,8 @@ from netready.probes.context import Context, Done
 
 CNI_NOT_MOUNTED = Reason(
     "CNINotMounted",
-    "The CNI's config or plugins are not mounted into the agent's pod, so it cannot judge the node.",
+    "The CNI's config or plugins are not mounted into the agent's pod, so it cannot judge the node. A "
+    "start-up taint then stays for timing.startupTimeout.",
     "Install the chart with {preset:the preset that the message names}. If it has that already, add the "
     "directory to hostMounts.add, and name it in cni.confDir or cni.binDirs.",
 )

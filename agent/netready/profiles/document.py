@@ -168,8 +168,12 @@ class Probe(Section, frozen=True):
         OverruledBy | None,
         Meta(
             description="What a trial pod must achieve to turn a failure into a warning: get an address "
-            "(`sandbox`), also reach its node and peers (`pod`), or reach them at full size and from its own "
-            "address (`peers`). By default nothing overrules a vendor's probe."
+            "(`sandbox`), also reach its node and peers (`pod`), or reach them at full size and "
+            "from its own address (`peers`). By default nothing overrules a vendor's probe. "
+            "Built-in probes of config, binaries and addresses take `sandbox`, those of daemons "
+            "`pod`, and those of links, routes and the kernel `peers`. Nothing overrules those "
+            "of the host's own network, conntrack, overlapping ranges, required plugins or a "
+            "secondary network."
         ),
     ] = None
     interval: Annotated[
@@ -194,7 +198,9 @@ class Probe(Section, frozen=True):
         Text | None,
         Meta(
             description="What to do about a failure, in place of the kind's own advice. It can hold "
-            "commands, and facts, each of which is filled in as one shell word."
+            "commands, and facts, each of which is filled in as one shell word. So put no "
+            "quotes round a fact. A command stands between backticks, after `On the node, as "
+            "root:` or `With kubectl:`. A part that needs a missing fact is left out."
         ),
     ] = None
 
@@ -309,8 +315,9 @@ class Profile(Section, frozen=True):
     pod_selector: Annotated[
         Selector | None,
         Meta(
-            description="The label selector of your pod on a node, such as `app=acme-node`. Remedies then "
-            "name that pod."
+            description="The label selector of your pod on a node, such as `app=acme-node`. A remedy that "
+            'says "restart the CNI\'s pod on this node" or "read its log" then gets the command '
+            "for that pod."
         ),
     ] = None
     disable: Annotated[

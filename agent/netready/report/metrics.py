@@ -36,7 +36,7 @@ class _Collector:
         mode = "taints" if self._settings.taints.enabled and not counters["frozen"] else "conditions"
         mode = "dry-run" if publishing["state"] == "dry-run" else mode
         yield _one_of(
-            "mode", "1 for how much the agent writes", "mode", ("dry-run", "conditions", "taints"), mode
+            "mode", "1 for dry-run, conditions or taints", "mode", ("dry-run", "conditions", "taints"), mode
         )
         pools = {(name,): 1 for name in status["pools"]}
         yield _gauge("pool", "1 for each of the config's pools that the node is in", ("pool",), pools)
@@ -107,7 +107,9 @@ class _Collector:
             ("startup",): bool(node and startup_keys_on(node, settings)),
             ("network",): bool(node) and any(taint.is_on(node) for taint in network_taints(settings)),
         }
-        yield _gauge("tainted", "1 if the Node has a taint of that kind, whatever its key", ("kind",), kinds)
+        yield _gauge(
+            "tainted", "1 for a fault, suspect, startup or network taint, by any key", ("kind",), kinds
+        )
         yield _single("override", "1 while an override keeps taints off", bool(until))
         yield _single("override_until_timestamp_seconds", "When the override ends", parse_timestamp(until))
 
@@ -123,7 +125,7 @@ class _Collector:
             if taints.budget_share is None
             else {("percent",): taints.budget_share}
         )
-        yield _gauge("budget_limit", "The budget as configured", ("unit",), limit)
+        yield _gauge("budget_limit", "taints.budget, in nodes or in percent", ("unit",), limit)
         yield _single(
             "budget_slot", "1 while the node holds a slot", bool(status["publishing"]["budgetSlot"])
         )
@@ -142,7 +144,7 @@ class _Collector:
             parse_timestamp(trial.get("time")),
         )
         results = {(result,): self._counters["trials"][result] for result in _TRIAL_RESULTS}
-        yield _counter("trials", "Trials by their result", ("result",), results)
+        yield _counter("trials", "Trials: passed, failed or inconclusive", ("result",), results)
         yield _single("overruled_probes", "Failing probes that a trial pod has overruled", len(overruled))
 
 

@@ -13,7 +13,8 @@ profiles:
           nodeFit: true
       - name: RemovePodsViolatingNodeTaints
         args:
-          # Keys in full: a prefix matches nothing.
+          # Keys in full: a prefix matches nothing. Add any that you renamed, and each netready/network.NAME.
+          # Under includePreferNoSchedule, leaving out netready/suspect lets one failed probe empty every node.
           excludedTaints:
             - netready/host
             - netready/cni

@@ -70,7 +70,7 @@ class Row:
     families: tuple = IPV4
     peers: int = 1
     config: dict = field(default_factory=dict)
-    covers: tuple[str, ...] = ()  # the entries of docs/coverage.md that this row shows
+    covers: tuple[str, ...] = ()  # the entries of fault_kinds.py that this row shows
 
     measured = True  # whether real plugins and packets confirm the verdict
 

@@ -246,7 +246,7 @@ def test_every_form_of_probe_can_be_described(capsys):
 
 
 def test_the_manuals_example(run):
-    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing-profiles.md").read_text(), re.S)
+    (example,) = re.findall(r"# cases.yaml\n(.*?)```", (ROOT / "docs/vendors.md").read_text(), re.S)
     jsonschema.validate(yaml.safe_load(example), schema("case"))
     assert run(example, profile=(ROOT / "docs/examples/acme.yaml").read_text())[0] == 0
 

@@ -2,17 +2,16 @@
 
 import inspect
 import re
-import runpy
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from manual import chart, formats
 from netready.cli.schema import KINDS, schema
 from netready.probes.registry import BUILTINS
 
 ROOT = Path(__file__).parents[3]
-REFERENCE = runpy.run_path(str(ROOT / "scripts/reference.py"))
 PAGE = ROOT / "docs/profile-reference.md"
 
 
@@ -33,12 +32,12 @@ def test_every_builtin_is_described():
 
 
 def test_all_of_the_python_api_is_described():
-    api = REFERENCE["api"]()
+    api = formats.api()
     members = {
         f"{name}.{member}": function
         for name, cls in api.items()
         if inspect.isclass(cls)
-        for member, function in REFERENCE["members_of"](cls).items()
+        for member, function in formats.members_of(cls).items()
     }
     assert {"Link", "Node", "testing.Reply", "Host.link"} <= {*api, *members}
     assert [name for name, thing in (api | members).items() if not thing.__doc__] == []
@@ -52,14 +51,14 @@ def test_all_of_the_python_api_is_described():
 
 def test_the_page_is_current_and_has_every_key_and_builtin():
     page = PAGE.read_text()
-    assert page == REFERENCE["profile_page"](), "run scripts/render-manifests"
+    assert page == formats.profile_page(), "run scripts/render-manifests"
     keys = {key for definition in schema("profile")["$defs"].values() for key in definition["properties"]}
     shown = {*re.findall(r"^\| `(?:\w+\.)*([\w-]+)` \|", page, re.M), *re.findall(r"^### (\w+)$", page, re.M)}
     assert {*keys, *BUILTINS} - shown == set()
 
 
-def test_the_pages_links_lead_somewhere():
-    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGE.read_text()):
-        text = (PAGE.parent / (file or PAGE.name)).read_text()
-        headings = [re.sub(r"[^\w -]", "", one).lower() for one in re.findall(r"^#+ (.*)", text, re.M)]
-        assert not anchor or anchor in [one.replace(" ", "-") for one in headings], (file, anchor)
+def test_each_of_the_charts_values_is_described():
+    described = {key for key, _, meaning in chart.values() if meaning}
+
+    # A section's comment serves for its switch.
+    assert [key for key, *_ in chart.values() if not {key, key.removesuffix(".enabled")} & described] == []

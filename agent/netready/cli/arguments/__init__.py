@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from netready.cli.arguments import files, fleet, one_node, processes
+from netready.cli.arguments.details import DETAILS
 from netready.cli.arguments.shared import kubectl_flags
 from netready.util.text import printable
 from netready.version import __version__
@@ -33,7 +34,8 @@ def parser(program: str) -> argparse.ArgumentParser:
     def command(
         name: str, summary: str, *groups: Callable[[argparse.ArgumentParser], None]
     ) -> argparse.ArgumentParser:
-        made = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        description = f"{summary[0].upper()}{summary[1:]}. {DETAILS.get(name, '')}".strip()
+        made = commands.add_parser(name, help=summary, description=description)
         for group in groups:
             group(made)
         return made

@@ -62,11 +62,15 @@ def declare(command: Declare) -> None:
         type=str.lower,
         choices=("text", "wide", "json"),
         default="text",
-        help="default: text",
+        help="default: text; wide adds each node's warnings, last fault and failures too short to count",
     )
     add("--all", action="store_true", help="list every node, not just the 30 that most need attention")
     add("-w", "--watch", action="store_true", help="keep it up to date")
-    add("--fail", action="store_true", help="exit 1 unless there are nodes, and each is ready and untainted")
+    add(
+        "--fail",
+        action="store_true",
+        help="exit 1 unless there are nodes, and each is ready and untainted; warnings pass",
+    )
 
     add = command(
         "explain", "say why a node is gated or a pod is Pending", on_a_cluster, prints_a_report
@@ -120,5 +124,5 @@ def declare(command: Declare) -> None:
         action="append",
         default=[],
         metavar="KEY",
-        help="a renamed taint to remove too; may be repeated",
+        help="a renamed taint or one of taints.startupKeys, to remove too; may be repeated",
     )

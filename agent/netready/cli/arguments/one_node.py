@@ -37,7 +37,8 @@ def _from_a_snapshot(command: argparse.ArgumentParser) -> None:
         dest="snapshot",
         type=not_empty,
         metavar="FILE",
-        help="use a snapshot instead of this machine; --config, --probe-dir and --profile are tried on it",
+        help="use a snapshot instead of this machine; --config, --probe-dir and --profile are tried on it, "
+        "and a probe that needs a read which it lacks is skipped",
     )
     command.add_argument(
         "--profile",
@@ -96,7 +97,11 @@ def declare(command: Declare) -> None:
     )
     add("--max-nodes", type=count, default=20, metavar="N", help="unless they are named (default: 20)")
     add("--log-lines", type=count, default=2000, metavar="N", help="of each container (default: 2000)")
-    add("--cni-logs", action="store_true", help="add the logs of the CNI's own pods")
+    add(
+        "--cni-logs",
+        action="store_true",
+        help="add the logs of the CNI's own pods; read them before you share them",
+    )
     add(
         "--timeout",
         type=duration,

@@ -20,6 +20,13 @@ from netready.util.errors import UserError
 # Declares a command, from its name, its summary and any of the functions below.
 Declare = Callable[..., argparse.ArgumentParser]
 
+_LIKE_KUBECTL = (
+    "These may stand before or after the command. Kubeconfigs, credential plugins, the oidc and gcp "
+    "providers and proxies work as in kubectl, and what cannot be honoured is refused. Unlike kubectl, it "
+    "stops where there is no context or user, refuses an empty --as and a redirect, reads only the plugin "
+    "policy of a kuberc, takes no proxy for a pod's service account, and renews no OIDC token through a "
+    "SOCKS proxy."
+)
 _BEFORE, _AFTER = "before_", "after_"
 _NAME = {"metavar": "NAME", "type": not_empty}
 _FILE = {"metavar": "FILE", "type": not_empty}
@@ -73,19 +80,25 @@ def reads_a_node(command: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="drop-in profiles; may be repeated",
+        help="drop-in profiles, besides the host's {/etc,/run}/netready/profiles.d; may be repeated",
     )
     add(
         "--labelled-profiles",
         action="store_true",
         help=f"also those in the ConfigMaps labelled {PROFILE_SELECTOR}, in the credentials' namespace",
     )
-    add("--host-root", default="/", metavar="DIR", help="where the host's files are (default: /)")
+    add(
+        "--host-root",
+        default="/",
+        metavar="DIR",
+        help="where the host's files are (default: /); if only some are mounted, list them in "
+        "$NETREADY_HOST_MOUNTS, with colons",
+    )
 
 
 def kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
     """As with kubectl, they may stand before the command or after it."""
-    group = command.add_argument_group("as with kubectl")
+    group = command.add_argument_group("as with kubectl", _LIKE_KUBECTL)
     add = partial(group.add_argument, default=default)
     add(
         "--kubeconfig",

@@ -1,4 +1,6 @@
 # Pods have VPC addresses, so there are no routes to peers. Sources are in aws/amazon-vpc-cni-k8s.
+# Not seen: the pool, if introspection is off or its answer is over 256 KiB; free addresses that are cooling down; a
+# leaked rule to a table that another interface has taken; pods whose links are not named `eni*`.
 apiVersion: netready/v1
 kind: Profile
 name: aws-vpc

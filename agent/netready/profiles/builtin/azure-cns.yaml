@@ -1,5 +1,6 @@
 # The plugin asks CNS for addresses itself: azure-cns names no binary
 # (Azure/azure-container-networking: cni/network/network.go).
+# Not seen: CNS's pool.
 apiVersion: netready/v1
 kind: Profile
 name: azure-cns

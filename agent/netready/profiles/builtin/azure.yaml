@@ -1,4 +1,5 @@
 # Everything on the node comes with the first pod. Sources are in Azure/azure-container-networking.
+# AKS's kubenet needs no profile.
 apiVersion: netready/v1
 kind: Profile
 name: azure

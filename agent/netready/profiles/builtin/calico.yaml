@@ -1,5 +1,7 @@
 # BGP, IPIP and VXLAN share one config. The Node's tunnel annotations tell them apart; with no cluster, the links do.
 # Sources are in projectcalico/calico.
+# Not seen: exhausted pools, a revoked token, and peer routes under WireGuard. Without /run/calico, BGP is judged by
+# the kernel's connections on port 179, once it has had some.
 apiVersion: netready/v1
 kind: Profile
 name: calico

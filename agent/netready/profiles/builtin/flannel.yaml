@@ -1,4 +1,6 @@
 # The backend is in no file on the node. The Node's annotation says which it is; with no cluster, the links do.
+# Not seen: WireGuard's keys and handshakes, and a peer's UDP port, which flannel does not publish. Sources are in
+# flannel-io/flannel, under pkg/backend and pkg/subnet/kube.
 apiVersion: netready/v1
 kind: Profile
 name: flannel

@@ -1,5 +1,7 @@
 # ptp, or GKE's own plugin in its place, with host-local, which the node's own probes cover. The VPC routes
 # between nodes (GoogleCloudPlatform/netd: netd.yaml).
+# Not seen: the cloud's routes, the addresses of the metis IPAM, and what else the gke plugin needs, as its source is
+# not public.
 apiVersion: netready/v1
 kind: Profile
 name: gke

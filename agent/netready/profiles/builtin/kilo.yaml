@@ -1,5 +1,6 @@
 # bridge with host-local, which the node's own probes cover, and WireGuard between locations.
 # Sources are in squat/kilo.
+# Not seen: routes to peers, and WireGuard's keys and handshakes. As an add-on to another CNI it is not recognised.
 apiVersion: netready/v1
 kind: Profile
 name: kilo

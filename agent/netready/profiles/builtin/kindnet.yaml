@@ -1,4 +1,5 @@
 # kind's kindnetd: ptp or bridge with host-local, and a route to each peer through its node address.
+# Sources are in kubernetes-sigs/kind, under images/kindnetd.
 apiVersion: netready/v1
 kind: Profile
 name: kindnet

@@ -1,5 +1,6 @@
 # Its absence from the chain is a fault only if cni.requirePlugins names it.
 # Sources are in linkerd/linkerd2-proxy-init.
+# Not seen: its installer, and a revoked token. So this profile never makes CNIPluginReady True.
 apiVersion: netready/v1
 kind: Profile
 name: linkerd

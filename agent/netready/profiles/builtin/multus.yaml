@@ -1,5 +1,6 @@
 # The primary network, to which Multus delegates, is judged by its own profile.
 # Sources are in k8snetworkplumbingwg/multus-cni.
+# Not seen: a primary network that a NetworkAttachmentDefinition names, and a revoked token.
 apiVersion: netready/v1
 kind: Profile
 name: multus

@@ -1,4 +1,5 @@
 # Pods have VPC addresses, so there are no routes to peers. Sources are in AliyunContainerService/terway.
+# Not seen: the pool, the interfaces' tables, and a frozen terwayd unless its socket is mounted.
 apiVersion: netready/v1
 kind: Profile
 name: terway

@@ -1,4 +1,6 @@
 # All pods share one subnet, so there are no routes to peers. Sources are in weaveworks/weave.
+# Not seen: connections to peers. If the runtime's environment sets WEAVE_HTTP_ADDR, put weave/router in
+# probes.disable.
 apiVersion: netready/v1
 kind: Profile
 name: weave

@@ -34,7 +34,8 @@ CANARY_NOT_REPORTING = Reason(
 )
 TRIAL_UNAVAILABLE = Reason(
     "TrialUnavailable",
-    "No trial pod could be run, so the trial proves nothing either way.",
+    "No trial pod could be run: it was not placed within 30 s, could not pull its image, or was ended by "
+    "the kubelet. That proves nothing either way, so the probes decide.",
     "Read the Events of the trial's DaemonSet and pods: look for a quota, a policy, an image that cannot be "
     "pulled or a full node.",
 )

@@ -1,0 +1,1 @@
+"""Makes the manual's reference from the source. scripts/render-manifests runs it."""

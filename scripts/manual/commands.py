@@ -1,0 +1,42 @@
+"""Every command and flag, as --help gives them."""
+
+import argparse
+
+from manual.markdown import codes, page, table
+from netready.cli.arguments import parser
+
+_SHARED = "as with kubectl"
+
+
+def commands_page():
+    root = parser("netready")
+    commands = commands_of(root)
+    parts = ["# Commands", " · ".join(f"[{name}](#{name})" for name in commands)]
+    for name, command in commands.items():
+        shared = _group(command)
+        own = [one for one in command._actions if not shared or one not in shared._group_actions]
+        parts += [f"## {name}", command.description, command.epilog, _arguments(own)]
+        parts.append(shared and "It also takes [kubectl's flags](#kubectls-flags).")
+    parts += ["## kubectl's flags", _group(root).description, _arguments(_group(root)._group_actions)]
+    return page("netready's --help", *parts)
+
+
+def commands_of(root):
+    return next(one.choices for one in root._actions if isinstance(one, argparse._SubParsersAction))
+
+
+def _group(command):
+    return next((group for group in command._action_groups if group.title == _SHARED), None)
+
+
+def _arguments(actions):
+    rows = [(_spelling(one), one.help or "") for one in actions if one.dest != "help"]
+    return table(("Argument", "Meaning"), rows)
+
+
+def _spelling(action):
+    value = "|".join(action.choices or ()) or action.metavar or action.dest.upper()
+    if not action.option_strings:
+        return codes([value + "..." * (action.nargs in ("*", "+"))])
+    *short, last = action.option_strings
+    return codes([*short, last if action.nargs == 0 else f"{last} {value}"])
