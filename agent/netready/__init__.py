@@ -32,7 +32,17 @@ __all__ = [
 
 # Every process of netready's runs this file, so a name is imported only once somebody asks for it.
 if TYPE_CHECKING:
-    from netready.host.facts import Address, CniConfig, FileInfo, Hop, Link, Neighbour, Route, Rule, Unreadable
+    from netready.host.facts import (
+        Address,
+        CniConfig,
+        FileInfo,
+        Hop,
+        Link,
+        Neighbour,
+        Route,
+        Rule,
+        Unreadable,
+    )
     from netready.host.view import Host
     from netready.model import Grade, Node, Result, failed, passed, skipped, unknown, warned
     from netready.names import Condition

@@ -40,7 +40,7 @@ def archives():
 
 
 def agent_layers():
-    """Each layer of netready's image as an open tar file, with the step that made it. The first is the base."""
+    """The step that made each layer of netready's image, and its open tar file. The first is the base."""
     (path,) = (one for one in archives() if one.name == "agent.tar")
     with tarfile.open(path) as image:
         (manifest,) = json.load(image.extractfile("manifest.json"))

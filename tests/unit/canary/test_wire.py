@@ -1,3 +1,4 @@
+import hashlib
 import struct
 
 import pytest
@@ -23,3 +24,13 @@ def test_a_reply_is_as_long_as_any_request():
     sizes = range(wire.SHORTEST, wire.SMALL + 2)
     assert [len(REPLY.encode(size)) for size in sizes] == list(sizes)
     assert wire.decode(REPLY.encode()) == REPLY
+
+
+def test_the_signature_is_keyed_blake2b_and_covers_every_byte():
+    data = REPLY.encode(key="key")
+    assert data[-8:] == hashlib.blake2b(data[:-8], digest_size=8, key=b"key").digest()
+    assert wire.is_signed(data, "key")
+    assert not wire.is_signed(data, "other")
+    assert not wire.is_signed(data[:-1], "key")
+    for at in range(len(data)):
+        assert not wire.is_signed(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], "key")
