@@ -184,6 +184,8 @@ class CanaryLink:
             query = {
                 "labelSelector": names.CANARY_SELECTOR,
                 "fieldSelector": f"spec.nodeName={self._node_name}",
+                # Without one, API Priority and Fairness charges for every pod.
+                "limit": "8",
             }
             try:
                 page = await self._api.get(

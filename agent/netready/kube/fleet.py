@@ -8,6 +8,7 @@ from netready import names
 from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
+from netready.kube.paging import labelled
 from netready.kube.peers import PeerSampler
 from netready.model import Json
 
@@ -40,9 +41,8 @@ class FleetSize:
     async def _read(self) -> int:
         path = f"/apis/apps/v1/namespaces/{self._api.credentials.namespace}/daemonsets"
         try:
-            page = await self._api.get(path, {"labelSelector": names.AGENT_SELECTOR})
+            return desired_agents(await labelled(self._api, path, names.AGENT_SELECTOR, shapes.DaemonSet, 8))
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
             return 0
-        return desired_agents(shapes.items(page, shapes.DaemonSet))

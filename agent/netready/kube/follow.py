@@ -23,6 +23,7 @@ T = TypeVar("T", bound=Object)
 _STEADY_AFTER = 10.0
 # Without the right to watch, as under the manifests of release 0.1.0, it lists ever less often.
 _LONGEST_POLL = 600.0
+_USUALLY_AT_MOST = 12
 
 
 class Follower(Generic[T]):
@@ -93,15 +94,16 @@ class Follower(Generic[T]):
     async def _list(self) -> tuple[list[T], str]:
         found: list[T] = []
         # From the API server's cache, which has an index by node. The watch makes up for any lag.
-        # Such a list ignores a limit, though.
-        params: Params = {"resourceVersion": "0"} if self._most is None else {"limit": self._most + 1}
+        # Such a list may ignore its limit, which then only says how many seats it needs.
+        wanted = _USUALLY_AT_MOST if self._most is None else self._most + 1
+        params: Params = {"limit": wanted, "resourceVersion": "0"} if self._most is None else {"limit": wanted}
         while True:
             page = shapes.checked(await self._api.get(self._path, {**self._selector, **params}), shapes.Page)
             found += map(self._converted, page.get("items") or ())
             token = page["metadata"].get("continue")
-            if self._most is None or len(found) > self._most or not token:
+            if not token or (self._most is not None and len(found) >= wanted):
                 return found, str(page["metadata"]["resourceVersion"])
-            params = {"limit": self._most + 1 - len(found), "continue": str(token)}
+            params = {"limit": wanted - (0 if self._most is None else len(found)), "continue": str(token)}
 
     async def _watch(self, version: str) -> str:
         """Returns the version to go on from, once the server has ended it."""

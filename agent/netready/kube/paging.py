@@ -1,11 +1,29 @@
-"""Lists objects from a given name on."""
+"""Lists objects a page at a time.
+
+API Priority and Fairness charges a list with no limit for every object of its kind, whatever it selects.
+"""
 
 import base64
 import json
 
+from msgspec import Struct
+
+from netready.kube import shapes
 from netready.kube.client import Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
+
+
+async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_page: int) -> list[Json]:
+    """All that match. Unless objects are large, a `per_page` that fits in 100 kB takes one seat."""
+    found: list[Json] = []
+    params: Params = {"labelSelector": selector, "limit": per_page}
+    while True:
+        page = await api.get(path, params)
+        found += shapes.items(page, shape)
+        if not (token := page["metadata"].get("continue")):
+            return found
+        params = {**params, "continue": token}
 
 
 async def page_from(api: Api, path: str, name: str, params: Params) -> Json | None:

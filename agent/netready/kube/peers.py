@@ -10,14 +10,13 @@ from collections.abc import Callable, Collection
 from netready.kube import shapes
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError, retrying
-from netready.kube.nodes import VIRTUAL_LABELS, facts_of
-from netready.kube.paging import page_from
+from netready.kube.neighbours import SAMPLE_SIZE, Neighbours
+from netready.kube.nodes import facts_of
 from netready.model import Json, Node
 from netready.util.pacing import Alarm
 
 log = logging.getLogger(__name__)
 
-SAMPLE_SIZE = 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _HURRY_AT_MOST_EVERY = 30.0
 _NODES_A_SECOND = 25
@@ -25,8 +24,6 @@ _NODES_A_SECOND = 25
 _URGENT_A_SECOND, _URGENT_AT_ONCE = 600, 100
 # While no Ready peer has been found, the pause before the next page doubles between these.
 _FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
-_NOT_VIRTUAL = [f"{key} notin ({','.join(values)})" for key, values in VIRTUAL_LABELS.items()]
-_REAL_LINUX = {"labelSelector": ",".join(["kubernetes.io/os!=windows", *_NOT_VIRTUAL])}
 
 
 class PeerSampler:
@@ -36,6 +33,7 @@ class PeerSampler:
         self.node_count: int | None = None
         self.longest_stagger = 0.0
         self._api = api
+        self._neighbours = Neighbours(api)
         self._own_name = own_name
         self._on_sample = on_sample
         self._lock = asyncio.Lock()
@@ -139,7 +137,7 @@ class PeerSampler:
     async def _with_ready_ones(self, peers: tuple[Node, ...]) -> tuple[Node, ...]:
         """Reads one more page. The search stays on a page that has Ready nodes, and otherwise moves on."""
         after = self._search_after or (peers[-1].name if peers else self._own_name)
-        page = await self._following(after)
+        page = await self._neighbours.following(after)
         known = {peer.name for peer in peers}
         found = [node for node in self._others(page) if self._counts(node) and node.name not in known]
         if found or any(map(self._counts, peers)):
@@ -152,6 +150,7 @@ class PeerSampler:
         return tuple(sorted((*peers, *found), key=lambda node: not self._counts(node)))[:SAMPLE_SIZE]
 
     async def recount(self) -> None:
+        self._neighbours.retry_without_selector()
         if not self.sees_everyone:
             self._count(await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST))
 
@@ -168,13 +167,4 @@ class PeerSampler:
             self._count(page)
             if not page.get("metadata", {}).get("continue"):
                 return shapes.items(page, shapes.Node)
-        return await self._following(self._own_name)
-
-    async def _following(self, name: str) -> list[Json]:
-        """The Nodes next in name order, wrapping round, so that each Node is in equally many samples."""
-        page = await page_from(self._api, NODES, name + "\0", {"limit": SAMPLE_SIZE, **_REAL_LINUX})
-        nodes = shapes.items(page, shapes.Node) if page else []
-        if len(nodes) < SAMPLE_SIZE:
-            page = await self._api.get(NODES, {"limit": SAMPLE_SIZE - len(nodes), **_REAL_LINUX})
-            nodes += shapes.items(page, shapes.Node)
-        return nodes
+        return await self._neighbours.following(self._own_name)

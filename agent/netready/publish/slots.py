@@ -12,7 +12,7 @@ from netready import names
 from netready.kube import shapes
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError, backoff
-from netready.kube.paging import page_from
+from netready.kube.paging import labelled, page_from
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 from netready.publish.leases import delete_slot as delete_slot
@@ -181,7 +181,7 @@ class Budget:
         return is_dead(holder, now) and not is_dead(own_node, now)
 
     async def _list(self, selector: str) -> list[Json]:
-        return shapes.items(await self._api.get(self._path, {"labelSelector": selector}), shapes.Lease)
+        return await labelled(self._api, self._path, selector, shapes.Lease, _PAGE)
 
     async def _create(self, name: str) -> Json | None:
         return await self._write("POST", self._path, {"name": name})

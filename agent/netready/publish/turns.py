@@ -10,12 +10,14 @@ from netready import names
 from netready.kube import shapes
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
+from netready.kube.paging import labelled, page_from
 from netready.model import Json
 from netready.publish.leases import delete_slot, held_by, leases_path
 from netready.util.timetext import parse_timestamp
 
 EXPIRES_AFTER = 180.0
 _MOST_TRIES = 3
+_PAGE = 50
 # If all nodes are waiting, they ask about this often in all: at first, and in the end.
 _FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 400, 30
 
@@ -35,7 +37,7 @@ class Turns:
 
     async def take(self, urgent: bool) -> bool:
         """A trial that is not urgent leaves half of the turns free."""
-        leases = {one["metadata"]["name"]: one for one in await self._list(names.TURN_HOLDER_LABEL)}
+        leases = {one["metadata"]["name"]: one for one in await self._list()}
         free = [name for name in self._names if name not in leases or self._has_expired(leases[name])]
         ours = [name for name in self._names if name in leases and self._is_ours(leases[name])]
         if not ours and not urgent and len(free) * 2 <= len(self._names):
@@ -49,7 +51,7 @@ class Turns:
         """`left_over` is for a turn that an earlier agent took. One that cannot be freed now will expire."""
         held, self._held = self._held, None
         with contextlib.suppress(ApiError):
-            leases = await self._list(f"{names.TURN_HOLDER_LABEL}={self._node[1]}") if left_over else [held]
+            leases = [one for one in await self._list() if self._is_ours(one)] if left_over else [held]
             for lease in filter(None, leases):
                 await delete_slot(self._api, lease)
 
@@ -61,10 +63,13 @@ class Turns:
         taken_at = parse_timestamp(lease.get("spec", {}).get("renewTime")) or 0
         return abs(self._api.server_time() - taken_at) >= EXPIRES_AFTER
 
-    async def _list(self, selector: str) -> list[Json]:
-        # From the API server's cache, as the budget's slots may be thousands. A stale view costs one 409.
-        page = await self._api.get(self._path, {"labelSelector": selector, "resourceVersion": "0"})
-        return shapes.items(page, shapes.Lease)
+    async def _list(self) -> list[Json]:
+        """By name, as a selector would have the API server go through the slots, which may be thousands."""
+        page = await page_from(self._api, self._path, names.TURN_PREFIX, {"limit": max(_PAGE, len(self._names))})
+        if page is None:
+            return await labelled(self._api, self._path, names.TURN_HOLDER_LABEL, shapes.Lease, _PAGE)
+        leases = shapes.items(page, shapes.Lease)
+        return [one for one in leases if one["metadata"]["name"].startswith(names.TURN_PREFIX)]
 
     async def _write(self, name: str, found: Json | None) -> bool:
         metadata = {"name": name} | (
