@@ -48,6 +48,12 @@ admissionPolicy:
   # Keeps a stolen token to one budget slot. It slows claims, and outlives an uninstall: see docs/security.md.
   oneSlotPerNode: false
 
+# A priority level for the agents in API Priority and Fairness, so that they cannot crowd out the kubelets.
+flowControl:
+  enabled: true
+  # Its nominalConcurrencyShares. The built-in levels have 245, so 10 is 24 of an API server's usual 600 seats.
+  shares: 10
+
 # /metrics alone, on the node's address and with no authentication.
 metrics:
   enabled: false

@@ -579,6 +579,91 @@ spec:
             seccompProfile:
               type: RuntimeDefault
 ---
+# Each schema has its own queues, so a soft taint never waits behind watches, Leases and Events.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: netready-nodes
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: netready
+  matchingPrecedence: 880
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: netready
+            namespace: "netready"
+      resourceRules:
+        - apiGroups:
+          - ""
+          clusterScope: true
+          resources:
+          - nodes
+          - nodes/status
+          verbs:
+          - get
+          - list
+          - patch
+---
+# Each schema has its own queues, so a soft taint never waits behind watches, Leases and Events.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: netready
+  matchingPrecedence: 890
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: netready
+            namespace: "netready"
+      resourceRules:
+        - apiGroups:
+          - '*'
+          clusterScope: true
+          namespaces:
+          - '*'
+          resources:
+          - '*'
+          verbs:
+          - '*'
+---
+# The agents get seats of their own at the API server, and no more, whatever all of them ask at once.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    borrowingLimitPercent: 0
+    # Lent seats take up to ten seconds to come back, and a taint should not wait for that.
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      # Short, so that an agent is told to come back well before its request times out.
+      queuing: {queues: 64, handSize: 2, queueLengthLimit: 50}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

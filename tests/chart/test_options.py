@@ -159,6 +159,7 @@ def test_values_reused_from_the_first_release_give_the_defaults():
         "admissionPolicy": {"oneSlotPerNode": None},
         "canary": {"external": None},
         "trial": None,
+        "flowControl": None,
     }
 
     assert render(absent) == render({"implicitTolerations": POLICIES})

@@ -15,7 +15,7 @@ from netready.engine.formats import parse_settings
 from netready.version import __version__
 
 PRESETS = ["kubeadm", "kind", "k3s", "rke2", "microk8s", "gke", "eks", "aks", "openshift", "talos"]
-CLUSTER_SCOPED = re.compile("ClusterRole.*|ValidatingAdmissionPolicy.*|Namespace|PriorityClass")
+CLUSTER_SCOPED = re.compile("ClusterRole.*|ValidatingAdmissionPolicy.*|Namespace|Priority.*|FlowSchema")
 
 
 def agent_pod(values=None):
