@@ -25,7 +25,7 @@ from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
-from netready.policy.budget import uses_budget
+from netready.policy.budget import is_held_back, uses_budget
 from netready.policy.node import ours_in
 from netready.policy.records import causes_on
 from netready.policy.startup import startup_keys_on
@@ -33,7 +33,7 @@ from netready.policy.trials import summary
 from netready.policy.trials.overruling import Exercise
 from netready.policy.trials.progress import LastPodRemains, Sandbox, Unavailable
 from netready.policy.trials.state import LONGEST_DELAY, Circumstances, TrialState, Want
-from netready.publish.turns import Turns, pause_after_refusal
+from netready.publish.turns import SLOWER_IF_HELD_BACK, Turns, pause_after_refusal
 from netready.util.pacing import Alarm
 from netready.util.text import printable
 from netready.util.timetext import timestamp
@@ -220,22 +220,26 @@ class Trials:
         return self.state.want(time.monotonic()) if self._around.options else None
 
     async def _next_turn(self) -> Want:
-        ask_at, refusals, was_urgent = None, 0, False
+        since, pause, refusals, was_urgent = None, 0.0, 0, False
         while True:
-            want, now = self._want(), time.monotonic()
+            want, now, sampler = self._want(), time.monotonic(), self._around.sampler
             is_due = want is not None and want.due <= now
             if not (want and is_due) or (want.urgent and not was_urgent):
-                ask_at, refusals = None, 0
+                since = None
             was_urgent = bool(want and want.urgent)
             if not (want and is_due):
                 longest = _BUSY_TICK if self._first_pod_is_due() else _IDLE_TICK
                 await self.tick(min(want.due - now if want else math.inf, longest))
-            elif now < (ask_at := ask_at or now + _SETTLE + self._around.sampler.short_stagger()):
+                continue
+            if since is None:
+                since, pause, refusals = now, _SETTLE + sampler.wide_stagger(), 0
+            can_wait = refusals and sampler.is_large and is_held_back(self.node)
+            if now < (ask_at := since + pause * (SLOWER_IF_HELD_BACK if can_wait else 1)):
                 await self.tick(ask_at - now)
             elif await self._take_turn(want):
                 return want
             else:
-                ask_at = now + pause_after_refusal(refusals, self.state.circumstances.fleet_size)
+                since, pause = now, pause_after_refusal(refusals, self.state.circumstances.fleet_size)
                 refusals += 1
 
     def _first_pod_is_due(self) -> bool:

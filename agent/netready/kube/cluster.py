@@ -7,7 +7,6 @@ import random
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -24,6 +23,7 @@ from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
 from netready.kube.peers import PeerSampler
+from netready.kube.rereads import Rereads
 from netready.model import Attachment, Json, Node, Verdict
 from netready.names import Condition
 from netready.policy.node import our_conditions, ours_in
@@ -46,7 +46,7 @@ class ClusterFacts:
         self._cache = cache
         self._attachments: dict[str, Attachment] = {}
         self._discovered = False
-        self._staggered: WeakSet[asyncio.Task[object]] = WeakSet()
+        self._rereads = Rereads(self.sampler)
         cache.put(reads.CLUSTER.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
@@ -83,7 +83,7 @@ class ClusterFacts:
 
     async def gather(self) -> list[ApiError]:
         """One attempt at whatever has never been read."""
-        wanted = []
+        wanted: list[Callable[[], Awaitable[None]]] = []
         if self.sampler.peers is None:
             wanted.append(self.sampler.refresh)
         if not self._discovered:
@@ -104,13 +104,8 @@ class ClusterFacts:
         self._cache.put(reads.SAW_ALL_PEERS.key(), saw_all)
 
     async def _reread_peers(self, *_: object) -> Reply:
-        # The cache repeats a slow read from one task. Only that task's first request needs a random wait.
-        if (asker := asyncio.current_task()) and asker not in self._staggered:
-            self._staggered.add(asker)
-            await asyncio.sleep(self.sampler.short_stagger())
         try:
-            async with asyncio.timeout(5):
-                await self.sampler.refresh()
+            await self._rereads.answer()
         except (ApiError, TimeoutError) as error:
             log.debug("%s", error)
             return Reply(error="no answer")

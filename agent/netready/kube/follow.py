@@ -96,7 +96,9 @@ class Follower(Generic[T]):
         # From the API server's cache, which has an index by node. The watch makes up for any lag.
         # Such a list may ignore its limit, which then only says how many seats it needs.
         wanted = _USUALLY_AT_MOST if self._most is None else self._most + 1
-        params: Params = {"limit": wanted, "resourceVersion": "0"} if self._most is None else {"limit": wanted}
+        params: Params = (
+            {"limit": wanted, "resourceVersion": "0"} if self._most is None else {"limit": wanted}
+        )
         while True:
             page = shapes.checked(await self._api.get(self._path, {**self._selector, **params}), shapes.Page)
             found += map(self._converted, page.get("items") or ())

@@ -13,15 +13,20 @@ from netready.kube.errors import ApiError, retrying
 from netready.kube.neighbours import SAMPLE_SIZE, Neighbours
 from netready.kube.nodes import facts_of
 from netready.model import Json, Node
+from netready.policy.node import is_in_trouble
 from netready.util.pacing import Alarm
 
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _HURRY_AT_MOST_EVERY = 30.0
-_NODES_A_SECOND = 25
-# For the soft taint, which is one write a node and cannot wait long. Up to a hundred may come at once.
-_URGENT_A_SECOND, _URGENT_AT_ONCE = 600, 100
+# Over how many nodes a second each kind of wait spreads a fleet. Up to a hundred may act at once.
+_NODES_A_SECOND, _URGENT_A_SECOND, _WIDE_A_SECOND, _CROWD_A_SECOND = 25, 600, 330, 125
+_AT_ONCE = 100
+# In a cluster larger than this, that many sampled peers in trouble suggest that much of the fleet is.
+LARGE_FLEET, _CROWD = 1000, 2
+# A verdict follows the read that it waited for within this time.
+_VERDICT_WITHIN = 1.0
 # While no Ready peer has been found, the pause before the next page doubles between these.
 _FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
 
@@ -32,12 +37,15 @@ class PeerSampler:
         self.peers: tuple[Node, ...] | None = None
         self.node_count: int | None = None
         self.longest_stagger = 0.0
+        # When the read that gave `peers` began.
+        self.read_at = float("-inf")
+        self._troubled = 0
         self._api = api
         self._neighbours = Neighbours(api)
         self._own_name = own_name
         self._on_sample = on_sample
         self._lock = asyncio.Lock()
-        self._began_at = self._hurried_at = float("-inf")
+        self._waited_at = self._hurried_at = float("-inf")
         self._pause = _FIRST_PAUSE
         self._alarm = Alarm()
         # For the search for Ready peers, while most that follow this Node by name are not: the name after
@@ -52,16 +60,41 @@ class PeerSampler:
     def sees_everyone(self) -> bool:
         return self.node_count is None or self.node_count <= SAMPLE_SIZE + 1
 
+    @property
+    def is_large(self) -> bool:
+        return (self.node_count or 0) > LARGE_FLEET
+
+    @property
+    def in_a_crowd(self) -> bool:
+        """Whether many nodes seem to be in trouble. Each then goes slowly, which a lone one need not."""
+        return self.is_large and self._troubled >= _CROWD
+
     def stagger(self) -> float:
         """A random wait before a request, so that a fault on all nodes does not flood the API server."""
         beyond_a_few = max(0, (self.node_count or 0) - SAMPLE_SIZE - 1)
         return random.uniform(0, min(self.longest_stagger, beyond_a_few / _NODES_A_SECOND))
 
     def short_stagger(self) -> float:
-        """Like stagger(), for the requests that the soft taint waits for."""
-        if (self.node_count or 0) <= _URGENT_AT_ONCE:
+        """Like stagger(), for the soft taint, which is one write a node and cannot wait long."""
+        if time.monotonic() < self._waited_at + _VERDICT_WITHIN:
             return 0
-        return random.uniform(0, min(self.longest_stagger, (self.node_count or 0) / _URGENT_A_SECOND))
+        return self._spread(_URGENT_A_SECOND, self.longest_stagger)
+
+    def has_waited(self) -> None:
+        """A wide_stagger() has just ended, so a soft taint that follows from it is spread out already."""
+        self._waited_at = time.monotonic()
+
+    def wide_stagger(self) -> float:
+        """For the requests that a fault brings at the same time as the soft taint."""
+        return self._spread(_WIDE_A_SECOND, 1.5 * self.longest_stagger)
+
+    def crowd_stagger(self) -> float:
+        """On top of stagger(), since gating or freeing a node takes several requests."""
+        return self._spread(_CROWD_A_SECOND, 4 * self.longest_stagger) if self.in_a_crowd else 0
+
+    def _spread(self, per_second: float, longest: float) -> float:
+        nodes = self.node_count or 0
+        return random.uniform(0, min(longest, nodes / per_second)) if nodes > _AT_ONCE else 0
 
     async def run(self) -> None:
         while True:
@@ -89,14 +122,18 @@ class PeerSampler:
     def _counts(self, peer: Node) -> bool:
         return peer.serves_pods and peer.name not in self._passed_over
 
-    async def refresh(self) -> None:
-        """When it returns, the sample was read after it was called."""
-        asked_at = time.monotonic()
+    async def refresh(self, since: float | None = None) -> None:
+        """When it returns, the sample was read after that time, or after it was called."""
+        asked_at = time.monotonic() if since is None else since
         async with self._lock:
-            if self._began_at >= asked_at:
+            if self.read_at >= asked_at:
                 return
             began_at = time.monotonic()
-            peers = self._others(await self._read())[:SAMPLE_SIZE]
+            nodes = await self._read()
+            self._troubled = sum(
+                is_in_trouble(node) for node in nodes if node["metadata"]["name"] != self._own_name
+            )
+            peers = self._others(nodes)[:SAMPLE_SIZE]
             if not self.sees_everyone and sum(map(self._counts, peers)) * 2 < SAMPLE_SIZE:
                 peers = await self._with_ready_ones(peers)
             else:
@@ -105,16 +142,16 @@ class PeerSampler:
             saw_all = self.sees_everyone or len(peers) < SAMPLE_SIZE or self._laps > 1
             # No selector can leave out those that only a taint marks.
             peers = tuple(peer for peer in peers if not peer.virtual)
-            self._began_at = began_at
+            self.read_at = began_at
             if (peers, saw_all) != (self.peers, self._saw_all):
                 self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
                 self._on_sample(peers, saw_all)
             self._plan_search(needed=not saw_all and not any(map(self._counts, peers)))
 
-    async def refresh_if_possible(self) -> None:
+    async def refresh_if_possible(self, since: float | None = None) -> None:
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(5):
-                await self.refresh()
+                await self.refresh(since)
 
     def _plan_search(self, needed: bool) -> None:
         if self._next_search:

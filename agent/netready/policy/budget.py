@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from netready.config.settings import Settings
 from netready.model import Json, condition_of
+from netready.names import POD_NETWORK_READY
 from netready.policy import mirror
 from netready.policy.taint_table import scope_taints
 from netready.policy.taints import Move
@@ -35,6 +36,11 @@ def uses_budget(node: Json, settings: Settings) -> bool:
     """Whether the Node now carries something that needs a slot."""
 
     return mirror.is_closed(node) or any(taint.is_on(node) for taint in scope_taints(settings))
+
+
+def is_held_back(node: Json) -> bool:
+    """By what the Node says."""
+    return bool(condition_of(node, POD_NETWORK_READY).get("message", "").endswith(HELD_BACK))
 
 
 def is_dead(node: Json, now: float) -> bool:

@@ -12,9 +12,8 @@ mirror.py      follows them with NetworkUnavailable, on request
 
 from msgspec import Struct, field
 
-from netready import names
 from netready.config.settings import Settings
-from netready.model import Json, condition_of
+from netready.model import Json
 from netready.names import Condition
 from netready.policy import budget, labels, mirror, networks, records, startup, steering, taint_list, taints
 from netready.policy.budget import Slot
@@ -125,8 +124,7 @@ def _is_open(node: Json, judgement: Judgement, settings: Settings, slot: Slot, s
 
 def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: list[str]) -> tuple[str, ...]:
     """A node that was held back stays so while its probe flaps, or each flap would cause writes."""
-    was_held_back = condition_of(node, names.POD_NETWORK_READY).get("message", "").endswith(budget.HELD_BACK)
-    if refused or not was_held_back:
+    if refused or not budget.is_held_back(node):
         return tuple(refused)
     health = {
         taint.key: taints.health_of(taint.conditions, judgement)

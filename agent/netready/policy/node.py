@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from netready import names
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.policy.records import renamed_on
 
 
@@ -23,6 +23,12 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
     """Those with our prefix, with a key from the settings, or with a key that the settings once had."""
     known = {*named_keys, *renamed_on(node).values()}
     return [taint for taint in taints_of(node) if is_ours(taint["key"], known)]
+
+
+def is_in_trouble(node: Json) -> bool:
+    """Whether it has our soft taint, or its agent says that it is broken."""
+    is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
+    return is_suspect or condition_of(node, names.POD_NETWORK_READY).get("status") == "False"
 
 
 def ours_in(node: Json, section: str) -> dict[str, str]:

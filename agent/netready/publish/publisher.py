@@ -13,16 +13,17 @@ from netready.kube.errors import ApiError, retrying
 from netready.kube.peers import PeerSampler
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
+from netready.names import Condition
 from netready.policy import note_annotation
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
-from netready.policy.node_status import ProofMarks
 from netready.policy.override import override_until
 from netready.policy.startup import startup_keys_on
 from netready.publish import override_events
 from netready.publish.events import Events
+from netready.publish.marks import PacedMarks
 from netready.publish.slots import Budget
 from netready.publish.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext, now
 from netready.util.pacing import Alarm, Bucket
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 _RACES_WITHOUT_PAUSE = 5
 # The wall clock, by which an override ends, can be stepped while we sleep.
 _LONGEST_SLEEP = 60.0
+_RECENT_SAMPLE = 5.0
 
 
 class Publisher:
@@ -57,8 +59,8 @@ class Publisher:
         self._verdicts: Verdicts | None = None
         self._announced: tuple[Problem, ...] = ()
         self._override_until: float | None = None
-        self._marks = ProofMarks()
         self._alarm = Alarm()
+        self._marks = PacedMarks(sampler.wide_stagger, self._alarm.ring)
         # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
         self._repeats = Bucket(20, 1)
 
@@ -80,15 +82,10 @@ class Publisher:
             self._alarm.ring()
 
     def submit_canary_status(self, canary_status: str) -> None:
-        self._mark(replace(self._marks, canary_status=canary_status))
+        self._marks.submit(replace(self._marks.newest, canary_status=canary_status))
 
     def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
-        self._mark(replace(self._marks, proof=proof, wants_trial_pod=wants_trial_pod))
-
-    def _mark(self, marks: ProofMarks) -> None:
-        if marks != self._marks:
-            self._marks = marks
-            self._alarm.ring()
+        self._marks.submit(replace(self._marks.newest, proof=proof, wants_trial_pod=wants_trial_pod))
 
     def wake(self) -> None:
         self._alarm.ring()
@@ -109,16 +106,25 @@ class Publisher:
 
     async def _stagger(self, published: Verdicts | None) -> None:
         """Waits a random time before a write that every node may be making now. A new failure waits least."""
-        sampler, ends_at, is_urgent = self._context.sampler, math.inf, False
-        while change := self._change_since(published):
+        sampler, ends_at, is_urgent, may_be_a_crowd = self._context.sampler, math.inf, False, False
+        while (change := self._change_since(published)) and not self._marks.has_had_a_turn:
             before, after = change
             if after.suspect and not before.suspect and not is_urgent:
                 ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True
             elif math.isinf(ends_at):
-                ends_at = time.monotonic() + (sampler.stagger() if _outline(before) != _outline(after) else 0)
-            if time.monotonic() >= ends_at:
+                is_news = _outline(before) != _outline(after)
+                ends_at = time.monotonic() + (sampler.stagger() if is_news else 0)
+                may_be_a_crowd = is_news and sampler.is_large
+            if time.monotonic() < ends_at:
+                await self._alarm.wait(ends_at - time.monotonic())
+            elif may_be_a_crowd and not is_urgent:
+                may_be_a_crowd = False
+                if after.fails(*Condition) and not before.fails(*Condition):
+                    # One request tells whether the several that gate a node have to wait.
+                    await sampler.refresh_if_possible(since=time.monotonic() - _RECENT_SAMPLE)
+                ends_at = time.monotonic() + sampler.crowd_stagger()
+            else:
                 return
-            await self._alarm.wait(ends_at - time.monotonic())
 
     def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
         """The judgement then and now. None for a Node that is new or starting, whose writes never wait."""
@@ -167,8 +173,9 @@ class Publisher:
                 return
             if not self._writer or self._writer.budget.uid != verdicts.node_uid:
                 self._writer, self.gates = NodeWriter(self._context, node, self._current), None
+                self._marks.release()
             try:
-                await self._writer.write(self._marks)
+                await self._writer.write(self._marks.due)
                 return
             except Overtaken:
                 continue

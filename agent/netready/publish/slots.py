@@ -13,6 +13,7 @@ from netready.kube import shapes
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError, backoff
 from netready.kube.paging import labelled, page_from
+from netready.kube.peers import PeerSampler
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 from netready.publish.leases import delete_slot as delete_slot
@@ -26,6 +27,9 @@ _PAGE = 100
 # With more than ten slots many nodes may be waiting, so each does less.
 _FEW_SLOTS, _EFFORT_IF_FEW, _EFFORT = 10, (10, 5), (3, 1)
 _PAUSE_IF_PAGED = (30, 60)
+# In a crowd, what one waiter misses another finds. So it asks about a holder in only this share of its tries,
+# and if all nodes are waiting, they try about this often in all.
+_HOLDER_CHECKS_IN_A_CROWD, _TRIES_A_SECOND_IN_A_CROWD = 1 / 8, 10
 # More than any cluster has nodes. A budget may be written as a far larger number.
 _MOST_SLOTS = 100_000
 
@@ -39,8 +43,9 @@ _REVIEW_OF_A_CLAIM = (5,)
 class Budget:
     """The claim of one Node, by its uid."""
 
-    def __init__(self, api: Api, name: str, uid: str) -> None:
+    def __init__(self, api: Api, sampler: PeerSampler, name: str, uid: str) -> None:
         self._api = api
+        self._sampler = sampler
         self._name = name
         self.uid = uid
         self._path = leases_path(api.credentials.namespace)
@@ -49,7 +54,7 @@ class Budget:
         self._refusals = 0
         self._was_in_use = False
         # So that waiting nodes begin their search at different pages and holders.
-        self._offset = random.randrange(1000)
+        self._offset = random.randrange(_MOST_SLOTS)
         self._retry_at: float | None = None
         self._reviews = _after(_FIRST_REVIEWS)
 
@@ -104,9 +109,17 @@ class Budget:
             self.stop_waiting()
             return Slot.HELD
         self._refusals += 1
-        pause = backoff(self._refusals + (1 if size <= _FEW_SLOTS else 5))
-        self._retry_at = time.monotonic() + (pause if size <= _PAGE else random.uniform(*_PAUSE_IF_PAGED))
+        self._retry_at = time.monotonic() + self._pause(size)
         return Slot.REFUSED
+
+    def _pause(self, size: int) -> float:
+        in_a_crowd = self._sampler.in_a_crowd
+        # The first try may only have picked a full page. A few slots are always found within a minute.
+        if in_a_crowd and self._refusals > 1 and size > _FEW_SLOTS:
+            return (self._sampler.node_count or 0) / _TRIES_A_SECOND_IN_A_CROWD * random.uniform(0.5, 1.5)
+        if in_a_crowd or size > _PAGE:
+            return random.uniform(*_PAUSE_IF_PAGED)
+        return backoff(self._refusals + (1 if size <= _FEW_SLOTS else 5))
 
     def stop_waiting(self, keep_back_off: bool = False) -> None:
         """`keep_back_off` is for a fault that may be back in a moment, and must not ask at every return."""
@@ -126,7 +139,7 @@ class Budget:
         # Two agents on one node draw the same order, so one loses to the other and takes no second slot.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
         first = _slot_name(draw.randrange(size))
-        lease = None if self._refusals else await self._create(first)
+        lease = None if self._refusals or self._sampler.in_a_crowd else await self._create(first)
         lease = lease or await self._search(node, size, draw)
         if lease:
             # They can still have drawn apart. The review finds a second slot, and deletes it.
@@ -140,6 +153,8 @@ class Budget:
             if _holder(found) == self._name:
                 return await self._replace(found)
         most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
+        if self._sampler.in_a_crowd:
+            most_holders = int(random.random() < _HOLDER_CHECKS_IN_A_CROWD)
         for name in draw.sample(free, min(most_free, len(free))):
             if lease := await self._create(name):
                 return lease

@@ -19,7 +19,9 @@ EXPIRES_AFTER = 180.0
 _MOST_TRIES = 3
 _PAGE = 50
 # If all nodes are waiting, they ask about this often in all: at first, and in the end.
-_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 400, 30
+_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 300, 20
+# In a large fleet, a node that the budget holds back pauses this much longer: no hard taint is at stake.
+SLOWER_IF_HELD_BACK = 6
 
 
 def pause_after_refusal(earlier_refusals: int, fleet_size: int) -> float:
@@ -65,7 +67,9 @@ class Turns:
 
     async def _list(self) -> list[Json]:
         """By name, as a selector would have the API server go through the slots, which may be thousands."""
-        page = await page_from(self._api, self._path, names.TURN_PREFIX, {"limit": max(_PAGE, len(self._names))})
+        page = await page_from(
+            self._api, self._path, names.TURN_PREFIX, {"limit": max(_PAGE, len(self._names))}
+        )
         if page is None:
             return await labelled(self._api, self._path, names.TURN_HOLDER_LABEL, shapes.Lease, _PAGE)
         leases = shapes.items(page, shapes.Lease)

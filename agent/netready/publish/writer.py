@@ -86,7 +86,7 @@ class NodeWriter:
     def __init__(
         self, context: WriterContext, node: Json, current: Callable[[], tuple[Json, Verdicts] | None]
     ) -> None:
-        self.budget = Budget(context.api, context.watch.name, node["metadata"]["uid"])
+        self.budget = Budget(context.api, context.sampler, context.watch.name, node["metadata"]["uid"])
         self.gates: Gates | None = None
         self.written_at: float | None = None
         self._context = context

@@ -10,10 +10,8 @@ import pytest
 from netready.engine.catalog import Catalog, DropIn
 from netready.engine.formats import Profile, Settings
 from netready.engine.runner import Engine
-from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.facts import Hop, Route
-from netready.kube.cluster import ClusterFacts
 from netready.kube.peers import PeerSampler
 from netready.model import Grade, Node
 from netready.publish.events import Events
@@ -39,15 +37,13 @@ class Fleet:
     """In place of the sampler: it counts the waits that are asked for."""
 
     staggers = 0
+    is_large = False
 
     def stagger(self):
         self.staggers += 1
         return 0
 
-    short_stagger = stagger
-
-    async def refresh(self):
-        pass
+    short_stagger = wide_stagger = stagger
 
 
 def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_server():
@@ -71,22 +67,6 @@ def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_se
 
     before, after = asyncio.run(play())
     assert (before.grade, after.grade, list(after.evidence["lost"])) == (Grade.FAIL, Grade.WARN, ["n2"])
-
-
-def test_only_the_first_asking_of_each_question_about_peers_waits():
-    async def play():
-        api = SimpleNamespace(servers=[], credentials=SimpleNamespace(server="https://192.0.2.1", proxy=None))
-        facts = ClusterFacts(api, "n1", ReadCache(None))
-        facts.sampler = Fleet()
-
-        async def ask_repeatedly():
-            for _ in range(3):
-                await facts.slow_reads[reads.REREAD_PEERS]()
-
-        await asyncio.gather(ask_repeatedly(), ask_repeatedly())
-        return facts.sampler.staggers
-
-    assert asyncio.run(play()) == 2
 
 
 def test_news_that_ends_a_back_off_waits_too():
