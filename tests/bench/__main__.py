@@ -10,7 +10,7 @@ from fulllab import prepare
 from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "idle", "large", "storm", "herd")
-LONG = ("soak", "requests", "proof")
+LONG = ("soak", "requests", "proof", "herd-routes")
 WITH_KUBELETS = {"pods-lost", "proof"}
 
 
@@ -28,10 +28,12 @@ def main():
         tools.install()
         prepare.prepare()
     tools.install(tools.ESSENTIAL)
+    if {"herd", "herd-routes"}.intersection(names):
+        tools.install(["kubernetes-helm"])
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import fleet, footprint, load, placement, proof, returning, speed
+    from bench import fleet, footprint, herd, load, placement, proof, returning, speed
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -40,7 +42,7 @@ def main():
         f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, Python {platform.python_version()}"
     )
-    benchmarks = vars(fleet) | vars(footprint) | vars(load) | vars(placement) | vars(speed)
+    benchmarks = vars(fleet) | vars(footprint) | vars(herd) | vars(load) | vars(placement) | vars(speed)
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
         if name == "proof":

@@ -1,4 +1,7 @@
-"""Many real agents in one process, each for a Node of its own: crowd.py KUBECONFIG HOST_ROOT NAME..."""
+"""Many real agents in one process, each for a Node of its own: crowd.py DIRECTORY HOST_ROOT TURNS NAME...
+
+The directory holds kubeconfig, config.yaml and profiles/.
+"""
 
 import asyncio
 import resource
@@ -12,32 +15,39 @@ from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 
 
-async def main(kubeconfig, host_root, *names):
-    credentials = Kubeconfig(kubeconfig)
+async def main(directory, host_root, turns, *names):
+    credentials = Kubeconfig(f"{directory}/kubeconfig")
     await credentials.load()
+
+    started = asyncio.Queue()
 
     async def run(name):
         async with Api(credentials) as api:
             options = Options(
                 name,
                 host_root,
-                probe_dirs=(),
+                probe_dirs=(f"{directory}/profiles",),
                 state_dir=None,
                 listen=("127.0.0.1", 0),
                 metrics_listen=None,
                 canary_listen=None,
                 dry_run=False,
-                trial_listen=None,
-                trials=TrialOptions(10, None),
+                trial_listen=("127.0.0.1", 0),
+                trials=TrialOptions(int(turns), None),
                 watch_pods=False,
-                labelled_profiles=False,
+                labelled_profiles=True,
             )
-            await Agent(options, ConfigFile(None, None, False, parse_settings), api).run()
+            config = ConfigFile(f"{directory}/config.yaml", None, False, parse_settings)
+            started.put_nowait(agent := Agent(options, config, api))
+            await agent.run()
 
     async with asyncio.TaskGroup() as group:
         for name in names:
             group.create_task(run(name))
-            await asyncio.sleep(0.05)
+            # One after another, or on a slow machine their first requests would time out.
+            agent = await started.get()
+            while not agent.publisher.written_at:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

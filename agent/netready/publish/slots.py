@@ -27,8 +27,8 @@ _PAGE = 100
 # With more than ten slots many nodes may be waiting, so each does less.
 _FEW_SLOTS, _EFFORT_IF_FEW, _EFFORT = 10, (10, 5), (3, 1)
 _PAUSE_IF_PAGED = (30, 60)
-# In a crowd, what one waiter misses another finds. So it asks about a holder in only this share of its tries,
-# and if all nodes are waiting, they try about this often in all.
+# In a crowd, what one waiter misses another finds. So it asks about a holder in only this share of
+# its tries, and if all nodes are waiting, they try about this often in all.
 _HOLDER_CHECKS_IN_A_CROWD, _TRIES_A_SECOND_IN_A_CROWD = 1 / 8, 10
 # More than any cluster has nodes. A budget may be written as a far larger number.
 _MOST_SLOTS = 100_000
@@ -73,10 +73,13 @@ class Budget:
         if later != self._reviews:
             self._reviews, self._held = later, None
 
-    def forget_holdings(self) -> None:
-        """Has the next call ask the API server, in case someone has deleted our Lease."""
-        if self._held:
+    async def check_holdings(self) -> None:
+        """In case someone has deleted our Lease or taken it over. Asking by name costs less than a list."""
+        if held := self._held:
             self._held = None
+            found = [await self._api.find(f"{self._path}/{_name(lease)}") for lease in held]
+            if list(map(_version, found)) == list(map(_version, held)):
+                self._held = held
 
     async def holdings(self, needed: bool = True) -> list[Json]:
         if self._held is None:
@@ -154,7 +157,7 @@ class Budget:
                 return await self._replace(found)
         most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
         if self._sampler.in_a_crowd:
-            most_holders = int(random.random() < _HOLDER_CHECKS_IN_A_CROWD)
+            most_holders = int(size <= _FEW_SLOTS or random.random() < _HOLDER_CHECKS_IN_A_CROWD)
         for name in draw.sample(free, min(most_free, len(free))):
             if lease := await self._create(name):
                 return lease
@@ -246,6 +249,10 @@ def _holder(lease: Json) -> str:
 
 def _name(lease: Json) -> str:
     return str(lease["metadata"]["name"])
+
+
+def _version(lease: Json | None) -> str | None:
+    return shapes.checked(lease, shapes.Lease)["metadata"]["resourceVersion"] if lease else None
 
 
 def _index(lease: Json) -> float:

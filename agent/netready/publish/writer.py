@@ -172,7 +172,7 @@ class NodeWriter:
         check_at = self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share
         if time.monotonic() >= check_at or (is_ready and not self._was_ready):
             self._slot_checked_at = time.monotonic()
-            budget.forget_holdings()
+            await budget.check_holdings()
         self._was_ready = is_ready
         size = taints.slots(0 if taints.budget_share is None else await self._fleet_size.get())
         self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))

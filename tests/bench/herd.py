@@ -1,0 +1,253 @@
+"""What agents cost the API server when all nodes of a large cluster fail at once.
+
+The cluster has 5,000 Nodes, and real agents run for the first few hundred, in one process and on one node's
+network. They pace themselves for the whole cluster, and get only their share of its slots and turns. So
+what the whole fleet would do is what they do, times 5,000 over their number.
+"""
+
+import bisect
+import contextlib
+import json
+import os
+import random
+import re
+import statistics
+import sys
+import time
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from bench import kubelets
+from bench.gauges import show
+from fulllab import helm
+from lab import sandbox, trial
+from lab.accounts import LEASES, NAMESPACE
+from lab.nodeobject import NODES, NodeObject, conditions_by_type, taint_keys
+from lab.process import Process
+
+FLEET, SLOTS, TURNS = 5000, 1500, 10
+# Each takes two of the machine's inotify instances, of which there are often 1,024.
+AGENTS = int(os.environ.get("BENCH_AGENTS", 400))
+SCALE = FLEET / AGENTS
+MOST_A_SECOND, MOST_WHILE_BROKEN = 1500, 100
+# The rest of the window is long enough for every agent's heartbeat.
+FAILING_FOR, BROKEN_FOR = 150, 60 * float(os.environ.get("BENCH_MINUTES", 4.5))
+
+_SOFT = "netready/suspect"
+_PEERS_PODS = "10.245.0.0/24"
+# The agents share one routing table, so the Nodes cannot have pod CIDRs of their own.
+_PROFILE = {
+    "apiVersion": "netready/v1",
+    "kind": "Profile",
+    "name": "herd",
+    "probes": [
+        {
+            "name": "peer-routes",
+            "condition": "RoutesReady",
+            "overruledBy": "pod",
+            "peerRoutes": {"to": "${peer.annotations[example.com/pods]}", "router": True},
+        }
+    ],
+}
+
+
+class Herd:
+    def __init__(self, lab):
+        self.lab, self.node = lab, lab.add_node(register=False)
+        self.user, self.directory = lab.accounts.user("netready"), sandbox.scratch()
+        self.names = [f"herd-{number:04}" for number in range(FLEET)]
+        self.install(flow_control=True)
+        trial.prepare(lab)
+        nodes = kubelets.register(lab, self.names, {"example.com/pods": _PEERS_PODS})
+        self._take_the_others_slots(nodes[AGENTS:])
+        agents = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready/status"
+        lab.api.patch(agents, {"status": {"desiredNumberScheduled": FLEET}})
+        self.process = self._start()
+        # They start in order.
+        last = NodeObject(lab.api, self.names[AGENTS - 1])
+        self.process.wait_until(lambda: time.sleep(1) or _verdict(last.get()), "the last agent", timeout=600)
+        self.wait_until(_is_free, "every agent")
+        show(f"agents, among {FLEET:,} Nodes", AGENTS)
+        show("a Node, as JSON", len(json.dumps(self.nodes()[0], separators=",:")) / 1000, "kB")
+
+    def install(self, flow_control):
+        # The agents share one token, which the admission policy would refuse.
+        values = {"admissionPolicy": {"enabled": False}, "flowControl": {"enabled": flow_control}}
+        helm.install(self.lab.control_plane, values)
+
+    def configure(self, config):
+        (self.directory / "staged").write_text(json.dumps(config))
+        (self.directory / "staged").replace(self.directory / "config.yaml")
+
+    def nodes(self):
+        return self.lab.api.items(f"{NODES}?limit={AGENTS}")
+
+    def wait_until(self, accept, what):
+        self.process.wait_until(lambda: time.sleep(2) or all(map(accept, self.nodes())), what, timeout=600)
+
+    def requests(self, since, until=float("inf")):
+        """From the audit log, with the time at which each arrived."""
+        records = {one["auditID"]: one for one in self.lab.control_plane.audit(self.user)}.values()
+        timed = (
+            (datetime.fromisoformat(one["requestReceivedTimestamp"]).timestamp(), one) for one in records
+        )
+        return sorted(((at, one) for at, one in timed if since <= at < until), key=lambda pair: pair[0])
+
+    def _take_the_others_slots(self, holders):
+        """From the start, which makes a free one harder to find than it would be."""
+        taken = random.Random(1).sample(range(SLOTS), SLOTS - round(SLOTS / SCALE))
+        leases = (
+            {
+                "metadata": {"name": f"netready-slot-{index}", "labels": {"netready/holder": holder["uid"]}},
+                "spec": {"holderIdentity": holder["name"]},
+            }
+            for index, holder in zip(taken, holders, strict=False)
+        )
+        kubelets.Client(self.lab).create_all(LEASES, leases)
+
+    def _start(self):
+        lab, directory = self.lab, self.directory
+        account = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/netready"
+        token = lab.api.create(f"{account}/token", {"spec": {"expirationSeconds": 86400}})["status"]["token"]
+        lab.control_plane.write_kubeconfig(directory / "kubeconfig", token, namespace=NAMESPACE)
+        self.configure({})
+        (directory / "profiles").mkdir()
+        (directory / "profiles/herd.yaml").write_text(json.dumps(_PROFILE))
+        self.node.path("/var/lib/cni/results").mkdir(parents=True)
+        crowd, turns = Path(__file__).with_name("crowd.py"), max(1, round(TURNS / SCALE))
+        command = [sys.executable, crowd, directory, self.node.root, turns, *self.names[:AGENTS]]
+        return self.node.namespace.call(lambda: Process(command, directory / "log"))
+
+
+def herd(lab):
+    """A fault on the node itself, which every agent sees in the same instant."""
+    with _running(lab) as crowd:
+        fault = "link set lo down", "link set lo up"
+        _fail_and_recover(crowd, *fault)
+        _shedding(crowd, *fault)
+
+
+def herd_routes(lab):
+    """A fault that makes every agent read its peers again. Then an outage of the API server."""
+    with _running(lab) as crowd:
+        _fail_and_recover(crowd, f"route add blackhole {_PEERS_PODS}", f"route delete {_PEERS_PODS}")
+        lab.control_plane.stop()
+        time.sleep(30)
+        started = time.time()
+        lab.control_plane.start()
+        time.sleep(30)
+        _report("the API server is back", crowd.requests(started))
+
+
+@contextlib.contextmanager
+def _running(lab):
+    crowd = Herd(lab)
+    try:
+        yield crowd
+    finally:
+        crowd.process.stop()
+
+
+def _fail_and_recover(crowd, fault, repair):
+    with kubelets.failing_trial_pods(crowd.lab) as tried:
+        failed_at = time.time()
+        crowd.node.ip(fault)
+        crowd.wait_until(taint_keys, "a taint on every node")
+        show("every node has a taint, within", time.time() - failed_at, "s")
+        settled_at = failed_at + FAILING_FOR
+        time.sleep(settled_at - time.time())
+        _report("every node fails", crowd.requests(failed_at, settled_at), MOST_A_SECOND)
+        _seats(crowd)
+        time.sleep(max(0, settled_at + BROKEN_FOR - time.time()))
+        requests = crowd.requests(settled_at, settled_at + BROKEN_FOR)
+        _report("they stay broken", requests)
+        average = len(requests) * SCALE / BROKEN_FOR
+        show(f"they stay broken: on average, over {BROKEN_FOR:.0f} s", average, "a second", MOST_WHILE_BROKEN)
+        taints = [taint_keys(node) for node in crowd.nodes()]
+        show("nodes that have had a trial pod", len(tried), at_least=1)
+        show("nodes with no taint", taints.count(set()), at_most=0)
+        show("nodes with a hard taint", sum(bool(one - {_SOFT}) for one in taints), "", round(SLOTS / SCALE))
+
+    repaired_at = time.time()
+    crowd.node.ip(repair)
+    # What the runtime leaves of a pod that has got a network.
+    crowd.node.path(f"/var/lib/cni/results/kindnet-{'0' * 64}-eth0").touch()
+    crowd.wait_until(_is_free, "every recovery")
+    show("every node is free, within", time.time() - repaired_at, "s")
+    _report("every node recovers", crowd.requests(repaired_at), MOST_A_SECOND)
+
+
+def _report(title, requests, at_most=None):
+    times = [at for at, _ in requests]
+    busiest = max(bisect.bisect(times, start + 1) - index for index, start in enumerate(times))
+    show(f"{title}: requests", len(times) / AGENTS, "an agent")
+    show(f"{title}: in the busiest second, of {FLEET:,}", busiest * SCALE, "", at_most)
+    kinds = Counter(_kind(one) for _, one in requests)
+    print("   ", ", ".join(f"{kind} {number / AGENTS:.2f}" for kind, number in kinds.most_common()))
+
+
+def _seats(crowd):
+    """Repeats one list of each form as another service account, whose level has a higher cap on seats."""
+    forms = {}
+    for _, one in crowd.requests(0):
+        if one["verb"] == "list":
+            query = sorted(parse_qs(urlsplit(one["requestURI"]).query))
+            forms[f"{one['objectRef']['resource']} by {', '.join(query)}"] = one["requestURI"]
+    client, user = kubelets.Client(crowd.lab), crowd.lab.accounts.user("other")
+
+    def charged():
+        pattern = r'work_estimated_seats_sum\{flow_schema="service-accounts".*\} (\S+)'
+        return sum(map(float, re.findall(pattern, crowd.lab.api.get("/metrics"))))
+
+    def seats(uri):
+        before = charged()
+        client.send("GET", uri, user=user)
+        return round(charged() - before)
+
+    # What a selector costs depends on whether etcd is new enough for the API server to read from its cache.
+    for form, uri in sorted(forms.items()):
+        show(f"seats: {form}"[:61], seats(uri), at_most=None if "labelSelector" in uri else 1)
+    peers = forms["nodes by continue, limit"]
+    show("seats: the peers' page, if it had a selector", seats(f"{peers}&labelSelector=type!=kwok"))
+
+
+def _shedding(crowd, fault, repair):
+    """With a failAfter of nothing the agents do not spread their requests, and overload the API server."""
+    heartbeats = kubelets.Heartbeats(crowd.lab, crowd.names[:AGENTS])
+    crowd.configure({"timing": {"failAfter": "0s", "recoverAfter": "0s"}})
+    for title, flow_control in (("with the FlowSchema", True), ("without it", False)):
+        crowd.install(flow_control)
+        time.sleep(2)
+        started = time.time()
+        with heartbeats.renewing() as delays:
+            crowd.node.ip(fault)
+            time.sleep(10)
+        crowd.wait_until(taint_keys, "a taint on every node")
+        requests = crowd.requests(started)
+        codes = [one["responseStatus"]["code"] for _, one in requests]
+        patches = (at for at, one in requests if _kind(one) == "patch nodes")
+        show(f"all at once, {title}: answers of 429", codes.count(429), at_least=1 if flow_control else None)
+        show(f"all at once, {title}: the last taint is sent after", max(patches) - started, "s")
+        show(f"all at once, {title}: a heartbeat takes, in 9 of 10", _ninth_decile(delays) * 1000, "ms")
+        show(f"all at once, {title}: the slowest takes", max(delays) * 1000, "ms")
+        crowd.node.ip(repair)
+        crowd.wait_until(_is_free, "every recovery")
+
+
+def _ninth_decile(values):
+    return statistics.quantiles(values, n=10)[-1]
+
+
+def _kind(request):
+    target = request["objectRef"]
+    return f"{request['verb']} {'/'.join(filter(None, (target['resource'], target.get('subresource'))))}"
+
+
+def _verdict(node):
+    return conditions_by_type(node["status"]).get("netready/PodNetworkReady", {}).get("status")
+
+
+def _is_free(node):
+    return _verdict(node) == "True" and not taint_keys(node)
