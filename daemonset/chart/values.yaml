@@ -59,6 +59,12 @@ admissionPolicy:
   # See docs/security.md#one-slot-a-node.
   oneSlotPerNode: false
 
+flowControl:
+  # A priority level for the agents in API Priority and Fairness, so that they cannot crowd out the kubelets.
+  enabled: true
+  # Its nominalConcurrencyShares. The built-in levels have 245, so 10 is 24 of an API server's usual 600 seats.
+  shares: 10
+
 metrics:
   # Serve /metrics alone, on the node's address and with no authentication.
   enabled: false

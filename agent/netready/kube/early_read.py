@@ -32,7 +32,7 @@ class EarlyRead:
         self._covers = names | self._covers if self._is_fresh() else names
         self._reading = None
         # In a large cluster, such reads have to be spread out.
-        if not self._sampler.short_stagger() and self._allowance.allows():
+        if not self._sampler.wide_stagger() and self._allowance.allows():
             self._reading, self._began_at = asyncio.create_task(self._read()), time.monotonic()
             self._running.add(self._reading)
             self._reading.add_done_callback(self._ended)
