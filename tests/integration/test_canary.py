@@ -198,6 +198,23 @@ def test_service_and_dns_fail_a_node_only_when_its_peers_succeed(lab, fleet):
                 wait_for_probe(agent, "canary/dns", "pass")
 
 
+def test_a_canary_with_no_news_sends_few_reports_and_does_without_heartbeats_too(lab, fleet):
+    fleet.start(nodes := lab.add_nodes(2))
+    node, own = nodes[0], fleet.canaries[0].pod.addresses[4]
+    to_agent = f"ip saddr {own} th dport {AGENT_PORT}"
+    rules = f"{to_agent} tcp flags syn counter; {to_agent} meta l4proto udp counter"
+
+    def counts():
+        return [int(one) for one in re.findall(r"packets (\d+)", node.run("nft list ruleset"))]
+
+    with canary.firewall(node, f"type filter hook input priority 0; {rules}"):
+        reports, heartbeats = wait_for(lambda: (found := counts())[1] >= 26 and found, "heartbeats")
+        assert 1 <= reports < heartbeats / 3
+        with canary.dropping(node, "input", f"{to_agent} meta l4proto udp"):
+            wait_for(lambda: counts()[0] >= reports + 8, "a report in each round")
+            assert probes_of(fleet.agents[0].status())["canary/peers"]["result"] == "pass"
+
+
 def test_no_other_pod_is_believed_and_the_echo_does_not_amplify(lab, fleet):
     fleet.start(lab.add_nodes(1, KIND, IPV4))
     (node,), (own,) = fleet.nodes, fleet.canaries

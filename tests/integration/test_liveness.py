@@ -1,6 +1,7 @@
 """/healthz tells a stuck agent from one that waits, and no client can starve the agent."""
 
 import contextlib
+import http.client
 import resource
 import socket
 from pathlib import Path
@@ -35,11 +36,35 @@ def agent(lab, node, proxy, stick_file):
 
 
 def test_healthz_fails_while_publishing_is_stuck_and_not_while_it_is_idle(agent, stick_file):
-    holds(lambda: agent.get("/healthz") == OK, "health", seconds=4)
+    def both_answers():
+        """A kubelet's request takes a shorter way through the agent."""
+        return {agent.get("/healthz"), agent.probe()}
+
+    holds(lambda: both_answers() == {OK}, "health", seconds=4)
     stick_file.touch()
-    wait_for(lambda: agent.get("/healthz") == (503, "publishing has stalled\n"), "the stall to show")
+    wait_for(lambda: both_answers() == {(503, "publishing has stalled\n")}, "the stall to show")
     stick_file.unlink()
-    wait_for(lambda: agent.get("/healthz") == OK, "health")
+    wait_for(lambda: both_answers() == {OK}, "health")
+
+
+def test_a_kubelet_gets_the_same_answer_whether_its_request_comes_whole_or_in_parts(node, agent):
+    request = b"GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+
+    def answer(*parts):
+        with node.namespace.socket(4, socket.SOCK_STREAM) as client:
+            client.connect(("127.0.0.1", PORT))
+            for part in parts:
+                client.sendall(part)
+                # Once another client has been served, the agent has seen this part.
+                agent.get("/readyz")
+            response = http.client.HTTPResponse(client)
+            response.begin()
+            headers = {name: value for name, value in response.getheaders() if name not in ("Date", "Server")}
+            return response.status, headers, response.read()
+
+    whole = answer(request)
+    assert whole == answer(request[:-2], request[-2:])
+    assert whole[::2] == (200, b"ok\n")
 
 
 @pytest.mark.parametrize(("status", "headers"), [(503, {}), (429, {"Retry-After": 120})])

@@ -157,6 +157,18 @@ def test_a_ca_file_and_a_token_file(lab, node, files):
         assert {path for path, _ in server.asked} == {"/ready", "/moved"}
 
 
+@pytest.mark.parametrize(("trusted", "result"), [("server.crt", "pass"), ("other.crt", "unknown")])
+def test_with_no_ca_file_the_systems_bundle_decides(lab, node, files, trusted, result):
+    asking = {"url": "https://127.0.0.1:9443/ready", "serverName": "acme.test", "ifNeverSeen": "fail"}
+    directory = ProbeDir(acme=profile({"name": "public", "http": asking}))
+    with https_daemon(node, files) as server:
+        server.tokens.add("")
+        environment = {"SSL_CERT_FILE": str(files / trusted)}
+        agent = lab.start_agent(node, flags=directory.flags, environment=environment)
+        reason = "ReadFailed" if result == "unknown" else None
+        wait_for_probe(agent, "acme/public", result, reason)
+
+
 def test_a_failure_shows_its_profile_and_waits_its_own_time(lab, node):
     probe = {"absent": {"link": {"name": "old*"}}, "failAfter": "0"}
     directory = ProbeDir(acme=profile(probe, version="1.4.2", docs=DOCS))

@@ -3,10 +3,13 @@
 import random
 
 from netready.canary.echo import BLANK
+from netready.canary.exchange import Ping
 from netready.canary.peer import Peer
 from netready.canary.streak import MISSES_TO_LOSE
 from netready.canary.wire import Flag
 from netready.host.canary import Legs, Target
+
+TARGET = Target("n2", "10.244.2.2", "ab", "172.20.0.2", 20262)
 
 
 def legs_in(rounds, peer, answered):
@@ -19,7 +22,7 @@ def legs_in(rounds, peer, answered):
 
 
 def healthy_peer():
-    peer = Peer(Target("n2", "10.244.2.2", "ab", "172.20.0.2", 20262), 20263)
+    peer = Peer(TARGET, 20263)
     assert not any(legs_in(5, peer, lambda: True))
     return peer
 
@@ -35,3 +38,14 @@ def test_a_random_loss_has_none_until_it_becomes_total():
     list(legs_in(10, peer, lambda: chance.random() < 0.3))
     assert not any(legs_in(2000, peer, lambda: chance.random() < 0.3))
     assert any(legs_in(20, peer, lambda: False))
+
+
+def test_a_healthy_peers_agent_is_seldom_woken():
+    peer, to_the_node = Peer(TARGET, 20263), 0
+    for _ in range(120):
+        attempts = peer.attempts(Flag(0))
+        to_the_node += sum(isinstance(one, Ping) and one.address == peer.target.node for one in attempts)
+        for attempt in attempts:
+            attempt.reply, attempt.round_trip, attempt.same_source = BLANK._replace(mtu=1500), 1, True
+        peer.learn()
+    assert to_the_node == 1 + 120 / 12
