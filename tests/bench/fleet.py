@@ -5,7 +5,8 @@ import json
 import os
 import time
 
-from bench.gauges import UNDAMPED, show
+from bench.gauges import show
+from bench.installed import Installed
 from bench.kubelets import register
 from integration.operating import report
 from lab.cluster import Lab
@@ -13,12 +14,13 @@ from lab.cluster import Lab
 
 def requests(lab):
     minutes = float(os.environ.get("BENCH_MINUTES", 60))
-    with contextlib.closing(Lab()) as other:
+    with contextlib.closing(Lab()) as other, contextlib.ExitStack() as stack:
         agents = {}
         for size, cluster in ((50, lab), (5000, other)):
             # Names of one length, half of them before the agent's own.
             register(cluster, [f"{'az'[number % 2]}-{number:04}" for number in range(size - 1)])
-            agents[size] = cluster.start_agent(cluster.add_node(), UNDAMPED).wait_until_ready()
+            installed = Installed(cluster, cluster.add_node())
+            agents[size] = stack.enter_context(contextlib.closing(installed)).agent
 
         started = time.monotonic()
         listed = len(report(other, "nodes")["nodes"])
@@ -29,7 +31,7 @@ def requests(lab):
             counters = json.loads(agent.node.run("ip -json -statistics link show eth0"))[0]["stats64"]
             return asked, counters["rx"]["bytes"] + counters["tx"]["bytes"]
 
-        time.sleep(30)
+        time.sleep(120)
         before = {size: totals(agent) for size, agent in agents.items()}
         time.sleep(minutes * 60)
         for size, agent in agents.items():
