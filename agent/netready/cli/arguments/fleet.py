@@ -69,7 +69,8 @@ def declare(command: Declare) -> None:
     add(
         "--fail",
         action="store_true",
-        help="exit 1 unless there are nodes, and each is ready and untainted; warnings pass",
+        help="exit 1 unless there are nodes, and each is ready and untainted, or would be after a dry run; "
+        "warnings pass, and the soft taint does not",
     )
 
     add = command(
