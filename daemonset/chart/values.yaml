@@ -61,6 +61,7 @@ admissionPolicy:
 
 flowControl:
   # A priority level for the agents in API Priority and Fairness, so that they cannot crowd out the kubelets.
+  # Turn it off if you may not create FlowSchemas. See docs/install.md#api-priority-and-fairness.
   enabled: true
   # Its nominalConcurrencyShares. The built-in levels have 245, so 10 is 24 of an API server's usual 600 seats.
   shares: 10
@@ -119,10 +120,13 @@ canary:
   enabled: true
   # UDP, where a canary answers other canaries and nodes. If a firewall closes it, CanaryPortClosed warns.
   port: 20263
-  # On the node's address. Its own canary reports by TCP, and is otherwise left out. Other nodes' canaries use
-  # UDP, without which masquerading is not seen, and two nodes cannot tell which is at fault.
+  # On the node's address. Its own canary reports by TCP, and is otherwise left out. It sends heartbeats by UDP.
+  # Other nodes' canaries send UDP echoes, without which masquerading is not seen, and two nodes cannot tell
+  # which is at fault.
   agentPort: 20262
-  interval: 5s   # Between rounds. DNS is asked in every sixth, and in each while it fails.
+  # Between rounds. DNS is asked in every sixth, and in each while it fails. Masquerading is checked in every
+  # twelfth, and in each while it differs from a peer's.
+  interval: 5s
   service: ""    # HOST:PORT of a TCP Service. Defaults to the kubernetes Service.
   # HOST:PORT of a TCP server outside the pod network, to test masquerading. Set it under a CNI that
   # masquerades neither to nodes nor to the API server.

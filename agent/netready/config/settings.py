@@ -171,9 +171,13 @@ class Timing(Section, frozen=True):
             "that one, within the budget."
         ),
     ] = field(default_factory=lambda: Duration(300))
-    resync: Annotated[Duration, Meta(description="How often all is read again, for what sends no event.")] = (
-        field(default_factory=lambda: Duration(30))
-    )
+    resync: Annotated[
+        Duration,
+        Meta(
+            description="How often all is read again, for what sends no event. While the node is healthy, a "
+            "file is read again only if lstat shows a change."
+        ),
+    ] = field(default_factory=lambda: Duration(30))
     heartbeat: Annotated[Duration, Meta(description="How often unchanged conditions are written.")] = field(
         default_factory=lambda: Duration(300)
     )
