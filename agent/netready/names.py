@@ -61,6 +61,7 @@ BOOT_ID_ANNOTATION = "netready/boot-id"
 CANARY_ANNOTATION = "netready/canary"
 # What the agent has seen working. Some failures count only after that, as a wrong mount looks the same.
 # Remove it to make the agent forget, as after turning a CNI's routes off on purpose.
+# A reboot or a change of mounts voids it, except for daemons' endpoints.
 MEMORY_ANNOTATION = "netready/seen-working"
 # The probes that fail or warn, with evidence and remedy, and the earlier faults. It is 8 KiB at most.
 FINDINGS_ANNOTATION = "netready/findings"
