@@ -128,7 +128,7 @@ def test_the_image_has_bytecode_for_all_that_the_daemon_loads(lab, image_command
         agent = lab.start_agent(node, flags=flags, environment={"PYTHONVERBOSE": "1"}).wait_until_ready()
         node.ip("link set flannel.1 down")
         trial.TrialPod(lab, node).attempt()
-        node.object.wait_for_condition("DatapathReady", "False")
+        node.object.wait_for_condition("InterfacesReady", "False")
         assert [agent.get(route)[0] for route in ("/", "/metrics", "/snapshot")] == [200] * 3
     assert agent.stop() == 0
 

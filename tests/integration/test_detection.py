@@ -4,7 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
+from lab import linux
 from lab.networks import FLANNEL_VXLAN
+from lab.process import run
 from lab.runtime import BIN_DIR, CONF_DIR
 from lab.waiting import holds
 
@@ -114,6 +116,20 @@ def test_the_resync_finds_such_a_change_if_it_keeps_the_size_and_the_modificatio
         file.write("[")
     os.utime(alias, ns=(before.st_atime_ns, before.st_mtime_ns))
     agent.wait_for_verdict("CNIConfigReady", "False", "ConfigInvalid")
+
+
+def test_the_resync_finds_a_remount(lab, node):
+    directory = node.path(BIN_DIR)
+    linux.bind(directory, directory)
+    try:
+        agent = lab.start_agent(node, {"timing": {"resync": "500ms"}}, credentials="kubeconfig")
+        agent.wait_until_ready()
+        run("mount", "-o", "remount,bind,noexec", directory)
+        agent.wait_for_status(lambda status: "noexec" in str(status["conditions"]), "the remount")
+        run("mount", "-o", "remount,bind,exec", directory)
+        agent.wait_until_ready()
+    finally:
+        linux.unmount(directory)
 
 
 def test_a_deleted_peer_is_not_blamed_on_this_node(lab):

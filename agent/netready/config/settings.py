@@ -175,7 +175,7 @@ class Timing(Section, frozen=True):
         Duration,
         Meta(
             description="How often all is read again, for what sends no event. While the node is healthy, a "
-            "file is read again only if lstat shows a change."
+            "file whose inode shows no change is read only every tenth time."
         ),
     ] = field(default_factory=lambda: Duration(30))
     heartbeat: Annotated[Duration, Meta(description="How often unchanged conditions are written.")] = field(

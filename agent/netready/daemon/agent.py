@@ -164,7 +164,7 @@ class Agent:
         """The loop that has stopped making progress, if one has."""
         if time.monotonic() - self.probing.ran_at >= _STALLED_AFTER:
             return "probing"
-        # Sitting out a Retry-After is no stall, nor is a stagger, which can last up to failAfter.
+        # Sitting out a Retry-After is no stall, nor is a stagger: up to failAfter, and 40 s more among 5,000.
         due = max(
             self.publisher.tried_at + self._config.settings.timing.fail_after, self._api.throttled_until
         )

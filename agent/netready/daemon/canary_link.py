@@ -34,6 +34,8 @@ _STARTING, _GONE_AFTER = 20.0, 300.0
 _MISSED_ROUNDS, _SLACK = 2, 5.0
 # A heartbeat proves less than a report: anyone who may read Nodes could forge one.
 _ROUNDS_A_REPORT = 12
+# A peer that has lost us goes by our status after five rounds. We take one to see the loss, and some slack.
+_ROUNDS_TO_TESTIFY = 4
 # After a loss, the peers are read once a second for this long: they may notice it a whole interval later.
 _SECONDS_FOR_TESTIMONY = 8
 # The probes judge a route event sooner than the canary can, and the two would compete for the CPU.
@@ -47,7 +49,7 @@ class CanaryLink:
         node_name: str,
         sampler: PeerSampler,
         cache: ReadCache,
-        on_status: Callable[[str], None],
+        on_status: Callable[[str, float], None],
         listen: tuple[str, int],
     ) -> None:
         self._listen = listen
@@ -105,7 +107,7 @@ class CanaryLink:
                 # Forget the silent canary's address, as another pod may be given it.
                 self._pods = {}
                 self._cache.put(reads.CANARY.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone"))
-                self._on_status("")
+                self._on_status("", 0)
             await self._alarm.wait(patience - quiet if quiet < patience else _STARTING)
 
     def _node_addresses(self) -> list[str]:
@@ -192,7 +194,8 @@ class CanaryLink:
     def _publish(self) -> None:
         if self._report:
             status = self._testimony.status(self._report, self._addresses, self._sampler.sees_everyone)
-            self._on_status(msgspec.json.encode(status).decode())
+            within = max(0.0, _ROUNDS_TO_TESTIFY * self._report.interval - _SLACK)
+            self._on_status(msgspec.json.encode(status).decode(), within)
 
     def _route_to(self, address: str) -> Route | None:
         route = self._cache.answer(reads.ROUTE.key(address, "", ""), set())

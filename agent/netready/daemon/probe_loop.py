@@ -33,6 +33,8 @@ _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
 _LONGEST_SLEEP, _ASKING = 30.0, 0.02
+# A file can change and keep its times, as through a mapping. So one resync in this many reads them all.
+_THOROUGH_EVERY = 10
 # A new failure wakes the loop again by way of the trials. The soft taint is to be sent first.
 _FOR_THE_TAINT = 0.005
 
@@ -60,7 +62,7 @@ class ProbeLoop:
         self._config = config
         self._alarm = alarm
         self._cpu = Bucket(_CPU_BURST, _CPU_SHARE)
-        self._resynced_at = time.monotonic()
+        self._resynced_at, self._resyncs = time.monotonic(), 0
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
         self._has_node = self._owes_a_judgement = False
         self._blindness = ""
@@ -131,7 +133,9 @@ class ProbeLoop:
         is_due = due is not None and now >= due
         if is_due or now >= self._resynced_at + self._config.settings.timing.resync:
             self._resynced_at = now
-            self._machine.resync(thorough=is_due or not self.judgement.fit)
+            self._resyncs += 1
+            is_routine = self.judgement.fit and not is_due and self._resyncs % _THOROUGH_EVERY
+            self._machine.resync(thorough=not is_routine)
         else:
             if self._should_poll_mounts():
                 self._machine.check_mounts()

@@ -1,6 +1,7 @@
-"""Tells from one lstat that a file is as it was, so that a resync need not read it again."""
+"""Tells from its inode and its mount that a file is as it was, so that a resync need not read it again."""
 
 import os
+import stat
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
@@ -24,11 +25,14 @@ def take(root: str, path: str) -> Stamp:
     hangs.touch(root, path)
     try:
         found = os.lstat(root + path)
+        is_link = stat.S_ISLNK(found.st_mode)
+        # A remount, as with noexec, leaves the file's own times alone.
+        mount_flags = 0 if is_link else os.statvfs(root + path).f_flag
     except OSError as error:
         return Stamp(root, path, ABSENT if isinstance(error, FileNotFoundError) else None)
     # The files of /proc and /sys take no blocks, and their times say nothing.
-    is_stored = found.st_blocks or os.path.islink(root + path)
-    state = (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns)
+    is_stored = found.st_blocks or is_link
+    state = (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns, mount_flags)
     return Stamp(root, path, state if is_stored else None)
 
 

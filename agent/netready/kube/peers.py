@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Collection
@@ -84,9 +85,9 @@ class PeerSampler:
         """A wide_stagger() has just ended, so a soft taint that follows from it is spread out already."""
         self._waited_at = time.monotonic()
 
-    def wide_stagger(self) -> float:
+    def wide_stagger(self, longest: float = math.inf) -> float:
         """For the requests that a fault brings at the same time as the soft taint."""
-        return self._spread(_WIDE_A_SECOND, 1.5 * self.longest_stagger)
+        return self._spread(_WIDE_A_SECOND, min(longest, 1.5 * self.longest_stagger))
 
     def crowd_stagger(self) -> float:
         """On top of stagger(), since gating or freeing a node takes several requests."""

@@ -26,7 +26,9 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
 
 
 def is_in_trouble(node: Json) -> bool:
-    """Whether it has our soft taint, or its agent says that it is broken."""
+    """Whether it has our soft taint, or its agent says that it is broken. A dead Node's word is old."""
+    if condition_of(node, "Ready").get("status") != "True":
+        return False
     is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
     return is_suspect or condition_of(node, names.POD_NETWORK_READY).get("status") == "False"
 

@@ -81,8 +81,8 @@ class Publisher:
             self._verdicts = verdicts
             self._alarm.ring()
 
-    def submit_canary_status(self, canary_status: str) -> None:
-        self._marks.submit(replace(self._marks.newest, canary_status=canary_status))
+    def submit_canary_status(self, canary_status: str, within: float = 0.0) -> None:
+        self._marks.submit(replace(self._marks.newest, canary_status=canary_status), within)
 
     def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
         self._marks.submit(replace(self._marks.newest, proof=proof, wants_trial_pod=wants_trial_pod))
@@ -107,7 +107,7 @@ class Publisher:
     async def _stagger(self, published: Verdicts | None) -> None:
         """Waits a random time before a write that every node may be making now. A new failure waits least."""
         sampler, ends_at, is_urgent, may_be_a_crowd = self._context.sampler, math.inf, False, False
-        while (change := self._change_since(published)) and not self._marks.has_had_a_turn:
+        while (change := self._change_since(published)) and not self._marks.are_pressing:
             before, after = change
             if after.suspect and not before.suspect and not is_urgent:
                 ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True

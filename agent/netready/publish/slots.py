@@ -56,6 +56,7 @@ class Budget:
         # So that waiting nodes begin their search at different pages and holders.
         self._offset = random.randrange(_MOST_SLOTS)
         self._retry_at: float | None = None
+        self._waits_with_a_crowd = False
         self._reviews = _after(_FIRST_REVIEWS)
 
     @property
@@ -97,6 +98,8 @@ class Budget:
             self._held = None  # another agent on this node, as in a rollout, may have claimed one
         held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
+        if self._waits_with_a_crowd and not self._sampler.in_a_crowd:
+            self._retry_at = None
         if not ours and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
         self._held = None
@@ -113,6 +116,7 @@ class Budget:
             return Slot.HELD
         self._refusals += 1
         self._retry_at = time.monotonic() + self._pause(size)
+        self._waits_with_a_crowd = self._sampler.in_a_crowd
         return Slot.REFUSED
 
     def _pause(self, size: int) -> float:

@@ -1,12 +1,14 @@
 """In a large cluster, a node whose peers are in trouble too goes slowly. A lone one does not."""
 
 import asyncio
+import json
 import random
 import selectors
 import time
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from netready.engine.formats import Settings
 from netready.kube.peers import PeerSampler
@@ -50,7 +52,7 @@ class Cluster:
     credentials = SimpleNamespace(namespace="netready")
 
     def __init__(self, troubled, nodes=FLEET):
-        self.troubled, self.read_at = troubled, []
+        self.troubled, self.ready, self.read_at = troubled, "True", []
         self.sampler = PeerSampler(self, "n1", lambda *_: None)
         self.sampler.node_count, self.sampler.longest_stagger = nodes, Settings().timing.fail_after
 
@@ -61,11 +63,15 @@ class Cluster:
             {
                 "metadata": {"name": f"p{index}", "uid": "u", "resourceVersion": "1"},
                 "spec": {"taints": [SOFT] * (index < self.troubled)},
-                "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+                "status": {"conditions": [{"type": "Ready", "status": self.ready}]},
             }
             for index in range(8)
         ]
         return {"metadata": {"resourceVersion": "1"}, "items": peers}
+
+
+def canary_at(address, *reaches):
+    return ProofMarks(json.dumps({"addresses": [address], "reaches": reaches}))
 
 
 def ripening(cluster):
@@ -147,26 +153,69 @@ def test_a_small_cluster_waits_for_nothing(play):
 def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
     async def story():
         written = []
-        marks = PacedMarks(lambda: 7, lambda: written.append((time.monotonic(), marks.due.canary_status)))
-        for status in ("first", "second"):
-            marks.submit(ProofMarks(status))
+        marks = PacedMarks(lambda within: min(7, within), lambda: written.append(time.monotonic()))
+        marks.submit(canary_at("10.0.0.1"))
+        await asyncio.sleep(100)
+        for news in ("first", "second"):
+            marks.submit(canary_at("10.0.0.1", news))
             await asyncio.sleep(5)
+        assert marks.due == canary_at("10.0.0.1", "second")
+        marks.submit(replace(marks.due, proof="a trial's"))
+        marks.submit(canary_at("10.0.0.1", "short of time"), within=2)
+        await asyncio.sleep(10)
         return written
 
-    assert play(story()) == [(7, "second")]
+    assert play(story()) == [0, 107, 112]
+
+
+@pytest.mark.parametrize("replaced", [canary_at("10.0.0.2").canary_status, ""])
+def test_a_replaced_canary_is_published_at_once_even_in_a_crowd(play, replaced):
+    async def story():
+        publisher, waiting = ripening(Cluster(troubled=8))
+        publisher.submit_canary_status(canary_at("10.0.0.1").canary_status, 15)
+        await asyncio.sleep(100)
+        asyncio.get_running_loop().call_later(0.5, publisher.submit_canary_status, replaced, 15)
+        return await seconds_of(waiting), publisher._marks.due.canary_status
+
+    assert play(story()) == (pytest.approx(0.5), replaced)
+
+
+def test_dead_neighbours_are_no_crowd(play):
+    cluster = Cluster(troubled=2)
+    play(cluster.sampler.refresh())
+    assert cluster.sampler.in_a_crowd
+    cluster.ready, cluster.sampler.read_at = "Unknown", -1
+    play(cluster.sampler.refresh())
+    assert not cluster.sampler.in_a_crowd
+
+
+class Full(Budget):
+    tries = 0
+
+    async def holdings(self):
+        return []
+
+    async def _take(self, *_):
+        self.tries += 1
+
+
+def test_a_waiter_tries_again_as_soon_as_the_crowd_is_gone(play):
+    async def story():
+        budget, tries = Full(cluster, cluster.sampler, "n1", "u1"), []
+        for cluster.troubled in (8, 8, 0, 0):
+            await cluster.sampler.refresh()
+            await budget.claim(node_object(), 1500, in_use=False)
+            tries.append(budget.tries)
+        return tries
+
+    cluster = Cluster(troubled=8)
+    assert play(story()) == [1, 1, 2, 2]
 
 
 @pytest.mark.parametrize(
     ("troubled", "size", "shortest", "longest"), [(1, 1500, 30, 60), (8, 1500, 250, 750), (8, 10, 30, 60)]
 )
 def test_a_waiter_in_a_crowd_tries_seldom_unless_the_slots_are_few(play, troubled, size, shortest, longest):
-    class Full(Budget):
-        async def holdings(self):
-            return []
-
-        async def _take(self, *_):
-            return None
-
     async def story():
         await cluster.sampler.refresh()
         budget, pauses = Full(cluster, cluster.sampler, "n1", "u1"), []
