@@ -1,10 +1,13 @@
 """A node's agent, canary and trial pods, as the chart runs them."""
 
 import threading
+import time
 
 from lab import canary, trial
 from lab.agent import DEFAULTS
 from lab.waiting import wait_for
+
+_RETRIES_EVERY = 14
 
 
 class Installed:
@@ -34,7 +37,17 @@ class Installed:
         while self._trial_wanted.wait() and not self._is_closed:
             self._trial_wanted.clear()
             if trial.is_wanted(self._node):
-                trial.TrialPod(self._lab, self._node).attempt().remove()
+                self._keep(trial.PlacedPod(self._lab.api, self._node))
+
+    def _keep(self, pod):
+        """For as long as it is wanted, with a kubelet's retries."""
+        attempt_at = time.monotonic()
+        while not self._is_closed and trial.is_wanted(self._node):
+            if not pod.has_network and time.monotonic() >= attempt_at:
+                pod.attempt()
+                attempt_at = time.monotonic() + _RETRIES_EVERY
+            time.sleep(0.1)
+        pod.delete()
 
     def close(self):
         self._is_closed = True

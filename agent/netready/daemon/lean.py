@@ -1,6 +1,7 @@
 """Keeps libraries from taking memory for what the agent does not use. Each MiB is paid on every node."""
 
 import asyncio.sslproto
+import ctypes
 import importlib
 import mimetypes
 import os
@@ -30,3 +31,9 @@ def import_aiohttp() -> None:
 def shrink_tls_buffers() -> None:
     """asyncio gives each connection 256 KiB to read into. A TLS record has at most 16."""
     asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+
+
+def return_free_memory() -> None:
+    """glibc keeps the pages that a burst of work has freed. musl has no such call, and needs none."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from netready.config.reloading import ConfigFile
 from netready.config.settings import Settings
+from netready.daemon import lean
 from netready.daemon.tally import Tally
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
@@ -134,8 +135,10 @@ class ProbeLoop:
         if is_due or now >= self._resynced_at + self._config.settings.timing.resync:
             self._resynced_at = now
             self._resyncs += 1
-            is_routine = self.judgement.fit and not is_due and self._resyncs % _THOROUGH_EVERY
-            self._machine.resync(thorough=not is_routine)
+            is_routine = self._resyncs % _THOROUGH_EVERY
+            self._machine.resync(thorough=is_due or not (is_routine and self.judgement.fit))
+            if not is_routine:
+                lean.return_free_memory()
         else:
             if self._should_poll_mounts():
                 self._machine.check_mounts()

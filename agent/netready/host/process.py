@@ -69,7 +69,6 @@ async def run(
         for output in outputs:
             output.drain()
         _close_pipes(child)
-        _awaited.discard(child.pid)
         await finish(child.pid, child)
     return Exit(child.returncode, printed.decode(errors="replace"))
 
@@ -197,10 +196,15 @@ async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> No
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await _until(reaped)
-                _running.discard(pid)
+                _disclaim(pid)
                 await _until(lambda: not sweep())
     finally:
-        _running.discard(pid)
+        _disclaim(pid)
+
+
+def _disclaim(pid: int) -> None:
+    _running.discard(pid)
+    _awaited.discard(pid)
 
 
 @cache
