@@ -126,9 +126,9 @@ def test_the_image_has_bytecode_for_all_that_the_daemon_loads(lab, image_command
     flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
     with contextlib.closing(canary.Canary(lab, node)):
         agent = lab.start_agent(node, flags=flags, environment={"PYTHONVERBOSE": "1"}).wait_until_ready()
-        node.ip("link set flannel.1 down")
+        node.remove("/opt/cni/bin/portmap")
         trial.TrialPod(lab, node).attempt()
-        node.object.wait_for_condition("InterfacesReady", "False")
+        node.object.wait_for_condition("CNIConfigReady", "False")
         assert [agent.get(route)[0] for route in ("/", "/metrics", "/snapshot")] == [200] * 3
     assert agent.stop() == 0
 

@@ -18,8 +18,10 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
     _, restarts = agent.incarnation()
 
     with node.object.watch() as events:
-        node.remove("/etc/cni/net.d")
-        node.network.write_config(node)
+        # The file goes before its directory, and for that moment the node really is suspect.
+        with agent.paused():
+            node.remove("/etc/cni/net.d")
+            node.network.write_config(node)
 
         wait_for(lambda: agent.incarnation()[1] > restarts, "a restart", PATIENCE, explain=agent.log)
         agent.wait_for_status(lambda status: status["ready"], "recovery")

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import signal
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from fulllab import helm, images
 from fulllab.helm import NAMESPACE
@@ -171,8 +171,19 @@ class AgentPod:
 
     def kill(self):
         """With SIGKILL, which its own container cannot send to process 1."""
+        os.kill(self._pid(), signal.SIGKILL)
+
+    @contextmanager
+    def paused(self):
+        os.kill(pid := self._pid(), signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def _pid(self):
         listener = self.node.run(f"ss --no-header --listening --tcp --processes sport = :{PORT}")
-        os.kill(int(re.search(r"pid=(\d+)", listener)[1]), signal.SIGKILL)
+        return int(re.search(r"pid=(\d+)", listener)[1])
 
     def log(self):
         return self._kubectl("logs", check=False).stdout
