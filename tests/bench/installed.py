@@ -8,6 +8,7 @@ from lab.agent import DEFAULTS
 from lab.waiting import wait_for
 
 _RETRIES_EVERY = 14
+_AS_IN_THE_IMAGE = {"PYTHONNODEBUGRANGES": "1"}
 
 
 class Installed:
@@ -15,7 +16,9 @@ class Installed:
         trial.prepare(lab)
         flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
         self.canary = canary.Canary(lab, node, interval="5s")
-        self.agent = lab.start_agent(node, config, flags=flags).wait_until_ready()
+        self.agent = lab.start_agent(
+            node, config, flags=flags, environment=_AS_IN_THE_IMAGE
+        ).wait_until_ready()
         self.pid = self.agent.process.pid
         self._lab, self._node = lab, node
         self._trial_wanted = threading.Event()
