@@ -44,6 +44,7 @@ def test_no_pod_lands_on_three_broken_nodes_under_a_budget_of_two(lab):
     manifest = held_back.node.object.get()
     assert manifest["spec"]["taints"] == [{"key": SUSPECT_TAINT, "effect": "PreferNoSchedule"}]
     assert json.loads(manifest["metadata"]["annotations"]["netready/faults"])[0]["reason"] == "BinaryMissing"
+    assert f"taint {SUSPECT_TAINT} added (BinaryMissing): " in held_back.log()
     assert f'netready_taint{{key="{SUSPECT_TAINT}"}} 1.0' in held_back.get("/metrics")[1]
     for node in broken:
         mend_cni(node)

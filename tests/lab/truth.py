@@ -20,10 +20,11 @@ class Truth:
     detail: str = ""
 
 
-def measure(node, peers, patience=10.0):
+def measure(node, peers, patience=10.0, lingers=0.0):
     """Add a pod, and exchange a packet with a pod on each peer, in each of the node's families.
 
     Adding a pod repairs some faults, so take any verdict first. `patience` is spent only on lost packets.
+    An agent takes a pod that goes at once for one that the runtime refused. `lingers` keeps it for longer.
     """
     targets = {peer: (peer.runtime.pods or [peer.runtime.add_pod()])[0] for peer in peers}
     try:
@@ -37,6 +38,7 @@ def measure(node, peers, patience=10.0):
                     return Truth(Outcome.NO_TRAFFIC, f"no answer from {peer.name} over IPv{version}")
         return Truth(Outcome.WORKS)
     finally:
+        time.sleep(lingers)
         node.runtime.remove_pod(pod)
 
 

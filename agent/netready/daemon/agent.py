@@ -279,7 +279,14 @@ class Agent:
             self._canary.route_changed()
 
     def _taint_changed(self, key: str, change: str) -> None:
-        self.probing.record("taint", key, change)
+        judgement, why = self.probing.judgement, ("", "")
+        # No condition changes with the soft taint, so no other line would say why it came.
+        if key == self._config.settings.taints.keys.suspect and change == "added":
+            if causes := judgement.causes:
+                why = causes[0].reason, causes[0].message
+            elif judgement.add_failing:
+                why = "", "a pod got no network"
+        self.probing.record("taint", key, change, *why)
 
 
 async def run(options: Options, config: ConfigFile, credentials: Credentials) -> int:

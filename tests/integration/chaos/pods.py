@@ -13,6 +13,8 @@ from lab.trial import PlacedPod
 
 # A kubelet takes 10 to 15 s.
 _RETRY_AFTER = 3.0
+# Of a pod that works. A real one takes longer than this to start and stop.
+POD_LIFE = 2.0
 
 
 class Pods:
@@ -82,7 +84,7 @@ class Pods:
         except PodNotCreated:
             self.tenant_waits, self._tenant_due = True, time.monotonic() + _RETRY_AFTER
         else:
-            time.sleep(_RETRY_AFTER / 2)
+            time.sleep(POD_LIFE)
             self._node.runtime.remove_pod(pod)
 
     def refuse_a_pod(self):

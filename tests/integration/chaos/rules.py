@@ -3,6 +3,7 @@
 import json
 
 from integration.chaos import rival
+from integration.chaos.pods import POD_LIFE
 from integration.chaos.world import BUDGET
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, SUSPECT_TAINT
 from lab import trial
@@ -64,7 +65,8 @@ def audit(world, since):
 def wait_for_the_truth(world):
     truths = {}
     for node in world.nodes:
-        truths[node] = measure(node, [world.witness], patience=0.5 if node in world.broken else 30).outcome
+        patience = 0.5 if node in world.broken else 30
+        truths[node] = measure(node, [world.witness], patience, lingers=POD_LIFE).outcome
     world.note(f"measured: {', '.join(f'{node.name} {truth.name}' for node, truth in truths.items())}")
     wait_for(
         lambda: not any(_mismatches(world, truths)),
