@@ -20,6 +20,8 @@ from lab.nodeobject import NODES, taint_keys
 
 # The shipped timing, but for the damping, which would only add its own length.
 UNDAMPED = {"timing": {"resync": "30s", "heartbeat": "5m"}}
+# An agent limits its writes to one a second if somebody keeps taking its taint off any faster.
+BETWEEN_FAULTS = 1.0
 
 
 def show(what, figure, unit="", at_most=None, at_least=None):
@@ -151,7 +153,7 @@ class Subject:
         cause, repair = self.faults[fault]
         found = []
         for _ in range(count):
-            time.sleep(random.uniform(0.3, 0.4))
+            time.sleep(BETWEEN_FAULTS + random.uniform(0, 0.1))
             found.append(self.watcher.time(cause, taint_keys))
             repair()
             self.agent.wait_for_status(lambda status: "liftsInSeconds" in str(status["taints"]), "the repair")

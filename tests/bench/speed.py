@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from bench.gauges import Subject, connect, cpu_share, median_ms, rss_mib, show
+from bench.gauges import BETWEEN_FAULTS, Subject, connect, cpu_share, median_ms, rss_mib, show
 from lab import sandbox
 from lab.agent import DEFAULTS
 from lab.nodeobject import conditions_by_type, taint_keys
@@ -54,7 +54,7 @@ def _bare_patches(lab, node, count):
         found = []
         for _ in range(count):
             patch(None)
-            time.sleep(0.3)
+            time.sleep(BETWEEN_FAULTS)
             found.append(patch([{"key": "bench", "effect": "NoSchedule"}]))
         patch(None)
     return found
