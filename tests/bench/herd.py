@@ -125,7 +125,8 @@ def herd(lab):
     """A fault on the node itself, which every agent sees in the same instant."""
     with _running(lab) as crowd:
         fault = "link set lo down", "link set lo up"
-        _fail_and_recover(crowd, *fault)
+        # No trial can overrule this fault, so none is wanted.
+        _fail_and_recover(crowd, *fault, least_trials=None)
         _shedding(crowd, *fault)
 
 
@@ -150,7 +151,7 @@ def _running(lab):
         crowd.process.stop()
 
 
-def _fail_and_recover(crowd, fault, repair):
+def _fail_and_recover(crowd, fault, repair, least_trials=1):
     with kubelets.failing_trial_pods(crowd.lab) as tried:
         failed_at = time.time()
         crowd.node.ip(fault)
@@ -166,7 +167,7 @@ def _fail_and_recover(crowd, fault, repair):
         average = len(requests) * SCALE / BROKEN_FOR
         show(f"they stay broken: on average, over {BROKEN_FOR:.0f} s", average, "a second", MOST_WHILE_BROKEN)
         taints = [taint_keys(node) for node in crowd.nodes()]
-        show("nodes that have had a trial pod", len(tried), at_least=1)
+        show("nodes that have had a trial pod", len(tried), at_least=least_trials)
         show("nodes with no taint", taints.count(set()), at_most=0)
         show("nodes with a hard taint", sum(bool(one - {_SOFT}) for one in taints), "", round(SLOTS / SCALE))
 
@@ -206,9 +207,10 @@ def _seats(crowd):
         client.send("GET", uri, user=user)
         return round(charged() - before)
 
-    # What a selector costs depends on whether etcd is new enough for the API server to read from its cache.
+    # What a selector costs depends on whether etcd is new enough for the API server to read from its cache,
+    # and on whether that knows the size of such objects. If not, it takes each for 1.5 MB, or 15 seats.
     for form, uri in sorted(forms.items()):
-        show(f"seats: {form}"[:61], seats(uri), at_most=None if "labelSelector" in uri else 1)
+        show(f"seats: {form}"[:61], seats(uri), at_most=None if "Selector" in uri else 1)
     peers = forms["nodes by continue, limit"]
     show("seats: the peers' page, if it had a selector", seats(f"{peers}&labelSelector=type!=kwok"))
 

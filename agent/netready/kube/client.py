@@ -33,7 +33,7 @@ METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 
 _REQUEST = aiohttp.ClientTimeout(total=10, sock_connect=3)
 _WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
-# Most servers send a bookmark each minute, but none has to.
+# Most servers send a bookmark each minute, once any object of that kind has changed. None has to.
 _LONGEST_SILENCE = 90.0
 _MOST_RETRY_AFTER = 120.0
 # Larger than any object that etcd will hold.
@@ -129,12 +129,14 @@ class Api:
         async with self._response(method, path, params or {}, headers, data, self.limits) as response:
             return _object(await response.read())
 
-    async def watch(self, path: str, params: Params) -> AsyncGenerator[Json]:
+    async def watch(self, path: str, params: Params, quiet_for: float = 0) -> AsyncGenerator[Json]:
+        """Raises WatchSilent if nothing comes. `quiet_for` is extra time for the first event."""
         async with contextlib.AsyncExitStack() as stack:
             opening = self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH)
             response = await _unless_silent(stack.enter_async_context(opening))
             unfinished = b""
-            while chunk := await _unless_silent(response.content.readany()):
+            while chunk := await _unless_silent(response.content.readany(), quiet_for):
+                quiet_for = 0
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 if len(unfinished) > _LONGEST_LINE:
                     raise ApiError(0, "the API server sent an event with no end")
@@ -311,9 +313,9 @@ class Api:
         return ApiError(status, printable(f"cannot {permission} ({status}): {said or response.reason}"))
 
 
-async def _unless_silent(waiting: Awaitable[T]) -> T:
+async def _unless_silent(waiting: Awaitable[T], extra: float = 0) -> T:
     try:
-        async with asyncio.timeout(_LONGEST_SILENCE) as silence:
+        async with asyncio.timeout(_LONGEST_SILENCE + extra) as silence:
             return await waiting
     except TimeoutError:
         if silence.expired():

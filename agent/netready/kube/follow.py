@@ -24,6 +24,8 @@ _STEADY_AFTER = 10.0
 # Without the right to watch, as under the manifests of release 0.1.0, it lists ever less often.
 _LONGEST_POLL = 600.0
 _USUALLY_AT_MOST = 12
+# A kind that seldom changes gets no bookmarks. Then only the watch's end shows that the server is there.
+_SHORTEST_WATCH, _LONGEST_WATCH = 600, 1200
 
 
 class Follower(Generic[T]):
@@ -111,10 +113,9 @@ class Follower(Generic[T]):
         """Returns the version to go on from, once the server has ended it."""
         started = time.monotonic()
         params = {"resourceVersion": version, "allowWatchBookmarks": "true"}
-        timeout = {"timeoutSeconds": random.randint(1800, 3600)}
-        async with contextlib.aclosing(
-            self._api.watch(self._path, {**self._selector, **params, **timeout})
-        ) as events:
+        seconds = random.randint(_SHORTEST_WATCH, _LONGEST_WATCH)
+        events = self._api.watch(self._path, {**self._selector, **params, "timeoutSeconds": seconds}, seconds)
+        async with contextlib.aclosing(events):
             async for event in events:
                 kind, found = shapes.checked(event, shapes.WatchEvent)["type"], event["object"]
                 if kind == "ERROR":

@@ -1,18 +1,23 @@
-"""A server need not send bookmarks. This one, on a socket file, sends no watch anything at all."""
+"""A server need not send bookmarks. This one, on a socket file, lets each test say what a watch gets."""
 
 import asyncio
+import contextlib
+import itertools
 import ssl
 
 import aiohttp
 import pytest
 from aiohttp import web
 
-from netready.kube import client
+from netready.kube import client, follow
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Credentials
 from netready.kube.follow import Follower
 from netready.kube.watch import NodeWatch
 from netready.policy.trials.objects import Object
+
+SILENCE = 0.02
+BOOKMARK = b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "1"}}}\n'
 
 
 class Anonymous(Credentials):
@@ -22,29 +27,51 @@ class Anonymous(Credentials):
         return None
 
 
-@pytest.mark.parametrize("sends_headers", [True, False])
-def test_silence_is_no_failure_and_hides_no_change(tmp_path, monkeypatch, caplog, sends_headers):
-    monkeypatch.setattr(client, "_LONGEST_SILENCE", 0.02)
+@pytest.fixture
+def api_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_SILENCE", SILENCE)
     path = str(tmp_path / "s")
     monkeypatch.setattr(aiohttp, "TCPConnector", lambda **_: aiohttp.UnixConnector(path))
-    versions = iter(map(str, range(1, 10**6)))
+    versions = map(str, itertools.count(1))
 
-    async def nodes(request):
-        if "watch" in request.query:
-            if sends_headers:
-                await web.StreamResponse().prepare(request)
-            await asyncio.Event().wait()
-        version = next(versions)
-        node = {"metadata": {"name": "n1", "uid": "u", "resourceVersion": version}, "spec": {}}
-        return web.json_response({"metadata": {"resourceVersion": version}, "items": [node]})
+    @contextlib.asynccontextmanager
+    async def serve(on_watch):
+        async def nodes(request):
+            if "watch" in request.query:
+                return await on_watch(request)
+            version = next(versions)
+            node = {"metadata": {"name": "n1", "uid": "u", "resourceVersion": version}, "spec": {}}
+            return web.json_response({"metadata": {"resourceVersion": version}, "items": [node]})
 
-    async def follow():
         app = web.Application()
         app.router.add_get(NODES, nodes)
         runner = web.AppRunner(app, handler_cancellation=True)
         await runner.setup()
         await web.UnixSite(runner, path).start()
-        async with Api(Anonymous()) as api, asyncio.TaskGroup() as group:
+        async with Api(Anonymous()) as api:
+            yield api
+        await runner.cleanup()
+
+    return serve
+
+
+@pytest.mark.parametrize("sends", ["nothing", "headers", "a bookmark"])
+def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog, sends):
+    if sends == "headers":
+        monkeypatch.setattr(follow, "_SHORTEST_WATCH", 0)
+        monkeypatch.setattr(follow, "_LONGEST_WATCH", 0)
+
+    async def on_watch(request):
+        # The client may have given up already.
+        with contextlib.suppress(ConnectionError):
+            if sends != "nothing":
+                await (response := web.StreamResponse()).prepare(request)
+            if sends == "a bookmark":
+                await response.write(BOOKMARK)
+        await asyncio.Event().wait()
+
+    async def run():
+        async with asyncio.timeout(30), api_with(on_watch) as api, asyncio.TaskGroup() as group:
             api.learned = ["http://second"]
             copies, currency = asyncio.Queue(), asyncio.Queue()
             watch = NodeWatch(api, "n1", lambda: copies.put_nowait(watch.node))
@@ -56,7 +83,26 @@ def test_silence_is_no_failure_and_hides_no_change(tmp_path, monkeypatch, caplog
             assert (watch.error, api.errors, api.server) == ("", {}, "http://first")
             for task in tasks:
                 task.cancel()
-        await runner.cleanup()
 
-    asyncio.run(follow())
+    asyncio.run(run())
     assert not caplog.records
+
+
+def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_SILENCE", 1)
+    monkeypatch.setattr(follow, "_STEADY_AFTER", 0)
+    watched_from = asyncio.Queue()
+
+    async def on_watch(request):
+        watched_from.put_nowait(request.query["resourceVersion"])
+        await (response := web.StreamResponse()).prepare(request)
+        await asyncio.sleep(1.2)
+        return response
+
+    async def run():
+        async with api_with(on_watch) as api, asyncio.TaskGroup() as group:
+            task = group.create_task(Follower(api, NODES, {}, Object, lambda: None).run())
+            assert [await watched_from.get() for _ in range(2)] == ["1", "1"]
+            task.cancel()
+
+    asyncio.run(run())
