@@ -4,6 +4,7 @@ The directory holds kubeconfig, config.yaml and profiles/.
 """
 
 import asyncio
+import gc
 import resource
 import sys
 
@@ -48,6 +49,8 @@ async def main(directory, host_root, turns, *names):
             agent = await started.get()
             while not agent.publisher.written_at:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
+        # A collection would stop all agents at once, and bunch their requests as no fleet's are.
+        gc.disable()
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

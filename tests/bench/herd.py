@@ -160,7 +160,6 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
         settled_at = failed_at + FAILING_FOR
         time.sleep(settled_at - time.time())
         _report("every node fails", crowd.requests(failed_at, settled_at), MOST_A_SECOND)
-        _seats(crowd)
         time.sleep(max(0, settled_at + BROKEN_FOR - time.time()))
         requests = crowd.requests(settled_at, settled_at + BROKEN_FOR)
         _report("they stay broken", requests)
@@ -170,6 +169,7 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
         show("nodes that have had a trial pod", len(tried), at_least=least_trials)
         show("nodes with no taint", taints.count(set()), at_most=0)
         show("nodes with a hard taint", sum(bool(one - {_SOFT}) for one in taints), "", round(SLOTS / SCALE))
+        _seats(crowd)
 
     repaired_at = time.time()
     crowd.node.ip(repair)
@@ -182,11 +182,23 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
 
 def _report(title, requests, at_most=None):
     times = [at for at, _ in requests]
-    busiest = max(bisect.bisect(times, start + 1) - index for index, start in enumerate(times))
+
+    def densest(seconds):
+        spans = (requests[index : bisect.bisect(times, start + seconds)] for index, start in enumerate(times))
+        return max(spans, key=len)
+
+    busiest = densest(1)
     show(f"{title}: requests", len(times) / AGENTS, "an agent")
-    show(f"{title}: in the busiest second, of {FLEET:,}", busiest * SCALE, "", at_most)
+    print("   ", _by_kind(requests, 1 / AGENTS))
+    show(f"{title}: in the busiest second, of {FLEET:,}", len(busiest) * SCALE, "", at_most)
+    print(f"    after {busiest[0][0] - times[0]:.0f} s:", _by_kind(busiest, SCALE))
+    # Scaling magnifies chance peaks, which would even out among all 5,000 agents.
+    show(f"{title}: in the busiest five seconds", len(densest(5)) * SCALE / 5, "a second")
+
+
+def _by_kind(requests, scale):
     kinds = Counter(_kind(one) for _, one in requests)
-    print("   ", ", ".join(f"{kind} {number / AGENTS:.2f}" for kind, number in kinds.most_common()))
+    return ", ".join(f"{kind} {number * scale:.4g}" for kind, number in kinds.most_common())
 
 
 def _seats(crowd):
@@ -207,6 +219,15 @@ def _seats(crowd):
         client.send("GET", uri, user=user)
         return round(charged() - before)
 
+    # With an old etcd, the API server learns the size of Nodes only while they keep changing.
+    bystander = NodeObject(crowd.lab.api, crowd.names[-1])
+
+    def knows_their_size():
+        crowd.lab.api.patch(bystander.path, {"metadata": {"annotations": {"bench": str(time.time())}}})
+        time.sleep(0.5)
+        return seats(f"{NODES}?limit=1") == 1
+
+    crowd.process.wait_until(knows_their_size, "the size of Nodes to be known", timeout=300)
     # What a selector costs depends on whether etcd is new enough for the API server to read from its cache,
     # and on whether that knows the size of such objects. If not, it takes each for 1.5 MB, or 15 seats.
     for form, uri in sorted(forms.items()):

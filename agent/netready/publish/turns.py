@@ -19,7 +19,7 @@ EXPIRES_AFTER = 180.0
 _MOST_TRIES = 3
 _PAGE = 50
 # If all nodes are waiting, they ask about this often in all: at first, and in the end.
-_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 300, 20
+_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 150, 20
 # In a large fleet, a node that the budget holds back pauses this much longer: no hard taint is at stake.
 SLOWER_IF_HELD_BACK = 6
 
