@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 # Large, pure Python, and not imported by the daemon.
-ZIPPED = ("kubernetes", "pydantic", "pygments")
+ZIPPED = ("jsonschema", "kubernetes", "markdown_it", "oauthlib", "pydantic", "pygments", "rich", "urllib3")
 
 
 def zip_package(package: Path) -> None:

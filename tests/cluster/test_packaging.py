@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -172,3 +173,16 @@ def test_the_image_logs_in_with_a_kubeconfig(lab, image_command, login):
         node.name
         in run(image_command, "nodes", "--kubeconfig", path, env={"PATH": os.environ["PATH"]}).stdout
     )
+
+
+def test_commands_in_the_image_work_from_zipped_libraries(lab, image_command):
+    node, values = lab.add_node(), sandbox.scratch() / "values.yaml"
+    values.write_text("canary: {enabled: maybe}")
+
+    table = lab.agent(node).command("check")
+    refusal = subprocess.run([image_command, "validate", values], capture_output=True, text=True)
+
+    assert (table.returncode, table.stderr) == (0, "")
+    assert "CNIConfigReady" in table.stdout
+    assert "canary.enabled" in refusal.stdout + refusal.stderr
+    assert "Traceback" not in refusal.stderr
