@@ -7,6 +7,7 @@ import time
 from ipaddress import ip_address
 
 from bench.gauges import Batch, Subject, cpu_share, median_ms, rss_mib, show
+from lab.cluster import Lab
 from lab.networks import FLANNEL_VXLAN
 from lab.rebuilt.calico import CALICO_VXLAN
 
@@ -19,7 +20,9 @@ def _routes(node, verb, count):
 def large(lab):
     for title, network, pod_link in (("flannel", FLANNEL_VXLAN, _port), ("Calico", CALICO_VXLAN, _routed)):
         print(f"  {title}")
-        _compare(lab, lab.add_nodes(4, network), pod_link)
+        # Two clusters, so that each node has a single peer, whose lost route is a fault.
+        with contextlib.closing(Lab()) as other:
+            _compare((lab, other), network, pod_link)
         lab.reset()
 
 
@@ -35,15 +38,13 @@ def _routed(node, number):
     ]
 
 
-def _compare(lab, nodes, pod_link):
-    with (
-        contextlib.closing(Subject(lab, nodes[:2])) as bare,
-        contextlib.closing(Subject(lab, nodes[2:])) as full,
-    ):
-        for subject in (bare, full):
-            # With three peers, one lost route would only warn.
-            other = next(peer for peer in lab.peers(subject.node) if peer is not subject.peer)
-            subject.node.ip(subject.removal_of_route(other))
+def _compare(labs, network, pod_link):
+    with contextlib.ExitStack() as stack:
+        bare, full = (
+            stack.enter_context(contextlib.closing(Subject(lab, lab.add_nodes(2, network)))) for lab in labs
+        )
+        # The first pod makes the bridge.
+        full.node.runtime.add_pod()
         full.node.ip(*_routes(full.node, "add", 100_000))
         full.node.ip(*(command for number in range(500) for command in pod_link(full.node, number)))
         time.sleep(5)
