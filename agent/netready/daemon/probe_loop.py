@@ -28,7 +28,7 @@ from netready.vendor.plugins import Plugins
 log = logging.getLogger(__name__)
 
 # In a storm of events, probing takes at most this share of a core after a short burst.
-_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.025, 0.5
+_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.02, 0.5
 # How long a first verdict waits for slow reads, and for the Node, before it is given without them.
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
