@@ -10,7 +10,7 @@ from netready.model import Node, Reason, Result, passed, skipped
 from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.daemons import DAEMON_UNREACHABLE, IfNeverSeen, by_history
-from netready.probes.peers import PEER_ENTRIES_WRONG, PEER_ROUTES_MISSING, Loss, by_majority, confirm
+from netready.probes.peer_losses import PEER_ENTRIES_WRONG, PEER_ROUTES_MISSING, Loss, by_majority, confirm
 from netready.util.commands import on_node
 from netready.util.text import listed
 

@@ -18,7 +18,7 @@ from netready.names import CANARY_SELECTOR
 from netready.probes import canary_legs
 from netready.probes.canary_view import reporting, undecided
 from netready.probes.context import Context
-from netready.probes.peers import PEERS_UNCONFIRMED
+from netready.probes.peer_losses import PEERS_UNCONFIRMED
 from netready.util.commands import with_kubectl
 from netready.util.text import listed
 

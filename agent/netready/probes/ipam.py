@@ -12,7 +12,7 @@ from netready.model import Grade, Reason, Result, is_address, passed, skipped
 from netready.probes import cures, remedies
 from netready.probes.cni_config import hidden_networks
 from netready.probes.context import Context, Done, address_in
-from netready.probes.peers import confirm
+from netready.probes.peer_losses import confirm
 from netready.probes.pods import leases
 from netready.util.commands import filled, on_node
 from netready.util.text import listed

@@ -9,7 +9,7 @@ from netready.model import Grade, Node, Reason, Result, passed
 from netready.probes import cures, links
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.kind import Kind
-from netready.probes.peers import leads_straight_to
+from netready.probes.peer_paths import leads_straight_to
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, check_link

@@ -1,0 +1,125 @@
+"""Why a peer counts as lost, and how many must be lost for the node to fail."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from netready.host.facts import Pace, Pending
+from netready.model import Reason, Result, passed
+from netready.probes import cures
+from netready.probes.context import Context, Done
+from netready.util.commands import joined, quoted
+from netready.util.text import listed
+
+# Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
+_REREAD = Pace(2, 120, 20)
+# A smaller sample than this holds every peer.
+_FULL_SAMPLE = 8
+_MOST_BY_HAND = 4
+_SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
+
+PEER_ROUTES_MISSING = Reason(
+    "PeerRoutesMissing",
+    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer. Peers do not "
+    "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
+    "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
+    "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
+    "See that those peers are up and their CNI is running. If so, restart the CNI's pod on this node, which "
+    "puts the routes back. If they go again, look for a network manager or a VPN that removes them.",
+)
+PEERS_ON_OTHER_OVERLAY = Reason(
+    "PeersOnOtherOverlay",
+    "Warning: another tunnel, or another node, carries the traffic for some peers' pods.",
+    "Nothing, if a mesh or a VPN such as Kilo is meant to carry it. Otherwise remove that route.",
+)
+TUNNEL_MISMATCH = Reason(
+    "TunnelMismatch",
+    "Most sampled peers publish another backend or VNI than this node uses. A warning for fewer.",
+    "Give all nodes the same CNI settings. If they have changed, restart the CNI's pod on this node.",
+)
+PEER_ENTRIES_WRONG = Reason(
+    "PeerEntriesWrong",
+    "The neighbour or FDB entry for most sampled peers is missing or stale. A warning for fewer.",
+    "Restart the CNI's pod on this node, which writes the neighbour and FDB entries again.",
+)
+PEER_ADDRESS_SHARED = Reason(
+    "PeerAddressShared",
+    "Peers advertise an address that this node holds too.",
+    "Tell the CNI which interface to use, so that no node advertises {address:an address that another "
+    "holds}.",
+)
+PEERS_NOT_ON_LINK = Reason(
+    "PeersNotOnLink",
+    "Routing is direct, but peers are behind a gateway.",
+    "Direct routing needs all nodes on one subnet: use a tunnel between subnets.",
+)
+PEERS_UNAVAILABLE = Reason(
+    "PeersUnavailable", "The agent has not read the other Nodes.", "See whether the agent may list Nodes."
+)
+PEERS_UNCONFIRMED = Reason(
+    "PeersUnconfirmed",
+    "Peers look lost, and the API server cannot say whether they still exist.",
+    "Restore the node's way to the API server.",
+)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Why packets for one peer's pods would not get there."""
+
+    reason: Reason
+    detail: str
+    # False for a route that we cannot vouch for, but that may work.
+    certain: bool = True
+    # Bare commands that put back what the CNI would have set up for this peer.
+    cure: tuple[str, ...] = ()
+
+
+def confirm(context: Context, names: list[str]) -> None:
+    """Reads the peers from the API server again, as those whose routes are gone may have been deleted."""
+    reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
+    if not reply.ok:
+        message = f"cannot ask the API server whether {listed(sorted(names))} still exist"
+        raise Done(PEERS_UNCONFIRMED.unknown(message, peers=sorted(names)))
+
+
+def by_majority(context: Context, judged: dict[str, Loss | None]) -> Result:
+    """Fails if most of the judged peers are certainly lost, and warns for fewer."""
+    lost = {name: loss for name, loss in judged.items() if loss}
+    if not judged:
+        return context.without_peers("there is no peer to reach yet", sampled=[])
+    if not lost:
+        return passed("sampled peers are routed", sampled=list(judged))
+    certain = [name for name, loss in lost.items() if loss.certain]
+    failing = len(certain) * 2 > len(judged)
+    try:
+        confirm(context, list(lost))
+    except (Done, Pending):
+        # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
+        if failing:
+            raise
+    return _report(context, lost, list(judged), failing)
+
+
+def _report(context: Context, lost: dict[str, Loss], sampled: list[str], failing: bool) -> Result:
+    named = {name: loss for name, loss in lost.items() if loss.certain} or lost
+    code = Counter(loss.reason.code for loss in named.values()).most_common(1)[0][0]
+    first = next(loss for loss in named.values() if loss.reason.code == code)
+    reason = first.reason
+    state = "cannot be reached" if first.certain else "may not be reachable"
+    message = f"pods on {listed(named)} {state}: {first.detail}"
+    if reason == PEER_ROUTES_MISSING and len(lost) * 2 < len(sampled):
+        reason = reason.with_remedy(
+            _SEE_PEERS.format(peers=listed(map(quoted, lost))), cures.show_nodes(list(lost))
+        )
+    reason = reason.then(_by_hand(context, list(lost.values())))
+    evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
+    return (reason.failed if failing else reason.warned)(message, **evidence)
+
+
+def _by_hand(context: Context, losses: list[Loss]) -> str:
+    """Only where the sample holds every peer. To mend the sample alone would just hide the fault."""
+    sees_all = context.host.saw_all_peers() and len(context.host.peers() or ()) < _FULL_SAMPLE
+    if not sees_all or len(losses) > _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
+        return ""
+    commands = [command for loss in losses for command in loss.cure]
+    return joined("If the peers are well, you can also put back what is lost.", cures.all_of(commands))
