@@ -1,12 +1,13 @@
 """Many real agents in one process, each for a Node of its own: crowd.py DIRECTORY HOST_ROOT TURNS NAME...
 
-The directory holds kubeconfig, config.yaml and profiles/.
+The directory holds kubeconfig, config.yaml and profiles/. The file `stalls` is written there.
 """
 
 import asyncio
 import gc
 import resource
 import sys
+import time
 
 from netready.config.reloading import ConfigFile
 from netready.daemon.agent import Agent, Options
@@ -16,7 +17,7 @@ from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 
 
-async def main(directory, host_root, turns, *names):
+async def main(stalls, directory, host_root, turns, *names):
     credentials = Kubeconfig(f"{directory}/kubeconfig")
     await credentials.load()
 
@@ -51,7 +52,18 @@ async def main(directory, host_root, turns, *names):
                 await asyncio.sleep(0.01)
         # A collection would stop all agents at once, and bunch their requests as no fleet's are.
         gc.disable()
+        await record_stalls(stalls)
+
+
+async def record_stalls(stalls):
+    """When all agents probe at once, they keep each other waiting. Their requests then leave in a bunch."""
+    while True:
+        started = time.time()
+        await asyncio.sleep(0.05)
+        if (took := time.time() - started) > 0.2:
+            print(started, took, file=stalls)
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-asyncio.run(main(*sys.argv[1:]))
+with open(f"{sys.argv[1]}/stalls", "w", buffering=1) as file:
+    asyncio.run(main(file, *sys.argv[1:]))

@@ -95,6 +95,11 @@ class Herd:
         )
         return sorted(((at, one) for at, one in timed if since <= at < until), key=lambda pair: pair[0])
 
+    def stalled(self, since, until):
+        """For how many seconds the agents' process was too busy to run their timers."""
+        stalls = (map(float, line.split()) for line in (self.directory / "stalls").read_text().splitlines())
+        return sum(max(0, min(until, at + took) - max(since, at)) for at, took in stalls)
+
     def _take_the_others_slots(self, holders):
         """From the start, which makes a free one harder to find than it would be."""
         taken = random.Random(1).sample(range(SLOTS), SLOTS - round(SLOTS / SCALE))
@@ -139,7 +144,7 @@ def herd_routes(lab):
         started = time.time()
         lab.control_plane.start()
         time.sleep(30)
-        _report("the API server is back", crowd.requests(started))
+        _report(crowd, "the API server is back", crowd.requests(started))
 
 
 @contextlib.contextmanager
@@ -159,10 +164,10 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
         show("every node has a taint, within", time.time() - failed_at, "s")
         settled_at = failed_at + FAILING_FOR
         time.sleep(settled_at - time.time())
-        _report("every node fails", crowd.requests(failed_at, settled_at), MOST_A_SECOND)
+        _report(crowd, "every node fails", crowd.requests(failed_at, settled_at), MOST_A_SECOND)
         time.sleep(max(0, settled_at + BROKEN_FOR - time.time()))
         requests = crowd.requests(settled_at, settled_at + BROKEN_FOR)
-        _report("they stay broken", requests)
+        _report(crowd, "they stay broken", requests)
         average = len(requests) * SCALE / BROKEN_FOR
         show(f"they stay broken: on average, over {BROKEN_FOR:.0f} s", average, "a second", MOST_WHILE_BROKEN)
         taints = [taint_keys(node) for node in crowd.nodes()]
@@ -177,10 +182,10 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
     crowd.node.path(f"/var/lib/cni/results/kindnet-{'0' * 64}-eth0").touch()
     crowd.wait_until(_is_free, "every recovery")
     show("every node is free, within", time.time() - repaired_at, "s")
-    _report("every node recovers", crowd.requests(repaired_at), MOST_A_SECOND)
+    _report(crowd, "every node recovers", crowd.requests(repaired_at), MOST_A_SECOND)
 
 
-def _report(title, requests, at_most=None):
+def _report(crowd, title, requests, at_most=None):
     times = [at for at, _ in requests]
 
     def densest(seconds):
@@ -192,6 +197,8 @@ def _report(title, requests, at_most=None):
     print("   ", _by_kind(requests, 1 / AGENTS))
     show(f"{title}: in the busiest second, of {FLEET:,}", len(busiest) * SCALE, "", at_most)
     print(f"    after {busiest[0][0] - times[0]:.0f} s:", _by_kind(busiest, SCALE))
+    stalled = crowd.stalled(busiest[0][0] - 10, busiest[0][0])
+    print(f"    of the 10 s before it, the agents' process was stalled for {stalled:.1f}")
     # Scaling magnifies chance peaks, which would even out among all 5,000 agents.
     show(f"{title}: in the busiest five seconds", len(densest(5)) * SCALE / 5, "a second")
 
