@@ -21,9 +21,10 @@ def set_ready(node, status, seconds_ago=0):
     node.object.patch_conditions({"type": "Ready", "status": status, "lastTransitionTime": since})
 
 
-def give_slot(lab, index, holder):
-    uid = lab.api.get(f"{NODES}/{holder}")["metadata"]["uid"]
-    metadata = {"name": f"netready-slot-{index}", "labels": {"netready/holder": uid}}
+def give_slot(lab, index, holder, labels=None):
+    if labels is None:
+        labels = {"netready/holder": lab.api.get(f"{NODES}/{holder}")["metadata"]["uid"]}
+    metadata = {"name": f"netready-slot-{index}", "labels": labels}
     lab.api.create(LEASES, {"metadata": metadata, "spec": {"holderIdentity": holder}})
 
 
@@ -93,6 +94,18 @@ def test_a_node_that_has_taken_every_slot_keeps_only_one(lab):
     lab.start_agent(waiter, {"taints": {"budget": 3}})
     wait_until_gated(waiter)
     assert lab.api.get(f"{LEASES}/netready-slot-0")["spec"]["holderIdentity"] == greedy.name
+
+
+@pytest.mark.parametrize("labels", [{"netready/holder": "an-earlier-uid"}, {}], ids=["old-uid", "no-uid"])
+def test_a_slot_in_use_is_not_taken_for_a_spare_beside_a_leftover_of_the_same_name(lab, labels):
+    holder, waiter = lab.add_nodes(2)
+    give_slot(lab, 0, holder.name, labels)
+    give_slot(lab, 1, holder.name)
+    break_cni(waiter)
+    lab.start_agent(waiter, {"taints": {"budget": 2}})
+    wait_until_gated(waiter)
+    holders = [lab.api.get(f"{LEASES}/netready-slot-{index}")["spec"]["holderIdentity"] for index in (0, 1)]
+    assert holders == [waiter.name, holder.name]
 
 
 @pytest.mark.parametrize("size", [40, 130])

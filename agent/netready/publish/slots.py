@@ -165,10 +165,7 @@ class Budget:
         for name in draw.sample(free, min(most_free, len(free))):
             if lease := await self._create(name):
                 return lease
-        # A node counts with its lowest slot alone, so one that has taken several cannot keep them.
-        lowest = {_holder(found): found for found in reversed(taken)}
-        abandoned = [found for found in taken if not _holder(found) or lowest[_holder(found)] is not found]
-        if abandoned:
+        if abandoned := _abandoned(taken):
             return await self._replace(abandoned[0])
         # Each visit to this page goes on to its next holders.
         start = self._offset + self._refusals // math.ceil(min(size, _MOST_SLOTS) / _PAGE) * most_holders
@@ -195,8 +192,7 @@ class Budget:
         holder = await self._api.find(f"{NODES}/{_holder(lease)}")
         if holder is None:
             return True
-        uid = (lease["metadata"].get("labels") or {}).get(names.SLOT_HOLDER_LABEL)
-        if uid not in (None, shapes.checked(holder, shapes.Node)["metadata"]["uid"]):
+        if _holder_uid(lease) not in (None, shapes.checked(holder, shapes.Node)["metadata"]["uid"]):
             return True
         # Two nodes that are both NotReady would take one slot from each other for ever.
         now = self._api.server_time()
@@ -239,6 +235,22 @@ class Budget:
         return held_by(self._name, self.uid, names.SLOT_HOLDER_LABEL, metadata, time.time())
 
 
+def _abandoned(taken: list[Json]) -> list[Json]:
+    """The slots on which no taint can rest. A Node counts with its lowest alone, so it cannot keep several.
+
+    A Node is known by its uid too: one that is created anew may use a higher slot than its namesake left.
+    """
+    lowest = {(_holder(lease), _holder_uid(lease)): lease for lease in reversed(taken)}
+    with_a_uid = {_holder(lease) for lease in taken if _holder_uid(lease)}
+    return [
+        lease
+        for lease in taken
+        if not _holder(lease)
+        or lowest[_holder(lease), _holder_uid(lease)] is not lease
+        or (not _holder_uid(lease) and _holder(lease) in with_a_uid)
+    ]
+
+
 def _after(pauses: tuple[int, ...]) -> list[float]:
     return [time.monotonic() + pause * random.uniform(1, 1.2) for pause in pauses]
 
@@ -249,6 +261,10 @@ def _slot_name(index: int) -> str:
 
 def _holder(lease: Json) -> str:
     return lease.get("spec", {}).get("holderIdentity") or ""
+
+
+def _holder_uid(lease: Json) -> str | None:
+    return (lease["metadata"].get("labels") or {}).get(names.SLOT_HOLDER_LABEL)
 
 
 def _name(lease: Json) -> str:
