@@ -14,9 +14,9 @@ from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
+from netready.publish.leases import holder_of
 from netready.publish.slots import delete_slot
 from netready.report.fleet import agents
-from netready.report.fleet.budget import holder_of
 from netready.util.text import listed, plural, printable
 
 _AT_ONCE = 16

@@ -18,6 +18,10 @@ def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: floa
     }
 
 
+def holder_of(lease: Json) -> str:
+    return lease.get("spec", {}).get("holderIdentity") or ""
+
+
 def leases_path(namespace: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
 

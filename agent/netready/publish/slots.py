@@ -17,7 +17,7 @@ from netready.kube.peers import PeerSampler
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 from netready.publish.leases import delete_slot as delete_slot
-from netready.publish.leases import held_by
+from netready.publish.leases import held_by, holder_of
 from netready.publish.leases import leases_path as leases_path
 
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
@@ -157,7 +157,7 @@ class Budget:
         """Reads before it writes: a whole fleet may be waiting, and reads cost less."""
         free, taken = await self._next_page(size)
         for found in taken:
-            if _holder(found) == self._name:
+            if holder_of(found) == self._name:
                 return await self._replace(found)
         most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
         if self._sampler.in_a_crowd:
@@ -189,7 +189,7 @@ class Budget:
         return free, sorted((lease for lease in leases if _name(lease) in wanted), key=_index)
 
     async def _holder_is_gone(self, lease: Json, own_node: Json) -> bool:
-        holder = await self._api.find(f"{NODES}/{_holder(lease)}")
+        holder = await self._api.find(f"{NODES}/{holder_of(lease)}")
         if holder is None:
             return True
         if _holder_uid(lease) not in (None, shapes.checked(holder, shapes.Node)["metadata"]["uid"]):
@@ -240,14 +240,14 @@ def _abandoned(taken: list[Json]) -> list[Json]:
 
     A Node is known by its uid too: one that is created anew may use a higher slot than its namesake left.
     """
-    lowest = {(_holder(lease), _holder_uid(lease)): lease for lease in reversed(taken)}
-    with_a_uid = {_holder(lease) for lease in taken if _holder_uid(lease)}
+    lowest = {(holder_of(lease), _holder_uid(lease)): lease for lease in reversed(taken)}
+    with_a_uid = {holder_of(lease) for lease in taken if _holder_uid(lease)}
     return [
         lease
         for lease in taken
-        if not _holder(lease)
-        or lowest[_holder(lease), _holder_uid(lease)] is not lease
-        or (not _holder_uid(lease) and _holder(lease) in with_a_uid)
+        if not holder_of(lease)
+        or lowest[holder_of(lease), _holder_uid(lease)] is not lease
+        or (not _holder_uid(lease) and holder_of(lease) in with_a_uid)
     ]
 
 
@@ -257,10 +257,6 @@ def _after(pauses: tuple[int, ...]) -> list[float]:
 
 def _slot_name(index: int) -> str:
     return f"{names.SLOT_PREFIX}{index}"
-
-
-def _holder(lease: Json) -> str:
-    return lease.get("spec", {}).get("holderIdentity") or ""
 
 
 def _holder_uid(lease: Json) -> str | None:

@@ -12,7 +12,7 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.paging import labelled, page_from
 from netready.model import Json
-from netready.publish.leases import delete_slot, held_by, leases_path
+from netready.publish.leases import delete_slot, held_by, holder_of, leases_path
 from netready.util.timetext import parse_timestamp
 
 EXPIRES_AFTER = 180.0
@@ -58,7 +58,7 @@ class Turns:
                 await delete_slot(self._api, lease)
 
     def _is_ours(self, lease: Json) -> bool:
-        return bool(lease.get("spec", {}).get("holderIdentity") == self._node[0])
+        return holder_of(lease) == self._node[0]
 
     def _has_expired(self, lease: Json) -> bool:
         """Also if its time lies far ahead, or it would never expire."""

@@ -11,6 +11,7 @@ from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.fleet import desired_agents
 from netready.model import Json
+from netready.publish.leases import holder_of
 from netready.report.fleet import agents, budget
 from netready.report.fleet.orphans import orphan
 from netready.report.fleet.summary import NodeSummary
@@ -38,7 +39,7 @@ async def read(
     daemon_sets, slots, now = await _daemon_sets(api), await cluster.slots(api), time.time()
     may_be_dry = daemon_sets is None or not all(map(agents.writes, daemon_sets))
     reports = await dry_runs.reports(api, ask) if may_be_dry else {}
-    slot_holders = {budget.holder_of(lease) for lease in slots or ()}
+    slot_holders = {holder_of(lease) for lease in slots or ()}
     summaries, orphans, left_out = [], [], set()
     async for stored in nodes or cluster.items(api, NODES):
         node, summary = dry_runs.seen(stored, reports, settings, now)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from netready import names
 from netready.model import Json
+from netready.publish.leases import holder_of
 from netready.report.fleet.summary import NodeSummary
 from netready.util.text import listed
 
@@ -22,10 +23,6 @@ def holders(slots: list[Json], summaries: Sequence[NodeSummary]) -> list[Json]:
             state = "dead" if node.dead else "alive"
         found.append({"node": holder_of(lease), "slot": lease["metadata"]["name"], "state": state})
     return sorted(found, key=lambda one: (one["state"] == "alive", one["node"]))
-
-
-def holder_of(lease: Json) -> str:
-    return lease.get("spec", {}).get("holderIdentity") or ""
 
 
 def in_words(found: list[Json], most: int = 10) -> str:
