@@ -1,12 +1,13 @@
 """The agent against troubles that take a proxy to produce."""
 
 import contextlib
+import itertools
 import signal
 import threading
 
 import pytest
 
-from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.accounts import LEASES
 from lab.nodeobject import conditions_by_type, taint_keys
 from lab.proxy import Proxy
@@ -180,6 +181,38 @@ def test_a_fault_in_the_middle_of_a_round_is_still_tainted_first(lab, node, prox
         wait_until_gated(node)
     assert not any("budget" in str(conditions_by_type(event["object"]["status"])) for event in history)
     assert "held back" not in agent.log()
+
+
+@pytest.mark.parametrize("taint", [STARTUP_TAINT, CNI_TAINT])
+def test_a_repair_in_the_middle_of_a_round_is_still_published_before_its_taint_goes(lab, proxy, taint):
+    def repair():
+        mend_cni(node)
+        agent.wait_for_verdict("PodNetworkReady", "True")
+
+    node = lab.add_node(taints=[STARTUP_TAINT] if taint == STARTUP_TAINT else [])
+    break_cni(node)
+    proxy.precede(STATUS_PATCH, repair)
+    with node.object.watch() as history:
+        agent = lab.start_agent(node, {"cluster": {"apiServer": proxy.url}}, port=proxy.port)
+
+        def first_without_the_taint():
+            since_tainted = itertools.dropwhile(
+                lambda event: taint not in taint_keys(event["object"]), history
+            )
+            return next((event for event in since_tainted if taint not in taint_keys(event["object"])), None)
+
+        opened = wait_for(first_without_the_taint, "the taint to go")["object"]
+    assert conditions_by_type(opened["status"])["netready/PodNetworkReady"]["status"] == "True"
+    assert LABEL in opened["metadata"]["labels"]
+
+
+def test_refused_conditions_keep_no_taint_on_a_repaired_node(node, agent, proxy):
+    break_cni(node)
+    wait_until_gated(node)
+    proxy.refuse(STATUS_PATCH, 500, times=float("inf"))
+    mend_cni(node)
+    node.object.wait_for_taints()
+    assert node.object.conditions()["netready/PodNetworkReady"]["status"] == "False"
 
 
 def test_a_claim_that_arrives_after_the_recovery_is_released(lab, node, agent, proxy):

@@ -1,6 +1,8 @@
 """One round of writes to a Node. In this order, no more nodes are ever tainted than the budget allows:
 
 claim a slot, add taints, write conditions, lift taints, lift start-up taints, release the slot
+
+A patch that adds a taint also lifts those that are due to go, so that a swap is one write.
 """
 
 import asyncio
@@ -80,6 +82,11 @@ class Overtaken(Exception):
     """The Node or the verdicts changed during the round, which must begin again."""
 
 
+def _statuses_and_labels(verdicts: Verdicts, decided: Gates) -> object:
+    """Leaves out the messages: one that kept changing would keep a taint on."""
+    return {name: track.status for name, track in verdicts.judgement.tracks.items()}, decided.labels
+
+
 class NodeWriter:
     """For one Node, by its uid: nothing that it remembers applies to one that is created anew."""
 
@@ -94,6 +101,8 @@ class NodeWriter:
         self._slot = Slot.UNSURE
         # The settings under which this round asked for a slot, if it did.
         self._claimed_under: TaintSettings | None = None
+        # What this round wrote to the Node's status, or tried to: a refused write must keep no taint on.
+        self._offered: object = None
         self._marks = ProofMarks()
         self._heartbeat_at = self._slot_checked_at = time.monotonic()
         self._heartbeat_share = random.uniform(0.9, 1)
@@ -207,7 +216,15 @@ class NodeWriter:
             await self._apply_taints(node, verdicts, decided)
 
     async def _write_taints(self) -> None:
-        await self._apply_taints(*self._decide())
+        node, verdicts, decided = self._decide()
+        if keys_of(taints_of(node)) - keys_of(decided.taints):
+            self._require_status_first(verdicts, decided)
+        await self._apply_taints(node, verdicts, decided)
+
+    def _require_status_first(self, verdicts: Verdicts, decided: Gates) -> None:
+        """A repair during the status write must not open a Node that still says it is broken."""
+        if _statuses_and_labels(verdicts, decided) != self._offered:
+            raise Overtaken
 
     async def _apply_taints(self, node: Json, verdicts: Verdicts, decided: Gates) -> None:
         if decided.taints == taints_of(node) and not decided.records:
@@ -246,6 +263,7 @@ class NodeWriter:
         node, verdicts, decided = self._decide()
         if not decided.lift_startup:
             return
+        self._require_status_first(verdicts, decided)
         remaining = [taint for taint in taints_of(node) if taint["key"] not in decided.lift_startup]
         await self._patch_taints(node, remaining, {})
         for key in decided.lift_startup:
@@ -267,6 +285,7 @@ class NodeWriter:
 
     async def _write_status(self, force: bool = False) -> None:
         node, verdicts, decided = self._decide()
+        self._offered = _statuses_and_labels(verdicts, decided)
         heartbeat = force or time.monotonic() >= self.heartbeat_due(verdicts.settings)
         if self._mirrored and mirror.published(node) and not mirror.is_ours(node) and not self._yielded:
             log.warning("another writer has overwritten NetworkUnavailable; leaving it to them")
