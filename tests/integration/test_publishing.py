@@ -2,7 +2,15 @@
 
 import time
 
-from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from integration.faults import (
+    CNI_TAINT,
+    LABEL,
+    STARTUP_TAINT,
+    SUSPECT_TAINT,
+    break_cni,
+    mend_cni,
+    wait_until_gated,
+)
 from lab.cluster import DUAL_STACK
 from lab.networks import FLANNEL_VXLAN
 from lab.nodeobject import conditions_by_type, taint_keys
@@ -42,6 +50,26 @@ def test_a_new_taint_is_written_before_its_conditions(node, agent):
         break_cni(node)
         first = wait_for(lambda: next(filter(failing, history), None), "the condition")
     assert taint_keys(first["object"]) == {CNI_TAINT}
+
+
+def test_a_repair_is_published_before_its_taint_gives_way_to_the_soft_one(lab, node):
+    peer = lab.add_node()
+    agent = lab.start_agent(node).wait_until_ready()
+    break_cni(node)
+    wait_until_gated(node)
+    agent.stop()
+    agent.configure({"timing": {"failAfter": "1h"}})
+    agent.start().wait_for_publishing("ok")
+    node.ip(f"route delete {peer.pod_cidrs[4]}")
+    agent.wait_for_status(
+        lambda status: sum(probe["result"] == "fail" for probe in status["probes"]) > 1, "a second fault"
+    )
+    with node.object.watch() as history:
+        mend_cni(node)
+        wait_for(lambda: history and taint_keys(history[-1]["object"]) == {SUSPECT_TAINT}, "the soft taint")
+    opened = next(event["object"] for event in history if CNI_TAINT not in taint_keys(event["object"]))
+    assert taint_keys(opened) == {SUSPECT_TAINT}
+    assert conditions_by_type(opened["status"])["netready/CNIConfigReady"]["status"] == "True"
 
 
 def test_what_someone_removes_is_restored(node, agent):

@@ -2,7 +2,7 @@
 
 claim a slot, add taints, write conditions, lift taints, lift start-up taints, release the slot
 
-A patch that adds a taint also lifts those that are due to go, so that a swap is one write.
+A patch that adds a hard taint also lifts those that are due to go, so that a swap is one write.
 """
 
 import asyncio
@@ -212,7 +212,11 @@ class NodeWriter:
 
     async def _add_taints(self) -> None:
         node, verdicts, decided = self._decide()
-        if keys_of(decided.taints) - keys_of(taints_of(node)):
+        present = keys_of(taints_of(node))
+        added_effects = {taint["effect"] for taint in decided.taints if taint["key"] not in present}
+        # Swapping a hard taint for the soft one opens the node, so it waits for the conditions like any lift.
+        opens = present - keys_of(decided.taints) and added_effects == {"PreferNoSchedule"}
+        if added_effects and not opens:
             await self._apply_taints(node, verdicts, decided)
 
     async def _write_taints(self) -> None:
