@@ -71,8 +71,12 @@ def test_a_third_node_joins_gated_and_then_takes_the_blame_for_its_forward_drop_
 
         node.object.wait_for_taints("netready/datapath")
         node.object.wait_for_condition("ConnectivityReady", "False", "NoPath")
-        workload = cluster.create_workload("classed", node, runtimeClassName="netready-pod-network")
-        workload.wait_until_refused()
+        workload = cluster.create_workload(
+            "classed",
+            nodeSelector=node.object.selector_from_now_on(),
+            runtimeClassName="netready-pod-network",
+        )
+        workload.wait_until_refused("untolerated taint")
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             f"http://{node.addresses[4]}:20261/metrics", timeout=30
         ) as response:

@@ -121,6 +121,7 @@ def test_a_bad_config_is_reported_and_leaves_no_node_worse_off(cluster):
         agents[1].wait_for_status(names_the_key, "the error")
         newcomer.object.add_taint("netready/starting")
         newcomer.object.wait_for_taints()
+        wait_for(lambda: our_taints_seen(events), "the watch to catch up")
 
     assert our_taints_seen(events) == {"netready/starting"}
 

@@ -17,7 +17,7 @@ def test_a_new_node_with_a_custom_taint_holds_pods_back_until_its_cni_arrives(cl
 
     cluster.release.wait_for_rollout()
     node.object.wait_for_condition("CNIConfigReady", "False")
-    assert "untolerated taint" in workload.wait_until_refused()
+    workload.wait_until_refused("untolerated taint")
     assert {key for key in node.object.taints() if key.startswith("netready/")} == {"netready/starting"}
     assert workload.placement() is None
 
@@ -41,8 +41,8 @@ def test_at_the_default_timing_a_fault_steers_and_then_gates_and_running_pods_st
     stages = [keys for keys, _ in itertools.groupby(taint_keys(event["object"]) for event in history)]
     assert stages == [set(), {"netready/suspect"}, {"netready/cni"}]
     # This also shows that the scheduler has heard of the taint.
-    pinned = cluster.create_workload("pinned", broken)
-    pinned.wait_until_refused()
+    pinned = cluster.create_workload("pinned", nodeSelector=broken.object.selector_from_now_on())
+    pinned.wait_until_refused("untolerated taint")
     free = [cluster.create_workload(f"free-{serial}") for serial in range(4)]
 
     assert {workload.wait_until_running().placement() for workload in free} == {healthy.name}

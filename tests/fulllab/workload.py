@@ -32,16 +32,14 @@ class Workload:
         """The node that the scheduler chose, or None."""
         return self.get()["spec"].get("nodeName")
 
-    def wait_until_refused(self):
-        """Wait until the scheduler has found no node for it, and return why."""
+    def wait_until_refused(self, why=""):
+        """Wait until the scheduler has found no node for it, with `why` in its message."""
 
-        def refusal():
+        def refused():
             conditions = self.get()["status"].get("conditions", [])
-            return next(
-                (found["message"] for found in conditions if found.get("reason") == "Unschedulable"), None
-            )
+            return any(one.get("reason") == "Unschedulable" and why in one["message"] for one in conditions)
 
-        return wait_for(refusal, f"the scheduler to refuse {self.name}", PATIENCE, explain=self._describe)
+        wait_for(refused, f"the scheduler to refuse {self.name}", PATIENCE, explain=self._describe)
 
     def wait_until_running(self):
         def running():

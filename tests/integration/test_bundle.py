@@ -9,6 +9,7 @@ from integration.test_snapshot import replayed
 from integration.vendoring import ProbeDir, profile
 from lab import sandbox
 from lab.kubelet import AGENT_LABELS
+from lab.waiting import wait_for
 
 SECRET = "hunter2hunter2"
 HERE = "/api/v1/namespaces/netready"
@@ -51,6 +52,7 @@ def test_it_holds_the_case_and_no_secret(lab):
     broken.object.patch({"metadata": {"annotations": {"example.com/join": SECRET}}})
     break_cni(broken)
     wait_until_gated(broken)
+    wait_for(lambda: "portmap" in str(broken.object.events()), "an Event")
     ours = {"name": "netready-profiles", "labels": AGENT_LABELS, "annotations": {"last-applied": SECRET}}
     with (
         existing(lab, f"{HERE}/secrets", {"metadata": ours, "stringData": {"a": SECRET}}),

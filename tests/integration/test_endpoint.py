@@ -34,7 +34,8 @@ def hostile(lab, node):
         node, {"timing": {"recoverAfter": "1h"}}, flags=ProbeDir(acme=profile(says)).flags
     )
     wait_for_probe(agent, "acme/probe", "warn")
-    return agent.wait_until_ready()
+    agent.wait_until_ready().wait_for_publishing("ok")
+    return agent
 
 
 @pytest.fixture

@@ -67,7 +67,8 @@ def test_a_repaired_fault_and_flapping_are_remembered_across_a_restart(lab, node
     break_cni(node)
     wait_until_gated(node)
     mend_cni(node)
-    agent.wait_until_ready().stop()
+    node.object.wait_for_taints()
+    agent.stop()
     agent.configure({"timing": {"failAfter": "1h"}})
     agent.start().wait_until_ready()
     for _ in range(3):

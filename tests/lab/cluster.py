@@ -81,9 +81,9 @@ class Lab:
         kubelet.logs[name] = agent.log
         return kubelet.add_pod(name, **{"args": ["run", *map(str, agent.flags)], **options})
 
-    def create_pod(self, name, node=None):
+    def create_pod(self, name, node=None, **spec):
         """A Pod object for the scheduler to place, on `node` alone if one is given. Nothing runs it."""
-        spec = {"containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 0}
+        spec |= {"containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 0}
         if node:
             spec["nodeSelector"] = {"kubernetes.io/hostname": node.name}
         self.api.create(_PODS, {"metadata": {"name": name}, "spec": spec})

@@ -1,5 +1,6 @@
 """A Node as the API server holds it, and the edits that other writers make to one."""
 
+import uuid
 from datetime import UTC, datetime, timedelta
 
 from lab.api import STRATEGIC_PATCH, ApiError
@@ -98,6 +99,12 @@ class NodeObject:
 
     def patch(self, body):
         return self._api.patch(self.path, body)
+
+    def selector_from_now_on(self):
+        """A nodeSelector that a scheduler can match only once it has seen every earlier write to a Node."""
+        selector = {"example.com/mark": str(uuid.uuid4())}
+        self.patch({"metadata": {"labels": selector}})
+        return selector
 
     def patch_conditions(self, *conditions):
         return self._api.patch(f"{self.path}/status", {"status": {"conditions": conditions}}, STRATEGIC_PATCH)
