@@ -65,7 +65,7 @@ class AddWatch:
     async def _follow(self, inotify: Inotify) -> None:
         """Returns when the directory has come or gone, or events were lost."""
         # The runtime makes the directory for the node's first pod.
-        parent, results = self._watch(inotify, _PARENT), self._watch(inotify, _RESULTS)
+        parent, results = await self._watch(inotify, _PARENT), await self._watch(inotify, _RESULTS)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if parent or results else _RETRY_AFTER):
                 async for event in inotify:
@@ -74,13 +74,13 @@ class AddWatch:
                     if event.watch is results:
                         self._notice(str(event.name), appeared=bool(event.mask & _APPEARED))
 
-    def _watch(self, inotify: Inotify, path: str) -> Watch | None:
+    async def _watch(self, inotify: Inotify, path: str) -> Watch | None:
         def add(topics: Topics) -> Watch | None:
             with self._files.located(path, topics) as real:
                 mask = _APPEARED | Mask.DELETE | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
                 return inotify.add_watch(real, mask) if real else None
 
-        return self._guard.read(path, add, set())
+        return await self._guard.once(add, set())
 
     def _notice(self, name: str, appeared: bool) -> None:
         if not (file := _CACHE_FILE.fullmatch(name)):

@@ -2,16 +2,23 @@
 
 import asyncio
 import shutil
+import time
 
 import pytest
 
-from netready.host import adds
+from netready.host import adds, hangs
 from netready.host.adds import AddWatch
 from netready.host.files import Files
 
 LOOPBACK, NETWORK = f"cni-loopback-{'a' * 64}-lo", f"my-net-{'a' * 64}-eth0"
 # An ADD that fails, to mark the end of a test.
 LAST = f"cni-loopback-{'f' * 64}-lo"
+
+
+@pytest.fixture(autouse=True)
+def patient_reads(monkeypatch):
+    """The watch is then in place before the first step, however busy the machine is."""
+    monkeypatch.setattr(hangs, "_SLICES", 3000)
 
 
 def seen_after(root, steps, has_directory=True):
@@ -67,3 +74,28 @@ def test_the_directory_may_come_late_or_be_replaced(tmp_path):
 
     steps = [make, shutil.rmtree, make, f"+{LOOPBACK}", f"-{LOOPBACK}", "!"]
     assert seen_after(tmp_path, steps, has_directory=False) == ["failed"]
+
+
+def test_a_slow_file_system_does_not_put_the_watch_off(tmp_path, monkeypatch):
+    monkeypatch.setattr(hangs, "_SLICES", 1)
+    monkeypatch.setattr(hangs, "HUNG_AFTER", 600)
+    monkeypatch.setattr(adds, "_RETRY_AFTER", 600)
+    results = tmp_path / "var/lib/cni/results"
+    results.mkdir(parents=True)
+    seen = []
+
+    class SlowFiles(Files):
+        def located(self, *arguments):
+            time.sleep(0.1)
+            return super().located(*arguments)
+
+    async def fail_adds_until_one_is_seen():
+        watching = asyncio.create_task(AddWatch(SlowFiles(str(tmp_path)), seen.append).run())
+        while not seen:
+            (results / LOOPBACK).touch()
+            (results / LOOPBACK).unlink()
+            await asyncio.sleep(0.05)
+        watching.cancel()
+
+    asyncio.run(asyncio.wait_for(fail_adds_until_one_is_seen(), 30))
+    assert set(seen) == {"failed"}
