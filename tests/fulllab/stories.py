@@ -141,6 +141,8 @@ def no_pod_has_ever_started(cluster, node):
 
 
 def the_pool_is_full(cluster, node):
+    # A trial pod that is still ending would free an address.
+    wait_on(node, lambda: not cluster.release.pods("trial", node), "the last trial pod to go")
     pool = node.path(node.network.lease_dir)
     leaked = [pool / str(address) for address in list(node.pod_cidrs[4].hosts())[1:]]
     leaked = [lease for lease in leaked if not lease.exists()]

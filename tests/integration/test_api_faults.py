@@ -7,14 +7,7 @@ import threading
 
 import pytest
 
-from integration.faults import (
-    CNI_TAINT,
-    LABEL,
-    STARTUP_TAINT,
-    break_cni,
-    mend_cni,
-    wait_until_gated,
-)
+from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.accounts import LEASES
 from lab.nodeobject import conditions_by_type, taint_keys
 from lab.proxy import Proxy

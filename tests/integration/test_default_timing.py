@@ -30,8 +30,7 @@ def test_no_pod_lands_on_three_broken_nodes_under_a_budget_of_two(lab):
             break_cni(node)
         for node in broken:
             wait_for(node.object.taints, "a taint")
-        lab.create_pod("marker", nodeSelector=healthy.object.selector_from_now_on())
-        wait_for(lambda: lab.placement("marker"), "the scheduler to hear of the taints")
+        lab.wait_for_scheduler(healthy)
         assert set(lab.stream_pods("early", 10, per_second=20)) == {healthy.name}
 
         def settled():

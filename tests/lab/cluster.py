@@ -88,6 +88,12 @@ class Lab:
             spec["nodeSelector"] = {"kubernetes.io/hostname": node.name}
         self.api.create(_PODS, {"metadata": {"name": name}, "spec": spec})
 
+    def wait_for_scheduler(self, open_node):
+        """Wait until the scheduler has seen every write to a Node so far. `open_node` must take pods."""
+        self.create_pod("marker", nodeSelector=open_node.object.selector_from_now_on())
+        wait_for(lambda: self.placement("marker"), "the scheduler to catch up")
+        self.api.delete(f"{_PODS}/marker")
+
     def stream_pods(self, prefix, count, per_second=5):
         """Create pods at a steady rate, and return the node of each once all are placed."""
         names, started = [f"{prefix}-{number}" for number in range(count)], time.monotonic()

@@ -61,6 +61,7 @@ def break_route(lab, node, peer):
     started = change(node, f"route delete {peer.pod_cidrs[4]}")
     wait_for(node.object.taints, "a taint")
     say(f"netready/suspect:PreferNoSchedule within {(time.monotonic() - started) * 1000:.0f} ms")
+    lab.wait_for_scheduler(peer)
     placed = lab.stream_pods("app", 10, per_second=20)
     on_peer, on_node = placed.count(peer.name), placed.count(node.name)
     say(f"Of 10 new pods, {on_peer} go to {peer.name} and {on_node} to {node.name}")
@@ -75,6 +76,7 @@ def break_route(lab, node, peer):
     say(f"{routes['type']}: {routes['message']}")
 
     step(f"The scheduler holds back even a pod that asks for {node.name}")
+    lab.wait_for_scheduler(peer)
     lab.create_pod("web", node)
     refusal = wait_for(lambda: lab.scheduling_refusal("web"), "the scheduler")
     say(f"pod/web is Pending: {refusal.split('. ')[0]}")

@@ -39,7 +39,10 @@ def test_a_slow_read_keeps_its_last_answer_and_then_gives_the_new_one(tmp_path, 
     async def scenario():
         source = Pipes()
         path.write_text("old")
-        assert source.cache.ask((path,)) == "old"
+        with monkeypatch.context() as patient:
+            # This read must not be late, however busy the machine is.
+            patient.setattr(hangs, "_SLICES", 3000)
+            assert source.cache.ask((path,)) == "old"
         path.unlink()
         os.mkfifo(path)
         source.cache.refresh(everything=True)
