@@ -10,7 +10,7 @@ from fulllab import prepare
 from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
-LONG = ("idle", "soak", "requests", "proof", "herd", "herd-routes")
+LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes")
 NEED_IMAGES = {"pods-lost", "proof", "image"}
 
 
