@@ -6,7 +6,7 @@ from integration.faults import LABEL
 from integration.operating import custom_kind, existing
 from integration.vendoring import daemon, probes_of, wait_for_probe
 from lab.runtime import PodNotCreated
-from lab.waiting import holds, wait_for
+from lab.waiting import holds
 
 KEY = "netready/network.storage"
 GROUP, PLURAL = "k8s.cni.cncf.io", "network-attachment-definitions"
@@ -42,12 +42,12 @@ def test_a_network_has_its_own_condition_label_and_taint_and_touches_nothing_els
 
     node.ip("link set far0 up")
     node.object.wait_for_taints()
-    wait_for(lambda: KEY in node.object.labels(), "the label")
+    assert KEY in node.object.labels()
     node.ip("link set far0 down")
     node.object.wait_for_taints(KEY)
     node.object.patch({"metadata": {"labels": {"storage": None}}})
     node.object.wait_for_taints()
-    wait_for(lambda: KEY not in node.object.conditions(), "the condition to go")
+    assert KEY not in node.object.conditions()
 
 
 @pytest.fixture(scope="module")
