@@ -109,9 +109,7 @@ def test_a_fault_holds_back_only_the_pods_that_it_would_hurt(lab, values, storag
 
         break_cni(broken)
         wait_until_gated(broken)
-        # A new scheduler is sure to have seen the taint.
-        lab.control_plane.stop("kube-scheduler")
-        lab.control_plane.start_scheduler()
+        lab.wait_for_scheduler(healthy)
 
         assert "taint" in refused(lab, submit(lab, node=broken, **ordinary))
         assert placed(lab, submit(lab, node=broken, hostNetwork=True, **on_host)) == broken.name
