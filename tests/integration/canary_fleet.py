@@ -48,8 +48,9 @@ class Fleet:
         tainted = {event["object"]["metadata"]["name"] for event in events if taint_keys(event["object"])}
         assert tainted == {node.name for node in nodes}
 
-    def wait_for_all(self, probe, result, reason=None):
-        return [wait_for_probe(agent, probe, result, reason) for agent in self.agents]
+    def wait_for_all(self, probe, result, reason=None, saying=""):
+        for agent in self.agents:
+            wait_for_probe(agent, probe, result, reason, saying)
 
     def stays_untainted(self):
         """For long enough that each node has read what the others make of it."""

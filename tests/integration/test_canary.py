@@ -93,7 +93,7 @@ def test_nobody_is_blamed_where_all_fail_or_two_die(lab, fleet):
     wait_for_probe(fleet.agents[0], "canary/peers", "warn", "CanaryPortClosed")
     for node in nodes[1:]:
         node.set_carrier(False)
-    assert "nobody can tell" in wait_for_probe(fleet.agents[0], "canary/peers", "warn", "NoPath")["message"]
+    wait_for_probe(fleet.agents[0], "canary/peers", "warn", "NoPath", saying="nobody can tell")
     holds(lambda: not nodes[0].object.taints(), "no taint", 2)
 
 

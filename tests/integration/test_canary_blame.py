@@ -44,14 +44,13 @@ def test_of_two_nodes_only_the_broken_one_is_tainted(lab, fleet):
             firewall(nodes[broken], f"type filter hook forward priority 0; {rule}"),
         ):
             nodes[broken].object.wait_for_taints(DATAPATH)
-            here = wait_for_probe(fleet.agents[broken], "canary/peers", "fail", reason)
-            assert "failing: pod to pod, pod to the peer's node; working" in here["message"]
-            there = wait_for_probe(fleet.agents[1 - broken], "canary/peers", "warn", reason)
-            assert "failing: pod to pod, node to the peer's pod; working" in there["message"]
+            here = "failing: pod to pod, pod to the peer's node; working"
+            wait_for_probe(fleet.agents[broken], "canary/peers", "fail", reason, saying=here)
+            there = "failing: pod to pod, node to the peer's pod; working"
+            wait_for_probe(fleet.agents[1 - broken], "canary/peers", "warn", reason, saying=there)
 
     with fleet.tainting_only(), dropping(nodes[0], "input", "udp dport 8472"):
-        for found in fleet.wait_for_all("canary/peers", "warn", "NoPath"):
-            assert "vxlan on flannel.1, UDP port 8472" in found["message"]
+        fleet.wait_for_all("canary/peers", "warn", "NoPath", saying="vxlan on flannel.1, UDP port 8472")
         fleet.stays_untainted()
 
 
@@ -151,8 +150,8 @@ def test_the_kubernetes_service_and_masquerading_with_two_nodes(lab, fleet):
 
             with fleet.tainting_only(one), without_service(one):
                 one.object.wait_for_taints(DATAPATH)
-                found = wait_for_probe(fleet.agents[0], "canary/service", "fail", "ServiceUnreachable")
-                assert "reaches the Service's endpoint directly" in found["message"]
+                clue = "reaches the Service's endpoint directly"
+                wait_for_probe(fleet.agents[0], "canary/service", "fail", "ServiceUnreachable", saying=clue)
 
             with (
                 fleet.tainting_only(),
@@ -167,7 +166,7 @@ def test_the_kubernetes_service_and_masquerading_with_two_nodes(lab, fleet):
         with contextlib.ExitStack() as repair, fleet.tainting_only(one):
             wait_for_probe(fleet.agents[0], "canary/masquerade", "warn", "MasqueradeMissing")
             for name in ("service", "external"):
-                assert "masquerade" in wait_for_probe(fleet.agents[0], f"canary/{name}", "fail")["message"]
+                wait_for_probe(fleet.agents[0], f"canary/{name}", "fail", saying="masquerade")
             one.object.wait_for_taints(DATAPATH)
             repair.enter_context(masquerading(one))
 
@@ -182,7 +181,7 @@ def test_kube_proxy_is_judged_by_what_it_says(lab, fleet):
         wait_for_probe(agent, "canary/kube-proxy", "fail", "KubeProxyUnhealthy")
         server.body = b'{"lastUpdated": "", "nodeEligible": false}'
         wait_for_probe(agent, "canary/kube-proxy", "pass")
-    assert "no longer answers" in wait_for_probe(agent, "canary/kube-proxy", "fail")["message"]
+    wait_for_probe(agent, "canary/kube-proxy", "fail", saying="no longer answers")
     node.object.wait_for_taints(DATAPATH)
     with daemon(node, address):
         node.object.wait_for_taints()

@@ -39,7 +39,7 @@ def test_status_is_called_as_libcni_calls_it_and_its_codes_are_told_apart(lab, n
         999: "PluginStatusFailed",
     }.items():
         node.write("/error", {"code": code, "msg": "no daemon"})
-        assert "no daemon" in node.object.wait_for_condition("CNIPluginReady", "False", reason)["message"]
+        node.object.wait_for_condition("CNIPluginReady", "False", reason, saying="no daemon")
     node.write("/error", {"code": 4, "msg": "unknown CNI_COMMAND: STATUS"})
     wait_for_probe(agent, "node/status", "skipped")
     node.remove("/error")

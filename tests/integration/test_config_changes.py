@@ -11,7 +11,7 @@ def test_a_change_takes_effect_and_a_bad_one_is_reported_and_changes_nothing(nod
     agent.configure({"taints": {"keys": {"cni": "example.com/cni"}}})
     node.object.wait_for_taints("example.com/cni")
 
-    agent.config_file.write_text(BAD)
+    agent.write_config(BAD)
     status = agent.wait_for_status(lambda status: status["problems"], "a problem")
     assert "did you mean enabled?" in status["problems"][0]["message"]
     wait_for(lambda: "InvalidConfig" in [event["reason"] for event in node.object.events()], "an Event")
@@ -34,7 +34,7 @@ def test_a_restart_with_a_bad_config_uses_the_last_good_one(lab, node):
         node, {"taints": {"keys": {"cni": "example.com/cni"}}}, flags=flags
     ).wait_until_ready()
     agent.stop()
-    agent.config_file.write_text(BAD)
+    agent.write_config(BAD)
     break_cni(node)
     agent.start()
     node.object.wait_for_taints("example.com/cni")
@@ -43,7 +43,7 @@ def test_a_restart_with_a_bad_config_uses_the_last_good_one(lab, node):
 def test_with_no_good_config_only_start_up_taints_are_lifted(lab):
     node = lab.add_node(taints=[STARTUP_TAINT, CNI_TAINT])
     agent = lab.agent(node, flags=["--survive-bad-config"])
-    agent.config_file.write_text(BAD)
+    agent.write_config(BAD)
     agent.start()
     node.object.wait_for_taints(CNI_TAINT)
     node.ip("route delete default")

@@ -18,8 +18,8 @@ def probing(lab, node):
         directory = ProbeDir(acme=profile(*({"name": name} | probe for name, probe in probes.items())))
         agent = lab.start_agent(node, config, flags=directory.flags)
 
-        def expect(name, result, reason=None):
-            return wait_for_probe(agent, f"acme/{name}", result, reason)
+        def expect(name, result, reason=None, saying=""):
+            return wait_for_probe(agent, f"acme/{name}", result, reason, saying)
 
         expect.agent = agent
         return expect
@@ -38,7 +38,7 @@ def test_link_and_address(node, probing):
     expect("link", "fail", "LinkMissing")
     expect("pattern", "fail", "LinkMissing")
     expect("main", "pass")
-    assert "acme/idle" in expect("address", "unknown", "PrerequisiteFailed")["message"]
+    expect("address", "unknown", "PrerequisiteFailed", saying="acme/idle")
     node.ip("link add acme0 type veth peer name other0")
     expect("link", "fail", "LinkDown")
     node.ip("link set acme0 up", "address add 172.31.0.1/32 dev acme0")
@@ -64,7 +64,7 @@ def test_route_rule_and_neighbour(node, probing):
         rule={"rule": {"to": "10.77.0.0/16", "table": 7}},
         neighbour={"neighbour": {"ip": "10.77.0.1", "link": "eth0", "mac": "02:00:00:00:00:AA"}},
     )
-    assert "default via" in expect("range", "fail", "RouteMissing")["message"]
+    expect("range", "fail", "RouteMissing", saying="default via")
     expect("anywhere", "pass")
     expect("rule", "fail", "RuleMissing")
     expect("neighbour", "fail", "NeighbourMissing")
@@ -129,7 +129,7 @@ def test_sockets_and_http(node, probing):
         expect("http", "pass")
     assert node.path(path).is_socket()
     for name in names:
-        assert "refused" in expect(name, "fail", "DaemonUnreachable")["message"]
+        expect(name, "fail", "DaemonUnreachable", saying="refused")
 
 
 def test_only_this_node_is_reached_unless_the_operator_allows_more(lab, node, probing):

@@ -46,7 +46,11 @@ def start(lab, node, **probes):
     listed = ({"name": name, "interval": "200ms"} | probe for name, probe in probes.items())
     directory = ProbeDir(acme=profile(*listed))
     agent = lab.start_agent(node, flags=[*directory.flags, "--log-level", "debug"])
-    return agent, directory, lambda name, *wanted: wait_for_probe(agent, f"acme/{name}", *wanted)
+
+    def expect(name, result, reason=None, saying=""):
+        wait_for_probe(agent, f"acme/{name}", result, reason, saying)
+
+    return agent, directory, expect
 
 
 def assert_no_token_is_shown(node, agent, directory):
@@ -75,9 +79,9 @@ def test_grpc_health(lab, node, files):
         )
         for name in ("whole", "switch", "long", "private", "unchecked"):
             expect(name, "pass")
-        assert "NOT_FOUND" in expect("unlisted", "unknown", "HealthNotGiven")["message"]
-        assert "UNIMPLEMENTED" in expect("bare", "unknown", "HealthNotGiven")["message"]
-        assert "cannot set up TLS" in expect("stranger", "unknown", "ReadFailed")["message"]
+        expect("unlisted", "unknown", "HealthNotGiven", saying="NOT_FOUND")
+        expect("bare", "unknown", "HealthNotGiven", saying="UNIMPLEMENTED")
+        expect("stranger", "unknown", "ReadFailed", saying="cannot set up TLS")
         expect("off", "skipped")
 
         node.write("/run/acme/status", "NOT_SERVING")
@@ -89,7 +93,7 @@ def test_grpc_health(lab, node, files):
         assert_no_token_is_shown(node, agent, directory)
 
         server.send(signal.SIGSTOP)
-        assert "timed out" in expect("switch", "fail", "DaemonUnreachable")["message"]
+        expect("switch", "fail", "DaemonUnreachable", saying="timed out")
     finally:
         server.stop()
 
@@ -144,12 +148,12 @@ def test_a_ca_file_and_a_token_file(lab, node, files):
         expect("private", "pass")
         expect("moved", "pass")
         for name in ("stranger", "misnamed"):
-            assert "cannot verify" in expect(name, "unknown", "ReadFailed")["message"]
+            expect(name, "unknown", "ReadFailed", saying="cannot verify")
         for name in ("key", "no_ca", "no_token"):
             expect(name, "unknown", "CredentialsUnusable")
 
         node.write(TOKEN_FILE, NEXT_TOKEN)
-        assert "status 401" in expect("private", "unknown", "CredentialsUnusable")["message"]
+        expect("private", "unknown", "CredentialsUnusable", saying="status 401")
         server.tokens, server.state = {NEXT_TOKEN}, ""
         expect("private", "fail", "DaemonNotReady")
         node.object.wait_for_condition("CNIPluginReady", "False")

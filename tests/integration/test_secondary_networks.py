@@ -4,7 +4,7 @@ import pytest
 
 from integration.faults import LABEL
 from integration.operating import custom_kind, existing
-from integration.vendoring import daemon, probes_of, wait_for_probe
+from integration.vendoring import daemon, wait_for_probe
 from lab.runtime import PodNotCreated
 from lab.waiting import holds
 
@@ -131,7 +131,7 @@ def test_dhcp_needs_its_daemon_and_the_master_defaults_to_the_uplink(node, attac
     expect(node, "False", "DaemonUnreachable")
     with daemon(node, "/run/cni/dhcp.sock"):
         expect(node, "True")
-    assert probes_of(agent.status())["network.storage/master"]["message"] == "eth0 is up"
+    wait_for_probe(agent, "network.storage/master", "pass", saying="eth0 is up")
 
 
 def test_a_bridge_is_judged_by_its_uplink_and_not_for_what_add_would_make(node, attach):
@@ -152,14 +152,11 @@ def test_sriov_needs_the_resource_and_functions_with_a_driver(lab, node, attach)
     """No SR-IOV card is at hand, so sysfs is made up."""
     node.path("/opt/cni/bin/sriov").symlink_to("ptp")
     node.write("/sys/class/net/ens1/device/sriov_numvfs", "1")
-    attach({"type": "sriov"}, {"k8s.v1.cni.cncf.io/resourceName": "example.com/vf"})
-    assert "offers no example.com/vf" in node.object.wait_for_condition("network.storage", "False")["message"]
+    agent = attach({"type": "sriov"}, {"k8s.v1.cni.cncf.io/resourceName": "example.com/vf"})
+    node.object.wait_for_condition("network.storage", "False", saying="offers no example.com/vf")
     offered = {"example.com/vf": "1"}
     lab.api.patch(f"{node.object.path}/status", {"status": {"capacity": offered, "allocatable": offered}})
-    wait_for_probe(lab.agents[0], "network.storage/functions", "fail")
-    lab.agents[0].wait_for_status(
-        lambda status: "driver" in probes_of(status)["network.storage/functions"]["message"], "sysfs"
-    )
+    wait_for_probe(agent, "network.storage/functions", "fail", saying="driver")
     node.write("/sys/class/net/ens1/device/virtfn0/driver", "")
     expect(node, "True")
 

@@ -181,8 +181,7 @@ def test_a_trial_that_convicts_keeps_its_pod_and_gives_its_turn_to_the_next_node
     holds(lambda: not trial.is_wanted(second), "the second node waits", seconds=2)
 
     convict(pod, agents[0])
-    condition = first.object.wait_for_condition("CNIPluginReady", "False", "PodSandboxFailing")
-    assert "cannot run portmap" in condition["message"]
+    first.object.wait_for_condition("CNIPluginReady", "False", "PodSandboxFailing", "cannot run portmap")
     TrialPod(lab, second).attempt().remove()
     second.object.wait_for_taints()
 

@@ -20,9 +20,9 @@ def test_the_wrong_preset_shows_everywhere_and_adds_no_taint(lab):
     node.path(CONF_DIR).mkdir()
     mounts = {"NETREADY_HOST_MOUNTS": f"{CONF_DIR}:{BIN_DIR}"}
     agent = lab.start_agent(node, environment=mounts)
-    node.object.wait_for_condition("PodNetworkReady", "Unknown", "CNINotMounted")
-    message = node.object.conditions()["netready/PodNetworkReady"]["message"]
-    assert "preset=microk8s" in message and f"WARNING {message}" in agent.log()
+    found = node.object.wait_for_condition("PodNetworkReady", "Unknown", "CNINotMounted", "preset=microk8s")
+    message = found["message"]
+    wait_for(lambda: f"WARNING {message}" in agent.log(), "the warning")
     assert node.object.taints() == {STARTUP_TAINT}
 
     stored = sandbox.scratch() / "snapshot.json"

@@ -9,6 +9,7 @@ import psutil
 import yaml
 
 from lab import sandbox
+from lab.nodeobject import explains
 from lab.waiting import wait_for
 
 
@@ -48,12 +49,12 @@ def probes_of(status):
     return {probe["name"]: probe for probe in status["probes"]}
 
 
-def wait_for_probe(agent, name, result, reason=None):
+def wait_for_probe(agent, name, result, reason=None, saying=""):
     def matches(status):
         found = probes_of(status).get(name, {})
-        return found.get("result") == result and reason in (None, found.get("reason"))
+        return found.get("result") == result and explains(found, reason, saying)
 
-    return probes_of(agent.wait_for_status(matches, f"{name} to be {result} {reason or ''}"))[name]
+    return probes_of(agent.wait_for_status(matches, f"{name} to be {result} {reason or ''} {saying}"))[name]
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

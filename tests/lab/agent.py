@@ -15,7 +15,7 @@ import yaml
 from lab import accounts, sandbox
 from lab.controlplane import url
 from lab.forked import Forked, run_forked, start_fork_server
-from lab.nodeobject import conditions_by_type
+from lab.nodeobject import conditions_by_type, explains
 from lab.process import Process, run
 from lab.waiting import wait_for
 
@@ -71,9 +71,12 @@ class Agent:
 
     def configure(self, config):
         timing = config.get("timing", {})
+        self.write_config(yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing}))
+
+    def write_config(self, text):
         # As the kubelet does it. An agent that read the file while it was empty would take the defaults.
         staged = self.directory / "config.new"
-        staged.write_text(yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing}))
+        staged.write_text(text)
         staged.replace(self.config_file)
 
     def rotate_token(self):
@@ -149,14 +152,14 @@ class Agent:
 
         return wait_for(accepted, f"{what} on {self.node.name}", explain=self._describe)
 
-    def wait_for_verdict(self, name, status, reason=None):
+    def wait_for_verdict(self, name, status, reason=None, saying=""):
         """Wait until the agent itself, whatever it has published, holds this view of `netready/NAME`."""
 
         def matches(report):
             found = conditions_by_type(report).get(f"netready/{name}", {})
-            return found.get("status") == status and reason in (None, found.get("reason"))
+            return found.get("status") == status and explains(found, reason, saying)
 
-        return self.wait_for_status(matches, f"{name}={status} {reason or ''}")
+        return self.wait_for_status(matches, f"{name}={status} {reason or ''} {saying}")
 
     def wait_for_publishing(self, state):
         return self.wait_for_status(

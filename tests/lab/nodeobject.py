@@ -18,6 +18,15 @@ def conditions_by_type(holder):
     return {condition["type"]: condition for condition in holder.get("conditions", [])}
 
 
+def explains(found, reason, saying):
+    """Whether a condition or a probe's result has this reason, if one is given, and these words.
+
+    Wait for the words too, never assert them after the wait. The agent may look halfway through a change,
+    and first give the same reason in other words.
+    """
+    return reason in (None, found.get("reason")) and saying in found.get("message", "")
+
+
 def ago(seconds):
     return (datetime.now(UTC) - timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -86,15 +95,15 @@ class NodeObject:
             lambda: self.taints() == set(keys), f"{self.name} to have taints {keys}", explain=self._describe
         )
 
-    def wait_for_condition(self, name, status, reason=None):
+    def wait_for_condition(self, name, status, reason=None, saying=""):
         """Wait for `netready/NAME`, and return it."""
 
         def matching():
             found = self.conditions().get(f"netready/{name}", {})
-            return found.get("status") == status and reason in (None, found.get("reason")) and found
+            return found.get("status") == status and explains(found, reason, saying) and found
 
         return wait_for(
-            matching, f"{self.name} to have {name}={status} {reason or ''}", explain=self._describe
+            matching, f"{self.name} to have {name}={status} {reason or ''} {saying}", explain=self._describe
         )
 
     def patch(self, body):

@@ -143,7 +143,7 @@ class Fault(Row):
         agent = self.launch(scene, self.agent(scene).start).wait_until_ready()
 
         self.mutation(scene)
-        failing = agent.wait_for_verdict(self.condition, "False", self.reason)
+        failing = agent.wait_for_verdict(self.condition, "False", self.reason, saying=self.names)
         self._expect_failure(failing)
         if not self.cuts_off_api:
             node.object.wait_for_condition(self.condition, "False", self.reason)

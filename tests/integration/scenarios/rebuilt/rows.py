@@ -159,12 +159,7 @@ class Broken(RebuiltRow):
         agent = self.agent(scene).start().wait_until_ready()
 
         self.mutation(scene)
-
-        def message():
-            return node.object.wait_for_condition(self.condition, "False", self.reason)["message"]
-
-        # The agent may first publish what it saw halfway through the mutation.
-        wait_for(lambda: self.names in message(), f"a message with {self.names!r}", explain=message)
+        node.object.wait_for_condition(self.condition, "False", self.reason, saying=self.names)
         wait_for(node.object.taints, "the taint")
         remedy = remedy_for(agent.wait_for_status(self._fails, "the failure"), self.reason)
         self.expect_truth(scene, self.truth)
