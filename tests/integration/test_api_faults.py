@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, mend_cni, wait_until_gated
+from integration.test_slots import give_slot
 from lab.accounts import LEASES
 from lab.nodeobject import conditions_by_type, taint_keys
 from lab.proxy import Proxy
@@ -237,6 +238,17 @@ def test_a_release_that_arrives_after_the_next_fault_misses(lab, node, agent, pr
     wait_until_gated(node)
     proxy.deliver_detained()
     assert lab.slot_holders() == [node.name]
+
+
+def test_a_slot_that_a_second_agent_renews_first_is_kept_and_no_other_is_taken(lab, node, proxy):
+    give_slot(lab, 0, node.name)
+    renewed = {"spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}}
+    race = proxy.precede("^PUT .*/leases", lambda: lab.api.patch(f"{LEASES}/netready-slot-0", renewed))
+    break_cni(node)
+    lab.start_agent(node, {"cluster": {"apiServer": proxy.url}, "taints": {"budget": 50}}, port=proxy.port)
+    wait_until_gated(node)
+    assert race.hits
+    assert (lab.slot_holders(), proxy.times_of("^POST .*/leases")) == ([node.name], [])
 
 
 def test_a_slot_that_someone_has_edited_is_still_released(lab, node, agent):

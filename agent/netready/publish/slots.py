@@ -109,7 +109,8 @@ class Budget:
         if ours and (spare or not in_use):
             # A DELETE may be on its way, ours or `netready override`'s. A new version makes it fail.
             ours = await self._replace(ours)
-        ours = ours or await self._take(node, size)
+        # If that write lost to another agent on this node, the slot is still ours. A look first finds it.
+        ours = ours or await self._take(node, size, look_first=bool(held))
         self._held = [ours] if ours else []
         if ours:
             self.stop_waiting()
@@ -140,13 +141,14 @@ class Budget:
         await self._delete(held)
         self._held, self._was_in_use = [], False
 
-    async def _take(self, node: Json, size: int) -> Json | None:
+    async def _take(self, node: Json, size: int, look_first: bool) -> Json | None:
         if not size:
             return None
         # Two agents on one node draw the same order, so one loses to the other and takes no second slot.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
         first = _slot_name(draw.randrange(size))
-        lease = None if self._refusals or self._sampler.in_a_crowd else await self._create(first)
+        is_likely_free = not (look_first or self._refusals or self._sampler.in_a_crowd)
+        lease = await self._create(first) if is_likely_free else None
         lease = lease or await self._search(node, size, draw)
         if lease:
             # They can still have drawn apart. The review finds a second slot, and deletes it.
