@@ -162,11 +162,14 @@ def test_a_kubelet_writes_its_node_but_not_the_record(installed):
 
     def annotate(key):
         patch = {"metadata": {"annotations": {key: f"cni={FOREIGN}"}}}
-        return kubelet.patch(f"{NODES}/own/status?dryRun=All", patch)
+        try:
+            kubelet.patch(f"{NODES}/own/status?dryRun=All", patch)
+        except ApiError as error:
+            return str(error)
+        return ALLOWED
 
-    assert "example.com/other" in annotate("example.com/other")["metadata"]["annotations"]
-    with pytest.raises(ApiError, match="a kubelet may not write"):
-        annotate(RECORD)
+    wait_for(lambda: "a kubelet may not write" in annotate(RECORD), "the kubelets' policy to take effect")
+    assert annotate("example.com/other") == ALLOWED
     with pytest.raises(ApiError, match="a kubelet may not write"):
         kubelet.create(f"{NODES}?dryRun=All", {"metadata": {"name": "new", "annotations": {RECORD: FOREIGN}}})
 

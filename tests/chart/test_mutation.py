@@ -6,6 +6,7 @@ import pytest
 
 from fulllab import helm
 from fulllab.helm import NAMESPACE
+from lab.api import ApiError
 from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES
 from lab.switch import Switch
@@ -113,7 +114,17 @@ def api():
     api = control_plane.api
     api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
     helm.install(control_plane, VALUES)
-    wait_for(lambda: new_taints(api, SELECTED), "the policy for Nodes")
+
+    def gates_new_nodes():
+        try:
+            return new_taints(api, SELECTED)
+        except ApiError as error:
+            # A mutating policy answers 503 until the API server has read its own OpenAPI schemas.
+            if error.status != 503:
+                raise
+            return False
+
+    wait_for(gates_new_nodes, "the policy for Nodes")
     wait_for(lambda: added_on_update(api, [UNREACHABLE], []), "the policy for returning Nodes")
     wait_for(lambda: steered_to(create_pod(api, "san")), "the policy for networks")
     wait_for(lambda: RENAMED in tolerated(create_pod(api, hostNetwork=True)), "the host-network policy")

@@ -24,8 +24,9 @@ def test_a_node_that_comes_back_broken_gets_no_pod_and_a_healthy_one_is_opened(c
     with healthy.object.watch() as history:
         with power_cut(broken, healthy):
             broken.remove("/opt/cni/bin/ptp")
-            waiting = [cluster.create_workload(f"waiting-{serial}", broken) for serial in range(10)]
-            welcome = cluster.create_workload("welcome", healthy)
+            on_broken, on_healthy = (node.object.selector_from_now_on() for node in (broken, healthy))
+            waiting = [cluster.create_workload(f"waiting-{n}", nodeSelector=on_broken) for n in range(10)]
+            welcome = cluster.create_workload("welcome", nodeSelector=on_healthy)
             for pod in (*waiting, welcome):
                 pod.wait_until_refused()
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from fulllab.release import DEFAULT_TIMING
+from fulllab.release import DEFAULT_TIMING, PATIENCE
 from lab.nodeobject import taint_keys
 from lab.waiting import wait_for
 
@@ -37,7 +37,7 @@ def test_at_the_default_timing_a_fault_steers_and_then_gates_and_running_pods_st
 
     with broken.object.watch() as history:
         broken.remove("/opt/cni/bin/host-local")
-        wait_for(lambda: "netready/cni" in taint_keys(history[-1]["object"]), "the hard taint")
+        wait_for(lambda: "netready/cni" in taint_keys(history[-1]["object"]), "the hard taint", PATIENCE)
     stages = [keys for keys, _ in itertools.groupby(taint_keys(event["object"]) for event in history)]
     assert stages == [set(), {"netready/suspect"}, {"netready/cni"}]
     # This also shows that the scheduler has heard of the taint.

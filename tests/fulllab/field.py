@@ -86,7 +86,8 @@ def flannel_on_etcd_loses_its_routes(cluster, node):
         try:
             yield
         finally:
-            cluster.restore(node)
+            # The routes alone. To restore the whole node would also mend its part in another node's fault.
+            node.ip(*(FLANNEL_VXLAN.route(peer, 4) for peer in cluster.peers(node)))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fulllab import images
 from fulllab.cgroups import NodeCgroup
+from fulllab.release import PATIENCE
 from lab import tools
 from lab.api import ApiError
 from lab.controlplane import SERVICE_IP
@@ -82,6 +83,8 @@ class KubeletNode(Node):
 
     def __init__(self, control_plane, switch, name, port, network, families):
         super().__init__(control_plane.api, switch, name, port, network, families)
+        # A verdict here may wait for a trial, and that for the kubelet's retries.
+        self.object.patience = PATIENCE
         self._control_plane = control_plane
         self._archives = ()
         self._cgroup = None

@@ -1,6 +1,7 @@
 """An agent's token under the chart's RBAC and policies, and the Lease that it would write."""
 
 from fulllab.helm import NAMESPACE
+from lab.accounts import wait_until_accepted
 from lab.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
 from lab.nodeobject import NODES
 
@@ -23,6 +24,7 @@ class Token:
             request = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": node}}
         issued = plane.api.create(f"{base}/serviceaccounts/netready/token", {"spec": request})
         self.text = issued["status"]["token"]
+        wait_until_accepted(plane.api, self.text)
         self.api = Api(plane.addresses[4], plane.port, plane.ca_file, self.text)
 
     def attempt(self, method, path, body=None, content_type="application/json"):

@@ -33,7 +33,8 @@ class Bird:
         sessions = [
             f"protocol bgp Mesh_{str(peer.addresses[4]).replace('.', '_')} {{ local as 64512; direct;"
             f" neighbor {peer.addresses[4]} as 64512; export where source = RTS_STATIC;"
-            " hold time 3; start delay time 1; connect retry time 1; error wait time 1,1; }"
+            " hold time 6; keepalive time 1;"
+            " start delay time 1; connect retry time 1; error wait time 1,1; }"
             for peer in peers
         ]
         own = f"protocol static {{ route {block(node, 4)} blackhole; }}"
@@ -63,7 +64,8 @@ def test_only_the_node_that_has_lost_bgp_is_gated(lab, mounted):
     environment = None if mounted else {"NETREADY_HOST_MOUNTS": ":".join(default_mounts())}
     with contextlib.ExitStack() as stack:
         birds = [stack.enter_context(contextlib.closing(Bird(one, lab.peers(one)))) for one in nodes]
-        assert measure(node, lab.peers(node), patience=30).outcome is Outcome.WORKS
+        for one in (node, peer):
+            assert measure(one, lab.peers(one), patience=30).outcome is Outcome.WORKS
         agents = [lab.start_agent(one, POLLING, environment=environment) for one in (node, peer)]
         for agent in agents:
             wait_for_probe(agent, "calico/bgp", "pass")

@@ -84,7 +84,7 @@ def test_it_holds_the_case_and_no_secret(lab):
     assert manifest["shortened"] == {f"nodes/{broken.name}/netready/{pod}/agent.log": "only the last 1 lines"}
 
     with agent.paused():
-        files, manifest = bundle(lab, broken.name, "--timeout=2s", code=3)
+        files, manifest = bundle(lab, broken.name, "--timeout=5s", code=3)
     assert "time ran out" in manifest["missing"][f"nodes/{broken.name}/status.json"]
 
 

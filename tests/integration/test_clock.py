@@ -9,6 +9,7 @@ import pytest
 
 from lab import sandbox
 from lab.agent import NETREADY
+from lab.nodeobject import taint_keys
 from lab.process import run
 
 DAY = 86400
@@ -41,9 +42,11 @@ def agent(lab, node):
 def test_a_wrong_clock_neither_fails_a_good_token_nor_passes_an_old_one(node, agent, offset):
     set_clock(agent, offset)
     write_token(node, 3600)
-    agent.start().wait_until_ready()
-    assert agent.check()[0] == 0
-    assert "TokenExpired" not in agent.log()
+    with node.object.watch() as history:
+        agent.start().wait_until_ready()
+        assert agent.check()[0] == 0
+    assert "TokenExpired" not in str(history)
+    assert not any(taint_keys(event["object"]) for event in history)
     write_token(node, -3600)
     node.object.wait_for_condition("KernelReady", "False", "TokenExpired")
     set_clock(agent, 2 * DAY)

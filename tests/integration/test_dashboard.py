@@ -86,12 +86,14 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
     agents = [start(lab, node) for node in (tainted, held, overridden)]
     agents.append(start(lab, pooled, *warns.flags, *trial.agent_flags(pooled)))
     start(lab, starting)
+    # A first verdict counts as a change, so no scrape may come before it.
+    for agent in agents:
+        agent.wait_until_ready()
+    starting.object.wait_for_condition("PodNetworkReady", "False")
     with contextlib.closing(
         Prometheus(program, lab.nodes, helm.only(manifests, "PrometheusRule")["spec"])
     ) as server:
         # A counter's rise shows only after a sample from before it.
-        for agent in agents:
-            agent.wait_until_ready()
         wait_for(lambda: len(server.query("netready_ready == 1")) == 4, "a scrape of the healthy nodes")
 
         overridden.object.patch({"metadata": {"annotations": {"netready/override-until": ago(-2 * 86400)}}})
@@ -157,10 +159,11 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
 
         wait_for_panels(of_fleet | of_tainted, tainted)
         wait_for_panels(of_pooled, pooled)
-        verdicts = shown(server, panels["Conditions"], tainted)
-        assert verdicts == dict.fromkeys(conditions, 2) | {"PodNetworkReady": 0, "CNIConfigReady": 0}
-        assert len(shown(server, panels["Slowest probes"], tainted)) == 5
-        assert shown(server, panels["Failed API requests"], tainted)["0"] == 0
+        # One slow scrape empties a node's panels until the next.
+        verdicts = dict.fromkeys(conditions, 2) | {"PodNetworkReady": 0, "CNIConfigReady": 0}
+        wait_for_panels({"Conditions": verdicts}, tainted)
+        wait_for(lambda: len(shown(server, panels["Slowest probes"], tainted)) == 5, "five probes")
+        wait_for(lambda: shown(server, panels["Failed API requests"], tainted).get("0") == 0, "no failure")
         tested = {*of_fleet, *of_tainted, *of_pooled, "Conditions", "Slowest probes", "Failed API requests"}
         assert tested == set(panels)
 

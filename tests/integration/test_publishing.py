@@ -102,6 +102,7 @@ def test_an_idle_agent_writes_nothing(lab, node):
     agent = lab.start_agent(node, {"timing": {"resync": "200ms"}}).wait_until_ready()
     break_cni(node)
     wait_until_gated(node)
+    wait_for(lambda: any("portmap" in event["message"] for event in node.object.events()), "the Event")
     settled = wait_for(lambda: quiet_count(agent), "the last writes")
 
     # Neither a kubelet's heartbeat nor an unrelated link is news.

@@ -61,7 +61,7 @@ def test_the_health_checks_match_a_fault_whatever_the_budget_or_an_override_says
     agents[0].stop()
     tainted.object.patch_conditions({"type": "netready/PodNetworkReady", "lastTransitionTime": since})
     netready(lab, "override", tainted.name, "--for", "1h")
-    agents[0].start()
+    agents[0].start().wait_for_publishing("ok")
     tainted.object.wait_for_taints()
     assert matched_since(tainted) == [[since], [since]]
 

@@ -10,6 +10,7 @@ from lab.recorded.daemons import BIRD_SOCKET, Listeners, recorded_answers, when_
 from lab.recorded.folders import FOLDERS
 from lab.recorded.node import recorded_node
 from lab.waiting import wait_for
+from netready.names import MEMORY_ANNOTATION
 
 VERDICTS = {"ready": {True}, "not ready": {False}, "either": {True, False}}
 OPTIONAL = (9099, 9879, BIRD_SOCKET)
@@ -19,17 +20,17 @@ def remember_answers(lab, node, answers):
     """Runs an agent while the daemons work. What it has seen stays on the Node."""
     with contextlib.closing(Listeners(node, when_it_worked(answers))):
         agent = lab.start_agent(node, {"taints": {"enabled": False}})
-        agent.wait_for_status(
+        status = agent.wait_for_status(
             lambda status: (
                 status["conditions"] and all(one["reason"] != "Pending" for one in status["probes"])
             ),
             "every probe's answer",
         )
+        # BIRD is asked after the others, so it may come in a later write.
+        has_session = any(one["message"] == "a BGP session is established" for one in status["probes"])
+        last = "BIRD" if has_session else '"endpoint"'
         wait_for(
-            lambda: (
-                '"endpoint"'
-                in node.object.get()["metadata"].get("annotations", {}).get("netready/seen-working", "")
-            ),
+            lambda: last in node.object.get()["metadata"].get("annotations", {}).get(MEMORY_ANNOTATION, ""),
             "the agent to remember",
         )
         agent.stop()

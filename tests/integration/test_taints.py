@@ -125,6 +125,7 @@ def test_damping_delays_both_the_taint_and_its_lifting(lab, node):
     agent.stop()
     agent.configure({"timing": {"failAfter": "1s", "recoverAfter": "1s"}})
     agent.start().wait_until_ready()
+    node.object.wait_for_taints()
     for change, taints in ((break_cni, [CNI_TAINT]), (mend_cni, [])):
         started = time.monotonic()
         change(node)

@@ -34,6 +34,16 @@ _NAMESPACE_RULES = {
 }
 
 
+def wait_until_accepted(api, token):
+    """The API server checks a token against a cache, which may still hold an older object of that name."""
+
+    def accepted():
+        review = api.create("/apis/authentication.k8s.io/v1/tokenreviews", {"spec": {"token": token}})
+        return review["status"].get("authenticated")
+
+    wait_for(accepted, "the API server to accept a new token")
+
+
 class Accounts:
     def __init__(self, api):
         self._api = api
@@ -51,7 +61,9 @@ class Accounts:
         self._api.delete(f"{_ACCOUNTS}/{name}")
         self._api.create(_ACCOUNTS, {"metadata": {"name": name}})
         request = {"spec": {"expirationSeconds": 7 * 24 * 3600}}
-        return self._api.create(f"{_ACCOUNTS}/{name}/token", request)["status"]["token"]
+        token = self._api.create(f"{_ACCOUNTS}/{name}/token", request)["status"]["token"]
+        wait_until_accepted(self._api, token)
+        return token
 
     @contextlib.contextmanager
     def forbidding(self, verb, resource):

@@ -10,6 +10,8 @@ import threading
 import time
 from collections import deque
 
+from lab.waiting import wait_for
+
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
@@ -67,7 +69,10 @@ class Api:
 
     @contextlib.contextmanager
     def watch(self, path):
-        """Yield a list that grows with every event of a collection, starting with what is there now."""
+        """Yield a list that grows with every event of a collection, starting with what is there now.
+
+        A watch lags behind a read. So the block ends only when the list has every object's latest version.
+        """
         listing = self.get(path)
         events = [{"type": "ADDED", "object": item} for item in listing["items"]]
         version = listing["metadata"]["resourceVersion"]
@@ -86,6 +91,9 @@ class Api:
         collector.start()
         try:
             yield events
+            if collector.is_alive():
+                latest = self.items(path)
+                wait_for(lambda: _has_seen(events, latest) or not collector.is_alive(), "the last events")
         finally:
             with contextlib.suppress(OSError):
                 stream.shutdown(socket.SHUT_RDWR)
@@ -105,6 +113,15 @@ class Api:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
         connection.request(method, path, None if body is None else json.dumps(body), headers)
         return connection.getresponse()
+
+
+def _has_seen(events, objects):
+    def version(one):
+        return int(one["metadata"].get("resourceVersion", 0))
+
+    return max((version(event["object"]) for event in events), default=0) >= max(
+        map(version, objects), default=0
+    )
 
 
 def _has_ended(connection):

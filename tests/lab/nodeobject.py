@@ -4,7 +4,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from lab.api import STRATEGIC_PATCH, ApiError
-from lab.waiting import wait_for
+from lab.waiting import DEADLINE, wait_for
 
 NODES = "/api/v1/nodes"
 
@@ -68,6 +68,7 @@ class NodeObject:
         self._api = api
         self.name = name
         self.path = f"{NODES}/{name}"
+        self.patience = DEADLINE
 
     def get(self):
         return self._api.get(self.path)
@@ -91,9 +92,7 @@ class NodeObject:
 
     def wait_for_taints(self, *keys):
         """Wait until the Node has these taints and no others."""
-        wait_for(
-            lambda: self.taints() == set(keys), f"{self.name} to have taints {keys}", explain=self._describe
-        )
+        self._wait_for(lambda: self.taints() == set(keys), f"taints {keys}")
 
     def wait_for_condition(self, name, status, reason=None, saying=""):
         """Wait for `netready/NAME`, and return it."""
@@ -102,9 +101,7 @@ class NodeObject:
             found = self.conditions().get(f"netready/{name}", {})
             return found.get("status") == status and explains(found, reason, saying) and found
 
-        return wait_for(
-            matching, f"{self.name} to have {name}={status} {reason or ''} {saying}", explain=self._describe
-        )
+        return self._wait_for(matching, f"{name}={status} {reason or ''} {saying}")
 
     def patch(self, body):
         return self._api.patch(self.path, body)
@@ -141,6 +138,9 @@ class NodeObject:
                 return None
 
         wait_for(attempt, "a taint edit to win its race")
+
+    def _wait_for(self, condition, what):
+        return wait_for(condition, f"{self.name} to have {what}", self.patience, self._describe)
 
     def _describe(self):
         lines = [

@@ -1,11 +1,19 @@
 """A read that a deleted route began may answer only the question that this deletion raises."""
 
 import asyncio
+import time
+
+import pytest
 
 from netready.kube.early_read import EarlyRead
 from netready.model import Node
 
 FIRST, SECOND = "10.244.1.0/24", "10.244.2.0/24"
+
+
+@pytest.fixture(autouse=True)
+def clock_stands_still(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 1000.0)
 
 
 class Sampler:

@@ -89,14 +89,17 @@ def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog
 
 
 def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
-    monkeypatch.setattr(client, "_LONGEST_SILENCE", 1)
+    monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
     monkeypatch.setattr(follow, "_STEADY_AFTER", 0)
     watched_from = asyncio.Queue()
 
     async def on_watch(request):
         watched_from.put_nowait(request.query["resourceVersion"])
+        # The limit is short only while the watch is open, so that a slow opening does not count.
+        monkeypatch.setattr(client, "_LONGEST_SILENCE", SILENCE)
         await (response := web.StreamResponse()).prepare(request)
-        await asyncio.sleep(1.2)
+        await asyncio.sleep(10 * SILENCE)
+        monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
         return response
 
     async def run():
