@@ -83,8 +83,9 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
     break_cni(starting)
     trial.prepare(lab)
     warns = ProbeDir(acme=profile({"severity": "warn", "reason": "Worn", "file": {"path": "/absent"}}))
-    agents = [start(lab, node) for node in (tainted, held, overridden)]
-    agents.append(start(lab, pooled, *warns.flags, *trial.agent_flags(pooled)))
+    # The warning is not on the node with trials, where it would call for one more of them.
+    flags = {tainted: [], held: warns.flags, overridden: [], pooled: trial.agent_flags(pooled)}
+    agents = [start(lab, node, *own) for node, own in flags.items()]
     start(lab, starting)
     # A first verdict counts as a change, so no scrape may come before it.
     for agent in agents:
