@@ -195,7 +195,7 @@ class Full(Budget):
     async def holdings(self):
         return []
 
-    async def _take(self, *_):
+    async def _take(self, *_, **__):
         self.tries += 1
 
 
