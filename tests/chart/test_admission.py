@@ -60,6 +60,12 @@ class Installation:
         ):
             self.admin.create(LEASES, lease)
         self.own, self.other, self.unbound = (Token(control_plane, node) for node in ("own", "other", None))
+        token = control_plane.tokens["system:node:own"]
+        self.kubelet = Api(control_plane.addresses[4], control_plane.port, control_plane.ca_file, token)
+
+    def annotate_as_kubelet(self, key):
+        patch = {"metadata": {"annotations": {key: f"cni={FOREIGN}"}}}
+        return self.kubelet.patch(f"{NODES}/own/status?dryRun=All", patch)
 
     def configure(self, config):
         helm.install(self.control_plane, {"config": config})
@@ -92,7 +98,14 @@ def installed():
         ]
         return all("a netready agent" in outcome for outcome in attempts)
 
-    wait_for(enforced, "the policies to take effect")
+    def enforced_on_kubelets():
+        try:
+            installation.annotate_as_kubelet(RECORD)
+        except ApiError as error:
+            return "a kubelet may not write" in str(error)
+        return False
+
+    wait_for(lambda: enforced() and enforced_on_kubelets(), "the policies to take effect")
     yield installation
     control_plane.close()
     switch.close()
@@ -157,19 +170,11 @@ def test_a_rename_is_one_patch(installed):
 
 
 def test_a_kubelet_writes_its_node_but_not_the_record(installed):
-    plane = installed.control_plane
-    kubelet = Api(plane.addresses[4], plane.port, plane.ca_file, plane.tokens["system:node:own"])
+    kubelet, annotate = installed.kubelet, installed.annotate_as_kubelet
 
-    def annotate(key):
-        patch = {"metadata": {"annotations": {key: f"cni={FOREIGN}"}}}
-        try:
-            kubelet.patch(f"{NODES}/own/status?dryRun=All", patch)
-        except ApiError as error:
-            return str(error)
-        return ALLOWED
-
-    wait_for(lambda: "a kubelet may not write" in annotate(RECORD), "the kubelets' policy to take effect")
-    assert annotate("example.com/other") == ALLOWED
+    assert "example.com/other" in annotate("example.com/other")["metadata"]["annotations"]
+    with pytest.raises(ApiError, match="a kubelet may not write"):
+        annotate(RECORD)
     with pytest.raises(ApiError, match="a kubelet may not write"):
         kubelet.create(f"{NODES}?dryRun=All", {"metadata": {"name": "new", "annotations": {RECORD: FOREIGN}}})
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fulllab.power import power_cut
-from fulllab.release import DEFAULT_TIMING, PATIENCE
+from fulllab.release import DEFAULT_TIMING
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import wait_for
 
@@ -33,11 +33,7 @@ def test_a_node_that_comes_back_broken_gets_no_pod_and_a_healthy_one_is_opened(c
         welcome.wait_until_running()
         assert any(STARTING in taint_keys(event["object"]) for event in history)
 
-    wait_for(
-        lambda: broken.object.conditions()["netready/PodNetworkReady"]["status"] == "False",
-        "the verdict on the broken node",
-        PATIENCE,
-    )
+    broken.object.wait_for_condition("PodNetworkReady", "False")
     assert broken.object.taints() == {STARTING}
     assert [pod.placement() for pod in waiting] == [None] * 10
 

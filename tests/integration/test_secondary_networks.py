@@ -4,7 +4,7 @@ import pytest
 
 from integration.faults import LABEL
 from integration.operating import custom_kind, existing
-from integration.vendoring import daemon, wait_for_probe
+from integration.vendoring import daemon, probes_of, wait_for_probe
 from lab.runtime import PodNotCreated
 from lab.waiting import holds
 
@@ -131,7 +131,7 @@ def test_dhcp_needs_its_daemon_and_the_master_defaults_to_the_uplink(node, attac
     expect(node, "False", "DaemonUnreachable")
     with daemon(node, "/run/cni/dhcp.sock"):
         expect(node, "True")
-    wait_for_probe(agent, "network.storage/master", "pass", saying="eth0 is up")
+    assert probes_of(agent.status())["network.storage/master"]["message"] == "eth0 is up"
 
 
 def test_a_bridge_is_judged_by_its_uplink_and_not_for_what_add_would_make(node, attach):

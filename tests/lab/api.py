@@ -92,8 +92,12 @@ class Api:
         try:
             yield events
             if collector.is_alive():
-                latest = self.items(path)
-                wait_for(lambda: _has_seen(events, latest) or not collector.is_alive(), "the last events")
+                latest = _newest_version(self.items(path))
+
+                def has_caught_up():
+                    return _newest_version(event["object"] for event in events) >= latest
+
+                wait_for(lambda: has_caught_up() or not collector.is_alive(), "the last events")
         finally:
             with contextlib.suppress(OSError):
                 stream.shutdown(socket.SHUT_RDWR)
@@ -115,13 +119,8 @@ class Api:
         return connection.getresponse()
 
 
-def _has_seen(events, objects):
-    def version(one):
-        return int(one["metadata"].get("resourceVersion", 0))
-
-    return max((version(event["object"]) for event in events), default=0) >= max(
-        map(version, objects), default=0
-    )
+def _newest_version(objects):
+    return max((int(one["metadata"].get("resourceVersion", 0)) for one in objects), default=0)
 
 
 def _has_ended(connection):
