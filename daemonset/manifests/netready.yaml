@@ -8,7 +8,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: proof
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 description: For netready's canary and trial pods, which wait for room and never make any.
 # The highest below the system's, so that no workload pushes them out. A kubelet evicts only to admit a pod
 # of the system's classes, but then whatever its preemptionPolicy.
@@ -24,7 +24,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: canary
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   podSelector:
     matchLabels:
@@ -55,7 +55,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: trial
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   podSelector:
     matchLabels:
@@ -78,7 +78,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -89,7 +89,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   config.yaml: |
     {}
@@ -102,7 +102,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -122,7 +122,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: netready}
 subjects:
   - kind: ServiceAccount
@@ -138,7 +138,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # The slots of the taint budget, and the turns for trials.
   - apiGroups: [coordination.k8s.io]
@@ -170,7 +170,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # Events about Nodes live in this namespace.
   - apiGroups: [""]
@@ -191,7 +191,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: netready}
 subjects:
   - kind: ServiceAccount
@@ -207,7 +207,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: netready-default}
 subjects:
   - kind: ServiceAccount
@@ -223,7 +223,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: canary
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     matchLabels:
@@ -242,7 +242,7 @@ spec:
         app.kubernetes.io/component: canary
         app.kubernetes.io/instance: netready
         app.kubernetes.io/name: netready
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.3.0
         # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
         sidecar.istio.io/inject: "false"
         istio.io/dataplane-mode: none
@@ -279,7 +279,7 @@ spec:
           ports:
             - {name: echo, containerPort: 20263, protocol: UDP}
           terminationMessagePolicy: FallbackToLogsOnError
-          image: "registry.example.com/netready:0.1.0"
+          image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -308,7 +308,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     matchLabels:
@@ -327,7 +327,7 @@ spec:
         app.kubernetes.io/component: agent
         app.kubernetes.io/instance: netready
         app.kubernetes.io/name: netready
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: netready
       hostNetwork: true
@@ -342,7 +342,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: "registry.example.com/netready:0.1.0"
+          image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -485,7 +485,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: trial
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     matchLabels:
@@ -501,7 +501,7 @@ spec:
         app.kubernetes.io/component: trial
         app.kubernetes.io/instance: netready
         app.kubernetes.io/name: netready
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.3.0
         # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
         sidecar.istio.io/inject: "false"
         istio.io/dataplane-mode: none
@@ -536,7 +536,7 @@ spec:
                 fieldRef:
                   fieldPath: metadata.uid
           terminationMessagePolicy: File
-          image: "registry.example.com/netready:0.1.0"
+          image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -559,7 +559,7 @@ spec:
         - name: idle
           # Not sleep, which a base image may lack, and which as process 1 ignores SIGTERM.
           command: [python3, -ISc, "import signal; signal.signal(signal.SIGTERM, lambda *_: None); signal.pause()"]
-          image: "registry.example.com/netready:0.1.0"
+          image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -588,7 +588,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   priorityLevelConfiguration:
     name: netready
@@ -620,7 +620,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   priorityLevelConfiguration:
     name: netready
@@ -651,7 +651,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   type: Limited
   limited:
@@ -672,7 +672,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -773,7 +773,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -824,7 +824,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConditions:
@@ -858,7 +858,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   # Whoever has a node has its kubelet's credentials too. With those they could record any key, and then
   # lift that taint as the agent. A mistake here must not stop a kubelet.
@@ -884,7 +884,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: netready-own-node
   validationActions: [Deny]
@@ -897,7 +897,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: netready-own-slot
   validationActions: [Deny]
@@ -910,7 +910,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: netready-own-events
   validationActions: [Deny]
@@ -923,7 +923,7 @@ metadata:
     app.kubernetes.io/name: netready
     app.kubernetes.io/instance: "netready"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: netready-kubelets
   validationActions: [Deny]

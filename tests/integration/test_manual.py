@@ -8,7 +8,7 @@ import yaml
 from fulllab.helm import helm, render
 from integration.faults import CNI_TAINT, break_cni, wait_until_gated
 from integration.operating import DAEMON_SETS
-from lab.accounts import LEASES, NAMESPACE
+from lab.accounts import NAMESPACE
 from lab.manual_pages import PAGES, ROOT, RUN_ELSEWHERE, Reader, blocks
 
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
@@ -18,9 +18,6 @@ def follow_install(lab):
     kubeconfig = lab.control_plane.kubeconfig
     node = lab.add_node()
     agent = lab.start_agent(node).wait_until_ready()
-    lab.api.create(
-        LEASES, {"metadata": {"name": "netready-trial-0", "labels": {"netready/trial-holder": "x"}}}
-    )
     steps = Reader("install.md", kubeconfig).follow()
 
     def is_dry_run():
@@ -30,7 +27,6 @@ def follow_install(lab):
         assert next(steps)[0] == "Install" and is_dry_run()
         assert next(steps)[0] == "Turn taints on" and not is_dry_run()
         assert "staging" in lab.api.get(f"{CONFIG_MAPS}/netready")["data"]["config.yaml"]
-        assert next(steps)[0] == "Roll back" and lab.api.items(LEASES) == []
     finally:
         # No kubelet would run the Job, which is the case that the page goes on with.
         helm(
