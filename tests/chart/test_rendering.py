@@ -295,7 +295,7 @@ def test_the_image_pins_every_dependency_to_a_version():
     def name(requirement):
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
 
-    pins = [line for line in PINS.read_text().splitlines() if not line.startswith("#")]
+    pins = [line for line in (REPOSITORY / PINS).read_text().splitlines() if not line.startswith("#")]
     dependencies = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
 
     assert [pin for pin in pins if not re.fullmatch(r"[\w.-]+==[\w.]+", pin)] == []

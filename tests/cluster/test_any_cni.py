@@ -20,7 +20,6 @@ from fulllab.proof import (
 )
 from fulllab.release import PATIENCE, PODS, SIDE_BY_SIDE
 from fulllab.tokens import turn
-from integration.operating import netready, report
 from lab.accounts import LEASES
 from lab.waiting import wait_for
 
@@ -74,22 +73,6 @@ def grow(cluster, size):
     for node in cluster.add_nodes(max(0, size - len(cluster.nodes)), acme.Acme()):
         wait_until_settled(node)
     return cluster.nodes[:size]
-
-
-def test_the_first_releases_chart_runs_the_new_image_and_upgrades_with_its_values_reused(bare):
-    node = bare.nodes[0]
-    bare.release.install_first_release({"config": {"timing": {"failAfter": "1s"}}})
-    node.remove("/opt/cni/bin/acme")
-    wait_until_gated(node, "netready/cni", "CNIConfigReady", "BinaryMissing")
-    assert "trials are off" in netready(bare, "trial", node.name, code=2).stderr
-    bare.restore(node)
-
-    bare.release.upgrade_reusing_values()
-
-    wait_on(node, lambda: proof(node).get("trials"), "trials to be on")
-    found = report(bare, "trial", f"node/{node.name}")
-    assert (found["result"], found["canary"]) == ("passed", "off")
-    assert [one["reason"] for one in report(bare, "nodes")["proofUnavailable"]] == ["CanaryOff"]
 
 
 def test_of_two_nodes_only_the_one_that_drops_in_its_forward_hook_is_gated(cluster):

@@ -18,11 +18,11 @@ _API_SERVER_FLAGS = (
 class Cluster:
     """`prefix` begins its nodes' names, and `base_values` lie under those of each deployment."""
 
-    def __init__(self, prefix="worker", base_values=LAB_VALUES):
+    def __init__(self, prefix="worker", base_values=LAB_VALUES, more_images=()):
         # The API server reads its tokens once, so every node that may ever join is named beforehand.
         ports = {f"{prefix}-{serial}": serial + 1 for serial in range(1, 33)}
         users = {f"system:node:{name}": ["system:nodes"] for name in ports} | {"system:kube-proxy": []}
-        self._archives = images.archives()
+        self._archives = [*images.archives(), *more_images]
         self._unused = iter(ports.items())
         self.switch = Switch()
         self.control_plane = ControlPlane(self.switch, users, _API_SERVER_FLAGS).start()

@@ -6,37 +6,39 @@ import os
 import shutil
 import tarfile
 
+import yaml
+
 from fulllab.prepare import PINS, REPOSITORY, base_root, locked, wheelhouse
 from lab import sandbox, tools
 from lab.process import run
 
-AGENT_REPOSITORY = "registry.example.com/netready"
-# The same image twice, so that a test can roll from one to the other.
-AGENT_TAGS = ("lab", "lab-next")
 BUSYBOX = "registry.example.com/busybox:lab"
 
-_CONTAINERFILE = REPOSITORY / "daemonset/Containerfile"
-_BUILD_STEPS = "daemonset/image"
+_CONTAINERFILE = "daemonset/Containerfile"
 _PACKAGE_FILES = ("pyproject.toml", "README.md", "LICENSE")
 
 
-def archives():
+def archives(source=REPOSITORY):
     """Archives for `ctr images import`, built afresh only when something that goes into them has changed."""
-    context = sandbox.scratch()
-    copy_sources(
-        context, ".dockerignore", PINS.relative_to(REPOSITORY), _CONTAINERFILE.relative_to(REPOSITORY)
-    )
-    shutil.copytree(REPOSITORY / _BUILD_STEPS, context / _BUILD_STEPS)
-    built = tools.cache() / "images" / _digest(context)
+    context, name = sandbox.scratch(), agent_image(source)
+    copy_sources(context, ".dockerignore", PINS, _CONTAINERFILE, source=source)
+    shutil.copytree(source / "daemonset/image", context / "daemonset/image")
+    built = tools.cache() / "images" / _digest(context, name)
     with locked("images"):
         if not built.exists():
-            _build(context, built)
+            _build(context, name, wheelhouse(source), built)
         os.utime(built)
         # Keep a few, as another checkout may be in the middle of a run.
-        for old in sorted(built.parent.iterdir(), key=os.path.getmtime)[:-3]:
+        for old in sorted(built.parent.iterdir(), key=os.path.getmtime)[:-6]:
             shutil.rmtree(old)
     shutil.rmtree(context)
     return sorted(built.iterdir())
+
+
+def agent_image(source=REPOSITORY):
+    """The image that the chart of a source tree asks for by default."""
+    chart = yaml.safe_load((source / "daemonset/chart/Chart.yaml").read_text())
+    return f"registry.example.com/netready:{chart['appVersion']}"
 
 
 def agent_layers():
@@ -51,16 +53,16 @@ def agent_layers():
                 yield step, layer
 
 
-def copy_sources(destination, *more_files):
+def copy_sources(destination, *more_files, source=REPOSITORY):
     """Copy what the package is built from, as the working tree has it now."""
-    shutil.copytree(REPOSITORY / "agent", destination / "agent", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in (*_PACKAGE_FILES, *more_files):
+    shutil.copytree(source / "agent", destination / "agent", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in (*_PACKAGE_FILES, *more_files, source=REPOSITORY):
         (destination / name).parent.mkdir(exist_ok=True)
-        shutil.copy(REPOSITORY / name, destination / name)
+        shutil.copy(source / name, destination / name)
 
 
-def _digest(context):
-    digest = hashlib.sha256()
+def _digest(context, name):
+    digest = hashlib.sha256(name.encode())
     for path in sorted(context.rglob("*")):
         if path.is_file():
             digest.update(f"{path.relative_to(context)}\0".encode() + path.read_bytes())
@@ -69,7 +71,7 @@ def _digest(context):
     return digest.hexdigest()[:12]
 
 
-def _build(context, destination):
+def _build(context, agent, wheels, destination):
     partial = destination.with_name("partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -94,11 +96,10 @@ def _build(context, destination):
 
     commit(BUSYBOX, _busybox_root(storage / "busybox"), '--entrypoint=["/bin/sleep", "infinity"]')
     commit("localhost/base", base_root())
-    agent = f"{AGENT_REPOSITORY}:{AGENT_TAGS[0]}"
     buildah(
         *("bud", "--isolation=chroot", "--layers", "--pull-never", f"--tag={agent}"),
-        f"--file={context / _CONTAINERFILE.relative_to(REPOSITORY)}",
-        f"--volume={wheelhouse()}:/mnt:ro",
+        f"--file={context / _CONTAINERFILE}",
+        f"--volume={wheels}:/mnt:ro",
         "--build-arg=BASE_IMAGE=localhost/base",
         "--build-arg=PIP_FIND_LINKS=/mnt",
         "--build-arg=PIP_NO_INDEX=1",

@@ -194,7 +194,6 @@ class KubeletNode(Node):
     def _init_script(self, archives):
         kubelet, proxy = (_TOOLS / tools.path(name).relative_to(tools.cache()) for name in _PROGRAMS[1:])
         imported = [_TOOLS / archive.relative_to(tools.cache()) for archive in archives]
-        first_tag, next_tag = (f"{images.AGENT_REPOSITORY}:{tag}" for tag in images.AGENT_TAGS)
         address = self.addresses[4]
         return f"""
             hostname {self.name}
@@ -215,7 +214,6 @@ class KubeletNode(Node):
             while true; do containerd || sleep 1; done > /var/log/containerd.log 2>&1 &
             until [ -S {_SOCKET} ]; do sleep 0.1; done
             for archive in {" ".join(map(str, imported))}; do ctr -n k8s.io images import $archive; done
-            ctr -n k8s.io images tag --force {first_tag} {next_tag}
 
             {proxy} --kubeconfig=/etc/kubernetes/kube-proxy.conf --proxy-mode=nftables --oom-score-adj=0 \\
                 --cluster-cidr={CLUSTER_CIDRS[4]} --bind-address={address} --conntrack-max-per-core=0 \\

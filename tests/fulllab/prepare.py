@@ -16,7 +16,9 @@ from pathlib import Path
 from lab import sandbox, tools
 
 REPOSITORY = Path(__file__).parents[2]
-PINS = REPOSITORY / "daemonset/requirements.txt"
+PINS = "daemonset/requirements.txt"
+# The commit of the last release, from which users upgrade.
+LAST_RELEASE = "003d8b8"
 
 _SUITE, _SUITE_PYTHON = "bookworm", "3.11"
 _PACKAGES = {
@@ -45,7 +47,10 @@ def obstacle():
 
 
 def prepare():
-    _fetch(wheelhouse(), "the pinned wheels", _download_wheels)
+    _fetch(wheelhouse(), "the pinned wheels", functools.partial(_download_wheels, REPOSITORY))
+    if has_last_release():
+        _fetch(last_release(), "the last release from the history", _export_last_release)
+        _fetch(wheelhouse(last_release()), "its wheels", functools.partial(_download_wheels, last_release()))
     if not obstacle():
         _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
     if not promtool() and _debian_mirrors():
@@ -79,9 +84,21 @@ def prometheus():
     return shutil.which("prometheus", path=f"{_SEARCH_PATH}:{tools.cache()}/prometheus")
 
 
-def wheelhouse():
-    """Wheels to build and install netready offline, for this Python and for the base image's."""
-    digest = hashlib.sha256(f"{PINS.read_text()}{_build_requirements()}{sys.version_info[:2]}".encode())
+def has_last_release():
+    """A shallow clone or an unpacked archive lacks that commit."""
+    look = ["git", "-C", REPOSITORY, "cat-file", "-e", f"{LAST_RELEASE}^{{commit}}"]
+    return bool(shutil.which("git")) and subprocess.run(look, capture_output=True).returncode == 0
+
+
+def last_release():
+    """The source tree of the last release."""
+    return tools.cache() / f"release-{LAST_RELEASE}"
+
+
+def wheelhouse(source=REPOSITORY):
+    """Wheels to build and install a source tree offline, for this Python and for the base image's."""
+    pins = (source / PINS).read_text()
+    digest = hashlib.sha256(f"{pins}{_build_requirements(source)}{sys.version_info[:2]}".encode())
     return tools.cache() / f"wheels-{digest.hexdigest()[:12]}"
 
 
@@ -114,14 +131,23 @@ def _fetch(target, what, download):
         print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
-def _build_requirements():
-    return tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["build-system"]["requires"]
+def _export_last_release(directory):
+    directory.mkdir()
+    with tempfile.NamedTemporaryFile() as archive:
+        _run("git", "archive", f"--output={archive.name}", LAST_RELEASE, cwd=REPOSITORY)
+        _run("tar", "--extract", f"--file={archive.name}", cwd=directory)
 
 
-def _download_wheels(directory):
+def _build_requirements(source):
+    return tomllib.loads((source / "pyproject.toml").read_text())["build-system"]["requires"]
+
+
+def _download_wheels(source, directory):
     for version in {_SUITE_PYTHON, "{}.{}".format(*sys.version_info)}:
         flags = [f"--dest={directory}", f"--python-version={version}", "--only-binary=:all:"]
-        _run(sys.executable, "-m", "pip", "download", *flags, "-r", PINS, *_build_requirements())
+        _run(
+            sys.executable, "-m", "pip", "download", *flags, "-r", source / PINS, *_build_requirements(source)
+        )
 
 
 def _bootstrap(directory):

@@ -7,7 +7,7 @@ import re
 import signal
 from contextlib import closing, contextmanager
 
-from fulllab import helm, images
+from fulllab import helm
 from fulllab.helm import NAMESPACE
 from lab.accounts import LEASES
 from lab.agent import PORT
@@ -18,7 +18,8 @@ DAEMONSET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready"
 _CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/netready"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
-IMAGE = {"image": {"repository": images.AGENT_REPOSITORY, "tag": images.AGENT_TAGS[0], "pullPolicy": "Never"}}
+# Lab nodes hold the image that the chart names by default, and there is no registry to ask.
+IMAGE = {"image": {"pullPolicy": "Never"}}
 # The chart's defaults but for the image and shorter waits.
 LAB_VALUES = IMAGE | {
     "preset": "kind",
@@ -58,14 +59,11 @@ class Release:
         self._helm("upgrade", "netready", helm.CHART, *flags, values=helm.merged(self._base, self.values))
         self.wait_for_rollout()
 
-    def install_first_release(self, values):
-        """Its chart, whose defaults are its plain manifests, with today's image."""
+    def run_helm(self, verb, *arguments, values=None):
+        """Run a helm command on the release as an operator would type it, and wait for the rollout."""
         self.values = None
-        self._helm("install", "netready", helm.FIRST_CHART, values=helm.merged(self._base, values))
+        self._helm(verb, "netready", *arguments, values=values)
         self.wait_for_rollout()
-
-    def upgrade_reusing_values(self):
-        self._helm("upgrade", "netready", helm.CHART, "--reuse-values", "--wait", f"--timeout={PATIENCE}s")
 
     def leftovers(self):
         """The names of the chart's objects that the cluster holds."""

@@ -20,7 +20,7 @@ FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 # By page and heading, the blocks that tests/integration/test_manual.py leaves to another file.
 RUN_ELSEWHERE = {
     ("README.md", "netready"): "tests/integration/test_demo.py",
-    ("install.md", "Remove"): "tests/cluster/test_upgrade_and_uninstall.py",
+    ("install.md", "Remove"): "tests/cluster/test_uninstall.py",
 }
 
 
