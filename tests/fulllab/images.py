@@ -56,7 +56,7 @@ def agent_layers():
 def copy_sources(destination, *more_files, source=REPOSITORY):
     """Copy what the package is built from, as the working tree has it now."""
     shutil.copytree(source / "agent", destination / "agent", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in (*_PACKAGE_FILES, *more_files, source=REPOSITORY):
+    for name in (*_PACKAGE_FILES, *more_files):
         (destination / name).parent.mkdir(exist_ok=True)
         shutil.copy(source / name, destination / name)
 
