@@ -8,7 +8,7 @@ from integration.vendoring import probes_of, profile
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 SCRIPTS = {
     "works.sh": "#!/bin/bash\necho 'all is well'\n",
-    "lacks.sh": "#!/bin/sh\nacmectl status >/dev/null 2>&1 || exit 1\n",
+    "lacks.sh": "#!/bin/sh\nacmectl status || exit 1\n",
 }
 
 
@@ -36,7 +36,7 @@ def test_a_labelled_profile_is_read_and_a_mounted_script_runs(cluster):
             "all is well",
         )
         assert found["scripts/lacks.sh"]["reason"] == "CommandNotRun"
-        assert "acmectl is not installed" in found["scripts/lacks.sh"]["message"]
+        assert "acmectl: not found" in found["scripts/lacks.sh"]["message"]
         assert "ConfigMap vendor/acme.yaml" in agent.execute("netready", "snapshot").stdout
     finally:
         for name in ("netready-profiles", "vendor"):

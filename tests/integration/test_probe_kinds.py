@@ -161,19 +161,21 @@ def test_exec_speaks_node_problem_detectors_protocol(probing):
         odd=shell("exit 2"),
         killed=shell("kill -9 $$"),
         slow=shell("sleep 1000", timeout="200ms"),
-        swallowed=shell("acmectl status >/dev/null 2>&1 || exit 1"),
+        lacking=shell("acmectl status || exit 1"),
+        careful=shell("command -v acmectl || echo /usr/sbin/acmed is down; exit 1"),
         absent={"exec": {"command": ["/no/such/program"]}},
         literal={"exec": {"command": ["echo", "$HOME; `id` $${x}", "${config.ipam.ranges[0][0].subnet}"]}},
         clean={"exec": {"command": ["env"], "env": {"NETWORK": "${network.name}"}}},
     )
     assert expect("good", "pass")["message"] == "all is well"
     assert expect("bad", "fail", "CommandFailed")["message"] == "it broke"
+    expect("careful", "fail", "CommandFailed")
     for name, reason in {
         "odd": "CommandUndecided",
         "killed": "CommandUndecided",
         "slow": "TimedOut",
         "absent": "CommandNotRun",
-        "swallowed": "CommandNotRun",
+        "lacking": "CommandNotRun",
     }.items():
         expect(name, "unknown", reason)
     assert expect("literal", "pass")["message"].startswith("$HOME; `id` ${x} 10.244.")

@@ -42,10 +42,10 @@ async def run(
     stdin: str,
     seconds: float,
     executable: str = "",
-    errors: bytearray | None = None,
+    errors: Callable[[bytes], None] | None = None,
     sweeps_wait: bool = False,
 ) -> Exit:
-    """`errors` is given the start of its standard error. `sweeps_wait` is for a brief, rare command."""
+    """`errors` is given its standard error, part by part. `sweeps_wait` is for a brief, rare command."""
     stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
         with _unswept():
@@ -58,8 +58,12 @@ async def run(
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     printed = bytearray()
-    pipes = ((child.stdout, printed), (child.stderr, errors))
-    outputs = [_Output(pipe, kept) for pipe, kept in pipes if pipe and kept is not None]
+
+    def keep_start(part: bytes) -> None:
+        printed.extend(part[: MAX_OUTPUT_BYTES - len(printed)])
+
+    pipes = ((child.stdout, keep_start), (child.stderr, errors))
+    outputs = [_Output(pipe, take) for pipe, take in pipes if pipe and take]
     try:
         async with asyncio.timeout(seconds):
             await _wait(child.pid, outputs)
@@ -120,11 +124,11 @@ def _start(
 
 
 class _Output:
-    """Keeps the start of a pipe. The rest is thrown away at a bounded rate, so a flood costs little."""
+    """Empties a pipe at a bounded rate, so a flood costs little."""
 
-    def __init__(self, pipe: IO[bytes], kept: bytearray) -> None:
+    def __init__(self, pipe: IO[bytes], take: Callable[[bytes], None]) -> None:
         self._descriptor = pipe.fileno()
-        self._kept = kept
+        self._take = take
         os.set_blocking(self._descriptor, False)
 
     def drain(self) -> bool:
@@ -132,7 +136,7 @@ class _Output:
             part = os.read(self._descriptor, _DRAIN_BYTES)
         except BlockingIOError:
             return False
-        self._kept += part[: MAX_OUTPUT_BYTES - len(self._kept)]
+        self._take(part)
         return bool(part)
 
 

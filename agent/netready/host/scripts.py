@@ -1,161 +1,93 @@
-"""Runs an exec probe's command, and tells a script that could not run from one that found a fault.
+"""Runs an exec probe's command, and tells a script that could not run from one that found a fault."""
 
-`ip link show acme0 >/dev/null 2>&1 || exit 1` exits 1 and prints nothing where there is no `ip`. So the
-search for the program is watched too. PATH ends in a directory with a dangling link for each word of the
-script. A search that gets that far still finds nothing, but the kernel updates that link's access time.
-"""
-
+import codecs
 import contextlib
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from netready.host import hangs, process
 from netready.host.cache import Topics
-from netready.host.facts import Exit
+from netready.host.facts import TIMED_OUT, Exit
 
 # The one place that every container can write to.
 _SCRATCH = "/dev/shm"
-_MOST_BYTES, _MOST_WORDS = 64 * 1024, 1000
-# Watched even if the script does not name them, as a file that it sources may.
-_USUAL_TOOLS = (
-    "arping bridge conntrack crictl ctr curl dig docker ethtool host ifconfig ip ip6tables ipset iptables "
-    "ipvsadm journalctl jq kubectl nc netstat nft nslookup pgrep ping ps route ss sysctl systemctl tc wget"
-)
+_LONGEST_LINE = 1024
 
-_INTERPRETER = re.compile(r"(ba|da|a)?sh|python[\d.]*")
-_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
-_WORD = re.compile(r"\b[A-Za-z][\w.+-]{0,63}", re.ASCII)
-# Not where it follows a variable, as in "$HOST_ROOT"/usr/bin/ip.
-_PROGRAM_PATH = re.compile(r"""(?<![\w}./])(?<![\w}]["'])(?:/usr(?:/local)?)?/s?bin/[\w.+-]+""")
-_PRINTED = re.compile(r"""\b(?:echo|printf) +(?:"[^"$`]*"|'[^']*')""")
-_SOURCED = re.compile(r"(?:^|[;&|\s])(?:\.|source) +(/[\w./+-]+)")
-_REPLACES_PATH = re.compile(r"\bPATH=(?!\S*\$\{?PATH\b)|\benv -i\b")
-_COMPLAINTS = re.compile(
+# What a shell, env or timeout means by these exit codes.
+_NOT_STARTED = {
+    126: "a command could not be run (exit code 126)",
+    127: "a command was not found (exit code 127)",
+}
+_SHELL_SAYS = r"^(?:(?:\S*/)?(?:ba|da|a)?sh|\S+: (?:line )?\d+): "
+_NOT_FOUND = re.compile(
     "|".join(
         (
-            # dash, bash and BusyBox
-            r"(?:sh|: (?:line )?\d+): \S+: (?:command )?not found$",
-            r": (?:line )?\d+: \S*(?:bin/\S+|\.sh): (?:No such file or directory|Permission denied)$",
-            r": (?:line )?\d+: (?:\.|source): .*(?:No such file|not found)",
-            r": \w+: (?:unbound variable|parameter not set)$",
-            r": Read-only file system$",
-            r"^(?:timeout: failed to run command|(?:/usr/bin/)?env:|xargs:) \S+: No such file or directory$",
-            r": error while loading shared libraries: ",
-            # Python exits 1 for these.
-            r"^(?:ModuleNotFound|Import|Syntax|Indentation|Tab|Name|Permission)Error: ",
-            r"^FileNotFoundError: .*bin/[^/]+$",
+            r": command not found$",
+            # These are the words of dash and BusyBox. To look for a command is not to call it.
+            _SHELL_SAYS + r"(?!(?:type|hash|command): )(?:\S+: )?\S+: not found$",
+            # For a command that is given by its path, bash has the same words as for any missing file.
+            _SHELL_SAYS + r"\S*(?:bin/\S+|\.sh): No such file or directory$",
+            r"^(?:timeout: failed to run command|(?:\S*/)?env:|xargs:) \S+: No such file or directory$",
+            # This is the end of Python's traceback from the subprocess module.
+            r"(?<=err_filename\)\n)FileNotFoundError: .*$",
         )
-    )
+    ).encode(),
+    re.MULTILINE,
 )
 
 
-class _CannotStart(Exception):
-    pass
+class _Complaints:
+    """Searches all of a standard error as it comes, and keeps only its end."""
+
+    def __init__(self) -> None:
+        self.not_found = ""
+        self._end = b""
+
+    def take(self, part: bytes) -> None:
+        text = self._end + part
+        self._end = text[-_LONGEST_LINE:]
+        # The plain searches spare a flood of other text the slow one.
+        may_match = b"not found" in text or b"No such file" in text
+        if may_match and not self.not_found and (found := _NOT_FOUND.search(text)):
+            self.not_found = _last_line(text[: found.end()])
+
+    @property
+    def last(self) -> str:
+        return _last_line(self._end)
+
+
+def _last_line(text: bytes) -> str:
+    return text.rstrip().rpartition(b"\n")[2][-_LONGEST_LINE:].decode(errors="replace").strip()
 
 
 async def run(
     guard: hangs.HangGuard, topics: Topics, command: Sequence[str], env: Mapping[str, str], seconds: float
 ) -> Exit:
     """`error` says why it could not run, even where it has an exit code."""
-    try:
-        script = await guard.once(lambda _: _script_of(command), topics)
-    except _CannotStart as error:
-        return Exit(None, error=str(error))
-    path, complaints = env.get("PATH", process.PATH), bytearray()
-    written = list(dict.fromkeys(_WORD.findall(script)))[:_MOST_WORDS]
-    usual = _USUAL_TOOLS.split() if script else []
-    with _dangling_links({*written, *usual}) as links:
-        searched = {"PATH": f"{path}:{links}"} if links else {}
-        variables = {"TMPDIR": _SCRATCH, **env, **searched}
-        ended = await process.run(guard, topics, command, variables, "", seconds, errors=complaints)
-        sought = _followed(links) if links and ended.code else []
-    if ended.code is None:
+    complaints, variables = _Complaints(), {"TMPDIR": _SCRATCH, **env}
+    ended = await process.run(guard, topics, command, variables, "", seconds, errors=complaints.take)
+    if ended.error == TIMED_OUT:
         return ended
-    cause = _complaint(complaints.decode(errors="replace"))
-    # One that exits 0 may have looked for a program, and done without.
-    if ended.code and not cause:
-        if not links or _REPLACES_PATH.search(script):
-            sought += [word for word in written if word in usual]
-        sought += _PROGRAM_PATH.findall(_PRINTED.sub("", script))
-        sourced = _SOURCED.findall(script)
-        missing = await guard.once(lambda _: _first_missing(sought, sourced, path), topics)
-        cause = f"{missing} is not installed where the agent runs" if missing else _complaint(ended.stdout)
+    cause = ended.error or complaints.not_found
+    if ended.code is None or ended.code in _NOT_STARTED:
+        flaw = await guard.once(lambda _: _flaw_of(command[0]), topics)
+        cause = flaw or cause or complaints.last or _NOT_STARTED.get(ended.code or 0, "")
     return Exit(ended.code, ended.stdout, cause)
 
 
-def _script_of(command: Sequence[str]) -> str:
-    """The text of any script that the command names or holds, and its arguments, without comments."""
-    parts, interpreted, has_file = [], False, False
-    for index, word in enumerate(command):
-        text = _start_of(word)
-        if index == 0:
-            _check_startable(word, text)
-        if text.startswith("#!") or (text and interpreted and not has_file):
-            _check_line_ends(word, text)
-            parts.append(text)
-            has_file = True
-        elif interpreted or has_file:
-            parts.append(word)
-        interpreted |= bool(_INTERPRETER.fullmatch(os.path.basename(word)))
-    return _COMMENT.sub("", "\n".join(parts))
-
-
-def _start_of(path: str) -> str:
-    if not path.startswith("/"):
-        return ""
+def _flaw_of(path: str) -> str:
+    """Why a script did not start, where the kernel's own error names no cause."""
+    line = b""
     hangs.touch("", path)
     with contextlib.suppress(OSError):
-        if os.path.isfile(path):
+        if path.startswith("/") and os.path.isfile(path):
             with open(path, "rb") as file:
-                return file.read(_MOST_BYTES).decode(errors="replace")
+                line = file.readline(_LONGEST_LINE)
+    if line.startswith(codecs.BOM_UTF8 + b"#!"):
+        return "it starts with a byte order mark; save it without one"
+    if line.startswith(b"#!") and not os.access(path, os.X_OK):
+        return "it is not executable; mount it with defaultMode 0555, or run it by its interpreter"
+    if line.startswith(b"#!") and line.endswith(b"\r\n"):
+        return f"{os.path.basename(path)} has CRLF line ends; save it with LF"
     return ""
-
-
-def _check_startable(path: str, text: str) -> None:
-    """The kernel's own errors for these name no cause."""
-    if text.startswith("\ufeff#!"):
-        raise _CannotStart("it starts with a byte order mark; save it without one")
-    if text.startswith("#!") and not os.access(path, os.X_OK):
-        raise _CannotStart(
-            "it is not executable; mount it with defaultMode 0555, or run it by its interpreter"
-        )
-
-
-def _check_line_ends(path: str, text: str) -> None:
-    first_line = text.partition("\n")[0]
-    if first_line.endswith("\r") and not path.endswith(".py"):
-        raise _CannotStart(f"{os.path.basename(path)} has CRLF line ends; save it with LF")
-
-
-@contextlib.contextmanager
-def _dangling_links(names: Collection[str]) -> Iterator[str]:
-    """Gives their directory. That is empty with no names, or with no room for them."""
-    with contextlib.ExitStack() as stack:
-        made = ""
-        with contextlib.suppress(OSError):
-            if names:
-                directory = stack.enter_context(tempfile.TemporaryDirectory("", "netready-", _SCRATCH))
-                for name in names:
-                    os.symlink(".absent", link := f"{directory}/{name}")
-                    os.utime(link, (0, 0), follow_symlinks=False)
-                made = directory
-        yield made
-
-
-def _followed(directory: str) -> list[str]:
-    """In the order in which they were sought."""
-    with os.scandir(directory) as entries:
-        times = {entry.name: entry.stat(follow_symlinks=False).st_atime_ns for entry in entries}
-    return sorted((name for name in times if times[name]), key=lambda name: (times[name], name))
-
-
-def _first_missing(programs: Sequence[str], files: Sequence[str], path: str) -> str:
-    missing = [program for program in programs if not shutil.which(program, path=path)]
-    return next(iter(missing + [file for file in files if not os.path.exists(file)]), "")
-
-
-def _complaint(output: str) -> str:
-    return next((line.strip() for line in output.splitlines() if _COMPLAINTS.search(line)), "")

@@ -17,13 +17,14 @@ COMMAND_FAILED = Reason(
 )
 COMMAND_NOT_RUN = Reason(
     "CommandNotRun",
-    "An exec probe's program cannot be started, as with CRLF line ends, or its script calls one that is not "
-    "there, even with its errors hidden. A shell's unset variable counts too, as does Python's error for a "
-    "missing module, a wrong name or bad syntax.",
+    "An exec probe's program cannot be started, exits 126 or 127, or says on its standard error that a "
+    "command was not found.",
     "It must exist in the agent's image, which has no ip or curl. The host's files are under the host root.",
 )
 COMMAND_UNDECIDED = Reason(
-    "CommandUndecided", "An exec probe exits with neither 0 nor 1.", "Run it in the agent's pod."
+    "CommandUndecided",
+    "An exec probe exits with another code than 0, 1, 126 or 127.",
+    "Run it in the agent's pod.",
 )
 EXEC_NOT_ALLOWED = Reason(
     "ExecNotAllowed",

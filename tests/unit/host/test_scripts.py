@@ -1,7 +1,7 @@
 """A script that could not run is told from one that found a fault, by the real shells."""
 
 import asyncio
-import os
+import re
 import shutil
 import sys
 
@@ -36,22 +36,21 @@ def run(tmp_path):
     ("body", "missing"),
     [
         ("ip link show acme0 || exit 1", "ip"),
-        ("ip link show acme0 >/dev/null 2>&1 || { echo 'acme0 is down'; exit 1; }", "ip"),
-        ("exec 2>/dev/null\nip route | grep -q acme0", "ip"),
+        ("ip route | grep -q acme0", "ip"),
         ("if ip route | grep -q blackhole; then exit 1; fi", "ip"),
-        ("command -v curl >/dev/null || exit 1", "curl"),
-        ("timeout 30 curl --version >/dev/null 2>&1 || exit 1", "curl"),
-        ('TOOL=acmectl\nsaid=$("$TOOL" status 2>&1) || exit 1', "acmectl"),
-        ("/usr/local/bin/acmectl status 2>/dev/null || exit 1", "/usr/local/bin/acmectl"),
+        ("eval 'ip link' || exit 1", "ip"),
+        ("head -c 300000 /dev/zero >&2; echo >&2; ip link; head -c 300000 /dev/zero >&2; exit 1", "ip"),
+        ("timeout 30 curl --version || exit 1", "curl"),
+        ("env curl --version || exit 1", "curl"),
         ("/opt/acme/bin/acmectl status || exit 1", "/opt/acme/bin/acmectl"),
-        ("export PATH=/nowhere\nip link 2>/dev/null || exit 1", "ip"),
         ("acmectl", "acmectl"),
-        ("set -eu\necho $NODE_NAME", "NODE_NAME"),
-        ("set -e\n. /missing/common", "/missing/common"),
+        ("acmectl 2>/dev/null", "127"),
+        ("exit 126", "126"),
+        ("/dev/null", "/dev/null"),
     ],
 )
 def test_a_missing_program_is_named(run, shell, body, missing):
-    assert f" {missing} " in f" {run(text=f'#!{shell}' + os.linesep + body).error}".replace(":", " ")
+    assert missing in re.findall(r"[\w/]+", run(text=f"#!{shell}\n{body}").error)
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -66,6 +65,14 @@ def test_a_missing_program_is_named(run, shell, body, missing):
         ("check() { return 1; }\nif false; then ip link; fi\ncheck", 1),
         ("head -c 300000 /dev/zero >&2; exit 1", 1),
         ('echo "acme: /usr/bin/acmed is down"; exit 1', 1),
+        ('test -x "$HOST_ROOT$1" || exit 1; : /usr/sbin/acmed', 1),
+        ("daemon=/usr/sbin/acmed; grep -qs $daemon /no/such/list || exit 1", 1),
+        ("if command -v ip >/dev/null; then ip link; else grep -q acme0 /proc/net/dev; fi", 1),
+        ("type ip || hash ip || exit 1", 1),
+        ("acmectl 2>/dev/null || exit 1", 1),
+        ("echo 'acme-mesh: peer: not found' >&2; exit 1", 1),
+        ("echo 'the log has: sh: 1: ip: not found'; exit 1", 1),
+        ("echo 'touch: /var/lib/acme: Read-only file system' >&2; exit 1", 1),
         ("command -v curl || echo 'doing without'", 0),
     ],
 )
@@ -74,20 +81,10 @@ def test_a_verdict_stands(run, shell, body, code):
     assert (ended.code, ended.error) == (code, "")
 
 
-def test_however_the_script_is_given(run, tmp_path):
-    body = "acmectl 2>/dev/null || exit 1"
-    (library := tmp_path / "library").write_text("check() { ip link 2>/dev/null; }")
-    assert run("sh", "-ec", body).error.startswith("acmectl is not installed")
-    assert run("bash", "-o", "pipefail", "-c", body).error.startswith("acmectl is not installed")
-    assert run("sh", "-c", '"$0" 2>/dev/null || exit 1', "acmectl").error.startswith("acmectl is not")
-    assert run("bash", text=body, mode=0o644).error.startswith("acmectl is not installed")
-    assert run("timeout", "30", text=f"#!/bin/sh\n{body}").error.startswith("acmectl is not installed")
-    assert run("sh", "-c", f". {library}; check || exit 1").error.startswith("ip is not installed")
-
-
-def test_python_exits_1_where_it_cannot_run(run):
-    assert "No module named 'acme_client'" in run(sys.executable, "-Sc", "import acme_client").error
-    assert run(sys.executable, "-Sc", "raise ConnectionError").error == ""
+def test_python_says_that_a_command_was_not_found_in_its_own_way(run):
+    assert "'ip'" in run(sys.executable, "-Sc", "import subprocess; subprocess.run(['ip'])").error
+    ended = run(sys.executable, "-Sc", "open('/no/such/bin/acmed')")
+    assert (ended.code, ended.error) == (1, "")
 
 
 @pytest.mark.parametrize(
@@ -104,9 +101,5 @@ def test_a_file_that_cannot_start_says_why(run, text, mode, cause):
     assert cause in ended.error
 
 
-def test_nothing_is_left_behind_and_no_room_is_no_obstacle(run, tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(scripts, "_SCRATCH", str(scratch))
-    assert run("sh", "-c", 'echo "$PATH"').stdout.count(str(scratch)) == 1
-    scratch.rmdir()
-    assert run("sh", "-c", "ip link 2>/dev/null || exit 1").error.startswith("ip is not installed")
+def test_a_script_gets_the_path_that_it_was_given(run, tmp_path):
+    assert run("sh", "-c", 'echo "$PATH"').stdout == f"{tmp_path}/tools\n"
