@@ -9,3 +9,4 @@
 --watch-pods: trial.watchPods
 --labelled-profiles: labelledProfiles
 --dry-run: dryRun
+--clean-up: dryRun

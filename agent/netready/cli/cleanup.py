@@ -9,13 +9,10 @@ from functools import partial
 
 from netready import names
 from netready.cli.common import cluster
-from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
-from netready.model import Json
-from netready.policy import mirror, node_status
-from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
-from netready.publish.leases import holder_of
-from netready.publish.slots import delete_slot
+from netready.publish.leases import delete_slot, holder_of
+from netready.publish.removal import leftovers_on, remove
 from netready.report.fleet import agents
 from netready.util.text import listed, plural, printable
 
@@ -100,7 +97,7 @@ async def _clean_nodes(
     async with asyncio.TaskGroup() as group:
         try:
             async for node in cluster.items(api, NODES, selector):
-                if leftovers := _leftovers(node, named_keys):
+                if leftovers := leftovers_on(node, named_keys):
                     changed += 1
                     print(printable(f"{node['metadata']['name']}: {_verb(dry_run)} {leftovers}"))
                     if not dry_run:
@@ -132,33 +129,6 @@ async def _agents(api: Api, node_name: str | None) -> list[str]:
     ]
 
 
-def _condition_types(node: Json) -> list[str]:
-    types = list(our_conditions(node))
-    return [*types, names.NETWORK_UNAVAILABLE] if mirror.is_ours(node) else types
-
-
-def _leftovers(node: Json, named_keys: Collection[str]) -> str:
-    found = {
-        "taint": [taint["key"] for taint in our_taints(node, named_keys)],
-        "condition": _condition_types(node),
-        "label": ours_in(node, "labels"),
-        "annotation": ours_in(node, "annotations"),
-    }
-    return "; ".join(f"{plural(kind, len(keys))} {listed(keys, 3)}" for kind, keys in found.items() if keys)
-
-
 async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
-    path = f"{NODES}/{name}"
-    node = await api.find(path)
-    if node is None:
-        return
-    kept = [taint for taint in taints_of(node) if taint not in our_taints(node, named_keys)]
-    metadata: Json = {
-        key: dict.fromkeys(ours_in(node, key)) for key in ("labels", "annotations") if ours_in(node, key)
-    }
-    metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
-    node = await api.send(
-        "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH
-    )
-    if types := _condition_types(node):
-        await api.send("PATCH", f"{path}/status", node_status.removal(node, types), STRATEGIC_PATCH)
+    if node := await api.find(f"{NODES}/{name}"):
+        await remove(api, node, leftovers_on(node, named_keys))

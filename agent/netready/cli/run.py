@@ -24,6 +24,8 @@ def main(arguments: Namespace) -> int:
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
     if (arguments.watch_pods or arguments.trial_interval) and not arguments.trial_listen:
         raise UserError("--watch-pods and --trial-interval start trials, so they need --trial-listen")
+    if arguments.clean_up and not arguments.dry_run:
+        raise UserError("--clean-up needs --dry-run, or the agent would put everything back")
     flags = overrides_on_a_node(arguments)
     credentials = (
         Kubeconfig(arguments.kubeconfig, arguments.context, flags) if arguments.kubeconfig else InCluster()
@@ -41,5 +43,7 @@ def main(arguments: Namespace) -> int:
         TrialOptions(arguments.trial_turns, arguments.trial_interval),
         arguments.watch_pods,
         arguments.labelled_profiles,
+        arguments.clean_up,
+        arguments.lift_startup_taints,
     )
     return asyncio.run(agent.run(options, config, credentials))

@@ -34,6 +34,7 @@ from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
 from netready.policy.override import override_until
 from netready.publish.publisher import Publisher
+from netready.publish.withdrawal import Withdrawal
 from netready.publish.writer import Verdicts, now
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
@@ -64,6 +65,8 @@ class Options:
     trials: TrialOptions
     watch_pods: bool
     labelled_profiles: bool
+    clean_up: bool = False
+    lift_startup_taints: bool = False
 
 
 class Agent:
@@ -95,6 +98,11 @@ class Agent:
         self.publisher = Publisher(
             api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
         )
+        self._withdrawal = None
+        if options.clean_up:
+            self._withdrawal = Withdrawal(
+                api, self._watch, lambda: config.settings, options.lift_startup_taints
+            )
         self._canary = None
         if options.canary_listen:
             self._canary = CanaryLink(
@@ -137,6 +145,8 @@ class Agent:
         loops += [self.publisher.run, self.publisher.events.run]
         if self._profile_maps:
             loops.append(self._profile_maps.run)
+        if self._withdrawal:
+            loops.append(self._withdrawal.run)
         listeners = [serve(routes.local(self), *options.listen, is_healthy=lambda: not self.stalled())]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
@@ -175,14 +185,15 @@ class Agent:
         status = document.build(self._options.node_name, self.probing.findings, judgement)
         document.add_times(status, judgement, time.monotonic())
         override = node and override_until(node, now())
+        publishing = describe_publishing(self.publisher, self._watch, self._api.server, self._options.dry_run)
+        if self._withdrawal and self._withdrawal.error:
+            publishing["error"] = self._withdrawal.error
         return status | {
             "version": __version__,
             "pools": list(self._config.pools),
             "taints": describe_taints(node, judgement, self._config.settings, self.publisher),
             "overrideUntil": timestamp(override) if override else None,
-            "publishing": describe_publishing(
-                self.publisher, self._watch, self._api.server, self._options.dry_run
-            ),
+            "publishing": publishing,
             "canary": self._canary.targets() if self._canary else [],
             **(self._trials.status() if self._trials else {"trial": None, "overruled": []}),
             "transitions": list(self.probing.transitions),
@@ -240,6 +251,7 @@ class Agent:
                     self.probing.resume(node, self._boot_id)
             if node:
                 self._cluster.set_node(node)
+                self.probing.notice_node(node)
             if node and self._trials:
                 self._trials.set_node(node)
             self.publisher.wake()
@@ -250,6 +262,8 @@ class Agent:
         if self._has_changed_pools():
             self._submit()
             self.probing.wake()
+        if self._withdrawal:
+            self._withdrawal.wake()
         self._node_changed.ring()
 
     def _has_changed_pools(self) -> bool:

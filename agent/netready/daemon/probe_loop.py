@@ -17,7 +17,7 @@ from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
 from netready.host.machine import Machine
 from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
-from netready.policy import conditions, resuming
+from netready.policy import conditions, joining, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.probes.visibility import CNI_NOT_MOUNTED
@@ -69,16 +69,25 @@ class ProbeLoop:
         self._blindness = ""
         self._judged: tuple[Findings, Settings] | None = None
         self._stale_since: float | None = None
+        # When a new node was heard to be Ready, until the probes have looked again.
+        self._ready_at: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
         """Starts over for a Node seen for the first time."""
         now = Now(time.monotonic(), time.time())
         settings = self._config.whole.for_labels(node["metadata"].get("labels") or {})
         self.judgement = resuming.resume(node, boot_id, settings, now)
-        self._judged = None
+        self._judged = self._ready_at = None
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._alarm.ring()
+
+    def notice_node(self, node: Json) -> None:
+        if joining.is_not_ready(node):
+            self._ready_at = None
+        elif self.judgement.awaits_kubelet and self._ready_at is None:
+            self._ready_at = time.monotonic()
+            self._alarm.ring()
 
     async def run(self) -> None:
         while True:
@@ -131,7 +140,7 @@ class ProbeLoop:
         now = self.ran_at = time.monotonic()
         due = self.judgement.due
         # Read everything again before a condition changes, since not every repair sends an event.
-        is_due = due is not None and now >= due
+        is_due = (due is not None and now >= due) or self._ready_at is not None
         if is_due or now >= self._resynced_at + self._config.settings.timing.resync:
             self._resynced_at = now
             self._resyncs += 1
@@ -165,6 +174,8 @@ class ProbeLoop:
 
     def _judge(self, now: Now) -> None:
         before = self.judgement
+        if self._ready_at is not None and self._has_looked_again(self._ready_at, now):
+            before, self._ready_at = conditions.turned_ready(before, joining.Joining(now.steady)), None
         findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
         settings, last, self._judged = self._config.settings, self._judged, (findings, self._config.settings)
         # Most runs find a healthy node as they left it.
@@ -179,6 +190,13 @@ class ProbeLoop:
         self.on_verdict()
         if self.judgement.fit and self.time_to_ready is None:
             self.time_to_ready = process_age()
+
+    def _has_looked_again(self, ready_at: float, now: Now) -> bool:
+        """The kubelet may see the CNI before a slow probe does, so an older failure is checked first."""
+        outdated = [name for name, at in self._engine.run_times(self.findings).items() if at < ready_at]
+        for probe in outdated:
+            self._engine.rerun(probe, ready_at)
+        return not (outdated or self._machine.cache.waiting) or now.steady >= ready_at + _SETTLE
 
     def _warn_if_blind(self) -> None:
         """Also after a restart, when the condition does not change. The Node says which preset fits."""
@@ -205,6 +223,8 @@ class ProbeLoop:
         now = time.monotonic()
         times = [self._resynced_at + self._config.settings.timing.resync, now + _LONGEST_SLEEP]
         times += filter(None, (self._quiet_until or self.judgement.due,))
+        if self._ready_at is not None:
+            times.append(max(self._ready_at + _SETTLE, self._quiet_until))
         if self._should_poll_mounts() or self._stale_since:
             times.append(now + _MOUNT_CHECK)
         return min(times) - now

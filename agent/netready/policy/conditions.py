@@ -22,6 +22,7 @@ from netready.names import POD_NETWORK_READY, Condition
 from netready.policy import notes, suspicion
 from netready.policy.damping import Now, Track, advance, settle
 from netready.policy.faults import ANY_PROBE
+from netready.policy.joining import Joining
 from netready.policy.notes import Notes
 from netready.policy.records import Cause
 from netready.policy.suspicion import Suspicion
@@ -52,6 +53,17 @@ class Judgement(Struct, frozen=True):
     # Whether a pod has got no network, and no trial has said yet whether that is the node's fault.
     add_failing: bool = False
     notes: Notes = Notes()
+    # Set on a new node, until its first healthy verdict after it has turned Ready.
+    joining: Joining | None = None
+
+    @property
+    def awaits_kubelet(self) -> bool:
+        """Whether the node is new and still NotReady."""
+        return self.joining is not None and self.joining.ready_at is None
+
+    @property
+    def is_new(self) -> bool:
+        return self.unopened or self.joining is not None
 
     def status(self, condition: str) -> Status | None:
         return self.tracks[condition].status if condition in self.tracks else None
@@ -106,15 +118,28 @@ class Judgement(Struct, frozen=True):
         return min((time for time in times if time is not None), default=None)
 
 
+def turned_ready(before: Judgement, joining: Joining) -> Judgement:
+    """Forgets all that was found while the node was NotReady, but for what is published."""
+    assert joining.ready_at is not None
+    return Judgement(
+        {name: Track(old.verdict, old.changed_at, first=True) for name, old in before.tracks.items()},
+        only_unknown_since=before.only_unknown_since,
+        unopened=before.unopened,
+        notes=Notes(booted_at=joining.ready_at),
+        joining=joining,
+    )
+
+
 def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -> Judgement:
     grouped = _by_condition(findings, settings)
-    timing = replace(settings.timing, recover_after=Duration(0)) if before.unopened else settings.timing
+    timing = replace(settings.timing, recover_after=Duration(0)) if before.is_new else settings.timing
+    settling = before.joining is not None and not before.awaits_kubelet
     tracks = {}
     for name in sorted({*grouped, *before.tracks}, key=lambda name: (_ORDER.get(name, len(_ORDER)), name)):
         old = before.tracks.get(name) or Track(first=before.first)
         # A core condition that has lost its probes is damped like a recovery. Any other goes at once.
         if name in grouped or name in set(Condition):
-            tracks[str(name)] = advance(old, grouped[name], findings, timing, now)
+            tracks[str(name)] = advance(old, grouped[name], findings, timing, now, settling)
     core = [tracks[name] for name in Condition if name in tracks]
     overall = settle(before.tracks.get(POD_NETWORK_READY, Track()), _overall(core), now)
     outcomes = [outcome for name in Condition for outcome in grouped[name]]
@@ -125,16 +150,32 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     only_unknown_since = _since(before.only_unknown_since, only_unknown, now)
     timed_out = only_unknown_since is not None and now.steady >= only_unknown_since + timing.startup_timeout
     unfit = in_doubt or overall.status != "True"
+    answered = before.answered or not any(outcome.pending for outcome in outcomes)
+    suspected = suspicion.advance(before.suspicion, has_faults or add_failing, timing, now)
+    joining = before.joining
+    # A probe that stays unknown must not leave the node undamped for good.
+    if (
+        joining
+        and settling
+        and answered
+        and not suspected.active
+        and (not unfit or joining.has_had_time(timing, now))
+    ):
+        joining = None
+    if before.is_new:
+        tracks = {name: replace(track, falls=()) for name, track in tracks.items()}
+        suspected = replace(suspected, onsets=())
     return Judgement(
         tracks={POD_NETWORK_READY: replace(overall, falls=())} | tracks,
         first=False,
         only_unknown_since=only_unknown_since,
         unfit_since=_since(before.unfit_since, unfit, now),
-        answered=before.answered or not any(outcome.pending for outcome in outcomes),
-        suspicion=suspicion.advance(before.suspicion, has_faults or add_failing, timing, now),
+        answered=answered,
+        suspicion=suspected,
         unopened=before.unopened and unfit and not timed_out,
         add_failing=add_failing,
-        notes=notes.advance(before.notes, findings, tracks, timing, before.first, now),
+        notes=notes.advance(before.notes, findings, tracks, timing, before.first and not settling, now),
+        joining=joining,
     )
 
 

@@ -7,7 +7,8 @@
     to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
     to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
     at once      the first verdict on a Node or after a reboot, True to absent and back,
-                 and to True on a new node that has never been open to pods
+                 and to True on a new node that has never been open to pods. But on a node that has only
+                 just turned Ready, a first failure is Unknown until it has lasted like any other
 
 A probe that is still waiting for its first answer is no evidence either way. A condition that nothing has
 tested is absent.
@@ -90,7 +91,15 @@ def recovery_wait(falls: tuple[float, ...], timing: Timing) -> float:
     return timing.recover_after * min(MOST_FLAP_FACTOR, 2.0 ** max(0, len(falls) - 1))
 
 
-def advance(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
+def advance(
+    track: Track,
+    outcomes: Sequence[Outcome],
+    findings: Findings,
+    timing: Timing,
+    now: Now,
+    settling: bool = False,
+) -> Track:
+    """`settling` is for a new node that has only just turned Ready."""
     open_faults = faults.advance(track.faults, outcomes, findings, now.steady)
     ended = {name: at for name, at in track.ended.items() if now.steady - at < _ENDED_LATELY}
     ended |= dict.fromkeys(track.faults.keys() - open_faults.keys(), now.steady)
@@ -104,7 +113,7 @@ def advance(track: Track, outcomes: Sequence[Outcome], findings: Findings, timin
         reruns={},
         due=None,
     )
-    return _with_blame(_damped(track, outcomes, findings, timing, now), timing, now)
+    return _with_blame(_damped(track, outcomes, findings, timing, now, settling), timing, now)
 
 
 def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
@@ -123,10 +132,20 @@ def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
     return HEALTHY if tested else None
 
 
-def _damped(track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now) -> Track:
+def _damped(
+    track: Track, outcomes: Sequence[Outcome], findings: Findings, timing: Timing, now: Now, settling: bool
+) -> Track:
     seen = _evidence(track, outcomes)
     if seen == _WAITING or (seen and seen.reason == NO_POD_YET and track.status != "False"):
         return replace(settle(track, seen, now), first=True) if track.first else replace(track, leaning="")
+    if track.first and settling and seen and seen.status == "False":
+        # The CNI's config makes the kubelet Ready, and its daemon and routes may be seconds behind.
+        falling = _falling(track, seen, outcomes, findings, timing, now)
+        if not falling.first:
+            return falling
+        waiting = Verdict("Unknown", seen.reason, f"the node has just turned Ready, and {seen.message}")
+        held = settle(track, waiting, now)
+        return replace(held, first=True, leaning="False", due=falling.due, reruns=falling.reruns)
     if track.first and seen and (due := _first_fall_due(track, outcomes, findings)) > now.steady:
         # A first verdict is not damped, but it does wait for the trial that may overrule it.
         waiting = Verdict("Unknown", seen.reason, f"waiting for a trial pod, as {seen.message}")

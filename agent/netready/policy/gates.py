@@ -1,6 +1,7 @@
 """Puts the policy's parts together: the conditions and the Node in, its taints and labels out.
 
 override.py    may switch all of our taints off
+joining.py     keeps them off a new node that is still NotReady
 startup.py     lifts start-up taints. While one is on, no taint for a fault is added
 taints.py      adds, keeps or lifts the taint for each fault
 budget.py      may hold that taint back
@@ -65,7 +66,8 @@ def decide(
     if frozen:
         return Gates(taints_of(node), start.lift, start.timed_out, ours_in(node, "labels"), due)
 
-    tainting = settings.taints.enabled and not override
+    exempt = bool(override) or judgement.awaits_kubelet
+    tainting = settings.taints.enabled and not exempt
     moves = (
         _wanted_moves(node, judgement, settings, bool(start.present) and not start.hands_over)
         if tainting
@@ -80,7 +82,7 @@ def decide(
     if tainting and steering.is_wanted(node, judgement, settings, starting or bool(hard), not old_policy):
         wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
 
-    untainted_fault = not (override or starting) and mirror.replaces_taints(node, judgement, settings)
+    untainted_fault = not (exempt or starting) and mirror.replaces_taints(node, judgement, settings)
     # NetworkUnavailable=True keeps pods off like a taint, so it needs a slot too.
     mirror_wants_slot = untainted_fault and settings.mirror_network_unavailable
     closed: bool | None = None

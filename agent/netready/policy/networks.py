@@ -3,6 +3,7 @@
     the network's condition is True          set its label
     it is False, and a probe still fails     remove the label
     it is Unknown, or about to turn True     leave the label as it is
+    the node is new and still NotReady       never remove it
 
 Its taint, if it asks for one, follows the table in taints.py.
 """
@@ -18,7 +19,8 @@ from netready.policy.taints import WANTED, move_for
 
 def labels(had: Set[str], judgement: Judgement, settings: Settings) -> list[str]:
     def is_labelled(key: str) -> bool:
-        undecided = judgement.status(key) in ("False", "Unknown") and not judgement.fails(key)
+        has_failed = judgement.fails(key) and not judgement.awaits_kubelet
+        undecided = judgement.status(key) in ("False", "Unknown") and not has_failed
         return judgement.status(key) == "True" or (undecided and key in had)
 
     return [network.key for network in settings.networks if is_labelled(network.key)]

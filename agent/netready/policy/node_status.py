@@ -85,9 +85,7 @@ def status_patch(
     trial_label = names.TRIAL_LABEL_VALUE if extras.marks.wants_trial_pod else None
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
-        "annotations": _annotation_edits(
-            node, extras, names.POD_NETWORK_LABEL in gates.labels or gates.startup_timed_out
-        ),
+        "annotations": _annotation_edits(node, extras, _was_ready(node, judgement, gates)),
     }
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
     # A patch of the taints that is still to come in this round carries the notes.
@@ -129,13 +127,21 @@ def _cause(judgement: Judgement) -> str:
     return overall.message if overall else ""
 
 
-def _annotation_edits(node: Json, extras: Extras, is_open: bool) -> dict[str, str | None]:
+def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
+    is_open = gates.closed is False or gates.startup_timed_out
+    if was_ready(node) or (is_open and not judgement.awaits_kubelet):
+        return "true"
+    # Without this, the label would pass for a sign that the node has been ready.
+    return "false" if names.POD_NETWORK_LABEL in gates.labels else None
+
+
+def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) -> dict[str, str | None]:
     had = ours_in(node, "annotations")
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
         names.PROOF_ANNOTATION: extras.marks.proof or None,
-        names.WAS_READY_ANNOTATION: "true" if is_open or was_ready(node) else None,
+        names.WAS_READY_ANNOTATION: has_been_ready,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
         if extras.marks.canary_status is None
@@ -157,11 +163,18 @@ def removal(node: Json, types: list[str]) -> Json:
 
 
 def worth_an_event(node: Json, judgement: Judgement) -> dict[str, Verdict]:
-    """The changes worth an Event. Left out are a condition's first True, and the effects of another fault."""
+    """The changes worth an Event. Left out are a condition's first True, and the effects of another fault.
+
+    So is all that is normal on a new node: any failure while it is NotReady, and doubts after that.
+    """
     published, changed = our_conditions(node), {}
     for name, verdict in judgement.verdicts.items():
         old = published.get(name, {})
         if verdict.status == old.get("status"):
+            continue
+        if verdict.status != "True" and judgement.awaits_kubelet:
+            continue
+        if verdict.status == "Unknown" and judgement.joining:
             continue
         follows = "PrerequisiteFailed" in (verdict.reason, old.get("reason")) or not old
         if name == names.POD_NETWORK_READY or verdict.status == "False" or not follows:

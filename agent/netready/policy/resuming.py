@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from netready import names
 from netready.config.settings import Settings
 from netready.model import Json, Verdict
-from netready.policy import note_annotation
-from netready.policy.conditions import Judgement
+from netready.policy import budget, joining, note_annotation
+from netready.policy.conditions import Judgement, turned_ready
 from netready.policy.damping import Now, Track
 from netready.policy.faults import ANY_PROBE, Fault
 from netready.policy.node import our_conditions, ours_in
@@ -53,7 +53,20 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
     suspicion = Suspicion(active=is_steered(node, settings))
     notes = note_annotation.resume(node, now.steady) if rebooted else note_annotation.resume(node)
-    return Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
+    resumed = Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
+    if was_ready(node) or not (phase := joining.phase_of(node, settings.timing, now)):
+        return resumed
+    is_convicted = (
+        budget.uses_budget(node, settings)
+        or budget.is_held_back(node)
+        or any(taint.is_on(node) for taint in fault_taints(settings).values())
+    )
+    if phase.ready_at is None:
+        # A taint for a fault shows that the kubelet has been Ready, and only a repair may lift it.
+        return resumed if is_convicted or suspicion.active else replace(resumed, joining=phase)
+    return replace(
+        resumed if is_convicted else turned_ready(resumed, phase), suspicion=suspicion, joining=phase
+    )
 
 
 def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:

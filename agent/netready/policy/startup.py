@@ -37,10 +37,11 @@ def startup_keys_on(node: Json, settings: Settings) -> tuple[str, ...]:
 
 
 def was_ready(node: Json) -> bool:
-    """Release 0.1.0 wrote no annotation for it, so its label counts too."""
-    return names.WAS_READY_ANNOTATION in ours_in(node, "annotations") or names.POD_NETWORK_LABEL in ours_in(
-        node, "labels"
-    )
+    annotations = ours_in(node, "annotations")
+    if names.WAS_READY_ANNOTATION in annotations:
+        return annotations[names.WAS_READY_ANNOTATION] != "false"
+    # Release 0.1.0 set only the label. That alone says nothing, as an autoscaler's new Node may come with it.
+    return names.BOOT_ID_ANNOTATION in annotations and names.POD_NETWORK_LABEL in ours_in(node, "labels")
 
 
 def decide(node: Json, judgement: Judgement, settings: Settings, overridden: bool, now: Now) -> Startup:

@@ -132,7 +132,9 @@ class Publisher:
         if not (published and current and published.node_uid == current[1].node_uid):
             return None
         node, verdicts = current
-        return None if startup_keys_on(node, verdicts.settings) else (published.judgement, verdicts.judgement)
+        if published.judgement.joining or startup_keys_on(node, verdicts.settings):
+            return None
+        return published.judgement, verdicts.judgement
 
     async def _back_off(self, seconds: float) -> None:
         """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
@@ -207,10 +209,11 @@ class Publisher:
                 self._context.announce(
                     node, key, "held back", "TaintHeldBack", " by the fleet budget", warning=True
                 )
-        for problem in verdicts.problems:
+        problems = () if verdicts.judgement.awaits_kubelet else verdicts.problems
+        for problem in problems:
             if problem not in self._announced:
                 self.events.record(node, "InvalidConfig", problem.message, warning=True)
-        self.gates, self._announced = decided, verdicts.problems
+        self.gates, self._announced = decided, problems
 
     def _announce_override(self, node: Json) -> None:
         before, self._override_until = self._override_until, override_until(node, now())

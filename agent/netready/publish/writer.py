@@ -337,6 +337,9 @@ class NodeWriter:
                 self._exposed_version = patch["metadata"].get("resourceVersion", self._exposed_version)
             raise
         self.written_at = time.time()
-        if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()):
+        current = self._current()
+        # A warning that outlasts a new node's wait for its CNI is noted afresh, and gets its Event then.
+        is_waiting = current and current[1].judgement.awaits_kubelet
+        if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()) and not is_waiting:
             for note in node_status.new_warnings(node, written):
                 self._context.events.record_warning(node, note.reason, f"{note.probe} warns: {note.message}")

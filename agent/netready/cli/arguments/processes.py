@@ -57,6 +57,17 @@ def declare(command: Declare) -> None:
     )
     add("--dry-run", action="store_true", help="write nothing to the cluster")
     add(
+        "--clean-up",
+        action="store_true",
+        help="with --dry-run, first remove what an earlier agent left on this Node; "
+        "never use it beside an agent that writes",
+    )
+    add(
+        "--lift-startup-taints",
+        action="store_true",
+        help="with --clean-up, also lift start-up taints from a Node that no agent has written to",
+    )
+    add(
         "--state-dir",
         type=directory,
         metavar="DIR",
