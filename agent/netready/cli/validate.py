@@ -7,14 +7,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import msgspec
 from msgspec.structs import replace
 
 from netready.cases import layers
 from netready.cases.document import Cases
 from netready.cli.chart import rules, values
-from netready.engine.catalog import DropIn, assemble
+from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
 from netready.engine.formats import Profile, Settings
+from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
 from netready.model import Json
+from netready.names import PROFILE_SELECTOR
 from netready.profiles import document
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -22,7 +25,22 @@ from netready.util.text import printable
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
-_IN_WORDS = {"Config": "config", "Profile": "profile", "Values": "set of values", "Cases": "case file"}
+_IN_WORDS = {
+    "Config": "config",
+    "Profile": "profile",
+    "Values": "set of values",
+    "Cases": "case file",
+    "ConfigMap": "ConfigMap of profiles",
+}
+
+
+class _Metadata(msgspec.Struct):
+    labels: dict[str, str] = {}
+
+
+class _ConfigMap(msgspec.Struct):
+    metadata: _Metadata
+    data: dict[str, str] = {}
 
 
 @dataclass
@@ -35,6 +53,9 @@ class _Checked:
     # By where each stands.
     profiles: dict[str, Profile] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    # Its profiles will reach the agent by a ConfigMap's label alone.
+    labelled: bool = False
+    size: int = 0
     # None unless it is one file that could be parsed.
     lines: yamlfile.Lines | None = None
 
@@ -49,7 +70,11 @@ def main(arguments: Namespace) -> int:
     if arguments.values:
         checked.append(_values_files(arguments.values))
     # Together, as one may extend or require another. Each set of values is a cluster of its own.
-    loose = [one for one in checked if one.kind == "Profile"]
+    loose = [one for one in checked if one.kind in ("Profile", "ConfigMap")]
+    for one in loose:
+        one.labelled |= arguments.labelled
+        if one.labelled and one.kind == "Profile" and one.size > MAX_BYTES:
+            one.errors.append(f"{one.source}: {TOO_LARGE}")
     common = _assemble([], loose)
     results: list[Json] = []
     for one in checked:
@@ -81,6 +106,7 @@ def _file(path: str) -> _Checked:
     except UserError as error:
         found = _Checked(path, errors=[str(error)])
     found.lines = yamlfile.Lines(data)
+    found.size = len(data)
     return found
 
 
@@ -89,11 +115,34 @@ def _by_kind(path: str, content: object) -> _Checked:
     if "cases" in keys or keys.get("kind") == "Cases":
         layers.of_each_case(yamlfile.convert(content, Cases, path), path)
         return _Checked(path, "Cases")
+    if keys.get("kind") == "ConfigMap":
+        return _config_map(path, keys)
     if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
         return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
     if keys.keys() & values.chart()["schema"]["properties"].keys():
         return _values(path, [keys])
     return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
+
+
+def _config_map(path: str, manifest: Json) -> _Checked:
+    try:
+        parts = msgspec.convert(manifest, _ConfigMap)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{path}: {error}") from error
+    label, _, value = PROFILE_SELECTOR.partition("=")
+    found = _Checked(path, "ConfigMap", labelled=parts.metadata.labels.get(label) == value)
+    keys = sorted(filter(is_profile_name, parts.data))
+    if not keys:
+        found.errors.append(f"{path}: data: holds no profile, as no key ends in .yaml")
+    for key, file in zip(keys, files_of("", parts.data) if found.labelled else (), strict=False):
+        found.errors += [f"{path}: data.{key}: {file.error}"] if file.error else []
+    for key in keys:
+        where = f"{path}: data.{key}"
+        try:
+            found.profiles[where] = yamlfile.load(parts.data[key].encode(errors="replace"), Profile, where)
+        except UserError as error:
+            found.errors.append(str(error))
+    return found
 
 
 def _values_files(paths: list[str]) -> _Checked:
@@ -134,19 +183,28 @@ def _values(source: str, documents: list[Json]) -> _Checked:
 
 def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, document.Profile]:
     """Adds to the errors of `judged`, and returns every profile that an agent would have."""
-    available = assemble(
-        [
-            DropIn(where, False, profile)
-            for one in (*beside, *judged)
-            for where, profile in one.profiles.items()
-        ]
-    )
+    drop_ins = []
+    for one in (*beside, *judged):
+        for where, profile in one.profiles.items():
+            # The agent's status gives only the first cause.
+            if causes := refusals_if_labelled(profile) if one.labelled else []:
+                one.errors += [f"{where}: {cause}" for cause in causes if one in judged]
+            else:
+                drop_ins.append(DropIn(SOURCE * one.labelled + where, False, profile))
+    available = assemble(drop_ins)
     for one in judged:
-        one.errors += [problem.message for problem in available.problems if problem.source in one.profiles]
+        prefix = SOURCE * one.labelled
+        own = (
+            problem for problem in available.problems if problem.source.removeprefix(prefix) in one.profiles
+        )
+        one.errors += [problem.message.removeprefix(prefix) for problem in own]
     return available.profiles
 
 
 def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
+    if found.kind == "Profile" and not found.labelled and not found.errors:
+        for cause in refusals_if_labelled(found.profiles[found.source])[:1]:
+            yield found.located(f"{found.source}: {cause}")
     settings = found.settings
     if not settings:
         return

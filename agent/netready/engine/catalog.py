@@ -3,7 +3,9 @@
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
@@ -11,9 +13,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from netready.engine import formats
-from netready.engine.stand_ins import ANY_PROBES, could_be_a_profile, is_stand_in, stand_in
+from netready.engine import formats, labelled
+from netready.engine.stand_ins import ANY_PROBES, could_be_a_profile, is_stand_in, name_in, stand_in
 from netready.host import config_maps
+from netready.host.config_maps import is_profile_name
 from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
@@ -40,6 +43,8 @@ class DropIn:
     # The last version that loaded, if any did.
     profile: Profile | None
     error: str = ""
+    # For a labelled one that does not load: the name that it seems to have.
+    presumed_name: str = ""
 
     @property
     def labelled(self) -> bool:
@@ -52,8 +57,10 @@ class ProfileSet:
     # The id() of each probe that came from a directory on the host.
     from_host: frozenset[int]
     problems: tuple[Problem, ...]
-    # The same for a labelled ConfigMap.
+    # The same for each probe and match from a labelled ConfigMap.
     labelled: frozenset[int] = frozenset()
+    # The labelled profiles that do not load. What their probes have found is not forgotten meanwhile.
+    unloaded: tuple[str, ...] = ()
 
 
 @cache
@@ -78,11 +85,9 @@ class Catalog:
 
     def _read_all(self, host: AgentHost) -> list[DropIn]:
         """The operator's come last, and so win."""
-        return [
-            *(one for directory in HOST_DIRS for one in self._in_directory(host, directory, on_host=True)),
-            *self._in_config_maps(host),
-            *(one for path in self._probe_dirs for one in self._in_directory(host, path, on_host=False)),
-        ]
+        on_host = [one for path in HOST_DIRS for one in self._in_directory(host, path, on_host=True)]
+        mounted = [one for path in self._probe_dirs for one in self._in_directory(host, path, on_host=False)]
+        return [*on_host, *self._in_config_maps(host, [*on_host, *mounted]), *mounted]
 
     def _in_directory(self, host: AgentHost, directory: str, on_host: bool) -> Iterator[DropIn]:
         try:
@@ -107,20 +112,18 @@ class Catalog:
             message = f"{directory}: more than {MAX_DROP_INS} profiles; {names[MAX_DROP_INS]} on are ignored"
             yield DropIn(directory, on_host, None, message)
 
-    def _in_config_maps(self, host: AgentHost) -> Iterator[DropIn]:
-        found = host.labelled_profiles()
+    def _in_config_maps(self, host: AgentHost, others: Sequence[DropIn]) -> Iterator[DropIn]:
+        found, admission = host.labelled_profiles(), _admission(others)
         for file in found.files:
-            if file.text is None:
-                presumed = f"{file.about_others}\n{ANY_PROBES}"
-                yield self._broken(file.source, False, presumed, f"{file.source}: {file.error}")
-            else:
-                yield self._loaded(file.source, False, file.text)
-        if found.state == "unread":
-            # One of them may switch any probe off. Without the Node no taint moves, and the report
-            # should say what fails, as that may be why the API server is out of reach.
-            yield DropIn(_LABELLED, False, stand_in(_LABELLED, ANY_PROBES, ["*"] if host.node() else []))
-        elif found.state == "partial":
-            yield DropIn(_LABELLED, False, stand_in(_LABELLED, ""))
+            if any(_is_mounted_copy(host, file, one) for one in others):
+                continue
+            one = _admitted(from_config_map(file), admission)
+            if not one.profile and (last_good := self._last_good(file.source, on_host=False)):
+                one = _admitted(changed(one, profile=last_good), admission)
+            yield one
+        if found.state != "whole":
+            # Until they are read, a starting node must not pass without their probes.
+            yield DropIn(_LABELLED, False, stand_in(_LABELLED, ANY_PROBES if found.state == "unread" else ""))
         yield from (DropIn(_LABELLED, False, None, error) for error in found.errors)
 
     def _loaded(self, source: str, on_host: bool, text: str) -> DropIn:
@@ -131,19 +134,67 @@ class Catalog:
             return self._broken(source, on_host, text, str(error))
 
     def _broken(self, source: str, on_host: bool, text: str, error: str) -> DropIn:
+        instead = stand_in(posixpath.basename(source), text) if could_be_a_profile(text) else None
+        return DropIn(source, on_host, self._last_good(source, on_host) or instead, error)
+
+    def _last_good(self, source: str, on_host: bool) -> Profile | None:
         earlier = (old.profile for old in self.drop_ins if (old.source, old.on_host) == (source, on_host))
-        last_good = next((profile for profile in earlier if not is_stand_in(profile)), None)
-        # Two ConfigMaps may well use the same key.
-        name = (
-            posixpath.basename(source) if source.startswith("/") else source.removeprefix(config_maps.SOURCE)
-        )
-        instead = stand_in(name, text) if could_be_a_profile(text) else None
-        return DropIn(source, on_host, last_good or instead, error)
+        return next((profile for profile in earlier if not is_stand_in(profile)), None)
 
 
-def is_profile_name(name: str) -> bool:
-    # A mounted ConfigMap's own entries, and editors' swap files, start with a dot.
-    return name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
+def from_config_map(file: config_maps.ProfileFile) -> DropIn:
+    """One that does not load gets no stand-in, which could hold up nodes or put other probes in doubt."""
+    if file.text is None:
+        return DropIn(file.source, False, None, f"{file.source}: {file.error}")
+    data = file.text.encode(errors="surrogateescape")
+    try:
+        if causes := labelled.too_large(yamlfile.parse(data, file.source)):
+            return DropIn(file.source, False, None, f"{file.source}: {causes[0]}")
+        return DropIn(file.source, False, yamlfile.load(data, formats.Profile, file.source))
+    except UserError as error:
+        return DropIn(file.source, False, None, str(error), name_in(file.text))
+
+
+def _is_mounted_copy(host: AgentHost, file: config_maps.ProfileFile, other: DropIn) -> bool:
+    """A ConfigMap that the operator has named arrives twice if it is labelled too."""
+    if other.on_host or posixpath.basename(other.source) != posixpath.basename(file.source):
+        return False
+    try:
+        return file.digest == hash(host.own_text(other.source))
+    except Unreadable:
+        return False
+
+
+def _admission(drop_ins: Sequence[DropIn]) -> labelled.Admission:
+    taken = {one.profile.name: one.source for one in drop_ins if one.profile and not one.labelled}
+    return labelled.Admission(dict.fromkeys(built_in(), "a built-in profile") | taken)
+
+
+def _admitted(one: DropIn, admission: labelled.Admission) -> DropIn:
+    if not one.labelled:
+        return one
+    if one.profile and (causes := _refusals(one.profile, one.source, admission)):
+        return DropIn(one.source, False, None, one.error or f"{one.source}: {causes[0]}")
+    return one if admission.is_free(one.presumed_name) else changed(one, presumed_name="")
+
+
+def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> list[str]:
+    known = [f"{one.name}/{probe.name}" for one in built_in().values() for probe in one.probes]
+    for pattern in profile.include:
+        if not any(fnmatchcase(name, pattern) for name in known):
+            return [
+                f"include: no built-in probe is named {pattern}, and a labelled ConfigMap includes no other"
+            ]
+    try:
+        _with_includes(profile, built_in())
+    except ValueError as circle:
+        return [str(circle)]
+    return admission.admit(profile, _included(profile, built_in()), source)
+
+
+def refusals_if_labelled(profile: Profile) -> list[str]:
+    """Why an agent that has no other drop-in would refuse it, each as "KEY: cause"."""
+    return _refusals(profile, "", _admission(()))[:_MOST_COMPLAINTS]
 
 
 def _presumed_text(error: Unreadable) -> str:
@@ -153,6 +204,8 @@ def _presumed_text(error: Unreadable) -> str:
 
 def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
     """Replacements first, then includes, then extensions. Of two with one name, the later wins."""
+    admission = _admission(drop_ins)
+    drop_ins = [_with_own_copies(_admitted(one, admission)) for one in drop_ins]
     problems = [
         Problem(
             printable(d.source),
@@ -172,7 +225,8 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
         drop_in.profile.name: (drop_in.profile, drop_in.source) for drop_in in drop_ins if drop_in.profile
     }
     profiles = built_in() | {name: profile for name, (profile, _) in loaded.items() if not profile.extends}
-    profiles = {name: _with_includes(profile, profiles) for name, profile in profiles.items()}
+    by_label = {one.profile.name: one.profile for one in drop_ins if one.labelled and one.profile}
+    profiles = {name: by_label.get(name) or _with_includes(one, profiles) for name, one in profiles.items()}
     for profile, source in loaded.values():
         if not profile.extends:
             continue
@@ -188,7 +242,17 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
         for message in islice(_dangling(profile, known, profiles), _MOST_COMPLAINTS):
             problems.append(Problem(source, printable(f"{source}: {message}".rstrip("; "))))
     from_host = _probe_ids([one for one in drop_ins if one.on_host])
-    return ProfileSet(profiles, from_host, tuple(problems), _probe_ids([d for d in drop_ins if d.labelled]))
+    parts = (part for one in by_label.values() for part in (*one.probes, *each(one.match), *each(one.unless)))
+    unloaded = tuple(one.presumed_name for one in drop_ins if one.presumed_name and not one.profile)
+    return ProfileSet(profiles, from_host, tuple(problems), frozenset(map(id, parts)), unloaded)
+
+
+def _with_own_copies(one: DropIn) -> DropIn:
+    """A labelled profile includes only built-in probes, and they get no more rights than its own."""
+    if not (one.labelled and one.profile and one.profile.include):
+        return one
+    copies = [copy(probe) for probe in _included(one.profile, built_in())]
+    return changed(one, profile=replace(one.profile, probes=_merged(copies, one.profile.probes)))
 
 
 def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:

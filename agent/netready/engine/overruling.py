@@ -11,7 +11,7 @@ from netready.host.trial import Overruled
 from netready.model import Grade, OverruledBy, Result
 from netready.profiles.document import ConditionName, Probe
 
-# For a built-in probe that does not say. A vendor's probe has to opt in.
+# For a built-in probe that does not say. A vendor's probe has to opt in, unless it came by label.
 _BY_CONDITION: dict[ConditionName | None, OverruledBy] = {
     "HostNetworkReady": "nothing",
     "CNIConfigReady": "sandbox",
@@ -28,7 +28,10 @@ def _built_in_ids() -> frozenset[int]:
     return frozenset(id(probe) for profile in built_in().values() for probe in profile.probes)
 
 
-def overruled_by(probe: Probe) -> OverruledBy:
+def overruled_by(probe: Probe, labelled: bool = False) -> OverruledBy:
+    if labelled:
+        # Not `peers`, which no trial can achieve on a node that has no peer's canary to try.
+        return "sandbox" if probe.overruled_by == "sandbox" else "pod"
     # The operator asked for those plugins, and a pod works without them.
     if getattr(probe, "builtin", None) == "required-plugins":
         return "nothing"

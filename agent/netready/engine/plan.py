@@ -1,5 +1,6 @@
 """Which probes apply to this node, given its config, the profiles and the operator's settings."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -9,13 +10,15 @@ from netready.cni.setup import CniSetup, read_setup
 from netready.config.settings import Settings
 from netready.engine import canary_steps, network_steps, python_steps, trial_steps
 from netready.engine.catalog import BASE, DropIn, ProfileSet
+from netready.engine.labelled_steps import confined
 from netready.engine.matching import first_match
 from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
 from netready.engine.step import Step, steps_of
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
-from netready.profiles.document import Probe, Profile
+from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.text import printable
 
@@ -38,7 +41,8 @@ def make_plan(
     cni = read_setup(host, settings)
     context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)
-    applied = list(_applicable(context, available, problems))
+    refusals: dict[str, set[str]] = defaultdict(set)
+    applied = list(_applicable(context, available, problems, refusals))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
     # A probe that extends another profile, or is included in one, still has its own file's version and docs.
     origins = {id(probe): d.profile.origin for d in drop_ins if d.profile for probe in d.profile.probes}
@@ -47,12 +51,19 @@ def make_plan(
         for profile, about in applied
         for probe in profile.probes
         for step in steps_of(
-            replace(about, profiles=context.profiles),
+            _context_for(
+                [probe], replace(about, profiles=context.profiles), available, refusals[profile.name]
+            ),
             profile.name,
             probe,
             _untrusted(probe, available, settings),
             origin=origins.get(id(probe)) or profile.origin,
         )
+    ]
+    problems += [
+        Problem(name, printable(f"profile {name}: {cause}"))
+        for name, causes in refusals.items()
+        for cause in sorted(causes)[:1]
     ]
     for source in (python_steps, canary_steps, trial_steps, network_steps):
         steps += source.steps(context)
@@ -76,6 +87,7 @@ def make_plan(
     ]
     unloaded = [step.name.removesuffix("load") for step in steps if step.placeholder]
     unloaded += [start for profile, _ in applied if is_stand_in(profile) for start in may_have_had(profile)]
+    unloaded += [f"{name}/" for name in available.unloaded]
     if not cni.selection.network:
         unloaded.append("")
     return Plan(
@@ -91,9 +103,15 @@ def make_plan(
 
 def _untrusted(probe: Probe, available: ProfileSet, settings: Settings) -> str:
     """Where the probe came from, if that is a place that may not supply a command."""
-    if id(probe) in available.from_host and not settings.probes.allow_host_exec:
-        return "a directory on the host"
-    return "a labelled ConfigMap" if id(probe) in available.labelled else ""
+    refused = id(probe) in available.from_host and not settings.probes.allow_host_exec
+    return "a directory on the host" if refused else ""
+
+
+def _context_for(
+    parts: Sequence[Probe | Match], context: Context, available: ProfileSet, refusals: set[str]
+) -> Context:
+    is_labelled = not available.labelled.isdisjoint(map(id, parts))
+    return confined(context, refusals) if is_labelled else context
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
@@ -103,7 +121,7 @@ def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]
     """
     taken: set[str] = set()
     renamed = {}
-    for step in sorted(steps, key=lambda step: step.name != step.stem):
+    for step in sorted(steps, key=lambda step: (step.labelled, step.name != step.stem)):
         name, number = step.name, 1
         while name in taken:
             number += 1
@@ -117,7 +135,7 @@ def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]
 
 
 def _applicable(
-    context: Context, available: ProfileSet, problems: list[Problem]
+    context: Context, available: ProfileSet, problems: list[Problem], refusals: dict[str, set[str]]
 ) -> Iterator[tuple[Profile, Context]]:
     chosen = context.settings.cni.profiles
     for name in () if chosen == "auto" else chosen:
@@ -127,13 +145,15 @@ def _applicable(
                 Problem("cni.profiles", printable(f"cni.profiles: no profile named {name}; {hint}"))
             )
     for profile in available.profiles.values():
-        matched = first_match(context, profile.match) if profile.match else context
+        matches = (*each(profile.match), *each(profile.unless))
+        own = _context_for(matches, context, available, refusals[profile.name])
+        matched = first_match(own, profile.match) if profile.match else own
         if matched and first_match(matched, profile.unless, in_doubt=True):
             matched = None
         if chosen != "auto" and profile.match and not is_stand_in(profile):
             matched = (matched or context) if profile.name in chosen else None
         if matched:
-            yield profile, matched
+            yield profile, replace(context, call=matched.call, undecided=matched.undecided)
 
 
 def is_named(name: str, stem: str, patterns: Sequence[str]) -> bool:

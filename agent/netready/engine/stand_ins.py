@@ -6,7 +6,7 @@ that the profile may have switched off or replaced. A failure of those counts as
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import get_args
 
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ _ABOUT_OTHERS = ("name", "extends", "disable", "warnOnly")
 _BLOCK = re.compile(rf"^\ufeff?(?:{'|'.join(_ABOUT_OTHERS)}):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 
 
-def stand_in(file_name: str, text: str, doubts: Sequence[str] = ()) -> Profile:
+def stand_in(file_name: str, text: str) -> Profile:
     named = [name for name in get_args(ConditionName) if name in text]
     if not named and ANY_PROBES in text:
         # It has probes but names no known condition, perhaps by a typo.
@@ -43,12 +43,14 @@ def stand_in(file_name: str, text: str, doubts: Sequence[str] = ()) -> Profile:
         document = yamlfile.parse(text.encode(errors="surrogateescape"), file_name)
         others = str([document[key] for key in _ABOUT_OTHERS if key in document])
         profile = yamlfile.convert(head | {"match": document["match"]}, formats.Profile, file_name)
-    patterns = [*doubts, *re.findall(r"[\w*][\w*?./-]{0,127}", others, re.ASCII)]
+    patterns = re.findall(r"[\w*][\w*?./-]{0,127}", others, re.ASCII)
     return replace(profile, probes=probes, warn_only=tuple(patterns[: yamlfile.MAX_ITEMS]))
 
 
-def about_others(text: str) -> str:
-    return "\n".join(block[0] for block in _BLOCK.finditer(text))
+def name_in(text: str) -> str:
+    """The name that a profile seems to give itself, or empty text."""
+    found = re.search(r"""^\ufeff?name: *["']?([\w.-]{1,63})""", text, re.MULTILINE | re.ASCII)
+    return found[1] if found else ""
 
 
 def could_be_a_profile(text: str) -> bool:

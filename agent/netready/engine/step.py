@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from netready import names
+from netready.engine.labelled_steps import LONGEST_FAIL_AFTER, Confined
 from netready.engine.matching import first_match
 from netready.engine.overruling import overruled_by
 from netready.model import Family, Origin, OverruledBy, Result
@@ -36,6 +37,8 @@ class Step:
     placeholder: bool = False
     fail_after: float | None = None
     origin: Origin | None = None
+    # It came from a labelled ConfigMap, and so must yield to a trial pod that works.
+    labelled: bool = False
 
 
 def steps_of(
@@ -47,6 +50,10 @@ def steps_of(
     origin: Origin | None = None,
 ) -> Iterator[Step]:
     stem, kind = f"{owner}/{probe.name}", registry.kind_of(probe)
+    labelled = isinstance(context, Confined)
+    fail_after = None if probe.fail_after is None else float(probe.fail_after)
+    if labelled and fail_after:
+        fail_after = min(fail_after, LONGEST_FAIL_AFTER)
     families: Sequence[Family | None] = (None,)
     if probe.family:
         families = [family for family in context.cni.families if probe.family in ("each", f"IPv{family}")]
@@ -72,10 +79,11 @@ def steps_of(
             warn_only=probe.severity == "warn",
             vouches=probe.vouches,
             # A trial pod joins no secondary network.
-            overruled_by="nothing" if condition else overruled_by(probe),
+            overruled_by="nothing" if condition else overruled_by(probe, labelled),
             opaque=kind.slow,
-            fail_after=None if probe.fail_after is None else float(probe.fail_after),
+            fail_after=fail_after,
             origin=origin,
+            labelled=labelled,
         )
 
 

@@ -1,11 +1,15 @@
 """The profiles that labelled ConfigMaps hold, as the API server gave them."""
 
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 # How the source of such a profile starts.
 SOURCE = "ConfigMap "
+MAX_FILES = 8
+MAX_BYTES = 64 * 1024
+TOO_LARGE = f"over the limit of {MAX_BYTES // 1024} KiB for a labelled ConfigMap's profiles"
 
 
 class ProfileFile(Struct, frozen=True):
@@ -13,8 +17,8 @@ class ProfileFile(Struct, frozen=True):
     # None if it is over a limit, which `error` then states.
     text: str | None
     error: str = ""
-    # For a file with no `text`: its lines that may switch other probes off.
-    about_others: str = ""
+    # The hash() of its text, even if that is over a limit.
+    digest: int = 0
 
 
 class LabelledProfiles(Struct, frozen=True):
@@ -23,3 +27,21 @@ class LabelledProfiles(Struct, frozen=True):
     files: tuple[ProfileFile, ...] = ()
     # What is wrong with the list, or with a ConfigMap as a whole.
     errors: tuple[str, ...] = ()
+
+
+def is_profile_name(name: str) -> bool:
+    # A mounted ConfigMap's own entries, and editors' swap files, start with a dot.
+    return name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
+
+
+def files_of(name: str, data: Mapping[str, str]) -> Iterator[ProfileFile]:
+    keys, room = sorted(filter(is_profile_name, data)), MAX_BYTES
+    for index, key in enumerate(keys[: MAX_FILES + 1]):
+        size, error = len(data[key].encode(errors="surrogatepass")), ""
+        if index == MAX_FILES:
+            error = f"over the limit of {MAX_FILES} profiles in a ConfigMap, as are any after it"
+        elif size > room:
+            error = TOO_LARGE
+        else:
+            room -= size
+        yield ProfileFile(f"{SOURCE}{name}/{key}", None if error else data[key], error, hash(data[key]))

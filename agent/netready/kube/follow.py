@@ -37,6 +37,7 @@ class Follower(Generic[T]):
         shape: type[T],
         on_change: Callable[[], None],
         most: int | None = None,
+        per_page: int = _USUALLY_AT_MOST,
     ) -> None:
         """With `most`, it reads and keeps only that many and one more: the first by name."""
         # Whether `objects` is what the API server has now.
@@ -44,6 +45,7 @@ class Follower(Generic[T]):
         # Why they could not be listed, and the same if it is because the API server has refused.
         self.failure = self.refusal = ""
         self._most = most
+        self._per_page = per_page
         self._by_uid: dict[str, T] = {}
         self._api = api
         self._path = path
@@ -97,17 +99,16 @@ class Follower(Generic[T]):
         found: list[T] = []
         # From the API server's cache, which has an index by node. The watch makes up for any lag.
         # Such a list may ignore its limit, which then only says how many seats it needs.
-        wanted = _USUALLY_AT_MOST if self._most is None else self._most + 1
-        params: Params = (
-            {"limit": wanted, "resourceVersion": "0"} if self._most is None else {"limit": wanted}
-        )
+        params: Params = {"resourceVersion": "0"} if self._most is None else {}
         while True:
+            missing = self._per_page if self._most is None else self._most + 1 - len(found)
+            params = {"limit": min(self._per_page, missing), **params}
             page = shapes.checked(await self._api.get(self._path, {**self._selector, **params}), shapes.Page)
             found += map(self._converted, page.get("items") or ())
             token = page["metadata"].get("continue")
-            if not token or (self._most is not None and len(found) >= wanted):
+            if not token or (self._most is not None and len(found) > self._most):
                 return found, str(page["metadata"]["resourceVersion"])
-            params = {"limit": wanted - (0 if self._most is None else len(found)), "continue": str(token)}
+            params = {"continue": str(token)}
 
     async def _watch(self, version: str) -> str:
         """Returns the version to go on from, once the server has ended it."""

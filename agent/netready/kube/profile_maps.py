@@ -3,36 +3,42 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from netready import names
 from netready.config.settings import Settings
-from netready.engine.catalog import is_profile_name
-from netready.engine.stand_ins import about_others
 from netready.host import reads
 from netready.host.cache import ReadCache
-from netready.host.config_maps import SOURCE, LabelledProfiles, ProfileFile
+from netready.host.config_maps import SOURCE, LabelledProfiles, ProfileFile, files_of
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.follow import Follower
 from netready.policy.damping import LIVENESS_FACTOR
 from netready.policy.trials.objects import Metadata, Object
 from netready.util.pacing import Alarm
-from netready.util.yamlfile import MAX_BYTES
 
 MAX_CONFIG_MAPS = 16
-MAX_FILES = 8
+# A page is held whole in memory, and each ConfigMap in it can take several megabytes.
+_PER_PAGE = 2
 
 
 class _Named(Metadata, frozen=True, kw_only=True):
     name: str
+    creation_timestamp: str = ""
 
 
 class ConfigMap(Object, frozen=True):
     metadata: _Named
     data: dict[str, str] = field(default_factory=dict)
+    files: tuple[ProfileFile, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Keeps only what is within the limits, as a ConfigMap can hold a megabyte of anything."""
+        force_setattr(self, "files", tuple(files_of(self.metadata.name, self.data)))
+        self.data.clear()
 
 
 class ProfileMaps:
@@ -42,7 +48,9 @@ class ProfileMaps:
         self._changed = Alarm()
         path = f"/api/v1/namespaces/{api.credentials.namespace}/configmaps"
         selector = {"labelSelector": names.PROFILE_SELECTOR}
-        self._follower = Follower(api, path, selector, ConfigMap, self._changed.ring, most=MAX_CONFIG_MAPS)
+        self._follower = Follower(
+            api, path, selector, ConfigMap, self._changed.ring, most=MAX_CONFIG_MAPS, per_page=_PER_PAGE
+        )
         self._wanted, self._tried = asyncio.Event(), asyncio.Event()
         # By name, those in force. None until the first list.
         self._maps: dict[str, ConfigMap] | None = None
@@ -107,9 +115,12 @@ class ProfileMaps:
 
     def _in_force(self, maps: dict[str, ConfigMap], errors: list[str]) -> LabelledProfiles:
         files: list[ProfileFile] = []
-        for name, one in sorted(maps.items()):
-            files += (own := list(_files_of(name, one)))
-            if not own:
+        # The oldest come first, so that a new one takes neither the name nor the room of one in force.
+        for name, one in sorted(
+            maps.items(), key=lambda item: (item[1].metadata.creation_timestamp, item[0])
+        ):
+            files += one.files
+            if not one.files:
                 errors.append(f"{SOURCE}{name}: holds no profile, as no key of its data ends in .yaml")
         if self._follower.overflows:
             errors.append(
@@ -119,19 +130,3 @@ class ProfileMaps:
         return LabelledProfiles(
             "partial" if self._follower.overflows else "whole", tuple(files), tuple(errors)
         )
-
-
-def _files_of(name: str, one: ConfigMap) -> Iterator[ProfileFile]:
-    keys, room = sorted(filter(is_profile_name, one.data)), MAX_BYTES
-    for key in keys[:MAX_FILES]:
-        source, size = f"{SOURCE}{name}/{key}", len(one.data[key].encode())
-        if size > room:
-            error = f"over the limit of {MAX_BYTES // 1024} KiB for a ConfigMap's profiles"
-            yield ProfileFile(source, None, error, about_others(one.data[key][:MAX_BYTES]))
-        else:
-            room -= size
-            yield ProfileFile(source, one.data[key])
-    for key in keys[MAX_FILES : MAX_FILES + 1]:
-        error = f"over the limit of {MAX_FILES} profiles in a ConfigMap, as are any after it"
-        unread = "\n".join(one.data[later] for later in keys[MAX_FILES:])
-        yield ProfileFile(f"{SOURCE}{name}/{key}", None, error, about_others(unread[:MAX_BYTES]))

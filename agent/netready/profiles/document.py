@@ -169,7 +169,8 @@ class Probe(Section, frozen=True):
         Meta(
             description="What a trial pod must achieve to turn a failure into a warning: get an address "
             "(`sandbox`), also reach its node and peers (`pod`), or reach them at full size and "
-            "from its own address (`peers`). By default nothing overrules a vendor's probe. "
+            "from its own address (`peers`). By default nothing overrules a vendor's probe, but `pod` "
+            "always overrules one from a labelled ConfigMap. "
             "Built-in probes of config, binaries and addresses take `sandbox`, those of daemons "
             "`pod`, and those of links, routes and the kernel `peers`. Nothing overrules those "
             "of the host's own network, conntrack, overlapping ranges, required plugins or a "

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from ipaddress import ip_network
 from typing import Annotated, Any
 
@@ -57,7 +58,16 @@ def is_pattern(text: str) -> bool:
 
 def fits(value: str, patterns: Iterable[str]) -> bool:
     """An absent value fits only the empty pattern, so that "*" means "is set"."""
-    return any(value == text or (bool(value) and fnmatchcase(value, text)) for text in patterns)
+    return any(
+        value == text or bool(value and is_pattern(text) and _compiled(text).match(value))
+        for text in patterns
+    )
+
+
+# fnmatch would keep 32,768 compiled patterns, long after the profiles that held them are gone.
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(translate(pattern))
 
 
 def check_range(key: str, text: str | None) -> None:

@@ -7,10 +7,11 @@ from netready.cli.arguments.values import directory, not_empty
 def declare(command: Declare) -> None:
     add = command(
         "validate",
-        "check config files, profiles and the chart's values; exit 2 if one is invalid",
+        "check config files, profiles, their ConfigMaps and the chart's values; exit 2 if one is invalid",
         prints_a_report,
     ).add_argument
     add("files", nargs="*", metavar="FILE")
+    add("--labelled", action="store_true", help="hold profiles to what a labelled ConfigMap may do")
     add(
         "-f",
         "--values",

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from netready.engine.catalog import DropIn, assemble, is_profile_name
+from netready.engine.catalog import DropIn, assemble
 from netready.engine.formats import Profile
+from netready.host.config_maps import is_profile_name
 from netready.util import yamlfile
 from netready.util.errors import UserError
 

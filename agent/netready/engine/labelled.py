@@ -1,0 +1,220 @@
+"""What a profile may do that came by a ConfigMap's label alone, without the operator's naming it.
+
+It may add probes for its own CNI, and nothing else. This module refuses what the text gives away, for the
+agent, `netready validate` and snapshots alike. labelled_steps.py holds the rest to that as the probes run.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from netready.cni.chain import INTERFACE_PLUGINS, MULTUS_TYPES
+from netready.engine.stand_ins import is_stand_in
+from netready.model import Reason
+from netready.probes import connectivity, general, trial, visibility
+from netready.probes.commands import ExecProbe
+from netready.probes.daemons import SocketProbe
+from netready.probes.files import FileProbe, TokenProbe
+from netready.probes.grpc import GrpcProbe
+from netready.probes.http import HttpProbe
+from netready.probes.sysctls import SysctlProbe
+from netready.profiles import template
+from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.values import each, is_literal, is_pattern
+from netready.util.secrets import is_harmless, is_secret_name
+
+WAY_OUT = "unless the chart's profileConfigMaps names it"
+
+# For all labelled profiles together. One profile may take half of each.
+LIMITS = {"probes": 128, "requests": 32, "values": 4096, "characters": 64 * 1024}
+_MOST_ITEMS = 16
+_SHORTEST_INTERVAL, _LONGEST_TIMEOUT = 1, 30
+
+# Any CNI may use these, so they tell none from another.
+_SHARED_PLUGINS = frozenset(
+    {*INTERFACE_PLUGINS, *MULTUS_TYPES}
+    | {"portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback"}
+    | {"host-local", "static", "dhcp"}
+)
+_RESERVED_NAME = re.compile(r"canary|trial|network\..*")
+# The policy acts on these codes, so a failure that bore one could hide another probe's.
+_RESERVED_REASONS = frozenset(
+    value.code
+    for module in (general, trial, connectivity, visibility)
+    for value in vars(module).values()
+    if isinstance(value, Reason)
+)
+# The keys that reach into other profiles' probes, and what each would do to them.
+_ABOUT_OTHERS = {
+    "extends": "change another profile",
+    "disable": "switch probes off",
+    "warnOnly": "soften other probes",
+    "ipam": "change how the built-in probes judge binaries",
+    "podLinks": "change how the built-in probes judge links",
+}
+_NAMES_ONE_SYSCTL = re.compile(r"[./](\w+)\Z")
+
+
+class Admission:
+    """Lets labelled profiles in one by one, for as long as they fit."""
+
+    def __init__(self, taken: Mapping[str, str]) -> None:
+        """`taken` says, for each name that is in use, whose it is."""
+        self._taken = dict(taken)
+        self._used: Counter[str] = Counter()
+
+    def is_free(self, name: str) -> bool:
+        return name not in self._taken and not _RESERVED_NAME.fullmatch(name)
+
+    def admit(self, profile: Profile, included: Sequence[Probe], source: str) -> list[str]:
+        """Returns why it is refused, each as "KEY: cause". With no cause, it now counts as let in."""
+        needs = _needs(profile, included)
+        causes = _over_a_limit(needs) or [
+            f"{key}: a labelled ConfigMap {cause}, {WAY_OUT}" for key, cause in self._oversteps(profile)
+        ]
+        causes = causes or [
+            f"the labelled ConfigMaps together would have more than {most} {what}; this one is left out, "
+            f"{WAY_OUT}"
+            for what, most in LIMITS.items()
+            if self._used[what] + needs[what] > most
+        ]
+        if not causes:
+            self._used += needs
+            self._taken[profile.name] = source
+        return causes
+
+    def _oversteps(self, profile: Profile) -> Iterator[tuple[str, str]]:
+        if is_stand_in(profile) or not self.is_free(profile.name):
+            owner = self._taken.get(profile.name, "netready")
+            yield "name", f"may not take the name {profile.name} from {owner}"
+        written = dict(_children(profile))
+        yield from ((key, f"may not {does}") for key, does in _ABOUT_OTHERS.items() if key in written)
+        if not profile.match or not all(map(_names_a_cni, each(profile.match))):
+            yield (
+                "match",
+                "must name its own CNI in each match, with no pattern or fact, by pluginType, networkName or "
+                "config's ipam.type; a plugin that CNIs share, such as bridge or portmap, is not enough",
+            )
+        for key, part in _parts(profile):
+            yield from ((f"{key}.{below}".strip("."), cause) for below, cause in _oversteps_of(part))
+            if isinstance(part, tuple | dict) and len(part) > _MOST_ITEMS and part is not profile.probes:
+                yield key.strip("."), f"may not list more than {_MOST_ITEMS} items"
+            for path in _facts_read_by(part):
+                if not is_harmless(path, ""):
+                    yield key.strip("."), f"may not read {path}, which is named like a secret"
+
+
+def too_large(document: object) -> list[str]:
+    """For a file that is only parsed so far, as checking a large one against the format takes long."""
+    return _over_a_limit(_size(document))
+
+
+def _over_a_limit(needs: Counter[str]) -> list[str]:
+    return [
+        f"a labelled ConfigMap's profile may not expand to more than {most // 2} {what}, {WAY_OUT}"
+        for what, most in LIMITS.items()
+        if needs[what] > most // 2
+    ]
+
+
+def _names_a_cni(match: Match) -> bool:
+    def all_own(written: object, shared: frozenset[str] = frozenset()) -> bool:
+        names = [str(one) for one in each(written)]
+        return bool(names) and all(is_literal(n) and not is_pattern(n) and n not in shared for n in names)
+
+    return (
+        all_own(match.plugin_type, _SHARED_PLUGINS)
+        or all_own(match.config.get("ipam.type"), _SHARED_PLUGINS)
+        or all_own(match.network_name)
+    )
+
+
+def _oversteps_of(part: object) -> Iterator[tuple[str, str]]:
+    match part:
+        case ExecProbe():
+            yield "", "may not run a command"
+        case HttpProbe(token_file=str()) | GrpcProbe(token_file=str()):
+            yield "tokenFile", "may not read a token"
+        case TokenProbe():
+            yield "", "may not read a token"
+        case FileProbe(contains=str()):
+            yield "contains", "may not test what a file holds, as that can confirm a guess at a secret"
+        case SysctlProbe(name=name):
+            # Some sysctls hold the kernel's own keys, such as tcp_fastopen_key.
+            if not (last := _NAMES_ONE_SYSCTL.search(name)) or is_secret_name(last[1]):
+                yield "name", "may not read a sysctl that holds a secret, or whose last part is a fact"
+        case Probe():
+            yield from _oversteps_of_probe(part)
+
+
+def _oversteps_of_probe(probe: Probe) -> Iterator[tuple[str, str]]:
+    if probe.reason in _RESERVED_REASONS:
+        yield "reason", f"may not fail with netready's own code {probe.reason}"
+    if probe.interval is not None and probe.interval < _SHORTEST_INTERVAL:
+        yield "interval", f"may not ask more often than every {_SHORTEST_INTERVAL}s"
+    if probe.timeout is not None and probe.timeout > _LONGEST_TIMEOUT:
+        yield "timeout", f"may not wait longer than {_LONGEST_TIMEOUT}s"
+
+
+def _facts_read_by(part: object) -> list[str]:
+    if isinstance(part, Match):
+        annotations = part.node_annotation if isinstance(part.node_annotation, dict) else {}
+        return [
+            *part.facts,
+            *(f"config.{path}" for path in part.config),
+            *(f"node.annotations[{key}]" for key in annotations),
+        ]
+    paths: list[str] = []
+
+    def note(path: str) -> str:
+        paths.append(path)
+        return "set"
+
+    if isinstance(part, str):
+        template.expand(part, note)
+    # A remedy may hold a shell's own variables.
+    return [path for path in paths if "".join(template.steps(path)[:1]) in template.FACTS]
+
+
+def _needs(profile: Profile, included: Sequence[Probe]) -> Counter[str]:
+    needs = _size((profile, *included))
+    for probe in (*profile.probes, *included):
+        families = 2 if probe.family == "each" else 1
+        needs["probes"] += families * len(getattr(probe, "any_of", None) or [probe])
+        for _, part in _parts(probe):
+            # A built-in check shares its requests with the built-in profiles, unless it has its own pace.
+            is_repaced = getattr(part, "builtin", None) and (probe.interval or probe.timeout)
+            if is_repaced or isinstance(part, HttpProbe | GrpcProbe | SocketProbe):
+                needs["requests"] += families
+    return needs
+
+
+def _size(whole: object) -> Counter[str]:
+    size: Counter[str] = Counter()
+    for _, part in _parts(whole):
+        size["values"] += 1
+        size["characters"] += len(part) if isinstance(part, str) else 0
+        size["characters"] += sum(len(str(key)) for key in part) if isinstance(part, dict) else 0
+        if size["values"] > LIMITS["values"]:
+            break
+    return size
+
+
+def _parts(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    """The value and all within it, each with its key as an error gives it."""
+    yield key, value
+    for name, child in _children(value):
+        yield from _parts(child, f"{key}[{name}]" if isinstance(name, int) else f"{key}.{name}")
+
+
+def _children(value: object) -> Iterator[tuple[object, object]]:
+    if isinstance(value, Struct):
+        for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            if (child := getattr(value, name)) not in (None, (), {}):
+                yield written, child
+    elif isinstance(value, dict):
+        yield from ((str(name), child) for name, child in value.items())
+    elif isinstance(value, tuple | list):
+        yield from enumerate(value)
