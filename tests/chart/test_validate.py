@@ -33,6 +33,11 @@ BY_TEMPLATES = {
     GATES + "}\ntolerations: [{key: a, operator: Exists}]": "must tolerate netready/starting",
     "runtimeClasses: {enabled: true}\nconfig: {networks: [{name: A_1, attachment: a/a}, "
     "{name: a-1, attachment: a/b}]}": "both have the class netready-network-a-1",
+    POOL + "nodeSelector: {a: b}\n    taints: {enabled: }": "config: pools[0].taints.enabled: has no value",
+    POOL + "nodeSelector: {a: b}\n    taints: {soft: }": "config: pools[0].taints.soft: has no value",
+    POOL + "nodeSelector: {a: b}\n    mirrorNetworkUnavailable:\n  mirrorNetworkUnavailable: true": (
+        "config: pools[0].mirrorNetworkUnavailable: has no value"
+    ),
 }
 BY_SCHEMA = {
     "dryRun: true\nloglevel: debug": "loglevel: unknown key; did you mean logLevel?",
@@ -51,21 +56,35 @@ BY_SCHEMA = {
     "updateStrategy: {rollingUpdate: {maxUnavailable: 0}}": "maxUnavailable: 0 is less than the minimum",
     "config: {timing: {failAftr: 1s}}": "config: timing.failAftr: unknown key; did you mean failAfter?",
     "config: {timing: {failAfter: 10 S}}": "config.timing.failAfter: Helm does not take '10 S'",
-    "config: {taints: }": "config.taints: has no value",
+    "config: {taints: }": "config: taints: has no value",
+    "config: {taints: {enabled: }}": "config: taints.enabled: has no value",
+    "config: {taints: {enabled: ''}}": "config: taints.enabled: expected `bool`",
+    "config: {networks: [{name: a, attachment: a/a, taint: true, nodeSelector: }]}": "has no value",
+    "dryRun:": "dryRun: has no value",
+    "dryRun: ''": "dryRun: expected true or false",
+    "nodeSelector:": "nodeSelector: has no value",
+    "nodeSelector: {pool: }": "nodeSelector.pool: has no value",
+    "affinity:": "affinity: has no value",
+    "affinity: {nodeAffinity: }": "affinity.nodeAffinity: has no value",
+    GATES + ", returningNodes: }": "implicitTolerations.returningNodes: has no value",
+    POOL + "nodeSelector: {a: b}\n    taints:": "pools[0].taints: has no value",
     POOL + "nodeSelector: {a: b}\n    taints: {budget: 1}": "pools[0].taints.budget: cannot differ by pool",
     POOL + "nodeSelector: {netready/trial: 'true'}": "the agent sets netready/trial itself",
     POOL + "nodeSelector: {}": "would match every node",
 }
 GOOD = [
     "\ufeffdryRun: yes\r\nimage: {tag: 2030-01-01}\r\n",
-    "affinity:\nextraArgs:\ncommonLabels:\nupdateStrategy:\ntrial:\nlogLevel:",
-    "nodeSelector:\npodAnnotations:\npriorityClassName:\nprofileConfigMaps:\nprofiles:\ntolerations:",
+    "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial:\nlogLevel:",
+    "implicitTolerations: {returningNodes: }",
+    "podAnnotations:\npriorityClassName:\nprofileConfigMaps:\nprofiles:\ntolerations:",
     "dryRun: true\ncanary: {enabled: false, agentPort: 20260}",
     "preset: eks\nhostMounts: {drop: [/var/run/aws-node/], add: [/etc/kubernetes/cni]}",
     HOST_LOG + "extraVolumeMounts: [{name: a, mountPath: /hosts}]\nextraArgs: [--probe-dir, /hosts]",
     "updateStrategy: {type: OnDelete, rollingUpdate: }",
     GATES + ", startupKey: a/b}\nconfig: {taints: {startupKeys: [a/b]}}",
     POOL + "nodeSelector: {a: b}\n    timing: {failAfter: 1m}\n    taints: {enabled: false}",
+    POOL + "nodeSelector: {a: b}\n    taints: {enabled: , soft: }\n  taints: {enabled: false}",
+    POOL + "nodeSelector: {a: b}\n    mirrorNetworkUnavailable:\n    timing: {failAfter: }",
     (CHART / "values.yaml").read_text(),
 ]
 
@@ -129,6 +148,22 @@ def test_files_are_laid_over_each_other(both):
     assert (refusal, result["errors"]) == ("", [])
     refusal, result = both(base, more, "metrics: {enabled: false}")
     assert refusal and not result["valid"]
+
+
+@pytest.mark.parametrize(
+    ("base", "more"),
+    [
+        ("dryRun: true", "dryRun:"),
+        ("nodeSelector: {pool: a}", "nodeSelector:"),
+        ("nodeSelector: {pool: a}", "nodeSelector: {pool: }"),
+        ("config: {taints: {enabled: false}}", "config: {taints: }"),
+        ("config: {taints: {enabled: false}}", "config: {taints: {enabled: }}"),
+    ],
+)
+def test_an_empty_value_cannot_undo_an_earlier_files_limit(both, base, more):
+    refusal, result = both(base, more)
+    assert "schema" in refusal
+    assert "has no value" in result["errors"][0]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """The agent's settings, validated once. docs/configuration.md is generated from them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -43,6 +43,16 @@ def _check_unique(key: str, seen: list[str]) -> None:
     for name in seen:
         if seen.count(name) > 1:
             raise ValueError(f"{key}: {name} appears twice")
+
+
+def _empty_keys(section: Mapping[str, Any], *keys: str) -> Iterator[str]:
+    """Those that are written with no value. For `a.b` that may be `a`."""
+    for key in keys:
+        outer, _, inner = key.partition(".")
+        if (value := section.get(outer, {})) is None:
+            yield outer
+        elif inner and value.get(inner, "") is None:
+            yield key
 
 
 class ClusterSettings(Section, frozen=True):
@@ -386,6 +396,32 @@ class Settings(Section, frozen=True):
                 self._sections_in(pool)
             except ValueError as error:
                 raise ValueError(f"pools[{index}].{error}") from None
+
+    def _risky_empty_keys(self, written: Mapping[str, Any]) -> Iterator[str]:
+        """The keys that have no value in the file, and whose defaults turn taints on or widen them."""
+        everywhere: tuple[Settings | Pool, ...] = (self, *self.pools)
+        if not any(one.taints.enabled for one in everywhere):
+            return
+        yield from _empty_keys(written, "taints.enabled", "taints.soft", "taints.budget")
+        # In a pool, an empty switch stays as it is elsewhere.
+        switches = ["taints.enabled"]
+        if any(one.taints.soft for one in everywhere):
+            switches.append("taints.soft")
+        if any(one.mirror_network_unavailable for one in everywhere):
+            switches.append("mirrorNetworkUnavailable")
+        for index, pool in enumerate(written.get("pools") or ()):
+            yield from (f"pools[{index}].{key}" for key in _empty_keys(pool, *switches))
+        for index, network in enumerate(written.get("networks") or ()):
+            if self.networks[index].taint:
+                yield from (f"networks[{index}].{key}" for key in _empty_keys(network, "nodeSelector"))
+
+    def check_written(self, written: Mapping[str, Any]) -> None:
+        """An empty key is most often a template's unset variable, which must not pass for consent."""
+        for key in self._risky_empty_keys(written):
+            raise ValueError(
+                f"{key}: has no value, which would turn taints on or widen them; "
+                "give it one, or take the key out"
+            )
 
     def pools_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
         """The names of the pools that a Node with these labels is in."""

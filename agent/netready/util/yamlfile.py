@@ -129,7 +129,7 @@ def parse(data: bytes, source: str) -> Any:
 def convert(document: Any, kind: type[T], source: str) -> T:
     try:
         tidy = _check_keys(document, _type_info(cast(Any, kind)), "")
-        return msgspec.convert(tidy, kind, dec_hook=_duration)
+        return _checked_as_written(msgspec.convert(tidy, kind, dec_hook=_duration), document)
     except (_Invalid, UnicodeError) as error:
         raise UserError(printable(f"{source}: {error}")) from error
     except msgspec.ValidationError as error:
@@ -142,6 +142,16 @@ def convert(document: Any, kind: type[T], source: str) -> T:
         if re.fullmatch(r"expected `str`, got `(bool|int|float|date|datetime)`", cause):
             cause += "; put quotes around it"
         raise UserError(printable(f"{source}: {key + ': ' if key else ''}{cause}")) from error
+
+
+def _checked_as_written(converted: T, document: Any) -> T:
+    """Converting drops the keys that have no value. A file's type may want to refuse some of them."""
+    try:
+        if check := getattr(converted, "check_written", None):
+            check(document)
+    except ValueError as error:
+        raise _Invalid(error) from error
+    return converted
 
 
 def _with_keys(path: str, document: Any, kind: type, error: str) -> str:

@@ -16,6 +16,24 @@
 {{- if kindIs "bool" $found }}{{ $found }}{{ end }}
 {{- end }}
 
+{{/* The schema lets a pool's switch be empty. That leaves it as it is elsewhere, which may be on. */}}
+{{- define "netready.checkPools" -}}
+{{- $taints := include "netready.isOnAnywhere" (list . true "taints" "enabled") }}
+{{- $soft := and $taints (include "netready.isOnAnywhere" (list . true "taints" "soft")) }}
+{{- $mirror := and $taints (include "netready.isOnAnywhere" (list . false "mirrorNetworkUnavailable")) }}
+{{- range $index, $pool := .Values.config.pools }}
+  {{- $given := dict
+    "taints.enabled" (and $taints (dig "taints" "enabled" true $pool))
+    "taints.soft" (and $soft (dig "taints" "soft" true $pool))
+    "mirrorNetworkUnavailable" (and $mirror (dig "mirrorNetworkUnavailable" true $pool)) }}
+  {{- range $key, $value := $given }}
+    {{- if kindIs "invalid" $value }}
+      {{- fail (printf "config: pools[%d].%s: has no value, which would turn taints on or widen them; give it one, or take the key out" $index $key) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes a node selector. Gives CEL for whether the Node meets it. */}}
 {{- define "netready.meetsSelector" -}}
 {{- range $label, $value := . -}}

@@ -1,3 +1,4 @@
+{{- include "netready.checkPools" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

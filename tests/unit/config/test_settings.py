@@ -22,7 +22,7 @@ def test_the_defaults_spelled_out_are_the_defaults():
     """)
 
 
-@pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "{}", "taints:\n", "null"])
+@pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "{}", "timing:\n", "null"])
 def test_an_empty_file_gives_the_defaults(text):
     assert parse(text) == Settings()
 

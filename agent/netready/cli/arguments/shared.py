@@ -73,7 +73,7 @@ def reads_a_node(command: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="this machine's Node (default: $NODE_NAME)",
     )
-    add("--config", metavar="FILE", help="the agent's settings")
+    add("--config", type=not_empty, metavar="FILE", help="the agent's settings")
     add(
         "--probe-dir",
         type=directory,
@@ -148,7 +148,10 @@ def on_a_cluster(command: argparse.ArgumentParser) -> None:
         "--api-server", type=api_url, metavar="URL", help="an address to try before the usual one"
     )
     command.add_argument(
-        "--config", metavar="FILE", help="the agents' settings (default: from their ConfigMap)"
+        "--config",
+        type=not_empty,
+        metavar="FILE",
+        help="the agents' settings (default: from their ConfigMap)",
     )
 
 
