@@ -1,4 +1,5 @@
-from fulllab.release import PODS
+from fulllab.power import UNREACHABLE, power_cut
+from fulllab.release import PATIENCE, PODS
 from lab.manual_pages import Reader, commands_under
 from lab.waiting import wait_for
 
@@ -31,3 +32,34 @@ def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
     # The kubelet cannot remove a pod while its plugin is missing.
     cluster.restore(broken)
     wait_for(lambda: not cluster.api.items(PODS), "the pods to go")
+
+
+def test_uninstalling_passes_a_dead_node_and_one_that_has_just_died(cluster):
+    broken, just_died = cluster.nodes
+    long_dead = cluster.add_node()
+    cluster.release.wait_for_rollout()
+    long_dead.object.wait_for_condition("PodNetworkReady", "True")
+    # The one node that can run the Job is the one that the scheduler likes least.
+    broken.remove("/opt/cni/bin/ptp")
+    broken.object.wait_for_taints("netready/cni")
+
+    def evicts():
+        taints = long_dead.object.get()["spec"]["taints"]
+        return (UNREACHABLE, "NoExecute") in {(taint["key"], taint["effect"]) for taint in taints}
+
+    with power_cut(long_dead):
+        wait_for(evicts, "the node controller to give the node up", PATIENCE)
+        just_died.power_off()
+        try:
+            with cluster.api.watch(f"{PODS}?labelSelector=app.kubernetes.io/component=cleanup") as events:
+                cluster.release.uninstall()
+
+            placed = {event["object"]["spec"].get("nodeName") for event in events}
+            assert placed - {None} == {broken.name, just_died.name}
+            assert not any("netready/" in node.manifest_text() for node in cluster.nodes)
+            assert (cluster.release.slot_holders(), cluster.release.leftovers()) == ([], "")
+            wait_for(lambda: not cluster.release.pods("cleanup"), "the Job's pods to go", PATIENCE)
+        finally:
+            just_died.power_on()
+    cluster.restore(broken)
+    wait_for(lambda: not cluster.api.items(PODS), "the pods to go", PATIENCE)

@@ -8,14 +8,35 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
-{{/* The agent's affinity, and a preference for a node whose pod network is ready. */}}
+{{/* The agent's affinity, a preference for a node whose pod network is ready, and one pod to a node. */}}
 {{- define "netready.cleanupAffinity" -}}
 {{- $affinity := include "netready.affinity" . | fromJson }}
 {{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
 {{- $isReady := dict "key" "netready/pod-network" "operator" "In" "values" (list "ready") }}
 {{- $healthy := dict "weight" 100 "preference" (dict "matchExpressions" (list $isReady)) }}
 {{- $terms := append (dig "nodeAffinity" $preferred list $affinity) $healthy }}
-{{- mergeOverwrite $affinity (dict "nodeAffinity" (dict $preferred $terms)) | toYaml }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $siblings := dict "matchLabels" (include "netready.selector" (list . "cleanup") | fromYaml) }}
+{{- $byNode := dict "labelSelector" $siblings "topologyKey" "kubernetes.io/hostname" }}
+{{- $byZone := dict "weight" 100 "podAffinityTerm" (dict "labelSelector" $siblings "topologyKey" "topology.kubernetes.io/zone") }}
+{{- $apart := dict
+  $required (append (dig "podAntiAffinity" $required list $affinity) $byNode)
+  $preferred (append (dig "podAntiAffinity" $preferred list $affinity) $byZone) }}
+{{- mergeOverwrite $affinity (dict "nodeAffinity" (dict $preferred $terms) "podAntiAffinity" $apart) | toYaml }}
+{{- end }}
+
+{{/* Every node may be tainted. A toleration cannot say "all but unreachable", so those for NoExecute name their keys. */}}
+{{- define "netready.cleanupTolerations" -}}
+{{- $unreachable := "node.kubernetes.io/unreachable" }}
+{{- $keys := list "node.kubernetes.io/not-ready" "node.cilium.io/agent-not-ready" "CriticalAddonsOnly" "netready/starting" }}
+{{- $keys = concat $keys (include "netready.startupKeys" . | fromJsonArray) }}
+{{- range .Values.tolerations }}{{ $keys = append $keys (.key | default "") }}{{ end -}}
+- {operator: Exists, effect: NoSchedule}
+{{- range without (uniq $keys) "" $unreachable }}
+- {key: {{ quote . }}, operator: Exists, effect: NoExecute}
+{{- end }}
+# No taint has this value. Without an entry for the key, the API server would add one that tolerates it.
+- {key: {{ $unreachable }}, operator: Equal, value: never, effect: NoExecute}
 {{- end }}
 
 {{- if .Values.cleanup.enabled }}
@@ -81,7 +102,15 @@ metadata:
   {{- $metadata | nindent 2 }}
     helm.sh/hook-weight: "1"
 spec:
-  backoffLimit: 1
+  # A node that has just died still says Ready. So three nodes try, and the first to finish ends the Job.
+  # Kubernetes 1.30 ignores successPolicy, and waits until a pod on a dead node is evicted and replaced.
+  completionMode: Indexed
+  completions: 3
+  parallelism: 3
+  successPolicy:
+    rules:
+      - succeededCount: 1
+  backoffLimit: 5
   template:
     metadata:
       labels:
@@ -89,12 +118,13 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
+      # With any grace, a deleted pod would wait for its dead kubelet, and the Job for that pod.
+      terminationGracePeriodSeconds: 0
       {{- include "netready.hostNetworkPod" . | nindent 6 }}
       nodeSelector:
         {{- include "netready.nodeSelector" . | nindent 8 }}
-      # Every node may be tainted, but a healthy one is likelier to reach the API server.
       tolerations:
-        - operator: Exists
+        {{- include "netready.cleanupTolerations" . | nindent 8 }}
       affinity:
         {{- include "netready.cleanupAffinity" . | nindent 8 }}
       containers:
