@@ -21,7 +21,7 @@ profileConfigMaps: []
 # each 8 profiles of 256 KiB in all. With more than 16, one that restarts reads the first by name.
 labelledProfiles: true
 
-# Judge and log, but write nothing to the cluster. So no trial is run, and no taint is lifted.
+# Judge and log, but keep no pod off: no trial is run, and the agents only remove what earlier ones left.
 dryRun: false
 logFormat: text   # text or json.
 logLevel: info    # The agent's: debug, info, warning or error.
@@ -165,7 +165,8 @@ trial:
 
 cleanup:
   # A Job that takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
-  # It keeps to the agent's nodeSelector and affinity, and fails if it is placed on a dead node.
+  # It tries up to three nodes that meet the agent's nodeSelector and affinity. It tolerates every NoSchedule
+  # taint. If all nodes have a NoExecute taint of your own, name its key in `tolerations`.
   enabled: true
   # The Job fails if an agent still runs after this long. A pod on a dead node delays it by about 75 s.
   wait: 2m
@@ -174,6 +175,7 @@ cleanup:
 tolerations:
   - operator: Exists
 # Never select on a netready/ label: the agent would be deleted when it takes the label off.
+# For all nodes write {}. Here, as for affinity and dryRun, a key with no value is refused.
 nodeSelector: {}
 # Use it to leave out virtual nodes, which run no DaemonSet. `netready preflight` names those that are left.
 affinity: {}

@@ -113,6 +113,20 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
+  # The next two are needed only in the namespace default, but kustomize would move a Role out of there.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The API server's own addresses, for when the Service IP is dead.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  # This allows nothing. The admission policies confine the service accounts that have it.
+  - apiGroups: [netready.invalid]
+    resources: [agents]
+    resourceNames: ["netready:netready"]
+    verbs: [be-confined]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -162,27 +176,6 @@ rules:
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: netready-default
-  namespace: default
-  labels:
-    app.kubernetes.io/name: netready
-    app.kubernetes.io/instance: "netready"
-    app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.3.0"
-rules:
-  # Events about Nodes live in this namespace.
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  # The API server's own addresses, for when the Service IP is dead.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    resourceNames: [kubernetes]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: netready
@@ -193,22 +186,6 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: netready}
-subjects:
-  - kind: ServiceAccount
-    name: netready
-    namespace: netready
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: netready-default
-  namespace: "default"
-  labels:
-    app.kubernetes.io/name: netready
-    app.kubernetes.io/instance: "netready"
-    app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.3.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: netready-default}
 subjects:
   - kind: ServiceAccount
     name: netready
@@ -677,7 +654,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
     - name: is-agent
-      expression: request.userInfo.username == 'system:serviceaccount:netready:netready'
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
     # The node that runs the pod to which the token is bound; empty for any other token.
     - name: node
@@ -745,7 +725,10 @@ spec:
         (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
-      expression: variables.foreignConditions[0] == variables.foreignConditions[1]
+      # It may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
+      expression: >-
+        variables.foreignConditions[0] == variables.foreignConditions[1].filter(c, c in variables.foreignConditions[0] ||
+        !(c.type == 'NetworkUnavailable' && c.?reason.orValue('') in ['NetreadyPodNetworkNotReady', 'NetreadyPodNetworkReady']))
     - message: a netready agent may change only its own labels
       reason: Forbidden
       expression: >-
@@ -778,7 +761,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
     - name: is-agent
-      expression: request.userInfo.username == 'system:serviceaccount:netready:netready'
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
     # The node that runs the pod to which the token is bound; empty for any other token.
     - name: node
@@ -791,10 +777,9 @@ spec:
       expression: >-
         ['netready/holder', 'netready/trial-holder'].filter(key, variables.lease.metadata.?labels[?key].hasValue())
   matchConstraints:
-    # Keeps the policy off the path of the kubelets' heartbeats.
     namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: "netready"
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease]}
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   validations:
@@ -829,7 +814,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
     - name: is-agent
-      expression: request.userInfo.username == 'system:serviceaccount:netready:netready'
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
     # The node that runs the pod to which the token is bound; empty for any other token.
     - name: node
@@ -838,9 +826,6 @@ spec:
     - name: subject
       expression: dyn(object).involvedObject
   matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: default
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   validations:
@@ -849,6 +834,9 @@ spec:
       expression: >-
         variables.node != '' && variables.subject.?kind.orValue('') == 'Node' &&
         variables.subject.?name.orValue('') == variables.node
+    - message: a netready agent may record Events only in the namespace default
+      reason: Forbidden
+      expression: request.namespace == 'default'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -8,11 +8,12 @@ from fulllab.prepare import REPOSITORY
 from fulllab.tokens import ALLOWED, Token, slot, turn
 from lab import tools
 from lab.accounts import LEASES
-from lab.api import Api, ApiError
+from lab.api import STRATEGIC_PATCH, Api, ApiError
 from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES, kubelet_manifest
 from lab.switch import Switch
 from lab.waiting import wait_for
+from netready.policy import mirror
 
 pytestmark = pytest.mark.xdist_group("admission")
 
@@ -317,6 +318,11 @@ def test_events_are_about_the_agents_own_node(installed):
     assert installed.own.attempt("POST", EVENTS, event("own")) == ALLOWED
     assert "only about the Node" in installed.own.attempt("POST", EVENTS, event("other"))
     assert "only about the Node" in installed.own.attempt("POST", EVENTS, event("own", "Service"))
+    elsewhere = event("own")
+    elsewhere["involvedObject"]["namespace"] = "kube-system"
+    assert "only in the namespace default" in installed.own.attempt(
+        "POST", "/api/v1/namespaces/kube-system/events", elsewhere
+    )
 
 
 @pytest.mark.parametrize(
@@ -341,7 +347,6 @@ def test_events_are_about_the_agents_own_node(installed):
         ("POST", f"/api/v1/namespaces/{NAMESPACE}/pods", "cannot create"),
         ("DELETE", f"/api/v1/namespaces/{NAMESPACE}/pods/own", "cannot delete"),
         ("PATCH", f"/api/v1/namespaces/{NAMESPACE}/pods/own/status", "cannot patch"),
-        ("POST", f"/api/v1/namespaces/{NAMESPACE}/events", "cannot create"),
         ("PATCH", f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready-trial", "cannot patch"),
         ("DELETE", f"{NODES}/own", "cannot delete"),
         ("DELETE", LEASES, "cannot deletecollection"),
@@ -374,3 +379,18 @@ def test_the_api_server_accepts_the_plain_manifests(installed):
     applied = installed.control_plane.kubectl("apply", "--dry-run=server", "--kustomize", manifests)
 
     assert "daemonset.apps/netready" in applied.stdout
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome"),
+    [(mirror.CLOSED, ALLOWED), (mirror.OPEN, ALLOWED), ("NoRouteCreated", "only its own")],
+)
+def test_without_the_mirror_an_agent_may_only_remove_what_it_mirrored(installed, reason, outcome):
+    path, kind = f"{NODES}/own/status", "NetworkUnavailable"
+    removal = condition(kind, **{"$patch": "delete"})
+    installed.admin.patch(path, condition(kind, status="True", reason=reason), STRATEGIC_PATCH)
+    try:
+        assert "only its own" in installed.own.patch_status(condition(kind))
+        assert outcome in installed.own.patch_status(removal)
+    finally:
+        installed.admin.patch(path, removal, STRATEGIC_PATCH)

@@ -180,8 +180,7 @@ def test_every_namespaced_object_names_its_namespace():
 
     for manifest in manifests:
         name, namespace = manifest["metadata"]["name"], manifest["metadata"].get("namespace")
-        expected = "default" if name == "netready-default" else "elsewhere"
-        assert namespace == (None if CLUSTER_SCOPED.fullmatch(manifest["kind"]) else expected), name
+        assert namespace == (None if CLUSTER_SCOPED.fullmatch(manifest["kind"]) else "elsewhere"), name
     assert {"ResourceQuota", "Job"} <= {manifest["kind"] for manifest in manifests}
 
 

@@ -11,18 +11,18 @@ ALLOWED = "allowed"
 class Token:
     """The agents' service account, as a pod on `node` holds it. Each attempt is a dry run."""
 
-    def __init__(self, plane, node):
+    def __init__(self, plane, node, namespace=NAMESPACE, account="netready"):
         self._node = node
-        base, request = f"/api/v1/namespaces/{NAMESPACE}", {}
+        base, request = f"/api/v1/namespaces/{namespace}", {}
         if node:
             spec = {
                 "nodeName": node,
-                "serviceAccountName": "netready",
+                "serviceAccountName": account,
                 "containers": [{"name": "a", "image": "a"}],
             }
             plane.api.create(f"{base}/pods", {"metadata": {"name": node}, "spec": spec})
             request = {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": node}}
-        issued = plane.api.create(f"{base}/serviceaccounts/netready/token", {"spec": request})
+        issued = plane.api.create(f"{base}/serviceaccounts/{account}/token", {"spec": request})
         self.text = issued["status"]["token"]
         wait_until_accepted(plane.api, self.text)
         self.api = Api(plane.addresses[4], plane.port, plane.ca_file, self.text)

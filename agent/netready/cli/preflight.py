@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from netready import names
-from netready.cli.common import cluster, fleet
+from netready.cli.common import cluster, confinement, fleet
 from netready.cli.common.output import show
 from netready.config.settings import Settings
 from netready.kube.client import METADATA_LIST, Api, Params
@@ -141,6 +141,8 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
     findings += await _machines(lister, settings)
     findings += await _health_checks(lister, settings)
     findings += await _nodes(lister, settings, daemon_sets)
+    confined = await confinement.check(api, daemon_sets)
+    findings += confined.findings
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)
@@ -148,11 +150,12 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         "schemaVersion": 1,
         "problems": problems,
         "notChecked": sorted(set(lister.forbidden)),
+        "notTested": confined.untested,
         "findings": findings,
         "mounts": mounts.worth_adding(daemon_sets),
     }
     show(document, terminal.safe(_lines(document)), arguments.output)
-    return 1 if problems else 3 if lister.forbidden else 0
+    return 1 if problems else 3 if lister.forbidden or confined.untested else 0
 
 
 def _lines(document: Json) -> Iterator[Line]:
@@ -168,11 +171,13 @@ def _lines(document: Json) -> Iterator[Line]:
         yield BLANK
     if document["notChecked"]:
         yield Line(0, "Not checked: ", "unsure", f"you may not list {', '.join(document['notChecked'])}")
+    for what in document["notTested"]:
+        yield Line(0, "Not tested: ", "unsure", what)
     if document["problems"]:
         yield Line(
             0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
         )
-    elif not document["notChecked"]:
+    elif not document["notChecked"] and not document["notTested"]:
         yield Line(
             0,
             "",

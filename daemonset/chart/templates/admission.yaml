@@ -64,7 +64,10 @@
         (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
-      expression: variables.foreignConditions[0] == variables.foreignConditions[1]
+      # It may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
+      expression: >-
+        variables.foreignConditions[0] == variables.foreignConditions[1].filter(c, c in variables.foreignConditions[0] ||
+        !(c.type == 'NetworkUnavailable' && c.?reason.orValue('') in ['NetreadyPodNetworkNotReady', 'NetreadyPodNetworkReady']))
     - message: a netready agent may change only its own labels
       reason: Forbidden
       expression: >-
@@ -93,10 +96,7 @@
       expression: >-
         ['netready/holder', 'netready/trial-holder'].filter(key, variables.lease.metadata.?labels[?key].hasValue())
   matchConstraints:
-    # Keeps the policy off the path of the kubelets' heartbeats.
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+    {{- include "netready.notHeartbeats" . | nindent 4 }}
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   validations:
@@ -123,9 +123,6 @@
     - name: subject
       expression: dyn(object).involvedObject
   matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: default
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   validations:
@@ -134,6 +131,9 @@
       expression: >-
         variables.node != '' && variables.subject.?kind.orValue('') == 'Node' &&
         variables.subject.?name.orValue('') == variables.node
+    - message: a netready agent may record Events only in the namespace default
+      reason: Forbidden
+      expression: request.namespace == 'default'
 ---
 {{ include "netready.validatingPolicy" (list . "kubelets") }}
   # Whoever has a node has its kubelet's credentials too. With those they could record any key, and then

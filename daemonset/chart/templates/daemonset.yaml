@@ -12,6 +12,11 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- include "netready.labels" (list . "agent") | nindent 4 }}
+  {{- if not .Values.admissionPolicy.enabled }}
+  annotations:
+    # Tells `netready preflight` that the policies are off by choice.
+    netready/admission-policy: disabled
+  {{- end }}
 spec:
   selector:
     matchLabels:
@@ -72,6 +77,14 @@ spec:
             - --log-level={{ .Values.logLevel | default "info" }}
             {{- if .Values.dryRun }}
             - --dry-run
+            - --clean-up
+            {{- /* Node pools may register start-up taints once agents have lifted them. A first install lifts none. */}}
+            {{- $before := lookup "apps/v1" "DaemonSet" .Release.Namespace $name }}
+            {{- range dig "spec" "template" "spec" "containers" list $before }}
+            {{- if and (eq .name "agent") (or (not (has "--dry-run" .args)) (has "--lift-startup-taints" .args)) }}
+            - --lift-startup-taints
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}

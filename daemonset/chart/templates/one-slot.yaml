@@ -10,9 +10,8 @@ metadata:
 spec:
   policyName: {{ $name }}-one-slot
   validationActions: [Deny]
-  # The policy runs once for each slot in use.
+  # The policy runs once for each slot in use in the request's namespace.
   paramRef:
-    namespace: {{ .Release.Namespace }}
     selector:
       matchExpressions:
         - {key: netready/holder, operator: Exists}
@@ -28,12 +27,9 @@ spec:
   failurePolicy: Fail
   paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
   matchConditions:
-    - name: is-agent
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+    {{- include "netready.isAgent" . | nindent 4 }}
   matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+    {{- include "netready.notHeartbeats" . | nindent 4 }}
     objectSelector:
       matchExpressions:
         - {key: netready/holder, operator: Exists}

@@ -25,6 +25,22 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
+  # The next two are needed only in the namespace default, but kustomize would move a Role out of there.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The API server's own addresses, for when the Service IP is dead.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  {{- if .Values.admissionPolicy.enabled }}
+  # This allows nothing. The admission policies confine the service accounts that have it.
+  - apiGroups: [netready.invalid]
+    resources: [agents]
+    resourceNames: [{{ include "netready.marker" . | quote }}]
+    verbs: [be-confined]
+  {{- end }}
   {{- if and $trial.enabled $trial.watchPods }}
   # RBAC cannot narrow this to the agent's own node.
   - apiGroups: [""]
@@ -69,25 +85,7 @@ rules:
   {{- with include "netready.securityContextConstraintRule" . }}
   {{- . | nindent 2 }}
   {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}-default
-  namespace: default
-  labels:
-    {{- $labels | nindent 4 }}
-rules:
-  # Events about Nodes live in this namespace.
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  # The API server's own addresses, for when the Service IP is dead.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    resourceNames: [kubernetes]
-    verbs: [get]
-{{- $roles := list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) (list "Role" (printf "%s-default" $name) "default") }}
+{{- $roles := list (list "ClusterRole" $name "") (list "Role" $name .Release.Namespace) }}
 {{- $attachments := dict }}
 {{- range dig "networks" list .Values.config }}
   {{- with .attachment }}

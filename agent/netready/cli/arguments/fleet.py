@@ -84,7 +84,10 @@ def declare(command: Declare) -> None:
     add("-y", "--yes", action="store_true", help="do not ask")
     add("--dry-run", action="store_true", help="only list them")
 
-    summary = "find what would clash with the taints; exit 1 if anything would, 3 if not all could be read"
+    summary = (
+        "find what would clash with the taints, and test that the agents are confined; "
+        "exit 1 for a problem, 3 if not all could be checked"
+    )
     command("preflight", summary, on_a_cluster, prints_a_report)
 
     summary = "lift netready's taints from nodes for a while"
