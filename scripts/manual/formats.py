@@ -26,7 +26,7 @@ _CONFIG_HEAD = """\
 # Configuration
 
 This is the chart's value `config`, or the file that `--config` names. Every key is optional.
-A key with no value means its default, but is refused where that would turn taints on or widen them, as with `taints:`.
+A key with no value means its default, but is refused where that would turn taints on or widen them.
 A duration needs its unit: `500ms`, `10s`, `1h30m`.
 [schemas/config.json](schemas/config.json) is this page for an editor."""
 
