@@ -69,7 +69,7 @@ FINDINGS_ANNOTATION = "netready/findings"
 FAULTS_ANNOTATION = "netready/faults"
 # The taint keys in use that lack the prefix, so that they are still lifted after `taints.keys` changes.
 RENAMED_ANNOTATION = "netready/renamed-taints"
-# The node has been ready at least once.
+# It is `true` once the node has been ready. Until then it is absent or `false`.
 WAS_READY_ANNOTATION = "netready/was-ready"
 # The state of the canary, the latest trial, and the probes that a trial has overruled.
 PROOF_ANNOTATION = "netready/proof"

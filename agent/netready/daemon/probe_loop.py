@@ -12,6 +12,7 @@ from netready.config.reloading import ConfigFile
 from netready.config.settings import Settings
 from netready.daemon import lean
 from netready.daemon.tally import Tally
+from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
@@ -106,6 +107,9 @@ class ProbeLoop:
     def evaluate(self) -> Findings:
         """What the probes say now, ahead of the loop's next run."""
         return self._engine.evaluate()
+
+    def plan(self) -> Plan:
+        return self._engine.plan()
 
     def unjudged_peers(self) -> list[str] | None:
         """The peers that a probe with an open fault cannot judge. None while no fault is open."""

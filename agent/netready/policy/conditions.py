@@ -153,14 +153,9 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     answered = before.answered or not any(outcome.pending for outcome in outcomes)
     suspected = suspicion.advance(before.suspicion, has_faults or add_failing, timing, now)
     joining = before.joining
+    has_recovered = answered and not suspected.active and overall.status != "False"
     # A probe that stays unknown must not leave the node undamped for good.
-    if (
-        joining
-        and settling
-        and answered
-        and not suspected.active
-        and (not unfit or joining.has_had_time(timing, now))
-    ):
+    if joining and settling and has_recovered and (not unfit or joining.has_had_time(timing, now)):
         joining = None
     if before.is_new:
         tracks = {name: replace(track, falls=()) for name, track in tracks.items()}

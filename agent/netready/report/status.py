@@ -27,7 +27,9 @@ def describe_taints(
     }
 
     now = time.monotonic()
-    for key, taint in fault_taints(settings).items() if settings.taints.enabled else ():
+    for key, taint in (
+        fault_taints(settings).items() if settings.taints.enabled and not judgement.awaits_kubelet else ()
+    ):
         tracks = judgement.tracks_of(taint.conditions)
         unwell = [track for track in tracks if track.at_fault]
         falling = [track.due for track in tracks if track.leaning == "False" and track.due]

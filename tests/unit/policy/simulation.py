@@ -6,9 +6,11 @@ from netready.engine.formats import Settings
 from netready.model import Findings, Outcome
 from netready.names import Condition
 from netready.policy.budget import Slot
-from netready.policy.conditions import judge
+from netready.policy.conditions import judge, turned_ready
 from netready.policy.gates import decide
+from netready.policy.joining import Joining
 from netready.policy.resuming import resume
+from netready.util.timetext import timestamp
 from unit.support import RESULTS, at, node_object, published
 
 # By name: its condition, and whether it checks a daemon. `script` also runs only every 30 seconds.
@@ -28,13 +30,16 @@ SUSPECT, STARTING = "netready/suspect", "netready/starting"
 class Simulation:
     """`truth` is what each probe would say if it ran now, and `said` what it last did."""
 
-    def __init__(self, taints=(), settings=None, **truth):
+    def __init__(self, taints=(), settings=None, ready=None, labels=None, **truth):
+        """`ready` is what the kubelet has only just said. Without it the node joined long ago."""
         self.settings = settings or Settings()
-        self.node = node_object(taints)
+        self.node = node_object(taints, labels)
         self.truth = dict.fromkeys(PROBES, "pass") | truth
         self.clock, self.boots, self.writes = 1000.0, 0, 0
         self.slot_free, self.holds_slot, self.partial = True, False, False
         self.on_round = lambda before: None
+        if ready is not None:
+            self.kubelet_says(str(ready), heard=False)
         self.restart()
 
     @property
@@ -58,6 +63,15 @@ class Simulation:
             name: grade for name, grade in grades.items() if name != "script" or self.said[name] == "pending"
         }
         self.round()
+
+    def kubelet_says(self, status, heard=True):
+        ready = {"type": "Ready", "status": status, "lastTransitionTime": timestamp(at(self.clock).wall)}
+        others = [one for one in self.node["status"]["conditions"] if one["type"] != "Ready"]
+        self.node["status"]["conditions"] = [ready, *others]
+        if heard:
+            if status == "True" and self.judgement.awaits_kubelet:
+                self.judgement = turned_ready(self.judgement, Joining(self.clock))
+            self.round()
 
     def add_taint(self, key):
         if key not in self.taints:

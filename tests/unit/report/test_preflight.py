@@ -165,6 +165,11 @@ def test_openshifts_autoscaler_takes_no_flags():
     assert "taints.keys" in finding["remedy"] and "--status-taint" not in finding["remedy"]
 
 
+def test_a_node_pool_is_told_that_the_start_up_taint_prevents_extra_nodes():
+    assert about("launches another node", preflight.node_pool(owner(), USUAL)) == ["warning"]
+    assert not list(preflight.node_pool(owner(startupTaints=[{"key": "netready/starting"}]), USUAL))
+
+
 @pytest.mark.parametrize("pool", [owner(), owner(taints=[{"key": "netready/starting"}])])
 def test_advice_to_change_a_node_pool_names_its_price(pool):
     assert about("replaces all", preflight.node_pool(pool, USUAL))

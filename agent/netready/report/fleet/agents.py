@@ -1,4 +1,4 @@
-"""Where agents that write run, or are about to. An agent in a dry run lifts and releases nothing."""
+"""Where agents that write run, or are about to. An agent in a dry run puts nothing back."""
 
 from netready.model import Json
 from netready.report.fleet import scheduling

@@ -8,6 +8,7 @@ from netready import names
 from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import note_annotation
+from netready.policy.joining import is_not_ready
 from netready.policy.notes import Note, as_text
 from netready.policy.taint_table import scope_taints
 from netready.report.fleet import causes
@@ -47,8 +48,9 @@ def as_if_written(node: Json, report: Json, now: float) -> Json:
 
 
 def summary(node: Json, report: Json, settings: Settings, now: float) -> NodeSummary:
-    # By the conditions too, for a pool whose taints are still off.
-    failing = {one["type"] for one in report["conditions"] if one["status"] == "False"}
+    # By the conditions too, for a pool whose taints are still off. A NotReady node may be waiting for its CNI.
+    conditions = () if is_not_ready(node) else report["conditions"]
+    failing = {one["type"] for one in conditions if one["status"] == "False"}
     added = [one.key for one in scope_taints(settings) if failing.intersection(one.conditions)]
     added += [one["key"] for one in report["taints"] if one["state"] == "would be added"]
     hard = tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)

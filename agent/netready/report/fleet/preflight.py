@@ -162,8 +162,9 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             return
     if not any(key in startup for key in awaited):
         message = (
-            "does not list netready's start-up taint; if its nodes get it, "
-            "Karpenter makes more while they start"
+            "does not list netready's start-up taint, so Karpenter does not wait for a new node's network. "
+            "It launches another node if one turns Ready too early and is suspect, "
+            "or gets that taint from elsewhere"
         )
         yield _finding(
             "warning",
