@@ -48,7 +48,7 @@ def as_if_written(node: Json, report: Json, now: float) -> Json:
 
 
 def summary(node: Json, report: Json, settings: Settings, now: float) -> NodeSummary:
-    # By the conditions too, for a pool whose taints are still off. A NotReady node may be waiting for its CNI.
+    # By the conditions too, for a pool whose taints are still off. A NotReady node may be a new one.
     conditions = () if is_not_ready(node) else report["conditions"]
     failing = {one["type"] for one in conditions if one["status"] == "False"}
     added = [one.key for one in scope_taints(settings) if failing.intersection(one.conditions)]
