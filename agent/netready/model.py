@@ -10,7 +10,8 @@ from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
 from netready.util.addresses import parse_address
-from netready.util.commands import joined, quoted, shortened
+from netready.util.commands import joined, parts, quoted, shortened
+from netready.util.secrets import Secrets, strike
 from netready.util.text import printable
 
 Json = dict[str, Any]
@@ -57,7 +58,7 @@ class Result(Struct, frozen=True):
         Json,
         Meta(
             description="The values behind it, which must fit in 4 KiB of JSON. Anyone who may read Nodes "
-            "can see them."
+            "can see them, less any [secret](security.md#secrets)."
         ),
     ] = field(default_factory=dict)
     vouches: Annotated[
@@ -108,6 +109,18 @@ def skipped(message: str, reason: str = "NotApplicable") -> Result:
 def untested(result: Result) -> Result:
     """For a probe that found no fault, but had nothing to try."""
     return replace(result, vouches=False)
+
+
+def without_secrets(result: Result, known: Secrets) -> Result:
+    """The very same result, if it holds none."""
+    message, evidence = known.strike(result.message), known.evidence(result.evidence)
+    before = list(parts(result.remedy))
+    after = [part._replace(text=known.strike(part.text)) for part in before]
+    if (message, evidence, after) == (result.message, result.evidence, before):
+        return result
+    # A command with a word struck from it would do something else, so it is left out.
+    kept = (new for old, new in zip(before, after, strict=True) if old == new or not old.place)
+    return replace(result, message=message, remedy=joined(*kept), evidence=evidence)
 
 
 class Reason(Struct, frozen=True):
@@ -203,6 +216,11 @@ class Problem(Struct, frozen=True):
 
     source: str
     message: str
+
+    def __post_init__(self) -> None:
+        # An error quotes the file, and a file that does not load cannot tell which of its words are secret.
+        pieces = self.message.split(self.source) if self.source else [self.message]
+        force_setattr(self, "message", self.source.join(strike(one, strict=True) for one in pieces))
 
 
 class CniSummary(Struct, frozen=True, rename="camel"):

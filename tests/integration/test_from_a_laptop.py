@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import signal
+import urllib.request
 from urllib.parse import urlsplit
 
 import psutil
@@ -78,15 +79,19 @@ def test_watching_takes_one_forward_and_outlasts_the_agent(lab, node, agent):
         watch.wait_until(lambda: watch.log().splitlines()[-1].startswith("{"), "the new agent's report")
 
 
-def test_the_page_is_served_only_at_the_address_that_the_browser_gets(lab, node, agent):
+def test_the_page_is_at_a_secret_address_to_which_the_browser_is_led_once(lab, node, agent):
     lab.give_pod(agent)
     browser = sandbox.scratch() / "browser"
     browser.write_text('#!/bin/sh\necho "$1" > "$0.tmp"; mv "$0.tmp" "$0.url"\n')
     browser.chmod(0o700)
     with running(lab, "open", f"node/{node.name}", BROWSER=str(browser)) as opened:
         opened.wait_until(browser.with_suffix(".url").exists, "the browser")
-        url = browser.with_suffix(".url").read_text().strip()
-        assert url == opened.log().splitlines()[0]
+        ticket, url = browser.with_suffix(".url").read_text().strip(), opened.log().splitlines()[0]
+        assert urlsplit(url).path.strip("/") not in ticket
+        assert get(f"{ticket}/status")[0] == 404
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(ticket) as led:
+            assert led.url == url
+        assert get(ticket)[0] == 410
         assert "<script>" in get(url)[1]
         assert json.loads(get(f"{url}status")[1])["node"] == node.name
         assert get(f"http://{urlsplit(url).netloc}/status")[0] == 404

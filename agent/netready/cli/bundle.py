@@ -19,6 +19,7 @@ from netready.cli.support.node import NodeCollector
 from netready.kube.client import Api
 from netready.model import Json
 from netready.util.errors import UserError
+from netready.util.secrets import HIDDEN
 from netready.util.text import listed, plural, printable
 from netready.util.timetext import timestamp
 from netready.version import __version__
@@ -47,7 +48,7 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
         archive.add("cluster/version.json", scrub.values(version))
         found = await survey.take(api, archive, arguments)
         if found.summaries:
-            archive.add("cluster/fleet.json", scrub.values([one.as_json() for one in found.summaries]))
+            archive.add("cluster/fleet.json", scrub.report([one.as_json() for one in found.summaries]))
         _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
         await asyncio.gather(
             objects.collect(api, archive, found.namespaces), _look_into(api, archive, found, arguments)
@@ -141,4 +142,4 @@ def _summary(manifest: Json) -> Iterator[str]:
             yield from ("", heading, *lines)
     yield ""
     yield "Start with nodes/NAME/status.txt. To judge a node again: netready check --from snapshot.json"
-    yield f"No Secret was read, and what could be one is {scrub.HIDDEN}. Names, labels and addresses stay."
+    yield f"No Secret was read, and what could be one is {HIDDEN}. Names, labels and addresses stay."

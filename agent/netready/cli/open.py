@@ -6,6 +6,7 @@ import os
 import secrets
 import sys
 import threading
+import time
 import webbrowser
 from argparse import Namespace
 
@@ -22,6 +23,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
+# The seconds that a browser gets to start.
+_TICKET_LASTS = 120.0
 
 
 def main(arguments: Namespace) -> int:
@@ -33,10 +36,15 @@ def main(arguments: Namespace) -> int:
 async def _open(api: Api, arguments: Namespace) -> int:
     # This port speaks with the user's rights. Other users of the machine, and web pages, lack the path.
     path = f"/{secrets.token_urlsafe(16)}/"
+    # Those users can read a browser's arguments, so it is given another path, which works once.
+    ticket = f"/{secrets.token_urlsafe(16)}"
     async with contextlib.AsyncExitStack() as stack:
         link = await stack.enter_async_context(contextlib.aclosing(remote_agent.Link(api, arguments.node)))
         await link.status()
-        runner = web.AppRunner(_app(link, path), access_log=None, shutdown_timeout=0.2)
+        app = _app(link, path)
+        if not arguments.no_browser:
+            app.add_routes([_redirect_once(ticket, path)])
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:
@@ -44,14 +52,28 @@ async def _open(api: Api, arguments: Namespace) -> int:
         except OSError as error:
             cause = os.strerror(error.errno or 0).lower()
             raise UserError(f"cannot listen on port {arguments.port}: {cause}") from error
-        url = f"http://127.0.0.1:{runner.addresses[0][1]}{path}"
-        print(url, flush=True)
+        server = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        print(server + path, flush=True)
         print(f"netready: showing {arguments.node} until Ctrl-C", file=sys.stderr)
         if not arguments.no_browser:
             # Some browsers return only when they are closed.
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[server + ticket], daemon=True).start()
         await asyncio.Event().wait()
     return 0
+
+
+def _redirect_once(ticket: str, path: str) -> web.RouteDef:
+    valid_until = time.monotonic() + _TICKET_LASTS
+
+    async def redirect(_: web.Request) -> web.Response:
+        nonlocal valid_until
+        if time.monotonic() >= valid_until:
+            said = "This address works only once, and not for long. Use the one that netready printed.\n"
+            return web.Response(status=410, text=said, headers=_HEADERS)
+        valid_until = 0.0
+        return web.Response(status=303, headers=_HEADERS | {"Location": path})
+
+    return web.get(ticket, redirect, allow_head=False)
 
 
 def _app(link: remote_agent.Link, path: str) -> web.Application:

@@ -15,6 +15,7 @@ from netready.config.settings import Settings
 from netready.host.facts import CniConfig, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
+from netready.util.secrets import Secrets
 
 
 @dataclass
@@ -37,6 +38,14 @@ class CniSetup:
         # Go finds the key "type" in any case.
         plugins = tuple(call.plugin.config | {"type": call.plugin.type} for call in self.chain.calls)
         return CniConfig(network.file, network.name, network.version, plugins)
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        """Those in the config, which any plugin's error or any probe may repeat."""
+        found = Secrets()
+        for call in self.chain.calls:
+            found.note_config(call.plugin.config)
+        return found
 
     @cached_property
     def bridge(self) -> str | None:

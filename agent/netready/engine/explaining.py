@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netready.engine import redact
 from netready.engine.matching import first_match
 from netready.engine.plan import Plan, is_named
 from netready.host.facts import NOT_RECORDED, Unreadable
@@ -17,6 +16,7 @@ from netready.probes.context import Context
 from netready.profiles import template
 from netready.profiles.document import Match, Matches, Probe, Profile
 from netready.profiles.values import each
+from netready.util import secrets
 
 # In the order in which the matcher tries them, so that nothing is read here that it did not read.
 _ORDER = ("plugin_type", "primary", "network_name", "file_name", "node_annotation", "facts", "config")
@@ -140,9 +140,13 @@ def _clauses(match: Match) -> Iterator[tuple[str, Any]]:
 def _written(match: Match) -> str:
     keys = dict(zip(match.__struct_fields__, match.__struct_encode_fields__, strict=True))
 
+    def shown(key: str, wanted: str) -> str:
+        is_secret = secrets.is_secret_name(key) and wanted not in ("*", '""')
+        return secrets.HIDDEN if is_secret else secrets.strike(wanted, strict=True)
+
     def text(value: Any) -> str:
         if isinstance(value, dict):
-            return "".join(f"{key} = {text(one)}" for key, one in value.items())
+            return "".join(f"{key} = {shown(key, text(one))}" for key, one in value.items())
         return " or ".join(template.as_text(one) or '""' for one in each(value))
 
     return ", ".join(f"{keys[field]} {text(value)}" for field, value in _clauses(match))
@@ -167,7 +171,7 @@ def _found(context: Context, field: str, value: Any) -> str:
     path = {"config": f"config.{key}", "node_annotation": f"node.annotations[{key}]"}.get(field, key)
     if not (fact := context.fact(path)):
         return "it is not set"
-    return "it is another" if redact.is_secret(key) else f"it is {fact[:80]}"
+    return f"it is {fact[:80]}" if secrets.is_harmless(path, fact) else "it is another"
 
 
 def _found_in_chain(context: Context, field: str) -> str:

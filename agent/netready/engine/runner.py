@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import traceback
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
@@ -15,12 +16,23 @@ from netready.engine.step import Step
 from netready.host.cache import ReadCache
 from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost
-from netready.model import PENDING, Findings, Grade, Outcome, Result, skipped, unknown, untested
+from netready.model import (
+    PENDING,
+    Findings,
+    Grade,
+    Outcome,
+    Result,
+    skipped,
+    unknown,
+    untested,
+    without_secrets,
+)
 from netready.names import Condition
 from netready.probes import remedies
-from netready.probes.context import Done
+from netready.probes.context import Context, Done
 from netready.probes.registry import RISKS
 from netready.profiles.template import MissingFact
+from netready.util.secrets import Secrets
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +60,8 @@ class Engine:
         self._previous: dict[str, Result] = {}
         self._outcomes: dict[str, tuple[Step, Result, Outcome]] = {}
         self._seconds: dict[str, float] = {}
+        # Whether a probe's last run met a secret, without which a replay could not give the same result.
+        self._met_secret: dict[str, bool] = {}
 
     def evaluate(self) -> Findings:
         return self._cache.derive_all(self._evaluate)
@@ -71,9 +85,10 @@ class Engine:
         self._cache.rerun(("probe", probe), after)
 
     def opaque_results(self) -> dict[str, Result]:
-        """The results of the probes that run a command or make a request, for a snapshot."""
-        opaque = {step.name for step in self.plan().steps if step.opaque}
-        results = {one.name: one.result for one in self.evaluate().outcomes if one.name in opaque}
+        """The results of the probes that run a command, make a request or meet a secret, for a snapshot."""
+        outcomes = self.evaluate().outcomes
+        opaque = {step.name for step in self.plan().steps if step.opaque or self._met_secret.get(step.name)}
+        results = {one.name: one.result for one in outcomes if one.name in opaque}
         # As they were before any overruling, which the replay applies again.
         return {name: self._previous.get(name, result) for name, result in results.items()}
 
@@ -119,6 +134,7 @@ class Engine:
         self._outcomes = {name: self._outcomes[name] for name in results}
         self._previous = {name: one for name, one in found.items() if "prerequisite" not in one.evidence}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
+        self._met_secret = {name: met for name, met in self._met_secret.items() if met and name in results}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
 
     def _outcome(self, step: Step, result: Result) -> Outcome:
@@ -132,12 +148,23 @@ class Engine:
         def work() -> Result:
             plan = self.plan()  # makes this result depend on all that the plan read
             started = time.perf_counter()
-            owner = step.stem.partition("/")[0]
-            result = self._recorded.get(step.name) or remedies.fitted(_guarded(step), owner, plan.context)
+            result = self._recorded.get(step.name) or self._fresh(step, plan.context)
             self._seconds[step.name] = time.perf_counter() - started
             return result
 
         return self._cache.derive(("probe", step.name), work)
+
+    def _fresh(self, step: Step, context: Context) -> Result:
+        """Every probe's words enter here, so that nothing further on has a secret to filter out."""
+        context.handled.clear()
+        found = remedies.fitted(_guarded(step, context), step.stem.partition("/")[0], context)
+        result = without_secrets(found, _known(context))
+        self._met_secret[step.name] = result is not found or bool(context.handled.facts)
+        return result
+
+
+def _known(context: Context) -> Secrets:
+    return Secrets(context.cni.secrets, context.handled)
 
 
 def _outcome(step: Step, result: Result) -> Outcome:
@@ -212,7 +239,7 @@ def _softened(result: Result) -> Result:
     return result
 
 
-def _guarded(step: Step) -> Result:
+def _guarded(step: Step, context: Context) -> Result:
     try:
         return step.run()
     except Done as done:
@@ -222,5 +249,7 @@ def _guarded(step: Step) -> Result:
     except MissingFact as error:
         return skipped(f"this node has no {error}", "FactMissing")
     except Exception as error:
-        log.debug("probe %s raised", step.name, exc_info=not isinstance(error, Unreadable))
+        if log.isEnabledFor(logging.DEBUG):
+            said = str(error) if isinstance(error, Unreadable) else traceback.format_exc()
+            log.debug("probe %s raised: %s", step.name, _known(context).strike(said))
         return result_of_error(error)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as changed
@@ -24,15 +24,16 @@ from netready.engine.runner import Engine
 from netready.host import codec, reads
 from netready.host.cache import ReadCache
 from netready.host.canary import CanaryView
-from netready.host.facts import NOT_RECORDED, Failure, Pace
+from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
 from netready.host.reads import Key
-from netready.model import Attachment, Findings, Json, Node, Result, Verdict
+from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
 from netready.profiles import template
 from netready.profiles.document import Match, Probe, Profile
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
+from netready.util.secrets import Secrets, shareable
 from netready.util.timetext import parse_timestamp, timestamp
 from netready.version import __version__
 
@@ -49,7 +50,7 @@ class Inspection:
     findings: Findings
     drop_ins: list[DropIn]
     reads: Mapping[Key, object]
-    # By probe, for those that run a command or make a request.
+    # By probe, for those that run a command, make a request or meet a secret.
     results: Mapping[str, Result]
 
 
@@ -91,36 +92,81 @@ class _Snapshot(Struct, rename="camel"):
 
 
 def write(seen: Inspection, ready: bool | None) -> str:
-    settings = replace(
-        seen.settings,
-        networks=tuple(replace(n, probes=redact.probes(n.probes)) for n in seen.settings.networks),
-    )
-    redacted = [
-        changed(d, profile=d.profile and replace(d.profile, probes=redact.probes(d.profile.probes)))
-        for d in seen.drop_ins
-    ]
-    referenced, node_keys = keys_used(settings, redacted)
-    stored_reads = [
-        {"read": _identity(key)} | codec.encode(_redacted(key, value, node_keys, referenced))
-        for key, value in seen.reads.items()
-        if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
-    ]
-    drop_ins = [_DropIn(d.source, d.on_host, _plain(d.profile), d.error) for d in redacted]
+    networks = tuple(replace(one, probes=redact.probes(one.probes)) for one in seen.settings.networks)
+    results = {name: replace(one, evidence=shareable(one.evidence)) for name, one in seen.results.items()}
     probes = probes_by_name(seen.settings, seen.drop_ins)
     answered = {name.removesuffix("-ipv6") for name in seen.results}.union(seen.results)
     snapshot = _Snapshot(
         SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
-        _plain(settings), drop_ins, redact.results(seen.results), stored_reads,
+        redact.written(_plain(replace(seen.settings, networks=networks))),
+        list(map(_stored, seen.drop_ins)), results, [],
         {name: digest(probe) for name, probe in probes.items() if name in answered},
     )  # fmt: skip
+    snapshot.reads = _needed_reads(seen, _recording(snapshot, "the snapshot"))
     return json.dumps(msgspec.to_builtins(snapshot), indent=1)
 
 
-def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> tuple[set[str], set[str]]:
-    """The keys of the CNI config, and the labels and annotations, that some probe can read."""
+def _stored(one: DropIn) -> _DropIn:
+    profile = one.profile and replace(one.profile, probes=redact.probes(one.profile.probes))
+    error = Problem(one.source, one.error).message
+    return _DropIn(one.source, one.on_host, redact.written(_plain(profile)), error)
+
+
+def _needed_reads(seen: Inspection, blank: Recording) -> list[Json]:
+    """Those that a replay makes. A fact may have put a secret in the key of any other, as a link's name."""
+    used, known = keys_used(blank.settings, blank.drop_ins), plan_of(_by_identity(seen)).context.cni.secrets
+    answers = {
+        _identity(key): _redacted(key, value, used, known)
+        for key, value in seen.reads.items()
+        if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
+    }
+    needed = {key: codec.encode(value) for key, value in answers.items() if reads.of(key).given}
+
+    def note(asked: Key) -> None:
+        if asked in answers:
+            needed[asked] = codec.encode(answers[asked])
+        elif original := next((key for key in answers if _is_masked_form(asked, key)), None):
+            needed[asked] = _renamed(codec.encode(answers[original]), original, asked)
+            answers[asked] = codec.decode(asked, needed[asked])
+
+    catalog = Catalog(fixed=blank.drop_ins)
+    Engine(_cache_of(answers, note), lambda _: blank.settings, catalog, blank.results).evaluate()
+    return [{"read": key} | value for key, value in needed.items()]
+
+
+def _by_identity(seen: Inspection) -> Inspection:
+    return changed(seen, reads={_identity(key): value for key, value in seen.reads.items()})
+
+
+def _is_masked_form(asked: Key, key: Key) -> bool:
+    def fits(ours: object, theirs: object) -> bool:
+        if isinstance(ours, str) and isinstance(theirs, str) and len(ours) == len(theirs):
+            return all(one in ("x", other) for one, other in zip(ours, theirs, strict=True))
+        return ours == theirs
+
+    return len(asked) == len(key) and all(map(fits, asked, key))
+
+
+def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
+    """An answer may repeat what was asked, as a link does its name."""
+    text = json.dumps(encoded)
+    for was, now in zip(original, asked, strict=True):
+        if was != now:
+            text = text.replace(json.dumps(was)[1:-1], json.dumps(now)[1:-1])
+    return dict(json.loads(text))
+
+
+def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> redact.Keys:
     profiles = [*built_in().values(), *(d.profile for d in drop_ins if d.profile)]
     mentioned, matches = json.dumps(_plain([settings, profiles])), list(_matches(profiles, settings))
-    return _config_keys(mentioned, matches), _node_keys(mentioned, matches, settings)
+    compared = {step.lower() for match in matches for path in match.config for step in template.steps(path)}
+    compared |= {key.lower() for key in _annotations_in(matches)} | _steps_in(json.dumps(_plain(matches)))
+    compared |= {key.lower() for key in presets.MARKS}
+    return redact.Keys(
+        frozenset(_steps_in(mentioned) | compared),
+        frozenset(compared),
+        frozenset(_node_keys(mentioned, matches, settings)),
+    )
 
 
 def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, Probe]:
@@ -137,7 +183,10 @@ def digest(probe: Probe) -> str:
 
 
 def read(data: bytes, source: str) -> Recording:
-    snapshot = _parse(data, source)
+    return _recording(_parse(data, source), source)
+
+
+def _recording(snapshot: _Snapshot, source: str) -> Recording:
     settings = yamlfile.convert(snapshot.settings, formats.Settings, f"{source}: settings")
     drop_ins = [
         DropIn(
@@ -186,8 +235,9 @@ def _blaming(source: str) -> Iterator[None]:
         raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
 
 
-def _cache_of(answers: Mapping[Key, object]) -> ReadCache:
+def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
     def recorded(key: Key) -> object:
+        on_read(_identity(key))
         if reads.of(key) is reads.POLL:
             return True
         named = " ".join(str(part) for part in _identity(key) if part != "")
@@ -249,33 +299,37 @@ def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
             yield from (*each(probe.when), *each(probe.unless))
 
 
-def _config_keys(mentioned: str, matches: list[Match]) -> set[str]:
-    paths = re.findall(r"\bconfig((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
-    paths += [path for match in matches for path in match.config]
+def _steps_in(mentioned: str) -> set[str]:
+    paths = re.findall(r"\b(?:config|annotations\]?)((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
     return {step.lower() for path in paths for step in template.steps(path)}
+
+
+def _annotations_in(matches: list[Match]) -> Iterator[str]:
+    for match in matches:
+        named = match.node_annotation or ()
+        yield from [named] if isinstance(named, str) else named
 
 
 def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[str]:
     """The labels and annotations that some probe can read."""
     paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
-    keys = {step for path in paths for step in template.steps(path)}
-    for match in matches:
-        named = match.node_annotation or ()
-        keys.update([named] if isinstance(named, str) else named)
+    keys = {step for path in paths for step in template.steps(path)}.union(_annotations_in(matches))
     return keys.union(presets.MARKS, *(network.node_selector for network in settings.networks))
 
 
-def _redacted(key: Key, value: Any, node_keys: set[str], referenced: set[str]) -> object:
+def _redacted(key: Key, value: Any, used: redact.Keys, known: Secrets) -> object:
+    if isinstance(value, Failure):
+        return replace(value, message=known.strike(value.message))
+    if isinstance(value, Exit):
+        return redact.plugin_answer(value, known)
     if isinstance(value, Node):
-        return redact.node(value, node_keys)
+        return redact.node(value, used)
     if reads.of(key) is reads.PEERS and value:
-        return tuple(redact.node(peer, node_keys) for peer in value)
+        return tuple(redact.node(peer, used) for peer in value)
     if isinstance(value, CanaryView):
         return redact.canary(value)
-    if reads.of(key) is reads.ATTACHMENT and isinstance(value, Attachment):
-        return replace(value, config=redact.cni_config(value.config, referenced))
+    if isinstance(value, Attachment):
+        return replace(value, config=redact.json_text(value.config, used), error=known.strike(value.error))
     if reads.of(key) is reads.TEXT and isinstance(value, str):
-        return (
-            redact.cni_config(value, referenced) if key[1].endswith(EXTENSIONS) else redact.lease_file(value)
-        )
+        return redact.json_text(value, used) if key[1].endswith(EXTENSIONS) else redact.lease_file(value)
     return value

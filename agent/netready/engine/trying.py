@@ -26,6 +26,7 @@ from netready.probes.daemons import TARGET_NOT_ALLOWED
 
 # A key whose text, or the first of whose texts, redact.py has turned into x's.
 _MASKED = re.compile(r'"([^"\s]+)"\s*:[\s\[]*"[^"\w]*x(?:x|[^"\w])*"')
+_MASKED_WHOLE = re.compile(r"\W*+x[x\W]*")
 _REFUSALS = (EXEC_NOT_ALLOWED.code, TARGET_NOT_ALLOWED.code)
 
 
@@ -61,15 +62,18 @@ def _kept(stored: Sequence[DropIn], profiles: Sequence[DropIn]) -> list[DropIn]:
 
 
 def _withheld(old: Recording, new: Recording) -> frozenset[str]:
-    kept_config, kept_keys = snapshot.keys_used(old.settings, old.drop_ins)
+    kept = snapshot.keys_used(old.settings, old.drop_ins)
     texts = (one.config if isinstance(one, Attachment) else one for one in old.reads.values())
     masked = {key.lower() for text in texts if isinstance(text, str) for key in _MASKED.findall(text)}
-    left_out = snapshot.keys_used(new.settings, new.drop_ins)[1] - kept_keys
-    if old.reads.get(reads.NODE.key()) is None:
-        left_out = set()
+    left_out = snapshot.keys_used(new.settings, new.drop_ins).of_nodes - kept.of_nodes
+    if isinstance(node := old.reads.get(reads.NODE.key()), Node):
+        blanked = {key for key, value in node.annotations.items() if _MASKED_WHOLE.fullmatch(value)}
+        left_out |= {key for key in blanked if key.lower() not in kept.in_matches}
+    else:
+        left_out = frozenset()
     return frozenset(
         [
-            *(f"config.{key}" for key in masked - kept_config),
+            *(f"config.{key}" for key in masked - kept.in_matches),
             *(f"{part}.{key.lower()}" for part in ("labels", "annotations") for key in left_out),
         ]
     )
@@ -86,7 +90,7 @@ def _clock(new: Recording) -> Iterator[tuple[reads.Key, bool]]:
 
 
 def _results(old: Recording, new: Recording, plan: Plan) -> Iterator[tuple[str, Result]]:
-    """For each probe that runs a command or makes a request: the stored result, if it still holds."""
+    """For each probe that ran a command, made a request or met a secret: its result, if that still holds."""
     was = snapshot.probes_by_name(old.settings, old.drop_ins)
     now = snapshot.probes_by_name(new.settings, new.drop_ins)
     only_warned = {step.name for step in snapshot.plan_of(old).steps if step.warn_only}
@@ -101,14 +105,12 @@ def _results(old: Recording, new: Recording, plan: Plan) -> Iterator[tuple[str, 
             return "it could only warn then"
         return "it had other rights then" if _rights_matter(stored, old.settings, new.settings) else ""
 
-    for step in filter(lambda step: step.opaque, plan.steps):
-        if cause := why_not(step, old.results.get(step.name)):
-            yield (
-                step.name,
-                skipped(f"the snapshot does not hold the answer to {step.name}: {cause}", NOT_RECORDED),
-            )
-        else:
+    for step in plan.steps:
+        if not (cause := why_not(step, old.results.get(step.name))):
             yield step.name, old.results[step.name]
+        elif step.opaque:
+            message = f"the snapshot does not hold the answer to {step.name}: {cause}"
+            yield step.name, skipped(message, NOT_RECORDED)
 
 
 def _rights_matter(stored: Result, old: Settings, new: Settings) -> bool:
@@ -128,7 +130,7 @@ def _undecided(plan: Plan) -> Iterator[Outcome]:
 
 
 def _unseen_labels(old: Recording, settings: Settings, labels: dict[str, str]) -> Iterator[Problem]:
-    known = snapshot.keys_used(old.settings, old.drop_ins)[1].union(labels)
+    known = snapshot.keys_used(old.settings, old.drop_ins).of_nodes.union(labels)
     for key, selected in (("pools", settings.pools), ("networks", settings.networks)):
         for one in selected:
             for label in sorted(one.node_selector.keys() - known):

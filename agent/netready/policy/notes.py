@@ -9,7 +9,6 @@ a failure ends   it joins the past ones. One that never lasted is how flapping s
 
 import json
 import math
-import re
 from collections.abc import Mapping
 
 from msgspec import Struct, field
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from netready.config.settings import Timing
 from netready.model import Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
+from netready.util.secrets import shareable
 from netready.util.text import printable
 from netready.util.timetext import timestamp
 
@@ -27,7 +27,6 @@ _MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_TEXT = 8, 200, 200
 # What fails for this long after a reboot, while the CNI starts, is no fault to remember.
 _BOOT = 120.0
 _LONGEST_REWORDING = 300.0
-_SENSITIVE = re.compile("body|response|token$|secret|passw|credential|authorization|key$", re.IGNORECASE)
 _PAST_TEXTS = ("probe", "condition", "reason", "message", "since", "until")
 _LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 
@@ -144,13 +143,11 @@ def _note_of(outcome: Outcome, since: str) -> Note:
 
 
 def as_text(evidence: Json) -> dict[str, str]:
-    """Anyone who may read Nodes sees this, so it has no daemon's answer and nothing named like a secret."""
     return {
         printable(key, _LONGEST_EVIDENCE): printable(
             value if isinstance(value, str) else json.dumps(value), _LONGEST_EVIDENCE
         )
-        for key, value in list(evidence.items())[:_MOST_EVIDENCE]
-        if not _SENSITIVE.search(key)
+        for key, value in list(shareable(evidence).items())[:_MOST_EVIDENCE]
     }
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -33,6 +33,7 @@ from netready.profiles import template
 from netready.profiles.document import Probe, Profile
 from netready.profiles.values import Patterns, each, fits, is_pattern
 from netready.util.addresses import parse_range
+from netready.util.secrets import Secrets
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
@@ -72,6 +73,8 @@ class Context:
     known_profiles: tuple[Profile, ...] = ()
     # Set where a hung read leaves it open whether the probe applies. The probe is then Unknown.
     undecided: Unreadable | None = None
+    # The secrets that the running probe has handled. The engine takes them out of its result.
+    handled: Secrets = field(default_factory=Secrets, compare=False)
 
     @property
     def node(self) -> Node:
@@ -219,6 +222,11 @@ class Context:
         return [posixpath.join(directory, one) for one in found] or [path]
 
     def fact(self, path: str, peer: Node | None = None) -> str:
+        value = self._look_up(path, peer)
+        self.handled.note_fact(path, value)
+        return value
+
+    def _look_up(self, path: str, peer: Node | None) -> str:
         root, *rest = template.steps(path)
         if withheld := self.host.withheld():
             keys = [key.lower() for key in rest if not key.isdecimal()]

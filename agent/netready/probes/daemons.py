@@ -159,6 +159,8 @@ def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, resu
     """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
     if if_never_seen == "fail":
         return result
+    # What is remembered is written to the Node.
+    endpoint = context.handled.strike(endpoint)
     if result.grade is Grade.PASS:
         context.host.remember(Subject.ENDPOINT, endpoint)
     if result.grade is not Grade.FAIL or context.host.has_seen_working(Subject.ENDPOINT, endpoint):

@@ -18,6 +18,7 @@ from netready.probes.general import CREDENTIALS_UNUSABLE
 from netready.probes.kind import Kind
 from netready.profiles import flaws, template
 from netready.profiles.values import Number, Patterns, Section, Text, check_path, each, fits, is_literal
+from netready.util.secrets import bare_url
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 
@@ -82,7 +83,7 @@ class HttpProbe(Section, frozen=True):
         if is_literal(self.url):
             parts = urlsplit(self.url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError(f"url: {self.url!r} must look like http://127.0.0.1:9000/ready")
+                raise ValueError(f"url: {bare_url(self.url)!r} must look like http://127.0.0.1:9000/ready")
         daemons.check_credentials(self.ca_file, self.token_file, self.insecure)
         if (self.ca_file or self.server_name) and (self.socket or self.url.lower().startswith("http:")):
             raise ValueError("url: caFile and serverName need an https URL, and no socket")
@@ -103,18 +104,15 @@ class HttpProbe(Section, frozen=True):
 
 def http(context: Context, probe: HttpProbe) -> Result:
     url, path = _url(context, probe.url), context.expand(probe.socket or "")
+    context.handled.note_arguments([url])
     parts = urlsplit(url)
     if not path:
         daemons.require_allowed(context, parts.hostname or "", probe.if_never_seen)
     headers = {name: context.expand(value) for name, value in probe.headers.items()}
+    context.handled.note_variables(headers)
     credentials = daemons.credentials_of(context, probe.ca_file, probe.token_file, probe.server_name)
     reply = context.host.http(url, path, headers, probe.insecure, context.timeout, context.pace, credentials)
-    # A query or a password in the URL is not for the Node's conditions.
-    name = (
-        f"{parts.path} on {path}"
-        if path
-        else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    )
+    name = f"{parts.path} on {path}" if path else bare_url(url)
     statuses = [number for one in each(probe.status) if (number := context.number(one))]
     if credentials.token_file and reply.status in (401, 403) and reply.status not in statuses:
         message = f"{name} refuses the token in {credentials.token_file}, with status {reply.status}"
@@ -131,7 +129,7 @@ def http(context: Context, probe: HttpProbe) -> Result:
 
 def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, statuses: list[int]) -> Result:
     def not_ready(message: str, said: str = reply.body, **more: str) -> Result:
-        # A daemon may repeat the token, in any encoding.
+        # A daemon may repeat the token, which never leaves the read, and so cannot be struck.
         shown = {} if probe.token_file else {"body": said[:200]}
         return DAEMON_NOT_READY.failed(message, url=name, status=reply.status, **more, **shown)
 

@@ -4,6 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from netready.util.secrets import strike
 from netready.util.text import printable
 
 
@@ -17,7 +18,8 @@ class _Formatter(logging.Formatter):
         message = record.getMessage()
         if record.exc_info:
             message += ": " + self.formatException(record.exc_info)
-        message = printable(message, 4096)
+        # Results come here without secrets, but a library's error or a file's may quote anything.
+        message = printable(strike(message), 4096)
         if self._as_json:
             fields = getattr(record, "fields", {})
             return json.dumps({"time": time, "level": record.levelname.lower(), "message": message} | fields)

@@ -1,16 +1,46 @@
-"""Decides what a secret is, and takes it out of text."""
+"""Decides what a secret is, and takes it out of text.
 
+A secret is known, as a CNI config's token or a script's variable is, or else it has one of the usual forms,
+such as a URL's password. The engine takes both kinds out of every result. Text that is no result, such as a
+log line or what a bundle collects, comes here too. Every search takes linear time.
+"""
+
+import base64
+import json
 import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from netready.util.commands import quoted
+from netready.util.text import printable
+
+HIDDEN = "REDACTED"
+
+# Where a secret starts and ends in a text, and what stands in its place.
+_Span = tuple[int, int, str]
+
+# A shorter value would be found in every other sentence.
+_SHORTEST = 4
+# A value shorter than this is struck only where it is a word of its own.
+_SHORTEST_WITHIN_A_WORD = 8
+# This much of a secret's start is struck even where the rest does not follow.
+_TELLING_START = 12
+# Evidence is cut to this length, with nothing to show for it.
+_SHORTEST_EXCERPT = 200
 
 _SECRET_WORD = (
-    r"(?:token|passw(?:or)?d|passphrase|pwd|secret|credential|psk|cookie|signature|authorization"
+    r"(?:token|passw(?:or)?d|passphrase|secret|credential|psk|cookie|signature|authorization|session[-_]?id"
     r"|(?:api|access|private|auth|license|secret|encryption|client|shared|session|signing)[-_]?key(?:-data)?)s?"
 )
-_SECRET_NAME = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
+_HOLDS_SECRET_WORD = re.compile(_SECRET_WORD, re.IGNORECASE)
+_ENDS_IN_SECRET_WORD = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
 # These say "secret" only as words of their own: a bypass is no pass.
-_SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pin", "sig", "jwt", "creds"})
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pwd", "pin", "sig", "jwt", "creds"})
+# A tokenFile or a secretName only says where the secret is.
+_POINTING_LAST_WORDS = frozenset({"file", "path", "dir", "name", "ref", "type", "url", "expiry", "expires"})
 # The last word of a key whose value names a thing on the node, or chooses among a program's ways.
 _PLAIN_LAST_WORDS = frozenset(
     {
@@ -19,7 +49,14 @@ _PLAIN_LAST_WORDS = frozenset(
         *("nodename", "hostname", "namespace", "dir", "file", "socket", "kubeconfig"),
     }
 )
+_ANSWER_NAME = re.compile("body|response", re.IGNORECASE)
+_WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PUBLIC_FACT = re.compile(r"(?:(?:node|peer)[.\[](?:name|ip|podCIDR|labels)|network|loopback|family)\b")
+_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
+_FACT = re.compile(r"\$\{[\w.\[\]/-]{1,256}\}")
+
 _PLAIN_NAME = re.compile(r"[\w./*@+-]{1,256}")
+_PLAIN_WORD = re.compile(r"(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,8})[.:)]?")
 _ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})"
 _HOST = rf"(?:localhost|{_ADDRESS}|\[{_ADDRESS}\])(?::[0-9]{{1,5}})?"
 _PLAIN_SHAPE = re.compile(
@@ -28,18 +65,53 @@ _PLAIN_SHAPE = re.compile(
     # A key in base64 can begin with a slash too, so a path must begin as a node's paths do.
     r"|(?:unix://)?/(?:etc|var|run|opt|usr|home|host|tmp|proc|sys|dev|lib|mnt|srv|data)/[\w./*@-]{0,256}"
 )
-_PUBLIC_FACT = re.compile(r"(?:(?:node|peer)[.\[](?:name|ip|podCIDR|labels)|network|loopback|family)\b")
-_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
+
+# In each alternative, the one group is the secret.
+_CERTAIN = re.compile(
+    r"://([^/\s\"']{1,512})@"
+    r"|://([^/:\s\"']{1,256}:(?![0-9]+/)[^\s\"'@]{1,256})@"
+    # A message may have been cut short before the @.
+    r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
+    r"|\b[Bb]earer ((?![a-z]{1,14}\b)[\w.~+/=-]{8,})"
+    r"|(?<![\w-])(eyJ[\w-]{5,}+\.[\w-]++(?:\.[\w-]+)?)"
+    r"|\b((?:AKIA|ASIA)[A-Z0-9]{16})\b"
+    r"|\b((?:k8s-aws-v1\.|ya29\.|sha256~|gh[opsu]_|github_pat_|glpat-|xox[abp]-|tskey-|hvs\.)[\w.-]{16,})"
+    r"|(?<![\w.-])([a-z0-9]{6}\.[a-z0-9]{16})\b(?![.-])"
+    r"|(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z))"
+)
+_URL = re.compile(r"://[^\s\"'`?#]*+(?P<query>[?#][^\s\"'`]*+)?")
+_PARAMETER = re.compile(r"[?#&](?:[\w.\[\]-]{1,64}=)?([^&#]+?)(?=[:,;.)]?(?:[&#]|\Z))")
+_NAMED = re.compile(
+    rf"(?P<name>{_SECRET_WORD}|(?<![a-z])(?:pwd|pass(?==)|key(?==)|auth(?=[=\"\\])))"
+    r"(?:\\?[\"']?[ \t]{0,8}(?P<sign>[=:])[ \t]{0,8}|(?: is| was)? )",
+    re.IGNORECASE,
+)
+# An opening quote or bracket that is never closed takes the rest of the line, which may have been cut short.
+_VALUE = re.compile(
+    r"""\\"((?:[^\\\n]|\\[^"])*+)|"((?:[^"\\\n]|\\.)*+)|'([^'\n]*+)|\[([^]\n]*+)|\{([^}\n]*+)"""
+    r"|(?:(?i:basic|bearer|digest|negotiate|token) )?([^\s&,;\"`]++(?:; ?[\w.-]{1,64}=[^\s,;\"`]*+)*+)"
+)
+_FLAG_BEFORE = re.compile(r"(?:^|\s)--[\w-]*\Z")
+_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
+_TWO_NUMBERS = re.compile(r"[0-9][A-Za-z+]++[0-9]")
+# What links, instances, uids and containers are named by.
+_IDENTIFIER = re.compile(r"[a-z]{0,4}[0-9a-f]{8,20}|[0-9a-f]{64}|[0-9]{8}T[0-9]{6}Z?")
+_UNESCAPED = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\w")
+# Probes write a MAC in lower case and with colons. Unlike lower(), this keeps each character in its place.
+_FOLD = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ:", "abcdefghijklmnopqrstuvwxyz-")
 
 
-@lru_cache(maxsize=512)
 def _last_word(name: str) -> str:
-    return "".join(_WORD.findall(name[-64:])[-1:]).lower()
+    return "".join(_WORD_OF_A_NAME.findall(name[-64:])[-1:]).lower()
 
 
 def is_secret_name(name: str) -> bool:
     """Whether a key, a variable, a header or a flag is named as one that holds a secret."""
-    return bool(_SECRET_NAME.search(name[-64:])) or _last_word(name) in _SECRET_LAST_WORDS
+    last = _last_word(name)
+    if last in _SECRET_LAST_WORDS:
+        return True
+    # The domain of an annotation says nothing of its value.
+    return last not in _POINTING_LAST_WORDS and bool(_HOLDS_SECRET_WORD.search(name.rpartition("/")[2]))
 
 
 def has_plain_shape(value: str) -> bool:
@@ -56,8 +128,279 @@ def is_harmless(path: str, value: str) -> bool:
     """
     if _PUBLIC_FACT.match(path):
         return True
+    is_secret, is_name = _by_its_keys(path)
+    return not is_secret and (has_plain_shape(value) or (is_name and bool(_PLAIN_NAME.fullmatch(value))))
+
+
+@lru_cache(maxsize=128)
+def _by_its_keys(path: str) -> tuple[bool, bool]:
+    """Whether a fact's keys say that it is a secret, and whether they say that it is a name."""
     keys = [key for step in _STEP.findall(path) if not (key := step[0] or step[1]).isdecimal()]
-    if any(map(is_secret_name, keys)):
-        return False
-    is_name = bool(keys) and _last_word(keys[-1]) in _PLAIN_LAST_WORDS and _PLAIN_NAME.fullmatch(value)
-    return bool(is_name) or has_plain_shape(value)
+    return any(map(is_secret_name, keys)), _last_word("".join(keys[-1:])) in _PLAIN_LAST_WORDS
+
+
+def bare_url(url: str) -> str:
+    """Without its user, password, query and fragment."""
+    scheme, slashes, rest = re.split("[?#]", url, maxsplit=1)[0].partition("://")
+    server, slash, path = rest.partition("/")
+    return f"{scheme}{slashes}{server.rpartition('@')[2]}{slash}{path}"
+
+
+def masked(text: str) -> str:
+    """Replaces letters and digits with x, so that a syntax error is still at the same line and column."""
+    return _UNESCAPED.sub(lambda found: {6: "\\u0078", 2: found[0], 1: "x"}[len(found[0])], text)
+
+
+def shareable(evidence: Mapping[str, Any]) -> dict[str, Any]:
+    """What may leave the node. A daemon's answer stays, as even a plain word in it may be a password."""
+    return {key: value for key, value in evidence.items() if not _ANSWER_NAME.search(key)}
+
+
+class Secrets:
+    """Some known secrets, which it takes out of a text together with whatever looks like one."""
+
+    def __init__(self, *others: "Secrets") -> None:
+        # For each way to write a secret, folded: what stands in its place.
+        self._forms: dict[str, str] = {form: name for one in others for form, name in one._forms.items()}
+        # The facts that were noted and are not known to be harmless.
+        self.facts: set[str] = set().union(*(one.facts for one in others))
+
+    def clear(self) -> None:
+        self._forms.clear()
+        self.facts.clear()
+
+    def note_fact(self, path: str, value: str) -> None:
+        """Unless it is known to be harmless, a text will name this fact in place of its value."""
+        if value and not is_harmless(path, value):
+            self.facts.add(path)
+            self._note_value(path, value, f"${{{path}}}")
+
+    def note_variables(self, variables: Mapping[str, str]) -> None:
+        """A command's environment, or a request's headers."""
+        for name, value in variables.items():
+            if not is_harmless(f"env[{name}]", value):
+                self._note_value(name, value, HIDDEN)
+                if is_secret_name(name):
+                    # A header begins with its scheme, such as "Bearer", which a server does not repeat.
+                    self._add(value.rpartition(" ")[2], HIDDEN)
+
+    def note_arguments(self, words: Sequence[str]) -> None:
+        """A command's words, or a URL. Most are no secret, and a script's words are its message too."""
+        for before, word in zip(("", *words), words, strict=False):
+            if before.startswith("-") and is_secret_name(before) and not has_plain_shape(word):
+                self._add(word, HIDDEN)
+            self._note_within(word, HIDDEN)
+
+    def note_config(self, config: object) -> None:
+        """A plugin's config, any part of which the plugin may repeat."""
+        left: list[tuple[str, object]] = [("config", config)]
+        while left:
+            path, value = left.pop()
+            if isinstance(value, dict | list):
+                entries = value.items() if isinstance(value, dict) else enumerate(value)
+                left += [(f"{path[-200:]}.{key}", one) for key, one in entries]
+            elif not isinstance(value, bool | None) and not is_harmless(path, text := str(value)):
+                # Below a key such as "auth" there are also paths, and choices such as its type.
+                key = path.rpartition(".")[2]
+                if _by_its_keys(path)[0] and not is_harmless(f"config[{key}]", text):
+                    self._add(text, f"${{{path}}}")
+                self._note_within(text, HIDDEN)
+
+    def _note_value(self, path: str, value: str, name: str) -> None:
+        self._note_within(value, name)
+        # Where a URL leads is worth saying, if that much of it is plain.
+        if "://" not in value or not is_harmless(path, bare_url(value)):
+            # Probes also use what comes before a slash, as an address, or after the last, as a file's name.
+            for part in (value, value.partition("/")[0], value.rpartition("/")[2]):
+                if part == value or len(part) >= _SHORTEST_WITHIN_A_WORD:
+                    self._add(part, name)
+
+    def _note_within(self, text: str, name: str) -> None:
+        for start, end, _ in (*_usual(text), *_random(text, strict=True)):
+            found = text[start:end]
+            for part in (found, unquote(found)):
+                self._add(part, name)
+                if text[end : end + 1] == "@":
+                    self._add(part.partition(":")[2], name)
+
+    def _add(self, value: str, name: str) -> None:
+        if len(value := value.strip()) < _SHORTEST:
+            return
+        raw = value.encode(errors="replace")
+        forms = {value, printable(value, 10 * len(value)), json.dumps(value)[1:-1], repr(value)[1:-1]}
+        forms |= {quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode().rstrip("=")}
+        forms |= {line.strip() for line in value.splitlines() if len(line.strip()) >= _TELLING_START}
+        if (word := quoted(value)) != value:
+            forms.add(word.removeprefix("$")[1:-1])
+        # A key may itself be any text, of any length.
+        name = name if _FACT.fullmatch(name) else HIDDEN
+        for form in forms:
+            if self._forms.get(folded := form.translate(_FOLD), HIDDEN) == HIDDEN:
+                self._forms[folded] = name
+
+    def strike(self, text: str, strict: bool = False) -> str:
+        """`strict` is for text whose secrets cannot be known. It also strikes each word that looks random."""
+        text = _replaced(text, list(self._known(text)), lambda _, name: name)
+        return _replaced(text, _by_form(text, strict), lambda _, name: name)
+
+    def evidence(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.strike(str(key)): self._evidence(str(key), value) for key, value in found.items()}
+
+    def _evidence(self, key: str, value: Any) -> Any:
+        if isinstance(value, bool | None):
+            return value
+        if is_secret_name(key):
+            return HIDDEN
+        if isinstance(value, dict):
+            return self.evidence(value)
+        if isinstance(value, list | tuple):
+            items = [self._evidence(key, one) for one in value]
+            return items if isinstance(value, list) else tuple(items)
+        text = str(value)
+        struck = self.strike(text, strict=bool(_ANSWER_NAME.search(key)))
+        return value if struck == text else struck
+
+    def _known(self, text: str) -> Iterator[_Span]:
+        if not self._forms:
+            return
+        folded = text.translate(_FOLD)
+        cut = len(text.removesuffix("..."))
+        may_be_cut = cut < len(text) or cut >= _SHORTEST_EXCERPT
+        for form, name in self._forms.items():
+            head, start = form[:_TELLING_START], 0
+            while (start := folded.find(head, start)) >= 0:
+                end = start + _shared_length(folded, start, form)
+                is_word = not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+                if is_word or len(form) >= _SHORTEST_WITHIN_A_WORD:
+                    yield start, end, name
+                start = end
+            # A text that was cut short may end in less than a telling start.
+            start = folded.rfind(form[:_SHORTEST], max(0, cut - _TELLING_START), cut)
+            if start >= 0 and may_be_cut and form.startswith(folded[start:cut]):
+                yield start, cut, name
+
+
+def strike(text: str, strict: bool = False) -> str:
+    """For where no secret is known."""
+    return Secrets().strike(text, strict)
+
+
+def mask(text: str, strict: bool = False) -> str:
+    """Like strike(), for text that a replay reads. Its length, its punctuation and its facts stay."""
+    # In a JSON string, a secret may begin in the middle of an escape.
+    spans = [
+        (start - (text[start - 1 : start] == "\\"), end, name) for start, end, name in _by_form(text, strict)
+    ]
+    return _replaced(text, spans, lambda found, _: found if "${" in found else masked(found))
+
+
+def in_document(found: Any, change: Callable[[str], str], hide: Callable[[str], str]) -> Any:
+    """Changes each string of a JSON value. `hide` is for those that their key or flag calls a secret."""
+    if isinstance(found, dict):
+        return {
+            key: in_document(one, hide if _calls_it_secret(str(key), one) else change, hide)
+            for key, one in found.items()
+        }
+    if isinstance(found, list | tuple):
+        flags = [isinstance(one, str) and one.startswith("-") and is_secret_name(one) for one in found]
+        return [
+            in_document(one, hide if follows_flag else change, hide)
+            for follows_flag, one in zip([False, *flags], found, strict=False)
+        ]
+    return change(found) if isinstance(found, str) else found
+
+
+def _calls_it_secret(key: str, value: object) -> bool:
+    """Narrower than is_secret_name(), as a taint has a "key", and a mapping named "token" is a probe."""
+    return bool(_ENDS_IN_SECRET_WORD.search(key[-64:])) and not (key == "token" and isinstance(value, dict))
+
+
+def _shared_length(text: str, start: int, form: str) -> int:
+    """Compares a piece at a time, so that the cost follows what is shared and not the secret's length."""
+    length = 0
+    while (piece := form[length : length + 64]) and text.startswith(piece, start + length):
+        length += len(piece)
+    pairs = zip(piece, text[start + length : start + length + 64], strict=False)
+    return length + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _replaced(text: str, spans: Sequence[_Span], write: Callable[[str, str], str]) -> str:
+    if not spans:
+        return text
+    merged: list[_Span] = []
+    for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1], span[2] == HIDDEN)):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
+        else:
+            merged.append((start, end, name))
+    pieces, done = [], 0
+    for start, end, name in merged:
+        pieces += [text[done:start], write(text[start:end], name)]
+        done = end
+    return "".join((*pieces, text[done:]))
+
+
+def _by_form(text: str, strict: bool) -> tuple[_Span, ...]:
+    """Most texts come again and again, and this lies between a fault and its taint."""
+    return (_search_once if len(text) <= 512 else _search)(text, strict)
+
+
+def _search(text: str, strict: bool) -> tuple[_Span, ...]:
+    return (*_usual(text), *_random(text, strict))
+
+
+_search_once = lru_cache(maxsize=256)(_search)
+
+
+def _usual(text: str) -> Iterator[_Span]:
+    certain = (found.span(found.lastindex or 0) for found in _CERTAIN.finditer(text))
+    for start, end in (*certain, *_in_queries(text), *_after_names(text)):
+        if start < end and not _FACT.fullmatch(text, start, end):
+            yield start, end, HIDDEN
+
+
+def _in_queries(text: str) -> Iterator[tuple[int, int]]:
+    for url in _URL.finditer(text):
+        for parameter in _PARAMETER.finditer(text, *url.span("query")) if url["query"] else ():
+            is_anchor = parameter[0].startswith("#") and "=" not in parameter[0]
+            if not (is_anchor or has_plain_shape(parameter[1])):
+                yield parameter.span(1)
+
+
+def _after_names(text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    while named := _NAMED.search(text, start):
+        start = named.end()
+        # In "token token token", no word must be read twice.
+        if (value := _VALUE.match(text, start)) and _is_given_as_secret(named, value):
+            yield value.span(value.lastindex or 0)
+            start = value.end()
+
+
+def _is_given_as_secret(named: re.Match[str], value: re.Match[str]) -> bool:
+    """Errors say "cannot get a token: connection refused", and that must stay readable."""
+    text, said = named.string, value[value.lastindex or 0]
+    is_bare = value[0] == said
+    if named["sign"] == "=" or (named["sign"] and not is_bare):
+        return named["name"].lower() != "key" or not _PLAIN_NAME.fullmatch(said) or _has_digit(said)
+    if not named["sign"]:
+        if _FLAG_BEFORE.search(text[max(0, named.start() - 48) : named.start()]):
+            return not said.startswith("-")
+        is_name = named["name"].lower().startswith(("secret", "credential"))
+        return not is_name and len(said) >= 8 and _has_digit(said) and not has_plain_shape(said.rstrip(".:"))
+    if _PLAIN_WORD.fullmatch(said):
+        goes_on = text[value.end() : value.end() + 1] == " "
+        return named["name"].lower().startswith(("pass", "pwd", "psk")) and not goes_on
+    return not has_plain_shape(said.rstrip(".:"))
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _random(text: str, strict: bool) -> Iterator[_Span]:
+    for run in _RUN.finditer(text):
+        word = run[0]
+        is_long_and_mixed = len(word) >= 24 and word not in (word.lower(), word.upper())
+        if (strict or is_long_and_mixed) and _TWO_NUMBERS.search(word) and not _IDENTIFIER.fullmatch(word):
+            yield (*run.span(), HIDDEN)

@@ -40,7 +40,7 @@ SECRET = "hunter2hunter2"
     ],
 )
 def test_what_looks_secret_goes(line):
-    assert SECRET not in scrub.log(line.format(SECRET).encode())
+    assert SECRET not in scrub.log(line.format(SECRET).encode(), {})
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_what_looks_secret_goes(line):
     ],
 )
 def test_the_rest_stays(line):
-    assert scrub.text(line) == line
+    assert scrub.log(line.encode(), {}) == f"{line}\n"
 
 
 def test_the_canarys_key_goes_and_its_addresses_stay():

@@ -90,6 +90,8 @@ def test_a_bad_snapshot_gets_one_line(tmp_path, capsys, text, message):
                 "\n",
                 " ",
                 "1",
+                "1234567890123",
+                '"token"',
                 "null",
                 "word",
             ]
@@ -104,4 +106,4 @@ def test_masking_leaves_a_config_as_valid_as_it_was(pieces):
             return False
         return True
 
-    assert is_valid(redact.cni_config("".join(pieces), set())) == is_valid("".join(pieces))
+    assert is_valid(redact.json_text("".join(pieces), redact.Keys())) == is_valid("".join(pieces))

@@ -14,13 +14,13 @@ DETAILS = {
     ),
     "snapshot": (
         "It is JSON of up to 16 MiB, which later releases read too. It holds addresses, link and file "
-        "names, and probes' messages. CNI configs are masked but for what probes read, tokens are reduced "
-        "to their expiry, and HTTP bodies are left out. For a command or a request it holds only the "
-        "result, so a replay runs nothing."
+        "names, and probes' messages. CNI configs are masked but for the harmless values that probes read, "
+        "tokens are reduced to their expiry, and HTTP bodies are left out. For a command, a request or a "
+        "probe that met a secret it holds only the result, so a replay runs nothing."
     ),
     "open": (
-        "It serves the page on 127.0.0.1, under a random path, until Ctrl-C. It needs the same rights as "
-        "`status`."
+        "It serves the page on 127.0.0.1, under a random path, until Ctrl-C. The browser is started with "
+        "another path, which works once. It needs the same rights as `status`."
     ),
     "bundle": (
         "It only reads, starts no pod, and goes on past what is forbidden, dead or slow. It holds Nodes, "

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from netready.cli.common.local_agent import NOT_AN_AGENT
-from netready.cli.support import scrub
 from netready.kube.errors import ApiError
 from netready.util.errors import UserError
+from netready.util.secrets import strike
 from netready.util.text import printable
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Archive:
             self.add(path, content)
 
     def miss(self, path: str, why: str) -> None:
-        self.missing[path] = printable(scrub.text(why))
+        self.missing[path] = printable(strike(why))
 
     def add(self, path: str, content: Any, despite_limit: bool = False) -> None:
         """Text as it is, and anything else as JSON. It must have been scrubbed."""

@@ -119,7 +119,7 @@ class NodeCollector:
             self._archive.shortened[path] = f"only the last {_MOST_LOG_BYTES // 2**20} MiB"
         elif data.count(b"\n") >= lines:
             self._archive.shortened[path] = f"only the last {lines} lines"
-        return scrub.log(data)
+        return scrub.log(data, pod)
 
 
 def _mounts_cni_files(pod: Json) -> bool:

@@ -1,92 +1,66 @@
 """Keeps secrets out of a bundle.
 
 Where anyone may have put one, as in an annotation or a variable, only what is listed stays. Free text, such
-as a log, can only be searched for what looks like one.
+as a log, can only be searched, which util/secrets.py does.
 """
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
 
 from netready import names
+from netready.engine import redact
 from netready.model import Json
 from netready.probes.registry import KINDS
-from netready.util import yamlfile
+from netready.util import secrets, yamlfile
 from netready.util.errors import UserError
+from netready.util.secrets import HIDDEN, Secrets
 from netready.util.text import printable
 
-HIDDEN = "REDACTED"
-
-_SECRET_WORD = (
-    r"(?:token|passw(?:or)?d|passphrase|secret|credential|psk"
-    r"|(?:api|access|private|auth|license|secret|encryption|client)[-_]?key(?:-data)?)s?"
-)
-# In each of these, the first group stays.
-_CERTAIN = re.compile(
-    r"(://)[^/\s\"']{1,512}(?=@)"
-    r"|(://)[^/:\s\"']{1,256}:(?![0-9]+/)[^\s\"'@]{1,256}(?=@)"
-    r"|(\bBearer )[\w.~+/=-]{8,}"
-    r"|()\beyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*"
-    r"|()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-    r"|()\b(?:k8s-aws-v1\.|ya29\.|sha256~|gh[opsu]_)[\w.-]{16,}"
-    r"|()\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])"
-    r"|()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
-)
-_LIKELY = re.compile(
-    rf"({_SECRET_WORD}\\?[\"']?[ \t]{{0,8}}[=:][ \t]{{0,8}}\\?)"
-    r"(?:\[[^]\n]*]|{[^}\n]*}|\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;]+)"
-    rf"|(--[\w-]{{0,40}}{_SECRET_WORD} )[^\s-]\S*"
-    r"|(authorization\\?[\"']? ?[=:] ?)[^\n]+",
-    re.IGNORECASE,
-)
-_SECRET_NAME = re.compile(f"{_SECRET_WORD}$", re.IGNORECASE)
 _ANNOTATION_DOMAINS = re.compile(
     r"(netready|flannel\.alpha\.coreos\.com|projectcalico\.org|(network|io)\.cilium\.io|k8s\.ovn\.org"
     r"|node\.antrea\.io|kube-router\.io|meta\.helm\.sh|(cluster-autoscaler|node\.alpha|volumes)\.kubernetes\.io)/"
 )
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)("?)')
 _PLAIN_VARIABLES = ("NETREADY_HOST_MOUNTS",)
 _OPAQUE_KINDS = {kind.key for kind in KINDS if kind.redacted}
+# The fields of an object in which a program or a person can say anything.
+_FREE_TEXT = ("message", "note", "remedy", "command", "args", "path")
+
+_strictly = partial(secrets.strike, strict=True)
 
 
-def text(found: str) -> str:
-    return _hide(_LIKELY, _hide(_CERTAIN, found))
-
-
-def _hide(pattern: re.Pattern[str], found: str) -> str:
-    return pattern.sub(lambda match: match[match.lastindex or 0] + HIDDEN, found)
-
-
-def log(data: bytes) -> str:
-    lines = text(data.decode(errors="replace")).splitlines()
+def log(data: bytes, pod: Json) -> str:
+    """A program may print what it was started with."""
+    lines = _given_to(pod).strike(data.decode(errors="replace"), strict=True).splitlines()
     return "".join(printable(line.expandtabs(), 16 * 1024) + "\n" for line in lines)
 
 
-def values(found: Any) -> Any:
+def _given_to(pod: Json) -> Secrets:
+    known, spec = Secrets(), pod.get("spec") or {}
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
+        known.note_variables({name: one for name, one in variables.items() if name not in _PLAIN_VARIABLES})
+        known.note_arguments([*container.get("command", ()), *container.get("args", ())])
+    return known
+
+
+def values(found: Any, change: Callable[[str], str] = secrets.strike) -> Any:
     """Every string in a JSON value."""
-    if isinstance(found, dict):
-        return {key: HIDDEN if _holds_a_secret(str(key), one) else values(one) for key, one in found.items()}
-    if isinstance(found, list | tuple):
-        return [
-            HIDDEN if _is_secret_flag(before) else values(one)
-            for before, one in zip([None, *found], found, strict=False)
-        ]
-    return text(found) if isinstance(found, str) else found
+    return secrets.in_document(found, change, lambda _: HIDDEN)
 
 
-def _holds_a_secret(key: str, value: object) -> bool:
-    # A mapping named "token" is a probe, which has only a path.
-    is_probe = key == "token" and isinstance(value, dict)
-    return bool(_SECRET_NAME.search(key)) and isinstance(value, str | list | dict) and not is_probe
-
-
-def _is_secret_flag(word: object) -> bool:
-    return isinstance(word, str) and word.startswith("-") and bool(_SECRET_NAME.search(word))
+def report(found: Any) -> Any:
+    """One of netready's own, in which only the messages come from elsewhere."""
+    return values(_trimmed(found, Secrets()))
 
 
 def kubernetes_object(found: Json) -> Json:
-    trimmed: Json = _trimmed(found)
+    trimmed: Json = _trimmed(found, _given_to(found))
     if isinstance(trimmed.get("status"), dict):
         trimmed["status"].pop("images", None)
     if "binaryData" in trimmed:
@@ -97,13 +71,15 @@ def kubernetes_object(found: Json) -> Json:
     )
 
 
-def _trimmed(found: Any) -> Any:
+def _trimmed(found: Any, known: Secrets) -> Any:
     """At any depth, since a DaemonSet holds a pod."""
     if isinstance(found, list):
-        return [_trimmed(one) for one in found]
+        return [_trimmed(one, known) for one in found]
     if not isinstance(found, dict):
         return found
-    kept = {key: _trimmed(one) for key, one in found.items() if key != "managedFields"}
+    kept = {key: _trimmed(one, known) for key, one in found.items() if key != "managedFields"}
+    for key in kept.keys() & _FREE_TEXT:
+        kept[key] = values(kept[key], partial(known.strike, strict=True))
     if isinstance(kept.get("annotations"), dict):
         kept["annotations"] = {key: _annotation(key, one) for key, one in kept["annotations"].items()}
     for key in ("env", "httpHeaders"):
@@ -117,7 +93,9 @@ def _annotation(key: str, value: str) -> str:
     if key == names.CANARY_ANNOTATION:
         # With its echo key, a reader could pass for that canary.
         return re.sub(r'("key" *: *")[^"]*', rf"\1{HIDDEN}", value)
-    return value if _ANNOTATION_DOMAINS.match(key) else HIDDEN
+    if not _ANNOTATION_DOMAINS.match(key) or secrets.is_secret_name(key):
+        return HIDDEN
+    return _strictly(value)
 
 
 def _file(name: str, content: str) -> str:
@@ -125,10 +103,10 @@ def _file(name: str, content: str) -> str:
     try:
         parsed = yamlfile.parse(content.encode(), name) if name.endswith((".yaml", ".yml")) else None
     except UserError as error:
-        return f"{HIDDEN}, as it cannot be parsed: {text(str(error))}"
+        return f"{HIDDEN}, as it cannot be parsed: {_strictly(str(error))}"
     if not isinstance(parsed, dict):
         return HIDDEN
-    return yaml.safe_dump(values(_without_opaque(parsed)), sort_keys=False)
+    return yaml.safe_dump(values(redact.written(_without_opaque(parsed)), _strictly), sort_keys=False)
 
 
 def _without_opaque(found: Any) -> Any:
@@ -161,23 +139,31 @@ def _state(state: Json) -> Json:
     }
 
 
-def status(report: Json) -> Json:
-    """A daemon's answer can hold anything, such as the credentials that it has just refused."""
-    probes = [
-        one | {"evidence": {key: value for key, value in one["evidence"].items() if key != "body"}}
-        for one in report["probes"]
-    ]
-    return dict(values(report | {"probes": probes}))
+def status(found: Json) -> Json:
+    """The agent may be of an older release, whose results still hold secrets."""
+    probes = [one | {"evidence": _evidence(one["evidence"])} for one in found["probes"]]
+    return dict(report(found | {"probes": probes}))
+
+
+def _evidence(found: Json) -> Json:
+    return Secrets().evidence(secrets.shareable(found))
 
 
 def snapshot(taken: Json) -> str:
-    """The agent has redacted it. Its reads must keep their shape, or a replay would go otherwise."""
-    return json.dumps(_certain(taken | {"results": values(taken.get("results"))}), indent=1)
+    """The same goes for this. Its reads must keep their length and shape, or a replay would go otherwise."""
+    results = {
+        name: values(one | {"evidence": _evidence(one.get("evidence", {}))})
+        for name, one in taken.get("results", {}).items()
+    }
+    return json.dumps(_masked(taken) | {"results": results}, indent=1)
 
 
-def _certain(found: Any) -> Any:
-    if isinstance(found, dict):
-        return {key: _certain(one) for key, one in found.items()}
-    if isinstance(found, list):
-        return [_certain(one) for one in found]
-    return _hide(_CERTAIN, found) if isinstance(found, str) else found
+def _masked(found: Any) -> Any:
+    return secrets.in_document(found, _masked_text, _masked_text)
+
+
+def _masked_text(text: str) -> str:
+    """A read may hold JSON, as a config or a plugin's answer does. Each of its strings is searched alone."""
+    if not text.lstrip().startswith("{"):
+        return secrets.mask(text)
+    return _JSON_STRING.sub(lambda string: f'"{secrets.mask(string[1])}{string[2]}', text)
