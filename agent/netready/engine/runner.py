@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from netready.config.settings import Settings
 from netready.engine import overruling
 from netready.engine.catalog import Catalog
+from netready.engine.labelled_steps import Yielding
 from netready.engine.plan import Plan, make_plan
 from netready.engine.step import Step
 from netready.host.cache import ReadCache
@@ -110,6 +111,7 @@ class Engine:
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
         needs = self._cache.derive("prerequisites", lambda: _prerequisites(self.plan()))
+        yielding = Yielding()
 
         def result_of(step: Step, depth: int = 0) -> Result:
             if step.name not in results:
@@ -124,7 +126,8 @@ class Engine:
                 # While a slow read is under way, the probe keeps its last result.
                 if result is _WAITING:
                     result = self._previous.get(step.name, _WAITING)
-                found[step.name] = result = _softened(result) if step.warn_only else result
+                result = _softened(result) if step.warn_only else result
+                found[step.name] = result = yielding(result) if step.labelled else result
                 if step.overruled_by != "nothing" and result.grade is Grade.FAIL:
                     result = overruling.applied(step.name, result, self._host.trial().overruled)
                 results[step.name] = result
@@ -158,13 +161,14 @@ class Engine:
         """Every probe's words enter here, so that nothing further on has a secret to filter out."""
         context.handled.clear()
         found = remedies.fitted(_guarded(step, context), step.stem.partition("/")[0], context)
-        result = without_secrets(found, _known(context))
+        result = without_secrets(found, _known(step, context))
         self._met_secret[step.name] = result is not found or bool(context.handled.facts)
         return result
 
 
-def _known(context: Context) -> Secrets:
-    return Secrets(context.cni.secrets, context.handled)
+def _known(step: Step, context: Context) -> Secrets:
+    # A labelled ConfigMap reads no secret. Striking one from its own words would confirm its guess.
+    return context.handled if step.labelled else Secrets(context.cni.secrets, context.handled)
 
 
 def _outcome(step: Step, result: Result) -> Outcome:
@@ -251,5 +255,5 @@ def _guarded(step: Step, context: Context) -> Result:
     except Exception as error:
         if log.isEnabledFor(logging.DEBUG):
             said = str(error) if isinstance(error, Unreadable) else traceback.format_exc()
-            log.debug("probe %s raised: %s", step.name, _known(context).strike(said))
+            log.debug("probe %s raised: %s", step.name, _known(step, context).strike(said))
         return result_of_error(error)

@@ -84,6 +84,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
         )
     reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
+    # A labelled ConfigMap may run this check too, and the engine uses no known secret on such a result.
+    words = context.cni.secrets.strike(words)
     return reason.failed(f"{name} {meaning}" + (f": {words}" if words else ""), plugin=name, code=code)
 
 

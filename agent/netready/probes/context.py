@@ -222,11 +222,11 @@ class Context:
         return [posixpath.join(directory, one) for one in found] or [path]
 
     def fact(self, path: str, peer: Node | None = None) -> str:
-        value = self._look_up(path, peer)
+        value = self._value_of(path, peer)
         self.handled.note_fact(path, value)
         return value
 
-    def _look_up(self, path: str, peer: Node | None) -> str:
+    def _value_of(self, path: str, peer: Node | None) -> str:
         root, *rest = template.steps(path)
         if withheld := self.host.withheld():
             keys = [key.lower() for key in rest if not key.isdecimal()]

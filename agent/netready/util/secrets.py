@@ -96,7 +96,8 @@ _RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _TWO_NUMBERS = re.compile(r"[0-9][A-Za-z+]++[0-9]")
 # What links, instances, uids and containers are named by.
 _IDENTIFIER = re.compile(r"[a-z]{0,4}[0-9a-f]{8,20}|[0-9a-f]{64}|[0-9]{8}T[0-9]{6}Z?")
-_UNESCAPED = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\w")
+_NEVER_ESCAPED = re.compile(r"[ !#-%(-;=?-\[\]-_a-~]{8,}")
+_MASKABLE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\w")
 # Probes write a MAC in lower case and with colons. Unlike lower(), this keeps each character in its place.
 _FOLD = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ:", "abcdefghijklmnopqrstuvwxyz-")
 
@@ -148,7 +149,7 @@ def bare_url(url: str) -> str:
 
 def masked(text: str) -> str:
     """Replaces letters and digits with x, so that a syntax error is still at the same line and column."""
-    return _UNESCAPED.sub(lambda found: {6: "\\u0078", 2: found[0], 1: "x"}[len(found[0])], text)
+    return _MASKABLE.sub(lambda found: {6: "\\u0078", 2: found[0], 1: "x"}[len(found[0])], text)
 
 
 def shareable(evidence: Mapping[str, Any]) -> dict[str, Any]:
@@ -229,7 +230,8 @@ class Secrets:
         raw = value.encode(errors="replace")
         forms = {value, printable(value, 10 * len(value)), json.dumps(value)[1:-1], repr(value)[1:-1]}
         forms |= {quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode().rstrip("=")}
-        forms |= {line.strip() for line in value.splitlines() if len(line.strip()) >= _TELLING_START}
+        # However often it has been escaped, what lies between the escapes is as it was.
+        forms |= set(_NEVER_ESCAPED.findall(value))
         if (word := quoted(value)) != value:
             forms.add(word.removeprefix("$")[1:-1])
         # A key may itself be any text, of any length.

@@ -18,13 +18,13 @@ from unit.support import probe_all, put, result_of
 
 URL = "http://127.0.0.1:9000/"
 MAC = "02:00:00:00:00:aa"
-CONFIG = {"cniVersion": "1.0.0", "name": "n", "type": "acme", "mtu": 1450, "mark": "0x10", "odd": "a'b $(id)"}
+CONFIG = {"cniVersion": "1.0.0", "name": "n", "type": "acme", "mtu": 1450, "mark": "0x10"}
 ANSWER = {"ready": True, "free": 3, "peers": [{"state": "up"}], "a.b": "n1", "none": None}
 
 
 def host(reply=None):
     return FakeHost(
-        node=Node("n1"),
+        node=Node("n1", labels={"odd": "a'b $(id)"}),
         links=[Link("eth0"), Link("zt0", up=False), Link("zt1", mtu=1400, kind="vxlan", mac=MAC)],
         addresses=[Address("zt1", "10.1.0.2/24")],
         routes=[
@@ -234,11 +234,11 @@ def test_an_extension_names_itself_beside_its_own_probes(tmp_path):
 @pytest.mark.parametrize(
     ("command", "printed"),
     [
-        ("echo ${config.odd} ${node.name}", "a'b $(id) n1"),
-        ("echo '${node.name}' \"it's\" ${config.odd}", "n1 it's a'b $(id)"),
+        ("echo ${node.labels.odd} ${node.name}", "a'b $(id) n1"),
+        ("echo '${node.name}' \"it's\" ${node.labels.odd}", "n1 it's a'b $(id)"),
         ("A=1; echo ${A} $${A}", "1 1"),
-        ('echo "${config.odd}"', None),
-        ("sh -c 'echo ${config.odd}'", None),
+        ('echo "${node.labels.odd}"', None),
+        ("sh -c 'echo ${node.labels.odd}'", None),
     ],
 )
 def test_a_fact_in_a_command_is_one_word_or_the_command_is_left_out(tmp_path, command, printed):
