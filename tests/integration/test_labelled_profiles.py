@@ -3,15 +3,20 @@
 import contextlib
 import json
 import math
+from functools import partial
+from pathlib import Path
 
 import pytest
 
-from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni
-from integration.vendoring import ProbeDir, probes_of, profile, wait_for_probe
-from lab import sandbox
+from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni
+from integration import vendoring
+from integration.vendoring import ProbeDir, daemon, probes_of, wait_for_probe
+from lab import sandbox, trial
 from lab.accounts import NAMESPACE
+from lab.agent import DEFAULTS
 from lab.nodeobject import taint_keys
 from lab.proxy import Proxy
+from lab.trial import TrialPod
 from lab.waiting import holds, wait_for
 
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
@@ -19,6 +24,7 @@ FLAGS = ["--labelled-profiles"]
 READS = r"^GET .*/configmaps"
 FAILS = {"file": {"path": "/run/acme/flag"}}
 PASSES = {"file": {"path": "/run"}}
+profile = partial(vendoring.profile, match={"networkName": "kindnet"})
 
 
 @pytest.fixture
@@ -68,25 +74,25 @@ def test_one_is_picked_up_changed_and_dropped_over_one_watch(lab, node, deliver)
     assert list(asked.values()) == ["list", "watch", "list", "list"]
 
 
-def test_a_bad_one_moves_no_taint_even_across_a_restart(lab, node, deliver):
-    break_cni(node)
-    good = profile(FAILS | {"condition": "KernelReady"}, disable=["node/*"])
+def test_a_broken_one_lifts_no_taint_and_hides_no_fault_even_across_a_restart(lab, node, deliver):
+    good = profile(FAILS | {"condition": "KernelReady"})
     deliver(good)
     agent = lab.start_agent(node, flags=FLAGS)
     node.object.wait_for_taints("netready/datapath")
 
-    deliver(good + "}")
+    deliver(good + 'disable: ["*"]\n}')
     assert probes_of(problem(agent, "ConfigMap acme/profile.yaml"))["acme/probe"]["result"] == "fail"
     agent.stop()
     agent.start()
-    node.object.wait_for_condition("CNIConfigReady", "Unknown", "ProbeNotLoaded")
-    assert node.object.taints() == {"netready/datapath"}
+    node.object.wait_for_condition("KernelReady", "Unknown", "NoEvidence")
+    break_cni(node)
+    node.object.wait_for_taints("netready/datapath", CNI_TAINT)
 
     deliver(profile(PASSES))
     node.object.wait_for_taints(CNI_TAINT)
 
 
-def test_no_taint_moves_until_they_have_been_read(lab, deliver, proxy):
+def test_no_taint_is_lifted_until_they_have_been_read(lab, deliver, proxy):
     node = lab.add_node(taints=[STARTUP_TAINT])
     deliver(profile(FAILS))
     proxy.refuse(READS, 500, times=math.inf)
@@ -98,20 +104,19 @@ def test_no_taint_moves_until_they_have_been_read(lab, deliver, proxy):
     node.object.wait_for_condition("CNIPluginReady", "False", "FileMissing")
     assert node.object.taints() == {STARTUP_TAINT}
 
-    deliver(profile(PASSES, FAILS | {"name": "flag", "condition": "KernelReady"}, disable=["node/*"]))
+    deliver(profile(PASSES, FAILS | {"name": "flag", "condition": "KernelReady"}))
     wait_for_probe(agent, "acme/flag", "fail")
     node.object.remove_taint(STARTUP_TAINT)
     node.object.wait_for_taints("netready/datapath")
-    break_cni(node)
 
-    # An outage, and then a restart in it. Without the profile, one taint would go and another come.
+    # An outage, and then a restart in it. Without the profile, the taint would go.
     refusing = proxy.refuse(READS, 503, times=math.inf)
     proxy.end_watches()
     wait_for(lambda: refusing.hits, "the next request")
     assert probes_of(agent.status())["acme/flag"]["result"] == "fail"
     agent.stop()
     agent.start()
-    node.object.wait_for_condition("CNIConfigReady", "Unknown", "ProbeNotLoaded")
+    node.object.wait_for_condition("KernelReady", "Unknown", "NoEvidence")
     holds(lambda: taint_keys(node.object.get()) == {"netready/datapath"}, "the taints to stay", 0.5)
 
 
@@ -140,18 +145,62 @@ def test_one_that_is_deleted_and_made_again_leaves_no_gap(lab, deliver):
     node.object.wait_for_taints()
 
 
-def test_exec_runs_only_once_the_operator_has_mounted_it(lab, node, deliver):
-    trace, mounted = node.path("/ran"), ProbeDir()
-    touches = {"exec": {"command": ["touch", str(trace)]}}
-    deliver(profile(touches))
-    deliver(profile({"anyOf": [touches]}, name="more", extends="kindnet"), name="more")
-    deliver(profile(name="copy", include=["acme/*"]), name="copy")
+def test_a_refused_one_does_nothing_until_the_operator_has_mounted_it(lab, deliver):
+    node, mounted = lab.add_node(taints=[STARTUP_TAINT]), ProbeDir()
+    trace = node.path("/ran")
+    runs = profile({"exec": {"command": ["touch", str(trace)]}})
+    deliver(runs, key="acme.yaml")
+    deliver(vendoring.profile(FAILS, name="everywhere"), name="everywhere")
+    deliver(profile(name="blind", disable=["*"]), name="blind")
     agent = lab.start_agent(node, {"probes": {"allowHostExec": True}}, flags=[*FLAGS, *mounted.flags])
-    for name in ("acme", "kindnet", "copy"):
-        wait_for_probe(agent, f"{name}/probe", "unknown", "ExecNotAllowed")
+    node.object.wait_for_taints()
+    for cause in ("may not run a command", "must name its own CNI", "may not switch probes off"):
+        problem(agent, cause)
     assert not trace.exists()
-    mounted.set(acme=profile(touches))
+
+    mounted.set(acme=runs)
     wait_for_probe(agent, "acme/probe", "pass")
+    assert "acme.yaml" not in json.dumps(agent.status()["problems"])
+    break_cni(node)
+    node.object.wait_for_taints(CNI_TAINT)
+
+
+def test_a_trial_pod_that_works_frees_the_node_of_all_that_one_says(lab, deliver):
+    trial.prepare(lab)
+    node = lab.add_node()
+    firm = FAILS | {"condition": "HostNetworkReady", "overruledBy": "nothing", "failAfter": "0s"}
+    deliver(profile({"builtin": "not-loaded"}, *(firm | {"name": f"p{number}"} for number in range(20))))
+    with node.object.watch() as history:
+        agent = lab.start_agent(node, DEFAULTS, flags=[*FLAGS, *trial.agent_flags(node)])
+        wait_for_probe(agent, "acme/p0", "fail")
+        TrialPod(lab, node).attempt().remove()
+        agent.wait_until_ready()
+        node.object.wait_for_taints()
+    assert {key for event in history for key in taint_keys(event["object"])} <= {SUSPECT_TAINT}
+
+
+@pytest.mark.usefixtures("deliver")
+def test_the_most_that_they_can_ask_for_fits_in_half_of_the_agents_memory(lab, node):
+    def patterns(number):
+        return {"pluginType": [f"*{number}-{one}*" + "?a" * 8 for one in range(16)]}
+
+    # One character outside the basic plane makes Python take four bytes for each of a text's others.
+    wide = "\N{ROCKET}"
+    for number in range(17):
+        asks = [{"name": f"h{n}", "http": {"url": f"http://127.0.0.1:9000/{number}/{n}"}} for n in range(16)]
+        reads = [FAILS | {"name": f"f{n}", "unless": patterns(f"{number}-{n}")} for n in range(48)]
+        data = {"a.yaml": profile(*asks, *reads, name=f"v{number}"), "ballast": wide + "<" * 950_000}
+        metadata = {"name": f"v{number:02}", "labels": {"netready/profile": "true"}}
+        lab.api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
+    with daemon(node, ("127.0.0.1", 9000), body=wide.encode() + b"a" * 300_000):
+        agent = lab.start_agent(node, flags=FLAGS)
+        for number in range(16):
+            wait_for_probe(agent, f"v1/h{number}", "pass")
+        problem(agent, "together would have more than")
+        status = Path(f"/proc/{agent.process.pid}/status").read_text()
+    peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    print("PEAK", peak)
+    assert peak < 128
 
 
 def test_what_is_over_a_limit_is_named_and_pushes_nothing_out(lab, node, deliver):
@@ -159,7 +208,7 @@ def test_what_is_over_a_limit_is_named_and_pushes_nothing_out(lab, node, deliver
     agent = lab.start_agent(node, flags=FLAGS)
     node.object.wait_for_taints(CNI_TAINT)
     deliver("#" * 300_000, name="vendor")
-    problem(agent, "over the limit of 256 KiB")
+    problem(agent, "over the limit of 64 KiB")
     deliver("a script", name="early-00", key="profile")
     problem(agent, "ConfigMap early-00: holds no profile")
 
