@@ -17,8 +17,8 @@ profiles: {}
 # Each key is an executable file in /etc/netready/profiles, so they can hold scripts. All share that directory.
 profileConfigMaps: []
 # Also read the ConfigMaps there that are labelled netready/profile=true, as a vendor's chart makes them.
-# Their exec probes run only if they are named in profileConfigMaps too. An agent reads 16 ConfigMaps, and in
-# each 8 profiles of 256 KiB in all. With more than 16, one that restarts reads the first by name.
+# Unless profileConfigMaps names them too, they may only add probes for their own CNI, within the limits in
+# docs/vendors.md. An agent reads 16 of them. With more, one that restarts reads the first by name.
 labelledProfiles: true
 
 # Judge and log, but keep no pod off: no trial is run, and the agents only remove what earlier ones left.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni
 from integration import vendoring
+from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni
 from integration.vendoring import ProbeDir, daemon, probes_of, wait_for_probe
 from lab import sandbox, trial
 from lab.accounts import NAMESPACE

@@ -144,7 +144,9 @@ def test_a_value_that_is_not_known_to_be_harmless_is_neither_shown_nor_compared(
     assert "may not read config.blob" in result_of(right, "acme/p0").message
     assert "may not read config.blob" in problems(right)
     assert TOKEN not in repr(right)
-    assert "acme/p0" not in verdicts(look(profile(match={"pluginType": "acme-cni", "config": {"blob": "s*"}})))
+    assert "acme/p0" not in verdicts(
+        look(profile(match={"pluginType": "acme-cni", "config": {"blob": "s*"}}))
+    )
 
 
 def test_what_it_cannot_judge_holds_up_no_node(look, tmp_path):
