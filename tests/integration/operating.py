@@ -71,6 +71,8 @@ def workload(name, image="app", **pod):
 
 def agents_daemon_set(**pod):
     """With no controller manager it makes no pods, and has no status."""
-    daemon_set = workload("netready", tolerations=[{"operator": "Exists"}], **pod)
+    daemon_set = workload(
+        "netready", serviceAccountName="netready", tolerations=[{"operator": "Exists"}], **pod
+    )
     daemon_set["metadata"]["labels"] = AGENT_LABELS
     return daemon_set

@@ -1,5 +1,7 @@
 """Tests that the admission policies bind the agents, with server-side dry runs of what they must refuse."""
 
+import asyncio
+import contextlib
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,6 +17,8 @@ from netready.report.fleet import scheduling
 # Each message of the chart's policies for the agents holds these words.
 _POLICYS_REFUSAL = "a netready agent"
 _OFF_BY_CHOICE = ("netready/admission-policy", "disabled")
+# An API server takes up a new policy after a second or so, and this often runs straight after an install.
+_PAUSES = (0, 1, 2, 2)
 _MEND = (
     "Apply the chart's ValidatingAdmissionPolicies and ClusterRole, and check that each binding's policyName "
     "names its policy. Bind the account to no role that allows everything, such as cluster-admin."
@@ -38,11 +42,20 @@ async def check(api: Api, daemon_sets: list[Json]) -> Outcome:
         namespace = agents["metadata"]["namespace"]
         account = scheduling.pod_spec(agents).get("serviceAccountName") or "default"
         try:
-            if allowed := await _allowed(api, namespace, account):
+            if await _may_exist(api, namespace, account) and (
+                allowed := await _allowed(api, namespace, account)
+            ):
                 outcome.findings.append(_finding(agents, f"{namespace}/{account}", allowed))
         except (_Untested, ApiError) as error:
             outcome.untested.append(f"whether the admission policies confine {namespace}/{account}: {error}")
     return outcome
+
+
+async def _may_exist(api: Api, namespace: str, account: str) -> bool:
+    """An account that is absent has no token, though it can be impersonated."""
+    with contextlib.suppress(ApiError):
+        return await api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}") is not None
+    return True
 
 
 async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
@@ -73,7 +86,12 @@ async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
     own = api.credentials.headers
     api.credentials.headers = impersonating({"as_user": f"system:serviceaccount:{namespace}:{account}"})
     try:
-        return [what for what, request in attempts.items() if await _passes(api, *request)]
+        for pause in _PAUSES:
+            await asyncio.sleep(pause)
+            attempts = {what: request for what, request in attempts.items() if await _passes(api, *request)}
+            if not attempts:
+                break
+        return list(attempts)
     finally:
         api.credentials.headers = own
 
