@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
-from netready.kube.credentials import Credentials
+from netready.kube.credentials import Credentials, impersonating
 from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
 from netready.util.errors import UserError
@@ -123,9 +123,14 @@ class Api:
         content_type: str = "application/json",
         params: Params | None = None,
         accept: str = "application/json",
+        as_user: str | None = None,
     ) -> Json:
         data = None if body is None else json.dumps(body).encode()
-        headers = {"Accept": accept, "Content-Type": content_type}
+        headers = {
+            "Accept": accept,
+            "Content-Type": content_type,
+            **dict(impersonating({"as_user": as_user})),
+        }
         async with self._response(method, path, params or {}, headers, data, self.limits) as response:
             return _object(await response.read())
 

@@ -8,7 +8,6 @@ from functools import partial
 from netready import names
 from netready.cli.common import cluster
 from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
-from netready.kube.credentials import impersonating
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.publish.leases import leases_path
@@ -83,22 +82,20 @@ async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
             "application/json",
         ),
     }
-    own = api.credentials.headers
-    api.credentials.headers = impersonating({"as_user": f"system:serviceaccount:{namespace}:{account}"})
-    try:
-        for pause in _PAUSES:
-            await asyncio.sleep(pause)
-            attempts = {what: request for what, request in attempts.items() if await _passes(api, *request)}
-            if not attempts:
-                break
-        return list(attempts)
-    finally:
-        api.credentials.headers = own
+    user = f"system:serviceaccount:{namespace}:{account}"
+    for pause in _PAUSES:
+        await asyncio.sleep(pause)
+        attempts = {what: request for what, request in attempts.items() if await _passes(api, user, *request)}
+        if not attempts:
+            break
+    return list(attempts)
 
 
-async def _passes(api: Api, method: str, path: str, body: Json, content_type: str) -> bool:
+async def _passes(api: Api, user: str, method: str, path: str, body: Json, content_type: str) -> bool:
     try:
-        await cluster.patiently(partial(api.send, method, path, body, content_type, {"dryRun": "All"}))
+        await cluster.patiently(
+            partial(api.send, method, path, body, content_type, {"dryRun": "All"}, as_user=user)
+        )
     except ApiError as error:
         if error.status == 403 and "cannot impersonate" in str(error):
             raise _Untested("you may not impersonate that service account") from error
