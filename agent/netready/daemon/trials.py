@@ -152,7 +152,9 @@ class Trials:
         )
         if request not in ("", self._request) and around.options:
             self._answer(request)
-        around.cache.put(reads.TRIAL.key(), state.view(is_starting and self._first_pod.is_awaited(), now))
+        view = state.view(is_starting and self._first_pod.is_awaited(), now)
+        error = self._without_secrets(view.sandbox_error)
+        around.cache.put(reads.TRIAL.key(), msgspec.structs.replace(view, sandbox_error=error))
         proof = Proof(
             canary,
             bool(around.options),
@@ -314,9 +316,14 @@ class Trials:
             self.trial = Trial("waiting", summary.ASKED_FOR, message, timestamp(time.time()))
 
     def _report(self, phase: Phase, cause: str, message: str = "", reason: str = "") -> None:
-        self.trial = Trial(phase, printable(cause), printable(message), timestamp(time.time()), reason)
+        message = printable(self._without_secrets(message))
+        self.trial = Trial(phase, printable(cause), message, timestamp(time.time()), reason)
         if phase != "running":
             self._around.probing.record("trial", "trial", phase, reason, self.trial.message)
+
+    def _without_secrets(self, said: str) -> str:
+        """A pod's Event holds the plugin's error, which reaches the Node and the log in no result."""
+        return said and self._around.probing.plan().context.cni.secrets.strike(said)
 
     def _is_gated(self) -> bool:
         settings = self._around.config.settings
