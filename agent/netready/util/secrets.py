@@ -30,6 +30,7 @@ _SHORTEST_WITHIN_A_WORD = 8
 _TELLING_START = 12
 # Evidence is cut to this length, with nothing to show for it.
 _SHORTEST_EXCERPT = 200
+_LONGEST_GLANCE = 128
 
 _SECRET_WORD = (
     r"(?:token|passw(?:or)?d|passphrase|secret|credential|psk|cookie|signature|authorization|session[-_]?id"
@@ -373,8 +374,9 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     while named := _NAMED.search(text, start):
         start = named.end()
-        # In "token token token", no word must be read twice.
-        if (value := _VALUE.match(text, start)) and _is_given_as_secret(named, value):
+        # What turns out to be no secret is searched again, so only its start is read to tell.
+        glance = _VALUE.match(text, start, start + _LONGEST_GLANCE)
+        if glance and _is_given_as_secret(named, glance) and (value := _VALUE.match(text, start)):
             yield value.span(value.lastindex or 0)
             start = value.end()
 
