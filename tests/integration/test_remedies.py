@@ -2,17 +2,18 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 
 from integration.scenarios.addresses import an_hour_passes, leak_leases
 from integration.scenarios.binaries import become_k3s, mount_noexec, move_bin_dir
 from integration.scenarios.config import leave_podman_config
-from integration.scenarios.false_alarms import dead_link_with
-from integration.scenarios.printed import as_printed
+from integration.scenarios.false_alarms import dead_link_with, turn_ready
+from integration.scenarios.printed import PODS, as_printed, place_pod
 from integration.scenarios.table import Scene
 from integration.vendoring import ProbeDir, probes_of, profile
-from lab import linux, pasting
+from lab import linux, pasting, sandbox
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.nodeobject import NODES, kubelet_manifest
 from lab.runtime import BIN_DIR, CONF_DIR
@@ -94,6 +95,132 @@ def test_only_leases_that_no_pod_can_hold_are_deleted(lab):
 
     pasting.on_node(node, command)
     assert set(os.listdir(directory)) == {*held, late, under_way}
+
+
+def test_the_leases_of_other_runtimes_are_kept(lab):
+    node = lab.add_node()
+    scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
+    own, of_podman, sandboxed = (node.runtime.add_pod() for _ in range(3))
+    held = set(os.listdir(directory))
+    leak_leases(scene, spare=3)
+    an_hour_passes(scene)
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "node/free-addresses"))
+    everything, crictl = set(os.listdir(directory)), f"echo {own.id}"
+
+    # A namespace that cannot be read may hold any address.
+    assert pasting.on_node(node, command, crictl, check=False, nsenter="exit 1").returncode != 0
+    assert set(os.listdir(directory)) == everything
+
+    # gVisor takes the address away from the kernel. nerdctl puts its namespace before the id.
+    sandboxed.namespace.ip("address flush dev eth0")
+    node.write(f"{KIND.lease_dir}/{sandboxed.addresses[4]}", f"default-{sandboxed.id}\r\neth0")
+    # Only a mount keeps this container's namespace alive.
+    mounted, file = str(node.pod_cidrs[4][50]), sandbox.scratch() / "netns"
+    file.touch()
+    node.run(["unshare", f"--net={file}", "ip", "address", "add", f"{mounted}/24", "dev", "lo"])
+    an_hour_passes(scene)
+    try:
+        with subprocess.Popen(["sh", "-c", "read -r _", sandboxed.id], stdin=subprocess.PIPE):
+            pasting.on_node(node, command, crictl)
+    finally:
+        linux.unmount(file)
+    assert set(os.listdir(directory)) == {*held, mounted}
+    assert node.runtime.add_pod().addresses[4] not in (of_podman.addresses[4], sandboxed.addresses[4])
+
+
+def test_a_restart_deletes_only_a_pod_that_will_come_back(lab):
+    node = lab.add_node(FLANNEL_VXLAN)
+    node.ip("link delete flannel.1")
+    agent = lab.agent(node, {"taints": {"keys": {"cni": "acme.io/cni"}}})
+    ((_, command),) = pasting.commands_of(probes_of(agent.check()[1])["flannel/overlay"]["remedy"])
+    keys = ["netready/starting", "netready/host", "netready/datapath", "acme.io/cni"]
+    each = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
+    replaced = {"any": [{"operator": "Exists", "effect": "NoSchedule"}], "each": each}
+    kept = {
+        "bare": None,
+        "intolerant": [],
+        "not-at-start": each[1:],
+        "not-renamed": each[:-1],
+        "other-effect": [{"operator": "Exists", "effect": "NoExecute"}],
+    }
+    for name, tolerations in (replaced | kept).items():
+        place_pod(lab, node, name, {"app": "flannel"}, tolerations)
+
+    said = pasting.with_kubectl(lab, command).stdout
+    assert {pod["metadata"]["name"] for pod in lab.api.items(PODS)} == set(kept)
+    assert "Kept not-renamed: it has no DaemonSet that tolerates acme.io/cni." in said
+
+
+def test_the_routes_of_peers_that_are_new_or_down_are_put_back_too(lab):
+    node, old, new, down = lab.add_nodes(4, FLANNEL_VXLAN)
+    turn_ready(new)
+    down.object.patch_conditions({"type": "Ready", "status": "False"})
+    # This takes the routes and the neighbour entries along.
+    node.ip("link set flannel.1 down", "link set flannel.1 up")
+    follow(lab, node, "flannel/peer-routes")
+    for peer in (old, new, down):
+        assert measure(node, [peer]).outcome is Outcome.WORKS
+
+
+def test_the_taint_stays_until_the_routes_beyond_the_sample_are_back(lab, node):
+    routes = {}
+    for number in range(100, 120):
+        address, cidr = lab.switch.subnets[4][number], f"10.244.{number}.0/24"
+        lab.api.create(NODES, kubelet_manifest(f"other-{number}", [address], [cidr], {}, ()))
+        routes[f"other-{number}"] = f"route replace {cidr} via {address}"
+
+    def still_lost(agent, *names):
+        def says_so(status):
+            found = probes_of(status).get("kindnet/peer-routes", {})
+            return found.get("result") == "fail" and set(found["evidence"]["lost"]) == set(names)
+
+        agent.wait_for_status(says_so, f"the loss of {names}")
+        node.object.wait_for_taints("netready/datapath")
+
+    agent, names = lab.start_agent(node), list(routes)
+    still_lost(agent, *names[:8])
+    node.ip(*(routes[name] for name in names[:7]))
+    still_lost(agent, names[7])
+    node.ip(routes[names[7]])
+    still_lost(agent, *names[8:])
+    node.ip(*(routes[name] for name in names[:-1]))
+    agent.stop()
+    agent = lab.start_agent(node)
+    still_lost(agent, names[-1])
+    node.ip(routes[names[-1]])
+    node.object.wait_for_taints()
+    node.object.wait_for_condition("RoutesReady", "True")
+
+    # On a node that has not failed, one lost peer is still only a warning.
+    node.ip(routes[names[0]].replace("replace", "delete"))
+    agent.wait_for_status(lambda status: probes_of(status)["kindnet/peer-routes"]["result"] == "warn", "it")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        ["address add 192.0.2.1/24 dev cni0"],
+        ["link add upper link cni0 type macvlan"],
+        ["link add br0 type bridge", "link set cni0 master br0"],
+        # Since the remedy was printed, the link has gone and a pod has made the bridge.
+        ["link delete cni0", "link add cni0 type bridge", "link add pod master cni0 type veth"],
+    ],
+    ids=["address", "parent", "port", "bridge"],
+)
+def test_a_link_of_the_wrong_kind_is_kept_while_it_is_in_use(lab, use):
+    node = lab.add_node(KIND_BRIDGE)
+    node.ip("link add cni0 type veth peer name other")
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "node/bridge"))
+    node.ip(*use)
+    assert pasting.on_node(node, command).stdout.startswith("Kept")
+    assert "cni0" in node.ip("link show dev cni0")
+
+
+def test_the_nodes_own_address_is_not_taken_off_a_bridge(lab):
+    node = lab.add_node(KIND_BRIDGE)
+    node.ip("link add cni0 up type bridge", f"address add {node.addresses[4]}/32 dev cni0")
+    said = remedy(lab, node, "node/bridge")
+    assert "a bridge of their own" in said and not pasting.commands_of(said)
 
 
 def test_the_remedy_for_leases_stays_the_same_as_they_come_and_go(lab, node):
@@ -195,13 +322,14 @@ def test_the_pod_is_the_one_of_the_probes_own_profile_or_else_of_the_primary_cni
     def commands(**options):
         found = probes_of(check_with(directory, lab.agent(node, **options)))
         probes = ("acme/probe", "other/probe", "node/binaries")
-        return [text for name in probes for _, text in pasting.commands_of(found[name]["remedy"])]
+        texts = (text for name in probes for _, text in pasting.commands_of(found[name]["remedy"]))
+        return [text.partition(" --no-headers")[0] for text in texts]
 
     here = f"--field-selector spec.nodeName={node.name}"
     assert commands() == [
-        f"kubectl delete pod -A -l 'app in (a,b)' {here}",
+        f"kubectl get pod -A -l 'app in (a,b)' {here}",
         f"kubectl get pod -A {here} -o wide",
-        f"kubectl delete pod -A -l app=flannel {here}",
+        f"kubectl get pod -A -l app=flannel {here}",
     ]
     # With no name for the node, a command would take the pods of every node.
     assert commands(credentials=None) == []
@@ -226,4 +354,4 @@ def test_the_log_is_asked_of_the_cnis_pod_in_whichever_namespace(lab):
 
 def test_a_plugin_that_is_not_chained_names_the_pod_that_installs_it(lab, node):
     _, report = lab.agent(node, {"cni": {"requirePlugins": ["istio-cni"]}}).check()
-    assert "delete pod -A -l k8s-app=istio-cni-node" in probes_of(report)["node/required-plugins"]["remedy"]
+    assert "pod -A -l k8s-app=istio-cni-node" in probes_of(report)["node/required-plugins"]["remedy"]

@@ -12,6 +12,7 @@ ON_NODE, WITH_KUBECTL = "On the node, as root", "With kubectl"
 _TOOLS = (
     *("ip", "bridge", "tc", "ss", "sysctl", "nft", "iptables-nft", "iptables-legacy", "mount"),
     *("mv", "rm", "chmod", "install", "find", "grep", "xargs", "findmnt", "df"),
+    *("sort", "tr", "flock", "nsenter"),
 )
 _OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run", "/home")
 
@@ -25,16 +26,21 @@ def paste(lab, node, place, command, **options):
     return on_node(node, command, **options) if place == ON_NODE else with_kubectl(lab, command, **options)
 
 
-def on_node(node, command, crictl=None, check=True):
-    """`crictl` is the script that stands in for it. By default it lists the node's pods."""
+def on_node(node, command, crictl=None, check=True, **stand_ins):
+    """`crictl` is the script that stands in for it. By default it lists the node's pods.
+
+    `stand_ins` are scripts that take the place of other tools.
+    """
     directory = sandbox.scratch()
     for tool in _TOOLS:
         (directory / tool).symlink_to(shutil.which(tool, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"))
     # The agent's own pod is on the host's network, so it is listed and holds no lease.
     ids = " ".join(["a9e47" * 12, *(pod.id for pod in node.runtime.pods)])
     script = f"printf '%s\\n' {ids}" if crictl is None else crictl
-    (directory / "crictl").write_text(f"#!/bin/sh\n{script}\n")
-    (directory / "crictl").chmod(0o755)
+    for tool, text in (stand_ins | {"crictl": script}).items():
+        (directory / tool).unlink(missing_ok=True)
+        (directory / tool).write_text(f"#!/bin/sh\n{text}\n")
+        (directory / tool).chmod(0o755)
     shell, environment = shutil.which("bash"), {"PATH": str(directory)}
     binds = {path: node.path(path) for path in _OWN_DIRECTORIES}
     for source in binds.values():

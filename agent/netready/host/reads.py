@@ -122,6 +122,7 @@ POLL = Read[bool]("poll")
 
 # Slow, and answered by a higher layer through LiveSource.delegated.
 REREAD_PEERS = Read[Reply]("reread_peers")
+FURTHER_PEERS = Read[tuple[Node, ...] | None]("further_peers", in_snapshot=False)
 ATTACHMENT = Read[Attachment]("attachment")
 PYTHON_PLUGIN = Read[tuple[Declaration, ...]]("python_plugin")
 PYTHON_PROBE = Read[Result]("python_probe", in_snapshot=False, rerun=True)

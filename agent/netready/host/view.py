@@ -173,6 +173,10 @@ class AgentHost(Host):
         """Reads the peers from the API server again. Each new set of `lost` names starts a new read."""
         return self._ask(reads.REREAD_PEERS, lost, pace=pace)
 
+    def further_peers(self, pace: Pace) -> tuple[Node, ...] | None:
+        """A fixed number of Nodes from beyond the sample; None if they could not be read."""
+        return self._ask(reads.FURTHER_PEERS, pace=pace)
+
     def labelled_profiles(self) -> LabelledProfiles:
         return self._given(reads.LABELLED_PROFILES, default=LabelledProfiles())
 

@@ -59,7 +59,8 @@ class ClusterFacts:
             name: Verdict(one["status"], one.get("reason", ""), "")
             for name, one in our_conditions(node).items()
         }
-        self._cache.put(reads.PUBLISHED.key(Condition.CONNECTIVITY), published.get(Condition.CONNECTIVITY))
+        for condition in (Condition.CONNECTIVITY, Condition.ROUTES):
+            self._cache.put(reads.PUBLISHED.key(condition), published.get(condition))
         known = self._cache.given(reads.MEMORY.key(), Memory())
         has_memory = names.MEMORY_ANNOTATION in ours_in(node, "annotations")
         if self._node_uid != node["metadata"]["uid"]:
@@ -81,7 +82,11 @@ class ClusterFacts:
     @property
     def slow_reads(self) -> dict[Read[Any], Callable[..., Awaitable[object]]]:
         """The slow reads that the API server answers."""
-        return {reads.REREAD_PEERS: self._reread_peers, reads.ATTACHMENT: self._attachment}
+        return {
+            reads.REREAD_PEERS: self._reread_peers,
+            reads.FURTHER_PEERS: self._further_peers,
+            reads.ATTACHMENT: self._attachment,
+        }
 
     async def gather(self) -> list[ApiError]:
         """One attempt at whatever has never been read."""
@@ -112,6 +117,13 @@ class ClusterFacts:
             log.debug("%s", error)
             return Reply(error="no answer")
         return Reply()
+
+    async def _further_peers(self, _: object) -> tuple[Node, ...] | None:
+        try:
+            return await self.sampler.further()
+        except (ApiError, TimeoutError) as error:
+            log.debug("%s", error)
+            return None
 
     async def _attachment(self, _: object, name: str) -> Attachment:
         namespace, _, own_name = name.partition("/")

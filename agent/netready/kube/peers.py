@@ -30,6 +30,8 @@ LARGE_FLEET, _CROWD = 1000, 2
 _VERDICT_WITHIN = 1.0
 # While no Ready peer has been found, the pause before the next page doubles between these.
 _FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
+# A node that has lost its routes looks at this many pages beyond the sample before it counts as mended.
+_FURTHER_PAGES = 3
 
 
 class PeerSampler:
@@ -153,6 +155,22 @@ class PeerSampler:
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(5):
                 await self.refresh(since)
+
+    async def further(self) -> tuple[Node, ...]:
+        """The Nodes that follow the sample by name."""
+        await asyncio.sleep(self.wide_stagger())
+        sample = self.peers or ()
+        known = {peer.name for peer in sample}
+        after, found = sample[-1].name if sample else self._own_name, []
+        for _ in range(_FURTHER_PAGES):
+            page = await self._neighbours.following(after)
+            new = [node for node in self._others(page) if node.name not in known]
+            if not new:
+                break
+            found += new
+            known.update(node.name for node in new)
+            after = page[-1]["metadata"]["name"]
+        return tuple(found)
 
     def _plan_search(self, needed: bool) -> None:
         if self._next_search:

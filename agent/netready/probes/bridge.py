@@ -6,7 +6,7 @@ from netready.cni.hostlocal import Range
 from netready.host.facts import Address, Link
 from netready.model import Reason, Result, passed, skipped
 from netready.probes import cures
-from netready.probes.context import Context, address_in
+from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.links import LINK_KIND_WRONG
 from netready.util.commands import filled, on_node
 
@@ -37,9 +37,20 @@ MTU_TOO_LARGE = Reason(
 
 def not_a_bridge(link: Link) -> Result:
     reason = LINK_KIND_WRONG.with_remedy(
-        "Delete it. The next pod makes the bridge.", cures.delete_link(link.name)
+        "If it is a leftover, delete it, and the next pod makes the bridge. Otherwise give the bridge "
+        "another name in the CNI config.",
+        cures.delete_idle_link(link.name),
     )
     return reason.failed(f"{link.name} exists and is not a bridge", kind=link.kind)
+
+
+def _for_other_address(context: Context, cidr: str, bridge: str) -> Reason:
+    node = context.host.node()
+    is_the_nodes = node and cidr.partition("/")[0] in node.addresses
+    if is_the_nodes or if_recorded(lambda: bool(context.host.bridge_uplinks(bridge)), False):
+        words = "The node itself may use that address. Give pods a bridge of their own, in the CNI config."
+        return BRIDGE_SUBNET_MISMATCH.with_remedy(words)
+    return BRIDGE_SUBNET_MISMATCH.then(on_node("ip address delete {} dev {}", cidr, bridge))
 
 
 def gateway(context: Context) -> Result:
@@ -62,8 +73,7 @@ def gateway(context: Context) -> Result:
         found = _first_in_the_way(held, one)
         if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
-            cure = on_node("ip address delete {} dev {}", found.cidr, name)
-            return BRIDGE_SUBNET_MISMATCH.then(cure).failed(
+            return _for_other_address(context, found.cidr, name).failed(
                 message, link=name, addresses=[a.cidr for a in held], wanted=wanted
             )
         if not found or ip_interface(found.cidr) != ip_interface(wanted):

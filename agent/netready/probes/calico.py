@@ -10,7 +10,14 @@ from netready.model import Node, Reason, Result, passed, skipped
 from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.daemons import DAEMON_UNREACHABLE, IfNeverSeen, by_history
-from netready.probes.peer_losses import PEER_ENTRIES_WRONG, PEER_ROUTES_MISSING, Loss, by_majority, confirm
+from netready.probes.peer_losses import (
+    PEER_ENTRIES_WRONG,
+    PEER_ROUTES_MISSING,
+    Judged,
+    Loss,
+    by_majority,
+    confirm,
+)
 from netready.util.commands import on_node
 from netready.util.text import listed
 
@@ -113,14 +120,18 @@ def vxlan_entries(context: Context) -> Result:
 
     A peer's MAC is in no annotation, so the neighbour entry says which FDB entry to look for.
     """
-    judged: dict[str, Loss | None] = {}
+    return by_majority(context, _judge_entries)
+
+
+def _judge_entries(context: Context) -> Judged:
+    judged: Judged = {}
     for peer, address in _tunnelled_peers(context):
         for hop in context.host.route(address).live_hops:
             link = context.host.link(hop.link)
             # The eBPF dataplane's link has no source address, and needs no entries.
             if link and link.kind == "vxlan" and link.local and link.name.endswith(".calico"):
                 judged[peer.name] = _entries_lost(context, peer, hop.gateway or address, link.name)
-    return by_majority(context, judged)
+    return judged
 
 
 def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Loss | None:
@@ -142,8 +153,12 @@ def block_routes(context: Context) -> Result:
     with no block borrows its address from another's, which is routed too. But Calico can be set to route
     single addresses only, so a loss is certain only where blocks have been seen.
     """
+    return by_majority(context, _judge_blocks)
+
+
+def _judge_blocks(context: Context) -> Judged:
     blocks = f"IPv{context.family} routes to Calico's blocks"
-    judged: dict[str, Loss | None] = {}
+    judged: Judged = {}
     for peer, text in _tunnelled_peers(context):
         address = ip_address(text)
         route = context.host.route(str(type(address)(int(address) ^ 1)))
@@ -156,7 +171,7 @@ def block_routes(context: Context) -> Result:
             judged[peer.name] = Loss(
                 PEER_ROUTES_MISSING, f"for the block of {text} the kernel finds {route}", certain
             )
-    return by_majority(context, judged)
+    return judged
 
 
 def advertised_address(context: Context) -> Result:

@@ -5,11 +5,22 @@ from netready.host.facts import MAIN_TABLE, Route, Rule
 from netready.model import family_of
 from netready.probes.context import Context, if_recorded
 from netready.profiles.values import each
-from netready.util.commands import ON_NODE, Part, filled, on_node, with_kubectl
+from netready.util.commands import ON_NODE, Part, filled, joined, on_node, quoted, with_kubectl
 
 KUBE_PROXY = "k8s-app=kube-proxy"
 # `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace.
 _FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
+# A DaemonSet's controller goes by its template alone, so what admission has added to the pod is no help.
+_DELETE_IF_REPLACED = (
+    " --no-headers -o 'custom-columns=:metadata.namespace,:metadata.name,"
+    ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | while read -r ns pod owner; do '
+    'has=$(kubectl get daemonset -n "$ns" "$owner" --ignore-not-found -o \'jsonpath={{range '
+    '.spec.template.spec.tolerations[?(@.operator=="Exists")]}}<{{.key}}:{{.effect}}>{{end}}\'); '
+    'for key in KEYS; do echo "$has" | grep -qE "<($key)?:(NoSchedule)?>" || '
+    '{{ echo "Kept $pod: it has no DaemonSet that tolerates $key. See netready preflight."; continue 2; }}; '
+    'done; kubectl delete pod -n "$ns" "$pod"; done'
+)
+_ONLY_IF_REPLACED = "Delete it only if a DaemonSet owns it, and tolerates netready's taints."
 
 
 def _on_pods_here(context: Context, verb: str, selector: str, rest: str = "", fields: str = "") -> str:
@@ -30,7 +41,11 @@ def pods_here_with(context: Context, field: str, value: str) -> str:
 
 
 def restart(context: Context, selector: str) -> str:
-    return _on_pods_here(context, "delete", selector)
+    """Deletes only a pod that will come back, whichever of netready's taints the node has by then."""
+    taints, networks = context.settings.taints, context.settings.networks
+    keys = (*taints.all_startup_keys, *taints.keys.by_scope().values(), *(n.key for n in networks if n.taint))
+    guarded = _DELETE_IF_REPLACED.replace("KEYS", " ".join(map(quoted, dict.fromkeys(keys))))
+    return _on_pods_here(context, "get", selector, guarded)
 
 
 def selector_of(context: Context, *names: str) -> str | None:
@@ -46,9 +61,18 @@ def selector_of(context: Context, *names: str) -> str | None:
 
 
 def restart_of(context: Context, name: str) -> str:
-    """Where its label is not known, the operator has to pick the pod."""
     selector = selector_of(context, name)
-    return restart(context, selector) if selector else pods_here(context)
+    return restart(context, selector) if selector else restart_by_hand(context)
+
+
+def restart_by_hand(context: Context) -> str:
+    """Where its label is not known, the operator has to pick the pod."""
+    return joined(_ONLY_IF_REPLACED, among_pods_here(context))
+
+
+def among_pods_here(context: Context) -> str:
+    listing = pods_here(context)
+    return listing and f"It is among this node's pods. {listing}"
 
 
 def log_of(context: Context, selector: str) -> str:
@@ -86,8 +110,17 @@ def set_link(name: str, *settings: object) -> str:
     return on_node("ip link set dev {}" + " {}" * len(settings), name, *settings)
 
 
-def delete_link(name: str) -> str:
-    return on_node("ip link delete dev {}", name)
+def delete_idle_link(name: str) -> str:
+    """A wrong name in a config may be that of the node's bond or VLAN, or of a link that now carries pods."""
+    return on_node(
+        "if ip -o address show dev {0} scope global | grep -q . || "
+        "ip -o link | grep -qF -e {1} -e {2} || ip -o link show dev {0} | grep -q ' master '; "
+        "then echo 'Kept it: it has an address, or other links depend on it.'; "
+        "else ip link delete dev {0}; fi",
+        name,
+        f" master {name} ",
+        f"@{name}:",
+    )
 
 
 def show_link(name: str) -> str:

@@ -18,19 +18,34 @@ from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
 _NEARLY_FULL = 0.9
-# Each lease names its sandbox. The command asks the runtime when it is run, so it cannot be out of date.
-# It deletes nothing unless that runtime runs a pod, nor a new lease, whose sandbox may not be listed yet.
-_RELEASE_LEAKED = (
-    '(cd -- {0} && [ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ] && '
-    "find . -maxdepth 1 -type f -regex './[0-9a-f.:]*' -mmin +10 "
-    '-exec grep -LF -e "$pods" {{}} + | xargs -r rm -v)'
+# The command gathers its evidence when it is run, so that cannot be out of date. Any runtime may share the
+# directory, so a lease is leaked only if nothing on the node has its address or names its container.
+_RELEASE_LEAKED = " && ".join(
+    (
+        "(cd -- {0}",
+        # A runtime that runs no pod is not the kubelet's, and what it does not know proves nothing.
+        '[ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ]',
+        # A process, an open file or a mount keeps a network namespace alive. Each one must be read.
+        "held=$({{ find /proc/[0-9]*/ns /proc/[0-9]*/fd -lname 'net:*' -printf '%l %p\\n' 2>/dev/null; "
+        "findmnt -rnt nsfs -o FSROOT,TARGET; }} | grep ^net: | sort -suk1,1 | while read -r _ ns; do "
+        'nsenter --net="$ns" ip -o address || exit; done) && [ -n "$held" ]',
+        # A sandbox such as gVisor takes its address out of the kernel, but its processes bear its id.
+        "ids=$({{ echo \"$pods\"; grep -sahoE '[0-9a-f]{{64}}' /proc/[0-9]*/cmdline /proc/[0-9]*/cgroup; }} "
+        "| sort -u; true)",
+        # This is host-local's own lock, so no ADD can take a lease between its check and its removal.
+        "exec 9>>lock && flock -w 30 9",
+        # A new lease is spared, as its ADD may still be under way.
+        "find . -maxdepth 1 -type f -regex './[0-9a-f.:]*' -mmin +10 -printf '%f\\n' | "
+        "grep -vxF -e \"$(echo \"$held\" | tr ' /' '\\n' | sort -u)\" | "
+        'xargs -r grep -LF -e "$ids" | xargs -r rm -v)',
+    )
 )
 
 ADDRESSES_EXHAUSTED = Reason(
     "AddressesExhausted",
     "Every address of a host-local range is leased, or the cloud's pool is empty or cannot grow.",
-    "Give nodes a larger range, or delete the leases in {directory:host-local's lease directory} that no "
-    "pod holds.",
+    "Give nodes a larger range, or delete the leases in {directory:host-local's lease directory} that "
+    "no pod or other container holds.",
 )
 ADDRESSES_LOW = Reason(
     "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice, only_a_risk=True

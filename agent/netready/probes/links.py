@@ -30,7 +30,7 @@ NO_CARRIER = Reason(
 LINK_KIND_WRONG = Reason(
     "LinkKindWrong",
     "A link of another kind has the name that the CNI needs.",
-    "Delete {link:that link}, so that the CNI can make its own.",
+    "If {link:that link} is a leftover, delete it, so that the CNI can make its own.",
 )
 ADDRESS_MISSING = Reason("AddressMissing", "A link lacks its address.", RESTART_CNI)
 VTEP_MISMATCH = Reason(
@@ -148,7 +148,7 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
         return reason.failed(f"the link {name} has no carrier", **seen)
     if not _is_of_kind(context, found, probe.kind):
         message = f"the link {name} is {found.kind or 'a device'}, not {context.expand(probe.kind or '')}"
-        reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_link(name), RESTART_CNI)
+        reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_idle_link(name), RESTART_CNI)
         return reason.failed(message, **seen)
     if (least := context.number(probe.min_mtu)) and found.mtu < least:
         message = f"the link {name} has MTU {found.mtu}, below {least}"

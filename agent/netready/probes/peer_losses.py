@@ -1,17 +1,20 @@
-"""Why a peer counts as lost, and how many must be lost for the node to fail."""
+"""Why a peer counts as lost, and how many must be lost for the node to fail, and when it is mended."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from netready.host.facts import Pace, Pending
-from netready.model import Reason, Result, passed
+from netready.model import Node, Reason, Result, passed
+from netready.names import Condition
 from netready.probes import cures
-from netready.probes.context import Context, Done
+from netready.probes.context import Context, Done, if_recorded
 from netready.util.commands import joined, quoted
 from netready.util.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD = Pace(2, 120, 20)
+_FURTHER = Pace(5, 60, 60)
 # A smaller sample than this holds every peer.
 _FULL_SAMPLE = 8
 _MOST_BY_HAND = 4
@@ -19,7 +22,8 @@ _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, a
 
 PEER_ROUTES_MISSING = Reason(
     "PeerRoutesMissing",
-    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer. Peers do not "
+    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer. Once it has "
+    "failed, up to 24 more peers are looked at before it passes. Peers do not "
     "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
     "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
     "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
@@ -74,6 +78,34 @@ class Loss:
     cure: tuple[str, ...] = ()
 
 
+# By the name of each peer that can be judged. None for one that is routed.
+Judged = dict[str, Loss | None]
+Judge = Callable[[Context], Judged]
+
+
+@dataclass(frozen=True)
+class _Among(Context):
+    """Shows a probe other peers than the sample."""
+
+    peers: tuple[Node, ...] = ()
+
+    def serving_peers(self) -> list[Node]:
+        return [peer for peer in self.peers if peer.serves_pods]
+
+
+class _Everyone(Context):
+    """Excuses no peer. One that is new or down today needs its route tomorrow."""
+
+    def serving_peers(self) -> list[Node]:
+        return list(self.host.peers() or ())
+
+    def counted_peers(self) -> list[Node]:
+        return self.serving_peers()
+
+    def is_silent(self, peer: Node) -> bool:
+        return False
+
+
 def confirm(context: Context, names: list[str]) -> None:
     """Reads the peers from the API server again, as those whose routes are gone may have been deleted."""
     reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
@@ -82,44 +114,80 @@ def confirm(context: Context, names: list[str]) -> None:
         raise Done(PEERS_UNCONFIRMED.unknown(message, peers=sorted(names)))
 
 
-def by_majority(context: Context, judged: dict[str, Loss | None]) -> Result:
-    """Fails if most of the judged peers are certainly lost, and warns for fewer."""
-    lost = {name: loss for name, loss in judged.items() if loss}
+def by_majority(context: Context, judge: Judge, peers_announce: bool = False) -> Result:
+    """Fails if most of the judged peers are certainly lost, and warns for fewer.
+
+    Once the Node shows such a failure, a part of the cure is not enough: any loss that this node can mend
+    alone keeps it failing. It cannot where `peers_announce` their routes, as they do by BGP.
+    """
+    judged = judge(context)
     if not judged:
         return context.without_peers("there is no peer to reach yet", sampled=[])
+    failing = _most_are_lost(judged)
+    if not failing and _has_failed(context):
+
+        def is_unmended(among: Judged) -> bool:
+            own = any(loss and loss.certain and loss.cure for loss in among.values())
+            return _most_are_lost(among) or (own and not peers_announce)
+
+        failing = is_unmended(judged)
+        if not failing and is_unmended(further := _beyond_the_sample(context, judge)):
+            judged, failing = judged | further, True
+    lost = {name: loss for name, loss in judged.items() if loss}
     if not lost:
         return passed("sampled peers are routed", sampled=list(judged))
-    certain = [name for name, loss in lost.items() if loss.certain]
-    failing = len(certain) * 2 > len(judged)
     try:
         confirm(context, list(lost))
     except (Done, Pending):
         # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
         if failing:
             raise
-    return _report(context, lost, list(judged), failing)
+    return _report(lost, list(judged), failing, if_recorded(lambda: _by_hand(context, judge), ""))
 
 
-def _report(context: Context, lost: dict[str, Loss], sampled: list[str], failing: bool) -> Result:
+def _most_are_lost(judged: Judged) -> bool:
+    return sum(bool(loss and loss.certain) for loss in judged.values()) * 2 > len(judged)
+
+
+def _has_failed(context: Context) -> bool:
+    """The Node is asked, and not the agent's memory, so that a restart of the agent changes nothing."""
+    published = context.host.published(Condition.ROUTES)
+    reasons = (PEER_ROUTES_MISSING.code, PEER_ENTRIES_WRONG.code)
+    return bool(published and published.status == "False" and published.reason in reasons)
+
+
+def _beyond_the_sample(context: Context, judge: Judge) -> Judged:
+    """A message names only sampled peers, so a repair by hand may have left out all the others."""
+    if context.host.saw_all_peers():
+        return {}
+    peers = context.host.further_peers(_FURTHER)
+    if peers is None:
+        raise Done(PEERS_UNAVAILABLE.unknown("the sampled peers are routed, but no others could be read"))
+    return judge(_Among(**vars(context), peers=peers))
+
+
+def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: str) -> Result:
     named = {name: loss for name, loss in lost.items() if loss.certain} or lost
     code = Counter(loss.reason.code for loss in named.values()).most_common(1)[0][0]
     first = next(loss for loss in named.values() if loss.reason.code == code)
     reason = first.reason
     state = "cannot be reached" if first.certain else "may not be reachable"
     message = f"pods on {listed(named)} {state}: {first.detail}"
-    if reason == PEER_ROUTES_MISSING and len(lost) * 2 < len(sampled):
+    if reason == PEER_ROUTES_MISSING and not failing and len(lost) * 2 < len(sampled):
         reason = reason.with_remedy(
             _SEE_PEERS.format(peers=listed(map(quoted, lost))), cures.show_nodes(list(lost))
         )
-    reason = reason.then(_by_hand(context, list(lost.values())))
+    reason = reason.then(by_hand)
     evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
     return (reason.failed if failing else reason.warned)(message, **evidence)
 
 
-def _by_hand(context: Context, losses: list[Loss]) -> str:
+def _by_hand(context: Context, judge: Judge) -> str:
     """Only where the sample holds every peer. To mend the sample alone would just hide the fault."""
-    sees_all = context.host.saw_all_peers() and len(context.host.peers() or ()) < _FULL_SAMPLE
-    if not sees_all or len(losses) > _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
+    if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= _FULL_SAMPLE:
+        return ""
+    losses = list(filter(None, judge(_Everyone(**vars(context))).values()))
+    if not 0 < len(losses) <= _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
         return ""
     commands = [command for loss in losses for command in loss.cure]
     return joined("If the peers are well, you can also put back what is lost.", cures.all_of(commands))

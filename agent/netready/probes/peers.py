@@ -2,13 +2,14 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
 from netready.host.memory import Subject
 from netready.model import Node, Result, passed, skipped
 from netready.probes.context import Context
 from netready.probes.kind import Kind
 from netready.probes.peer_keys import PeerRoutesProbe
-from netready.probes.peer_losses import PEER_ROUTES_MISSING, PEERS_UNAVAILABLE, Loss, by_majority
+from netready.probes.peer_losses import PEER_ROUTES_MISSING, PEERS_UNAVAILABLE, Judged, Loss, by_majority
 from netready.probes.peer_paths import gateways_to, judge_route, other_backend
 from netready.probes.routes import ELSEWHERE
 from netready.profiles.template import MissingFact
@@ -40,15 +41,12 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
         return PEERS_UNAVAILABLE.unknown("the other Nodes have not been read from the API server")
     if probe.to == "any":
         return _any_route(context, probe)
-    judged = _judge_each(context, probe, peers)
-    if probe.optional or probe.on_link_only:
-        judged = _excused(context, probe, judged, peers)
-    return by_majority(context, judged)
+    return by_majority(context, partial(_judge_each, probe=probe), peers_announce=probe.optional)
 
 
-def _judge_each(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...]) -> dict[str, Loss | None]:
-    """By the name of each peer that can be judged. None for one that is routed."""
-    judged = {}
+def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
+    judged: Judged = {}
+    peers = (*(context.host.peers() or ()), *context.serving_peers())
     counted = context.counted_peers()
     for peer in context.serving_peers():
         try:
@@ -61,7 +59,7 @@ def _judge_each(context: Context, probe: PeerRoutesProbe, peers: tuple[Node, ...
             context.remember_routed(peer)
         if not loss or (peer in counted and not _has_died(context, peer, loss)):
             judged[peer.name] = loss
-    return judged
+    return _excused(context, probe, judged, peers) if probe.optional or probe.on_link_only else judged
 
 
 def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
@@ -73,9 +71,7 @@ def _is_remote(context: Context, peer: Node) -> bool:
     return "" not in gateways_to(context, peer)
 
 
-def _excused(
-    context: Context, probe: PeerRoutesProbe, judged: dict[str, Loss | None], peers: tuple[Node, ...]
-) -> dict[str, Loss | None]:
+def _excused(context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]) -> Judged:
     """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
     remote = {peer.name for peer in peers if peer.name in judged and _is_remote(context, peer)}
     if probe.on_link_only:

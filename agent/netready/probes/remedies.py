@@ -62,8 +62,8 @@ def fitted(result: Result, owner: str, context: Context) -> Result:
         log = on_node("journalctl --no-pager -n 100 -u 'k3s*.service'")
     elif selector:
         restart, log = cures.restart(context, selector), cures.log_of(context, selector)
-    elif _THE_POD.search(result.remedy) and (listing := cures.pods_here(context)):
-        restart = log = f"It is among this node's pods. {listing}"
+    elif _THE_POD.search(result.remedy):
+        restart, log = cures.restart_by_hand(context), cures.among_pods_here(context)
     else:
         return result
 

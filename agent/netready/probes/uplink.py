@@ -143,18 +143,11 @@ def service_route(context: Context) -> Result:
     # The address is rewritten and routed again, so a route on a link without carrier will do.
     if route.found:
         return passed(f"the Service range {own[0]} is routable", route=str(route))
-    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
+    # It has no command. A route for this range alone would lift the taint while the default route is missing.
     reason = SERVICE_RANGE_UNROUTABLE
-    if uplink := if_recorded(lambda: _uplink(context), ""):
-        reason = reason.then(on_node("ip route replace {} dev {}", network, uplink))
+    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
     return grade(f"no route covers the Service range {own[0]}", route=str(route))
-
-
-def _uplink(context: Context) -> str:
-    node = context.host.node()
-    links = (one.link for ip in (node.addresses if node else ()) for one in context.host.holders(ip))
-    return next((link for link in links if link != "lo"), "")
 
 
 def _for_diversion(context: Context, route: Route) -> Reason:

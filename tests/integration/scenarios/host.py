@@ -131,7 +131,6 @@ ROWS = [
         ip("route delete default"),
         "ServiceRangeUnroutable",
         harmed=lambda scene, _: cannot_send(scene, API_SERVICE),
-        repair=as_printed,
         covers=("41",),
     ),
     host_fault(

@@ -3,7 +3,26 @@
 from lab import pasting
 from lab.networks import FlannelHostGateway
 
-_PODS = "/api/v1/namespaces/default/pods"
+PODS = "/api/v1/namespaces/default/pods"
+_DAEMON_SETS = "/apis/apps/v1/namespaces/default/daemonsets"
+ANY_TAINT = ({"operator": "Exists"},)
+
+
+def place_pod(lab, node, name, labels, tolerations=ANY_TAINT):
+    """A pod of a DaemonSet with those tolerations, or with None a pod that has no owner.
+
+    The pod itself tolerates everything, as it may after admission.
+    """
+    spec = {"containers": [{"name": "main", "image": "main"}], "terminationGracePeriodSeconds": 0}
+    metadata = {"name": name, "labels": labels}
+    if tolerations is not None:
+        template = {"metadata": {"labels": labels}, "spec": spec | {"tolerations": list(tolerations)}}
+        wanted = {"selector": {"matchLabels": labels}, "template": template}
+        made = lab.api.create(_DAEMON_SETS, {"metadata": {"name": f"of-{name}"}, "spec": wanted})["metadata"]
+        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": made["name"], "uid": made["uid"]}
+        metadata["ownerReferences"] = [owner | {"controller": True}]
+    spec |= {"nodeName": node.name, "tolerations": list(ANY_TAINT)}
+    lab.api.create(PODS, {"metadata": metadata, "spec": spec})
 
 
 def as_printed(scene):
@@ -16,7 +35,7 @@ def as_printed(scene):
 
 def restart_as_printed(scene):
     """The command must delete the CNI's pod on the node, and no other. The lab then acts as its successor."""
-    (command,) = [text for _, text in pasting.commands_of(scene.remedy) if text.startswith("kubectl delete")]
+    (command,) = [text for _, text in pasting.commands_of(scene.remedy) if "kubectl delete" in text]
     # As the DaemonSets of flannel and of kind have them.
     labels = {
         "app": "flannel" if isinstance(scene.network, FlannelHostGateway) else "kindnet",
@@ -28,11 +47,9 @@ def restart_as_printed(scene):
         "web": (scene.node, {"app": "web"}),
     }
     for name, (node, own) in pods.items():
-        spec = {"containers": [{"name": "main", "image": "main"}], "terminationGracePeriodSeconds": 0}
-        metadata = {"name": name, "labels": own}
-        scene.lab.api.create(_PODS, {"metadata": metadata, "spec": spec | {"nodeName": node.name}})
+        place_pod(scene.lab, node, name, own)
     pasting.with_kubectl(scene.lab, command)
-    assert {pod["metadata"]["name"] for pod in scene.lab.api.items(_PODS)} == {"peers-cni", "web"}
+    assert {pod["metadata"]["name"] for pod in scene.lab.api.items(PODS)} == {"peers-cni", "web"}
     scene.lab.restore(scene.node)
 
 

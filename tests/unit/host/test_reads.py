@@ -9,7 +9,13 @@ from netready.host import reads
 from netready.host.live import LiveSource
 from netready.host.view import AgentHost, Host
 
-DELEGATED = {reads.REREAD_PEERS, reads.ATTACHMENT, reads.PYTHON_PLUGIN, reads.PYTHON_PROBE}
+DELEGATED = {
+    reads.REREAD_PEERS,
+    reads.FURTHER_PEERS,
+    reads.ATTACHMENT,
+    reads.PYTHON_PLUGIN,
+    reads.PYTHON_PROBE,
+}
 
 
 @pytest.mark.parametrize("read", reads.BY_NAME.values(), ids=reads.BY_NAME)

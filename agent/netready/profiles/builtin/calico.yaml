@@ -61,8 +61,8 @@ probes:
     route: {to: 169.254.1.1}
     reason: PodGatewayUnroutable
     remedy: >-
-      Restore the default route, or add any route that covers 169.254.1.1.
-      On the node, as root: `ip route replace 169.254.1.1/32 dev lo`
+      Restore the default route, in the host's network configuration. Only on a node that is meant to have none, add
+      any route that covers 169.254.1.1.
   - name: pod-routes
     condition: RoutesReady
     family: each

@@ -152,7 +152,6 @@ ROWS = [
         lose_default_route,
         condition="RoutesReady",
         reason="PodGatewayUnroutable",
-        repair=as_printed,
         truth=Outcome.NO_TRAFFIC,
         covers=("42",),
     ),
