@@ -1,5 +1,6 @@
 """A remedy fits the case, and its commands do as they say. The rows of scenarios/ paste many more."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,7 +11,7 @@ from integration.scenarios.addresses import an_hour_passes, leak_leases
 from integration.scenarios.binaries import become_k3s, mount_noexec, move_bin_dir
 from integration.scenarios.config import leave_podman_config
 from integration.scenarios.false_alarms import dead_link_with, turn_ready
-from integration.scenarios.printed import PODS, as_printed, place_pod
+from integration.scenarios.printed import PODS, as_printed, placed_pod
 from integration.scenarios.table import Scene
 from integration.vendoring import ProbeDir, probes_of, profile
 from lab import linux, pasting, sandbox
@@ -143,10 +144,10 @@ def test_a_restart_deletes_only_a_pod_that_will_come_back(lab):
         "not-renamed": each[:-1],
         "other-effect": [{"operator": "Exists", "effect": "NoExecute"}],
     }
-    for name, tolerations in (replaced | kept).items():
-        place_pod(lab, node, name, {"app": "flannel"}, tolerations)
-
-    said = pasting.with_kubectl(lab, command).stdout
+    with contextlib.ExitStack() as stack:
+        for name, tolerations in (replaced | kept).items():
+            stack.enter_context(placed_pod(lab, node, name, {"app": "flannel"}, tolerations))
+        said = pasting.with_kubectl(lab, command).stdout
     assert {pod["metadata"]["name"] for pod in lab.api.items(PODS)} == set(kept)
     assert "Kept not-renamed: it has no DaemonSet that tolerates acme.io/cni." in said
 
@@ -212,7 +213,7 @@ def test_a_link_of_the_wrong_kind_is_kept_while_it_is_in_use(lab, use):
     node.ip("link add cni0 type veth peer name other")
     ((_, command),) = pasting.commands_of(remedy(lab, node, "node/bridge"))
     node.ip(*use)
-    assert pasting.on_node(node, command).stdout.startswith("Kept")
+    assert "Kept it" in pasting.on_node(node, command).stdout
     assert "cni0" in node.ip("link show dev cni0")
 
 

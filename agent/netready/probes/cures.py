@@ -113,12 +113,10 @@ def set_link(name: str, *settings: object) -> str:
 def delete_idle_link(name: str) -> str:
     """A wrong name in a config may be that of the node's bond or VLAN, or of a link that now carries pods."""
     return on_node(
-        "if ip -o address show dev {0} scope global | grep -q . || "
-        "ip -o link | grep -qF -e {1} -e {2} || ip -o link show dev {0} | grep -q ' master '; "
-        "then echo 'Kept it: it has an address, or other links depend on it.'; "
-        "else ip link delete dev {0}; fi",
+        "if {{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
+        "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }} | "
+        "grep .; then echo 'Kept it, as that shows it to be in use.'; else ip link delete dev {0}; fi",
         name,
-        f" master {name} ",
         f"@{name}:",
     )
 

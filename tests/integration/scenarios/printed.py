@@ -1,5 +1,7 @@
 """Repairs by the commands that the agent has printed for a row's fault."""
 
+import contextlib
+
 from lab import pasting
 from lab.networks import FlannelHostGateway
 
@@ -8,7 +10,8 @@ _DAEMON_SETS = "/apis/apps/v1/namespaces/default/daemonsets"
 ANY_TAINT = ({"operator": "Exists"},)
 
 
-def place_pod(lab, node, name, labels, tolerations=ANY_TAINT):
+@contextlib.contextmanager
+def placed_pod(lab, node, name, labels, tolerations=ANY_TAINT):
     """A pod of a DaemonSet with those tolerations, or with None a pod that has no owner.
 
     The pod itself tolerates everything, as it may after admission.
@@ -23,6 +26,11 @@ def place_pod(lab, node, name, labels, tolerations=ANY_TAINT):
         metadata["ownerReferences"] = [owner | {"controller": True}]
     spec |= {"nodeName": node.name, "tolerations": list(ANY_TAINT)}
     lab.api.create(PODS, {"metadata": metadata, "spec": spec})
+    try:
+        yield
+    finally:
+        if tolerations is not None:
+            lab.api.delete(f"{_DAEMON_SETS}/of-{name}")
 
 
 def as_printed(scene):
@@ -46,9 +54,10 @@ def restart_as_printed(scene):
         "peers-cni": (scene.peer, labels),
         "web": (scene.node, {"app": "web"}),
     }
-    for name, (node, own) in pods.items():
-        place_pod(scene.lab, node, name, own)
-    pasting.with_kubectl(scene.lab, command)
+    with contextlib.ExitStack() as stack:
+        for name, (node, own) in pods.items():
+            stack.enter_context(placed_pod(scene.lab, node, name, own))
+        pasting.with_kubectl(scene.lab, command)
     assert {pod["metadata"]["name"] for pod in scene.lab.api.items(PODS)} == {"peers-cni", "web"}
     scene.lab.restore(scene.node)
 
