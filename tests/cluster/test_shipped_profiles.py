@@ -23,7 +23,7 @@ def test_a_labelled_profile_is_read_and_a_mounted_script_runs(cluster):
     try:
         mounted = SCRIPTS | {"scripts.yaml": profile(*runs, name="scripts")}
         cluster.api.create(CONFIG_MAPS, {"metadata": {"name": "netready-profiles"}, "data": mounted})
-        delivered = {"acme.yaml": profile({"link": {"name": "lo"}})}
+        delivered = {"acme.yaml": profile({"link": {"name": "lo"}}, match={"networkName": "kindnet"})}
         cluster.api.create(CONFIG_MAPS, {"metadata": labelled, "data": delivered})
         # The kubelet would take a minute to refresh the volume.
         cluster.release.replace_agents(agent.node)

@@ -28,9 +28,8 @@ COMMAND_UNDECIDED = Reason(
 )
 EXEC_NOT_ALLOWED = Reason(
     "ExecNotAllowed",
-    "An exec probe came from a host directory or a labelled ConfigMap.",
-    "If you trust whoever can write there, set probes.allowHostExec for a directory, or name the ConfigMap "
-    "in the chart's profileConfigMaps. Or disable the probe.",
+    "An exec probe came from a profile in one of the host's directories.",
+    "If you trust whoever can write there, set probes.allowHostExec. Or disable the probe.",
 )
 
 
@@ -61,6 +60,8 @@ class ExecProbe(Section, frozen=True):
 def execute(context: Context, probe: ExecProbe) -> Result:
     command = tuple(map(context.expand, probe.command))
     env = {name: context.expand(value) for name, value in probe.env.items()}
+    context.handled.note_arguments(command)
+    context.handled.note_variables(env)
     ended = context.host.execute(command, env, context.timeout, Pace.every(context.pace.good))
     program, message = command[0], ended.stdout.strip()
     if ended.error == TIMED_OUT:

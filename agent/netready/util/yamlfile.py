@@ -107,7 +107,7 @@ def parse(data: bytes, source: str) -> Any:
         if len(data) > MAX_BYTES:
             raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB")
         _check_spaces(data)
-        _check_limits(data)
+        _check_limits(yaml.parse(data, _Loader), MAX_VALUES, MAX_BYTES)
         nodes = [node for node in yaml.compose_all(data, _Loader) if node.value != ""]
         if len(nodes) > 1:
             raise _Invalid(f"line {nodes[1].start_mark.line + 1}: a second document; use one file for each")
@@ -210,14 +210,22 @@ def _check_spaces(data: bytes) -> None:
         raise _Invalid(f"line {line}: a non-breaking space; YAML needs plain ones")
 
 
-def _check_limits(data: bytes) -> None:
+def check_limits(events: Iterable[yaml.Event], source: str, most_values: int, most_bytes: int) -> None:
+    """For YAML in another program's format, which parse() would be too strict for."""
+    try:
+        _check_limits(events, most_values, most_bytes)
+    except _Invalid as error:
+        raise UserError(printable(f"{source}: {error}")) from error
+
+
+def _check_limits(events: Iterable[yaml.Event], most_values: int, most_bytes: int) -> None:
     """Measures the document as it would be with aliases expanded, before anything is built."""
     values = characters = 0
     # By anchor: the values, characters and levels that it stands for.
     anchored: dict[str | None, tuple[int, int, int]] = {}
     # For each open collection: its anchor, the counts before it, and the deepest level within it.
     opened: list[tuple[str | None, int, int, int]] = []
-    for event in yaml.parse(data, _Loader):
+    for event in events:
         size = (0, 0, 0)
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values, characters, 0))
@@ -236,7 +244,7 @@ def _check_limits(data: bytes) -> None:
         values, characters, level = values + size[0], characters + size[1], len(opened) + size[2]
         if opened and level > opened[-1][3]:
             opened[-1] = (*opened[-1][:3], level)
-        _check_size(values, characters, level)
+        _check_size(values, characters, level, most_values, most_bytes)
 
 
 def _check_number(scalar: yaml.ScalarEvent) -> None:
@@ -244,13 +252,13 @@ def _check_number(scalar: yaml.ScalarEvent) -> None:
         raise _Invalid("a number longer than the limit of 256 digits")
 
 
-def _check_size(values: int, characters: int, level: int) -> None:
+def _check_size(values: int, characters: int, level: int, most_values: int, most_bytes: int) -> None:
     if level > MAX_DEPTH:
         raise _Invalid(_TOO_DEEP)
-    if values > MAX_VALUES:
-        raise _Invalid(f"more values than the limit of {MAX_VALUES}, counting aliases")
-    if characters > MAX_BYTES:
-        raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB, counting aliases")
+    if values > most_values:
+        raise _Invalid(f"more values than the limit of {most_values}, counting aliases")
+    if characters > most_bytes:
+        raise _Invalid(f"larger than the limit of {most_bytes // 1024} KiB, counting aliases")
 
 
 def _check_duplicates(node: yaml.Node) -> None:

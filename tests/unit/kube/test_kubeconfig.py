@@ -11,6 +11,7 @@ from netready.cli import main
 from netready.cli.arguments import parser
 from netready.cli.common import cluster
 from netready.kube import credentials
+from netready.kube.kubeconfig import document
 from netready.kube.kubeconfig.proxies import proxy_for
 from netready.util.errors import UserError
 from unit.cli.test_odd_commands import kubeconfig, loaded
@@ -129,3 +130,36 @@ def test_the_daemon_imports_nothing_that_only_a_laptop_needs():
     unwanted = ("kubernetes", "python_socks", "netready.kube.kubeconfig", "netready.kube.portforward")
     assert "netready.kube.client" in modules
     assert [name for name in modules if name.startswith((*unwanted, "netready.engine.snapshot"))] == []
+
+
+def nested_aliases(level="[ALIASES]"):
+    lines = (f"a{n + 1}: &a{n + 1} " + level.replace("ALIASES", ",".join([f"*a{n}"] * 9)) for n in range(12))
+    return "\n".join(("a0: &a0 {x: y}", *lines))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (nested_aliases(), "more values than the limit of 250000, counting aliases"),
+        (nested_aliases("{<<: [ALIASES]}"), "more values than the limit"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 400}]", "larger than the limit"),
+        ("users: &a [*a]", "inside its own anchor"),
+        ("users: " + "[" * 200_000, "nested deeper|nesting depth"),
+    ],
+    ids=["lists", "merges", "text", "circle", "depth"],
+)
+def test_a_kubeconfig_that_expands_past_the_limits_is_refused(tmp_path, content, cause):
+    with pytest.raises(UserError, match=f"^kubeconfig .*({cause})"):
+        loaded(tmp_path, content)
+
+
+def test_a_kubeconfig_of_many_clusters_may_share_values_by_aliases(tmp_path):
+    users = "".join(f"- {{name: u{n}, user: {{<<: *login, as: u{n}}}}}\n" for n in range(3000))
+    text = f"users:\n- {{name: first, user: &login {{token: {'t' * 1000}}}}}\n{users}---\n[broken"
+    assert document.merge([str(put(tmp_path, "kubeconfig", text))]).users["u2999"].token == "t" * 1000
+
+
+@pytest.mark.parametrize("command", [["validate"], ["test", "flannel"], ["check", "--config"]], ids=" ".join)
+def test_nested_aliases_are_refused_in_the_other_files_too(tmp_path, capsys, command):
+    assert main([*command, str(put(tmp_path, "values.yaml", nested_aliases()))]) != 0
+    assert "counting aliases" in "".join(capsys.readouterr())

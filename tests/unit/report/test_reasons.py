@@ -14,7 +14,16 @@ PACKAGE = Path(netready.__file__).parent
 SOURCE = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
 PROFILES = "".join(path.read_text() for path in PACKAGE.glob("profiles/builtin/*.yaml"))
 _CODE = r'"([A-Z][a-z0-9]+(?:[A-Z]+[a-z0-9]*)+|[A-Z]{2,}[a-z0-9]\w+)"'
-_NOT_REASONS = {"AbsentProbe", "DaemonSet", "IPv4", "IPv6", "LiveSource", "I4xQ16xQ", "II8xI", "VXLANTunnelAddr"}
+_NOT_REASONS = {
+    "AbsentProbe",
+    "DaemonSet",
+    "IPv4",
+    "IPv6",
+    "LiveSource",
+    "I4xQ16xQ",
+    "II8xI",
+    "VXLANTunnelAddr",
+}
 _IPAMD_KEYS = {"AssignedIPs", "AssignedTime", "AvailableIPv4Cidrs", "ENIs", "IPAddresses", "TotalIPs"}
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ from netready.util.errors import UserError
 T = TypeVar("T")
 
 _MAX_BYTES = 32 * 1024 * 1024
+# This is enough for some thousands of clusters, each with a user and a context.
+_MAX_VALUES = 250_000
 
 
 class Extension(Struct):
@@ -175,6 +178,9 @@ def parse(path: str, what: str = "kubeconfig") -> Any:
     except (ValueError, RecursionError):
         pass
     try:
+        # Like kubectl, this reads only the first document.
+        first = takewhile(lambda one: not isinstance(one, yaml.DocumentEndEvent), yaml.parse(data, _Loader))
+        yamlfile.check_limits(first, f"{what} {path}", _MAX_VALUES, _MAX_BYTES)
         return next(yaml.load_all(data, _Loader), None) or {}
     except yaml.MarkedYAMLError as error:
         # Its own text quotes the line at fault, which may hold a token.
