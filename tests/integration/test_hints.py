@@ -67,6 +67,26 @@ def test_the_culprit_is_named_and_the_verdict_stays(lab, network, block, rule):
         assert measure(scene.node, scene.peers).outcome is Outcome.WORKS
 
 
+def test_only_the_filter_that_drops_is_deleted(lab):
+    scene = scene_of(lab, FLANNEL_VXLAN)
+    filter_tunnel(0)(scene)
+    before = scene.node.run("tc filter show dev flannel.1 egress")
+    scene.node.run("tc filter add dev flannel.1 egress pref 7 bpf da bytecode '1,6 0 0 2'")
+    (hint,) = lab.agent(scene.node).check()[1]["hints"]
+    as_printed(Scene(lab, scene.node, scene.peers, remedy=hint["remedy"]))
+    assert scene.node.run("tc filter show dev flannel.1 egress") == before
+
+
+def test_an_ipsec_policy_is_kept_while_a_key_daemon_runs(lab):
+    scene = scene_of(lab, FLANNEL_VXLAN)
+    require_esp(PODS)(scene)
+    (hint,) = lab.agent(scene.node).check()[1]["hints"]
+    with scene.node.namespace.socket(4) as daemon:
+        daemon.bind(("", 500))
+        as_printed(Scene(lab, scene.node, scene.peers, remedy=hint["remedy"]))
+    assert "proto esp" in scene.node.ip("xfrm policy")
+
+
 def test_a_lost_jump_to_the_masquerade_chain_shows_in_the_text(lab):
     scene = scene_of(lab, FLANNEL_VXLAN)
     iptables(MASQUERADE)(scene)

@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
-from integration.scenarios.addresses import an_hour_passes, leak_leases
+from integration.scenarios.addresses import an_hour_passes, leak_leases, use_node_network_for_pods
 from integration.scenarios.binaries import become_k3s, mount_noexec, move_bin_dir
 from integration.scenarios.config import leave_podman_config
 from integration.scenarios.false_alarms import dead_link_with, turn_ready
+from integration.scenarios.field import docker0
 from integration.scenarios.printed import PODS, as_printed, placed_pod
 from integration.scenarios.table import Scene
 from integration.vendoring import ProbeDir, probes_of, profile
@@ -215,6 +216,20 @@ def test_a_link_of_the_wrong_kind_is_kept_while_it_is_in_use(lab, use):
     node.ip(*use)
     assert "Kept it" in pasting.on_node(node, command).stdout
     assert "cni0" in node.ip("link show dev cni0")
+
+
+def test_the_route_of_a_bridge_with_containers_or_of_the_node_network_is_kept(lab):
+    node, peer = lab.add_nodes(2, FLANNEL_VXLAN)
+    docker0()(Scene(lab, node, [peer]))
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "node/own-range-route"))
+    node.ip("link add container master docker0 type veth")
+    assert "Kept it" in pasting.on_node(node, command).stdout
+    assert str(node.pod_cidrs[4]) in node.ip("route show dev docker0")
+
+    node = lab.add_node(KIND_BRIDGE)
+    use_node_network_for_pods(Scene(lab, node, []))
+    found = probes_of(lab.agent(node).check()[1])["node/own-range-route"]
+    assert found["reason"] == "RangeOverlapsLink" and not pasting.commands_of(found["remedy"])
 
 
 def test_the_nodes_own_address_is_not_taken_off_a_bridge(lab):

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from netready.hints.hint import Hint, output
 from netready.hints.packets import Packet, is_within
-from netready.util.commands import joined, on_node
+from netready.probes import cures
+from netready.util.commands import filled, joined
 
 _SELECTOR_KEYS = ("src", "dst", "proto", "dport", "dev")
 
@@ -26,7 +27,9 @@ def hints(packets: list[Packet]) -> Iterator[Hint]:
 def _remedy(policy: str) -> str:
     selector = policy.partition(" dir ")[0]
     words = [word for key in _SELECTOR_KEYS if (value := _value(selector, key)) for word in (key, value)]
-    command = on_node("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
+    deletion = filled("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
+    # While a key daemon runs, the policy may be its own. Without it, the traffic would go out unencrypted.
+    command = cures.unless_in_use("ss -Hlun '( sport = :500 or sport = :4500 )'", deletion)
     return joined("Bring that tunnel up. If the policy is a leftover, delete it.", command)
 
 

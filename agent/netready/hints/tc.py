@@ -27,11 +27,16 @@ def hints(packets: list[Packet], pod_links: set[str], cni_uses_bpf: bool) -> Ite
                     "tc",
                     f"a filter on {link}, which is not the CNI's, may drop pod traffic",
                     f"{place} {found['kind']} {options.get('bpf_name', '')}".strip(),
-                    joined(
-                        "If it is a leftover, delete it.",
-                        on_node("tc filter delete dev {} {} pref {}", link, side, found["pref"]),
-                    ),
+                    joined("If it is a leftover, delete it.", _deletion(link, side, found)),
                 )
+
+
+def _deletion(link: str, side: str, found: Json) -> str:
+    words = [link, side, "pref", found["pref"]]
+    # Several programs' filters can share a priority, and with no handle all of them would go.
+    if found["kind"] == "bpf":
+        words += ["protocol", found["protocol"], "handle", found["options"]["handle"], "bpf"]
+    return on_node("tc filter delete dev" + " {}" * len(words), *words)
 
 
 def _is_suspect(options: Json, on_pod_link: bool) -> bool:

@@ -5,6 +5,7 @@ from netready.host.facts import MAIN_TABLE, Route, Rule
 from netready.model import family_of
 from netready.probes.context import Context, if_recorded
 from netready.profiles.values import each
+from netready.util.addresses import parse_range
 from netready.util.commands import ON_NODE, Part, filled, joined, on_node, quoted, with_kubectl
 
 KUBE_PROXY = "k8s-app=kube-proxy"
@@ -110,32 +111,53 @@ def set_link(name: str, *settings: object) -> str:
     return on_node("ip link set dev {}" + " {}" * len(settings), name, *settings)
 
 
+def unless_in_use(uses: str, deletion: str) -> str:
+    """`uses` is a bare command that prints what still needs the thing, as it is when this is pasted."""
+    return all_of(
+        [f"if {uses} | grep .; then echo 'Kept it, as that shows it to be in use.'; else {deletion}; fi"]
+    )
+
+
 def delete_idle_link(name: str) -> str:
     """A wrong name in a config may be that of the node's bond or VLAN, or of a link that now carries pods."""
-    return on_node(
-        "if {{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
-        "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }} | "
-        "grep .; then echo 'Kept it, as that shows it to be in use.'; else ip link delete dev {0}; fi",
+    uses = filled(
+        "{{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
+        "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }}",
         name,
         f"@{name}:",
     )
+    return unless_in_use(uses, filled("ip link delete dev {}", name))
 
 
 def show_link(name: str) -> str:
     return on_node("ip -d link show dev {}", name)
 
 
-def delete_route(route: Route) -> str:
+def delete_route(context: Context, route: Route) -> str:
     """Empty unless the route has one next hop, as only then is it clear which one is meant."""
     if route.kind != "unicast" or len(route.hops) != 1:
         return ""
     hop = route.hops[0]
+    if not hop.gateway and if_recorded(lambda: _is_the_node_network(context, route), False):
+        return ""
     words = [route.prefix, *via(route.prefix, hop.gateway), "dev", hop.link]
     if route.table != MAIN_TABLE:
         words += ["table", str(route.table)]
     if route.metric:
         words += ["metric", str(route.metric)]
-    return on_node("ip route delete" + " {}" * len(words), *words)
+    deletion = filled("ip route delete" + " {}" * len(words), *words)
+    if hop.gateway:
+        return all_of([deletion])
+    # The containers behind a bridge such as docker0 would be cut off with its route.
+    return unless_in_use(filled("ip -o link show master {}", hop.link), deletion)
+
+
+def _is_the_node_network(context: Context, route: Route) -> bool:
+    node = context.host.node()
+    held = (one for ip in (node.addresses if node else ()) for one in context.host.holders(ip))
+    return any(
+        route.leaves_by(one.link) and parse_range(one.cidr) == parse_range(route.prefix) for one in held
+    )
 
 
 def via(to: str, gateway: str) -> list[str]:

@@ -80,7 +80,7 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
                 or _through_other(context, probe, peer, peers, to, route, hop)
             )
     if not losses:
-        losses = [Loss(_for_leftover(route), f"for {to} the kernel finds {route}")]
+        losses = [Loss(_for_leftover(context, route), f"for {to} the kernel finds {route}")]
     # With several hops, one that is right carries some of the traffic; the rest may be routers.
     loss = None if None in losses else losses[0]
     if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
@@ -88,11 +88,11 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
     return loss
 
 
-def _for_leftover(route: Route) -> Reason:
+def _for_leftover(context: Context, route: Route) -> Reason:
     reason = for_dead_link(PEER_ROUTES_MISSING, route)
     # A route through a gateway is the CNI's or the default one, and is needed once the link is back.
     is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
-    return reason.then(cures.delete_route(route)) if is_leftover else reason
+    return reason.then(cures.delete_route(context, route)) if is_leftover else reason
 
 
 def _with_cure(

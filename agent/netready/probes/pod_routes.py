@@ -79,7 +79,7 @@ def own_range_route(context: Context) -> Result:
     ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
     settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
     if bridge and addressed and settled and route.kind != "local":
-        narrower = cures.delete_route(route) if route.length > one.subnet.prefixlen else ""
+        narrower = cures.delete_route(context, route) if route.length > one.subnet.prefixlen else ""
         cure = on_node("ip route replace {} dev {}", one.subnet, bridge)
         message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
         return (
@@ -88,16 +88,16 @@ def own_range_route(context: Context) -> Result:
             .failed(message, range=str(one.subnet), route=str(route))
         )
     if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
-        return _claimed(one.subnet, route)
+        return _claimed(context, one.subnet, route)
     return passed(f"nothing stands in the way of routes to {one.subnet}")
 
 
-def _claimed(subnet: IPNetwork, route: Route) -> Result:
+def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
     """The kernel puts the bridge's route behind an equal one, even if that one's link has no carrier."""
     # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
     comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
-    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(route))
+    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(context, route))
     grade = reason.failed if wins else reason.warned
     return grade(f"another route claims the pod range {subnet}: {route}", range=str(subnet), route=str(route))
 

@@ -158,7 +158,7 @@ def _for_diversion(context: Context, route: Route) -> Reason:
         link
         and link.kind == "veth"
         and not (is_a_pods and route.length)
-        and (cure := cures.delete_route(route))
+        and (cure := cures.delete_route(context, route))
     ):
         return HOST_TRAFFIC_DIVERTED.then("If a network manager added that route, delete it.", cure)
     return HOST_TRAFFIC_DIVERTED
