@@ -6,8 +6,7 @@ util/secrets.py says what a secret is. This module knows what a replay needs.
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -18,6 +17,7 @@ from netready.host.canary import CanaryView, parse_canary_status
 from netready.host.facts import Exit
 from netready.model import Node
 from netready.probes.registry import kind_of
+from netready.profiles import template
 from netready.profiles.document import Probe
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
@@ -32,9 +32,28 @@ _MATCH_KEYS = ("match", "when", "unless")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _CONSTANT = re.compile(r"true|false|null|NaN|-?Infinity")
 _NUMBER = re.compile(r"-?[0-9.]++([eE][-+]?[0-9]+)?")
-_LONGEST_NUMBER = 12
+# A tokenTTL is named like a secret, and a match may compare it.
+_LONGEST_NUMBER, _LONGEST_SETTING = 12, 5
+MASK_LETTERS = "xXyYzZwW"
+_LONGEST_COMPARED = 128
 _KEY = re.compile(r'"[^\s"]{0,64}"')
 _LEASE_LINE = re.compile(r"\ufeff?FLANNEL_(IPV6_)?(NETWORK|SUBNET|MTU|IPMASQ)\b")
+
+
+class _Masks:
+    """Two values begin alike under these masks just as far as they really do, and show nothing else."""
+
+    def __init__(self) -> None:
+        # A tree of the values' characters. Each branch has its letter, and the branches that follow it.
+        self._root: dict[str, Any] = {}
+
+    def of(self, value: str, blank: str) -> str:
+        branches, letters = self._root, []
+        for character, shown in zip(value[:_LONGEST_COMPARED], blank, strict=False):
+            unused = MASK_LETTERS[len(branches) % len(MASK_LETTERS)]
+            letter, branches = branches.setdefault(character, (unused, {}))
+            letters.append(letter if shown == "x" else shown)
+        return "".join(letters) + blank[_LONGEST_COMPARED:]
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,7 @@ class Keys:
     in_matches: frozenset[str] = frozenset()
     # Labels and annotations.
     of_nodes: frozenset[str] = frozenset()
+    masks: _Masks = field(default_factory=_Masks)
 
 
 def json_text(text: str, used: Keys) -> str:
@@ -59,11 +79,11 @@ def json_text(text: str, used: Keys) -> str:
             key = match[1][1:-1]
             return match[0]
         if match[1]:
-            return f'"{_value(key, match[1][1:-1], used)}"{match[2] or ""}'
+            return _string(key, match[1], used) + (match[2] or "")
         if not _NUMBER.fullmatch(match[0]):
             return match[0] if _CONSTANT.fullmatch(match[0]) else masked(match[0])
-        is_plain = len(match[0]) <= _LONGEST_NUMBER and not secrets.is_secret_name(key)
-        return match[0] if is_plain else re.sub("(?<=[0-9])0|[2-9]", "1", match[0])
+        longest = _LONGEST_SETTING if secrets.is_secret_name(key) else _LONGEST_NUMBER
+        return match[0] if len(match[0]) <= longest else re.sub("(?<=[0-9])0|[2-9]", "1", match[0])
 
     return _TOKEN.sub(token, text)
 
@@ -71,18 +91,29 @@ def json_text(text: str, used: Keys) -> str:
 def _value(key: str, value: str, used: Keys) -> str:
     if key.lower() in _CONFIG_KEYS:
         return secrets.mask(value)
-    if key.lower() in used.in_facts and secrets.is_harmless(f"config[{key}]", value.replace("\\/", "/")):
+    if key.lower() in used.in_facts and secrets.is_harmless(f"config[{key}]", value):
         return value
-    return _compared(key, value) if key.lower() in used.in_matches else masked(value)
+    return _compared(key, value, used) if key.lower() in used.in_matches else masked(value)
 
 
-def _compared(key: str, value: str) -> str:
-    """For both sides of a match, so that they still agree."""
-    if secrets.is_harmless(f"config[{key}]", value) or "${" in value:
+def _string(key: str, quoted: str, used: Keys) -> str:
+    """A string in JSON. One that is masked whole keeps its length, escapes and all."""
+    if key.lower() not in _CONFIG_KEYS | used.in_facts:
+        return masked(quoted)
+    try:
+        value = json.loads(quoted)
+    except ValueError:
+        return masked(quoted)
+    kept = _value(key, value, used)
+    return quoted if kept == value else json.dumps(kept, ensure_ascii=False)
+
+
+def _compared(key: str, value: str, used: Keys) -> str:
+    """For both sides of a match, so that they agree as they did."""
+    if secrets.has_plain_shape(value) or secrets.is_harmless(f"config[{key}]", value):
         return value
-    # An escape in a JSON string must stay whole.
-    value = value.replace("\\u0026", "&").replace("\\/", "/")
-    return masked(value) if secrets.is_secret_name(key) else secrets.mask(value, strict=True)
+    blank = masked(value) if secrets.is_secret_name(key) else secrets.mask(value, strict=True)
+    return value if blank == value else used.masks.of(value, blank)
 
 
 def lease_file(text: str) -> str:
@@ -119,15 +150,23 @@ def _probe(probe: Probe) -> Probe:
     return replace(probe, **{kind.key: kind.redacted}) if kind.redacted else probe
 
 
-def written(document: Any, key: str = "", is_match: bool = False) -> Any:
+def written(document: Any, used: Keys, key: str = "", is_match: bool = False) -> Any:
     """A profile or the settings, as plain values."""
     if isinstance(document, dict):
-        return {name: written(one, name, is_match or name in _MATCH_KEYS) for name, one in document.items()}
+        return {
+            name: written(one, used, name, is_match or name in _MATCH_KEYS) for name, one in document.items()
+        }
     if isinstance(document, list):
-        return list(map(partial(written, key=key, is_match=is_match), document))
+        return [written(one, used, key, is_match) for one in document]
     if not isinstance(document, str):
         return document
-    return _compared(key, document) if is_match else secrets.mask(document)
+    if not is_match:
+        return secrets.mask(document)
+    # The key may be a fact, or a path into the config. The other side knows only the last step of that.
+    if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
+        return document
+    names = [step for step in template.steps(key) if not step.isdecimal()]
+    return _compared(key if "/" in key and "[" not in key else "".join(names[-1:]), document, used)
 
 
 def canary(view: CanaryView) -> CanaryView:

@@ -93,28 +93,32 @@ class _Snapshot(Struct, rename="camel"):
 
 def write(seen: Inspection, ready: bool | None) -> str:
     networks = tuple(replace(one, probes=redact.probes(one.probes)) for one in seen.settings.networks)
+    settings = replace(seen.settings, networks=networks)
+    drop_ins = [
+        changed(one, profile=one.profile and replace(one.profile, probes=redact.probes(one.profile.probes)))
+        for one in seen.drop_ins
+    ]
+    used = keys_used(settings, drop_ins)
     results = {name: replace(one, evidence=shareable(one.evidence)) for name, one in seen.results.items()}
     probes = probes_by_name(seen.settings, seen.drop_ins)
     answered = {name.removesuffix("-ipv6") for name in seen.results}.union(seen.results)
     snapshot = _Snapshot(
         SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
-        redact.written(_plain(replace(seen.settings, networks=networks))),
-        list(map(_stored, seen.drop_ins)), results, [],
+        redact.written(_plain(settings), used), [_stored(one, used) for one in drop_ins], results, [],
         {name: digest(probe) for name, probe in probes.items() if name in answered},
     )  # fmt: skip
-    snapshot.reads = _needed_reads(seen, _recording(snapshot, "the snapshot"))
+    snapshot.reads = _needed_reads(seen, _recording(snapshot, "the snapshot"), used)
     return json.dumps(msgspec.to_builtins(snapshot), indent=1)
 
 
-def _stored(one: DropIn) -> _DropIn:
-    profile = one.profile and replace(one.profile, probes=redact.probes(one.profile.probes))
+def _stored(one: DropIn, used: redact.Keys) -> _DropIn:
     error = Problem(one.source, one.error).message
-    return _DropIn(one.source, one.on_host, redact.written(_plain(profile)), error)
+    return _DropIn(one.source, one.on_host, redact.written(_plain(one.profile), used), error)
 
 
-def _needed_reads(seen: Inspection, blank: Recording) -> list[Json]:
+def _needed_reads(seen: Inspection, blank: Recording, used: redact.Keys) -> list[Json]:
     """Those that a replay makes. A fact may have put a secret in the key of any other, as a link's name."""
-    used, known = keys_used(blank.settings, blank.drop_ins), plan_of(_by_identity(seen)).context.cni.secrets
+    known = plan_of(_by_identity(seen)).context.cni.secrets
     answers = {
         _identity(key): _redacted(key, value, used, known)
         for key, value in seen.reads.items()
@@ -141,7 +145,7 @@ def _by_identity(seen: Inspection) -> Inspection:
 def _is_masked_form(asked: Key, key: Key) -> bool:
     def fits(ours: object, theirs: object) -> bool:
         if isinstance(ours, str) and isinstance(theirs, str) and len(ours) == len(theirs):
-            return all(one in ("x", other) for one, other in zip(ours, theirs, strict=True))
+            return all(one in redact.MASK_LETTERS + other for one, other in zip(ours, theirs, strict=True))
         return ours == theirs
 
     return len(asked) == len(key) and all(map(fits, asked, key))

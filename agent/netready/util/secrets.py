@@ -47,7 +47,7 @@ _PLAIN_LAST_WORDS = frozenset(
     {
         *("type", "name", "version", "versions", "mode", "backend", "level", "protocol", "vni", "table"),
         *("bridge", "master", "device", "dev", "link", "interface", "iface", "ifname", "prefix", "network"),
-        *("nodename", "hostname", "namespace", "dir", "file", "socket", "kubeconfig"),
+        *("nodename", "hostname", "namespace", "dir", "file", "path", "socket", "kubeconfig"),
     }
 )
 _ANSWER_NAME = re.compile("body|response", re.IGNORECASE)

@@ -106,7 +106,9 @@ def _file(name: str, content: str) -> str:
         return f"{HIDDEN}, as it cannot be parsed: {_strictly(str(error))}"
     if not isinstance(parsed, dict):
         return HIDDEN
-    return yaml.safe_dump(values(redact.written(_without_opaque(parsed)), _strictly), sort_keys=False)
+    return yaml.safe_dump(
+        values(redact.written(_without_opaque(parsed), redact.Keys()), _strictly), sort_keys=False
+    )
 
 
 def _without_opaque(found: Any) -> Any:
