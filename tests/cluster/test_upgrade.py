@@ -7,7 +7,7 @@ import pytest
 from fulllab import helm, images, prepare
 from fulllab.cluster import Cluster
 from fulllab.release import PATIENCE
-from lab.nodeobject import NODES, conditions_by_type, taint_keys
+from lab.nodeobject import NODES, ago, conditions_by_type, taint_keys
 from lab.waiting import wait_for
 
 pytestmark = pytest.mark.xdist_group("packaging")
@@ -24,10 +24,17 @@ def cluster():
         pytest.skip(f"This checkout lacks commit {prepare.LAST_RELEASE}: git fetch --unshallow")
     with contextlib.closing(Cluster("old", more_images=images.archives(prepare.last_release()))) as cluster:
         try:
-            cluster.add_nodes(2)
+            for node in cluster.add_nodes(2):
+                # A new agent does not judge its route to a peer that has only just joined.
+                wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE)
+                node.object.patch_conditions({"type": "Ready", "lastTransitionTime": ago(3600)})
             yield cluster
         finally:
             print(cluster.describe())
+
+
+def is_ready(node):
+    return node.object.conditions().get("Ready", {}).get("status") == "True"
 
 
 def verdict(manifest):
