@@ -97,7 +97,7 @@ _RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _TWO_NUMBERS = re.compile(r"[0-9][A-Za-z+]++[0-9]")
 # What links, instances, uids and containers are named by.
 _IDENTIFIER = re.compile(r"[a-z]{0,4}[0-9a-f]{8,20}|[0-9a-f]{64}|[0-9]{8}T[0-9]{6}Z?")
-_NEVER_ESCAPED = re.compile(r"[ !#-%(-;=?-\[\]-_a-~]{8,}")
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9]{8,}")
 _MASKABLE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\w")
 # Probes write a MAC in lower case and with colons. Unlike lower(), this keeps each character in its place.
 _FOLD = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ:", "abcdefghijklmnopqrstuvwxyz-")
@@ -229,12 +229,15 @@ class Secrets:
         if len(value := value.strip()) < _SHORTEST:
             return
         raw = value.encode(errors="replace")
-        forms = {value, printable(value, 10 * len(value)), json.dumps(value)[1:-1], repr(value)[1:-1]}
-        forms |= {quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode().rstrip("=")}
-        # However often it has been escaped, what lies between the escapes is as it was.
-        forms |= set(_NEVER_ESCAPED.findall(value))
+        forms = {value, printable(value, 10 * len(value)), base64.b64encode(raw).decode().rstrip("=")}
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(value)[1:-1]}
+        # An exception quotes a value, and another may quote that exception.
+        for once in (repr(value)[1:-1], repr(f"'\"{value}")[4:-1]):
+            forms |= {once, repr(once)[1:-1], repr(f"'\"{once}")[4:-1]}
         if (word := quoted(value)) != value:
             forms.add(word.removeprefix("$")[1:-1])
+        # However else it is escaped, what lies between the escapes is as it was.
+        forms |= {run for run in _NEVER_ESCAPED.findall(value) if not _PLAIN_WORD.fullmatch(run)}
         # A key may itself be any text, of any length.
         name = name if _FACT.fullmatch(name) else HIDDEN
         for form in forms:
@@ -358,7 +361,7 @@ _search_once = lru_cache(maxsize=256)(_search)
 def _usual(text: str) -> Iterator[_Span]:
     certain = (found.span(found.lastindex or 0) for found in _CERTAIN.finditer(text))
     for start, end in (*certain, *_in_queries(text), *_after_names(text)):
-        if start < end and not _FACT.fullmatch(text, start, end):
+        if text[start:end] not in ("", HIDDEN) and not _FACT.fullmatch(text, start, end):
             yield start, end, HIDDEN
 
 
