@@ -26,7 +26,8 @@ class Confined(Context):
     refusals: set[str] = field(default_factory=set, compare=False)
 
     def fact(self, path: str, peer: Node | None = None) -> str:
-        value = self._short(super().fact(path, peer), path)
+        # A value that is noted gets struck from the result, which would confirm a guess at it.
+        value = self._short(self._value_of(path, peer), path)
         if not is_harmless(path, value):
             raise self._refusal(f"may not read {path}, whose value is not known to be harmless")
         return value

@@ -221,3 +221,12 @@ def test_validate_warns_of_a_profile_that_could_not_ship_by_label(tmp_path, caps
     fine, limited = json.loads(capsys.readouterr().out)["files"]
     assert fine["warnings"] == []
     assert "disable: a labelled ConfigMap may not" in limited["warnings"][0]
+
+
+def test_its_own_words_confirm_no_guess_at_a_secret(look, tmp_path):
+    """Were the right guess struck from its remedy, whoever reads the Node would know that it is right."""
+    guess = {"anyOf": [{"file": {"path": "/run/${config.blob}"}}, {"file": {"path": f"/run/{TOKEN}"}}]}
+    put(tmp_path, f"/run/{TOKEN}", "")
+    found = look(profile(FAILS | {"remedy": f"Is it {TOKEN}?"}, guess))
+    assert result_of(found, "acme/p0").remedy == f"Is it {TOKEN}?"
+    assert TOKEN in result_of(found, "acme/p1").message
