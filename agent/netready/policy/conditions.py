@@ -154,8 +154,10 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     suspected = suspicion.advance(before.suspicion, has_faults or add_failing, timing, now)
     joining = before.joining
     has_recovered = answered and not suspected.active and overall.status != "False"
+    # A secondary network may still lack its first verdict when the pod network is ready.
+    is_decided = not unfit and not any(track.first for track in tracks.values())
     # A probe that stays unknown must not leave the node undamped for good.
-    if joining and settling and has_recovered and (not unfit or joining.has_had_time(timing, now)):
+    if joining and settling and has_recovered and (is_decided or joining.has_had_time(timing, now)):
         joining = None
     if before.is_new:
         tracks = {name: replace(track, falls=()) for name, track in tracks.items()}

@@ -34,7 +34,9 @@ class Simulation:
         """`ready` is what the kubelet has only just said. Without it the node joined long ago."""
         self.settings = settings or Settings()
         self.node = node_object(taints, labels)
-        self.truth = dict.fromkeys(PROBES, "pass") | truth
+        # Each secondary network has one probe, which has the network's name.
+        self.probes = PROBES | {network.name: (network.key, False) for network in self.settings.networks}
+        self.truth = dict.fromkeys(self.probes, "pass") | truth
         self.clock, self.boots, self.writes = 1000.0, 0, 0
         self.slot_free, self.holds_slot, self.partial = True, False, False
         self.on_round = lambda before: None
@@ -122,7 +124,7 @@ class Simulation:
     def _judge(self):
         outcomes = tuple(
             Outcome(name, condition, RESULTS[self.said[name]], liveness=liveness)
-            for name, (condition, liveness) in PROBES.items()
+            for name, (condition, liveness) in self.probes.items()
             if self.said[name] != "gone"
         )
         findings = Findings(

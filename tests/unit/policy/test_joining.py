@@ -74,6 +74,18 @@ def test_what_comes_late_only_steers_and_leaves_no_penalty(late, seconds, restar
     assert sim.taints == set()
 
 
+@pytest.mark.parametrize("at_first", ["fail", "pending"])
+@pytest.mark.parametrize("seconds", [9.9, 10.1])
+def test_a_secondary_network_gets_the_usual_wait_though_the_pod_network_is_ready(at_first, seconds):
+    settings = settings_of({"networks": [{"name": "storage", "attachment": "a/a", "taint": True}]})
+    sim = new_node(settings=settings, binary="pass", storage=at_first)
+    sim.kubelet_says("True")
+    sim.set(storage="fail")
+    sim.wait(seconds)
+    key = settings.networks[0].key
+    assert (sim.judgement.ready, sim.taints) == (True, {key} if seconds > 10 else set())
+
+
 def test_an_agent_that_starts_just_after_ready_waits_too():
     sim = Simulation(ready=True, route="fail")
     assert (sim.taints, sim.judgement.ready) == ({SUSPECT}, None)
