@@ -40,14 +40,18 @@ _HOLDS_SECRET_WORD = re.compile(_SECRET_WORD, re.IGNORECASE)
 _ENDS_IN_SECRET_WORD = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
 # These say "secret" only as words of their own: a bypass is no pass.
 _SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pwd", "pin", "sig", "jwt", "creds"})
-# A tokenFile or a secretName only says where the secret is.
-_POINTING_LAST_WORDS = frozenset({"file", "path", "dir", "name", "ref", "type", "url", "expiry", "expires"})
+# A tokenFile or a secretName only says where the secret is, or how it is used.
+_POINTING_LAST_WORDS = frozenset(
+    {"file", "path", "dir", "name", "namespace", "ref", "url"}
+    | {"type", "mode", "method", "provider", "expiry", "expires", "ttl"}
+)
 # The last word of a key whose value names a thing on the node, or chooses among a program's ways.
 _PLAIN_LAST_WORDS = frozenset(
     {
         *("type", "name", "version", "versions", "mode", "backend", "level", "protocol", "vni", "table"),
         *("bridge", "master", "device", "dev", "link", "interface", "iface", "ifname", "prefix", "network"),
         *("nodename", "hostname", "namespace", "dir", "file", "path", "socket", "kubeconfig"),
+        *("method", "provider"),
     }
 )
 _ANSWER_NAME = re.compile("body|response", re.IGNORECASE)
@@ -58,10 +62,17 @@ _FACT = re.compile(r"\$\{[\w.\[\]/-]{1,256}\}")
 
 _PLAIN_NAME = re.compile(r"[\w./*@+-]{1,256}")
 _PLAIN_WORD = re.compile(r"(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,8})[.:)]?")
+# How the next link in a chain of errors may also begin: "can't", "i/o", "RequestError:" or "x509:".
+_START_OF_AN_ERROR = re.compile(
+    r"[A-Za-z][a-z]{0,6}['/][a-z]|(?:[A-Z][a-z]{1,13}){2,6}:|[a-z]{1,4}[0-9]{1,3}:"
+)
+# A taint, a label and a controller's work item each have a "key" of this form.
+_QUALIFIED_NAME = re.compile(r"[a-z0-9.-]{1,253}/[a-z0-9.-]{1,253}")
+_SWITCH_OR_COUNT = re.compile(r"(?i:true|false)|-?[0-9]{1,3}|0x[0-9a-f]")
 _ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})"
 _HOST = rf"(?:localhost|{_ADDRESS}|\[{_ADDRESS}\])(?::[0-9]{{1,5}})?"
 _PLAIN_SHAPE = re.compile(
-    r"(?i:true|false|null|yes|no|on|off)|-?[0-9]{1,5}|0x[0-9a-fA-F]{1,4}|[0-9]{1,5}(?:ms|s|m|h)"
+    r"(?i:true|false|null|yes|no|on|off)|-?[0-9]{1,5}|0x[0-9a-fA-F]{1,4}|(?:[0-9]{1,5}(?:ms|s|m|h)){1,3}"
     rf"|{_ADDRESS}/[0-9]{{1,3}}|{_HOST}|https?://{_HOST}(?:/[a-z]{{0,16}}[0-9]?){{0,4}}"
     # A key in base64 can begin with a slash too, so a path must begin as a node's paths do.
     r"|(?:unix://)?/(?:etc|var|run|opt|usr|home|host|tmp|proc|sys|dev|lib|mnt|srv|data)/[\w./*@-]{0,256}"
@@ -69,8 +80,10 @@ _PLAIN_SHAPE = re.compile(
 
 # In each alternative, the one group is the secret.
 _CERTAIN = re.compile(
-    r"://([^/\s\"']{1,512})@"
-    r"|://([^/:\s\"']{1,256}:(?![0-9]+/)[^\s\"'@]{1,256})@"
+    r"://([^/:\s\"'\[]{1,256}+:(?![0-9]+/)[^\s\"']{1,256})@"
+    r"|://([^/\s\"']{1,512})@"
+    # A proxy's address or a database's may have no scheme. An image's tag and digest look much the same.
+    r"|(?<![\w.-])([\w.-]{1,64}+:[^\s\"'@/:]{1,256}+)@(?!sha[0-9]+:)"
     # A message may have been cut short before the @.
     r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
     r"|\b[Bb]earer ((?![a-z]{1,14}\b)[\w.~+/=-]{8,})"
@@ -83,8 +96,8 @@ _CERTAIN = re.compile(
 _URL = re.compile(r"://[^\s\"'`?#]*+(?P<query>[?#][^\s\"'`]*+)?")
 _PARAMETER = re.compile(r"[?#&](?:[\w.\[\]-]{1,64}=)?([^&#]+?)(?=[:,;.)]?(?:[&#]|\Z))")
 _NAMED = re.compile(
-    rf"(?P<name>{_SECRET_WORD}|(?<![a-z])(?:pwd|pass(?==)|key(?==)|auth(?=[=\"\\])))"
-    r"(?:\\?[\"']?[ \t]{0,8}(?P<sign>[=:])[ \t]{0,8}|(?: is| was)? )",
+    r"(?<![\w-])(?P<name>[\w-]++)\\?[\"']?[ \t]{0,8}(?P<sign>=>?|:|>(?=\w))(?P<gap>[ \t]{0,8})"
+    rf"|(?P<word>{_SECRET_WORD})(?: is| was)? (?![ \t]{{0,7}}[=:])",
     re.IGNORECASE,
 )
 # An opening quote or bracket that is never closed takes the rest of the line, which may have been cut short.
@@ -94,7 +107,7 @@ _VALUE = re.compile(
 )
 _FLAG_BEFORE = re.compile(r"(?:^|\s)--[\w-]*\Z")
 _RUN = re.compile(r"[A-Za-z0-9+]{12,}")
-_TWO_NUMBERS = re.compile(r"[0-9][A-Za-z+]++[0-9]")
+_TWO_NUMBERS = re.compile(r"(?<![Pp]v)[0-9][A-Za-z+]++[0-9]")
 # What links, instances, uids and containers are named by.
 _IDENTIFIER = re.compile(r"[a-z]{0,4}[0-9a-f]{8,20}|[0-9a-f]{64}|[0-9]{8}T[0-9]{6}Z?")
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9]{8,}")
@@ -377,6 +390,8 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
     start = 0
     while named := _NAMED.search(text, start):
         start = named.end()
+        if named["name"] and not is_secret_name(named["name"]):
+            continue
         # What turns out to be no secret is searched again, so only its start is read to tell.
         glance = _VALUE.match(text, start, start + _LONGEST_GLANCE)
         if glance and _is_given_as_secret(named, glance) and (value := _VALUE.match(text, start)):
@@ -387,18 +402,29 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
 def _is_given_as_secret(named: re.Match[str], value: re.Match[str]) -> bool:
     """Errors say "cannot get a token: connection refused", and that must stay readable."""
     text, said = named.string, value[value.lastindex or 0]
-    is_bare = value[0] == said
-    if named["sign"] == "=" or (named["sign"] and not is_bare):
-        return named["name"].lower() != "key" or not _PLAIN_NAME.fullmatch(said) or _has_digit(said)
+    is_bare, name = value[0] == said, named["name"] or named["word"]
+    is_password = any(word in _last_word(name) for word in ("pass", "pwd", "psk"))
     if not named["sign"]:
         if _FLAG_BEFORE.search(text[max(0, named.start() - 48) : named.start()]):
             return not said.startswith("-")
-        is_name = named["name"].lower().startswith(("secret", "credential"))
+        if is_password and value[0].startswith(("'", '"', '\\"')):
+            return True
+        is_name = name.lower().startswith(("secret", "credential"))
         return not is_name and len(said) >= 8 and _has_digit(said) and not has_plain_shape(said.rstrip(".:"))
+    is_any_key = _last_word(name) in ("key", "keys") and not _HOLDS_SECRET_WORD.search(name)
+    if (
+        is_any_key
+        and _PLAIN_NAME.fullmatch(said)
+        and (_QUALIFIED_NAME.fullmatch(said) or not _has_digit(said))
+    ):
+        return False
+    # In a sentence, a space follows the colon. Go prints a struct's fields with none.
+    if named["sign"] != ":" or not named["gap"] or not is_bare:
+        return not _SWITCH_OR_COUNT.fullmatch(said)
+    goes_on = text[value.end() : value.end() + 1] == " "
     if _PLAIN_WORD.fullmatch(said):
-        goes_on = text[value.end() : value.end() + 1] == " "
-        return named["name"].lower().startswith(("pass", "pwd", "psk")) and not goes_on
-    return not has_plain_shape(said.rstrip(".:"))
+        return is_password and not goes_on
+    return not (goes_on and _START_OF_AN_ERROR.fullmatch(said)) and not has_plain_shape(said.rstrip(".:"))
 
 
 def _has_digit(text: str) -> bool:
