@@ -27,8 +27,10 @@ _NOT_FOUND = re.compile(
             # These are the words of dash and BusyBox. To look for a command is not to call it.
             _SHELL_SAYS + r"(?!(?:type|hash|command): )(?:\S+: )?\S+: not found$",
             # For a command that is given by its path, bash has the same words as for any missing file.
-            _SHELL_SAYS + r"\S*(?:bin/\S+|\.sh): No such file or directory$",
-            r"^(?:timeout: failed to run command|(?:\S*/)?env:|xargs:) \S+: No such file or directory$",
+            _SHELL_SAYS + r"(?=\S*(?:bin/|\.sh:))\S+: No such file or directory$",
+            # These are the words of programs that run another, such as timeout, chroot and nsenter.
+            r"^(?:\S+: failed to (?:run command|execute)|(?:\S*/)?(?:env|xargs|nice):) \S+: "
+            r"No such file or directory$",
             # This is the end of Python's traceback from the subprocess module.
             r"(?<=err_filename\)\n)FileNotFoundError: .*$",
         )

@@ -18,7 +18,7 @@ def run(tmp_path):
     """As in the image: with the base tools, and without ip or curl."""
     tools = tmp_path / "tools"
     tools.mkdir()
-    for name in ("sh", "bash", "grep", "timeout", "env", "head"):
+    for name in ("sh", "bash", "grep", "timeout", "env", "head", "nsenter"):
         (tools / name).symlink_to(shutil.which(name))
 
     def run(*command, text=None, mode=0o755):
@@ -42,6 +42,7 @@ def run(tmp_path):
         ("head -c 300000 /dev/zero >&2; echo >&2; ip link; head -c 300000 /dev/zero >&2; exit 1", "ip"),
         ("timeout 30 curl --version || exit 1", "curl"),
         ("env curl --version || exit 1", "curl"),
+        ("nsenter ip link || exit 1", "ip"),
         ("/opt/acme/bin/acmectl status || exit 1", "/opt/acme/bin/acmectl"),
         ("acmectl", "acmectl"),
         ("acmectl 2>/dev/null", "127"),
