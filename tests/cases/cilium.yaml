@@ -66,6 +66,15 @@ cases:
         /var/run/cilium/cilium.sock:
           http: {/v1/healthz: {json: {routing: {inter-host-routing-mode: Native, intra-host-routing-mode: Legacy}}}}
     expect: {ready: false, probes: {own-range-route: fail, forwarding: fail, rp-filter-all: fail}}
+  - name: where eBPF routes natively, only forwarding is needed
+    after: healthy
+    without: {routes: 10.244.0.0/24, links: cilium_vxlan}
+    given:
+      sysctls: *wrong
+      daemons:
+        /var/run/cilium/cilium.sock:
+          http: {/v1/healthz: {json: {routing: {inter-host-routing-mode: Native, intra-host-routing-mode: BPF}}}}
+    expect: {ready: false, probes: {own-range-route: warn, forwarding: fail, rp-filter-all: warn}}
   - name: the host link has no address
     given: {links: {cilium_host: {addresses: []}}}
     expect: {ready: true, probes: {host-address: warn}}

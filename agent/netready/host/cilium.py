@@ -42,9 +42,10 @@ def status_in(reply: Reply) -> CiliumStatus:
     except (msgspec.DecodeError, RecursionError):
         return CiliumStatus()  # it is alive, and that is all we know
     routing, pools = said.routing or _Routing(), _POOL.findall(said.ipam.status if said.ipam else "")
+    mode = routing.inter_host_routing_mode, routing.intra_host_routing_mode
     return CiliumStatus(
         tunnel=routing.tunnel_protocol if routing.inter_host_routing_mode == "Tunnel" else "",
-        kernel_routes=(routing.inter_host_routing_mode, routing.intra_host_routing_mode)
-        == ("Native", "Legacy"),
+        kernel_routes=mode == ("Native", "Legacy"),
+        ebpf_routes=mode == ("Native", "BPF"),
         pools=tuple(AddressPool(cidr, int(used), int(size)) for used, size, cidr in pools),
     )

@@ -341,6 +341,8 @@ class CiliumStatus(Struct, frozen=True):
     kernel_routes: bool = False
     # Only pools of a fixed size. Those of the cloud and multi-pool modes grow.
     pools: tuple[AddressPool, ...] = ()
+    # Whether pod traffic is routed natively, by eBPF programs that ask the kernel's routing table.
+    ebpf_routes: bool = False
 
     @property
     def ok(self) -> bool:

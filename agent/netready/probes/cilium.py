@@ -124,8 +124,11 @@ def forwarding(context: Context) -> Result:
     if context.family == 6 and not _own_addresses(context):
         return skipped("Cilium has no IPv6 address on this node")
     reason = FORWARDING_DISABLED.then(cures.set_sysctls(1, name.replace(".", "/")))
-    return _if_the_kernel_routes(
-        context, reason, f"{name} is 0, which Cilium needs for routed traffic", sysctls=[name]
+    mode = _mode(context)
+    # The kernel refuses an eBPF program's route lookup too while forwarding is off.
+    is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
+    return (reason.failed if is_needed else reason.warned)(
+        f"{name} is 0, which Cilium needs for routed traffic", sysctls=[name]
     )
 
 
