@@ -46,13 +46,13 @@ if TYPE_CHECKING:
     from netready.host.view import Host
     from netready.model import Grade, Node, Result, failed, passed, skipped, unknown, warned
     from netready.names import Condition
-    from netready.vendor.api import Probe, probe
+    from netready.profiles.plugin_api import Probe, probe
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        homes = ("host.facts", "host.view", "model", "names", "vendor.api")
+        homes = ("host.facts", "host.view", "model", "names", "profiles.plugin_api")
         modules = (vars(importlib.import_module(f"netready.{home}")) for home in homes)
         return next(names[name] for names in modules if name in names)
 

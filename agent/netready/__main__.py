@@ -1,5 +1,5 @@
 import sys
 
-from netready.cli import main
+from netready.commands import main
 
 sys.exit(main())

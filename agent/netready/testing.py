@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from netready.cases import judging
-from netready.cases.daemons import Daemon, Daemons, Endpoint, on_tcp
-from netready.cases.filesystem import Entry, FileSystem
-from netready.cases.iproute import PolicyRule
-from netready.cases.kernel import USUAL_RULES, Kernel
-from netready.cases.source import DescribedNode
 from netready.engine.catalog import DropIn
 from netready.engine.formats import Profile, Settings
 from netready.host.facts import TIMED_OUT, Address, Exit, Link, Neighbour, Reply, Route, Rule
 from netready.host.view import Host
 from netready.model import Node, Result, family_of
+from netready.replay.cases import source
+from netready.replay.cases.daemons import Daemon, Daemons, Endpoint, on_tcp
+from netready.replay.cases.filesystem import FileEntry, FileSystem
+from netready.replay.cases.iproute import PolicyRule
+from netready.replay.cases.kernel import USUAL_RULES, Kernel
+from netready.replay.cases.source import DescribedNode
 from netready.util import yamlfile
 
 __all__ = ["Exit", "FakeHost", "Reply", "run_profile"]
@@ -62,8 +62,8 @@ class FakeHost(Host):
             sysctls or {},
         )
         replies, now = replies or {}, time.time()
-        entries = {path: Entry("socket") for path in replies if path.startswith("/")} | {
-            path: Entry(text=text, executable=text.startswith("#!"), modified=now)
+        entries = {path: FileEntry("socket") for path in replies if path.startswith("/")} | {
+            path: FileEntry(text=text, executable=text.startswith("#!"), modified=now)
             for path, text in (files or {}).items()
         }
         on_disk = FileSystem(entries)
@@ -122,5 +122,5 @@ def run_profile(path: str | PathLike[str], host: FakeHost) -> dict[str, Result]:
     """The result of each of a profile's probes, by name. Empty if the profile does not match the host."""
     profile = yamlfile.load(Path(path).read_bytes(), Profile, fspath(path))
     prefix = f"{profile.extends or profile.name}/"
-    outcomes = judging.look(host._node, Settings(), [DropIn(fspath(path), False, profile)]).findings.outcomes
+    outcomes = source.look(host._node, Settings(), [DropIn(fspath(path), False, profile)]).findings.outcomes
     return {one.name.removeprefix(prefix): one.result for one in outcomes if one.name.startswith(prefix)}

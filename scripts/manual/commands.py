@@ -3,7 +3,7 @@
 import argparse
 
 from manual.markdown import codes, page, table
-from netready.cli.arguments import parser
+from netready.commands.arguments import parser
 
 _SHARED = "as with kubectl"
 

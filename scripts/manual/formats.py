@@ -10,9 +10,9 @@ import msgspec
 import netready
 from manual.markdown import codes, page, table
 from netready import testing
-from netready.cli.schema import described, references, unwrapped
-from netready.config.settings import Settings
+from netready.commands.schema import described, references, unwrapped
 from netready.probes.registry import BUILTINS, KINDS
+from netready.profiles.settings import Settings
 from netready.util.duration import DURATION_PATTERN
 
 _SOURCE = "the descriptions in the source"

@@ -9,12 +9,12 @@ import resource
 import sys
 import time
 
-from netready.config.reloading import ConfigFile
-from netready.daemon.agent import Agent, Options
-from netready.daemon.trials import TrialOptions
+from netready.daemon.agent import Agent, AgentOptions
 from netready.engine.formats import parse_settings
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
+from netready.profiles.reloading import ConfigFile
+from netready.proof.agent.trials import TrialOptions
 
 
 async def main(stalls, directory, host_root, turns, *names):
@@ -25,7 +25,7 @@ async def main(stalls, directory, host_root, turns, *names):
 
     async def run(name):
         async with Api(credentials) as api:
-            options = Options(
+            options = AgentOptions(
                 name,
                 host_root,
                 probe_dirs=(f"{directory}/profiles",),

@@ -3,8 +3,8 @@
 import pytest
 
 from fulllab.helm import only, render
-from netready.cli.arguments import parser
-from netready.config.settings import Settings
+from netready.commands.arguments import parser
+from netready.profiles.settings import Settings
 from netready.report.fleet import preflight
 
 BOTH = ["netready-canary", "netready-trial"]

@@ -8,7 +8,7 @@ import pytest
 
 from fulllab.helm import CHART, helm
 from lab import sandbox
-from netready.cli import main
+from netready.commands import main
 
 GATES = "implicitTolerations: {enabled: true, apiVersion: v1"
 HOST_LOG = "extraVolumes: [{name: a, hostPath: {path: /var/log}}]\n"
@@ -133,7 +133,7 @@ def test_both_refuse(both, text, message):
 
 
 def test_each_refusal_of_the_templates_has_a_case():
-    """A new one needs its twin in cli/chart/rules.py."""
+    """A new one needs its twin in commands/chart/rules.py."""
     refusals = [helms_refusal(text) for text in BY_TEMPLATES]
     source = "".join(path.read_text() for path in (CHART / "templates").iterdir())
     starts = re.findall(r'\bfail (?:\(printf )?"([^"%]+)', source)

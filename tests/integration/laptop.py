@@ -11,8 +11,8 @@ import yaml
 
 from lab import sandbox, tools
 from lab.process import run
-from netready.cli.arguments import parser
-from netready.cli.common import cluster
+from netready.commands.arguments import parser
+from netready.commands.shared import cluster
 from netready.util.errors import UserError
 
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"

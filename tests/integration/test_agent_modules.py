@@ -12,7 +12,7 @@ from lab.networks import FLANNEL_VXLAN
 COSTLY = ("psutil", "libstdc++")
 _AFTER_THE_IMPORTS = """
 import os
-import netready.cli.run, netready.daemon.agent
+import netready.commands.run, netready.daemon.agent
 from aiohttp import connector
 print(len(connector._SSL_CONTEXT_VERIFIED.get_ca_certs()))
 print(os.environ["SSL_CERT_FILE"], os.environ.get("FROZENLIST_NO_EXTENSIONS"))

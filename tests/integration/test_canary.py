@@ -16,7 +16,7 @@ from lab.canary import AGENT_PORT, ECHO_PORT
 from lab.cluster import DUAL_STACK, IPV4, IPV6
 from lab.networks import FLANNEL_VXLAN, KIND
 from lab.waiting import holds, wait_for
-from netready.canary.wire import Flag, Packet
+from netready.proof.pod.wire import Flag, Packet
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from lab import canary
 from lab.canary import AGENT_PORT, ECHO_PORT, dropping, firewall
 from lab.networks import FLANNEL_VXLAN
 from lab.waiting import wait_for
-from netready.canary import wire
-from netready.canary.exchange import Handshake, Ping, exchange
+from netready.proof.pod import wire
+from netready.proof.pod.exchange import Handshake, Ping, exchange
 
 SERVICE = ("10.96.0.1", 443)
 OUR_PORTS = f"th dport {{ {AGENT_PORT}, {ECHO_PORT} }}"

@@ -62,4 +62,4 @@ def test_at_work_they_load_nothing_costly(lab, trace):
 
         assert_lean(trace(own))
         assert_lean(trace(pod))
-        assert "netready.canary.client" in trace(pod)
+        assert "netready.proof.pod.protocol" in trace(pod)

@@ -15,9 +15,8 @@ from lab.canary import AGENT_PORT, ECHO_PORT, Canary, firewall
 from lab.cluster import DUAL_STACK
 from lab.networks import KIND
 from lab.waiting import wait_for
-from netready.canary.protocol import TRIAL_ROUTE, UID_HEADER, Orders
-from netready.host.canary import Target
-from netready.host.trial import Echoed, TrialResult
+from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
+from netready.proof.reports import Echoed, Target, TrialResult
 
 
 @contextlib.contextmanager

@@ -15,10 +15,10 @@ from integration.test_host_contract import layers_of
 from lab.netns import Namespace
 from lab.process import Process, run
 from lab.waiting import wait_for
-from netready.cases import build
-from netready.host.facts import NO_CREDENTIALS, TIMED_OUT, Credentials, Unreadable
+from netready.host.facts import NO_CREDENTIALS, TIMED_OUT, CredentialFiles, Unreadable
 from netready.host.files import Files
 from netready.host.live import LiveSource
+from netready.replay.cases import build
 
 DESCRIBED = """
 files: {/server.crt: ours, /other.crt: another, /empty: "", /token: "s3cr3t\\n", /stale: old, /words: a b}
@@ -32,7 +32,7 @@ daemons:
   /frozen.sock: {state: frozen}
   /stopped.sock: {state: stopped}
 """
-TRUSTING = Credentials("/server.crt", "/token", "acme.test")
+TRUSTING = CredentialFiles("/server.crt", "/token", "acme.test")
 PATIENT = 30
 
 

@@ -13,15 +13,15 @@ import yaml
 from lab.netns import Namespace
 from lab.waiting import wait_for
 from netready import Address, Hop, Link, Neighbour, Route, Rule, Unreadable
-from netready.cases import build
-from netready.cases.document import Given, lines_of
-from netready.cases.kernel import USUAL_RULES
-from netready.cases.layers import Layers
 from netready.host.cache import ReadCache
 from netready.host.files import Files
 from netready.host.live import LiveSource
 from netready.host.view import AgentHost
 from netready.profiles.values import each
+from netready.replay.cases import build
+from netready.replay.cases.document import Given, lines_of
+from netready.replay.cases.kernel import USUAL_RULES
+from netready.replay.cases.layers import Layers
 from netready.testing import FakeHost
 from netready.util import yamlfile
 

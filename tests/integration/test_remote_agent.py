@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from lab.relays import Relay
-from netready.cli.common import remote_agent
+from netready.commands.shared import remote_agent
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 from netready.util.errors import UserError

@@ -6,7 +6,7 @@ from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_
 from lab.accounts import LEASES
 from lab.nodeobject import ago
 from lab.waiting import holds, wait_for
-from netready.publish.leases import held_by
+from netready.kube.leases import held_by
 
 CLEAN_UP = ["--dry-run", "--clean-up"]
 

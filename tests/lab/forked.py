@@ -21,7 +21,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 def start_fork_server():
     """Harmless to repeat. Call it outside any node, whose namespaces the server would keep alive."""
     sandbox.require()
-    _CONTEXT.set_forkserver_preload([__name__, "netready.cli.run", "netready.cli.check"])
+    _CONTEXT.set_forkserver_preload([__name__, "netready.commands.run", "netready.commands.check"])
     forkserver.ensure_running()
 
 
@@ -68,7 +68,7 @@ def run_forked(*command, env):
 
 
 def _become(command, environment, network, mounts, output_file, log_file):
-    from netready.cli import main
+    from netready.commands import main
 
     os.setsid()
     for descriptor, path in enumerate((output_file, log_file), 1):

@@ -31,7 +31,7 @@ class Invalid(Exception):
     """The runtime or a plugin would refuse this config."""
 
 
-class Object(dict[str, Any]):
+class GoObject(dict[str, Any]):
     """Decoding into a struct sees every repeat of a key, where decoding into a map keeps the last."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
@@ -50,7 +50,7 @@ def decode(text: str) -> Any:
     try:
         return json.loads(
             _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], _SURROGATE.sub("\ufffd", text)),
-            object_pairs_hook=Object,
+            object_pairs_hook=GoObject,
             parse_constant=_number,
             parse_float=_number,
             parse_int=_number,
@@ -89,7 +89,7 @@ def _check_depth(text: str) -> None:
 
 def candidates(parent: dict[str, Any], name: str, as_written: bool = False) -> list[Any]:
     """The values that Go would store in a struct's field, in turn. Re-encoding sorts the keys."""
-    pairs = parent.pairs if as_written and isinstance(parent, Object) else parent.items()
+    pairs = parent.pairs if as_written and isinstance(parent, GoObject) else parent.items()
     wanted = name.translate(_FOLD)
     found = [(key, value) for key, value in pairs if key.translate(_FOLD) == wanted and value is not None]
     return [value for _, value in (found if as_written else sorted(found, key=lambda pair: pair[0]))]
@@ -122,7 +122,7 @@ def check_types(value: Any, shape: Any, path: str = "", as_written: bool = False
             if name != "*":
                 items = [(name, item) for item in candidates(value, name, as_written)]
             else:
-                items = value.pairs if as_written and isinstance(value, Object) else list(value.items())
+                items = value.pairs if as_written and isinstance(value, GoObject) else list(value.items())
             for key, item in items:
                 check_types(item, inner, f"{path}.{key}".lstrip("."), as_written)
 

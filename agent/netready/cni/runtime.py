@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from netready.cni.conflist import Version, config_files
-from netready.config.settings import CniSettings
 from netready.host.facts import (
     CONFIG_TOO_COMPLEX,
     FILE_TOO_LARGE,
@@ -21,6 +20,7 @@ from netready.host.facts import (
     Unreadable,
 )
 from netready.host.view import AgentHost
+from netready.profiles.settings import CniSettings
 from netready.profiles.values import Section
 from netready.util import yamlfile
 

@@ -11,10 +11,10 @@ from netready.cni.gojson import Invalid
 from netready.cni.hostlocal import Range, RangeSet
 from netready.cni.runtime import Runtime
 from netready.cni.selection import Selection
-from netready.config.settings import Settings
 from netready.host.facts import CniConfig, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
+from netready.profiles.settings import Settings
 from netready.util.secrets import Secrets
 
 

@@ -12,35 +12,34 @@ from pathlib import Path
 
 from aiohttp import web
 
-from netready.config.reloading import ConfigFile
 from netready.daemon import routes
-from netready.daemon.canary_link import CanaryLink
-from netready.daemon.own_pods import OwnPods
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.daemon.server import serve
-from netready.daemon.trial_link import TrialLink
-from netready.daemon.trials import Surroundings, TrialOptions
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
 from netready.host import codec, live, reads
 from netready.host.machine import Machine
 from netready.kube.client import Api
-from netready.kube.cluster import ClusterFacts
+from netready.kube.cluster import ClusterReader
 from netready.kube.credentials import Credentials
 from netready.kube.profile_maps import ProfileMaps
+from netready.kube.publisher import Publisher
+from netready.kube.removal import Withdrawal
 from netready.kube.watch import NodeWatch
+from netready.kube.writer import Verdicts, now
 from netready.model import Json
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
 from netready.policy.override import override_until
-from netready.publish.publisher import Publisher
-from netready.publish.withdrawal import Withdrawal
-from netready.publish.writer import Verdicts, now
+from netready.profiles.plugins import Plugins
+from netready.profiles.reloading import ConfigFile
+from netready.proof.agent.canary import CanaryLink
+from netready.proof.agent.pods import OwnPods
+from netready.proof.agent.trials import Surroundings, TrialLink, TrialOptions
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
 from netready.util.pacing import Alarm
 from netready.util.timetext import timestamp
-from netready.vendor.plugins import Plugins
 from netready.version import __version__
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ _PUBLISHING_STALLED_AFTER = 180.0
 
 
 @dataclass(frozen=True)
-class Options:
+class AgentOptions:
     node_name: str
     host_root: str
     probe_dirs: Sequence[str]
@@ -70,7 +69,7 @@ class Options:
 
 
 class Agent:
-    def __init__(self, options: Options, config: ConfigFile, api: Api) -> None:
+    def __init__(self, options: AgentOptions, config: ConfigFile, api: Api) -> None:
         self._options = options
         self._config = config
         self._api = api
@@ -85,7 +84,7 @@ class Agent:
         self._plugins = Plugins(self.machine)
         self.probing = ProbeLoop(self.machine, self._plugins, self.engine, config, host_changed)
         self.probing.on_verdict = self._submit
-        self._cluster = ClusterFacts(
+        self._cluster = ClusterReader(
             api, options.node_name, self.machine.cache, self.machine.fingerprint, options.state_dir
         )
         self._profile_maps = None
@@ -201,7 +200,7 @@ class Agent:
 
     def snapshot(self) -> str:
         # Only an agent that is asked pays for it.
-        from netready.engine import snapshot
+        from netready.replay import snapshot
 
         findings, settings, results = (
             self.engine.evaluate(),
@@ -303,7 +302,7 @@ class Agent:
         self.probing.record("taint", key, change, *why)
 
 
-async def run(options: Options, config: ConfigFile, credentials: Credentials) -> int:
+async def run(options: AgentOptions, config: ConfigFile, credentials: Credentials) -> int:
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGTERM, signal.SIGINT):

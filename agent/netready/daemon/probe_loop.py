@@ -8,8 +8,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from netready.config.reloading import ConfigFile
-from netready.config.settings import Settings
 from netready.daemon import lean
 from netready.daemon.tally import Tally
 from netready.engine.plan import Plan
@@ -21,10 +19,12 @@ from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, joining, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.probes.visibility import CNI_NOT_MOUNTED
+from netready.probes.cni.visibility import CNI_NOT_MOUNTED
+from netready.profiles.plugins import Plugins
+from netready.profiles.reloading import ConfigFile
+from netready.profiles.settings import Settings
 from netready.util.pacing import Alarm, Bucket
 from netready.util.timetext import timestamp
-from netready.vendor.plugins import Plugins
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from netready.report.page import page_and_policy
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-class Observed(Protocol):
+class StatusSource(Protocol):
     def stalled(self) -> str: ...
     def status(self) -> Json: ...
     def counters(self) -> Json: ...
@@ -22,7 +22,7 @@ class Observed(Protocol):
     def snapshot(self) -> str: ...
 
 
-def local(agent: Observed) -> list[web.RouteDef]:
+def local(agent: StatusSource) -> list[web.RouteDef]:
     async def healthz(_: web.Request) -> web.Response:
         """200 while the agent makes progress, whatever the state of the network or the API server.
 
@@ -71,7 +71,7 @@ def local(agent: Observed) -> list[web.RouteDef]:
     return [*(web.get(path, handler) for path, handler in routes.items()), *metrics_only(agent)]
 
 
-def metrics_only(agent: Observed) -> list[web.RouteDef]:
+def metrics_only(agent: StatusSource) -> list[web.RouteDef]:
     async def metrics(_: web.Request) -> web.Response:
         """Prometheus metrics."""
         # Only a node that is scraped pays for prometheus_client.

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import msgspec
 from msgspec import Meta
 
-from netready.config import settings
 from netready.probes import registry
-from netready.profiles import document
+from netready.profiles import document, settings
 from netready.util import yamlfile
 
 if TYPE_CHECKING:

@@ -13,13 +13,15 @@ from msgspec import Struct
 from netready.cni.chain import INTERFACE_PLUGINS, MULTUS_TYPES
 from netready.engine.stand_ins import is_stand_in
 from netready.model import Reason
-from netready.probes import connectivity, general, trial, visibility
-from netready.probes.commands import ExecProbe
-from netready.probes.daemons import SocketProbe
-from netready.probes.files import FileProbe, TokenProbe
-from netready.probes.grpc import GrpcProbe
-from netready.probes.http import HttpProbe
-from netready.probes.sysctls import SysctlProbe
+from netready.probes import general
+from netready.probes.cni import visibility
+from netready.probes.daemons.grpc import GrpcProbe
+from netready.probes.daemons.http import HttpProbe
+from netready.probes.daemons.sockets import SocketProbe
+from netready.probes.node.files import FileProbe, TokenProbe
+from netready.probes.node.sysctls import SysctlProbe
+from netready.probes.packets import canary, trial
+from netready.probes.scripts import ExecProbe
 from netready.profiles import template
 from netready.profiles.document import Match, Probe, Profile
 from netready.profiles.values import each, is_literal, is_pattern
@@ -42,7 +44,7 @@ _RESERVED_NAME = re.compile(r"canary|trial|network\..*")
 # The policy acts on these codes, so a failure that bore one could hide another probe's.
 _RESERVED_REASONS = frozenset(
     value.code
-    for module in (general, trial, connectivity, visibility)
+    for module in (general, trial, canary, visibility)
     for value in vars(module).values()
     if isinstance(value, Reason)
 )

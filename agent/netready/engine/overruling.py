@@ -7,9 +7,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from netready.engine.catalog import built_in
-from netready.host.trial import Overruled
 from netready.model import Grade, OverruledBy, Result
 from netready.profiles.document import ConditionName, Probe
+from netready.proof.reports import Overruled
 
 # For a built-in probe that does not say. A vendor's probe has to opt in, unless it came by label.
 _BY_CONDITION: dict[ConditionName | None, OverruledBy] = {

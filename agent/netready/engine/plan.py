@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from netready.cni.setup import CniSetup, read_setup
-from netready.config.settings import Settings
-from netready.engine import canary_steps, network_steps, python_steps, trial_steps
+from netready.engine.builtin_steps import canary_steps, network_steps, python_steps, trial_steps
 from netready.engine.catalog import BASE, DropIn, ProfileSet
 from netready.engine.labelled_steps import confined
 from netready.engine.matching import first_match
@@ -18,6 +17,7 @@ from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
 from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.settings import Settings
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.text import printable
@@ -66,7 +66,7 @@ def make_plan(
         for cause in sorted(causes)[:1]
     ]
     for source in (python_steps, canary_steps, trial_steps, network_steps):
-        steps += source.steps(context)
+        steps += source(context)
     steps = _with_unique_names(steps, problems)
 
     disable = [*settings.probes.disable, *(name for profile, _ in applied for name in profile.disable)]

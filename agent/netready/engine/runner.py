@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from netready.config.settings import Settings
 from netready.engine import overruling
 from netready.engine.catalog import Catalog
 from netready.engine.labelled_steps import Yielding
@@ -32,6 +31,7 @@ from netready.names import Condition
 from netready.probes import remedies
 from netready.probes.context import Context, Done
 from netready.probes.registry import RISKS
+from netready.profiles.settings import Settings
 from netready.profiles.template import MissingFact
 from netready.util.secrets import Secrets
 

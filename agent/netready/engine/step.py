@@ -10,8 +10,8 @@ from netready.engine.matching import first_match
 from netready.engine.overruling import overruled_by
 from netready.model import Family, Origin, OverruledBy, Result
 from netready.probes import registry
-from netready.probes.commands import EXEC_NOT_ALLOWED
 from netready.probes.context import Context
+from netready.probes.scripts import EXEC_NOT_ALLOWED
 from netready.profiles.document import Probe
 from netready.profiles.values import each
 

@@ -25,7 +25,7 @@ class _Ipam(Struct):
     status: str = ""
 
 
-class _Status(Struct):
+class _CiliumStatus(Struct):
     routing: _Routing | None = None
     ipam: _Ipam | None = None
 
@@ -38,7 +38,7 @@ def status_in(reply: Reply) -> CiliumStatus:
     if reply.error:
         return CiliumStatus(reply.error)
     try:
-        said = msgspec.json.decode(reply.body, type=_Status)
+        said = msgspec.json.decode(reply.body, type=_CiliumStatus)
     except (msgspec.DecodeError, RecursionError):
         return CiliumStatus()  # it is alive, and that is all we know
     routing, pools = said.routing or _Routing(), _POOL.findall(said.ipam.status if said.ipam else "")

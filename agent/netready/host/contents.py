@@ -10,8 +10,7 @@ import tomllib
 from functools import cache, lru_cache
 from typing import Any, BinaryIO
 
-from netready.host import toml_limits
-from netready.host.facts import NOT_TOML, Binary, Unreadable
+from netready.host.facts import CONFIG_TOO_COMPLEX, NOT_TOML, Binary, Unreadable
 
 _PT_LOAD = 1
 # A 64-bit kernel also runs the programs of its 32-bit forerunner: x86-64 and arm64.
@@ -68,7 +67,7 @@ def token_expiry(kubeconfig: str) -> float | None:
 # One file is asked several questions in a row.
 @lru_cache(maxsize=1)
 def _parsed_toml(text: str, path: str) -> dict[str, Any]:
-    toml_limits.check(text, path)
+    check(text, path)
     try:
         # The parsers of containerd 1 and CRI-O skip a byte order mark.
         return tomllib.loads(text.removeprefix("\ufeff"))
@@ -81,7 +80,7 @@ def _parsed_toml(text: str, path: str) -> dict[str, Any]:
 @lru_cache(maxsize=1)
 def toml_remains(text: str, path: str) -> str:
     """Without the tables that are damaged or repeated. The top stays, as it says how to read them."""
-    toml_limits.check(text, path)
+    check(text, path)
     top, *tables = _TABLE_START.split(text.removeprefix("\ufeff"))
     kept: dict[str, str] = {}
     for table in tables:
@@ -104,3 +103,60 @@ def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys:
             found |= {key: table[key] for key in keys if isinstance(table.get(key), str | int | list)}
             found |= {key: True for key in keys if isinstance(table.get(key), dict)}
     return found
+
+
+# MERGED: Refuses TOML that would cost too much to parse. No runtime writes anything near these limits.
+#
+# tomllib takes memory by the square of a dotted key's length, about a kilobyte for each table, and a
+# hundred bytes for each digit of a number.
+
+
+_MOST_CHARACTERS = 256 * 1024
+_MOST_TOKENS = 20_000
+_MOST_LEVELS = 32
+_LONGEST_WORD = 256
+
+# A string need not be closed, so that no text is scanned twice. The parser refuses such a file.
+_TOML_TOKEN = re.compile(
+    r"""
+      (?P<line_end> (?: \#[^\n]* | \n\s* ) )
+    | "{3} (?: [^"\\]+ | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^']+ | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n]+ | \\. )*+ "?
+    | ' [^'\n]* '?
+    | (?P<word> [^\s"'\#.,=\[\]{}]+ )
+    | (?P<dot> \. )
+    | (?P<opening> [\[{] )
+    | (?P<closing> [\]}] )
+    | (?P<separator> [,=] )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def check(text: str, path: str) -> None:
+    if excess := _excess(text):
+        raise Unreadable(CONFIG_TOO_COMPLEX, f"{path} is over the limit of {excess}")
+
+
+def _excess(text: str) -> str:
+    if len(text) > _MOST_CHARACTERS:
+        return f"{_MOST_CHARACTERS // 1024} KiB"
+    tokens = dots = depth = 0
+    for token in _TOML_TOKEN.finditer(text):
+        kind = token.lastgroup
+        tokens += kind != "line_end"
+        if kind == "dot":
+            dots += 1
+        elif kind not in ("word", None):
+            dots = 0
+            depth = max(0, depth + (kind == "opening") - (kind == "closing"))
+        if tokens > _MOST_TOKENS:
+            return f"{_MOST_TOKENS:,} tokens"
+        if dots >= _MOST_LEVELS:
+            return f"{_MOST_LEVELS} parts in a key"
+        if depth > _MOST_LEVELS:
+            return f"{_MOST_LEVELS} levels of nesting"
+        if kind == "word" and len(token[0]) > _LONGEST_WORD:
+            return f"{_LONGEST_WORD} characters in a number or a bare key"
+    return ""

@@ -10,14 +10,14 @@ from functools import cache
 from typing import Protocol
 
 from netready.host.cache import Topics
-from netready.host.facts import CREDENTIALS_UNUSABLE, Credentials, Unreadable
+from netready.host.facts import CREDENTIALS_UNUSABLE, CredentialFiles, Unreadable
 
 # One word, which also keeps a key or a kubeconfig from being sent by mistake.
 _TOKEN = re.compile(r"[!-~]{1,8000}")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
 
-class Files(Protocol):
+class TextReader(Protocol):
     def text(self, path: str, topics: Topics) -> str | None: ...
 
 
@@ -38,7 +38,7 @@ def system_trust() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def load(files: Files, credentials: Credentials, topics: Topics) -> Loaded:
+def load(files: TextReader, credentials: CredentialFiles, topics: Topics) -> Loaded:
     """For each request anew, as both files are rotated."""
     ca_file, token_file, server_name = credentials
     return Loaded(
@@ -48,21 +48,21 @@ def load(files: Files, credentials: Credentials, topics: Topics) -> Loaded:
     )
 
 
-def _text(files: Files, path: str, topics: Topics) -> str:
+def _text(files: TextReader, path: str, topics: Topics) -> str:
     text = files.text(path, topics)
     if text is None:
         raise Unreadable(CREDENTIALS_UNUSABLE, f"there is no file {path}")
     return text.removeprefix("\ufeff").strip()
 
 
-def _token(files: Files, path: str, topics: Topics) -> str:
+def _token(files: TextReader, path: str, topics: Topics) -> str:
     token = _text(files, path, topics)
     if not _TOKEN.fullmatch(token):
         raise Unreadable(CREDENTIALS_UNUSABLE, f"{path} must hold a token and nothing else")
     return token
 
 
-def _trust(files: Files, path: str, topics: Topics) -> ssl.SSLContext:
+def _trust(files: TextReader, path: str, topics: Topics) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # The file may hold an intermediate CA, or the server's own certificate, as Go's clients allow.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -247,7 +247,7 @@ class Reply(Struct, frozen=True):
         return not self.error and self.status < 400
 
 
-class Credentials(NamedTuple):
+class CredentialFiles(NamedTuple):
     """Paths on the host, and the name on the server's certificate. Each is empty if it is not used."""
 
     ca_file: str = ""
@@ -255,7 +255,7 @@ class Credentials(NamedTuple):
     server_name: str = ""
 
 
-NO_CREDENTIALS = Credentials()
+NO_CREDENTIALS = CredentialFiles()
 
 
 class CniConfig(Struct, frozen=True):

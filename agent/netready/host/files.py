@@ -11,8 +11,8 @@ from typing import BinaryIO
 from netready.host import hangs, stamps
 from netready.host.cache import Topics
 from netready.host.facts import FILE_TOO_LARGE, FileInfo, Unreadable
-from netready.host.file_events import ALL_FILES
-from netready.host.mounts import Mounts
+from netready.host.linux.file_events import ALL_FILES
+from netready.host.linux.mounts import Mounts
 
 MAX_FILE_BYTES = 1024 * 1024
 _MAX_LINKS, _MAX_PATH = 40, 4096

@@ -15,9 +15,9 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
-from netready.host import mountinfo
 from netready.host.cache import Topics
 from netready.host.facts import READ_HUNG, Late, Unreadable
+from netready.host.linux import mountinfo
 
 T = TypeVar("T")
 

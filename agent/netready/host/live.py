@@ -10,27 +10,14 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
-from netready.host import (
-    bgp,
-    cilium,
-    contents,
-    credentials,
-    hangs,
-    kernel_events,
-    process,
-    reads,
-    scripts,
-    sockets,
-    stamps,
-    storage,
-)
+from netready.host import cilium, contents, credentials, hangs, process, reads, scripts, sockets, stamps
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
     Address,
     Binary,
     BirdStatus,
     CiliumStatus,
-    Credentials,
+    CredentialFiles,
     Exit,
     FileInfo,
     Link,
@@ -44,9 +31,10 @@ from netready.host.facts import (
 )
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
-from netready.host.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
-from netready.host.linux import CLOCK_BOOTTIME
-from netready.host.netlink import Netlink, link_index
+from netready.host.linux import bgp, kernel_events, storage
+from netready.host.linux.constants import CLOCK_BOOTTIME
+from netready.host.linux.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
+from netready.host.linux.netlink import Netlink, link_index
 from netready.host.reads import Key, Read
 from netready.model import Family
 from netready.util.server_clock import ServerClock
@@ -292,7 +280,7 @@ class LiveSource:
         insecure: bool,
         seconds: float,
         _: object,
-        named: Credentials,
+        named: CredentialFiles,
     ) -> Reply:
         loaded = await self._load(named, topics)
 
@@ -312,7 +300,7 @@ class LiveSource:
         insecure: bool,
         seconds: float,
         _: object,
-        named: Credentials,
+        named: CredentialFiles,
     ) -> Reply:
         # Only a node with such a probe pays for h2.
         from netready.host import grpc
@@ -324,7 +312,7 @@ class LiveSource:
 
         return await (self._through_socket(topics, path, check, Reply) if path else check((host, port)))
 
-    async def _load(self, named: Credentials, topics: Topics) -> credentials.Loaded:
+    async def _load(self, named: CredentialFiles, topics: Topics) -> credentials.Loaded:
         if not any(named):
             return credentials.NOTHING
         return await self._guard.once(lambda used: credentials.load(self._files, named, used), topics)

@@ -10,12 +10,12 @@ from netready.host import process, reads
 from netready.host.adds import Add, AddWatch
 from netready.host.cache import ReadCache
 from netready.host.facts import Unreadable
-from netready.host.file_events import ALL_FILES, FileEvents
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
-from netready.host.kernel_events import ROUTES, KernelEvents
+from netready.host.linux.file_events import ALL_FILES, FileEvents
+from netready.host.linux.kernel_events import ROUTES, KernelEvents
+from netready.host.linux.mounts import Mounts
 from netready.host.live import SERVER_CLOCK, LiveSource, boot_id
-from netready.host.mounts import Mounts
 from netready.util.errors import UserError
 from netready.util.server_clock import ServerClock
 

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO
 
-from netready.host import hangs, linux
+from netready.host import hangs
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
+from netready.host.linux import constants
 from netready.util.pacing import Alarm
 
 MAX_OUTPUT_BYTES = 4096
@@ -108,7 +109,7 @@ def _start(
     _adopt_orphans()
     hangs.touch("", executable or command[0])
     # An in-memory file, not a pipe, so that a command that never reads its input cannot block us.
-    with open(linux.memfd_create(b"stdin"), "w+b") as source:
+    with open(constants.memfd_create(b"stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)
         return subprocess.Popen(

@@ -7,7 +7,6 @@ name in live.py answers it.
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
-from netready.host.canary import CanaryView
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     Address,
@@ -26,8 +25,8 @@ from netready.host.facts import (
     TcpPort,
 )
 from netready.host.memory import Memory
-from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Node, Result, Verdict
+from netready.proof.reports import CanaryView, TrialView
 
 T = TypeVar("T")
 # The name of a read, then its arguments. Snapshots store reads by key.

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from netready.host.credentials import NOTHING, Loaded, system_trust
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
-from netready.host.linux import O_PATH
+from netready.host.linux.constants import O_PATH
 
 MAX_BODY_BYTES = 256 * 1024
 _ACCEPTS_CONNECTIONS = b"00010000"

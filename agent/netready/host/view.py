@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar, cast
 
 from netready.host import reads
-from netready.host.canary import CanaryView
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     NO_CREDENTIALS,
@@ -13,7 +12,7 @@ from netready.host.facts import (
     BirdStatus,
     CiliumStatus,
     CniConfig,
-    Credentials,
+    CredentialFiles,
     Exit,
     Failure,
     FileInfo,
@@ -28,8 +27,8 @@ from netready.host.facts import (
 )
 from netready.host.memory import Memory, Subject
 from netready.host.reads import Key, Read
-from netready.host.trial import TrialView
 from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
+from netready.proof.reports import CanaryView, TrialView
 
 T = TypeVar("T")
 
@@ -280,7 +279,7 @@ class AgentHost(Host):
         insecure: bool,
         seconds: float,
         pace: Pace,
-        credentials: Credentials = NO_CREDENTIALS,
+        credentials: CredentialFiles = NO_CREDENTIALS,
     ) -> Reply:
         pairs = tuple(headers.items())
         return self._ask(reads.HTTP, url, path, pairs, insecure, seconds, pace, credentials, pace=pace)
@@ -293,7 +292,7 @@ class AgentHost(Host):
         insecure: bool,
         seconds: float,
         pace: Pace,
-        credentials: Credentials,
+        credentials: CredentialFiles,
     ) -> Reply:
         """`target` is a socket's path, or else a host and a port."""
         return self._ask(

@@ -17,14 +17,12 @@ from netready.host.cache import ReadCache
 from netready.host.facts import Reply
 from netready.host.memory import Memory
 from netready.host.reads import Read
-from netready.kube import shapes
+from netready.kube import objects
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
-from netready.kube.early_read import EarlyRead
 from netready.kube.errors import ApiError, retrying
 from netready.kube.nodes import facts_of
-from netready.kube.peers import PeerSampler
-from netready.kube.rereads import Rereads
+from netready.kube.peers import EarlyRead, PeerSampler, Rereads
 from netready.model import Attachment, Json, Node, Verdict
 from netready.names import Condition
 from netready.policy.node import our_conditions, ours_in
@@ -34,7 +32,7 @@ log = logging.getLogger(__name__)
 _DISCOVER_EVERY = 900.0
 
 
-class ClusterFacts:
+class ClusterReader:
     def __init__(
         self, api: Api, node_name: str, cache: ReadCache, fingerprint: str = "", state_dir: Path | None = None
     ) -> None:
@@ -131,7 +129,7 @@ class ClusterFacts:
             found = await self._api.get(
                 f"/apis/k8s.cni.cncf.io/v1/namespaces/{namespace}/network-attachment-definitions/{own_name}"
             )
-            shapes.checked(found, shapes.Attachment)
+            objects.checked(found, objects.AttachmentObject)
         except ApiError as error:
             # A definition seldom changes, so the last one outlasts an outage.
             if error.status in (403, 404) or name not in self._attachments:

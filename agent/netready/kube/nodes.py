@@ -3,9 +3,9 @@
 import time
 
 from netready import names
-from netready.host.trial import Proof, parse_proof
 from netready.model import Json, Node, condition_of, is_address
 from netready.policy import mirror
+from netready.proof.reports import Proof, parse_proof
 from netready.util.timetext import parse_timestamp
 
 # Longer ones are manifests and inventories, which no probe reads.

@@ -8,7 +8,7 @@ import json
 
 from msgspec import Struct
 
-from netready.kube import shapes
+from netready.kube import objects
 from netready.kube.client import Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
@@ -20,7 +20,7 @@ async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_
     params: Params = {"labelSelector": selector, "limit": per_page}
     while True:
         page = await api.get(path, params)
-        found += shapes.items(page, shape)
+        found += objects.items(page, shape)
         if not (token := page["metadata"].get("continue")):
             return found
         params = {**params, "continue": token}

@@ -7,15 +7,16 @@ import math
 import random
 import time
 from collections.abc import Callable, Collection
+from weakref import WeakKeyDictionary
 
-from netready.kube import shapes
+from netready.kube import objects
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError, retrying
-from netready.kube.neighbours import SAMPLE_SIZE, Neighbours
-from netready.kube.nodes import facts_of
+from netready.kube.nodes import VIRTUAL_LABELS, facts_of
+from netready.kube.paging import page_from
 from netready.model import Json, Node
 from netready.policy.node import is_in_trouble
-from netready.util.pacing import Alarm
+from netready.util.pacing import Alarm, Bucket
 
 log = logging.getLogger(__name__)
 
@@ -211,7 +212,7 @@ class PeerSampler:
             self._count(await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST))
 
     def _count(self, page: Json) -> None:
-        listed, metadata = len(shapes.items(page, shapes.Object)), page["metadata"]
+        listed, metadata = len(objects.items(page, objects.Object)), page["metadata"]
         self.node_count, known = listed + metadata.get("remainingItemCount", 0), self.node_count or 0
         if metadata.get("continue") and "remainingItemCount" not in metadata:
             # The server need not say how many are left, and that must not shrink the budget.
@@ -222,5 +223,142 @@ class PeerSampler:
             page = await self._api.get(NODES, {"limit": SAMPLE_SIZE + 1})
             self._count(page)
             if not page.get("metadata", {}).get("continue"):
-                return shapes.items(page, shapes.Node)
+                return objects.items(page, objects.NodeObject)
         return await self._neighbours.following(self._own_name)
+
+
+# MERGED: Reads the real Linux Nodes that follow a name, as cheaply as the Nodes in between allow.
+
+
+SAMPLE_SIZE = 8
+_LEFT_OUT = {"kubernetes.io/os": ("windows",), **VIRTUAL_LABELS}
+_REAL_LINUX = ",".join(f"{key} notin ({','.join(values)})" for key, values in _LEFT_OUT.items())
+# Cheapest first. API Priority and Fairness charges a page with a selector as a read of half of all Nodes,
+# so that is only for getting past a long run of Windows or virtual ones.
+_QUERIES = ((SAMPLE_SIZE, ""), (3 * SAMPLE_SIZE, ""), (SAMPLE_SIZE, _REAL_LINUX))
+
+
+class Neighbours:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        # The first of the queries that was enough the last time.
+        self._query = 0
+
+    async def following(self, name: str) -> list[Json]:
+        """The Nodes next in name order, wrapping round, so that each Node is in equally many samples."""
+        while True:
+            query = self._query
+            limit, selector = _QUERIES[query]
+            nodes = await self._read(name, limit, selector)
+            real = [node for node in nodes if _is_real_linux(node)]
+            if selector or len(real) >= SAMPLE_SIZE or len(nodes) < limit:
+                return real[:SAMPLE_SIZE]
+            self._query = query + 1
+
+    def retry_without_selector(self) -> None:
+        """For the next read, as the Nodes that called for it may have gone."""
+        self._query = min(self._query, len(_QUERIES) - 2)
+
+    async def _read(self, name: str, limit: int, selector: str) -> list[Json]:
+        params = {"labelSelector": selector} if selector else {}
+        page = await page_from(self._api, NODES, name + "\0", {"limit": limit, **params})
+        nodes = objects.items(page, objects.NodeObject) if page else []
+        if len(nodes) < limit:
+            page = await self._api.get(NODES, {"limit": limit - len(nodes), **params})
+            nodes += objects.items(page, objects.NodeObject)
+        return nodes
+
+
+def _is_real_linux(node: Json) -> bool:
+    labels = node["metadata"].get("labels") or {}
+    return not any(labels.get(key) in values for key, values in _LEFT_OUT.items())
+
+
+# MERGED: Paces the reads of the peers that probes ask for while they find peers lost.
+#
+# a new question           waits for its turn in the fleet. In a crowd, also until the sample is 15 s old
+# the same one again       waits less
+# the same one in a crowd  makes do with a sample of 30 s, and after two minutes with the periodic ones
+
+
+_APART_IN_A_CROWD, _FRESH_IN_A_CROWD = 15.0, 30.0
+# By then, a peer that died as the question arose has turned NotReady.
+_FOLLOWED_IN_A_CROWD = 120.0
+
+
+class Rereads:
+    def __init__(self, sampler: PeerSampler) -> None:
+        self._sampler = sampler
+        # The cache repeats each question from a task of its own.
+        self._first_asked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+        # Questions that wait at the same time share one read.
+        self._due = 0.0
+
+    async def answer(self) -> None:
+        """When it returns, the sample was read after the question was first asked."""
+        sampler, now = self._sampler, time.monotonic()
+        first_asked_at = self._first_asked_at.setdefault(asyncio.current_task(), now)
+        was_answered = sampler.read_at >= first_asked_at
+        makes_do = now < sampler.read_at + _FRESH_IN_A_CROWD or now > first_asked_at + _FOLLOWED_IN_A_CROWD
+        if was_answered and sampler.in_a_crowd and makes_do:
+            return
+        if self._due <= now:
+            earliest = max(now, sampler.read_at + _APART_IN_A_CROWD) if sampler.in_a_crowd else now
+            self._due = earliest + (sampler.short_stagger() if was_answered else sampler.wide_stagger())
+        if self._due > now:
+            await asyncio.sleep(self._due - now)
+        async with asyncio.timeout(5):
+            await sampler.refresh(since=now)
+        if not was_answered:
+            sampler.has_waited()
+
+
+# MERGED: Reads the peers as soon as the route to one is deleted, while the probes are still at work.
+#
+# A probe that finds peers lost first asks whether they still exist. That answer is then already on its way.
+
+
+# The probes come for the answer within milliseconds, if they want it at all.
+_FRESH_FOR = 0.25
+
+
+class EarlyRead:
+    def __init__(self, sampler: PeerSampler) -> None:
+        self._sampler = sampler
+        self._reading: asyncio.Task[None] | None = None
+        self._began_at = -math.inf
+        # The peers whose routes were deleted before it began. It says nothing new of any other.
+        self._covers: set[str] = set()
+        self._allowance = Bucket(5, 2)
+        self._running: set[asyncio.Task[None]] = set()
+
+    def notice_deleted(self, ranges: Collection[str]) -> None:
+        peers = self._sampler.peers or ()
+        if not (names := {peer.name for peer in peers if any(one in ranges for one in peer.pod_cidrs)}):
+            return
+        self._covers = names | self._covers if self._is_fresh() else names
+        self._reading = None
+        # In a large cluster, such reads have to be spread out.
+        if not self._sampler.wide_stagger() and self._allowance.allows():
+            self._reading, self._began_at = asyncio.create_task(self._read()), time.monotonic()
+            self._running.add(self._reading)
+            self._reading.add_done_callback(self._ended)
+
+    def take(self, lost: Collection[str]) -> asyncio.Task[None] | None:
+        """The read, if it began after the routes to all these peers were deleted. It is given out once."""
+        reading = self._reading if self._is_fresh() and self._covers.issuperset(lost) else None
+        self._reading = None
+        return reading
+
+    def _is_fresh(self) -> bool:
+        return time.monotonic() < self._began_at + _FRESH_FOR
+
+    async def _read(self) -> None:
+        async with asyncio.timeout(5):
+            await self._sampler.refresh()
+
+    def _ended(self, reading: asyncio.Task[None]) -> None:
+        self._running.discard(reading)
+        # A failure matters only to whoever takes the read. Left unseen, asyncio would log it.
+        if not reading.cancelled():
+            reading.exception()

@@ -9,15 +9,15 @@ from msgspec import field
 from msgspec.structs import force_setattr
 
 from netready import names
-from netready.config.settings import Settings
 from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.config_maps import SOURCE, LabelledProfiles, ProfileFile, files_of
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
-from netready.kube.follow import Follower
+from netready.kube.objects import Metadata, WatchedObject
+from netready.kube.watch import Follower
 from netready.policy.damping import LIVENESS_FACTOR
-from netready.policy.trials.objects import Metadata, Object
+from netready.profiles.settings import Settings
 from netready.util.pacing import Alarm
 
 MAX_CONFIG_MAPS = 16
@@ -30,7 +30,7 @@ class _Named(Metadata, frozen=True, kw_only=True):
     creation_timestamp: str = ""
 
 
-class ConfigMap(Object, frozen=True):
+class ConfigMap(WatchedObject, frozen=True):
     metadata: _Named
     data: dict[str, str] = field(default_factory=dict)
     files: tuple[ProfileFile, ...] = ()

@@ -1,13 +1,13 @@
-"""Which moves of a taint the fleet budget allows. publish/slots.py claims the slot that this asks for."""
+"""Which moves of a taint the fleet budget allows. kube/slots.py claims the slot that this asks for."""
 
 from enum import Enum, auto
 
-from netready.config.settings import Settings
 from netready.model import Json, condition_of
 from netready.names import POD_NETWORK_READY
 from netready.policy import mirror
 from netready.policy.taint_table import scope_taints
 from netready.policy.taints import Move
+from netready.profiles.settings import Settings
 from netready.util.timetext import parse_timestamp
 
 DEAD_AFTER = 300

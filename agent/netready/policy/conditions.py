@@ -7,7 +7,6 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import (
     NO_POD_YET,
     POD_ADD_FAILING,
@@ -26,6 +25,7 @@ from netready.policy.joining import Joining
 from netready.policy.notes import Notes
 from netready.policy.records import Cause
 from netready.policy.suspicion import Suspicion
+from netready.profiles.settings import Settings
 from netready.util.duration import Duration
 from netready.util.text import listed, plural, printable
 

@@ -21,10 +21,10 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from netready.config.settings import Timing
 from netready.model import NO_EVIDENCE, NO_POD_YET, PENDING, Findings, Grade, Outcome, Status, Verdict
 from netready.policy import faults
 from netready.policy.faults import Fault
+from netready.profiles.settings import Timing
 from netready.util.text import listed
 
 LIVENESS_FACTOR = 6

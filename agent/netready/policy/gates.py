@@ -13,7 +13,6 @@ mirror.py      follows them with NetworkUnavailable, on request
 
 from msgspec import Struct, field
 
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.names import Condition
 from netready.policy import budget, labels, mirror, networks, records, startup, steering, taint_list, taints
@@ -24,6 +23,7 @@ from netready.policy.node import is_ours, keys_of, ours_in, taints_of
 from netready.policy.override import override_until
 from netready.policy.taint_table import scope_taints
 from netready.policy.taints import Health, Move
+from netready.profiles.settings import Settings
 
 
 class Gates(Struct, frozen=True):

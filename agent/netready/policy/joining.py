@@ -10,9 +10,9 @@ In both, a recovery takes effect at once and leaves no record of flapping.
 
 from msgspec import Struct
 
-from netready.config.settings import Timing
 from netready.model import Json, condition_of
 from netready.policy.damping import LIVENESS_FACTOR, Now
+from netready.profiles.settings import Timing
 from netready.util.timetext import parse_timestamp
 
 

@@ -10,11 +10,11 @@ the node is NotReady, nor for a failure that has not lasted since.
 """
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy import networks
 from netready.policy.conditions import Judgement
 from netready.policy.node import ours_in
+from netready.profiles.settings import Settings
 
 
 def decide(

@@ -9,9 +9,9 @@ it when they start and stop. So the mirror writes only where it will not start a
 """
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json, Verdict, condition_of
 from netready.policy.conditions import Judgement
+from netready.profiles.settings import Settings
 
 CLOSED, OPEN = "NetreadyPodNetworkNotReady", "NetreadyPodNetworkReady"
 _ROUTE_CONTROLLER = ("RouteCreated", "NoRouteCreated")

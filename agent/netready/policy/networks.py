@@ -10,11 +10,11 @@ Its taint, if it asks for one, follows the table in taints.py.
 
 from collections.abc import Set
 
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.conditions import Judgement
 from netready.policy.taint_table import network_taints
 from netready.policy.taints import WANTED, move_for
+from netready.profiles.settings import Settings
 
 
 def labels(had: Set[str], judgement: Judgement, settings: Settings) -> list[str]:

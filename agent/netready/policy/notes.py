@@ -14,9 +14,9 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from netready.config.settings import Timing
 from netready.model import Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
+from netready.profiles.settings import Timing
 from netready.util.secrets import shareable
 from netready.util.text import printable
 from netready.util.timetext import timestamp

@@ -7,7 +7,6 @@ Either way a taint stays until the probes that caused it have passed.
 from msgspec.structs import replace
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json, Verdict
 from netready.policy import budget, joining, note_annotation
 from netready.policy.conditions import Judgement, turned_ready
@@ -18,6 +17,7 @@ from netready.policy.records import causes_on
 from netready.policy.startup import startup_keys_on, was_ready
 from netready.policy.suspicion import Suspicion
 from netready.policy.taint_table import fault_taints, is_steered
+from netready.profiles.settings import Settings
 from netready.util.timetext import parse_timestamp
 
 

@@ -13,12 +13,12 @@ without that a fault that every node has after a restart could close the whole c
 from msgspec import Struct
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.names import Condition
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.node import keys_of, ours_in, taints_of
+from netready.profiles.settings import Settings
 
 
 class Startup(Struct, frozen=True):

@@ -8,11 +8,11 @@ It needs no slot in the budget: if every node has it, the scheduler places pods 
     otherwise                                                            lift
 """
 
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.names import Condition
 from netready.policy.conditions import Judgement
 from netready.policy.taint_table import is_steered
+from netready.profiles.settings import Settings
 
 
 def is_wanted(node: Json, judgement: Judgement, settings: Settings, gated: bool, may_add: bool) -> bool:

@@ -10,8 +10,8 @@ Each return from clear within ten minutes doubles that wait, so a flapping probe
 
 from msgspec import Struct
 
-from netready.config.settings import Timing
 from netready.policy.damping import Now, recent, recovery_wait
+from netready.profiles.settings import Timing
 
 
 class Suspicion(Struct, frozen=True):

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy import records
 from netready.policy.conditions import Judgement
 from netready.policy.node import is_ours, keys_of, ours_in, taints_of
 from netready.policy.records import Cause
+from netready.profiles.settings import Settings
 from netready.util.text import printable
 
 _LONGEST_MESSAGE = 300

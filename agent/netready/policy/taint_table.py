@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.node import keys_of, taints_of
 from netready.policy.records import renamed_on
+from netready.profiles.settings import Settings
 
 _MEANINGS = {
     "host": "the node itself is cut off",

@@ -24,7 +24,7 @@ UNWANTED_PRESENT = Reason(
 _MOST_ALTERNATIVES = 8
 
 
-class Choice:
+class KindChoice:
     """Some kinds, of which a mapping in a profile names exactly one."""
 
     def __init__(self, kinds: Sequence[Kind[Any]]) -> None:
@@ -69,7 +69,7 @@ def _camel(key: str) -> str:
 
 def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
     """Each finder passes if its thing is there."""
-    choice = Choice(finders)
+    choice = KindChoice(finders)
 
     def run(context: Context, unwanted: Section) -> Result:
         # An empty value drops its test, and the rest would then match what is rightly there.
@@ -90,7 +90,7 @@ def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
 
 
 def any_of(kinds: Sequence[Kind[Any]]) -> Kind[Any]:
-    choice = Choice(kinds)
+    choice = KindChoice(kinds)
 
     def fitted(alternatives: tuple[Section, ...]) -> Kind[Any]:
         parts = [choice.kind(one) for one in alternatives]
@@ -116,7 +116,7 @@ def any_of(kinds: Sequence[Kind[Any]]) -> Kind[Any]:
     return kind
 
 
-def _first_that_passes(choice: Choice, context: Context, alternatives: tuple[Section, ...]) -> Result:
+def _first_that_passes(choice: KindChoice, context: Context, alternatives: tuple[Section, ...]) -> Result:
     results, waiting = [], False
     for alternative in alternatives:
         try:

@@ -13,7 +13,6 @@ from netready.cni.chain import Call
 from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.cni.setup import CniSetup
-from netready.config.settings import Settings
 from netready.host.facts import NOT_RECORDED, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
@@ -31,6 +30,7 @@ from netready.model import (
 )
 from netready.profiles import template
 from netready.profiles.document import Probe, Profile
+from netready.profiles.settings import Settings
 from netready.profiles.values import Patterns, each, fits, is_pattern
 from netready.util.addresses import parse_range
 from netready.util.secrets import Secrets

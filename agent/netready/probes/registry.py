@@ -22,8 +22,8 @@ from netready.profiles.document import Probe, flaws_in
 
 _MODULES = [
     importlib.import_module(found.name)
-    for found in pkgutil.iter_modules(probes.__path__, f"{probes.__name__}.")
-    if found.name != __name__
+    for found in pkgutil.walk_packages(probes.__path__, f"{probes.__name__}.")
+    if found.name != __name__ and not found.name.startswith(f"{probes.__name__}.hints")
 ]
 
 BUILTINS: dict[str, Callable[[Context], Result]] = {
@@ -40,7 +40,7 @@ _PLAIN: list[Kind[Any]] = [
 ]
 _ABSENT = combining.absent([kind for module in _MODULES for kind in getattr(module, "FINDERS", ())])
 KINDS = [*_PLAIN, _ABSENT, combining.any_of([*_PLAIN, _ABSENT])]
-_CHOICE = combining.Choice(KINDS)
+_CHOICE = combining.KindChoice(KINDS)
 REASONS = [value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)]
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 

@@ -6,11 +6,11 @@ from typing import Any, get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from netready.config.settings import Settings
-from netready.host.trial import Phase
 from netready.model import Grade, Json
 from netready.policy.startup import startup_keys_on
 from netready.policy.taint_table import is_steered, network_taints, scope_taints
+from netready.profiles.settings import Settings
+from netready.proof.reports import Phase
 from netready.util.timetext import parse_timestamp
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

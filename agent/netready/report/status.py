@@ -2,13 +2,13 @@
 
 import time
 
-from netready.config.settings import Settings
+from netready.kube.publisher import Publisher
 from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy.conditions import Judgement
 from netready.policy.node import our_taints
 from netready.policy.taint_table import fault_taints
-from netready.publish.publisher import Publisher
+from netready.profiles.settings import Settings
 from netready.util.timetext import timestamp
 
 

@@ -4,8 +4,7 @@ import asyncio
 import os
 
 from netready.daemon import agent
-from netready.kube import errors
-from netready.publish import publisher, writer
+from netready.kube import errors, publisher, writer
 
 agent._PUBLISHING_STALLED_AFTER = 3.0
 publisher._LONGEST_SLEEP = errors.MOST_BACKOFF = 0.2

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from netready.cni import presets
-from netready.host.mounts import Mounts
+from netready.host.linux.mounts import Mounts
 from unit.support import config_faults, probe_all, put, put_plugins, result_of
 
 CHART = yaml.safe_load((Path(__file__).parents[3] / "daemonset/chart/platforms.yaml").read_text())

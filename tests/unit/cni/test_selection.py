@@ -8,7 +8,7 @@ import pytest
 
 from netready.cni import conflist, runtime
 from netready.host.facts import NOT_RECORDED, Failure
-from netready.host.mounts import Mounts
+from netready.host.linux.mounts import Mounts
 from netready.host.view import AgentHost
 from unit.support import (
     cache_for,

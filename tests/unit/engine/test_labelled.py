@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from netready.cli import main
-from netready.engine import snapshot
+from netready.commands import main
 from netready.engine.catalog import DropIn
 from netready.engine.formats import Profile
 from netready.host.config_maps import LabelledProfiles, files_of
 from netready.model import NO_EVIDENCE, Grade
+from netready.replay import snapshot
 from netready.util import yamlfile
 from unit.support import probe_all, put, result_of
 
@@ -194,7 +194,9 @@ def test_all_of_them_share_one_allowance(look):
 
 
 def test_a_snapshots_labelled_profile_is_held_to_the_same_rule():
-    recording = snapshot.read((Path(__file__).parent / "snapshot-v1.json").read_bytes(), "snapshot")
+    recording = snapshot.read(
+        (Path(__file__).parents[1] / "replay/snapshot-v1.json").read_bytes(), "snapshot"
+    )
     before = snapshot.run(recording).findings
     blinding = yamlfile.load(profile(match=None, disable=["*"]).encode(), Profile, "acme.yaml")
     recording.drop_ins.append(DropIn("ConfigMap acme/acme.yaml", False, blinding))

@@ -9,14 +9,15 @@ import pytest
 from aiohttp import web
 
 from lab.planted import Planted
-from netready.cli.support import scrub
-from netready.engine import explaining, snapshot
+from netready.commands.support import scrub
+from netready.engine import explaining
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
 from netready.host import reads
 from netready.host.facts import Unreadable
 from netready.model import Declaration, failed
 from netready.names import Condition
+from netready.replay import snapshot
 from netready.util import secrets
 from unit.support import cache_for, put, result_of, settings_of
 

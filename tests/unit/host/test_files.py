@@ -5,8 +5,8 @@ import pytest
 from netready.engine import memory
 from netready.host import reads
 from netready.host.facts import Unreadable
+from netready.host.linux.mounts import Mounts
 from netready.host.memory import Memory, Subject
-from netready.host.mounts import Mounts
 from netready.model import Verdict
 from unit.support import config_faults, host_for, node_object, probe_all, put, put_plugins, result_of
 

@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import sys
-import netready.cli.run, netready.daemon.agent
+import netready.commands.run, netready.daemon.agent
 print("pyroute2.netlink.rtnl.rtmsg" in sys.modules, "pyroute2.ndb" in sys.modules)
 
 from pyroute2 import IPRoute, __version__

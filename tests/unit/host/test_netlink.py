@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from netready.host.facts import Unreadable
-from netready.host.netlink import Netlink
+from netready.host.linux.netlink import Netlink
 
 DONE, NEW_RULE, MULTI, INTERRUPTED = 3, 32, 0x2, 0x10
 
@@ -32,7 +32,7 @@ class Kernel:
 
 
 def netlink(monkeypatch, *dumps):
-    monkeypatch.setattr("netready.host.netlink._open", lambda: Kernel(*dumps))
+    monkeypatch.setattr("netready.host.linux.netlink._open", lambda: Kernel(*dumps))
     return Netlink()
 
 

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from netready.host import storage
 from netready.host.facts import Unreadable
 from netready.host.files import Files
-from netready.host.mounts import Mounts
+from netready.host.linux import storage
+from netready.host.linux.mounts import Mounts
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import ssl
 
 import pytest
 
-from netready.cli.arguments import parser
-from netready.config.settings import ClusterSettings
+from netready.commands.arguments import parser
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Kubeconfig
 from netready.kube.errors import ApiError
+from netready.profiles.settings import ClusterSettings
 
 
 def flag(url):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from netready.kube.early_read import EarlyRead
+from netready.kube.peers import EarlyRead
 from netready.model import Node
 
 FIRST, SECOND = "10.244.1.0/24", "10.244.2.0/24"

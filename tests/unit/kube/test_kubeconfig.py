@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from netready.cli import main
-from netready.cli.arguments import parser
-from netready.cli.common import cluster
+from netready.commands import main
+from netready.commands.arguments import parser
+from netready.commands.shared import cluster
 from netready.kube import credentials
 from netready.kube.kubeconfig import document
 from netready.kube.kubeconfig.proxies import proxy_for
 from netready.util.errors import UserError
-from unit.cli.test_odd_commands import kubeconfig, loaded
+from unit.commands.test_odd_commands import kubeconfig, loaded
 from unit.support import put
 
 V1 = "client.authentication.k8s.io/v1"
@@ -125,11 +125,11 @@ def test_an_unset_variable_is_not_the_users_own_rights(capsys):
 
 
 def test_the_daemon_imports_nothing_that_only_a_laptop_needs():
-    command = [sys.executable, "-c", "import sys, netready.cli.run; print(*sys.modules)"]
+    command = [sys.executable, "-c", "import sys, netready.commands.run; print(*sys.modules)"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     unwanted = ("kubernetes", "python_socks", "netready.kube.kubeconfig", "netready.kube.portforward")
     assert "netready.kube.client" in modules
-    assert [name for name in modules if name.startswith((*unwanted, "netready.engine.snapshot"))] == []
+    assert [name for name in modules if name.startswith((*unwanted, "netready.replay.snapshot"))] == []
 
 
 def nested_aliases(level="[ALIASES]"):

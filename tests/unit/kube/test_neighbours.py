@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from netready.kube.neighbours import Neighbours
+from netready.kube.peers import Neighbours
 
 
 class Nodes:

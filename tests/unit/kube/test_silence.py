@@ -9,12 +9,12 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from netready.kube import client, follow
+from netready.kube import client
+from netready.kube import watch as follow
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Credentials
-from netready.kube.follow import Follower
-from netready.kube.watch import NodeWatch
-from netready.policy.trials.objects import Object
+from netready.kube.objects import WatchedObject
+from netready.kube.watch import Follower, NodeWatch
 
 SILENCE = 0.02
 BOOKMARK = b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "1"}}}\n'
@@ -75,7 +75,7 @@ def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog
             api.learned = ["http://second"]
             copies, currency = asyncio.Queue(), asyncio.Queue()
             watch = NodeWatch(api, "n1", lambda: copies.put_nowait(watch.node))
-            follower = Follower(api, NODES, {}, Object, lambda: currency.put_nowait(follower.current))
+            follower = Follower(api, NODES, {}, WatchedObject, lambda: currency.put_nowait(follower.current))
             tasks = [group.create_task(one.run()) for one in (watch, follower)]
             for _ in range(3):
                 assert await copies.get()
@@ -104,7 +104,7 @@ def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
 
     async def run():
         async with api_with(on_watch) as api, asyncio.TaskGroup() as group:
-            task = group.create_task(Follower(api, NODES, {}, Object, lambda: None).run())
+            task = group.create_task(Follower(api, NODES, {}, WatchedObject, lambda: None).run())
             assert [await watched_from.get() for _ in range(2)] == ["1", "1"]
             task.cancel()
 

@@ -5,12 +5,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from netready.config.settings import Settings
 from netready.host import reads
-from netready.host.trial import TrialView
 from netready.model import Findings, Outcome, untested
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
+from netready.profiles.settings import Settings
+from netready.proof.reports import TrialView
 from unit.support import RESULTS, at, probe_all, put, put_plugins
 
 ACME = {"type": "acme"}

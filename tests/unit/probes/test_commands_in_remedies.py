@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from netready.cli.common.output import renderable
+from netready.commands.shared.output import renderable
 from netready.engine import formats
 from netready.engine.catalog import built_in
 from netready.model import Reason, failed

@@ -9,18 +9,18 @@ from msgspec.structs import replace
 from netready.engine.catalog import Catalog
 from netready.engine.formats import Settings
 from netready.engine.runner import Engine
-from netready.host import canary
 from netready.host.cache import ReadCache
-from netready.host.canary import CanaryView, Legs, Observed, Reach, Target
 from netready.host.facts import Reply
 from netready.model import Grade, Node
+from netready.proof import reports
+from netready.proof.reports import CanaryView, Legs, Observed, Reach, Target
 from netready.testing import FakeHost
 
 TARGETS = [Target(f"n{n}", f"10.244.{n}.2") for n in range(2, 10)]
 
 
 def peers(reaching=8, ready=True):
-    statuses = [canary.CanaryStatus((t.address,), ("IPv4",) * (n < reaching)) for n, t in enumerate(TARGETS)]
+    statuses = [reports.CanaryStatus((t.address,), ("IPv4",) * (n < reaching)) for n, t in enumerate(TARGETS)]
     return tuple(
         Node(target.name, ready=ready, canary=msgspec.json.encode(canary_status).decode())
         for target, canary_status in zip(TARGETS, statuses, strict=True)
@@ -116,10 +116,10 @@ def test_the_loss_must_not_be_of_our_port_alone(legs, knocks, grade):
 def test_one_witness_is_enough_only_with_the_legs(legs, blames, leaves_node, grade):
     target = TARGETS[0]
     observed = Observed((Reach(target, "lost", "ok", legs),), knocks=(4,), leaves_node=leaves_node)
-    status = canary.CanaryStatus((target.address,), lost={"IPv4": ("n1",)}, blames={"IPv4": blames})
+    status = reports.CanaryStatus((target.address,), lost={"IPv4": ("n1",)}, blames={"IPv4": blames})
     peer = Node(target.name, canary=msgspec.json.encode(status).decode())
     assert grade_after((CanaryView("reporting", observed), (peer,))) is grade
 
 
 def test_testimony_nested_too_deeply_is_none():
-    assert canary.parse_canary_status('{"x":' + "[" * 4000) is None
+    assert reports.parse_canary_status('{"x":' + "[" * 4000) is None

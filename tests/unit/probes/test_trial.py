@@ -1,8 +1,7 @@
 import pytest
 
-from netready.host.canary import CanaryView, Observed, Reach, Target
-from netready.host.trial import Echoed, TrialResult, TrialView
 from netready.model import Node
+from netready.proof.reports import CanaryView, Echoed, Observed, Reach, Target, TrialResult, TrialView
 from unit.support import probe_all, result_of
 
 LOST = (Echoed("10.0.1.2", False, False, False),)

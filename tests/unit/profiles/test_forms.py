@@ -6,10 +6,11 @@ import subprocess
 import pytest
 
 from netready import Address, Condition, Hop, Link, Neighbour, Node, Route, Rule, failed, probe
-from netready.engine import formats, redact
+from netready.engine import formats
 from netready.engine.catalog import DropIn, assemble, built_in
-from netready.host.mounts import Mounts
+from netready.host.linux.mounts import Mounts
 from netready.probes import registry
+from netready.replay import masking
 from netready.testing import FakeHost, Reply, run_profile
 from netready.util import commands, yamlfile
 from netready.util.errors import UserError
@@ -222,7 +223,7 @@ def test_a_command_among_alternatives_is_as_guarded_and_as_secret_as_any(tmp_pat
     path = put(tmp_path, "/etc/netready/profiles.d/acme.yaml", one_probe(anyOf=alternatives))
     assert result_of(probe_all(tmp_path), "acme/a").reason == "ExecNotAllowed"
     assert not (tmp_path / "ran").exists()
-    stored = repr(redact.probes(yamlfile.load(path.read_bytes(), formats.Profile, "f").probes))
+    stored = repr(masking.probes(yamlfile.load(path.read_bytes(), formats.Profile, "f").probes))
     assert "/none" in stored and "touch" not in stored
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from netready import Address, Grade, Node
-from netready.cli import main
-from netready.host.mounts import Mounts
+from netready.commands import main
+from netready.host.linux.mounts import Mounts
 from netready.testing import FakeHost, Reply, run_profile
 from unit.support import probe_all, put, result_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from netready.config.settings import Settings
+from netready.profiles.settings import Settings
 from netready.report.fleet import health_checks
 
 MACHINES, NODES = "MachineHealthCheck", "NodeHealthCheck"

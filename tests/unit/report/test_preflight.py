@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from netready.config.settings import Settings, TaintKeys, TaintSettings
+from netready.profiles.settings import Settings, TaintKeys, TaintSettings
 from netready.report.fleet import mounts, preflight, scheduling
 
 SUSPECT = "netready/suspect"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from netready import names
+from netready.kube.leases import holder_of
 from netready.model import Json
-from netready.publish.leases import holder_of
 from netready.report.fleet.summary import NodeSummary
 from netready.util.text import listed
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import msgspec
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import note_annotation
 from netready.policy.joining import is_not_ready
 from netready.policy.notes import Note, as_text
 from netready.policy.taint_table import scope_taints
+from netready.profiles.settings import Settings
 from netready.report.fleet import causes
 from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, summary_of
 from netready.util.text import listed, plural

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
 from netready.policy.taint_table import fault_taints
+from netready.profiles.settings import Settings
 from netready.report import reasons
 from netready.report.document import profile_entry
 from netready.report.fleet import budget, proof, stuck

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taint_table import fault_taints
+from netready.profiles.settings import Settings
 from netready.report.document import profile_entry
 from netready.report.fleet import scheduling
 from netready.report.fleet.causes import remedy_on

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from netready import names
-from netready.config.settings import Settings
 from netready.model import Json
+from netready.profiles.settings import Settings
 from netready.util.duration import Duration
 from netready.util.timetext import span
 from netready.util.yamlfile import suggestion

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from netready import names
-from netready.config.settings import Settings
 from netready.kube.nodes import facts_of
 from netready.model import Json, condition_of
 from netready.policy.node import taints_of
 from netready.policy.taint_table import fault_taints, network_taints
+from netready.profiles.settings import Settings
 from netready.report import reasons
 from netready.report.fleet import agents, causes, scheduling, workloads
 from netready.report.fleet.scheduling import pod_spec

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from netready import names
-from netready.host.trial import Proof, parse_proof
 from netready.model import Json, Reason
+from netready.proof.reports import Proof, parse_proof
 
 PROOF_OFF = Reason(
     "ProofOff",

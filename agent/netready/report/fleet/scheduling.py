@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from netready.config.settings import NetworkSettings
 from netready.model import Json
 from netready.policy.node import taints_of
+from netready.profiles.settings import NetworkSettings
 
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 

@@ -6,8 +6,6 @@ from typing import Literal
 import msgspec
 
 from netready import names
-from netready.config.settings import Settings
-from netready.host.trial import Proof
 from netready.model import Grade, Json, Reason
 from netready.policy import note_annotation
 from netready.policy.budget import HELD_BACK, is_dead
@@ -16,6 +14,8 @@ from netready.policy.node import our_conditions, our_taints
 from netready.policy.notes import Note
 from netready.policy.override import override_reason, override_until
 from netready.policy.records import Cause, causes_on
+from netready.profiles.settings import Settings
+from netready.proof.reports import Proof
 from netready.report.document import as_json
 from netready.report.fleet.proof import Gap, gaps_in, overruled_in, proof_on
 from netready.util.timetext import parse_timestamp, span, timestamp

@@ -6,7 +6,7 @@ It also shortens the rests between trials, so that a storm holds many. Every dea
 import os
 import time
 
-from netready.policy.trials import state
+from netready.proof.trial import state
 
 _time_ns = time.time_ns
 

@@ -1,1 +1,0 @@
-"""Checks the chart's values as Helm would, for `netready validate`."""

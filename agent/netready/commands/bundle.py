@@ -1,0 +1,145 @@
+"""netready bundle"""
+
+import asyncio
+import contextlib
+import os
+import sys
+import tarfile
+import time
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+from netready.commands.shared import cluster
+from netready.commands.support import objects, scrub, survey
+from netready.commands.support.archive import Archive
+from netready.commands.support.node import NodeCollector
+from netready.kube.client import Api
+from netready.model import Json
+from netready.util.errors import UserError
+from netready.util.secrets import HIDDEN
+from netready.util.text import listed, plural, printable
+from netready.util.timetext import timestamp
+from netready.version import __version__
+
+EXIT_PARTIAL = 3
+_CAUSES_SHOWN = 10
+_NODES_AT_ONCE = 10
+
+
+def main(arguments: Namespace) -> int:
+    if arguments.nodes and arguments.selector:
+        raise UserError("give either nodes or --selector")
+    if arguments.timeout < 1:
+        raise UserError("--timeout: must be at least 1s")
+    if arguments.file == "-" and sys.stdout.isatty():
+        raise UserError("--file -: standard output is a terminal")
+    return cluster.run(arguments, _bundle)
+
+
+async def _bundle(api: Api, arguments: Namespace) -> int:
+    name = time.strftime("netready-%Y%m%dT%H%M%SZ", time.gmtime())
+    path = arguments.file or f"{name}.tar.gz"
+    with _created(path) as file, tarfile.open(fileobj=file, mode="w|gz") as tar:
+        archive = Archive(tar, name, arguments.timeout)
+        version = await archive.require(partial(cluster.patiently, partial(api.get, "/version")))
+        archive.add("cluster/version.json", scrub.values(version))
+        found = await survey.take(api, archive, arguments)
+        if found.summaries:
+            archive.add("cluster/fleet.json", scrub.report([one.as_json() for one in found.summaries]))
+        _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
+        await asyncio.gather(
+            objects.collect(api, archive, found.namespaces), _look_into(api, archive, found, arguments)
+        )
+        manifest = _manifest(api, archive, found, version)
+        archive.add("manifest.json", manifest, despite_limit=True)
+        summary = "".join(printable(line) + "\n" for line in _summary(manifest))
+        archive.add("README.txt", summary, despite_limit=True)
+    for line in list(_grouped(archive.missing))[:_CAUSES_SHOWN]:
+        _say(f"missing {line}")
+    if found.passed_over:
+        _say(f"left out {listed(found.passed_over)}; give a larger --max-nodes, or name them")
+    whole = "partial; its README.txt says what is missing" if archive.missing else "complete"
+    _say(f"{len(archive.sizes)} files, {whole}")
+    if path != "-":
+        print(path)
+    return EXIT_PARTIAL if archive.missing else 0
+
+
+async def _look_into(api: Api, archive: Archive, found: survey.NodeSelection, arguments: Namespace) -> None:
+    """In their order, so that if time runs out the first ones are whole."""
+    waiting = iter(found.chosen)
+
+    async def work() -> None:
+        for name in waiting:
+            await NodeCollector(api, archive, name, arguments).collect(found.namespaces)
+
+    await asyncio.gather(*(work() for _ in range(_NODES_AT_ONCE)))
+
+
+def _say(text: str) -> None:
+    print(f"netready: {printable(text)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _created(path: str) -> Iterator[IO[bytes]]:
+    """Only the user may read it, it replaces nothing, and a failure leaves nothing behind."""
+    if path == "-":
+        yield sys.stdout.buffer
+        return
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600)
+    except OSError as error:
+        raise UserError(f"cannot create {path}: {error.strerror}") from error
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+    except BaseException:
+        os.unlink(path)
+        raise
+
+
+def _manifest(api: Api, archive: Archive, found: survey.NodeSelection, version: Json) -> Json:
+    return {
+        "schemaVersion": 1,
+        "takenAt": timestamp(time.time()),
+        "netready": __version__,
+        "kubernetes": version.get("gitVersion"),
+        "cluster": cluster.described(api),
+        "states": Counter(one.state for one in found.summaries),
+        "nodes": found.chosen,
+        "passedOver": found.passed_over,
+        "missing": dict(sorted(archive.missing.items())),
+        "shortened": dict(sorted(archive.shortened.items())),
+        "files": dict(sorted(archive.sizes.items())),
+    }
+
+
+def _grouped(reasons: dict[str, str]) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for path, why in sorted(reasons.items()):
+        by_reason[why].append(path)
+    for why, paths in by_reason.items():
+        yield f"{listed(paths, 3)}: {why}"
+
+
+def _summary(manifest: Json) -> Iterator[str]:
+    yield f"netready {manifest['netready']} took this bundle at {manifest['takenAt']}."
+    yield f"Kubernetes {manifest['kubernetes']}, {manifest['cluster']}"
+    if total := sum(manifest["states"].values()):
+        counts = ", ".join(f"{count} {state}" for state, count in manifest["states"].items())
+        yield f"{total} {plural('Node', total)}: {counts}"
+    sections = {
+        "Nodes in nodes/": [f"{name}: {why}" for name, why in manifest["nodes"].items()],
+        "Nodes left out": _grouped(manifest["passedOver"]),
+        "Missing": _grouped(manifest["missing"]),
+        "Shortened": _grouped(manifest["shortened"]),
+    }
+    for heading, entries in sections.items():
+        if lines := [f"  {entry}" for entry in entries]:
+            yield from ("", heading, *lines)
+    yield ""
+    yield "Start with nodes/NAME/status.txt. To judge a node again: netready check --from snapshot.json"
+    yield f"No Secret was read, and what could be one is {HIDDEN}. Names, labels and addresses stay."

@@ -1,0 +1,1 @@
+"""Checks the chart's values without Helm, for `netready validate`."""

@@ -1,0 +1,157 @@
+"""What the chart's templates refuse, beyond its schema. tests/chart/test_validate.py compares the two."""
+
+import posixpath
+import re
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+
+from netready.commands.arguments import processes
+from netready.commands.chart.values import chart
+from netready.model import Json
+from netready.profiles.settings import Settings
+from netready.util.yamlfile import suggestion
+
+_OWN_VOLUMES = ("config", "profiles", "state")
+_OWN_MOUNTS = ("/host", "/etc/netready/config", "/etc/netready/profiles", "/var/lib/netready")
+
+
+def errors(values: Json, settings: Settings) -> Iterator[str]:
+    """For values that meet the schema."""
+    for rule in (_ports, _monitoring, _host_mounts, _extra_args, _extra_volumes, _extra_mounts, _surge):
+        yield from rule(values)
+    yield from _gate(values, settings)
+    yield from _runtime_classes(values, settings)
+
+
+def _ports(values: Json) -> Iterator[str]:
+    has_trials = values.get("trial", {}).get("enabled", True) and not values.get("dryRun")
+    ports = [values["listen"]["port"]]
+    if values["metrics"]["enabled"]:
+        ports.append(values["metrics"]["port"])
+    if values["canary"]["enabled"] or has_trials:
+        ports.append(values["canary"]["agentPort"])
+    if len(set(ports)) != len(ports):
+        yield "listen.port, metrics.port and canary.agentPort must differ"
+
+
+def _monitoring(values: Json) -> Iterator[str]:
+    for part in () if values["metrics"]["enabled"] else ("podMonitor", "rules", "dashboard"):
+        if values["metrics"].get(part, {}).get("enabled"):
+            yield f"metrics.{part} needs metrics.enabled"
+
+
+def _clean(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def _host_path(path: str) -> str:
+    return re.sub("^/var/run(?=/|$)", "/run", _clean(path))
+
+
+def _is_within(path: str, directory: str) -> bool:
+    return PurePosixPath(path).is_relative_to(directory)
+
+
+def _exposed_by(value: str, given: str) -> Iterator[str]:
+    platforms, path = chart()["platforms"], _host_path(given)
+    for guarded in (*platforms["neverWhole"], *platforms["runtimeSockets"]):
+        if _is_within(guarded, path) or (
+            guarded in platforms["runtimeSockets"] and _is_within(path, guarded)
+        ):
+            yield f"{value}: {path} would expose {guarded}; name only the directory that a probe reads"
+            return
+
+
+def _host_mounts(values: Json) -> Iterator[str]:
+    platforms, wanted = chart()["platforms"], values["hostMounts"]
+    preset = platforms["presets"][values["preset"]]
+    paths = [
+        *preset["paths"],
+        *platforms["common"],
+        *(preset["runtimeConfig"] if wanted["runtimeConfig"] else ()),
+    ]
+    paths += [platforms["daemons"][name] for name in (*preset.get("daemons", ()), *wanted["daemons"])]
+    for dropped in wanted["drop"]:
+        if _host_path(dropped) not in paths:
+            yield f"hostMounts.drop: {dropped} is not one of the mounts: {', '.join(paths)}"
+        paths = [path for path in paths if path != _host_path(dropped)]
+    for added in wanted["add"]:
+        yield from _exposed_by("hostMounts.add", added)
+
+
+def _extra_args(values: Json) -> Iterator[str]:
+    for argument in values.get("extraArgs", ()):
+        for flag, value in chart()["flags"].items():
+            if argument.startswith("--") and flag.startswith(argument.partition("=")[0]):
+                yield f"extraArgs: the chart sets {flag}; use the value {value}"
+    # Helm cannot know these, and an agent that is given one does not start.
+    known = _flags_of_run()
+    for given in (argument.partition("=")[0] for argument in values.get("extraArgs", ())):
+        if given.startswith("-") and not any(flag.startswith(given) for flag in known):
+            yield f"extraArgs: the agent has no flag {given}; {suggestion(given, known)}"
+
+
+def _flags_of_run() -> list[str]:
+    commands: dict[str, ArgumentParser] = {}
+
+    def command(name: str, _: str, *groups: Callable[[ArgumentParser], None]) -> ArgumentParser:
+        commands[name] = ArgumentParser(add_help=False)
+        for group in groups:
+            group(commands[name])
+        return commands[name]
+
+    processes.declare(command)
+    return re.findall(r"--[a-z-]+", commands["run"].format_usage())
+
+
+def _extra_volumes(values: Json) -> Iterator[str]:
+    taken = set(_OWN_VOLUMES)
+    for volume in values.get("extraVolumes", ()):
+        if volume["name"] in taken:
+            yield f"extraVolumes: the name {volume['name']} is taken"
+        taken.add(volume["name"])
+        if "hostPath" in volume:
+            yield from _exposed_by("extraVolumes", volume["hostPath"]["path"])
+
+
+def _extra_mounts(values: Json) -> Iterator[str]:
+    volumes = {volume["name"]: volume for volume in values.get("extraVolumes", ())}
+    for mount in values.get("extraVolumeMounts", ()):
+        name = mount["name"]
+        if name not in volumes:
+            yield f"extraVolumeMounts: {name} is not one of extraVolumes"
+        elif "hostPath" in volumes[name] and not mount.get("readOnly", True):
+            yield f"extraVolumeMounts: {name} is a host path, which is mounted read-only"
+        for own in _OWN_MOUNTS:
+            if _is_within(_clean(mount["mountPath"]), own):
+                yield f"extraVolumeMounts: {own} is the chart's; use hostMounts.add or profileConfigMaps"
+
+
+def _surge(values: Json) -> Iterator[str]:
+    rolling = values.get("updateStrategy", {}).get("rollingUpdate") or {}
+    if (rolling.get("maxSurge") or 0) not in (0, "0", "0%"):
+        yield "updateStrategy: maxSurge must be 0, as two agents on a node would fight over its taints"
+
+
+def _gate(values: Json, settings: Settings) -> Iterator[str]:
+    wanted = values["implicitTolerations"]
+    if not (wanted["enabled"] and wanted["newNodes"]) or values.get("dryRun"):
+        return
+    key = wanted["startupKey"]
+    if key not in settings.taints.all_startup_keys:
+        yield f"implicitTolerations.startupKey: nothing would lift {key}; add it to config.taints.startupKeys"
+    elif not any(_tolerates(one, key) for one in values.get("tolerations", ())):
+        yield f"tolerations: the agent must tolerate {key}, or it cannot get to a new node to lift it"
+
+
+def _tolerates(toleration: Json, key: str) -> bool:
+    matches = (toleration.get("key") or key, toleration.get("effect") or "NoSchedule") == (key, "NoSchedule")
+    return matches and (toleration.get("operator") == "Exists" or not toleration.get("value"))
+
+
+def _runtime_classes(values: Json, settings: Settings) -> Iterator[str]:
+    classes = [re.sub("[_.]", "-", network.name.lower()) for network in settings.networks]
+    for name in sorted(set(classes)) if values["runtimeClasses"]["enabled"] else ():
+        if classes.count(name) > 1:
+            yield f"runtimeClasses: two of config.networks would both have the class netready-network-{name}"

@@ -1,0 +1,134 @@
+"""netready cleanup"""
+
+import asyncio
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Collection
+from functools import partial
+
+from netready import names
+from netready.commands.shared import cluster
+from netready.kube.client import NODES, Api
+from netready.kube.errors import ApiError
+from netready.kube.leases import delete_slot, holder_of
+from netready.kube.removal import leftovers_on, remove
+from netready.report.fleet import agents
+from netready.util.text import listed, plural, printable
+
+_AT_ONCE = 16
+_WARNING = (
+    f"Node pools must stop registering the taint {names.STARTUP_TAINT}: nothing lifts it any more, "
+    "so new nodes would stay empty."
+)
+
+
+def main(arguments: Namespace) -> int:
+    return cluster.run(arguments, _cleanup, writes=not arguments.dry_run)
+
+
+async def _cleanup(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments, for_writing=True)
+    named_keys = {*settings.taints.named_keys, *arguments.taint_key}
+    only = arguments.node
+    if running := await _wait_for_agents(api, only, 0 if arguments.dry_run else arguments.wait):
+        print(f"netready: {_refusal(only, running)}", file=sys.stderr)
+        if not arguments.dry_run:
+            return 1
+    changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
+    for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
+        await _delete_leases(api, label, only, arguments.dry_run)
+    for failure in failures:
+        print(f"netready: {failure}", file=sys.stderr)
+    if not failures:
+        print(f"{changed} {plural('Node', changed)} {'to clean' if arguments.dry_run else 'cleaned'}.")
+    if not only:
+        print(f"Warning: {_WARNING}")
+    return 1 if failures else 0
+
+
+def _refusal(node_name: str | None, running: list[str]) -> str:
+    if not node_name:
+        return f"agents would put everything back; first remove {listed(running, 3)}"
+    return (
+        f"{listed(running, 3)} would put everything back on {node_name}; "
+        f"to let pods on, use netready override {node_name} --for 1h"
+    )
+
+
+async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: bool) -> None:
+    for lease in await cluster.leases(api, label) or ():
+        if node_name in (None, holder_of(lease)):
+            print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
+            if not dry_run:
+                await cluster.patiently(partial(delete_slot, api, lease))
+
+
+def _verb(dry_run: bool) -> str:
+    return "would remove" if dry_run else "removing"
+
+
+async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> list[str]:
+    """Returns those that are still there at the end."""
+    deadline = time.monotonic() + seconds
+    while True:
+        running = await _agents(api, node_name)
+        if not running or time.monotonic() >= deadline:
+            return running
+        await asyncio.sleep(1)
+
+
+async def _clean_nodes(
+    api: Api, only: str | None, named_keys: Collection[str], dry_run: bool
+) -> tuple[int, list[str]]:
+    """Returns how many Nodes had something of ours, and what went wrong."""
+    changed, failures = 0, []
+    limit = asyncio.Semaphore(_AT_ONCE)
+    selector = {"fieldSelector": f"metadata.name={only}"} if only else {}
+
+    async def clean(name: str) -> None:
+        try:
+            await cluster.patiently(partial(_clean, api, name, named_keys), tries=8)
+        except ApiError as error:
+            failures.append(f"{name}: {error}")
+        finally:
+            limit.release()
+
+    async with asyncio.TaskGroup() as group:
+        try:
+            async for node in cluster.items(api, NODES, selector):
+                if leftovers := leftovers_on(node, named_keys):
+                    changed += 1
+                    print(printable(f"{node['metadata']['name']}: {_verb(dry_run)} {leftovers}"))
+                    if not dry_run:
+                        await limit.acquire()
+                        group.create_task(clean(node["metadata"]["name"]))
+        except ApiError as error:
+            failures.append(str(error))
+    return changed, failures
+
+
+async def _agents(api: Api, node_name: str | None) -> list[str]:
+    """Any at all or, for one Node, those that write to it."""
+    node = await cluster.node_named(api, node_name) if node_name else None
+    selector = {"labelSelector": names.AGENT_SELECTOR}
+    on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
+    found = [
+        ("DaemonSet", one)
+        async for one in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
+        if not node or agents.puts_a_writer_on(one, node)
+    ] + [
+        ("pod", one)
+        async for one in cluster.items(api, "/api/v1/pods", selector | on_the_node)
+        if not node or agents.writes(one)
+    ]
+    return [
+        f"the {kind} {one['metadata']['namespace']}/{one['metadata']['name']}"
+        for kind, one in found
+        if agents.is_active(one, time.time())
+    ]
+
+
+async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:
+    if node := await api.find(f"{NODES}/{name}"):
+        await remove(api, node, leftovers_on(node, named_keys))

@@ -1,0 +1,72 @@
+"""netready completion, and the answers that a shell or kubectl then asks for."""
+
+import argparse
+import asyncio
+import contextlib
+import itertools
+import shlex
+import sys
+from argparse import Namespace
+
+import argcomplete
+from argcomplete.completers import BaseCompleter, FilesCompleter
+
+from netready.commands.arguments import parser
+from netready.util.errors import UserError
+
+# Somebody is waiting at a prompt.
+_PATIENCE = 3.0
+# cobra's ShellCompDirectiveNoFileComp.
+_NO_FILES = ":4"
+
+
+def main(arguments: Namespace) -> int:
+    print(argcomplete.shellcode(["netready"], shell=arguments.shell, use_defaults=False))
+    return 0
+
+
+class _Values(BaseCompleter):
+    def __call__(
+        self, *, prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, parsed_args: Namespace
+    ) -> list[str]:
+        metavar = str(action.metavar)
+        if metavar in ("FILE", "DIR", "PROFILE", "CASES"):
+            return list(FilesCompleter()(prefix))
+        if "node" not in metavar.lower():
+            return []
+        return [
+            f"node/{name}" if "node/".startswith(prefix[:5]) else name for name in _node_names(parsed_args)
+        ]
+
+
+def _node_names(arguments: Namespace) -> list[str]:
+    from netready.commands.shared import cluster
+    from netready.kube.client import Api
+
+    found: list[str] = []
+
+    async def list_them(api: Api, _: Namespace) -> int:
+        async with asyncio.timeout(_PATIENCE):
+            found.extend(await cluster.node_names(api))
+        return 0
+
+    with contextlib.suppress(UserError, TimeoutError):
+        cluster.run(Namespace(**{"api_server": None} | vars(arguments)), list_them)
+    return found
+
+
+def answer_the_shell() -> None:
+    argcomplete.autocomplete(parser("netready"), always_complete_options=False, default_completer=_Values())
+
+
+def for_kubectl() -> int:
+    """kubectl runs this with the words after `kubectl netready`, of which the last is unfinished."""
+    *finished, begun = sys.argv[1:] or [""]
+    finder = argcomplete.CompletionFinder(
+        parser("netready"), always_complete_options=False, default_completer=_Values(), append_space=False
+    )
+    before = "".join(f"{shlex.quote(word)} " for word in finished)
+    for line in itertools.takewhile(bool, (finder.rl_complete(before + begun, n) for n in itertools.count())):
+        print(str(line).removeprefix(before))
+    print(_NO_FILES)
+    return 0

@@ -1,0 +1,118 @@
+"""netready explain"""
+
+import time
+from argparse import Namespace
+from functools import partial
+
+from netready import names
+from netready.commands.shared import cluster, dry_runs, fleet
+from netready.commands.shared.output import show
+from netready.kube.client import NODES, Api
+from netready.kube.errors import ApiError
+from netready.model import Json
+from netready.profiles.settings import Settings
+from netready.report import terminal
+from netready.report.fleet import agents, explain_text, scheduling
+from netready.report.fleet.explain_node import explain_node, used_up
+from netready.report.fleet.explain_pod import PodExplanation
+from netready.util.errors import UserError
+
+_GROUPS = {"pod": "/api/v1", "job": "/apis/batch/v1"}
+_FOR_A_BARE_NAME = ("node", "pod", "deployment", "statefulset", "daemonset", "job")
+_MOST_NODES_OF_A_WORKLOAD = 5
+
+
+def main(arguments: Namespace) -> int:
+    return cluster.run(arguments, _explain)
+
+
+async def _explain(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    kind, found = await _find(api, *arguments.subject)
+    if kind == "node":
+        document = await _node(api, found, settings)
+    elif kind == "pod":
+        document = await _pod(api, found, settings)
+    else:
+        document = await _workload(api, kind, found, settings)
+    show(document, terminal.safe(explain_text.lines(document)), arguments.output)
+    return 0
+
+
+async def _find(api: Api, kind: str | None, name: str) -> tuple[str, Json]:
+    if kind == "node":
+        return kind, await cluster.node_named(api, name)
+    refusal = None
+    for each in (kind,) if kind else _FOR_A_BARE_NAME:
+        try:
+            if found := await cluster.patiently(partial(api.find, _path(api, each, name))):
+                return each, found
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            refusal = refusal or error
+    what = kind or "Node, and no pod or workload,"
+    raise refusal or UserError(
+        f"there is no {what} named {name} in the namespace {api.credentials.namespace}"
+    )
+
+
+def _path(api: Api, kind: str, name: str) -> str:
+    namespaced = f"{_GROUPS.get(kind, '/apis/apps/v1')}/namespaces/{api.credentials.namespace}/{kind}s"
+    return f"{NODES if kind == 'node' else namespaced}/{name}"
+
+
+async def _node(api: Api, stored: Json, settings: Settings) -> Json:
+    name, now = stored["metadata"]["name"], time.time()
+    pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
+    has_dry_run = any(
+        scheduling.is_selected(pod, names.AGENT_SELECTOR) and not agents.writes(pod) for pod in pods or ()
+    )
+    reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
+    document = explain_node(*dry_runs.seen(stored, reports, settings, now), pods, settings, now)
+    if document["node"]["heldBack"]:
+        found = await _fleet_if_allowed(api, settings)
+        if found and found.holders is not None:
+            document["findings"].append(used_up(found.budget_size, found.holders))
+    return document
+
+
+async def _fleet_if_allowed(api: Api, settings: Settings) -> fleet.Fleet | None:
+    try:
+        return await fleet.read(api, settings)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+async def _pod(api: Api, pod: Json, settings: Settings) -> Json:
+    if node_name := pod["spec"].get("nodeName"):
+        node = await cluster.node_named(api, node_name)
+        return {"pod": "{namespace}/{name}".format(**pod["metadata"])} | await _node(api, node, settings)
+    classes = None
+    if class_name := pod["spec"].get("runtimeClassName"):
+        selector = {"fieldSelector": f"metadata.name={class_name}"}
+        classes = await cluster.if_allowed(api, "/apis/node.k8s.io/v1/runtimeclasses", selector)
+    explanation = PodExplanation(pod, classes[0] if classes else None, settings, time.time())
+    async for node in cluster.items(api, NODES):
+        explanation.add(node)
+    return explanation.as_json()
+
+
+async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
+    """Its Pending pods are alike, so one stands for those with no node, and one for those on each node."""
+    metadata = workload["metadata"]
+    selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
+    pods = [
+        one async for one in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)
+    ]
+    pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
+    by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
+    examples = [by_node[name] for name in sorted(by_node)[:_MOST_NODES_OF_A_WORKLOAD]]
+    return {
+        "schemaVersion": 1,
+        "workload": f"{kind} {metadata['namespace']}/{metadata['name']}",
+        "pods": {"all": len(pods), "pending": len(pending)},
+        "explanations": [await _pod(api, pod, settings) for pod in examples],
+    }

@@ -1,0 +1,103 @@
+"""netready open"""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import sys
+import threading
+import time
+import webbrowser
+from argparse import Namespace
+
+from aiohttp import web
+
+from netready.commands.shared import cluster, remote_agent
+from netready.kube.client import Api
+from netready.report.page import page_and_policy
+from netready.util.errors import UserError
+from netready.util.text import printable
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+# The seconds that a browser gets to start.
+_TICKET_LASTS = 120.0
+
+
+def main(arguments: Namespace) -> int:
+    with contextlib.suppress(KeyboardInterrupt):
+        cluster.run(arguments, _open)
+    return 0
+
+
+async def _open(api: Api, arguments: Namespace) -> int:
+    # This port speaks with the user's rights. Other users of the machine, and web pages, lack the path.
+    path = f"/{secrets.token_urlsafe(16)}/"
+    # Those users can read a browser's arguments, so it is given another path, which works once.
+    ticket = f"/{secrets.token_urlsafe(16)}"
+    async with contextlib.AsyncExitStack() as stack:
+        link = await stack.enter_async_context(
+            contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node))
+        )
+        await link.status()
+        app = _app(link, path)
+        if not arguments.no_browser:
+            app.add_routes([_redirect_once(ticket, path)])
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, "127.0.0.1", arguments.port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise UserError(f"cannot listen on port {arguments.port}: {cause}") from error
+        server = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        print(server + path, flush=True)
+        print(f"netready: showing {arguments.node} until Ctrl-C", file=sys.stderr)
+        if not arguments.no_browser:
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[server + ticket], daemon=True).start()
+        await asyncio.Event().wait()
+    return 0
+
+
+def _redirect_once(ticket: str, path: str) -> web.RouteDef:
+    valid_until = time.monotonic() + _TICKET_LASTS
+
+    async def redirect(_: web.Request) -> web.Response:
+        nonlocal valid_until
+        if time.monotonic() >= valid_until:
+            said = "This address works only once, and not for long. Use the one that netready printed.\n"
+            return web.Response(status=410, text=said, headers=_HEADERS)
+        valid_until = 0.0
+        return web.Response(status=303, headers=_HEADERS | {"Location": path})
+
+    return web.get(ticket, redirect, allow_head=False)
+
+
+def _app(link: remote_agent.AgentConnection, path: str) -> web.Application:
+    """The page is this release's own, so that no node can run a script in the user's browser."""
+    last_error = ""
+
+    async def page(_: web.Request) -> web.Response:
+        html, policy = page_and_policy()
+        return web.Response(
+            text=html, content_type="text/html", headers=_HEADERS | {"Content-Security-Policy": policy}
+        )
+
+    async def status(_: web.Request) -> web.Response:
+        nonlocal last_error
+        try:
+            report, last_error = await link.status(), ""
+        except UserError as error:
+            if last_error != (last_error := str(error)):
+                print(f"netready: {printable(last_error)}", file=sys.stderr)
+            return web.Response(status=502, text=last_error, headers=_HEADERS)
+        return web.json_response(report, headers=_HEADERS)
+
+    app = web.Application()
+    app.add_routes([web.get(path, page), web.get(f"{path}status", status)])
+    return app

@@ -1,0 +1,186 @@
+"""netready preflight"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from netready import names
+from netready.commands.shared import cluster, confinement, fleet
+from netready.commands.shared.output import show
+from netready.kube.client import METADATA_LIST, Api, Params
+from netready.kube.errors import ApiError
+from netready.model import Json
+from netready.profiles.settings import Settings
+from netready.report import terminal
+from netready.report.fleet import dry_run, health_checks, mounts, preflight, scheduling, workloads
+from netready.report.terminal import BLANK, Line
+
+_HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
+_OPENSHIFT_MACHINES = "/apis/machine.openshift.io/v1beta1"
+
+
+def main(arguments: Namespace) -> int:
+    return cluster.run(arguments, _preflight)
+
+
+class _Lister:
+    """Lists objects, and notes the kinds that the user may not list."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.forbidden: list[str] = []
+
+    async def items(
+        self, path: str, params: Params | None = None, accept: str = "application/json"
+    ) -> list[Json]:
+        found = await cluster.if_allowed(self.api, path, params, accept)
+        if found is None:
+            self.forbidden.append(path.rpartition("/")[2])
+        return found or []
+
+
+async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
+    bindings = [
+        f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
+    ]
+    has_policy = any([await cluster.if_allowed(lister.api, path, _HOST_NETWORK_POLICY) for path in bindings])
+    classes = {
+        one["metadata"]["name"]: one.get("scheduling") or {}
+        for one in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
+    }
+    findings: list[Json] = []
+    judged = set()
+    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
+        items = daemon_sets if kind == "DaemonSet" else await lister.items(f"/apis/apps/v1/{kind.lower()}s")
+        for item in items:
+            judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
+            findings += preflight.workload(kind, item, settings, has_policy, classes)
+    # Pods that something else runs. Listing every pod of a large cluster would cost too much.
+    pods = await lister.items(
+        "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
+    )
+    for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
+        is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or ())
+        if not is_static and workloads.made_from(pod) not in judged:
+            findings += preflight.workload("Pod", pod, settings, has_policy, classes)
+    return findings
+
+
+async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    for found in await lister.items("/api/v1/configmaps", accept=METADATA_LIST):
+        namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
+        if "descheduler" in f"{namespace}/{name}":
+            selector = {"fieldSelector": f"metadata.name={name}"}
+            for config_map in await lister.items(f"/api/v1/namespaces/{namespace}/configmaps", selector):
+                findings += preflight.descheduler_policy(config_map, settings)
+    return findings
+
+
+async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
+    if not await _is_served(lister.api, f"{_OPENSHIFT_MACHINES}/machines"):
+        return []
+    findings = list(preflight.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
+    for one in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
+        findings += preflight.machine_set(one, settings)
+    return findings
+
+
+async def _is_served(api: Api, path: str) -> bool:
+    """A user with narrow rights is refused even a kind that the cluster does not have."""
+    try:
+        await api.get(path.rpartition("/")[0])
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return False
+    return True
+
+
+async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
+    findings: list[Json] = []
+    for kind, paths in health_checks.PATHS.items():
+        for path in paths:
+            if await _is_served(lister.api, path):
+                items = await lister.items(path)
+                findings += [one for item in items for one in health_checks.findings(kind, item, settings)]
+                break
+    return findings
+
+
+async def _nodes(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
+    findings: list[Json] = []
+    virtual: list[str] = []
+    ours = [one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)]
+
+    def visit(node: Json) -> None:
+        findings.extend(preflight.blind_node(node))
+        if preflight.awaits_an_agent_in_vain(node, ours):
+            virtual.append(node["metadata"]["name"])
+
+    try:
+        found = await fleet.read(lister.api, settings, visit)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        lister.forbidden.append("nodes")
+        return []
+    if virtual:
+        findings.append(preflight.virtual_nodes(virtual))
+    findings += preflight.proof_warnings(found.summaries)
+    findings += dry_run.objections(found.summaries)
+    return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
+
+
+async def _preflight(api: Api, arguments: Namespace) -> int:
+    settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
+    daemon_sets = await lister.items("/apis/apps/v1/daemonsets")
+    findings = await _workloads(lister, settings, daemon_sets)
+    for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
+        findings += preflight.node_pool(pool, settings)
+    findings += await _deschedulers(lister, settings)
+    findings += await _machines(lister, settings)
+    findings += await _health_checks(lister, settings)
+    findings += await _nodes(lister, settings, daemon_sets)
+    confined = await confinement.check(api, daemon_sets)
+    findings += confined.findings
+
+    findings.sort(key=lambda finding: finding["severity"])
+    problems = sum(finding["severity"] == "problem" for finding in findings)
+    document = {
+        "schemaVersion": 1,
+        "problems": problems,
+        "notChecked": sorted(set(lister.forbidden)),
+        "notTested": confined.untested,
+        "findings": findings,
+        "mounts": mounts.worth_adding(daemon_sets),
+    }
+    show(document, terminal.safe(_lines(document)), arguments.output)
+    return 1 if problems else 3 if lister.forbidden or confined.untested else 0
+
+
+def _lines(document: Json) -> Iterator[Line]:
+    for finding in document["findings"]:
+        tone = "bad" if finding["severity"] == "problem" else "unsure"
+        yield Line(0, f"{finding['severity']}  ", tone, f"{finding['subject']} {finding['message']}")
+        yield Line(9, "Remedy: ", "plain", finding["remedy"])
+        yield BLANK
+    for mount in document["mounts"]:
+        yield Line(0, "note     ", "plain", f"With {mount['path']} the agents would see {mount['shows']}.")
+        caution = "The sockets there give control of the node's network."
+        yield Line(9, "", "plain", f"Add {mount['add']} to the chart's {mount['value']}. {caution}")
+        yield BLANK
+    if document["notChecked"]:
+        yield Line(0, "Not checked: ", "unsure", f"you may not list {', '.join(document['notChecked'])}")
+    for what in document["notTested"]:
+        yield Line(0, "Not tested: ", "unsure", what)
+    if document["problems"]:
+        yield Line(
+            0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
+        )
+    elif not document["notChecked"] and not document["notTested"]:
+        yield Line(
+            0,
+            "",
+            "plain",
+            "Found nothing in the way of taints. A managed autoscaler's settings cannot be seen from here.",
+        )

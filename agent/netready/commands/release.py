@@ -1,0 +1,102 @@
+"""netready release"""
+
+import sys
+import time
+from argparse import Namespace
+
+from netready.commands.shared import cluster
+from netready.kube.client import Api
+from netready.kube.errors import ApiError
+from netready.model import Json
+from netready.report.fleet import stuck
+from netready.report.fleet.summary import NodeSummary, summary_of
+from netready.util.errors import UserError
+from netready.util.text import plural, printable
+
+_REPLACE_THEIR_PODS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
+
+
+def main(arguments: Namespace) -> int:
+    return cluster.run(arguments, _release, writes=not arguments.dry_run)
+
+
+async def _release(api: Api, arguments: Namespace) -> int:
+    settings = await cluster.agent_settings(api, arguments)
+    stored = await cluster.node_named(api, arguments.node)
+    node = summary_of(stored, settings, time.time())
+    movable = []
+    for pod in await _stuck_pods(api, node):
+        said = stuck.described(pod)
+        fate = f"stays, as {said['keptBecause']}" if said["keptBecause"] else f"of {said['controller']}"
+        print(printable(f"{said['pod']}  {fate}"))
+        if not said["keptBecause"]:
+            movable.append(pod)
+    if not movable:
+        print(f"{node.name}: nothing to evict")
+        return 0
+    _caution(node, stored, movable)
+    count = f"{len(movable)} {plural('pod', len(movable))}"
+    if arguments.dry_run:
+        print(f"{node.name}: would evict {count}")
+        return 0
+    if not arguments.yes and not _confirmed(f"Evict {count} from {node.name}?"):
+        print("Nothing was evicted.")
+        return 1
+    # It may have been repaired while the question was open.
+    node = summary_of(await cluster.node_named(api, node.name), settings, time.time())
+    refusals = [await _evict(api, pod, node) for pod in movable]
+    return 1 if any(refusals) else 0
+
+
+async def _stuck_pods(api: Api, node: NodeSummary) -> list[Json]:
+    pending = [pod async for pod in cluster.items(api, "/api/v1/pods", stuck.selector(node.name))]
+    return stuck.pods_among(pending, node, api.server_time())
+
+
+def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
+    if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
+        print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
+    kinds = {stuck.described(pod)["controller"].partition("/")[0] for pod in pods}
+    if unknown := sorted(kinds - _REPLACE_THEIR_PODS):
+        print(printable(f"A {' or '.join(unknown)} may fail when its pod goes, instead of making another."))
+    if "Job" in kinds:
+        print(
+            "A Job counts an eviction against its backoffLimit, unless its podFailurePolicy says otherwise."
+        )
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        raise UserError("nobody is there to confirm; give --yes") from None
+
+
+async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
+    """Returns whether it was refused. The pod may have started while the question was open."""
+    name = stuck.described(listed)["pod"]
+    path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**listed["metadata"])
+
+    async def attempt() -> str:
+        pod = await api.find(path)
+        if pod is None or pod["metadata"]["uid"] != listed["metadata"]["uid"]:
+            return "has gone"
+        if not stuck.pods_among([pod], node, api.server_time()):
+            return "is no longer stuck"
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod["metadata"]["name"]},
+            "deleteOptions": {
+                "preconditions": {key: pod["metadata"][key] for key in ("uid", "resourceVersion")}
+            },
+        }
+        await api.send("POST", f"{path}/eviction", eviction)
+        return "evicted"
+
+    try:
+        print(printable(f"{name}  {await cluster.patiently(attempt)}"))
+    except ApiError as error:
+        print(printable(f"netready: {name} was not evicted: {error}"), file=sys.stderr)
+        return True
+    return False

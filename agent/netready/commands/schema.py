@@ -1,0 +1,77 @@
+"""netready schema"""
+
+import inspect
+import json
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+
+import msgspec
+
+from netready.engine.formats import Profile, Settings
+from netready.model import Json
+from netready.probes.registry import BUILTINS
+from netready.replay.cases.document import Cases
+from netready.util.duration import DURATION_PATTERN
+
+KINDS: dict[str, type] = {"config": Settings, "profile": Profile, "case": Cases}
+
+_LINK = re.compile(r"\[([^\[\]]+)\]\([\w.#/-]+\)")
+
+
+def schema(kind: str) -> Json:
+    """Without the descriptions' links, which lead nowhere outside docs/."""
+
+    def unlinked(part: Json) -> Json:
+        if isinstance(part.get("description"), str):
+            part["description"] = _LINK.sub(r"\1", part["description"])
+        return part
+
+    return dict(json.loads(json.dumps(described(kind)), object_hook=unlinked))
+
+
+def described(kind: str) -> Json:
+    """The schema, with the descriptions as they are written on the types: in Markdown."""
+    duration = {"anyOf": [{"type": "string", "pattern": DURATION_PATTERN}, {"const": 0}]}
+    generated = msgspec.json.schema(KINDS[kind], schema_hook=lambda _: dict(duration))
+    definitions = generated["$defs"]
+    for definition in definitions.values():
+        if "description" in definition:
+            definition["description"] = unwrapped(definition["description"])
+        if builtin := definition.get("properties", {}).get("builtin"):
+            (names,) = (one for one in builtin["anyOf"] if "enum" in one)
+            names["enumDescriptions"] = [unwrapped(BUILTINS[name].__doc__ or "") for name in names["enum"]]
+    if "Pool" in definitions:
+        _describe_like(definitions["Pool"], definitions["Settings"], definitions)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"netready {kind}",
+        **generated,
+    }
+
+
+def unwrapped(docstring: str) -> str:
+    return re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.cleandoc(docstring))
+
+
+def references(part: Json) -> Iterator[str]:
+    """The names of the definitions that a property can hold."""
+    if "$ref" in part:
+        yield part["$ref"].rpartition("/")[2]
+    for inner in (*part.get("anyOf", ()), part.get("items"), part.get("additionalProperties")):
+        if isinstance(inner, dict):
+            yield from references(inner)
+
+
+def _describe_like(override: Json, original: Json, definitions: Json) -> None:
+    """A pool's keys mean what they do at the top of the config."""
+    for key, own in override["properties"].items():
+        if theirs := original["properties"].get(key):
+            own["description"] = theirs["description"]
+            for inner, outer in zip(references(own), references(theirs), strict=True):
+                _describe_like(definitions[inner], definitions[outer], definitions)
+
+
+def main(arguments: Namespace) -> int:
+    print(json.dumps(schema(arguments.kind), indent=1))
+    return 0

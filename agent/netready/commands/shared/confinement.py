@@ -1,0 +1,118 @@
+"""Tests that the admission policies bind the agents, with server-side dry runs of what they must refuse."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+from functools import partial
+
+from netready import names
+from netready.commands.shared import cluster
+from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
+from netready.kube.errors import ApiError
+from netready.kube.leases import leases_path
+from netready.model import Json
+from netready.report.fleet import scheduling
+
+# Each message of the chart's policies for the agents holds these words.
+_POLICYS_REFUSAL = "a netready agent"
+_OFF_BY_CHOICE = ("netready/admission-policy", "disabled")
+# An API server takes up a new policy after a second or so, and this often runs straight after an install.
+_PAUSES = (0, 1, 2, 2)
+_MEND = (
+    "Apply the chart's ValidatingAdmissionPolicies and ClusterRole, and check that each binding's policyName "
+    "names its policy. Bind the account to no role that allows everything, such as cluster-admin."
+)
+
+
+@dataclass
+class ConfinementCheck:
+    findings: list[Json] = field(default_factory=list)
+    # For each account that could not be tested, what and why.
+    untested: list[str] = field(default_factory=list)
+
+
+class _Untested(Exception):
+    pass
+
+
+async def check(api: Api, daemon_sets: list[Json]) -> ConfinementCheck:
+    outcome = ConfinementCheck()
+    for agents in (one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)):
+        namespace = agents["metadata"]["namespace"]
+        account = scheduling.pod_spec(agents).get("serviceAccountName") or "default"
+        try:
+            if await _may_exist(api, namespace, account) and (
+                allowed := await _allowed(api, namespace, account)
+            ):
+                outcome.findings.append(_finding(agents, f"{namespace}/{account}", allowed))
+        except (_Untested, ApiError) as error:
+            outcome.untested.append(f"whether the admission policies confine {namespace}/{account}: {error}")
+    return outcome
+
+
+async def _may_exist(api: Api, namespace: str, account: str) -> bool:
+    """An account that is absent has no token, though it can be impersonated."""
+    with contextlib.suppress(ApiError):
+        return await api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}") is not None
+    return True
+
+
+async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
+    """The account acts with no pod, and so with no Node of its own. The policies refuse it every write."""
+    if api.credentials.headers:
+        raise _Untested("the test impersonates that account, and you impersonate someone already")
+    nodes = await cluster.patiently(partial(api.get, NODES, {"limit": 1}, METADATA_LIST))
+    if not nodes.get("items"):
+        raise _Untested("there is no Node to try it on")
+    node = nodes["items"][0]["metadata"]["name"]
+    metadata = {"generateName": "netready-preflight-"}
+    event = {"metadata": metadata, "involvedObject": {"kind": "Node", "name": node}}
+    attempts: dict[str, tuple[str, str, Json, str]] = {
+        "change any Node, and evict its pods": ("PATCH", f"{NODES}/{node}", {}, MERGE_PATCH),
+        "write any Lease in its namespace": (
+            "POST",
+            leases_path(namespace),
+            {"metadata": metadata},
+            "application/json",
+        ),
+        "record Events about any Node": (
+            "POST",
+            "/api/v1/namespaces/default/events",
+            event,
+            "application/json",
+        ),
+    }
+    user = f"system:serviceaccount:{namespace}:{account}"
+    for pause in _PAUSES:
+        await asyncio.sleep(pause)
+        attempts = {what: request for what, request in attempts.items() if await _passes(api, user, *request)}
+        if not attempts:
+            break
+    return list(attempts)
+
+
+async def _passes(api: Api, user: str, method: str, path: str, body: Json, content_type: str) -> bool:
+    try:
+        await cluster.patiently(
+            partial(api.send, method, path, body, content_type, {"dryRun": "All"}, as_user=user)
+        )
+    except ApiError as error:
+        if error.status == 403 and "cannot impersonate" in str(error):
+            raise _Untested("you may not impersonate that service account") from error
+        # A refusal by anything else, such as a webhook, says nothing of the policies.
+        if error.status != 403 or not (
+            _POLICYS_REFUSAL in str(error) or str(error).startswith("missing permission")
+        ):
+            raise
+        return False
+    return True
+
+
+def _finding(agents: Json, account: str, allowed: list[str]) -> Json:
+    by_choice = _OFF_BY_CHOICE in (agents["metadata"].get("annotations") or {}).items()
+    return {
+        "severity": "warning" if by_choice else "problem",
+        "subject": f"ServiceAccount {account}",
+        "message": f"is not confined: one agent's token can {'; '.join(allowed)}",
+        "remedy": "Set the chart's admissionPolicy.enabled to true." if by_choice else _MEND,
+    }

@@ -1,0 +1,64 @@
+"""Asks the agent that runs on this machine."""
+
+import contextlib
+import http.client
+import json
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from netready.commands.arguments import parser
+from netready.commands.shared.flags import host_and_port
+from netready.host import codec, reads
+from netready.host.reads import Key
+from netready.names import DEFAULT_LISTEN
+
+_LARGEST = 16 * 1024 * 1024
+# What an answer that is not the agent's raises, when it is read as the agent's.
+NOT_AN_AGENT = (http.client.HTTPException, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def adopt_flags(arguments: Namespace) -> None:
+    """Fills in the flags that were left out. In the agent's container they are the agent's."""
+    defaults: dict[str, Any] = {"host_root": "/", "listen": host_and_port(DEFAULT_LISTEN)}
+    if words := _agents_words():
+        theirs = vars(parser("netready").parse_args(words))
+        shared = ["config", "probe_dir", "labelled_profiles", "host_root", "listen", "node_name"]
+        defaults = {
+            name: theirs[name] for name in shared + ["kubeconfig", "context"] * (not arguments.kubeconfig)
+        }
+    for name, value in defaults.items():
+        if not getattr(arguments, name, None):
+            setattr(arguments, name, value)
+
+
+def _agents_words() -> list[str]:
+    """Process 1's arguments, if that is an agent and sees the same files. A debug container sees others."""
+    try:
+        words = os.fsdecode(Path("/proc/1/cmdline").read_bytes()).split("\0")[:-1]
+        if not os.path.samefile("/proc/1/ns/mnt", "/proc/self/ns/mnt"):
+            return []
+    except OSError:
+        return []
+    # As in "python /opt/netready/bin/netready run", "python -m netready run" or "tini -- netready run".
+    after = next((words[at + 1 :] for at, word in enumerate(words) if Path(word).name == "netready"), [])
+    return after if "run" in after else []
+
+
+def fetch(host: str, port: int, route: str) -> Any:
+    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
+        connection.request("GET", route)
+        return json.loads(connection.getresponse().read(_LARGEST))
+
+
+def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:
+    """What its canary and its trials have seen. Empty if no agent for that Node answers."""
+    with contextlib.suppress(OSError, msgspec.ValidationError, *NOT_AN_AGENT):
+        proof = fetch(*address, "/proof")
+        keys = [read.key() for read in reads.FROM_PODS if read.name in proof["reads"]]
+        if proof["node"] == node_name:
+            return {key: codec.decode(key, proof["reads"][key[0]]) for key in keys}
+    return {}

@@ -1,0 +1,86 @@
+"""Keeps a view of the fleet up to date: one watch of the Nodes, and a screen or a pipe to draw on."""
+
+import asyncio
+import contextlib
+import json
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from msgspec import Struct, field, to_builtins
+
+from netready.commands.shared.output import renderable, show
+from netready.kube.client import NODES, Api
+from netready.kube.objects import Metadata, WatchedObject
+from netready.kube.watch import Follower
+from netready.model import Json
+from netready.report.terminal import Line
+from netready.util.errors import UserError
+from netready.util.pacing import Alarm
+
+# A heartbeat that has grown old sends no event, and neither does an agent in a dry run.
+_AT_LEAST_EVERY = 10.0
+_SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 1.0, 4
+
+
+class _Metadata(Metadata, frozen=True):
+    name: str = ""
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class _Status(Struct, frozen=True):
+    conditions: tuple[Json, ...] = ()
+
+
+class _Node(WatchedObject, frozen=True):
+    """Without its images and managed fields, which are most of it."""
+
+    metadata: _Metadata
+    spec: Json = field(default_factory=dict)
+    status: _Status = _Status()
+
+
+async def nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
+    """All the Nodes, again whenever some have changed. None while the API server is away."""
+    changed = Alarm()
+    follower = Follower(api, NODES, {}, _Node, changed.ring)
+    task = asyncio.create_task(follower.run())
+
+    async def each() -> AsyncIterator[Json]:
+        for node in follower.objects:
+            yield to_builtins(node)
+
+    try:
+        while True:
+            await changed.wait(_AT_LEAST_EVERY)
+            if follower.refusal:
+                raise UserError(follower.refusal)
+            started = time.monotonic()
+            yield each() if follower.current else None
+            await asyncio.sleep(max(_SHORTEST_REST, (time.monotonic() - started) * _REST_PER_SECOND_OF_WORK))
+    finally:
+        task.cancel()
+
+
+@contextlib.contextmanager
+def screen(output: str) -> Iterator[Callable[[Json, list[Line]], None]]:
+    """A terminal is redrawn. A pipe gets each new document, and JSON as one line each."""
+    if output != "json" and sys.stdout.isatty():
+        from rich.live import Live
+
+        with Live(auto_refresh=False, screen=True) as live:
+            yield lambda _, lines: live.update(renderable(lines), refresh=True)
+        return
+    shown = None
+
+    def append(document: Json, lines: list[Line]) -> None:
+        nonlocal shown
+        if shown != (shown := document):
+            if output == "json":
+                print(json.dumps(document))
+            else:
+                show(document, lines, output)
+                print()
+            sys.stdout.flush()
+
+    yield append

@@ -1,0 +1,36 @@
+"""netready snapshot"""
+
+import json
+import os
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from netready.commands.shared.flags import refuse
+from netready.commands.shared.inspection import inspect, judged
+from netready.replay import snapshot
+
+if TYPE_CHECKING:
+    from netready.kube.client import Api
+
+
+def main(arguments: Namespace) -> int:
+    if arguments.node:
+        # Without a cluster, aiohttp is never imported.
+        from netready.commands.shared import cluster
+
+        local = ("config", "probe_dir", "labelled_profiles", "host_root", "listen")
+        given = [name for name in local if getattr(arguments, name)]
+        given += ["node_name"] * (arguments.node_name not in (None, os.environ.get("NODE_NAME")))
+        refuse(given, "is for this machine; with node/NAME, that agent's own settings count")
+        return cluster.run(arguments, _from_afar)
+    seen = inspect(arguments)
+    print(snapshot.write(seen, judged(seen).ready))
+    return 0
+
+
+async def _from_afar(api: "Api", arguments: Namespace) -> int:
+    from netready.commands.shared import remote_agent
+
+    answer = await remote_agent.fetch(api, await remote_agent.agent_on(api, arguments.node), "/snapshot")
+    print(json.dumps(remote_agent.as_snapshot(answer, arguments.node), indent=1))
+    return 0

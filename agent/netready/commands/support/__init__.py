@@ -1,0 +1,1 @@
+"""Collects the parts of `netready bundle`."""

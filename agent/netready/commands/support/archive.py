@@ -1,0 +1,71 @@
+"""The archive, its limits, and the record of what is not in it."""
+
+import asyncio
+import io
+import json
+import tarfile
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from netready.commands.shared.local_agent import NOT_AN_AGENT
+from netready.kube.errors import ApiError
+from netready.util.errors import UserError
+from netready.util.secrets import strike
+from netready.util.text import printable
+
+T = TypeVar("T")
+
+MOST_BYTES = 256 * 1024 * 1024
+
+
+class Archive:
+    def __init__(self, tar: tarfile.TarFile, folder: str, seconds: float) -> None:
+        self.sizes: dict[str, int] = {}
+        # By path, why it is absent, and why it is only a part.
+        self.missing: dict[str, str] = {}
+        self.shortened: dict[str, str] = {}
+        self._tar = tar
+        self._folder = folder
+        self._deadline = asyncio.get_running_loop().time() + seconds
+
+    async def attempt(self, path: str, read: Callable[[], Awaitable[T]], share: float = 1) -> T | None:
+        """None, with a note, if it fails or takes more than that share of the time that is left."""
+        left = self._deadline - asyncio.get_running_loop().time()
+        try:
+            if left <= 0:
+                raise TimeoutError
+            async with asyncio.timeout(left * share):
+                return await read()
+        except TimeoutError:
+            self.miss(path, "time ran out; give a longer --timeout")
+        except (ApiError, UserError) as error:
+            self.miss(path, str(error))
+        except NOT_AN_AGENT as error:
+            self.miss(path, f"netready does not understand the answer: {type(error).__name__}")
+        return None
+
+    async def require(self, read: Callable[[], Awaitable[T]]) -> T:
+        """For what there can be no bundle without."""
+        if (answer := await self.attempt("", read)) is None:
+            raise UserError(self.missing[""])
+        return answer
+
+    async def collect(self, path: str, read: Callable[[], Awaitable[Any]]) -> None:
+        """Nothing is written for an empty answer."""
+        if content := await self.attempt(path, read):
+            self.add(path, content)
+
+    def miss(self, path: str, why: str) -> None:
+        self.missing[path] = printable(strike(why))
+
+    def add(self, path: str, content: Any, despite_limit: bool = False) -> None:
+        """Text as it is, and anything else as JSON. It must have been scrubbed."""
+        data = (content if isinstance(content, str) else json.dumps(content, indent=1) + "\n").encode()
+        if sum(self.sizes.values()) + len(data) > MOST_BYTES and not despite_limit:
+            self.miss(path, f"the bundle has reached its limit of {MOST_BYTES // 2**20} MiB")
+            return
+        entry = tarfile.TarInfo(f"{self._folder}/{path}")
+        entry.size, entry.mtime = len(data), int(time.time())
+        self._tar.addfile(entry, io.BytesIO(data))
+        self.sizes[path] = len(data)

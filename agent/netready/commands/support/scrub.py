@@ -1,0 +1,171 @@
+"""Keeps secrets out of a bundle.
+
+Where anyone may have put one, as in an annotation or a variable, only what is listed stays. Free text, such
+as a log, can only be searched, which util/secrets.py does.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import yaml
+
+from netready import names
+from netready.model import Json
+from netready.probes.registry import KINDS
+from netready.replay import masking
+from netready.util import secrets, yamlfile
+from netready.util.errors import UserError
+from netready.util.secrets import HIDDEN, Secrets
+from netready.util.text import printable
+
+_ANNOTATION_DOMAINS = re.compile(
+    r"(netready|flannel\.alpha\.coreos\.com|projectcalico\.org|(network|io)\.cilium\.io|k8s\.ovn\.org"
+    r"|node\.antrea\.io|kube-router\.io|meta\.helm\.sh|(cluster-autoscaler|node\.alpha|volumes)\.kubernetes\.io)/"
+)
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)("?)')
+_PLAIN_VARIABLES = ("NETREADY_HOST_MOUNTS",)
+_OPAQUE_KINDS = {kind.key for kind in KINDS if kind.redacted}
+# The fields of an object in which a program or a person can say anything.
+_FREE_TEXT = ("message", "note", "remedy", "command", "args", "path")
+
+_strictly = partial(secrets.strike, strict=True)
+
+
+def log(data: bytes, pod: Json) -> str:
+    """A program may print what it was started with."""
+    lines = _given_to(pod).strike(data.decode(errors="replace"), strict=True).splitlines()
+    return "".join(printable(line.expandtabs(), 16 * 1024) + "\n" for line in lines)
+
+
+def _given_to(pod: Json) -> Secrets:
+    known, spec = Secrets(), pod.get("spec") or {}
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
+        known.note_variables({name: one for name, one in variables.items() if name not in _PLAIN_VARIABLES})
+        known.note_arguments([*container.get("command", ()), *container.get("args", ())])
+    return known
+
+
+def values(found: Any, change: Callable[[str], str] = secrets.strike) -> Any:
+    """Every string in a JSON value."""
+    return secrets.in_document(found, change, lambda _: HIDDEN)
+
+
+def report(found: Any) -> Any:
+    """One of netready's own, in which only the messages come from elsewhere."""
+    return values(_trimmed(found, Secrets()))
+
+
+def kubernetes_object(found: Json) -> Json:
+    trimmed: Json = _trimmed(found, _given_to(found))
+    if isinstance(trimmed.get("status"), dict):
+        trimmed["status"].pop("images", None)
+    if "binaryData" in trimmed:
+        trimmed["binaryData"] = dict.fromkeys(trimmed["binaryData"], HIDDEN)
+    data = trimmed.pop("data", None)
+    return dict(values(trimmed)) | (
+        {"data": {name: _file(name, one) for name, one in data.items()}} if data else {}
+    )
+
+
+def _trimmed(found: Any, known: Secrets) -> Any:
+    """At any depth, since a DaemonSet holds a pod."""
+    if isinstance(found, list):
+        return [_trimmed(one, known) for one in found]
+    if not isinstance(found, dict):
+        return found
+    kept = {key: _trimmed(one, known) for key, one in found.items() if key != "managedFields"}
+    for key in kept.keys() & _FREE_TEXT:
+        kept[key] = values(kept[key], partial(known.strike, strict=True))
+    if isinstance(kept.get("annotations"), dict):
+        kept["annotations"] = {key: _annotation(key, one) for key, one in kept["annotations"].items()}
+    for key in ("env", "httpHeaders"):
+        for variable in kept[key] if isinstance(kept.get(key), list) else ():
+            if "value" in variable and variable.get("name") not in _PLAIN_VARIABLES:
+                variable["value"] = HIDDEN
+    return kept
+
+
+def _annotation(key: str, value: str) -> str:
+    if key == names.CANARY_ANNOTATION:
+        # With its echo key, a reader could pass for that canary.
+        return re.sub(r'("key" *: *")[^"]*', rf"\1{HIDDEN}", value)
+    if not _ANNOTATION_DOMAINS.match(key) or secrets.is_secret_name(key):
+        return HIDDEN
+    return _strictly(value)
+
+
+def _file(name: str, content: str) -> str:
+    """A config or a profile, without its comments and, as in a snapshot, its commands and requests."""
+    try:
+        parsed = yamlfile.parse(content.encode(), name) if name.endswith((".yaml", ".yml")) else None
+    except UserError as error:
+        return f"{HIDDEN}, as it cannot be parsed: {_strictly(str(error))}"
+    if not isinstance(parsed, dict):
+        return HIDDEN
+    return yaml.safe_dump(
+        values(masking.written(_without_opaque(parsed), masking.Keys()), _strictly), sort_keys=False
+    )
+
+
+def _without_opaque(found: Any) -> Any:
+    if isinstance(found, dict):
+        return {key: HIDDEN if key in _OPAQUE_KINDS else _without_opaque(one) for key, one in found.items()}
+    return [_without_opaque(one) for one in found] if isinstance(found, list) else found
+
+
+def foreign_pod(pod: Json) -> Json:
+    """Of another product's pod, only what it runs and how that is going."""
+    statuses = [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
+    return {
+        "namespace": pod["metadata"]["namespace"],
+        "name": pod["metadata"]["name"],
+        "phase": pod["status"].get("phase"),
+        "images": [one.get("image") for one in pod["spec"]["containers"]],
+        "containers": [
+            {key: one.get(key) for key in ("name", "ready", "restartCount")}
+            | {key: _state(one.get(key) or {}) for key in ("state", "lastState")}
+            for one in statuses
+        ],
+    }
+
+
+def _state(state: Json) -> Json:
+    # The message can be the end of its log.
+    return {
+        name: {key: one for key, one in details.items() if key != "message"}
+        for name, details in state.items()
+    }
+
+
+def status(found: Json) -> Json:
+    """The agent may be of an older release, whose results still hold secrets."""
+    probes = [one | {"evidence": _evidence(one["evidence"])} for one in found["probes"]]
+    return dict(report(found | {"probes": probes}))
+
+
+def _evidence(found: Json) -> Json:
+    return Secrets().evidence(secrets.shareable(found))
+
+
+def snapshot(taken: Json) -> str:
+    """The same goes for this. Its reads must keep their length and shape, or a replay would go otherwise."""
+    results = {
+        name: values(one | {"evidence": _evidence(one.get("evidence", {}))})
+        for name, one in taken.get("results", {}).items()
+    }
+    return json.dumps(_masked(taken) | {"results": results}, indent=1)
+
+
+def _masked(found: Any) -> Any:
+    return secrets.in_document(found, _masked_text, _masked_text)
+
+
+def _masked_text(text: str) -> str:
+    """A read may hold JSON, as a config or a plugin's answer does. Each of its strings is searched alone."""
+    if not text.lstrip().startswith("{"):
+        return secrets.mask(text)
+    return _JSON_STRING.sub(lambda string: f'"{secrets.mask(string[1])}{string[2]}', text)

@@ -1,0 +1,121 @@
+"""Reads the Nodes once, and picks those that a bundle looks into."""
+
+import time
+from argparse import Namespace
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+from netready.commands.shared import cluster, dry_runs, remote_agent
+from netready.commands.support import scrub
+from netready.commands.support.archive import Archive
+from netready.commands.support.objects import MOST_OBJECTS
+from netready.kube.client import NODES, Api
+from netready.model import Json
+from netready.profiles.settings import Settings
+from netready.report.fleet import agents
+from netready.report.fleet.summary import STATES, NodeSummary
+from netready.util.errors import UserError
+
+_NODES_FILE = "cluster/nodes.json"
+
+
+@dataclass
+class NodeSelection:
+    # Where the agents are.
+    namespaces: list[str]
+    summaries: list[NodeSummary] = field(default_factory=list)
+    # By node, why the bundle looks into it, or would have with more room.
+    chosen: dict[str, str] = field(default_factory=dict)
+    passed_over: dict[str, str] = field(default_factory=dict)
+
+
+async def take(api: Api, archive: Archive, arguments: Namespace) -> NodeSelection:
+    settings = await archive.attempt("the agents' settings", partial(cluster.agent_settings, api, arguments))
+    pods = await archive.attempt("the agents' pods", partial(remote_agent.all_agent_pods, api)) or []
+    survey = NodeSelection(
+        sorted({pod["metadata"]["namespace"] for pod in pods} or set(cluster.trusted_namespaces(api)))
+    )
+    wanted: list[str] | None = arguments.nodes or None
+    if arguments.selector:
+        wanted = await archive.require(partial(cluster.node_names, api, arguments.selector))
+        if not wanted:
+            raise UserError(f"no Node matches {arguments.selector}")
+    reports = None
+    if not all(map(agents.writes, pods)):
+        reports = await archive.attempt(
+            "the dry run's verdicts", partial(dry_runs.reports, api, wanted), share=0.4
+        )
+    read = partial(_read_nodes, api, archive, survey, settings or Settings(), reports or {})
+    if nodes := await archive.attempt(_NODES_FILE, read, share=0.5):
+        archive.add(_NODES_FILE, nodes)
+    if arguments.nodes:
+        known = {one.name for one in survey.summaries}
+        if nodes is not None and (unknown := [name for name in arguments.nodes if name not in known]):
+            raise UserError(f"there is no Node named {unknown[0]}")
+        survey.chosen = dict.fromkeys(arguments.nodes, "named")
+    else:
+        _choose(survey, pods, wanted, arguments.max_nodes)
+    return survey
+
+
+async def _read_nodes(
+    api: Api, archive: Archive, survey: NodeSelection, settings: Settings, reports: dry_runs.Reports
+) -> list[Json]:
+    kept: list[Json] = []
+    async for node in cluster.items(api, NODES):
+        survey.summaries.append(dry_runs.seen(node, reports, settings, time.time())[1])
+        if len(kept) < MOST_OBJECTS:
+            kept.append(scrub.kubernetes_object(node))
+        else:
+            archive.shortened[_NODES_FILE] = f"only the first {MOST_OBJECTS}; fleet.json sums all of them up"
+    return kept
+
+
+def _choose(survey: NodeSelection, pods: list[Json], selected: list[str] | None, most: int) -> None:
+    summaries = sorted(survey.summaries, key=lambda one: (STATES.index(one.state), not one.taints, one.name))
+    troubles = {one.name: why for one in summaries if (why := _trouble(one))}
+    placed = {pod["spec"]["nodeName"]: pod for pod in pods if pod["spec"].get("nodeName")}
+    for name, pod in placed.items():
+        if any(one.get("restartCount") for one in pod["status"].get("containerStatuses") or ()):
+            troubles.setdefault(name, "its agent has restarted")
+    # Otherwise a hundred nodes with one fault would crowd out the one with another.
+    ranked = _by_turns(troubles)
+    if selected is not None:
+        only = dict.fromkeys(selected, "selected")
+        ranked = {name: why for name, why in ranked.items() if name in only}
+        ranked |= {name: why for name, why in only.items() if name not in ranked}
+    elif not summaries:
+        ranked |= {name: "it has an agent" for name in placed if name not in ranked}
+    healthy = next((one.name for one in summaries if one.state == "ready" and one.name not in troubles), None)
+    names = list(ranked)
+    if selected is None and healthy and most > min(1, len(names)):
+        ranked[healthy] = "healthy, for comparison"
+        names.insert(most - 1, healthy)
+    survey.chosen = {name: ranked[name] for name in names[:most]}
+    survey.passed_over = {name: ranked[name] for name in names[most:]}
+
+
+def _by_turns(troubles: dict[str, str]) -> dict[str, str]:
+    """The first node of each trouble, then the second of each, and so on."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for name, why in troubles.items():
+        seen[why] += 1
+        turns[name] = seen[why]
+    return {name: troubles[name] for name in sorted(turns, key=turns.__getitem__)}
+
+
+def _trouble(one: NodeSummary) -> str:
+    if one.state not in ("ready", "not covered"):
+        return f"{one.state}: {one.reason}"
+    signs = {
+        "tainted": one.taints or one.would_taint,
+        "suspect": one.suspect_taint,
+        "overridden": one.override_until,
+        "a network is down": one.networks_down,
+        "a probe is overruled": one.overruled,
+        f"warning: {one.warnings[0].reason}" if one.warnings else "": one.warnings,
+        "a past fault": one.past,
+    }
+    return next((sign for sign, found in signs.items() if found), "")

@@ -1,0 +1,131 @@
+"""netready trial"""
+
+import asyncio
+import sys
+import time
+import uuid
+from argparse import Namespace
+from collections.abc import Iterator
+
+from netready import names
+from netready.commands.shared import cluster
+from netready.commands.shared.output import show
+from netready.kube.client import MERGE_PATCH, NODES, Api
+from netready.kube.errors import ApiError
+from netready.model import Json, condition_of
+from netready.profiles.settings import Settings
+from netready.proof.reports import Proof, Trial
+from netready.report import reasons, terminal
+from netready.report.fleet import proof as proofs
+from netready.report.fleet.summary import summary_of
+from netready.report.terminal import Line
+from netready.util.errors import UserError
+from netready.util.text import printable
+from netready.util.timetext import span
+
+_POLL = 0.5
+# A living agent takes a request up at once, unless it is running a trial already.
+_ANSWER_WITHIN = 30.0
+_EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
+_TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
+
+
+def main(arguments: Namespace) -> int:
+    if arguments.timeout < 1:
+        raise UserError("--timeout: must be at least 1s")
+    return cluster.run(arguments, _trial, writes=True)
+
+
+async def _trial(api: Api, arguments: Namespace) -> int:
+    name, request = arguments.node, str(uuid.uuid4())
+    _refuse_if_futile(await cluster.node_named(api, name), await cluster.agent_settings(api, arguments))
+    patch = {"metadata": {"annotations": {names.TRIAL_REQUEST_ANNOTATION: request}}}
+    await cluster.patiently(lambda: api.send("PATCH", f"{NODES}/{name}", patch, MERGE_PATCH))
+    document = _document(name, *await _follow(api, name, request, arguments.timeout))
+    show(document, terminal.safe(_lines(document)), arguments.output)
+    return _EXIT_CODES[document["result"]]
+
+
+def _refuse_if_futile(node: Json, settings: Settings) -> None:
+    summary = summary_of(node, settings, time.time())
+    if summary.proof is None:
+        raise UserError(f"cannot try {summary.name}: {summary.message}")
+    if not summary.proof.trials:
+        raise UserError(
+            f"cannot try {summary.name}: trials are off, or its agent is from before them; "
+            "see the chart's trial.enabled"
+        )
+    if condition_of(node, "Ready").get("status") != "True":
+        raise UserError(f"cannot try {summary.name}: the Node is not Ready")
+
+
+async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Trial, Proof]:
+    """Shows the trial's progress, and returns how it ended."""
+    started, proof = time.monotonic(), Proof()
+    seen: Trial | None = None
+    heard_at = started
+    while time.monotonic() - started < seconds:
+        if node := await _read(api, name):
+            proof = proofs.proof_on(node)
+            # A request that has replaced ours is the later one, so its trial answers both.
+            request = (node["metadata"].get("annotations") or {}).get(names.TRIAL_REQUEST_ANNOTATION, request)
+            trial = _answer(proof, request)
+            heard_at = time.monotonic() if trial else heard_at
+            if trial and trial.phase in _EXIT_CODES:
+                return trial, proof
+            if trial and trial != seen:
+                seen = trial
+                print(printable(f"{name}: {_progress(trial)}"), file=sys.stderr)
+            if time.monotonic() - heard_at > _ANSWER_WITHIN:
+                seen = None
+                break
+        await asyncio.sleep(_POLL)
+    if not seen:
+        raise UserError(f"the agent on {name} has not taken up the request; see whether its pod runs")
+    message = f"no result within {span(seconds)}; the trial is still {_progress(seen)}"
+    return Trial("inconclusive", seen.cause, message), proof
+
+
+def _answer(proof: Proof, request: str) -> Trial | None:
+    if proof.request == request:
+        return proof.trial
+    if proof.trial and proof.trial.phase == "running":
+        return Trial("waiting", proof.trial.cause, "an earlier trial has to end first")
+    return None
+
+
+async def _read(api: Api, name: str) -> Json | None:
+    """None while the API server is away, which the trial may well outlast."""
+    try:
+        return await cluster.node_named(api, name)
+    except ApiError as error:
+        if not cluster.is_passing(error):
+            raise
+        return None
+
+
+def _progress(trial: Trial) -> str:
+    return f"{trial.phase}: {trial.message}" if trial.message else trial.phase
+
+
+def _document(name: str, trial: Trial, proof: Proof) -> Json:
+    return {
+        "schemaVersion": 1,
+        "node": name,
+        "result": trial.phase,
+        "reason": trial.reason,
+        "message": trial.message,
+        "remedy": reasons.remedy_for(trial.reason) if trial.reason else "",
+        "time": trial.time,
+        "canary": proof.canary,
+        "overruled": proofs.overruled_in(proof),
+    }
+
+
+def _lines(document: Json) -> Iterator[Line]:
+    text = ": ".join(filter(None, (document["node"], document["reason"], document["message"])))
+    yield Line(0, f"{document['result'].upper()}  ", _TONES[document["result"]], text)
+    if document["remedy"]:
+        yield Line(2, "Remedy: ", "plain", document["remedy"])
+    for one in document["overruled"]:
+        yield Line(2, "Overruled: ", "unsure", f"{one['probe']}, at {one['time']}")

@@ -1,0 +1,252 @@
+"""netready validate"""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import msgspec
+from msgspec.structs import replace
+
+from netready.commands.chart import rules, values
+from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
+from netready.engine.formats import Profile, Settings
+from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
+from netready.model import Json
+from netready.names import PROFILE_SELECTOR
+from netready.profiles import document
+from netready.replay.cases import layers
+from netready.replay.cases.document import Cases
+from netready.util import yamlfile
+from netready.util.errors import UserError
+from netready.util.text import printable
+
+EXIT_INVALID = 2
+_PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
+_IN_WORDS = {
+    "Config": "config",
+    "Profile": "profile",
+    "Values": "set of values",
+    "Cases": "case file",
+    "ConfigMap": "ConfigMap of profiles",
+}
+
+
+class _Metadata(msgspec.Struct):
+    labels: dict[str, str] = {}
+
+
+class _ConfigMap(msgspec.Struct):
+    metadata: _Metadata
+    data: dict[str, str] = {}
+
+
+@dataclass
+class _Checked:
+    """A file, or the values files that are laid over each other."""
+
+    source: str
+    kind: str | None = None
+    settings: Settings | None = None
+    # By where each stands.
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    # Its profiles will reach the agent by a ConfigMap's label alone.
+    labelled: bool = False
+    size: int = 0
+    # None unless it is one file that could be parsed.
+    lines: yamlfile.Lines | None = None
+
+    def located(self, error: str) -> str:
+        return self.lines.added_to(printable(error), self.source) if self.lines else error
+
+
+def main(arguments: Namespace) -> int:
+    if not arguments.files and not arguments.values:
+        raise UserError("name a file to check")
+    checked = [_file(path) for path in dict.fromkeys(arguments.files)]
+    if arguments.values:
+        checked.append(_values_files(arguments.values))
+    # Together, as one may extend or require another. Each set of values is a cluster of its own.
+    loose = [one for one in checked if one.kind in ("Profile", "ConfigMap")]
+    for one in loose:
+        one.labelled |= arguments.labelled
+        if one.labelled and one.kind == "Profile" and one.size > MAX_BYTES:
+            one.errors.append(f"{one.source}: {TOO_LARGE}")
+    common = _assemble([], loose)
+    results: list[Json] = []
+    for one in checked:
+        available = _assemble(loose, [one]) if one.kind == "Values" else common
+        results.append(
+            {
+                "file": one.source,
+                "kind": one.kind,
+                "valid": not one.errors,
+                "errors": [printable(one.located(error)) for error in one.errors],
+                "warnings": [printable(warning) for warning in _warnings(one, available)],
+            }
+        )
+    if arguments.output == "json":
+        print(json.dumps({"schemaVersion": 1, "files": results}, indent=2))
+    else:
+        _print(results)
+    return EXIT_INVALID if any(one.errors for one in checked) else 0
+
+
+def _file(path: str) -> _Checked:
+    try:
+        data = yamlfile.read(path)
+        content = yamlfile.parse(data, path)
+    except UserError as error:
+        return _Checked(path, errors=[str(error)])
+    try:
+        found = _by_kind(path, content)
+    except UserError as error:
+        found = _Checked(path, errors=[str(error)])
+    found.lines = yamlfile.Lines(data)
+    found.size = len(data)
+    return found
+
+
+def _by_kind(path: str, content: object) -> _Checked:
+    keys = content if isinstance(content, dict) else {}
+    if "cases" in keys or keys.get("kind") == "Cases":
+        layers.of_each_case(yamlfile.convert(content, Cases, path), path)
+        return _Checked(path, "Cases")
+    if keys.get("kind") == "ConfigMap":
+        return _config_map(path, keys)
+    if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
+        return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
+    if keys.keys() & values.chart()["schema"]["properties"].keys():
+        return _values(path, [keys])
+    return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
+
+
+def _config_map(path: str, manifest: Json) -> _Checked:
+    try:
+        parts = msgspec.convert(manifest, _ConfigMap)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{path}: {error}") from error
+    label, _, value = PROFILE_SELECTOR.partition("=")
+    found = _Checked(path, "ConfigMap", labelled=parts.metadata.labels.get(label) == value)
+    keys = sorted(filter(is_profile_name, parts.data))
+    if not keys:
+        found.errors.append(f"{path}: data: holds no profile, as no key ends in .yaml")
+    for key, file in zip(keys, files_of("", parts.data) if found.labelled else (), strict=False):
+        found.errors += [f"{path}: data.{key}: {file.error}"] if file.error else []
+    for key in keys:
+        where = f"{path}: data.{key}"
+        try:
+            found.profiles[where] = yamlfile.load(parts.data[key].encode(errors="replace"), Profile, where)
+        except UserError as error:
+            found.errors.append(str(error))
+    return found
+
+
+def _values_files(paths: list[str]) -> _Checked:
+    source, documents = " + ".join(paths), []
+    try:
+        for path in paths:
+            documents.append(yamlfile.parse(yamlfile.read(path), path))
+            if not isinstance(documents[-1], dict):
+                raise UserError(f"{path}: expected a mapping of the chart's values")
+    except UserError as error:
+        return _Checked(source, errors=[str(error)])
+    return _values(source, documents)
+
+
+def _values(source: str, documents: list[Json]) -> _Checked:
+    found, merged = _Checked(source, "Values"), values.merged(documents)
+    try:
+        found.settings = yamlfile.convert(merged.get("config", {}), Settings, f"{source}: config")
+    except UserError as error:
+        # It says more than the schema would.
+        found.errors.append(str(error))
+        merged["config"] = {}
+    errors = values.schema_errors(merged)
+    found.errors += [f"{source}: {error}" for error in errors]
+    if found.settings and not errors:
+        found.errors += [f"{source}: {error}" for error in rules.errors(merged, found.settings)]
+    for name, profile in () if errors else merged.get("profiles", {}).items():
+        where, head = (
+            f"{source}: profiles.{name}",
+            {"apiVersion": "netready/v1", "kind": "Profile", "name": name},
+        )
+        try:
+            found.profiles[where] = yamlfile.convert(head | profile, Profile, where)
+        except UserError as error:
+            found.errors.append(str(error))
+    return found
+
+
+def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, document.Profile]:
+    """Adds to the errors of `judged`, and returns every profile that an agent would have."""
+    drop_ins = []
+    for one in (*beside, *judged):
+        for where, profile in one.profiles.items():
+            # The agent's status gives only the first cause.
+            if causes := refusals_if_labelled(profile) if one.labelled else []:
+                one.errors += [f"{where}: {cause}" for cause in causes if one in judged]
+            else:
+                drop_ins.append(DropIn(SOURCE * one.labelled + where, False, profile))
+    available = assemble(drop_ins)
+    for one in judged:
+        prefix = SOURCE * one.labelled
+        own = (
+            problem for problem in available.problems if problem.source.removeprefix(prefix) in one.profiles
+        )
+        one.errors += [problem.message.removeprefix(prefix) for problem in own]
+    return available.profiles
+
+
+def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
+    if found.kind == "Profile" and not found.labelled and not found.errors:
+        for cause in refusals_if_labelled(found.profiles[found.source])[:1]:
+            yield found.located(f"{found.source}: {cause}")
+    settings = found.settings
+    if not settings:
+        return
+    if found.kind == "Config" and settings == Settings():
+        yield f"{found.source}: it changes no default, and is not a profile"
+    source = f"{found.source}: config" if found.kind == "Values" else found.source
+    everywhere = list(_unknown_names(settings, profiles))
+    yield from (f"{source}: {warning}" for warning in everywhere)
+    for index, pool in enumerate(settings.pools):
+        in_pool = _unknown_names(replace(settings, pools=(pool,)).for_labels(pool.node_selector), profiles)
+        yield from (f"{source}: pools[{index}].{warning}" for warning in in_pool if warning not in everywhere)
+    taints = settings.taints
+    only_in_pools = not taints.enabled and any(pool.taints.enabled for pool in settings.pools)
+    if only_in_pools and taints.budget_share not in (None, 100):
+        yield (
+            f"{source}: taints.budget: {taints.budget} is a share of all nodes, so it may let a whole pool "
+            "be tainted; give a count while only some pools have taints"
+        )
+
+
+def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
+    """Only warnings, since a name may be that of a drop-in which is not at hand."""
+    probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
+    known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles]
+    elsewhere = (*settings.probes.plugins, "network.", "canary")
+    lists = {
+        "probes.disable": settings.probes.disable,
+        "probes.warnOnly": settings.probes.warn_only,
+        "cni.profiles": () if settings.cni.profiles == "auto" else settings.cni.profiles,
+    }
+    for key, patterns in lists.items():
+        for name in patterns:
+            if not name.startswith(elsewhere) and not any(fnmatchcase(one, name) for one in known):
+                hint = yamlfile.suggestion(name, known, only_close=True)
+                yield f"{key}: nothing built in is named {name}; {hint}".rstrip("; ")
+
+
+def _print(results: list[Json]) -> None:
+    for result in results:
+        for error in result["errors"]:
+            print(error, file=sys.stderr)
+        for warning in result["warnings"]:
+            print(f"warning: {warning}", file=sys.stderr)
+        if result["valid"]:
+            print(printable(f"{result['file']}: a valid {_IN_WORDS[result['kind']]}"))

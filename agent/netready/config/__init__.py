@@ -1,1 +1,0 @@
-"""The agent's settings, and reloading them while it runs."""

@@ -1,0 +1,125 @@
+"""Turns netlink notifications into topics. An event only causes a new read."""
+
+import asyncio
+import errno
+import socket
+import struct
+from collections.abc import Callable, Hashable, Iterable
+
+from netready.host.linux.netlink import SOL_NETLINK
+from netready.host.linux.netlink_decoding import deleted_range
+from netready.util.pacing import Bucket
+
+LINKS, ADDRESSES, ROUTES, RULES, SYSCTLS, NEIGHBOURS = (
+    "links",
+    "addresses",
+    "routes",
+    "rules",
+    "sysctls",
+    "neigh",
+)
+# The kernel drops IPv4 routes in silence when a link, an address or a nexthop goes.
+ROUTING = (LINKS, ADDRESSES, ROUTES, RULES)
+
+_NETLINK_ADD_MEMBERSHIP = 1
+# RTNLGRP_*: link, neighbour; IPv4 and IPv6 addresses, routes, rules and netconf; nexthop.
+_GROUPS = (1, 3, 5, 9, 7, 11, 8, 19, 24, 25, 32)
+# By message type, whose NEW and DEL forms differ in the lowest bit.
+_TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: SYSCTLS, 104: ROUTES}
+_BATCH = 64
+_REST = 0.05
+_RTM_DELROUTE = 25
+# Enough for a route's destination, which comes second among its attributes.
+_START_OF_EVENT = 64
+# A pod brings a dozen events. While they keep coming, they are read together this many times a second.
+_READS_AT_ONCE, _READS_A_SECOND = 40, 20
+
+
+def neighbours_of(link_index: int) -> Hashable:
+    return (NEIGHBOURS, link_index)
+
+
+class KernelEvents:
+    def __init__(
+        self, notice: Callable[[Iterable[Hashable]], None], on_deleted_ranges: Callable[[set[str]], None]
+    ) -> None:
+        self._notice = notice
+        self._on_deleted_ranges = on_deleted_ranges
+        self._reads = Bucket(_READS_AT_ONCE, _READS_A_SECOND)
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+        self._socket.setblocking(False)
+        self._socket.bind((0, 0))
+        for group in _GROUPS:
+            try:
+                self._socket.setsockopt(SOL_NETLINK, _NETLINK_ADD_MEMBERSHIP, group)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # a group that this kernel lacks
+                    raise
+
+    async def run(self) -> None:
+        """The events are read in a callback, which is cheaper than to wake a task for each."""
+        loop = asyncio.get_running_loop()
+        with self._socket:
+            while True:
+                rest: asyncio.Future[float] = loop.create_future()
+                loop.add_reader(self._socket.fileno(), self._on_readable, rest)
+                try:
+                    seconds = await rest
+                finally:
+                    loop.remove_reader(self._socket.fileno())
+                await asyncio.sleep(seconds)
+
+    def _on_readable(self, rest: asyncio.Future[float]) -> None:
+        if rest.done():
+            return
+        try:
+            if seconds := self._pass_on():
+                rest.set_result(seconds)
+        except Exception as error:
+            rest.set_exception(error)
+
+    def _pass_on(self) -> float:
+        """Returns the seconds for which to leave the socket alone."""
+        if (events := self._take()) is None:
+            # Too many events to read one by one. Drop them, and have every topic read again.
+            self._discard()
+            self._notice(_TOPICS.values())
+            return _REST
+        deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
+        if ranges := set(filter(None, map(deleted_range, deletions))):
+            self._on_deleted_ranges(ranges)
+        self._notice(set(map(_topic, events)))
+        return self._reads.spend()
+
+    def _take(self) -> list[bytes] | None:
+        """The start of each event that waits. None if there are too many."""
+        events = []
+        try:
+            for _ in range(_BATCH):
+                events.append(self._socket.recv(_START_OF_EVENT))
+        except BlockingIOError:
+            return events
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise
+        return None
+
+    def _discard(self) -> None:
+        # The kernel reports an overflow again only once the queue has been emptied.
+        for _ in range(100_000):
+            try:
+                self._socket.recv(1)
+            except BlockingIOError:
+                return
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:
+                    raise
+
+
+def _type(header: bytes) -> int:
+    return int(struct.unpack_from("H", header, 4)[0])
+
+
+def _topic(header: bytes) -> Hashable:
+    topic = _TOPICS.get(_type(header) & ~1)
+    return neighbours_of(struct.unpack_from("i", header, 20)[0]) if topic == NEIGHBOURS else topic

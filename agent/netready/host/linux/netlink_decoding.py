@@ -1,0 +1,201 @@
+"""The kernel's answers, decoded by pyroute2.
+
+Every event repeats the same questions, and most answers stay the same. Decoding is nearly all of their
+cost, so it is cached by the answer's bytes. A link can be renamed, so its name is always looked up anew.
+"""
+
+import errno
+import socket
+import struct
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pyroute2.netlink.rtnl.fibmsg import fibmsg
+from pyroute2.netlink.rtnl.ifaddrmsg import ifaddrmsg
+from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
+from pyroute2.netlink.rtnl.ndmsg import ndmsg
+from pyroute2.netlink.rtnl.rtmsg import rtmsg
+
+from netready.host.facts import Address, Hop, Link, Route, Rule
+
+_IFF_UP, _IFF_NOARP, _IFF_LOWER_UP = 0x1, 0x80, 0x10000
+_IFA_F_DADFAILED = 0x8
+_RTNH_F_DEAD_OR_LINKDOWN = 0x1 | 0x10
+_FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
+_NO_SUPPRESSION = 0xFFFFFFFF
+_PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
+_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_INFO_KIND, _IFLA_INFO_DATA = 1, 4, 18, 1, 2
+_NDA_DST, _NDA_LLADDR, _RTA_DST = 1, 2, 1
+# Where the attributes begin.
+_LINK_HEADER, _NEIGHBOUR_HEADER, _ROUTE_HEADER = 32, 28, 28
+_ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
+
+
+class NeighbourEntry(NamedTuple):
+    """Of the neighbour table or the FDB."""
+
+    ip: str
+    mac: str
+    state: int
+
+
+def _decode(codec: Any, data: bytes) -> Any:
+    message = codec(data)
+    message.decode()
+    return message
+
+
+def link_name(index: int) -> str:
+    try:
+        return socket.if_indextoname(index)
+    except OSError as error:
+        if error.errno in (errno.ENODEV, errno.ENXIO):
+            return f"if{index}"
+        raise
+
+
+def deleted_range(event: bytes) -> str:
+    """The prefix of the route that an RTM_DELROUTE is about. Empty for a default route, or one to a host."""
+    family, length = event[16:18]
+    packed = split(event[_ROUTE_HEADER:]).get(_RTA_DST, b"")
+    is_range = family in (socket.AF_INET, socket.AF_INET6) and 0 < length < 8 * len(packed)
+    return f"{socket.inet_ntop(family, packed)}/{length}" if is_range else ""
+
+
+def link(name: str, data: bytes) -> Link:
+    return _link(name, _without_counters(data))
+
+
+def entry(data: bytes) -> NeighbourEntry:
+    return _entry(_without_timers(data))
+
+
+def _without_counters(data: bytes) -> bytes:
+    payloads = split(data[_LINK_HEADER:])
+    if info := split(payloads.get(_IFLA_LINKINFO, b"")):
+        # A bridge's own data has timers.
+        wanted = [_IFLA_INFO_DATA] if info.get(_IFLA_INFO_KIND) == b"vxlan\0" else []
+        payloads[_IFLA_LINKINFO] = join(info, [_IFLA_INFO_KIND, *wanted])
+    kept = join(payloads, (_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO))
+    return _with_length(data[:_LINK_HEADER] + kept)
+
+
+def _without_timers(data: bytes) -> bytes:
+    payloads = split(data[_NEIGHBOUR_HEADER:])
+    return _with_length(data[:_NEIGHBOUR_HEADER] + join(payloads, (_NDA_DST, _NDA_LLADDR)))
+
+
+def _with_length(message: bytes) -> bytes:
+    return struct.pack("I", len(message)) + message[4:]
+
+
+@lru_cache(maxsize=32)
+def _link(name: str, data: bytes) -> Link:
+    message = _decode(ifinfmsg, data)
+    kind = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or ""
+    port, local, vni = 0, "", 0
+    if kind == "vxlan":
+        vxlan = message.get_nested("IFLA_LINKINFO", "IFLA_INFO_DATA")
+        port, vni = vxlan.get_attr("IFLA_VXLAN_PORT"), vxlan.get_attr("IFLA_VXLAN_ID") or 0
+        local = vxlan.get_attr("IFLA_VXLAN_LOCAL") or vxlan.get_attr("IFLA_VXLAN_LOCAL6") or ""
+    return Link(
+        name=name,
+        up=bool(message["flags"] & _IFF_UP),
+        carrier=bool(message["flags"] & _IFF_LOWER_UP),
+        kind=kind,
+        mtu=message.get_attr("IFLA_MTU"),
+        mac=message.get_attr("IFLA_ADDRESS") or "",
+        port=port,
+        local=local,
+        vni=vni,
+        arp=not message["flags"] & _IFF_NOARP,
+    )
+
+
+@lru_cache(maxsize=64)
+def _entry(data: bytes) -> NeighbourEntry:
+    message = _decode(ndmsg, data)
+    return NeighbourEntry(
+        message.get_attr("NDA_DST") or "", message.get_attr("NDA_LLADDR") or "", message["state"]
+    )
+
+
+def address(data: bytes) -> Address:
+    index, cidr, usable = _address_by_index(data)
+    return Address(link_name(index), cidr, usable)
+
+
+@lru_cache(maxsize=32)
+def _address_by_index(data: bytes) -> tuple[int, str, bool]:
+    message = _decode(ifaddrmsg, data)
+    ip = message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS")
+    return message["index"], f"{ip}/{message['prefixlen']}", not message["flags"] & _IFA_F_DADFAILED
+
+
+def route(data: bytes) -> Route:
+    route, legs = _route_by_index(data)
+    hops = tuple(Hop(link_name(index), gateway, alive) for index, gateway, alive in legs)
+    return Route(route.kind, route.prefix, route.table, hops, route.metric)
+
+
+@lru_cache(maxsize=64)
+def _route_by_index(data: bytes) -> tuple[Route, list[tuple[int, str, bool]]]:
+    """The route without its hops, and for each of those: its link's index, its gateway, whether it lives."""
+    message = _decode(rtmsg, data)
+    legs = [(leg, leg["oif"]) for leg in message.get_attr("RTA_MULTIPATH") or ()]
+    if index := message.get_attr("RTA_OIF"):
+        legs = [(message, index)]
+    hops = [
+        (
+            index,
+            leg.get_attr("RTA_GATEWAY") or (leg.get_attr("RTA_VIA") or {}).get("addr") or "",
+            not leg["flags"] & _RTNH_F_DEAD_OR_LINKDOWN,
+        )
+        for leg, index in legs
+    ]
+    network = message.get_attr("RTA_DST") or ("::" if message["family"] == socket.AF_INET6 else "0.0.0.0")
+    kind = _ROUTE_KINDS.get(message["type"], "other")
+    metric = message.get_attr("RTA_PRIORITY") or 0
+    return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), (), metric), hops
+
+
+# A node can have two rules for each pod, and they seldom change.
+@lru_cache(maxsize=1024)
+def rule(data: bytes) -> Rule:
+    message = _decode(fibmsg, data)
+    source, destination = message.get_attr("FRA_SRC"), message.get_attr("FRA_DST")
+    selectors = {attr[0] for attr in message["attrs"]} - _PLAIN_RULE_ATTRS
+    if message.get_attr("FRA_SUPPRESS_PREFIXLEN") == _NO_SUPPRESSION:
+        selectors.discard("FRA_SUPPRESS_PREFIXLEN")
+    return Rule(
+        priority=message.get_attr("FRA_PRIORITY") or 0,
+        table=message.get_attr("FRA_TABLE") if message["action"] == _FR_ACT_TO_TBL else 0,
+        source=f"{source}/{message['src_len']}" if source else "",
+        destination=f"{destination}/{message['dst_len']}" if destination else "",
+        mark=message.get_attr("FRA_FWMARK") or 0,
+        narrowed=bool(selectors or message["tos"] or message["flags"] & _FIB_RULE_INVERT),
+    )
+
+
+# MERGED: Picks attributes out of a netlink message, to spare pyroute2 the decoding of the rest.
+
+
+# The other two bits are flags.
+_TYPE = 0x3FFF
+
+
+def split(data: bytes) -> dict[int, bytes]:
+    """The payload of each attribute, by its type."""
+    found, offset = {}, 0
+    while offset + 4 <= len(data):
+        length, kind = struct.unpack_from("HH", data, offset)
+        found[kind & _TYPE] = data[offset + 4 : offset + length]
+        offset += max(4, (length + 3) & ~3)
+    return found
+
+
+def join(payloads: dict[int, bytes], kinds: Iterable[int]) -> bytes:
+    """Those attributes, as the kernel would have sent them."""
+    kept = ((kind, payloads[kind]) for kind in kinds if kind in payloads)
+    return b"".join(struct.pack("HH", 4 + len(one), kind) + one + bytes(-len(one) % 4) for kind, one in kept)

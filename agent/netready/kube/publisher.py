@@ -1,0 +1,287 @@
+"""The publishing loop: it decides when a round of writes is due, and tries it until it works."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from netready.kube import events
+from netready.kube.client import Api
+from netready.kube.errors import ApiError, retrying
+from netready.kube.events import Events
+from netready.kube.peers import PeerSampler
+from netready.kube.slots import Budget
+from netready.kube.watch import NodeWatch
+from netready.kube.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext, now
+from netready.model import Json, Problem
+from netready.names import Condition
+from netready.policy import note_annotation
+from netready.policy.budget import Slot
+from netready.policy.conditions import Judgement
+from netready.policy.gates import Gates
+from netready.policy.node import keys_of, taints_of
+from netready.policy.node_status import ProofMarks
+from netready.policy.override import override_until
+from netready.policy.startup import startup_keys_on
+from netready.proof.reports import parse_canary_status
+from netready.util.pacing import Alarm, Bucket
+
+log = logging.getLogger(__name__)
+
+_RACES_WITHOUT_PAUSE = 5
+# The wall clock, by which an override ends, can be stepped while we sleep.
+_LONGEST_SLEEP = 60.0
+_RECENT_SAMPLE = 5.0
+
+
+class Publisher:
+    def __init__(
+        self,
+        api: Api,
+        watch: NodeWatch,
+        sampler: PeerSampler,
+        boot_id: str,
+        dry_run: bool,
+        on_taint: Callable[[str, str], None],
+    ) -> None:
+        self.events = Events(api, sampler.stagger)
+        self.gates: Gates | None = None
+        self.error = ""
+        self.holds = 0
+        # When a round last began, on the steady clock. An idle loop makes one too, and so does each retry.
+        self.tried_at = time.monotonic()
+        self.dry_run_changes: dict[str, str] = {}
+        self._context = WriterContext(api, watch, sampler, self.events, on_taint, boot_id)
+        self._dry_run = dry_run
+        self._writer: NodeWriter | None = None
+        self._verdicts: Verdicts | None = None
+        self._announced: tuple[Problem, ...] = ()
+        self._override_until: float | None = None
+        self._alarm = Alarm()
+        self._marks = PacedMarks(sampler.wide_stagger, self._alarm.ring)
+        # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
+        self._repeats = Bucket(20, 1)
+
+    @property
+    def budget(self) -> Budget | None:
+        return self._writer.budget if self._writer else None
+
+    @property
+    def soft_taint_refused(self) -> bool:
+        return bool(self._writer and self._writer.has_old_policy)
+
+    @property
+    def written_at(self) -> float | None:
+        return self._writer.written_at if self._writer else None
+
+    def submit(self, verdicts: Verdicts) -> None:
+        if verdicts != self._verdicts:
+            self._verdicts = verdicts
+            self._alarm.ring()
+
+    def submit_canary_status(self, canary_status: str, within: float = 0.0) -> None:
+        self._marks.submit(replace(self._marks.newest, canary_status=canary_status), within)
+
+    def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
+        self._marks.submit(replace(self._marks.newest, proof=proof, wants_trial_pod=wants_trial_pod))
+
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        published = None
+        while True:
+            await self._alarm.wait(self._sleep())
+            await self._stagger(published)
+            written_at, is_repair = self.written_at, self._verdicts is published
+            published = self._verdicts
+            await retrying(self._failed, self._back_off)(self._publish)
+            if self.error:
+                log.info("publishing works again")
+            self.error = ""
+            if is_repair and self.written_at != written_at:
+                await asyncio.sleep(self._repeats.spend())
+
+    async def _stagger(self, published: Verdicts | None) -> None:
+        """Waits a random time before a write that every node may be making now. A new failure waits least."""
+        sampler, ends_at, is_urgent, may_be_a_crowd = self._context.sampler, math.inf, False, False
+        while (change := self._change_since(published)) and not self._marks.are_pressing:
+            before, after = change
+            if after.suspect and not before.suspect and not is_urgent:
+                ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True
+            elif math.isinf(ends_at):
+                is_news = _outline(before) != _outline(after)
+                ends_at = time.monotonic() + (sampler.stagger() if is_news else 0)
+                may_be_a_crowd = is_news and sampler.is_large
+            if time.monotonic() < ends_at:
+                await self._alarm.wait(ends_at - time.monotonic())
+            elif may_be_a_crowd and not is_urgent:
+                may_be_a_crowd = False
+                if after.fails(*Condition) and not before.fails(*Condition):
+                    # One request tells whether the several that gate a node have to wait.
+                    await sampler.refresh_if_possible(since=time.monotonic() - _RECENT_SAMPLE)
+                ends_at = time.monotonic() + sampler.crowd_stagger()
+            else:
+                return
+
+    def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
+        """The judgement then and now. None for a Node that is new or starting, whose writes never wait."""
+        current = self._current()
+        if not (published and current and published.node_uid == current[1].node_uid):
+            return None
+        node, verdicts = current
+        if published.judgement.joining or startup_keys_on(node, verdicts.settings):
+            return None
+        return published.judgement, verdicts.judgement
+
+    async def _back_off(self, seconds: float) -> None:
+        """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
+        ends_at, before = time.monotonic() + seconds, self._verdicts
+        await asyncio.sleep(min(seconds, self._repeats.spend()))
+        await self._alarm.wait(ends_at - time.monotonic())
+        if self._verdicts is not before:
+            # When a network outage ends, every agent has a new verdict in the same instant.
+            await asyncio.sleep(min(self._context.sampler.stagger(), ends_at - time.monotonic()))
+
+    def _sleep(self) -> float:
+        if not (current := self._current()):
+            return _LONGEST_SLEEP
+        times = [self.gates.due if self.gates else None]
+        if self._writer:
+            times += [self._writer.budget.due, self._writer.heartbeat_due(current[1].settings)]
+        return min([_LONGEST_SLEEP, *(at - time.monotonic() for at in times if at is not None)])
+
+    def _failed(self, error: ApiError) -> None:
+        if str(error) != self.error:
+            log.warning("%s; trying again", error)
+        self.error = str(error)
+
+    def _current(self) -> tuple[Json, Verdicts] | None:
+        node, verdicts = self._context.watch.node, self._verdicts
+        return (
+            (node, verdicts) if node and verdicts and verdicts.node_uid == node["metadata"]["uid"] else None
+        )
+
+    async def _publish(self) -> None:
+        for _ in range(_RACES_WITHOUT_PAUSE):
+            self.tried_at = time.monotonic()
+            if not (current := self._current()):
+                return
+            node, verdicts = current
+            if self._dry_run:
+                self._record_dry_run(node, verdicts)
+                return
+            if not self._writer or self._writer.budget.uid != verdicts.node_uid:
+                self._writer, self.gates = NodeWriter(self._context, node, self._current), None
+                self._marks.release()
+            try:
+                await self._writer.write(self._marks.due)
+                return
+            except Overtaken:
+                continue
+            except Outdated:
+                await self._context.watch.reread()
+            finally:
+                self._announce(node, verdicts, self._writer.gates)
+                self._announce_override(node)
+                self.events.flush()
+        raise ApiError(409, "the Node keeps changing under our writes")
+
+    def _record_dry_run(self, node: Json, verdicts: Verdicts) -> None:
+        decided = verdicts.decide(node, Slot.HELD)
+        present, wanted = keys_of(taints_of(node)), keys_of(decided.taints) - set(decided.lift_startup)
+        changes = {
+            key: "would be added" if key in wanted else "would be lifted" for key in sorted(present ^ wanted)
+        }
+        for key, change in changes.items():
+            if self.dry_run_changes.get(key) != change:
+                self._context.on_taint(key, change)
+        self.gates, self.dry_run_changes = decided, changes
+
+    def _announce(self, node: Json, verdicts: Verdicts, decided: Gates | None) -> None:
+        if not decided:
+            return
+        if decided.held_back and not (self.gates and self.gates.held_back):
+            self.holds += 1
+            for key in decided.held_back:
+                self._context.announce(
+                    node, key, "held back", "TaintHeldBack", " by the fleet budget", warning=True
+                )
+        problems = () if verdicts.judgement.awaits_kubelet else verdicts.problems
+        for problem in problems:
+            if problem not in self._announced:
+                self.events.record(node, "InvalidConfig", problem.message, warning=True)
+        self.gates, self._announced = decided, problems
+
+    def _announce_override(self, node: Json) -> None:
+        before, self._override_until = self._override_until, override_until(node, now())
+        if self._override_until and self._override_until != before:
+            self.events.add(events.began(node, self._override_until))
+        elif before and not self._override_until:
+            self.events.add(events.ended(node, before))
+
+
+def _outline(judgement: Judgement) -> object:
+    """All of a judgement that can change a taint, a condition's status or which notes are published."""
+    tracks = {
+        name: (track.status, track.at_fault, set(track.faults)) for name, track in judgement.tracks.items()
+    }
+    return (
+        tracks,
+        judgement.suspicion.active,
+        note_annotation.outline(note_annotation.to_publish(judgement.notes)),
+    )
+
+
+# MERGED: Holds back what the canary and the trials put on the Node, as one fault can change it on every node.
+
+
+# Long enough for a failure to ripen after its trial, at the default failAfter.
+_PRESSING_FOR = 15.0
+
+
+class PacedMarks:
+    def __init__(self, stagger: Callable[[float], float], on_due: Callable[[], None]) -> None:
+        self.newest = self.due = ProofMarks()
+        self._stagger = stagger
+        self._on_due = on_due
+        self._timer: asyncio.TimerHandle | None = None
+        self._pressed_at = -math.inf
+
+    @property
+    def are_pressing(self) -> bool:
+        """Whether a trial or a canary has just come or gone, so that writes do not wait.
+
+        Few nodes have a trial at once. And peers that try a canary's old address may blame themselves.
+        """
+        return time.monotonic() < self._pressed_at + _PRESSING_FOR
+
+    def submit(self, marks: ProofMarks, within: float = math.inf) -> None:
+        if marks == self.newest:
+            return
+        if _pods_in(marks) != _pods_in(self.newest):
+            self._pressed_at = time.monotonic()
+        self.newest = marks
+        loop = asyncio.get_running_loop()
+        if self.are_pressing or not (wait := self._stagger(within)):
+            self.release()
+        elif not self._timer or self._timer.when() > loop.time() + within:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_later(wait, self.release)
+
+    def release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self.due != self.newest:
+            self.due = self.newest
+            self._on_due()
+
+
+def _pods_in(marks: ProofMarks) -> object:
+    canary = parse_canary_status(marks.canary_status or "")
+    return marks.wants_trial_pod, canary and (canary.addresses, canary.key)

@@ -1,0 +1,144 @@
+"""Takes what netready has written off a Node, for `netready cleanup` and for a return to a dry run."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from netready import names
+from netready.kube import objects
+from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.errors import ApiError, retrying
+from netready.kube.leases import delete_slot, leases_path
+from netready.kube.paging import labelled
+from netready.kube.watch import NodeWatch
+from netready.model import Json
+from netready.policy import mirror, node_status
+from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
+from netready.policy.startup import startup_keys_on
+from netready.profiles.settings import Settings
+from netready.util.pacing import Alarm, Bucket
+from netready.util.text import listed, plural, printable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """The keys of what is to go from one Node."""
+
+    taints: Collection[str] = ()
+    conditions: Collection[str] = ()
+    labels: Collection[str] = ()
+    annotations: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.taints or self.conditions or self.labels or self.annotations)
+
+    def __str__(self) -> str:
+        found = {
+            "taint": self.taints,
+            "condition": self.conditions,
+            "label": self.labels,
+            "annotation": self.annotations,
+        }
+        return "; ".join(
+            f"{plural(kind, len(keys))} {listed(keys, 3)}" for kind, keys in found.items() if keys
+        )
+
+
+def leftovers_on(node: Json, named_keys: Collection[str], spared: Collection[str] = ()) -> Leftovers:
+    """`spared` names the annotations that are to stay."""
+    return Leftovers(
+        [taint["key"] for taint in our_taints(node, named_keys)],
+        [*our_conditions(node), *([names.NETWORK_UNAVAILABLE] if mirror.is_ours(node) else [])],
+        list(ours_in(node, "labels")),
+        [key for key in ours_in(node, "annotations") if key not in spared],
+    )
+
+
+async def remove(api: Api, node: Json, leftovers: Leftovers) -> None:
+    """Fails with a 409 if the Node has changed. A renamed taint goes in one patch with its record."""
+    path = f"{NODES}/{node['metadata']['name']}"
+    if leftovers.taints or leftovers.labels or leftovers.annotations:
+        kept = [taint for taint in taints_of(node) if taint["key"] not in leftovers.taints]
+        sections = {"labels": leftovers.labels, "annotations": leftovers.annotations}
+        metadata: Json = {section: dict.fromkeys(keys) for section, keys in sections.items() if keys}
+        metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
+        patch = {"metadata": metadata, "spec": {"taints": kept or None}}
+        node = await api.send("PATCH", path, patch, MERGE_PATCH)
+    # Another writer may have taken NetworkUnavailable over, so this goes by the newest copy.
+    if types := [name for name in leftovers_on(node, ()).conditions if name in leftovers.conditions]:
+        await api.send("PATCH", f"{path}/status", node_status.removal(node, types), STRATEGIC_PATCH)
+
+
+# MERGED: The only writes of a dry run: it takes back what an earlier agent left on its Node.
+#
+# It does so once. If those marks come back, another agent is at work, and the two must not fight.
+
+
+# These are the operator's, and hold again if the dry run ends in time.
+_OVERRIDE = (names.OVERRIDE_ANNOTATION, names.OVERRIDE_REASON_ANNOTATION)
+_PAGE = 100
+
+
+class Withdrawal:
+    def __init__(
+        self, api: Api, watch: NodeWatch, settings: Callable[[], Settings], lifts_startup: bool
+    ) -> None:
+        """`lifts_startup` also opens Nodes that no agent has written to, as those that join later."""
+        self.error = ""
+        self._api = api
+        self._watch = watch
+        self._settings = settings
+        self._lifts_startup = lifts_startup
+        self._is_node_clean = self._are_leases_gone = False
+        self._alarm = Alarm()
+        # Limits our rate when a platform keeps putting a start-up taint back.
+        self._lifts = Bucket(20, 1)
+
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        while True:
+            await retrying(self._failed)(self._withdraw)
+            self.error = ""
+            await self._alarm.wait(None)
+
+    async def _withdraw(self) -> None:
+        if self.error:
+            await self._watch.reread()
+        if not (node := self._watch.node):
+            return
+        if leftovers := self._leftovers(node):
+            await remove(self._api, node, leftovers)
+            log.info("dry run: removed %s", printable(str(leftovers)))
+            await asyncio.sleep(self._lifts.spend())
+        self._is_node_clean = True
+        # The slot goes last, so that no more nodes are ever tainted than the budget allows.
+        if not self._are_leases_gone:
+            await self._release(node["metadata"]["uid"])
+            self._are_leases_gone = True
+
+    def _leftovers(self, node: Json) -> Leftovers:
+        settings = self._settings()
+        found = leftovers_on(node, settings.taints.named_keys, _OVERRIDE)
+        # A label, a start-up taint or a request for a trial can be there though no agent has ever written.
+        was_written = found.conditions or set(found.annotations) - {names.TRIAL_REQUEST_ANNOTATION}
+        if was_written and not self._is_node_clean:
+            return found
+        return Leftovers(startup_keys_on(node, settings) if self._lifts_startup else ())
+
+    async def _release(self, uid: str) -> None:
+        path = leases_path(self._api.credentials.namespace)
+        for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
+            for lease in await labelled(self._api, path, f"{label}={uid}", objects.LeaseObject, _PAGE):
+                if not await delete_slot(self._api, lease):
+                    raise ApiError(409, f"the Lease {lease['metadata']['name']} has changed")
+                log.info("dry run: removed the Lease %s", lease["metadata"]["name"])
+
+    def _failed(self, error: ApiError) -> None:
+        if str(error) != self.error and error.status != 409:
+            log.warning("cannot remove what the last agent left: %s; trying again", error)
+        self.error = str(error)

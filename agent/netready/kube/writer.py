@@ -1,0 +1,345 @@
+"""One round of writes to a Node. In this order, no more nodes are ever tainted than the budget allows:
+
+claim a slot, add taints, write conditions, lift taints, lift start-up taints, release the slot
+
+A patch that adds a hard taint also lifts those that are due to go, so that a swap is one write.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from netready import names
+from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
+from netready.kube.discovery import FleetSize
+from netready.kube.errors import ApiError
+from netready.kube.events import Events
+from netready.kube.peers import PeerSampler
+from netready.kube.slots import Budget
+from netready.kube.watch import NodeWatch
+from netready.model import Json, Problem, condition_of
+from netready.policy import gates, mirror, node_status
+from netready.policy.budget import Slot, uses_budget
+from netready.policy.conditions import Judgement
+from netready.policy.damping import Now
+from netready.policy.gates import Gates
+from netready.policy.node import keys_of, taints_of
+from netready.policy.node_status import ProofMarks
+from netready.profiles.settings import Settings, TaintSettings
+
+log = logging.getLogger(__name__)
+
+# After the admission policy has refused the soft taint: the seconds until it is tried again.
+_RETRY_REFUSED_AFTER = 300.0
+
+
+def now() -> Now:
+    return Now(time.monotonic(), time.time())
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """All that the probing loop hands to the publishing one."""
+
+    node_uid: str
+    judgement: Judgement
+    settings: Settings
+    problems: tuple[Problem, ...] = ()
+    # True while the agent has no valid config.
+    frozen: bool = False
+    memory_annotation: str = ""
+
+    def decide(self, node: Json, slot: Slot, old_policy: bool = False) -> Gates:
+        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen, old_policy)
+
+
+@dataclass(frozen=True)
+class WriterContext:
+    """What a NodeWriter needs. It outlives the writer, which is replaced when the Node is created anew."""
+
+    api: Api
+    watch: NodeWatch
+    sampler: PeerSampler
+    events: Events
+    on_taint: Callable[[str, str], None]
+    boot_id: str
+
+    def announce(self, node: Json, key: str, what: str, reason: str, detail: str, warning: bool) -> None:
+        self.on_taint(key, what)
+        self.events.record(node, reason, f"taint {key} {what}{detail}", warning)
+
+
+class Outdated(Exception):
+    """The Node changed under a write, and must be read again."""
+
+
+class Overtaken(Exception):
+    """The Node or the verdicts changed during the round, which must begin again."""
+
+
+def _statuses_and_labels(verdicts: Verdicts, decided: Gates) -> object:
+    """Leaves out the messages: one that kept changing would keep a taint on."""
+    return {name: track.status for name, track in verdicts.judgement.tracks.items()}, decided.labels
+
+
+class NodeWriter:
+    """For one Node, by its uid: nothing that it remembers applies to one that is created anew."""
+
+    def __init__(
+        self, context: WriterContext, node: Json, current: Callable[[], tuple[Json, Verdicts] | None]
+    ) -> None:
+        self.budget = Budget(context.api, context.sampler, context.watch.name, node["metadata"]["uid"])
+        self.gates: Gates | None = None
+        self.written_at: float | None = None
+        self._context = context
+        self._current = current
+        self._slot = Slot.UNSURE
+        # The settings under which this round asked for a slot, if it did.
+        self._claimed_under: TaintSettings | None = None
+        # What this round wrote to the Node's status, or tried to: a refused write must keep no taint on.
+        self._offered: object = None
+        self._marks = ProofMarks()
+        self._heartbeat_at = self._slot_checked_at = time.monotonic()
+        self._heartbeat_share = random.uniform(0.9, 1)
+        # A patch that got no answer may still be applied, as long as the Node is at this resourceVersion.
+        # The agent's last process may have left such a patch too.
+        self._exposed_version: str = node["metadata"]["resourceVersion"]
+        self._mirrored = self._yielded = False
+        self._fleet_size = FleetSize(context.api, context.sampler)
+        self._was_ready = True
+        self._refused_at = -math.inf
+
+    @property
+    def has_old_policy(self) -> bool:
+        """Whether admission has lately refused an edit that the manifests of release 0.1.0 do not allow."""
+        return time.monotonic() < self._refused_at + _RETRY_REFUSED_AFTER
+
+    def heartbeat_due(self, settings: Settings) -> float:
+        return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
+
+    async def write(self, marks: ProofMarks) -> None:
+        errors: list[ApiError] = []
+
+        @contextlib.contextmanager
+        def independently() -> Iterator[None]:
+            """Goes on after a refused write, unless the error is one that the next write would get too."""
+            try:
+                yield
+            except ApiError as error:
+                if error.status in (0, 401, 429):
+                    raise
+                errors.append(error)
+
+        self._marks = marks
+        steps = self._claim, self._add_taints, self._write_status, self._write_taints, self._lift_startup
+        for step in (*steps, self._release):
+            # Wait out any Retry-After before deciding, or the request would carry an old verdict.
+            await self._context.api.throttling()
+            with independently():
+                await step()
+        self.gates = self._decide()[2]
+        if errors:
+            raise errors[0]
+
+    def _latest(self) -> tuple[Json, Verdicts]:
+        current = self._current()
+        if not current or current[1].node_uid != self.budget.uid:
+            raise Overtaken
+        return current
+
+    def _decide(self) -> tuple[Json, Verdicts, Gates]:
+        """Called again after every wait, so that no write carries an old verdict."""
+        node, verdicts = self._latest()
+        decided = verdicts.decide(node, self._slot, self.has_old_policy)
+        if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
+            raise Overtaken
+        return node, verdicts, decided
+
+    async def _claim(self) -> None:
+        self._slot, self._claimed_under = Slot.UNSURE, None
+        budget = self.budget
+        node, verdicts = self._latest()
+        settings, taints = verdicts.settings, verdicts.settings.taints
+        budget.review()
+        decided = verdicts.decide(node, Slot.UNSURE)
+        if not decided.wants_slot:
+            budget.stop_waiting(keep_back_off=bool(decided.held_back))
+            return
+        self._claimed_under = taints
+        if taints.budget_share == 100:
+            budget.stop_waiting()
+            self._slot = Slot.HELD
+            return
+        # Check that our Lease still exists now and then, and at once when the Node is Ready again: another
+        # node may have taken the slot over. The timer is its own, as status writes reset the heartbeat's.
+        is_ready = condition_of(node, "Ready").get("status") == "True"
+        check_at = self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share
+        if time.monotonic() >= check_at or (is_ready and not self._was_ready):
+            self._slot_checked_at = time.monotonic()
+            await budget.check_holdings()
+        self._was_ready = is_ready
+        size = taints.slots(0 if taints.budget_share is None else await self._fleet_size.get())
+        self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))
+
+    def _may_release(self) -> bool:
+        node, verdicts, decided = self._decide()
+        wanted = decided.wants_slot and self._slot is not Slot.REFUSED
+        return not (verdicts.frozen or wanted or uses_budget(node, verdicts.settings))
+
+    async def _release(self) -> None:
+        settings = self._latest()[1].settings
+        # With the budget off, the agent may lack the right to list Leases. It still tries to free an old one.
+        needed = settings.taints.budget_share != 100 and (
+            settings.taints.enabled or settings.mirror_network_unavailable
+        )
+        if not (self._may_release() and await self.budget.holdings(needed) and self._may_release()):
+            return
+        if self._is_exposed():
+            # An unanswered taint patch may still land. Change the resourceVersion so that it fails.
+            await self._write_status(force=True)
+            if self._is_exposed():
+                await asyncio.sleep(1)  # a heartbeat in the same second changes nothing
+            raise Overtaken
+        await self.budget.release()
+
+    def _is_exposed(self) -> bool:
+        return bool(self._exposed_version == self._latest()[0]["metadata"]["resourceVersion"])
+
+    async def _add_taints(self) -> None:
+        node, verdicts, decided = self._decide()
+        present = keys_of(taints_of(node))
+        added_effects = {taint["effect"] for taint in decided.taints if taint["key"] not in present}
+        # Swapping a hard taint for the soft one opens the node, so it waits for the conditions like any lift.
+        opens = present - keys_of(decided.taints) and added_effects == {"PreferNoSchedule"}
+        if added_effects and not opens:
+            await self._apply_taints(node, verdicts, decided)
+
+    async def _write_taints(self) -> None:
+        node, verdicts, decided = self._decide()
+        if keys_of(taints_of(node)) - keys_of(decided.taints):
+            self._require_status_first(verdicts, decided)
+        await self._apply_taints(node, verdicts, decided)
+
+    def _require_status_first(self, verdicts: Verdicts, decided: Gates) -> None:
+        """A repair during the status write must not open a Node that still says it is broken."""
+        if _statuses_and_labels(verdicts, decided) != self._offered:
+            raise Overtaken
+
+    async def _apply_taints(self, node: Json, verdicts: Verdicts, decided: Gates) -> None:
+        if decided.taints == taints_of(node) and not decided.records:
+            return
+        try:
+            annotations = decided.records | node_status.note_edits(node, verdicts.judgement)
+            await self._patch_taints(node, decided.taints, annotations)
+        except ApiError as error:
+            if not (decided.needs_new_policy and error.status in (403, 422) and "denied" in str(error)):
+                raise
+            log.warning(
+                "going on without the soft taint; apply this release's manifests to get it: %s", error
+            )
+            self._refused_at = time.monotonic()
+            raise Overtaken from error
+        self._announce_taints(node, decided.taints, verdicts)
+
+    def _announce_taints(self, node: Json, taints: list[Json], verdicts: Verdicts) -> None:
+        before, after, settings = keys_of(taints_of(node)), keys_of(taints), verdicts.settings.taints
+        conditions = verdicts.judgement.verdicts
+        for key in (*sorted(after - before), *sorted(before - after)):
+            cause = conditions.get(key) or conditions.get(names.POD_NETWORK_READY)
+            detail = f": {cause.message}" if cause else ""
+            if key == settings.keys.suspect and settings.steers:
+                # It comes and goes with every blip, so it gets no Event.
+                self._context.on_taint(key, "added" if key in after else "lifted")
+            elif key in after:
+                self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
+            elif key in settings.all_startup_keys:
+                why = ", as the node was ready before, and taints within the budget take over"
+                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+            else:
+                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+
+    async def _lift_startup(self) -> None:
+        node, verdicts, decided = self._decide()
+        if not decided.lift_startup:
+            return
+        self._require_status_first(verdicts, decided)
+        remaining = [taint for taint in taints_of(node) if taint["key"] not in decided.lift_startup]
+        await self._patch_taints(node, remaining, {})
+        for key in decided.lift_startup:
+            if decided.startup_timed_out:
+                why = (
+                    ", though readiness is still unknown: "
+                    f"{verdicts.judgement.verdicts[names.POD_NETWORK_READY].message}"
+                )
+                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+            else:
+                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+
+    async def _patch_taints(self, node: Json, taints: list[Json], annotations: Json) -> None:
+        """A patch replaces the whole list, so it must apply to the very Node that it was worked out from."""
+        metadata = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
+        if annotations:
+            metadata["annotations"] = annotations
+        await self._patch(node, "", {"metadata": metadata, "spec": {"taints": taints or None}}, MERGE_PATCH)
+
+    async def _write_status(self, force: bool = False) -> None:
+        node, verdicts, decided = self._decide()
+        self._offered = _statuses_and_labels(verdicts, decided)
+        heartbeat = force or time.monotonic() >= self.heartbeat_due(verdicts.settings)
+        if self._mirrored and mirror.published(node) and not mirror.is_ours(node) and not self._yielded:
+            log.warning("another writer has overwritten NetworkUnavailable; leaving it to them")
+            self._yielded = True
+        self._mirrored = mirror.is_closed(node)
+        mirroring, boot_id = verdicts.settings.mirror_network_unavailable, self._context.boot_id
+        extras = node_status.Extras(
+            boot_id,
+            mirroring,
+            self._yielded,
+            self._marks,
+            verdicts.frozen,
+            verdicts.memory_annotation,
+        )
+        patch = node_status.status_patch(node, verdicts.judgement, decided, extras, now(), heartbeat)
+        if patch is None:
+            return
+        await self._patch(node, "/status", patch, STRATEGIC_PATCH)
+        self._heartbeat_at = time.monotonic()
+        self._mirrored = mirror.CLOSED in (one.get("reason") for one in patch["status"]["conditions"])
+        for name, verdict in node_status.worth_an_event(node, verdicts.judgement).items():
+            message = f"{name} is {verdict.status}: {verdict.message}"
+            self._context.events.record(node, verdict.reason, message, warning=verdict.status != "True")
+
+    async def _patch(self, node: Json, subresource: str, patch: Json, kind: str) -> None:
+        api, watch = self._context.api, self._context.watch
+        try:
+            path = f"{NODES}/{watch.name}{subresource}"
+            written = await api.send("PATCH", path, patch, kind, {"fieldManager": "netready"})
+            watch.offer(written)
+        except ApiError as error:
+            annotations = patch["metadata"].get("annotations", {})
+            if (
+                error.status == 422
+                and "Too long" in str(error)
+                and annotations.get(names.FINDINGS_ANNOTATION)
+            ):
+                # Others have filled the Node's annotations. The notes must not keep a taint off.
+                annotations[names.FINDINGS_ANNOTATION] = None
+                await self._patch(node, subresource, patch, kind)
+                return
+            if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
+                raise Outdated from error
+            if error.may_have_applied:
+                self._exposed_version = patch["metadata"].get("resourceVersion", self._exposed_version)
+            raise
+        self.written_at = time.time()
+        current = self._current()
+        # A warning that outlasts a new node's wait for its CNI is noted afresh, and gets its Event then.
+        is_waiting = current and current[1].judgement.awaits_kubelet
+        if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()) and not is_waiting:
+            for note in node_status.new_warnings(node, written):
+                self._context.events.record_warning(node, note.reason, f"{note.probe} warns: {note.message}")

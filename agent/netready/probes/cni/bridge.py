@@ -1,0 +1,133 @@
+"""Could the next pod be attached? Whatever its own ADD would create or repair is no fault."""
+
+from ipaddress import ip_interface
+
+from netready.cni.hostlocal import Range
+from netready.host.facts import Address, Link
+from netready.model import Reason, Result, passed, skipped
+from netready.probes import cures
+from netready.probes.context import Context, address_in, if_recorded
+from netready.probes.node.links import LINK_KIND_WRONG
+from netready.util.commands import filled, on_node
+
+_MAX_PORTS = 1023
+_VXLAN_OVERHEAD = 50
+
+BRIDGE_SUBNET_MISMATCH = Reason(
+    "BridgeSubnetMismatch",
+    "The bridge holds an old address, so the plugin refuses every pod.",
+    "Delete the old address from the bridge, and re-create the pods that are on the old range.",
+)
+BRIDGE_DISTURBED = Reason(
+    "BridgeDisturbed",
+    "Warning: the bridge is down or lacks its address under running pods.",
+    "Start any pod on this node, or repair the bridge yourself.",
+)
+BRIDGE_FULL = Reason(
+    "BridgeFull",
+    "The bridge has 1,023 ports.",
+    "Find what leaks ports of {link:the bridge}, and delete those that lead to no pod.",
+)
+MTU_TOO_LARGE = Reason(
+    "MTUTooLarge",
+    "Pod packets do not fit the uplink. A warning unless the plugin refuses the MTU.",
+    "Lower the CNI's MTU to {room:what fits}, or raise the uplink's if its network carries that.",
+)
+
+
+def not_a_bridge(link: Link) -> Result:
+    reason = LINK_KIND_WRONG.with_remedy(
+        "If it is a leftover, delete it, and the next pod makes the bridge. Otherwise give the bridge "
+        "another name in the CNI config.",
+        cures.delete_idle_link(link.name),
+    )
+    return reason.failed(f"{link.name} exists and is not a bridge", kind=link.kind)
+
+
+def _for_other_address(context: Context, cidr: str, bridge: str) -> Reason:
+    node = context.host.node()
+    is_the_nodes = node and cidr.partition("/")[0] in node.addresses
+    if is_the_nodes or if_recorded(lambda: bool(context.host.bridge_uplinks(bridge)), False):
+        words = "The node itself may use that address. Give pods a bridge of their own, in the CNI config."
+        return BRIDGE_SUBNET_MISMATCH.with_remedy(words)
+    return BRIDGE_SUBNET_MISMATCH.then(on_node("ip address delete {} dev {}", cidr, bridge))
+
+
+def gateway(context: Context) -> Result:
+    """The bridge plugin's bridge can take a pod: it holds no other subnet's address. One that does not
+    exist yet passes.
+    """
+    plugin, name = context.main.plugin, context.cni.bridge
+    if plugin.type == "ptp":
+        return passed("ptp makes a link for each pod, and needs none beforehand")
+    if not name:
+        return skipped("pods are not behind a bridge")
+    link = context.host.link(name)
+    if link is None:
+        return passed(f"{name} comes with the first pod")
+    if link.kind != "bridge":
+        return not_a_bridge(link)
+    held, missing = context.host.addresses(name), []
+    for one in (ranges[0] for ranges in context.cni.range_sets if len(ranges) == 1):
+        wanted = f"{one.gateway}/{one.subnet.prefixlen}"
+        found = _first_in_the_way(held, one)
+        if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
+            message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
+            return _for_other_address(context, found.cidr, name).failed(
+                message, link=name, addresses=[a.cidr for a in held], wanted=wanted
+            )
+        if not found or ip_interface(found.cidr) != ip_interface(wanted):
+            missing.append(wanted)
+    if (missing or not link.up) and context.host.port_count(name):
+        message = (
+            f"{name} {f'lacks {missing[0]}' if link.up else 'is down'}; "
+            "running pods are cut off until the next ADD"
+        )
+        repairs = [filled("ip address replace {} dev {}", cidr, name) for cidr in missing]
+        repairs += [] if link.up else [filled("ip link set dev {} up", name)]
+        return BRIDGE_DISTURBED.then(cures.all_of(repairs)).warned(message, link=name)
+    return passed(f"{name} can take a pod")
+
+
+def _first_in_the_way(held: tuple[Address, ...], one: Range) -> Address | None:
+    """The plugin stops at the first address that matches or conflicts. Any IPv4 address conflicts."""
+    for address in held:
+        network = ip_interface(address.cidr).network
+        if network.version == one.subnet.version and (network.version == 4 or network.overlaps(one.subnet)):
+            return address
+    return None
+
+
+def ports(context: Context) -> Result:
+    """The pods' bridge has fewer ports than a bridge can have."""
+    name = context.cni.bridge
+    if not name:
+        return skipped("pods are not behind a bridge")
+    if (count := context.host.port_count(name)) >= _MAX_PORTS:
+        return (
+            BRIDGE_FULL.about(link=name)
+            .then(on_node("ip link show master {}", name))
+            .failed(f"{name} has as many ports as a bridge can", link=name, ports=count)
+        )
+    return passed(f"{name} has free ports")
+
+
+def mtu(context: Context) -> Result:
+    """Warns if the pods' MTU is more than the uplink has room for."""
+    host, pod_mtu = context.host, context.main.plugin.get("mtu")
+    uplinks = [
+        link for ip in context.node.addresses[:1] for one in host.holders(ip) if (link := host.link(one.link))
+    ]
+    if not isinstance(pod_mtu, int) or not pod_mtu or not uplinks or uplinks[0].name == "lo":
+        return skipped("the pods' MTU or the uplink's is not known")
+    peers = [cidr for peer in host.peers() or () for cidr in peer.pod_cidrs[:1]]
+    links = [host.link(hop.link) for cidr in peers[:1] for hop in host.route(address_in(cidr)).hops]
+    room = uplinks[0].mtu - (_VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0)
+    if pod_mtu > room:
+        message = f"pods have MTU {pod_mtu}, but {uplinks[0].name} has room for {room}"
+        cure = cures.set_link(uplinks[0].name, "mtu", uplinks[0].mtu + pod_mtu - room)
+        return MTU_TOO_LARGE.about(room=room).then(cure).warned(message, podMTU=pod_mtu, room=room)
+    return passed(f"pod packets fit {uplinks[0].name}")
+
+
+BUILTINS = {"bridge": gateway, "bridge-ports": ports, "mtu": mtu}

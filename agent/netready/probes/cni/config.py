@@ -1,0 +1,170 @@
+"""Does the runtime have a config, and is it the one that was meant?"""
+
+import posixpath
+from ipaddress import ip_network
+
+from netready.cni import conflist
+from netready.cni.chain import MULTUS_TYPES
+from netready.cni.gojson import Invalid
+from netready.cni.runtime import CONTAINERD
+from netready.host.facts import READ_HUNG, Unreadable
+from netready.host.memory import Subject
+from netready.model import Reason, Result, passed
+from netready.probes import cures
+from netready.probes.cni import binaries, visibility
+from netready.probes.context import Context
+from netready.util.commands import joined
+from netready.util.text import listed
+
+CONFIG_MISSING = Reason(
+    "ConfigMissing",
+    "The runtime's directory holds no config.",
+    "If the runtime does not look in {directory:that directory}, set cni.confDir. Otherwise install a CNI, "
+    "or see why the CNI's pod on this node has written no config, and read its log.",
+)
+CONFIG_REMOVED = Reason(
+    "ConfigRemoved",
+    "The directory holds no config, and the agent has seen one there before.",
+    CONFIG_MISSING.advice,
+)
+CONFIG_INVALID = Reason(
+    "ConfigInvalid",
+    "The runtime cannot load the file that it selects.",
+    "Repair or remove {file:the file}. To have it written again, restart the CNI's pod on this node.",
+)
+CONFIG_SKIPPED = Reason(
+    "ConfigSkipped",
+    "Warning: CRI-O passes over a bad file and uses a later one.",
+    CONFIG_INVALID.advice,
+    only_a_risk=True,
+)
+CONFIG_STRAY = Reason(
+    "ConfigStray",
+    "A config that misses the node's pod CIDR hides another.",
+    "Set {file:that file} aside, and re-create the pods it served.",
+)
+PLUGIN_NOT_CHAINED = Reason(
+    "PluginNotChained",
+    "A plugin in cni.requirePlugins is not in the config.",
+    "Restart the pod that installs {plugin:that plugin} on this node.",
+)
+MULTUS_DISPLACED = Reason(
+    "MultusDisplaced",
+    "Warning: Cilium has renamed Multus's config.",
+    "Set cni.exclusive=false in Cilium's chart, then restart Multus.",
+    only_a_risk=True,
+)
+
+
+# Why a runtime can refuse a file, by the code that cni/selection.py gives.
+_REJECTIONS = {
+    reason.code: reason
+    for reason in (
+        CONFIG_INVALID,
+        binaries.BINARY_MISSING,
+        binaries.BINARY_NOT_RUNNABLE,
+        binaries.VERSION_UNSUPPORTED,
+    )
+}
+
+
+def selected(context: Context) -> Result:
+    """The container runtime finds a CNI config, and can load it."""
+    return visibility.unless_guessed(context, _selected(context))
+
+
+def _selected(context: Context) -> Result:
+    with visibility.required(context, "config"):
+        runtime, selection = context.runtime, context.cni.selection
+    if selection.network or selection.rejected:
+        context.remember_visible(Subject.CONFIG_DIR, runtime.conf_dir)
+    for rejection in selection.rejected[:1]:
+        cause = _REJECTIONS[rejection.reason]
+        remedy = _for_rejected(context, cause, rejection.file)
+        evidence = {"file": rejection.file, "cause": rejection.cause, "runtime": runtime.name}
+        if selection.network:
+            message = f"{runtime.name} passes over {rejection.file}: {rejection.cause}"
+            return CONFIG_SKIPPED.with_remedy(remedy).warned(message, **evidence)
+        if cause is binaries.BINARY_MISSING and binaries.may_be_elsewhere(context):
+            return visibility.cannot_see(context, "plugins", rejection.cause)
+        message = f"{runtime.name} cannot use {rejection.file}: {rejection.cause}"
+        if runtime.name == CONTAINERD and selection.shadowed:
+            message += f"; it does not fall back on {posixpath.basename(selection.shadowed[0])}"
+        return cause.with_remedy(remedy).failed(message, **evidence)
+    if selection.network:
+        return passed(f"{runtime.name} uses {selection.network.file}", shadowed=list(selection.shadowed))
+    return _missing(context)
+
+
+def _for_rejected(context: Context, cause: Reason, file: str) -> str:
+    words = cause.about(file=file, directory=":".join(context.runtime.bin_dirs)).remedy
+    if context.cni.selection.network or context.cni.selection.shadowed:
+        return joined(words, "If that config is a leftover, set it aside.", cures.set_aside(file))
+    return words
+
+
+def _missing(context: Context) -> Result:
+    directory, node = context.runtime.conf_dir, context.host.node()
+    reason = CONFIG_MISSING
+    if context.host.confined() and context.settings.cni.conf_dir == "auto":
+        if context.is_visible(Subject.CONFIG_DIR, directory):
+            reason = CONFIG_REMOVED
+        elif node and node.ready:
+            # The mount itself may have made this directory, while the real one is elsewhere.
+            return visibility.cannot_see(context, "config", f"the node is Ready, yet {directory} holds none")
+    wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
+    others = list((context.host.listing(directory) or ())[:10])
+    message = f"{directory} holds no .conf, .conflist or .json file{wanted}"
+    return reason.about(directory=directory).failed(message, directory=directory, otherFiles=others)
+
+
+def stray(context: Context) -> Result:
+    """The selected config is not a stray one that hides the cluster's own."""
+    main, ranges = context.main, context.cni.ranges()
+    if main.caller or not ranges or not context.cni.selection.shadowed:
+        return passed("the selected config is not a stray one")
+    cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
+    if not cidrs or any(one.subnet.overlaps(cidr) for one in ranges for cidr in cidrs):
+        return passed("the selected config fits the Node")
+    hidden = hidden_networks(context)
+    if not hidden:
+        return passed("the selected config hides no other")
+    file, subnets = main.network.file, listed(one.subnet for one in ranges)
+    message = (
+        f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
+    )
+    return CONFIG_STRAY.about(file=file).then(cures.set_aside(file)).failed(message, file=file, hides=hidden)
+
+
+def hidden_networks(context: Context) -> list[str]:
+    return [path for path in context.cni.selection.shadowed[:20] if _makes_a_network(context, path)]
+
+
+def _makes_a_network(context: Context, path: str) -> bool:
+    try:
+        return conflist.load(context.host, path, context.runtime.libcni).plugins[0].type != "loopback"
+    except Invalid:
+        return False
+    except Unreadable as error:
+        if error.reason == READ_HUNG:
+            raise
+        return False
+
+
+def required_plugins(context: Context) -> Result:
+    """The selected config runs every plugin in the operator's `cni.requirePlugins`."""
+    file, present = context.network.file, [call.plugin.type for call in context.cni.chain.calls]
+    missing = [name for name in context.settings.cni.require_plugins if name not in present]
+    if missing and context.main:
+        reason = PLUGIN_NOT_CHAINED.about(plugin=missing[0]).then(cures.restart_of(context, missing[0]))
+        return reason.failed(f"{file} does not run {listed(missing)}", file=file, plugins=present)
+    if set(MULTUS_TYPES).isdisjoint(present):
+        for name in context.host.listing(context.runtime.conf_dir) or ():
+            if name.startswith("00-multus.conf") and name.endswith(".cilium_bak"):
+                return MULTUS_DISPLACED.then(cures.restart_of(context, "multus")).warned(
+                    f"Multus's config was renamed to {name}", file=name
+                )
+    return passed("every required plugin is in the chain")
+
+
+BUILTINS = {"config": selected, "stray-config": stray, "required-plugins": required_plugins}

@@ -1,0 +1,308 @@
+"""Can a new pod get an address, and the right one?"""
+
+import contextlib
+import posixpath
+from ipaddress import ip_address, ip_interface, ip_network
+
+from netready.cni import hostlocal
+from netready.cni.hostlocal import Range
+from netready.cni.setup import uses_host_local
+from netready.host.facts import Unreadable
+from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.probes import cures, remedies
+from netready.probes.cni.config import hidden_networks
+from netready.probes.context import Context, Done, address_in
+from netready.probes.routing.peer_losses import confirm
+from netready.probes.routing.pods import leases
+from netready.util.commands import filled, on_node
+from netready.util.text import listed
+
+_NEARLY_FULL = 0.9
+# The command gathers its evidence when it is run, so that cannot be out of date. Any runtime may share the
+# directory, so a lease is leaked only if nothing on the node has its address or names its container.
+_RELEASE_LEAKED = " && ".join(
+    (
+        "(cd -- {0}",
+        # A runtime that runs no pod is not the kubelet's, and what it does not know proves nothing.
+        '[ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ]',
+        # A process, an open file or a mount keeps a network namespace alive. Each one must be read.
+        "held=$({{ find /proc/[0-9]*/ns /proc/[0-9]*/fd -lname 'net:*' -printf '%l %p\\n' 2>/dev/null; "
+        "findmnt -rnt nsfs -o FSROOT,TARGET; }} | grep ^net: | sort -suk1,1 | while read -r _ ns; do "
+        'nsenter --net="$ns" ip -o address || exit; done) && [ -n "$held" ]',
+        # A sandbox such as gVisor takes its address out of the kernel, but its processes bear its id.
+        "ids=$({{ echo \"$pods\"; grep -sahoE '[0-9a-f]{{64}}' /proc/[0-9]*/cmdline /proc/[0-9]*/cgroup; }} "
+        "| sort -u; true)",
+        # This is host-local's own lock, so no ADD can take a lease between its check and its removal.
+        "exec 9>>lock && flock -w 30 9",
+        # A new lease is spared, as its ADD may still be under way.
+        "find . -maxdepth 1 -type f -regex './[0-9a-f.:]*' -mmin +10 -printf '%f\\n' | "
+        "grep -vxF -e \"$(echo \"$held\" | tr ' /' '\\n' | sort -u)\" | "
+        'xargs -r grep -LF -e "$ids" | xargs -r rm -v)',
+    )
+)
+
+ADDRESSES_EXHAUSTED = Reason(
+    "AddressesExhausted",
+    "Every address of a host-local range is leased, or the cloud's pool is empty or cannot grow.",
+    "Give nodes a larger range, or delete the leases in {directory:host-local's lease directory} that "
+    "no pod or other container holds.",
+)
+ADDRESSES_LOW = Reason(
+    "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice, only_a_risk=True
+)
+LEASES_FORGOTTEN = Reason(
+    "LeasesForgotten",
+    "Warning: a running pod has no lease, so its address may be given out again.",
+    "Find what empties {directory:the lease directory}, then re-create the pods that were running before.",
+    only_a_risk=True,
+)
+POD_CIDR_MISSING = Reason(
+    "PodCIDRMissing",
+    "The CNI needs the Node's pod CIDR, and it has none.",
+    "Run the controller manager with --allocate-node-cidrs, and see that the cluster's range is not used up.",
+)
+POD_RANGE_MISMATCH = Reason(
+    "PodRangeMismatch",
+    "Pods get addresses outside the pod CIDR by which peers route.",
+    "Restart the CNI's pod on this node, so that it takes up the Node's range.",
+)
+POD_RANGE_SHARED = Reason(
+    "PodRangeShared",
+    "A sampled peer has the same pod CIDR.",
+    "Drain and delete one of the Nodes, and let it register again with a range of its own.",
+)
+RANGE_OVERLAPS_NODE = Reason(
+    "RangeOverlapsNode",
+    "The pod range covers the node's own address.",
+    "Give the cluster a pod range clear of {network:the node network}.",
+)
+LEASES_UNWRITABLE = Reason(
+    "LeasesUnwritable",
+    "host-local's lease directory is read-only or full. A warning when it is nearly full.",
+    "Free space and inodes on the file system of {directory:the lease directory}. If it is read-only, look "
+    "in the kernel's log for disk errors, and mount it read-write again.",
+)
+RANGE_COVERS_PEERS = Reason(
+    "RangeCoversPeers",
+    "The config's range covers other nodes' pod CIDRs. A warning unless most are known to be in use.",
+    "Give {file:that config} this node's pod CIDR alone, or set it aside if it is a leftover. Then "
+    "re-create the pods it served.",
+)
+
+
+def _require_host_local(context: Context) -> None:
+    if not uses_host_local(context.main):
+        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
+
+
+def _require_ranges(context: Context) -> None:
+    _require_host_local(context)
+    if not context.cni.range_sets:
+        raise Done(skipped("host-local's ranges are not known"))
+
+
+def free_addresses(context: Context) -> Result:
+    """host-local has a free address in each range set. It warns when few are left."""
+    main = context.main
+    wants_pod_cidr = main.plugin.type == "calico" and "usepodcidr" in str(main.plugin.get("ipam")).lower()
+    if wants_pod_cidr and uses_host_local(main) and not context.node.pod_cidrs:
+        return POD_CIDR_MISSING.failed(
+            "the config takes the node's pod CIDR, and the Node has none", podCIDRs=[]
+        )
+    _require_ranges(context)
+    directory, names = hostlocal.lease_directory(main), leases(context)
+    warning = None
+    for ranges in context.cni.range_sets:
+        size = sum(one.size for one in ranges)
+        if len(names) < size * _NEARLY_FULL:
+            continue
+        addresses = [ip_address(name) for name in names if is_address(name)]
+        used = sum(any(one.holds(address) for one in ranges) for address in addresses)
+        subnets = listed(one.subnet for one in ranges)
+        evidence = {"directory": directory, "leases": used, "addresses": size}
+        crictl = "k3s crictl" if remedies.is_k3s(context) else "crictl"
+        cure = on_node(_RELEASE_LEAKED.replace("CRICTL", crictl), directory)
+        if used >= size:
+            reason = ADDRESSES_EXHAUSTED.about(directory=directory).then(cure)
+            return reason.failed(f"every address in {subnets} is leased in {directory}", **evidence)
+        if used >= size * _NEARLY_FULL:
+            reason = ADDRESSES_LOW.about(directory=directory).then(cure)
+            warning = reason.warned(f"few addresses are left in {subnets}", **evidence)
+    return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
+
+
+def lease_storage(context: Context) -> Result:
+    """host-local can write a lease: its directory is writable, and has space and inodes.
+
+    Every ADD makes a file for its address.
+    """
+    _require_host_local(context)
+    directory = hostlocal.lease_directory(context.main)
+    state = context.host.storage(directory)
+    if state == "writable":
+        return passed(f"{directory} can take a lease")
+    existing = _nearest_existing(context, directory)
+    if state == "read-only":
+        words = "Look in the kernel's log for disk errors. If it has none, mount the file system read-write."
+        reason = LEASES_UNWRITABLE.with_remedy(words, cures.remount(existing, "rw"))
+    else:
+        words = filled("Free space and inodes on the file system of {}.", directory)
+        reason = LEASES_UNWRITABLE.with_remedy(words, on_node("df -h -- {0} && df -i -- {0}", existing))
+    grade = reason.warned if state == "nearly full" else reason.failed
+    return grade(f"the file system of {directory} is {state}", directory=directory, state=state)
+
+
+def _nearest_existing(context: Context, directory: str) -> str:
+    """The first ADD makes the lease directory, and none may have got that far."""
+    with contextlib.suppress(Unreadable):
+        while not context.host.stat(directory) and posixpath.dirname(directory) != directory:
+            directory = posixpath.dirname(directory)
+    return directory
+
+
+def lease_records(context: Context) -> Result:
+    """Warns if running pods have no host-local lease.
+
+    A running pod whose lease is gone will one day share its address with a new pod.
+    """
+    _require_ranges(context)
+    directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.cni.bridge
+    # A new bridge has carrier before it has a port.
+    link = context.host.link(bridge) if bridge and not names else None
+    bridged_pods = link and link.carrier and context.host.port_count(link.name)
+    # host-local starts again from the first address when its directory is lost.
+    for one in context.cni.ranges():
+        for ip in (
+            str(type(one.gateway)(number)) for number in range(one.first, min(one.first + 3, one.last + 1))
+        ):
+            if ip in names or not one.holds(ip_address(ip)):
+                continue
+            route = context.host.route(ip)
+            own_route = route.length == one.subnet.max_prefixlen and any(
+                context.is_pod_link(h.link) for h in route.live_hops
+            )
+            if own_route or bridged_pods:
+                return LEASES_FORGOTTEN.about(directory=directory).warned(
+                    f"a running pod has no lease in {directory}", directory=directory
+                )
+    return passed("running pods have leases")
+
+
+def pod_range(context: Context) -> Result:
+    """Pods get their addresses from the Node's pod CIDR.
+
+    For a CNI whose peers route by the Node's pod CIDR.
+    """
+    _require_ranges(context)
+    for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
+        ranges = [one for one in context.cni.ranges() if one.subnet.version == cidr.version]
+        if ranges and not any(one.subnet.overlaps(cidr) for one in ranges):
+            message = f"pods get addresses from {ranges[0].subnet}, but the Node's pod CIDR is {cidr}"
+            return POD_RANGE_MISMATCH.failed(message, range=str(ranges[0].subnet), podCIDR=str(cidr))
+    return passed("pod addresses come from the Node's pod CIDR")
+
+
+def range_overlap(context: Context) -> Result:
+    """No sampled peer has this node's pod CIDR, and the pod range covers nothing else that the node needs."""
+    _require_ranges(context)
+    node, ranges = context.node, context.cni.ranges()
+    covered = _covers_node(context)
+    if covered and covered.grade is Grade.FAIL:
+        return covered
+    own = [ip_network(text, strict=False) for text in node.pod_cidrs]
+    own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
+    rivals = {
+        peer.name: text
+        for peer in context.serving_peers()
+        for text in peer.pod_cidrs
+        if any(cidr.overlaps(ip_network(text, strict=False)) for cidr in own)
+    }
+    if rivals:
+        confirm(context, list(rivals))
+        message = f"{listed(rivals)} has this node's pod CIDR too"
+        columns = "custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs"
+        show = cures.show_nodes(sorted((node.name, *rivals)), columns)
+        return POD_RANGE_SHARED.then(show).failed(message, podCIDRs=list(node.pod_cidrs), peers=rivals)
+    return covered or passed("the pod range is this node's alone")
+
+
+def _covers_node(context: Context) -> Result | None:
+    # Some clouds list every address of a node, its pod links' too, and go on listing one that is gone.
+    held = [
+        address
+        for ip in context.node.addresses
+        for address in context.host.holders(ip)
+        if not context.is_pod_link(address.link)
+    ]
+    for one in context.cni.ranges():
+        for address in held:
+            # Two links on one subnet cannot both be routed to. Otherwise only some addresses clash.
+            same_subnet = context.cni.bridge and ip_interface(address.cidr).network == one.subnet
+            if same_subnet or one.holds(ip_address(address.ip)):
+                reason = RANGE_OVERLAPS_NODE.about(network=ip_interface(address.cidr).network)
+                grade = reason.failed if same_subnet else reason.warned
+                return grade(
+                    f"the pod range {one.subnet} covers the node's own address {address.ip}",
+                    range=str(one.subnet),
+                    address=address.ip,
+                )
+    return None
+
+
+def range_width(context: Context) -> Result:
+    """The config's pod range does not cover the peers' pod CIDRs.
+
+    A config for a single machine, with the cluster's whole range, gives out other nodes' addresses.
+    """
+    _require_ranges(context)
+    bridge = context.cni.bridge
+    if not context.node or not context.cni.routed_by_reference_plugin:
+        return skipped("the node does not route for its pods")
+    peers = [peer for peer in context.serving_peers() if context.of_family(peer.pod_cidrs)]
+    covered = {
+        peer.name: (one.subnet, cidr)
+        for peer in peers
+        for cidr in context.of_family(peer.pod_cidrs)
+        for one in context.cni.ranges(context.family)
+        if _covers(context, one, cidr)
+    }
+    # A bridge with an uplink joins the pods of all nodes in one subnet.
+    if not covered or (bridge and context.host.bridge_uplinks(bridge)):
+        return passed("the pod range leaves the peers' alone")
+    confirm(context, list(covered))
+    # Nodes are given pod CIDRs whether or not their CNI uses them.
+    hides_a_cni = not context.main.caller and hidden_networks(context)
+    in_use = [cidr for _, cidr in covered.values() if hides_a_cni or _is_routed_away(context, cidr)]
+    file, (subnet, _) = context.main.network.file, next(iter(covered.values()))
+    reason = RANGE_COVERS_PEERS.about(file=file).then(cures.set_aside(file) if hides_a_cni else "")
+    grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
+    message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
+    return grade(message, file=file, lost={name: cidr for name, (_, cidr) in covered.items()})
+
+
+def _covers(context: Context, one: Range, text: str) -> bool:
+    cidr, bridge = ip_network(text, strict=False), context.cni.bridge
+    if one.subnet.prefixlen >= cidr.prefixlen or not one.subnet.overlaps(cidr):
+        return False
+    if one.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= one.last:
+        return True
+    # Behind a bridge, a pod looks for all of its subnet on the link, unless the node answers for the rest.
+    links = ("all", bridge if bridge and context.host.link(bridge) else "default")
+    return bool(bridge) and all(
+        context.host.sysctl(f"net/ipv4/conf/{link}/proxy_arp") != "1" for link in links
+    )
+
+
+def _is_routed_away(context: Context, cidr: str) -> bool:
+    route = context.host.route(address_in(cidr))
+    return route.length == ip_network(cidr, strict=False).prefixlen and any(hop.gateway for hop in route.hops)
+
+
+BUILTINS = {
+    "lease-storage": lease_storage,
+    "range-width": range_width,
+    "free-addresses": free_addresses,
+    "lease-records": lease_records,
+    "pod-range": pod_range,
+    "range-overlap": range_overlap,
+}

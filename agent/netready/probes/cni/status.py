@@ -1,0 +1,92 @@
+"""Does the plugin say, when asked for STATUS, that it can serve ADD?"""
+
+from netready.cni import conflist, invoke
+from netready.host.facts import TIMED_OUT, Exit
+from netready.host.memory import Subject
+from netready.model import Reason, Result, passed, skipped, unknown, untested
+from netready.names import PREFIX, Condition
+from netready.probes.context import Context
+from netready.probes.daemons.sockets import SEE_DAEMON
+from netready.util.text import listed
+
+# The error codes of a plugin that does not know STATUS, or cniVersion 1.1.0.
+_CANNOT_ASK = (1, 4)
+# Reference plugins that do all their work within the call.
+_STANDALONE = ("bridge", "ptp", "portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback")
+_LOCAL_IPAM = ("host-local", "static")
+
+PLUGIN_NOT_AVAILABLE = Reason(
+    "PluginNotAvailable", "STATUS gives code 50: the plugin cannot add pods.", SEE_DAEMON
+)
+PLUGIN_CONNECTIVITY_LIMITED = Reason(
+    "PluginConnectivityLimited", "STATUS gives code 51: running pods may be cut off too.", SEE_DAEMON
+)
+PLUGIN_STATUS_FAILED = Reason(
+    "PluginStatusFailed", "STATUS fails with a code other than 50 or 51.", SEE_DAEMON
+)
+
+
+_CODES = {
+    50: (PLUGIN_NOT_AVAILABLE, "cannot add pods"),
+    51: (PLUGIN_CONNECTIVITY_LIMITED, "cannot add pods, and running pods may have lost connectivity"),
+}
+_OTHER_FAILURE = (PLUGIN_STATUS_FAILED, "fails STATUS")
+
+
+def status(context: Context) -> Result:
+    """Each plugin answers CNI's STATUS with success. It needs `cniVersion` 1.1.0."""
+    network, runtime = context.network, context.runtime
+    if (conflist.parse_version(network.version) or ()) < (1, 1, 0):
+        if _needs_no_daemon(context):
+            return passed(f"{context.main.plugin.type} needs no daemon")
+        return skipped("STATUS needs cniVersion 1.1.0")
+    unasked = []
+    for plugin in network.plugins:
+        found = invoke.find(context.host, plugin.type, runtime.bin_dirs, runtime.bin_dirs_guessed)
+        if not found or not invoke.ask_version(context.host, *found).ok:
+            unasked.append(plugin.type)
+            continue
+        answer = invoke.ask_status(context.host, network, plugin, found, runtime.bin_dirs, context.pace)
+        if answer.ok:
+            context.remember_visible(Subject.STATUS, plugin.type)
+        elif result := _failure(context, plugin.type, answer):
+            return result
+        else:
+            unasked.append(plugin.type)
+    if len(unasked) == len(network.plugins):
+        return skipped(f"{listed(unasked)} cannot be asked for STATUS from here")
+    result = passed("STATUS succeeds", notAsked=unasked)
+    # That portmap is ready says nothing of the plugin that makes the interface.
+    return untested(result) if network.plugins[0].type in unasked else result
+
+
+def _needs_no_daemon(context: Context) -> bool:
+    """Whether only reference plugins run, and no profile knows of a daemon behind them."""
+    if not context.cni.routed_by_reference_plugin or context.main.plugin.ipam_type not in _LOCAL_IPAM:
+        return False
+    own = [probe for profile, _ in context.profiles if profile.match for probe in profile.probes]
+    return all(call.plugin.type in _STANDALONE for call in context.cni.chain.calls) and not any(
+        f"{PREFIX}{probe.condition}" == Condition.CNI_PLUGIN for probe in own
+    )
+
+
+def _failure(context: Context, name: str, answer: Exit) -> Result | None:
+    said = invoke.output_of(answer)
+    code = said.get("code") if isinstance(said.get("code"), int) else None
+
+    # In the agent's container a plugin may not find its daemon's socket, and say so on a healthy node.
+    believed = context.is_visible(Subject.STATUS, name)
+    if code in _CANNOT_ASK or not believed or (answer.code is None and answer.error != TIMED_OUT):
+        return None
+    if answer.code is None or answer.code < 0:
+        return unknown(
+            "TimedOut" if answer.code is None else "ProbeError", f"{name} did not answer STATUS", SEE_DAEMON
+        )
+    reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
+    words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
+    # A labelled ConfigMap may run this check too, and the engine uses no known secret on such a result.
+    words = context.cni.secrets.strike(words)
+    return reason.failed(f"{name} {meaning}" + (f": {words}" if words else ""), plugin=name, code=code)
+
+
+BUILTINS = {"status": status}

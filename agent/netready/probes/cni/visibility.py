@@ -1,0 +1,67 @@
+"""Without a sight of the CNI's config and plugins, the agent cannot say that a pod would get a network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from netready.cni import presets
+from netready.host.facts import NOT_MOUNTED, Unreadable
+from netready.model import Grade, Reason, Result, passed
+from netready.probes.context import Context, Done
+
+CNI_NOT_MOUNTED = Reason(
+    "CNINotMounted",
+    "The CNI's config or plugins are not mounted into the agent's pod, so it cannot judge the node. A "
+    "start-up taint then stays for timing.startupTimeout.",
+    "Install the chart with {preset:the preset that the message names}. If it has that already, add the "
+    "directory to hostMounts.add, and name it in cni.confDir or cni.binDirs.",
+)
+
+
+def cannot_see(context: Context, what: str, cause: str) -> Result:
+    preset = presets.fitting(context.host.node())
+    message = f"cannot see the CNI {what}; use the chart's preset={preset}, or else hostMounts.add: {cause}"
+    return CNI_NOT_MOUNTED.about(preset=f"preset={preset}").unknown(message, preset=preset)
+
+
+@contextmanager
+def required(context: Context, what: str) -> Iterator[None]:
+    """A path that is not mounted ends the probe as Unknown, where any other probe would be skipped."""
+    try:
+        yield
+    except Unreadable as error:
+        if error.reason != NOT_MOUNTED:
+            raise
+        raise Done(cannot_see(context, what, str(error))) from None
+
+
+# MERGED: The runtime goes by the config that it read at its start, whatever has become of the file since.
+
+
+RUNTIME_CONFIG_INVALID = Reason(
+    "RuntimeConfigInvalid",
+    "The runtime's config cannot be parsed. A warning, or Unknown if the CNI's files are not found.",
+    "Repair that file: the runtime still has its old settings, but may not start again.",
+    only_a_risk=True,
+)
+
+
+def parses(context: Context) -> Result:
+    """Warns if the container runtime's config is damaged."""
+    if damage := context.runtime.config_damage:
+        return RUNTIME_CONFIG_INVALID.warned(damage, runtime=context.runtime.name)
+    return passed("nothing is known to be wrong with the runtime's config")
+
+
+def unless_guessed(context: Context, result: Result) -> Result:
+    """A fault in directories that the runtime may not be using is no fault."""
+    if result.grade is not Grade.FAIL:
+        return result
+    cni, damage = context.settings.cni, context.runtime.config_damage
+    setting = cni.bin_dirs if result.reason.startswith("Binary") else cni.conf_dir
+    if not damage or setting != "auto":
+        return result
+    message = f"{damage}, so the runtime's directories are a guess; by that guess, {result.message}"
+    return RUNTIME_CONFIG_INVALID.unknown(message, **result.evidence)
+
+
+BUILTINS = {"runtime-config": parses}

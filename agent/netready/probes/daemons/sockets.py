@@ -1,0 +1,196 @@
+"""Does a daemon answer on its socket? And what the kinds that ask a daemon have in common."""
+
+import posixpath
+from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from netready.host.facts import NOT_MOUNTED, TIMED_OUT, CredentialFiles, Unreadable
+from netready.host.memory import Subject
+from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.probes.context import PROBE_INVALID, Context, Done
+from netready.probes.kind import Kind
+from netready.profiles import flaws
+from netready.profiles.values import Port, Section, Text, check_path
+
+SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
+
+DAEMON_UNREACHABLE = Reason("DaemonUnreachable", "Nothing answers on a daemon's socket or URL.", SEE_DAEMON)
+DAEMON_NOT_READY = Reason("DaemonNotReady", "A daemon answers that it is not ready.", SEE_DAEMON)
+MESH_AGENT_UNREACHABLE = Reason(
+    "MeshAgentUnreachable",
+    "Warning: a service mesh's node agent does not answer. Pods outside the mesh still start.",
+    "See whether the mesh's CNI pod on this node is running, and read its log.",
+    only_a_risk=True,
+)
+TARGET_NOT_ALLOWED = Reason(
+    "TargetNotAllowed",
+    "A probe's address is not this node's.",
+    "Add it to probes.allowTargets if the probe should reach it.",
+)
+
+
+# For an endpoint that can be off or moved: the result while it is silent and has never answered here.
+IfNeverSeen = Literal["fail", "warn", "skip"]
+
+# Keys that several kinds of probe share.
+CaFile = Annotated[
+    Text | None,
+    Meta(
+        description="The host's path of the PEM certificates to trust, in place of the system's. A "
+        "server that they do not vouch for is unknown."
+    ),
+]
+TokenFile = Annotated[
+    Text | None,
+    Meta(
+        description="The host's path of a bearer token, read for each request and sent only to this "
+        "server. Nothing of the answer is then quoted. A missing or refused token is "
+        "unknown."
+    ),
+]
+IfNeverSeenKey = Annotated[
+    IfNeverSeen,
+    Meta(
+        description="For an endpoint that can be turned off or moved. With `warn` or `skip`, silence "
+        'fails a node only where the endpoint has answered before. An answer of "not '
+        'ready" always fails.'
+    ),
+]
+
+
+class SocketProbe(Section, frozen=True):
+    """A unix socket (`path`) or a TCP `port` accepts a connection. Given both, either will do."""
+
+    path: Annotated[Text | None, Meta(description="The host's path of a unix socket.")] = None
+    host: Annotated[
+        Text,
+        Meta(description="An address of this node, or one that the operator lists in `probes.allowTargets`."),
+    ] = "127.0.0.1"
+    port: Annotated[Port | None, Meta(description="A TCP port: a number or a fact.")] = None
+    host_network: Annotated[
+        bool,
+        Meta(
+            description="The daemon is on the host's network. If the socket's directory is not mounted, "
+            "it is then looked for by file name in the kernel's table."
+        ),
+    ] = False
+    grpc: Annotated[
+        bool,
+        Meta(
+            description="The server must also reply to HTTP/2's greeting, which a frozen one does not. "
+            "For its health service, use the kind `grpc`."
+        ),
+    ] = False
+    if_never_seen: IfNeverSeenKey = "fail"
+
+    def __post_init__(self) -> None:
+        if not (self.path or self.port):
+            raise ValueError("give path or port")
+        check_path("path", self.path)
+
+    def flaw(self) -> str:
+        return flaws.of_one_file("path", self.path)
+
+
+def targets_of(
+    context: Context, path: str | None, host: str, port: int | str | None, if_never_seen: IfNeverSeen
+) -> dict[str, tuple[str, str, int]]:
+    """By a name for messages: a socket's path, or else a host and a port."""
+    targets = {}
+    if path := context.expand(path or ""):
+        targets[path] = (path, "", 0)
+    if (number := context.number(port)) is not None:
+        if flaw := flaws.of_number("port", number, 1, 65535):
+            raise Done(PROBE_INVALID.unknown(flaw))
+        host = context.expand(host).strip("[]")
+        require_allowed(context, host, if_never_seen)
+        for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
+            targets[f"{address} port {number}"] = ("", address, number)
+    if not targets:
+        raise Done(skipped("this node has neither the path nor the port", "FactMissing"))
+    return targets
+
+
+def check_credentials(ca_file: str | None, token_file: str | None, insecure: bool) -> None:
+    for key, path in (("caFile", ca_file), ("tokenFile", token_file)):
+        check_path(key, path)
+        if flaw := flaws.of_one_file(key, path):
+            raise ValueError(flaw)
+    if ca_file and insecure:
+        raise ValueError("insecure: give caFile or insecure, not both")
+
+
+def credentials_of(context: Context, *texts: str | None) -> CredentialFiles:
+    return CredentialFiles(*(context.expand(text or "") for text in texts))
+
+
+def socket(context: Context, probe: SocketProbe) -> Result:
+    targets = targets_of(context, probe.path, probe.host, probe.port, probe.if_never_seen)
+    endpoint = " or ".join(targets)
+    refusals: dict[str, str] = {}
+    hidden = None
+    for name, target in targets.items():
+        try:
+            reply = context.host.connect(*target, context.timeout, context.pace, probe.grpc)
+        except Unreadable as error:
+            if error.reason != NOT_MOUNTED:
+                raise
+            if not probe.host_network:
+                hidden = error
+                continue
+            # By file name alone, as a daemon binds its socket by the path that its own container has.
+            reply = context.host.listening(posixpath.basename(name), context.pace)
+        if reply.ok:
+            return by_history(context, endpoint, probe.if_never_seen, passed(f"{name} accepts connections"))
+        refusals[name] = reply.error
+    if hidden:
+        raise hidden
+    message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
+    return by_history(
+        context, endpoint, probe.if_never_seen, DAEMON_UNREACHABLE.failed(message, refused=refusals)
+    )
+
+
+def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result) -> Result:
+    """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
+    if if_never_seen == "fail":
+        return result
+    # What is remembered is written to the Node.
+    endpoint = context.handled.strike(endpoint)
+    if result.grade is Grade.PASS:
+        context.host.remember(Subject.ENDPOINT, endpoint)
+    if result.grade is not Grade.FAIL or context.host.has_seen_working(Subject.ENDPOINT, endpoint):
+        return result
+    message = f"{result.message}; it has never answered here, and may be turned off"
+    # What is turned off refuses. What takes the connection and hangs is there, and in trouble.
+    if if_never_seen == "skip" and TIMED_OUT not in result.message:
+        return skipped(message)
+    return replace(result, grade=Grade.WARN, message=message, vouches=False)
+
+
+def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "fail") -> None:
+    if host == "localhost" or any(_allows(entry, host) for entry in context.settings.probes.allow_targets):
+        return
+    if is_address(host):
+        # IPVS puts every Service address on a local link, from where it leads to other nodes.
+        holders = [one for one in context.host.holders(host) if one.link != "kube-ipvs0"]
+        if ip_address(host).is_loopback or holders:
+            return
+    message = f"{host} is not an address of this node, and was not tried"
+    # An endpoint that may be elsewhere is no cause for Unknown, as when the Node's address is behind NAT.
+    optional = if_never_seen != "fail"
+    raise Done(skipped(message, TARGET_NOT_ALLOWED.code) if optional else TARGET_NOT_ALLOWED.unknown(message))
+
+
+def _allows(entry: str, host: str) -> bool:
+    try:
+        return ip_address(host) in ip_network(entry, strict=False)
+    except ValueError:
+        return fnmatchcase(host.lower(), entry.lower())
+
+
+FINDERS = KINDS = [Kind("socket", SocketProbe, socket, liveness=True, slow=True, flaw=SocketProbe.flaw)]

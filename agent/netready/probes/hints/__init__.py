@@ -1,0 +1,1 @@
+"""For `netready check` as root: names the firewall rule, filter or policy that drops pod traffic."""

@@ -1,0 +1,112 @@
+"""Walks a packet through firewall chains. It names a rule only where the drop is certain."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from netready.probes.hints.flows import Flow
+
+# `mark` and `next` let the packet go on. `unknown` may do anything.
+Action = Literal["accept", "drop", "return", "jump", "goto", "mark", "next", "unknown"]
+# Told whether the packet may have been marked. None where the rule tests what cannot be known.
+Matcher = Callable[[Flow, bool], bool | None]
+
+_HOOKS = {
+    "input": ("prerouting", "input"),
+    "forward": ("prerouting", "forward", "postrouting"),
+    "output": ("output", "postrouting"),
+}
+_MOST_STEPS = 200_000
+
+
+@dataclass(frozen=True)
+class FirewallRule:
+    text: str
+    matches: Matcher
+    action: Action
+    target: str = ""
+
+
+@dataclass
+class FirewallChain:
+    hook: str = ""
+    # The words for its policy, if that is to drop.
+    drops: str = ""
+    rules: list[FirewallRule] = field(default_factory=list)
+
+
+@dataclass
+class Table:
+    name: str
+    families: tuple[int, ...]
+    chains: dict[str, FirewallChain] = field(default_factory=dict)
+
+
+def all_of(answers: Iterable[bool | None]) -> bool | None:
+    found = set(answers)
+    return False if False in found else None if None in found else True
+
+
+def any_of(answers: Iterable[bool | None]) -> bool | None:
+    return unless(True, all_of(unless(True, answer) for answer in answers))
+
+
+def unless(negated: bool, answer: bool | None) -> bool | None:
+    return None if answer is None else answer != negated
+
+
+def link_is(name: str | None, pattern: str, wildcard: str) -> bool | None:
+    if name is None:
+        return None
+    return name.startswith(pattern[:-1]) if pattern.endswith(wildcard) else name == pattern
+
+
+def droppers(tables: list[Table], packet: Flow) -> Iterator[tuple[Table, str]]:
+    """Every base chain has its own say, so each table that drops the packet is named."""
+    walks = [
+        (_Walk(table, packet), chain)
+        for table in tables
+        for chain in table.chains.values()
+        if packet.family in table.families and chain.hook in _HOOKS[packet.hook]
+    ]
+    # The first pass finds out whether any chain marks the packet.
+    for walk, chain in walks:
+        walk.through(chain, certain=True)
+    marked = any(walk.marked for walk, _ in walks)
+    for first, chain in walks:
+        walk = _Walk(first.table, packet, marked)
+        if (dropper := walk.through(chain, certain=True) or chain.drops) and not walk.may_pass:
+            yield walk.table, dropper
+
+
+@dataclass
+class _Walk:
+    table: Table
+    packet: Flow
+    marked: bool = False
+    may_pass: bool = False
+    steps: int = 0
+
+    def through(self, chain: FirewallChain, certain: bool) -> str:
+        """The rule that drops the packet. `certain` says that the packet is sure to have got here."""
+        for rule in chain.rules:
+            self.steps += 1
+            if self.steps > _MOST_STEPS:
+                self.may_pass = True
+                break
+            matches = rule.matches(self.packet, self.marked)
+            if matches is False:
+                continue
+            if dropper := self._apply(rule, certain and bool(matches)):
+                return dropper
+            if matches and rule.action in ("accept", "drop", "return", "goto"):
+                break
+            certain &= rule.action not in ("return", "goto")
+        return ""
+
+    def _apply(self, rule: FirewallRule, certain: bool) -> str:
+        self.marked |= rule.action in ("mark", "unknown")
+        self.may_pass |= rule.action in ("accept", "unknown")
+        if rule.action in ("jump", "goto"):
+            return self.through(self.table.chains.get(rule.target, FirewallChain()), certain)
+        return rule.text if rule.action == "drop" and certain else ""

@@ -1,0 +1,71 @@
+"""Which firewall rule stands in the way of pod traffic?"""
+
+import re
+from collections.abc import Iterator
+
+from netready.probes import cures
+from netready.probes.hints import iptables, nftables
+from netready.probes.hints.chains import Table, droppers
+from netready.probes.hints.flows import Flow, Hint, is_within
+from netready.util.commands import joined, on_node, quoted
+
+_ALLOW = "Accept that traffic earlier in this table, in the settings of whatever manages it."
+
+
+def hints(packets: list[Flow]) -> Iterator[Hint]:
+    saved = [table for family in sorted({one.family for one in packets}) for table in iptables.tables(family)]
+    # nft shows the tables of iptables-nft too, but not what their extensions do.
+    known = {
+        f"nft table {'ip' if 4 in table.families else 'ip6'} {table.name.split()[-1]}"
+        for table in saved
+        if "-nft " in table.name and table.chains
+    }
+    tables = [*saved, *(table for table in nftables.tables() if table.name not in known)]
+    for packet in packets:
+        for table, rule in droppers(tables, packet):
+            yield Hint(
+                "firewall",
+                f"the firewall drops {packet.what}",
+                f"{table.name}: {rule}",
+                _remedy(table, rule, packet),
+            )
+    for packet in packets[:1]:
+        yield from _lost_masquerade([one for one in saved if packet.family in one.families], packet.source)
+
+
+def _remedy(table: Table, rule: str, packet: Flow) -> str:
+    """Only a policy gets a cure. To delete a rule, or accept ahead of it, could open too much."""
+    if table.name.startswith("nft "):
+        return joined(_ALLOW, on_node("nft -a list table {} {}", *table.name.split(" ", 3)[2:]))
+    tool = _tool(table)
+    if packet.protocol == "udp":
+        matches = [f"-p udp --dport {packet.port}"]
+    else:
+        matches = [f"{side} {packet.pods}" for side in ("-s", "-d") if packet.pods]
+    if not rule.startswith("-P ") or not matches:
+        return joined(_ALLOW, cures.all_of([f"{tool} -S"]))
+    accepts = [f"{tool} -A {quoted(rule.split()[1])} {match} -j ACCEPT" for match in matches]
+    return joined(_ALLOW, "Until then, this lets it through from anywhere.", cures.all_of(accepts))
+
+
+def _tool(table: Table) -> str:
+    """The start of a command for a table of iptables."""
+    return " ".join(map(quoted, table.name.split()))
+
+
+def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
+    """A chain that would masquerade pods, and that no rule jumps to."""
+    lost = []
+    for table in tables:
+        targets = {rule.target for chain in table.chains.values() for rule in chain.rules}
+        for name, chain in table.chains.items():
+            rules = (rule.text for rule in chain.rules if rule.target in ("MASQUERADE", "SNAT"))
+            if any(is_within(pod, cidr) for text in rules for cidr in re.findall(r"(?<!!) -s (\S+)", text)):
+                if chain.hook or name in targets:
+                    return
+                lost.append((table, name))
+    for table, name in lost:
+        message = "nothing jumps to the chain that masquerades pods, so they may not get out of the cluster"
+        jump = cures.all_of([f"{_tool(table)} -A POSTROUTING -j {quoted(name)}"])
+        remedy = joined("Put the jump back, and find what flushes POSTROUTING.", jump)
+        yield Hint("firewall", message, f"{table.name}: -N {name}", remedy)

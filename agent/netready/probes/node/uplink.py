@@ -1,0 +1,231 @@
+"""Is the node itself on the network?"""
+
+from ipaddress import ip_address, ip_network
+
+from netready.host.facts import Route
+from netready.host.memory import Subject
+from netready.model import Reason, Result, family_of, passed, skipped
+from netready.probes import cures
+from netready.probes.context import Context, if_recorded
+from netready.probes.routing.routes import ELSEWHERE, for_dead_link
+from netready.util.commands import joined, on_node
+from netready.util.text import listed
+
+_FIX_ROUTES = (
+    "Restore the node's default route, or its route to that range, in the host's network configuration."
+)
+
+LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", joined("Set it up.", cures.set_link("lo", "up")))
+NODE_ADDRESS_MISSING = Reason(
+    "NodeAddressMissing",
+    "The Node's address is on no link.",
+    "Look in DHCP and the host's network configuration for why {address:the address} went. If the address "
+    "has changed, restart the kubelet.",
+)
+NODE_ADDRESS_ELSEWHERE = Reason(
+    "NodeAddressElsewhere",
+    "Warning: the Node's address is on no link, but may be translated to one that is.",
+    "Nothing, if the node is behind NAT. Otherwise set the kubelet's --node-ip to {address:the node's own "
+    "address}.",
+)
+UPLINK_DOWN = Reason(
+    "UplinkDown",
+    "The link with the node's address is down or has no carrier.",
+    "Check the cable, port or bond of {link:that link}.",
+)
+API_SERVER_UNROUTABLE = Reason(
+    "APIServerUnroutable", "No live route leads to any address of the API server.", _FIX_ROUTES
+)
+SERVICE_RANGE_UNROUTABLE = Reason(
+    "ServiceRangeUnroutable",
+    "No route covers the Service range. Only a warning for the second family.",
+    f"{_FIX_ROUTES} Any route will do: kube-proxy rewrites the address, but only once the kernel has one.",
+)
+HOST_TRAFFIC_DIVERTED = Reason(
+    "HostTrafficDiverted",
+    "The node's traffic to its gateway, the API server or most peers goes into a pod link.",
+    "Move the pod range clear of the node network, or tell the host's network manager to leave pod "
+    "links alone.",
+)
+IPV6_DEFAULT_ROUTE_LOST = Reason(
+    "IPv6DefaultRouteLost",
+    "Warning: forwarding has made the uplink ignore router advertisements.",
+    "Set accept_ra=2 on {link:the uplink}.",
+)
+
+
+def loopback(context: Context) -> Result:
+    """The link `lo` is up."""
+    link = context.host.link("lo")
+    if link and link.up:
+        return passed("lo is up")
+    return LOOPBACK_DOWN.failed("the link lo is down", link="lo")
+
+
+def node_address(context: Context) -> Result:
+    """The Node's internal address is on a link that is up and has carrier."""
+    # A cloud lists the address of every attached interface, so one that works is enough.
+    addresses = context.of_family(context.node.addresses)
+    if not addresses:
+        return skipped(f"the Node reports no internal IPv{context.family} address")
+    held = [one for ip in addresses for one in context.host.holders(ip) if one.usable]
+    links = [link for one in held if (link := context.host.link(one.link))]
+    for one in held:
+        context.host.remember(Subject.ADDRESS, one.ip)
+    for link in links:
+        if link.up and link.carrier:
+            return passed(f"the node's address is on {link.name}", addresses=addresses)
+    if not links:
+        message = f"the node's address {addresses[0]} is on no link"
+        if own := if_recorded(lambda: _behind_nat(context, addresses), ""):
+            message += f"; it may be translated to {own}"
+            return NODE_ADDRESS_ELSEWHERE.about(address=own).warned(message, addresses=addresses)
+        return (
+            NODE_ADDRESS_MISSING.about(address=addresses[0])
+            .then(on_node("ip -brief address"))
+            .failed(message, addresses=addresses)
+        )
+    link = links[0]
+    message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
+    reason = UPLINK_DOWN.about(link=link.name).then(cures.show_link(link.name))
+    if not link.up:
+        routes = "Its routes went with it, so apply the host's network configuration again."
+        reason = UPLINK_DOWN.with_remedy("Set it up.", cures.set_link(link.name, "up"), routes)
+    return reason.failed(message, link=link.name, up=link.up, carrier=link.carrier)
+
+
+def _behind_nat(context: Context, missing: list[str]) -> str:
+    """The node's real address, if the Node's may be a router's for it.
+
+    One that the node has held is not, nor one on its own subnet, for which its neighbours ask by ARP.
+    """
+    host = context.host
+    if any(host.has_seen_working(Subject.ADDRESS, ip) for ip in missing):
+        return ""
+    if any(not hop.gateway for ip in missing for hop in host.route(ip).live_hops):
+        return ""
+    ways_out = [*missing, *context.of_family(host.cluster().api_addresses)]
+    links = [hop.link for ip in ways_out for hop in host.route(ip).live_hops]
+    held = context.of_family(tuple(one.ip for link in links for one in host.addresses(link) if one.usable))
+    return next((ip for ip in held if not ip_address(ip).is_link_local), "")
+
+
+def _is_service(context: Context, ip: str) -> bool:
+    return any(
+        ip_address(ip) in ip_network(cidr, strict=False) for cidr in context.host.cluster().service_cidrs
+    )
+
+
+def api_server_route(context: Context) -> Result:
+    """The node has a live route to the API server."""
+    routes = {ip: context.host.route(ip) for ip in context.host.cluster().api_addresses}
+    if not routes:
+        return skipped("the API server's address is not known")
+    if any(route.usable or (route.found and _is_service(context, ip)) for ip, route in routes.items()):
+        return passed("the API server is routable")
+    found = {ip: str(route) for ip, route in routes.items()}
+    first = min(routes)
+    covering = on_node(f"ip -{family_of(first)} route show table all match {{}}", first)
+    reason = for_dead_link(API_SERVER_UNROUTABLE, routes[first]).then(covering)
+    return reason.failed(f"no live route to the API server at {listed(routes)}", routes=found)
+
+
+def service_route(context: Context) -> Result:
+    """The node has a route for the Service range."""
+    configured = context.settings.cluster.service_cidrs
+    cidrs = context.host.cluster().service_cidrs if configured == "auto" else configured
+    own = context.of_family(cidrs)
+    if not own:
+        return skipped(f"no IPv{context.family} Service range is known")
+    # The first address of the first range is the API server's, which every cluster has.
+    network = ip_network(own[0], strict=False)
+    route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
+    # The address is rewritten and routed again, so a route on a link without carrier will do.
+    if route.found:
+        return passed(f"the Service range {own[0]} is routable", route=str(route))
+    # It has no command. A route for this range alone would lift the taint while the default route is missing.
+    reason = SERVICE_RANGE_UNROUTABLE
+    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
+    grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
+    return grade(f"no route covers the Service range {own[0]}", route=str(route))
+
+
+def _for_diversion(context: Context, route: Route) -> Reason:
+    link = if_recorded(lambda: context.host.link(route.hops[0].link), None)
+    is_a_pods = any(one.subnet.overlaps(ip_network(route.prefix)) for one in context.cni.ranges())
+    # A route to the bridge, into a tunnel or to a pod's own address is the CNI's, and pods need it.
+    if (
+        link
+        and link.kind == "veth"
+        and not (is_a_pods and route.length)
+        and (cure := cures.delete_route(context, route))
+    ):
+        return HOST_TRAFFIC_DIVERTED.then("If a network manager added that route, delete it.", cure)
+    return HOST_TRAFFIC_DIVERTED
+
+
+def hijacked_routes(context: Context) -> Result:
+    """The node's own traffic is not routed into a pod link.
+
+    Pod routes that cover the node network, or a network manager that has adopted pod links.
+    """
+    host, node = context.host, context.host.node()
+    default = host.route(ELSEWHERE[context.family])
+    # Whatever its name, a link with the node's address or its gateway is an uplink.
+    uplinks = {one.link for ip in (node.addresses if node else ()) for one in host.holders(ip)}
+    uplinks |= {hop.link for hop in default.hops if hop.gateway}
+
+    def diverted(ips: list[str]) -> dict[str, str]:
+        routes = {ip: host.route(ip) for ip in ips}
+        return {
+            ip: str(route)
+            for ip, route in routes.items()
+            if route.live_hops
+            and all(context.is_pod_link(h.link) and h.link not in uplinks for h in route.live_hops)
+        }
+
+    gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
+    # Some CNIs route Services into a link of their own, and the API server's is one of them.
+    api = [ip for ip in context.of_family(host.cluster().api_addresses) if not _is_service(context, ip)]
+    peers = [ip for peer in context.serving_peers() for ip in context.of_family(peer.addresses)[:1]]
+    lost_api, lost_peers = diverted(api), diverted(peers)
+    found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
+    if not found:
+        return passed("the node's own traffic stays off the pod links")
+    # Routes through a gateway name their link, so they go on working when its own address is diverted.
+    serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
+    ip, route = next(iter(found.items()))
+    where = "other networks" if ip == ELSEWHERE[context.family] else ip
+    message = f"the node's traffic to {where} goes into a pod link: {route}"
+    reason = _for_diversion(context, host.route(ip))
+    grade = reason.failed if serious and node else reason.warned
+    return grade(message, routes=found)
+
+
+def ipv6_default_route(context: Context) -> Result:
+    """Warns if the IPv6 default route is gone where one is expected."""
+    host = context.host
+    if host.route(ELSEWHERE[6]).found:
+        return passed("there is an IPv6 default route")
+    links = [one.link for ip in context.of_family(context.node.addresses) for one in host.holders(ip)]
+    for link in links:
+        if (
+            host.sysctl(f"net/ipv6/conf/{link}/accept_ra"),
+            host.sysctl(f"net/ipv6/conf/{link}/forwarding"),
+        ) == ("1", "1"):
+            message = (
+                f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
+            )
+            cure = cures.set_sysctls(2, f"net/ipv6/conf/{link}/accept_ra")
+            return IPV6_DEFAULT_ROUTE_LOST.about(link=link).then(cure).warned(message, link=link)
+    return passed("there is no IPv6 default route, and none is expected")
+
+
+BUILTINS = {
+    "loopback": loopback,
+    "node-address": node_address,
+    "api-server-route": api_server_route,
+    "service-route": service_route,
+    "hijacked-routes": hijacked_routes,
+    "ipv6-default-route": ipv6_default_route,
+}

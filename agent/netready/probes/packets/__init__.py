@@ -1,0 +1,1 @@
+"""Probes that judge what the canary and the trial pods have measured."""

@@ -1,0 +1,150 @@
+"""Judges what the canary finds beyond its peers: a Service, DNS, an external server, and masquerading."""
+
+import re
+
+from netready.host.facts import Pace, Reply
+from netready.host.memory import Subject
+from netready.model import Reason, Result, family_of, passed, skipped
+from netready.names import MEMORY_ANNOTATION
+from netready.probes import cures
+from netready.probes.context import Context
+from netready.probes.packets.canary import reporting, undecided
+from netready.proof.reports import Dependency, Observed
+from netready.util.commands import on_node, with_kubectl
+
+SERVICE_UNREACHABLE = Reason(
+    "ServiceUnreachable",
+    "The canary cannot connect to a Service. A warning unless its peers can. Nobody is blamed for 90 s "
+    "after a failure that the peers shared.",
+    "See whether kube-proxy, or what replaces it, works on this node.",
+)
+DNS_FAILING = Reason(
+    "DNSFailing",
+    "The canary cannot resolve a cluster name. A warning unless its peers can. It takes two such peers.",
+    "Look at cluster DNS, and at any DNS cache on this node.",
+)
+EXTERNAL_UNREACHABLE = Reason(
+    "ExternalUnreachable",
+    "The canary cannot connect to the server that canary.external names. A warning unless its peers can.",
+    "Look for a firewall on the way out, and at this node's masquerade rules.",
+)
+MASQUERADE_MISSING = Reason(
+    "MasqueradeMissing",
+    "Packets from this node's pods leave the pod network with their own address, and the peers' do not. "
+    "Only a warning. A pool of nodes may be routed on purpose.",
+    "Restart the CNI's pod on this node, or whatever writes its masquerade rules.",
+)
+
+DEPENDENCIES = {
+    "service": (SERVICE_UNREACHABLE, "connect to"),
+    "dns": (DNS_FAILING, "resolve"),
+    "external": (EXTERNAL_UNREACHABLE, "connect to"),
+}
+_NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
+
+
+def dependency(context: Context, name: str) -> Result:
+    view = reporting(context)
+    found: Dependency | None = getattr(view.observed, name)
+    if found is None:
+        return skipped("the canary has no such target")
+    if found.state == "trying":
+        return undecided(context, view, f"the canary is still trying {found.target}")
+    reason, verb = DEPENDENCIES[name]
+    if found.state == "ok":
+        return passed(f"a pod can {verb} {found.target}")
+    reason, cause = reason.then(_where_to_look(context, name)), ""
+    if found.endpoint_answers:
+        cause = "; it reaches the Service's endpoint directly"
+    elif name != "dns" and _unmasqueraded(view.observed):
+        cause, reason = f"; {_NOT_MASQUERADED}", reason.with_remedy(MASQUERADE_MISSING.remedy)
+    if found.peers_succeed:
+        message = f"a pod here cannot {verb} {found.target}, though its peers can{cause}"
+        return reason.failed(message, target=found.target)
+    return reason.warned(f"a pod cannot {verb} {found.target}{cause}", target=found.target)
+
+
+def _where_to_look(context: Context, name: str) -> str:
+    if name == "service":
+        return cures.log_of(context, cures.KUBE_PROXY)
+    if name == "dns":
+        return with_kubectl("kubectl get pod -A -l {} -o wide", "k8s-app in (kube-dns,node-local-dns)")
+    return on_node("iptables-save -t nat | grep -e MASQUERADE -e SNAT")
+
+
+def masquerade(context: Context) -> Result:
+    """It only warns, since a pool of nodes may be routed on purpose."""
+    observed = reporting(context).observed
+    if families := _unmasqueraded(observed):
+        return MASQUERADE_MISSING.warned(f"over {' and '.join(families)}, {_NOT_MASQUERADED}")
+    if any(one.masqueraded for one in observed.peers):
+        return passed("a pod's packets to other nodes are masqueraded")
+    return skipped("no masquerading is seen between these nodes")
+
+
+def _unmasqueraded(observed: Observed) -> list[str]:
+    known = [one for one in observed.peers if one.small == "ok" and one.masqueraded is not None]
+    by_family = {
+        family: [one for one in known if family_of(one.target.address) == family] for family in (4, 6)
+    }
+    return [
+        f"IPv{family}"
+        for family, peers in by_family.items()
+        if not any(one.masqueraded for one in peers)
+        and sum(one.peer_masqueraded for one in peers) * 2 > len(peers)
+    ]
+
+
+# MERGED: Asks kube-proxy, where there is one, whether it keeps its rules up to date.
+#
+# Old rules go on carrying the canary's packets, so those cannot show that it has stopped.
+
+
+_PORT = 10256
+_USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
+_SEEN = (Subject.KUBE_PROXY, "")
+_READ_LOG = "Read the log of kube-proxy on this node."
+_FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
+_NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
+
+KUBE_PROXY_UNHEALTHY = Reason(
+    "KubeProxyUnhealthy",
+    "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
+    "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
+    f"{_READ_LOG} {_FORGET}",
+)
+
+
+def health(context: Context) -> Result:
+    reporting(context)
+    # /healthz also fails on a node that is being deleted, but before Kubernetes 1.28 there is no other.
+    reply = _ask(context, "livez")
+    if reply.status == 404:
+        reply = _ask(context, "healthz")
+    if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
+        context.host.remember(*_SEEN)
+        return passed("kube-proxy says that it is healthy")
+    if reply.status == 503 and "lastUpdated" in reply.body:
+        context.host.remember(*_SEEN)
+        return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, cures.log_of(context, cures.KUBE_PROXY)).failed(
+            "kube-proxy says that it has not applied the latest changes to Services"
+        )
+    if reply.error and _SEEN in context.host.memory().seen:
+        return _gone(context).failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
+    return skipped(f"no kube-proxy has been seen on port {_PORT}")
+
+
+def _gone(context: Context) -> Reason:
+    log, forget = cures.log_of(context, cures.KUBE_PROXY), cures.drop_annotation(context, MEMORY_ANNOTATION)
+    return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, log, _FORGET, forget)
+
+
+def _ask(context: Context, route: str) -> Reply:
+    # It takes kube-proxy a minute to call itself unhealthy, so there is no hurry while all is well.
+    usual = min(_USUAL_PAUSE, float(context.settings.timing.resync))
+    soon = min(_SHORT_PAUSE, usual)
+    # Each answer holds the time and so counts as a change. A kube-proxy not yet seen may be starting.
+    pace = Pace(usual, usual, soon) if _SEEN in context.host.memory().seen else Pace(soon, usual, usual)
+    return context.host.http(
+        f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace
+    )

@@ -1,0 +1,334 @@
+"""The keys of a profile's `peerRoutes` probe."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from msgspec import Meta
+
+from netready.cni.hostlocal import IPNetwork
+from netready.host.facts import MAIN_TABLE, Hop, Route
+from netready.model import Node, Reason, family_of
+from netready.probes import cures
+from netready.probes.context import Context, address_in, if_recorded
+from netready.probes.routing.peer_losses import (
+    PEER_ADDRESS_SHARED,
+    PEER_ENTRIES_WRONG,
+    PEER_ROUTES_MISSING,
+    PEERS_NOT_ON_LINK,
+    PEERS_ON_OTHER_OVERLAY,
+    TUNNEL_MISMATCH,
+    Loss,
+)
+from netready.probes.routing.pods import pod_source
+from netready.probes.routing.routes import for_dead_link
+from netready.profiles import flaws
+from netready.profiles.template import MissingFact
+from netready.profiles.values import Section, Text, is_pattern
+from netready.util.addresses import parse_address, parse_range
+from netready.util.commands import filled
+
+
+class Tunnel(Section, frozen=True):
+    """The tunnel that carries pod traffic to a peer."""
+
+    link: Annotated[Text, Meta(description="The tunnel's name, or a pattern.")]
+    any_gateway: Annotated[
+        bool,
+        Meta(
+            description="Any route into the tunnel will do. Otherwise its gateway must be the peer's "
+            "address, or lie in the peer's range."
+        ),
+    ] = False
+    mac: Annotated[
+        Text | None,
+        Meta(
+            description="The MAC of the peer's end of a VXLAN tunnel, as a fact of the peer. The "
+            "neighbour and FDB entries for it are then checked."
+        ),
+    ] = None
+    remote: Annotated[
+        Text | None, Meta(description="The address to which the FDB entry for `mac` must lead.")
+    ] = None
+    vni: Annotated[
+        Text | None,
+        Meta(
+            description="The VXLAN id that the peer listens for, which must be the link's. It is checked "
+            "only with `mac`."
+        ),
+    ] = None
+
+
+class Backend(Section, frozen=True):
+    """How this node and a peer each say that they carry pod traffic."""
+
+    own: Annotated[Text, Meta(description="The fact that names this node's backend.")]
+    peer: Annotated[Text, Meta(description="The fact that names a peer's.")]
+
+
+class PeerRoutesProbe(Section, frozen=True):
+    """Packets for the pods of sampled peers are sent to those peers. It fails if most of them are lost, and
+    warns for fewer.
+    """
+
+    to: Annotated[
+        Text,
+        Meta(
+            description="A peer's pod range. `any` is for ranges that no Node shows: some route must then "
+            "lead to a neighbour, or the probe warns."
+        ),
+    ] = "${peer.podCIDR}"
+    needs: Annotated[
+        Text | None,
+        Meta(
+            description="A fact that a peer must have to be judged, such as an annotation that your "
+            "daemon writes."
+        ),
+    ] = None
+    via: Annotated[
+        Text | None, Meta(description="An address that a peer advertises, besides those of its Node.")
+    ] = None
+    direct: Annotated[bool, Meta(description="A route whose gateway is the peer counts.")] = True
+    router: Annotated[
+        bool, Meta(description="A route to any gateway counts, as routers may carry pod traffic.")
+    ] = False
+    on_link_only: Annotated[bool, Meta(description="Peers behind a gateway need no route.")] = False
+    optional: Annotated[
+        bool,
+        Meta(
+            description="Missing routes only warn until such routes have been seen on this node, as the "
+            "CNI can be set up to add none."
+        ),
+    ] = False
+    tunnel: Annotated[Tunnel | None, Meta(description="A route into this tunnel counts.")] = None
+    backend: Annotated[
+        Backend | None, Meta(description="Two facts that must agree, unless the peer is routed directly.")
+    ] = None
+
+    def flaw(self) -> str:
+        if self.tunnel:
+            return flaws.of_link("tunnel.link", self.tunnel.link) or (
+                (flaw := flaws.of_mac(self.tunnel.mac)) and f"tunnel.{flaw}"
+            )
+        if not (self.direct or self.router or self.to == "any"):
+            return "direct: false leaves no way to a peer; give tunnel or router"
+        return ""
+
+
+# MERGED: Follows the route to one peer's pods: directly, through a tunnel or by a router.
+
+
+_TUNNEL_KINDS = {
+    *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
+    *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
+}
+# By family. A VPN that takes a range this wide, such as 10.0.0.0/8, is not there for the pods.
+_WIDEST_OVERLAY = {4: 9, 6: 17}
+
+
+def leads_straight_to(context: Context, route: Route, peer: Node, via: str | None) -> bool:
+    addresses = {*peer.addresses, context.expand(via or "", peer).partition("/")[0]} - {""}
+    return any(hop.gateway in addresses for hop in route.live_hops)
+
+
+def other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss | None:
+    if not probe.backend:
+        return None
+    own, theirs = context.expand(probe.backend.own), context.expand(probe.backend.peer, peer)
+    if own == theirs:
+        return None
+    # A direct route that is left from before the change goes on working.
+    route = context.host.route(address_in(context.expand(probe.to, peer)), *pod_source(context))
+    if leads_straight_to(context, route, peer, probe.via):
+        return None
+    return Loss(TUNNEL_MISMATCH, f"{peer.name} uses the backend {theirs}, and this node {own}")
+
+
+def gateways_to(context: Context, peer: Node) -> set[str]:
+    """It holds the empty string if the peer is on one of the node's links."""
+    routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
+    return {hop.gateway for route in routes for hop in route.live_hops}
+
+
+def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
+    to = context.expand(probe.to, peer)
+    advertised = [context.expand(probe.via, peer).partition("/")[0]] if probe.via else []
+    addresses = {parse_address(text) for text in (*advertised, *peer.addresses)}
+    route = context.host.route(address_in(to), *pod_source(context))
+    for text in advertised:
+        if context.host.holders(text):
+            return Loss(
+                PEER_ADDRESS_SHARED.about(address=text),
+                f"{peer.name} advertises {text}, which this node holds too",
+            )
+    losses = []
+    for hop in route.live_hops:
+        if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
+            losses.append(_through_tunnel(context, probe.tunnel, peer, to, hop))
+        elif probe.direct and hop.gateway and parse_address(hop.gateway) in addresses:
+            losses.append(None)
+        else:
+            losses.append(
+                _through_overlay(context, probe, to, route, hop)
+                or _through_other(context, probe, peer, peers, to, route, hop)
+            )
+    if not losses:
+        losses = [Loss(_for_leftover(context, route), f"for {to} the kernel finds {route}")]
+    # With several hops, one that is right carries some of the traffic; the rest may be routers.
+    loss = None if None in losses else losses[0]
+    if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
+        return if_recorded(lambda: _with_cure(context, probe, peer, to, route, loss), loss)
+    return loss
+
+
+def _for_leftover(context: Context, route: Route) -> Reason:
+    reason = for_dead_link(PEER_ROUTES_MISSING, route)
+    # A route through a gateway is the CNI's or the default one, and is needed once the link is back.
+    is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
+    return reason.then(cures.delete_route(context, route)) if is_leftover else reason
+
+
+def _with_cure(
+    context: Context, probe: PeerRoutesProbe, peer: Node, to: str, route: Route, loss: Loss
+) -> Loss:
+    if route.kind == "unicast" and route.table != MAIN_TABLE:
+        words = (
+            f"A policy rule sends pod traffic to table {route.table}. Remove it, or put main's routes first."
+        )
+        return replace(loss, reason=loss.reason.with_remedy(words, cures.prefer_main(context, route.table)))
+    network = parse_range(to)
+    # A narrower route would still win. Behind a router, the CNI's own route is not known.
+    if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
+        return loss
+    return replace(loss, cure=_as_the_cni_routes(context, probe, peer, network))
+
+
+def _as_the_cni_routes(
+    context: Context, probe: PeerRoutesProbe, peer: Node, network: IPNetwork
+) -> tuple[str, ...]:
+    """Empty unless the profile leaves only one way in which the CNI can route that peer."""
+    tunnel = probe.tunnel
+    address = context.expand(probe.via or "${peer.ip:-}", peer).partition("/")[0]
+    if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
+        return ()
+    if tunnel and (mac := _if_published(context, tunnel.mac, peer).lower()):
+        # flannel's VXLAN gives each node the first address of its range.
+        link, gateway = context.expand(tunnel.link), str(network[0])
+        route = filled("ip route replace {} via {} dev {} onlink", network, gateway, link)
+        return cures.pin_neighbour(gateway, mac, link), cures.pin_fdb(mac, link, address), route
+    on_link = any(not hop.gateway for hop in context.host.route(address).live_hops)
+    return (filled("ip route replace {} via {}", network, address),) if probe.direct and on_link else ()
+
+
+def _if_published(context: Context, fact: str | None, peer: Node) -> str:
+    try:
+        return context.expand(fact or "", peer)
+    except MissingFact:
+        return ""
+
+
+def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
+    if tunnel.any_gateway:
+        return None
+    if not tunnel.mac:
+        if hop.gateway and (hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)):
+            return None
+        return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} does not lead to {peer.name}")
+    if not hop.gateway:
+        return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} has no next hop")
+    return _other_vni(context, tunnel, peer, hop.link) or _by_entries(context, tunnel, peer, to, hop)
+
+
+def _other_vni(context: Context, tunnel: Tunnel, peer: Node, name: str) -> Loss | None:
+    theirs = context.expand(tunnel.vni or "", peer)
+    link = if_recorded(lambda: context.host.link(name), None) if theirs else None
+    if link and link.vni and str(link.vni) != theirs:
+        return Loss(
+            TUNNEL_MISMATCH, f"{name} sends with VNI {link.vni}, and {peer.name} listens for {theirs}"
+        )
+    return None
+
+
+def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
+    mac = context.expand(tunnel.mac or "", peer).lower()
+    entry = context.host.neighbour(hop.gateway, hop.link)
+    its_own = hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)
+    if entry and entry.mac != mac and not its_own:
+        # Kilo sends another site's pods to the tunnel address of the node that leads there.
+        return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
+    cure: tuple[str, ...] = ()
+    if its_own and (far_end := _if_published(context, tunnel.remote, peer)):
+        cure = cures.pin_neighbour(hop.gateway, mac, hop.link), cures.pin_fdb(mac, hop.link, far_end)
+    if entry is None or entry.mac != mac:
+        holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
+        return Loss(
+            PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}", cure=cure
+        )
+    remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
+    if not remote or (wanted and parse_address(remote) != parse_address(wanted)):
+        leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
+        return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}", cure=cure)
+    outer = context.host.route(remote)
+    if not outer.usable or outer.leaves_by(hop.link):
+        words = filled("Restore the node's own route to {}, in the host's network configuration.", remote)
+        return Loss(
+            PEER_ROUTES_MISSING.with_remedy(words),
+            f"for the tunnel's far end, {remote}, the kernel finds {outer}",
+        )
+    return None
+
+
+def _through_overlay(
+    context: Context, probe: PeerRoutesProbe, to: str, route: Route, hop: Hop
+) -> Loss | None:
+    """A tunnel that is not the CNI's has a route for the pods. Only packets can show where it leads."""
+    if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
+        return None
+    link = if_recorded(lambda: context.host.link(hop.link), None)
+    if link and link.kind in _TUNNEL_KINDS:
+        return Loss(
+            PEERS_ON_OTHER_OVERLAY, f"{hop.link}, which is not the CNI's, has the route {route}", False
+        )
+    return None
+
+
+def _through_other(
+    context: Context,
+    probe: PeerRoutesProbe,
+    peer: Node,
+    peers: tuple[Node, ...],
+    to: str,
+    route: Route,
+    hop: Hop,
+) -> Loss | None:
+    """The route leads neither to the peer nor into its tunnel. Can a router be carrying it?"""
+    lost = Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
+    exact = route.length >= parse_range(to).prefixlen
+    other_node = any(hop.gateway in other.addresses for other in peers)
+    if probe.router:
+        return lost if context.is_pod_link(hop.link) or (exact and other_node) else None
+    if not probe.direct or not hop.gateway:
+        return lost
+    if other_node:
+        # A mesh sends both the peer's pods and the peer itself through the node that leads to its site.
+        relayed = exact and if_recorded(lambda: hop.gateway in gateways_to(context, peer), False)
+        return (
+            Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} is {route}", certain=False) if relayed else lost
+        )
+    its_gateways = gateways_to(context, peer)
+    own = context.of_family(context.node.addresses)
+    is_general = not route.length or any(parse_address(ip) in parse_range(route.prefix) for ip in own)
+    if is_general:
+        # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
+        tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
+        can_tunnel = is_pattern(tunnel) or (tunnel and context.host.link(tunnel))
+        if its_gateways and "" not in its_gateways and not can_tunnel:
+            return Loss(
+                PEERS_NOT_ON_LINK, f"{peer.name} is behind a gateway, so no direct route to {to} can be added"
+            )
+        return lost
+    if hop.gateway in its_gateways:
+        return None
+    # A router's own route for the pod network, or a neighbour known by its link-local address.
+    by_link_local = parse_address(hop.gateway).is_link_local
+    return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)

@@ -1,0 +1,120 @@
+"""Would a packet for a peer's pod be sent to that peer?"""
+
+import contextlib
+from dataclasses import replace
+from functools import partial
+
+from netready.host.memory import Subject
+from netready.model import Node, Result, passed, skipped
+from netready.probes.context import Context
+from netready.probes.kind import Kind
+from netready.probes.routing.peer_losses import (
+    PEER_ROUTES_MISSING,
+    PEERS_UNAVAILABLE,
+    Judged,
+    Loss,
+    by_majority,
+)
+from netready.probes.routing.peer_paths import PeerRoutesProbe, gateways_to, judge_route, other_backend
+from netready.probes.routing.routes import ELSEWHERE
+from netready.profiles.template import MissingFact
+from netready.util.addresses import parse_range
+from netready.util.text import listed
+
+# Enough to get past the few routes that DHCP and the link's own addresses bring.
+_ROUTES_TO_SEE = 16
+
+
+def routes_of_any_kind(context: Context) -> Result:
+    """With the bridge or ptp plugin: sampled peers' pod ranges are routed to those peers, or to a router."""
+    if context.main and not context.cni.routed_by_reference_plugin:
+        return skipped(f"how {context.main.plugin.type} reaches peers is not known")
+    cidrs = [parse_range(cidr) for cidr in context.of_family(context.node.pod_cidrs)]
+    ranges = context.cni.ranges(context.family)
+    if not any(
+        one.subnet.overlaps(cidr) and one.subnet.prefixlen >= cidr.prefixlen
+        for one in ranges
+        for cidr in cidrs
+    ):
+        return skipped("pod addresses do not come from the node's pod CIDR")
+    return peer_routes(context, PeerRoutesProbe(router=True))
+
+
+def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
+    peers = context.host.peers() if context.node else None
+    if peers is None:
+        return PEERS_UNAVAILABLE.unknown("the other Nodes have not been read from the API server")
+    if probe.to == "any":
+        return _any_route(context, probe)
+    return by_majority(context, partial(_judge_each, probe=probe), peers_announce=probe.optional)
+
+
+def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
+    judged: Judged = {}
+    peers = (*(context.host.peers() or ()), *context.serving_peers())
+    counted = context.counted_peers()
+    for peer in context.serving_peers():
+        try:
+            if not context.expand(probe.needs or "yes", peer):
+                continue
+            loss = other_backend(context, probe, peer) or judge_route(context, probe, peer, peers)
+        except (MissingFact, ValueError):
+            continue  # it does not yet publish what its CNI needs, or publishes nonsense
+        if not loss:
+            context.remember_routed(peer)
+        if not loss or (peer in counted and not _has_died(context, peer, loss)):
+            judged[peer.name] = loss
+    return _excused(context, probe, judged, peers) if probe.optional or probe.on_link_only else judged
+
+
+def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
+    """BGP withdraws a dead peer's routes sooner than its Node stops saying Ready."""
+    return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
+
+
+def _is_remote(context: Context, peer: Node) -> bool:
+    return "" not in gateways_to(context, peer)
+
+
+def _excused(context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]) -> Judged:
+    """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
+    remote = {peer.name for peer in peers if peer.name in judged and _is_remote(context, peer)}
+    if probe.on_link_only:
+        judged = {name: loss for name, loss in judged.items() if not (loss and name in remote)}
+    if not probe.optional:
+        return judged
+
+    # A CNI may add routes for peers on the node's own subnet, and none for the rest. Remember each apart.
+    for kind, names in (("remote", remote & judged.keys()), ("on-link", judged.keys() - remote)):
+        routes = f"IPv{context.family} routes to {kind} peers at {probe.to}"
+        losses = {name: loss for name in names if (loss := judged[name])}
+        if len(losses) * 2 < len(names):
+            context.host.remember(Subject.PEER_ROUTES, routes)
+        elif not context.host.has_seen_working(Subject.PEER_ROUTES, routes):
+            judged |= {name: replace(loss, certain=False) for name, loss in losses.items()}
+    return judged
+
+
+def _any_route(context: Context, probe: PeerRoutesProbe) -> Result:
+    host, links = context.host, set()
+    for peer in context.counted_peers():
+        with contextlib.suppress(MissingFact):
+            if context.expand(probe.needs or "yes", peer):
+                routes = [host.route(ip) for ip in context.of_family(peer.addresses)]
+                links |= {hop.link for route in routes for hop in route.live_hops if not hop.gateway}
+    if not links:
+        return passed("there is no peer on the node's own links")
+    general = {"", *(hop.gateway for hop in host.route(ELSEWHERE[context.family]).hops)}
+    for link in sorted(links):
+        for route in host.routes_out(link, context.family, _ROUTES_TO_SEE):
+            if any(hop.gateway not in general for hop in route.hops):
+                return passed(f"routes on {link} lead to neighbours", route=str(route))
+    message = f"no route on {listed(sorted(links))} leads to another node, so its pods may not be reachable"
+    remedy = "See to the CNI's routing sessions, at both ends. If routers carry pod traffic, all is well."
+    return PEER_ROUTES_MISSING.with_remedy(remedy).warned(message, links=sorted(links))
+
+
+KINDS = [Kind("peer_routes", PeerRoutesProbe, peer_routes, per_peer=True, flaw=PeerRoutesProbe.flaw)]
+
+
+BUILTINS = {"peer-routes": routes_of_any_kind}

@@ -1,0 +1,250 @@
+"""Would a packet for one of this node's pods get there, and would its answer get out?"""
+
+from ipaddress import ip_address, ip_interface, ip_network
+
+from netready.cni.hostlocal import IPNetwork
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, Route, Rule, Unreadable
+from netready.model import Grade, Reason, Result, passed, skipped, untested
+from netready.probes import cures
+from netready.probes.context import Context, address_in
+from netready.probes.node.links import RESTART_CNI
+from netready.probes.routing.pods import sampled_pods
+from netready.probes.routing.routes import ELSEWHERE, rule_missing
+from netready.util.commands import filled, on_node
+
+POD_ROUTE_MISSING = Reason(
+    "PodRouteMissing",
+    "The pod range is not routed to its bridge. A warning for a single pod's route.",
+    "Route {range:the pod range} to {link:the bridge} again, and remove any narrower route inside it.",
+)
+POD_TRAFFIC_DIVERTED = Reason(
+    "PodTrafficDiverted",
+    "A policy rule sends pod traffic elsewhere.",
+    "A VPN or nm-cloud-setup often adds such a rule. Remove it, or put main's routes before those of table "
+    "{table:N}.",
+)
+RANGE_OVERLAPS_LINK = Reason(
+    "RangeOverlapsLink",
+    "Another link's route claims the pod range. A warning unless it would win over the bridge's.",
+    "Move that link's network, often Docker's, off {range:the pod range}. If the route is a leftover, "
+    "delete it.",
+)
+LOOKUP_RULE_MISSING = Reason(
+    "LookupRuleMissing",
+    "No policy rule looks up the local or the main table.",
+    "Add the rule again. If systemd-networkd removed it, set ManageForeignRoutingPolicyRules=no.",
+)
+POD_RULES_MISSING = Reason(
+    "PodRulesMissing",
+    "Warning: a running pod has lost its policy rule.",
+    "Re-create the node's pods. If systemd-networkd removed the rules, set "
+    "ManageForeignRoutingPolicyRules=no.",
+    only_a_risk=True,
+)
+SOURCE_TABLE_EMPTY = Reason(
+    "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI
+)
+SOURCE_RULE_LEAKED = Reason(
+    "SourceRuleLeaked",
+    "Warning: a running pod's address still has an earlier pod's source rule.",
+    "Delete that rule, or the pod is cut off when a new interface takes the table.",
+    only_a_risk=True,
+)
+
+# How the kernel and udev name Ethernet interfaces.
+_INTERFACES = ("eth", "en")
+_ROUTES_TO_SEE = 16
+_NO_POD = untested(passed("there is no pod to reach yet"))
+
+
+def own_range_route(context: Context) -> Result:
+    """The node's own pod range is routed to its bridge, or nothing stands in the way of routes to it."""
+    ranges, host, bridge = context.cni.ranges(context.family), context.host, context.cni.bridge
+    if not context.main or not ranges:
+        return skipped("the node's pod range is not known")
+    one = ranges[0]
+    route = host.route(one.sample)
+    if bridge and route.leaves_by(bridge):
+        return passed(f"{one.subnet} is routed to {bridge}")
+    if (
+        _overrides_main(route, one.sample, host.rules(context.family))
+        and context.cni.routed_by_reference_plugin
+    ):
+        return _diverted(context, str(one.subnet), route)
+    link = host.link(bridge) if bridge else None
+    # A bridge without its address, or without carrier, may have no route yet and still be fine.
+    addressed = bridge and any(
+        ip_interface(held.cidr).network == one.subnet for held in host.addresses(bridge)
+    )
+    ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
+    settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
+    if bridge and addressed and settled and route.kind != "local":
+        narrower = cures.delete_route(context, route) if route.length > one.subnet.prefixlen else ""
+        cure = on_node("ip route replace {} dev {}", one.subnet, bridge)
+        message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
+        return (
+            POD_ROUTE_MISSING.about(range=one.subnet, link=bridge)
+            .then(cure, narrower)
+            .failed(message, range=str(one.subnet), route=str(route))
+        )
+    if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
+        return _claimed(context, one.subnet, route)
+    return passed(f"nothing stands in the way of routes to {one.subnet}")
+
+
+def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
+    """The kernel puts the bridge's route behind an equal one, even if that one's link has no carrier."""
+    # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
+    comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
+    wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
+    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(context, route))
+    grade = reason.failed if wins else reason.warned
+    return grade(f"another route claims the pod range {subnet}: {route}", range=str(subnet), route=str(route))
+
+
+def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
+    """Whether the table that answered comes before the main one, where a pod's route will be put."""
+    if route.kind != "unicast" or route.table in (MAIN_TABLE, LOCAL_TABLE):
+        return False
+    for rule in rules:
+        covers = not rule.destination or ip_address(ip) in ip_network(rule.destination, strict=False)
+        if covers and not rule.mark and not rule.source and rule.table in (MAIN_TABLE, route.table):
+            return rule.table == route.table
+    return False
+
+
+def _diverted(context: Context, pods: str, route: Route) -> Result:
+    message = f"a policy rule sends traffic for {pods} away from this node's pods: {route}"
+    reason = POD_TRAFFIC_DIVERTED.about(table=route.table).then(cures.prefer_main(context, route.table))
+    return reason.failed(message, route=str(route), table=route.table)
+
+
+def pod_routes(context: Context) -> Result:
+    """A sample of the running pods is routed to the links in `podLinks`."""
+    pods = sampled_pods(context)
+    for pod in pods:
+        if pod.ip and not (route := context.host.route(pod.ip)).leaves_by(pod.link):
+            return _diverted(context, pod.ip, route) if route.table != MAIN_TABLE else _unrouted(pod.link)
+    # In a dual-stack cluster a pod may have an address of one family only.
+    if context.family == context.cni.families[0]:
+        for pod in pods:
+            if not pod.ip:
+                return _unrouted(pod.link)
+    return passed("sampled pods are routed") if pods else _NO_POD
+
+
+def _unrouted(link: str) -> Result:
+    return POD_ROUTE_MISSING.with_remedy(
+        filled("Re-create the pod on {}.", link), cures.show_link(link)
+    ).warned(f"no route leads to the pod on {link}", link=link)
+
+
+def policy_rules(context: Context) -> Result:
+    """The policy rules still look up the local and main tables."""
+    rules = context.host.rules(context.family)
+    for name, table, priority in (("local", LOCAL_TABLE, 0), ("main", MAIN_TABLE, 32766)):
+        if rules and not any(rule.table == table for rule in rules) and not _answers(context, table):
+            cure = on_node(f"ip -{context.family} rule add priority {priority} lookup {name}")
+            return rule_missing(
+                f"no IPv{context.family} policy rule looks up the table {name}",
+                rules,
+                LOOKUP_RULE_MISSING.then(cure),
+            )
+    return passed("the local and main tables are looked up")
+
+
+def _answers(context: Context, table: int) -> bool:
+    """Whether lookups reach this table. The kernel may ignore the rules until one has been added."""
+    if table == LOCAL_TABLE:
+        return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
+    route = context.host.route(ELSEWHERE[context.family])
+    return route.usable and route.table == table
+
+
+def pod_rules(context: Context) -> Result:
+    """Warns if sampled running pods have lost their policy rules.
+
+    For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns.
+    """
+    destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
+    pods = [pod for pod in sampled_pods(context) if pod.ip]
+    for pod in pods:
+        if pod.ip not in destinations:
+            return POD_RULES_MISSING.then(cures.pods_here(context)).warned(
+                f"the pod on {pod.link} has lost its policy rule", address=pod.ip
+            )
+    return passed("sampled pods have their policy rules") if pods else _NO_POD
+
+
+def source_tables(context: Context) -> Result:
+    """Each table that a sampled pod's source rule names has a route out.
+
+    A table that a running pod's source rule names must lead somewhere.
+    """
+    rules = context.host.rules(context.family)
+    judged: dict[int, Result] = {}
+    for rule in rules:
+        if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE):
+            continue
+        # One pod's leaked rule says nothing of the next pod that names the same table.
+        settled = rule.table in judged and judged[rule.table].reason != SOURCE_RULE_LEAKED.code
+        if not settled and (link := _forwarding_pod_link(context, address_in(rule.source))):
+            judged[rule.table] = _judge_table(context, rule, link, rules)
+    worst = (
+        one for grade in (Grade.FAIL, Grade.WARN, Grade.PASS) for one in judged.values() if one.grade is grade
+    )
+    return next(worst, _NO_POD)
+
+
+def _forwarding_pod_link(context: Context, source: str) -> str:
+    host = context.host
+    link = next((hop.link for hop in host.route(source).live_hops if context.is_pod_link(hop.link)), "")
+    return link if link and host.sysctl(f"net/ipv{context.family}/conf/{link}/forwarding") == "1" else ""
+
+
+def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...]) -> Result:
+    to = address_in(rule.destination) if rule.destination else ELSEWHERE[context.family]
+    route = context.host.route(to, address_in(rule.source), link)
+    if route.table == rule.table and route.usable:
+        return passed("the tables that pods use have routes")
+    evidence = {"table": rule.table, "route": str(route)}
+    message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
+    # An earlier rule may send just this destination to another table.
+    if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
+        return SOURCE_TABLE_EMPTY.warned(message, **evidence)
+    has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
+    if route.usable and (has_own_rule or not _has_interface_without_table(context)):
+        message = f"a pod's address has an earlier pod's rule, and table {rule.table} does not route it"
+        words = ["priority", rule.priority, "from", rule.source, "lookup", rule.table]
+        cure = on_node(f"ip -{context.family} rule delete" + " {}" * len(words), *words)
+        return SOURCE_RULE_LEAKED.then(cure).warned(message, source=rule.source, **evidence)
+    return SOURCE_TABLE_EMPTY.failed(message, **evidence)
+
+
+def _has_interface_without_table(context: Context) -> bool:
+    """A table goes with its interface. So an empty one is a fault only while an interface lacks one."""
+    host = context.host
+    try:
+        primary = host.route(ELSEWHERE[context.family])
+        return any(
+            all(route.table == MAIN_TABLE for route in host.routes_out(name, context.family, _ROUTES_TO_SEE))
+            for name in host.link_names()
+            if name.startswith(_INTERFACES) and not context.is_pod_link(name) and not primary.leaves_by(name)
+        )
+    except Unreadable as error:
+        if error.reason != NOT_RECORDED:
+            raise
+        return True  # an older snapshot, which keeps its verdict
+
+
+def _is_wide(rule: Rule) -> bool:
+    return not rule.mark and not rule.destination.endswith(("/32", "/128"))
+
+
+BUILTINS = {
+    "own-range-route": own_range_route,
+    "pod-routes": pod_routes,
+    "policy-rules": policy_rules,
+    "pod-rules": pod_rules,
+    "source-tables": source_tables,
+}

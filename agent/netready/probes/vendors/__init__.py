@@ -1,0 +1,1 @@
+"""The checks of particular CNIs that a profile cannot express."""

@@ -1,0 +1,189 @@
+"""Cilium's datapath, whose needs depend on a mode that only its agent knows.
+
+Without the agent's socket, a state that would break some modes only warns.
+"""
+
+from ipaddress import ip_address, ip_network
+
+from netready.host.facts import NOT_MOUNTED, NOT_RECORDED, CiliumStatus, Pace, Unreadable
+from netready.host.memory import Subject
+from netready.model import NO_EVIDENCE, Reason, Result, family_of, passed, skipped
+from netready.probes import cures
+from netready.probes.cni.ipam import ADDRESSES_EXHAUSTED, ADDRESSES_LOW
+from netready.probes.context import Context, Done
+from netready.probes.daemons.sockets import DAEMON_UNREACHABLE
+from netready.probes.node.forwarding import FORWARDING_DISABLED
+from netready.probes.node.links import LINK_MISSING
+from netready.probes.node.sysctls import REVERSE_PATH_FILTER_ON
+from netready.probes.routing.pod_routes import POD_ROUTE_MISSING
+from netready.util.commands import joined
+
+_SOCKET, _HOST_LINK = "/var/run/cilium/cilium.sock", "cilium_host"
+_TUNNELS = ("cilium_vxlan", "cilium_geneve")
+_ROUTES_TO_SEE, _PODS_TO_SEE = 4, 4
+_SHOW_ADDRESSES = """sh -c 'kubectl exec -n "$0" "$1" -- cilium-dbg status --all-addresses'"""
+
+
+def _ask(context: Context) -> CiliumStatus:
+    # The full status is large, and differs whenever a pod has come or gone. So a change is no cause to hurry.
+    usual = context.pace
+    return context.host.cilium_status(_SOCKET, context.timeout, Pace(usual.bad, usual.good, usual.bad))
+
+
+def _mode(context: Context) -> CiliumStatus | None:
+    """None if the socket is not mounted."""
+    try:
+        status = _ask(context)
+    except Unreadable as error:
+        if error.reason in (NOT_MOUNTED, NOT_RECORDED):
+            return None
+        raise
+    if status.error:
+        raise Done(skipped("Cilium's agent does not say which mode it is in", NO_EVIDENCE))
+    return status
+
+
+def _if_the_kernel_routes(context: Context, reason: Reason, message: str, **evidence: object) -> Result:
+    mode = _mode(context)
+    return (reason.failed if mode and mode.kernel_routes else reason.warned)(message, **evidence)
+
+
+def api(context: Context) -> Result:
+    """Cilium's agent answers on its API socket.
+
+    The kernel accepts connections for a frozen agent too, so this asks something.
+    """
+    if error := _ask(context).error:
+        return DAEMON_UNREACHABLE.failed(f"nothing answers on {_SOCKET}: {error}")
+    return passed(f"{_SOCKET} answers")
+
+
+def _free_addresses(context: Context) -> str:
+    selector = cures.selector_of(context, "cilium")
+    return joined(
+        "See who holds Cilium's addresses.",
+        cures.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
+        "If running pods do, give nodes a larger range.",
+        "If pods that are gone do, restart the CNI's pod on this node.",
+    )
+
+
+def pool(context: Context) -> Result:
+    """Cilium's address pool is not used up. It warns at nine tenths."""
+    pools = [one for one in _ask(context).pools if family_of(one.cidr) == context.family]
+    if not pools:
+        return skipped("Cilium has no pool of a fixed size")
+    found = pools[0]
+    if found.used >= found.size:
+        message = f"Cilium has given out all {found.size} addresses of {found.cidr}"
+        return ADDRESSES_EXHAUSTED.with_remedy(_free_addresses(context)).failed(message, range=found.cidr)
+    if found.used * 10 >= found.size * 9:
+        message = f"Cilium has given out nine tenths of {found.cidr}"
+        return ADDRESSES_LOW.with_remedy(_free_addresses(context)).warned(
+            message, used=found.used, size=found.size
+        )
+    return passed(f"{found.cidr} has free addresses")
+
+
+def tunnel(context: Context) -> Result:
+    """The tunnel link that Cilium uses exists.
+
+    The agent removes a tunnel link that it does not use, and does not make a lost one again.
+    """
+    host = context.host
+    if present := [name for name in _TUNNELS if host.link(name)]:
+        host.remember(Subject.LINK, "Cilium's tunnel")
+        return passed(f"{present[0]} exists")
+    if mode := _mode(context):
+        if mode.tunnel:
+            return LINK_MISSING.failed(
+                f"Cilium tunnels with {mode.tunnel}, and the link cilium_{mode.tunnel} does not exist"
+            )
+        return skipped("Cilium uses no tunnel")
+    if not host.has_seen_working(Subject.LINK, "Cilium's tunnel") or not _routes_peers_inward(context):
+        return skipped("no tunnel link has been lost")
+    return LINK_MISSING.failed(
+        "the link cilium_vxlan or cilium_geneve has gone, and peers' pods are still routed to it"
+    )
+
+
+def _routes_peers_inward(context: Context) -> bool:
+    """Only in tunnel mode does cilium_host take ranges besides the node's own."""
+    own = [ip_address(one.ip) for one in context.host.addresses(_HOST_LINK)]
+    ranges = [
+        ip_network(one.prefix) for one in context.host.routes_out(_HOST_LINK, context.family, _ROUTES_TO_SEE)
+    ]
+    return any(one.num_addresses > 1 and not any(ip in one for ip in own) for one in ranges)
+
+
+def forwarding(context: Context) -> Result:
+    """Forwarding is on for the families that Cilium has on this node."""
+    name = "net.ipv4.ip_forward" if context.family == 4 else "net.ipv6.conf.all.forwarding"
+    if context.host.sysctl(name.replace(".", "/")) != "0":
+        return passed("forwarding is on")
+    if context.family == 6 and not _own_addresses(context):
+        return skipped("Cilium has no IPv6 address on this node")
+    reason = FORWARDING_DISABLED.then(cures.set_sysctls(1, name.replace(".", "/")))
+    mode = _mode(context)
+    # The kernel refuses an eBPF program's route lookup too while forwarding is off.
+    is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
+    return (reason.failed if is_needed else reason.warned)(
+        f"{name} is 0, which Cilium needs for routed traffic", sysctls=[name]
+    )
+
+
+def _own_addresses(context: Context) -> list[str]:
+    held = (one.ip for one in context.host.addresses(_HOST_LINK) if not ip_address(one.ip).is_link_local)
+    return context.of_family(tuple(held))
+
+
+def _pods_have_own_routes(context: Context) -> bool:
+    """As they do with endpoint routes."""
+    links = context.host.link_names("lxc")[:_PODS_TO_SEE]
+    return any(context.host.pod_address(link, context.family) for link in links)
+
+
+def reverse_path_filter(context: Context) -> Result:
+    """`net.ipv4.conf.all.rp_filter` is 0. Otherwise it warns, or fails where Cilium routes through the
+    kernel.
+
+    A pod's packet arrives on its own link, but the way back is by cilium_host.
+    """
+    value = context.host.sysctl("net/ipv4/conf/all/rp_filter")
+    if value in ("0", None):
+        return passed("net.ipv4.conf.all.rp_filter is 0")
+    reason = REVERSE_PATH_FILTER_ON.about(value=0).then(cures.set_sysctls(0, "net/ipv4/conf/all/rp_filter"))
+    message = f"net.ipv4.conf.all.rp_filter is {value}, and Cilium needs 0"
+    if value != "1" or _pods_have_own_routes(context):
+        return reason.warned(message, value=value)
+    return _if_the_kernel_routes(context, reason, message, value=value)
+
+
+def own_range_route(context: Context) -> Result:
+    """The node's own pod range is still routed to `cilium_host`, if it ever was.
+
+    A healthy agent that has just started has no such route yet, and one with endpoint routes never has.
+    """
+    name = f"the IPv{context.family} route to {_HOST_LINK}"
+    for text in _own_addresses(context):
+        address = ip_address(text)
+        # Its neighbour, or the one beside that, is an ordinary address of the same range.
+        beside = [context.host.route(str(type(address)(int(address) ^ bit))) for bit in (1, 2)]
+        if any(route.leaves_by(_HOST_LINK) for route in beside):
+            context.host.remember(Subject.LINK, name)
+            return passed(f"the node's own range is routed to {_HOST_LINK}")
+        if context.host.has_seen_working(Subject.LINK, name) and not _pods_have_own_routes(context):
+            remedy = "Wait a minute for Cilium to put it back, or restart the CNI's pod on this node."
+            message = f"for the node's own pods the kernel finds {beside[0]}, not {_HOST_LINK}"
+            return _if_the_kernel_routes(context, POD_ROUTE_MISSING.with_remedy(remedy), message)
+    return skipped("no route to the node's own range has been lost")
+
+
+BUILTINS = {
+    "cilium-api": api,
+    "cilium-pool": pool,
+    "cilium-tunnel": tunnel,
+    "cilium-forwarding": forwarding,
+    "cilium-rp-filter": reverse_path_filter,
+    "cilium-own-range-route": own_range_route,
+}

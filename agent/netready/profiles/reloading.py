@@ -1,0 +1,76 @@
+"""Follows the config file while the agent runs. A bad version never replaces a good one."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from netready.host.facts import Unreadable
+from netready.host.view import AgentHost
+from netready.model import Problem
+from netready.profiles.settings import Settings
+from netready.util import yamlfile
+from netready.util.errors import UserError
+from netready.util.statedir import save
+
+log = logging.getLogger(__name__)
+
+
+class ConfigFile:
+    def __init__(
+        self, path: str | None, state_dir: Path | None, survive: bool, parse: Callable[[bytes, str], Settings]
+    ) -> None:
+        self._parse = parse
+        # The file as it is written, and what that comes to for this node, which is in those pools.
+        self.whole = self.settings = Settings()
+        self.pools: tuple[str, ...] = ()
+        self.problem: Problem | None = None
+        # True while no good version has been seen, so that the operator's wishes are unknown.
+        self.missing = path is not None
+        self._path = path
+        self._copy = state_dir / "config.yaml" if state_dir else None
+        self._data: bytes | None = None
+        if not path:
+            return
+        try:
+            self._take(yamlfile.read(path), path)
+        except UserError:
+            if not survive:
+                raise
+            if self._copy:
+                with contextlib.suppress(UserError):
+                    self._take(yamlfile.read(str(self._copy)), str(self._copy))
+
+    def current(self, host: AgentHost) -> Settings:
+        if not self._path:
+            return self.settings
+        try:
+            text = host.own_text(os.path.abspath(self._path))
+            if text is None:
+                raise UserError(f"{self._path}: no such file")
+            if self._take(text.encode(errors="surrogateescape"), self._path):
+                log.info("took up the changed config in %s", self._path)
+            self.problem = None
+        except (UserError, Unreadable) as error:
+            effect = (
+                "no taint changes until it is mended"
+                if self.missing
+                else "the last good config stays in force"
+            )
+            self.problem = Problem(self._path, f"{error}; {effect}")
+        # Read from the host, so that a change of labels plans the probes again.
+        node = host.node() if self.whole.pools else None
+        self._apply(node.labels if node else {})
+        return self.settings
+
+    def _apply(self, labels: Mapping[str, str]) -> None:
+        self.settings, self.pools = self.whole.for_labels(labels), self.whole.pools_of(labels)
+
+    def _take(self, data: bytes, source: str) -> bool:
+        if data == self._data:
+            return False
+        self.whole, self._data, self.missing = self._parse(data, source), data, False
+        self._apply({})
+        save(self._copy, data)
+        return True

@@ -1,0 +1,445 @@
+"""The agent's settings, validated once. docs/configuration.md is generated from them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_network
+from typing import Annotated, Any, Self
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from netready import names
+from netready.profiles.document import Probe, check_probes
+from netready.profiles.pools import MAX_POOLS, Auto, BinDirs, Families, Pool, laid_over
+from netready.profiles.values import NAME_FORM, QUALIFIED_NAME, Section, check_api_url
+from netready.util import yamlfile
+from netready.util.duration import Duration
+
+MAX_NETWORKS = 32
+
+_NETWORK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
+_ATTACHMENT = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$"
+_RESOURCE = r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$"
+
+
+def _check_ranges(key: str, ranges: Auto | tuple[str, ...]) -> None:
+    for text in () if ranges == "auto" else ranges:
+        try:
+            ip_network(text, strict=False)
+        except ValueError:
+            raise ValueError(f"{key}: {text!r} is not a range such as 10.96.0.0/12") from None
+
+
+def _check_taint_key(where: str, key: str) -> None:
+    if not QUALIFIED_NAME.fullmatch(key):
+        raise ValueError(f"{where}: {key!r} is not a taint key such as example.com/not-ready")
+    if key.startswith("node.kubernetes.io/"):
+        raise ValueError(f"{where}: {key} belongs to Kubernetes")
+
+
+def _check_unique(key: str, seen: list[str]) -> None:
+    for name in seen:
+        if seen.count(name) > 1:
+            raise ValueError(f"{key}: {name} appears twice")
+
+
+def _empty_keys(section: Mapping[str, Any], *keys: str) -> Iterator[str]:
+    """Those that are written with no value. For `a.b` that may be `a`."""
+    for key in keys:
+        outer, _, inner = key.partition(".")
+        if (value := section.get(outer, {})) is None:
+            yield outer
+        elif inner and value.get(inner, "") is None:
+            yield key
+
+
+class ClusterSettings(Section, frozen=True):
+    api_server: Annotated[
+        str,
+        Meta(
+            description="`https://HOST[:PORT]` to try first. Without it, the agent starts on the Service IP "
+            "and learns the API server's own addresses to fall back on, which a new pod does "
+            "not know. So set it where the Service IP may never work, as where the CNI replaces "
+            "kube-proxy."
+        ),
+    ] = "auto"
+    service_cidrs: Annotated[
+        Auto | tuple[str, ...],
+        Meta(
+            description="The Service ranges. `auto` takes them from the ServiceCIDR object, else the API "
+            "server's Service IP."
+        ),
+    ] = field(default="auto", name="serviceCIDRs")
+    required_families: Annotated[
+        Families,
+        Meta(
+            description="`[IPv4]` lets a dual-stack node stay ready while only IPv6 traffic is broken. A node"
+            " with none of the listed families is judged on its own."
+        ),
+    ] = "auto"
+
+    def __post_init__(self) -> None:
+        _check_ranges("serviceCIDRs", self.service_cidrs)
+        if self.api_server != "auto":
+            try:
+                check_api_url(self.api_server)
+            except ValueError as error:
+                raise ValueError(f"apiServer: {error}; use auto or https://HOST[:PORT]") from None
+
+    @property
+    def configured_server(self) -> str | None:
+        return None if self.api_server == "auto" else self.api_server.rstrip("/")
+
+
+class CniSettings(Section, frozen=True):
+    runtime: Annotated[
+        str,
+        Meta(examples=["auto", "containerd", "cri-o", "containerd://2.1"]),
+        Meta(
+            description="`containerd` or `cri-o`, with a version if you like: `containerd://2.1`. `auto` "
+            "takes it from the Node."
+        ),
+    ] = "auto"
+    conf_dir: Annotated[
+        str,
+        Meta(
+            description="Where CNI configs are. `auto` takes it from the runtime's config, else the "
+            "platform's usual directory."
+        ),
+    ] = "auto"
+    bin_dirs: Annotated[
+        BinDirs,
+        Meta(
+            description="Where CNI plugins are. `auto` takes them from the runtime's config, else the "
+            "platform's usual directories."
+        ),
+    ] = "auto"
+    profiles: Annotated[
+        Auto | tuple[str, ...],
+        Meta(description="A list applies those [profiles](profiles.md) instead of the ones that match."),
+    ] = "auto"
+    require_plugins: Annotated[
+        tuple[str, ...], Meta(description="Plugin types that must be in the chain, such as `istio-cni`.")
+    ] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|(containerd|cri-?o)(://.+)?", self.runtime.lower()):
+            hint = yamlfile.suggestion(self.runtime, ("auto", "containerd", "cri-o"))
+            raise ValueError(f"runtime: {self.runtime!r} is not known; {hint}")
+        if self.conf_dir != "auto" and not self.conf_dir.startswith("/"):
+            raise ValueError(f"confDir: {self.conf_dir!r} is neither auto nor an absolute path")
+        for path in () if self.bin_dirs == "auto" else self.bin_dirs:
+            if not path.startswith("/"):
+                raise ValueError(f"binDirs: {path!r} is not an absolute path")
+
+
+class ProbeSettings(Section, frozen=True):
+    disable: Annotated[
+        tuple[str, ...],
+        Meta(description="Probes or profiles not to run, by name, with `*`. `netready check -v` lists them."),
+    ] = ()
+    warn_only: Annotated[
+        tuple[str, ...], Meta(description="Probes or profiles whose failures only warn, by name, with `*`.")
+    ] = ()
+    plugins: Annotated[
+        tuple[str, ...], Meta(description="[Python plugins](vendors.md#probes-in-python) to load.")
+    ] = ()
+    allow_host_exec: Annotated[
+        bool, Meta(description="Run exec probes from profiles in the host's directories.")
+    ] = False
+    allow_targets: Annotated[
+        tuple[str, ...],
+        Meta(description="Ranges and host names that probes may connect to besides this node."),
+    ] = ()
+
+
+class Timing(Section, frozen=True):
+    fail_after: Annotated[
+        Duration,
+        Meta(
+            description="How long a probe must fail, with no pass between, [before its condition is "
+            "False](conditions.md#when-a-condition-changes). A probe of a daemon gets six times "
+            "as long, to sit out its upgrade. It is also the wait before Unknown, and before a "
+            "warning is published."
+        ),
+    ] = field(default_factory=lambda: Duration(10))
+    recover_after: Annotated[
+        Duration,
+        Meta(
+            description="How long all must pass before a condition is True again. Each further fall within "
+            "ten minutes doubles it, up to eight times. The soft taint and warnings outlast "
+            "their cause by as long."
+        ),
+    ] = field(default_factory=lambda: Duration(5))
+    startup_timeout: Annotated[
+        Duration,
+        Meta(
+            description="How long nothing but Unknown keeps [the start-up taint](conditions.md#new-nodes) "
+            "on. If a node that was ready once still fails by then, the usual taints replace "
+            "that one, within the budget."
+        ),
+    ] = field(default_factory=lambda: Duration(300))
+    resync: Annotated[
+        Duration,
+        Meta(
+            description="How often all is read again, for what sends no event. While the node is healthy, a "
+            "file whose inode shows no change is read only every tenth time."
+        ),
+    ] = field(default_factory=lambda: Duration(30))
+    heartbeat: Annotated[Duration, Meta(description="How often unchanged conditions are written.")] = field(
+        default_factory=lambda: Duration(300)
+    )
+
+    def __post_init__(self) -> None:
+        if self.resync < 0.1:
+            raise ValueError("resync: must be at least 100ms")
+        if self.heartbeat < 1:
+            raise ValueError("heartbeat: must be at least 1s")
+
+
+class TaintKeys(Section, frozen=True):
+    host: Annotated[str, Meta(description="The key for a fault of the host's own network.")] = "netready/host"
+    cni: Annotated[
+        str, Meta(description="The key for a fault of the CNI's config, plugin or address pool.")
+    ] = "netready/cni"
+    datapath: Annotated[
+        str, Meta(description="The key for a fault of links, routes, the kernel or connectivity.")
+    ] = "netready/datapath"
+    suspect: Annotated[str, Meta(description="The key of the soft taint.")] = names.SUSPECT_TAINT
+
+    def __post_init__(self) -> None:
+        for scope, key in (self.by_scope() | {"suspect": self.suspect}).items():
+            _check_taint_key(scope, key)
+            if key == names.STARTUP_TAINT or key.startswith(names.NETWORK_PREFIX):
+                raise ValueError(f"{scope}: {key} has another meaning")
+        # A config from before the soft taint may use its default key for a scope. See `steers`.
+        if self.suspect != names.SUSPECT_TAINT and self.suspect in self.by_scope().values():
+            raise ValueError(f"suspect: {self.suspect} is also a NoSchedule taint")
+
+    def by_scope(self) -> dict[str, str]:
+        return {scope: getattr(self, scope) for scope in names.SCOPES}
+
+
+class TaintSettings(Section, frozen=True):
+    enabled: Annotated[
+        bool,
+        Meta(
+            description="`false` adds none, and still lifts netready's and the start-up ones. Conditions "
+            "are still published."
+        ),
+    ] = True
+    soft: Annotated[
+        bool,
+        Meta(
+            description="`false` adds no `netready/suspect`, so pods land on a broken node until it is "
+            "gated. The soft taint does not say what fails, and gets no Event."
+        ),
+    ] = True
+    keys: Annotated[
+        TaintKeys, Meta(description="Renames the taints. One that is on a Node moves to its new key.")
+    ] = field(default_factory=TaintKeys)
+    startup_keys: Annotated[
+        tuple[str, ...],
+        Meta(description="More keys to lift as `netready/starting` is. They are never added."),
+    ] = ()
+    budget: Annotated[
+        int | str,
+        Meta(
+            description="How many nodes may be tainted at once: a count, or a share of the nodes that run "
+            "the agent, rounded down and then at least 2. That count of nodes can be a minute "
+            "old, or 15 above 100 nodes. `100%` turns the budget off. Start-up and "
+            "secondary-network taints do not count. All pools share it, so give a count while "
+            "taints are on in only some."
+        ),
+    ] = "30%"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[0-9]{1,9}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%", str(self.budget)):
+            raise ValueError(f"budget: {self.budget!r} is neither a count nor a share such as 30%")
+        for key in self.startup_keys:
+            _check_taint_key("startupKeys", key)
+            if key in self.keys.by_scope().values() or key == self.keys.suspect != names.SUSPECT_TAINT:
+                raise ValueError(f"startupKeys: {key} is also a runtime taint")
+
+    @property
+    def steers(self) -> bool:
+        """Whether a suspect node gets the PreferNoSchedule taint."""
+        key_is_free = self.keys.suspect not in (*self.keys.by_scope().values(), *self.startup_keys)
+        return self.enabled and self.soft and key_is_free
+
+    @property
+    def all_startup_keys(self) -> tuple[str, ...]:
+        return (names.STARTUP_TAINT, *self.startup_keys)
+
+    @property
+    def named_keys(self) -> tuple[str, ...]:
+        """The keys that are ours to lift though they may lack our prefix."""
+        return (*self.keys.by_scope().values(), self.keys.suspect, *self.startup_keys)
+
+    @property
+    def budget_share(self) -> float | None:
+        """The budget in percent, or None if it is a count."""
+        text = str(self.budget)
+        return float(text[:-1]) if text.endswith("%") else None
+
+    def slots(self, node_count: int) -> int:
+        if self.budget_share is None:
+            return int(self.budget)
+        return max(2, int(node_count * self.budget_share / 100))
+
+
+class NetworkSettings(Section, frozen=True):
+    name: Annotated[
+        str,
+        Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM),
+        Meta(
+            description="Gives the condition, label and taint `netready/network.NAME`. Up to 55 characters."
+        ),
+    ]
+    node_selector: Annotated[
+        dict[str, str],
+        Meta(description="The nodes that should have it. Others get no condition and no label."),
+    ] = field(default_factory=dict)
+    taint: Annotated[
+        bool,
+        Meta(
+            description="Also taint the node while it is down. [Tolerations](scheduling.md#tolerations) "
+            "keep that from other pods. This key cannot be renamed."
+        ),
+    ] = False
+    probes: Annotated[
+        tuple[Probe, ...],
+        Meta(description="[As in a profile](profile-reference.md#probe), without `condition`."),
+    ] = ()
+    attachment: Annotated[
+        Annotated[str, Meta(pattern=_ATTACHMENT, extra={"form": "a namespace/name"})] | None,
+        Meta(
+            description="A NetworkAttachmentDefinition, as `namespace/name`. It is read again at least "
+            "every ten minutes. The chart adds a Role in that namespace, which must exist. It "
+            "gives the probes `attachment`, `binaries`, `master` (the parent link or the "
+            "bridge's uplink), `dhcp` (which needs `hostMounts.daemons: [dhcp]`) and "
+            "`functions` (SR-IOV). One of your own with the same name replaces it."
+        ),
+    ] = None
+    resource: Annotated[
+        Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None,
+        Meta(description="The extended resource by which pods ask for it."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        check_probes(self.probes)
+        if not self.probes and not self.attachment:
+            raise ValueError("give probes, an attachment or both")
+        for index, probe in enumerate(self.probes):
+            if probe.condition:
+                raise ValueError(f"probes[{index}].condition: a network's probes feed its own condition")
+
+    @property
+    def key(self) -> str:
+        """The name of its condition, label and taint."""
+        return names.NETWORK_PREFIX + self.name
+
+
+class Settings(Section, frozen=True):
+    """The netready agent's config file. Every key is optional."""
+
+    cluster: Annotated[
+        ClusterSettings, Meta(description="What the agent would otherwise find out about the cluster.")
+    ] = field(default_factory=ClusterSettings)
+    cni: Annotated[
+        CniSettings, Meta(description="What the agent would otherwise find out about the node's CNI.")
+    ] = field(default_factory=CniSettings)
+    probes: Annotated[ProbeSettings, Meta(description="Which probes run, and what they may do.")] = field(
+        default_factory=ProbeSettings
+    )
+    timing: Annotated[Timing, Meta(description="How long the agent waits. A duration needs its unit.")] = (
+        field(default_factory=Timing)
+    )
+    taints: Annotated[TaintSettings, Meta(description="Which taints the agent adds and lifts.")] = field(
+        default_factory=TaintSettings
+    )
+    mirror_network_unavailable: Annotated[
+        bool,
+        Meta(
+            description="Also publish the verdict as the condition `NetworkUnavailable`, for tools that "
+            "cannot be changed. It follows the taints and their budget. It never clears another "
+            "writer's True or overwrites a route controller, and yields to a writer that "
+            "answers back. While it is True, Kubernetes adds a taint that the implicit "
+            "tolerations do not cover, and cluster-autoscaler counts the node as unready."
+        ),
+    ] = False
+    networks: Annotated[
+        tuple[NetworkSettings, ...],
+        Meta(
+            description="[Secondary networks](scheduling.md#secondary-networks), each with a condition and "
+            "a label of its own. They are no part of `PodNetworkReady`."
+        ),
+    ] = ()
+    pools: Annotated[
+        tuple[Pool, ...],
+        Meta(max_length=MAX_POOLS),
+        Meta(
+            description="[Other settings for some nodes](configuration.md#pools), in up to 32 pools. The "
+            "last of a node's pools that sets a key wins, and a list replaces a list. An agent "
+            "follows its Node's labels as they change. `check` without credentials uses no "
+            "pool."
+        ),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        _check_unique("networks", [network.name for network in self.networks])
+        _check_unique("pools", [pool.name for pool in self.pools])
+        for index, pool in enumerate(self.pools):
+            try:
+                self._sections_in(pool)
+            except ValueError as error:
+                raise ValueError(f"pools[{index}].{error}") from None
+
+    def _risky_empty_keys(self, written: Mapping[str, Any]) -> Iterator[str]:
+        """The keys that have no value in the file, and whose defaults turn taints on or widen them."""
+        everywhere: tuple[Settings | Pool, ...] = (self, *self.pools)
+        if not any(one.taints.enabled for one in everywhere):
+            return
+        yield from _empty_keys(written, "taints.enabled", "taints.soft", "taints.budget")
+        # In a pool, an empty switch stays as it is elsewhere.
+        switches = ["taints.enabled"]
+        if any(one.taints.soft for one in everywhere):
+            switches.append("taints.soft")
+        if any(one.mirror_network_unavailable for one in everywhere):
+            switches.append("mirrorNetworkUnavailable")
+        for index, pool in enumerate(written.get("pools") or ()):
+            yield from (f"pools[{index}].{key}" for key in _empty_keys(pool, *switches))
+        for index, network in enumerate(written.get("networks") or ()):
+            if self.networks[index].taint:
+                yield from (f"networks[{index}].{key}" for key in _empty_keys(network, "nodeSelector"))
+
+    def check_written(self, written: Mapping[str, Any]) -> None:
+        """An empty key is most often a template's unset variable, which must not pass for consent."""
+        for key in self._risky_empty_keys(written):
+            raise ValueError(
+                f"{key}: has no value, which would turn taints on or widen them; "
+                "give it one, or take the key out"
+            )
+
+    def pools_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        """The names of the pools that a Node with these labels is in."""
+        return tuple(pool.name for pool in self.pools if pool.selects(labels))
+
+    def for_labels(self, labels: Mapping[str, str]) -> Self:
+        """For a Node with these labels: its pools, laid over the rest in order. The result has no pools."""
+        settings = replace(self, pools=()) if self.pools else self
+        for pool in self.pools:
+            if pool.selects(labels):
+                settings = replace(settings, **settings._sections_in(pool))
+        return settings
+
+    def _sections_in(self, pool: Pool) -> dict[str, object]:
+        sections: dict[str, object] = {}
+        for name in ("cluster", "cni", "probes", "timing", "taints"):
+            try:
+                sections[name] = laid_over(getattr(self, name), getattr(pool, name))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        if pool.mirror_network_unavailable is not None:
+            sections["mirror_network_unavailable"] = pool.mirror_network_unavailable
+        return sections

@@ -1,0 +1,1 @@
+"""The agent's end of the canary and of trials."""

@@ -1,0 +1,114 @@
+"""netready's own pods on this node, the canary and the trial, as the API server has them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+from netready.host.adds import HANGS_AFTER
+from netready.kube.client import Api
+from netready.kube.objects import Event, Pod
+from netready.kube.watch import Follower
+from netready.util.pacing import Alarm
+
+# A pod that is waiting for an address takes a freed one within this time.
+_TAKEN_WITHIN = 30.0
+
+
+class OwnPods:
+    def __init__(self, api: Api, node_name: str, on_change: Callable[[], None]) -> None:
+        self._api = api
+        self._namespace = f"/api/v1/namespaces/{api.credentials.namespace}"
+        self._on_change = on_change
+        selector = {
+            "labelSelector": "app.kubernetes.io/name=netready,app.kubernetes.io/component in (canary,trial)",
+            "fieldSelector": f"spec.nodeName={node_name}",
+        }
+        self.follower = Follower(api, f"{self._namespace}/pods", selector, Pod, self._changed)
+        self._holding: set[str] = set()
+        self._freed_at = -math.inf
+
+    @property
+    def canaries(self) -> list[Pod]:
+        return [pod for pod in self.follower.objects if pod.component == "canary" and not pod.leaving]
+
+    @property
+    def trials(self) -> list[Pod]:
+        """Also one that is being removed, as its DaemonSet makes no other until it has gone."""
+        return [pod for pod in self.follower.objects if pod.component == "trial"]
+
+    @property
+    def freed_an_address(self) -> bool:
+        """Lately, so that a pod may have got a network on a node whose pool is otherwise full."""
+        leaving = any(pod.leaving and pod.addresses for pod in self.follower.objects)
+        return leaving or time.monotonic() < self._freed_at + _TAKEN_WITHIN
+
+    def events_of(self, pod: Pod) -> Follower[Event]:
+        selector = {"fieldSelector": f"involvedObject.uid={pod.metadata.uid}"}
+        return Follower(self._api, f"{self._namespace}/events", selector, Event, self._on_change)
+
+    def _changed(self) -> None:
+        holding = {pod.metadata.uid for pod in self.follower.objects if pod.addresses}
+        if self._holding - holding:
+            self._freed_at = time.monotonic()
+        self._holding = holding
+        self._on_change()
+
+
+# MERGED: For --watch-pods: notices a pod on this node that has been waiting for its network.
+#
+# A pod that waits for a volume or an image looks the same, so this starts a trial and raises no suspicion.
+
+
+class StuckPods:
+    def __init__(self, api: Api, node_name: str, on_stuck: Callable[[], None]) -> None:
+        self._alarm = Alarm()
+        self._on_stuck = on_stuck
+        selector = {"fieldSelector": f"spec.nodeName={node_name},status.phase=Pending"}
+        self._follower = Follower(api, "/api/v1/pods", selector, Pod, self._alarm.ring)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._follower.run(), self._notice())
+
+    async def _notice(self) -> None:
+        # By uid, when each waiting pod counts as stuck. None once it has been reported.
+        due: dict[str, float | None] = {}
+        while True:
+            now = time.monotonic()
+            pods = (pod for pod in self._follower.objects if pod.awaits_network and pod.component != "trial")
+            due = {pod.metadata.uid: due.get(pod.metadata.uid, now + HANGS_AFTER) for pod in pods}
+            if stuck := [uid for uid, at in due.items() if at and at <= now]:
+                due |= dict.fromkeys(stuck)
+                self._on_stuck()
+            await self._alarm.wait(min((at - now for at in due.values() if at), default=None))
+
+
+# MERGED: Whether a start-up taint still has to wait for a real pod to start on the node.
+
+
+# How long the canary has to report before a trial is started, and to be bound before it counts as absent.
+_CANARY_REPORTS_WITHIN, _CANARY_BOUND_WITHIN = 10.0, 15.0
+
+
+class FirstPod:
+    def __init__(self, pods: OwnPods, has_canary: bool, has_trials: bool) -> None:
+        self.has_started = False
+        self.trial_unavailable = not has_trials
+        self._pods = pods
+        self._has_canary = has_canary
+        self._since = time.monotonic()
+
+    def needs_trial(self) -> bool:
+        canary_had_time = not self._has_canary or time.monotonic() >= self._since + _CANARY_REPORTS_WITHIN
+        return canary_had_time and not (self.has_started or self.trial_unavailable)
+
+    def is_awaited(self) -> bool:
+        if self.has_started:
+            return False
+        if not self.trial_unavailable:
+            return True
+        if not self._has_canary or self._pods.follower.refusal:
+            return False
+        # After a reboot a pod's status is the old one for a moment, so its address is not believed at once.
+        is_early = time.monotonic() < self._since + _CANARY_BOUND_WITHIN
+        return is_early or any(pod.awaits_network for pod in self._pods.canaries)

@@ -1,0 +1,103 @@
+"""One trial, from setting the label to the pod's result."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from netready.kube.objects import Pod
+from netready.proof.agent.pods import OwnPods
+from netready.proof.reports import TrialResult
+from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable, result_of
+
+_LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 30.0, 30.0
+# With the waits above, this is the time after which a turn expires.
+_VERDICT_WITHIN = 90.0
+# The kubelet's next try at a waiting canary comes within this time.
+_CANARY_RETRY = 20.0
+
+
+class Owner(Protocol):
+    """What a trial needs of the agent around it."""
+
+    pods: OwnPods
+
+    @property
+    def is_labelled(self) -> bool: ...
+    @property
+    def is_ready(self) -> bool: ...
+    def label(self, wanted: bool) -> None: ...
+    def progress(self, message: str) -> None: ...
+    async def tick(self) -> None: ...
+    async def sandbox_fails(self) -> bool:
+        """Called at each tick while it does. Returns whether the pod is to stay."""
+
+
+class Removed(Exception):
+    """The pod gets no network, and is not to stay."""
+
+
+@dataclass
+class TrialRun:
+    owner: Owner
+    sandbox: Sandbox
+
+    async def clear(self) -> None:
+        if not await self._until(lambda: not self.owner.pods.trials, _GONE_WITHIN):
+            raise LastPodRemains("the last trial pod has not gone yet")
+
+    async def result(self) -> tuple[Pod, TrialResult]:
+        pod = await self._new_pod()
+        self.owner.progress("the trial pod is starting")
+        pod, result = await self._follow(pod.metadata.uid)
+        pods = self.owner.pods
+        if not await self._until(lambda: not any(one.awaits_network for one in pods.canaries), _CANARY_RETRY):
+            raise Unavailable("the trial pod may hold the very address that the canary is waiting for")
+        return pod, result
+
+    async def _new_pod(self) -> Pod:
+        owner = self.owner
+        owner.label(True)
+        if not await self._until(lambda: owner.is_labelled, _LABEL_WITHIN):
+            raise Unavailable("the agent cannot set the label netready/trial on its Node")
+        owner.progress("waiting for the DaemonSet to place a pod")
+        if not await self._until(lambda: bool(owner.pods.trials), _POD_WITHIN):
+            raise Unavailable(
+                owner.pods.follower.refusal
+                or "no trial pod was placed: the node may be full, or a quota or a policy refuses the pod"
+            )
+        return owner.pods.trials[0]
+
+    async def _follow(self, uid: str) -> tuple[Pod, TrialResult]:
+        pods, give_up_at = self.owner.pods, time.monotonic() + _VERDICT_WITHIN
+        events = pods.events_of(pods.trials[0])
+        following = asyncio.create_task(events.run())
+        try:
+            while True:
+                pod = next((one for one in pods.trials if one.metadata.uid == uid and not one.leaving), None)
+                if pod is None:
+                    raise Unavailable("the trial pod was deleted")
+                if result := result_of(pod):
+                    self.sandbox.start_over()
+                    return pod, result
+                if pods.follower.current and events.current and self.owner.is_ready:
+                    self.sandbox.observe(pod, events.objects, time.monotonic())
+                else:
+                    self.sandbox.lose_sight()
+                if self.sandbox.fails and not await self.owner.sandbox_fails():
+                    raise Removed
+                if self.sandbox.fails or not (pods.follower.current and self.owner.is_ready):
+                    give_up_at = time.monotonic() + _VERDICT_WITHIN
+                elif time.monotonic() >= give_up_at:
+                    raise Unavailable(events.refusal or "the trial pod neither started nor failed for long")
+                await self.owner.tick()
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
+
+    async def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
+        ends_at = time.monotonic() + seconds
+        while not holds() and time.monotonic() < ends_at:
+            await self.owner.tick()
+        return holds()

@@ -1,0 +1,1 @@
+"""The programs that run in the canary and in the trial pod."""

@@ -1,0 +1,64 @@
+"""Answers echoes, for the canary and for the agent."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from netready.proof.pod import wire
+from netready.proof.pod.exchange import path_mtu, socket_for
+from netready.proof.pod.wire import Flag, Packet
+
+_MOST_PER_SECOND = 500
+BLANK = Packet(Flag(0), 0, b"")
+
+
+class Request(NamedTuple):
+    flags: Flag
+    source: str
+    signed: bool
+
+
+class Echo:
+    """It cannot amplify: a reply is as long as its request and is never answered, and the rate is capped."""
+
+    def __init__(self, key: str, on_request: Callable[[Request], Packet]) -> None:
+        """`on_request` gives what its owner has to say in the reply."""
+        self.key = key
+        self._on_request = on_request
+        self._second = self._count = 0
+
+    def answer(self, listener: socket.socket) -> float:
+        """Takes one packet, and returns the seconds for which to rest."""
+        now = time.monotonic()
+        self._second, self._count = int(now), self._count + 1 if self._second == int(now) else 1
+        with contextlib.suppress(OSError):
+            data, sender = listener.recvfrom(65535)
+            if (request := wire.decode(data)) and Flag.REPLY not in request.flags:
+                source = sender[0].removeprefix("::ffff:")
+                said = self._on_request(Request(request.flags, source, wire.is_signed(data, self.key)))
+                reply = said._replace(
+                    flags=said.flags | Flag.REPLY,
+                    mtu=_mtu_to(source),
+                    nonce=request.nonce,
+                    source=wire.packed(source),
+                )
+                listener.sendto(reply.encode(len(data), self.key), sender)
+        return max(0, self._second + 1 - time.monotonic()) if self._count >= _MOST_PER_SECOND else 0
+
+
+def _mtu_to(address: str) -> int:
+    with socket_for(address) as back:
+        back.connect((address, 9))
+        return path_mtu(back)
+
+
+def listen_everywhere(port: int) -> socket.socket:
+    try:
+        listener = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+        listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+    except OSError:
+        listener = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    listener.bind(("", port))
+    return listener

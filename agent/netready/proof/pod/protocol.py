@@ -1,0 +1,69 @@
+"""What a canary and its node's agent tell each other over HTTP."""
+
+import socket
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from netready.proof.pod.lean import encoded
+from netready.proof.reports import Key, Observed, Port, Short, Target
+
+ROUTE = "/canary"
+# A trial pod gets its Orders here.
+TRIAL_ROUTE = "/trial"
+UID_HEADER = "X-Pod-Uid"
+
+
+class Report(Struct, frozen=True):
+    observed: Observed
+    interval: Annotated[float, Meta(gt=0, le=3600)]
+    # In milliseconds, by address or name. Apart from the rest, as they change with every round.
+    round_trips: dict[Short, float] = field(default_factory=dict)
+    key: Key = ""
+    # The UDP port of every canary. Release 0.1.0 gives neither.
+    port: Port = 0
+
+
+class Orders(Struct, frozen=True):
+    targets: tuple[Target, ...] = ()
+    # The endpoints of the kubernetes Service, and whether one of them is on this node.
+    api_servers: tuple[tuple[str, Port], ...] = ()
+    hosts_api_server: bool = False
+
+
+# MERGED: A pod's one request to its node's agent.
+#
+# It is written out here because http.client brings OpenSSL and the email package, for 6 MiB on every node.
+
+
+_LONGEST_ANSWER = 65536
+
+
+def connect(address: tuple[str, int], timeout: float) -> socket.socket:
+    host, port = address
+    return socket.create_connection((encoded(host), port), timeout)  # type: ignore[arg-type]
+
+
+def ask(agent: socket.socket, method: str, route: str, pod_uid: str, body: bytes = b"") -> Orders:
+    """Raises OSError unless the agent gives orders."""
+    host, port = agent.getpeername()[:2]
+    head = (
+        f"{method} {route} HTTP/1.1",
+        f"Host: [{host}]:{port}" if ":" in host else f"Host: {host}:{port}",
+        f"{UID_HEADER}: {pod_uid}",
+        f"Content-Length: {len(body)}",
+        # So the answer is all that arrives.
+        "Connection: close",
+    )
+    agent.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)
+    with agent.makefile("rb") as stream:
+        answer = stream.read(_LONGEST_ANSWER)
+    if not answer.startswith(b"HTTP/1."):
+        raise OSError("the answer is not HTTP" if answer else "the connection was closed without an answer")
+    if (status := answer[9:12].decode(errors="replace")) != "200":
+        raise OSError(f"status {status}")
+    try:
+        return msgspec.json.decode(answer.partition(b"\r\n\r\n")[2], type=Orders)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise OSError(str(error)) from error

@@ -1,0 +1,160 @@
+"""All that the canary tests, one round at a time, and what it tells its peers and its agent of that."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from netready.model import family_of
+from netready.proof.pod import dependencies, wire
+from netready.proof.pod.dependencies import Lookup, Server, Word
+from netready.proof.pod.echo import BLANK, Request
+from netready.proof.pod.exchange import exchange
+from netready.proof.pod.peer import Peer
+from netready.proof.pod.protocol import Orders, Report
+from netready.proof.pod.streak import MISSES_TO_LOSE
+from netready.proof.pod.wire import Flag, Packet
+from netready.proof.reports import Observed, Target, path_name
+
+# The seconds to wait for an answer: from what is known to be near, and from anything else.
+_NEAR_PATIENCE, _FAR_PATIENCE = 0.5, 1.0
+_NEAR_MILLISECONDS = 125
+
+
+class CanaryOptions(NamedTuple):
+    agent: tuple[str, int]
+    pod_uid: str
+    port: int
+    interval: float
+    service: tuple[str, int] | None
+    dns_name: str
+    external: tuple[str, int] | None = None
+
+
+class Survey:
+    def __init__(self, options: CanaryOptions) -> None:
+        self.key = wire.key_of(options.pod_uid)
+        self._options = options
+        self._orders = Orders()
+        self._peers: dict[Target, Peer] = {}
+        self._heard_at: dict[str, float] = {}
+        interval, service = options.interval, options.service or dependencies.kubernetes_service()
+        self._service = Server(*service, interval) if service else None
+        self._external = Server(*options.external, interval) if options.external else None
+        self._servers = [server for server in (self._service, self._external) if server]
+        has_dns = options.dns_name and dependencies.has_nameserver()
+        self._dns = Lookup(options.dns_name, interval) if has_dns else None
+
+    def background_work(self) -> list[Callable[[], None]]:
+        work: list[Callable[[], None]] = [one.keep_resolving for one in self._servers if not one.addresses]
+        return [*work, self._dns.repeat] if self._dns else work
+
+    def follow(self, orders: Orders) -> bool:
+        """Whether there is a new peer."""
+        known, self._orders = self._peers, orders
+        self._peers = {one: known.get(one) or Peer(one, self._options.port) for one in orders.targets}
+        if self._service and not self._options.service:
+            self._service.endpoints = orders.api_servers
+        return not self._peers.keys() <= known.keys()
+
+    @property
+    def in_doubt(self) -> bool:
+        return any(one.in_doubt for one in self._tested())
+
+    def _tested(self) -> list[Peer | Server]:
+        return [*self._peers.values(), *self._servers]
+
+    def round(self, first: bool) -> None:
+        flags = Flag.LOOK if any(server.in_doubt for server in self._servers) else Flag(0)
+        attempts = [one for peer in self._peers.values() for one in peer.attempts(flags)]
+        attempts += [one for server in self._servers for one in server.attempts()]
+        began = time.monotonic()
+        exchange(attempts, self._patience(first))
+        for peer in self._peers.values():
+            peer.learn()
+        for server in self._servers:
+            server.learn(began)
+        self._compare(began)
+
+    def _patience(self, first: bool) -> float:
+        # What has never answered may only be far away. It gets its chance in the first round of each look.
+        far = any(
+            first if one.round_trip is None else one.round_trip > _NEAR_MILLISECONDS for one in self._tested()
+        )
+        return min(_FAR_PATIENCE if far else _NEAR_PATIENCE, 2 * self._options.interval)
+
+    def _compare(self, asked_at: float) -> None:
+        answering = [peer for peer in self._peers.values() if peer.small.working]
+        replies = {peer.target.name: peer.reply for peer in answering if peer.reply}.values()
+        # One peer's word is enough if it is signed.
+        fewest = 1 if all(peer.target.key for peer in answering) else 2
+
+        def word(age: int, counts: bool = True) -> Word:
+            return Word(None if age == wire.NEVER else asked_at - age / 1000, counts)
+
+        if service := self._service:
+            # A peer with the endpoint on its own node does not show that other nodes can reach it.
+            words = [
+                word(age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags)
+                for reply in replies
+                for age in self._service_age(service, reply)
+            ]
+            service.compare(words, fewest, asked_at)
+        if external := self._external:
+            words = [word(reply.external_age) for reply in replies if reply.external_tag == external.tag]
+            external.compare(words, fewest, asked_at)
+        if self._dns:
+            # DNS may run on the one peer's node alone.
+            self._dns.compare([word(reply.dns_age) for reply in replies], 2, asked_at)
+
+    def _service_age(self, service: Server, reply: Packet) -> Iterator[int]:
+        """Nothing if the peer tests another Service."""
+        if reply.service_tag == service.tag:
+            yield reply.service_age
+        elif not reply.service_tag and self._options.service:
+            yield reply.named_service_age
+
+    def hear(self, request: Request) -> Packet:
+        """Notes a request, and returns what to say in reply. It runs in the echo's thread."""
+        family, peers = family_of(request.source), list(self._peers.values())
+        # Release 0.1.0 signs nothing.
+        believed = request.signed or not all(peer.target.key for peer in peers)
+        if believed and Flag.ANSWERED in request.flags:
+            self._heard_at[path_name(family, Flag.LARGE in request.flags)] = time.monotonic()
+        seen = {peer.masqueraded for peer in peers if family_of(peer.target.address) == family} - {None}
+        return self._news(Flag.MASQUERADED if seen == {True} else Flag(0))
+
+    def _news(self, flags: Flag) -> Packet:
+        said = BLANK._replace(flags=flags, dns_age=self._dns.age if self._dns else wire.NEVER)
+        if service := self._service:
+            said = said._replace(service_tag=service.tag, service_age=service.age)
+            if self._options.service:
+                said = said._replace(named_service_age=service.age)
+            elif self._orders.hosts_api_server:
+                said = said._replace(flags=flags | Flag.LOCAL_SERVICE)
+        if external := self._external:
+            said = said._replace(external_tag=external.tag, external_age=external.age)
+        return said
+
+    def report(self) -> Report:
+        peers, checks = self._peers.values(), (self._service, self._dns, self._external)
+        lately = time.monotonic() - (MISSES_TO_LOSE + 1) * self._options.interval
+        service, dns, external = (check.found if check else None for check in checks)
+        observed = Observed(
+            peers=tuple(peer.reach for peer in peers),
+            heard=tuple(sorted(path for path, when in self._heard_at.copy().items() if when > lately)),
+            service=service,
+            dns=dns,
+            external=external,
+            knocks=tuple(sorted({family_of(one.target.address) for one in peers if one.knock.state == "ok"})),
+            leaves_node=self._leaves_node(),
+        )
+        trips = {peer.target.address: peer.round_trip for peer in peers if peer.small.working}
+        trips |= {check.target: check.round_trip for check in checks if check and check.streak.working}
+        known = {name: trip for name, trip in trips.items() if trip is not None}
+        return Report(observed, self._options.interval, known, self.key, self._options.port)
+
+    def _leaves_node(self) -> tuple[int, ...]:
+        service = self._service
+        remote = service if service and service.endpoints and not self._orders.hosts_api_server else None
+        reached = [server for server in (remote, self._external) if server and server.streak.state == "ok"]
+        return tuple(sorted({family_of(address) for server in reached for address in server.addresses or ()}))

@@ -1,0 +1,166 @@
+"""Follows the probes that a trial could speak to, and records the failures that one has overruled.
+
+A failure is overruled by a trial pod that was made after it began, and that did what the probe doubts:
+
+    sandbox   got an address of the probe's family
+    pod       that, and reached its node or a Service, and most peers that it tried
+    peers     that, and reached the peers in question, at full size and from its own address
+
+One peer's own trouble must not decide, so it is enough that no majority of the peers is left in doubt.
+It stays so until the probe says something else, or a later trial or the canary does.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family_of
+from netready.names import Condition
+from netready.proof.reports import Overruled, TrialResult
+
+_BY_PACKETS = ("canary/", "trial/")
+# Packets that are lost at our own port say nothing of the network.
+_PORT_CLOSED = "CanaryPortClosed"
+_MOST_OVERRULED = 16
+# The same warning is not worth another trial any sooner.
+_DOUBT_REST = 600.0
+
+
+class Exercise(NamedTuple):
+    """What a trial pod that got its network has done."""
+
+    began_at: float
+    addresses: Collection[str]
+    result: TrialResult
+    # By the address of its canary, each peer that the pod was told to try.
+    peers: Mapping[str, str]
+
+
+@dataclass
+class Episode:
+    """One unbroken run of the same finding."""
+
+    outcome: Outcome
+    since: float
+    trials: int = 0
+
+
+class ProbesOnTrial:
+    def __init__(self, overruled: Collection[Overruled] = ()) -> None:
+        self.overruled = {one.probe: one for one in overruled}
+        self.failing: dict[str, Episode] = {}
+        self._doubts: dict[str, Episode] = {}
+        self._doubts_tried_at: dict[str, float] = {}
+        self._findings = Findings()
+
+    def review(self, findings: Findings, now: float) -> None:
+        self._findings = findings
+        inferred = [one for one in self._core() if not one.name.startswith(_BY_PACKETS)]
+        self.overruled = {name: one for name, one in self.overruled.items() if self._still_holds(one)}
+        failing = (
+            one
+            for one in inferred
+            if one.result.grade is Grade.FAIL
+            and one.overruled_by != "nothing"
+            and one.name not in self.overruled
+        )
+        self.failing = {one.name: _continued(self.failing.get(one.name), one, now) for one in failing}
+        self._doubts = {
+            one.name: self._doubts.get(one.name) or Episode(one, now) for one in inferred if one.doubts
+        }
+        self._doubts_tried_at = {k: at for k, at in self._doubts_tried_at.items() if now < at + _DOUBT_REST}
+
+    def untried_doubts(self) -> Iterator[tuple[str, float]]:
+        """Each warning that may be a fault, and the time from which it calls for a trial."""
+        for name, episode in self._doubts.items():
+            if not episode.trials:
+                yield name, max(episode.since, self._doubts_tried_at.get(name, -math.inf) + _DOUBT_REST)
+
+    def tried(self, began_at: float) -> None:
+        for episode in (*self.failing.values(), *self._doubts.values()):
+            episode.trials += episode.since <= began_at
+        self._doubts_tried_at |= {name: began_at for name, one in self._doubts.items() if one.trials == 1}
+
+    def weigh(self, exercise: Exercise, time: str) -> None:
+        families = self._findings.families
+        port_is_closed = any(one.result.reason == _PORT_CLOSED for one in self._core())
+        has_peers = len(set(exercise.peers.values())) > 1 and not port_is_closed
+        for outcome in self._core():
+            # With one peer or none, it has shown nothing against an earlier trial.
+            could_tell = has_peers or outcome.overruled_by == "sandbox"
+            if outcome.name in self.overruled and could_tell and not _clears(exercise, outcome, families):
+                del self.overruled[outcome.name]
+        for name, episode in self.failing.items():
+            outcome = episode.outcome
+            is_cleared = episode.since <= exercise.began_at and _clears(exercise, outcome, families)
+            if is_cleared and not self._contradicted(outcome) and len(self.overruled) < _MOST_OVERRULED:
+                self.overruled[name] = Overruled(name, outcome.result.digest, time)
+
+    def _core(self) -> list[Outcome]:
+        core = set(Condition)
+        return [one for one in self._findings.outcomes if one.condition in core]
+
+    def _still_holds(self, overruled: Overruled) -> bool:
+        outcome = next((one for one in self._findings.outcomes if one.name == overruled.probe), None)
+        if outcome is None:
+            return self._findings.may_be_unloaded(overruled.probe)
+        result = outcome.result
+        is_same = "overruledAt" in result.evidence or result.digest == overruled.finding
+        undecided = result.grade is Grade.UNKNOWN or result.reason == NO_EVIDENCE
+        return (is_same or undecided) and not self._contradicted(outcome)
+
+    def _contradicted(self, outcome: Outcome) -> bool:
+        """Whether the canary or a trial pod has met with what this probe predicts."""
+        by_packets = [
+            one
+            for one in self._core()
+            if one.name.startswith(_BY_PACKETS) and one.result.reason != _PORT_CLOSED
+        ]
+        if outcome.overruled_by == "sandbox":
+            by_packets = [one for one in by_packets if one.condition != Condition.CONNECTIVITY]
+        named = _peers_named(outcome)
+        lost = {
+            name for one in by_packets if one.family == outcome.family for name in _peers_named(one) & named
+        }
+        if len(lost) > 1 and len(lost) * 2 > _sample_size(outcome, named):
+            return True
+        return any(one.result.grade is Grade.FAIL for one in by_packets)
+
+
+def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode:
+    return (
+        episode
+        if episode and episode.outcome.result.digest == outcome.result.digest
+        else Episode(outcome, now)
+    )
+
+
+def _peers_named(outcome: Outcome) -> set[str]:
+    lost = outcome.result.evidence.get("lost")
+    return set(map(str, lost)) if isinstance(lost, list | dict) else set()
+
+
+def _sample_size(outcome: Outcome, in_question: Collection[str]) -> int:
+    sampled = outcome.result.evidence.get("sampled")
+    return len(sampled if isinstance(sampled, list) else in_question)
+
+
+def _clears(exercise: Exercise, outcome: Outcome, families: Collection[Family]) -> bool:
+    needed = {outcome.family} if outcome.family else set(families)
+    if not needed <= set(map(family_of, exercise.addresses)):
+        return False
+    if outcome.overruled_by == "sandbox":
+        return True
+    result = exercise.result
+    if outcome.overruled_by == "pod":
+        reached = {peer.address for peer in result.peers if peer.small and peer.large}
+        return (result.node or result.left_the_node) and len(reached) * 2 >= len(exercise.peers)
+    proven = {peer.address for peer in result.peers if peer.small and peer.large and peer.same_source}
+    for family in needed:
+        tried = {name: address for address, name in exercise.peers.items() if family_of(address) == family}
+        in_question = _peers_named(outcome) or set(tried)
+        in_doubt = {name for name in in_question if tried.get(name) not in proven}
+        if in_doubt == in_question or len(in_doubt) * 2 > _sample_size(outcome, in_question):
+            return False
+    return True

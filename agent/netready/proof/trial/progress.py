@@ -1,0 +1,146 @@
+"""Reads how one trial pod is getting on, from its status and its Events.
+
+    its init container has ended                        the TrialResult in its termination message
+    it is refused, evicted, or its image cannot be had  it proves nothing
+    its sandbox fails, but not for a CNI plugin         it proves nothing
+    its ADDs have failed for ten seconds                it gets no network
+    its kubelet has had it for 45 s, and says nothing   it gets no network
+
+The last two start over whenever another pod gets a network, or the API server or the kubelet was away.
+"""
+
+import math
+import re
+from collections.abc import Collection
+
+import msgspec
+
+from netready.kube.objects import Event, Pod
+from netready.proof.reports import TrialResult
+from netready.util.text import printable
+
+HANGS_AFTER = 45.0
+# The kubelet tries again after 10 to 15 s, so this is the second failure. Damping then asks for a third.
+_FAILING_FOR = 9.0
+# The kubelet drops most Events after a pod's first 25, but by then it has surely tried again.
+_LONGEST_RETRY = 20.0
+_TIME_TO_START = 5.0
+_LONGEST_ERROR = 600
+
+# How containerd, CRI-O and cri-dockerd begin a plugin's error.
+_CNI_ERROR = re.compile(
+    r'failed to setup network for sandbox "\w*": |failed to create pod network sandbox \S+: '
+    r"|networkPlugin cni failed to set up pod \S+ network: "
+)
+_SANDBOX_ID = re.compile(r"\b[0-9a-f]{64}\b")
+_DAEMON_AWAY = re.compile(r"connection refused|dial unix|connect: no such file|unable to connect to", re.I)
+# The kubelet's timeout, and then containerd's and CRI-O's refusal to begin a second sandbox for the pod.
+_HUNG = re.compile("DeadlineExceeded|failed to reserve sandbox name|name is reserved")
+_IMAGE = re.compile("sandbox image|pull")
+_PAST_THE_SANDBOX = ("Pulling", "Pulled", "Created", "Started")
+
+
+class Unavailable(Exception):
+    """The trial cannot be run, for a reason that says nothing of the node's network."""
+
+
+class LastPodRemains(Unavailable):
+    """As when the plugin's DEL fails like its ADD. That is no cause to forget the failure."""
+
+
+def result_of(pod: Pod) -> TrialResult | None:
+    """None while it is still to come."""
+    if pod.status.phase == "Failed":
+        raise Unavailable(f"the kubelet ended the trial pod: {pod.status.reason} {pod.status.message}")
+    for container in pod.status.init[:1]:
+        if ended := container.state.terminated or container.last_state.terminated:
+            try:
+                return msgspec.json.decode(ended.message, type=TrialResult)
+            except (msgspec.DecodeError, RecursionError):
+                raise Unavailable(
+                    f"the trial pod ended with {ended.reason} (exit code {ended.exit_code}) and no result"
+                ) from None
+        if (waiting := container.state.waiting) and waiting.reason not in ("", "PodInitializing"):
+            raise Unavailable(f"the trial pod cannot start: {waiting.reason} {waiting.message}")
+    return None
+
+
+class Sandbox:
+    """The kubelet's attempts to give one trial pod its network."""
+
+    def __init__(self, has_failed: bool = False) -> None:
+        """`has_failed` is for a pod that an earlier agent had found failing."""
+        self.error = ""
+        # The last time at which it is known to have been failing. Infinitely long ago if it is not.
+        self.failing_at = -math.inf
+        # Once so, it stays so: the failures from that time still count after the daemon is back.
+        self.daemon_was_away = False
+        # The longest failAfter of a probe that found its daemon away.
+        self.daemon_needs = 0.0
+        # Whether an ADD on the node has worked, and none has hung since.
+        self.adds_work = False
+        self._has_failed = has_failed
+        self._failures = self._retries = 0
+        self._retried_at = -math.inf
+        self._first_failure: float | None = None
+        self._waiting_since: float | None = None
+
+    @property
+    def fails(self) -> bool:
+        return self._first_failure is not None and self.failing_at >= self._first_failure + _FAILING_FOR
+
+    def start_over(self) -> None:
+        self.error, self.failing_at = "", -math.inf
+        self._has_failed = self.daemon_was_away = False
+        self.daemon_needs = 0.0
+        self._first_failure = self._waiting_since = None
+
+    def lose_sight(self) -> None:
+        """What an earlier agent found stands until this one has had its own look at the pod."""
+        if self._waiting_since is not None:
+            self.start_over()
+
+    def observe(self, pod: Pod, events: Collection[Event], now: float) -> None:
+        # A pod's status shows no address until its image has been pulled.
+        if not pod.awaits_network or any(event.reason in _PAST_THE_SANDBOX for event in events):
+            self.start_over()
+            return
+        if not pod.status.init:
+            return  # the kubelet has not taken it up
+        self._waiting_since = self._waiting_since or now
+        failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
+        failures = sum(event.count for event in failed)
+        if failures != self._failures and failed:
+            self.error = _plugin_error(max(failed, key=lambda event: event.last_timestamp or "").message)
+            self._first_failure = -math.inf if self._has_failed else self._first_failure or now
+            self.failing_at = now
+            self.daemon_was_away |= bool(_DAEMON_AWAY.search(self.error))
+        self._failures = failures
+        # Where the plugin's DEL fails too, a retry gets no further than this Event.
+        retries = sum(event.count for event in events if event.reason == "SandboxChanged")
+        if retries != self._retries:
+            self._retries, self._retried_at = retries, now
+        if self.error:
+            failed_retry = self._retried_at if now >= self._retried_at + _TIME_TO_START else -math.inf
+            self.failing_at = max(self.failing_at, failed_retry, now - _LONGEST_RETRY)
+        elif now >= self._waiting_since + HANGS_AFTER or self._has_failed:
+            if held_up := next(
+                (one for one in events if one.reason in ("NetworkNotReady", "FailedMount")), None
+            ):
+                raise Unavailable(f"the kubelet does not start the trial pod: {held_up.message}")
+            if self.adds_work:
+                raise Unavailable("the trial pod does not start, though ADDs work")
+            self._first_failure, self.failing_at = -math.inf, now
+
+    @property
+    def explanation(self) -> str:
+        return self.error or f"its sandbox has not been set up after {HANGS_AFTER:.0f}s"
+
+
+def _plugin_error(message: str) -> str:
+    if marker := _CNI_ERROR.search(message):
+        # Each attempt has another sandbox, and a message that changes is a write to the Node.
+        return printable(_SANDBOX_ID.sub("ID", message[marker.end() :]), _LONGEST_ERROR)
+    if _HUNG.search(message) and not _IMAGE.search(message):
+        return "the runtime gave up waiting for its sandbox"
+    raise Unavailable(f"the runtime cannot start the trial pod: {message}")

@@ -1,0 +1,1 @@
+"""The case files of `netready test`, and the described node that they and FakeHost run on."""

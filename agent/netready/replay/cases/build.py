@@ -1,0 +1,150 @@
+"""Makes a node that can be read out of what a case file says of it."""
+
+import base64
+import time
+from ipaddress import ip_address
+from typing import Any
+
+import msgspec
+
+from netready.host.facts import TIMED_OUT, Address, BgpSession, Exit, Link, Neighbour, Reply
+from netready.model import Cluster, Json, Node
+from netready.profiles.values import each
+from netready.replay.cases import kernel
+from netready.replay.cases.daemons import Daemon, Daemons, address_of
+from netready.replay.cases.document import (
+    Answer,
+    GivenDaemon,
+    GivenFile,
+    GivenLink,
+    NeighbourEntry,
+    NodeObject,
+)
+from netready.replay.cases.filesystem import FileEntry, FileSystem
+from netready.replay.cases.kernel import Kernel
+from netready.replay.cases.layers import Layers
+from netready.replay.cases.source import CNI_VERSIONS, DescribedNode, DescribedPlugin
+
+_BINARY = FileEntry(text="\x7fELF", executable=True)
+_DAY = 86400
+_LINK_KEYS = ("up", "carrier", "kind", "mtu", "mac", "port", "local", "vni", "arp")
+
+
+def node_of(said: Layers) -> DescribedNode:
+    daemons = {address_of(address): _daemon(one) for address, one in said.daemons.items()}
+    files = FileSystem(
+        {f"/opt/cni/bin/{name}": _BINARY for name in said.plugins}
+        | ({} if said.cni is None else _config_file(said.cni))
+        | {address: FileEntry("socket") for address in daemons if isinstance(address, str)}
+        | {path: _entry(file) for path, file in said.files.items()}
+    )
+    described = DescribedNode(
+        _kernel(said),
+        files,
+        Daemons(files, daemons),
+        {
+            name: Exit(None, error=TIMED_OUT) if one.hangs else Exit(one.exit, one.output)
+            for name, one in said.commands.items()
+        },
+        {
+            name: DescribedPlugin(one.versions or CNI_VERSIONS, one.status or 0, one.message or "")
+            for name, one in said.plugins.items()
+        },
+    )
+    if said.in_cluster:
+        own = said.node
+        described.node = _node(own.name or "node-1", own, own.runtime or "containerd://2.1.0")
+        described.peers = tuple(_node(name, peer) for name, peer in said.peers.items())
+        described.cluster = Cluster(True, each(said.cluster.api_addresses), each(said.cluster.service_cidrs))
+    return described
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _config_file(config: Json) -> dict[str, FileEntry]:
+    if "plugins" not in config:
+        head = {key: config[key] for key in ("name", "cniVersion") if key in config}
+        config = head | {"plugins": [config]}
+    config = {"cniVersion": "1.0.0", "name": "pods"} | config
+    return {
+        f"/etc/cni/net.d/10-{config['name']}.conflist": FileEntry(text=_text(config), modified=time.time())
+    }
+
+
+def _entry(file: GivenFile) -> FileEntry:
+    if file.link_to or file.directory:
+        return (
+            FileEntry("link", file.link_to) if file.link_to else FileEntry("directory", storage=file.storage)
+        )
+    text = file.text or ""
+    if file.json is not None:
+        text = _text(file.json)
+    elif file.token:
+        claims = _text({"exp": int(time.time()) + (_DAY if file.token == "valid" else -_DAY)})
+        encoded = base64.urlsafe_b64encode(claims.encode()).decode().rstrip("=")
+        text = f"users:\n- name: cni\n  user:\n    token: header.{encoded}.signature\n"
+    return FileEntry("file", text, file.executable, time.time() - (file.age or 0))
+
+
+def _daemon(one: GivenDaemon) -> Daemon:
+    return Daemon(
+        one.state or "running",
+        None if one.http is None else {path: _reply(answer) for path, answer in one.http.items()},
+        one.grpc,
+        tuple(BgpSession(name, it == "established", it == "refused") for name, it in (one.bgp or {}).items()),
+        one.tls or False,
+        one.server_name or "",
+        one.token or "",
+    )
+
+
+def _reply(answer: int | Answer) -> Reply:
+    if isinstance(answer, int):
+        return Reply(status=answer)
+    return Reply(
+        status=answer.status, body=(answer.text or "") if answer.json is None else _text(answer.json)
+    )
+
+
+def _node(name: str, one: NodeObject, runtime: str = "") -> Node:
+    return Node(
+        name,
+        ready=one.ready is not False,
+        addresses=tuple(str(ip_address(ip)) for ip in each(one.addresses)),
+        pod_cidrs=each(one.pod_cidrs),
+        labels={key: _text(value) for key, value in (one.labels or {}).items()},
+        annotations={key: _text(value) for key, value in (one.annotations or {}).items()},
+        runtime=runtime,
+        ready_since=0.0 if one.ready_for is None else time.time() - one.ready_for,
+    )
+
+
+def _kernel(said: Layers) -> Kernel:
+    links = said.links.items()
+    return Kernel(
+        {name: _link(name, link) for name, link in links},
+        [Address(name, cidr) for name, link in links for cidr in each(link.addresses)],
+        said.routes,
+        said.rules,
+        {
+            (ip, name): _neighbour(entry)
+            for name, link in links
+            for ip, entry in (link.neighbours or {}).items()
+        },
+        {(mac, name): remote for name, link in links for mac, remote in (link.fdb or {}).items()},
+        kernel.complete(said.sysctls, list(said.links)),
+        {name: link.master for name, link in links if link.master and link.master in said.links},
+        said.unrouted,
+    )
+
+
+def _link(name: str, link: GivenLink) -> Link:
+    return Link(name, **{key: value for key in _LINK_KEYS if (value := getattr(link, key)) is not None})
+
+
+def _neighbour(entry: str | NeighbourEntry) -> Neighbour | None:
+    if isinstance(entry, str):
+        return Neighbour(entry, permanent=True)
+    return Neighbour(entry.mac, entry.permanent) if entry.mac else None

@@ -1,0 +1,153 @@
+"""Answers every read in host/reads.py from a description, as host/live.py does from the machine."""
+
+import json
+import posixpath
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from netready.cni.setup import read_setup
+from netready.engine.catalog import Catalog, DropIn
+from netready.engine.plan import Plan
+from netready.engine.runner import Engine
+from netready.host import reads
+from netready.host.cache import ReadCache, Topics
+from netready.host.facts import CniConfig, Exit, Pace, Reply, Unreadable
+from netready.host.memory import Memory
+from netready.host.reads import Key
+from netready.host.view import AgentHost
+from netready.model import Attachment, Cluster, Findings, Node
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
+from netready.profiles.settings import Settings
+from netready.replay.cases.daemons import Daemons
+from netready.replay.cases.filesystem import FileSystem
+from netready.replay.cases.kernel import Kernel
+
+CNI_VERSIONS = ("0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
+
+
+@dataclass(frozen=True)
+class DescribedPlugin:
+    versions: tuple[str, ...] = CNI_VERSIONS
+    # The error with which it answers STATUS. 0 for none.
+    code: int = 0
+    message: str = ""
+
+
+@dataclass
+class DescribedNode:
+    """Each read is answered by the method of its name, here or on one of the first three parts."""
+
+    kernel: Kernel
+    files: FileSystem
+    daemons: Daemons
+    commands: Mapping[str, Exit] = field(default_factory=dict)
+    plugins: Mapping[str, DescribedPlugin] = field(default_factory=dict)
+    node: Node | None = None
+    peers: tuple[Node, ...] = ()
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def cache(self) -> ReadCache:
+        cache = _AtOnce(self)
+        cache.put(reads.NODE.key(), self.node)
+        cache.put(reads.PEERS.key(), self.peers)
+        cache.put(reads.CLUSTER.key(), self.cluster)
+        return cache
+
+    def read(self, key: Key, topics: Topics) -> Any:
+        part = next(one for one in (self, self.kernel, self.files, self.daemons) if hasattr(one, key[0]))
+        return getattr(part, key[0])(*key[1:])
+
+    async def fetch(self, key: Key, topics: Topics) -> Any:
+        return self.read(key, topics)
+
+    def cni_config(self) -> CniConfig | None:
+        setup = read_setup(AgentHost(self.cache()), Settings())
+        if setup.unreadable:
+            raise setup.unreadable
+        return setup.for_vendors
+
+    def reached(self, moment: float) -> bool:
+        return time.time() >= moment
+
+    server_reached = reached
+
+    def poll(self, _: Pace) -> bool:
+        return True
+
+    def reread_peers(self, _: tuple[str, ...]) -> Reply:
+        return Reply()
+
+    def further_peers(self) -> tuple[Node, ...]:
+        return ()
+
+    def attachment(self, name: str) -> Attachment:
+        return Attachment(error=f"a described cluster has no NetworkAttachmentDefinition {name}")
+
+    def execute(self, command: tuple[str, ...], *_: object) -> Exit:
+        names = (shlex.join(command), " ".join(command), command[0])
+        ends = (self.commands[name] for name in names if name in self.commands)
+        return next(ends, Exit(None, error="No such file or directory"))
+
+    def call_plugin(self, path: str, _: str, verb: str, *__: object) -> Exit:
+        plugin = self.plugins.get(posixpath.basename(path), DescribedPlugin())
+        if verb == "VERSION":
+            return Exit(0, json.dumps({"cniVersion": "1.1.0", "supportedVersions": plugin.versions}))
+        return Exit(1, json.dumps({"code": plugin.code, "msg": plugin.message})) if plugin.code else Exit(0)
+
+    def python_plugin(self, _: str) -> None:
+        raise Unreadable("ProbeNotLoaded", "a case runs no Python probe; test those with FakeHost")
+
+
+class _AtOnce(ReadCache):
+    """No described read is slow, so none needs the background."""
+
+    def ask(self, key: Key, pace: Pace | None = None) -> Any:
+        return super().ask(key)
+
+
+# MERGED: Runs the agent's own engine and policy on a described node.
+
+
+# A case with `lasting` begins where the last one ended, or this long after one without.
+_LATER = 86400.0
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What an agent has found, and what it takes along to its next look."""
+
+    plan: Plan
+    findings: Findings
+    judgement: Judgement
+    memory: Memory
+    at: float = 0.0
+
+
+def look(
+    node: DescribedNode,
+    settings: Settings,
+    drop_ins: Sequence[DropIn],
+    before: Seen | None = None,
+    lasting: float | None = None,
+) -> Seen:
+    """Without `lasting`, conditions follow the probes at once, as they do in `netready check`."""
+    settings = settings.for_labels(node.node.labels if node.node else {})
+    cache = node.cache()
+    cache.put(reads.MEMORY.key(), before.memory if before else Memory())
+    engine = Engine(cache, lambda _: settings, Catalog(fixed=drop_ins))
+    findings, plan = engine.evaluate(), engine.plan()
+    memory = AgentHost(cache).memory()
+    if before is None or lasting is None:
+        return Seen(plan, findings, judge(Judgement(), findings, settings, Now(0, 0)), memory)
+    judgement, changed_at = before.judgement, before.at or _LATER
+    for moment in (changed_at, changed_at + lasting):
+        # A live agent runs a slow probe again before its failure counts.
+        findings = replace(findings, ran_at={one.name: moment for one in findings.outcomes})
+        judgement = judge(judgement, findings, settings, Now(moment, moment))
+    return Seen(plan, findings, judgement, memory, changed_at + lasting)

@@ -1,0 +1,75 @@
+"""Runs the cases of one file."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from netready import names
+from netready.engine.catalog import DropIn, assemble
+from netready.profiles.document import Probe
+from netready.replay.cases import build, comparing, layers, source
+from netready.replay.cases.comparing import Difference
+from netready.replay.cases.document import Cases
+from netready.replay.cases.source import Seen
+from netready.util import yamlfile
+from netready.util.errors import UserError
+from netready.util.text import printable
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A case that has run. It has passed if it has no difference."""
+
+    file: str
+    name: str
+    line: int
+    # Each with the line of its expectation.
+    differences: tuple[tuple[int, Difference], ...]
+    seen: Seen
+    seconds: float
+
+
+def run(path: str, owner: str, drop_ins: Sequence[DropIn]) -> list[Tested]:
+    """`owner` is the profile whose probes the cases name without a prefix."""
+    data = yamlfile.read(path)
+    content = yamlfile.parse(data, path)
+    lines = yamlfile.Lines(data)
+    try:
+        if isinstance(content, dict) and content.get("kind") == "Profile":
+            raise UserError(
+                printable(f"{path}: kind: this is a profile; name the profile first, then its cases")
+            )
+        return list(_run(yamlfile.convert(content, Cases, path), path, lines, owner, drop_ins))
+    except UserError as error:
+        raise UserError(lines.added_to(str(error), path)) from None
+
+
+def _run(
+    document: Cases, path: str, lines: yamlfile.Lines, owner: str, drop_ins: Sequence[DropIn]
+) -> Iterator[Tested]:
+    profiles = assemble(drop_ins).profiles.values()
+    probes = {name for one in profiles for name in _names_of(one.name, one.probes)}
+    earlier: dict[str | None, Seen] = {}
+    for index, said in enumerate(layers.of_each_case(document, path)):
+        case, where, started = document.cases[index], f"cases[{index}]", time.perf_counter()
+        seen = earlier[case.name] = source.look(
+            build.node_of(said), said.settings, drop_ins, earlier.get(case.after), case.lasting
+        )
+        networks = said.settings.networks
+        known = probes.union(
+            (one.name for one in seen.findings.outcomes),
+            *(_names_of(f"network.{one.name}", one.probes) for one in networks),
+        )
+        conditions = [names.POD_NETWORK_READY, *names.Condition, *(one.key for one in networks)]
+        with layers.under(path, f"{where}.expect"):
+            comparing.check_names(case.expect, owner, sorted(known), conditions)
+        found = comparing.differences(case.expect, seen, owner)
+        located = tuple((lines.of(f"{where}.expect.{one.key}"), one) for one in found)
+        yield Tested(path, case.name, lines.of(where), located, seen, time.perf_counter() - started)
+
+
+def _names_of(owner: str, probes: Sequence[Probe]) -> Iterator[str]:
+    for probe in probes:
+        yield f"{owner}/{probe.name}"
+        if probe.family == "each":
+            yield f"{owner}/{probe.name}-ipv6"

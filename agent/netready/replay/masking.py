@@ -1,0 +1,186 @@
+"""Takes out of a snapshot whatever the verdict does not depend on. What is kept is listed; the rest goes.
+
+util/secrets.py says what a secret is. This module knows what a replay needs.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from netready.cni import invoke
+from netready.host.facts import Exit
+from netready.model import Node
+from netready.probes.registry import kind_of
+from netready.profiles import template
+from netready.profiles.document import Probe
+from netready.proof.reports import CanaryView, parse_canary_status
+from netready.util import secrets
+from netready.util.secrets import Secrets, masked
+
+_CONFIG_KEYS = {
+    *("type", "name", "cniversion", "cniversions", "disablecheck", "disablegc", "loadonlyinlinedplugins"),
+    *("subnet", "rangestart", "rangeend", "gateway", "dst", "gw", "datadir", "subnetfile"),
+    *("bridge", "master", "clusternetwork", "bindir", "daemonsocketpath", "device"),
+}
+_PLUGIN_ANSWER_KEYS = ("cniVersion", "supportedVersions", "code", "msg", "details")
+_MATCH_KEYS = ("match", "when", "unless")
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
+_CONSTANT = re.compile(r"true|false|null|NaN|-?Infinity")
+_NUMBER = re.compile(r"-?[0-9.]++([eE][-+]?[0-9]+)?")
+# A tokenTTL is named like a secret, and a match may compare it.
+_LONGEST_NUMBER, _LONGEST_SETTING = 12, 5
+MASK_LETTERS = "xXyYzZwW"
+_LONGEST_COMPARED = 128
+_KEY = re.compile(r'"[^\s"]{0,64}"')
+_LEASE_LINE = re.compile(r"\ufeff?FLANNEL_(IPV6_)?(NETWORK|SUBNET|MTU|IPMASQ)\b")
+
+
+class _Masks:
+    """Two values begin alike under these masks just as far as they really do, and show nothing else."""
+
+    def __init__(self) -> None:
+        # A tree of the values' characters. Each branch has its letter, and the branches that follow it.
+        self._root: dict[str, Any] = {}
+
+    def of(self, value: str, blank: str) -> str:
+        branches, letters = self._root, []
+        for character, shown in zip(value[:_LONGEST_COMPARED], blank, strict=False):
+            unused = MASK_LETTERS[len(branches) % len(MASK_LETTERS)]
+            letter, branches = branches.setdefault(character, (unused, {}))
+            letters.append(letter if shown == "x" else shown)
+        return "".join(letters) + blank[_LONGEST_COMPARED:]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The keys that the profiles use. Those of JSON documents are in lower case."""
+
+    # In a fact. A probe whose fact is not harmless has its result stored, so only harmless values are needed.
+    in_facts: frozenset[str] = frozenset()
+    # In a `match`, a `when` or an `unless`, which a replay must decide for itself.
+    in_matches: frozenset[str] = frozenset()
+    # Labels and annotations.
+    of_nodes: frozenset[str] = frozenset()
+    masks: _Masks = field(default_factory=_Masks)
+
+
+def json_text(text: str, used: Keys) -> str:
+    """A CNI config or an annotation, valid or not. No value is dropped: a match may ask if it is set."""
+    key = ""
+
+    def token(match: re.Match[str]) -> str:
+        nonlocal key
+        if match[2] and _KEY.fullmatch(match[1]):
+            key = match[1][1:-1]
+            return match[0]
+        if match[1]:
+            return _string(key, match[1], used) + (match[2] or "")
+        if not _NUMBER.fullmatch(match[0]):
+            return match[0] if _CONSTANT.fullmatch(match[0]) else masked(match[0])
+        longest = _LONGEST_SETTING if secrets.is_secret_name(key) else _LONGEST_NUMBER
+        return match[0] if len(match[0]) <= longest else re.sub("(?<=[0-9])0|[2-9]", "1", match[0])
+
+    return _TOKEN.sub(token, text)
+
+
+def _value(key: str, value: str, used: Keys) -> str:
+    if key.lower() in _CONFIG_KEYS:
+        return secrets.mask(value)
+    if key.lower() in used.in_facts and secrets.is_harmless(f"config[{key}]", value):
+        return value
+    return _compared(key, value, used) if key.lower() in used.in_matches else masked(value)
+
+
+def _string(key: str, quoted: str, used: Keys) -> str:
+    """A string in JSON. One that is masked whole keeps its length, escapes and all."""
+    if key.lower() not in _CONFIG_KEYS | used.in_facts:
+        return masked(quoted)
+    try:
+        value = json.loads(quoted)
+    except ValueError:
+        return masked(quoted)
+    kept = _value(key, value, used)
+    return quoted if kept == value else json.dumps(kept, ensure_ascii=False)
+
+
+def _compared(key: str, value: str, used: Keys) -> str:
+    """For both sides of a match, so that they agree as they did."""
+    if secrets.has_plain_shape(value) or secrets.is_harmless(f"config[{key}]", value):
+        return value
+    blank = masked(value) if secrets.is_secret_name(key) else secrets.mask(value, strict=True)
+    return value if blank == value else used.masks.of(value, blank)
+
+
+def lease_file(text: str) -> str:
+    return "\n".join(line if _LEASE_LINE.match(line) else masked(line) for line in text.split("\n"))
+
+
+def node(found: Node, used: Keys) -> Node:
+    def annotation(key: str, value: str) -> str:
+        return json_text(value, used) if value.startswith("{") else _value(key, value, used)
+
+    return replace(
+        found,
+        labels={key: value for key, value in found.labels.items() if key in used.of_nodes},
+        annotations={
+            key: annotation(key, one) for key, one in found.annotations.items() if key in used.of_nodes
+        },
+        canary=_canary_status(found.canary),
+    )
+
+
+def plugin_answer(answer: Exit, known: Secrets) -> Exit:
+    said = {key: value for key, value in invoke.output_of(answer).items() if key in _PLUGIN_ANSWER_KEYS}
+    said |= {key: known.strike(str(said[key])) for key in ("msg", "details") if said.get(key)}
+    return replace(answer, stdout=json.dumps(said) if said else "")
+
+
+def probes(listed: Iterable[Probe]) -> tuple[Probe, ...]:
+    """A snapshot holds the results of commands and requests, and so need not hold their arguments."""
+    return tuple(map(_probe, listed))
+
+
+def _probe(probe: Probe) -> Probe:
+    kind = kind_of(probe)
+    return replace(probe, **{kind.key: kind.redacted}) if kind.redacted else probe
+
+
+def written(document: Any, used: Keys, key: str = "", is_match: bool = False) -> Any:
+    """A profile or the settings, as plain values."""
+    if isinstance(document, dict):
+        return {
+            name: written(one, used, name, is_match or name in _MATCH_KEYS) for name, one in document.items()
+        }
+    if isinstance(document, list):
+        return [written(one, used, key, is_match) for one in document]
+    if not isinstance(document, str):
+        return document
+    if not is_match:
+        return secrets.mask(document)
+    # The key may be a fact, or a path into the config. The other side knows only the last step of that.
+    if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
+        return document
+    names = [step for step in template.steps(key) if not step.isdecimal()]
+    return _compared(key if "/" in key and "[" not in key else "".join(names[-1:]), document, used)
+
+
+def canary(view: CanaryView) -> CanaryView:
+    peers = (
+        replace(one, target=replace(one.target, key=_blank(one.target.key))) for one in view.observed.peers
+    )
+    return replace(view, observed=replace(view.observed, peers=tuple(peers)))
+
+
+def _canary_status(annotation: str) -> str:
+    status = parse_canary_status(annotation)
+    return msgspec.json.encode(replace(status, key=_blank(status.key))).decode() if status else ""
+
+
+def _blank(key: str) -> str:
+    """With an echo key, whoever reads the snapshot could pass for that peer's canary."""
+    return "0" * len(key)

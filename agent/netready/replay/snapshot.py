@@ -1,0 +1,340 @@
+"""Writes a snapshot and replays one. `netready snapshot --help` describes it."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from dataclasses import replace as changed
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from netready.cni import presets
+from netready.cni.conflist import EXTENSIONS
+from netready.engine import formats, memory
+from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, assemble, built_in
+from netready.engine.plan import Plan
+from netready.engine.runner import Engine
+from netready.host import codec, reads
+from netready.host.cache import ReadCache
+from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
+from netready.host.reads import Key
+from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
+from netready.probes.registry import kind_of
+from netready.profiles import template
+from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.settings import Settings
+from netready.profiles.values import each
+from netready.proof.reports import CanaryView
+from netready.replay import masking
+from netready.util import yamlfile
+from netready.util.errors import UserError
+from netready.util.secrets import Secrets, shareable
+from netready.util.timetext import parse_timestamp, timestamp
+from netready.version import __version__
+
+SCHEMA_VERSION = 1
+MAX_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """One run of every probe on a node, with all that the probes read."""
+
+    node_name: str | None
+    settings: Settings
+    findings: Findings
+    drop_ins: list[DropIn]
+    reads: Mapping[Key, object]
+    # By probe, for those that run a command, make a request or meet a secret.
+    results: Mapping[str, Result]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A snapshot, ready to be replayed."""
+
+    source: str
+    node_name: str | None
+    taken_at: float
+    ready: bool | None
+    settings: Settings
+    drop_ins: list[DropIn]
+    reads: Mapping[Key, object]
+    results: Mapping[str, Result]
+    # By probe, the digest() of the definition that gave its result.
+    digests: Mapping[str, str]
+
+
+class _DropIn(Struct, rename="camel"):
+    source: str
+    on_host: bool
+    profile: Json | None
+    error: str
+
+
+class _Snapshot(Struct, rename="camel"):
+    schema_version: int
+    kind: str
+    version: str
+    taken_at: str
+    node: str | None
+    ready: bool | None
+    settings: Json
+    drop_ins: list[_DropIn]
+    results: dict[str, Result]
+    reads: list[Json]
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+def write(seen: Inspection, ready: bool | None) -> str:
+    networks = tuple(replace(one, probes=masking.probes(one.probes)) for one in seen.settings.networks)
+    settings = replace(seen.settings, networks=networks)
+    drop_ins = [
+        changed(one, profile=one.profile and replace(one.profile, probes=masking.probes(one.profile.probes)))
+        for one in seen.drop_ins
+    ]
+    used = keys_used(settings, drop_ins)
+    results = {name: replace(one, evidence=shareable(one.evidence)) for name, one in seen.results.items()}
+    probes = probes_by_name(seen.settings, seen.drop_ins)
+    answered = {name.removesuffix("-ipv6") for name in seen.results}.union(seen.results)
+    snapshot = _Snapshot(
+        SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
+        masking.written(_plain(settings), used), [_stored(one, used) for one in drop_ins], results, [],
+        {name: digest(probe) for name, probe in probes.items() if name in answered},
+    )  # fmt: skip
+    snapshot.reads = _needed_reads(seen, _recording(snapshot, "the snapshot"), used)
+    return json.dumps(msgspec.to_builtins(snapshot), indent=1)
+
+
+def _stored(one: DropIn, used: masking.Keys) -> _DropIn:
+    error = Problem(one.source, one.error).message
+    return _DropIn(one.source, one.on_host, masking.written(_plain(one.profile), used), error)
+
+
+def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> list[Json]:
+    """Those that a replay makes. A fact may have put a secret in the key of any other, as a link's name."""
+    known = plan_of(_by_identity(seen)).context.cni.secrets
+    answers = {
+        _identity(key): _redacted(key, value, used, known)
+        for key, value in seen.reads.items()
+        if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
+    }
+    needed = {key: codec.encode(value) for key, value in answers.items() if reads.of(key).given}
+
+    def note(asked: Key) -> None:
+        if asked in answers:
+            needed[asked] = codec.encode(answers[asked])
+        elif original := next((key for key in answers if _is_masked_form(asked, key)), None):
+            needed[asked] = _renamed(codec.encode(answers[original]), original, asked)
+            answers[asked] = codec.decode(asked, needed[asked])
+
+    catalog = Catalog(fixed=blank.drop_ins)
+    Engine(_cache_of(answers, note), lambda _: blank.settings, catalog, blank.results).evaluate()
+    return [{"read": key} | value for key, value in needed.items()]
+
+
+def _by_identity(seen: Inspection) -> Inspection:
+    return changed(seen, reads={_identity(key): value for key, value in seen.reads.items()})
+
+
+def _is_masked_form(asked: Key, key: Key) -> bool:
+    def fits(ours: object, theirs: object) -> bool:
+        if isinstance(ours, str) and isinstance(theirs, str) and len(ours) == len(theirs):
+            return all(one in masking.MASK_LETTERS + other for one, other in zip(ours, theirs, strict=True))
+        return ours == theirs
+
+    return len(asked) == len(key) and all(map(fits, asked, key))
+
+
+def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
+    """An answer may repeat what was asked, as a link does its name."""
+    text = json.dumps(encoded)
+    for was, now in zip(original, asked, strict=True):
+        if was != now:
+            text = text.replace(json.dumps(was)[1:-1], json.dumps(now)[1:-1])
+    return dict(json.loads(text))
+
+
+def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> masking.Keys:
+    profiles = [*built_in().values(), *(d.profile for d in drop_ins if d.profile)]
+    mentioned, matches = json.dumps(_plain([settings, profiles])), list(_matches(profiles, settings))
+    compared = {step.lower() for match in matches for path in match.config for step in template.steps(path)}
+    compared |= {key.lower() for key in _annotations_in(matches)} | _steps_in(json.dumps(_plain(matches)))
+    compared |= {key.lower() for key in presets.MARKS}
+    return masking.Keys(
+        frozenset(_steps_in(mentioned) | compared),
+        frozenset(compared),
+        frozenset(_node_keys(mentioned, matches, settings)),
+    )
+
+
+def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, Probe]:
+    owners = {one.name: one.probes for one in assemble(drop_ins).profiles.values()}
+    owners |= {f"network.{one.name}": one.probes for one in settings.networks}
+    return {f"{owner}/{probe.name}": probe for owner, probes in owners.items() for probe in probes}
+
+
+def digest(probe: Probe) -> str:
+    """Of all that shapes a probe's result. Too short to confirm a guess at a secret among the values."""
+    key = kind_of(probe).key
+    said = _plain([key, getattr(probe, key), probe.timeout, probe.reason, probe.remedy])
+    return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:4]
+
+
+def read(data: bytes, source: str) -> Recording:
+    return _recording(_parse(data, source), source)
+
+
+def _recording(snapshot: _Snapshot, source: str) -> Recording:
+    settings = yamlfile.convert(snapshot.settings, formats.Settings, f"{source}: settings")
+    drop_ins = [
+        DropIn(
+            d.source,
+            d.on_host,
+            yamlfile.convert(d.profile, formats.Profile, f"{source}: dropIns") if d.profile else None,
+            d.error,
+        )
+        for d in snapshot.drop_ins
+    ]
+    try:
+        answers = _answers(snapshot.reads)
+    except Exception as error:
+        raise UserError(f"{source}: one of its reads is damaged: {error}") from error
+    return Recording(
+        source, snapshot.node, parse_timestamp(snapshot.taken_at) or 0.0, snapshot.ready,
+        settings, drop_ins, answers, snapshot.results, snapshot.digests,
+    )  # fmt: skip
+
+
+def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
+    """Runs the probes on a snapshot's reads, never on this machine. Also returns its stored `ready`."""
+    recording = read(data, source)
+    return run(recording), recording.ready
+
+
+def run(recording: Recording) -> Inspection:
+    settings, drop_ins, results = recording.settings, recording.drop_ins, recording.results
+    engine = Engine(_cache_of(recording.reads), lambda _: settings, Catalog(fixed=drop_ins), results)
+    with _blaming(recording.source):
+        findings = engine.evaluate()
+    return Inspection(recording.node_name, settings, findings, drop_ins, recording.reads, results)
+
+
+def plan_of(seen: Inspection | Recording) -> Plan:
+    engine = Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins))
+    with _blaming("the snapshot"):
+        return engine.plan()
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
+
+
+def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
+    def recorded(key: Key) -> object:
+        on_read(_identity(key))
+        if reads.of(key) is reads.POLL:
+            return True
+        named = " ".join(str(part) for part in _identity(key) if part != "")
+        return answers.get(
+            _identity(key), Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}")
+        )
+
+    cache = ReadCache(None, recorded=recorded)
+    for key, value in answers.items():
+        if reads.of(key).given and not isinstance(value, Failure):
+            cache.put(key, value)
+    return cache
+
+
+def _answers(stored: list[Json]) -> dict[Key, object]:
+    by_key = {codec.as_key(one["read"]): one for one in stored}
+    # Release 0.1.0 stored each thing that it had seen working as a read of its own.
+    remembered = [key[1] for key, one in by_key.items() if key[0] == "remembered" and one["value"]]
+    answers = {key: codec.decode(key, one) for key, one in by_key.items() if key[0] != "remembered"}
+    published = {key[1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
+    answers.setdefault(reads.MEMORY.key(), memory.from_old_snapshot(remembered, published))
+    return answers
+
+
+def _parse(data: bytes, source: str) -> _Snapshot:
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB")
+    try:
+        document = json.loads(data)
+        if not isinstance(document, dict) or document.get("kind") != "Snapshot":
+            raise UserError(f"{source}: not a snapshot; make one with `netready snapshot`")
+        if document.get("schemaVersion") != SCHEMA_VERSION:
+            raise UserError(
+                f"{source}: its format, version {document.get('schemaVersion')}, needs a newer netready"
+            )
+        return msgspec.convert(document, _Snapshot)
+    except RecursionError:
+        raise UserError(f"{source}: nested too deeply to be a snapshot") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UserError(f"{source}: not a whole snapshot: {error}") from error
+
+
+def _identity(key: Key) -> Key:
+    """The key as a snapshot stores it: without a plugin's input, which may be secret, or a read's pace."""
+    if reads.of(key) is reads.CALL_PLUGIN:
+        return key[:4]
+    return tuple(part for part in key if not isinstance(part, Pace))
+
+
+def _plain(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=lambda seconds: f"{seconds:.3f}s"))
+
+
+def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
+    for profile in profiles:
+        yield from (*each(profile.match), *each(profile.unless))
+    for probes in (*(one.probes for one in profiles), *(one.probes for one in settings.networks)):
+        for probe in probes:
+            yield from (*each(probe.when), *each(probe.unless))
+
+
+def _steps_in(mentioned: str) -> set[str]:
+    paths = re.findall(r"\b(?:config|annotations\]?)((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
+    return {step.lower() for path in paths for step in template.steps(path)}
+
+
+def _annotations_in(matches: list[Match]) -> Iterator[str]:
+    for match in matches:
+        named = match.node_annotation or ()
+        yield from [named] if isinstance(named, str) else named
+
+
+def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[str]:
+    """The labels and annotations that some probe can read."""
+    paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
+    keys = {step for path in paths for step in template.steps(path)}.union(_annotations_in(matches))
+    return keys.union(presets.MARKS, *(network.node_selector for network in settings.networks))
+
+
+def _redacted(key: Key, value: Any, used: masking.Keys, known: Secrets) -> object:
+    if isinstance(value, Failure):
+        return replace(value, message=known.strike(value.message))
+    if isinstance(value, Exit):
+        return masking.plugin_answer(value, known)
+    if isinstance(value, Node):
+        return masking.node(value, used)
+    if reads.of(key) is reads.PEERS and value:
+        return tuple(masking.node(peer, used) for peer in value)
+    if isinstance(value, CanaryView):
+        return masking.canary(value)
+    if isinstance(value, Attachment):
+        return replace(value, config=masking.json_text(value.config, used), error=known.strike(value.error))
+    if reads.of(key) is reads.TEXT and isinstance(value, str):
+        return masking.json_text(value, used) if key[1].endswith(EXTENSIONS) else masking.lease_file(value)
+    return value
