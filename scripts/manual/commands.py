@@ -3,7 +3,7 @@
 import argparse
 
 from manual.markdown import codes, page, table
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 
 _SHARED = "as with kubectl"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fulllab.helm import only, render
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 from netready.profiles.settings import Settings
 from netready.report.fleet import preflight
 

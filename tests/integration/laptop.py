@@ -11,7 +11,7 @@ import yaml
 
 from lab import sandbox, tools
 from lab.process import run
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 from netready.commands.shared import cluster
 from netready.util.errors import UserError
 

@@ -21,7 +21,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 def start_fork_server():
     """Harmless to repeat. Call it outside any node, whose namespaces the server would keep alive."""
     sandbox.require()
-    _CONTEXT.set_forkserver_preload([__name__, "netready.commands.run", "netready.commands.check"])
+    _CONTEXT.set_forkserver_preload([__name__, "netready.daemon.agent", "netready.commands.check"])
     forkserver.ensure_running()
 
 

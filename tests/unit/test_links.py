@@ -7,7 +7,7 @@ import pytest
 
 from lab.manual_pages import FENCE, PAGES, ROOT
 from manual.commands import commands_of
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 
 _SHIPPED = ("agent", "daemonset", "scripts", "docs/examples", "docs/schemas")
 _SUFFIXES = ("", ".py", ".yaml", ".json", ".tpl", ".txt", ".toml", ".sh", ".html")

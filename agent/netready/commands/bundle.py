@@ -6,13 +6,13 @@ import os
 import sys
 import tarfile
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, flags
 from netready.commands.support import objects, scrub, survey
 from netready.commands.support.archive import Archive
 from netready.commands.support.node import NodeCollector
@@ -24,9 +24,54 @@ from netready.util.text import listed, plural, printable
 from netready.util.timetext import timestamp
 from netready.version import __version__
 
+DESCRIPTION = (
+    "It only reads, starts no pod, and goes on past what is forbidden, dead or slow. It holds Nodes, "
+    "Events, the chart's objects, and each chosen node's status, snapshot and logs; its README.txt says "
+    "what is missing. The limits are 2 MiB a log, 1,000 objects a list and 256 MiB in all. No Secret is "
+    "read. Environment values, foreign annotations, probes' commands and whatever looks like a secret are "
+    "redacted. Names, labels and addresses stay."
+)
+
 EXIT_PARTIAL = 3
 _CAUSES_SHOWN = 10
 _NODES_AT_ONCE = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    parser.add_argument(
+        "nodes",
+        nargs="*",
+        type=flags.node_name,
+        metavar="node/NAME",
+        help="default: those that need attention",
+    )
+    parser.add_argument("-l", "--selector", type=flags.not_empty, metavar="LABELS", help="such as pool=blue")
+    parser.add_argument(
+        "-f",
+        "--file",
+        type=flags.not_empty,
+        metavar="FILE",
+        help="default: netready-TIME.tar.gz; - for standard output",
+    )
+    parser.add_argument(
+        "--max-nodes", type=flags.count, default=20, metavar="N", help="unless they are named (default: 20)"
+    )
+    parser.add_argument(
+        "--log-lines", type=flags.count, default=2000, metavar="N", help="of each container (default: 2000)"
+    )
+    parser.add_argument(
+        "--cni-logs",
+        action="store_true",
+        help="add the logs of the CNI's own pods; read them before you share them",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=flags.duration,
+        default="2m",
+        metavar="TIME",
+        help="then write what there is (default: 2m)",
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from netready.commands.shared import flags
 from netready.proof.pod.lean import without_typing_extensions
 from netready.util import logs
 from netready.util.errors import UserError
@@ -12,6 +13,43 @@ from netready.util.errors import UserError
 with without_typing_extensions():
     from netready.proof.pod.canary import Canary
     from netready.proof.pod.survey import CanaryOptions
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--agent",
+        type=flags.host_and_port,
+        required=True,
+        metavar="HOST:PORT",
+        help="the node's agent's --canary-listen",
+    )
+    parser.add_argument(
+        "--port", type=int, default=20263, help="the UDP port of every canary (default: 20263)"
+    )
+    parser.add_argument(
+        "--interval", type=flags.duration, default="5s", metavar="TIME", help="between rounds (default: 5s)"
+    )
+    parser.add_argument(
+        "--service",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP Service (default: the kubernetes Service)",
+    )
+    parser.add_argument(
+        "--external",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP server outside the cluster that pods must reach",
+    )
+    parser.add_argument(
+        "--dns-name",
+        default="kubernetes.default.svc",
+        metavar="NAME",
+        help="default: kubernetes.default.svc; empty for none",
+    )
+    parser.add_argument(
+        "--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text"
+    )
 
 
 def main(arguments: Namespace) -> int:

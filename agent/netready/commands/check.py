@@ -1,10 +1,11 @@
 """netready check"""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 import msgspec
 
+from netready.commands.shared import inspection
 from netready.commands.shared.inspection import here_or_stored, is_a_try, judged
 from netready.commands.shared.output import show
 from netready.host.facts import NOT_RECORDED
@@ -13,7 +14,18 @@ from netready.replay import snapshot
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
 
+DESCRIPTION = (
+    "Without credentials it skips what needs a cluster. With them, it asks the node's agent what the "
+    "canary and the trials have seen. As root on the node it also gives hints, which name a firewall rule, "
+    "tc filter or IPsec policy that drops pod traffic. A hint never changes the verdict, and its absence "
+    "proves nothing. The JSON has them under `hints`: kind, message, rule and remedy."
+)
+
 EXIT_CODES = {True: 0, False: 1, None: 3}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    inspection.add_arguments(parser)
 
 
 def main(arguments: Namespace) -> int:

@@ -3,12 +3,12 @@
 import asyncio
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from functools import partial
 
 from netready import names
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, flags
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.leases import delete_slot, holder_of
@@ -16,11 +16,42 @@ from netready.kube.removal import leftovers_on, remove
 from netready.report.fleet import agents
 from netready.util.text import listed, plural, printable
 
+DESCRIPTION = (
+    "That is its taints, conditions, labels, annotations and Leases. It refuses while an agent that writes "
+    "runs there, or the DaemonSet would start one."
+)
+
 _AT_ONCE = 16
 _WARNING = (
     f"Node pools must stop registering the taint {names.STARTUP_TAINT}: nothing lifts it any more, "
     "so new nodes would stay empty."
 )
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    parser.add_argument(
+        "node",
+        nargs="?",
+        type=flags.node_name,
+        metavar="node/NAME",
+        help="only this Node, while agents run elsewhere",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+    parser.add_argument(
+        "--wait",
+        default="0",
+        type=flags.duration,
+        metavar="TIME",
+        help="how long to wait for the agents to be gone (default: not at all)",
+    )
+    parser.add_argument(
+        "--taint-key",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="a renamed taint or one of taints.startupKeys, to remove too; may be repeated",
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -1,23 +1,32 @@
 """netready completion, and the answers that a shell or kubectl then asks for."""
 
-import argparse
 import asyncio
 import contextlib
 import itertools
+import os
 import shlex
 import sys
-from argparse import Namespace
+from argparse import Action, ArgumentParser, Namespace
 
 import argcomplete
 from argcomplete.completers import BaseCompleter, FilesCompleter
 
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 from netready.util.errors import UserError
+
+DESCRIPTION = (
+    "Add `source <(netready completion bash)` to your shell's start-up file. `kubectl netready` needs only "
+    "kubectl_complete-netready on the PATH."
+)
 
 # Somebody is waiting at a prompt.
 _PATIENCE = 3.0
 # cobra's ShellCompDirectiveNoFileComp.
 _NO_FILES = ":4"
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    command.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
 def main(arguments: Namespace) -> int:
@@ -27,7 +36,7 @@ def main(arguments: Namespace) -> int:
 
 class _Values(BaseCompleter):
     def __call__(
-        self, *, prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, parsed_args: Namespace
+        self, *, prefix: str, action: Action, parser: ArgumentParser, parsed_args: Namespace
     ) -> list[str]:
         metavar = str(action.metavar)
         if metavar in ("FILE", "DIR", "PROFILE", "CASES"):
@@ -56,14 +65,20 @@ def _node_names(arguments: Namespace) -> list[str]:
 
 
 def answer_the_shell() -> None:
-    argcomplete.autocomplete(parser("netready"), always_complete_options=False, default_completer=_Values())
+    typed = os.environ.get("COMP_LINE", "").split()
+    argcomplete.autocomplete(
+        parser("netready", typed), always_complete_options=False, default_completer=_Values()
+    )
 
 
 def for_kubectl() -> int:
     """kubectl runs this with the words after `kubectl netready`, of which the last is unfinished."""
     *finished, begun = sys.argv[1:] or [""]
     finder = argcomplete.CompletionFinder(
-        parser("netready"), always_complete_options=False, default_completer=_Values(), append_space=False
+        parser("netready", finished),
+        always_complete_options=False,
+        default_completer=_Values(),
+        append_space=False,
     )
     before = "".join(f"{shlex.quote(word)} " for word in finished)
     for line in itertools.takewhile(bool, (finder.rl_complete(before + begun, n) for n in itertools.count())):

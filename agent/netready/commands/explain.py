@@ -1,11 +1,11 @@
 """netready explain"""
 
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 
 from netready import names
-from netready.commands.shared import cluster, dry_runs, fleet
+from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
@@ -17,9 +17,44 @@ from netready.report.fleet.explain_node import explain_node, used_up
 from netready.report.fleet.explain_pod import PodExplanation
 from netready.util.errors import UserError
 
+DESCRIPTION = (
+    "For a node it gives the cause, evidence and remedy, the last three faults, the pods that never "
+    "started, and what a removed CNI left behind. For a pod or a workload it names each taint or label "
+    "that keeps it off nodes."
+)
+
 _GROUPS = {"pod": "/api/v1", "job": "/apis/batch/v1"}
 _FOR_A_BARE_NAME = ("node", "pod", "deployment", "statefulset", "daemonset", "job")
 _MOST_NODES_OF_A_WORKLOAD = 5
+
+
+_KINDS = {
+    "node": ("no", "node", "nodes"),
+    "pod": ("po", "pod", "pods"),
+    "deployment": ("deploy", "deployment", "deployments"),
+    "statefulset": ("sts", "statefulset", "statefulsets"),
+    "daemonset": ("ds", "daemonset", "daemonsets"),
+    "replicaset": ("rs", "replicaset", "replicasets"),
+    "job": ("job", "jobs"),
+}
+
+
+def _subject(text: str) -> tuple[str | None, str]:
+    """The kind is None for a bare name."""
+    if "/" not in text:
+        return None, flags.object_name(text)
+    spelt, _, name = text.partition("/")
+    # kubectl prints deployment.apps/NAME.
+    spelt = spelt.lower().partition(".")[0]
+    if not name or not (kind := next((kind for kind in _KINDS if spelt in _KINDS[kind]), None)):
+        raise ArgumentTypeError(f"{text!r} is not NAME, or KIND/NAME for one of {', '.join(_KINDS)}")
+    return kind, flags.object_name(name)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    flags.add_output(parser)
+    parser.add_argument("subject", type=_subject, metavar="NAME|node/NAME|pod/NAME|deploy/NAME")
 
 
 def main(arguments: Namespace) -> int:

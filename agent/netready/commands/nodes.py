@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 
-from netready.commands.shared import cluster, fleet, watching
+from netready.commands.shared import cluster, flags, fleet, watching
 from netready.commands.shared.output import show
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
@@ -21,7 +21,37 @@ from netready.report.terminal import Line
 from netready.util.errors import UserError
 from netready.util.text import listed
 
+DESCRIPTION = (
+    "It groups causes and warnings, each with its remedy, and shows the budget in use. A node is stale "
+    "once its heartbeat is two periods and a minute old, and orphaned if it has a taint or a slot and no "
+    "agent. Agents in a dry run are asked through port-forwards, with the same rights as for `status`. In "
+    "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
+)
+
 _DRY_RUNS_ASKED_A_SECOND = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    flags.add_selector(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=str.lower,
+        choices=("text", "wide", "json"),
+        default="text",
+        help="default: text; wide adds each node's warnings, last fault and failures too short to count",
+    )
+    parser.add_argument(
+        "--all", action="store_true", help="list every node, not just the 30 that most need attention"
+    )
+    parser.add_argument("-w", "--watch", action="store_true", help="keep it up to date")
+    parser.add_argument(
+        "--fail",
+        action="store_true",
+        help="exit 1 unless there are nodes, and each is ready and untainted, or would be after a dry run; "
+        "warnings pass, and the soft taint does not",
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -8,15 +8,20 @@ import sys
 import threading
 import time
 import webbrowser
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from aiohttp import web
 
-from netready.commands.shared import cluster, remote_agent
+from netready.commands.shared import cluster, flags, remote_agent
 from netready.kube.client import Api
 from netready.report.page import page_and_policy
 from netready.util.errors import UserError
 from netready.util.text import printable
+
+DESCRIPTION = (
+    "It serves the page on 127.0.0.1, under a random path, until Ctrl-C. The browser is started with "
+    "another path, which works once. It needs the same rights as `status`."
+)
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -25,6 +30,15 @@ _HEADERS = {
 }
 # The seconds that a browser gets to start.
 _TICKET_LASTS = 120.0
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_kubectl_flags(parser)
+    parser.add_argument("node", type=flags.node_name, metavar="node/NAME")
+    parser.add_argument(
+        "--port", type=flags.port_number, default=0, help="on 127.0.0.1 (default: any free one)"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
 
 def main(arguments: Namespace) -> int:

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from netready import names
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, flags
 from netready.kube import events
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
@@ -24,8 +24,36 @@ from netready.util.errors import UserError
 from netready.util.text import listed
 from netready.util.timetext import timestamp
 
+DESCRIPTION = (
+    "It works even where the agent is dead, and lifts the soft taint too. The conditions stay False, so a "
+    "health check still acts on them."
+)
+
 _LONGEST = 365 * 86400
 _AT_ONCE = 10
+
+
+_LONGEST_REASON = 256
+
+
+def _reason(text: str) -> str:
+    if len(text) > _LONGEST_REASON or not text.isprintable():
+        raise ArgumentTypeError(f"must be one line of at most {_LONGEST_REASON} characters")
+    return text
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    flags.add_selector(parser)
+    parser.add_argument("nodes", nargs="*", type=flags.node_name, metavar="NODE")
+    parser.add_argument("--all", action="store_true", help="every Node")
+    parser.add_argument(
+        "--reason", type=_reason, default="", metavar="TEXT", help="for the Event, and for whoever looks next"
+    )
+    parser.add_argument(
+        "--for", dest="duration", type=flags.duration, metavar="TIME", help="such as 30m or 1h"
+    )
+    parser.add_argument("--clear", action="store_true", help="end the override now")
 
 
 def main(arguments: Namespace) -> int:

@@ -1,10 +1,10 @@
 """netready preflight"""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from netready import names
-from netready.commands.shared import cluster, confinement, fleet
+from netready.commands.shared import cluster, confinement, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
@@ -14,8 +14,19 @@ from netready.report import terminal
 from netready.report.fleet import dry_run, health_checks, mounts, preflight, scheduling, workloads
 from netready.report.terminal import BLANK, Line
 
+DESCRIPTION = (
+    "It reads what is installed: workloads that the pod network waits for and that lack a toleration, "
+    "autoscalers, the descheduler's policy, health checks on netready's conditions, and the agents' "
+    "mounts. Warnings leave the exit code alone. For Cluster API, run it on the management cluster too."
+)
+
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}
 _OPENSHIFT_MACHINES = "/apis/machine.openshift.io/v1beta1"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    flags.add_output(parser)
 
 
 def main(arguments: Namespace) -> int:

@@ -1,10 +1,11 @@
 """netready profiles"""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 import msgspec
 
+from netready.commands.shared import inspection
 from netready.commands.shared.inspection import here_or_stored
 from netready.commands.shared.output import show
 from netready.engine import explaining
@@ -18,6 +19,13 @@ from netready.report import terminal
 from netready.report.terminal import BLANK, TONES, Line
 from netready.util import yamlfile
 from netready.util.errors import UserError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    inspection.add_arguments(parser)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="only these profiles, with all of their probes"
+    )
 
 
 def main(arguments: Namespace) -> int:

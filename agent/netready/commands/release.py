@@ -2,9 +2,9 @@
 
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, flags
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Json
@@ -13,7 +13,20 @@ from netready.report.fleet.summary import NodeSummary, summary_of
 from netready.util.errors import UserError
 from netready.util.text import plural, printable
 
+DESCRIPTION = (
+    "It takes only pods that never got a network and have a controller other than a DaemonSet. On a node "
+    "with no fault, they must have waited two minutes. A Job counts an eviction against its backoffLimit. "
+    "It exits 1 if you say no, or if an eviction is refused."
+)
+
 _REPLACE_THEIR_PODS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    parser.add_argument("node", type=flags.node_name, metavar="node/NAME")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("--dry-run", action="store_true", help="only list them")
 
 
 def main(arguments: Namespace) -> int:

@@ -1,20 +1,117 @@
 """netready run"""
 
 import asyncio
-from argparse import Namespace
+import gc
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from netready.commands.shared.flags import overrides_on_a_node
-from netready.daemon import agent
-from netready.engine.formats import parse_settings
-from netready.kube.credentials import InCluster, Kubeconfig
-from netready.profiles.reloading import ConfigFile
-from netready.proof.agent.trials import TrialOptions
+from netready.commands.shared import flags
+from netready.names import DEFAULT_LISTEN
 from netready.util import logs
 from netready.util.errors import UserError
 
 
+def _lease_count(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]?|100", text):
+        raise ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
+    return int(text)
+
+
+def _trial_interval(text: str) -> float:
+    if (seconds := flags.duration(text)) < 60:
+        raise ArgumentTypeError("must be at least 1m")
+    return seconds
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_node_flags(parser)
+    parser.add_argument(
+        "--listen",
+        type=flags.host_and_port,
+        default=DEFAULT_LISTEN,
+        metavar="HOST:PORT",
+        help=f"default: {DEFAULT_LISTEN}",
+    )
+    parser.add_argument(
+        "--metrics-listen",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="a second listener, for /metrics alone",
+    )
+    parser.add_argument(
+        "--canary-listen",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="a listener on the node's address, for its canary",
+    )
+    parser.add_argument(
+        "--trial-listen",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="turns trials on; where a trial pod asks for its targets. May equal --canary-listen",
+    )
+    parser.add_argument(
+        "--trial-turns",
+        type=_lease_count,
+        default=10,
+        metavar="N",
+        help="how many nodes may run a trial at once (default: 10)",
+    )
+    parser.add_argument(
+        "--trial-interval", type=_trial_interval, metavar="TIME", help="also run a trial this often"
+    )
+    parser.add_argument(
+        "--watch-pods",
+        action="store_true",
+        help="start a trial when a pod on this node gets no sandbox; for runtimes that leave no other trace",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="write nothing to the cluster")
+    parser.add_argument(
+        "--clean-up",
+        action="store_true",
+        help="with --dry-run, first remove what an earlier agent left on this Node; "
+        "never use it beside an agent that writes",
+    )
+    parser.add_argument(
+        "--lift-startup-taints",
+        action="store_true",
+        help="with --clean-up, also lift start-up taints from a Node that no agent has written to",
+    )
+    parser.add_argument(
+        "--state-dir",
+        type=flags.directory,
+        metavar="DIR",
+        help="keeps the last good config and the API server's addresses",
+    )
+    parser.add_argument(
+        "--survive-bad-config",
+        action="store_true",
+        help="with a bad config, run and change no taint instead of exiting",
+    )
+    parser.add_argument(
+        "--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text"
+    )
+    parser.add_argument(
+        "--log-level",
+        type=str.lower,
+        choices=("debug", "info", "warning", "error"),
+        default="info",
+        help="default: info",
+    )
+
+
 def main(arguments: Namespace) -> int:
+    # Other commands import this module for its flags alone, also on machines that have no netlink.
+    from netready.daemon import agent
+    from netready.engine.formats import parse_settings
+    from netready.kube.credentials import InCluster, Kubeconfig
+    from netready.profiles.reloading import ConfigFile
+    from netready.proof.agent.trials import TrialOptions
+
+    # What has been imported lives as long as the process, so the garbage collector need not scan it.
+    gc.collect()
+    gc.freeze()
     logs.configure(arguments.log_format, arguments.log_level)
     state_dir = Path(arguments.state_dir) if arguments.state_dir else None
     config = ConfigFile(arguments.config, state_dir, arguments.survive_bad_config, parse_settings)
@@ -26,9 +123,11 @@ def main(arguments: Namespace) -> int:
         raise UserError("--watch-pods and --trial-interval start trials, so they need --trial-listen")
     if arguments.clean_up and not arguments.dry_run:
         raise UserError("--clean-up needs --dry-run, or the agent would put everything back")
-    flags = overrides_on_a_node(arguments)
+    overrides = flags.overrides_on_a_node(arguments)
     credentials = (
-        Kubeconfig(arguments.kubeconfig, arguments.context, flags) if arguments.kubeconfig else InCluster()
+        Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
+        if arguments.kubeconfig
+        else InCluster()
     )
     options = agent.AgentOptions(
         arguments.node_name,

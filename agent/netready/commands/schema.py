@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 import msgspec
@@ -70,6 +70,10 @@ def _describe_like(override: Json, original: Json, definitions: Json) -> None:
             own["description"] = theirs["description"]
             for inner, outer in zip(references(own), references(theirs), strict=True):
                 _describe_like(definitions[inner], definitions[outer], definitions)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("kind", choices=("config", "profile", "case"))
 
 
 def main(arguments: Namespace) -> int:

@@ -2,15 +2,30 @@
 
 import json
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from netready.commands.shared import flags
 from netready.commands.shared.flags import refuse
 from netready.commands.shared.inspection import inspect, judged
 from netready.replay import snapshot
 
 if TYPE_CHECKING:
     from netready.kube.client import Api
+
+DESCRIPTION = (
+    "It is JSON of up to 16 MiB, which later releases read too. It holds addresses, link and file names, "
+    "and probes' messages. CNI configs are masked but for the harmless values that probes read, tokens are "
+    "reduced to their expiry, and HTTP bodies are left out. For a command, a request or a probe that met a "
+    "secret it holds only the result, so a replay runs nothing."
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_optional_node(parser)
+    flags.add_host_flags(parser)
+    flags.add_listen(parser)
+    flags.default_to_the_agents(parser)
 
 
 def main(arguments: Namespace) -> int:

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import json
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from netready.commands.shared import local_agent
+from netready.commands.shared import flags, local_agent
 from netready.commands.shared.flags import overrides, refuse
 from netready.commands.shared.output import renderable, show_report
 from netready.model import Json
@@ -20,8 +20,22 @@ from netready.util.errors import UserError
 if TYPE_CHECKING:
     from netready.kube.client import Api
 
+DESCRIPTION = (
+    "For another node it needs that node's kubelet, but not its pod network. You must be allowed to list "
+    "pods, and to get and create `pods/portforward`, in the agents' namespace. Give -n if that is not "
+    "netready."
+)
+
 _EVERY = 1.0
 Ask = Callable[[], Awaitable[Json]]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_optional_node(parser)
+    flags.add_listen(parser)
+    flags.add_output(parser)
+    flags.add_verbose(parser)
+    parser.add_argument("-w", "--watch", action="store_true", help="keep it up to date")
 
 
 def main(arguments: Namespace) -> int:

@@ -1,14 +1,14 @@
 """netready test"""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from netready.commands.shared import inspection
+from netready.commands.shared import flags, inspection
 from netready.commands.shared.output import show
 from netready.engine.catalog import DropIn, built_in
 from netready.model import Json
@@ -21,7 +21,34 @@ from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import plural, printable
 
+DESCRIPTION = (
+    "The built-in profiles always run beside it. A case has no canary, trial pod or Python probe, and "
+    "every host path is mounted. A case that expects nothing, or names no existing probe, is invalid."
+)
+
 EXIT_DIFFERENT = 1
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_output(parser)
+    flags.add_verbose(parser)
+    parser.add_argument(
+        "profile", type=flags.not_empty, metavar="PROFILE", help="a file, or the name of a built-in profile"
+    )
+    parser.add_argument(
+        "cases", nargs="+", type=flags.not_empty, metavar="CASES", help="case files, or directories of them"
+    )
+    parser.add_argument(
+        "--probe-dir",
+        type=flags.directory,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="other profiles that it needs; may be repeated",
+    )
+    parser.add_argument(
+        "--junit", type=flags.not_empty, metavar="FILE", help="also write the results as JUnit XML"
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -4,11 +4,11 @@ import asyncio
 import sys
 import time
 import uuid
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from netready import names
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import show
 from netready.kube.client import MERGE_PATCH, NODES, Api
 from netready.kube.errors import ApiError
@@ -23,11 +23,24 @@ from netready.util.errors import UserError
 from netready.util.text import printable
 from netready.util.timetext import span
 
+DESCRIPTION = (
+    "You must be allowed to get and patch the Node. It exits 2 if no trial was started: the Node is absent "
+    "or not Ready, trials are off, or the agent is old or silent. Progress goes to standard error. The "
+    "JSON has node, result, reason, message, remedy, time, canary and overruled."
+)
+
 _POLL = 0.5
 # A living agent takes a request up at once, unless it is running a trial already.
 _ANSWER_WITHIN = 30.0
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 _TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_cluster_flags(parser)
+    flags.add_output(parser)
+    parser.add_argument("node", type=flags.node_name, metavar="node/NAME")
+    parser.add_argument("--timeout", type=flags.duration, default="5m", metavar="TIME", help="default: 5m")
 
 
 def main(arguments: Namespace) -> int:

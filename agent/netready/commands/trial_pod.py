@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from netready.commands.shared import flags
 from netready.proof.pod.dependencies import kubernetes_service
 from netready.proof.pod.lean import without_typing_extensions
 from netready.util.errors import UserError
@@ -13,6 +14,28 @@ with without_typing_extensions():
     import msgspec
 
     from netready.proof.pod.trial import TrialPod, summary
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--agent",
+        type=flags.host_and_port,
+        required=True,
+        metavar="HOST:PORT",
+        help="the node's agent's --trial-listen",
+    )
+    parser.add_argument(
+        "--port", type=flags.port_number, default=20263, help="the UDP port of every canary (default: 20263)"
+    )
+    parser.add_argument(
+        "--service",
+        type=flags.host_and_port,
+        metavar="HOST:PORT",
+        help="a TCP Service (default: the kubernetes Service)",
+    )
+    parser.add_argument(
+        "--result-file", default="/dev/termination-log", metavar="FILE", help="default: /dev/termination-log"
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from netready.commands.chart import rules, values
+from netready.commands.shared import flags
 from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
 from netready.engine.formats import Profile, Settings
 from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
@@ -22,6 +23,12 @@ from netready.replay.cases.document import Cases
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import printable
+
+DESCRIPTION = (
+    "It needs neither Helm nor a cluster. Values are held to the chart of the same release. It also checks "
+    "what Helm passes on unread: `profiles`, `extraArgs`, and how the keys of `config` combine. It cannot "
+    "tell which APIs your cluster serves, and leaves `affinity` and the like to the API server."
+)
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
@@ -61,6 +68,22 @@ class _Checked:
 
     def located(self, error: str) -> str:
         return self.lines.added_to(printable(error), self.source) if self.lines else error
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_output(parser)
+    parser.add_argument("files", nargs="*", metavar="FILE")
+    parser.add_argument(
+        "--labelled", action="store_true", help="hold profiles to what a labelled ConfigMap may do"
+    )
+    parser.add_argument(
+        "-f",
+        "--values",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="values for the chart; several are laid over each other, as by helm",
+    )
 
 
 def main(arguments: Namespace) -> int:

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from netready.commands.arguments import parser
+from netready.commands.parser import parser
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Kubeconfig
 from netready.kube.errors import ApiError

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from netready.commands.arguments import processes
+from netready.commands import run
 from netready.commands.chart.values import chart
 from netready.model import Json
 from netready.profiles.settings import Settings
@@ -93,16 +93,9 @@ def _extra_args(values: Json) -> Iterator[str]:
 
 
 def _flags_of_run() -> list[str]:
-    commands: dict[str, ArgumentParser] = {}
-
-    def command(name: str, _: str, *groups: Callable[[ArgumentParser], None]) -> ArgumentParser:
-        commands[name] = ArgumentParser(add_help=False)
-        for group in groups:
-            group(commands[name])
-        return commands[name]
-
-    processes.declare(command)
-    return re.findall(r"--[a-z-]+", commands["run"].format_usage())
+    parser = ArgumentParser(add_help=False)
+    run.add_arguments(parser)
+    return re.findall(r"--[a-z-]+", parser.format_usage())
 
 
 def _extra_volumes(values: Json) -> Iterator[str]:

@@ -1,9 +1,9 @@
-"""Parsers for the values of flags."""
+"""The flags that several commands take, and the parsers of their values."""
 
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -55,18 +55,6 @@ def count(text: str) -> int:
     return int(text)
 
 
-def turns(text: str) -> int:
-    if not re.fullmatch("[1-9][0-9]?|100", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
-    return int(text)
-
-
-def trial_interval(text: str) -> float:
-    if (seconds := duration(text)) < 60:
-        raise argparse.ArgumentTypeError("must be at least 1m")
-    return seconds
-
-
 def node_name(text: str) -> str:
     return object_name(text.removeprefix("node/"))
 
@@ -84,12 +72,6 @@ def directory(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text}: no such directory")
     return text
 
-
-# MERGED: Flags that several commands take.
-
-
-# Declares a command, from its name, its summary and any of the functions below.
-Declare = Callable[..., argparse.ArgumentParser]
 
 _LIKE_KUBECTL = (
     "These may stand before or after the command. Kubeconfigs, credential plugins, the oidc and gcp "
@@ -125,17 +107,17 @@ _OVERRIDES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def on_a_node(command: argparse.ArgumentParser) -> None:
+def add_node_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--kubeconfig",
         metavar="FILE",
         default=argparse.SUPPRESS,
         help="credentials (default: the pod's service account)",
     )
-    reads_a_node(command)
+    add_host_flags(command)
 
 
-def reads_a_node(command: argparse.ArgumentParser) -> None:
+def add_host_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add(
         "--node-name",
@@ -167,7 +149,7 @@ def reads_a_node(command: argparse.ArgumentParser) -> None:
     )
 
 
-def kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
+def add_kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
     """As with kubectl, they may stand before the command or after it."""
     group = command.add_argument_group("as with kubectl", _LIKE_KUBECTL)
     add = partial(group.add_argument, default=default)
@@ -213,8 +195,8 @@ def refuse(fields: Iterable[str], why: str) -> None:
         raise UserError(f"{flag} {why}")
 
 
-def on_a_cluster(command: argparse.ArgumentParser) -> None:
-    kubectl_flags(command)
+def add_cluster_flags(command: argparse.ArgumentParser) -> None:
+    add_kubectl_flags(command)
     command.add_argument(
         "--api-server", type=api_url, metavar="URL", help="an address to try before the usual one"
     )
@@ -226,7 +208,7 @@ def on_a_cluster(command: argparse.ArgumentParser) -> None:
     )
 
 
-def asks_the_agent(command: argparse.ArgumentParser) -> None:
+def add_listen(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--listen",
         type=host_and_port,
@@ -235,13 +217,40 @@ def asks_the_agent(command: argparse.ArgumentParser) -> None:
     )
 
 
-def prints_a_report(command: argparse.ArgumentParser) -> None:
+def add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "-o", "--output", type=str.lower, choices=("text", "json"), default="text", help="default: text"
     )
 
 
-def lists_probes(command: argparse.ArgumentParser) -> None:
+def add_verbose(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "-v", "--verbose", action="store_true", help="show the probes that pass or are skipped too"
     )
+
+
+def _selector(text: str) -> str:
+    # To the API server that means every Node, and it is more likely an unset variable.
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the selector is empty")
+    return text
+
+
+def add_selector(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-l", "--selector", type=_selector, metavar="LABELS", help="such as pool=blue")
+
+
+def add_optional_node(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "node",
+        nargs="?",
+        type=node_name,
+        metavar="node/NAME",
+        help="through a port-forward (default: this machine)",
+    )
+    add_kubectl_flags(command)
+
+
+def default_to_the_agents(command: argparse.ArgumentParser) -> None:
+    command.epilog = "In the agent's pod, the flags that are left out are the agent's own."
+    command.set_defaults(host_root=None)

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from netready.commands.shared import local_agent
+from netready.commands.shared import flags, local_agent
 from netready.commands.shared.flags import overrides_on_a_node, refuse
 from netready.engine.catalog import Catalog, DropIn, assemble
 from netready.engine.formats import Profile, load_settings
@@ -28,6 +28,31 @@ if TYPE_CHECKING:
     from netready.host.machine import Machine
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    """Adds the flags of the commands that inspect either this machine or a snapshot."""
+    flags.add_node_flags(parser)
+    flags.add_listen(parser)
+    flags.default_to_the_agents(parser)
+    parser.add_argument(
+        "--from",
+        dest="snapshot",
+        type=flags.not_empty,
+        metavar="FILE",
+        help="use a snapshot instead of this machine; --config, --probe-dir and --profile are tried on it, "
+        "and a probe that needs a read which it lacks is skipped",
+    )
+    parser.add_argument(
+        "--profile",
+        type=flags.not_empty,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="with --from: a profile to add, or to replace the one of its name; may be repeated",
+    )
+    flags.add_output(parser)
+    flags.add_verbose(parser)
+
+
 def judged(seen: Inspection) -> Judgement:
     return judge(Judgement(), seen.findings, seen.settings, Now(0, 0))
 
@@ -37,10 +62,10 @@ def inspect(arguments: Namespace) -> Inspection:
     settings = load_settings(arguments.config)
     if arguments.kubeconfig and not arguments.node_name:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
-    flags = overrides_on_a_node(arguments)
+    overrides = overrides_on_a_node(arguments)
     credentials: Credentials | None = None
     if arguments.kubeconfig:
-        credentials = Kubeconfig(arguments.kubeconfig, arguments.context, flags)
+        credentials = Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
     elif arguments.node_name and InCluster.available():
         credentials = InCluster()
     if arguments.labelled_profiles and not credentials:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from netready.commands.arguments import parser
+from netready.commands.parser import parse
 from netready.commands.shared.flags import host_and_port
 from netready.host import codec, reads
 from netready.host.reads import Key
@@ -25,7 +25,7 @@ def adopt_flags(arguments: Namespace) -> None:
     """Fills in the flags that were left out. In the agent's container they are the agent's."""
     defaults: dict[str, Any] = {"host_root": "/", "listen": host_and_port(DEFAULT_LISTEN)}
     if words := _agents_words():
-        theirs = vars(parser("netready").parse_args(words))
+        theirs = vars(parse("netready", words))
         shared = ["config", "probe_dir", "labelled_profiles", "host_root", "listen", "node_name"]
         defaults = {
             name: theirs[name] for name in shared + ["kubeconfig", "context"] * (not arguments.kubeconfig)

@@ -1,0 +1,77 @@
+"""The table of commands, and the parser that is built from it.
+
+A command is the module of its name. That module has `add_arguments(parser)`, `main(arguments)` and, if --help
+should say more than the summary, a `DESCRIPTION`.
+Only the chosen command is imported, which keeps the pods small.
+"""
+
+import importlib
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import NoReturn
+
+from netready.commands.shared.flags import add_kubectl_flags
+from netready.util.text import printable
+from netready.version import __version__
+
+SUMMARIES = {
+    "check": "judge this machine once; exit 0 if ready, 1 if not, 2 for bad usage, 3 if unknown",
+    "profiles": "list the profiles and their probes, and why each does or does not apply to this machine",
+    "status": "show a running agent's report",
+    "snapshot": "print all that the probes read, for `check --from` on any machine",
+    "open": "show an agent's page in the browser",
+    "bundle": "write one redacted archive for a support case; exit 3 if not all could be read",
+    "nodes": "show the fleet at a glance",
+    "explain": "say why a node is gated or a pod is Pending",
+    "release": "evict the pods on a node that never started, so that their controllers make others",
+    "preflight": (
+        "find what would clash with the taints, and test that the agents are confined; exit 1 for a "
+        "problem, 3 if not all could be checked"
+    ),
+    "override": "lift netready's taints from nodes for a while",
+    "trial": ("try a node with a fresh pod; exit 0 if it works, 1 if not, 3 if the trial proves nothing"),
+    "cleanup": "remove all that netready left on Nodes, after uninstalling",
+    "validate": (
+        "check config files, profiles, their ConfigMaps and the chart's values; exit 2 if one is invalid"
+    ),
+    "test": "run a profile on described nodes; exit 1 if a result differs, 2 if a file is invalid",
+    "schema": "print a JSON Schema, for editors",
+    "run": "run the agent",
+    "canary": "run in a pod, and test the pod network with real packets",
+    "trial-pod": "run in a fresh pod, and write down what it reaches",
+    "completion": "print a script that completes commands, flags and node names",
+}
+
+
+class _OneLineErrorParser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def module_of(command: str) -> ModuleType:
+    return importlib.import_module(f"netready.commands.{command.replace('-', '_')}")
+
+
+def parser(program: str, load: Collection[str] = SUMMARIES.keys()) -> ArgumentParser:
+    """Returns a parser that knows every command's name, and the flags of the commands in `load`."""
+    root = _OneLineErrorParser(
+        program, description="Keeps pods off Kubernetes nodes whose network is broken."
+    )
+    root.add_argument("--version", action="version", version=f"netready {__version__}")
+    add_kubectl_flags(root, default=None)
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in SUMMARIES.items():
+        command = commands.add_parser(name, help=summary, add_help=name in load)
+        if name in load:
+            module = module_of(name)
+            details = getattr(module, "DESCRIPTION", "")
+            command.description = f"{summary[0].upper()}{summary[1:]}. {details}".strip()
+            module.add_arguments(command)
+    return root
+
+
+def parse(program: str, words: Sequence[str] | None) -> Namespace:
+    """A first pass finds out which command is meant, and a second reads that command's flags."""
+    chosen, _ = parser(program, load=()).parse_known_args(words)
+    return parser(program, load=[chosen.command]).parse_args(words)
