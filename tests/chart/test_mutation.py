@@ -12,7 +12,7 @@ from lab.nodeobject import NODES
 from lab.switch import Switch
 from lab.waiting import wait_for
 from netready.engine.formats import parse_settings
-from netready.report.fleet import scheduling
+from netready.report import scheduling
 
 pytestmark = [pytest.mark.xdist_group("mutation"), pytest.mark.mutating_policies]
 

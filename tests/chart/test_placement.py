@@ -3,7 +3,7 @@
 import pytest
 
 from fulllab.helm import CHART, helm, only, render
-from netready.report.fleet import scheduling
+from netready.report import scheduling
 
 REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
 FARGATE, VIRTUAL_KUBELET = {"eks.amazonaws.com/compute-type": "fargate"}, {"type": "virtual-kubelet"}

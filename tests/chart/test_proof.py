@@ -4,8 +4,8 @@ import pytest
 
 from fulllab.helm import only, render
 from netready.commands.parser import parser
+from netready.commands.preflight import taints
 from netready.profiles.settings import Settings
-from netready.report.fleet import preflight
 
 BOTH = ["netready-canary", "netready-trial"]
 OFF = {"enabled": False}
@@ -66,7 +66,7 @@ def test_openshift_chooses_their_user(name):
 def test_preflight_has_nothing_against_them(name):
     daemon_set = only(render(), "DaemonSet", name)
 
-    assert list(preflight.workload("DaemonSet", daemon_set, Settings(), False, {})) == []
+    assert list(taints.workload("DaemonSet", daemon_set, Settings(), False, {})) == []
 
 
 def test_the_values_reach_each_program_and_the_network_policies_open_those_ports():

@@ -13,7 +13,7 @@ from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.leases import delete_slot, holder_of
 from netready.kube.removal import leftovers_on, remove
-from netready.report.fleet import agents
+from netready.report import scheduling
 from netready.util.text import listed, plural, printable
 
 DESCRIPTION = (
@@ -147,16 +147,16 @@ async def _agents(api: Api, node_name: str | None) -> list[str]:
     found = [
         ("DaemonSet", one)
         async for one in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
-        if not node or agents.puts_a_writer_on(one, node)
+        if not node or scheduling.puts_a_writing_agent_on(one, node)
     ] + [
         ("pod", one)
         async for one in cluster.items(api, "/api/v1/pods", selector | on_the_node)
-        if not node or agents.writes(one)
+        if not node or scheduling.agent_writes(one)
     ]
     return [
         f"the {kind} {one['metadata']['namespace']}/{one['metadata']['name']}"
         for kind, one in found
-        if agents.is_active(one, time.time())
+        if scheduling.is_active(one, time.time())
     ]
 
 

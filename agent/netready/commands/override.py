@@ -19,7 +19,7 @@ from netready.policy.damping import Now
 from netready.policy.node import our_conditions, ours_in, taints_of
 from netready.policy.override import override_until
 from netready.profiles.settings import Settings
-from netready.report.fleet.summary import our_taint_keys
+from netready.report.node_summary import our_taint_keys
 from netready.util.errors import UserError
 from netready.util.text import listed
 from netready.util.timetext import timestamp

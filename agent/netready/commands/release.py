@@ -8,8 +8,8 @@ from netready.commands.shared import cluster, flags
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.report.fleet import stuck
-from netready.report.fleet.summary import NodeSummary, summary_of
+from netready.report import stuck_pods
+from netready.report.node_summary import NodeSummary, summary_of
 from netready.util.errors import UserError
 from netready.util.text import plural, printable
 
@@ -39,7 +39,7 @@ async def _release(api: Api, arguments: Namespace) -> int:
     node = summary_of(stored, settings, time.time())
     movable = []
     for pod in await _stuck_pods(api, node):
-        said = stuck.described(pod)
+        said = stuck_pods.described(pod)
         fate = f"stays, as {said['keptBecause']}" if said["keptBecause"] else f"of {said['controller']}"
         print(printable(f"{said['pod']}  {fate}"))
         if not said["keptBecause"]:
@@ -62,14 +62,14 @@ async def _release(api: Api, arguments: Namespace) -> int:
 
 
 async def _stuck_pods(api: Api, node: NodeSummary) -> list[Json]:
-    pending = [pod async for pod in cluster.items(api, "/api/v1/pods", stuck.selector(node.name))]
-    return stuck.pods_among(pending, node, api.server_time())
+    pending = [pod async for pod in cluster.items(api, "/api/v1/pods", stuck_pods.selector(node.name))]
+    return stuck_pods.pods_among(pending, node, api.server_time())
 
 
 def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
     if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
         print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
-    kinds = {stuck.described(pod)["controller"].partition("/")[0] for pod in pods}
+    kinds = {stuck_pods.described(pod)["controller"].partition("/")[0] for pod in pods}
     if unknown := sorted(kinds - _REPLACE_THEIR_PODS):
         print(printable(f"A {' or '.join(unknown)} may fail when its pod goes, instead of making another."))
     if "Job" in kinds:
@@ -87,14 +87,14 @@ def _confirmed(question: str) -> bool:
 
 async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
     """Returns whether it was refused. The pod may have started while the question was open."""
-    name = stuck.described(listed)["pod"]
+    name = stuck_pods.described(listed)["pod"]
     path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**listed["metadata"])
 
     async def attempt() -> str:
         pod = await api.find(path)
         if pod is None or pod["metadata"]["uid"] != listed["metadata"]["uid"]:
             return "has gone"
-        if not stuck.pods_among([pod], node, api.server_time()):
+        if not stuck_pods.pods_among([pod], node, api.server_time()):
             return "is no longer stuck"
         eviction = {
             "apiVersion": "policy/v1",

@@ -15,9 +15,9 @@ from netready.kube.errors import ApiError
 from netready.model import Json, condition_of
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, Trial
+from netready.report import node_summary as proofs
 from netready.report import reasons, terminal
-from netready.report.fleet import proof as proofs
-from netready.report.fleet.summary import summary_of
+from netready.report.node_summary import summary_of
 from netready.report.terminal import Line
 from netready.util.errors import UserError
 from netready.util.text import printable

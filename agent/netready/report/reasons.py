@@ -5,14 +5,14 @@ from functools import cache
 from netready.engine.catalog import built_in
 from netready.model import Reason
 from netready.probes.registry import REASONS
-from netready.report.fleet import proof, summary
+from netready.report import node_summary
 
 _OTHERWISE = "The agent's own report has the evidence and the remedy: run `netready status` in its pod."
 
 
 @cache
 def table() -> dict[str, Reason]:
-    of_the_fleet = (vars(summary) | vars(proof)).values()
+    of_the_fleet = vars(node_summary).values()
     declared = [*REASONS, *(value for value in of_the_fleet if isinstance(value, Reason))]
     # A reason that only a profile gives has its remedy in that profile.
     in_profiles = {probe.reason: probe.remedy for profile in built_in().values() for probe in profile.probes}

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from netready.commands import bundle
-from netready.commands.support import archive, scrub, survey
+from netready.commands.bundle import archive, scrub, selection
 from netready.util.errors import UserError
 
 SECRET = "hunter2hunter2"
@@ -71,7 +71,7 @@ def test_a_config_that_cannot_be_parsed_is_left_out():
 
 
 def test_a_rare_fault_is_not_crowded_out():
-    assert list(survey._by_turns({"a": "common", "b": "common", "c": "common", "d": "rare"}))[:2] == [
+    assert list(selection._interleaved({"a": "common", "b": "common", "c": "common", "d": "rare"}))[:2] == [
         "a",
         "d",
     ]

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from lab.planted import Planted
-from netready.commands.support import scrub
+from netready.commands.bundle import scrub
 from netready.engine import explaining
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine

@@ -1,7 +1,7 @@
 import pytest
 
+from netready.commands.preflight import health_checks
 from netready.profiles.settings import Settings
-from netready.report.fleet import health_checks
 
 MACHINES, NODES = "MachineHealthCheck", "NodeHealthCheck"
 

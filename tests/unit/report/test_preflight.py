@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from netready.commands.preflight import taints, workloads
 from netready.profiles.settings import Settings, TaintKeys, TaintSettings
-from netready.report.fleet import mounts, preflight, scheduling
+from netready.report import scheduling
 
 SUSPECT = "netready/suspect"
 USUAL, NO_SOFT = Settings(), Settings(taints=TaintSettings(soft=False))
@@ -36,7 +37,7 @@ def test_a_descheduler_that_evicts_for_soft_taints(arguments, settings, found):
     policy = {"strategies": {"RemovePodsViolatingNodeTaints": {"enabled": True, "params": arguments}}}
     config_map = {"metadata": {"name": "descheduler"}, "data": {"policy.yaml": json.dumps(policy)}}
 
-    assert about(SUSPECT, preflight.descheduler_policy(config_map, settings)) == found
+    assert about(SUSPECT, taints.descheduler_policy(config_map, settings)) == found
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_a_descheduler_that_evicts_for_soft_taints(arguments, settings, found):
 def test_an_autoscaler_that_takes_it_for_a_start_up_taint(flag, found):
     deployment = owner(containers=[{"image": "cluster-autoscaler", "args": [flag]}])
 
-    assert about(SUSPECT, preflight.workload("Deployment", deployment, USUAL, False, {})) == found
+    assert about(SUSPECT, taints.workload("Deployment", deployment, USUAL, False, {})) == found
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_a_node_pool_that_does(key, listed, found):
     settings = Settings(taints=TaintSettings(keys=TaintKeys(suspect=key)))
     pool = owner(startupTaints=[{"key": one} for one in listed])
 
-    assert about(key, preflight.node_pool(pool, settings)) == found
+    assert about(key, taints.node_pool(pool, settings)) == found
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_node_pool_that_does(key, listed, found):
     ],
 )
 def test_a_cni_that_must_tolerate_the_taints(image, needed):
-    found = preflight.workload("DaemonSet", owner(containers=[{"image": image}]), USUAL, False, {})
+    found = taints.workload("DaemonSet", owner(containers=[{"image": image}]), USUAL, False, {})
 
     assert ("problem" in about("blocks its own cure", found)) is needed
 
@@ -83,7 +84,9 @@ def test_a_cni_that_must_tolerate_the_taints(image, needed):
 def test_each_mount_that_it_suggests_is_one_of_the_charts():
     platforms = yaml.safe_load((Path(__file__).parents[3] / "daemonset/chart/platforms.yaml").read_text())
 
-    assert {name: one["path"] for name, one in mounts.DAEMONS.items()}.items() <= platforms["daemons"].items()
+    assert {name: one["path"] for name, one in workloads.DAEMONS.items()}.items() <= platforms[
+        "daemons"
+    ].items()
 
 
 def named(name, *images, **spec):
@@ -92,7 +95,7 @@ def named(name, *images, **spec):
 
 
 def judged(kind, item, settings=USUAL):
-    return list(preflight.workload(kind, item, settings, False, {}))
+    return list(taints.workload(kind, item, settings, False, {}))
 
 
 def installer(path, **mount):
@@ -166,10 +169,10 @@ def test_openshifts_autoscaler_takes_no_flags():
 
 
 def test_a_node_pool_is_told_that_the_start_up_taint_prevents_extra_nodes():
-    assert about("launches another node", preflight.node_pool(owner(), USUAL)) == ["warning"]
-    assert not list(preflight.node_pool(owner(startupTaints=[{"key": "netready/starting"}]), USUAL))
+    assert about("launches another node", taints.node_pool(owner(), USUAL)) == ["warning"]
+    assert not list(taints.node_pool(owner(startupTaints=[{"key": "netready/starting"}]), USUAL))
 
 
 @pytest.mark.parametrize("pool", [owner(), owner(taints=[{"key": "netready/starting"}])])
 def test_advice_to_change_a_node_pool_names_its_price(pool):
-    assert about("replaces all", preflight.node_pool(pool, USUAL))
+    assert about("replaces all", taints.node_pool(pool, USUAL))

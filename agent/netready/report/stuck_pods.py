@@ -2,7 +2,7 @@
 
 from netready import names
 from netready.model import Json, condition_of
-from netready.report.fleet.summary import NodeSummary
+from netready.report.node_summary import NodeSummary
 from netready.util.timetext import parse_timestamp
 
 # On a node with no known fault, a younger pod is simply starting.

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from netready import names
+from netready.commands.preflight import workloads
 from netready.kube.nodes import facts_of
 from netready.model import Json, condition_of
 from netready.policy.node import taints_of
 from netready.policy.taint_table import fault_taints, network_taints
 from netready.profiles.settings import Settings
-from netready.report import reasons
-from netready.report.fleet import agents, causes, scheduling, workloads
-from netready.report.fleet.scheduling import pod_spec
-from netready.report.fleet.summary import NodeSummary
+from netready.report import causes, reasons, scheduling
+from netready.report.node_summary import NodeSummary
+from netready.report.scheduling import pod_spec
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import listed, plural
@@ -199,7 +199,7 @@ def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
 
 
 def awaits_an_agent_in_vain(node: Json, agent_sets: list[Json]) -> bool:
-    return facts_of(node).virtual and any(agents.puts_a_pod_on(one, node) for one in agent_sets)
+    return facts_of(node).virtual and any(scheduling.puts_a_pod_on(one, node) for one in agent_sets)
 
 
 def virtual_nodes(nodes: list[str]) -> Json:

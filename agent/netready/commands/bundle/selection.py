@@ -6,15 +6,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
+from netready.commands.bundle import scrub
+from netready.commands.bundle.archive import Archive
+from netready.commands.bundle.collect import MOST_OBJECTS
 from netready.commands.shared import cluster, dry_runs, remote_agent
-from netready.commands.support import scrub
-from netready.commands.support.archive import Archive
-from netready.commands.support.objects import MOST_OBJECTS
 from netready.kube.client import NODES, Api
 from netready.model import Json
 from netready.profiles.settings import Settings
-from netready.report.fleet import agents
-from netready.report.fleet.summary import STATES, NodeSummary
+from netready.report import scheduling
+from netready.report.node_summary import STATES, NodeSummary
 from netready.util.errors import UserError
 
 _NODES_FILE = "cluster/nodes.json"
@@ -30,7 +30,7 @@ class NodeSelection:
     passed_over: dict[str, str] = field(default_factory=dict)
 
 
-async def take(api: Api, archive: Archive, arguments: Namespace) -> NodeSelection:
+async def select_nodes(api: Api, archive: Archive, arguments: Namespace) -> NodeSelection:
     settings = await archive.attempt("the agents' settings", partial(cluster.agent_settings, api, arguments))
     pods = await archive.attempt("the agents' pods", partial(remote_agent.all_agent_pods, api)) or []
     survey = NodeSelection(
@@ -42,7 +42,7 @@ async def take(api: Api, archive: Archive, arguments: Namespace) -> NodeSelectio
         if not wanted:
             raise UserError(f"no Node matches {arguments.selector}")
     reports = None
-    if not all(map(agents.writes, pods)):
+    if not all(map(scheduling.agent_writes, pods)):
         reports = await archive.attempt(
             "the dry run's verdicts", partial(dry_runs.reports, api, wanted), share=0.4
         )
@@ -64,7 +64,7 @@ async def _read_nodes(
 ) -> list[Json]:
     kept: list[Json] = []
     async for node in cluster.items(api, NODES):
-        survey.summaries.append(dry_runs.seen(node, reports, settings, time.time())[1])
+        survey.summaries.append(dry_runs.node_and_summary(node, reports, settings, time.time())[1])
         if len(kept) < MOST_OBJECTS:
             kept.append(scrub.kubernetes_object(node))
         else:
@@ -80,7 +80,7 @@ def _choose(survey: NodeSelection, pods: list[Json], selected: list[str] | None,
         if any(one.get("restartCount") for one in pod["status"].get("containerStatuses") or ()):
             troubles.setdefault(name, "its agent has restarted")
     # Otherwise a hundred nodes with one fault would crowd out the one with another.
-    ranked = _by_turns(troubles)
+    ranked = _interleaved(troubles)
     if selected is not None:
         only = dict.fromkeys(selected, "selected")
         ranked = {name: why for name, why in ranked.items() if name in only}
@@ -96,7 +96,7 @@ def _choose(survey: NodeSelection, pods: list[Json], selected: list[str] | None,
     survey.passed_over = {name: ranked[name] for name in names[most:]}
 
 
-def _by_turns(troubles: dict[str, str]) -> dict[str, str]:
+def _interleaved(troubles: dict[str, str]) -> dict[str, str]:
     """The first node of each trouble, then the second of each, and so on."""
     seen: Counter[str] = Counter()
     turns = {}

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from netready.model import Json
-from netready.report import reasons
-from netready.report.fleet import proof
-from netready.report.fleet.summary import NodeSummary
+from netready.report import node_summary, reasons
+from netready.report.node_summary import NodeSummary
 
 
 def not_ready(summaries: Sequence[NodeSummary]) -> list[Json]:
@@ -48,7 +47,7 @@ def remedy_on(node: NodeSummary, reason: str) -> str:
 
 def overruled(summaries: Sequence[NodeSummary]) -> list[Json]:
     found = (
-        (each["probe"], one.name, proof.in_words(each), proof.OVERRULED_REMEDY)
+        (each["probe"], one.name, node_summary.describe_overruled(each), node_summary.OVERRULED_REMEDY)
         for one in summaries
         for each in one.overruled
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from netready.model import Json
 from netready.policy.node import taints_of
 from netready.profiles.settings import NetworkSettings
+from netready.util.timetext import parse_timestamp
 
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 
@@ -124,3 +125,34 @@ def asks_for(pod: Json, network: NetworkSettings) -> bool:
         return True
     containers = (*pod["spec"].get("containers", ()), *pod["spec"].get("initContainers", ()))
     return any(network.resource in (one.get("resources", {}).get("limits") or ()) for one in containers)
+
+
+# MERGED: Where agents that write run, or are about to. An agent in a dry run puts nothing back.
+
+
+# Kubernetes lifts these in time, or has every DaemonSet's pods tolerate them.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
+
+
+def is_active(item: Json, now: float) -> bool:
+    """Whether this DaemonSet or pod may still act.
+
+    A deleted pod on a node that is down never goes, but its token stops working after a minute.
+    """
+    deleted_by = parse_timestamp(item["metadata"].get("deletionTimestamp"))
+    abandoned = deleted_by is not None and now > deleted_by + 65
+    return item.get("status", {}).get("phase") not in ("Succeeded", "Failed") and not abandoned
+
+
+def agent_writes(item: Json) -> bool:
+    return "--dry-run" not in command_words(pod_spec(item))
+
+
+def puts_a_writing_agent_on(daemon_set: Json, node: Json) -> bool:
+    return agent_writes(daemon_set) and puts_a_pod_on(daemon_set, node)
+
+
+def puts_a_pod_on(daemon_set: Json, node: Json) -> bool:
+    spec = pod_spec(daemon_set)
+    kept_off = any(not taint["key"].startswith(_PASSING_TAINTS) for taint in untolerated(spec, node))
+    return not kept_off and not unmet_labels(spec, node)

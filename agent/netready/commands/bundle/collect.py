@@ -1,19 +1,117 @@
-"""Collects what is about one node."""
+"""Collects what is about the whole cluster. The kinds are listed here, and Secrets are not among them."""
 
 import asyncio
+import contextlib
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
+from netready.commands.bundle import scrub
+from netready.commands.bundle.archive import Archive
 from netready.commands.shared import cluster, remote_agent
-from netready.commands.support import objects, scrub
-from netready.commands.support.archive import Archive
-from netready.kube.client import Api
+from netready.kube.client import Api, Params
+from netready.kube.errors import ApiError
+from netready.kube.leases import leases_path
 from netready.kube.portforward import pod_path
 from netready.model import Json
-from netready.report import terminal
-from netready.report.fleet import scheduling
+from netready.report import scheduling, terminal
 from netready.util.errors import UserError
+
+OURS = "app.kubernetes.io/name=netready"
+MOST_OBJECTS = 1000
+
+_ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
+_NAMESPACED = {
+    "/api/v1": ("configmaps", "pods", "resourcequotas"),
+    "/apis/apps/v1": ("daemonsets",),
+    "/apis/batch/v1": ("jobs",),
+    "/apis/networking.k8s.io/v1": ("networkpolicies",),
+    f"/apis/{_RBAC}/v1": ("roles", "rolebindings"),
+}
+_CLUSTER_WIDE = {
+    f"/apis/{_ADMISSION}/v1": ("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
+    "/apis/node.k8s.io/v1": ("runtimeclasses",),
+    f"/apis/{_RBAC}/v1": ("clusterroles", "clusterrolebindings"),
+    "/apis/scheduling.k8s.io/v1": ("priorityclasses",),
+}
+_MUTATING = ("mutatingadmissionpolicies", "mutatingadmissionpolicybindings")
+_MUTATING_VERSIONS = ("v1", "v1beta1", "v1alpha1")
+
+
+async def cluster_objects(api: Api, archive: Archive, namespaces: Collection[str]) -> None:
+    ours = {"labelSelector": OURS}
+    lists = {
+        f"netready/{kind}.json": (f"{group}/{kind}", ours)
+        for group, kinds in _CLUSTER_WIDE.items()
+        for kind in kinds
+    }
+    for namespace in namespaces:
+        for group, kinds in _NAMESPACED.items():
+            for kind in kinds:
+                lists[f"netready/{namespace}/{kind}.json"] = (f"{group}/namespaces/{namespace}/{kind}", ours)
+    lists["cluster/sandbox-events.json"] = (
+        "/api/v1/events",
+        {"fieldSelector": "reason=FailedCreatePodSandBox"},
+    )
+    lists["cluster/node-events.json"] = (
+        "/api/v1/namespaces/default/events",
+        {"fieldSelector": "involvedObject.kind=Node"},
+    )
+    async with asyncio.TaskGroup() as tasks:
+        for name, (path, params) in lists.items():
+            tasks.create_task(save_list(api, archive, name, path, params))
+        for namespace in namespaces:
+            # The namespace may be shared, and these two carry no label of the chart's.
+            events, leases = f"/api/v1/namespaces/{namespace}/events", leases_path(namespace)
+            for kind, path in (("events", events), ("leases", leases)):
+                tasks.create_task(
+                    save_list(api, archive, f"netready/{namespace}/{kind}.json", path, {}, _is_ours)
+                )
+        for kind in _MUTATING:
+            name = f"netready/{kind}.json"
+            tasks.create_task(archive.collect(name, partial(_mutating, api, archive, name, kind)))
+
+
+def _is_ours(item: Json) -> bool:
+    return "netready" in (item.get("involvedObject") or item["metadata"]).get("name", "")
+
+
+async def save_list(
+    api: Api, archive: Archive, name: str, path: str, params: Params, keep: Callable[[Json], bool] = bool
+) -> None:
+    await archive.collect(name, partial(_listed, api, archive, name, path, params, keep))
+
+
+async def _listed(
+    api: Api, archive: Archive, name: str, path: str, params: Params, keep: Callable[[Json], bool] = bool
+) -> list[Json]:
+    found: list[Json] = []
+    try:
+        async with contextlib.aclosing(cluster.items(api, path, params)) as items:
+            async for item in items:
+                if len(found) == MOST_OBJECTS:
+                    archive.shortened[name] = f"only the first {MOST_OBJECTS}"
+                    break
+                if keep(item):
+                    found.append(scrub.kubernetes_object(item))
+    except ApiError as error:
+        # The cluster has no such kind.
+        if error.status != 404:
+            raise
+    return sorted(found, key=lambda one: one.get("lastTimestamp") or one.get("eventTime") or "")
+
+
+async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Json]:
+    for version in _MUTATING_VERSIONS:
+        if found := await _listed(
+            api, archive, name, f"/apis/{_ADMISSION}/{version}/{kind}", {"labelSelector": OURS}
+        ):
+            return found
+    return []
+
+
+# MERGED: Collects what is about one node.
+
 
 _MOST_LOG_BYTES = 2 * 1024 * 1024
 # The API server waits far longer for a kubelet that is gone.
@@ -34,7 +132,7 @@ class NodeCollector:
         events = "/api/v1/namespaces/default/events"
         await asyncio.gather(
             self._archive.collect(f"{self._folder}/node.json", self._node),
-            objects.save_list(self._api, self._archive, f"{self._folder}/events.json", events, about_it),
+            save_list(self._api, self._archive, f"{self._folder}/events.json", events, about_it),
             self._ask_the_agent(),
             self._host_pods(),
             *map(self._our_pods, namespaces),
@@ -70,7 +168,7 @@ class NodeCollector:
         return [pod async for pod in cluster.items(self._api, path, self._here | selector)]
 
     async def _our_pods(self, namespace: str) -> None:
-        read = partial(self._pods, f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": objects.OURS})
+        read = partial(self._pods, f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": OURS})
         pods = await self._archive.attempt(f"{self._folder}/{namespace}/", read) or []
         for pod in pods:
             self._archive.add(f"{self._folder_of(pod)}/pod.json", scrub.kubernetes_object(pod))
@@ -82,7 +180,7 @@ class NodeCollector:
         pods = [
             pod
             for pod in await self._archive.attempt(path, partial(self._pods, "/api/v1/pods", {})) or ()
-            if pod["spec"].get("hostNetwork") and not scheduling.is_selected(pod, objects.OURS)
+            if pod["spec"].get("hostNetwork") and not scheduling.is_selected(pod, OURS)
         ]
         if pods:
             self._archive.add(path, [scrub.foreign_pod(pod) for pod in pods])

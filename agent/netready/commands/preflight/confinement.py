@@ -11,7 +11,7 @@ from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.leases import leases_path
 from netready.model import Json
-from netready.report.fleet import scheduling
+from netready.report import scheduling
 
 # Each message of the chart's policies for the agents holds these words.
 _POLICYS_REFUSAL = "a netready agent"

@@ -2,20 +2,22 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
 from functools import partial
 
 from netready import names
+from netready.commands.explain.node import explain_node, used_up
+from netready.commands.explain.pod import PodExplanation
 from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.profiles.settings import Settings
-from netready.report import terminal
-from netready.report.fleet import agents, explain_text, scheduling
-from netready.report.fleet.explain_node import explain_node, used_up
-from netready.report.fleet.explain_pod import PodExplanation
+from netready.report import scheduling, terminal
+from netready.report.terminal import BLANK, Line, describe_past, describe_profile
 from netready.util.errors import UserError
+from netready.util.text import listed
 
 DESCRIPTION = (
     "For a node it gives the cause, evidence and remedy, the last three faults, the pods that never "
@@ -70,7 +72,7 @@ async def _explain(api: Api, arguments: Namespace) -> int:
         document = await _pod(api, found, settings)
     else:
         document = await _workload(api, kind, found, settings)
-    show(document, terminal.safe(explain_text.lines(document)), arguments.output)
+    show(document, terminal.safe(_lines(document)), arguments.output)
     return 0
 
 
@@ -101,10 +103,11 @@ async def _node(api: Api, stored: Json, settings: Settings) -> Json:
     name, now = stored["metadata"]["name"], time.time()
     pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
     has_dry_run = any(
-        scheduling.is_selected(pod, names.AGENT_SELECTOR) and not agents.writes(pod) for pod in pods or ()
+        scheduling.is_selected(pod, names.AGENT_SELECTOR) and not scheduling.agent_writes(pod)
+        for pod in pods or ()
     )
     reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
-    document = explain_node(*dry_runs.seen(stored, reports, settings, now), pods, settings, now)
+    document = explain_node(*dry_runs.node_and_summary(stored, reports, settings, now), pods, settings, now)
     if document["node"]["heldBack"]:
         found = await _fleet_if_allowed(api, settings)
         if found and found.holders is not None:
@@ -151,3 +154,80 @@ async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> 
         "pods": {"all": len(pods), "pending": len(pending)},
         "explanations": [await _pod(api, pod, settings) for pod in examples],
     }
+
+
+# MERGED: Lays out what `explain` has found.
+
+
+def _lines(document: Json) -> Iterator[Line]:
+    if "workload" in document:
+        yield from _workload_lines(document)
+        return
+    yield from _headline(document)
+    for finding in document["findings"]:
+        yield BLANK
+        yield from _finding(finding)
+    for note in document.get("node", {}).get("history", ()):
+        yield BLANK
+        yield Line(0, "earlier: ", "quiet", describe_past(note))
+
+
+def _workload_lines(document: Json) -> Iterator[Line]:
+    pods = document["pods"]
+    text = f"{document['workload']}: {pods['pending']} of its {pods['all']} pods are Pending"
+    if not pods["all"]:
+        text = f"{document['workload']}: it has no pods; its Events may say why"
+    yield Line(0, "", "plain", text)
+    for explanation in document["explanations"]:
+        yield BLANK
+        yield from _lines(explanation)
+
+
+def _headline(document: Json) -> Iterator[Line]:
+    if node := document.get("node"):
+        if "pod" in document:
+            yield Line(0, "", "plain", f"The pod {document['pod']} is already on {node['name']}.")
+        yield _state(node)
+        if node["since"]:
+            yield Line(2, "Since: ", "quiet", node["since"])
+    elif document["openNodes"]:
+        text = f"{document['pod']}: no taint or label keeps it off {listed(document['openNodes'])}"
+        yield Line(0, "PENDING  ", "unsure", text)
+        if document["scheduler"]:
+            yield Line(2, "The scheduler says: ", "quiet", document["scheduler"])
+    else:
+        yield Line(0, "PENDING  ", "bad", f"{document['pod']}: it is kept off every node")
+
+
+def _state(node: Json) -> Line:
+    if node["state"] == "ready" and node["suspect"]:
+        return Line(0, "SUSPECT  ", "unsure", f"{node['name']}: still ready, but pods are steered away")
+    tone = "good" if node["state"] == "ready" else "bad"
+    return Line(0, f"{node['state'].upper()}  ", tone, f"{node['name']}: {node['message']}")
+
+
+def _finding(finding: Json) -> Iterator[Line]:
+    if nodes := finding.get("nodes"):
+        yield Line(0, f"{finding['subject']} ", "plain", f"keeps it off {len(nodes)}: {listed(nodes)}")
+        whose = "" if finding["causes"] else "; this is not netready's doing"
+        yield Line(2, "Why:    ", "quiet", finding["message"] + whose)
+    else:
+        yield Line(0, f"{finding['subject']}: ", "plain", finding["message"])
+    if "evidence" in finding:
+        since = f", since {finding['since']}" * bool(finding["since"])
+        again = f", {finding['times']} times" * (finding["times"] > 1)
+        yield Line(2, "Probe:  ", "quiet", finding["probe"] + since + again)
+    if evidence := finding.get("evidence"):
+        yield Line(2, "Evidence: ", "quiet", ", ".join(f"{key}={value}" for key, value in evidence.items()))
+    for cause in finding.get("causes", ())[:3]:
+        yield Line(2, "Cause:  ", "bad", f"{cause['reason']} on {cause['nodes']}, such as {cause['example']}")
+        yield Line(2, "Remedy: ", "plain", cause["remedy"])
+        yield from _profile(cause)
+    if finding["remedy"]:
+        yield Line(2, "Remedy: ", "plain", finding["remedy"])
+    yield from _profile(finding)
+
+
+def _profile(finding: Json) -> Iterator[Line]:
+    if profile := finding.get("profile"):
+        yield Line(2, "Profile: ", "quiet", describe_profile(profile))

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
+from netready.commands.bundle import collect, scrub, selection
+from netready.commands.bundle.archive import Archive
+from netready.commands.bundle.collect import NodeCollector
 from netready.commands.shared import cluster, flags
-from netready.commands.support import objects, scrub, survey
-from netready.commands.support.archive import Archive
-from netready.commands.support.node import NodeCollector
 from netready.kube.client import Api
 from netready.model import Json
 from netready.util.errors import UserError
@@ -91,12 +91,13 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
         archive = Archive(tar, name, arguments.timeout)
         version = await archive.require(partial(cluster.patiently, partial(api.get, "/version")))
         archive.add("cluster/version.json", scrub.values(version))
-        found = await survey.take(api, archive, arguments)
+        found = await selection.select_nodes(api, archive, arguments)
         if found.summaries:
             archive.add("cluster/fleet.json", scrub.report([one.as_json() for one in found.summaries]))
         _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
         await asyncio.gather(
-            objects.collect(api, archive, found.namespaces), _look_into(api, archive, found, arguments)
+            collect.cluster_objects(api, archive, found.namespaces),
+            _look_into(api, archive, found, arguments),
         )
         manifest = _manifest(api, archive, found, version)
         archive.add("manifest.json", manifest, despite_limit=True)
@@ -113,7 +114,9 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
     return EXIT_PARTIAL if archive.missing else 0
 
 
-async def _look_into(api: Api, archive: Archive, found: survey.NodeSelection, arguments: Namespace) -> None:
+async def _look_into(
+    api: Api, archive: Archive, found: selection.NodeSelection, arguments: Namespace
+) -> None:
     """In their order, so that if time runs out the first ones are whole."""
     waiting = iter(found.chosen)
 
@@ -146,7 +149,7 @@ def _created(path: str) -> Iterator[IO[bytes]]:
         raise
 
 
-def _manifest(api: Api, archive: Archive, found: survey.NodeSelection, version: Json) -> Json:
+def _manifest(api: Api, archive: Archive, found: selection.NodeSelection, version: Json) -> Json:
     return {
         "schemaVersion": 1,
         "takenAt": timestamp(time.time()),

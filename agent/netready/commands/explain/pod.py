@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from netready import names
+from netready.commands.explain.node import finding
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taint_table import fault_taints
 from netready.profiles.settings import Settings
+from netready.report import scheduling
+from netready.report.causes import remedy_on
 from netready.report.document import profile_entry
-from netready.report.fleet import scheduling
-from netready.report.fleet.causes import remedy_on
-from netready.report.fleet.explain_node import finding
-from netready.report.fleet.summary import NETWORK_ABSENT, NodeSummary, our_taint_keys, summary_of
+from netready.report.node_summary import NETWORK_ABSENT, NodeSummary, our_taint_keys, summary_of
 
 _TOLERATE_IT = (
     "It does not seem to need that network: tolerate the taint, or see implicitTolerations in the chart."

@@ -4,14 +4,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from netready import names
-from netready.commands.shared import cluster, confinement, flags, fleet
+from netready.commands.preflight import confinement, health_checks, taints, workloads
+from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.profiles.settings import Settings
-from netready.report import terminal
-from netready.report.fleet import dry_run, health_checks, mounts, preflight, scheduling, workloads
+from netready.report import scheduling, terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
@@ -64,7 +64,7 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
         items = daemon_sets if kind == "DaemonSet" else await lister.items(f"/apis/apps/v1/{kind.lower()}s")
         for item in items:
             judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
-            findings += preflight.workload(kind, item, settings, has_policy, classes)
+            findings += taints.workload(kind, item, settings, has_policy, classes)
     # Pods that something else runs. Listing every pod of a large cluster would cost too much.
     pods = await lister.items(
         "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
@@ -72,7 +72,7 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
     for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
         is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or ())
         if not is_static and workloads.made_from(pod) not in judged:
-            findings += preflight.workload("Pod", pod, settings, has_policy, classes)
+            findings += taints.workload("Pod", pod, settings, has_policy, classes)
     return findings
 
 
@@ -83,16 +83,16 @@ async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
         if "descheduler" in f"{namespace}/{name}":
             selector = {"fieldSelector": f"metadata.name={name}"}
             for config_map in await lister.items(f"/api/v1/namespaces/{namespace}/configmaps", selector):
-                findings += preflight.descheduler_policy(config_map, settings)
+                findings += taints.descheduler_policy(config_map, settings)
     return findings
 
 
 async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
     if not await _is_served(lister.api, f"{_OPENSHIFT_MACHINES}/machines"):
         return []
-    findings = list(preflight.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
+    findings = list(taints.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
     for one in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
-        findings += preflight.machine_set(one, settings)
+        findings += taints.machine_set(one, settings)
     return findings
 
 
@@ -124,8 +124,8 @@ async def _nodes(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -
     ours = [one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)]
 
     def visit(node: Json) -> None:
-        findings.extend(preflight.blind_node(node))
-        if preflight.awaits_an_agent_in_vain(node, ours):
+        findings.extend(taints.blind_node(node))
+        if taints.awaits_an_agent_in_vain(node, ours):
             virtual.append(node["metadata"]["name"])
 
     try:
@@ -136,10 +136,10 @@ async def _nodes(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -
         lister.forbidden.append("nodes")
         return []
     if virtual:
-        findings.append(preflight.virtual_nodes(virtual))
-    findings += preflight.proof_warnings(found.summaries)
-    findings += dry_run.objections(found.summaries)
-    return findings + [preflight.orphaned_node(one) for one in found.orphans or ()]
+        findings.append(taints.virtual_nodes(virtual))
+    findings += taints.proof_warnings(found.summaries)
+    findings += dry_runs.objections(found.summaries)
+    return findings + [taints.orphaned_node(one) for one in found.orphans or ()]
 
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
@@ -147,7 +147,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
     daemon_sets = await lister.items("/apis/apps/v1/daemonsets")
     findings = await _workloads(lister, settings, daemon_sets)
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
-        findings += preflight.node_pool(pool, settings)
+        findings += taints.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
     findings += await _machines(lister, settings)
     findings += await _health_checks(lister, settings)
@@ -163,7 +163,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         "notChecked": sorted(set(lister.forbidden)),
         "notTested": confined.untested,
         "findings": findings,
-        "mounts": mounts.worth_adding(daemon_sets),
+        "mounts": workloads.missing_mounts(daemon_sets),
     }
     show(document, terminal.safe(_lines(document)), arguments.output)
     return 1 if problems else 3 if lister.forbidden or confined.untested else 0

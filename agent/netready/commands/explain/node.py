@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from netready import names
+from netready.commands.shared import fleet
 from netready.model import Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
 from netready.policy.taint_table import fault_taints
 from netready.profiles.settings import Settings
-from netready.report import reasons
+from netready.report import node_summary, reasons, stuck_pods
 from netready.report.document import profile_entry
-from netready.report.fleet import budget, proof, stuck
-from netready.report.fleet.summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
+from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
 from netready.util.text import listed, plural
 
 # What a CNI leaves on a Node, with a word that its pods' names hold.
@@ -34,7 +34,7 @@ def explain_node(
 ) -> Json:
     """`pods` are those on it, or None if they may not be listed."""
     pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
-    waiting = [stuck.described(pod) for pod in stuck.pods_among(pods or [], summary, now)]
+    waiting = [stuck_pods.described(pod) for pod in stuck_pods.pods_among(pods or [], summary, now)]
     findings = [
         *_faults(node, summary),
         *_suspicions(summary),
@@ -47,8 +47,8 @@ def explain_node(
         *_proof(summary),
         *_others(node, summary, pod_names, settings),
     ]
-    stuck_pods = None if pods is None else waiting
-    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": stuck_pods}
+    listed_pods = None if pods is None else waiting
+    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": listed_pods}
 
 
 def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> Json:
@@ -73,7 +73,9 @@ def _stuck(summary: NodeSummary, waiting: list[Json]) -> Iterator[Json]:
 
 
 def used_up(size: int, holders: list[Json]) -> Json:
-    message = f"{len(holders)} of {size} slots in use" + f", by {budget.in_words(holders)}" * bool(holders)
+    message = f"{len(holders)} of {size} slots in use" + f", by {fleet.describe_holders(holders)}" * bool(
+        holders
+    )
     remedy = "Repair or delete those nodes, or raise taints.budget."
     if any(one["state"] != "alive" for one in holders):
         remedy = f"A waiting agent takes a dead holder's slot by itself. {remedy}"
@@ -95,7 +97,7 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
         message = f"since {trial.time}, as {trial.cause}" + f"; {trial.message}" * bool(trial.message)
         yield finding(f"a trial is {trial.phase}", message, "")
     for one in summary.overruled:
-        yield finding("overruled", proof.in_words(one), proof.OVERRULED_REMEDY, **one)
+        yield finding("overruled", node_summary.describe_overruled(one), node_summary.OVERRULED_REMEDY, **one)
     for reason, message in summary.gaps:
         yield finding(f"no proof ({reason})", message, reasons.remedy_for(reason), reason=reason)
 

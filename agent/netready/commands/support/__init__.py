@@ -1,1 +1,0 @@
-"""Collects the parts of `netready bundle`."""

@@ -1,1 +1,0 @@
-"""What the cluster commands make of Nodes, pods and workloads. No I/O."""
