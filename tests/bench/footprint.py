@@ -7,7 +7,7 @@ from bench.gauges import UNDAMPED, Subject, cpu_seconds, rss_mib, show
 from bench.installed import Installed
 from lab.networks import FLANNEL_VXLAN
 
-AGENT_MIB, AGENT_MILLICORES, CANARY_MIB = 47, 0.4, 18
+AGENT_MIB, AGENT_MILLICORES, CANARY_MIB = 52, 0.4, 22
 # An agent reads its peers less and less often, until it is every five minutes.
 _SETTLING, _MEASURED = 150, 300
 # The chart's readiness and liveness probes.

@@ -22,14 +22,14 @@ def image():
         show(_label(step), sum(file.size for file in layer) / MB, "MB")
         for file in layer:
             parts[_part_of(file.name)] += file.size
-    show("our layers", parts.total() / MB, "MB", at_most=50)
+    show("our layers", parts.total() / MB, "MB", at_most=130)
     for part, size in parts.most_common(8):
         show(f"  of which {part}", size / MB, "MB")
 
 
 def _label(step):
     copied = re.search(r"COPY \S+ in (\S+)", step)
-    return f"COPY {copied[1]}" if copied else f"RUN {step.split()[-1]}"
+    return f"COPY {copied[1]}" if copied else "RUN compileall"
 
 
 def _part_of(path):

@@ -137,7 +137,6 @@ def test_the_image_has_bytecode_for_all_that_the_daemon_loads(lab, image_command
     files = re.findall(r"# code object from '?([^'\s]+)", agent.log())
     assert any(file.startswith("/opt/netready/") and "/aiohttp/" in file for file in files)
     assert [file for file in files if not file.endswith(".pyc")] == []
-    assert "zipimport: found" not in agent.log()
 
 
 def test_a_plugin_in_the_image_can_use_the_kubernetes_package(lab, image_command):
@@ -175,7 +174,7 @@ def test_the_image_logs_in_with_a_kubeconfig(lab, image_command, login):
     )
 
 
-def test_commands_in_the_image_work_from_zipped_libraries(lab, image_command):
+def test_commands_in_the_image_work(lab, image_command):
     node, values = lab.add_node(), sandbox.scratch() / "values.yaml"
     values.write_text("canary: {enabled: maybe}")
 

@@ -22,7 +22,9 @@ def archives(source=REPOSITORY):
     """Archives for `ctr images import`, built afresh only when something that goes into them has changed."""
     context, name = sandbox.scratch(), agent_image(source)
     copy_sources(context, ".dockerignore", PINS, _CONTAINERFILE, source=source)
-    shutil.copytree(source / "daemonset/image", context / "daemonset/image")
+    # The upgrade test builds the last release, whose Containerfile runs scripts from this directory.
+    if (source / "daemonset/image").is_dir():
+        shutil.copytree(source / "daemonset/image", context / "daemonset/image")
     built = tools.cache() / "images" / _digest(context, name)
     with locked("images"):
         if not built.exists():

@@ -1,7 +1,6 @@
 """/healthz tells a stuck agent from one that waits, and no client can starve the agent."""
 
 import contextlib
-import http.client
 import resource
 import socket
 from pathlib import Path
@@ -36,35 +35,11 @@ def agent(lab, node, proxy, stick_file):
 
 
 def test_healthz_fails_while_publishing_is_stuck_and_not_while_it_is_idle(agent, stick_file):
-    def both_answers():
-        """A kubelet's request takes a shorter way through the agent."""
-        return {agent.get("/healthz"), agent.probe()}
-
-    holds(lambda: both_answers() == {OK}, "health", seconds=4)
+    holds(lambda: agent.probe() == OK, "health", seconds=4)
     stick_file.touch()
-    wait_for(lambda: both_answers() == {(503, "publishing has stalled\n")}, "the stall to show")
+    wait_for(lambda: agent.probe() == (503, "publishing has stalled\n"), "the stall to show")
     stick_file.unlink()
-    wait_for(lambda: both_answers() == {OK}, "health")
-
-
-def test_a_kubelet_gets_the_same_answer_whether_its_request_comes_whole_or_in_parts(node, agent):
-    request = b"GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
-
-    def answer(*parts):
-        with node.namespace.socket(4, socket.SOCK_STREAM) as client:
-            client.connect(("127.0.0.1", PORT))
-            for part in parts:
-                client.sendall(part)
-                # Once another client has been served, the agent has seen this part.
-                agent.get("/readyz")
-            response = http.client.HTTPResponse(client)
-            response.begin()
-            headers = {name: value for name, value in response.getheaders() if name not in ("Date", "Server")}
-            return response.status, headers, response.read()
-
-    whole = answer(request)
-    assert whole == answer(request[:-2], request[-2:])
-    assert whole[::2] == (200, b"ok\n")
+    wait_for(lambda: agent.probe() == OK, "health")
 
 
 @pytest.mark.parametrize(("status", "headers"), [(503, {}), (429, {"Retry-After": 120})])
@@ -76,7 +51,9 @@ def test_an_outage_is_no_stall(node, agent, proxy, status, headers):
 
 
 @pytest.mark.parametrize(
-    "sent", [b"", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"], ids=["silent", "kept alive"]
+    "sent",
+    [b"", b"GET /healthz HT", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"],
+    ids=["silent", "slow", "kept alive"],
 )
 def test_a_burst_of_idle_clients_on_every_listener_leaves_the_agent_its_descriptors(lab, node, sent):
     agent = lab.agent(node, flags=["--metrics-listen=127.0.0.1:20261", "--canary-listen=127.0.0.1:20262"])
@@ -90,7 +67,7 @@ def test_a_burst_of_idle_clients_on_every_listener_leaves_the_agent_its_descript
             for index, client in enumerate(clients):
                 client.connect(("127.0.0.1", PORT + index % 3))
                 client.sendall(sent)
-        assert agent.get("/healthz") == OK
+        assert agent.probe() == OK
         break_cni(node)
         wait_until_gated(node)
     assert "open files" not in agent.log()

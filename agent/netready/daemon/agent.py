@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 
 EXIT_STALE_MOUNT = 75
 _STALLED_AFTER = 120.0
-# Its longest sleep, and then a round in which a dozen requests time out.
+# This covers the publisher's longest sleep, followed by a round in which a dozen requests time out.
 _PUBLISHING_STALLED_AFTER = 180.0
 
 
@@ -146,7 +146,7 @@ class Agent:
             loops.append(self._profile_maps.run)
         if self._withdrawal:
             loops.append(self._withdrawal.run)
-        listeners = [serve(routes.local(self), *options.listen, is_healthy=lambda: not self.stalled())]
+        listeners = [serve(routes.local(self), *options.listen)]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
         for_pods: defaultdict[tuple[str, int], list[web.RouteDef]] = defaultdict(list)
@@ -170,10 +170,11 @@ class Agent:
             await self._plugins.close()
 
     def stalled(self) -> str:
-        """The loop that has stopped making progress, if one has."""
+        """Names the loop that has stopped making progress, or returns an empty string if both loops work."""
         if time.monotonic() - self.probing.ran_at >= _STALLED_AFTER:
             return "probing"
-        # Sitting out a Retry-After is no stall, nor is a stagger: up to failAfter, and 40 s more among 5,000.
+        # The publisher also waits on purpose, for a Retry-After or for jitter. The jitter can last as long as
+        # failAfter, plus 40 s in a cluster of 5,000 nodes.
         due = max(
             self.publisher.tried_at + self._config.settings.timing.fail_after, self._api.throttled_until
         )
@@ -199,7 +200,7 @@ class Agent:
         }
 
     def snapshot(self) -> str:
-        # Only an agent that is asked pays for it.
+        # Few agents are ever asked for a snapshot, so the others need not keep this module in memory.
         from netready.replay import snapshot
 
         findings, settings, results = (
@@ -214,7 +215,7 @@ class Agent:
         return snapshot.write(seen, judge(Judgement(), findings, settings, Now(0, 0)).ready)
 
     def proof(self) -> Json:
-        """What the canary and the trials have seen, for `check` and `snapshot`."""
+        """Returns what the canary and the trials have seen, for `check` and `snapshot`."""
         known = self.machine.cache.recorded()
         found = {
             read.name: codec.encode(known[read.key()]) for read in reads.FROM_PODS if read.key() in known
@@ -257,7 +258,11 @@ class Agent:
             await self._node_changed.wait(None)
 
     def _notice_node(self) -> None:
-        """Runs before the publisher can see the new copy, and takes back a verdict made for other pools."""
+        """Withdraws the current verdict if the Node's labels have moved it to other pools.
+
+        The watch calls this before the publisher sees the changed Node, so the old pools' settings are
+        never applied to it.
+        """
         if self._has_changed_pools():
             self._submit()
             self.probing.wake()
@@ -276,7 +281,7 @@ class Agent:
         self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(
             Verdicts(
-                # A verdict that is for no Node is not published.
+                # The publisher ignores a verdict whose Node UID is empty.
                 "" if self._has_changed_pools() else self._node_uid,
                 probing.judgement,
                 config.settings,
@@ -293,7 +298,7 @@ class Agent:
 
     def _taint_changed(self, key: str, change: str) -> None:
         judgement, why = self.probing.judgement, ("", "")
-        # No condition changes with the soft taint, so no other line would say why it came.
+        # The soft taint is added before any condition changes, so only this log line can give its cause.
         if key == self._config.settings.taints.keys.suspect and change == "added":
             if causes := judgement.causes:
                 why = causes[0].reason, causes[0].message

@@ -1,15 +1,14 @@
 """The probing loop: it runs the probes whenever the host has changed, and keeps the damped conditions."""
 
 import asyncio
+import ctypes
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from netready.daemon import lean
-from netready.daemon.tally import Tally
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
@@ -28,17 +27,41 @@ from netready.util.timetext import timestamp
 
 log = logging.getLogger(__name__)
 
-# In a storm of events, probing takes at most this share of a core after a short burst.
-_CPU_BURST, _CPU_SHARE, _LONGEST_REST = 0.2, 0.02, 0.5
-# How long a first verdict waits for slow reads, and for the Node, before it is given without them.
+# During a storm of host events, probing may use a burst of CPU seconds, and then only this share of a core.
+_CPU_BURST, _CPU_SHARE = 0.2, 0.02
+_LONGEST_REST = 0.5
+# The first verdict waits this many seconds for slow reads, and for the Node, before it is given without them.
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
-_LONGEST_SLEEP, _ASKING = 30.0, 0.02
-# A file can change and keep its times, as through a mapping. So one resync in this many reads them all.
+_LONGEST_SLEEP = 30.0
+# A write through mmap can leave a file's timestamps unchanged, so every tenth resync reads all files again.
 _THOROUGH_EVERY = 10
-# A new failure wakes the loop again by way of the trials. The soft taint is to be sent first.
-_FOR_THE_TAINT = 0.005
+# A new failure starts a trial, which wakes this loop again. The loop pauses first, to let the soft taint out.
+_PAUSE_FOR_SOFT_TAINT = 0.005
+MOST_REASONS = 64
+
+
+class Tally:
+    """Holds what the agent has counted since it started, for its metrics."""
+
+    def __init__(self) -> None:
+        # The key is the name of the condition, taint or probe that changed.
+        self.transitions: Counter[str] = Counter()
+        # The key is the phase that a trial has entered.
+        self.trials: Counter[str] = Counter()
+        self._reasons: set[str] = set()
+
+    def count(self, kind: str, name: str, to: str) -> None:
+        self.transitions[name] += 1
+        if kind == "trial":
+            self.trials[to] += 1
+
+    def reason_label(self, reason: str) -> str:
+        """Limits the number of Prometheus series, since a vendor's probe may invent reasons without end."""
+        if len(self._reasons) < MOST_REASONS:
+            self._reasons.add(reason)
+        return reason if reason in self._reasons else "Other"
 
 
 class StaleMount(Exception):
@@ -56,7 +79,7 @@ class ProbeLoop:
         self.time_to_ready: float | None = None
         self.ran_at = time.monotonic()
         self.on_verdict: Callable[[], None] = lambda: None
-        # Given the findings before they are judged. It adds what trials have to say of them.
+        # The trials use this hook to amend the findings before they are judged.
         self.review: Callable[[Findings], Findings] = lambda findings: findings
         self._machine = machine
         self._plugins = plugins
@@ -66,11 +89,11 @@ class ProbeLoop:
         self._cpu = Bucket(_CPU_BURST, _CPU_SHARE)
         self._resynced_at, self._resyncs = time.monotonic(), 0
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
-        self._has_node = self._owes_a_judgement = False
-        self._blindness = ""
+        self._has_node = False
+        self._mount_warning = ""
         self._judged: tuple[Findings, Settings] | None = None
         self._stale_since: float | None = None
-        # When a new node was heard to be Ready, until the probes have looked again.
+        # This is when a new Node turned Ready. It is cleared once every probe has run since then.
         self._ready_at: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
@@ -96,7 +119,7 @@ class ProbeLoop:
             self._run_probes()
             rest = min(self._cpu.spend(time.process_time() - started), _LONGEST_REST)
             if self.judgement.suspect and not was_suspect:
-                rest = max(rest, _FOR_THE_TAINT)
+                rest = max(rest, _PAUSE_FOR_SOFT_TAINT)
             if rest:
                 await asyncio.sleep(rest)
             await self._alarm.wait(self._sleep())
@@ -105,16 +128,16 @@ class ProbeLoop:
         self._alarm.ring()
 
     def evaluate(self) -> Findings:
-        """What the probes say now, ahead of the loop's next run."""
+        """Returns what the probes say now, without waiting for the loop's next run."""
         return self._engine.evaluate()
 
     def plan(self) -> Plan:
         return self._engine.plan()
 
     def unjudged_peers(self) -> list[str] | None:
-        """The peers that a probe with an open fault cannot judge. None while no fault is open."""
+        """Returns the peers that a probe with an open fault cannot judge, or None if no fault is open."""
         open_faults = {cause.probe for cause in self.judgement.causes}
-        results = [one.result for one in self.findings.outcomes if one.name in open_faults]
+        results = [outcome.result for outcome in self.findings.outcomes if outcome.name in open_faults]
         waiting = [result for result in results if result.reason == NO_EVIDENCE]
         return (
             [name for result in waiting for name in result.evidence.get("passedOver", ())]
@@ -151,7 +174,7 @@ class ProbeLoop:
             is_routine = self._resyncs % _THOROUGH_EVERY
             self._machine.resync(thorough=is_due or not (is_routine and self.judgement.fit))
             if not is_routine:
-                lean.return_free_memory()
+                _return_free_memory()
         else:
             if self._should_poll_mounts():
                 self._machine.check_mounts()
@@ -165,12 +188,7 @@ class ProbeLoop:
         for problem in findings.problems:
             if problem not in self.findings.problems:
                 log.error("%s", problem.message)
-        # A probe has just asked something, as when it reads lost peers again. Let that request go out first.
-        is_asking = _grades(findings) == _grades(self.findings) and self._machine.cache.waiting
-        is_asking &= not self._quiet_until
-        self.findings, self._owes_a_judgement = findings, is_asking and not self._owes_a_judgement
-        if self._owes_a_judgement:
-            return
+        self.findings = findings
         if now >= self._quiet_until or (self._has_node and not self._machine.cache.waiting):
             self._quiet_until = 0
             self._judge(Now(now, time.time()))
@@ -182,7 +200,7 @@ class ProbeLoop:
             before, self._ready_at = conditions.turned_ready(before, joining.Joining(now.steady)), None
         findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
         settings, last, self._judged = self._config.settings, self._judged, (findings, self._config.settings)
-        # Most runs find a healthy node as they left it.
+        # Judging is skipped while a healthy node's findings and settings stay the same, as they mostly do.
         if not (before.fit and before.due is None and last == self._judged):
             self.judgement = conditions.judge(before, findings, settings, now)
         for probe, after in self.judgement.reruns.items():
@@ -190,29 +208,35 @@ class ProbeLoop:
         for name, verdict in self.judgement.verdicts.items():
             if verdict.status != before.status(name):
                 self.record("condition", name, verdict.status, verdict.reason, verdict.message)
-        self._warn_if_blind()
+        self._warn_if_cni_not_mounted()
         self.on_verdict()
         if self.judgement.fit and self.time_to_ready is None:
             self.time_to_ready = process_age()
 
     def _has_looked_again(self, ready_at: float, now: Now) -> bool:
-        """The kubelet may see the CNI before a slow probe does, so an older failure is checked first."""
+        """Reruns the probes that last ran before the Node turned Ready, and says whether they are done.
+
+        The kubelet may notice a new CNI before a slow probe does, and an outdated failure must not taint.
+        """
         outdated = [name for name, at in self._engine.run_times(self.findings).items() if at < ready_at]
         for probe in outdated:
             self._engine.rerun(probe, ready_at)
         return not (outdated or self._machine.cache.waiting) or now.steady >= ready_at + _SETTLE
 
-    def _warn_if_blind(self) -> None:
-        """Also after a restart, when the condition does not change. The Node says which preset fits."""
+    def _warn_if_cni_not_mounted(self) -> None:
+        """Logs a warning if the CNI's directories are not mounted, even when no condition changes.
+
+        The warning waits for the Node, because the Node's labels show which preset to recommend.
+        """
         results = (outcome.result for outcome in self.findings.outcomes if self._has_node)
-        message = next((one.message for one in results if one.reason == CNI_NOT_MOUNTED.code), "")
-        if message and message != self._blindness:
+        message = next((result.message for result in results if result.reason == CNI_NOT_MOUNTED.code), "")
+        if message and message != self._mount_warning:
             log.warning("%s", message)
-        self._blindness = message
+        self._mount_warning = message
 
     def _should_poll_mounts(self) -> bool:
         return self._machine.confined and any(
-            o.result.grade in (Grade.FAIL, Grade.UNKNOWN) for o in self.findings.outcomes
+            outcome.result.grade in (Grade.FAIL, Grade.UNKNOWN) for outcome in self.findings.outcomes
         )
 
     def _watch_for_stale_mounts(self, now: float) -> None:
@@ -222,8 +246,6 @@ class ProbeLoop:
             raise StaleMount(stale[0])
 
     def _sleep(self) -> float:
-        if self._owes_a_judgement:
-            return _ASKING
         now = time.monotonic()
         times = [self._resynced_at + self._config.settings.timing.resync, now + _LONGEST_SLEEP]
         times += filter(None, (self._quiet_until or self.judgement.due,))
@@ -234,8 +256,10 @@ class ProbeLoop:
         return min(times) - now
 
 
-def _grades(findings: Findings) -> list[Grade]:
-    return [one.result.grade for one in findings.outcomes]
+def _return_free_memory() -> None:
+    """glibc keeps freed pages until malloc_trim is called. musl returns them itself, and has no such call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _failure_as_unknown(outcome: Outcome) -> Outcome:

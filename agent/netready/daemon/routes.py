@@ -37,9 +37,11 @@ def local(agent: StatusSource) -> list[web.RouteDef]:
         if status["ready"]:
             return _text("ok\n")
         unmet = [
-            one for one in status["conditions"] if one["status"] != "True" and one["type"] in set(Condition)
+            condition
+            for condition in status["conditions"]
+            if condition["status"] != "True" and condition["type"] in set(Condition)
         ]
-        lines = [f"{one['type']} is {one['status']} ({one['reason']}): {one['message']}\n" for one in unmet]
+        lines = ["{type} is {status} ({reason}): {message}\n".format_map(condition) for condition in unmet]
         return _text("".join(lines) or "no verdict yet\n", 503)
 
     async def status(_: web.Request) -> web.Response:
@@ -52,7 +54,8 @@ def local(agent: StatusSource) -> list[web.RouteDef]:
 
     async def snapshot(request: web.Request) -> web.Response:
         """A snapshot of what the agent has read. It is served only on the loopback."""
-        # It says far more than /status. A port-forward arrives on the loopback, whatever listen.address is.
+        # A snapshot reveals far more than /status, so other hosts may not fetch it. A port-forward still
+        # works, because it arrives on the loopback.
         if not ip_address((request.remote or "0.0.0.0").removeprefix("::ffff:")).is_loopback:
             return _text("a snapshot is only for the node itself, or a port-forward\n", 403)
         return web.json_response(text=agent.snapshot() + "\n", headers=_HEADERS)
@@ -74,7 +77,7 @@ def local(agent: StatusSource) -> list[web.RouteDef]:
 def metrics_only(agent: StatusSource) -> list[web.RouteDef]:
     async def metrics(_: web.Request) -> web.Response:
         """Prometheus metrics."""
-        # Only a node that is scraped pays for prometheus_client.
+        # The import is deferred, so that an agent that is never scraped does not load prometheus_client.
         from netready.report.metrics import CONTENT_TYPE, render
 
         return web.Response(

@@ -4,28 +4,22 @@ import asyncio
 import contextlib
 import logging
 import os
-import re
 import resource
 import socket
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 
 from aiohttp import web
 
 from netready.util.errors import UserError
 
 _MOST_CONNECTIONS = 200
-# With all three listeners full, most of the descriptors are still the agent's.
+# Each of the three listeners may use this share of the file descriptors, which leaves most for the probes.
 _SHARE_OF_OPEN_FILES = 0.1
-# Connections that wait in the kernel cost no descriptor.
+# The backlog can be long, because a connection that waits in the kernel costs no file descriptor.
 _BACKLOG = 1024
 _PAUSE_AFTER_ERROR = 0.1
 _IP_FREEBIND = 15
-# One whole request, from a client that will send no other.
-_PROBE = re.compile(rb"GET /healthz HTTP/1\.1\r\n(?=(?:.+\n)*Connection: close\r\n)(?:[^\r\n]+\r\n)+\r\n")
-_HEALTHY = (
-    b"HTTP/1.1 200 OK\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: 3\r\n"
-    b"Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\nok\n"
-)
+# aiohttp logs a traceback for each malformed request, with which any client could flood the log.
 _SILENT = logging.getLogger("netready.web.clients")
 _SILENT.disabled = True
 
@@ -36,11 +30,11 @@ async def serve(
     host: str,
     port: int,
     await_address: bool = False,
-    is_healthy: Callable[[], bool] = lambda: False,
 ) -> AsyncIterator[None]:
-    """With `await_address` it listens even while the node lacks the address: that is a fault to report.
+    """Serves the routes until the context ends.
 
-    While `is_healthy` says so, GET /healthz is answered without the routes.
+    With `await_address` the port is opened even if the node does not have that address. A lost address is a
+    fault that the agent has to report, so it must not keep the agent from starting.
     """
     app = web.Application(client_max_size=64 * 1024)
     app.add_routes(routes)
@@ -48,8 +42,8 @@ async def serve(
     await runner.setup()
     assert runner.server
     try:
-        with _bound(host, port, await_address) as listener:
-            accepting = asyncio.create_task(_accept(listener, runner.server, is_healthy))
+        with _listening_socket(host, port, await_address) as listener:
+            accepting = asyncio.create_task(_accept(listener, runner.server))
             try:
                 yield
             finally:
@@ -59,52 +53,40 @@ async def serve(
         await runner.cleanup()
 
 
-async def _accept(listener: socket.socket, handlers: web.Server, is_healthy: Callable[[], bool]) -> None:
-    """One at a time: asyncio's own server takes a whole burst before any of it can be counted."""
+async def _accept(listener: socket.socket, handlers: web.Server) -> None:
+    """Accepts connections one by one, and limits how many are open.
+
+    asyncio's own server has no limit, so a burst of clients could use up the agent's file descriptors.
+    """
     loop, most = asyncio.get_running_loop(), _most_connections()
     clients: list[tuple[socket.socket, asyncio.Transport]] = []
     while True:
         try:
             connection, _ = await loop.sock_accept(listener)
-            if is_healthy() and _answer_probe(connection):
-                # sock_accept() does not yield while clients are waiting.
-                await asyncio.sleep(0)
-                continue
             transport, _ = await loop.connect_accepted_socket(handlers, connection)
         except OSError:
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
             continue
-        # By the socket, since a transport that is closing stays open for a client that does not read.
+        # A closing transport keeps its socket open while the client does not read, so sockets are counted.
         clients = [client for client in (*clients, (connection, transport)) if client[0].fileno() >= 0]
         if len(clients) > most:
-            # The oldest makes room, so that a probe of the kubelet's always gets in.
+            # The oldest connection is dropped, so that the kubelet's liveness probe always gets in.
             clients.pop(0)[1].abort()
 
 
-def _answer_probe(connection: socket.socket) -> bool:
-    """The kubelet asks every few seconds. Through aiohttp, that was the largest cost of an idle agent."""
-    with contextlib.suppress(OSError):
-        request = connection.recv(1024, socket.MSG_PEEK)
-        if _PROBE.fullmatch(request):
-            with connection, contextlib.suppress(OSError):
-                connection.recv(len(request))
-                connection.send(_HEALTHY)
-            return True
-    return False
-
-
 def _most_connections() -> int:
-    """For one listener, so that a flood on one cannot push out the clients of another."""
+    """Each listener has its own limit, so that a flood on one port cannot push out another port's clients."""
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return min(_MOST_CONNECTIONS, int(open_files * _SHARE_OF_OPEN_FILES))
 
 
-def _bound(host: str, port: int, await_address: bool) -> socket.socket:
+def _listening_socket(host: str, port: int, await_address: bool) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
-        # A connection is handed over with its request, in one wake-up, or after a second without.
+        # The kernel holds a new connection until its request arrives, for up to a second. A burst of silent
+        # clients then cannot push out a client that has asked something.
         listener.setsockopt(socket.SOL_TCP, socket.TCP_DEFER_ACCEPT, 1)
         listener.bind((host, port))
         listener.listen(_BACKLOG)

@@ -1,4 +1,4 @@
-from netready.daemon.tally import MOST_REASONS, Tally
+from netready.daemon.probe_loop import MOST_REASONS, Tally
 
 
 def test_reasons_without_end_make_a_bounded_number_of_labels():
