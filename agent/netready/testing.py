@@ -1,4 +1,4 @@
-"""For a vendor's own tests: a made-up node, on which Python probes and profiles can be run."""
+"""Gives a vendor's own tests a made-up node, on which they can run Python probes and profiles."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -56,7 +56,7 @@ class FakeHost(Host):
             {link.name: link for link in links},
             tuple(addresses),
             tuple(routes),
-            (*(one for one in USUAL_RULES if one.rule not in given), *map(_policy_rule, given)),
+            (*(usual for usual in USUAL_RULES if usual.rule not in given), *map(_policy_rule, given)),
             neighbours or {},
             fdb or {},
             sysctls or {},
@@ -83,7 +83,7 @@ def _policy_rule(rule: Rule) -> PolicyRule:
 
 
 def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
-    """Whatever answers also accepts connections, and gives 404 for other paths."""
+    """Makes the daemon that a reply implies. It accepts connections, and gives 404 for other paths."""
     state = "frozen" if reply.error == TIMED_OUT else "stopped" if reply.error else "running"
     if name.startswith("/"):
         return name, Daemon(state, http={})
@@ -99,7 +99,7 @@ def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
 
 @dataclass
 class _Replies(Daemons):
-    """A reply that was given is the answer, whatever else the request says."""
+    """These daemons return the reply that FakeHost was given, whatever else the request says."""
 
     replies: Mapping[str, Reply] = field(default_factory=dict)
 
@@ -123,4 +123,8 @@ def run_profile(path: str | PathLike[str], host: FakeHost) -> dict[str, Result]:
     profile = yamlfile.load(Path(path).read_bytes(), Profile, fspath(path))
     prefix = f"{profile.extends or profile.name}/"
     outcomes = source.look(host._node, Settings(), [DropIn(fspath(path), False, profile)]).findings.outcomes
-    return {one.name.removeprefix(prefix): one.result for one in outcomes if one.name.startswith(prefix)}
+    return {
+        outcome.name.removeprefix(prefix): outcome.result
+        for outcome in outcomes
+        if outcome.name.startswith(prefix)
+    }

@@ -1,4 +1,4 @@
-"""Follows a network through Multus and flannel to every plugin that an ADD would run."""
+"""Follows a network through Multus and flannel, to find every plugin that an ADD would run."""
 
 import contextlib
 import posixpath
@@ -11,7 +11,7 @@ from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import Host
 
 MULTUS_TYPES = ("multus", "multus-shim")
-# The reference plugins that make a pod's interface. Each runs its IPAM as a binary.
+# These reference plugins make a pod's interface. Each of them runs its IPAM plugin as a binary.
 INTERFACE_PLUGINS = ("bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "tap", "dummy", "sriov")
 
 
@@ -19,9 +19,9 @@ INTERFACE_PLUGINS = ("bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device"
 class Call:
     plugin: Plugin
     network: Network
-    # Whether it comes first in its list, and so makes the interface.
+    # The primary plugin comes first in its list, and so makes the interface.
     primary: bool
-    # The type of the plugin that runs it; empty if the runtime does.
+    # This is the type of the plugin that delegates to this plugin. It is empty if the runtime calls it.
     caller: str = ""
     extra_bin_dirs: tuple[str, ...] = ()
 
@@ -29,9 +29,9 @@ class Call:
 @dataclass
 class Chain:
     calls: list[Call] = field(default_factory=list)
-    # The plugin that, at the end of all delegation, makes the pod's interface. None if not known.
+    # The main plugin makes the pod's interface, at the end of all delegation. It is None if it is not known.
     main: Call | None = None
-    # A fault in the delegation: its reason and message.
+    # If the delegation is broken, this holds the reason code and the message.
     broken: tuple[str, str] | None = None
 
 
@@ -54,7 +54,7 @@ def _add_network(host: Host, chain: Chain, network: Network, caller: str, bin_di
             continue
         if plugin.type == "flannel":
             lease = None
-            # The probe of the subnet file says what is wrong with it.
+            # A bad subnet file is ignored here, because a probe of its own reports it.
             with contextlib.suppress(Invalid, Unreadable):
                 lease = flannel.parse_lease(host.text(flannel.subnet_file(plugin)) or "")
             call = Call(flannel.delegate(plugin, lease), network, index == 0, plugin.type, bin_dirs)
@@ -64,7 +64,7 @@ def _add_network(host: Host, chain: Chain, network: Network, caller: str, bin_di
 
 
 def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
-    """None where it is named in a way that only the API server or Multus's own container can resolve."""
+    """Loads Multus's primary network. Returns None if only the API server or Multus's pod can resolve it."""
     source, named, delegates = (
         call.network.file,
         call.plugin.get("clusterNetwork"),
@@ -88,14 +88,15 @@ def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
 
 
 def _on_the_host(host: Host, call: Call, named: str) -> str:
-    """The host's path for a clusterNetwork that names a file. Empty if that cannot be told."""
+    """Returns the host's path for a clusterNetwork that names a file, or "" if the path cannot be told."""
     if not (posixpath.isabs(named) and named.endswith(conflist.EXTENSIONS)):
         return ""
     if not named.startswith("/host/"):
-        # The thin plugin runs on the host. The daemon may have that path in its container alone.
+        # Multus's thin plugin runs on the host, so its path is the host's. Multus's daemon may have the path
+        # only in its own container.
         return named if call.plugin.type == "multus" or host.stat(named) else ""
-    # The daemon mounts the runtime's config directory under /host, as /etc/cni/net.d even where, as on
-    # k3s, the host has it elsewhere.
+    # Multus's daemon mounts the runtime's config directory at /host/etc/cni/net.d, even where the host keeps
+    # that directory elsewhere, as k3s does.
     plain = named.removeprefix("/host")
     beside = posixpath.join(posixpath.dirname(call.network.file), posixpath.basename(named))
     if beside == plain or host.stat(beside):

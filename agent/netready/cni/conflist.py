@@ -50,7 +50,7 @@ class Plugin:
 class Network:
     file: str
     name: str
-    # As written; empty means 0.1.0.
+    # This is cniVersion as written. The empty string means 0.1.0.
     version: str
     plugins: tuple[Plugin, ...]
 
@@ -86,7 +86,7 @@ def load(host: Host, path: str, libcni: Version) -> Network:
 
 
 def inline(document: Any, source: str) -> Network:
-    """A config held inside something else, where its content says whether it is a list."""
+    """Loads a config that is embedded in another object. With no file name, its keys tell if it is a list."""
     if isinstance(document, dict) and "plugins" in document:
         return listed({"name": ""} | document, source, (1, 2))
     return single(document, source, (1, 2))

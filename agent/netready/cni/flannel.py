@@ -1,4 +1,4 @@
-"""What the flannel plugin makes of its subnet file, and the config that it hands on."""
+"""Parses flannel's subnet file, and derives the config that the flannel plugin hands to its delegate."""
 
 import re
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def parse_lease(text: str) -> Lease:
 
 
 def delegate(plugin: Plugin, lease: Lease | None) -> Plugin:
-    """Without a lease the delegate has no ranges yet, but its binaries are known."""
+    """Returns the delegate's config. Without a lease it has no ranges yet, but it names its binaries."""
     given, ipam = (
         value if isinstance(value, dict) else {} for value in (plugin.get("delegate"), plugin.get("ipam"))
     )

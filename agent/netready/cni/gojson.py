@@ -1,4 +1,4 @@
-"""JSON as Go's encoding/json reads it, which is not as Python's does."""
+"""Reads JSON as Go's encoding/json does, which differs from Python in case, repeated keys and numbers."""
 
 import json
 import math
@@ -8,13 +8,15 @@ from typing import Any
 
 from netready.host.facts import Unreadable
 
-# Go's own limit, and the depth past which we decline to judge a file that Go would read.
+# Go refuses JSON deeper than GO_MAX_DEPTH. Go would read a file between the two limits, but Python may not,
+# so such a file is reported as unreadable and not as invalid.
 GO_MAX_DEPTH = 10_000
 MAX_DEPTH = 200
 
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Every escape in turn, so that an escaped backslash starts none. The group is half a surrogate pair.
+# Go replaces half a surrogate pair, which the group captures, with U+FFFD. The pattern consumes every other
+# escape too, so that an escaped backslash is not taken for the start of an escape.
 _ESCAPE = re.compile(r"\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(u(?i:d[89a-f][0-9a-f]{2}))|.)")
 # Go folds case by Unicode, under which two further letters equal ASCII ones.
 _FOLD = {code: code + 32 for code in range(65, 91)} | {0x17F: ord("s"), 0x212A: ord("k")}
@@ -32,7 +34,9 @@ class Invalid(Exception):
 
 
 class GoObject(dict[str, Any]):
-    """Decoding into a struct sees every repeat of a key, where decoding into a map keeps the last."""
+    """Keeps every repeat of a key. Go sees them all when it decodes into a struct, but only the last in a
+    map.
+    """
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -88,7 +92,10 @@ def _check_depth(text: str) -> None:
 
 
 def candidates(parent: dict[str, Any], name: str, as_written: bool = False) -> list[Any]:
-    """The values that Go would store in a struct's field, in turn. Re-encoding sorts the keys."""
+    """Returns the values that Go would store in a struct's field, in order.
+
+    The runtime encodes a plugin's config again, which sorts its keys. `as_written` keeps the file's order.
+    """
     pairs = parent.pairs if as_written and isinstance(parent, GoObject) else parent.items()
     wanted = name.translate(_FOLD)
     found = [(key, value) for key, value in pairs if key.translate(_FOLD) == wanted and value is not None]
@@ -96,19 +103,22 @@ def candidates(parent: dict[str, Any], name: str, as_written: bool = False) -> l
 
 
 def get(parent: dict[str, Any], name: str, as_written: bool = False) -> Any:
-    """What a struct's field ends up holding: the last value, except that objects merge."""
+    """Returns what a Go struct's field would end up holding: the last value, except that objects merge."""
     values = candidates(parent, name, as_written)
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
         fields = (
             {key.translate(_FOLD): (key, value[key]) for key in sorted(value) if value[key] is not None}
             for value in values
         )
-        return dict({folded: pair for one in fields for folded, pair in one.items()}.values())
+        return dict({folded: pair for entries in fields for folded, pair in entries.items()}.values())
     return values[-1] if values else None
 
 
 def check_types(value: Any, shape: Any, path: str = "", as_written: bool = False) -> None:
-    """A shape is a type, [shape] for an array, or {field: shape}, where the field * is every key."""
+    """Raises Invalid where Go could not decode the value into a struct of this shape.
+
+    A shape is a type, [shape] for an array, or {field: shape}, where the field * stands for every key.
+    """
     if value is None:
         return
     expected: Any = shape if isinstance(shape, type) else type(shape)
@@ -128,7 +138,7 @@ def check_types(value: Any, shape: Any, path: str = "", as_written: bool = False
 
 
 def cidr(key: str, text: str) -> IPv4Network | IPv6Network:
-    """A range as Go's net.ParseCIDR reads it."""
+    """Parses a range as Go's net.ParseCIDR does."""
     try:
         if re.fullmatch(r"[0-9a-fA-F:.]+/[0-9]{1,3}", text):
             return ip_network(text, strict=False)

@@ -1,4 +1,4 @@
-"""The ranges of the host-local IPAM plugin, judged as it judges them."""
+"""Parses and validates the ranges of the host-local IPAM plugin, by that plugin's own rules."""
 
 import posixpath
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Range:
 
     @property
     def sample(self) -> str:
-        """An address that a pod could have."""
+        """Returns an address that a pod could be given."""
         number = self.last if self.last != int(self.gateway) else self.first
         return str(type(self.gateway)(number))
 
@@ -51,7 +51,7 @@ def lease_directory(call: Call) -> str:
 
 
 def range_sets(call: Call, pod_cidrs: tuple[str, ...]) -> tuple[RangeSet, ...] | None:
-    """None if the ranges are settled elsewhere, out of our sight."""
+    """Returns the plugin's range sets, or None if they are filled in where the agent cannot see them."""
     ipam = call.plugin.get("ipam")
     gojson.check_types(ipam, _SHAPE, "ipam")
     for route in gojson.get(ipam, "routes") or ():
@@ -69,11 +69,15 @@ def range_sets(call: Call, pod_cidrs: tuple[str, ...]) -> tuple[RangeSet, ...] |
         sets.append(tuple(filter(None, ranges)))
         if None in ranges:
             return None
-        if len({one.subnet.version for one in sets[-1]}) > 1:
+        if len({member.subnet.version for member in sets[-1]}) > 1:
             raise Invalid("a set in ipam.ranges mixes IPv4 and IPv6")
-    for one, other in combinations([one for ranges in sets for one in ranges][:200], 2):
-        if one.subnet.version == other.subnet.version and one.first <= other.last and other.first <= one.last:
-            raise Invalid(f"the ranges in {one.subnet} and {other.subnet} overlap")
+    for earlier, later in combinations([member for ranges in sets for member in ranges][:200], 2):
+        if (
+            earlier.subnet.version == later.subnet.version
+            and earlier.first <= later.last
+            and later.first <= earlier.last
+        ):
+            raise Invalid(f"the ranges in {earlier.subnet} and {later.subnet} overlap")
     return tuple(sets)
 
 

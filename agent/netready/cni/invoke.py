@@ -13,13 +13,14 @@ from netready.host.view import AgentHost
 
 _OLD_PLUGIN_VERSIONS = ("0.1.0",)
 NO_ANSWER = "TimedOut"
-# A good answer holds until the file changes. A starting node may be waiting for the retry of a bad one.
+# A good answer to VERSION holds until the binary changes. A bad answer is retried soon, because a starting
+# node may be waiting for it.
 _VERSION_PACE = Pace(2, math.inf, 300)
 NOT_EXECUTABLE, ON_NOEXEC = "is not executable", "is on a file system mounted noexec"
 
 
 def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
-    """The first regular file of that name. As in libcni, one that cannot run still hides the rest."""
+    """Finds the first regular file of that name. As in libcni, a file that cannot run hides the rest."""
     hidden: list[Unreadable] = []
     for directory in bin_dirs if "/" not in name else ():
         try:
@@ -40,13 +41,13 @@ def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -
 def ask_version(host: AgentHost, path: str, info: FileInfo) -> Exit:
     answer = host.call_plugin(path, info.stamp, "VERSION", (), '{"cniVersion":"1.1.0"}', _VERSION_PACE)
     if answer.error == TIMED_OUT:
-        # A machine that has just booted is often this slow. It says nothing of the plugin either way.
+        # A machine that has just booted is often this slow, so a time-out says nothing about the plugin.
         raise Unreadable(NO_ANSWER, f"{path} did not answer VERSION in time")
     return answer
 
 
 def supported_versions(answer: Exit) -> tuple[str, ...] | None:
-    """None if the plugin did not say."""
+    """Returns the CNI versions in a plugin's answer to VERSION, or None if the plugin named none."""
     document = output_of(answer)
     if not answer.ok:
         return _OLD_PLUGIN_VERSIONS if document.get("msg") == "unknown CNI_COMMAND: VERSION" else None
@@ -77,7 +78,10 @@ def output_of(answer: Exit) -> dict[str, Any]:
 
 
 def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
-    """Why the kernel refused the file itself. Any other failure may be our container's, and gives ""."""
+    """Says why the kernel refused to run the file.
+
+    Any other failure gives the empty string, because the agent's own container may be its cause.
+    """
     if answer.error != os.strerror(errno.ENOEXEC):
         return ""
     binary = host.binary(path)
@@ -85,7 +89,7 @@ def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
 
 
 def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
-    """What would stop the runtime from starting this file, wherever it runs. Empty if nothing would."""
+    """Says what would stop any process from running this file, or returns the empty string."""
     if not info.executable:
         return NOT_EXECUTABLE
     if not info.size:
@@ -97,7 +101,7 @@ def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
         return "is neither a program nor a script"
     if binary.truncated:
         return "is truncated"
-    # A container's mount has flags of its own.
+    # A container's mount has flags of its own, so noexec counts only when the agent runs on the host.
     if binary.noexec and not host.confined():
         return ON_NOEXEC
     return ""

@@ -1,9 +1,10 @@
-"""Which of the chart's presets fits a node, by the marks that its platform leaves on the Node."""
+"""Chooses the chart's preset for a node, by the labels and annotations that its platform puts on the Node."""
 
 from netready.model import Node
 
 _DEFAULT = "kubeadm"
-# The key of a label or an annotation. The first that matches counts: OpenShift also runs on the clouds.
+# Each key is that of a label or an annotation. The first match wins, because OpenShift also runs on the
+# clouds and then has their labels too.
 MARKS = {
     "node.openshift.io/os_id": "openshift",
     "rke2.io/node-config-hash": "rke2",
@@ -14,7 +15,7 @@ MARKS = {
     "eks.amazonaws.com/nodegroup": "eks",
     "kubernetes.azure.com/cluster": "aks",
 }
-# RKE2's containerd is k3s's, so this comes after the marks.
+# RKE2 runs k3s's build of containerd, so the runtime's version counts only if no key has matched.
 _IN_RUNTIME_VERSION = {"k3s": "k3s", "rhaos": "openshift"}
 
 

@@ -1,4 +1,4 @@
-"""Which container runtime the node has, by what rules it loads config, and from which directories."""
+"""Finds the node's container runtime, the rules by which it loads CNI config, and its directories."""
 
 import posixpath
 import re
@@ -26,14 +26,15 @@ from netready.util import yamlfile
 
 CONTAINERD, CRIO = "containerd", "cri-o"
 _DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"
-# The first release of each runtime with libcni 1.2 and 1.3.
+# These are each runtime's first releases with libcni 1.2 and with libcni 1.3.
 _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
-# What containerd's CRI plugin is called in versions 1 and 2 of the config file, and from 3 on.
+# containerd's CRI plugin has these names in version 1, version 2 and later versions of the config file.
 _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 _CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
-# Of a config's files, of its imports and of its plugin directories. Each costs reads.
+# Each path costs reads, so this limits a config's files, its imports and its plugin directories.
 _MOST_PATHS = 64
-# The runtime may well use a config that fails in these ways, so the default directories would be a guess.
+# The runtime may well use a config that the agent fails to read for these reasons. Falling back to the
+# default directories would then be a guess.
 _MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE)
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
@@ -49,16 +50,16 @@ class Platform(Section, frozen=True):
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    # Empty where it is not known; the newest rules then apply.
+    # The version is empty if it is not known, and the newest rules then apply.
     version: str
     conf_dir: str
     bin_dirs: tuple[str, ...]
     bin_dirs_guessed: bool
-    # None where the runtime's config, which can switch it off, was not seen.
+    # This is None if the agent has not seen the runtime's config, which can switch the loopback plugin off.
     needs_loopback: bool | None
     max_files: int = 1
     default_network: str = ""
-    # Why its config cannot be parsed. The directories then come from what is left of it.
+    # If the runtime's config cannot be parsed, this says why. The directories then come from its intact part.
     config_damage: str = ""
 
     @property
@@ -162,14 +163,14 @@ def _identify(host: AgentHost, settings: CniSettings) -> tuple[str, str]:
 
 
 def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
-    """The platform, and its runtime's config if that can be seen."""
+    """Returns the platform, and its runtime's config if the agent can see that config."""
     if name == CRIO and (named := _crio_config(reader)):
         return platforms()[-1], named
     reported = f"{name}://{version}" if version else ""
     for platform in sorted(
         platforms(), key=lambda platform: bool(reported) and platform.hint not in reported
     ):
-        # Docker's containerd has a config too, beside a Kubernetes that brings its own.
+        # k3s brings its own containerd. On such a node, the config at the usual path may be Docker's.
         if name == CONTAINERD and platform.containerd_config and (platform.hint or "k3s" not in reported):
             config = _if_visible(_containerd_config, reader, platform.containerd_config, _release(version))
             if config is not None:
@@ -180,7 +181,10 @@ def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform,
 
 
 def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> dict[str, Any] | None:
-    """None unless the file and all that it imports can be read, as any of them can move the directories."""
+    """Returns containerd's CNI settings, or None if the file or any of its imports cannot be read.
+
+    Any one of those files can move the directories, so a part of them is not enough.
+    """
     versions = _containerd_files(reader, path)
     if versions is None:
         return None
@@ -190,11 +194,11 @@ def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> di
 
 
 def _containerd_files(reader: _ConfigReader, path: str) -> dict[str, int] | None:
-    """Each file in the order of loading, with the version that it states, or 0."""
+    """Maps each config file, in the order of loading, to the version that it states, or to 0."""
     files, versions, patterns = [path], {}, []
     for file in files:
         top = reader.toml(file, ((),), ("version", "imports", "disabled_plugins"))
-        # One without CRI is some other containerd's, such as Docker's.
+        # A config that disables CRI belongs to some other containerd, such as Docker's.
         if top is None or any(name in _strings(top.get("disabled_plugins")) for name in _CRI_NAMES):
             return None
         versions[file] = stated if isinstance(stated := top.get("version"), int) else 0
@@ -207,7 +211,7 @@ def _containerd_files(reader: _ConfigReader, path: str) -> dict[str, int] | None
 
 
 def _never_migrated(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """Before 2.0, a file that sets anything of a plugin replaces all that came before."""
+    """Before containerd 2.0, a file that sets any key of a plugin replaces that plugin's whole table."""
     config: dict[str, Any] = {}
     version = 1
     for file, stated in versions.items():
@@ -220,7 +224,7 @@ def _never_migrated(reader: _ConfigReader, versions: dict[str, int]) -> dict[str
 
 
 def _migrated_as_a_whole(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """2.0 to 2.2 merge the files first, and look at the older tables only if that gives version 2."""
+    """containerd 2.0 to 2.2 merge the files first, and read the older tables only if that gives version 2."""
     merged_version = [3, *(stated for stated in versions.values() if stated > 1)][-1]
     config: dict[str, Any] = {}
     for with_older in (True, False) if merged_version == 2 else (False,):
@@ -230,7 +234,7 @@ def _migrated_as_a_whole(reader: _ConfigReader, versions: dict[str, int]) -> dic
 
 
 def _migrated_file_by_file(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """From 2.3, the older tables count in every file below version 4."""
+    """From containerd 2.3 on, the older tables count in every file whose version is below 4."""
     config: dict[str, Any] = {}
     for file, stated in versions.items():
         config |= _migrated_table(reader, file, with_older=stated < 4)
@@ -244,7 +248,8 @@ def _migrated_table(reader: _ConfigReader, file: str, with_older: bool) -> dict[
     except Unreadable as error:
         if error.reason != NOT_RECORDED:
             raise
-        return _cni_table(reader, file, other)  # an older snapshot, which keeps its verdict
+        # An older snapshot recorded only the other set of tables, and must keep its verdict.
+        return _cni_table(reader, file, other)
 
 
 def _cni_table(reader: _ConfigReader, file: str, names: tuple[str, ...]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Rejection:
 @dataclass(frozen=True)
 class Selection:
     network: Network | None = None
-    # Further networks that containerd gives every pod, with max_conf_num above 1.
+    # With max_conf_num above 1, containerd also attaches every pod to these networks.
     extra: tuple[Network, ...] = ()
     rejected: tuple[Rejection, ...] = ()
     shadowed: tuple[str, ...] = ()
@@ -66,7 +66,10 @@ def _first_valid(host: AgentHost, runtime: Runtime, files: list[str]) -> Selecti
 
 
 def _check_plugins(host: AgentHost, runtime: Runtime, network: Network) -> Rejection | None:
-    """A plugin that the agent cannot see or run is no reason to reject a file: the runtime may run it."""
+    """Says why the runtime would reject a network for its plugins, or returns None.
+
+    A plugin that the agent cannot see or run is no reason for that, because the runtime may still run it.
+    """
     for plugin in network.plugins:
         try:
             found = invoke.find(host, plugin.type, runtime.bin_dirs, runtime.bin_dirs_guessed)

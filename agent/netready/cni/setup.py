@@ -1,4 +1,4 @@
-"""What every probe starts from: the runtime, the config it selects, and the node's pod ranges."""
+"""Finds what every probe starts from: the runtime, the config that it selects, and the node's pod ranges."""
 
 import contextlib
 from collections.abc import Iterable
@@ -23,25 +23,27 @@ class CniSetup:
     runtime: Runtime | None = None
     selection: Selection = field(default_factory=Selection)
     chain: Chain = field(default_factory=Chain)
-    # Why the config could not be read.
+    # If the config could not be read, this error says why.
     unreadable: Unreadable | None = None
     range_sets: tuple[RangeSet, ...] = ()
     families: tuple[Family, ...] = (4,)
 
     def ranges(self, family: Family | None = None) -> list[Range]:
-        return [one for ranges in self.range_sets for one in ranges if family in (None, one.subnet.version)]
+        return [
+            pool for ranges in self.range_sets for pool in ranges if family in (None, pool.subnet.version)
+        ]
 
     @property
     def for_vendors(self) -> CniConfig | None:
         if not (network := self.selection.network):
             return None
-        # Go finds the key "type" in any case.
+        # Go matches the key "type" in upper or lower case, so vendors get it under its usual spelling too.
         plugins = tuple(call.plugin.config | {"type": call.plugin.type} for call in self.chain.calls)
         return CniConfig(network.file, network.name, network.version, plugins)
 
     @cached_property
     def secrets(self) -> Secrets:
-        """Those in the config, which any plugin's error or any probe may repeat."""
+        """Collects the secrets in the config, which a plugin's error or a probe's message may repeat."""
         found = Secrets()
         for call in self.chain.calls:
             found.note_config(call.plugin.config)
@@ -49,7 +51,7 @@ class CniSetup:
 
     @cached_property
     def bridge(self) -> str | None:
-        """The bridge that is the pods' gateway, if they have one."""
+        """Names the bridge that is the pods' gateway, if they have such a bridge."""
         main = self.chain.main
         if main and main.plugin.type == "bridge" and not main.plugin.get("vlan"):
             is_gateway = main.plugin.get("isGateway") or main.plugin.get("isDefaultGateway")
@@ -58,12 +60,12 @@ class CniSetup:
 
     @property
     def routed_by_reference_plugin(self) -> bool:
-        """Whether the node routes for its pods through bridge or ptp, whose every ADD we know."""
+        """Says whether bridge or ptp routes for the pods. We know exactly what those plugins set up."""
         return bool(self.bridge or (self.chain.main and self.chain.main.plugin.type == "ptp"))
 
 
 def uses_host_local(call: Call) -> bool:
-    """Other plugins name host-local and then run it their own way, or not at all."""
+    """Says whether the plugin is known to run host-local. Others name it, but may not run it as written."""
     known = (*chain.INTERFACE_PLUGINS, "calico", "gke")
     return call.plugin.ipam_type == "host-local" and call.plugin.type in known
 
@@ -79,11 +81,11 @@ def read_setup(host: AgentHost, settings: Settings) -> CniSetup:
         setup.unreadable = error.with_traceback(None)
     pod_cidrs = node.pod_cidrs if node else ()
     if setup.chain.main and uses_host_local(setup.chain.main):
-        # The probe of the config's values reports a bad range.
+        # A bad range is ignored here, because the probe of the config's values reports it.
         with contextlib.suppress(Invalid):
             setup.range_sets = hostlocal.range_sets(setup.chain.main, pod_cidrs) or ()
     setup.families = (
-        _families(str(one.subnet) for one in setup.ranges())
+        _families(str(pool.subnet) for pool in setup.ranges())
         or _families(pod_cidrs)
         or _families(node.addresses[:1] if node else ())
         or (4,)

@@ -24,7 +24,8 @@ def python_steps(context: Context) -> Iterator[Step]:
         try:
             declarations = context.host.python_plugin(plugin, ONCE)
         except (Pending, Unreadable):
-            # Its probes are not known, so make one condition Unknown: the node must not pass without them.
+            # The plugin's probes are not known until it loads. A placeholder makes one condition Unknown, so
+            # that the node cannot pass without them.
             yield Step(
                 f"{plugin}/load",
                 f"{plugin}/load",
@@ -33,26 +34,32 @@ def python_steps(context: Context) -> Iterator[Step]:
                 placeholder=True,
             )
             continue
-        for one in declarations:
-            if one.plugin_type in (None, *types):
-                name = f"{plugin}/{one.name}"
+        for declared in declarations:
+            if declared.plugin_type in (None, *types):
+                name = f"{plugin}/{declared.name}"
                 run = partial(
-                    context.host.python_probe, plugin, one.name, one.timeout, Pace.every(one.interval)
+                    context.host.python_probe,
+                    plugin,
+                    declared.name,
+                    declared.timeout,
+                    Pace.every(declared.interval),
                 )
-                requires = tuple(other if "/" in other else f"{plugin}/{other}" for other in one.requires)
+                requires = tuple(
+                    other if "/" in other else f"{plugin}/{other}" for other in declared.requires
+                )
                 yield Step(
                     name,
                     name,
-                    one.condition,
+                    declared.condition,
                     run,
                     None,
                     requires,
-                    one.liveness,
-                    one.warn_only,
-                    overruled_by=one.overruled_by,
+                    declared.liveness,
+                    declared.warn_only,
+                    overruled_by=declared.overruled_by,
                     opaque=True,
-                    fail_after=one.fail_after,
-                    origin=one.origin,
+                    fail_after=declared.fail_after,
+                    origin=declared.origin,
                 )
 
 
@@ -66,9 +73,6 @@ def _not_loaded(context: Context, plugin: str) -> Result:
     return unknown(
         "ProbeNotLoaded", f"the Python plugin {plugin} did not load: {cause}", remedy, plugin=plugin
     )
-
-
-# MERGED: The steps of secondary networks.
 
 
 def network_steps(context: Context) -> Iterator[Step]:
@@ -96,9 +100,6 @@ def network_steps(context: Context) -> Iterator[Step]:
                 )
 
 
-# MERGED: The steps that judge what the canary reports.
-
-
 def canary_steps(context: Context) -> Iterator[Step]:
     if not context.host.has_canary():
         return
@@ -115,9 +116,6 @@ def canary_steps(context: Context) -> Iterator[Step]:
     yield Step(
         name, name, Condition.CONNECTIVITY, partial(services.health, context), liveness=True, opaque=True
     )
-
-
-# MERGED: The steps that judge by real pods.
 
 
 def trial_steps(context: Context) -> Iterator[Step]:

@@ -30,7 +30,7 @@ from netready.util.text import printable
 BASE = "node"
 HOST_DIRS = ("/etc/netready/profiles.d", "/run/netready/profiles.d")
 MAX_DROP_INS = 32
-_MOST_COMPLAINTS = 5
+_MAX_PROBLEMS = 5
 _LABELLED = "labelled ConfigMaps"
 
 
@@ -40,10 +40,10 @@ class DropIn:
 
     source: str
     on_host: bool
-    # The last version that loaded, if any did.
+    # If the file is broken, this is its last version that loaded, or else a stand-in, or None.
     profile: Profile | None
     error: str = ""
-    # For a labelled one that does not load: the name that it seems to have.
+    # A labelled profile that does not load is known by the name that its text seems to give.
     presumed_name: str = ""
 
     @property
@@ -54,12 +54,12 @@ class DropIn:
 @dataclass(frozen=True)
 class ProfileSet:
     profiles: dict[str, Profile]
-    # The id() of each probe that came from a directory on the host.
+    # These are the id()s of the probes from the host's directories, which may not run commands by default.
     from_host: frozenset[int]
     problems: tuple[Problem, ...]
-    # The same for each probe and match from a labelled ConfigMap.
+    # These are the id()s of the probes and matches from labelled ConfigMaps, which run with fewer rights.
     labelled: frozenset[int] = frozenset()
-    # The labelled profiles that do not load. What their probes have found is not forgotten meanwhile.
+    # These labelled profiles do not load. The policy keeps their probes' last findings until they do.
     unloaded: tuple[str, ...] = ()
 
 
@@ -72,7 +72,7 @@ def built_in() -> dict[str, Profile]:
 
 class Catalog:
     def __init__(self, probe_dirs: Sequence[str] = (), fixed: Sequence[DropIn] | None = None) -> None:
-        """With `fixed` drop-ins, no directory is read."""
+        """A replay passes `fixed` drop-ins, and the catalog then reads no directory and no ConfigMap."""
         self._fixed = fixed
         self._probe_dirs = [os.path.abspath(path) for path in probe_dirs]
         self.drop_ins: list[DropIn] = []
@@ -84,9 +84,11 @@ class Catalog:
         return assemble(self.drop_ins)
 
     def _read_all(self, host: AgentHost) -> list[DropIn]:
-        """The operator's come last, and so win."""
-        on_host = [one for path in HOST_DIRS for one in self._in_directory(host, path, on_host=True)]
-        mounted = [one for path in self._probe_dirs for one in self._in_directory(host, path, on_host=False)]
+        """Of two profiles with one name the later wins, so the operator's own directories come last."""
+        on_host = [drop_in for path in HOST_DIRS for drop_in in self._in_directory(host, path, on_host=True)]
+        mounted = [
+            drop_in for path in self._probe_dirs for drop_in in self._in_directory(host, path, on_host=False)
+        ]
         return [*on_host, *self._in_config_maps(host, [*on_host, *mounted]), *mounted]
 
     def _in_directory(self, host: AgentHost, directory: str, on_host: bool) -> Iterator[DropIn]:
@@ -115,14 +117,15 @@ class Catalog:
     def _in_config_maps(self, host: AgentHost, others: Sequence[DropIn]) -> Iterator[DropIn]:
         found, admission = host.labelled_profiles(), _admission(others)
         for file in found.files:
-            if any(_is_mounted_copy(host, file, one) for one in others):
+            if any(_is_mounted_copy(host, file, other) for other in others):
                 continue
-            one = _admitted(from_config_map(file), admission)
-            if not one.profile and (last_good := self._last_good(file.source, on_host=False)):
-                one = _admitted(changed(one, profile=last_good), admission)
-            yield one
+            drop_in = _admitted(from_config_map(file), admission)
+            if not drop_in.profile and (last_good := self._last_good(file.source, on_host=False)):
+                drop_in = _admitted(changed(drop_in, profile=last_good), admission)
+            yield drop_in
         if found.state != "whole":
-            # Until they are read, a starting node must not pass without their probes.
+            # A starting node must not pass before the labelled ConfigMaps have been read, as they may hold
+            # probes. A stand-in keeps a condition Unknown until then.
             yield DropIn(_LABELLED, False, stand_in(_LABELLED, ANY_PROBES if found.state == "unread" else ""))
         yield from (DropIn(_LABELLED, False, None, error) for error in found.errors)
 
@@ -143,7 +146,11 @@ class Catalog:
 
 
 def from_config_map(file: config_maps.ProfileFile) -> DropIn:
-    """One that does not load gets no stand-in, which could hold up nodes or put other probes in doubt."""
+    """Loads a profile from a labelled ConfigMap.
+
+    A broken profile gets no stand-in here, because a stand-in could hold up starting nodes or put other
+    profiles' probes in doubt, and a label alone does not give that power.
+    """
     if file.text is None:
         return DropIn(file.source, False, None, f"{file.source}: {file.error}")
     data = file.text.encode(errors="surrogateescape")
@@ -156,7 +163,7 @@ def from_config_map(file: config_maps.ProfileFile) -> DropIn:
 
 
 def _is_mounted_copy(host: AgentHost, file: config_maps.ProfileFile, other: DropIn) -> bool:
-    """A ConfigMap that the operator has named arrives twice if it is labelled too."""
+    """A ConfigMap that is both named in the chart and labelled arrives twice: as a file, and by the API."""
     if other.on_host or posixpath.basename(other.source) != posixpath.basename(file.source):
         return False
     try:
@@ -166,20 +173,24 @@ def _is_mounted_copy(host: AgentHost, file: config_maps.ProfileFile, other: Drop
 
 
 def _admission(drop_ins: Sequence[DropIn]) -> labelled.Admission:
-    taken = {one.profile.name: one.source for one in drop_ins if one.profile and not one.labelled}
+    taken = {
+        drop_in.profile.name: drop_in.source
+        for drop_in in drop_ins
+        if drop_in.profile and not drop_in.labelled
+    }
     return labelled.Admission(dict.fromkeys(built_in(), "a built-in profile") | taken)
 
 
-def _admitted(one: DropIn, admission: labelled.Admission) -> DropIn:
-    if not one.labelled:
-        return one
-    if one.profile and (causes := _refusals(one.profile, one.source, admission)):
-        return DropIn(one.source, False, None, one.error or f"{one.source}: {causes[0]}")
-    return one if admission.is_free(one.presumed_name) else changed(one, presumed_name="")
+def _admitted(drop_in: DropIn, admission: labelled.Admission) -> DropIn:
+    if not drop_in.labelled:
+        return drop_in
+    if drop_in.profile and (causes := _refusals(drop_in.profile, drop_in.source, admission)):
+        return DropIn(drop_in.source, False, None, drop_in.error or f"{drop_in.source}: {causes[0]}")
+    return drop_in if admission.is_free(drop_in.presumed_name) else changed(drop_in, presumed_name="")
 
 
 def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> list[str]:
-    known = [f"{one.name}/{probe.name}" for one in built_in().values() for probe in one.probes]
+    known = [f"{owner.name}/{probe.name}" for owner in built_in().values() for probe in owner.probes]
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
             return [
@@ -193,19 +204,26 @@ def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> l
 
 
 def refusals_if_labelled(profile: Profile) -> list[str]:
-    """Why an agent that has no other drop-in would refuse it, each as "KEY: cause"."""
-    return _refusals(profile, "", _admission(()))[:_MOST_COMPLAINTS]
+    """Lists why an agent with no other drop-in would refuse this profile from a labelled ConfigMap.
+
+    Each entry has the form "KEY: cause".
+    """
+    return _refusals(profile, "", _admission(()))[:_MAX_PROBLEMS]
 
 
 def _presumed_text(error: Unreadable) -> str:
-    """What hangs may hold probes, so the node must not pass without it."""
+    """A file whose read hangs may hold any probes, so the node must not pass without that file."""
     return ANY_PROBES if error.reason == READ_HUNG else ""
 
 
 def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
-    """Replacements first, then includes, then extensions. Of two with one name, the later wins."""
+    """Combines the built-in profiles with the drop-ins.
+
+    Replacements are applied first, then includes, then extensions. Of two profiles with one name, the later
+    wins.
+    """
     admission = _admission(drop_ins)
-    drop_ins = [_with_own_copies(_admitted(one, admission)) for one in drop_ins]
+    drop_ins = [_with_own_copies(_admitted(drop_in, admission)) for drop_in in drop_ins]
     problems = [
         Problem(
             printable(d.source),
@@ -225,8 +243,12 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
         drop_in.profile.name: (drop_in.profile, drop_in.source) for drop_in in drop_ins if drop_in.profile
     }
     profiles = built_in() | {name: profile for name, (profile, _) in loaded.items() if not profile.extends}
-    by_label = {one.profile.name: one.profile for one in drop_ins if one.labelled and one.profile}
-    profiles = {name: by_label.get(name) or _with_includes(one, profiles) for name, one in profiles.items()}
+    by_label = {
+        drop_in.profile.name: drop_in.profile for drop_in in drop_ins if drop_in.labelled and drop_in.profile
+    }
+    profiles = {
+        name: by_label.get(name) or _with_includes(whole, profiles) for name, whole in profiles.items()
+    }
     for profile, source in loaded.values():
         if not profile.extends:
             continue
@@ -239,28 +261,37 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
             problems.append(Problem(source, f"{source}: extends: no profile named {profile.extends}; {hint}"))
     known = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     for profile, source in loaded.values():
-        for message in islice(_dangling(profile, known, profiles), _MOST_COMPLAINTS):
+        for message in islice(_mistakes_in(profile, known, profiles), _MAX_PROBLEMS):
             problems.append(Problem(source, printable(f"{source}: {message}".rstrip("; "))))
-    from_host = _probe_ids([one for one in drop_ins if one.on_host])
-    parts = (part for one in by_label.values() for part in (*one.probes, *each(one.match), *each(one.unless)))
-    unloaded = tuple(one.presumed_name for one in drop_ins if one.presumed_name and not one.profile)
+    from_host = _probe_ids([drop_in for drop_in in drop_ins if drop_in.on_host])
+    parts = (
+        part
+        for profile in by_label.values()
+        for part in (*profile.probes, *each(profile.match), *each(profile.unless))
+    )
+    unloaded = tuple(
+        drop_in.presumed_name for drop_in in drop_ins if drop_in.presumed_name and not drop_in.profile
+    )
     return ProfileSet(profiles, from_host, tuple(problems), frozenset(map(id, parts)), unloaded)
 
 
-def _with_own_copies(one: DropIn) -> DropIn:
-    """A labelled profile includes only built-in probes, and they get no more rights than its own."""
-    if not (one.labelled and one.profile and one.profile.include):
-        return one
-    copies = [copy(probe) for probe in _included(one.profile, built_in())]
-    return changed(one, profile=replace(one.profile, probes=_merged(copies, one.profile.probes)))
+def _with_own_copies(drop_in: DropIn) -> DropIn:
+    """Gives a labelled profile its own copies of the built-in probes that it includes.
+
+    Rights go by a probe's id(), so the copies can be restricted while the originals are not.
+    """
+    if not (drop_in.labelled and drop_in.profile and drop_in.profile.include):
+        return drop_in
+    copies = [copy(probe) for probe in _included(drop_in.profile, built_in())]
+    return changed(drop_in, profile=replace(drop_in.profile, probes=_merged(copies, drop_in.profile.probes)))
 
 
 def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
-    return frozenset(id(probe) for one in drop_ins if one.profile for probe in one.profile.probes)
+    return frozenset(id(probe) for drop_in in drop_ins if drop_in.profile for probe in drop_in.profile.probes)
 
 
-def _dangling(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
-    """A message for each `include` or `requires` that names a probe which does not exist, and each flaw."""
+def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
+    """Yields a message for each flaw, and for each `include` or `requires` that names no existing probe."""
     yield from flaws_in(match=profile.match, unless=profile.unless)
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):

@@ -1,6 +1,7 @@
-"""Says in words why each profile and probe is in the plan, or is not.
+"""Explains why each profile and probe is in the plan, or is not.
 
-Whether it is comes from the plan itself. For the reason, the real matcher is asked one key at a time.
+The plan itself says what applies. To find the reason, this module gives the real matcher one key after
+another, so that an explanation cannot disagree with the matcher.
 """
 
 import posixpath
@@ -18,14 +19,15 @@ from netready.profiles.document import Match, Matches, Probe, Profile
 from netready.profiles.values import each
 from netready.util import secrets
 
-# In the order in which the matcher tries them, so that nothing is read here that it did not read.
+# The matcher tries keys in this order. Following it ensures that an explanation needs no read that the
+# matcher did not make, and that a snapshot would therefore lack.
 _ORDER = ("plugin_type", "primary", "network_name", "file_name", "node_annotation", "facts", "config")
 
 
 @dataclass(frozen=True)
 class Why:
     words: str
-    # The answer rests on a read that a snapshot lacks.
+    # This is true if the answer depends on a read that the snapshot does not hold.
     unrecorded: bool = False
 
 
@@ -51,12 +53,12 @@ def of_all(plan: Plan) -> list[ProfileAccount]:
 
 
 def of_profile(plan: Plan, name: str) -> ProfileAccount:
-    profile = next(one for one in plan.context.known_profiles if one.name == name)
-    calls = [call for one, call in plan.context.profiles if one is profile]
+    profile = next(known for known in plan.context.known_profiles if known.name == name)
+    calls = [call for applied, call in plan.context.profiles if applied is profile]
     why = _why_profile(plan.context, profile, bool(calls))
     if calls:
         about = plan.context.about(calls[0])
-        probes = [one for probe in profile.probes for one in _of_probe(plan, about, name, probe)]
+        probes = [account for probe in profile.probes for account in _of_probe(plan, about, name, probe)]
     else:
         probes = [
             ProbeAccount(f"{name}/{probe.name}", probe, False, why.words, why.unrecorded)
@@ -75,7 +77,7 @@ def _why_profile(context: Context, profile: Profile, applies: bool) -> Why:
 
 def _of_probe(plan: Plan, context: Context, owner: str, probe: Probe) -> Iterator[ProbeAccount]:
     stem = f"{owner}/{probe.name}"
-    families: list[Family] = [one for one in plan.families if probe.family in ("each", f"IPv{one}")]
+    families: list[Family] = [number for number in plan.families if probe.family in ("each", f"IPv{number}")]
     if probe.family and not families:
         yield ProbeAccount(stem, probe, False, f"the node has no {probe.family} pods")
     for family in families if probe.family else [context.family]:
@@ -89,23 +91,27 @@ def _of_probe(plan: Plan, context: Context, owner: str, probe: Probe) -> Iterato
 
 
 def _who_disables(plan: Plan, name: str, stem: str) -> str:
-    by = (f"the profile {one.name}" for one, _ in plan.context.profiles if is_named(name, stem, one.disable))
+    by = (
+        f"the profile {profile.name}"
+        for profile, _ in plan.context.profiles
+        if is_named(name, stem, profile.disable)
+    )
     return f"{next(by, 'probes.disable')} disables it"
 
 
 def _why(context: Context, key: str, matches: Matches, unless: Matches) -> Why | None:
     matched = first_match(context, matches) if matches else context
     if not matched:
-        misses = [_miss(context, one) for one in each(matches)]
-        words = "; nor ".join(dict.fromkeys(one.words for one in misses))
-        return Why(f"{key} does not hold: {words}", any(one.unrecorded for one in misses))
-    for one in each(unless):
-        if first_match(matched, one):
-            return Why(f"unless holds: {_written(one)}")
-        if first_match(matched, one, in_doubt=True):
-            miss = _miss(matched, one)
+        misses = [_miss(context, match) for match in each(matches)]
+        words = "; nor ".join(dict.fromkeys(failure.words for failure in misses))
+        return Why(f"{key} does not hold: {words}", any(failure.unrecorded for failure in misses))
+    for exception in each(unless):
+        if first_match(matched, exception):
+            return Why(f"unless holds: {_written(exception)}")
+        if first_match(matched, exception, in_doubt=True):
+            miss = _miss(matched, exception)
             return Why(f"unless may hold: {miss.words}", miss.unrecorded)
-    held = next((one for one in each(matches) if first_match(context, one)), None)
+    held = next((match for match in each(matches) if first_match(context, match)), None)
     return Why(f"{key} holds: {_written(held)}") if held else None
 
 
@@ -132,7 +138,7 @@ def _clauses(match: Match) -> Iterator[tuple[str, Any]]:
     for field in dict.fromkeys((*_ORDER, "link_exists", "file_exists", *match.__struct_fields__)):
         value = getattr(match, field)
         if isinstance(value, dict):
-            yield from ((field, {key: one}) for key, one in value.items())
+            yield from ((field, {key: item}) for key, item in value.items())
         elif value is not None:
             yield field, value
 
@@ -146,14 +152,17 @@ def _written(match: Match) -> str:
 
     def text(value: Any) -> str:
         if isinstance(value, dict):
-            return "".join(f"{key} = {shown(key, text(one))}" for key, one in value.items())
-        return " or ".join(template.as_text(one) or '""' for one in each(value))
+            return "".join(f"{key} = {shown(key, text(item))}" for key, item in value.items())
+        return " or ".join(template.as_text(item) or '""' for item in each(value))
 
     return ", ".join(f"{keys[field]} {text(value)}" for field, value in _clauses(match))
 
 
 def _found(context: Context, field: str, value: Any) -> str:
-    """What the node has instead. It makes the key's own reads, and so raises where those did."""
+    """Describes what the node has in place of the value that a match wants.
+
+    It repeats the matcher's reads for that key, and so raises the error that the matcher caught.
+    """
     if field in ("plugin_type", "network_name", "file_name"):
         return _found_in_chain(context, field)
     if field == "link_exists":
@@ -163,7 +172,7 @@ def _found(context: Context, field: str, value: Any) -> str:
     if field == "link_holds":
         ((link, within),) = value.items()
         context.expand(within)
-        held = [one.cidr for name in context.links(link) for one in context.host.addresses(name)]
+        held = [address.cidr for name in context.links(link) for address in context.host.addresses(name)]
         return f"it holds {', '.join(held) or 'no address'}"
     if field == "primary":
         return ""

@@ -1,7 +1,7 @@
-"""What a profile may do that came by a ConfigMap's label alone, without the operator's naming it.
+"""Restricts the profiles that arrive by a ConfigMap's label alone, which the operator has not named.
 
-It may add probes for its own CNI, and nothing else. This module refuses what the text gives away, for the
-agent, `netready validate` and snapshots alike. labelled_steps.py holds the rest to that as the probes run.
+Such a profile may add probes for its own CNI, and nothing else. Admission refuses a profile whose text asks
+for more. Confined and Yielding enforce the rules that can only be checked while the probes run.
 """
 
 import re
@@ -29,26 +29,27 @@ from netready.util.secrets import is_harmless, is_secret_name
 
 WAY_OUT = "unless the chart's profileConfigMaps names it"
 
-# For all labelled profiles together. One profile may take half of each.
+# These limits hold for all labelled profiles together. A single profile may use half of each limit.
 LIMITS = {"probes": 128, "requests": 32, "values": 4096, "characters": 64 * 1024}
 _MOST_ITEMS = 16
 _SHORTEST_INTERVAL, _LONGEST_TIMEOUT = 1, 30
 
-# Any CNI may use these, so they tell none from another.
+# Any CNI may use these plugins, so a match on one of them does not identify a vendor's own CNI.
 _SHARED_PLUGINS = frozenset(
     {*INTERFACE_PLUGINS, *MULTUS_TYPES}
     | {"portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback"}
     | {"host-local", "static", "dhcp"}
 )
 _RESERVED_NAME = re.compile(r"canary|trial|network\..*")
-# The policy acts on these codes, so a failure that bore one could hide another probe's.
+# The policy gives these reason codes special treatment, so a vendor's failure with such a code could hide
+# another probe's failure.
 _RESERVED_REASONS = frozenset(
     value.code
     for module in (general, trial, canary, visibility)
     for value in vars(module).values()
     if isinstance(value, Reason)
 )
-# The keys that reach into other profiles' probes, and what each would do to them.
+# These keys affect other profiles' probes. Each value completes the error "may not ...".
 _ABOUT_OTHERS = {
     "extends": "change another profile",
     "disable": "switch probes off",
@@ -60,10 +61,10 @@ _NAMES_ONE_SYSCTL = re.compile(r"[./](\w+)\Z")
 
 
 class Admission:
-    """Lets labelled profiles in one by one, for as long as they fit."""
+    """Admits labelled profiles one at a time, for as long as they stay within the shared limits."""
 
     def __init__(self, taken: Mapping[str, str]) -> None:
-        """`taken` says, for each name that is in use, whose it is."""
+        """`taken` maps each profile name that is already in use to a description of its owner."""
         self._taken = dict(taken)
         self._used: Counter[str] = Counter()
 
@@ -71,10 +72,13 @@ class Admission:
         return name not in self._taken and not _RESERVED_NAME.fullmatch(name)
 
     def admit(self, profile: Profile, included: Sequence[Probe], source: str) -> list[str]:
-        """Returns why it is refused, each as "KEY: cause". With no cause, it now counts as let in."""
+        """Returns the causes for refusing the profile, each as "KEY: cause".
+
+        If there is no cause, the profile is admitted, and counts against the shared limits from now on.
+        """
         needs = _needs(profile, included)
         causes = _over_a_limit(needs) or [
-            f"{key}: a labelled ConfigMap {cause}, {WAY_OUT}" for key, cause in self._oversteps(profile)
+            f"{key}: a labelled ConfigMap {cause}, {WAY_OUT}" for key, cause in self._violations(profile)
         ]
         causes = causes or [
             f"the labelled ConfigMaps together would have more than {most} {what}; this one is left out, "
@@ -87,7 +91,7 @@ class Admission:
             self._taken[profile.name] = source
         return causes
 
-    def _oversteps(self, profile: Profile) -> Iterator[tuple[str, str]]:
+    def _violations(self, profile: Profile) -> Iterator[tuple[str, str]]:
         if is_stand_in(profile) or not self.is_free(profile.name):
             owner = self._taken.get(profile.name, "netready")
             yield "name", f"may not take the name {profile.name} from {owner}"
@@ -100,7 +104,7 @@ class Admission:
                 "config's ipam.type; a plugin that CNIs share, such as bridge or portmap, is not enough",
             )
         for key, part in _parts(profile):
-            yield from ((f"{key}.{below}".strip("."), cause) for below, cause in _oversteps_of(part))
+            yield from ((f"{key}.{below}".strip("."), cause) for below, cause in _violations_of(part))
             if isinstance(part, tuple | dict) and len(part) > _MOST_ITEMS and part is not profile.probes:
                 yield key.strip("."), f"may not list more than {_MOST_ITEMS} items"
             for path in _facts_read_by(part):
@@ -109,7 +113,7 @@ class Admission:
 
 
 def too_large(document: object) -> list[str]:
-    """For a file that is only parsed so far, as checking a large one against the format takes long."""
+    """Checks the size of a parsed file. This comes first, because validating a large file takes long."""
     return _over_a_limit(_size(document))
 
 
@@ -123,7 +127,7 @@ def _over_a_limit(needs: Counter[str]) -> list[str]:
 
 def _names_a_cni(match: Match) -> bool:
     def all_own(written: object, shared: frozenset[str] = frozenset()) -> bool:
-        names = [str(one) for one in each(written)]
+        names = [str(name) for name in each(written)]
         return bool(names) and all(is_literal(n) and not is_pattern(n) and n not in shared for n in names)
 
     return (
@@ -133,7 +137,7 @@ def _names_a_cni(match: Match) -> bool:
     )
 
 
-def _oversteps_of(part: object) -> Iterator[tuple[str, str]]:
+def _violations_of(part: object) -> Iterator[tuple[str, str]]:
     match part:
         case ExecProbe():
             yield "", "may not run a command"
@@ -148,10 +152,10 @@ def _oversteps_of(part: object) -> Iterator[tuple[str, str]]:
             if not (last := _NAMES_ONE_SYSCTL.search(name)) or is_secret_name(last[1]):
                 yield "name", "may not read a sysctl that holds a secret, or whose last part is a fact"
         case Probe():
-            yield from _oversteps_of_probe(part)
+            yield from _violations_of_probe(part)
 
 
-def _oversteps_of_probe(probe: Probe) -> Iterator[tuple[str, str]]:
+def _violations_of_probe(probe: Probe) -> Iterator[tuple[str, str]]:
     if probe.reason in _RESERVED_REASONS:
         yield "reason", f"may not fail with netready's own code {probe.reason}"
     if probe.interval is not None and probe.interval < _SHORTEST_INTERVAL:
@@ -176,7 +180,7 @@ def _facts_read_by(part: object) -> list[str]:
 
     if isinstance(part, str):
         template.expand(part, note)
-    # A remedy may hold a shell's own variables.
+    # A remedy may hold shell variables such as ${HOME}, which look like facts and are not.
     return [path for path in paths if "".join(template.steps(path)[:1]) in template.FACTS]
 
 
@@ -186,7 +190,8 @@ def _needs(profile: Profile, included: Sequence[Probe]) -> Counter[str]:
         families = 2 if probe.family == "each" else 1
         needs["probes"] += families * len(getattr(probe, "any_of", None) or [probe])
         for _, part in _parts(probe):
-            # A built-in check shares its requests with the built-in profiles, unless it has its own pace.
+            # A built-in check shares its requests with the built-in profiles, and so adds none. With its own
+            # interval or timeout it makes requests of its own.
             is_repaced = getattr(part, "builtin", None) and (probe.interval or probe.timeout)
             if is_repaced or isinstance(part, HttpProbe | GrpcProbe | SocketProbe):
                 needs["requests"] += families
@@ -205,7 +210,7 @@ def _size(whole: object) -> Counter[str]:
 
 
 def _parts(value: object, key: str = "") -> Iterator[tuple[str, object]]:
-    """The value and all within it, each with its key as an error gives it."""
+    """Yields the value and everything nested in it, each with its key as an error message would name it."""
     yield key, value
     for name, child in _children(value):
         yield from _parts(child, f"{key}[{name}]" if isinstance(name, int) else f"{key}.{name}")

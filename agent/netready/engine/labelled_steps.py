@@ -10,23 +10,26 @@ from netready.model import NO_EVIDENCE, PENDING, Grade, Node, Result
 from netready.probes.context import PROBE_INVALID, Context
 from netready.util.secrets import is_harmless
 
-# A daemon's failure also puts off the verdict on a trial pod that gets no network, by this long.
+# While a daemon's probe waits out its failAfter, the verdict on a trial pod without a network waits too. So a
+# labelled ConfigMap's failAfter is capped at this many seconds.
 LONGEST_FAIL_AFTER = 300.0
 _LONGEST_TEXT = 1024
 _MOST_FILES, _MOST_LINKS = 64, 256
-# A Node remembers 16 overruled probes. A failure that found no room there could never yield.
+# A Node's annotation has room for 16 overruled probes. A failure beyond those could never be overruled, so
+# further failures become warnings.
 _MOST_FAILURES = 8
 
 
 @dataclass(frozen=True)
 class Confined(Context):
-    """Gives only facts that are known to be harmless, and nothing that is large."""
+    """This context withholds from a labelled ConfigMap's probes any value that is large or may be secret."""
 
-    # Each cause for which it has withheld something.
+    # The plan reports the causes that are collected here as problems of the profile.
     refusals: set[str] = field(default_factory=set, compare=False)
 
     def fact(self, path: str, peer: Node | None = None) -> str:
-        # A value that is noted gets struck from the result, which would confirm a guess at it.
+        # Context.fact() would register a secret value for redaction. Seeing a word redacted from its own
+        # message would tell the profile that it had guessed the secret, so this method registers nothing.
         value = self._short(self._value_of(path, peer), path)
         if not is_harmless(path, value):
             raise self._refusal(f"may not read {path}, whose value is not known to be harmless")
@@ -62,14 +65,18 @@ def confined(context: Context, refusals: set[str]) -> Context:
 
 
 class Yielding:
-    """For one run of all probes. It leaves no result that holds a node against a trial pod that works."""
+    """Softens the results of labelled probes that could keep a node gated though a trial pod works.
+
+    It counts failures, so the engine makes a new instance for each run of all probes.
+    """
 
     def __init__(self) -> None:
         self._failures = 0
 
     def __call__(self, result: Result) -> Result:
         if result.grade is Grade.UNKNOWN and result.reason != PENDING:
-            # No trial overrules an Unknown, which would keep a start-up taint on for good.
+            # A trial can overrule a failure but not an Unknown, so an Unknown could keep the start-up taint
+            # on for good.
             return replace(result, grade=Grade.SKIPPED, reason=NO_EVIDENCE)
         self._failures += result.grade is Grade.FAIL
         if result.grade is Grade.FAIL and self._failures > _MOST_FAILURES:

@@ -13,7 +13,10 @@ from netready.profiles.values import Patterns, each, fits
 
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
-    """The context for the plugin that matched, or None. With `in_doubt`, what cannot be read matches."""
+    """Returns the context of the first CNI plugin for which a match holds, or None.
+
+    With `in_doubt`, a match that cannot be read counts as holding.
+    """
     undecided = None
     for match in each(matches):
         for candidate in _candidates(context, match):
@@ -26,7 +29,8 @@ def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> C
                 if isinstance(error, Unreadable) and error.reason == READ_HUNG:
                     undecided = replace(candidate, undecided=error.with_traceback(None))
                     continue
-                # Mostly Unreadable. Nothing in a vendor's file may keep the plan from being made.
+                # The error is usually Unreadable. Any other is caught too, because a value in a vendor's
+                # profile must not stop the plan for all other profiles.
                 if in_doubt:
                     return candidate
     return undecided
@@ -53,7 +57,8 @@ def _holds(context: Context, match: Match) -> bool:
             return False
     facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
     if isinstance(match.node_annotation, str):
-        context.fact(f"node.annotations[{match.node_annotation}]")  # raises if a snapshot left it out
+        # Reading the fact raises if a snapshot has left the annotation out, which is not the same as absent.
+        context.fact(f"node.annotations[{match.node_annotation}]")
         node = context.host.node()
         if not node or match.node_annotation not in node.annotations:
             return False

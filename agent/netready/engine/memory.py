@@ -12,8 +12,8 @@ from netready.model import Json, Verdict
 from netready.names import Condition
 
 _MOST_STORED = 64
-# A probe gives these reasons only for a subject that it has seen working. So a failure that the Node shows
-# at start-up stays believed, though release 0.1.0 wrote no annotation, and a reboot makes it void.
+# A probe fails with these reasons only if it has seen the subject working. So such a failure on the Node at
+# start-up shows that the subject once worked, even where the annotation is missing or is void after a reboot.
 _IMPLIED_BY = {
     Subject.CONFIG_DIR: (Condition.CNI_CONFIG, {"ConfigRemoved"}),
     Subject.BINARIES: (Condition.CNI_CONFIG, {"BinaryMissing"}),
@@ -29,14 +29,17 @@ _IMPLIED_BY = {
 
 
 class _Stored(Struct):
-    # Machine.fingerprint. After a reboot, or with other mounts, what worked before proves nothing.
+    # The fingerprint identifies the boot and the agent's mounts. If either has changed, what worked before
+    # proves nothing.
     fingerprint: str
     seen: list[tuple[Subject, str]]
 
 
 def to_annotation(memory: Memory, fingerprint: str) -> str:
-    """Empty if there is nothing to store."""
-    stored = _Stored(fingerprint, sorted(one for one in memory.seen if one[0] not in UNSTORED)[:_MOST_STORED])
+    """Returns the annotation's value, which is empty if there is nothing to store."""
+    stored = _Stored(
+        fingerprint, sorted(entry for entry in memory.seen if entry[0] not in UNSTORED)[:_MOST_STORED]
+    )
     return msgspec.json.encode(stored).decode() if stored.seen else ""
 
 
@@ -45,7 +48,7 @@ def from_node(node: Json, published: Mapping[str, Verdict], fingerprint: str) ->
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         stored = msgspec.json.decode(text, type=_Stored)
         is_current = stored.fingerprint == fingerprint
-        seen = frozenset(one for one in stored.seen if is_current or one[0] is Subject.ENDPOINT)
+        seen = frozenset(entry for entry in stored.seen if is_current or entry[0] is Subject.ENDPOINT)
         return Memory(seen, implied_by(published))
     return Memory(inherited=implied_by(published))
 
@@ -59,7 +62,7 @@ def implied_by(published: Mapping[str, Verdict]) -> frozenset[Subject]:
 
 
 def from_old_snapshot(remembered: Collection[str], published: Mapping[str, Verdict]) -> Memory:
-    """Snapshots of release 0.1.0 name each thing by one string."""
+    """Reads the memory in a snapshot of release 0.1.0, which names each subject by a single string."""
     seen = frozenset(_parse_old_name(text) for text in remembered if text != "binaries")
     unnamed = {Subject.BINARIES} if "binaries" in remembered else set()
     return Memory(seen, implied_by(published) | unnamed)

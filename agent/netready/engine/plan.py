@@ -1,4 +1,4 @@
-"""Which probes apply to this node, given its config, the profiles and the operator's settings."""
+"""Decides which probes apply to this node, from its CNI config, the profiles and the operator's settings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ class Plan:
     cni: CniSummary
     families: tuple[Family, ...]
     problems: list[Problem]
-    # As in Findings.
+    # These two fields are passed on to Findings, where they are described.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
     context: Context
@@ -44,7 +44,8 @@ def make_plan(
     refusals: dict[str, set[str]] = defaultdict(set)
     applied = list(_applicable(context, available, problems, refusals))
     context = replace(context, profiles=tuple((profile, about.call) for profile, about in applied))
-    # A probe that extends another profile, or is included in one, still has its own file's version and docs.
+    # A probe keeps the version and docs link of the file that defines it, even when it ends up in another
+    # profile through `extends` or `include`.
     origins = {id(probe): d.profile.origin for d in drop_ins if d.profile for probe in d.profile.probes}
     steps = [
         step
@@ -102,7 +103,7 @@ def make_plan(
 
 
 def _untrusted(probe: Probe, available: ProfileSet, settings: Settings) -> str:
-    """Where the probe came from, if that is a place that may not supply a command."""
+    """Describes where the probe came from if that place may not supply commands, and is otherwise empty."""
     refused = id(probe) in available.from_host and not settings.probes.allow_host_exec
     return "a directory on the host" if refused else ""
 
@@ -115,9 +116,10 @@ def _context_for(
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
-    """Results are kept by name, so of two steps with one name the second would never run.
+    """Renames steps whose names collide.
 
-    A probe `tun` with `family: each` and a probe `tun-ipv6` are such a pair. A name as written stays.
+    Results are kept by name, so the second of two such steps would never run. For example, a probe `tun` with
+    `family: each` collides with a probe `tun-ipv6`. The step that has the name in its profile keeps it.
     """
     taken: set[str] = set()
     renamed = {}
@@ -158,7 +160,7 @@ def _applicable(
 
 def is_named(name: str, stem: str, patterns: Sequence[str]) -> bool:
     names = (name, stem, stem.partition("/")[0])
-    return any(fnmatchcase(one, pattern) for pattern in patterns for one in names)
+    return any(fnmatchcase(candidate, pattern) for pattern in patterns for candidate in names)
 
 
 def _summary(cni: CniSetup, profiles: list[Profile]) -> CniSummary:

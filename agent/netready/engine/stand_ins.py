@@ -1,7 +1,7 @@
-"""What takes the place of a profile that could not be loaded, so that its absence moves no taint.
+"""Makes stand-ins for profiles that cannot be loaded, so that a broken file neither adds nor lifts a taint.
 
 A stand-in makes Unknown the conditions that the profile would have judged. Its `warnOnly` lists the probes
-that the profile may have switched off or replaced. A failure of those counts as unknown.
+that the profile may have switched off or replaced, and a failure of those probes counts as unknown.
 """
 
 import contextlib
@@ -19,23 +19,23 @@ from netready.profiles.document import ConditionName, Profile
 from netready.util import yamlfile
 from netready.util.errors import UserError
 
-# In place of the text of a file that may hold any probes.
+# Callers pass this as the text of a file that they cannot read, and that may therefore hold any probes.
 ANY_PROBES = "probes"
 
-_MARK = "unloaded-"
+_NAME_PREFIX = "unloaded-"
 _ABOUT_OTHERS = ("name", "extends", "disable", "warnOnly")
-# One of those keys at the top level, with the lines that belong to it.
+# This finds each top-level key of _ABOUT_OTHERS and its indented lines, in text that is not valid YAML.
 _BLOCK = re.compile(rf"^\ufeff?(?:{'|'.join(_ABOUT_OTHERS)}):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 
 
 def stand_in(file_name: str, text: str) -> Profile:
     named = [name for name in get_args(ConditionName) if name in text]
     if not named and ANY_PROBES in text:
-        # It has probes but names no known condition, perhaps by a typo.
+        # The file has probes but names no known condition, perhaps because of a typo.
         named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
     written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
     probes = yamlfile.convert(written, tuple[formats.Probe, ...], file_name)
-    name = _MARK + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
+    name = _NAME_PREFIX + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
     head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
     profile = yamlfile.convert(head, formats.Profile, file_name)
     others = re.sub(r"#.*", "", "\n".join(_BLOCK.findall(text)))
@@ -48,24 +48,24 @@ def stand_in(file_name: str, text: str) -> Profile:
 
 
 def name_in(text: str) -> str:
-    """The name that a profile seems to give itself, or empty text."""
+    """Returns the name that a broken profile's text seems to give, or the empty string."""
     found = re.search(r"""^\ufeff?name: *["']?([\w.-]{1,63})""", text, re.MULTILINE | re.ASCII)
     return found[1] if found else ""
 
 
 def could_be_a_profile(text: str) -> bool:
-    """An empty file may be one that is half written."""
+    """An empty file counts as a profile, because its writer may not have finished yet."""
     return not text.strip() or any(word in text for word in (ANY_PROBES, "netready/", *_ABOUT_OTHERS[1:]))
 
 
 def may_have_had(profile: Profile) -> list[str]:
-    """How the names begin of the probes that may be missing with this stand-in. Empty text is any."""
+    """Returns the name prefixes of the probes that the broken profile may have had. "" fits any name."""
     words = profile.warn_only
     return [f"{word}/" for word in words] if words and "*" not in words else [""]
 
 
 def is_stand_in(profile: Profile | None) -> bool:
-    return bool(profile and profile.name.startswith(_MARK))
+    return bool(profile and profile.name.startswith(_NAME_PREFIX))
 
 
 def doubted(run: Callable[[], Result]) -> Result:

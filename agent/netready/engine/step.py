@@ -1,4 +1,7 @@
-"""A probe as the engine runs it."""
+"""Turns probes into steps, which are what the engine runs.
+
+Steps come from profiles, from Python plugins, from secondary networks, and from the canary and the trial.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,10 +21,10 @@ from netready.profiles.values import each
 
 @dataclass(frozen=True)
 class Step:
-    """One probe, for one address family if it is about one."""
+    """A step is one probe, ready to run. A probe that is about address families has one step for each."""
 
     name: str
-    # The name without its family's suffix, by which others refer to it.
+    # Other probes and the settings refer to a step by its stem, which is its name without "-ipv6".
     stem: str
     condition: str
     run: Callable[[], Result]
@@ -31,13 +34,13 @@ class Step:
     warn_only: bool = False
     vouches: bool = True
     overruled_by: OverruledBy = "nothing"
-    # Whether a snapshot holds its result, as what it reads may be secret.
+    # What an opaque step reads may be secret, so a snapshot holds the step's result and not its reads.
     opaque: bool = False
-    # It stands in for the probes of a Python plugin that has not loaded.
+    # A placeholder stands in for the probes of a Python plugin that has not loaded.
     placeholder: bool = False
     fail_after: float | None = None
     origin: Origin | None = None
-    # It came from a labelled ConfigMap, and so must yield to a trial pod that works.
+    # A step from a labelled ConfigMap may not keep a node gated once a trial pod has worked there.
     labelled: bool = False
 
 
@@ -78,7 +81,7 @@ def steps_of(
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
             warn_only=probe.severity == "warn",
             vouches=probe.vouches,
-            # A trial pod joins no secondary network.
+            # A trial pod joins no secondary network, so its success says nothing about such a network.
             overruled_by="nothing" if condition else overruled_by(probe, labelled),
             opaque=kind.slow,
             fail_after=fail_after,

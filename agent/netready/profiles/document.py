@@ -1,4 +1,4 @@
-"""A profile as a whole: where it applies, and its probes."""
+"""Defines the format of a profile: where the profile applies, and the keys that all its probes share."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -96,7 +96,7 @@ class Match(Section, frozen=True):
             template.check_path(path)
 
     def flaw(self) -> str:
-        """Why it can never hold."""
+        """Says why this match can never hold, or returns the empty string."""
         if isinstance(self.node_annotation, str) and is_pattern(self.node_annotation):
             return f"nodeAnnotation: {self.node_annotation!r} must be a whole name, with no * or ?"
         return flaws.of_file("fileExists", self.file_exists) or flaws.of_link("linkExists", self.link_exists)
@@ -218,13 +218,13 @@ def flaws_in(**matches_by_key: Matches) -> list[str]:
     return [
         f"{key}.{flaw}"
         for key, matches in matches_by_key.items()
-        for one in each(matches)
-        if (flaw := one.flaw())
+        for match in each(matches)
+        if (flaw := match.flaw())
     ]
 
 
 def check_facts(holder: Section, *fields: str, per_peer: bool = False) -> None:
-    """Raises for a ${fact} that does not exist, in these fields or else in all."""
+    """Raises a ValueError for a ${fact} that does not exist. With no `fields`, all fields are checked."""
     for key, text in _texts(holder, "", fields):
         try:
             template.check(text, peers=per_peer)

@@ -1,7 +1,7 @@
-"""Values that are well formed, but with which a probe could only fail.
+"""Finds flaws: values that are well formed, but with which a probe could only fail.
 
-Such a profile still loads, as it always has. Its probe is unknown, and `netready validate` names the flaw.
-Each function gives the flaw in words, or the empty string.
+A profile with a flaw still loads. The flawed probe is unknown, and `netready validate` names the flaw. Each
+function returns the flaw in words, or the empty string.
 """
 
 import posixpath
@@ -11,7 +11,7 @@ from ipaddress import ip_network
 from netready.model import family_of
 from netready.profiles.values import is_literal, is_pattern
 
-# IFNAMSIZ, less the NUL.
+# The kernel's IFNAMSIZ is 16 bytes, which includes the closing NUL.
 _LONGEST_LINK = 15
 _MAC = re.compile(r"[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2})+")
 

@@ -1,4 +1,4 @@
-"""How a vendor declares a probe in Python."""
+"""Provides the @probe decorator, with which a vendor declares a probe in Python."""
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -90,7 +90,7 @@ def probe(
 
 
 def _await(pending: Awaitable[Result]) -> Result:
-    # A plugin with no async probe does not pay for asyncio.
+    # Importing asyncio takes several MiB, which a plugin's process needs only for an async probe.
     import asyncio
 
     async def wait() -> Result:

@@ -31,13 +31,13 @@ class _Agent:
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
 
-    def say(self, **message: Any) -> Any:
+    def send(self, **message: Any) -> Any:
         self._stream.write(json.dumps(message).encode() + b"\n")
         self._stream.flush()
         return json.loads(self._stream.readline() or b"null")
 
     def ask(self, key: tuple[Any, ...], pace: object = None) -> Any:
-        value = codec.decode(key, self.say(read=key))
+        value = codec.decode(key, self.send(read=key))
         if isinstance(value, Failure):
             raise Unreadable(value.reason, value.message)
         return value
@@ -55,16 +55,19 @@ def load(name: str) -> dict[str, Probe]:
     candidates = vars(loaded).values() if isinstance(loaded, ModuleType) else loaded
     candidates = [candidates] if isinstance(candidates, Probe) or callable(candidates) else candidates
     probes: dict[str, Probe] = {}
-    for one in candidates:
-        if isinstance(one, Probe) and probes.setdefault(one.declaration.name, one) != one:
-            raise LookupError(f"two of its probes are named {one.declaration.name}")
+    for candidate in candidates:
+        if (
+            isinstance(candidate, Probe)
+            and probes.setdefault(candidate.declaration.name, candidate) != candidate
+        ):
+            raise LookupError(f"two of its probes are named {candidate.declaration.name}")
     if not probes:
         raise LookupError("its entry point leads to nothing declared with @probe")
     return probes
 
 
 def origin_of(name: str) -> Origin | None:
-    """The package's version, and the URL that it calls Documentation."""
+    """Returns the version of the plugin's package, and the URL that the package calls Documentation."""
     package = next(iter(entry_points(group=ENTRY_POINT_GROUP, name=name))).dist
     if not package:
         return None
@@ -82,10 +85,11 @@ def main(name: str) -> None:
     except (Exception, SystemExit) as error:
         control.sendall(json.dumps({"error": f"{type(error).__name__}: {error}"[:500]}).encode() + b"\n")
         return
-    declarations = [replace(one.declaration, origin=origin) for one in probes.values()]
+    declarations = [replace(probe.declaration, origin=origin) for probe in probes.values()]
     control.sendall(msgspec.json.encode({"probes": declarations}) + b"\n")
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
-        # Forked twice, so that the agent adopts it, and can then kill and reap it by its id.
+        # The double fork orphans the probe's process. The agent then adopts that process, and can kill and
+        # reap it by its id.
         if middle := os.fork():
             os.close(descriptors[0])
             os.waitpid(middle, 0)
@@ -101,11 +105,12 @@ def main(name: str) -> None:
 def _run(probes: dict[str, Probe], descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     agent, pid = _Agent(socket.socket(fileno=descriptor).makefile("rwb")), os.getpid()
-    probe = probes[agent.say(pid=pid)]
+    probe = probes[agent.send(pid=pid)]
     os.setsid()
     result = probe(Host(agent))
-    if os.getpid() == pid:  # a probe that forks may return twice
-        agent.say(result=msgspec.to_builtins(result))
+    # A probe that forks may return in both processes, and only the original may answer.
+    if os.getpid() == pid:
+        agent.send(result=msgspec.to_builtins(result))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs vendors' Python probes, each plugin in a process of its own: see worker.py."""
+"""Runs vendors' Python probes. Each plugin has a process of its own, whose program is plugin_worker.py."""
 
 import asyncio
 import contextlib
@@ -98,7 +98,7 @@ class Plugins:
             ours.setblocking(False)
             worker = self._workers[plugin] = _Worker(child, ours)
             try:
-                worker.declarations = await _greeting(ours)
+                worker.declarations = await _read_declarations(ours)
             except BaseException:
                 await self._stop(plugin)
                 raise
@@ -110,7 +110,7 @@ class Plugins:
             await process.finish(worker.child.pid, worker.child)
 
 
-async def _greeting(control: socket.socket) -> tuple[Declaration, ...]:
+async def _read_declarations(control: socket.socket) -> tuple[Declaration, ...]:
     data, cause = b"", "its process ended while it was imported"
     try:
         async with asyncio.timeout(_LOAD_SECONDS):

@@ -1,4 +1,4 @@
-"""The settings that may differ from node to node. None stands for a key that a pool leaves as it is."""
+"""Defines the settings that may differ from node to node. None marks a key that a pool leaves unchanged."""
 
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, TypeVar
@@ -108,6 +108,6 @@ class Pool(Section, frozen=True):
 
 
 def laid_over(section: S, changes: Section) -> S:
-    """Built anew, so that the section's own checks run."""
+    """Applies a pool's keys to a section. The section is constructed again, so that its validation runs."""
     given = {key: value for key, value in asdict(changes).items() if value is not None}
     return type(section)(**asdict(section) | given)

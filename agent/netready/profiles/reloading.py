@@ -22,11 +22,11 @@ class ConfigFile:
         self, path: str | None, state_dir: Path | None, survive: bool, parse: Callable[[bytes, str], Settings]
     ) -> None:
         self._parse = parse
-        # The file as it is written, and what that comes to for this node, which is in those pools.
+        # `whole` is the file as written. `settings` is the result of applying this node's pools to it.
         self.whole = self.settings = Settings()
         self.pools: tuple[str, ...] = ()
         self.problem: Problem | None = None
-        # True while no good version has been seen, so that the operator's wishes are unknown.
+        # This stays true until a good version has loaded. Until then the operator's wishes are unknown.
         self.missing = path is not None
         self._path = path
         self._copy = state_dir / "config.yaml" if state_dir else None
@@ -59,7 +59,7 @@ class ConfigFile:
                 else "the last good config stays in force"
             )
             self.problem = Problem(self._path, f"{error}; {effect}")
-        # Read from the host, so that a change of labels plans the probes again.
+        # Reading the Node through the host records a dependency, so a change of labels renews the plan.
         node = host.node() if self.whole.pools else None
         self._apply(node.labels if node else {})
         return self.settings

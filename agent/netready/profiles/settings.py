@@ -1,4 +1,4 @@
-"""The agent's settings, validated once. docs/configuration.md is generated from them."""
+"""Defines and validates the agent's settings. docs/configuration.md is generated from these types."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -44,7 +44,7 @@ def _check_unique(key: str, seen: list[str]) -> None:
 
 
 def _empty_keys(section: Mapping[str, Any], *keys: str) -> Iterator[str]:
-    """Those that are written with no value. For `a.b` that may be `a`."""
+    """Yields the keys that are written with no value. For the key `a.b`, the empty key may be `a` itself."""
     for key in keys:
         outer, _, inner = key.partition(".")
         if (value := section.get(outer, {})) is None:
@@ -212,7 +212,8 @@ class TaintKeys(Section, frozen=True):
             _check_taint_key(scope, key)
             if key == names.STARTUP_TAINT or key.startswith(names.NETWORK_PREFIX):
                 raise ValueError(f"{scope}: {key} has another meaning")
-        # A config from before the soft taint may use its default key for a scope. See `steers`.
+        # An older config may use the soft taint's default key for a hard taint. Such a config still loads,
+        # and TaintSettings.steers then turns the soft taint off.
         if self.suspect != names.SUSPECT_TAINT and self.suspect in self.by_scope().values():
             raise ValueError(f"suspect: {self.suspect} is also a NoSchedule taint")
 
@@ -273,7 +274,7 @@ class TaintSettings(Section, frozen=True):
 
     @property
     def named_keys(self) -> tuple[str, ...]:
-        """The keys that are ours to lift though they may lack our prefix."""
+        """These keys are netready's to lift, even if the operator has named them without its prefix."""
         return (*self.keys.by_scope().values(), self.keys.suspect, *self.startup_keys)
 
     @property
@@ -396,16 +397,16 @@ class Settings(Section, frozen=True):
                 raise ValueError(f"pools[{index}].{error}") from None
 
     def _risky_empty_keys(self, written: Mapping[str, Any]) -> Iterator[str]:
-        """The keys that have no value in the file, and whose defaults turn taints on or widen them."""
+        """Yields the keys that have no value in the file, and whose defaults turn taints on or widen them."""
         everywhere: tuple[Settings | Pool, ...] = (self, *self.pools)
-        if not any(one.taints.enabled for one in everywhere):
+        if not any(scope.taints.enabled for scope in everywhere):
             return
         yield from _empty_keys(written, "taints.enabled", "taints.soft", "taints.budget")
-        # In a pool, an empty switch stays as it is elsewhere.
+        # An empty switch in a pool inherits its value, which is a risk only if the switch is on somewhere.
         switches = ["taints.enabled"]
-        if any(one.taints.soft for one in everywhere):
+        if any(scope.taints.soft for scope in everywhere):
             switches.append("taints.soft")
-        if any(one.mirror_network_unavailable for one in everywhere):
+        if any(scope.mirror_network_unavailable for scope in everywhere):
             switches.append("mirrorNetworkUnavailable")
         for index, pool in enumerate(written.get("pools") or ()):
             yield from (f"pools[{index}].{key}" for key in _empty_keys(pool, *switches))
@@ -414,7 +415,10 @@ class Settings(Section, frozen=True):
                 yield from (f"networks[{index}].{key}" for key in _empty_keys(network, "nodeSelector"))
 
     def check_written(self, written: Mapping[str, Any]) -> None:
-        """An empty key is most often a template's unset variable, which must not pass for consent."""
+        """Refuses a key with no value if its default would turn taints on or widen them.
+
+        Such a key is most often a template's unset variable, and not the operator's choice.
+        """
         for key in self._risky_empty_keys(written):
             raise ValueError(
                 f"{key}: has no value, which would turn taints on or widen them; "
@@ -426,7 +430,9 @@ class Settings(Section, frozen=True):
         return tuple(pool.name for pool in self.pools if pool.selects(labels))
 
     def for_labels(self, labels: Mapping[str, str]) -> Self:
-        """For a Node with these labels: its pools, laid over the rest in order. The result has no pools."""
+        """Returns the settings for a Node with these labels, with its pools applied in order and then
+        removed.
+        """
         settings = replace(self, pools=()) if self.pools else self
         for pool in self.pools:
             if pool.selects(labels):

@@ -1,4 +1,4 @@
-"""`${fact}` in a profile's strings: its syntax, and looking facts up."""
+"""Checks and expands the `${fact}` references in a profile's strings."""
 
 import json
 import re
@@ -64,9 +64,9 @@ def expand(text: str, look_up: Callable[[str], str]) -> str:
 
 
 def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str, str], str]) -> str:
-    """For a text that is never checked: whatever is not a fact, such as a shell's ${HOME}, stays as it is.
+    """Expands the facts in free text, such as a remedy. Other references, such as ${HOME}, stay as they are.
 
-    `write` is handed each fact's value, and the text that comes before the fact.
+    `write` formats each fact. It gets the fact's value, and the text that comes before the fact.
     """
 
     def replace(reference: re.Match[str]) -> str:
@@ -82,7 +82,7 @@ def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str,
 
 
 def misspelt(text: str) -> str:
-    """For such a text: what is wrong with the first reference that was meant for a fact and is none."""
+    """Describes the first reference in free text that looks like a fact and is none, or returns ""."""
     for reference in _REFERENCE.finditer(text):
         if "." in (path := reference[1] or "") and _PATH.fullmatch(path):
             try:
@@ -93,12 +93,12 @@ def misspelt(text: str) -> str:
 
 
 def is_path(text: str) -> bool:
-    """Whether it can lead into a JSON document, which may be a list."""
+    """Says whether the text is a valid path into a JSON document. A path into a list starts with `[`."""
     return bool(_PATH.fullmatch(f"root{text}" if text.startswith("[") else text))
 
 
 def descend(value: Any, path: Sequence[str], get: Callable[[dict[str, Any], str], Any] = dict.get) -> str:
-    """The value at a path as text, or "". A path can go on into a string that holds JSON."""
+    """Returns the value at a path as text, or "". A path can go on into a string that holds JSON."""
     for step in path:
         if isinstance(value, str):
             try:

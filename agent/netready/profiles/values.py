@@ -1,4 +1,4 @@
-"""The kinds of value that profiles and the config are made of."""
+"""Defines and checks the kinds of value that profiles and the config are made of."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,8 @@ NAME_FORM = {"form": "a short name of ASCII letters and digits, with only - _ an
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$", extra=NAME_FORM)]
 Reason = Annotated[str, Meta(pattern=REASON_PATTERN, extra={"form": "a CamelCase code such as DaemonDown"})]
-# It must ask for a label's value, or a command that deletes pods could take all of a node's.
+# A selector must require a label's value. Otherwise a remedy that deletes the CNI's pod could delete all pods
+# of the node.
 Selector = Annotated[
     str,
     Meta(
@@ -44,7 +45,7 @@ class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_
 
 
 def each(value: Any) -> tuple[Any, ...]:
-    """For keys that take one item or a list."""
+    """Returns as a tuple the value of a key that takes either one item or a list."""
     return () if value is None else value if isinstance(value, tuple) else (value,)
 
 
@@ -57,7 +58,7 @@ def is_pattern(text: str) -> bool:
 
 
 def fits(value: str, patterns: Iterable[str]) -> bool:
-    """An absent value fits only the empty pattern, so that "*" means "is set"."""
+    """Says whether a pattern fits. An absent value fits only the empty pattern, so "*" means "is set"."""
     return any(
         value == text or bool(value and is_pattern(text) and _compiled(text).match(value))
         for text in patterns
@@ -88,7 +89,7 @@ def check_path(key: str, text: str | None) -> None:
         raise ValueError(f"{key}: {text!r} must be an absolute path")
 
 
-# MERGED: What Kubernetes accepts as the key of a label or a taint, and as a label's value.
+# Kubernetes accepts these forms as the key of a label or a taint, and as a label's value.
 
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -98,11 +99,11 @@ QUALIFIED_NAME = re.compile(f"({_DOMAIN}/)?{_NAME}")
 LABEL_VALUE = re.compile(f"({_NAME})?")
 
 
-# MERGED: The API server's address, as the config and the command line both take it.
-
-
 def check_api_url(url: str) -> None:
-    """Raises a ValueError that names the cause. It never quotes the whole URL, which may hold a password."""
+    """Checks the API server's URL, from the config or the command line, and raises a ValueError if it is bad.
+
+    The error never quotes the whole URL, which may hold a password.
+    """
     scheme, _, address = url.rstrip("/").partition("://")
     # Over http, the token would travel in the clear.
     if scheme.lower() != "https":

@@ -1,6 +1,6 @@
-"""Takes out of a snapshot whatever the verdict does not depend on. What is kept is listed; the rest goes.
+"""Masks every value in a snapshot that the verdict does not depend on.
 
-util/secrets.py says what a secret is. This module knows what a replay needs.
+This module lists what a replay needs, and masks the rest. util/secrets.py decides what a secret is.
 """
 
 import json
@@ -32,7 +32,8 @@ _MATCH_KEYS = ("match", "when", "unless")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _CONSTANT = re.compile(r"true|false|null|NaN|-?Infinity")
 _NUMBER = re.compile(r"-?[0-9.]++([eE][-+]?[0-9]+)?")
-# A tokenTTL is named like a secret, and a match may compare it.
+# Longer numbers are masked. A key that is named like a secret has the lower limit, which still lets a match
+# compare a setting such as tokenTTL.
 _LONGEST_NUMBER, _LONGEST_SETTING = 12, 5
 MASK_LETTERS = "xXyYzZwW"
 _LONGEST_COMPARED = 128
@@ -41,10 +42,13 @@ _LEASE_LINE = re.compile(r"\ufeff?FLANNEL_(IPV6_)?(NETWORK|SUBNET|MTU|IPMASQ)\b"
 
 
 class _Masks:
-    """Two values begin alike under these masks just as far as they really do, and show nothing else."""
+    """Masks values so that a match still compares them as it did on the node.
+
+    Two masks share a prefix exactly as far as the real values do, and reveal nothing else.
+    """
 
     def __init__(self) -> None:
-        # A tree of the values' characters. Each branch has its letter, and the branches that follow it.
+        # This is a trie of the values seen so far. Each character maps to its mask letter and its subtree.
         self._root: dict[str, Any] = {}
 
     def of(self, value: str, blank: str) -> str:
@@ -58,19 +62,23 @@ class _Masks:
 
 @dataclass(frozen=True)
 class Keys:
-    """The keys that the profiles use. Those of JSON documents are in lower case."""
+    """Holds the keys that the profiles use. The keys of JSON documents are in lower case."""
 
-    # In a fact. A probe whose fact is not harmless has its result stored, so only harmless values are needed.
+    # These keys occur in facts. Only their harmless values are kept, because the snapshot stores the result
+    # of any probe that read another value.
     in_facts: frozenset[str] = frozenset()
-    # In a `match`, a `when` or an `unless`, which a replay must decide for itself.
+    # These keys occur in a `match`, a `when` or an `unless`, which a replay must evaluate again.
     in_matches: frozenset[str] = frozenset()
-    # Labels and annotations.
+    # These are the keys of labels and annotations.
     of_nodes: frozenset[str] = frozenset()
     masks: _Masks = field(default_factory=_Masks)
 
 
 def json_text(text: str, used: Keys) -> str:
-    """A CNI config or an annotation, valid or not. No value is dropped: a match may ask if it is set."""
+    """Masks a CNI config or an annotation, which need not be valid JSON.
+
+    No value is dropped, because a match may ask whether the value is set.
+    """
     key = ""
 
     def token(match: re.Match[str]) -> str:
@@ -97,7 +105,7 @@ def _value(key: str, value: str, used: Keys) -> str:
 
 
 def _string(key: str, quoted: str, used: Keys) -> str:
-    """A string in JSON. One that is masked whole keeps its length, escapes and all."""
+    """Masks a quoted JSON string. A string that is masked whole keeps its length and its escapes."""
     if key.lower() not in _CONFIG_KEYS | used.in_facts:
         return masked(quoted)
     try:
@@ -109,7 +117,7 @@ def _string(key: str, quoted: str, used: Keys) -> str:
 
 
 def _compared(key: str, value: str, used: Keys) -> str:
-    """For both sides of a match, so that they agree as they did."""
+    """Masks the node's value and the profile's pattern in the same way, so that they compare as before."""
     if secrets.has_plain_shape(value) or secrets.is_harmless(f"config[{key}]", value):
         return value
     blank = masked(value) if secrets.is_secret_name(key) else secrets.mask(value, strict=True)
@@ -128,7 +136,7 @@ def node(found: Node, used: Keys) -> Node:
         found,
         labels={key: value for key, value in found.labels.items() if key in used.of_nodes},
         annotations={
-            key: annotation(key, one) for key, one in found.annotations.items() if key in used.of_nodes
+            key: annotation(key, value) for key, value in found.annotations.items() if key in used.of_nodes
         },
         canary=_canary_status(found.canary),
     )
@@ -151,18 +159,20 @@ def _probe(probe: Probe) -> Probe:
 
 
 def written(document: Any, used: Keys, key: str = "", is_match: bool = False) -> Any:
-    """A profile or the settings, as plain values."""
+    """Masks a profile or the settings, which are given as plain dicts, lists and scalars."""
     if isinstance(document, dict):
         return {
-            name: written(one, used, name, is_match or name in _MATCH_KEYS) for name, one in document.items()
+            name: written(value, used, name, is_match or name in _MATCH_KEYS)
+            for name, value in document.items()
         }
     if isinstance(document, list):
-        return [written(one, used, key, is_match) for one in document]
+        return [written(item, used, key, is_match) for item in document]
     if not isinstance(document, str):
         return document
     if not is_match:
         return secrets.mask(document)
-    # The key may be a fact, or a path into the config. The other side knows only the last step of that.
+    # The key is a fact or a path into the config. The node's value was masked by the last step of that path
+    # alone, so the pattern must be masked by the same step.
     if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
         return document
     names = [step for step in template.steps(key) if not step.isdecimal()]
@@ -171,7 +181,8 @@ def written(document: Any, used: Keys, key: str = "", is_match: bool = False) ->
 
 def canary(view: CanaryView) -> CanaryView:
     peers = (
-        replace(one, target=replace(one.target, key=_blank(one.target.key))) for one in view.observed.peers
+        replace(peer, target=replace(peer.target, key=_blank(peer.target.key)))
+        for peer in view.observed.peers
     )
     return replace(view, observed=replace(view.observed, peers=tuple(peers)))
 

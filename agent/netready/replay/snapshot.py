@@ -1,4 +1,4 @@
-"""Writes a snapshot and replays one. `netready snapshot --help` describes it."""
+"""Writes snapshots and replays them. `netready snapshot --help` says what a snapshot holds."""
 
 import hashlib
 import json
@@ -51,7 +51,8 @@ class Inspection:
     findings: Findings
     drop_ins: list[DropIn]
     reads: Mapping[Key, object]
-    # By probe, for those that run a command, make a request or meet a secret.
+    # Only probes that run a command, make a request or meet a secret have their results stored. A replay
+    # computes all other results again from the reads.
     results: Mapping[str, Result]
 
 
@@ -67,7 +68,7 @@ class Recording:
     drop_ins: list[DropIn]
     reads: Mapping[Key, object]
     results: Mapping[str, Result]
-    # By probe, the digest() of the definition that gave its result.
+    # Each stored result has the digest() of its probe, so that a replay can tell if the probe has changed.
     digests: Mapping[str, str]
 
 
@@ -93,35 +94,55 @@ class _Snapshot(Struct, rename="camel"):
 
 
 def write(seen: Inspection, ready: bool | None) -> str:
-    networks = tuple(replace(one, probes=masking.probes(one.probes)) for one in seen.settings.networks)
+    networks = tuple(
+        replace(network, probes=masking.probes(network.probes)) for network in seen.settings.networks
+    )
     settings = replace(seen.settings, networks=networks)
     drop_ins = [
-        changed(one, profile=one.profile and replace(one.profile, probes=masking.probes(one.profile.probes)))
-        for one in seen.drop_ins
+        changed(
+            drop_in,
+            profile=drop_in.profile
+            and replace(drop_in.profile, probes=masking.probes(drop_in.profile.probes)),
+        )
+        for drop_in in seen.drop_ins
     ]
     used = keys_used(settings, drop_ins)
-    results = {name: replace(one, evidence=shareable(one.evidence)) for name, one in seen.results.items()}
+    results = {
+        name: replace(result, evidence=shareable(result.evidence)) for name, result in seen.results.items()
+    }
     probes = probes_by_name(seen.settings, seen.drop_ins)
     answered = {name.removesuffix("-ipv6") for name in seen.results}.union(seen.results)
     snapshot = _Snapshot(
-        SCHEMA_VERSION, "Snapshot", __version__, timestamp(time.time()), seen.node_name, ready,
-        masking.written(_plain(settings), used), [_stored(one, used) for one in drop_ins], results, [],
-        {name: digest(probe) for name, probe in probes.items() if name in answered},
-    )  # fmt: skip
+        schema_version=SCHEMA_VERSION,
+        kind="Snapshot",
+        version=__version__,
+        taken_at=timestamp(time.time()),
+        node=seen.node_name,
+        ready=ready,
+        settings=masking.written(_plain(settings), used),
+        drop_ins=[_stored(drop_in, used) for drop_in in drop_ins],
+        results=results,
+        reads=[],
+        digests={name: digest(probe) for name, probe in probes.items() if name in answered},
+    )
     snapshot.reads = _needed_reads(seen, _recording(snapshot, "the snapshot"), used)
     return json.dumps(msgspec.to_builtins(snapshot), indent=1)
 
 
-def _stored(one: DropIn, used: masking.Keys) -> _DropIn:
-    error = Problem(one.source, one.error).message
-    return _DropIn(one.source, one.on_host, masking.written(_plain(one.profile), used), error)
+def _stored(drop_in: DropIn, used: masking.Keys) -> _DropIn:
+    error = Problem(drop_in.source, drop_in.error).message
+    return _DropIn(drop_in.source, drop_in.on_host, masking.written(_plain(drop_in.profile), used), error)
 
 
 def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> list[Json]:
-    """Those that a replay makes. A fact may have put a secret in the key of any other, as a link's name."""
-    known = plan_of(_by_identity(seen)).context.cni.secrets
+    """Replays the masked snapshot, and returns only the reads that the replay asks for.
+
+    The other reads must stay out, because a fact may have put a secret into a read's key, for example as the
+    name of a link.
+    """
+    known = plan_of(_with_stored_keys(seen)).context.cni.secrets
     answers = {
-        _identity(key): _redacted(key, value, used, known)
+        _stored_key(key): _redacted(key, value, used, known)
         for key, value in seen.reads.items()
         if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
     }
@@ -139,21 +160,23 @@ def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> lis
     return [{"read": key} | value for key, value in needed.items()]
 
 
-def _by_identity(seen: Inspection) -> Inspection:
-    return changed(seen, reads={_identity(key): value for key, value in seen.reads.items()})
+def _with_stored_keys(seen: Inspection) -> Inspection:
+    return changed(seen, reads={_stored_key(key): value for key, value in seen.reads.items()})
 
 
 def _is_masked_form(asked: Key, key: Key) -> bool:
     def fits(ours: object, theirs: object) -> bool:
         if isinstance(ours, str) and isinstance(theirs, str) and len(ours) == len(theirs):
-            return all(one in masking.MASK_LETTERS + other for one, other in zip(ours, theirs, strict=True))
+            return all(
+                letter in masking.MASK_LETTERS + other for letter, other in zip(ours, theirs, strict=True)
+            )
         return ours == theirs
 
     return len(asked) == len(key) and all(map(fits, asked, key))
 
 
 def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
-    """An answer may repeat what was asked, as a link does its name."""
+    """Masks in an answer what was masked in its key. A link's answer, for example, repeats its name."""
     text = json.dumps(encoded)
     for was, now in zip(original, asked, strict=True):
         if was != now:
@@ -175,13 +198,16 @@ def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> masking.Keys:
 
 
 def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, Probe]:
-    owners = {one.name: one.probes for one in assemble(drop_ins).profiles.values()}
-    owners |= {f"network.{one.name}": one.probes for one in settings.networks}
+    owners = {profile.name: profile.probes for profile in assemble(drop_ins).profiles.values()}
+    owners |= {f"network.{network.name}": network.probes for network in settings.networks}
     return {f"{owner}/{probe.name}": probe for owner, probes in owners.items() for probe in probes}
 
 
 def digest(probe: Probe) -> str:
-    """Of all that shapes a probe's result. Too short to confirm a guess at a secret among the values."""
+    """Hashes all the keys that shape a probe's result.
+
+    The hash is kept too short to confirm a guess at a secret among their values.
+    """
     key = kind_of(probe).key
     said = _plain([key, getattr(probe, key), probe.timeout, probe.reason, probe.remedy])
     return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:4]
@@ -221,19 +247,19 @@ def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
 def run(recording: Recording) -> Inspection:
     settings, drop_ins, results = recording.settings, recording.drop_ins, recording.results
     engine = Engine(_cache_of(recording.reads), lambda _: settings, Catalog(fixed=drop_ins), results)
-    with _blaming(recording.source):
+    with _as_user_error(recording.source):
         findings = engine.evaluate()
     return Inspection(recording.node_name, settings, findings, drop_ins, recording.reads, results)
 
 
 def plan_of(seen: Inspection | Recording) -> Plan:
     engine = Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins))
-    with _blaming("the snapshot"):
+    with _as_user_error("the snapshot"):
         return engine.plan()
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def _as_user_error(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -242,12 +268,12 @@ def _blaming(source: str) -> Iterator[None]:
 
 def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
     def recorded(key: Key) -> object:
-        on_read(_identity(key))
+        on_read(_stored_key(key))
         if reads.of(key) is reads.POLL:
             return True
-        named = " ".join(str(part) for part in _identity(key) if part != "")
+        named = " ".join(str(part) for part in _stored_key(key) if part != "")
         return answers.get(
-            _identity(key), Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}")
+            _stored_key(key), Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}")
         )
 
     cache = ReadCache(None, recorded=recorded)
@@ -258,10 +284,10 @@ def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = la
 
 
 def _answers(stored: list[Json]) -> dict[Key, object]:
-    by_key = {codec.as_key(one["read"]): one for one in stored}
+    by_key = {codec.as_key(entry["read"]): entry for entry in stored}
     # Release 0.1.0 stored each thing that it had seen working as a read of its own.
-    remembered = [key[1] for key, one in by_key.items() if key[0] == "remembered" and one["value"]]
-    answers = {key: codec.decode(key, one) for key, one in by_key.items() if key[0] != "remembered"}
+    remembered = [key[1] for key, entry in by_key.items() if key[0] == "remembered" and entry["value"]]
+    answers = {key: codec.decode(key, entry) for key, entry in by_key.items() if key[0] != "remembered"}
     published = {key[1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
     answers.setdefault(reads.MEMORY.key(), memory.from_old_snapshot(remembered, published))
     return answers
@@ -285,8 +311,8 @@ def _parse(data: bytes, source: str) -> _Snapshot:
         raise UserError(f"{source}: not a whole snapshot: {error}") from error
 
 
-def _identity(key: Key) -> Key:
-    """The key as a snapshot stores it: without a plugin's input, which may be secret, or a read's pace."""
+def _stored_key(key: Key) -> Key:
+    """Returns the key as a snapshot stores it: without its pace, or a plugin's input, which may be secret."""
     if reads.of(key) is reads.CALL_PLUGIN:
         return key[:4]
     return tuple(part for part in key if not isinstance(part, Pace))
@@ -299,7 +325,10 @@ def _plain(value: object) -> Any:
 def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
     for profile in profiles:
         yield from (*each(profile.match), *each(profile.unless))
-    for probes in (*(one.probes for one in profiles), *(one.probes for one in settings.networks)):
+    for probes in (
+        *(profile.probes for profile in profiles),
+        *(network.probes for network in settings.networks),
+    ):
         for probe in probes:
             yield from (*each(probe.when), *each(probe.unless))
 
@@ -316,7 +345,7 @@ def _annotations_in(matches: list[Match]) -> Iterator[str]:
 
 
 def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[str]:
-    """The labels and annotations that some probe can read."""
+    """Returns the keys of the labels and annotations that some probe can read."""
     paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
     keys = {step for path in paths for step in template.steps(path)}.union(_annotations_in(matches))
     return keys.union(presets.MARKS, *(network.node_selector for network in settings.networks))

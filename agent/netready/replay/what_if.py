@@ -1,7 +1,7 @@
 """Replays a snapshot with profiles or a config that its agent did not have.
 
-A snapshot holds only what the old ones read. Whatever else the new ones need makes a probe skipped, with
-the reason NotRecorded: never a pass, and never a failure.
+A snapshot holds only what the original probes read. A new probe that needs any other read is skipped with the
+reason NotRecorded: it never passes, and never fails.
 """
 
 import posixpath
@@ -25,7 +25,7 @@ from netready.profiles.settings import Settings
 from netready.replay import snapshot
 from netready.replay.snapshot import Inspection, Recording
 
-# A key whose text, or the first of whose texts, redact.py has turned into x's.
+# This finds a JSON key whose string value, or whose list's first string, masking.py has turned into x's.
 _MASKED = re.compile(r'"([^"\s]+)"\s*:[\s\[]*"[^"\w]*x(?:x|[^"\w])*"')
 _MASKED_WHOLE = re.compile(r"\W*+x[x\W]*")
 _REFUSALS = (EXEC_NOT_ALLOWED.code, TARGET_NOT_ALLOWED.code)
@@ -51,20 +51,20 @@ def run(old: Recording, settings: Settings | None, profiles: Sequence[DropIn]) -
 
 
 def _kept(stored: Sequence[DropIn], profiles: Sequence[DropIn]) -> list[DropIn]:
-    """A new profile replaces one of its name, and a file of its name that did not load."""
-    named = {one.profile.name for one in profiles if one.profile}
-    files = {posixpath.basename(one.source) for one in profiles}
+    """Drops each stored drop-in that has a new profile's name, or that is a broken file of the same name."""
+    named = {drop_in.profile.name for drop_in in profiles if drop_in.profile}
+    files = {posixpath.basename(drop_in.source) for drop_in in profiles}
     return [
-        one
-        for one in stored
-        if not (one.profile and one.profile.name in named)
-        and not (one.error and posixpath.basename(one.source) in files)
+        drop_in
+        for drop_in in stored
+        if not (drop_in.profile and drop_in.profile.name in named)
+        and not (drop_in.error and posixpath.basename(drop_in.source) in files)
     ]
 
 
 def _withheld(old: Recording, new: Recording) -> frozenset[str]:
     kept = snapshot.keys_used(old.settings, old.drop_ins)
-    texts = (one.config if isinstance(one, Attachment) else one for one in old.reads.values())
+    texts = (answer.config if isinstance(answer, Attachment) else answer for answer in old.reads.values())
     masked = {key.lower() for text in texts if isinstance(text, str) for key in _MASKED.findall(text)}
     left_out = snapshot.keys_used(new.settings, new.drop_ins).of_nodes - kept.of_nodes
     if isinstance(node := old.reads.get(reads.NODE.key()), Node):
@@ -81,17 +81,21 @@ def _withheld(old: Recording, new: Recording) -> frozenset[str]:
 
 
 def _clock(new: Recording) -> Iterator[tuple[reads.Key, bool]]:
-    """A file's age is known, so any maxAge can be judged."""
+    """Answers the clock reads for each maxAge, from the snapshot's time and each file's modification time."""
     probes = snapshot.probes_by_name(new.settings, new.drop_ins).values()
     ages = {age for probe in probes if (age := getattr(getattr(probe, "file", None), "max_age", None))}
-    written = (one.modified for one in new.reads.values() if isinstance(one, FileInfo))
+    written = (answer.modified for answer in new.reads.values() if isinstance(answer, FileInfo))
     for moment in (modified + age for modified in written for age in ages):
         if (key := reads.REACHED.key(moment)) not in new.reads:
             yield key, new.taken_at >= moment
 
 
 def _results(old: Recording, new: Recording, plan: Plan) -> Iterator[tuple[str, Result]]:
-    """For each probe that ran a command, made a request or met a secret: its result, if that still holds."""
+    """Yields the stored results that are still valid under the new profiles and settings.
+
+    A snapshot stores the result of each probe that ran a command, made a request or met a secret. A command
+    or request cannot be repeated, so its probe is skipped if the stored result is no longer valid.
+    """
     was = snapshot.probes_by_name(old.settings, old.drop_ins)
     now = snapshot.probes_by_name(new.settings, new.drop_ins)
     only_warned = {step.name for step in snapshot.plan_of(old).steps if step.warn_only}
@@ -122,18 +126,23 @@ def _rights_matter(stored: Result, old: Settings, new: Settings) -> bool:
 
 
 def _undecided(plan: Plan) -> Iterator[Outcome]:
-    """The plan leaves out a probe whose `match`, `when` or `unless` cannot be read, without a word."""
+    """Reports as skipped each probe whose `match`, `when` or `unless` needs a read that the snapshot lacks.
+
+    The plan leaves such a probe out silently, which would look as if the probe did not apply.
+    """
     for profile in explaining.of_all(plan):
-        for one in profile.probes:
-            if one.unrecorded and not one.runs:
-                result = skipped(f"it is not known whether it applies; {one.why}", NOT_RECORDED)
-                yield Outcome(one.name, f"{names.PREFIX}{one.probe.condition}", result)
+        for account in profile.probes:
+            if account.unrecorded and not account.runs:
+                result = skipped(f"it is not known whether it applies; {account.why}", NOT_RECORDED)
+                yield Outcome(account.name, f"{names.PREFIX}{account.probe.condition}", result)
 
 
 def _unseen_labels(old: Recording, settings: Settings, labels: dict[str, str]) -> Iterator[Problem]:
     known = snapshot.keys_used(old.settings, old.drop_ins).of_nodes.union(labels)
     for key, selected in (("pools", settings.pools), ("networks", settings.networks)):
-        for one in selected:
-            for label in sorted(one.node_selector.keys() - known):
-                message = f"{key}: {one.name} is left out, as the snapshot does not hold the label {label}"
+        for section in selected:
+            for label in sorted(section.node_selector.keys() - known):
+                message = (
+                    f"{key}: {section.name} is left out, as the snapshot does not hold the label {label}"
+                )
                 yield Problem(old.source, message)

@@ -1,4 +1,4 @@
-"""Parses addresses once. Probes go over the same few at each event, and `ipaddress` is slow."""
+"""Caches parsed addresses. Probes parse the same few at each event, and `ipaddress` is slow."""
 
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -11,5 +11,5 @@ def parse_address(text: str) -> IPv4Address | IPv6Address:
 
 @lru_cache(maxsize=64)
 def parse_range(text: str) -> IPv4Network | IPv6Network:
-    """The range that holds this address, which need not be its first."""
+    """Parses a range. Host bits may be set, so 10.0.0.5/24 gives 10.0.0.0/24."""
     return ip_network(text, strict=False)

@@ -1,4 +1,4 @@
-"""Log lines as text or JSON. Either way a record is one line, whatever its message holds."""
+"""Formats log records as text or JSON. Either way a record is one line, whatever its message holds."""
 
 import json
 import logging
@@ -18,7 +18,8 @@ class _Formatter(logging.Formatter):
         message = record.getMessage()
         if record.exc_info:
             message += ": " + self.formatException(record.exc_info)
-        # Results come here without secrets, but a library's error or a file's may quote anything.
+        # The engine has redacted the probes' results, but an error from a library or about a file may quote
+        # anything.
         message = printable(strike(message), 4096)
         if self._as_json:
             fields = getattr(record, "fields", {})

@@ -19,16 +19,16 @@ from netready.util.text import printable
 
 HIDDEN = "REDACTED"
 
-# Where a secret starts and ends in a text, and what stands in its place.
+# A span holds where a secret starts and ends in a text, and the text that replaces it.
 _Span = tuple[int, int, str]
 
-# A shorter value would be found in every other sentence.
+# A secret shorter than this is not redacted, because it would be found in every other sentence.
 _SHORTEST = 4
-# A value shorter than this is struck only where it is a word of its own.
+# A secret shorter than this is redacted only where it is a word of its own.
 _SHORTEST_WITHIN_A_WORD = 8
-# This much of a secret's start is struck even where the rest does not follow.
+# This many of a secret's first characters are redacted even where the rest of the secret does not follow.
 _TELLING_START = 12
-# Evidence is cut to this length, with nothing to show for it.
+# Probes cut evidence to this length without adding "...", so a text this long may end within a secret.
 _SHORTEST_EXCERPT = 200
 _LONGEST_GLANCE = 128
 
@@ -38,14 +38,14 @@ _SECRET_WORD = (
 )
 _HOLDS_SECRET_WORD = re.compile(_SECRET_WORD, re.IGNORECASE)
 _ENDS_IN_SECRET_WORD = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
-# These say "secret" only as words of their own: a bypass is no pass.
+# These mark a secret only as whole words, so that "bypass" does not count as "pass".
 _SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pwd", "pin", "sig", "jwt", "creds"})
 # A tokenFile or a secretName only says where the secret is, or how it is used.
 _POINTING_LAST_WORDS = frozenset(
     {"file", "path", "dir", "name", "namespace", "ref", "url"}
     | {"type", "mode", "method", "provider", "expiry", "expires", "ttl"}
 )
-# The last word of a key whose value names a thing on the node, or chooses among a program's ways.
+# A key that ends in one of these words names a thing on the node or selects a mode, and holds no secret.
 _PLAIN_LAST_WORDS = frozenset(
     {
         *("type", "name", "version", "versions", "mode", "backend", "level", "protocol", "vni", "table"),
@@ -62,7 +62,8 @@ _FACT = re.compile(r"\$\{[\w.\[\]/-]{1,256}\}")
 
 _PLAIN_NAME = re.compile(r"[\w./*@+-]{1,256}")
 _PLAIN_WORD = re.compile(r"(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,8})[.:)]?")
-# How the next link in a chain of errors may also begin: "can't", "i/o", "RequestError:" or "x509:".
+# In "token: can't connect", the word after the colon starts the next error of a chain and is no secret. This
+# matches such words as "can't", "i/o", "RequestError:" and "x509:".
 _START_OF_AN_ERROR = re.compile(
     r"[A-Za-z][a-z]{0,6}['/][a-z]|(?:[A-Z][a-z]{1,13}){2,6}:|[a-z]{1,4}[0-9]{1,3}:"
 )
@@ -82,7 +83,8 @@ _PLAIN_SHAPE = re.compile(
 _CERTAIN = re.compile(
     r"://([^/:\s\"'\[]{1,256}+:(?![0-9]+/)[^\s\"']{1,256})@"
     r"|://([^/\s\"']{1,512})@"
-    # A proxy's address or a database's may have no scheme. An image's tag and digest look much the same.
+    # The user:password@ of a proxy or a database may have no scheme. An image's name:tag@sha256: looks much
+    # the same, and is left out.
     r"|(?<![\w.-])([\w.-]{1,64}+:[^\s\"'@/:]{1,256}+)@(?!sha[0-9]+:)"
     # A message may have been cut short before the @.
     r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
@@ -108,11 +110,12 @@ _VALUE = re.compile(
 _FLAG_BEFORE = re.compile(r"(?:^|\s)--[\w-]*\Z")
 _RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _TWO_NUMBERS = re.compile(r"(?<![Pp]v)[0-9][A-Za-z+]++[0-9]")
-# What links, instances, uids and containers are named by.
+# The names of links, instances, uids and containers look random, but are no secrets.
 _IDENTIFIER = re.compile(r"[a-z]{0,4}[0-9a-f]{8,20}|[0-9a-f]{64}|[0-9]{8}T[0-9]{6}Z?")
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9]{8,}")
 _MASKABLE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|\w")
-# Probes write a MAC in lower case and with colons. Unlike lower(), this keeps each character in its place.
+# Secrets are compared with case ignored and ":" equal to "-", because probes rewrite a MAC in lower case and
+# with colons. Unlike lower(), this table never changes a text's length.
 _FOLD = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ:", "abcdefghijklmnopqrstuvwxyz-")
 
 
@@ -130,9 +133,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def has_plain_shape(value: str) -> bool:
-    """Whether it is a small number, a boolean, an address, a range or a path, or a list of those."""
+    """Says whether a value is a small number, a boolean, an address, a range, a path or a list of those."""
     return len(value) <= 1024 and all(
-        _PLAIN_SHAPE.fullmatch(one.strip()) for one in value.split(",") if one.strip()
+        _PLAIN_SHAPE.fullmatch(item.strip()) for item in value.split(",") if item.strip()
     )
 
 
@@ -149,13 +152,13 @@ def is_harmless(path: str, value: str) -> bool:
 
 @lru_cache(maxsize=128)
 def _by_its_keys(path: str) -> tuple[bool, bool]:
-    """Whether a fact's keys say that it is a secret, and whether they say that it is a name."""
+    """Returns whether a fact's keys mark its value as a secret, and whether they mark it as a name."""
     keys = [key for step in _STEP.findall(path) if not (key := step[0] or step[1]).isdecimal()]
     return any(map(is_secret_name, keys)), _last_word("".join(keys[-1:])) in _PLAIN_LAST_WORDS
 
 
 def bare_url(url: str) -> str:
-    """Without its user, password, query and fragment."""
+    """Returns the URL without its user, password, query and fragment."""
     scheme, slashes, rest = re.split("[?#]", url, maxsplit=1)[0].partition("://")
     server, slash, path = rest.partition("/")
     return f"{scheme}{slashes}{server.rpartition('@')[2]}{slash}{path}"
@@ -167,55 +170,67 @@ def masked(text: str) -> str:
 
 
 def shareable(evidence: Mapping[str, Any]) -> dict[str, Any]:
-    """What may leave the node. A daemon's answer stays, as even a plain word in it may be a password."""
+    """Returns the evidence that may leave the node.
+
+    A daemon's answer is dropped, because even a plain word in the answer may be a password.
+    """
     return {key: value for key, value in evidence.items() if not _ANSWER_NAME.search(key)}
 
 
 class Secrets:
-    """Some known secrets, which it takes out of a text together with whatever looks like one."""
+    """Collects known secrets, and redacts them from a text together with whatever looks like a secret."""
 
     def __init__(self, *others: "Secrets") -> None:
-        # For each way to write a secret, folded: what stands in its place.
-        self._forms: dict[str, str] = {form: name for one in others for form, name in one._forms.items()}
-        # The facts that were noted and are not known to be harmless.
-        self.facts: set[str] = set().union(*(one.facts for one in others))
+        # This maps each spelling of a secret, folded by _FOLD, to the text that replaces it.
+        self._forms: dict[str, str] = {form: name for other in others for form, name in other._forms.items()}
+        # These facts were read, and are not known to be harmless.
+        self.facts: set[str] = set().union(*(other.facts for other in others))
 
     def clear(self) -> None:
         self._forms.clear()
         self.facts.clear()
 
     def note_fact(self, path: str, value: str) -> None:
-        """Unless it is known to be harmless, a text will name this fact in place of its value."""
+        """Registers a fact's value as a secret unless it is known to be harmless. The fact's name replaces
+        it.
+        """
         if value and not is_harmless(path, value):
             self.facts.add(path)
             self._note_value(path, value, f"${{{path}}}")
 
     def note_variables(self, variables: Mapping[str, str]) -> None:
-        """A command's environment, or a request's headers."""
+        """Registers the secrets in a command's environment or a request's headers."""
         for name, value in variables.items():
             if not is_harmless(f"env[{name}]", value):
                 self._note_value(name, value, HIDDEN)
                 if is_secret_name(name):
-                    # A header begins with its scheme, such as "Bearer", which a server does not repeat.
+                    # A header's value begins with a scheme such as "Bearer". A server may repeat the token
+                    # without the scheme.
                     self._add(value.rpartition(" ")[2], HIDDEN)
 
     def note_arguments(self, words: Sequence[str]) -> None:
-        """A command's words, or a URL. Most are no secret, and a script's words are its message too."""
+        """Registers the secrets in a command's arguments or a URL.
+
+        Only what looks like a secret is registered, because a script's output often repeats its other
+        arguments.
+        """
         for before, word in zip(("", *words), words, strict=False):
             if before.startswith("-") and is_secret_name(before) and not has_plain_shape(word):
                 self._add(word, HIDDEN)
             self._note_within(word, HIDDEN)
 
     def note_config(self, config: object) -> None:
-        """A plugin's config, any part of which the plugin may repeat."""
+        """Registers the secrets in a CNI plugin's config, any part of which the plugin may repeat in an
+        error.
+        """
         left: list[tuple[str, object]] = [("config", config)]
         while left:
             path, value = left.pop()
             if isinstance(value, dict | list):
                 entries = value.items() if isinstance(value, dict) else enumerate(value)
-                left += [(f"{path[-200:]}.{key}", one) for key, one in entries]
+                left += [(f"{path[-200:]}.{key}", item) for key, item in entries]
             elif not isinstance(value, bool | None) and not is_harmless(path, text := str(value)):
-                # Below a key such as "auth" there are also paths, and choices such as its type.
+                # A mapping such as "auth" also holds harmless values, such as a path or the type of login.
                 key = path.rpartition(".")[2]
                 if _by_its_keys(path)[0] and not is_harmless(f"config[{key}]", text):
                     self._add(text, f"${{{path}}}")
@@ -223,9 +238,10 @@ class Secrets:
 
     def _note_value(self, path: str, value: str, name: str) -> None:
         self._note_within(value, name)
-        # Where a URL leads is worth saying, if that much of it is plain.
+        # A URL's host and path help the reader, so they stay visible if they are harmless on their own.
         if "://" not in value or not is_harmless(path, bare_url(value)):
-            # Probes also use what comes before a slash, as an address, or after the last, as a file's name.
+            # A probe may print only the part before a slash, as an address, or after the last slash, as a
+            # file's name.
             for part in (value, value.partition("/")[0], value.rpartition("/")[2]):
                 if part == value or len(part) >= _SHORTEST_WITHIN_A_WORD:
                     self._add(part, name)
@@ -249,16 +265,21 @@ class Secrets:
             forms |= {once, repr(once)[1:-1], repr(f"'\"{once}")[4:-1]}
         if (word := quoted(value)) != value:
             forms.add(word.removeprefix("$")[1:-1])
-        # However else it is escaped, what lies between the escapes is as it was.
+        # Under any other escaping, the runs of letters and digits between the escapes stay unchanged.
         forms |= {run for run in _NEVER_ESCAPED.findall(value) if not _PLAIN_WORD.fullmatch(run)}
-        # A key may itself be any text, of any length.
+        # A fact's path may hold any text of any length, so only a short, plain path is shown in place of its
+        # value.
         name = name if _FACT.fullmatch(name) else HIDDEN
         for form in forms:
             if self._forms.get(folded := form.translate(_FOLD), HIDDEN) == HIDDEN:
                 self._forms[folded] = name
 
     def strike(self, text: str, strict: bool = False) -> str:
-        """`strict` is for text whose secrets cannot be known. It also strikes each word that looks random."""
+        """Redacts the secrets in a text.
+
+        `strict` also redacts each word that looks random, and is meant for text whose secrets cannot be
+        known.
+        """
         text = _replaced(text, list(self._known(text)), lambda _, name: name)
         return _replaced(text, _by_form(text, strict), lambda _, name: name)
 
@@ -273,7 +294,7 @@ class Secrets:
         if isinstance(value, dict):
             return self.evidence(value)
         if isinstance(value, list | tuple):
-            items = [self._evidence(key, one) for one in value]
+            items = [self._evidence(key, item) for item in value]
             return items if isinstance(value, list) else tuple(items)
         text = str(value)
         struck = self.strike(text, strict=bool(_ANSWER_NAME.search(key)))
@@ -293,19 +314,19 @@ class Secrets:
                 if is_word or len(form) >= _SHORTEST_WITHIN_A_WORD:
                     yield start, end, name
                 start = end
-            # A text that was cut short may end in less than a telling start.
+            # A text that was cut short may end in a piece of the secret that is shorter than _TELLING_START.
             start = folded.rfind(form[:_SHORTEST], max(0, cut - _TELLING_START), cut)
             if start >= 0 and may_be_cut and form.startswith(folded[start:cut]):
                 yield start, cut, name
 
 
 def strike(text: str, strict: bool = False) -> str:
-    """For where no secret is known."""
+    """Redacts whatever looks like a secret, for callers that know of no particular secret."""
     return Secrets().strike(text, strict)
 
 
 def mask(text: str, strict: bool = False) -> str:
-    """Like strike(), for text that a replay reads. Its length, its punctuation and its facts stay."""
+    """Masks secrets with x's in text that a replay reads. The length, punctuation and facts are kept."""
     # In a JSON string, a secret may begin in the middle of an escape.
     spans = [
         (start - (text[start - 1 : start] == "\\"), end, name) for start, end, name in _by_form(text, strict)
@@ -314,28 +335,31 @@ def mask(text: str, strict: bool = False) -> str:
 
 
 def in_document(found: Any, change: Callable[[str], str], hide: Callable[[str], str]) -> Any:
-    """Changes each string of a JSON value. `hide` is for those that their key or flag calls a secret."""
+    """Applies `change` to each string of a JSON value, but `hide` where a key or a flag marks a secret."""
     if isinstance(found, dict):
         return {
-            key: in_document(one, hide if _calls_it_secret(str(key), one) else change, hide)
-            for key, one in found.items()
+            key: in_document(item, hide if _calls_it_secret(str(key), item) else change, hide)
+            for key, item in found.items()
         }
     if isinstance(found, list | tuple):
-        flags = [isinstance(one, str) and one.startswith("-") and is_secret_name(one) for one in found]
+        flags = [isinstance(item, str) and item.startswith("-") and is_secret_name(item) for item in found]
         return [
-            in_document(one, hide if follows_flag else change, hide)
-            for follows_flag, one in zip([False, *flags], found, strict=False)
+            in_document(item, hide if follows_flag else change, hide)
+            for follows_flag, item in zip([False, *flags], found, strict=False)
         ]
     return change(found) if isinstance(found, str) else found
 
 
 def _calls_it_secret(key: str, value: object) -> bool:
-    """Narrower than is_secret_name(), as a taint has a "key", and a mapping named "token" is a probe."""
+    """This test is narrower than is_secret_name(): a taint has a "key", and a "token" mapping is a probe."""
     return bool(_ENDS_IN_SECRET_WORD.search(key[-64:])) and not (key == "token" and isinstance(value, dict))
 
 
 def _shared_length(text: str, start: int, form: str) -> int:
-    """Compares a piece at a time, so that the cost follows what is shared and not the secret's length."""
+    """Counts how many characters of `form` the text has at `start`.
+
+    It compares piece by piece, so that a long secret costs no more than the part that matches.
+    """
     length = 0
     while (piece := form[length : length + 64]) and text.startswith(piece, start + length):
         length += len(piece)
@@ -360,7 +384,7 @@ def _replaced(text: str, spans: Sequence[_Span], write: Callable[[str, str], str
 
 
 def _by_form(text: str, strict: bool) -> tuple[_Span, ...]:
-    """Most texts come again and again, and this lies between a fault and its taint."""
+    """Finds what looks like a secret. Short texts are cached, because they recur on the way to each taint."""
     return (_search_once if len(text) <= 512 else _search)(text, strict)
 
 
@@ -392,7 +416,8 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
         start = named.end()
         if named["name"] and not is_secret_name(named["name"]):
             continue
-        # What turns out to be no secret is searched again, so only its start is read to tell.
+        # Only the value's start is read to decide. Text that proves harmless is searched again, so reading
+        # all of it here would take quadratic time.
         glance = _VALUE.match(text, start, start + _LONGEST_GLANCE)
         if glance and _is_given_as_secret(named, glance) and (value := _VALUE.match(text, start)):
             yield value.span(value.lastindex or 0)
@@ -400,7 +425,10 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_given_as_secret(named: re.Match[str], value: re.Match[str]) -> bool:
-    """Errors say "cannot get a token: connection refused", and that must stay readable."""
+    """Says whether the word after a secret's name is its value.
+
+    Errors such as "cannot get a token: connection refused" must stay readable.
+    """
     text, said = named.string, value[value.lastindex or 0]
     is_bare, name = value[0] == said, named["name"] or named["word"]
     is_password = any(word in _last_word(name) for word in ("pass", "pwd", "psk"))
@@ -418,7 +446,8 @@ def _is_given_as_secret(named: re.Match[str], value: re.Match[str]) -> bool:
         and (_QUALIFIED_NAME.fullmatch(said) or not _has_digit(said))
     ):
         return False
-    # In a sentence, a space follows the colon. Go prints a struct's fields with none.
+    # In a sentence a space follows the colon. Without the space, the text is a struct's field as Go prints
+    # it.
     if named["sign"] != ":" or not named["gap"] or not is_bare:
         return not _SWITCH_OR_COUNT.fullmatch(said)
     goes_on = text[value.end() : value.end() + 1] == " "

@@ -1,4 +1,4 @@
-"""What outlives a restart of the container, in --state-dir. The agent works without any of it."""
+"""Saves files in --state-dir, which outlives a restart of the container. The agent also works without it."""
 
 import logging
 from pathlib import Path

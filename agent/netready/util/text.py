@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def printable(text: str, limit: int = 1024) -> str:
-    """One line, with control characters, escape codes and stray bytes spelled out."""
+    """Returns the text as one line, with control characters, escape codes and stray bytes spelled out."""
     if len(text) <= limit and text.isprintable():
         return text
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])

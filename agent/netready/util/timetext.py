@@ -1,4 +1,4 @@
-"""Moments and lengths of time, as text."""
+"""Parses and writes timestamps and lengths of time."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,7 @@ def timestamp(seconds: float) -> str:
 
 
 def parse_timestamp(text: object) -> float | None:
-    """The seconds since the epoch of an RFC 3339 time, or None if it is not one."""
+    """Returns the seconds since the epoch for an RFC 3339 time, and None for any other text."""
     try:
         moment = datetime.fromisoformat(str(text).strip().upper())
         return moment.timestamp() if moment.tzinfo else None
@@ -17,7 +17,7 @@ def parse_timestamp(text: object) -> float | None:
 
 
 def span(seconds: float) -> str:
-    """A length of time, as roughly as a person would say it."""
+    """Writes a length of time as roughly as a person would say it, such as 90s or 3h."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{int(seconds // size)}{unit}"

@@ -1,5 +1,6 @@
 """Reads the YAML that people write into typed values, with errors that give file, line, key and cause."""
 
+import difflib
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
 MAX_ITEMS = 256
-# Python takes quadratic time to read a longer one, and refuses to print it.
+# Python takes quadratic time to parse a very long integer, and refuses to print it.
 _LONG_NUMBER = re.compile(r"[-+]?(0x[0-9a-fA-F_]{256}|[0-9][0-9b_:]{256})")
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class _Constructor(yaml.constructor.SafeConstructor):
         try:
             return super().construct_object(node, deep)
         except ValueError as error:
-            # Such as the date 2024-13-45.
+            # YAML takes a word such as 2024-13-45 for a date, and then cannot construct that date.
             raise _Invalid(f"line {node.start_mark.line + 1}: {error}; put quotes around it") from error
 
 
@@ -49,13 +50,13 @@ def load(data: bytes, kind: type[T], source: str) -> T:
 
 
 class Lines:
-    """Finds keys, written as in an error, in a file that has been parsed."""
+    """Finds the line of a key in a file that is known to parse. Keys are written as in `probes[2].name`."""
 
     def __init__(self, data: bytes) -> None:
-        self._root = next((one for one in yaml.compose_all(data, _Loader) if one.value != ""), None)
+        self._root = next((node for node in yaml.compose_all(data, _Loader) if node.value != ""), None)
 
     def of(self, key: str) -> int:
-        """The line of as much of the key as the file has."""
+        """Returns the key's line. If the file lacks the key, this is the line of its nearest parent."""
         if self._root is None:
             return 1
         line, node, rest = self._root.start_mark.line, self._root, f"{key}: "
@@ -64,20 +65,20 @@ class Lines:
         return int(line) + 1
 
     def added_to(self, message: str, source: str) -> str:
-        """For a message of the form "SOURCE: KEY: cause"."""
+        """Inserts the line number into a message of the form "SOURCE: KEY: cause"."""
         start = printable(f"{source}: ")
         said = message.removeprefix(start)
         return f"{start}line {self.of(said)}: {said}"
 
 
 def _step_into(node: yaml.Node, path: str) -> tuple[int, yaml.Node, str] | None:
-    """The line and the value of the key or index that the path starts with, and the rest of the path."""
+    """Follows the first key or index of a path. Returns its line, its value and the rest of the path."""
     children: list[tuple[str, yaml.Node, yaml.Node]] = []
     if isinstance(node, yaml.MappingNode):
         children = [(printable(str(key.value)), key, value) for key, value in node.value]
     elif isinstance(node, yaml.SequenceNode):
         children = [(f"[{index}]", item, item) for index, item in enumerate(node.value)]
-    # A key may hold dots itself, so the longest that fits is meant.
+    # A key may itself hold dots, so the longest key that fits the path is taken.
     for name, marked, value in sorted(children, key=lambda child: -len(child[0])):
         if path.startswith((f"{name}.", f"{name}[", f"{name}: ")):
             return marked.start_mark.line, value, re.sub(r"^(\.|: )", "", path.removeprefix(name))
@@ -85,7 +86,7 @@ def _step_into(node: yaml.Node, path: str) -> tuple[int, yaml.Node, str] | None:
 
 
 def load_shipped(path: Path, kind: type[T]) -> T:
-    """For the package's own files. The tests check those, which spares every start the time."""
+    """Loads one of the package's own files. Tests validate those, so the agent skips the slow checks."""
     return msgspec.convert(yaml.load(path.read_bytes(), _Loader), kind, dec_hook=_duration)
 
 
@@ -102,7 +103,7 @@ def read(path: str, limit: int = MAX_BYTES) -> bytes:
 
 
 def parse(data: bytes, source: str) -> Any:
-    """The file's one document as plain values; an empty file gives an empty mapping."""
+    """Returns the file's only document as plain values. An empty file gives an empty mapping."""
     try:
         if len(data) > MAX_BYTES:
             raise _Invalid(f"larger than the limit of {MAX_BYTES // 1024} KiB")
@@ -122,7 +123,7 @@ def parse(data: bytes, source: str) -> Any:
         cause = f"byte {error.position} is not UTF-8 text ({error.reason}); save the file as UTF-8"
         raise UserError(printable(f"{source}: {cause}")) from error
     except Exception as error:
-        # PyYAML's constructors let all sorts escape for a mistagged or out-of-range scalar.
+        # PyYAML raises many kinds of exception for a scalar that has a wrong tag or is out of range.
         raise UserError(printable(f"{source}: {error}")) from error
 
 
@@ -145,7 +146,7 @@ def convert(document: Any, kind: type[T], source: str) -> T:
 
 
 def _checked_as_written(converted: T, document: Any) -> T:
-    """Converting drops the keys that have no value. A file's type may want to refuse some of them."""
+    """Lets the file's type refuse keys that were written with no value, which converting has dropped."""
     try:
         if check := getattr(converted, "check_written", None):
             check(document)
@@ -155,7 +156,7 @@ def _checked_as_written(converted: T, document: Any) -> T:
 
 
 def _with_keys(path: str, document: Any, kind: type, error: str) -> str:
-    """msgspec writes [...] for any key of a free mapping. This puts the key in."""
+    """Names the bad key in an error's path, where msgspec writes only [...] for the key of a dict."""
     if "[...]" not in path:
         return path
     prefix = "key in " if path.startswith("key in ") else ""
@@ -170,7 +171,10 @@ def _with_keys(path: str, document: Any, kind: type, error: str) -> str:
 
 
 def _first_bad_key(mapping: dict[Any, Any], document: Any, kind: type, error: str) -> Any:
-    """Entries are converted in order, so it ends the shortest run of them that gives the same error."""
+    """Finds the key that caused an error, by bisection.
+
+    msgspec converts entries in order, so the bad key ends the shortest prefix that gives the same error.
+    """
     entries = list(mapping.items())
 
     def fails_up_to(last: int) -> bool:
@@ -189,9 +193,6 @@ def _first_bad_key(mapping: dict[Any, Any], document: Any, kind: type, error: st
 
 def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
     by_lower = {name.lower(): name for name in known}
-    # Only a file with a mistake pays for it.
-    import difflib
-
     close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
     if close:
         return f"did you mean {by_lower[close[0]]}?"
@@ -204,14 +205,14 @@ def _type_info(kind: type) -> inspect.Type:
 
 
 def _check_spaces(data: bytes) -> None:
-    """Text copied from a web page can have these, which YAML takes for part of a word."""
+    """Refuses non-breaking spaces. Text copied from a web page has them, and YAML takes them for letters."""
     if found := re.search(rb"^[ -]*(?:[\w./-]+:)?\xc2\xa0", data, re.MULTILINE):
         line = data.count(b"\n", 0, found.start()) + 1
         raise _Invalid(f"line {line}: a non-breaking space; YAML needs plain ones")
 
 
 def check_limits(events: Iterable[yaml.Event], source: str, most_values: int, most_bytes: int) -> None:
-    """For YAML in another program's format, which parse() would be too strict for."""
+    """Checks only the size of YAML in another program's format, for which parse() would be too strict."""
     try:
         _check_limits(events, most_values, most_bytes)
     except _Invalid as error:
@@ -221,9 +222,9 @@ def check_limits(events: Iterable[yaml.Event], source: str, most_values: int, mo
 def _check_limits(events: Iterable[yaml.Event], most_values: int, most_bytes: int) -> None:
     """Measures the document as it would be with aliases expanded, before anything is built."""
     values = characters = 0
-    # By anchor: the values, characters and levels that it stands for.
+    # For each anchor, this holds how many values, characters and levels an alias of it expands to.
     anchored: dict[str | None, tuple[int, int, int]] = {}
-    # For each open collection: its anchor, the counts before it, and the deepest level within it.
+    # Each open collection has its anchor, the two counts at its start, and the deepest level within it.
     opened: list[tuple[str | None, int, int, int]] = []
     for event in events:
         size = (0, 0, 0)
@@ -235,7 +236,7 @@ def _check_limits(events: Iterable[yaml.Event], most_values: int, most_bytes: in
             size = (0, 0, deepest - len(opened))
             anchored[anchor] = (values - values_before, characters - characters_before, size[2])
         elif isinstance(event, yaml.AliasEvent):
-            if any(one[0] == event.anchor for one in opened):
+            if any(collection[0] == event.anchor for collection in opened):
                 raise _Invalid(f"the alias *{event.anchor} is inside its own anchor")
             size = anchored.get(event.anchor, size)
         elif isinstance(event, yaml.ScalarEvent):
@@ -279,7 +280,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = b"".join(data.splitlines()[number : number + 1])
     if re.match(rb"[ -]*\t", line):
         return f"line {number + 1}: indented with a tab; YAML needs spaces"
-    if "nesting depth" in str(error.problem):  # libyaml's look-ahead met its own limit first
+    # libyaml reads ahead, and may reach its own depth limit before _check_limits() sees the level.
+    if "nesting depth" in str(error.problem):
         return _TOO_DEEP
     if line.startswith(b"```"):
         return f"line {number + 1}: a Markdown fence; take out the lines that start with ```"
@@ -288,7 +290,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
 
 
 def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
-    """Names unknown keys and words, which msgspec does without a suggestion, and drops empty keys."""
+    """Refuses unknown keys and words with a suggestion, which msgspec lacks, and drops keys with no value."""
     if isinstance(kind, inspect.Metadata):
         _check_form(value, kind, path)
         return _check_keys(value, kind.type, path)
@@ -339,7 +341,10 @@ def _check_mapping(value: dict[Any, Any], kind: inspect.StructType, path: str) -
 
 
 def _check_form(value: Any, kind: inspect.Metadata, path: str) -> None:
-    """Says in words what a pattern wants. And a pattern's $ alone would let a final line break through."""
+    """Checks a string against its pattern, and describes the wanted form in words where msgspec would not.
+
+    It also refuses a final line break, which a pattern's $ lets through.
+    """
     pattern = isinstance(kind.type, inspect.StrType) and kind.type.pattern
     if pattern and kind.extra and isinstance(value, str) and ("\n" in value or not re.search(pattern, value)):
         raise _Invalid(f"{path}: {value[:80]!r} is not {kind.extra['form']}")

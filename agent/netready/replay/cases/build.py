@@ -1,4 +1,4 @@
-"""Makes a node that can be read out of what a case file says of it."""
+"""Builds a node that probes can read from a case's description."""
 
 import base64
 import time
@@ -30,32 +30,34 @@ _DAY = 86400
 _LINK_KEYS = ("up", "carrier", "kind", "mtu", "mac", "port", "local", "vni", "arp")
 
 
-def node_of(said: Layers) -> DescribedNode:
-    daemons = {address_of(address): _daemon(one) for address, one in said.daemons.items()}
+def node_of(layers: Layers) -> DescribedNode:
+    daemons = {address_of(address): _daemon(daemon) for address, daemon in layers.daemons.items()}
     files = FileSystem(
-        {f"/opt/cni/bin/{name}": _BINARY for name in said.plugins}
-        | ({} if said.cni is None else _config_file(said.cni))
+        {f"/opt/cni/bin/{name}": _BINARY for name in layers.plugins}
+        | ({} if layers.cni is None else _config_file(layers.cni))
         | {address: FileEntry("socket") for address in daemons if isinstance(address, str)}
-        | {path: _entry(file) for path, file in said.files.items()}
+        | {path: _entry(file) for path, file in layers.files.items()}
     )
     described = DescribedNode(
-        _kernel(said),
+        _kernel(layers),
         files,
         Daemons(files, daemons),
         {
-            name: Exit(None, error=TIMED_OUT) if one.hangs else Exit(one.exit, one.output)
-            for name, one in said.commands.items()
+            name: Exit(None, error=TIMED_OUT) if command.hangs else Exit(command.exit, command.output)
+            for name, command in layers.commands.items()
         },
         {
-            name: DescribedPlugin(one.versions or CNI_VERSIONS, one.status or 0, one.message or "")
-            for name, one in said.plugins.items()
+            name: DescribedPlugin(plugin.versions or CNI_VERSIONS, plugin.status or 0, plugin.message or "")
+            for name, plugin in layers.plugins.items()
         },
     )
-    if said.in_cluster:
-        own = said.node
+    if layers.in_cluster:
+        own = layers.node
         described.node = _node(own.name or "node-1", own, own.runtime or "containerd://2.1.0")
-        described.peers = tuple(_node(name, peer) for name, peer in said.peers.items())
-        described.cluster = Cluster(True, each(said.cluster.api_addresses), each(said.cluster.service_cidrs))
+        described.peers = tuple(_node(name, peer) for name, peer in layers.peers.items())
+        described.cluster = Cluster(
+            True, each(layers.cluster.api_addresses), each(layers.cluster.service_cidrs)
+        )
     return described
 
 
@@ -88,15 +90,18 @@ def _entry(file: GivenFile) -> FileEntry:
     return FileEntry("file", text, file.executable, time.time() - (file.age or 0))
 
 
-def _daemon(one: GivenDaemon) -> Daemon:
+def _daemon(given: GivenDaemon) -> Daemon:
     return Daemon(
-        one.state or "running",
-        None if one.http is None else {path: _reply(answer) for path, answer in one.http.items()},
-        one.grpc,
-        tuple(BgpSession(name, it == "established", it == "refused") for name, it in (one.bgp or {}).items()),
-        one.tls or False,
-        one.server_name or "",
-        one.token or "",
+        given.state or "running",
+        None if given.http is None else {path: _reply(answer) for path, answer in given.http.items()},
+        given.grpc,
+        tuple(
+            BgpSession(name, state == "established", state == "refused")
+            for name, state in (given.bgp or {}).items()
+        ),
+        given.tls or False,
+        given.server_name or "",
+        given.token or "",
     )
 
 
@@ -108,35 +113,35 @@ def _reply(answer: int | Answer) -> Reply:
     )
 
 
-def _node(name: str, one: NodeObject, runtime: str = "") -> Node:
+def _node(name: str, given: NodeObject, runtime: str = "") -> Node:
     return Node(
         name,
-        ready=one.ready is not False,
-        addresses=tuple(str(ip_address(ip)) for ip in each(one.addresses)),
-        pod_cidrs=each(one.pod_cidrs),
-        labels={key: _text(value) for key, value in (one.labels or {}).items()},
-        annotations={key: _text(value) for key, value in (one.annotations or {}).items()},
+        ready=given.ready is not False,
+        addresses=tuple(str(ip_address(ip)) for ip in each(given.addresses)),
+        pod_cidrs=each(given.pod_cidrs),
+        labels={key: _text(value) for key, value in (given.labels or {}).items()},
+        annotations={key: _text(value) for key, value in (given.annotations or {}).items()},
         runtime=runtime,
-        ready_since=0.0 if one.ready_for is None else time.time() - one.ready_for,
+        ready_since=0.0 if given.ready_for is None else time.time() - given.ready_for,
     )
 
 
-def _kernel(said: Layers) -> Kernel:
-    links = said.links.items()
+def _kernel(layers: Layers) -> Kernel:
+    links = layers.links.items()
     return Kernel(
         {name: _link(name, link) for name, link in links},
         [Address(name, cidr) for name, link in links for cidr in each(link.addresses)],
-        said.routes,
-        said.rules,
+        layers.routes,
+        layers.rules,
         {
             (ip, name): _neighbour(entry)
             for name, link in links
             for ip, entry in (link.neighbours or {}).items()
         },
         {(mac, name): remote for name, link in links for mac, remote in (link.fdb or {}).items()},
-        kernel.complete(said.sysctls, list(said.links)),
-        {name: link.master for name, link in links if link.master and link.master in said.links},
-        said.unrouted,
+        kernel.complete(layers.sysctls, list(layers.links)),
+        {name: link.master for name, link in links if link.master and link.master in layers.links},
+        layers.unrouted,
     )
 
 

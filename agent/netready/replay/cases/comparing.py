@@ -1,4 +1,4 @@
-"""Holds what was found against what a case expects."""
+"""Compares what the agent found with what a case expects."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from netready.util.yamlfile import suggestion
 
 @dataclass(frozen=True)
 class Difference:
-    # Under the case's `expect`.
+    # The key is relative to the case's `expect`, and leads to the line that the report names.
     key: str
     subject: str
     expected: str
@@ -31,19 +31,19 @@ def condition_name(written: str) -> str:
 
 
 def check_names(expect: Expect, owner: str, probes: Collection[str], conditions: Collection[str]) -> None:
-    """A name that nothing has would be `absent` on every node, and so could hide a typo."""
+    """Refuses unknown probe and condition names. A misspelt probe would be `absent` on every node."""
     for name in expect.probes:
         if probe_name(name, owner) not in probes:
-            near = [one for one in probes if "/" in name or one.startswith(f"{owner}/")]
+            near = [probe for probe in probes if "/" in name or probe.startswith(f"{owner}/")]
             hint = suggestion(
-                name, [one if "/" in name else one.partition("/")[2] for one in near], "/" in name
+                name, [probe if "/" in name else probe.partition("/")[2] for probe in near], "/" in name
             )
             raise ValueError(
                 f"probes.{name}: no probe has this name; {hint if near else ''}".removesuffix("; ")
             )
     for name in expect.conditions:
         if condition_name(name) not in conditions:
-            hint = suggestion(name, [one.removeprefix(names.PREFIX) for one in conditions])
+            hint = suggestion(name, [condition.removeprefix(names.PREFIX) for condition in conditions])
             raise ValueError(f"conditions.{name}: no condition has this name; {hint}")
 
 
@@ -57,7 +57,7 @@ def differences(expect: Expect, seen: Seen, owner: str) -> Iterator[Difference]:
 
 
 def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[Difference]:
-    results = {one.name: one.result for one in seen.findings.outcomes}
+    results = {outcome.name: outcome.result for outcome in seen.findings.outcomes}
     for written, said in expect.probes.items():
         name = probe_name(written, account.name)
         wanted = ExpectedResult(result=said) if isinstance(said, str) else said
@@ -66,12 +66,12 @@ def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[
             found = describe(result, bool(wanted.remedy)) if result else _why_absent(name, seen)
             yield Difference(f"probes.{written}", name, _in_words(wanted), found)
     if allowed := each(expect.others):
-        # Or `others: pass` would hold on any node that the profile fails to match.
+        # Without this check, `others: pass` would hold on any node that the profile fails to match.
         if not account.applies and "absent" not in allowed:
             found = f"absent: {account.name} does not apply: {account.why}"
             yield Difference("others", "others", " or ".join(allowed), found)
         elif "absent" not in allowed and not any(
-            one.name.startswith(f"{account.name}/") for one in seen.findings.outcomes
+            outcome.name.startswith(f"{account.name}/") for outcome in seen.findings.outcomes
         ):
             yield Difference(
                 "others", "others", " or ".join(allowed), f"absent: no probe of {account.name} ran"
@@ -82,7 +82,9 @@ def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[
 
 
 def _of_conditions(expect: Expect, seen: Seen) -> Iterator[Difference]:
-    wanted = {f"conditions.{name}": (condition_name(name), it) for name, it in expect.conditions.items()}
+    wanted = {
+        f"conditions.{name}": (condition_name(name), expected) for name, expected in expect.conditions.items()
+    }
     if expect.ready is not None:
         wanted["ready"] = (names.POD_NETWORK_READY, expect.ready)
     for key, (name, status) in wanted.items():
@@ -105,13 +107,13 @@ def _fits(result: Result | None, wanted: ExpectedResult) -> bool:
 
 def _why_absent(name: str, seen: Seen) -> str:
     owner = name.partition("/")[0]
-    if not any(one.name == owner for one in seen.plan.context.known_profiles):
+    if not any(profile.name == owner for profile in seen.plan.context.known_profiles):
         return "absent"
     account = explaining.of_profile(seen.plan, owner)
     if not account.applies:
         return f"absent: {owner} does not apply: {account.why}"
     return "absent: " + next(
-        (one.why for one in account.probes if one.name == name), "the node has no IPv6 pods"
+        (probe.why for probe in account.probes if probe.name == name), "the node has no IPv6 pods"
     )
 
 

@@ -1,4 +1,4 @@
-"""Described daemons. They answer as host/sockets.py would find real ones to."""
+"""Simulates a case's daemons. A probe gets the answers and errors that real daemons would give it."""
 
 import posixpath
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ from netready.host.sockets import MAX_BODY_BYTES
 from netready.model import Family, family_of, is_address
 from netready.replay.cases.filesystem import FileSystem
 
-# A socket's path, or a host and a port.
+# An endpoint is a unix socket's path, or a host and a port.
 Endpoint = str | tuple[str, int]
 Pairs = tuple[tuple[str, str], ...]
 
@@ -49,13 +49,13 @@ def on_tcp(host: str, port: int) -> Endpoint:
 @dataclass(frozen=True)
 class Daemon:
     state: str = "running"
-    # None for a protocol that it does not speak.
+    # `http` or `grpc` is None if the daemon does not speak that protocol.
     http: Mapping[str, Reply] | None = None
     grpc: Mapping[str, str] | None = None
     sessions: tuple[BgpSession, ...] = ()
-    # True for a self-signed certificate, or the path of its CA's file.
+    # `tls` is True for a self-signed certificate, or else the path of the CA file that signed it.
     tls: bool | str = False
-    # The name on that certificate. Empty for one that fits any.
+    # This is the name on the certificate. An empty name fits any host.
     server_name: str = ""
     token: str = ""
 
@@ -73,7 +73,9 @@ class Daemons:
         return daemon if isinstance(daemon, Reply) else Reply()
 
     def listening(self, file_name: str, _: object) -> Reply:
-        paths = (at for at, one in self.by_address.items() if isinstance(at, str) and one.state != "stopped")
+        paths = (
+            at for at, daemon in self.by_address.items() if isinstance(at, str) and daemon.state != "stopped"
+        )
         return Reply() if file_name in map(posixpath.basename, paths) else Reply(error="nothing listens")
 
     def http(
@@ -92,7 +94,7 @@ class Daemons:
         daemon = self._reach(path, host, parts.port or (443 if secure else 80))
         if isinstance(daemon, Reply):
             return daemon
-        if secure and (cause := self._distrust(daemon, host, insecure, named)):
+        if secure and (cause := self._handshake_error(daemon, host, insecure, named)):
             server = parts.netloc.rpartition("@")[2]
             raise Unreadable(READ_FAILED, f"cannot verify the certificate of {server}: {cause}")
         if daemon.http is None or (daemon.tls and not secure):
@@ -120,7 +122,7 @@ class Daemons:
         daemon = self._reach(path, host, port)
         if isinstance(daemon, Reply):
             return daemon
-        if tls and (cause := self._distrust(daemon, name, insecure, named)):
+        if tls and (cause := self._handshake_error(daemon, name, insecure, named)):
             raise Unreadable(READ_FAILED, f"cannot set up TLS with {name}: {cause}")
         if daemon.grpc is None or (daemon.tls and not tls):
             return Reply(error="no valid gRPC answer")
@@ -137,26 +139,29 @@ class Daemons:
 
     def tcp_port(self, port: int, family: Family, _: object) -> TcpPort:
         there = [
-            one
-            for at, one in self.by_address.items()
+            daemon
+            for at, daemon in self.by_address.items()
             if isinstance(at, tuple)
             and (family_of(at[0]), at[1]) == (family, port)
-            and one.state != "stopped"
+            and daemon.state != "stopped"
         ]
-        return TcpPort(bool(there), any(session.established for one in there for session in one.sessions))
+        return TcpPort(
+            bool(there), any(session.established for daemon in there for session in daemon.sessions)
+        )
 
     def text(self, path: str, topics: Topics) -> str | None:
         return self.files.text(path)
 
     def _headers(self, named: CredentialFiles) -> dict[str, str]:
-        """Any text in a CA file stands for a certificate."""
+        """Loads the request's token. In a case, any text in a CA file counts as a certificate."""
         headers = credentials.load(self, CredentialFiles(token_file=named.token_file), set()).headers
         if named.ca_file and not (self.files.text(named.ca_file) or "").strip():
-            credentials.load(self, named, set())  # raises, in the agent's own words
+            # Loading the empty CA file raises the same error that a live agent would report.
+            credentials.load(self, named, set())
         return headers
 
-    def _distrust(self, daemon: Daemon, host: str, insecure: bool, named: CredentialFiles) -> str:
-        """Why a TLS handshake would fail. Empty if it would not."""
+    def _handshake_error(self, daemon: Daemon, host: str, insecure: bool, named: CredentialFiles) -> str:
+        """Says why a TLS handshake would fail, or returns the empty string if it would succeed."""
         if not daemon.tls:
             return "it does not speak TLS"
         if insecure:
@@ -168,12 +173,17 @@ class Daemons:
         return "" if daemon.server_name in ("", name) else f"its certificate is not valid for {name}"
 
     def _reach(self, path: str, host: str = "", port: int = 0, waits: bool = True) -> Daemon | Reply:
-        """The daemon, or what a client gets instead. `waits` says whether the client wants an answer."""
+        """Returns the daemon, or the error that a client would get.
+
+        A frozen daemon accepts connections, so only a client that `waits` for an answer times out.
+        """
         if path:
             if self.files.stat(path) is None:
                 return Reply(error="no such socket")
-            sockets = ((at, one) for at, one in self.by_address.items() if isinstance(at, str))
-            daemon = {self.files.resolved(at): one for at, one in sockets}.get(self.files.resolved(path))
+            sockets = ((at, listener) for at, listener in self.by_address.items() if isinstance(at, str))
+            daemon = {self.files.resolved(at): listener for at, listener in sockets}.get(
+                self.files.resolved(path)
+            )
         else:
             anywhere = "::" if ":" in host else "0.0.0.0"
             daemon = self.by_address.get(on_tcp(host, port)) or self.by_address.get((anywhere, port))

@@ -1,4 +1,4 @@
-"""The format of a case file. In a node, None stands for a key that was left out."""
+"""Defines the format of a case file. In a node's description, None stands for a key that was left out."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ from netready.replay.cases.daemons import address_of
 from netready.util.duration import Duration
 
 
-def _says(description: str) -> Meta:
+def _doc(description: str) -> Meta:
     return Meta(description=description)
 
 
@@ -52,7 +52,10 @@ def _check_json(key: str, value: object) -> None:
 
 
 def lines_of(key: str, lines: Lines | None) -> list[tuple[str, str]]:
-    """Each with the key that names it in an error. One text may hold many, as `ip` prints them."""
+    """Returns each route or rule with the key that names it in an error.
+
+    A single string may hold many lines, as `ip` prints them.
+    """
     if isinstance(lines, str):
         joined = re.sub(r"\s+(?=nexthop\s)", " ", lines)
         return [(key, line) for line in joined.splitlines() if line.strip()]
@@ -70,14 +73,14 @@ def _check_lines(key: str, lines: Lines | None, parse: Callable[[str], object]) 
 class NodeObject(Section, frozen=True):
     """A Node object, as the API server holds it."""
 
-    addresses: Annotated[Lines | None, _says("Its InternalIP addresses.")] = None
-    pod_cidrs: Annotated[Lines | None, _says("Its pod ranges.")] = field(default=None, name="podCIDRs")
-    labels: Annotated[dict[str, Scalar] | None, _says("Its labels.")] = None
+    addresses: Annotated[Lines | None, _doc("Its InternalIP addresses.")] = None
+    pod_cidrs: Annotated[Lines | None, _doc("Its pod ranges.")] = field(default=None, name="podCIDRs")
+    labels: Annotated[dict[str, Scalar] | None, _doc("Its labels.")] = None
     annotations: Annotated[
-        dict[str, Scalar | Json | list[Any]] | None, _says("Its annotations. A mapping is stored as JSON.")
+        dict[str, Scalar | Json | list[Any]] | None, _doc("Its annotations. A mapping is stored as JSON.")
     ] = None
-    ready: Annotated[bool | None, _says("Its Ready condition. Default: true.")] = None
-    ready_for: Annotated[Duration | None, _says("How long it has been Ready. Default: for long.")] = None
+    ready: Annotated[bool | None, _doc("Its Ready condition. Default: true.")] = None
+    ready_for: Annotated[Duration | None, _doc("How long it has been Ready. Default: for long.")] = None
 
     def __post_init__(self) -> None:
         _check_each("addresses", self.addresses, ip_address, "an IP address")
@@ -88,15 +91,15 @@ class NodeObject(Section, frozen=True):
 class OwnNode(NodeObject, frozen=True):
     """The Node object of the node that is judged."""
 
-    name: Annotated[Text | None, _says("Default: node-1.")] = None
-    runtime: Annotated[Text | None, _says("Its container runtime. Default: containerd://2.1.0.")] = None
+    name: Annotated[Text | None, _doc("Default: node-1.")] = None
+    runtime: Annotated[Text | None, _doc("Its container runtime. Default: containerd://2.1.0.")] = None
 
 
 class ClusterFacts(Section, frozen=True):
     """What the agent learns from the API server."""
 
-    api_addresses: Annotated[Lines | None, _says("The API server's IP addresses.")] = None
-    service_cidrs: Annotated[Lines | None, _says("The Service ranges.")] = field(
+    api_addresses: Annotated[Lines | None, _doc("The API server's IP addresses.")] = None
+    service_cidrs: Annotated[Lines | None, _doc("The Service ranges.")] = field(
         default=None, name="serviceCIDRs"
     )
 
@@ -108,26 +111,26 @@ class ClusterFacts(Section, frozen=True):
 class NeighbourEntry(Section, frozen=True):
     """An entry of the ARP or neighbour table."""
 
-    mac: Annotated[Mac | None, _says("Left out, the kernel has asked and has had no answer.")] = None
-    permanent: Annotated[bool, _says("Whether it never expires.")] = True
+    mac: Annotated[Mac | None, _doc("Left out, the kernel has asked and has had no answer.")] = None
+    permanent: Annotated[bool, _doc("Whether it never expires.")] = True
 
 
 class GivenLink(Section, frozen=True):
     """A network interface."""
 
-    kind: Annotated[str | None, _says("As `ip link add` names it: bridge, veth, vxlan and so on.")] = None
-    up: Annotated[bool | None, _says("Default: true. A link that is down has no routes.")] = None
-    carrier: Annotated[bool | None, _says("Default: true.")] = None
-    mtu: Annotated[Annotated[int, Meta(ge=0)] | None, _says("Default: 1500.")] = None
-    mac: Annotated[Mac | None, _says("Its hardware address.")] = None
-    arp: Annotated[bool | None, _says("False after `ip link set arp off`.")] = None
-    master: Annotated[str | None, _says("The bridge of which it is a port.")] = None
-    addresses: Annotated[Lines | None, _says("Such as 10.0.0.1/24. Each brings its own routes.")] = None
-    vni: Annotated[int | None, _says("A VXLAN link's id.")] = None
-    port: Annotated[Port | None, _says("A VXLAN link's UDP port.")] = None
-    local: Annotated[str | None, _says("A VXLAN link's source address.")] = None
-    neighbours: Annotated[dict[str, Mac | NeighbourEntry] | None, _says("By IP address, a MAC.")] = None
-    fdb: Annotated[dict[str, str] | None, _says("By MAC, the address that a VXLAN link sends to.")] = None
+    kind: Annotated[str | None, _doc("As `ip link add` names it: bridge, veth, vxlan and so on.")] = None
+    up: Annotated[bool | None, _doc("Default: true. A link that is down has no routes.")] = None
+    carrier: Annotated[bool | None, _doc("Default: true.")] = None
+    mtu: Annotated[Annotated[int, Meta(ge=0)] | None, _doc("Default: 1500.")] = None
+    mac: Annotated[Mac | None, _doc("Its hardware address.")] = None
+    arp: Annotated[bool | None, _doc("False after `ip link set arp off`.")] = None
+    master: Annotated[str | None, _doc("The bridge of which it is a port.")] = None
+    addresses: Annotated[Lines | None, _doc("Such as 10.0.0.1/24. Each brings its own routes.")] = None
+    vni: Annotated[int | None, _doc("A VXLAN link's id.")] = None
+    port: Annotated[Port | None, _doc("A VXLAN link's UDP port.")] = None
+    local: Annotated[str | None, _doc("A VXLAN link's source address.")] = None
+    neighbours: Annotated[dict[str, Mac | NeighbourEntry] | None, _doc("By IP address, a MAC.")] = None
+    fdb: Annotated[dict[str, str] | None, _doc("By MAC, the address that a VXLAN link sends to.")] = None
 
     def __post_init__(self) -> None:
         _check_each("addresses", self.addresses, ip_interface, "an address such as 10.0.0.1/24")
@@ -139,21 +142,21 @@ class GivenLink(Section, frozen=True):
 class GivenFile(Section, frozen=True):
     """A file. It has at most one of text, json, token, linkTo and directory."""
 
-    text: Annotated[str | None, _says("Its content.")] = None
-    json: Annotated[Any, _says("Its content, stored as JSON.")] = None
+    text: Annotated[str | None, _doc("Its content.")] = None
+    json: Annotated[Any, _doc("Its content, stored as JSON.")] = None
     token: Annotated[
-        Literal["valid", "expired"] | None, _says("It is a kubeconfig with such a bearer token.")
+        Literal["valid", "expired"] | None, _doc("It is a kubeconfig with such a bearer token.")
     ] = None
-    link_to: Annotated[Text | None, _says("It is a symbolic link to this path.")] = None
-    directory: Annotated[bool, _says("It is a directory.")] = False
-    storage: Annotated[Storage | None, _says("The state of a directory's file system.")] = None
-    executable: Annotated[bool, _says("It may be run.")] = False
-    age: Annotated[Duration | None, _says("How long ago it was written. Default: just now.")] = None
+    link_to: Annotated[Text | None, _doc("It is a symbolic link to this path.")] = None
+    directory: Annotated[bool, _doc("It is a directory.")] = False
+    storage: Annotated[Storage | None, _doc("The state of a directory's file system.")] = None
+    executable: Annotated[bool, _doc("It may be run.")] = False
+    age: Annotated[Duration | None, _doc("How long ago it was written. Default: just now.")] = None
 
     def __post_init__(self) -> None:
         _check_json("json", self.json)
         contents = (self.text, self.json, self.token, self.link_to, self.directory or None)
-        if sum(one is not None for one in contents) > 1:
+        if sum(content is not None for content in contents) > 1:
             raise ValueError("give only one of text, json, token, linkTo and directory")
         if self.storage and not self.directory:
             raise ValueError("storage: needs directory: true")
@@ -162,17 +165,17 @@ class GivenFile(Section, frozen=True):
 class GivenPlugin(Section, frozen=True):
     """A CNI binary in /opt/cni/bin."""
 
-    versions: Annotated[tuple[str, ...] | None, _says("Its answer to VERSION. Default: all.")] = None
-    status: Annotated[int | None, _says("The error code with which it answers STATUS, such as 50.")] = None
-    message: Annotated[str | None, _says("The message of that error.")] = None
+    versions: Annotated[tuple[str, ...] | None, _doc("Its answer to VERSION. Default: all.")] = None
+    status: Annotated[int | None, _doc("The error code with which it answers STATUS, such as 50.")] = None
+    message: Annotated[str | None, _doc("The message of that error.")] = None
 
 
 class Answer(Section, frozen=True):
     """The answer to an HTTP GET."""
 
-    status: Annotated[HttpStatus, _says("Its status code.")] = 200
-    text: Annotated[str | None, _says("Its body.")] = None
-    json: Annotated[Any, _says("Its body, sent as JSON.")] = None
+    status: Annotated[HttpStatus, _doc("Its status code.")] = 200
+    text: Annotated[str | None, _doc("Its body.")] = None
+    json: Annotated[Any, _doc("Its body, sent as JSON.")] = None
 
     def __post_init__(self) -> None:
         _check_json("json", self.json)
@@ -185,26 +188,24 @@ class GivenDaemon(Section, frozen=True):
 
     state: Annotated[
         Literal["running", "frozen", "stopped"] | None,
-        _says("A frozen one accepts connections and never answers. A stopped one leaves its socket's file."),
+        _doc("A frozen one accepts connections and never answers. A stopped one leaves its socket's file."),
     ] = None
     http: Annotated[
-        dict[str, HttpStatus | Answer] | None, _says("By path, a status or an answer. Other paths give 404.")
+        dict[str, HttpStatus | Answer] | None, _doc("By path, a status or an answer. Other paths give 404.")
     ] = None
     grpc: Annotated[
         dict[str, Literal["SERVING", "NOT_SERVING", "UNAVAILABLE", "UNKNOWN"]] | None,
-        _says('It speaks gRPC. By service, its health; "" is the whole server. {} has no health service.'),
+        _doc('It speaks gRPC. By service, its health; "" is the whole server. {} has no health service.'),
     ] = None
     tls: Annotated[
         Text | bool | None,
-        _says(
-            "It speaks TLS. True for a self-signed certificate, or the path of the CA file that signed it."
-        ),
+        _doc("It speaks TLS. True for a self-signed certificate, or the path of the CA file that signed it."),
     ] = None
-    server_name: Annotated[Text | None, _says("The name on its certificate. Default: any.")] = None
-    token: Annotated[Text | None, _says("The bearer token without which it refuses a request.")] = None
+    server_name: Annotated[Text | None, _doc("The name on its certificate. Default: any.")] = None
+    token: Annotated[Text | None, _doc("The bearer token without which it refuses a request.")] = None
     bgp: Annotated[
         dict[str, Literal["established", "down", "refused"]] | None,
-        _says("It is BIRD, or a BGP port. By name, the state of each session."),
+        _doc("It is BIRD, or a BGP port. By name, the state of each session."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -218,9 +219,9 @@ class GivenDaemon(Section, frozen=True):
 class GivenCommand(Section, frozen=True):
     """How an exec probe's command ends. It is never run."""
 
-    exit: Annotated[Annotated[int, Meta(ge=0, le=255)], _says("Its exit code.")] = 0
-    output: Annotated[str, _says("What it prints.")] = ""
-    hangs: Annotated[bool, _says("It does not end in time.")] = False
+    exit: Annotated[Annotated[int, Meta(ge=0, le=255)], _doc("Its exit code.")] = 0
+    output: Annotated[str, _doc("What it prints.")] = ""
+    hangs: Annotated[bool, _doc("It does not end in time.")] = False
 
 
 class Given(Section, frozen=True):
@@ -228,20 +229,20 @@ class Given(Section, frozen=True):
 
     cni: Annotated[
         dict[str, Any] | None,
-        _says("The CNI config: a list with `plugins`, or one plugin. The binaries that it names are there."),
+        _doc("The CNI config: a list with `plugins`, or one plugin. The binaries that it names are there."),
     ] = None
-    plugins: Annotated[dict[str, GivenPlugin] | None, _says("By name, further CNI binaries.")] = None
-    node: Annotated[OwnNode | None, _says("Its Node object.")] = None
-    peers: Annotated[dict[str, NodeObject] | None, _says("By name, the other Nodes.")] = None
-    cluster: Annotated[ClusterFacts | None, _says("The cluster's addresses.")] = None
-    links: Annotated[dict[str, GivenLink] | None, _says("By name, its network interfaces.")] = None
-    routes: Annotated[Lines | None, _says("As `ip route` prints them, with tables by number.")] = None
-    rules: Annotated[Lines | None, _says("As `ip rule` prints or takes them. Start with -6 for IPv6.")] = None
-    sysctls: Annotated[dict[str, str | int] | None, _says("By name, values under net.")] = None
-    files: Annotated[dict[str, str | GivenFile] | None, _says("By path, a text or a file.")] = None
-    daemons: Annotated[dict[str, GivenDaemon] | None, _says("By a socket's path or HOST:PORT.")] = None
-    commands: Annotated[dict[str, GivenCommand] | None, _says("By program, or by whole command line.")] = None
-    settings: Annotated[Settings | None, _says("The agent's config.")] = None
+    plugins: Annotated[dict[str, GivenPlugin] | None, _doc("By name, further CNI binaries.")] = None
+    node: Annotated[OwnNode | None, _doc("Its Node object.")] = None
+    peers: Annotated[dict[str, NodeObject] | None, _doc("By name, the other Nodes.")] = None
+    cluster: Annotated[ClusterFacts | None, _doc("The cluster's addresses.")] = None
+    links: Annotated[dict[str, GivenLink] | None, _doc("By name, its network interfaces.")] = None
+    routes: Annotated[Lines | None, _doc("As `ip route` prints them, with tables by number.")] = None
+    rules: Annotated[Lines | None, _doc("As `ip rule` prints or takes them. Start with -6 for IPv6.")] = None
+    sysctls: Annotated[dict[str, str | int] | None, _doc("By name, values under net.")] = None
+    files: Annotated[dict[str, str | GivenFile] | None, _doc("By path, a text or a file.")] = None
+    daemons: Annotated[dict[str, GivenDaemon] | None, _doc("By a socket's path or HOST:PORT.")] = None
+    commands: Annotated[dict[str, GivenCommand] | None, _doc("By program, or by whole command line.")] = None
+    settings: Annotated[Settings | None, _doc("The agent's config.")] = None
 
     def __post_init__(self) -> None:
         _check_json("cni", self.cni)
@@ -262,21 +263,21 @@ class Given(Section, frozen=True):
 class Without(Section, frozen=True):
     """What a case takes away from the file's node. Each must be there."""
 
-    cni: Annotated[bool, _says("There is no CNI config.")] = False
-    links: Annotated[Lines, _says("Their routes go with them.")] = ()
-    routes: Annotated[Lines, _says("By destination, as for `ip route del`.")] = ()
-    rules: Annotated[Lines, _says("As they were given.")] = ()
-    neighbours: Annotated[Lines, _says("By IP address.")] = ()
-    fdb: Annotated[Lines, _says("By MAC.")] = ()
-    sysctls: Annotated[Lines, _says("By name.")] = ()
-    files: Annotated[Lines, _says("By path. A directory goes with all that it holds.")] = ()
-    plugins: Annotated[Lines, _says("CNI binaries, by name.")] = ()
-    daemons: Annotated[Lines, _says("By address. A socket's file goes too.")] = ()
-    commands: Annotated[Lines, _says("As they were given.")] = ()
-    peers: Annotated[Lines, _says("By name.")] = ()
-    labels: Annotated[Lines, _says("Of the node's own Node.")] = ()
-    annotations: Annotated[Lines, _says("Of the node's own Node.")] = ()
-    cluster: Annotated[bool, _says("There is no API server, and so no Node and no peer.")] = False
+    cni: Annotated[bool, _doc("There is no CNI config.")] = False
+    links: Annotated[Lines, _doc("Their routes go with them.")] = ()
+    routes: Annotated[Lines, _doc("By destination, as for `ip route del`.")] = ()
+    rules: Annotated[Lines, _doc("As they were given.")] = ()
+    neighbours: Annotated[Lines, _doc("By IP address.")] = ()
+    fdb: Annotated[Lines, _doc("By MAC.")] = ()
+    sysctls: Annotated[Lines, _doc("By name.")] = ()
+    files: Annotated[Lines, _doc("By path. A directory goes with all that it holds.")] = ()
+    plugins: Annotated[Lines, _doc("CNI binaries, by name.")] = ()
+    daemons: Annotated[Lines, _doc("By address. A socket's file goes too.")] = ()
+    commands: Annotated[Lines, _doc("As they were given.")] = ()
+    peers: Annotated[Lines, _doc("By name.")] = ()
+    labels: Annotated[Lines, _doc("Of the node's own Node.")] = ()
+    annotations: Annotated[Lines, _doc("Of the node's own Node.")] = ()
+    cluster: Annotated[bool, _doc("There is no API server, and so no Node and no peer.")] = False
 
     def __post_init__(self) -> None:
         _check_lines("routes", self.routes, iproute.route)
@@ -287,49 +288,49 @@ class Without(Section, frozen=True):
 class ExpectedResult(Section, frozen=True):
     """What one probe says."""
 
-    result: Annotated[Grade, _says("`absent` means that the probe is not run on this node.")]
-    reason: Annotated[Reason | None, _says("Its reason code.")] = None
-    message: Annotated[Text | None, _says("A part of its message.")] = None
-    remedy: Annotated[Text | None, _says("A part of its remedy.")] = None
+    result: Annotated[Grade, _doc("`absent` means that the probe is not run on this node.")]
+    reason: Annotated[Reason | None, _doc("Its reason code.")] = None
+    message: Annotated[Text | None, _doc("A part of its message.")] = None
+    remedy: Annotated[Text | None, _doc("A part of its remedy.")] = None
 
 
 class Expect(Section, frozen=True):
     """What the agent should find. What is left out is not compared."""
 
-    applies: Annotated[bool | None, _says("Whether the profile applies to the node.")] = None
-    ready: Annotated[Verdict | None, _says("PodNetworkReady, by the probes of every profile.")] = None
-    conditions: Annotated[dict[str, Verdict], _says("By name, such as RoutesReady.")] = field(
+    applies: Annotated[bool | None, _doc("Whether the profile applies to the node.")] = None
+    ready: Annotated[Verdict | None, _doc("PodNetworkReady, by the probes of every profile.")] = None
+    conditions: Annotated[dict[str, Verdict], _doc("By name, such as RoutesReady.")] = field(
         default_factory=dict
     )
     probes: Annotated[
-        dict[str, Grade | ExpectedResult], _says("By name. Write PROFILE/NAME for another profile's.")
+        dict[str, Grade | ExpectedResult], _doc("By name. Write PROFILE/NAME for another profile's.")
     ] = field(default_factory=dict)
     others: Annotated[
         Grade | tuple[Grade, ...] | None,
-        _says("The results allowed for the profile's other probes that run."),
+        _doc("The results allowed for the profile's other probes that run."),
     ] = None
 
 
 class Case(Section, frozen=True):
     """A node, and what the agent should find on it."""
 
-    name: Annotated[Text, _says("Unique in its file.")]
+    name: Annotated[Text, _doc("Unique in its file.")]
     given: Annotated[
         Given,
-        _says(
+        _doc(
             "Laid over the file's node. Links, daemons and Nodes change key by key. Routes and rules are "
             "added. A file, `cni` and `settings` are replaced whole."
         ),
     ] = field(default_factory=Given)
-    without: Annotated[Without, _says("Taken from the file's node first.")] = field(default_factory=Without)
+    without: Annotated[Without, _doc("Taken from the file's node first.")] = field(default_factory=Without)
     after: Annotated[
-        Text | None, _says("An earlier case. The agent has seen that node, and remembers what worked.")
+        Text | None, _doc("An earlier case. The agent has seen that node, and remembers what worked.")
     ] = None
     lasting: Annotated[
         Duration | None,
-        _says("How long ago the node changed from `after`. Conditions then wait as they do live."),
+        _doc("How long ago the node changed from `after`. Conditions then wait as they do live."),
     ] = None
-    expect: Annotated[Expect, _says("What the agent should find.")] = field(default_factory=Expect)
+    expect: Annotated[Expect, _doc("What the agent should find.")] = field(default_factory=Expect)
 
     def __post_init__(self) -> None:
         if self.expect == Expect() or self.expect == Expect(others=()):
@@ -341,10 +342,10 @@ class Case(Section, frozen=True):
 class Cases(Section, frozen=True):
     """Described nodes on which `netready test` runs a profile."""
 
-    api_version: Annotated[Literal["netready/v1"], _says("The version of this format.")]
-    kind: Annotated[Literal["Cases"], _says("What the file holds.")]
-    given: Annotated[Given, _says("The node that each case starts from.")] = field(default_factory=Given)
-    cases: Annotated[tuple[Case, ...], _says("At least one.")] = ()
+    api_version: Annotated[Literal["netready/v1"], _doc("The version of this format.")]
+    kind: Annotated[Literal["Cases"], _doc("What the file holds.")]
+    given: Annotated[Given, _doc("The node that each case starts from.")] = field(default_factory=Given)
+    cases: Annotated[tuple[Case, ...], _doc("At least one.")] = ()
 
     def __post_init__(self) -> None:
         if not self.cases:

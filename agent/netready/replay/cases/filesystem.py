@@ -18,11 +18,11 @@ _MAX_LINKS = 40
 @dataclass(frozen=True)
 class FileEntry:
     kind: Literal["file", "directory", "socket", "link"] = "file"
-    # For a link, its target.
+    # The text of a symbolic link is its target.
     text: str = ""
     executable: bool = False
     modified: float = 0.0
-    # For a directory and all that is in it.
+    # A directory's storage state also holds for everything below the directory.
     storage: Storage | None = None
 
     @property
@@ -32,7 +32,7 @@ class FileEntry:
 
 class FileSystem:
     def __init__(self, entries: Mapping[str, FileEntry]) -> None:
-        # Every host has this link.
+        # Every real host links /var/run to /run, so a case need not say so.
         self._entries = {
             "/": FileEntry("directory"),
             "/var": FileEntry("directory"),
@@ -45,7 +45,7 @@ class FileSystem:
                 self._entries.setdefault(place, FileEntry("directory"))
 
     def resolved(self, path: str) -> str:
-        """The path with its links followed, whether or not anything is there."""
+        """Returns the path with its symbolic links followed, whether or not a file exists there."""
         reached, links = "/", 0
         remaining = path.split("/")[::-1]
         while remaining:
@@ -115,7 +115,7 @@ class FileSystem:
 
     def storage(self, directory: str) -> Storage:
         place = PurePosixPath(self.resolved(directory))
-        above = (self._entries.get(str(one)) for one in (place, *place.parents))
+        above = (self._entries.get(str(ancestor)) for ancestor in (place, *place.parents))
         return next((entry.storage for entry in above if entry and entry.storage), "writable")
 
     def _file(self, path: str) -> FileEntry | None:

@@ -14,14 +14,14 @@ _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": DEFAULT_TABLE}
 _REFUSALS = ("unreachable", "blackhole", "prohibit")
 _OTHER_KINDS = ("throw", "broadcast", "multicast", "anycast")
 _LOCAL_KINDS = ("local", "broadcast", "multicast", "anycast")
-# These have no bearing on which route is found. `linkdown` and `dead` follow from the link.
-_IDLE_ROUTE_KEYS = (
+# These keys do not affect which route a lookup finds, so they are accepted and ignored.
+_IGNORED_ROUTE_KEYS = (
     *("proto", "scope", "src", "pref", "expires", "weight", "nhid", "error", "realm"),
     *("mtu", "advmss", "hoplimit", "initcwnd", "initrwnd"),
 )
-_ROUTE_KEYS = ("via", "dev", "table", "metric", *_IDLE_ROUTE_KEYS)
+_ROUTE_KEYS = ("via", "dev", "table", "metric", *_IGNORED_ROUTE_KEYS)
 _ROUTE_FLAGS = ("onlink", "linkdown", "dead", "nexthop")
-# A lookup has none of these, so a rule that asks for one never matches.
+# A probe's route lookup sets none of these, so a rule that selects on any of them never matches.
 _UNMET_SELECTORS = ("oif", "tos", "ipproto", "sport", "dport")
 _RULE_KEYS = ("from", "to", "iif", "fwmark", "lookup", "priority", "goto", "suppress_prefixlength", "proto")
 _SYNONYMS = {"table": "lookup", "pref": "priority", "prio": "priority", "protocol": "proto"}
@@ -32,11 +32,11 @@ class PolicyRule:
     """A rule, with the parts of it that a probe's Rule leaves out."""
 
     rule: Rule
-    # None for a rule of both families.
+    # The family is None for a rule that applies to both families.
     family: Family | None = None
     inverted: bool = False
     arriving_on: str = ""
-    # It has a selector that no lookup meets.
+    # This is true if the rule has a selector that no lookup meets, such as a port or a mark.
     unmet: bool = False
     refusal: Any = None
     goto: int | None = None
@@ -44,62 +44,65 @@ class PolicyRule:
 
 
 def route(line: str) -> Route:
-    """A hop's link is empty where only its gateway is given. A `throw` route is "other", with no hop."""
+    """Parses a route. A hop that names only its gateway has an empty link.
+
+    A `throw` route gets the kind "other" and no hop.
+    """
     family, words = _family_flag(line)
     kind: Any = "unicast"
     if words and words[0] in ("unicast", "local", *_REFUSALS, *_OTHER_KINDS):
         kind, *words = words
     if not words:
         raise ValueError("it has no destination")
-    legs: list[dict[str, str]] = [{}]
+    nexthops: list[dict[str, str]] = [{}]
     rest = [word for word in words[1:] if word not in ("inet", "inet6", "lock")]
     for key, value in _pairs(rest, _ROUTE_KEYS, _ROUTE_FLAGS):
         if key == "nexthop":
-            legs.append({})
-        legs[0 if key in ("table", "metric") else -1][key] = value
+            nexthops.append({})
+        nexthops[0 if key in ("table", "metric") else -1][key] = value
     hops = tuple(
-        Hop(leg.get("dev", ""), str(ip_address(leg["via"])) if "via" in leg else "")
-        for leg in legs
-        if ("dev" in leg or "via" in leg) and kind not in (*_REFUSALS, "throw")
+        Hop(nexthop.get("dev", ""), str(ip_address(nexthop["via"])) if "via" in nexthop else "")
+        for nexthop in nexthops
+        if ("dev" in nexthop or "via" in nexthop) and kind not in (*_REFUSALS, "throw")
     )
     prefix = words[0]
     if prefix == "default":
         by_ipv6 = any(":" in hop.gateway for hop in hops) and "inet6" not in words
-        prefix = "::/0" if family == 6 or by_ipv6 or "pref" in legs[0] else "0.0.0.0/0"
-    table = _table(legs[0].get("table", "local" if kind in _LOCAL_KINDS else "main"))
-    metric = _number(legs[0].get("metric", "1024" if ":" in prefix else "0"))
+        prefix = "::/0" if family == 6 or by_ipv6 or "pref" in nexthops[0] else "0.0.0.0/0"
+    table = _table(nexthops[0].get("table", "local" if kind in _LOCAL_KINDS else "main"))
+    metric = _number(nexthops[0].get("metric", "1024" if ":" in prefix else "0"))
     return Route("other" if kind in _OTHER_KINDS else kind, str(ip_network(prefix)), table, hops, metric)
 
 
 def rule(line: str) -> PolicyRule:
-    """Its priority is -1 where none is given."""
+    """Parses a rule. The priority is -1 if the line gives none."""
     family, words = _family_flag(line)
     if words and words[0].endswith(":"):
         words = ["priority", words[0][:-1], *words[1:]]
     words = [_SYNONYMS.get(word, word) for word in words if word != "[detached]"]
-    said = dict(_pairs(words, (*_RULE_KEYS, *_UNMET_SELECTORS), ("not", *_REFUSALS)))
-    if len(said.keys() & {"lookup", "goto", *_REFUSALS}) != 1:
+    given = dict(_pairs(words, (*_RULE_KEYS, *_UNMET_SELECTORS), ("not", *_REFUSALS)))
+    if len(given.keys() & {"lookup", "goto", *_REFUSALS}) != 1:
         raise ValueError("give one of lookup, goto, unreachable, blackhole and prohibit")
-    ends = [said.get(key, "all") for key in ("from", "to")]
+    ends = [given.get(key, "all") for key in ("from", "to")]
     source, to = ("" if end == "all" else str(ip_network(end, strict=False)) for end in ends)
-    mark, _, mask = said.get("fwmark", "0").partition("/")
+    mark, _, mask = given.get("fwmark", "0").partition("/")
     narrowing = {"not", "iif", "fwmark", "goto", "suppress_prefixlength", *_UNMET_SELECTORS}
     return PolicyRule(
         Rule(
-            _number(said["priority"]) if "priority" in said else -1,
-            _table(said.get("lookup", "0")),
+            _number(given["priority"]) if "priority" in given else -1,
+            _table(given.get("lookup", "0")),
             "" if source.endswith("/0") else source,
             "" if to.endswith("/0") else to,
             _number(mark),
-            not narrowing.isdisjoint(said),
+            not narrowing.isdisjoint(given),
         ),
         family_of(source or to) if source or to else family,
-        inverted="not" in said,
-        arriving_on=said.get("iif", ""),
-        unmet=bool(_number(mark) & _number(mask or "0xffffffff") or said.keys() & _UNMET_SELECTORS),
-        refusal=next((word for word in _REFUSALS if word in said), None),
-        goto=_number(said["goto"]) if "goto" in said else None,
-        suppress_up_to=_number(said.get("suppress_prefixlength", "-1")),
+        inverted="not" in given,
+        arriving_on=given.get("iif", ""),
+        unmet=bool(_number(mark) & _number(mask or "0xffffffff") or given.keys() & _UNMET_SELECTORS),
+        refusal=next((word for word in _REFUSALS if word in given), None),
+        goto=_number(given["goto"]) if "goto" in given else None,
+        suppress_up_to=_number(given.get("suppress_prefixlength", "-1")),
     )
 
 

@@ -36,17 +36,17 @@ _NO_ROUTE, _MARTIAN = Route("unreachable"), Route("blackhole")
 class Kernel:
     links: Mapping[str, Link] = field(default_factory=dict)
     assigned: Sequence[Address] = ()
-    # Besides those that come with each address.
+    # The kernel adds the routes that come with each address to these.
     routes: Sequence[Route] = ()
     policy: Sequence[PolicyRule] = USUAL_RULES
-    # By address and link. None for one that has not answered.
+    # The key is an address and a link. None marks a neighbour that has not answered.
     neighbours: Mapping[tuple[str, str], Neighbour | None] = field(default_factory=dict)
-    # By MAC and link.
+    # These are the VXLAN forwarding entries. The key is a MAC and a link.
     remotes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     sysctls: Mapping[str, str] = field(default_factory=dict)
-    # By port, its bridge.
+    # This maps each port to its bridge.
     masters: Mapping[str, str] = field(default_factory=dict)
-    # Each subnet, with its link, whose route has been deleted though the address is still there.
+    # Each pair is a subnet and a link whose connected route was deleted, though the address remains.
     unrouted: Collection[tuple[str, str]] = ()
 
     def link(self, name: str) -> Link | None:
@@ -67,10 +67,10 @@ class Kernel:
         return {}
 
     def addresses(self, link: str) -> tuple[Address, ...]:
-        return tuple(one for one in self._addresses if one.link == link)
+        return tuple(address for address in self._addresses if address.link == link)
 
     def holders(self, ip: str) -> tuple[Address, ...]:
-        return tuple(one for one in self._addresses if ip_address(one.ip) == ip_address(ip))
+        return tuple(address for address in self._addresses if ip_address(address.ip) == ip_address(ip))
 
     def neighbour(self, ip: str, link: str) -> Neighbour | None:
         entry = self._neighbours.get((ip_address(ip), link))
@@ -91,15 +91,17 @@ class Kernel:
         return " ".join(self.sysctls[name].split()) if name in self.sysctls else None
 
     def rules(self, family: Family) -> tuple[Rule, ...]:
-        return tuple(one.rule for one in self._rules(family))
+        return tuple(entry.rule for entry in self._rules(family))
 
     def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
-        found = (one for one in self._table if one.leaves_by(link) and family_of(one.prefix) == family)
+        found = (
+            route for route in self._table if route.leaves_by(link) and family_of(route.prefix) == family
+        )
         return tuple(found)[:most]
 
     def pod_address(self, link: str, family: Family) -> str:
-        ranges = (ip_network(one.prefix) for one in self.routes_out(link, family, len(self._table)))
-        return next((str(one[0]) for one in ranges if one.num_addresses == 1), "")
+        ranges = (ip_network(route.prefix) for route in self.routes_out(link, family, len(self._table)))
+        return next((str(network[0]) for network in ranges if network.num_addresses == 1), "")
 
     def route(self, to: str, source: str, arriving_on: str) -> Route:
         if arriving_on in self.links:
@@ -110,7 +112,7 @@ class Kernel:
         return self._look_up(to, source, "lo")
 
     def _arriving(self, to: str, source: str, link: str) -> Route:
-        """IPv4 checks a forwarded packet as it looks the route up. IPv6 does that later."""
+        """Routes a forwarded packet. IPv4 checks the packet during the lookup, and IPv6 only afterwards."""
         found = self._look_up(to, source, link)
         if family_of(to) == 6:
             return found
@@ -130,34 +132,34 @@ class Kernel:
 
     def _look_up(self, to: str, source: str, link: str) -> Route:
         skip_to = 0
-        for one in self._rules(family_of(to)):
-            if one.rule.priority < skip_to or not _selects(one, to, source, link):
+        for entry in self._rules(family_of(to)):
+            if entry.rule.priority < skip_to or not _selects(entry, to, source, link):
                 continue
-            if one.refusal:
-                return Route(one.refusal)
-            if one.goto is not None:
-                is_there = any(other.rule.priority == one.goto for other in self._rules(family_of(to)))
-                skip_to = one.goto if is_there else 0
-            elif found := self._best(one.rule.table, to):
+            if entry.refusal:
+                return Route(entry.refusal)
+            if entry.goto is not None:
+                is_there = any(other.rule.priority == entry.goto for other in self._rules(family_of(to)))
+                skip_to = entry.goto if is_there else 0
+            elif found := self._best(entry.rule.table, to):
                 if not found.hops and not found.found:
                     # The kernel answers with an error, which does not say what route caused it.
                     return Route(found.kind)
-                if found.length > one.suppress_up_to:
+                if found.length > entry.suppress_up_to:
                     return found
         return _NO_ROUTE
 
     def _best(self, table: int, to: str) -> Route | None:
-        """None where the table has no route, or throws the packet back to the rules."""
+        """Returns the table's best route, or None if it has none or throws the packet back to the rules."""
         # Until a rule is added or removed, IPv4 keeps the local routes in the main table.
         merged = family_of(to) == 4 and self._rules(4) == list(USUAL_RULES[:3])
         tables = (LOCAL_TABLE, MAIN_TABLE) if merged and table == LOCAL_TABLE else (table,)
         address = ip_address(to)
         matching = [
-            one
-            for one in self._table
-            if one.table in tables and address in ip_network(one.prefix) and not self._is_ignored(one)
+            route
+            for route in self._table
+            if route.table in tables and address in ip_network(route.prefix) and not self._is_ignored(route)
         ]
-        best = min(matching, key=lambda one: (-one.length, -one.table, one.metric or 0), default=None)
+        best = min(matching, key=lambda route: (-route.length, -route.table, route.metric or 0), default=None)
         if best is None or (best.kind == "other" and not best.hops):
             return None
         return replace(best, table=MAIN_TABLE) if len(tables) > 1 else best
@@ -170,7 +172,7 @@ class Kernel:
         )
 
     def _switch(self, family: Family, link: str, name: str) -> int:
-        values = (self.sysctl(f"net/ipv{family}/conf/{one}/{name}") or "" for one in ("all", link))
+        values = (self.sysctl(f"net/ipv{family}/conf/{scope}/{name}") or "" for scope in ("all", link))
         return max(int(value) if value.isdecimal() else 0 for value in values)
 
     def _is_local(self, ip: str) -> bool:
@@ -181,8 +183,8 @@ class Kernel:
         return link not in self.links or self.links[link].up
 
     def _rules(self, family: Family) -> list[PolicyRule]:
-        rules = (one for one in self.policy if one.family in (None, family))
-        return sorted(rules, key=lambda one: one.rule.priority)
+        rules = (entry for entry in self.policy if entry.family in (None, family))
+        return sorted(rules, key=lambda entry: entry.rule.priority)
 
     @cached_property
     def _neighbours(self) -> dict[tuple[object, str], Neighbour | None]:
@@ -192,16 +194,18 @@ class Kernel:
     @cached_property
     def _addresses(self) -> list[Address]:
         """A link that goes down loses its IPv6 addresses."""
-        kept = (one for one in self.assigned if family_of(one.cidr) == 4 or self._is_up(one.link))
-        tidy = (replace(one, cidr=str(ip_interface(one.cidr))) for one in kept)
-        return sorted(tidy, key=lambda one: family_of(one.cidr))
+        kept = (
+            address for address in self.assigned if family_of(address.cidr) == 4 or self._is_up(address.link)
+        )
+        tidy = (replace(address, cidr=str(ip_interface(address.cidr))) for address in kept)
+        return sorted(tidy, key=lambda address: family_of(address.cidr))
 
     @cached_property
     def _table(self) -> list[Route]:
         own = (
-            one
-            for one in self._routes_of_addresses()
-            if one.table != MAIN_TABLE or (one.prefix, one.hops[0].link) not in self.unrouted
+            route
+            for route in self._routes_of_addresses()
+            if route.table != MAIN_TABLE or (route.prefix, route.hops[0].link) not in self.unrouted
         )
         return list(dict.fromkeys(self._on_live_links((*self.routes, *own))))
 
@@ -217,16 +221,16 @@ class Kernel:
                 )
 
     def _routes_of_addresses(self) -> Iterator[Route]:
-        for one in self._addresses:
-            own, hops = ip_interface(one.cidr), (Hop(one.link),)
+        for address in self._addresses:
+            own, hops = ip_interface(address.cidr), (Hop(address.link),)
             network = own.network
-            if one.usable:
+            if address.usable:
                 yield Route("local", str(ip_network(own.ip)), LOCAL_TABLE, hops, 0)
             if own.version == 6:
                 if not own.is_loopback:
                     yield Route("unicast", str(network), MAIN_TABLE, hops, 256)
-            elif network.prefixlen < 32 and self._is_up(one.link):
-                if one.link == "lo":
+            elif network.prefixlen < 32 and self._is_up(address.link):
+                if address.link == "lo":
                     yield Route("local", str(network), LOCAL_TABLE, hops, 0)
                 else:
                     yield Route("unicast", str(network), MAIN_TABLE, hops, 0)
@@ -234,18 +238,15 @@ class Kernel:
                     yield Route("other", f"{network.broadcast_address}/32", LOCAL_TABLE, hops, 0)
 
 
-def _selects(one: PolicyRule, to: str, source: str, link: str) -> bool:
-    ends = ((source, one.rule.source), (to, one.rule.destination))
+def _selects(entry: PolicyRule, to: str, source: str, link: str) -> bool:
+    ends = ((source, entry.rule.source), (to, entry.rule.destination))
     within = all(not wanted or (ip and ip_address(ip) in ip_network(wanted)) for ip, wanted in ends)
-    return (within and one.arriving_on in ("", link) and not one.unmet) != one.inverted
-
-
-# MERGED: The sysctls that a described node has without being given them.
+    return (within and entry.arriving_on in ("", link) and not entry.unmet) != entry.inverted
 
 
 _OF_A_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _FORWARDS = "net/ipv4/ip_forward"
-# What a kernel has for each link, on a node that is set up for Kubernetes.
+# A node that is set up for Kubernetes has these sysctls for each link, so a case need not give them.
 _PER_LINK = {
     "ipv4": {"forwarding": "1"}
     | dict.fromkeys(("rp_filter", "proxy_arp", "arp_ignore", "arp_filter", "arp_announce"), "0")
@@ -260,21 +261,27 @@ _GLOBAL = {
 
 
 def path_of(name: str) -> str:
-    """A link's name can hold dots, as in flannel.1."""
+    """Writes a sysctl's name with slashes. Dots within a link's name, as in flannel.1, stay dots."""
     if match := _OF_A_LINK.fullmatch(name):
         return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
     return name if name.startswith("net/") else name.replace(".", "/")
 
 
 def complete(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:
-    """A link starts with the values of `default`. The global forwarding switch sets every link's."""
+    """Adds the usual sysctls to those that a case gives.
+
+    As in Linux, a link starts with the values of `default`, and the global forwarding switch sets every
+    link's.
+    """
     values: dict[str, str | None] = dict(_GLOBAL)
     for family, usual in _PER_LINK.items():
         conf = f"net/{family}/conf"
         switch = given.get(f"{conf}/all/forwarding") or (given.get(_FORWARDS) if family == "ipv4" else None)
         for_all = usual | {"forwarding": switch or "1"}
         defaults = {
-            key.rpartition("/")[2]: it for key, it in given.items() if key.startswith(f"{conf}/default/")
+            key.rpartition("/")[2]: setting
+            for key, setting in given.items()
+            if key.startswith(f"{conf}/default/")
         }
         values |= {f"{conf}/all/{name}": value for name, value in for_all.items()}
         for link in ("default", *links):

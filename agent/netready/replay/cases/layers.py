@@ -1,4 +1,4 @@
-"""Lays a case over its file's node."""
+"""Applies a case's `without` and `given` to the node that all cases of its file start from."""
 
 import copy
 import posixpath
@@ -49,7 +49,7 @@ _FIRST_USUAL_RULE = 32766
 
 @dataclass
 class Layers:
-    """All that has been said of a node so far."""
+    """Accumulates the description of a node, as one layer after another is added."""
 
     cni: Json | None = None
     plugins: dict[str, GivenPlugin] = field(
@@ -65,7 +65,7 @@ class Layers:
     routes: list[Route] = field(default_factory=list)
     unrouted: set[tuple[str, str]] = field(default_factory=set)
     rules: list[PolicyRule] = field(default_factory=lambda: list(USUAL_RULES))
-    # Named with slashes. None for one that does not exist, though it usually does.
+    # The names are written with slashes. None marks a usual sysctl that the case has removed.
     sysctls: dict[str, str | None] = field(default_factory=dict)
     files: dict[str, GivenFile] = field(default_factory=dict)
     daemons: dict[str, GivenDaemon] = field(default_factory=dict)
@@ -113,7 +113,7 @@ class Layers:
             self.node = replace(self.node, **{part: entries})
         _remove_each("daemons", self.daemons, each(without.daemons), address_of)
         self._remove_files(each(without.files))
-        self.routes = [one for one in self.routes if all(hop.link in self.links for hop in one.hops)]
+        self.routes = [route for route in self.routes if all(hop.link in self.links for hop in route.hops)]
         self.cni = None if without.cni else self.cni
         self.in_cluster &= not without.cluster
 
@@ -135,10 +135,15 @@ class Layers:
             raise ValueError(f"{key}: no link is named {name}; {suggestion(name, self.links)}")
 
     def _add_routes(self, lines: list[tuple[str, str]]) -> None:
-        """Each replaces the file's like route. Of two in one list, the first wins, as in the kernel."""
+        """Adds routes. A new route replaces an earlier layer's route with the same prefix, table and metric.
+
+        Of two such routes in one list the first wins, as in the kernel.
+        """
         routes = [(key, iproute.route(line)) for key, line in lines]
-        places = {(one.prefix, one.table, one.metric) for _, one in routes}
-        self.routes = [one for one in self.routes if (one.prefix, one.table, one.metric) not in places]
+        places = {(route.prefix, route.table, route.metric) for _, route in routes}
+        self.routes = [
+            route for route in self.routes if (route.prefix, route.table, route.metric) not in places
+        ]
         for key, route in routes:
             if route.found and not route.hops:
                 raise ValueError(f"{key}: the route to {route.prefix} needs via or dev")
@@ -154,7 +159,7 @@ class Layers:
             for name, link in self.links.items()
             for cidr in each(link.addresses)
         )
-        lost = {(one.prefix, one.hops[0].link) for one in connected if is_meant(one)}
+        lost = {(route.prefix, route.hops[0].link) for route in connected if is_meant(route)}
         self.unrouted |= lost
         if not lost or any(map(is_meant, self.routes)):
             self.routes = _rest(key, line, self.routes, is_meant)
@@ -166,20 +171,22 @@ class Layers:
             for cidr in each(link.addresses)
         ]
         networks += [
-            (ip_interface(one.prefix).network, hop.link)
-            for one in self.routes
-            for hop in one.hops
+            (ip_interface(route.prefix).network, hop.link)
+            for route in self.routes
+            for hop in route.hops
             if not hop.gateway
         ]
         holding = [(network.prefixlen, name) for network, name in networks if ip_address(gateway) in network]
         if not holding:
             raise ValueError(f"{key}: the gateway {gateway} is in no link's subnet; give dev")
-        return max(holding, key=lambda one: one[0])[1]
+        return max(holding, key=lambda pair: pair[0])[1]
 
     def _add_rule(self, new: PolicyRule) -> None:
         if new.rule.priority < 0:
             taken = [
-                one.rule.priority for one in self.rules if one.family == new.family and one.rule.priority
+                entry.rule.priority
+                for entry in self.rules
+                if entry.family == new.family and entry.rule.priority
             ]
             new = changed(new, rule=replace(new.rule, priority=min([*taken, _FIRST_USUAL_RULE]) - 1))
         if new not in self.rules:
@@ -187,7 +194,7 @@ class Layers:
 
     def _remove_from_links(self, part: str, names: tuple[str, ...]) -> None:
         _remove_each(
-            part, {key: None for one in self.links.values() for key in getattr(one, part) or ()}, names
+            part, {key: None for link in self.links.values() for key in getattr(link, part) or ()}, names
         )
         for name, link in self.links.items():
             kept = {key: value for key, value in (getattr(link, part) or {}).items() if key not in names}
@@ -195,7 +202,7 @@ class Layers:
 
     def _remove_files(self, paths: tuple[str, ...]) -> None:
         for path in paths:
-            inside = [one for one in self.files if f"{one}/".startswith(posixpath.join(path, ""))]
+            inside = [known for known in self.files if f"{known}/".startswith(posixpath.join(path, ""))]
             _remove_each("files", self.files, tuple(inside) or (path,))
 
 
@@ -214,7 +221,7 @@ def of_each_case(document: Cases, source: str) -> list[Layers]:
 
 @contextmanager
 def under(source: str, key: str) -> Iterator[None]:
-    """For code whose ValueError starts with a key below this one."""
+    """Turns a ValueError that starts with a relative key into a UserError with the file and the whole key."""
     try:
         yield
     except ValueError as error:
@@ -223,7 +230,7 @@ def under(source: str, key: str) -> Iterator[None]:
 
 def _binaries_in(config: Any) -> list[str]:
     if isinstance(config, list):
-        return [name for one in config for name in _binaries_in(one)]
+        return [name for item in config for name in _binaries_in(item)]
     if not isinstance(config, dict):
         return []
     own = [config["type"]] if isinstance(config.get("type"), str) else []
@@ -231,22 +238,22 @@ def _binaries_in(config: Any) -> list[str]:
 
 
 def _merged(old: S, new: S | None) -> S:
-    """A key that is given wins, and a mapping gains the entries."""
+    """Merges two sections. The new section's values win, but mappings are merged entry by entry."""
     said = {key: value for key, value in (asdict(new) if new else {}).items() if value is not None}
     grown = {key: (getattr(old, key) or {}) | value for key, value in said.items() if isinstance(value, dict)}
     return replace(old, **said | grown)
 
 
 def _merge_each(old: dict[str, S], new: Mapping[str, S] | None) -> None:
-    for name, one in (new or {}).items():
-        old[name] = _merged(old[name], one) if name in old else one
+    for name, section in (new or {}).items():
+        old[name] = _merged(old[name], section) if name in old else section
 
 
 def _remove_each(
     key: str, entries: dict[str, Any], names: tuple[str, ...], identity: Callable[[str], Hashable] = str
 ) -> None:
     for name in names:
-        found = [one for one in entries if identity(one) == identity(name)]
+        found = [entry for entry in entries if identity(entry) == identity(name)]
         if not found:
             hint = suggestion(name, entries, only_close=True)
             raise ValueError(f"{key}: the node has no {name}; {hint}".removesuffix("; "))
@@ -256,14 +263,14 @@ def _remove_each(
 def _rest(key: str, line: str, entries: list[Any], is_meant: Callable[[Any], bool]) -> list[Any]:
     if not any(map(is_meant, entries)):
         raise ValueError(f"{key}: {line.strip()!r} was not given")
-    return [one for one in entries if not is_meant(one)]
+    return [entry for entry in entries if not is_meant(entry)]
 
 
 def _names_route(wanted: Route, line: str) -> Callable[[Route], bool]:
     def is_meant(route: Route) -> bool:
         has_hops = all(
-            any(one.link in ("", hop.link) and one.gateway in ("", hop.gateway) for hop in route.hops)
-            for one in wanted.hops
+            any(given.link in ("", hop.link) and given.gateway in ("", hop.gateway) for hop in route.hops)
+            for given in wanted.hops
         )
         has_metric = "metric" not in line.split() or route.metric == wanted.metric
         return (route.prefix, route.table) == (wanted.prefix, wanted.table) and has_hops and has_metric
@@ -272,4 +279,4 @@ def _names_route(wanted: Route, line: str) -> Callable[[Route], bool]:
 
 
 def _names_rule(wanted: PolicyRule) -> Callable[[PolicyRule], bool]:
-    return lambda one: wanted in (one, changed(one, rule=replace(one.rule, priority=-1)))
+    return lambda entry: wanted in (entry, changed(entry, rule=replace(entry.rule, priority=-1)))

@@ -1,4 +1,4 @@
-"""Runs the cases of one file."""
+"""Runs the cases of one file, and compares what the agent finds with what each case expects."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ class Tested:
     file: str
     name: str
     line: int
-    # Each with the line of its expectation.
+    # Each difference comes with the line number of the expectation that it breaks.
     differences: tuple[tuple[int, Difference], ...]
     seen: Seen
     seconds: float
@@ -48,7 +48,7 @@ def _run(
     document: Cases, path: str, lines: yamlfile.Lines, owner: str, drop_ins: Sequence[DropIn]
 ) -> Iterator[Tested]:
     profiles = assemble(drop_ins).profiles.values()
-    probes = {name for one in profiles for name in _names_of(one.name, one.probes)}
+    probes = {name for profile in profiles for name in _names_of(profile.name, profile.probes)}
     earlier: dict[str | None, Seen] = {}
     for index, said in enumerate(layers.of_each_case(document, path)):
         case, where, started = document.cases[index], f"cases[{index}]", time.perf_counter()
@@ -57,14 +57,14 @@ def _run(
         )
         networks = said.settings.networks
         known = probes.union(
-            (one.name for one in seen.findings.outcomes),
-            *(_names_of(f"network.{one.name}", one.probes) for one in networks),
+            (outcome.name for outcome in seen.findings.outcomes),
+            *(_names_of(f"network.{network.name}", network.probes) for network in networks),
         )
-        conditions = [names.POD_NETWORK_READY, *names.Condition, *(one.key for one in networks)]
+        conditions = [names.POD_NETWORK_READY, *names.Condition, *(network.key for network in networks)]
         with layers.under(path, f"{where}.expect"):
             comparing.check_names(case.expect, owner, sorted(known), conditions)
         found = comparing.differences(case.expect, seen, owner)
-        located = tuple((lines.of(f"{where}.expect.{one.key}"), one) for one in found)
+        located = tuple((lines.of(f"{where}.expect.{difference.key}"), difference) for difference in found)
         yield Tested(path, case.name, lines.of(where), located, seen, time.perf_counter() - started)
 
 
