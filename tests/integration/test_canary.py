@@ -239,8 +239,8 @@ def test_no_other_pod_is_believed_and_the_echo_does_not_amplify(lab, fleet):
         with other.namespace.socket(4) as client:
             client.settimeout(30)
             client.connect(address)
-            request = Packet(Flag(0), 0, b"12345678").encode(0)
-            for ignored in (b"", request[:-1], b"x" * 100, Packet(Flag.REPLY, 0, b"87654321").encode()):
+            request = Packet(Flag(0), 0, b"12345678").encode("ab")
+            for ignored in (b"", request[:-1], b"x" * 100, Packet(Flag.REPLY, 0, b"87654321").encode("ab")):
                 client.send(ignored)
             for size in (len(request), len(request) + 1, 900):
                 client.send(request.ljust(size, b"\0"))

@@ -16,11 +16,12 @@ from lab.cluster import DUAL_STACK
 from lab.networks import KIND
 from lab.waiting import wait_for
 from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
+from netready.proof.pod.wire import key_of
 from netready.proof.reports import Echoed, Target, TrialResult
 
 
 @contextlib.contextmanager
-def giving_orders(node, addresses):
+def giving_orders(node, keys):
     """Like an agent, it refuses at first."""
     statuses = iter([403])
 
@@ -29,7 +30,8 @@ def giving_orders(node, addresses):
             known = (self.path, self.headers[UID_HEADER]) == (TRIAL_ROUTE, "uid")
             self.send_response(next(statuses, 200) if known else 403)
             self.end_headers()
-            self.wfile.write(msgspec.json.encode(Orders(tuple(Target("peer", one) for one in addresses))))
+            targets = tuple(Target("peer", address, key) for address, key in keys.items())
+            self.wfile.write(msgspec.json.encode(Orders(targets)))
 
     with node.namespace.call(lambda: http.server.ThreadingHTTPServer(("", AGENT_PORT), Handler)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -52,18 +54,18 @@ def trial(node, pod, service=None):
 
 @pytest.fixture
 def pair(lab):
-    """A node, and the addresses of its peer's canary."""
+    """A node, and the key of its peer's canary by each of its addresses."""
     canary.prepare(lab)
     node, peer = lab.add_nodes(2, KIND, DUAL_STACK)
     with contextlib.closing(Canary(lab, peer)) as theirs:
         wait_for(lambda: str(ECHO_PORT) in theirs.pod.namespace.run("ss -uln"), "the canary to listen")
-        yield node, [str(address) for address in theirs.pod.addresses.values()]
+        yield node, dict.fromkeys(map(str, theirs.pod.addresses.values()), key_of(theirs.uid))
 
 
 def test_a_healthy_pod_and_a_masqueraded_one(pair):
     node, addresses = pair
     pod = node.runtime.add_pod()
-    with giving_orders(node, [*addresses, "no address"]):
+    with giving_orders(node, addresses | {"no address": "ab"}):
         healthy = trial(node, pod, service=(node.addresses[4], AGENT_PORT))
         assert healthy == TrialResult(True, True, tuple(Echoed(one, True, True, True) for one in addresses))
         with firewall(node, "type nat hook postrouting priority 100; masquerade"):

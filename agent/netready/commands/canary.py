@@ -6,13 +6,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from netready.commands.shared import flags
-from netready.proof.pod.lean import without_typing_extensions
+from netready.proof.pod.canary import Canary
+from netready.proof.pod.survey import CanaryOptions
 from netready.util import logs
 from netready.util.errors import UserError
-
-with without_typing_extensions():
-    from netready.proof.pod.canary import Canary
-    from netready.proof.pod.survey import CanaryOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,15 +5,12 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
+import msgspec
+
 from netready.commands.shared import flags
 from netready.proof.pod.dependencies import kubernetes_service
-from netready.proof.pod.lean import without_typing_extensions
+from netready.proof.pod.trial import TrialPod, summary
 from netready.util.errors import UserError
-
-with without_typing_extensions():
-    import msgspec
-
-    from netready.proof.pod.trial import TrialPod, summary
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -143,7 +143,7 @@ def targets_among(peers: Iterable[Node], families: Collection[int]) -> tuple[Tar
     return tuple(
         canary_status.target(peer.name, address)
         for peer in peers
-        if peer.ready and (canary_status := parse_canary_status(peer.canary))
+        if peer.ready and (canary_status := parse_canary_status(peer.canary)) and canary_status.key
         for address in canary_status.addresses
         if family_of(address) in families
     )

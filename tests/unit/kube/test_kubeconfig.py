@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from netready.commands.arguments import parser
 
 from netready.commands import main
-from netready.commands.arguments import parser
 from netready.commands.shared import cluster
 from netready.kube import credentials
 from netready.kube.kubeconfig import document

@@ -9,7 +9,7 @@ from netready.proof.pod.protocol import Orders
 def ask_one_who_says(answer):
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
-        protocol.connect(server.getsockname(), 5) as ours,
+        socket.create_connection(server.getsockname(), 5) as ours,
         server.accept()[0] as theirs,
     ):
         theirs.sendall(answer)

@@ -4,20 +4,21 @@ import time
 
 import pytest
 
+from netready.model import Node
 from netready.proof.pod import survey, wire
 from netready.proof.pod.echo import BLANK, Request
 from netready.proof.pod.exchange import Handshake, Ping
 from netready.proof.pod.protocol import Orders
 from netready.proof.pod.survey import CanaryOptions, Survey
 from netready.proof.pod.wire import Flag
-from netready.proof.reports import Target
+from netready.proof.reports import Target, targets_among
 
 SERVICE, ENDPOINT = "10.96.0.1", "172.20.0.1"
 TAG = wire.tag_of(f"{SERVICE} port 443")
 SUCCEEDS = BLANK._replace(service_tag=TAG, service_age=100)
 FAILS = SUCCEEDS._replace(service_age=wire.NEVER)
 HOSTS_IT = SUCCEEDS._replace(flags=Flag.LOCAL_SERVICE)
-RELEASED = BLANK._replace(named_service_age=100)
+TESTS_ANOTHER = SUCCEEDS._replace(service_tag=TAG + 1)
 
 
 class Game:
@@ -66,23 +67,14 @@ def test_a_peer_that_hosts_the_endpoint_counts_only_if_that_can_be_reached(game)
     assert game.play(10, HOSTS_IT, lambda address: address == ENDPOINT)
 
 
-def test_a_released_canary_tests_another_service_and_so_is_no_witness(game):
-    game.aim("", "")
-    assert not game.play(10, RELEASED)
+def test_a_peer_that_tests_another_service_is_no_witness(game):
+    assert not game.play(10, TESTS_ANOTHER)
     assert game.play(10, SUCCEEDS)
-    game.play(1, SUCCEEDS, lambda _: True)
-    said = game.survey.hear(Request(Flag(0), "10.244.0.2", signed=False))
-    assert (said.service_age, said.named_service_age) == (0, wire.NEVER)
 
 
 def test_nobody_is_blamed_for_a_server_that_comes_and_goes(game):
     game.play(3, SUCCEEDS)
     game.play(1, SUCCEEDS, lambda _: True)
-    assert not game.play(10, SUCCEEDS)
-
-
-def test_one_unsigned_word_is_not_enough(game):
-    game.aim("")
     assert not game.play(10, SUCCEEDS)
 
 
@@ -93,10 +85,17 @@ def test_a_service_with_one_live_endpoint_of_four_is_not_lost(game):
     )
 
 
-@pytest.mark.parametrize(
-    ("key", "signed", "heard"), [("ab", True, ("IPv4",)), ("ab", False, ()), ("", False, ("IPv4",))]
-)
-def test_an_unsigned_request_is_evidence_only_among_released_canaries(game, key, signed, heard):
-    game.aim(key)
+@pytest.mark.parametrize("keys", [["ab"], ["ab", ""]])
+@pytest.mark.parametrize(("signed", "heard"), [(True, ("IPv4",)), (False, ())])
+def test_only_a_signed_request_is_evidence(game, keys, signed, heard):
+    game.aim(*keys)
     game.survey.hear(Request(Flag.ANSWERED, "10.244.7.7", signed))
     assert game.survey.report().observed.heard == heard
+
+
+def test_a_canary_that_publishes_no_key_is_no_target():
+    peers = [
+        Node("old", canary='{"addresses": ["10.244.1.2"]}'),
+        Node("new", canary='{"addresses": ["10.244.2.2"], "key": "ab"}'),
+    ]
+    assert targets_among(peers, [4]) == (Target("new", "10.244.2.2", "ab"),)

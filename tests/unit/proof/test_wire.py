@@ -1,29 +1,28 @@
 import hashlib
-import struct
-
-import pytest
 
 from netready.proof.pod import wire
 from netready.proof.pod.wire import Flag, Packet
 
-RELEASED_HEADER = struct.Struct("!4sBH8sII")
-REPLY = Packet(Flag.REPLY, 1450, b"12345678", 7, 9, wire.packed("10.244.1.2"))
+REPLY = Packet(Flag.REPLY, 1450, b"12345678", wire.NEVER, 9, wire.packed("10.244.1.2"), 1, 2, 3, 4)
+# The canary of the last release sends these bytes for REPLY with the key "key".
+RELEASED = bytes.fromhex(
+    "6e7263310105aa3132333435363738ffffffff00000009000000000000000000"
+    "00ffff0af40102000000010000000200000003000000046e476c54a15d74e0"
+)
 
 
-def test_the_released_canary_reads_our_header():
-    assert RELEASED_HEADER.unpack_from(REPLY.encode()) == (b"nrc1", 1, 1450, b"12345678", 7, 9)
+def test_we_speak_the_format_of_the_last_release():
+    assert REPLY.encode("key") == RELEASED
+    assert wire.decode(RELEASED) == REPLY
 
 
-@pytest.mark.parametrize("size", [RELEASED_HEADER.size, wire.SMALL, 1400])
-def test_a_reply_of_the_released_canary_says_nothing_new(size):
-    data = RELEASED_HEADER.pack(b"nrc1", 1, 1450, b"12345678", 7, 9).ljust(size, b"\0")
-    assert wire.decode(data) == Packet(Flag.REPLY, 1450, b"12345678", 7, 9)
+def test_a_packet_with_no_room_for_a_signature_is_ignored():
+    assert not any(wire.decode(RELEASED[:size]) for size in range(len(RELEASED)))
 
 
 def test_a_reply_is_as_long_as_any_request():
-    sizes = range(wire.SHORTEST, wire.SMALL + 2)
-    assert [len(REPLY.encode(size)) for size in sizes] == list(sizes)
-    assert wire.decode(REPLY.encode()) == REPLY
+    sizes = [wire.SMALL, wire.SMALL + 1, 1400]
+    assert [len(REPLY.encode("key", size)) for size in sizes] == sizes
 
 
 def test_the_signature_is_keyed_blake2b_and_covers_every_byte():

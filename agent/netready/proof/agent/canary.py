@@ -93,7 +93,7 @@ class CanaryLink:
         while True:
             await self._route_event.wait(None)
             await asyncio.sleep(max(_AFTER_THE_PROBES, self._looks.spend()))
-            if (report := self._report) and report.key:
+            if report := self._report:
                 exchange([Ping(self._addresses[0], report.port, report.key, Flag.LOOK)], patience=0)
 
     async def _notice_silence(self) -> None:
@@ -268,7 +268,7 @@ class Testimony:
                     lost[path] = (*lost.get(path, ()), one.target.name)
                     if self._is_their_fault(one, large, report.interval):
                         blames[path] = (*blames.get(path, ()), one.target.name)
-        nodes = self._echo.addresses if report.key else ()
+        nodes = self._echo.addresses
         return CanaryStatus(
             addresses,
             tuple(sorted(reaches)),

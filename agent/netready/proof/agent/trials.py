@@ -7,12 +7,13 @@ import random
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import msgspec
 from aiohttp import web
 
 from netready import names
+from netready.engine.plan import Plan
 from netready.host import reads
 from netready.host.adds import HANGS_AFTER, Add
 from netready.host.cache import ReadCache
@@ -24,6 +25,7 @@ from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import is_held_back, uses_budget
+from netready.policy.conditions import Judgement
 from netready.policy.node import ours_in
 from netready.policy.records import causes_on
 from netready.policy.startup import startup_keys_on
@@ -43,16 +45,19 @@ from netready.proof.reports import (
     parse_proof,
     targets_among,
 )
-from netready.proof.trial import state as summary
 from netready.proof.trial.overruling import Exercise
 from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable
-from netready.proof.trial.state import LONGEST_DELAY, Circumstances, TrialState, Want
+from netready.proof.trial.state import (
+    ASKED_FOR,
+    LONGEST_DELAY,
+    Circumstances,
+    TrialState,
+    Want,
+    describe_result,
+)
 from netready.util.pacing import Alarm
 from netready.util.text import printable
 from netready.util.timetext import timestamp
-
-if TYPE_CHECKING:
-    from netready.daemon.probe_loop import ProbeLoop
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +76,18 @@ class TrialOptions:
     interval: float | None
 
 
+class Prober(Protocol):
+    """The trials need this much of the loop that runs the probes."""
+
+    findings: Findings
+    judgement: Judgement
+
+    def wake(self) -> None: ...
+    def evaluate(self) -> Findings: ...
+    def plan(self) -> Plan: ...
+    def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None: ...
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """The parts of the agent that outlive a Node."""
@@ -79,7 +96,7 @@ class Surroundings:
     config: ConfigFile
     cache: ReadCache
     sampler: PeerSampler
-    probing: "ProbeLoop"
+    probing: Prober
     pods: OwnPods
     alarm: Alarm
     submit: Callable[[str, bool], None]
@@ -212,7 +229,7 @@ class Trials:
 
     def progress(self, message: str) -> None:
         # Each report is a write to the Node, so these are only for someone who is watching.
-        if self.trial and self.trial.cause == summary.ASKED_FOR:
+        if self.trial and self.trial.cause == ASKED_FOR:
             self._report("running", self.trial.cause, message)
 
     async def tick(self, seconds: float | None = None) -> None:
@@ -311,7 +328,7 @@ class Trials:
         state.probes.weigh(Exercise(self._began_at, addresses, result, self._targets), timestamp(time.time()))
         for probe in sorted(state.probes.overruled.keys() - before):
             around.probing.record("probe", probe, "overruled")
-        phase, message, reason = summary.of_result(result, self._targets, state.is_cut_off)
+        phase, message, reason = describe_result(result, self._targets, state.is_cut_off)
         self._report(phase, self.trial.cause, message, reason)
 
     def _proves_nothing(self, why: str, may_forget: bool = True) -> None:
@@ -328,7 +345,7 @@ class Trials:
             self._request, self.state.owes_an_answer = request, True
             ready = self.state.circumstances.node_ready
             message = "waiting for a turn" if ready else "waiting for the Node to be Ready"
-            self.trial = Trial("waiting", summary.ASKED_FOR, message, timestamp(time.time()))
+            self.trial = Trial("waiting", ASKED_FOR, message, timestamp(time.time()))
 
     def _report(self, phase: Phase, cause: str, message: str = "", reason: str = "") -> None:
         message = printable(self._without_secrets(message))

@@ -1,6 +1,7 @@
 """The canary's loop: look, report to the node's agent, and take the next targets from its answer."""
 
 import logging
+import socket
 import threading
 import time
 
@@ -75,7 +76,7 @@ class Canary:
     def _tell_agent(self) -> None:
         report, self._reported = self._survey.report(), None
         try:
-            with protocol.connect(self._options.agent, timeout=5) as agent:
+            with socket.create_connection(self._options.agent, timeout=5) as agent:
                 body = msgspec.json.encode(report)
                 if self._survey.follow(protocol.ask(agent, "POST", ROUTE, self._options.pod_uid, body)):
                     self._wake.set()

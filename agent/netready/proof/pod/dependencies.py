@@ -16,7 +16,6 @@ from typing import NamedTuple, NoReturn
 from netready.model import is_address
 from netready.proof.pod import wire
 from netready.proof.pod.exchange import Attempt, Handshake
-from netready.proof.pod.lean import encoded
 from netready.proof.pod.streak import MISSES_TO_LOSE, Streak
 from netready.proof.reports import Dependency
 
@@ -131,7 +130,7 @@ class Server(Check):
         """In a thread of its own. It keeps the last addresses: a failure of DNS is not the server's."""
         while True:
             try:
-                found = socket.getaddrinfo(encoded(self.host), None, type=socket.SOCK_STREAM)
+                found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
                 self.addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
             except (OSError, UnicodeError):
                 self.addresses = self.addresses or []
@@ -150,7 +149,7 @@ class Lookup(Check):
         for _ in range(_TRIES):
             began = time.monotonic()
             with contextlib.suppress(OSError, UnicodeError):
-                socket.getaddrinfo(encoded(self.target), None)
+                socket.getaddrinfo(self.target, None)
                 return (time.monotonic() - began) * 1000
         return None
 

@@ -44,7 +44,7 @@ class Echo:
                     nonce=request.nonce,
                     source=wire.packed(source),
                 )
-                listener.sendto(reply.encode(len(data), self.key), sender)
+                listener.sendto(reply.encode(self.key, len(data)), sender)
         return max(0, self._second + 1 - time.monotonic()) if self._count >= _MOST_PER_SECOND else 0
 
 

@@ -55,7 +55,7 @@ class Attempt:
 
 
 class Ping(Attempt):
-    def __init__(self, address: str, port: int, key: str = "", flags: Flag = _NO_FLAGS, mtu: int = 0) -> None:
+    def __init__(self, address: str, port: int, key: str, flags: Flag = _NO_FLAGS, mtu: int = 0) -> None:
         super().__init__(address, port)
         self.key = key
         self.flags = flags
@@ -70,14 +70,14 @@ class Ping(Attempt):
         connection.connect((self.address, self.port))
         connection.setsockopt(*_DONT_FRAGMENT[connection.family])
         size = max(wire.SMALL, min(path_mtu(connection), self.mtu) - _HEADERS[connection.family])
-        connection.send(Packet(self.flags, 0, self._nonce).encode(size, self.key))
+        connection.send(Packet(self.flags, 0, self._nonce).encode(self.key, size))
 
     def finish(self, connection: socket.socket) -> bool:
         reply = wire.decode(data := connection.recv(65535))
         if not reply or reply.nonce != self._nonce or Flag.REPLY not in reply.flags:
             return False
         # Another pod may have been given the address of a canary that is gone.
-        if self.key and not wire.is_signed(data, self.key):
+        if not wire.is_signed(data, self.key):
             return False
         self.reply, self.same_source = reply, reply.source == wire.packed(connection.getsockname()[0])
         return True

@@ -4,25 +4,26 @@ import socket
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from netready.proof.pod.lean import encoded
 from netready.proof.reports import Key, Observed, Port, Short, Target
 
 ROUTE = "/canary"
 # A trial pod gets its Orders here.
 TRIAL_ROUTE = "/trial"
 UID_HEADER = "X-Pod-Uid"
+_LONGEST_ANSWER = 65536
 
 
 class Report(Struct, frozen=True):
     observed: Observed
     interval: Annotated[float, Meta(gt=0, le=3600)]
-    # In milliseconds, by address or name. Apart from the rest, as they change with every round.
-    round_trips: dict[Short, float] = field(default_factory=dict)
-    key: Key = ""
-    # The UDP port of every canary. Release 0.1.0 gives neither.
-    port: Port = 0
+    # These are in milliseconds, by address or name. They change in every round, so `observed` omits them.
+    round_trips: dict[Short, float]
+    # Echoes to and from this canary are signed with this key.
+    key: Key
+    # Every canary listens on this UDP port.
+    port: Port
 
 
 class Orders(Struct, frozen=True):
@@ -30,19 +31,6 @@ class Orders(Struct, frozen=True):
     # The endpoints of the kubernetes Service, and whether one of them is on this node.
     api_servers: tuple[tuple[str, Port], ...] = ()
     hosts_api_server: bool = False
-
-
-# MERGED: A pod's one request to its node's agent.
-#
-# It is written out here because http.client brings OpenSSL and the email package, for 6 MiB on every node.
-
-
-_LONGEST_ANSWER = 65536
-
-
-def connect(address: tuple[str, int], timeout: float) -> socket.socket:
-    host, port = address
-    return socket.create_connection((encoded(host), port), timeout)  # type: ignore[arg-type]
 
 
 def ask(agent: socket.socket, method: str, route: str, pod_uid: str, body: bytes = b"") -> Orders:

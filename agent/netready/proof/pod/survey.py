@@ -1,7 +1,7 @@
 """All that the canary tests, one round at a time, and what it tells its peers and its agent of that."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from netready.model import family_of
@@ -85,8 +85,6 @@ class Survey:
     def _compare(self, asked_at: float) -> None:
         answering = [peer for peer in self._peers.values() if peer.small.working]
         replies = {peer.target.name: peer.reply for peer in answering if peer.reply}.values()
-        # One peer's word is enough if it is signed.
-        fewest = 1 if all(peer.target.key for peer in answering) else 2
 
         def word(age: int, counts: bool = True) -> Word:
             return Word(None if age == wire.NEVER else asked_at - age / 1000, counts)
@@ -94,31 +92,22 @@ class Survey:
         if service := self._service:
             # A peer with the endpoint on its own node does not show that other nodes can reach it.
             words = [
-                word(age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags)
+                word(reply.service_age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags)
                 for reply in replies
-                for age in self._service_age(service, reply)
+                if reply.service_tag == service.tag
             ]
-            service.compare(words, fewest, asked_at)
+            service.compare(words, 1, asked_at)
         if external := self._external:
             words = [word(reply.external_age) for reply in replies if reply.external_tag == external.tag]
-            external.compare(words, fewest, asked_at)
+            external.compare(words, 1, asked_at)
         if self._dns:
             # DNS may run on the one peer's node alone.
             self._dns.compare([word(reply.dns_age) for reply in replies], 2, asked_at)
 
-    def _service_age(self, service: Server, reply: Packet) -> Iterator[int]:
-        """Nothing if the peer tests another Service."""
-        if reply.service_tag == service.tag:
-            yield reply.service_age
-        elif not reply.service_tag and self._options.service:
-            yield reply.named_service_age
-
     def hear(self, request: Request) -> Packet:
         """Notes a request, and returns what to say in reply. It runs in the echo's thread."""
         family, peers = family_of(request.source), list(self._peers.values())
-        # Release 0.1.0 signs nothing.
-        believed = request.signed or not all(peer.target.key for peer in peers)
-        if believed and Flag.ANSWERED in request.flags:
+        if request.signed and Flag.ANSWERED in request.flags:
             self._heard_at[path_name(family, Flag.LARGE in request.flags)] = time.monotonic()
         seen = {peer.masqueraded for peer in peers if family_of(peer.target.address) == family} - {None}
         return self._news(Flag.MASQUERADED if seen == {True} else Flag(0))
@@ -127,9 +116,7 @@ class Survey:
         said = BLANK._replace(flags=flags, dns_age=self._dns.age if self._dns else wire.NEVER)
         if service := self._service:
             said = said._replace(service_tag=service.tag, service_age=service.age)
-            if self._options.service:
-                said = said._replace(named_service_age=service.age)
-            elif self._orders.hosts_api_server:
+            if self._orders.hosts_api_server and not self._options.service:
                 said = said._replace(flags=flags | Flag.LOCAL_SERVICE)
         if external := self._external:
             said = said._replace(external_tag=external.tag, external_age=external.age)

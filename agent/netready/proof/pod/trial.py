@@ -1,6 +1,7 @@
 """The trial pod's work: try the node, a Service and the peers' canaries, all at once, until each works."""
 
 import contextlib
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -60,7 +61,7 @@ class TrialPod:
 
     def _ask_agent(self) -> None:
         try:
-            agent = protocol.connect(self._agent, _PATIENCE)
+            agent = socket.create_connection(self._agent, _PATIENCE)
         except ConnectionRefusedError:
             self._node_answered = True
             raise
@@ -82,7 +83,7 @@ class TrialPod:
             self._keep_trying(partial(self._try_peer, target))
 
     def _connect(self, service: tuple[str, int]) -> None:
-        protocol.connect(service, _PATIENCE).close()
+        socket.create_connection(service, _PATIENCE).close()
         self._service_answered = True
 
     def _try_peer(self, target: Target) -> None:

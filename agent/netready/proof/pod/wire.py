@@ -1,25 +1,25 @@
 """The UDP echo between canaries.
 
-A packet is a header, then a trailer if it has room for one, then zeros. Release 0.1.0 knows only the header,
-and pads its reply with zeros. So in the trailer, zero must always mean "not said".
+A packet is a fixed set of fields, a signature, and then zeros up to the size under test. Canaries of two
+releases talk to each other during a rolling upgrade, so the layout must stay as it is.
 
-The trailer ends with a signature. Request and reply both use the key of the side that answers. That key is on
-its Node, so a pod that may not read Nodes can pass neither for a canary nor for one of its peers.
+A request and its reply are both signed with the key of the side that answers. That key is published on the
+canary's Node, so a pod that may not read Nodes can pass neither for a canary nor for one of its peers.
 """
 
 import socket
 import struct
 
-# This is hashlib.blake2b. To import hashlib would load OpenSSL, for 3.5 MiB.
+# This is hashlib.blake2b. The canary runs on every node, and saves 6 MiB by not loading OpenSSL, which
+# hashlib, hmac and http.client all import.
 from _blake2 import blake2b
 from enum import IntFlag
 from typing import NamedTuple
 
 _MAGIC = b"nrc1"
-_HEADER = struct.Struct("!4sBH8sII")
-_TRAILER = struct.Struct("!16sIIII")
-_SIGNED, _SIGNATURE = _HEADER.size + _TRAILER.size, 8
-SHORTEST, SMALL = _HEADER.size, _SIGNED + _SIGNATURE
+_FIELDS = struct.Struct("!4sBH8sII16sIIII")
+_SIGNATURE_SIZE = 8
+SMALL = _FIELDS.size + _SIGNATURE_SIZE
 NEVER = 0xFFFFFFFF
 
 
@@ -47,8 +47,8 @@ class Packet(NamedTuple):
     # The largest packet that its sender can take.
     mtu: int
     nonce: bytes
-    # Of the Service that --service names. Without that flag, release 0.1.0 tests another one than we do.
-    named_service_age: int = NEVER
+    # This field only keeps the later ones at their offsets.
+    reserved: int = NEVER
     dns_age: int = NEVER
     # The address that the request came from, as packed() gives it.
     source: bytes = bytes(16)
@@ -58,30 +58,26 @@ class Packet(NamedTuple):
     external_tag: int = 0
     external_age: int = 0
 
-    def encode(self, size: int = SMALL, key: str = "") -> bytes:
-        """Exactly `size` bytes, or the header alone if that is longer."""
-        data = _HEADER.pack(_MAGIC, *self[:5])
-        if size >= SMALL:
-            data += _TRAILER.pack(*self[5:])
-            data += _signature(data, key) if key else b""
-        return data.ljust(size, b"\0")
+    def encode(self, key: str, size: int = SMALL) -> bytes:
+        fields = _FIELDS.pack(_MAGIC, *self)
+        return (fields + _signature(fields, key)).ljust(size, b"\0")
 
 
 def decode(data: bytes) -> Packet | None:
-    if len(data) < SHORTEST or not data.startswith(_MAGIC):
+    if len(data) < SMALL or not data.startswith(_MAGIC):
         return None
-    _, flags, *rest = _HEADER.unpack_from(data)
-    return Packet(Flag(flags), *rest, *(_TRAILER.unpack_from(data, SHORTEST) if len(data) >= SMALL else ()))
+    _, flags, *rest = _FIELDS.unpack_from(data)
+    return Packet(Flag(flags), *rest)
 
 
 def is_signed(data: bytes, key: str) -> bool:
-    given, right = data[_SIGNED:SMALL], _signature(data[:_SIGNED], key)
-    # Both are signed once more, so the time that this takes tells nothing about the right one.
+    given, right = data[_FIELDS.size : SMALL], _signature(data[: _FIELDS.size], key)
+    # Both signatures are signed again, so that the comparison's duration reveals nothing of the right value.
     return bool(key) and _signature(given, key) == _signature(right, key)
 
 
 def _signature(data: bytes, key: str) -> bytes:
-    return blake2b(data, digest_size=_SIGNATURE, key=key.encode()).digest()
+    return blake2b(data, digest_size=_SIGNATURE_SIZE, key=key.encode()).digest()
 
 
 def key_of(pod_uid: str) -> str:

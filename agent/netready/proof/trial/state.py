@@ -262,8 +262,10 @@ class FailedAdds:
 ASKED_FOR = "asked for"
 
 
-def of_result(result: TrialResult, peers: Mapping[str, str], is_cut_off: bool) -> tuple[Phase, str, str]:
-    """Its phase, message and reason. `peers` has the name of each address that it was told to try."""
+def describe_result(
+    result: TrialResult, peers: Mapping[str, str], is_cut_off: bool
+) -> tuple[Phase, str, str]:
+    """Returns the trial's phase, message and reason. `peers` maps each target address to its node."""
     whole = {peer.address for peer in result.peers if peer.small and peer.large}
     small = {peer.address for peer in result.peers if peer.small}
     outcomes = {"its node": result.node}
