@@ -1,1 +1,1 @@
-"""Proof by real packets: the canary's and the trial pod's programs, the agent's end, and a trial's states."""
+"""Tests the pod network with real packets, from a canary pod and from fresh trial pods."""

@@ -1,4 +1,8 @@
-"""What probes can know of the canaries: this node's from its reports, and the peers' from their Nodes."""
+"""The data that canaries, trial pods and agents exchange, and that the probes judge.
+
+These structs are stored in snapshots and in the annotations netready/canary and netready/proof, so their
+fields keep their names. In those names, a "leg" is a hop and a "knock" is a TCP probe of a closed port.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import Annotated, Literal
@@ -8,7 +12,7 @@ from msgspec import DecodeError, Meta, Struct, field, json
 from netready.model import Node, family_of
 from netready.util.addresses import parse_address
 
-# "trying" until it has worked, or failed often enough in a row to be believed.
+# A check is "trying" until it has worked once, or has failed often enough in a row to count as "lost".
 State = Literal["ok", "trying", "lost"]
 Short = Annotated[str, Meta(max_length=253)]
 Key = Annotated[str, Meta(pattern="^[0-9a-f]{0,32}$")]
@@ -23,42 +27,44 @@ def path_name(family: int, large: bool) -> str:
 class Target(Struct, frozen=True, omit_defaults=True):
     name: Short
     address: Short
-    # The rest is empty for a peer of release 0.1.0. Packets to its canary and its node are signed with `key`.
+    # Packets to the peer's canary and to its node are signed with this key.
     key: Key = ""
-    # Where its agent answers echoes.
+    # The peer's agent answers echoes at this address. It is empty if the agent could not bind its port.
     node: Short = ""
     node_port: Port = 0
 
 
-class Legs(Struct, frozen=True, omit_defaults=True):
-    """The other ways to a peer, tried while packets of some size do not get from pod to pod.
+class Hops(Struct, frozen=True, omit_defaults=True):
+    """The results of the other hops to a peer, which are tried while packets are lost from pod to pod.
 
-    A knock is a TCP connection to a closed port. Its refusal shows a path without netready's ports.
+    A TCP probe connects to a closed port. A refusal shows that the path works, even where a firewall blocks
+    netready's own ports.
     """
 
-    # The largest packet that both pods take.
+    # This is the largest packet that both pods accept.
     mtu: Port = 0
     pod_knock: bool = False
-    # From the pod to the peer's node: an echo of the size that is lost, a small one, and a knock.
-    # None if the peer's agent answers no echoes.
+    # The pod sends the peer's node an echo of the size that is lost, a small echo, and a TCP probe. `to_node`
+    # is None if the peer's agent answers no echoes.
     to_node: bool | None = None
     small_to_node: bool = False
     node_knock: bool = False
-    # The agent adds these: its echo of that size to the peer's pod, and its knock at the peer's node.
+    # The agent adds two results from the node itself: an echo to the peer's pod, and a TCP probe of the
+    # peer's node.
     from_node: bool | None = None
     between_nodes: bool | None = None
 
     def blame_this_node(self, large: bool) -> bool:
         """The node gets through to the peer's pod, while its own pod does not even reach the peer's node."""
-        any_port = self.small_to_node if large else self.between_nodes and not self.answers_knocks
+        any_port = self.small_to_node if large else self.between_nodes and not self.answers_tcp
         return bool(self.to_node is False and self.from_node and any_port)
 
     def blame_the_peer(self, large: bool) -> bool:
-        """How blame_this_node() looks from the other end."""
+        """This node's pod reaches the peer's node, while not even this node reaches the peer's pod."""
         return bool(self.to_node and self.from_node is False and (large or not self.pod_knock))
 
     @property
-    def answers_knocks(self) -> bool:
+    def answers_tcp(self) -> bool:
         return self.pod_knock or self.node_knock
 
 
@@ -66,8 +72,9 @@ class Reach(Struct, frozen=True, omit_defaults=True):
     target: Target
     small: State
     large: State
-    legs: Legs | None = None
-    # Whether the peer's node sees another source than this pod's address, and the same of the peer's pod.
+    legs: Hops | None = None
+    # `masqueraded` says whether the peer's node sees a source other than this pod's address. The peer reports
+    # the same about its own pod in `peer_masqueraded`.
     masqueraded: bool | None = None
     peer_masqueraded: bool = False
 
@@ -77,26 +84,27 @@ class Reach(Struct, frozen=True, omit_defaults=True):
 
 
 class Dependency(Struct, frozen=True, omit_defaults=True):
-    """The Service, DNS or the external target."""
+    """The canary's result for the Service, for DNS or for the external server."""
 
     target: Short
     state: State
-    # Whether most peers have succeeded at it since it began to fail here.
+    # This is true if most peers have reached the target since it began to fail here.
     peers_succeed: bool = False
-    # Whether the pod reaches an endpoint of the lost Service by that endpoint's own address.
+    # This is true if the Service is lost, but the pod reaches one of its endpoints directly.
     endpoint_answers: bool = False
 
 
 class Observed(Struct, frozen=True):
     peers: Annotated[tuple[Reach, ...], Meta(max_length=64)] = ()
-    # The paths on which some other canary has lately reached this one and had its answer.
+    # On these paths, another canary has recently reached this canary and received its reply.
     heard: Annotated[tuple[Short, ...], Meta(max_length=4)] = ()
     service: Dependency | None = None
     dns: Dependency | None = None
     external: Dependency | None = None
-    # The families in which a peer's pod refused a knock while all was well. None from release 0.1.0.
+    # In these families, a peer's pod answered a TCP probe while all was well. Only snapshots from before the
+    # canary sent TCP probes hold None.
     knocks: Annotated[tuple[int, ...], Meta(max_length=2)] | None = None
-    # The families in which the pod reaches something that is known to be on another machine.
+    # In these families, the pod reaches a server that is known to be on another machine.
     leaves_node: Annotated[tuple[int, ...], Meta(max_length=2)] = ()
 
 
@@ -104,20 +112,23 @@ class CanaryStatus(Struct, frozen=True, omit_defaults=True):
     """A Node's netready/canary annotation: its canary's addresses, and what that canary reaches."""
 
     addresses: Annotated[tuple[Short, ...], Meta(max_length=2)]
-    # The paths on which it reaches some peer.
+    # The canary reaches at least one peer on each of these paths.
     reaches: tuple[str, ...] = ()
-    # By path, the peers that it has lost. Given only in a cluster so small that all sample all.
+    # These are the lost peers, by path. They are listed only in a cluster so small that every node tests
+    # every other.
     lost: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # Those of them at whose end the fault is, as far as this node can tell.
+    # These are the lost peers that, as far as this node can tell, have the fault at their own end.
     blames: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # As in Observed and Target.
+    # The remaining fields repeat Observed.knocks, and give the peers what they need to build a Target.
     knocks: tuple[int, ...] = ()
     key: Key = ""
     nodes: Annotated[tuple[Short, ...], Meta(max_length=2)] = ()
     node_port: Port = 0
 
     def target(self, name: str, address: str) -> Target:
-        node = next((one for one in self.nodes if family_of(one) == family_of(address)), "")
+        node = next(
+            (node_address for node_address in self.nodes if family_of(node_address) == family_of(address)), ""
+        )
         return Target(name, address, self.key, node, self.node_port)
 
 
@@ -149,12 +160,11 @@ def targets_among(peers: Iterable[Node], families: Collection[int]) -> tuple[Tar
     )
 
 
-# MERGED: What is known of the trial pods on a node: what one reports, and what the agent has made of that.
-
-
-# "waiting" is for a turn, or for the pause between two trials. "inconclusive" proves nothing either way.
+# A "waiting" trial waits for a Lease, or for the pause between two trials to end. An "inconclusive" trial
+# proves nothing either way.
 Phase = Literal["waiting", "running", "passed", "failed", "inconclusive"]
-# "starting" has not had time to report. "absent" has no pod, and "silent" has one that does not report.
+# A "starting" canary has not had time to report. An "absent" canary has no pod, and a "silent" canary has a
+# pod that does not report.
 CanaryState = Literal["off", "starting", "reporting", "silent", "absent"]
 
 
@@ -167,16 +177,16 @@ class Echoed(Struct, frozen=True, array_like=True):
     address: Short
     small: bool
     large: bool
-    # Whether the peer saw the pod's own address as the source.
+    # This is true if the peer saw the pod's own address as the source.
     same_source: bool
 
 
 class TrialResult(Struct, frozen=True):
     """The trial pod's termination message. The kubelet delivers it, so it needs no pod network."""
 
-    # Whether the pod's own node answered, if only with a refusal.
+    # This is true if the pod's own node answered, if only with a refusal.
     node: bool
-    # None if it had no Service to try.
+    # This is None if the pod had no Service to try.
     service: bool | None = None
     peers: Annotated[tuple[Echoed, ...], Meta(max_length=32)] = ()
 
@@ -189,14 +199,14 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """A node's latest trial."""
 
     phase: Phase
-    # Why it is run, such as "node/binaries fails".
+    # The cause says why the trial is run, such as "node/binaries fails".
     cause: str
-    # How far it has got, or what it found.
+    # The message says how far the trial has got, or what it found.
     message: str = ""
-    # When it entered this phase.
+    # The trial entered its current phase at this time.
     time: str = ""
-    # PodSandboxFailing or NewPodCutOff if it failed. TrialUnavailable if no pod could be run, and
-    # NobodyReached if it is not clear why the pod reached nobody.
+    # A failed trial has the reason PodSandboxFailing or NewPodCutOff. An inconclusive trial has
+    # TrialUnavailable if no pod could be run, or NobodyReached if it is unclear why the pod reached nobody.
     reason: str = ""
 
 
@@ -204,7 +214,8 @@ class Overruled(Struct, frozen=True):
     """A failing probe that a trial pod has turned into a warning."""
 
     probe: str
-    # A digest of what the probe said. Another failure of the same probe is not covered.
+    # This digest identifies the overruled failure, so that a different failure of the same probe still
+    # counts.
     finding: str
     time: str
 
@@ -215,25 +226,27 @@ class Proof(Struct, frozen=True, omit_defaults=True):
     canary: CanaryState = "off"
     trials: bool = False
     trial: Trial | None = None
-    # The value of netready/trial-request that `trial` answers.
+    # `trial` is the answer to this value of the annotation netready/trial-request.
     request: str = ""
     overruled: tuple[Overruled, ...] = ()
-    # For peers: whether the last trial pod that started reached beyond its node, and when.
+    # This tells the peers whether the last trial pod that started reached beyond its node, and when.
     left_the_node: tuple[bool, str] | None = None
 
 
 class TrialView(Struct, frozen=True):
     """What the agent's probes know of real pods on this node."""
 
-    # What befell the last pod that got no network, and whether a trial has since cleared the node.
+    # These say what happened to the last pod that got no network, and whether a trial has since cleared the
+    # node.
     add_failure: str = ""
     add_excused: bool = False
-    # "outdated" has failed, and no trial pod is there to say whether it still does.
+    # "outdated" means that the last sandbox failed, and no trial pod exists now to show whether sandboxes
+    # still do.
     sandbox: Literal["untried", "works", "fails", "outdated"] = "untried"
     sandbox_error: str = ""
-    # The result of a trial pod that reached nobody.
+    # This holds the last trial pod's result if that pod reached nobody.
     cut_off: TrialResult | Literal["outdated"] | None = None
-    # Whether a start-up taint is waiting for a real pod to start.
+    # This is true while a start-up taint waits for a real pod to start.
     awaits_pod: bool = False
     overruled: tuple[Overruled, ...] = ()
 

@@ -13,7 +13,7 @@ from netready.host.cache import ReadCache
 from netready.host.facts import Reply
 from netready.model import Grade, Node
 from netready.proof import reports
-from netready.proof.reports import CanaryView, Legs, Observed, Reach, Target
+from netready.proof.reports import CanaryView, Hops, Observed, Reach, Target
 from netready.testing import FakeHost
 
 TARGETS = [Target(f"n{n}", f"10.244.{n}.2") for n in range(2, 10)]
@@ -86,15 +86,15 @@ def test_a_failure_ends_without_waiting_for_the_api_server():
     assert grade_after((view(), peers()), (view(reached=7), None)) is Grade.WARN
 
 
-HERE = Legs(to_node=False, from_node=True, between_nodes=True)
+HERE = Hops(to_node=False, from_node=True, between_nodes=True)
 
 
 @pytest.mark.parametrize(
     ("legs", "knocks", "grade"),
     [
-        pytest.param(Legs(), (4,), Grade.FAIL, id="knocks are lost too"),
-        pytest.param(Legs(pod_knock=True), (4,), Grade.WARN, id="only our port is closed"),
-        pytest.param(Legs(), (), Grade.WARN, id="a policy has always dropped knocks"),
+        pytest.param(Hops(), (4,), Grade.FAIL, id="knocks are lost too"),
+        pytest.param(Hops(pod_knock=True), (4,), Grade.WARN, id="only our port is closed"),
+        pytest.param(Hops(), (), Grade.WARN, id="a policy has always dropped knocks"),
         pytest.param(HERE, (), Grade.FAIL, id="the legs show it without them"),
     ],
 )
@@ -113,7 +113,7 @@ def test_the_loss_must_not_be_of_our_port_alone(legs, knocks, grade):
         pytest.param(replace(HERE, between_nodes=False), ("n1",), (), Grade.WARN, id="the peer drops knocks"),
     ],
 )
-def test_one_witness_is_enough_only_with_the_legs(legs, blames, leaves_node, grade):
+def test_one_witness_is_enough_only_with_the_hops(legs, blames, leaves_node, grade):
     target = TARGETS[0]
     observed = Observed((Reach(target, "lost", "ok", legs),), knocks=(4,), leaves_node=leaves_node)
     status = reports.CanaryStatus((target.address,), lost={"IPv4": ("n1",)}, blames={"IPv4": blames})
@@ -121,5 +121,5 @@ def test_one_witness_is_enough_only_with_the_legs(legs, blames, leaves_node, gra
     assert grade_after((CanaryView("reporting", observed), (peer,))) is grade
 
 
-def test_testimony_nested_too_deeply_is_none():
+def test_a_report_nested_too_deeply_is_none():
     assert reports.parse_canary_status('{"x":' + "[" * 4000) is None

@@ -1,4 +1,4 @@
-"""Whose word the canary takes. Rounds are played with made-up answers, on a made-up clock."""
+"""Which peers' results the canary trusts. Rounds are played with made-up answers, on a made-up clock."""
 
 import time
 

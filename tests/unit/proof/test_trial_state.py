@@ -9,7 +9,7 @@ from netready.model import Findings, Outcome, failed, passed, warned
 from netready.names import NEW_POD_PROBE, Condition
 from netready.policy.conditions import Judgement, judge
 from netready.proof.reports import Echoed, TrialResult
-from netready.proof.trial.overruling import Exercise
+from netready.proof.trial.overruling import TrialEvidence
 from netready.proof.trial.state import Circumstances, TrialState
 from unit.support import at
 
@@ -36,7 +36,7 @@ def review(state, now, *outcomes):
 
 
 def weigh(state, result=ALL_WELL, began_at=1001, peers=PEERS):
-    state.probes.weigh(Exercise(began_at, ["10.0.0.9"], result, peers), "noon")
+    state.probes.weigh(TrialEvidence(began_at, ["10.0.0.9"], result, peers), "noon")
     return list(state.probes.overruled)
 
 
@@ -140,7 +140,7 @@ def trials_in_an_hour(state, each_second):
         each_second(now)
         view = state.view(False, now)
         suspect += bool(view.add_failure) and not view.add_excused
-        if began_at is None and (want := state.want(now)) and want.due <= now:
+        if began_at is None and (need := state.next_need(now)) and need.due <= now:
             began_at, count = now, count + 1
         elif began_at and now == began_at + 5:
             state.pod_started(ALL_WELL, began_at, now)
@@ -185,7 +185,7 @@ def test_one_cut_off_pod_is_not_enough():
         state.ended(now)
         for later in (now, now + 19):
             judgement = judge(judgement, Findings((cut_off,), ran_at=state.ran_at()), settings, at(later))
-        verdicts.append((judgement.ready, state.want(now).due - now))
+        verdicts.append((judgement.ready, state.next_need(now).due - now))
     assert verdicts == [(True, 20), (False, 60)]
 
 

@@ -3,8 +3,8 @@
 A loss alone cannot say which end is broken. So this node fails only when it reaches nobody, and most of the
 peers that it has lost are witnesses against it. There are two kinds:
 
-- One whose legs, and ours, both put the fault between this node and its pods. One of these is enough.
-- One that reaches others. It takes two of these, and the loss must not be of netready's port alone.
+- A peer whose hops, like this node's, put the fault between this node and its pods. One such peer is enough.
+- A peer that reaches other nodes. It takes two such peers, and the loss must not affect only netready's port.
 """
 
 import contextlib
@@ -23,6 +23,13 @@ from netready.util.text import listed
 
 _REREAD = Pace(1, 60, 20)
 _FEWEST_WITNESSES = 2
+_TUNNELS = ("vxlan", "geneve", "wireguard", "ipip")
+# Cilium and Open vSwitch route to a link of their own, so their tunnel is not in the route and is found by
+# its name.
+_SWITCHES, _HIDDEN_TUNNELS = (
+    ("veth", "openvswitch"),
+    ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_"),
+)
 
 NO_PATH = Reason(
     "NoPath",
@@ -40,12 +47,17 @@ CANARY_PORT_CLOSED = Reason(
     "A peer's pod can be reached, but its canary does not answer. Only a warning.",
     "Let the canaries' UDP port through, and see whether that peer's canary is running.",
 )
+CANARY_SILENT = Reason(
+    "CanarySilent",
+    "The canary has gone quiet on a node that it had found broken.",
+    "See whether the canary's pod on this node is running.",
+)
 
 
 def peers_reached(context: Context, family: Family) -> Result:
     view = reporting(context)
-    peers = [one for one in view.observed.peers if family_of(one.target.address) == family]
-    answering = [one for one in peers if one.small == "ok"]
+    peers = [peer for peer in view.observed.peers if family_of(peer.target.address) == family]
+    answering = [peer for peer in peers if peer.small == "ok"]
     if not peers:
         # A new canary has no targets until the agent has answered its first report.
         if any(peer.ready and peer.canary for peer in context.host.peers() or ()) and not view.observed.peers:
@@ -59,7 +71,7 @@ def peers_reached(context: Context, family: Family) -> Result:
 
 
 def _path(context: Context, view: CanaryView, family: Family, peers: list[Reach], large: bool) -> Result:
-    states = {one.target.name: one.large if large else one.small for one in peers}
+    states = {peer.target.name: peer.large if large else peer.small for peer in peers}
     lost, reached = (
         sorted(name for name, state in states.items() if state == wanted) for wanted in ("lost", "ok")
     )
@@ -67,7 +79,7 @@ def _path(context: Context, view: CanaryView, family: Family, peers: list[Reach]
         return undecided(context, view, "the canary is still trying its peers")
     if not lost:
         return passed("packets from a pod reach the sampled peers' canaries", sampled=sorted(states))
-    loss = _Loss(context, view, family, large, [one for one in peers if one.target.name in lost], reached)
+    loss = _Loss(context, view, family, large, [peer for peer in peers if peer.target.name in lost], reached)
     return loss.conviction() or loss.warning()
 
 
@@ -86,16 +98,16 @@ class _Loss:
 
     @property
     def lost(self) -> list[str]:
-        return sorted(one.target.name for one in self.peers)
+        return sorted(peer.target.name for peer in self.peers)
 
     @property
     def _reason(self) -> Reason:
-        tunnel = tunnel_in_words(self.context, self._first_peer, self.large)
+        tunnel = _tunnel_in_words(self.context, self._first_peer, self.large)
         return (LARGE_PACKETS_LOST if self.large else NO_PATH).then(tunnel)
 
     @property
     def _first_peer(self) -> Reach:
-        return min(self.peers, key=lambda one: one.target.name)
+        return min(self.peers, key=lambda peer: peer.target.name)
 
     @property
     def _subject(self) -> str:
@@ -104,7 +116,7 @@ class _Loss:
     def conviction(self) -> Result | None:
         alone, here = self._alone(), self._lost_here()
         # Reading the peers again also finds the addresses of replaced canaries. New grounds for a failure
-        # change the key, and so force a new read: a failure must never rest on what the peers said earlier.
+        # change the key, and so force a new read: a failure must never rest on what the peers reports earlier.
         grounds = self.path + " alone" * alone + " here" * bool(here)
         reread = partial(self.context.host.reread_peers, (grounds, *self.lost), _REREAD)
         if not alone or (len(self.peers) < _FEWEST_WITNESSES and not here):
@@ -115,32 +127,35 @@ class _Loss:
         if not reread().ok:
             message = f"cannot ask the API server how {listed(self.lost)} fare"
             return PEERS_UNCONFIRMED.unknown(message, peers=self.lost)
-        said, own_name = self._testimony(), self.context.node.name
+        reports, own_name = self._peer_reports(), self.context.node.name
         witnesses = [
-            name for name in here if name in said and own_name in said[name].blames.get(self.path, ())
+            name for name in here if name in reports and own_name in reports[name].blames.get(self.path, ())
         ]
         if len(witnesses) * 2 > len(self.peers):
             return self._failure("and both ends find the fault on this node", witnesses)
-        witnesses = [name for name, status in said.items() if self._reaches_others(status)]
+        witnesses = [name for name, status in reports.items() if self._reaches_others(status)]
         enough = len(witnesses) >= _FEWEST_WITNESSES and len(witnesses) * 2 > len(self.peers)
-        if enough and (here or self._on_any_port([said[name] for name in witnesses])):
+        if enough and (here or self._on_any_port([reports[name] for name in witnesses])):
             return self._failure("though they reach each other", witnesses)
         return None
 
     def _alone(self) -> bool:
         observed = self.view.observed
-        # Where all sample all, the peers say for themselves whether they get through, and sooner.
+        # Where every node tests every other, the peers report for themselves whether they reach this node,
+        # and sooner than `heard` would show it.
         peers_say = self.view.sees_everyone and observed.knocks is not None
         return not self.reached and (peers_say or self.path not in observed.heard)
 
     def _lost_here(self) -> list[str]:
-        """The peers whose legs put the fault between this node and its pods."""
+        """Returns the peers whose hops put the fault between this node and its pods."""
         if not self.large and self.family in self.view.observed.leaves_node:
             return []
-        return [one.target.name for one in self.peers if one.legs and one.legs.blame_this_node(self.large)]
+        return [
+            peer.target.name for peer in self.peers if peer.legs and peer.legs.blame_this_node(self.large)
+        ]
 
-    def _testimony(self) -> dict[str, CanaryStatus]:
-        addresses = {one.target.name: one.target.address for one in self.peers}
+    def _peer_reports(self) -> dict[str, CanaryStatus]:
+        addresses = {peer.target.name: peer.target.address for peer in self.peers}
         return {
             peer.name: status
             for peer in self.context.host.peers() or ()
@@ -150,69 +165,62 @@ class _Loss:
         }
 
     def _reaches_others(self, status: CanaryStatus) -> bool:
-        # A dead peer's annotation stays on its Node. One that lists us as lost is from after the fault.
+        # A dead peer's annotation stays on its Node. An annotation that lists this node as lost must have
+        # been written after the fault began.
         is_news = not self.view.sees_everyone or self.context.node.name in status.lost.get(self.path, ())
         return is_news and self.path in status.reaches
 
     def _on_any_port(self, witnesses: list[CanaryStatus]) -> bool:
-        """Whether knocks are lost too, in a cluster where they are known to get through."""
+        """Whether TCP probes are lost too, in a cluster where they are known to get through."""
         knocks = self.view.observed.knocks
         if knocks is None:
-            return True  # release 0.1.0 tries no legs
+            return True  # This is a snapshot from before the canary sent TCP probes.
         if self.large:
-            # Small packets get through on the same port. With no legs, the loss is not steady.
-            return all(one.legs for one in self.peers)
+            # Small packets get through on the same port, so the port is open. A peer with no hops has a loss
+            # that is not steady.
+            return all(peer.legs for peer in self.peers)
         expected = self.family in knocks or any(self.family in status.knocks for status in witnesses)
-        return expected and all(one.legs and not one.legs.pod_knock for one in self.peers)
+        return expected and all(peer.legs and not peer.legs.pod_knock for peer in self.peers)
 
     def _failure(self, grounds: str, witnesses: list[str]) -> Result:
         message = f"{self._subject} reach none of {listed(self.lost)} over IPv{self.family}, {grounds}"
         return self._reason.failed(
-            message + self._legs(), witnesses=witnesses, lost=self.lost, reached=self.reached
+            message + self._hops(), witnesses=witnesses, lost=self.lost, reached=self.reached
         )
 
     def warning(self) -> Result:
         evidence = {"lost": self.lost, "reached": self.reached}
-        if not self.large and all(one.legs and one.legs.pod_knock for one in self.peers):
+        if not self.large and all(peer.legs and peer.legs.pod_knock for peer in self.peers):
             message = f"the canaries of {listed(self.lost)} do not answer, though their pods can be reached"
             canaries = with_kubectl("kubectl get pod -A -l {} -o wide", CANARY_SELECTOR)
             return CANARY_PORT_CLOSED.then(canaries).warned(message, **evidence)
         theirs = len(self.peers) < len(self.reached) or self._all_are_blamed()
         blame = "the fault is likely theirs" if theirs else "nobody can tell which side is at fault"
         message = f"{self._subject} do not reach {listed(self.lost)}; {blame}"
-        return self._reason.warned(message + self._legs(), **evidence)
+        return self._reason.warned(message + self._hops(), **evidence)
 
     def _all_are_blamed(self) -> bool:
-        """Unless they say the same of us, as under a policy that admits nothing."""
+        """Whether the hops blame every lost peer, and none blames this node as it would under a deny-all
+        policy.
+        """
         own_name = self.context.node.name
-        if any(own_name in status.blames.get(self.path, ()) for status in self._testimony().values()):
+        if any(own_name in status.blames.get(self.path, ()) for status in self._peer_reports().values()):
             return False
-        return all(one.legs and one.legs.blame_the_peer(self.large) for one in self.peers)
+        return all(peer.legs and peer.legs.blame_the_peer(self.large) for peer in self.peers)
 
-    def _legs(self) -> str:
-        return describe(self.context, self._first_peer)
-
-
-# MERGED: Puts into words which legs to a lost peer fail, and which tunnel they share.
+    def _hops(self) -> str:
+        return _describe_hops(self.context, self._first_peer)
 
 
-_TUNNELS = ("vxlan", "geneve", "wireguard", "ipip")
-# Cilium and Open vSwitch route to a link of their own, and hand packets on to a tunnel named like this.
-_SWITCHES, _HIDDEN_TUNNELS = (
-    ("veth", "openvswitch"),
-    ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_"),
-)
-
-
-def describe(context: Context, peer: Reach) -> str:
-    """The end of a message."""
-    # Its report has come by the first of these.
-    legs: dict[str, bool | None] = {"pod to own node": True, "pod to pod": False}
+def _describe_hops(context: Context, peer: Reach) -> str:
+    """Returns the end of a message, which lists the failing and working hops and names their tunnel."""
+    # The canary's report has arrived, which proves that the hop from the pod to its own node works.
+    hops: dict[str, bool | None] = {"pod to own node": True, "pod to pod": False}
     if found := peer.legs:
-        legs["pod to the peer's node"] = found.node_knock or found.to_node
-        legs["node to the peer's pod"] = found.from_node
-        legs["node to node"] = found.between_nodes
-    failing, working = (", ".join(leg for leg in legs if legs[leg] is wanted) for wanted in (False, True))
+        hops["pod to the peer's node"] = found.node_knock or found.to_node
+        hops["node to the peer's pod"] = found.from_node
+        hops["node to node"] = found.between_nodes
+    failing, working = (", ".join(hop for hop in hops if hops[hop] is wanted) for wanted in (False, True))
     text = f"; with {peer.target.name}, failing: {failing}; working: {working}"
     with contextlib.suppress(Unreadable):
         if tunnel := _tunnel(context, peer.target.address):
@@ -220,8 +228,8 @@ def describe(context: Context, peer: Reach) -> str:
     return text
 
 
-def tunnel_in_words(context: Context, peer: Reach, large: bool) -> str:
-    """The end of a remedy. Empty if no tunnel leads to that peer."""
+def _tunnel_in_words(context: Context, peer: Reach, large: bool) -> str:
+    """Returns a sentence for a remedy that names the tunnel, or "" if no tunnel leads to the peer."""
     with contextlib.suppress(Unreadable):
         if tunnel := _tunnel(context, peer.target.address):
             detail = f", with MTU {tunnel.mtu}" if large else _carried_by(tunnel)
@@ -243,16 +251,6 @@ def _carried_by(tunnel: Link) -> str:
     return ", IP protocol 4" if tunnel.kind == "ipip" else ""
 
 
-# MERGED: What every probe of the canary's findings does while there are none.
-
-
-CANARY_SILENT = Reason(
-    "CanarySilent",
-    "The canary has gone quiet on a node that it had found broken.",
-    "See whether the canary's pod on this node is running.",
-)
-
-
 def reporting(context: Context) -> CanaryView:
     view = context.host.canary()
     if view.phase != "reporting":
@@ -264,7 +262,11 @@ def reporting(context: Context) -> CanaryView:
 
 
 def undecided(context: Context, view: CanaryView, message: str) -> Result:
-    """A silent canary never taints or holds up a new node. Nor does it lift a taint, until it is gone."""
+    """Returns the result for a canary that has nothing to report.
+
+    A silent canary never taints a node or holds up a new node. It does not lift a taint either, until it has
+    been silent for so long that it counts as gone.
+    """
     published = context.host.published(Condition.CONNECTIVITY)
     if published and view.phase == "starting":
         raise Pending

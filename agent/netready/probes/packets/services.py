@@ -1,4 +1,4 @@
-"""Judges what the canary finds beyond its peers: a Service, DNS, an external server, and masquerading."""
+"""Judges what pods need besides their peers: a Service, DNS, an external server, masquerading, kube-proxy."""
 
 import re
 
@@ -41,6 +41,19 @@ DEPENDENCIES = {
     "external": (EXTERNAL_UNREACHABLE, "connect to"),
 }
 _NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
+_PORT = 10256
+_USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
+_SEEN = (Subject.KUBE_PROXY, "")
+_READ_LOG = "Read the log of kube-proxy on this node."
+_FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
+_NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
+
+KUBE_PROXY_UNHEALTHY = Reason(
+    "KubeProxyUnhealthy",
+    "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
+    "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
+    f"{_READ_LOG} {_FORGET}",
+)
 
 
 def dependency(context: Context, name: str) -> Result:
@@ -73,51 +86,33 @@ def _where_to_look(context: Context, name: str) -> str:
 
 
 def masquerade(context: Context) -> Result:
-    """It only warns, since a pool of nodes may be routed on purpose."""
+    """Missing masquerading is only a warning, because a pool of nodes may be routed on purpose."""
     observed = reporting(context).observed
     if families := _unmasqueraded(observed):
         return MASQUERADE_MISSING.warned(f"over {' and '.join(families)}, {_NOT_MASQUERADED}")
-    if any(one.masqueraded for one in observed.peers):
+    if any(peer.masqueraded for peer in observed.peers):
         return passed("a pod's packets to other nodes are masqueraded")
     return skipped("no masquerading is seen between these nodes")
 
 
 def _unmasqueraded(observed: Observed) -> list[str]:
-    known = [one for one in observed.peers if one.small == "ok" and one.masqueraded is not None]
+    known = [peer for peer in observed.peers if peer.small == "ok" and peer.masqueraded is not None]
     by_family = {
-        family: [one for one in known if family_of(one.target.address) == family] for family in (4, 6)
+        family: [peer for peer in known if family_of(peer.target.address) == family] for family in (4, 6)
     }
     return [
         f"IPv{family}"
         for family, peers in by_family.items()
-        if not any(one.masqueraded for one in peers)
-        and sum(one.peer_masqueraded for one in peers) * 2 > len(peers)
+        if not any(peer.masqueraded for peer in peers)
+        and sum(peer.peer_masqueraded for peer in peers) * 2 > len(peers)
     ]
 
 
-# MERGED: Asks kube-proxy, where there is one, whether it keeps its rules up to date.
-#
-# Old rules go on carrying the canary's packets, so those cannot show that it has stopped.
-
-
-_PORT = 10256
-_USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
-_SEEN = (Subject.KUBE_PROXY, "")
-_READ_LOG = "Read the log of kube-proxy on this node."
-_FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
-_NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
-
-KUBE_PROXY_UNHEALTHY = Reason(
-    "KubeProxyUnhealthy",
-    "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
-    "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
-    f"{_READ_LOG} {_FORGET}",
-)
-
-
 def health(context: Context) -> Result:
+    """Asks kube-proxy itself, because stale rules go on carrying the canary's packets."""
     reporting(context)
-    # /healthz also fails on a node that is being deleted, but before Kubernetes 1.28 there is no other.
+    # /livez is asked first, because /healthz also fails on a node that is being deleted. Before Kubernetes
+    # 1.28, kube-proxy has only /healthz.
     reply = _ask(context, "livez")
     if reply.status == 404:
         reply = _ask(context, "healthz")
@@ -143,7 +138,8 @@ def _ask(context: Context, route: str) -> Reply:
     # It takes kube-proxy a minute to call itself unhealthy, so there is no hurry while all is well.
     usual = min(_USUAL_PAUSE, float(context.settings.timing.resync))
     soon = min(_SHORT_PAUSE, usual)
-    # Each answer holds the time and so counts as a change. A kube-proxy not yet seen may be starting.
+    # Every answer holds a timestamp and counts as a change, so a known kube-proxy is not asked sooner after a
+    # change. A kube-proxy that has not been seen yet may be starting, and is asked sooner.
     pace = Pace(usual, usual, soon) if _SEEN in context.host.memory().seen else Pace(soon, usual, usual)
     return context.host.http(
         f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace

@@ -1,4 +1,4 @@
-"""Turns what real pods have met with on this node into results. policy/trials/ decides when to try one."""
+"""Turns what happened to real pods on this node into results. proof/trial/ decides when to run a trial."""
 
 from netready.model import (
     NEW_POD_CUT_OFF,
@@ -86,7 +86,9 @@ def new_pod(context: Context) -> Result:
         return skipped("a trial pod reached nobody, and that cannot be checked now", NO_EVIDENCE)
     tried = {peer.address for peer in result.peers}
     reached = {
-        one.target.name for one in canary.observed.peers if one.small == "ok" and one.target.address in tried
+        peer_result.target.name
+        for peer_result in canary.observed.peers
+        if peer_result.small == "ok" and peer_result.target.address in tried
     }
     if result.node and not reached:
         return skipped("the canary reaches no more than the trial pod did")

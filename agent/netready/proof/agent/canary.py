@@ -19,7 +19,7 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
 from netready.model import Json, family_of, is_address
-from netready.proof.agent.hops import NodeEcho, with_node_legs
+from netready.proof.agent.hops import NodeEcho, with_node_hops
 from netready.proof.pod.exchange import Ping, exchange
 from netready.proof.pod.protocol import ROUTE, UID_HEADER, Orders, Report
 from netready.proof.pod.wire import Flag
@@ -31,13 +31,17 @@ log = logging.getLogger(__name__)
 _STARTING, _GONE_AFTER = 20.0, 300.0
 # The canary counts as silent after this many missed reports, plus these seconds for its timeouts.
 _MISSED_ROUNDS, _SLACK = 2, 5.0
-# A heartbeat proves less than a report: anyone who may read Nodes could forge one.
+# The agent demands a whole report after this many rounds, because anyone who may read Nodes could forge a
+# heartbeat.
 _ROUNDS_A_REPORT = 12
-# A peer that has lost us goes by our status after five rounds. We take one to see the loss, and some slack.
-_ROUNDS_TO_TESTIFY = 4
-# After a loss, the peers are read once a second for this long: they may notice it a whole interval later.
-_SECONDS_FOR_TESTIMONY = 8
-# The probes judge a route event sooner than the canary can, and the two would compete for the CPU.
+# A peer that has lost this node reads this node's status five rounds later. Seeing the loss takes one round,
+# which leaves four in which to publish the status.
+_ROUNDS_TO_PUBLISH = 4
+# After a loss, the peers' Nodes are read once a second for this long, because the peers may notice the loss a
+# whole interval later.
+_SECONDS_FOR_PEER_REPORTS = 8
+# The canary hears of a route event after this delay. The probes judge the event sooner than the canary can,
+# and should not compete with it for the CPU.
 _AFTER_THE_PROBES = 0.05
 
 
@@ -58,7 +62,8 @@ class CanaryLink:
         self._cache = cache
         self._on_status = on_status
         self._report: Report | None = None
-        # The uid and addresses of this node's canary pods, as the API server last gave them.
+        # This maps the uid of each canary pod on this node to its addresses, as the API server last gave
+        # them.
         self._pods: dict[str, tuple[str, ...]] = {}
         # Any pod can send us a request, and must not be able to make us flood the API server.
         self._lookups = Bucket(5, 1 / 15)
@@ -68,9 +73,10 @@ class CanaryLink:
         self._last_error = ""
         self._addresses: tuple[str, ...] = ()
         self._echo = NodeEcho(listen[1], self._publish, self._take_heartbeat)
-        self._testimony = Testimony(self._echo, self._route_to)
+        self._status_builder = StatusBuilder(self._echo, self._route_to)
         self._route_event = Alarm()
-        # Routes change with every pod, and a peer may come and go all day.
+        # Extra rounds and extra reads of the peers are both rate-limited, because routes change with every
+        # pod and a peer may come and go all day.
         self._looks, self._hurries = Bucket(3, 1 / 5), Bucket(4, 1 / 60)
         cache.put(reads.HAS_CANARY.key(), True)
 
@@ -94,49 +100,49 @@ class CanaryLink:
             await self._route_event.wait(None)
             await asyncio.sleep(max(_AFTER_THE_PROBES, self._looks.spend()))
             if report := self._report:
-                exchange([Ping(self._addresses[0], report.port, report.key, Flag.LOOK)], patience=0)
+                exchange([Ping(self._addresses[0], report.port, report.key, Flag.LOOK)], timeout=0)
 
     async def _notice_silence(self) -> None:
         while True:
             self._echo.listen_on(self._node_addresses())
-            patience = _MISSED_ROUNDS * self._report.interval + _SLACK if self._report else _STARTING
+            timeout = _MISSED_ROUNDS * self._report.interval + _SLACK if self._report else _STARTING
             quiet = time.monotonic() - self._heard_at
-            if quiet >= patience:
+            if quiet >= timeout:
                 self._report = None
                 # Forget the silent canary's address, as another pod may be given it.
                 self._pods = {}
                 self._cache.put(reads.CANARY.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone"))
                 self._on_status("", 0)
-            await self._alarm.wait(patience - quiet if quiet < patience else _STARTING)
+            await self._alarm.wait(timeout - quiet if quiet < timeout else _STARTING)
 
     def _node_addresses(self) -> list[str]:
-        """One of each family."""
+        """Returns one address of the node for each family."""
         node = AgentHost(self._cache).node()
         own = [host for host in self._listen[:1] if is_address(host) and host not in ("0.0.0.0", "::")]
         candidates = [*own, *(node.addresses if node else ())]
         return list({family_of(address): address for address in reversed(candidates)}.values())
 
     def targets(self) -> list[Json]:
-        """For the status page."""
+        """Lists the canary's targets and their results, for the status page."""
         if not self._report:
             return []
         observed, trips = self._report.observed, self._report.round_trips
         rows = [
             (
-                one.target.name,
-                one.target.address,
-                "large lost" if one.loses_large else one.small,
+                result.target.name,
+                result.target.address,
+                "large lost" if result.loses_large else result.small,
             )
-            for one in observed.peers
+            for result in observed.peers
         ]
         rows += [
-            (name, one.target, one.state)
-            for name, one in (
+            (name, result.target, result.state)
+            for name, result in (
                 ("Service", observed.service),
                 ("DNS", observed.dns),
                 ("External", observed.external),
             )
-            if one
+            if result
         ]
         return [
             {"name": name, "address": at, "result": result, "roundTripMs": trips.get(at)}
@@ -153,7 +159,7 @@ class CanaryLink:
         except (msgspec.DecodeError, TimeoutError) as error:
             return web.Response(status=400, text=f"not a report: {error}\n")
         orders, self._ordered_from = self._orders(addresses), self._basis_of_orders()
-        peers = await with_node_legs(report.observed.peers, orders.targets, report.port)
+        peers = await with_node_hops(report.observed.peers, orders.targets, report.port)
         self._accept(replace(report, observed=replace(report.observed, peers=peers)), addresses)
         return web.Response(body=msgspec.json.encode(orders), content_type="application/json")
 
@@ -161,7 +167,7 @@ class CanaryLink:
         if self._report is None:
             self._sampler.hurry(soon=True)
         elif _losses(report.observed) - _losses(self._report.observed):
-            self._await_testimony()
+            self._await_peer_reports()
         self._report, self._addresses = report, addresses
         self._reported_at = self._heard_at = time.monotonic()
         self._echo.echo.key = report.key
@@ -172,11 +178,12 @@ class CanaryLink:
         self._publish()
 
     def _take_heartbeat(self, sender: str) -> bool:
-        """False if the canary is to send a whole report, and get new orders."""
+        """Returns False if the canary must send a whole report, and so fetch new orders."""
         report, now = self._report, time.monotonic()
         if not report or sender not in self._addresses or self._ordered_from != self._basis_of_orders():
             return False
-        # While a peer is lost, each report has the agent try its own legs again.
+        # While a peer is lost the agent wants whole reports, because each report makes it try its own hops
+        # again.
         if _losses(report.observed) or now >= self._reported_at + _ROUNDS_A_REPORT * report.interval:
             return False
         self._heard_at = now
@@ -185,15 +192,15 @@ class CanaryLink:
     def _basis_of_orders(self) -> object:
         return self._sampler.peers, self._sampler.sees_everyone, self._api.learned
 
-    def _await_testimony(self) -> None:
+    def _await_peer_reports(self) -> None:
         if self._sampler.sees_everyone and self._hurries.allows():
-            for delay in range(_SECONDS_FOR_TESTIMONY):
+            for delay in range(_SECONDS_FOR_PEER_REPORTS):
                 asyncio.get_running_loop().call_later(delay, self._sampler.hurry, True)
 
     def _publish(self) -> None:
         if self._report:
-            status = self._testimony.status(self._report, self._addresses, self._sampler.sees_everyone)
-            within = max(0.0, _ROUNDS_TO_TESTIFY * self._report.interval - _SLACK)
+            status = self._status_builder.status(self._report, self._addresses, self._sampler.sees_everyone)
+            within = max(0.0, _ROUNDS_TO_PUBLISH * self._report.interval - _SLACK)
             self._on_status(msgspec.json.encode(status).decode(), within)
 
     def _route_to(self, address: str) -> Route | None:
@@ -201,12 +208,12 @@ class CanaryLink:
         return route if isinstance(route, Route) else None
 
     async def _canary_addresses(self, uid: str, sender: str) -> tuple[str, ...]:
-        """Empty unless the API server says that this pod, at this address, is the canary on this node."""
+        """Returns the pod's addresses if the API server confirms that the sender is this node's canary."""
         if uid and sender not in self._pods.get(uid, ()) and self._lookups.allows():
             query = {
                 "labelSelector": names.CANARY_SELECTOR,
                 "fieldSelector": f"spec.nodeName={self._node_name}",
-                # Without one, API Priority and Fairness charges for every pod.
+                # Without a limit, API Priority and Fairness charges this list for every pod in the cluster.
                 "limit": "8",
             }
             try:
@@ -219,7 +226,7 @@ class CanaryLink:
                 self._last_error = message
                 return ()
             self._pods = {
-                pod["metadata"]["uid"]: tuple(one["ip"] for one in pod["status"].get("podIPs") or ())
+                pod["metadata"]["uid"]: tuple(entry["ip"] for entry in pod["status"].get("podIPs") or ())
                 for pod in page.get("items") or ()
                 if "deletionTimestamp" not in pod["metadata"] and not pod["spec"].get("hostNetwork")
             }
@@ -237,20 +244,19 @@ class CanaryLink:
 
 def _losses(observed: Observed) -> set[tuple[str, bool]]:
     return {
-        (one.target.address, one.loses_large)
-        for one in observed.peers
-        if one.small == "lost" or one.loses_large
+        (peer.target.address, peer.loses_large)
+        for peer in observed.peers
+        if peer.small == "lost" or peer.loses_large
     }
 
 
-# MERGED: What a node tells its peers of its canary, in the annotation netready/canary.
+class StatusBuilder:
+    """Builds the annotation netready/canary, in which a node tells its peers what its canary reaches."""
 
-
-class Testimony:
     def __init__(self, echo: NodeEcho, route_to: Callable[[str], Route | None]) -> None:
         self._echo = echo
         self._route_to = route_to
-        # The route to each peer's canary when that last began to answer.
+        # For each peer, this holds the route that was in use when the peer's canary last began to answer.
         self._good_routes: dict[Target, Route | None] = {}
         self._answering: set[Target] = set()
 
@@ -259,15 +265,15 @@ class Testimony:
         reaches: set[str] = set()
         lost: dict[str, tuple[str, ...]] = {}
         blames: dict[str, tuple[str, ...]] = {}
-        for one in report.observed.peers:
-            for large, state in ((False, one.small), (True, one.large if one.small == "ok" else "trying")):
-                path = path_name(family_of(one.target.address), large)
+        for peer in report.observed.peers:
+            for large, state in ((False, peer.small), (True, peer.large if peer.small == "ok" else "trying")):
+                path = path_name(family_of(peer.target.address), large)
                 if state == "ok":
                     reaches.add(path)
                 elif state == "lost" and name_peers:
-                    lost[path] = (*lost.get(path, ()), one.target.name)
-                    if self._is_their_fault(one, large, report.interval):
-                        blames[path] = (*blames.get(path, ()), one.target.name)
+                    lost[path] = (*lost.get(path, ()), peer.target.name)
+                    if self._is_their_fault(peer, large, report.interval):
+                        blames[path] = (*blames.get(path, ()), peer.target.name)
         nodes = self._echo.addresses
         return CanaryStatus(
             addresses,
@@ -281,17 +287,19 @@ class Testimony:
         )
 
     def _note_routes(self, peers: tuple[Reach, ...]) -> None:
-        answering = {one.target for one in peers if one.small == "ok"}
-        known = self._good_routes | {one: self._route_to(one.address) for one in answering - self._answering}
-        self._good_routes = {one.target: known[one.target] for one in peers if one.target in known}
+        answering = {peer.target for peer in peers if peer.small == "ok"}
+        known = self._good_routes | {
+            peer: self._route_to(peer.address) for peer in answering - self._answering
+        }
+        self._good_routes = {peer.target: known[peer.target] for peer in peers if peer.target in known}
         self._answering = answering
 
-    def _is_their_fault(self, one: Reach, large: bool, interval: float) -> bool:
-        if not one.legs or not one.legs.blame_the_peer(large):
+    def _is_their_fault(self, peer: Reach, large: bool, interval: float) -> bool:
+        if not peer.legs or not peer.legs.blame_the_peer(large):
             return False
-        # The legs look the same if this node has lost its way back to the peer's pods. But then its route has
-        # changed, or their packets still arrive.
-        route = self._route_to(one.target.address)
-        if not route or not route.usable or route != self._good_routes.get(one.target, route):
+        # The hops give the same results if this node has lost its way back to the peer's pods. In that case,
+        # though, this node's route has changed, or the peer's packets still arrive here.
+        route = self._route_to(peer.target.address)
+        if not route or not route.usable or route != self._good_routes.get(peer.target, route):
             return False
-        return not self._echo.arrived(one.target.address, large, within=2 * interval + 5)
+        return not self._echo.arrived(peer.target.address, large, within=2 * interval + 5)

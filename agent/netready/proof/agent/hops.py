@@ -1,4 +1,4 @@
-"""The agent's part in the canary's tests: it answers the peers' pods, and tries the legs from its node."""
+"""The agent's part in the canary's tests: it answers the peers' pods, and tries the hops from its node."""
 
 import asyncio
 import logging
@@ -10,27 +10,28 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec.structs import replace
 
 from netready.proof.pod.echo import BLANK, Echo, Request
-from netready.proof.pod.exchange import KNOCK_PORT, Attempt, Knock, Ping, exchange, socket_for
+from netready.proof.pod.exchange import CLOSED_PORT, Attempt, Ping, TcpProbe, exchange, socket_for
 from netready.proof.pod.wire import Flag, Packet
 from netready.proof.reports import Reach, Target
 
 log = logging.getLogger(__name__)
 
 _IP_FREEBIND = 15
-_TRIES, _PATIENCE = 2, 0.4
+_TRIES, _TIMEOUT = 2, 0.4
 _MOST_ARRIVALS = 256
 
 
 class NodeEcho:
     def __init__(self, port: int, on_arrival: Callable[[], None], on_no_news: Callable[[str], bool]) -> None:
-        """`on_no_news` is given the sender of a canary's heartbeat, and says whether that will do."""
+        """`on_no_news` takes a heartbeat's sender, and returns False if a whole report is needed."""
         self.port = port
         self.echo = Echo("", self._on_request)
         self._on_arrival = on_arrival
         self._on_no_news = on_no_news
         self._listeners: dict[str, socket.socket] = {}
         self._refused: set[str] = set()
-        # By source and size: when a canary that cannot reach ours last got a packet through to the node.
+        # For each source and packet size, this holds when a canary that cannot reach ours last reached this
+        # node.
         self._arrived_at: dict[tuple[str, bool], float] = {}
 
     @property
@@ -41,7 +42,7 @@ class NodeEcho:
         return time.monotonic() - self._arrived_at.get((source, large), -math.inf) < within
 
     def listen_on(self, addresses: Collection[str]) -> None:
-        """Harmless to repeat. A port that is busy is tried again the next time."""
+        """Listens on exactly these addresses. If the port is busy, the next call tries again."""
         for address in self._listeners.keys() - addresses:
             asyncio.get_running_loop().remove_reader(self._listeners[address])
             self._listeners.pop(address).close()
@@ -80,7 +81,7 @@ class NodeEcho:
 def _bound(address: str, port: int) -> socket.socket:
     listener = socket_for(address)
     try:
-        # The node may lack its address for now.
+        # IP_FREEBIND lets the socket bind while the node has temporarily lost its address.
         listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, 1)
         listener.bind((address, port))
     except OSError:
@@ -89,25 +90,27 @@ def _bound(address: str, port: int) -> socket.socket:
     return listener
 
 
-async def with_node_legs(peers: Sequence[Reach], ordered: Collection[Target], port: int) -> tuple[Reach, ...]:
-    """Completes the canary's legs. Only what the agent has ordered is tried, whatever a report names."""
+async def with_node_hops(peers: Sequence[Reach], ordered: Collection[Target], port: int) -> tuple[Reach, ...]:
+    """Adds the hops that start at this node. Only `ordered` targets are tried, whatever a report names."""
     pings: dict[Target, Attempt] = {}
-    knocks: dict[Target, Attempt] = {}
-    for one in peers:
-        if one.legs and (target := one.target) in ordered:
-            pings[target] = Ping(target.address, port, target.key, mtu=one.legs.mtu if one.loses_large else 0)
-            if target.node and not one.loses_large:
-                knocks[target] = Knock(target.node, KNOCK_PORT)
+    tcp_probes: dict[Target, Attempt] = {}
+    for peer in peers:
+        if peer.legs and (target := peer.target) in ordered:
+            pings[target] = Ping(
+                target.address, port, target.key, mtu=peer.legs.mtu if peer.loses_large else 0
+            )
+            if target.node and not peer.loses_large:
+                tcp_probes[target] = TcpProbe(target.node, CLOSED_PORT)
     for _ in range(_TRIES):
-        if unanswered := [one for one in (*pings.values(), *knocks.values()) if not one.answered]:
-            await asyncio.to_thread(exchange, unanswered, _PATIENCE)
+        if unanswered := [sent for sent in (*pings.values(), *tcp_probes.values()) if not sent.answered]:
+            await asyncio.to_thread(exchange, unanswered, _TIMEOUT)
 
-    def completed(one: Reach) -> Reach:
+    def completed(peer: Reach) -> Reach:
         from_node, between_nodes = (
-            tried[one.target].answered if one.target in tried else None for tried in (pings, knocks)
+            tried[peer.target].answered if peer.target in tried else None for tried in (pings, tcp_probes)
         )
         return replace(
-            one, legs=one.legs and replace(one.legs, from_node=from_node, between_nodes=between_nodes)
+            peer, legs=peer.legs and replace(peer.legs, from_node=from_node, between_nodes=between_nodes)
         )
 
     return tuple(map(completed, peers))

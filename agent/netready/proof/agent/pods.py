@@ -13,6 +13,9 @@ from netready.util.pacing import Alarm
 
 # A pod that is waiting for an address takes a freed one within this time.
 _TAKEN_WITHIN = 30.0
+# A trial starts if the canary has not reported within the first of these times. The canary counts as absent
+# if its pod is not bound to the node within the second.
+_CANARY_REPORTS_WITHIN, _CANARY_BOUND_WITHIN = 10.0, 15.0
 
 
 class OwnPods:
@@ -34,12 +37,12 @@ class OwnPods:
 
     @property
     def trials(self) -> list[Pod]:
-        """Also one that is being removed, as its DaemonSet makes no other until it has gone."""
+        """Includes a pod that is being removed, as its DaemonSet makes no other until that pod has gone."""
         return [pod for pod in self.follower.objects if pod.component == "trial"]
 
     @property
     def freed_an_address(self) -> bool:
-        """Lately, so that a pod may have got a network on a node whose pool is otherwise full."""
+        """Whether one of our pods has just freed an address, which lets a pod start though the pool is full."""
         leaving = any(pod.leaving and pod.addresses for pod in self.follower.objects)
         return leaving or time.monotonic() < self._freed_at + _TAKEN_WITHIN
 
@@ -55,12 +58,12 @@ class OwnPods:
         self._on_change()
 
 
-# MERGED: For --watch-pods: notices a pod on this node that has been waiting for its network.
-#
-# A pod that waits for a volume or an image looks the same, so this starts a trial and raises no suspicion.
-
-
 class StuckPods:
+    """For --watch-pods, notices a pod on this node that has waited too long for its network.
+
+    A pod that waits for a volume or an image looks the same, so a stuck pod only starts a trial.
+    """
+
     def __init__(self, api: Api, node_name: str, on_stuck: Callable[[], None]) -> None:
         self._alarm = Alarm()
         self._on_stuck = on_stuck
@@ -71,7 +74,8 @@ class StuckPods:
         await asyncio.gather(self._follower.run(), self._notice())
 
     async def _notice(self) -> None:
-        # By uid, when each waiting pod counts as stuck. None once it has been reported.
+        # This maps each waiting pod's uid to the time at which the pod counts as stuck, or to None once it
+        # has been reported.
         due: dict[str, float | None] = {}
         while True:
             now = time.monotonic()
@@ -83,14 +87,9 @@ class StuckPods:
             await self._alarm.wait(min((at - now for at in due.values() if at), default=None))
 
 
-# MERGED: Whether a start-up taint still has to wait for a real pod to start on the node.
-
-
-# How long the canary has to report before a trial is started, and to be bound before it counts as absent.
-_CANARY_REPORTS_WITHIN, _CANARY_BOUND_WITHIN = 10.0, 15.0
-
-
 class FirstPod:
+    """Decides whether a start-up taint still has to wait for a real pod to start on the node."""
+
     def __init__(self, pods: OwnPods, has_canary: bool, has_trials: bool) -> None:
         self.has_started = False
         self.trial_unavailable = not has_trials

@@ -1,4 +1,4 @@
-"""One trial, from setting the label to the pod's result."""
+"""Runs one trial, from setting the Node's label to reading the pod's result."""
 
 import asyncio
 import time
@@ -12,13 +12,13 @@ from netready.proof.reports import TrialResult
 from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable, result_of
 
 _LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 30.0, 30.0
-# With the waits above, this is the time after which a turn expires.
+# This wait and the waits above add up to the time after which a trial's Lease expires.
 _VERDICT_WITHIN = 90.0
 # The kubelet's next try at a waiting canary comes within this time.
 _CANARY_RETRY = 20.0
 
 
-class Owner(Protocol):
+class TrialOwner(Protocol):
     """What a trial needs of the agent around it."""
 
     pods: OwnPods
@@ -31,16 +31,16 @@ class Owner(Protocol):
     def progress(self, message: str) -> None: ...
     async def tick(self) -> None: ...
     async def sandbox_fails(self) -> bool:
-        """Called at each tick while it does. Returns whether the pod is to stay."""
+        """Is called at each tick while the sandbox fails. Returns whether the pod is to stay."""
 
 
 class Removed(Exception):
-    """The pod gets no network, and is not to stay."""
+    """The trial pod gets no network, and the agent has decided not to keep it for further tries."""
 
 
 @dataclass
 class TrialRun:
-    owner: Owner
+    owner: TrialOwner
     sandbox: Sandbox
 
     async def clear(self) -> None:
@@ -52,7 +52,9 @@ class TrialRun:
         self.owner.progress("the trial pod is starting")
         pod, result = await self._follow(pod.metadata.uid)
         pods = self.owner.pods
-        if not await self._until(lambda: not any(one.awaits_network for one in pods.canaries), _CANARY_RETRY):
+        if not await self._until(
+            lambda: not any(canary.awaits_network for canary in pods.canaries), _CANARY_RETRY
+        ):
             raise Unavailable("the trial pod may hold the very address that the canary is waiting for")
         return pod, result
 
@@ -75,7 +77,14 @@ class TrialRun:
         following = asyncio.create_task(events.run())
         try:
             while True:
-                pod = next((one for one in pods.trials if one.metadata.uid == uid and not one.leaving), None)
+                pod = next(
+                    (
+                        candidate
+                        for candidate in pods.trials
+                        if candidate.metadata.uid == uid and not candidate.leaving
+                    ),
+                    None,
+                )
                 if pod is None:
                     raise Unavailable("the trial pod was deleted")
                 if result := result_of(pod):

@@ -1,4 +1,4 @@
-"""Runs one Node's trials when policy/trials/ wants them, and tells the probes and the Node the results."""
+"""Runs one Node's trials when proof/trial/state.py needs them, and passes on their results."""
 
 import asyncio
 import logging
@@ -45,14 +45,14 @@ from netready.proof.reports import (
     parse_proof,
     targets_among,
 )
-from netready.proof.trial.overruling import Exercise
+from netready.proof.trial.overruling import TrialEvidence
 from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable
 from netready.proof.trial.state import (
     ASKED_FOR,
     LONGEST_DELAY,
     Circumstances,
+    TrialNeed,
     TrialState,
-    Want,
     describe_result,
 )
 from netready.util.pacing import Alarm
@@ -61,12 +61,14 @@ from netready.util.timetext import timestamp
 
 log = logging.getLogger(__name__)
 
-# One fault often fails several probes in a row, and a trial speaks only for those that failed before it.
+# A trial waits this long before it starts. One fault often fails several probes in a row, and a trial can
+# overrule only the probes that failed before it began.
 _SETTLE = 0.3
-# The same findings bring the soft taint, which is to be sent first.
+# The findings that call for a trial also bring the soft taint. This short delay lets the taint be sent first.
 _AFTER_THE_TAINT = 0.005
 _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
-# In a fleet up to this size a failing trial pod always stays. In a larger one, only on a gated node.
+# In a fleet up to this size, a trial pod that gets no network always stays, so that the kubelet keeps trying.
+# In a larger fleet the pod stays only on a gated node.
 _SMALL_FLEET = 100
 
 
@@ -102,15 +104,15 @@ class Surroundings:
     submit: Callable[[str, bool], None]
     boot_id: str
     has_canary: bool
-    # None where trials are off. A start-up taint then waits for the canary alone.
+    # The options are None where trials are off. A start-up taint then waits for the canary alone.
     options: TrialOptions | None
 
 
 class Trials:
-    def __init__(self, around: Surroundings, node: Json) -> None:
-        self.node, self.pods, self._around = node, around.pods, around
-        annotations, options, now = ours_in(node, "annotations"), around.options, time.monotonic()
-        same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == around.boot_id
+    def __init__(self, parts: Surroundings, node: Json) -> None:
+        self.node, self.pods, self._parts = node, parts.pods, parts
+        annotations, options, now = ours_in(node, "annotations"), parts.options, time.monotonic()
+        same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
         before = (same_boot and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))) or Proof()
         before = before if options else Proof(before.canary)
         # A request that the last agent had not answered is taken up again.
@@ -124,19 +126,18 @@ class Trials:
             interval,
             now + random.uniform(0, interval or 0),
         )
-        self._first_pod = FirstPod(around.pods, around.has_canary, bool(options))
+        self._first_pod = FirstPod(parts.pods, parts.has_canary, bool(options))
         self._turns = Turns(
-            around.api, node["metadata"]["name"], node["metadata"]["uid"], options.turns if options else 0
+            parts.api, node["metadata"]["name"], node["metadata"]["uid"], options.turns if options else 0
         )
-        # Its pod is taken over, since one that has failed may be impossible to remove.
+        # The previous agent's trial pod is taken over, because a pod whose set-up has failed may be
+        # impossible to remove.
         self._wants_pod = bool(options and same_boot and self.is_labelled)
         self._began_at, self._started_at = -math.inf, now
         self._targets: dict[str, str] = {}
-        self._ripening: object = None
+        self._last_debounce: object = None
         self._canary_before, self._left_the_node = before.canary, before.left_the_node
         self.publish()
-
-    # What the rest of the agent calls.
 
     def notice_add(self, add: Add) -> None:
         state = self.state
@@ -147,21 +148,21 @@ class Trials:
             self._first_pod.has_started = True
             state.another_pod_started()
         self.publish()
-        self._around.alarm.ring()
+        self._parts.alarm.ring()
 
     def review(self, findings: Findings) -> Findings:
         """Adds what the damping needs to know of trials."""
         self.state.review(findings, time.monotonic())
         self.publish()
-        if (want := self._want()) and not self._wants_pod and want.due < time.monotonic() + _IDLE_TICK:
-            asyncio.get_running_loop().call_later(_AFTER_THE_TAINT, self._around.alarm.ring)
+        if (need := self._need()) and not self._wants_pod and need.due < time.monotonic() + _IDLE_TICK:
+            asyncio.get_running_loop().call_later(_AFTER_THE_TAINT, self._parts.alarm.ring)
         delays = (
-            self.state.delays(self._around.config.settings.timing.fail_after) if self._around.options else {}
+            self.state.delays(self._parts.config.settings.timing.fail_after) if self._parts.options else {}
         )
         return msgspec.structs.replace(findings, delays=delays, ran_at=findings.ran_at | self.state.ran_at())
 
     def orders_for(self, uid: str) -> tuple[Target, ...] | None:
-        """None unless that is this node's trial pod."""
+        """Returns the peers to test, or None unless `uid` belongs to this node's trial pod."""
         if not any(pod.metadata.uid == uid for pod in self.pods.trials):
             return None
         targets = self._peer_canaries()
@@ -169,37 +170,37 @@ class Trials:
         return targets
 
     def publish(self) -> None:
-        around, state, now = self._around, self.state, time.monotonic()
+        parts, state, now = self._parts, self.state, time.monotonic()
         canary = self._canary_state()
         self._first_pod.has_started |= self._canary_view().phase == "reporting"
-        is_starting = bool(startup_keys_on(self.node, around.config.settings))
+        is_starting = bool(startup_keys_on(self.node, parts.config.settings))
         request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
         state.circumstances = Circumstances(
             node_ready=self.is_ready,
             is_gated=self._is_gated(),
-            fleet_size=around.sampler.node_count or 1,
+            fleet_size=parts.sampler.node_count or 1,
             has_targets=bool(self._peer_canaries()),
-            expects_targets=around.has_canary and now < self._started_at + LONGEST_DELAY,
+            expects_targets=parts.has_canary and now < self._started_at + LONGEST_DELAY,
             needs_first_pod=is_starting and self._first_pod.needs_trial(),
         )
-        if request not in ("", self._request) and around.options:
+        if request not in ("", self._request) and parts.options:
             self._answer(request)
         view = state.view(is_starting and self._first_pod.is_awaited(), now)
         error = self._without_secrets(view.sandbox_error)
-        around.cache.put(reads.TRIAL.key(), msgspec.structs.replace(view, sandbox_error=error))
+        parts.cache.put(reads.TRIAL.key(), msgspec.structs.replace(view, sandbox_error=error))
         proof = Proof(
             canary,
-            bool(around.options),
+            bool(parts.options),
             self.trial,
             self._request,
             tuple(state.probes.overruled.values()),
             self._left_the_node,
         )
-        around.submit(msgspec.json.encode(proof).decode(), self._wants_pod)
-        ripening = state.delays(1), state.ran_at()
-        if ripening != self._ripening:
-            self._ripening = ripening
-            around.probing.wake()
+        parts.submit(msgspec.json.encode(proof).decode(), self._wants_pod)
+        debounce = state.delays(1), state.ran_at()
+        if debounce != self._last_debounce:
+            self._last_debounce = debounce
+            parts.probing.wake()
 
     async def run(self) -> None:
         if self._wants_pod:
@@ -208,12 +209,12 @@ class Trials:
             await self._try(Sandbox(has_failed=condition.get("reason") == POD_SANDBOX_FAILING))
             await self._turns.release(left_over=True)
         while True:
-            want = await self._next_turn()
-            self._report("running", want.cause, "asking for a trial pod")
+            need = await self._wait_for_lease()
+            self._report("running", need.cause, "asking for a trial pod")
             await self._try(Sandbox())
             await self._turns.release()
 
-    # What a TrialRun calls.
+    # The methods from here to sandbox_fails() implement TrialOwner.
 
     @property
     def is_labelled(self) -> bool:
@@ -228,13 +229,16 @@ class Trials:
         self.publish()
 
     def progress(self, message: str) -> None:
-        # Each report is a write to the Node, so these are only for someone who is watching.
+        # Each report is a write to the Node, so progress is reported only for a trial that an operator asked
+        # for.
         if self.trial and self.trial.cause == ASKED_FOR:
             self._report("running", self.trial.cause, message)
 
     async def tick(self, seconds: float | None = None) -> None:
         self.publish()
-        await self._around.alarm.wait(seconds or (_STAYING_TICK if self._has_ripened() else _BUSY_TICK))
+        await self._parts.alarm.wait(
+            seconds or (_STAYING_TICK if self._sandbox_failure_has_lasted() else _BUSY_TICK)
+        )
         self.publish()
 
     async def sandbox_fails(self) -> bool:
@@ -244,51 +248,49 @@ class Trials:
         if self.trial.phase != "failed":
             message = f"the trial pod gets no network: {self.state.sandbox.explanation}"
             self._report("failed", self.trial.cause, message, POD_SANDBOX_FAILING)
-            # The turn may be the last agent's, if this one took the pod over.
+            # The Lease may be the previous agent's, if this agent took the pod over.
             await self._turns.release(left_over=True)
-        if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._has_ripened():
+        if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._sandbox_failure_has_lasted():
             return True
         is_published = condition_of(self.node, Condition.CNI_PLUGIN).get("status") == "False"
         return self._is_gated() or not is_published
 
-    # The trials themselves.
+    def _need(self) -> TrialNeed | None:
+        return self.state.next_need(time.monotonic()) if self._parts.options else None
 
-    def _want(self) -> Want | None:
-        return self.state.want(time.monotonic()) if self._around.options else None
-
-    async def _next_turn(self) -> Want:
+    async def _wait_for_lease(self) -> TrialNeed:
         since, pause, refusals, was_urgent = None, 0.0, 0, False
         while True:
-            want, now, sampler = self._want(), time.monotonic(), self._around.sampler
-            is_due = want is not None and want.due <= now
-            if not (want and is_due) or (want.urgent and not was_urgent):
+            need, now, sampler = self._need(), time.monotonic(), self._parts.sampler
+            is_due = need is not None and need.due <= now
+            if not (need and is_due) or (need.urgent and not was_urgent):
                 since = None
-            was_urgent = bool(want and want.urgent)
-            if not (want and is_due):
+            was_urgent = bool(need and need.urgent)
+            if not (need and is_due):
                 longest = _BUSY_TICK if self._first_pod_is_due() else _IDLE_TICK
-                await self.tick(min(want.due - now if want else math.inf, longest))
+                await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
             if since is None:
                 since, pause, refusals = now, _SETTLE + sampler.wide_stagger(), 0
             can_wait = refusals and sampler.is_large and is_held_back(self.node)
             if now < (ask_at := since + pause * (SLOWER_IF_HELD_BACK if can_wait else 1)):
                 await self.tick(ask_at - now)
-            elif await self._take_turn(want):
-                return want
+            elif await self._take_lease(need):
+                return need
             else:
                 since, pause = now, pause_after_refusal(refusals, self.state.circumstances.fleet_size)
                 refusals += 1
 
     def _first_pod_is_due(self) -> bool:
-        return bool(startup_keys_on(self.node, self._around.config.settings)) and self._first_pod.is_awaited()
+        return bool(startup_keys_on(self.node, self._parts.config.settings)) and self._first_pod.is_awaited()
 
-    async def _take_turn(self, want: Want) -> bool:
+    async def _take_lease(self, need: TrialNeed) -> bool:
         try:
-            return await self._turns.take(want.urgent)
+            return await self._turns.take(need.urgent)
         except ApiError as error:
             if error.status in (403, 422):
                 self._began_at = time.monotonic()
-                self._report("running", want.cause)
+                self._report("running", need.cause)
                 self._proves_nothing(str(error))
                 self.state.ended(time.monotonic())
                 self.state.hint = ""
@@ -297,7 +299,8 @@ class Trials:
     async def _try(self, sandbox: Sandbox) -> None:
         run = TrialRun(self, sandbox)
         self.state.began(sandbox)
-        # A pod that never gets its orders has not reached these either.
+        # The targets are recorded in advance, so that a pod that never gets its orders counts as not having
+        # reached them.
         self._targets = {target.address: target.name for target in self._peer_canaries()}
         try:
             if not self._wants_pod:
@@ -315,19 +318,21 @@ class Trials:
 
     async def _weigh(self, addresses: list[str], result: TrialResult) -> None:
         assert self.trial
-        around, state = self._around, self.state
+        parts, state = self._parts, self.state
         if not result.left_the_node:
             # The peers' Nodes say whether their own trial pods are cut off too.
-            await around.sampler.refresh_if_possible()
+            await parts.sampler.refresh_if_possible()
         self._first_pod.has_started = True
         self._left_the_node = result.left_the_node, timestamp(time.time())
         state.pod_started(result, self._began_at, time.monotonic())
         self.publish()
-        state.review(around.probing.evaluate(), time.monotonic())
+        state.review(parts.probing.evaluate(), time.monotonic())
         before = set(state.probes.overruled)
-        state.probes.weigh(Exercise(self._began_at, addresses, result, self._targets), timestamp(time.time()))
+        state.probes.weigh(
+            TrialEvidence(self._began_at, addresses, result, self._targets), timestamp(time.time())
+        )
         for probe in sorted(state.probes.overruled.keys() - before):
-            around.probing.record("probe", probe, "overruled")
+            parts.probing.record("probe", probe, "overruled")
         phase, message, reason = describe_result(result, self._targets, state.is_cut_off)
         self._report(phase, self.trial.cause, message, reason)
 
@@ -338,7 +343,9 @@ class Trials:
         self._report("inconclusive", self.trial.cause, why, UNAVAILABLE)
 
     def _answer(self, request: str) -> None:
-        """A trial that is under way is too old to answer it, unless its pod keeps failing."""
+        """Takes up an operator's request. A running trial is too old to answer it, unless its pod keeps
+        failing.
+        """
         if self.state.sandbox and self.state.sandbox.fails and self.trial and self.trial.phase == "failed":
             self._request = request
         elif not self.state.sandbox:
@@ -351,52 +358,53 @@ class Trials:
         message = printable(self._without_secrets(message))
         self.trial = Trial(phase, printable(cause), message, timestamp(time.time()), reason)
         if phase != "running":
-            self._around.probing.record("trial", "trial", phase, reason, self.trial.message)
+            self._parts.probing.record("trial", "trial", phase, reason, self.trial.message)
 
-    def _without_secrets(self, said: str) -> str:
-        """A pod's Event holds the plugin's error, which reaches the Node and the log in no result."""
-        return said and self._around.probing.plan().context.cni.secrets.strike(said)
+    def _without_secrets(self, text: str) -> str:
+        """Removes secrets from a plugin's error, which comes from a pod's Event and not from a probe's
+        result.
+        """
+        return text and self._parts.probing.plan().context.cni.secrets.strike(text)
 
     def _is_gated(self) -> bool:
-        settings = self._around.config.settings
+        settings = self._parts.config.settings
         return uses_budget(self.node, settings) or bool(startup_keys_on(self.node, settings))
 
-    def _has_ripened(self) -> bool:
+    def _sandbox_failure_has_lasted(self) -> bool:
         return (
-            self._around.probing.judgement.fails(Condition.CNI_PLUGIN)
-            and self.state.sandbox_was == "outdated"
+            self._parts.probing.judgement.fails(Condition.CNI_PLUGIN) and self.state.sandbox_was == "outdated"
         )
 
     def _canary_view(self) -> CanaryView:
-        return self._around.cache.given(reads.CANARY.key(), CanaryView("starting"))
+        return self._parts.cache.given(reads.CANARY.key(), CanaryView("starting"))
 
     def _canary_state(self) -> CanaryState:
-        if not self._around.has_canary:
+        if not self._parts.has_canary:
             return "off"
         phase = self._canary_view().phase
         if phase in ("starting", "reporting"):
-            # A restart of the agent is not worth two writes.
+            # While the canary has not yet reported, the previous state is kept, so that a restart of the
+            # agent causes no writes.
             return self._canary_before if phase == "starting" and self._canary_before != "off" else phase
         return "silent" if self.pods.canaries or not self.pods.follower.current else "absent"
 
     def _peer_canaries(self) -> tuple[Target, ...]:
-        return targets_among(self._around.sampler.peers or (), self._around.probing.findings.families)
-
-
-# MERGED: Joins the trials to the rest of the agent, and starts them afresh for each Node.
+        return targets_among(self._parts.sampler.peers or (), self._parts.probing.findings.families)
 
 
 class TrialLink:
-    def __init__(self, around: Surroundings, machine: Machine, node_name: str, watch_pods: bool) -> None:
-        self._around = around
+    """Connects the trials to the rest of the agent, and starts them afresh when the Node is re-created."""
+
+    def __init__(self, parts: Surroundings, machine: Machine, node_name: str, watch_pods: bool) -> None:
+        self._parts = parts
         self._trials: Trials | None = None
         self._replaced = Alarm()
-        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, around.pods.follower.run]
-        if around.options:
-            around.cache.put(reads.HAS_TRIALS.key(), True)
+        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, parts.pods.follower.run]
+        if parts.options:
+            parts.cache.put(reads.HAS_TRIALS.key(), True)
             self.loops.append(machine.watch_adds(self._notice_add).run)
-        if around.options and watch_pods:
-            self.loops.append(StuckPods(around.api, node_name, self._notice_stuck_pod).run)
+        if parts.options and watch_pods:
+            self.loops.append(StuckPods(parts.api, node_name, self._notice_stuck_pod).run)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(TRIAL_ROUTE, self._give_orders)]
@@ -405,9 +413,9 @@ class TrialLink:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:
             self._trials.node = node
             self._trials.publish()
-            self._around.alarm.ring()
+            self._parts.alarm.ring()
         else:
-            self._trials = Trials(self._around, node)
+            self._trials = Trials(self._parts, node)
             self._replaced.ring()
 
     def review(self, findings: Findings) -> Findings:
@@ -418,7 +426,7 @@ class TrialLink:
         overruled = trials.state.probes.overruled.values() if trials else ()
         return {
             "trial": msgspec.structs.asdict(trials.trial) if trials and trials.trial else None,
-            "overruled": [{"probe": one.probe, "time": one.time} for one in overruled],
+            "overruled": [{"probe": overruled.probe, "time": overruled.time} for overruled in overruled],
         }
 
     async def _run(self) -> None:
@@ -436,7 +444,7 @@ class TrialLink:
     def _notice_stuck_pod(self) -> None:
         if self._trials:
             self._trials.state.hint = "a pod is waiting for its network"
-            self._around.alarm.ring()
+            self._parts.alarm.ring()
 
     async def _give_orders(self, request: web.Request) -> web.Response:
         targets = self._trials.orders_for(request.headers.get(UID_HEADER, "")) if self._trials else None

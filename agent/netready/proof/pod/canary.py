@@ -1,4 +1,4 @@
-"""The canary's loop: look, report to the node's agent, and take the next targets from its answer."""
+"""The canary's loop: run the tests, report to the node's agent, and take the next targets from its answer."""
 
 import logging
 import socket
@@ -18,7 +18,7 @@ from netready.proof.reports import Observed
 log = logging.getLogger(__name__)
 
 _SECONDS_A_ROUND = 0.5
-# No round begins later than this into a look, or the agent would take the canary for silent.
+# The canary stops repeating rounds after this many seconds, or the agent would take it for silent.
 _LONGEST_LOOK = 3.6
 
 
@@ -52,7 +52,7 @@ class Canary:
         return self._survey.hear(request)
 
     def _look(self) -> None:
-        """One round, or after a change as many as it takes to be sure. A half-way state is not reported."""
+        """Runs one round, or after a change as many as it takes to be sure, so no half-way state is reported."""
         self._round(first=True)
         deadline = self._round_began + _LONGEST_LOOK
         while self._survey.in_doubt and time.monotonic() < deadline:
@@ -66,7 +66,7 @@ class Canary:
         self._survey.round(first)
 
     def _agent_is_up_to_date(self) -> bool:
-        """One echo in place of a report that would say nothing new. It costs the agent far less."""
+        """Sends one echo in place of an unchanged report, because an echo costs the agent far less."""
         if self._survey.report().observed != self._reported:
             return False
         heartbeat = Ping(*self._options.agent, self._survey.key, Flag.NO_NEWS)

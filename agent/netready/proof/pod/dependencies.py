@@ -15,31 +15,31 @@ from typing import NamedTuple, NoReturn
 
 from netready.model import is_address
 from netready.proof.pod import wire
-from netready.proof.pod.exchange import Attempt, Handshake
-from netready.proof.pod.streak import MISSES_TO_LOSE, Streak
+from netready.proof.pod.exchange import MISSES_TO_LOSE, Attempt, Handshake, Streak
 from netready.proof.reports import Dependency
 
-# A Service with one dead endpoint loses a share of everyone's connections. So a miss takes several tries.
+# A Service with one dead endpoint loses a share of everyone's connections, so several tries must fail before
+# they count as one miss.
 _TRIES = 4
-# A lookup costs a DNS server work, and a handshake costs only a kernel's.
+# Lookups are rarer than handshakes, because a lookup makes work for the DNS server.
 _ROUNDS_A_LOOKUP = 6
-# A peer's success counts for this many rounds. Nor is a node blamed for so long after an outage that it
-# shared: each kube-proxy finds a restarted API server in its own time, which can be a minute.
+# A peer's success counts for this many rounds. A node also goes unblamed for this long after an outage that
+# its peers shared, because each kube-proxy can take up to a minute to find a restarted API server.
 _MEMORY_ROUNDS = 18
 
 
-class Word(NamedTuple):
+class PeerResult(NamedTuple):
     """What one peer says of a dependency."""
 
-    # On our clock. None while it fails there too.
+    # The peer last succeeded at this time on our clock. It is None while the peer fails too.
     succeeded_at: float | None
-    # False where its success would prove nothing.
+    # This is false where the peer's success would prove nothing about this node.
     counts: bool = True
 
 
 class Check:
-    # How many times over the peers must succeed between two failures here.
-    _times_outdone = 1
+    # The peers must succeed this many times, each between two failures here, before this node is blamed.
+    _peer_wins_needed = 1
 
     def __init__(self, target: str, interval: float) -> None:
         self.target = target
@@ -49,14 +49,19 @@ class Check:
         self._interval = interval
         self._succeeded_at: float | None = None
         self._tried_at = 0.0
-        # How often the peers have outdone us, and the time after which their next success must come.
-        self._outdone, self._mark = 0, 0.0
+        # These count the times that the peers succeeded while this node failed, and hold the time after which
+        # the peers' next success must come.
+        self._peer_wins, self._compare_after = 0, 0.0
         self._shared_at = -math.inf
 
     @property
     def found(self) -> Dependency:
         state = self.streak.state
-        blamed = state == "lost" and self._outdone >= self._times_outdone and self._tried_at > self._mark
+        blamed = (
+            state == "lost"
+            and self._peer_wins >= self._peer_wins_needed
+            and self._tried_at > self._compare_after
+        )
         return Dependency(self.target, state, blamed, state == "lost" and self.endpoint_answers)
 
     @property
@@ -70,38 +75,44 @@ class Check:
         if round_trip is not None:
             self._succeeded_at, self.round_trip = began, round_trip
             if 1 < self.streak.misses < MISSES_TO_LOSE:
-                # It comes and goes, like an overloaded server. Chance would soon make a long run of misses.
+                # A target that comes and goes is probably overloaded for everyone. By chance alone it would
+                # soon cause a long run of misses here.
                 self._shared_at = began
         if round_trip is not None or not self.streak.misses:
-            self._outdone, self._mark = 0, time.monotonic()
+            self._peer_wins, self._compare_after = 0, time.monotonic()
         self.streak.record(round_trip is not None)
 
-    def compare(self, words: Sequence[Word], fewest: int, asked_at: float) -> None:
-        """With the peers that answered in the round that began at `asked_at`."""
+    def compare(self, results: Sequence[PeerResult], fewest: int, asked_at: float) -> None:
+        """Compares this node's failure with the peers' answers in the round that began at `asked_at`."""
         if not self.streak.misses:
             return
         long_ago = asked_at - _MEMORY_ROUNDS * self._interval
-        if words and sum(word.succeeded_at is None for word in words) * 2 >= len(words):
+        if results and sum(result.succeeded_at is None for result in results) * 2 >= len(results):
             self._shared_at = asked_at
-        successes = [word.succeeded_at for word in words if word.counts and word.succeeded_at is not None]
-        needed = max(fewest, len(words) // 2 + 1)
+        successes = [
+            result.succeeded_at for result in results if result.counts and result.succeeded_at is not None
+        ]
+        needed = max(fewest, len(results) // 2 + 1)
         if self._shared_at > long_ago or sum(when > long_ago - 10 for when in successes) < needed:
-            self._outdone, self._mark = 0, max(self._mark, asked_at)
-        elif self._outdone < self._times_outdone and sum(when > self._mark for when in successes) >= needed:
-            self._outdone, self._mark = self._outdone + 1, asked_at
+            self._peer_wins, self._compare_after = 0, max(self._compare_after, asked_at)
+        elif (
+            self._peer_wins < self._peer_wins_needed
+            and sum(when > self._compare_after for when in successes) >= needed
+        ):
+            self._peer_wins, self._compare_after = self._peer_wins + 1, asked_at
 
 
 class Server(Check):
     """A TCP server, tried in every round."""
 
-    # Twice, so that a server that comes and goes does not pass for a fault here.
-    _times_outdone = 2
+    # The peers must win twice, so that a server that comes and goes is not taken for a fault on this node.
+    _peer_wins_needed = 2
 
     def __init__(self, host: str, port: int, interval: float) -> None:
         super().__init__(f"{host} port {port}", interval)
         self.tag = wire.tag_of(self.target)
         self.host, self._port = host, port
-        # None until a name has been looked up.
+        # The addresses are None until the host's name has been looked up.
         self.addresses: list[str] | None = [host] if is_address(host) else None
         self.endpoints: Sequence[tuple[str, int]] = ()
         self._tries: list[Attempt] = []
@@ -109,9 +120,9 @@ class Server(Check):
 
     @property
     def in_doubt(self) -> bool:
-        """While it is, the peers are asked to try too."""
-        being_outdone = self._outdone > 0 and not self.found.peers_succeed
-        return 0 < self.streak.misses <= MISSES_TO_LOSE or being_outdone
+        """While a server is in doubt, the canary asks its peers to test that server too."""
+        peers_are_winning = self._peer_wins > 0 and not self.found.peers_succeed
+        return 0 < self.streak.misses <= MISSES_TO_LOSE or peers_are_winning
 
     def attempts(self) -> list[Attempt]:
         addresses = itertools.islice(
@@ -123,11 +134,13 @@ class Server(Check):
 
     def learn(self, began: float) -> None:
         if self._tries or self.addresses == []:
-            self.endpoint_answers = any(one.answered for one in self._direct)
-            self.record(began, next((one.round_trip for one in self._tries if one.answered), None))
+            self.endpoint_answers = any(attempt.answered for attempt in self._direct)
+            self.record(
+                began, next((attempt.round_trip for attempt in self._tries if attempt.answered), None)
+            )
 
     def keep_resolving(self) -> NoReturn:
-        """In a thread of its own. It keeps the last addresses: a failure of DNS is not the server's."""
+        """Runs in its own thread. A failed lookup keeps the last addresses, as DNS is not the server's fault."""
         while True:
             try:
                 found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
@@ -139,7 +152,7 @@ class Server(Check):
 
 class Lookup(Check):
     def repeat(self) -> NoReturn:
-        """In a thread of its own, since a resolver can take far longer than a round."""
+        """Runs in its own thread, because a resolver can take far longer than a round."""
         while True:
             began = time.monotonic()
             self.record(began, self._resolve())
@@ -154,9 +167,6 @@ class Lookup(Check):
         return None
 
 
-# MERGED: What the kubelet tells every pod about its cluster.
-
-
 def kubernetes_service() -> tuple[str, int] | None:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
     return (host, int(port)) if host and port.isdecimal() and int(port) <= 65535 else None
@@ -164,5 +174,5 @@ def kubernetes_service() -> tuple[str, int] | None:
 
 def has_nameserver() -> bool:
     with contextlib.suppress(OSError), open("/etc/resolv.conf", errors="replace") as file:
-        return any(words[:1] == ["nameserver"] and len(words) > 1 for words in map(str.split, file))
+        return any(results[:1] == ["nameserver"] and len(results) > 1 for results in map(str.split, file))
     return False

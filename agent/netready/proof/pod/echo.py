@@ -21,25 +21,28 @@ class Request(NamedTuple):
 
 
 class Echo:
-    """It cannot amplify: a reply is as long as its request and is never answered, and the rate is capped."""
+    """An echo server that is useless for amplification attacks.
+
+    A reply is as long as its request, a reply is never answered, and the rate of replies is capped.
+    """
 
     def __init__(self, key: str, on_request: Callable[[Request], Packet]) -> None:
-        """`on_request` gives what its owner has to say in the reply."""
+        """`on_request` returns the packet to reply with. The server fills in the MTU, nonce and source."""
         self.key = key
         self._on_request = on_request
         self._second = self._count = 0
 
     def answer(self, listener: socket.socket) -> float:
-        """Takes one packet, and returns the seconds for which to rest."""
+        """Handles one packet, and returns how many seconds the caller must pause to keep within the rate."""
         now = time.monotonic()
         self._second, self._count = int(now), self._count + 1 if self._second == int(now) else 1
         with contextlib.suppress(OSError):
             data, sender = listener.recvfrom(65535)
             if (request := wire.decode(data)) and Flag.REPLY not in request.flags:
                 source = sender[0].removeprefix("::ffff:")
-                said = self._on_request(Request(request.flags, source, wire.is_signed(data, self.key)))
-                reply = said._replace(
-                    flags=said.flags | Flag.REPLY,
+                answer = self._on_request(Request(request.flags, source, wire.is_signed(data, self.key)))
+                reply = answer._replace(
+                    flags=answer.flags | Flag.REPLY,
                     mtu=_mtu_to(source),
                     nonce=request.nonce,
                     source=wire.packed(source),

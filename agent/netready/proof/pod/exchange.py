@@ -1,4 +1,4 @@
-"""Sends many echoes and TCP handshakes at once, and waits for their answers together."""
+"""Sends many echoes and TCP handshakes at once, waits for their answers together, and counts misses."""
 
 import contextlib
 import errno
@@ -9,18 +9,24 @@ import struct
 import time
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from netready.proof.pod import wire
 from netready.proof.pod.wire import Flag, Packet
+from netready.proof.reports import State
 
-# "Discard". Nothing listens there, and it is no port of netready's.
-KNOCK_PORT = 9
+# Port 9 is the "discard" port. Nothing listens there, and firewall rules for netready's ports do not cover
+# it.
+CLOSED_PORT = 9
+MISSES_TO_LOSE = 4
 
 _NO_FLAGS = Flag(0)
 _HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
 _MTU = {socket.AF_INET: (socket.SOL_IP, 14), socket.AF_INET6: (socket.IPPROTO_IPV6, 24)}
-# IP_MTU_DISCOVER and IPV6_MTU_DISCOVER, with "do": never fragment, and heed what routers say, as TCP does.
+# These options are IP_MTU_DISCOVER and IPV6_MTU_DISCOVER, set to "do". The socket then behaves as TCP does:
+# it never fragments, and it obeys the path MTU that routers report.
 _DONT_FRAGMENT = {socket.AF_INET: (socket.SOL_IP, 10, 2), socket.AF_INET6: (socket.IPPROTO_IPV6, 23, 2)}
-# IP_RECVERR and IPV6_RECVERR.
+# These options are IP_RECVERR and IPV6_RECVERR, which keep ICMP errors in the socket's error queue.
 _KEEP_ICMP = {socket.AF_INET: (socket.SOL_IP, 11, 1), socket.AF_INET6: (socket.IPPROTO_IPV6, 25, 1)}
 
 
@@ -39,7 +45,7 @@ class Attempt:
     def __init__(self, address: str, port: int) -> None:
         self.address = address
         self.port = port
-        # In milliseconds. None if there was no answer.
+        # The round trip is in milliseconds, and stays None if no answer comes.
         self.round_trip: float | None = None
 
     @property
@@ -50,7 +56,7 @@ class Attempt:
         raise NotImplementedError
 
     def finish(self, connection: socket.socket) -> bool:
-        """Whether the answer has come. False to wait on, and OSError to give up."""
+        """Returns True if the answer has come and False to go on waiting. Raises OSError to give up."""
         raise NotImplementedError
 
 
@@ -59,10 +65,11 @@ class Ping(Attempt):
         super().__init__(address, port)
         self.key = key
         self.flags = flags
-        # For a large one: what the other end takes. MTUs may differ and be fine, as TCP takes the smaller.
+        # A large echo is limited to the MTU of the other end. Two ends may differ in MTU and still be
+        # healthy, because TCP uses the smaller.
         self.mtu = mtu
         self.reply: Packet | None = None
-        # Whether the other end saw this end's own address.
+        # This becomes true if the other end saw this end's own address as the source.
         self.same_source = False
         self._nonce = os.urandom(8)
 
@@ -84,7 +91,7 @@ class Ping(Attempt):
 
 
 class Handshake(Attempt):
-    """A SYN, and a reset in place of the last ACK. So the server's program never sees a connection."""
+    """Sends a SYN, and a reset in place of the last ACK, so the server's program never sees a connection."""
 
     kind = socket.SOCK_STREAM
     ready_on = selectors.EVENT_WRITE
@@ -102,8 +109,8 @@ class Handshake(Attempt):
         return True
 
 
-class Knock(Handshake):
-    """Asks only whether the other end's kernel answers, so its reset will do."""
+class TcpProbe(Handshake):
+    """Tests only whether the other end's kernel answers, so a refused connection counts as a success."""
 
     def finish(self, connection: socket.socket) -> bool:
         try:
@@ -117,7 +124,7 @@ class Knock(Handshake):
             raise OSError(errno.EHOSTUNREACH, "rejected on the way") from None
 
 
-def exchange(attempts: Iterable[Attempt], patience: float) -> None:
+def exchange(attempts: Iterable[Attempt], timeout: float) -> None:
     with contextlib.ExitStack() as stack:
         waiting = stack.enter_context(selectors.PollSelector())
         for attempt in attempts:
@@ -126,7 +133,7 @@ def exchange(attempts: Iterable[Attempt], patience: float) -> None:
                 sent_at = time.monotonic()
                 attempt.begin(connection)
                 waiting.register(connection, attempt.ready_on, (attempt, connection, sent_at))
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while waiting.get_map():
             left = deadline - time.monotonic()
             for key, _ in waiting.select(max(0, left)):
@@ -144,3 +151,26 @@ def _is_over(attempt: Attempt, connection: socket.socket, sent_at: float) -> boo
     except OSError:
         return True
     return attempt.answered
+
+
+class Streak(Struct):
+    """Counts a check's misses in a row, so that one lost packet does not change the check's state."""
+
+    has_worked: bool = False
+    misses: int = 0
+
+    def record(self, worked: bool) -> None:
+        self.has_worked |= worked
+        self.misses = 0 if worked else self.misses + 1
+
+    @property
+    def state(self) -> State:
+        return "lost" if self.misses >= MISSES_TO_LOSE else "ok" if self.has_worked else "trying"
+
+    @property
+    def working(self) -> bool:
+        return self.has_worked and not self.misses
+
+    @property
+    def in_doubt(self) -> bool:
+        return not self.working and self.state != "lost"

@@ -2,35 +2,37 @@
 
 from collections import deque
 
-from netready.proof.pod.exchange import KNOCK_PORT, Attempt, Knock, Ping
-from netready.proof.pod.streak import Streak
+from netready.proof.pod.exchange import CLOSED_PORT, Attempt, Ping, Streak, TcpProbe
 from netready.proof.pod.wire import Flag, Packet
-from netready.proof.reports import Legs, Reach, Target
+from netready.proof.reports import Hops, Reach, Target
 
-# A firewall rule reaches the nodes one by one, so legs are believed only once they have stopped changing.
+# A firewall rule reaches the nodes one by one, so the hops' results count only once they have stopped
+# changing.
 _STEADY_ROUNDS = 3
 # Where packets are lost at random, any pattern turns up for a few rounds. After this many short-lived
 # patterns within so many rounds, a path must be steady for longer.
 _BLIPS, _BLIP_MEMORY, _STEADY_ROUNDS_IF_LOSSY = 3, 100, 16
-# While all is well, a knock only has to show that knocks get through.
-_ROUNDS_A_KNOCK = 60
-# An echo from the peer's node then only shows whether we are masqueraded, and each one wakes its agent.
+# While all is well, a TCP probe is sent only to learn whether such probes get through at all.
+_ROUNDS_A_TCP_PROBE = 60
+# While all is well, an echo to the peer's node shows only whether this pod is masqueraded. Such echoes are
+# rare, because each wakes the peer's agent.
 _ROUNDS_A_NODE_ECHO = 12
 
 
 class Peer:
     def __init__(self, target: Target, port: int) -> None:
         self.target = target
-        self.small, self.large, self.knock = Streak(), Streak(), Streak()
+        self.small, self.large, self.tcp = Streak(), Streak(), Streak()
         self.round_trip: float | None = None
         self.reply: Packet | None = None
         self.masqueraded: bool | None = None
         self._port = port
         self._rounds = 0
         self._sent: dict[str, Attempt] = {}
-        self._believed: Legs | None = None
-        # What the latest round found, and for how many rounds that has been the same.
-        self._latest: tuple[bool, bool, Legs | None] = (True, True, None)
+        self._steady_hops: Hops | None = None
+        # These hold the latest round's results, and the number of rounds for which the results have been the
+        # same.
+        self._latest: tuple[bool, bool, Hops | None] = (True, True, None)
         self._repeats = _STEADY_ROUNDS
         self._blips: deque[int] = deque(maxlen=_BLIPS)
 
@@ -40,7 +42,7 @@ class Peer:
             self.target,
             self.small.state,
             self.large.state,
-            self._believed,
+            self._steady_hops,
             self.masqueraded,
             self._is_masqueraded_too,
         )
@@ -60,8 +62,8 @@ class Peer:
         self._sent = {"small": self._to_pod(self.small, flags)}
         if self.reply:
             self._sent["large"] = self._to_pod(self.large, Flag.LARGE, self.reply.mtu)
-        if self.small.misses or self.knock.in_doubt or self._rounds % _ROUNDS_A_KNOCK == 0:
-            self._sent["pod knock"] = Knock(target.address, KNOCK_PORT)
+        if self.small.misses or self.tcp.in_doubt or self._rounds % _ROUNDS_A_TCP_PROBE == 0:
+            self._sent["pod tcp"] = TcpProbe(target.address, CLOSED_PORT)
         if target.node:
             self._sent |= self._to_node()
         return list(self._sent.values())
@@ -73,7 +75,7 @@ class Peer:
     def _to_node(self) -> dict[str, Attempt]:
         node = (self.target.node, self.target.node_port, self.target.key)
         if self.small.misses:
-            return {"node": Ping(*node, Flag.TROUBLED), "node knock": Knock(self.target.node, KNOCK_PORT)}
+            return {"node": Ping(*node, Flag.TROUBLED), "node tcp": TcpProbe(self.target.node, CLOSED_PORT)}
         if self.large.misses and self.reply:
             return {
                 "node": Ping(*node),
@@ -83,39 +85,41 @@ class Peer:
         return {} if is_settled else {"node": Ping(*node)}
 
     def learn(self) -> None:
-        """Once the round's attempts are over."""
+        """Records the answers, once the round's attempts are over."""
         answered = {name for name, attempt in self._sent.items() if attempt.answered}
-        self._follow_legs(answered)
+        self._follow_hops(answered)
         self.small.record("small" in answered)
         small, node = self._sent["small"], self._sent.get("node")
         if isinstance(node, Ping) and node.answered:
             self.masqueraded = not node.same_source
         if isinstance(small, Ping) and small.answered:
             self.reply, self.round_trip = small.reply, small.round_trip
-            # These say something only where a small packet gets through.
-            for name, streak in (("large", self.large), ("pod knock", self.knock)):
+            # A lost large echo or TCP probe is informative only in a round in which the small echo got
+            # through.
+            for name, streak in (("large", self.large), ("pod tcp", self.tcp)):
                 if name in self._sent:
                     streak.record(name in answered)
 
-    def _follow_legs(self, answered: set[str]) -> None:
+    def _follow_hops(self, answered: set[str]) -> None:
         small, large = "small" in answered, "large" in answered or "large" not in self._sent
-        legs = None
+        hops = None
         if not small and self.small.misses:
             to_node = "node" in answered if self.target.node else None
-            legs = Legs(0, "pod knock" in answered, to_node, bool(to_node), "node knock" in answered)
+            hops = Hops(0, "pod tcp" in answered, to_node, bool(to_node), "node tcp" in answered)
         elif small and not large and self.large.misses and not self.small.misses and self.reply:
             to_node = "node large" in answered if self.target.node else None
-            legs = Legs(self.reply.mtu, False, to_node, "node" in answered)
-        self._weigh(small, large, legs)
+            hops = Hops(self.reply.mtu, False, to_node, "node" in answered)
+        self._weigh(small, large, hops)
 
-    def _weigh(self, small: bool, large: bool, legs: Legs | None) -> None:
-        if (small, large, legs) != self._latest:
-            # The first round of a loss has no legs yet, so their coming is no blip.
-            if self._repeats < _STEADY_ROUNDS and not (legs and not self._latest[2]):
+    def _weigh(self, small: bool, large: bool, hops: Hops | None) -> None:
+        if (small, large, hops) != self._latest:
+            # The other hops are first tried in the second round of a loss, so their first results are no sign
+            # of random loss.
+            if self._repeats < _STEADY_ROUNDS and not (hops and not self._latest[2]):
                 self._blips.append(self._rounds)
-            self._latest, self._repeats = (small, large, legs), 0
+            self._latest, self._repeats = (small, large, hops), 0
         self._repeats += 1
         lossy = len(self._blips) == _BLIPS and self._rounds - self._blips[0] < _BLIP_MEMORY
-        self._believed = (
-            legs if self._repeats >= (_STEADY_ROUNDS_IF_LOSSY if lossy else _STEADY_ROUNDS) else None
+        self._steady_hops = (
+            hops if self._repeats >= (_STEADY_ROUNDS_IF_LOSSY if lossy else _STEADY_ROUNDS) else None
         )

@@ -1,4 +1,4 @@
-"""What a canary and its node's agent tell each other over HTTP."""
+"""The HTTP exchange in which a canary reports to its node's agent, and a pod is told what to test."""
 
 import socket
 from typing import Annotated
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from netready.proof.reports import Key, Observed, Port, Short, Target
 
 ROUTE = "/canary"
-# A trial pod gets its Orders here.
+# A trial pod fetches its Orders from this route.
 TRIAL_ROUTE = "/trial"
 UID_HEADER = "X-Pod-Uid"
 _LONGEST_ANSWER = 65536
@@ -28,20 +28,23 @@ class Report(Struct, frozen=True):
 
 class Orders(Struct, frozen=True):
     targets: tuple[Target, ...] = ()
-    # The endpoints of the kubernetes Service, and whether one of them is on this node.
+    # These are the endpoints of the kubernetes Service. `hosts_api_server` is true if one is on this node.
     api_servers: tuple[tuple[str, Port], ...] = ()
     hosts_api_server: bool = False
 
 
 def ask(agent: socket.socket, method: str, route: str, pod_uid: str, body: bytes = b"") -> Orders:
-    """Raises OSError unless the agent gives orders."""
+    """Sends one request to the node's agent, and raises OSError unless the agent answers with orders.
+
+    The request is written by hand because http.client would cost 6 MiB on every node, with OpenSSL.
+    """
     host, port = agent.getpeername()[:2]
     head = (
         f"{method} {route} HTTP/1.1",
         f"Host: [{host}]:{port}" if ":" in host else f"Host: {host}:{port}",
         f"{UID_HEADER}: {pod_uid}",
         f"Content-Length: {len(body)}",
-        # So the answer is all that arrives.
+        # The agent then closes the connection, so the answer can be read up to the end of the stream.
         "Connection: close",
     )
     agent.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)

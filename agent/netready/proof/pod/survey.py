@@ -1,4 +1,4 @@
-"""All that the canary tests, one round at a time, and what it tells its peers and its agent of that."""
+"""Runs the canary's tests one round at a time, and sums up the results for its peers and its agent."""
 
 import time
 from collections.abc import Callable
@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 from netready.model import family_of
 from netready.proof.pod import dependencies, wire
-from netready.proof.pod.dependencies import Lookup, Server, Word
+from netready.proof.pod.dependencies import Lookup, PeerResult, Server
 from netready.proof.pod.echo import BLANK, Request
-from netready.proof.pod.exchange import exchange
+from netready.proof.pod.exchange import MISSES_TO_LOSE, exchange
 from netready.proof.pod.peer import Peer
 from netready.proof.pod.protocol import Orders, Report
-from netready.proof.pod.streak import MISSES_TO_LOSE
 from netready.proof.pod.wire import Flag, Packet
 from netready.proof.reports import Observed, Target, path_name
 
-# The seconds to wait for an answer: from what is known to be near, and from anything else.
-_NEAR_PATIENCE, _FAR_PATIENCE = 0.5, 1.0
+# The canary waits less long for an answer when all its targets are known to be near.
+_NEAR_TIMEOUT, _FAR_TIMEOUT = 0.5, 1.0
 _NEAR_MILLISECONDS = 125
 
 
@@ -45,67 +44,78 @@ class Survey:
         self._dns = Lookup(options.dns_name, interval) if has_dns else None
 
     def background_work(self) -> list[Callable[[], None]]:
-        work: list[Callable[[], None]] = [one.keep_resolving for one in self._servers if not one.addresses]
+        work: list[Callable[[], None]] = [
+            server.keep_resolving for server in self._servers if not server.addresses
+        ]
         return [*work, self._dns.repeat] if self._dns else work
 
     def follow(self, orders: Orders) -> bool:
-        """Whether there is a new peer."""
+        """Takes over the agent's orders, and returns whether they name a new peer."""
         known, self._orders = self._peers, orders
-        self._peers = {one: known.get(one) or Peer(one, self._options.port) for one in orders.targets}
+        self._peers = {
+            target: known.get(target) or Peer(target, self._options.port) for target in orders.targets
+        }
         if self._service and not self._options.service:
             self._service.endpoints = orders.api_servers
         return not self._peers.keys() <= known.keys()
 
     @property
     def in_doubt(self) -> bool:
-        return any(one.in_doubt for one in self._tested())
+        return any(tested.in_doubt for tested in self._tested())
 
     def _tested(self) -> list[Peer | Server]:
         return [*self._peers.values(), *self._servers]
 
     def round(self, first: bool) -> None:
         flags = Flag.LOOK if any(server.in_doubt for server in self._servers) else Flag(0)
-        attempts = [one for peer in self._peers.values() for one in peer.attempts(flags)]
-        attempts += [one for server in self._servers for one in server.attempts()]
+        attempts = [attempt for peer in self._peers.values() for attempt in peer.attempts(flags)]
+        attempts += [attempt for server in self._servers for attempt in server.attempts()]
         began = time.monotonic()
-        exchange(attempts, self._patience(first))
+        exchange(attempts, self._timeout(first))
         for peer in self._peers.values():
             peer.learn()
         for server in self._servers:
             server.learn(began)
         self._compare(began)
 
-    def _patience(self, first: bool) -> float:
-        # What has never answered may only be far away. It gets its chance in the first round of each look.
+    def _timeout(self, first: bool) -> float:
+        # A target that has never answered may only be far away, so the first of a series of rounds gives it
+        # the longer timeout.
         far = any(
-            first if one.round_trip is None else one.round_trip > _NEAR_MILLISECONDS for one in self._tested()
+            first if tested.round_trip is None else tested.round_trip > _NEAR_MILLISECONDS
+            for tested in self._tested()
         )
-        return min(_FAR_PATIENCE if far else _NEAR_PATIENCE, 2 * self._options.interval)
+        return min(_FAR_TIMEOUT if far else _NEAR_TIMEOUT, 2 * self._options.interval)
 
     def _compare(self, asked_at: float) -> None:
         answering = [peer for peer in self._peers.values() if peer.small.working]
         replies = {peer.target.name: peer.reply for peer in answering if peer.reply}.values()
 
-        def word(age: int, counts: bool = True) -> Word:
-            return Word(None if age == wire.NEVER else asked_at - age / 1000, counts)
+        def peer_result(age: int, counts: bool = True) -> PeerResult:
+            return PeerResult(None if age == wire.NEVER else asked_at - age / 1000, counts)
 
         if service := self._service:
             # A peer with the endpoint on its own node does not show that other nodes can reach it.
-            words = [
-                word(reply.service_age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags)
+            results = [
+                peer_result(
+                    reply.service_age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags
+                )
                 for reply in replies
                 if reply.service_tag == service.tag
             ]
-            service.compare(words, 1, asked_at)
+            service.compare(results, 1, asked_at)
         if external := self._external:
-            words = [word(reply.external_age) for reply in replies if reply.external_tag == external.tag]
-            external.compare(words, 1, asked_at)
+            results = [
+                peer_result(reply.external_age) for reply in replies if reply.external_tag == external.tag
+            ]
+            external.compare(results, 1, asked_at)
         if self._dns:
-            # DNS may run on the one peer's node alone.
-            self._dns.compare([word(reply.dns_age) for reply in replies], 2, asked_at)
+            # DNS needs two peers that succeed, because a single peer might be the node that hosts the DNS
+            # server.
+            self._dns.compare([peer_result(reply.dns_age) for reply in replies], 2, asked_at)
 
     def hear(self, request: Request) -> Packet:
-        """Notes a request, and returns what to say in reply. It runs in the echo's thread."""
+        """Records a peer's request and returns the reply. This method runs in the echo server's thread."""
         family, peers = family_of(request.source), list(self._peers.values())
         if request.signed and Flag.ANSWERED in request.flags:
             self._heard_at[path_name(family, Flag.LARGE in request.flags)] = time.monotonic()
@@ -113,14 +123,14 @@ class Survey:
         return self._news(Flag.MASQUERADED if seen == {True} else Flag(0))
 
     def _news(self, flags: Flag) -> Packet:
-        said = BLANK._replace(flags=flags, dns_age=self._dns.age if self._dns else wire.NEVER)
+        reply = BLANK._replace(flags=flags, dns_age=self._dns.age if self._dns else wire.NEVER)
         if service := self._service:
-            said = said._replace(service_tag=service.tag, service_age=service.age)
+            reply = reply._replace(service_tag=service.tag, service_age=service.age)
             if self._orders.hosts_api_server and not self._options.service:
-                said = said._replace(flags=flags | Flag.LOCAL_SERVICE)
+                reply = reply._replace(flags=flags | Flag.LOCAL_SERVICE)
         if external := self._external:
-            said = said._replace(external_tag=external.tag, external_age=external.age)
-        return said
+            reply = reply._replace(external_tag=external.tag, external_age=external.age)
+        return reply
 
     def report(self) -> Report:
         peers, checks = self._peers.values(), (self._service, self._dns, self._external)
@@ -132,7 +142,9 @@ class Survey:
             service=service,
             dns=dns,
             external=external,
-            knocks=tuple(sorted({family_of(one.target.address) for one in peers if one.knock.state == "ok"})),
+            knocks=tuple(
+                sorted({family_of(peer.target.address) for peer in peers if peer.tcp.state == "ok"})
+            ),
             leaves_node=self._leaves_node(),
         )
         trips = {peer.target.address: peer.round_trip for peer in peers if peer.small.working}

@@ -16,8 +16,8 @@ from netready.proof.reports import Echoed, Target, TrialResult
 
 # A CNI may take seconds to program a new endpoint.
 _SECONDS = 8.0
-_PATIENCE, _PAUSE = 1.0, 0.2
-# These keep the result within the 4096 bytes that the kubelet delivers.
+_TIMEOUT, _PAUSE = 1.0, 0.2
+# These limits keep the result within the 4096 bytes that the kubelet delivers as a termination message.
 _MOST_PEERS, _LONGEST_ADDRESS = 32, 45
 
 
@@ -38,7 +38,8 @@ class TrialPod:
         self._keep_trying(self._ask_agent)
         if self._service:
             self._keep_trying(partial(self._connect, self._service))
-        # The first thread adds those of the peers before it ends.
+        # The list grows during this loop: the thread that asks the agent adds a thread for each peer before
+        # it ends.
         for thread in self._threads:
             thread.join(max(0, self._time_left()))
         service = self._service_answered if self._service else None
@@ -61,29 +62,34 @@ class TrialPod:
 
     def _ask_agent(self) -> None:
         try:
-            agent = socket.create_connection(self._agent, _PATIENCE)
+            agent = socket.create_connection(self._agent, _TIMEOUT)
         except ConnectionRefusedError:
             self._node_answered = True
             raise
         self._node_answered = True
         with agent:
-            # The agent may have to ask the API server who we are.
+            # The agent may have to ask the API server which pod this is.
             agent.settimeout(_SECONDS)
             self._aim(protocol.ask(agent, "GET", TRIAL_ROUTE, self._pod_uid))
 
     def _aim(self, orders: Orders) -> None:
-        # A peer that had no fair try must not be reported as lost.
-        if self._time_left() < _PATIENCE:
+        # With too little time left no peer is tried, because a peer that had no fair chance must not be
+        # reported as lost.
+        if self._time_left() < _TIMEOUT:
             return
         usable = [
-            one for one in orders.targets if is_address(one.address) and len(one.address) <= _LONGEST_ADDRESS
+            target
+            for target in orders.targets
+            if is_address(target.address) and len(target.address) <= _LONGEST_ADDRESS
         ]
-        self._peers = {one.address: Echoed(one.address, False, False, False) for one in usable[:_MOST_PEERS]}
+        self._peers = {
+            target.address: Echoed(target.address, False, False, False) for target in usable[:_MOST_PEERS]
+        }
         for target in usable[:_MOST_PEERS]:
             self._keep_trying(partial(self._try_peer, target))
 
     def _connect(self, service: tuple[str, int]) -> None:
-        socket.create_connection(service, _PATIENCE).close()
+        socket.create_connection(service, _TIMEOUT).close()
         self._service_answered = True
 
     def _try_peer(self, target: Target) -> None:
@@ -95,7 +101,7 @@ class TrialPod:
 
     @staticmethod
     def _echo(ping: Ping) -> Packet:
-        exchange([ping], _PATIENCE)
+        exchange([ping], _TIMEOUT)
         if not ping.reply:
             raise TimeoutError
         return ping.reply
@@ -106,7 +112,7 @@ def summary(result: TrialResult) -> str:
     peers = result.peers
     return (
         f"node: {words[result.node]}; Service: {words[result.service]}; "
-        f"peers: {sum(one.small for one in peers)} of {len(peers)} reached, "
-        f"{sum(one.large for one in peers)} with full-size packets, "
-        f"{sum(one.same_source for one in peers)} saw this pod's own address"
+        f"peers: {sum(peer.small for peer in peers)} of {len(peers)} reached, "
+        f"{sum(peer.large for peer in peers)} with full-size packets, "
+        f"{sum(peer.same_source for peer in peers)} saw this pod's own address"
     )

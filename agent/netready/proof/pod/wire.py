@@ -26,33 +26,35 @@ NEVER = 0xFFFFFFFF
 class Flag(IntFlag):
     REPLY = 1
     LARGE = 2
-    # The sender's last such packet was answered, so the path works both ways. A trial pod never sets it.
+    # The sender's previous packet of this size was answered, so the path works both ways. A trial pod never
+    # sets this flag.
     ANSWERED = 4
-    # To a canary: test everything now.
+    # The sender asks the receiving canary to run all its tests now.
     LOOK = 8
-    # To an agent: the sender cannot reach your canary.
+    # The sender tells the receiving agent that it cannot reach that agent's canary.
     TROUBLED = 16
-    # In a reply: other nodes do not see its sender's own address.
+    # The replying canary's packets are masqueraded on their way to other nodes.
     MASQUERADED = 32
-    # In a reply: its sender's Service has an endpoint on the same node.
+    # The Service that the replying canary tests has an endpoint on that canary's own node.
     LOCAL_SERVICE = 64
-    # To the canary's own agent: my last report still holds. In its reply: then I need no new one.
+    # A canary tells its own agent that its last report still holds. The agent repeats the flag in its reply
+    # if it needs no new report.
     NO_NEWS = 128
 
 
 class Packet(NamedTuple):
-    """All but the flags and the nonce are for replies. An age is the milliseconds since the last success."""
+    """A request uses only the flags and the nonce. An age is the milliseconds since the last success."""
 
     flags: Flag
-    # The largest packet that its sender can take.
+    # This is the largest packet that the replying side accepts.
     mtu: int
     nonce: bytes
     # This field only keeps the later ones at their offsets.
     reserved: int = NEVER
     dns_age: int = NEVER
-    # The address that the request came from, as packed() gives it.
+    # The request came from this address, which is in the form that packed() returns.
     source: bytes = bytes(16)
-    # A tag stands for a target, so that only like is compared with like.
+    # A tag is a hash of the target, so that canaries compare results only for the same target.
     service_tag: int = 0
     service_age: int = 0
     external_tag: int = 0
@@ -81,7 +83,7 @@ def _signature(data: bytes, key: str) -> bytes:
 
 
 def key_of(pod_uid: str) -> str:
-    """It outlasts a restart of the container, and does not give the uid away."""
+    """Derives a signing key that survives a restart of the container and does not reveal the uid."""
     return blake2b(pod_uid.encode(), digest_size=12).hexdigest()
 
 

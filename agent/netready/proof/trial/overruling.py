@@ -1,13 +1,14 @@
 """Follows the probes that a trial could speak to, and records the failures that one has overruled.
 
-A failure is overruled by a trial pod that was made after it began, and that did what the probe doubts:
+A failure is overruled by a trial pod that was created after the failure began, and that did what the probe
+said a pod could not do. Each probe names one of these levels:
 
-    sandbox   got an address of the probe's family
-    pod       that, and reached its node or a Service, and most peers that it tried
-    peers     that, and reached the peers in question, at full size and from its own address
+    sandbox   the pod got an address of the probe's family
+    pod       it also reached its node or a Service, and most of the peers that it tried
+    peers     it also reached the peers in question, with full-size packets and from its own address
 
-One peer's own trouble must not decide, so it is enough that no majority of the peers is left in doubt.
-It stays so until the probe says something else, or a later trial or the canary does.
+One peer's own trouble must not decide, so it is enough that no majority of the peers is left in doubt. A
+failure stays overruled until the probe reports something else, or a later trial or the canary bears it out.
 """
 
 import math
@@ -20,20 +21,20 @@ from netready.names import Condition
 from netready.proof.reports import Overruled, TrialResult
 
 _BY_PACKETS = ("canary/", "trial/")
-# Packets that are lost at our own port say nothing of the network.
+# Packets that are lost only at netready's own port say nothing about the network.
 _PORT_CLOSED = "CanaryPortClosed"
 _MOST_OVERRULED = 16
-# The same warning is not worth another trial any sooner.
+# The same warning starts no second trial within this many seconds.
 _DOUBT_REST = 600.0
 
 
-class Exercise(NamedTuple):
+class TrialEvidence(NamedTuple):
     """What a trial pod that got its network has done."""
 
     began_at: float
     addresses: Collection[str]
     result: TrialResult
-    # By the address of its canary, each peer that the pod was told to try.
+    # This maps each canary address that the pod was told to try to the name of that canary's node.
     peers: Mapping[str, str]
 
 
@@ -48,7 +49,7 @@ class Episode:
 
 class ProbesOnTrial:
     def __init__(self, overruled: Collection[Overruled] = ()) -> None:
-        self.overruled = {one.probe: one for one in overruled}
+        self.overruled = {entry.probe: entry for entry in overruled}
         self.failing: dict[str, Episode] = {}
         self._doubts: dict[str, Episode] = {}
         self._doubts_tried_at: dict[str, float] = {}
@@ -56,23 +57,27 @@ class ProbesOnTrial:
 
     def review(self, findings: Findings, now: float) -> None:
         self._findings = findings
-        inferred = [one for one in self._core() if not one.name.startswith(_BY_PACKETS)]
-        self.overruled = {name: one for name, one in self.overruled.items() if self._still_holds(one)}
+        inferred = [outcome for outcome in self._core() if not outcome.name.startswith(_BY_PACKETS)]
+        self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
         failing = (
-            one
-            for one in inferred
-            if one.result.grade is Grade.FAIL
-            and one.overruled_by != "nothing"
-            and one.name not in self.overruled
+            outcome
+            for outcome in inferred
+            if outcome.result.grade is Grade.FAIL
+            and outcome.overruled_by != "nothing"
+            and outcome.name not in self.overruled
         )
-        self.failing = {one.name: _continued(self.failing.get(one.name), one, now) for one in failing}
+        self.failing = {
+            outcome.name: _continued(self.failing.get(outcome.name), outcome, now) for outcome in failing
+        }
         self._doubts = {
-            one.name: self._doubts.get(one.name) or Episode(one, now) for one in inferred if one.doubts
+            outcome.name: self._doubts.get(outcome.name) or Episode(outcome, now)
+            for outcome in inferred
+            if outcome.doubts
         }
         self._doubts_tried_at = {k: at for k, at in self._doubts_tried_at.items() if now < at + _DOUBT_REST}
 
     def untried_doubts(self) -> Iterator[tuple[str, float]]:
-        """Each warning that may be a fault, and the time from which it calls for a trial."""
+        """Yields each warning that may be a fault, and the time from which it calls for a trial."""
         for name, episode in self._doubts.items():
             if not episode.trials:
                 yield name, max(episode.since, self._doubts_tried_at.get(name, -math.inf) + _DOUBT_REST)
@@ -80,29 +85,31 @@ class ProbesOnTrial:
     def tried(self, began_at: float) -> None:
         for episode in (*self.failing.values(), *self._doubts.values()):
             episode.trials += episode.since <= began_at
-        self._doubts_tried_at |= {name: began_at for name, one in self._doubts.items() if one.trials == 1}
+        self._doubts_tried_at |= {name: began_at for name, doubt in self._doubts.items() if doubt.trials == 1}
 
-    def weigh(self, exercise: Exercise, time: str) -> None:
+    def weigh(self, evidence: TrialEvidence, time: str) -> None:
         families = self._findings.families
-        port_is_closed = any(one.result.reason == _PORT_CLOSED for one in self._core())
-        has_peers = len(set(exercise.peers.values())) > 1 and not port_is_closed
+        port_is_closed = any(other.result.reason == _PORT_CLOSED for other in self._core())
+        has_peers = len(set(evidence.peers.values())) > 1 and not port_is_closed
         for outcome in self._core():
-            # With one peer or none, it has shown nothing against an earlier trial.
+            # A trial with fewer than two peers is too weak to undo what an earlier trial overruled.
             could_tell = has_peers or outcome.overruled_by == "sandbox"
-            if outcome.name in self.overruled and could_tell and not _clears(exercise, outcome, families):
+            if outcome.name in self.overruled and could_tell and not _clears(evidence, outcome, families):
                 del self.overruled[outcome.name]
         for name, episode in self.failing.items():
             outcome = episode.outcome
-            is_cleared = episode.since <= exercise.began_at and _clears(exercise, outcome, families)
+            is_cleared = episode.since <= evidence.began_at and _clears(evidence, outcome, families)
             if is_cleared and not self._contradicted(outcome) and len(self.overruled) < _MOST_OVERRULED:
                 self.overruled[name] = Overruled(name, outcome.result.digest, time)
 
     def _core(self) -> list[Outcome]:
         core = set(Condition)
-        return [one for one in self._findings.outcomes if one.condition in core]
+        return [outcome for outcome in self._findings.outcomes if outcome.condition in core]
 
     def _still_holds(self, overruled: Overruled) -> bool:
-        outcome = next((one for one in self._findings.outcomes if one.name == overruled.probe), None)
+        outcome = next(
+            (outcome for outcome in self._findings.outcomes if outcome.name == overruled.probe), None
+        )
         if outcome is None:
             return self._findings.may_be_unloaded(overruled.probe)
         result = outcome.result
@@ -113,19 +120,22 @@ class ProbesOnTrial:
     def _contradicted(self, outcome: Outcome) -> bool:
         """Whether the canary or a trial pod has met with what this probe predicts."""
         by_packets = [
-            one
-            for one in self._core()
-            if one.name.startswith(_BY_PACKETS) and one.result.reason != _PORT_CLOSED
+            other
+            for other in self._core()
+            if other.name.startswith(_BY_PACKETS) and other.result.reason != _PORT_CLOSED
         ]
         if outcome.overruled_by == "sandbox":
-            by_packets = [one for one in by_packets if one.condition != Condition.CONNECTIVITY]
+            by_packets = [other for other in by_packets if other.condition != Condition.CONNECTIVITY]
         named = _peers_named(outcome)
         lost = {
-            name for one in by_packets if one.family == outcome.family for name in _peers_named(one) & named
+            name
+            for other in by_packets
+            if other.family == outcome.family
+            for name in _peers_named(other) & named
         }
         if len(lost) > 1 and len(lost) * 2 > _sample_size(outcome, named):
             return True
-        return any(one.result.grade is Grade.FAIL for one in by_packets)
+        return any(other.result.grade is Grade.FAIL for other in by_packets)
 
 
 def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode:
@@ -146,19 +156,19 @@ def _sample_size(outcome: Outcome, in_question: Collection[str]) -> int:
     return len(sampled if isinstance(sampled, list) else in_question)
 
 
-def _clears(exercise: Exercise, outcome: Outcome, families: Collection[Family]) -> bool:
+def _clears(evidence: TrialEvidence, outcome: Outcome, families: Collection[Family]) -> bool:
     needed = {outcome.family} if outcome.family else set(families)
-    if not needed <= set(map(family_of, exercise.addresses)):
+    if not needed <= set(map(family_of, evidence.addresses)):
         return False
     if outcome.overruled_by == "sandbox":
         return True
-    result = exercise.result
+    result = evidence.result
     if outcome.overruled_by == "pod":
         reached = {peer.address for peer in result.peers if peer.small and peer.large}
-        return (result.node or result.left_the_node) and len(reached) * 2 >= len(exercise.peers)
+        return (result.node or result.left_the_node) and len(reached) * 2 >= len(evidence.peers)
     proven = {peer.address for peer in result.peers if peer.small and peer.large and peer.same_source}
     for family in needed:
-        tried = {name: address for address, name in exercise.peers.items() if family_of(address) == family}
+        tried = {name: address for address, name in evidence.peers.items() if family_of(address) == family}
         in_question = _peers_named(outcome) or set(tried)
         in_doubt = {name for name in in_question if tried.get(name) not in proven}
         if in_doubt == in_question or len(in_doubt) * 2 > _sample_size(outcome, in_question):

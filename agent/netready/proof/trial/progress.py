@@ -20,21 +20,24 @@ from netready.proof.reports import TrialResult
 from netready.util.text import printable
 
 HANGS_AFTER = 45.0
-# The kubelet tries again after 10 to 15 s, so this is the second failure. Damping then asks for a third.
+# The kubelet tries again after 10 to 15 s, so a sandbox that has failed for this long has failed twice.
+# Damping then asks for a third failure.
 _FAILING_FOR = 9.0
-# The kubelet drops most Events after a pod's first 25, but by then it has surely tried again.
+# The kubelet drops most Events after a pod's first 25. Even with no new Event, the kubelet has surely tried
+# again within this many seconds.
 _LONGEST_RETRY = 20.0
 _TIME_TO_START = 5.0
 _LONGEST_ERROR = 600
 
-# How containerd, CRI-O and cri-dockerd begin a plugin's error.
+# containerd, CRI-O and cri-dockerd put these words in front of a CNI plugin's error.
 _CNI_ERROR = re.compile(
     r'failed to setup network for sandbox "\w*": |failed to create pod network sandbox \S+: '
     r"|networkPlugin cni failed to set up pod \S+ network: "
 )
 _SANDBOX_ID = re.compile(r"\b[0-9a-f]{64}\b")
 _DAEMON_AWAY = re.compile(r"connection refused|dial unix|connect: no such file|unable to connect to", re.I)
-# The kubelet's timeout, and then containerd's and CRI-O's refusal to begin a second sandbox for the pod.
+# A hung ADD shows first as the kubelet's timeout, and then as containerd's or CRI-O's refusal to begin a
+# second sandbox for the pod.
 _HUNG = re.compile("DeadlineExceeded|failed to reserve sandbox name|name is reserved")
 _IMAGE = re.compile("sandbox image|pull")
 _PAST_THE_SANDBOX = ("Pulling", "Pulled", "Created", "Started")
@@ -45,11 +48,11 @@ class Unavailable(Exception):
 
 
 class LastPodRemains(Unavailable):
-    """As when the plugin's DEL fails like its ADD. That is no cause to forget the failure."""
+    """The last trial pod has not gone, as when the plugin's DEL fails too. The earlier failure still counts."""
 
 
 def result_of(pod: Pod) -> TrialResult | None:
-    """None while it is still to come."""
+    """Returns None while the result is still to come, and raises Unavailable if it never will."""
     if pod.status.phase == "Failed":
         raise Unavailable(f"the kubelet ended the trial pod: {pod.status.reason} {pod.status.message}")
     for container in pod.status.init[:1]:
@@ -71,13 +74,15 @@ class Sandbox:
     def __init__(self, has_failed: bool = False) -> None:
         """`has_failed` is for a pod that an earlier agent had found failing."""
         self.error = ""
-        # The last time at which it is known to have been failing. Infinitely long ago if it is not.
+        # The sandbox is known to have been failing at this time. The value is minus infinity if it has not
+        # failed.
         self.failing_at = -math.inf
-        # Once so, it stays so: the failures from that time still count after the daemon is back.
+        # This stays true after the CNI's daemon is back, because the failures from its absence still count
+        # towards the wait.
         self.daemon_was_away = False
-        # The longest failAfter of a probe that found its daemon away.
+        # This is the longest failAfter among the probes that found their daemon away.
         self.daemon_needs = 0.0
-        # Whether an ADD on the node has worked, and none has hung since.
+        # This is true if an ADD on the node has worked, and none has failed or hung since.
         self.adds_work = False
         self._has_failed = has_failed
         self._failures = self._retries = 0
@@ -96,7 +101,9 @@ class Sandbox:
         self._first_failure = self._waiting_since = None
 
     def lose_sight(self) -> None:
-        """What an earlier agent found stands until this one has had its own look at the pod."""
+        """Forgets the failures seen so far. An earlier agent's finding stands until this agent has seen the
+        pod.
+        """
         if self._waiting_since is not None:
             self.start_over()
 
@@ -106,7 +113,7 @@ class Sandbox:
             self.start_over()
             return
         if not pod.status.init:
-            return  # the kubelet has not taken it up
+            return  # The kubelet has not taken the pod up yet.
         self._waiting_since = self._waiting_since or now
         failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
         failures = sum(event.count for event in failed)
@@ -125,7 +132,7 @@ class Sandbox:
             self.failing_at = max(self.failing_at, failed_retry, now - _LONGEST_RETRY)
         elif now >= self._waiting_since + HANGS_AFTER or self._has_failed:
             if held_up := next(
-                (one for one in events if one.reason in ("NetworkNotReady", "FailedMount")), None
+                (event for event in events if event.reason in ("NetworkNotReady", "FailedMount")), None
             ):
                 raise Unavailable(f"the kubelet does not start the trial pod: {held_up.message}")
             if self.adds_work:
@@ -139,7 +146,8 @@ class Sandbox:
 
 def _plugin_error(message: str) -> str:
     if marker := _CNI_ERROR.search(message):
-        # Each attempt has another sandbox, and a message that changes is a write to the Node.
+        # The sandbox's id is masked, because it differs in each attempt and every changed message is a write
+        # to the Node.
         return printable(_SANDBOX_ID.sub("ID", message[marker.end() :]), _LONGEST_ERROR)
     if _HUNG.search(message) and not _IMAGE.search(message):
         return "the runtime gave up waiting for its sandbox"

@@ -1,12 +1,12 @@
-"""All that one Node's trials have shown, and when it wants the next.
+"""Remembers what one Node's trials have shown, and decides when the next trial is due.
 
-    wanted for                                   how long after the last one ended
+    why a trial is needed                        how long after the last trial ended
     a request, a first pod, a new failure        20 s, so that waiting pods get a freed address first
     a pod that got no network                    20 s; once such failures are excused, a minute or more
     a failed trial whose pod is gone             20 s the first time, then a minute or more
     a warning that may be a fault                20 s, once for each spell of it
     a failure that the last trial did not clear  a minute, doubling up to 15
-    the operator's interval                      that
+    the operator's interval                      that interval
 
 After five trials in ten minutes, none follows within a minute.
 """
@@ -25,20 +25,25 @@ from netready.proof.trial.progress import Sandbox
 from netready.util.text import listed
 
 LONGEST_DELAY = 60.0
+ASKED_FOR = "asked for"
 _REST, _LONG_REST, _LONGEST_REST = 20.0, 60.0, 900.0
 _MANY, _LATELY = 5, 600.0
-# Most warnings about a peer that has just joined are over by then.
+# A warning must last this long to start a trial, because most warnings about a peer that has just joined end
+# sooner.
 _DOUBT_SETTLES = 5.0
-# Repeated trials come further apart in a large fleet, so that its turns are not all spent on them.
+# Repeated trials come further apart in a large fleet, so that they do not use up all the trial Leases.
 _NODES_A_SECOND = 8
 _CUT_OFF_OUTDATED_AFTER = 150.0
 _GIVE_UP_AFTER = 300.0
+_LONGEST_SUSPICION = 120.0
+_REMEMBERED_FOR = 600.0
 
 
-class Want(NamedTuple):
+class TrialNeed(NamedTuple):
     due: float
     cause: str
-    # Whether a taint hangs on it. Other trials leave half of the fleet's turns free.
+    # A trial is urgent if a taint depends on its result. Other trials leave half of the fleet's trial Leases
+    # free.
     urgent: bool
 
 
@@ -49,7 +54,8 @@ class Circumstances:
     node_ready: bool = False
     is_gated: bool = False
     fleet_size: int = 1
-    # Whether there is a peer's canary to try, and whether the agent is so new that one may yet show up.
+    # These say whether a peer has a canary to try, and whether the agent is so new that such a canary may yet
+    # show up.
     has_targets: bool = False
     expects_targets: bool = False
     needs_first_pod: bool = False
@@ -68,9 +74,9 @@ class TrialState:
         self.probes = ProbesOnTrial(overruled)
         self.adds = FailedAdds()
         self.owes_an_answer = False
-        # A cause for one trial, with no suspicion.
+        # A hint is a cause for one trial that does not make the node suspect.
         self.hint = ""
-        # The sandbox of the trial pod, while there is one.
+        # The sandbox is set only while a trial is under way.
         self.sandbox: Sandbox | None = None
         self.sandbox_was: Literal["untried", "works", "outdated"] = (
             "outdated" if names.SANDBOX_PROBE in open_faults else "untried"
@@ -80,9 +86,10 @@ class TrialState:
         )
         self._cut_off_at = -math.inf
         self.is_cut_off = bool(self._cut_off)
-        # How many trials in a row have been cut off.
+        # This counts the trials in a row whose pod was cut off.
         self._cut_offs = 0
-        # Whether it was this agent, and not the last, that saw the sandbox fail.
+        # This is true if this agent saw the sandbox fail, and did not just inherit the failure from the
+        # previous agent.
         self._saw_it_fail = False
         self._unavailable_since: float | None = None
         self._interval, self._first_due = interval, first_due
@@ -91,11 +98,13 @@ class TrialState:
     def review(self, findings: Findings, now: float) -> None:
         self.probes.review(findings, now)
         if self.sandbox:
-            failing = (one for one in findings.outcomes if one.result.grade is Grade.FAIL)
-            waits = [one.fail_after or 0.0 for one in failing if one.liveness]
+            failing = (outcome for outcome in findings.outcomes if outcome.result.grade is Grade.FAIL)
+            waits = [outcome.fail_after or 0.0 for outcome in failing if outcome.liveness]
             self.sandbox.daemon_was_away |= bool(waits)
             self.sandbox.daemon_needs = max([self.sandbox.daemon_needs, *waits])
-        new_pod = next((one.result for one in findings.outcomes if one.name == names.NEW_POD_PROBE), None)
+        new_pod = next(
+            (outcome.result for outcome in findings.outcomes if outcome.name == names.NEW_POD_PROBE), None
+        )
         self.is_cut_off = new_pod is not None and (
             new_pod.grade is Grade.FAIL or (self.is_cut_off and new_pod.reason == NO_EVIDENCE)
         )
@@ -122,7 +131,7 @@ class TrialState:
         )
 
     def delays(self, fail_after: float) -> dict[str, float]:
-        """For Findings.delays."""
+        """Returns, by probe, how much longer its failure must last before a condition turns False."""
         circumstances = self.circumstances
         has_peers = circumstances.has_targets or circumstances.expects_targets
         delays = {
@@ -138,18 +147,18 @@ class TrialState:
         return delays
 
     def ran_at(self) -> dict[str, float]:
-        """For Findings.ran_at, so that a trial's failure ripens only if it is seen again."""
+        """Returns when each trial probe last saw its failure. A failure counts only if it is seen again."""
         failing_at = self.sandbox.failing_at if self.sandbox else -math.inf
         # The first pod that is cut off never counts as the repeat, however long the wait for it.
         cut_off_at = self._cut_off_at if self._cut_offs > 1 else -math.inf
         return {names.SANDBOX_PROBE: failing_at, names.NEW_POD_PROBE: cut_off_at}
 
-    def want(self, now: float) -> Want | None:
-        """The most pressing of those that are due, or else the next to come."""
-        wants = self._wants(now) if self.circumstances.node_ready else ()
-        return min(wants, key=lambda one: (max(one.due, now), not one.urgent), default=None)
+    def next_need(self, now: float) -> TrialNeed | None:
+        """Returns the most urgent need among those that are due, or else the next to fall due."""
+        needs = self._needs(now) if self.circumstances.node_ready else ()
+        return min(needs, key=lambda need: (max(need.due, now), not need.urgent), default=None)
 
-    def _wants(self, now: float) -> Iterator[Want]:
+    def _needs(self, now: float) -> Iterator[TrialNeed]:
         circumstances, ended_at = self.circumstances, max(self._ends, default=-math.inf)
         is_busy = sum(now < at + _LATELY for at in self._ends) >= _MANY
         soon = ended_at + (_LONG_REST if is_busy else _REST)
@@ -160,23 +169,28 @@ class TrialState:
         cut_off_is_new = self._cut_offs <= 1 and not was_unavailable
         failed = "the last trial failed"
         causes = [
-            (self.owes_an_answer, Want(ended_at + _REST, ASKED_FOR, True)),
-            (circumstances.needs_first_pod, Want(soon, "the node is starting", True)),
-            (self.adds.untried, Want(soon if is_suspect else later, "a pod got no network", is_suspect)),
-            (self.sandbox_was == "outdated", Want(soon if sandbox_is_new else later, failed, sandbox_is_new)),
-            (self.is_cut_off, Want(soon if cut_off_is_new else later, failed, cut_off_is_new)),
-            (self.is_cut_off and circumstances.is_gated, Want(ended_at + _LONG_REST, failed, True)),
-            (bool(self.hint), Want(later, self.hint, False)),
+            (self.owes_an_answer, TrialNeed(ended_at + _REST, ASKED_FOR, True)),
+            (circumstances.needs_first_pod, TrialNeed(soon, "the node is starting", True)),
+            (self.adds.untried, TrialNeed(soon if is_suspect else later, "a pod got no network", is_suspect)),
+            (
+                self.sandbox_was == "outdated",
+                TrialNeed(soon if sandbox_is_new else later, failed, sandbox_is_new),
+            ),
+            (self.is_cut_off, TrialNeed(soon if cut_off_is_new else later, failed, cut_off_is_new)),
+            (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_REST, failed, True)),
+            (bool(self.hint), TrialNeed(later, self.hint, False)),
         ]
-        yield from (want for applies, want in causes if applies)
+        yield from (need for applies, need in causes if applies)
         for name, episode in self.probes.failing.items():
             if circumstances.has_targets or episode.outcome.overruled_by != "peers":
                 rest = min(_LONGEST_REST, _LONG_REST * 2 ** min(episode.trials - 1, 10))
-                yield Want(ended_at + rest if episode.trials else soon, f"{name} fails", not episode.trials)
+                yield TrialNeed(
+                    ended_at + rest if episode.trials else soon, f"{name} fails", not episode.trials
+                )
         for name, since in self.probes.untried_doubts():
-            yield Want(max(soon, since + _DOUBT_SETTLES), f"{name} warns", False)
+            yield TrialNeed(max(soon, since + _DOUBT_SETTLES), f"{name} warns", False)
         if self._interval:
-            yield Want(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
+            yield TrialNeed(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
 
     def began(self, sandbox: Sandbox) -> None:
         self.sandbox, self.hint = sandbox, ""
@@ -187,7 +201,7 @@ class TrialState:
             self.sandbox.adds_work = False
 
     def sandbox_failed(self, began_at: float) -> None:
-        """The trial pod gets no network. It may stay, so this is not the end of the trial."""
+        """Records that the trial pod gets no network. The pod may stay, so the trial has not ended."""
         self.sandbox_was, self._unavailable_since, self._saw_it_fail = "outdated", None, True
         self.probes.tried(began_at)
 
@@ -205,7 +219,7 @@ class TrialState:
             self.sandbox_was = "works"
 
     def unavailable(self, began_at: float, now: float, may_forget: bool) -> None:
-        """An old failure is kept for a while. After that inference decides alone."""
+        """Records that no trial could run. If that goes on for five minutes, earlier failures are forgotten."""
         self._unavailable_since = self._unavailable_since or now
         if may_forget and now >= self._unavailable_since + _GIVE_UP_AFTER:
             self.sandbox_was, self._cut_off = "untried", None
@@ -217,21 +231,17 @@ class TrialState:
         self._ends = [*self._ends[-_MANY:], now]
 
 
-# MERGED: What follows when some pod on the node gets no network. It may be that pod's own fault.
-#
-#     a pod fails                                           suspect, and a trial is wanted
-#     a trial ends, or none has for two minutes             excused
-#     excused, and another pod fails                        a trial is wanted, but the node is not suspect
-#     no pod has failed for ten minutes                     clear
-#
-# So a tenant who makes bad pods all day costs the node one short spell of suspicion.
-
-
-_LONGEST_SUSPICION = 120.0
-_REMEMBERED_FOR = 600.0
-
-
 class FailedAdds:
+    """Tracks pods on this node that got no network, which may be those pods' own fault.
+
+        a pod fails                                 the node is suspect, and a trial is needed
+        a trial ends, or none has for two minutes   the node is excused
+        another pod fails on an excused node        a trial is needed, but the node is not suspect
+        no pod has failed for ten minutes           the failures are forgotten
+
+    A tenant who makes bad pods all day therefore costs the node only one short spell of suspicion.
+    """
+
     def __init__(self) -> None:
         self._what = ""
         self._failed_at = self._tried_at = self._suspect_until = -math.inf
@@ -242,7 +252,9 @@ class FailedAdds:
         self._what, self._failed_at = what, now
 
     def tried(self, now: float) -> None:
-        """A trial has ended. Its own pod's failures were seen here too, and call for no other."""
+        """Records the end of a trial. The trial pod's own failures were counted here too, and need no new
+        trial.
+        """
         self._tried_at, self._suspect_until = now, -math.inf
 
     @property
@@ -254,12 +266,6 @@ class FailedAdds:
 
     def message(self, now: float) -> str:
         return self._what if now < self._failed_at + _REMEMBERED_FOR else ""
-
-
-# MERGED: Puts a trial pod's result into words.
-
-
-ASKED_FOR = "asked for"
 
 
 def describe_result(
