@@ -116,7 +116,7 @@ class _Loss:
     def conviction(self) -> Result | None:
         alone, here = self._alone(), self._lost_here()
         # Reading the peers again also finds the addresses of replaced canaries. New grounds for a failure
-        # change the key, and so force a new read: a failure must never rest on what the peers reports earlier.
+        # change the key, and so force a new read: a failure must never rest on what the peers said earlier.
         grounds = self.path + " alone" * alone + " here" * bool(here)
         reread = partial(self.context.host.reread_peers, (grounds, *self.lost), _REREAD)
         if not alone or (len(self.peers) < _FEWEST_WITNESSES and not here):

@@ -42,7 +42,7 @@ class OwnPods:
 
     @property
     def freed_an_address(self) -> bool:
-        """Whether one of our pods has just freed an address, which lets a pod start though the pool is full."""
+        """Whether one of our pods has just freed an address, which lets a pod start in a full pool."""
         leaving = any(pod.leaving and pod.addresses for pod in self.follower.objects)
         return leaving or time.monotonic() < self._freed_at + _TAKEN_WITHIN
 

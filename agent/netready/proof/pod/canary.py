@@ -52,7 +52,7 @@ class Canary:
         return self._survey.hear(request)
 
     def _look(self) -> None:
-        """Runs one round, or after a change as many as it takes to be sure, so no half-way state is reported."""
+        """Runs one round, or after a change as many as it takes to be sure of the new state."""
         self._round(first=True)
         deadline = self._round_began + _LONGEST_LOOK
         while self._survey.in_doubt and time.monotonic() < deadline:

@@ -140,7 +140,7 @@ class Server(Check):
             )
 
     def keep_resolving(self) -> NoReturn:
-        """Runs in its own thread. A failed lookup keeps the last addresses, as DNS is not the server's fault."""
+        """Runs in its own thread. A failed lookup keeps the last addresses, as the server may still work."""
         while True:
             try:
                 found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)

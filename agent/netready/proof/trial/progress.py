@@ -48,7 +48,7 @@ class Unavailable(Exception):
 
 
 class LastPodRemains(Unavailable):
-    """The last trial pod has not gone, as when the plugin's DEL fails too. The earlier failure still counts."""
+    """The last trial pod has not gone, as when the plugin's DEL fails too. Its failure still counts."""
 
 
 def result_of(pod: Pod) -> TrialResult | None:

@@ -219,7 +219,7 @@ class TrialState:
             self.sandbox_was = "works"
 
     def unavailable(self, began_at: float, now: float, may_forget: bool) -> None:
-        """Records that no trial could run. If that goes on for five minutes, earlier failures are forgotten."""
+        """Records that no trial could run. After five minutes of that, earlier failures are forgotten."""
         self._unavailable_since = self._unavailable_since or now
         if may_forget and now >= self._unavailable_since + _GIVE_UP_AFTER:
             self.sandbox_was, self._cut_off = "untried", None
