@@ -7,6 +7,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from functools import partial
 
+from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
+
 from netready import names
 from netready.commands.shared import cluster, flags
 from netready.kube.client import NODES, Api
@@ -92,7 +94,7 @@ async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: b
         if node_name in (None, holder_of(lease)):
             print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
             if not dry_run:
-                await cluster.patiently(partial(delete_slot, api, lease))
+                await cluster.with_retries(partial(delete_slot, api, lease))
 
 
 def _verb(dry_run: bool) -> str:
@@ -100,13 +102,14 @@ def _verb(dry_run: bool) -> str:
 
 
 async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> list[str]:
-    """Returns those that are still there at the end."""
-    deadline = time.monotonic() + seconds
-    while True:
-        running = await _agents(api, node_name)
-        if not running or time.monotonic() >= deadline:
-            return running
-        await asyncio.sleep(1)
+    """Waits for the agents to go, and returns those that are still there when the time is up."""
+    polling = AsyncRetrying(
+        retry=retry_if_result(bool),
+        stop=stop_after_delay(seconds),
+        wait=wait_fixed(1),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+    return await polling(_agents, api, node_name)
 
 
 async def _clean_nodes(
@@ -119,7 +122,7 @@ async def _clean_nodes(
 
     async def clean(name: str) -> None:
         try:
-            await cluster.patiently(partial(_clean, api, name, named_keys), tries=8)
+            await cluster.with_retries(partial(_clean, api, name, named_keys), tries=8)
         except ApiError as error:
             failures.append(f"{name}: {error}")
         finally:
@@ -140,23 +143,23 @@ async def _clean_nodes(
 
 
 async def _agents(api: Api, node_name: str | None) -> list[str]:
-    """Any at all or, for one Node, those that write to it."""
+    """Names the agents' DaemonSets and pods: all of them or, given a Node, those that write to that Node."""
     node = await cluster.node_named(api, node_name) if node_name else None
     selector = {"labelSelector": names.AGENT_SELECTOR}
     on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
     found = [
-        ("DaemonSet", one)
-        async for one in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
-        if not node or scheduling.puts_a_writing_agent_on(one, node)
+        ("DaemonSet", daemon_set)
+        async for daemon_set in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
+        if not node or scheduling.puts_a_writing_agent_on(daemon_set, node)
     ] + [
-        ("pod", one)
-        async for one in cluster.items(api, "/api/v1/pods", selector | on_the_node)
-        if not node or scheduling.agent_writes(one)
+        ("pod", pod)
+        async for pod in cluster.items(api, "/api/v1/pods", selector | on_the_node)
+        if not node or scheduling.agent_writes(pod)
     ]
     return [
-        f"the {kind} {one['metadata']['namespace']}/{one['metadata']['name']}"
-        for kind, one in found
-        if scheduling.is_active(one, time.time())
+        f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}"
+        for kind, item in found
+        if scheduling.is_active(item, time.time())
     ]
 
 

@@ -19,9 +19,9 @@ DESCRIPTION = (
     "kubectl_complete-netready on the PATH."
 )
 
-# Somebody is waiting at a prompt.
-_PATIENCE = 3.0
-# cobra's ShellCompDirectiveNoFileComp.
+# Somebody is waiting at a prompt, so a slow cluster gets only this long to list its Nodes.
+_TIMEOUT = 3.0
+# This last line, cobra's ShellCompDirectiveNoFileComp, tells kubectl not to offer file names.
 _NO_FILES = ":4"
 
 
@@ -34,7 +34,7 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-class _Values(BaseCompleter):
+class _ValueCompleter(BaseCompleter):
     def __call__(
         self, *, prefix: str, action: Action, parser: ArgumentParser, parsed_args: Namespace
     ) -> list[str]:
@@ -55,7 +55,7 @@ def _node_names(arguments: Namespace) -> list[str]:
     found: list[str] = []
 
     async def list_them(api: Api, _: Namespace) -> int:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             found.extend(await cluster.node_names(api))
         return 0
 
@@ -67,7 +67,7 @@ def _node_names(arguments: Namespace) -> list[str]:
 def answer_the_shell() -> None:
     typed = os.environ.get("COMP_LINE", "").split()
     argcomplete.autocomplete(
-        parser("netready", typed), always_complete_options=False, default_completer=_Values()
+        parser("netready", typed), always_complete_options=False, default_completer=_ValueCompleter()
     )
 
 
@@ -77,7 +77,7 @@ def for_kubectl() -> int:
     finder = argcomplete.CompletionFinder(
         parser("netready", finished),
         always_complete_options=False,
-        default_completer=_Values(),
+        default_completer=_ValueCompleter(),
         append_space=False,
     )
     before = "".join(f"{shlex.quote(word)} " for word in finished)

@@ -7,15 +7,15 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
 
-from netready.commands.shared import cluster, dry_runs, flags, fleet, watching
-from netready.commands.shared.output import show
+from netready.commands.shared import cluster, flags, fleet, watching
+from netready.commands.shared.output import live_screen, no_answer, show
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.policy.taint_table import scope_taints
 from netready.profiles.settings import Settings
 from netready.report import causes, terminal
-from netready.report.node_summary import JUDGED, STATES, NodeSummary
+from netready.report.node_summary import AGENT_UNREACHABLE, JUDGED, STATES, NodeSummary
 from netready.report.terminal import BLANK, Line
 from netready.util.errors import UserError
 from netready.util.text import listed, plural
@@ -28,7 +28,20 @@ DESCRIPTION = (
     "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
 )
 
+# Each refresh opens a port-forward to every agent in a dry run, so --watch is held to this rate.
 _DRY_RUNS_ASKED_A_SECOND = 5
+_ROWS = 30
+_TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
+_SECTIONS = (
+    ("causes", "{reason} ", "bad"),
+    ("suspects", "Suspect: {reason} ", "unsure"),
+    ("warnings", "Warning: {reason} ", "unsure"),
+    ("overruled", "Overruled: {probe} ", "unsure"),
+    ("proofUnavailable", "No proof: {reason} ", "unsure"),
+)
+# A remedy in these sections can name links and files of a single node, so the heading says which node.
+_OF_PROBES = ("causes", "suspects", "warnings")
+_WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "MESSAGE")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,42 +81,46 @@ async def _once(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
     document, summaries = await _read(api, arguments, settings)
     show(document, _lines(document, arguments), arguments.output)
-    if arguments.fail and (objection := _objection(summaries)):
-        print(f"netready: {objection}", file=sys.stderr)
+    if arguments.fail and (complaint := _why_it_fails(summaries)):
+        print(f"netready: {complaint}", file=sys.stderr)
         return 1
     return 0
 
 
 async def _watch(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
-    with watching.screen(arguments.output) as draw:
+    with live_screen(arguments.output) as screen:
         async for nodes in watching.nodes(api):
             try:
                 if nodes is None:
                     raise ApiError(0, "the API server does not answer")
                 document, _ = await _read(api, arguments, settings, nodes)
-                draw(document, _lines(document, arguments))
+                screen.draw(document, _lines(document, arguments))
                 if dry := document["dryRun"]:
                     await asyncio.sleep(dry["nodes"] / _DRY_RUNS_ASKED_A_SECOND)
             except ApiError as error:
-                if not cluster.is_passing(error):
+                if not cluster.is_transient(error):
                     raise
-                draw({"error": str(error)}, terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))]))
+                screen.draw({"error": str(error)}, no_answer(error))
     return 0
 
 
 async def _read(
     api: Api, arguments: Namespace, settings: Settings, nodes: AsyncIterator[Json] | None = None
 ) -> tuple[Json, list[NodeSummary]]:
-    """The document, and the selected nodes that are meant to have an agent."""
+    """Returns the document to show, and the selected nodes that are meant to have an agent."""
     selected = set(await cluster.node_names(api, arguments.selector)) if arguments.selector else None
     found = await fleet.read(api, settings, nodes=nodes, ask=selected)
-    summaries = [one for one in found.summaries if selected is None or one.name in selected]
-    orphans = found.orphans and [one for one in found.orphans if selected is None or one["node"] in selected]
+    summaries = [summary for summary in found.summaries if selected is None or summary.name in selected]
+    orphans = found.orphans and [
+        orphan for orphan in found.orphans if selected is None or orphan["node"] in selected
+    ]
     document = _document(summaries, _budget(found, settings), found.holders, orphans)
-    covered = [one for one in summaries if one.state != "not covered"]
+    covered = [summary for summary in summaries if summary.state != "not covered"]
     return document, [
-        one for one in covered if one.name not in found.left_out or one.taints or one.state in JUDGED
+        summary
+        for summary in covered
+        if summary.name not in found.left_out or summary.taints or summary.state in JUDGED
     ]
 
 
@@ -111,13 +128,13 @@ def _lines(document: Json, arguments: Namespace) -> list[Line]:
     return terminal.safe(_overview_lines(document, arguments.all, arguments.output == "wide", time.time()))
 
 
-def _objection(summaries: list[NodeSummary]) -> str:
+def _why_it_fails(summaries: list[NodeSummary]) -> str:
     if not summaries:
         return "there is no node to judge"
     unfit = [
-        one.name
-        for one in summaries
-        if one.state != "ready" or one.taints or one.suspect_taint or one.would_taint
+        summary.name
+        for summary in summaries
+        if summary.state != "ready" or summary.taints or summary.suspect_taint or summary.would_taint
     ]
     return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}" if unfit else ""
 
@@ -127,26 +144,9 @@ def _budget(found: fleet.Fleet, settings: Settings) -> Json:
     return {
         "size": found.budget_size,
         "slotsInUse": None if found.holders is None else len(found.holders),
-        "tainted": sum(not counted.isdisjoint(one.taints) for one in found.summaries),
-        "heldBack": sum(one.held_back for one in found.summaries),
+        "tainted": sum(not counted.isdisjoint(summary.taints) for summary in found.summaries),
+        "heldBack": sum(summary.held_back for summary in found.summaries),
     }
-
-
-# MERGED: The fleet at a glance, as a document and as lines.
-
-
-_ROWS = 30
-_TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
-_SECTIONS = (
-    ("causes", "{reason} ", "bad"),
-    ("suspects", "Suspect: {reason} ", "unsure"),
-    ("warnings", "Warning: {reason} ", "unsure"),
-    ("overruled", "Overruled: {probe} ", "unsure"),
-    ("proofUnavailable", "No proof: {reason} ", "unsure"),
-)
-# Their remedies can name one node's own links and files.
-_OF_PROBES = ("causes", "suspects", "warnings")
-_WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "MESSAGE")
 
 
 def _document(
@@ -154,28 +154,48 @@ def _document(
 ) -> Json:
     summaries = sorted(
         summaries,
-        key=lambda one: (
-            STATES.index(one.state),
-            not one.taints,
-            not one.suspect_taint,
-            not one.warnings,
-            one.name,
+        key=lambda summary: (
+            STATES.index(summary.state),
+            not summary.taints,
+            not summary.suspect_taint,
+            not summary.warnings,
+            summary.name,
         ),
     )
     return {
         "schemaVersion": 1,
-        "counts": {state: sum(one.state == state for one in summaries) for state in STATES},
+        "counts": {state: sum(summary.state == state for summary in summaries) for state in STATES},
         "budget": use,
         "slotHolders": holders,
-        "dryRun": dry_runs.totals(summaries),
+        "dryRun": _dry_run_totals(summaries),
         "causes": causes.not_ready(summaries),
         "suspects": causes.suspects(summaries),
         "warnings": causes.warnings(summaries),
         "overruled": causes.overruled(summaries),
         "proofUnavailable": causes.without_proof(summaries),
         "orphans": orphans,
-        "nodes": [one.as_json() for one in summaries],
+        "nodes": [summary.as_json() for summary in summaries],
     }
+
+
+def _dry_run_totals(summaries: list[NodeSummary]) -> Json | None:
+    if not (dry := [summary for summary in summaries if summary.would_taint is not None]):
+        return None
+    return {
+        "nodes": len(dry),
+        "wouldBeTainted": [summary.name for summary in dry if summary.would_taint],
+        "notAsked": [summary.name for summary in dry if summary.reason == AGENT_UNREACHABLE.code],
+    }
+
+
+def _describe_dry_run(found: Json, budget_size: int) -> str:
+    tainted, not_asked = found["wouldBeTainted"], found["notAsked"]
+    text = f"{len(tainted) or 'none'} of {found['nodes'] - len(not_asked)} would be tainted"
+    if tainted:
+        text += f": {listed(tainted)}"
+    if len(tainted) > budget_size:
+        text += f"; the budget would allow {budget_size}"
+    return text + f"; {len(not_asked)} more could not be asked" * bool(not_asked)
 
 
 def _overview_lines(overview: Json, everything: bool, wide: bool, now: float) -> Iterator[Line]:
@@ -192,7 +212,7 @@ def _overview_lines(overview: Json, everything: bool, wide: bool, now: float) ->
 def _totals(overview: Json) -> Iterator[Line]:
     nodes, use = overview["nodes"], overview["budget"]
     counts = ", ".join(f"{count} {state}" for state, count in overview["counts"].items() if count)
-    if steered := sum(one["suspect"] for one in nodes):
+    if steered := sum(node["suspect"] for node in nodes):
         counts += f"; pods are steered away from {steered}"
     yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
     if dry := overview["dryRun"]:
@@ -200,7 +220,7 @@ def _totals(overview: Json) -> Iterator[Line]:
             0,
             "Dry run ",
             "bad" if dry["wouldBeTainted"] else "plain",
-            dry_runs.describe_totals(dry, use["size"]),
+            _describe_dry_run(dry, use["size"]),
         )
     in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
     text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
@@ -222,7 +242,7 @@ def _findings(overview: Json) -> Iterator[Line]:
     if orphans := overview["orphans"]:
         first = orphans[0]
         yield BLANK
-        yield Line(0, "Orphaned ", "bad", f"{len(orphans)}: {listed(one['node'] for one in orphans)}")
+        yield Line(0, "Orphaned ", "bad", f"{len(orphans)}: {listed(orphan['node'] for orphan in orphans)}")
         yield Line(2, "", "plain", f"{first['node']} {first['message']}")
         yield Line(2, "Remedy: ", "plain", first["remedy"] + ", and so for the others" * (len(orphans) > 1))
 
@@ -236,7 +256,7 @@ def _last_fault(node: Json, now: float) -> str:
     return f"{last['reason']} {_age(last['until'], now)} ago" if last else ""
 
 
-def _gates(node: Json) -> list[str]:
+def _taint_remarks(node: Json) -> list[str]:
     return [
         *node["taints"],
         *(f"would get {key}" for key in node["wouldTaint"] or ()),
@@ -251,21 +271,21 @@ def _row(node: Json, text: str) -> Line:
 
 
 def _rows(nodes: list[Json], now: float) -> Iterator[Line]:
-    width = max((len(one["name"]) for one in nodes), default=0)
-    for one in nodes:
-        notes = _gates(one)
-        if one["state"] in ("not ready", "unknown"):
-            notes.insert(0, one["reason"] + f" for {_age(one['since'], now)}" * bool(one["since"]))
-        if one["trial"] and one["trial"]["phase"] in ("waiting", "running"):
-            notes.append(f"trial {one['trial']['phase']}")
-        notes += [f"network {name} down" for name in one["networksDown"]]
-        if count := len(one["warnings"]):
+    width = max((len(node["name"]) for node in nodes), default=0)
+    for node in nodes:
+        notes = _taint_remarks(node)
+        if node["state"] in ("not ready", "unknown"):
+            notes.insert(0, node["reason"] + f" for {_age(node['since'], now)}" * bool(node["since"]))
+        if node["trial"] and node["trial"]["phase"] in ("waiting", "running"):
+            notes.append(f"trial {node['trial']['phase']}")
+        notes += [f"network {name} down" for name in node["networksDown"]]
+        if count := len(node["warnings"]):
             notes.append(f"{count} {plural('warning', count)}")
-        yield _row(one, f"{one['name']:<{width}}  {', '.join(notes)}")
+        yield _row(node, f"{node['name']:<{width}}  {', '.join(notes)}")
 
 
 def _wide_rows(nodes: list[Json], now: float) -> Iterator[Line]:
-    table = [_WIDE_HEADINGS, *(_wide_cells(one, now) for one in nodes)]
+    table = [_WIDE_HEADINGS, *(_wide_cells(node, now) for node in nodes)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     heading, *rows = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
     yield Line(0, f"{'STATE':<13}", "quiet", heading)
@@ -276,7 +296,7 @@ def _wide_cells(node: Json, now: float) -> tuple[str, ...]:
     cells = (
         node["name"],
         _age(node["since"], now),
-        ",".join(_gates(node)),
+        ",".join(_taint_remarks(node)),
         ",".join(dict.fromkeys(note["reason"] for note in node["warnings"])),
         _last_fault(node, now),
         str(sum(note["times"] for note in node["history"] if not note["lasted"])),

@@ -28,7 +28,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-# The seconds that a browser gets to start.
+# The browser has this many seconds to start and to use its one-time address.
 _TICKET_LASTS = 120.0
 
 
@@ -48,16 +48,16 @@ def main(arguments: Namespace) -> int:
 
 
 async def _open(api: Api, arguments: Namespace) -> int:
-    # This port speaks with the user's rights. Other users of the machine, and web pages, lack the path.
+    # This server acts with the user's rights. The secret path keeps other users and web pages out.
     path = f"/{secrets.token_urlsafe(16)}/"
-    # Those users can read a browser's arguments, so it is given another path, which works once.
+    # Other users can read the browser's command line, so the browser gets a second path that works only once.
     ticket = f"/{secrets.token_urlsafe(16)}"
     async with contextlib.AsyncExitStack() as stack:
-        link = await stack.enter_async_context(
+        connection = await stack.enter_async_context(
             contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node))
         )
-        await link.status()
-        app = _app(link, path)
+        await connection.status()
+        app = _app(connection, path)
         if not arguments.no_browser:
             app.add_routes([_redirect_once(ticket, path)])
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
@@ -72,7 +72,7 @@ async def _open(api: Api, arguments: Namespace) -> int:
         print(server + path, flush=True)
         print(f"netready: showing {arguments.node} until Ctrl-C", file=sys.stderr)
         if not arguments.no_browser:
-            # Some browsers return only when they are closed.
+            # With some browsers, webbrowser.open() blocks until the window is closed, so it gets a thread.
             threading.Thread(target=webbrowser.open, args=[server + ticket], daemon=True).start()
         await asyncio.Event().wait()
     return 0
@@ -92,8 +92,10 @@ def _redirect_once(ticket: str, path: str) -> web.RouteDef:
     return web.get(ticket, redirect, allow_head=False)
 
 
-def _app(link: remote_agent.AgentConnection, path: str) -> web.Application:
-    """The page is this release's own, so that no node can run a script in the user's browser."""
+def _app(connection: remote_agent.AgentConnection, path: str) -> web.Application:
+    """The page is served from this machine and only the JSON from the node, so
+    that no node can run a script in the user's browser.
+    """
     last_error = ""
 
     async def page(_: web.Request) -> web.Response:
@@ -105,7 +107,7 @@ def _app(link: remote_agent.AgentConnection, path: str) -> web.Application:
     async def status(_: web.Request) -> web.Response:
         nonlocal last_error
         try:
-            report, last_error = await link.status(), ""
+            report, last_error = await connection.status(), ""
         except UserError as error:
             if last_error != (last_error := str(error)):
                 print(f"netready: {printable(last_error)}", file=sys.stderr)

@@ -80,12 +80,12 @@ async def _override(api: Api, arguments: Namespace) -> int:
         change = partial(
             _lift, api, until=until, reason=reason, settings=settings, is_named=bool(arguments.nodes)
         )
-    turns, failures = asyncio.Semaphore(_AT_ONCE), []
+    limit, failures = asyncio.Semaphore(_AT_ONCE), []
 
     async def apply(name: str) -> None:
-        async with turns:
+        async with limit:
             try:
-                print(f"{name}: {await cluster.patiently(lambda: change(name), tries=8)}")
+                print(f"{name}: {await cluster.with_retries(lambda: change(name), tries=8)}")
             except (ApiError, UserError) as error:
                 failures.append((name, error))
 
@@ -108,7 +108,7 @@ async def _user(api: Api) -> str:
 
 
 async def _record(api: Api, event: Json) -> str:
-    """Returns what to add to the node's line. The agent records the Event too, so this is no failure."""
+    """Returns a remark if the Event was refused. The command goes on, because the agent records it too."""
     try:
         await api.send("POST", NODE_EVENTS, event)
     except ApiError as error:
@@ -140,11 +140,11 @@ async def _lift(api: Api, name: str, until: float, reason: str, settings: Settin
             names.RENAMED_ANNOTATION: None,
         },
     }
-    # On a node that has never had an agent, nobody would take the label off again.
+    # A selector may match nodes that never had an agent. They get no label, as nothing would ever remove it.
     if is_named or lifted or our_conditions(node):
         metadata["labels"] = {names.POD_NETWORK_LABEL: names.LABEL_READY}
     kept = [taint for taint in taints_of(node) if taint["key"] not in lifted]
-    # Listed first: a slot claimed after this is the agent's own to give back.
+    # The slots are listed before the patch, so that a slot which the agent claims later is not deleted.
     slots = await cluster.slots(api, node["metadata"]["uid"]) or ()
     node = await api.send(
         "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH

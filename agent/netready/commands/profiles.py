@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     seen = here_or_stored(arguments)
     plan = snapshot.plan_of(seen)
-    known = [one.name for one in plan.context.known_profiles if not is_stand_in(one)]
+    known = [profile.name for profile in plan.context.known_profiles if not is_stand_in(profile)]
     for name in arguments.names:
         if name not in known:
             raise UserError(f"no profile is named {name}; {yamlfile.suggestion(name, known)}")
@@ -39,7 +39,9 @@ def main(arguments: Namespace) -> int:
     document = {
         "schemaVersion": 1,
         "node": seen.node_name,
-        "profiles": [_profile(one, seen) for one in sorted(accounts, key=lambda one: not one.applies)],
+        "profiles": [
+            _profile(account, seen) for account in sorted(accounts, key=lambda account: not account.applies)
+        ],
         "problems": msgspec.to_builtins(seen.findings.problems),
     }
     lines = _lines(document, every_probe=arguments.verbose or bool(arguments.names))
@@ -48,18 +50,24 @@ def main(arguments: Namespace) -> int:
 
 
 def _profile(account: ProfileAccount, seen: Inspection) -> Json:
-    loaded = [(one.source, one.profile) for one in seen.drop_ins if one.profile]
-    own = [(source, one) for source, one in loaded if one.name == account.name and not one.extends]
-    results = {one.name: one.result for one in seen.findings.outcomes}
+    loaded = [(drop_in.source, drop_in.profile) for drop_in in seen.drop_ins if drop_in.profile]
+    own = [
+        (source, profile)
+        for source, profile in loaded
+        if profile.name == account.name and not profile.extends
+    ]
+    results = {outcome.name: outcome.result for outcome in seen.findings.outcomes}
     return {
         "name": account.name,
         "source": own[-1][0] if own else "built in",
         "version": own[-1][1].version if own else None,
         "docs": own[-1][1].docs if own else None,
-        "extendedBy": [source for source, one in loaded if one.extends == account.name],
+        "extendedBy": [source for source, profile in loaded if profile.extends == account.name],
         "applies": account.applies,
         "why": account.why,
-        "probes": [_probe(one, results.get(one.name) if one.runs else None) for one in account.probes],
+        "probes": [
+            _probe(probe, results.get(probe.name) if probe.runs else None) for probe in account.probes
+        ],
     }
 
 

@@ -39,10 +39,10 @@ async def _release(api: Api, arguments: Namespace) -> int:
     node = summary_of(stored, settings, time.time())
     movable = []
     for pod in await _stuck_pods(api, node):
-        said = stuck_pods.described(pod)
-        fate = f"stays, as {said['keptBecause']}" if said["keptBecause"] else f"of {said['controller']}"
-        print(printable(f"{said['pod']}  {fate}"))
-        if not said["keptBecause"]:
+        entry = stuck_pods.described(pod)
+        fate = f"stays, as {entry['keptBecause']}" if entry["keptBecause"] else f"of {entry['controller']}"
+        print(printable(f"{entry['pod']}  {fate}"))
+        if not entry["keptBecause"]:
             movable.append(pod)
     if not movable:
         print(f"{node.name}: nothing to evict")
@@ -55,7 +55,7 @@ async def _release(api: Api, arguments: Namespace) -> int:
     if not arguments.yes and not _confirmed(f"Evict {count} from {node.name}?"):
         print("Nothing was evicted.")
         return 1
-    # It may have been repaired while the question was open.
+    # The Node is read again, because it may have been repaired while the user was deciding.
     node = summary_of(await cluster.node_named(api, node.name), settings, time.time())
     refusals = [await _evict(api, pod, node) for pod in movable]
     return 1 if any(refusals) else 0
@@ -86,7 +86,7 @@ def _confirmed(question: str) -> bool:
 
 
 async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
-    """Returns whether it was refused. The pod may have started while the question was open."""
+    """Returns whether the eviction was refused. A pod that has started since it was listed is left alone."""
     name = stuck_pods.described(listed)["pod"]
     path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**listed["metadata"])
 
@@ -108,7 +108,7 @@ async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
         return "evicted"
 
     try:
-        print(printable(f"{name}  {await cluster.patiently(attempt)}"))
+        print(printable(f"{name}  {await cluster.with_retries(attempt)}"))
     except ApiError as error:
         print(printable(f"netready: {name} was not evicted: {error}"), file=sys.stderr)
         return True

@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from netready.commands.shared import flags
-from netready.commands.shared.flags import refuse
 from netready.commands.shared.inspection import inspect, judged
 from netready.replay import snapshot
 
@@ -30,20 +29,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     if arguments.node:
-        # Without a cluster, aiohttp is never imported.
+        # This imports aiohttp, which is slow to load and is not needed without a cluster.
         from netready.commands.shared import cluster
 
         local = ("config", "probe_dir", "labelled_profiles", "host_root", "listen")
         given = [name for name in local if getattr(arguments, name)]
         given += ["node_name"] * (arguments.node_name not in (None, os.environ.get("NODE_NAME")))
-        refuse(given, "is for this machine; with node/NAME, that agent's own settings count")
-        return cluster.run(arguments, _from_afar)
+        flags.refuse(given, "is for this machine; with node/NAME, that agent's own settings count")
+        return cluster.run(arguments, _ask_remote_agent)
     seen = inspect(arguments)
     print(snapshot.write(seen, judged(seen).ready))
     return 0
 
 
-async def _from_afar(api: "Api", arguments: Namespace) -> int:
+async def _ask_remote_agent(api: "Api", arguments: Namespace) -> int:
     from netready.commands.shared import remote_agent
 
     answer = await remote_agent.fetch(api, await remote_agent.agent_on(api, arguments.node), "/snapshot")

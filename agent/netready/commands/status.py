@@ -2,19 +2,15 @@
 
 import asyncio
 import contextlib
-import json
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from netready.commands.shared import flags, local_agent
-from netready.commands.shared.flags import overrides, refuse
-from netready.commands.shared.output import renderable, show_report
+from netready.commands.shared.output import live_screen, show
 from netready.model import Json
 from netready.report import terminal
-from netready.report.terminal import Line
 from netready.util.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,7 +22,7 @@ DESCRIPTION = (
     "netready."
 )
 
-_EVERY = 1.0
+_POLL_SECONDS = 1.0
 Ask = Callable[[], Awaitable[Json]]
 
 
@@ -48,32 +44,33 @@ def main(arguments: Namespace) -> int:
 
 
 def _of_this_machine(arguments: Namespace) -> None:
-    refuse(overrides(arguments), "needs node/NAME")
+    flags.refuse(flags.overrides(arguments), "needs node/NAME")
     if arguments.kubeconfig or arguments.context:
         raise UserError(
             "--kubeconfig and --context need node/NAME; without it, this asks the agent on this machine"
         )
     local_agent.adopt_flags(arguments)
-    asyncio.run(_show(arguments, partial(_ask_here, *arguments.listen)))
+    asyncio.run(_show(arguments, partial(_ask_local_agent, *arguments.listen)))
 
 
 def _of_a_node(arguments: Namespace) -> None:
-    # Without a cluster, aiohttp is never imported.
+    # These import aiohttp, which is slow to load and is not needed to ask this machine's agent.
     from netready.commands.shared import cluster, remote_agent
 
-    async def from_afar(api: "Api", _: Namespace) -> int:
-        async with contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node)) as link:
-            await _show(arguments, link.status)
+    async def ask_remote_agent(api: "Api", _: Namespace) -> int:
+        async with contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node)) as connection:
+            await _show(arguments, connection.status)
         return 0
 
     if arguments.listen:
         raise UserError("--listen is for this machine's agent; leave it out with node/NAME")
-    cluster.run(arguments, from_afar)
+    cluster.run(arguments, ask_remote_agent)
 
 
-async def _ask_here(host: str, port: int) -> Json:
+async def _ask_local_agent(host: str, port: int) -> Json:
     try:
         report: Json = local_agent.fetch(host, port, "/status")
+        # Laying the answer out raises an error if it does not have the shape of a report.
         terminal.lines(report)
     except OSError as error:
         hint = "run this on the node or in the agent's pod, or give node/NAME"
@@ -87,51 +84,25 @@ async def _ask_here(host: str, port: int) -> Json:
 
 async def _show(arguments: Namespace, ask: Ask) -> None:
     if not arguments.watch:
-        show_report(await ask(), arguments.output, arguments.verbose)
-    elif arguments.output == "text" and sys.stdout.isatty():
-        await _redraw(arguments, ask)
-    else:
-        await _print_changes(arguments, ask)
-
-
-async def _redraw(arguments: Namespace, ask: Ask) -> None:
-    from rich.live import Live
-
-    with Live(auto_refresh=False, screen=True) as screen:
+        report = await ask()
+        show(report, terminal.lines(report, arguments.verbose), arguments.output)
+        return
+    with live_screen(arguments.output) as screen:
         while True:
             try:
-                lines = terminal.lines(await ask(), arguments.verbose)
+                report = await ask()
+                screen.draw(report, terminal.lines(report, arguments.verbose), _without_times(report))
             except UserError as error:
-                lines = terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
-            screen.update(renderable(lines), refresh=True)
-            await asyncio.sleep(_EVERY)
+                screen.warn(error)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _print_changes(arguments: Namespace, ask: Ask) -> None:
-    """For a pipe: the whole report again when its substance changes, and JSON as one line each."""
-    shown: object = None
-    while True:
-        try:
-            report = await ask()
-            if shown != (shown := _substance(report)):
-                if arguments.output == "json":
-                    print(json.dumps(report))
-                else:
-                    show_report(report, "text", arguments.verbose)
-                    print()
-                sys.stdout.flush()
-        except UserError as error:
-            if shown != (shown := str(error)):
-                print(f"netready: {error}", file=sys.stderr)
-        await asyncio.sleep(_EVERY)
-
-
-def _substance(report: Json) -> object:
-    """The report without its times and countdowns."""
+def _without_times(report: Json) -> object:
+    """Times and countdowns change every second, which is no reason to print the report to a pipe again."""
     return (
-        [(one["type"], one["status"]) for one in report["conditions"]],
-        [(one["name"], one["result"], one["message"]) for one in report["probes"]],
-        [(one["key"], one["state"]) for one in report["taints"]],
+        [(condition["type"], condition["status"]) for condition in report["conditions"]],
+        [(probe["name"], probe["result"], probe["message"]) for probe in report["probes"]],
+        [(taint["key"], taint["state"]) for taint in report["taints"]],
         report["publishing"]["state"],
         report["problems"],
         report["overrideUntil"],

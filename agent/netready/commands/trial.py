@@ -15,8 +15,7 @@ from netready.kube.errors import ApiError
 from netready.model import Json, condition_of
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, Trial
-from netready.report import node_summary as proofs
-from netready.report import reasons, terminal
+from netready.report import node_summary, reasons, terminal
 from netready.report.node_summary import summary_of
 from netready.report.terminal import Line
 from netready.util.errors import UserError
@@ -30,7 +29,7 @@ DESCRIPTION = (
 )
 
 _POLL = 0.5
-# A living agent takes a request up at once, unless it is running a trial already.
+# A running agent acknowledges a request at once, so this many seconds of silence mean that it is gone.
 _ANSWER_WITHIN = 30.0
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 _TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
@@ -53,7 +52,7 @@ async def _trial(api: Api, arguments: Namespace) -> int:
     name, request = arguments.node, str(uuid.uuid4())
     _refuse_if_futile(await cluster.node_named(api, name), await cluster.agent_settings(api, arguments))
     patch = {"metadata": {"annotations": {names.TRIAL_REQUEST_ANNOTATION: request}}}
-    await cluster.patiently(lambda: api.send("PATCH", f"{NODES}/{name}", patch, MERGE_PATCH))
+    await cluster.with_retries(lambda: api.send("PATCH", f"{NODES}/{name}", patch, MERGE_PATCH))
     document = _document(name, *await _follow(api, name, request, arguments.timeout))
     show(document, terminal.safe(_lines(document)), arguments.output)
     return _EXIT_CODES[document["result"]]
@@ -79,8 +78,8 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
     heard_at = started
     while time.monotonic() - started < seconds:
         if node := await _read(api, name):
-            proof = proofs.proof_on(node)
-            # A request that has replaced ours is the later one, so its trial answers both.
+            proof = node_summary.proof_on(node)
+            # If somebody has replaced our request with a later request, that trial answers ours too.
             request = (node["metadata"].get("annotations") or {}).get(names.TRIAL_REQUEST_ANNOTATION, request)
             trial = _answer(proof, request)
             heard_at = time.monotonic() if trial else heard_at
@@ -108,11 +107,11 @@ def _answer(proof: Proof, request: str) -> Trial | None:
 
 
 async def _read(api: Api, name: str) -> Json | None:
-    """None while the API server is away, which the trial may well outlast."""
+    """Returns None while the API server is unavailable, since the trial goes on without it."""
     try:
         return await cluster.node_named(api, name)
     except ApiError as error:
-        if not cluster.is_passing(error):
+        if not cluster.is_transient(error):
             raise
         return None
 
@@ -131,7 +130,7 @@ def _document(name: str, trial: Trial, proof: Proof) -> Json:
         "remedy": reasons.remedy_for(trial.reason) if trial.reason else "",
         "time": trial.time,
         "canary": proof.canary,
-        "overruled": proofs.overruled_in(proof),
+        "overruled": node_summary.overruled_in(proof),
     }
 
 
@@ -140,5 +139,5 @@ def _lines(document: Json) -> Iterator[Line]:
     yield Line(0, f"{document['result'].upper()}  ", _TONES[document["result"]], text)
     if document["remedy"]:
         yield Line(2, "Remedy: ", "plain", document["remedy"])
-    for one in document["overruled"]:
-        yield Line(2, "Overruled: ", "unsure", f"{one['probe']}, at {one['time']}")
+    for overruled in document["overruled"]:
+        yield Line(2, "Overruled: ", "unsure", f"{overruled['probe']}, at {overruled['time']}")

@@ -1,1 +1,1 @@
-"""The report, and its views: JSON, text, the page and metrics."""
+"""The agent's report and its views, and the summaries of Nodes that several commands share."""

@@ -9,61 +9,74 @@ from netready.report.node_summary import NodeSummary
 
 
 def not_ready(summaries: Sequence[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (one.reason, one.name, one.message, remedy_on(one, one.reason))
-        for one in summaries
-        if one.state not in ("ready", "not covered")
+    return _grouped(
+        "reason",
+        (
+            (summary.reason, summary.name, summary.message, remedy_on(summary, summary.reason))
+            for summary in summaries
+            if summary.state not in ("ready", "not covered")
+        ),
     )
 
 
 def suspects(summaries: Sequence[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (fault.reason, one.name, fault.message, remedy_on(one, fault.reason))
-        for one in summaries
-        if one.only_suspect
-        for fault in one.faults
+    return _grouped(
+        "reason",
+        (
+            (fault.reason, summary.name, fault.message, remedy_on(summary, fault.reason))
+            for summary in summaries
+            if summary.only_suspect
+            for fault in summary.faults
+        ),
     )
 
 
 def warnings(summaries: Sequence[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (note.reason, one.name, note.message, note.remedy) for one in summaries for note in one.warnings
+    return _grouped(
+        "reason",
+        (
+            (note.reason, summary.name, note.message, note.remedy)
+            for summary in summaries
+            for note in summary.warnings
+        ),
     )
 
 
 def without_proof(summaries: Sequence[NodeSummary]) -> list[Json]:
-    return _by_reason(
-        (gap.reason, one.name, gap.message, reasons.remedy_for(gap.reason))
-        for one in summaries
-        for gap in one.gaps
+    return _grouped(
+        "reason",
+        (
+            (gap.reason, summary.name, gap.message, reasons.remedy_for(gap.reason))
+            for summary in summaries
+            for gap in summary.gaps
+        ),
     )
 
 
 def remedy_on(node: NodeSummary, reason: str) -> str:
-    """The agent's own, which names the node's links and files. Failing that, the one for any node."""
+    """Prefers the agent's own remedy to the general remedy, because it names the node's links and files."""
     note = node.note_for(reason)
     return note.remedy if note and note.remedy else reasons.remedy_for(reason)
 
 
 def overruled(summaries: Sequence[NodeSummary]) -> list[Json]:
     found = (
-        (each["probe"], one.name, node_summary.describe_overruled(each), node_summary.OVERRULED_REMEDY)
-        for one in summaries
-        for each in one.overruled
+        (entry["probe"], summary.name, node_summary.describe_overruled(entry), node_summary.OVERRULED_REMEDY)
+        for summary in summaries
+        for entry in summary.overruled
     )
     return _grouped("probe", found)
 
 
-def _by_reason(entries: Iterable[tuple[str, str, str, str]]) -> list[Json]:
-    return _grouped("reason", entries)
-
-
 def _grouped(by: str, entries: Iterable[tuple[str, str, str, str]]) -> list[Json]:
-    """Takes each as its key, node, message and remedy. The largest group is first, with its first node's."""
+    """Groups entries of (key, node, message, remedy) by key, with the largest group first.
+
+    Each group shows the message and the remedy of its first node.
+    """
     grouped: dict[str, dict[str, Json]] = defaultdict(dict)
     for key, node, message, remedy in entries:
         grouped[key].setdefault(node, {"example": message, "remedy": remedy})
     return [
-        {by: key, "nodes": list(said), **next(iter(said.values()))}
-        for key, said in sorted(grouped.items(), key=lambda item: -len(item[1]))
+        {by: key, "nodes": list(by_node), **next(iter(by_node.values()))}
+        for key, by_node in sorted(grouped.items(), key=lambda item: -len(item[1]))
     ]

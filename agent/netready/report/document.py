@@ -1,4 +1,4 @@
-"""The report, the same from `check -o json` and /status."""
+"""Builds the JSON report that both `check -o json` and /status give."""
 
 import msgspec
 
@@ -40,7 +40,7 @@ def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
 
 
 def as_json(note: Note) -> Json:
-    """With the fields that the annotation leaves out for having their default."""
+    """Returns all of a note's fields, though the annotation omits those that have their default."""
     fields = msgspec.structs.asdict(note)
     del fields["profile"]
     return fields | profile_entry(note.profile)

@@ -16,7 +16,7 @@ from netready.util.timetext import parse_timestamp
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _TRIAL_RESULTS = ("passed", "failed", "inconclusive")
 
-# By the tuple of label values.
+# Maps a tuple of label values to that sample's value.
 Samples = Mapping[Any, float]
 
 
@@ -63,7 +63,7 @@ class _Collector:
             ("condition", "status"),
             {(c["type"], s): c["status"] == s for c in conditions for s in ("True", "False", "Unknown")},
         )
-        unmet = [one for one in conditions if one["status"] != "True"]
+        unmet = [condition for condition in conditions if condition["status"] != "True"]
         yield _gauge(
             "reason",
             "1 for the reason of each condition that is not True",
@@ -73,8 +73,9 @@ class _Collector:
         yield _single(
             "time_to_ready_seconds", "From the agent's start to its first True", counters["timeToReady"]
         )
-        # From 0, or increase() would miss the first change.
-        counts = dict.fromkeys([*(one["type"] for one in conditions), *self._taint_keys()], 0)
+        # Each counter is exported at 0 from the start, or Prometheus's increase() would miss the first
+        # change.
+        counts = dict.fromkeys([*(condition["type"] for condition in conditions), *self._taint_keys()], 0)
         transitions = {(name,): count for name, count in (counts | counters["transitions"]).items()}
         yield _counter("transitions", "Changes of each condition and taint", ("name",), transitions)
 
@@ -86,7 +87,7 @@ class _Collector:
             ("probe", "condition", "result"),
             {(p["name"], p["condition"], g.value): p["result"] == g for p in probes for g in Grade},
         )
-        unwell = [one for one in probes if one["result"] in (Grade.WARN, Grade.FAIL)]
+        unwell = [probe for probe in probes if probe["result"] in (Grade.WARN, Grade.FAIL)]
         yield _gauge(
             "probe_reason",
             "1 for the reason of each probe that warns or fails",
@@ -119,7 +120,8 @@ class _Collector:
 
     def _budget(self) -> Iterator[Metric]:
         status, taints, holds = self._status, self._settings.taints, self._counters["budgetHolds"]
-        # Not in slots: an agent asks for the size of the fleet only when it needs one.
+        # The limit is given as it was configured. To turn a percentage into slots takes the size of the
+        # fleet, which an agent reads only when it needs a slot.
         limit = (
             {("nodes",): taints.slots(0)}
             if taints.budget_share is None
@@ -167,7 +169,7 @@ def _single(name: str, meaning: str, value: float | None) -> Metric:
 
 
 def _one_of(name: str, meaning: str, label: str, choices: Iterable[str], chosen: str | None) -> Metric:
-    return _gauge(name, meaning, (label,), {(one,): one == chosen for one in choices})
+    return _gauge(name, meaning, (label,), {(choice,): choice == chosen for choice in choices})
 
 
 def _counter(name: str, meaning: str, labels: Iterable[str], samples: Samples) -> Metric:

@@ -21,7 +21,7 @@ from netready.util.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
 STATES: tuple[State, ...] = ("not ready", "unknown", "stale", "no agent", "ready", "not covered")
-# Those in which a living agent speaks for the node.
+# In these states the node has a running agent, so what is published on it can be believed.
 JUDGED: tuple[State, ...] = ("ready", "not ready", "unknown")
 _STATE_OF: dict[str, State] = {"True": "ready", "False": "not ready"}
 _GRACE = 60
@@ -91,7 +91,7 @@ OVERRULED_REMEDY = "Nothing, as pods work. Its warning in `netready status` says
 
 
 class Gap(NamedTuple):
-    """Why some proof is unavailable."""
+    """Says why the canary or the trials cannot test a node."""
 
     reason: str
     message: str
@@ -110,7 +110,7 @@ class NodeSummary:
     state: State
     reason: str
     message: str
-    # Those that keep pods off. The soft one is `suspect_taint`.
+    # These are the taints that keep pods off. The soft taint is in `suspect_taint`.
     taints: tuple[str, ...]
     held_back: bool
     override_until: str | None
@@ -119,24 +119,24 @@ class NodeSummary:
     faults: tuple[Cause, ...]
     uid: str
     dead: bool
-    # None where no living agent vouches for it.
+    # This is None if the node has no running agent, since what is published may be out of date.
     proof: Proof | None
-    # When PodNetworkReady last changed.
+    # This is when PodNetworkReady last changed.
     since: str | None = None
     notes: tuple[Note, ...] = ()
     past: tuple[Note, ...] = ()
     override_reason: str = ""
-    # For an agent in a dry run, the hard taints that it would add. None for any other.
+    # These are the hard taints that an agent in a dry run would add. For any other agent this is None.
     would_taint: tuple[str, ...] | None = None
 
     @property
     def warnings(self) -> list[Note]:
-        """One that a trial has overruled is told of as that."""
-        overruled = {one["probe"] for one in self.overruled}
+        """Leaves out the probes that a trial has overruled, because `overruled` lists them."""
+        overruled = {overruled["probe"] for overruled in self.overruled}
         return [note for note in self.notes if note.result is Grade.WARN and note.probe not in overruled]
 
     def note_for(self, reason: str, condition: str | None = None) -> Note | None:
-        """The probe behind a condition that is not True."""
+        """Returns the note of the probe that caused a condition to have this reason."""
         fitting = (
             note for note in self.notes if note.reason == reason and condition in (None, note.condition)
         )
@@ -144,7 +144,7 @@ class NodeSummary:
 
     @property
     def only_suspect(self) -> bool:
-        """Pods are steered away, though its agent has not found it broken."""
+        """Whether the soft taint steers pods away although the agent has not yet found the node broken."""
         return bool(self.suspect_taint) and self.state in ("ready", "unknown")
 
     @property
@@ -202,8 +202,8 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
     override = override_until(node, Now(0, now))
     down = [
         name
-        for name, one in conditions.items()
-        if name.startswith(names.NETWORK_PREFIX) and one.get("status") == "False"
+        for name, condition in conditions.items()
+        if name.startswith(names.NETWORK_PREFIX) and condition.get("status") == "False"
     ]
     taints = our_taints(node, settings.taints.named_keys)
     findings = note_annotation.published_on(node)
@@ -245,7 +245,7 @@ def gaps_in(proof: Proof) -> list[Gap]:
 
 
 def overruled_in(proof: Proof) -> list[Json]:
-    return [{"probe": one.probe, "time": one.time} for one in proof.overruled]
+    return [{"probe": overruled.probe, "time": overruled.time} for overruled in proof.overruled]
 
 
 def describe_overruled(overruled: Json) -> str:

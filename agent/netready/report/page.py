@@ -9,7 +9,7 @@ from pathlib import Path
 
 @cache
 def page_and_policy() -> tuple[str, str]:
-    """The page, and a policy under which nothing runs but its own script."""
+    """Returns the page, and a Content-Security-Policy that allows only the page's own script and style."""
     page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     sources = []
     for tag in ("script", "style"):

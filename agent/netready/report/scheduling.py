@@ -1,4 +1,4 @@
-"""The scheduler's rules for taints and node selectors, and which networks a pod asks for."""
+"""Works out where a pod can run, by the scheduler's rules for taints and selectors, and where agents run."""
 
 import json
 from collections.abc import Iterator
@@ -9,27 +9,24 @@ from netready.profiles.settings import NetworkSettings
 from netready.util.timetext import parse_timestamp
 
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
+# These taints keep no agent off for good: Kubernetes lifts them in time, or makes DaemonSets tolerate them.
+_TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
 
 
 def pod_spec(item: Json) -> Json:
-    """A pod's own, or that of a workload's template."""
+    """Returns a pod's spec, or the spec in a workload's pod template."""
     spec: Json = item["spec"]
     return spec.get("template", {"spec": spec}).get("spec") or {}
 
 
-def name_and_images(item: Json) -> str:
-    images = [one.get("image", "") for one in pod_spec(item).get("containers", ())]
-    return " ".join([item["metadata"]["name"], *images])
-
-
 def is_selected(item: Json, selector: str) -> bool:
-    """The selector is a list of KEY=VALUE."""
+    """The selector must be a comma-separated list of KEY=VALUE."""
     labels = {f"{key}={value}" for key, value in (item["metadata"].get("labels") or {}).items()}
     return labels.issuperset(selector.split(","))
 
 
 def selector_text(selector: Json) -> str:
-    """A workload's label selector, as the API takes it in a URL."""
+    """Writes a workload's label selector in the form that the API takes in a URL."""
     forms = {
         "In": "{key} in ({values})",
         "NotIn": "{key} notin ({values})",
@@ -37,15 +34,21 @@ def selector_text(selector: Json) -> str:
         "DoesNotExist": "!{key}",
     }
     expressions = [
-        forms[one["operator"]].format(key=one["key"], values=",".join(one.get("values") or ()))
-        for one in selector.get("matchExpressions") or ()
+        forms[expression["operator"]].format(
+            key=expression["key"], values=",".join(expression.get("values") or ())
+        )
+        for expression in selector.get("matchExpressions") or ()
     ]
     return ",".join([*map("=".join, (selector.get("matchLabels") or {}).items()), *expressions])
 
 
 def command_words(spec: Json) -> list[str]:
     containers = spec.get("containers", ())
-    return [word for one in containers for word in (*one.get("command", ()), *one.get("args", ()))]
+    return [
+        word
+        for container in containers
+        for word in (*container.get("command", ()), *container.get("args", ()))
+    ]
 
 
 def tolerates(spec: Json, taint: Json) -> bool:
@@ -74,12 +77,17 @@ def required_terms(spec: Json) -> list[Json]:
 
 
 def selected_keys(spec: Json) -> list[str]:
-    expressions = [one for term in required_terms(spec) for one in term.get("matchExpressions") or ()]
-    return [*(spec.get("nodeSelector") or ()), *(one["key"] for one in expressions)]
+    expressions = [
+        expression for term in required_terms(spec) for expression in term.get("matchExpressions") or ()
+    ]
+    return [*(spec.get("nodeSelector") or ()), *(expression["key"] for expression in expressions)]
 
 
 def unmet_labels(spec: Json, node: Json) -> list[str]:
-    """The keys on which the node fails the pod's selector, and the nearest term of its affinity."""
+    """Returns the label keys on which the node fails the pod's selector or node affinity.
+
+    Any term of an affinity is enough for the scheduler, so only the term that is nearest to matching counts.
+    """
     labels = node["metadata"].get("labels") or {}
     unmet = [key for key, value in (spec.get("nodeSelector") or {}).items() if labels.get(key) != value]
     facts = labels | {"metadata.name": node["metadata"]["name"]}
@@ -88,9 +96,9 @@ def unmet_labels(spec: Json, node: Json) -> list[str]:
 
 
 def _unmet_in(term: Json, facts: dict[str, str]) -> Iterator[str]:
-    for one in (*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())):
-        if not _holds(one["operator"], facts.get(one["key"]), one.get("values") or []):
-            yield one["key"]
+    for expression in (*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())):
+        if not _holds(expression["operator"], facts.get(expression["key"]), expression.get("values") or []):
+            yield expression["key"]
 
 
 def _holds(operator: str, value: str | None, values: list[str]) -> bool:
@@ -105,14 +113,15 @@ def _holds(operator: str, value: str | None, values: list[str]) -> bool:
 
 
 def attachments(pod: Json) -> set[str]:
-    """What its Multus annotation names, each as namespace/name."""
+    """Returns the attachments that the pod's Multus annotation names, each as namespace/name."""
     text, namespace = (
         (pod["metadata"].get("annotations") or {}).get(MULTUS_ANNOTATION, ""),
         pod["metadata"]["namespace"],
     )
     try:
-        return {f"{one.get('namespace') or namespace}/{one['name']}" for one in json.loads(text)}
+        return {f"{entry.get('namespace') or namespace}/{entry['name']}" for entry in json.loads(text)}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        # The annotation is not a JSON list, so it is in Multus's other form: NAME@INTERFACE, with commas.
         listed = [part.partition("@")[0].strip() for part in text.split(",")]
         return {name if "/" in name else f"{namespace}/{name}" for name in listed if name}
 
@@ -120,18 +129,13 @@ def attachments(pod: Json) -> set[str]:
 def asks_for(pod: Json, network: NetworkSettings) -> bool:
     named = attachments(pod)
     if network.attachment in named or (
-        not network.attachment and any(one.endswith(f"/{network.name}") for one in named)
+        not network.attachment and any(name.endswith(f"/{network.name}") for name in named)
     ):
         return True
     containers = (*pod["spec"].get("containers", ()), *pod["spec"].get("initContainers", ()))
-    return any(network.resource in (one.get("resources", {}).get("limits") or ()) for one in containers)
-
-
-# MERGED: Where agents that write run, or are about to. An agent in a dry run puts nothing back.
-
-
-# Kubernetes lifts these in time, or has every DaemonSet's pods tolerate them.
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
+    return any(
+        network.resource in (container.get("resources", {}).get("limits") or ()) for container in containers
+    )
 
 
 def is_active(item: Json, now: float) -> bool:
@@ -145,6 +149,7 @@ def is_active(item: Json, now: float) -> bool:
 
 
 def agent_writes(item: Json) -> bool:
+    """Whether the agent of this pod or DaemonSet writes to the cluster, which it does not in a dry run."""
     return "--dry-run" not in command_words(pod_spec(item))
 
 
@@ -154,5 +159,5 @@ def puts_a_writing_agent_on(daemon_set: Json, node: Json) -> bool:
 
 def puts_a_pod_on(daemon_set: Json, node: Json) -> bool:
     spec = pod_spec(daemon_set)
-    kept_off = any(not taint["key"].startswith(_PASSING_TAINTS) for taint in untolerated(spec, node))
+    kept_off = any(not taint["key"].startswith(_TRANSIENT_TAINTS) for taint in untolerated(spec, node))
     return not kept_off and not unmet_labels(spec, node)

@@ -5,7 +5,7 @@ from netready.model import Json, condition_of
 from netready.report.node_summary import NodeSummary
 from netready.util.timetext import parse_timestamp
 
-# On a node with no known fault, a younger pod is simply starting.
+# On a node with no known fault, a pod that has waited for fewer seconds than this is simply starting.
 _STUCK_AFTER = 120.0
 
 
@@ -23,9 +23,9 @@ def _has_no_network(pod: Json) -> bool:
     status = pod.get("status") or {}
     containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     has_run = any(
-        one.get("restartCount")
-        or {"running", "terminated"} & {*one.get("state", ()), *one.get("lastState", ())}
-        for one in containers
+        container.get("restartCount")
+        or {"running", "terminated"} & {*container.get("state", ()), *container.get("lastState", ())}
+        for container in containers
     )
     has_sandbox = (
         status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
@@ -39,13 +39,16 @@ def _waited(pod: Json, now: float) -> float:
         condition_of(pod, "PodScheduled").get("lastTransitionTime"),
         pod["metadata"]["creationTimestamp"],
     )
-    return now - max(parse_timestamp(one) or 0 for one in times)
+    return now - max(parse_timestamp(time) or 0 for time in times)
 
 
 def described(pod: Json) -> Json:
     """`keptBecause` is empty for a pod that an eviction would move elsewhere."""
     metadata = pod["metadata"]
-    owner = next((one for one in metadata.get("ownerReferences") or () if one.get("controller")), None)
+    owner = next(
+        (reference for reference in metadata.get("ownerReferences") or () if reference.get("controller")),
+        None,
+    )
     kept = ""
     if owner is None:
         kept = "it has no controller to make another"

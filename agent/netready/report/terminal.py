@@ -12,7 +12,7 @@ from netready.util.timetext import span
 
 
 class Line(NamedTuple):
-    """A label, whose `tone` is good, bad, unsure, quiet, plain or command, and the text beside it."""
+    """A label and the text beside it. `tone` sets the style: good, bad, unsure, quiet, plain or command."""
 
     indent: int
     label: str
@@ -41,7 +41,8 @@ def lines(report: Json, verbose: bool = False) -> list[Line]:
 
 
 def safe(laid_out: Iterable[Line]) -> list[Line]:
-    apart = (one for line in laid_out for one in _commands_apart(line))
+    """Escapes control characters, so that text from a node or a cluster cannot drive the terminal."""
+    apart = (part for line in laid_out for part in _commands_apart(line))
     return [line._replace(label=printable(line.label), text=printable(line.text, 2048)) for line in apart]
 
 
@@ -63,7 +64,10 @@ def plain(laid_out: Iterable[Line]) -> str:
 
 def _headline(report: Json) -> Iterator[Line]:
     word, tone = _HEADLINES[report["ready"]]
-    overall = next((one for one in report["conditions"] if one["type"] == names.POD_NETWORK_READY), None)
+    overall = next(
+        (condition for condition in report["conditions"] if condition["type"] == names.POD_NETWORK_READY),
+        None,
+    )
     yield Line(
         0,
         f"{word}  ",
@@ -86,7 +90,11 @@ def _headline(report: Json) -> Iterator[Line]:
 
 
 def _conditions(report: Json, verbose: bool) -> Iterator[Line]:
-    judged = {one["type"]: one for one in report["conditions"] if one["type"] != names.POD_NETWORK_READY}
+    judged = {
+        condition["type"]: condition
+        for condition in report["conditions"]
+        if condition["type"] != names.POD_NETWORK_READY
+    }
     for name in dict.fromkeys([*judged, *(probe["condition"] for probe in report["probes"])]):
         condition = judged.get(name, {})
         status, changing = condition.get("status", "-"), condition.get("changing")
@@ -145,8 +153,8 @@ def _agent(report: Json) -> Iterator[Line]:
     if trial := report.get("trial"):
         text = f"{trial['phase']} at {trial['time']} ({trial['cause']}): {trial['message']}"
         yield _field("Trial", text, {"passed": "good", "failed": "bad"}.get(trial["phase"], "unsure"))
-    for one in report.get("overruled", ()):
-        yield _field("Trial", f"overruled {one['probe']} at {one['time']}", "unsure")
+    for overruled in report.get("overruled", ()):
+        yield _field("Trial", f"overruled {overruled['probe']} at {overruled['time']}", "unsure")
     for taint in report["taints"]:
         yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:
@@ -166,12 +174,13 @@ def _past(report: Json) -> Iterator[Line]:
         yield _field("Earlier", describe_past(note))
     if transitions := report.get("transitions", [])[-_RECENT:]:
         yield BLANK
-    for one in transitions:
+    for transition in transitions:
         yield Line(
             0,
-            f"{one['time']}  ",
+            f"{transition['time']}  ",
             "quiet",
-            f"{one['name']} {one['to']}" + (f" ({one['reason']})" if one["reason"] else ""),
+            f"{transition['name']} {transition['to']}"
+            + (f" ({transition['reason']})" if transition["reason"] else ""),
         )
 
 

@@ -89,15 +89,17 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
     path = arguments.file or f"{name}.tar.gz"
     with _created(path) as file, tarfile.open(fileobj=file, mode="w|gz") as tar:
         archive = Archive(tar, name, arguments.timeout)
-        version = await archive.require(partial(cluster.patiently, partial(api.get, "/version")))
+        version = await archive.require(partial(cluster.with_retries, partial(api.get, "/version")))
         archive.add("cluster/version.json", scrub.values(version))
         found = await selection.select_nodes(api, archive, arguments)
         if found.summaries:
-            archive.add("cluster/fleet.json", scrub.report([one.as_json() for one in found.summaries]))
+            archive.add(
+                "cluster/fleet.json", scrub.report([summary.as_json() for summary in found.summaries])
+            )
         _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
         await asyncio.gather(
             collect.cluster_objects(api, archive, found.namespaces),
-            _look_into(api, archive, found, arguments),
+            _collect_nodes(api, archive, found, arguments),
         )
         manifest = _manifest(api, archive, found, version)
         archive.add("manifest.json", manifest, despite_limit=True)
@@ -114,10 +116,10 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
     return EXIT_PARTIAL if archive.missing else 0
 
 
-async def _look_into(
+async def _collect_nodes(
     api: Api, archive: Archive, found: selection.NodeSelection, arguments: Namespace
 ) -> None:
-    """In their order, so that if time runs out the first ones are whole."""
+    """Takes the nodes in order of importance, so that the first nodes are complete if time runs out."""
     waiting = iter(found.chosen)
 
     async def work() -> None:
@@ -133,7 +135,10 @@ def _say(text: str) -> None:
 
 @contextlib.contextmanager
 def _created(path: str) -> Iterator[IO[bytes]]:
-    """Only the user may read it, it replaces nothing, and a failure leaves nothing behind."""
+    """Creates a file that only the user may read.
+
+    It never replaces a file, and is removed after a failure.
+    """
     if path == "-":
         yield sys.stdout.buffer
         return
@@ -156,7 +161,7 @@ def _manifest(api: Api, archive: Archive, found: selection.NodeSelection, versio
         "netready": __version__,
         "kubernetes": version.get("gitVersion"),
         "cluster": cluster.described(api),
-        "states": Counter(one.state for one in found.summaries),
+        "states": Counter(summary.state for summary in found.summaries),
         "nodes": found.chosen,
         "passedOver": found.passed_over,
         "missing": dict(sorted(archive.missing.items())),

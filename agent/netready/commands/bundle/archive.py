@@ -22,7 +22,7 @@ MOST_BYTES = 256 * 1024 * 1024
 class Archive:
     def __init__(self, tar: tarfile.TarFile, folder: str, seconds: float) -> None:
         self.sizes: dict[str, int] = {}
-        # By path, why it is absent, and why it is only a part.
+        # These map the path of a file to the reason why it is missing, or why it was cut short.
         self.missing: dict[str, str] = {}
         self.shortened: dict[str, str] = {}
         self._tar = tar
@@ -30,7 +30,9 @@ class Archive:
         self._deadline = asyncio.get_running_loop().time() + seconds
 
     async def attempt(self, path: str, read: Callable[[], Awaitable[T]], share: float = 1) -> T | None:
-        """None, with a note, if it fails or takes more than that share of the time that is left."""
+        """Returns None, and notes `path` as missing, if `read` fails or uses more than `share` of the time
+        left.
+        """
         left = self._deadline - asyncio.get_running_loop().time()
         try:
             if left <= 0:
@@ -42,11 +44,12 @@ class Archive:
         except (ApiError, UserError) as error:
             self.miss(path, str(error))
         except NOT_AN_AGENT as error:
-            self.miss(path, f"netready does not understand the answer: {type(error).__name__}")
+            # The cause is an odd answer or a bug of ours. Either way, the rest of the bundle is still of use.
+            self.miss(path, f"netready failed with {type(error).__name__} while it read this")
         return None
 
     async def require(self, read: Callable[[], Awaitable[T]]) -> T:
-        """For what there can be no bundle without."""
+        """Like attempt(), but a failure ends the command."""
         if (answer := await self.attempt("", read)) is None:
             raise UserError(self.missing[""])
         return answer
@@ -60,7 +63,7 @@ class Archive:
         self.missing[path] = printable(strike(why))
 
     def add(self, path: str, content: Any, despite_limit: bool = False) -> None:
-        """Text as it is, and anything else as JSON. It must have been scrubbed."""
+        """Writes a string as it is, and anything else as JSON. The caller must have scrubbed the content."""
         data = (content if isinstance(content, str) else json.dumps(content, indent=1) + "\n").encode()
         if sum(self.sizes.values()) + len(data) > MOST_BYTES and not despite_limit:
             self.miss(path, f"the bundle has reached its limit of {MOST_BYTES // 2**20} MiB")

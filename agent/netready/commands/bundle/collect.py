@@ -1,4 +1,7 @@
-"""Collects what is about the whole cluster. The kinds are listed here, and Secrets are not among them."""
+"""Collects a bundle's files, for the cluster and for each node.
+
+Secrets are not among the kinds that it reads.
+"""
 
 import asyncio
 import contextlib
@@ -19,6 +22,9 @@ from netready.util.errors import UserError
 
 OURS = "app.kubernetes.io/name=netready"
 MOST_OBJECTS = 1000
+_MOST_LOG_BYTES = 2 * 1024 * 1024
+# Without a limit of ours, the API server would wait far longer for the log of a node that is down.
+_LOG_TIMEOUT = 20.0
 
 _ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
 _NAMESPACED = {
@@ -61,7 +67,8 @@ async def cluster_objects(api: Api, archive: Archive, namespaces: Collection[str
         for name, (path, params) in lists.items():
             tasks.create_task(save_list(api, archive, name, path, params))
         for namespace in namespaces:
-            # The namespace may be shared, and these two carry no label of the chart's.
+            # Events and Leases lack the chart's labels, and the namespace may be shared, so ours are picked
+            # by name.
             events, leases = f"/api/v1/namespaces/{namespace}/events", leases_path(namespace)
             for kind, path in (("events", events), ("leases", leases)):
                 tasks.create_task(
@@ -95,10 +102,10 @@ async def _listed(
                 if keep(item):
                     found.append(scrub.kubernetes_object(item))
     except ApiError as error:
-        # The cluster has no such kind.
+        # A 404 only means that the cluster has no such kind.
         if error.status != 404:
             raise
-    return sorted(found, key=lambda one: one.get("lastTimestamp") or one.get("eventTime") or "")
+    return sorted(found, key=lambda item: item.get("lastTimestamp") or item.get("eventTime") or "")
 
 
 async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Json]:
@@ -108,14 +115,6 @@ async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Js
         ):
             return found
     return []
-
-
-# MERGED: Collects what is about one node.
-
-
-_MOST_LOG_BYTES = 2 * 1024 * 1024
-# The API server waits far longer for a kubelet that is gone.
-_LOG_TIMEOUT = 20.0
 
 
 class NodeCollector:
@@ -175,7 +174,7 @@ class NodeCollector:
         await asyncio.gather(*map(self._logs, pods))
 
     async def _host_pods(self) -> None:
-        """Among them are the CNI's and kube-proxy, whatever they are called."""
+        """Lists the pods on the host's network, which include the CNI and kube-proxy under whatever names."""
         path = f"{self._folder}/host-network-pods.json"
         pods = [
             pod
@@ -193,12 +192,14 @@ class NodeCollector:
     async def _logs(self, pod: Json) -> None:
         spec, status = pod["spec"], pod["status"]
         states = {
-            one["name"]: one
-            for one in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+            container["name"]: container
+            for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
         }
-        for name in (one["name"] for one in (*spec.get("initContainers", ()), *spec["containers"])):
+        for name in (
+            container["name"] for container in (*spec.get("initContainers", ()), *spec["containers"])
+        ):
             state = states.get(name, {})
-            # A container that waits has no log of its own. After a crash, the previous one says why.
+            # A container that waits has no log of its own. After a crash, the previous run's log says why.
             wanted = {
                 f"{name}.log": ("waiting" not in state.get("state", {}), "false"),
                 f"{name}.previous.log": ("terminated" in state.get("lastState", {}), "true"),
@@ -226,5 +227,5 @@ class NodeCollector:
 
 def _mounts_cni_files(pod: Json) -> bool:
     return any(
-        "cni" in (one.get("hostPath") or {}).get("path", "") for one in pod["spec"].get("volumes") or ()
+        "cni" in (volume.get("hostPath") or {}).get("path", "") for volume in pod["spec"].get("volumes") or ()
     )

@@ -1,7 +1,7 @@
 """Keeps secrets out of a bundle.
 
-Where anyone may have put one, as in an annotation or a variable, only what is listed stays. Free text, such
-as a log, can only be searched, which util/secrets.py does.
+Anyone may have put a secret in an annotation or an environment variable, so only those on an allow-list are
+kept. Free text, such as a log, can only be searched for secrets, which util/secrets.py does.
 """
 
 import json
@@ -28,14 +28,14 @@ _ANNOTATION_DOMAINS = re.compile(
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)("?)')
 _PLAIN_VARIABLES = ("NETREADY_HOST_MOUNTS",)
 _OPAQUE_KINDS = {kind.key for kind in KINDS if kind.redacted}
-# The fields of an object in which a program or a person can say anything.
+# A program or a person can write anything in these fields, so they get the strict search.
 _FREE_TEXT = ("message", "note", "remedy", "command", "args", "path")
 
 _strictly = partial(secrets.strike, strict=True)
 
 
 def log(data: bytes, pod: Json) -> str:
-    """A program may print what it was started with."""
+    """A program may print its arguments and environment, so the secrets among those are redacted too."""
     lines = _given_to(pod).strike(data.decode(errors="replace"), strict=True).splitlines()
     return "".join(printable(line.expandtabs(), 16 * 1024) + "\n" for line in lines)
 
@@ -43,19 +43,21 @@ def log(data: bytes, pod: Json) -> str:
 def _given_to(pod: Json) -> Secrets:
     known, spec = Secrets(), pod.get("spec") or {}
     for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
-        variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
-        known.note_variables({name: one for name, one in variables.items() if name not in _PLAIN_VARIABLES})
+        variables = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
+        known.note_variables(
+            {name: value for name, value in variables.items() if name not in _PLAIN_VARIABLES}
+        )
         known.note_arguments([*container.get("command", ()), *container.get("args", ())])
     return known
 
 
 def values(found: Any, change: Callable[[str], str] = secrets.strike) -> Any:
-    """Every string in a JSON value."""
+    """Applies `change` to every string in a JSON value."""
     return secrets.in_document(found, change, lambda _: HIDDEN)
 
 
 def report(found: Any) -> Any:
-    """One of netready's own, in which only the messages come from elsewhere."""
+    """Scrubs a report of netready's own, in which only the messages can hold text from elsewhere."""
     return values(_trimmed(found, Secrets()))
 
 
@@ -67,21 +69,21 @@ def kubernetes_object(found: Json) -> Json:
         trimmed["binaryData"] = dict.fromkeys(trimmed["binaryData"], HIDDEN)
     data = trimmed.pop("data", None)
     return dict(values(trimmed)) | (
-        {"data": {name: _file(name, one) for name, one in data.items()}} if data else {}
+        {"data": {name: _file(name, content) for name, content in data.items()}} if data else {}
     )
 
 
 def _trimmed(found: Any, known: Secrets) -> Any:
-    """At any depth, since a DaemonSet holds a pod."""
+    """Scrubs annotations, variables and free text at any depth, since a DaemonSet holds a pod's template."""
     if isinstance(found, list):
-        return [_trimmed(one, known) for one in found]
+        return [_trimmed(item, known) for item in found]
     if not isinstance(found, dict):
         return found
-    kept = {key: _trimmed(one, known) for key, one in found.items() if key != "managedFields"}
+    kept = {key: _trimmed(value, known) for key, value in found.items() if key != "managedFields"}
     for key in kept.keys() & _FREE_TEXT:
         kept[key] = values(kept[key], partial(known.strike, strict=True))
     if isinstance(kept.get("annotations"), dict):
-        kept["annotations"] = {key: _annotation(key, one) for key, one in kept["annotations"].items()}
+        kept["annotations"] = {key: _annotation(key, value) for key, value in kept["annotations"].items()}
     for key in ("env", "httpHeaders"):
         for variable in kept[key] if isinstance(kept.get(key), list) else ():
             if "value" in variable and variable.get("name") not in _PLAIN_VARIABLES:
@@ -91,7 +93,7 @@ def _trimmed(found: Any, known: Secrets) -> Any:
 
 def _annotation(key: str, value: str) -> str:
     if key == names.CANARY_ANNOTATION:
-        # With its echo key, a reader could pass for that canary.
+        # The annotation holds the canary's echo key, with which a reader could impersonate that canary.
         return re.sub(r'("key" *: *")[^"]*', rf"\1{HIDDEN}", value)
     if not _ANNOTATION_DOMAINS.match(key) or secrets.is_secret_name(key):
         return HIDDEN
@@ -99,7 +101,7 @@ def _annotation(key: str, value: str) -> str:
 
 
 def _file(name: str, content: str) -> str:
-    """A config or a profile, without its comments and, as in a snapshot, its commands and requests."""
+    """Returns a config or a profile without its comments, commands and HTTP requests."""
     try:
         parsed = yamlfile.parse(content.encode(), name) if name.endswith((".yaml", ".yml")) else None
     except UserError as error:
@@ -113,37 +115,39 @@ def _file(name: str, content: str) -> str:
 
 def _without_opaque(found: Any) -> Any:
     if isinstance(found, dict):
-        return {key: HIDDEN if key in _OPAQUE_KINDS else _without_opaque(one) for key, one in found.items()}
-    return [_without_opaque(one) for one in found] if isinstance(found, list) else found
+        return {
+            key: HIDDEN if key in _OPAQUE_KINDS else _without_opaque(value) for key, value in found.items()
+        }
+    return [_without_opaque(item) for item in found] if isinstance(found, list) else found
 
 
 def foreign_pod(pod: Json) -> Json:
-    """Of another product's pod, only what it runs and how that is going."""
+    """Keeps only the name, the images and the state of another product's pod."""
     statuses = [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
     return {
         "namespace": pod["metadata"]["namespace"],
         "name": pod["metadata"]["name"],
         "phase": pod["status"].get("phase"),
-        "images": [one.get("image") for one in pod["spec"]["containers"]],
+        "images": [container.get("image") for container in pod["spec"]["containers"]],
         "containers": [
-            {key: one.get(key) for key in ("name", "ready", "restartCount")}
-            | {key: _state(one.get(key) or {}) for key in ("state", "lastState")}
-            for one in statuses
+            {key: container.get(key) for key in ("name", "ready", "restartCount")}
+            | {key: _state(container.get(key) or {}) for key in ("state", "lastState")}
+            for container in statuses
         ],
     }
 
 
 def _state(state: Json) -> Json:
-    # The message can be the end of its log.
+    # A container's termination message can be the end of its log, so it is dropped.
     return {
-        name: {key: one for key, one in details.items() if key != "message"}
+        name: {key: value for key, value in details.items() if key != "message"}
         for name, details in state.items()
     }
 
 
 def status(found: Json) -> Json:
     """The agent may be of an older release, whose results still hold secrets."""
-    probes = [one | {"evidence": _evidence(one["evidence"])} for one in found["probes"]]
+    probes = [probe | {"evidence": _evidence(probe["evidence"])} for probe in found["probes"]]
     return dict(report(found | {"probes": probes}))
 
 
@@ -152,10 +156,13 @@ def _evidence(found: Json) -> Json:
 
 
 def snapshot(taken: Json) -> str:
-    """The same goes for this. Its reads must keep their length and shape, or a replay would go otherwise."""
+    """An older agent's snapshot may hold secrets.
+
+    Its reads are masked without changing their length or shape, so that a replay gives the same results.
+    """
     results = {
-        name: values(one | {"evidence": _evidence(one.get("evidence", {}))})
-        for name, one in taken.get("results", {}).items()
+        name: values(result | {"evidence": _evidence(result.get("evidence", {}))})
+        for name, result in taken.get("results", {}).items()
     }
     return json.dumps(_masked(taken) | {"results": results}, indent=1)
 

@@ -22,10 +22,10 @@ _NODES_FILE = "cluster/nodes.json"
 
 @dataclass
 class NodeSelection:
-    # Where the agents are.
+    # These are the namespaces in which agents run.
     namespaces: list[str]
     summaries: list[NodeSummary] = field(default_factory=list)
-    # By node, why the bundle looks into it, or would have with more room.
+    # Both map a node's name to the reason for collecting it. Those passed over did not fit in --max-nodes.
     chosen: dict[str, str] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
 
@@ -33,7 +33,7 @@ class NodeSelection:
 async def select_nodes(api: Api, archive: Archive, arguments: Namespace) -> NodeSelection:
     settings = await archive.attempt("the agents' settings", partial(cluster.agent_settings, api, arguments))
     pods = await archive.attempt("the agents' pods", partial(remote_agent.all_agent_pods, api)) or []
-    survey = NodeSelection(
+    selection = NodeSelection(
         sorted({pod["metadata"]["namespace"] for pod in pods} or set(cluster.trusted_namespaces(api)))
     )
     wanted: list[str] | None = arguments.nodes or None
@@ -46,25 +46,25 @@ async def select_nodes(api: Api, archive: Archive, arguments: Namespace) -> Node
         reports = await archive.attempt(
             "the dry run's verdicts", partial(dry_runs.reports, api, wanted), share=0.4
         )
-    read = partial(_read_nodes, api, archive, survey, settings or Settings(), reports or {})
+    read = partial(_read_nodes, api, archive, selection, settings or Settings(), reports or {})
     if nodes := await archive.attempt(_NODES_FILE, read, share=0.5):
         archive.add(_NODES_FILE, nodes)
     if arguments.nodes:
-        known = {one.name for one in survey.summaries}
+        known = {summary.name for summary in selection.summaries}
         if nodes is not None and (unknown := [name for name in arguments.nodes if name not in known]):
             raise UserError(f"there is no Node named {unknown[0]}")
-        survey.chosen = dict.fromkeys(arguments.nodes, "named")
+        selection.chosen = dict.fromkeys(arguments.nodes, "named")
     else:
-        _choose(survey, pods, wanted, arguments.max_nodes)
-    return survey
+        _choose(selection, pods, wanted, arguments.max_nodes)
+    return selection
 
 
 async def _read_nodes(
-    api: Api, archive: Archive, survey: NodeSelection, settings: Settings, reports: dry_runs.Reports
+    api: Api, archive: Archive, selection: NodeSelection, settings: Settings, reports: dry_runs.Reports
 ) -> list[Json]:
     kept: list[Json] = []
     async for node in cluster.items(api, NODES):
-        survey.summaries.append(dry_runs.node_and_summary(node, reports, settings, time.time())[1])
+        selection.summaries.append(dry_runs.node_and_summary(node, reports, settings, time.time())[1])
         if len(kept) < MOST_OBJECTS:
             kept.append(scrub.kubernetes_object(node))
         else:
@@ -72,14 +72,18 @@ async def _read_nodes(
     return kept
 
 
-def _choose(survey: NodeSelection, pods: list[Json], selected: list[str] | None, most: int) -> None:
-    summaries = sorted(survey.summaries, key=lambda one: (STATES.index(one.state), not one.taints, one.name))
-    troubles = {one.name: why for one in summaries if (why := _trouble(one))}
+def _choose(selection: NodeSelection, pods: list[Json], selected: list[str] | None, most: int) -> None:
+    summaries = sorted(
+        selection.summaries,
+        key=lambda summary: (STATES.index(summary.state), not summary.taints, summary.name),
+    )
+    troubles = {summary.name: why for summary in summaries if (why := _trouble(summary))}
     placed = {pod["spec"]["nodeName"]: pod for pod in pods if pod["spec"].get("nodeName")}
     for name, pod in placed.items():
-        if any(one.get("restartCount") for one in pod["status"].get("containerStatuses") or ()):
+        if any(container.get("restartCount") for container in pod["status"].get("containerStatuses") or ()):
             troubles.setdefault(name, "its agent has restarted")
-    # Otherwise a hundred nodes with one fault would crowd out the one with another.
+    # The faults are interleaved, or a hundred nodes with the same fault would leave no room for a rarer
+    # fault.
     ranked = _interleaved(troubles)
     if selected is not None:
         only = dict.fromkeys(selected, "selected")
@@ -87,35 +91,38 @@ def _choose(survey: NodeSelection, pods: list[Json], selected: list[str] | None,
         ranked |= {name: why for name, why in only.items() if name not in ranked}
     elif not summaries:
         ranked |= {name: "it has an agent" for name in placed if name not in ranked}
-    healthy = next((one.name for one in summaries if one.state == "ready" and one.name not in troubles), None)
+    healthy = next(
+        (summary.name for summary in summaries if summary.state == "ready" and summary.name not in troubles),
+        None,
+    )
     names = list(ranked)
     if selected is None and healthy and most > min(1, len(names)):
         ranked[healthy] = "healthy, for comparison"
         names.insert(most - 1, healthy)
-    survey.chosen = {name: ranked[name] for name in names[:most]}
-    survey.passed_over = {name: ranked[name] for name in names[most:]}
+    selection.chosen = {name: ranked[name] for name in names[:most]}
+    selection.passed_over = {name: ranked[name] for name in names[most:]}
 
 
 def _interleaved(troubles: dict[str, str]) -> dict[str, str]:
-    """The first node of each trouble, then the second of each, and so on."""
+    """Puts the first node of each kind of trouble first, then the second node of each kind, and so on."""
     seen: Counter[str] = Counter()
-    turns = {}
+    places = {}
     for name, why in troubles.items():
         seen[why] += 1
-        turns[name] = seen[why]
-    return {name: troubles[name] for name in sorted(turns, key=turns.__getitem__)}
+        places[name] = seen[why]
+    return {name: troubles[name] for name in sorted(places, key=places.__getitem__)}
 
 
-def _trouble(one: NodeSummary) -> str:
-    if one.state not in ("ready", "not covered"):
-        return f"{one.state}: {one.reason}"
+def _trouble(summary: NodeSummary) -> str:
+    if summary.state not in ("ready", "not covered"):
+        return f"{summary.state}: {summary.reason}"
     signs = {
-        "tainted": one.taints or one.would_taint,
-        "suspect": one.suspect_taint,
-        "overridden": one.override_until,
-        "a network is down": one.networks_down,
-        "a probe is overruled": one.overruled,
-        f"warning: {one.warnings[0].reason}" if one.warnings else "": one.warnings,
-        "a past fault": one.past,
+        "tainted": summary.taints or summary.would_taint,
+        "suspect": summary.suspect_taint,
+        "overridden": summary.override_until,
+        "a network is down": summary.networks_down,
+        "a probe is overruled": summary.overruled,
+        f"warning: {summary.warnings[0].reason}" if summary.warnings else "": summary.warnings,
+        "a past fault": summary.past,
     }
     return next((sign for sign, found in signs.items() if found), "")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from netready import names
-from netready.commands.explain.node import explain_node, used_up
+from netready.commands.explain.node import budget_finding, explain_node
 from netready.commands.explain.pod import PodExplanation
 from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
@@ -28,8 +28,6 @@ DESCRIPTION = (
 _GROUPS = {"pod": "/api/v1", "job": "/apis/batch/v1"}
 _FOR_A_BARE_NAME = ("node", "pod", "deployment", "statefulset", "daemonset", "job")
 _MOST_NODES_OF_A_WORKLOAD = 5
-
-
 _KINDS = {
     "node": ("no", "node", "nodes"),
     "pod": ("po", "pod", "pods"),
@@ -42,11 +40,11 @@ _KINDS = {
 
 
 def _subject(text: str) -> tuple[str | None, str]:
-    """The kind is None for a bare name."""
+    """Splits KIND/NAME. The kind is None for a bare name."""
     if "/" not in text:
         return None, flags.object_name(text)
     spelt, _, name = text.partition("/")
-    # kubectl prints deployment.apps/NAME.
+    # The API group is dropped, because kubectl prints names such as deployment.apps/NAME.
     spelt = spelt.lower().partition(".")[0]
     if not name or not (kind := next((kind for kind in _KINDS if spelt in _KINDS[kind]), None)):
         raise ArgumentTypeError(f"{text!r} is not NAME, or KIND/NAME for one of {', '.join(_KINDS)}")
@@ -67,11 +65,11 @@ async def _explain(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
     kind, found = await _find(api, *arguments.subject)
     if kind == "node":
-        document = await _node(api, found, settings)
+        document = await _explain_node(api, found, settings)
     elif kind == "pod":
-        document = await _pod(api, found, settings)
+        document = await _explain_pod(api, found, settings)
     else:
-        document = await _workload(api, kind, found, settings)
+        document = await _explain_workload(api, kind, found, settings)
     show(document, terminal.safe(_lines(document)), arguments.output)
     return 0
 
@@ -82,7 +80,7 @@ async def _find(api: Api, kind: str | None, name: str) -> tuple[str, Json]:
     refusal = None
     for each in (kind,) if kind else _FOR_A_BARE_NAME:
         try:
-            if found := await cluster.patiently(partial(api.find, _path(api, each, name))):
+            if found := await cluster.with_retries(partial(api.find, _path(api, each, name))):
                 return each, found
         except ApiError as error:
             if error.status != 403:
@@ -99,7 +97,7 @@ def _path(api: Api, kind: str, name: str) -> str:
     return f"{NODES if kind == 'node' else namespaced}/{name}"
 
 
-async def _node(api: Api, stored: Json, settings: Settings) -> Json:
+async def _explain_node(api: Api, stored: Json, settings: Settings) -> Json:
     name, now = stored["metadata"]["name"], time.time()
     pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
     has_dry_run = any(
@@ -111,7 +109,7 @@ async def _node(api: Api, stored: Json, settings: Settings) -> Json:
     if document["node"]["heldBack"]:
         found = await _fleet_if_allowed(api, settings)
         if found and found.holders is not None:
-            document["findings"].append(used_up(found.budget_size, found.holders))
+            document["findings"].append(budget_finding(found.budget_size, found.holders))
     return document
 
 
@@ -124,10 +122,12 @@ async def _fleet_if_allowed(api: Api, settings: Settings) -> fleet.Fleet | None:
         return None
 
 
-async def _pod(api: Api, pod: Json, settings: Settings) -> Json:
+async def _explain_pod(api: Api, pod: Json, settings: Settings) -> Json:
     if node_name := pod["spec"].get("nodeName"):
         node = await cluster.node_named(api, node_name)
-        return {"pod": "{namespace}/{name}".format(**pod["metadata"])} | await _node(api, node, settings)
+        return {"pod": "{namespace}/{name}".format(**pod["metadata"])} | await _explain_node(
+            api, node, settings
+        )
     classes = None
     if class_name := pod["spec"].get("runtimeClassName"):
         selector = {"fieldSelector": f"metadata.name={class_name}"}
@@ -138,12 +138,12 @@ async def _pod(api: Api, pod: Json, settings: Settings) -> Json:
     return explanation.as_json()
 
 
-async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
-    """Its Pending pods are alike, so one stands for those with no node, and one for those on each node."""
+async def _explain_workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
+    """A workload's pods are alike, so this explains a Pending pod of each node, and an unscheduled pod."""
     metadata = workload["metadata"]
     selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
     pods = [
-        one async for one in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)
+        pod async for pod in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)
     ]
     pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
     by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
@@ -152,11 +152,8 @@ async def _workload(api: Api, kind: str, workload: Json, settings: Settings) -> 
         "schemaVersion": 1,
         "workload": f"{kind} {metadata['namespace']}/{metadata['name']}",
         "pods": {"all": len(pods), "pending": len(pending)},
-        "explanations": [await _pod(api, pod, settings) for pod in examples],
+        "explanations": [await _explain_pod(api, pod, settings) for pod in examples],
     }
-
-
-# MERGED: Lays out what `explain` has found.
 
 
 def _lines(document: Json) -> Iterator[Line]:

@@ -15,7 +15,7 @@ from netready.report.document import profile_entry
 from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
 from netready.util.text import listed, plural
 
-# What a CNI leaves on a Node, with a word that its pods' names hold.
+# These map the taints and condition reasons that a CNI sets to a word in the names of that CNI's pods.
 _VENDOR_TAINTS = {
     "node.cilium.io/agent-not-ready": "cilium",
     "node.projectcalico.org/network-not-ready": "calico",
@@ -32,7 +32,7 @@ def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
 def explain_node(
     node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float
 ) -> Json:
-    """`pods` are those on it, or None if they may not be listed."""
+    """`pods` are the pods on the node, or None if the user may not list them."""
     pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
     waiting = [stuck_pods.described(pod) for pod in stuck_pods.pods_among(pods or [], summary, now)]
     findings = [
@@ -45,14 +45,14 @@ def explain_node(
             for note in summary.warnings
         ),
         *_proof(summary),
-        *_others(node, summary, pod_names, settings),
+        *_set_by_others(node, summary, pod_names, settings),
     ]
     listed_pods = None if pods is None else waiting
     return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": listed_pods}
 
 
 def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> Json:
-    """There is no note from an agent of release 0.1.0, nor for a fault that has just ended."""
+    """The note is None if the fault has just ended, or if the Node was written by release 0.1.0."""
     if note is None:
         return finding(subject, message, reasons.remedy_for(reason), reason=reason)
     more = {"probe": note.probe, "evidence": note.evidence, "since": note.since, "times": note.times}
@@ -64,26 +64,26 @@ def _stuck(summary: NodeSummary, waiting: list[Json]) -> Iterator[Json]:
     if not waiting:
         return
     remedy = "None has a controller that would make another elsewhere. They start once the node is repaired."
-    if movable := sum(not one["keptBecause"] for one in waiting):
+    if movable := sum(not pod["keptBecause"] for pod in waiting):
         remedy = (
             f"To evict the {movable} that a controller would replace: netready release node/{summary.name}"
         )
     subject = f"{len(waiting)} {plural('pod', len(waiting))} stuck in ContainerCreating"
-    yield finding(subject, listed((one["pod"] for one in waiting), 20), remedy)
+    yield finding(subject, listed((pod["pod"] for pod in waiting), 20), remedy)
 
 
-def used_up(size: int, holders: list[Json]) -> Json:
+def budget_finding(size: int, holders: list[Json]) -> Json:
     message = f"{len(holders)} of {size} slots in use" + f", by {fleet.describe_holders(holders)}" * bool(
         holders
     )
     remedy = "Repair or delete those nodes, or raise taints.budget."
-    if any(one["state"] != "alive" for one in holders):
+    if any(holder["state"] != "alive" for holder in holders):
         remedy = f"A waiting agent takes a dead holder's slot by itself. {remedy}"
     return finding("budget", message, remedy, size=size, slotHolders=holders)
 
 
 def _suspicions(summary: NodeSummary) -> Iterator[Json]:
-    """What no condition shows yet."""
+    """Yields the failures that have brought the soft taint but have not yet changed a condition."""
     for fault in summary.faults if summary.only_suspect else ():
         subject = f"the probe {fault.probe} failed ({fault.reason})"
         yield _of_a_probe(
@@ -96,8 +96,13 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
     if trial and trial.phase in ("waiting", "running"):
         message = f"since {trial.time}, as {trial.cause}" + f"; {trial.message}" * bool(trial.message)
         yield finding(f"a trial is {trial.phase}", message, "")
-    for one in summary.overruled:
-        yield finding("overruled", node_summary.describe_overruled(one), node_summary.OVERRULED_REMEDY, **one)
+    for overruled in summary.overruled:
+        yield finding(
+            "overruled",
+            node_summary.describe_overruled(overruled),
+            node_summary.OVERRULED_REMEDY,
+            **overruled,
+        )
     for reason, message in summary.gaps:
         yield finding(f"no proof ({reason})", message, reasons.remedy_for(reason), reason=reason)
 
@@ -107,16 +112,16 @@ def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
         yield finding(
             summary.reason, summary.message, reasons.remedy_for(summary.reason), reason=summary.reason
         )
-    for name, one in our_conditions(node).items():
+    for name, condition in our_conditions(node).items():
         is_summary = name == names.POD_NETWORK_READY or (
             name in names.FAMILY_READY.values() and summary.state != "ready"
         )
-        reason = one.get("reason", "")
-        if one.get("status") != "True" and not is_summary and reason != "PrerequisiteFailed":
-            subject = f"{name} is {one.get('status')} ({reason})"
+        reason = condition.get("reason", "")
+        if condition.get("status") != "True" and not is_summary and reason != "PrerequisiteFailed":
+            subject = f"{name} is {condition.get('status')} ({reason})"
             first = summary.note_for(reason, None if name in names.FAMILY_READY.values() else name)
-            yield _of_a_probe(subject, reason, one.get("message", ""), first)
-            # A condition has room for one probe's words.
+            yield _of_a_probe(subject, reason, condition.get("message", ""), first)
+            # A condition's message tells of a single probe, so the other failing probes are listed here.
             for note in summary.notes:
                 if note.condition == name and note.result is Grade.FAIL and note != first:
                     yield _of_a_probe(f"{name} also fails ({note.reason})", note.reason, note.message, note)
@@ -152,7 +157,7 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
         yield finding("override", f"netready adds no taint until {summary.override_until}{why}", remedy)
 
 
-def _others(
+def _set_by_others(
     node: Json, summary: NodeSummary, pod_names: list[str] | None, settings: Settings
 ) -> Iterator[Json]:
     def left_behind(vendor: str | None) -> bool:

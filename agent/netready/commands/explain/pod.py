@@ -29,7 +29,10 @@ class _Obstacle:
 
 
 class PodExplanation:
-    """Takes the Nodes one at a time."""
+    """Works out what keeps a pod off each node.
+
+    The Nodes are added singly, as a fleet is too large to keep.
+    """
 
     def __init__(self, pod: Json, runtime_class: Json | None, settings: Settings, now: float) -> None:
         self._pod, self._settings, self._now = pod, settings, now
@@ -64,7 +67,8 @@ class PodExplanation:
             "schemaVersion": 1,
             "pod": f"{metadata['namespace']}/{metadata['name']}",
             "scheduler": next(
-                (one.get("message") for one in conditions if one["type"] == "PodScheduled"), None
+                (condition.get("message") for condition in conditions if condition["type"] == "PodScheduled"),
+                None,
             ),
             "openNodes": self._open,
             "findings": [self._finding(kind, key, obstacle) for (kind, key), obstacle in obstacles],
@@ -75,7 +79,8 @@ class PodExplanation:
         if summary.state in ("stale", "no agent", "not covered"):
             return summary.reason, summary.message
         taint = fault_taints(self._settings).get(key)
-        # A network's label has the name of its condition.
+        # A key that is not a taint's is a network's label, which has the same name as the network's
+        # condition.
         for name in taint.conditions if taint else (key,):
             if (one := conditions.get(name)) and one.get("status") != "True":
                 return one.get("reason", ""), one.get("message", "")
@@ -107,8 +112,10 @@ class PodExplanation:
         )
 
     def _origin(self, kind: str, key: str) -> tuple[str, str, str]:
-        """Where the pod's need comes from, that in words, and what could be done on the pod's side."""
-        network = next((one for one in self._settings.networks if one.key == key), None)
+        """Returns where the pod's requirement comes from, a sentence that says so, and a way to change the
+        pod.
+        """
+        network = next((known for known in self._settings.networks if known.key == key), None)
         asked = bool(network and scheduling.asks_for(self._pod, network))
         class_name = self._pod["spec"].get("runtimeClassName")
         if kind == "label":

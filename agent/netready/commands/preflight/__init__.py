@@ -3,15 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from netready import names
-from netready.commands.preflight import confinement, health_checks, taints, workloads
-from netready.commands.shared import cluster, dry_runs, flags, fleet
+from netready.commands.preflight import confinement, health_checks, nodes, taints, workloads
+from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import show
 from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
 from netready.profiles.settings import Settings
-from netready.report import scheduling, terminal
+from netready.report import terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
@@ -55,8 +54,8 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
     ]
     has_policy = any([await cluster.if_allowed(lister.api, path, _HOST_NETWORK_POLICY) for path in bindings])
     classes = {
-        one["metadata"]["name"]: one.get("scheduling") or {}
-        for one in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
+        runtime_class["metadata"]["name"]: runtime_class.get("scheduling") or {}
+        for runtime_class in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
     }
     findings: list[Json] = []
     judged = set()
@@ -65,7 +64,8 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
         for item in items:
             judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
             findings += taints.workload(kind, item, settings, has_policy, classes)
-    # Pods that something else runs. Listing every pod of a large cluster would cost too much.
+    # Operators and Jobs run pods too. Listing every pod of a large cluster would cost too much, so this looks
+    # only where a pod that sets the network up can be: on the host's network, or in kube-system.
     pods = await lister.items(
         "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
     )
@@ -91,13 +91,13 @@ async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
     if not await _is_served(lister.api, f"{_OPENSHIFT_MACHINES}/machines"):
         return []
     findings = list(taints.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
-    for one in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
-        findings += taints.machine_set(one, settings)
+    for machine_set in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
+        findings += taints.machine_set(machine_set, settings)
     return findings
 
 
 async def _is_served(api: Api, path: str) -> bool:
-    """A user with narrow rights is refused even a kind that the cluster does not have."""
+    """Asks for the API group, since a user with few rights gets a 403 even for a kind that does not exist."""
     try:
         await api.get(path.rpartition("/")[0])
     except ApiError as error:
@@ -113,33 +113,11 @@ async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
         for path in paths:
             if await _is_served(lister.api, path):
                 items = await lister.items(path)
-                findings += [one for item in items for one in health_checks.findings(kind, item, settings)]
+                findings += [
+                    finding for item in items for finding in health_checks.findings(kind, item, settings)
+                ]
                 break
     return findings
-
-
-async def _nodes(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
-    findings: list[Json] = []
-    virtual: list[str] = []
-    ours = [one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)]
-
-    def visit(node: Json) -> None:
-        findings.extend(taints.blind_node(node))
-        if taints.awaits_an_agent_in_vain(node, ours):
-            virtual.append(node["metadata"]["name"])
-
-    try:
-        found = await fleet.read(lister.api, settings, visit)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        lister.forbidden.append("nodes")
-        return []
-    if virtual:
-        findings.append(taints.virtual_nodes(virtual))
-    findings += taints.proof_warnings(found.summaries)
-    findings += dry_runs.objections(found.summaries)
-    return findings + [taints.orphaned_node(one) for one in found.orphans or ()]
 
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
@@ -151,7 +129,12 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
     findings += await _deschedulers(lister, settings)
     findings += await _machines(lister, settings)
     findings += await _health_checks(lister, settings)
-    findings += await _nodes(lister, settings, daemon_sets)
+    try:
+        findings += await nodes.findings(api, settings, daemon_sets)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        lister.forbidden.append("nodes")
     confined = await confinement.check(api, daemon_sets)
     findings += confined.findings
 

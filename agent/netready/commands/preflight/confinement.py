@@ -1,9 +1,10 @@
 """Tests that the admission policies bind the agents, with server-side dry runs of what they must refuse."""
 
-import asyncio
 import contextlib
 from dataclasses import dataclass, field
 from functools import partial
+
+from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
 from netready import names
 from netready.commands.shared import cluster
@@ -13,12 +14,13 @@ from netready.kube.leases import leases_path
 from netready.model import Json
 from netready.report import scheduling
 
-# Each message of the chart's policies for the agents holds these words.
-_POLICYS_REFUSAL = "a netready agent"
+# Every denial by the chart's admission policies contains these words, which tell it from other denials.
+_POLICY_DENIAL = "a netready agent"
 _OFF_BY_CHOICE = ("netready/admission-policy", "disabled")
-# An API server takes up a new policy after a second or so, and this often runs straight after an install.
-_PAUSES = (0, 1, 2, 2)
-_MEND = (
+# An API server enforces a new policy only after a second or so, and preflight often runs straight after an
+# install. A write that is allowed is therefore tried again after each of these pauses.
+_PAUSES = (1, 2, 2)
+_REMEDY = (
     "Apply the chart's ValidatingAdmissionPolicies and ClusterRole, and check that each binding's policyName "
     "names its policy. Bind the account to no role that allows everything, such as cluster-admin."
 )
@@ -27,7 +29,7 @@ _MEND = (
 @dataclass
 class ConfinementCheck:
     findings: list[Json] = field(default_factory=list)
-    # For each account that could not be tested, what and why.
+    # Each entry names an account that could not be tested, and says why.
     untested: list[str] = field(default_factory=list)
 
 
@@ -37,7 +39,9 @@ class _Untested(Exception):
 
 async def check(api: Api, daemon_sets: list[Json]) -> ConfinementCheck:
     outcome = ConfinementCheck()
-    for agents in (one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)):
+    for agents in (
+        daemon_set for daemon_set in daemon_sets if scheduling.is_selected(daemon_set, names.AGENT_SELECTOR)
+    ):
         namespace = agents["metadata"]["namespace"]
         account = scheduling.pod_spec(agents).get("serviceAccountName") or "default"
         try:
@@ -51,17 +55,20 @@ async def check(api: Api, daemon_sets: list[Json]) -> ConfinementCheck:
 
 
 async def _may_exist(api: Api, namespace: str, account: str) -> bool:
-    """An account that is absent has no token, though it can be impersonated."""
+    """An account that does not exist can be impersonated, but it has no token and so is no risk."""
     with contextlib.suppress(ApiError):
         return await api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}") is not None
     return True
 
 
 async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
-    """The account acts with no pod, and so with no Node of its own. The policies refuse it every write."""
+    """Returns the writes that the account can make although it should not.
+
+    An impersonated account is bound to no pod, and so to no Node. The policies must refuse it every write.
+    """
     if api.credentials.headers:
         raise _Untested("the test impersonates that account, and you impersonate someone already")
-    nodes = await cluster.patiently(partial(api.get, NODES, {"limit": 1}, METADATA_LIST))
+    nodes = await cluster.with_retries(partial(api.get, NODES, {"limit": 1}, METADATA_LIST))
     if not nodes.get("items"):
         raise _Untested("there is no Node to try it on")
     node = nodes["items"][0]["metadata"]["name"]
@@ -83,17 +90,25 @@ async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
         ),
     }
     user = f"system:serviceaccount:{namespace}:{account}"
-    for pause in _PAUSES:
-        await asyncio.sleep(pause)
-        attempts = {what: request for what, request in attempts.items() if await _passes(api, user, *request)}
-        if not attempts:
-            break
-    return list(attempts)
+
+    async def still_allowed() -> list[str]:
+        for what, request in list(attempts.items()):
+            if not await _passes(api, user, *request):
+                del attempts[what]
+        return list(attempts)
+
+    retrying = AsyncRetrying(
+        retry=retry_if_result(bool),
+        stop=stop_after_attempt(len(_PAUSES) + 1),
+        wait=wait_chain(*map(wait_fixed, _PAUSES)),
+        retry_error_callback=lambda _: list(attempts),
+    )
+    return await retrying(still_allowed)
 
 
 async def _passes(api: Api, user: str, method: str, path: str, body: Json, content_type: str) -> bool:
     try:
-        await cluster.patiently(
+        await cluster.with_retries(
             partial(api.send, method, path, body, content_type, {"dryRun": "All"}, as_user=user)
         )
     except ApiError as error:
@@ -101,7 +116,7 @@ async def _passes(api: Api, user: str, method: str, path: str, body: Json, conte
             raise _Untested("you may not impersonate that service account") from error
         # A refusal by anything else, such as a webhook, says nothing of the policies.
         if error.status != 403 or not (
-            _POLICYS_REFUSAL in str(error) or str(error).startswith("missing permission")
+            _POLICY_DENIAL in str(error) or str(error).startswith("missing permission")
         ):
             raise
         return False
@@ -114,5 +129,5 @@ def _finding(agents: Json, account: str, allowed: list[str]) -> Json:
         "severity": "warning" if by_choice else "problem",
         "subject": f"ServiceAccount {account}",
         "message": f"is not confined: one agent's token can {'; '.join(allowed)}",
-        "remedy": "Set the chart's admissionPolicy.enabled to true." if by_choice else _MEND,
+        "remedy": "Set the chart's admissionPolicy.enabled to true." if by_choice else _REMEDY,
     }

@@ -10,27 +10,27 @@ from netready.util.duration import Duration
 from netready.util.timetext import span
 from netready.util.yamlfile import suggestion
 
-# By kind, the collections that may serve it, the newest first.
+# These are the API paths at which a cluster may serve each kind, with the newest version first.
 PATHS = {
     "MachineHealthCheck": [f"/apis/cluster.x-k8s.io/{v}/machinehealthchecks" for v in ("v1beta2", "v1beta1")],
     "NodeHealthCheck": ["/apis/remediation.medik8s.io/v1alpha1/nodehealthchecks"],
 }
-# Time for a CNI's upgrade, or for a person to look.
+# A health check should wait this many seconds, so that a CNI's upgrade can finish or a person can look.
 _SHORTEST_WAIT = 300
 
 
 class _Trigger(NamedTuple):
     condition: str
     status: str
-    # None if it is written in a way that only Go reads.
+    # This is None if the duration is written in a form that Go accepts and our parser does not.
     seconds: float | None
 
 
 def findings(kind: str, item: Json, settings: Settings) -> Iterator[Json]:
     metadata, spec = item["metadata"], item.get("spec") or {}
     subject = f"{kind} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
-    triggers = [one for one in _triggers(spec) if one.condition.startswith(names.PREFIX)]
-    found = [risk for one in triggers for risk in _of_trigger(one, settings)]
+    triggers = [trigger for trigger in _triggers(spec) if trigger.condition.startswith(names.PREFIX)]
+    found = [risk for trigger in triggers for risk in _of_trigger(trigger, settings)]
     if triggers and _has_no_limit(kind, spec):
         message = "has no limit, so a fault on every node remediates them all, whatever netready's budget"
         key = (
@@ -46,14 +46,14 @@ def findings(kind: str, item: Json, settings: Settings) -> Iterator[Json]:
 
 def _triggers(spec: Json) -> Iterator[_Trigger]:
     listed = (spec.get("checks") or {}).get("unhealthyNodeConditions") or spec.get("unhealthyConditions")
-    for one in listed or ():
+    for entry in listed or ():
         try:
-            seconds = one.get("timeoutSeconds")
+            seconds = entry.get("timeoutSeconds")
             if seconds is None:
-                seconds = Duration.parse(one.get("duration") or one.get("timeout"))
+                seconds = Duration.parse(entry.get("duration") or entry.get("timeout"))
         except ValueError:
             seconds = None
-        yield _Trigger(one.get("type", ""), one.get("status", ""), seconds)
+        yield _Trigger(entry.get("type", ""), entry.get("status", ""), seconds)
 
 
 def _of_trigger(trigger: _Trigger, settings: Settings) -> Iterator[tuple[str, str, str]]:
@@ -84,5 +84,5 @@ def _selected_keys(spec: Json) -> list[str]:
     selector = spec.get("selector") or {}
     return [
         *(selector.get("matchLabels") or ()),
-        *(one["key"] for one in selector.get("matchExpressions") or ()),
+        *(expression["key"] for expression in selector.get("matchExpressions") or ()),
     ]

@@ -1,4 +1,4 @@
-"""What in a cluster would clash with netready's taints."""
+"""Finds the workloads, autoscalers, node pools and deschedulers that would clash with netready's taints."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,11 @@ from typing import Any
 
 from netready import names
 from netready.commands.preflight import workloads
-from netready.kube.nodes import facts_of
-from netready.model import Json, condition_of
+from netready.model import Json
 from netready.policy.node import taints_of
 from netready.policy.taint_table import fault_taints, network_taints
 from netready.profiles.settings import Settings
-from netready.report import causes, reasons, scheduling
-from netready.report.node_summary import NodeSummary
+from netready.report import scheduling
 from netready.report.scheduling import pod_spec
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -24,7 +22,6 @@ _STARTUP_PREFIXES = (
 )
 _KARPENTER_STARTUP_PREFIX = "readiness.k8s.io/"
 _STATUS_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
-_CNI_NOT_MOUNTED = "CNINotMounted"
 _RENAME_TAINTS = (
     f"Its operator undoes added flags. Name a key under {_STARTUP_PREFIXES[0]} in taints.startupKeys, "
     f"and put the host, cni and datapath keys of taints.keys under {_STATUS_PREFIX}. "
@@ -33,14 +30,14 @@ _RENAME_TAINTS = (
 _DRIFT = "Karpenter then replaces all the pool's nodes, as fast as its disruption budgets allow."
 
 
-def _finding(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
+def finding_on(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
     name = "/".join(filter(None, (item["metadata"].get("namespace"), item["metadata"]["name"])))
     return {"severity": severity, "subject": f"{kind} {name}", "message": message, "remedy": remedy}
 
 
 def _soft_keys(settings: Settings) -> list[str]:
     in_any_pool = (settings, *(settings.for_labels(pool.node_selector) for pool in settings.pools))
-    return [settings.taints.keys.suspect] if any(one.taints.steers for one in in_any_pool) else []
+    return [settings.taints.keys.suspect] if any(in_pool.taints.steers for in_pool in in_any_pool) else []
 
 
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
@@ -50,7 +47,7 @@ def _untolerated(spec: Json, keys: list[str]) -> list[str]:
 def workload(
     kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
 ) -> Iterator[Json]:
-    """`runtime_classes` holds the `scheduling` of each, by name."""
+    """`runtime_classes` maps the name of each RuntimeClass to its `scheduling` field."""
     spec = pod_spec(item)
     of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
     selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
@@ -60,13 +57,13 @@ def workload(
             "selects nodes by a netready label, so its pods can be deleted, "
             "or stay Pending, when the label goes"
         )
-        yield _finding(
+        yield finding_on(
             "problem", kind, item, message, "Take the selector or the RuntimeClass out of its template."
         )
     if kind == "Deployment" and workloads.is_autoscaler(item):
         yield from _autoscaler(item, settings)
     keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
-    # A DaemonSet's controller reads only the template, so nothing that admission adds helps it.
+    # A DaemonSet's controller reads only the template, so tolerations added at admission do not count.
     if kind != "DaemonSet":
         keys = _untolerated(of_class, keys)
         if host_network_policy and spec.get("hostNetwork"):
@@ -79,7 +76,7 @@ def workload(
 def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> Iterator[Json]:
     spec, remedy = pod_spec(item), _tolerations_for(kind, item, missing)
     if workloads.sets_up_the_network(item):
-        # No pod can repair a node that is cut off, so that taint alone blocks no cure.
+        # The host taint means that the node itself is cut off. No pod can repair that, so none needs to land.
         harmless = missing == [settings.taints.keys.host]
         has_ended = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
         message = (
@@ -88,17 +85,17 @@ def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> 
         )
         if set(missing) & set(settings.taints.all_startup_keys):
             message += ", and a new node never opens"
-        yield _finding("warning" if harmless or has_ended else "problem", kind, item, message, remedy)
+        yield finding_on("warning" if harmless or has_ended else "problem", kind, item, message, remedy)
     elif spec.get("hostNetwork") and (kind == "DaemonSet" or workloads.runs_before_the_network(spec)):
         message = f"is on the host's network and does not tolerate {', '.join(missing)}"
         remedy = f"If it helps to set the network up: {remedy[0].lower()}{remedy[1:]}"
-        yield _finding("warning", kind, item, message, remedy)
+        yield finding_on("warning", kind, item, message, remedy)
 
 
 def _tolerations_for(kind: str, item: Json, keys: list[str]) -> str:
     if kind == "DaemonSet":
         return "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."
-    # One with no key would also cover a cordon, and a drained pod could land on the same node again.
+    # A toleration with no key would also cover a cordon, so a drained pod could land on the same node again.
     tolerations = ", ".join(f"{{key: {key}, operator: Exists, effect: NoSchedule}}" for key in keys)
     owner = workloads.controller_of(item)
     where = f" to its {owner['kind']} {owner['name']}" if kind == "Pod" and owner else ""
@@ -123,7 +120,7 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
             message = (
                 f"takes {key} for a start-up taint, so it counts a broken node as unready and may delete it"
             )
-            yield _finding(
+            yield finding_on(
                 "problem", "Deployment", item, message, f"Pass it as --status-taint={key} instead."
             )
         elif key not in values("status-taint") and not key.startswith(_STATUS_PREFIX):
@@ -133,32 +130,32 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
             f"takes {key} for a start-up taint, so it counts a suspect node as unready and may delete it"
         )
         remedy = "Name only the start-up taint as one, or change taints.keys.suspect. It needs no flag."
-        yield _finding("problem", "Deployment", item, message, remedy)
+        yield finding_on("problem", "Deployment", item, message, remedy)
     if flags:
         message = (
             "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
         )
         is_openshifts = workloads.controller_of(item).get("kind") == "ClusterAutoscaler"
         remedy = _RENAME_TAINTS if is_openshifts else f"Add {' '.join(flags)}"
-        yield _finding("problem", "Deployment", item, message, remedy)
+        yield finding_on("problem", "Deployment", item, message, remedy)
 
 
 def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
-    """A NodePool of Karpenter's."""
+    """Checks a Karpenter NodePool."""
     spec, startup = pod_spec(item), settings.taints.all_startup_keys
     awaited = [taint["key"] for taint in spec.get("startupTaints") or ()]
     for key in _soft_keys(settings):
         if key in awaited or key.startswith(_KARPENTER_STARTUP_PREFIX):
             message = f"takes {key} for a start-up taint, so a suspect node does not count as initialized"
             remedy = f"Keep that key out of startupTaints, and from under {_KARPENTER_STARTUP_PREFIX}."
-            yield _finding("problem", "NodePool", item, message, remedy)
+            yield finding_on("problem", "NodePool", item, message, remedy)
     for taint in spec.get("taints") or ():
         if taint["key"] in startup:
             message = (
                 f"lists {taint['key']} under taints, so Karpenter makes "
                 "no node for pods that do not tolerate it"
             )
-            yield _finding("problem", "NodePool", item, message, f"Move it to startupTaints. {_DRIFT}")
+            yield finding_on("problem", "NodePool", item, message, f"Move it to startupTaints. {_DRIFT}")
             return
     if not any(key in startup for key in awaited):
         message = (
@@ -166,7 +163,7 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             "It launches another node if one turns Ready too early and is suspect, "
             "or gets that taint from elsewhere"
         )
-        yield _finding(
+        yield finding_on(
             "warning",
             "NodePool",
             item,
@@ -176,16 +173,18 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
 
 
 def machine_set(item: Json, settings: Settings) -> Iterator[Json]:
-    """One of OpenShift's."""
+    """Checks an OpenShift MachineSet."""
     if keys := _startup_taints(pod_spec(item).get("taints") or [], settings):
         message = f"lists {', '.join(keys)} under taints, which OpenShift puts back, so its nodes never open"
         remedy = "Take it out. The chart's implicitTolerations can gate new nodes instead."
-        yield _finding("problem", "MachineSet", item, message, remedy)
+        yield finding_on("problem", "MachineSet", item, message, remedy)
 
 
 def machines(items: list[Json], settings: Settings) -> Iterator[Json]:
     """A Machine keeps the taints that its MachineSet had when it was made."""
-    if closed := [one["metadata"]["name"] for one in items if _startup_taints(taints_of(one), settings)]:
+    if closed := [
+        machine["metadata"]["name"] for machine in items if _startup_taints(taints_of(machine), settings)
+    ]:
         yield {
             "severity": "problem",
             "subject": f"{plural('Machine', len(closed))} {listed(closed)}",
@@ -196,51 +195,6 @@ def machines(items: list[Json], settings: Settings) -> Iterator[Json]:
 
 def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
     return [taint["key"] for taint in taints if taint.get("key") in settings.taints.all_startup_keys]
-
-
-def awaits_an_agent_in_vain(node: Json, agent_sets: list[Json]) -> bool:
-    return facts_of(node).virtual and any(scheduling.puts_a_pod_on(one, node) for one in agent_sets)
-
-
-def virtual_nodes(nodes: list[str]) -> Json:
-    return {
-        "severity": "warning",
-        "subject": f"{plural('Node', len(nodes))} {listed(nodes)}",
-        "message": "(virtual): the agent's DaemonSet selects it, but no agent can run there to lift a taint",
-        "remedy": "Leave virtual nodes out with the chart's affinity. The eks and aks presets do so.",
-        "nodes": nodes,
-    }
-
-
-def blind_node(node: Json) -> list[Json]:
-    """A Node whose agent cannot see the CNI's files, as under the wrong preset."""
-    for condition in (names.Condition.CNI_CONFIG, names.Condition.CNI_PLUGIN):
-        if (found := condition_of(node, condition)).get("reason") == _CNI_NOT_MOUNTED:
-            message = f"cannot be judged: {found.get('message', '')}"
-            return [_finding("problem", "Node", node, message, reasons.remedy_for(_CNI_NOT_MOUNTED))]
-    return []
-
-
-def orphaned_node(orphan: Json) -> Json:
-    node = {"metadata": {"name": orphan["node"]}}
-    return _finding("warning", "Node", node, orphan["message"], orphan["remedy"])
-
-
-def proof_warnings(summaries: list[NodeSummary]) -> Iterator[Json]:
-    """One for each cause, since a cause is usually the whole fleet's."""
-    for prefix, groups in (
-        ("no proof", causes.without_proof(summaries)),
-        ("overruled", causes.overruled(summaries)),
-    ):
-        for group in groups:
-            nodes = group["nodes"]
-            yield {
-                "severity": "warning",
-                "subject": f"{plural('Node', len(nodes))} {listed(nodes)}",
-                "message": f"({prefix}): {group['example']}",
-                "remedy": group["remedy"],
-                "nodes": nodes,
-            }
 
 
 def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
@@ -261,7 +215,7 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
                 message = (
                     "evicts running pods from a node with netready's taints, which are for new pods only"
                 )
-                yield _finding(
+                yield finding_on(
                     "problem",
                     "ConfigMap",
                     config_map,
@@ -272,22 +226,25 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
             message = (
                 "evicts pods whose node no longer fits them, as when a netready label that they select goes"
             )
-            yield _finding(
+            yield finding_on(
                 "warning", "ConfigMap", config_map, message, "Exclude the pods that select netready labels."
             )
 
 
 def _strategy(policy: Any, name: str) -> Iterator[Json]:
-    """Its arguments wherever it is switched on, in a v1alpha1 or v1alpha2 policy."""
+    """Yields a strategy's arguments for each place where a v1alpha1 or v1alpha2 policy turns it on."""
     try:
         old = (policy.get("strategies") or {}).get(name) or {}
         found = [dict(old.get("params") or {})] if old.get("enabled") else []
         for profile in policy.get("profiles") or ():
             if any(name in (point.get("enabled") or ()) for point in (profile.get("plugins") or {}).values()):
                 configured = [
-                    one.get("args") for one in profile.get("pluginConfig") or () if one.get("name") == name
+                    plugin.get("args")
+                    for plugin in profile.get("pluginConfig") or ()
+                    if plugin.get("name") == name
                 ]
                 found.append(dict(next(iter(configured), None) or {}))
     except (AttributeError, TypeError, ValueError):
-        return  # not a descheduler's policy
+        # The ConfigMap was picked by its name alone, so it may hold YAML of any other shape.
+        return
     yield from found

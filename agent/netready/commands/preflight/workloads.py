@@ -1,4 +1,4 @@
-"""Tells from a workload's name, images and spec what part it plays."""
+"""Recognises workloads by their names, images and specs: the network's own, autoscalers and CNI daemons."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -15,16 +15,23 @@ _PATTERNS = {
         Path(__file__).with_name("workloads.yaml"), dict[str, list[str]]
     ).items()
 }
-# What a node has until its network works. Only a pod that cannot wait for that has cause to tolerate them.
+DAEMONS = yamlfile.load_shipped(Path(__file__).with_name("mounts.yaml"), dict[str, dict[str, str]])
+# A node has these taints until its network works. A pod that tolerates them may be needed to set it up.
 _NO_NETWORK_YET = ("node.kubernetes.io/not-ready", "node.kubernetes.io/network-unavailable")
 
 
 def _names(item: Json) -> list[str]:
-    return [item["metadata"]["name"], *(one.get("image", "") for one in pod_spec(item).get("containers", ()))]
+    return [
+        item["metadata"]["name"],
+        *(container.get("image", "") for container in pod_spec(item).get("containers", ())),
+    ]
 
 
 def is_bystander(item: Json) -> bool:
-    """One image is not enough, or a sidecar would hide the CNI."""
+    """Whether the workload is known to play no part in setting the network up.
+
+    If its name does not tell, all of its images must match. Otherwise a monitoring sidecar would hide a CNI.
+    """
     by_name, *by_images = (bool(_PATTERNS["bystanders"].search(name)) for name in _names(item))
     return by_name or (bool(by_images) and all(by_images))
 
@@ -39,9 +46,9 @@ def sets_up_the_network(item: Json) -> bool:
 
 def _writes_cni_files(spec: Json) -> bool:
     volumes = {
-        one["name"]
-        for one in spec.get("volumes") or ()
-        if _PATTERNS["cniDirectories"].search((one.get("hostPath") or {}).get("path", ""))
+        volume["name"]
+        for volume in spec.get("volumes") or ()
+        if _PATTERNS["cniDirectories"].search((volume.get("hostPath") or {}).get("path", ""))
     }
     return any(
         mount["name"] in volumes and not mount.get("readOnly")
@@ -56,7 +63,11 @@ def runs_before_the_network(spec: Json) -> bool:
 
 
 def is_autoscaler(item: Json) -> bool:
-    programs = [word for one in pod_spec(item).get("containers", ()) for word in one.get("command", ())[:1]]
+    programs = [
+        word
+        for container in pod_spec(item).get("containers", ())
+        for word in container.get("command", ())[:1]
+    ]
     return any(_PATTERNS["autoscaler"].search(name) for name in (*_names(item), *programs))
 
 
@@ -66,7 +77,7 @@ def controller_of(item: Json) -> Json:
 
 
 def made_from(pod: Json) -> tuple[str, str, str]:
-    """The kind, namespace and name of the workload whose template the pod comes from."""
+    """Returns the kind, namespace and name of the workload whose template the pod comes from."""
     owner = controller_of(pod)
     kind, name = owner.get("kind", ""), owner.get("name", "")
     if kind == "ReplicaSet":
@@ -74,21 +85,20 @@ def made_from(pod: Json) -> tuple[str, str, str]:
     return kind, pod["metadata"]["namespace"], name
 
 
-# MERGED: Which CNI daemons run in a cluster whose agents cannot reach their sockets.
-
-
-DAEMONS = yamlfile.load_shipped(Path(__file__).with_name("mounts.yaml"), dict[str, dict[str, str]])
-
-
 def _host_paths(daemon_set: Json) -> list[str]:
-    volumes = scheduling.pod_spec(daemon_set).get("volumes") or ()
-    return [re.sub("^/var/run", "/run", one["hostPath"]["path"]) for one in volumes if "hostPath" in one]
+    volumes = pod_spec(daemon_set).get("volumes") or ()
+    return [
+        re.sub("^/var/run", "/run", volume["hostPath"]["path"]) for volume in volumes if "hostPath" in volume
+    ]
 
 
 def missing_mounts(daemon_sets: list[Json]) -> list[Json]:
-    agents = [one for one in daemon_sets if scheduling.is_selected(one, names.AGENT_SELECTOR)]
-    mounted = [path for one in agents for path in _host_paths(one)]
-    running = [scheduling.name_and_images(one) for one in daemon_sets if one not in agents]
+    """Lists the CNI daemons that run in the cluster and whose sockets the agents do not mount."""
+    agents = [
+        daemon_set for daemon_set in daemon_sets if scheduling.is_selected(daemon_set, names.AGENT_SELECTOR)
+    ]
+    mounted = [path for daemon_set in agents for path in _host_paths(daemon_set)]
+    running = [" ".join(_names(daemon_set)) for daemon_set in daemon_sets if daemon_set not in agents]
     return [
         {"value": "hostMounts.daemons", "add": name, "path": daemon["path"], "shows": daemon["shows"]}
         for name, daemon in DAEMONS.items()

@@ -30,7 +30,7 @@ _TRIES = 4
 
 
 def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], writes: bool = False) -> int:
-    """With `writes`, it first says which cluster this is."""
+    """Connects to the cluster and runs `work`. A command that `writes` first prints which cluster that is."""
 
     async def connected() -> int:
         credentials = _credentials(arguments)
@@ -51,13 +51,12 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
     except ApiError as error:
         raise UserError(str(error)) from error
     except ExceptionGroup as group:
-        raise group.exceptions[0] from None  # a closed pipe, while writes were under way
-    except (LookupError, TypeError, AttributeError) as error:
-        raise UserError(f"the server sent an object that netready does not understand: {error!r}") from error
+        # A TaskGroup wraps an error such as a closed pipe, which main() must see unwrapped.
+        raise group.exceptions[0] from None
 
 
 def _credentials(arguments: Namespace) -> Credentials:
-    """Those that kubectl would use."""
+    """Returns the credentials that kubectl would use."""
     flags = overrides(arguments)
     kubeconfig = Kubeconfig(arguments.kubeconfig, arguments.context, flags, reread=False)
     if arguments.kubeconfig or "server" in flags or kubeconfig.exists() or not InCluster.available():
@@ -74,14 +73,14 @@ def described(api: Api) -> str:
     return f"{api.credentials.origin}, server {' or '.join(api.servers)}" + (f", as {user}" if user else "")
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     return isinstance(error, ApiError) and (error.status in (0, 409, 429) or error.status >= 500)
 
 
-async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
-    """A few more tries after a lost race or a passing fault. A person is waiting, so not for ever."""
+async def with_retries(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
+    """Retries after a conflict or a transient error, but only a few times, because a person is waiting."""
     async for attempt in AsyncRetrying(
-        retry=retry_if_exception(is_passing),
+        retry=retry_if_exception(is_transient),
         stop=stop_after_attempt(tries),
         wait=lambda state: backoff(state.attempt_number - 1),
         reraise=True,
@@ -94,11 +93,13 @@ async def patiently(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
 async def items(
     api: Api, path: str, params: Params | None = None, accept: str = "application/json"
 ) -> AsyncGenerator[Json]:
-    """One page at a time, so that 5,000 Nodes never sit in memory together."""
+    """Lists one page at a time, so that 5,000 Nodes never sit in memory together."""
     query = {"limit": _PAGE, **(params or {})}
     while True:
-        page = await patiently(lambda: api.get(path, query, accept))
+        page = await with_retries(lambda: api.get(path, query, accept))
         for item in page.get("items") or ():
+            if not isinstance(item, dict) or not isinstance(item.get("metadata"), dict):
+                raise UserError(f"netready does not understand the server's list of {path}")
             yield item
         if not (token := page.get("metadata", {}).get("continue")):
             return
@@ -108,7 +109,7 @@ async def items(
 async def if_allowed(
     api: Api, path: str, params: Params | None = None, accept: str = "application/json"
 ) -> list[Json] | None:
-    """None if the user may not list them, and nothing if the cluster has no such kind."""
+    """Returns None if the user may not list this kind, and an empty list if the cluster lacks it."""
     try:
         return [item async for item in items(api, path, params, accept)]
     except ApiError as error:
@@ -118,19 +119,19 @@ async def if_allowed(
 
 
 async def slots(api: Api, node_uid: str | None = None) -> list[Json] | None:
-    """The budget's Leases, or one Node's."""
+    """Returns the Leases that are the budget's slots: all of them, or those that one Node holds."""
     return await leases(api, names.SLOT_HOLDER_LABEL + (f"={node_uid}" if node_uid else ""))
 
 
 async def leases(api: Api, label: str) -> list[Json] | None:
-    """In any namespace, if the user may look there."""
+    """Looks in all namespaces or, if the user may not, in the user's own namespace."""
     selector = {"labelSelector": label}
     found = await if_allowed(api, ALL_LEASES, selector)
     return await if_allowed(api, leases_path(api.credentials.namespace), selector) if found is None else found
 
 
 async def node_named(api: Api, name: str) -> Json:
-    node = await patiently(lambda: api.find(f"{NODES}/{name}"))
+    node = await with_retries(lambda: api.find(f"{NODES}/{name}"))
     if node is None:
         raise UserError(f"there is no Node named {name}")
     return node
@@ -141,16 +142,16 @@ def trusted_namespaces(api: Api) -> tuple[str, str]:
 
 
 async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = False) -> Settings:
-    """From --config, else from the agents' ConfigMap, else the defaults.
+    """Reads the settings from --config, else from the agents' ConfigMap, else uses the defaults.
 
-    Anyone can put those labels on a ConfigMap of their own. So the taint keys that a command removes come
-    only from the namespace that the user is in, or the usual one.
+    Anyone can put the agents' labels on a ConfigMap of their own. A command that removes taints therefore
+    takes their keys only from the user's namespace or from the namespace netready.
     """
     if arguments.config:
         return load_settings(arguments.config)
     trusted = trusted_namespaces(api)
     listed = await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ()
-    for found in sorted(listed, key=lambda one: one["metadata"]["namespace"] not in trusted):
+    for found in sorted(listed, key=lambda config_map: config_map["metadata"]["namespace"] not in trusted):
         namespace, text = found["metadata"]["namespace"], (found.get("data") or {}).get("config.yaml")
         if text is not None and for_writing and namespace not in trusted:
             print(f"netready: to use the agents' config in {namespace}, give -n {namespace}", file=sys.stderr)

@@ -16,15 +16,22 @@ from netready.report import scheduling
 from netready.report.node_summary import JUDGED, NodeSummary
 from netready.util.text import listed
 
+_HOLDER_REMARKS = {
+    "alive": "",
+    "dead": " (dead: not Ready for 5 minutes)",
+    "gone": " (dead: its Node is gone)",
+}
+
 
 @dataclass(frozen=True)
 class Fleet:
     summaries: list[NodeSummary]
     budget_size: int
-    # Each of these is None if the user may not list what it takes.
+    # `holders` is None if the user may not list Leases, and `orphans` if the user may not list DaemonSets or
+    # pods.
     holders: list[Json] | None
     orphans: list[Json] | None
-    # The nodes on which the DaemonSet wants no agent.
+    # These are the nodes that the agents' DaemonSet does not select.
     left_out: set[str]
 
 
@@ -35,7 +42,12 @@ async def read(
     nodes: AsyncIterator[Json] | None = None,
     ask: Collection[str] | None = None,
 ) -> Fleet:
-    """`visit` sees each Node, as they are too large to keep. `ask` limits which dry runs are asked."""
+    """Sums the fleet up.
+
+    The Nodes are too large to keep, so a caller that needs more of them passes `visit`, which is called with
+    each. Of the agents in a dry run, only those on the nodes in `ask` are asked, or all of them if it is
+    None.
+    """
     daemon_sets, slots, now = await _daemon_sets(api), await cluster.slots(api), time.time()
     may_be_dry = daemon_sets is None or not all(map(scheduling.agent_writes, daemon_sets))
     reports = await dry_runs.reports(api, ask) if may_be_dry else {}
@@ -47,7 +59,7 @@ async def read(
         summaries.append(summary)
         if found := _orphan(node, summary, daemon_sets or [], slot_holders):
             orphans.append(found)
-        if daemon_sets and not any(scheduling.puts_a_pod_on(one, node) for one in daemon_sets):
+        if daemon_sets and not any(scheduling.puts_a_pod_on(daemon_set, node) for daemon_set in daemon_sets):
             left_out.add(summary.name)
     return Fleet(
         summaries,
@@ -62,16 +74,21 @@ async def _daemon_sets(api: Api) -> list[Json] | None:
     selector = {"labelSelector": names.AGENT_SELECTOR}
     if (found := await cluster.if_allowed(api, "/apis/apps/v1/daemonsets", selector)) is not None:
         return found
-    # Finding none in one namespace says nothing of the others.
+    # An empty list from one namespace becomes None (not known), since the agents may be in another namespace.
     path = f"/apis/apps/v1/namespaces/{api.credentials.namespace}/daemonsets"
     return await cluster.if_allowed(api, path, selector) or None
 
 
 def _agent_count(api: Api, daemon_sets: list[Json]) -> int:
-    """An agent counts those of its own namespace."""
-    present = [one["metadata"]["namespace"] for one in daemon_sets]
-    chosen = next((one for one in (*cluster.trusted_namespaces(api), *present) if one in present), None)
-    return desired_agents(one for one in daemon_sets if one["metadata"]["namespace"] == chosen)
+    """Counts the agents of a single namespace, as each agent does when it works out the budget."""
+    present = [daemon_set["metadata"]["namespace"] for daemon_set in daemon_sets]
+    chosen = next(
+        (namespace for namespace in (*cluster.trusted_namespaces(api), *present) if namespace in present),
+        None,
+    )
+    return desired_agents(
+        daemon_set for daemon_set in daemon_sets if daemon_set["metadata"]["namespace"] == chosen
+    )
 
 
 async def _with_no_pod(api: Api, orphans: list[Json]) -> list[Json] | None:
@@ -87,19 +104,19 @@ async def _with_no_pod(api: Api, orphans: list[Json]) -> list[Json] | None:
         if error.status != 403:
             raise
         return None
-    return [one for one in orphans if one["node"] not in served]
-
-
-# MERGED: Nodes that carry a taint of ours or hold a slot, and have no agent to give it back.
+    return [orphan for orphan in orphans if orphan["node"] not in served]
 
 
 def _orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]) -> Json | None:
-    """Going by the DaemonSets alone. A pod that they no longer want may still run there."""
+    """Describes a node that has a taint of ours or a slot, and no agent to give it back.
+
+    This goes by the DaemonSets alone. _with_no_pod() then drops the nodes on which an agent's pod still runs.
+    """
     keys = [*summary.taints, *filter(None, [summary.suspect_taint])]
     kept = [f"the taint {key}" for key in keys] + ["a slot of the budget"] * (summary.name in slot_holders)
-    if not kept or any(scheduling.puts_a_writing_agent_on(one, node) for one in daemon_sets):
+    if not kept or any(scheduling.puts_a_writing_agent_on(daemon_set, node) for daemon_set in daemon_sets):
         return None
-    # With no DaemonSet the agents may run outside the cluster, and only a heartbeat tells.
+    # With no DaemonSet the agents may run outside the cluster, so a fresh heartbeat counts as an agent.
     if not daemon_sets and summary.state in JUDGED:
         return None
     return {
@@ -109,15 +126,9 @@ def _orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_hold
     }
 
 
-# MERGED: The size of the budget, and who holds its slots.
-
-
-_NOTES = {"alive": "", "dead": " (dead: not Ready for 5 minutes)", "gone": " (dead: its Node is gone)"}
-
-
 def _holders(slots: list[Json], summaries: Sequence[NodeSummary]) -> list[Json]:
-    """The dead ones first. A waiting node may take their slots over."""
-    by_name = {one.name: one for one in summaries}
+    """Lists who holds each slot. Dead nodes come first, because a waiting node may take their slots over."""
+    by_name = {summary.name: summary for summary in summaries}
     found = []
     for lease in slots:
         node = by_name.get(holder_of(lease))
@@ -126,8 +137,10 @@ def _holders(slots: list[Json], summaries: Sequence[NodeSummary]) -> list[Json]:
         else:
             state = "dead" if node.dead else "alive"
         found.append({"node": holder_of(lease), "slot": lease["metadata"]["name"], "state": state})
-    return sorted(found, key=lambda one: (one["state"] == "alive", one["node"]))
+    return sorted(found, key=lambda holder: (holder["state"] == "alive", holder["node"]))
 
 
 def describe_holders(found: list[Json], most: int = 10) -> str:
-    return listed((f"{one['node'] or 'nobody'}{_NOTES[one['state']]}" for one in found), most)
+    return listed(
+        (f"{holder['node'] or 'nobody'}{_HOLDER_REMARKS[holder['state']]}" for holder in found), most
+    )

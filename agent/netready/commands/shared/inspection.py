@@ -1,4 +1,4 @@
-"""Runs every probe once on this machine, for `check` and `snapshot`."""
+"""Runs every probe once, on this machine or on a snapshot, with the profiles that the command line names."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from netready.commands.shared import flags, local_agent
-from netready.commands.shared.flags import overrides_on_a_node, refuse
 from netready.engine.catalog import Catalog, DropIn, assemble
 from netready.engine.formats import Profile, load_settings
 from netready.engine.runner import Engine
@@ -62,7 +61,7 @@ def inspect(arguments: Namespace) -> Inspection:
     settings = load_settings(arguments.config)
     if arguments.kubeconfig and not arguments.node_name:
         raise UserError("with --kubeconfig, give --node-name or set NODE_NAME")
-    overrides = overrides_on_a_node(arguments)
+    overrides = flags.overrides_on_a_node(arguments)
     credentials: Credentials | None = None
     if arguments.kubeconfig:
         credentials = Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
@@ -74,7 +73,7 @@ def inspect(arguments: Namespace) -> Inspection:
 
 
 async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
-    # A snapshot can be replayed on a machine that has no netlink.
+    # These imports are here because a snapshot can be replayed on a machine that has no netlink.
     from netready.host.machine import Machine
     from netready.profiles.plugins import Plugins
 
@@ -108,7 +107,7 @@ async def _join_cluster(
     settings: Settings,
     machine: "Machine",
 ) -> None:
-    # Without a cluster, aiohttp is never imported.
+    # These import aiohttp, which is slow to load and is not needed without a cluster.
     from netready.kube.client import NODES, Api
     from netready.kube.cluster import ClusterReader
     from netready.kube.errors import ApiError
@@ -132,18 +131,18 @@ async def _join_cluster(
         print(f"netready: {found}", file=sys.stderr)
 
 
-# MERGED: --from, for the commands that take a snapshot in place of this machine.
-
-
 def is_a_try(arguments: Namespace) -> bool:
+    """Whether a snapshot is to be judged with other settings or profiles than those it was taken with."""
     return bool(arguments.snapshot and (arguments.config or arguments.probe_dir or arguments.profile))
 
 
 def here_or_stored(arguments: Namespace) -> Inspection:
     if not arguments.snapshot:
-        refuse(["profile"] * bool(arguments.profile), "needs --from; on this machine, use --probe-dir")
+        flags.refuse(["profile"] * bool(arguments.profile), "needs --from; on this machine, use --probe-dir")
         return inspect(arguments)
-    refuse(["labelled_profiles"] * arguments.labelled_profiles, "needs a cluster; a snapshot has its own")
+    flags.refuse(
+        ["labelled_profiles"] * arguments.labelled_profiles, "needs a cluster; a snapshot has its own"
+    )
     path = "/dev/stdin" if arguments.snapshot == "-" else arguments.snapshot
     recording = snapshot.read(yamlfile.read(path, snapshot.MAX_BYTES), arguments.snapshot)
     if is_a_try(arguments):
@@ -155,11 +154,8 @@ def here_or_stored(arguments: Namespace) -> Inspection:
     return seen
 
 
-# MERGED: Loads the profiles that a command line names. Unlike the agent, it stops at a bad one.
-
-
 def yaml_files(paths: Iterable[str]) -> list[str]:
-    """Each directory gives way to its YAML files, as the agent would pick them."""
+    """Replaces each directory in `paths` with the YAML files that the agent would load from it."""
     found: list[str] = []
     for path in paths:
         if not os.path.isdir(path):
@@ -173,7 +169,10 @@ def yaml_files(paths: Iterable[str]) -> list[str]:
 
 
 def load(paths: Iterable[str], beside: Sequence[DropIn] = ()) -> list[DropIn]:
-    """`beside` are profiles that these may extend or require."""
+    """Loads profiles and, unlike the agent, stops at a bad file.
+
+    They may extend or require those in `beside`.
+    """
     contents = {path: yamlfile.read(path) for path in yaml_files(paths)}
     loaded = [DropIn(path, False, yamlfile.load(data, Profile, path)) for path, data in contents.items()]
     for problem in assemble([*beside, *loaded]).problems:

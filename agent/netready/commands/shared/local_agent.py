@@ -17,14 +17,14 @@ from netready.host.reads import Key
 from netready.names import DEFAULT_LISTEN
 
 _LARGEST = 16 * 1024 * 1024
-# What an answer that is not the agent's raises, when it is read as the agent's.
+# Reading another program's answer as if it were the agent's raises one of these errors.
 NOT_AN_AGENT = (http.client.HTTPException, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def adopt_flags(arguments: Namespace) -> None:
-    """Fills in the flags that were left out. In the agent's container they are the agent's."""
+    """Fills in the flags that were left out. In the agent's container they take the agent's values."""
     defaults: dict[str, Any] = {"host_root": "/", "listen": host_and_port(DEFAULT_LISTEN)}
-    if words := _agents_words():
+    if words := _agent_arguments():
         theirs = vars(parse("netready", words))
         shared = ["config", "probe_dir", "labelled_profiles", "host_root", "listen", "node_name"]
         defaults = {
@@ -35,15 +35,20 @@ def adopt_flags(arguments: Namespace) -> None:
             setattr(arguments, name, value)
 
 
-def _agents_words() -> list[str]:
-    """Process 1's arguments, if that is an agent and sees the same files. A debug container sees others."""
+def _agent_arguments() -> list[str]:
+    """Returns the arguments of process 1 if it is an agent in our mount namespace.
+
+    A debug container shares the agent's processes but not its files, so the agent's paths are of no use
+    there.
+    """
     try:
         words = os.fsdecode(Path("/proc/1/cmdline").read_bytes()).split("\0")[:-1]
         if not os.path.samefile("/proc/1/ns/mnt", "/proc/self/ns/mnt"):
             return []
     except OSError:
         return []
-    # As in "python /opt/netready/bin/netready run", "python -m netready run" or "tini -- netready run".
+    # The command line may be "python /opt/netready/bin/netready run", "python -m netready run" or
+    # "tini -- netready run".
     after = next((words[at + 1 :] for at, word in enumerate(words) if Path(word).name == "netready"), [])
     return after if "run" in after else []
 
@@ -55,7 +60,7 @@ def fetch(host: str, port: int, route: str) -> Any:
 
 
 def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:
-    """What its canary and its trials have seen. Empty if no agent for that Node answers."""
+    """Returns what the agent's canary and trials have seen, or nothing if no agent for that Node answers."""
     with contextlib.suppress(OSError, msgspec.ValidationError, *NOT_AN_AGENT):
         proof = fetch(*address, "/proof")
         keys = [read.key() for read in reads.FROM_PODS if read.name in proof["reads"]]

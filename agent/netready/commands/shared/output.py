@@ -1,8 +1,12 @@
-"""Prints to a terminal in colour and wrapped, and to a pipe as it is."""
+"""Prints a command's output, once or live.
 
+A terminal gets colour and wrapping, and a pipe gets plain text.
+"""
+
+import contextlib
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from netready.model import Json
@@ -11,12 +15,9 @@ from netready.report.terminal import Line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.live import Live
 
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "quiet": "dim", "plain": "bold"}
-
-
-def show_report(report: Json, output: str, verbose: bool) -> None:
-    show(report, terminal.lines(report, verbose), output)
 
 
 def show(document: Json, lines: Iterable[Line], output: str) -> None:
@@ -39,13 +40,64 @@ def renderable(lines: Iterable[Line]) -> "RenderableType":
     rows: list[RenderableType] = []
     for line in lines:
         if line.tone == "command":
-            # The terminal wraps it. A line break of ours would be pasted too.
+            # A command is left for the terminal to wrap, because a line break of ours would be copied with
+            # it.
             rows.append(Text(" " * line.indent + line.text, no_wrap=True, overflow="ignore"))
             continue
-        # A grid, so that a long text wraps under itself. Text() keeps brackets from being markup.
+        # In a grid, a long text wraps beside its label. Text() keeps rich from reading brackets as markup.
         row = Table.grid()
         row.add_column(no_wrap=True)
         row.add_column(overflow="fold")
         row.add_row(Text(" " * line.indent + line.label or " ", _STYLES[line.tone]), Text(line.text))
         rows.append(row)
     return Group(*rows)
+
+
+def no_answer(error: Exception) -> list[Line]:
+    return terminal.safe([Line(0, "NO ANSWER  ", "bad", str(error))])
+
+
+class LiveScreen:
+    """The output of --watch.
+
+    A terminal is redrawn. A pipe gets each change, and JSON as one line a document.
+    """
+
+    def __init__(self, output: str, live: "Live | None") -> None:
+        self._output = output
+        self._live = live
+        self._last_printed: object = None
+
+    def draw(self, document: Json, lines: list[Line], compare_by: object = None) -> None:
+        """A pipe gets the document when it changes or, given `compare_by`, when that value changes."""
+        if self._live:
+            self._live.update(renderable(lines), refresh=True)
+        elif self._has_changed(compare_by or document):
+            if self._output == "json":
+                print(json.dumps(document))
+            else:
+                show(document, lines, self._output)
+                print()
+            sys.stdout.flush()
+
+    def warn(self, error: Exception) -> None:
+        """Shows the error on the terminal or, if the output is a pipe, prints it once to standard error."""
+        if self._live:
+            self._live.update(renderable(no_answer(error)), refresh=True)
+        elif self._has_changed(str(error)):
+            print(f"netready: {error}", file=sys.stderr)
+
+    def _has_changed(self, content: object) -> bool:
+        previous, self._last_printed = self._last_printed, content
+        return content != previous
+
+
+@contextlib.contextmanager
+def live_screen(output: str) -> Iterator[LiveScreen]:
+    if output == "json" or not sys.stdout.isatty():
+        yield LiveScreen(output, None)
+        return
+    from rich.live import Live
+
+    with Live(auto_refresh=False, screen=True) as live:
+        yield LiveScreen(output, live)

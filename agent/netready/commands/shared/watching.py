@@ -1,20 +1,15 @@
-"""Keeps a view of the fleet up to date: one watch of the Nodes, and a screen or a pipe to draw on."""
+"""Keeps a view of the fleet up to date: one watch of the Nodes."""
 
 import asyncio
-import contextlib
-import json
-import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator
 
 from msgspec import Struct, field, to_builtins
 
-from netready.commands.shared.output import renderable, show
 from netready.kube.client import NODES, Api
 from netready.kube.objects import Metadata, WatchedObject
 from netready.kube.watch import Follower
 from netready.model import Json
-from netready.report.terminal import Line
 from netready.util.errors import UserError
 from netready.util.pacing import Alarm
 
@@ -60,27 +55,3 @@ async def nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
             await asyncio.sleep(max(_SHORTEST_REST, (time.monotonic() - started) * _REST_PER_SECOND_OF_WORK))
     finally:
         task.cancel()
-
-
-@contextlib.contextmanager
-def screen(output: str) -> Iterator[Callable[[Json, list[Line]], None]]:
-    """A terminal is redrawn. A pipe gets each new document, and JSON as one line each."""
-    if output != "json" and sys.stdout.isatty():
-        from rich.live import Live
-
-        with Live(auto_refresh=False, screen=True) as live:
-            yield lambda _, lines: live.update(renderable(lines), refresh=True)
-        return
-    shown = None
-
-    def append(document: Json, lines: list[Line]) -> None:
-        nonlocal shown
-        if shown != (shown := document):
-            if output == "json":
-                print(json.dumps(document))
-            else:
-                show(document, lines, output)
-                print()
-            sys.stdout.flush()
-
-    yield append
