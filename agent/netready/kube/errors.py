@@ -16,6 +16,8 @@ class ApiError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+        # A webhook chooses its own status code, so only the API server's fixed wording marks a denial.
+        self.is_admission_denial = " denied the request" in message or " denied request" in message
 
     @property
     def may_have_applied(self) -> bool:

@@ -71,7 +71,7 @@ class Publisher:
 
     @property
     def soft_taint_refused(self) -> bool:
-        return bool(self._writer and self._writer.has_old_policy)
+        return bool(self._writer and self._writer.soft_taint_denied)
 
     @property
     def written_at(self) -> float | None:

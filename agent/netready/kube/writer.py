@@ -34,8 +34,8 @@ from netready.profiles.settings import Settings, TaintSettings
 
 log = logging.getLogger(__name__)
 
-# After the admission policy has refused the soft taint: the seconds until it is tried again.
-_RETRY_REFUSED_AFTER = 300.0
+# After admission control has denied the soft taint, the agent goes without it for this many seconds.
+_RETRY_DENIED_AFTER = 300.0
 
 
 def now() -> Now:
@@ -54,8 +54,8 @@ class Verdicts:
     frozen: bool = False
     memory_annotation: str = ""
 
-    def decide(self, node: Json, slot: Slot, old_policy: bool = False) -> Gates:
-        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen, old_policy)
+    def decide(self, node: Json, slot: Slot, may_add_soft: bool = True) -> Gates:
+        return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen, may_add_soft)
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,12 @@ class NodeWriter:
         self._mirrored = self._yielded = False
         self._fleet_size = FleetSize(context.api, context.sampler)
         self._was_ready = True
-        self._refused_at = -math.inf
+        self._denied_at = -math.inf
 
     @property
-    def has_old_policy(self) -> bool:
-        """Whether admission has lately refused an edit that the manifests of release 0.1.0 do not allow."""
-        return time.monotonic() < self._refused_at + _RETRY_REFUSED_AFTER
+    def soft_taint_denied(self) -> bool:
+        """Whether a webhook or an admission policy has lately denied a patch that added the soft taint."""
+        return time.monotonic() < self._denied_at + _RETRY_DENIED_AFTER
 
     def heartbeat_due(self, settings: Settings) -> float:
         return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
@@ -155,7 +155,7 @@ class NodeWriter:
     def _decide(self) -> tuple[Json, Verdicts, Gates]:
         """Called again after every wait, so that no write carries an old verdict."""
         node, verdicts = self._latest()
-        decided = verdicts.decide(node, self._slot, self.has_old_policy)
+        decided = verdicts.decide(node, self._slot, may_add_soft=not self.soft_taint_denied)
         if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
             raise Overtaken
         return node, verdicts, decided
@@ -237,12 +237,12 @@ class NodeWriter:
             annotations = decided.records | node_status.note_edits(node, verdicts.judgement)
             await self._patch_taints(node, decided.taints, annotations)
         except ApiError as error:
-            if not (decided.needs_new_policy and error.status in (403, 422) and "denied" in str(error)):
+            added = [taint for taint in decided.taints if taint not in taints_of(node)]
+            if not (error.is_admission_denial and any(t["effect"] == "PreferNoSchedule" for t in added)):
                 raise
-            log.warning(
-                "going on without the soft taint; apply this release's manifests to get it: %s", error
-            )
-            self._refused_at = time.monotonic()
+            # The round starts again without the soft taint, so that the other writes are not held up.
+            log.warning("going on without the soft taint, which admission control denied: %s", error)
+            self._denied_at = time.monotonic()
             raise Overtaken from error
         self._announce_taints(node, decided.taints, verdicts)
 

@@ -19,7 +19,7 @@ from netready.policy import budget, labels, mirror, networks, records, startup, 
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.policy.node import is_ours, keys_of, ours_in, taints_of
+from netready.policy.node import ours_in, taints_of
 from netready.policy.override import override_until
 from netready.policy.taint_table import scope_taints
 from netready.policy.taints import Health, Move
@@ -42,8 +42,6 @@ class Gates(Struct, frozen=True):
     held_back: tuple[str, ...] = ()
     # The annotations to write in the same patch as the taints. None removes one.
     records: dict[str, str | None] = field(default_factory=dict)
-    # Whether `taints` has an edit that the admission policy of release 0.1.0 would refuse.
-    needs_new_policy: bool = False
 
 
 def decide(
@@ -53,11 +51,11 @@ def decide(
     slot: Slot,
     now: Now,
     frozen: bool = False,
-    old_policy: bool = False,
+    may_add_soft: bool = True,
 ) -> Gates:
     """`frozen` is for when the operator's settings are not known: only start-up taints may then change.
 
-    With `old_policy` it makes no edit that needs the new one: it adds no soft taint and lifts no former key.
+    `may_add_soft` is False while the cluster's admission control denies the soft taint.
     """
     override = override_until(node, now)
     start = startup.decide(node, judgement, settings, bool(override), now)
@@ -79,7 +77,7 @@ def decide(
     wanted = dict.fromkeys(
         hard + (networks.taints(node, judgement, settings) if tainting else []), "NoSchedule"
     )
-    if tainting and steering.is_wanted(node, judgement, settings, starting or bool(hard), not old_policy):
+    if tainting and steering.is_wanted(node, judgement, settings, starting or bool(hard), may_add_soft):
         wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
 
     untainted_fault = not (exempt or starting) and mirror.replaces_taints(node, judgement, settings)
@@ -91,11 +89,9 @@ def decide(
     elif override or _is_open(node, judgement, settings, slot, starting):
         closed = False
 
-    former = set() if old_policy else set(records.renamed_on(node).values())
+    former = records.renamed_on(node).values()
     spared = settings.taints.all_startup_keys if starting else ()
     listed = taint_list.with_only(node, wanted, {*settings.taints.named_keys, *former}, spared)
-    added = [taint for taint in listed if taint not in taints_of(node)]
-    lifted = keys_of(taints_of(node)) - keys_of(listed)
     refused = [key for key in moves if key not in hard]
     return Gates(
         taints=listed,
@@ -107,8 +103,6 @@ def decide(
         wants_slot=bool(moves) or mirror_wants_slot,
         held_back=_held_back(node, judgement, settings, refused) if tainting and not starting else (),
         records=taint_list.record_edits(node, listed, bool(wanted), judgement, settings),
-        needs_new_policy=any(taint["effect"] == "PreferNoSchedule" for taint in added)
-        or any(not is_ours(key, settings.taints.named_keys) for key in lifted),
     )
 
 

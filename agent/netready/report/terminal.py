@@ -192,7 +192,7 @@ def describe_past(note: Json) -> str:
 
 
 def describe_taint(taint: Json) -> str:
-    why = {"held back": " by the fleet budget", "refused": " by the admission policy of an earlier release"}
+    why = {"held back": " by the fleet budget", "refused": " by admission control"}
     text = f"{taint['key']}: {taint['state']}{why.get(taint['state'], '')}"
     for key, verb in (("addsInSeconds", "added"), ("liftsInSeconds", "lifted")):
         if key in taint:
