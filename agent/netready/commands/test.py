@@ -13,8 +13,7 @@ from netready.commands.shared.output import show
 from netready.engine.catalog import DropIn, built_in
 from netready.model import Json
 from netready.replay.cases import suite
-from netready.replay.cases.comparing import describe
-from netready.replay.cases.suite import Tested
+from netready.replay.cases.suite import Tested, describe
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, TONES, Line
 from netready.util import yamlfile

@@ -1,15 +1,19 @@
 """Decides whether a profile's `match`, or a probe's `when`, holds on this node."""
 
+import logging
 import posixpath
+import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
-from netready.host.facts import READ_HUNG, Unreadable
+from netready.host.facts import READ_HUNG, Pending, Unreadable
 from netready.probes.context import Context
 from netready.profiles import template
 from netready.profiles.document import Match, Matches
 from netready.profiles.values import Patterns, each, fits
+
+log = logging.getLogger(__name__)
 
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
@@ -29,8 +33,11 @@ def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> C
                 if isinstance(error, Unreadable) and error.reason == READ_HUNG:
                     undecided = replace(candidate, undecided=error.with_traceback(None))
                     continue
-                # The error is usually Unreadable. Any other is caught too, because a value in a vendor's
-                # profile must not stop the plan for all other profiles.
+                # A value in one vendor's profile must not stop the plan for all other profiles. An error that
+                # no bad value explains is logged, but without its message, which may quote a secret.
+                if not isinstance(error, Unreadable | Pending | ValueError):
+                    where = "".join(traceback.format_tb(error.__traceback__))
+                    log.error("a match raised %s: %s", type(error).__name__, where)
                 if in_doubt:
                     return candidate
     return undecided

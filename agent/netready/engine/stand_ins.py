@@ -39,10 +39,11 @@ def stand_in(file_name: str, text: str) -> Profile:
     head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
     profile = yamlfile.convert(head, formats.Profile, file_name)
     others = re.sub(r"#.*", "", "\n".join(_BLOCK.findall(text)))
-    with contextlib.suppress(UserError, LookupError, TypeError):
+    with contextlib.suppress(UserError):
         document = yamlfile.parse(text.encode(errors="surrogateescape"), file_name)
-        others = str([document[key] for key in _ABOUT_OTHERS if key in document])
-        profile = yamlfile.convert(head | {"match": document["match"]}, formats.Profile, file_name)
+        if isinstance(document, dict):
+            others = str([document[key] for key in _ABOUT_OTHERS if key in document])
+            profile = yamlfile.convert(head | {"match": document.get("match")}, formats.Profile, file_name)
     patterns = re.findall(r"[\w*][\w*?./-]{0,127}", others, re.ASCII)
     return replace(profile, probes=probes, warn_only=tuple(patterns[: yamlfile.MAX_ITEMS]))
 

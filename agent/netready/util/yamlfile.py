@@ -115,16 +115,25 @@ def parse(data: bytes, source: str) -> Any:
         if not nodes:
             return {}
         _check_duplicates(nodes[0])
-        document = _Constructor().construct_document(nodes[0])
+        document = _construct(nodes[0])
         return {} if document is None else document
     except yaml.MarkedYAMLError as error:
         raise UserError(printable(f"{source}: {_syntax_error(error, data)}")) from error
     except yaml.reader.ReaderError as error:
         cause = f"byte {error.position} is not UTF-8 text ({error.reason}); save the file as UTF-8"
         raise UserError(printable(f"{source}: {cause}")) from error
+    except (_Invalid, yaml.YAMLError, ValueError) as error:
+        raise UserError(printable(f"{source}: {error}")) from error
+
+
+def _construct(root: yaml.Node) -> Any:
+    try:
+        return _Constructor().construct_document(root)
+    except yaml.YAMLError:
+        raise
     except Exception as error:
         # PyYAML raises many kinds of exception for a scalar that has a wrong tag or is out of range.
-        raise UserError(printable(f"{source}: {error}")) from error
+        raise _Invalid(error) from error
 
 
 def convert(document: Any, kind: type[T], source: str) -> T:
