@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
@@ -22,11 +23,12 @@ REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 DOCS_PATTERN = r"^https?://[!-~]{1,248}$"
 LONGEST_FAIL_AFTER = 3600
 PENDING = "Pending"
-# The reason of a skipped probe that applies, but has nothing to go by just now. It is not a recovery.
+PREREQUISITE_FAILED = "PrerequisiteFailed"
+# A probe that applies but has nothing to go by just now is skipped with this reason, which is no recovery.
 NO_EVIDENCE = "NoEvidence"
-# The reason of the probe that keeps a start-up taint on until a real pod has started.
+# This reason keeps a start-up taint on until a real pod has started.
 NO_POD_YET = "NoPodYet"
-# The one warning that makes a node suspect.
+# This is the only warning that makes a node suspect.
 POD_ADD_FAILING = "PodAddFailing"
 POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
 # What a trial pod must achieve to turn a probe's failure into a warning.
@@ -43,6 +45,51 @@ class Grade(StrEnum):
     FAIL = "fail"
     UNKNOWN = "unknown"
     SKIPPED = "skipped"
+
+
+class PodAdvice(Struct, frozen=True):
+    """Words of a remedy that ask for something to be done to the CNI's pod.
+
+    Only the engine knows which pod that is, so the engine adds the command after these words.
+    """
+
+    action: Literal["restart", "log"]
+    words: str
+    # k3s runs flannel inside its own process, so there the words name a service and not a pod.
+    words_for_k3s: str
+
+    def __str__(self) -> str:
+        return self.words
+
+    @property
+    def names_the_pod(self) -> bool:
+        """Whether the words speak of the CNI's own pod, and not of another, such as a service mesh's."""
+        return self.words != self.words_for_k3s
+
+
+# A remedy is put together from words, commands as util/commands.py writes them, and advice about the pod.
+RemedyPiece = str | PodAdvice
+CNI_POD, K3S_SERVICE = "the CNI's pod on this node", "the k3s or k3s-agent service on this node"
+
+
+def restart_pod(words: str) -> PodAdvice:
+    """Words to be followed by the command that restarts the CNI's pod, which they call {pod}."""
+    return PodAdvice("restart", words.replace("{pod}", CNI_POD), words.replace("{pod}", K3S_SERVICE))
+
+
+def read_pod_log(words: str) -> PodAdvice:
+    """Words to be followed by the command that shows the log of the CNI's pod, which they call {pod}."""
+    return replace(restart_pod(words), action="log")
+
+
+class PeerSample(Struct, frozen=True, omit_defaults=True):
+    """The names of the peers that a result is about."""
+
+    # The peers that the probe could judge, and those among them that it found unreachable.
+    judged: tuple[str, ...] = ()
+    lost: tuple[str, ...] = ()
+    # A probe that could judge no peer lists the whole sample here, so that the agent draws other peers.
+    passed_over: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True):
@@ -68,6 +115,16 @@ class Result(Struct, frozen=True):
             "True."
         ),
     ] = True
+    # The fields below are the agent's own. They have no description, which keeps them out of the manual.
+    # The links, paths, addresses or peers that a failure is about. See `digest`.
+    subject: tuple[str, ...] | None = None
+    peers: PeerSample = PeerSample()
+    # The name of the prerequisite that kept the probe from running.
+    blocked_by: str = ""
+    # The time of the trial that turned this failure into a warning.
+    overruled_at: str = ""
+    # The pieces that `remedy` was joined from. The engine adds the pod's commands and then empties this.
+    remedy_pieces: tuple[RemedyPiece, ...] = ()
 
     def __post_init__(self) -> None:
         if not _REASON.fullmatch(self.reason):
@@ -78,7 +135,16 @@ class Result(Struct, frozen=True):
     @property
     def digest(self) -> str:
         """Tells one finding of a probe from another."""
-        return f"{zlib.crc32(f'{self.reason} {self.message}'.encode()):08x}"
+        # A finding is its reason and its subject, however the message is worded. A vendor's probe, or one
+        # that quotes a script or a daemon, has no subject, so only its message tells its failures apart.
+        return self._checksum(self.message if self.subject is None else "\0".join(self.subject))
+
+    def has_digest(self, stored: str) -> bool:
+        # Earlier releases stored a checksum of the message on the Node, and such an overruling still holds.
+        return stored in (self.digest, self._checksum(self.message))
+
+    def _checksum(self, text: str) -> str:
+        return f"{zlib.crc32(f'{self.reason} {text}'.encode(errors='replace')):08x}"
 
 
 def passed(message: str, **evidence: object) -> Result:
@@ -107,20 +173,31 @@ def skipped(message: str, reason: str = "NotApplicable") -> Result:
 
 
 def untested(result: Result) -> Result:
-    """For a probe that found no fault, but had nothing to try."""
+    """Marks the result of a probe that found no fault only because it had nothing to try."""
     return replace(result, vouches=False)
 
 
+def with_peers(result: Result, *, judged: Iterable[str] = (), lost: Iterable[str] = ()) -> Result:
+    """Names the peers behind a result, which a trial pod must reach to overrule it."""
+    return replace(result, peers=PeerSample(tuple(judged), tuple(lost)))
+
+
+def with_remedy(result: Result, remedy: str) -> Result:
+    """Replaces the whole remedy, with any advice about the CNI's pod that it held."""
+    return replace(result, remedy=remedy, remedy_pieces=())
+
+
 def without_secrets(result: Result, known: Secrets) -> Result:
-    """The very same result, if it holds none."""
+    """Strikes the known secrets from a result. A result without any is returned as the same object."""
     message, evidence = known.strike(result.message), known.evidence(result.evidence)
+    subject = result.subject and tuple(map(known.strike, result.subject))
     before = list(parts(result.remedy))
     after = [part._replace(text=known.strike(part.text)) for part in before]
-    if (message, evidence, after) == (result.message, result.evidence, before):
+    if (message, evidence, subject, after) == (result.message, result.evidence, result.subject, before):
         return result
     # A command with a word struck from it would do something else, so it is left out.
     kept = (new for old, new in zip(before, after, strict=True) if old == new or not old.place)
-    return replace(result, message=message, remedy=joined(*kept), evidence=evidence)
+    return replace(result, message=message, remedy=joined(*kept), evidence=evidence, subject=subject)
 
 
 class Reason(Struct, frozen=True):
@@ -132,39 +209,59 @@ class Reason(Struct, frozen=True):
 
     code: str
     meaning: str
-    advice: str = ""
-    specific_remedy: str = ""
-    # For a warning: it is about the future or about running pods, so a trial pod could show nothing.
+    advice: RemedyPiece | tuple[RemedyPiece, ...] = ""
+    # This takes the place of the advice once about(), with_remedy() or then() has fitted it to one case.
+    specific_remedy: tuple[RemedyPiece, ...] = ()
+    # A warning about the future or about running pods starts no trial, as a new pod could show nothing.
     only_a_risk: bool = False
 
     @property
+    def pieces(self) -> tuple[RemedyPiece, ...]:
+        return self.specific_remedy or self._advice_with({})
+
+    @property
     def remedy(self) -> str:
-        return self.specific_remedy or _BLANK.sub(r"\2", self.advice)
+        return joined(*self.pieces)
 
     def about(self, **values: object) -> "Reason":
-        """Each value is quoted as for a shell, which also keeps it from passing for a command."""
-        return self.with_remedy(
-            _BLANK.sub(
-                lambda blank: quoted(values[blank[1]]) if blank[1] in values else blank[2], self.advice
+        """Fills in the blanks. Values are quoted as for a shell, so none can pass for a command."""
+        return self.with_remedy(*self._advice_with(values))
+
+    def _advice_with(self, values: dict[str, object]) -> tuple[RemedyPiece, ...]:
+        def fill(text: str) -> str:
+            return _BLANK.sub(
+                lambda blank: quoted(values[blank[1]]) if blank[1] in values else blank[2], text
             )
+
+        return tuple(
+            fill(piece)
+            if isinstance(piece, str)
+            else PodAdvice(piece.action, fill(piece.words), fill(piece.words_for_k3s))
+            for piece in (self.advice if isinstance(self.advice, tuple) else (self.advice,))
         )
 
-    def with_remedy(self, *pieces: str) -> "Reason":
-        """For a case that the usual advice does not fit."""
-        return replace(self, specific_remedy=joined(*pieces))
+    def with_remedy(self, *pieces: RemedyPiece) -> "Reason":
+        """Replaces the remedy, for a case that the usual advice does not fit."""
+        return replace(self, specific_remedy=tuple(filter(None, pieces)))
 
-    def then(self, *pieces: str) -> "Reason":
+    def then(self, *pieces: RemedyPiece) -> "Reason":
         """Adds commands, as util/commands.py writes them, or more words."""
-        return self.with_remedy(self.remedy, *pieces)
+        return self.with_remedy(*self.pieces, *pieces)
 
-    def failed(self, message: str, **evidence: object) -> Result:
-        return Result(Grade.FAIL, self.code, message, self.remedy, evidence)
+    def failed(self, message: str, subject: Sequence[object] | None = None, **evidence: object) -> Result:
+        return self._result(Grade.FAIL, message, subject, evidence)
 
-    def warned(self, message: str, **evidence: object) -> Result:
-        return Result(Grade.WARN, self.code, message, self.remedy, evidence)
+    def warned(self, message: str, subject: Sequence[object] | None = None, **evidence: object) -> Result:
+        return self._result(Grade.WARN, message, subject, evidence)
 
     def unknown(self, message: str, **evidence: object) -> Result:
-        return Result(Grade.UNKNOWN, self.code, message, self.remedy, evidence)
+        return self._result(Grade.UNKNOWN, message, None, evidence)
+
+    def _result(self, grade: Grade, message: str, subject: Sequence[object] | None, evidence: Json) -> Result:
+        names = None if subject is None else tuple(map(str, subject))
+        return Result(
+            grade, self.code, message, self.remedy, evidence, subject=names, remedy_pieces=self.pieces
+        )
 
 
 class Origin(Struct, frozen=True):
@@ -184,9 +281,9 @@ class Outcome(Struct, frozen=True):
     family: Family | None = None
     liveness: bool = False
     overruled_by: OverruledBy = "nothing"
-    # Whether it warns of something that may be a fault.
+    # The result is a warning that may be a real fault, and so calls for a trial.
     doubts: bool = False
-    # In place of the operator's timing.failAfter, and of the longer wait for liveness.
+    # These seconds replace both the operator's timing.failAfter and the longer wait for liveness probes.
     fail_after: float | None = None
     origin: Origin | None = None
 
@@ -220,7 +317,7 @@ class Problem(Struct, frozen=True):
     def __post_init__(self) -> None:
         # An error quotes the file, and a file that does not load cannot tell which of its words are secret.
         pieces = self.message.split(self.source) if self.source else [self.message]
-        force_setattr(self, "message", self.source.join(strike(one, strict=True) for one in pieces))
+        force_setattr(self, "message", self.source.join(strike(piece, strict=True) for piece in pieces))
 
 
 class CniSummary(Struct, frozen=True, rename="camel"):
@@ -246,9 +343,9 @@ class Findings(Struct, frozen=True):
     # Python plugin could not be loaded.
     unloaded: tuple[str, ...] = ()
     disabled: frozenset[str] = frozenset()
-    # For each failing probe that runs a command or makes a request: when its last run began.
+    # This holds when the last run began of each failing probe that runs a command or makes a request.
     ran_at: dict[str, float] = field(default_factory=dict)
-    # For a failing probe that waits for a trial: the seconds by which its condition turns False later.
+    # A failing probe that waits for a trial turns its condition False this many seconds later than usual.
     delays: dict[str, float] = field(default_factory=dict)
 
     def may_be_unloaded(self, probe: str) -> bool:
@@ -312,7 +409,7 @@ class Node(Struct, frozen=True):
 class Cluster(Struct, frozen=True):
     """What probes know of the cluster. A field is empty where it is not known."""
 
-    # Whether there is a cluster at all, reachable or not.
+    # This is true if the agent was given a cluster, even while the API server cannot be reached.
     configured: bool = False
     api_addresses: tuple[str, ...] = ()
     service_cidrs: tuple[str, ...] = ()
@@ -343,6 +440,6 @@ def is_address(text: str) -> bool:
 
 
 def condition_of(node: Json, name: str) -> Json:
-    """Empty if the Node has none of that type."""
+    """Returns the Node's condition of this type, or an empty mapping if it has none."""
     conditions = node.get("status", {}).get("conditions") or ()
-    return next((one for one in conditions if one.get("type") == name), {})
+    return next((condition for condition in conditions if condition.get("type") == name), {})

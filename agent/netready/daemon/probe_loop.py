@@ -139,11 +139,7 @@ class ProbeLoop:
         open_faults = {cause.probe for cause in self.judgement.causes}
         results = [outcome.result for outcome in self.findings.outcomes if outcome.name in open_faults]
         waiting = [result for result in results if result.reason == NO_EVIDENCE]
-        return (
-            [name for result in waiting for name in result.evidence.get("passedOver", ())]
-            if results
-            else None
-        )
+        return [name for result in waiting for name in result.peers.passed_over] if results else None
 
     def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}

@@ -11,7 +11,8 @@ from netready.model import Grade, OverruledBy, Result
 from netready.profiles.document import ConditionName, Probe
 from netready.proof.reports import Overruled
 
-# For a built-in probe that does not say. A vendor's probe has to opt in, unless it came by label.
+# These are the defaults for built-in probes with no `overruledBy`. A vendor's probe has to opt in, unless it
+# comes from a labelled ConfigMap.
 _BY_CONDITION: dict[ConditionName | None, OverruledBy] = {
     "HostNetworkReady": "nothing",
     "CNIConfigReady": "sandbox",
@@ -30,9 +31,9 @@ def _built_in_ids() -> frozenset[int]:
 
 def overruled_by(probe: Probe, labelled: bool = False) -> OverruledBy:
     if labelled:
-        # Not `peers`, which no trial can achieve on a node that has no peer's canary to try.
+        # A labelled ConfigMap may not ask for `peers`, which no trial achieves on a node without peers.
         return "sandbox" if probe.overruled_by == "sandbox" else "pod"
-    # The operator asked for those plugins, and a pod works without them.
+    # A pod can work without the plugins in cni.requirePlugins, so a working trial pod says nothing of them.
     if getattr(probe, "builtin", None) == "required-plugins":
         return "nothing"
     return probe.overruled_by or (
@@ -46,12 +47,14 @@ def covers(achieved: OverruledBy, needed: OverruledBy) -> bool:
 
 
 def applied(probe: str, result: Result, overruled: Iterable[Overruled]) -> Result:
-    for one in overruled:
-        if result.grade is Grade.FAIL and (one.probe, one.finding) == (probe, result.digest):
+    """Turns a failure into a warning if a trial pod has overruled that very finding."""
+    for entry in overruled:
+        if result.grade is Grade.FAIL and entry.probe == probe and result.has_digest(entry.finding):
             return replace(
                 result,
                 grade=Grade.WARN,
-                message=f"overruled by a trial pod at {one.time}: {result.message}",
-                evidence=result.evidence | {"overruledAt": one.time},
+                message=f"overruled by a trial pod at {entry.time}: {result.message}",
+                evidence=result.evidence | {"overruledAt": entry.time},
+                overruled_at=entry.time,
             )
     return result

@@ -18,6 +18,7 @@ from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost
 from netready.model import (
     PENDING,
+    PREREQUISITE_FAILED,
     Findings,
     Grade,
     Outcome,
@@ -61,7 +62,7 @@ class Engine:
         self._previous: dict[str, Result] = {}
         self._outcomes: dict[str, tuple[Step, Result, Outcome]] = {}
         self._seconds: dict[str, float] = {}
-        # Whether a probe's last run met a secret, without which a replay could not give the same result.
+        # A snapshot holds no secrets, so it must store the result of each probe whose last run met one.
         self._met_secret: dict[str, bool] = {}
 
     def evaluate(self) -> Findings:
@@ -78,8 +79,8 @@ class Engine:
         return {name: own + self._cache.slowest_read(("probe", name)) for name, own in self._seconds.items()}
 
     def run_times(self, findings: Findings) -> dict[str, float]:
-        """For Findings.ran_at. It changes with every run, so it is not cached with the rest."""
-        failing = (one.name for one in findings.outcomes if one.result.grade is Grade.FAIL)
+        """Gives the values for Findings.ran_at, which change with every run and so are not cached."""
+        failing = (outcome.name for outcome in findings.outcomes if outcome.result.grade is Grade.FAIL)
         return {name: self._cache.ran_at(("probe", name)) for name in failing}
 
     def rerun(self, probe: str, after: float) -> None:
@@ -89,12 +90,12 @@ class Engine:
         """The results of the probes that run a command, make a request or meet a secret, for a snapshot."""
         outcomes = self.evaluate().outcomes
         opaque = {step.name for step in self.plan().steps if step.opaque or self._met_secret.get(step.name)}
-        results = {one.name: one.result for one in outcomes if one.name in opaque}
-        # As they were before any overruling, which the replay applies again.
+        results = {outcome.name: outcome.result for outcome in outcomes if outcome.name in opaque}
+        # A snapshot stores each result as it was before any overruling, because a replay overrules it again.
         return {name: self._previous.get(name, result) for name, result in results.items()}
 
     def start_afresh(self) -> None:
-        """Forgets the last results, which were for another Node or for none."""
+        """Forgets the last results. The agent calls this when its Node first appears or is replaced."""
         self._previous = {}
 
     def plan(self) -> Plan:
@@ -107,7 +108,7 @@ class Engine:
 
     def _evaluate(self) -> Findings:
         plan = self.plan()
-        # What each probe found, and the same after any overruling.
+        # `found` holds what each probe found, and `results` holds the same after any overruling.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
         needs = self._cache.derive("prerequisites", lambda: _prerequisites(self.plan()))
@@ -121,7 +122,7 @@ class Engine:
                 result = None
                 if needed := needs[step.name]:
                     prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
-                    result = _blocked(prerequisites) or _moot(step, prerequisites)
+                    result = _blocked(prerequisites) or _skipped_after_overruling(step, prerequisites)
                 result = result or self._run(step)
                 # While a slow read is under way, the probe keeps its last result.
                 if result is _WAITING:
@@ -135,13 +136,13 @@ class Engine:
 
         outcomes = tuple(self._outcome(step, result_of(step)) for step in plan.steps)
         self._outcomes = {name: self._outcomes[name] for name in results}
-        self._previous = {name: one for name, one in found.items() if "prerequisite" not in one.evidence}
+        self._previous = {name: result for name, result in found.items() if not result.blocked_by}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         self._met_secret = {name: met for name, met in self._met_secret.items() if met and name in results}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
 
     def _outcome(self, step: Step, result: Result) -> Outcome:
-        """Most probes have not run again, and this lies between a fault and its taint."""
+        """Reuses the outcome of a probe that has not run again, as this code delays a fault's taint."""
         known = self._outcomes.get(step.name)
         if not known or known[0] is not step or known[1] is not result:
             known = self._outcomes[step.name] = step, result, _outcome(step, result)
@@ -149,7 +150,8 @@ class Engine:
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
-            plan = self.plan()  # makes this result depend on all that the plan read
+            # Asking for the plan here makes the cache run the probe again whenever the plan changes.
+            plan = self.plan()
             started = time.perf_counter()
             result = self._recorded.get(step.name) or self._fresh(step, plan.context)
             self._seconds[step.name] = time.perf_counter() - started
@@ -158,23 +160,22 @@ class Engine:
         return self._cache.derive(("probe", step.name), work)
 
     def _fresh(self, step: Step, context: Context) -> Result:
-        """Every probe's words enter here, so that nothing further on has a secret to filter out."""
+        """Runs a probe and strikes secrets from its result, so that no later layer has to."""
         context.handled.clear()
-        found = remedies.fitted(_guarded(step, context), step.stem.partition("/")[0], context)
-        result = without_secrets(found, _known(step, context))
+        found = remedies.with_pod_commands(_guarded(step, context), step.stem.partition("/")[0], context)
+        result = without_secrets(found, _secrets_for(step, context))
         self._met_secret[step.name] = result is not found or bool(context.handled.facts)
         return result
 
 
-def _known(step: Step, context: Context) -> Secrets:
-    # A labelled ConfigMap reads no secret. Striking one from its own words would confirm its guess.
+def _secrets_for(step: Step, context: Context) -> Secrets:
+    # The author of a labelled ConfigMap could guess a secret of the CNI config and put it in a message.
+    # Striking it from that message would confirm the guess, so the config's secrets are left out here.
     return context.handled if step.labelled else Secrets(context.cni.secrets, context.handled)
 
 
 def _outcome(step: Step, result: Result) -> Outcome:
-    doubts = (
-        result.grade is Grade.WARN and result.reason not in RISKS and "overruledAt" not in result.evidence
-    )
+    doubts = result.grade is Grade.WARN and result.reason not in RISKS and not result.overruled_at
     # A probe that cannot make a condition False cannot make it True. A secondary network is another
     # matter: pods select on its label, which the operator may have asked for with warnings alone.
     if not step.vouches or (step.warn_only and step.condition in _CORE):
@@ -192,10 +193,10 @@ def _outcome(step: Step, result: Result) -> Outcome:
     )
 
 
-def _moot(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
-    """What rests on an overruled probe would only be wrong in the same way."""
+def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
+    """Skips a probe whose prerequisite was overruled, as it would only be wrong in the same way."""
     for other, result in prerequisites:
-        if "overruledAt" in result.evidence and overruling.covers(other.overruled_by, step.overruled_by):
+        if result.overruled_at and overruling.covers(other.overruled_by, step.overruled_by):
             return skipped(f"not judged, as a trial pod has overruled {other.name}")
     return None
 
@@ -223,20 +224,19 @@ def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
         for step, result in prerequisites:
             if result.grade is not grade:
                 continue
-            if result is _WAITING or result.reason == "PrerequisiteFailed":
+            if result is _WAITING or result.reason == PREREQUISITE_FAILED:
                 return result
             if grade is Grade.SKIPPED:
                 return skipped(result.message, result.reason)
-            reason = "PrerequisiteFailed" if grade is Grade.FAIL else result.reason
-            return unknown(
-                reason, f"not judged, as {step.name} says: {result.message}", prerequisite=step.name
-            )
+            reason = PREREQUISITE_FAILED if grade is Grade.FAIL else result.reason
+            message = f"not judged, as {step.name} says: {result.message}"
+            return replace(unknown(reason, message, prerequisite=step.name), blocked_by=step.name)
     return None
 
 
 def _softened(result: Result) -> Result:
-    """For a probe that may only warn. It must not make its condition False, nor Unknown."""
-    if result.grade is Grade.UNKNOWN and "prerequisite" in result.evidence:
+    """Keeps a probe that may only warn from making its condition False or Unknown."""
+    if result.grade is Grade.UNKNOWN and result.blocked_by:
         return skipped(result.message, result.reason)
     if result.grade in (Grade.FAIL, Grade.UNKNOWN) and result is not _WAITING:
         return replace(result, grade=Grade.WARN)
@@ -244,6 +244,7 @@ def _softened(result: Result) -> Result:
 
 
 def _guarded(step: Step, context: Context) -> Result:
+    """Runs a probe. A crash makes that probe Unknown with the error in its message, and spares the rest."""
     try:
         return step.run()
     except Done as done:
@@ -255,5 +256,5 @@ def _guarded(step: Step, context: Context) -> Result:
     except Exception as error:
         if log.isEnabledFor(logging.DEBUG):
             said = str(error) if isinstance(error, Unreadable) else traceback.format_exc()
-            log.debug("probe %s raised: %s", step.name, _known(step, context).strike(said))
+            log.debug("probe %s raised: %s", step.name, _secrets_for(step, context).strike(said))
         return result_of_error(error)

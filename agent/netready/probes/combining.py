@@ -139,4 +139,6 @@ def _first_that_passes(choice: KindChoice, context: Context, alternatives: tuple
     for grade in (Grade.WARN, Grade.UNKNOWN, Grade.SKIPPED):
         if undecided := next((one for one in results if one.grade is grade), None):
             return undecided
-    return msgspec.structs.replace(results[0], message="; and ".join(one.message for one in results))
+    message = "; and ".join(result.message for result in results)
+    # The joined message identifies the failure, since the first subject says nothing of the other failures.
+    return msgspec.structs.replace(results[0], message=message, subject=None)

@@ -21,6 +21,7 @@ from netready.model import (
     Family,
     Grade,
     Node,
+    PeerSample,
     Reason,
     Result,
     family_of,
@@ -171,13 +172,9 @@ class Context:
             return passed(message, **evidence)
         else:
             message = "no sampled peer can be judged, and the cluster may have others"
-        return Result(
-            Grade.SKIPPED,
-            NO_EVIDENCE,
-            message,
-            "",
-            {"passedOver": [peer.name for peer in self.host.peers() or ()]},
-        )
+        names = tuple(peer.name for peer in self.host.peers() or ())
+        shown = {"passedOver": list(names)}
+        return Result(Grade.SKIPPED, NO_EVIDENCE, message, "", shown, peers=PeerSample(passed_over=names))
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
         """Records that the subject works from inside the container, so that a later failure of it counts."""

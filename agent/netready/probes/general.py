@@ -1,10 +1,10 @@
 """The reasons that any probe can be given by the host or the engine, when it cannot judge."""
 
-from netready.model import NO_EVIDENCE, Reason, Result
+from netready.model import NO_EVIDENCE, PREREQUISITE_FAILED, Reason, Result, read_pod_log
 from netready.probes.context import Context
 
-PREREQUISITE_FAILED = Reason(
-    "PrerequisiteFailed", "Another probe fails, and the message names it.", "Mend that one."
+WAITS_FOR_PREREQUISITE = Reason(
+    PREREQUISITE_FAILED, "Another probe fails, and the message names it.", "Mend that one."
 )
 PENDING = Reason("Pending", "A probe has not given its first answer.", "Wait for its timeout.")
 NODE_UNAVAILABLE = Reason(
@@ -21,7 +21,7 @@ READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The m
 CREDENTIALS_UNUSABLE = Reason(
     "CredentialsUnusable",
     "A probe's CA file or token file is missing or malformed, or the daemon refuses the token.",
-    "See whether the CNI's pod on this node is running, and read its log: it writes those files.",
+    read_pod_log("See whether {pod} is running, and read its log: it writes those files."),
 )
 READ_HUNG = Reason(
     "ReadHung",

@@ -1,29 +1,37 @@
-"""Collects what the files of this folder define, so that a new probe needs no entry anywhere else.
+"""Lists the modules that hold probes, and gathers what they define. A new module needs an entry here.
 
-A file may define KINDS, for probes that take values from a profile, and BUILTINS, for those that a
+A module may define KINDS, for probes that take values from a profile, and BUILTINS, for those that a
 profile only names. Its FINDERS are what `absent` can take: kinds that pass if a thing is there. Every
-Reason at its top level is collected too.
+Reason at its top level is gathered too.
 """
 
-import importlib
-import pkgutil
 from collections.abc import Callable
 from typing import Any, Literal, cast
 
 from msgspec.structs import replace
 
-from netready import probes
-from netready.model import Grade, Reason, Result
-from netready.probes import combining, remedies
-from netready.probes.context import Context
+from netready.model import Grade, Reason, Result, with_remedy
+from netready.probes import combining, general, remedies, scripts
+from netready.probes.cni import attachments, binaries, bridge, config, ipam, state, status, values, visibility
+from netready.probes.context import PROBE_INVALID, Context
+from netready.probes.daemons import grpc, http, sockets
 from netready.probes.kind import Kind
+from netready.probes.node import arp, files, forwarding, kernel, links, sysctls, uplink
+from netready.probes.packets import canary, services, trial
+from netready.probes.routing import peer_losses, peers, pod_routes, routes, tunnels
+from netready.probes.vendors import aws, calico, cilium
 from netready.profiles import template
 from netready.profiles.document import Probe, flaws_in
 
+# The manual lists the kinds and the built-in checks in this order, which goes from the node outwards.
 _MODULES = [
-    importlib.import_module(found.name)
-    for found in pkgutil.walk_packages(probes.__path__, f"{probes.__name__}.")
-    if found.name != __name__ and not found.name.startswith(f"{probes.__name__}.hints")
+    *(uplink, links, sysctls, kernel, forwarding, arp, files),
+    *(visibility, config, values, binaries, status, state, ipam, bridge, attachments),
+    *(routes, pod_routes, peers, peer_losses, tunnels),
+    *(sockets, http, grpc, scripts),
+    *(calico, cilium, aws),
+    *(canary, services, trial),
+    *(combining, general),
 ]
 
 BUILTINS: dict[str, Callable[[Context], Result]] = {
@@ -41,7 +49,10 @@ _PLAIN: list[Kind[Any]] = [
 _ABSENT = combining.absent([kind for module in _MODULES for kind in getattr(module, "FINDERS", ())])
 KINDS = [*_PLAIN, _ABSENT, combining.any_of([*_PLAIN, _ABSENT])]
 _CHOICE = combining.KindChoice(KINDS)
-REASONS = [value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)]
+REASONS = [
+    PROBE_INVALID,
+    *(value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)),
+]
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
 
@@ -50,12 +61,12 @@ def kinds_in(probe: Probe) -> list[Kind[Any]]:
 
 
 def kind_of(probe: Probe) -> Kind[Any]:
-    """One that wraps others is as slow, as secret and as trusted as they are."""
+    """Returns the probe's kind. `anyOf` and `absent` take on the traits of the kinds that they wrap."""
     return _CHOICE.kind(probe)
 
 
 def flaws_of(probe: Probe) -> list[str]:
-    """What `validate` has to say of a probe that loads, each starting with its key."""
+    """Lists the mistakes that `validate` reports in a probe that loads. Each starts with the key at fault."""
     in_remedy = template.misspelt(probe.remedy or "")
     own = filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}"))
     return [*own, *flaws_in(when=probe.when, unless=probe.unless)]
@@ -66,6 +77,7 @@ def run(context: Context, probe: Probe) -> Result:
         raise context.undecided.with_traceback(None)
     result = _CHOICE.judge(context, probe)
     if result.grade is Grade.FAIL:
-        remedy = remedies.of_profile(context, probe.remedy or "") or result.remedy
-        return replace(result, reason=probe.reason or result.reason, remedy=remedy)
+        if remedy := remedies.of_profile(context, probe.remedy or ""):
+            result = with_remedy(result, remedy)
+        return replace(result, reason=probe.reason or result.reason)
     return result

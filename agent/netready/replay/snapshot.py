@@ -232,9 +232,14 @@ def _recording(snapshot: _Snapshot, source: str) -> Recording:
         answers = _answers(snapshot.reads)
     except Exception as error:
         raise UserError(f"{source}: one of its reads is damaged: {error}") from error
+    # Snapshots of earlier releases name the prerequisite that blocked a probe only in its evidence.
+    results = {
+        name: replace(result, blocked_by=result.blocked_by or str(result.evidence.get("prerequisite", "")))
+        for name, result in snapshot.results.items()
+    }
     return Recording(
         source, snapshot.node, parse_timestamp(snapshot.taken_at) or 0.0, snapshot.ready,
-        settings, drop_ins, answers, snapshot.results, snapshot.digests,
+        settings, drop_ins, answers, results, snapshot.digests,
     )  # fmt: skip
 
 

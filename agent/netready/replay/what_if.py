@@ -101,7 +101,7 @@ def _results(old: Recording, new: Recording, plan: Plan) -> Iterator[tuple[str, 
     only_warned = {step.name for step in snapshot.plan_of(old).steps if step.warn_only}
 
     def why_not(step: Step, stored: Result | None) -> str:
-        if stored is None or "prerequisite" in stored.evidence:
+        if stored is None or stored.blocked_by:
             return "it was not run"
         probe = now.get(step.stem)
         if probe and probe is not was.get(step.stem) and snapshot.digest(probe) != old.digests.get(step.stem):

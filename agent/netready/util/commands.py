@@ -30,11 +30,11 @@ class Part(NamedTuple):
 
 
 def quoted(value: object) -> str:
-    """One word of a shell's, in printable characters."""
+    """Quotes a value as one shell word, using only printable characters and no backtick."""
     text = str(value)
     if text.isprintable() and "`" not in text:
         return shlex.quote(text)
-    # A shell without $'...' sees another name, and still one word, since no quote is left inside.
+    # A shell that lacks $'...' reads a different value, but still a single word, as no quote is left inside.
     return "$'" + "".join(c if c.isprintable() and c not in "`'\\" else _in_hex(c) for c in text) + "'"
 
 
@@ -79,8 +79,8 @@ def joined(*pieces: object) -> str:
 
 
 def shortened(remedy: str, limit: int = LONGEST_REMEDY) -> str:
-    """Like printable(), but half a command could do harm, so one that does not fit is left out."""
-    # An escape takes ten characters at most.
+    """Cuts a remedy to the limit. Half a command could do harm, so a command is kept whole or left out."""
+    # printable() turns one character into ten at most, so this limit escapes the text without cutting it.
     remedy = printable(remedy, 10 * len(remedy))
     if len(remedy) <= limit or not commands_in(remedy):
         return printable(remedy, limit)

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from netready.cni import conflist, gojson
 from netready.cni.chain import Call
 from netready.cni.gojson import Invalid
 from netready.host.facts import Pace
-from netready.model import Attachment, Grade, Reason, Result, passed, skipped
+from netready.model import Attachment, Grade, Reason, Result, passed, skipped, with_remedy
 from netready.probes import cures
 from netready.probes.cni import binaries, values
 from netready.probes.cni.bridge import MTU_TOO_LARGE, not_a_bridge
@@ -115,7 +113,7 @@ def _link(context: Context, name: str) -> Result:
     remedy = filled("Create {} and set it up, in the host's network configuration.", name)
     if result.reason == "LinkDown":
         remedy = joined("Set it up, in the host's network configuration too.", cures.set_link(name, "up"))
-    return replace(result, remedy=remedy) if result.reason in ("LinkMissing", "LinkDown") else result
+    return with_remedy(result, remedy) if result.reason in ("LinkMissing", "LinkDown") else result
 
 
 def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result | None:
@@ -158,7 +156,7 @@ def _dhcp(context: Context, network: NetworkSettings) -> Result:
     path = str(plugin.get("ipam", "daemonSocketPath") or "/run/cni/dhcp.sock")
     result = sockets.socket(context, SocketProbe(path=path.replace("${", "$${")))
     return (
-        replace(result, remedy=filled("Start `dhcp daemon`, of the CNI plugins, on this node, at {}.", path))
+        with_remedy(result, filled("Start `dhcp daemon`, of the CNI plugins, on this node, at {}.", path))
         if result.remedy
         else result
     )

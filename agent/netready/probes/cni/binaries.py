@@ -7,7 +7,7 @@ from netready.cni import chain, invoke, runtime
 from netready.cni.chain import Call
 from netready.host.facts import NOT_MOUNTED, FileInfo, Pending, Unreadable
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed
+from netready.model import Reason, Result, passed, restart_pod
 from netready.probes import cures
 from netready.probes.cni import visibility
 from netready.probes.context import Context
@@ -21,14 +21,16 @@ _LOOPBACK_VERSION = "0.3.1"
 BINARY_MISSING = Reason(
     "BinaryMissing",
     "A plugin that every ADD runs is not where the runtime looks.",
-    "Install {binary:the plugin that the message names} in {directory:the runtime's plugin directory}. "
-    "If the runtime looks elsewhere, set cni.binDirs. If the CNI brings that plugin, restart the CNI's pod "
-    "on this node.",
+    (
+        "Install {binary:the plugin that the message names} in {directory:the runtime's plugin directory}.",
+        "If the runtime looks elsewhere, set cni.binDirs.",
+        restart_pod("If the CNI brings that plugin, restart {pod}."),
+    ),
 )
 BINARY_NOT_RUNNABLE = Reason(
     "BinaryNotRunnable",
     "A plugin is empty, truncated, not executable, on a noexec mount or for another architecture.",
-    "Install {path:the plugin} again. If the CNI brings it, restart the CNI's pod on this node.",
+    restart_pod("Install {path:the plugin} again. If the CNI brings it, restart {pod}."),
 )
 VERSION_UNSUPPORTED = Reason(
     "VersionUnsupported",
@@ -92,7 +94,7 @@ def present(context: Context) -> Result:
     """
     with visibility.required(context, "plugins"):
         found = judge_needs(context, [need for need in needs(context) if _can_judge(context, need)])
-    return visibility.unless_guessed(context, found)
+    return visibility.unless_guessed(context, found, context.settings.cni.bin_dirs)
 
 
 def _can_judge(context: Context, need: Need) -> bool:
@@ -135,11 +137,13 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
         if found is None:
             message, reason = _missing(context, need)
             grade = reason.failed if need.certain else reason.warned
-            return grade(message, binary=need.name, searched=list(need.bin_dirs))
+            return grade(
+                message, subject=[need.name, *need.bin_dirs], binary=need.name, searched=list(need.bin_dirs)
+            )
         if cause := invoke.why_not_runnable(context.host, *found):
             reason = _not_runnable(found[0], cause)
             grade = reason.failed if need.certain else reason.warned
-            return grade(f"{found[0]} {cause}", path=found[0], size=found[1].size)
+            return grade(f"{found[0]} {cause}", subject=[found[0], cause], path=found[0], size=found[1].size)
     return passed(f"found {listed(dict.fromkeys(need.name for need in located), 10)}")
 
 
@@ -184,7 +188,9 @@ def versions(context: Context) -> Result:
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):
-            return _not_runnable(path, cause).failed(f"{path} {cause}", path=path, error=answer.error)
+            return _not_runnable(path, cause).failed(
+                f"{path} {cause}", subject=[path, cause], path=path, error=answer.error
+            )
         if supported is None:
             # It may need the host's loader or libraries, which the agent's container lacks.
             silent[need.name] = answer.error or f"exit code {answer.code}"
@@ -195,7 +201,7 @@ def versions(context: Context) -> Result:
                 if supported
                 else VERSION_UNSUPPORTED
             )
-            return reason.failed(message, path=path, supported=list(supported))
+            return reason.failed(message, subject=[path, need.version], path=path, supported=list(supported))
     if unanswered:
         raise unanswered.with_traceback(None)
     if silent:

@@ -41,7 +41,7 @@ def not_a_bridge(link: Link) -> Result:
         "another name in the CNI config.",
         cures.delete_idle_link(link.name),
     )
-    return reason.failed(f"{link.name} exists and is not a bridge", kind=link.kind)
+    return reason.failed(f"{link.name} exists and is not a bridge", subject=[link.name], kind=link.kind)
 
 
 def _for_other_address(context: Context, cidr: str, bridge: str) -> Reason:
@@ -74,7 +74,11 @@ def gateway(context: Context) -> Result:
         if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
             return _for_other_address(context, found.cidr, name).failed(
-                message, link=name, addresses=[a.cidr for a in held], wanted=wanted
+                message,
+                subject=[name, found.cidr, wanted],
+                link=name,
+                addresses=[a.cidr for a in held],
+                wanted=wanted,
             )
         if not found or ip_interface(found.cidr) != ip_interface(wanted):
             missing.append(wanted)
@@ -107,7 +111,7 @@ def ports(context: Context) -> Result:
         return (
             BRIDGE_FULL.about(link=name)
             .then(on_node("ip link show master {}", name))
-            .failed(f"{name} has as many ports as a bridge can", link=name, ports=count)
+            .failed(f"{name} has as many ports as a bridge can", subject=[name], link=name, ports=count)
         )
     return passed(f"{name} has free ports")
 

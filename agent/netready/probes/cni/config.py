@@ -9,18 +9,19 @@ from netready.cni.gojson import Invalid
 from netready.cni.runtime import CONTAINERD
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed
+from netready.model import Json, Reason, RemedyPiece, Result, passed, read_pod_log, restart_pod
 from netready.probes import cures
 from netready.probes.cni import binaries, visibility
 from netready.probes.context import Context
-from netready.util.commands import joined
 from netready.util.text import listed
 
 CONFIG_MISSING = Reason(
     "ConfigMissing",
     "The runtime's directory holds no config.",
-    "If the runtime does not look in {directory:that directory}, set cni.confDir. Otherwise install a CNI, "
-    "or see why the CNI's pod on this node has written no config, and read its log.",
+    (
+        "If the runtime does not look in {directory:that directory}, set cni.confDir.",
+        read_pod_log("Otherwise install a CNI, or see why {pod} has written no config, and read its log."),
+    ),
 )
 CONFIG_REMOVED = Reason(
     "ConfigRemoved",
@@ -30,7 +31,7 @@ CONFIG_REMOVED = Reason(
 CONFIG_INVALID = Reason(
     "ConfigInvalid",
     "The runtime cannot load the file that it selects.",
-    "Repair or remove {file:the file}. To have it written again, restart the CNI's pod on this node.",
+    restart_pod("Repair or remove {file:the file}. To have it written again, restart {pod}."),
 )
 CONFIG_SKIPPED = Reason(
     "ConfigSkipped",
@@ -70,7 +71,10 @@ _REJECTIONS = {
 
 def selected(context: Context) -> Result:
     """The container runtime finds a CNI config, and can load it."""
-    return visibility.unless_guessed(context, _selected(context))
+    result = _selected(context)
+    of_a_binary = result.reason in (binaries.BINARY_MISSING.code, binaries.BINARY_NOT_RUNNABLE.code)
+    cni = context.settings.cni
+    return visibility.unless_guessed(context, result, cni.bin_dirs if of_a_binary else cni.conf_dir)
 
 
 def _selected(context: Context) -> Result:
@@ -81,26 +85,26 @@ def _selected(context: Context) -> Result:
     for rejection in selection.rejected[:1]:
         cause = _REJECTIONS[rejection.reason]
         remedy = _for_rejected(context, cause, rejection.file)
-        evidence = {"file": rejection.file, "cause": rejection.cause, "runtime": runtime.name}
+        evidence: Json = {"file": rejection.file, "cause": rejection.cause, "runtime": runtime.name}
         if selection.network:
             message = f"{runtime.name} passes over {rejection.file}: {rejection.cause}"
-            return CONFIG_SKIPPED.with_remedy(remedy).warned(message, **evidence)
+            return CONFIG_SKIPPED.with_remedy(*remedy).warned(message, **evidence)
         if cause is binaries.BINARY_MISSING and binaries.may_be_elsewhere(context):
             return visibility.cannot_see(context, "plugins", rejection.cause)
         message = f"{runtime.name} cannot use {rejection.file}: {rejection.cause}"
         if runtime.name == CONTAINERD and selection.shadowed:
             message += f"; it does not fall back on {posixpath.basename(selection.shadowed[0])}"
-        return cause.with_remedy(remedy).failed(message, **evidence)
+        return cause.with_remedy(*remedy).failed(message, **evidence)
     if selection.network:
         return passed(f"{runtime.name} uses {selection.network.file}", shadowed=list(selection.shadowed))
     return _missing(context)
 
 
-def _for_rejected(context: Context, cause: Reason, file: str) -> str:
-    words = cause.about(file=file, directory=":".join(context.runtime.bin_dirs)).remedy
+def _for_rejected(context: Context, cause: Reason, file: str) -> tuple[RemedyPiece, ...]:
+    reason = cause.about(file=file, directory=":".join(context.runtime.bin_dirs))
     if context.cni.selection.network or context.cni.selection.shadowed:
-        return joined(words, "If that config is a leftover, set it aside.", cures.set_aside(file))
-    return words
+        reason = reason.then("If that config is a leftover, set it aside.", cures.set_aside(file))
+    return reason.pieces
 
 
 def _missing(context: Context) -> Result:
@@ -115,7 +119,9 @@ def _missing(context: Context) -> Result:
     wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
     others = list((context.host.listing(directory) or ())[:10])
     message = f"{directory} holds no .conf, .conflist or .json file{wanted}"
-    return reason.about(directory=directory).failed(message, directory=directory, otherFiles=others)
+    return reason.about(directory=directory).failed(
+        message, subject=[directory], directory=directory, otherFiles=others
+    )
 
 
 def stray(context: Context) -> Result:
@@ -133,7 +139,11 @@ def stray(context: Context) -> Result:
     message = (
         f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
     )
-    return CONFIG_STRAY.about(file=file).then(cures.set_aside(file)).failed(message, file=file, hides=hidden)
+    return (
+        CONFIG_STRAY.about(file=file)
+        .then(cures.set_aside(file))
+        .failed(message, subject=[file, hidden[0], subnets, *cidrs], file=file, hides=hidden)
+    )
 
 
 def hidden_networks(context: Context) -> list[str]:

@@ -8,7 +8,7 @@ from netready.cni import hostlocal
 from netready.cni.hostlocal import Range
 from netready.cni.setup import uses_host_local
 from netready.host.facts import Unreadable
-from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.model import Grade, Json, Reason, Result, is_address, passed, restart_pod, skipped, with_peers
 from netready.probes import cures, remedies
 from netready.probes.cni.config import hidden_networks
 from netready.probes.context import Context, Done, address_in
@@ -64,7 +64,7 @@ POD_CIDR_MISSING = Reason(
 POD_RANGE_MISMATCH = Reason(
     "PodRangeMismatch",
     "Pods get addresses outside the pod CIDR by which peers route.",
-    "Restart the CNI's pod on this node, so that it takes up the Node's range.",
+    restart_pod("Restart {pod}, so that it takes up the Node's range."),
 )
 POD_RANGE_SHARED = Reason(
     "PodRangeShared",
@@ -107,7 +107,7 @@ def free_addresses(context: Context) -> Result:
     wants_pod_cidr = main.plugin.type == "calico" and "usepodcidr" in str(main.plugin.get("ipam")).lower()
     if wants_pod_cidr and uses_host_local(main) and not context.node.pod_cidrs:
         return POD_CIDR_MISSING.failed(
-            "the config takes the node's pod CIDR, and the Node has none", podCIDRs=[]
+            "the config takes the node's pod CIDR, and the Node has none", subject=[], podCIDRs=[]
         )
     _require_ranges(context)
     directory, names = hostlocal.lease_directory(main), leases(context)
@@ -119,12 +119,16 @@ def free_addresses(context: Context) -> Result:
         addresses = [ip_address(name) for name in names if is_address(name)]
         used = sum(any(one.holds(address) for one in ranges) for address in addresses)
         subnets = listed(one.subnet for one in ranges)
-        evidence = {"directory": directory, "leases": used, "addresses": size}
+        evidence: Json = {"directory": directory, "leases": used, "addresses": size}
         crictl = "k3s crictl" if remedies.is_k3s(context) else "crictl"
         cure = on_node(_RELEASE_LEAKED.replace("CRICTL", crictl), directory)
         if used >= size:
             reason = ADDRESSES_EXHAUSTED.about(directory=directory).then(cure)
-            return reason.failed(f"every address in {subnets} is leased in {directory}", **evidence)
+            return reason.failed(
+                f"every address in {subnets} is leased in {directory}",
+                subject=[subnets, directory],
+                **evidence,
+            )
         if used >= size * _NEARLY_FULL:
             reason = ADDRESSES_LOW.about(directory=directory).then(cure)
             warning = reason.warned(f"few addresses are left in {subnets}", **evidence)
@@ -149,7 +153,12 @@ def lease_storage(context: Context) -> Result:
         words = filled("Free space and inodes on the file system of {}.", directory)
         reason = LEASES_UNWRITABLE.with_remedy(words, on_node("df -h -- {0} && df -i -- {0}", existing))
     grade = reason.warned if state == "nearly full" else reason.failed
-    return grade(f"the file system of {directory} is {state}", directory=directory, state=state)
+    return grade(
+        f"the file system of {directory} is {state}",
+        subject=[directory, state],
+        directory=directory,
+        state=state,
+    )
 
 
 def _nearest_existing(context: Context, directory: str) -> str:
@@ -198,7 +207,9 @@ def pod_range(context: Context) -> Result:
         ranges = [one for one in context.cni.ranges() if one.subnet.version == cidr.version]
         if ranges and not any(one.subnet.overlaps(cidr) for one in ranges):
             message = f"pods get addresses from {ranges[0].subnet}, but the Node's pod CIDR is {cidr}"
-            return POD_RANGE_MISMATCH.failed(message, range=str(ranges[0].subnet), podCIDR=str(cidr))
+            return POD_RANGE_MISMATCH.failed(
+                message, subject=[ranges[0].subnet, cidr], range=str(ranges[0].subnet), podCIDR=str(cidr)
+            )
     return passed("pod addresses come from the Node's pod CIDR")
 
 
@@ -222,7 +233,9 @@ def range_overlap(context: Context) -> Result:
         message = f"{listed(rivals)} has this node's pod CIDR too"
         columns = "custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs"
         show = cures.show_nodes(sorted((node.name, *rivals)), columns)
-        return POD_RANGE_SHARED.then(show).failed(message, podCIDRs=list(node.pod_cidrs), peers=rivals)
+        return POD_RANGE_SHARED.then(show).failed(
+            message, subject=[*rivals], podCIDRs=list(node.pod_cidrs), peers=rivals
+        )
     return covered or passed("the pod range is this node's alone")
 
 
@@ -243,6 +256,7 @@ def _covers_node(context: Context) -> Result | None:
                 grade = reason.failed if same_subnet else reason.warned
                 return grade(
                     f"the pod range {one.subnet} covers the node's own address {address.ip}",
+                    subject=[one.subnet, address.ip],
                     range=str(one.subnet),
                     address=address.ip,
                 )
@@ -277,7 +291,8 @@ def range_width(context: Context) -> Result:
     reason = RANGE_COVERS_PEERS.about(file=file).then(cures.set_aside(file) if hides_a_cni else "")
     grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
     message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
-    return grade(message, file=file, lost={name: cidr for name, (_, cidr) in covered.items()})
+    lost = {name: cidr for name, (_, cidr) in covered.items()}
+    return with_peers(grade(message, subject=[file, subnet, listed(lost)], file=file, lost=lost), lost=lost)
 
 
 def _covers(context: Context, one: Range, text: str) -> bool:

@@ -2,15 +2,17 @@
 
 from netready.cni import flannel
 from netready.cni.gojson import Invalid
-from netready.model import Reason, Result, passed
+from netready.model import K3S_SERVICE, PodAdvice, Reason, Result, passed
 from netready.probes.context import Context
 from netready.util.commands import on_node
 from netready.util.text import listed
 
+_SEE_FLANNEL = "See whether {} is running, and read its log: it writes the subnet file."
+
 SUBNET_FILE_MISSING = Reason(
     "SubnetFileMissing",
     "flannel has not written its subnet file.",
-    "See whether flannel's pod on this node is running, and read its log: it writes the subnet file.",
+    PodAdvice("log", _SEE_FLANNEL.format("flannel's pod on this node"), _SEE_FLANNEL.format(K3S_SERVICE)),
 )
 SUBNET_FILE_INVALID = Reason(
     "SubnetFileInvalid", "The flannel plugin cannot use its subnet file.", SUBNET_FILE_MISSING.advice
@@ -34,7 +36,7 @@ def flannel_subnet(context: Context) -> Result:
                 "The Node has no pod CIDR, which flannel needs: "
                 "run the controller manager with --allocate-node-cidrs."
             )
-        return reason.failed(f"{path} does not exist", path=path)
+        return reason.failed(f"{path} does not exist", subject=[path], path=path)
     try:
         lease = flannel.parse_lease(text)
     except Invalid as error:

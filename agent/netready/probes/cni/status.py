@@ -3,8 +3,9 @@
 from netready.cni import conflist, invoke
 from netready.host.facts import TIMED_OUT, Exit
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed, skipped, unknown, untested
+from netready.model import Reason, Result, passed, skipped, untested
 from netready.names import PREFIX, Condition
+from netready.probes import general
 from netready.probes.context import Context
 from netready.probes.daemons.sockets import SEE_DAEMON
 from netready.util.text import listed
@@ -79,9 +80,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
     if code in _CANNOT_ASK or not believed or (answer.code is None and answer.error != TIMED_OUT):
         return None
     if answer.code is None or answer.code < 0:
-        return unknown(
-            "TimedOut" if answer.code is None else "ProbeError", f"{name} did not answer STATUS", SEE_DAEMON
-        )
+        reason = general.TIMED_OUT if answer.code is None else general.PROBE_ERROR
+        return reason.with_remedy(SEE_DAEMON).unknown(f"{name} did not answer STATUS")
     reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
     # A labelled ConfigMap may run this check too, and the engine uses no known secret on such a result.

@@ -7,7 +7,7 @@ from netready.cni import conflist, gojson, hostlocal
 from netready.cni.chain import Call, follow
 from netready.cni.gojson import Invalid
 from netready.cni.setup import uses_host_local
-from netready.model import Reason, Result, passed
+from netready.model import Reason, Result, passed, restart_pod
 from netready.probes import cures
 from netready.probes.context import Context
 
@@ -27,8 +27,10 @@ _SHAPES: dict[str, dict[str, Any]] = {
 CONFIG_UNUSABLE = Reason(
     "ConfigUnusable",
     "The config loads, but no ADD can use its values.",
-    "Correct the value in {file:the config}, and where the CNI's installer takes it from. Then restart the "
-    "CNI's pod on this node.",
+    (
+        "Correct the value in {file:the config}, and where the CNI's installer takes it from.",
+        restart_pod("Then restart {pod}."),
+    ),
 )
 CONFIG_LOOP = Reason(
     "ConfigLoop",

@@ -52,12 +52,14 @@ def parses(context: Context) -> Result:
     return passed("nothing is known to be wrong with the runtime's config")
 
 
-def unless_guessed(context: Context, result: Result) -> Result:
-    """A fault in directories that the runtime may not be using is no fault."""
+def unless_guessed(context: Context, result: Result, setting: object) -> Result:
+    """Turns a failure into Unknown if the runtime may not be using the directories in which it was found.
+
+    `setting` is the operator's cni.confDir or cni.binDirs, whichever names those directories.
+    """
     if result.grade is not Grade.FAIL:
         return result
-    cni, damage = context.settings.cni, context.runtime.config_damage
-    setting = cni.bin_dirs if result.reason.startswith("Binary") else cni.conf_dir
+    damage = context.runtime.config_damage
     if not damage or setting != "auto":
         return result
     message = f"{damage}, so the runtime's directories are a guess; by that guess, {result.message}"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from netready.host.facts import Reply
+from netready.host.facts import TIMED_OUT, Reply
 from netready.model import Grade, Reason, Result, passed
 from netready.probes.context import Context
 from netready.probes.daemons import sockets
@@ -77,7 +77,7 @@ def grpc(context: Context, probe: GrpcProbe) -> Result:
     result = _judge(endpoint, reply)
     if result.grade is Grade.FAIL and not reply.error:
         return result
-    return sockets.by_history(context, endpoint, probe.if_never_seen, result)
+    return sockets.by_history(context, endpoint, probe.if_never_seen, result, reply.error == TIMED_OUT)
 
 
 def _judge(endpoint: str, reply: Reply) -> Result:

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
-from netready.host.facts import Reply
+from netready.host.facts import TIMED_OUT, Reply
 from netready.model import Grade, Reason, Result, is_address, passed, skipped
-from netready.probes.context import Context
+from netready.probes.context import Context, Done
 from netready.probes.daemons import sockets
 from netready.probes.daemons.sockets import DAEMON_NOT_READY, DAEMON_UNREACHABLE, SEE_DAEMON
 from netready.probes.general import CREDENTIALS_UNUSABLE
@@ -120,11 +120,10 @@ def http(context: Context, probe: HttpProbe) -> Result:
     if probe.below:
         return _compare(context, name, reply, *probe.below)
     result = _judge_reply(context, probe, name, reply, statuses)
-    # A server error, or a field with another value, says "not ready". Anything else may come from another
-    # program on that port.
-    if result.grade is Grade.FAIL and (reply.status >= 500 or "field" in result.evidence):
+    # A server error means "not ready". Any other failure may come from another program on that port.
+    if result.grade is Grade.FAIL and reply.status >= 500:
         return result
-    return sockets.by_history(context, name, probe.if_never_seen, result)
+    return sockets.by_history(context, name, probe.if_never_seen, result, reply.error == TIMED_OUT)
 
 
 def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, statuses: list[int]) -> Result:
@@ -152,7 +151,8 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
             return not_ready(f"the answer of {name} has no {path}")
         if not fits(value, allowed):
             expected = " or ".join(one or "empty" for one in allowed)
-            return not_ready(f"{path} is not {expected} at {name}", f"{path}: {value}", field=path)
+            # Only the daemon itself would have this field, so the probe fails whatever `ifNeverSeen` says.
+            raise Done(not_ready(f"{path} is not {expected} at {name}", f"{path}: {value}", field=path))
     return passed(f"{name} answers")
 
 

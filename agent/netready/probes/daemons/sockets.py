@@ -10,20 +10,20 @@ from msgspec.structs import replace
 
 from netready.host.facts import NOT_MOUNTED, TIMED_OUT, CredentialFiles, Unreadable
 from netready.host.memory import Subject
-from netready.model import Grade, Reason, Result, is_address, passed, skipped
+from netready.model import Grade, Reason, Result, is_address, passed, read_pod_log, skipped
 from netready.probes.context import PROBE_INVALID, Context, Done
 from netready.probes.kind import Kind
 from netready.profiles import flaws
 from netready.profiles.values import Port, Section, Text, check_path
 
-SEE_DAEMON = "See whether the CNI's pod on this node is running, and read its log."
+SEE_DAEMON = read_pod_log("See whether {pod} is running, and read its log.")
 
 DAEMON_UNREACHABLE = Reason("DaemonUnreachable", "Nothing answers on a daemon's socket or URL.", SEE_DAEMON)
 DAEMON_NOT_READY = Reason("DaemonNotReady", "A daemon answers that it is not ready.", SEE_DAEMON)
 MESH_AGENT_UNREACHABLE = Reason(
     "MeshAgentUnreachable",
     "Warning: a service mesh's node agent does not answer. Pods outside the mesh still start.",
-    "See whether the mesh's CNI pod on this node is running, and read its log.",
+    read_pod_log("See whether the mesh's CNI pod on this node is running, and read its log."),
     only_a_risk=True,
 )
 TARGET_NOT_ALLOWED = Reason(
@@ -150,12 +150,13 @@ def socket(context: Context, probe: SocketProbe) -> Result:
     if hidden:
         raise hidden
     message = "; ".join(f"nothing answers on {name}: {error}" for name, error in refusals.items())
-    return by_history(
-        context, endpoint, probe.if_never_seen, DAEMON_UNREACHABLE.failed(message, refused=refusals)
-    )
+    silent = DAEMON_UNREACHABLE.failed(message, refused=refusals)
+    return by_history(context, endpoint, probe.if_never_seen, silent, TIMED_OUT in refusals.values())
 
 
-def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result) -> Result:
+def by_history(
+    context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result, timed_out: bool = False
+) -> Result:
     """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
     if if_never_seen == "fail":
         return result
@@ -167,7 +168,7 @@ def by_history(context: Context, endpoint: str, if_never_seen: IfNeverSeen, resu
         return result
     message = f"{result.message}; it has never answered here, and may be turned off"
     # What is turned off refuses. What takes the connection and hangs is there, and in trouble.
-    if if_never_seen == "skip" and TIMED_OUT not in result.message:
+    if if_never_seen == "skip" and not timed_out:
         return skipped(message)
     return replace(result, grade=Grade.WARN, message=message, vouches=False)
 

@@ -22,7 +22,9 @@ def gateway_arp(context: Context) -> Result:
     bridge = context.host.link(context.cni.bridge) if context.cni.bridge else None
     if bridge and not bridge.arp:
         reason = GATEWAY_SILENT.with_remedy("Turn ARP on.", cures.set_link(bridge.name, "arp", "on"))
-        return reason.failed(f"ARP is off on {bridge.name}, the pods' gateway", link=bridge.name)
+        return reason.failed(
+            f"ARP is off on {bridge.name}, the pods' gateway", subject=[bridge.name], link=bridge.name
+        )
     # The link that the next ADD makes takes the default. The larger of the two values counts.
     paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", bridge.name if bridge else "default")]
     values = {path: int(context.host.sysctl(path) or 0) for path in paths}
@@ -35,7 +37,7 @@ def gateway_arp(context: Context) -> Result:
         f"{dotted(max(paths, key=values.__getitem__))} is {value}, so pods get no answer from their gateway"
     )
     reason = GATEWAY_SILENT.then(cures.set_sysctls(0, *culprits))
-    return reason.failed(message, sysctls=list(map(dotted, culprits)))
+    return reason.failed(message, subject=[*culprits, value], sysctls=list(map(dotted, culprits)))
 
 
 BUILTINS = {"gateway-arp": gateway_arp}

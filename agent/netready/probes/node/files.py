@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from netready.host.facts import NOT_RECORDED, FileInfo, Unreadable
-from netready.model import Reason, Result, passed, unknown
+from netready.model import Reason, Result, passed, read_pod_log, restart_pod, unknown
 from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
 from netready.profiles import flaws
@@ -13,9 +13,7 @@ from netready.profiles.values import Section, Text, check_path
 from netready.util.duration import Duration
 from netready.util.timetext import span, timestamp
 
-_SEE_WRITER = (
-    "See whether the CNI's pod on this node is running, and read its log: it writes {path:this file}."
-)
+_SEE_WRITER = read_pod_log("See whether {pod} is running, and read its log: it writes {path:this file}.")
 # The API server accepts a token for a minute after its expiry, for clocks that differ.
 _TOKEN_LEEWAY = 60
 
@@ -25,7 +23,7 @@ FILE_CONTENT_WRONG = Reason("FileContentWrong", "A state file lacks the expected
 TOKEN_EXPIRED = Reason(
     "TokenExpired",
     "The token that the CNI binary uses has expired.",
-    "Restart the CNI's pod on this node, which writes a new token.",
+    restart_pod("Restart {pod}, which writes a new token."),
 )
 
 
@@ -74,7 +72,7 @@ class TokenProbe(Section, frozen=True):
 def _existing(context: Context, path: str) -> FileInfo:
     found = context.host.stat(path)
     if found is None:
-        raise Done(FILE_MISSING.about(path=path).failed(f"{path} does not exist", path=path))
+        raise Done(FILE_MISSING.about(path=path).failed(f"{path} does not exist", subject=[path], path=path))
     return found
 
 
@@ -89,7 +87,9 @@ def _file(context: Context, probe: FileProbe, path: str) -> Result:
         return unknown("ProbeError", f"{path} is not a regular file, so {key} cannot be judged")
     if probe.max_age is not None and context.host.reached(found.modified + probe.max_age):
         message = f"{path} was not written in the last {span(probe.max_age)}"
-        return FILE_STALE.about(path=path).failed(message, path=path, modified=timestamp(found.modified))
+        return FILE_STALE.about(path=path).failed(
+            message, subject=[path, "stale"], path=path, modified=timestamp(found.modified)
+        )
     if probe.contains and not context.host.contains(path, wanted := context.expand(probe.contains)):
         return FILE_CONTENT_WRONG.about(path=path).failed(f"{path} does not hold {wanted!r}", path=path)
     return passed(f"{path} is there")
@@ -105,7 +105,12 @@ def _token(context: Context, path: str) -> Result:
     if expiry is None:
         return passed(f"{path} holds no token that expires")
     if _server_reached(context, expiry + _TOKEN_LEEWAY):
-        return TOKEN_EXPIRED.failed(f"the token in {path} has expired", path=path, expired=timestamp(expiry))
+        return TOKEN_EXPIRED.failed(
+            f"the token in {path} has expired",
+            subject=[path, "expired"],
+            path=path,
+            expired=timestamp(expiry),
+        )
     return passed(f"the token in {path} has not expired", expires=timestamp(expiry))
 
 

@@ -69,7 +69,7 @@ def _judge(context: Context, links: list[str]) -> Result:
     if off:
         culprit = switch if switched_off else off[0]
         message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
-        return _disabled(*([switch] if switched_off else off)).failed(message, sysctls=off)
+        return _disabled(*([switch] if switched_off else off)).failed(message, subject=[culprit], sysctls=off)
     return passed("forwarding is on", links=links)
 
 

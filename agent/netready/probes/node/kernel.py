@@ -52,7 +52,9 @@ def ipv6_enabled(context: Context) -> Result:
         reason = IPV6_DISABLED.then("Look for ipv6.disable=1 on the kernel's command line.")
     else:
         reason = IPV6_DISABLED.then(cures.set_sysctls(0, f"net/ipv6/conf/{link}/disable_ipv6"))
-    return reason.failed(f"the config gives pods IPv6, but {cause}", link=link, value=value)
+    return reason.failed(
+        f"the config gives pods IPv6, but {cause}", subject=[link, value], link=link, value=value
+    )
 
 
 def bridge_netfilter(context: Context) -> Result:
@@ -82,7 +84,9 @@ def conntrack(context: Context) -> Result:
         return skipped("connection tracking is not loaded, or has no limit")
     cure = cures.set_sysctls(2 * limit, "net/netfilter/nf_conntrack_max")
     if count >= limit * _FULL:
-        return CONNTRACK_FULL.then(cure).failed("the conntrack table is full", entries=count, limit=limit)
+        return CONNTRACK_FULL.then(cure).failed(
+            "the conntrack table is full", subject=[], entries=count, limit=limit
+        )
     if count >= limit * _NEARLY_FULL:
         return CONNTRACK_NEARLY_FULL.then(cure).warned(
             "the conntrack table is nearly full", entries=count, limit=limit

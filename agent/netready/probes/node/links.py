@@ -6,14 +6,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from netready.host.facts import Link
-from netready.model import Reason, Result, family_of, passed
+from netready.model import Reason, Result, family_of, passed, restart_pod
 from netready.probes import cures
 from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
 from netready.profiles import flaws
 from netready.profiles.values import Number, Section, Text, check_link, check_range, fits
 
-RESTART_CNI = "Restart the CNI's pod on this node, which sets it up again."
+RESTART_CNI = restart_pod("Restart {pod}, which sets it up again.")
 
 LINK_MISSING = Reason("LinkMissing", "A link that pod traffic needs does not exist.", RESTART_CNI)
 LINK_DOWN = Reason(
@@ -36,7 +36,7 @@ ADDRESS_MISSING = Reason("AddressMissing", "A link lacks its address.", RESTART_
 VTEP_MISMATCH = Reason(
     "VTEPMismatch",
     "The tunnel's MAC is not the one that the Node advertises.",
-    f"{RESTART_CNI} If udev changed the MAC, set MACAddressPolicy=none for {{link:the link}}.",
+    (RESTART_CNI, "If udev changed the MAC, set MACAddressPolicy=none for {link:the link}."),
 )
 MAC_MISMATCH = Reason(
     "MACMismatch",
@@ -110,7 +110,7 @@ class AddressProbe(Section, frozen=True):
 def existing(context: Context, name: str) -> Link:
     found = context.host.link(name)
     if found is None:
-        raise Done(LINK_MISSING.failed(f"the link {name} does not exist", link=name))
+        raise Done(LINK_MISSING.failed(f"the link {name} does not exist", subject=[name], link=name))
     return found
 
 
@@ -140,30 +140,34 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
     seen = {"link": name, "up": found.up, "carrier": found.carrier, "mtu": found.mtu, "mac": found.mac}
     if not found.up:
         # A link loses its routes when it goes down.
-        routes = "To get its routes back too, restart the CNI's pod on this node."
+        routes = restart_pod("To get its routes back too, restart {pod}.")
         reason = LINK_DOWN.about(link=name).then(cures.set_link(name, "up"), routes)
-        return reason.failed(f"the link {name} is down", **seen)
+        return reason.failed(f"the link {name} is down", subject=[name, "down"], **seen)
     if probe.carrier and not found.carrier:
         reason = NO_CARRIER.about(link=name).then(cures.show_link(name))
-        return reason.failed(f"the link {name} has no carrier", **seen)
+        return reason.failed(f"the link {name} has no carrier", subject=[name, "no carrier"], **seen)
     if not _is_of_kind(context, found, probe.kind):
         message = f"the link {name} is {found.kind or 'a device'}, not {context.expand(probe.kind or '')}"
         reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_idle_link(name), RESTART_CNI)
-        return reason.failed(message, **seen)
+        return reason.failed(message, subject=[name, found.kind], **seen)
     if (least := context.number(probe.min_mtu)) and found.mtu < least:
         message = f"the link {name} has MTU {found.mtu}, below {least}"
         reason = MTU_TOO_SMALL.about(link=name).then(cures.set_link(name, "mtu", least))
-        return reason.failed(message, **seen)
+        return reason.failed(message, subject=[name, found.mtu, least], **seen)
     wanted = mac_in(context, probe.mac)
     if wanted and found.mac != wanted:
         # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.
         reason = VTEP_MISMATCH.about(link=name)
         if found.kind != "vxlan":
             reason = MAC_MISMATCH.about(link=name).then(cures.set_link(name, "address", wanted))
-        return reason.failed(f"the link {name} has MAC {found.mac}, but peers send to {wanted}", **seen)
+        return reason.failed(
+            f"the link {name} has MAC {found.mac}, but peers send to {wanted}",
+            subject=[name, found.mac, wanted],
+            **seen,
+        )
     if found.local and not context.host.holders(found.local):
         message = f"the tunnel {name} sends from {found.local}, which is no longer on any link"
-        return TUNNEL_SOURCE_MISSING.failed(message, source=found.local, **seen)
+        return TUNNEL_SOURCE_MISSING.failed(message, subject=[name, found.local], source=found.local, **seen)
     return passed(f"{name} is up", **seen)
 
 
@@ -188,7 +192,9 @@ def _address(context: Context, probe: AddressProbe, name: str) -> Result:
             return passed(f"{one.link} holds {one.cidr}")
     missing = wanted or (f"an address in {within}" if within else "an address")
     message = f"{f'the link {name}' if name else 'the node'} does not hold {missing}"
-    return ADDRESS_MISSING.failed(message, link=name, addresses=[one.cidr for one in held])
+    return ADDRESS_MISSING.failed(
+        message, subject=[name, wanted, within], link=name, addresses=[one.cidr for one in held]
+    )
 
 
 _ADDRESS = Kind("address", AddressProbe, address, flaw=AddressProbe.flaw)

@@ -84,7 +84,9 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
     for path in paths:
         value = context.host.sysctl(path)
         if value is None and not is_pattern(name):
-            return SYSCTL_MISSING.about(name=name).failed(f"the sysctl {name} does not exist", sysctl=path)
+            return SYSCTL_MISSING.about(name=name).failed(
+                f"the sysctl {name} does not exist", subject=[name], sysctl=path
+            )
         if value is not None and not _fits(value, allowed, least, most):
             bounds = [f"{word} {n}" for word, n in (("at least", least), ("at most", most)) if n is not None]
             wanted = " or ".join(allowed) or " and ".join(bounds)
@@ -92,7 +94,9 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
             return (
                 SYSCTL_WRONG.about(value=right)
                 .then(_cure(name, path, right))
-                .failed(f"the sysctl {name} is not {wanted}", sysctl=path, value=value)
+                .failed(
+                    f"the sysctl {name} is not {wanted}", subject=[name, wanted], sysctl=path, value=value
+                )
             )
     return passed(f"{name} is as it should be")
 

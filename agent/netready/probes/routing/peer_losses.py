@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from netready.host.facts import Pace, Pending
-from netready.model import Node, Reason, Result, passed
+from netready.model import Node, Reason, Result, passed, restart_pod, with_peers
 from netready.names import Condition
 from netready.probes import cures
 from netready.probes.context import Context, Done, if_recorded
@@ -27,8 +27,11 @@ PEER_ROUTES_MISSING = Reason(
     "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
     "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
     "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
-    "See that those peers are up and their CNI is running. If so, restart the CNI's pod on this node, which "
-    "puts the routes back. If they go again, look for a network manager or a VPN that removes them.",
+    (
+        "See that those peers are up and their CNI is running.",
+        restart_pod("If so, restart {pod}, which puts the routes back."),
+        "If they go again, look for a network manager or a VPN that removes them.",
+    ),
 )
 PEERS_ON_OTHER_OVERLAY = Reason(
     "PeersOnOtherOverlay",
@@ -38,12 +41,12 @@ PEERS_ON_OTHER_OVERLAY = Reason(
 TUNNEL_MISMATCH = Reason(
     "TunnelMismatch",
     "Most sampled peers publish another backend or VNI than this node uses. A warning for fewer.",
-    "Give all nodes the same CNI settings. If they have changed, restart the CNI's pod on this node.",
+    restart_pod("Give all nodes the same CNI settings. If they have changed, restart {pod}."),
 )
 PEER_ENTRIES_WRONG = Reason(
     "PeerEntriesWrong",
     "The neighbour or FDB entry for most sampled peers is missing or stale. A warning for fewer.",
-    "Restart the CNI's pod on this node, which writes the neighbour and FDB entries again.",
+    restart_pod("Restart {pod}, which writes the neighbour and FDB entries again."),
 )
 PEER_ADDRESS_SHARED = Reason(
     "PeerAddressShared",
@@ -178,8 +181,10 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
             _SEE_PEERS.format(peers=listed(map(quoted, lost))), cures.show_nodes(list(lost))
         )
     reason = reason.then(by_hand)
-    evidence = {"lost": {name: loss.detail for name, loss in lost.items()}, "sampled": sampled}
-    return (reason.failed if failing else reason.warned)(message, **evidence)
+    details = {name: loss.detail for name, loss in lost.items()}
+    grade = reason.failed if failing else reason.warned
+    result = grade(message, subject=[listed(named), first.detail], lost=details, sampled=sampled)
+    return with_peers(result, judged=sampled, lost=lost)
 
 
 def _by_hand(context: Context, judge: Judge) -> str:

@@ -4,7 +4,7 @@ from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, Route, Rule, Unreadable
-from netready.model import Grade, Reason, Result, passed, skipped, untested
+from netready.model import Grade, Json, Reason, Result, passed, skipped, untested
 from netready.probes import cures
 from netready.probes.context import Context, address_in
 from netready.probes.node.links import RESTART_CNI
@@ -85,7 +85,7 @@ def own_range_route(context: Context) -> Result:
         return (
             POD_ROUTE_MISSING.about(range=one.subnet, link=bridge)
             .then(cure, narrower)
-            .failed(message, range=str(one.subnet), route=str(route))
+            .failed(message, subject=[one.subnet, bridge, route], range=str(one.subnet), route=str(route))
         )
     if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
         return _claimed(context, one.subnet, route)
@@ -99,7 +99,12 @@ def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
     reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(context, route))
     grade = reason.failed if wins else reason.warned
-    return grade(f"another route claims the pod range {subnet}: {route}", range=str(subnet), route=str(route))
+    return grade(
+        f"another route claims the pod range {subnet}: {route}",
+        subject=[subnet, route],
+        range=str(subnet),
+        route=str(route),
+    )
 
 
 def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
@@ -116,7 +121,7 @@ def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
 def _diverted(context: Context, pods: str, route: Route) -> Result:
     message = f"a policy rule sends traffic for {pods} away from this node's pods: {route}"
     reason = POD_TRAFFIC_DIVERTED.about(table=route.table).then(cures.prefer_main(context, route.table))
-    return reason.failed(message, route=str(route), table=route.table)
+    return reason.failed(message, subject=[pods, route], route=str(route), table=route.table)
 
 
 def pod_routes(context: Context) -> Result:
@@ -147,6 +152,7 @@ def policy_rules(context: Context) -> Result:
             cure = on_node(f"ip -{context.family} rule add priority {priority} lookup {name}")
             return rule_missing(
                 f"no IPv{context.family} policy rule looks up the table {name}",
+                name,
                 rules,
                 LOOKUP_RULE_MISSING.then(cure),
             )
@@ -207,7 +213,7 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
     route = context.host.route(to, address_in(rule.source), link)
     if route.table == rule.table and route.usable:
         return passed("the tables that pods use have routes")
-    evidence = {"table": rule.table, "route": str(route)}
+    evidence: Json = {"table": rule.table, "route": str(route)}
     message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
     # An earlier rule may send just this destination to another table.
     if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
@@ -218,7 +224,7 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
         words = ["priority", rule.priority, "from", rule.source, "lookup", rule.table]
         cure = on_node(f"ip -{context.family} rule delete" + " {}" * len(words), *words)
         return SOURCE_RULE_LEAKED.then(cure).warned(message, source=rule.source, **evidence)
-    return SOURCE_TABLE_EMPTY.failed(message, **evidence)
+    return SOURCE_TABLE_EMPTY.failed(message, subject=[rule.table], **evidence)
 
 
 def _has_interface_without_table(context: Context) -> bool:

@@ -26,7 +26,7 @@ ROUTE_MISSING = Reason("RouteMissing", "The kernel lacks a route that a profile 
 RULE_MISSING = Reason(
     "RuleMissing",
     "A policy rule that a profile asks for is missing.",
-    f"{RESTART_CNI} If systemd-networkd removed it, set ManageForeignRoutingPolicyRules=no.",
+    (RESTART_CNI, "If systemd-networkd removed it, set ManageForeignRoutingPolicyRules=no."),
 )
 NEIGHBOUR_MISSING = Reason(
     "NeighbourMissing", "A neighbour entry that a profile asks for is missing.", RESTART_CNI
@@ -146,7 +146,7 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
     if not to:
         if routes := context.host.routes_out(link, context.family, 1):
             return passed(f"{link} has routes", route=str(routes[0]))
-        return ROUTE_MISSING.failed(f"no route leaves by {link}", link=link)
+        return ROUTE_MISSING.failed(f"no route leaves by {link}", subject=[link], link=link)
     target = ip_network(to, strict=False)
     found = context.host.route(address_in(to) if target.prefixlen else ELSEWHERE[family_of(to)])
     # A lost route still resolves through the default, so that counts only where it was asked for.
@@ -169,7 +169,9 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
         reason = reason.then(
             "Or put it back yourself.", on_node("ip route replace" + " {}" * len(words), *words)
         )
-    return for_dead_link(reason, found).failed(message, destination=to, route=str(found))
+    return for_dead_link(reason, found).failed(
+        message, subject=[to, via, link, table, found], destination=to, route=str(found)
+    )
 
 
 def for_dead_link(reason: Reason, found: Route) -> Reason:
@@ -204,7 +206,7 @@ def rule(context: Context, probe: RuleProbe) -> Result:
     rules = context.host.rules(family_of(source or to) if source or to else context.family)
     if any(all(getattr(one, key) == value for key, value in wanted.items()) for one in rules):
         return passed(f"there is a policy rule with {described}")
-    return rule_missing(f"there is no policy rule with {described}", rules)
+    return rule_missing(f"there is no policy rule with {described}", described, rules)
 
 
 def _as_in_a_rule(text: str) -> str:
@@ -213,8 +215,10 @@ def _as_in_a_rule(text: str) -> str:
     return str(network) if network.prefixlen else ""
 
 
-def rule_missing(message: str, rules: tuple[Rule, ...], reason: Reason = RULE_MISSING) -> Result:
-    return reason.failed(message, rules=[f"{one.priority}: lookup {one.table}" for one in rules[:10]])
+def rule_missing(message: str, wanted: str, rules: tuple[Rule, ...], reason: Reason = RULE_MISSING) -> Result:
+    return reason.failed(
+        message, subject=[wanted], rules=[f"{one.priority}: lookup {one.table}" for one in rules[:10]]
+    )
 
 
 def neighbour(context: Context, probe: NeighbourProbe) -> Result:
@@ -231,7 +235,7 @@ def _neighbour(context: Context, probe: NeighbourProbe, link: str) -> Result:
     )
     if found is None:
         return NEIGHBOUR_MISSING.then(cure).failed(
-            f"{link} has no neighbour entry for {ip}", ip=ip, link=link
+            f"{link} has no neighbour entry for {ip}", subject=[ip, link], ip=ip, link=link
         )
     if mac and found.mac != mac:
         message = f"the neighbour entry for {ip} on {link} holds {found.mac}, not {mac}"
@@ -239,7 +243,9 @@ def _neighbour(context: Context, probe: NeighbourProbe, link: str) -> Result:
         message = f"the neighbour entry for {ip} on {link} is not permanent"
     else:
         return passed(f"{ip} is at {found.mac} on {link}")
-    return NEIGHBOUR_WRONG.then(cure).failed(message, ip=ip, link=link, mac=found.mac)
+    return NEIGHBOUR_WRONG.then(cure).failed(
+        message, subject=[ip, link, found.mac, mac], ip=ip, link=link, mac=found.mac
+    )
 
 
 _RULE = Kind("rule", RuleProbe, rule, flaw=RuleProbe.flaw)

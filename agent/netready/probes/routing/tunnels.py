@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from netready.model import Grade, Node, Reason, Result, passed
+from netready.model import Grade, Node, Reason, Result, passed, restart_pod
 from netready.probes import cures
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.kind import Kind
@@ -85,7 +85,7 @@ def flannel_address(context: Context) -> Result:
         return passed(f"peers send to {ip}")
     key = f"flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}-overwrite"
     reason = PUBLISHED_ADDRESS_STALE.about(annotation=key).then(
-        cures.drop_annotation(context, key), "Then restart the CNI's pod on this node."
+        cures.drop_annotation(context, key), restart_pod("Then restart {pod}.")
     )
     return reason.warned(f"peers send to {ip}, which is on no link of this node", address=ip)
 

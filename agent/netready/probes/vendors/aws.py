@@ -76,6 +76,7 @@ def pool(context: Context, probe: IpamdPoolProbe) -> Result:
         return untested(passed("ipamd's pool is full, and may still grow"))
     return ADDRESSES_EXHAUSTED.failed(
         f"ipamd's pool is full, and has not grown within {span(probe.grows_within)}",
+        subject=[],
         addresses=found.total,
         fullSince=timestamp(full_since),
     )

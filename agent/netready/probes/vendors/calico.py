@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from ipaddress import ip_address, ip_interface
 
-from netready.host.facts import NOT_MOUNTED, BgpSession, Unreadable
+from netready.host.facts import NOT_MOUNTED, TIMED_OUT, BgpSession, Unreadable
 from netready.host.memory import Subject
-from netready.model import Node, Reason, Result, passed, skipped
+from netready.model import Node, Reason, Result, passed, read_pod_log, skipped
 from netready.probes import cures
 from netready.probes.context import Context
 from netready.probes.daemons.sockets import DAEMON_UNREACHABLE, IfNeverSeen, by_history
@@ -29,9 +29,11 @@ _SHORTEST_BLOCK = {4: 20, 6: 116}
 BGP_SESSIONS_DOWN = Reason(
     "BGPSessionsDown",
     "No BGP session is established. A warning for a single one, whose other end may be at fault.",
-    "Look for a firewall on TCP port 179, at both ends. "
-    + on_node("ss -tan '( sport = :179 or dport = :179 )'")
-    + " Then see whether the CNI's pod on this node is running, and read its log.",
+    (
+        "Look for a firewall on TCP port 179, at both ends.",
+        on_node("ss -tan '( sport = :179 or dport = :179 )'"),
+        read_pod_log("Then see whether {pod} is running, and read its log."),
+    ),
 )
 NODE_ADDRESS_DIFFERS = Reason(
     "AdvertisedAddressDiffers",
@@ -63,7 +65,7 @@ def bgp(context: Context) -> Result:
         return _bgp_by_the_kernel(context, endpoint, if_never_seen)
     if bird.error:
         silent = DAEMON_UNREACHABLE.failed(f"{endpoint} does not answer: {bird.error}")
-        return by_history(context, endpoint, if_never_seen, silent)
+        return by_history(context, endpoint, if_never_seen, silent, bird.error == TIMED_OUT)
     if not bird.sessions:
         return passed("BIRD answers, and has no session to keep")
     if any(session.established for session in bird.sessions):
@@ -75,7 +77,7 @@ def bgp(context: Context) -> Result:
     if len(down) == 1:
         return BGP_SESSIONS_DOWN.warned(message, sessions=down)
     confirm(context, [peer.name for peer in context.counted_peers()])
-    return BGP_SESSIONS_DOWN.failed(message, sessions=down)
+    return BGP_SESSIONS_DOWN.failed(message, subject=down, sessions=down)
 
 
 def _is_the_peers_fault(context: Context, session: BgpSession) -> bool:
@@ -98,7 +100,9 @@ def _bgp_by_the_kernel(context: Context, endpoint: str, if_never_seen: IfNeverSe
             NOT_MOUNTED,
         )
     if not port.listening:
-        return DAEMON_UNREACHABLE.failed(f"{endpoint} no longer listens on port {_BGP_PORT}")
+        return DAEMON_UNREACHABLE.failed(
+            f"{endpoint} no longer listens on port {_BGP_PORT}", subject=[endpoint]
+        )
     peers = [peer.name for peer in context.counted_peers() if _annotated(context, peer, "Address")]
     if not peers:
         return context.without_peers("there is no peer to have a session with")
@@ -106,7 +110,7 @@ def _bgp_by_the_kernel(context: Context, endpoint: str, if_never_seen: IfNeverSe
     if len(peers) == 1:
         return BGP_SESSIONS_DOWN.warned(message)
     confirm(context, peers)
-    return BGP_SESSIONS_DOWN.failed(message)
+    return BGP_SESSIONS_DOWN.failed(message, subject=[])
 
 
 def _tunnelled_peers(context: Context) -> Iterator[tuple[Node, str]]:

@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_network
 
 from netready.host.facts import NOT_MOUNTED, NOT_RECORDED, CiliumStatus, Pace, Unreadable
 from netready.host.memory import Subject
-from netready.model import NO_EVIDENCE, Reason, Result, family_of, passed, skipped
+from netready.model import NO_EVIDENCE, Reason, RemedyPiece, Result, family_of, passed, restart_pod, skipped
 from netready.probes import cures
 from netready.probes.cni.ipam import ADDRESSES_EXHAUSTED, ADDRESSES_LOW
 from netready.probes.context import Context, Done
@@ -16,7 +16,6 @@ from netready.probes.node.forwarding import FORWARDING_DISABLED
 from netready.probes.node.links import LINK_MISSING
 from netready.probes.node.sysctls import REVERSE_PATH_FILTER_ON
 from netready.probes.routing.pod_routes import POD_ROUTE_MISSING
-from netready.util.commands import joined
 
 _SOCKET, _HOST_LINK = "/var/run/cilium/cilium.sock", "cilium_host"
 _TUNNELS = ("cilium_vxlan", "cilium_geneve")
@@ -43,9 +42,11 @@ def _mode(context: Context) -> CiliumStatus | None:
     return status
 
 
-def _if_the_kernel_routes(context: Context, reason: Reason, message: str, **evidence: object) -> Result:
+def _if_the_kernel_routes(
+    context: Context, reason: Reason, message: str, subject: object, **evidence: object
+) -> Result:
     mode = _mode(context)
-    return (reason.failed if mode and mode.kernel_routes else reason.warned)(message, **evidence)
+    return (reason.failed if mode and mode.kernel_routes else reason.warned)(message, [subject], **evidence)
 
 
 def api(context: Context) -> Result:
@@ -58,13 +59,13 @@ def api(context: Context) -> Result:
     return passed(f"{_SOCKET} answers")
 
 
-def _free_addresses(context: Context) -> str:
+def _free_addresses(context: Context) -> tuple[RemedyPiece, ...]:
     selector = cures.selector_of(context, "cilium")
-    return joined(
+    return (
         "See who holds Cilium's addresses.",
         cures.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
         "If running pods do, give nodes a larger range.",
-        "If pods that are gone do, restart the CNI's pod on this node.",
+        restart_pod("If pods that are gone do, restart {pod}."),
     )
 
 
@@ -76,10 +77,12 @@ def pool(context: Context) -> Result:
     found = pools[0]
     if found.used >= found.size:
         message = f"Cilium has given out all {found.size} addresses of {found.cidr}"
-        return ADDRESSES_EXHAUSTED.with_remedy(_free_addresses(context)).failed(message, range=found.cidr)
+        return ADDRESSES_EXHAUSTED.with_remedy(*_free_addresses(context)).failed(
+            message, subject=[found.cidr], range=found.cidr
+        )
     if found.used * 10 >= found.size * 9:
         message = f"Cilium has given out nine tenths of {found.cidr}"
-        return ADDRESSES_LOW.with_remedy(_free_addresses(context)).warned(
+        return ADDRESSES_LOW.with_remedy(*_free_addresses(context)).warned(
             message, used=found.used, size=found.size
         )
     return passed(f"{found.cidr} has free addresses")
@@ -97,13 +100,14 @@ def tunnel(context: Context) -> Result:
     if mode := _mode(context):
         if mode.tunnel:
             return LINK_MISSING.failed(
-                f"Cilium tunnels with {mode.tunnel}, and the link cilium_{mode.tunnel} does not exist"
+                f"Cilium tunnels with {mode.tunnel}, and the link cilium_{mode.tunnel} does not exist",
+                subject=[mode.tunnel],
             )
         return skipped("Cilium uses no tunnel")
     if not host.has_seen_working(Subject.LINK, "Cilium's tunnel") or not _routes_peers_inward(context):
         return skipped("no tunnel link has been lost")
     return LINK_MISSING.failed(
-        "the link cilium_vxlan or cilium_geneve has gone, and peers' pods are still routed to it"
+        "the link cilium_vxlan or cilium_geneve has gone, and peers' pods are still routed to it", subject=[]
     )
 
 
@@ -128,7 +132,7 @@ def forwarding(context: Context) -> Result:
     # The kernel refuses an eBPF program's route lookup too while forwarding is off.
     is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
     return (reason.failed if is_needed else reason.warned)(
-        f"{name} is 0, which Cilium needs for routed traffic", sysctls=[name]
+        f"{name} is 0, which Cilium needs for routed traffic", subject=[name], sysctls=[name]
     )
 
 
@@ -156,7 +160,7 @@ def reverse_path_filter(context: Context) -> Result:
     message = f"net.ipv4.conf.all.rp_filter is {value}, and Cilium needs 0"
     if value != "1" or _pods_have_own_routes(context):
         return reason.warned(message, value=value)
-    return _if_the_kernel_routes(context, reason, message, value=value)
+    return _if_the_kernel_routes(context, reason, message, subject=value, value=value)
 
 
 def own_range_route(context: Context) -> Result:
@@ -173,9 +177,11 @@ def own_range_route(context: Context) -> Result:
             context.host.remember(Subject.LINK, name)
             return passed(f"the node's own range is routed to {_HOST_LINK}")
         if context.host.has_seen_working(Subject.LINK, name) and not _pods_have_own_routes(context):
-            remedy = "Wait a minute for Cilium to put it back, or restart the CNI's pod on this node."
+            remedy = restart_pod("Wait a minute for Cilium to put it back, or restart {pod}.")
             message = f"for the node's own pods the kernel finds {beside[0]}, not {_HOST_LINK}"
-            return _if_the_kernel_routes(context, POD_ROUTE_MISSING.with_remedy(remedy), message)
+            return _if_the_kernel_routes(
+                context, POD_ROUTE_MISSING.with_remedy(remedy), message, subject=beside[0]
+            )
     return skipped("no route to the node's own range has been lost")
 
 
