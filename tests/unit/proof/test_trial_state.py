@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from netready.engine.formats import Settings
-from netready.model import Findings, Outcome, failed, passed, warned
+from netready.model import Findings, Outcome, failed, passed, warned, with_peers
 from netready.names import NEW_POD_PROBE, Condition
 from netready.policy.conditions import Judgement, judge
 from netready.proof.reports import Echoed, TrialResult
@@ -20,7 +20,7 @@ ALL_WELL, NOBODY = TrialResult(True, True, WHOLE), TrialResult(False, False)
 
 
 def route(lost=("a",), level="peers", family=4):
-    result = failed("PeerRoutesMissing", f"lost {lost}", lost=list(lost))
+    result = with_peers(failed("PeerRoutesMissing", f"lost {lost}"), lost=lost)
     return Outcome("route", Condition.ROUTES, result, family, overruled_by=level)
 
 
@@ -77,7 +77,12 @@ def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
         (
             [
                 route(BOTH),
-                Outcome("canary/peers", Condition.CONNECTIVITY, warned("CanaryPortClosed", "", lost=BOTH), 4),
+                Outcome(
+                    "canary/peers",
+                    Condition.CONNECTIVITY,
+                    with_peers(warned("CanaryPortClosed", ""), lost=BOTH),
+                    4,
+                ),
             ],
             True,
         ),
@@ -85,14 +90,18 @@ def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
         (
             [
                 route(BOTH),
-                Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=BOTH), 4),
+                Outcome(
+                    "canary/peers", Condition.CONNECTIVITY, with_peers(warned("NoPath", ""), lost=BOTH), 4
+                ),
             ],
             False,
         ),
         (
             [
                 route(BOTH),
-                Outcome("canary/peers", Condition.CONNECTIVITY, warned("NoPath", "", lost=["b"]), 4),
+                Outcome(
+                    "canary/peers", Condition.CONNECTIVITY, with_peers(warned("NoPath", ""), lost=["b"]), 4
+                ),
             ],
             True,
         ),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from netready.host.facts import Link, Pace, Pending, Unreadable
-from netready.model import Family, Grade, Reason, Result, family_of, passed, skipped
+from netready.model import Family, Grade, Json, Reason, Result, family_of, passed, skipped, with_peers
 from netready.names import CANARY_SELECTOR, Condition
 from netready.probes import cures
 from netready.probes.context import Context, Done
@@ -184,20 +184,21 @@ class _Loss:
 
     def _failure(self, grounds: str, witnesses: list[str]) -> Result:
         message = f"{self._subject} reach none of {listed(self.lost)} over IPv{self.family}, {grounds}"
-        return self._reason.failed(
+        result = self._reason.failed(
             message + self._hops(), witnesses=witnesses, lost=self.lost, reached=self.reached
         )
+        return with_peers(result, lost=self.lost)
 
     def warning(self) -> Result:
-        evidence = {"lost": self.lost, "reached": self.reached}
+        evidence: Json = {"lost": self.lost, "reached": self.reached}
         if not self.large and all(peer.legs and peer.legs.pod_knock for peer in self.peers):
             message = f"the canaries of {listed(self.lost)} do not answer, though their pods can be reached"
             canaries = with_kubectl("kubectl get pod -A -l {} -o wide", CANARY_SELECTOR)
-            return CANARY_PORT_CLOSED.then(canaries).warned(message, **evidence)
+            return with_peers(CANARY_PORT_CLOSED.then(canaries).warned(message, **evidence), lost=self.lost)
         theirs = len(self.peers) < len(self.reached) or self._all_are_blamed()
         blame = "the fault is likely theirs" if theirs else "nobody can tell which side is at fault"
         message = f"{self._subject} do not reach {listed(self.lost)}; {blame}"
-        return self._reason.warned(message + self._hops(), **evidence)
+        return with_peers(self._reason.warned(message + self._hops(), **evidence), lost=self.lost)
 
     def _all_are_blamed(self) -> bool:
         """Whether the hops blame every lost peer, and none blames this node as it would under a deny-all

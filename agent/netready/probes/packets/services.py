@@ -4,7 +4,7 @@ import re
 
 from netready.host.facts import Pace, Reply
 from netready.host.memory import Subject
-from netready.model import Reason, Result, family_of, passed, skipped
+from netready.model import Reason, Result, family_of, passed, restart_pod, skipped
 from netready.names import MEMORY_ANNOTATION
 from netready.probes import cures
 from netready.probes.context import Context
@@ -32,7 +32,7 @@ MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
     "Packets from this node's pods leave the pod network with their own address, and the peers' do not. "
     "Only a warning. A pool of nodes may be routed on purpose.",
-    "Restart the CNI's pod on this node, or whatever writes its masquerade rules.",
+    restart_pod("Restart {pod}, or whatever writes its masquerade rules."),
 )
 
 DEPENDENCIES = {

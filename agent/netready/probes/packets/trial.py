@@ -9,6 +9,8 @@ from netready.model import (
     Reason,
     Result,
     passed,
+    read_pod_log,
+    restart_pod,
     skipped,
 )
 from netready.probes import cures
@@ -32,15 +34,19 @@ SANDBOX_FAILING = Reason(
     POD_SANDBOX_FAILING,
     "The trial pod gets no network for 20 s, or 70 s if the CNI's daemon is away, or it hangs for 45 s and "
     "then failAfter. The message holds the plugin's own error.",
-    "Mend what the plugin's error names: the kubelet's next try finds the repair. "
-    "See whether the CNI's pod on this node is running, and read its log.",
+    (
+        "Mend what the plugin's error names: the kubelet's next try finds the repair.",
+        read_pod_log("See whether {pod} is running, and read its log."),
+    ),
 )
 CUT_OFF = Reason(
     NEW_POD_CUT_OFF,
     "The trial pod gets an address and reaches nobody, though the canary does. A warning if most peers that "
     "have been tried say the same. A fresh pod is then tried every minute.",
-    "Restart the CNI's pod on this node: it has stopped setting up policy or routes for new pods. "
-    "Or see whether a NetworkPolicy denies netready's trial pods.",
+    (
+        restart_pod("Restart {pod}: it has stopped setting up policy or routes for new pods."),
+        "Or see whether a NetworkPolicy denies netready's trial pods.",
+    ),
     only_a_risk=True,
 )
 NO_POD = Reason(

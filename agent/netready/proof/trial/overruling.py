@@ -113,7 +113,7 @@ class ProbesOnTrial:
         if outcome is None:
             return self._findings.may_be_unloaded(overruled.probe)
         result = outcome.result
-        is_same = "overruledAt" in result.evidence or result.digest == overruled.finding
+        is_same = bool(result.overruled_at) or result.has_digest(overruled.finding)
         undecided = result.grade is Grade.UNKNOWN or result.reason == NO_EVIDENCE
         return (is_same or undecided) and not self._contradicted(outcome)
 
@@ -147,13 +147,11 @@ def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode
 
 
 def _peers_named(outcome: Outcome) -> set[str]:
-    lost = outcome.result.evidence.get("lost")
-    return set(map(str, lost)) if isinstance(lost, list | dict) else set()
+    return set(outcome.result.peers.lost)
 
 
 def _sample_size(outcome: Outcome, in_question: Collection[str]) -> int:
-    sampled = outcome.result.evidence.get("sampled")
-    return len(sampled if isinstance(sampled, list) else in_question)
+    return len(outcome.result.peers.judged or in_question)
 
 
 def _clears(evidence: TrialEvidence, outcome: Outcome, families: Collection[Family]) -> bool:
