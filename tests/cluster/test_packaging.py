@@ -152,21 +152,13 @@ def test_a_plugin_in_the_image_can_use_the_kubernetes_package(lab, image_command
     agent.wait_until_ready()
 
 
-@pytest.mark.parametrize("login", ["exec", "gcp"])
-def test_the_image_logs_in_with_a_kubeconfig(lab, image_command, login):
+def test_the_image_logs_in_with_a_kubeconfig(lab, image_command):
     node, token = lab.add_node(), lab.control_plane.tokens["admin"]
     version = "client.authentication.k8s.io/v1"
     credential = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}
-    from_gcloud = {"credential": {"access_token": token, "token_expiry": "2100-01-01T00:00:00Z"}}
-    gcloud = {"cmd-path": "echo", "cmd-args": f"'{json.dumps(from_gcloud)}'"}
-    users = {
-        "exec": {"exec": {"apiVersion": version, "command": "echo", "args": [json.dumps(credential)]}},
-        "gcp": {"auth-provider": {"name": "gcp", "config": gcloud}},
-    }
+    user = {"exec": {"apiVersion": version, "command": "echo", "args": [json.dumps(credential)]}}
     path = lab.control_plane.write_kubeconfig(sandbox.scratch() / "kubeconfig", "")
-    path.write_text(
-        json.dumps(json.loads(path.read_text()) | {"users": [{"name": "lab", "user": users[login]}]})
-    )
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"users": [{"name": "lab", "user": user}]}))
 
     assert (
         node.name

@@ -196,7 +196,7 @@ def proxy_case(name, via, variables=(), cluster=()):
         words = {key: relay.address for key, relay in site.relays.items()} | {"host": site.host}
         laptop.environment |= {key: value.format(**words) for key, value in dict(variables).items()}
         laptop.configure(
-            {"token": site.alice}, {key: one.format(**words) for key, one in dict(cluster).items()}
+            {"token": site.alice}, {key: value.format(**words) for key, value in dict(cluster).items()}
         )
 
     CASES[name] = arrange, ALICE, via, None
@@ -245,7 +245,7 @@ def a_plugin_on_the_path_with_arguments(laptop, site):
 
 @case("carol")
 def a_plugin_that_gives_a_certificate(laptop, site):
-    certificate, key = (one.read_text() for one in site.carol)
+    certificate, key = (path.read_text() for path in site.carol)
     laptop.configure(laptop.printing(credential(clientCertificateData=certificate, clientKeyData=key)))
 
 
@@ -295,6 +295,7 @@ refusal(
     cluster=lambda site: {"proxy-url": f"socks5://me:hunter2@{site.guarded_socks.address}"},
 )
 refusal("azure is not supported", lambda *_: {"auth-provider": {"name": "azure"}})
+refusal("use gke-gcloud-auth-plugin", lambda *_: {"auth-provider": {"name": "gcp"}})
 refusal("exited with code 3", lambda laptop, _: laptop.plugin("exit 3"))
 refusal("not an ExecCredential", lambda laptop, _: laptop.printing("hunter2"))
 refusal("it answers in", lambda laptop, site: laptop.printing(credential(V1BETA1, token=site.alice)))
@@ -376,7 +377,7 @@ def test_a_plugin_runs_once_more_for_many_requests(site, laptop, expires):
     async def many(api):
         # Switching contexts in another terminal must not move this command.
         laptop.configure(site.admin, name="b")
-        return {one["username"] for one in await asyncio.gather(*(who(api) for _ in range(20)))}
+        return {user["username"] for user in await asyncio.gather(*(who(api) for _ in range(20)))}
 
     assert laptop.within(many) == {BOB}
     assert (laptop.home / "runs").read_text() == "\n\n"
@@ -427,6 +428,9 @@ def test_a_renewed_id_token_leaves_kubectl_able_to_renew(site, laptop):
     with issuer(site, tokens) as url:
         config = {"client-id": "a", "idp-issuer-url": url, "refresh-token": "1st"}
         laptop.configure({"auth-provider": {"name": "oidc", "config": config}})
+        # With no CA of its own, the issuer is checked against the system's CAs.
+        store()
+        assert "verify failed" in laptop.netready()
         store(**{"idp-certificate-authority": str(site.root)})
         assert "verify failed" in laptop.netready()
         store(**{"idp-certificate-authority": str(site.plane.ca_file)})

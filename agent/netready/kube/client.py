@@ -1,4 +1,8 @@
-"""One attempt at a request, with every failure turned into an ApiError that says what to fix."""
+"""The HTTP client for the API server. Every failure becomes an ApiError that says what to fix.
+
+A request is sent again only after its credentials were refused. All other retries are left to the caller,
+which knows whether the request is still wanted.
+"""
 
 import asyncio
 import contextlib
@@ -11,7 +15,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -33,25 +37,39 @@ METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 
 _REQUEST = aiohttp.ClientTimeout(total=10, sock_connect=3)
 _WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
-# Most servers send a bookmark each minute, once any object of that kind has changed. None has to.
+# A watch that is silent for this many seconds is given up. Most API servers send a bookmark each minute once
+# any object of the watched kind has changed, but the API does not promise bookmarks.
 _LONGEST_SILENCE = 90.0
-_MOST_RETRY_AFTER = 120.0
-# Larger than any object that etcd will hold.
+_MAX_RETRY_AFTER = 120.0
+# Each watch event is one line. This limit is larger than any object that etcd will store.
 _LONGEST_LINE = 4 * 1024 * 1024
 _SERVICE_NAME = "kubernetes.default.svc"
-_CREATE_EVENTS = "create events"
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 Params = Mapping[str, str | int]
 T = TypeVar("T")
 
 
+class _RbacAction(NamedTuple):
+    """The verb and the resource that an RBAC rule must grant for a request, such as "patch nodes/status"."""
+
+    verb: str
+    resource: str
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}"
+
+    @property
+    def creates_event(self) -> bool:
+        return self == ("create", "events")
+
+
 def _socket(address_info: Any) -> socket.socket:
-    """Notices a half-open connection in about 11 seconds."""
+    """Makes a socket whose TCP keep-alive detects a dead connection in about 11 seconds."""
     connection = socket.socket(*address_info[:3])
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in (("KEEPIDLE", 5), ("KEEPINTVL", 2), ("KEEPCNT", 3), ("USER_TIMEOUT", 11_000)):
-        # The cluster commands also run where not all of these exist.
+        # The commands also run on macOS and Windows, which lack some of these socket options.
         if option := getattr(socket, f"TCP_{name}", None):
             connection.setsockopt(socket.IPPROTO_TCP, option, value)
     return connection
@@ -60,15 +78,19 @@ def _socket(address_info: Any) -> socket.socket:
 class Api:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
+        # The user may configure an address for the API server, which is then tried first.
         self.configured: str | None = None
+        # Discovery fills in the addresses of the individual API servers behind the Service.
         self.learned: Sequence[str] = ()
+        # Failures are counted by HTTP status. Status 0 stands for a request that got no answer.
         self.errors: Counter[int] = Counter()
         self.clock = ServerClock()
         self.limits = _REQUEST
         self._current: str | None = None
-        # By whether the request is about an Event: a limit on those must not hold up a taint.
+        # A Retry-After for creating an Event (key True) is kept apart from any other (key False),
+        # because a rate limit on Events must not delay a taint.
         self._not_before = {False: 0.0, True: 0.0}
-        # By SOCKS proxy, which takes a connector of its own.
+        # A SOCKS proxy needs a connector of its own, so sessions are keyed by that proxy's URL, or by None.
         self._sessions: dict[str | None, aiohttp.ClientSession] = {}
         self._renewing = asyncio.Lock()
         self._renewed_at = 0.0
@@ -83,7 +105,7 @@ class Api:
 
     @property
     def servers(self) -> list[str]:
-        """The Service IP can die with the node's network, so there are other ways in."""
+        """Lists the addresses to try, in order. The Service IP alone can fail with the node's network."""
         return list(dict.fromkeys(filter(None, (self.configured, self.credentials.server, *self.learned))))
 
     @property
@@ -92,15 +114,15 @@ class Api:
 
     @property
     def throttled_until(self) -> float:
-        """When the last Retry-After that holds up writes to the Node ends, on the steady clock."""
+        """Returns the monotonic time until which a Retry-After delays writes to the Node."""
         return self._not_before[False]
 
     def server_time(self) -> float:
-        """Seconds since the epoch on the API server's clock, or on the local one until it has answered."""
+        """Returns the Unix time on the API server's clock, or the local time before the first answer."""
         return self.clock.now()
 
     async def throttling(self, events: bool = False) -> None:
-        """Waits for what is left of any Retry-After."""
+        """Waits until every Retry-After has passed, including any that arrives during the wait."""
         while (pause := max(self._not_before[False], self._not_before[events]) - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
 
@@ -135,7 +157,7 @@ class Api:
             return _object(await response.read())
 
     async def watch(self, path: str, params: Params, quiet_for: float = 0) -> AsyncGenerator[Json]:
-        """Raises WatchSilent if nothing comes. `quiet_for` is extra time for the first event."""
+        """Yields events, or raises WatchSilent after a long silence. `quiet_for` extends the first wait."""
         async with contextlib.AsyncExitStack() as stack:
             opening = self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH)
             response = await _unless_silent(stack.enter_async_context(opening))
@@ -149,7 +171,7 @@ class Api:
                     yield _object(line)
 
     async def tail(self, path: str, params: Params, most: int) -> tuple[bytes, bool]:
-        """The last bytes of an answer that is not JSON, such as a log, and whether that is all of it."""
+        """Returns the last `most` bytes of a plain answer, such as a log, and whether nothing was cut."""
         kept, size = bytearray(), 0
         async with self._response("GET", path, params, {}, None, self.limits) as response:
             async for chunk in response.content.iter_any():
@@ -162,19 +184,19 @@ class Api:
     async def websocket(
         self, path: str, params: Params, protocol: str
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        # A WebSocket is a GET, and newer servers ask for kubectl's verb as well.
-        permission = _permission("GET", path, params).replace("get", "get and create", 1)
+        # A WebSocket opens with a GET, but newer API servers also require the verb "create" for it.
+        permission = _permission("GET", path, params)._replace(verb="get and create")
 
         async def checked(
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
         ) -> aiohttp.ClientResponse:
-            """Left alone, ws_connect would follow a redirect, and drop the text of a refusal."""
+            """Checks the answer before ws_connect can follow a redirect or discard a refusal's message."""
             response = await send(request)
             await self._check(permission, response)
             return response
 
         async def connect(server: str) -> aiohttp.ClientWebSocketResponse:
-            # ws_connect takes these two only from its session.
+            # ws_connect takes a timeout and middlewares only from its session, so each call makes a session.
             async with aiohttp.ClientSession(
                 connector=self._session_for(server).connector,
                 connector_owner=False,
@@ -198,7 +220,7 @@ class Api:
         limits: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         permission = _permission(method, path, params)
-        await self.throttling(permission == _CREATE_EVENTS)
+        await self.throttling(permission.creates_event)
 
         async def request(server: str) -> aiohttp.ClientResponse:
             sent_at = time.monotonic()
@@ -212,7 +234,7 @@ class Api:
                 raise_for_status=partial(self._check, permission),
                 **self._options(server, headers),
             )
-            # Not from a refusal, which may be a proxy's with a clock of its own.
+            # Only successful answers set the clock, because a refusal may carry a proxy's own time.
             if date := _date(response.headers.get("Date")):
                 self.clock.observe(date, time.monotonic() - sent_at)
             return response
@@ -222,7 +244,11 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def _connected(self, attempt: Callable[[str], Awaitable[T]]) -> AsyncIterator[T]:
-        """Tries once more if the credentials are refused. A failure while it is in use is an ApiError too."""
+        """Yields what `attempt` opens. After a 401, the credentials are renewed for a second attempt.
+
+        A network error becomes an ApiError, even while the caller is reading. If the server's address cannot
+        be reached, later requests go to the next address.
+        """
         server, started = self.server, time.monotonic()
         try:
             if self.credentials.expired() and (failure := await self._renew(started)):
@@ -241,6 +267,7 @@ class Api:
                 self.errors[401] += 1
             raise
         except (aiohttp.ClientError, OSError, ValueError) as error:
+            # aiohttp raises ValueError for a host name or a header value that cannot be sent.
             self.errors[0] += 1
             if isinstance(error, aiohttp.ClientSSLError):
                 await self._renew(started)
@@ -258,7 +285,7 @@ class Api:
         socks = proxy if _is_socks(proxy) else None
         if socks not in self._sessions:
             if socks:
-                from netready.kube.socks import SocksConnector
+                from netready.kube.kubeconfig.proxies import SocksConnector
 
                 connector: aiohttp.TCPConnector = SocksConnector(socks)
             else:
@@ -284,7 +311,10 @@ class Api:
         }
 
     async def _renew(self, stale_at: float, refused: bool = False) -> str:
-        """Says why it failed, as in the middle of the files' rotation. The old credentials then stay."""
+        """Reloads the credentials unless that was done after `stale_at`. Returns why reloading failed, or "".
+
+        Reloading can fail while the files are being rotated. The old credentials then stay in use.
+        """
         # Requests that fail together share one renewal, which may ask a person for a password.
         async with self._renewing:
             if self._renewed_at < stale_at:
@@ -296,26 +326,27 @@ class Api:
                 self._renewed_at = time.monotonic()
             return self._renewal_failure
 
-    async def _check(self, permission: str, response: aiohttp.ClientResponse) -> None:
+    async def _check(self, permission: _RbacAction, response: aiohttp.ClientResponse) -> None:
         if response.status >= 300:
             async with response:
                 raise await self._refusal(response, permission)
 
-    async def _refusal(self, response: aiohttp.ClientResponse, permission: str) -> ApiError:
+    async def _refusal(self, response: aiohttp.ClientResponse, permission: _RbacAction) -> ApiError:
         status, body = response.status, await response.read()
-        # A 401 counts only if new credentials do not help.
+        # A 404 or a 409 is routine. A 401 is counted later, and only if new credentials do not help.
         if status not in (401, 404, 409):
             self.errors[status] += 1
         if delay := _retry_after(response.headers, self.server_time()):
-            events, until = permission == _CREATE_EVENTS, time.monotonic() + delay * random.uniform(1, 1.25)
+            events, until = permission.creates_event, time.monotonic() + delay * random.uniform(1, 1.25)
             self._not_before[events] = max(self._not_before[events], until)
         try:
-            said = str(_object(body).get("message", ""))
+            message = str(_object(body).get("message", ""))
         except ApiError:
-            said = body[:200].decode(errors="replace").strip()
-        if status == 403 and " cannot " in said:
-            return ApiError(status, printable(f"missing permission to {permission} (403): {said}"))
-        return ApiError(status, printable(f"cannot {permission} ({status}): {said or response.reason}"))
+            message = body[:200].decode(errors="replace").strip()
+        # RBAC and admission both refuse with a 403, and only the server's wording tells them apart.
+        if status == 403 and " cannot " in message:
+            return ApiError(status, printable(f"missing permission to {permission} (403): {message}"))
+        return ApiError(status, printable(f"cannot {permission} ({status}): {message or response.reason}"))
 
 
 async def _unless_silent(waiting: Awaitable[T], extra: float = 0) -> T:
@@ -339,12 +370,11 @@ def _object(data: bytes) -> Json:
         raise ApiError(0, "the API server's answer is not a JSON object") from error
 
 
-def _permission(method: str, path: str, params: Params) -> str:
-    """As an RBAC rule would put it: "patch nodes/status"."""
+def _permission(method: str, path: str, params: Params) -> _RbacAction:
     parts = path.strip("/").split("/")[3 if path.startswith("/apis/") else 2 :]
     parts = parts[2:] if parts[:1] == ["namespaces"] and len(parts) > 2 else parts
     verb = _VERBS.get(method) or ("watch" if "watch" in params else "get" if len(parts) > 1 else "list")
-    return f"{verb} {'/'.join(parts[:1] + parts[2:])}"
+    return _RbacAction(verb, "/".join(parts[:1] + parts[2:]))
 
 
 def _date(header: str | None) -> float | None:
@@ -358,9 +388,9 @@ def _date(header: str | None) -> float | None:
 def _retry_after(headers: Mapping[str, str], now: float) -> float:
     text = headers.get("Retry-After", "")
     if text.isdecimal():
-        return min(_MOST_RETRY_AFTER, float(text))
+        return min(_MAX_RETRY_AFTER, float(text))
     seconds = (_date(text) or 0) - (_date(headers.get("Date")) or now)
-    return min(_MOST_RETRY_AFTER, max(0, seconds))
+    return min(_MAX_RETRY_AFTER, max(0, seconds))
 
 
 def _cause(error: Exception) -> str:
@@ -368,7 +398,7 @@ def _cause(error: Exception) -> str:
         return "timed out"
     if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
         return "the connection was lost"
-    # Its text would hold the proxy's password.
+    # aiohttp's own message for a proxy's refusal is not shown, because it includes the proxy's password.
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answers {error.status} {error.message}"
     if isinstance(error, aiohttp.InvalidURL):

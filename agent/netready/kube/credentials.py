@@ -1,8 +1,10 @@
-"""Where the API server is and how to prove who we are: a service account, or a kubeconfig."""
+"""Finds the API server's address and the credentials for it, in a service account or in a kubeconfig."""
 
 import os
 import ssl
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -16,20 +18,36 @@ if TYPE_CHECKING:
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IMPERSONATION = ("as_user", "as_uid", "as_groups", "as_user_extra")
 
-# kubectl's flags, under the names of the fields in kubeconfig/document.py that they replace.
+# Each of kubectl's flags is keyed by the name of the field in kubeconfig/document.py that it overrides.
 Flags = Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class IssuedCredential:
+    """A token or a client certificate that an exec plugin or an OIDC issuer has handed out."""
+
+    token: str = field(default="", repr=False)
+    # This field holds a client certificate followed by its key, in PEM.
+    client: bytes = field(default=b"", repr=False)
+    expires_at: float | None = None
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and time.time() > self.expires_at
+
+
 class Credentials:
+    """Everything that the API client needs to reach a server and log in. `load` fills in the fields."""
+
     server: str
     namespace: str
-    # For a person: "context prod".
+    # Messages use the origin to say where the credentials came from, as in "context prod".
     origin: str
     tls: ssl.SSLContext
-    # The name to expect in the certificate, if not the one in the URL.
+    # If a server name is set, the server's certificate must hold that name instead of the URL's host.
     server_name: str | None = None
     proxy: str | None = None
-    # Sent with each request, such as whom to impersonate.
+    # These headers go with every request. They say, for example, which user to impersonate.
     headers: Sequence[tuple[str, str]] = ()
 
     def proxy_for(self, server: str) -> str | None:
@@ -39,19 +57,19 @@ class Credentials:
         return False
 
     async def replace(self) -> None:
-        """After the API server has refused them."""
+        """Gets new credentials after the API server has refused the present ones."""
         await self.load()
 
     def authorization(self) -> str | None:
         raise NotImplementedError
 
     async def load(self) -> None:
-        """Reads everything again, as after a refused token or an unknown certificate."""
+        """Reads the credentials. The client calls this again after a TLS error, as a CA may have rotated."""
         raise NotImplementedError
 
 
 class InCluster(Credentials):
-    """Needs only a token and a CA, and takes no proxy from the environment."""
+    """The service account of the pod that netready runs in. Proxy variables do not apply to it."""
 
     origin = "this pod's service account"
     namespace = ""
@@ -61,7 +79,7 @@ class InCluster(Credentials):
         return bool(os.environ.get("KUBERNETES_SERVICE_HOST")) and (SERVICE_ACCOUNT / "token").exists()
 
     def authorization(self) -> str | None:
-        # The kubelet rotates it, and reading costs less than knowing when.
+        # The kubelet rotates the token. Reading the file for each request is simpler than watching it.
         return "Bearer " + (SERVICE_ACCOUNT / "token").read_text().strip()
 
     async def load(self) -> None:
@@ -80,7 +98,12 @@ class InCluster(Credentials):
 
 
 class Kubeconfig(Credentials):
-    """Without `reread` the files are read once, so that switching contexts never moves a running command."""
+    """Credentials from kubeconfig files and kubectl's flags.
+
+    Commands turn `reread` off, so that switching contexts in another terminal cannot send a running command
+    to a different cluster. The methods import the kubeconfig folder late, because an agent in a pod imports
+    this module and never needs that folder.
+    """
 
     def __init__(
         self, path: str | None, context: str | None = None, flags: Flags | None = None, reread: bool = True
@@ -104,7 +127,7 @@ class Kubeconfig(Credentials):
         return proxy_for(server, self._login.choice.cluster.proxy_url) if self._login else None
 
     def expired(self) -> bool:
-        return bool(self._login and self._login.grant and self._login.grant.expired)
+        return bool(self._login and self._login.issued and self._login.issued.expired)
 
     async def load(self) -> None:
         await self._load(refused=False)
@@ -162,8 +185,8 @@ def url_of(host: str, port: object) -> str:
 
 def trusting(cafile: str | None = None, cadata: str | None = None) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=cafile, cadata=cadata)
-    # Python 3.13 turned this on. It refuses certificates that many clusters have and kubectl accepts.
+    # Python 3.13 checks strictly by default, and so refuses many clusters' certificates that kubectl accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    # A cluster's CA may be an intermediate, whose root nobody hands out.
+    # A cluster's CA may be an intermediate certificate, and clients are then not given the root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context

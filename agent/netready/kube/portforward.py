@@ -1,6 +1,11 @@
-"""One TCP connection to a port of a pod, through the API server and the kubelet.
+"""Opens one TCP connection to a pod's port, through the API server and the kubelet.
 
-It is a WebSocket whose messages begin with a channel's number. A channel opens with the port's two bytes.
+The connection is a WebSocket. The first byte of each message names a channel, for data or for errors, and
+the first message on each channel carries the port number in two bytes.
+
+The port-forward in the `kubernetes` package is not used. It drops the impersonation headers, takes client
+keys only from files, and cannot pass a SOCKS or HTTPS proxy. Correcting that would take a second, blocking
+copy of the connection code in client.py, which is longer than this module.
 """
 
 import contextlib
@@ -16,7 +21,7 @@ _DATA, _ERROR = b"\0", b"\1"
 
 
 class ForwardEnded(Exception):
-    """The text is the container runtime's, and empty if the pod just closed the connection."""
+    """The connection is over. The message is the container runtime's error, or empty after a clean close."""
 
 
 class Forward:
@@ -25,12 +30,12 @@ class Forward:
         self._opened: set[bytes] = set()
 
     async def send(self, data: bytes) -> None:
-        # If the far end has gone, `receive` says why.
+        # A failed send is ignored, because the next `receive` reports why the connection ended.
         with contextlib.suppress(ConnectionError):
             await self._websocket.send_bytes(_DATA + data)
 
     async def receive(self) -> bytes:
-        """Whatever comes next, and never nothing."""
+        """Waits for at least one byte from the pod, or raises ForwardEnded."""
         while (message := await self._websocket.receive()).type is aiohttp.WSMsgType.BINARY:
             channel, data = message.data[:1], bytes(message.data[1:])
             if channel not in self._opened:

@@ -1,14 +1,19 @@
 """What needs no cluster. tests/integration/test_like_kubectl.py compares the rest with kubectl."""
 
 import asyncio
+import base64
+import errno
 import json
+import resource
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from netready.commands.arguments import parser
+from aiohttp import test_utils, web
 
 from netready.commands import main
+from netready.commands.parser import parser
 from netready.commands.shared import cluster
 from netready.kube import credentials
 from netready.kube.kubeconfig import document
@@ -74,15 +79,79 @@ def test_a_kuberc_limits_the_plugins(tmp_path, preferences, allowed):
             loaded(tmp_path, content)
 
 
-@pytest.mark.parametrize(
-    ("user", "header"),
-    [
-        ({"username": "a", "password": "b"}, "Basic YTpi"),
-        ({"auth-provider": {"name": "gcp", "config": {"access-token": "abc"}}}, "Bearer abc"),
-    ],
-)
-def test_older_logins_keep_working(tmp_path, user, header):
-    assert loaded(tmp_path, kubeconfig(**user)).authorization() == header
+def test_a_username_and_password(tmp_path):
+    assert loaded(tmp_path, kubeconfig(username="a", password="b")).authorization() == "Basic YTpi"
+
+
+def jwt(expiry):
+    return "e30." + base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode() + ".e30"
+
+
+RENEWED = jwt(2**33)
+
+
+@pytest.fixture
+def renewal(tmp_path):
+    """A linked kubeconfig whose ID token has expired, and an issuer that takes a client named in the form."""
+    real, link = tmp_path / "real/config", tmp_path / "config"
+    state = SimpleNamespace(real=real, link=link, spent=[], on_renewal=lambda: None)
+
+    async def discovery(request):
+        return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
+
+    async def token(request):
+        form = await request.post()
+        if form.get("client_id") != "a":
+            raise web.HTTPUnauthorized
+        state.spent.append(form["refresh_token"])
+        state.on_renewal()
+        return web.json_response({"id_token": RENEWED})
+
+    async def log_in():
+        app = web.Application()
+        app.add_routes([web.get("/.well-known/openid-configuration", discovery), web.post("/token", token)])
+        async with test_utils.TestServer(app) as issuer:
+            config = {"id-token": jwt(1), "refresh-token": "1st", "client-id": "a"}
+            config["idp-issuer-url"] = str(issuer.make_url("/"))
+            state.before = kubeconfig(**{"auth-provider": {"name": "oidc", "config": config}})
+            put(tmp_path, "real/config", state.before).chmod(0o640)
+            link.symlink_to(real)
+            login = credentials.Kubeconfig(str(link))
+            await login.load()
+            return login.authorization()
+
+    state.log_in = lambda: asyncio.run(log_in())
+    yield state
+    assert {path for path in tmp_path.rglob("*") if not path.is_dir()} == {real, link}
+
+
+def test_a_renewed_token_is_saved_through_a_link_with_the_files_mode(renewal):
+    assert renewal.log_in() == f"Bearer {RENEWED}"
+    saved = document.merge([str(renewal.real)]).users["a"].auth_provider.config
+    assert (saved["id-token"], saved["refresh-token"]) == (RENEWED, "1st")
+    assert renewal.link.is_symlink()
+    assert renewal.real.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_write_that_stops_halfway_leaves_the_kubeconfig_whole(renewal):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    renewal.on_renewal = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    with pytest.raises(UserError, match=r"could not be stored.*too large"):
+        try:
+            renewal.log_in()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert renewal.real.read_text() == renewal.before
+
+
+def test_no_refresh_token_is_spent_if_the_kubeconfig_cannot_be_replaced(renewal, monkeypatch):
+    def as_on_a_mount_point(source, target):
+        raise OSError(errno.EBUSY, "Device or resource busy", source, None, target)
+
+    monkeypatch.setattr("os.replace", as_on_a_mount_point)
+    with pytest.raises(UserError, match=r"could not be stored: .*real/config: Device or resource busy"):
+        renewal.log_in()
+    assert renewal.spent == []
 
 
 def test_the_agent_takes_up_a_rotated_kubeconfig(tmp_path):
@@ -125,7 +194,11 @@ def test_an_unset_variable_is_not_the_users_own_rights(capsys):
 
 
 def test_the_daemon_imports_nothing_that_only_a_laptop_needs():
-    command = [sys.executable, "-c", "import sys, netready.commands.run; print(*sys.modules)"]
+    command = [
+        sys.executable,
+        "-c",
+        "import sys, netready.commands.run, netready.daemon.agent; print(*sys.modules)",
+    ]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     unwanted = ("kubernetes", "python_socks", "netready.kube.kubeconfig", "netready.kube.portforward")
     assert "netready.kube.client" in modules

@@ -74,8 +74,8 @@ def directory(text: str) -> str:
 
 
 _LIKE_KUBECTL = (
-    "These may stand before or after the command. Kubeconfigs, credential plugins, the oidc and gcp "
-    "providers and proxies work as in kubectl, and what cannot be honoured is refused. Unlike kubectl, it "
+    "These may stand before or after the command. Kubeconfigs, credential plugins, the oidc "
+    "provider and proxies work as in kubectl, and what cannot be honoured is refused. Unlike kubectl, it "
     "stops where there is no context or user, refuses an empty --as and a redirect, reads only the plugin "
     "policy of a kuberc, takes no proxy for a pod's service account, and renews no OIDC token through a "
     "SOCKS proxy."

@@ -1,4 +1,4 @@
-"""Asks the agents from outside the cluster, through a port-forward."""
+"""Finds the agents' pods, and calls their HTTP routes from outside the cluster through a port-forward."""
 
 import asyncio
 import contextlib
@@ -25,20 +25,25 @@ _DEFAULT_PORT = int(names.DEFAULT_LISTEN.rpartition(":")[2])
 
 
 class _BadAnswer(Exception):
-    pass
+    """The port-forward works, but what came through it is not a usable answer from an agent."""
 
 
 async def agent_pods(api: Api) -> dict[str, Json]:
-    """The running ones, by node."""
+    """Returns the running agent pods, keyed by the name of their node."""
     return by_node(await all_agent_pods(api))
 
 
 async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
-    """Running or not. Anyone can put those labels on a pod, so the trusted namespaces come first."""
+    """Returns the agent pods, whether they are running or not.
+
+    Anyone can put the agent's labels on a pod, so other namespaces are searched only if the trusted
+    namespaces hold no agent.
+    """
     selector: Params = {"labelSelector": names.AGENT_SELECTOR}
     on_the_node = {**selector, "fieldSelector": f"spec.nodeName={node_name}"} if node_name else selector
     found: list[Json] = []
-    paths = [f"/api/v1/namespaces/{one}/pods" for one in dict.fromkeys(cluster.trusted_namespaces(api))]
+    namespaces = dict.fromkeys(cluster.trusted_namespaces(api))
+    paths = [f"/api/v1/namespaces/{namespace}/pods" for namespace in namespaces]
     for path in paths:
         found += await cluster.if_allowed(api, path, on_the_node) or ()
     if found or (node_name and await _any_in(api, paths, selector)):
@@ -58,7 +63,7 @@ async def _any_in(api: Api, paths: Iterable[str], selector: Params) -> bool:
 
 
 def by_node(pods: Iterable[Json]) -> dict[str, Json]:
-    # Of two on a node, the later wins: the one that is not being deleted, then the newer.
+    # A node can have two agent pods during a rollout. A pod that is not being deleted wins, then the newer.
     ordered = sorted(
         pods,
         key=lambda pod: ("deletionTimestamp" not in pod["metadata"], pod["metadata"]["creationTimestamp"]),
@@ -81,8 +86,8 @@ async def agent_on(api: Api, node_name: str) -> Json:
 
 
 async def fetch(api: Api, pod: Json, route: str) -> Any:
-    """The JSON at one of an agent's routes."""
-    async with contextlib.aclosing(Connection(api, pod)) as connection:
+    """Returns the JSON that the agent in `pod` serves at `route`."""
+    async with contextlib.aclosing(_PodConnection(api, pod)) as connection:
         return await connection.fetch(route)
 
 
@@ -100,8 +105,8 @@ def as_snapshot(answer: Any, node_name: str) -> Json:
     return answer
 
 
-class Connection:
-    """Asks again and again over one port-forward. Close it after a failure."""
+class _PodConnection:
+    """Sends requests to one pod over a single port-forward. The caller must close it after a failure."""
 
     def __init__(self, api: Api, pod: Json) -> None:
         self._api = api
@@ -126,37 +131,37 @@ class Connection:
 
     async def aclose(self) -> None:
         self._forward = None
-        # A far end that hangs never answers the goodbye.
+        # Closing a WebSocket waits for the other end's reply, which a hung kubelet never sends.
         with contextlib.suppress(TimeoutError, ApiError):
             async with asyncio.timeout(1):
                 await self._stack.aclose()
 
 
 class AgentConnection:
-    """To the agent on one node, whichever pod that is at the time."""
+    """Sends requests to the agent on one node, and finds the new pod when that agent is replaced."""
 
     def __init__(self, api: Api, node_name: str) -> None:
         self._api = api
         self._node_name = node_name
-        self._connection: Connection | None = None
-        self._one_at_a_time = asyncio.Lock()
+        self._connection: _PodConnection | None = None
+        self._lock = asyncio.Lock()
 
     async def fetch(self, route: str) -> Any:
-        async with self._one_at_a_time:
-            # The agent closes a connection that has been idle, which is no failure.
+        async with self._lock:
+            # The agent closes idle connections, so a request that fails on an old one is sent on a new one.
             if self._connection:
                 with contextlib.suppress(UserError):
-                    return await self._over(self._connection, route)
+                    return await self._fetch_or_close(self._connection, route)
             try:
-                self._connection = Connection(self._api, await agent_on(self._api, self._node_name))
+                self._connection = _PodConnection(self._api, await agent_on(self._api, self._node_name))
             except ApiError as error:
                 raise UserError(str(error)) from error
-            return await self._over(self._connection, route)
+            return await self._fetch_or_close(self._connection, route)
 
     async def status(self) -> Json:
         return as_status(await self.fetch("/status"), self._node_name)
 
-    async def _over(self, connection: Connection, route: str) -> Any:
+    async def _fetch_or_close(self, connection: _PodConnection, route: str) -> Any:
         try:
             return await connection.fetch(route)
         except BaseException:
@@ -169,12 +174,16 @@ class AgentConnection:
             await connection.aclose()
 
 
-async def _get(link: Forward, route: str) -> tuple[int, bytes]:
-    """The agent gives the length of each answer, so this is all of HTTP that is needed."""
-    await link.send(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+async def _get(tunnel: Forward, route: str) -> tuple[int, bytes]:
+    """Sends a GET, and returns the status and the body.
+
+    aiohttp cannot send a request through a WebSocket. The agent always sends a Content-Length, so no more
+    of HTTP than this is needed.
+    """
+    await tunnel.send(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
     received = b""
     while b"\r\n\r\n" not in received and len(received) < _LONGEST_HEAD:
-        received += await link.receive()
+        received += await tunnel.receive()
     head, _, start = received.partition(b"\r\n\r\n")
     status = re.match(rb"HTTP/1\.[01] (\d{3})", head)
     length = re.search(rb"\r\ncontent-length: *(\d{1,18})", head, re.IGNORECASE)
@@ -184,7 +193,7 @@ async def _get(link: Forward, route: str) -> tuple[int, bytes]:
         raise _BadAnswer(f"its answer is larger than the limit of {_LARGEST // 2**20} MiB")
     body = bytearray(start)
     while len(body) < int(length[1]):
-        body += await link.receive()
+        body += await tunnel.receive()
     return int(status[1]), bytes(body)
 
 
@@ -204,16 +213,18 @@ def _port(pod: Json) -> int:
     return next((int(port["containerPort"]) for port in ports if port.get("name") == "status"), _DEFAULT_PORT)
 
 
-def _why_it_ended(pod: Json, said: str) -> str:
-    if "connection refused" not in said.lower():
-        return said or "the connection was closed"
+def _why_it_ended(pod: Json, message: str) -> str:
+    # The container runtime reports a failed port-forward only as text, with no error code.
+    if "connection refused" not in message.lower():
+        return message or "the connection was closed"
     if _waiting_for(pod):
         return f"its pod {_state(pod)}"
     return f"nothing listens on port {_port(pod)} of the node's loopback; see its log, and listen.address"
 
 
 def _waiting_for(pod: Json) -> str:
-    states = (one.get("state", {}).get("waiting", {}) for one in pod["status"].get("containerStatuses") or ())
+    containers = pod["status"].get("containerStatuses") or ()
+    states = (container.get("state", {}).get("waiting", {}) for container in containers)
     return next((str(state["reason"]) for state in states if state.get("reason")), "")
 
 

@@ -1,4 +1,8 @@
-"""Picks the cluster and the user from the merged files and the flags, and refuses what contradicts itself."""
+"""Picks the cluster and the user from the merged files and the flags, and refuses what contradicts itself.
+
+The loader in the `kubernetes` package has no part in this. It knows nothing of kubectl's flags or of
+impersonation, and it goes on as the anonymous user when a context names a user that does not exist.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,41 +12,43 @@ from urllib.parse import urlsplit
 from msgspec.structs import fields, replace
 
 from netready.kube.credentials import IMPERSONATION, Flags
-from netready.kube.kubeconfig.document import Cluster, Context, Merged, User
+from netready.kube.kubeconfig.document import ClusterEntry, ContextEntry, MergedConfig, UserEntry
 from netready.util.errors import UserError
 from netready.util.text import listed
 
 T = TypeVar("T")
-Entry = TypeVar("Entry", Cluster, User, Context)
+Entry = TypeVar("Entry", ClusterEntry, UserEntry, ContextEntry)
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The context, cluster and user that a command will use, with the flags already applied."""
+
     context_name: str
-    context: Context
-    # Its `server` is a whole URL.
-    cluster: Cluster
-    user: User
+    context: ContextEntry
+    # The cluster's `server` has been checked, and always includes a scheme.
+    cluster: ClusterEntry
+    user: UserEntry
     user_file: Path | None
 
 
-def choose(merged: Merged, context_name: str | None, flags: Flags) -> Choice:
+def choose(merged: MergedConfig, context_name: str | None, flags: Flags) -> Choice:
     name = context_name or merged.current_context
-    context = _overlaid(_named(merged.contexts, "context", name) if name else Context(), flags)
+    context = _with_flags(_named(merged.contexts, "context", name) if name else ContextEntry(), flags)
     if not context.cluster and not flags.get("server"):
         raise UserError(_why_no_cluster(merged, name))
-    cluster = _named(merged.clusters, "cluster", context.cluster) if context.cluster else Cluster()
-    cluster = _overlaid(_cleared_for_flags(cluster, flags), flags)
+    cluster = _named(merged.clusters, "cluster", context.cluster) if context.cluster else ClusterEntry()
+    cluster = _with_flags(_cleared_for_flags(cluster, flags), flags)
     user = _user(merged, context, cluster, flags)
     cluster = replace(cluster, server=_server(cluster, user))
     _check(cluster, user)
     if cluster.server.startswith("http://"):
-        # No secret travels in the clear. This is how `kubectl proxy` is reached.
-        user = _overlaid(User(), {name: getattr(user, name) for name in IMPERSONATION})
+        # Like kubectl, netready sends no credentials over plain HTTP. A `kubectl proxy` needs none.
+        user = _with_flags(UserEntry(), {name: getattr(user, name) for name in IMPERSONATION})
     return Choice(name, context, cluster, user, merged.user_files.get(context.user))
 
 
-def _why_no_cluster(merged: Merged, context_name: str) -> str:
+def _why_no_cluster(merged: MergedConfig, context_name: str) -> str:
     if context_name:
         return f"the context {context_name} names no cluster"
     if merged.contexts:
@@ -56,12 +62,16 @@ def _named(entries: dict[str, T], kind: str, name: str) -> T:
     return entries[name]
 
 
-def _overlaid(entry: Entry, flags: Flags) -> Entry:
-    return replace(entry, **{one.name: flags[one.name] for one in fields(entry) if flags.get(one.name)})
+def _with_flags(entry: Entry, flags: Flags) -> Entry:
+    return replace(entry, **{key.name: flags[key.name] for key in fields(entry) if flags.get(key.name)})
 
 
-def _cleared_for_flags(cluster: Cluster, flags: Flags) -> Cluster:
-    """A flag on trust replaces all that the file says of trust, and another server has another name."""
+def _cleared_for_flags(cluster: ClusterEntry, flags: Flags) -> ClusterEntry:
+    """Drops the settings that would clash with a flag.
+
+    Either TLS flag replaces all of the file's TLS trust settings. The --server flag drops tls-server-name,
+    because that name belongs to the file's server.
+    """
     if flags.get("insecure_skip_tls_verify") or flags.get("certificate_authority"):
         cluster = replace(
             cluster, insecure_skip_tls_verify=False, certificate_authority="", certificate_authority_data=""
@@ -69,32 +79,32 @@ def _cleared_for_flags(cluster: Cluster, flags: Flags) -> Cluster:
     return replace(cluster, tls_server_name="") if flags.get("server") else cluster
 
 
-def _user(merged: Merged, context: Context, cluster: Cluster, flags: Flags) -> User:
-    # A user that is not there would quietly become the anonymous one.
+def _user(merged: MergedConfig, context: ContextEntry, cluster: ClusterEntry, flags: Flags) -> UserEntry:
+    # A missing user is an error unless none is needed, or requests would silently be anonymous.
     may_be_absent = not flags.get("user") and (
         flags.get("token") or flags.get("client_certificate") or cluster.server.startswith("http://")
     )
     absent = not context.user or (may_be_absent and context.user not in merged.users)
-    user = User() if absent else _named(merged.users, "user", context.user)
+    user = UserEntry() if absent else _named(merged.users, "user", context.user)
     for name in ("client_certificate", "client_key"):
         if flags.get(name):
             user = replace(user, **{f"{name}_data": ""})
-    return _overlaid(replace(user, token_file="") if flags.get("token") else user, flags)
+    return _with_flags(replace(user, token_file="") if flags.get("token") else user, flags)
 
 
-def _server(cluster: Cluster, user: User) -> str:
+def _server(cluster: ClusterEntry, user: UserEntry) -> str:
     server = cluster.server.strip()
     if not server:
         raise UserError("the context's cluster has no server")
     if "://" not in server:
         trusts = cluster.certificate_authority or cluster.certificate_authority_data
-        server = f"{'https' if trusts or cluster.insecure_skip_tls_verify or user != User() else 'http'}://{server}"
+        server = f"{'https' if trusts or cluster.insecure_skip_tls_verify or user != UserEntry() else 'http'}://{server}"
     try:
         url = urlsplit(server)
         valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         valid = False
-    # Never quoted, as it may hold a password.
+    # These errors do not quote the URL, because a URL may hold a password.
     if not valid:
         raise UserError("the cluster's server is not a URL such as https://10.0.0.1:6443")
     if "@" in url.netloc:
@@ -102,7 +112,7 @@ def _server(cluster: Cluster, user: User) -> str:
     return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
 
 
-def _check(cluster: Cluster, user: User) -> None:
+def _check(cluster: ClusterEntry, user: UserEntry) -> None:
     authority = cluster.certificate_authority or cluster.certificate_authority_data
     clashes = {
         "certificate-authority and certificate-authority-data": (

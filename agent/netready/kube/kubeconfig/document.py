@@ -1,4 +1,8 @@
-"""The format of a kubeconfig, and how several files merge."""
+"""The format of a kubeconfig, and how several files merge.
+
+The merger in the `kubernetes` package is not used. It takes the last file's current context, fails on an
+empty file, expands YAML aliases without limit, and quotes whole entries, tokens included, in its errors.
+"""
 
 import json
 import os
@@ -23,12 +27,12 @@ _MAX_BYTES = 32 * 1024 * 1024
 _MAX_VALUES = 250_000
 
 
-class Extension(Struct):
+class NamedExtension(Struct):
     name: str = ""
     extension: Any = None
 
 
-class Cluster(Struct, rename="kebab"):
+class ClusterEntry(Struct, rename="kebab"):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -36,18 +40,18 @@ class Cluster(Struct, rename="kebab"):
     certificate_authority_data: str = ""
     proxy_url: str = ""
     disable_compression: bool = False
-    extensions: list[Extension] = []
+    extensions: list[NamedExtension] = []
 
 
-class Variable(Struct):
+class ExecEnvVar(Struct):
     name: str = ""
     value: str = ""
 
 
-class Exec(Struct, rename="camel"):
+class ExecConfig(Struct, rename="camel"):
     command: str = ""
     args: list[str] = []
-    env: list[Variable] = []
+    env: list[ExecEnvVar] = []
     api_version: str = ""
     install_hint: str = ""
     provide_cluster_info: bool = False
@@ -59,7 +63,7 @@ class AuthProvider(Struct):
     config: dict[str, str] = {}
 
 
-class User(Struct, rename="kebab"):
+class UserEntry(Struct, rename="kebab"):
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -73,100 +77,102 @@ class User(Struct, rename="kebab"):
     as_groups: list[str] = []
     as_user_extra: dict[str, list[str]] = {}
     auth_provider: AuthProvider | None = None
-    exec: Exec | None = None
+    exec: ExecConfig | None = None
 
 
-class Context(Struct):
+class ContextEntry(Struct):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
-class _Entry(Struct):
+class _NamedEntry(Struct):
     name: str = ""
-    cluster: Cluster = msgspec.field(default_factory=Cluster)
-    user: User = msgspec.field(default_factory=User)
-    context: Context = msgspec.field(default_factory=Context)
+    cluster: ClusterEntry = msgspec.field(default_factory=ClusterEntry)
+    user: UserEntry = msgspec.field(default_factory=UserEntry)
+    context: ContextEntry = msgspec.field(default_factory=ContextEntry)
 
 
-class _File(Struct, rename="kebab"):
+class _KubeconfigFile(Struct, rename="kebab"):
     kind: str = "Config"
     current_context: str = ""
-    clusters: list[_Entry] = []
-    users: list[_Entry] = []
-    contexts: list[_Entry] = []
+    clusters: list[_NamedEntry] = []
+    users: list[_NamedEntry] = []
+    contexts: list[_NamedEntry] = []
 
 
 @dataclass
-class Merged:
+class MergedConfig:
     current_context: str = ""
-    clusters: dict[str, Cluster] = field(default_factory=dict)
-    users: dict[str, User] = field(default_factory=dict)
-    contexts: dict[str, Context] = field(default_factory=dict)
-    # The file that each user is from.
+    clusters: dict[str, ClusterEntry] = field(default_factory=dict)
+    users: dict[str, UserEntry] = field(default_factory=dict)
+    contexts: dict[str, ContextEntry] = field(default_factory=dict)
+    # A renewed OIDC token is saved in the file that its user came from.
     user_files: dict[str, Path] = field(default_factory=dict)
 
 
-def merge(paths: Iterable[str]) -> Merged:
-    """The first file to give a name, or a current context, wins. Its entry is taken whole."""
-    merged = Merged()
+def merge(paths: Iterable[str]) -> MergedConfig:
+    """The first file that defines a name or a current context wins. Two entries are never combined."""
+    merged = MergedConfig()
     for path in paths:
         file, folder = _checked(path), os.path.dirname(os.path.abspath(path))
         merged.current_context = merged.current_context or file.current_context
-        for one in file.clusters:
-            merged.clusters.setdefault(one.name, _anchored(one.cluster, folder, "certificate_authority"))
-        for one in file.users:
-            merged.users.setdefault(one.name, _anchored_user(one.user, folder))
-            merged.user_files.setdefault(one.name, Path(path))
-        for one in file.contexts:
-            merged.contexts.setdefault(one.name, one.context)
+        for entry in file.clusters:
+            cluster = _with_absolute_paths(entry.cluster, folder, "certificate_authority")
+            merged.clusters.setdefault(entry.name, cluster)
+        for entry in file.users:
+            merged.users.setdefault(entry.name, _user_with_absolute_paths(entry.user, folder))
+            merged.user_files.setdefault(entry.name, Path(path))
+        for entry in file.contexts:
+            merged.contexts.setdefault(entry.name, entry.context)
     return merged
 
 
-def _checked(path: str) -> _File:
-    file = read(path, _File, "kubeconfig")
+def _checked(path: str) -> _KubeconfigFile:
+    file = read(path, _KubeconfigFile, "kubeconfig")
     if file.kind != "Config":
         raise UserError(f"kubeconfig {path}: it is a {file.kind}, not a kubeconfig")
     for kind, entries in (("clusters", file.clusters), ("users", file.users), ("contexts", file.contexts)):
-        names = [one.name for one in entries]
+        names = [entry.name for entry in entries]
         if len(set(names)) < len(names):
             raise UserError(f"kubeconfig {path}: two {kind} are named {max(names, key=names.count)}")
     return file
 
 
-def _anchored(entry: Any, folder: str, *fields: str) -> Any:
-    """A relative path starts at the folder of the file that holds it."""
+def _with_absolute_paths(entry: Any, folder: str, *fields: str) -> Any:
+    """Makes the paths in `fields` absolute. A relative path starts at the folder of its kubeconfig."""
     paths = {name: getattr(entry, name) for name in fields}
     return replace(
         entry, **{name: os.path.normpath(os.path.join(folder, path)) for name, path in paths.items() if path}
     )
 
 
-def _anchored_user(user: User, folder: str) -> User:
-    # A bare name is looked up on the PATH.
+def _user_with_absolute_paths(user: UserEntry, folder: str) -> UserEntry:
+    # A command with no folder in its name is looked up on the PATH, so it must stay as it is.
     if user.exec and os.sep in user.exec.command:
-        user = replace(user, exec=_anchored(user.exec, folder, "command"))
-    anchored: User = _anchored(user, folder, "client_certificate", "client_key", "token_file")
-    return anchored
+        user = replace(user, exec=_with_absolute_paths(user.exec, folder, "command"))
+    resolved: UserEntry = _with_absolute_paths(user, folder, "client_certificate", "client_key", "token_file")
+    return resolved
 
 
 def read(path: str, kind: type[T], what: str) -> T:
-    """As kubectl does, this passes over keys that it does not know, and takes null for absent."""
+    """Reads a file into `kind`. As in kubectl, unknown keys are ignored and a null counts as absent."""
     try:
         return msgspec.convert(_without_nulls(parse(path, what)), kind)
     except (msgspec.ValidationError, RecursionError) as error:
         raise UserError(f"{what} {path}: not laid out as a {what}: {error}") from error
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    pass
+class _KubeconfigYamlLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """This subclass keeps the rule for timestamps below from changing PyYAML's shared loader."""
 
 
-# A time is text to kubectl.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+# PyYAML would turn a name such as 2024-01-01 into a date, where kubectl reads a string.
+_KubeconfigYamlLoader.add_constructor("tag:yaml.org,2002:timestamp", _KubeconfigYamlLoader.construct_yaml_str)
 
 
 def parse(path: str, what: str = "kubeconfig") -> Any:
+    """Reads JSON or YAML. The size that aliases expand to is checked before any value is built."""
     try:
         data = yamlfile.read(path, _MAX_BYTES)
     except UserError as error:
@@ -178,12 +184,13 @@ def parse(path: str, what: str = "kubeconfig") -> Any:
     except (ValueError, RecursionError):
         pass
     try:
-        # Like kubectl, this reads only the first document.
-        first = takewhile(lambda one: not isinstance(one, yaml.DocumentEndEvent), yaml.parse(data, _Loader))
+        # Only the file's first YAML document is read, as in kubectl.
+        events = yaml.parse(data, _KubeconfigYamlLoader)
+        first = takewhile(lambda event: not isinstance(event, yaml.DocumentEndEvent), events)
         yamlfile.check_limits(first, f"{what} {path}", _MAX_VALUES, _MAX_BYTES)
-        return next(yaml.load_all(data, _Loader), None) or {}
+        return next(yaml.load_all(data, _KubeconfigYamlLoader), None) or {}
     except yaml.MarkedYAMLError as error:
-        # Its own text quotes the line at fault, which may hold a token.
+        # PyYAML's full message is not shown, because it quotes the faulty line, which may hold a token.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{what} {path}: line {line}: {error.problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -192,7 +199,7 @@ def parse(path: str, what: str = "kubeconfig") -> Any:
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        kept = {key: one for key, one in value.items() if one is not None}
-        # An extension belongs to a plugin, which gets it as it is.
-        return {key: one if key == "extension" else _without_nulls(one) for key, one in kept.items()}
-    return [_without_nulls(one) for one in value] if isinstance(value, list) else value
+        kept = {key: item for key, item in value.items() if item is not None}
+        # An extension is passed on to an exec plugin, so its nulls are kept.
+        return {key: item if key == "extension" else _without_nulls(item) for key, item in kept.items()}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

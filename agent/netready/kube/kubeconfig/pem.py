@@ -1,4 +1,8 @@
-"""Certificates and keys: from a kubeconfig's files or data, into a TLS context."""
+"""Builds a TLS context from a kubeconfig's certificates and keys.
+
+The loader in the `kubernetes` package is not used for this, because it copies inline keys to temporary files
+that stay until the process exits, and for good if the process is killed.
+"""
 
 import base64
 import contextlib
@@ -18,7 +22,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----EN
 
 
 def content(key: str, path: str, data: str) -> bytes | None:
-    """Of the key `key` or of its twin `key-data`."""
+    """Returns PEM that a kubeconfig gives either as a file under `key`, or as base64 under `key`-data."""
     try:
         if data:
             return base64.b64decode("".join(data.split()), validate=True)
@@ -30,8 +34,8 @@ def content(key: str, path: str, data: str) -> bytes | None:
 
 
 def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -> ssl.SSLContext:
-    """With no authority it trusts the machine's. `client` holds a certificate and its key."""
-    # Python would choke on any comment between them that is not ASCII.
+    """With no `authority`, the system's CAs are trusted. `client` holds a certificate and its key."""
+    # Only the certificates are passed on, because Python refuses a bundle that has non-ASCII comments.
     certificates = b"\n".join(_CERTIFICATE.findall(authority or b"")).decode()
     try:
         if authority is not None and not certificates:
@@ -44,7 +48,7 @@ def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -
     if client:
         try:
             with _as_file(client) as path:
-                # With no password given, OpenSSL would ask for one. kubectl takes no encrypted key either.
+                # The empty password stops OpenSSL from prompting. kubectl refuses encrypted keys too.
                 tls.load_cert_chain(path, password="")
         except ssl.SSLError:
             cause = "is not valid PEM, or is encrypted, or they do not belong together"
@@ -54,7 +58,10 @@ def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -
 
 @contextlib.contextmanager
 def _as_file(data: bytes) -> Iterator[str]:
-    """Python takes a key only from a file. The agent's pod has no folder to write one in."""
+    """Gives `data` a path for the length of the block, because Python loads a key only from a file.
+
+    On Linux the file is in memory, since the agent's pod has no writable temporary folder.
+    """
     if hasattr(os, "memfd_create"):
         with open(os.memfd_create("key"), "wb", buffering=0) as file:
             file.write(data)

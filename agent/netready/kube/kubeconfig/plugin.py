@@ -1,4 +1,9 @@
-"""Runs a credential plugin, such as `aws eks get-token` or kubelogin."""
+"""Runs a credential plugin, such as `aws eks get-token` or kubelogin.
+
+The two runners in the `kubernetes` package are not used. They hide a plugin's prompts and login links when
+the output is piped, ignore interactiveMode, read without limit, and leave the plugin running when cancelled.
+All of that lies in one method, so a correction would replace the whole runner.
+"""
 
 import asyncio
 import base64
@@ -11,9 +16,9 @@ import subprocess
 import msgspec
 from msgspec import Struct
 
+from netready.kube.credentials import IssuedCredential
 from netready.kube.kubeconfig import document
-from netready.kube.kubeconfig.document import Cluster, Exec
-from netready.kube.kubeconfig.grant import Grant
+from netready.kube.kubeconfig.document import ClusterEntry, ExecConfig
 from netready.model import Json
 from netready.util.errors import UserError
 from netready.util.timetext import parse_timestamp
@@ -23,30 +28,30 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 _MAX_BYTES = 1024 * 1024
 
 
-class _Status(Struct, rename="camel"):
+class _ExecCredentialStatus(Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
     expiration_timestamp: str | None = None
 
 
-class _Answer(Struct, rename="camel"):
-    status: _Status
+class _ExecCredential(Struct, rename="camel"):
+    status: _ExecCredentialStatus
     api_version: str = ""
 
 
-class _Allowed(Struct):
+class _AllowlistEntry(Struct):
     command: str = ""
-    # What kubectl 1.35 called it.
+    # In kubectl 1.35, the field `command` was called `name`.
     name: str = ""
 
 
-class _Preferences(Struct, rename="camel"):
+class _Kuberc(Struct, rename="camel"):
     credential_plugin_policy: str = ""
-    credential_plugin_allowlist: list[_Allowed] = []
+    credential_plugin_allowlist: list[_AllowlistEntry] = []
 
 
-async def run(plugin: Exec, cluster: Cluster, authority: bytes | None) -> Grant:
+async def run(plugin: ExecConfig, cluster: ClusterEntry, authority: bytes | None) -> IssuedCredential:
     if plugin.api_version not in (_V1, _V1BETA1):
         raise UserError(f"its exec plugin's apiVersion must be {_V1} or {_V1BETA1}")
     if not plugin.command:
@@ -61,16 +66,19 @@ async def run(plugin: Exec, cluster: Cluster, authority: bytes | None) -> Grant:
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(cluster, authority)
     request = json.dumps({"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec})
-    environment = os.environ | {one.name: one.value for one in plugin.env} | {"KUBERNETES_EXEC_INFO": request}
+    variables = {variable.name: variable.value for variable in plugin.env}
+    environment = os.environ | variables | {"KUBERNETES_EXEC_INFO": request}
     try:
-        return _grant(await _output([program, *plugin.args], environment, interactive), plugin.api_version)
+        return _credential(
+            await _output([program, *plugin.args], environment, interactive), plugin.api_version
+        )
     except (UserError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"its exec plugin failed: {plugin.command}: {cause}") from error
 
 
-def _is_interactive(plugin: Exec) -> bool:
-    # Only v1beta1 may leave it out, but doing so is harmless.
+def _is_interactive(plugin: ExecConfig) -> bool:
+    # kubectl requires interactiveMode in v1. Using the default of v1beta1 there as well does no harm.
     mode = plugin.interactive_mode or "IfAvailable"
     if mode not in ("Never", "IfAvailable", "Always"):
         raise UserError("its exec plugin's interactiveMode must be Never, IfAvailable or Always")
@@ -80,18 +88,19 @@ def _is_interactive(plugin: Exec) -> bool:
 
 
 def _check_allowed(program: str) -> None:
-    """A kuberc can limit which programs a kubeconfig may run."""
+    """Obeys kubectl's preferences file, the kuberc, which can limit what a kubeconfig may run."""
     path = os.environ.get("KUBERC") or os.path.expanduser("~/.kube/kuberc")
     if path == "off" or os.environ.get("KUBECTL_KUBERC") == "false" or not os.path.exists(path):
         return
-    preferences = document.read(path, _Preferences, "kuberc")
+    preferences = document.read(path, _Kuberc, "kuberc")
     policy = preferences.credential_plugin_policy or "AllowAll"
-    allowed = {shutil.which(one.command or one.name) for one in preferences.credential_plugin_allowlist}
+    allowlist = preferences.credential_plugin_allowlist
+    allowed = {shutil.which(entry.command or entry.name) for entry in allowlist}
     if policy != "AllowAll" and not (policy == "Allowlist" and program in allowed):
         raise UserError(f"the credentialPluginPolicy in {path} does not allow its exec plugin, {program}")
 
 
-def _cluster_info(cluster: Cluster, authority: bytes | None) -> Json:
+def _cluster_info(cluster: ClusterEntry, authority: bytes | None) -> Json:
     given = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,
@@ -100,22 +109,26 @@ def _cluster_info(cluster: Cluster, authority: bytes | None) -> Json:
         "proxy-url": cluster.proxy_url,
         "disable-compression": cluster.disable_compression,
     }
-    config = next((one.extension for one in cluster.extensions if one.name == _EXTENSION), None)
+    config = next((entry.extension for entry in cluster.extensions if entry.name == _EXTENSION), None)
     return {key: value for key, value in given.items() if value} | {"config": config}
 
 
 async def _output(command: list[str], environment: dict[str, str], interactive: bool) -> bytes:
-    """Its standard error is ours, for a prompt or a link to log in at. So a person may take their time."""
+    """Returns what the plugin prints.
+
+    The plugin shares netready's standard error, where it may show a prompt or a login link. There is no
+    time limit, because a person may be answering.
+    """
     process = await asyncio.create_subprocess_exec(
         *command, env=environment, stdin=None if interactive else subprocess.DEVNULL, stdout=subprocess.PIPE
     )
     assert process.stdout
     try:
         await process.stdout.readexactly(_MAX_BYTES)
-    except asyncio.IncompleteReadError as whole:
+    except asyncio.IncompleteReadError as ended:
         if code := await process.wait():
             raise UserError(f"it exited with code {code}") from None
-        return whole.partial
+        return ended.partial
     finally:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
@@ -124,9 +137,9 @@ async def _output(command: list[str], environment: dict[str, str], interactive: 
     raise UserError("it prints without end")
 
 
-def _grant(output: bytes, api_version: str) -> Grant:
+def _credential(output: bytes, api_version: str) -> IssuedCredential:
     try:
-        answer = msgspec.json.decode(output, type=_Answer)
+        answer = msgspec.json.decode(output, type=_ExecCredential)
     except msgspec.DecodeError:
         # The output is never quoted, as it may be a bare token.
         raise UserError("what it prints is not an ExecCredential with a status, in JSON") from None
@@ -138,4 +151,4 @@ def _grant(output: bytes, api_version: str) -> Grant:
     if not status.token and not status.client_key_data:
         raise UserError("it gives neither a token nor a certificate")
     client = f"{status.client_certificate_data}\n{status.client_key_data}" if status.client_key_data else ""
-    return Grant(status.token or "", client.encode(), parse_timestamp(status.expiration_timestamp))
+    return IssuedCredential(status.token or "", client.encode(), parse_timestamp(status.expiration_timestamp))

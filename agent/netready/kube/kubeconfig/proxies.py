@@ -1,8 +1,19 @@
-"""Which proxy leads to a server, by the rules of Go, which differ from Python's."""
+"""Chooses the proxy for a server as kubectl does, and connects through a SOCKS proxy.
 
+kubectl follows Go's rules for NO_PROXY, which differ from Python's in address ranges and loopback addresses.
+"""
+
+import asyncio
 import os
+import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import aiohttp
+from aiohttp.abc import ResolveResult
+from python_socks import ProxyConnectionError, ProxyError, ProxyType
+from python_socks.async_.asyncio import Proxy
 
 from netready.util.errors import UserError
 
@@ -10,7 +21,7 @@ _SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def proxy_for(server: str, proxy_url: str) -> str | None:
-    """The cluster's own proxy-url applies to every server, whatever NO_PROXY says."""
+    """Returns None for a direct connection. A cluster's `proxy_url` applies whatever NO_PROXY says."""
     if proxy_url:
         return _checked(proxy_url, "the cluster's proxy-url")
     url = urlsplit(server)
@@ -32,7 +43,7 @@ def _checked(proxy: str, source: str) -> str:
             return f"{url.scheme}://{url.netloc}"
     except ValueError:
         pass
-    # Never quoted, as it may hold a password.
+    # The error does not quote the proxy's URL, because the URL may hold a password.
     raise UserError(f"{source} is not an http://, https:// or socks5:// URL with a host and a valid port")
 
 
@@ -60,7 +71,7 @@ def _matches(entry: str, host: str, port: str) -> bool:
         entry = entry.strip("[]")
     if address:
         return address == _address(entry)
-    # "example.com" covers that name and those under it; ".example.com" only those under it.
+    # The entry "example.com" covers that domain and its subdomains. ".example.com" covers only subdomains.
     if entry.startswith((".", "*.")):
         return host.endswith(entry.removeprefix("*"))
     return bool(entry) and f".{host}".endswith(f".{entry}")
@@ -71,3 +82,40 @@ def _address(text: str) -> IPv4Address | IPv6Address | None:
         return ip_address(text)
     except ValueError:
         return None
+
+
+class _PassThroughResolver(aiohttp.ThreadedResolver):
+    """Leaves a host name unresolved, because the name may be known only on the far side of the proxy."""
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [ResolveResult(hostname=host, host=host, port=port, family=family, proto=0, flags=0)]
+
+
+class SocksConnector(aiohttp.TCPConnector):
+    """Connects through a SOCKS5 proxy, such as `ssh -D` provides.
+
+    The connector in the aiohttp-socks package is not used, because it ignores a kubeconfig's tls-server-name.
+    """
+
+    def __init__(self, url: str) -> None:
+        super().__init__(resolver=_PassThroughResolver())
+        self._url = urlsplit(url)
+
+    async def _wrap_create_connection(self, *arguments: Any, **options: Any) -> Any:
+        url, request = self._url, options["req"]
+        login = unquote(url.username or ""), unquote(url.password or "")
+        proxy = Proxy(ProxyType.SOCKS5, url.hostname or "", url.port or 1080, *login, rdns=True)
+        try:
+            tunnel = await proxy.connect(
+                request.url.raw_host, request.url.port, options["timeout"].sock_connect
+            )
+        except ProxyConnectionError as error:
+            raise aiohttp.ClientConnectorError(request.connection_key, error) from error
+        except ProxyError as error:
+            refusal = OSError(f"the SOCKS proxy fails: {error}")
+            raise aiohttp.ClientConnectorError(request.connection_key, refusal) from error
+        return await asyncio.get_running_loop().create_connection(
+            arguments[0], sock=tunnel, ssl=options["ssl"], server_hostname=options["server_hostname"]
+        )
