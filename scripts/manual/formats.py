@@ -102,7 +102,11 @@ def api():
 
 def members_of(cls):
     """Its own public methods and properties."""
-    found = {name: getattr(one, "fget", one) for name, one in vars(cls).items() if not name.startswith("_")}
+    found = {
+        name: inspect.unwrap(getattr(member, "fget", member))
+        for name, member in vars(cls).items()
+        if not name.startswith("_")
+    }
     # FakeHost's are those by which the engine reads it.
     return {} if cls is testing.FakeHost else {n: one for n, one in found.items() if inspect.isfunction(one)}
 

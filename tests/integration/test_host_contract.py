@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 from ipaddress import ip_address, ip_network
 
+import psutil
 import pytest
 import yaml
 
@@ -123,7 +124,9 @@ def fake(text):
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
-    with ExitStack() as stack:
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        # Only one thread enters the node's namespace, and /proc/net shows that of the main thread.
+        patch.setattr(psutil, "PROCFS_PATH", "/proc/thread-self")
         yield lambda text: Real(text, tmp_path_factory.mktemp("root"), stack)
 
 

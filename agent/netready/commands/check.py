@@ -11,10 +11,9 @@ import msgspec
 from netready.cni.setup import read_setup
 from netready.commands.shared import inspection
 from netready.commands.shared.output import show
-from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure
-from netready.host.view import AgentHost
+from netready.host.view import AgentHost, read_of
 from netready.model import Json
 from netready.probes.hints import firewall, flows, ipsec, tc
 from netready.probes.hints.flows import Hint
@@ -87,7 +86,7 @@ def _hint_sources(seen: Inspection) -> list[Callable[[], Iterable[Hint]]]:
     with contextlib.closing(LiveSource(Files(""), Files(""))) as kernel:
         live = ReadCache(kernel)
         for key, value in seen.reads.items():
-            if reads.of(key).given:
+            if read_of(key).given:
                 recorded.put(key, value)
                 live.put(key, value)
         cni = read_setup(AgentHost(recorded), seen.settings)

@@ -17,8 +17,10 @@ from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.daemon.server import serve
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
-from netready.host import codec, live, reads
+from netready.host import codec
+from netready.host.linux.procfs import boot_id
 from netready.host.machine import Machine
+from netready.host.view import FROM_PODS
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterReader
 from netready.kube.credentials import Credentials
@@ -73,7 +75,7 @@ class Agent:
         self._options = options
         self._config = config
         self._api = api
-        self._boot_id = live.boot_id()
+        self._boot_id = boot_id()
         self._node_uid = ""
         self._node_changed, host_changed = Alarm(), Alarm()
         api.configured = config.settings.cluster.configured_server
@@ -217,9 +219,7 @@ class Agent:
     def proof(self) -> Json:
         """Returns what the canary and the trials have seen, for `check` and `snapshot`."""
         known = self.machine.cache.recorded()
-        found = {
-            read.name: codec.encode(known[read.key()]) for read in reads.FROM_PODS if read.key() in known
-        }
+        found = {read.name: codec.encode(known[read.key()]) for read in FROM_PODS if read.key() in known}
         return {"node": self._options.node_name, "reads": found}
 
     def counters(self) -> Json:

@@ -12,20 +12,19 @@ import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar, cast
 
-from netready.host import reads
 from netready.host.facts import READ_FAILED, Failure, Late, Pace, Pending, Unreadable
-from netready.host.reads import Key
+from netready.host.view import Key, read_of
 
 T = TypeVar("T")
 
 Topics = set[Hashable]
 
-# The topic of a read whose answer can change with no event.
+# A read has this topic if its answer can change without any event.
 UNANNOUNCED = "unannounced"
 
 _WAITING = object()
 _EVERYTHING = "everything"
-# Events may hurry a slow read, but not into a busy loop.
+# An event makes a slow read run early. This pause keeps a storm of events from making it run nonstop.
 _SHORTEST_PAUSE = 0.25
 
 
@@ -37,6 +36,8 @@ class Source(Protocol):
 
 
 class _Reading:
+    """The latest answer to one read, and what is needed to repeat the read."""
+
     __slots__ = ("awaited", "began_at", "hurry", "late", "poller", "ran_at", "seconds", "topics", "value")
 
     def __init__(self, value: object) -> None:
@@ -44,16 +45,14 @@ class _Reading:
         self.topics: Topics = set()
         self.late = False
         self.seconds = 0.0
-        # For a slow read: when its latest run began, and when the one that gave `value` did.
+        # For a slow read, `began_at` is the start of the latest run, and `ran_at` the start of the run that
+        # gave `value`.
         self.began_at = self.ran_at = -math.inf
-        # Whether to signal the end of its next run, even if the answer is the same.
+        # A caller awaits the next run, and must be told even if the answer is the same.
         self.awaited = False
         self.poller: asyncio.Task[None] | None = None
+        # Setting this event makes a slow read run again early. A quick read has none.
         self.hurry: asyncio.Event | None = None
-
-    @property
-    def has_answer(self) -> bool:
-        return not (self.late or isinstance(self.value, Failure))
 
 
 class ReadCache:
@@ -70,11 +69,12 @@ class ReadCache:
         self._given: dict[Key, object] = {}
         self._readings: dict[Key, _Reading] = {}
         self._derived: dict[Hashable, tuple[object, set[Key]]] = {}
+        # Each derive() in progress has a set on this stack, which collects the keys that its work reads.
         self._traces: list[set[Key]] = []
         self._dirty: Topics = set()
         self._watched: Topics = set()
         self._pollers: set[asyncio.Task[None]] = set()
-        # For each slow read under way: the event that makes it run again, and the topics it has used so far.
+        # This maps the `hurry` event of each slow read in progress to the topics that it has used so far.
         self._fetching: dict[asyncio.Event, Topics] = {}
 
     def put(self, key: Key, value: object) -> None:
@@ -90,7 +90,7 @@ class ReadCache:
         return cast(T, self._given.get(key, default))
 
     def ask(self, key: Key, pace: Pace | None = None) -> Any:
-        """The answer to a read. With a pace it is made in the background, and raises Pending at first."""
+        """Answers a read. A read with a pace runs in the background, and raises Pending until it is done."""
         self._trace({key})
         if key in self._given:
             value = self._given[key]
@@ -103,7 +103,7 @@ class ReadCache:
         return value
 
     def answer(self, key: Key, topics: Topics) -> object:
-        """An uncached read, made for a vendor's Python probe. That probe runs again when this may change."""
+        """Makes a read for a vendor's Python probe, uncached. `topics` learns when to run the probe again."""
         topics.add(key)
         if len(key) == 1 or self._source is None:
             return self._given.get(key)
@@ -113,7 +113,7 @@ class ReadCache:
             return _failure(key, error)
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
-        """The result of `work`, which is done again only after something that it read has changed."""
+        """Returns the result of `work`, which runs again only after something that it read has changed."""
         if name in self._derived:
             value, used = self._derived[name]
             self._trace(used)
@@ -128,7 +128,7 @@ class ReadCache:
         return result
 
     def derive_all(self, work: Callable[[], T]) -> T:
-        """Like derive(), for the run of all probes. Reads that it no longer uses are dropped."""
+        """Like derive(), for the run of all probes. The reads that no probe makes any more are dropped."""
         known = _EVERYTHING in self._derived
         result = self.derive(_EVERYTHING, work)
         if not known:
@@ -141,6 +141,7 @@ class ReadCache:
         return result
 
     def notice(self, topics: Iterable[Hashable]) -> None:
+        """Records events on these topics, so that the next refresh() repeats the reads that they touch."""
         for hurry, so_far in self._fetching.items():
             if not so_far.isdisjoint(topics):
                 hurry.set()
@@ -148,10 +149,8 @@ class ReadCache:
             self._dirty |= relevant
             self._on_change()
 
-    def refresh(
-        self, everything: bool = False, is_unchanged: Callable[[Topics], bool] = lambda _: False
-    ) -> None:
-        """Reads again what events have touched, or every answer that its topics do not show unchanged."""
+    def refresh(self, everything: bool = False) -> None:
+        """Repeats the reads that events have touched, or else all reads but the slow ones."""
         dirty, self._dirty = self._dirty, set()
         changed = set()
         for key, reading in self._readings.items():
@@ -159,7 +158,7 @@ class ReadCache:
             if reading.hurry:
                 if touched:
                     reading.hurry.set()
-            elif touched or (everything and not (reading.has_answer and is_unchanged(reading.topics))):
+            elif touched or everything:
                 before = reading.value
                 self._read(key, reading)
                 if reading.value != before:
@@ -182,11 +181,14 @@ class ReadCache:
         return max((self._readings[key].seconds for key in used if key in self._readings), default=0.0)
 
     def ran_at(self, name: Hashable) -> float:
-        """When the oldest run of a command or request behind a derived value began. Infinite with none."""
+        """When the oldest command or request behind a derived value began, or infinity if there is none."""
         return min((reading.ran_at for reading in self._rerunnable(name)), default=math.inf)
 
     def rerun(self, name: Hashable, after: float) -> None:
-        """Repeats those that last ran before this time, and signals a change when they have answered."""
+        """Repeats the commands and requests behind a derived value that last ran before this time.
+
+        A change is signalled when they have answered, even if the answers are the same.
+        """
         for reading in self._rerunnable(name):
             reading.awaited |= reading.ran_at < after
             if reading.hurry and reading.began_at < after:
@@ -194,7 +196,7 @@ class ReadCache:
 
     def _rerunnable(self, name: Hashable) -> list[_Reading]:
         _, used = self._derived.get(name, (None, set()))
-        return [self._readings[key] for key in used if key in self._readings and reads.of(key).rerun]
+        return [self._readings[key] for key in used if key in self._readings and read_of(key).rerun]
 
     def failures(self, reason: str) -> list[str]:
         values = (reading.value for reading in self._readings.values())
@@ -260,7 +262,7 @@ class ReadCache:
                 value = _failure(key, error)
             finally:
                 del self._fetching[reading.hurry]
-            # A read whose clean-up fails while it is being cancelled hides the cancellation.
+            # If a cancelled read fails in its clean-up, that error replaces the CancelledError.
             if reading.poller and reading.poller.cancelling():
                 return
             reading.topics, reading.seconds = topics, time.monotonic() - started

@@ -9,7 +9,7 @@ from netready.host import sockets
 from netready.host.facts import AddressPool, CiliumStatus, Reply
 
 STATUS_URL = "http://localhost/v1/healthz"
-# It lists every address and several controllers for each pod.
+# The status can be large, because it lists every address and several controllers for each pod.
 _LARGEST = 4 * 1024 * 1024
 # Only an allocator with a fixed range says "from" (cilium/cilium: pkg/ipam/hostscope.go).
 _POOL = re.compile(r"IPv[46]: (\d{1,30})/(\d{1,30}) allocated from ([0-9a-f.:]+/\d+)")
@@ -40,7 +40,8 @@ def status_in(reply: Reply) -> CiliumStatus:
     try:
         said = msgspec.json.decode(reply.body, type=_CiliumStatus)
     except (msgspec.DecodeError, RecursionError):
-        return CiliumStatus()  # it is alive, and that is all we know
+        # The agent answered, so it is alive, even though its status cannot be understood.
+        return CiliumStatus()
     routing, pools = said.routing or _Routing(), _POOL.findall(said.ipam.status if said.ipam else "")
     mode = routing.inter_host_routing_mode, routing.intra_host_routing_mode
     return CiliumStatus(

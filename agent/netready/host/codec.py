@@ -4,9 +4,8 @@ from typing import Any
 
 import msgspec
 
-from netready.host import reads
 from netready.host.facts import Failure
-from netready.host.reads import Key
+from netready.host.view import Key, read_of
 from netready.model import Json
 
 
@@ -17,7 +16,7 @@ def encode(value: object) -> Json:
 def decode(key: Key, encoded: Json) -> object:
     if "failure" in encoded:
         return msgspec.convert(encoded["failure"], Failure)
-    return msgspec.convert(encoded["value"], reads.of(key).answer_type)
+    return msgspec.convert(encoded["value"], read_of(key).answer_type)
 
 
 def as_key(parts: list[Any]) -> Key:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-# How the source of such a profile starts.
+# A profile from a labelled ConfigMap is known by this prefix of its source.
 SOURCE = "ConfigMap "
 MAX_FILES = 8
 MAX_BYTES = 64 * 1024
@@ -14,18 +14,19 @@ TOO_LARGE = f"over the limit of {MAX_BYTES // 1024} KiB for a labelled ConfigMap
 
 class ProfileFile(Struct, frozen=True):
     source: str
-    # None if it is over a limit, which `error` then states.
+    # The text is None if the file is over a limit, which `error` then states.
     text: str | None
     error: str = ""
-    # The hash() of its text, even if that is over a limit.
+    # This is the hash() of the text, so that an edit shows even in a file that is over a limit.
     digest: int = 0
 
 
 class LabelledProfiles(Struct, frozen=True):
-    # "unread" until the first list. "partial" if some may be missing, and waiting would not change that.
+    # The state is "unread" until the ConfigMaps are first listed. It is "partial" if some may be missing
+    # and waiting would not bring them.
     state: Literal["unread", "partial", "whole"] = "whole"
     files: tuple[ProfileFile, ...] = ()
-    # What is wrong with the list, or with a ConfigMap as a whole.
+    # These errors concern the listing or a whole ConfigMap. A single file's error is in its ProfileFile.
     errors: tuple[str, ...] = ()
 
 

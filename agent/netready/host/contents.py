@@ -1,86 +1,76 @@
-"""Facts drawn from a file's content. The content, which may be huge or secret, goes no further."""
+"""Draws facts from a kubeconfig or a TOML file, whose content may be huge or secret and goes no further."""
 
 import base64
 import contextlib
 import json
-import os
 import re
-import struct
 import tomllib
-from functools import cache, lru_cache
-from typing import Any, BinaryIO
+from functools import lru_cache
+from typing import Any
 
-from netready.host.facts import CONFIG_TOO_COMPLEX, NOT_TOML, Binary, Unreadable
+from netready.host.facts import CONFIG_TOO_COMPLEX, NOT_TOML, Unreadable
 
-_PT_LOAD = 1
-# A 64-bit kernel also runs the programs of its 32-bit forerunner: x86-64 and arm64.
-_ALSO_RUNS = {62: 3, 183: 40}
 _TABLE_START = re.compile(r"^(?=[ \t]*\[)", re.MULTILINE)
-_TOKEN = re.compile(r"""\btoken["']?\s*:\s*["']?[\w-]+\.([\w-]+)\.[\w-]*""", re.ASCII)
+_JWT_CLAIMS = re.compile(r"""\btoken["']?\s*:\s*["']?[\w-]+\.([\w-]+)\.[\w-]*""", re.ASCII)
 
+# These limits refuse TOML that would cost too much to parse, and no runtime writes anything near them.
+# tomllib takes memory by the square of a dotted key's length, about a kilobyte for each table, and a hundred
+# bytes for each digit of a number.
+_MOST_CHARACTERS = 256 * 1024
+_MOST_TOKENS = 20_000
+_MOST_LEVELS = 32
+_LONGEST_WORD = 256
 
-def inspect_binary(file: BinaryIO) -> Binary:
-    noexec = bool(os.fstatvfs(file.fileno()).f_flag & os.ST_NOEXEC)
-    head = file.read(64)
-    if not head.startswith(b"\x7fELF"):
-        return Binary("script" if head.startswith(b"#!") else "other", noexec=noexec)
-    try:
-        truncated = _loaded_size(file, head) > os.fstat(file.fileno()).st_size
-    except (struct.error, OSError, OverflowError, ValueError):
-        return Binary("elf", truncated=True, noexec=noexec)
-    foreign = _machine(head) not in (_own_machine(), _ALSO_RUNS.get(_own_machine()))
-    return Binary("elf", truncated, foreign, noexec)
-
-
-def _machine(head: bytes) -> int:
-    return int.from_bytes(head[18:20], "big" if head[5] == 2 else "little")
-
-
-@cache
-def _own_machine() -> int:
-    with open("/proc/self/exe", "rb") as interpreter:
-        return _machine(interpreter.read(20))
-
-
-def _loaded_size(file: BinaryIO, head: bytes) -> int:
-    """How long the file must be for the kernel to map it. Symbols and sections may be cut off."""
-    order = ">" if head[5:6] == b"\x02" else "<"
-    wide = head[4:5] == b"\x02"
-    start, entry_size, count = struct.unpack_from(order + ("32xQ14xHH" if wide else "28xI10xHH"), head)
-    file.seek(start)
-    table = file.read(min(entry_size * count, 65536))
-    layout = order + ("I4xQ16xQ" if wide else "II8xI")
-    segments = (struct.unpack_from(layout, table, index * entry_size) for index in range(count))
-    return max((int(offset + size) for kind, offset, size in segments if kind == _PT_LOAD), default=0)
+# The pattern accepts an unclosed string, so that no text is scanned twice. tomllib refuses it later.
+_TOML_TOKEN = re.compile(
+    r"""
+      (?P<line_end> (?: \#[^\n]* | \n\s* ) )
+    | "{3} (?: [^"\\]+ | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^']+ | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n]+ | \\. )*+ "?
+    | ' [^'\n]* '?
+    | (?P<word> [^\s"'\#.,=\[\]{}]+ )
+    | (?P<dot> \. )
+    | (?P<opening> [\[{] )
+    | (?P<closing> [\]}] )
+    | (?P<separator> [,=] )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def token_expiry(kubeconfig: str) -> float | None:
-    """When the last of a kubeconfig's bearer tokens expires. None if one never does, or there is none."""
+    """When a kubeconfig's last bearer token expires. None if it has no token, or one that never expires."""
     try:
-        claims = [json.loads(base64.urlsafe_b64decode(part + "==")) for part in _TOKEN.findall(kubeconfig)]
+        claims = [
+            json.loads(base64.urlsafe_b64decode(part + "==")) for part in _JWT_CLAIMS.findall(kubeconfig)
+        ]
         latest = max(float(claim["exp"]) for claim in claims)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
     return latest if 0 < latest < 2**35 else None
 
 
-# One file is asked several questions in a row.
+# Several reads in a row ask about the same file, so the last parse is kept.
 @lru_cache(maxsize=1)
 def _parsed_toml(text: str, path: str) -> dict[str, Any]:
-    check(text, path)
+    _require_cheap_to_parse(text, path)
     try:
         # The parsers of containerd 1 and CRI-O skip a byte order mark.
         return tomllib.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        # Only the place: the parser's own words may quote the file.
+        # Only the line and column are passed on, because the parser's message may quote the file.
         place = "".join(re.findall(r" \(at [\w ,]+\)$", str(error)))
         raise Unreadable(NOT_TOML, f"{path} is not valid TOML{place}") from None
 
 
 @lru_cache(maxsize=1)
 def toml_remains(text: str, path: str) -> str:
-    """Without the tables that are damaged or repeated. The top stays, as it says how to read them."""
-    check(text, path)
+    """Drops the tables that are damaged or repeated.
+
+    The keys above the first table always stay, because they hold the version of the config's format.
+    """
+    _require_cheap_to_parse(text, path)
     top, *tables = _TABLE_START.split(text.removeprefix("\ufeff"))
     kept: dict[str, str] = {}
     for table in tables:
@@ -105,36 +95,7 @@ def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys:
     return found
 
 
-# MERGED: Refuses TOML that would cost too much to parse. No runtime writes anything near these limits.
-#
-# tomllib takes memory by the square of a dotted key's length, about a kilobyte for each table, and a
-# hundred bytes for each digit of a number.
-
-
-_MOST_CHARACTERS = 256 * 1024
-_MOST_TOKENS = 20_000
-_MOST_LEVELS = 32
-_LONGEST_WORD = 256
-
-# A string need not be closed, so that no text is scanned twice. The parser refuses such a file.
-_TOML_TOKEN = re.compile(
-    r"""
-      (?P<line_end> (?: \#[^\n]* | \n\s* ) )
-    | "{3} (?: [^"\\]+ | \\. | "(?!"") )*+ "{0,5}
-    | '{3} (?: [^']+ | '(?!'') )*+ '{0,5}
-    | " (?: [^"\\\n]+ | \\. )*+ "?
-    | ' [^'\n]* '?
-    | (?P<word> [^\s"'\#.,=\[\]{}]+ )
-    | (?P<dot> \. )
-    | (?P<opening> [\[{] )
-    | (?P<closing> [\]}] )
-    | (?P<separator> [,=] )
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-
-
-def check(text: str, path: str) -> None:
+def _require_cheap_to_parse(text: str, path: str) -> None:
     if excess := _excess(text):
         raise Unreadable(CONFIG_TOO_COMPLEX, f"{path} is over the limit of {excess}")
 

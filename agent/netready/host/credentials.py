@@ -1,6 +1,6 @@
 """Loads the CA and the bearer token with which a probe asks a daemon.
 
-The token goes from here into one request. It is in no key of a read, no answer and no error.
+The token goes from here into one request. It never appears in a read's key, an answer or an error.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import Protocol
 from netready.host.cache import Topics
 from netready.host.facts import CREDENTIALS_UNUSABLE, CredentialFiles, Unreadable
 
-# One word, which also keeps a key or a kubeconfig from being sent by mistake.
+# A token must be a single word. That keeps a private key or a kubeconfig from being sent by mistake.
 _TOKEN = re.compile(r"[!-~]{1,8000}")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
@@ -24,7 +24,7 @@ class TextReader(Protocol):
 @dataclass(frozen=True)
 class Loaded:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    # None to trust the system's authorities.
+    # Without a context of its own, a request trusts the system's certificate authorities.
     trust: ssl.SSLContext | None = None
     server_name: str | None = None
 
@@ -34,12 +34,12 @@ NOTHING = Loaded()
 
 @cache
 def system_trust() -> ssl.SSLContext:
-    """Loaded at first use, as it takes 1.3 MiB."""
+    """The system's certificate authorities. They are slow to parse, so they are loaded only once."""
     return ssl.create_default_context()
 
 
 def load(files: TextReader, credentials: CredentialFiles, topics: Topics) -> Loaded:
-    """For each request anew, as both files are rotated."""
+    """Reads the files anew for each request, because both the CA and the token get rotated."""
     ca_file, token_file, server_name = credentials
     return Loaded(
         {"authorization": f"Bearer {_token(files, token_file, topics)}"} if token_file else {},

@@ -1,4 +1,4 @@
-"""What a read of the host gives back. Plain values, so that a snapshot can hold them."""
+"""The answers and errors of host reads. The answers are plain values, so that a snapshot can hold them."""
 
 import math
 from typing import Annotated, Literal, NamedTuple
@@ -48,7 +48,7 @@ class Failure(Struct, frozen=True):
 
 
 def result_of_error(error: BaseException) -> Result:
-    """A probe that raises has not found a fault."""
+    """The result of a probe that raised. It is never a failure, since such a probe has found no fault."""
     if not isinstance(error, Unreadable):
         return unknown("ProbeError", f"{type(error).__name__}: {error}")
     if error.reason in (NOT_MOUNTED, NOT_RECORDED):
@@ -57,7 +57,10 @@ def result_of_error(error: BaseException) -> Result:
 
 
 class Pace(NamedTuple):
-    """Pauses between slow reads: `first` after a change, doubling up to the cap for a good or bad answer."""
+    """The seconds between the runs of a slow read.
+
+    The pause is `first` after the answer changes. It then doubles, up to `good` or `bad` as the answer is.
+    """
 
     first: float
     good: float
@@ -68,7 +71,7 @@ class Pace(NamedTuple):
         return cls(seconds, seconds, seconds)
 
 
-# For a read that is made once. Only a bad answer is retried, in case the machine was overloaded.
+# A read at this pace is made once. Only a bad answer is retried, in case the machine was overloaded.
 ONCE = Pace(math.inf, math.inf, 300)
 
 
@@ -274,7 +277,7 @@ class CniConfig(Struct, frozen=True):
 
     def plugin(self, plugin_type: str) -> Json | None:
         """The config of the first plugin of this type, or None."""
-        return next((one for one in self.plugins if one.get("type") == plugin_type), None)
+        return next((plugin for plugin in self.plugins if plugin.get("type") == plugin_type), None)
 
 
 class Exit(Struct, frozen=True):
@@ -302,7 +305,7 @@ TIMED_OUT = "timed out"
 class BgpSession(Struct, frozen=True):
     name: str
     established: bool
-    # Whether the other end refuses the connection, so that its own daemon is the one that is down.
+    # If the peer refuses the connection, it is the peer's daemon that is down and not ours.
     refused: bool = False
 
 
@@ -321,7 +324,7 @@ class TcpPort(Struct, frozen=True):
     """What the kernel's socket table shows of one port."""
 
     listening: bool
-    # Whether some connection to or from that port is established.
+    # This is true if any connection to or from the port is established.
     connected: bool
 
 
@@ -335,13 +338,13 @@ class CiliumStatus(Struct, frozen=True):
     """What Cilium's agent says on its API socket. `error` is empty if it answered."""
 
     error: str = ""
-    # "vxlan" or "geneve"; empty for native routing, or if it does not say.
+    # The tunnel is "vxlan" or "geneve". It is empty with native routing, or if Cilium does not say.
     tunnel: str = ""
-    # Whether pod traffic is routed natively and through the kernel's own stack, not by eBPF.
+    # Pod traffic is routed natively, through the kernel's own stack and not by eBPF.
     kernel_routes: bool = False
-    # Only pools of a fixed size. Those of the cloud and multi-pool modes grow.
+    # Only pools of a fixed size are listed. The pools of the cloud and multi-pool modes grow on demand.
     pools: tuple[AddressPool, ...] = ()
-    # Whether pod traffic is routed natively, by eBPF programs that ask the kernel's routing table.
+    # Pod traffic is routed natively, by eBPF programs that ask the kernel's routing table.
     ebpf_routes: bool = False
 
     @property

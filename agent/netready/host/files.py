@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from netready.host import hangs, stamps
+from netready.host import hangs
 from netready.host.cache import Topics
 from netready.host.facts import FILE_TOO_LARGE, FileInfo, Unreadable
 from netready.host.linux.file_events import ALL_FILES
@@ -37,12 +37,12 @@ class Files:
             hangs.touch(self.root, resolved)
         yield (self.root + resolved) if exists else None
         if self._mounts:
-            # The directory may have been emptied, and then deleted, while it was read.
+            # The mount is checked again, as the host may have emptied and deleted it during the read.
             self._mounts.require(resolved)
 
     @contextmanager
     def opened(self, path: str, topics: Topics) -> Iterator[BinaryIO | None]:
-        """Gives None for anything but a regular file, since a pipe or a device could block."""
+        """Opens a regular file. Anything else gives None, since a pipe or a device could block."""
         with self.located(path, topics) as real:
             if real is None or not os.path.isfile(real):
                 yield None
@@ -90,7 +90,10 @@ class Files:
         return tuple(sorted(names, key=os.fsencode))
 
     def _resolve(self, path: str, topics: Topics) -> tuple[str, bool]:
-        """Walks the path as the kernel would, watching every step, since any of them can be replaced."""
+        """Follows the symlinks in a path as the kernel would. Returns the result and whether it exists.
+
+        Every directory on the way is watched, since any of them can be replaced.
+        """
         topics.add(ALL_FILES)
         if "\0" in path or len(path) > _MAX_PATH:
             return "/", False
@@ -105,33 +108,30 @@ class Files:
             whole = posixpath.normpath(posixpath.join(step, *remaining[::-1]))
             if self._mounts:
                 step, whole = self._mounts.tidy(step), self._mounts.tidy(whole)
-                if not self._mounts.leads_to_one(step) and step != "/var":
+                if not self._mounts.overlaps(step) and step != "/var":
                     return (step if ".." in remaining else whole), False
             if self._watch:
                 hangs.touch(self.root, reached)
                 topics.add(self._watch(self.root + reached, name))
             target = self._link_target(step)
             if target is None:
-                topics.add(stamps.Stamp(self.root, step, stamps.ABSENT))
                 return whole, False
             if not target:
                 reached = step
                 continue
-            topics.add(stamps.take(self.root, step))
             if (links := links + 1) > _MAX_LINKS:
                 return step, False
             reached = "/" if target.startswith("/") else reached
             remaining.extend(target.split("/")[::-1])
-        topics.add(stamps.take(self.root, reached))
         return reached, True
 
     def _link_target(self, path: str) -> str | None:
-        """Empty if the path is no symlink, and None if it does not exist."""
+        """Where a symlink points. The answer is empty for any other file, and None if nothing is there."""
         hangs.touch(self.root, path)
         try:
             return os.readlink(self.root + path)
         except OSError as error:
-            # A container may have no /var, and still see /var/run as /run.
+            # A container may have no /var under its host root, and must still reach /var/run as /run.
             if error.errno == errno.EINVAL or (self._mounts and path == "/var"):
                 return ""
             if error.errno in _ABSENT:

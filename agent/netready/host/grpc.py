@@ -17,7 +17,7 @@ _METHOD = "/grpc.health.v1.Health/Check"
 _STREAM = 1
 _MOST_BYTES = 64 * 1024
 _NOT_GRPC = Reply(error="no valid gRPC answer")
-# HealthCheckResponse.ServingStatus (grpc/grpc-proto: grpc/health/v1/health.proto).
+# These are the values of HealthCheckResponse.ServingStatus (grpc/grpc-proto: grpc/health/v1/health.proto).
 _SERVING_STATUS = {1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
 _CODES = {
     b"5": "NOT_FOUND",
@@ -28,7 +28,8 @@ _CODES = {
     b"14": "UNAVAILABLE",
     b"16": "UNAUTHENTICATED",
 }
-# What the refusal of a proxy in between stands for (grpc/grpc: doc/http-grpc-status-mapping.md).
+# A proxy may refuse with an HTTP status. This maps it to a gRPC code, as gRPC clients do
+# (grpc/grpc: doc/http-grpc-status-mapping.md).
 _BY_PROXY: dict[bytes | None, bytes] = {b"401": b"16", b"403": b"7", b"404": b"12"}
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -37,7 +38,7 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 async def check(
     address: str | tuple[str, int], service: str, tls: bool, insecure: bool, seconds: float, loaded: Loaded
 ) -> Reply:
-    """The body is one of the words above. The server's own text is dropped: it may repeat the token."""
+    """The reply's body is the name of a status or code. The server's own text could echo the token."""
     host = "localhost" if isinstance(address, str) else address[0]
     name = loaded.server_name or host
     headers = {
@@ -75,7 +76,7 @@ async def _streams(
     address: str | tuple[str, int], context: ssl.SSLContext | None, name: str
 ) -> AsyncIterator[Streams]:
     async with sockets.connection(address) as connected:
-        # The transport closes its own copy.
+        # The transport closes the socket that it is given, so it gets a copy.
         reader, writer = await asyncio.open_connection(
             sock=connected.dup(), ssl=context, server_hostname=name if context else None
         )
@@ -108,7 +109,7 @@ async def _call(streams: Streams, headers: dict[str, str], request: bytes) -> Re
 
 
 def _request(service: str) -> bytes:
-    """Field 1 holds the name, behind its length as a varint. Five bytes frame the message."""
+    """Encodes a HealthCheckRequest, whose field 1 is the service's name, behind gRPC's five-byte header."""
     name = service.encode()
     length, varint = len(name), b""
     while length > 127:
@@ -123,7 +124,7 @@ def _reply(code: bytes | None, body: bytes) -> Reply:
     if code != b"0":
         word = _CODES.get(code, "ERROR")
     else:
-        # Field 1 is left out where it is 0, which means UNKNOWN.
+        # Protobuf leaves out a field whose value is 0, and the status 0 means UNKNOWN.
         has_status = len(body) >= 7 and (body[0], body[5]) == (0, 0x08)
         word = _SERVING_STATUS.get(body[6] if has_status else 0, "UNKNOWN")
     return Reply(status=200 if word == "SERVING" else 503, body=word)

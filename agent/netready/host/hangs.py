@@ -1,8 +1,9 @@
 """Makes calls that a dead file system can hang, so that the hang costs only the reads that need it.
 
-A call runs in a thread while the loop waits for it, which is nearly as quick as making it in the loop.
-If it takes more than a moment it is late: the loop goes on, and later calls get a new thread.
-Nothing can free a stuck thread, so calls keep clear of the places where others are stuck.
+A call runs in a thread while the event loop waits, which is nearly as quick as making the call in the loop.
+A call that takes over 0.2 s is late: the loop goes on, and later calls get a new thread. After HUNG_AFTER
+seconds the call is hung. Nothing can free a stuck thread, so new calls keep clear of the paths and devices
+where others are stuck.
 """
 
 import asyncio
@@ -22,33 +23,37 @@ from netready.host.linux import mountinfo
 T = TypeVar("T")
 
 HUNG_AFTER = 2.0
-# The loop waits in slices, so that a pause of the whole process, as under a CPU limit, costs only one.
+# The loop waits in short slices. A pause of the whole process, as under a CPU limit, then uses up only one
+# slice, and does not make a healthy call look late.
 _SLICE, _SLICES = 0.01, 20
+# No new call is started on a device, or at all, once this many threads are stuck there.
 _MOST_ON_A_DEVICE, _MOST_IN_ALL = 4, 32
 
 _thread = threading.local()
 
 
 def touch(root: str, path: str) -> None:
-    """Call it before each system call on a path. It raises where that call would only get stuck too."""
+    """Announces a system call on a path. Raises if another thread is already stuck on the way there."""
     if call := getattr(_thread, "call", None):
         call.move_to(root, path)
 
 
 class _Blocked(Exception):
+    """A call was refused, because it would get stuck where these other calls are."""
+
     def __init__(self, by: "list[_Call]") -> None:
         self.by = by
 
 
 class _Call:
-    """Also a topic, which is noticed when a late call turns hung and when it ends."""
+    """One piece of guarded work. A late call is also a topic, signalled when it turns hung or ends."""
 
     def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", devices: dict[str, str]) -> None:
         self.topics: Topics = set()
         self.started = time.monotonic()
         self.future: Future[Any] = Future()
         self.is_repeat = False
-        # Where it is now, as this process and as the host name it.
+        # Both name the path that the call is working on: `place` for this process, `host_path` for the host.
         self.place, self.host_path = "", "a file"
         self._work = work
         self._late = late
@@ -101,13 +106,13 @@ Queue = SimpleQueue[_Call | None]
 def _serve(queue: Queue) -> None:
     while call := queue.get():
         call.run()
-        # It refers to the guard, which an idle thread must not keep alive.
+        # The call refers to the guard. An idle thread must not keep the guard alive, or neither would end.
         del call
 
 
 class HangGuard:
     def __init__(self, notice: Callable[[Iterable[Hashable]], None] | None = None) -> None:
-        """Without `notice` no answer can be handed in later, so a call is waited for until it is hung."""
+        """`notice` signals a late answer. Without it, the caller waits until a call ends or is hung."""
         self._notice = notice
         self._queue: Queue | None = None
         self._late: list[_Call] = []
@@ -115,9 +120,10 @@ class HangGuard:
         self._devices: dict[str, str] = {}
 
     def read(self, key: Hashable, work: Callable[[Topics], T], topics: Topics) -> T:
-        """Raises Late, and then Unreadable, until the answer is there. `topics` says when to ask again."""
+        """Runs `work`. Raises Late while the call is late, and Unreadable once it is hung."""
         call = self._late_reads.pop(key, None)
-        # Changes went unwatched while it was late, so read once more. If that is late too, it stands.
+        # Changes were not watched while the call was late, so its answer may be stale and the read is
+        # repeated. If the repeat is late too, its answer is accepted.
         if call is None or (call.ended and (call.was_blocked or not call.is_repeat)):
             is_repeat, call = call is not None, self._start(work)
             call.is_repeat = is_repeat
@@ -129,7 +135,7 @@ class HangGuard:
     async def once(
         self, work: Callable[[Topics], T], topics: Topics, discard: Callable[[T], object] = lambda _: None
     ) -> T:
-        """For a step of a slow read. A value that comes after the wait was given up goes to `discard`."""
+        """Awaits one step of a slow read. A value that comes after the caller gave up goes to `discard`."""
         while True:
             call = self._start(work)
             try:
@@ -152,7 +158,7 @@ class HangGuard:
             return call
         if self._queue is None:
             queue = Queue()
-            # A daemon, so that a stuck one does not hold up the exit.
+            # A stuck thread must not hold up the exit of the process, so this is a daemon thread.
             threading.Thread(target=_serve, args=(queue,), name="reads", daemon=True).start()
             self._queue, self._retire = queue, weakref.finalize(self, queue.put, None)
         self._queue.put(call)
@@ -179,12 +185,12 @@ class HangGuard:
         asyncio.get_running_loop().call_later(HUNG_AFTER, self._forget, call)
 
     def _forget(self, call: _Call) -> None:
-        """An answer that nobody has come for would be out of date by the time somebody did."""
+        """Drops a late answer that no read has collected, since it would be stale by the time one did."""
         self._late_reads = {key: other for key, other in self._late_reads.items() if other is not call}
 
 
 def _from_thread(loop: asyncio.AbstractEventLoop, function: Callable[[_Call], None], call: _Call) -> None:
-    with contextlib.suppress(RuntimeError):  # the loop has closed
+    with contextlib.suppress(RuntimeError):  # The loop may have closed.
         loop.call_soon_threadsafe(function, call)
 
 
@@ -197,7 +203,7 @@ def _answer(call: _Call, topics: Topics) -> Any:
 
 
 def _no_answer(calls: list[_Call], topics: Topics) -> Unreadable:
-    """`calls` are those that the read waits for, the oldest first."""
+    """The error for a read that waits for these calls, which are listed oldest first."""
     topics.update(calls)
     kind = Unreadable if calls[0].hung else Late
     return kind(READ_HUNG, f"{calls[0].host_path} does not answer; its file system may be hung")

@@ -1,4 +1,4 @@
-"""Answers the reads in reads.py from the running machine, each with the method of the same name."""
+"""Answers the reads in view.py from the running machine, each with the method of the same name."""
 
 import asyncio
 import contextlib
@@ -7,10 +7,11 @@ import posixpath
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from io import FileIO
-from pathlib import Path
 from typing import Any, TypeVar
 
-from netready.host import cilium, contents, credentials, hangs, process, reads, scripts, sockets, stamps
+import psutil
+
+from netready.host import cilium, contents, credentials, process, scripts, sockets
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
     Address,
@@ -27,18 +28,17 @@ from netready.host.facts import (
     Rule,
     Storage,
     TcpPort,
-    Unreadable,
 )
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
-from netready.host.linux import bgp, kernel_events, storage
-from netready.host.linux.constants import CLOCK_BOOTTIME
+from netready.host.linux import elf, kernel_events, mounts, procfs
 from netready.host.linux.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
 from netready.host.linux.netlink import Netlink, link_index
-from netready.host.reads import Key, Read
+from netready.host.view import Key, Read, read_of
 from netready.model import Family
 from netready.util.server_clock import ServerClock
 
+process_age = procfs.process_age
 PLUGIN_SECONDS = 5.0
 SERVER_CLOCK = "server clock"
 _HARMLESS_VERBS = ("VERSION", "STATUS")
@@ -49,6 +49,11 @@ Answer = TypeVar("Answer", Reply, BirdStatus, CiliumStatus)
 
 
 class LiveSource:
+    """Each method adds to `topics` the events after which its answer may differ.
+
+    The other arguments are those of the read's key. A slow read's pace is among them, and goes unused here.
+    """
+
     def __init__(
         self,
         files: Files,
@@ -62,34 +67,20 @@ class LiveSource:
         self._guard = guard or HangGuard()
         self.server_clock = ServerClock()
         self._netlink = Netlink()
-        self._alarms: dict[Hashable, asyncio.TimerHandle] = {}
-        # Each plugin that runs counts against the container's memory.
+        self._timers: dict[Hashable, asyncio.TimerHandle] = {}
+        # Each running plugin counts against the container's memory limit, so few may run at once.
         self._version_calls = asyncio.Semaphore(2)
-        # Slow reads that higher layers answer.
-        self.delegated: dict[Read[Any], Callable[..., Awaitable[Any]]] = {}
+        # Higher layers register here the slow reads that they answer, such as those that ask the API server.
+        self.delegated: dict[Read[..., Any], Callable[..., Awaitable[Any]]] = {}
 
     def read(self, key: Key, topics: Topics) -> Any:
         method = getattr(self, key[0])
-        if reads.of(key).may_hang:
+        if read_of(key).may_hang:
             return self._guard.read(key, lambda used: method(used, *key[1:]), topics)
         return method(topics, *key[1:])
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
-        return await (self.delegated.get(reads.of(key)) or getattr(self, key[0]))(topics, *key[1:])
-
-    def unchanged_files(self, topics: Topics) -> Callable[[Topics], bool]:
-        """Checks the stamps among these topics. Gives a test of whether a read need not be made again."""
-        known = stamps.among(topics)
-        try:
-            holding = self._guard.read(stamps.Stamp, lambda _: stamps.holding(known), set())
-        except Unreadable:
-            holding = set()
-
-        def is_unchanged(used: Topics) -> bool:
-            own = stamps.among(used)
-            return bool(own) and own <= holding and UNANNOUNCED not in used
-
-        return is_unchanged
+        return await (self.delegated.get(read_of(key)) or getattr(self, key[0]))(topics, *key[1:])
 
     def close(self) -> None:
         self._netlink.close()
@@ -100,8 +91,7 @@ class LiveSource:
 
     def link_names(self, topics: Topics, prefix: str) -> tuple[str, ...]:
         topics.add(LINKS)
-        with open("/proc/thread-self/net/dev", errors="surrogateescape") as table:
-            names = [line.partition(":")[0].strip() for line in table if ":" in line]
+        names = psutil.net_io_counters(pernic=True, nowrap=False)
         return tuple(name for name in names if name.startswith(prefix))
 
     def port_count(self, topics: Topics, bridge: str) -> int:
@@ -110,19 +100,13 @@ class LiveSource:
 
     def bridge_uplinks(self, topics: Topics, bridge: str) -> tuple[str, ...]:
         topics.add(LINKS)
-        # The bridge plugin names a pod's port veth and eight hex digits.
+        # The bridge plugin names a pod's port veth and eight hex digits. Virtual machines use tap or vnet.
         ports = (name for name in self._netlink.ports(bridge) if not name.startswith(("veth", "tap", "vnet")))
         return tuple(sorted(ports))
 
     def virtual_functions(self, topics: Topics) -> dict[str, int]:
         topics.update((LINKS, UNANNOUNCED))
-        # A pod on the host's network has the host's links in its own /sys.
-        hangs.touch(self._files.root, "/sys/class/net")
-        links = Path(f"{self._files.root}/sys/class/net")
-        devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
-        return {
-            path.parts[-3]: sum(1 for _ in path.parent.glob("virtfn*/driver")) for path in sorted(devices)
-        }
+        return procfs.virtual_functions(self._files.root)
 
     def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
         topics.update((LINKS, ADDRESSES))
@@ -163,23 +147,15 @@ class LiveSource:
     def sysctl(self, topics: Topics, name: str) -> str | None:
         if not posixpath.normpath(name).startswith("net/"):
             raise ValueError("only sysctls under net can be read")
-        # Only these sysctls send a netlink event. The rest are read again on a timer.
+        # Only forwarding and the links' own sysctls send a netlink event. The others need polling.
         if "/conf/" in name or name.endswith("ip_forward"):
             topics.update((SYSCTLS, LINKS))
         topics.add(UNANNOUNCED)
-        try:
-            with open(f"/proc/sys/{name}", "rb", buffering=0) as file:
-                return " ".join(file.read(4096).decode(errors="replace").split())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return procfs.sysctl(name)
 
     def neighbour_entries(self, topics: Topics, family: Family) -> int | None:
         topics.add(UNANNOUNCED)
-        try:
-            with open(f"/proc/net/stat/{'arp' if family == 4 else 'ndisc'}_cache") as table:
-                return int(table.readlines()[1].split()[0], 16)
-        except FileNotFoundError:
-            return None
+        return procfs.neighbour_entries(family)
 
     def reached(self, topics: Topics, moment: float) -> bool:
         return self._is_due(topics, ("clock", moment), moment - time.time())
@@ -189,16 +165,17 @@ class LiveSource:
         return self._is_due(topics, (SERVER_CLOCK, moment), moment - self.server_clock.now())
 
     def _is_due(self, topics: Topics, topic: Hashable, left: float) -> bool:
+        """Whether no time is left. If some is, a timer signals the topic when it runs out."""
         topics.add(topic)
         # The clock may have been stepped since the timer was set.
-        if earlier := self._alarms.pop(topic, None):
+        if earlier := self._timers.pop(topic, None):
             earlier.cancel()
         if left > 0 and self._notice:
             loop = asyncio.get_running_loop()
-            # Only the near future gets a timer; a resync comes before the rest.
-            self._alarms = {at: alarm for at, alarm in self._alarms.items() if alarm.when() > loop.time()}
-            if left < 3600 and len(self._alarms) < 4096:
-                self._alarms[topic] = loop.call_later(left + 0.01, self._notice, [topic])
+            # A time that is over an hour away needs no timer yet, since a resync repeats this read.
+            self._timers = {at: timer for at, timer in self._timers.items() if timer.when() > loop.time()}
+            if left < 3600 and len(self._timers) < 4096:
+                self._timers[topic] = loop.call_later(left + 0.01, self._notice, [topic])
         return left <= 0
 
     def stat(self, topics: Topics, path: str) -> FileInfo | None:
@@ -229,7 +206,7 @@ class LiveSource:
 
     def binary(self, topics: Topics, path: str) -> Binary | None:
         with self._files.opened(path, topics) as file:
-            return contents.inspect_binary(file) if file else None
+            return elf.inspect_binary(file) if file else None
 
     def token_expiry(self, topics: Topics, kubeconfig: str) -> float | None:
         return contents.token_expiry(self._files.text(kubeconfig, topics) or "")
@@ -252,7 +229,11 @@ class LiveSource:
 
     def storage(self, topics: Topics, directory: str) -> Storage:
         topics.add(UNANNOUNCED)
-        return storage.state(self._files, directory, topics)
+        with self._files.located(directory, topics) as real:
+            if real:
+                return mounts.storage(real, self._files.root)
+        # A directory that does not exist yet would be made in its parent.
+        return self.storage(topics, posixpath.dirname(posixpath.join("/", directory)))
 
     async def poll(self, _: Topics, __: object) -> bool:
         if self._notice:
@@ -269,7 +250,7 @@ class LiveSource:
         )
 
     async def listening(self, _: Topics, file_name: str, __: object) -> Reply:
-        return sockets.listening(file_name)
+        return procfs.unix_listener(file_name)
 
     async def http(
         self,
@@ -302,7 +283,7 @@ class LiveSource:
         _: object,
         named: CredentialFiles,
     ) -> Reply:
-        # Only a node with such a probe pays for h2.
+        # The h2 library is loaded only on a node that has a gRPC probe.
         from netready.host import grpc
 
         loaded = await self._load(named, topics)
@@ -319,12 +300,12 @@ class LiveSource:
 
     async def bird_status(self, topics: Topics, path: str, seconds: float, _: object) -> BirdStatus:
         return await self._through_socket(
-            topics, path, lambda short: bgp.show_protocols(short, seconds), BirdStatus
+            topics, path, lambda short: sockets.bird_status(short, seconds), BirdStatus
         )
 
     async def tcp_port(self, _: Topics, port: int, family: Family, __: object) -> TcpPort:
-        # On a busy node the kernel takes a while to walk the table.
-        return await asyncio.to_thread(bgp.tcp_port, port, family)
+        # On a busy node the kernel takes a while to list its sockets, which must not stall the event loop.
+        return await asyncio.to_thread(procfs.tcp_port, port, family)
 
     async def cilium_status(self, topics: Topics, path: str, seconds: float, _: object) -> CiliumStatus:
         return await self._through_socket(
@@ -341,20 +322,19 @@ class LiveSource:
         self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
     ) -> Exit:
         assert verb in _HARMLESS_VERBS
-        # The stamp says when the file has changed, so its own events are not wanted.
+        # The stamp in the read's key changes with the file, so the file's own events are not needed.
         real = await self._guard.once(lambda _: self._locate(path, set()), topics)
         if real is None:
             return Exit(None, error="it has gone")
-        # What libcni passes. A multi-call binary, as in k3s, goes by the name it is called with.
+        # These are the variables that libcni passes.
         unused = "dummy" if verb == "VERSION" else ""
         env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
         env["CNI_IFNAME"] = unused
         env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
         async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
+            # A multi-call binary, as in k3s, goes by the name that it is called by, so argv[0] is the link.
             command = [self._files.root + path]
-            return await process.run(
-                self._guard, topics, command, env, stdin, PLUGIN_SECONDS, real, sweeps_wait=verb == "VERSION"
-            )
+            return await process.run(self._guard, topics, command, env, stdin, PLUGIN_SECONDS, real)
 
     async def _through_socket(
         self, topics: Topics, path: str, use: Callable[[str], Awaitable[Answer]], answer: type[Answer]
@@ -363,15 +343,15 @@ class LiveSource:
         if pinned is None:
             return answer(error=_NO_SOCKET)
         with pinned:
-            reply = await use(sockets.short_path(pinned))
+            reply = await use(procfs.short_path(pinned))
         if not reply.ok:
-            # This raises if the mount went stale meanwhile, which is not the daemon's fault.
+            # Locating the socket again raises if its mount has gone stale, which is not the daemon's fault.
             await self._guard.once(lambda used: self._locate(path, used), topics)
         return reply
 
     def _pin_socket(self, path: str, topics: Topics) -> FileIO | None:
         with self._files.located(path, topics) as real:
-            return sockets.pin(real) if real else None
+            return procfs.pin_socket(real) if real else None
 
     def _locate(self, path: str, topics: Topics) -> str | None:
         with self._files.located(path, topics) as real:
@@ -382,14 +362,3 @@ def _watch_neighbours(topics: Topics, link: str) -> int:
     index = link_index(link)
     topics.update((LINKS, NEIGHBOURS, kernel_events.neighbours_of(index)))
     return index
-
-
-def boot_id() -> str:
-    with open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read().strip()
-
-
-def process_age() -> float:
-    with open("/proc/self/stat") as file:
-        started = int(file.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-    return time.clock_gettime(CLOCK_BOOTTIME) - started

@@ -6,16 +6,18 @@ import os
 import zlib
 from collections.abc import Callable, Hashable, Iterable
 
-from netready.host import process, reads
-from netready.host.adds import Add, AddWatch
+from netready.host import process
 from netready.host.cache import ReadCache
 from netready.host.facts import Unreadable
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
+from netready.host.linux.adds import Add, AddWatch
 from netready.host.linux.file_events import ALL_FILES, FileEvents
 from netready.host.linux.kernel_events import ROUTES, KernelEvents
 from netready.host.linux.mounts import Mounts
-from netready.host.live import SERVER_CLOCK, LiveSource, boot_id
+from netready.host.linux.procfs import boot_id
+from netready.host.live import SERVER_CLOCK, LiveSource
+from netready.host.view import AgentHost
 from netready.util.errors import UserError
 from netready.util.server_clock import ServerClock
 
@@ -40,11 +42,12 @@ class Machine:
 
         def take_late_answer(topics: Iterable[Hashable]) -> None:
             self.cache.notice(topics)
-            if not watch:  # there is no probing loop to do it
+            # A command that does not watch has no probing loop that would refresh the cache.
+            if not watch:
                 self.cache.refresh()
 
         if watch:
-            # Subscribed before the first read, so that nothing falls between them.
+            # The subscriptions start before the first read, so that no change is missed in between.
             self._kernel_events = KernelEvents(notice, lambda ranges: self.on_deleted_ranges(ranges))
             try:
                 self._file_events = FileEvents(notice)
@@ -56,8 +59,8 @@ class Machine:
         self.cache: ReadCache = ReadCache(self.source, on_change)
 
         self.confined = self._mounts is not None
-        self.cache.put(reads.CONFINED.key(), self.confined)
-        # Changes with a reboot, and with the mounts that the container is given.
+        self.cache.put(AgentHost.confined.key(), self.confined)
+        # What the agent remembers on its Node holds only for the same boot and the same mounts.
         self.fingerprint = f"{zlib.crc32(os.fsencode(f'{boot_id()} {listed}')):08x}"
 
     def follow(self, clock: ServerClock) -> None:
@@ -74,15 +77,12 @@ class Machine:
         if self._mounts and self._mounts.changed():
             self.cache.notice([ALL_FILES])
 
-    def resync(self, thorough: bool) -> None:
-        """Reads everything again. Unless `thorough`, a file with the same inode and times is left out."""
+    def resync(self, thorough: bool = True) -> None:
+        """Reads everything again, to find the changes that sent no event."""
         self.check_mounts()
         if self._file_events:
             self._file_events.prune(self.cache.topics)
-        if thorough:
-            self.cache.refresh(everything=True)
-        else:
-            self.cache.refresh(True, self.source.unchanged_files(self.cache.topics))
+        self.cache.refresh(everything=True)
 
     async def close(self) -> None:
         await self.cache.close()

@@ -2,7 +2,7 @@
 
 Some failures look just like a healthy node as seen from a container: an empty directory may only be
 a wrong mount. Such a probe fails only for a thing that it has seen working before.
-engine/memory.py keeps this on the Node, so that it outlasts a restart.
+The agent stores this memory on its Node, so that it outlasts a restart.
 """
 
 from enum import StrEnum
@@ -18,21 +18,21 @@ class Subject(StrEnum):
     KUBE_PROXY = "kubeProxy"
     PEER_ROUTES = "peerRoutes"
     LINK = "link"
-    # A daemon's endpoint. It alone is remembered across a reboot, after which the daemon must come back.
+    # Only a daemon's endpoint is remembered across a reboot, because the daemon must come back after one.
     ENDPOINT = "endpoint"
-    # A peer that was routed while it was young, and an address of the Node that was on a link.
+    # PEER is a new peer that was seen to be routed. ADDRESS is one of the Node's that was seen on a link.
     PEER = "peer"
     ADDRESS = "address"
 
 
-# These are not worth a write to the Node, so a restart forgets them.
+# These subjects are not worth a write to the Node, so a restart forgets them.
 UNSTORED = (Subject.PEER, Subject.ADDRESS)
 
 
 class Memory(Struct, frozen=True):
-    # Each with the name that tells it from others of its subject: a directory, a plugin, a kind of route.
+    # Each entry is a subject and the name of one instance, such as a directory, a plugin or a kind of route.
     seen: frozenset[tuple[Subject, str]] = frozenset()
-    # Subjects assumed to have worked, because the Node already showed a failure of them at start-up.
+    # These subjects are assumed to have worked, because the Node showed them as failing at start-up.
     inherited: frozenset[Subject] = frozenset()
 
     def has(self, subject: Subject, name: str) -> bool:
@@ -42,7 +42,6 @@ class Memory(Struct, frozen=True):
         return replace(self, seen=self.seen | {(subject, name)})
 
     def keeping_latest(self, subject: Subject, most: int) -> "Memory":
-        """For a subject whose names start with a time."""
-        return replace(
-            self, seen=self.seen - set(sorted(one for one in self.seen if one[0] is subject)[:-most])
-        )
+        """Forgets all but the newest entries of a subject. Its names must start with a time."""
+        oldest_first = sorted(entry for entry in self.seen if entry[0] is subject)
+        return replace(self, seen=self.seen - set(oldest_first[:-most]))

@@ -1,38 +1,39 @@
-"""Runs a command with a deadline and a cap on its output, and leaves nothing of it behind."""
+"""Runs a command with a deadline and a cap on its output, and leaves none of its processes behind.
+
+Whatever a command leaves running becomes the agent's child. A sweep kills every such child, and spares only
+the sessions that are claimed.
+"""
 
 import asyncio
 import contextlib
-import ctypes
 import os
 import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
 from typing import IO
+
+import psutil
 
 from netready.host import hangs
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
-from netready.host.linux import constants
-from netready.util.pacing import Alarm
+from netready.host.linux import libc
 
 MAX_OUTPUT_BYTES = 4096
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_PR_SET_CHILD_SUBREAPER = 36
 _DRAIN_BYTES = 65536
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 
 if sys.version_info < (3, 11, 5):
-    # Its vfork holds the GIL until the exec, so a hung exec would stop every thread.
+    # In these versions vfork holds the GIL until the exec, so a hung exec would stop every thread.
     subprocess._USE_VFORK = False  # type: ignore[misc]
 
-_running: set[int] = set()
-# For each command that is being started, and whose id is not known yet: whether a sweep waits for it.
+_claimed: set[int] = set()
+# A command that is being started cannot be claimed before its id is known, so sweeps are put off meanwhile.
+# Each such command has an entry here, which says whether a sweep is owed when it has started.
 _starting: dict[object, bool] = {}
-# A sweep is left to the last of these. With no child alive it needs no psutil, which takes 1 MiB.
-_awaited: set[int] = set()
 
 
 async def run(
@@ -44,24 +45,22 @@ async def run(
     seconds: float,
     executable: str = "",
     errors: Callable[[bytes], None] | None = None,
-    sweeps_wait: bool = False,
+    most_bytes: int = MAX_OUTPUT_BYTES,
 ) -> Exit:
-    """`errors` is given its standard error, part by part. `sweeps_wait` is for a brief, rare command."""
+    """Keeps the first `most_bytes` of the standard output. `errors` gets the standard error, part by part."""
     stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
-        with _unswept():
+        with _sweeps_put_off():
             child = await guard.once(
                 lambda _: _start(command, environment, stdin, stderr, executable), topics, _drop
             )
             claim(child.pid)
-            if sweeps_wait:
-                _awaited.add(child.pid)
     except OSError as error:
         return Exit(None, error=error.strerror or str(error))
     printed = bytearray()
 
     def keep_start(part: bytes) -> None:
-        printed.extend(part[: MAX_OUTPUT_BYTES - len(printed)])
+        printed.extend(part[: most_bytes - len(printed)])
 
     pipes = ((child.stdout, keep_start), (child.stderr, errors))
     outputs = [_Output(pipe, take) for pipe, take in pipes if pipe and take]
@@ -71,15 +70,23 @@ async def run(
     except TimeoutError:
         return Exit(None, error=TIMED_OUT)
     finally:
-        for output in outputs:
-            output.drain()
+        for pipe in outputs:
+            pipe.drain()
         _close_pipes(child)
         await finish(child.pid, child)
     return Exit(child.returncode, printed.decode(errors="replace"))
 
 
+def output(command: Sequence[str], seconds: float) -> str | None:
+    """Runs a tool from code that has no event loop. Returns what it printed, or None if it failed."""
+    ended = asyncio.run(
+        run(hangs.HangGuard(), set(), command, os.environ, "", seconds, most_bytes=sys.maxsize)
+    )
+    return ended.stdout if ended.ok else None
+
+
 @contextlib.contextmanager
-def _unswept() -> Iterator[None]:
+def _sweeps_put_off() -> Iterator[None]:
     _starting[entry := object()] = False
     try:
         yield
@@ -94,9 +101,8 @@ def _close_pipes(child: "subprocess.Popen[bytes]") -> None:
 
 
 def _drop(child: "subprocess.Popen[bytes]") -> None:
-    """Ends a command that started after the wait for it was given up."""
+    """Kills a command that started only after its caller had given up. A later sweep reaps it."""
     _close_pipes(child)
-    # A later sweep reaps it.
     if child.poll() is None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
@@ -105,11 +111,11 @@ def _drop(child: "subprocess.Popen[bytes]") -> None:
 def _start(
     command: Sequence[str], environment: Mapping[str, str], stdin: str, stderr: int, executable: str
 ) -> "subprocess.Popen[bytes]":
-    """Not through asyncio, whose wait() also waits for any forked child that holds the pipe."""
-    _adopt_orphans()
+    """Uses Popen, because asyncio's wait() would also wait for any forked child that holds the pipe."""
+    libc.adopt_orphans()
     hangs.touch("", executable or command[0])
-    # An in-memory file, not a pipe, so that a command that never reads its input cannot block us.
-    with open(constants.memfd_create(b"stdin"), "w+b") as source:
+    # The input is a file in memory. With a pipe, a command that never reads could block the agent.
+    with open(libc.memfd_create(b"stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)
         return subprocess.Popen(
@@ -125,7 +131,7 @@ def _start(
 
 
 class _Output:
-    """Empties a pipe at a bounded rate, so a flood costs little."""
+    """Empties a pipe a part at a time, so that a command that floods its output costs little CPU."""
 
     def __init__(self, pipe: IO[bytes], take: Callable[[bytes], None]) -> None:
         self._descriptor = pipe.fileno()
@@ -142,17 +148,19 @@ class _Output:
 
 
 async def _wait(pid: int, outputs: Sequence[_Output]) -> None:
-    """Wakes as the process ends where the kernel has pidfds, and by polling alone where it has not."""
-    loop, ended, pause = asyncio.get_running_loop(), Alarm(), _FIRST_PAUSE
+    """Drains the pipes until the process ends. A pidfd signals the end, and older kernels are polled."""
+    loop, ended, pause = asyncio.get_running_loop(), asyncio.Event(), _FIRST_PAUSE
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, AttributeError):
             stack.callback(os.close, descriptor := os.pidfd_open(pid))
-            loop.add_reader(descriptor, ended.ring)
+            loop.add_reader(descriptor, ended.set)
             stack.callback(loop.remove_reader, descriptor)
         while not has_ended(pid):
-            busy = [output for output in outputs if output.drain()]
+            busy = [pipe for pipe in outputs if pipe.drain()]
             pause = _FIRST_PAUSE if busy else min(pause * 2, _LONGEST_PAUSE)
-            await ended.wait(pause)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), pause)
+            ended.clear()
 
 
 async def _until(done: Callable[[], bool]) -> None:
@@ -163,8 +171,8 @@ async def _until(done: Callable[[], bool]) -> None:
 
 
 def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.Popen[bytes]":
-    """A long-lived process of the agent's own, which takes orders on its standard input."""
-    _adopt_orphans()
+    """Starts a long-lived process of the agent's own, which takes orders on its standard input."""
+    libc.adopt_orphans()
     nowhere = subprocess.DEVNULL
     child = subprocess.Popen(
         command, stdin=control.fileno(), stdout=nowhere, stderr=nowhere, start_new_session=True
@@ -175,12 +183,12 @@ def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.
 
 def claim(pid: int) -> int:
     """Keeps sweep() from killing this process, and the session that it leads, until finish()."""
-    _running.add(pid)
+    _claimed.add(pid)
     return pid
 
 
 def has_ended(pid: int) -> bool:
-    # Not reaped yet: the id stays ours until its group has been killed.
+    # WNOWAIT leaves the process unreaped, so that its id cannot be reused before its group is killed.
     return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
 
@@ -191,51 +199,37 @@ async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> No
         try:
             return child.poll() is not None if child else os.waitpid(pid, os.WNOHANG)[0] == pid
         except ChildProcessError:
-            return False  # not adopted yet
+            return False  # The process has not become our child yet.
 
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
     try:
-        # A process stuck in the kernel ignores the signal. A later sweep reaps it.
+        # A process stuck in the kernel ignores the signal. A later sweep reaps such a process.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await _until(reaped)
-                _disclaim(pid)
+                _claimed.discard(pid)
                 await _until(lambda: not sweep())
     finally:
-        _disclaim(pid)
-
-
-def _disclaim(pid: int) -> None:
-    _running.discard(pid)
-    _awaited.discard(pid)
-
-
-@cache
-def _adopt_orphans() -> None:
-    """What a command leaves behind becomes this process's child, even from a session of its own."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _claimed.discard(pid)
 
 
 def sweep() -> bool:
-    """Kills and reaps adopted processes. True if there were any."""
-    if _awaited:
-        return False
+    """Kills and reaps the processes that commands left behind, and returns whether there were any."""
     if _starting:
         _starting.update(dict.fromkeys(_starting, True))
         return False
     try:
+        # psutil reads every process on the machine to find our children, so first ask whether there are any.
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return False
-    import psutil
-
     found = False
     for child in psutil.Process().children():
         with contextlib.suppress(OSError):
-            # A child in our own session is a library's, which will wait for it.
-            if os.getsid(child.pid) not in {os.getsid(0), *_running}:
+            # A child in the agent's own session was started by a library, which will wait for it.
+            if os.getsid(child.pid) not in {os.getsid(0), *_claimed}:
                 found = True
                 os.kill(child.pid, signal.SIGKILL)
                 os.waitpid(child.pid, os.WNOHANG)

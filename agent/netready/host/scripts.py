@@ -10,11 +10,11 @@ from netready.host import hangs, process
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
 
-# The one place that every container can write to.
+# Scripts get this as TMPDIR, because it is the only place that every container can write to.
 _SCRATCH = "/dev/shm"
 _LONGEST_LINE = 1024
 
-# What a shell, env or timeout means by these exit codes.
+# A shell, env and timeout all use these exit codes for a command that they could not start.
 _NOT_STARTED = {
     126: "a command could not be run (exit code 126)",
     127: "a command was not found (exit code 127)",
@@ -24,7 +24,7 @@ _NOT_FOUND = re.compile(
     "|".join(
         (
             r": command not found$",
-            # These are the words of dash and BusyBox. To look for a command is not to call it.
+            # These are the words of dash and BusyBox. A lookup with `type` or `command` does not count.
             _SHELL_SAYS + r"(?!(?:type|hash|command): )(?:\S+: )?\S+: not found$",
             # For a command that is given by its path, bash has the same words as for any missing file.
             _SHELL_SAYS + r"(?=\S*(?:bin/|\.sh:))\S+: No such file or directory$",
@@ -40,7 +40,7 @@ _NOT_FOUND = re.compile(
 
 
 class _Complaints:
-    """Searches all of a standard error as it comes, and keeps only its end."""
+    """Searches a script's standard error for a missing command as it arrives, and keeps only its end."""
 
     def __init__(self) -> None:
         self.not_found = ""
@@ -49,7 +49,7 @@ class _Complaints:
     def take(self, part: bytes) -> None:
         text = self._end + part
         self._end = text[-_LONGEST_LINE:]
-        # The plain searches spare a flood of other text the slow one.
+        # The regular expression is slow on a flood of text, so cheap substring searches go first.
         may_match = b"not found" in text or b"No such file" in text
         if may_match and not self.not_found and (found := _NOT_FOUND.search(text)):
             self.not_found = _last_line(text[: found.end()])
@@ -66,7 +66,7 @@ def _last_line(text: bytes) -> str:
 async def run(
     guard: hangs.HangGuard, topics: Topics, command: Sequence[str], env: Mapping[str, str], seconds: float
 ) -> Exit:
-    """`error` says why it could not run, even where it has an exit code."""
+    """The result's `error` says why the script could not run properly, even if it has an exit code."""
     complaints, variables = _Complaints(), {"TMPDIR": _SCRATCH, **env}
     ended = await process.run(guard, topics, command, variables, "", seconds, errors=complaints.take)
     if ended.error == TIMED_OUT:

@@ -1,48 +1,23 @@
-"""Connects to a daemon's socket or health URL."""
+"""Talks to a daemon: opens a connection, sends an HTTP request, or asks BIRD for its sessions."""
 
 import asyncio
 import errno
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from io import FileIO
+from contextlib import asynccontextmanager, closing
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from netready.host.credentials import NOTHING, Loaded, system_trust
-from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
-from netready.host.linux.constants import O_PATH
+from netready.host.facts import READ_FAILED, TIMED_OUT, BgpSession, BirdStatus, Reply, Unreadable
 
 MAX_BODY_BYTES = 256 * 1024
-_ACCEPTS_CONNECTIONS = b"00010000"
-# The magic line, and an empty SETTINGS frame (RFC 9113, section 3.4).
+_MOST_BIRD_LINES = 20_000
+# An HTTP/2 client opens with this fixed line and a SETTINGS frame (RFC 9113, section 3.4).
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
-# These say that the agent, not the daemon, is short of something.
-_OUR_FAULT = {1, 12, 13, 23, 24, 105}  # EPERM, ENOMEM, EACCES, ENFILE, EMFILE, ENOBUFS
-
-
-def pin(path: str) -> FileIO | None:
-    """Holds on to a socket's file, so that connecting has no path to look up. None if there is none."""
-    try:
-        pinned = FileIO(path, opener=lambda name, _: os.open(name, O_PATH))
-    except (FileNotFoundError, IsADirectoryError):
-        return None
-    # connect() asks the same of the file system. If that hangs, let it be here and not in the loop.
-    os.access(short_path(pinned), os.W_OK)
-    return pinned
-
-
-def short_path(pinned: FileIO) -> str:
-    """Another name for a socket, as the host root can push its own past the limit of 107 bytes."""
-    return f"/proc/self/fd/{pinned.fileno()}"
-
-
-def listening(file_name: str) -> Reply:
-    ending = os.fsencode(f"/{file_name}\n")
-    with open("/proc/self/net/unix", "rb") as table:
-        found = any(line.endswith(ending) and line.split()[3] == _ACCEPTS_CONNECTIONS for line in table)
-    return Reply() if found else Reply(error="nothing listens")
+# These errors mean that the agent lacks a right or a resource, so they say nothing about the daemon.
+_OUR_FAULT = {errno.EPERM, errno.ENOMEM, errno.EACCES, errno.ENFILE, errno.EMFILE, errno.ENOBUFS}
 
 
 async def connect(address: str | tuple[str, int], seconds: float, grpc: bool = False) -> Reply:
@@ -66,7 +41,7 @@ async def _greet(connected: socket.socket) -> None:
 @asynccontextmanager
 async def connection(address: str | tuple[str, int]) -> AsyncIterator[socket.socket]:
     if isinstance(address, str):
-        # asyncio would take a full backlog for success.
+        # asyncio's own connect reports success when a unix socket's backlog is full. This waits for room.
         with socket.socket(socket.AF_UNIX) as unix:
             unix.setblocking(False)
             while True:
@@ -93,10 +68,10 @@ async def get(
     largest: int = MAX_BODY_BYTES,
     loaded: Loaded = NOTHING,
 ) -> Reply:
-    # `netready check` starts sooner on the many nodes that have no HTTP probe.
+    # The import is slow, and `netready check` does not need it on the many nodes with no HTTP probe.
     import aiohttp
 
-    # The rest of the URL may be secret.
+    # Messages name only the server, because the rest of the URL may be secret.
     server = urlsplit(url).netloc.rpartition("@")[2]
     is_plain = urlsplit(url).scheme == "http"
     connector = aiohttp.UnixConnector(unix_socket) if unix_socket else aiohttp.TCPConnector()
@@ -126,10 +101,38 @@ async def get(
     except OSError as error:
         return refusal(error, server)
     except (ValueError, aiohttp.NonHttpUrlClientError) as error:
-        # Nothing was sent, so this says nothing of the daemon.
+        # No request was sent, so the error says nothing about the daemon.
         raise Unreadable(READ_FAILED, f"the URL or a header for {server} is not valid") from error
     except aiohttp.ClientError:
         return Reply(error="no valid HTTP answer")
+
+
+async def bird_status(path: str, seconds: float) -> BirdStatus:
+    try:
+        async with asyncio.timeout(seconds):
+            reader, writer = await asyncio.open_unix_connection(path)
+            with closing(writer):
+                await reader.readline()  # BIRD sends a greeting first.
+                writer.write(b"show protocols\n")
+                return await _bgp_sessions(reader)
+    except OSError as error:
+        return BirdStatus(refusal(error, "BIRD's socket").error)
+
+
+async def _bgp_sessions(reader: asyncio.StreamReader) -> BirdStatus:
+    """BIRD starts each line with a code and a dash, or with a space. Its last line has no dash."""
+    sessions = []
+    for _ in range(_MOST_BIRD_LINES):
+        line = (await reader.readline()).decode(errors="replace")
+        if not line:
+            return BirdStatus("it closed the connection")
+        has_code = line[:4].isdecimal()
+        words = line[5 if has_code else 1 :].split()
+        if words[1:2] == ["BGP"]:
+            sessions.append(BgpSession(words[0], "Established" in words, "Connection refused" in line))
+        if has_code and line[4:5] != "-":
+            break
+    return BirdStatus(sessions=tuple(sessions))
 
 
 def tls_cause(error: OSError) -> str:
@@ -145,6 +148,7 @@ def _is_ipv6(host: str) -> bool:
 
 
 def refusal(error: OSError, target: str) -> Reply:
+    """Turns a failed connection into a reply, or raises Unreadable if the daemon is not to blame."""
     if isinstance(error, TimeoutError):
         return Reply(error=TIMED_OUT)
     if error.errno in _OUR_FAULT or isinstance(error, socket.gaierror):

@@ -1,9 +1,19 @@
-"""The one narrow interface through which probes see the node."""
+"""Declares every read of the host, as a method of the interface through which probes see the node.
 
+To add a read, write its signature and its docstring here under `@read`. Then give each source a method of
+the same name that answers it: live.py for a real node, and replay/cases/ for a described one.
+"""
+
+# The decorator supplies the body of a read.
+# mypy: disable-error-code=empty-body
+
+import functools
+import inspect
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, TypeVar, cast
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
-from netready.host import reads
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     NO_CREDENTIALS,
@@ -26,24 +36,93 @@ from netready.host.facts import (
     TcpPort,
 )
 from netready.host.memory import Memory, Subject
-from netready.host.reads import Key, Read
 from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
 from netready.proof.reports import CanaryView, TrialView
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
-# Many samples' worth. Nodes come and go for as long as an agent runs.
+# A key is the name of a read followed by its arguments. The cache and snapshots store answers by key.
+Key = tuple[Any, ...]
+
+# Nodes come and go for as long as an agent runs, so only this many peers are remembered.
 _MOST_PEERS = 128
 
 
-class Reads(Protocol):
+class Answers(Protocol):
     def ask(self, key: Key, pace: Pace | None = None) -> Any: ...
     def given(self, key: Key, default: T) -> T: ...
 
 
-class Cache(Reads, Protocol):
+class Cache(Answers, Protocol):
     def derive(self, name: Hashable, work: Callable[[], T]) -> T: ...
     def put(self, key: Key, value: object) -> None: ...
+
+
+@dataclass(eq=False)
+class Read(Generic[P, T]):
+    """A declared read. `host.link("eth0")` makes the read, and `Host.link` is this description of it."""
+
+    method: Callable[Concatenate[Any, P], T]
+    # Another part of the agent puts the answer in the cache, so the machine is never asked.
+    given: bool = False
+    # The method's own body gives the answer for as long as the cache has none.
+    has_default: bool = False
+    # A snapshot leaves out an answer that may hold a secret, and stores the probe's result in its place.
+    in_snapshot: bool = True
+    # A command or a daemon can give one bad answer by chance, so such a read is repeated before a taint.
+    rerun: bool = False
+    # The read asks a file system, which may never answer, so it runs under the guard of hangs.py.
+    may_hang: bool = False
+    # A read with a `pace` argument is slow, and is repeated in the background. If the pace is left out of
+    # the key, callers with different paces share one run.
+    pace_in_key: bool = True
+
+    def __post_init__(self) -> None:
+        functools.update_wrapper(self, self.method)
+        self.name = self.method.__name__
+        self._signature = inspect.signature(self.method)
+        self.answer_type = self._signature.return_annotation
+
+    @property
+    def public(self) -> bool:
+        """Whether a vendor's Python probe may make this read."""
+        return self.name in vars(Host)
+
+    def key(self, *arguments: object) -> Key:
+        return (self.name, *arguments)
+
+    def __call__(self, host: "Host", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        call = self._signature.bind(host, *args, **kwargs)
+        call.apply_defaults()
+        pace = call.arguments.get("pace") if self.pace_in_key else call.arguments.pop("pace")
+        _, *arguments = call.arguments.values()
+        # A key must be hashable, so a dict is stored as its pairs.
+        key = self.key(*(tuple(value.items()) if isinstance(value, dict) else value for value in arguments))
+        if self.has_default:
+            return host._cache.given(key, self.method(host, *args, **kwargs))
+        return cast(T, host._cache.ask(key, pace))
+
+    @overload
+    def __get__(self, host: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, host: "Host", owner: type) -> Callable[P, T]: ...
+    def __get__(self, host: "Host | None", owner: type) -> Any:
+        return self if host is None else MethodType(self, host)
+
+
+def read(**properties: bool) -> Callable[[Callable[Concatenate[Any, P], T]], Read[P, T]]:
+    """Declares a read that a source answers. The properties are the fields of Read."""
+    return lambda method: Read(method, **properties)
+
+
+def given(**properties: bool) -> Callable[[Callable[Concatenate[Any, P], T]], Read[P, T]]:
+    """Declares a fact that another part of the agent supplies. The method's body gives its default."""
+    return read(given=True, has_default=True, **properties)
+
+
+def read_of(key: Key) -> Read[..., Any]:
+    return READS[key[0]]
 
 
 class Host:
@@ -51,226 +130,253 @@ class Host:
     agent cannot see, which makes the probe skipped or unknown: never a failure.
     """
 
-    def __init__(self, cache: Reads) -> None:
+    def __init__(self, cache: Answers) -> None:
         self._cache = cache
 
-    def _ask(self, read: Read[T], *arguments: object, pace: Pace | None = None) -> T:
-        return cast(T, self._cache.ask(read.key(*arguments), pace))
-
-    def _given(self, read: Read[T], *arguments: object, default: T) -> T:
-        return self._cache.given(read.key(*arguments), default)
-
+    @given()
     def node(self) -> Node | None:
         """This node's Node object; None without a cluster."""
-        return self._given(reads.NODE, default=None)
+        return None
 
+    @given()
     def peers(self) -> tuple[Node, ...] | None:
         """A small sample of the other Nodes; None if it could not be read."""
-        return self._given(reads.PEERS, default=None)
+        return None
 
+    @read(given=True, in_snapshot=False)
     def cni_config(self) -> CniConfig | None:
         """The CNI config that the container runtime selects, or None if it has none that loads."""
-        return self._ask(reads.CNI_CONFIG)
 
+    @read()
     def link(self, name: str) -> Link | None:
         """The link of exactly this name, or None."""
-        return self._ask(reads.LINK, name)
 
+    @read()
     def link_names(self, prefix: str = "") -> tuple[str, ...]:
         """The names of the links that start with the prefix."""
-        return self._ask(reads.LINK_NAMES, prefix)
 
+    @read()
     def addresses(self, link: str) -> tuple[Address, ...]:
         """The addresses on a link. Empty if there is no such link."""
-        return self._ask(reads.ADDRESSES, link)
 
+    @read()
     def holders(self, ip: str) -> tuple[Address, ...]:
         """Where this address is assigned on the node."""
-        return self._ask(reads.HOLDERS, ip)
 
+    @read()
     def route(self, to: str, source: str = "", arriving_on: str = "") -> Route:
         """Asks the kernel where a packet would go: the node's own, or one that arrives on a link."""
-        return self._ask(reads.ROUTE, to, source, arriving_on)
 
+    @read()
     def rules(self, family: Family) -> tuple[Rule, ...]:
         """The policy rules of a family, 4 or 6."""
-        return self._ask(reads.RULES, family)
 
+    @read()
     def neighbour(self, ip: str, link: str) -> Neighbour | None:
         """The link's entry for this address, or None if it has none that is resolved."""
-        return self._ask(reads.NEIGHBOUR, ip, link)
 
+    @read()
     def fdb(self, mac: str, link: str) -> str | None:
         """The remote address to which a VXLAN link sends frames for this MAC."""
-        return self._ask(reads.FDB, mac, link)
 
+    @read()
     def sysctl(self, name: str) -> str | None:
         """A value under net, named with slashes: `net/ipv4/ip_forward`. None if there is no such sysctl."""
-        return self._ask(reads.SYSCTL, name)
 
+    @read(may_hang=True)
     def stat(self, path: str) -> FileInfo | None:
         """What is at a path, or None if nothing is."""
-        return self._ask(reads.STAT, path)
 
+    @read(may_hang=True)
     def text(self, path: str) -> str | None:
         """The text of a regular file of up to 1 MiB, or None. Never read a secret with it: snapshots hold
         what it returns.
         """
-        return self._ask(reads.TEXT, path)
 
+    @read(may_hang=True)
     def listing(self, path: str) -> tuple[str, ...] | None:
         """The names in a directory, in byte order, without its sub-directories. None if there is no such
         directory.
         """
-        return self._ask(reads.LISTING, path)
 
 
 class AgentHost(Host):
-    """What the built-in probes use besides. It is no part of the vendor API."""
+    """The further reads that the built-in probes use. They are no part of the vendor API."""
 
     _cache: Cache
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
+        """Returns the result of `work`, which runs again only after something that it read has changed."""
         return self._cache.derive(name, work)
-
-    def cluster(self) -> Cluster:
-        return self._given(reads.CLUSTER, default=Cluster())
-
-    def withheld(self) -> frozenset[str]:
-        """Empty unless a new profile is tried on a snapshot."""
-        return self._given(reads.WITHHELD, default=frozenset[str]())
-
-    def saw_all_peers(self) -> bool:
-        """Whether the cluster has no Ready node that the search for peers() could have missed."""
-        return self._given(reads.SAW_ALL_PEERS, default=True)
-
-    def confined(self) -> bool:
-        """Whether only some host paths are mounted, as in the DaemonSet."""
-        return self._given(reads.CONFINED, default=False)
-
-    def published(self, condition: str) -> Verdict | None:
-        """The status and reason that the Node carries for one of our conditions."""
-        return self._given(reads.PUBLISHED, condition, default=None)
 
     def offer_cni_config(self, config: CniConfig | Failure | None) -> None:
         """Supplies the answer of cni_config(), which a layer above this one works out."""
-        self._cache.put(reads.CNI_CONFIG.key(), config)
+        self._cache.put(Host.cni_config.key(), config)
 
     def remember(self, subject: Subject, name: str = "") -> None:
-        """Notes that this was seen working, so that its failure can be believed later."""
-        self._cache.put(
-            reads.MEMORY.key(), self.memory().adding(subject, name).keeping_latest(Subject.PEER, _MOST_PEERS)
-        )
+        """Notes that the subject was seen working, so that its failure can be believed later."""
+        memory = self.memory().adding(subject, name).keeping_latest(Subject.PEER, _MOST_PEERS)
+        self._cache.put(AgentHost.memory.key(), memory)
 
     def has_seen_working(self, subject: Subject, name: str = "") -> bool:
         return self.memory().has(subject, name)
 
-    def memory(self) -> Memory:
-        return self._given(reads.MEMORY, default=Memory())
+    @given()
+    def cluster(self) -> Cluster:
+        """What the API server has told of the cluster as a whole."""
+        return Cluster()
 
+    @given(in_snapshot=False)
+    def withheld(self) -> frozenset[str]:
+        """What a snapshot has masked or left out, as config.KEY, labels.KEY and annotations.KEY in lower
+        case. The set is empty unless a new profile is tried on a snapshot.
+        """
+        return frozenset()
+
+    @given()
+    def saw_all_peers(self) -> bool:
+        """Whether the search for peers() has seen every Ready node of the cluster."""
+        return True
+
+    @given()
+    def confined(self) -> bool:
+        """Whether only some host paths are mounted, as in the DaemonSet."""
+        return False
+
+    @given()
+    def published(self, condition: str) -> Verdict | None:
+        """The status and reason that the Node carries for one of our conditions."""
+        return None
+
+    @given()
+    def memory(self) -> Memory:
+        """What the agent has seen working on this node."""
+        return Memory()
+
+    @read(pace_in_key=False)
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
         """Reads the peers from the API server again. Each new set of `lost` names starts a new read."""
-        return self._ask(reads.REREAD_PEERS, lost, pace=pace)
 
+    @read(in_snapshot=False, pace_in_key=False)
     def further_peers(self, pace: Pace) -> tuple[Node, ...] | None:
         """A fixed number of Nodes from beyond the sample; None if they could not be read."""
-        return self._ask(reads.FURTHER_PEERS, pace=pace)
 
+    @given(in_snapshot=False)
     def labelled_profiles(self) -> LabelledProfiles:
-        return self._given(reads.LABELLED_PROFILES, default=LabelledProfiles())
+        """The profiles that labelled ConfigMaps hold."""
+        return LabelledProfiles()
 
+    @given()
     def has_canary(self) -> bool:
-        return self._given(reads.HAS_CANARY, default=False)
+        """Whether the agent is set up to have a canary pod."""
+        return False
 
+    @given()
     def canary(self) -> CanaryView:
-        return self._given(reads.CANARY, default=CanaryView("starting"))
+        """What the canary pod last reported."""
+        return CanaryView("starting")
 
+    @given()
     def has_trials(self) -> bool:
-        return self._given(reads.HAS_TRIALS, default=False)
+        """Whether the agent is set up to start trial pods."""
+        return False
 
+    @given()
     def trial(self) -> TrialView:
-        return self._given(reads.TRIAL, default=TrialView())
+        """What the trial pods have shown so far."""
+        return TrialView()
 
+    @read(pace_in_key=False)
     def attachment(self, name: str, pace: Pace) -> Attachment:
-        return self._ask(reads.ATTACHMENT, name, pace=pace)
+        """The NetworkAttachmentDefinition of this name, from the API server."""
 
+    @read()
     def bridge_uplinks(self, bridge: str) -> tuple[str, ...]:
         """The bridge's ports that lead to no pod or virtual machine."""
-        return self._ask(reads.BRIDGE_UPLINKS, bridge)
 
+    @read(may_hang=True)
     def virtual_functions(self) -> dict[str, int]:
         """For each link that can have SR-IOV functions, how many of them have a driver."""
-        return self._ask(reads.VIRTUAL_FUNCTIONS)
 
+    @read()
     def reached(self, moment: float) -> bool:
-        """Whether the clock has reached this time. The probe runs again when it does."""
-        return self._ask(reads.REACHED, moment)
+        """Whether the clock has reached this time. The probe runs again when that time comes."""
 
+    @read()
     def server_reached(self, moment: float) -> bool:
-        """Like reached(), by the API server's clock. Without a cluster, that is the local one."""
-        return self._ask(reads.SERVER_REACHED, moment)
+        """Like reached(), but by the API server's clock. Without a cluster the local clock is used."""
 
+    @read()
     def port_count(self, bridge: str) -> int:
-        return self._ask(reads.PORT_COUNT, bridge)
+        """How many links are ports of this bridge."""
 
+    @read()
     def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
-        """Some routes that leave by this link. It walks the tables, so prefer route()."""
-        return self._ask(reads.ROUTES_OUT, link, family, most)
+        """Some routes that leave by this link. This walks the routing tables, so prefer route()."""
 
+    @read()
     def pod_address(self, link: str, family: Family) -> str:
         """A single address that is routed out of this link. Empty if none is."""
-        return self._ask(reads.POD_ADDRESS, link, family)
 
+    @read()
     def unanswered(self, ip: str, link: str) -> bool:
         """Whether the kernel has asked for this neighbour, and has had no answer."""
-        return self._ask(reads.UNANSWERED, ip, link)
 
+    @read(may_hang=True)
     def storage(self, directory: str) -> Storage:
-        """Whether the node could make a file there. The directory need not exist yet."""
-        return self._ask(reads.STORAGE, directory)
+        """Whether the node could make a file in this directory, which need not exist yet."""
 
+    @read()
     def neighbour_entries(self, family: Family) -> int | None:
-        return self._ask(reads.NEIGHBOUR_ENTRIES, family)
+        """How many entries the ARP or NDP table has, or None if the kernel does not say."""
 
+    @read(may_hang=True)
     def empty_files(self, directory: str) -> tuple[str, ...]:
-        return self._ask(reads.EMPTY_FILES, directory)
+        """The names of the files in this directory that have no content."""
 
+    @read(may_hang=True)
     def contains(self, path: str, wanted: str) -> bool:
-        return self._ask(reads.CONTAINS, path, wanted)
+        """Whether the file holds this text. Unlike text(), this keeps the file out of snapshots."""
 
+    @read(may_hang=True)
     def binary(self, path: str) -> Binary | None:
-        return self._ask(reads.BINARY, path)
+        """What kind of program a file is and whether it can run here, or None if there is no such file."""
 
+    @read(may_hang=True)
     def token_expiry(self, kubeconfig: str) -> float | None:
-        return self._ask(reads.TOKEN_EXPIRY, kubeconfig)
+        """When the last bearer token in this kubeconfig expires, or None if that will not happen."""
 
+    @read(may_hang=True)
     def toml(
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
-        return self._ask(reads.TOML, path, tables, keys)
+        """The named keys of the named tables in a TOML file, or None if there is no such file."""
 
+    @read(may_hang=True)
     def toml_remains(
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
         """Like toml(), from those tables of a damaged file that can still be parsed."""
-        return self._ask(reads.TOML_REMAINS, path, tables, keys)
 
+    @read(in_snapshot=False, may_hang=True)
     def own_listing(self, path: str) -> tuple[str, ...] | None:
         """Like listing(), in this process's own file system."""
-        return self._ask(reads.OWN_LISTING, path)
 
+    @read(in_snapshot=False, may_hang=True)
     def own_text(self, path: str) -> str | None:
-        return self._ask(reads.OWN_TEXT, path)
+        """Like text(), in this process's own file system."""
 
+    @read(in_snapshot=False, rerun=True)
     def connect(
         self, path: str, host: str, port: int, seconds: float, pace: Pace, grpc: bool = False
     ) -> Reply:
-        return self._ask(reads.CONNECT, path, host, port, seconds, pace, grpc, pace=pace)
+        """Connects to the unix socket at `path`, or to the host and port if `path` is empty."""
 
+    @read(in_snapshot=False, rerun=True)
     def listening(self, file_name: str, pace: Pace) -> Reply:
         """Whether the kernel lists a unix socket of this name, in any directory, as listening."""
-        return self._ask(reads.LISTENING, file_name, pace, pace=pace)
 
+    @read(in_snapshot=False, rerun=True)
     def http(
         self,
         url: str,
@@ -281,12 +387,14 @@ class AgentHost(Host):
         pace: Pace,
         credentials: CredentialFiles = NO_CREDENTIALS,
     ) -> Reply:
-        pairs = tuple(headers.items())
-        return self._ask(reads.HTTP, url, path, pairs, insecure, seconds, pace, credentials, pace=pace)
+        """Sends a GET request, through the unix socket at `path` if one is given."""
 
+    @read(in_snapshot=False, rerun=True)
     def grpc_health(
         self,
-        target: tuple[str, str, int],
+        path: str,
+        host: str,
+        port: int,
         service: str,
         tls: bool,
         insecure: bool,
@@ -294,35 +402,50 @@ class AgentHost(Host):
         pace: Pace,
         credentials: CredentialFiles,
     ) -> Reply:
-        """`target` is a socket's path, or else a host and a port."""
-        return self._ask(
-            reads.GRPC_HEALTH, *target, service, tls, insecure, seconds, pace, credentials, pace=pace
-        )
+        """Calls gRPC's health service on the unix socket at `path`, or else on the host and port."""
 
+    @read(rerun=True)
     def bird_status(self, path: str, seconds: float, pace: Pace) -> BirdStatus:
-        return self._ask(reads.BIRD_STATUS, path, seconds, pace, pace=pace)
+        """Asks BIRD on its control socket for the state of its BGP sessions."""
 
+    @read(rerun=True)
     def tcp_port(self, port: int, family: Family, pace: Pace) -> TcpPort:
-        return self._ask(reads.TCP_PORT, port, family, pace, pace=pace)
+        """Whether a socket listens on this TCP port, and whether a connection uses the port."""
 
+    @read(rerun=True)
     def cilium_status(self, path: str, seconds: float, pace: Pace) -> CiliumStatus:
-        return self._ask(reads.CILIUM_STATUS, path, seconds, pace, pace=pace)
+        """Asks Cilium's agent on its API socket for its status."""
 
+    @read(in_snapshot=False, rerun=True)
     def execute(self, command: tuple[str, ...], env: dict[str, str], seconds: float, pace: Pace) -> Exit:
-        return self._ask(reads.EXECUTE, command, tuple(env.items()), seconds, pace, pace=pace)
+        """Runs the command of an exec probe."""
 
+    @read(rerun=True, pace_in_key=False)
     def call_plugin(
         self, path: str, stamp: str, verb: str, bin_dirs: tuple[str, ...], stdin: str, pace: Pace
     ) -> Exit:
-        """Runs a CNI binary. It is run again when its `stamp` changes."""
-        return self._ask(reads.CALL_PLUGIN, path, stamp, verb, bin_dirs, stdin, pace=pace)
+        """Runs a CNI binary. The binary is run again when its `stamp` changes."""
 
+    @read(pace_in_key=False)
     def python_plugin(self, plugin: str, pace: Pace) -> tuple[Declaration, ...]:
-        return self._ask(reads.PYTHON_PLUGIN, plugin, pace=pace)
+        """Loads a vendor's Python plugin, and lists the probes that it declares."""
 
+    @read(in_snapshot=False, rerun=True, pace_in_key=False)
     def python_probe(self, plugin: str, name: str, seconds: float, pace: Pace) -> Result:
-        return self._ask(reads.PYTHON_PROBE, plugin, name, seconds, pace=pace)
+        """Runs one probe of a vendor's Python plugin."""
 
+    @read()
     def poll(self, pace: Pace) -> bool:
         """Repeats at this pace the reads for which the kernel sends no event."""
-        return self._ask(reads.POLL, pace, pace=pace)
+
+
+READS: dict[str, Read[..., Any]] = dict(
+    inspect.getmembers(AgentHost, lambda member: isinstance(member, Read))
+)
+# Only the running agent can know these answers, so `check` and `snapshot` ask it for them.
+FROM_PODS: tuple[Read[..., Any], ...] = (
+    AgentHost.has_canary,
+    AgentHost.canary,
+    AgentHost.has_trials,
+    AgentHost.trial,
+)

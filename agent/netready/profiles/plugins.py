@@ -13,10 +13,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from netready.host import codec, process, reads
+from netready.host import codec, process
 from netready.host.cache import Topics
 from netready.host.facts import Unreadable
 from netready.host.machine import Machine
+from netready.host.view import AgentHost, read_of
 from netready.model import Declaration, Result, unknown
 
 _LOAD_SECONDS = 30
@@ -34,7 +35,10 @@ class _Worker:
 
 class Plugins:
     def __init__(self, machine: Machine) -> None:
-        machine.source.delegated |= {reads.PYTHON_PLUGIN: self.declarations, reads.PYTHON_PROBE: self.run}
+        machine.source.delegated |= {
+            AgentHost.python_plugin: self.declarations,
+            AgentHost.python_probe: self.run,
+        }
         self._answer = machine.cache.answer
         self._workers: dict[str, _Worker] = {}
         self._stopping: set[asyncio.Task[None]] = set()
@@ -61,7 +65,7 @@ class Plugins:
                     if "result" in message:
                         return msgspec.convert(message["result"], Result)
                     key = codec.as_key(message["read"])
-                    if not reads.of(key).public:
+                    if not read_of(key).public:
                         break
                     reply = codec.encode(self._answer(key, topics))
                 return unknown("ProbeError", f"it made more than the limit of {_MOST_READS} reads in one run")

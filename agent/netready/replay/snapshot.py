@@ -20,10 +20,10 @@ from netready.engine import formats, memory
 from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, assemble, built_in
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
-from netready.host import codec, reads
+from netready.host import codec
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
-from netready.host.reads import Key
+from netready.host.view import AgentHost, Key, read_of
 from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
 from netready.profiles import template
@@ -144,9 +144,9 @@ def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> lis
     answers = {
         _stored_key(key): _redacted(key, value, used, known)
         for key, value in seen.reads.items()
-        if reads.of(key).in_snapshot and not (reads.of(key) is reads.TEXT and key[1].startswith(HOST_DIRS))
+        if read_of(key).in_snapshot and not (read_of(key) is AgentHost.text and key[1].startswith(HOST_DIRS))
     }
-    needed = {key: codec.encode(value) for key, value in answers.items() if reads.of(key).given}
+    needed = {key: codec.encode(value) for key, value in answers.items() if read_of(key).given}
 
     def note(asked: Key) -> None:
         if asked in answers:
@@ -274,7 +274,7 @@ def _as_user_error(source: str) -> Iterator[None]:
 def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
     def recorded(key: Key) -> object:
         on_read(_stored_key(key))
-        if reads.of(key) is reads.POLL:
+        if read_of(key) is AgentHost.poll:
             return True
         named = " ".join(str(part) for part in _stored_key(key) if part != "")
         return answers.get(
@@ -283,7 +283,7 @@ def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = la
 
     cache = ReadCache(None, recorded=recorded)
     for key, value in answers.items():
-        if reads.of(key).given and not isinstance(value, Failure):
+        if read_of(key).given and not isinstance(value, Failure):
             cache.put(key, value)
     return cache
 
@@ -294,7 +294,7 @@ def _answers(stored: list[Json]) -> dict[Key, object]:
     remembered = [key[1] for key, entry in by_key.items() if key[0] == "remembered" and entry["value"]]
     answers = {key: codec.decode(key, entry) for key, entry in by_key.items() if key[0] != "remembered"}
     published = {key[1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
-    answers.setdefault(reads.MEMORY.key(), memory.from_old_snapshot(remembered, published))
+    answers.setdefault(AgentHost.memory.key(), memory.from_old_snapshot(remembered, published))
     return answers
 
 
@@ -318,7 +318,7 @@ def _parse(data: bytes, source: str) -> _Snapshot:
 
 def _stored_key(key: Key) -> Key:
     """Returns the key as a snapshot stores it: without its pace, or a plugin's input, which may be secret."""
-    if reads.of(key) is reads.CALL_PLUGIN:
+    if read_of(key) is AgentHost.call_plugin:
         return key[:4]
     return tuple(part for part in key if not isinstance(part, Pace))
 
@@ -363,12 +363,12 @@ def _redacted(key: Key, value: Any, used: masking.Keys, known: Secrets) -> objec
         return masking.plugin_answer(value, known)
     if isinstance(value, Node):
         return masking.node(value, used)
-    if reads.of(key) is reads.PEERS and value:
+    if read_of(key) is AgentHost.peers and value:
         return tuple(masking.node(peer, used) for peer in value)
     if isinstance(value, CanaryView):
         return masking.canary(value)
     if isinstance(value, Attachment):
         return replace(value, config=masking.json_text(value.config, used), error=known.strike(value.error))
-    if reads.of(key) is reads.TEXT and isinstance(value, str):
+    if read_of(key) is AgentHost.text and isinstance(value, str):
         return masking.json_text(value, used) if key[1].endswith(EXTENSIONS) else masking.lease_file(value)
     return value

@@ -13,8 +13,8 @@ from netready.commands.bundle import scrub
 from netready.engine import explaining
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
-from netready.host import reads
 from netready.host.facts import Unreadable
+from netready.host.view import AgentHost
 from netready.model import Declaration, failed
 from netready.names import Condition
 from netready.replay import snapshot
@@ -113,7 +113,7 @@ async def inspect(root, planted):
     answered = asyncio.Event()
     annotations = {"acme.example/join": planted["annotation"]}
     source, cache = cache_for(root, on_change=answered.set, annotations=annotations)
-    source.delegated |= {reads.PYTHON_PLUGIN: declarations, reads.PYTHON_PROBE: python_probe}
+    source.delegated |= {AgentHost.python_plugin: declarations, AgentHost.python_probe: python_probe}
     settings = settings_of({"probes": {"plugins": ["python", "broken"]}})
     catalog = Catalog([f"{root}/profiles"])
     engine = Engine(cache, lambda _: settings, catalog)

@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from netready.host import adds, hangs
-from netready.host.adds import AddWatch
+from netready.host import hangs
 from netready.host.files import Files
+from netready.host.linux import adds
+from netready.host.linux.adds import AddWatch
 
 LOOPBACK, NETWORK = f"cni-loopback-{'a' * 64}-lo", f"my-net-{'a' * 64}-eth0"
 # An ADD that fails, to mark the end of a test.

@@ -3,10 +3,10 @@ import os
 import pytest
 
 from netready.engine import memory
-from netready.host import reads
 from netready.host.facts import Unreadable
 from netready.host.linux.mounts import Mounts
 from netready.host.memory import Memory, Subject
+from netready.host.view import AgentHost
 from netready.model import Verdict
 from unit.support import config_faults, host_for, node_object, probe_all, put, put_plugins, result_of
 
@@ -50,7 +50,7 @@ def test_a_path_that_is_not_mounted_is_said_to_be_so(tmp_path):
     put(tmp_path, f"{CONF}/10-n.conf", PTP)
     seen = confined(tmp_path, CONF)
     results = [result_of(seen, name) for name in ("node/binaries", "node/free-addresses")]
-    assert [(one.grade, one.reason) for one in results] == [
+    assert [(result.grade, result.reason) for result in results] == [
         ("unknown", "CNINotMounted"),
         ("skipped", "NotMounted"),
     ]
@@ -85,10 +85,10 @@ def test_empty_directories_that_the_mounts_made_mislead_nothing(tmp_path):
 
 def test_an_empty_directory_is_believed_when_the_kubelet_agrees_or_it_once_held_a_config(tmp_path):
     assert config_faults(confined(tmp_path, CONF, ready=False)) == ["ConfigMissing"]
-    seen = {reads.MEMORY.key(): Memory().adding(Subject.CONFIG_DIR, CONF)}
+    seen = {AgentHost.memory.key(): Memory().adding(Subject.CONFIG_DIR, CONF)}
     assert config_faults(confined(tmp_path, CONF, given=seen)) == ["ConfigRemoved"]
     published = {"netready/CNIConfigReady": Verdict("False", "ConfigRemoved", "")}
-    before_restart = {reads.MEMORY.key(): memory.from_node(node_object(), published, "")}
+    before_restart = {AgentHost.memory.key(): memory.from_node(node_object(), published, "")}
     assert config_faults(confined(tmp_path, CONF, given=before_restart)) == ["ConfigRemoved"]
 
 

@@ -38,7 +38,7 @@ def netlink(monkeypatch, *dumps):
 
 def test_an_interrupted_dump_is_drained_and_made_again(monkeypatch):
     torn, whole = [rule(255), rule(7, MULTI | INTERRUPTED), END], [rule(255) + rule(254), END]
-    assert [one.table for one in netlink(monkeypatch, torn, whole).rules(4)] == [255, 254]
+    assert [rule.table for rule in netlink(monkeypatch, torn, whole).rules(4)] == [255, 254]
 
 
 def test_tables_that_never_hold_still_are_unreadable_rather_than_empty(monkeypatch):

@@ -1,29 +1,49 @@
-"""The table of reads, the methods that make them and the methods that answer them agree."""
+"""A declared read has an answer on a real node, and the key under which released snapshots hold it."""
 
 import inspect
-import typing
 
 import pytest
 
-from netready.host import reads
+from netready.host.facts import ONCE, Pace
 from netready.host.live import LiveSource
-from netready.host.view import AgentHost, Host
+from netready.host.view import READS, AgentHost
 
-DELEGATED = {
-    reads.REREAD_PEERS,
-    reads.FURTHER_PEERS,
-    reads.ATTACHMENT,
-    reads.PYTHON_PLUGIN,
-    reads.PYTHON_PROBE,
-}
+DELEGATED = {"reread_peers", "further_peers", "attachment", "python_plugin", "python_probe"}
+PACE = Pace.every(5)
 
 
-@pytest.mark.parametrize("read", reads.BY_NAME.values(), ids=reads.BY_NAME)
-def test_a_read_has_its_method_and_its_answer(read):
-    assert typing.get_type_hints(getattr(AgentHost, read.name))["return"] == read.answer_type
-    assert read.given or read in DELEGATED or inspect.isfunction(getattr(LiveSource, read.name))
+class Echo:
+    def ask(self, key, pace=None):
+        return key, pace
+
+    def given(self, key, default):
+        return key, default
 
 
-def test_a_vendor_may_make_exactly_the_reads_of_its_api():
-    public = {name for name, read in reads.BY_NAME.items() if read.public}
-    assert public == {name for name in vars(Host) if not name.startswith("_")}
+@pytest.mark.parametrize("name", [name for name, read in READS.items() if not read.given])
+def test_a_real_node_answers_a_read_with_the_arguments_of_its_key(name):
+    if name in DELEGATED:
+        assert not hasattr(LiveSource, name)
+        return
+    declared = inspect.signature(READS[name]).parameters
+    answer = getattr(LiveSource, name)
+    # The source's method takes the topics as well.
+    assert len(inspect.signature(answer).parameters) == len(declared) + READS[name].pace_in_key
+    assert inspect.iscoroutinefunction(answer) == ("pace" in declared)
+
+
+def test_a_key_has_every_argument_in_the_declared_order():
+    host = AgentHost(Echo())
+    assert host.route(arriving_on="cni0", to="10.0.0.1") == (("route", "10.0.0.1", "", "cni0"), None)
+    assert host.execute(("true",), {"A": "b"}, 1, PACE) == (
+        ("execute", ("true",), (("A", "b"),), 1, PACE),
+        PACE,
+    )
+    assert host.attachment("macvlan", ONCE) == (("attachment", "macvlan"), ONCE)
+    assert host.saw_all_peers() == (("saw_all_peers",), True)
+
+
+def test_a_vendor_may_make_only_the_reads_of_its_api():
+    assert AgentHost.text.public
+    assert not AgentHost.own_text.public
+    assert not AgentHost.execute.public

@@ -6,8 +6,8 @@ import pytest
 
 from netready.host.facts import Unreadable
 from netready.host.files import Files
-from netready.host.linux import storage
-from netready.host.linux.mounts import Mounts
+from netready.host.linux.mounts import Mounts, room
+from netready.host.live import LiveSource
 
 
 @pytest.mark.parametrize(
@@ -22,12 +22,12 @@ from netready.host.linux.mounts import Mounts
 )
 def test_room_is_judged_as_root_finds_it(blocks, free, for_users, inodes, expected):
     usage = os.statvfs_result((4096, 4096, blocks, free, for_users, inodes, inodes, inodes, 0, 255))
-    assert storage.room(usage) == expected
+    assert room(usage) == expected
 
 
 def test_a_container_looks_no_further_up_than_its_mount(tmp_path):
     (tmp_path / "var/lib/cni").mkdir(parents=True)
-    files = Files(str(tmp_path), Mounts(str(tmp_path), ["/var/lib/cni"]))
-    assert storage.state(files, "/var/lib/cni/networks/cbr0", set()) == "writable"
+    source = LiveSource(Files(str(tmp_path), Mounts(str(tmp_path), ["/var/lib/cni"])), Files(""))
+    assert source.storage(set(), "/var/lib/cni/networks/cbr0") == "writable"
     with pytest.raises(Unreadable, match="not mounted"):
-        storage.state(files, "/var/lib/leases/cbr0", set())
+        source.storage(set(), "/var/lib/leases/cbr0")

@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from netready.host import reads
+from netready.host.view import AgentHost
 from netready.model import Findings, Outcome, untested
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
@@ -40,12 +40,15 @@ def test_an_unknown_cni_is_ready_at_once_on_what_was_tested(tmp_path):
 
 def test_a_warning_is_no_test(tmp_path):
     put(tmp_path, "/var/lib/cni/results/empty", "")
-    given = {reads.HAS_TRIALS.key(): True, reads.TRIAL.key(): TrialView(add_failure="a pod got no network")}
+    given = {
+        AgentHost.has_trials.key(): True,
+        AgentHost.trial.key(): TrialView(add_failure="a pod got no network"),
+    }
     assert judged(tmp_path, ACME, given=given).status(Condition.CNI_PLUGIN) is None
 
 
 def test_a_trial_pod_is_one(tmp_path):
-    given = {reads.HAS_TRIALS.key(): True, reads.TRIAL.key(): TrialView(sandbox="works")}
+    given = {AgentHost.has_trials.key(): True, AgentHost.trial.key(): TrialView(sandbox="works")}
     assert judged(tmp_path, ACME, given=given).status(Condition.CNI_PLUGIN) == "True"
 
 

@@ -13,7 +13,7 @@ import yaml
 
 from netready.commands import main
 from netready.commands.schema import schema
-from netready.host import reads
+from netready.host.view import READS
 from netready.replay.cases.daemons import Daemons
 from netready.replay.cases.filesystem import FileSystem
 from netready.replay.cases.kernel import Kernel
@@ -261,7 +261,7 @@ def test_a_described_node_answers_every_read():
     """But for those of the agent's own profiles, and of a Python plugin that has loaded."""
     never_made = {"own_listing", "own_text", "python_probe"}
     answered = {name for part in (DescribedNode, Kernel, FileSystem, Daemons) for name in vars(part)}
-    assert {name for name, read in reads.BY_NAME.items() if not read.given} - answered == never_made
+    assert {name for name, read in READS.items() if not read.given} - answered == never_made
 
 
 def test_others_does_not_hold_where_no_probe_ran(tmp_path, capsys):

@@ -12,8 +12,8 @@ import msgspec
 
 from netready.commands.parser import parse
 from netready.commands.shared.flags import host_and_port
-from netready.host import codec, reads
-from netready.host.reads import Key
+from netready.host import codec
+from netready.host.view import FROM_PODS, Key
 from netready.names import DEFAULT_LISTEN
 
 _LARGEST = 16 * 1024 * 1024
@@ -63,7 +63,7 @@ def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:
     """Returns what the agent's canary and trials have seen, or nothing if no agent for that Node answers."""
     with contextlib.suppress(OSError, msgspec.ValidationError, *NOT_AN_AGENT):
         proof = fetch(*address, "/proof")
-        keys = [read.key() for read in reads.FROM_PODS if read.name in proof["reads"]]
+        keys = [read.key() for read in FROM_PODS if read.name in proof["reads"]]
         if proof["node"] == node_name:
             return {key: codec.decode(key, proof["reads"][key[0]]) for key in keys}
     return {}

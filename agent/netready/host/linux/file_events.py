@@ -11,7 +11,7 @@ from netready.host.cache import UNANNOUNCED
 
 log = logging.getLogger(__name__)
 
-# Every read of a file has this topic too, for when events were lost.
+# Every read of a file also has this topic, so that all of them can be repeated when events were lost.
 ALL_FILES = "files"
 _ENTRIES = Mask.CREATE | Mask.DELETE | Mask.MOVE
 _MASK = _ENTRIES | Mask.CLOSE_WRITE | Mask.ATTRIB | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
@@ -25,8 +25,11 @@ class FileEvents:
         self._warned = False
 
     def topic(self, directory: str, name: str | None) -> Hashable:
-        """Starts to watch. Call it before reading, so that no change falls between the two."""
-        # A late read runs beside the loop, which may clear the table at any moment.
+        """Watches a directory, and returns the topic of a name in it, or of its listing if `name` is None.
+
+        Call this before reading the file, so that no change is missed in between.
+        """
+        # A late read calls this from its thread, while the event loop may clear the table at any moment.
         watch = self._by_path.get(directory)
         if watch is None:
             try:
@@ -39,7 +42,10 @@ class FileEvents:
         return (watch, name)
 
     def prune(self, topics: Iterable[Hashable]) -> None:
-        """Drops unused watches. Also forgets which path has which, as a mount changes that with no event."""
+        """Drops the watches that no topic uses.
+
+        The watch of each path is forgotten too, since a mount can put another directory there with no event.
+        """
         used = {topic[0] for topic in topics if isinstance(topic, tuple)}
         for watch in set(self._inotify.watches) - used:
             with contextlib.suppress(OSError):
@@ -49,7 +55,7 @@ class FileEvents:
     async def run(self) -> None:
         with self._inotify:
             async for event in self._inotify:
-                # Any other event may mean that a watched path now leads to another directory.
+                # Any event but a finished write may mean that a watched path now leads to another directory.
                 if not event.mask & Mask.CLOSE_WRITE:
                     self._by_path.clear()
                 if event.name is None:

@@ -22,16 +22,17 @@ LINKS, ADDRESSES, ROUTES, RULES, SYSCTLS, NEIGHBOURS = (
 ROUTING = (LINKS, ADDRESSES, ROUTES, RULES)
 
 _NETLINK_ADD_MEMBERSHIP = 1
-# RTNLGRP_*: link, neighbour; IPv4 and IPv6 addresses, routes, rules and netconf; nexthop.
+# These are the RTNLGRP_* groups for links and neighbours; then for the addresses, routes, rules and netconf
+# of IPv4 and of IPv6; and for nexthops.
 _GROUPS = (1, 3, 5, 9, 7, 11, 8, 19, 24, 25, 32)
-# By message type, whose NEW and DEL forms differ in the lowest bit.
+# The keys are the RTM_NEW* message types. Each RTM_DEL* type differs from its NEW type in the lowest bit.
 _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: SYSCTLS, 104: ROUTES}
 _BATCH = 64
 _REST = 0.05
 _RTM_DELROUTE = 25
-# Enough for a route's destination, which comes second among its attributes.
+# Only this many bytes of an event are read. They reach a route's destination, its second attribute.
 _START_OF_EVENT = 64
-# A pod brings a dozen events. While they keep coming, they are read together this many times a second.
+# Each new pod causes a dozen events. After a first burst, events are read in batches at this steady rate.
 _READS_AT_ONCE, _READS_A_SECOND = 40, 20
 
 
@@ -53,11 +54,11 @@ class KernelEvents:
             try:
                 self._socket.setsockopt(SOL_NETLINK, _NETLINK_ADD_MEMBERSHIP, group)
             except OSError as error:
-                if error.errno != errno.EINVAL:  # a group that this kernel lacks
+                if error.errno != errno.EINVAL:  # EINVAL means that this kernel lacks the group.
                     raise
 
     async def run(self) -> None:
-        """The events are read in a callback, which is cheaper than to wake a task for each."""
+        """The events are read in a callback, which is cheaper than waking a task for each of them."""
         loop = asyncio.get_running_loop()
         with self._socket:
             while True:
@@ -79,9 +80,9 @@ class KernelEvents:
             rest.set_exception(error)
 
     def _pass_on(self) -> float:
-        """Returns the seconds for which to leave the socket alone."""
+        """Signals the topics of the waiting events, and returns the seconds to pause before reading more."""
         if (events := self._take()) is None:
-            # Too many events to read one by one. Drop them, and have every topic read again.
+            # There are too many events to read singly, so they are dropped and every topic is signalled.
             self._discard()
             self._notice(_TOPICS.values())
             return _REST
@@ -92,7 +93,7 @@ class KernelEvents:
         return self._reads.spend()
 
     def _take(self) -> list[bytes] | None:
-        """The start of each event that waits. None if there are too many."""
+        """Reads the start of each waiting event. Returns None if there are too many, or some were lost."""
         events = []
         try:
             for _ in range(_BATCH):

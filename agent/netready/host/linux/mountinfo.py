@@ -1,4 +1,8 @@
-"""The kernel's table of mounts. Reading it asks no file system, so it cannot hang."""
+"""Reads the kernel's table of mounts. That asks no file system, so it cannot hang.
+
+psutil.disk_partitions() cannot replace this. It has no mount's id, device number or root, it mixes a
+mount's options with those of its file system, and it cannot read the table of another process.
+"""
 
 import re
 from typing import NamedTuple
@@ -6,13 +10,13 @@ from typing import NamedTuple
 
 class Mount(NamedTuple):
     device: str
-    # The directory on that device that is mounted.
+    # This is the directory of the device that is mounted. The kernel calls it the root of the mount.
     source: str
-    # Unique to the mount, and so to its namespace.
-    number: str
+    # The id is unique to the mount, so two tables that share an id belong to one mount namespace.
+    id: str
     kind: str
     options: tuple[str, ...]
-    # Those of the file system, which all its mounts share.
+    # These options belong to the file system, so all of its mounts share them.
     shared_options: tuple[str, ...]
 
 
@@ -32,4 +36,5 @@ def _mount(row: list[str]) -> Mount:
 
 
 def holding(path: str, table: dict[str, Mount]) -> Mount | None:
+    """The innermost mount that contains the path."""
     return table.get(max((target for target in table if within(path, target)), key=len, default=""))

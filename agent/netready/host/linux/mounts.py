@@ -1,16 +1,25 @@
-"""Which host paths a container can see, and whether they are still the host's."""
+"""What the mounts tell of the host's paths: which ones a container sees, and which ones can be written."""
 
 import os
 import posixpath
 from collections.abc import Iterable
 
 from netready.host import hangs
-from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Unreadable
+from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Storage, Unreadable
 from netready.host.linux import mountinfo
-from netready.host.linux.mountinfo import within
+from netready.host.linux.mountinfo import Mount, within
+
+# After an error, newer kernels show emergency_ro for ext4 and leave rw as it is.
+_READ_ONLY = {"ro", "emergency_ro"}
+# ext4 withholds a fiftieth of its blocks, up to this many, even from root (fs/ext4/super.c).
+_MOST_KEPT_BLOCKS = 4096
+# Some file systems refuse a new file while they still count a little space as free.
+_FEW_BYTES, _FEW_INODES = 256 * 1024, 8
 
 
 class Mounts:
+    """The host paths that are mounted into the agent's container."""
+
     def __init__(self, root: str, paths: Iterable[str]) -> None:
         self._root = root
         self._paths = sorted((self.tidy(posixpath.normpath(path)) for path in paths), key=len, reverse=True)
@@ -22,17 +31,18 @@ class Mounts:
         """Turns /var/run into /run. Every host has that symlink, but a container cannot see it."""
         return path.removeprefix("/var") if within(path, "/var/run") else path
 
-    def leads_to_one(self, path: str) -> bool:
+    def overlaps(self, path: str) -> bool:
+        """Whether the path is inside a mount, or on the way to one."""
         return any(within(mount, path) or within(path, mount) for mount in self._paths)
 
     def require(self, path: str) -> None:
-        """Raises unless what was read at this path is what the host has there."""
+        """Raises Unreadable unless the container sees at this path what the host has there."""
         mount = next((mount for mount in self._paths if within(path, mount)), None)
         try:
             if mount is None:
                 raise FileNotFoundError
             hangs.touch(self._root, mount)
-            # A deleted directory sends no event while a mount holds it.
+            # The deletion of a directory sends no event while a mount holds the directory.
             deleted = os.stat(self._root + mount).st_nlink == 0
         except FileNotFoundError:
             raise Unreadable(NOT_MOUNTED, f"{path} is not mounted into the agent's container") from None
@@ -40,7 +50,7 @@ class Mounts:
             raise Unreadable(MOUNT_STALE, f"{mount} was deleted or moved on the host after it was mounted")
 
     def changed(self) -> bool:
-        """Looks for mounts whose source has been deleted or renamed. True if the set of them has changed."""
+        """Looks for mounts whose source was deleted or renamed, and returns whether that set has changed."""
         before = self._stale
         self._stale = {
             mount
@@ -52,3 +62,46 @@ class Mounts:
     def _read_sources(self) -> dict[str, str]:
         table = mountinfo.by_target()
         return {path: table[self._root + path].source for path in self._paths if self._root + path in table}
+
+
+def storage(directory: str, host_root: str) -> Storage:
+    """Tells whether the node could make a file in a directory, without writing one."""
+    return "read-only" if _is_read_only(directory, host_root) else room(os.statvfs(directory))
+
+
+def room(usage: os.statvfs_result) -> Storage:
+    """Judges the free space for root, who may use the reserved blocks. A total of 0 means no limit.
+
+    psutil.disk_usage() does not serve here, because it counts no inodes.
+    """
+    if (
+        usage.f_blocks
+        and not usage.f_bavail
+        and usage.f_bfree <= min(usage.f_blocks // 50, _MOST_KEPT_BLOCKS)
+    ):
+        return "out of space"
+    if usage.f_files and not usage.f_ffree:
+        return "out of inodes"
+    few_bytes = usage.f_blocks and usage.f_bavail * usage.f_frsize < _FEW_BYTES
+    return "nearly full" if few_bytes or (usage.f_files and usage.f_ffree < _FEW_INODES) else "writable"
+
+
+def _is_read_only(path: str, root: str) -> bool:
+    """The agent's own mounts are always read-only, so this goes by the flags of the file system itself."""
+    own = mountinfo.holding(path, mountinfo.by_target())
+    if own is None:
+        return False
+    return not _READ_ONLY.isdisjoint(own.shared_options) or _is_read_only_for_init(path, root, own)
+
+
+def _is_read_only_for_init(path: str, root: str, own: Mount) -> bool:
+    """Whether the node's own mount is read-only. That can be seen only if process 1 is the node's init."""
+    try:
+        table = mountinfo.by_target("1")
+    except OSError:
+        return False
+    mount, top = mountinfo.holding(path, table), table.get("/")
+    if not mount or not top or mount.device != own.device:
+        return False
+    in_a_container = mount.id == own.id and (bool(root) or top.kind == "overlay")
+    return "ro" in mount.options and not in_a_container

@@ -1,7 +1,7 @@
-"""Questions to the kernel, encoded by pyroute2.
+"""Asks the kernel about links, addresses, routes, rules and neighbours. pyroute2 encodes the requests.
 
-The kernel answers a routing request before send() returns, so a plain socket serves. It also lets
-a dump be drained to its end and sifted as bytes, so that only what is wanted gets decoded.
+The kernel answers a routing request before send() returns, so a plain blocking socket is enough. With such
+a socket a dump can also be filtered as bytes, so that only the wanted messages are decoded.
 """
 
 import errno
@@ -39,14 +39,14 @@ _LOOKUP_ERRORS: dict[int, Any] = {
     errno.ENETUNREACH: "unreachable",
     errno.EHOSTUNREACH: "unreachable",
     errno.EAGAIN: "unreachable",
-    errno.EOPNOTSUPP: "unreachable",  # the kernel runs without this family
+    errno.EOPNOTSUPP: "unreachable",  # The kernel runs without this address family.
     errno.EINVAL: "blackhole",
     errno.EACCES: "prohibit",
 }
 
 
 class _Refused(OSError):
-    """The kernel's own answer, as opposed to a failure of the socket."""
+    """The kernel answered with an error. Any other OSError is a failure of the socket itself."""
 
 
 @lru_cache(maxsize=256)
@@ -59,7 +59,7 @@ def _request(codec: Any, kind: int, dump: bool, *attrs: tuple[str, object], **fi
 
 
 def link_index(name: str) -> int:
-    """0 if there is no such link."""
+    """The index of a link, or 0 if there is no such link."""
     try:
         return socket.if_nametoindex(name)
     except OSError as error:
@@ -99,7 +99,7 @@ class Netlink:
     def addresses(self, link: str) -> tuple[Address, ...]:
         index = link_index(link)
         found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, index=index)) if index else []
-        # Kernels before 4.20 ignore the filter.
+        # Kernels before 4.20 ignore the index in the request, and send the addresses of every link.
         return tuple(
             netlink_decoding.address(data) for data in found if struct.unpack_from("I", data, 20)[0] == index
         )
@@ -123,12 +123,12 @@ class Netlink:
         flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
         try:
             route = netlink_decoding.route(
-                self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
+                self._query(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
             )
             if route.kind == "unicast" and not route.hops:
-                # A nexthop object: only a plain lookup says where it leads.
+                # The route uses a nexthop object. Only a lookup without FIB_MATCH says where that leads.
                 hops = netlink_decoding.route(
-                    self._talk(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]
+                    self._query(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]
                 ).hops
                 return Route(route.kind, route.prefix, route.table, hops, route.metric)
         except _Refused as error:
@@ -148,12 +148,12 @@ class Netlink:
     def pod_address(self, link: str, family: Family) -> str:
         """A search walks every routing table, so the last answer is tried first, with one lookup."""
 
-        def is_to_one(route: Route) -> bool:
+        def is_host_route(route: Route) -> bool:
             return route.leaves_by(link) and route.length == _BITS[family]
 
         address = self._pod_addresses.pop((link, family), "")
-        if not (address and is_to_one(self.route(address, "", ""))):
-            found = next(filter(is_to_one, self.routes_out(link, family, _ROUTES_OF_A_POD)), None)
+        if not (address and is_host_route(self.route(address, "", ""))):
+            found = next(filter(is_host_route, self.routes_out(link, family, _ROUTES_OF_A_POD)), None)
             address = found.prefix.partition("/")[0] if found else ""
         self._pod_addresses[link, family] = address
         if len(self._pod_addresses) > _PODS_REMEMBERED:
@@ -165,7 +165,7 @@ class Netlink:
         return tuple(netlink_decoding.rule(data) for data in found if data[16] == _AF[family])
 
     def neighbour(self, ip: str, index: int) -> Neighbour | None:
-        # The kernel gives the address only while the entry is valid.
+        # The kernel gives the MAC only while the entry is valid.
         entries = (entry for entry in self._neighbours(ip, index) if entry.mac)
         return next((Neighbour(entry.mac, bool(entry.state & _NUD_PERMANENT)) for entry in entries), None)
 
@@ -185,20 +185,21 @@ class Netlink:
 
     def _find(self, request: bytes, most: int | None = None) -> list[bytes]:
         try:
-            return self._talk(request, most)
+            return self._query(request, most)
         except _Refused as error:
             if error.errno in (errno.ENODEV, errno.ENOENT):
                 return []
             raise
 
-    def _talk(self, request: bytes, most: int | None = None) -> list[bytes]:
+    def _query(self, request: bytes, most: int | None = None) -> list[bytes]:
+        """Repeats a dump that the kernel marks as interrupted, because its table changed meanwhile."""
         for _ in range(_DUMP_TRIES):
             try:
                 messages, interrupted = self._exchange(request, most)
             except _Refused:
                 raise
             except BaseException:
-                # Half a dump may be left in the socket.
+                # Half a dump may be left in the socket, and would be taken for the next answer.
                 self.close()
                 raise
             if not interrupted:

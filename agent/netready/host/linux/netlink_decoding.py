@@ -1,4 +1,4 @@
-"""The kernel's answers, decoded by pyroute2.
+"""Decodes the kernel's netlink answers with pyroute2.
 
 Every event repeats the same questions, and most answers stay the same. Decoding is nearly all of their
 cost, so it is cached by the answer's bytes. A link can be renamed, so its name is always looked up anew.
@@ -27,13 +27,15 @@ _NO_SUPPRESSION = 0xFFFFFFFF
 _PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
 _IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_INFO_KIND, _IFLA_INFO_DATA = 1, 4, 18, 1, 2
 _NDA_DST, _NDA_LLADDR, _RTA_DST = 1, 2, 1
-# Where the attributes begin.
+# The top two bits of an attribute's type are flags.
+_TYPE_MASK = 0x3FFF
+# The attributes of each kind of message begin after a header of this many bytes.
 _LINK_HEADER, _NEIGHBOUR_HEADER, _ROUTE_HEADER = 32, 28, 28
 _ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 
 
 class NeighbourEntry(NamedTuple):
-    """Of the neighbour table or the FDB."""
+    """An entry of the neighbour table, or of a VXLAN link's forwarding database."""
 
     ip: str
     mac: str
@@ -58,7 +60,7 @@ def link_name(index: int) -> str:
 def deleted_range(event: bytes) -> str:
     """The prefix of the route that an RTM_DELROUTE is about. Empty for a default route, or one to a host."""
     family, length = event[16:18]
-    packed = split(event[_ROUTE_HEADER:]).get(_RTA_DST, b"")
+    packed = _split(event[_ROUTE_HEADER:]).get(_RTA_DST, b"")
     is_range = family in (socket.AF_INET, socket.AF_INET6) and 0 < length < 8 * len(packed)
     return f"{socket.inet_ntop(family, packed)}/{length}" if is_range else ""
 
@@ -72,18 +74,19 @@ def entry(data: bytes) -> NeighbourEntry:
 
 
 def _without_counters(data: bytes) -> bytes:
-    payloads = split(data[_LINK_HEADER:])
-    if info := split(payloads.get(_IFLA_LINKINFO, b"")):
-        # A bridge's own data has timers.
+    """Keeps only the attributes that are used. Counters change all the time, and would defeat the cache."""
+    payloads = _split(data[_LINK_HEADER:])
+    if info := _split(payloads.get(_IFLA_LINKINFO, b"")):
+        # Only a VXLAN link's own data is needed. A bridge's has timers, which change all the time.
         wanted = [_IFLA_INFO_DATA] if info.get(_IFLA_INFO_KIND) == b"vxlan\0" else []
-        payloads[_IFLA_LINKINFO] = join(info, [_IFLA_INFO_KIND, *wanted])
-    kept = join(payloads, (_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO))
+        payloads[_IFLA_LINKINFO] = _join(info, [_IFLA_INFO_KIND, *wanted])
+    kept = _join(payloads, (_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO))
     return _with_length(data[:_LINK_HEADER] + kept)
 
 
 def _without_timers(data: bytes) -> bytes:
-    payloads = split(data[_NEIGHBOUR_HEADER:])
-    return _with_length(data[:_NEIGHBOUR_HEADER] + join(payloads, (_NDA_DST, _NDA_LLADDR)))
+    payloads = _split(data[_NEIGHBOUR_HEADER:])
+    return _with_length(data[:_NEIGHBOUR_HEADER] + _join(payloads, (_NDA_DST, _NDA_LLADDR)))
 
 
 def _with_length(message: bytes) -> bytes:
@@ -134,25 +137,25 @@ def _address_by_index(data: bytes) -> tuple[int, str, bool]:
 
 
 def route(data: bytes) -> Route:
-    route, legs = _route_by_index(data)
-    hops = tuple(Hop(link_name(index), gateway, alive) for index, gateway, alive in legs)
+    route, indexed_hops = _route_by_index(data)
+    hops = tuple(Hop(link_name(index), gateway, alive) for index, gateway, alive in indexed_hops)
     return Route(route.kind, route.prefix, route.table, hops, route.metric)
 
 
 @lru_cache(maxsize=64)
 def _route_by_index(data: bytes) -> tuple[Route, list[tuple[int, str, bool]]]:
-    """The route without its hops, and for each of those: its link's index, its gateway, whether it lives."""
+    """Returns the route without its hops, and each hop as its link's index, its gateway and its state."""
     message = _decode(rtmsg, data)
-    legs = [(leg, leg["oif"]) for leg in message.get_attr("RTA_MULTIPATH") or ()]
+    nexthops = [(nexthop, nexthop["oif"]) for nexthop in message.get_attr("RTA_MULTIPATH") or ()]
     if index := message.get_attr("RTA_OIF"):
-        legs = [(message, index)]
+        nexthops = [(message, index)]
     hops = [
         (
             index,
-            leg.get_attr("RTA_GATEWAY") or (leg.get_attr("RTA_VIA") or {}).get("addr") or "",
-            not leg["flags"] & _RTNH_F_DEAD_OR_LINKDOWN,
+            nexthop.get_attr("RTA_GATEWAY") or (nexthop.get_attr("RTA_VIA") or {}).get("addr") or "",
+            not nexthop["flags"] & _RTNH_F_DEAD_OR_LINKDOWN,
         )
-        for leg, index in legs
+        for nexthop, index in nexthops
     ]
     network = message.get_attr("RTA_DST") or ("::" if message["family"] == socket.AF_INET6 else "0.0.0.0")
     kind = _ROUTE_KINDS.get(message["type"], "other")
@@ -160,7 +163,7 @@ def _route_by_index(data: bytes) -> tuple[Route, list[tuple[int, str, bool]]]:
     return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), (), metric), hops
 
 
-# A node can have two rules for each pod, and they seldom change.
+# This cache is large because a node can have two rules for each pod.
 @lru_cache(maxsize=1024)
 def rule(data: bytes) -> Rule:
     message = _decode(fibmsg, data)
@@ -178,24 +181,19 @@ def rule(data: bytes) -> Rule:
     )
 
 
-# MERGED: Picks attributes out of a netlink message, to spare pyroute2 the decoding of the rest.
-
-
-# The other two bits are flags.
-_TYPE = 0x3FFF
-
-
-def split(data: bytes) -> dict[int, bytes]:
-    """The payload of each attribute, by its type."""
+def _split(data: bytes) -> dict[int, bytes]:
+    """Splits a message's attributes into their payloads by type, without the cost of decoding them."""
     found, offset = {}, 0
     while offset + 4 <= len(data):
         length, kind = struct.unpack_from("HH", data, offset)
-        found[kind & _TYPE] = data[offset + 4 : offset + length]
+        found[kind & _TYPE_MASK] = data[offset + 4 : offset + length]
         offset += max(4, (length + 3) & ~3)
     return found
 
 
-def join(payloads: dict[int, bytes], kinds: Iterable[int]) -> bytes:
-    """Those attributes, as the kernel would have sent them."""
+def _join(payloads: dict[int, bytes], kinds: Iterable[int]) -> bytes:
+    """Packs the attributes of these types again, as the kernel would have sent them."""
     kept = ((kind, payloads[kind]) for kind in kinds if kind in payloads)
-    return b"".join(struct.pack("HH", 4 + len(one), kind) + one + bytes(-len(one) % 4) for kind, one in kept)
+    return b"".join(
+        struct.pack("HH", 4 + len(data), kind) + data + bytes(-len(data) % 4) for kind, data in kept
+    )

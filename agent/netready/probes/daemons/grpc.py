@@ -70,7 +70,7 @@ def grpc(context: Context, probe: GrpcProbe) -> Result:
     endpoint = f"{service or 'the gRPC server'} on {' or '.join(targets)}"
     for target in targets.values():
         reply = context.host.grpc_health(
-            target, service, tls, probe.insecure, context.timeout, context.pace, credentials
+            *target, service, tls, probe.insecure, context.timeout, context.pace, credentials
         )
         if not reply.error:
             break

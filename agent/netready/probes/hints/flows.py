@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
@@ -13,6 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from netready.cni.setup import CniSetup
+from netready.host import process
 from netready.host.facts import Hop, Route
 from netready.host.view import AgentHost
 from netready.model import Family
@@ -117,15 +117,7 @@ class Hint(Struct, frozen=True):
 def output(tool: str, *arguments: str) -> str | None:
     """None if the tool is not installed, fails or takes too long."""
     path = shutil.which(tool, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
-    if not path:
-        return None
-    try:
-        done = subprocess.run(
-            [path, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return done.stdout.decode(errors="replace")
+    return process.output([path, *arguments], _SECONDS) if path else None
 
 
 def json_output(tool: str, *arguments: str) -> Any:

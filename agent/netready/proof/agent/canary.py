@@ -11,7 +11,6 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from netready import names
-from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.facts import Route
 from netready.host.view import AgentHost
@@ -78,7 +77,7 @@ class CanaryLink:
         # Extra rounds and extra reads of the peers are both rate-limited, because routes change with every
         # pod and a peer may come and go all day.
         self._looks, self._hurries = Bucket(3, 1 / 5), Bucket(4, 1 / 60)
-        cache.put(reads.HAS_CANARY.key(), True)
+        cache.put(AgentHost.has_canary.key(), True)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(ROUTE, self._receive)]
@@ -111,7 +110,9 @@ class CanaryLink:
                 self._report = None
                 # Forget the silent canary's address, as another pod may be given it.
                 self._pods = {}
-                self._cache.put(reads.CANARY.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone"))
+                self._cache.put(
+                    AgentHost.canary.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone")
+                )
                 self._on_status("", 0)
             await self._alarm.wait(timeout - quiet if quiet < timeout else _STARTING)
 
@@ -173,7 +174,7 @@ class CanaryLink:
         self._echo.echo.key = report.key
         self._alarm.ring()
         self._cache.put(
-            reads.CANARY.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
+            AgentHost.canary.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
         )
         self._publish()
 
@@ -204,7 +205,7 @@ class CanaryLink:
             self._on_status(msgspec.json.encode(status).decode(), within)
 
     def _route_to(self, address: str) -> Route | None:
-        route = self._cache.answer(reads.ROUTE.key(address, "", ""), set())
+        route = self._cache.answer(AgentHost.route.key(address, "", ""), set())
         return route if isinstance(route, Route) else None
 
     async def _canary_addresses(self, uid: str, sender: str) -> tuple[str, ...]:

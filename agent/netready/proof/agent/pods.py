@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 
-from netready.host.adds import HANGS_AFTER
+from netready.host.linux.adds import HANGS_AFTER
 from netready.kube.client import Api
 from netready.kube.objects import Event, Pod
 from netready.kube.watch import Follower

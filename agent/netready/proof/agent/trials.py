@@ -14,10 +14,10 @@ from aiohttp import web
 
 from netready import names
 from netready.engine.plan import Plan
-from netready.host import reads
-from netready.host.adds import HANGS_AFTER, Add
 from netready.host.cache import ReadCache
+from netready.host.linux.adds import HANGS_AFTER, Add
 from netready.host.machine import Machine
+from netready.host.view import AgentHost
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.leases import SLOWER_IF_HELD_BACK, Turns, pause_after_refusal
@@ -187,7 +187,7 @@ class Trials:
             self._answer(request)
         view = state.view(is_starting and self._first_pod.is_awaited(), now)
         error = self._without_secrets(view.sandbox_error)
-        parts.cache.put(reads.TRIAL.key(), msgspec.structs.replace(view, sandbox_error=error))
+        parts.cache.put(AgentHost.trial.key(), msgspec.structs.replace(view, sandbox_error=error))
         proof = Proof(
             canary,
             bool(parts.options),
@@ -376,7 +376,7 @@ class Trials:
         )
 
     def _canary_view(self) -> CanaryView:
-        return self._parts.cache.given(reads.CANARY.key(), CanaryView("starting"))
+        return self._parts.cache.given(AgentHost.canary.key(), CanaryView("starting"))
 
     def _canary_state(self) -> CanaryState:
         if not self._parts.has_canary:
@@ -401,7 +401,7 @@ class TrialLink:
         self._replaced = Alarm()
         self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, parts.pods.follower.run]
         if parts.options:
-            parts.cache.put(reads.HAS_TRIALS.key(), True)
+            parts.cache.put(AgentHost.has_trials.key(), True)
             self.loops.append(machine.watch_adds(self._notice_add).run)
         if parts.options and watch_pods:
             self.loops.append(StuckPods(parts.api, node_name, self._notice_stuck_pod).run)

@@ -1,4 +1,4 @@
-"""Answers every read in host/reads.py from a description, as host/live.py does from the machine."""
+"""Answers every read in host/view.py from a description, as host/live.py does from the machine."""
 
 import json
 import posixpath
@@ -14,12 +14,10 @@ from netready.cni.setup import read_setup
 from netready.engine.catalog import Catalog, DropIn
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
-from netready.host import reads
 from netready.host.cache import ReadCache, Topics
 from netready.host.facts import CniConfig, Exit, Pace, Reply, Unreadable
 from netready.host.memory import Memory
-from netready.host.reads import Key
-from netready.host.view import AgentHost
+from netready.host.view import AgentHost, Key
 from netready.model import Attachment, Cluster, Findings, Node
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
@@ -54,9 +52,9 @@ class DescribedNode:
 
     def cache(self) -> ReadCache:
         cache = _AtOnce(self)
-        cache.put(reads.NODE.key(), self.node)
-        cache.put(reads.PEERS.key(), self.peers)
-        cache.put(reads.CLUSTER.key(), self.cluster)
+        cache.put(AgentHost.node.key(), self.node)
+        cache.put(AgentHost.peers.key(), self.peers)
+        cache.put(AgentHost.cluster.key(), self.cluster)
         return cache
 
     def read(self, key: Key, topics: Topics) -> Any:
@@ -139,7 +137,7 @@ def look(
     """Without `lasting`, conditions follow the probes at once, as they do in `netready check`."""
     settings = settings.for_labels(node.node.labels if node.node else {})
     cache = node.cache()
-    cache.put(reads.MEMORY.key(), before.memory if before else Memory())
+    cache.put(AgentHost.memory.key(), before.memory if before else Memory())
     engine = Engine(cache, lambda _: settings, Catalog(fixed=drop_ins))
     findings, plan = engine.evaluate(), engine.plan()
     memory = AgentHost(cache).memory()

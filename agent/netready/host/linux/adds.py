@@ -8,7 +8,7 @@ containerd runs the loopback plugin beside the network's, and libcni keeps a fil
     cni-loopback-ID-lo stays alone                   it hangs
 
 CRI-O, and containerd with use_internal_loopback, leave a trace of success only.
-The files are never opened, as they hold the plugins' whole config.
+These files are never opened, because they hold the plugins' whole config.
 """
 
 import asyncio
@@ -45,9 +45,10 @@ class AddWatch:
         self._files = files
         self._on_add = on_add
         self._guard = HangGuard(lambda _: None)
-        # By sandbox, the timer that declares how its ADD went unless a file is removed first.
+        # Each sandbox has a timer that reports how its ADD went, unless a file is removed first.
         self._under_way: dict[str, asyncio.TimerHandle] = {}
-        # The two plugins run side by side, so the network's file may come first.
+        # These sandboxes already have the network's file. The two plugins run side by side, so the
+        # loopback's file may come later, and must then be ignored.
         self._networked: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     async def run(self) -> None:
@@ -64,7 +65,7 @@ class AddWatch:
 
     async def _follow(self, inotify: Inotify) -> None:
         """Returns when the directory has come or gone, or events were lost."""
-        # The runtime makes the directory for the node's first pod.
+        # The parent is watched too, since the runtime makes the directory only for the node's first pod.
         parent, results = await self._watch(inotify, _PARENT), await self._watch(inotify, _RESULTS)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if parent or results else _RETRY_AFTER):

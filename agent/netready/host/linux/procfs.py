@@ -1,0 +1,92 @@
+"""Reads the facts in /proc and /sys that psutil does not have, or cannot give safely."""
+
+import os
+import time
+from io import FileIO
+from pathlib import Path
+
+import psutil
+
+from netready.host import hangs
+from netready.host.facts import Reply, TcpPort
+from netready.host.linux.libc import CLOCK_BOOTTIME, O_PATH
+from netready.model import Family
+
+_TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
+_ACCEPTS_CONNECTIONS = b"00010000"
+
+
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def process_age() -> float:
+    """The seconds since this process started."""
+    # psutil knows the time of the boot only to the second. Subtracting it takes that error out again.
+    started_after_boot = psutil.Process().create_time() - psutil.boot_time()
+    return time.clock_gettime(CLOCK_BOOTTIME) - started_after_boot
+
+
+def sysctl(name: str) -> str | None:
+    try:
+        with open(f"/proc/sys/{name}", "rb", buffering=0) as file:
+            return " ".join(file.read(4096).decode(errors="replace").split())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def neighbour_entries(family: Family) -> int | None:
+    try:
+        with open(f"/proc/net/stat/{'arp' if family == 4 else 'ndisc'}_cache") as table:
+            return int(table.readlines()[1].split()[0], 16)
+    except FileNotFoundError:
+        return None
+
+
+def virtual_functions(host_root: str) -> dict[str, int]:
+    hangs.touch(host_root, "/sys/class/net")
+    links = Path(f"{host_root}/sys/class/net")
+    # A pod on the host's network finds the host's links in its own /sys, so that mount is optional.
+    devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
+    return {path.parts[-3]: sum(1 for _ in path.parent.glob("virtfn*/driver")) for path in sorted(devices)}
+
+
+def tcp_port(port: int, family: Family) -> TcpPort:
+    """Reads the kernel's socket table, which lists the listeners first, up to the first connection.
+
+    psutil.net_connections() is not used because it visits the open files of every process, and calls stat()
+    on the path of each deleted one. That call hangs if the file was on a dead file system.
+    """
+    ending, listening = f":{port:04X}", False
+    with open("/proc/self/net/tcp" if family == 4 else "/proc/self/net/tcp6") as table:
+        for line in table:
+            _, local, remote, state, _ = line.split(maxsplit=4)
+            listening |= state == _TCP_LISTEN and local.endswith(ending)
+            if state == _TCP_ESTABLISHED and (local.endswith(ending) or remote.endswith(ending)):
+                return TcpPort(listening, True)
+    return TcpPort(listening, False)
+
+
+def unix_listener(file_name: str) -> Reply:
+    """Looks for a listening unix socket of this name. psutil does not say whether a unix socket listens."""
+    ending = os.fsencode(f"/{file_name}\n")
+    with open("/proc/self/net/unix", "rb") as table:
+        found = any(line.endswith(ending) and line.split()[3] == _ACCEPTS_CONNECTIONS for line in table)
+    return Reply() if found else Reply(error="nothing listens")
+
+
+def pin_socket(path: str) -> FileIO | None:
+    """Opens a socket's file, so that connecting later has no path to look up. Returns None if it is gone."""
+    try:
+        pinned = FileIO(path, opener=lambda name, _: os.open(name, O_PATH))
+    except (FileNotFoundError, IsADirectoryError):
+        return None
+    # connect() makes the same permission check, but in the event loop. If the file system hangs on the
+    # check, it is better to get stuck here, in a thread.
+    os.access(short_path(pinned), os.W_OK)
+    return pinned
+
+
+def short_path(pinned: FileIO) -> str:
+    """Another name for a socket, since the host root can push its real path past the limit of 107 bytes."""
+    return f"/proc/self/fd/{pinned.fileno()}"
