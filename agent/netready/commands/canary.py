@@ -56,7 +56,7 @@ def main(arguments: Namespace) -> int:
         raise UserError("--interval: must be between 50ms and 10m")
     if not (uid := os.environ.get("POD_UID")):
         raise UserError("set POD_UID to the pod's metadata.uid, by which the agent knows its canary")
-    # As the first process of a container, it would otherwise ignore the signal.
+    # The first process of a container ignores SIGTERM unless it installs a handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         canary = Canary(

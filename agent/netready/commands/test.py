@@ -54,20 +54,20 @@ def main(arguments: Namespace) -> int:
     try:
         owner, drop_ins = _profiles(arguments.profile, arguments.probe_dir)
         paths = inspection.yaml_files(arguments.cases)
-        tested = [one for path in paths for one in suite.run(path, owner, drop_ins)]
+        tested = [result for path in paths for result in suite.run(path, owner, drop_ins)]
     except UserError as error:
-        _write(arguments.junit, error_as_junit(str(error)))
+        _write(arguments.junit, _error_as_junit(str(error)))
         raise
-    _write(arguments.junit, as_junit(tested, owner))
-    show(as_json(tested, owner), lines(tested, owner, arguments.verbose), arguments.output)
-    return EXIT_DIFFERENT if any(one.differences for one in tested) else 0
+    _write(arguments.junit, _as_junit(tested, owner))
+    show(_as_json(tested, owner), _lines(tested, owner, arguments.verbose), arguments.output)
+    return EXIT_DIFFERENT if any(result.differences for result in tested) else 0
 
 
 def _profiles(named: str, directories: list[str]) -> tuple[str, list[DropIn]]:
-    """The name that the tested profile's probes go by, and every profile that is not built in."""
+    """Returns the name that prefixes the tested profile's probes, and all the profiles that are not built in."""
     others = inspection.yaml_files(directories)
     if os.path.exists(named) and not os.path.isdir(named):
-        # Of two profiles with one name, the later wins.
+        # The tested profile is loaded last, because the later of two profiles with the same name wins.
         drop_ins = inspection.load([*(path for path in others if path != named), named])
         profile = drop_ins[-1].profile
         assert profile
@@ -86,75 +86,78 @@ def _write(path: str | None, report: bytes) -> None:
         Path(path).write_bytes(report)
 
 
-# MERGED: The results of cases: as text, JSON and JUnit XML.
-
-
-def lines(tested: Sequence[Tested], owner: str, verbose: bool) -> list[Line]:
-    failed = sum(bool(one.differences) for one in tested)
+def _lines(tested: Sequence[Tested], owner: str, verbose: bool) -> list[Line]:
+    failed = sum(bool(result.differences) for result in tested)
     total = f"{len(tested)} {plural('case', len(tested))}"
     last = (
         Line(0, "FAILED  ", "bad", f"{failed} of {total}") if failed else Line(0, "PASSED  ", "good", total)
     )
-    return terminal.safe([*(line for one in tested for line in _case(one, owner, verbose)), BLANK, last])
+    return terminal.safe(
+        [*(line for result in tested for line in _case(result, owner, verbose)), BLANK, last]
+    )
 
 
-def _case(one: Tested, owner: str, verbose: bool) -> Iterator[Line]:
-    label, tone = ("FAIL  ", "bad") if one.differences else ("ok    ", "good")
-    yield Line(0, label, tone, f"{one.file}: {one.name}")
-    yield from _differences(one)
-    for outcome in one.seen.findings.outcomes if verbose else ():
+def _case(result: Tested, owner: str, verbose: bool) -> Iterator[Line]:
+    label, tone = ("FAIL  ", "bad") if result.differences else ("ok    ", "good")
+    yield Line(0, label, tone, f"{result.file}: {result.name}")
+    yield from _differences(result)
+    for outcome in result.seen.findings.outcomes if verbose else ():
         grade = outcome.result.grade
         if outcome.name.startswith(f"{owner}/") or grade not in ("pass", "skipped"):
             yield Line(6, f"{outcome.name}: ", TONES[grade], describe(outcome.result))
 
 
-def _differences(one: Tested) -> Iterator[Line]:
-    for line, difference in one.differences:
+def _differences(result: Tested) -> Iterator[Line]:
+    for line, difference in result.differences:
         yield Line(6, f"line {line}: ", "plain", difference.subject)
         yield Line(8, "expected  ", "good", difference.expected)
         yield Line(8, "found     ", "bad", difference.found)
 
 
-def as_json(tested: Sequence[Tested], owner: str) -> Json:
+def _as_json(tested: Sequence[Tested], owner: str) -> Json:
     cases = [
         {
-            "file": one.file,
-            "line": one.line,
-            "name": one.name,
-            "passed": not one.differences,
+            "file": result.file,
+            "line": result.line,
+            "name": result.name,
+            "passed": not result.differences,
             "differences": [
-                {"line": line, "subject": it.subject, "expected": it.expected, "found": it.found}
-                for line, it in one.differences
+                {"line": line, "subject": change.subject, "expected": change.expected, "found": change.found}
+                for line, change in result.differences
             ],
-            "report": document.build(None, one.seen.findings, one.seen.judgement),
+            "report": document.build(None, result.seen.findings, result.seen.judgement),
         }
-        for one in tested
+        for result in tested
     ]
     return {
         "schemaVersion": 1,
         "profile": owner,
-        "passed": all(one["passed"] for one in cases),
+        "passed": all(result["passed"] for result in cases),
         "cases": cases,
     }
 
 
-def as_junit(tested: Sequence[Tested], owner: str) -> bytes:
+def _as_junit(tested: Sequence[Tested], owner: str) -> bytes:
     root = Element("testsuites", _counts(owner, tested))
-    for file, group in groupby(tested, key=lambda one: one.file):
+    for file, group in groupby(tested, key=lambda result: result.file):
         cases, path = list(group), printable(file)
         suite = SubElement(root, "testsuite", _counts(path, cases))
-        for one in cases:
-            place = {"classname": owner, "file": path, "line": str(one.line)}
-            case = SubElement(suite, "testcase", place, name=printable(one.name), time=f"{one.seconds:.3f}")
-            for _, first in one.differences[:1]:
+        for result in cases:
+            place = {"classname": owner, "file": path, "line": str(result.line)}
+            case = SubElement(
+                suite, "testcase", place, name=printable(result.name), time=f"{result.seconds:.3f}"
+            )
+            for _, first in result.differences[:1]:
                 summary = printable(f"{first.subject}: expected {first.expected}, found {first.found}")
-                details = terminal.safe(line._replace(indent=line.indent - 6) for line in _differences(one))
+                details = terminal.safe(
+                    line._replace(indent=line.indent - 6) for line in _differences(result)
+                )
                 SubElement(case, "failure", message=summary).text = terminal.plain(details)
     return _serialised(root)
 
 
-def error_as_junit(message: str) -> bytes:
-    """So that a CI system shows why no case ran, and never the results of an earlier run."""
+def _error_as_junit(message: str) -> bytes:
+    """With this report, a CI system shows why no case ran instead of the results of an earlier run."""
     counts = {"name": "netready test", "tests": "1", "failures": "0", "errors": "1"}
     root = Element("testsuites", counts)
     case = SubElement(SubElement(root, "testsuite", counts), "testcase", name="the files are valid")
@@ -166,9 +169,9 @@ def _counts(name: str, tested: Sequence[Tested]) -> dict[str, str]:
     return {
         "name": name,
         "tests": str(len(tested)),
-        "failures": str(sum(bool(one.differences) for one in tested)),
+        "failures": str(sum(bool(result.differences) for result in tested)),
         "errors": "0",
-        "time": f"{sum(one.seconds for one in tested):.3f}",
+        "time": f"{sum(result.seconds for result in tested):.3f}",
     }
 
 

@@ -38,11 +38,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     if not (uid := os.environ.get("POD_UID")):
         raise UserError("set POD_UID to the pod's metadata.uid, by which the agent knows its trial pod")
-    # As the first process of a container, it would otherwise ignore the signal.
+    # The first process of a container ignores SIGTERM unless it installs a handler.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     result = TrialPod(arguments.agent, uid, arguments.port, arguments.service or kubernetes_service()).run()
     print(summary(result))
     with open(arguments.result_file, "wb") as file:
         file.write(msgspec.json.encode(result))
-    # Whatever it found: the kubelet would run a failed init container again.
+    # The exit code is 0 even after a failed trial, because the kubelet would rerun a failed init container.
     return 0

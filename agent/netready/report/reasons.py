@@ -14,7 +14,7 @@ _OTHERWISE = "The agent's own report has the evidence and the remedy: run `netre
 def table() -> dict[str, Reason]:
     of_the_fleet = vars(node_summary).values()
     declared = [*REASONS, *(value for value in of_the_fleet if isinstance(value, Reason))]
-    # A reason that only a profile gives has its remedy in that profile.
+    # Some reasons are declared without a remedy, because the built-in profile that gives them has the text.
     in_profiles = {probe.reason: probe.remedy for profile in built_in().values() for probe in profile.probes}
     return {
         reason.code: reason.with_remedy(reason.remedy or in_profiles.get(reason.code) or "")
