@@ -7,12 +7,11 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from netready.cni.setup import CniSetup, read_setup
-from netready.engine.builtin_steps import canary_steps, network_steps, python_steps, trial_steps
 from netready.engine.catalog import BASE, DropIn, ProfileSet
-from netready.engine.labelled_steps import confined
+from netready.engine.labelled import confined
 from netready.engine.matching import first_match
 from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
-from netready.engine.step import Step, steps_of
+from netready.engine.steps import Step, canary_steps, network_steps, python_steps, steps_of, trial_steps
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context

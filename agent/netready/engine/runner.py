@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from netready.engine import overruling
 from netready.engine.catalog import Catalog
-from netready.engine.labelled_steps import Yielding
+from netready.engine.labelled import Yielding
 from netready.engine.plan import Plan, make_plan
-from netready.engine.step import Step
+from netready.engine.steps import Step
 from netready.host.cache import ReadCache
 from netready.host.facts import Pending, Unreadable, result_of_error
 from netready.host.view import AgentHost

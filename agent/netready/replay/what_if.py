@@ -15,7 +15,7 @@ from netready import names
 from netready.engine import explaining
 from netready.engine.catalog import DropIn
 from netready.engine.plan import Plan
-from netready.engine.step import Step
+from netready.engine.steps import Step
 from netready.host import reads
 from netready.host.facts import NOT_RECORDED, FileInfo
 from netready.model import Attachment, Grade, Node, Outcome, Problem, Result, skipped
