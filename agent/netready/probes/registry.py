@@ -11,27 +11,27 @@ from typing import Any, Literal, cast
 from msgspec.structs import replace
 
 from netready.model import Grade, Reason, Result, with_remedy
-from netready.probes import combining, general, remedies, scripts
-from netready.probes.cni import attachments, binaries, bridge, config, ipam, state, status, values, visibility
+from netready.probes import general, remedies, scripts
+from netready.probes.cni import attachments, binaries, bridge, config, ipam, state, status, visibility
 from netready.probes.context import PROBE_INVALID, Context
 from netready.probes.daemons import grpc, http, sockets
-from netready.probes.kind import Kind
-from netready.probes.node import arp, files, forwarding, kernel, links, sysctls, uplink
+from netready.probes.kind import UNWANTED_PRESENT, Kind, KindChoice, absent, any_of
+from netready.probes.node import files, forwarding, kernel, links, sysctls, uplink
 from netready.probes.packets import canary, services, trial
-from netready.probes.routing import peer_losses, peers, pod_routes, routes, tunnels
+from netready.probes.routing import peer_losses, peers, pod_routes, routes
 from netready.probes.vendors import aws, calico, cilium
 from netready.profiles import template
 from netready.profiles.document import Probe, flaws_in
 
 # The manual lists the kinds and the built-in checks in this order, which goes from the node outwards.
 _MODULES = [
-    *(uplink, links, sysctls, kernel, forwarding, arp, files),
-    *(visibility, config, values, binaries, status, state, ipam, bridge, attachments),
-    *(routes, pod_routes, peers, peer_losses, tunnels),
+    *(uplink, links, sysctls, kernel, forwarding, files),
+    *(visibility, config, binaries, status, state, ipam, bridge, attachments),
+    *(routes, pod_routes, peers, peer_losses),
     *(sockets, http, grpc, scripts),
     *(calico, cilium, aws),
     *(canary, services, trial),
-    *(combining, general),
+    general,
 ]
 
 BUILTINS: dict[str, Callable[[Context], Result]] = {
@@ -46,11 +46,12 @@ _PLAIN: list[Kind[Any]] = [
         description="One of the checks that the built-in profiles use, by name. It takes no values.",
     ),
 ]
-_ABSENT = combining.absent([kind for module in _MODULES for kind in getattr(module, "FINDERS", ())])
-KINDS = [*_PLAIN, _ABSENT, combining.any_of([*_PLAIN, _ABSENT])]
-_CHOICE = combining.KindChoice(KINDS)
+_ABSENT = absent([kind for module in _MODULES for kind in getattr(module, "FINDERS", ())])
+KINDS = [*_PLAIN, _ABSENT, any_of([*_PLAIN, _ABSENT])]
+_CHOICE = KindChoice(KINDS)
 REASONS = [
     PROBE_INVALID,
+    UNWANTED_PRESENT,
     *(value for module in _MODULES for value in vars(module).values() if isinstance(value, Reason)),
 ]
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)

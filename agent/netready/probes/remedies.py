@@ -1,6 +1,6 @@
-"""Finishes a remedy for this node: fills in a profile's facts, and adds the commands for the CNI's pod.
+"""Writes the commands that remedies offer, and finishes a remedy for this node.
 
-The agent may not list pods, so the command selects the pod by the label in the CNI's profile.
+The agent may not list pods, so a command finds the CNI's pod by the label in the CNI's profile.
 """
 
 import contextlib
@@ -9,12 +9,24 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from netready.cni.chain import MULTUS_TYPES
-from netready.model import K3S_SERVICE, PodAdvice, RemedyPiece, Result, with_remedy
-from netready.probes import cures
-from netready.probes.context import Context
+from netready.cni.chain import INTERFACE_PLUGINS, MULTUS_TYPES
+from netready.host.facts import MAIN_TABLE, Route, Rule
+from netready.model import K3S_SERVICE, PodAdvice, RemedyPiece, Result, family_of, with_remedy
+from netready.probes.context import Context, if_recorded
 from netready.profiles import template
-from netready.util.commands import joined, on_node, parts, quoted, shortened
+from netready.profiles.values import each
+from netready.util.addresses import parse_range
+from netready.util.commands import (
+    ON_NODE,
+    Part,
+    filled,
+    joined,
+    on_node,
+    parts,
+    quoted,
+    shortened,
+    with_kubectl,
+)
 
 # k3s keeps the config of its embedded flannel here, under whichever data directory it was given.
 _K3S_CONF_DIR = "/agent/etc/cni/net.d"
@@ -27,6 +39,20 @@ _VENDOR_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 _QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
 # Probes whose names start with these words are about the primary network, whichever CNI provides it.
 _OF_ANY_CNI = ("node", "canary", "trial")
+KUBE_PROXY = "k8s-app=kube-proxy"
+# `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace.
+_FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
+# A DaemonSet's controller goes by its template alone, so what admission has added to the pod is no help.
+_DELETE_IF_REPLACED = (
+    " --no-headers -o 'custom-columns=:metadata.namespace,:metadata.name,"
+    ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | while read -r ns pod owner; do '
+    'has=$(kubectl get daemonset -n "$ns" "$owner" --ignore-not-found -o \'jsonpath={{range '
+    '.spec.template.spec.tolerations[?(@.operator=="Exists")]}}<{{.key}}:{{.effect}}>{{end}}\'); '
+    'for key in KEYS; do echo "$has" | grep -qE "<($key)?:(NoSchedule)?>" || '
+    '{{ echo "Kept $pod: it has no DaemonSet that tolerates $key. See netready preflight."; continue 2; }}; '
+    'done; kubectl delete pod -n "$ns" "$pod"; done'
+)
+_ONLY_IF_REPLACED = "Delete it only if a DaemonSet owns it, and tolerates netready's taints."
 
 
 def is_k3s(context: Context) -> bool:
@@ -92,10 +118,10 @@ def _with_command(advice: PodAdvice, owner: str, context: Context) -> str:
         command = "systemctl try-restart" if restarts else "journalctl --no-pager -n 100 -u"
         return joined(advice.words_for_k3s, on_node(f"{command} 'k3s*.service'"))
     if selector := _selector(owner, context):
-        return joined(advice, (cures.restart if restarts else cures.log_of)(context, selector))
+        return joined(advice, (restart if restarts else log_of)(context, selector))
     if not advice.names_the_pod:
         return advice.words
-    return joined(advice, (cures.restart_by_hand if restarts else cures.among_pods_here)(context))
+    return joined(advice, (restart_by_hand if restarts else among_pods_here)(context))
 
 
 def _selector(owner: str, context: Context) -> str | None:
@@ -104,7 +130,7 @@ def _selector(owner: str, context: Context) -> str | None:
     if not context.cni.selection.network:
         # No profile applies to a config that cannot be loaded. Its name may tell, as in 10-calico.conflist.
         files = [posixpath.basename(rejection.file) for rejection in context.cni.selection.rejected[:1]]
-        return cures.selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
+        return selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:
         # Multus only hands the pod on to the CNI that sets the node up.
         if not call.primary or call.plugin.type in MULTUS_TYPES:
@@ -113,3 +139,179 @@ def _selector(owner: str, context: Context) -> str | None:
             if matched is call and profile.pod_selector:
                 return profile.pod_selector
     return None
+
+
+def _on_pods_here(context: Context, verb: str, selector: str, rest: str = "", fields: str = "") -> str:
+    """Empty with no cluster, as the node's name is not known then."""
+    node = context.host.node()
+    if not node:
+        return ""
+    template = f"kubectl {verb} pod -A{' -l {1}' if selector else ''} --field-selector {{0}}{rest}"
+    return with_kubectl(template, f"spec.nodeName={node.name}{fields}", selector)
+
+
+def pods_here(context: Context, selector: str = "") -> str:
+    return _on_pods_here(context, "get", selector, " -o wide")
+
+
+def pods_here_with(context: Context, field: str, value: str) -> str:
+    return _on_pods_here(context, "get", "", " -o wide", f",{field}={value}")
+
+
+def restart(context: Context, selector: str) -> str:
+    """Deletes only a pod that will come back, whichever of netready's taints the node has by then."""
+    taints, networks = context.settings.taints, context.settings.networks
+    keys = (*taints.all_startup_keys, *taints.keys.by_scope().values(), *(n.key for n in networks if n.taint))
+    guarded = _DELETE_IF_REPLACED.replace("KEYS", " ".join(map(quoted, dict.fromkeys(keys))))
+    return _on_pods_here(context, "get", selector, guarded)
+
+
+def selector_of(context: Context, *names: str) -> str | None:
+    """For the pod of a profile that need not apply, by the profile's name or its plugin's."""
+    for profile in context.known_profiles:
+        # Many CNIs are built on bridge or ptp, so those name none.
+        plugins = {one for match in each(profile.match) for one in each(match.plugin_type)} - {
+            *INTERFACE_PLUGINS
+        }
+        if profile.pod_selector and not {profile.name, *plugins}.isdisjoint(names):
+            return profile.pod_selector
+    return None
+
+
+def restart_of(context: Context, name: str) -> str:
+    selector = selector_of(context, name)
+    return restart(context, selector) if selector else restart_by_hand(context)
+
+
+def restart_by_hand(context: Context) -> str:
+    """Where its label is not known, the operator has to pick the pod."""
+    return joined(_ONLY_IF_REPLACED, among_pods_here(context))
+
+
+def among_pods_here(context: Context) -> str:
+    listing = pods_here(context)
+    return listing and f"It is among this node's pods. {listing}"
+
+
+def log_of(context: Context, selector: str) -> str:
+    return for_each_pod(context, selector, "kubectl logs --all-containers --ignore-errors --tail=50 -n")
+
+
+def for_each_pod(context: Context, selector: str, command: str) -> str:
+    """The command is handed a pod's namespace and its name."""
+    return _on_pods_here(context, "get", selector, _FOR_EACH + command)
+
+
+def show_nodes(names: list[str], output: str = "wide") -> str:
+    return with_kubectl("kubectl get node -o {}" + " {}" * len(names), output, *names)
+
+
+def drop_annotation(context: Context, key: str) -> str:
+    node = context.host.node()
+    return with_kubectl("kubectl annotate node {} {}", node.name, f"{key}-") if node else ""
+
+
+def dotted(path: str) -> str:
+    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
+    return path.translate(str.maketrans("./", "/."))
+
+
+def set_sysctls(value: object, *paths: str) -> str:
+    # sysctl(8) ends a name at the first =, and may take it for a pattern.
+    if any(character in path for path in paths for character in "=*?[\\"):
+        writes = (f"echo {{0}} > {{{number}}}" for number in range(1, len(paths) + 1))
+        return on_node(" && ".join(writes), value, *(f"/proc/sys/{path}" for path in paths))
+    return on_node("sysctl -w" + " {}" * len(paths), *(f"{dotted(path)}={value}" for path in paths))
+
+
+def set_link(name: str, *settings: object) -> str:
+    return on_node("ip link set dev {}" + " {}" * len(settings), name, *settings)
+
+
+def unless_in_use(uses: str, deletion: str) -> str:
+    """`uses` is a bare command that prints what still needs the thing, as it is when this is pasted."""
+    return all_of(
+        [f"if {uses} | grep .; then echo 'Kept it, as that shows it to be in use.'; else {deletion}; fi"]
+    )
+
+
+def delete_idle_link(name: str) -> str:
+    """A wrong name in a config may be that of the node's bond or VLAN, or of a link that now carries pods."""
+    uses = filled(
+        "{{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
+        "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }}",
+        name,
+        f"@{name}:",
+    )
+    return unless_in_use(uses, filled("ip link delete dev {}", name))
+
+
+def show_link(name: str) -> str:
+    return on_node("ip -d link show dev {}", name)
+
+
+def delete_route(context: Context, route: Route) -> str:
+    """Empty unless the route has one next hop, as only then is it clear which one is meant."""
+    if route.kind != "unicast" or len(route.hops) != 1:
+        return ""
+    hop = route.hops[0]
+    if not hop.gateway and if_recorded(lambda: _is_the_node_network(context, route), False):
+        return ""
+    words = [route.prefix, *via(route.prefix, hop.gateway), "dev", hop.link]
+    if route.table != MAIN_TABLE:
+        words += ["table", str(route.table)]
+    if route.metric:
+        words += ["metric", str(route.metric)]
+    deletion = filled("ip route delete" + " {}" * len(words), *words)
+    if hop.gateway:
+        return all_of([deletion])
+    # The containers behind a bridge such as docker0 would be cut off with its route.
+    return unless_in_use(filled("ip -o link show master {}", hop.link), deletion)
+
+
+def _is_the_node_network(context: Context, route: Route) -> bool:
+    node = context.host.node()
+    held = (one for ip in (node.addresses if node else ()) for one in context.host.holders(ip))
+    return any(
+        route.leaves_by(one.link) and parse_range(one.cidr) == parse_range(route.prefix) for one in held
+    )
+
+
+def via(to: str, gateway: str) -> list[str]:
+    if not gateway:
+        return []
+    return ["via", gateway] if family_of(gateway) == family_of(to) else ["via", "inet6", gateway]
+
+
+def all_of(commands: list[str]) -> str:
+    """Joins bare commands, whose values are quoted already, into one."""
+    return str(Part(ON_NODE, " && ".join(commands)))
+
+
+def pin_neighbour(ip: str, mac: str, link: str) -> str:
+    """A bare command, for all_of()."""
+    return filled("ip neighbour replace {} lladdr {} dev {} nud permanent", ip, mac, link)
+
+
+def pin_fdb(mac: str, link: str, remote: str) -> str:
+    """A bare command, for all_of()."""
+    return filled("bridge fdb replace {} dev {} dst {} self permanent", mac, link, remote)
+
+
+def prefer_main(context: Context, table: int) -> str:
+    """Puts main's own routes before the rule that names this table, which keeps the default route."""
+    rules: tuple[Rule, ...] = if_recorded(lambda: context.host.rules(context.family), ())
+    priorities = [rule.priority for rule in rules if rule.table == table]
+    if min(priorities, default=0) < 2:
+        return ""
+    command = f"ip -{context.family} rule add priority {{}} lookup main suppress_prefixlength 0"
+    return on_node(command, min(priorities) - 1)
+
+
+def set_aside(file: str) -> str:
+    """The runtime passes over a config with another ending, and the operator can still put it back."""
+    return on_node("mv -- {} {}", file, f"{file}.off")
+
+
+def remount(path: str, options: str) -> str:
+    return on_node('mount -o {} "$(findmnt -fno TARGET -T {})"', f"remount,{options}", path)

@@ -11,7 +11,7 @@ from netready.cni import conflist, gojson
 from netready.cni.chain import Call
 from netready.cni.gojson import Invalid
 from netready.host.facts import Unreadable
-from netready.probes.cni.values import check_call
+from netready.probes.cni.config import check_call
 from netready.testing import FakeHost
 from unit.support import host_for, put
 

@@ -7,8 +7,8 @@ from netready.cni.chain import Call
 from netready.cni.gojson import Invalid
 from netready.host.facts import Pace
 from netready.model import Attachment, Grade, Reason, Result, passed, skipped, with_remedy
-from netready.probes import cures
-from netready.probes.cni import binaries, values
+from netready.probes import remedies
+from netready.probes.cni import binaries, config
 from netready.probes.cni.bridge import MTU_TOO_LARGE, not_a_bridge
 from netready.probes.context import Context, Done
 from netready.probes.daemons import sockets
@@ -63,7 +63,7 @@ def _calls(context: Context, network: NetworkSettings) -> list[Call]:
 def _valid(context: Context, network: NetworkSettings) -> Result:
     try:
         for call in _calls(context, network):
-            values.check_call(call, ())
+            config.check_call(call, ())
     except Invalid as error:
         return ATTACHMENT_UNAVAILABLE.with_remedy(
             "Correct its spec.config.", _on_attachment("edit", network)
@@ -112,7 +112,7 @@ def _link(context: Context, name: str) -> Result:
         result = done.result
     remedy = filled("Create {} and set it up, in the host's network configuration.", name)
     if result.reason == "LinkDown":
-        remedy = joined("Set it up, in the host's network configuration too.", cures.set_link(name, "up"))
+        remedy = joined("Set it up, in the host's network configuration too.", remedies.set_link(name, "up"))
     return with_remedy(result, remedy) if result.reason in ("LinkMissing", "LinkDown") else result
 
 
@@ -124,7 +124,7 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
             filled(
                 "Lower the attachment's MTU to {}, or raise the link's if its network carries that.", link.mtu
             ),
-            cures.set_link(name, "mtu", wanted),
+            remedies.set_link(name, "mtu", wanted),
         )
         return (reason.failed if refused else reason.warned)(message, link=name, mtu=link.mtu)
     return None
@@ -164,7 +164,7 @@ def _dhcp(context: Context, network: NetworkSettings) -> Result:
 
 def _functions(context: Context, network: NetworkSettings) -> Result:
     resource = network.resource or _attachment(context, network).resource
-    reason = NO_VIRTUAL_FUNCTIONS.then(cures.pods_here(context))
+    reason = NO_VIRTUAL_FUNCTIONS.then(remedies.pods_here(context))
     if resource and resource not in context.node.resources:
         return reason.failed(f"the Node offers no {resource}", resources=list(context.node.resources))
     if _calls(context, network)[0].plugin.type not in ("sriov", "ib-sriov"):

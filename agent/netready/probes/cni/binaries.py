@@ -8,7 +8,7 @@ from netready.cni.chain import Call
 from netready.host.facts import NOT_MOUNTED, FileInfo, Pending, Unreadable
 from netready.host.memory import Subject
 from netready.model import Reason, Result, passed, restart_pod
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.cni import visibility
 from netready.probes.context import Context
 from netready.util.commands import filled, on_node
@@ -152,7 +152,7 @@ def _not_runnable(path: str, cause: str) -> Reason:
         return BINARY_NOT_RUNNABLE.with_remedy("Make it executable.", on_node("chmod +x -- {}", path))
     if cause == invoke.ON_NOEXEC:
         words = "Let programs run from that file system, in /etc/fstab too."
-        return BINARY_NOT_RUNNABLE.with_remedy(words, cures.remount(path, "bind,exec"))
+        return BINARY_NOT_RUNNABLE.with_remedy(words, remedies.remount(path, "bind,exec"))
     return BINARY_NOT_RUNNABLE.about(path=path)
 
 

@@ -5,7 +5,7 @@ from ipaddress import ip_interface
 from netready.cni.hostlocal import Range
 from netready.host.facts import Address, Link
 from netready.model import Reason, Result, passed, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.node.links import LINK_KIND_WRONG
 from netready.util.commands import filled, on_node
@@ -39,7 +39,7 @@ def not_a_bridge(link: Link) -> Result:
     reason = LINK_KIND_WRONG.with_remedy(
         "If it is a leftover, delete it, and the next pod makes the bridge. Otherwise give the bridge "
         "another name in the CNI config.",
-        cures.delete_idle_link(link.name),
+        remedies.delete_idle_link(link.name),
     )
     return reason.failed(f"{link.name} exists and is not a bridge", subject=[link.name], kind=link.kind)
 
@@ -89,7 +89,7 @@ def gateway(context: Context) -> Result:
         )
         repairs = [filled("ip address replace {} dev {}", cidr, name) for cidr in missing]
         repairs += [] if link.up else [filled("ip link set dev {} up", name)]
-        return BRIDGE_DISTURBED.then(cures.all_of(repairs)).warned(message, link=name)
+        return BRIDGE_DISTURBED.then(remedies.all_of(repairs)).warned(message, link=name)
     return passed(f"{name} can take a pod")
 
 
@@ -129,7 +129,7 @@ def mtu(context: Context) -> Result:
     room = uplinks[0].mtu - (_VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0)
     if pod_mtu > room:
         message = f"pods have MTU {pod_mtu}, but {uplinks[0].name} has room for {room}"
-        cure = cures.set_link(uplinks[0].name, "mtu", uplinks[0].mtu + pod_mtu - room)
+        cure = remedies.set_link(uplinks[0].name, "mtu", uplinks[0].mtu + pod_mtu - room)
         return MTU_TOO_LARGE.about(room=room).then(cure).warned(message, podMTU=pod_mtu, room=room)
     return passed(f"pod packets fit {uplinks[0].name}")
 

@@ -9,11 +9,11 @@ from netready.cni.hostlocal import Range
 from netready.cni.setup import uses_host_local
 from netready.host.facts import Unreadable
 from netready.model import Grade, Json, Reason, Result, is_address, passed, restart_pod, skipped, with_peers
-from netready.probes import cures, remedies
+from netready.probes import remedies
 from netready.probes.cni.config import hidden_networks
 from netready.probes.context import Context, Done, address_in
 from netready.probes.routing.peer_losses import confirm
-from netready.probes.routing.pods import leases
+from netready.probes.routing.pod_routes import leases
 from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
@@ -148,7 +148,7 @@ def lease_storage(context: Context) -> Result:
     existing = _nearest_existing(context, directory)
     if state == "read-only":
         words = "Look in the kernel's log for disk errors. If it has none, mount the file system read-write."
-        reason = LEASES_UNWRITABLE.with_remedy(words, cures.remount(existing, "rw"))
+        reason = LEASES_UNWRITABLE.with_remedy(words, remedies.remount(existing, "rw"))
     else:
         words = filled("Free space and inodes on the file system of {}.", directory)
         reason = LEASES_UNWRITABLE.with_remedy(words, on_node("df -h -- {0} && df -i -- {0}", existing))
@@ -232,7 +232,7 @@ def range_overlap(context: Context) -> Result:
         confirm(context, list(rivals))
         message = f"{listed(rivals)} has this node's pod CIDR too"
         columns = "custom-columns=NAME:metadata.name,RANGES:spec.podCIDRs"
-        show = cures.show_nodes(sorted((node.name, *rivals)), columns)
+        show = remedies.show_nodes(sorted((node.name, *rivals)), columns)
         return POD_RANGE_SHARED.then(show).failed(
             message, subject=[*rivals], podCIDRs=list(node.pod_cidrs), peers=rivals
         )
@@ -288,7 +288,7 @@ def range_width(context: Context) -> Result:
     hides_a_cni = not context.main.caller and hidden_networks(context)
     in_use = [cidr for _, cidr in covered.values() if hides_a_cni or _is_routed_away(context, cidr)]
     file, (subnet, _) = context.main.network.file, next(iter(covered.values()))
-    reason = RANGE_COVERS_PEERS.about(file=file).then(cures.set_aside(file) if hides_a_cni else "")
+    reason = RANGE_COVERS_PEERS.about(file=file).then(remedies.set_aside(file) if hides_a_cni else "")
     grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
     message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
     lost = {name: cidr for name, (_, cidr) in covered.items()}

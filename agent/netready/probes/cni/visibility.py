@@ -1,4 +1,8 @@
-"""Without a sight of the CNI's config and plugins, the agent cannot say that a pod would get a network."""
+"""Can the agent see the CNI's config and plugins, and is it looking where the runtime does?
+
+The runtime keeps the config that it read at its start, so a config file that is damaged now may hide which
+directories the runtime uses.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +18,12 @@ CNI_NOT_MOUNTED = Reason(
     "start-up taint then stays for timing.startupTimeout.",
     "Install the chart with {preset:the preset that the message names}. If it has that already, add the "
     "directory to hostMounts.add, and name it in cni.confDir or cni.binDirs.",
+)
+RUNTIME_CONFIG_INVALID = Reason(
+    "RuntimeConfigInvalid",
+    "The runtime's config cannot be parsed. A warning, or Unknown if the CNI's files are not found.",
+    "Repair that file: the runtime still has its old settings, but may not start again.",
+    only_a_risk=True,
 )
 
 
@@ -32,17 +42,6 @@ def required(context: Context, what: str) -> Iterator[None]:
         if error.reason != NOT_MOUNTED:
             raise
         raise Done(cannot_see(context, what, str(error))) from None
-
-
-# MERGED: The runtime goes by the config that it read at its start, whatever has become of the file since.
-
-
-RUNTIME_CONFIG_INVALID = Reason(
-    "RuntimeConfigInvalid",
-    "The runtime's config cannot be parsed. A warning, or Unknown if the CNI's files are not found.",
-    "Repair that file: the runtime still has its old settings, but may not start again.",
-    only_a_risk=True,
-)
 
 
 def parses(context: Context) -> Result:

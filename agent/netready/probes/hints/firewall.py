@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.hints import iptables, nftables
 from netready.probes.hints.chains import Table, droppers
 from netready.probes.hints.flows import Flow, Hint, is_within
@@ -43,9 +43,9 @@ def _remedy(table: Table, rule: str, packet: Flow) -> str:
     else:
         matches = [f"{side} {packet.pods}" for side in ("-s", "-d") if packet.pods]
     if not rule.startswith("-P ") or not matches:
-        return joined(_ALLOW, cures.all_of([f"{tool} -S"]))
+        return joined(_ALLOW, remedies.all_of([f"{tool} -S"]))
     accepts = [f"{tool} -A {quoted(rule.split()[1])} {match} -j ACCEPT" for match in matches]
-    return joined(_ALLOW, "Until then, this lets it through from anywhere.", cures.all_of(accepts))
+    return joined(_ALLOW, "Until then, this lets it through from anywhere.", remedies.all_of(accepts))
 
 
 def _tool(table: Table) -> str:
@@ -66,6 +66,6 @@ def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
                 lost.append((table, name))
     for table, name in lost:
         message = "nothing jumps to the chain that masquerades pods, so they may not get out of the cluster"
-        jump = cures.all_of([f"{_tool(table)} -A POSTROUTING -j {quoted(name)}"])
+        jump = remedies.all_of([f"{_tool(table)} -A POSTROUTING -j {quoted(name)}"])
         remedy = joined("Put the jump back, and find what flushes POSTROUTING.", jump)
         yield Hint("firewall", message, f"{table.name}: -N {name}", remedy)

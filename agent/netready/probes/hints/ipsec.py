@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.hints.flows import Flow, Hint, is_within, output
 from netready.util.commands import filled, joined
 
@@ -28,7 +28,7 @@ def _remedy(policy: str) -> str:
     words = [word for key in _SELECTOR_KEYS if (value := _value(selector, key)) for word in (key, value)]
     deletion = filled("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
     # While a key daemon runs, the policy may be its own. Without it, the traffic would go out unencrypted.
-    command = cures.unless_in_use("ss -Hlun '( sport = :500 or sport = :4500 )'", deletion)
+    command = remedies.unless_in_use("ss -Hlun '( sport = :500 or sport = :4500 )'", deletion)
     return joined("Bring that tunnel up. If the policy is a leftover, delete it.", command)
 
 

@@ -1,7 +1,7 @@
 """Do the kernel's switches and tables leave room for pod traffic?"""
 
 from netready.model import Reason, Result, passed, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context
 
 _NEARLY_FULL = 0.9
@@ -51,7 +51,7 @@ def ipv6_enabled(context: Context) -> Result:
     if value is None:
         reason = IPV6_DISABLED.then("Look for ipv6.disable=1 on the kernel's command line.")
     else:
-        reason = IPV6_DISABLED.then(cures.set_sysctls(0, f"net/ipv6/conf/{link}/disable_ipv6"))
+        reason = IPV6_DISABLED.then(remedies.set_sysctls(0, f"net/ipv6/conf/{link}/disable_ipv6"))
     return reason.failed(
         f"the config gives pods IPv6, but {cause}", subject=[link, value], link=link, value=value
     )
@@ -70,7 +70,7 @@ def bridge_netfilter(context: Context) -> Result:
         return passed("bridged traffic passes through netfilter")
     cause = "br_netfilter is not loaded" if value is None else f"net.bridge.{name} is 0"
     commands = ["modprobe br_netfilter"] if value is None else []
-    return BRIDGE_NETFILTER_OFF.then(cures.all_of([*commands, f"sysctl -w net.bridge.{name}=1"])).warned(
+    return BRIDGE_NETFILTER_OFF.then(remedies.all_of([*commands, f"sysctl -w net.bridge.{name}=1"])).warned(
         f"{cause}, so a Service fails when its pod is on the same node", value=value
     )
 
@@ -82,7 +82,7 @@ def conntrack(context: Context) -> Result:
     )
     if not limit:
         return skipped("connection tracking is not loaded, or has no limit")
-    cure = cures.set_sysctls(2 * limit, "net/netfilter/nf_conntrack_max")
+    cure = remedies.set_sysctls(2 * limit, "net/netfilter/nf_conntrack_max")
     if count >= limit * _FULL:
         return CONNTRACK_FULL.then(cure).failed(
             "the conntrack table is full", subject=[], entries=count, limit=limit
@@ -106,7 +106,7 @@ def neighbour_table(context: Context) -> Result:
         return skipped("the neighbour table's size cannot be seen from this network namespace")
     if count >= limit * _NEARLY_FULL:
         message = f"the IPv{context.family} neighbour table is at or near its limit"
-        return NEIGHBOUR_TABLE_FULL.then(cures.set_sysctls(2 * limit, name)).warned(
+        return NEIGHBOUR_TABLE_FULL.then(remedies.set_sysctls(2 * limit, name)).warned(
             message, entries=count, limit=limit
         )
     return passed("the neighbour table has room")

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from netready.host.facts import Link
 from netready.model import Reason, Result, family_of, passed, restart_pod
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
 from netready.profiles import flaws
@@ -141,25 +141,25 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
     if not found.up:
         # A link loses its routes when it goes down.
         routes = restart_pod("To get its routes back too, restart {pod}.")
-        reason = LINK_DOWN.about(link=name).then(cures.set_link(name, "up"), routes)
+        reason = LINK_DOWN.about(link=name).then(remedies.set_link(name, "up"), routes)
         return reason.failed(f"the link {name} is down", subject=[name, "down"], **seen)
     if probe.carrier and not found.carrier:
-        reason = NO_CARRIER.about(link=name).then(cures.show_link(name))
+        reason = NO_CARRIER.about(link=name).then(remedies.show_link(name))
         return reason.failed(f"the link {name} has no carrier", subject=[name, "no carrier"], **seen)
     if not _is_of_kind(context, found, probe.kind):
         message = f"the link {name} is {found.kind or 'a device'}, not {context.expand(probe.kind or '')}"
-        reason = LINK_KIND_WRONG.about(link=name).then(cures.delete_idle_link(name), RESTART_CNI)
+        reason = LINK_KIND_WRONG.about(link=name).then(remedies.delete_idle_link(name), RESTART_CNI)
         return reason.failed(message, subject=[name, found.kind], **seen)
     if (least := context.number(probe.min_mtu)) and found.mtu < least:
         message = f"the link {name} has MTU {found.mtu}, below {least}"
-        reason = MTU_TOO_SMALL.about(link=name).then(cures.set_link(name, "mtu", least))
+        reason = MTU_TOO_SMALL.about(link=name).then(remedies.set_link(name, "mtu", least))
         return reason.failed(message, subject=[name, found.mtu, least], **seen)
     wanted = mac_in(context, probe.mac)
     if wanted and found.mac != wanted:
         # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.
         reason = VTEP_MISMATCH.about(link=name)
         if found.kind != "vxlan":
-            reason = MAC_MISMATCH.about(link=name).then(cures.set_link(name, "address", wanted))
+            reason = MAC_MISMATCH.about(link=name).then(remedies.set_link(name, "address", wanted))
         return reason.failed(
             f"the link {name} has MAC {found.mac}, but peers send to {wanted}",
             subject=[name, found.mac, wanted],

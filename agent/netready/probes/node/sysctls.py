@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from netready.model import Reason, Result, passed, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context
 from netready.probes.kind import Kind
 from netready.profiles import flaws
@@ -110,11 +110,11 @@ def _bound_broken(value: int, least: int | None, most: int | None) -> str:
 def _cure(name: str, path: str, value: str) -> str:
     match = _PER_LINK.fullmatch(name)
     if not match or not re.search(r"[*?]", name) or "[" in name:
-        return cures.set_sysctls(value, path)
+        return remedies.set_sysctls(value, path)
     # Links come and go with their pods, and only a few were read. So the command keeps the pattern.
     pattern = f"/proc/sys/net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
     files = "".join(piece if piece in "*?" else quoted(piece) for piece in re.split(r"([*?])", pattern))
-    return cures.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
+    return remedies.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
 
 
 def _paths(context: Context, name: str) -> list[str]:

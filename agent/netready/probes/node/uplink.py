@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 from netready.host.facts import Route
 from netready.host.memory import Subject
 from netready.model import Reason, Result, family_of, passed, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, if_recorded
 from netready.probes.routing.routes import ELSEWHERE, for_dead_link
 from netready.util.commands import joined, on_node
@@ -15,7 +15,7 @@ _FIX_ROUTES = (
     "Restore the node's default route, or its route to that range, in the host's network configuration."
 )
 
-LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", joined("Set it up.", cures.set_link("lo", "up")))
+LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", joined("Set it up.", remedies.set_link("lo", "up")))
 NODE_ADDRESS_MISSING = Reason(
     "NodeAddressMissing",
     "The Node's address is on no link.",
@@ -87,10 +87,10 @@ def node_address(context: Context) -> Result:
         )
     link = links[0]
     message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
-    reason = UPLINK_DOWN.about(link=link.name).then(cures.show_link(link.name))
+    reason = UPLINK_DOWN.about(link=link.name).then(remedies.show_link(link.name))
     if not link.up:
         routes = "Its routes went with it, so apply the host's network configuration again."
-        reason = UPLINK_DOWN.with_remedy("Set it up.", cures.set_link(link.name, "up"), routes)
+        reason = UPLINK_DOWN.with_remedy("Set it up.", remedies.set_link(link.name, "up"), routes)
     return reason.failed(message, link=link.name, up=link.up, carrier=link.carrier)
 
 
@@ -158,7 +158,7 @@ def _for_diversion(context: Context, route: Route) -> Reason:
         link
         and link.kind == "veth"
         and not (is_a_pods and route.length)
-        and (cure := cures.delete_route(context, route))
+        and (cure := remedies.delete_route(context, route))
     ):
         return HOST_TRAFFIC_DIVERTED.then("If a network manager added that route, delete it.", cure)
     return HOST_TRAFFIC_DIVERTED
@@ -216,7 +216,7 @@ def ipv6_default_route(context: Context) -> Result:
             message = (
                 f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
             )
-            cure = cures.set_sysctls(2, f"net/ipv6/conf/{link}/accept_ra")
+            cure = remedies.set_sysctls(2, f"net/ipv6/conf/{link}/accept_ra")
             return IPV6_DEFAULT_ROUTE_LOST.about(link=link).then(cure).warned(message, link=link)
     return passed("there is no IPv6 default route, and none is expected")
 

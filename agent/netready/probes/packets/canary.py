@@ -14,7 +14,7 @@ from functools import partial
 from netready.host.facts import Link, Pace, Pending, Unreadable
 from netready.model import Family, Grade, Json, Reason, Result, family_of, passed, skipped, with_peers
 from netready.names import CANARY_SELECTOR, Condition
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, Done
 from netready.probes.routing.peer_losses import PEERS_UNCONFIRMED
 from netready.proof.reports import CanaryStatus, CanaryView, Reach, parse_canary_status, path_name
@@ -272,5 +272,5 @@ def undecided(context: Context, view: CanaryView, message: str) -> Result:
     if published and view.phase == "starting":
         raise Pending
     if published and published.status != "True" and view.phase != "gone":
-        return CANARY_SILENT.then(cures.pods_here(context, CANARY_SELECTOR)).unknown(message)
+        return CANARY_SILENT.then(remedies.pods_here(context, CANARY_SELECTOR)).unknown(message)
     return skipped(message)

@@ -6,7 +6,7 @@ from netready.host.facts import Pace, Reply
 from netready.host.memory import Subject
 from netready.model import Reason, Result, family_of, passed, restart_pod, skipped
 from netready.names import MEMORY_ANNOTATION
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context
 from netready.probes.packets.canary import reporting, undecided
 from netready.proof.reports import Dependency, Observed
@@ -79,7 +79,7 @@ def dependency(context: Context, name: str) -> Result:
 
 def _where_to_look(context: Context, name: str) -> str:
     if name == "service":
-        return cures.log_of(context, cures.KUBE_PROXY)
+        return remedies.log_of(context, remedies.KUBE_PROXY)
     if name == "dns":
         return with_kubectl("kubectl get pod -A -l {} -o wide", "k8s-app in (kube-dns,node-local-dns)")
     return on_node("iptables-save -t nat | grep -e MASQUERADE -e SNAT")
@@ -121,16 +121,19 @@ def health(context: Context) -> Result:
         return passed("kube-proxy says that it is healthy")
     if reply.status == 503 and "lastUpdated" in reply.body:
         context.host.remember(*_SEEN)
-        return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, cures.log_of(context, cures.KUBE_PROXY)).failed(
-            "kube-proxy says that it has not applied the latest changes to Services"
-        )
+        return KUBE_PROXY_UNHEALTHY.with_remedy(
+            _READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY)
+        ).failed("kube-proxy says that it has not applied the latest changes to Services")
     if reply.error and _SEEN in context.host.memory().seen:
         return _gone(context).failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
     return skipped(f"no kube-proxy has been seen on port {_PORT}")
 
 
 def _gone(context: Context) -> Reason:
-    log, forget = cures.log_of(context, cures.KUBE_PROXY), cures.drop_annotation(context, MEMORY_ANNOTATION)
+    log, forget = (
+        remedies.log_of(context, remedies.KUBE_PROXY),
+        remedies.drop_annotation(context, MEMORY_ANNOTATION),
+    )
     return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, log, _FORGET, forget)
 
 

@@ -13,7 +13,7 @@ from netready.model import (
     restart_pod,
     skipped,
 )
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context
 from netready.proof.reports import TrialResult
 from netready.util.text import listed
@@ -57,7 +57,7 @@ NO_POD = Reason(
 
 
 def _waiting_pods(context: Context) -> str:
-    return cures.pods_here_with(context, "status.phase", "Pending")
+    return remedies.pods_here_with(context, "status.phase", "Pending")
 
 
 def adds(context: Context) -> Result:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from netready.host.facts import Pace, Pending
 from netready.model import Node, Reason, Result, passed, restart_pod, with_peers
 from netready.names import Condition
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, Done, if_recorded
 from netready.util.commands import joined, quoted
 from netready.util.text import listed
@@ -178,7 +178,7 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
     message = f"pods on {listed(named)} {state}: {first.detail}"
     if reason == PEER_ROUTES_MISSING and not failing and len(lost) * 2 < len(sampled):
         reason = reason.with_remedy(
-            _SEE_PEERS.format(peers=listed(map(quoted, lost))), cures.show_nodes(list(lost))
+            _SEE_PEERS.format(peers=listed(map(quoted, lost))), remedies.show_nodes(list(lost))
         )
     reason = reason.then(by_hand)
     details = {name: loss.detail for name, loss in lost.items()}
@@ -195,4 +195,4 @@ def _by_hand(context: Context, judge: Judge) -> str:
     if not 0 < len(losses) <= _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
         return ""
     commands = [command for loss in losses for command in loss.cure]
-    return joined("If the peers are well, you can also put back what is lost.", cures.all_of(commands))
+    return joined("If the peers are well, you can also put back what is lost.", remedies.all_of(commands))

@@ -1,4 +1,4 @@
-"""The keys of a profile's `peerRoutes` probe."""
+"""Follows the route to one peer's pods, directly, through a tunnel or by a router, as `peerRoutes` asks."""
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -9,7 +9,7 @@ from msgspec import Meta
 from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import MAIN_TABLE, Hop, Route
 from netready.model import Node, Reason, family_of
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.routing.peer_losses import (
     PEER_ADDRESS_SHARED,
@@ -20,13 +20,20 @@ from netready.probes.routing.peer_losses import (
     TUNNEL_MISMATCH,
     Loss,
 )
-from netready.probes.routing.pods import pod_source
+from netready.probes.routing.pod_routes import pod_source
 from netready.probes.routing.routes import for_dead_link
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, is_pattern
 from netready.util.addresses import parse_address, parse_range
 from netready.util.commands import filled
+
+_TUNNEL_KINDS = {
+    *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
+    *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
+}
+# By family. A VPN that takes a range this wide, such as 10.0.0.0/8, is not there for the pods.
+_WIDEST_OVERLAY = {4: 9, 6: 17}
 
 
 class Tunnel(Section, frozen=True):
@@ -115,17 +122,6 @@ class PeerRoutesProbe(Section, frozen=True):
         return ""
 
 
-# MERGED: Follows the route to one peer's pods: directly, through a tunnel or by a router.
-
-
-_TUNNEL_KINDS = {
-    *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
-    *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
-}
-# By family. A VPN that takes a range this wide, such as 10.0.0.0/8, is not there for the pods.
-_WIDEST_OVERLAY = {4: 9, 6: 17}
-
-
 def leads_straight_to(context: Context, route: Route, peer: Node, via: str | None) -> bool:
     addresses = {*peer.addresses, context.expand(via or "", peer).partition("/")[0]} - {""}
     return any(hop.gateway in addresses for hop in route.live_hops)
@@ -185,7 +181,7 @@ def _for_leftover(context: Context, route: Route) -> Reason:
     reason = for_dead_link(PEER_ROUTES_MISSING, route)
     # A route through a gateway is the CNI's or the default one, and is needed once the link is back.
     is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
-    return reason.then(cures.delete_route(context, route)) if is_leftover else reason
+    return reason.then(remedies.delete_route(context, route)) if is_leftover else reason
 
 
 def _with_cure(
@@ -195,7 +191,9 @@ def _with_cure(
         words = (
             f"A policy rule sends pod traffic to table {route.table}. Remove it, or put main's routes first."
         )
-        return replace(loss, reason=loss.reason.with_remedy(words, cures.prefer_main(context, route.table)))
+        return replace(
+            loss, reason=loss.reason.with_remedy(words, remedies.prefer_main(context, route.table))
+        )
     network = parse_range(to)
     # A narrower route would still win. Behind a router, the CNI's own route is not known.
     if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
@@ -215,7 +213,7 @@ def _as_the_cni_routes(
         # flannel's VXLAN gives each node the first address of its range.
         link, gateway = context.expand(tunnel.link), str(network[0])
         route = filled("ip route replace {} via {} dev {} onlink", network, gateway, link)
-        return cures.pin_neighbour(gateway, mac, link), cures.pin_fdb(mac, link, address), route
+        return remedies.pin_neighbour(gateway, mac, link), remedies.pin_fdb(mac, link, address), route
     on_link = any(not hop.gateway for hop in context.host.route(address).live_hops)
     return (filled("ip route replace {} via {}", network, address),) if probe.direct and on_link else ()
 
@@ -258,7 +256,7 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
         return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
     cure: tuple[str, ...] = ()
     if its_own and (far_end := _if_published(context, tunnel.remote, peer)):
-        cure = cures.pin_neighbour(hop.gateway, mac, hop.link), cures.pin_fdb(mac, hop.link, far_end)
+        cure = remedies.pin_neighbour(hop.gateway, mac, hop.link), remedies.pin_fdb(mac, hop.link, far_end)
     if entry is None or entry.mac != mac:
         holds = f"holds {entry.mac}, not {mac}" if entry else "is missing"
         return Loss(

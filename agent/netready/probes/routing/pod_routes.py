@@ -1,14 +1,16 @@
 """Would a packet for one of this node's pods get there, and would its answer get out?"""
 
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_interface, ip_network
 
+from netready.cni import hostlocal
 from netready.cni.hostlocal import IPNetwork
-from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, Route, Rule, Unreadable
-from netready.model import Grade, Json, Reason, Result, passed, skipped, untested
-from netready.probes import cures
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, READ_HUNG, Route, Rule, Unreadable
+from netready.model import Grade, Json, Reason, Result, is_address, passed, skipped, untested
+from netready.probes import remedies
 from netready.probes.context import Context, address_in
 from netready.probes.node.links import RESTART_CNI
-from netready.probes.routing.pods import sampled_pods
 from netready.probes.routing.routes import ELSEWHERE, rule_missing
 from netready.util.commands import filled, on_node
 
@@ -55,6 +57,7 @@ SOURCE_RULE_LEAKED = Reason(
 _INTERFACES = ("eth", "en")
 _ROUTES_TO_SEE = 16
 _NO_POD = untested(passed("there is no pod to reach yet"))
+_SAMPLE = 4
 
 
 def own_range_route(context: Context) -> Result:
@@ -79,7 +82,7 @@ def own_range_route(context: Context) -> Result:
     ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
     settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
     if bridge and addressed and settled and route.kind != "local":
-        narrower = cures.delete_route(context, route) if route.length > one.subnet.prefixlen else ""
+        narrower = remedies.delete_route(context, route) if route.length > one.subnet.prefixlen else ""
         cure = on_node("ip route replace {} dev {}", one.subnet, bridge)
         message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
         return (
@@ -97,7 +100,7 @@ def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
     # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
     comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
-    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(cures.delete_route(context, route))
+    reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(remedies.delete_route(context, route))
     grade = reason.failed if wins else reason.warned
     return grade(
         f"another route claims the pod range {subnet}: {route}",
@@ -120,7 +123,7 @@ def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
 
 def _diverted(context: Context, pods: str, route: Route) -> Result:
     message = f"a policy rule sends traffic for {pods} away from this node's pods: {route}"
-    reason = POD_TRAFFIC_DIVERTED.about(table=route.table).then(cures.prefer_main(context, route.table))
+    reason = POD_TRAFFIC_DIVERTED.about(table=route.table).then(remedies.prefer_main(context, route.table))
     return reason.failed(message, subject=[pods, route], route=str(route), table=route.table)
 
 
@@ -140,7 +143,7 @@ def pod_routes(context: Context) -> Result:
 
 def _unrouted(link: str) -> Result:
     return POD_ROUTE_MISSING.with_remedy(
-        filled("Re-create the pod on {}.", link), cures.show_link(link)
+        filled("Re-create the pod on {}.", link), remedies.show_link(link)
     ).warned(f"no route leads to the pod on {link}", link=link)
 
 
@@ -176,7 +179,7 @@ def pod_rules(context: Context) -> Result:
     pods = [pod for pod in sampled_pods(context) if pod.ip]
     for pod in pods:
         if pod.ip not in destinations:
-            return POD_RULES_MISSING.then(cures.pods_here(context)).warned(
+            return POD_RULES_MISSING.then(remedies.pods_here(context)).warned(
                 f"the pod on {pod.link} has lost its policy rule", address=pod.ip
             )
     return passed("sampled pods have their policy rules") if pods else _NO_POD
@@ -245,6 +248,56 @@ def _has_interface_without_table(context: Context) -> bool:
 
 def _is_wide(rule: Rule) -> bool:
     return not rule.mark and not rule.destination.endswith(("/32", "/128"))
+
+
+@dataclass(frozen=True)
+class LocalPod:
+    link: str
+    # Empty if no route leads to it.
+    ip: str
+
+
+def leases(context: Context) -> list[str]:
+    names = context.host.listing(hostlocal.lease_directory(context.main)) or ()
+    return [name for name in names if name[0].isdigit() or ":" in name]
+
+
+def sampled_pods(context: Context) -> list[LocalPod]:
+    """For a CNI that gives each pod a veth and a host route, which its profile's `podLinks` names."""
+    patterns = [pattern for profile, _ in context.profiles if profile.match for pattern in profile.pod_links]
+    names = [
+        name for name in context.host.link_names() if any(fnmatchcase(name, p) for p in patterns if "*" in p)
+    ]
+    pods = []
+    for name in names[:_SAMPLE]:
+        link = context.host.link(name)
+        if link and link.kind in ("veth", "netkit") and link.carrier:
+            pods.append(LocalPod(name, context.host.pod_address(name, context.family)))
+    return pods
+
+
+def pod_source(context: Context) -> tuple[str, str]:
+    """An address and link from which a pod's packet could come, where a policy rule could care."""
+    host, ranges, nothing = context.host, context.cni.ranges(context.family), ("", "")
+    if not ranges or not any(rule.source or rule.narrowed for rule in host.rules(context.family)):
+        return nothing
+    try:
+        candidates = [ranges[0].sample] if context.cni.bridge else context.of_family(tuple(leases(context)))
+    except Unreadable as error:
+        if error.reason == READ_HUNG:
+            raise
+        return nothing
+    for ip in filter(is_address, candidates[:_SAMPLE]):
+        back = host.route(ip)
+        for hop in back.live_hops:
+            switch = (
+                f"net/ipv4/conf/{hop.link}/forwarding"
+                if context.family == 4
+                else "net/ipv6/conf/all/forwarding"
+            )
+            if not hop.gateway and context.is_pod_link(hop.link) and host.sysctl(switch) == "1":
+                return ip, hop.link
+    return nothing
 
 
 BUILTINS = {

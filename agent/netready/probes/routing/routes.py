@@ -8,7 +8,7 @@ from msgspec import Meta, field
 
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Route, Rule
 from netready.model import Reason, Result, family_of, passed
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import PROBE_INVALID, Context, address_in, first_passing
 from netready.probes.kind import Kind
 from netready.probes.node.links import RESTART_CNI, mac_in
@@ -164,7 +164,7 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
     reason = ROUTE_MISSING
     # Without a next hop, the profile does not say enough to write the route.
     if via and not is_pattern(link):
-        words = [str(target), *cures.via(to, via), *(("dev", link) if link else ())]
+        words = [str(target), *remedies.via(to, via), *(("dev", link) if link else ())]
         words += ["table", str(table)] if table else []
         reason = reason.then(
             "Or put it back yourself.", on_node("ip route replace" + " {}" * len(words), *words)
@@ -229,7 +229,7 @@ def _neighbour(context: Context, probe: NeighbourProbe, link: str) -> Result:
     ip, mac = context.expand(probe.ip).partition("/")[0], mac_in(context, probe.mac)
     found = context.host.neighbour(ip, link)
     cure = (
-        joined("Or put it back yourself.", cures.all_of([cures.pin_neighbour(ip, mac, link)]))
+        joined("Or put it back yourself.", remedies.all_of([remedies.pin_neighbour(ip, mac, link)]))
         if mac and not is_pattern(link)
         else ""
     )

@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_interface
 from netready.host.facts import NOT_MOUNTED, TIMED_OUT, BgpSession, Unreadable
 from netready.host.memory import Subject
 from netready.model import Node, Reason, Result, passed, read_pod_log, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.context import Context
 from netready.probes.daemons.sockets import DAEMON_UNREACHABLE, IfNeverSeen, by_history
 from netready.probes.routing.peer_losses import (
@@ -146,7 +146,7 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
     if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
         return None
     leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
-    cure = (cures.pin_fdb(entry.mac, link, wanted),) if wanted else ()
+    cure = (remedies.pin_fdb(entry.mac, link, wanted),) if wanted else ()
     return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}", cure=cure)
 
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 from netready.host.facts import NOT_MOUNTED, NOT_RECORDED, CiliumStatus, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.model import NO_EVIDENCE, Reason, RemedyPiece, Result, family_of, passed, restart_pod, skipped
-from netready.probes import cures
+from netready.probes import remedies
 from netready.probes.cni.ipam import ADDRESSES_EXHAUSTED, ADDRESSES_LOW
 from netready.probes.context import Context, Done
 from netready.probes.daemons.sockets import DAEMON_UNREACHABLE
@@ -60,10 +60,10 @@ def api(context: Context) -> Result:
 
 
 def _free_addresses(context: Context) -> tuple[RemedyPiece, ...]:
-    selector = cures.selector_of(context, "cilium")
+    selector = remedies.selector_of(context, "cilium")
     return (
         "See who holds Cilium's addresses.",
-        cures.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
+        remedies.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
         "If running pods do, give nodes a larger range.",
         restart_pod("If pods that are gone do, restart {pod}."),
     )
@@ -127,7 +127,7 @@ def forwarding(context: Context) -> Result:
         return passed("forwarding is on")
     if context.family == 6 and not _own_addresses(context):
         return skipped("Cilium has no IPv6 address on this node")
-    reason = FORWARDING_DISABLED.then(cures.set_sysctls(1, name.replace(".", "/")))
+    reason = FORWARDING_DISABLED.then(remedies.set_sysctls(1, name.replace(".", "/")))
     mode = _mode(context)
     # The kernel refuses an eBPF program's route lookup too while forwarding is off.
     is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
@@ -156,7 +156,9 @@ def reverse_path_filter(context: Context) -> Result:
     value = context.host.sysctl("net/ipv4/conf/all/rp_filter")
     if value in ("0", None):
         return passed("net.ipv4.conf.all.rp_filter is 0")
-    reason = REVERSE_PATH_FILTER_ON.about(value=0).then(cures.set_sysctls(0, "net/ipv4/conf/all/rp_filter"))
+    reason = REVERSE_PATH_FILTER_ON.about(value=0).then(
+        remedies.set_sysctls(0, "net/ipv4/conf/all/rp_filter")
+    )
     message = f"net.ipv4.conf.all.rp_filter is {value}, and Cilium needs 0"
     if value != "1" or _pods_have_own_routes(context):
         return reason.warned(message, value=value)
