@@ -16,8 +16,8 @@ from netready.engine import explaining
 from netready.engine.catalog import DropIn
 from netready.engine.plan import Plan
 from netready.engine.steps import Step
-from netready.host import reads
 from netready.host.facts import NOT_RECORDED, FileInfo
+from netready.host.view import AgentHost, Key
 from netready.model import Attachment, Grade, Node, Outcome, Problem, Result, skipped
 from netready.probes.daemons.sockets import TARGET_NOT_ALLOWED
 from netready.probes.scripts import EXEC_NOT_ALLOWED
@@ -32,14 +32,16 @@ _REFUSALS = (EXEC_NOT_ALLOWED.code, TARGET_NOT_ALLOWED.code)
 
 
 def run(old: Recording, settings: Settings | None, profiles: Sequence[DropIn]) -> Inspection:
-    node = old.reads.get(reads.NODE.key())
+    node = old.reads.get(AgentHost.node.key())
     labels = node.labels if isinstance(node, Node) else {}
     new = replace(
         old,
         settings=settings.for_labels(labels) if settings else old.settings,
         drop_ins=[*_kept(old.drop_ins, profiles), *profiles],
     )
-    new = replace(new, reads={**old.reads, reads.WITHHELD.key(): _withheld(old, new), **dict(_clock(new))})
+    new = replace(
+        new, reads={**old.reads, AgentHost.withheld.key(): _withheld(old, new), **dict(_clock(new))}
+    )
     plan = snapshot.plan_of(new)
     seen = snapshot.run(replace(new, results=dict(_results(old, new, plan))))
     findings = msgspec.structs.replace(
@@ -67,7 +69,7 @@ def _withheld(old: Recording, new: Recording) -> frozenset[str]:
     texts = (answer.config if isinstance(answer, Attachment) else answer for answer in old.reads.values())
     masked = {key.lower() for text in texts if isinstance(text, str) for key in _MASKED.findall(text)}
     left_out = snapshot.keys_used(new.settings, new.drop_ins).of_nodes - kept.of_nodes
-    if isinstance(node := old.reads.get(reads.NODE.key()), Node):
+    if isinstance(node := old.reads.get(AgentHost.node.key()), Node):
         blanked = {key for key, value in node.annotations.items() if _MASKED_WHOLE.fullmatch(value)}
         left_out |= {key for key in blanked if key.lower() not in kept.in_matches}
     else:
@@ -80,13 +82,13 @@ def _withheld(old: Recording, new: Recording) -> frozenset[str]:
     )
 
 
-def _clock(new: Recording) -> Iterator[tuple[reads.Key, bool]]:
+def _clock(new: Recording) -> Iterator[tuple[Key, bool]]:
     """Answers the clock reads for each maxAge, from the snapshot's time and each file's modification time."""
     probes = snapshot.probes_by_name(new.settings, new.drop_ins).values()
     ages = {age for probe in probes if (age := getattr(getattr(probe, "file", None), "max_age", None))}
     written = (answer.modified for answer in new.reads.values() if isinstance(answer, FileInfo))
     for moment in (modified + age for modified in written for age in ages):
-        if (key := reads.REACHED.key(moment)) not in new.reads:
+        if (key := AgentHost.reached.key(moment)) not in new.reads:
             yield key, new.taken_at >= moment
 
 

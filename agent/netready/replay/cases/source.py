@@ -1,4 +1,4 @@
-"""Answers every read in host/view.py from a description, as host/live.py does from the machine."""
+"""Runs the agent's own engine and policy on a described node, which answers every read of host/view.py."""
 
 import json
 import posixpath
@@ -32,14 +32,14 @@ CNI_VERSIONS = ("0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
 @dataclass(frozen=True)
 class DescribedPlugin:
     versions: tuple[str, ...] = CNI_VERSIONS
-    # The error with which it answers STATUS. 0 for none.
+    # The plugin answers STATUS with this error code, or succeeds if the code is 0.
     code: int = 0
     message: str = ""
 
 
 @dataclass
 class DescribedNode:
-    """Each read is answered by the method of its name, here or on one of the first three parts."""
+    """Answers each read by the method of the same name, on itself or on its kernel, files or daemons."""
 
     kernel: Kernel
     files: FileSystem
@@ -51,14 +51,18 @@ class DescribedNode:
     cluster: Cluster = field(default_factory=Cluster)
 
     def cache(self) -> ReadCache:
-        cache = _AtOnce(self)
+        cache = _ImmediateCache(self)
         cache.put(AgentHost.node.key(), self.node)
         cache.put(AgentHost.peers.key(), self.peers)
         cache.put(AgentHost.cluster.key(), self.cluster)
         return cache
 
     def read(self, key: Key, topics: Topics) -> Any:
-        part = next(one for one in (self, self.kernel, self.files, self.daemons) if hasattr(one, key[0]))
+        part = next(
+            candidate
+            for candidate in (self, self.kernel, self.files, self.daemons)
+            if hasattr(candidate, key[0])
+        )
         return getattr(part, key[0])(*key[1:])
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
@@ -102,23 +106,21 @@ class DescribedNode:
         raise Unreadable("ProbeNotLoaded", "a case runs no Python probe; test those with FakeHost")
 
 
-class _AtOnce(ReadCache):
-    """No described read is slow, so none needs the background."""
+class _ImmediateCache(ReadCache):
+    """A described node answers every read at once, so this cache never waits in the background."""
 
     def ask(self, key: Key, pace: Pace | None = None) -> Any:
         return super().ask(key)
 
 
-# MERGED: Runs the agent's own engine and policy on a described node.
-
-
-# A case with `lasting` begins where the last one ended, or this long after one without.
+# A case with `lasting` starts at the simulated time at which its `after` case ended. If that case had no
+# `lasting`, it starts this many seconds later, when every earlier wait has run out.
 _LATER = 86400.0
 
 
 @dataclass(frozen=True)
 class Seen:
-    """What an agent has found, and what it takes along to its next look."""
+    """Holds what the agent found in one case, and what it remembers in a case that comes `after`."""
 
     plan: Plan
     findings: Findings
@@ -134,7 +136,7 @@ def look(
     before: Seen | None = None,
     lasting: float | None = None,
 ) -> Seen:
-    """Without `lasting`, conditions follow the probes at once, as they do in `netready check`."""
+    """Runs the probes and judges them. Without `lasting` nothing is damped, as in `netready check`."""
     settings = settings.for_labels(node.node.labels if node.node else {})
     cache = node.cache()
     cache.put(AgentHost.memory.key(), before.memory if before else Memory())
@@ -146,6 +148,6 @@ def look(
     judgement, changed_at = before.judgement, before.at or _LATER
     for moment in (changed_at, changed_at + lasting):
         # A live agent runs a slow probe again before its failure counts.
-        findings = replace(findings, ran_at={one.name: moment for one in findings.outcomes})
+        findings = replace(findings, ran_at={outcome.name: moment for outcome in findings.outcomes})
         judgement = judge(judgement, findings, settings, Now(moment, moment))
     return Seen(plan, findings, judgement, memory, changed_at + lasting)
