@@ -1,5 +1,7 @@
 """As root, `check` names what drops pod traffic. scenarios/filters.py has the states that draw no hint."""
 
+import json
+
 import pytest
 
 from integration.scenarios.filters import (
@@ -104,5 +106,10 @@ def test_a_tool_that_hangs_or_talks_nonsense_costs_only_its_own_hints(lab):
     for name, script in (("nft", "exec /bin/sleep 600"), ("tc", "echo '[1]'")):
         (tools / name).write_text(f"#!/bin/sh\n{script}\n")
         (tools / name).chmod(0o755)
-    code, report = lab.agent(scene.node, environment={"PATH": f"{tools}:/usr/bin"}).check()
-    assert (code, [hint["kind"] for hint in report["hints"]]) == (0, ["ipsec"])
+    agent = lab.agent(scene.node, environment={"PATH": f"{tools}:/usr/bin"})
+    outcome = agent.command("check", "-o", "json")
+    assert (outcome.returncode, [hint["kind"] for hint in json.loads(outcome.stdout)["hints"]]) == (
+        0,
+        ["ipsec"],
+    )
+    assert outcome.stderr.count("some hints may be missing") == 1

@@ -12,7 +12,7 @@ from netready.cni.setup import read_setup
 from netready.commands.shared import inspection
 from netready.commands.shared.output import show
 from netready.host.cache import ReadCache
-from netready.host.facts import NOT_RECORDED, Failure
+from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
 from netready.host.view import AgentHost, read_of
 from netready.model import Json
 from netready.probes.hints import firewall, flows, ipsec, tc
@@ -72,6 +72,9 @@ def _warning_on_failure() -> Iterator[None]:
     """Hints parse the output of tools of any version. A failure there must not cost the user the verdict."""
     try:
         yield
+    except (Pending, Unreadable):
+        # The report already names whatever could not be read from the host.
+        pass
     except Exception as error:
         print(printable(f"netready: some hints may be missing: {error!r}"), file=sys.stderr)
 

@@ -64,7 +64,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _profiles(named: str, directories: list[str]) -> tuple[str, list[DropIn]]:
-    """Returns the name that prefixes the tested profile's probes, and all the profiles that are not built in."""
+    """Returns the name that prefixes the tested profile's probes, and the profiles that are not built in."""
     others = inspection.yaml_files(directories)
     if os.path.exists(named) and not os.path.isdir(named):
         # The tested profile is loaded last, because the later of two profiles with the same name wins.

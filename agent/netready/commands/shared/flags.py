@@ -30,7 +30,10 @@ def object_name(text: str) -> str:
 
 
 def not_empty(text: str) -> str:
-    """With an unset variable, `--as "$WHO"` would act with all of the user's own rights."""
+    """An empty value is refused.
+
+    With an unset variable, `--as "$WHO"` would act with all of the user's own rights.
+    """
     if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return text
@@ -95,7 +98,7 @@ _OVERRIDES: dict[str, tuple[str, dict[str, Any]]] = {
     "client_key": ("--client-key", _FILE),
     "certificate_authority": ("--certificate-authority", _FILE),
     "tls_server_name": ("--tls-server-name", _NAME),
-    # With an optional value it would swallow the next word, so kubectl's usual spelling is a second name.
+    # A flag with an optional value would swallow the next word, so `=true` is declared as a second name.
     "insecure_skip_tls_verify": (
         "--insecure-skip-tls-verify=true --insecure-skip-tls-verify",
         {"action": "store_true"},
@@ -150,7 +153,7 @@ def add_host_flags(command: argparse.ArgumentParser) -> None:
 
 
 def add_kubectl_flags(command: argparse.ArgumentParser, default: object = argparse.SUPPRESS) -> None:
-    """As with kubectl, they may stand before the command or after it."""
+    """Adds kubectl's connection flags, which may stand before the command or after it."""
     group = command.add_argument_group("as with kubectl", _LIKE_KUBECTL)
     add = partial(group.add_argument, default=default)
     add(
@@ -160,14 +163,15 @@ def add_kubectl_flags(command: argparse.ArgumentParser, default: object = argpar
     )
     add("--context", metavar="NAME", help="the kubeconfig's context")
     add("-n", "--namespace", type=object_name, metavar="NAME", help="default: the context's")
-    # What a command parses replaces what stood before it, so each place gets names of its own.
+    # argparse lets a subcommand overwrite the main parser's values, which would lose an earlier --as-group.
+    # The flags before and after the command are therefore stored under different names.
     place = _AFTER if default is argparse.SUPPRESS else _BEFORE
     for field, (flags, options) in _OVERRIDES.items():
         group.add_argument(*flags.split(), dest=place + field, default=argparse.SUPPRESS, **options)
 
 
 def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those of kubectl's flags that were given and replace a part of the kubeconfig."""
+    """Returns the given kubectl flags that override a part of the kubeconfig."""
     given: dict[str, Any] = {}
     for place in (_BEFORE, _AFTER):
         for field in _OVERRIDES:
@@ -180,7 +184,7 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def overrides_on_a_node(arguments: argparse.Namespace) -> dict[str, Any]:
-    """There a kubeconfig is used only if it is named."""
+    """On a node, a kubeconfig is used only if --kubeconfig names it, so its overrides need that flag too."""
     given = overrides(arguments)
     refuse(given.keys() & {"request_timeout"}, "is only for commands that work on a cluster")
     if not arguments.kubeconfig:
@@ -189,7 +193,7 @@ def overrides_on_a_node(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def refuse(fields: Iterable[str], why: str) -> None:
-    """For flags that would otherwise have no effect."""
+    """Raises an error that names the first of these flags, which would otherwise be silently ignored."""
     for field in sorted(fields):
         flag = _OVERRIDES[field][0].split()[-1] if field in _OVERRIDES else f"--{field.replace('_', '-')}"
         raise UserError(f"{flag} {why}")
@@ -230,7 +234,7 @@ def add_verbose(command: argparse.ArgumentParser) -> None:
 
 
 def _selector(text: str) -> str:
-    # To the API server that means every Node, and it is more likely an unset variable.
+    # An empty selector matches every Node, but it more likely comes from an unset shell variable.
     if not text.strip():
         raise argparse.ArgumentTypeError("the selector is empty")
     return text
@@ -252,5 +256,6 @@ def add_optional_node(command: argparse.ArgumentParser) -> None:
 
 
 def default_to_the_agents(command: argparse.ArgumentParser) -> None:
+    """Leaves --host-root unset, so that local_agent.adopt_flags() can tell that the user did not give it."""
     command.epilog = "In the agent's pod, the flags that are left out are the agent's own."
     command.set_defaults(host_root=None)
