@@ -29,7 +29,7 @@ def image():
 
 def _label(step):
     copied = re.search(r"COPY \S+ in (\S+)", step)
-    return f"COPY {copied[1]}" if copied else "RUN compileall"
+    return f"COPY {copied[1]}" if copied else f"RUN {step.split()[-1]}"
 
 
 def _part_of(path):

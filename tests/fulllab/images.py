@@ -8,7 +8,7 @@ import tarfile
 
 import yaml
 
-from fulllab.prepare import PINS, REPOSITORY, base_root, locked, wheelhouse
+from fulllab.prepare import REPOSITORY, base_root, locked, wheelhouse
 from lab import sandbox, tools
 from lab.process import run
 
@@ -21,10 +21,10 @@ _PACKAGE_FILES = ("pyproject.toml", "README.md", "LICENSE")
 def archives(source=REPOSITORY):
     """Archives for `ctr images import`, built afresh only when something that goes into them has changed."""
     context, name = sandbox.scratch(), agent_image(source)
-    copy_sources(context, ".dockerignore", PINS, _CONTAINERFILE, source=source)
-    # The upgrade test builds the last release, whose Containerfile runs scripts from this directory.
-    if (source / "daemonset/image").is_dir():
-        shutil.copytree(source / "daemonset/image", context / "daemonset/image")
+    copy_sources(context, ".dockerignore", source=source)
+    # The upgrade test also builds the last release, whose Containerfile copies other files from here.
+    not_built_in = shutil.ignore_patterns("chart", "manifests", "__pycache__")
+    shutil.copytree(source / "daemonset", context / "daemonset", ignore=not_built_in)
     built = tools.cache() / "images" / _digest(context, name)
     with locked("images"):
         if not built.exists():

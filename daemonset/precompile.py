@@ -1,0 +1,37 @@
+"""Writes the image's bytecode, since a pod's read-only root cannot cache any.
+
+Only the modules that netready imports are compiled, the standard library's among them. Bytecode for all
+that is installed would add about 70 MB, most of it for generated API classes in `kubernetes`.
+"""
+
+import compileall
+import importlib
+import pkgutil
+import sys
+
+import netready
+
+# These are imported inside functions, so importing all of netready's modules does not load them.
+IMPORTED_LATER = (
+    "concurrent.futures.thread",
+    "encodings.ascii",
+    "encodings.idna",
+    "kubernetes.config",
+    "locale",
+    "rich.live",
+    "rich.table",
+    "runpy",
+)
+# A vendor's plugin is most likely to import these.
+FOR_PLUGINS = ("kubernetes.client:CoreV1Api", "kubernetes.client:CustomObjectsApi", "pyroute2:IPRoute")
+
+for module in pkgutil.walk_packages(netready.__path__, "netready."):
+    if module.name != "netready.__main__":
+        importlib.import_module(module.name)
+for name in (*IMPORTED_LATER, *FOR_PLUGINS):
+    pkgutil.resolve_name(name)
+
+# An import writes no bytecode if the base image sets PYTHONDONTWRITEBYTECODE.
+for loaded in list(sys.modules.values()):
+    if loaded.__name__ != "__main__" and (source := vars(loaded).get("__file__")):
+        compileall.compile_file(source, quiet=1)
