@@ -1,7 +1,7 @@
 """Writes the image's bytecode, since a pod's read-only root cannot cache any.
 
 Only the modules that netready imports are compiled, the standard library's among them. Bytecode for all
-that is installed would add about 70 MB, most of it for generated API classes in `kubernetes`.
+that is installed would add about 65 MB, most of it for generated API classes in `kubernetes`.
 """
 
 import compileall
@@ -22,14 +22,12 @@ IMPORTED_LATER = (
     "rich.table",
     "runpy",
 )
-# A vendor's plugin is most likely to import these.
-FOR_PLUGINS = ("kubernetes.client:CoreV1Api", "kubernetes.client:CustomObjectsApi", "pyroute2:IPRoute")
 
 for module in pkgutil.walk_packages(netready.__path__, "netready."):
     if module.name != "netready.__main__":
         importlib.import_module(module.name)
-for name in (*IMPORTED_LATER, *FOR_PLUGINS):
-    pkgutil.resolve_name(name)
+for name in IMPORTED_LATER:
+    importlib.import_module(name)
 
 # An import writes no bytecode if the base image sets PYTHONDONTWRITEBYTECODE.
 for loaded in list(sys.modules.values()):

@@ -1,7 +1,7 @@
-# Host directories to mount. The kubelet creates one that is missing, so a preset names none
-# below a directory that its platform keeps read-only.
+# This file lists the host directories that the agent mounts. The kubelet creates a missing directory,
+# so a preset names none below a directory that its platform keeps read-only.
 
-# On every platform. None of these holds a socket.
+# These are mounted on every platform. None of them holds a socket.
 common:
   - /var/lib/cni
   - /var/lib/calico
@@ -34,7 +34,7 @@ presets:
   k3s:
     paths:
       - /var/lib/rancher/k3s/agent/etc/cni/net.d
-      # All of data/, because the plugins are absolute symlinks into a versioned directory there.
+      # All of data/ is mounted, because the plugins are absolute symlinks into a versioned directory there.
       - /var/lib/rancher/k3s/data
       # With --flannel-backend=none, k3s uses the standard directories.
       - /etc/cni/net.d
@@ -85,14 +85,3 @@ presets:
   talos:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: []
-
-# hostMounts.add refuses these and any directory above them...
-neverWhole: [/etc, /run, /var/lib, /etc/kubernetes/pki, /var/lib/kubelet]
-# ...and these, any directory above them, and anything in them.
-runtimeSockets:
-  - /run/containerd
-  - /run/crio
-  - /run/cri-dockerd.sock
-  - /run/docker.sock
-  - /run/k3s/containerd
-  - /var/snap/microk8s/common/run/containerd.sock

@@ -10,8 +10,8 @@ metadata:
     app.kubernetes.io/component: proof
     app.kubernetes.io/version: "0.3.0"
 description: For netready's canary and trial pods, which wait for room and never make any.
-# The highest below the system's, so that no workload pushes them out. A kubelet evicts only to admit a pod
-# of the system's classes, but then whatever its preemptionPolicy.
+# This is the highest value below the system's classes, so no workload preempts these pods. With a system class,
+# a full kubelet would evict other pods to admit them, whatever the preemptionPolicy says.
 value: 1000000000
 preemptionPolicy: Never
 ---
@@ -32,18 +32,18 @@ spec:
       app.kubernetes.io/instance: "netready"
       app.kubernetes.io/component: canary
   policyTypes: [Ingress, Egress]
-  # By port alone: agents send and answer from their nodes' addresses, which a policy cannot select.
+  # The rules name only ports, because agents send and answer from their nodes' addresses, which a policy cannot select.
   ingress:
     - ports:
         - {protocol: UDP, port: 20263}
-        # Nothing listens there. The refusal shows a peer that there is a path.
+        # Nothing listens on port 9. A refused connection shows a peer that the path works.
         - {protocol: TCP, port: 9}
   egress:
     - ports:
         - {protocol: UDP, port: 20263}
         - {protocol: UDP, port: 20262}
         - {protocol: UDP, port: 53}
-        # A policy sees the port of a Service's endpoints, which the chart cannot know.
+        # All TCP is let out, because a policy sees the port of a Service's endpoints, which the chart cannot know.
         - {protocol: TCP}
 ---
 apiVersion: networking.k8s.io/v1
@@ -66,7 +66,7 @@ spec:
   egress:
     - ports:
         - {protocol: UDP, port: 20263}
-        # Its agent, and a Service whose endpoints' port the chart cannot know.
+        # The pod connects to its agent, and to a Service whose endpoints' port the chart cannot know.
         - {protocol: TCP}
 ---
 apiVersion: v1
@@ -113,11 +113,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
-  # The next two are needed only in the namespace default, but kustomize would move a Role out of there.
+  # The next two rules are needed only in the namespace default, but kustomize would move a Role out of there.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The API server's own addresses, for when the Service IP is dead.
+  # The agent falls back to the API server's own addresses when the Service IP is dead.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
@@ -154,7 +154,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.3.0"
 rules:
-  # The slots of the taint budget, and the turns for trials.
+  # Leases limit how many nodes are tainted, and how many run a trial, at one time.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
@@ -162,11 +162,11 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  # Vendors' profiles. RBAC cannot narrow this to a label.
+  # Vendors ship profiles in labelled ConfigMaps. RBAC cannot narrow this rule to a label.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
-  # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
+  # The agent follows its node's canary and trial pod, to tell them from any other pod that connects.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
@@ -229,7 +229,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       priorityClassName: netready-proof
-      # It has to be on a tainted node to see the repair.
+      # The pod has to run on a tainted node, or nothing would see the repair.
       tolerations:
         - operator: Exists
       terminationGracePeriodSeconds: 5
@@ -308,7 +308,7 @@ spec:
     spec:
       serviceAccountName: netready
       hostNetwork: true
-      # The node's resolver: cluster DNS needs the pod network.
+      # The pod uses the node's resolver, because cluster DNS needs the pod network.
       dnsPolicy: Default
       enableServiceLinks: false
       priorityClassName: system-node-critical
@@ -351,13 +351,13 @@ spec:
               containerPort: 20260
             - name: canary
               containerPort: 20262
-          # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
+          # The probe does not ask /readyz, because a fault in a node's network must not stall a rollout.
           readinessProbe:
             httpGet: {host: "127.0.0.1", port: status, path: /healthz}
             initialDelaySeconds: 3
             periodSeconds: 5
             timeoutSeconds: 5
-          # Three minutes, as this also fails while lo is down, and the agent has to publish that first.
+          # The probe also fails while the loopback is down. Three minutes let the agent publish that fault before a restart.
           livenessProbe:
             httpGet: {host: "127.0.0.1", port: status, path: /healthz}
             periodSeconds: 20
@@ -427,12 +427,12 @@ spec:
             name: netready
         - name: profiles
           projected:
-            # 0555, for the scripts of exec probes.
+            # This is 0555 in decimal, so that exec probes can run their scripts.
             defaultMode: 365
             sources:
               - configMap: {name: "netready-profiles", optional: true}
         - name: state
-          # In memory, so that a full disk does not take the agent's state with it.
+          # The state is kept in memory, so that a full disk does not take the agent's state with it.
           emptyDir: {medium: Memory, sizeLimit: 4Mi}
         - name: host-etc-cni-net-d-05b7e3
           hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}
@@ -469,7 +469,7 @@ spec:
       app.kubernetes.io/name: netready
       app.kubernetes.io/instance: "netready"
       app.kubernetes.io/component: trial
-  # Each trial makes a new pod anyway, and a rollout would wait for those that cannot start.
+  # Each trial makes a new pod anyway, and a rollout would wait for pods that cannot start.
   updateStrategy:
     type: OnDelete
   template:
@@ -488,15 +488,15 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       priorityClassName: netready-proof
-      # It has to be on a tainted node to see the repair.
+      # The pod has to run on a tainted node, or nothing would see the repair.
       tolerations:
         - operator: Exists
       terminationGracePeriodSeconds: 1
       nodeSelector:
         kubernetes.io/os: linux
         netready/trial: "true"
-      # The result is the termination message, which needs no pod network. A DaemonSet would restart any other
-      # container that ended.
+      # The trial reports in its termination message, which needs no pod network. It runs as an init container,
+      # because a DaemonSet restarts any other container that ends.
       initContainers:
         - name: trial
           args:
@@ -534,7 +534,7 @@ spec:
               type: RuntimeDefault
       containers:
         - name: idle
-          # Not sleep, which a base image may lack, and which as process 1 ignores SIGTERM.
+          # Python stands in for sleep, which a base image may lack, and which ignores SIGTERM as process 1.
           command: [python3, -ISc, "import signal; signal.signal(signal.SIGTERM, lambda *_: None); signal.pause()"]
           image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
@@ -619,7 +619,7 @@ spec:
           verbs:
           - '*'
 ---
-# The agents get seats of their own at the API server, and no more, whatever all of them ask at once.
+# The agents get a fixed share of the API server's concurrency, so that a burst from all of them cannot slow other clients.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
@@ -638,7 +638,7 @@ spec:
     lendablePercent: 0
     limitResponse:
       type: Queue
-      # Short, so that an agent is told to come back well before its request times out.
+      # The queues are short, so that an agent is told to retry well before its request times out.
       queuing: {queues: 64, handSize: 2, queueLengthLimit: 50}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -659,7 +659,7 @@ spec:
         authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
         !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
-    # The node that runs the pod to which the token is bound; empty for any other token.
+    # A pod's token names the node that the pod runs on. For any other token this variable is empty.
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     - name: new
@@ -678,12 +678,12 @@ spec:
     - name: mirroredConditions
       expression: >-
         dyn([])
-    # Each of these is a pair: as requested, and as stored.
+    # Each variable below is a pair: index 0 is from the requested Node, and index 1 from the stored Node.
     - name: nodes
       expression: "[variables.new, variables.old]"
     - name: taints
       expression: variables.nodes.map(n, n.spec.?taints.orValue([]))
-    # The keys that the agent has used on this Node. It may still lift them after `taints.keys` has changed.
+    # The agent records the taint keys that it has used on the Node. It may still lift those taints after `taints.keys` has changed.
     - name: recordedKeys
       expression: >-
         variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
@@ -725,7 +725,7 @@ spec:
         (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
-      # It may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
+      # An agent may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
       expression: >-
         variables.foreignConditions[0] == variables.foreignConditions[1].filter(c, c in variables.foreignConditions[0] ||
         !(c.type == 'NetworkUnavailable' && c.?reason.orValue('') in ['NetreadyPodNetworkNotReady', 'NetreadyPodNetworkReady']))
@@ -766,7 +766,7 @@ spec:
         authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
         !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
-    # The node that runs the pod to which the token is bound; empty for any other token.
+    # A pod's token names the node that the pod runs on. For any other token this variable is empty.
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
     - name: lease
@@ -794,7 +794,7 @@ spec:
       expression: >-
         request.operation == 'DELETE' || (!has(variables.lease.metadata.finalizers) &&
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
-    # Each kind is listed by its label. A Lease without it would be hidden, and one with both counted twice.
+    # Agents list both kinds of Lease by label. A Lease with neither label would be hidden, and a Lease with both would count twice.
     - message: a netready agent's slot must have the label netready/holder, and its turn netready/trial-holder, but neither both
       reason: Forbidden
       expression: >-
@@ -819,10 +819,10 @@ spec:
         authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('be-confined').allowed() &&
         !authorizer.group('netready.invalid').resource('agents').name('netready:netready').check('hold-a-wildcard').allowed()
   variables:
-    # The node that runs the pod to which the token is bound; empty for any other token.
+    # A pod's token names the node that the pod runs on. For any other token this variable is empty.
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
-    # Untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
+    # The object is made untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
     - name: subject
       expression: dyn(object).involvedObject
   matchConstraints:
@@ -848,8 +848,8 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.3.0"
 spec:
-  # Whoever has a node has its kubelet's credentials too. With those they could record any key, and then
-  # lift that taint as the agent. A mistake here must not stop a kubelet.
+  # Whoever has a node has its kubelet's credentials too. With those they could record any taint key as the agent's,
+  # and then lift that taint with the agent's token. Errors are ignored, because a mistake here must not stop a kubelet.
   failurePolicy: Ignore
   matchConditions:
     - name: is-kubelet

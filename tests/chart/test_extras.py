@@ -1,13 +1,8 @@
 """The values that most charts have, and what the config's pools change in the chart."""
 
-import json
-
 import pytest
-import yaml
 
-from fulllab import helm
-from fulllab.helm import CHART, FIRST_CHART, only, render
-from lab.process import run
+from fulllab.helm import only, render
 
 EVERYTHING = {
     "metrics": {"enabled": True} | {part: {"enabled": True} for part in ("podMonitor", "rules", "dashboard")},
@@ -92,21 +87,6 @@ def test_the_update_strategy(values, strategy):
     manifests = render(values)
     for name in ("netready", "netready-canary"):
         assert only(manifests, "DaemonSet", name)["spec"]["updateStrategy"] == strategy
-
-
-def test_the_first_releases_values_need_none_of_the_new_ones(tmp_path):
-    """`helm upgrade --reuse-values` renders with the old chart's defaults in place of the new one's."""
-    run("cp", "-r", CHART, tmp_path / "chart")
-    (tmp_path / "chart/values.yaml").write_text(helm.helm("show", "values", FIRST_CHART))
-    values = {"metrics": {"enabled": True, "rules": {"enabled": True}}}
-
-    manifests = list(
-        filter(None, yaml.safe_load_all(helm.helm("template", "netready", tmp_path / "chart", values=values)))
-    )
-
-    assert only(manifests, "DaemonSet")["spec"]["updateStrategy"] == rolling("25%")
-    assert "--log-level=info" in pod_of(manifests)["spec"]["containers"][0]["args"]
-    assert "runbook_url" not in json.dumps(only(manifests, "PrometheusRule"))
 
 
 @pytest.mark.parametrize("in_pool", [True, False])

@@ -1,4 +1,4 @@
-"""The agents' priority level, on an API server of its own that the first release's chart was installed in."""
+"""The agents' priority level, on an API server of its own."""
 
 import contextlib
 import http.client
@@ -71,9 +71,7 @@ def cluster():
     ):
         plane.api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
         plane.api.create(NODES, {"metadata": {"name": "own"}})
-        for command in (("install", helm.FIRST_CHART), ("upgrade", helm.CHART, "--reuse-values")):
-            verb, *rest = command
-            helm.helm(verb, "netready", *rest, f"--namespace={NAMESPACE}", kubeconfig=plane.kubeconfig)
+        helm.install(plane, {})
         cluster = Cluster(plane)
         wait_for(lambda: cluster.schema_of("GET", NODES) == "netready-nodes", "the schema for Nodes")
         wait_for(lambda: cluster.schema_of("GET", LEASES) == "netready", "the schema for the rest")

@@ -1,5 +1,7 @@
 """The parts of the chart that are off by default, as rendered."""
 
+import shutil
+
 import pytest
 import yaml
 
@@ -38,7 +40,7 @@ def test_by_default_nothing_is_scraped_or_mutated():
 @pytest.mark.parametrize(
     ("values", "named"),
     [
-        ({"metrics": {"podMonitor": {"enabled": True}}}, "need metrics.enabled"),
+        ({"metrics": {"podMonitor": {"enabled": True}}}, "metrics.enabled.*true"),
         ({"metrics": {"enabled": True, "port": 20260}}, "must differ"),
         ({"canary": {"interval": "1h"}}, "interval"),
         ({"canary": {"service": "no-port"}}, "service"),
@@ -152,14 +154,13 @@ def test_returning_nodes_are_gated_only_if_agents_taint_and_can_lift_the_gate(sw
     assert ("netready-returning-nodes" in of_kind(manifests, "MutatingAdmissionPolicy")) is gated
 
 
-def test_values_reused_from_the_first_release_give_the_defaults():
-    # Helm takes a null for "leave this key out".
-    absent = {
-        "implicitTolerations": POLICIES | {"returningNodes": None},
-        "admissionPolicy": {"oneSlotPerNode": None},
-        "canary": {"external": None},
-        "trial": None,
-        "flowControl": None,
-    }
+@pytest.mark.parametrize("key", ["trial", "flowControl", "labelledProfiles", "logLevel"])
+def test_reused_values_that_lack_a_key_are_refused_by_its_name(tmp_path, key):
+    """`helm upgrade --reuse-values` renders with the old chart's defaults in place of the new chart's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    del defaults[key]
+    (chart / "values.yaml").write_text(yaml.safe_dump(defaults))
 
-    assert render(absent) == render({"implicitTolerations": POLICIES})
+    with pytest.raises(RuntimeError, match=f"missing property '{key}'"):
+        helm.helm("template", "netready", chart)

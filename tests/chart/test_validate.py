@@ -16,8 +16,6 @@ POOL = "config:\n  pools:\n  - name: a\n    "
 # Each of these is refused by a `fail` in a template.
 BY_TEMPLATES = {
     "metrics: {enabled: true, port: 20262}": "must differ",
-    "metrics: {rules: {enabled: true}}": "metrics.rules",
-    "metrics: {dashboard: {enabled: true}}": "metrics.dashboard needs metrics.enabled",
     "hostMounts: {runtimeConfig: false, drop: [/etc/crio]}": "/etc/crio is not one of the mounts",
     "hostMounts: {add: [//var/run/crio/../containerd/x/]}": "/run/containerd/x would expose /run/containerd",
     "extraVolumes: [{name: a, hostPath: {path: /}}]": "extraVolumes: / would expose /etc",
@@ -28,7 +26,6 @@ BY_TEMPLATES = {
     HOST_LOG + "extraVolumeMounts: [{name: a, mountPath: /a, readOnly: false}]": "mounted read-only",
     "extraArgs: [--dry]": "the chart sets --dry-run; use the value dryRun",
     "extraArgs: ['--listen=:1']": "the chart sets --listen",
-    "updateStrategy: {rollingUpdate: {maxSurge: 10%}}": "maxSurge must be 0",
     GATES + ", startupKey: a/b}": "nothing would lift a/b",
     GATES + "}\ntolerations: [{key: a, operator: Exists}]": "must tolerate netready/starting",
     "runtimeClasses: {enabled: true}\nconfig: {networks: [{name: A_1, attachment: a/a}, "
@@ -40,6 +37,12 @@ BY_TEMPLATES = {
     ),
 }
 BY_SCHEMA = {
+    "metrics: {rules: {enabled: true}}": "metrics.enabled: must be true, because",
+    "metrics: {dashboard: {enabled: true}}": "metrics.enabled: must be true, because",
+    "updateStrategy: {rollingUpdate: {maxSurge: 10%}}": "maxSurge: must be 0, as two agents",
+    "trial: {enabled: }": "trial.enabled: has no value",
+    "trial: {networkPolicy: {enabled: }}": "trial.networkPolicy.enabled: has no value",
+    "flowControl: {enabled: }": "flowControl.enabled: has no value",
     "dryRun: true\nloglevel: debug": "loglevel: unknown key; did you mean logLevel?",
     "dryRun: true\ntaints: {enabled: false}": "taints: unknown key; it belongs under config",
     "logLevel: DEBUG": "logLevel: 'DEBUG' is not known; did you mean debug?",
@@ -74,8 +77,8 @@ BY_SCHEMA = {
 }
 GOOD = [
     "\ufeffdryRun: yes\r\nimage: {tag: 2030-01-01}\r\n",
-    "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial:\nlogLevel:",
-    "implicitTolerations: {returningNodes: }",
+    "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial: {interval: , watchPods: }",
+    "updateStrategy: {rollingUpdate: {maxSurge: 0%}}",
     "podAnnotations:\npriorityClassName:\nprofileConfigMaps:\nprofiles:\ntolerations:",
     "dryRun: true\ncanary: {enabled: false, agentPort: 20260}",
     "preset: eks\nhostMounts: {drop: [/var/run/aws-node/], add: [/etc/kubernetes/cni]}",

@@ -10,8 +10,6 @@ from lab import sandbox, tools
 from lab.process import run
 
 CHART = REPOSITORY / "daemonset/chart"
-# As packaged from the first release. Never update it.
-FIRST_CHART = REPOSITORY / "tests/fulllab/netready-0.1.0.tgz"
 NAMESPACE = "netready"
 
 

@@ -1,4 +1,4 @@
-"""netready schema"""
+"""`netready schema` prints the JSON schema of a config, a profile or a case file."""
 
 import inspect
 import json
@@ -20,7 +20,7 @@ _LINK = re.compile(r"\[([^\[\]]+)\]\([\w.#/-]+\)")
 
 
 def schema(kind: str) -> Json:
-    """Without the descriptions' links, which lead nowhere outside docs/."""
+    """Returns the schema without the links in its descriptions, which work only inside docs/."""
 
     def unlinked(part: Json) -> Json:
         if isinstance(part.get("description"), str):
@@ -31,7 +31,7 @@ def schema(kind: str) -> Json:
 
 
 def described(kind: str) -> Json:
-    """The schema, with the descriptions as they are written on the types: in Markdown."""
+    """Returns the schema with its descriptions in Markdown, as they are written on the types."""
     duration = {"anyOf": [{"type": "string", "pattern": DURATION_PATTERN}, {"const": 0}]}
     generated = msgspec.json.schema(KINDS[kind], schema_hook=lambda _: dict(duration))
     definitions = generated["$defs"]
@@ -39,7 +39,7 @@ def described(kind: str) -> Json:
         if "description" in definition:
             definition["description"] = unwrapped(definition["description"])
         if builtin := definition.get("properties", {}).get("builtin"):
-            (names,) = (one for one in builtin["anyOf"] if "enum" in one)
+            (names,) = (option for option in builtin["anyOf"] if "enum" in option)
             names["enumDescriptions"] = [unwrapped(BUILTINS[name].__doc__ or "") for name in names["enum"]]
     if "Pool" in definitions:
         _describe_like(definitions["Pool"], definitions["Settings"], definitions)
@@ -55,7 +55,7 @@ def unwrapped(docstring: str) -> str:
 
 
 def references(part: Json) -> Iterator[str]:
-    """The names of the definitions that a property can hold."""
+    """Yields the names of the definitions that a property can hold."""
     if "$ref" in part:
         yield part["$ref"].rpartition("/")[2]
     for inner in (*part.get("anyOf", ()), part.get("items"), part.get("additionalProperties")):
@@ -64,7 +64,7 @@ def references(part: Json) -> Iterator[str]:
 
 
 def _describe_like(override: Json, original: Json, definitions: Json) -> None:
-    """A pool's keys mean what they do at the top of the config."""
+    """Copies the descriptions of the config's top-level keys to the keys of a pool that override them."""
     for key, own in override["properties"].items():
         if theirs := original["properties"].get(key):
             own["description"] = theirs["description"]

@@ -1,11 +1,11 @@
-"""netready validate"""
+"""`netready validate` checks configs, profiles, case files and the chart's values, without a cluster."""
 
+import fnmatch
 import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 import msgspec
 from msgspec.structs import replace
@@ -52,18 +52,18 @@ class _ConfigMap(msgspec.Struct):
 
 @dataclass
 class _Checked:
-    """A file, or the values files that are laid over each other."""
+    """Holds the result for one file, or for several values files that are laid over each other."""
 
     source: str
     kind: str | None = None
     settings: Settings | None = None
-    # By where each stands.
+    # The key is the file and the place in it, as an error message names them.
     profiles: dict[str, Profile] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
-    # Its profiles will reach the agent by a ConfigMap's label alone.
+    # The profiles will reach the agent in a labelled ConfigMap, so the stricter rules for those apply.
     labelled: bool = False
     size: int = 0
-    # None unless it is one file that could be parsed.
+    # Errors get line numbers only if the source is a single file that could be parsed.
     lines: yamlfile.Lines | None = None
 
     def located(self, error: str) -> str:
@@ -92,30 +92,31 @@ def main(arguments: Namespace) -> int:
     checked = [_file(path) for path in dict.fromkeys(arguments.files)]
     if arguments.values:
         checked.append(_values_files(arguments.values))
-    # Together, as one may extend or require another. Each set of values is a cluster of its own.
-    loose = [one for one in checked if one.kind in ("Profile", "ConfigMap")]
-    for one in loose:
-        one.labelled |= arguments.labelled
-        if one.labelled and one.kind == "Profile" and one.size > MAX_BYTES:
-            one.errors.append(f"{one.source}: {TOO_LARGE}")
+    # Loose profiles are checked together, as they may extend or require each other. The profiles of each set
+    # of values are added separately, because each set describes a different cluster.
+    loose = [item for item in checked if item.kind in ("Profile", "ConfigMap")]
+    for item in loose:
+        item.labelled |= arguments.labelled
+        if item.labelled and item.kind == "Profile" and item.size > MAX_BYTES:
+            item.errors.append(f"{item.source}: {TOO_LARGE}")
     common = _assemble([], loose)
     results: list[Json] = []
-    for one in checked:
-        available = _assemble(loose, [one]) if one.kind == "Values" else common
+    for item in checked:
+        available = _assemble(loose, [item]) if item.kind == "Values" else common
         results.append(
             {
-                "file": one.source,
-                "kind": one.kind,
-                "valid": not one.errors,
-                "errors": [printable(one.located(error)) for error in one.errors],
-                "warnings": [printable(warning) for warning in _warnings(one, available)],
+                "file": item.source,
+                "kind": item.kind,
+                "valid": not item.errors,
+                "errors": [printable(item.located(error)) for error in item.errors],
+                "warnings": [printable(warning) for warning in _warnings(item, available)],
             }
         )
     if arguments.output == "json":
         print(json.dumps({"schemaVersion": 1, "files": results}, indent=2))
     else:
         _print(results)
-    return EXIT_INVALID if any(one.errors for one in checked) else 0
+    return EXIT_INVALID if any(item.errors for item in checked) else 0
 
 
 def _file(path: str) -> _Checked:
@@ -185,7 +186,7 @@ def _values(source: str, documents: list[Json]) -> _Checked:
     try:
         found.settings = yamlfile.convert(merged.get("config", {}), Settings, f"{source}: config")
     except UserError as error:
-        # It says more than the schema would.
+        # The agent's own error is clearer than the schema's, so the schema is not shown the bad config.
         found.errors.append(str(error))
         merged["config"] = {}
     errors = values.schema_errors(merged)
@@ -207,20 +208,20 @@ def _values(source: str, documents: list[Json]) -> _Checked:
 def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, document.Profile]:
     """Adds to the errors of `judged`, and returns every profile that an agent would have."""
     drop_ins = []
-    for one in (*beside, *judged):
-        for where, profile in one.profiles.items():
-            # The agent's status gives only the first cause.
-            if causes := refusals_if_labelled(profile) if one.labelled else []:
-                one.errors += [f"{where}: {cause}" for cause in causes if one in judged]
+    for item in (*beside, *judged):
+        for where, profile in item.profiles.items():
+            # Every cause is listed here, whereas the agent's status gives only the first.
+            if causes := refusals_if_labelled(profile) if item.labelled else []:
+                item.errors += [f"{where}: {cause}" for cause in causes if item in judged]
             else:
-                drop_ins.append(DropIn(SOURCE * one.labelled + where, False, profile))
+                drop_ins.append(DropIn(SOURCE * item.labelled + where, False, profile))
     available = assemble(drop_ins)
-    for one in judged:
-        prefix = SOURCE * one.labelled
+    for item in judged:
+        prefix = SOURCE * item.labelled
         own = (
-            problem for problem in available.problems if problem.source.removeprefix(prefix) in one.profiles
+            problem for problem in available.problems if problem.source.removeprefix(prefix) in item.profiles
         )
-        one.errors += [problem.message.removeprefix(prefix) for problem in own]
+        item.errors += [problem.message.removeprefix(prefix) for problem in own]
     return available.profiles
 
 
@@ -249,7 +250,7 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
 
 
 def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
-    """Only warnings, since a name may be that of a drop-in which is not at hand."""
+    """An unknown name is only a warning, since it may belong to a drop-in profile that was not given."""
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles]
     elsewhere = (*settings.probes.plugins, "network.", "canary")
@@ -260,7 +261,9 @@ def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile])
     }
     for key, patterns in lists.items():
         for name in patterns:
-            if not name.startswith(elsewhere) and not any(fnmatchcase(one, name) for one in known):
+            if not name.startswith(elsewhere) and not any(
+                fnmatchcase(candidate, name) for candidate in known
+            ):
                 hint = yamlfile.suggestion(name, known, only_close=True)
                 yield f"{key}: nothing built in is named {name}; {hint}".rstrip("; ")
 

@@ -1,4 +1,4 @@
-{{/* Takes (list $ SUFFIX). A policy's binding, and the policy down to `spec`. */}}
+{{/* Takes (list $ SUFFIX). Renders a binding and the head of its policy. The caller appends the policy's spec. */}}
 {{- define "netready.validatingPolicy" -}}
 {{- $ := first . }}
 {{- $name := printf "%s-%s" (include "netready.name" $) (last .) -}}
@@ -21,16 +21,18 @@ metadata:
 spec:
 {{- end }}
 
-{{/* Names this release in the permission that marks its agents. No object has such a name, so kustomize leaves it. */}}
+{{/* Names this release in the permission that marks its agents. No object has this name, so kustomize does not rewrite it. */}}
 {{- define "netready.marker" -}}
 {{ .Release.Namespace }}:{{ include "netready.name" . }}
 {{- end }}
 
 {{/*
-The match condition of every policy about the agents. Tools such as kustomize rename an account in its bindings,
-but not in an expression. So an agent is known by a permission that comes with its right to patch Nodes.
-A wildcard, as in cluster-admin, grants that one too, but also a second one that no role names.
-All of a policy's conditions are evaluated, so only a single expression spares the kubelets the authorizer.
+Every policy about the agents uses this match condition. Tools such as kustomize rename a service account in its
+bindings, but not in an expression. So an agent is recognised by the permission `be-confined`, which comes in the same
+role as its right to patch Nodes. A wildcard, as in cluster-admin, grants that permission too. But a wildcard also
+grants `hold-a-wildcard`, which no role names, and so an administrator is not taken for an agent.
+The checks share one expression, because the API server evaluates every match condition. With separate conditions,
+each request of a kubelet would cost two calls to the authorizer.
 */}}
 {{- define "netready.isAgent" -}}
 {{- $marker := printf "authorizer.group('netready.invalid').resource('agents').name('%s')" (include "netready.marker" .) -}}
@@ -48,7 +50,7 @@ namespaceSelector:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease]}
 {{- end }}
 
-{{/* Takes (list $ SUFFIX). A policy about the agents and its binding, down to its first variable, `node`. */}}
+{{/* Takes (list $ SUFFIX). Renders a binding and the head of a policy about the agents. The caller appends more variables, and the rules. */}}
 {{- define "netready.agentPolicy" -}}
 {{- $ := first . -}}
 {{ include "netready.validatingPolicy" . }}
@@ -56,7 +58,7 @@ namespaceSelector:
   matchConditions:
     {{- include "netready.isAgent" $ | nindent 4 }}
   variables:
-    # The node that runs the pod to which the token is bound; empty for any other token.
+    # A pod's token names the node that the pod runs on. For any other token this variable is empty.
     - name: node
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
 {{- end }}

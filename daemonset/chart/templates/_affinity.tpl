@@ -1,4 +1,4 @@
-{{/* The `affinity` value, as JSON, with the preset's virtual nodes left out of every term. */}}
+{{/* Returns the `affinity` value, as JSON, with the preset's virtual nodes left out of every term. */}}
 {{- define "netready.affinity" -}}
 {{- $affinity := deepCopy (.Values.affinity | default dict) }}
 {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
@@ -6,7 +6,7 @@
   {{- $isReal := dict "key" $label "operator" "NotIn" "values" $values }}
   {{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" list $affinity }}
   {{- range $terms }}
-    {{- /* An empty term matches no node, and must not begin to. */}}
+    {{- /* An empty term matches no node. Adding an expression would make it match every real node. */}}
     {{- if or .matchExpressions .matchFields }}
       {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $isReal) }}
     {{- end }}

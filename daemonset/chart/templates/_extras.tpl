@@ -1,9 +1,7 @@
-{{/* Values reused from an earlier release lack all that this file reads. */}}
-
 {{- define "netready.checkExtraArgs" -}}
 {{- range $argument := .Values.extraArgs }}
-  {{- range $flag, $value := $.Files.Get "flags.yaml" | fromYaml }}
-    {{- /* The agent also takes the start of a flag for the whole. */}}
+  {{- range $flag, $value := ($.Files.Get "reserved.yaml" | fromYaml).flags }}
+    {{- /* The agent accepts abbreviated flags, so a prefix of a reserved flag is refused too. */}}
     {{- if and (hasPrefix "--" $argument) (hasPrefix (splitList "=" $argument | first) $flag) }}
       {{- fail (printf "extraArgs: the chart sets %s; use the value %s" $flag $value) }}
     {{- end }}
@@ -12,7 +10,7 @@
 {{- end }}
 
 {{- define "netready.extraVolumes" -}}
-{{- $seen := list "config" "profiles" "state" }}
+{{- $seen := (.Files.Get "reserved.yaml" | fromYaml).volumeNames }}
 {{- range include "netready.hostMounts" . | fromJsonArray }}
   {{- $seen = append $seen (include "netready.volumeName" .) }}
 {{- end }}
@@ -32,7 +30,7 @@
   {{- if not (hasKey $volumes .name) }}
     {{- fail (printf "extraVolumeMounts: %s is not one of extraVolumes" .name) }}
   {{- end }}
-  {{- range list "/host" "/etc/netready/config" "/etc/netready/profiles" "/var/lib/netready" }}
+  {{- range ($.Files.Get "reserved.yaml" | fromYaml).mountPaths }}
     {{- if include "netready.isWithin" (list (clean $mount.mountPath) .) }}
       {{- fail (printf "extraVolumeMounts: %s is the chart's; use hostMounts.add or profileConfigMaps" .) }}
     {{- end }}
@@ -48,13 +46,10 @@
 {{- with $mounts }}{{ toYaml . }}{{ end }}
 {{- end }}
 
-{{/* For the agent and the canary. */}}
+{{/* The agent's and the canary's DaemonSets share this update strategy. */}}
 {{- define "netready.updateStrategy" -}}
 {{- $given := .Values.updateStrategy | default dict }}
 {{- $rolling := $given.rollingUpdate | default dict }}
-{{- if not (has (toString ($rolling.maxSurge | default 0)) (list "0" "0%")) }}
-  {{- fail "updateStrategy: maxSurge must be 0, as two agents on a node would fight over its taints" }}
-{{- end }}
 {{- if eq ($given.type | default "") "OnDelete" -}}
 type: OnDelete
 {{- else -}}

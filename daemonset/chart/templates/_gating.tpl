@@ -1,16 +1,16 @@
-{{/* Non-empty if new Nodes are to be tainted. An agent that writes nothing would lift nothing. */}}
+{{/* The result is non-empty if new Nodes get the start-up taint. In a dry run they do not, as no pod may be kept off. */}}
 {{- define "netready.gatesNewNodes" -}}
 {{ if and .Values.implicitTolerations.enabled .Values.implicitTolerations.newNodes (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
-{{/* The same for Nodes that come back. Values reused from an earlier release lack the switch. */}}
+{{/* The result is non-empty if Nodes that come back from NotReady get the start-up taint. */}}
 {{- define "netready.gatesReturningNodes" -}}
-{{- $wanted := and .Values.implicitTolerations.enabled (dig "returningNodes" true .Values.implicitTolerations) }}
+{{- $wanted := and .Values.implicitTolerations.enabled .Values.implicitTolerations.returningNodes }}
 {{- $taints := and (not .Values.dryRun) (include "netready.isOnAnywhere" (list . true "taints" "enabled")) }}
 {{- if and $wanted $taints (not (include "netready.whyNothingLifts" .)) }}true{{ end }}
 {{- end }}
 
-{{/* Why no agent could lift implicitTolerations.startupKey. Empty if one can. */}}
+{{/* Says why no agent could lift implicitTolerations.startupKey. The result is empty if the agents can lift it. */}}
 {{- define "netready.whyNothingLifts" -}}
 {{- $key := .Values.implicitTolerations.startupKey }}
 {{- $tolerated := false }}
@@ -27,7 +27,7 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
 {{- end }}
 {{- end }}
 
-{{/* CEL for whether the agent tolerates the taint `t`. */}}
+{{/* Returns CEL for whether the agent tolerates the taint `t`. */}}
 {{- define "netready.agentTolerates" -}}
 {{- $tolerations := list }}
 {{- range .Values.tolerations }}
@@ -42,13 +42,13 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
 {{- join " || " $tolerations }}
 {{- end }}
 
-{{/* Takes (list $ PURPOSE). The rest of a policy that puts the start-up taint on, from its last match conditions. */}}
+{{/* Takes (list $ PURPOSE). Renders the end of a policy that adds the start-up taint: its last match conditions and its mutation. */}}
 {{- define "netready.gate" -}}
 {{- $ := first . }}
 {{- $key := $.Values.implicitTolerations.startupKey }}
     - name: lacks-the-taint
       expression: dyn(object.spec.?taints.orValue([])).all(t, t.key != '{{ $key }}') == true
-    # The rest ask whether the agent will run there. Nothing else would lift the taint.
+    # The remaining conditions check that an agent will run on the Node, since nothing else would lift the taint.
     - name: meets-the-selector
       expression: >-
         {{- range $label, $value := include "netready.nodeSelector" $ | fromYaml }}
@@ -63,7 +63,7 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
         {{- end }}
         false
     {{- end }}
-    # Kubernetes lifts its own taints in time.
+    # Kubernetes lifts its own taints in time, so the agent need not tolerate those.
     - name: has-only-tolerated-taints
       expression: >-
         dyn(object.spec.?taints.orValue([])).all(t, t.effect == 'PreferNoSchedule' ||
@@ -76,11 +76,11 @@ tolerations: the agent must tolerate {{ $key }}, or it cannot get to a new node 
           (has(object.spec.taints) ? [] : [JSONPatch{op: 'add', path: '/spec/taints', value: []}]) +
           [JSONPatch{op: 'add', path: '/spec/taints/-', value: {'key': '{{ $key }}', 'effect': 'NoSchedule'}}]
 
-{{- /* Only under Helm proper: a tool that applies `helm template` would take this for the real binding. */}}
+{{- /* The lookup finds nothing under `helm template`. A tool that applies that output would take this hook for the real binding. */}}
 {{- if lookup "v1" "Namespace" "" "default" }}
 ---
-# Helm deletes a hook's namesake before it creates the hook. So this one, which binds nothing, removes the
-# binding above while the agents still run, and needs no Job that a broken cluster might fail to start.
+# Before Helm creates a hook, it deletes any object of the same name. So this hook, which binds nothing, removes
+# the real binding while the agents still run. A Job could do that too, but might not start in a broken cluster.
 apiVersion: {{ include "netready.mutatingApiVersion" $ }}
 kind: MutatingAdmissionPolicyBinding
 metadata:
@@ -95,7 +95,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list REQUIREMENT VALUE), where VALUE is CEL for an optional string. Gives CEL for whether it holds. */}}
+{{/* Takes (list REQUIREMENT VALUE), where VALUE is CEL for an optional string. Returns CEL for whether it holds. */}}
 {{- define "netready.requirement" -}}
 {{- $value := last . }}
 {{- with first . }}
@@ -110,7 +110,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Takes a term of a node affinity. Gives CEL for whether the Node meets it; an empty term matches none. */}}
+{{/* Takes a term of a node affinity. Returns CEL for whether the Node meets it; an empty term matches none. */}}
 {{- define "netready.term" -}}
 {{- $parts := list }}
 {{- range .matchExpressions }}

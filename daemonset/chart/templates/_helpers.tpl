@@ -17,7 +17,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ COMPONENT LABELS). The chart's own labels win over those, and those over commonLabels. */}}
+{{/* Takes (list $ COMPONENT LABELS). The chart's own labels win over LABELS, which win over commonLabels. */}}
 {{- define "netready.labelsWith" -}}
 {{- $common := (first .).Values.commonLabels | default dict }}
 {{- $labels := include "netready.labels" (initial .) | fromYaml }}
@@ -33,12 +33,12 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- end -}}
 {{- end }}
 
-{{/* The chosen entry of platforms.yaml, as JSON. */}}
+{{/* Returns the chosen entry of platforms.yaml, as JSON. */}}
 {{- define "netready.preset" -}}
 {{ get (.Files.Get "platforms.yaml" | fromYaml).presets .Values.preset | toJson }}
 {{- end }}
 
-{{/* The renamed runtime taint keys and the extra start-up keys, each as a JSON list. */}}
+{{/* These two return the keys in config.taints.keys and in config.taints.startupKeys, each as a JSON list. */}}
 {{- define "netready.renamedKeys" -}}
 {{ dig "taints" "keys" dict .Values.config | values | uniq | sortAlpha | toJson }}
 {{- end }}
@@ -47,7 +47,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{ dig "taints" "startupKeys" list .Values.config | toJson }}
 {{- end }}
 
-{{/* The soft taint's default key and its configured one, as a JSON list. A config may use the default for a hard taint. */}}
+{{/* Returns the soft taint's default key and its configured key, as a JSON list. A key that the config uses for a hard taint is left out. */}}
 {{- define "netready.softKeys" -}}
 {{- $keys := dig "taints" "keys" dict .Values.config }}
 {{- $soft := list "netready/suspect" ($keys.suspect | default "netready/suspect") | uniq }}
@@ -57,7 +57,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- toJson $soft }}
 {{- end }}
 
-{{/* The nodes that run the agent. The policies that gate Nodes have to choose the same ones. */}}
+{{/* Selects the nodes that run the agent. The policies that gate Nodes have to choose the same nodes. */}}
 {{- define "netready.nodeSelector" -}}
 {{ merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml }}
 {{- end }}
@@ -80,10 +80,10 @@ affinity:
 {{- end }}
 {{- end }}
 
-{{/* What every pod of the chart needs to run on a node whose pod network is broken. */}}
+{{/* The agent and the cleanup Job need these fields to run on a node whose pod network is broken. */}}
 {{- define "netready.hostNetworkPod" -}}
 hostNetwork: true
-# The node's resolver: cluster DNS needs the pod network.
+# The pod uses the node's resolver, because cluster DNS needs the pod network.
 dnsPolicy: Default
 enableServiceLinks: false
 {{- with .Values.imagePullSecrets }}
@@ -102,7 +102,7 @@ seccompProfile:
   type: RuntimeDefault
 {{- end }}
 
-{{/* An RBAC rule for OpenShift, which admits a host-network pod only through a constraint. */}}
+{{/* OpenShift admits a host-network pod only if this RBAC rule lets it use a SecurityContextConstraint. */}}
 {{- define "netready.securityContextConstraintRule" -}}
 {{- with (include "netready.preset" . | fromJson).securityContextConstraint -}}
 - apiGroups: [security.openshift.io]
@@ -110,9 +110,4 @@ seccompProfile:
   resourceNames: [{{ . }}]
   verbs: [use]
 {{- end -}}
-{{- end }}
-
-{{/* Non-empty unless it is turned off. Values reused from an earlier release lack it. */}}
-{{- define "netready.labelledProfiles" -}}
-{{ if ne (toString .Values.labelledProfiles) "false" }}true{{ end }}
 {{- end }}

@@ -1,27 +1,27 @@
-{{/* One spelling for each host path: no stray slashes, and /run for /var/run. */}}
+{{/* Normalises a host path, so that paths can be compared: stray slashes go, and /var/run becomes /run. */}}
 {{- define "netready.hostPath" -}}
 {{ regexReplaceAll "^/var/run(/|$)" (clean .) "/run${1}" }}
 {{- end }}
 
-{{/* Takes (list PATH DIRECTORY). Non-empty if the path is the directory or lies in it. */}}
+{{/* Takes (list PATH DIRECTORY). The result is non-empty if the path is the directory or lies in it. */}}
 {{- define "netready.isWithin" -}}
 {{ if hasPrefix (printf "%s/" (last . | trimSuffix "/")) (printf "%s/" (first .)) }}true{{ end }}
 {{- end }}
 
 {{/* Takes (list $ VALUE PATH). Refuses a host path that would give the agent the node's secrets or its runtime. */}}
 {{- define "netready.guardHostPath" -}}
-{{- $platforms := (first .).Files.Get "platforms.yaml" | fromYaml }}
+{{- $reserved := (first .).Files.Get "reserved.yaml" | fromYaml }}
 {{- $value := index . 1 }}
 {{- $path := include "netready.hostPath" (last .) }}
-{{- range concat $platforms.neverWhole $platforms.runtimeSockets }}
-  {{- $inSocketDir := and (has . $platforms.runtimeSockets) (include "netready.isWithin" (list $path .)) }}
+{{- range concat $reserved.secretDirectories $reserved.runtimeSockets }}
+  {{- $inSocketDir := and (has . $reserved.runtimeSockets) (include "netready.isWithin" (list $path .)) }}
   {{- if or $inSocketDir (include "netready.isWithin" (list . $path)) }}
     {{- fail (printf "%s: %s would expose %s; name only the directory that a probe reads" $value $path .) }}
   {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* The host directories to mount, as a sorted JSON list. */}}
+{{/* Returns the host directories to mount, as a sorted JSON list. */}}
 {{- define "netready.hostMounts" -}}
 {{- $platforms := .Files.Get "platforms.yaml" | fromYaml }}
 {{- $preset := include "netready.preset" . | fromJson }}
@@ -46,7 +46,7 @@
   {{- $paths = append $paths (include "netready.hostPath" .) }}
 {{- end }}
 
-{{- /* A mount inside a read-only one has nowhere to attach once the host removes its directory. */}}
+{{- /* Nested mounts are left out. If the host removes the inner directory, the runtime cannot create the mount point inside the read-only outer mount. */}}
 {{- $outermost := $paths | uniq }}
 {{- range $path := $paths }}
   {{- range without $paths $path }}
@@ -58,7 +58,7 @@
 {{- $outermost | sortAlpha | toJson }}
 {{- end }}
 
-{{/* The digest tells /a/b from /a-b, and long paths from each other. */}}
+{{/* Names the volume of a host path. The digest keeps /a/b apart from /a-b, and truncated paths apart from each other. */}}
 {{- define "netready.volumeName" -}}
 host{{ regexReplaceAll "[^a-z0-9]+" (lower .) "-" | trunc 50 | trimSuffix "-" }}-{{ sha256sum . | trunc 6 }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* Takes (list $ DEFAULT KEY...). Non-empty if that switch of the config is on outside the pools, or in one of them. */}}
+{{/* Takes (list $ DEFAULT KEY...). The result is non-empty if the config's switch at KEY... is on outside the pools, or in one of them. */}}
 {{- define "netready.isOnAnywhere" -}}
 {{- $config := (first .).Values.config }}
 {{- $keys := slice . 2 }}
@@ -9,14 +9,14 @@
 {{- if $on }}true{{ end }}
 {{- end }}
 
-{{/* Takes (list SETTINGS KEYS). Gives true, false, or nothing if it is not set. */}}
+{{/* Takes (list SETTINGS KEYS). Returns the switch at KEYS as true or false, or nothing if the switch is not set. */}}
 {{- define "netready.switch" -}}
 {{- $found := first . }}
 {{- range last . }}{{ $found = get ($found | default dict) . }}{{ end }}
 {{- if kindIs "bool" $found }}{{ $found }}{{ end }}
 {{- end }}
 
-{{/* The schema lets a pool's switch be empty. That leaves it as it is elsewhere, which may be on. */}}
+{{/* A pool's switch with no value inherits its setting. If that setting may be on, a forgotten `false` would add taints, so the empty switch is refused. */}}
 {{- define "netready.checkPools" -}}
 {{- $taints := include "netready.isOnAnywhere" (list . true "taints" "enabled") }}
 {{- $soft := and $taints (include "netready.isOnAnywhere" (list . true "taints" "soft")) }}
@@ -34,14 +34,14 @@
 {{- end }}
 {{- end }}
 
-{{/* Takes a node selector. Gives CEL for whether the Node meets it. */}}
+{{/* Takes a node selector. Returns CEL for whether the Node meets it. */}}
 {{- define "netready.meetsSelector" -}}
 {{- range $label, $value := . -}}
 object.metadata.?labels[?{{ quote $label }}] == optional.of({{ quote $value }}) && {{ end -}}
 true
 {{- end }}
 
-{{/* CEL for whether taints.enabled is true for the Node. The last of its pools that sets it decides. */}}
+{{/* Returns CEL for whether taints.enabled is true for the Node. The last of the Node's pools that sets the key decides. */}}
 {{- define "netready.taintsThisNode" -}}
 {{- range $pool := reverse (.Values.config.pools | default list) }}
   {{- with include "netready.switch" (list $pool (list "taints" "enabled")) }}

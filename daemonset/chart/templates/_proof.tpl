@@ -1,22 +1,14 @@
-{{/* The values under `trial`, as JSON. Values reused from an earlier release lack them. */}}
-{{- define "netready.trial" -}}
-{{- $given := .Values.trial | default dict }}
-{{- dict
-  "enabled" (and (dig "enabled" true $given) (not .Values.dryRun))
-  "interval" (dig "interval" "" $given)
-  "turns" (dig "turns" 10 $given)
-  "watchPods" (dig "watchPods" false $given)
-  "networkPolicy" (dig "networkPolicy" "enabled" true $given)
-  "resources" (dig "resources" .Values.canary.resources $given)
-  | toJson }}
+{{/* The result is non-empty if trial pods run. A dry run has none, as its agents may not set the label that starts a trial. */}}
+{{- define "netready.hasTrials" -}}
+{{ if and .Values.trial.enabled (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
-{{/* Non-empty if there are canaries or trial pods. Both talk to their agent on canary.agentPort. */}}
+{{/* The result is non-empty if there are canaries or trial pods. Both talk to their agent on canary.agentPort. */}}
 {{- define "netready.proves" -}}
-{{ if or .Values.canary.enabled (include "netready.trial" . | fromJson).enabled }}true{{ end }}
+{{ if or .Values.canary.enabled (include "netready.hasTrials" .) }}true{{ end }}
 {{- end }}
 
-{{/* Takes (list $ COMPONENT). The template of a canary or a trial pod, down to where their specs differ. */}}
+{{/* Takes (list $ COMPONENT). Renders the part of the pod template that the canary and the trial pod share. */}}
 {{- define "netready.proofPod" -}}
 {{- $ := first . -}}
 metadata:
@@ -35,12 +27,12 @@ spec:
     {{- toYaml . | nindent 4 }}
   {{- end }}
   priorityClassName: {{ include "netready.name" $ }}-proof
-  # It has to be on a tainted node to see the repair.
+  # The pod has to run on a tainted node, or nothing would see the repair.
   tolerations:
     - operator: Exists
 {{- end }}
 
-{{/* Takes (list $ RESOURCES). What every container of those pods has. */}}
+{{/* Takes (list $ RESOURCES). Renders the fields that all containers of the canary and the trial pod share. */}}
 {{- define "netready.proofContainer" -}}
 {{- $ := first . -}}
 image: {{ include "netready.image" $ | quote }}
@@ -57,7 +49,7 @@ securityContext:
   {{- include "netready.confinedContainer" $ | nindent 2 }}
 {{- end }}
 
-{{/* How such a pod finds its agent, and says who it is. */}}
+{{/* A canary or a trial pod finds its agent by HOST_IP, and identifies itself by POD_UID. */}}
 {{- define "netready.proofEnv" -}}
 env:
   - name: HOST_IP
@@ -70,7 +62,7 @@ env:
         fieldPath: metadata.uid
 {{- end }}
 
-{{/* Takes (list $ COMPONENT). The NetworkPolicy of those pods, down to its rules. */}}
+{{/* Takes (list $ COMPONENT). Renders the canary's or the trial pod's NetworkPolicy. The caller appends the rules. */}}
 {{- define "netready.networkPolicy" -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,20 +1,20 @@
-{{/* The taints that a pod with no need of the pod network may ignore, as a JSON list. */}}
+{{/* Returns the taints that a pod with no need of the pod network may ignore, as a JSON list. */}}
 {{- define "netready.podNetworkKeys" -}}
 {{- $keys := dig "taints" "keys" dict .Values.config }}
 {{- $all := prepend (include "netready.startupKeys" . | fromJsonArray) "netready/starting" }}
 {{- $all = concat $all (list ($keys.cni | default "netready/cni") ($keys.datapath | default "netready/datapath")) }}
-{{- /* Where one key stands for several scopes, it may mean that the node is cut off. */}}
+{{- /* A config may give the host taint's key to other taints too. No pod may tolerate that key, since it can mean that the node is cut off. */}}
 {{- without ($all | uniq) ($keys.host | default "netready/host") | toJson }}
 {{- end }}
 
-{{/* The soft taint's key as a JSON list, which is empty if the agents do not add it. */}}
+{{/* Returns the soft taint's key as a JSON list, which is empty if the agents do not add it. */}}
 {{- define "netready.suspectKeys" -}}
 {{- $key := dig "taints" "keys" "suspect" "netready/suspect" .Values.config }}
 {{- $used := and (include "netready.isOnAnywhere" (list . true "taints" "soft")) (has $key (include "netready.softKeys" . | fromJsonArray)) }}
 {{- empty $used | ternary list (list $key) | toJson }}
 {{- end }}
 
-{{/* The taints of the secondary networks, as a JSON list. */}}
+{{/* Returns the taints of the secondary networks, as a JSON list. */}}
 {{- define "netready.networkKeys" -}}
 {{- $keys := list }}
 {{- range dig "networks" list .Values.config }}
@@ -36,7 +36,7 @@
 admissionregistration.k8s.io/{{ $version }}
 {{- end }}
 
-{{/* Takes (list $ PURPOSE OPERATION RESOURCE). A binding, and its policy down to the match conditions. */}}
+{{/* Takes (list $ PURPOSE OPERATION RESOURCE). Renders a binding and the head of its policy. The caller appends match conditions and mutations. */}}
 {{- define "netready.mutatingPolicy" -}}
 {{- $ := first . }}
 {{- $purpose := index . 1 }}
@@ -61,20 +61,20 @@ metadata:
 spec:
   # A mistake here must not keep pods or Nodes from being written.
   failurePolicy: Ignore
-  # Webhooks run later, and some add a network or a label.
+  # The policy runs again after webhooks, since some of them add a network or a label.
   reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [{{ index . 2 }}], resources: [{{ last . }}]}
   matchConditions:
     {{- if eq (last .) "pods" }}
-    # Mirror pods among them. No scheduler sees such a pod, and its kubelet would refuse an unmet selector.
+    # A pod that names its node, such as a mirror pod, bypasses the scheduler. Its kubelet would reject it for an unmet selector.
     - name: has-no-node-yet
       expression: object.spec.?nodeName.orValue('') == ''
     {{- end }}
 {{- end }}
 
-{{/* Takes (list VARIABLE EFFECT). A mutation that makes a pod tolerate the keys in that variable. */}}
+{{/* Takes (list VARIABLE EFFECT). Renders a mutation that makes a pod tolerate the keys in that variable. */}}
 {{- define "netready.tolerate" -}}
 - patchType: JSONPatch
   jsonPatch:

@@ -13,16 +13,16 @@
     - name: softKeys
       expression: >-
         dyn({{ include "netready.softKeys" . }})
-    {{- /* On every Node if any pool mirrors: one that has left that pool must still take its condition off. */}}
+    {{- /* If any pool mirrors NetworkUnavailable, every agent may write it, because a Node that leaves the pool must still remove the condition. */}}
     - name: mirroredConditions
       expression: >-
         dyn({{ include "netready.isOnAnywhere" (list . false "mirrorNetworkUnavailable") | empty | ternary list (list "NetworkUnavailable") | toJson }})
-    # Each of these is a pair: as requested, and as stored.
+    # Each variable below is a pair: index 0 is from the requested Node, and index 1 from the stored Node.
     - name: nodes
       expression: "[variables.new, variables.old]"
     - name: taints
       expression: variables.nodes.map(n, n.spec.?taints.orValue([]))
-    # The keys that the agent has used on this Node. It may still lift them after `taints.keys` has changed.
+    # The agent records the taint keys that it has used on the Node. It may still lift those taints after `taints.keys` has changed.
     - name: recordedKeys
       expression: >-
         variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
@@ -64,7 +64,7 @@
         (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
-      # It may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
+      # An agent may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.
       expression: >-
         variables.foreignConditions[0] == variables.foreignConditions[1].filter(c, c in variables.foreignConditions[0] ||
         !(c.type == 'NetworkUnavailable' && c.?reason.orValue('') in ['NetreadyPodNetworkNotReady', 'NetreadyPodNetworkReady']))
@@ -111,7 +111,7 @@
       expression: >-
         request.operation == 'DELETE' || (!has(variables.lease.metadata.finalizers) &&
         variables.lease.metadata.?ownerReferences.orValue([]).map(o, o.kind + '/' + o.name) == ['Node/' + variables.node])
-    # Each kind is listed by its label. A Lease without it would be hidden, and one with both counted twice.
+    # Agents list both kinds of Lease by label. A Lease with neither label would be hidden, and a Lease with both would count twice.
     - message: a netready agent's slot must have the label netready/holder, and its turn netready/trial-holder, but neither both
       reason: Forbidden
       expression: >-
@@ -119,7 +119,7 @@
         variables.holderLabels == [variables.isTurn ? 'netready/trial-holder' : 'netready/holder']
 ---
 {{ include "netready.agentPolicy" (list . "own-events") }}
-    # Untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
+    # The object is made untyped, as the type checker also tries the Event of events.k8s.io, which has no such field.
     - name: subject
       expression: dyn(object).involvedObject
   matchConstraints:
@@ -136,8 +136,8 @@
       expression: request.namespace == 'default'
 ---
 {{ include "netready.validatingPolicy" (list . "kubelets") }}
-  # Whoever has a node has its kubelet's credentials too. With those they could record any key, and then
-  # lift that taint as the agent. A mistake here must not stop a kubelet.
+  # Whoever has a node has its kubelet's credentials too. With those they could record any taint key as the agent's,
+  # and then lift that taint with the agent's token. Errors are ignored, because a mistake here must not stop a kubelet.
   failurePolicy: Ignore
   matchConditions:
     - name: is-kubelet

@@ -41,11 +41,11 @@ spec:
 {{- if $canary.networkPolicy.enabled }}
 ---
 {{ include "netready.networkPolicy" (list . "canary") }}
-  # By port alone: agents send and answer from their nodes' addresses, which a policy cannot select.
+  # The rules name only ports, because agents send and answer from their nodes' addresses, which a policy cannot select.
   ingress:
     - ports:
         - {protocol: UDP, port: {{ $canary.port }}}
-        # Nothing listens there. The refusal shows a peer that there is a path.
+        # Nothing listens on port 9. A refused connection shows a peer that the path works.
         - {protocol: TCP, port: 9}
   egress:
     - ports:
@@ -55,7 +55,7 @@ spec:
         {{- range eq .Values.preset "openshift" | ternary (list 53 5353) (list 53) }}
         - {protocol: UDP, port: {{ . }}}
         {{- end }}
-        # A policy sees the port of a Service's endpoints, which the chart cannot know.
+        # All TCP is let out, because a policy sees the port of a Service's endpoints, which the chart cannot know.
         - {protocol: TCP}
 {{- end }}
 {{- end }}

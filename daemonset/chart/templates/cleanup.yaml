@@ -3,12 +3,12 @@ name: {{ include "netready.name" . }}-cleanup
 labels:
   {{- include "netready.labels" (list . "cleanup") | nindent 2 }}
 annotations:
-  # After the delete, because a living agent would put back what the Job takes off.
+  # The Job runs after the release is deleted, because a living agent would put back what the Job takes off.
   helm.sh/hook: post-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
-{{/* The agent's affinity, a preference for a node whose pod network is ready, and one pod to a node. */}}
+{{/* The Job's pods keep the agent's affinity, prefer nodes whose pod network is ready, and spread over nodes and zones. */}}
 {{- define "netready.cleanupAffinity" -}}
 {{- $affinity := include "netready.affinity" . | fromJson }}
 {{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
@@ -25,7 +25,7 @@ annotations:
 {{- mergeOverwrite $affinity (dict "nodeAffinity" (dict $preferred $terms) "podAntiAffinity" $apart) | toYaml }}
 {{- end }}
 
-{{/* Every node may be tainted. A toleration cannot say "all but unreachable", so those for NoExecute name their keys. */}}
+{{/* Every node may be tainted. A toleration cannot say "all but unreachable", so the NoExecute tolerations name their keys. */}}
 {{- define "netready.cleanupTolerations" -}}
 {{- $unreachable := "node.kubernetes.io/unreachable" }}
 {{- $keys := list "node.kubernetes.io/not-ready" "node.cilium.io/agent-not-ready" "CriticalAddonsOnly" "netready/starting" }}
@@ -59,7 +59,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  # To see that no agent is left.
+  # The Job lists pods and DaemonSets to see that no agent is left.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
@@ -118,7 +118,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
-      # With any grace, a deleted pod would wait for its dead kubelet, and the Job for that pod.
+      # With a grace period, a pod on a dead node would never finish terminating, and the Job would wait for that pod.
       terminationGracePeriodSeconds: 0
       {{- include "netready.hostNetworkPod" . | nindent 6 }}
       nodeSelector:
@@ -134,7 +134,7 @@ spec:
           args:
             - cleanup
             - --wait={{ .Values.cleanup.wait }}
-            {{- /* Flags and not the config file, so that a bad config cannot block an uninstall. */}}
+            {{- /* The keys are passed as flags and not in the config file, so that a bad config cannot block an uninstall. */}}
             {{- range concat (include "netready.renamedKeys" . | fromJsonArray) (include "netready.startupKeys" . | fromJsonArray) }}
             - --taint-key={{ . }}
             {{- end }}

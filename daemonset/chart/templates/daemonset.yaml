@@ -2,7 +2,7 @@
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
 {{- include "netready.checkPorts" . }}
 {{- include "netready.checkExtraArgs" . }}
-{{- $trial := include "netready.trial" . | fromJson }}
+{{- $trial := .Values.trial }}
 {{- $address := .Values.listen.address }}
 {{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
 apiVersion: apps/v1
@@ -14,7 +14,7 @@ metadata:
     {{- include "netready.labels" (list . "agent") | nindent 4 }}
   {{- if not .Values.admissionPolicy.enabled }}
   annotations:
-    # Tells `netready preflight` that the policies are off by choice.
+    # This annotation tells `netready preflight` that the policies are off by choice.
     netready/admission-policy: disabled
   {{- end }}
 spec:
@@ -50,7 +50,7 @@ spec:
             - run
             - --config=/etc/netready/config/config.yaml
             - --probe-dir=/etc/netready/profiles
-            {{- if include "netready.labelledProfiles" . }}
+            {{- if .Values.labelledProfiles }}
             - --labelled-profiles
             {{- end }}
             - --state-dir=/var/lib/netready
@@ -63,7 +63,7 @@ spec:
             {{- if .Values.canary.enabled }}
             - --canary-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
             {{- end }}
-            {{- if $trial.enabled }}
+            {{- if include "netready.hasTrials" . }}
             - --trial-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
             - --trial-turns={{ $trial.turns }}
             {{- with $trial.interval }}
@@ -74,11 +74,11 @@ spec:
             {{- end }}
             {{- end }}
             - --log-format={{ .Values.logFormat }}
-            - --log-level={{ .Values.logLevel | default "info" }}
+            - --log-level={{ .Values.logLevel }}
             {{- if .Values.dryRun }}
             - --dry-run
             - --clean-up
-            {{- /* Node pools may register start-up taints once agents have lifted them. A first install lifts none. */}}
+            {{- /* Once agents have run for real, node pools may rely on them to lift start-up taints, so a later dry run goes on lifting. A first dry run lifts none. */}}
             {{- $before := lookup "apps/v1" "DaemonSet" .Release.Namespace $name }}
             {{- range dig "spec" "template" "spec" "containers" list $before }}
             {{- if and (eq .name "agent") (or (not (has "--dry-run" .args)) (has "--lift-startup-taints" .args)) }}
@@ -116,13 +116,13 @@ spec:
             - name: canary
               containerPort: {{ .Values.canary.agentPort }}
             {{- end }}
-          # Not /readyz, which follows the node's network: a fault there must not stall a rollout.
+          # The probe does not ask /readyz, because a fault in a node's network must not stall a rollout.
           readinessProbe:
             httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
             initialDelaySeconds: 3
             periodSeconds: 5
             timeoutSeconds: 5
-          # Three minutes, as this also fails while lo is down, and the agent has to publish that first.
+          # The probe also fails while the loopback is down. Three minutes let the agent publish that fault before a restart.
           livenessProbe:
             httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
             periodSeconds: 20
@@ -159,14 +159,14 @@ spec:
             name: {{ $name }}
         - name: profiles
           projected:
-            # 0555, for the scripts of exec probes.
+            # This is 0555 in decimal, so that exec probes can run their scripts.
             defaultMode: 365
             sources:
               {{- range prepend (.Values.profileConfigMaps | default list) (printf "%s-profiles" $name) }}
               - configMap: {name: {{ quote . }}, optional: true}
               {{- end }}
         - name: state
-          # In memory, so that a full disk does not take the agent's state with it.
+          # The state is kept in memory, so that a full disk does not take the agent's state with it.
           emptyDir: {medium: Memory, sizeLimit: 4Mi}
         {{- range $mounts }}
         - name: {{ include "netready.volumeName" . }}

@@ -1,5 +1,4 @@
-{{- /* Values reused from an earlier release lack it. */}}
-{{- $dashboard := .Values.metrics.dashboard | default dict }}
+{{- $dashboard := .Values.metrics.dashboard }}
 {{- if $dashboard.enabled }}
 {{- $labels := $dashboard.labels | default (dict "grafana_dashboard" "1") -}}
 apiVersion: v1

@@ -1,9 +1,7 @@
-{{- /* Values reused from an earlier release lack these. */}}
-{{- $given := .Values.flowControl | default dict }}
-{{- if dig "enabled" true $given }}
+{{- if .Values.flowControl.enabled }}
 {{- $name := include "netready.name" . }}
 {{- $labels := include "netready.labels" (list . "agent") -}}
-# The agents get seats of their own at the API server, and no more, whatever all of them ask at once.
+# The agents get a fixed share of the API server's concurrency, so that a burst from all of them cannot slow other clients.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
@@ -13,17 +11,17 @@ metadata:
 spec:
   type: Limited
   limited:
-    nominalConcurrencyShares: {{ dig "shares" 10 $given }}
+    nominalConcurrencyShares: {{ .Values.flowControl.shares }}
     borrowingLimitPercent: 0
     # Lent seats take up to ten seconds to come back, and a taint should not wait for that.
     lendablePercent: 0
     limitResponse:
       type: Queue
-      # Short, so that an agent is told to come back well before its request times out.
+      # The queues are short, so that an agent is told to retry well before its request times out.
       queuing: {queues: 64, handSize: 2, queueLengthLimit: 50}
 {{- $nodes := dict "apiGroups" (list "") "resources" (list "nodes" "nodes/status") "verbs" (list "get" "list" "patch") "clusterScope" true }}
 {{- $rest := dict "apiGroups" (list "*") "resources" (list "*") "verbs" (list "*") "clusterScope" true "namespaces" (list "*") }}
-{{- /* Both come before 900, where the API server's own schema takes the service accounts of kube-system. */}}
+{{- /* Both precedences are below 900, where the API server's own schema takes the service accounts of kube-system. */}}
 {{- range list (list (printf "%s-nodes" $name) 880 $nodes) (list $name 890 $rest) }}
 ---
 # Each schema has its own queues, so a soft taint never waits behind watches, Leases and Events.

@@ -1,4 +1,4 @@
-{{/* Takes (list $ ALERT). */}}
+{{/* Takes (list $ ALERT). Renders the link to the alert's runbook, if there is one. */}}
 {{- define "netready.runbook" -}}
 {{- with (first .).Values.metrics.rules.runbookUrl -}}
 runbook_url: {{ printf "%s#%s" . (last $ | lower) | quote }}
@@ -7,12 +7,6 @@ runbook_url: {{ printf "%s#%s" . (last $ | lower) | quote }}
 
 {{- $metrics := .Values.metrics }}
 {{- $name := include "netready.name" . }}
-{{- if and (or $metrics.podMonitor.enabled $metrics.rules.enabled) (not $metrics.enabled) }}
-  {{- fail "metrics.podMonitor and metrics.rules need metrics.enabled" }}
-{{- end }}
-{{- if and (dig "dashboard" "enabled" false $metrics) (not $metrics.enabled) }}
-  {{- fail "metrics.dashboard needs metrics.enabled" }}
-{{- end }}
 {{- if $metrics.podMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -37,7 +31,7 @@ spec:
 {{- if $metrics.rules.enabled }}
 {{- $job := printf "job=%q" $name }}
 {{- $node := "{{ $labels.node }}" }}
-{{- /* Looked up for the text. As a label, a change of reason would restart the alert's clock. */}}
+{{- /* The summary looks the reason up with a query. If the reason were a label, each change would restart the alert's clock. */}}
 {{- $query := printf "netready_reason{job='%s', node='%%s', condition='%%s'}" $name }}
 {{- $reason := printf "{{ with printf %q $labels.node %%s | query }} ({{ . | first | label \"reason\" }}){{ end }}" ($query | replace "%" "%%") }}
 ---
@@ -51,7 +45,7 @@ metadata:
 spec:
   groups:
     - name: netready
-      # By node, so that a replaced pod does not restart an alert's clock.
+      # The rules aggregate by node, so that a replaced pod does not restart an alert's clock.
       rules:
         - alert: NetreadyNodeNotReady
           expr: max by (node) (netready_ready{ {{- $job -}} }) == 0
@@ -109,7 +103,7 @@ spec:
             summary: Prometheus knows of no agent, so no other netready alert can fire.
             description: Look at the DaemonSet, and at whether Prometheus selects the PodMonitor.
             {{ include "netready.runbook" (list . "NetreadyAgentsAbsent") }}
-        # A pod that was never made or placed is no target. This one needs kube-state-metrics.
+        # Prometheus cannot scrape a pod that was never created or scheduled, so this alert uses kube-state-metrics.
         - alert: NetreadyAgentsUnavailable
           expr: max(kube_daemonset_status_number_unavailable{namespace={{ quote .Release.Namespace }}, daemonset={{ quote $name }}}) > 0
           for: 30m

@@ -9,12 +9,12 @@
 {{- $isDown := "t.effect == 'NoSchedule' && t.key in ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable']" }}
 ---
 {{ include "netready.mutatingPolicy" (list . "returning-nodes" "UPDATE" "nodes") }}
-    # The node controller swaps one of these for the other on the way. Only the last to go opens the Node.
+    # The node controller may swap unreachable for not-ready during a recovery. Pods can land only once both are gone.
     - name: is-being-opened
       expression: >-
         dyn(oldObject.spec.?taints.orValue([])).exists(t, {{ $isDown }}) &&
         !dyn(object.spec.?taints.orValue([])).exists(t, {{ $isDown }})
-    # `netready cleanup` takes this off, so even a policy that is left behind gates nothing.
+    # `netready cleanup` removes this annotation, so even a policy that is left behind gates nothing.
     - name: has-had-an-agent
       expression: object.metadata.?annotations[?'netready/boot-id'].hasValue()
     {{- if .Values.config.pools }}
@@ -22,7 +22,7 @@
       expression: >-
         {{ include "netready.taintsThisNode" . }}
     {{- end }}
-    # An override must hold where the agent is dead. CEL has no clock, but Ready has only just changed.
+    # An override must hold even if the agent is dead. CEL has no clock, so the time of Ready's latest change stands in for now.
     - name: is-not-overridden
       expression: >-
         !object.metadata.?annotations[?'netready/override-until'].optMap(until,

@@ -43,8 +43,8 @@ spec:
         params.spec.?holderIdentity.orValue('') != object.spec.?holderIdentity.orValue('')
 ---
 # Once no binding takes Leases as parameters, the API server stops updating its cache of them until it restarts.
-# After a reinstall the policy above would judge by slots that are long gone. So this pair, which matches no
-# request, outlives the release.
+# After a reinstall the policy above would judge by slots that are long gone. So the binding and the policy
+# below, which match no request, outlive the release and keep the cache up to date.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:

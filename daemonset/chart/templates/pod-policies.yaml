@@ -19,7 +19,7 @@
 
 {{- /* In a dry run no node has a network's label, so a steered pod would have nowhere to go. */}}
 {{- if and $wanted.enabled $wanted.networks $networks (not .Values.dryRun) }}
-{{- /* CEL cannot parse JSON. These match a string, and an object with up to four levels inside it. */}}
+{{- /* CEL cannot parse JSON. These regular expressions match a JSON string, and an object with up to four levels inside it. */}}
 {{- $string := `"(?:[^"\\]|\\.)*"` }}
 {{- $object := printf `\{(?:[^{}"]|%s)*\}` $string }}
 {{- range until 4 }}
@@ -32,17 +32,17 @@
       expression: >-
         object.spec.?os.?name.orValue('') != 'windows' &&
         object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
-  # `netready explain` decides the same in report/fleet/scheduling.py.
+  # `netready explain` repeats this logic in Python, so change the two together.
   variables:
     - name: annotation
       expression: object.metadata.?annotations[?'k8s.v1.cni.cncf.io/networks'].orValue('')
-    # For each entry of the JSON form, its own members that are strings, split at the quotes.
+    # For each entry of the annotation's JSON form, this holds the members "name" and "namespace", split at the quotes.
     - name: entries
       expression: >-
         variables.annotation.findAll(r'{{ $object }}').map(entry,
         entry.substring(1).findAll(r'{{ $string }}(?:\s*:\s*{{ $string }})?|{{ $object }}')
         .filter(member, member.matches(r'^"name(space)?"\s*:')).map(member, member.split('"')))
-    # Each as NAME or NAMESPACE/NAME.
+    # This lists each network of the annotation as NAME or NAMESPACE/NAME.
     - name: listed
       expression: >-
         variables.annotation.matches('[\\[{"]')

@@ -6,8 +6,8 @@ metadata:
   labels:
     {{- include "netready.labels" (list . "proof") | nindent 4 }}
 description: For netready's canary and trial pods, which wait for room and never make any.
-# The highest below the system's, so that no workload pushes them out. A kubelet evicts only to admit a pod
-# of the system's classes, but then whatever its preemptionPolicy.
+# This is the highest value below the system's classes, so no workload preempts these pods. With a system class,
+# a full kubelet would evict other pods to admit them, whatever the preemptionPolicy says.
 value: 1000000000
 preemptionPolicy: Never
 {{- end }}

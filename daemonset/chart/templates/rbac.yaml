@@ -1,5 +1,5 @@
 {{- $name := include "netready.name" . }}
-{{- $trial := include "netready.trial" . | fromJson }}
+{{- $hasTrials := include "netready.hasTrials" . }}
 {{- $labels := include "netready.labels" (list . "agent") -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -25,11 +25,11 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
-  # The next two are needed only in the namespace default, but kustomize would move a Role out of there.
+  # The next two rules are needed only in the namespace default, but kustomize would move a Role out of there.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The API server's own addresses, for when the Service IP is dead.
+  # The agent falls back to the API server's own addresses when the Service IP is dead.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
@@ -41,7 +41,7 @@ rules:
     resourceNames: [{{ include "netready.marker" . | quote }}]
     verbs: [be-confined]
   {{- end }}
-  {{- if and $trial.enabled $trial.watchPods }}
+  {{- if and $hasTrials .Values.trial.watchPods }}
   # RBAC cannot narrow this to the agent's own node.
   - apiGroups: [""]
     resources: [pods]
@@ -56,7 +56,7 @@ metadata:
   labels:
     {{- $labels | nindent 4 }}
 rules:
-  # The slots of the taint budget, and the turns for trials.
+  # Leases limit how many nodes are tainted, and how many run a trial, at one time.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
@@ -64,19 +64,19 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  {{- if include "netready.labelledProfiles" . }}
-  # Vendors' profiles. RBAC cannot narrow this to a label.
+  {{- if .Values.labelledProfiles }}
+  # Vendors ship profiles in labelled ConfigMaps. RBAC cannot narrow this rule to a label.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
   {{- end }}
   {{- if include "netready.proves" . }}
-  # To follow this node's canary and trial pod, and to tell them from any other pod that knocks.
+  # The agent follows its node's canary and trial pod, to tell them from any other pod that connects.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
   {{- end }}
-  {{- if $trial.enabled }}
+  {{- if $hasTrials }}
   # Only an Event says why a pod got no sandbox.
   - apiGroups: [""]
     resources: [events]

@@ -1,4 +1,9 @@
-"""What the chart's templates refuse, beyond its schema. tests/chart/test_validate.py compares the two."""
+"""The checks of the chart's values that values.schema.json cannot hold.
+
+A JSON schema cannot compare two values or normalise a path, and Helm's message for a failed `not` names no
+cause. So the templates make these checks with `fail`, and this module repeats them for use without Helm.
+Both read their lists from reserved.yaml and platforms.yaml. tests/chart/test_validate.py compares the two.
+"""
 
 import posixpath
 import re
@@ -12,20 +17,17 @@ from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.util.yamlfile import suggestion
 
-_OWN_VOLUMES = ("config", "profiles", "state")
-_OWN_MOUNTS = ("/host", "/etc/netready/config", "/etc/netready/profiles", "/var/lib/netready")
-
 
 def errors(values: Json, settings: Settings) -> Iterator[str]:
-    """For values that meet the schema."""
-    for rule in (_ports, _monitoring, _host_mounts, _extra_args, _extra_volumes, _extra_mounts, _surge):
+    """Yields a message for each broken rule. The values must already have passed the schema."""
+    for rule in (_ports, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
         yield from rule(values)
     yield from _gate(values, settings)
     yield from _runtime_classes(values, settings)
 
 
 def _ports(values: Json) -> Iterator[str]:
-    has_trials = values.get("trial", {}).get("enabled", True) and not values.get("dryRun")
+    has_trials = values["trial"]["enabled"] and not values["dryRun"]
     ports = [values["listen"]["port"]]
     if values["metrics"]["enabled"]:
         ports.append(values["metrics"]["port"])
@@ -33,12 +35,6 @@ def _ports(values: Json) -> Iterator[str]:
         ports.append(values["canary"]["agentPort"])
     if len(set(ports)) != len(ports):
         yield "listen.port, metrics.port and canary.agentPort must differ"
-
-
-def _monitoring(values: Json) -> Iterator[str]:
-    for part in () if values["metrics"]["enabled"] else ("podMonitor", "rules", "dashboard"):
-        if values["metrics"].get(part, {}).get("enabled"):
-            yield f"metrics.{part} needs metrics.enabled"
 
 
 def _clean(path: str) -> str:
@@ -54,11 +50,10 @@ def _is_within(path: str, directory: str) -> bool:
 
 
 def _exposed_by(value: str, given: str) -> Iterator[str]:
-    platforms, path = chart()["platforms"], _host_path(given)
-    for guarded in (*platforms["neverWhole"], *platforms["runtimeSockets"]):
-        if _is_within(guarded, path) or (
-            guarded in platforms["runtimeSockets"] and _is_within(path, guarded)
-        ):
+    reserved, path = chart()["reserved"], _host_path(given)
+    sockets = reserved["runtimeSockets"]
+    for guarded in (*reserved["secretDirectories"], *sockets):
+        if _is_within(guarded, path) or (guarded in sockets and _is_within(path, guarded)):
             yield f"{value}: {path} would expose {guarded}; name only the directory that a probe reads"
             return
 
@@ -82,10 +77,10 @@ def _host_mounts(values: Json) -> Iterator[str]:
 
 def _extra_args(values: Json) -> Iterator[str]:
     for argument in values.get("extraArgs", ()):
-        for flag, value in chart()["flags"].items():
+        for flag, value in chart()["reserved"]["flags"].items():
             if argument.startswith("--") and flag.startswith(argument.partition("=")[0]):
                 yield f"extraArgs: the chart sets {flag}; use the value {value}"
-    # Helm cannot know these, and an agent that is given one does not start.
+    # An unknown flag keeps the agent from starting. Helm cannot check for one, as it does not know the flags.
     known = _flags_of_run()
     for given in (argument.partition("=")[0] for argument in values.get("extraArgs", ())):
         if given.startswith("-") and not any(flag.startswith(given) for flag in known):
@@ -99,7 +94,7 @@ def _flags_of_run() -> list[str]:
 
 
 def _extra_volumes(values: Json) -> Iterator[str]:
-    taken = set(_OWN_VOLUMES)
+    taken = set(chart()["reserved"]["volumeNames"])
     for volume in values.get("extraVolumes", ()):
         if volume["name"] in taken:
             yield f"extraVolumes: the name {volume['name']} is taken"
@@ -116,25 +111,19 @@ def _extra_mounts(values: Json) -> Iterator[str]:
             yield f"extraVolumeMounts: {name} is not one of extraVolumes"
         elif "hostPath" in volumes[name] and not mount.get("readOnly", True):
             yield f"extraVolumeMounts: {name} is a host path, which is mounted read-only"
-        for own in _OWN_MOUNTS:
+        for own in chart()["reserved"]["mountPaths"]:
             if _is_within(_clean(mount["mountPath"]), own):
                 yield f"extraVolumeMounts: {own} is the chart's; use hostMounts.add or profileConfigMaps"
 
 
-def _surge(values: Json) -> Iterator[str]:
-    rolling = values.get("updateStrategy", {}).get("rollingUpdate") or {}
-    if (rolling.get("maxSurge") or 0) not in (0, "0", "0%"):
-        yield "updateStrategy: maxSurge must be 0, as two agents on a node would fight over its taints"
-
-
 def _gate(values: Json, settings: Settings) -> Iterator[str]:
     wanted = values["implicitTolerations"]
-    if not (wanted["enabled"] and wanted["newNodes"]) or values.get("dryRun"):
+    if not (wanted["enabled"] and wanted["newNodes"]) or values["dryRun"]:
         return
     key = wanted["startupKey"]
     if key not in settings.taints.all_startup_keys:
         yield f"implicitTolerations.startupKey: nothing would lift {key}; add it to config.taints.startupKeys"
-    elif not any(_tolerates(one, key) for one in values.get("tolerations", ())):
+    elif not any(_tolerates(toleration, key) for toleration in values.get("tolerations", ())):
         yield f"tolerations: the agent must tolerate {key}, or it cannot get to a new node to lift it"
 
 

@@ -25,7 +25,7 @@ _TYPES = {
 
 @cache
 def chart() -> Json:
-    """The chart's `schema`, `defaults`, `platforms` and `flags`, as scripts/render-manifests copies them."""
+    """Loads the copy of the chart's schema and data files that scripts/render-manifests makes."""
     found: Json = json.loads(Path(__file__).with_name("chart.json").read_bytes())
     return found
 
@@ -38,7 +38,7 @@ def merged(documents: Iterable[Json]) -> Json:
 
 
 def _as_json(value: Any) -> Any:
-    """To Helm every key is a string, and so is a date."""
+    """Converts parsed YAML as Helm does, which reads every key and every date as a string."""
     if isinstance(value, dict):
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -53,7 +53,7 @@ def _laid_over(base: Any, changes: Any) -> Any:
 
 
 def _with_defaults(given: Any, defaults: Any) -> Any:
-    """A null takes its default away."""
+    """Fills in the defaults as Helm does, where a null deletes a key that has a default."""
     if not (isinstance(given, dict) and isinstance(defaults, dict)):
         return given
     found = defaults | {key: _with_defaults(value, defaults.get(key)) for key, value in given.items()}
@@ -61,7 +61,8 @@ def _with_defaults(given: Any, defaults: Any) -> Any:
 
 
 def schema_errors(values: Json) -> list[str]:
-    # In the chart's own schema a description says what a pattern wants, and errors quote it.
+    # Errors quote a rule's description as what was expected. The config's descriptions explain its keys
+    # instead, so they are removed.
     config = json.loads(json.dumps(schema("config")), object_hook=_undescribed)
     whole = chart()["schema"]
     definitions = whole["definitions"] | {"config": {"$ref": config["$ref"]}}
@@ -100,7 +101,9 @@ def _cause(error: ValidationError, rules: Json, given: Any) -> str:
         wanted = [rules["type"]] if isinstance(rules["type"], str) else rules["type"]
         hint = "; put quotes around it" if "string" in wanted and isinstance(given, int | float) else ""
         hint = "; take the quotes off" if isinstance(given, str) and _is_literal(given, wanted) else hint
-        return f"expected {' or '.join(_TYPES.get(one, one) for one in wanted)}{hint}"
+        return f"expected {' or '.join(_TYPES.get(kind, kind) for kind in wanted)}{hint}"
+    if error.validator in ("const", "enum") and "description" in rules:
+        return f"must be {rules['description']}"
     if error.validator == "enum":
         return f"{given!r:.80} is not known; {suggestion(str(given), rules['enum'])}"
     if error.validator in ("pattern", "not") and "description" in rules:
