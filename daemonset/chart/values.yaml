@@ -67,7 +67,7 @@ flowControl:
   shares: 10
 
 metrics:
-  # Serve /metrics alone, on the node's address and with no authentication.
+  # Serve /metrics alone, on the node's address and with no authentication. The three parts below need it.
   enabled: false
   port: 20261   # TCP.
   podMonitor:

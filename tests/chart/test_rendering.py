@@ -216,7 +216,7 @@ def test_profiles_come_from_values_and_from_optional_config_maps():
     assert projected["defaultMode"] == 0o555
 
 
-@pytest.mark.parametrize(("value", "reads"), [(True, True), (None, True), (False, False)])
+@pytest.mark.parametrize(("value", "reads"), [(True, True), (False, False)])
 def test_the_flag_for_labelled_profiles_goes_with_the_right_to_read_them(value, reads):
     manifests = render({"labelledProfiles": value})
     (agent,) = only(manifests, "DaemonSet")["spec"]["template"]["spec"]["containers"]

@@ -261,9 +261,7 @@ def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile])
     }
     for key, patterns in lists.items():
         for name in patterns:
-            if not name.startswith(elsewhere) and not any(
-                fnmatchcase(candidate, name) for candidate in known
-            ):
+            if not name.startswith(elsewhere) and not fnmatch.filter(known, name):
                 hint = yamlfile.suggestion(name, known, only_close=True)
                 yield f"{key}: nothing built in is named {name}; {hint}".rstrip("; ")
 

@@ -32,7 +32,7 @@
       expression: >-
         object.spec.?os.?name.orValue('') != 'windows' &&
         object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
-  # `netready explain` repeats this logic in Python, so change the two together.
+  # `netready explain` repeats this logic in report/scheduling.py, so change the two together.
   variables:
     - name: annotation
       expression: object.metadata.?annotations[?'k8s.v1.cni.cncf.io/networks'].orValue('')
