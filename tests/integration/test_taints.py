@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni, mend_cni, wait_until_gated
+from lab.api import ApiError
 from lab.nodeobject import taint_keys
 from lab.waiting import holds, wait_for
 
@@ -131,3 +132,54 @@ def test_damping_delays_both_the_taint_and_its_lifting(lab, node):
         change(node)
         node.object.wait_for_taints(*taints)
         assert time.monotonic() - started >= 1
+
+
+@pytest.fixture
+def soft_taints_denied(lab, node):
+    """An operator's own admission policy, which allows no PreferNoSchedule taint."""
+    admission, metadata = "/apis/admissionregistration.k8s.io/v1", {"name": "no-soft-taints"}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}
+    allowed = "!has(object.spec.taints) || object.spec.taints.all(t, t.effect != 'PreferNoSchedule')"
+    specs = {
+        "validatingadmissionpolicies": {
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": allowed, "message": "the house rules forbid soft taints"}],
+        },
+        "validatingadmissionpolicybindings": {"policyName": metadata["name"], "validationActions": ["Deny"]},
+    }
+
+    def is_denied():
+        soft = {"spec": {"taints": [{"key": "example.com/soft", "effect": "PreferNoSchedule"}]}}
+        try:
+            lab.api.patch(f"/api/v1/nodes/{node.name}?dryRun=All", soft)
+        except ApiError as error:
+            return "house rules" in str(error)
+        return False
+
+    try:
+        for kind, spec in specs.items():
+            lab.api.create(f"{admission}/{kind}", {"metadata": metadata, "spec": spec})
+        wait_for(is_denied, "the policy to take effect")
+        yield
+    finally:
+        for kind in specs:
+            lab.api.delete(f"{admission}/{kind}/{metadata['name']}")
+        wait_for(lambda: not is_denied(), "the policy to end")
+
+
+@pytest.mark.usefixtures("soft_taints_denied")
+def test_a_denied_soft_taint_is_reported_as_such_and_holds_up_no_other_write(lab, node):
+    # The damping makes the agent want the soft taint before the hard one.
+    agent = lab.start_agent(node, {"timing": {"failAfter": "2s", "recoverAfter": "1s"}}).wait_until_ready()
+
+    break_cni(node)
+
+    wait_until_gated(node)
+    assert node.object.taints() == {CNI_TAINT}
+    (denial,) = (line for line in agent.log().splitlines() if "house rules" in line)
+    assert "soft taint, which admission control denied" in denial
+
+    mend_cni(node)
+
+    node.object.wait_for_taints()
+    agent.wait_for_publishing("ok")

@@ -13,7 +13,7 @@ from netready import names
 from netready.commands.shared import cluster, flags
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
-from netready.kube.leases import delete_slot, holder_of
+from netready.kube.leases import delete_lease, holder_of
 from netready.kube.removal import leftovers_on, remove
 from netready.report import scheduling
 from netready.util.text import listed, plural, printable
@@ -94,7 +94,7 @@ async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: b
         if node_name in (None, holder_of(lease)):
             print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
             if not dry_run:
-                await cluster.with_retries(partial(delete_slot, api, lease))
+                await cluster.with_retries(partial(delete_lease, api, lease))
 
 
 def _verb(dry_run: bool) -> str:

@@ -12,7 +12,7 @@ from netready.kube import events
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.kube.events import NODE_EVENTS
-from netready.kube.leases import delete_slot
+from netready.kube.leases import delete_lease
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.damping import Now
@@ -154,6 +154,6 @@ async def _lift(api: Api, name: str, until: float, reason: str, settings: Settin
             "PATCH", f"{path}/status", node_status.removal(node, [names.NETWORK_UNAVAILABLE]), STRATEGIC_PATCH
         )
     for lease in slots:
-        await delete_slot(api, lease)
+        await delete_lease(api, lease)
     remark = await _record(api, events.began(node, until))
     return f"lifted {', '.join(lifted) or 'nothing'}; netready adds no taint until {timestamp(until)}{remark}"

@@ -40,7 +40,7 @@ from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.trials import Surroundings, TrialLink, TrialOptions
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
-from netready.util.pacing import Alarm
+from netready.util.pacing import Wakeup
 from netready.util.timetext import timestamp
 from netready.version import __version__
 
@@ -77,9 +77,9 @@ class Agent:
         self._api = api
         self._boot_id = boot_id()
         self._node_uid = ""
-        self._node_changed, host_changed = Alarm(), Alarm()
+        self._node_changed, host_changed = Wakeup(), Wakeup()
         api.configured = config.settings.cluster.configured_server
-        self.machine = Machine(options.host_root, host_changed.ring, watch=True)
+        self.machine = Machine(options.host_root, host_changed.set, watch=True)
         self.machine.follow(api.clock)
         self._catalog = Catalog(options.probe_dirs)
         self.engine = Engine(self.machine.cache, config.current, self._catalog)
@@ -125,15 +125,15 @@ class Agent:
             self.probing.review = self._trials.review
 
     def _surroundings(self) -> Surroundings:
-        options, alarm = self._options, Alarm()
+        options, wakeup = self._options, Wakeup()
         return Surroundings(
             api=self._api,
             config=self._config,
             cache=self.machine.cache,
             sampler=self._cluster.sampler,
             probing=self.probing,
-            pods=OwnPods(self._api, options.node_name, alarm.ring),
-            alarm=alarm,
+            pods=OwnPods(self._api, options.node_name, wakeup.set),
+            wakeup=wakeup,
             submit=self.publisher.submit_proof,
             boot_id=self._boot_id,
             has_canary=bool(options.canary_listen),
@@ -268,7 +268,7 @@ class Agent:
             self.probing.wake()
         if self._withdrawal:
             self._withdrawal.wake()
-        self._node_changed.ring()
+        self._node_changed.set()
 
     def _has_changed_pools(self) -> bool:
         labels = self._watch.node["metadata"].get("labels") if self._watch.node else None
@@ -276,7 +276,7 @@ class Agent:
 
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
-        self._cluster.sampler.longest_stagger = self._config.settings.timing.fail_after
+        self._cluster.sampler.fail_after = self._config.settings.timing.fail_after
         config, probing = self._config, self.probing
         self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import random
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,14 @@ from msgspec.structs import replace
 
 from netready import names
 from netready.engine import memory
-from netready.host import reads
 from netready.host.cache import ReadCache
 from netready.host.facts import Reply
 from netready.host.memory import Memory
-from netready.host.reads import Read
-from netready.kube import objects
+from netready.host.view import AgentHost, Read
+from netready.kube import objects, pacing
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
-from netready.kube.errors import ApiError, retrying
+from netready.kube.errors import ApiError
 from netready.kube.nodes import facts_of
 from netready.kube.peers import EarlyRead, PeerSampler, Rereads
 from netready.model import Attachment, Json, Node, Verdict
@@ -28,8 +26,6 @@ from netready.names import Condition
 from netready.policy.node import our_conditions, ours_in
 
 log = logging.getLogger(__name__)
-
-_DISCOVER_EVERY = 900.0
 
 
 class ClusterReader:
@@ -47,47 +43,48 @@ class ClusterReader:
         self._attachments: dict[str, Attachment] = {}
         self._discovered = False
         self._rereads = Rereads(self.sampler)
-        cache.put(reads.CLUSTER.key(), self._discovery.cluster)
+        cache.put(AgentHost.cluster.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        # Without what only its peers go by, so that publishing a verdict is no reason to probe again.
+        # The fields that only peers use are blanked, so that publishing does not make the probes run again.
         own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
-        self._cache.put(reads.NODE.key(), own)
+        self._cache.put(AgentHost.node.key(), own)
         published = {
-            name: Verdict(one["status"], one.get("reason", ""), "")
-            for name, one in our_conditions(node).items()
+            name: Verdict(condition["status"], condition.get("reason", ""), "")
+            for name, condition in our_conditions(node).items()
         }
         for condition in (Condition.CONNECTIVITY, Condition.ROUTES):
-            self._cache.put(reads.PUBLISHED.key(condition), published.get(condition))
-        known = self._cache.given(reads.MEMORY.key(), Memory())
+            self._cache.put(AgentHost.published.key(condition), published.get(condition))
+        known = self._cache.given(AgentHost.memory.key(), Memory())
         has_memory = names.MEMORY_ANNOTATION in ours_in(node, "annotations")
         if self._node_uid != node["metadata"]["uid"]:
             self._node_uid = node["metadata"]["uid"]
             stored = memory.from_node(node, published, self._fingerprint)
             known = Memory(known.seen | stored.seen, stored.inherited)
         elif self._had_memory and not has_memory:
-            known = Memory()  # the operator has removed the annotation, to make the agent forget
+            # The operator has removed the annotation, to make the agent forget what it has seen.
+            known = Memory()
         self._had_memory = has_memory
-        # What is inherited lasts only as long as the failure that implied it.
+        # A memory that was inferred from an earlier agent's published failure ends with that failure.
         self._cache.put(
-            reads.MEMORY.key(), Memory(known.seen, known.inherited & memory.implied_by(published))
+            AgentHost.memory.key(), Memory(known.seen, known.inherited & memory.implied_by(published))
         )
 
     @property
     def memory_annotation(self) -> str:
-        return memory.to_annotation(self._cache.given(reads.MEMORY.key(), Memory()), self._fingerprint)
+        return memory.to_annotation(self._cache.given(AgentHost.memory.key(), Memory()), self._fingerprint)
 
     @property
-    def slow_reads(self) -> dict[Read[Any], Callable[..., Awaitable[object]]]:
+    def slow_reads(self) -> dict[Read[..., Any], Callable[..., Awaitable[object]]]:
         """The slow reads that the API server answers."""
         return {
-            reads.REREAD_PEERS: self._reread_peers,
-            reads.FURTHER_PEERS: self._further_peers,
-            reads.ATTACHMENT: self._attachment,
+            AgentHost.reread_peers: self._reread_peers,
+            AgentHost.further_peers: self._further_peers,
+            AgentHost.attachment: self._attachment,
         }
 
     async def gather(self) -> list[ApiError]:
-        """One attempt at whatever has never been read."""
+        """Makes one attempt to read each fact that has never been read, and returns the errors."""
         wanted: list[Callable[[], Awaitable[None]]] = []
         if self.sampler.peers is None:
             wanted.append(self.sampler.refresh)
@@ -105,8 +102,8 @@ class ClusterReader:
         await asyncio.gather(self.sampler.run(), self._keep_discovering())
 
     def _set_peers(self, peers: tuple[Node, ...], saw_all: bool) -> None:
-        self._cache.put(reads.PEERS.key(), peers)
-        self._cache.put(reads.SAW_ALL_PEERS.key(), saw_all)
+        self._cache.put(AgentHost.peers.key(), peers)
+        self._cache.put(AgentHost.saw_all_peers.key(), saw_all)
 
     async def _reread_peers(self, _: object, lost: tuple[str, ...]) -> Reply:
         try:
@@ -131,7 +128,7 @@ class ClusterReader:
             )
             objects.checked(found, objects.AttachmentObject)
         except ApiError as error:
-            # A definition seldom changes, so the last one outlasts an outage.
+            # A definition seldom changes, so the last copy stays in use while the API server is away.
             if error.status in (403, 404) or name not in self._attachments:
                 self._attachments[name] = Attachment(
                     error="it does not exist" if error.status == 404 else str(error)
@@ -142,11 +139,11 @@ class ClusterReader:
         return self._attachments[name]
 
     async def _keep_discovering(self) -> None:
-        await asyncio.sleep(5)
+        await asyncio.sleep(pacing.DISCOVERY_FIRST_PAUSE)
         while True:
             if self._discovered:
-                await asyncio.sleep(_DISCOVER_EVERY * random.uniform(1, 1.2))
-            await retrying(lambda error: log.debug("%s", error))(self._discover)
+                await asyncio.sleep(pacing.DISCOVERY_PERIOD * pacing.DRIFT.draw())
+            await pacing.retrying(pacing.RETRY, lambda error: log.debug("%s", error))(self._discover)
             with contextlib.suppress(ApiError):
                 await self.sampler.recount()
 
@@ -155,4 +152,4 @@ class ClusterReader:
             await self._discovery.refresh()
             self._discovered = True
         finally:
-            self._cache.put(reads.CLUSTER.key(), self._discovery.cluster)
+            self._cache.put(AgentHost.cluster.key(), self._discovery.cluster)

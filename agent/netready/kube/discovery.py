@@ -3,21 +3,15 @@
 import asyncio
 import contextlib
 import json
-import math
 import random
 import socket
-import time
-from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from netready import names
 from netready.kube import objects
 from netready.kube.client import Api
 from netready.kube.credentials import InCluster, url_of
 from netready.kube.errors import ApiError
-from netready.kube.paging import labelled
-from netready.kube.peers import PeerSampler
 from netready.model import Cluster, Json, is_address
 from netready.util.statedir import save
 
@@ -47,7 +41,7 @@ class Discovery:
         return Cluster(True, () if self._api.credentials.proxy else tuple(sorted(set(addresses))), cidrs)
 
     async def refresh(self) -> None:
-        """Keeps what it knew of anything that cannot be read. Raises if that is worth another try."""
+        """A fact that cannot be read keeps its last value. The error is raised if a retry could help."""
         results = await asyncio.gather(
             self._read_ranges(), self._read_endpoints(), self._resolve(), return_exceptions=True
         )
@@ -67,7 +61,7 @@ class Discovery:
             return
         urls = _urls(objects.checked(await self._api.get(_ENDPOINTS), objects.EndpointSlice))
         if urls and set(urls) != set(self._api.learned):
-            # So that a fleet that falls back together spreads over the control plane.
+            # The order is random, so that agents that fall back together spread over the API servers.
             self._api.learned = random.sample(urls, min(len(urls), _MOST_ENDPOINTS))
             save(self._file, json.dumps(self._api.learned).encode())
 
@@ -86,42 +80,3 @@ def _urls(endpoint_slice: Json) -> list[str]:
     ports = [port["port"] for port in endpoint_slice.get("ports") or ()][:1]
     addresses = [ip for endpoint in endpoint_slice.get("endpoints") or () for ip in endpoint["addresses"]]
     return [url_of(ip, port) for ip in filter(is_address, addresses) for port in ports]
-
-
-# MERGED: How many nodes run the agent. The budget's share is taken of that.
-
-
-# In a large cluster thousands of nodes may be asking, and a few more or fewer change the share little.
-_LARGE, _MAX_AGE, _MAX_AGE_IF_LARGE = 100, 60.0, 900.0
-
-
-def desired_agents(daemon_sets: Iterable[Json]) -> int:
-    return sum(one.get("status", {}).get("desiredNumberScheduled", 0) for one in daemon_sets)
-
-
-class FleetSize:
-    """Read only when a slot is wanted, so that a healthy node pays nothing for it."""
-
-    def __init__(self, api: Api, sampler: PeerSampler) -> None:
-        self._api = api
-        self._sampler = sampler
-        self._agents = 0
-        self._read_at = -math.inf
-
-    async def get(self) -> int:
-        """From the agents' DaemonSet. Without one, or the right to list it, the count of all Nodes."""
-        if self._sampler.node_count is None:
-            await self._sampler.refresh()
-        nodes = self._sampler.node_count or 0
-        if time.monotonic() > self._read_at + (_MAX_AGE_IF_LARGE if nodes > _LARGE else _MAX_AGE):
-            self._agents, self._read_at = await self._read(), time.monotonic()
-        return self._agents or nodes
-
-    async def _read(self) -> int:
-        path = f"/apis/apps/v1/namespaces/{self._api.credentials.namespace}/daemonsets"
-        try:
-            return desired_agents(await labelled(self._api, path, names.AGENT_SELECTOR, objects.DaemonSet, 8))
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return 0

@@ -1,17 +1,8 @@
-"""What can go wrong with a request, and the one schedule by which anything is tried again."""
-
-import asyncio
-import random
-from collections.abc import Awaitable, Callable
-
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
-
-MOST_BACKOFF = 20.0
-_FIRST_BACKOFF = 0.25
+"""The ways in which a request to the API server can fail."""
 
 
 class ApiError(Exception):
-    """A request failed. `status` is 0 if no answer came, in which case it may still have taken effect."""
+    """A request failed. `status` is the HTTP status, or 0 if no usable answer came."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -21,35 +12,12 @@ class ApiError(Exception):
 
     @property
     def may_have_applied(self) -> bool:
-        """Whether the write may take effect all the same, which it can for up to a minute."""
+        """Whether the failed write may still take effect, which the API server allows for up to a minute."""
         return self.status == 0 or self.status >= 500
 
 
 class WatchSilent(ApiError):
-    """Nothing has changed and the server sends no bookmarks, or something between has hung. A list tells."""
+    """A watch has sent nothing for a long time. Only a new list can tell a quiet server from a hung proxy."""
 
     def __init__(self) -> None:
         super().__init__(0, "the watch has been silent")
-
-
-def backoff(attempt: int) -> float:
-    """Spread widely, so that agents that lost the API server together do not come back together."""
-    return min(MOST_BACKOFF, _FIRST_BACKOFF * 2.0 ** min(attempt, 10)) * random.uniform(0.25, 1)
-
-
-def retrying(
-    on_error: Callable[[ApiError], None], sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
-) -> AsyncRetrying:
-    """Tries for ever. Retry a function that decides afresh, so that no old request is sent again."""
-
-    def report(state: RetryCallState) -> None:
-        error = state.outcome.exception() if state.outcome else None
-        if isinstance(error, ApiError):
-            on_error(error)
-
-    return AsyncRetrying(
-        retry=retry_if_exception_type(ApiError),
-        wait=lambda state: backoff(state.attempt_number),
-        before_sleep=report,
-        sleep=sleep,
-    )

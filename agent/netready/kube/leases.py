@@ -1,4 +1,4 @@
-"""What the budget's slots and the trials' turns share: each is a Lease that a Node holds."""
+"""Pools of Leases, which cap how many nodes may do something at once: be tainted, or run a trial."""
 
 import contextlib
 import random
@@ -12,9 +12,30 @@ from netready.kube.paging import labelled, page_from
 from netready.model import Json
 from netready.util.timetext import parse_timestamp
 
+ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
+LEASES_PER_PAGE = 100
+
+# A trial's Lease expires after this many seconds. A budget's slot never does, as a dead agent's taint stays.
+_TRIAL_LEASE_LASTS = 180.0
+_TRIAL_LEASES_TRIED, _TRIAL_LEASES_PER_PAGE = 3, 50
+
+
+def leases_path(namespace: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+
+
+def name_of(lease: Json) -> str:
+    return str(lease["metadata"]["name"])
+
+
+def holder_of(lease: Json) -> str:
+    return lease.get("spec", {}).get("holderIdentity") or ""
+
 
 def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: float) -> Json:
+    """Builds a Lease that the Node owns, so that Kubernetes deletes the Lease when the Node is deleted."""
     owner = {"apiVersion": "v1", "kind": "Node", "name": node_name, "uid": node_uid}
+    # The microseconds make each write change the resourceVersion, which defeats a DELETE still on its way.
     written = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     return {
         "apiVersion": "coordination.k8s.io/v1",
@@ -24,16 +45,8 @@ def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: floa
     }
 
 
-def holder_of(lease: Json) -> str:
-    return lease.get("spec", {}).get("holderIdentity") or ""
-
-
-def leases_path(namespace: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-
-
-async def delete_slot(api: Api, lease: Json) -> bool:
-    """Deletes it only as we last saw it: it may have been taken over since. False if it has changed."""
+async def delete_lease(api: Api, lease: Json) -> bool:
+    """Returns False and leaves the Lease if it has changed, as another node may have taken it over."""
     metadata = lease["metadata"]
     path = f"{leases_path(metadata['namespace'])}/{metadata['name']}"
     try:
@@ -47,81 +60,93 @@ async def delete_slot(api: Api, lease: Json) -> bool:
     return True
 
 
-# MERGED: Bounds the fleet's trials: a node runs one only while it holds one of a few Leases.
-#
-# Unlike a slot of the budget, a turn expires, since a dead agent's trial harms nobody.
+class LeasePool:
+    """One Node's access to a set of Leases with fixed names.
+
+    Creating or replacing a Lease is atomic, so the nodes share a pool with no controller to hand Leases out.
+    """
+
+    def __init__(self, api: Api, holder_label: str, node_name: str, node_uid: str) -> None:
+        self._api = api
+        self._label = holder_label
+        self._node_name = node_name
+        self._node_uid = node_uid
+        self._path = leases_path(api.credentials.namespace)
+
+    def is_ours(self, lease: Json) -> bool:
+        return holder_of(lease) == self._node_name
+
+    async def find(self, name: str) -> Json | None:
+        lease = await self._api.find(f"{self._path}/{name}")
+        return None if lease is None else objects.checked(lease, objects.LeaseObject)
+
+    async def held(self) -> list[Json]:
+        """Lists the Leases that are labelled with this Node's uid."""
+        return await self.matching(f"{self._label}={self._node_uid}")
+
+    async def matching(self, selector: str) -> list[Json]:
+        return await labelled(self._api, self._path, selector, objects.LeaseObject, LEASES_PER_PAGE)
+
+    async def starting_at(self, name: str, limit: int) -> list[Json] | None:
+        """Lists the namespace's Leases from this name on. Returns None if the server refuses to."""
+        page = await page_from(self._api, self._path, name, {"limit": limit})
+        return None if page is None else objects.items(page, objects.LeaseObject)
+
+    async def take(self, name: str, existing: Json | None = None) -> Json | None:
+        """Creates the Lease, or replaces the `existing` copy. Returns None if another writer came first."""
+        method, path, metadata = "POST", self._path, {"name": name}
+        if existing:
+            method, path = "PUT", f"{path}/{name}"
+            metadata["resourceVersion"] = existing["metadata"]["resourceVersion"]
+        lease = held_by(self._node_name, self._node_uid, self._label, metadata, self._api.server_time())
+        try:
+            return objects.checked(await self._api.send(method, path, lease), objects.LeaseObject)
+        except ApiError as error:
+            if error.status == 409 or (error.status == 404 and existing):
+                return None
+            raise
 
 
-EXPIRES_AFTER = 180.0
-_MOST_TRIES = 3
-_PAGE = 50
-# If all nodes are waiting, they ask about this often in all: at first, and in the end.
-_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND = 150, 20
-# In a large fleet, a node that the budget holds back pauses this much longer: no hard taint is at stake.
-SLOWER_IF_HELD_BACK = 6
+class TrialLeases:
+    """Caps the fleet's trials: a node runs a trial only while it holds one of a few Leases."""
 
-
-def pause_after_refusal(earlier_refusals: int, fleet_size: int) -> float:
-    first, longest = (max(1.0, fleet_size / rate) for rate in (_FIRST_ASKS_A_SECOND, _LAST_ASKS_A_SECOND))
-    return min(longest, first * 2.0 ** min(earlier_refusals, 10)) * random.uniform(0.75, 1.25)
-
-
-class Turns:
     def __init__(self, api: Api, node_name: str, node_uid: str, count: int) -> None:
         self._api = api
-        self._node = node_name, node_uid
+        self._pool = LeasePool(api, names.TURN_HOLDER_LABEL, node_name, node_uid)
         self._names = [f"{names.TURN_PREFIX}{index}" for index in range(count)]
-        self._path = leases_path(api.credentials.namespace)
         self._held: Json | None = None
 
     async def take(self, urgent: bool) -> bool:
-        """A trial that is not urgent leaves half of the turns free."""
-        leases = {one["metadata"]["name"]: one for one in await self._list()}
+        """A trial that is not urgent leaves half of the Leases free for urgent trials."""
+        leases = {name_of(lease): lease for lease in await self._list()}
         free = [name for name in self._names if name not in leases or self._has_expired(leases[name])]
-        ours = [name for name in self._names if name in leases and self._is_ours(leases[name])]
+        ours = [name for name in self._names if name in leases and self._pool.is_ours(leases[name])]
         if not ours and not urgent and len(free) * 2 <= len(self._names):
             return False
-        for name in ours[:1] or random.sample(free, min(_MOST_TRIES, len(free))):
-            if await self._write(name, leases.get(name)):
+        for name in ours[:1] or random.sample(free, min(_TRIAL_LEASES_TRIED, len(free))):
+            if taken := await self._pool.take(name, leases.get(name)):
+                self._held = taken
                 return True
         return False
 
     async def release(self, left_over: bool = False) -> None:
-        """`left_over` is for a turn that an earlier agent took. One that cannot be freed now will expire."""
+        """With `left_over`, this also frees a Lease that an earlier agent on this node took."""
         held, self._held = self._held, None
+        # A Lease that cannot be deleted now will expire.
         with contextlib.suppress(ApiError):
-            leases = [one for one in await self._list() if self._is_ours(one)] if left_over else [held]
+            leases = list(filter(self._pool.is_ours, await self._list())) if left_over else [held]
             for lease in filter(None, leases):
-                await delete_slot(self._api, lease)
-
-    def _is_ours(self, lease: Json) -> bool:
-        return holder_of(lease) == self._node[0]
+                await delete_lease(self._api, lease)
 
     def _has_expired(self, lease: Json) -> bool:
-        """Also if its time lies far ahead, or it would never expire."""
+        """A Lease dated far in the future counts as expired too, or it would block its place for good."""
         taken_at = parse_timestamp(lease.get("spec", {}).get("renewTime")) or 0
-        return abs(self._api.server_time() - taken_at) >= EXPIRES_AFTER
+        return abs(self._api.server_time() - taken_at) >= _TRIAL_LEASE_LASTS
 
     async def _list(self) -> list[Json]:
-        """By name, as a selector would have the API server go through the slots, which may be thousands."""
-        page = await page_from(
-            self._api, self._path, names.TURN_PREFIX, {"limit": max(_PAGE, len(self._names))}
-        )
-        if page is None:
-            return await labelled(self._api, self._path, names.TURN_HOLDER_LABEL, objects.LeaseObject, _PAGE)
-        leases = objects.items(page, objects.LeaseObject)
-        return [one for one in leases if one["metadata"]["name"].startswith(names.TURN_PREFIX)]
-
-    async def _write(self, name: str, found: Json | None) -> bool:
-        metadata = {"name": name} | (
-            {"resourceVersion": found["metadata"]["resourceVersion"]} if found else {}
-        )
-        lease = held_by(*self._node, names.TURN_HOLDER_LABEL, metadata, self._api.server_time())
-        method, path = ("PUT", f"{self._path}/{name}") if found else ("POST", self._path)
-        try:
-            self._held = objects.checked(await self._api.send(method, path, lease), objects.LeaseObject)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-            return False
-        return True
+        """Lists by name, because a selector makes the server go through the budget's thousands of slots."""
+        limit = max(_TRIAL_LEASES_PER_PAGE, len(self._names))
+        leases = await self._pool.starting_at(names.TURN_PREFIX, limit)
+        if leases is None:
+            return await self._pool.matching(names.TURN_HOLDER_LABEL)
+        return [lease for lease in leases if name_of(lease).startswith(names.TURN_PREFIX)]

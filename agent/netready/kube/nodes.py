@@ -8,19 +8,19 @@ from netready.policy import mirror
 from netready.proof.reports import Proof, parse_proof
 from netready.util.timetext import parse_timestamp
 
-# Longer ones are manifests and inventories, which no probe reads.
+# Annotations longer than this hold manifests or inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
 _TRIAL_COUNTS_FOR = 1800
 
-# By label, the values that mark a virtual node.
+# A Node is virtual if one of these labels has one of the listed values.
 VIRTUAL_LABELS = {
     "type": ("virtual-kubelet", "kwok"),
     "liqo.io/type": ("virtual-node",),
     "eks.amazonaws.com/compute-type": ("fargate",),
 }
-# The keys of taints and annotations that do.
+# A Node is also virtual if it has a taint or an annotation with one of these keys.
 _VIRTUAL_KEYS = {"virtual-kubelet.io/provider", "virtual-node.liqo.io/not-allowed", "kwok.x-k8s.io/node"}
-# These can be on a Node that still says Ready.
+# These taints show that a node is down, leaving or not yet networked, even while it still says Ready.
 _WITHDRAWN_TAINTS = {
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/out-of-service",
@@ -34,7 +34,9 @@ _WITHDRAWN_TAINTS = {
 def facts_of(node: Json) -> Node:
     metadata, spec, status = node["metadata"], node.get("spec", {}), node.get("status", {})
     internal = [
-        one.get("address", "") for one in status.get("addresses") or () if one.get("type") == "InternalIP"
+        entry.get("address", "")
+        for entry in status.get("addresses") or ()
+        if entry.get("type") == "InternalIP"
     ]
     proof = parse_proof((metadata.get("annotations") or {}).get(names.PROOF_ANNOTATION, ""))
     return Node(
@@ -68,12 +70,15 @@ def _is_virtual(node: Json) -> bool:
 
 
 def _network_condition(node: Json) -> Json:
-    """NetworkUnavailable as the CNI or the cloud set it."""
+    """Returns the condition NetworkUnavailable, unless netready wrote it and not the CNI or the cloud."""
     return {} if mirror.is_ours(node) else mirror.published(node)
 
 
 def _is_withdrawn(node: Json) -> bool:
-    """No verdict that rests on peers may count here, or two broken nodes would excuse each other."""
+    """Whether the node is known to be out of service, so that failing to reach it proves nothing.
+
+    Verdicts that depend on peers are ignored here, or two broken nodes would excuse each other.
+    """
     return (
         _network_condition(node).get("status") == "True"
         or condition_of(node, names.Condition.CNI_PLUGIN).get("status") == "False"
@@ -83,7 +88,7 @@ def _is_withdrawn(node: Json) -> bool:
 
 def _ready_since(node: Json) -> float:
     conditions = (condition_of(node, "Ready"), _network_condition(node))
-    return max(parse_timestamp(one.get("lastTransitionTime")) or 0.0 for one in conditions)
+    return max(parse_timestamp(condition.get("lastTransitionTime")) or 0.0 for condition in conditions)
 
 
 def _recent_trial(proof: Proof | None) -> bool | None:
@@ -94,6 +99,6 @@ def _recent_trial(proof: Proof | None) -> bool | None:
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:
-    """Without our own, so that publishing a verdict is no reason to probe again."""
+    """Leaves out netready's own entries, so that publishing a verdict does not make the probes run again."""
     items = (entries or {}).items()
     return {k: v for k, v in items if not k.startswith(names.PREFIX) and len(v) <= _LONGEST_ANNOTATION}

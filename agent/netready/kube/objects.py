@@ -1,8 +1,10 @@
 """The fields that the agent relies on in the API server's answers.
 
-A gateway or an aggregated server can answer 200 with anything. Checked on arrival, such an answer is
-one more failed request, and not an exception in whatever reads it later.
+A gateway or an aggregated server can answer 200 with anything. Each answer is therefore checked on arrival,
+so that a malformed answer counts as a failed request, and does not crash the code that reads it later.
 """
+
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -10,12 +12,14 @@ from msgspec import Struct, field
 from netready.kube.errors import ApiError
 from netready.model import Json
 
+S = TypeVar("S", bound=Struct)
+
 
 class _Part(Struct, rename="camel", frozen=True):
-    pass
+    """The base of every struct here, as the API spells its fields in camel case."""
 
 
-class _Metadata(_Part, frozen=True):
+class _VersionedMetadata(_Part, frozen=True):
     name: str
     uid: str
     resource_version: str
@@ -24,7 +28,7 @@ class _Metadata(_Part, frozen=True):
 
 
 class Object(_Part, frozen=True):
-    metadata: _Metadata
+    metadata: _VersionedMetadata
 
 
 class _Taint(_Part, frozen=True):
@@ -68,7 +72,7 @@ class _LeaseSpec(_Part, frozen=True):
     holder_identity: str | None = None
 
 
-class _NamespacedMetadata(_Metadata, frozen=True, kw_only=True):
+class _NamespacedMetadata(_VersionedMetadata, frozen=True, kw_only=True):
     namespace: str
 
 
@@ -107,21 +111,20 @@ class EndpointSlice(Object, frozen=True):
 
 
 class AttachmentObject(Object, frozen=True):
-    spec: Json = msgspec.field(default_factory=dict)
+    spec: Json = field(default_factory=dict)
 
 
-class _PageMetadata(_Part, frozen=True):
+class _Version(_Part, frozen=True):
     resource_version: str
+
+
+class _PageMetadata(_Version, frozen=True):
     remaining_item_count: int = 0
 
 
 class Page(_Part, frozen=True):
     metadata: _PageMetadata
     items: list[Json] | None = None
-
-
-class _Version(_Part, frozen=True):
-    resource_version: str
 
 
 class Bookmark(_Part, frozen=True):
@@ -133,75 +136,60 @@ class WatchEvent(_Part, frozen=True):
     object: Json
 
 
-def checked(answer: Json, shape: type[Struct]) -> Json:
-    try:
-        msgspec.convert(answer, shape)
-    except msgspec.ValidationError as error:
-        raise ApiError(0, f"the API server's answer is no {shape.__name__}: {error}") from error
-    return answer
+class Metadata(_Part, frozen=True):
+    """Leaves out the resourceVersion, so that two copies are equal unless a field of interest differs."""
 
-
-def items(page: Json, shape: type[Struct]) -> list[Json]:
-    return [checked(item, shape) for item in checked(page, Page).get("items") or ()]
-
-
-# MERGED: The fields of Pods and Events that a trial goes by.
-
-
-class _PodPart(Struct, rename="camel", frozen=True):
-    pass
-
-
-class Metadata(_PodPart, frozen=True):
     uid: str
     labels: dict[str, str] = field(default_factory=dict)
     deletion_timestamp: str | None = None
 
 
-class WatchedObject(_PodPart, frozen=True):
+class WatchedObject(_Part, frozen=True):
+    """The base of any type that an Informer keeps."""
+
     metadata: Metadata
 
 
-class _State(_PodPart, frozen=True):
+class _ContainerState(_Part, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int = 0
 
 
-class _States(_PodPart, frozen=True):
-    waiting: _State | None = None
-    running: _State | None = None
-    terminated: _State | None = None
+class _ContainerStates(_Part, frozen=True):
+    waiting: _ContainerState | None = None
+    running: _ContainerState | None = None
+    terminated: _ContainerState | None = None
 
 
-class _Container(_PodPart, frozen=True):
-    state: _States = _States()
-    last_state: _States = _States()
+class _ContainerStatus(_Part, frozen=True):
+    state: _ContainerStates = _ContainerStates()
+    last_state: _ContainerStates = _ContainerStates()
 
 
-class _PodAddress(_PodPart, frozen=True):
+class _PodAddress(_Part, frozen=True):
     ip: str
 
 
-class _PodStatus(_PodPart, frozen=True, rename={"pod_ips": "podIPs", "init": "initContainerStatuses"}):
+class _PodStatus(_Part, frozen=True, rename={"pod_ips": "podIPs", "init": "initContainerStatuses"}):
     phase: str = ""
     reason: str = ""
     message: str = ""
     pod_ips: tuple[_PodAddress, ...] = ()
-    init: tuple[_Container, ...] = ()
+    init: tuple[_ContainerStatus, ...] = ()
 
 
-class _Spec(_PodPart, frozen=True):
+class _PodSpec(_Part, frozen=True):
     host_network: bool = False
 
 
 class Pod(WatchedObject, frozen=True):
-    spec: _Spec = _Spec()
+    spec: _PodSpec = _PodSpec()
     status: _PodStatus = _PodStatus()
 
     @property
     def component(self) -> str:
-        """Empty on the host's network, where a pod shows nothing of the pod network."""
+        """The component label. It is empty for a pod on the host's network, which tests no pod network."""
         return "" if self.spec.host_network else self.metadata.labels.get("app.kubernetes.io/component", "")
 
     @property
@@ -210,7 +198,7 @@ class Pod(WatchedObject, frozen=True):
 
     @property
     def addresses(self) -> list[str]:
-        return [one.ip for one in self.status.pod_ips]
+        return [address.ip for address in self.status.pod_ips]
 
     @property
     def awaits_network(self) -> bool:
@@ -224,3 +212,20 @@ class Event(WatchedObject, frozen=True):
     message: str = ""
     count: int = 1
     last_timestamp: str | None = None
+
+
+def decoded(answer: Json, shape: type[S]) -> S:
+    try:
+        return msgspec.convert(answer, shape)
+    except msgspec.ValidationError as error:
+        raise ApiError(0, f"the API server's answer is no {shape.__name__}: {error}") from error
+
+
+def checked(answer: Json, shape: type[Struct]) -> Json:
+    """Returns the answer with all its fields, once it is known to fit the shape."""
+    decoded(answer, shape)
+    return answer
+
+
+def items(page: Json, shape: type[Struct]) -> list[Json]:
+    return [checked(item, shape) for item in checked(page, Page).get("items") or ()]

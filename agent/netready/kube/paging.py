@@ -5,8 +5,10 @@ API Priority and Fairness charges a list with no limit for every object of its k
 
 import base64
 import json
+from collections.abc import AsyncIterator
 
 from msgspec import Struct
+from tenacity import AsyncRetrying
 
 from netready.kube import objects
 from netready.kube.client import Api, Params
@@ -14,23 +16,47 @@ from netready.kube.errors import ApiError
 from netready.model import Json
 
 
-async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_page: int) -> list[Json]:
-    """All that match. Unless objects are large, a `per_page` that fits in 100 kB takes one seat."""
-    found: list[Json] = []
-    params: Params = {"labelSelector": selector, "limit": per_page}
+async def pages(
+    api: Api,
+    path: str,
+    params: Params,
+    *,
+    accept: str = "application/json",
+    most: int | None = None,
+    retry: AsyncRetrying | None = None,
+) -> AsyncIterator[Json]:
+    """Yields each page of a list, so that a long list never sits in memory whole.
+
+    The `limit` in `params` is the size of a page. The list ends early after `most` objects. With `retry`,
+    a page that fails is requested again.
+    """
+    get = retry.wraps(api.get) if retry else api.get
+    query, listed = dict(params), 0
     while True:
-        page = await api.get(path, params)
-        found += objects.items(page, shape)
-        if not (token := page["metadata"].get("continue")):
-            return found
-        params = {**params, "continue": token}
+        if most is not None:
+            query["limit"] = min(int(params["limit"]), most - listed)
+        page = objects.checked(await get(path, query, accept), objects.Page)
+        listed += len(page.get("items") or ())
+        yield page
+        token = page["metadata"].get("continue")
+        if not token or (most is not None and listed >= most):
+            return
+        # The token holds the list's version, and the API server refuses a request that gives both.
+        query.pop("resourceVersion", None)
+        query["continue"] = token
+
+
+async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_page: int) -> list[Json]:
+    """Lists all objects that match. A page of up to 100 kB takes one seat of the API server's concurrency."""
+    listing = pages(api, path, {"labelSelector": selector, "limit": per_page})
+    return [item async for page in listing for item in objects.items(page, shape)]
 
 
 async def page_from(api: Api, path: str, name: str, params: Params) -> Json | None:
-    """The page that begins at this name, in byte order. None if the server will not give it.
+    """Returns the page that begins at this name, in byte order, or None if the server refuses to give it.
 
-    The API has no "start at" but its continue token. This makes one, of the form that the server hands out
-    when a listing has expired.
+    Only a continue token can make a list start at a name. This function makes a token of the form that the
+    server hands out when a listing has expired.
     """
     token = json.dumps({"v": "meta.k8s.io/v1", "rv": -1, "start": name})
     encoded = base64.urlsafe_b64encode(token.encode()).rstrip(b"=").decode()

@@ -4,35 +4,44 @@ import asyncio
 import contextlib
 import logging
 import math
-import random
 import time
 from collections.abc import Callable, Collection
 from weakref import WeakKeyDictionary
 
-from netready.kube import objects
+from netready.kube import objects, pacing
 from netready.kube.client import METADATA_LIST, NODES, Api
-from netready.kube.errors import ApiError, retrying
+from netready.kube.errors import ApiError
 from netready.kube.nodes import VIRTUAL_LABELS, facts_of
 from netready.kube.paging import page_from
 from netready.model import Json, Node
 from netready.policy.node import is_in_trouble
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Wakeup
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
-_HURRY_AT_MOST_EVERY = 30.0
-# Over how many nodes a second each kind of wait spreads a fleet. Up to a hundred may act at once.
-_NODES_A_SECOND, _URGENT_A_SECOND, _WIDE_A_SECOND, _CROWD_A_SECOND = 25, 600, 330, 125
-_AT_ONCE = 100
-# In a cluster larger than this, that many sampled peers in trouble suggest that much of the fleet is.
+SAMPLE_SIZE = 8
+# In a cluster of more than LARGE_FLEET nodes, _CROWD troubled peers in the sample suggest that much of the
+# fleet is in trouble. The code calls that a crowd.
 LARGE_FLEET, _CROWD = 1000, 2
-# A verdict follows the read that it waited for within this time.
+# A verdict that waited for a read of the peers follows that read within this many seconds.
 _VERDICT_WITHIN = 1.0
-# While no Ready peer has been found, the pause before the next page doubles between these.
-_FIRST_SEARCH_PAUSE, _LONGEST_SEARCH_PAUSE = 0.5, 60.0
 # A node that has lost its routes looks at this many pages beyond the sample before it counts as mended.
 _FURTHER_PAGES = 3
+
+_LEFT_OUT = {"kubernetes.io/os": ("windows",), **VIRTUAL_LABELS}
+_REAL_LINUX = ",".join(f"{key} notin ({','.join(values)})" for key, values in _LEFT_OUT.items())
+# Each query is a limit and a selector, and the cheapest comes first. API Priority and Fairness charges a page
+# with a selector as a read of half of all Nodes, so a selector is used only to get past a long run of
+# Windows or virtual Nodes.
+_QUERIES = ((SAMPLE_SIZE, ""), (3 * SAMPLE_SIZE, ""), (SAMPLE_SIZE, _REAL_LINUX))
+
+# In a crowd, a new question waits until the sample is as old as the first figure, in seconds. A repeated
+# question accepts a sample as old as the second.
+_APART_IN_A_CROWD, _FRESH_IN_A_CROWD = 15.0, 30.0
+# After this many seconds a repeated question causes no more reads, as a peer that died has turned NotReady.
+_FOLLOWED_IN_A_CROWD = 120.0
+# An early read is dropped after this many seconds, since a probe that wants it asks within milliseconds.
+_FRESH_FOR = 0.25
 
 
 class PeerSampler:
@@ -40,8 +49,9 @@ class PeerSampler:
         """`on_sample` is given the peers, and whether the cluster can have no Ready node besides."""
         self.peers: tuple[Node, ...] | None = None
         self.node_count: int | None = None
-        self.longest_stagger = 0.0
-        # When the read that gave `peers` began.
+        # The setting `failAfter` caps every jitter.
+        self.fail_after = 0.0
+        # This is the time at which the read that gave `peers` began.
         self.read_at = float("-inf")
         self._troubled = 0
         self._api = api
@@ -50,14 +60,14 @@ class PeerSampler:
         self._on_sample = on_sample
         self._lock = asyncio.Lock()
         self._waited_at = self._hurried_at = float("-inf")
-        self._pause = _FIRST_PAUSE
-        self._alarm = Alarm()
-        # For the search for Ready peers, while most that follow this Node by name are not: the name after
-        # which it goes on, and how often it has passed the end of the list with none found.
+        self._pause = pacing.PEERS_FIRST_PAUSE
+        self._wakeup = Wakeup()
+        # If most of the next Nodes by name are not Ready, the sampler searches further. It keeps the name
+        # after which to go on, and counts how often it has passed the end of the list without finding a peer.
         self._search_after, self._laps = "", 0
         self._saw_all = True
         self._passed_over: set[str] = set()
-        self._search_pause = _FIRST_SEARCH_PAUSE
+        self._searches = 0
         self._next_search: asyncio.TimerHandle | None = None
 
     @property
@@ -70,53 +80,49 @@ class PeerSampler:
 
     @property
     def in_a_crowd(self) -> bool:
-        """Whether many nodes seem to be in trouble. Each then goes slowly, which a lone one need not."""
+        """Whether many nodes seem to be in trouble. If so, each node slows its requests down."""
         return self.is_large and self._troubled >= _CROWD
 
-    def stagger(self) -> float:
-        """A random wait before a request, so that a fault on all nodes does not flood the API server."""
-        beyond_a_few = max(0, (self.node_count or 0) - SAMPLE_SIZE - 1)
-        return random.uniform(0, min(self.longest_stagger, beyond_a_few / _NODES_A_SECOND))
+    def jitter(self) -> float:
+        """Draws a wait before a write, so that a fault on all nodes does not flood the API server."""
+        beyond_a_few = (self.node_count or 0) - SAMPLE_SIZE - 1
+        return pacing.WRITE_JITTER.draw(beyond_a_few, self.fail_after)
 
-    def short_stagger(self) -> float:
-        """Like stagger(), for the soft taint, which is one write a node and cannot wait long."""
+    def soft_taint_jitter(self) -> float:
         if time.monotonic() < self._waited_at + _VERDICT_WITHIN:
             return 0
-        return self._spread(_URGENT_A_SECOND, self.longest_stagger)
+        return pacing.SOFT_TAINT_JITTER.draw(self.node_count or 0, self.fail_after)
 
     def has_waited(self) -> None:
-        """A wide_stagger() has just ended, so a soft taint that follows from it is spread out already."""
+        """Notes that a read has just waited for its jitter, so the soft taint that follows need not wait."""
         self._waited_at = time.monotonic()
 
-    def wide_stagger(self, longest: float = math.inf) -> float:
-        """For the requests that a fault brings at the same time as the soft taint."""
-        return self._spread(_WIDE_A_SECOND, min(longest, 1.5 * self.longest_stagger))
+    def wide_jitter(self, longest: float = math.inf) -> float:
+        return pacing.WIDE_JITTER.draw(self.node_count or 0, self.fail_after, longest)
 
-    def crowd_stagger(self) -> float:
-        """On top of stagger(), since gating or freeing a node takes several requests."""
-        return self._spread(_CROWD_A_SECOND, 4 * self.longest_stagger) if self.in_a_crowd else 0
-
-    def _spread(self, per_second: float, longest: float) -> float:
-        nodes = self.node_count or 0
-        return random.uniform(0, min(longest, nodes / per_second)) if nodes > _AT_ONCE else 0
+    def crowd_jitter(self) -> float:
+        return pacing.CROWD_JITTER.draw(self.node_count or 0, self.fail_after) if self.in_a_crowd else 0
 
     async def run(self) -> None:
         while True:
-            await self._alarm.wait(self._pause * random.uniform(1, 1.2))
-            self._pause = min(self._pause * 2, _LONGEST_PAUSE) if self.sees_everyone else _LONGEST_PAUSE
-            await retrying(lambda error: log.debug("%s", error))(self.refresh)
+            await self._wakeup.wait(self._pause * pacing.DRIFT.draw())
+            longest = pacing.PEERS_LONGEST_PAUSE
+            self._pause = min(self._pause * 2, longest) if self.sees_everyone else longest
+            await pacing.retrying(pacing.RETRY, lambda error: log.debug("%s", error))(self.refresh)
 
     def hurry(self, soon: bool = False) -> None:
         """Reads the peers again in a second, as after a route event, which may mean that a node has joined.
 
-        That is only for a cluster too small to fill the sample, unless `soon` is set.
+        Unless `soon` is set, this happens only in a cluster that is too small to fill the sample.
         """
-        if soon or (self.sees_everyone and time.monotonic() - self._hurried_at > _HURRY_AT_MOST_EVERY):
-            self._hurried_at, self._pause = time.monotonic(), _FIRST_PAUSE
-            asyncio.get_running_loop().call_later(1, self._alarm.ring)
+        if soon or (
+            self.sees_everyone and time.monotonic() - self._hurried_at > pacing.PEERS_HURRIED_AT_MOST_EVERY
+        ):
+            self._hurried_at, self._pause = time.monotonic(), pacing.PEERS_FIRST_PAUSE
+            asyncio.get_running_loop().call_later(1, self._wakeup.set)
 
     def pass_over(self, names: Collection[str] | None) -> None:
-        """A probe that has failed can judge none of these, so search for others. None ends the search."""
+        """Searches for other peers, as a failed probe cannot judge the named peers. None ends the search."""
         if names is None:
             self._passed_over = set()
         elif not self._passed_over.issuperset(names):
@@ -127,7 +133,7 @@ class PeerSampler:
         return peer.serves_pods and peer.name not in self._passed_over
 
     async def refresh(self, since: float | None = None) -> None:
-        """When it returns, the sample was read after that time, or after it was called."""
+        """Makes sure that the sample was read after `since`, which defaults to now."""
         asked_at = time.monotonic() if since is None else since
         async with self._lock:
             if self.read_at >= asked_at:
@@ -139,16 +145,16 @@ class PeerSampler:
             )
             peers = self._others(nodes)[:SAMPLE_SIZE]
             if not self.sees_everyone and sum(map(self._counts, peers)) * 2 < SAMPLE_SIZE:
-                peers = await self._with_ready_ones(peers)
+                peers = await self._with_ready_peers(peers)
             else:
                 self._search_after, self._laps = "", 0
             # A sample that is not full holds every other Linux node.
             saw_all = self.sees_everyone or len(peers) < SAMPLE_SIZE or self._laps > 1
-            # No selector can leave out those that only a taint marks.
+            # Some virtual nodes are marked only by a taint, and no selector can leave those out.
             peers = tuple(peer for peer in peers if not peer.virtual)
             self.read_at = began_at
             if (peers, saw_all) != (self.peers, self._saw_all):
-                self.peers, self._saw_all, self._pause = peers, saw_all, _FIRST_PAUSE
+                self.peers, self._saw_all, self._pause = peers, saw_all, pacing.PEERS_FIRST_PAUSE
                 self._on_sample(peers, saw_all)
             self._plan_search(needed=not saw_all and not any(map(self._counts, peers)))
 
@@ -158,8 +164,8 @@ class PeerSampler:
                 await self.refresh(since)
 
     async def further(self) -> tuple[Node, ...]:
-        """The Nodes that follow the sample by name."""
-        await asyncio.sleep(self.wide_stagger())
+        """Reads the Nodes that follow the sample by name."""
+        await asyncio.sleep(self.wide_jitter())
         sample = self.peers or ()
         known = {peer.name for peer in sample}
         after, found = sample[-1].name if sample else self._own_name, []
@@ -176,12 +182,10 @@ class PeerSampler:
     def _plan_search(self, needed: bool) -> None:
         if self._next_search:
             self._next_search.cancel()
-        self._search_pause = (
-            min(self._search_pause * 2, _LONGEST_SEARCH_PAUSE) if needed else _FIRST_SEARCH_PAUSE
-        )
+        self._searches = self._searches + 1 if needed else 0
         if needed:
-            pause = self._search_pause * random.uniform(0.5, 1)
-            self._next_search = asyncio.get_running_loop().call_later(pause, self._alarm.ring)
+            pause = pacing.PEER_SEARCH.pause(self._searches)
+            self._next_search = asyncio.get_running_loop().call_later(pause, self._wakeup.set)
 
     def _others(self, nodes: list[Json]) -> tuple[Node, ...]:
         by_name = {node.name: node for node in map(facts_of, nodes)}
@@ -191,7 +195,7 @@ class PeerSampler:
             if node.name != self._own_name and node.labels.get("kubernetes.io/os") != "windows"
         )
 
-    async def _with_ready_ones(self, peers: tuple[Node, ...]) -> tuple[Node, ...]:
+    async def _with_ready_peers(self, peers: tuple[Node, ...]) -> tuple[Node, ...]:
         """Reads one more page. The search stays on a page that has Ready nodes, and otherwise moves on."""
         after = self._search_after or (peers[-1].name if peers else self._own_name)
         page = await self._neighbours.following(after)
@@ -215,7 +219,7 @@ class PeerSampler:
         listed, metadata = len(objects.items(page, objects.Object)), page["metadata"]
         self.node_count, known = listed + metadata.get("remainingItemCount", 0), self.node_count or 0
         if metadata.get("continue") and "remainingItemCount" not in metadata:
-            # The server need not say how many are left, and that must not shrink the budget.
+            # The server may omit the count of remaining Nodes, which must not shrink the budget.
             self.node_count = max(known, listed + 1)
 
     async def _read(self) -> list[Json]:
@@ -227,25 +231,16 @@ class PeerSampler:
         return await self._neighbours.following(self._own_name)
 
 
-# MERGED: Reads the real Linux Nodes that follow a name, as cheaply as the Nodes in between allow.
-
-
-SAMPLE_SIZE = 8
-_LEFT_OUT = {"kubernetes.io/os": ("windows",), **VIRTUAL_LABELS}
-_REAL_LINUX = ",".join(f"{key} notin ({','.join(values)})" for key, values in _LEFT_OUT.items())
-# Cheapest first. API Priority and Fairness charges a page with a selector as a read of half of all Nodes,
-# so that is only for getting past a long run of Windows or virtual ones.
-_QUERIES = ((SAMPLE_SIZE, ""), (3 * SAMPLE_SIZE, ""), (SAMPLE_SIZE, _REAL_LINUX))
-
-
 class Neighbours:
+    """Reads the real Linux Nodes that follow a name, as cheaply as the Nodes in between allow."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        # The first of the queries that was enough the last time.
+        # This is the index of the cheapest query that found enough Nodes the last time.
         self._query = 0
 
     async def following(self, name: str) -> list[Json]:
-        """The Nodes next in name order, wrapping round, so that each Node is in equally many samples."""
+        """Reads the next Nodes by name, wrapping round, so that each Node is in equally many samples."""
         while True:
             query = self._query
             limit, selector = _QUERIES[query]
@@ -256,7 +251,7 @@ class Neighbours:
             self._query = query + 1
 
     def retry_without_selector(self) -> None:
-        """For the next read, as the Nodes that called for it may have gone."""
+        """Drops the costly selector for the next read, as the Windows or virtual Nodes may have gone."""
         self._query = min(self._query, len(_QUERIES) - 2)
 
     async def _read(self, name: str, limit: int, selector: str) -> list[Json]:
@@ -274,28 +269,22 @@ def _is_real_linux(node: Json) -> bool:
     return not any(labels.get(key) in values for key, values in _LEFT_OUT.items())
 
 
-# MERGED: Paces the reads of the peers that probes ask for while they find peers lost.
-#
-# a new question           waits for its turn in the fleet. In a crowd, also until the sample is 15 s old
-# the same one again       waits less
-# the same one in a crowd  makes do with a sample of 30 s, and after two minutes with the periodic ones
-
-
-_APART_IN_A_CROWD, _FRESH_IN_A_CROWD = 15.0, 30.0
-# By then, a peer that died as the question arose has turned NotReady.
-_FOLLOWED_IN_A_CROWD = 120.0
-
-
 class Rereads:
+    """Paces the reads of the peers that a probe asks for, to learn whether the peers it has lost still exist.
+
+    A new question waits for the fleet's jitter, and a repeated question waits less. In a crowd, both make
+    do with older samples.
+    """
+
     def __init__(self, sampler: PeerSampler) -> None:
         self._sampler = sampler
-        # The cache repeats each question from a task of its own.
+        # The read cache repeats each question from a task of its own, so the task identifies the question.
         self._first_asked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         # Questions that wait at the same time share one read.
         self._due = 0.0
 
     async def answer(self) -> None:
-        """When it returns, the sample was read after the question was first asked."""
+        """Makes sure that the sample was read after the question was first asked."""
         sampler, now = self._sampler, time.monotonic()
         first_asked_at = self._first_asked_at.setdefault(asyncio.current_task(), now)
         was_answered = sampler.read_at >= first_asked_at
@@ -304,7 +293,7 @@ class Rereads:
             return
         if self._due <= now:
             earliest = max(now, sampler.read_at + _APART_IN_A_CROWD) if sampler.in_a_crowd else now
-            self._due = earliest + (sampler.short_stagger() if was_answered else sampler.wide_stagger())
+            self._due = earliest + (sampler.soft_taint_jitter() if was_answered else sampler.wide_jitter())
         if self._due > now:
             await asyncio.sleep(self._due - now)
         async with asyncio.timeout(5):
@@ -313,39 +302,35 @@ class Rereads:
             sampler.has_waited()
 
 
-# MERGED: Reads the peers as soon as the route to one is deleted, while the probes are still at work.
-#
-# A probe that finds peers lost first asks whether they still exist. That answer is then already on its way.
-
-
-# The probes come for the answer within milliseconds, if they want it at all.
-_FRESH_FOR = 0.25
-
-
 class EarlyRead:
+    """Reads the peers as soon as the route to a peer is deleted, while the probes are still at work.
+
+    A probe that finds peers lost first asks whether they still exist. The answer is then already on its way.
+    """
+
     def __init__(self, sampler: PeerSampler) -> None:
         self._sampler = sampler
         self._reading: asyncio.Task[None] | None = None
         self._began_at = -math.inf
-        # The peers whose routes were deleted before it began. It says nothing new of any other.
+        # The read answers only for these peers, whose routes were deleted before the read began.
         self._covers: set[str] = set()
-        self._allowance = Bucket(5, 2)
+        self._allowance = pacing.EARLY_PEER_READS.bucket()
         self._running: set[asyncio.Task[None]] = set()
 
     def notice_deleted(self, ranges: Collection[str]) -> None:
         peers = self._sampler.peers or ()
-        if not (names := {peer.name for peer in peers if any(one in ranges for one in peer.pod_cidrs)}):
+        if not (names := {peer.name for peer in peers if any(cidr in ranges for cidr in peer.pod_cidrs)}):
             return
         self._covers = names | self._covers if self._is_fresh() else names
         self._reading = None
-        # In a large cluster, such reads have to be spread out.
-        if not self._sampler.wide_stagger() and self._allowance.allows():
+        # A large cluster gets no early read, because its reads have to wait for their jitter.
+        if not self._sampler.wide_jitter() and self._allowance.allows():
             self._reading, self._began_at = asyncio.create_task(self._read()), time.monotonic()
             self._running.add(self._reading)
             self._reading.add_done_callback(self._ended)
 
     def take(self, lost: Collection[str]) -> asyncio.Task[None] | None:
-        """The read, if it began after the routes to all these peers were deleted. It is given out once."""
+        """Hands the read out once, and only if it began after the routes to all these peers were deleted."""
         reading = self._reading if self._is_fresh() and self._covers.issuperset(lost) else None
         self._reading = None
         return reading
@@ -359,6 +344,6 @@ class EarlyRead:
 
     def _ended(self, reading: asyncio.Task[None]) -> None:
         self._running.discard(reading)
-        # A failure matters only to whoever takes the read. Left unseen, asyncio would log it.
+        # A failure matters only to whoever takes the read. Fetching it keeps asyncio from logging it.
         if not reading.cancelled():
             reading.exception()

@@ -1,4 +1,4 @@
-"""The publishing loop: it decides when a round of writes is due, and tries it until it works."""
+"""The publishing loop: it decides when a round of writes is due, and retries the round until it works."""
 
 import asyncio
 import logging
@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from netready.kube import events
+from netready.kube import events, pacing
 from netready.kube.client import Api
-from netready.kube.errors import ApiError, retrying
+from netready.kube.errors import ApiError
 from netready.kube.events import Events
 from netready.kube.peers import PeerSampler
 from netready.kube.slots import Budget
 from netready.kube.watch import NodeWatch
-from netready.kube.writer import NodeWriter, Outdated, Overtaken, Verdicts, WriterContext, now
+from netready.kube.writer import LostRace, NodeWriter, Outdated, Verdicts, WriterContext, now
 from netready.model import Json, Problem
 from netready.names import Condition
 from netready.policy import note_annotation
@@ -27,14 +27,17 @@ from netready.policy.node_status import ProofMarks
 from netready.policy.override import override_until
 from netready.policy.startup import startup_keys_on
 from netready.proof.reports import parse_canary_status
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Wakeup
 
 log = logging.getLogger(__name__)
 
-_RACES_WITHOUT_PAUSE = 5
-# The wall clock, by which an override ends, can be stepped while we sleep.
+# An override ends by the wall clock, which can be stepped during a sleep, so no sleep is longer than this.
 _LONGEST_SLEEP = 60.0
+# A sample of peers up to this many seconds old can tell whether much of the fleet is in trouble.
 _RECENT_SAMPLE = 5.0
+# Writes skip their jitter for this long after a trial or a canary has come or gone. At the default failAfter,
+# that is long enough for a failure that the trial found to outlast its debounce.
+_URGENT_FOR = 15.0
 
 
 class Publisher:
@@ -47,11 +50,12 @@ class Publisher:
         dry_run: bool,
         on_taint: Callable[[str, str], None],
     ) -> None:
-        self.events = Events(api, sampler.stagger)
+        self.events = Events(api, sampler.jitter)
         self.gates: Gates | None = None
         self.error = ""
         self.holds = 0
-        # When a round last began, on the steady clock. An idle loop makes one too, and so does each retry.
+        # This is when the last round began. Retries and an idle loop begin rounds too, so an old time means
+        # that the loop is stuck.
         self.tried_at = time.monotonic()
         self.dry_run_changes: dict[str, str] = {}
         self._context = WriterContext(api, watch, sampler, self.events, on_taint, boot_id)
@@ -60,10 +64,9 @@ class Publisher:
         self._verdicts: Verdicts | None = None
         self._announced: tuple[Problem, ...] = ()
         self._override_until: float | None = None
-        self._alarm = Alarm()
-        self._marks = PacedMarks(sampler.wide_stagger, self._alarm.ring)
-        # Limits our rate when another writer keeps undoing our writes, or keeps changing the Node.
-        self._repeats = Bucket(20, 1)
+        self._wakeup = Wakeup()
+        self._annotations = PacedAnnotations(sampler.wide_jitter, self._wakeup.set)
+        self._repeats = pacing.REPEATED_WRITES.bucket()
 
     @property
     def budget(self) -> Budget | None:
@@ -80,55 +83,58 @@ class Publisher:
     def submit(self, verdicts: Verdicts) -> None:
         if verdicts != self._verdicts:
             self._verdicts = verdicts
-            self._alarm.ring()
+            self._wakeup.set()
 
     def submit_canary_status(self, canary_status: str, within: float = 0.0) -> None:
-        self._marks.submit(replace(self._marks.newest, canary_status=canary_status), within)
+        self._annotations.submit(replace(self._annotations.newest, canary_status=canary_status), within)
 
     def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
-        self._marks.submit(replace(self._marks.newest, proof=proof, wants_trial_pod=wants_trial_pod))
+        self._annotations.submit(
+            replace(self._annotations.newest, proof=proof, wants_trial_pod=wants_trial_pod)
+        )
 
     def wake(self) -> None:
-        self._alarm.ring()
+        self._wakeup.set()
 
     async def run(self) -> None:
         published = None
         while True:
-            await self._alarm.wait(self._sleep())
-            await self._stagger(published)
+            await self._wakeup.wait(self._sleep())
+            await self._wait_for_jitter(published)
             written_at, is_repair = self.written_at, self._verdicts is published
             published = self._verdicts
-            await retrying(self._failed, self._back_off)(self._publish)
+            await pacing.retrying(pacing.RETRY, self._failed, sleep=self._back_off)(self._publish)
             if self.error:
                 log.info("publishing works again")
             self.error = ""
             if is_repair and self.written_at != written_at:
                 await asyncio.sleep(self._repeats.spend())
 
-    async def _stagger(self, published: Verdicts | None) -> None:
+    async def _wait_for_jitter(self, published: Verdicts | None) -> None:
         """Waits a random time before a write that every node may be making now. A new failure waits least."""
         sampler, ends_at, is_urgent, may_be_a_crowd = self._context.sampler, math.inf, False, False
-        while (change := self._change_since(published)) and not self._marks.are_pressing:
+        while (change := self._change_since(published)) and not self._annotations.are_urgent:
             before, after = change
             if after.suspect and not before.suspect and not is_urgent:
-                ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.short_stagger()), True
+                ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.soft_taint_jitter()), True
             elif math.isinf(ends_at):
                 is_news = _outline(before) != _outline(after)
-                ends_at = time.monotonic() + (sampler.stagger() if is_news else 0)
+                ends_at = time.monotonic() + (sampler.jitter() if is_news else 0)
                 may_be_a_crowd = is_news and sampler.is_large
             if time.monotonic() < ends_at:
-                await self._alarm.wait(ends_at - time.monotonic())
+                await self._wakeup.wait(ends_at - time.monotonic())
             elif may_be_a_crowd and not is_urgent:
                 may_be_a_crowd = False
                 if after.fails(*Condition) and not before.fails(*Condition):
-                    # One request tells whether the several that gate a node have to wait.
+                    # Gating a node takes several requests. One read of the peers tells whether so many
+                    # nodes are failing that those requests have to wait.
                     await sampler.refresh_if_possible(since=time.monotonic() - _RECENT_SAMPLE)
-                ends_at = time.monotonic() + sampler.crowd_stagger()
+                ends_at = time.monotonic() + sampler.crowd_jitter()
             else:
                 return
 
     def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
-        """The judgement then and now. None for a Node that is new or starting, whose writes never wait."""
+        """Returns the published and the newest judgement, or None for a new Node, whose writes never wait."""
         current = self._current()
         if not (published and current and published.node_uid == current[1].node_uid):
             return None
@@ -141,10 +147,10 @@ class Publisher:
         """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
         ends_at, before = time.monotonic() + seconds, self._verdicts
         await asyncio.sleep(min(seconds, self._repeats.spend()))
-        await self._alarm.wait(ends_at - time.monotonic())
+        await self._wakeup.wait(ends_at - time.monotonic())
         if self._verdicts is not before:
             # When a network outage ends, every agent has a new verdict in the same instant.
-            await asyncio.sleep(min(self._context.sampler.stagger(), ends_at - time.monotonic()))
+            await asyncio.sleep(min(self._context.sampler.jitter(), ends_at - time.monotonic()))
 
     def _sleep(self) -> float:
         if not (current := self._current()):
@@ -166,29 +172,29 @@ class Publisher:
         )
 
     async def _publish(self) -> None:
-        for _ in range(_RACES_WITHOUT_PAUSE):
-            self.tried_at = time.monotonic()
-            if not (current := self._current()):
-                return
-            node, verdicts = current
-            if self._dry_run:
-                self._record_dry_run(node, verdicts)
-                return
-            if not self._writer or self._writer.budget.uid != verdicts.node_uid:
-                self._writer, self.gates = NodeWriter(self._context, node, self._current), None
-                self._marks.release()
-            try:
-                await self._writer.write(self._marks.due)
-                return
-            except Overtaken:
-                continue
-            except Outdated:
-                await self._context.watch.reread()
-            finally:
-                self._announce(node, verdicts, self._writer.gates)
-                self._announce_override(node)
-                self.events.flush()
-        raise ApiError(409, "the Node keeps changing under our writes")
+        retry = pacing.retrying(pacing.LOST_RACE_RETRY, when=lambda error: isinstance(error, LostRace))
+        await retry(self._write_round)
+
+    async def _write_round(self) -> None:
+        self.tried_at = time.monotonic()
+        if not (current := self._current()):
+            return
+        node, verdicts = current
+        if self._dry_run:
+            self._record_dry_run(node, verdicts)
+            return
+        if not self._writer or self._writer.budget.uid != verdicts.node_uid:
+            self._writer, self.gates = NodeWriter(self._context, node, self._current), None
+            self._annotations.release()
+        try:
+            await self._writer.write(self._annotations.due)
+        except Outdated:
+            await self._context.watch.reread()
+            raise
+        finally:
+            self._announce(node, verdicts, self._writer.gates)
+            self._announce_override(node)
+            self.events.flush()
 
     def _record_dry_run(self, node: Json, verdicts: Verdicts) -> None:
         decided = verdicts.decide(node, Slot.HELD)
@@ -225,7 +231,7 @@ class Publisher:
 
 
 def _outline(judgement: Judgement) -> object:
-    """All of a judgement that can change a taint, a condition's status or which notes are published."""
+    """Returns the parts of a judgement that can change a taint, a condition's status or the set of notes."""
     tracks = {
         name: (track.status, track.at_fault, set(track.faults)) for name, track in judgement.tracks.items()
     }
@@ -236,37 +242,33 @@ def _outline(judgement: Judgement) -> object:
     )
 
 
-# MERGED: Holds back what the canary and the trials put on the Node, as one fault can change it on every node.
+class PacedAnnotations:
+    """Delays the annotations of the canary and the trials, as one fault can change them on every node."""
 
-
-# Long enough for a failure to ripen after its trial, at the default failAfter.
-_PRESSING_FOR = 15.0
-
-
-class PacedMarks:
-    def __init__(self, stagger: Callable[[float], float], on_due: Callable[[], None]) -> None:
+    def __init__(self, jitter: Callable[[float], float], on_due: Callable[[], None]) -> None:
         self.newest = self.due = ProofMarks()
-        self._stagger = stagger
+        self._jitter = jitter
         self._on_due = on_due
         self._timer: asyncio.TimerHandle | None = None
-        self._pressed_at = -math.inf
+        self._urgent_since = -math.inf
 
     @property
-    def are_pressing(self) -> bool:
+    def are_urgent(self) -> bool:
         """Whether a trial or a canary has just come or gone, so that writes do not wait.
 
-        Few nodes have a trial at once. And peers that try a canary's old address may blame themselves.
+        Only a few nodes run a trial at once, so their writes cannot flood the API server. A canary's new
+        address cannot wait, because peers that still try the old address may blame themselves.
         """
-        return time.monotonic() < self._pressed_at + _PRESSING_FOR
+        return time.monotonic() < self._urgent_since + _URGENT_FOR
 
     def submit(self, marks: ProofMarks, within: float = math.inf) -> None:
         if marks == self.newest:
             return
         if _pods_in(marks) != _pods_in(self.newest):
-            self._pressed_at = time.monotonic()
+            self._urgent_since = time.monotonic()
         self.newest = marks
         loop = asyncio.get_running_loop()
-        if self.are_pressing or not (wait := self._stagger(within)):
+        if self.are_urgent or not (wait := self._jitter(within)):
             self.release()
         elif not self._timer or self._timer.when() > loop.time() + within:
             if self._timer:

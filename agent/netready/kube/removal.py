@@ -6,18 +6,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from netready import names
-from netready.kube import objects
+from netready.kube import pacing
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
-from netready.kube.errors import ApiError, retrying
-from netready.kube.leases import delete_slot, leases_path
-from netready.kube.paging import labelled
+from netready.kube.errors import ApiError
+from netready.kube.leases import LeasePool, delete_lease, name_of
 from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
 from netready.policy.startup import startup_keys_on
 from netready.profiles.settings import Settings
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Wakeup
 from netready.util.text import listed, plural, printable
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Leftovers:
-    """The keys of what is to go from one Node."""
+    """The keys of the taints, conditions, labels and annotations to remove from one Node."""
 
     taints: Collection[str] = ()
     conditions: Collection[str] = ()
@@ -58,7 +57,10 @@ def leftovers_on(node: Json, named_keys: Collection[str], spared: Collection[str
 
 
 async def remove(api: Api, node: Json, leftovers: Leftovers) -> None:
-    """Fails with a 409 if the Node has changed. A renamed taint goes in one patch with its record."""
+    """Fails with a 409 if the Node has changed since this copy was read.
+
+    Taints and annotations go in one patch, because only an annotation shows that a renamed taint is ours.
+    """
     path = f"{NODES}/{node['metadata']['name']}"
     if leftovers.taints or leftovers.labels or leftovers.annotations:
         kept = [taint for taint in taints_of(node) if taint["key"] not in leftovers.taints]
@@ -67,44 +69,43 @@ async def remove(api: Api, node: Json, leftovers: Leftovers) -> None:
         metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
         patch = {"metadata": metadata, "spec": {"taints": kept or None}}
         node = await api.send("PATCH", path, patch, MERGE_PATCH)
-    # Another writer may have taken NetworkUnavailable over, so this goes by the newest copy.
+    # Another writer may have taken NetworkUnavailable over, so the newest copy of the Node decides.
     if types := [name for name in leftovers_on(node, ()).conditions if name in leftovers.conditions]:
         await api.send("PATCH", f"{path}/status", node_status.removal(node, types), STRATEGIC_PATCH)
 
 
-# MERGED: The only writes of a dry run: it takes back what an earlier agent left on its Node.
-#
-# It does so once. If those marks come back, another agent is at work, and the two must not fight.
-
-
-# These are the operator's, and hold again if the dry run ends in time.
+# A dry run keeps these annotations, as the operator set them and they apply again when the dry run ends.
 _OVERRIDE = (names.OVERRIDE_ANNOTATION, names.OVERRIDE_REASON_ANNOTATION)
-_PAGE = 100
 
 
 class Withdrawal:
+    """Makes the only writes of a dry run: it removes what an earlier agent left on the Node.
+
+    The removal happens once. If the entries come back, another agent is at work, and the two must not fight.
+    """
+
     def __init__(
         self, api: Api, watch: NodeWatch, settings: Callable[[], Settings], lifts_startup: bool
     ) -> None:
-        """`lifts_startup` also opens Nodes that no agent has written to, as those that join later."""
+        """With `lifts_startup`, start-up taints are also lifted from a Node that no agent has written to."""
         self.error = ""
         self._api = api
         self._watch = watch
         self._settings = settings
         self._lifts_startup = lifts_startup
         self._is_node_clean = self._are_leases_gone = False
-        self._alarm = Alarm()
-        # Limits our rate when a platform keeps putting a start-up taint back.
-        self._lifts = Bucket(20, 1)
+        self._wakeup = Wakeup()
+        # Some platforms keep putting a start-up taint back, so the lifts are rate-limited.
+        self._lifts = pacing.REPEATED_WRITES.bucket()
 
     def wake(self) -> None:
-        self._alarm.ring()
+        self._wakeup.set()
 
     async def run(self) -> None:
         while True:
-            await retrying(self._failed)(self._withdraw)
+            await pacing.retrying(pacing.RETRY, self._failed)(self._withdraw)
             self.error = ""
-            await self._alarm.wait(None)
+            await self._wakeup.wait(None)
 
     async def _withdraw(self) -> None:
         if self.error:
@@ -131,12 +132,11 @@ class Withdrawal:
         return Leftovers(startup_keys_on(node, settings) if self._lifts_startup else ())
 
     async def _release(self, uid: str) -> None:
-        path = leases_path(self._api.credentials.namespace)
         for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
-            for lease in await labelled(self._api, path, f"{label}={uid}", objects.LeaseObject, _PAGE):
-                if not await delete_slot(self._api, lease):
-                    raise ApiError(409, f"the Lease {lease['metadata']['name']} has changed")
-                log.info("dry run: removed the Lease %s", lease["metadata"]["name"])
+            for lease in await LeasePool(self._api, label, self._watch.name, uid).held():
+                if not await delete_lease(self._api, lease):
+                    raise ApiError(409, f"the Lease {name_of(lease)} has changed")
+                log.info("dry run: removed the Lease %s", name_of(lease))
 
     def _failed(self, error: ApiError) -> None:
         if str(error) != self.error and error.status != 409:

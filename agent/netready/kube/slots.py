@@ -1,89 +1,83 @@
 """The fleet budget: a node may be tainted only while it holds one of a fixed set of Leases.
 
-Creating a Lease is atomic, so the slots need no controller. They never expire by time, since the
-taint of a dead agent stays too; a waiting node takes over one whose Node is gone or long dead.
+Each such Lease is called a slot. A slot never expires, since the taint of a dead agent stays too. Instead,
+a waiting node takes over a slot whose Node is gone or has long been dead.
 """
 
 import math
 import random
 import time
+from collections.abc import Iterable
 
 from netready import names
-from netready.kube import objects
+from netready.kube import objects, pacing
 from netready.kube.client import NODES, Api
-from netready.kube.errors import ApiError, backoff
-from netready.kube.leases import delete_slot, held_by, holder_of, leases_path
-from netready.kube.paging import labelled, page_from
+from netready.kube.errors import ApiError
+from netready.kube.leases import LEASES_PER_PAGE, LeasePool, delete_lease, holder_of, name_of
+from netready.kube.paging import labelled
 from netready.kube.peers import PeerSampler
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 
-ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
-# A waiting node lists this many slots in one try, and goes through a larger budget page by page.
-_PAGE = 100
-# In one try: how many free slots it goes for, and of how many holders it asks whether they are dead.
-# With more than ten slots many nodes may be waiting, so each does less.
-_FEW_SLOTS, _EFFORT_IF_FEW, _EFFORT = 10, (10, 5), (3, 1)
-_PAUSE_IF_PAGED = (30, 60)
-# In a crowd, what one waiter misses another finds. So it asks about a holder in only this share of
-# its tries, and if all nodes are waiting, they try about this often in all.
-_HOLDER_CHECKS_IN_A_CROWD, _TRIES_A_SECOND_IN_A_CROWD = 1 / 8, 10
-# More than any cluster has nodes. A budget may be written as a far larger number.
+_FEW_SLOTS = 10
+# In one try, a node attempts to create this many free slots, and checks whether this many holders are dead.
+# With more than a few slots many nodes may be waiting, so each node does less.
+_EFFORT_IF_FEW, _EFFORT = (10, 5), (3, 1)
+# When much of the fleet is waiting, some node will soon find a dead holder. Each node therefore checks a
+# holder in only this share of its tries.
+_HOLDER_CHECKS_IN_A_CROWD = 1 / 8
+# A budget may be set to any number, but no cluster has this many nodes, so no more slots are searched.
 _MOST_SLOTS = 100_000
-
-# After a write that got no answer, list our Leases again at these seconds. By the last, it has timed out.
-_REVIEWS = (2, 5, 12, 30, 70)
-# The same for a write that a killed process left behind, which is rare, and so worth fewer requests.
-_FIRST_REVIEWS = (10, 300)
-_REVIEW_OF_A_CLAIM = (5,)
+# Above this many nodes, the count of agents is read less often.
+_MANY_NODES = 100
 
 
 class Budget:
-    """The claim of one Node, by its uid."""
+    """Claims and releases the slot of one Node. A Node that is created anew gets a new Budget."""
 
     def __init__(self, api: Api, sampler: PeerSampler, name: str, uid: str) -> None:
         self._api = api
         self._sampler = sampler
-        self._name = name
         self.uid = uid
-        self._path = leases_path(api.credentials.namespace)
-        # None when we must ask: after a restart, or a write whose answer never came.
+        self._pool = LeasePool(api, names.SLOT_HOLDER_LABEL, name, uid)
+        # None means that the Leases must be listed, as after a restart or a write that got no answer.
         self._held: list[Json] | None = None
         self._refusals = 0
         self._was_in_use = False
-        # So that waiting nodes begin their search at different pages and holders.
+        # The offset makes waiting nodes begin their search at different pages and holders.
         self._offset = random.randrange(_MOST_SLOTS)
         self._retry_at: float | None = None
         self._waits_with_a_crowd = False
-        self._reviews = _after(_FIRST_REVIEWS)
+        self._reviews = _after(pacing.REVIEWS_AFTER_START)
 
     @property
     def slot(self) -> str | None:
-        return _name(self._held[0]) if self._held else None
+        return name_of(self._held[0]) if self._held else None
 
     @property
     def due(self) -> float | None:
-        """When review() or claim() next has something to do."""
+        """The time, on the steady clock, at which review() or claim() next has something to do."""
         return min(filter(None, (self._retry_at, *self._reviews)), default=None)
 
     def review(self) -> None:
-        """Lists our Leases again when that is due, or a claim that was applied late would leak its slot."""
+        """Forgets our Leases when a new list is due, since a claim that lands late would leak its slot."""
         later = [at for at in self._reviews if at > time.monotonic()]
         if later != self._reviews:
             self._reviews, self._held = later, None
 
     async def check_holdings(self) -> None:
-        """In case someone has deleted our Lease or taken it over. Asking by name costs less than a list."""
+        """Notices if our Lease was deleted or taken over. It reads by name, which costs less than a list."""
         if held := self._held:
             self._held = None
-            found = [await self._api.find(f"{self._path}/{_name(lease)}") for lease in held]
+            found = [await self._pool.find(name_of(lease)) for lease in held]
             if list(map(_version, found)) == list(map(_version, held)):
                 self._held = held
 
     async def holdings(self, needed: bool = True) -> list[Json]:
+        """Returns our Leases. Unless they are `needed`, a missing permission counts as holding none."""
         if self._held is None:
             try:
-                self._held = await self._list(f"{names.SLOT_HOLDER_LABEL}={self.uid}")
+                self._held = await self._pool.held()
             except ApiError as error:
                 if needed or error.status != 403:
                     raise
@@ -93,7 +87,8 @@ class Budget:
     async def claim(self, node: Json, size: int, in_use: bool) -> Slot:
         """`in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True."""
         if in_use and not self._was_in_use and not self._held:
-            self._held = None  # another agent on this node, as in a rollout, may have claimed one
+            # Another agent on this node, as during a rollout, may have claimed a slot for that taint.
+            self._held = None
         held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
         if self._waits_with_a_crowd and not self._sampler.in_a_crowd:
@@ -101,13 +96,15 @@ class Budget:
         if not ours and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
         self._held = None
-        # Left over from a larger budget, or from a claim that was made twice. Admission allows only one.
+        # Spare slots remain from a larger budget or from a repeated claim. A node may hold only one slot.
         spare = [lease for lease in held if lease is not ours]
         await self._delete(spare)
         if ours and (spare or not in_use):
-            # A DELETE may be on its way, ours or `netready override`'s. A new version makes it fail.
+            # A DELETE from this agent or from `netready override` may be on its way. Writing the Lease
+            # changes its resourceVersion, which makes that DELETE fail.
             ours = await self._replace(ours)
-        # If that write lost to another agent on this node, the slot is still ours. A look first finds it.
+        # If another agent on this node wrote the Lease first, the slot is still this node's. Listing the
+        # slots before creating one finds it.
         ours = ours or await self._take(node, size, look_first=bool(held))
         self._held = [ours] if ours else []
         if ours:
@@ -120,15 +117,18 @@ class Budget:
 
     def _pause(self, size: int) -> float:
         in_a_crowd = self._sampler.in_a_crowd
-        # The first try may only have picked a full page. A few slots are always found within a minute.
+        # The first refusal may only mean that the page was full, so the long pause starts with the second.
+        # A budget of a few slots never gets the long pause, so that a freed slot is found within a minute.
         if in_a_crowd and self._refusals > 1 and size > _FEW_SLOTS:
-            return (self._sampler.node_count or 0) / _TRIES_A_SECOND_IN_A_CROWD * random.uniform(0.5, 1.5)
-        if in_a_crowd or size > _PAGE:
-            return random.uniform(*_PAUSE_IF_PAGED)
-        return backoff(self._refusals + (1 if size <= _FEW_SLOTS else 5))
+            pause = (self._sampler.node_count or 0) / pacing.CROWD_SLOT_TRIES_PER_SECOND
+            return pause * pacing.CROWD_SLOT_JITTER.draw()
+        if in_a_crowd or size > LEASES_PER_PAGE:
+            return pacing.PAGED_SLOTS_PAUSE.draw()
+        schedule = pacing.FEW_SLOTS_RETRY if size <= _FEW_SLOTS else pacing.MANY_SLOTS_RETRY
+        return schedule.pause(self._refusals)
 
     def stop_waiting(self, keep_back_off: bool = False) -> None:
-        """`keep_back_off` is for a fault that may be back in a moment, and must not ask at every return."""
+        """`keep_back_off` is for a flapping fault, which must not cause a new try each time it returns."""
         if not keep_back_off:
             self._refusals, self._retry_at = 0, None
         elif self._retry_at and time.monotonic() >= self._retry_at:
@@ -142,51 +142,56 @@ class Budget:
     async def _take(self, node: Json, size: int, look_first: bool) -> Json | None:
         if not size:
             return None
-        # Two agents on one node draw the same order, so one loses to the other and takes no second slot.
+        # Two agents on one node draw the same order, so they compete for one slot and do not take two.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
         first = _slot_name(draw.randrange(size))
         is_likely_free = not (look_first or self._refusals or self._sampler.in_a_crowd)
-        lease = await self._create(first) if is_likely_free else None
+        lease = await self._write(first) if is_likely_free else None
         lease = lease or await self._search(node, size, draw)
         if lease:
-            # They can still have drawn apart. The review finds a second slot, and deletes it.
-            self._reviews += _after(_REVIEW_OF_A_CLAIM)
+            # Two agents on this node can still have taken different slots. The review finds the spare slot.
+            self._reviews += _after(pacing.REVIEWS_AFTER_CLAIM)
         return lease
 
     async def _search(self, node: Json, size: int, draw: random.Random) -> Json | None:
         """Reads before it writes: a whole fleet may be waiting, and reads cost less."""
         free, taken = await self._next_page(size)
         for found in taken:
-            if holder_of(found) == self._name:
+            if self._pool.is_ours(found):
                 return await self._replace(found)
         most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
         if self._sampler.in_a_crowd:
             most_holders = int(size <= _FEW_SLOTS or random.random() < _HOLDER_CHECKS_IN_A_CROWD)
         for name in draw.sample(free, min(most_free, len(free))):
-            if lease := await self._create(name):
+            if lease := await self._write(name):
                 return lease
         if abandoned := _abandoned(taken):
             return await self._replace(abandoned[0])
-        # Each visit to this page goes on to its next holders.
-        start = self._offset + self._refusals // math.ceil(min(size, _MOST_SLOTS) / _PAGE) * most_holders
-        for turn in range(start, start + min(most_holders, len(taken))):
-            if await self._holder_is_gone(found := taken[turn % len(taken)], node):
+        # Each try on this page checks the next few holders, so that in time all of them are checked.
+        start = (
+            self._offset
+            + self._refusals // math.ceil(min(size, _MOST_SLOTS) / LEASES_PER_PAGE) * most_holders
+        )
+        for position in range(start, start + min(most_holders, len(taken))):
+            if await self._holder_is_gone(found := taken[position % len(taken)], node):
                 return await self._replace(found)
         return None
 
     async def _next_page(self, size: int) -> tuple[list[str], list[Json]]:
-        """The names of the free slots, and the Leases of the rest, on the page whose turn it is."""
+        """Reads the next page of slots, and returns the names of the free ones and the Leases of the rest."""
         in_list_order = sorted(map(_slot_name, range(min(size, _MOST_SLOTS))))
-        pages = [in_list_order[start : start + _PAGE] for start in range(0, len(in_list_order), _PAGE)]
+        pages = [
+            in_list_order[start : start + LEASES_PER_PAGE]
+            for start in range(0, len(in_list_order), LEASES_PER_PAGE)
+        ]
         wanted = pages[(self._offset + self._refusals) % len(pages)]
         if len(pages) == 1:
-            # With no selector, as a slot that lacks its label is taken all the same.
-            leases = await self._list("")
+            # The list has no selector, because a Lease that lacks its label still occupies its slot.
+            leases = await self._pool.matching("")
         else:
-            page = await page_from(self._api, self._path, wanted[0], {"limit": _PAGE})
-            leases = objects.items(page, objects.LeaseObject) if page else []
-        free = sorted(set(wanted) - set(map(_name, leases)))
-        return free, sorted((lease for lease in leases if _name(lease) in wanted), key=_index)
+            leases = await self._pool.starting_at(wanted[0], LEASES_PER_PAGE) or []
+        free = sorted(set(wanted) - set(map(name_of, leases)))
+        return free, sorted((lease for lease in leases if name_of(lease) in wanted), key=_index)
 
     async def _holder_is_gone(self, lease: Json, own_node: Json) -> bool:
         holder = await self._api.find(f"{NODES}/{holder_of(lease)}")
@@ -198,49 +203,72 @@ class Budget:
         now = self._api.server_time()
         return is_dead(holder, now) and not is_dead(own_node, now)
 
-    async def _list(self, selector: str) -> list[Json]:
-        return await labelled(self._api, self._path, selector, objects.LeaseObject, _PAGE)
-
-    async def _create(self, name: str) -> Json | None:
-        return await self._write("POST", self._path, {"name": name})
-
-    async def _replace(self, found: Json) -> Json | None:
-        metadata = {key: found["metadata"][key] for key in ("name", "resourceVersion")}
-        lease = await self._write("PUT", f"{self._path}/{_name(found)}", metadata)
+    async def _replace(self, existing: Json) -> Json | None:
+        lease = await self._write(name_of(existing), existing)
         if not lease:
-            # The HTTP client repeats a PUT whose connection was cut, so we may have lost to ourselves.
+            # The HTTP client repeats a PUT whose connection was cut. The conflict may therefore be with our
+            # own first attempt, in which case we hold the slot.
             self._review_soon()
         return lease
 
-    async def _write(self, method: str, path: str, metadata: Json) -> Json | None:
+    async def _write(self, name: str, existing: Json | None = None) -> Json | None:
         try:
-            return objects.checked(
-                await self._api.send(method, path, self._lease(metadata)), objects.LeaseObject
-            )
+            return await self._pool.take(name, existing)
         except ApiError as error:
-            if error.status == 409 or (error.status == 404 and method == "PUT"):
-                return None
             if error.may_have_applied:
                 self._review_soon()
             raise
 
     async def _delete(self, leases: list[Json]) -> None:
         for lease in leases:
-            if not await delete_slot(self._api, lease):
+            if not await delete_lease(self._api, lease):
                 self._review_soon()
 
     def _review_soon(self) -> None:
-        self._reviews = _after(_REVIEWS)
+        self._reviews = _after(pacing.REVIEWS_AFTER_LOST_WRITE)
 
-    def _lease(self, metadata: Json) -> Json:
-        # The time never expires a slot. It only makes each write change the resourceVersion.
-        return held_by(self._name, self.uid, names.SLOT_HOLDER_LABEL, metadata, time.time())
+
+class FleetSize:
+    """Counts the nodes that run the agent, for a budget that is a share of the fleet.
+
+    The count is read only when a slot is wanted, so that a healthy node makes no request for it.
+    """
+
+    def __init__(self, api: Api, sampler: PeerSampler) -> None:
+        self._api = api
+        self._sampler = sampler
+        self._agents = 0
+        self._read_at = -math.inf
+
+    async def get(self) -> int:
+        """Asks the agents' DaemonSets. If there is none, or none may be listed, all Nodes count."""
+        if self._sampler.node_count is None:
+            await self._sampler.refresh()
+        nodes = self._sampler.node_count or 0
+        max_age = pacing.LARGE_FLEET_SIZE_MAX_AGE if nodes > _MANY_NODES else pacing.FLEET_SIZE_MAX_AGE
+        if time.monotonic() > self._read_at + max_age:
+            self._agents, self._read_at = await self._read(), time.monotonic()
+        return self._agents or nodes
+
+    async def _read(self) -> int:
+        path = f"/apis/apps/v1/namespaces/{self._api.credentials.namespace}/daemonsets"
+        try:
+            return desired_agents(await labelled(self._api, path, names.AGENT_SELECTOR, objects.DaemonSet, 8))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return 0
+
+
+def desired_agents(daemon_sets: Iterable[Json]) -> int:
+    return sum(daemon_set.get("status", {}).get("desiredNumberScheduled", 0) for daemon_set in daemon_sets)
 
 
 def _abandoned(taken: list[Json]) -> list[Json]:
-    """The slots on which no taint can rest. A Node counts with its lowest alone, so it cannot keep several.
+    """Returns the slots that back no taint: those with no holder, and all but the lowest of each Node's.
 
-    A Node is known by its uid too: one that is created anew may use a higher slot than its namesake left.
+    Nodes are told apart by uid too, since a Node that is created anew may use a higher slot than the slot
+    that the earlier Node of its name left behind.
     """
     lowest = {(holder_of(lease), _holder_uid(lease)): lease for lease in reversed(taken)}
     with_a_uid = {holder_of(lease) for lease in taken if _holder_uid(lease)}
@@ -254,7 +282,7 @@ def _abandoned(taken: list[Json]) -> list[Json]:
 
 
 def _after(pauses: tuple[int, ...]) -> list[float]:
-    return [time.monotonic() + pause * random.uniform(1, 1.2) for pause in pauses]
+    return [time.monotonic() + pause * pacing.DRIFT.draw() for pause in pauses]
 
 
 def _slot_name(index: int) -> str:
@@ -265,14 +293,10 @@ def _holder_uid(lease: Json) -> str | None:
     return (lease["metadata"].get("labels") or {}).get(names.SLOT_HOLDER_LABEL)
 
 
-def _name(lease: Json) -> str:
-    return str(lease["metadata"]["name"])
-
-
 def _version(lease: Json | None) -> str | None:
-    return objects.checked(lease, objects.LeaseObject)["metadata"]["resourceVersion"] if lease else None
+    return lease["metadata"]["resourceVersion"] if lease else None
 
 
 def _index(lease: Json) -> float:
-    number = _name(lease).removeprefix(names.SLOT_PREFIX)
+    number = name_of(lease).removeprefix(names.SLOT_PREFIX)
     return int(number) if number.isdecimal() else float("inf")

@@ -1,26 +1,25 @@
-"""One round of writes to a Node. In this order, no more nodes are ever tainted than the budget allows:
+"""Makes one round of writes to a Node, in an order that never taints more nodes than the budget allows:
 
 claim a slot, add taints, write conditions, lift taints, lift start-up taints, release the slot
 
-A patch that adds a hard taint also lifts those that are due to go, so that a swap is one write.
+A patch that adds a hard taint also lifts the taints that are due to go, so that a swap is one write.
 """
 
 import asyncio
 import contextlib
 import logging
 import math
-import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from netready import names
+from netready.kube import pacing
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
-from netready.kube.discovery import FleetSize
 from netready.kube.errors import ApiError
 from netready.kube.events import Events
 from netready.kube.peers import PeerSampler
-from netready.kube.slots import Budget
+from netready.kube.slots import Budget, FleetSize
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem, condition_of
 from netready.policy import gates, mirror, node_status
@@ -34,9 +33,6 @@ from netready.profiles.settings import Settings, TaintSettings
 
 log = logging.getLogger(__name__)
 
-# After admission control has denied the soft taint, the agent goes without it for this many seconds.
-_RETRY_DENIED_AFTER = 300.0
-
 
 def now() -> Now:
     return Now(time.monotonic(), time.time())
@@ -44,13 +40,13 @@ def now() -> Now:
 
 @dataclass(frozen=True)
 class Verdicts:
-    """All that the probing loop hands to the publishing one."""
+    """Holds everything that the probing loop hands to the publishing loop."""
 
     node_uid: str
     judgement: Judgement
     settings: Settings
     problems: tuple[Problem, ...] = ()
-    # True while the agent has no valid config.
+    # While the agent has no valid config, it is frozen: it changes no taint but the start-up taints.
     frozen: bool = False
     memory_annotation: str = ""
 
@@ -60,7 +56,7 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class WriterContext:
-    """What a NodeWriter needs. It outlives the writer, which is replaced when the Node is created anew."""
+    """Holds the parts that outlive a NodeWriter, which is replaced when the Node is created anew."""
 
     api: Api
     watch: NodeWatch
@@ -74,21 +70,24 @@ class WriterContext:
         self.events.record(node, reason, f"taint {key} {what}{detail}", warning)
 
 
-class Outdated(Exception):
-    """The Node changed under a write, and must be read again."""
+class LostRace(ApiError):
+    """The Node or the verdicts changed during a round of writes, so the round must begin again."""
+
+    def __init__(self) -> None:
+        super().__init__(409, "the Node keeps changing under our writes")
 
 
-class Overtaken(Exception):
-    """The Node or the verdicts changed during the round, which must begin again."""
+class Outdated(LostRace):
+    """The API server has a newer Node than the agent does, so the Node must first be read again."""
 
 
 def _statuses_and_labels(verdicts: Verdicts, decided: Gates) -> object:
-    """Leaves out the messages: one that kept changing would keep a taint on."""
+    """Leaves out the messages, since a message that kept changing would keep a taint from being lifted."""
     return {name: track.status for name, track in verdicts.judgement.tracks.items()}, decided.labels
 
 
 class NodeWriter:
-    """For one Node, by its uid: nothing that it remembers applies to one that is created anew."""
+    """Writes to the Node with one uid. Nothing that the writer remembers applies to a Node created anew."""
 
     def __init__(
         self, context: WriterContext, node: Json, current: Callable[[], tuple[Json, Verdicts] | None]
@@ -99,13 +98,14 @@ class NodeWriter:
         self._context = context
         self._current = current
         self._slot = Slot.UNSURE
-        # The settings under which this round asked for a slot, if it did.
+        # If this round has asked for a slot, these are the settings under which it asked.
         self._claimed_under: TaintSettings | None = None
-        # What this round wrote to the Node's status, or tried to: a refused write must keep no taint on.
+        # This is the status that this round tried to write. A write that was refused counts too, because
+        # a refused status must not keep a taint on the Node.
         self._offered: object = None
-        self._marks = ProofMarks()
+        self._proof = ProofMarks()
         self._heartbeat_at = self._slot_checked_at = time.monotonic()
-        self._heartbeat_share = random.uniform(0.9, 1)
+        self._heartbeat_share = pacing.HEARTBEAT_SHARE.draw()
         # A patch that got no answer may still be applied, as long as the Node is at this resourceVersion.
         # The agent's last process may have left such a patch too.
         self._exposed_version: str = node["metadata"]["resourceVersion"]
@@ -117,25 +117,25 @@ class NodeWriter:
     @property
     def soft_taint_denied(self) -> bool:
         """Whether a webhook or an admission policy has lately denied a patch that added the soft taint."""
-        return time.monotonic() < self._denied_at + _RETRY_DENIED_AFTER
+        return time.monotonic() < self._denied_at + pacing.SOFT_TAINT_DENIED_PAUSE
 
     def heartbeat_due(self, settings: Settings) -> float:
         return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
 
-    async def write(self, marks: ProofMarks) -> None:
+    async def write(self, proof: ProofMarks) -> None:
         errors: list[ApiError] = []
 
         @contextlib.contextmanager
         def independently() -> Iterator[None]:
-            """Goes on after a refused write, unless the error is one that the next write would get too."""
+            """Goes on after a refused write, unless a race was lost or the next write would fail too."""
             try:
                 yield
             except ApiError as error:
-                if error.status in (0, 401, 429):
+                if isinstance(error, LostRace) or error.status in (0, 401, 429):
                     raise
                 errors.append(error)
 
-        self._marks = marks
+        self._proof = proof
         steps = self._claim, self._add_taints, self._write_status, self._write_taints, self._lift_startup
         for step in (*steps, self._release):
             # Wait out any Retry-After before deciding, or the request would carry an old verdict.
@@ -149,15 +149,15 @@ class NodeWriter:
     def _latest(self) -> tuple[Json, Verdicts]:
         current = self._current()
         if not current or current[1].node_uid != self.budget.uid:
-            raise Overtaken
+            raise LostRace
         return current
 
     def _decide(self) -> tuple[Json, Verdicts, Gates]:
-        """Called again after every wait, so that no write carries an old verdict."""
+        """Each step decides anew from the newest Node and verdicts, so no write carries an old verdict."""
         node, verdicts = self._latest()
         decided = verdicts.decide(node, self._slot, may_add_soft=not self.soft_taint_denied)
         if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
-            raise Overtaken
+            raise LostRace
         return node, verdicts, decided
 
     async def _claim(self) -> None:
@@ -175,8 +175,8 @@ class NodeWriter:
             budget.stop_waiting()
             self._slot = Slot.HELD
             return
-        # Check that our Lease still exists now and then, and at once when the Node is Ready again: another
-        # node may have taken the slot over. The timer is its own, as status writes reset the heartbeat's.
+        # Another node may have taken our slot over, so the Lease is checked now and then, and at once when
+        # the Node is Ready again. The check has its own timer, as every status write resets the heartbeat.
         is_ready = condition_of(node, "Ready").get("status") == "True"
         check_at = self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share
         if time.monotonic() >= check_at or (is_ready and not self._was_ready):
@@ -193,7 +193,7 @@ class NodeWriter:
 
     async def _release(self) -> None:
         settings = self._latest()[1].settings
-        # With the budget off, the agent may lack the right to list Leases. It still tries to free an old one.
+        # With the budget off, the agent may lack the right to list Leases, but tries to free an old slot.
         needed = settings.taints.budget_share != 100 and (
             settings.taints.enabled or settings.mirror_network_unavailable
         )
@@ -203,8 +203,9 @@ class NodeWriter:
             # An unanswered taint patch may still land. Change the resourceVersion so that it fails.
             await self._write_status(force=True)
             if self._is_exposed():
-                await asyncio.sleep(1)  # a heartbeat in the same second changes nothing
-            raise Overtaken
+                # Timestamps have whole seconds, so a second heartbeat in one second changes nothing.
+                await asyncio.sleep(1)
+            raise LostRace
         await self.budget.release()
 
     def _is_exposed(self) -> bool:
@@ -226,9 +227,9 @@ class NodeWriter:
         await self._apply_taints(node, verdicts, decided)
 
     def _require_status_first(self, verdicts: Verdicts, decided: Gates) -> None:
-        """A repair during the status write must not open a Node that still says it is broken."""
+        """Restarts the round after a new verdict, so that no taint leaves a Node that still says broken."""
         if _statuses_and_labels(verdicts, decided) != self._offered:
-            raise Overtaken
+            raise LostRace
 
     async def _apply_taints(self, node: Json, verdicts: Verdicts, decided: Gates) -> None:
         if decided.taints == taints_of(node) and not decided.records:
@@ -243,7 +244,7 @@ class NodeWriter:
             # The round starts again without the soft taint, so that the other writes are not held up.
             log.warning("going on without the soft taint, which admission control denied: %s", error)
             self._denied_at = time.monotonic()
-            raise Overtaken from error
+            raise LostRace from error
         self._announce_taints(node, decided.taints, verdicts)
 
     def _announce_taints(self, node: Json, taints: list[Json], verdicts: Verdicts) -> None:
@@ -253,7 +254,7 @@ class NodeWriter:
             cause = conditions.get(key) or conditions.get(names.POD_NETWORK_READY)
             detail = f": {cause.message}" if cause else ""
             if key == settings.keys.suspect and settings.steers:
-                # It comes and goes with every blip, so it gets no Event.
+                # The soft taint comes and goes with every brief failure, so it gets no Event.
                 self._context.on_taint(key, "added" if key in after else "lifted")
             elif key in after:
                 self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
@@ -281,7 +282,7 @@ class NodeWriter:
                 self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
 
     async def _patch_taints(self, node: Json, taints: list[Json], annotations: Json) -> None:
-        """A patch replaces the whole list, so it must apply to the very Node that it was worked out from."""
+        """A patch replaces all taints, so it must apply only to the version that it was computed from."""
         metadata = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
         if annotations:
             metadata["annotations"] = annotations
@@ -300,7 +301,7 @@ class NodeWriter:
             boot_id,
             mirroring,
             self._yielded,
-            self._marks,
+            self._proof,
             verdicts.frozen,
             verdicts.memory_annotation,
         )
@@ -309,7 +310,7 @@ class NodeWriter:
             return
         await self._patch(node, "/status", patch, STRATEGIC_PATCH)
         self._heartbeat_at = time.monotonic()
-        self._mirrored = mirror.CLOSED in (one.get("reason") for one in patch["status"]["conditions"])
+        self._mirrored = mirror.CLOSED in (entry.get("reason") for entry in patch["status"]["conditions"])
         for name, verdict in node_status.worth_an_event(node, verdicts.judgement).items():
             message = f"{name} is {verdict.status}: {verdict.message}"
             self._context.events.record(node, verdict.reason, message, warning=verdict.status != "True")
@@ -327,7 +328,8 @@ class NodeWriter:
                 and "Too long" in str(error)
                 and annotations.get(names.FINDINGS_ANNOTATION)
             ):
-                # Others have filled the Node's annotations. The notes must not keep a taint off.
+                # Other writers have filled the Node's annotations. The findings are left out, so that the
+                # rest of the patch can still be written.
                 annotations[names.FINDINGS_ANNOTATION] = None
                 await self._patch(node, subresource, patch, kind)
                 return
@@ -338,7 +340,8 @@ class NodeWriter:
             raise
         self.written_at = time.time()
         current = self._current()
-        # A warning that outlasts a new node's wait for its CNI is noted afresh, and gets its Event then.
+        # Warnings get no Event while a new node waits for its CNI. A warning that outlasts the wait is
+        # published again afterwards, and gets its Event then.
         is_waiting = current and current[1].judgement.awaits_kubelet
         if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()) and not is_waiting:
             for note in node_status.new_warnings(node, written):

@@ -4,17 +4,19 @@ import asyncio
 import time
 
 
-class Alarm:
-    """A one-slot signal. Any number of rings before the next wait make one wake-up."""
+class Wakeup:
+    """An event that clears itself. However often it is set between two waits, the waiter wakes once."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
-    def ring(self) -> None:
+    def set(self) -> None:
         self._event.set()
 
+    ring = set
+
     async def wait(self, seconds: float | None) -> None:
-        """Returns at the next ring, or after `seconds`."""
+        """Returns when the event is set, or after `seconds`."""
         loop = asyncio.get_running_loop()
         timer = None if seconds is None else loop.call_later(max(0.0, seconds), self._event.set)
         try:
@@ -25,8 +27,11 @@ class Alarm:
         self._event.clear()
 
 
+Alarm = Wakeup
+
+
 class Bucket:
-    """Allows a burst, and then a steady rate."""
+    """A token bucket, which allows a burst and then a steady rate."""
 
     def __init__(self, burst: float, per_second: float) -> None:
         self._burst = self._level = burst
@@ -34,13 +39,14 @@ class Bucket:
         self._filled_at = time.monotonic()
 
     def spend(self, amount: float = 1) -> float:
-        """Takes the amount, on credit if need be, and returns the seconds until the debt is paid."""
+        """Takes the tokens, on credit if need be, and returns the seconds until the debt is paid."""
         now = time.monotonic()
         self._level = min(self._burst, self._level + (now - self._filled_at) * self._per_second) - amount
         self._filled_at = now
         return max(0.0, -self._level / self._per_second)
 
     def allows(self) -> bool:
+        """Takes a token if the bucket has one, and never goes into debt."""
         if self.spend():
             self._level += 1
             return False

@@ -4,10 +4,11 @@ import asyncio
 import os
 
 from netready.daemon import agent
-from netready.kube import errors, publisher, writer
+from netready.kube import pacing, publisher, writer
 
 agent._PUBLISHING_STALLED_AFTER = 3.0
-publisher._LONGEST_SLEEP = errors.MOST_BACKOFF = 0.2
+publisher._LONGEST_SLEEP = 0.2
+pacing.RETRY = pacing.Backoff(0.2, longest=0.2)
 _write = writer.NodeWriter.write
 
 

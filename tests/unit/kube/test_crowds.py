@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from netready.engine.formats import Settings
 from netready.kube.peers import PeerSampler, Rereads
-from netready.kube.publisher import PacedMarks, Publisher
+from netready.kube.publisher import PacedAnnotations, Publisher
 from netready.kube.slots import Budget
 from netready.kube.writer import Verdicts
 from netready.policy.budget import Slot
@@ -52,7 +52,7 @@ class Cluster:
     def __init__(self, troubled, nodes=FLEET):
         self.troubled, self.ready, self.read_at = troubled, "True", []
         self.sampler = PeerSampler(self, "n1", lambda *_: None)
-        self.sampler.node_count, self.sampler.longest_stagger = nodes, Settings().timing.fail_after
+        self.sampler.node_count, self.sampler.fail_after = nodes, Settings().timing.fail_after
 
     async def get(self, _path, _params):
         self.read_at.append(time.monotonic())
@@ -72,13 +72,13 @@ def canary_at(address, *reaches):
     return ProofMarks(json.dumps({"addresses": [address], "reaches": reaches}))
 
 
-def ripening(cluster):
+def debounced(cluster):
     """A publisher that has published a failure, and now learns that it has lasted."""
     publisher = Publisher(None, SimpleNamespace(node=node_object()), cluster.sampler, "boot", False, print)
     after = judged(ROUTES="fail")
     before = judge(judged(), findings(ROUTES="fail"), Settings(), at(0))
     publisher.submit(Verdicts("u1", after, Settings()))
-    return publisher, publisher._stagger(Verdicts("u1", before, Settings()))
+    return publisher, publisher._wait_for_jitter(Verdicts("u1", before, Settings()))
 
 
 async def seconds_of(waiting):
@@ -92,14 +92,14 @@ async def seconds_of(waiting):
 )
 def test_only_a_crowd_waits_long_for_its_hard_taints(play, troubled, nodes, reads, longest):
     clusters = [Cluster(troubled, nodes) for _ in range(40)]
-    waits = [play(seconds_of(ripening(cluster)[1])) for cluster in clusters]
+    waits = [play(seconds_of(debounced(cluster)[1])) for cluster in clusters]
     assert longest * 0.7 < max(waits) <= longest
     assert {len(cluster.read_at) for cluster in clusters} == {reads}
 
 
 def test_a_node_with_a_turn_does_not_wait_with_the_crowd(play):
     async def story():
-        publisher, waiting = ripening(Cluster(troubled=8))
+        publisher, waiting = debounced(Cluster(troubled=8))
         asyncio.get_running_loop().call_later(0.5, publisher.submit_proof, "{}", True)
         return await seconds_of(waiting)
 
@@ -136,9 +136,9 @@ def test_a_soft_taint_does_not_wait_again_after_its_read(play):
     async def story():
         sampler = Cluster(troubled=0).sampler
         await Rereads(sampler).answer()
-        at_once = sampler.short_stagger()
+        at_once = sampler.soft_taint_jitter()
         await asyncio.sleep(2)
-        return at_once, sampler.short_stagger() > 0
+        return at_once, sampler.soft_taint_jitter() > 0
 
     assert play(story()) == (0, True)
 
@@ -151,7 +151,7 @@ def test_a_small_cluster_waits_for_nothing(play):
 def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
     async def story():
         written = []
-        marks = PacedMarks(lambda within: min(7, within), lambda: written.append(time.monotonic()))
+        marks = PacedAnnotations(lambda within: min(7, within), lambda: written.append(time.monotonic()))
         marks.submit(canary_at("10.0.0.1"))
         await asyncio.sleep(100)
         for news in ("first", "second"):
@@ -169,11 +169,11 @@ def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
 @pytest.mark.parametrize("replaced", [canary_at("10.0.0.2").canary_status, ""])
 def test_a_replaced_canary_is_published_at_once_even_in_a_crowd(play, replaced):
     async def story():
-        publisher, waiting = ripening(Cluster(troubled=8))
+        publisher, waiting = debounced(Cluster(troubled=8))
         publisher.submit_canary_status(canary_at("10.0.0.1").canary_status, 15)
         await asyncio.sleep(100)
         asyncio.get_running_loop().call_later(0.5, publisher.submit_canary_status, replaced, 15)
-        return await seconds_of(waiting), publisher._marks.due.canary_status
+        return await seconds_of(waiting), publisher._annotations.due.canary_status
 
     assert play(story()) == (pytest.approx(0.5), replaced)
 

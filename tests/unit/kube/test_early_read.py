@@ -19,19 +19,19 @@ def clock_stands_still(monkeypatch):
 class Sampler:
     peers = (Node("first", pod_cidrs=(FIRST,)), Node("second", pod_cidrs=(SECOND,)))
 
-    def __init__(self, stagger=0):
+    def __init__(self, jitter=0):
         self.reads = 0
-        self.wide_stagger = lambda: stagger
+        self.wide_jitter = lambda: jitter
 
     async def refresh(self):
         self.reads += 1
 
 
-def after_deleting(*ranges, lost, stagger=0):
+def after_deleting(*ranges, lost, jitter=0):
     """Whether each question in turn gets the early read, and how many reads were made."""
 
     async def run():
-        early = EarlyRead(sampler := Sampler(stagger))
+        early = EarlyRead(sampler := Sampler(jitter))
         for deleted in ranges:
             early.notice_deleted({deleted})
         taken = [early.take(names) is not None for names in lost]
@@ -52,7 +52,7 @@ def test_it_says_nothing_of_a_peer_that_was_lost_after_it_began():
 
 def test_another_route_or_a_large_cluster_starts_none():
     assert after_deleting("192.168.0.0/24", lost=[["first"]]) == ([False], 0)
-    assert after_deleting(FIRST, lost=[["first"]], stagger=0.5) == ([False], 0)
+    assert after_deleting(FIRST, lost=[["first"]], jitter=0.5) == ([False], 0)
 
 
 def test_a_flapping_route_starts_few_and_gets_no_older_one():

@@ -4,17 +4,18 @@ import asyncio
 import contextlib
 import itertools
 import ssl
+from dataclasses import replace
 
 import aiohttp
 import pytest
 from aiohttp import web
 
-from netready.kube import client
-from netready.kube import watch as follow
+from netready.kube import client, pacing
+from netready.kube import watch as watching
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Credentials
 from netready.kube.objects import WatchedObject
-from netready.kube.watch import Follower, NodeWatch
+from netready.kube.watch import Informer, NodeWatch
 
 SILENCE = 0.02
 BOOKMARK = b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "1"}}}\n'
@@ -56,10 +57,10 @@ def api_with(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("sends", ["nothing", "headers", "a bookmark"])
-def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog, sends):
+def test_silence_is_no_failure_and_hides_no_change(api_with, caplog, sends):
+    paced = pacing.INFORMER_WATCH
     if sends == "headers":
-        monkeypatch.setattr(follow, "_SHORTEST_WATCH", 0)
-        monkeypatch.setattr(follow, "_LONGEST_WATCH", 0)
+        paced = replace(paced, duration=pacing.Between(0, 0))
 
     async def on_watch(request):
         # The client may have given up already.
@@ -75,8 +76,10 @@ def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog
             api.learned = ["http://second"]
             copies, currency = asyncio.Queue(), asyncio.Queue()
             watch = NodeWatch(api, "n1", lambda: copies.put_nowait(watch.node))
-            follower = Follower(api, NODES, {}, WatchedObject, lambda: currency.put_nowait(follower.current))
-            tasks = [group.create_task(one.run()) for one in (watch, follower)]
+            informer = Informer(
+                api, NODES, {}, WatchedObject, lambda: currency.put_nowait(informer.in_sync), paced_by=paced
+            )
+            tasks = [group.create_task(reflector.run()) for reflector in (watch, informer)]
             for _ in range(3):
                 assert await copies.get()
                 assert await currency.get()
@@ -90,7 +93,7 @@ def test_silence_is_no_failure_and_hides_no_change(api_with, monkeypatch, caplog
 
 def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
     monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
-    monkeypatch.setattr(follow, "_STEADY_AFTER", 0)
+    monkeypatch.setattr(watching, "_STEADY_AFTER", 0)
     watched_from = asyncio.Queue()
 
     async def on_watch(request):
@@ -104,8 +107,38 @@ def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
 
     async def run():
         async with api_with(on_watch) as api, asyncio.TaskGroup() as group:
-            task = group.create_task(Follower(api, NODES, {}, WatchedObject, lambda: None).run())
+            task = group.create_task(Informer(api, NODES, {}, WatchedObject, lambda: None).run())
             assert [await watched_from.get() for _ in range(2)] == ["1", "1"]
             task.cancel()
 
     asyncio.run(run())
+
+
+def test_a_forbidden_watch_is_reported_steadily_until_a_watch_works(api_with, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
+    monkeypatch.setattr(watching, "_STEADY_AFTER", 0.5)
+    paced = replace(
+        pacing.INFORMER_WATCH, after_broken_watch=pacing.Backoff(0), after_forbidden=pacing.Backoff(0)
+    )
+    watches = itertools.count()
+
+    async def on_watch(request):
+        if next(watches) < 3:
+            return web.json_response({"message": "no watching"}, status=403)
+        await web.StreamResponse().prepare(request)
+        return await asyncio.Event().wait()
+
+    async def run():
+        async with asyncio.timeout(30), api_with(on_watch) as api, asyncio.TaskGroup() as group:
+            states = asyncio.Queue()
+
+            def note():
+                states.put_nowait((informer.in_sync, "no watching" in informer.refusal))
+
+            informer = Informer(api, NODES, {}, WatchedObject, note, paced_by=paced)
+            task = group.create_task(informer.run())
+            seen = [await states.get() for _ in range(8)]
+            task.cancel()
+        return seen
+
+    assert asyncio.run(run()) == [(True, False), *[(False, True), (True, True)] * 3, (True, False)]

@@ -36,14 +36,14 @@ PEERS = tuple(
 class Fleet:
     """In place of the sampler: it counts the waits that are asked for."""
 
-    staggers = 0
+    jitters = 0
     is_large = False
 
-    def stagger(self):
-        self.staggers += 1
+    def jitter(self):
+        self.jitters += 1
         return 0
 
-    short_stagger = wide_stagger = stagger
+    soft_taint_jitter = wide_jitter = jitter
 
 
 def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_server():
@@ -77,7 +77,7 @@ def test_news_that_ends_a_back_off_waits_too():
         await asyncio.sleep(0)
         publisher.submit(Verdicts("u1", judged(), Settings()))
         await backing_off
-        return fleet.staggers
+        return fleet.jitters
 
     assert asyncio.run(play()) == 1
 
@@ -87,9 +87,9 @@ def test_events_wait_once_for_each_batch():
         fleet, sent = Fleet(), asyncio.Queue()
 
         async def send(_method, _path, event):
-            sent.put_nowait((event["reason"], fleet.staggers))
+            sent.put_nowait((event["reason"], fleet.jitters))
 
-        events = Events(SimpleNamespace(send=send), fleet.stagger)
+        events = Events(SimpleNamespace(send=send), fleet.jitter)
         sender = asyncio.create_task(events.run())
         for reason in ("First", "Second"):
             events.record(node_object(), reason, "", warning=False)
@@ -104,26 +104,26 @@ def test_events_wait_once_for_each_batch():
 @pytest.mark.parametrize(("nodes", "longest"), [(9, 0), (100, 0), (600, 1), (5000, 8.4)])
 def test_soft_taints_are_spread_under_a_thousand_a_second(nodes, longest):
     sampler = PeerSampler(None, "n1", print)
-    sampler.node_count, sampler.longest_stagger = nodes, Settings().timing.fail_after
+    sampler.node_count, sampler.fail_after = nodes, Settings().timing.fail_after
     random.seed(1)
-    waits = sorted(sampler.short_stagger() for _ in range(nodes))
+    waits = sorted(sampler.soft_taint_jitter() for _ in range(nodes))
     assert waits[-1] <= longest
     assert max(bisect.bisect(waits, wait + 1) - index for index, wait in enumerate(waits)) < 1000
 
 
 def test_a_new_failure_does_not_sit_out_the_long_wait_of_an_earlier_change():
     class Slow(Fleet):
-        def stagger(self):
+        def jitter(self):
             return 3600
 
-        def short_stagger(self):
+        def soft_taint_jitter(self):
             return 0
 
     async def play():
         publisher = Publisher(None, SimpleNamespace(node=node_object()), Slow(), "boot", False, print)
         before = Verdicts("u1", judged(), Settings())
         publisher.submit(Verdicts("u1", judged(KERNEL="unknown"), Settings()))
-        waiting = asyncio.create_task(publisher._stagger(before))
+        waiting = asyncio.create_task(publisher._wait_for_jitter(before))
         await asyncio.sleep(0.01)
         waited = not waiting.done()
         publisher.submit(Verdicts("u1", judged(ROUTES="fail"), Settings()))

@@ -5,19 +5,20 @@ import contextlib
 import sys
 from argparse import Namespace
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import aiohttp
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
 from netready import names
 from netready.commands.shared.flags import overrides, refuse
 from netready.engine.formats import load_settings, parse_settings
+from netready.kube import pacing
 from netready.kube.client import METADATA_LIST, NODES, Api, Params
 from netready.kube.credentials import IMPERSONATION, Credentials, InCluster, Kubeconfig, impersonating
-from netready.kube.errors import ApiError, backoff
-from netready.kube.leases import leases_path
-from netready.kube.slots import ALL_LEASES
+from netready.kube.errors import ApiError
+from netready.kube.leases import ALL_LEASES, leases_path
+from netready.kube.paging import pages
 from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.util.errors import UserError
@@ -25,8 +26,7 @@ from netready.util.text import printable
 
 T = TypeVar("T")
 
-_PAGE = 500
-_TRIES = 4
+PAGE = 500
 
 
 def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], writes: bool = False) -> int:
@@ -77,33 +77,26 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, ApiError) and (error.status in (0, 409, 429) or error.status >= 500)
 
 
-async def with_retries(work: Callable[[], Awaitable[T]], tries: int = _TRIES) -> T:
+async def with_retries(work: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
     """Retries after a conflict or a transient error, but only a few times, because a person is waiting."""
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception(is_transient),
-        stop=stop_after_attempt(tries),
-        wait=lambda state: backoff(state.attempt_number - 1),
-        reraise=True,
-    ):
-        with attempt:
-            result = await work()
-    return result
+    schedule = replace(pacing.COMMAND_RETRY, attempts=tries) if tries else pacing.COMMAND_RETRY
+
+    async def attempt() -> T:
+        return await work()
+
+    return await pacing.retrying(schedule, when=is_transient)(attempt)
 
 
 async def items(
     api: Api, path: str, params: Params | None = None, accept: str = "application/json"
 ) -> AsyncGenerator[Json]:
     """Lists one page at a time, so that 5,000 Nodes never sit in memory together."""
-    query = {"limit": _PAGE, **(params or {})}
-    while True:
-        page = await with_retries(lambda: api.get(path, query, accept))
+    retry = pacing.retrying(pacing.COMMAND_RETRY, when=is_transient)
+    async for page in pages(api, path, {"limit": PAGE, **(params or {})}, accept=accept, retry=retry):
         for item in page.get("items") or ():
-            if not isinstance(item, dict) or not isinstance(item.get("metadata"), dict):
+            if not isinstance(item.get("metadata"), dict):
                 raise UserError(f"netready does not understand the server's list of {path}")
             yield item
-        if not (token := page.get("metadata", {}).get("continue")):
-            return
-        query["continue"] = token
 
 
 async def if_allowed(

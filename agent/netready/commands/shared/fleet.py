@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from netready import names
 from netready.commands.shared import cluster, dry_runs
 from netready.kube.client import NODES, Api
-from netready.kube.discovery import desired_agents
 from netready.kube.errors import ApiError
 from netready.kube.leases import holder_of
+from netready.kube.slots import desired_agents
 from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.report import scheduling

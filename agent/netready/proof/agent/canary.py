@@ -14,6 +14,7 @@ from netready import names
 from netready.host.cache import ReadCache
 from netready.host.facts import Route
 from netready.host.view import AgentHost
+from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.peers import PeerSampler
@@ -23,7 +24,7 @@ from netready.proof.pod.exchange import Ping, exchange
 from netready.proof.pod.protocol import ROUTE, UID_HEADER, Orders, Report
 from netready.proof.pod.wire import Flag
 from netready.proof.reports import CanaryStatus, CanaryView, Observed, Reach, Target, path_name, targets_among
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Bucket, Wakeup
 
 log = logging.getLogger(__name__)
 
@@ -65,18 +66,18 @@ class CanaryLink:
         # them.
         self._pods: dict[str, tuple[str, ...]] = {}
         # Any pod can send us a request, and must not be able to make us flood the API server.
-        self._lookups = Bucket(5, 1 / 15)
-        self._alarm = Alarm()
+        self._lookups = pacing.CANARY_POD_LOOKUPS.bucket()
+        self._wakeup = Wakeup()
         self._reported_at = self._heard_at = time.monotonic()
         self._ordered_from: object = None
         self._last_error = ""
         self._addresses: tuple[str, ...] = ()
         self._echo = NodeEcho(listen[1], self._publish, self._take_heartbeat)
         self._status_builder = StatusBuilder(self._echo, self._route_to)
-        self._route_event = Alarm()
+        self._route_event = Wakeup()
         # Extra rounds and extra reads of the peers are both rate-limited, because routes change with every
         # pod and a peer may come and go all day.
-        self._looks, self._hurries = Bucket(3, 1 / 5), Bucket(4, 1 / 60)
+        self._looks, self._hurries = Bucket(3, 1 / 5), pacing.CANARY_PEER_READS.bucket()
         cache.put(AgentHost.has_canary.key(), True)
 
     def routes(self) -> list[web.RouteDef]:
@@ -84,7 +85,7 @@ class CanaryLink:
 
     def route_changed(self) -> None:
         """Has the canary test its peers at once."""
-        self._route_event.ring()
+        self._route_event.set()
 
     async def run(self) -> None:
         try:
@@ -114,7 +115,7 @@ class CanaryLink:
                     AgentHost.canary.key(), CanaryView("silent" if quiet < _GONE_AFTER else "gone")
                 )
                 self._on_status("", 0)
-            await self._alarm.wait(timeout - quiet if quiet < timeout else _STARTING)
+            await self._wakeup.wait(timeout - quiet if quiet < timeout else _STARTING)
 
     def _node_addresses(self) -> list[str]:
         """Returns one address of the node for each family."""
@@ -172,7 +173,7 @@ class CanaryLink:
         self._report, self._addresses = report, addresses
         self._reported_at = self._heard_at = time.monotonic()
         self._echo.echo.key = report.key
-        self._alarm.ring()
+        self._wakeup.set()
         self._cache.put(
             AgentHost.canary.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
         )

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from netready.host.linux.adds import HANGS_AFTER
 from netready.kube.client import Api
 from netready.kube.objects import Event, Pod
-from netready.kube.watch import Follower
-from netready.util.pacing import Alarm
+from netready.kube.watch import Informer
+from netready.util.pacing import Wakeup
 
 # A pod that is waiting for an address takes a freed one within this time.
 _TAKEN_WITHIN = 30.0
@@ -27,31 +27,31 @@ class OwnPods:
             "labelSelector": "app.kubernetes.io/name=netready,app.kubernetes.io/component in (canary,trial)",
             "fieldSelector": f"spec.nodeName={node_name}",
         }
-        self.follower = Follower(api, f"{self._namespace}/pods", selector, Pod, self._changed)
+        self.informer = Informer(api, f"{self._namespace}/pods", selector, Pod, self._changed)
         self._holding: set[str] = set()
         self._freed_at = -math.inf
 
     @property
     def canaries(self) -> list[Pod]:
-        return [pod for pod in self.follower.objects if pod.component == "canary" and not pod.leaving]
+        return [pod for pod in self.informer.objects if pod.component == "canary" and not pod.leaving]
 
     @property
     def trials(self) -> list[Pod]:
         """Includes a pod that is being removed, as its DaemonSet makes no other until that pod has gone."""
-        return [pod for pod in self.follower.objects if pod.component == "trial"]
+        return [pod for pod in self.informer.objects if pod.component == "trial"]
 
     @property
     def freed_an_address(self) -> bool:
         """Whether one of our pods has just freed an address, which lets a pod start in a full pool."""
-        leaving = any(pod.leaving and pod.addresses for pod in self.follower.objects)
+        leaving = any(pod.leaving and pod.addresses for pod in self.informer.objects)
         return leaving or time.monotonic() < self._freed_at + _TAKEN_WITHIN
 
-    def events_of(self, pod: Pod) -> Follower[Event]:
+    def events_of(self, pod: Pod) -> Informer[Event]:
         selector = {"fieldSelector": f"involvedObject.uid={pod.metadata.uid}"}
-        return Follower(self._api, f"{self._namespace}/events", selector, Event, self._on_change)
+        return Informer(self._api, f"{self._namespace}/events", selector, Event, self._on_change)
 
     def _changed(self) -> None:
-        holding = {pod.metadata.uid for pod in self.follower.objects if pod.addresses}
+        holding = {pod.metadata.uid for pod in self.informer.objects if pod.addresses}
         if self._holding - holding:
             self._freed_at = time.monotonic()
         self._holding = holding
@@ -65,13 +65,13 @@ class StuckPods:
     """
 
     def __init__(self, api: Api, node_name: str, on_stuck: Callable[[], None]) -> None:
-        self._alarm = Alarm()
+        self._wakeup = Wakeup()
         self._on_stuck = on_stuck
         selector = {"fieldSelector": f"spec.nodeName={node_name},status.phase=Pending"}
-        self._follower = Follower(api, "/api/v1/pods", selector, Pod, self._alarm.ring)
+        self._informer = Informer(api, "/api/v1/pods", selector, Pod, self._wakeup.set)
 
     async def run(self) -> None:
-        await asyncio.gather(self._follower.run(), self._notice())
+        await asyncio.gather(self._informer.run(), self._notice())
 
     async def _notice(self) -> None:
         # This maps each waiting pod's uid to the time at which the pod counts as stuck, or to None once it
@@ -79,12 +79,12 @@ class StuckPods:
         due: dict[str, float | None] = {}
         while True:
             now = time.monotonic()
-            pods = (pod for pod in self._follower.objects if pod.awaits_network and pod.component != "trial")
+            pods = (pod for pod in self._informer.objects if pod.awaits_network and pod.component != "trial")
             due = {pod.metadata.uid: due.get(pod.metadata.uid, now + HANGS_AFTER) for pod in pods}
             if stuck := [uid for uid, at in due.items() if at and at <= now]:
                 due |= dict.fromkeys(stuck)
                 self._on_stuck()
-            await self._alarm.wait(min((at - now for at in due.values() if at), default=None))
+            await self._wakeup.wait(min((at - now for at in due.values() if at), default=None))
 
 
 class FirstPod:
@@ -106,7 +106,7 @@ class FirstPod:
             return False
         if not self.trial_unavailable:
             return True
-        if not self._has_canary or self._pods.follower.refusal:
+        if not self._has_canary or self._pods.informer.refusal:
             return False
         # After a reboot a pod's status is the old one for a moment, so its address is not believed at once.
         is_early = time.monotonic() < self._since + _CANARY_BOUND_WITHIN

@@ -66,7 +66,7 @@ class TrialRun:
         owner.progress("waiting for the DaemonSet to place a pod")
         if not await self._until(lambda: bool(owner.pods.trials), _POD_WITHIN):
             raise Unavailable(
-                owner.pods.follower.refusal
+                owner.pods.informer.refusal
                 or "no trial pod was placed: the node may be full, or a quota or a policy refuses the pod"
             )
         return owner.pods.trials[0]
@@ -90,13 +90,13 @@ class TrialRun:
                 if result := result_of(pod):
                     self.sandbox.start_over()
                     return pod, result
-                if pods.follower.current and events.current and self.owner.is_ready:
+                if pods.informer.in_sync and events.in_sync and self.owner.is_ready:
                     self.sandbox.observe(pod, events.objects, time.monotonic())
                 else:
                     self.sandbox.lose_sight()
                 if self.sandbox.fails and not await self.owner.sandbox_fails():
                     raise Removed
-                if self.sandbox.fails or not (pods.follower.current and self.owner.is_ready):
+                if self.sandbox.fails or not (pods.informer.in_sync and self.owner.is_ready):
                     give_up_at = time.monotonic() + _VERDICT_WITHIN
                 elif time.monotonic() >= give_up_at:
                     raise Unavailable(events.refusal or "the trial pod neither started nor failed for long")

@@ -18,9 +18,10 @@ from netready.host.cache import ReadCache
 from netready.host.linux.adds import HANGS_AFTER, Add
 from netready.host.machine import Machine
 from netready.host.view import AgentHost
+from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
-from netready.kube.leases import SLOWER_IF_HELD_BACK, Turns, pause_after_refusal
+from netready.kube.leases import TrialLeases
 from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
@@ -55,7 +56,7 @@ from netready.proof.trial.state import (
     TrialState,
     describe_result,
 )
-from netready.util.pacing import Alarm
+from netready.util.pacing import Wakeup
 from netready.util.text import printable
 from netready.util.timetext import timestamp
 
@@ -100,7 +101,7 @@ class Surroundings:
     sampler: PeerSampler
     probing: Prober
     pods: OwnPods
-    alarm: Alarm
+    wakeup: Wakeup
     submit: Callable[[str, bool], None]
     boot_id: str
     has_canary: bool
@@ -127,7 +128,7 @@ class Trials:
             now + random.uniform(0, interval or 0),
         )
         self._first_pod = FirstPod(parts.pods, parts.has_canary, bool(options))
-        self._turns = Turns(
+        self._turns = TrialLeases(
             parts.api, node["metadata"]["name"], node["metadata"]["uid"], options.turns if options else 0
         )
         # The previous agent's trial pod is taken over, because a pod whose set-up has failed may be
@@ -148,14 +149,14 @@ class Trials:
             self._first_pod.has_started = True
             state.another_pod_started()
         self.publish()
-        self._parts.alarm.ring()
+        self._parts.wakeup.set()
 
     def review(self, findings: Findings) -> Findings:
         """Adds what the damping needs to know of trials."""
         self.state.review(findings, time.monotonic())
         self.publish()
         if (need := self._need()) and not self._wants_pod and need.due < time.monotonic() + _IDLE_TICK:
-            asyncio.get_running_loop().call_later(_AFTER_THE_TAINT, self._parts.alarm.ring)
+            asyncio.get_running_loop().call_later(_AFTER_THE_TAINT, self._parts.wakeup.set)
         delays = (
             self.state.delays(self._parts.config.settings.timing.fail_after) if self._parts.options else {}
         )
@@ -236,7 +237,7 @@ class Trials:
 
     async def tick(self, seconds: float | None = None) -> None:
         self.publish()
-        await self._parts.alarm.wait(
+        await self._parts.wakeup.wait(
             seconds or (_STAYING_TICK if self._sandbox_failure_has_lasted() else _BUSY_TICK)
         )
         self.publish()
@@ -271,15 +272,17 @@ class Trials:
                 await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
             if since is None:
-                since, pause, refusals = now, _SETTLE + sampler.wide_stagger(), 0
+                since, pause, refusals = now, _SETTLE + sampler.wide_jitter(), 0
             can_wait = refusals and sampler.is_large and is_held_back(self.node)
-            if now < (ask_at := since + pause * (SLOWER_IF_HELD_BACK if can_wait else 1)):
+            ask_at = since + pause * (pacing.TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK if can_wait else 1)
+            if now < ask_at:
                 await self.tick(ask_at - now)
             elif await self._take_lease(need):
                 return need
             else:
-                since, pause = now, pause_after_refusal(refusals, self.state.circumstances.fleet_size)
                 refusals += 1
+                schedule = pacing.trial_lease_retry(self.state.circumstances.fleet_size)
+                since, pause = now, schedule.pause(refusals)
 
     def _first_pod_is_due(self) -> bool:
         return bool(startup_keys_on(self.node, self._parts.config.settings)) and self._first_pod.is_awaited()
@@ -386,7 +389,7 @@ class Trials:
             # While the canary has not yet reported, the previous state is kept, so that a restart of the
             # agent causes no writes.
             return self._canary_before if phase == "starting" and self._canary_before != "off" else phase
-        return "silent" if self.pods.canaries or not self.pods.follower.current else "absent"
+        return "silent" if self.pods.canaries or not self.pods.informer.in_sync else "absent"
 
     def _peer_canaries(self) -> tuple[Target, ...]:
         return targets_among(self._parts.sampler.peers or (), self._parts.probing.findings.families)
@@ -398,8 +401,8 @@ class TrialLink:
     def __init__(self, parts: Surroundings, machine: Machine, node_name: str, watch_pods: bool) -> None:
         self._parts = parts
         self._trials: Trials | None = None
-        self._replaced = Alarm()
-        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, parts.pods.follower.run]
+        self._replaced = Wakeup()
+        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, parts.pods.informer.run]
         if parts.options:
             parts.cache.put(AgentHost.has_trials.key(), True)
             self.loops.append(machine.watch_adds(self._notice_add).run)
@@ -413,10 +416,10 @@ class TrialLink:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:
             self._trials.node = node
             self._trials.publish()
-            self._parts.alarm.ring()
+            self._parts.wakeup.set()
         else:
             self._trials = Trials(self._parts, node)
-            self._replaced.ring()
+            self._replaced.set()
 
     def review(self, findings: Findings) -> Findings:
         return self._trials.review(findings) if self._trials else findings
@@ -444,7 +447,7 @@ class TrialLink:
     def _notice_stuck_pod(self) -> None:
         if self._trials:
             self._trials.state.hint = "a pod is waiting for its network"
-            self._parts.alarm.ring()
+            self._parts.wakeup.set()
 
     async def _give_orders(self, request: web.Request) -> web.Response:
         targets = self._trials.orders_for(request.headers.get(UID_HEADER, "")) if self._trials else None

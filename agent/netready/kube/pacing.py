@@ -1,0 +1,192 @@
+"""The pacing of all traffic to the API server: every jitter, retry schedule and rate limit, as a named row.
+
+A fault can strike every node in the same instant, so each figure is chosen for 5,000 agents acting together.
+All times are in seconds.
+"""
+
+import asyncio
+import math
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, stop_never
+
+from netready.kube.errors import ApiError
+from netready.util.pacing import Bucket
+
+
+class Between(NamedTuple):
+    """A range from which a pause, or the factor for one, is drawn at random."""
+
+    least: float
+    most: float
+
+    def draw(self) -> float:
+        return random.uniform(self.least, self.most)
+
+
+_RETRY_JITTER = Between(0.25, 1)
+
+
+class Rate(NamedTuple):
+    burst: int
+    per_second: float
+
+    def bucket(self) -> Bucket:
+        return Bucket(self.burst, self.per_second)
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """Pauses that grow with each failure. The jitter separates agents that failed together."""
+
+    first: float
+    longest: float = 20.0
+    shortest: float = 0.0
+    growth: float = 2.0
+    jitter: Between = _RETRY_JITTER
+    # None means that the attempts never end.
+    attempts: int | None = None
+
+    def pause(self, failures: int) -> float:
+        grown = self.first * self.growth ** min(failures - 1, 20)
+        return min(self.longest, max(self.shortest, grown)) * self.jitter.draw()
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """A random wait that spreads a request from every node, so that the fleet keeps to a target rate."""
+
+    nodes_per_second: float
+    # The wait is at most this many times the setting `failAfter`.
+    most_fail_afters: float
+    # A fleet of up to this many nodes does not wait at all.
+    small_fleet: int = 100
+
+    def draw(self, nodes: int, fail_after: float, longest: float = math.inf) -> float:
+        if nodes <= self.small_fleet:
+            return 0
+        longest = min(longest, self.most_fail_afters * fail_after)
+        return random.uniform(0, min(longest, nodes / self.nodes_per_second))
+
+
+@dataclass(frozen=True)
+class WatchPacing:
+    after_failed_list: Backoff
+    # An API server that dies drops all its watches at once, so even the first pause here is a long one.
+    after_broken_watch: Backoff
+    after_forbidden: Backoff
+    # The server is asked to end each watch after this time.
+    duration: Between
+    # The server sends no bookmarks for a kind that seldom changes. A silent watch is then no cause to list.
+    expects_bookmarks: bool
+
+
+# Stretches a fixed period a little, so that agents that started together drift apart.
+DRIFT = Between(1, 1.2)
+
+# Retries of a failed request.
+RETRY = Backoff(0.5)
+# A person waits for a command, so the command soon gives up.
+COMMAND_RETRY = Backoff(0.25, attempts=4)
+EVENT_RETRY = Backoff(1, attempts=4)
+# A write that lost a race against another writer is worked out again at once.
+LOST_RACE_RETRY = Backoff(0, attempts=5)
+
+# Watches.
+OWN_NODE_WATCH = WatchPacing(RETRY, Backoff(1, shortest=2), RETRY, Between(1800, 3600), True)
+_INFORMER_RETRY = Backoff(0.5, shortest=2)
+# A missing permission is seldom granted soon, so the pauses after a 403 grow much longer.
+_FORBIDDEN_RETRY = Backoff(1.5, longest=600, growth=1.5, jitter=DRIFT)
+INFORMER_WATCH = WatchPacing(_INFORMER_RETRY, _INFORMER_RETRY, _FORBIDDEN_RETRY, Between(600, 1200), False)
+
+# Jitter before the requests that a fault brings.
+WRITE_JITTER = Jitter(25, 1, small_fleet=0)
+# The soft taint takes one write for each node, and is of no use if it comes late.
+SOFT_TAINT_JITTER = Jitter(600, 1)
+# This is for the reads and annotations that a fault causes at the same time as the soft taint.
+WIDE_JITTER = Jitter(330, 1.5)
+# This is added when much of a large fleet is in trouble, as a hard taint takes several requests.
+CROWD_JITTER = Jitter(125, 4)
+# Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
+EVENT_JITTER_FACTOR = 6
+
+# Writes to the Node.
+HEARTBEAT_SHARE = Between(0.9, 1)
+# This limits a fight with another writer that keeps undoing our writes, or keeps changing the Node.
+REPEATED_WRITES = Rate(20, 1)
+# After admission control has denied the soft taint, the agent goes without that taint for this long.
+SOFT_TAINT_DENIED_PAUSE = 300.0
+EVENTS = Rate(25, 1 / 30)
+# The warnings of probes have a limit of their own, so that they never use up the Events for faults.
+WARNING_EVENTS = Rate(8, 1 / 600)
+
+# A node that waits for a slot of the budget pauses by the size of the budget, as more nodes may be waiting.
+FEW_SLOTS_RETRY = Backoff(1)
+MANY_SLOTS_RETRY = Backoff(16)
+PAGED_SLOTS_PAUSE = Between(30, 60)
+# When much of a large fleet is waiting for a slot, all nodes together try about this often.
+CROWD_SLOT_TRIES_PER_SECOND, CROWD_SLOT_JITTER = 10, Between(0.5, 1.5)
+# A node lists its own Leases again at these times after an unanswered write, which by the last has timed out.
+REVIEWS_AFTER_LOST_WRITE = (2, 5, 12, 30, 70)
+# A killed process may have left an unanswered write too. That is rare, and so is worth fewer requests.
+REVIEWS_AFTER_START = (10, 300)
+REVIEWS_AFTER_CLAIM = (5,)
+# The count of agents is kept longer in a large cluster, where a few more or fewer hardly change the budget.
+FLEET_SIZE_MAX_AGE, LARGE_FLEET_SIZE_MAX_AGE = 60.0, 900.0
+
+# If all nodes wait for a trial's Lease, together they ask this often at first, and slow down to the second.
+TRIAL_LEASE_ASKS_PER_SECOND = (150, 20)
+# A node that the budget holds back asks this many times less often, as no hard taint depends on its trial.
+TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK = 6
+
+# Reads of the cluster's facts.
+DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
+# The pause between two reads of the peers doubles from the first figure to the second while nothing changes.
+PEERS_FIRST_PAUSE, PEERS_LONGEST_PAUSE = 2.0, 300.0
+PEERS_HURRIED_AT_MOST_EVERY = 30.0
+# While the sample holds no Ready peer, the next page of Nodes is read on this schedule.
+PEER_SEARCH = Backoff(1, longest=60, jitter=Between(0.5, 1))
+EARLY_PEER_READS = Rate(5, 2)
+# The canary's agent looks up the pods of unknown senders, and asks for fresh peers, at these rates.
+CANARY_POD_LOOKUPS = Rate(5, 1 / 15)
+CANARY_PEER_READS = Rate(4, 1 / 60)
+
+
+def trial_lease_retry(fleet_size: int) -> Backoff:
+    first, longest = (max(1.0, fleet_size / rate) for rate in TRIAL_LEASE_ASKS_PER_SECOND)
+    return Backoff(first, longest, jitter=Between(0.75, 1.25))
+
+
+def retrying(
+    schedule: Backoff,
+    on_error: Callable[[ApiError], None] = lambda _: None,
+    *,
+    when: Callable[[ApiError], bool] = lambda _: True,
+    after_forbidden: Backoff | None = None,
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+) -> AsyncRetrying:
+    """Retries a function after each ApiError that `when` accepts. `on_error` is called before each pause.
+
+    The function should work out its request afresh, so that an outdated write is never sent again.
+    """
+
+    def error_of(state: RetryCallState) -> ApiError:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, ApiError)
+        return error
+
+    def pause(state: RetryCallState) -> float:
+        chosen = after_forbidden if after_forbidden and error_of(state).status == 403 else schedule
+        return chosen.pause(state.attempt_number)
+
+    return AsyncRetrying(
+        retry=retry_if_exception(lambda error: isinstance(error, ApiError) and when(error)),
+        stop=stop_after_attempt(schedule.attempts) if schedule.attempts else stop_never,
+        wait=pause,
+        before_sleep=lambda state: on_error(error_of(state)),
+        sleep=sleep,
+        reraise=True,
+    )
