@@ -76,6 +76,7 @@ BY_SCHEMA = {
     POOL + "nodeSelector: {}": "would match every node",
 }
 GOOD = [
+    "config: {probes: {warnOnly: [trial/new-pod, trial, canary, canary/dns, canary/peers-ipv6, canary/*]}}",
     "\ufeffdryRun: yes\r\nimage: {tag: 2030-01-01}\r\n",
     "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial: {interval: , watchPods: }",
     "updateStrategy: {rollingUpdate: {maxSurge: 0%}}",
@@ -185,6 +186,7 @@ def test_an_empty_value_cannot_undo_an_earlier_files_limit(both, base, more):
             "warnings",
             "pools[0].probes.disable: nothing built in is named node/binarys",
         ),
+        ("config: {probes: {disable: [canary/peer]}}", "warnings", "canary/peer; did you mean canary/peers?"),
         (
             POOL + "nodeSelector: {a: b}\n    taints: {enabled: true}\n  taints: {enabled: false}",
             "warnings",

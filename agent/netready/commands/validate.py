@@ -14,6 +14,7 @@ from netready.commands.chart import rules, values
 from netready.commands.shared import flags
 from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
 from netready.engine.formats import Profile, Settings
+from netready.engine.steps import POD_PROBES
 from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
 from netready.model import Json
 from netready.names import PROFILE_SELECTOR
@@ -252,8 +253,8 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
 def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
     """An unknown name is only a warning, since it may belong to a drop-in profile that was not given."""
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
-    known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles]
-    elsewhere = (*settings.probes.plugins, "network.", "canary")
+    known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles, *POD_PROBES, "canary", "trial"]
+    elsewhere = (*settings.probes.plugins, "network.")
     lists = {
         "probes.disable": settings.probes.disable,
         "probes.warnOnly": settings.probes.warn_only,

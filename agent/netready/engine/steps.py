@@ -185,19 +185,29 @@ def network_steps(context: Context) -> Iterator[Step]:
                 )
 
 
+_CANARY_PEERS, _MASQUERADE, _KUBE_PROXY = "canary/peers", "canary/masquerade", "canary/kube-proxy"
+_FIRST_POD = "trial/first-pod"
+# No profile lists the probes that judge by real pods, so `netready validate` takes their names from here.
+POD_PROBES = (
+    *(_CANARY_PEERS, f"{_CANARY_PEERS}-ipv6", _MASQUERADE, _KUBE_PROXY),
+    *(f"canary/{target}" for target in services.DEPENDENCIES),
+    *(names.ADDS_PROBE, names.SANDBOX_PROBE, names.NEW_POD_PROBE, _FIRST_POD),
+)
+
+
 def canary_steps(context: Context) -> Iterator[Step]:
     if not context.host.has_canary():
         return
     for family in context.cni.families:
-        name = "canary/peers-ipv6" if family == 6 else "canary/peers"
+        name = f"{_CANARY_PEERS}-ipv6" if family == 6 else _CANARY_PEERS
         run = partial(canary.peers_reached, context, family)
-        yield Step(name, "canary/peers", Condition.CONNECTIVITY, run, family)
+        yield Step(name, _CANARY_PEERS, Condition.CONNECTIVITY, run, family)
     for target in services.DEPENDENCIES:
         name = f"canary/{target}"
         yield Step(name, name, Condition.CONNECTIVITY, partial(services.dependency, context, target))
-    name = "canary/masquerade"
+    name = _MASQUERADE
     yield Step(name, name, Condition.CONNECTIVITY, partial(services.masquerade, context))
-    name = "canary/kube-proxy"
+    name = _KUBE_PROXY
     yield Step(
         name, name, Condition.CONNECTIVITY, partial(services.health, context), liveness=True, opaque=True
     )
@@ -212,6 +222,6 @@ def trial_steps(context: Context) -> Iterator[Step]:
             (names.NEW_POD_PROBE, Condition.CONNECTIVITY, trial.new_pod),
         ]
     if context.host.has_trials() or context.host.has_canary():
-        wanted.append(("trial/first-pod", Condition.CNI_PLUGIN, trial.first_pod))
+        wanted.append((_FIRST_POD, Condition.CNI_PLUGIN, trial.first_pod))
     for name, condition, run in wanted:
         yield Step(name, name, condition, partial(run, context), vouches=name != names.ADDS_PROBE)
