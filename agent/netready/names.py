@@ -55,7 +55,7 @@ TRIAL_LABEL_VALUE = "true"
 OVERRIDE_ANNOTATION = "netready/override-until"
 # Who set the override, and why.
 OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
-# Tells a reboot from a restart of the agent.
+# The agent tells a reboot from its own restart by this value.
 BOOT_ID_ANNOTATION = "netready/boot-id"
 # Where the node's canary is and what it reaches, for peers.
 CANARY_ANNOTATION = "netready/canary"

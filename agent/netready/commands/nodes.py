@@ -12,7 +12,7 @@ from netready.commands.shared.output import live_screen, no_answer, show
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.policy.taint_table import scope_taints
+from netready.policy.taints import scope_taints
 from netready.profiles.settings import Settings
 from netready.report import causes, terminal
 from netready.report.node_summary import AGENT_UNREACHABLE, JUDGED, STATES, NodeSummary

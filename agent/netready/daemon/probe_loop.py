@@ -15,9 +15,10 @@ from netready.host.facts import MOUNT_STALE
 from netready.host.live import process_age
 from netready.host.machine import Machine
 from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
-from netready.policy import conditions, joining, resuming
+from netready.policy import conditions, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
+from netready.policy.node import is_not_ready
 from netready.probes.cni.visibility import CNI_NOT_MOUNTED
 from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
@@ -107,7 +108,7 @@ class ProbeLoop:
         self._alarm.ring()
 
     def notice_node(self, node: Json) -> None:
-        if joining.is_not_ready(node):
+        if is_not_ready(node):
             self._ready_at = None
         elif self.judgement.awaits_kubelet and self._ready_at is None:
             self._ready_at = time.monotonic()
@@ -193,7 +194,7 @@ class ProbeLoop:
     def _judge(self, now: Now) -> None:
         before = self.judgement
         if self._ready_at is not None and self._has_looked_again(self._ready_at, now):
-            before, self._ready_at = conditions.turned_ready(before, joining.Joining(now.steady)), None
+            before, self._ready_at = conditions.turned_ready(before, conditions.Joining(now.steady)), None
         findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
         settings, last, self._judged = self._config.settings, self._judged, (findings, self._config.settings)
         # Judging is skipped while a healthy node's findings and settings stay the same, as they mostly do.

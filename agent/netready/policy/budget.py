@@ -1,18 +1,21 @@
-"""Which moves of a taint the fleet budget allows. kube/slots.py claims the slot that this asks for."""
+"""Decides which taints the fleet budget allows. The slots themselves are Leases, which kube/ claims."""
 
 from enum import Enum, auto
+from typing import Self
+
+from msgspec import Struct
 
 from netready.model import Json, condition_of
 from netready.names import POD_NETWORK_READY
 from netready.policy import mirror
-from netready.policy.taint_table import scope_taints
-from netready.policy.taints import Move
+from netready.policy.taints import Move, scope_taints
 from netready.profiles.settings import Settings
 from netready.util.timetext import parse_timestamp
 
 DEAD_AFTER = 300
-# Ends the message of PodNetworkReady on a node that the budget keeps from being tainted.
-HELD_BACK = "; not tainted: held back by the fleet budget"
+# A Node has no field for being held back, so the message of its PodNetworkReady ends with these words. Only
+# Readiness writes and reads them, and they must not change, because earlier agents have stored them.
+_HELD_BACK = "; not tainted: held back by the fleet budget"
 
 
 class Slot(Enum):
@@ -20,11 +23,13 @@ class Slot(Enum):
 
     HELD = auto()
     REFUSED = auto()
-    # Not asked, or the API server did not say. Like an Unknown condition, it adds and lifts nothing.
+    # The agent has not asked for a slot, or the API server did not answer. Like an Unknown condition, this
+    # state adds no taint and lifts none.
     UNSURE = auto()
 
 
-# For each move, the slot states that allow the taint. In any other it is not added, or is lifted.
+# For each move, these are the slot states that allow the taint. In any other state the taint is not added, or
+# is lifted.
 TAINTED_WITH = {
     Move.ADD: {Slot.HELD},
     Move.KEEP: {Slot.HELD, Slot.UNSURE},
@@ -34,17 +39,26 @@ TAINTED_WITH = {
 
 def uses_budget(node: Json, settings: Settings) -> bool:
     """Whether the Node now carries something that needs a slot."""
-
     return mirror.is_closed(node) or any(taint.is_on(node) for taint in scope_taints(settings))
 
 
-def is_held_back(node: Json) -> bool:
-    """By what the Node says."""
-    return bool(condition_of(node, POD_NETWORK_READY).get("message", "").endswith(HELD_BACK))
+class Readiness(Struct, frozen=True):
+    """The message of PodNetworkReady, and whether the budget keeps a taint off the node."""
+
+    message: str
+    held_back: bool
+
+    @classmethod
+    def of(cls, node: Json) -> Self:
+        stored = condition_of(node, POD_NETWORK_READY).get("message", "")
+        return cls(stored.removesuffix(_HELD_BACK), stored.endswith(_HELD_BACK))
+
+    def encode(self) -> str:
+        return self.message + _HELD_BACK if self.held_back else self.message
 
 
 def is_dead(node: Json, now: float) -> bool:
-    """Whether it has not been Ready for so long that its slot may be taken: it gets no pods anyway."""
+    """Whether the node has been NotReady for so long that another node may take its slot."""
     ready = condition_of(node, "Ready")
     since = parse_timestamp(ready.get("lastTransitionTime") or node["metadata"].get("creationTimestamp"))
     return ready.get("status") != "True" and since is not None and now >= since + DEAD_AFTER

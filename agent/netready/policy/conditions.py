@@ -1,4 +1,4 @@
-"""From the probes' outcomes to every condition."""
+"""Turns the probes' outcomes into the state of every condition."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,21 +13,30 @@ from netready.model import (
     POD_SANDBOX_FAILING,
     Findings,
     Grade,
+    Json,
     Outcome,
     Status,
     Verdict,
+    condition_of,
 )
 from netready.names import POD_NETWORK_READY, Condition
-from netready.policy import notes, suspicion
-from netready.policy.damping import Now, Track, advance, settle
-from netready.policy.faults import ANY_PROBE
-from netready.policy.joining import Joining
+from netready.policy import notes
+from netready.policy.damping import (
+    ANY_PROBE,
+    LIVENESS_FACTOR,
+    Now,
+    Suspicion,
+    Track,
+    advance,
+    advance_suspicion,
+    settle,
+)
+from netready.policy.node import Cause, is_not_ready
 from netready.policy.notes import Notes
-from netready.policy.records import Cause
-from netready.policy.suspicion import Suspicion
-from netready.profiles.settings import Settings
+from netready.profiles.settings import Settings, Timing
 from netready.util.duration import Duration
 from netready.util.text import listed, plural, printable
+from netready.util.timetext import parse_timestamp
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])
@@ -35,25 +44,56 @@ _ORDER = {
 _READY = Verdict("True", "PodNetworkReady", "a new pod would get a working network")
 
 
+class Joining(Struct, frozen=True):
+    """A new node, from its registration until its first healthy verdict, while an autoscaler watches it.
+
+        waiting     The node has never been ready, and the kubelet says NotReady. Kubernetes keeps pods off,
+                    so the conditions are published, but the node gets no taint, no slot and no Warning Event.
+        settling    The node has just turned Ready. Earlier failures do not count. A new failure steers pods
+                    away at once, and gates the node after the usual wait.
+
+    In both phases, a recovery takes effect at once and leaves no record of flapping.
+    """
+
+    # The node turned Ready at this time on the steady clock. The time is None while the node is waiting.
+    ready_at: float | None = None
+
+    def has_had_time(self, timing: Timing, now: Now) -> bool:
+        """Whether the node has been Ready for as long as the CNI's daemon may take to start."""
+        return self.ready_at is not None and now.steady >= self.ready_at + timing.fail_after * LIVENESS_FACTOR
+
+
+def joining_phase(node: Json, timing: Timing, now: Now) -> Joining | None:
+    """Returns the phase of a Node that has never been ready, or None if that Node joined long ago."""
+    if is_not_ready(node):
+        return Joining()
+    since = parse_timestamp(condition_of(node, "Ready").get("lastTransitionTime"))
+    if since is None:
+        return None
+    settling = Joining(now.steady - max(0, now.wall - since))
+    return None if settling.has_had_time(timing, now) else settling
+
+
 class Judgement(Struct, frozen=True):
     """The state of every condition, by name."""
 
     tracks: dict[str, Track] = field(default_factory=dict)
-    # Whether the next verdicts are the first on this Node, or since it booted.
+    # This is true if the next verdicts are the first on this Node, or the first since it booted.
     first: bool = True
-    # Since when nothing but Unknown has kept the node from being ready.
+    # Since this time, only unknown results have kept the node from being ready.
     only_unknown_since: float | None = None
-    # Since when PodNetworkReady has not been True, or a probe has failed or been unknown.
+    # Since this time, PodNetworkReady has not been True, or some probe has failed or been unknown.
     unfit_since: float | None = None
-    # Whether every probe has answered at least once in this process.
+    # This is true once every probe has answered at least once in this process.
     answered: bool = False
     suspicion: Suspicion = Suspicion()
-    # Whether the node is under its first start-up taint. Nothing has to be damped against then.
+    # This is true while the node is under its first start-up taint. It has never taken pods, so a recovery
+    # needs no damping.
     unopened: bool = False
-    # Whether a pod has got no network, and no trial has said yet whether that is the node's fault.
+    # This is true if a pod got no network, and no trial has yet said whether the node is at fault.
     add_failing: bool = False
     notes: Notes = Notes()
-    # Set on a new node, until its first healthy verdict after it has turned Ready.
+    # This is set on a new node, until the first healthy verdict after the node has turned Ready.
     joining: Joining | None = None
 
     @property
@@ -69,7 +109,7 @@ class Judgement(Struct, frozen=True):
         return self.tracks[condition].status if condition in self.tracks else None
 
     def fails(self, *conditions: str) -> bool:
-        """Whether one is False and a probe still fails, as opposed to False only until its damping ends."""
+        """Whether one of the conditions is False because a probe fails now, and not just from damping."""
         return any(self.status(name) == "False" and self.tracks[name].failing for name in conditions)
 
     @property
@@ -119,7 +159,7 @@ class Judgement(Struct, frozen=True):
 
 
 def turned_ready(before: Judgement, joining: Joining) -> Judgement:
-    """Forgets all that was found while the node was NotReady, but for what is published."""
+    """Forgets all that was found while the node was NotReady, except for the published verdicts."""
     assert joining.ready_at is not None
     return Judgement(
         {name: Track(old.verdict, old.changed_at, first=True) for name, old in before.tracks.items()},
@@ -137,7 +177,8 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     tracks = {}
     for name in sorted({*grouped, *before.tracks}, key=lambda name: (_ORDER.get(name, len(_ORDER)), name)):
         old = before.tracks.get(name) or Track(first=before.first)
-        # A core condition that has lost its probes is damped like a recovery. Any other goes at once.
+        # A core condition that has lost its probes is damped like a recovery. Any other such condition is
+        # dropped at once.
         if name in grouped or name in set(Condition):
             tracks[str(name)] = advance(old, grouped[name], findings, timing, now, settling)
     core = [tracks[name] for name in Condition if name in tracks]
@@ -151,7 +192,7 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     timed_out = only_unknown_since is not None and now.steady >= only_unknown_since + timing.startup_timeout
     unfit = in_doubt or overall.status != "True"
     answered = before.answered or not any(outcome.pending for outcome in outcomes)
-    suspected = suspicion.advance(before.suspicion, has_faults or add_failing, timing, now)
+    suspected = advance_suspicion(before.suspicion, has_faults or add_failing, timing, now)
     joining = before.joining
     has_recovered = answered and not suspected.active and overall.status != "False"
     # A secondary network may still lack its first verdict when the pod network is ready.
@@ -212,6 +253,9 @@ def _by_condition(findings: Findings, settings: Settings) -> defaultdict[str, li
 def _overall(core: list[Track]) -> Verdict:
     """PodNetworkReady repeats the first condition that is not True, as that is the likeliest cause."""
     unmet = [track.verdict for track in core if track.verdict and track.verdict.status != "True"]
-    # A trial pod shows that something is wrong. Another probe is more likely to say what.
+    # A trial pod's reason comes last, because the pod shows only that something is wrong, and another probe
+    # is more likely to say what.
     by_a_pod = (POD_SANDBOX_FAILING, NO_POD_YET)
-    return min(unmet, key=lambda one: (one.status != "False", one.reason in by_a_pod), default=_READY)
+    return min(
+        unmet, key=lambda verdict: (verdict.status != "False", verdict.reason in by_a_pod), default=_READY
+    )

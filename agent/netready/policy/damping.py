@@ -1,42 +1,91 @@
-"""When does a condition change? Only after steady evidence, and the two directions differ.
+"""Decides when a condition changes. It does so only after steady evidence, and the two directions differ.
 
-    to False     a probe has failed for failAfter with no pass between (6 times as long if it checks that a
-                 daemon is alive), or for its own failAfter. A probe that runs a command or makes a
-                 request must then fail once more.
-                 One that a trial may still overrule waits for that, 60 s at most
-    to Unknown   no verdict could be had for failAfter. Failures by turns with that do not restart the wait
-    to True      all has passed for recoverAfter, doubled by each recent fall up to 8 times
-    at once      the first verdict on a Node or after a reboot, True to absent and back,
-                 and to True on a new node that has never been open to pods. But on a node that has only
-                 just turned Ready, a first failure is Unknown until it has lasted like any other
+    to False     A probe has failed for failAfter with no pass between, or for its own failAfter. The wait is
+                 6 times as long if the probe checks that a daemon is alive. A probe that runs a command or
+                 makes a request must then fail once more. A probe that a trial may still overrule waits for
+                 that trial, for 60 s at most.
+    to Unknown   No verdict could be had for failAfter. Failures in between do not restart the wait.
+    to True      Every probe has passed for recoverAfter, which each recent fall doubles, up to 8 times.
+    at once      The first verdict on a Node or after a reboot is not damped. Nor is a change between True and
+                 absent, or a change to True on a new node that has never been open to pods. On a node that
+                 has only just turned Ready, though, a first failure is Unknown until it has lasted.
 
 A probe that is still waiting for its first answer is no evidence either way. A condition that nothing has
 tested is absent.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready.model import NO_EVIDENCE, NO_POD_YET, PENDING, Findings, Grade, Outcome, Status, Verdict
-from netready.policy import faults
-from netready.policy.faults import Fault
 from netready.profiles.settings import Timing
 from netready.util.text import listed
+
+# This stands in for a probe's name when an earlier agent left a taint with no record of its cause.
+ANY_PROBE = "*"
 
 LIVENESS_FACTOR = 6
 MOST_FLAP_FACTOR = 8
 FLAP_WINDOW = 600.0
-# A vendor's message may change at every run. Each change is a write to the API server.
+# A condition's message is reworded at most this often. A vendor's message may change at every run, and each
+# change is a write to the API server.
 REWORD_AFTER = 30.0
 _ENDED_LATELY = 60.0
 
 HEALTHY = Verdict("True", "ProbesPassed", "no probe finds a fault")
 _STATUS_OF: dict[Grade, Status] = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 _WAITING = Verdict("Unknown", PENDING, "waiting for a first answer")
+
+
+class Fault(Struct, frozen=True):
+    """Follows one probe from its first failure until it passes.
+
+    the probe fails                         a fault begins, or goes on
+    it is unknown, or has no evidence       the fault stays, but that time does not count as failing
+    its profile or plugin has not loaded    the fault is paused in the same way
+    it passes, warns, is skipped or gone    the fault ends
+    """
+
+    reason: str = ""
+    message: str = ""
+    # The probe has failed without a break since this time. It is None while the probe gives no verdict.
+    failing_since: float | None = None
+    # The probe had already failed for this many seconds before `failing_since`.
+    failed_for: float = 0.0
+
+    def reaches(self, seconds: float) -> float:
+        """Returns the time at which the probe will have failed for `seconds` in all, if it goes on failing."""
+        assert self.failing_since is not None
+        return self.failing_since + seconds - self.failed_for
+
+
+def _advance_faults(
+    before: Mapping[str, Fault], outcomes: Sequence[Outcome], findings: Findings, now: float
+) -> dict[str, Fault]:
+    faults = {}
+    for outcome in outcomes:
+        result, old = outcome.result, before.get(outcome.name, Fault())
+        if result.grade is Grade.FAIL:
+            since = now if old.failing_since is None else old.failing_since
+            faults[outcome.name] = Fault(result.reason, result.message, since, old.failed_for)
+    undecided = {
+        o.name for o in outcomes if o.result.grade is Grade.UNKNOWN or o.result.reason == NO_EVIDENCE
+    }
+    gone = before.keys() - {ANY_PROBE, *(outcome.name for outcome in outcomes)}
+    undecided.update(filter(findings.may_be_unloaded, gone))
+    if undecided and not faults:
+        undecided.add(ANY_PROBE)
+    return faults | {name: _paused(old, now) for name, old in before.items() if name in undecided}
+
+
+def _paused(fault: Fault, now: float) -> Fault:
+    if fault.failing_since is None:
+        return fault
+    return replace(fault, failing_since=None, failed_for=fault.failed_for + now - fault.failing_since)
 
 
 class Now(NamedTuple):
@@ -48,29 +97,32 @@ class Now(NamedTuple):
 class Track(Struct, frozen=True):
     """The state of one condition: what is published, and what it is about to become."""
 
-    # None while it is not judged.
+    # The verdict is None while no probe tests the condition.
     verdict: Verdict | None = None
     changed_at: float = 0.0
-    # Whether the next verdict is the first, which is not damped.
+    # This is true if the next verdict is the first, which is not damped.
     first: bool = False
-    # The status that the probes give now, if it differs from the verdict's, and since when.
+    # When the probes give a status other than the published verdict's, these hold that status and the time at
+    # which it began.
     leaning: str = ""
     leaning_since: float = 0.0
-    # By probe: those that have failed and not passed since.
+    # This holds a Fault for each probe that has failed and has not passed since.
     faults: dict[str, Fault] = field(default_factory=dict)
-    # By probe, for the faults of the last minute: when it ended.
+    # This maps each probe whose fault ended in the last minute to the time at which the fault ended.
     ended: dict[str, float] = field(default_factory=dict)
-    # When the last open fault ended.
+    # The last open fault ended at this time.
     clear_since: float = -math.inf
-    # From when it turns False until its faults have been over for recoverAfter, even if it is Unknown then.
+    # This is true from the time the condition turns False until its faults have been over for recoverAfter,
+    # even if the condition is Unknown by then.
     at_fault: bool = False
-    # By probe: it must fail in a run that begins after this time, before the condition turns False.
+    # Each of these probes must fail in a run that begins after the given time, before the condition turns
+    # False.
     reruns: dict[str, float] = field(default_factory=dict)
-    # The recent times at which it turned False. Repeats lengthen the wait to turn True.
+    # The condition recently turned False at these times. Repeats lengthen the wait to turn True.
     falls: tuple[float, ...] = ()
-    # When its message last changed.
+    # The verdict's message last changed at this time.
     worded_at: float = -REWORD_AFTER
-    # When it will change if the evidence holds.
+    # The condition will change at this time if the evidence stays the same.
     due: float | None = None
 
     @property
@@ -91,6 +143,16 @@ def recovery_wait(falls: tuple[float, ...], timing: Timing) -> float:
     return timing.recover_after * min(MOST_FLAP_FACTOR, 2.0 ** max(0, len(falls) - 1))
 
 
+def linger_until(ends_at: float | None, onsets: tuple[float, ...], timing: Timing, now: Now) -> float | None:
+    """Returns when a state whose cause has gone ends, or None if the state has ended.
+
+    `ends_at` is the previous call's result, and is None when the cause has only just gone.
+    """
+    if ends_at is None:
+        ends_at = now.steady + recovery_wait(onsets, timing)
+    return ends_at if now.steady < ends_at else None
+
+
 def advance(
     track: Track,
     outcomes: Sequence[Outcome],
@@ -100,7 +162,7 @@ def advance(
     settling: bool = False,
 ) -> Track:
     """`settling` is for a new node that has only just turned Ready."""
-    open_faults = faults.advance(track.faults, outcomes, findings, now.steady)
+    open_faults = _advance_faults(track.faults, outcomes, findings, now.steady)
     ended = {name: at for name, at in track.ended.items() if now.steady - at < _ENDED_LATELY}
     ended |= dict.fromkeys(track.faults.keys() - open_faults.keys(), now.steady)
     clear_since = now.steady if track.faults and not open_faults else track.clear_since
@@ -117,7 +179,7 @@ def advance(
 
 
 def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
-    """What the outcomes say right now. Fail beats unknown, which beats the rest."""
+    """Returns the undamped verdict. A failure outranks an unknown result, which outranks the rest."""
     # The published reason stays while its probe fails, so that another probe's flapping causes no writes.
     published = track.verdict.reason if track.verdict and track.status == "False" else ""
     in_order = sorted(outcomes, key=lambda outcome: (not outcome.pending, outcome.result.reason != published))
@@ -126,9 +188,9 @@ def _evidence(track: Track, outcomes: Sequence[Outcome]) -> Verdict | None:
             if outcome.result.grade is grade:
                 return Verdict(status, outcome.result.reason, outcome.result.message)
     if track.faults:
-        probes = listed(name for name in track.faults if name != faults.ANY_PROBE) or "a probe"
+        probes = listed(name for name in track.faults if name != ANY_PROBE) or "a probe"
         return Verdict("Unknown", NO_EVIDENCE, f"{probes} failed, and cannot be checked now")
-    tested = any(one.result.vouches and one.result.grade is not Grade.SKIPPED for one in outcomes)
+    tested = any(outcome.result.vouches and outcome.result.grade is not Grade.SKIPPED for outcome in outcomes)
     return HEALTHY if tested else None
 
 
@@ -162,7 +224,8 @@ def _damped(
     if status != "Unknown":
         due = track.leaning_since + recovery_wait(track.falls, timing)
     elif track.status == "False" and not track.faults:
-        # What failed has recovered. It is some other probe that cannot tell.
+        # The probe that failed has recovered, and only some other probe cannot tell, so the wait is that of a
+        # recovery.
         due = track.clear_since + recovery_wait(track.falls, timing)
     else:
         due = track.leaning_since + timing.fail_after
@@ -201,7 +264,7 @@ def _falling(
 
 
 def _with_blame(track: Track, timing: Timing, now: Now) -> Track:
-    """Keeps `at_fault` up to date."""
+    """Sets `at_fault` when the condition turns False, and clears it once the recovery has lasted."""
     if track.status == "False":
         return replace(track, at_fault=True)
     if not track.at_fault or track.faults:
@@ -222,3 +285,26 @@ def settle(track: Track, verdict: Verdict | None, now: Now) -> Track:
         return replace(track, verdict=verdict, worded_at=now.steady)
     falls = (*track.falls, now.steady) if verdict and verdict.status == "False" else track.falls
     return replace(track, verdict=verdict, changed_at=now.wall, falls=falls)
+
+
+class Suspicion(Struct, frozen=True):
+    """A node is suspect from the moment a probe fails, until recoverAfter after the last such probe passes.
+
+    Each return within ten minutes doubles that wait, so a flapping probe soon stops causing writes.
+    """
+
+    active: bool = False
+    # Once every probe has passed again, this is the time at which the suspicion ends.
+    ends_at: float | None = None
+    # The suspicion recently began at these times.
+    onsets: tuple[float, ...] = ()
+
+
+def advance_suspicion(before: Suspicion, has_faults: bool, timing: Timing, now: Now) -> Suspicion:
+    onsets = recent(before.onsets, now)
+    if has_faults:
+        return Suspicion(True, None, onsets if before.active else (*onsets, now.steady))
+    if not before.active:
+        return before
+    ends_at = linger_until(before.ends_at, onsets, timing, now)
+    return Suspicion(ends_at is not None, ends_at, onsets)

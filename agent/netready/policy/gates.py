@@ -1,46 +1,60 @@
-"""Puts the policy's parts together: the conditions and the Node in, its taints and labels out.
+"""Combines the policy's rules: the conditions and the Node go in, and the Node's taints and labels come out.
 
-override.py    may switch all of our taints off
-joining.py     keeps them off a new node that is still NotReady
-startup.py     lifts start-up taints. While one is on, no taint for a fault is added
-taints.py      adds, keeps or lifts the taint for each fault
-budget.py      may hold that taint back
-steering.py    adds the soft taint where there is no hard one
-networks.py    decides the taints and labels of secondary networks
-labels.py      follows the taints with a label
-mirror.py      follows them with NetworkUnavailable, on request
+The rules apply in this order:
+
+1. The operator's override switches all of our taints off. A new node that is still NotReady gets none either.
+2. While a start-up taint is on the Node, no taint for a fault is added.
+3. taints.py adds, keeps or lifts the taint for each fault, and budget.py may hold that taint back.
+4. The soft taint is added only where there is no hard taint.
+5. The label, and on request NetworkUnavailable, follow the taints.
+
+The taints and labels of secondary networks need no slot in the budget.
 """
+
+from collections.abc import Set
 
 from msgspec import Struct, field
 
+from netready import names
 from netready.model import Json
 from netready.names import Condition
-from netready.policy import budget, labels, mirror, networks, records, startup, steering, taint_list, taints
+from netready.policy import budget, mirror
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.policy.node import ours_in, taints_of
-from netready.policy.override import override_until
-from netready.policy.taint_table import scope_taints
-from netready.policy.taints import Health, Move
+from netready.policy.node import ours_in, override_until, renamed_on, taints_of, was_ready
+from netready.policy.taints import (
+    WANTED,
+    Health,
+    Move,
+    decide_startup,
+    health_of,
+    merge_taints,
+    move_for,
+    network_taints,
+    record_edits,
+    scope_taints,
+    wants_soft_taint,
+)
 from netready.profiles.settings import Settings
 
 
 class Gates(Struct, frozen=True):
     """What the Node should look like."""
 
-    # The whole list, with other writers' taints, and with the start-up taints in `lift_startup` still in it.
+    # This is the Node's whole list. It includes other writers' taints, and still has the start-up taints that
+    # `lift_startup` names.
     taints: list[Json]
     lift_startup: tuple[str, ...]
     startup_timed_out: bool
     labels: dict[str, str]
-    # When the clock alone will change the decision, on the steady clock.
+    # At this time on the steady clock, the decision changes with no new evidence.
     due: float | None
-    # Whether pods are to be kept off for a fault of the pod network. None to leave things as they are.
+    # This says whether a fault of the pod network is to keep pods off. None leaves things as they are.
     closed: bool | None = None
     wants_slot: bool = False
     held_back: tuple[str, ...] = ()
-    # The annotations to write in the same patch as the taints. None removes one.
+    # These annotations go in the same patch as the taints. A value of None removes the annotation.
     records: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -58,7 +72,7 @@ def decide(
     `may_add_soft` is False while the cluster's admission control denies the soft taint.
     """
     override = override_until(node, now)
-    start = startup.decide(node, judgement, settings, bool(override), now)
+    start = decide_startup(node, judgement, settings, bool(override), now)
     deadlines = [*start.deadlines, override and now.steady + override - now.wall]
     due = min((at for at in deadlines if at and at > now.steady), default=None)
     if frozen:
@@ -75,9 +89,9 @@ def decide(
     starting = bool(start.present) and not (start.hands_over and (slot is not Slot.UNSURE or not moves))
     hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
     wanted = dict.fromkeys(
-        hard + (networks.taints(node, judgement, settings) if tainting else []), "NoSchedule"
+        hard + (_network_taint_keys(node, judgement, settings) if tainting else []), "NoSchedule"
     )
-    if tainting and steering.is_wanted(node, judgement, settings, starting or bool(hard), may_add_soft):
+    if tainting and wants_soft_taint(node, judgement, settings, starting or bool(hard), may_add_soft):
         wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
 
     untainted_fault = not (exempt or starting) and mirror.replaces_taints(node, judgement, settings)
@@ -89,41 +103,41 @@ def decide(
     elif override or _is_open(node, judgement, settings, slot, starting):
         closed = False
 
-    former = records.renamed_on(node).values()
+    former = renamed_on(node).values()
     spared = settings.taints.all_startup_keys if starting else ()
-    listed = taint_list.with_only(node, wanted, {*settings.taints.named_keys, *former}, spared)
+    listed = merge_taints(node, wanted, {*settings.taints.named_keys, *former}, spared)
     refused = [key for key in moves if key not in hard]
     return Gates(
         taints=listed,
         lift_startup=start.lift,
         startup_timed_out=start.timed_out,
-        labels=labels.decide(node, judgement, settings, closed, starting),
+        labels=_labels(node, judgement, settings, closed, starting),
         due=due,
         closed=closed,
         wants_slot=bool(moves) or mirror_wants_slot,
         held_back=_held_back(node, judgement, settings, refused) if tainting and not starting else (),
-        records=taint_list.record_edits(node, listed, bool(wanted), judgement, settings),
+        records=record_edits(node, listed, bool(wanted), judgement, settings),
     )
 
 
 def _is_open(node: Json, judgement: Judgement, settings: Settings, slot: Slot, starting: bool) -> bool:
-    """For a node with no hard taint: whether to give it the label, and clear NetworkUnavailable."""
+    """Whether a node with no hard taint should get the label, and have NetworkUnavailable cleared."""
     if starting:
         return judgement.fit
     if judgement.ready:
         return True
     was_closed = budget.uses_budget(node, settings)
-    # Its fault is over, and only unrelated probes are unknown.
-    repaired = taints.health_of(tuple(Condition), judgement) is Health.HEALTHY
-    return (was_closed and slot is Slot.REFUSED) or (repaired and (was_closed or startup.was_ready(node)))
+    # A node counts as repaired once its fault is over, even if unrelated probes are unknown.
+    repaired = health_of(tuple(Condition), judgement) is Health.HEALTHY
+    return (was_closed and slot is Slot.REFUSED) or (repaired and (was_closed or was_ready(node)))
 
 
 def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: list[str]) -> tuple[str, ...]:
-    """A node that was held back stays so while its probe flaps, or each flap would cause writes."""
-    if refused or not budget.is_held_back(node):
+    """Returns the keys that the budget holds back. They stay so while a probe flaps, to save writes."""
+    if refused or not budget.Readiness.of(node).held_back:
         return tuple(refused)
     health = {
-        taint.key: taints.health_of(taint.conditions, judgement)
+        taint.key: health_of(taint.conditions, judgement)
         for taint in scope_taints(settings)
         if not taint.is_on(node)
     }
@@ -131,8 +145,52 @@ def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: li
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:
-    """By key, for the taints that the Node should carry if the budget allows."""
-    moves = {taint.key: taints.move_for(taint, node, judgement) for taint in scope_taints(settings)}
+    """Returns the move for each taint that the Node should carry if the budget allows, by key."""
+    moves = {taint.key: move_for(taint, node, judgement) for taint in scope_taints(settings)}
     # A start-up taint keeps pods off already, and takes no slot.
     unwanted = (Move.NOTHING, Move.LIFT, Move.ADD) if starting else (Move.NOTHING, Move.LIFT)
     return {key: move for key, move in moves.items() if move not in unwanted}
+
+
+def _labels(
+    node: Json, judgement: Judgement, settings: Settings, closed: bool | None, starting: bool
+) -> dict[str, str]:
+    """Returns all of our labels that the Node should have. netready/pod-network=ready follows the taints:
+
+        a fault keeps pods off the node                  remove
+        the node is ready, or overridden                 set
+        undecided, and broken under a start-up taint     remove
+        undecided otherwise                              leave as it is
+
+    A new Node may come with our labels, and an autoscaler replaces a Node that loses them. No label is
+    therefore removed while the node is NotReady, nor for a failure that has not lasted since it turned Ready.
+    """
+    had = ours_in(node, "labels").keys()
+    if closed is None:
+        is_broken = judgement.ready is False or (judgement.failing and not judgement.joining)
+        is_open = names.POD_NETWORK_LABEL in had and not (
+            starting and is_broken and not judgement.awaits_kubelet
+        )
+    else:
+        is_open = not closed
+    keys = [names.POD_NETWORK_LABEL] if is_open else []
+    return dict.fromkeys(keys + _network_labels(had, judgement, settings), names.LABEL_READY)
+
+
+def _network_labels(had: Set[str], judgement: Judgement, settings: Settings) -> list[str]:
+    """Returns the labels of the secondary networks that are usable.
+
+    A label is set when the network's condition is True, and removed when the condition is False and a probe
+    still fails. In between, and on a new node that is still NotReady, the label stays as it is.
+    """
+
+    def is_labelled(key: str) -> bool:
+        has_failed = judgement.fails(key) and not judgement.awaits_kubelet
+        undecided = judgement.status(key) in ("False", "Unknown") and not has_failed
+        return judgement.status(key) == "True" or (undecided and key in had)
+
+    return [network.key for network in settings.networks if is_labelled(network.key)]
+
+
+def _network_taint_keys(node: Json, judgement: Judgement, settings: Settings) -> list[str]:
+    return [taint.key for taint in network_taints(settings) if move_for(taint, node, judgement) in WANTED]

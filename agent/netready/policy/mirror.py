@@ -37,17 +37,17 @@ def may_write(node: Json, yielded: bool) -> bool:
 
 
 def wanted(node: Json, closed: bool | None, cause: str, yielded: bool) -> Verdict | None:
-    """None to leave the condition as it is."""
+    """Returns the verdict to write, or None to leave the condition as it is."""
     if closed is None or not may_write(node, yielded):
         return None
     if closed:
         return Verdict("True", CLOSED, cause)
-    # If another writer has already set it to False, leave it.
+    # A condition that another writer has already set to False needs no write.
     return Verdict("False", OPEN, "netready finds no fault") if is_ours(node) or not published(node) else None
 
 
 def replaces_taints(node: Json, judgement: Judgement, settings: Settings) -> bool:
-    """With taints off: whether a fault should set NetworkUnavailable and remove the label."""
+    """Whether taints are off and a fault should therefore set NetworkUnavailable and remove the label."""
     if settings.taints.enabled or judgement.ready is not False:
         return False
     return is_closed(node) or judgement.fails(*names.Condition)

@@ -1,10 +1,19 @@
-"""Finds netready's own entries in a Node object."""
+"""Reads netready's taints, conditions and annotations from a Node, and the operator's override."""
 
 from collections.abc import Iterable
 
+import msgspec
+from msgspec import Struct
+
 from netready import names
 from netready.model import Json, condition_of
-from netready.policy.records import renamed_on
+from netready.policy.damping import Now
+from netready.util.timetext import parse_timestamp
+
+_MOST_FAULTS = 32
+
+# This is the end of the year 9999. A time zone's offset can name a later time, which Python cannot print.
+_LAST_TIME = 253402300799.0
 
 
 def taints_of(node: Json) -> list[Json]:
@@ -20,13 +29,13 @@ def is_ours(key: str, renamed: Iterable[str]) -> bool:
 
 
 def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
-    """Those with our prefix, with a key from the settings, or with a key that the settings once had."""
+    """Returns the taints with our prefix, with a key from the settings, or with a key that they once had."""
     known = {*named_keys, *renamed_on(node).values()}
     return [taint for taint in taints_of(node) if is_ours(taint["key"], known)]
 
 
 def is_in_trouble(node: Json) -> bool:
-    """Whether it has our soft taint, or its agent says that it is broken. A dead Node's word is old."""
+    """Whether the Node has our soft taint or a False PodNetworkReady. A NotReady Node's data is too old."""
     if condition_of(node, "Ready").get("status") != "True":
         return False
     is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
@@ -34,11 +43,79 @@ def is_in_trouble(node: Json) -> bool:
 
 
 def ours_in(node: Json, section: str) -> dict[str, str]:
-    """Our labels or annotations."""
+    """Returns our entries in the Node's "labels" or "annotations"."""
     entries = node["metadata"].get(section) or {}
     return {key: value for key, value in entries.items() if key.startswith(names.PREFIX)}
 
 
 def our_conditions(node: Json) -> dict[str, Json]:
     listed = node.get("status", {}).get("conditions") or ()
-    return {one["type"]: one for one in listed if one.get("type", "").startswith(names.PREFIX)}
+    return {
+        condition["type"]: condition
+        for condition in listed
+        if condition.get("type", "").startswith(names.PREFIX)
+    }
+
+
+def is_not_ready(node: Json) -> bool:
+    return condition_of(node, "Ready").get("status") in ("False", "Unknown")
+
+
+def was_ready(node: Json) -> bool:
+    annotations = ours_in(node, "annotations")
+    if names.WAS_READY_ANNOTATION in annotations:
+        return annotations[names.WAS_READY_ANNOTATION] != "false"
+    # The first agents recorded readiness only in the label. The label alone proves nothing, because an
+    # autoscaler's new Node may come with it, so the agent's boot id must be there too.
+    return names.BOOT_ID_ANNOTATION in annotations and names.POD_NETWORK_LABEL in ours_in(node, "labels")
+
+
+class Cause(Struct, frozen=True):
+    """An entry of netready/faults: a probe that caused a taint. A restarted agent waits for it to pass."""
+
+    probe: str
+    condition: str
+    reason: str
+    message: str
+
+
+def _annotation(node: Json, name: str) -> str:
+    return str((node["metadata"].get("annotations") or {}).get(name, ""))
+
+
+def causes_on(node: Json) -> list[Cause]:
+    try:
+        return msgspec.json.decode(_annotation(node, names.FAULTS_ANNOTATION), type=list[Cause])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return []
+
+
+def renamed_on(node: Json) -> dict[str, str]:
+    """Returns the renamed taint keys that the agent last wrote, by scope or by "suspect".
+
+    With this record, a taint is still known as ours after the operator has changed `taints.keys`.
+    """
+    pairs = (entry.partition("=") for entry in _annotation(node, names.RENAMED_ANNOTATION).split(","))
+    return {scope: key for scope, _, key in pairs if key}
+
+
+def encode_causes(causes: Iterable[Cause]) -> str | None:
+    listed = list(causes)[:_MOST_FAULTS]
+    return msgspec.json.encode(listed).decode() if listed else None
+
+
+def encode_renamed(keys: dict[str, str]) -> str | None:
+    """Returns "scope=key,...". The format is not JSON because the admission policy has to read it too."""
+    entries = [f"{scope}={key}" for scope, key in keys.items() if not key.startswith(names.PREFIX)]
+    return ",".join(entries) or None
+
+
+def override_until(node: Json, now: Now) -> float | None:
+    """Returns the wall-clock time at which the operator's override ends, or None if there is none now."""
+    until = parse_timestamp(_annotation(node, names.OVERRIDE_ANNOTATION))
+    return min(until, _LAST_TIME) if until and until > now.wall else None
+
+
+def override_reason(node: Json) -> str:
+    """Returns who set the override and why, as in "by alice: waiting for the vendor"."""
+    return _annotation(node, names.OVERRIDE_REASON_ANNOTATION)

@@ -7,15 +7,13 @@ from msgspec.structs import replace
 
 from netready import names
 from netready.model import Grade, Json, Verdict
-from netready.policy import mirror, note_annotation
-from netready.policy.budget import HELD_BACK
+from netready.policy import mirror, notes
+from netready.policy.budget import Readiness
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
-from netready.policy.node import our_conditions, ours_in, taints_of
+from netready.policy.node import our_conditions, ours_in, override_until, taints_of, was_ready
 from netready.policy.notes import Note
-from netready.policy.override import override_until
-from netready.policy.startup import was_ready
 from netready.util.timetext import timestamp
 
 _WRITTEN_ELSEWHERE = (
@@ -28,12 +26,13 @@ _WRITTEN_ELSEWHERE = (
 )
 
 
-class ProofMarks(Struct, frozen=True):
+class ProofEntries(Struct, frozen=True):
     """What the canary and the trials put on the Node."""
 
-    # The netready/canary annotation. Empty for none, and None to leave what the Node has.
+    # This is the annotation netready/canary. An empty string removes the annotation, and None keeps what the
+    # Node has.
     canary_status: str | None = None
-    # The netready/proof annotation.
+    # This is the annotation netready/proof.
     proof: str = ""
     wants_trial_pod: bool = False
 
@@ -43,11 +42,11 @@ class Extras(Struct, frozen=True):
 
     boot_id: str
     mirror: bool = False
-    # Whether another writer has overwritten the mirror.
+    # This is true once another writer has overwritten our NetworkUnavailable.
     yielded: bool = False
-    marks: ProofMarks = ProofMarks("")
+    marks: ProofEntries = ProofEntries("")
     frozen: bool = False
-    # The netready/seen-working annotation.
+    # This is the annotation netready/seen-working.
     memory: str = ""
 
 
@@ -55,8 +54,7 @@ def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
     verdicts = judgement.verdicts
     overall = verdicts.get(names.POD_NETWORK_READY)
     if overall:
-        # After a restart the message comes from the Node, and may have the suffix already.
-        message = overall.message.removesuffix(HELD_BACK) + (HELD_BACK if gates.held_back else "")
+        message = Readiness(overall.message, bool(gates.held_back)).encode()
         verdicts[names.POD_NETWORK_READY] = replace(overall, message=message)
     return verdicts
 
@@ -64,7 +62,7 @@ def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
 def status_patch(
     node: Json, judgement: Judgement, gates: Gates, extras: Extras, now: Now, heartbeat: bool
 ) -> Json | None:
-    """None if there is nothing to write."""
+    """Returns the patch for the Node's status, or None if there is nothing to write."""
     published, wanted = our_conditions(node), wanted_conditions(judgement, gates)
     times = {name: track.changed_at for name, track in judgement.tracks.items()}
     # The uid keeps a verdict off a Node that has been re-created since.
@@ -77,7 +75,8 @@ def status_patch(
             mirrored,
         )
     if names.NETWORK_UNAVAILABLE in published:
-        # Others write it too, so this must apply to the Node as we saw it.
+        # Others write NetworkUnavailable too, so the patch must fail if the Node has changed since we read
+        # it.
         metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
     gone = [
         {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
@@ -88,12 +87,14 @@ def status_patch(
         "annotations": _annotation_edits(node, extras, _was_ready(node, judgement, gates)),
     }
     changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
-    # A patch of the taints that is still to come in this round carries the notes.
+    # New notes need no patch of their own if the taints are about to be patched, because that patch carries
+    # the notes.
     has_news = gates.taints == taints_of(node) and _has_new_notes(node, judgement)
     if not (heartbeat or gone or changed or has_news or any(edits.values())):
         return None
     edits["annotations"] |= note_edits(node, judgement)
-    # Not worth a write of its own, since a whole fleet's override can end in the same second.
+    # An ended override's reason is removed only along with another write, because a whole fleet's overrides
+    # can end in the same second.
     if names.OVERRIDE_REASON_ANNOTATION in ours_in(node, "annotations") and not override_until(node, now):
         edits["annotations"][names.OVERRIDE_REASON_ANNOTATION] = None
     metadata |= {section: changes for section, changes in edits.items() if changes}
@@ -105,20 +106,20 @@ def status_patch(
 
 
 def _has_new_notes(node: Json, judgement: Judgement) -> bool:
-    published, wanted = note_annotation.published_on(node), note_annotation.to_publish(judgement.notes)
-    return note_annotation.outline(published) != note_annotation.outline(wanted)
+    published, wanted = notes.published_on(node), notes.to_publish(judgement.notes)
+    return notes.outline(published) != notes.outline(wanted)
 
 
 def note_edits(node: Json, judgement: Judgement) -> dict[str, str | None]:
-    wanted = note_annotation.encode(note_annotation.to_publish(judgement.notes))
+    wanted = notes.encode_notes(notes.to_publish(judgement.notes))
     had = ours_in(node, "annotations").get(names.FINDINGS_ANNOTATION)
     return {} if had == wanted else {names.FINDINGS_ANNOTATION: wanted}
 
 
 def new_warnings(before: Json, after: Json) -> list[Note]:
-    """Takes the Node before a write and after it."""
-    known = {(note.probe, note.result) for note in note_annotation.published_on(before).current}
-    current = note_annotation.published_on(after).current
+    """Returns the warnings that a write has added, given the Node before and after that write."""
+    known = {(note.probe, note.result) for note in notes.published_on(before).current}
+    current = notes.published_on(after).current
     return [note for note in current if note.result is Grade.WARN and (note.probe, note.result) not in known]
 
 
@@ -131,7 +132,8 @@ def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
     is_open = gates.closed is False or gates.startup_timed_out
     if was_ready(node) or (is_open and not judgement.awaits_kubelet):
         return "true"
-    # Without this, the label would pass for a sign that the node has been ready.
+    # A Node with the label needs an explicit "false", or was_ready() would take the label as proof that the
+    # node has been ready.
     return "false" if names.POD_NETWORK_LABEL in gates.labels else None
 
 
@@ -163,9 +165,10 @@ def removal(node: Json, types: list[str]) -> Json:
 
 
 def worth_an_event(node: Json, judgement: Judgement) -> dict[str, Verdict]:
-    """The changes worth an Event. Left out are a condition's first True, and the effects of another fault.
+    """Returns the changes of condition that deserve an Event.
 
-    So is all that is normal on a new node: any failure while it is NotReady, and doubts after that.
+    A condition's first True is left out, as are the effects of another fault. So is all that is normal on a
+    new node: any failure while the node is NotReady, and Unknown after that.
     """
     published, changed = our_conditions(node), {}
     for name, verdict in judgement.verdicts.items():

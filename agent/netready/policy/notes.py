@@ -1,38 +1,48 @@
-"""What the probes have found, now and lately, for the people who see only the Node. No taint depends on it.
+"""Keeps notes of what the probes have found, now and lately, and publishes them in netready/findings.
 
-a failure        is noted at once, and has lasted once its condition is False
-an unknown       has lasted once its condition is Unknown
-a warning        has lasted after failAfter
-any of these     outlasts its cause by recoverAfter, doubled by each recent return up to 8 times
-a failure ends   it joins the past ones. One that never lasted is how flapping shows
+The notes are for people who see only the Node. No taint depends on them.
+
+    a failure        is noted at once, and has "lasted" once its condition is False
+    an unknown       has lasted once its condition is Unknown
+    a warning        has lasted after failAfter
+    any note         outlasts its cause by recoverAfter, doubled by each recent return up to 8 times
+    a past failure   joins the past notes, where failures that never lasted show that a probe flaps
 """
 
 import json
 import math
 from collections.abc import Mapping
 
+import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from netready import names
 from netready.model import Findings, Grade, Json, Origin, Outcome
-from netready.policy.damping import REWORD_AFTER, Now, Track, recent, recovery_wait
+from netready.policy.damping import REWORD_AFTER, Now, Track, linger_until, recent
 from netready.profiles.settings import Timing
 from netready.util.secrets import shareable
 from netready.util.text import printable
 from netready.util.timetext import timestamp
 
-# Of those that lasted, and again of those that did not, so that flapping pushes no real fault out.
+# The history keeps this many failures that lasted, and as many that did not. The two are counted apart so
+# that a flapping probe cannot push a real fault out.
 _MOST_PAST = 3
 _MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_TEXT = 8, 200, 200
-# What fails for this long after a reboot, while the CNI starts, is no fault to remember.
+# A failure that ends within this time of a reboot is left out of the history, because the CNI was still
+# starting.
 _BOOT = 120.0
 _LONGEST_REWORDING = 300.0
 _PAST_TEXTS = ("probe", "condition", "reason", "message", "since", "until")
 _LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 
 
-# A probe, and what it says.
-Key = tuple[str, Grade]
+# A note is identified by its probe's name and its grade.
+NoteKey = tuple[str, Grade]
+
+# Every watcher of Nodes receives the annotation, so the annotation has to stay small.
+_MOST_BYTES = 8192
+_GRAVEST_FIRST = (Grade.FAIL, Grade.UNKNOWN, Grade.WARN)
 
 
 class Note(Struct, frozen=True, omit_defaults=True):
@@ -45,9 +55,9 @@ class Note(Struct, frozen=True, omit_defaults=True):
     remedy: str = ""
     evidence: dict[str, str] = field(default_factory=dict)
     lasted: bool = False
-    # How often it began, from `since` on.
+    # The finding has begun this many times, counting from `since`.
     times: int = 1
-    # For a past one: when it last ended.
+    # A past note last ended at this time.
     until: str = ""
     profile: Origin | None = None
 
@@ -56,31 +66,31 @@ class Note(Struct, frozen=True, omit_defaults=True):
         return self.reason, self.message, self.remedy, self.profile
 
 
-class Open(Struct, frozen=True):
+class OpenNote(Struct, frozen=True):
     """A note, with its times on the steady clock."""
 
     note: Note
     began_at: float
     worded_at: float = -REWORD_AFTER
     rewordings: int = 0
-    # Set while it outlasts its cause.
+    # Once the note's cause has gone, this is the time at which the note ends.
     ends_at: float | None = None
     due: float | None = None
 
 
 class Notes(Struct, frozen=True):
-    open: dict[Key, Open] = field(default_factory=dict)
-    # The latest comes first.
+    open: dict[NoteKey, OpenNote] = field(default_factory=dict)
+    # The past notes are in order, with the latest first.
     past: tuple[Note, ...] = ()
-    # The recent times at which each began.
-    onsets: dict[Key, tuple[float, ...]] = field(default_factory=dict)
-    # When the agent started, if that followed a reboot.
+    # This holds the recent times at which each note began.
+    onsets: dict[NoteKey, tuple[float, ...]] = field(default_factory=dict)
+    # The agent started at this time after a reboot. After a mere restart the value is minus infinity.
     booted_at: float = -math.inf
 
     @property
     def current(self) -> list[Note]:
-        """A failure counts at once, since it makes the node suspect."""
-        notes = (one.note for one in self.open.values())
+        """Returns the notes to publish. A failure is published at once, since it makes the node suspect."""
+        notes = (tracked.note for tracked in self.open.values())
         return [note for note in notes if note.lasted or note.result is Grade.FAIL]
 
     @property
@@ -89,7 +99,7 @@ class Notes(Struct, frozen=True):
 
     @property
     def due(self) -> float | None:
-        return min((one.due for one in self.open.values() if one.due is not None), default=None)
+        return min((tracked.due for tracked in self.open.values() if tracked.due is not None), default=None)
 
 
 def advance(
@@ -97,14 +107,18 @@ def advance(
 ) -> Notes:
     opened, ended = {}, []
     onsets = {key: kept for key, times in before.onsets.items() if (kept := recent(times, now))}
-    seen = {(one.name, one.result.grade): one for one in findings.outcomes if _is_noteworthy(one)}
-    pending = {one.name for one in findings.outcomes if one.pending}
+    seen = {
+        (outcome.name, outcome.result.grade): outcome
+        for outcome in findings.outcomes
+        if _is_noteworthy(outcome)
+    }
+    pending = {outcome.name for outcome in findings.outcomes if outcome.pending}
     for key, old in before.open.items():
         probe, grade = key
         is_unresolved = grade is Grade.FAIL and probe in tracks.get(old.note.condition, Track()).faults
         if key in seen or probe in pending or is_unresolved:
             opened[key] = replace(old, due=None)
-        elif lingering := _without_its_cause(old, recovery_wait(onsets.get(key, ()), timing), now):
+        elif lingering := _without_its_cause(old, onsets.get(key, ()), timing, now):
             opened[key] = lingering
         elif grade is Grade.FAIL and not _is_of_the_boot(old, before.booted_at, now):
             ended.append(replace(old.note, until=timestamp(now.wall)))
@@ -112,13 +126,13 @@ def advance(
         if key not in opened or opened[key].ends_at is not None:
             onsets[key] = (*onsets.get(key, ()), now.steady)
         track = tracks.get(outcome.condition, Track())
-        patience = timing.fail_after if outcome.fail_after is None else outcome.fail_after
-        opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else patience, now)
+        fail_after = timing.fail_after if outcome.fail_after is None else outcome.fail_after
+        opened[key] = _with_its_cause(opened.get(key), outcome, track, 0 if first else fail_after, now)
     return Notes(opened, _with_ended(before.past, ended) if ended else before.past, onsets, before.booted_at)
 
 
-def _is_of_the_boot(one: Open, booted_at: float, now: Now) -> bool:
-    return one.began_at >= booted_at and now.steady < booted_at + _BOOT
+def _is_of_the_boot(tracked: OpenNote, booted_at: float, now: Now) -> bool:
+    return tracked.began_at >= booted_at and now.steady < booted_at + _BOOT
 
 
 def _is_noteworthy(outcome: Outcome) -> bool:
@@ -151,40 +165,44 @@ def as_text(evidence: Json) -> dict[str, str]:
     }
 
 
-def _with_its_cause(old: Open | None, outcome: Outcome, track: Track, patience: float, now: Now) -> Open:
-    one = old or Open(_note_of(outcome, timestamp(now.wall)), now.steady, now.steady)
-    if one.ends_at is not None:
-        one = replace(one, note=replace(one.note, times=one.note.times + 1), ends_at=None)
-    note, result = one.note, outcome.result
+def _with_its_cause(
+    old: OpenNote | None, outcome: Outcome, track: Track, fail_after: float, now: Now
+) -> OpenNote:
+    tracked = old or OpenNote(_note_of(outcome, timestamp(now.wall)), now.steady, now.steady)
+    if tracked.ends_at is not None:
+        tracked = replace(tracked, note=replace(tracked.note, times=tracked.note.times + 1), ends_at=None)
+    note, result = tracked.note, outcome.result
     if not note.lasted:
-        ripe_at = one.began_at + patience if result.grade is Grade.WARN else None
-        lasted = track.status == _LASTS_WITH[result.grade] if ripe_at is None else now.steady >= ripe_at
-        return replace(_reworded(one, outcome, lasted, now), due=None if lasted else ripe_at)
+        lasts_at = tracked.began_at + fail_after if result.grade is Grade.WARN else None
+        lasted = track.status == _LASTS_WITH[result.grade] if lasts_at is None else now.steady >= lasts_at
+        return replace(_reworded(tracked, outcome, lasted, now), due=None if lasted else lasts_at)
     if note.wording == (result.reason, result.message, result.remedy, outcome.origin):
-        return replace(one, note=replace(note, evidence=as_text(result.evidence)))
-    # Each change is a write. When the condition has just taken these words, there is a write anyway.
+        return replace(tracked, note=replace(note, evidence=as_text(result.evidence)))
+    # Rewording is slowed down because each change is a write to the Node. When the condition has just taken
+    # the new words, the Node is written anyway.
     follows = track.verdict is not None and track.verdict.message == result.message != note.message
-    due = one.worded_at + min(_LONGEST_REWORDING, REWORD_AFTER * 2 ** min(one.rewordings, 4))
+    due = tracked.worded_at + min(_LONGEST_REWORDING, REWORD_AFTER * 2 ** min(tracked.rewordings, 4))
     if follows or now.steady >= due:
-        return replace(_reworded(one, outcome, True, now), rewordings=one.rewordings + 1)
-    return replace(one, due=due)
+        return replace(_reworded(tracked, outcome, True, now), rewordings=tracked.rewordings + 1)
+    return replace(tracked, due=due)
 
 
-def _reworded(one: Open, outcome: Outcome, lasted: bool, now: Now) -> Open:
-    note = replace(_note_of(outcome, one.note.since), lasted=lasted, times=one.note.times)
-    return one if note == one.note else replace(one, note=note, worded_at=now.steady)
+def _reworded(tracked: OpenNote, outcome: Outcome, lasted: bool, now: Now) -> OpenNote:
+    note = replace(_note_of(outcome, tracked.note.since), lasted=lasted, times=tracked.note.times)
+    return tracked if note == tracked.note else replace(tracked, note=note, worded_at=now.steady)
 
 
-def _without_its_cause(one: Open, wait: float, now: Now) -> Open | None:
-    if not one.note.lasted and one.note.result is not Grade.FAIL:
+def _without_its_cause(
+    tracked: OpenNote, onsets: tuple[float, ...], timing: Timing, now: Now
+) -> OpenNote | None:
+    if not tracked.note.lasted and tracked.note.result is not Grade.FAIL:
         return None
-    if one.ends_at is None:
-        one = replace(one, ends_at=now.steady + wait)
-    return replace(one, due=one.ends_at) if now.steady < (one.ends_at or 0) else None
+    ends_at = linger_until(tracked.ends_at, onsets, timing, now)
+    return None if ends_at is None else replace(tracked, ends_at=ends_at, due=ends_at)
 
 
 def _with_ended(past: tuple[Note, ...], ended: list[Note]) -> tuple[Note, ...]:
-    """A probe's blips make one entry."""
+    """Adds ended notes to the history. The brief failures of one probe are merged into one entry."""
     blips = {note.probe: note for note in past if not note.lasted}
     merged = []
     for note in ended:
@@ -192,7 +210,8 @@ def _with_ended(past: tuple[Note, ...], ended: list[Note]) -> tuple[Note, ...]:
         merged.append(
             replace(note, since=earlier.since, times=earlier.times + note.times) if earlier else note
         )
-    # Of those that end together, the same ones must stay each time, or no count would grow.
+    # When more notes end together than the history holds, the same notes must be kept each time, or no note's
+    # count would ever grow.
     merged.sort(key=lambda note: -note.times)
     return trimmed((*merged, *(note for note in past if note.lasted or note.probe in blips)))
 
@@ -200,7 +219,57 @@ def _with_ended(past: tuple[Note, ...], ended: list[Note]) -> tuple[Note, ...]:
 def trimmed(past: tuple[Note, ...]) -> tuple[Note, ...]:
     kept: list[Note] = []
     for note in past:
-        if sum(one.lasted == note.lasted for one in kept) < _MOST_PAST:
+        if sum(other.lasted == note.lasted for other in kept) < _MOST_PAST:
             texts = {key: printable(getattr(note, key), _LONGEST_PAST_TEXT) for key in _PAST_TEXTS}
             kept.append(replace(note, remedy="", evidence={}, profile=None, **texts))
     return tuple(kept)
+
+
+class Published(Struct, frozen=True, omit_defaults=True):
+    """The content of the annotation netready/findings."""
+
+    current: tuple[Note, ...] = ()
+    past: tuple[Note, ...] = ()
+
+
+def published_on(node: Json) -> Published:
+    text = (node["metadata"].get("annotations") or {}).get(names.FINDINGS_ANNOTATION, "{}")
+    try:
+        return msgspec.json.decode(text, type=Published)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return Published()
+
+
+def to_publish(notes: Notes) -> Published:
+    """Puts the gravest notes first, and leaves out those that do not fit in the annotation."""
+    current, size = [], 0
+    for note in sorted(notes.current, key=lambda note: _GRAVEST_FIRST.index(note.result)):
+        if size + (length := len(msgspec.json.encode(note))) <= _MOST_BYTES:
+            current.append(note)
+            size += length
+    return Published(tuple(current), notes.past)
+
+
+def encode_notes(published: Published) -> str | None:
+    return msgspec.json.encode(published).decode() if published != Published() else None
+
+
+def outline(published: Published) -> object:
+    """Returns the part of the notes whose change is worth a write of its own.
+
+    Counts, evidence and brief failures wait for the next write of any kind.
+    """
+    return (
+        {(note.probe, note.result, note.wording) for note in published.current if note.lasted},
+        {(note.probe, note.since) for note in published.past},
+    )
+
+
+def resume_notes(node: Json, booted_at: float = -math.inf) -> Notes:
+    published = published_on(node)
+    opened = {
+        (note.probe, note.result): OpenNote(note, -math.inf)
+        for note in published.current
+        if note.result in _GRAVEST_FIRST
+    }
+    return Notes(opened, trimmed(published.past), booted_at=booted_at)

@@ -8,27 +8,29 @@ from msgspec.structs import replace
 
 from netready import names
 from netready.model import Json, Verdict
-from netready.policy import budget, joining, note_annotation
-from netready.policy.conditions import Judgement, turned_ready
-from netready.policy.damping import Now, Track
-from netready.policy.faults import ANY_PROBE, Fault
-from netready.policy.node import our_conditions, ours_in
-from netready.policy.records import causes_on
-from netready.policy.startup import startup_keys_on, was_ready
-from netready.policy.suspicion import Suspicion
-from netready.policy.taint_table import fault_taints, is_steered
+from netready.policy import budget
+from netready.policy.conditions import Judgement, joining_phase, turned_ready
+from netready.policy.damping import ANY_PROBE, Fault, Now, Suspicion, Track
+from netready.policy.node import causes_on, our_conditions, ours_in, was_ready
+from netready.policy.notes import resume_notes
+from netready.policy.taints import fault_taints, is_steered, startup_keys_on
 from netready.profiles.settings import Settings
 from netready.util.timetext import parse_timestamp
 
 
 def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
+    readiness = budget.Readiness.of(node)
     published = {
         name: Track(
-            Verdict(one["status"], one.get("reason", ""), one.get("message", "")),
-            changed_at=parse_timestamp(one.get("lastTransitionTime")) or now.wall,
+            Verdict(
+                condition["status"],
+                condition.get("reason", ""),
+                readiness.message if name == names.POD_NETWORK_READY else condition.get("message", ""),
+            ),
+            changed_at=parse_timestamp(condition.get("lastTransitionTime")) or now.wall,
         )
-        for name, one in our_conditions(node).items()
-        if one.get("status") in ("True", "False", "Unknown")
+        for name, condition in our_conditions(node).items()
+        if condition.get("status") in ("True", "False", "Unknown")
     }
     rebooted = ours_in(node, "annotations").get(names.BOOT_ID_ANNOTATION, boot_id) != boot_id
     first = rebooted or not published
@@ -40,25 +42,26 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
         statuses = {str(name): published.get(name, Track()).status for name in taint.conditions}
         blamed = [name for name in statuses if name in faults]
         if not blamed and not causes_on(node):
-            # With no record of the cause, it is whatever is Unknown, or else anything.
+            # With no record of the taint's cause, the Unknown conditions are blamed, or else all of the
+            # taint's conditions.
             blamed = [name for name in statuses if statuses[name] == "Unknown"] or list(statuses)
         for name in blamed:
             faults.setdefault(name, {ANY_PROBE: Fault()})
-            # A taint is written before its conditions. If the agent was killed in between, they still say
-            # True, and the next verdict must not be damped against that.
+            # A taint is written before its conditions. If the agent was killed in between, the conditions
+            # still say True, and the next verdict must not be damped against that stale status.
             unwritten = set(statuses.values()) <= {"True", None}
             tracks[name] = replace(tracks.get(name, Track()), at_fault=True, first=first or unwritten)
     for name, found in faults.items():
         tracks[name] = replace(tracks.get(name, Track(first=first)), faults=found)
     unopened = bool(startup_keys_on(node, settings)) and not was_ready(node)
     suspicion = Suspicion(active=is_steered(node, settings))
-    notes = note_annotation.resume(node, now.steady) if rebooted else note_annotation.resume(node)
+    notes = resume_notes(node, now.steady) if rebooted else resume_notes(node)
     resumed = Judgement(tracks, first, suspicion=suspicion, unopened=unopened, notes=notes)
-    if was_ready(node) or not (phase := joining.phase_of(node, settings.timing, now)):
+    if was_ready(node) or not (phase := joining_phase(node, settings.timing, now)):
         return resumed
     is_convicted = (
         budget.uses_budget(node, settings)
-        or budget.is_held_back(node)
+        or readiness.held_back
         or any(taint.is_on(node) for taint in fault_taints(settings).values())
     )
     if phase.ready_at is None:
@@ -70,7 +73,7 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
 
 
 def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Fault]]:
-    """By condition, then by probe."""
+    """Returns the open faults that the Node records, by condition and then by probe."""
     faults: dict[str, dict[str, Fault]] = {}
     for cause in causes_on(node):
         faults.setdefault(cause.condition, {})[cause.probe] = Fault(cause.reason, cause.message)

@@ -7,8 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from netready.model import Grade, Json
-from netready.policy.startup import startup_keys_on
-from netready.policy.taint_table import is_steered, network_taints, scope_taints
+from netready.policy.taints import is_steered, network_taints, scope_taints, startup_keys_on
 from netready.profiles.settings import Settings
 from netready.proof.reports import Phase
 from netready.util.timetext import parse_timestamp

@@ -7,13 +7,10 @@ import msgspec
 
 from netready import names
 from netready.model import Grade, Json, Reason
-from netready.policy import note_annotation
-from netready.policy.budget import HELD_BACK, is_dead
+from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
-from netready.policy.node import our_conditions, our_taints
-from netready.policy.notes import Note
-from netready.policy.override import override_reason, override_until
-from netready.policy.records import Cause, causes_on
+from netready.policy.node import Cause, causes_on, our_conditions, our_taints, override_reason, override_until
+from netready.policy.notes import Note, published_on
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, parse_proof
 from netready.report.document import as_json
@@ -190,7 +187,8 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
     conditions = our_conditions(node)
     overall = conditions.get(names.POD_NETWORK_READY, {})
     state = _STATE_OF.get(overall.get("status", ""), "unknown")
-    reason, message = overall.get("reason", ""), overall.get("message", "")
+    readiness = Readiness.of(node)
+    reason, message = overall.get("reason", ""), readiness.message
     silence = now - (parse_timestamp(overall.get("lastHeartbeatTime")) or 0)
     if (node["metadata"].get("labels") or {}).get("kubernetes.io/os") == "windows":
         state, reason, message = "not covered", WINDOWS.code, "netready runs on Linux only"
@@ -206,14 +204,14 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         if name.startswith(names.NETWORK_PREFIX) and condition.get("status") == "False"
     ]
     taints = our_taints(node, settings.taints.named_keys)
-    findings = note_annotation.published_on(node)
+    findings = published_on(node)
     return NodeSummary(
         name=node["metadata"]["name"],
         state=state,
         reason=reason,
-        message=message.removesuffix(HELD_BACK),
+        message=message,
         taints=tuple(taint["key"] for taint in taints if not _is_soft(taint, settings)),
-        held_back=message.endswith(HELD_BACK),
+        held_back=readiness.held_back and state in JUDGED,
         override_until=timestamp(override) if override else None,
         networks_down=tuple(name.removeprefix(names.NETWORK_PREFIX) for name in down),
         suspect_taint=next((taint["key"] for taint in taints if _is_soft(taint, settings)), None),

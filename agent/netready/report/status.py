@@ -7,7 +7,7 @@ from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy.conditions import Judgement
 from netready.policy.node import our_taints
-from netready.policy.taint_table import fault_taints
+from netready.policy.taints import fault_taints
 from netready.profiles.settings import Settings
 from netready.util.timetext import timestamp
 

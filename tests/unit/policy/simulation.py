@@ -6,9 +6,8 @@ from netready.engine.formats import Settings
 from netready.model import Findings, Outcome
 from netready.names import Condition
 from netready.policy.budget import Slot
-from netready.policy.conditions import judge, turned_ready
+from netready.policy.conditions import Joining, judge, turned_ready
 from netready.policy.gates import decide
-from netready.policy.joining import Joining
 from netready.policy.resuming import resume
 from netready.util.timetext import timestamp
 from unit.support import RESULTS, at, node_object, published

@@ -10,8 +10,8 @@ from netready.names import SCOPES, Condition
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement, judge
 from netready.policy.gates import decide
+from netready.policy.node import override_until
 from netready.policy.node_status import Extras, status_patch
-from netready.policy.override import override_until
 from netready.policy.resuming import resume
 from netready.util.timetext import timestamp
 from unit.support import RESULTS, at, findings, judged, node_object, published, settings_of

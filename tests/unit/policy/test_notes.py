@@ -6,8 +6,8 @@ from netready import names
 from netready.engine.formats import Settings
 from netready.model import Findings, Outcome, failed, warned
 from netready.names import POD_NETWORK_READY, Condition
-from netready.policy import note_annotation
 from netready.policy.conditions import judge
+from netready.policy.notes import Published, encode_notes, outline, resume_notes, to_publish
 from netready.policy.resuming import resume
 from unit.support import RESULTS, at, node_object
 
@@ -30,18 +30,18 @@ class Story:
 
     @property
     def published(self):
-        return note_annotation.to_publish(self.judgement.notes)
+        return to_publish(self.judgement.notes)
 
     def play(self, *steps):
         for seconds, result in steps:
-            before = note_annotation.outline(self.published)
+            before = outline(self.published)
             self.judgement = judge(self.judgement, self._of(result), Settings(), at(seconds))
-            self.writes += note_annotation.outline(self.published) != before
+            self.writes += outline(self.published) != before
         return self
 
     def restarted(self, seconds, boot="boot"):
         node = node_object()
-        node["metadata"]["annotations"] = {names.FINDINGS_ANNOTATION: note_annotation.encode(self.published)}
+        node["metadata"]["annotations"] = {names.FINDINGS_ANNOTATION: encode_notes(self.published)}
         node["metadata"]["annotations"][names.BOOT_ID_ANNOTATION] = "boot"
         return Story(resume(node, boot, Settings(), at(seconds)))
 
@@ -59,7 +59,7 @@ def test_a_warning_is_published_once_it_has_lasted_and_outlasts_its_cause():
     assert story.message(POD_NETWORK_READY).endswith("; warning: AddressesLow")
 
     assert story.play((20, FINE), (24.9, FINE)).published.current == (note,)
-    assert story.play((25, FINE)).published == note_annotation.Published()
+    assert story.play((25, FINE)).published == Published()
     assert story.message(ROUTES) == "no probe finds a fault"
 
 
@@ -128,13 +128,13 @@ def test_the_annotation_stays_small_and_keeps_the_failure():
     findings = Findings((*wordy, Outcome("probe", ROUTES, LOST)))
     judgement = judge(resume(node_object(), "boot", Settings(), at(0)), findings, Settings(), at(0))
 
-    published = note_annotation.to_publish(judgement.notes)
+    published = to_publish(judgement.notes)
 
     assert published.current[0].reason == "RouteLost"
-    assert 4000 < len(note_annotation.encode(published)) < 9000
+    assert 4000 < len(encode_notes(published)) < 9000
 
 
 @pytest.mark.parametrize("text", ["", "[", '{"current":[{"probe":1}]}', "[" * 100_000])
 def test_a_spoilt_annotation_is_no_history(text):
     node = {"metadata": {"annotations": {names.FINDINGS_ANNOTATION: text}}}
-    assert note_annotation.resume(node).past == ()
+    assert resume_notes(node).past == ()

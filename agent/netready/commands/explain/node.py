@@ -8,7 +8,7 @@ from netready.model import Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
-from netready.policy.taint_table import fault_taints
+from netready.policy.taints import fault_taints
 from netready.profiles.settings import Settings
 from netready.report import node_summary, reasons, stuck_pods
 from netready.report.document import profile_entry

@@ -7,7 +7,7 @@ from netready import names
 from netready.commands.explain.node import finding
 from netready.model import Json
 from netready.policy.node import is_ours, our_conditions
-from netready.policy.taint_table import fault_taints
+from netready.policy.taints import fault_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.causes import remedy_on

@@ -8,7 +8,7 @@ from netready import names
 from netready.commands.preflight import workloads
 from netready.model import Json
 from netready.policy.node import taints_of
-from netready.policy.taint_table import fault_taints, network_taints
+from netready.policy.taints import fault_taints, network_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.scheduling import pod_spec

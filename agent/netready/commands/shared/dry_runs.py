@@ -11,10 +11,9 @@ from netready.commands.shared import local_agent, remote_agent
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Grade, Json
-from netready.policy import note_annotation
-from netready.policy.joining import is_not_ready
-from netready.policy.notes import Note, as_text
-from netready.policy.taint_table import scope_taints
+from netready.policy.node import is_not_ready
+from netready.policy.notes import Note, Published, as_text, encode_notes
+from netready.policy.taints import scope_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, summary_of
@@ -96,7 +95,7 @@ def _as_if_written(node: Json, report: Json, now: float) -> Json:
         if probe["result"] not in (Grade.PASS, Grade.SKIPPED)
     ]
     past = msgspec.convert(report.get("history", ()), tuple[Note, ...])
-    findings = note_annotation.encode(note_annotation.Published(tuple(current), past)) or "{}"
+    findings = encode_notes(Published(tuple(current), past)) or "{}"
     annotations = (node["metadata"].get("annotations") or {}) | {names.FINDINGS_ANNOTATION: findings}
     return node | {
         "metadata": node["metadata"] | {"annotations": annotations},
