@@ -58,7 +58,7 @@ class Fault(Struct, frozen=True):
     failed_for: float = 0.0
 
     def reaches(self, seconds: float) -> float:
-        """Returns the time at which the probe will have failed for `seconds` in all, if it goes on failing."""
+        """Returns the time at which the probe will have failed for `seconds` in all, if it keeps failing."""
         assert self.failing_since is not None
         return self.failing_since + seconds - self.failed_for
 

@@ -204,3 +204,6 @@ def entry(name: str, verdict: Verdict, published: Json | None, changed_at: float
         "lastHeartbeatTime": timestamp(now.wall),
         "lastTransitionTime": kept or timestamp(changed_at),
     }
+
+
+ProofMarks = ProofEntries
