@@ -16,8 +16,7 @@ from netready.kube.leases import delete_lease
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.damping import Now
-from netready.policy.node import our_conditions, ours_in, taints_of
-from netready.policy.override import override_until
+from netready.policy.node import our_conditions, ours_in, override_until, taints_of
 from netready.profiles.settings import Settings
 from netready.report.node_summary import our_taint_keys
 from netready.util.errors import UserError

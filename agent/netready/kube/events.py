@@ -11,7 +11,7 @@ from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.policy.override import override_reason
+from netready.policy.node import override_reason
 from netready.util.pacing import Wakeup
 from netready.util.text import printable
 from netready.util.timetext import timestamp

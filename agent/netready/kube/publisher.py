@@ -18,14 +18,13 @@ from netready.kube.watch import NodeWatch
 from netready.kube.writer import LostRace, NodeWriter, Outdated, Verdicts, WriterContext, now
 from netready.model import Json, Problem
 from netready.names import Condition
-from netready.policy import note_annotation
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
-from netready.policy.node import keys_of, taints_of
-from netready.policy.node_status import ProofMarks
-from netready.policy.override import override_until
-from netready.policy.startup import startup_keys_on
+from netready.policy.node import keys_of, override_until, taints_of
+from netready.policy.node_status import ProofEntries
+from netready.policy.notes import outline, to_publish
+from netready.policy.taints import startup_keys_on
 from netready.proof.reports import parse_canary_status
 from netready.util.pacing import Wakeup
 
@@ -238,7 +237,7 @@ def _outline(judgement: Judgement) -> object:
     return (
         tracks,
         judgement.suspicion.active,
-        note_annotation.outline(note_annotation.to_publish(judgement.notes)),
+        outline(to_publish(judgement.notes)),
     )
 
 
@@ -246,7 +245,7 @@ class PacedAnnotations:
     """Delays the annotations of the canary and the trials, as one fault can change them on every node."""
 
     def __init__(self, jitter: Callable[[float], float], on_due: Callable[[], None]) -> None:
-        self.newest = self.due = ProofMarks()
+        self.newest = self.due = ProofEntries()
         self._jitter = jitter
         self._on_due = on_due
         self._timer: asyncio.TimerHandle | None = None
@@ -261,7 +260,7 @@ class PacedAnnotations:
         """
         return time.monotonic() < self._urgent_since + _URGENT_FOR
 
-    def submit(self, marks: ProofMarks, within: float = math.inf) -> None:
+    def submit(self, marks: ProofEntries, within: float = math.inf) -> None:
         if marks == self.newest:
             return
         if _pods_in(marks) != _pods_in(self.newest):
@@ -284,6 +283,6 @@ class PacedAnnotations:
             self._on_due()
 
 
-def _pods_in(marks: ProofMarks) -> object:
+def _pods_in(marks: ProofEntries) -> object:
     canary = parse_canary_status(marks.canary_status or "")
     return marks.wants_trial_pod, canary and (canary.addresses, canary.key)

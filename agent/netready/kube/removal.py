@@ -14,7 +14,7 @@ from netready.kube.watch import NodeWatch
 from netready.model import Json
 from netready.policy import mirror, node_status
 from netready.policy.node import our_conditions, our_taints, ours_in, taints_of
-from netready.policy.startup import startup_keys_on
+from netready.policy.taints import startup_keys_on
 from netready.profiles.settings import Settings
 from netready.util.pacing import Wakeup
 from netready.util.text import listed, plural, printable

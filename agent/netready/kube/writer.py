@@ -28,7 +28,7 @@ from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, taints_of
-from netready.policy.node_status import ProofMarks
+from netready.policy.node_status import ProofEntries
 from netready.profiles.settings import Settings, TaintSettings
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class NodeWriter:
         # This is the status that this round tried to write. A write that was refused counts too, because
         # a refused status must not keep a taint on the Node.
         self._offered: object = None
-        self._proof = ProofMarks()
+        self._proof = ProofEntries()
         self._heartbeat_at = self._slot_checked_at = time.monotonic()
         self._heartbeat_share = pacing.HEARTBEAT_SHARE.draw()
         # A patch that got no answer may still be applied, as long as the Node is at this resourceVersion.
@@ -122,7 +122,7 @@ class NodeWriter:
     def heartbeat_due(self, settings: Settings) -> float:
         return self._heartbeat_at + settings.timing.heartbeat * self._heartbeat_share
 
-    async def write(self, proof: ProofMarks) -> None:
+    async def write(self, proof: ProofEntries) -> None:
         errors: list[ApiError] = []
 
         @contextlib.contextmanager

@@ -17,7 +17,7 @@ from netready.kube.slots import Budget
 from netready.kube.writer import Verdicts
 from netready.policy.budget import Slot
 from netready.policy.conditions import judge
-from netready.policy.node_status import ProofMarks
+from netready.policy.node_status import ProofEntries
 from unit.support import at, findings, judged, node_object
 
 SOFT = {"key": "netready/suspect", "effect": "PreferNoSchedule"}
@@ -69,7 +69,7 @@ class Cluster:
 
 
 def canary_at(address, *reaches):
-    return ProofMarks(json.dumps({"addresses": [address], "reaches": reaches}))
+    return ProofEntries(json.dumps({"addresses": [address], "reaches": reaches}))
 
 
 def debounced(cluster):

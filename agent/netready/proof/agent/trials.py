@@ -25,11 +25,10 @@ from netready.kube.leases import TrialLeases
 from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
-from netready.policy.budget import is_held_back, uses_budget
+from netready.policy.budget import Readiness, uses_budget
 from netready.policy.conditions import Judgement
-from netready.policy.node import ours_in
-from netready.policy.records import causes_on
-from netready.policy.startup import startup_keys_on
+from netready.policy.node import causes_on, ours_in
+from netready.policy.taints import startup_keys_on
 from netready.profiles.reloading import ConfigFile
 from netready.proof.agent.pods import FirstPod, OwnPods, StuckPods
 from netready.proof.agent.trial_run import Removed, TrialRun
@@ -273,7 +272,7 @@ class Trials:
                 continue
             if since is None:
                 since, pause, refusals = now, _SETTLE + sampler.wide_jitter(), 0
-            can_wait = refusals and sampler.is_large and is_held_back(self.node)
+            can_wait = refusals and sampler.is_large and Readiness.of(self.node).held_back
             ask_at = since + pause * (pacing.TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK if can_wait else 1)
             if now < ask_at:
                 await self.tick(ask_at - now)
