@@ -62,7 +62,3 @@ def is_dead(node: Json, now: float) -> bool:
     ready = condition_of(node, "Ready")
     since = parse_timestamp(ready.get("lastTransitionTime") or node["metadata"].get("creationTimestamp"))
     return ready.get("status") != "True" and since is not None and now >= since + DEAD_AFTER
-
-
-def is_held_back(node: Json) -> bool:
-    return Readiness.of(node).held_back

@@ -44,7 +44,7 @@ class Extras(Struct, frozen=True):
     mirror: bool = False
     # This is true once another writer has overwritten our NetworkUnavailable.
     yielded: bool = False
-    marks: ProofEntries = ProofEntries("")
+    entries: ProofEntries = ProofEntries("")
     frozen: bool = False
     # This is the annotation netready/seen-working.
     memory: str = ""
@@ -81,7 +81,7 @@ def status_patch(
     gone = [
         {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
     ]
-    trial_label = names.TRIAL_LABEL_VALUE if extras.marks.wants_trial_pod else None
+    trial_label = names.TRIAL_LABEL_VALUE if extras.entries.wants_trial_pod else None
     edits = {
         "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
         "annotations": _annotation_edits(node, extras, _was_ready(node, judgement, gates)),
@@ -142,12 +142,12 @@ def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) ->
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
-        names.PROOF_ANNOTATION: extras.marks.proof or None,
+        names.PROOF_ANNOTATION: extras.entries.proof or None,
         names.WAS_READY_ANNOTATION: has_been_ready,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
         names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
-        if extras.marks.canary_status is None
-        else extras.marks.canary_status or None,
+        if extras.entries.canary_status is None
+        else extras.entries.canary_status or None,
     }
     return _edits(had, wanted)
 
@@ -204,6 +204,3 @@ def entry(name: str, verdict: Verdict, published: Json | None, changed_at: float
         "lastHeartbeatTime": timestamp(now.wall),
         "lastTransitionTime": kept or timestamp(changed_at),
     }
-
-
-ProofMarks = ProofEntries

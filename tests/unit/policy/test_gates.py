@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from netready.engine.formats import Settings
 from netready.model import Findings, Outcome
 from netready.names import SCOPES, Condition
-from netready.policy.budget import Slot
+from netready.policy.budget import Readiness, Slot
 from netready.policy.conditions import Judgement, judge
 from netready.policy.gates import decide
 from netready.policy.node import override_until
@@ -138,6 +138,16 @@ def test_the_budget_holds_the_label_with_the_taint():
     )
     assert gates.taints == [{"key": SUSPECT, "effect": "PreferNoSchedule"}]
     assert (gates.held_back, gates.labels) == (("netready/datapath",), {LABEL: "ready"})
+
+
+@pytest.mark.parametrize("suffix", ["", "; not tainted: held back by the fleet budget"])
+def test_being_held_back_is_read_from_what_earlier_agents_stored(suffix):
+    name, node = "netready/PodNetworkReady", node_object()
+    stored = {"type": name, "status": "False", "reason": "RouteMissing", "message": "no route" + suffix}
+    node["status"] = {"conditions": [stored]}
+    assert Readiness.of(node) == Readiness("no route", held_back=bool(suffix))
+    assert Readiness.of(node).encode() == stored["message"]
+    assert resume(node, "boot", Settings(), at(0)).verdicts[name].message == "no route"
 
 
 def test_an_override_lifts_everything_until_it_ends():
