@@ -17,10 +17,9 @@ from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.daemon.server import serve
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
-from netready.host import codec
 from netready.host.linux.procfs import boot_id
 from netready.host.machine import Machine
-from netready.host.view import FROM_PODS
+from netready.host.view import FROM_PODS, encode_answer
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterReader
 from netready.kube.credentials import Credentials
@@ -219,7 +218,7 @@ class Agent:
     def proof(self) -> Json:
         """Returns what the canary and the trials have seen, for `check` and `snapshot`."""
         known = self.machine.cache.recorded()
-        found = {read.name: codec.encode(known[read.key()]) for read in FROM_PODS if read.key() in known}
+        found = {read.name: encode_answer(known[read.key()]) for read in FROM_PODS if read.key() in known}
         return {"node": self._options.node_name, "reads": found}
 
     def counters(self) -> Json:

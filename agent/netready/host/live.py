@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from netready.host import cilium, contents, credentials, process, scripts, sockets
+from netready.host import cni_daemons, contents, credentials, process, scripts, sockets
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
     Address,
@@ -300,7 +300,7 @@ class LiveSource:
 
     async def bird_status(self, topics: Topics, path: str, seconds: float, _: object) -> BirdStatus:
         return await self._through_socket(
-            topics, path, lambda short: sockets.bird_status(short, seconds), BirdStatus
+            topics, path, lambda short: cni_daemons.bird_status(short, seconds), BirdStatus
         )
 
     async def tcp_port(self, _: Topics, port: int, family: Family, __: object) -> TcpPort:
@@ -309,7 +309,7 @@ class LiveSource:
 
     async def cilium_status(self, topics: Topics, path: str, seconds: float, _: object) -> CiliumStatus:
         return await self._through_socket(
-            topics, path, lambda short: cilium.status(short, seconds), CiliumStatus
+            topics, path, lambda short: cni_daemons.cilium_status(short, seconds), CiliumStatus
         )
 
     async def execute(

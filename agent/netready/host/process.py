@@ -1,7 +1,8 @@
 """Runs a command with a deadline and a cap on its output, and leaves none of its processes behind.
 
 Whatever a command leaves running becomes the agent's child. A sweep kills every such child, and spares only
-the sessions that are claimed.
+the sessions that are claimed. A kubeconfig's credential plugin does not run here, because it needs the user's
+terminal, may leave a browser open, and must also run where there is no Linux.
 """
 
 import asyncio
@@ -18,8 +19,9 @@ import psutil
 
 from netready.host import hangs
 from netready.host.cache import Topics
-from netready.host.facts import TIMED_OUT, Exit
+from netready.host.facts import TIMED_OUT, Exit, Unreadable
 from netready.host.linux import libc
+from netready.util.pacing import Wakeup
 
 MAX_OUTPUT_BYTES = 4096
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -79,9 +81,11 @@ async def run(
 
 def output(command: Sequence[str], seconds: float) -> str | None:
     """Runs a tool from code that has no event loop. Returns what it printed, or None if it failed."""
-    ended = asyncio.run(
-        run(hangs.HangGuard(), set(), command, os.environ, "", seconds, most_bytes=sys.maxsize)
-    )
+    running = run(hangs.HangGuard(), set(), command, os.environ, "", seconds, most_bytes=sys.maxsize)
+    try:
+        ended = asyncio.run(running)
+    except Unreadable:
+        return None  # The tool is on a file system that does not answer.
     return ended.stdout if ended.ok else None
 
 
@@ -149,7 +153,7 @@ class _Output:
 
 async def _wait(pid: int, outputs: Sequence[_Output]) -> None:
     """Drains the pipes until the process ends. A pidfd signals the end, and older kernels are polled."""
-    loop, ended, pause = asyncio.get_running_loop(), asyncio.Event(), _FIRST_PAUSE
+    loop, ended, pause = asyncio.get_running_loop(), Wakeup(), _FIRST_PAUSE
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, AttributeError):
             stack.callback(os.close, descriptor := os.pidfd_open(pid))
@@ -158,9 +162,7 @@ async def _wait(pid: int, outputs: Sequence[_Output]) -> None:
         while not has_ended(pid):
             busy = [pipe for pipe in outputs if pipe.drain()]
             pause = _FIRST_PAUSE if busy else min(pause * 2, _LONGEST_PAUSE)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), pause)
-            ended.clear()
+            await ended.wait(pause)
 
 
 async def _until(done: Callable[[], bool]) -> None:

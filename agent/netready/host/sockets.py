@@ -1,19 +1,18 @@
-"""Talks to a daemon: opens a connection, sends an HTTP request, or asks BIRD for its sessions."""
+"""Connects to a daemon's socket, or sends it an HTTP request."""
 
 import asyncio
 import errno
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from netready.host.credentials import NOTHING, Loaded, system_trust
-from netready.host.facts import READ_FAILED, TIMED_OUT, BgpSession, BirdStatus, Reply, Unreadable
+from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 
 MAX_BODY_BYTES = 256 * 1024
-_MOST_BIRD_LINES = 20_000
 # An HTTP/2 client opens with this fixed line and a SETTINGS frame (RFC 9113, section 3.4).
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # These errors mean that the agent lacks a right or a resource, so they say nothing about the daemon.
@@ -105,34 +104,6 @@ async def get(
         raise Unreadable(READ_FAILED, f"the URL or a header for {server} is not valid") from error
     except aiohttp.ClientError:
         return Reply(error="no valid HTTP answer")
-
-
-async def bird_status(path: str, seconds: float) -> BirdStatus:
-    try:
-        async with asyncio.timeout(seconds):
-            reader, writer = await asyncio.open_unix_connection(path)
-            with closing(writer):
-                await reader.readline()  # BIRD sends a greeting first.
-                writer.write(b"show protocols\n")
-                return await _bgp_sessions(reader)
-    except OSError as error:
-        return BirdStatus(refusal(error, "BIRD's socket").error)
-
-
-async def _bgp_sessions(reader: asyncio.StreamReader) -> BirdStatus:
-    """BIRD starts each line with a code and a dash, or with a space. Its last line has no dash."""
-    sessions = []
-    for _ in range(_MOST_BIRD_LINES):
-        line = (await reader.readline()).decode(errors="replace")
-        if not line:
-            return BirdStatus("it closed the connection")
-        has_code = line[:4].isdecimal()
-        words = line[5 if has_code else 1 :].split()
-        if words[1:2] == ["BGP"]:
-            sessions.append(BgpSession(words[0], "Established" in words, "Connection refused" in line))
-        if has_code and line[4:5] != "-":
-            break
-    return BirdStatus(sessions=tuple(sessions))
 
 
 def tls_cause(error: OSError) -> str:

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
+import msgspec
+
 from netready.host.config_maps import LabelledProfiles
 from netready.host.facts import (
     NO_CREDENTIALS,
@@ -36,7 +38,7 @@ from netready.host.facts import (
     TcpPort,
 )
 from netready.host.memory import Memory, Subject
-from netready.model import Attachment, Cluster, Declaration, Family, Node, Result, Verdict
+from netready.model import Attachment, Cluster, Declaration, Family, Json, Node, Result, Verdict
 from netready.proof.reports import CanaryView, TrialView
 
 T = TypeVar("T")
@@ -123,6 +125,22 @@ def given(**properties: bool) -> Callable[[Callable[Concatenate[Any, P], T]], Re
 
 def read_of(key: Key) -> Read[..., Any]:
     return READS[key[0]]
+
+
+def as_key(parts: list[Any]) -> Key:
+    """Restores a key that has been through JSON, where its tuples became lists."""
+    return tuple(as_key(part) if isinstance(part, list) else part for part in parts)
+
+
+def encode_answer(answer: object) -> Json:
+    """Turns an answer into JSON, for a snapshot or for another process."""
+    return {"failure" if isinstance(answer, Failure) else "value": msgspec.to_builtins(answer)}
+
+
+def decode_answer(key: Key, encoded: Json) -> object:
+    if "failure" in encoded:
+        return msgspec.convert(encoded["failure"], Failure)
+    return msgspec.convert(encoded["value"], read_of(key).answer_type)
 
 
 class Host:

@@ -18,9 +18,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
-from netready.host import codec
 from netready.host.facts import Failure, Unreadable
-from netready.host.view import Host
+from netready.host.view import Host, decode_answer
 from netready.model import DOCS_PATTERN, Origin
 from netready.profiles.plugin_api import ENTRY_POINT_GROUP, Probe
 
@@ -37,7 +36,7 @@ class _Agent:
         return json.loads(self._stream.readline() or b"null")
 
     def ask(self, key: tuple[Any, ...], pace: object = None) -> Any:
-        value = codec.decode(key, self.send(read=key))
+        value = decode_answer(key, self.send(read=key))
         if isinstance(value, Failure):
             raise Unreadable(value.reason, value.message)
         return value

@@ -13,11 +13,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from netready.host import codec, process
+from netready.host import process
 from netready.host.cache import Topics
 from netready.host.facts import Unreadable
 from netready.host.machine import Machine
-from netready.host.view import AgentHost, read_of
+from netready.host.view import AgentHost, as_key, encode_answer, read_of
 from netready.model import Declaration, Result, unknown
 
 _LOAD_SECONDS = 30
@@ -64,10 +64,10 @@ class Plugins:
                     message = json.loads(await reader.readline())
                     if "result" in message:
                         return msgspec.convert(message["result"], Result)
-                    key = codec.as_key(message["read"])
+                    key = as_key(message["read"])
                     if not read_of(key).public:
                         break
-                    reply = codec.encode(self._answer(key, topics))
+                    reply = encode_answer(self._answer(key, topics))
                 return unknown("ProbeError", f"it made more than the limit of {_MOST_READS} reads in one run")
         except TimeoutError:
             return unknown("TimedOut", f"it did not end within {seconds:g}s")

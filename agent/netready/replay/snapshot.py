@@ -20,10 +20,9 @@ from netready.engine import formats, memory
 from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, assemble, built_in
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
-from netready.host import codec
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
-from netready.host.view import AgentHost, Key, read_of
+from netready.host.view import AgentHost, Key, as_key, decode_answer, encode_answer, read_of
 from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
 from netready.profiles import template
@@ -146,14 +145,14 @@ def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> lis
         for key, value in seen.reads.items()
         if read_of(key).in_snapshot and not (read_of(key) is AgentHost.text and key[1].startswith(HOST_DIRS))
     }
-    needed = {key: codec.encode(value) for key, value in answers.items() if read_of(key).given}
+    needed = {key: encode_answer(value) for key, value in answers.items() if read_of(key).given}
 
     def note(asked: Key) -> None:
         if asked in answers:
-            needed[asked] = codec.encode(answers[asked])
+            needed[asked] = encode_answer(answers[asked])
         elif original := next((key for key in answers if _is_masked_form(asked, key)), None):
-            needed[asked] = _renamed(codec.encode(answers[original]), original, asked)
-            answers[asked] = codec.decode(asked, needed[asked])
+            needed[asked] = _renamed(encode_answer(answers[original]), original, asked)
+            answers[asked] = decode_answer(asked, needed[asked])
 
     catalog = Catalog(fixed=blank.drop_ins)
     Engine(_cache_of(answers, note), lambda _: blank.settings, catalog, blank.results).evaluate()
@@ -289,10 +288,10 @@ def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = la
 
 
 def _answers(stored: list[Json]) -> dict[Key, object]:
-    by_key = {codec.as_key(entry["read"]): entry for entry in stored}
+    by_key = {as_key(entry["read"]): entry for entry in stored}
     # Release 0.1.0 stored each thing that it had seen working as a read of its own.
     remembered = [key[1] for key, entry in by_key.items() if key[0] == "remembered" and entry["value"]]
-    answers = {key: codec.decode(key, entry) for key, entry in by_key.items() if key[0] != "remembered"}
+    answers = {key: decode_answer(key, entry) for key, entry in by_key.items() if key[0] != "remembered"}
     published = {key[1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
     answers.setdefault(AgentHost.memory.key(), memory.from_old_snapshot(remembered, published))
     return answers

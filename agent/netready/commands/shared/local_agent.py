@@ -12,8 +12,7 @@ import msgspec
 
 from netready.commands.parser import parse
 from netready.commands.shared.flags import host_and_port
-from netready.host import codec
-from netready.host.view import FROM_PODS, Key
+from netready.host.view import FROM_PODS, Key, decode_answer
 from netready.names import DEFAULT_LISTEN
 
 _LARGEST = 16 * 1024 * 1024
@@ -65,5 +64,5 @@ def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:
         proof = fetch(*address, "/proof")
         keys = [read.key() for read in FROM_PODS if read.name in proof["reads"]]
         if proof["node"] == node_name:
-            return {key: codec.decode(key, proof["reads"][key[0]]) for key in keys}
+            return {key: decode_answer(key, proof["reads"][key[0]]) for key in keys}
     return {}

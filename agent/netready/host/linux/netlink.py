@@ -172,7 +172,7 @@ class Netlink:
     def unanswered(self, ip: str, index: int) -> bool:
         return any(entry.state & _NUD_INCOMPLETE_OR_FAILED for entry in self._neighbours(ip, index))
 
-    def _neighbours(self, ip: str, index: int) -> list[netlink_decoding.NeighbourEntry]:
+    def _neighbours(self, ip: str, index: int) -> list[netlink_decoding.NeighbourRecord]:
         request = _request(
             ndmsg, RTM_GETNEIGH, False, ("NDA_DST", ip), family=_AF[family_of(ip)], ifindex=index
         )

@@ -34,7 +34,7 @@ _LINK_HEADER, _NEIGHBOUR_HEADER, _ROUTE_HEADER = 32, 28, 28
 _ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 
 
-class NeighbourEntry(NamedTuple):
+class NeighbourRecord(NamedTuple):
     """An entry of the neighbour table, or of a VXLAN link's forwarding database."""
 
     ip: str
@@ -69,7 +69,7 @@ def link(name: str, data: bytes) -> Link:
     return _link(name, _without_counters(data))
 
 
-def entry(data: bytes) -> NeighbourEntry:
+def entry(data: bytes) -> NeighbourRecord:
     return _entry(_without_timers(data))
 
 
@@ -117,9 +117,9 @@ def _link(name: str, data: bytes) -> Link:
 
 
 @lru_cache(maxsize=64)
-def _entry(data: bytes) -> NeighbourEntry:
+def _entry(data: bytes) -> NeighbourRecord:
     message = _decode(ndmsg, data)
-    return NeighbourEntry(
+    return NeighbourRecord(
         message.get_attr("NDA_DST") or "", message.get_attr("NDA_LLADDR") or "", message["state"]
     )
 

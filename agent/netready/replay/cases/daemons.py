@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from netready.host import cilium, credentials
+from netready.host import cni_daemons, credentials
 from netready.host.cache import Topics
 from netready.host.facts import (
     NO_CREDENTIALS,
@@ -135,7 +135,7 @@ class Daemons:
         return BirdStatus(daemon.error) if isinstance(daemon, Reply) else BirdStatus(sessions=daemon.sessions)
 
     def cilium_status(self, path: str, *_: object) -> CiliumStatus:
-        return cilium.status_in(self.http(cilium.STATUS_URL, path))
+        return cni_daemons.parse_cilium_status(self.http(cni_daemons.CILIUM_STATUS_URL, path))
 
     def tcp_port(self, port: int, family: Family, _: object) -> TcpPort:
         there = [
