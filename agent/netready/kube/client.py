@@ -345,7 +345,9 @@ class Api:
             message = body[:200].decode(errors="replace").strip()
         # RBAC and admission both refuse with a 403, and only the server's wording tells them apart.
         if status == 403 and " cannot " in message:
-            return ApiError(status, printable(f"missing permission to {permission} (403): {message}"))
+            return ApiError(
+                status, printable(f"missing permission to {permission} (403): {message}"), is_rbac_denial=True
+            )
         return ApiError(status, printable(f"cannot {permission} ({status}): {message or response.reason}"))
 
 

@@ -4,9 +4,10 @@
 class ApiError(Exception):
     """A request failed. `status` is the HTTP status, or 0 if no usable answer came."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, is_rbac_denial: bool = False) -> None:
         super().__init__(message)
         self.status = status
+        self.is_rbac_denial = is_rbac_denial
         # A webhook chooses its own status code, so only the API server's fixed wording marks a denial.
         self.is_admission_denial = " denied the request" in message or " denied request" in message
 

@@ -112,12 +112,10 @@ async def _passes(api: Api, user: str, method: str, path: str, body: Json, conte
             partial(api.send, method, path, body, content_type, {"dryRun": "All"}, as_user=user)
         )
     except ApiError as error:
-        if error.status == 403 and "cannot impersonate" in str(error):
+        if error.is_rbac_denial and "cannot impersonate" in str(error):
             raise _Untested("you may not impersonate that service account") from error
         # A refusal by anything else, such as a webhook, says nothing of the policies.
-        if error.status != 403 or not (
-            _POLICY_DENIAL in str(error) or str(error).startswith("missing permission")
-        ):
+        if error.status != 403 or not (_POLICY_DENIAL in str(error) or error.is_rbac_denial):
             raise
         return False
     return True

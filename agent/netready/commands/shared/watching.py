@@ -14,32 +14,34 @@ from netready.model import Json
 from netready.util.errors import UserError
 from netready.util.pacing import Wakeup
 
-# A heartbeat that has grown old sends no event, and neither does an agent in a dry run.
-_AT_LEAST_EVERY = 10.0
+# --watch redraws this often even without an event, since a heartbeat that grows old sends no event, and
+# neither does an agent in a dry run.
+_REDRAW_AT_LEAST_EVERY = 10.0
+# A large fleet is slow to sum up, so the pause between two redraws grows with the time that a redraw took.
 _SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 1.0, 4
 
 
-class _Metadata(Metadata, frozen=True):
+class _NodeMetadata(Metadata, frozen=True):
     name: str = ""
     annotations: dict[str, str] = field(default_factory=dict)
 
 
-class _Status(Struct, frozen=True):
+class _NodeStatus(Struct, frozen=True):
     conditions: tuple[Json, ...] = ()
 
 
-class _Node(WatchedObject, frozen=True):
-    """Without its images and managed fields, which are most of it."""
+class _TrimmedNode(WatchedObject, frozen=True):
+    """A Node without its images and managed fields, which make up most of its size."""
 
-    metadata: _Metadata
+    metadata: _NodeMetadata
     spec: Json = field(default_factory=dict)
-    status: _Status = _Status()
+    status: _NodeStatus = _NodeStatus()
 
 
 async def nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
-    """All the Nodes, again whenever some have changed. None while the API server is away."""
+    """Yields all the Nodes whenever some have changed, or None while the API server is unavailable."""
     changed = Wakeup()
-    informer = Informer(api, NODES, {}, _Node, changed.set, per_page=PAGE)
+    informer = Informer(api, NODES, {}, _TrimmedNode, changed.set, per_page=PAGE)
     task = asyncio.create_task(informer.run())
 
     async def each() -> AsyncIterator[Json]:
@@ -48,7 +50,7 @@ async def nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
 
     try:
         while True:
-            await changed.wait(_AT_LEAST_EVERY)
+            await changed.wait(_REDRAW_AT_LEAST_EVERY)
             if informer.refusal:
                 raise UserError(informer.refusal)
             started = time.monotonic()
