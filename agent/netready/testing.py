@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from netready.engine.catalog import DropIn
-from netready.engine.formats import Profile, Settings
+from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.host.facts import TIMED_OUT, Address, Exit, Link, Neighbour, Reply, Route, Rule
 from netready.host.view import Host
 from netready.model import Node, Result, family_of
@@ -120,9 +120,11 @@ class _Replies(Daemons):
 
 def run_profile(path: str | PathLike[str], host: FakeHost) -> dict[str, Result]:
     """The result of each of a profile's probes, by name. Empty if the profile does not match the host."""
-    profile = yamlfile.load(Path(path).read_bytes(), Profile, fspath(path))
+    profile = yamlfile.load(Path(path).read_bytes(), ProfileFormat, fspath(path))
     prefix = f"{profile.extends or profile.name}/"
-    outcomes = source.look(host._node, Settings(), [DropIn(fspath(path), False, profile)]).findings.outcomes
+    outcomes = source.look(
+        host._node, SettingsFormat(), [DropIn(fspath(path), False, profile)]
+    ).findings.outcomes
     return {
         outcome.name.removeprefix(prefix): outcome.result
         for outcome in outcomes

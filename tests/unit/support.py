@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from netready.engine.catalog import Catalog
-from netready.engine.formats import Settings, parse_settings
+from netready.engine.formats import SettingsFormat, parse_settings
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.files import Files
@@ -41,7 +41,7 @@ def findings(**grades):
 
 
 def judged(**grades):
-    return judge(Judgement(), findings(**grades), Settings(), at(0))
+    return judge(Judgement(), findings(**grades), SettingsFormat(), at(0))
 
 
 def node_object(taints=(), labels=None, annotations=None, conditions=()):

@@ -8,14 +8,23 @@ from collections.abc import Iterator
 
 import msgspec
 
-from netready.engine.formats import Profile, Settings
+from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.model import Json
 from netready.probes.registry import BUILTINS
 from netready.replay.cases.document import Cases
 from netready.util.duration import DURATION_PATTERN
 
-KINDS: dict[str, type] = {"config": Settings, "profile": Profile, "case": Cases}
+KINDS: dict[str, type] = {"config": SettingsFormat, "profile": ProfileFormat, "case": Cases}
 
+# msgspec names each definition after its class. The published schemas name these definitions otherwise.
+_TITLES = {
+    "ProfileFormat": "Profile",
+    "ProbeFormat": "Probe",
+    "SettingsFormat": "Settings",
+    "NetworkSettingsFormat": "NetworkSettings",
+    "GivenNode": "NodeObject",
+    "GivenNeighbour": "NeighbourEntry",
+}
 _LINK = re.compile(r"\[([^\[\]]+)\]\([\w.#/-]+\)")
 
 
@@ -33,7 +42,8 @@ def schema(kind: str) -> Json:
 def described(kind: str) -> Json:
     """Returns the schema with its descriptions in Markdown, as they are written on the types."""
     duration = {"anyOf": [{"type": "string", "pattern": DURATION_PATTERN}, {"const": 0}]}
-    generated = msgspec.json.schema(KINDS[kind], schema_hook=lambda _: dict(duration))
+    text = json.dumps(msgspec.json.schema(KINDS[kind], schema_hook=lambda _: dict(duration)))
+    generated = json.loads(re.sub(rf"\b({'|'.join(_TITLES)})\b", lambda name: _TITLES[name[0]], text))
     definitions = generated["$defs"]
     for definition in definitions.values():
         if "description" in definition:

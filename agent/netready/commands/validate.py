@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from netready.commands.chart import rules, values
 from netready.commands.shared import flags
 from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
-from netready.engine.formats import Profile, Settings
+from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.engine.steps import POD_PROBES
 from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
 from netready.model import Json
@@ -42,12 +42,12 @@ _IN_WORDS = {
 }
 
 
-class _Metadata(msgspec.Struct):
+class _ManifestMetadata(msgspec.Struct):
     labels: dict[str, str] = {}
 
 
 class _ConfigMap(msgspec.Struct):
-    metadata: _Metadata
+    metadata: _ManifestMetadata
     data: dict[str, str] = {}
 
 
@@ -57,9 +57,9 @@ class _Checked:
 
     source: str
     kind: str | None = None
-    settings: Settings | None = None
+    settings: SettingsFormat | None = None
     # The key is the file and the place in it, as an error message names them.
-    profiles: dict[str, Profile] = field(default_factory=dict)
+    profiles: dict[str, ProfileFormat] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     # The profiles will reach the agent in a labelled ConfigMap, so the stricter rules for those apply.
     labelled: bool = False
@@ -143,10 +143,10 @@ def _by_kind(path: str, content: object) -> _Checked:
     if keys.get("kind") == "ConfigMap":
         return _config_map(path, keys)
     if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
-        return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, Profile, path)})
+        return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, ProfileFormat, path)})
     if keys.keys() & values.chart()["schema"]["properties"].keys():
         return _values(path, [keys])
-    return _Checked(path, "Config", yamlfile.convert(content, Settings, path))
+    return _Checked(path, "Config", yamlfile.convert(content, SettingsFormat, path))
 
 
 def _config_map(path: str, manifest: Json) -> _Checked:
@@ -164,7 +164,9 @@ def _config_map(path: str, manifest: Json) -> _Checked:
     for key in keys:
         where = f"{path}: data.{key}"
         try:
-            found.profiles[where] = yamlfile.load(parts.data[key].encode(errors="replace"), Profile, where)
+            found.profiles[where] = yamlfile.load(
+                parts.data[key].encode(errors="replace"), ProfileFormat, where
+            )
         except UserError as error:
             found.errors.append(str(error))
     return found
@@ -185,7 +187,7 @@ def _values_files(paths: list[str]) -> _Checked:
 def _values(source: str, documents: list[Json]) -> _Checked:
     found, merged = _Checked(source, "Values"), values.merged(documents)
     try:
-        found.settings = yamlfile.convert(merged.get("config", {}), Settings, f"{source}: config")
+        found.settings = yamlfile.convert(merged.get("config", {}), SettingsFormat, f"{source}: config")
     except UserError as error:
         # The agent's own error is clearer than the schema's, so the schema is not shown the bad config.
         found.errors.append(str(error))
@@ -200,7 +202,7 @@ def _values(source: str, documents: list[Json]) -> _Checked:
             {"apiVersion": "netready/v1", "kind": "Profile", "name": name},
         )
         try:
-            found.profiles[where] = yamlfile.convert(head | profile, Profile, where)
+            found.profiles[where] = yamlfile.convert(head | profile, ProfileFormat, where)
         except UserError as error:
             found.errors.append(str(error))
     return found
@@ -233,7 +235,7 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
     settings = found.settings
     if not settings:
         return
-    if found.kind == "Config" and settings == Settings():
+    if found.kind == "Config" and settings == SettingsFormat():
         yield f"{found.source}: it changes no default, and is not a profile"
     source = f"{found.source}: config" if found.kind == "Values" else found.source
     everywhere = list(_unknown_names(settings, profiles))
@@ -250,7 +252,7 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
         )
 
 
-def _unknown_names(settings: Settings, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
+def _unknown_names(settings: SettingsFormat, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
     """An unknown name is only a warning, since it may belong to a drop-in profile that was not given."""
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles, *POD_PROBES, "canary", "trial"]

@@ -21,7 +21,7 @@ from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.probes.registry import flaws_of
-from netready.profiles.document import MAX_PROBES, Probe, Profile, flaws_in
+from netready.profiles.document import MAX_PROBES, ProbeSpec, Profile, flaws_in
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -66,7 +66,7 @@ class ProfileSet:
 @cache
 def built_in() -> dict[str, Profile]:
     paths = sorted((Path(__file__).parent.parent / "profiles/builtin").glob("*.yaml"))
-    profiles = [yamlfile.load_shipped(path, formats.Profile) for path in paths]
+    profiles = [yamlfile.load_shipped(path, formats.ProfileFormat) for path in paths]
     return {profile.name: profile for profile in sorted(profiles, key=lambda profile: profile.name != BASE)}
 
 
@@ -132,7 +132,7 @@ class Catalog:
     def _loaded(self, source: str, on_host: bool, text: str) -> DropIn:
         try:
             data = text.encode(errors="surrogateescape")
-            return DropIn(source, on_host, yamlfile.load(data, formats.Profile, source))
+            return DropIn(source, on_host, yamlfile.load(data, formats.ProfileFormat, source))
         except UserError as error:
             return self._broken(source, on_host, text, str(error))
 
@@ -157,7 +157,7 @@ def from_config_map(file: config_maps.ProfileFile) -> DropIn:
     try:
         if causes := labelled.too_large(yamlfile.parse(data, file.source)):
             return DropIn(file.source, False, None, f"{file.source}: {causes[0]}")
-        return DropIn(file.source, False, yamlfile.load(data, formats.Profile, file.source))
+        return DropIn(file.source, False, yamlfile.load(data, formats.ProfileFormat, file.source))
     except UserError as error:
         return DropIn(file.source, False, None, str(error), name_in(file.text))
 
@@ -308,7 +308,7 @@ def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile
                 yield f"probes[{index}].requires: no probe named {name}; {hint}"
 
 
-def _included(profile: Profile, profiles: dict[str, Profile]) -> list[Probe]:
+def _included(profile: Profile, profiles: dict[str, Profile]) -> list[ProbeSpec]:
     return [
         probe
         for other in (profiles.values() if profile.include else ())
@@ -337,5 +337,5 @@ def _extended(base: Profile, extension: Profile) -> Profile:
     )
 
 
-def _merged(earlier: Sequence[Probe], later: Sequence[Probe]) -> tuple[Probe, ...]:
+def _merged(earlier: Sequence[ProbeSpec], later: Sequence[ProbeSpec]) -> tuple[ProbeSpec, ...]:
     return tuple({probe.name: probe for probe in (*earlier, *later)}.values())

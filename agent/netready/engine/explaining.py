@@ -15,7 +15,7 @@ from netready.host.facts import NOT_RECORDED, Unreadable
 from netready.model import Family
 from netready.probes.context import Context
 from netready.profiles import template
-from netready.profiles.document import Match, Matches, Probe, Profile
+from netready.profiles.document import Match, Matches, ProbeSpec, Profile
 from netready.profiles.values import each
 from netready.util import secrets
 
@@ -34,7 +34,7 @@ class Why:
 @dataclass(frozen=True)
 class ProbeAccount:
     name: str
-    probe: Probe
+    probe: ProbeSpec
     runs: bool
     why: str
     unrecorded: bool = False
@@ -75,7 +75,7 @@ def _why_profile(context: Context, profile: Profile, applies: bool) -> Why:
     )
 
 
-def _of_probe(plan: Plan, context: Context, owner: str, probe: Probe) -> Iterator[ProbeAccount]:
+def _of_probe(plan: Plan, context: Context, owner: str, probe: ProbeSpec) -> Iterator[ProbeAccount]:
     stem = f"{owner}/{probe.name}"
     families: list[Family] = [number for number in plan.families if probe.family in ("each", f"IPv{number}")]
     if probe.family and not families:

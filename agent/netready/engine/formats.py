@@ -1,7 +1,7 @@
-"""The complete formats of a profile and of the config file.
+"""Defines the types that a profile and the config file are parsed into.
 
-Both hold probes, and probes/ defines the kinds of probe. It lies above profiles/ and config/, so their
-types have no key for any kind. The subclasses here add those keys, and are what files are parsed into.
+Both files hold probes, and probes/ defines the kinds of probe. The types in profiles/ may not import probes/,
+so they have no key for any kind. Each subclass here adds those keys to its base.
 """
 
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -13,18 +13,19 @@ from netready.probes import registry
 from netready.profiles import document, settings
 from netready.util import yamlfile
 
+# A type checker cannot follow a class that is made at run time, so it sees only the base.
 if TYPE_CHECKING:
-    _WithKinds = document.Probe
+    _WithKinds = document.ProbeSpec
 else:
     _WithKinds = msgspec.defstruct(
         "_WithKinds",
         [kind.field for kind in registry.KINDS],
-        bases=(document.Probe,),
+        bases=(document.ProbeSpec,),
     )
 
 
-class Probe(_WithKinds, frozen=True):
-    __doc__ = document.Probe.__doc__
+class ProbeFormat(_WithKinds, frozen=True):
+    __doc__ = document.ProbeSpec.__doc__
 
     def __post_init__(self) -> None:
         kinds = registry.kinds_in(self)
@@ -36,36 +37,36 @@ class Probe(_WithKinds, frozen=True):
         document.check_facts(self, kinds[0].key, "when", "unless", per_peer=kinds[0].per_peer)
 
 
-_Probes = Annotated[tuple[Probe, ...], Meta(max_length=document.MAX_PROBES)]
+_Probes = Annotated[tuple[ProbeFormat, ...], Meta(max_length=document.MAX_PROBES)]
 
 
 def _described_as_in(base: type, key: str) -> object:
     return get_args(base.__annotations__[key])[-1]
 
 
-class Profile(document.Profile, frozen=True):
+class ProfileFormat(document.Profile, frozen=True):
     __doc__ = document.Profile.__doc__
 
     probes: Annotated[_Probes, _described_as_in(document.Profile, "probes")] = ()
 
 
-class NetworkSettings(settings.NetworkSettings, frozen=True):
+class NetworkSettingsFormat(settings.NetworkSettings, frozen=True):
     probes: Annotated[_Probes, _described_as_in(settings.NetworkSettings, "probes")] = ()
 
 
-class Settings(settings.Settings, frozen=True):
+class SettingsFormat(settings.Settings, frozen=True):
     __doc__ = settings.Settings.__doc__
 
     networks: Annotated[
-        tuple[NetworkSettings, ...],
+        tuple[NetworkSettingsFormat, ...],
         Meta(max_length=settings.MAX_NETWORKS),
         _described_as_in(settings.Settings, "networks"),
     ] = ()
 
 
-def parse_settings(data: bytes, source: str) -> Settings:
-    return yamlfile.load(data, Settings, source)
+def parse_settings(data: bytes, source: str) -> SettingsFormat:
+    return yamlfile.load(data, SettingsFormat, source)
 
 
-def load_settings(path: str | None) -> Settings:
-    return parse_settings(yamlfile.read(path), path) if path else Settings()
+def load_settings(path: str | None) -> SettingsFormat:
+    return parse_settings(yamlfile.read(path), path) if path else SettingsFormat()

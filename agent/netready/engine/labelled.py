@@ -27,7 +27,7 @@ from netready.probes.node.sysctls import SysctlProbe
 from netready.probes.packets import canary, trial
 from netready.probes.scripts import ExecProbe
 from netready.profiles import template
-from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.values import each, is_literal, is_pattern
 from netready.util.secrets import is_harmless, is_secret_name
 
@@ -84,7 +84,7 @@ class Admission:
     def is_free(self, name: str) -> bool:
         return name not in self._taken and not _RESERVED_NAME.fullmatch(name)
 
-    def admit(self, profile: Profile, included: Sequence[Probe], source: str) -> list[str]:
+    def admit(self, profile: Profile, included: Sequence[ProbeSpec], source: str) -> list[str]:
         """Returns the causes for refusing the profile, each as "KEY: cause".
 
         If there is no cause, the profile is admitted, and counts against the shared limits from now on.
@@ -164,11 +164,11 @@ def _violations_of(part: object) -> Iterator[tuple[str, str]]:
             # Some sysctls hold the kernel's own keys, such as tcp_fastopen_key.
             if not (last := _NAMES_ONE_SYSCTL.search(name)) or is_secret_name(last[1]):
                 yield "name", "may not read a sysctl that holds a secret, or whose last part is a fact"
-        case Probe():
+        case ProbeSpec():
             yield from _violations_of_probe(part)
 
 
-def _violations_of_probe(probe: Probe) -> Iterator[tuple[str, str]]:
+def _violations_of_probe(probe: ProbeSpec) -> Iterator[tuple[str, str]]:
     if probe.reason in _RESERVED_REASONS:
         yield "reason", f"may not fail with netready's own code {probe.reason}"
     if probe.interval is not None and probe.interval < _SHORTEST_INTERVAL:
@@ -197,7 +197,7 @@ def _facts_read_by(part: object) -> list[str]:
     return [path for path in paths if "".join(template.steps(path)[:1]) in template.FACTS]
 
 
-def _needs(profile: Profile, included: Sequence[Probe]) -> Counter[str]:
+def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:
     needs = _size((profile, *included))
     for probe in (*profile.probes, *included):
         families = 2 if probe.family == "each" else 1

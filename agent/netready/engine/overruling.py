@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from netready.engine.catalog import built_in
 from netready.model import Grade, OverruledBy, Result
-from netready.profiles.document import ConditionName, Probe
+from netready.profiles.document import ConditionName, ProbeSpec
 from netready.proof.reports import Overruled
 
 # These are the defaults for built-in probes with no `overruledBy`. A vendor's probe has to opt in, unless it
@@ -29,7 +29,7 @@ def _built_in_ids() -> frozenset[int]:
     return frozenset(id(probe) for profile in built_in().values() for probe in profile.probes)
 
 
-def overruled_by(probe: Probe, labelled: bool = False) -> OverruledBy:
+def overruled_by(probe: ProbeSpec, labelled: bool = False) -> OverruledBy:
     if labelled:
         # A labelled ConfigMap may not ask for `peers`, which no trial achieves on a node without peers.
         return "sandbox" if probe.overruled_by == "sandbox" else "pod"

@@ -15,7 +15,7 @@ from netready.engine.steps import Step, canary_steps, network_steps, python_step
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
-from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.settings import Settings
 from netready.profiles.values import each
 from netready.util import yamlfile
@@ -101,14 +101,14 @@ def make_plan(
     )
 
 
-def _untrusted(probe: Probe, available: ProfileSet, settings: Settings) -> str:
+def _untrusted(probe: ProbeSpec, available: ProfileSet, settings: Settings) -> str:
     """Describes where the probe came from if that place may not supply commands, and is otherwise empty."""
     refused = id(probe) in available.from_host and not settings.probes.allow_host_exec
     return "a directory on the host" if refused else ""
 
 
 def _context_for(
-    parts: Sequence[Probe | Match], context: Context, available: ProfileSet, refusals: set[str]
+    parts: Sequence[ProbeSpec | Match], context: Context, available: ProfileSet, refusals: set[str]
 ) -> Context:
     is_labelled = not available.labelled.isdisjoint(map(id, parts))
     return confined(context, refusals) if is_labelled else context

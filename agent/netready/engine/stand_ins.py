@@ -34,16 +34,18 @@ def stand_in(file_name: str, text: str) -> Profile:
         # The file has probes but names no known condition, perhaps because of a typo.
         named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
     written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
-    probes = yamlfile.convert(written, tuple[formats.Probe, ...], file_name)
+    probes = yamlfile.convert(written, tuple[formats.ProbeFormat, ...], file_name)
     name = _NAME_PREFIX + re.sub(r"[^A-Za-z0-9.]", "-", file_name)[-50:]
     head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
-    profile = yamlfile.convert(head, formats.Profile, file_name)
+    profile = yamlfile.convert(head, formats.ProfileFormat, file_name)
     others = re.sub(r"#.*", "", "\n".join(_BLOCK.findall(text)))
     with contextlib.suppress(UserError):
         document = yamlfile.parse(text.encode(errors="surrogateescape"), file_name)
         if isinstance(document, dict):
             others = str([document[key] for key in _ABOUT_OTHERS if key in document])
-            profile = yamlfile.convert(head | {"match": document.get("match")}, formats.Profile, file_name)
+            profile = yamlfile.convert(
+                head | {"match": document.get("match")}, formats.ProfileFormat, file_name
+            )
     patterns = re.findall(r"[\w*][\w*?./-]{0,127}", others, re.ASCII)
     return replace(profile, probes=probes, warn_only=tuple(patterns[: yamlfile.MAX_ITEMS]))
 

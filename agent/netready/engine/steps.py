@@ -19,7 +19,7 @@ from netready.probes.cni import attachments
 from netready.probes.context import Context
 from netready.probes.packets import canary, services, trial
 from netready.probes.scripts import EXEC_NOT_ALLOWED
-from netready.profiles.document import Probe
+from netready.profiles.document import ProbeSpec
 from netready.profiles.values import each
 
 
@@ -51,7 +51,7 @@ class Step:
 def steps_of(
     context: Context,
     owner: str,
-    probe: Probe,
+    probe: ProbeSpec,
     untrusted: str = "",
     condition: str = "",
     origin: Origin | None = None,

@@ -105,7 +105,7 @@ class Match(Section, frozen=True):
 Matches = Match | tuple[Match, ...] | None
 
 
-class Probe(Section, frozen=True):
+class ProbeSpec(Section, frozen=True):
     """One check of the node. It has exactly one kind, such as `link` or `http`."""
 
     # These are the keys that all kinds share. engine/formats.py adds one key for each kind.
@@ -247,7 +247,7 @@ def _texts(value: Any, key: str, fields: tuple[str, ...] = ()) -> Iterator[tuple
             yield from _texts(item, f"{key}.{name}")
 
 
-def check_probes(probes: tuple[Probe, ...], inherits: bool = False) -> None:
+def check_probes(probes: tuple[ProbeSpec, ...], inherits: bool = False) -> None:
     needs: dict[str, tuple[str, ...]] = {}
     for index, probe in enumerate(probes):
         if probe.name in needs:
@@ -334,7 +334,7 @@ class Profile(Section, frozen=True):
             description="Other profiles' probes that may only warn where this profile applies, as patterns."
         ),
     ] = ()
-    probes: Annotated[tuple[Probe, ...], Meta(description="Its checks of the node.")] = ()
+    probes: Annotated[tuple[ProbeSpec, ...], Meta(description="Its checks of the node.")] = ()
 
     def __post_init__(self) -> None:
         if self.extends == "node" and (self.match or self.unless):
@@ -348,3 +348,6 @@ class Profile(Section, frozen=True):
     @property
     def origin(self) -> Origin | None:
         return Origin(self.name, self.version or "", self.docs or "") if self.version or self.docs else None
+
+
+Probe = ProbeSpec

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
 from netready import names
-from netready.profiles.document import Probe, check_probes
+from netready.profiles.document import ProbeSpec, check_probes
 from netready.profiles.values import LABEL_VALUE, NAME_FORM, QUALIFIED_NAME, Name, Section, check_api_url
 from netready.util import yamlfile
 from netready.util.duration import Duration
@@ -316,7 +316,7 @@ class NetworkSettings(Section, frozen=True):
         ),
     ] = False
     probes: Annotated[
-        tuple[Probe, ...],
+        tuple[ProbeSpec, ...],
         Meta(description="[As in a profile](profile-reference.md#probe), without `condition`."),
     ] = ()
     attachment: Annotated[

@@ -17,7 +17,7 @@ from netready.host.facts import Exit
 from netready.model import Node
 from netready.probes.registry import kind_of
 from netready.profiles import template
-from netready.profiles.document import Probe
+from netready.profiles.document import ProbeSpec
 from netready.proof.reports import CanaryView, parse_canary_status
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
@@ -148,12 +148,12 @@ def plugin_answer(answer: Exit, known: Secrets) -> Exit:
     return replace(answer, stdout=json.dumps(said) if said else "")
 
 
-def probes(listed: Iterable[Probe]) -> tuple[Probe, ...]:
+def probes(listed: Iterable[ProbeSpec]) -> tuple[ProbeSpec, ...]:
     """A snapshot holds the results of commands and requests, and so need not hold their arguments."""
     return tuple(map(_probe, listed))
 
 
-def _probe(probe: Probe) -> Probe:
+def _probe(probe: ProbeSpec) -> ProbeSpec:
     kind = kind_of(probe)
     return replace(probe, **{kind.key: kind.redacted}) if kind.redacted else probe
 

@@ -26,7 +26,7 @@ from netready.host.view import AgentHost, Key, as_key, decode_answer, encode_ans
 from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
 from netready.profiles import template
-from netready.profiles.document import Match, Probe, Profile
+from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.settings import Settings
 from netready.profiles.values import each
 from netready.proof.reports import CanaryView
@@ -196,13 +196,13 @@ def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> masking.Keys:
     )
 
 
-def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, Probe]:
+def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, ProbeSpec]:
     owners = {profile.name: profile.probes for profile in assemble(drop_ins).profiles.values()}
     owners |= {f"network.{network.name}": network.probes for network in settings.networks}
     return {f"{owner}/{probe.name}": probe for owner, probes in owners.items() for probe in probes}
 
 
-def digest(probe: Probe) -> str:
+def digest(probe: ProbeSpec) -> str:
     """Hashes all the keys that shape a probe's result.
 
     The hash is kept too short to confirm a guess at a secret among their values.
@@ -217,12 +217,12 @@ def read(data: bytes, source: str) -> Recording:
 
 
 def _recording(snapshot: _Snapshot, source: str) -> Recording:
-    settings = yamlfile.convert(snapshot.settings, formats.Settings, f"{source}: settings")
+    settings = yamlfile.convert(snapshot.settings, formats.SettingsFormat, f"{source}: settings")
     drop_ins = [
         DropIn(
             d.source,
             d.on_host,
-            yamlfile.convert(d.profile, formats.Profile, f"{source}: dropIns") if d.profile else None,
+            yamlfile.convert(d.profile, formats.ProfileFormat, f"{source}: dropIns") if d.profile else None,
             d.error,
         )
         for d in snapshot.drop_ins

@@ -11,7 +11,7 @@ import pytest
 from netready.commands import main
 from netready.commands.preflight import taints
 from netready.commands.shared.flags import host_and_port
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 from netready.probes.node.forwarding import _disabled
@@ -106,7 +106,7 @@ def test_an_answer_that_is_not_of_kubernetes(tmp_path, capsys, monkeypatch):
 def test_an_odd_descheduler_policy(params, findings):
     policy = f"strategies: {{RemovePodsViolatingNodeTaints: {{enabled: true, params: {params}}}}}"
     config_map = {"metadata": {"name": "descheduler"}, "data": {"policy.yaml": policy}}
-    assert len(list(taints.descheduler_policy(config_map, Settings()))) == findings
+    assert len(list(taints.descheduler_policy(config_map, SettingsFormat()))) == findings
 
 
 def test_a_name_stays_one_word_of_a_suggested_command():

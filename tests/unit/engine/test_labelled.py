@@ -8,7 +8,7 @@ import yaml
 
 from netready.commands import main
 from netready.engine.catalog import DropIn
-from netready.engine.formats import Profile
+from netready.engine.formats import ProfileFormat
 from netready.host.config_maps import LabelledProfiles, files_of
 from netready.model import NO_EVIDENCE, Grade
 from netready.replay import snapshot
@@ -198,7 +198,7 @@ def test_a_snapshots_labelled_profile_is_held_to_the_same_rule():
         (Path(__file__).parents[1] / "replay/snapshot-v1.json").read_bytes(), "snapshot"
     )
     before = snapshot.run(recording).findings
-    blinding = yamlfile.load(profile(match=None, disable=["*"]).encode(), Profile, "acme.yaml")
+    blinding = yamlfile.load(profile(match=None, disable=["*"]).encode(), ProfileFormat, "acme.yaml")
     recording.drop_ins.append(DropIn("ConfigMap acme/acme.yaml", False, blinding))
 
     after = snapshot.run(recording).findings

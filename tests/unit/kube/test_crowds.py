@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.kube.peers import PeerSampler, Rereads
 from netready.kube.publisher import PacedAnnotations, Publisher
 from netready.kube.slots import Budget
@@ -52,7 +52,7 @@ class Cluster:
     def __init__(self, troubled, nodes=FLEET):
         self.troubled, self.ready, self.read_at = troubled, "True", []
         self.sampler = PeerSampler(self, "n1", lambda *_: None)
-        self.sampler.node_count, self.sampler.fail_after = nodes, Settings().timing.fail_after
+        self.sampler.node_count, self.sampler.fail_after = nodes, SettingsFormat().timing.fail_after
 
     async def get(self, _path, _params):
         self.read_at.append(time.monotonic())
@@ -76,9 +76,9 @@ def debounced(cluster):
     """A publisher that has published a failure, and now learns that it has lasted."""
     publisher = Publisher(None, SimpleNamespace(node=node_object()), cluster.sampler, "boot", False, print)
     after = judged(ROUTES="fail")
-    before = judge(judged(), findings(ROUTES="fail"), Settings(), at(0))
-    publisher.submit(Verdicts("u1", after, Settings()))
-    return publisher, publisher._wait_for_jitter(Verdicts("u1", before, Settings()))
+    before = judge(judged(), findings(ROUTES="fail"), SettingsFormat(), at(0))
+    publisher.submit(Verdicts("u1", after, SettingsFormat()))
+    return publisher, publisher._wait_for_jitter(Verdicts("u1", before, SettingsFormat()))
 
 
 async def seconds_of(waiting):

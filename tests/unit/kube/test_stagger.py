@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from netready.engine.catalog import Catalog, DropIn
-from netready.engine.formats import Profile, Settings
+from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.facts import Hop, Route
@@ -52,8 +52,8 @@ def test_a_failure_ends_when_most_routes_are_back_without_waiting_for_the_api_se
         cache = ReadCache(FakeHost()._node, answered.set)
         cache.put(("node",), Node("n1", pod_cidrs=("10.244.1.0/24",)))
         cache.put(("peers",), PEERS)
-        drop_in = DropIn("acme.yaml", False, load(PROFILE, Profile, "acme.yaml"))
-        engine = Engine(cache, lambda _: Settings(), Catalog(fixed=[drop_in]))
+        drop_in = DropIn("acme.yaml", False, load(PROFILE, ProfileFormat, "acme.yaml"))
+        engine = Engine(cache, lambda _: SettingsFormat(), Catalog(fixed=[drop_in]))
         before = result_of(await engine.settle(answered), "acme/peers")
         for key in [key for key in cache.recorded() if key[0] == "route"]:
             for peer in PEERS[1:]:
@@ -75,7 +75,7 @@ def test_news_that_ends_a_back_off_waits_too():
         publisher = Publisher(None, None, fleet, "boot", False, print)
         backing_off = asyncio.create_task(publisher._back_off(3600))
         await asyncio.sleep(0)
-        publisher.submit(Verdicts("u1", judged(), Settings()))
+        publisher.submit(Verdicts("u1", judged(), SettingsFormat()))
         await backing_off
         return fleet.jitters
 
@@ -104,7 +104,7 @@ def test_events_wait_once_for_each_batch():
 @pytest.mark.parametrize(("nodes", "longest"), [(9, 0), (100, 0), (600, 1), (5000, 8.4)])
 def test_soft_taints_are_spread_under_a_thousand_a_second(nodes, longest):
     sampler = PeerSampler(None, "n1", print)
-    sampler.node_count, sampler.fail_after = nodes, Settings().timing.fail_after
+    sampler.node_count, sampler.fail_after = nodes, SettingsFormat().timing.fail_after
     random.seed(1)
     waits = sorted(sampler.soft_taint_jitter() for _ in range(nodes))
     assert waits[-1] <= longest
@@ -121,12 +121,12 @@ def test_a_new_failure_does_not_sit_out_the_long_wait_of_an_earlier_change():
 
     async def play():
         publisher = Publisher(None, SimpleNamespace(node=node_object()), Slow(), "boot", False, print)
-        before = Verdicts("u1", judged(), Settings())
-        publisher.submit(Verdicts("u1", judged(KERNEL="unknown"), Settings()))
+        before = Verdicts("u1", judged(), SettingsFormat())
+        publisher.submit(Verdicts("u1", judged(KERNEL="unknown"), SettingsFormat()))
         waiting = asyncio.create_task(publisher._wait_for_jitter(before))
         await asyncio.sleep(0.01)
         waited = not waiting.done()
-        publisher.submit(Verdicts("u1", judged(ROUTES="fail"), Settings()))
+        publisher.submit(Verdicts("u1", judged(ROUTES="fail"), SettingsFormat()))
         await waiting
         return waited
 

@@ -2,7 +2,7 @@
 
 import math
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.model import Findings, Outcome
 from netready.names import Condition
 from netready.policy.budget import Slot
@@ -31,7 +31,7 @@ class Simulation:
 
     def __init__(self, taints=(), settings=None, ready=None, labels=None, **truth):
         """`ready` is what the kubelet has only just said. Without it the node joined long ago."""
-        self.settings = settings or Settings()
+        self.settings = settings or SettingsFormat()
         self.node = node_object(taints, labels)
         # Each secondary network has one probe, which has the network's name.
         self.probes = PROBES | {network.name: (network.key, False) for network in self.settings.networks}

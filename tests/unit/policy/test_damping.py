@@ -1,6 +1,6 @@
 import pytest
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.model import Findings, Outcome, failed
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy.conditions import Judgement, judge
@@ -15,7 +15,7 @@ def play(judgement, *steps, settings=None):
     statuses = []
     for seconds, grade in steps:
         seen = grade if isinstance(grade, Findings) else findings(ROUTES=grade)
-        judgement = judge(judgement, seen, settings or Settings(), at(seconds))
+        judgement = judge(judgement, seen, settings or SettingsFormat(), at(seconds))
         statuses.append(judgement.status(ROUTES))
     return statuses
 
@@ -50,7 +50,7 @@ def test_a_fault_that_lets_up_starts_its_wait_again():
 
 
 def test_it_says_when_it_must_be_asked_again():
-    assert judge(judged(), findings(ROUTES="fail"), Settings(), at(3)).due == 13
+    assert judge(judged(), findings(ROUTES="fail"), SettingsFormat(), at(3)).due == 13
 
 
 def test_a_daemon_gets_six_times_as_long():
@@ -93,22 +93,22 @@ def test_a_condition_that_appears_later_waits_before_it_fails():
 
 def test_a_restart_takes_up_the_status_and_its_time():
     node = node_object(conditions=[published("False")], annotations={"netready/boot-id": "same"})
-    judgement = judge(resume(node, "same", Settings(), at(0)), findings(), Settings(), at(0))
+    judgement = judge(resume(node, "same", SettingsFormat(), at(0)), findings(), SettingsFormat(), at(0))
     assert judgement.ready is False
     assert judgement.tracks[ROUTES].changed_at == 1767225600
 
 
 def test_after_a_reboot_the_old_verdict_counts_for_nothing():
     node = node_object(conditions=[published("True")], annotations={"netready/boot-id": "before"})
-    assert play(resume(node, "after", Settings(), at(0)), (0, "fail")) == ["False"]
-    assert play(resume(node, "after", Settings(), at(0)), (0, "pending")) == ["Unknown"]
+    assert play(resume(node, "after", SettingsFormat(), at(0)), (0, "fail")) == ["False"]
+    assert play(resume(node, "after", SettingsFormat(), at(0)), (0, "pending")) == ["Unknown"]
 
 
 def test_a_message_that_keeps_changing_is_published_seldom():
     judgement, messages = judged(ROUTES="fail"), set()
     for second in range(1, 60):
         chatty = Findings((Outcome("ROUTES", ROUTES, failed("Broken", f"for {second}s")),))
-        judgement = judge(judgement, chatty, Settings(), at(second))
+        judgement = judge(judgement, chatty, SettingsFormat(), at(second))
         messages.add(judgement.verdicts[ROUTES].message)
     assert messages == {"for 1s", "for 31s"}
 
@@ -122,7 +122,7 @@ def test_fail_beats_unknown_in_the_overall_verdict():
 @pytest.mark.parametrize(("grade", "status"), [("fail", "False"), ("pending", "Unknown"), ("pass", "True")])
 def test_a_taint_whose_conditions_were_never_written_waits_for_evidence(conditions, grade, status):
     node = node_object(["netready/datapath"], conditions=conditions)
-    assert play(resume(node, "same", Settings(), at(0)), (0, grade)) == [status]
+    assert play(resume(node, "same", SettingsFormat(), at(0)), (0, grade)) == [status]
 
 
 def test_no_deadline_outlives_a_delayed_rewording_of_the_overall_verdict():

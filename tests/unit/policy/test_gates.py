@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.model import Findings, Outcome
 from netready.names import SCOPES, Condition
 from netready.policy.budget import Readiness, Slot
@@ -102,7 +102,10 @@ def test_unknown_changes_no_taint(present, labelled, slot):
     node = node_object(sorted(present), {LABEL: "ready"} if labelled else {})
     unknown = findings(**{one.name: "unknown" for one in Condition})
     after = applied(
-        node, judge(resume(node, "boot", Settings(), at(0)), unknown, Settings(), at(0)), Settings(), slot
+        node,
+        judge(resume(node, "boot", SettingsFormat(), at(0)), unknown, SettingsFormat(), at(0)),
+        SettingsFormat(),
+        slot,
     )
     assert after["spec"] == node["spec"]
     assert (LABEL in after["metadata"]["labels"]) == (labelled and present.isdisjoint(RUNTIME))
@@ -134,7 +137,7 @@ def test_a_ready_node_is_left_with_nothing_of_ours_but_the_label(node, chosen, s
 
 def test_the_budget_holds_the_label_with_the_taint():
     gates = decide(
-        node_object(labels={LABEL: "ready"}), judged(ROUTES="fail"), Settings(), Slot.REFUSED, at(1)
+        node_object(labels={LABEL: "ready"}), judged(ROUTES="fail"), SettingsFormat(), Slot.REFUSED, at(1)
     )
     assert gates.taints == [{"key": SUSPECT, "effect": "PreferNoSchedule"}]
     assert (gates.held_back, gates.labels) == (("netready/datapath",), {LABEL: "ready"})
@@ -147,7 +150,7 @@ def test_being_held_back_is_read_from_what_earlier_agents_stored(suffix):
     node["status"] = {"conditions": [stored]}
     assert Readiness.of(node) == Readiness("no route", held_back=bool(suffix))
     assert Readiness.of(node).encode() == stored["message"]
-    assert resume(node, "boot", Settings(), at(0)).verdicts[name].message == "no route"
+    assert resume(node, "boot", SettingsFormat(), at(0)).verdicts[name].message == "no route"
 
 
 def test_an_override_lifts_everything_until_it_ends():
@@ -156,20 +159,20 @@ def test_an_override_lifts_everything_until_it_ends():
         node_object(["netready/datapath", "netready/starting"], annotations=until),
         judged(ROUTES="fail"),
     )
-    during = applied(node, broken, Settings(), Slot.HELD)
+    during = applied(node, broken, SettingsFormat(), Slot.HELD)
     assert during["spec"]["taints"] == []
-    assert decide(during, broken, Settings(), Slot.HELD, at(1)).due == 60
-    assert keys(decide(during, broken, Settings(), Slot.HELD, at(60)).taints) == {"netready/datapath"}
+    assert decide(during, broken, SettingsFormat(), Slot.HELD, at(1)).due == 60
+    assert keys(decide(during, broken, SettingsFormat(), Slot.HELD, at(60)).taints) == {"netready/datapath"}
 
 
 def test_only_unknown_lets_the_start_up_taint_time_out():
     node = node_object(["netready/starting"])
 
     def lifted(judgement, seconds):
-        return bool(decide(node, judgement, Settings(), Slot.HELD, at(seconds)).lift_startup)
+        return bool(decide(node, judgement, SettingsFormat(), Slot.HELD, at(seconds)).lift_startup)
 
     unsure = judged(ROUTES="unknown")
-    about_to_fail = judge(unsure, findings(ROUTES="unknown", KERNEL="fail"), Settings(), at(299))
+    about_to_fail = judge(unsure, findings(ROUTES="unknown", KERNEL="fail"), SettingsFormat(), at(299))
     assert [lifted(unsure, 299), lifted(unsure, 300)] == [False, True]
     assert not lifted(judged(ROUTES="fail"), 9999)
     assert not lifted(about_to_fail, 300)
@@ -179,7 +182,7 @@ def test_without_the_operators_config_only_start_up_taints_move():
     node = node_object(
         ["netready/cni", "netready/network.storage", "netready/starting"], {"netready/network.x": "ready"}
     )
-    gates = decide(node, judged(), Settings(), Slot.HELD, at(1), frozen=True)
+    gates = decide(node, judged(), SettingsFormat(), Slot.HELD, at(1), frozen=True)
     assert (gates.taints, gates.lift_startup) == (node["spec"]["taints"], ("netready/starting",))
     assert gates.labels == {"netready/network.x": "ready"}
 
@@ -188,7 +191,7 @@ def test_a_timeout_that_has_passed_under_an_override_is_no_deadline():
     node = node_object(
         ["netready/starting"], annotations={"netready/override-until": timestamp(at(900).wall)}
     )
-    assert decide(node, judged(ROUTES="unknown"), Settings(), Slot.HELD, at(400)).due == 900
+    assert decide(node, judged(ROUTES="unknown"), SettingsFormat(), Slot.HELD, at(400)).due == 900
 
 
 def test_an_override_beyond_the_calendar_can_be_printed():

@@ -3,7 +3,7 @@
 import pytest
 
 from netready import names
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.model import Findings, Outcome, failed, warned
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy.conditions import judge
@@ -20,7 +20,7 @@ FINE = RESULTS["pass"]
 class Story:
     def __init__(self, judgement=None):
         self.judgement = judgement or judge(
-            resume(node_object(), "boot", Settings(), at(0)), self._of(FINE), Settings(), at(0)
+            resume(node_object(), "boot", SettingsFormat(), at(0)), self._of(FINE), SettingsFormat(), at(0)
         )
         self.writes = 0
 
@@ -35,7 +35,7 @@ class Story:
     def play(self, *steps):
         for seconds, result in steps:
             before = outline(self.published)
-            self.judgement = judge(self.judgement, self._of(result), Settings(), at(seconds))
+            self.judgement = judge(self.judgement, self._of(result), SettingsFormat(), at(seconds))
             self.writes += outline(self.published) != before
         return self
 
@@ -43,7 +43,7 @@ class Story:
         node = node_object()
         node["metadata"]["annotations"] = {names.FINDINGS_ANNOTATION: encode_notes(self.published)}
         node["metadata"]["annotations"][names.BOOT_ID_ANNOTATION] = "boot"
-        return Story(resume(node, boot, Settings(), at(seconds)))
+        return Story(resume(node, boot, SettingsFormat(), at(seconds)))
 
     def message(self, condition):
         return self.judgement.verdicts[condition].message
@@ -119,14 +119,16 @@ def test_the_counts_grow_when_more_probes_flap_than_are_kept():
     for start in range(100, 2100, 100):
         for second, result in ((start, LOST), (start + 1, FINE), (start + 50, FINE)):
             findings = Findings(tuple(Outcome(name, ROUTES, result) for name in "abcde"))
-            judgement = judge(judgement, findings, Settings(), at(second))
+            judgement = judge(judgement, findings, SettingsFormat(), at(second))
     assert [note.times for note in judgement.notes.past] == [20, 20, 20]
 
 
 def test_the_annotation_stays_small_and_keeps_the_failure():
     wordy = [Outcome(f"vendor/{n}", ROUTES, warned("Wordy", "w" * 1000, "r" * 1000)) for n in range(50)]
     findings = Findings((*wordy, Outcome("probe", ROUTES, LOST)))
-    judgement = judge(resume(node_object(), "boot", Settings(), at(0)), findings, Settings(), at(0))
+    judgement = judge(
+        resume(node_object(), "boot", SettingsFormat(), at(0)), findings, SettingsFormat(), at(0)
+    )
 
     published = to_publish(judgement.notes)
 

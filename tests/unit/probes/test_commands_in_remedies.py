@@ -78,4 +78,4 @@ def test_no_built_in_remedy_has_a_full_stop_after_a_command():
 def test_a_selector_that_could_take_other_pods_is_refused(selector):
     text = f"apiVersion: netready/v1\nkind: Profile\nname: acme\npodSelector: {selector}\n"
     with pytest.raises(UserError, match=r"podSelector.*app=acme-node"):
-        yamlfile.load(text.encode(), formats.Profile, "acme.yaml")
+        yamlfile.load(text.encode(), formats.ProfileFormat, "acme.yaml")

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from netready.engine.catalog import Catalog
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.facts import Reply
@@ -54,7 +54,7 @@ def grade_after(*moments):
         cache.put(("node",), Node("n1"))
         cache.put(("peers",), ())
         cache.put(("has_canary",), True)
-        engine = Engine(cache, lambda _: Settings(), Catalog(fixed=[]))
+        engine = Engine(cache, lambda _: SettingsFormat(), Catalog(fixed=[]))
         for seen, host.on_the_server in moments:
             cache.put(("canary",), seen)
             findings = await engine.settle(answered) if host.on_the_server else engine.evaluate()

@@ -51,7 +51,7 @@ def judged(tmp_path, text, reply=None):
 
 def loaded(text):
     return yamlfile.load(
-        f"{HEAD}probes: [{{name: a, condition: KernelReady, {text}}}]".encode(), formats.Profile, "f"
+        f"{HEAD}probes: [{{name: a, condition: KernelReady, {text}}}]".encode(), formats.ProfileFormat, "f"
     )
 
 
@@ -201,7 +201,7 @@ def test_a_new_form_that_makes_no_sense_is_refused(text, message):
 
 def test_docs_must_be_a_web_address():
     with pytest.raises(UserError, match="http or https URL"):
-        yamlfile.load(f"{HEAD}docs: 'javascript:alert(1)'".encode(), formats.Profile, "f")
+        yamlfile.load(f"{HEAD}docs: 'javascript:alert(1)'".encode(), formats.ProfileFormat, "f")
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_a_command_among_alternatives_is_as_guarded_and_as_secret_as_any(tmp_pat
     path = put(tmp_path, "/etc/netready/profiles.d/acme.yaml", one_probe(anyOf=alternatives))
     assert result_of(probe_all(tmp_path), "acme/a").reason == "ExecNotAllowed"
     assert not (tmp_path / "ran").exists()
-    stored = repr(masking.probes(yamlfile.load(path.read_bytes(), formats.Profile, "f").probes))
+    stored = repr(masking.probes(yamlfile.load(path.read_bytes(), formats.ProfileFormat, "f").probes))
     assert "/none" in stored and "touch" not in stored
 
 

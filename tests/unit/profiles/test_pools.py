@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import fields
 
-from netready.engine.formats import Settings, parse_settings
+from netready.engine.formats import SettingsFormat, parse_settings
 from netready.profiles.settings import Pool
 from netready.util.errors import UserError
 
@@ -94,6 +94,6 @@ def test_each_setting_is_either_open_to_pools_or_refused_with_a_reason():
     def keys(section):
         return {one.encode_name for one in fields(section)} | set(getattr(section, "refused_keys", ()))
 
-    assert keys(Pool) - {"name", "nodeSelector"} == keys(Settings) - {"pools"}
+    assert keys(Pool) - {"name", "nodeSelector"} == keys(SettingsFormat) - {"pools"}
     for section in (one for one in fields(Pool) if callable(one.default_factory)):
-        assert keys(section.type) == keys(type(getattr(Settings(), section.name)))
+        assert keys(section.type) == keys(type(getattr(SettingsFormat(), section.name)))

@@ -1,6 +1,6 @@
 import pytest
 
-from netready.engine.formats import Settings, parse_settings
+from netready.engine.formats import SettingsFormat, parse_settings
 from netready.util.errors import UserError
 
 SAMPLE = "# comment\ntiming:\n  failAfter: 1m30s\ntaints:\n  budget: 3\n  enabled: false\n"
@@ -11,7 +11,7 @@ def parse(text):
 
 
 def test_the_defaults_spelled_out_are_the_defaults():
-    assert Settings() == parse("""
+    assert SettingsFormat() == parse("""
         cluster: {apiServer: auto, serviceCIDRs: auto, requiredFamilies: auto}
         cni: {runtime: auto, confDir: auto, binDirs: auto, profiles: auto, requirePlugins: []}
         probes: {disable: [], warnOnly: [], plugins: [], allowHostExec: false}
@@ -24,7 +24,7 @@ def test_the_defaults_spelled_out_are_the_defaults():
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "{}", "timing:\n", "null"])
 def test_an_empty_file_gives_the_defaults(text):
-    assert parse(text) == Settings()
+    assert parse(text) == SettingsFormat()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.kube.objects import Event, Pod
 from netready.model import Findings, Outcome, failed, passed, skipped
 from netready.names import SANDBOX_PROBE, Condition
@@ -33,7 +33,7 @@ def failures(seconds, message=NO_ADDRESS):
 
 def turns_false_at(events, others_start=()):
     """The second at which CNIPluginReady does, with its message. None if it stays True for 200."""
-    state, settings = TrialState((), set(), None, 0), Settings()
+    state, settings = TrialState((), set(), None, 0), SettingsFormat()
     state.sandbox = Sandbox()
     healthy = Findings((Outcome(SANDBOX_PROBE, Condition.CNI_PLUGIN, passed("")),))
     judgement = judge(Judgement(), healthy, settings, at(999))

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.model import Findings, Outcome, failed, passed, warned, with_peers
 from netready.names import NEW_POD_PROBE, Condition
 from netready.policy.conditions import Judgement, judge
@@ -129,7 +129,7 @@ def test_a_later_trial_can_take_it_back():
     ("circumstances", "delay"), [({}, 60), ({"has_targets": False}, 0), ({"node_ready": False}, 0)]
 )
 def test_a_trial_that_never_comes_delays_the_verdict_by_a_minute_at_most(first, circumstances, delay):
-    state, settings = state_with(route(), **circumstances), Settings()
+    state, settings = state_with(route(), **circumstances), SettingsFormat()
     healthy = Findings((Outcome("route", Condition.ROUTES, passed("")),))
     judgement = Judgement() if first else judge(Judgement(), healthy, settings, at(999))
     now = 1000
@@ -183,7 +183,7 @@ def test_a_flapping_probe_gets_about_one_trial_a_minute():
 
 def test_one_cut_off_pod_is_not_enough():
     state, cut_off = state_with(), Outcome(NEW_POD_PROBE, Condition.CONNECTIVITY, failed("NewPodCutOff", ""))
-    settings = Settings()
+    settings = SettingsFormat()
     judgement = judge(
         Judgement(), Findings((Outcome(NEW_POD_PROBE, cut_off.condition, passed("")),)), settings, at(999)
     )

@@ -8,7 +8,7 @@ import yaml
 
 from netready.commands import main
 from netready.engine.catalog import Catalog, DropIn
-from netready.engine.formats import Profile
+from netready.engine.formats import ProfileFormat
 from netready.engine.runner import Engine
 from netready.replay import snapshot
 from netready.replay.cases import build
@@ -49,7 +49,9 @@ def stored():
     said = Layers()
     said.add(yamlfile.load(NODE, Given, "node"))
     cache = build.node_of(said).cache()
-    drop_ins = [DropIn("/etc/netready/profiles/acme.yaml", False, yamlfile.convert(profile(), Profile, ""))]
+    drop_ins = [
+        DropIn("/etc/netready/profiles/acme.yaml", False, yamlfile.convert(profile(), ProfileFormat, ""))
+    ]
     engine = Engine(cache, lambda _: said.settings, Catalog(fixed=drop_ins))
     findings = engine.evaluate()
     seen = snapshot.Inspection(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from netready.commands.shared import flags, local_agent
 from netready.engine.catalog import Catalog, DropIn, assemble
-from netready.engine.formats import Profile, load_settings
+from netready.engine.formats import ProfileFormat, load_settings
 from netready.engine.runner import Engine
 from netready.host.config_maps import is_profile_name
 from netready.host.view import AgentHost
@@ -174,7 +174,9 @@ def load(paths: Iterable[str], beside: Sequence[DropIn] = ()) -> list[DropIn]:
     They may extend or require those in `beside`.
     """
     contents = {path: yamlfile.read(path) for path in yaml_files(paths)}
-    loaded = [DropIn(path, False, yamlfile.load(data, Profile, path)) for path, data in contents.items()]
+    loaded = [
+        DropIn(path, False, yamlfile.load(data, ProfileFormat, path)) for path, data in contents.items()
+    ]
     for problem in assemble([*beside, *loaded]).problems:
         if problem.source in contents:
             raise UserError(

@@ -17,8 +17,8 @@ from netready.replay.cases.document import (
     GivenDaemon,
     GivenFile,
     GivenLink,
-    NeighbourEntry,
-    NodeObject,
+    GivenNeighbour,
+    GivenNode,
 )
 from netready.replay.cases.filesystem import FileEntry, FileSystem
 from netready.replay.cases.kernel import Kernel
@@ -113,7 +113,7 @@ def _reply(answer: int | Answer) -> Reply:
     )
 
 
-def _node(name: str, given: NodeObject, runtime: str = "") -> Node:
+def _node(name: str, given: GivenNode, runtime: str = "") -> Node:
     return Node(
         name,
         ready=given.ready is not False,
@@ -149,7 +149,7 @@ def _link(name: str, link: GivenLink) -> Link:
     return Link(name, **{key: value for key in _LINK_KEYS if (value := getattr(link, key)) is not None})
 
 
-def _neighbour(entry: str | NeighbourEntry) -> Neighbour | None:
+def _neighbour(entry: str | GivenNeighbour) -> Neighbour | None:
     if isinstance(entry, str):
         return Neighbour(entry, permanent=True)
     return Neighbour(entry.mac, entry.permanent) if entry.mac else None

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.host.facts import Storage
 from netready.model import Json
 from netready.profiles.values import Reason, Scalar, Section, Text, check_link, check_path
@@ -70,7 +70,7 @@ def _check_lines(key: str, lines: Lines | None, parse: Callable[[str], object]) 
             raise ValueError(f"{where}: {line.strip()!r}: {error}") from None
 
 
-class NodeObject(Section, frozen=True):
+class GivenNode(Section, frozen=True):
     """A Node object, as the API server holds it."""
 
     addresses: Annotated[Lines | None, _doc("Its InternalIP addresses.")] = None
@@ -88,7 +88,7 @@ class NodeObject(Section, frozen=True):
         _check_each("podCIDRs", self.pod_cidrs, ip_network, "a range such as 10.244.1.0/24")
 
 
-class OwnNode(NodeObject, frozen=True):
+class OwnNode(GivenNode, frozen=True):
     """The Node object of the node that is judged."""
 
     name: Annotated[Text | None, _doc("Default: node-1.")] = None
@@ -108,7 +108,7 @@ class ClusterFacts(Section, frozen=True):
         _check_each("serviceCIDRs", self.service_cidrs, ip_network, "a range such as 10.96.0.0/12")
 
 
-class NeighbourEntry(Section, frozen=True):
+class GivenNeighbour(Section, frozen=True):
     """An entry of the ARP or neighbour table."""
 
     mac: Annotated[Mac | None, _doc("Left out, the kernel has asked and has had no answer.")] = None
@@ -129,7 +129,7 @@ class GivenLink(Section, frozen=True):
     vni: Annotated[int | None, _doc("A VXLAN link's id.")] = None
     port: Annotated[Port | None, _doc("A VXLAN link's UDP port.")] = None
     local: Annotated[str | None, _doc("A VXLAN link's source address.")] = None
-    neighbours: Annotated[dict[str, Mac | NeighbourEntry] | None, _doc("By IP address, a MAC.")] = None
+    neighbours: Annotated[dict[str, Mac | GivenNeighbour] | None, _doc("By IP address, a MAC.")] = None
     fdb: Annotated[dict[str, str] | None, _doc("By MAC, the address that a VXLAN link sends to.")] = None
 
     def __post_init__(self) -> None:
@@ -233,7 +233,7 @@ class Given(Section, frozen=True):
     ] = None
     plugins: Annotated[dict[str, GivenPlugin] | None, _doc("By name, further CNI binaries.")] = None
     node: Annotated[OwnNode | None, _doc("Its Node object.")] = None
-    peers: Annotated[dict[str, NodeObject] | None, _doc("By name, the other Nodes.")] = None
+    peers: Annotated[dict[str, GivenNode] | None, _doc("By name, the other Nodes.")] = None
     cluster: Annotated[ClusterFacts | None, _doc("The cluster's addresses.")] = None
     links: Annotated[dict[str, GivenLink] | None, _doc("By name, its network interfaces.")] = None
     routes: Annotated[Lines | None, _doc("As `ip route` prints them, with tables by number.")] = None
@@ -242,7 +242,7 @@ class Given(Section, frozen=True):
     files: Annotated[dict[str, str | GivenFile] | None, _doc("By path, a text or a file.")] = None
     daemons: Annotated[dict[str, GivenDaemon] | None, _doc("By a socket's path or HOST:PORT.")] = None
     commands: Annotated[dict[str, GivenCommand] | None, _doc("By program, or by whole command line.")] = None
-    settings: Annotated[Settings | None, _doc("The agent's config.")] = None
+    settings: Annotated[SettingsFormat | None, _doc("The agent's config.")] = None
 
     def __post_init__(self) -> None:
         _check_json("cni", self.cni)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from netready.engine.formats import Settings
+from netready.engine.formats import SettingsFormat
 from netready.host.facts import Hop, Route
 from netready.model import Json
 from netready.profiles.values import Section, each
@@ -26,8 +26,8 @@ from netready.replay.cases.document import (
     GivenDaemon,
     GivenFile,
     GivenLink,
+    GivenNode,
     GivenPlugin,
-    NodeObject,
     OwnNode,
     Without,
     lines_of,
@@ -57,7 +57,7 @@ class Layers:
     )
     in_cluster: bool = True
     node: OwnNode = field(default_factory=OwnNode)
-    peers: dict[str, NodeObject] = field(default_factory=dict)
+    peers: dict[str, GivenNode] = field(default_factory=dict)
     cluster: ClusterFacts = field(default_factory=ClusterFacts)
     links: dict[str, GivenLink] = field(
         default_factory=lambda: {"lo": GivenLink(mtu=65536, addresses=("127.0.0.1/8", "::1/128"))}
@@ -70,7 +70,7 @@ class Layers:
     files: dict[str, GivenFile] = field(default_factory=dict)
     daemons: dict[str, GivenDaemon] = field(default_factory=dict)
     commands: dict[str, GivenCommand] = field(default_factory=dict)
-    settings: Settings = field(default_factory=Settings)
+    settings: SettingsFormat = field(default_factory=SettingsFormat)
 
     def copy(self) -> "Layers":
         return Layers(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -9,7 +9,7 @@ from netready.engine import explaining
 from netready.engine.catalog import DropIn, assemble
 from netready.engine.explaining import ProfileAccount
 from netready.model import Result
-from netready.profiles.document import Probe
+from netready.profiles.document import ProbeSpec
 from netready.profiles.values import each
 from netready.replay.cases import build, layers, source
 from netready.replay.cases.document import Cases, Expect, ExpectedResult
@@ -81,7 +81,7 @@ def _run(
         yield Tested(path, case.name, lines.of(where), located, seen, time.perf_counter() - started)
 
 
-def _names_of(owner: str, probes: Sequence[Probe]) -> Iterator[str]:
+def _names_of(owner: str, probes: Sequence[ProbeSpec]) -> Iterator[str]:
     for probe in probes:
         yield f"{owner}/{probe.name}"
         if probe.family == "each":
