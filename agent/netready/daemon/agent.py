@@ -31,7 +31,7 @@ from netready.kube.writer import Verdicts, now
 from netready.model import Json
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
-from netready.policy.override import override_until
+from netready.policy.node import override_until
 from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
 from netready.proof.agent.canary import CanaryLink

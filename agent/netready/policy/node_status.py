@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from netready import names
-from netready.model import Grade, Json, Verdict
+from netready.model import PREREQUISITE_FAILED, Grade, Json, Verdict
 from netready.policy import mirror, notes
 from netready.policy.budget import Readiness
 from netready.policy.conditions import Judgement
@@ -179,7 +179,7 @@ def worth_an_event(node: Json, judgement: Judgement) -> dict[str, Verdict]:
             continue
         if verdict.status == "Unknown" and judgement.joining:
             continue
-        follows = "PrerequisiteFailed" in (verdict.reason, old.get("reason")) or not old
+        follows = PREREQUISITE_FAILED in (verdict.reason, old.get("reason")) or not old
         if name == names.POD_NETWORK_READY or verdict.status == "False" or not follows:
             changed[name] = verdict
     return changed

@@ -18,7 +18,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready import names
-from netready.model import Findings, Grade, Json, Origin, Outcome
+from netready.model import PREREQUISITE_FAILED, Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, linger_until, recent
 from netready.profiles.settings import Timing
 from netready.util.secrets import shareable
@@ -136,7 +136,7 @@ def _is_of_the_boot(tracked: OpenNote, booted_at: float, now: Now) -> bool:
 
 
 def _is_noteworthy(outcome: Outcome) -> bool:
-    follows_another = outcome.pending or outcome.result.reason == "PrerequisiteFailed"
+    follows_another = outcome.pending or outcome.result.reason == PREREQUISITE_FAILED
     return outcome.result.grade not in (Grade.PASS, Grade.SKIPPED) and not follows_another
 
 

@@ -256,7 +256,7 @@ def reporting(context: Context) -> CanaryView:
     view = context.host.canary()
     if view.phase != "reporting":
         message = (
-            "the canary on this node is not reporting: it is not running, or the leg pod to own node fails"
+            "the canary on this node is not reporting: it is not running, or it cannot reach its own node"
         )
         raise Done(undecided(context, view, message))
     return view
