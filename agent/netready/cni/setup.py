@@ -1,21 +1,38 @@
 """Finds what every probe starts from: the runtime, the config that it selects, and the node's pod ranges."""
 
 import contextlib
+import posixpath
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from netready.cni import chain, hostlocal, runtime, selection
+from netready.cni import chain, conflist, hostlocal, invoke, runtime
 from netready.cni.chain import Call, Chain
+from netready.cni.conflist import Network
 from netready.cni.gojson import Invalid
 from netready.cni.hostlocal import Range, RangeSet
-from netready.cni.runtime import Runtime
-from netready.cni.selection import Selection
-from netready.host.facts import CniConfig, Unreadable
+from netready.cni.runtime import CONTAINERD, CRIO, Runtime
+from netready.host.facts import NOT_MOUNTED, CniConfig, Pending, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
 from netready.profiles.settings import Settings
 from netready.util.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Rejection:
+    file: str
+    reason: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Selection:
+    network: Network | None = None
+    # With max_conf_num above 1, containerd also attaches every pod to these networks.
+    extra: tuple[Network, ...] = ()
+    rejected: tuple[Rejection, ...] = ()
+    shadowed: tuple[str, ...] = ()
 
 
 @dataclass
@@ -74,7 +91,7 @@ def read_setup(host: AgentHost, settings: Settings) -> CniSetup:
     setup, node = CniSetup(), host.node()
     try:
         setup.runtime = runtime.detect(host, settings.cni)
-        setup.selection = selection.select(host, setup.runtime)
+        setup.selection = select(host, setup.runtime)
         if setup.selection.network:
             setup.chain = chain.follow(host, setup.selection.network)
     except Unreadable as error:
@@ -95,3 +112,71 @@ def read_setup(host: AgentHost, settings: Settings) -> CniSetup:
 
 def _families(addresses: Iterable[str]) -> tuple[Family, ...]:
     return tuple(dict.fromkeys(map(family_of, addresses)))
+
+
+def select(host: AgentHost, runtime: Runtime) -> Selection:
+    """Picks the config file that the runtime would use."""
+    files = conflist.config_files(host, runtime.conf_dir)
+    return (_first_files if runtime.name == CONTAINERD else _first_valid)(host, runtime, files)
+
+
+def _first_files(host: AgentHost, runtime: Runtime, files: list[str]) -> Selection:
+    """containerd has no fallback: one bad file among those that it reads fails them all."""
+    count = runtime.max_files if runtime.max_files > 0 else len(files)
+    networks = []
+    for path in files[:count]:
+        try:
+            networks.append(conflist.load(host, path, runtime.libcni))
+        except Invalid as error:
+            others = tuple(other for other in files if other != path)
+            return Selection(rejected=(Rejection(path, "ConfigInvalid", str(error)),), shadowed=others)
+    return Selection(networks[0] if networks else None, tuple(networks[1:]), (), tuple(files[count:]))
+
+
+def _first_valid(host: AgentHost, runtime: Runtime, files: list[str]) -> Selection:
+    """CRI-O, like cri-dockerd, passes over a file that is bad or whose plugins do not answer."""
+    rejected = []
+    for index, path in enumerate(files):
+        try:
+            network = conflist.load(host, path, runtime.libcni)
+        except Invalid as error:
+            rejected.append(Rejection(path, "ConfigInvalid", str(error)))
+            continue
+        if runtime.name == CRIO and not network.name:
+            network = replace(network, name=posixpath.basename(path))
+        if runtime.default_network and network.name != runtime.default_network:
+            continue
+        if rejection := _check_plugins(host, runtime, network):
+            rejected.append(rejection)
+            continue
+        return Selection(network, (), tuple(rejected), tuple(files[index + 1 :]))
+    return Selection(rejected=tuple(rejected))
+
+
+def _check_plugins(host: AgentHost, runtime: Runtime, network: Network) -> Rejection | None:
+    """Says why the runtime would reject a network for its plugins, or returns None.
+
+    A plugin that the agent cannot see or run is no reason for that, because the runtime may still run it.
+    """
+    for plugin in network.plugins:
+        try:
+            found = invoke.find(host, plugin.type, runtime.bin_dirs, runtime.bin_dirs_guessed)
+            if found is None:
+                cause = f"the plugin {plugin.type} is not in {', '.join(runtime.bin_dirs)}"
+                return Rejection(network.file, "BinaryMissing", cause)
+            if cause := invoke.why_not_runnable(host, *found):
+                return Rejection(network.file, "BinaryNotRunnable", f"{found[0]} {cause}")
+            answer = invoke.ask_version(host, *found)
+            if cause := invoke.why_not_started(host, found[0], answer):
+                return Rejection(network.file, "BinaryNotRunnable", f"{found[0]} {cause}")
+            versions = invoke.supported_versions(answer)
+        except Pending:
+            continue
+        except Unreadable as error:
+            if error.reason not in (NOT_MOUNTED, invoke.NO_ANSWER):
+                raise
+            continue
+        if versions and (network.version or "0.1.0") not in versions:
+            cause = f"{found[0]} does not support cniVersion {network.version or '0.1.0'}"
+            return Rejection(network.file, "VersionUnsupported", cause)
+    return None

@@ -60,7 +60,7 @@ MULTUS_DISPLACED = Reason(
 )
 
 
-# Why a runtime can refuse a file, by the code that cni/selection.py gives.
+# Why a runtime can refuse a file, by the code that cni/setup.py gives.
 _REJECTIONS = {
     reason.code: reason
     for reason in (
