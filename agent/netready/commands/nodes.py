@@ -7,10 +7,14 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
 
-from netready.commands.shared import cluster, flags, fleet, watching
+from msgspec import Struct, field, to_builtins
+
+from netready.commands.shared import cluster, flags, fleet
 from netready.commands.shared.output import live_screen, no_answer, show
-from netready.kube.client import Api
+from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
+from netready.kube.objects import Metadata, WatchedObject
+from netready.kube.watch import Informer
 from netready.model import Json
 from netready.policy.taints import scope_taints
 from netready.profiles.settings import Settings
@@ -18,6 +22,7 @@ from netready.report import causes, terminal
 from netready.report.node_summary import AGENT_UNREACHABLE, JUDGED, STATES, NodeSummary
 from netready.report.terminal import BLANK, Line
 from netready.util.errors import UserError
+from netready.util.pacing import Wakeup
 from netready.util.text import listed, plural
 from netready.util.timetext import parse_timestamp, span
 
@@ -28,6 +33,11 @@ DESCRIPTION = (
     "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
 )
 
+# --watch redraws this often even without an event, since a heartbeat that grows old sends no event, and
+# neither does an agent in a dry run.
+_REDRAW_AT_LEAST_EVERY = 10.0
+# A large fleet is slow to sum up, so the pause between two redraws grows with the time that a redraw took.
+_SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 1.0, 4
 # Each refresh opens a port-forward to every agent in a dry run, so --watch is held to this rate.
 _DRY_RUNS_ASKED_A_SECOND = 5
 _ROWS = 30
@@ -42,6 +52,23 @@ _SECTIONS = (
 # A remedy in these sections can name links and files of a single node, so the heading says which node.
 _OF_PROBES = ("causes", "suspects", "warnings")
 _WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "MESSAGE")
+
+
+class _NodeMetadata(Metadata, frozen=True):
+    name: str = ""
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class _NodeStatus(Struct, frozen=True):
+    conditions: tuple[Json, ...] = ()
+
+
+class _TrimmedNode(WatchedObject, frozen=True):
+    """A Node without its images and managed fields, which make up most of its size."""
+
+    metadata: _NodeMetadata
+    spec: Json = field(default_factory=dict)
+    status: _NodeStatus = _NodeStatus()
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -90,7 +117,7 @@ async def _once(api: Api, arguments: Namespace) -> int:
 async def _watch(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
     with live_screen(arguments.output) as screen:
-        async for nodes in watching.nodes(api):
+        async for nodes in _watched_nodes(api):
             try:
                 if nodes is None:
                     raise ApiError(0, "the API server does not answer")
@@ -103,6 +130,28 @@ async def _watch(api: Api, arguments: Namespace) -> int:
                     raise
                 screen.draw({"error": str(error)}, no_answer(error))
     return 0
+
+
+async def _watched_nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
+    """Yields all the Nodes whenever some have changed, or None while the API server is unavailable."""
+    changed = Wakeup()
+    informer = Informer(api, NODES, {}, _TrimmedNode, changed.set, per_page=cluster.PAGE)
+    task = asyncio.create_task(informer.run())
+
+    async def each() -> AsyncIterator[Json]:
+        for node in informer.objects:
+            yield to_builtins(node)
+
+    try:
+        while True:
+            await changed.wait(_REDRAW_AT_LEAST_EVERY)
+            if informer.refusal:
+                raise UserError(informer.refusal)
+            started = time.monotonic()
+            yield each() if informer.in_sync else None
+            await asyncio.sleep(max(_SHORTEST_REST, (time.monotonic() - started) * _REST_PER_SECOND_OF_WORK))
+    finally:
+        task.cancel()
 
 
 async def _read(
@@ -238,13 +287,13 @@ def _findings(overview: Json) -> Iterator[Line]:
             yield Line(2, "", "plain", cause["example"])
             if cause["remedy"]:
                 whose = f" for {cause['nodes'][0]}" * (len(cause["nodes"]) > 1 and section in _OF_PROBES)
-                yield Line(2, f"Remedy{whose}: ", "plain", cause["remedy"])
+                yield Line(2, f"Remedy{whose}: ", "remedy", cause["remedy"])
     if orphans := overview["orphans"]:
         first = orphans[0]
         yield BLANK
         yield Line(0, "Orphaned ", "bad", f"{len(orphans)}: {listed(orphan['node'] for orphan in orphans)}")
         yield Line(2, "", "plain", f"{first['node']} {first['message']}")
-        yield Line(2, "Remedy: ", "plain", first["remedy"] + ", and so for the others" * (len(orphans) > 1))
+        yield Line(2, "Remedy: ", "remedy", first["remedy"] + ", and so for the others" * (len(orphans) > 1))
 
 
 def _age(time: str | None, now: float) -> str:

@@ -138,6 +138,6 @@ def _lines(document: Json) -> Iterator[Line]:
     text = ": ".join(filter(None, (document["node"], document["reason"], document["message"])))
     yield Line(0, f"{document['result'].upper()}  ", _TONES[document["result"]], text)
     if document["remedy"]:
-        yield Line(2, "Remedy: ", "plain", document["remedy"])
+        yield Line(2, "Remedy: ", "remedy", document["remedy"])
     for overruled in document["overruled"]:
         yield Line(2, "Overruled: ", "unsure", f"{overruled['probe']}, at {overruled['time']}")

@@ -12,7 +12,10 @@ from netready.util.timetext import span
 
 
 class Line(NamedTuple):
-    """A label and the text beside it. `tone` sets the style: good, bad, unsure, quiet, plain or command."""
+    """A label and the text beside it.
+
+    `tone` sets the style: good, bad, unsure, quiet, plain, remedy (whose text may hold commands) or command.
+    """
 
     indent: int
     label: str
@@ -48,7 +51,7 @@ def safe(laid_out: Iterable[Line]) -> list[Line]:
 
 def _commands_apart(line: Line) -> Iterator[Line]:
     """Each command of a remedy gets a line to itself, so that it can be copied whole."""
-    if not line.label.startswith("Remedy") or not commands.commands_in(line.text):
+    if line.tone != "remedy" or not commands.commands_in(line.text):
         yield line
         return
     for part in commands.parts(commands.shortened(line.text)):
@@ -125,7 +128,7 @@ def _probe(probe: Json) -> Iterator[Line]:
         )
         yield Line(11, "Evidence: ", "quiet", ", ".join(shown))
     if probe["remedy"]:
-        yield Line(11, "Remedy:   ", "plain", probe["remedy"])
+        yield Line(11, "Remedy:   ", "remedy", probe["remedy"])
     if profile := probe.get("profile"):
         yield Line(11, "Profile:  ", "quiet", describe_profile(profile))
 
@@ -139,7 +142,7 @@ def _hints(report: Json) -> Iterator[Line]:
         yield BLANK
         yield _field("Hint", hint["message"], "unsure")
         yield Line(11, "Rule:     ", "quiet", hint["rule"])
-        yield Line(11, "Remedy:   ", "plain", hint["remedy"])
+        yield Line(11, "Remedy:   ", "remedy", hint["remedy"])
 
 
 def _agent(report: Json) -> Iterator[Line]:

@@ -51,7 +51,7 @@ def test_a_command_is_whole_or_left_out(length):
 
 def test_a_command_has_a_line_to_itself_however_narrow_the_terminal():
     command = "ip route replace 10.244.3.0/24 via 10.244.3.0 dev 'a  [b]' onlink && " * 3 + "true"
-    lines = terminal.safe([Line(2, "Remedy: ", "plain", joined("Do this.", on_node(command), "Then look."))])
+    lines = terminal.safe([Line(2, "Remedy: ", "remedy", joined("Do this.", on_node(command), "Then look."))])
     assert terminal.plain(lines).splitlines() == [
         "  Remedy: Do this.",
         "          On the node, as root:",

@@ -218,10 +218,10 @@ def _finding(finding: Json) -> Iterator[Line]:
         yield Line(2, "Evidence: ", "quiet", ", ".join(f"{key}={value}" for key, value in evidence.items()))
     for cause in finding.get("causes", ())[:3]:
         yield Line(2, "Cause:  ", "bad", f"{cause['reason']} on {cause['nodes']}, such as {cause['example']}")
-        yield Line(2, "Remedy: ", "plain", cause["remedy"])
+        yield Line(2, "Remedy: ", "remedy", cause["remedy"])
         yield from _profile(cause)
     if finding["remedy"]:
-        yield Line(2, "Remedy: ", "plain", finding["remedy"])
+        yield Line(2, "Remedy: ", "remedy", finding["remedy"])
     yield from _profile(finding)
 
 

@@ -82,8 +82,8 @@ class PodExplanation:
         # A key that is not a taint's is a network's label, which has the same name as the network's
         # condition.
         for name in taint.conditions if taint else (key,):
-            if (one := conditions.get(name)) and one.get("status") != "True":
-                return one.get("reason", ""), one.get("message", "")
+            if (condition := conditions.get(name)) and condition.get("status") != "True":
+                return condition.get("reason", ""), condition.get("message", "")
         if key.startswith(names.NETWORK_PREFIX):
             return NETWORK_ABSENT.code, "the node is not meant to have this network"
         return summary.reason, summary.message

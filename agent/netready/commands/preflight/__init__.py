@@ -156,7 +156,7 @@ def _lines(document: Json) -> Iterator[Line]:
     for finding in document["findings"]:
         tone = "bad" if finding["severity"] == "problem" else "unsure"
         yield Line(0, f"{finding['severity']}  ", tone, f"{finding['subject']} {finding['message']}")
-        yield Line(9, "Remedy: ", "plain", finding["remedy"])
+        yield Line(9, "Remedy: ", "remedy", finding["remedy"])
         yield BLANK
     for mount in document["mounts"]:
         yield Line(0, "note     ", "plain", f"With {mount['path']} the agents would see {mount['shows']}.")

@@ -17,7 +17,14 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-_STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "quiet": "dim", "plain": "bold"}
+_STYLES = {
+    "good": "bold green",
+    "bad": "bold red",
+    "unsure": "bold yellow",
+    "quiet": "dim",
+    "plain": "bold",
+    "remedy": "bold",
+}
 
 
 def show(document: Json, lines: Iterable[Line], output: str) -> None:
