@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
-from netready.host.live import process_age
+from netready.host.linux.procfs import process_age
 from netready.host.machine import Machine
 from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, resuming
@@ -36,8 +36,8 @@ _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
 _LONGEST_SLEEP = 30.0
-# A write through mmap can leave a file's timestamps unchanged, so every tenth resync reads all files again.
-_THOROUGH_EVERY = 10
+# Free memory goes back to the system at every tenth resync.
+_TRIM_EVERY = 10
 # A new failure starts a trial, which wakes this loop again. The loop pauses first, to let the soft taint out.
 _PAUSE_FOR_SOFT_TAINT = 0.005
 MOST_REASONS = 64
@@ -168,9 +168,8 @@ class ProbeLoop:
         if is_due or now >= self._resynced_at + self._config.settings.timing.resync:
             self._resynced_at = now
             self._resyncs += 1
-            is_routine = self._resyncs % _THOROUGH_EVERY
-            self._machine.resync(thorough=is_due or not (is_routine and self.judgement.fit))
-            if not is_routine:
+            self._machine.resync()
+            if self._resyncs % _TRIM_EVERY == 0:
                 _return_free_memory()
         else:
             if self._should_poll_mounts():

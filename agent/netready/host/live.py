@@ -38,7 +38,6 @@ from netready.host.view import Key, Read, read_of
 from netready.model import Family
 from netready.util.server_clock import ServerClock
 
-process_age = procfs.process_age
 PLUGIN_SECONDS = 5.0
 SERVER_CLOCK = "server clock"
 _HARMLESS_VERBS = ("VERSION", "STATUS")

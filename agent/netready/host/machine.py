@@ -77,7 +77,7 @@ class Machine:
         if self._mounts and self._mounts.changed():
             self.cache.notice([ALL_FILES])
 
-    def resync(self, thorough: bool = True) -> None:
+    def resync(self) -> None:
         """Reads everything again, to find the changes that sent no event."""
         self.check_mounts()
         if self._file_events:
