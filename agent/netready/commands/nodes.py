@@ -59,7 +59,7 @@ class _NodeMetadata(Metadata, frozen=True):
     annotations: dict[str, str] = field(default_factory=dict)
 
 
-class _NodeStatus(Struct, frozen=True):
+class _ListedStatus(Struct, frozen=True):
     conditions: tuple[Json, ...] = ()
 
 
@@ -68,7 +68,7 @@ class _TrimmedNode(WatchedObject, frozen=True):
 
     metadata: _NodeMetadata
     spec: Json = field(default_factory=dict)
-    status: _NodeStatus = _NodeStatus()
+    status: _ListedStatus = _ListedStatus()
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -272,7 +272,9 @@ def test_no_part_of_a_config_is_a_config(data):
 def test_the_order_of_a_listed_plugins_keys_never_matters(fields, random):
     def outcome(pairs):
         try:
-            return [(one.type, one.ipam_type) for one in load(network(plugins=[dict(pairs)])).plugins]
+            return [
+                (plugin.type, plugin.ipam_type) for plugin in load(network(plugins=[dict(pairs)])).plugins
+            ]
         except Invalid:
             return None
 

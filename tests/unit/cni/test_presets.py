@@ -35,7 +35,7 @@ def look(root, preset, runtime, label, conf_dir, bin_dir):
 
 
 def blind(seen):
-    return [one.result for one in seen.outcomes if one.result.reason == "CNINotMounted"]
+    return [outcome.result for outcome in seen.outcomes if outcome.result.reason == "CNINotMounted"]
 
 
 @pytest.mark.parametrize("name", CHART["presets"])

@@ -242,7 +242,7 @@ def test_an_embedded_containerds_config_counts_only_where_it_is_the_runtime(root
 def test_containerd_reads_the_table_for_its_files_version(root, text, read_by):
     put(root, MAIN, f'{text}\nbin_dir = "/moved/"')
     releases = (CONTAINERD_1, CONTAINERD, CONTAINERD_2_3)
-    assert [one for one in releases if detect(root, one).bin_dirs == ("/moved",)] == read_by
+    assert [release for release in releases if detect(root, release).bin_dirs == ("/moved",)] == read_by
 
 
 @pytest.mark.parametrize(

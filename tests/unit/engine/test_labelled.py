@@ -22,7 +22,9 @@ URL = "http://127.0.0.1:9/"
 
 
 def profile(*probes, **more):
-    probes = [{"name": f"p{n}", "condition": "KernelReady"} | one for n, one in enumerate(probes or [FAILS])]
+    probes = [
+        {"name": f"p{n}", "condition": "KernelReady"} | spec for n, spec in enumerate(probes or [FAILS])
+    ]
     head = {"apiVersion": "netready/v1", "kind": "Profile", "name": "acme"}
     return yaml.safe_dump(head | {"match": {"pluginType": "acme-cni"}, "probes": probes} | more)
 
@@ -42,7 +44,7 @@ def look(tmp_path):
 
 
 def verdicts(findings):
-    return {one.name: (one.result.grade, one.result.reason) for one in findings.outcomes}
+    return {outcome.name: (outcome.result.grade, outcome.result.reason) for outcome in findings.outcomes}
 
 
 def problems(findings):
@@ -126,7 +128,7 @@ def test_a_vendors_own_probes_run(look, match):
 
 def test_its_own_and_its_included_probes_yield_to_a_pod_whatever_they_say(look):
     firm = FAILS | {"overruledBy": "nothing", "failAfter": "1h", "condition": "HostNetworkReady"}
-    outcomes = {one.name: one for one in look(profile(firm, include=["node/conntrack"])).outcomes}
+    outcomes = {outcome.name: outcome for outcome in look(profile(firm, include=["node/conntrack"])).outcomes}
 
     assert (outcomes["acme/p0"].overruled_by, outcomes["acme/p0"].fail_after) == ("pod", 300)
     assert outcomes["acme/conntrack"].overruled_by == "pod"
@@ -183,7 +185,7 @@ def test_one_that_the_operator_names_too_has_every_right(look, tmp_path):
     findings = look(text, probe_dirs=[put(tmp_path, "/mounted/acme.yaml", text).parent])
 
     assert problems(findings) == ""
-    assert [(one.name, one.overruled_by) for one in findings.outcomes] == [("acme/p0", "nothing")]
+    assert [(outcome.name, outcome.overruled_by) for outcome in findings.outcomes] == [("acme/p0", "nothing")]
 
 
 def test_all_of_them_share_one_allowance(look):

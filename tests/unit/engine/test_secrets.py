@@ -87,7 +87,7 @@ def plant(root, planted):
         "other": {"when": {"config": {"psk": planted["guess"]}}, "file": {"path": "/none"}},
     }
     head = {"apiVersion": "netready/v1", "kind": "Profile", "match": {"pluginType": "acme-cni"}}
-    listed = [{"name": name, "condition": "CNIPluginReady"} | one for name, one in probes.items()]
+    listed = [{"name": name, "condition": "CNIPluginReady"} | spec for name, spec in probes.items()]
     put(root, "/profiles/acme.yaml", head | {"name": "acme", "probes": listed})
     wrong = listed[0] | {"exec": None, "http": {"url": f"htp://me:{planted.word('typo')}@a/"}}
     put(root, "/profiles/typo.yaml", head | {"name": "typo", "probes": [wrong]})
@@ -138,7 +138,7 @@ def test_no_planted_secret_comes_out_and_the_snapshot_replays(tmp_path, monkeypa
 
     assert len(planted.found_in(seen.reads)) == len(planted), "each must have reached the agent"
     outputs = {"results": seen.findings, "snapshot": stored, "log": caplog.text, "profiles": whys}
-    assert {name: found for name, one in outputs.items() if (found := planted.found_in(one))} == {}
+    assert {name: found for name, output in outputs.items() if (found := planted.found_in(output))} == {}
 
     said = result_of(seen.findings, "node/status").message
     assert "cannot get a token: connection refused; tried ${config.psk} and REDACTED" in said
@@ -152,7 +152,7 @@ def test_no_planted_secret_comes_out_and_the_snapshot_replays(tmp_path, monkeypa
     assert "port 9000" in state.remedy and "acme login" not in state.remedy
 
     def verdicts(findings):
-        return {one.name: (one.result.grade, one.result.digest) for one in findings.outcomes}
+        return {outcome.name: (outcome.result.grade, outcome.result.digest) for outcome in findings.outcomes}
 
     for text in (stored, scrub.snapshot(json.loads(stored))):
         assert verdicts(snapshot.replay(text.encode(), "snapshot")[0].findings) == verdicts(seen.findings)

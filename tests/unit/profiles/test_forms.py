@@ -172,7 +172,9 @@ def test_a_match_that_can_never_hold_is_named(match):
 
 
 def test_no_built_in_probe_has_a_flaw():
-    assert not [flaw for one in built_in().values() for p in one.probes for flaw in registry.flaws_of(p)]
+    assert not [
+        flaw for profile in built_in().values() for p in profile.probes for flaw in registry.flaws_of(p)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -229,7 +231,9 @@ def test_a_command_among_alternatives_is_as_guarded_and_as_secret_as_any(tmp_pat
 
 def test_an_extension_names_itself_beside_its_own_probes(tmp_path):
     seen = look_with(tmp_path, one_probe(file={"path": "/none"}) + "extends: node\nversion: '2'\n")
-    assert {one.name: one.origin.version for one in seen.outcomes if one.origin} == {"node/a": "2"}
+    assert {outcome.name: outcome.origin.version for outcome in seen.outcomes if outcome.origin} == {
+        "node/a": "2"
+    }
 
 
 @pytest.mark.parametrize(
@@ -246,7 +250,8 @@ def test_a_fact_in_a_command_is_one_word_or_the_command_is_left_out(tmp_path, co
     remedy = json.dumps(f"Mend ${{node.name}}. On the node, as root: `{command}`")
     given = judged(tmp_path, f"link: {{name: wg0}}, remedy: {remedy}").remedy
     outputs = [
-        subprocess.check_output(["bash", "-c", one.text], text=True) for one in commands.commands_in(given)
+        subprocess.check_output(["bash", "-c", command.text], text=True)
+        for command in commands.commands_in(given)
     ]
     assert given.startswith("Mend n1.") and outputs == ([f"{printed}\n"] if printed else [])
 
@@ -274,7 +279,9 @@ def test_a_python_probe_opts_in_as_a_profiles_does(tmp_path):
         probe(Condition.IPAM, name="opted", overruled_by="pod", fail_after=90)(print).declaration,
         probe(Condition.IPAM, name="mild", severity="warn")(print).declaration,
     )
-    given = {("python_probe", "acme", one.name, 5): failed("Down", "down") for one in declared}
+    given = {
+        ("python_probe", "acme", declaration.name, 5): failed("Down", "down") for declaration in declared
+    }
     given["python_plugin", "acme"] = declared
     seen = probe_all(tmp_path, config={"probes": {"plugins": ["acme"]}}, given=given)
     found = [

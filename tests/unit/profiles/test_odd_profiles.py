@@ -170,6 +170,8 @@ def test_two_probes_that_get_one_name_both_run(tmp_path):
     seen = probe_all(
         tmp_path, probe_dirs=[str(tmp_path / "profiles")], pod_cidrs=("10.1.0.0/24", "fd00::/64")
     )
-    grades = {one.name: one.result.grade for one in seen.outcomes if one.name.startswith("acme/")}
+    grades = {
+        outcome.name: outcome.result.grade for outcome in seen.outcomes if outcome.name.startswith("acme/")
+    }
     assert grades == {"acme/tun": "pass", "acme/tun-ipv6#2": "fail", "acme/tun-ipv6": "pass"}
     assert "two probes are named acme/tun-ipv6" in seen.problems[0].message

@@ -92,8 +92,8 @@ def test_two_pools_may_not_share_a_name():
 
 def test_each_setting_is_either_open_to_pools_or_refused_with_a_reason():
     def keys(section):
-        return {one.encode_name for one in fields(section)} | set(getattr(section, "refused_keys", ()))
+        return {field.encode_name for field in fields(section)} | set(getattr(section, "refused_keys", ()))
 
     assert keys(Pool) - {"name", "nodeSelector"} == keys(SettingsFormat) - {"pools"}
-    for section in (one for one in fields(Pool) if callable(one.default_factory)):
+    for section in (field for field in fields(Pool) if callable(field.default_factory)):
         assert keys(section.type) == keys(type(getattr(SettingsFormat(), section.name)))

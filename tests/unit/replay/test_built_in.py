@@ -17,11 +17,11 @@ UNTRIED = {"node": ["node/bridge-ports"]}
 @pytest.mark.parametrize("name", built_in())
 def test_a_built_in_profile_passes_its_cases_both_healthy_and_broken(name):
     tested = suite.run(str(CASES / f"{name}.yaml"), name, [])
-    assert not any(one.differences for one in tested), terminal.plain(test.lines(tested, name, False))
-    assert {True, False} <= {one.seen.judgement.ready for one in tested}
+    assert not any(case.differences for case in tested), terminal.plain(test.lines(tested, name, False))
+    assert {True, False} <= {case.seen.judgement.ready for case in tested}
 
     grades = {f"{name}/{probe.name}": set() for probe in built_in()[name].probes}
-    for outcome in (outcome for one in tested for outcome in one.seen.findings.outcomes):
+    for outcome in (outcome for case in tested for outcome in case.seen.findings.outcomes):
         grades.get(outcome.name.removesuffix("-ipv6"), set()).add(outcome.result.grade)
         grades.get(outcome.name, set()).add(outcome.result.grade)
     assert [probe for probe, seen in grades.items() if not seen & {"fail", "warn"}] == UNTRIED.get(name, [])

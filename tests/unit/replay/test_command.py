@@ -114,7 +114,7 @@ def test_junit_and_json(run):
     assert (good.get("name"), list(good), bad.get("line")) == ("healthy", [], "8")
     assert "acme/tunnel: expected pass, found fail" in bad.find("failure").get("message")
     assert "line 14: netready/InterfacesReady" in bad.find("failure").text
-    assert [(one["passed"], one["report"]["ready"]) for one in json.loads(said)["cases"]] == [
+    assert [(case["passed"], case["report"]["ready"]) for case in json.loads(said)["cases"]] == [
         (True, True),
         (False, False),
     ]

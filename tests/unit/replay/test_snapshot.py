@@ -24,9 +24,9 @@ def test_a_version_1_snapshot_gives_its_verdict(tmp_path, capsys, encoding):
     assert replay(tmp_path, STORED.replace("\n", "\r\n").encode(encoding)) == 1
     conditions = json.loads(capsys.readouterr().out)["conditions"]
     assert len(conditions) == 8
-    assert {one["type"]: one["reason"] for one in conditions if one["status"] != "True"} == dict.fromkeys(
-        ["netready/PodNetworkReady", "netready/RoutesReady"], "PeerEntriesWrong"
-    )
+    assert {
+        condition["type"]: condition["reason"] for condition in conditions if condition["status"] != "True"
+    } == dict.fromkeys(["netready/PodNetworkReady", "netready/RoutesReady"], "PeerEntriesWrong")
 
 
 def edited(**changes):

@@ -34,7 +34,9 @@ PROBES = {
 
 
 def profile(head=None, **probes):
-    listed = [{"name": name, "condition": "CNIPluginReady"} | one for name, one in (PROBES | probes).items()]
+    listed = [
+        {"name": name, "condition": "CNIPluginReady"} | spec for name, spec in (PROBES | probes).items()
+    ]
     usual = {
         "apiVersion": "netready/v1",
         "kind": "Profile",
@@ -81,7 +83,8 @@ def tried(command):
     def results(**files):
         report = json.loads(command("check", "-o", "json", **files)[1])
         return {
-            one["name"].removeprefix("acme/"): f"{one['result']} {one['message']}" for one in report["probes"]
+            entry["name"].removeprefix("acme/"): f"{entry['result']} {entry['message']}"
+            for entry in report["probes"]
         }
 
     return results
@@ -176,6 +179,8 @@ def test_profiles_says_why(command):
 
 def test_profiles_lists_exactly_the_probes_that_check_runs(command):
     listed = json.loads(command("profiles", "-o", "json")[1])["profiles"]
-    running = {probe["name"]: probe["result"] for one in listed for probe in one["probes"] if probe["runs"]}
+    running = {
+        probe["name"]: probe["result"] for profile in listed for probe in profile["probes"] if probe["runs"]
+    }
     report = json.loads(command("check", "-o", "json")[1])
-    assert running == {one["name"]: one["result"] for one in report["probes"]}
+    assert running == {entry["name"]: entry["result"] for entry in report["probes"]}
