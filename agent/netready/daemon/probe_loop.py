@@ -23,7 +23,7 @@ from netready.probes.cni.visibility import CNI_NOT_MOUNTED
 from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
 from netready.profiles.settings import Settings
-from netready.util.pacing import Alarm, Bucket
+from netready.util.pacing import Bucket, Wakeup
 from netready.util.timetext import timestamp
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class StaleMount(Exception):
 
 class ProbeLoop:
     def __init__(
-        self, machine: Machine, plugins: Plugins, engine: Engine, config: ConfigFile, alarm: Alarm
+        self, machine: Machine, plugins: Plugins, engine: Engine, config: ConfigFile, wakeup: Wakeup
     ) -> None:
         self.findings = Findings()
         self.judgement = Judgement()
@@ -86,7 +86,7 @@ class ProbeLoop:
         self._plugins = plugins
         self._engine = engine
         self._config = config
-        self._alarm = alarm
+        self._wakeup = wakeup
         self._cpu = Bucket(_CPU_BURST, _CPU_SHARE)
         self._resynced_at, self._resyncs = time.monotonic(), 0
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
@@ -105,14 +105,14 @@ class ProbeLoop:
         self._judged = self._ready_at = None
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
-        self._alarm.ring()
+        self._wakeup.set()
 
     def notice_node(self, node: Json) -> None:
         if is_not_ready(node):
             self._ready_at = None
         elif self.judgement.awaits_kubelet and self._ready_at is None:
             self._ready_at = time.monotonic()
-            self._alarm.ring()
+            self._wakeup.set()
 
     async def run(self) -> None:
         while True:
@@ -123,10 +123,10 @@ class ProbeLoop:
                 rest = max(rest, _PAUSE_FOR_SOFT_TAINT)
             if rest:
                 await asyncio.sleep(rest)
-            await self._alarm.wait(self._sleep())
+            await self._wakeup.wait(self._sleep())
 
     def wake(self) -> None:
-        self._alarm.ring()
+        self._wakeup.set()
 
     def evaluate(self) -> Findings:
         """Returns what the probes say now, without waiting for the loop's next run."""

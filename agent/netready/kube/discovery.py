@@ -17,6 +17,7 @@ from netready.util.statedir import save
 
 _ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 _SERVICE_CIDR = "/apis/networking.k8s.io/v1/servicecidrs"
+# The agent remembers this many of the API servers, in case the Service IP stops working.
 _MOST_ENDPOINTS = 8
 
 

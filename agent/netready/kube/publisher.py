@@ -260,12 +260,12 @@ class PacedAnnotations:
         """
         return time.monotonic() < self._urgent_since + _URGENT_FOR
 
-    def submit(self, marks: ProofEntries, within: float = math.inf) -> None:
-        if marks == self.newest:
+    def submit(self, entries: ProofEntries, within: float = math.inf) -> None:
+        if entries == self.newest:
             return
-        if _pods_in(marks) != _pods_in(self.newest):
+        if _pods_in(entries) != _pods_in(self.newest):
             self._urgent_since = time.monotonic()
-        self.newest = marks
+        self.newest = entries
         loop = asyncio.get_running_loop()
         if self.are_urgent or not (wait := self._jitter(within)):
             self.release()
@@ -283,6 +283,6 @@ class PacedAnnotations:
             self._on_due()
 
 
-def _pods_in(marks: ProofEntries) -> object:
-    canary = parse_canary_status(marks.canary_status or "")
-    return marks.wants_trial_pod, canary and (canary.addresses, canary.key)
+def _pods_in(entries: ProofEntries) -> object:
+    canary = parse_canary_status(entries.canary_status or "")
+    return entries.wants_trial_pod, canary and (canary.addresses, canary.key)

@@ -13,8 +13,6 @@ class Wakeup:
     def set(self) -> None:
         self._event.set()
 
-    ring = set
-
     async def wait(self, seconds: float | None) -> None:
         """Returns when the event is set, or after `seconds`."""
         loop = asyncio.get_running_loop()
@@ -25,9 +23,6 @@ class Wakeup:
             if timer:
                 timer.cancel()
         self._event.clear()
-
-
-Alarm = Wakeup
 
 
 class Bucket:
