@@ -99,7 +99,7 @@ def test_an_answer_that_is_not_of_kubernetes(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(Api, "send", answer)
     assert main(["nodes", "--kubeconfig", str(put(tmp_path, "kubeconfig", kubeconfig()))]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert "does not understand" in line
+    assert "the API server's answer" in line
 
 
 @pytest.mark.parametrize(("params", "findings"), [("{excludedTaints: 5}", 1), ("word", 0)])

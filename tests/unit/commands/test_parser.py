@@ -30,7 +30,7 @@ def test_no_command_needs_netlink_for_its_flags():
 
 def test_a_bug_of_ours_is_not_blamed_on_the_server(tmp_path, monkeypatch):
     async def no_items(*_, **__):
-        return {"items": []}
+        return {"metadata": {"resourceVersion": "1"}, "items": []}
 
     monkeypatch.setattr(Api, "send", no_items)
     monkeypatch.setattr(nodes, "show", None)
