@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: moves to the top of the checkout, and provides use_venv.
 
-# Before the move, as it may be a relative path.
+# A relative NETREADY_PYTHON is made absolute before the working directory changes.
 if [[ ${NETREADY_PYTHON:-} == [!/]*/* ]]; then
     export NETREADY_PYTHON=$PWD/$NETREADY_PYTHON
 fi

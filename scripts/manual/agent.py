@@ -12,7 +12,7 @@ _METRIC_MAKERS = ("_gauge", "_single", "_one_of", "_counter")
 
 
 def reasons_page():
-    rows = [(f"`{one.code}`", one.meaning, one.remedy) for one in reasons.table().values()]
+    rows = [(f"`{reason.code}`", reason.meaning, reason.remedy) for reason in reasons.table().values()]
     return page(
         "the Reason values in the source",
         "# Reasons",
@@ -53,11 +53,13 @@ def labels_and_annotations():
 
 
 def http_routes():
-    return table(("Route", "Answer"), [(f"`{one.path}`", one.handler.__doc__) for one in routes.local(None)])
+    return table(
+        ("Route", "Answer"), [(f"`{route.path}`", route.handler.__doc__) for route in routes.local(None)]
+    )
 
 
 def metric_families():
-    """Read from the calls that make them, as a family needs a running agent's state."""
+    """Reads the metrics from their source code, because collecting them needs a running agent."""
     rows = []
     for call in ast.walk(ast.parse(inspect.getsource(metrics._Collector))):
         if isinstance(call, ast.Call) and (maker := getattr(call.func, "id", "")) in _METRIC_MAKERS:

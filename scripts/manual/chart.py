@@ -28,7 +28,7 @@ def values_page():
 
 
 def values():
-    """Each as its key, its default and its comment. A section counts only if it has a comment."""
+    """Returns each value's key, default and comment. A section is listed only if it has a comment."""
     text = (CHART / "values.yaml").read_text()
 
     def walk(node, defaults, prefix):
@@ -51,7 +51,9 @@ def _presets():
     rows = [
         (
             f"`{name}`",
-            codes([*preset["paths"], *(platforms["daemons"][one] for one in preset.get("daemons", ()))]),
+            codes(
+                [*preset["paths"], *(platforms["daemons"][daemon] for daemon in preset.get("daemons", ()))]
+            ),
             codes(preset["runtimeConfig"]),
             comment_at(lines, lines.index(f"  {name}:")),
         )
@@ -72,7 +74,7 @@ def permissions():
     rows = [
         (
             f"`{role['metadata']['namespace']}`" if role["kind"] == "Role" else "All",
-            codes(rule["resources"]) + "".join(f" named `{one}`" for one in rule.get("resourceNames", ())),
+            codes(rule["resources"]) + "".join(f" named `{name}`" for name in rule.get("resourceNames", ())),
             ", ".join(rule["verbs"]),
         )
         for role in _rendered()
@@ -83,15 +85,15 @@ def permissions():
 
 
 def alerts():
-    (rules,) = (one for one in _rendered() if one["kind"] == "PrometheusRule")
+    (rules,) = (manifest for manifest in _rendered() if manifest["kind"] == "PrometheusRule")
     rows = [
         (
-            f"[{one['alert']}](#{one['alert'].lower()})",
-            one["labels"]["severity"],
-            f"`{one['expr']}`",
-            one["for"],
+            f"[{rule['alert']}](#{rule['alert'].lower()})",
+            rule["labels"]["severity"],
+            f"`{rule['expr']}`",
+            rule["for"],
         )
         for group in rules["spec"]["groups"]
-        for one in group["rules"]
+        for rule in group["rules"]
     ]
     return table(("Alert", "Severity", "Fires when", "For"), rows)

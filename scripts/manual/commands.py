@@ -14,7 +14,7 @@ def commands_page():
     parts = ["# Commands", " · ".join(f"[{name}](#{name})" for name in commands)]
     for name, command in commands.items():
         shared = _group(command)
-        own = [one for one in command._actions if not shared or one not in shared._group_actions]
+        own = [action for action in command._actions if not shared or action not in shared._group_actions]
         parts += [f"## {name}", command.description, command.epilog, _arguments(own)]
         parts.append(shared and "It also takes [kubectl's flags](#kubectls-flags).")
     parts += ["## kubectl's flags", _group(root).description, _arguments(_group(root)._group_actions)]
@@ -22,7 +22,7 @@ def commands_page():
 
 
 def commands_of(root):
-    return next(one.choices for one in root._actions if isinstance(one, argparse._SubParsersAction))
+    return next(action.choices for action in root._actions if isinstance(action, argparse._SubParsersAction))
 
 
 def _group(command):
@@ -30,7 +30,7 @@ def _group(command):
 
 
 def _arguments(actions):
-    rows = [(_spelling(one), one.help or "") for one in actions if one.dest != "help"]
+    rows = [(_spelling(action), action.help or "") for action in actions if action.dest != "help"]
     return table(("Argument", "Meaning"), rows)
 
 

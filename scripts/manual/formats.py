@@ -36,7 +36,7 @@ _WORDS = {"string": "text", "integer": "number", "number": "number", "boolean": 
 def profile_page():
     definitions = described("profile")["$defs"]
     probe = definitions["Probe"]
-    # The kinds are the last keys of a probe.
+    # Probe declares the keys that all probes share first, and then one key for each kind of probe.
     kinds = dict(sorted(list(probe["properties"].items())[-len(KINDS) :]))
     shared = {key: rules for key, rules in probe["properties"].items() if key not in kinds}
     formats = _Formats(definitions, kinds, {"Match": "[match](#match)", "Probe": "[probe](#probe)"})
@@ -88,27 +88,31 @@ def config_page():
         _CONFIG_HEAD,
         table(("Key", "Default", "Meaning"), rows("Settings", Settings(), "")),
         "## Pools",
-        table(("Key", "Meaning"), (in_a_pool(*one) for one in pool.items())),
+        table(("Key", "Meaning"), (in_a_pool(*entry) for entry in pool.items())),
         "## Secondary networks",
         table(("Key", "Meaning"), ((f"`{key}`", rules["description"]) for key, rules in network.items())),
     )
 
 
 def api():
-    """By name, all that a vendor's Python can use."""
+    """Returns everything that a vendor's Python can import from netready, by name."""
     exported = {name: getattr(netready, name) for name in netready.__all__ if name != "__version__"}
     return exported | {f"testing.{name}": getattr(testing, name) for name in testing.__all__}
 
 
 def members_of(cls):
-    """Its own public methods and properties."""
+    """Returns the public methods and properties that the class itself defines."""
     found = {
         name: inspect.unwrap(getattr(member, "fget", member))
         for name, member in vars(cls).items()
         if not name.startswith("_")
     }
-    # FakeHost's are those by which the engine reads it.
-    return {} if cls is testing.FakeHost else {n: one for n, one in found.items() if inspect.isfunction(one)}
+    # FakeHost's methods are for the engine and not for vendors, so the manual leaves them out.
+    return (
+        {}
+        if cls is testing.FakeHost
+        else {n: member for n, member in found.items() if inspect.isfunction(member)}
+    )
 
 
 class _Formats:
@@ -179,7 +183,7 @@ def _python_api():
 
 def _class(cls):
     if issubclass(cls, enum.Enum):
-        yield table(("Member", "Value"), ((f"`{one.name}`", f"`{one.value}`") for one in cls))
+        yield table(("Member", "Value"), ((f"`{member.name}`", f"`{member.value}`") for member in cls))
         return
     rows = []
     for field in msgspec.structs.fields(cls) if issubclass(cls, msgspec.Struct) else ():
@@ -191,7 +195,7 @@ def _class(cls):
         is_property = isinstance(vars(cls)[name], property)
         call = _signature(function).replace("() ->", ":") if is_property else _signature(function)
         rows.append((f"`{name}{call}`", unwrapped(function.__doc__ or "")))
-    # Those with no description are the agent's own.
+    # A member with no description is internal to the agent, so the manual leaves it out.
     if rows := [row for row in rows if row[1]]:
         yield table(("Member", "Meaning"), rows)
 
@@ -201,18 +205,20 @@ def _is_annotated(kind):
 
 
 def _signature(function, one_a_line=False):
-    """Without self, or the names of modules."""
+    """Formats a signature without `self` and without the names of modules."""
     whole = inspect.signature(function)
-    own = whole.replace(parameters=[one for one in whole.parameters.values() if one.name != "self"])
+    own = whole.replace(
+        parameters=[parameter for parameter in whole.parameters.values() if parameter.name != "self"]
+    )
     text = _short(str(own)).removesuffix(" -> None") if inspect.isclass(function) else _short(str(own))
     if not one_a_line or len(text) < 100:
         return text
     lines, keywords = [], False
-    for one in own.parameters.values():
-        if one.kind is one.KEYWORD_ONLY and not keywords:
+    for parameter in own.parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and not keywords:
             lines.append("*")
             keywords = True
-        lines.append(_short(str(one)))
+        lines.append(_short(str(parameter)))
     return (
         "(\n" + "".join(f"    {line},\n" for line in lines) + ")" + "".join(text.partition(") -> ")[1:])[1:]
     )
@@ -223,7 +229,7 @@ def _short(annotation):
 
 
 def _value(value):
-    """As it is written in YAML."""
+    """Formats a value as a user writes it in YAML. A float is a duration in seconds."""
     if isinstance(value, float):
         return f"`{value / 60:g}m`" if value >= 60 else f"`{value:g}s`"
     return f"`{value}`" if isinstance(value, str) else f"`{msgspec.json.encode(value).decode()}`"

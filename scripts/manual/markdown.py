@@ -12,7 +12,7 @@ def page(source, head, *parts):
 
 
 def with_blocks(written, makers):
-    """The page as written, with each marked block brought up to date."""
+    """Returns the hand-written page, with each marked block brought up to date."""
     note = _GENERATED.format("the source")
     return _BLOCK.sub(lambda block: f"{block[1]}\n{makers[block[2]]()}\n\n{note}\n\n{block[3]}", written)
 
@@ -29,7 +29,7 @@ def codes(words):
 
 
 def comment_at(lines, index):
-    """The comment above that line, and any that ends it."""
+    """Returns the comment above the line at `index`, joined with any comment at the end of that line."""
     start = index
     while start and lines[start - 1].lstrip().startswith("#"):
         start -= 1

@@ -17,7 +17,7 @@ A check that is marked *once seen* fails only where it has passed before, since 
 
 
 def profiles_page():
-    # The one for every node comes first.
+    # The profile `node` applies to every node, so it is listed first.
     files = sorted(_BUILT_IN.glob("*.yaml"), key=lambda file: (file.stem != "node", file.stem))
     parts = ["# Built-in profiles", _HEAD, " · ".join(f"[{file.stem}](#{file.stem})" for file in files)]
     for file in files:
@@ -32,7 +32,9 @@ def _section(text):
     keys = [key for key in ("match", "unless", "extends", "include", "disable", "warnOnly") if key in profile]
     yield "\n".join(f"- {key}: `{json.dumps(profile[key])}`" for key in keys)
     if probes := profile.get("probes"):
-        yield table(("Probe", "Condition", "Check", "Notes"), [_row(profile["name"], one) for one in probes])
+        yield table(
+            ("Probe", "Condition", "Check", "Notes"), [_row(profile["name"], probe) for probe in probes]
+        )
 
 
 def _row(owner, probe):
