@@ -16,15 +16,16 @@ IMPORTED_LATER = (
     "concurrent.futures.thread",
     "encodings.ascii",
     "encodings.idna",
-    "kubernetes.config",
     "locale",
     "rich.live",
     "rich.table",
     "runpy",
 )
+# A pod logs in with its token. Bytecode for the libraries that read a kubeconfig would add 4 MB.
+NOT_COMPILED = ("netready.__main__", "netready.kube.kubeconfig")
 
 for module in pkgutil.walk_packages(netready.__path__, "netready."):
-    if module.name != "netready.__main__":
+    if not module.name.startswith(NOT_COMPILED):
         importlib.import_module(module.name)
 for name in IMPORTED_LATER:
     importlib.import_module(name)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from netready.commands.chart import rules, values
+from netready.commands.chart import chart, rules, values
 from netready.commands.shared import flags
 from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
 from netready.engine.formats import ProfileFormat, SettingsFormat
@@ -144,7 +144,7 @@ def _by_kind(path: str, content: object) -> _Checked:
         return _config_map(path, keys)
     if _PROFILE_KEYS & {str(key).lower() for key in keys} or isinstance(keys.get("probes"), list):
         return _Checked(path, "Profile", profiles={path: yamlfile.convert(content, ProfileFormat, path)})
-    if keys.keys() & values.chart()["schema"]["properties"].keys():
+    if keys.keys() & chart()["schema"]["properties"].keys():
         return _values(path, [keys])
     return _Checked(path, "Config", yamlfile.convert(content, SettingsFormat, path))
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from netready.commands import run
-from netready.commands.chart.values import chart
+from netready.commands.chart import chart
 from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.util.yamlfile import suggestion

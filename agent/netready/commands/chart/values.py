@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError
 
+from netready.commands.chart import chart
 from netready.commands.schema import schema
 from netready.model import Json
 from netready.util.yamlfile import suggestion
@@ -21,13 +20,6 @@ _TYPES = {
     "boolean": "true or false",
     "null": "nothing",
 }
-
-
-@cache
-def chart() -> Json:
-    """Loads the copy of the chart's schema and data files that scripts/render-manifests makes."""
-    found: Json = json.loads(Path(__file__).with_name("chart.json").read_bytes())
-    return found
 
 
 def merged(documents: Iterable[Json]) -> Json:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from netready import names
+from netready.commands.chart import chart
 from netready.model import Json
 from netready.report import scheduling
 from netready.report.scheduling import pod_spec
@@ -99,9 +100,10 @@ def missing_mounts(daemon_sets: list[Json]) -> list[Json]:
     ]
     mounted = [path for daemon_set in agents for path in _host_paths(daemon_set)]
     running = [" ".join(_names(daemon_set)) for daemon_set in daemon_sets if daemon_set not in agents]
+    paths = chart()["platforms"]["daemons"]
     return [
-        {"value": "hostMounts.daemons", "add": name, "path": daemon["path"], "shows": daemon["shows"]}
+        {"value": "hostMounts.daemons", "add": name, "path": paths[name], "shows": daemon["shows"]}
         for name, daemon in DAEMONS.items()
         if any(re.search(daemon["runs"], text) for text in running)
-        and not any(PurePosixPath(daemon["path"]).is_relative_to(path) for path in mounted)
+        and not any(PurePosixPath(paths[name]).is_relative_to(path) for path in mounted)
     ]
