@@ -38,7 +38,7 @@ from netready.util.secrets import Secrets
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
-# The seconds that a CNI gets to route a peer that has become Ready.
+# A CNI gets this many seconds to route a peer that has become Ready.
 TIME_TO_BE_ROUTED = 120.0
 
 PROBE_INVALID = Reason(
@@ -65,16 +65,16 @@ class Context:
     settings: Settings
     cni: CniSetup
     family: Family
-    # The plugin that the profile matched, whose values ${config...} gives.
+    # This is the plugin that the profile matched. The ${config...} facts come from its config.
     call: Call | None = None
     probe: Probe | None = None
-    # Every profile that applies, with the plugin that it matched.
+    # Each profile that applies is listed with the plugin that it matched.
     profiles: tuple[tuple[Profile, Call | None], ...] = ()
-    # Every profile that the agent has, whether or not it applies.
+    # A remedy may name the pod of a profile that does not apply, so all profiles are listed here.
     known_profiles: tuple[Profile, ...] = ()
-    # Set where a hung read leaves it open whether the probe applies. The probe is then Unknown.
+    # This error is set if a hung read leaves it open whether the probe applies. The probe is then Unknown.
     undecided: Unreadable | None = None
-    # The secrets that the running probe has handled. The engine takes them out of its result.
+    # A probe notes here each secret that it handles, and the engine strikes those from its result.
     handled: Secrets = field(default_factory=Secrets, compare=False)
 
     @property
@@ -113,7 +113,7 @@ class Context:
     def pace(self) -> Pace:
         if self.probe and self.probe.interval:
             return Pace.every(float(self.probe.interval))
-        # Sooner while a daemon is down: a starting node is waiting for it.
+        # A daemon that is down is asked again sooner, because a starting node is waiting for it.
         usual = min(DEFAULT_INTERVAL, float(self.settings.timing.resync))
         return Pace(min(1.0, usual), usual, min(3.0, usual))
 
@@ -128,34 +128,37 @@ class Context:
         return name == self.cni.bridge or any(fnmatchcase(name, pattern) for pattern in patterns)
 
     def serving_peers(self) -> list[Node]:
-        """The sampled peers that are up and have a pod network, however young they are."""
+        """The sampled peers that are up and have a pod network, however lately they joined."""
         return [peer for peer in self.host.peers() or () if peer.serves_pods]
 
     def counted_peers(self) -> list[Node]:
-        """The sampled peers that this node ought to reach by now. Losing another is no fault of ours."""
+        """Lists the sampled peers that this node ought to reach by now. Losing any other is not its fault."""
         return [
             peer
             for peer in self.serving_peers()
-            if not self._is_young(peer) or self.host.has_seen_working(Subject.PEER, self._spell_of(peer))
+            if not self._has_just_joined(peer)
+            or self.host.has_seen_working(Subject.PEER, self._key_since_ready(peer))
         ]
 
     def remember_routed(self, peer: Node) -> None:
-        """Makes a young peer count from now on."""
-        if self._is_young(peer):
-            self.host.remember(Subject.PEER, self._spell_of(peer))
+        """Records that a newly joined peer has been routed, so that a later loss of its route counts."""
+        if self._has_just_joined(peer):
+            self.host.remember(Subject.PEER, self._key_since_ready(peer))
 
-    def _is_young(self, peer: Node) -> bool:
+    def _has_just_joined(self, peer: Node) -> bool:
         moment = peer.ready_since + TIME_TO_BE_ROUTED
         return bool(peer.ready_since) and not if_recorded(lambda: self.host.server_reached(moment), True)
 
-    def _spell_of(self, peer: Node) -> str:
-        """A peer that comes back from a reboot has to be routed anew."""
+    def _key_since_ready(self, peer: Node) -> str:
+        """Names a peer by when it became Ready, as a peer that comes back from a reboot is routed anew."""
         return f"{peer.ready_since:.0f} {peer.name} IPv{self.family}"
 
     def is_silent(self, peer: Node) -> bool:
-        """Whether a peer on the node's own link ignores ARP, as one does that has died and still says Ready.
+        """Whether a peer on the node's own link ignores ARP, as a dead peer does while its Node still says
+        Ready.
 
-        Ask only about a peer that looks lost: the probe then runs on each neighbour event of the uplink.
+        Ask only about a peer that looks lost, because asking makes the probe run again on each neighbour
+        event of the uplink.
         """
 
         def unanswered(ip: str) -> bool:
@@ -165,7 +168,7 @@ class Context:
         return if_recorded(lambda: any(map(unanswered, self.of_family(peer.addresses)[:1])), False)
 
     def without_peers(self, message: str, **evidence: object) -> Result:
-        """For a probe that found no peer to judge. That passes only if the cluster really has none."""
+        """Gives the result of a probe that found no peer to judge. It passes only if the cluster has none."""
         if len(self.counted_peers()) < len(self.serving_peers()):
             message = "no sampled peer can be judged, until those that have just joined are routed"
         elif self.host.saw_all_peers():
@@ -177,19 +180,19 @@ class Context:
         return Result(Grade.SKIPPED, NO_EVIDENCE, message, "", shown, peers=PeerSample(passed_over=names))
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
-        """Records that the subject works from inside the container, so that a later failure of it counts."""
+        """Records that the subject works from inside the container, so that its later failure counts."""
         if self.host.confined():
             self.host.remember(subject, name)
 
     def is_visible(self, subject: Subject, name: str = "") -> bool:
-        """Whether a failure of this is the node's own, and not the effect of a missing mount."""
+        """Whether a failure of the subject is the node's own, and not the effect of a missing mount."""
         return not self.host.confined() or self.host.has_seen_working(subject, name)
 
     def expand(self, text: str, peer: Node | None = None) -> str:
         return template.expand(text, lambda path: self.fact(path, peer))
 
     def number(self, value: int | str | None) -> int | None:
-        """A number, or the one that a fact gives. None for an empty default, as in ${config.mtu:-}."""
+        """Returns a number, or a fact's value. An empty default, as in ${config.mtu:-}, gives None."""
         if not isinstance(value, str):
             return value
         if not (text := self.expand(value).strip()):
@@ -199,7 +202,7 @@ class Context:
         return int(text, 16 if found["hex"] else 10)
 
     def patterns(self, patterns: Patterns) -> list[str]:
-        return [self.expand(template.as_text(one)) for one in each(patterns)]
+        return [self.expand(template.as_text(pattern)) for pattern in each(patterns)]
 
     def links(self, name: str) -> list[str]:
         """The links that a pattern matches. A plain name, or a pattern with no match, stands for itself."""
@@ -207,16 +210,16 @@ class Context:
         if not is_pattern(name):
             return [name]
         candidates = self.host.link_names(re.split(r"[*?\[]", name)[0])
-        return sorted(one for one in candidates if fits(one, [name])) or [name]
+        return sorted(entry for entry in candidates if fits(entry, [name])) or [name]
 
     def paths(self, path: str) -> list[str]:
-        """Like links(), for a path whose last part may be a pattern. That matches no directory."""
+        """Works like links(), for a path whose last part may be a pattern. A pattern matches no directory."""
         path = self.expand(path)
         directory, name = posixpath.split(path)
         if not is_pattern(name) or self.host.stat(path):
             return [path]
-        found = (one for one in self.host.listing(directory) or () if fits(one, [name]))
-        return [posixpath.join(directory, one) for one in found] or [path]
+        found = (entry for entry in self.host.listing(directory) or () if fits(entry, [name]))
+        return [posixpath.join(directory, entry) for entry in found] or [path]
 
     def fact(self, path: str, peer: Node | None = None) -> str:
         value = self._value_of(path, peer)
@@ -254,7 +257,7 @@ class Context:
 
 
 def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
-    """One of the things that a pattern matches is enough. If none passes, the first gives the result."""
+    """Judges each name that a pattern matched, until one passes. If none does, the first gives the result."""
     results = []
     for name in names:
         try:
@@ -267,7 +270,7 @@ def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
 
 
 def if_recorded(read: Callable[[], T], otherwise: T) -> T:
-    """For a read that refines an older probe, which must still judge a snapshot that lacks it."""
+    """Returns `otherwise` if a snapshot was taken by a release that did not yet make this read."""
     try:
         return read()
     except Unreadable as error:
@@ -278,6 +281,6 @@ def if_recorded(read: Callable[[], T], otherwise: T) -> T:
 
 @lru_cache(maxsize=64)
 def address_in(text: str) -> str:
-    """An ordinary address in a range, clear of the network's and the gateway's; or the address itself."""
+    """Picks an address in a range that is neither the network's nor the gateway's, for a route lookup."""
     network = parse_range(text)
     return str(network[min(2, network.num_addresses - 1)])

@@ -29,31 +29,31 @@ _MOST_ALTERNATIVES = 8
 
 @dataclass(frozen=True)
 class Kind(Generic[T]):
-    # Its key in a profile, in snake_case. A profile writes it in camelCase.
+    # The kind's key is in snake_case here, and a profile writes it in camelCase.
     key: str
-    # The type of what a profile gives under that key. It validates the values, and gives the schema.
+    # This type validates what a profile gives under the key, and yields the schema.
     values: Any
     run: Callable[[Context, T], Result]
-    # It asks a daemon, so by default a failure waits long enough to sit out that daemon's upgrade.
+    # The kind asks a daemon, so by default a failure waits long enough to sit out that daemon's upgrade.
     liveness: bool = False
-    # It runs a command or makes a request, in the background. A snapshot stores its result, not its reads.
+    # The kind runs a command or makes a request in the background, and a snapshot stores only its result.
     slow: bool = False
-    # From a profile in one of the host's directories, it needs probes.allowHostExec.
+    # A profile in one of the host's directories may use this kind only with probes.allowHostExec.
     runs_program: bool = False
-    # Its values may use ${peer...}.
+    # The kind's values may use the ${peer...} facts.
     per_peer: bool = False
-    # What a snapshot stores in place of values that may be secret.
+    # A snapshot stores this in place of the real values, which may be secret.
     redacted: T | None = None
-    # What is wrong with values that could only fail: see profiles/flaws.py.
+    # This says what is wrong with values with which the probe could only fail. See profiles/flaws.py.
     flaw: Callable[[T], str] = lambda _: ""
-    # For a kind that wraps others: the kind that its values make of it.
+    # A kind that wraps others takes its traits, such as `slow`, from the kinds that its values name.
     fitted: Callable[[T], "Kind[T]"] | None = None
-    # For the schema. By default, the docstring of `values`.
+    # The schema shows this text, or the docstring of `values` if the text is empty.
     description: str = ""
 
     @property
     def field(self) -> tuple[str, Any, None]:
-        """Its key in a probe, for msgspec.defstruct()."""
+        """Describes the kind as a field of a probe, in the form that msgspec.defstruct() takes."""
         description = self.description or " ".join(self.values.__doc__.partition("\n\n")[0].split())
         return self.key, Annotated[self.values | None, Meta(description=description)], None
 
@@ -70,7 +70,7 @@ class Kind(Generic[T]):
 
 
 class KindChoice:
-    """Some kinds, of which a mapping in a profile names exactly one."""
+    """A set of kinds, of which a mapping in a profile must name exactly one."""
 
     def __init__(self, kinds: Sequence[Kind[Any]]) -> None:
         self.kinds = kinds
@@ -113,11 +113,12 @@ def _camel(key: str) -> str:
 
 
 def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
-    """Each finder passes if its thing is there."""
+    """Makes the kind `absent` from finders, which are kinds that pass if the thing they describe exists."""
     choice = KindChoice(finders)
 
     def run(context: Context, unwanted: Section) -> Result:
-        # An empty value drops its test, and the rest would then match what is rightly there.
+        # A fact that is empty would drop one of the finder's criteria, and the rest could then match
+        # something that is rightly on the node.
         for value in msgspec.structs.astuple(getattr(unwanted, choice.kind(unwanted).key)):
             if isinstance(value, str) and "${" in value and not context.expand(value):
                 return skipped(f"{value} is empty on this node", "FactMissing")
@@ -138,7 +139,7 @@ def any_of(kinds: Sequence[Kind[Any]]) -> Kind[Any]:
     choice = KindChoice(kinds)
 
     def fitted(alternatives: tuple[Section, ...]) -> Kind[Any]:
-        parts = [choice.kind(one) for one in alternatives]
+        parts = [choice.kind(alternative) for alternative in alternatives]
         return replace(
             kind,
             liveness=any(part.liveness for part in parts),
@@ -179,10 +180,10 @@ def _first_that_passes(choice: KindChoice, context: Context, alternatives: tuple
     if waiting:
         raise Pending
     # An endpoint that has never answered here does not excuse one that says it is not ready.
-    if any(one.grade is Grade.FAIL for one in results):
-        results = [one for one in results if one.grade is not Grade.WARN or one.vouches]
+    if any(result.grade is Grade.FAIL for result in results):
+        results = [result for result in results if result.grade is not Grade.WARN or result.vouches]
     for grade in (Grade.WARN, Grade.UNKNOWN, Grade.SKIPPED):
-        if undecided := next((one for one in results if one.grade is grade), None):
+        if undecided := next((result for result in results if result.grade is grade), None):
             return undecided
     message = "; and ".join(result.message for result in results)
     # The joined message identifies the failure, since the first subject says nothing of the other failures.

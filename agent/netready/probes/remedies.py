@@ -40,9 +40,11 @@ _QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", 
 # Probes whose names start with these words are about the primary network, whichever CNI provides it.
 _OF_ANY_CNI = ("node", "canary", "trial")
 KUBE_PROXY = "k8s-app=kube-proxy"
-# `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace.
+# `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace, so the pods are
+# listed first and piped to them.
 _FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
-# A DaemonSet's controller goes by its template alone, so what admission has added to the pod is no help.
+# The script reads the DaemonSet's template and not the pod, because the controller ignores tolerations that
+# admission has added to a pod when it decides whether to replace it.
 _DELETE_IF_REPLACED = (
     " --no-headers -o 'custom-columns=:metadata.namespace,:metadata.name,"
     ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | while read -r ns pod owner; do '
@@ -56,22 +58,24 @@ _ONLY_IF_REPLACED = "Delete it only if a DaemonSet owns it, and tolerates netrea
 
 
 def is_k3s(context: Context) -> bool:
-    """Whether k3s runs flannel inside its own process, so that there is no pod to restart."""
+    """Whether k3s runs flannel inside its own process, which leaves no pod to restart."""
     runtime, calls = context.cni.runtime, context.cni.chain.calls
     own_directory = bool(runtime and runtime.conf_dir.endswith(_K3S_CONF_DIR))
     return own_directory and all(call.plugin.type == "flannel" for call in calls[:1])
 
 
 def of_profile(context: Context, remedy: str) -> str:
-    """A profile's own remedy, with its facts filled in. A part that needs a missing one is left out."""
+    """Fills the facts into a profile's own remedy. A part that needs a missing fact is left out."""
     pieces = []
     for part in parts(remedy):
         with contextlib.suppress(template.MissingFact):
-            pieces.append(template.expand_known(str(part), context.fact, partial(_written, bool(part.place))))
+            pieces.append(
+                template.expand_known(str(part), context.fact, partial(_quoted_fact, bool(part.place)))
+            )
     return shortened(joined(*pieces))
 
 
-def _written(in_command: bool, value: str, before: str) -> str:
+def _quoted_fact(in_command: bool, value: str, before: str) -> str:
     """Quotes a fact's value. Inside quotes of the profile's own, that quoting would come undone, so a value
     that needs quoting is treated there as missing.
     """
@@ -128,7 +132,8 @@ def _selector(owner: str, context: Context) -> str | None:
     if owner not in _OF_ANY_CNI:
         return next((profile.pod_selector for profile, _ in context.profiles if profile.name == owner), None)
     if not context.cni.selection.network:
-        # No profile applies to a config that cannot be loaded. Its name may tell, as in 10-calico.conflist.
+        # No profile applies to a config that cannot be loaded, but a file name such as 10-calico.conflist may
+        # tell which CNI wrote it.
         files = [posixpath.basename(rejection.file) for rejection in context.cni.selection.rejected[:1]]
         return selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:
@@ -142,7 +147,7 @@ def _selector(owner: str, context: Context) -> str | None:
 
 
 def _on_pods_here(context: Context, verb: str, selector: str, rest: str = "", fields: str = "") -> str:
-    """Empty with no cluster, as the node's name is not known then."""
+    """Writes a kubectl command for this node's pods. With no cluster there is no node name and no command."""
     node = context.host.node()
     if not node:
         return ""
@@ -159,7 +164,7 @@ def pods_here_with(context: Context, field: str, value: str) -> str:
 
 
 def restart(context: Context, selector: str) -> str:
-    """Deletes only a pod that will come back, whichever of netready's taints the node has by then."""
+    """Writes a command that deletes the pod only if its DaemonSet tolerates all of netready's taints."""
     taints, networks = context.settings.taints, context.settings.networks
     keys = (*taints.all_startup_keys, *taints.keys.by_scope().values(), *(n.key for n in networks if n.taint))
     guarded = _DELETE_IF_REPLACED.replace("KEYS", " ".join(map(quoted, dict.fromkeys(keys))))
@@ -167,10 +172,10 @@ def restart(context: Context, selector: str) -> str:
 
 
 def selector_of(context: Context, *names: str) -> str | None:
-    """For the pod of a profile that need not apply, by the profile's name or its plugin's."""
+    """Finds a pod's selector by the name of its profile or plugin, even if the profile does not apply."""
     for profile in context.known_profiles:
-        # Many CNIs are built on bridge or ptp, so those name none.
-        plugins = {one for match in each(profile.match) for one in each(match.plugin_type)} - {
+        # Many CNIs are built on bridge or ptp, so those plugins identify no particular CNI.
+        plugins = {plugin for match in each(profile.match) for plugin in each(match.plugin_type)} - {
             *INTERFACE_PLUGINS
         }
         if profile.pod_selector and not {profile.name, *plugins}.isdisjoint(names):
@@ -184,7 +189,7 @@ def restart_of(context: Context, name: str) -> str:
 
 
 def restart_by_hand(context: Context) -> str:
-    """Where its label is not known, the operator has to pick the pod."""
+    """Asks the operator to pick the pod to restart, for a CNI whose pod's label is not known."""
     return joined(_ONLY_IF_REPLACED, among_pods_here(context))
 
 
@@ -198,7 +203,7 @@ def log_of(context: Context, selector: str) -> str:
 
 
 def for_each_pod(context: Context, selector: str, command: str) -> str:
-    """The command is handed a pod's namespace and its name."""
+    """Runs a command for each matching pod on this node, with the pod's namespace and name appended."""
     return _on_pods_here(context, "get", selector, _FOR_EACH + command)
 
 
@@ -212,12 +217,12 @@ def drop_annotation(context: Context, key: str) -> str:
 
 
 def dotted(path: str) -> str:
-    """As sysctl(8) spells it, with a slash for the dot in a link's name."""
+    """Spells a path under /proc/sys as sysctl(8) does, where a dot in a link's name becomes a slash."""
     return path.translate(str.maketrans("./", "/."))
 
 
 def set_sysctls(value: object, *paths: str) -> str:
-    # sysctl(8) ends a name at the first =, and may take it for a pattern.
+    # sysctl(8) ends a name at the first = and expands patterns, so such names are written through /proc.
     if any(character in path for path in paths for character in "=*?[\\"):
         writes = (f"echo {{0}} > {{{number}}}" for number in range(1, len(paths) + 1))
         return on_node(" && ".join(writes), value, *(f"/proc/sys/{path}" for path in paths))
@@ -229,14 +234,17 @@ def set_link(name: str, *settings: object) -> str:
 
 
 def unless_in_use(uses: str, deletion: str) -> str:
-    """`uses` is a bare command that prints what still needs the thing, as it is when this is pasted."""
+    """Guards a deletion with `uses`, a shell command that prints whatever still needs the thing.
+
+    The check runs when the operator pastes the command, which may be long after the probe ran.
+    """
     return all_of(
         [f"if {uses} | grep .; then echo 'Kept it, as that shows it to be in use.'; else {deletion}; fi"]
     )
 
 
 def delete_idle_link(name: str) -> str:
-    """A wrong name in a config may be that of the node's bond or VLAN, or of a link that now carries pods."""
+    """Deletes a link only if nothing uses it, as a config may wrongly name the node's own bond or VLAN."""
     uses = filled(
         "{{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
         "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }}",
@@ -251,7 +259,7 @@ def show_link(name: str) -> str:
 
 
 def delete_route(context: Context, route: Route) -> str:
-    """Empty unless the route has one next hop, as only then is it clear which one is meant."""
+    """Writes no command unless the route has a single next hop, as only then is the route unambiguous."""
     if route.kind != "unicast" or len(route.hops) != 1:
         return ""
     hop = route.hops[0]
@@ -271,9 +279,10 @@ def delete_route(context: Context, route: Route) -> str:
 
 def _is_the_node_network(context: Context, route: Route) -> bool:
     node = context.host.node()
-    held = (one for ip in (node.addresses if node else ()) for one in context.host.holders(ip))
+    held = (address for ip in (node.addresses if node else ()) for address in context.host.holders(ip))
     return any(
-        route.leaves_by(one.link) and parse_range(one.cidr) == parse_range(route.prefix) for one in held
+        route.leaves_by(address.link) and parse_range(address.cidr) == parse_range(route.prefix)
+        for address in held
     )
 
 
@@ -284,22 +293,22 @@ def via(to: str, gateway: str) -> list[str]:
 
 
 def all_of(commands: list[str]) -> str:
-    """Joins bare commands, whose values are quoted already, into one."""
+    """Joins shell commands, whose values are quoted already, into one command to run on the node."""
     return str(Part(ON_NODE, " && ".join(commands)))
 
 
 def pin_neighbour(ip: str, mac: str, link: str) -> str:
-    """A bare command, for all_of()."""
+    """Gives a shell command for all_of() that adds a permanent neighbour entry."""
     return filled("ip neighbour replace {} lladdr {} dev {} nud permanent", ip, mac, link)
 
 
 def pin_fdb(mac: str, link: str, remote: str) -> str:
-    """A bare command, for all_of()."""
+    """Gives a shell command for all_of() that adds a permanent FDB entry."""
     return filled("bridge fdb replace {} dev {} dst {} self permanent", mac, link, remote)
 
 
 def prefer_main(context: Context, table: int) -> str:
-    """Puts main's own routes before the rule that names this table, which keeps the default route."""
+    """Adds a rule that looks up main, except for its default route, ahead of the rule for this table."""
     rules: tuple[Rule, ...] = if_recorded(lambda: context.host.rules(context.family), ())
     priorities = [rule.priority for rule in rules if rule.table == table]
     if min(priorities, default=0) < 2:
@@ -309,7 +318,7 @@ def prefer_main(context: Context, table: int) -> str:
 
 
 def set_aside(file: str) -> str:
-    """The runtime passes over a config with another ending, and the operator can still put it back."""
+    """Renames a config so that the runtime ignores it, and the operator can still put it back."""
     return on_node("mv -- {} {}", file, f"{file}.off")
 
 

@@ -1,4 +1,4 @@
-"""What does a command say? It speaks node-problem-detector's protocol."""
+"""Runs a vendor's command as a probe, and reads its exit code as node-problem-detector does."""
 
 from typing import Annotated
 

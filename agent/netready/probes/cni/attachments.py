@@ -47,7 +47,8 @@ def _on_attachment(verb: str, network: NetworkSettings) -> str:
 
 def _attachment(context: Context, network: NetworkSettings) -> Attachment:
     found = context.host.attachment(str(network.attachment), _ATTACHMENT_PACE) if context.node else None
-    # That is no fault of this node's, and would fail them all at once.
+    # A bad attachment is Unknown and not a failure. It is not this node's fault, and would fail every node at
+    # once.
     if not found or found.error or not found.config.strip():
         cause = (found and found.error) or "it has no spec.config"
         reason = ATTACHMENT_UNAVAILABLE.then(_on_attachment("get", network))
@@ -97,7 +98,7 @@ def _master(context: Context, network: NetworkSettings) -> Result:
             "the config names no master, and there is no default route to take one from", plugin=plugin.type
         )
     result = _link(context, name)
-    # ipvlan takes its master's MTU whatever the config says.
+    # ipvlan takes its master's MTU whatever the config says, so a larger MTU only warns there.
     return (
         result
         if result.grade is Grade.FAIL
@@ -131,7 +132,7 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
 
 
 def _bridge(context: Context, name: str, mtu: object, routed: bool) -> Result:
-    """The next ADD makes the bridge and sets it up, but gives it no uplink."""
+    """Judges a bridge by its uplink, as the next ADD makes the bridge and sets it up but adds no uplink."""
     link = context.host.link(name)
     if link and link.kind != "bridge":
         return not_a_bridge(link)
@@ -171,12 +172,14 @@ def _functions(context: Context, network: NetworkSettings) -> Result:
         return (
             passed(f"the Node offers {resource}") if resource else skipped("the network does not use SR-IOV")
         )
-    # After a reboot the Node may still show what the device plugin offered before.
+    # The links are asked too, because after a reboot the Node may still show what the device plugin offered
+    # before.
     bound = context.host.virtual_functions()
     if any(bound.values()):
         return passed(f"{listed(name for name, count in bound.items() if count)} has virtual functions")
     if resource and not bound:
-        return passed(f"the Node offers {resource}")  # a virtual machine sees no physical function
+        # A virtual machine sees no physical function, so it has only the Node to go by.
+        return passed(f"the Node offers {resource}")
     return reason.failed("no link has a virtual function with a driver", links=list(bound))
 
 

@@ -14,7 +14,7 @@ from netready.probes.context import Context
 from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
-# The version of the loopback config that containerd has built in.
+# containerd's built-in loopback config has this cniVersion.
 _LOOPBACK_VERSION = "0.3.1"
 
 
@@ -47,7 +47,8 @@ class Need:
     why: str
     version: str
     bin_dirs: tuple[str, ...]
-    # False where it may be run from elsewhere, or not at all.
+    # This is false for a binary that may be run from another directory, or not at all. Its absence only
+    # warns.
     certain: bool = True
 
 
@@ -98,7 +99,7 @@ def present(context: Context) -> Result:
 
 
 def _can_judge(context: Context, need: Need) -> bool:
-    """One that may never be run is left out if it cannot be seen."""
+    """Leaves out a binary that may never be run, if its directory is not mounted."""
     try:
         locate(context, need)
     except Unreadable as error:
@@ -184,7 +185,8 @@ def versions(context: Context) -> Result:
         try:
             answer = invoke.ask_version(context.host, *found)
         except (Pending, Unreadable) as error:
-            unanswered = error  # go on, so that the other plugins are asked in parallel
+            # The loop goes on, so that the other plugins are asked in parallel.
+            unanswered = error
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):
@@ -192,7 +194,8 @@ def versions(context: Context) -> Result:
                 f"{path} {cause}", subject=[path, cause], path=path, error=answer.error
             )
         if supported is None:
-            # It may need the host's loader or libraries, which the agent's container lacks.
+            # A plugin that gives no answer is not failed. It may need the host's loader or libraries, which
+            # the agent's container lacks.
             silent[need.name] = answer.error or f"exit code {answer.code}"
         elif need.version not in supported:
             message = f"{path} does not support cniVersion {need.version}"

@@ -1,4 +1,4 @@
-"""Could the next pod be attached? Whatever its own ADD would create or repair is no fault."""
+"""Could the next pod be attached to the bridge? A state that its ADD would repair is not a fault."""
 
 from ipaddress import ip_interface
 
@@ -68,9 +68,9 @@ def gateway(context: Context) -> Result:
     if link.kind != "bridge":
         return not_a_bridge(link)
     held, missing = context.host.addresses(name), []
-    for one in (ranges[0] for ranges in context.cni.range_sets if len(ranges) == 1):
-        wanted = f"{one.gateway}/{one.subnet.prefixlen}"
-        found = _first_in_the_way(held, one)
+    for ip_range in (ranges[0] for ranges in context.cni.range_sets if len(ranges) == 1):
+        wanted = f"{ip_range.gateway}/{ip_range.subnet.prefixlen}"
+        found = _first_in_the_way(held, ip_range)
         if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
             return _for_other_address(context, found.cidr, name).failed(
@@ -93,11 +93,13 @@ def gateway(context: Context) -> Result:
     return passed(f"{name} can take a pod")
 
 
-def _first_in_the_way(held: tuple[Address, ...], one: Range) -> Address | None:
-    """The plugin stops at the first address that matches or conflicts. Any IPv4 address conflicts."""
+def _first_in_the_way(held: tuple[Address, ...], ip_range: Range) -> Address | None:
+    """Finds the address at which the bridge plugin stops: any IPv4 address, or an overlapping IPv6 one."""
     for address in held:
         network = ip_interface(address.cidr).network
-        if network.version == one.subnet.version and (network.version == 4 or network.overlaps(one.subnet)):
+        if network.version == ip_range.subnet.version and (
+            network.version == 4 or network.overlaps(ip_range.subnet)
+        ):
             return address
     return None
 
@@ -120,7 +122,10 @@ def mtu(context: Context) -> Result:
     """Warns if the pods' MTU is more than the uplink has room for."""
     host, pod_mtu = context.host, context.main.plugin.get("mtu")
     uplinks = [
-        link for ip in context.node.addresses[:1] for one in host.holders(ip) if (link := host.link(one.link))
+        link
+        for ip in context.node.addresses[:1]
+        for address in host.holders(ip)
+        if (link := host.link(address.link))
     ]
     if not isinstance(pod_mtu, int) or not pod_mtu or not uplinks or uplinks[0].name == "lo":
         return skipped("the pods' MTU or the uplink's is not known")

@@ -60,7 +60,7 @@ MULTUS_DISPLACED = Reason(
 )
 
 
-# Why a runtime can refuse a file, by the code that cni/setup.py gives.
+# These are the reasons for which a runtime refuses a file, by the code that cni/setup.py gives.
 _REJECTIONS = {
     reason.code: reason
     for reason in (
@@ -70,6 +70,7 @@ _REJECTIONS = {
         binaries.VERSION_UNSUPPORTED,
     )
 }
+
 _NETWORK_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.\-]*")
 _MAKE_NO_INTERFACE = ("portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback", "istio-cni")
 _FLAGS = ("isGateway", "isDefaultGateway", "forceAddress", "ipMasq", "hairpinMode", "promiscMode")
@@ -81,6 +82,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "portmap": {"snat": bool},
     "flannel": {"subnetFile": str, "dataDir": str, "delegate": dict},
 }
+
 CONFIG_UNUSABLE = Reason(
     "ConfigUnusable",
     "The config loads, but no ADD can use its values.",
@@ -142,7 +144,8 @@ def _missing(context: Context) -> Result:
         if context.is_visible(Subject.CONFIG_DIR, directory):
             reason = CONFIG_REMOVED
         elif node and node.ready:
-            # The mount itself may have made this directory, while the real one is elsewhere.
+            # Mounting the directory into the agent's pod may have created it empty, while the runtime uses
+            # another.
             return visibility.cannot_see(context, "config", f"the node is Ready, yet {directory} holds none")
     wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
     others = list((context.host.listing(directory) or ())[:10])
@@ -158,12 +161,12 @@ def stray(context: Context) -> Result:
     if main.caller or not ranges or not context.cni.selection.shadowed:
         return passed("the selected config is not a stray one")
     cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
-    if not cidrs or any(one.subnet.overlaps(cidr) for one in ranges for cidr in cidrs):
+    if not cidrs or any(ip_range.subnet.overlaps(cidr) for ip_range in ranges for cidr in cidrs):
         return passed("the selected config fits the Node")
     hidden = hidden_networks(context)
     if not hidden:
         return passed("the selected config hides no other")
-    file, subnets = main.network.file, listed(one.subnet for one in ranges)
+    file, subnets = main.network.file, listed(ip_range.subnet for ip_range in ranges)
     message = (
         f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
     )
@@ -213,7 +216,7 @@ def usable(context: Context) -> Result:
         reason = CONFIG_LOOP if code == CONFIG_LOOP.code else DELEGATE_INVALID
         reason = reason.then(remedies.set_aside(network.file), remedies.restart_of(context, "multus"))
         return reason.failed(message, file=network.file)
-    # With several networks to a pod, each must work, but only one need give it an interface.
+    # When the runtime gives a pod several networks, each must work, but only one has to make an interface.
     extra = [call for other in context.cni.selection.extra for call in follow(context.host, other).calls]
     for call in chain.calls + extra:
         try:

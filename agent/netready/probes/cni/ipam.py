@@ -18,14 +18,17 @@ from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
 _NEARLY_FULL = 0.9
-# The command gathers its evidence when it is run, so that cannot be out of date. Any runtime may share the
-# directory, so a lease is leaked only if nothing on the node has its address or names its container.
+# This command deletes leaked leases. It decides when it is run, so it never acts on stale facts. Other
+# runtimes may share the directory, so a lease counts as leaked only if nothing on the node holds its address
+# or names its container.
 _RELEASE_LEAKED = " && ".join(
     (
         "(cd -- {0}",
-        # A runtime that runs no pod is not the kubelet's, and what it does not know proves nothing.
+        # If crictl finds no running pod, it is talking to another runtime than the kubelet's, so the command
+        # stops.
         '[ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ]',
-        # A process, an open file or a mount keeps a network namespace alive. Each one must be read.
+        # A process, an open file or a mount can keep a network namespace alive. The command lists the
+        # addresses in all of them, and stops if it cannot enter one.
         "held=$({{ find /proc/[0-9]*/ns /proc/[0-9]*/fd -lname 'net:*' -printf '%l %p\\n' 2>/dev/null; "
         "findmnt -rnt nsfs -o FSROOT,TARGET; }} | grep ^net: | sort -suk1,1 | while read -r _ ns; do "
         'nsenter --net="$ns" ip -o address || exit; done) && [ -n "$held" ]',
@@ -113,12 +116,12 @@ def free_addresses(context: Context) -> Result:
     directory, names = hostlocal.lease_directory(main), leases(context)
     warning = None
     for ranges in context.cni.range_sets:
-        size = sum(one.size for one in ranges)
+        size = sum(ip_range.size for ip_range in ranges)
         if len(names) < size * _NEARLY_FULL:
             continue
         addresses = [ip_address(name) for name in names if is_address(name)]
-        used = sum(any(one.holds(address) for one in ranges) for address in addresses)
-        subnets = listed(one.subnet for one in ranges)
+        used = sum(any(ip_range.holds(address) for ip_range in ranges) for address in addresses)
+        subnets = listed(ip_range.subnet for ip_range in ranges)
         evidence: Json = {"directory": directory, "leases": used, "addresses": size}
         crictl = "k3s crictl" if remedies.is_k3s(context) else "crictl"
         cure = on_node(_RELEASE_LEAKED.replace("CRICTL", crictl), directory)
@@ -132,7 +135,9 @@ def free_addresses(context: Context) -> Result:
         if used >= size * _NEARLY_FULL:
             reason = ADDRESSES_LOW.about(directory=directory).then(cure)
             warning = reason.warned(f"few addresses are left in {subnets}", **evidence)
-    return warning or passed(f"addresses are free in {listed(one.subnet for one in context.cni.ranges())}")
+    return warning or passed(
+        f"addresses are free in {listed(ip_range.subnet for ip_range in context.cni.ranges())}"
+    )
 
 
 def lease_storage(context: Context) -> Result:
@@ -162,7 +167,7 @@ def lease_storage(context: Context) -> Result:
 
 
 def _nearest_existing(context: Context, directory: str) -> str:
-    """The first ADD makes the lease directory, and none may have got that far."""
+    """Finds the nearest directory that exists, since the lease directory is made only by the first ADD."""
     with contextlib.suppress(Unreadable):
         while not context.host.stat(directory) and posixpath.dirname(directory) != directory:
             directory = posixpath.dirname(directory)
@@ -176,18 +181,20 @@ def lease_records(context: Context) -> Result:
     """
     _require_ranges(context)
     directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.cni.bridge
-    # A new bridge has carrier before it has a port.
+    # The ports are counted too, because a new bridge has carrier before it has a port.
     link = context.host.link(bridge) if bridge and not names else None
     bridged_pods = link and link.carrier and context.host.port_count(link.name)
-    # host-local starts again from the first address when its directory is lost.
-    for one in context.cni.ranges():
+    # host-local starts again from the first address when its directory is lost, so only the first few
+    # addresses are checked.
+    for ip_range in context.cni.ranges():
         for ip in (
-            str(type(one.gateway)(number)) for number in range(one.first, min(one.first + 3, one.last + 1))
+            str(type(ip_range.gateway)(number))
+            for number in range(ip_range.first, min(ip_range.first + 3, ip_range.last + 1))
         ):
-            if ip in names or not one.holds(ip_address(ip)):
+            if ip in names or not ip_range.holds(ip_address(ip)):
                 continue
             route = context.host.route(ip)
-            own_route = route.length == one.subnet.max_prefixlen and any(
+            own_route = route.length == ip_range.subnet.max_prefixlen and any(
                 context.is_pod_link(h.link) for h in route.live_hops
             )
             if own_route or bridged_pods:
@@ -204,8 +211,8 @@ def pod_range(context: Context) -> Result:
     """
     _require_ranges(context)
     for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
-        ranges = [one for one in context.cni.ranges() if one.subnet.version == cidr.version]
-        if ranges and not any(one.subnet.overlaps(cidr) for one in ranges):
+        ranges = [ip_range for ip_range in context.cni.ranges() if ip_range.subnet.version == cidr.version]
+        if ranges and not any(ip_range.subnet.overlaps(cidr) for ip_range in ranges):
             message = f"pods get addresses from {ranges[0].subnet}, but the Node's pod CIDR is {cidr}"
             return POD_RANGE_MISMATCH.failed(
                 message, subject=[ranges[0].subnet, cidr], range=str(ranges[0].subnet), podCIDR=str(cidr)
@@ -221,7 +228,7 @@ def range_overlap(context: Context) -> Result:
     if covered and covered.grade is Grade.FAIL:
         return covered
     own = [ip_network(text, strict=False) for text in node.pod_cidrs]
-    own = [cidr for cidr in own if any(one.subnet.overlaps(cidr) for one in ranges)]
+    own = [cidr for cidr in own if any(ip_range.subnet.overlaps(cidr) for ip_range in ranges)]
     rivals = {
         peer.name: text
         for peer in context.serving_peers()
@@ -240,24 +247,26 @@ def range_overlap(context: Context) -> Result:
 
 
 def _covers_node(context: Context) -> Result | None:
-    # Some clouds list every address of a node, its pod links' too, and go on listing one that is gone.
+    # Only addresses that the node holds outside its pod links count. Some clouds list a pod link's address on
+    # the Node too, and go on listing an address that is gone.
     held = [
         address
         for ip in context.node.addresses
         for address in context.host.holders(ip)
         if not context.is_pod_link(address.link)
     ]
-    for one in context.cni.ranges():
+    for ip_range in context.cni.ranges():
         for address in held:
-            # Two links on one subnet cannot both be routed to. Otherwise only some addresses clash.
-            same_subnet = context.cni.bridge and ip_interface(address.cidr).network == one.subnet
-            if same_subnet or one.holds(ip_address(address.ip)):
+            # If the bridge and the uplink share a subnet, only one of them can be routed to, which is a
+            # failure. A smaller overlap makes only some addresses clash.
+            same_subnet = context.cni.bridge and ip_interface(address.cidr).network == ip_range.subnet
+            if same_subnet or ip_range.holds(ip_address(address.ip)):
                 reason = RANGE_OVERLAPS_NODE.about(network=ip_interface(address.cidr).network)
                 grade = reason.failed if same_subnet else reason.warned
                 return grade(
-                    f"the pod range {one.subnet} covers the node's own address {address.ip}",
-                    subject=[one.subnet, address.ip],
-                    range=str(one.subnet),
+                    f"the pod range {ip_range.subnet} covers the node's own address {address.ip}",
+                    subject=[ip_range.subnet, address.ip],
+                    range=str(ip_range.subnet),
                     address=address.ip,
                 )
     return None
@@ -274,17 +283,18 @@ def range_width(context: Context) -> Result:
         return skipped("the node does not route for its pods")
     peers = [peer for peer in context.serving_peers() if context.of_family(peer.pod_cidrs)]
     covered = {
-        peer.name: (one.subnet, cidr)
+        peer.name: (ip_range.subnet, cidr)
         for peer in peers
         for cidr in context.of_family(peer.pod_cidrs)
-        for one in context.cni.ranges(context.family)
-        if _covers(context, one, cidr)
+        for ip_range in context.cni.ranges(context.family)
+        if _covers(context, ip_range, cidr)
     }
-    # A bridge with an uplink joins the pods of all nodes in one subnet.
+    # A bridge with an uplink joins the pods of all nodes in one subnet, so a wide range is intended there.
     if not covered or (bridge and context.host.bridge_uplinks(bridge)):
         return passed("the pod range leaves the peers' alone")
     confirm(context, list(covered))
-    # Nodes are given pod CIDRs whether or not their CNI uses them.
+    # Nodes are given pod CIDRs even if their CNI ignores them, so a peer's CIDR counts only with a sign that
+    # it is in use.
     hides_a_cni = not context.main.caller and hidden_networks(context)
     in_use = [cidr for _, cidr in covered.values() if hides_a_cni or _is_routed_away(context, cidr)]
     file, (subnet, _) = context.main.network.file, next(iter(covered.values()))
@@ -295,13 +305,14 @@ def range_width(context: Context) -> Result:
     return with_peers(grade(message, subject=[file, subnet, listed(lost)], file=file, lost=lost), lost=lost)
 
 
-def _covers(context: Context, one: Range, text: str) -> bool:
+def _covers(context: Context, ip_range: Range, text: str) -> bool:
     cidr, bridge = ip_network(text, strict=False), context.cni.bridge
-    if one.subnet.prefixlen >= cidr.prefixlen or not one.subnet.overlaps(cidr):
+    if ip_range.subnet.prefixlen >= cidr.prefixlen or not ip_range.subnet.overlaps(cidr):
         return False
-    if one.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= one.last:
+    if ip_range.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= ip_range.last:
         return True
-    # Behind a bridge, a pod looks for all of its subnet on the link, unless the node answers for the rest.
+    # A pod behind a bridge sends ARP for every address of its subnet, so it misses a peer's pods in that
+    # subnet unless the node answers for them by proxy ARP.
     links = ("all", bridge if bridge and context.host.link(bridge) else "default")
     return bool(bridge) and all(
         context.host.sysctl(f"net/ipv4/conf/{link}/proxy_arp") != "1" for link in links

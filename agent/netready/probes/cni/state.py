@@ -49,7 +49,7 @@ def empty_cache(context: Context) -> Result:
     for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
         if names := context.host.empty_files(directory):
             message = f"{directory} holds empty files, which can keep old pods from being removed"
-            # A file that is being written is empty for a moment.
+            # The command spares new files, because a file that is being written is empty for a moment.
             cure = on_node("find {} -maxdepth 1 -type f -empty -mmin +1 -print -delete", f"{directory}/")
             return CACHE_FILE_EMPTY.then(cure).warned(message, files=list(names[:10]))
     return passed("no cached result is empty")

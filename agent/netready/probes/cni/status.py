@@ -10,9 +10,9 @@ from netready.probes.context import Context
 from netready.probes.daemons.sockets import SEE_DAEMON
 from netready.util.text import listed
 
-# The error codes of a plugin that does not know STATUS, or cniVersion 1.1.0.
+# A plugin gives these error codes when it does not know STATUS or cniVersion 1.1.0.
 _CANNOT_ASK = (1, 4)
-# Reference plugins that do all their work within the call.
+# These reference plugins do all their work within the call, and need no daemon.
 _STANDALONE = ("bridge", "ptp", "portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback")
 _LOCAL_IPAM = ("host-local", "static")
 
@@ -57,7 +57,8 @@ def status(context: Context) -> Result:
     if len(unasked) == len(network.plugins):
         return skipped(f"{listed(unasked)} cannot be asked for STATUS from here")
     result = passed("STATUS succeeds", notAsked=unasked)
-    # That portmap is ready says nothing of the plugin that makes the interface.
+    # The first plugin makes the pod's interface, so answers from chained plugins such as portmap prove
+    # nothing without its answer.
     return untested(result) if network.plugins[0].type in unasked else result
 
 
@@ -75,7 +76,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
     said = invoke.output_of(answer)
     code = said.get("code") if isinstance(said.get("code"), int) else None
 
-    # In the agent's container a plugin may not find its daemon's socket, and say so on a healthy node.
+    # Inside the agent's container a plugin may not find its daemon's socket, and so fail on a healthy node. A
+    # failure therefore counts only once the plugin has succeeded from here.
     believed = context.is_visible(Subject.STATUS, name)
     if code in _CANNOT_ASK or not believed or (answer.code is None and answer.error != TIMED_OUT):
         return None
@@ -84,7 +86,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
         return reason.with_remedy(SEE_DAEMON).unknown(f"{name} did not answer STATUS")
     reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
-    # A labelled ConfigMap may run this check too, and the engine uses no known secret on such a result.
+    # The config's secrets are struck here, because the engine does not strike them when a labelled ConfigMap
+    # runs this check.
     words = context.cni.secrets.strike(words)
     return reason.failed(f"{name} {meaning}" + (f": {words}" if words else ""), plugin=name, code=code)
 

@@ -35,7 +35,7 @@ def cannot_see(context: Context, what: str, cause: str) -> Result:
 
 @contextmanager
 def required(context: Context, what: str) -> Iterator[None]:
-    """A path that is not mounted ends the probe as Unknown, where any other probe would be skipped."""
+    """Ends the probe as Unknown if a path is not mounted. Other probes are only skipped in that case."""
     try:
         yield
     except Unreadable as error:

@@ -98,7 +98,7 @@ class HttpProbe(Section, frozen=True):
     def flaw(self) -> str:
         if self.below and isinstance(self.below[0], int) and isinstance(self.below[1], int):
             return "below: compares two fixed numbers" if self.below[0] >= self.below[1] else ""
-        wrong = [flaws.of_number("status", one, 100, 999) for one in each(self.status or None)]
+        wrong = [flaws.of_number("status", status, 100, 999) for status in each(self.status or None)]
         return wrong[0] if wrong and all(wrong) else flaws.of_one_file("socket", self.socket)
 
 
@@ -113,7 +113,7 @@ def http(context: Context, probe: HttpProbe) -> Result:
     credentials = sockets.credentials_of(context, probe.ca_file, probe.token_file, probe.server_name)
     reply = context.host.http(url, path, headers, probe.insecure, context.timeout, context.pace, credentials)
     name = f"{parts.path} on {path}" if path else bare_url(url)
-    statuses = [number for one in each(probe.status) if (number := context.number(one))]
+    statuses = [number for status in each(probe.status) if (number := context.number(status))]
     if credentials.token_file and reply.status in (401, 403) and reply.status not in statuses:
         message = f"{name} refuses the token in {credentials.token_file}, with status {reply.status}"
         return CREDENTIALS_UNUSABLE.unknown(message, url=name)
@@ -128,7 +128,8 @@ def http(context: Context, probe: HttpProbe) -> Result:
 
 def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, statuses: list[int]) -> Result:
     def not_ready(message: str, said: str = reply.body, **more: str) -> Result:
-        # A daemon may repeat the token, which never leaves the read, and so cannot be struck.
+        # The body is left out when a token was sent. A daemon may echo the token, and only the read knows its
+        # value, so it could not be struck.
         shown = {} if probe.token_file else {"body": said[:200]}
         return DAEMON_NOT_READY.failed(message, url=name, status=reply.status, **more, **shown)
 
@@ -150,7 +151,7 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
         if not value and "" not in allowed:
             return not_ready(f"the answer of {name} has no {path}")
         if not fits(value, allowed):
-            expected = " or ".join(one or "empty" for one in allowed)
+            expected = " or ".join(pattern or "empty" for pattern in allowed)
             # Only the daemon itself would have this field, so the probe fails whatever `ifNeverSeen` says.
             raise Done(not_ready(f"{path} is not {expected} at {name}", f"{path}: {value}", field=path))
     return passed(f"{name} answers")
@@ -164,7 +165,7 @@ def _url(context: Context, text: str) -> str:
 
 
 def _compare(context: Context, name: str, reply: Reply, *sources: str | int) -> Result:
-    first, second = (one if is_literal(str(one)) else context.number(one) for one in sources)
+    first, second = (source if is_literal(str(source)) else context.number(source) for source in sources)
     low, high = _figure(reply, first), _figure(reply, second)
     if not low or not high:
         return skipped(f"{name} does not give {first} and {second}")

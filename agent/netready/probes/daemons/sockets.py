@@ -33,10 +33,10 @@ TARGET_NOT_ALLOWED = Reason(
 )
 
 
-# For an endpoint that can be off or moved: the result while it is silent and has never answered here.
+# An endpoint may be turned off or moved. This is the probe's grade while it has never answered here.
 IfNeverSeen = Literal["fail", "warn", "skip"]
 
-# Keys that several kinds of probe share.
+# The socket, http and grpc kinds share these keys.
 CaFile = Annotated[
     Text | None,
     Meta(
@@ -99,7 +99,7 @@ class SocketProbe(Section, frozen=True):
 def targets_of(
     context: Context, path: str | None, host: str, port: int | str | None, if_never_seen: IfNeverSeen
 ) -> dict[str, tuple[str, str, int]]:
-    """By a name for messages: a socket's path, or else a host and a port."""
+    """Maps the name by which messages call each endpoint to its socket path, host and port."""
     targets = {}
     if path := context.expand(path or ""):
         targets[path] = (path, "", 0)
@@ -142,7 +142,8 @@ def socket(context: Context, probe: SocketProbe) -> Result:
             if not probe.host_network:
                 hidden = error
                 continue
-            # By file name alone, as a daemon binds its socket by the path that its own container has.
+            # The socket is looked up by its file name alone, because the kernel lists the path that the
+            # daemon bound inside its own container.
             reply = context.host.listening(posixpath.basename(name), context.pace)
         if reply.ok:
             return by_history(context, endpoint, probe.if_never_seen, passed(f"{name} accepts connections"))
@@ -157,17 +158,17 @@ def socket(context: Context, probe: SocketProbe) -> Result:
 def by_history(
     context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result, timed_out: bool = False
 ) -> Result:
-    """Silence is a failure where the endpoint has once answered on this node, and otherwise only a doubt."""
+    """Lets silence fail only an endpoint that has answered on this node before, if `ifNeverSeen` asks."""
     if if_never_seen == "fail":
         return result
-    # What is remembered is written to the Node.
+    # The endpoint's name is stored on the Node, so it must hold no secret.
     endpoint = context.handled.strike(endpoint)
     if result.grade is Grade.PASS:
         context.host.remember(Subject.ENDPOINT, endpoint)
     if result.grade is not Grade.FAIL or context.host.has_seen_working(Subject.ENDPOINT, endpoint):
         return result
     message = f"{result.message}; it has never answered here, and may be turned off"
-    # What is turned off refuses. What takes the connection and hangs is there, and in trouble.
+    # An endpoint that is turned off refuses the connection. One that times out exists and is in trouble.
     if if_never_seen == "skip" and not timed_out:
         return skipped(message)
     return replace(result, grade=Grade.WARN, message=message, vouches=False)
@@ -178,11 +179,12 @@ def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "f
         return
     if is_address(host):
         # IPVS puts every Service address on a local link, from where it leads to other nodes.
-        holders = [one for one in context.host.holders(host) if one.link != "kube-ipvs0"]
+        holders = [address for address in context.host.holders(host) if address.link != "kube-ipvs0"]
         if ip_address(host).is_loopback or holders:
             return
     message = f"{host} is not an address of this node, and was not tried"
-    # An endpoint that may be elsewhere is no cause for Unknown, as when the Node's address is behind NAT.
+    # An optional endpoint is skipped and not Unknown, since a healthy node behind NAT does not hold its
+    # Node's address.
     optional = if_never_seen != "fail"
     raise Done(skipped(message, TARGET_NOT_ALLOWED.code) if optional else TARGET_NOT_ALLOWED.unknown(message))
 

@@ -6,9 +6,10 @@ from typing import Literal
 
 from netready.probes.hints.flows import Flow
 
-# `mark` and `next` let the packet go on. `unknown` may do anything.
+# The actions `mark` and `next` let the packet go on, and `unknown` may do anything to it.
 Action = Literal["accept", "drop", "return", "jump", "goto", "mark", "next", "unknown"]
-# Told whether the packet may have been marked. None where the rule tests what cannot be known.
+# A matcher takes a packet and whether it may have been marked. It returns None if the rule tests something
+# that cannot be known.
 Matcher = Callable[[Flow, bool], bool | None]
 
 _HOOKS = {
@@ -30,16 +31,27 @@ class FirewallRule:
 @dataclass
 class FirewallChain:
     hook: str = ""
-    # The words for its policy, if that is to drop.
+    # If the chain's policy is to drop, this describes that policy for the hint. Otherwise it is empty.
     drops: str = ""
     rules: list[FirewallRule] = field(default_factory=list)
 
 
 @dataclass
 class Table:
+    # The tool is `nft`, or an iptables command such as `ip6tables-legacy`.
+    tool: str
     name: str
     families: tuple[int, ...]
+    # nft names a table together with its address family, which is `ip`, `ip6` or `inet` for example.
+    nft_family: str = ""
     chains: dict[str, FirewallChain] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return (
+            f"nft table {self.nft_family} {self.name}"
+            if self.tool == "nft"
+            else f"{self.tool} -t {self.name}"
+        )
 
 
 def all_of(answers: Iterable[bool | None]) -> bool | None:
@@ -62,7 +74,7 @@ def link_is(name: str | None, pattern: str, wildcard: str) -> bool | None:
 
 
 def droppers(tables: list[Table], packet: Flow) -> Iterator[tuple[Table, str]]:
-    """Every base chain has its own say, so each table that drops the packet is named."""
+    """Yields each table and rule that drops the packet. One base chain's accept binds no other."""
     walks = [
         (_Walk(table, packet), chain)
         for table in tables
@@ -88,7 +100,9 @@ class _Walk:
     steps: int = 0
 
     def through(self, chain: FirewallChain, certain: bool) -> str:
-        """The rule that drops the packet. `certain` says that the packet is sure to have got here."""
+        """Returns the rule that drops the packet, or "". `certain` says that the packet surely reaches the
+        chain.
+        """
         for rule in chain.rules:
             self.steps += 1
             if self.steps > _MOST_STEPS:

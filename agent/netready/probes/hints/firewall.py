@@ -13,30 +13,35 @@ _ALLOW = "Accept that traffic earlier in this table, in the settings of whatever
 
 
 def hints(packets: list[Flow]) -> Iterator[Hint]:
-    saved = [table for family in sorted({one.family for one in packets}) for table in iptables.tables(family)]
-    # nft shows the tables of iptables-nft too, but not what their extensions do.
+    saved = [
+        table for family in sorted({flow.family for flow in packets}) for table in iptables.tables(family)
+    ]
+    # nft lists the tables of iptables-nft too, but hides what their extensions do, so the iptables listing is
+    # preferred.
     known = {
-        f"nft table {'ip' if 4 in table.families else 'ip6'} {table.name.split()[-1]}"
+        ("ip" if 4 in table.families else "ip6", table.name)
         for table in saved
-        if "-nft " in table.name and table.chains
+        if table.tool.endswith("-nft") and table.chains
     }
-    tables = [*saved, *(table for table in nftables.tables() if table.name not in known)]
+    tables = [*saved, *(table for table in nftables.tables() if (table.nft_family, table.name) not in known)]
     for packet in packets:
         for table, rule in droppers(tables, packet):
             yield Hint(
                 "firewall",
                 f"the firewall drops {packet.what}",
-                f"{table.name}: {rule}",
+                f"{table}: {rule}",
                 _remedy(table, rule, packet),
             )
     for packet in packets[:1]:
-        yield from _lost_masquerade([one for one in saved if packet.family in one.families], packet.source)
+        yield from _lost_masquerade(
+            [table for table in saved if packet.family in table.families], packet.source
+        )
 
 
 def _remedy(table: Table, rule: str, packet: Flow) -> str:
-    """Only a policy gets a cure. To delete a rule, or accept ahead of it, could open too much."""
-    if table.name.startswith("nft "):
-        return joined(_ALLOW, on_node("nft -a list table {} {}", *table.name.split(" ", 3)[2:]))
+    """Offers a fix only for a chain's policy, as deleting or bypassing a rule could open too much."""
+    if table.tool == "nft":
+        return joined(_ALLOW, on_node("nft -a list table {} {}", table.nft_family, table.name))
     tool = _tool(table)
     if packet.protocol == "udp":
         matches = [f"-p udp --dport {packet.port}"]
@@ -49,12 +54,12 @@ def _remedy(table: Table, rule: str, packet: Flow) -> str:
 
 
 def _tool(table: Table) -> str:
-    """The start of a command for a table of iptables."""
-    return " ".join(map(quoted, table.name.split()))
+    """Gives the start of an iptables command for this table, such as `iptables-nft -t filter`."""
+    return f"{quoted(table.tool)} -t {quoted(table.name)}"
 
 
 def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
-    """A chain that would masquerade pods, and that no rule jumps to."""
+    """Finds a chain that would masquerade the pods' packets, but that no rule jumps to."""
     lost = []
     for table in tables:
         targets = {rule.target for chain in table.chains.values() for rule in chain.rules}
@@ -68,4 +73,4 @@ def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
         message = "nothing jumps to the chain that masquerades pods, so they may not get out of the cluster"
         jump = remedies.all_of([f"{_tool(table)} -A POSTROUTING -j {quoted(name)}"])
         remedy = joined("Put the jump back, and find what flushes POSTROUTING.", jump)
-        yield Hint("firewall", message, f"{table.name}: -N {name}", remedy)
+        yield Hint("firewall", message, f"{table}: -N {name}", remedy)

@@ -1,4 +1,4 @@
-"""The packets that pod traffic needs, as the node's firewall would see them."""
+"""What the hints share: the flows that pod traffic needs, a hint itself, and running a tool for one."""
 
 import contextlib
 import json
@@ -18,14 +18,18 @@ from netready.host.view import AgentHost
 from netready.model import Family
 from netready.probes.context import address_in
 
-# Stands for any port of a pod's.
+# This arbitrary port stands for any port that a pod may use.
 _SOME_PORT = 28080
 _ROUTES_TO_SEE, _MOST_LINKS = 16, 64
+_TOOL_TIMEOUT = 3
 
 
 @dataclass(frozen=True)
 class Flow:
-    """The first of a connection. None is for what is not known, and a link that it lacks is empty."""
+    """The first packet of a connection, as the node's firewall would see it.
+
+    A field is None where it is not known. A link is "" where the packet has none, as on input or output.
+    """
 
     what: str
     hook: Literal["input", "forward", "output"]
@@ -36,22 +40,22 @@ class Flow:
     leaves_by: str | None
     protocol: str = "tcp"
     port: int = _SOME_PORT
-    # The node's pod range, for a packet to or from it.
+    # A packet to or from the node's pods carries their range here, for use in a remedy's rule.
     pods: str = ""
 
 
 def is_within(address: str | None, cidr: str) -> bool | None:
-    """None if that cannot be told."""
+    """Whether an address lies in a range. Returns None if the address is not known or either is malformed."""
     with contextlib.suppress(ValueError):
         return ip_address(address or "") in ip_network(cidr, strict=False)
     return None
 
 
 def needed(host: AgentHost, cni: CniSetup) -> Iterator[Flow]:
-    """To and from the pods of one other node, and the tunnel's own packets."""
+    """Yields the flows to and from the pods of one other node, and those of the tunnel that carries them."""
     for family in cni.families:
-        own = next((one.sample for one in cni.ranges(family)), None)
-        pods = next((str(one.subnet) for one in cni.ranges(family)), "")
+        own = next((ip_range.sample for ip_range in cni.ranges(family)), None)
+        pods = next((str(ip_range.subnet) for ip_range in cni.ranges(family)), "")
         for route in [*_routes_to_peers(host, cni, family)][:1]:
             other, hop = address_in(route.prefix), route.live_hops[0]
             yield Flow(
@@ -71,16 +75,16 @@ def needed(host: AgentHost, cni: CniSetup) -> Iterator[Flow]:
 
 
 def _routes_to_peers(host: AgentHost, cni: CniSetup, family: Family) -> Iterator[Route]:
-    """Found in the tables, as `check` often runs with no cluster: a route like the node's own range."""
-    subnets = [one.subnet for one in cni.ranges(family)]
+    """Finds routes to peers by their likeness to the node's own range, as `check` often has no cluster."""
+    subnets = [ip_range.subnet for ip_range in cni.ranges(family)]
     cidrs = {cidr for peer in host.peers() or () for cidr in peer.pod_cidrs}
     names = [name for name in host.link_names() if not name.startswith(("veth", "cali", "lxc"))]
     for name in names[:_MOST_LINKS]:
         for route in host.routes_out(name, family, _ROUTES_TO_SEE):
             network = ip_network(route.prefix)
-            # The cluster's range is not known. It is seldom more than 256 times a node's.
+            # The cluster's range is not known, but it is seldom more than 256 times as large as a node's.
             alike = any(
-                route.length == one.prefixlen > 8 and network.supernet(8).overlaps(one) for one in subnets
+                route.length == own.prefixlen > 8 and network.supernet(8).overlaps(own) for own in subnets
             )
             in_tunnel = name.startswith(("flannel", "vxlan.calico", "vxlan-v6.calico", "tunl0"))
             if any(hop.gateway for hop in route.live_hops) and (alike or in_tunnel or route.prefix in cidrs):
@@ -92,7 +96,7 @@ def _of_tunnel(host: AgentHost, hop: Hop) -> Iterator[Flow]:
     remote = host.fdb(entry.mac, hop.link) if entry and link and link.port else None
     if link and remote:
         family: Family = ip_address(remote).version
-        uplink = next((one.link for one in host.route(remote).live_hops), None)
+        uplink = next((outer.link for outer in host.route(remote).live_hops), None)
         what, local = f"{link.name}'s packets", link.local or None
         yield Flow(
             f"{what} to UDP port {link.port}", "input", family, remote, local, uplink, "", "udp", link.port
@@ -100,24 +104,18 @@ def _of_tunnel(host: AgentHost, hop: Hop) -> Iterator[Flow]:
         yield Flow(f"{what} to other nodes", "output", family, local, remote, "", uplink, "udp", link.port)
 
 
-# MERGED: A hint, and how the tools that give one are run.
-
-
-_SECONDS = 3
-
-
 class Hint(Struct, frozen=True):
     kind: Literal["firewall", "tc", "ipsec"]
     message: str
-    # The rule, filter or policy, in its tool's words.
+    # This is the rule, filter or policy as its own tool prints it.
     rule: str
     remedy: str
 
 
 def output(tool: str, *arguments: str) -> str | None:
-    """None if the tool is not installed, fails or takes too long."""
+    """Runs a tool and returns its output, or None if it is not installed, fails or takes too long."""
     path = shutil.which(tool, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
-    return process.output([path, *arguments], _SECONDS) if path else None
+    return process.output([path, *arguments], _TOOL_TIMEOUT) if path else None
 
 
 def json_output(tool: str, *arguments: str) -> Any:

@@ -13,7 +13,7 @@ _SELECTOR_KEYS = ("src", "dst", "proto", "dport", "dev")
 def hints(packets: list[Flow]) -> Iterator[Hint]:
     lines = (output("ip", "-oneline", "xfrm", "policy") or "").splitlines()
     policies = [" ".join(line.replace("\\", " ").split()) for line in lines]
-    for packet in (one for one in packets if one.hook != "input"):
+    for packet in (flow for flow in packets if flow.hook != "input"):
         covering = [policy for policy in policies if _covers(policy, packet)]
         first = min(covering, key=lambda policy: int(_value(policy, "priority") or 0), default="")
         if _value(first, "action") == "block":
@@ -27,7 +27,8 @@ def _remedy(policy: str) -> str:
     selector = policy.partition(" dir ")[0]
     words = [word for key in _SELECTOR_KEYS if (value := _value(selector, key)) for word in (key, value)]
     deletion = filled("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
-    # While a key daemon runs, the policy may be its own. Without it, the traffic would go out unencrypted.
+    # The policy is kept while a key daemon runs, since it may be the daemon's own, and without it the traffic
+    # would go out unencrypted.
     command = remedies.unless_in_use("ss -Hlun '( sport = :500 or sport = :4500 )'", deletion)
     return joined("Bring that tunnel up. If the policy is a leftover, delete it.", command)
 
@@ -39,7 +40,8 @@ def _value(text: str, key: str) -> str:
 
 def _covers(policy: str, packet: Flow) -> bool:
     selector = policy.partition(" dir ")[0]
-    # Such a policy is only for packets that something else has picked.
+    # A policy with a mark, an interface id or a source port takes only selected packets, so it may not take
+    # this one.
     if _value(policy, "dir") != "out" or any(_value(policy, key) for key in ("mark", "if_id", "sport")):
         return False
     return bool(

@@ -25,7 +25,7 @@ _ACTIONS |= dict.fromkeys(("MARK", "CONNMARK"), "mark")
 
 
 def tables(family: Family) -> Iterator[Table]:
-    """The kernel applies the rules of both backends, whichever of them `iptables` is."""
+    """Reads both the nft and the legacy backend, as the kernel applies the rules of both."""
     tool = "iptables" if family == 4 else "ip6tables"
     saved = {name: output(f"{name}-save") for name in (f"{tool}-nft", f"{tool}-legacy")}
     if set(saved.values()) == {None}:
@@ -37,7 +37,7 @@ def tables(family: Family) -> Iterator[Table]:
 def parse(tool: str, family: Family, text: str) -> Iterator[Table]:
     for section in re.split(r"^\*", text, flags=re.MULTILINE)[1:]:
         name, *lines = section.splitlines()
-        table = Table(f"{tool} -t {name}", (family,))
+        table = Table(tool, name, (family,))
         for line in lines:
             words = _WORD.findall(line.removeprefix(":"))
             if line.startswith(":"):
@@ -72,15 +72,15 @@ def _matches(words: list[str], packet: Flow, marked: bool) -> bool | None:
 
 
 def _has_port(packet: Flow, ports: str) -> bool | None:
-    bounds = (one.split(":") for one in ports.split(","))
-    return any_of(int(one[0]) <= packet.port <= int(one[-1]) for one in bounds)
+    bounds = (span.split(":") for span in ports.split(","))
+    return any_of(int(span[0]) <= packet.port <= int(span[-1]) for span in bounds)
 
 
 def _is_new(_: Flow, states: str) -> bool | None:
     return any_of({"NEW": True, "UNTRACKED": None}.get(state, False) for state in states.split(","))
 
 
-# Those that test nothing but what their options say.
+# Loading one of these match modules tests nothing by itself, so only its options have to be understood.
 _MODULES = ("comment", "conntrack", "state", "tcp", "udp", "multiport", "mark")
 _TESTS: dict[str, Callable[[Flow, str], bool | None]] = {
     "-s": lambda packet, cidr: is_within(packet.source, cidr),

@@ -31,8 +31,8 @@ def parse(entries: list[Json]) -> list[Table]:
     found: dict[tuple[str, str], Table] = {}
     for entry in entries:
         if (table := entry.get("table")) and "dormant" not in table.get("flags", ()):
-            name = f"nft table {table['family']} {table['name']}"
-            found[table["family"], table["name"]] = Table(name, _FAMILIES.get(table["family"], ()))
+            family, name = table["family"], table["name"]
+            found[family, name] = Table("nft", name, _FAMILIES.get(family, ()), family)
         elif (chain := entry.get("chain")) and (owner := found.get((chain["family"], chain["table"]))):
             drops = f"chain {chain['name']}, policy drop" if chain.get("policy") == "drop" else ""
             owner.chains[chain["name"]] = FirewallChain(chain.get("hook", ""), drops)
@@ -43,7 +43,7 @@ def parse(entries: list[Json]) -> list[Table]:
 
 
 def _rules(text: str, statements: list[Json]) -> Iterator[FirewallRule]:
-    """One for each statement that acts, with all the tests that come before it."""
+    """Splits an nft rule into a rule for each statement that acts, with the tests that precede it."""
     tests: list[Json | None] = []
     for name, value in (item for statement in statements for item in statement.items()):
         if name == "match":

@@ -8,7 +8,8 @@ from netready.util.commands import joined, on_node, quoted
 
 # The names of Cilium's and Calico's programs start with these.
 _OF_A_CNI = ("cil_", "cali", "bpf_netdev", "bpf_host", "bpf_overlay")
-# A classic program that only returns a constant, and the one of them that drops.
+# These are the opcode of a classic BPF program that returns a constant, and the constant that drops the
+# packet.
 _RETURN, _TC_ACT_SHOT = 6, 2
 
 
@@ -39,7 +40,9 @@ def _deletion(link: str, side: str, found: Json) -> str:
 
 
 def _is_suspect(options: Json, on_pod_link: bool) -> bool:
-    """Monitoring agents put programs on the uplink, so there only a removed CNI's is suspect."""
+    """Whether a BPF filter may be a leftover. Monitoring agents attach programs to the uplink, so there only
+    a program with a CNI's name is suspect.
+    """
     match options.get("bytecode", {}).get("insns"):
         case [{"code": code, "k": verdict}] if code == _RETURN:
             return bool(options.get("direct-action") and verdict == _TC_ACT_SHOT) or _drops(options)
@@ -47,5 +50,5 @@ def _is_suspect(options: Json, on_pod_link: bool) -> bool:
 
 
 def _drops(options: Json) -> bool:
-    actions = (one for one in options.get("actions", ()) if one.get("kind") == "gact")
-    return any(one.get("control_action", {}).get("type") == "drop" for one in actions)
+    actions = (action for action in options.get("actions", ()) if action.get("kind") == "gact")
+    return any(action.get("control_action", {}).get("type") == "drop" for action in actions)

@@ -115,7 +115,7 @@ def _token(context: Context, path: str) -> Result:
 
 
 def _server_reached(context: Context, moment: float) -> bool:
-    """The API server judges a token, so the node's own clock has no say."""
+    """Tells the time by the API server's clock, because the API server is what judges the token."""
     try:
         return context.host.server_reached(moment)
     except Unreadable as error:

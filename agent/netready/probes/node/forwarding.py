@@ -18,7 +18,7 @@ FORWARDING_DISABLED = Reason(
     "Forwarding is off where no ADD turns it on. A warning where one does.",
     "Turn forwarding on, and look in sysctl.d for what turned it off.",
 )
-# Values of arp_ignore (net/ipv4/arp.c).
+# These are values of the sysctl arp_ignore (net/ipv4/arp.c).
 _SAME_SUBNET_ONLY, _NEVER = 2, 8
 GATEWAY_SILENT = Reason(
     "GatewaySilent",
@@ -47,7 +47,7 @@ def for_any_cni(context: Context) -> Result:
         if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
             return untested(_disabled(switch).warned(f"{dotted(switch)} is 0, and most CNIs need it"))
         return passed("forwarding is on")
-    # The link that the next ADD makes takes the default.
+    # A link that the next ADD makes inherits the `default` value, so that is read until the bridge exists.
     own = cni.bridge if cni.bridge and context.host.link(cni.bridge) else "default"
     return _judge(context, [own, *_links_to_peers(context)])
 
@@ -68,7 +68,8 @@ def _judge(context: Context, links: list[str]) -> Result:
             return _disabled(switch).warned(f"{message}, and running pods are cut off until then")
         return passed(message)
     if context.family == 4 and links:
-        # The link that a packet arrives on decides, whatever the global switch says.
+        # For IPv4 the kernel goes by the setting of the link that a packet arrives on, not by the global
+        # switch.
         off = [path for link in links if host.sysctl(path := f"net/ipv4/conf/{link}/forwarding") == "0"]
     else:
         forced = [host.sysctl(f"net/ipv6/conf/{link}/force_forwarding") == "1" for link in links]
@@ -100,10 +101,11 @@ def gateway_arp(context: Context) -> Result:
         return reason.failed(
             f"ARP is off on {bridge.name}, the pods' gateway", subject=[bridge.name], link=bridge.name
         )
-    # The link that the next ADD makes takes the default. The larger of the two values counts.
+    # A link that the next ADD makes inherits the `default` value. The kernel uses the larger of the link's
+    # value and the `all` value.
     paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", bridge.name if bridge else "default")]
     values = {path: int(context.host.sysctl(path) or 0) for path in paths}
-    # ptp gives the gateway a /32, so no pod is in its subnet.
+    # ptp gives the gateway a /32, so answering only within its subnet silences it too.
     silencing = (_NEVER,) if context.cni.bridge else (_SAME_SUBNET_ONLY, _NEVER)
     if (value := max(values.values())) not in silencing:
         return passed("the node answers for the pods' gateway")

@@ -5,7 +5,7 @@ from netready.probes import remedies
 from netready.probes.context import Context
 
 _NEARLY_FULL = 0.9
-# The count of a full table hovers just under its limit as old entries are dropped.
+# A full table's count hovers just under its limit, because the kernel keeps dropping old entries.
 _FULL = 0.995
 
 IPV6_DISABLED = Reason(

@@ -119,7 +119,7 @@ def link(context: Context, probe: LinkProbe) -> Result:
 
 
 def mac_in(context: Context, text: str | None) -> str:
-    """As the kernel writes it."""
+    """Expands a MAC, and writes it as the kernel does: in lower case, with colons."""
     return context.expand(text or "").lower().replace("-", ":")
 
 
@@ -156,7 +156,8 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
         return reason.failed(message, subject=[name, found.mtu, least], **seen)
     wanted = mac_in(context, probe.mac)
     if wanted and found.mac != wanted:
-        # A new MAC empties the link's neighbour entries, and a tunnel cannot learn them again.
+        # Changing a link's MAC flushes its neighbour entries, which a VXLAN link cannot learn again. So a
+        # tunnel's remedy is to restart the CNI, and only other links get a command that sets the MAC.
         reason = VTEP_MISMATCH.about(link=name)
         if found.kind != "vxlan":
             reason = MAC_MISMATCH.about(link=name).then(remedies.set_link(name, "address", wanted))
@@ -179,21 +180,21 @@ def _address(context: Context, probe: AddressProbe, name: str) -> Result:
     wanted, within = (context.expand(text or "") for text in (probe.ip, probe.within))
     wanted = wanted.partition("/")[0]
     held = context.host.addresses(existing(context, name).name) if name else context.host.holders(wanted)
-    for one in held:
-        ip = ip_address(one.ip)
+    for assigned in held:
+        ip = ip_address(assigned.ip)
         if wanted or within:
             is_it = (not wanted or ip == ip_address(wanted)) and (
                 not within or ip in ip_network(within, strict=False)
             )
         else:
             any_family = not (context.probe and context.probe.family)
-            is_it = not ip.is_link_local and (any_family or family_of(one.ip) == context.family)
-        if is_it and one.usable:
-            return passed(f"{one.link} holds {one.cidr}")
+            is_it = not ip.is_link_local and (any_family or family_of(assigned.ip) == context.family)
+        if is_it and assigned.usable:
+            return passed(f"{assigned.link} holds {assigned.cidr}")
     missing = wanted or (f"an address in {within}" if within else "an address")
     message = f"{f'the link {name}' if name else 'the node'} does not hold {missing}"
     return ADDRESS_MISSING.failed(
-        message, subject=[name, wanted, within], link=name, addresses=[one.cidr for one in held]
+        message, subject=[name, wanted, within], link=name, addresses=[address.cidr for address in held]
     )
 
 

@@ -68,7 +68,7 @@ class SysctlProbe(Section, frozen=True):
         if least is not None and most is not None and least > most:
             return f"min: {least} is above max"
         if self.value and all(
-            isinstance(one, int) and _bound_broken(one, least, most) for one in each(self.value)
+            isinstance(value, int) and _bound_broken(value, least, most) for value in each(self.value)
         ):
             return "value: none lies within min and max"
         return ""
@@ -111,14 +111,14 @@ def _cure(name: str, path: str, value: str) -> str:
     match = _PER_LINK.fullmatch(name)
     if not match or not re.search(r"[*?]", name) or "[" in name:
         return remedies.set_sysctls(value, path)
-    # Links come and go with their pods, and only a few were read. So the command keeps the pattern.
+    # Links come and go with their pods, and the probe read only a few, so the command keeps the pattern.
     pattern = f"/proc/sys/net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
     files = "".join(piece if piece in "*?" else quoted(piece) for piece in re.split(r"([*?])", pattern))
     return remedies.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
 
 
 def _paths(context: Context, name: str) -> list[str]:
-    """A link's name can hold dots, as in flannel.1, and can be a pattern."""
+    """Lists a sysctl's paths under /proc/sys. Its link may be a pattern, or hold a dot as flannel.1 does."""
     match = _PER_LINK.fullmatch(name)
     if not match:
         return [name if name.startswith("net/") else name.replace(".", "/")]

@@ -64,14 +64,14 @@ def loopback(context: Context) -> Result:
 
 def node_address(context: Context) -> Result:
     """The Node's internal address is on a link that is up and has carrier."""
-    # A cloud lists the address of every attached interface, so one that works is enough.
+    # A cloud lists the address of every attached interface on the Node, so one working address is enough.
     addresses = context.of_family(context.node.addresses)
     if not addresses:
         return skipped(f"the Node reports no internal IPv{context.family} address")
-    held = [one for ip in addresses for one in context.host.holders(ip) if one.usable]
-    links = [link for one in held if (link := context.host.link(one.link))]
-    for one in held:
-        context.host.remember(Subject.ADDRESS, one.ip)
+    held = [address for ip in addresses for address in context.host.holders(ip) if address.usable]
+    links = [link for address in held if (link := context.host.link(address.link))]
+    for address in held:
+        context.host.remember(Subject.ADDRESS, address.ip)
     for link in links:
         if link.up and link.carrier:
             return passed(f"the node's address is on {link.name}", addresses=addresses)
@@ -95,9 +95,10 @@ def node_address(context: Context) -> Result:
 
 
 def _behind_nat(context: Context, missing: list[str]) -> str:
-    """The node's real address, if the Node's may be a router's for it.
+    """Returns the node's real address if the Node's address may be translated to it by NAT, or else "".
 
-    One that the node has held is not, nor one on its own subnet, for which its neighbours ask by ARP.
+    NAT is ruled out if the node once held the Node's address, or if that address is on the node's own subnet,
+    where neighbours ask for it by ARP.
     """
     host = context.host
     if any(host.has_seen_working(Subject.ADDRESS, ip) for ip in missing):
@@ -106,7 +107,9 @@ def _behind_nat(context: Context, missing: list[str]) -> str:
         return ""
     ways_out = [*missing, *context.of_family(host.cluster().api_addresses)]
     links = [hop.link for ip in ways_out for hop in host.route(ip).live_hops]
-    held = context.of_family(tuple(one.ip for link in links for one in host.addresses(link) if one.usable))
+    held = context.of_family(
+        tuple(address.ip for link in links for address in host.addresses(link) if address.usable)
+    )
     return next((ip for ip in held if not ip_address(ip).is_link_local), "")
 
 
@@ -140,20 +143,24 @@ def service_route(context: Context) -> Result:
     # The first address of the first range is the API server's, which every cluster has.
     network = ip_network(own[0], strict=False)
     route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
-    # The address is rewritten and routed again, so a route on a link without carrier will do.
+    # kube-proxy rewrites a Service's address and the packet is routed again, so even a route on a link
+    # without carrier will do.
     if route.found:
         return passed(f"the Service range {own[0]} is routable", route=str(route))
-    # It has no command. A route for this range alone would lift the taint while the default route is missing.
+    # The remedy offers no command, because a route for this range alone would lift the taint while the
+    # default route is still missing.
     reason = SERVICE_RANGE_UNROUTABLE
-    # Few Services are in the second family, and a pod's packets to them are rewritten before routing.
+    # The second family only warns. Few Services use it, and a pod's packets to them are rewritten before they
+    # are routed.
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
     return grade(f"no route covers the Service range {own[0]}", route=str(route))
 
 
 def _for_diversion(context: Context, route: Route) -> Reason:
     link = if_recorded(lambda: context.host.link(route.hops[0].link), None)
-    is_a_pods = any(one.subnet.overlaps(ip_network(route.prefix)) for one in context.cni.ranges())
-    # A route to the bridge, into a tunnel or to a pod's own address is the CNI's, and pods need it.
+    is_a_pods = any(ip_range.subnet.overlaps(ip_network(route.prefix)) for ip_range in context.cni.ranges())
+    # Only a stray route on a veth is offered for deletion. A route to the bridge, into a tunnel or to a pod's
+    # own address is the CNI's, and pods need it.
     if (
         link
         and link.kind == "veth"
@@ -171,8 +178,9 @@ def hijacked_routes(context: Context) -> Result:
     """
     host, node = context.host, context.host.node()
     default = host.route(ELSEWHERE[context.family])
-    # Whatever its name, a link with the node's address or its gateway is an uplink.
-    uplinks = {one.link for ip in (node.addresses if node else ()) for one in host.holders(ip)}
+    # A link that holds the node's address or leads to its gateway is an uplink, even if it is named like a
+    # pod link.
+    uplinks = {address.link for ip in (node.addresses if node else ()) for address in host.holders(ip)}
     uplinks |= {hop.link for hop in default.hops if hop.gateway}
 
     def diverted(ips: list[str]) -> dict[str, str]:
@@ -185,14 +193,16 @@ def hijacked_routes(context: Context) -> Result:
         }
 
     gateways = [hop.gateway for hop in default.hops if hop.gateway and not hop.gateway.startswith("fe80:")]
-    # Some CNIs route Services into a link of their own, and the API server's is one of them.
+    # The API server's Service address is left out, because some CNIs rightly route Services into their own
+    # link.
     api = [ip for ip in context.of_family(host.cluster().api_addresses) if not _is_service(context, ip)]
     peers = [ip for peer in context.serving_peers() for ip in context.of_family(peer.addresses)[:1]]
     lost_api, lost_peers = diverted(api), diverted(peers)
     found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
     if not found:
         return passed("the node's own traffic stays off the pod links")
-    # Routes through a gateway name their link, so they go on working when its own address is diverted.
+    # A diverted gateway address alone only warns. Routes through a gateway name their link, so they keep
+    # working.
     serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
     ip, route = next(iter(found.items()))
     where = "other networks" if ip == ELSEWHERE[context.family] else ip
@@ -207,7 +217,7 @@ def ipv6_default_route(context: Context) -> Result:
     host = context.host
     if host.route(ELSEWHERE[6]).found:
         return passed("there is an IPv6 default route")
-    links = [one.link for ip in context.of_family(context.node.addresses) for one in host.holders(ip)]
+    links = [address.link for ip in context.of_family(context.node.addresses) for address in host.holders(ip)]
     for link in links:
         if (
             host.sysctl(f"net/ipv6/conf/{link}/accept_ra"),

@@ -1,4 +1,4 @@
-"""Why a peer counts as lost, and how many must be lost for the node to fail, and when it is mended."""
+"""Why a peer counts as lost, how many must be lost for the node to fail, and when the node recovers."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from netready.util.text import listed
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD = Pace(2, 120, 20)
 _FURTHER = Pace(5, 60, 60)
-# A smaller sample than this holds every peer.
+# A sample with fewer peers than this holds every peer of the cluster.
 _FULL_SAMPLE = 8
 _MOST_BY_HAND = 4
 _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
@@ -75,19 +75,19 @@ class Loss:
 
     reason: Reason
     detail: str
-    # False for a route that we cannot vouch for, but that may work.
+    # This is false for a route that looks wrong but may work. Such a loss only warns.
     certain: bool = True
-    # Bare commands that put back what the CNI would have set up for this peer.
+    # These shell commands put back what the CNI would have set up for this peer.
     cure: tuple[str, ...] = ()
 
 
-# By the name of each peer that can be judged. None for one that is routed.
+# This maps the name of each peer that can be judged to its loss, or to None if the peer is routed.
 Judged = dict[str, Loss | None]
 Judge = Callable[[Context], Judged]
 
 
 @dataclass(frozen=True)
-class _Among(Context):
+class _WithOtherPeers(Context):
     """Shows a probe other peers than the sample."""
 
     peers: tuple[Node, ...] = ()
@@ -96,8 +96,8 @@ class _Among(Context):
         return [peer for peer in self.peers if peer.serves_pods]
 
 
-class _Everyone(Context):
-    """Excuses no peer. One that is new or down today needs its route tomorrow."""
+class _WithEveryPeer(Context):
+    """Counts every peer, for writing a repair: a peer that is new or down today needs its route tomorrow."""
 
     def serving_peers(self) -> list[Node]:
         return list(self.host.peers() or ())
@@ -110,7 +110,7 @@ class _Everyone(Context):
 
 
 def confirm(context: Context, names: list[str]) -> None:
-    """Reads the peers from the API server again, as those whose routes are gone may have been deleted."""
+    """Reads the peers from the API server again, since a peer whose route is gone may have been deleted."""
     reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
     if not reply.ok:
         message = f"cannot ask the API server whether {listed(sorted(names))} still exist"
@@ -153,20 +153,20 @@ def _most_are_lost(judged: Judged) -> bool:
 
 
 def _has_failed(context: Context) -> bool:
-    """The Node is asked, and not the agent's memory, so that a restart of the agent changes nothing."""
+    """Whether the Node already shows lost peers. The Node is asked, as it outlasts the agent's restart."""
     published = context.host.published(Condition.ROUTES)
     reasons = (PEER_ROUTES_MISSING.code, PEER_ENTRIES_WRONG.code)
     return bool(published and published.status == "False" and published.reason in reasons)
 
 
 def _beyond_the_sample(context: Context, judge: Judge) -> Judged:
-    """A message names only sampled peers, so a repair by hand may have left out all the others."""
+    """Judges further peers, as a repair by hand may have covered only those that the message named."""
     if context.host.saw_all_peers():
         return {}
     peers = context.host.further_peers(_FURTHER)
     if peers is None:
         raise Done(PEERS_UNAVAILABLE.unknown("the sampled peers are routed, but no others could be read"))
-    return judge(_Among(**vars(context), peers=peers))
+    return judge(_WithOtherPeers(**vars(context), peers=peers))
 
 
 def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: str) -> Result:
@@ -188,10 +188,10 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
 
 
 def _by_hand(context: Context, judge: Judge) -> str:
-    """Only where the sample holds every peer. To mend the sample alone would just hide the fault."""
+    """Offers commands only if the sample holds every peer, as mending a part would just hide the fault."""
     if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= _FULL_SAMPLE:
         return ""
-    losses = list(filter(None, judge(_Everyone(**vars(context))).values()))
+    losses = list(filter(None, judge(_WithEveryPeer(**vars(context))).values()))
     if not 0 < len(losses) <= _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):
         return ""
     commands = [command for loss in losses for command in loss.cure]

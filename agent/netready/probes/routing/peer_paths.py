@@ -32,7 +32,8 @@ _TUNNEL_KINDS = {
     *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
     *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
 }
-# By family. A VPN that takes a range this wide, such as 10.0.0.0/8, is not there for the pods.
+# A tunnel's route counts as an overlay for pods only from these prefix lengths on. A VPN that takes a wider
+# range, such as 10.0.0.0/8, is not there for the pods.
 _WIDEST_OVERLAY = {4: 9, 6: 17}
 
 
@@ -133,7 +134,7 @@ def other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss 
     own, theirs = context.expand(probe.backend.own), context.expand(probe.backend.peer, peer)
     if own == theirs:
         return None
-    # A direct route that is left from before the change goes on working.
+    # A direct route from before the backend was changed goes on working, so that peer is not lost.
     route = context.host.route(address_in(context.expand(probe.to, peer)), *pod_source(context))
     if leads_straight_to(context, route, peer, probe.via):
         return None
@@ -141,7 +142,7 @@ def other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss 
 
 
 def gateways_to(context: Context, peer: Node) -> set[str]:
-    """It holds the empty string if the peer is on one of the node's links."""
+    """Returns the gateways to a peer, with "" among them if the peer is on a link of the node's."""
     routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
     return {hop.gateway for route in routes for hop in route.live_hops}
 
@@ -170,7 +171,7 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
             )
     if not losses:
         losses = [Loss(_for_leftover(context, route), f"for {to} the kernel finds {route}")]
-    # With several hops, one that is right carries some of the traffic; the rest may be routers.
+    # A route with several next hops passes if any of them is right, since the others may be routers.
     loss = None if None in losses else losses[0]
     if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
         return if_recorded(lambda: _with_cure(context, probe, peer, to, route, loss), loss)
@@ -179,7 +180,8 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
 
 def _for_leftover(context: Context, route: Route) -> Reason:
     reason = for_dead_link(PEER_ROUTES_MISSING, route)
-    # A route through a gateway is the CNI's or the default one, and is needed once the link is back.
+    # Only a route without a gateway is offered for deletion. One with a gateway is the CNI's or the default
+    # route, and is needed once the link is back.
     is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
     return reason.then(remedies.delete_route(context, route)) if is_leftover else reason
 
@@ -195,7 +197,8 @@ def _with_cure(
             loss, reason=loss.reason.with_remedy(words, remedies.prefer_main(context, route.table))
         )
     network = parse_range(to)
-    # A narrower route would still win. Behind a router, the CNI's own route is not known.
+    # No command is offered if a narrower route would still win, or if the CNI's own route is not known, as
+    # behind a router.
     if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
         return loss
     return replace(loss, cure=_as_the_cni_routes(context, probe, peer, network))
@@ -204,7 +207,7 @@ def _with_cure(
 def _as_the_cni_routes(
     context: Context, probe: PeerRoutesProbe, peer: Node, network: IPNetwork
 ) -> tuple[str, ...]:
-    """Empty unless the profile leaves only one way in which the CNI can route that peer."""
+    """Gives the commands that route a peer as its CNI would, or none if the CNI has several ways."""
     tunnel = probe.tunnel
     address = context.expand(probe.via or "${peer.ip:-}", peer).partition("/")[0]
     if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
@@ -279,7 +282,7 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
 def _through_overlay(
     context: Context, probe: PeerRoutesProbe, to: str, route: Route, hop: Hop
 ) -> Loss | None:
-    """A tunnel that is not the CNI's has a route for the pods. Only packets can show where it leads."""
+    """Doubts a peer whose pods are routed into a foreign tunnel, as only packets show where it leads."""
     if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
         return None
     link = if_recorded(lambda: context.host.link(hop.link), None)
@@ -299,7 +302,7 @@ def _through_other(
     route: Route,
     hop: Hop,
 ) -> Loss | None:
-    """The route leads neither to the peer nor into its tunnel. Can a router be carrying it?"""
+    """Judges a route that leads neither to the peer nor into its tunnel, and so needs a router to work."""
     lost = Loss(PEER_ROUTES_MISSING, f"for {to} the kernel finds {route}")
     exact = route.length >= parse_range(to).prefixlen
     other_node = any(hop.gateway in other.addresses for other in peers)
@@ -317,7 +320,8 @@ def _through_other(
     own = context.of_family(context.node.addresses)
     is_general = not route.length or any(parse_address(ip) in parse_range(route.prefix) for ip in own)
     if is_general:
-        # One probe serves flannel's backends, with a tunnel or without. A pattern names one for each peer.
+        # The same probe serves flannel's backends with and without a tunnel, so the link tells whether this
+        # node can tunnel. A pattern stands for one tunnel for each peer.
         tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
         can_tunnel = is_pattern(tunnel) or (tunnel and context.host.link(tunnel))
         if its_gateways and "" not in its_gateways and not can_tunnel:
@@ -327,6 +331,7 @@ def _through_other(
         return lost
     if hop.gateway in its_gateways:
         return None
-    # A router's own route for the pod network, or a neighbour known by its link-local address.
+    # The gateway may be a router for the pod network, or the peer under its link-local address, so the loss
+    # is certain only for an exact route through another kind of address.
     by_link_local = parse_address(hop.gateway).is_link_local
     return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)

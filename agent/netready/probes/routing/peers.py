@@ -34,7 +34,7 @@ from netready.profiles.values import Section, Text, check_link
 from netready.util.addresses import parse_range
 from netready.util.text import listed
 
-# Enough to get past the few routes that DHCP and the link's own addresses bring.
+# This many routes are read, which is enough to get past those that DHCP and the link's own addresses bring.
 _ROUTES_TO_SEE = 16
 _FLANNEL_ADDRESS = {4: "public-ip", 6: "public-ipv6"}
 TUNNEL_UNUSED = Reason(
@@ -58,8 +58,8 @@ def routes_of_any_kind(context: Context) -> Result:
     cidrs = [parse_range(cidr) for cidr in context.of_family(context.node.pod_cidrs)]
     ranges = context.cni.ranges(context.family)
     if not any(
-        one.subnet.overlaps(cidr) and one.subnet.prefixlen >= cidr.prefixlen
-        for one in ranges
+        ip_range.subnet.overlaps(cidr) and ip_range.subnet.prefixlen >= cidr.prefixlen
+        for ip_range in ranges
         for cidr in cidrs
     ):
         return skipped("pod addresses do not come from the node's pod CIDR")
@@ -85,7 +85,8 @@ def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
                 continue
             loss = other_backend(context, probe, peer) or judge_route(context, probe, peer, peers)
         except (MissingFact, ValueError):
-            continue  # it does not yet publish what its CNI needs, or publishes nonsense
+            # The peer does not yet publish what its CNI needs, or publishes nonsense.
+            continue
         if not loss:
             context.remember_routed(peer)
         if not loss or (peer in counted and not _has_died(context, peer, loss)):
@@ -94,7 +95,7 @@ def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
 
 
 def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
-    """BGP withdraws a dead peer's routes sooner than its Node stops saying Ready."""
+    """Whether a lost peer is dead. BGP withdraws its routes before its Node stops saying Ready."""
     return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
 
 
@@ -110,7 +111,8 @@ def _excused(context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tu
     if not probe.optional:
         return judged
 
-    # A CNI may add routes for peers on the node's own subnet, and none for the rest. Remember each apart.
+    # A CNI may add routes for peers on the node's own subnet and none for the rest, so each group is
+    # remembered separately.
     for kind, names in (("remote", remote & judged.keys()), ("on-link", judged.keys() - remote)):
         routes = f"IPv{context.family} routes to {kind} peers at {probe.to}"
         losses = {name: loss for name in names if (loss := judged[name])}
@@ -171,7 +173,7 @@ def _is_needed(context: Context, probe: PeerTunnelProbe) -> bool:
         return True
     direct = []
     for peer in context.counted_peers():
-        # It does not yet publish what its CNI needs, or publishes nonsense.
+        # A peer is left out if it does not yet publish what its CNI needs, or publishes nonsense.
         with contextlib.suppress(MissingFact, ValueError):
             direct.append(_is_direct(context, probe, peer))
     return sum(direct) * 2 < len(direct)

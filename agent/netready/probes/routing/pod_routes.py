@@ -53,7 +53,7 @@ SOURCE_RULE_LEAKED = Reason(
     only_a_risk=True,
 )
 
-# How the kernel and udev name Ethernet interfaces.
+# The names that the kernel and udev give to Ethernet interfaces start with these.
 _INTERFACES = ("eth", "en")
 _ROUTES_TO_SEE = 16
 _NO_POD = untested(passed("there is no pod to reach yet"))
@@ -65,39 +65,41 @@ def own_range_route(context: Context) -> Result:
     ranges, host, bridge = context.cni.ranges(context.family), context.host, context.cni.bridge
     if not context.main or not ranges:
         return skipped("the node's pod range is not known")
-    one = ranges[0]
-    route = host.route(one.sample)
+    own = ranges[0]
+    route = host.route(own.sample)
     if bridge and route.leaves_by(bridge):
-        return passed(f"{one.subnet} is routed to {bridge}")
+        return passed(f"{own.subnet} is routed to {bridge}")
     if (
-        _overrides_main(route, one.sample, host.rules(context.family))
+        _overrides_main(route, own.sample, host.rules(context.family))
         and context.cni.routed_by_reference_plugin
     ):
-        return _diverted(context, str(one.subnet), route)
+        return _diverted(context, str(own.subnet), route)
     link = host.link(bridge) if bridge else None
     # A bridge without its address, or without carrier, may have no route yet and still be fine.
     addressed = bridge and any(
-        ip_interface(held.cidr).network == one.subnet for held in host.addresses(bridge)
+        ip_interface(held.cidr).network == own.subnet for held in host.addresses(bridge)
     )
     ignores_dead_links = host.sysctl(f"net/ipv{context.family}/conf/all/ignore_routes_with_linkdown") == "1"
     settled = link and link.up and (link.carrier or (context.family == 4 and not ignores_dead_links))
     if bridge and addressed and settled and route.kind != "local":
-        narrower = remedies.delete_route(context, route) if route.length > one.subnet.prefixlen else ""
-        cure = on_node("ip route replace {} dev {}", one.subnet, bridge)
-        message = f"{one.subnet} is not routed to {bridge}: the kernel finds {route}"
+        narrower = remedies.delete_route(context, route) if route.length > own.subnet.prefixlen else ""
+        cure = on_node("ip route replace {} dev {}", own.subnet, bridge)
+        message = f"{own.subnet} is not routed to {bridge}: the kernel finds {route}"
         return (
-            POD_ROUTE_MISSING.about(range=one.subnet, link=bridge)
+            POD_ROUTE_MISSING.about(range=own.subnet, link=bridge)
             .then(cure, narrower)
-            .failed(message, subject=[one.subnet, bridge, route], range=str(one.subnet), route=str(route))
+            .failed(message, subject=[own.subnet, bridge, route], range=str(own.subnet), route=str(route))
         )
-    if bridge and route.kind == "unicast" and route.length >= one.subnet.prefixlen:
-        return _claimed(context, one.subnet, route)
-    return passed(f"nothing stands in the way of routes to {one.subnet}")
+    if bridge and route.kind == "unicast" and route.length >= own.subnet.prefixlen:
+        return _claimed(context, own.subnet, route)
+    return passed(f"nothing stands in the way of routes to {own.subnet}")
 
 
 def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
-    """The kernel puts the bridge's route behind an equal one, even if that one's link has no carrier."""
-    # The bridge's gets the metric 0, or 256 for IPv6, where a tie can go either way.
+    """Judges a rival route for the pod range. The kernel prefers an older, equal route to the bridge's, even
+    if the older route's link has no carrier.
+    """
+    # The bridge's route gets the metric 0 for IPv4. For IPv6 it gets 256, and a tie can go either way.
     comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
     reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(remedies.delete_route(context, route))
@@ -163,7 +165,7 @@ def policy_rules(context: Context) -> Result:
 
 
 def _answers(context: Context, table: int) -> bool:
-    """Whether lookups reach this table. The kernel may ignore the rules until one has been added."""
+    """Whether lookups reach this table. The kernel may skip the policy rules until a custom rule is added."""
     if table == LOCAL_TABLE:
         return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
     route = context.host.route(ELSEWHERE[context.family])
@@ -200,7 +202,10 @@ def source_tables(context: Context) -> Result:
         if not settled and (link := _forwarding_pod_link(context, address_in(rule.source))):
             judged[rule.table] = _judge_table(context, rule, link, rules)
     worst = (
-        one for grade in (Grade.FAIL, Grade.WARN, Grade.PASS) for one in judged.values() if one.grade is grade
+        result
+        for grade in (Grade.FAIL, Grade.WARN, Grade.PASS)
+        for result in judged.values()
+        if result.grade is grade
     )
     return next(worst, _NO_POD)
 
@@ -218,7 +223,8 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
         return passed("the tables that pods use have routes")
     evidence: Json = {"table": rule.table, "route": str(route)}
     message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
-    # An earlier rule may send just this destination to another table.
+    # An earlier rule may send only the looked-up destination to another table, so the empty table is not
+    # certain.
     if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
         return SOURCE_TABLE_EMPTY.warned(message, **evidence)
     has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
@@ -231,7 +237,10 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
 
 
 def _has_interface_without_table(context: Context) -> bool:
-    """A table goes with its interface. So an empty one is a fault only while an interface lacks one."""
+    """Whether a secondary interface has no routes outside main.
+
+    A table is emptied when its interface is detached, so an empty table is a fault only in this case.
+    """
     host = context.host
     try:
         primary = host.route(ELSEWHERE[context.family])
@@ -243,7 +252,8 @@ def _has_interface_without_table(context: Context) -> bool:
     except Unreadable as error:
         if error.reason != NOT_RECORDED:
             raise
-        return True  # an older snapshot, which keeps its verdict
+        # An older snapshot lacks these reads, and keeps the verdict that it had.
+        return True
 
 
 def _is_wide(rule: Rule) -> bool:
@@ -253,7 +263,7 @@ def _is_wide(rule: Rule) -> bool:
 @dataclass(frozen=True)
 class LocalPod:
     link: str
-    # Empty if no route leads to it.
+    # The address is empty if no route leads to the pod.
     ip: str
 
 
@@ -263,7 +273,7 @@ def leases(context: Context) -> list[str]:
 
 
 def sampled_pods(context: Context) -> list[LocalPod]:
-    """For a CNI that gives each pod a veth and a host route, which its profile's `podLinks` names."""
+    """Finds a few running pods by their links, which the CNI's profile names in `podLinks`."""
     patterns = [pattern for profile, _ in context.profiles if profile.match for pattern in profile.pod_links]
     names = [
         name for name in context.host.link_names() if any(fnmatchcase(name, p) for p in patterns if "*" in p)
@@ -277,7 +287,10 @@ def sampled_pods(context: Context) -> list[LocalPod]:
 
 
 def pod_source(context: Context) -> tuple[str, str]:
-    """An address and link from which a pod's packet could come, where a policy rule could care."""
+    """Returns an address and a link from which a pod's packet could come, for use in a route lookup.
+
+    Both are empty unless a policy rule could treat such a packet differently from the node's own.
+    """
     host, ranges, nothing = context.host, context.cni.ranges(context.family), ("", "")
     if not ranges or not any(rule.source or rule.narrowed for rule in host.rules(context.family)):
         return nothing

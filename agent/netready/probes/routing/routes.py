@@ -17,9 +17,11 @@ from netready.profiles.values import Number, Section, Text, check_link, check_ra
 from netready.util.commands import joined, on_node, quoted
 
 _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
-# In ranges set aside by IANA, so that nothing but a default route should match. Only ever looked up.
+# These addresses lie in ranges that IANA has set aside, so only a default route should match them. They are
+# looked up in the routing table, and no packet is sent to them.
 ELSEWHERE = {4: "192.88.99.77", 6: "2001:2::77"}
-# No packet goes to this gateway of pods. Proxy ARP answers for it by any route, even one on a dead link.
+# Calico's pods use this address as their gateway, but no packet is routed to it. Proxy ARP answers for it as
+# long as any route covers it, even one on a link without carrier.
 _PROXIED_GATEWAY = "169.254.1.1"
 
 ROUTE_MISSING = Reason("RouteMissing", "The kernel lacks a route that a profile asks for.", RESTART_CNI)
@@ -123,7 +125,7 @@ def route(context: Context, probe: RouteProbe) -> Result:
 
 
 def route_exists(context: Context, unwanted: RouteProbe) -> Result:
-    """Everything resolves through the default route, so that counts only where it was asked for."""
+    """Finds a route for `absent`. The default route matches everything, so it counts only if asked for."""
     to = context.expand(unwanted.to or "")
     if not to and (unwanted.via or unwanted.table is not None):
         return PROBE_INVALID.unknown("under absent, a route's via and table need its to")
@@ -149,7 +151,8 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
         return ROUTE_MISSING.failed(f"no route leaves by {link}", subject=[link], link=link)
     target = ip_network(to, strict=False)
     found = context.host.route(address_in(to) if target.prefixlen else ELSEWHERE[family_of(to)])
-    # A lost route still resolves through the default, so that counts only where it was asked for.
+    # A lookup still succeeds through the default route when a range's own route is lost, so the default route
+    # counts only where the profile allows it.
     is_range = 0 < target.prefixlen < target.max_prefixlen
     allow_default = (
         probe.allow_default if probe.allow_default is not None else not is_range or bool(link or via)
@@ -162,7 +165,8 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
     )
     message = f"no route to {to}{wanted}: the kernel finds {found}"
     reason = ROUTE_MISSING
-    # Without a next hop, the profile does not say enough to write the route.
+    # A command is offered only with a gateway and a plain link name, as the route cannot be written without
+    # them.
     if via and not is_pattern(link):
         words = [str(target), *remedies.via(to, via), *(("dev", link) if link else ())]
         words += ["table", str(table)] if table else []
@@ -175,7 +179,7 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
 
 
 def for_dead_link(reason: Reason, found: Route) -> Reason:
-    """Where the route that the kernel finds is on a link without carrier, no route needs restoring."""
+    """Changes the remedy if the route exists and only its link lacks carrier, so there is none to restore."""
     if found.usable or not found.hops or not found.found:
         return reason
     link = quoted(found.hops[0].link)
@@ -204,20 +208,20 @@ def rule(context: Context, probe: RuleProbe) -> Result:
     wanted = {key: value for key, value in wanted.items() if value is not None}
     described = " ".join(f"{key} {'all' if value == '' else value}" for key, value in wanted.items())
     rules = context.host.rules(family_of(source or to) if source or to else context.family)
-    if any(all(getattr(one, key) == value for key, value in wanted.items()) for one in rules):
+    if any(all(getattr(rule, key) == value for key, value in wanted.items()) for rule in rules):
         return passed(f"there is a policy rule with {described}")
     return rule_missing(f"there is no policy rule with {described}", described, rules)
 
 
 def _as_in_a_rule(text: str) -> str:
-    """The kernel leaves out a range that takes in everything."""
+    """Writes a range as the kernel lists it in a rule, where 0.0.0.0/0 and ::/0 are left out."""
     network = ip_network(text, strict=False)
     return str(network) if network.prefixlen else ""
 
 
 def rule_missing(message: str, wanted: str, rules: tuple[Rule, ...], reason: Reason = RULE_MISSING) -> Result:
     return reason.failed(
-        message, subject=[wanted], rules=[f"{one.priority}: lookup {one.table}" for one in rules[:10]]
+        message, subject=[wanted], rules=[f"{rule.priority}: lookup {rule.table}" for rule in rules[:10]]
     )
 
 

@@ -23,7 +23,8 @@ class IpamdPoolProbe(Section, frozen=True):
     grows_within: Annotated[Duration, Meta(description="How long the pool of the AWS VPC CNI may stay full.")]
 
 
-# The parts of ENIInfos that matter here (aws/amazon-vpc-cni-k8s: pkg/ipamd/datastore/data_store.go).
+# These classes decode the needed parts of ipamd's ENIInfos (aws/amazon-vpc-cni-k8s:
+# pkg/ipamd/datastore/data_store.go).
 class _PoolAddress(Struct):
     assigned_at: datetime = field(name="AssignedTime")
 
@@ -42,14 +43,16 @@ class _Pool(Struct):
     enis: dict[str, _Eni] = field(name="ENIs", default_factory=dict)
 
     def last_assignment(self) -> float:
-        """0 if the answer does not say."""
+        """Returns when ipamd last gave out an address, or 0 if its answer does not say."""
         cidrs = (cidr for eni in self.enis.values() for cidr in (eni.cidrs or {}).values())
-        times = (one.assigned_at.timestamp() for cidr in cidrs for one in (cidr.addresses or {}).values())
+        times = (
+            address.assigned_at.timestamp() for cidr in cidrs for address in (cidr.addresses or {}).values()
+        )
         return max([0.0, *times])
 
 
 class _ByCard(Struct):
-    """Newer versions answer by network card. An ordinary pod's address is on the first."""
+    """Newer versions of ipamd give a pool for each network card. Ordinary pods use the first card."""
 
     first: _Pool = field(name="0")
 
@@ -70,7 +73,7 @@ def pool(context: Context, probe: IpamdPoolProbe) -> Result:
         return skipped(f"{_ENIS} does not describe a pool")
     if found.assigned < found.total:
         return passed("ipamd has a free address")
-    # ipamd's own record of when the pool filled, so that a restart of the agent does not restart the wait.
+    # The wait is timed by ipamd's own record, so that a restart of the agent does not start it again.
     full_since = found.last_assignment()
     if not full_since or not context.host.reached(full_since + probe.grows_within):
         return untested(passed("ipamd's pool is full, and may still grow"))

@@ -23,7 +23,7 @@ from netready.util.text import listed
 
 _BGP_PORT = 179
 _BIRD_SOCKETS = {4: "/var/run/calico/bird.ctl", 6: "/var/run/calico/bird6.ctl"}
-# The largest block that Calico allows.
+# These prefix lengths are those of the largest address block that Calico allows.
 _SHORTEST_BLOCK = {4: 20, 6: 116}
 
 BGP_SESSIONS_DOWN = Reason(
@@ -44,7 +44,7 @@ NODE_ADDRESS_DIFFERS = Reason(
 
 
 def _annotated(context: Context, node: Node, name: str) -> str:
-    """The address in one of Calico's annotations, without its prefix length. Empty if there is none."""
+    """Returns the address in an annotation of Calico's without its prefix length, or "" if none."""
     text = node.annotations.get(f"projectcalico.org/IPv{context.family}{name}", "")
     try:
         return str(ip_interface(text).ip)
@@ -55,7 +55,7 @@ def _annotated(context: Context, node: Node, name: str) -> str:
 def bgp(context: Context) -> Result:
     """Calico's BIRD answers, and has an established BGP session if it has any to keep."""
     endpoint = f"BIRD for IPv{context.family}"
-    # With another IPAM, Calico may be there for policy alone.
+    # With another IPAM, Calico may be installed only for network policy, and then runs no BIRD.
     if_never_seen: IfNeverSeen = "warn" if context.fact("config.ipam.type") == "calico-ipam" else "skip"
     try:
         bird = context.host.bird_status(_BIRD_SOCKETS[context.family], context.timeout, context.pace)
@@ -81,16 +81,18 @@ def bgp(context: Context) -> Result:
 
 
 def _is_the_peers_fault(context: Context, session: BgpSession) -> bool:
-    """A session is named after the address of its other end, as in Mesh_10_0_0_2."""
+    """Whether a session is down because of its peer, after which BIRD names it, as in Mesh_10_0_0_2."""
     excused = [peer for peer in context.host.peers() or () if peer not in context.counted_peers()]
-    addresses = {one for peer in excused for one in (_annotated(context, peer, "Address"), *peer.addresses)}
+    addresses = {
+        address for peer in excused for address in (_annotated(context, peer, "Address"), *peer.addresses)
+    }
     return session.refused or session.name.partition("_")[2] in {
-        re.sub("[.:]", "_", one) for one in addresses
+        re.sub("[.:]", "_", address) for address in addresses
     }
 
 
 def _bgp_by_the_kernel(context: Context, endpoint: str, if_never_seen: IfNeverSeen) -> Result:
-    """The kernel shows the sessions that are up, but not whether there should be any."""
+    """Judges BGP without BIRD's socket. The kernel shows which sessions are up, but not which should be."""
     port = context.host.tcp_port(_BGP_PORT, context.family, context.pace)
     if port.connected:
         return by_history(context, endpoint, if_never_seen, passed("a BGP connection is established"))
@@ -186,7 +188,7 @@ def advertised_address(context: Context) -> Result:
         return passed("Calico advertises the Node's own address, if any")
     subnet = ip_interface(node.annotations[f"projectcalico.org/IPv{context.family}Address"]).network
     theirs = list(filter(None, (_annotated(context, peer, "Address") for peer in context.counted_peers())))
-    if not theirs or any(ip_address(one) in subnet for one in theirs):
+    if not theirs or any(ip_address(address) in subnet for address in theirs):
         return passed(f"Calico uses a second network, {subnet}")
     message = f"Calico advertises {own}, but the Node's address is {context.of_family(node.addresses)[0]}"
     return NODE_ADDRESS_DIFFERS.about(address=context.of_family(node.addresses)[0]).warned(

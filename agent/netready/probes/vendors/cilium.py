@@ -24,13 +24,14 @@ _SHOW_ADDRESSES = """sh -c 'kubectl exec -n "$0" "$1" -- cilium-dbg status --all
 
 
 def _ask(context: Context) -> CiliumStatus:
-    # The full status is large, and differs whenever a pod has come or gone. So a change is no cause to hurry.
+    # The status is large and differs whenever a pod comes or goes, so a changed answer does not bring the
+    # next request forward.
     usual = context.pace
     return context.host.cilium_status(_SOCKET, context.timeout, Pace(usual.bad, usual.good, usual.bad))
 
 
 def _mode(context: Context) -> CiliumStatus | None:
-    """None if the socket is not mounted."""
+    """Asks Cilium's agent for its mode. Returns None if its socket is not mounted into netready's pod."""
     try:
         status = _ask(context)
     except Unreadable as error:
@@ -71,7 +72,7 @@ def _free_addresses(context: Context) -> tuple[RemedyPiece, ...]:
 
 def pool(context: Context) -> Result:
     """Cilium's address pool is not used up. It warns at nine tenths."""
-    pools = [one for one in _ask(context).pools if family_of(one.cidr) == context.family]
+    pools = [ip_pool for ip_pool in _ask(context).pools if family_of(ip_pool.cidr) == context.family]
     if not pools:
         return skipped("Cilium has no pool of a fixed size")
     found = pools[0]
@@ -112,12 +113,13 @@ def tunnel(context: Context) -> Result:
 
 
 def _routes_peers_inward(context: Context) -> bool:
-    """Only in tunnel mode does cilium_host take ranges besides the node's own."""
-    own = [ip_address(one.ip) for one in context.host.addresses(_HOST_LINK)]
+    """Whether ranges besides the node's own are routed to cilium_host, which happens only in tunnel mode."""
+    own = [ip_address(address.ip) for address in context.host.addresses(_HOST_LINK)]
     ranges = [
-        ip_network(one.prefix) for one in context.host.routes_out(_HOST_LINK, context.family, _ROUTES_TO_SEE)
+        ip_network(route.prefix)
+        for route in context.host.routes_out(_HOST_LINK, context.family, _ROUTES_TO_SEE)
     ]
-    return any(one.num_addresses > 1 and not any(ip in one for ip in own) for one in ranges)
+    return any(ip_range.num_addresses > 1 and not any(ip in ip_range for ip in own) for ip_range in ranges)
 
 
 def forwarding(context: Context) -> Result:
@@ -137,12 +139,16 @@ def forwarding(context: Context) -> Result:
 
 
 def _own_addresses(context: Context) -> list[str]:
-    held = (one.ip for one in context.host.addresses(_HOST_LINK) if not ip_address(one.ip).is_link_local)
+    held = (
+        address.ip
+        for address in context.host.addresses(_HOST_LINK)
+        if not ip_address(address.ip).is_link_local
+    )
     return context.of_family(tuple(held))
 
 
 def _pods_have_own_routes(context: Context) -> bool:
-    """As they do with endpoint routes."""
+    """Whether each pod has a host route of its own, as it does when Cilium's endpoint routes are on."""
     links = context.host.link_names("lxc")[:_PODS_TO_SEE]
     return any(context.host.pod_address(link, context.family) for link in links)
 
@@ -173,7 +179,8 @@ def own_range_route(context: Context) -> Result:
     name = f"the IPv{context.family} route to {_HOST_LINK}"
     for text in _own_addresses(context):
         address = ip_address(text)
-        # Its neighbour, or the one beside that, is an ordinary address of the same range.
+        # Flipping either of the two lowest bits of cilium_host's address gives another address of the same
+        # range, and at least one of the two is an ordinary pod address.
         beside = [context.host.route(str(type(address)(int(address) ^ bit))) for bit in (1, 2)]
         if any(route.leaves_by(_HOST_LINK) for route in beside):
             context.host.remember(Subject.LINK, name)
