@@ -13,7 +13,7 @@ from netready import testing
 from netready.commands.schema import described, references, unwrapped
 from netready.probes.registry import BUILTINS, KINDS
 from netready.profiles.settings import Settings
-from netready.util.duration import DURATION_PATTERN
+from netready.util.timetext import DURATION_PATTERN
 
 _SOURCE = "the descriptions in the source"
 _PROFILE_HEAD = """\

@@ -2,17 +2,27 @@
 
 import contextlib
 import posixpath
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
-from netready.cni import conflist, flannel
+from netready.cni import conflist
 from netready.cni.conflist import Network, Plugin
-from netready.cni.gojson import Invalid
+from netready.cni.gojson import Invalid, cidr
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.host.view import Host
 
 MULTUS_TYPES = ("multus", "multus-shim")
 # These reference plugins make a pod's interface. Each of them runs its IPAM plugin as a binary.
 INTERFACE_PLUGINS = ("bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "tap", "dummy", "sriov")
+
+_FLANNEL_RANGE_KEYS = ("FLANNEL_NETWORK", "FLANNEL_IPV6_NETWORK", "FLANNEL_SUBNET", "FLANNEL_IPV6_SUBNET")
+_FLANNEL_REQUIRED_KEYS = (
+    _FLANNEL_RANGE_KEYS[:2],
+    _FLANNEL_RANGE_KEYS[2:],
+    ("FLANNEL_MTU",),
+    ("FLANNEL_IPMASQ",),
+)
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,8 @@ def _add_network(host: Host, chain: Chain, network: Network, caller: str, bin_di
             lease = None
             # A bad subnet file is ignored here, because a probe of its own reports it.
             with contextlib.suppress(Invalid, Unreadable):
-                lease = flannel.parse_lease(host.text(flannel.subnet_file(plugin)) or "")
-            call = Call(flannel.delegate(plugin, lease), network, index == 0, plugin.type, bin_dirs)
+                lease = parse_flannel_lease(host.text(flannel_subnet_file(plugin)) or "")
+            call = Call(_flannel_delegate(plugin, lease), network, index == 0, plugin.type, bin_dirs)
             chain.calls.append(call)
         if index == 0:
             chain.main = call
@@ -102,3 +112,50 @@ def _on_the_host(host: Host, call: Call, named: str) -> str:
     if beside == plain or host.stat(beside):
         return beside
     return plain if host.stat(plain) else ""
+
+
+@dataclass(frozen=True)
+class FlannelLease:
+    """flanneld writes the node's ranges and MTU to a subnet file, which the flannel plugin reads."""
+
+    subnets: tuple[str, ...]
+    mtu: int
+
+
+def flannel_subnet_file(plugin: Plugin) -> str:
+    return str(plugin.get("subnetFile") or "/run/flannel/subnet.env")
+
+
+def parse_flannel_lease(text: str) -> FlannelLease:
+    values: dict[str, str] = {}
+    for line in text.split("\n"):
+        key, _, value = line.removesuffix("\r").partition("=")
+        if key in _FLANNEL_RANGE_KEYS:
+            for part in value.split(",") if key.endswith("NETWORK") else [value]:
+                values[key] = str(cidr(key, part))
+        elif key == "FLANNEL_MTU" and not (re.fullmatch("[0-9]{1,10}", value) and int(value) < 2**32):
+            raise Invalid(f"{key} is not a number")
+        else:
+            values[key] = value
+    for keys in _FLANNEL_REQUIRED_KEYS:
+        if values.keys().isdisjoint(keys):
+            mark = " (it starts with a byte order mark)" if text.startswith("\ufeff") else ""
+            raise Invalid(f"it has no {keys[0]}{mark}")
+    return FlannelLease(
+        tuple(values[key] for key in _FLANNEL_RANGE_KEYS[2:] if key in values), int(values["FLANNEL_MTU"])
+    )
+
+
+def _flannel_delegate(plugin: Plugin, lease: FlannelLease | None) -> Plugin:
+    """Returns the delegate's config. Without a lease it has no ranges yet, but it names its binaries."""
+    given, ipam = (
+        value if isinstance(value, dict) else {} for value in (plugin.get("delegate"), plugin.get("ipam"))
+    )
+    config: dict[str, Any] = {"type": "bridge"} | given
+    if config["type"] == "bridge":
+        config.setdefault("isGateway", True)
+    config["ipam"] = {"type": "host-local"} | ipam
+    if lease:
+        config.setdefault("mtu", lease.mtu)
+        config["ipam"]["ranges"] = [[{"subnet": subnet}] for subnet in lease.subnets]
+    return Plugin(config)

@@ -20,6 +20,7 @@ from netready.host.facts import (
     Unreadable,
 )
 from netready.host.view import AgentHost
+from netready.model import Node
 from netready.profiles.settings import CniSettings
 from netready.profiles.values import Section
 from netready.util import yamlfile
@@ -37,6 +38,22 @@ _MOST_PATHS = 64
 # default directories would then be a guess.
 _MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE)
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
+
+_DEFAULT_PRESET = "kubeadm"
+# Each key is that of a label or an annotation. The first match wins, because OpenShift also runs on the
+# clouds and then has their labels too.
+PRESET_BY_NODE_KEY = {
+    "node.openshift.io/os_id": "openshift",
+    "rke2.io/node-config-hash": "rke2",
+    "k3s.io/node-config-hash": "k3s",
+    "microk8s.io/cluster": "microk8s",
+    "talos.dev/owned-labels": "talos",
+    "cloud.google.com/gke-nodepool": "gke",
+    "eks.amazonaws.com/nodegroup": "eks",
+    "kubernetes.azure.com/cluster": "aks",
+}
+# RKE2 runs k3s's build of containerd, so the runtime's version counts only if no key has matched.
+_PRESET_BY_RUNTIME_VERSION = {"k3s": "k3s", "rhaos": "openshift"}
 
 
 class Platform(Section, frozen=True):
@@ -288,3 +305,14 @@ def _paths(value: Any) -> list[str]:
 
 def _first_path(config: dict[str, Any], *keys: str) -> str:
     return next((path for key in keys for path in _paths(config.get(key))), "")
+
+
+def preset_for(node: Node | None) -> str:
+    """Chooses the chart's preset by the labels and annotations that the node's platform puts on the Node."""
+    if node is None:
+        return _DEFAULT_PRESET
+    by_key = [
+        preset for key, preset in PRESET_BY_NODE_KEY.items() if key in node.labels or key in node.annotations
+    ]
+    by_runtime = [preset for part, preset in _PRESET_BY_RUNTIME_VERSION.items() if part in node.runtime]
+    return [*by_key, *by_runtime, _DEFAULT_PRESET][0]

@@ -12,7 +12,7 @@ from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.model import Json
 from netready.probes.registry import BUILTINS
 from netready.replay.cases.document import Cases
-from netready.util.duration import DURATION_PATTERN
+from netready.util.timetext import DURATION_PATTERN
 
 KINDS: dict[str, type] = {"config": SettingsFormat, "profile": ProfileFormat, "case": Cases}
 

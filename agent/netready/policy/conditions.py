@@ -34,9 +34,8 @@ from netready.policy.damping import (
 from netready.policy.node import Cause, is_not_ready
 from netready.policy.notes import Notes
 from netready.profiles.settings import Settings, Timing
-from netready.util.duration import Duration
 from netready.util.text import listed, plural, printable
-from netready.util.timetext import parse_timestamp
+from netready.util.timetext import Duration, parse_timestamp
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])

@@ -30,7 +30,7 @@ from netready.model import (
     unknown,
 )
 from netready.profiles import template
-from netready.profiles.document import Probe, Profile
+from netready.profiles.document import ProbeSpec, Profile
 from netready.profiles.settings import Settings
 from netready.profiles.values import Patterns, each, fits, is_pattern
 from netready.util.addresses import parse_range
@@ -67,7 +67,7 @@ class Context:
     family: Family
     # This is the plugin that the profile matched. The ${config...} facts come from its config.
     call: Call | None = None
-    probe: Probe | None = None
+    probe: ProbeSpec | None = None
     # Each profile that applies is listed with the plugin that it matched.
     profiles: tuple[tuple[Profile, Call | None], ...] = ()
     # A remedy may name the pod of a profile that does not apply, so all profiles are listed here.

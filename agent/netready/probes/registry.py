@@ -21,7 +21,7 @@ from netready.probes.packets import canary, services, trial
 from netready.probes.routing import peer_losses, peers, pod_routes, routes
 from netready.probes.vendors import aws, calico, cilium
 from netready.profiles import template
-from netready.profiles.document import Probe, flaws_in
+from netready.profiles.document import ProbeSpec, flaws_in
 
 # The manual lists the kinds and the built-in checks in this order, which goes from the node outwards.
 _MODULES = [
@@ -57,23 +57,23 @@ REASONS = [
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
 
-def kinds_in(probe: Probe) -> list[Kind[Any]]:
+def kinds_in(probe: ProbeSpec) -> list[Kind[Any]]:
     return [kind for kind in KINDS if getattr(probe, kind.key) is not None]
 
 
-def kind_of(probe: Probe) -> Kind[Any]:
+def kind_of(probe: ProbeSpec) -> Kind[Any]:
     """Returns the probe's kind. `anyOf` and `absent` take on the traits of the kinds that they wrap."""
     return _CHOICE.kind(probe)
 
 
-def flaws_of(probe: Probe) -> list[str]:
+def flaws_of(probe: ProbeSpec) -> list[str]:
     """Lists the mistakes that `validate` reports in a probe that loads. Each starts with the key at fault."""
     in_remedy = template.misspelt(probe.remedy or "")
     own = filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}"))
     return [*own, *flaws_in(when=probe.when, unless=probe.unless)]
 
 
-def run(context: Context, probe: Probe) -> Result:
+def run(context: Context, probe: ProbeSpec) -> Result:
     if context.undecided:
         raise context.undecided.with_traceback(None)
     result = _CHOICE.judge(context, probe)

@@ -22,7 +22,7 @@ from netready.profiles.values import (
     each,
     is_pattern,
 )
-from netready.util.duration import Duration
+from netready.util.timetext import Duration
 from netready.util.yamlfile import suggestion
 
 MAX_PROBES = 64
@@ -348,6 +348,3 @@ class Profile(Section, frozen=True):
     @property
     def origin(self) -> Origin | None:
         return Origin(self.name, self.version or "", self.docs or "") if self.version or self.docs else None
-
-
-Probe = ProbeSpec

@@ -12,7 +12,7 @@ from netready import names
 from netready.profiles.document import ProbeSpec, check_probes
 from netready.profiles.values import LABEL_VALUE, NAME_FORM, QUALIFIED_NAME, Name, Section, check_api_url
 from netready.util import yamlfile
-from netready.util.duration import Duration
+from netready.util.timetext import Duration
 
 MAX_NETWORKS = 32
 MAX_POOLS = 32

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from netready.cni import presets
+from netready.cni import runtime
 from netready.cni.conflist import EXTENSIONS
 from netready.engine import formats, memory
 from netready.engine.catalog import HOST_DIRS, Catalog, DropIn, assemble, built_in
@@ -188,7 +188,7 @@ def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> masking.Keys:
     mentioned, matches = json.dumps(_plain([settings, profiles])), list(_matches(profiles, settings))
     compared = {step.lower() for match in matches for path in match.config for step in template.steps(path)}
     compared |= {key.lower() for key in _annotations_in(matches)} | _steps_in(json.dumps(_plain(matches)))
-    compared |= {key.lower() for key in presets.MARKS}
+    compared |= {key.lower() for key in runtime.PRESET_BY_NODE_KEY}
     return masking.Keys(
         frozenset(_steps_in(mentioned) | compared),
         frozenset(compared),
@@ -352,7 +352,7 @@ def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[
     """Returns the keys of the labels and annotations that some probe can read."""
     paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
     keys = {step for path in paths for step in template.steps(path)}.union(_annotations_in(matches))
-    return keys.union(presets.MARKS, *(network.node_selector for network in settings.networks))
+    return keys.union(runtime.PRESET_BY_NODE_KEY, *(network.node_selector for network in settings.networks))
 
 
 def _redacted(key: Key, value: Any, used: masking.Keys, known: Secrets) -> object:

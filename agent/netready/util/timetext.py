@@ -1,6 +1,11 @@
 """Parses and writes timestamps and lengths of time."""
 
+import re
 from datetime import UTC, datetime
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)"
+DURATION_PATTERN = f"^(0|({_DURATION_PART})+)$"
 
 
 def timestamp(seconds: float) -> str:
@@ -22,3 +27,14 @@ def span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{int(seconds // size)}{unit}"
     return f"{max(0, round(seconds))}s"
+
+
+class Duration(float):
+    """Seconds, written as 500ms, 10s or 1h30m."""
+
+    @classmethod
+    def parse(cls, value: object) -> "Duration":
+        text = str(value).replace(" ", "").lower()
+        if not re.fullmatch(DURATION_PATTERN, text):
+            raise ValueError(f"{value!r} is not a duration with a unit, such as 500ms, 10s or 5m")
+        return cls(sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, text)))

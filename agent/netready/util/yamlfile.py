@@ -12,9 +12,9 @@ import msgspec
 import yaml
 from msgspec import inspect
 
-from netready.util.duration import Duration
 from netready.util.errors import UserError
 from netready.util.text import printable
+from netready.util.timetext import Duration
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from netready.cni import presets
+from netready.cni.runtime import PRESET_BY_NODE_KEY
 from netready.host.linux.mounts import Mounts
 from unit.support import config_faults, probe_all, put, put_plugins, result_of
 
@@ -70,7 +70,7 @@ def test_a_plugin_that_may_never_run_need_not_be_seen(tmp_path):
 
 
 def test_every_preset_that_is_named_exists():
-    assert set(presets.MARKS.values()) <= set(CHART["presets"])
+    assert set(PRESET_BY_NODE_KEY.values()) <= set(CHART["presets"])
 
 
 def under_preset(root, preset, runtime, **node):

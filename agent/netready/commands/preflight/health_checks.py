@@ -6,8 +6,7 @@ from typing import NamedTuple
 from netready import names
 from netready.model import Json
 from netready.profiles.settings import Settings
-from netready.util.duration import Duration
-from netready.util.timetext import span
+from netready.util.timetext import Duration, span
 from netready.util.yamlfile import suggestion
 
 # These are the API paths at which a cluster may serve each kind, with the newest version first.

@@ -9,8 +9,8 @@ from typing import Any
 
 from netready.names import DEFAULT_LISTEN, PROFILE_SELECTOR
 from netready.profiles.values import check_api_url
-from netready.util.duration import Duration
 from netready.util.errors import UserError
+from netready.util.timetext import Duration
 
 
 def host_and_port(text: str) -> tuple[str, int]:

@@ -1,6 +1,6 @@
 """Are the files that plugins keep on the node usable?"""
 
-from netready.cni import flannel
+from netready.cni import chain
 from netready.cni.gojson import Invalid
 from netready.model import K3S_SERVICE, PodAdvice, Reason, Result, passed
 from netready.probes.context import Context
@@ -27,7 +27,7 @@ CACHE_FILE_EMPTY = Reason(
 
 def flannel_subnet(context: Context) -> Result:
     """flannel's subnet file exists, and its plugin can use it."""
-    path = flannel.subnet_file((context.call or context.main).plugin)
+    path = chain.flannel_subnet_file((context.call or context.main).plugin)
     text, node = context.host.text(path), context.host.node()
     if text is None:
         reason = SUBNET_FILE_MISSING
@@ -38,7 +38,7 @@ def flannel_subnet(context: Context) -> Result:
             )
         return reason.failed(f"{path} does not exist", subject=[path], path=path)
     try:
-        lease = flannel.parse_lease(text)
+        lease = chain.parse_flannel_lease(text)
     except Invalid as error:
         return SUBNET_FILE_INVALID.failed(f"flannel cannot use {path}: {error}", path=path)
     return passed(f"{path} gives {listed(lease.subnets)}")

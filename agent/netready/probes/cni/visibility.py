@@ -7,7 +7,7 @@ directories the runtime uses.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from netready.cni import presets
+from netready.cni import runtime
 from netready.host.facts import NOT_MOUNTED, Unreadable
 from netready.model import Grade, Reason, Result, passed
 from netready.probes.context import Context, Done
@@ -28,7 +28,7 @@ RUNTIME_CONFIG_INVALID = Reason(
 
 
 def cannot_see(context: Context, what: str, cause: str) -> Result:
-    preset = presets.fitting(context.host.node())
+    preset = runtime.preset_for(context.host.node())
     message = f"cannot see the CNI {what}; use the chart's preset={preset}, or else hostMounts.add: {cause}"
     return CNI_NOT_MOUNTED.about(preset=f"preset={preset}").unknown(message, preset=preset)
 

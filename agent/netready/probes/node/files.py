@@ -10,8 +10,7 @@ from netready.probes.context import Context, Done, first_passing
 from netready.probes.kind import Kind
 from netready.profiles import flaws
 from netready.profiles.values import Section, Text, check_path
-from netready.util.duration import Duration
-from netready.util.timetext import span, timestamp
+from netready.util.timetext import Duration, span, timestamp
 
 _SEE_WRITER = read_pod_log("See whether {pod} is running, and read its log: it writes {path:this file}.")
 # The API server accepts a token for a minute after its expiry, for clocks that differ.

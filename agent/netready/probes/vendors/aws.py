@@ -11,8 +11,7 @@ from netready.probes.cni.ipam import ADDRESSES_EXHAUSTED
 from netready.probes.context import Context
 from netready.probes.kind import Kind
 from netready.profiles.values import Section
-from netready.util.duration import Duration
-from netready.util.timetext import span, timestamp
+from netready.util.timetext import Duration, span, timestamp
 
 _ENIS = "http://127.0.0.1:61679/v1/enis"
 

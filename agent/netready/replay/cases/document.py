@@ -14,7 +14,7 @@ from netready.model import Json
 from netready.profiles.values import Reason, Scalar, Section, Text, check_link, check_path
 from netready.replay.cases import iproute
 from netready.replay.cases.daemons import address_of
-from netready.util.duration import Duration
+from netready.util.timetext import Duration
 
 
 def _doc(description: str) -> Meta:
