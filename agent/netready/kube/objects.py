@@ -218,7 +218,8 @@ def decoded(answer: Json, shape: type[S]) -> S:
     try:
         return msgspec.convert(answer, shape)
     except msgspec.ValidationError as error:
-        raise ApiError(0, f"the API server's answer is no {shape.__name__}: {error}") from error
+        problem = f"the API server's answer is no {shape.__name__}, so netready does not understand it"
+        raise ApiError(0, f"{problem}: {error}") from error
 
 
 def checked(answer: Json, shape: type[Struct]) -> Json:
