@@ -16,6 +16,8 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
+
 from netready.host.cache import Topics
 from netready.host.facts import READ_HUNG, Late, Unreadable
 from netready.host.linux import mountinfo
@@ -136,19 +138,23 @@ class HangGuard:
         self, work: Callable[[Topics], T], topics: Topics, discard: Callable[[T], object] = lambda _: None
     ) -> T:
         """Awaits one step of a slow read. A value that comes after the caller gave up goes to `discard`."""
-        while True:
-            call = self._start(work)
-            try:
-                while not (call.ended or call.hung):  # noqa: ASYNC110
-                    await asyncio.sleep(_SLICE)
-                if not call.ended:
-                    raise _no_answer([call], topics)
-            except BaseException:
-                call.future.add_done_callback(lambda done: done.exception() or discard(done.result()))
-                raise
-            with contextlib.suppress(Late):
-                return cast(T, _answer(call, topics))
-            await asyncio.sleep(_SLICE * _SLICES)
+        # A call that is blocked by a late one is tried again until that one ends or counts as hung.
+        retrying = AsyncRetrying(retry=retry_if_exception_type(Late), wait=wait_fixed(_SLICE * _SLICES))
+        return cast(T, await retrying(self._attempt, work, topics, discard))
+
+    async def _attempt(
+        self, work: Callable[[Topics], T], topics: Topics, discard: Callable[[T], object]
+    ) -> T:
+        call = self._start(work)
+        try:
+            while not (call.ended or call.hung):  # noqa: ASYNC110
+                await asyncio.sleep(_SLICE)
+            if not call.ended:
+                raise _no_answer([call], topics)
+        except BaseException:
+            call.future.add_done_callback(lambda done: done.exception() or discard(done.result()))
+            raise
+        return cast(T, _answer(call, topics))
 
     def _start(self, work: Callable[[Topics], Any]) -> _Call:
         stuck = [call for call in self._late if not call.ended]

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from tenacity import retry, retry_if_exception_type, wait_fixed
+
 from netready.host.credentials import NOTHING, Loaded, system_trust
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
 
@@ -37,18 +39,18 @@ async def _greet(connected: socket.socket) -> None:
         raise ConnectionResetError(errno.ECONNRESET, "closed without a word")
 
 
+@retry(retry=retry_if_exception_type(BlockingIOError), wait=wait_fixed(0.1))
+async def _connect_unix(unix: socket.socket, path: str) -> None:
+    """Waits for room in the socket's backlog. asyncio's own connect would report a full one as success."""
+    unix.connect(path)
+
+
 @asynccontextmanager
 async def connection(address: str | tuple[str, int]) -> AsyncIterator[socket.socket]:
     if isinstance(address, str):
-        # asyncio's own connect reports success when a unix socket's backlog is full. This waits for room.
         with socket.socket(socket.AF_UNIX) as unix:
             unix.setblocking(False)
-            while True:
-                try:
-                    unix.connect(address)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(0.1)
+            await _connect_unix(unix, address)
             yield unix
     else:
         family = socket.AF_INET6 if _is_ipv6(address[0]) else socket.AF_INET

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from asyncinotify import Inotify, Mask, Watch
+from tenacity import AsyncRetrying, before_sleep_log, retry_if_exception_type, wait_fixed
 
 from netready.host.cache import Topics
 from netready.host.facts import Unreadable
@@ -52,16 +53,21 @@ class AddWatch:
         self._networked: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     async def run(self) -> None:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type((OSError, Unreadable)),
+            wait=wait_fixed(_RETRY_AFTER),
+            before_sleep=before_sleep_log(log, logging.DEBUG),
+        )
         while True:
-            try:
-                with Inotify(cache_size=64) as inotify:
-                    await self._follow(inotify)
-            except (OSError, Unreadable) as error:
-                log.debug("cannot watch %s: %s", _RESULTS, error)
-                await asyncio.sleep(_RETRY_AFTER)
-            finally:
-                while self._under_way:
-                    self._under_way.popitem()[1].cancel()
+            await retrying(self._watch_until_replaced)
+
+    async def _watch_until_replaced(self) -> None:
+        try:
+            with Inotify(cache_size=64) as inotify:
+                await self._follow(inotify)
+        finally:
+            while self._under_way:
+                self._under_way.popitem()[1].cancel()
 
     async def _follow(self, inotify: Inotify) -> None:
         """Returns when the directory has come or gone, or events were lost."""

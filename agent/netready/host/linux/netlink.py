@@ -18,6 +18,7 @@ from pyroute2.netlink.rtnl.ifaddrmsg import ifaddrmsg
 from pyroute2.netlink.rtnl.ifinfmsg import ifinfmsg
 from pyroute2.netlink.rtnl.ndmsg import ndmsg
 from pyroute2.netlink.rtnl.rtmsg import rtmsg
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from netready.host.facts import READ_FAILED, Address, Link, Neighbour, Route, Rule, Unreadable
 from netready.host.linux import netlink_decoding
@@ -47,6 +48,10 @@ _LOOKUP_ERRORS: dict[int, Any] = {
 
 class _Refused(OSError):
     """The kernel answered with an error. Any other OSError is a failure of the socket itself."""
+
+
+class _Interrupted(Unreadable):
+    """A table changed while the kernel was dumping it, so the dump may have gaps."""
 
 
 @lru_cache(maxsize=256)
@@ -183,6 +188,7 @@ class Netlink:
         found = self._find(_request(ndmsg, RTM_GETNEIGH, False, ("NDA_LLADDR", mac), **fields))
         return netlink_decoding.entry(found[0]).ip if found else None
 
+    @retry(retry=retry_if_exception_type(_Interrupted), stop=stop_after_attempt(_DUMP_TRIES), reraise=True)
     def _find(self, request: bytes, most: int | None = None) -> list[bytes]:
         try:
             return self._query(request, most)
@@ -192,19 +198,17 @@ class Netlink:
             raise
 
     def _query(self, request: bytes, most: int | None = None) -> list[bytes]:
-        """Repeats a dump that the kernel marks as interrupted, because its table changed meanwhile."""
-        for _ in range(_DUMP_TRIES):
-            try:
-                messages, interrupted = self._exchange(request, most)
-            except _Refused:
-                raise
-            except BaseException:
-                # Half a dump may be left in the socket, and would be taken for the next answer.
-                self.close()
-                raise
-            if not interrupted:
-                return messages
-        raise Unreadable(READ_FAILED, "the kernel's tables kept changing while they were read")
+        try:
+            messages, interrupted = self._exchange(request, most)
+        except _Refused:
+            raise
+        except BaseException:
+            # Half a dump may be left in the socket, and would be taken for the next answer.
+            self.close()
+            raise
+        if interrupted:
+            raise _Interrupted(READ_FAILED, "the kernel's tables kept changing while they were read")
+        return messages
 
     def _exchange(self, request: bytes, most: int | None) -> tuple[list[bytes], bool]:
         connection = self._socket = self._socket or _open()
