@@ -137,14 +137,19 @@ class Result(Struct, frozen=True):
         """Tells one finding of a probe from another."""
         # A finding is its reason and its subject, however the message is worded. A vendor's probe, or one
         # that quotes a script or a daemon, has no subject, so only its message tells its failures apart.
-        return self._checksum(self.message if self.subject is None else "\0".join(self.subject))
+        return _checksum(self.reason, self.message if self.subject is None else "\0".join(self.subject))
 
-    def has_digest(self, stored: str) -> bool:
-        # Earlier releases stored a checksum of the message on the Node, and such an overruling still holds.
-        return stored in (self.digest, self._checksum(self.message))
 
-    def _checksum(self, text: str) -> str:
-        return f"{zlib.crc32(f'{self.reason} {text}'.encode(errors='replace')):08x}"
+def has_digest(result: Result, stored: str) -> bool:
+    """Whether a digest that is stored on the Node identifies this result's finding.
+
+    Earlier releases stored a checksum of the message, and an overruling of theirs must outlast an upgrade.
+    """
+    return stored in (result.digest, _checksum(result.reason, result.message))
+
+
+def _checksum(reason: str, text: str) -> str:
+    return f"{zlib.crc32(f'{reason} {text}'.encode(errors='replace')):08x}"
 
 
 def passed(message: str, **evidence: object) -> Result:

@@ -7,7 +7,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from netready.engine.catalog import built_in
-from netready.model import Grade, OverruledBy, Result
+from netready.model import Grade, OverruledBy, Result, has_digest
 from netready.profiles.document import ConditionName, ProbeSpec
 from netready.proof.reports import Overruled
 
@@ -49,7 +49,7 @@ def covers(achieved: OverruledBy, needed: OverruledBy) -> bool:
 def applied(probe: str, result: Result, overruled: Iterable[Overruled]) -> Result:
     """Turns a failure into a warning if a trial pod has overruled that very finding."""
     for entry in overruled:
-        if result.grade is Grade.FAIL and entry.probe == probe and result.has_digest(entry.finding):
+        if result.grade is Grade.FAIL and entry.probe == probe and has_digest(result, entry.finding):
             return replace(
                 result,
                 grade=Grade.WARN,

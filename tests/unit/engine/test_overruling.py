@@ -3,9 +3,11 @@
 import pytest
 
 from netready.engine.overruling import applied
-from netready.model import Grade, failed
+from netready.model import Findings, Grade, Outcome, failed
+from netready.names import Condition
 from netready.probes.node.links import LINK_DOWN, LINK_MISSING
 from netready.proof.reports import Overruled
+from netready.proof.trial.overruling import ProbesOnTrial
 
 MISSING = LINK_MISSING.failed("the link cni0 does not exist", subject=["cni0"])
 
@@ -37,3 +39,8 @@ def test_an_overruling_that_an_earlier_release_stored_holds_for_the_same_finding
     stored = "a3a14fde"
     assert is_overruled(MISSING, stored)
     assert not is_overruled(LINK_MISSING.failed("the link cni1 does not exist", subject=["cni1"]), stored)
+
+    # After a restart, the trial's state may see the failure before the engine knows of the overruling.
+    probes = ProbesOnTrial([Overruled("acme/link", stored, "noon")])
+    probes.review(Findings((Outcome("acme/link", Condition.INTERFACES, MISSING, overruled_by="pod"),)), 0)
+    assert (list(probes.overruled), probes.failing) == (["acme/link"], {})

@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family_of
+from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family_of, has_digest
 from netready.names import Condition
 from netready.proof.reports import Overruled, TrialResult
 
@@ -113,7 +113,7 @@ class ProbesOnTrial:
         if outcome is None:
             return self._findings.may_be_unloaded(overruled.probe)
         result = outcome.result
-        is_same = bool(result.overruled_at) or result.has_digest(overruled.finding)
+        is_same = bool(result.overruled_at) or has_digest(result, overruled.finding)
         undecided = result.grade is Grade.UNKNOWN or result.reason == NO_EVIDENCE
         return (is_same or undecided) and not self._contradicted(outcome)
 
