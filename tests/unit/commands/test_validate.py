@@ -26,7 +26,7 @@ def probes(*bodies):
     [
         (probes("name: a, link: {nmae: x}"), "probes[0].link.nmae: unknown key; did you mean name?"),
         (probes("name: a"), "probes[0]: a probe has exactly one kind"),
-        (probes("name: a, link: {name: x}, file: {path: /x}"), "exactly one kind, not file, link"),
+        (probes("name: a, link: {name: x}, file: {path: /x}"), "exactly one kind, not link, file"),
         (probes("name: a, file: {path: x}"), "probes[0].file: path: 'x' must be an absolute path"),
         (
             probes("name: a, route: {to: 10.0.0.0/40}"),

@@ -184,7 +184,7 @@ def test_no_built_in_probe_has_a_flaw():
         ("link: {name: a, minMtu: '${confg.mtu}'}", "unknown fact confg"),
         ("rule: {table: mian}", "'mian' is not a number, a fact, or one of main"),
         ("anyOf: []", "anyOf"),
-        ("anyOf: [{link: {name: a}, file: {path: /a}}]", "exactly one kind, not file, link"),
+        ("anyOf: [{link: {name: a}, file: {path: /a}}]", "exactly one kind, not link, file"),
         ("anyOf: [{link: {name: '${peer.name}'}}]", "only inside peerRoutes"),
         ("absent: {http: {url: 'http://a/'}}", "absent.http: unknown key"),
         ("grpc: {path: /a, port: 1}", "either path or port"),
