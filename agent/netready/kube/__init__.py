@@ -1,1 +1,1 @@
-"""The API client, and all that only reads from the API server."""
+"""The API client, the readers of the cluster, and the Node's only writer."""

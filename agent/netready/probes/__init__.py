@@ -1,1 +1,1 @@
-"""One file a subject. A probe is a function: it reads the host, and returns a result."""
+"""The probes, grouped by subject. A probe is a function: it reads the host, and returns a result."""

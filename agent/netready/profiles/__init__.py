@@ -1,1 +1,1 @@
-"""The format of a profile, built in or a vendor's. docs/profile-reference.md is its reference."""
+"""The formats of a profile and of the config file, the built-in profiles, and vendors' Python plugins."""
