@@ -13,7 +13,7 @@ from netready.host.cache import ReadCache
 from netready.host.facts import Reply
 from netready.model import Grade, Node
 from netready.proof import reports
-from netready.proof.reports import CanaryView, Hops, Observed, Reach, Target
+from netready.proof.reports import CanaryView, Dependency, Hops, Observed, Reach, Target
 from netready.testing import FakeHost
 
 TARGETS = [Target(f"n{n}", f"10.244.{n}.2") for n in range(2, 10)]
@@ -45,7 +45,7 @@ class Cluster:
         return Reply()
 
 
-def grade_after(*moments):
+def result_after(probe, *moments):
     """Each moment is what the canary sees, and what the API server then says of its peers, if anything."""
 
     async def play():
@@ -59,9 +59,13 @@ def grade_after(*moments):
             cache.put(("canary",), seen)
             findings = await engine.settle(answered) if host.on_the_server else engine.evaluate()
         await cache.close()
-        return next(one.result.grade for one in findings.outcomes if one.name == "canary/peers")
+        return next(one.result for one in findings.outcomes if one.name == probe)
 
     return asyncio.run(play())
+
+
+def grade_after(*moments):
+    return result_after("canary/peers", *moments).grade
 
 
 @pytest.mark.parametrize(
@@ -123,3 +127,11 @@ def test_one_witness_is_enough_only_with_the_hops(legs, blames, leaves_node, gra
 
 def test_a_report_nested_too_deeply_is_none():
     assert reports.parse_canary_status('{"x":' + "[" * 4000) is None
+
+
+def test_a_service_that_is_lost_for_want_of_masquerading_has_the_same_remedy_and_command():
+    reaches = tuple(Reach(target, "ok", "ok", masqueraded=False, peer_masqueraded=True) for target in TARGETS)
+    seen = CanaryView("reporting", Observed(reaches, service=Dependency("10.96.0.1:443", "lost")))
+    service, masquerade = (result_after(f"canary/{name}", (seen, None)) for name in ("service", "masquerade"))
+    assert "spec.nodeName=n1" in service.remedy
+    assert service.remedy == masquerade.remedy

@@ -70,7 +70,7 @@ def dependency(context: Context, name: str) -> Result:
     if found.endpoint_answers:
         cause = "; it reaches the Service's endpoint directly"
     elif name != "dns" and _unmasqueraded(view.observed):
-        cause, reason = f"; {_NOT_MASQUERADED}", reason.with_remedy(MASQUERADE_MISSING.remedy)
+        cause, reason = f"; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
     if found.peers_succeed:
         message = f"a pod here cannot {verb} {found.target}, though its peers can{cause}"
         return reason.failed(message, target=found.target)
