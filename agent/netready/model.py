@@ -116,7 +116,8 @@ class Result(Struct, frozen=True):
         ),
     ] = True
     # The fields below are the agent's own. They have no description, which keeps them out of the manual.
-    # The links, paths, addresses or peers that a failure is about. See `digest`.
+    # This names every link, path, address or peer that a failure is about, even if the message shortens
+    # the list. See `digest`.
     subject: tuple[str, ...] | None = None
     peers: PeerSample = PeerSample()
     # The name of the prerequisite that kept the probe from running.

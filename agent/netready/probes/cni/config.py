@@ -151,7 +151,7 @@ def _missing(context: Context) -> Result:
     others = list((context.host.listing(directory) or ())[:10])
     message = f"{directory} holds no .conf, .conflist or .json file{wanted}"
     return reason.about(directory=directory).failed(
-        message, subject=[directory], directory=directory, otherFiles=others
+        message, subject=[directory, context.runtime.default_network], directory=directory, otherFiles=others
     )
 
 

@@ -302,7 +302,7 @@ def range_width(context: Context) -> Result:
     grade = reason.failed if len(in_use) * 2 > len(peers) else reason.warned
     message = f"{file} gives pods {subnet}, which covers the pod CIDR of {listed(covered)}"
     lost = {name: cidr for name, (_, cidr) in covered.items()}
-    return with_peers(grade(message, subject=[file, subnet, listed(lost)], file=file, lost=lost), lost=lost)
+    return with_peers(grade(message, subject=[file, subnet, *sorted(lost)], file=file, lost=lost), lost=lost)
 
 
 def _covers(context: Context, ip_range: Range, text: str) -> bool:

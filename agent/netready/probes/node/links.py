@@ -149,7 +149,7 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
     if not _is_of_kind(context, found, probe.kind):
         message = f"the link {name} is {found.kind or 'a device'}, not {context.expand(probe.kind or '')}"
         reason = LINK_KIND_WRONG.about(link=name).then(remedies.delete_idle_link(name), RESTART_CNI)
-        return reason.failed(message, subject=[name, found.kind], **seen)
+        return reason.failed(message, subject=[name, found.kind, probe.kind], **seen)
     if (least := context.number(probe.min_mtu)) and found.mtu < least:
         message = f"the link {name} has MTU {found.mtu}, below {least}"
         reason = MTU_TOO_SMALL.about(link=name).then(remedies.set_link(name, "mtu", least))

@@ -183,7 +183,7 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
     reason = reason.then(by_hand)
     details = {name: loss.detail for name, loss in lost.items()}
     grade = reason.failed if failing else reason.warned
-    result = grade(message, subject=[listed(named), first.detail], lost=details, sampled=sampled)
+    result = grade(message, subject=[first.detail, *sorted(lost)], lost=details, sampled=sampled)
     return with_peers(result, judged=sampled, lost=lost)
 
 

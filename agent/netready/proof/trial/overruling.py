@@ -59,6 +59,12 @@ class ProbesOnTrial:
         self._findings = findings
         inferred = [outcome for outcome in self._core() if not outcome.name.startswith(_BY_PACKETS)]
         self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
+        for outcome in inferred:
+            # Earlier releases stored a checksum of the message, which names only the first few peers. It is
+            # replaced by today's digest, so that the loss of another peer ends their overrulings too.
+            entry, result = self.overruled.get(outcome.name), outcome.result
+            if entry and result.overruled_at and result.subject is not None:
+                self.overruled[outcome.name] = Overruled(entry.probe, result.digest, entry.time)
         failing = (
             outcome
             for outcome in inferred
