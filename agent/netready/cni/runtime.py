@@ -16,6 +16,7 @@ from netready.host.facts import (
     MOUNT_STALE,
     NOT_RECORDED,
     NOT_TOML,
+    PROBE_ERROR,
     READ_HUNG,
     Unreadable,
 )
@@ -36,7 +37,7 @@ _CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_inte
 _MOST_PATHS = 64
 # The runtime may well use a config that the agent fails to read for these reasons. Falling back to the
 # default directories would then be a guess.
-_MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE)
+_MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE, PROBE_ERROR)
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
 _DEFAULT_PRESET = "kubeadm"

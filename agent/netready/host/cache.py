@@ -7,13 +7,18 @@ A snapshot is just the cached reads: in a cache with no source, they give the sa
 
 import asyncio
 import contextlib
+import logging
 import math
 import time
+import traceback
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
 
-from netready.host.facts import READ_FAILED, Failure, Late, Pace, Pending, Unreadable
+from netready.host.facts import PROBE_ERROR, READ_FAILED, Failure, Late, Pace, Pending, Unreadable
 from netready.host.view import Key, read_of
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -35,24 +40,23 @@ class Source(Protocol):
     async def fetch(self, key: Key, topics: Topics) -> Any: ...
 
 
+@dataclass
 class _Reading:
     """The latest answer to one read, and what is needed to repeat the read."""
 
-    __slots__ = ("awaited", "began_at", "hurry", "late", "poller", "ran_at", "seconds", "topics", "value")
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-        self.topics: Topics = set()
-        self.late = False
-        self.seconds = 0.0
-        # For a slow read, `began_at` is the start of the latest run, and `ran_at` the start of the run that
-        # gave `value`.
-        self.began_at = self.ran_at = -math.inf
-        # A caller awaits the next run, and must be told even if the answer is the same.
-        self.awaited = False
-        self.poller: asyncio.Task[None] | None = None
-        # Setting this event makes a slow read run again early. A quick read has none.
-        self.hurry: asyncio.Event | None = None
+    value: object = _WAITING
+    topics: Topics = field(default_factory=set)
+    late: bool = False
+    seconds: float = 0.0
+    # For a slow read, `began_at` is the start of the latest run, and `ran_at` the start of the run that
+    # gave `value`.
+    began_at: float = -math.inf
+    ran_at: float = -math.inf
+    # A caller awaits the next run, and must be told even if the answer is the same.
+    awaited: bool = False
+    poller: asyncio.Task[None] | None = None
+    # Setting this event makes a slow read run again early. A quick read has none.
+    hurry: asyncio.Event | None = None
 
 
 class ReadCache:
@@ -72,10 +76,12 @@ class ReadCache:
         # Each derive() in progress has a set on this stack, which collects the keys that its work reads.
         self._traces: list[set[Key]] = []
         self._dirty: Topics = set()
-        self._watched: Topics = set()
+        # These are the topics of all the cached reads.
+        self.topics: Topics = set()
         self._pollers: set[asyncio.Task[None]] = set()
         # This maps the `hurry` event of each slow read in progress to the topics that it has used so far.
         self._fetching: dict[asyncio.Event, Topics] = {}
+        self._logged_tracebacks: set[str] = set()
 
     def put(self, key: Key, value: object) -> None:
         """Supplies a fact that is not read from the host, such as the Node object."""
@@ -110,7 +116,7 @@ class ReadCache:
         try:
             return self._source.read(key, topics)
         except Exception as error:
-            return _failure(key, error)
+            return self._failure(key, error)
 
     def derive(self, name: Hashable, work: Callable[[], T]) -> T:
         """Returns the result of `work`, which runs again only after something that it read has changed."""
@@ -145,7 +151,7 @@ class ReadCache:
         for hurry, so_far in self._fetching.items():
             if not so_far.isdisjoint(topics):
                 hurry.set()
-        if relevant := self._watched.intersection(topics):
+        if relevant := self.topics.intersection(topics):
             self._dirty |= relevant
             self._on_change()
 
@@ -168,17 +174,12 @@ class ReadCache:
             self._index_topics()
 
     @property
-    def topics(self) -> Topics:
-        return self._watched
-
-    @property
     def waiting(self) -> bool:
         return any(reading.value is _WAITING or reading.late for reading in self._readings.values())
 
     def slowest_read(self, name: Hashable) -> float:
         """The seconds that the slowest of the reads behind a derived value last took."""
-        _, used = self._derived.get(name, (None, set()))
-        return max((self._readings[key].seconds for key in used if key in self._readings), default=0.0)
+        return max((reading.seconds for reading in self._behind(name).values()), default=0.0)
 
     def ran_at(self, name: Hashable) -> float:
         """When the oldest command or request behind a derived value began, or infinity if there is none."""
@@ -195,8 +196,11 @@ class ReadCache:
                 reading.hurry.set()
 
     def _rerunnable(self, name: Hashable) -> list[_Reading]:
+        return [reading for key, reading in self._behind(name).items() if read_of(key).rerun]
+
+    def _behind(self, name: Hashable) -> dict[Key, _Reading]:
         _, used = self._derived.get(name, (None, set()))
-        return [self._readings[key] for key in used if key in self._readings and read_of(key).rerun]
+        return {key: self._readings[key] for key in used if key in self._readings}
 
     def failures(self, reason: str) -> list[str]:
         values = (reading.value for reading in self._readings.values())
@@ -216,14 +220,13 @@ class ReadCache:
             self._traces[-1] |= keys
 
     def _forget(self, changed: set[Key]) -> None:
-        if changed:
-            self._derived = {name: e for name, e in self._derived.items() if changed.isdisjoint(e[1])}
+        self._derived = {name: e for name, e in self._derived.items() if changed.isdisjoint(e[1])}
 
     def _index_topics(self) -> None:
-        self._watched = set().union(*(reading.topics for reading in self._readings.values()))
+        self.topics = set().union(*(reading.topics for reading in self._readings.values()))
 
     def _begin(self, key: Key, pace: Pace | None) -> _Reading:
-        reading = self._readings[key] = _Reading(_WAITING)
+        reading = self._readings[key] = _Reading()
         if self._source is None:
             reading.value = self._recorded(key)
         elif pace is None:
@@ -244,10 +247,10 @@ class ReadCache:
         except Late as error:
             reading.late = True
             if reading.value is _WAITING:
-                reading.value = _failure(key, error)
+                reading.value = self._failure(key, error)
         except Exception as error:
-            reading.value = _failure(key, error)
-        self._watched |= reading.topics
+            reading.value = self._failure(key, error)
+        self.topics |= reading.topics
 
     async def _poll(self, source: Source, key: Key, reading: _Reading, pace: Pace) -> None:
         assert reading.hurry
@@ -259,14 +262,14 @@ class ReadCache:
             try:
                 value = await source.fetch(key, topics)
             except Exception as error:
-                value = _failure(key, error)
+                value = self._failure(key, error)
             finally:
                 del self._fetching[reading.hurry]
             # If a cancelled read fails in its clean-up, that error replaces the CancelledError.
             if reading.poller and reading.poller.cancelling():
                 return
             reading.topics, reading.seconds = topics, time.monotonic() - started
-            self._watched |= topics
+            self.topics |= topics
             reading.ran_at = started
             if reading.awaited:
                 reading.awaited = False
@@ -284,10 +287,19 @@ class ReadCache:
                     await reading.hurry.wait()
                     await asyncio.sleep(_SHORTEST_PAUSE)
 
-
-def _failure(key: Key, error: Exception) -> Failure:
-    if isinstance(error, Unreadable):
-        return Failure(error.reason, str(error))
-    cause = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
-    subject = " ".join(str(part) for part in key[:2])
-    return Failure(READ_FAILED, f"cannot read {subject}: {cause}")
+    def _failure(self, key: Key, error: Exception) -> Failure:
+        """Turns the error of a read into its answer, so that only the probes that need the read suffer."""
+        if isinstance(error, Unreadable):
+            return Failure(error.reason, str(error))
+        subject = " ".join(str(part) for part in key[:2])
+        if isinstance(error, OSError):
+            return Failure(READ_FAILED, f"cannot read {subject}: {error.strerror or repr(error)}")
+        # A ValueError usually means that a probe passed a bad argument. Any other error is a bug of ours.
+        is_bug = not isinstance(error, ValueError)
+        # The error's text and the read's arguments may hold a secret, so the log gets only the frames.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        if frames not in self._logged_tracebacks:
+            self._logged_tracebacks.add(frames)
+            level = logging.ERROR if is_bug else logging.DEBUG
+            log.log(level, "the read %s raised %s:\n%s", key[0], type(error).__name__, frames)
+        return Failure(PROBE_ERROR if is_bug else READ_FAILED, f"cannot read {subject}: {error!r}")

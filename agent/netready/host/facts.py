@@ -33,6 +33,7 @@ NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
 NOT_RECORDED = "NotRecorded"
 READ_FAILED = "ReadFailed"
+PROBE_ERROR = "ProbeError"
 CREDENTIALS_UNUSABLE = "CredentialsUnusable"
 READ_HUNG = "ReadHung"
 FILE_TOO_LARGE = "FileTooLarge"
@@ -50,7 +51,7 @@ class Failure(Struct, frozen=True):
 def result_of_error(error: BaseException) -> Result:
     """The result of a probe that raised. It is never a failure, since such a probe has found no fault."""
     if not isinstance(error, Unreadable):
-        return unknown("ProbeError", f"{type(error).__name__}: {error}")
+        return unknown(PROBE_ERROR, f"{type(error).__name__}: {error}")
     if error.reason in (NOT_MOUNTED, NOT_RECORDED):
         return skipped(str(error), error.reason)
     return unknown(error.reason, str(error))

@@ -75,3 +75,10 @@ def test_dots_and_brackets_in_strings_comments_and_numbers_do_not_count(tmp_path
     lines += [f"d = '''\n'{noise}'''", f"e = {[0.5] * 100}"]
     lines += [f'[plugins.cri.registry.mirrors."r{n}.example"]\nendpoint = ["https://m"]' for n in range(500)]
     assert result_of(look(tmp_path, "\n".join([*lines, MOVED])), "node/config").grade == "pass"
+
+
+def test_a_bug_in_reading_it_does_not_send_the_agent_to_the_default_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(contents, "toml_tables", None)
+    seen = look(tmp_path, MOVED)
+    assert not config_faults(seen)
+    assert "ProbeError" in {outcome.result.reason for outcome in seen.outcomes}

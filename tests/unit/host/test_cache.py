@@ -51,6 +51,31 @@ def test_a_failed_read_is_unreadable_until_it_works():
     assert cache.ask(("a",)) == 1
 
 
+@pytest.mark.parametrize(
+    ("error", "reason", "tracebacks"),
+    [
+        (TypeError("hunter2"), "ProbeError", 1),
+        (PermissionError(13, "Permission denied"), "ReadFailed", 0),
+        (ValueError("not an address"), "ReadFailed", 0),
+        (Unreadable("NotMounted", "it is not mounted"), "NotMounted", 0),
+    ],
+)
+def test_only_a_bug_in_a_read_is_logged_and_only_once(caplog, error, reason, tracebacks):
+    class Broken(Table):
+        def read(self, key, topics):
+            raise error.with_traceback(None)
+
+    cache = ReadCache(Broken())
+    for _ in range(4):
+        with pytest.raises(Unreadable) as raised:
+            cache.ask(("a",))
+        assert raised.value.reason == reason
+        cache.refresh(everything=True)
+    logged = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    assert len(logged) == tracebacks
+    assert all("TypeError" in text and __file__ in text and "hunter2" not in text for text in logged)
+
+
 def test_a_slow_read_is_pending_then_answered_and_stops_when_nobody_asks():
     async def scenario():
         answered = asyncio.Event()
