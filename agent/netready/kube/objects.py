@@ -120,6 +120,7 @@ class _Version(_Part, frozen=True):
 
 class _PageMetadata(_Version, frozen=True):
     remaining_item_count: int = 0
+    continue_token: str | None = field(default=None, name="continue")
 
 
 class Page(_Part, frozen=True):

@@ -42,7 +42,8 @@ class Reflector(ABC):
         # Whether the first list has ended, in success or failure.
         self.tried = False
         self._failure: ApiError | None = None
-        self._is_watch_forbidden = False
+        # The last watch's 403 is kept here until a watch has worked.
+        self._watch_refusal: ApiError | None = None
         self._api = api
         self._path = path
         self._selector = selector
@@ -84,7 +85,7 @@ class Reflector(ABC):
             self._set_state(in_sync=False, failure=error)
             raise
         # A list that works does not show that a missing permission to watch has been granted.
-        self._set_state(in_sync=True, failure=self._failure if self._is_watch_forbidden else None)
+        self._set_state(in_sync=True, failure=self._watch_refusal)
         return version
 
     async def _list_and_watch(self) -> None:
@@ -101,7 +102,7 @@ class Reflector(ABC):
             return
         except ApiError as error:
             steady.cancel()
-            self._is_watch_forbidden = error.status == 403
+            self._watch_refusal = error if error.status == 403 else None
             # The status 410 says only that the server no longer has the history from our version on.
             if error.status != 410:
                 self._set_state(in_sync=False, failure=error)
@@ -137,8 +138,8 @@ class Reflector(ABC):
         return version
 
     def _forget_forbidden_watch(self) -> None:
-        if self._is_watch_forbidden:
-            self._is_watch_forbidden = False
+        if self._watch_refusal:
+            self._watch_refusal = None
             self._set_state(in_sync=True, failure=None)
 
     def _set_state(self, in_sync: bool, failure: ApiError | None) -> None:

@@ -14,6 +14,7 @@ from netready.kube import client, pacing
 from netready.kube import watch as watching
 from netready.kube.client import NODES, Api
 from netready.kube.credentials import Credentials
+from netready.kube.errors import ApiError
 from netready.kube.objects import WatchedObject
 from netready.kube.watch import Informer, NodeWatch
 
@@ -36,10 +37,12 @@ def api_with(tmp_path, monkeypatch):
     versions = map(str, itertools.count(1))
 
     @contextlib.asynccontextmanager
-    async def serve(on_watch):
+    async def serve(on_watch, on_list=lambda: None):
         async def nodes(request):
             if "watch" in request.query:
                 return await on_watch(request)
+            if (answer := on_list()) is not None:
+                return answer
             version = next(versions)
             node = {"metadata": {"name": "n1", "uid": "u", "resourceVersion": version}, "spec": {}}
             return web.json_response({"metadata": {"resourceVersion": version}, "items": [node]})
@@ -142,3 +145,42 @@ def test_a_forbidden_watch_is_reported_steadily_until_a_watch_works(api_with, mo
         return seen
 
     assert asyncio.run(run()) == [(True, False), *[(False, True), (True, True)] * 3, (True, False)]
+
+
+def test_an_outage_neither_outlasts_itself_nor_hides_a_forbidden_watch(api_with, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
+    at_once = pacing.Backoff(0)
+    paced = replace(pacing.INFORMER_WATCH, after_failed_list=at_once, after_forbidden=at_once)
+    lists = itertools.count()
+
+    def on_list():
+        return web.json_response({"message": "an outage"}, status=503) if next(lists) == 1 else None
+
+    async def on_watch(_request):
+        return web.json_response({"message": "no watching"}, status=403)
+
+    async def run():
+        async with asyncio.timeout(30), api_with(on_watch, on_list) as api, asyncio.TaskGroup() as group:
+            errors = asyncio.Queue()
+            informer = Informer(
+                api, NODES, {}, WatchedObject, lambda: errors.put_nowait(informer.error), paced_by=paced
+            )
+            task = group.create_task(informer.run())
+            seen = [(await errors.get()).rpartition(": ")[2] for _ in range(4)]
+            task.cancel()
+        return seen
+
+    assert asyncio.run(run()) == ["", "no watching", "an outage", "no watching"]
+
+
+@pytest.mark.parametrize("token", [{"not": "text"}, True])
+def test_a_malformed_continue_token_is_a_failed_list(api_with, token):
+    def on_list():
+        return web.json_response({"metadata": {"resourceVersion": "1", "continue": token}, "items": []})
+
+    async def run():
+        async with api_with(None, on_list) as api:
+            with pytest.raises(ApiError, match=r"does not understand it: .*metadata\.continue"):
+                await Informer(api, NODES, {}, WatchedObject, lambda: None).read()
+
+    asyncio.run(run())
