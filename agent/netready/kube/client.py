@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import json
 import os
-import random
 import socket
 import time
 from collections import Counter
@@ -21,6 +20,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
+from netready.kube import pacing
 from netready.kube.credentials import Credentials, impersonating
 from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
@@ -40,7 +40,6 @@ _WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
 # A watch that is silent for this many seconds is given up. Most API servers send a bookmark each minute once
 # any object of the watched kind has changed, but the API does not promise bookmarks.
 _LONGEST_SILENCE = 90.0
-_MAX_RETRY_AFTER = 120.0
 # Each watch event is one line. This limit is larger than any object that etcd will store.
 _LONGEST_LINE = 4 * 1024 * 1024
 _SERVICE_NAME = "kubernetes.default.svc"
@@ -336,8 +335,9 @@ class Api:
         # A 404 or a 409 is routine. A 401 is counted later, and only if new credentials do not help.
         if status not in (401, 404, 409):
             self.errors[status] += 1
-        if delay := _retry_after(response.headers, self.server_time()):
-            events, until = permission.creates_event, time.monotonic() + delay * random.uniform(1, 1.25)
+        if (asked := _retry_after(response.headers, self.server_time())) > 0:
+            delay = min(asked, pacing.LONGEST_RETRY_AFTER) * pacing.RETRY_AFTER_JITTER.draw()
+            events, until = permission.creates_event, time.monotonic() + delay
             self._not_before[events] = max(self._not_before[events], until)
         try:
             message = str(_object(body).get("message", ""))
@@ -390,9 +390,8 @@ def _date(header: str | None) -> float | None:
 def _retry_after(headers: Mapping[str, str], now: float) -> float:
     text = headers.get("Retry-After", "")
     if text.isdecimal():
-        return min(_MAX_RETRY_AFTER, float(text))
-    seconds = (_date(text) or 0) - (_date(headers.get("Date")) or now)
-    return min(_MAX_RETRY_AFTER, max(0, seconds))
+        return float(text)
+    return (_date(text) or 0) - (_date(headers.get("Date")) or now)
 
 
 def _cause(error: Exception) -> str:

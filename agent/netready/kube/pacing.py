@@ -94,6 +94,8 @@ COMMAND_RETRY = Backoff(0.25, attempts=4)
 EVENT_RETRY = Backoff(1, attempts=4)
 # A write that lost a race against another writer is worked out again at once.
 LOST_RACE_RETRY = Backoff(0, attempts=5)
+# The server's Retry-After is obeyed up to this limit. It is stretched, as all agents may get the same figure.
+LONGEST_RETRY_AFTER, RETRY_AFTER_JITTER = 120.0, Between(1, 1.25)
 
 # Watches.
 OWN_NODE_WATCH = WatchPacing(RETRY, Backoff(1, shortest=2), RETRY, Between(1800, 3600), True)
@@ -112,6 +114,9 @@ WIDE_JITTER = Jitter(330, 1.5)
 CROWD_JITTER = Jitter(125, 4)
 # Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
 EVENT_JITTER_FACTOR = 6
+# Writes skip their jitter for this long after a trial or a canary has come or gone. At the default failAfter,
+# that is long enough for a failure that the trial found to outlast its debounce.
+URGENT_FOR = 15.0
 
 # Writes to the Node.
 HEARTBEAT_SHARE = Between(0.9, 1)
@@ -149,6 +154,13 @@ PEERS_FIRST_PAUSE, PEERS_LONGEST_PAUSE = 2.0, 300.0
 PEERS_HURRIED_AT_MOST_EVERY = 30.0
 # While the sample holds no Ready peer, the next page of Nodes is read on this schedule.
 PEER_SEARCH = Backoff(1, longest=60, jitter=Between(0.5, 1))
+# A sample of peers up to this old can tell whether much of the fleet is in trouble.
+RECENT_SAMPLE = 5.0
+# When much of the fleet is in trouble, a probe's first request for fresh peers waits until the sample is as
+# old as the first figure. A repeated request accepts a sample as old as the second.
+CROWD_REREADS_APART, CROWD_SAMPLE_MAX_AGE = 15.0, 30.0
+# After this time a repeated request causes no more reads, because a peer that died has turned NotReady.
+CROWD_REREADS_END_AFTER = 120.0
 EARLY_PEER_READS = Rate(5, 2)
 # The canary's agent looks up the pods of unknown senders, and asks for fresh peers, at these rates.
 CANARY_POD_LOOKUPS = Rate(5, 1 / 15)

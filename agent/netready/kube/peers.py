@@ -35,11 +35,6 @@ _REAL_LINUX = ",".join(f"{key} notin ({','.join(values)})" for key, values in _L
 # Windows or virtual Nodes.
 _QUERIES = ((SAMPLE_SIZE, ""), (3 * SAMPLE_SIZE, ""), (SAMPLE_SIZE, _REAL_LINUX))
 
-# In a crowd, a new question waits until the sample is as old as the first figure, in seconds. A repeated
-# question accepts a sample as old as the second.
-_APART_IN_A_CROWD, _FRESH_IN_A_CROWD = 15.0, 30.0
-# After this many seconds a repeated question causes no more reads, as a peer that died has turned NotReady.
-_FOLLOWED_IN_A_CROWD = 120.0
 # An early read is dropped after this many seconds, since a probe that wants it asks within milliseconds.
 _FRESH_FOR = 0.25
 
@@ -288,11 +283,12 @@ class Rereads:
         sampler, now = self._sampler, time.monotonic()
         first_asked_at = self._first_asked_at.setdefault(asyncio.current_task(), now)
         was_answered = sampler.read_at >= first_asked_at
-        makes_do = now < sampler.read_at + _FRESH_IN_A_CROWD or now > first_asked_at + _FOLLOWED_IN_A_CROWD
-        if was_answered and sampler.in_a_crowd and makes_do:
+        is_fresh = now < sampler.read_at + pacing.CROWD_SAMPLE_MAX_AGE
+        has_ended = now > first_asked_at + pacing.CROWD_REREADS_END_AFTER
+        if was_answered and sampler.in_a_crowd and (is_fresh or has_ended):
             return
         if self._due <= now:
-            earliest = max(now, sampler.read_at + _APART_IN_A_CROWD) if sampler.in_a_crowd else now
+            earliest = max(now, sampler.read_at + pacing.CROWD_REREADS_APART) if sampler.in_a_crowd else now
             self._due = earliest + (sampler.soft_taint_jitter() if was_answered else sampler.wide_jitter())
         if self._due > now:
             await asyncio.sleep(self._due - now)

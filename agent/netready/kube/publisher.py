@@ -32,11 +32,6 @@ log = logging.getLogger(__name__)
 
 # An override ends by the wall clock, which can be stepped during a sleep, so no sleep is longer than this.
 _LONGEST_SLEEP = 60.0
-# A sample of peers up to this many seconds old can tell whether much of the fleet is in trouble.
-_RECENT_SAMPLE = 5.0
-# Writes skip their jitter for this long after a trial or a canary has come or gone. At the default failAfter,
-# that is long enough for a failure that the trial found to outlast its debounce.
-_URGENT_FOR = 15.0
 
 
 class Publisher:
@@ -127,7 +122,7 @@ class Publisher:
                 if after.fails(*Condition) and not before.fails(*Condition):
                     # Gating a node takes several requests. One read of the peers tells whether so many
                     # nodes are failing that those requests have to wait.
-                    await sampler.refresh_if_possible(since=time.monotonic() - _RECENT_SAMPLE)
+                    await sampler.refresh_if_possible(since=time.monotonic() - pacing.RECENT_SAMPLE)
                 ends_at = time.monotonic() + sampler.crowd_jitter()
             else:
                 return
@@ -258,7 +253,7 @@ class PacedAnnotations:
         Only a few nodes run a trial at once, so their writes cannot flood the API server. A canary's new
         address cannot wait, because peers that still try the old address may blame themselves.
         """
-        return time.monotonic() < self._urgent_since + _URGENT_FOR
+        return time.monotonic() < self._urgent_since + pacing.URGENT_FOR
 
     def submit(self, entries: ProofEntries, within: float = math.inf) -> None:
         if entries == self.newest:
