@@ -326,12 +326,11 @@ class Api:
             return self._renewal_failure
 
     async def _check(self, permission: _RbacAction, response: aiohttp.ClientResponse) -> None:
-        if response.status >= 300:
-            async with response:
-                raise await self._refusal(response, permission)
-
-    async def _refusal(self, response: aiohttp.ClientResponse, permission: _RbacAction) -> ApiError:
-        status, body = response.status, await response.read()
+        """Raises an ApiError unless the answer is a success."""
+        if (status := response.status) < 300:
+            return
+        async with response:
+            body = await response.read()
         # A 404 or a 409 is routine. A 401 is counted later, and only if new credentials do not help.
         if status not in (401, 404, 409):
             self.errors[status] += 1
@@ -345,10 +344,10 @@ class Api:
             message = body[:200].decode(errors="replace").strip()
         # RBAC and admission both refuse with a 403, and only the server's wording tells them apart.
         if status == 403 and " cannot " in message:
-            return ApiError(
+            raise ApiError(
                 status, printable(f"missing permission to {permission} (403): {message}"), is_rbac_denial=True
             )
-        return ApiError(status, printable(f"cannot {permission} ({status}): {message or response.reason}"))
+        raise ApiError(status, printable(f"cannot {permission} ({status}): {message or response.reason}"))
 
 
 async def _unless_silent(waiting: Awaitable[T], extra: float = 0) -> T:

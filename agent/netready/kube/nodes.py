@@ -5,7 +5,8 @@ import time
 from netready import names
 from netready.model import Json, Node, condition_of, is_address
 from netready.policy import mirror
-from netready.proof.reports import Proof, parse_proof
+from netready.policy.node import annotation_of, is_ready, keys_of, taints_of
+from netready.proof.reports import parse_proof
 from netready.util.timetext import parse_timestamp
 
 # Annotations longer than this hold manifests or inventories, which no probe reads.
@@ -38,11 +39,10 @@ def facts_of(node: Json) -> Node:
         for entry in status.get("addresses") or ()
         if entry.get("type") == "InternalIP"
     ]
-    proof = parse_proof((metadata.get("annotations") or {}).get(names.PROOF_ANNOTATION, ""))
     return Node(
         name=metadata["name"],
         uid=metadata["uid"],
-        ready=condition_of(node, "Ready").get("status") == "True" and "deletionTimestamp" not in metadata,
+        ready=is_ready(node) and "deletionTimestamp" not in metadata,
         addresses=tuple(filter(is_address, internal)),
         pod_cidrs=tuple(spec.get("podCIDRs") or filter(None, [spec.get("podCIDR")])),
         labels=_others(metadata.get("labels")),
@@ -51,22 +51,18 @@ def facts_of(node: Json) -> Node:
         resources=tuple(
             name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
         ),
-        canary=(metadata.get("annotations") or {}).get(names.CANARY_ANNOTATION, "")[:_LONGEST_ANNOTATION],
-        trial_left_the_node=_recent_trial(proof),
+        canary=annotation_of(node, names.CANARY_ANNOTATION)[:_LONGEST_ANNOTATION],
+        trial_left_the_node=_recent_trial(node),
         virtual=_is_virtual(node),
         withdrawn=_is_withdrawn(node),
         ready_since=_ready_since(node),
     )
 
 
-def _taint_keys(node: Json) -> set[str]:
-    return {taint["key"] for taint in node.get("spec", {}).get("taints") or ()}
-
-
 def _is_virtual(node: Json) -> bool:
     labels, annotations = (node["metadata"].get(part) or {} for part in ("labels", "annotations"))
     labelled = any(labels.get(key) in values for key, values in VIRTUAL_LABELS.items())
-    return labelled or not _VIRTUAL_KEYS.isdisjoint({*_taint_keys(node), *annotations})
+    return labelled or not _VIRTUAL_KEYS.isdisjoint({*keys_of(taints_of(node)), *annotations})
 
 
 def _network_condition(node: Json) -> Json:
@@ -82,7 +78,7 @@ def _is_withdrawn(node: Json) -> bool:
     return (
         _network_condition(node).get("status") == "True"
         or condition_of(node, names.Condition.CNI_PLUGIN).get("status") == "False"
-        or not _WITHDRAWN_TAINTS.isdisjoint(_taint_keys(node))
+        or not _WITHDRAWN_TAINTS.isdisjoint(keys_of(taints_of(node)))
     )
 
 
@@ -91,7 +87,8 @@ def _ready_since(node: Json) -> float:
     return max(parse_timestamp(condition.get("lastTransitionTime")) or 0.0 for condition in conditions)
 
 
-def _recent_trial(proof: Proof | None) -> bool | None:
+def _recent_trial(node: Json) -> bool | None:
+    proof = parse_proof(annotation_of(node, names.PROOF_ANNOTATION))
     if not (proof and proof.left_the_node):
         return None
     has_left, when = proof.left_the_node

@@ -6,11 +6,10 @@ A patch that adds a hard taint also lifts the taints that are due to go, so that
 """
 
 import asyncio
-import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from netready import names
@@ -21,13 +20,13 @@ from netready.kube.events import Events
 from netready.kube.peers import PeerSampler
 from netready.kube.slots import Budget, FleetSize
 from netready.kube.watch import NodeWatch
-from netready.model import Json, Problem, condition_of
+from netready.model import Json, Problem
 from netready.policy import gates, mirror, node_status
 from netready.policy.budget import Slot, uses_budget
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
-from netready.policy.node import keys_of, taints_of
+from netready.policy.node import is_ready, keys_of, taints_of
 from netready.policy.node_status import ProofEntries
 from netready.profiles.settings import Settings, TaintSettings
 
@@ -124,24 +123,18 @@ class NodeWriter:
 
     async def write(self, proof: ProofEntries) -> None:
         errors: list[ApiError] = []
-
-        @contextlib.contextmanager
-        def independently() -> Iterator[None]:
-            """Goes on after a refused write, unless a race was lost or the next write would fail too."""
-            try:
-                yield
-            except ApiError as error:
-                if isinstance(error, LostRace) or error.status in (0, 401, 429):
-                    raise
-                errors.append(error)
-
         self._proof = proof
         steps = self._claim, self._add_taints, self._write_status, self._write_taints, self._lift_startup
         for step in (*steps, self._release):
             # Wait out any Retry-After before deciding, or the request would carry an old verdict.
             await self._context.api.throttling()
-            with independently():
+            try:
                 await step()
+            except ApiError as error:
+                # The round goes on after a refusal, unless a race was lost or the next write would fail too.
+                if isinstance(error, LostRace) or error.status in (0, 401, 429):
+                    raise
+                errors.append(error)
         self.gates = self._decide()[2]
         if errors:
             raise errors[0]
@@ -177,12 +170,11 @@ class NodeWriter:
             return
         # Another node may have taken our slot over, so the Lease is checked now and then, and at once when
         # the Node is Ready again. The check has its own timer, as every status write resets the heartbeat.
-        is_ready = condition_of(node, "Ready").get("status") == "True"
         check_at = self._slot_checked_at + settings.timing.heartbeat * self._heartbeat_share
-        if time.monotonic() >= check_at or (is_ready and not self._was_ready):
+        if time.monotonic() >= check_at or (is_ready(node) and not self._was_ready):
             self._slot_checked_at = time.monotonic()
             await budget.check_holdings()
-        self._was_ready = is_ready
+        self._was_ready = is_ready(node)
         size = taints.slots(0 if taints.budget_share is None else await self._fleet_size.get())
         self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))
 
@@ -296,10 +288,9 @@ class NodeWriter:
             log.warning("another writer has overwritten NetworkUnavailable; leaving it to them")
             self._yielded = True
         self._mirrored = mirror.is_closed(node)
-        mirroring, boot_id = verdicts.settings.mirror_network_unavailable, self._context.boot_id
         extras = node_status.Extras(
-            boot_id,
-            mirroring,
+            self._context.boot_id,
+            verdicts.settings.mirror_network_unavailable,
             self._yielded,
             self._proof,
             verdicts.frozen,

@@ -80,17 +80,13 @@ def decide(
 
     exempt = bool(override) or judgement.awaits_kubelet
     tainting = settings.taints.enabled and not exempt
-    moves = (
-        _wanted_moves(node, judgement, settings, bool(start.present) and not start.hands_over)
-        if tainting
-        else {}
-    )
+    stays_closed = bool(start.present) and not start.hands_over
+    moves = _wanted_moves(node, judgement, settings, stays_closed) if tainting else {}
     # The start-up taint is handed over only once the budget has answered.
     starting = bool(start.present) and not (start.hands_over and (slot is not Slot.UNSURE or not moves))
     hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
-    wanted = dict.fromkeys(
-        hard + (_network_taint_keys(node, judgement, settings) if tainting else []), "NoSchedule"
-    )
+    networks = _network_taint_keys(node, judgement, settings) if tainting else []
+    wanted = dict.fromkeys(hard + networks, "NoSchedule")
     if tainting and wants_soft_taint(node, judgement, settings, starting or bool(hard), may_add_soft):
         wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
 
@@ -136,12 +132,8 @@ def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: li
     """Returns the keys that the budget holds back. They stay so while a probe flaps, to save writes."""
     if refused or not budget.Readiness.of(node).held_back:
         return tuple(refused)
-    health = {
-        taint.key: health_of(taint.conditions, judgement)
-        for taint in scope_taints(settings)
-        if not taint.is_on(node)
-    }
-    return tuple(key for key in health if health[key] is Health.RECOVERING)
+    absent = (taint for taint in scope_taints(settings) if not taint.is_on(node))
+    return tuple(taint.key for taint in absent if health_of(taint.conditions, judgement) is Health.RECOVERING)
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:

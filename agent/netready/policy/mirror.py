@@ -29,7 +29,7 @@ def is_closed(node: Json) -> bool:
     return published(node).get("reason") == CLOSED
 
 
-def may_write(node: Json, yielded: bool) -> bool:
+def _may_write(node: Json, yielded: bool) -> bool:
     found = published(node)
     if not found or is_ours(node):
         return True
@@ -38,7 +38,7 @@ def may_write(node: Json, yielded: bool) -> bool:
 
 def wanted(node: Json, closed: bool | None, cause: str, yielded: bool) -> Verdict | None:
     """Returns the verdict to write, or None to leave the condition as it is."""
-    if closed is None or not may_write(node, yielded):
+    if closed is None or not _may_write(node, yielded):
         return None
     if closed:
         return Verdict("True", CLOSED, cause)

@@ -1,6 +1,7 @@
 """Reads netready's taints, conditions and annotations from a Node, and the operator's override."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,8 @@ from netready import names
 from netready.model import Json, condition_of
 from netready.policy.damping import Now
 from netready.util.timetext import parse_timestamp
+
+T = TypeVar("T")
 
 _MOST_FAULTS = 32
 
@@ -36,7 +39,7 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
 
 def is_in_trouble(node: Json) -> bool:
     """Whether the Node has our soft taint or a False PodNetworkReady. A NotReady Node's data is too old."""
-    if condition_of(node, "Ready").get("status") != "True":
+    if not is_ready(node):
         return False
     is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
     return is_suspect or condition_of(node, names.POD_NETWORK_READY).get("status") == "False"
@@ -57,7 +60,12 @@ def our_conditions(node: Json) -> dict[str, Json]:
     }
 
 
+def is_ready(node: Json) -> bool:
+    return condition_of(node, "Ready").get("status") == "True"
+
+
 def is_not_ready(node: Json) -> bool:
+    """A Node that has no Ready condition is neither ready nor not ready."""
     return condition_of(node, "Ready").get("status") in ("False", "Unknown")
 
 
@@ -79,15 +87,20 @@ class Cause(Struct, frozen=True):
     message: str
 
 
-def _annotation(node: Json, name: str) -> str:
+def annotation_of(node: Json, name: str) -> str:
     return str((node["metadata"].get("annotations") or {}).get(name, ""))
 
 
-def causes_on(node: Json) -> list[Cause]:
+def decoded_annotation(node: Json, name: str, shape: type[T]) -> T | None:
+    """Returns None if the annotation is absent, or if an edit has left it unreadable."""
     try:
-        return msgspec.json.decode(_annotation(node, names.FAULTS_ANNOTATION), type=list[Cause])
+        return msgspec.json.decode(annotation_of(node, name), type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return []
+        return None
+
+
+def causes_on(node: Json) -> list[Cause]:
+    return decoded_annotation(node, names.FAULTS_ANNOTATION, list[Cause]) or []
 
 
 def renamed_on(node: Json) -> dict[str, str]:
@@ -95,7 +108,7 @@ def renamed_on(node: Json) -> dict[str, str]:
 
     With this record, a taint is still known as ours after the operator has changed `taints.keys`.
     """
-    pairs = (entry.partition("=") for entry in _annotation(node, names.RENAMED_ANNOTATION).split(","))
+    pairs = (entry.partition("=") for entry in annotation_of(node, names.RENAMED_ANNOTATION).split(","))
     return {scope: key for scope, _, key in pairs if key}
 
 
@@ -112,10 +125,10 @@ def encode_renamed(keys: dict[str, str]) -> str | None:
 
 def override_until(node: Json, now: Now) -> float | None:
     """Returns the wall-clock time at which the operator's override ends, or None if there is none now."""
-    until = parse_timestamp(_annotation(node, names.OVERRIDE_ANNOTATION))
+    until = parse_timestamp(annotation_of(node, names.OVERRIDE_ANNOTATION))
     return min(until, _LAST_TIME) if until and until > now.wall else None
 
 
 def override_reason(node: Json) -> str:
     """Returns who set the override and why, as in "by alice: waiting for the vendor"."""
-    return _annotation(node, names.OVERRIDE_REASON_ANNOTATION)
+    return annotation_of(node, names.OVERRIDE_REASON_ANNOTATION)

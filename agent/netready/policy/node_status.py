@@ -50,33 +50,25 @@ class Extras(Struct, frozen=True):
     memory: str = ""
 
 
-def wanted_conditions(judgement: Judgement, gates: Gates) -> dict[str, Verdict]:
-    verdicts = judgement.verdicts
-    overall = verdicts.get(names.POD_NETWORK_READY)
-    if overall:
-        message = Readiness(overall.message, bool(gates.held_back)).encode()
-        verdicts[names.POD_NETWORK_READY] = replace(overall, message=message)
-    return verdicts
-
-
 def status_patch(
     node: Json, judgement: Judgement, gates: Gates, extras: Extras, now: Now, heartbeat: bool
 ) -> Json | None:
     """Returns the patch for the Node's status, or None if there is nothing to write."""
-    published, wanted = our_conditions(node), wanted_conditions(judgement, gates)
+    published, wanted = our_conditions(node), judgement.verdicts
+    if overall := wanted.get(names.POD_NETWORK_READY):
+        message = Readiness(overall.message, bool(gates.held_back)).encode()
+        wanted[names.POD_NETWORK_READY] = replace(overall, message=message)
+    cause = overall.message if overall else ""
     times = {name: track.changed_at for name, track in judgement.tracks.items()}
     # The uid keeps a verdict off a Node that has been re-created since.
     metadata: Json = {"uid": node["metadata"]["uid"]}
     if mirror.is_ours(node) and not extras.mirror:
         published[names.NETWORK_UNAVAILABLE] = mirror.published(node)
-    elif extras.mirror and (mirrored := mirror.wanted(node, gates.closed, _cause(judgement), extras.yielded)):
-        published[names.NETWORK_UNAVAILABLE], wanted[names.NETWORK_UNAVAILABLE] = (
-            mirror.published(node),
-            mirrored,
-        )
+    elif extras.mirror and (mirrored := mirror.wanted(node, gates.closed, cause, extras.yielded)):
+        published[names.NETWORK_UNAVAILABLE] = mirror.published(node)
+        wanted[names.NETWORK_UNAVAILABLE] = mirrored
     if names.NETWORK_UNAVAILABLE in published:
-        # Others write NetworkUnavailable too, so the patch must fail if the Node has changed since we read
-        # it.
+        # Others write NetworkUnavailable too, so the patch must fail if our copy of the Node is outdated.
         metadata["resourceVersion"] = node["metadata"]["resourceVersion"]
     gone = [
         {"type": name, "$patch": "delete"} for name in published if name not in wanted and not extras.frozen
@@ -86,7 +78,7 @@ def status_patch(
         "labels": _edits(ours_in(node, "labels"), gates.labels | {names.TRIAL_LABEL: trial_label}),
         "annotations": _annotation_edits(node, extras, _was_ready(node, judgement, gates)),
     }
-    changed = any(differs(published.get(name), verdict) for name, verdict in wanted.items())
+    changed = any(_differs(published.get(name, {}), verdict) for name, verdict in wanted.items())
     # New notes need no patch of their own if the taints are about to be patched, because that patch carries
     # the notes.
     has_news = gates.taints == taints_of(node) and _has_new_notes(node, judgement)
@@ -99,7 +91,7 @@ def status_patch(
         edits["annotations"][names.OVERRIDE_REASON_ANNOTATION] = None
     metadata |= {section: changes for section, changes in edits.items() if changes}
     entries = [
-        entry(name, verdict, published.get(name), times.get(name, now.wall), now)
+        _entry(name, verdict, published.get(name, {}), times.get(name, now.wall), now)
         for name, verdict in wanted.items()
     ]
     return {"metadata": metadata, "status": {"conditions": entries + gone}}
@@ -123,11 +115,6 @@ def new_warnings(before: Json, after: Json) -> list[Note]:
     return [note for note in current if note.result is Grade.WARN and (note.probe, note.result) not in known]
 
 
-def _cause(judgement: Judgement) -> str:
-    overall = judgement.verdicts.get(names.POD_NETWORK_READY)
-    return overall.message if overall else ""
-
-
 def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
     is_open = gates.closed is False or gates.startup_timed_out
     if was_ready(node) or (is_open and not judgement.awaits_kubelet):
@@ -138,16 +125,14 @@ def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
 
 
 def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) -> dict[str, str | None]:
-    had = ours_in(node, "annotations")
+    had, canary = ours_in(node, "annotations"), extras.entries.canary_status
     wanted = {
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
         names.PROOF_ANNOTATION: extras.entries.proof or None,
         names.WAS_READY_ANNOTATION: has_been_ready,
+        names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION) if canary is None else canary or None,
         **{name: had.get(name) for name in _WRITTEN_ELSEWHERE},
-        names.CANARY_ANNOTATION: had.get(names.CANARY_ANNOTATION)
-        if extras.entries.canary_status is None
-        else extras.entries.canary_status or None,
     }
     return _edits(had, wanted)
 
@@ -185,17 +170,13 @@ def worth_an_event(node: Json, judgement: Judgement) -> dict[str, Verdict]:
     return changed
 
 
-def differs(published: Json | None, verdict: Verdict) -> bool:
-    found = [(published or {}).get(key, "") for key in ("status", "reason", "message")]
+def _differs(published: Json, verdict: Verdict) -> bool:
+    found = [published.get(key, "") for key in ("status", "reason", "message")]
     return found != [verdict.status, verdict.reason, verdict.message]
 
 
-def entry(name: str, verdict: Verdict, published: Json | None, changed_at: float, now: Now) -> Json:
-    kept = (
-        published.get("lastTransitionTime")
-        if published and published.get("status") == verdict.status
-        else None
-    )
+def _entry(name: str, verdict: Verdict, published: Json, changed_at: float, now: Now) -> Json:
+    kept = published.get("lastTransitionTime") if published.get("status") == verdict.status else None
     return {
         "type": name,
         "status": verdict.status,

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from netready import names
 from netready.model import PREREQUISITE_FAILED, Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, linger_until, recent
+from netready.policy.node import decoded_annotation
 from netready.profiles.settings import Timing
 from netready.util.secrets import shareable
 from netready.util.text import printable
@@ -233,11 +234,7 @@ class Published(Struct, frozen=True, omit_defaults=True):
 
 
 def published_on(node: Json) -> Published:
-    text = (node["metadata"].get("annotations") or {}).get(names.FINDINGS_ANNOTATION, "{}")
-    try:
-        return msgspec.json.decode(text, type=Published)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return Published()
+    return decoded_annotation(node, names.FINDINGS_ANNOTATION, Published) or Published()
 
 
 def to_publish(notes: Notes) -> Published:
