@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from netready.cni import gojson
@@ -13,7 +12,7 @@ from netready.cni.chain import Call
 from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.cni.setup import CniSetup
-from netready.host.facts import NOT_RECORDED, Pace, Unreadable
+from netready.host.facts import NOT_RECORDED, Address, Link, Pace, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import (
@@ -93,17 +92,27 @@ class Context:
 
     @property
     def network(self) -> Network:
-        if self.runtime and not self.cni.selection.network:
-            raise Done(skipped("no CNI config is selected"))
-        assert self.cni.selection.network
-        return self.cni.selection.network
+        """The selected config. Reading this ends the probe as skipped if there is none."""
+        if self.runtime and self.cni.selection.network:
+            return self.cni.selection.network
+        raise Done(skipped("no CNI config is selected"))
 
     @property
     def main(self) -> Call:
-        if self.network and not self.cni.chain.main:
-            raise Done(skipped("the primary network's config cannot be seen from the node"))
-        assert self.cni.chain.main
-        return self.cni.chain.main
+        """The plugin that makes the interface. Reading this ends the probe as skipped if none is seen."""
+        if self.network and self.cni.chain.main:
+            return self.cni.chain.main
+        raise Done(skipped("the primary network's config cannot be seen from the node"))
+
+    @property
+    def bridge(self) -> Link | None:
+        """The pods' bridge, if the config names one and it exists."""
+        return self.host.link(self.cni.bridge) if self.cni.bridge else None
+
+    @property
+    def bridge_or_default(self) -> str:
+        """Names the link whose sysctls apply to pods. A bridge that is yet to be made inherits `default`."""
+        return self.cni.bridge if self.cni.bridge and self.bridge else "default"
 
     @property
     def timeout(self) -> float:
@@ -122,6 +131,11 @@ class Context:
 
     def of_family(self, addresses: tuple[str, ...]) -> list[str]:
         return [address for address in addresses if family_of(address) == self.family]
+
+    def held_addresses(self) -> list[Address]:
+        """Lists those of the Node's addresses that are on a link."""
+        node = self.host.node()
+        return [address for ip in (node.addresses if node else ()) for address in self.host.holders(ip)]
 
     def is_pod_link(self, name: str) -> bool:
         patterns = [pattern for profile, _ in self.profiles for pattern in profile.pod_links]
@@ -190,6 +204,10 @@ class Context:
 
     def expand(self, text: str, peer: Node | None = None) -> str:
         return template.expand(text, lambda path: self.fact(path, peer))
+
+    def address(self, text: str | None, peer: Node | None = None) -> str:
+        """Expands an address, and drops its prefix length if it has one."""
+        return self.expand(text or "", peer).partition("/")[0]
 
     def number(self, value: int | str | None) -> int | None:
         """Returns a number, or a fact's value. An empty default, as in ${config.mtu:-}, gives None."""
@@ -279,7 +297,6 @@ def if_recorded(read: Callable[[], T], otherwise: T) -> T:
         return otherwise
 
 
-@lru_cache(maxsize=64)
 def address_in(text: str) -> str:
     """Picks an address in a range that is neither the network's nor the gateway's, for a route lookup."""
     network = parse_range(text)

@@ -77,9 +77,8 @@ class KindChoice:
 
     def struct(self, name: str, doc: str) -> Any:
         def check(values: Section) -> None:
-            if len(named := self._named(values)) != 1:
-                written = {field.name: field.encode_name for field in msgspec.structs.fields(values)}
-                keys = ", ".join(written[kind.key] for kind in named or self.kinds)
+            if len(named := self.named(values)) != 1:
+                keys = ", ".join(_camel(kind.key) for kind in named or self.kinds)
                 raise ValueError(f"give exactly one kind, {'not' if named else 'out of'} {keys}")
             check_facts(values, per_peer=named[0].per_peer)
 
@@ -87,11 +86,11 @@ class KindChoice:
         namespace = {"__doc__": doc, "__post_init__": check}
         return msgspec.defstruct(name, fields, bases=(Section,), module=__name__, namespace=namespace)
 
-    def _named(self, holder: Section) -> list[Kind[Any]]:
+    def named(self, holder: Section) -> list[Kind[Any]]:
         return [kind for kind in self.kinds if getattr(holder, kind.key) is not None]
 
     def kind(self, holder: Section) -> Kind[Any]:
-        kind = self._named(holder)[0]
+        kind = self.named(holder)[0]
         return kind.fitted(getattr(holder, kind.key)) if kind.fitted else kind
 
     def judge(self, context: Context, holder: Section) -> Result:

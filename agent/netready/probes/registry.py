@@ -58,7 +58,7 @@ RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
 
 def kinds_in(probe: ProbeSpec) -> list[Kind[Any]]:
-    return [kind for kind in KINDS if getattr(probe, kind.key) is not None]
+    return _CHOICE.named(probe)
 
 
 def kind_of(probe: ProbeSpec) -> Kind[Any]:

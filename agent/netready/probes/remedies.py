@@ -90,15 +90,11 @@ def with_pod_commands(result: Result, owner: str, context: Context) -> Result:
 
     `owner` is the first part of the probe's name, which is usually the name of its profile.
     """
-    if not result.remedy:
-        return result
     pieces = result.remedy_pieces or tuple(_pieces_of_vendor_remedy(result.remedy))
-    remedy = result.remedy
-    if any(isinstance(piece, PodAdvice) for piece in pieces):
-        remedy = shortened(
-            joined(*(_with_command(p, owner, context) if isinstance(p, PodAdvice) else p for p in pieces))
-        )
-    return with_remedy(result, remedy)
+    if not any(isinstance(piece, PodAdvice) for piece in pieces):
+        return with_remedy(result, result.remedy) if result.remedy_pieces else result
+    finished = (_with_command(p, owner, context) if isinstance(p, PodAdvice) else p for p in pieces)
+    return with_remedy(result, shortened(joined(*finished)))
 
 
 def _pieces_of_vendor_remedy(remedy: str) -> Iterator[RemedyPiece]:
@@ -146,21 +142,21 @@ def _selector(owner: str, context: Context) -> str | None:
     return None
 
 
-def _on_pods_here(context: Context, verb: str, selector: str, rest: str = "", fields: str = "") -> str:
+def _on_pods_here(context: Context, selector: str, rest: str, fields: str = "") -> str:
     """Writes a kubectl command for this node's pods. With no cluster there is no node name and no command."""
     node = context.host.node()
     if not node:
         return ""
-    template = f"kubectl {verb} pod -A{' -l {1}' if selector else ''} --field-selector {{0}}{rest}"
+    template = f"kubectl get pod -A{' -l {1}' if selector else ''} --field-selector {{0}}{rest}"
     return with_kubectl(template, f"spec.nodeName={node.name}{fields}", selector)
 
 
 def pods_here(context: Context, selector: str = "") -> str:
-    return _on_pods_here(context, "get", selector, " -o wide")
+    return _on_pods_here(context, selector, " -o wide")
 
 
-def pods_here_with(context: Context, field: str, value: str) -> str:
-    return _on_pods_here(context, "get", "", " -o wide", f",{field}={value}")
+def pending_pods_here(context: Context) -> str:
+    return _on_pods_here(context, "", " -o wide", ",status.phase=Pending")
 
 
 def restart(context: Context, selector: str) -> str:
@@ -168,16 +164,15 @@ def restart(context: Context, selector: str) -> str:
     taints, networks = context.settings.taints, context.settings.networks
     keys = (*taints.all_startup_keys, *taints.keys.by_scope().values(), *(n.key for n in networks if n.taint))
     guarded = _DELETE_IF_REPLACED.replace("KEYS", " ".join(map(quoted, dict.fromkeys(keys))))
-    return _on_pods_here(context, "get", selector, guarded)
+    return _on_pods_here(context, selector, guarded)
 
 
 def selector_of(context: Context, *names: str) -> str | None:
     """Finds a pod's selector by the name of its profile or plugin, even if the profile does not apply."""
     for profile in context.known_profiles:
         # Many CNIs are built on bridge or ptp, so those plugins identify no particular CNI.
-        plugins = {plugin for match in each(profile.match) for plugin in each(match.plugin_type)} - {
-            *INTERFACE_PLUGINS
-        }
+        plugins = {plugin for match in each(profile.match) for plugin in each(match.plugin_type)}
+        plugins.difference_update(INTERFACE_PLUGINS)
         if profile.pod_selector and not {profile.name, *plugins}.isdisjoint(names):
             return profile.pod_selector
     return None
@@ -204,7 +199,7 @@ def log_of(context: Context, selector: str) -> str:
 
 def for_each_pod(context: Context, selector: str, command: str) -> str:
     """Runs a command for each matching pod on this node, with the pod's namespace and name appended."""
-    return _on_pods_here(context, "get", selector, _FOR_EACH + command)
+    return _on_pods_here(context, selector, _FOR_EACH + command)
 
 
 def show_nodes(names: list[str], output: str = "wide") -> str:
@@ -278,11 +273,9 @@ def delete_route(context: Context, route: Route) -> str:
 
 
 def _is_the_node_network(context: Context, route: Route) -> bool:
-    node = context.host.node()
-    held = (address for ip in (node.addresses if node else ()) for address in context.host.holders(ip))
     return any(
         route.leaves_by(address.link) and parse_range(address.cidr) == parse_range(route.prefix)
-        for address in held
+        for address in context.held_addresses()
     )
 
 

@@ -81,12 +81,7 @@ def _binaries(context: Context, network: NetworkSettings) -> Result:
 def _master(context: Context, network: NetworkSettings) -> Result:
     plugin = _calls(context, network)[0].plugin
     if plugin.type == "bridge":
-        return _bridge(
-            context,
-            str(plugin.get("bridge") or "cni0"),
-            plugin.get("mtu"),
-            routed=bool(plugin.get("isGateway") or plugin.get("isDefaultGateway")),
-        )
+        return _bridge(context, plugin)
     if plugin.type not in _HAS_MASTER or plugin.get("linkInContainer"):
         return skipped(f"{plugin.type} has no master on the host")
     default = [hop.link for family in (4, 6) for hop in context.host.route(ELSEWHERE[family]).hops]
@@ -98,19 +93,14 @@ def _master(context: Context, network: NetworkSettings) -> Result:
             "the config names no master, and there is no default route to take one from", plugin=plugin.type
         )
     result = _link(context, name)
+    if result.grade is Grade.FAIL:
+        return result
     # ipvlan takes its master's MTU whatever the config says, so a larger MTU only warns there.
-    return (
-        result
-        if result.grade is Grade.FAIL
-        else _mtu(context, name, plugin.get("mtu"), plugin.type != "ipvlan") or result
-    )
+    return _mtu(context, name, plugin.get("mtu"), plugin.type != "ipvlan") or result
 
 
 def _link(context: Context, name: str) -> Result:
-    try:
-        result = links.link(context, LinkProbe(name=name.replace("${", "$${")))
-    except Done as done:
-        result = done.result
+    result = links.link(context, LinkProbe(name=name.replace("${", "$${")))
     remedy = filled("Create {} and set it up, in the host's network configuration.", name)
     if result.reason == "LinkDown":
         remedy = joined("Set it up, in the host's network configuration too.", remedies.set_link(name, "up"))
@@ -131,14 +121,15 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
     return None
 
 
-def _bridge(context: Context, name: str, mtu: object, routed: bool) -> Result:
+def _bridge(context: Context, plugin: conflist.Plugin) -> Result:
     """Judges a bridge by its uplink, as the next ADD makes the bridge and sets it up but adds no uplink."""
+    name, mtu = str(plugin.get("bridge") or "cni0"), plugin.get("mtu")
     link = context.host.link(name)
     if link and link.kind != "bridge":
         return not_a_bridge(link)
     uplinks = context.host.bridge_uplinks(name)
     if not uplinks:
-        if routed:
+        if plugin.get("isGateway") or plugin.get("isDefaultGateway"):
             return passed(f"{name} needs no uplink")
         return BRIDGE_ISOLATED.about(link=name).warned(
             f"{name} has no uplink, so its pods reach only each other"
@@ -156,11 +147,8 @@ def _dhcp(context: Context, network: NetworkSettings) -> Result:
         return skipped("addresses do not come from DHCP")
     path = str(plugin.get("ipam", "daemonSocketPath") or "/run/cni/dhcp.sock")
     result = sockets.socket(context, SocketProbe(path=path.replace("${", "$${")))
-    return (
-        with_remedy(result, filled("Start `dhcp daemon`, of the CNI plugins, on this node, at {}.", path))
-        if result.remedy
-        else result
-    )
+    remedy = filled("Start `dhcp daemon`, of the CNI plugins, on this node, at {}.", path)
+    return with_remedy(result, remedy) if result.remedy else result
 
 
 def _functions(context: Context, network: NetworkSettings) -> Result:

@@ -1,5 +1,6 @@
 """Is every binary that an ADD runs there, able to run, and new enough?"""
 
+import contextlib
 import posixpath
 from dataclasses import dataclass
 
@@ -59,15 +60,8 @@ def needs(context: Context) -> list[Need]:
     found = [need for call in calls for need in needs_of(context, call)]
     if context.runtime.needs_loopback is not False:
         why = f"{context.runtime.name} runs it for every pod"
-        found.append(
-            Need(
-                "loopback",
-                why,
-                _LOOPBACK_VERSION,
-                context.runtime.bin_dirs,
-                bool(context.runtime.needs_loopback),
-            )
-        )
+        certain = bool(context.runtime.needs_loopback)
+        found.append(Need("loopback", why, _LOOPBACK_VERSION, context.runtime.bin_dirs, certain))
     return list(dict.fromkeys(found))
 
 
@@ -110,9 +104,12 @@ def _can_judge(context: Context, need: Need) -> bool:
 def may_be_elsewhere(context: Context) -> bool:
     """Whether the plugin directories are only a guess, and have never been seen to hold anything."""
     bin_dirs = context.runtime.bin_dirs
-    if not context.runtime.bin_dirs_guessed or context.is_visible(Subject.BINARIES, ":".join(bin_dirs)):
-        return False
-    return not any(_holds_files(context, directory) for directory in bin_dirs)
+    return _is_unproven_guess(context) and not any(_holds_files(context, path) for path in bin_dirs)
+
+
+def _is_unproven_guess(context: Context) -> bool:
+    directories = ":".join(context.runtime.bin_dirs)
+    return context.runtime.bin_dirs_guessed and not context.is_visible(Subject.BINARIES, directories)
 
 
 def _holds_files(context: Context, directory: str) -> bool:
@@ -128,9 +125,7 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
     located = {need: locate(context, need) for need in wanted}
     if any(located.values()):
         context.remember_visible(Subject.BINARIES, ":".join(context.runtime.bin_dirs))
-    elif context.runtime.bin_dirs_guessed and not context.is_visible(
-        Subject.BINARIES, ":".join(context.runtime.bin_dirs)
-    ):
+    elif _is_unproven_guess(context):
         raise Unreadable(
             NOT_MOUNTED, "no plugin is in the mounted directories, so theirs is probably not mounted"
         )
@@ -162,15 +157,13 @@ def _missing(context: Context, need: Need) -> tuple[str, Reason]:
     message = f"the plugin {need.name} is not in {where}, and {need.why}"
     directory = next(iter(context.runtime.bin_dirs), where)
     usual = tuple(path for platform in runtime.platforms() for path in platform.bin_dirs)
-    try:
+    with contextlib.suppress(Unreadable):
         if elsewhere := invoke.find(context.host, need.name, usual, guessed=True):
             words = filled(
                 "It is at {}, where the runtime does not look. Install it in {}.", elsewhere[0], directory
             )
             copy = on_node("install -D -m 755 -- {} {}", elsewhere[0], posixpath.join(directory, need.name))
             return message, BINARY_MISSING.with_remedy(words, copy)
-    except Unreadable:
-        pass
     return message, BINARY_MISSING.about(binary=need.name, directory=directory)
 
 

@@ -71,7 +71,9 @@ def gateway(context: Context) -> Result:
     for ip_range in (ranges[0] for ranges in context.cni.range_sets if len(ranges) == 1):
         wanted = f"{ip_range.gateway}/{ip_range.subnet.prefixlen}"
         found = _first_in_the_way(held, ip_range)
-        if found and ip_interface(found.cidr) != ip_interface(wanted) and not plugin.get("forceAddress"):
+        if found and ip_interface(found.cidr) == ip_interface(wanted):
+            continue
+        if found and not plugin.get("forceAddress"):
             message = f"{name} holds {found.cidr} instead of {wanted}, so the bridge plugin refuses every pod"
             return _for_other_address(context, found.cidr, name).failed(
                 message,
@@ -80,8 +82,7 @@ def gateway(context: Context) -> Result:
                 addresses=[a.cidr for a in held],
                 wanted=wanted,
             )
-        if not found or ip_interface(found.cidr) != ip_interface(wanted):
-            missing.append(wanted)
+        missing.append(wanted)
     if (missing or not link.up) and context.host.port_count(name):
         message = (
             f"{name} {f'lacks {missing[0]}' if link.up else 'is down'}; "
@@ -110,11 +111,9 @@ def ports(context: Context) -> Result:
     if not name:
         return skipped("pods are not behind a bridge")
     if (count := context.host.port_count(name)) >= _MAX_PORTS:
-        return (
-            BRIDGE_FULL.about(link=name)
-            .then(on_node("ip link show master {}", name))
-            .failed(f"{name} has as many ports as a bridge can", subject=[name], link=name, ports=count)
-        )
+        reason = BRIDGE_FULL.about(link=name).then(on_node("ip link show master {}", name))
+        message = f"{name} has as many ports as a bridge can"
+        return reason.failed(message, subject=[name], link=name, ports=count)
     return passed(f"{name} has free ports")
 
 

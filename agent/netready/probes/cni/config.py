@@ -12,7 +12,7 @@ from netready.cni.runtime import CONTAINERD
 from netready.cni.setup import uses_host_local
 from netready.host.facts import READ_HUNG, Unreadable
 from netready.host.memory import Subject
-from netready.model import Json, Reason, RemedyPiece, Result, passed, read_pod_log, restart_pod
+from netready.model import Json, Reason, Result, passed, read_pod_log, restart_pod
 from netready.probes import remedies
 from netready.probes.cni import binaries, visibility
 from netready.probes.context import Context
@@ -114,27 +114,23 @@ def _selected(context: Context) -> Result:
         context.remember_visible(Subject.CONFIG_DIR, runtime.conf_dir)
     for rejection in selection.rejected[:1]:
         cause = _REJECTIONS[rejection.reason]
-        remedy = _for_rejected(context, cause, rejection.file)
+        reason = cause.about(file=rejection.file, directory=":".join(runtime.bin_dirs))
+        if selection.network or selection.shadowed:
+            words = "If that config is a leftover, set it aside."
+            reason = reason.then(words, remedies.set_aside(rejection.file))
         evidence: Json = {"file": rejection.file, "cause": rejection.cause, "runtime": runtime.name}
         if selection.network:
             message = f"{runtime.name} passes over {rejection.file}: {rejection.cause}"
-            return CONFIG_SKIPPED.with_remedy(*remedy).warned(message, **evidence)
+            return CONFIG_SKIPPED.with_remedy(*reason.pieces).warned(message, **evidence)
         if cause is binaries.BINARY_MISSING and binaries.may_be_elsewhere(context):
             return visibility.cannot_see(context, "plugins", rejection.cause)
         message = f"{runtime.name} cannot use {rejection.file}: {rejection.cause}"
         if runtime.name == CONTAINERD and selection.shadowed:
             message += f"; it does not fall back on {posixpath.basename(selection.shadowed[0])}"
-        return cause.with_remedy(*remedy).failed(message, **evidence)
+        return reason.failed(message, **evidence)
     if selection.network:
         return passed(f"{runtime.name} uses {selection.network.file}", shadowed=list(selection.shadowed))
     return _missing(context)
-
-
-def _for_rejected(context: Context, cause: Reason, file: str) -> tuple[RemedyPiece, ...]:
-    reason = cause.about(file=file, directory=":".join(context.runtime.bin_dirs))
-    if context.cni.selection.network or context.cni.selection.shadowed:
-        reason = reason.then("If that config is a leftover, set it aside.", remedies.set_aside(file))
-    return reason.pieces
 
 
 def _missing(context: Context) -> Result:

@@ -180,9 +180,9 @@ def lease_records(context: Context) -> Result:
     A running pod whose lease is gone will one day share its address with a new pod.
     """
     _require_ranges(context)
-    directory, names, bridge = hostlocal.lease_directory(context.main), leases(context), context.cni.bridge
+    directory, names = hostlocal.lease_directory(context.main), leases(context)
     # The ports are counted too, because a new bridge has carrier before it has a port.
-    link = context.host.link(bridge) if bridge and not names else None
+    link = None if names else context.bridge
     bridged_pods = link and link.carrier and context.host.port_count(link.name)
     # host-local starts again from the first address when its directory is lost, so only the first few
     # addresses are checked.
@@ -207,7 +207,7 @@ def lease_records(context: Context) -> Result:
 def pod_range(context: Context) -> Result:
     """Pods get their addresses from the Node's pod CIDR.
 
-    For a CNI whose peers route by the Node's pod CIDR.
+    This matters for a CNI whose peers route by the Node's pod CIDR.
     """
     _require_ranges(context)
     for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
@@ -249,12 +249,7 @@ def range_overlap(context: Context) -> Result:
 def _covers_node(context: Context) -> Result | None:
     # Only addresses that the node holds outside its pod links count. Some clouds list a pod link's address on
     # the Node too, and go on listing an address that is gone.
-    held = [
-        address
-        for ip in context.node.addresses
-        for address in context.host.holders(ip)
-        if not context.is_pod_link(address.link)
-    ]
+    held = [address for address in context.held_addresses() if not context.is_pod_link(address.link)]
     for ip_range in context.cni.ranges():
         for address in held:
             # If the bridge and the uplink share a subnet, only one of them can be routed to, which is a
@@ -313,7 +308,7 @@ def _covers(context: Context, ip_range: Range, text: str) -> bool:
         return True
     # A pod behind a bridge sends ARP for every address of its subnet, so it misses a peer's pods in that
     # subnet unless the node answers for them by proxy ARP.
-    links = ("all", bridge if bridge and context.host.link(bridge) else "default")
+    links = ("all", context.bridge_or_default)
     return bool(bridge) and all(
         context.host.sysctl(f"net/ipv4/conf/{link}/proxy_arp") != "1" for link in links
     )

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from netready.host.facts import NOT_RECORDED, FileInfo, Unreadable
+from netready.host.facts import FileInfo
 from netready.model import Reason, Result, passed, read_pod_log, restart_pod, unknown
-from netready.probes.context import Context, Done, first_passing
+from netready.probes.context import Context, Done, first_passing, if_recorded
 from netready.probes.kind import Kind
 from netready.profiles import flaws
 from netready.profiles.values import Section, Text, check_path
@@ -103,7 +103,9 @@ def _token(context: Context, path: str) -> Result:
     expiry = context.host.token_expiry(path)
     if expiry is None:
         return passed(f"{path} holds no token that expires")
-    if _server_reached(context, expiry + _TOKEN_LEEWAY):
+    # The API server judges the token, so its clock counts. Snapshots of release 0.1.0 hold only the node's.
+    expired = if_recorded(lambda: context.host.server_reached(expiry + _TOKEN_LEEWAY), None)
+    if context.host.reached(expiry + _TOKEN_LEEWAY) if expired is None else expired:
         return TOKEN_EXPIRED.failed(
             f"the token in {path} has expired",
             subject=[path, "expired"],
@@ -111,17 +113,6 @@ def _token(context: Context, path: str) -> Result:
             expired=timestamp(expiry),
         )
     return passed(f"the token in {path} has not expired", expires=timestamp(expiry))
-
-
-def _server_reached(context: Context, moment: float) -> bool:
-    """Tells the time by the API server's clock, because the API server is what judges the token."""
-    try:
-        return context.host.server_reached(moment)
-    except Unreadable as error:
-        if error.reason != NOT_RECORDED:
-            raise
-        # Snapshots of release 0.1.0 hold only what the node's clock said.
-        return context.host.reached(moment)
 
 
 FINDERS = [Kind("file", FileProbe, file, flaw=FileProbe.flaw)]

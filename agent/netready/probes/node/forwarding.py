@@ -11,7 +11,7 @@ from netready.probes.kind import Kind
 from netready.probes.remedies import dotted
 from netready.profiles.values import Section, Text
 
-_SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
+SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
 
 FORWARDING_DISABLED = Reason(
     "ForwardingDisabled",
@@ -42,14 +42,11 @@ def for_any_cni(context: Context) -> Result:
     """The kernel forwards pod traffic. It only warns where the CNI is not built on the bridge or ptp
     plugin.
     """
-    cni = context.cni
-    if context.main and not cni.routed_by_reference_plugin:
-        if context.host.sysctl(switch := _SWITCH[context.family]) == "0":
-            return untested(_disabled(switch).warned(f"{dotted(switch)} is 0, and most CNIs need it"))
+    if context.main and not context.cni.routed_by_reference_plugin:
+        if context.host.sysctl(switch := SWITCH[context.family]) == "0":
+            return untested(disabled(switch).warned(f"{dotted(switch)} is 0, and most CNIs need it"))
         return passed("forwarding is on")
-    # A link that the next ADD makes inherits the `default` value, so that is read until the bridge exists.
-    own = cni.bridge if cni.bridge and context.host.link(cni.bridge) else "default"
-    return _judge(context, [own, *_links_to_peers(context)])
+    return _judge(context, [context.bridge_or_default, *_links_to_peers(context)])
 
 
 def forwarding(context: Context, probe: ForwardingProbe) -> Result:
@@ -59,13 +56,12 @@ def forwarding(context: Context, probe: ForwardingProbe) -> Result:
 
 
 def _judge(context: Context, links: list[str]) -> Result:
-    host, switch = context.host, _SWITCH[context.family]
+    host, switch = context.host, SWITCH[context.family]
     switched_off = host.sysctl(switch) == "0"
     if switched_off and context.cni.routed_by_reference_plugin:
         message = f"{dotted(switch)} is 0; the next pod's ADD turns it on"
-        bridge = host.link(context.cni.bridge) if context.cni.bridge else None
-        if bridge and bridge.carrier:
-            return _disabled(switch).warned(f"{message}, and running pods are cut off until then")
+        if (bridge := context.bridge) and bridge.carrier:
+            return disabled(switch).warned(f"{message}, and running pods are cut off until then")
         return passed(message)
     if context.family == 4 and links:
         # For IPv4 the kernel goes by the setting of the link that a packet arrives on, not by the global
@@ -77,7 +73,7 @@ def _judge(context: Context, links: list[str]) -> Result:
     if off:
         culprit = switch if switched_off else off[0]
         message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
-        return _disabled(*([switch] if switched_off else off)).failed(message, subject=[culprit], sysctls=off)
+        return disabled(*([switch] if switched_off else off)).failed(message, subject=[culprit], sysctls=off)
     return passed("forwarding is on", links=links)
 
 
@@ -87,7 +83,7 @@ def _links_to_peers(context: Context) -> list[str]:
     return sorted({hop.link for route in routes for hop in route.live_hops})
 
 
-def _disabled(*paths: str) -> Reason:
+def disabled(*paths: str) -> Reason:
     return FORWARDING_DISABLED.then(remedies.set_sysctls(1, *paths))
 
 
@@ -95,15 +91,14 @@ def gateway_arp(context: Context) -> Result:
     """The node answers ARP for the pods' gateway."""
     if context.main and not context.cni.routed_by_reference_plugin:
         return skipped("how pods find their gateway is not known")
-    bridge = context.host.link(context.cni.bridge) if context.cni.bridge else None
+    bridge = context.bridge
     if bridge and not bridge.arp:
         reason = GATEWAY_SILENT.with_remedy("Turn ARP on.", remedies.set_link(bridge.name, "arp", "on"))
         return reason.failed(
             f"ARP is off on {bridge.name}, the pods' gateway", subject=[bridge.name], link=bridge.name
         )
-    # A link that the next ADD makes inherits the `default` value. The kernel uses the larger of the link's
-    # value and the `all` value.
-    paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", bridge.name if bridge else "default")]
+    # The kernel uses the larger of the link's value and the `all` value.
+    paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", context.bridge_or_default)]
     values = {path: int(context.host.sysctl(path) or 0) for path in paths}
     # ptp gives the gateway a /32, so answering only within its subnet silences it too.
     silencing = (_NEVER,) if context.cni.bridge else (_SAME_SUBNET_ONLY, _NEVER)

@@ -40,18 +40,16 @@ def ipv6_enabled(context: Context) -> Result:
     """IPv6 is enabled, if the config gives pods an IPv6 range that the host routes."""
     if not context.main or not context.cni.ranges(6) or not context.cni.routed_by_reference_plugin:
         return skipped("the config gives pods no IPv6 range that the host routes")
-    bridge = context.cni.bridge
-    link = bridge if bridge and context.host.link(bridge) else "default"
-    value = context.host.sysctl(f"net/ipv6/conf/{link}/disable_ipv6")
+    link = context.bridge_or_default
+    value = context.host.sysctl(path := f"net/ipv6/conf/{link}/disable_ipv6")
     if value == "0":
         return passed("IPv6 is enabled")
-    cause = (
-        "the kernel runs without IPv6" if value is None else f"net.ipv6.conf.{link}.disable_ipv6 is {value}"
-    )
     if value is None:
+        cause = "the kernel runs without IPv6"
         reason = IPV6_DISABLED.then("Look for ipv6.disable=1 on the kernel's command line.")
     else:
-        reason = IPV6_DISABLED.then(remedies.set_sysctls(0, f"net/ipv6/conf/{link}/disable_ipv6"))
+        cause = f"net.ipv6.conf.{link}.disable_ipv6 is {value}"
+        reason = IPV6_DISABLED.then(remedies.set_sysctls(0, path))
     return reason.failed(
         f"the config gives pods IPv6, but {cause}", subject=[link, value], link=link, value=value
     )
@@ -60,7 +58,7 @@ def ipv6_enabled(context: Context) -> Result:
 def bridge_netfilter(context: Context) -> Result:
     """Warns if the pods' bridged traffic does not pass through netfilter.
 
-    Only a warning: a cluster that masquerades all Service traffic, or has no kube-proxy, does without.
+    It never fails, as a cluster that masquerades all Service traffic, or has no kube-proxy, does without.
     """
     if not context.main or not context.cni.bridge:
         return skipped("pods are not behind a bridge")
@@ -97,7 +95,7 @@ def conntrack(context: Context) -> Result:
 def neighbour_table(context: Context) -> Result:
     """Warns if the neighbour table is at or near its limit.
 
-    Only a warning: the count includes permanent entries, which the limit does not.
+    It never fails, because the count includes permanent entries, which the limit does not.
     """
     name = f"net/ipv{context.family}/neigh/default/gc_thresh3"
     limit = int(context.host.sysctl(name) or 0)

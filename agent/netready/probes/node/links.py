@@ -177,8 +177,7 @@ def address(context: Context, probe: AddressProbe) -> Result:
 
 
 def _address(context: Context, probe: AddressProbe, name: str) -> Result:
-    wanted, within = (context.expand(text or "") for text in (probe.ip, probe.within))
-    wanted = wanted.partition("/")[0]
+    wanted, within = context.address(probe.ip), context.expand(probe.within or "")
     held = context.host.addresses(existing(context, name).name) if name else context.host.holders(wanted)
     for assigned in held:
         ip = ip_address(assigned.ip)

@@ -91,13 +91,9 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
             bounds = [f"{word} {n}" for word, n in (("at least", least), ("at most", most)) if n is not None]
             wanted = " or ".join(allowed) or " and ".join(bounds)
             right = allowed[0] if allowed else _bound_broken(int(value), least, most)
-            return (
-                SYSCTL_WRONG.about(value=right)
-                .then(_cure(name, path, right))
-                .failed(
-                    f"the sysctl {name} is not {wanted}", subject=[name, wanted], sysctl=path, value=value
-                )
-            )
+            reason = SYSCTL_WRONG.about(value=right).then(_cure(name, path, right))
+            message = f"the sysctl {name} is not {wanted}"
+            return reason.failed(message, subject=[name, wanted], sysctl=path, value=value)
     return passed(f"{name} is as it should be")
 
 

@@ -80,11 +80,8 @@ def node_address(context: Context) -> Result:
         if own := if_recorded(lambda: _behind_nat(context, addresses), ""):
             message += f"; it may be translated to {own}"
             return NODE_ADDRESS_ELSEWHERE.about(address=own).warned(message, addresses=addresses)
-        return (
-            NODE_ADDRESS_MISSING.about(address=addresses[0])
-            .then(on_node("ip -brief address"))
-            .failed(message, addresses=addresses)
-        )
+        reason = NODE_ADDRESS_MISSING.about(address=addresses[0]).then(on_node("ip -brief address"))
+        return reason.failed(message, addresses=addresses)
     link = links[0]
     message = f"{link.name}, which holds the node's address, {'has no carrier' if link.up else 'is down'}"
     reason = UPLINK_DOWN.about(link=link.name).then(remedies.show_link(link.name))
@@ -174,13 +171,13 @@ def _for_diversion(context: Context, route: Route) -> Reason:
 def hijacked_routes(context: Context) -> Result:
     """The node's own traffic is not routed into a pod link.
 
-    Pod routes that cover the node network, or a network manager that has adopted pod links.
+    That happens when pod routes cover the node network, or a network manager has adopted pod links.
     """
     host, node = context.host, context.host.node()
     default = host.route(ELSEWHERE[context.family])
     # A link that holds the node's address or leads to its gateway is an uplink, even if it is named like a
     # pod link.
-    uplinks = {address.link for ip in (node.addresses if node else ()) for address in host.holders(ip)}
+    uplinks = {address.link for address in context.held_addresses()}
     uplinks |= {hop.link for hop in default.hops if hop.gateway}
 
     def diverted(ips: list[str]) -> dict[str, str]:
@@ -219,10 +216,7 @@ def ipv6_default_route(context: Context) -> Result:
         return passed("there is an IPv6 default route")
     links = [address.link for ip in context.of_family(context.node.addresses) for address in host.holders(ip)]
     for link in links:
-        if (
-            host.sysctl(f"net/ipv6/conf/{link}/accept_ra"),
-            host.sysctl(f"net/ipv6/conf/{link}/forwarding"),
-        ) == ("1", "1"):
+        if all(host.sysctl(f"net/ipv6/conf/{link}/{name}") == "1" for name in ("accept_ra", "forwarding")):
             message = (
                 f"there is no IPv6 default route, and {link} ignores router advertisements while it forwards"
             )

@@ -119,22 +119,14 @@ def health(context: Context) -> Result:
     if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
         context.host.remember(*_SEEN)
         return passed("kube-proxy says that it is healthy")
+    unhealthy = KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY))
     if reply.status == 503 and "lastUpdated" in reply.body:
         context.host.remember(*_SEEN)
-        return KUBE_PROXY_UNHEALTHY.with_remedy(
-            _READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY)
-        ).failed("kube-proxy says that it has not applied the latest changes to Services")
+        return unhealthy.failed("kube-proxy says that it has not applied the latest changes to Services")
     if reply.error and _SEEN in context.host.memory().seen:
-        return _gone(context).failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
+        gone = unhealthy.then(_FORGET, remedies.drop_annotation(context, MEMORY_ANNOTATION))
+        return gone.failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
     return skipped(f"no kube-proxy has been seen on port {_PORT}")
-
-
-def _gone(context: Context) -> Reason:
-    log, forget = (
-        remedies.log_of(context, remedies.KUBE_PROXY),
-        remedies.drop_annotation(context, MEMORY_ANNOTATION),
-    )
-    return KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, log, _FORGET, forget)
 
 
 def _ask(context: Context, route: str) -> Reply:

@@ -56,19 +56,12 @@ NO_POD = Reason(
 )
 
 
-def _waiting_pods(context: Context) -> str:
-    return remedies.pods_here_with(context, "status.phase", "Pending")
-
-
 def adds(context: Context) -> Result:
     view = context.host.trial()
     if not view.add_failure:
         return skipped("no pod has been seen to fail lately")
-    return (
-        (ADD_EXCUSED if view.add_excused else ADD_FAILING)
-        .then(_waiting_pods(context))
-        .warned(view.add_failure)
-    )
+    reason = ADD_EXCUSED if view.add_excused else ADD_FAILING
+    return reason.then(remedies.pending_pods_here(context)).warned(view.add_failure)
 
 
 def sandbox(context: Context) -> Result:
@@ -110,5 +103,6 @@ def new_pod(context: Context) -> Result:
 
 def first_pod(context: Context) -> Result:
     if context.host.trial().awaits_pod:
-        return NO_POD.then(_waiting_pods(context)).unknown("waiting for a first pod to start on the node")
+        reason = NO_POD.then(remedies.pending_pods_here(context))
+        return reason.unknown("waiting for a first pod to start on the node")
     return skipped("no start-up taint is waiting for a pod")

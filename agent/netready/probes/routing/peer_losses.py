@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 from netready.host.facts import Pace, Pending
 from netready.model import Node, Reason, Result, passed, restart_pod, with_peers
@@ -107,6 +108,16 @@ class _WithEveryPeer(Context):
 
     def is_silent(self, peer: Node) -> bool:
         return False
+
+
+def wrong_fdb_entry(
+    mac: str, link: str, remote: str | None, wanted: str, cure: tuple[str, ...]
+) -> Loss | None:
+    """Judges the address that an FDB entry leads to. Any will do if the peer publishes none."""
+    if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
+        return None
+    leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
+    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {link} {leads}", cure=cure)
 
 
 def confirm(context: Context, names: list[str]) -> None:

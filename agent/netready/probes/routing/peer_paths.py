@@ -19,6 +19,7 @@ from netready.probes.routing.peer_losses import (
     PEERS_ON_OTHER_OVERLAY,
     TUNNEL_MISMATCH,
     Loss,
+    wrong_fdb_entry,
 )
 from netready.probes.routing.pod_routes import pod_source
 from netready.probes.routing.routes import for_dead_link
@@ -124,7 +125,7 @@ class PeerRoutesProbe(Section, frozen=True):
 
 
 def leads_straight_to(context: Context, route: Route, peer: Node, via: str | None) -> bool:
-    addresses = {*peer.addresses, context.expand(via or "", peer).partition("/")[0]} - {""}
+    addresses = {*peer.addresses, context.address(via, peer)} - {""}
     return any(hop.gateway in addresses for hop in route.live_hops)
 
 
@@ -149,7 +150,7 @@ def gateways_to(context: Context, peer: Node) -> set[str]:
 
 def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
     to = context.expand(probe.to, peer)
-    advertised = [context.expand(probe.via, peer).partition("/")[0]] if probe.via else []
+    advertised = [context.address(probe.via, peer)] if probe.via else []
     addresses = {parse_address(text) for text in (*advertised, *peer.addresses)}
     route = context.host.route(address_in(to), *pod_source(context))
     for text in advertised:
@@ -209,7 +210,7 @@ def _as_the_cni_routes(
 ) -> tuple[str, ...]:
     """Gives the commands that route a peer as its CNI would, or none if the CNI has several ways."""
     tunnel = probe.tunnel
-    address = context.expand(probe.via or "${peer.ip:-}", peer).partition("/")[0]
+    address = context.address(probe.via or "${peer.ip:-}", peer)
     if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
         return ()
     if tunnel and (mac := _if_published(context, tunnel.mac, peer).lower()):
@@ -266,9 +267,9 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
             PEER_ENTRIES_WRONG, f"the neighbour entry for {hop.gateway} on {hop.link} {holds}", cure=cure
         )
     remote, wanted = context.host.fdb(mac, hop.link), context.expand(tunnel.remote or "", peer)
-    if not remote or (wanted and parse_address(remote) != parse_address(wanted)):
-        leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
-        return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {mac} on {hop.link} {leads}", cure=cure)
+    loss = wrong_fdb_entry(mac, hop.link, remote, wanted, cure)
+    if loss or not remote:
+        return loss
     outer = context.host.route(remote)
     if not outer.usable or outer.leaves_by(hop.link):
         words = filled("Restore the node's own route to {}, in the host's network configuration.", remote)

@@ -99,13 +99,9 @@ def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
     return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
 
 
-def _is_remote(context: Context, peer: Node) -> bool:
-    return "" not in gateways_to(context, peer)
-
-
 def _excused(context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]) -> Judged:
     """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
-    remote = {peer.name for peer in peers if peer.name in judged and _is_remote(context, peer)}
+    remote = {peer.name for peer in peers if peer.name in judged and "" not in gateways_to(context, peer)}
     if probe.on_link_only:
         judged = {name: loss for name, loss in judged.items() if not (loss and name in remote)}
     if not probe.optional:

@@ -6,10 +6,10 @@ from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
 from netready.cni.hostlocal import IPNetwork
-from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, NOT_RECORDED, READ_HUNG, Route, Rule, Unreadable
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, READ_HUNG, Route, Rule, Unreadable
 from netready.model import Grade, Json, Reason, Result, is_address, passed, skipped, untested
 from netready.probes import remedies
-from netready.probes.context import Context, address_in
+from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.node.links import RESTART_CNI
 from netready.probes.routing.routes import ELSEWHERE, rule_missing
 from netready.util.commands import filled, on_node
@@ -74,7 +74,7 @@ def own_range_route(context: Context) -> Result:
         and context.cni.routed_by_reference_plugin
     ):
         return _diverted(context, str(own.subnet), route)
-    link = host.link(bridge) if bridge else None
+    link = context.bridge
     # A bridge without its address, or without carrier, may have no route yet and still be fine.
     addressed = bridge and any(
         ip_interface(held.cidr).network == own.subnet for held in host.addresses(bridge)
@@ -175,7 +175,7 @@ def _answers(context: Context, table: int) -> bool:
 def pod_rules(context: Context) -> Result:
     """Warns if sampled running pods have lost their policy rules.
 
-    For a CNI that gives each pod a rule. A new pod gets its own, so their loss only warns.
+    Some CNIs give each pod a rule. A new pod gets its own, so the loss of the others only warns.
     """
     destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
     pods = [pod for pod in sampled_pods(context) if pod.ip]
@@ -188,10 +188,7 @@ def pod_rules(context: Context) -> Result:
 
 
 def source_tables(context: Context) -> Result:
-    """Each table that a sampled pod's source rule names has a route out.
-
-    A table that a running pod's source rule names must lead somewhere.
-    """
+    """Each table that a sampled pod's source rule names has a route out."""
     rules = context.host.rules(context.family)
     judged: dict[int, Result] = {}
     for rule in rules:
@@ -228,7 +225,9 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
     if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
         return SOURCE_TABLE_EMPTY.warned(message, **evidence)
     has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
-    if route.usable and (has_own_rule or not _has_interface_without_table(context)):
+    if route.usable and (
+        has_own_rule or not if_recorded(lambda: _has_interface_without_table(context), True)
+    ):
         message = f"a pod's address has an earlier pod's rule, and table {rule.table} does not route it"
         words = ["priority", rule.priority, "from", rule.source, "lookup", rule.table]
         cure = on_node(f"ip -{context.family} rule delete" + " {}" * len(words), *words)
@@ -242,18 +241,12 @@ def _has_interface_without_table(context: Context) -> bool:
     A table is emptied when its interface is detached, so an empty table is a fault only in this case.
     """
     host = context.host
-    try:
-        primary = host.route(ELSEWHERE[context.family])
-        return any(
-            all(route.table == MAIN_TABLE for route in host.routes_out(name, context.family, _ROUTES_TO_SEE))
-            for name in host.link_names()
-            if name.startswith(_INTERFACES) and not context.is_pod_link(name) and not primary.leaves_by(name)
-        )
-    except Unreadable as error:
-        if error.reason != NOT_RECORDED:
-            raise
-        # An older snapshot lacks these reads, and keeps the verdict that it had.
-        return True
+    primary = host.route(ELSEWHERE[context.family])
+    return any(
+        all(route.table == MAIN_TABLE for route in host.routes_out(name, context.family, _ROUTES_TO_SEE))
+        for name in host.link_names()
+        if name.startswith(_INTERFACES) and not context.is_pod_link(name) and not primary.leaves_by(name)
+    )
 
 
 def _is_wide(rule: Rule) -> bool:

@@ -143,7 +143,7 @@ def route_exists(context: Context, unwanted: RouteProbe) -> Result:
 
 
 def _route(context: Context, probe: RouteProbe, link: str) -> Result:
-    to, via = context.expand(probe.to or ""), context.expand(probe.via or "").partition("/")[0]
+    to, via = context.expand(probe.to or ""), context.address(probe.via)
     table = context.number(probe.table)
     if not to:
         if routes := context.host.routes_out(link, context.family, 1):
@@ -230,7 +230,7 @@ def neighbour(context: Context, probe: NeighbourProbe) -> Result:
 
 
 def _neighbour(context: Context, probe: NeighbourProbe, link: str) -> Result:
-    ip, mac = context.expand(probe.ip).partition("/")[0], mac_in(context, probe.mac)
+    ip, mac = context.address(probe.ip), mac_in(context, probe.mac)
     found = context.host.neighbour(ip, link)
     cure = (
         joined("Or put it back yourself.", remedies.all_of([remedies.pin_neighbour(ip, mac, link)]))

@@ -17,6 +17,7 @@ from netready.probes.routing.peer_losses import (
     Loss,
     by_majority,
     confirm,
+    wrong_fdb_entry,
 )
 from netready.util.commands import on_node
 from netready.util.text import listed
@@ -145,11 +146,8 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
     if entry is None or not entry.mac:
         return Loss(PEER_ENTRIES_WRONG, f"the neighbour entry for {next_hop} on {link} is missing")
     remote, wanted = context.host.fdb(entry.mac, link), _annotated(context, peer, "Address")
-    if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
-        return None
-    leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
     cure = (remedies.pin_fdb(entry.mac, link, wanted),) if wanted else ()
-    return Loss(PEER_ENTRIES_WRONG, f"the FDB entry for {entry.mac} on {link} {leads}", cure=cure)
+    return wrong_fdb_entry(entry.mac, link, remote, wanted, cure)
 
 
 def block_routes(context: Context) -> Result:

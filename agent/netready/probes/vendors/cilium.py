@@ -7,12 +7,12 @@ from ipaddress import ip_address, ip_network
 
 from netready.host.facts import NOT_MOUNTED, NOT_RECORDED, CiliumStatus, Pace, Unreadable
 from netready.host.memory import Subject
-from netready.model import NO_EVIDENCE, Reason, RemedyPiece, Result, family_of, passed, restart_pod, skipped
+from netready.model import NO_EVIDENCE, Reason, Result, family_of, passed, restart_pod, skipped
 from netready.probes import remedies
 from netready.probes.cni.ipam import ADDRESSES_EXHAUSTED, ADDRESSES_LOW
 from netready.probes.context import Context, Done
 from netready.probes.daemons.sockets import DAEMON_UNREACHABLE
-from netready.probes.node.forwarding import FORWARDING_DISABLED
+from netready.probes.node.forwarding import SWITCH, disabled
 from netready.probes.node.links import LINK_MISSING
 from netready.probes.node.sysctls import REVERSE_PATH_FILTER_ON
 from netready.probes.routing.pod_routes import POD_ROUTE_MISSING
@@ -60,9 +60,9 @@ def api(context: Context) -> Result:
     return passed(f"{_SOCKET} answers")
 
 
-def _free_addresses(context: Context) -> tuple[RemedyPiece, ...]:
+def _with_advice(context: Context, reason: Reason) -> Reason:
     selector = remedies.selector_of(context, "cilium")
-    return (
+    return reason.with_remedy(
         "See who holds Cilium's addresses.",
         remedies.for_each_pod(context, selector, _SHOW_ADDRESSES) if selector else "",
         "If running pods do, give nodes a larger range.",
@@ -78,14 +78,12 @@ def pool(context: Context) -> Result:
     found = pools[0]
     if found.used >= found.size:
         message = f"Cilium has given out all {found.size} addresses of {found.cidr}"
-        return ADDRESSES_EXHAUSTED.with_remedy(*_free_addresses(context)).failed(
+        return _with_advice(context, ADDRESSES_EXHAUSTED).failed(
             message, subject=[found.cidr], range=found.cidr
         )
     if found.used * 10 >= found.size * 9:
         message = f"Cilium has given out nine tenths of {found.cidr}"
-        return ADDRESSES_LOW.with_remedy(*_free_addresses(context)).warned(
-            message, used=found.used, size=found.size
-        )
+        return _with_advice(context, ADDRESSES_LOW).warned(message, used=found.used, size=found.size)
     return passed(f"{found.cidr} has free addresses")
 
 
@@ -124,12 +122,12 @@ def _routes_peers_inward(context: Context) -> bool:
 
 def forwarding(context: Context) -> Result:
     """Forwarding is on for the families that Cilium has on this node."""
-    name = "net.ipv4.ip_forward" if context.family == 4 else "net.ipv6.conf.all.forwarding"
-    if context.host.sysctl(name.replace(".", "/")) != "0":
+    switch = SWITCH[context.family]
+    if context.host.sysctl(switch) != "0":
         return passed("forwarding is on")
     if context.family == 6 and not _own_addresses(context):
         return skipped("Cilium has no IPv6 address on this node")
-    reason = FORWARDING_DISABLED.then(remedies.set_sysctls(1, name.replace(".", "/")))
+    name, reason = remedies.dotted(switch), disabled(switch)
     mode = _mode(context)
     # The kernel refuses an eBPF program's route lookup too while forwarding is off.
     is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
