@@ -4,14 +4,13 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
-from dataclasses import replace as changed
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr
 
 from netready.engine import formats, labelled
 from netready.engine.stand_ins import ANY_PROBES, could_be_a_profile, is_stand_in, name_in, stand_in
@@ -21,7 +20,7 @@ from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.probes.registry import flaws_of
-from netready.profiles.document import MAX_PROBES, ProbeSpec, Profile, flaws_in
+from netready.profiles.document import MAX_PROBES, ProbeSpec, Profile, circle_in, describe_circle, flaws_in
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -121,7 +120,7 @@ class Catalog:
                 continue
             drop_in = _admitted(from_config_map(file), admission)
             if not drop_in.profile and (last_good := self._last_good(file.source, on_host=False)):
-                drop_in = _admitted(changed(drop_in, profile=last_good), admission)
+                drop_in = _admitted(replace(drop_in, profile=last_good), admission)
             yield drop_in
         if found.state != "whole":
             # A starting node must not pass before the labelled ConfigMaps have been read, as they may hold
@@ -186,7 +185,7 @@ def _admitted(drop_in: DropIn, admission: labelled.Admission) -> DropIn:
         return drop_in
     if drop_in.profile and (causes := _refusals(drop_in.profile, drop_in.source, admission)):
         return DropIn(drop_in.source, False, None, drop_in.error or f"{drop_in.source}: {causes[0]}")
-    return drop_in if admission.is_free(drop_in.presumed_name) else changed(drop_in, presumed_name="")
+    return drop_in if admission.is_free(drop_in.presumed_name) else replace(drop_in, presumed_name="")
 
 
 def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> list[str]:
@@ -196,10 +195,8 @@ def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> l
             return [
                 f"include: no built-in probe is named {pattern}, and a labelled ConfigMap includes no other"
             ]
-    try:
-        _with_includes(profile, built_in())
-    except ValueError as circle:
-        return [str(circle)]
+    if circle := circle_in(_with_includes(profile, built_in()).probes):
+        return [describe_circle(circle)]
     return admission.admit(profile, _included(profile, built_in()), source)
 
 
@@ -283,7 +280,9 @@ def _with_own_copies(drop_in: DropIn) -> DropIn:
     if not (drop_in.labelled and drop_in.profile and drop_in.profile.include):
         return drop_in
     copies = [copy(probe) for probe in _included(drop_in.profile, built_in())]
-    return changed(drop_in, profile=replace(drop_in.profile, probes=_merged(copies, drop_in.profile.probes)))
+    return replace(
+        drop_in, profile=_combined(drop_in.profile, probes=_merged(copies, drop_in.profile.probes))
+    )
 
 
 def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
@@ -291,14 +290,18 @@ def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
 
 
 def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
-    """Yields a message for each flaw, and for each `include` or `requires` that names no existing probe."""
+    """Yields a message for each flaw, each circle, and each `include` or `requires` that names no probe."""
     yield from flaws_in(match=profile.match, unless=profile.unless)
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
             yield f"include: no probe named {pattern}; {yamlfile.suggestion(pattern, known, only_close=True)}"
-    if len(_included(profile, profiles)) > MAX_PROBES:
+    included = _included(profile, profiles)
+    if len(included) > MAX_PROBES:
         yield f"include: more than the limit of {MAX_PROBES} probes; the rest are ignored"
     owner, names = profile.extends or profile.name, set(known)
+    circle = circle_in(profiles.get(owner, profile).probes)
+    if any(probe.name in circle for probe in (*included, *profile.probes)):
+        yield describe_circle(circle)
     for index, probe in enumerate(profile.probes):
         yield from (f"probes[{index}].{flaw}" for flaw in flaws_of(probe))
         for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
@@ -320,11 +323,11 @@ def _included(profile: Profile, profiles: dict[str, Profile]) -> list[ProbeSpec]
 def _with_includes(profile: Profile, profiles: dict[str, Profile]) -> Profile:
     if not profile.include:
         return profile
-    return replace(profile, probes=_merged(_included(profile, profiles)[:MAX_PROBES], profile.probes))
+    return _combined(profile, probes=_merged(_included(profile, profiles)[:MAX_PROBES], profile.probes))
 
 
 def _extended(base: Profile, extension: Profile) -> Profile:
-    return replace(
+    return _combined(
         base,
         match=extension.match or base.match,
         unless=extension.unless or base.unless,
@@ -335,6 +338,18 @@ def _extended(base: Profile, extension: Profile) -> Profile:
         warn_only=base.warn_only + extension.warn_only,
         probes=_merged(base.probes, extension.probes),
     )
+
+
+def _combined(profile: Profile, **changes: object) -> Profile:
+    """Copies a profile with what other profiles add to it.
+
+    msgspec's replace() would validate the copy as if it were one file, and raise. Here, a mistake that only
+    the combination has must not stop the other profiles, so _mistakes_in() reports it as a problem.
+    """
+    combined = copy(profile)
+    for field, value in changes.items():
+        force_setattr(combined, field, value)
+    return combined
 
 
 def _merged(earlier: Sequence[ProbeSpec], later: Sequence[ProbeSpec]) -> tuple[ProbeSpec, ...]:

@@ -1,6 +1,6 @@
 """Defines the format of a profile: where the profile applies, and the keys that all its probes share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -259,10 +259,21 @@ def check_probes(probes: tuple[ProbeSpec, ...], inherits: bool = False) -> None:
                 raise ValueError(
                     f"probes[{index}].requires: no probe named {name}; {suggestion(name, needs)}"
                 )
+    if circle := circle_in(probes):
+        raise ValueError(describe_circle(circle))
+
+
+def circle_in(probes: Iterable[ProbeSpec]) -> list[str]:
+    """Returns the names along a circle of `requires` among one profile's probes, if there is one."""
     try:
-        TopologicalSorter(needs).prepare()
+        TopologicalSorter({probe.name: each(probe.requires) for probe in probes}).prepare()
     except CycleError as error:
-        raise ValueError(f"probes: requires goes in a circle: {' -> '.join(error.args[1])}") from None
+        return list(error.args[1])
+    return []
+
+
+def describe_circle(circle: list[str]) -> str:
+    return f"probes: requires goes in a circle: {' -> '.join(circle)}"
 
 
 class Profile(Section, frozen=True):

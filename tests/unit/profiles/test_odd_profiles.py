@@ -175,3 +175,23 @@ def test_two_probes_that_get_one_name_both_run(tmp_path):
     }
     assert grades == {"acme/tun": "pass", "acme/tun-ipv6#2": "fail", "acme/tun-ipv6": "pass"}
     assert "two probes are named acme/tun-ipv6" in seen.problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("head", "requires", "message"),
+    [
+        ("include: [node/binaries]", "binaries", "probes: requires goes in a circle"),
+        ("extends: node", "binaries", "probes: requires goes in a circle"),
+        ("extends: node", "absent", "probes[0].requires: no probe named node/absent"),
+    ],
+)
+def test_prerequisites_that_go_wrong_only_once_profiles_are_combined(
+    tmp_path, capsys, head, requires, message
+):
+    put(tmp_path, "/profiles/later.yaml", HEAD.replace("acme", "later") + "extends: node")
+    seen = look_with(tmp_path, one_probe(name="config", requires=requires, file={"path": "/"}) + head)
+    (problem,) = seen.problems
+    assert problem.source.endswith("acme.yaml") and message in problem.message
+    assert Grade.FAIL not in from_drop_ins(seen).values()
+    assert main(["validate", problem.source]) == 2
+    assert message in "".join(capsys.readouterr())
