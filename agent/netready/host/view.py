@@ -12,7 +12,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
+from typing import Annotated, Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
 import msgspec
 
@@ -46,6 +46,9 @@ P = ParamSpec("P")
 
 # A key is the name of a read followed by its arguments. The cache and snapshots store answers by key.
 Key = tuple[Any, ...]
+_Scalar = str | int | float | bool | None
+_Argument = _Scalar | tuple[_Scalar | tuple[_Scalar, ...], ...]
+_KeyFromJson = Annotated[tuple[_Argument, ...], msgspec.Meta(min_length=1)]
 
 # Nodes come and go for as long as an agent runs, so only this many peers are remembered.
 _MOST_PEERS = 128
@@ -127,9 +130,9 @@ def read_of(key: Key) -> Read[..., Any]:
     return READS[key[0]]
 
 
-def as_key(parts: list[Any]) -> Key:
-    """Restores a key that has been through JSON, where its tuples became lists."""
-    return tuple(as_key(part) if isinstance(part, list) else part for part in parts)
+def as_key(parts: object) -> Key:
+    """Restores a key that has been through JSON, or raises a ValidationError if the parts make no key."""
+    return cast(Key, msgspec.convert(parts, _KeyFromJson))
 
 
 def encode_answer(answer: object) -> Json:

@@ -17,7 +17,7 @@ from netready.host import process
 from netready.host.cache import Topics
 from netready.host.facts import Unreadable
 from netready.host.machine import Machine
-from netready.host.view import AgentHost, as_key, encode_answer, read_of
+from netready.host.view import READS, AgentHost, as_key, encode_answer
 from netready.model import Declaration, Result, unknown
 
 _LOAD_SECONDS = 30
@@ -31,6 +31,19 @@ class _Worker:
     child: "subprocess.Popen[bytes]"
     control: socket.socket
     declarations: tuple[Declaration, ...] = ()
+
+
+class _Started(msgspec.Struct):
+    """A probe's process sends this message first."""
+
+    pid: int
+
+
+class _Message(msgspec.Struct):
+    """Each later message either asks for a read, or ends the run with a result."""
+
+    read: Any = None
+    result: Result | None = None
 
 
 class Plugins:
@@ -56,22 +69,22 @@ class Plugins:
             with theirs:
                 socket.send_fds(worker.control, [b"r"], [theirs.fileno()])
             async with asyncio.timeout(seconds):
-                pid = process.claim(int(json.loads(await reader.readline())["pid"]))
+                pid = process.claim(msgspec.convert(json.loads(await reader.readline()), _Started).pid)
                 reply: Any = name
                 for _ in range(_MOST_READS):
                     writer.write(json.dumps(reply).encode() + b"\n")
                     await writer.drain()
-                    message = json.loads(await reader.readline())
-                    if "result" in message:
-                        return msgspec.convert(message["result"], Result)
-                    key = as_key(message["read"])
-                    if not read_of(key).public:
-                        break
+                    message = msgspec.convert(json.loads(await reader.readline()), _Message)
+                    if message.result:
+                        return message.result
+                    key = as_key(message.read)
+                    if key[0] not in READS or not READS[key[0]].public:
+                        return unknown("ProbeError", f"it asked for {key[0]}, which is not a read of Host")
                     reply = encode_answer(self._answer(key, topics))
                 return unknown("ProbeError", f"it made more than the limit of {_MOST_READS} reads in one run")
         except TimeoutError:
             return unknown("TimedOut", f"it did not end within {seconds:g}s")
-        except (OSError, ValueError, LookupError, TypeError, msgspec.ValidationError):
+        except (OSError, ValueError, msgspec.ValidationError):
             return unknown("ProbeError", "its process ended without a result")
         finally:
             writer.close()

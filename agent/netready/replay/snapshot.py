@@ -5,7 +5,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from typing import Any
@@ -22,8 +21,8 @@ from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
-from netready.host.view import AgentHost, Key, as_key, decode_answer, encode_answer, read_of
-from netready.model import Attachment, Findings, Json, Node, Problem, Result, Verdict
+from netready.host.view import READS, AgentHost, Key, as_key, decode_answer, encode_answer, read_of
+from netready.model import REASON_PATTERN, Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
 from netready.profiles import template
 from netready.profiles.document import Match, ProbeSpec, Profile
@@ -229,7 +228,7 @@ def _recording(snapshot: _Snapshot, source: str) -> Recording:
     ]
     try:
         answers = _answers(snapshot.reads)
-    except Exception as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise UserError(f"{source}: one of its reads is damaged: {error}") from error
     # Snapshots of earlier releases name the prerequisite that blocked a probe only in its evidence.
     results = {
@@ -242,32 +241,15 @@ def _recording(snapshot: _Snapshot, source: str) -> Recording:
     )  # fmt: skip
 
 
-def replay(data: bytes, source: str) -> tuple[Inspection, bool | None]:
-    """Runs the probes on a snapshot's reads, never on this machine. Also returns its stored `ready`."""
-    recording = read(data, source)
-    return run(recording), recording.ready
-
-
 def run(recording: Recording) -> Inspection:
+    """Runs the probes on a snapshot's reads, never on this machine."""
     settings, drop_ins, results = recording.settings, recording.drop_ins, recording.results
     engine = Engine(_cache_of(recording.reads), lambda _: settings, Catalog(fixed=drop_ins), results)
-    with _as_user_error(recording.source):
-        findings = engine.evaluate()
-    return Inspection(recording.node_name, settings, findings, drop_ins, recording.reads, results)
+    return Inspection(recording.node_name, settings, engine.evaluate(), drop_ins, recording.reads, results)
 
 
 def plan_of(seen: Inspection | Recording) -> Plan:
-    engine = Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins))
-    with _as_user_error("the snapshot"):
-        return engine.plan()
-
-
-@contextmanager
-def _as_user_error(source: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise UserError(f"{source}: it holds a value that no node could have: {error}") from error
+    return Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins)).plan()
 
 
 def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
@@ -288,13 +270,32 @@ def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = la
 
 
 def _answers(stored: list[Json]) -> dict[Key, object]:
-    by_key = {as_key(entry["read"]): entry for entry in stored}
-    # Release 0.1.0 stored each thing that it had seen working as a read of its own.
-    remembered = [key[1] for key, entry in by_key.items() if key[0] == "remembered" and entry["value"]]
-    answers = {key: decode_answer(key, entry) for key, entry in by_key.items() if key[0] != "remembered"}
-    published = {key[1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
+    answers: dict[Key, object] = {}
+    remembered = []
+    for entry in stored:
+        key = as_key(entry.get("read"))
+        if key[0] == "remembered":
+            # Release 0.1.0 stored each thing that it had seen working as a read of its own.
+            _, subject = msgspec.convert(key, tuple[str, str])
+            if entry.get("value"):
+                remembered.append(subject)
+        else:
+            answers[key] = _answer(key, entry)
+    published = {key[-1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
     answers.setdefault(AgentHost.memory.key(), memory.from_old_snapshot(remembered, published))
     return answers
+
+
+def _answer(key: Key, entry: Json) -> object:
+    """Decodes a stored answer. A replay trusts what passes here, so an error after this is our own."""
+    if key[0] not in READS:
+        raise msgspec.ValidationError(f"no read is named {key[0]}")
+    if "value" not in entry and "failure" not in entry:
+        raise msgspec.ValidationError(f"{key[0]} has no answer")
+    answer = decode_answer(key, entry)
+    if isinstance(answer, Failure) and not re.fullmatch(REASON_PATTERN, answer.reason):
+        raise msgspec.ValidationError(f"the reason why {key[0]} failed is not a CamelCase code")
+    return answer
 
 
 def _parse(data: bytes, source: str) -> _Snapshot:

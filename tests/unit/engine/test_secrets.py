@@ -155,7 +155,9 @@ def test_no_planted_secret_comes_out_and_the_snapshot_replays(tmp_path, monkeypa
         return {outcome.name: (outcome.result.grade, outcome.result.digest) for outcome in findings.outcomes}
 
     for text in (stored, scrub.snapshot(json.loads(stored))):
-        assert verdicts(snapshot.replay(text.encode(), "snapshot")[0].findings) == verdicts(seen.findings)
+        assert verdicts(snapshot.run(snapshot.read(text.encode(), "snapshot")).findings) == verdicts(
+            seen.findings
+        )
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -13,6 +13,7 @@ from netready.replay import snapshot
 def test_an_old_snapshot_keeps_its_verdict_or_gets_a_truer_one(folder):
     pods_work = json.loads((folder / "truth.json").read_text())["podsWork"]
     for file in folder.glob("snapshot*.json"):
-        seen, was_ready = snapshot.replay(file.read_bytes(), file.name)
-        assert judged(seen).ready in (was_ready, pods_work)
+        recording = snapshot.read(file.read_bytes(), file.name)
+        seen = snapshot.run(recording)
+        assert judged(seen).ready in (recording.ready, pods_work)
         assert "ProbeError" not in [outcome.result.reason for outcome in seen.findings.outcomes]

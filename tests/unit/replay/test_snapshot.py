@@ -57,6 +57,18 @@ def test_replay_runs_no_command_and_does_not_look_at_the_clock(tmp_path, capsys)
         pytest.param('{"schemaVersion": 1, "ready": true}', "not a snapshot", id="a report"),
         pytest.param(edited(schemaVersion=2), "needs a newer netready", id="newer"),
         pytest.param(edited(reads=[{"read": ["__init__"], "value": 1}]), "damaged", id="odd read"),
+        pytest.param(edited(reads=[{"value": 1}]), "damaged", id="no key"),
+        pytest.param(edited(reads=[{"read": [], "value": 1}]), "damaged", id="empty key"),
+        pytest.param(edited(reads=[{"read": ["link", [{}]], "value": None}]), "damaged", id="odd key"),
+        pytest.param(edited(reads=[{"read": ["link", "a"]}]), "damaged", id="no answer"),
+        pytest.param(edited(reads=[{"read": ["link", "a"], "value": 1}]), "damaged", id="odd answer"),
+        pytest.param(edited(reads=[{"read": ["storage", "/"], "value": "\ud800"}]), "damaged", id="not text"),
+        pytest.param(edited(reads=[{"read": ["remembered", 1], "value": True}]), "damaged", id="odd memory"),
+        pytest.param(
+            edited(reads=[{"read": ["link", "a"], "failure": {"reason": "?", "message": ""}}]),
+            "damaged",
+            id="odd failure",
+        ),
         pytest.param(
             edited(settings={"probes": {"disable": ["\ud800"], "plugins": "\ud800"}}),
             "settings",
@@ -70,6 +82,13 @@ def test_a_bad_snapshot_gets_one_line(tmp_path, capsys, text, message):
     assert replay(tmp_path, text.encode()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize("function", ["engine.runner.make_plan", "replay.snapshot.decode_answer"])
+def test_a_bug_of_our_own_is_not_blamed_on_the_snapshot(tmp_path, monkeypatch, function):
+    monkeypatch.setattr(f"netready.{function}", None)
+    with pytest.raises(TypeError, match="not callable"):
+        replay(tmp_path, STORED.encode())
 
 
 @given(
