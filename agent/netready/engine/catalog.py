@@ -20,7 +20,15 @@ from netready.host.facts import NOT_MOUNTED, READ_HUNG, Unreadable
 from netready.host.view import AgentHost
 from netready.model import Problem
 from netready.probes.registry import flaws_of
-from netready.profiles.document import MAX_PROBES, ProbeSpec, Profile, circle_in, describe_circle, flaws_in
+from netready.profiles.document import (
+    MAX_PROBES,
+    ProbeSpec,
+    Profile,
+    circle_in,
+    describe_circle,
+    flaws_in,
+    full_name,
+)
 from netready.profiles.values import each
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -189,7 +197,7 @@ def _admitted(drop_in: DropIn, admission: labelled.Admission) -> DropIn:
 
 
 def _refusals(profile: Profile, source: str, admission: labelled.Admission) -> list[str]:
-    known = [f"{owner.name}/{probe.name}" for owner in built_in().values() for probe in owner.probes]
+    known = _probe_names(built_in())
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
             return [
@@ -221,21 +229,7 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
     """
     admission = _admission(drop_ins)
     drop_ins = [_with_own_copies(_admitted(drop_in, admission)) for drop_in in drop_ins]
-    problems = [
-        Problem(
-            printable(d.source),
-            printable(
-                d.error
-                + (
-                    "; its last good version stays in force"
-                    if d.profile and not is_stand_in(d.profile)
-                    else ""
-                )
-            ),
-        )
-        for d in drop_ins
-        if d.error
-    ]
+    problems = [_problem_of(drop_in) for drop_in in drop_ins if drop_in.error]
     loaded = {
         drop_in.profile.name: (drop_in.profile, drop_in.source) for drop_in in drop_ins if drop_in.profile
     }
@@ -256,11 +250,13 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
         else:
             hint = yamlfile.suggestion(profile.extends, profiles)
             problems.append(Problem(source, f"{source}: extends: no profile named {profile.extends}; {hint}"))
-    known = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
+    known = _probe_names(profiles)
     for profile, source in loaded.values():
         for message in islice(_mistakes_in(profile, known, profiles), _MAX_PROBLEMS):
             problems.append(Problem(source, printable(f"{source}: {message}".rstrip("; "))))
-    from_host = _probe_ids([drop_in for drop_in in drop_ins if drop_in.on_host])
+    from_host = frozenset(
+        id(probe) for d in drop_ins if d.on_host and d.profile for probe in d.profile.probes
+    )
     parts = (
         part
         for profile in by_label.values()
@@ -285,8 +281,14 @@ def _with_own_copies(drop_in: DropIn) -> DropIn:
     )
 
 
-def _probe_ids(drop_ins: Sequence[DropIn]) -> frozenset[int]:
-    return frozenset(id(probe) for drop_in in drop_ins if drop_in.profile for probe in drop_in.profile.probes)
+def _problem_of(drop_in: DropIn) -> Problem:
+    is_kept = drop_in.profile and not is_stand_in(drop_in.profile)
+    effect = "; its last good version stays in force" if is_kept else ""
+    return Problem(printable(drop_in.source), printable(drop_in.error + effect))
+
+
+def _probe_names(profiles: dict[str, Profile]) -> list[str]:
+    return [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
 
 
 def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
@@ -304,7 +306,7 @@ def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile
         yield describe_circle(circle)
     for index, probe in enumerate(profile.probes):
         yield from (f"probes[{index}].{flaw}" for flaw in flaws_of(probe))
-        for name in (name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)):
+        for name in (full_name(owner, name) for name in each(probe.requires)):
             # The other profile may be another vendor's, which need not be installed.
             if name not in names and name.partition("/")[0] in profiles:
                 hint = yamlfile.suggestion(name, known, only_close=True)

@@ -11,8 +11,8 @@ from typing import Any
 
 from netready.engine.matching import first_match
 from netready.engine.plan import Plan, is_named
+from netready.engine.steps import names_of
 from netready.host.facts import NOT_RECORDED, Unreadable
-from netready.model import Family
 from netready.probes.context import Context
 from netready.profiles import template
 from netready.profiles.document import Match, Matches, ProbeSpec, Profile
@@ -77,15 +77,15 @@ def _why_profile(context: Context, profile: Profile, applies: bool) -> Why:
 
 def _of_probe(plan: Plan, context: Context, owner: str, probe: ProbeSpec) -> Iterator[ProbeAccount]:
     stem = f"{owner}/{probe.name}"
-    families: list[Family] = [number for number in plan.families if probe.family in ("each", f"IPv{number}")]
-    if probe.family and not families:
+    names = names_of(owner, probe, plan.families)
+    if not names:
         yield ProbeAccount(stem, probe, False, f"the node has no {probe.family} pods")
-    for family in families if probe.family else [context.family]:
-        name = stem + ("-ipv6" if family == 6 and probe.family == "each" else "")
+    for name, family in names.items():
         if name in plan.disabled:
             yield ProbeAccount(name, probe, False, _who_disables(plan, name, stem))
             continue
-        why = _why(replace(context, family=family), "when", probe.when, probe.unless) or Why("")
+        own = replace(context, family=family or context.family)
+        why = _why(own, "when", probe.when, probe.unless) or Why("")
         runs = any(step.name == name for step in plan.steps)
         yield ProbeAccount(name, probe, runs, why.words, why.unrecorded)
 

@@ -1,7 +1,7 @@
 """Restricts the profiles that arrive by a ConfigMap's label alone, which the operator has not named.
 
 Such a profile may add probes for its own CNI, and nothing else. Admission refuses a profile whose text asks
-for more. Confined and Yielding enforce the rules that can only be checked while the probes run.
+for more. Confined and Softener enforce the rules that can only be checked while the probes run.
 """
 
 import re
@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from netready.cni.chain import INTERFACE_PLUGINS, MULTUS_TYPES
@@ -28,7 +27,7 @@ from netready.probes.packets import canary, trial
 from netready.probes.scripts import ExecProbe
 from netready.profiles import template
 from netready.profiles.document import Match, ProbeSpec, Profile
-from netready.profiles.values import each, is_literal, is_pattern
+from netready.profiles.values import children, each, is_literal, is_pattern, walk
 from netready.util.secrets import is_harmless, is_secret_name
 
 WAY_OUT = "unless the chart's profileConfigMaps names it"
@@ -108,7 +107,7 @@ class Admission:
         if is_stand_in(profile) or not self.is_free(profile.name):
             owner = self._taken.get(profile.name, "netready")
             yield "name", f"may not take the name {profile.name} from {owner}"
-        written = dict(_children(profile))
+        written = dict(children(profile))
         yield from ((key, f"may not {does}") for key, does in _ABOUT_OTHERS.items() if key in written)
         if not profile.match or not all(map(_names_a_cni, each(profile.match))):
             yield (
@@ -116,7 +115,7 @@ class Admission:
                 "must name its own CNI in each match, with no pattern or fact, by pluginType, networkName or "
                 "config's ipam.type; a plugin that CNIs share, such as bridge or portmap, is not enough",
             )
-        for key, part in _parts(profile):
+        for key, part in walk(profile):
             yield from ((f"{key}.{below}".strip("."), cause) for below, cause in _violations_of(part))
             if isinstance(part, tuple | dict) and len(part) > _MOST_ITEMS and part is not profile.probes:
                 yield key.strip("."), f"may not list more than {_MOST_ITEMS} items"
@@ -202,7 +201,7 @@ def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:
     for probe in (*profile.probes, *included):
         families = 2 if probe.family == "each" else 1
         needs["probes"] += families * len(getattr(probe, "any_of", None) or [probe])
-        for _, part in _parts(probe):
+        for _, part in walk(probe):
             # A built-in check shares its requests with the built-in profiles, and so adds none. With its own
             # interval or timeout it makes requests of its own.
             is_repaced = getattr(part, "builtin", None) and (probe.interval or probe.timeout)
@@ -213,31 +212,13 @@ def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:
 
 def _size(whole: object) -> Counter[str]:
     size: Counter[str] = Counter()
-    for _, part in _parts(whole):
+    for _, part in walk(whole):
         size["values"] += 1
         size["characters"] += len(part) if isinstance(part, str) else 0
         size["characters"] += sum(len(str(key)) for key in part) if isinstance(part, dict) else 0
         if size["values"] > LIMITS["values"]:
             break
     return size
-
-
-def _parts(value: object, key: str = "") -> Iterator[tuple[str, object]]:
-    """Yields the value and everything nested in it, each with its key as an error message would name it."""
-    yield key, value
-    for name, child in _children(value):
-        yield from _parts(child, f"{key}[{name}]" if isinstance(name, int) else f"{key}.{name}")
-
-
-def _children(value: object) -> Iterator[tuple[object, object]]:
-    if isinstance(value, Struct):
-        for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            if (child := getattr(value, name)) not in (None, (), {}):
-                yield written, child
-    elif isinstance(value, dict):
-        yield from ((str(name), child) for name, child in value.items())
-    elif isinstance(value, tuple | list):
-        yield from enumerate(value)
 
 
 @dataclass(frozen=True)
@@ -280,11 +261,7 @@ class Confined(Context):
         return Unreadable(PROBE_INVALID.code, message)
 
 
-def confined(context: Context, refusals: set[str]) -> Context:
-    return Confined(**vars(context), refusals=refusals)
-
-
-class Yielding:
+class Softener:
     """Softens the results of labelled probes that could keep a node gated though a trial pod works.
 
     It counts failures, so the engine makes a new instance for each run of all probes.

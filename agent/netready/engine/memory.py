@@ -69,7 +69,6 @@ def from_old_snapshot(remembered: Collection[str], published: Mapping[str, Verdi
 
 
 def _parse_old_name(text: str) -> tuple[Subject, str]:
-
     if text.startswith("STATUS "):
         return Subject.STATUS, text.removeprefix("STATUS ")
     return (Subject.CONFIG_DIR if text.startswith("/") else Subject.PEER_ROUTES), text

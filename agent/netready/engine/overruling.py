@@ -1,4 +1,4 @@
-"""Which failures a trial pod may overrule, and what becomes of the probe then."""
+"""Decides which failures a trial pod may overrule, and turns an overruled failure into a warning."""
 
 from collections.abc import Iterable
 from functools import cache

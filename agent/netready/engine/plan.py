@@ -8,7 +8,7 @@ from functools import partial
 
 from netready.cni.setup import CniSetup, read_setup
 from netready.engine.catalog import BASE, DropIn, ProfileSet
-from netready.engine.labelled import confined
+from netready.engine.labelled import Confined
 from netready.engine.matching import first_match
 from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
 from netready.engine.steps import Step, canary_steps, network_steps, python_steps, steps_of, trial_steps
@@ -46,20 +46,15 @@ def make_plan(
     # A probe keeps the version and docs link of the file that defines it, even when it ends up in another
     # profile through `extends` or `include`.
     origins = {id(probe): d.profile.origin for d in drop_ins if d.profile for probe in d.profile.probes}
-    steps = [
-        step
-        for profile, about in applied
-        for probe in profile.probes
-        for step in steps_of(
-            _context_for(
-                [probe], replace(about, profiles=context.profiles), available, refusals[profile.name]
-            ),
-            profile.name,
-            probe,
-            _untrusted(probe, available, settings),
-            origin=origins.get(id(probe)) or profile.origin,
-        )
-    ]
+    steps: list[Step] = []
+    for profile, about in applied:
+        about = replace(about, profiles=context.profiles)
+        for probe in profile.probes:
+            own = _context_for([probe], about, available, refusals[profile.name])
+            may_exec = id(probe) not in available.from_host or settings.probes.allow_host_exec
+            steps += steps_of(
+                own, profile.name, probe, may_exec, origin=origins.get(id(probe)) or profile.origin
+            )
     problems += [
         Problem(name, printable(f"profile {name}: {cause}"))
         for name, causes in refusals.items()
@@ -101,17 +96,11 @@ def make_plan(
     )
 
 
-def _untrusted(probe: ProbeSpec, available: ProfileSet, settings: Settings) -> str:
-    """Describes where the probe came from if that place may not supply commands, and is otherwise empty."""
-    refused = id(probe) in available.from_host and not settings.probes.allow_host_exec
-    return "a directory on the host" if refused else ""
-
-
 def _context_for(
     parts: Sequence[ProbeSpec | Match], context: Context, available: ProfileSet, refusals: set[str]
 ) -> Context:
     is_labelled = not available.labelled.isdisjoint(map(id, parts))
-    return confined(context, refusals) if is_labelled else context
+    return Confined(**vars(context), refusals=refusals) if is_labelled else context
 
 
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
 from netready.engine import overruling
 from netready.engine.catalog import Catalog
-from netready.engine.labelled import Yielding
+from netready.engine.labelled import Softener
 from netready.engine.plan import Plan, make_plan
 from netready.engine.steps import Step
 from netready.host.cache import ReadCache
@@ -41,7 +42,7 @@ log = logging.getLogger(__name__)
 _CORE = frozenset(Condition)
 _WAITING = unknown(PENDING, "waiting for a first answer")
 _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
-# Profiles can require each other's probes, in a chain longer than the stack.
+# Profiles can require each other's probes, so without this limit a chain could overflow the stack.
 _LONGEST_CHAIN = 100
 _TOO_DEEP = unknown("PrerequisiteCycle", f"its prerequisites form a chain of more than {_LONGEST_CHAIN}")
 
@@ -60,7 +61,6 @@ class Engine:
         self._catalog = catalog
         self._recorded = recorded or {}
         self._previous: dict[str, Result] = {}
-        self._outcomes: dict[str, tuple[Step, Result, Outcome]] = {}
         self._seconds: dict[str, float] = {}
         # A snapshot holds no secrets, so it must store the result of each probe whose last run met one.
         self._met_secret: dict[str, bool] = {}
@@ -87,7 +87,7 @@ class Engine:
         self._cache.rerun(("probe", probe), after)
 
     def opaque_results(self) -> dict[str, Result]:
-        """The results of the probes that run a command, make a request or meet a secret, for a snapshot."""
+        """Returns the results of the probes that run a command, make a request or meet a secret."""
         outcomes = self.evaluate().outcomes
         opaque = {step.name for step in self.plan().steps if step.opaque or self._met_secret.get(step.name)}
         results = {outcome.name: outcome.result for outcome in outcomes if outcome.name in opaque}
@@ -111,42 +111,42 @@ class Engine:
         # `found` holds what each probe found, and `results` holds the same after any overruling.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
-        needs = self._cache.derive("prerequisites", lambda: _prerequisites(self.plan()))
-        yielding = Yielding()
+        by_stem: dict[str, list[Step]] = defaultdict(list)
+        for step in plan.steps:
+            by_stem[step.stem].append(step)
+        soften_labelled = Softener()
 
         def result_of(step: Step, depth: int = 0) -> Result:
-            if step.name not in results:
-                if depth > _LONGEST_CHAIN:
-                    return _TOO_DEEP
-                results[step.name] = _CIRCULAR
-                result = None
-                if needed := needs[step.name]:
-                    prerequisites = [(other, result_of(other, depth + 1)) for other in needed]
-                    result = _blocked(prerequisites) or _skipped_after_overruling(step, prerequisites)
-                result = result or self._run(step)
-                # While a slow read is under way, the probe keeps its last result.
-                if result is _WAITING:
-                    result = self._previous.get(step.name, _WAITING)
-                result = _softened(result) if step.warn_only else result
-                found[step.name] = result = yielding(result) if step.labelled else result
-                if step.overruled_by != "nothing" and result.grade is Grade.FAIL:
-                    result = overruling.applied(step.name, result, self._host.trial().overruled)
-                results[step.name] = result
-            return results[step.name]
+            if step.name in results:
+                return results[step.name]
+            if depth > _LONGEST_CHAIN:
+                return _TOO_DEEP
+            # If the prerequisites lead back to this step, they find this result.
+            results[step.name] = _CIRCULAR
+            prerequisites = [
+                (other, result_of(other, depth + 1))
+                for stem in step.requires
+                for other in by_stem[stem]
+                if _same_family(other, step)
+            ]
+            result = (
+                _blocked(prerequisites) or _skipped_after_overruling(step, prerequisites) or self._run(step)
+            )
+            # While a slow read is under way, the probe keeps its last result.
+            if result is _WAITING:
+                result = self._previous.get(step.name, _WAITING)
+            result = _softened(result) if step.warn_only else result
+            found[step.name] = result = soften_labelled(result) if step.labelled else result
+            if step.overruled_by != "nothing" and result.grade is Grade.FAIL:
+                result = overruling.applied(step.name, result, self._host.trial().overruled)
+            results[step.name] = result
+            return result
 
-        outcomes = tuple(self._outcome(step, result_of(step)) for step in plan.steps)
-        self._outcomes = {name: self._outcomes[name] for name in results}
+        outcomes = tuple(_outcome(step, result_of(step)) for step in plan.steps)
         self._previous = {name: result for name, result in found.items() if not result.blocked_by}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         self._met_secret = {name: met for name, met in self._met_secret.items() if met and name in results}
         return Findings(outcomes, plan.cni, plan.families, tuple(plan.problems), plan.unloaded, plan.disabled)
-
-    def _outcome(self, step: Step, result: Result) -> Outcome:
-        """Reuses the outcome of a probe that has not run again, as this code delays a fault's taint."""
-        known = self._outcomes.get(step.name)
-        if not known or known[0] is not step or known[1] is not result:
-            known = self._outcomes[step.name] = step, result, _outcome(step, result)
-        return known[2]
 
     def _run(self, step: Step) -> Result:
         def work() -> Result:
@@ -176,8 +176,8 @@ def _secrets_for(step: Step, context: Context) -> Secrets:
 
 def _outcome(step: Step, result: Result) -> Outcome:
     doubts = result.grade is Grade.WARN and result.reason not in RISKS and not result.overruled_at
-    # A probe that cannot make a condition False cannot make it True. A secondary network is another
-    # matter: pods select on its label, which the operator may have asked for with warnings alone.
+    # A probe that cannot make a condition False cannot make it True. The exception is a secondary network,
+    # because pods select on its label, and the operator may have given it only probes that warn.
     if not step.vouches or (step.warn_only and step.condition in _CORE):
         result = untested(result)
     return Outcome(
@@ -201,25 +201,12 @@ def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result
     return None
 
 
-def _prerequisites(plan: Plan) -> dict[str, list[Step]]:
-    by_stem: dict[str, list[Step]] = {}
-    for step in plan.steps:
-        by_stem.setdefault(step.stem, []).append(step)
-    return {
-        step.name: [
-            other for stem in step.requires for other in by_stem.get(stem, ()) if _same_family(other, step)
-        ]
-        for step in plan.steps
-    }
-
-
 def _same_family(other: Step, step: Step) -> bool:
     return None in (other.family, step.family) or other.family == step.family
 
 
 def _blocked(prerequisites: list[tuple[Step, Result]]) -> Result | None:
-    if all(result.grade is Grade.PASS for _, result in prerequisites):
-        return None
+    """Returns the result of a probe that its prerequisites keep from running, or None if it may run."""
     for grade in (Grade.FAIL, Grade.UNKNOWN, Grade.SKIPPED):
         for step, result in prerequisites:
             if result.grade is not grade:

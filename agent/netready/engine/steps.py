@@ -19,7 +19,7 @@ from netready.probes.cni import attachments
 from netready.probes.context import Context
 from netready.probes.packets import canary, services, trial
 from netready.probes.scripts import EXEC_NOT_ALLOWED
-from netready.profiles.document import ProbeSpec
+from netready.profiles.document import ProbeSpec, full_name
 from netready.profiles.values import each
 
 
@@ -36,6 +36,7 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
+    # If this is false, a pass says too little to make the condition True.
     vouches: bool = True
     overruled_by: OverruledBy = "nothing"
     # What an opaque step reads may be secret, so a snapshot holds the step's result and not its reads.
@@ -48,11 +49,23 @@ class Step:
     labelled: bool = False
 
 
+def names_of(owner: str, probe: ProbeSpec, families: Sequence[Family] = (4, 6)) -> dict[str, Family | None]:
+    """Maps the name of each step that a probe has on a node with these families to that step's family."""
+    stem = f"{owner}/{probe.name}"
+    if not probe.family:
+        return {stem: None}
+    return {
+        stem + ("-ipv6" if family == 6 and probe.family == "each" else ""): family
+        for family in families
+        if probe.family in ("each", f"IPv{family}")
+    }
+
+
 def steps_of(
     context: Context,
     owner: str,
     probe: ProbeSpec,
-    untrusted: str = "",
+    may_exec: bool = True,
     condition: str = "",
     origin: Origin | None = None,
 ) -> Iterator[Step]:
@@ -61,10 +74,7 @@ def steps_of(
     fail_after = None if probe.fail_after is None else float(probe.fail_after)
     if labelled and fail_after:
         fail_after = min(fail_after, LONGEST_FAIL_AFTER)
-    families: Sequence[Family | None] = (None,)
-    if probe.family:
-        families = [family for family in context.cni.families if probe.family in ("each", f"IPv{family}")]
-    for family in families:
+    for name, family in names_of(owner, probe, context.cni.families).items():
         own = replace(context, probe=probe, family=family or context.family)
         when = first_match(own, probe.when) if probe.when else own
         if not when:
@@ -74,14 +84,14 @@ def steps_of(
         if unless and not unless.undecided:
             continue
         own = replace(own, undecided=(unless or when).undecided)
-        refused = kind.runs_program and untrusted
+        refused = kind.runs_program and not may_exec
         yield Step(
-            name=stem + ("-ipv6" if family == 6 and probe.family == "each" else ""),
+            name=name,
             stem=stem,
             condition=condition or f"{names.PREFIX}{probe.condition}",
-            run=partial(_exec_refused, untrusted) if refused else partial(registry.run, own, probe),
+            run=_exec_refused if refused else partial(registry.run, own, probe),
             family=family,
-            requires=tuple(name if "/" in name else f"{owner}/{name}" for name in each(probe.requires)),
+            requires=tuple(full_name(owner, other) for other in each(probe.requires)),
             liveness=kind.liveness if probe.liveness is None else probe.liveness,
             warn_only=probe.severity == "warn",
             vouches=probe.vouches,
@@ -94,8 +104,8 @@ def steps_of(
         )
 
 
-def _exec_refused(place: str) -> Result:
-    return EXEC_NOT_ALLOWED.unknown(f"an exec probe from {place} was not run")
+def _exec_refused() -> Result:
+    return EXEC_NOT_ALLOWED.unknown("an exec probe from a directory on the host was not run")
 
 
 def python_steps(context: Context) -> Iterator[Step]:
@@ -129,18 +139,14 @@ def python_steps(context: Context) -> Iterator[Step]:
                     declared.timeout,
                     Pace.every(declared.interval),
                 )
-                requires = tuple(
-                    other if "/" in other else f"{plugin}/{other}" for other in declared.requires
-                )
                 yield Step(
                     name,
                     name,
                     declared.condition,
                     run,
-                    None,
-                    requires,
-                    declared.liveness,
-                    declared.warn_only,
+                    requires=tuple(full_name(plugin, other) for other in declared.requires),
+                    liveness=declared.liveness,
+                    warn_only=declared.warn_only,
                     overruled_by=declared.overruled_by,
                     opaque=True,
                     fail_after=declared.fail_after,
@@ -171,16 +177,13 @@ def network_steps(context: Context) -> Iterator[Step]:
         written = {probe.name for probe in network.probes}
         for name, check in attachments.CHECKS.items() if network.attachment else ():
             if name not in written:
-                requires = () if name == "attachment" else (f"{owner}/attachment",)
-                run, of_daemon = partial(check, context, network), name in ("dhcp", "functions")
                 yield Step(
                     f"{owner}/{name}",
                     f"{owner}/{name}",
                     network.key,
-                    run,
-                    None,
-                    requires,
-                    of_daemon,
+                    partial(check, context, network),
+                    requires=() if name == "attachment" else (f"{owner}/attachment",),
+                    liveness=name in ("dhcp", "functions"),
                     opaque=name == "dhcp",
                 )
 
@@ -205,12 +208,9 @@ def canary_steps(context: Context) -> Iterator[Step]:
     for target in services.DEPENDENCIES:
         name = f"canary/{target}"
         yield Step(name, name, Condition.CONNECTIVITY, partial(services.dependency, context, target))
-    name = _MASQUERADE
-    yield Step(name, name, Condition.CONNECTIVITY, partial(services.masquerade, context))
-    name = _KUBE_PROXY
-    yield Step(
-        name, name, Condition.CONNECTIVITY, partial(services.health, context), liveness=True, opaque=True
-    )
+    yield Step(_MASQUERADE, _MASQUERADE, Condition.CONNECTIVITY, partial(services.masquerade, context))
+    health = partial(services.health, context)
+    yield Step(_KUBE_PROXY, _KUBE_PROXY, Condition.CONNECTIVITY, health, liveness=True, opaque=True)
 
 
 def trial_steps(context: Context) -> Iterator[Step]:

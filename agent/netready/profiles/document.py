@@ -1,10 +1,10 @@
 """Defines the format of a profile: where the profile applies, and the keys that all its probes share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from netready.model import LONGEST_FAIL_AFTER, Origin, OverruledBy
 from netready.profiles import flaws, template
@@ -21,6 +21,7 @@ from netready.profiles.values import (
     check_path,
     each,
     is_pattern,
+    walk,
 )
 from netready.util.timetext import Duration
 from netready.util.yamlfile import suggestion
@@ -44,7 +45,7 @@ class Match(Section, frozen=True):
     does.
     """
 
-    # A key left blank, as by a template, must not turn a profile on everywhere.
+    # A template may leave a key blank. Such a key is refused, or else the profile would match every node.
     needs_values: ClassVar[bool] = True
 
     plugin_type: Annotated[
@@ -225,26 +226,20 @@ def flaws_in(**matches_by_key: Matches) -> list[str]:
 
 def check_facts(holder: Section, *fields: str, per_peer: bool = False) -> None:
     """Raises a ValueError for a ${fact} that does not exist. With no `fields`, all fields are checked."""
-    for key, text in _texts(holder, "", fields):
-        try:
-            template.check(text, peers=per_peer)
-        except ValueError as error:
-            raise ValueError(f"{key.removeprefix('.')}: {error}") from None
+    for name, written in zip(holder.__struct_fields__, holder.__struct_encode_fields__, strict=True):
+        if fields and name not in fields:
+            continue
+        for key, value in walk(getattr(holder, name), written):
+            try:
+                if isinstance(value, str):
+                    template.check(value, peers=per_peer)
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
 
 
-def _texts(value: Any, key: str, fields: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, Struct):
-        for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            if name in fields or not fields:
-                yield from _texts(getattr(value, name), f"{key}.{written}")
-    elif isinstance(value, tuple):
-        for index, item in enumerate(value):
-            yield from _texts(item, f"{key}[{index}]")
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from _texts(item, f"{key}.{name}")
+def full_name(owner: str, probe: str) -> str:
+    """Adds the profile's name to a probe's name, unless that is already written as PROFILE/PROBE."""
+    return probe if "/" in probe else f"{owner}/{probe}"
 
 
 def check_probes(probes: tuple[ProbeSpec, ...], inherits: bool = False) -> None:

@@ -108,7 +108,7 @@ class Plugins:
             await self._stop(plugin)
             ours, theirs = socket.socketpair()
             with theirs:
-                # -P keeps the working directory off the import path.
+                # The flag -P keeps the working directory off the import path.
                 child = process.start_worker(
                     [sys.executable, "-P", "-m", "netready.profiles.plugin_worker", plugin], theirs
                 )

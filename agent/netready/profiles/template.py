@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from netready.util.yamlfile import suggestion
 
-# A root with no names listed takes any path.
+# This maps the first part of a fact to the names that may follow it. If none is listed, any path may follow.
 FACTS: dict[str, tuple[str, ...]] = {
     "config": (),
     "network": ("name", "file", "version"),
@@ -28,7 +27,6 @@ class MissingFact(Exception):
     """The node has no such fact, and the reference gives no default."""
 
 
-@lru_cache(maxsize=128)
 def steps(path: str) -> tuple[str, ...]:
     return tuple(bracketed or plain for bracketed, plain in _STEP.findall(path))
 
@@ -60,7 +58,7 @@ def expand(text: str, look_up: Callable[[str], str]) -> str:
             raise MissingFact(reference[1])
         return value
 
-    return _REFERENCE.sub(replace, text) if "$" in text else text
+    return _REFERENCE.sub(replace, text)
 
 
 def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str, str], str]) -> str:

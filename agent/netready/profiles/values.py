@@ -1,7 +1,7 @@
 """Defines and checks the kinds of value that profiles and the config are made of."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_network
@@ -49,6 +49,25 @@ def each(value: Any) -> tuple[Any, ...]:
     return () if value is None else value if isinstance(value, tuple) else (value,)
 
 
+def walk(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    """Yields the value and everything nested in it, each with its key as an error message would name it."""
+    yield key, value
+    for name, child in children(value):
+        yield from walk(child, f"{key}[{name}]" if isinstance(name, int) else f"{key}.{name}")
+
+
+def children(value: object) -> Iterator[tuple[object, object]]:
+    """Yields what a value directly holds, by written key or by index. A section's empty keys are left out."""
+    if isinstance(value, Struct):
+        for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            if (child := getattr(value, name)) not in (None, (), {}):
+                yield written, child
+    elif isinstance(value, dict):
+        yield from ((str(name), child) for name, child in value.items())
+    elif isinstance(value, tuple | list):
+        yield from enumerate(value)
+
+
 def is_literal(text: str | None) -> bool:
     return bool(text) and "${" not in str(text)
 
@@ -90,8 +109,6 @@ def check_path(key: str, text: str | None) -> None:
 
 
 # Kubernetes accepts these forms as the key of a label or a taint, and as a label's value.
-
-
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DOMAIN = r"(?=[^/]{1,253}/)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 

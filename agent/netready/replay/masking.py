@@ -5,9 +5,8 @@ This module lists what a replay needs, and masks the rest. util/secrets.py decid
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -17,10 +16,13 @@ from netready.host.facts import Exit
 from netready.model import Node
 from netready.probes.registry import kind_of
 from netready.profiles import template
-from netready.profiles.document import ProbeSpec
+from netready.profiles.document import ProbeSpec, Profile
+from netready.profiles.settings import NetworkSettings
 from netready.proof.reports import CanaryView, parse_canary_status
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
+
+Owner = TypeVar("Owner", Profile, NetworkSettings)
 
 _CONFIG_KEYS = {
     *("type", "name", "cniversion", "cniversions", "disablecheck", "disablegc", "loadonlyinlinedplugins"),
@@ -148,9 +150,9 @@ def plugin_answer(answer: Exit, known: Secrets) -> Exit:
     return replace(answer, stdout=json.dumps(said) if said else "")
 
 
-def probes(listed: Iterable[ProbeSpec]) -> tuple[ProbeSpec, ...]:
+def without_arguments(owner: Owner) -> Owner:
     """A snapshot holds the results of commands and requests, and so need not hold their arguments."""
-    return tuple(map(_probe, listed))
+    return replace(owner, probes=tuple(map(_probe, owner.probes)))
 
 
 def _probe(probe: ProbeSpec) -> ProbeSpec:

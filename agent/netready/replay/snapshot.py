@@ -26,7 +26,7 @@ from netready.model import REASON_PATTERN, Attachment, Findings, Json, Node, Pro
 from netready.probes.registry import kind_of
 from netready.profiles import template
 from netready.profiles.document import Match, ProbeSpec, Profile
-from netready.profiles.settings import Settings
+from netready.profiles.settings import NetworkSettings, Settings
 from netready.profiles.values import each
 from netready.proof.reports import CanaryView
 from netready.replay import masking
@@ -92,18 +92,9 @@ class _Snapshot(Struct, rename="camel"):
 
 
 def write(seen: Inspection, ready: bool | None) -> str:
-    networks = tuple(
-        replace(network, probes=masking.probes(network.probes)) for network in seen.settings.networks
-    )
+    networks = tuple(map(masking.without_arguments, seen.settings.networks))
     settings = replace(seen.settings, networks=networks)
-    drop_ins = [
-        changed(
-            drop_in,
-            profile=drop_in.profile
-            and replace(drop_in.profile, probes=masking.probes(drop_in.profile.probes)),
-        )
-        for drop_in in seen.drop_ins
-    ]
+    drop_ins = [changed(d, profile=d.profile and masking.without_arguments(d.profile)) for d in seen.drop_ins]
     used = keys_used(settings, drop_ins)
     results = {
         name: replace(result, evidence=shareable(result.evidence)) for name, result in seen.results.items()
@@ -138,10 +129,11 @@ def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> lis
     The other reads must stay out, because a fact may have put a secret into a read's key, for example as the
     name of a link.
     """
-    known = plan_of(_with_stored_keys(seen)).context.cni.secrets
+    reads = {_stored_key(key): value for key, value in seen.reads.items()}
+    known = plan_of(changed(seen, reads=reads)).context.cni.secrets
     answers = {
-        _stored_key(key): _redacted(key, value, used, known)
-        for key, value in seen.reads.items()
+        key: _redacted(key, value, used, known)
+        for key, value in reads.items()
         if read_of(key).in_snapshot and not (read_of(key) is AgentHost.text and key[1].startswith(HOST_DIRS))
     }
     needed = {key: encode_answer(value) for key, value in answers.items() if read_of(key).given}
@@ -156,10 +148,6 @@ def _needed_reads(seen: Inspection, blank: Recording, used: masking.Keys) -> lis
     catalog = Catalog(fixed=blank.drop_ins)
     Engine(_cache_of(answers, note), lambda _: blank.settings, catalog, blank.results).evaluate()
     return [{"read": key} | value for key, value in needed.items()]
-
-
-def _with_stored_keys(seen: Inspection) -> Inspection:
-    return changed(seen, reads={_stored_key(key): value for key, value in seen.reads.items()})
 
 
 def _is_masked_form(asked: Key, key: Key) -> bool:
@@ -254,13 +242,12 @@ def plan_of(seen: Inspection | Recording) -> Plan:
 
 def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
     def recorded(key: Key) -> object:
-        on_read(_stored_key(key))
+        key = _stored_key(key)
+        on_read(key)
         if read_of(key) is AgentHost.poll:
             return True
-        named = " ".join(str(part) for part in _stored_key(key) if part != "")
-        return answers.get(
-            _stored_key(key), Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}")
-        )
+        named = " ".join(str(part) for part in key if part != "")
+        return answers.get(key, Failure(NOT_RECORDED, f"the snapshot does not hold the read: {named}"))
 
     cache = ReadCache(None, recorded=recorded)
     for key, value in answers.items():
@@ -330,11 +317,9 @@ def _plain(value: object) -> Any:
 def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
     for profile in profiles:
         yield from (*each(profile.match), *each(profile.unless))
-    for probes in (
-        *(profile.probes for profile in profiles),
-        *(network.probes for network in settings.networks),
-    ):
-        for probe in probes:
+    owners: list[Profile | NetworkSettings] = [*profiles, *settings.networks]
+    for owner in owners:
+        for probe in owner.probes:
             yield from (*each(probe.when), *each(probe.unless))
 
 

@@ -65,6 +65,7 @@ def _kept(stored: Sequence[DropIn], profiles: Sequence[DropIn]) -> list[DropIn]:
 
 
 def _withheld(old: Recording, new: Recording) -> frozenset[str]:
+    """Lists the facts that the snapshot has masked or left out, so that no new probe trusts their values."""
     kept = snapshot.keys_used(old.settings, old.drop_ins)
     texts = (answer.config if isinstance(answer, Attachment) else answer for answer in old.reads.values())
     masked = {key.lower() for text in texts if isinstance(text, str) for key in _MASKED.findall(text)}
@@ -121,6 +122,8 @@ def _results(old: Recording, new: Recording, plan: Plan) -> Iterator[tuple[str, 
 
 
 def _rights_matter(stored: Result, old: Settings, new: Settings) -> bool:
+    """Says whether a change of allowTargets or allowHostExec could change the stored result."""
+
     def rights(settings: Settings) -> set[object]:
         return {*settings.probes.allow_targets, *[True] * settings.probes.allow_host_exec}
 

@@ -225,7 +225,9 @@ def test_a_command_among_alternatives_is_as_guarded_and_as_secret_as_any(tmp_pat
     path = put(tmp_path, "/etc/netready/profiles.d/acme.yaml", one_probe(anyOf=alternatives))
     assert result_of(probe_all(tmp_path), "acme/a").reason == "ExecNotAllowed"
     assert not (tmp_path / "ran").exists()
-    stored = repr(masking.probes(yamlfile.load(path.read_bytes(), formats.ProfileFormat, "f").probes))
+    stored = repr(
+        masking.without_arguments(yamlfile.load(path.read_bytes(), formats.ProfileFormat, "f")).probes
+    )
     assert "/none" in stored and "touch" not in stored
 
 

@@ -342,10 +342,10 @@ def _config_file(config: Json) -> dict[str, FileEntry]:
 
 
 def _entry(file: GivenFile) -> FileEntry:
-    if file.link_to or file.directory:
-        return (
-            FileEntry("link", file.link_to) if file.link_to else FileEntry("directory", storage=file.storage)
-        )
+    if file.link_to:
+        return FileEntry("link", file.link_to)
+    if file.directory:
+        return FileEntry("directory", storage=file.storage)
     text = file.text or ""
     if file.json is not None:
         text = _text(file.json)

@@ -11,7 +11,7 @@ from msgspec import Meta, field
 from netready.engine.formats import SettingsFormat
 from netready.host.facts import Storage
 from netready.model import Json
-from netready.profiles.values import Reason, Scalar, Section, Text, check_link, check_path
+from netready.profiles.values import OneOrMore, Reason, Scalar, Section, Text, check_link, check_path
 from netready.replay.cases import iproute
 from netready.replay.cases.daemons import address_of
 from netready.util.timetext import Duration
@@ -27,7 +27,6 @@ Mac = Annotated[
 ]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 HttpStatus = Annotated[int, Meta(ge=100, le=599)]
-Lines = str | tuple[str, ...]
 Verdict = bool | Literal["True", "False", "Unknown"]
 Grade = Literal["pass", "warn", "fail", "unknown", "skipped", "absent"]
 
@@ -51,7 +50,7 @@ def _check_json(key: str, value: object) -> None:
         ) from None
 
 
-def lines_of(key: str, lines: Lines | None) -> list[tuple[str, str]]:
+def lines_of(key: str, lines: OneOrMore | None) -> list[tuple[str, str]]:
     """Returns each route or rule with the key that names it in an error.
 
     A single string may hold many lines, as `ip` prints them.
@@ -62,7 +61,7 @@ def lines_of(key: str, lines: Lines | None) -> list[tuple[str, str]]:
     return [(f"{key}[{index}]", line) for index, line in enumerate(lines or ())]
 
 
-def _check_lines(key: str, lines: Lines | None, parse: Callable[[str], object]) -> None:
+def _check_lines(key: str, lines: OneOrMore | None, parse: Callable[[str], object]) -> None:
     for where, line in lines_of(key, lines):
         try:
             parse(line)
@@ -73,8 +72,8 @@ def _check_lines(key: str, lines: Lines | None, parse: Callable[[str], object]) 
 class GivenNode(Section, frozen=True):
     """A Node object, as the API server holds it."""
 
-    addresses: Annotated[Lines | None, _doc("Its InternalIP addresses.")] = None
-    pod_cidrs: Annotated[Lines | None, _doc("Its pod ranges.")] = field(default=None, name="podCIDRs")
+    addresses: Annotated[OneOrMore | None, _doc("Its InternalIP addresses.")] = None
+    pod_cidrs: Annotated[OneOrMore | None, _doc("Its pod ranges.")] = field(default=None, name="podCIDRs")
     labels: Annotated[dict[str, Scalar] | None, _doc("Its labels.")] = None
     annotations: Annotated[
         dict[str, Scalar | Json | list[Any]] | None, _doc("Its annotations. A mapping is stored as JSON.")
@@ -98,8 +97,8 @@ class OwnNode(GivenNode, frozen=True):
 class ClusterFacts(Section, frozen=True):
     """What the agent learns from the API server."""
 
-    api_addresses: Annotated[Lines | None, _doc("The API server's IP addresses.")] = None
-    service_cidrs: Annotated[Lines | None, _doc("The Service ranges.")] = field(
+    api_addresses: Annotated[OneOrMore | None, _doc("The API server's IP addresses.")] = None
+    service_cidrs: Annotated[OneOrMore | None, _doc("The Service ranges.")] = field(
         default=None, name="serviceCIDRs"
     )
 
@@ -125,7 +124,7 @@ class GivenLink(Section, frozen=True):
     mac: Annotated[Mac | None, _doc("Its hardware address.")] = None
     arp: Annotated[bool | None, _doc("False after `ip link set arp off`.")] = None
     master: Annotated[str | None, _doc("The bridge of which it is a port.")] = None
-    addresses: Annotated[Lines | None, _doc("Such as 10.0.0.1/24. Each brings its own routes.")] = None
+    addresses: Annotated[OneOrMore | None, _doc("Such as 10.0.0.1/24. Each brings its own routes.")] = None
     vni: Annotated[int | None, _doc("A VXLAN link's id.")] = None
     port: Annotated[Port | None, _doc("A VXLAN link's UDP port.")] = None
     local: Annotated[str | None, _doc("A VXLAN link's source address.")] = None
@@ -236,8 +235,10 @@ class Given(Section, frozen=True):
     peers: Annotated[dict[str, GivenNode] | None, _doc("By name, the other Nodes.")] = None
     cluster: Annotated[ClusterFacts | None, _doc("The cluster's addresses.")] = None
     links: Annotated[dict[str, GivenLink] | None, _doc("By name, its network interfaces.")] = None
-    routes: Annotated[Lines | None, _doc("As `ip route` prints them, with tables by number.")] = None
-    rules: Annotated[Lines | None, _doc("As `ip rule` prints or takes them. Start with -6 for IPv6.")] = None
+    routes: Annotated[OneOrMore | None, _doc("As `ip route` prints them, with tables by number.")] = None
+    rules: Annotated[OneOrMore | None, _doc("As `ip rule` prints or takes them. Start with -6 for IPv6.")] = (
+        None
+    )
     sysctls: Annotated[dict[str, str | int] | None, _doc("By name, values under net.")] = None
     files: Annotated[dict[str, str | GivenFile] | None, _doc("By path, a text or a file.")] = None
     daemons: Annotated[dict[str, GivenDaemon] | None, _doc("By a socket's path or HOST:PORT.")] = None
@@ -264,19 +265,19 @@ class Without(Section, frozen=True):
     """What a case takes away from the file's node. Each must be there."""
 
     cni: Annotated[bool, _doc("There is no CNI config.")] = False
-    links: Annotated[Lines, _doc("Their routes go with them.")] = ()
-    routes: Annotated[Lines, _doc("By destination, as for `ip route del`.")] = ()
-    rules: Annotated[Lines, _doc("As they were given.")] = ()
-    neighbours: Annotated[Lines, _doc("By IP address.")] = ()
-    fdb: Annotated[Lines, _doc("By MAC.")] = ()
-    sysctls: Annotated[Lines, _doc("By name.")] = ()
-    files: Annotated[Lines, _doc("By path. A directory goes with all that it holds.")] = ()
-    plugins: Annotated[Lines, _doc("CNI binaries, by name.")] = ()
-    daemons: Annotated[Lines, _doc("By address. A socket's file goes too.")] = ()
-    commands: Annotated[Lines, _doc("As they were given.")] = ()
-    peers: Annotated[Lines, _doc("By name.")] = ()
-    labels: Annotated[Lines, _doc("Of the node's own Node.")] = ()
-    annotations: Annotated[Lines, _doc("Of the node's own Node.")] = ()
+    links: Annotated[OneOrMore, _doc("Their routes go with them.")] = ()
+    routes: Annotated[OneOrMore, _doc("By destination, as for `ip route del`.")] = ()
+    rules: Annotated[OneOrMore, _doc("As they were given.")] = ()
+    neighbours: Annotated[OneOrMore, _doc("By IP address.")] = ()
+    fdb: Annotated[OneOrMore, _doc("By MAC.")] = ()
+    sysctls: Annotated[OneOrMore, _doc("By name.")] = ()
+    files: Annotated[OneOrMore, _doc("By path. A directory goes with all that it holds.")] = ()
+    plugins: Annotated[OneOrMore, _doc("CNI binaries, by name.")] = ()
+    daemons: Annotated[OneOrMore, _doc("By address. A socket's file goes too.")] = ()
+    commands: Annotated[OneOrMore, _doc("As they were given.")] = ()
+    peers: Annotated[OneOrMore, _doc("By name.")] = ()
+    labels: Annotated[OneOrMore, _doc("Of the node's own Node.")] = ()
+    annotations: Annotated[OneOrMore, _doc("Of the node's own Node.")] = ()
     cluster: Annotated[bool, _doc("There is no API server, and so no Node and no peer.")] = False
 
     def __post_init__(self) -> None:

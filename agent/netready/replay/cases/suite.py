@@ -8,8 +8,9 @@ from netready import names
 from netready.engine import explaining
 from netready.engine.catalog import DropIn, assemble
 from netready.engine.explaining import ProfileAccount
+from netready.engine.steps import names_of
 from netready.model import Result
-from netready.profiles.document import ProbeSpec
+from netready.profiles.document import ProbeSpec, full_name
 from netready.profiles.values import each
 from netready.replay.cases import build, source
 from netready.replay.cases.document import Cases, Expect, ExpectedResult
@@ -81,15 +82,8 @@ def _run(
         yield Tested(path, case.name, lines.of(where), located, seen, time.perf_counter() - started)
 
 
-def _names_of(owner: str, probes: Sequence[ProbeSpec]) -> Iterator[str]:
-    for probe in probes:
-        yield f"{owner}/{probe.name}"
-        if probe.family == "each":
-            yield f"{owner}/{probe.name}-ipv6"
-
-
-def _probe_name(written: str, owner: str) -> str:
-    return written if "/" in written else f"{owner}/{written}"
+def _names_of(owner: str, probes: Sequence[ProbeSpec]) -> list[str]:
+    return [name for probe in probes for name in names_of(owner, probe)]
 
 
 def _condition_name(written: str) -> str:
@@ -99,7 +93,7 @@ def _condition_name(written: str) -> str:
 def _check_names(expect: Expect, owner: str, probes: Collection[str], conditions: Collection[str]) -> None:
     """Refuses unknown probe and condition names. A misspelt probe would be `absent` on every node."""
     for name in expect.probes:
-        if _probe_name(name, owner) not in probes:
+        if full_name(owner, name) not in probes:
             near = [probe for probe in probes if "/" in name or probe.startswith(f"{owner}/")]
             hint = suggestion(
                 name, [probe if "/" in name else probe.partition("/")[2] for probe in near], "/" in name
@@ -125,26 +119,24 @@ def _differences(expect: Expect, seen: Seen, owner: str) -> Iterator[Difference]
 def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[Difference]:
     results = {outcome.name: outcome.result for outcome in seen.findings.outcomes}
     for written, said in expect.probes.items():
-        name = _probe_name(written, account.name)
+        name = full_name(account.name, written)
         wanted = ExpectedResult(result=said) if isinstance(said, str) else said
         result = results.pop(name, None)
         if not _fits(result, wanted):
             found = describe(result, bool(wanted.remedy)) if result else _why_absent(name, seen)
             yield Difference(f"probes.{written}", name, _in_words(wanted), found)
     if allowed := each(expect.others):
+        expected, prefix = " or ".join(allowed), f"{account.name}/"
         # Without this check, `others: pass` would hold on any node that the profile fails to match.
-        if not account.applies and "absent" not in allowed:
-            found = f"absent: {account.name} does not apply: {account.why}"
-            yield Difference("others", "others", " or ".join(allowed), found)
-        elif "absent" not in allowed and not any(
-            outcome.name.startswith(f"{account.name}/") for outcome in seen.findings.outcomes
-        ):
-            yield Difference(
-                "others", "others", " or ".join(allowed), f"absent: no probe of {account.name} ran"
-            )
+        if "absent" not in allowed:
+            if not account.applies:
+                found = f"absent: {account.name} does not apply: {account.why}"
+                yield Difference("others", "others", expected, found)
+            elif not any(outcome.name.startswith(prefix) for outcome in seen.findings.outcomes):
+                yield Difference("others", "others", expected, f"absent: no probe of {account.name} ran")
         for name, result in results.items():
-            if name.startswith(f"{account.name}/") and result.grade not in allowed:
-                yield Difference("others", name, " or ".join(allowed), describe(result))
+            if name.startswith(prefix) and result.grade not in allowed:
+                yield Difference("others", name, expected, describe(result))
 
 
 def _of_conditions(expect: Expect, seen: Seen) -> Iterator[Difference]:
