@@ -7,8 +7,8 @@ import yaml
 
 from fulllab.helm import CHART, render
 from netready.engine.catalog import built_in
-from netready.host.linux.mountinfo import within
 from netready.host.linux.mounts import Mounts
+from netready.host.linux.procfs import within
 from netready.probes.registry import kind_of
 from netready.profiles.values import each
 

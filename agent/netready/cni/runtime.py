@@ -126,9 +126,8 @@ def detect(host: AgentHost, settings: CniSettings) -> Runtime:
         platform, config, refused = platforms()[-1], None, True
     conf_dir, bin_dirs = platform.conf_dir or _DEFAULT_CONF_DIR, platform.bin_dirs
     if config is not None:
-        conf_dir = _first_path(config, "conf_dir", "network_dir") or _DEFAULT_CONF_DIR
-        named = [path for key in ("bin_dirs", "plugin_dirs", "bin_dir") for path in _paths(config.get(key))]
-        bin_dirs = tuple(dict.fromkeys(named)) or (_DEFAULT_BIN_DIR,)
+        conf_dir = next(iter(_paths(config, "conf_dir", "network_dir")), _DEFAULT_CONF_DIR)
+        bin_dirs = _paths(config, "bin_dirs", "plugin_dirs", "bin_dir") or (_DEFAULT_BIN_DIR,)
         if settings.bin_dirs == "auto":
             _limit(bin_dirs, f"the config of {name}", "plugin directories")
     needs_loopback = {CONTAINERD: True, "docker": True, CRIO: False}.get(name)
@@ -300,12 +299,10 @@ def _strings(value: Any) -> list[str]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
-def _paths(value: Any) -> list[str]:
-    return [posixpath.normpath(path) for path in _strings(value) if path.startswith("/")]
-
-
-def _first_path(config: dict[str, Any], *keys: str) -> str:
-    return next((path for key in keys for path in _paths(config.get(key))), "")
+def _paths(config: dict[str, Any], *keys: str) -> tuple[str, ...]:
+    """The absolute paths under these keys, in order and without repeats."""
+    named = (path for key in keys for path in _strings(config.get(key)) if path.startswith("/"))
+    return tuple(dict.fromkeys(map(posixpath.normpath, named)))
 
 
 def preset_for(node: Node | None) -> str:

@@ -60,7 +60,8 @@ def result_of_error(error: BaseException) -> Result:
 class Pace(NamedTuple):
     """The seconds between the runs of a slow read.
 
-    The pause is `first` after the answer changes. It then doubles, up to `good` or `bad` as the answer is.
+    The pause is `first` after the answer changes. It then doubles, up to `good` while the answer is a good
+    one, and up to `bad` while it is not.
     """
 
     first: float

@@ -20,7 +20,8 @@ from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
 
 from netready.host.cache import Topics
 from netready.host.facts import READ_HUNG, Late, Unreadable
-from netready.host.linux import mountinfo
+from netready.host.linux import procfs
+from netready.host.linux.procfs import Mount
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ class _Blocked(Exception):
 class _Call:
     """One piece of guarded work. A late call is also a topic, signalled when it turns hung or ends."""
 
-    def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", devices: dict[str, str]) -> None:
+    def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", mounts: dict[str, Mount]) -> None:
         self.topics: Topics = set()
         self.started = time.monotonic()
         self.future: Future[Any] = Future()
@@ -59,7 +60,7 @@ class _Call:
         self.place, self.host_path = "", "a file"
         self._work = work
         self._late = late
-        self._devices = devices
+        self._mounts = mounts
 
     @property
     def ended(self) -> bool:
@@ -89,7 +90,7 @@ class _Call:
     def move_to(self, root: str, path: str) -> None:
         place = root + path
         if stuck := [call for call in self._late if call.place and not call.ended]:
-            if above := [call for call in stuck if mountinfo.within(place, call.place)]:
+            if above := [call for call in stuck if procfs.within(place, call.place)]:
                 raise _Blocked(above)
             device = self._device(place)
             beside = [call for call in stuck if device and self._device(call.place) == device]
@@ -98,8 +99,8 @@ class _Call:
         self.place, self.host_path = place, path
 
     def _device(self, place: str) -> str:
-        targets = (target for target in self._devices if mountinfo.within(place, target))
-        return self._devices.get(max(targets, key=len, default=""), "")
+        mount = procfs.mount_holding(place, self._mounts)
+        return mount.device if mount else ""
 
 
 Queue = SimpleQueue[_Call | None]
@@ -119,7 +120,7 @@ class HangGuard:
         self._queue: Queue | None = None
         self._late: list[_Call] = []
         self._late_reads: dict[Hashable, _Call] = {}
-        self._devices: dict[str, str] = {}
+        self._mounts: dict[str, Mount] = {}
 
     def read(self, key: Hashable, work: Callable[[Topics], T], topics: Topics) -> T:
         """Runs `work`. Raises Late while the call is late, and Unreadable once it is hung."""
@@ -158,7 +159,7 @@ class HangGuard:
 
     def _start(self, work: Callable[[Topics], Any]) -> _Call:
         stuck = [call for call in self._late if not call.ended]
-        call = _Call(work, stuck, self._devices)
+        call = _Call(work, stuck, self._mounts)
         if len(stuck) >= _MOST_IN_ALL:
             call.future.set_exception(_Blocked(stuck))
             return call
@@ -178,7 +179,7 @@ class HangGuard:
         self._queue = None
         self._late.append(call)
         with contextlib.suppress(OSError):
-            self._devices = {target: mount.device for target, mount in mountinfo.by_target().items()}
+            self._mounts = procfs.mount_table()
         if self._notice:
             loop = asyncio.get_running_loop()
             loop.call_later(HUNG_AFTER, self._notice, [call])

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from netready.host import cni_daemons, contents, credentials, process, scripts, sockets
+from netready.host import cni_daemons, contents, credentials, hangs, process, scripts, sockets
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
     Address,
@@ -105,6 +105,7 @@ class LiveSource:
 
     def virtual_functions(self, topics: Topics) -> dict[str, int]:
         topics.update((LINKS, UNANNOUNCED))
+        hangs.touch(self._files.root, "/sys/class/net")
         return procfs.virtual_functions(self._files.root)
 
     def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
@@ -220,11 +221,9 @@ class LiveSource:
         self, topics: Topics, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> Any:
         text = self._files.text(path, topics)
-        return (
-            None
-            if text is None
-            else contents.toml_tables(contents.toml_remains(text, path), path, tables, keys)
-        )
+        if text is None:
+            return None
+        return contents.toml_tables(contents.toml_remains(text, path), path, tables, keys)
 
     def storage(self, topics: Topics, directory: str) -> Storage:
         topics.add(UNANNOUNCED)

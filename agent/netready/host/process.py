@@ -7,6 +7,7 @@ terminal, may leave a browser open, and must also run where there is no Linux.
 
 import asyncio
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -20,13 +21,14 @@ import psutil
 from netready.host import hangs
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit, Unreadable
-from netready.host.linux import libc
 from netready.util.pacing import Wakeup
 
 MAX_OUTPUT_BYTES = 4096
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DRAIN_BYTES = 65536
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
+_MFD_CLOEXEC = 1
+_PR_SET_CHILD_SUBREAPER = 36
 
 if sys.version_info < (3, 11, 5):
     # In these versions vfork holds the GIL until the exec, so a hung exec would stop every thread.
@@ -116,10 +118,10 @@ def _start(
     command: Sequence[str], environment: Mapping[str, str], stdin: str, stderr: int, executable: str
 ) -> "subprocess.Popen[bytes]":
     """Uses Popen, because asyncio's wait() would also wait for any forked child that holds the pipe."""
-    libc.adopt_orphans()
+    _adopt_orphans()
     hangs.touch("", executable or command[0])
     # The input is a file in memory. With a pipe, a command that never reads could block the agent.
-    with open(libc.memfd_create(b"stdin"), "w+b") as source:
+    with open(_memfd_create(b"stdin"), "w+b") as source:
         source.write(stdin.encode())
         source.seek(0)
         return subprocess.Popen(
@@ -132,6 +134,19 @@ def _start(
             stderr=stderr,
             start_new_session=True,
         )
+
+
+def _adopt_orphans() -> None:
+    """Makes this process the parent of whatever its commands leave behind, even in another session."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _memfd_create(name: bytes) -> int:
+    """Python lacks os.memfd_create() when it is built against an old C library, as conda's is."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name, _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return descriptor
 
 
 class _Output:
@@ -174,7 +189,7 @@ async def _until(done: Callable[[], bool]) -> None:
 
 def start_worker(command: Sequence[str], control: socket.socket) -> "subprocess.Popen[bytes]":
     """Starts a long-lived process of the agent's own, which takes orders on its standard input."""
-    libc.adopt_orphans()
+    _adopt_orphans()
     nowhere = subprocess.DEVNULL
     child = subprocess.Popen(
         command, stdin=control.fileno(), stdout=nowhere, stderr=nowhere, start_new_session=True

@@ -6,7 +6,6 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from tenacity import retry, retry_if_exception_type, wait_fixed
@@ -53,7 +52,7 @@ async def connection(address: str | tuple[str, int]) -> AsyncIterator[socket.soc
             await _connect_unix(unix, address)
             yield unix
     else:
-        family = socket.AF_INET6 if _is_ipv6(address[0]) else socket.AF_INET
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         with socket.socket(family) as tcp:
             tcp.setblocking(False)
             await asyncio.get_running_loop().sock_connect(tcp, address)
@@ -111,13 +110,6 @@ async def get(
 def tls_cause(error: OSError) -> str:
     cause = getattr(error, "verify_message", None) or getattr(error, "reason", None) or "the handshake failed"
     return str(cause)
-
-
-def _is_ipv6(host: str) -> bool:
-    try:
-        return ip_address(host).version == 6
-    except ValueError:
-        return False
 
 
 def refusal(error: OSError, target: str) -> Reply:

@@ -146,15 +146,16 @@ def is_harmless(path: str, value: str) -> bool:
     """
     if _PUBLIC_FACT.match(path):
         return True
-    is_secret, is_name = _by_its_keys(path)
-    return not is_secret and (has_plain_shape(value) or (is_name and bool(_PLAIN_NAME.fullmatch(value))))
+    keys = _keys_of(path)
+    if any(map(is_secret_name, keys)):
+        return False
+    is_name = _last_word("".join(keys[-1:])) in _PLAIN_LAST_WORDS
+    return has_plain_shape(value) or (is_name and bool(_PLAIN_NAME.fullmatch(value)))
 
 
-@lru_cache(maxsize=128)
-def _by_its_keys(path: str) -> tuple[bool, bool]:
-    """Returns whether a fact's keys mark its value as a secret, and whether they mark it as a name."""
-    keys = [key for step in _STEP.findall(path) if not (key := step[0] or step[1]).isdecimal()]
-    return any(map(is_secret_name, keys)), _last_word("".join(keys[-1:])) in _PLAIN_LAST_WORDS
+def _keys_of(path: str) -> list[str]:
+    """The keys in a fact's path, without the indexes of lists."""
+    return [key for step in _STEP.findall(path) if not (key := step[0] or step[1]).isdecimal()]
 
 
 def bare_url(url: str) -> str:
@@ -232,7 +233,7 @@ class Secrets:
             elif not isinstance(value, bool | None) and not is_harmless(path, text := str(value)):
                 # A mapping such as "auth" also holds harmless values, such as a path or the type of login.
                 key = path.rpartition(".")[2]
-                if _by_its_keys(path)[0] and not is_harmless(f"config[{key}]", text):
+                if any(map(is_secret_name, _keys_of(path))) and not is_harmless(f"config[{key}]", text):
                     self._add(text, f"${{{path}}}")
                 self._note_within(text, HIDDEN)
 
@@ -301,8 +302,6 @@ class Secrets:
         return value if struck == text else struck
 
     def _known(self, text: str) -> Iterator[_Span]:
-        if not self._forms:
-            return
         folded = text.translate(_FOLD)
         cut = len(text.removesuffix("..."))
         may_be_cut = cut < len(text) or cut >= _SHORTEST_EXCERPT
@@ -368,8 +367,6 @@ def _shared_length(text: str, start: int, form: str) -> int:
 
 
 def _replaced(text: str, spans: Sequence[_Span], write: Callable[[str, str], str]) -> str:
-    if not spans:
-        return text
     merged: list[_Span] = []
     for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1], span[2] == HIDDEN)):
         if merged and start < merged[-1][1]:

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 def printable(text: str, limit: int = 1024) -> str:
     """Returns the text as one line, with control characters, escape codes and stray bytes spelled out."""
-    if len(text) <= limit and text.isprintable():
-        return text
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
 

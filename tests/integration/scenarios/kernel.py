@@ -11,7 +11,7 @@ from lab.cluster import DUAL_STACK
 from lab.networks import KIND, KIND_BRIDGE
 from lab.node import CLUSTER_CIDRS
 from lab.truth import Outcome
-from netready.host.linux.libc import O_PATH
+from netready.host.linux.procfs import O_PATH
 
 LIMIT = 1000
 

@@ -10,7 +10,7 @@ import threading
 from dataclasses import dataclass
 
 from lab.process import run
-from netready.host.linux.libc import O_PATH
+from netready.host.linux.procfs import O_PATH
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 
-from netready.host.linux.libc import O_PATH
+from netready.host.linux.procfs import O_PATH
 
 REFUSES, HANGS, ABSENT = "refused", "timeout", "no socket"
 MULTUS_SOCKET = "/run/multus/multus.sock"

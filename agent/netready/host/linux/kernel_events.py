@@ -4,20 +4,19 @@ import asyncio
 import errno
 import socket
 import struct
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
 from netready.host.linux.netlink import SOL_NETLINK
 from netready.host.linux.netlink_decoding import deleted_range
-from netready.util.pacing import Bucket
+from netready.util.pacing import Bucket, Wakeup
 
-LINKS, ADDRESSES, ROUTES, RULES, SYSCTLS, NEIGHBOURS = (
-    "links",
-    "addresses",
-    "routes",
-    "rules",
-    "sysctls",
-    "neigh",
-)
+LINKS = "links"
+ADDRESSES = "addresses"
+ROUTES = "routes"
+RULES = "rules"
+SYSCTLS = "sysctls"
+NEIGHBOURS = "neighbours"
 # The kernel drops IPv4 routes in silence when a link, an address or a nexthop goes.
 ROUTING = (LINKS, ADDRESSES, ROUTES, RULES)
 
@@ -28,6 +27,7 @@ _GROUPS = (1, 3, 5, 9, 7, 11, 8, 19, 24, 25, 32)
 # The keys are the RTM_NEW* message types. Each RTM_DEL* type differs from its NEW type in the lowest bit.
 _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: SYSCTLS, 104: ROUTES}
 _BATCH = 64
+_MOST_DRAINED = 100_000
 _REST = 0.05
 _RTM_DELROUTE = 25
 # Only this many bytes of an event are read. They reach a route's destination, its second attribute.
@@ -58,32 +58,20 @@ class KernelEvents:
                     raise
 
     async def run(self) -> None:
-        """The events are read in a callback, which is cheaper than waking a task for each of them."""
-        loop = asyncio.get_running_loop()
+        loop, readable = asyncio.get_running_loop(), Wakeup()
         with self._socket:
             while True:
-                rest: asyncio.Future[float] = loop.create_future()
-                loop.add_reader(self._socket.fileno(), self._on_readable, rest)
+                loop.add_reader(self._socket.fileno(), readable.set)
                 try:
-                    seconds = await rest
+                    await readable.wait(None)
                 finally:
                     loop.remove_reader(self._socket.fileno())
-                await asyncio.sleep(seconds)
-
-    def _on_readable(self, rest: asyncio.Future[float]) -> None:
-        if rest.done():
-            return
-        try:
-            if seconds := self._pass_on():
-                rest.set_result(seconds)
-        except Exception as error:
-            rest.set_exception(error)
+                await asyncio.sleep(self._pass_on())
 
     def _pass_on(self) -> float:
         """Signals the topics of the waiting events, and returns the seconds to pause before reading more."""
         if (events := self._take()) is None:
-            # There are too many events to read singly, so they are dropped and every topic is signalled.
-            self._discard()
+            # There are too many events to look at singly, so every topic is signalled.
             self._notice(_TOPICS.values())
             return _REST
         deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
@@ -92,29 +80,23 @@ class KernelEvents:
         self._notice(set(map(_topic, events)))
         return self._reads.spend()
 
-    def _take(self) -> list[bytes] | None:
-        """Reads the start of each waiting event. Returns None if there are too many, or some were lost."""
-        events = []
-        try:
-            for _ in range(_BATCH):
-                events.append(self._socket.recv(_START_OF_EVENT))
-        except BlockingIOError:
-            return events
-        except OSError as error:
-            if error.errno != errno.ENOBUFS:
-                raise
-        return None
+    def _take(self) -> deque[bytes] | None:
+        """Reads the start of each waiting event. Returns None if there are too many, or some were lost.
 
-    def _discard(self) -> None:
-        # The kernel reports an overflow again only once the queue has been emptied.
-        for _ in range(100_000):
+        The queue is emptied even then, because only after that does the kernel report another overflow.
+        """
+        events: deque[bytes] = deque(maxlen=_BATCH)
+        lost = False
+        for _ in range(_MOST_DRAINED):
             try:
-                self._socket.recv(1)
+                events.append(self._socket.recv(_START_OF_EVENT))
             except BlockingIOError:
-                return
+                break
             except OSError as error:
                 if error.errno != errno.ENOBUFS:
                     raise
+                lost = True
+        return None if lost or len(events) == _BATCH else events
 
 
 def _type(header: bytes) -> int:

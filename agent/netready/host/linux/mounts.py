@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from netready.host import hangs
 from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Storage, Unreadable
-from netready.host.linux import mountinfo
-from netready.host.linux.mountinfo import Mount, within
+from netready.host.linux import procfs
+from netready.host.linux.procfs import Mount, within
 
 # After an error, newer kernels show emergency_ro for ext4 and leave rw as it is.
 _READ_ONLY = {"ro", "emergency_ro"}
@@ -60,7 +60,7 @@ class Mounts:
         return self._stale != before
 
     def _read_sources(self) -> dict[str, str]:
-        table = mountinfo.by_target()
+        table = procfs.mount_table()
         return {path: table[self._root + path].source for path in self._paths if self._root + path in table}
 
 
@@ -88,7 +88,7 @@ def room(usage: os.statvfs_result) -> Storage:
 
 def _is_read_only(path: str, root: str) -> bool:
     """The agent's own mounts are always read-only, so this goes by the flags of the file system itself."""
-    own = mountinfo.holding(path, mountinfo.by_target())
+    own = procfs.mount_holding(path, procfs.mount_table())
     if own is None:
         return False
     return not _READ_ONLY.isdisjoint(own.shared_options) or _is_read_only_for_init(path, root, own)
@@ -97,10 +97,10 @@ def _is_read_only(path: str, root: str) -> bool:
 def _is_read_only_for_init(path: str, root: str, own: Mount) -> bool:
     """Whether the node's own mount is read-only. That can be seen only if process 1 is the node's init."""
     try:
-        table = mountinfo.by_target("1")
+        table = procfs.mount_table("1")
     except OSError:
         return False
-    mount, top = mountinfo.holding(path, table), table.get("/")
+    mount, top = procfs.mount_holding(path, table), table.get("/")
     if not mount or not top or mount.device != own.device:
         return False
     in_a_container = mount.id == own.id and (bool(root) or top.kind == "overlay")

@@ -9,8 +9,10 @@ import os
 import socket
 import struct
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Any
 
+from msgspec.structs import replace
 from pyroute2.netlink import NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR
 from pyroute2.netlink.rtnl import RTM_GETADDR, RTM_GETLINK, RTM_GETNEIGH, RTM_GETROUTE, RTM_GETRULE
 from pyroute2.netlink.rtnl.fibmsg import fibmsg
@@ -23,7 +25,6 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 from netready.host.facts import READ_FAILED, Address, Link, Neighbour, Route, Rule, Unreadable
 from netready.host.linux import netlink_decoding
 from netready.model import Family, family_of
-from netready.util.addresses import parse_address
 
 SOL_NETLINK = 270
 _NETLINK_GET_STRICT_CHK = 12
@@ -110,10 +111,10 @@ class Netlink:
         )
 
     def holders(self, ip: str) -> tuple[Address, ...]:
-        packed = parse_address(ip).packed
+        packed = ip_address(ip).packed
         found = self._find(_request(ifaddrmsg, RTM_GETADDR, True, family=_AF[family_of(ip)]))
         candidates = (netlink_decoding.address(data) for data in found if packed in data)
-        return tuple(address for address in candidates if parse_address(address.ip).packed == packed)
+        return tuple(address for address in candidates if ip_address(address.ip).packed == packed)
 
     def route(self, to: str, source: str, arriving_on: str) -> Route:
         family = family_of(to)
@@ -125,17 +126,16 @@ class Netlink:
             fields["src_len"] = _BITS[family]
         if index:
             attrs.append(("RTA_IIF", index))
-        flags = _RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0)
+
+        def look_up(flags: int) -> Route:
+            request = _request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields)
+            return netlink_decoding.route(self._query(request)[0])
+
         try:
-            route = netlink_decoding.route(
-                self._query(_request(rtmsg, RTM_GETROUTE, False, *attrs, flags=flags, **fields))[0]
-            )
+            route = look_up(_RTM_F_FIB_MATCH | (_RTM_F_LOOKUP_TABLE if family == 4 else 0))
             if route.kind == "unicast" and not route.hops:
                 # The route uses a nexthop object. Only a lookup without FIB_MATCH says where that leads.
-                hops = netlink_decoding.route(
-                    self._query(_request(rtmsg, RTM_GETROUTE, False, *attrs, **fields))[0]
-                ).hops
-                return Route(route.kind, route.prefix, route.table, hops, route.metric)
+                return replace(route, hops=look_up(0).hops)
         except _Refused as error:
             if error.errno not in _LOOKUP_ERRORS:
                 raise
@@ -151,7 +151,10 @@ class Netlink:
         return tuple(route for data in found if (route := netlink_decoding.route(data)).leaves_by(link))
 
     def pod_address(self, link: str, family: Family) -> str:
-        """A search walks every routing table, so the last answer is tried first, with one lookup."""
+        """Finds an address that is routed out of a pod's link.
+
+        A search walks every routing table, so the last answer is tried first, with one lookup.
+        """
 
         def is_host_route(route: Route) -> bool:
             return route.leaves_by(link) and route.length == _BITS[family]

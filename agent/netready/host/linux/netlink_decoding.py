@@ -66,27 +66,22 @@ def deleted_range(event: bytes) -> str:
 
 
 def link(name: str, data: bytes) -> Link:
-    return _link(name, _without_counters(data))
-
-
-def entry(data: bytes) -> NeighbourRecord:
-    return _entry(_without_timers(data))
-
-
-def _without_counters(data: bytes) -> bytes:
-    """Keeps only the attributes that are used. Counters change all the time, and would defeat the cache."""
+    """Only the attributes that are used are decoded. Counters change all the time, and would defeat the
+    cache.
+    """
     payloads = _split(data[_LINK_HEADER:])
     if info := _split(payloads.get(_IFLA_LINKINFO, b"")):
         # Only a VXLAN link's own data is needed. A bridge's has timers, which change all the time.
         wanted = [_IFLA_INFO_DATA] if info.get(_IFLA_INFO_KIND) == b"vxlan\0" else []
         payloads[_IFLA_LINKINFO] = _join(info, [_IFLA_INFO_KIND, *wanted])
     kept = _join(payloads, (_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO))
-    return _with_length(data[:_LINK_HEADER] + kept)
+    return _link(name, _with_length(data[:_LINK_HEADER] + kept))
 
 
-def _without_timers(data: bytes) -> bytes:
-    payloads = _split(data[_NEIGHBOUR_HEADER:])
-    return _with_length(data[:_NEIGHBOUR_HEADER] + _join(payloads, (_NDA_DST, _NDA_LLADDR)))
+def entry(data: bytes) -> NeighbourRecord:
+    """The entry's timers are left out, because they change all the time and would defeat the cache."""
+    kept = _join(_split(data[_NEIGHBOUR_HEADER:]), (_NDA_DST, _NDA_LLADDR))
+    return _entry(_with_length(data[:_NEIGHBOUR_HEADER] + kept))
 
 
 def _with_length(message: bytes) -> bytes:
@@ -125,15 +120,10 @@ def _entry(data: bytes) -> NeighbourRecord:
 
 
 def address(data: bytes) -> Address:
-    index, cidr, usable = _address_by_index(data)
-    return Address(link_name(index), cidr, usable)
-
-
-@lru_cache(maxsize=32)
-def _address_by_index(data: bytes) -> tuple[int, str, bool]:
     message = _decode(ifaddrmsg, data)
     ip = message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS")
-    return message["index"], f"{ip}/{message['prefixlen']}", not message["flags"] & _IFA_F_DADFAILED
+    usable = not message["flags"] & _IFA_F_DADFAILED
+    return Address(link_name(message["index"]), f"{ip}/{message['prefixlen']}", usable)
 
 
 def route(data: bytes) -> Route:

@@ -1,17 +1,20 @@
 """Reads the facts in /proc and /sys that psutil does not have, or cannot give safely."""
 
 import os
+import re
 import time
 from io import FileIO
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from netready.host import hangs
 from netready.host.facts import Reply, TcpPort
-from netready.host.linux.libc import CLOCK_BOOTTIME, O_PATH
 from netready.model import Family
 
+# Python lacks these two constants when it is built against an old C library, as conda's is.
+O_PATH = 0o10000000
+_CLOCK_BOOTTIME = 7
 _TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
 _ACCEPTS_CONNECTIONS = b"00010000"
 
@@ -24,7 +27,7 @@ def process_age() -> float:
     """The seconds since this process started."""
     # psutil knows the time of the boot only to the second. Subtracting it takes that error out again.
     started_after_boot = psutil.Process().create_time() - psutil.boot_time()
-    return time.clock_gettime(CLOCK_BOOTTIME) - started_after_boot
+    return time.clock_gettime(_CLOCK_BOOTTIME) - started_after_boot
 
 
 def sysctl(name: str) -> str | None:
@@ -44,7 +47,6 @@ def neighbour_entries(family: Family) -> int | None:
 
 
 def virtual_functions(host_root: str) -> dict[str, int]:
-    hangs.touch(host_root, "/sys/class/net")
     links = Path(f"{host_root}/sys/class/net")
     # A pod on the host's network finds the host's links in its own /sys, so that mount is optional.
     devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
@@ -90,3 +92,40 @@ def pin_socket(path: str) -> FileIO | None:
 def short_path(pinned: FileIO) -> str:
     """Another name for a socket, since the host root can push its real path past the limit of 107 bytes."""
     return f"/proc/self/fd/{pinned.fileno()}"
+
+
+class Mount(NamedTuple):
+    device: str
+    # This is the directory of the device that is mounted. The kernel calls it the root of the mount.
+    source: str
+    # The id is unique to the mount, so two tables that share an id belong to one mount namespace.
+    id: str
+    kind: str
+    options: tuple[str, ...]
+    # These options belong to the file system, so all of its mounts share them.
+    shared_options: tuple[str, ...]
+
+
+def within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def mount_table(process: str = "self") -> dict[str, Mount]:
+    """The mounts of a process, by their targets. Reading them asks no file system, so it cannot hang.
+
+    psutil.disk_partitions() cannot replace this. It has no mount's id, device number or root, it mixes a
+    mount's options with those of its file system, and it cannot read the table of another process.
+    """
+    with open(f"/proc/{process}/mountinfo", errors="surrogateescape") as table:
+        rows = [line.rstrip("\n").split(" ") for line in table]
+    return {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), row[4]): _mount(row) for row in rows}
+
+
+def _mount(row: list[str]) -> Mount:
+    kind = row[row.index("-", 6) + 1]
+    return Mount(row[2], row[3], row[0], kind, tuple(row[5].split(",")), tuple(row[-1].split(",")))
+
+
+def mount_holding(path: str, table: dict[str, Mount]) -> Mount | None:
+    """The innermost mount that contains the path."""
+    return table.get(max((target for target in table if within(path, target)), key=len, default=""))
