@@ -7,12 +7,10 @@ from netready.policy.conditions import Judgement
 from netready.policy.notes import Note
 from netready.util.timetext import timestamp
 
-SCHEMA_VERSION = 1
-
 
 def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
     return {
-        "schemaVersion": SCHEMA_VERSION,
+        "schemaVersion": 1,
         "node": node,
         "ready": judgement.ready,
         "cni": msgspec.to_builtins(findings.cni),
@@ -52,7 +50,7 @@ def profile_entry(origin: Origin | None) -> Json:
 
 def _probe(outcome: Outcome) -> Json:
     result = outcome.result
-    entry = {
+    entry: Json = {
         "name": outcome.name,
         "condition": outcome.condition,
         "result": result.grade.value,
@@ -60,7 +58,10 @@ def _probe(outcome: Outcome) -> Json:
         "message": result.message,
         "evidence": result.evidence,
         "remedy": result.remedy,
+        **profile_entry(outcome.origin),
     }
-    return (
-        entry | profile_entry(outcome.origin) | ({"family": f"IPv{outcome.family}"} if outcome.family else {})
-    )
+    if result.blocked_by:
+        entry["blockedBy"] = result.blocked_by
+    if outcome.family:
+        entry["family"] = f"IPv{outcome.family}"
+    return entry

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from netready import names
-from netready.model import Json
+from netready.model import PREREQUISITE_FAILED, Json
 from netready.util import commands
 from netready.util.text import plural, printable
 from netready.util.timetext import span
@@ -32,6 +32,9 @@ TONES = {
     "warn": "unsure",
     "unknown": "unsure",
     "skipped": "quiet",
+    "passed": "good",
+    "failed": "bad",
+    "inconclusive": "unsure",
 }
 _HEADLINES = {True: ("READY", "good"), False: ("NOT READY", "bad"), None: ("UNKNOWN", "unsure")}
 BLANK = Line(0, "", "plain", "")
@@ -71,12 +74,8 @@ def _headline(report: Json) -> Iterator[Line]:
         (condition for condition in report["conditions"] if condition["type"] == names.POD_NETWORK_READY),
         None,
     )
-    yield Line(
-        0,
-        f"{word}  ",
-        tone,
-        f"{report['node'] or 'this machine'}: {overall['message'] if overall else 'no verdict yet'}",
-    )
+    message = overall["message"] if overall else "no verdict yet"
+    yield Line(0, f"{word}  ", tone, f"{report['node'] or 'this machine'}: {message}")
     yield BLANK
     cni = report["cni"]
     runtime = f"{cni['runtime']} {cni['runtimeVersion']}".strip()
@@ -115,9 +114,8 @@ def _conditions(report: Json, verbose: bool) -> Iterator[Line]:
 
 def _probe(probe: Json) -> Iterator[Line]:
     result = probe["result"]
-    if result in ("pass", "skipped") or probe["reason"] == "PrerequisiteFailed":
-        waits_for = probe["evidence"].get("prerequisite")
-        text = f"waits for {waits_for}" if waits_for else probe["message"]
+    if result in ("pass", "skipped") or probe["reason"] == PREREQUISITE_FAILED:
+        text = f"waits for {probe['blockedBy']}" if "blockedBy" in probe else probe["message"]
         yield Line(2, f"{result:<9}", TONES[result], f"{probe['name']}: {text}")
         return
     yield Line(2, f"{result:<9}", TONES[result], f"{probe['name']} ({probe['reason']}): {probe['message']}")
@@ -155,11 +153,11 @@ def _agent(report: Json) -> Iterator[Line]:
         yield _field("Canary", text, "good" if target["result"] == "ok" else "bad")
     if trial := report.get("trial"):
         text = f"{trial['phase']} at {trial['time']} ({trial['cause']}): {trial['message']}"
-        yield _field("Trial", text, {"passed": "good", "failed": "bad"}.get(trial["phase"], "unsure"))
+        yield _field("Trial", text, TONES.get(trial["phase"], "unsure"))
     for overruled in report.get("overruled", ()):
         yield _field("Trial", f"overruled {overruled['probe']} at {overruled['time']}", "unsure")
     for taint in report["taints"]:
-        yield _field("Taint", describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
+        yield _field("Taint", _describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:
         yield _field("Taints", "none")
     if report["overrideUntil"]:
@@ -178,13 +176,8 @@ def _past(report: Json) -> Iterator[Line]:
     if transitions := report.get("transitions", [])[-_RECENT:]:
         yield BLANK
     for transition in transitions:
-        yield Line(
-            0,
-            f"{transition['time']}  ",
-            "quiet",
-            f"{transition['name']} {transition['to']}"
-            + (f" ({transition['reason']})" if transition["reason"] else ""),
-        )
+        why = f" ({transition['reason']})" if transition["reason"] else ""
+        yield Line(0, f"{transition['time']}  ", "quiet", f"{transition['name']} {transition['to']}{why}")
 
 
 def describe_past(note: Json) -> str:
@@ -194,7 +187,7 @@ def describe_past(note: Json) -> str:
     return f"{note['probe']} failed ({note['reason']}) {when}: {note['message']}"
 
 
-def describe_taint(taint: Json) -> str:
+def _describe_taint(taint: Json) -> str:
     why = {"held back": " by the fleet budget", "refused": " by admission control"}
     text = f"{taint['key']}: {taint['state']}{why.get(taint['state'], '')}"
     for key, verb in (("addsInSeconds", "added"), ("liftsInSeconds", "lifted")):

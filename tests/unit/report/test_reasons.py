@@ -6,7 +6,7 @@ from pathlib import Path
 
 import netready
 from netready import model
-from netready.model import NO_EVIDENCE, Reason
+from netready.model import Reason
 from netready.probes.registry import REASONS
 from netready.report import reasons
 
@@ -38,13 +38,15 @@ def test_every_reason_in_the_probes_and_profiles_is_explained():
 
 def test_no_reason_is_explained_that_nothing_gives():
     # A code that several layers compare is a constant of the model's.
-    declared = [
-        (name, code or getattr(model, constant))
+    declared = {
+        code or getattr(model, constant): (name, constant)
         for name, code, constant in re.findall(r'(\w+) = Reason\(\s*(?:"(\w+)"|([A-Z_]+),)', SOURCE)
-    ]
-    assert {code for _, code in declared} == set(reasons.table())
-    uses = {code: len(re.findall(rf"\b({name}|{code})\b", SOURCE + PROFILES)) for name, code in declared}
-    assert [code for code, count in uses.items() if count <= 2 and code != NO_EVIDENCE] == []
+    }
+    assert set(declared) == set(reasons.table())
+    for code, (name, constant) in declared.items():
+        words = "|".join(filter(None, (name, code, constant)))
+        # A declaration has the name and the code. A constant is also defined, imported and passed to it.
+        assert len(re.findall(rf"\b({words})\b", SOURCE + PROFILES)) > (5 if constant else 2), code
 
 
 def test_no_code_has_two_meanings():
