@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
 from netready.cni.setup import read_setup
 from netready.commands.shared import inspection
-from netready.commands.shared.output import show
+from netready.commands.shared.output import say, show
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
 from netready.host.view import AgentHost, read_of
@@ -20,7 +19,6 @@ from netready.probes.hints.flows import Hint
 from netready.replay.snapshot import Inspection
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
-from netready.util.text import printable
 
 DESCRIPTION = (
     "Without credentials it skips what needs a cluster. With them, it asks the node's agent what the "
@@ -32,9 +30,7 @@ DESCRIPTION = (
 EXIT_CODES = {True: 0, False: 1, None: 3}
 _PROFILES_WITH_BPF = {"cilium", "calico-ebpf"}
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    inspection.add_arguments(parser)
+add_arguments = inspection.add_arguments
 
 
 def main(arguments: Namespace) -> int:
@@ -42,7 +38,7 @@ def main(arguments: Namespace) -> int:
     judgement = inspection.judged(seen)
     report = document.build(seen.node_name, seen.findings, judgement)
     report["hints"] = [] if arguments.snapshot or os.geteuid() else _hints(seen)
-    lacking = _not_recorded(report) if inspection.is_a_try(arguments) else []
+    lacking = _not_recorded(report) if inspection.is_what_if(arguments) else []
     show(report, terminal.lines(report, arguments.verbose) + lacking, arguments.output)
     return EXIT_CODES[judgement.ready]
 
@@ -76,7 +72,7 @@ def _warning_on_failure() -> Iterator[None]:
         # The report already names whatever could not be read from the host.
         pass
     except Exception as error:
-        print(printable(f"netready: some hints may be missing: {error!r}"), file=sys.stderr)
+        say(f"some hints may be missing: {error!r}")
 
 
 def _hint_sources(seen: Inspection) -> list[Callable[[], Iterable[Hint]]]:

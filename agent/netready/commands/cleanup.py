@@ -1,7 +1,6 @@
 """netready cleanup"""
 
 import asyncio
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
@@ -11,6 +10,7 @@ from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixe
 
 from netready import names
 from netready.commands.shared import cluster, flags
+from netready.commands.shared.output import say
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.leases import delete_lease, holder_of
@@ -65,14 +65,14 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
     named_keys = {*settings.taints.named_keys, *arguments.taint_key}
     only = arguments.node
     if running := await _wait_for_agents(api, only, 0 if arguments.dry_run else arguments.wait):
-        print(f"netready: {_refusal(only, running)}", file=sys.stderr)
+        say(_refusal(only, running))
         if not arguments.dry_run:
             return 1
     changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
     for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
         await _delete_leases(api, label, only, arguments.dry_run)
     for failure in failures:
-        print(f"netready: {failure}", file=sys.stderr)
+        say(failure)
     if not failures:
         print(f"{changed} {plural('Node', changed)} {'to clean' if arguments.dry_run else 'cleaned'}.")
     if not only:
@@ -92,7 +92,7 @@ def _refusal(node_name: str | None, running: list[str]) -> str:
 async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: bool) -> None:
     for lease in await cluster.leases(api, label) or ():
         if node_name in (None, holder_of(lease)):
-            print(f"{_verb(dry_run)} the Lease {lease['metadata']['namespace']}/{lease['metadata']['name']}")
+            print(f"{_verb(dry_run)} the Lease {scheduling.full_name(lease)}")
             if not dry_run:
                 await cluster.with_retries(partial(delete_lease, api, lease))
 
@@ -145,22 +145,18 @@ async def _clean_nodes(
 async def _agents(api: Api, node_name: str | None) -> list[str]:
     """Names the agents' DaemonSets and pods: all of them or, given a Node, those that write to that Node."""
     node = await cluster.node_named(api, node_name) if node_name else None
-    selector = {"labelSelector": names.AGENT_SELECTOR}
     on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
     found = [
         ("DaemonSet", daemon_set)
-        async for daemon_set in cluster.items(api, "/apis/apps/v1/daemonsets", selector)
+        async for daemon_set in cluster.items(api, cluster.DAEMON_SETS, cluster.AGENTS)
         if not node or scheduling.puts_a_writing_agent_on(daemon_set, node)
     ] + [
         ("pod", pod)
-        async for pod in cluster.items(api, "/api/v1/pods", selector | on_the_node)
+        async for pod in cluster.items(api, cluster.PODS, cluster.AGENTS | on_the_node)
         if not node or scheduling.agent_writes(pod)
     ]
-    return [
-        f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}"
-        for kind, item in found
-        if scheduling.is_active(item, time.time())
-    ]
+    active = [(kind, item) for kind, item in found if scheduling.is_active(item, time.time())]
+    return [f"the {kind} {scheduling.full_name(item)}" for kind, item in active]
 
 
 async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:

@@ -60,7 +60,7 @@ def _node_names(arguments: Namespace) -> list[str]:
         return 0
 
     with contextlib.suppress(UserError, TimeoutError):
-        cluster.run(Namespace(**{"api_server": None} | vars(arguments)), list_them)
+        cluster.run(arguments, list_them)
     return found
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
@@ -10,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from msgspec import Struct, field, to_builtins
 
 from netready.commands.shared import cluster, flags, fleet
-from netready.commands.shared.output import live_screen, no_answer, show
+from netready.commands.shared.output import live_screen, no_answer, say, show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.objects import Metadata, WatchedObject
@@ -109,7 +108,7 @@ async def _once(api: Api, arguments: Namespace) -> int:
     document, summaries = await _read(api, arguments, settings)
     show(document, _lines(document, arguments), arguments.output)
     if arguments.fail and (complaint := _why_it_fails(summaries)):
-        print(f"netready: {complaint}", file=sys.stderr)
+        say(complaint)
         return 1
     return 0
 
@@ -171,10 +170,6 @@ async def _read(
         for summary in covered
         if summary.name not in found.left_out or summary.taints or summary.state in JUDGED
     ]
-
-
-def _lines(document: Json, arguments: Namespace) -> list[Line]:
-    return terminal.safe(_overview_lines(document, arguments.all, arguments.output == "wide", time.time()))
 
 
 def _why_it_fails(summaries: list[NodeSummary]) -> str:
@@ -247,15 +242,14 @@ def _describe_dry_run(found: Json, budget_size: int) -> str:
     return text + f"; {len(not_asked)} more could not be asked" * bool(not_asked)
 
 
-def _overview_lines(overview: Json, everything: bool, wide: bool, now: float) -> Iterator[Line]:
-    yield from _totals(overview)
-    yield from _findings(overview)
-    yield BLANK
-    nodes = overview["nodes"]
-    shown = nodes if everything or wide else nodes[:_ROWS]
-    yield from _wide_rows(shown, now) if wide else _rows(shown, now)
+def _lines(overview: Json, arguments: Namespace) -> list[Line]:
+    nodes, wide = overview["nodes"], arguments.output == "wide"
+    shown = nodes if arguments.all or wide else nodes[:_ROWS]
+    rows = _wide_rows(shown, time.time()) if wide else _rows(shown, time.time())
+    lines = [*_totals(overview), *_findings(overview), BLANK, *rows]
     if len(shown) < len(nodes):
-        yield Line(0, "", "plain", f"and {len(nodes) - len(shown)} more; --all lists them")
+        lines.append(Line(0, "", "plain", f"and {len(nodes) - len(shown)} more; --all lists them"))
+    return terminal.safe(lines)
 
 
 def _totals(overview: Json) -> Iterator[Line]:
@@ -265,12 +259,8 @@ def _totals(overview: Json) -> Iterator[Line]:
         counts += f"; pods are steered away from {steered}"
     yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
     if dry := overview["dryRun"]:
-        yield Line(
-            0,
-            "Dry run ",
-            "bad" if dry["wouldBeTainted"] else "plain",
-            _describe_dry_run(dry, use["size"]),
-        )
+        tone = "bad" if dry["wouldBeTainted"] else "plain"
+        yield Line(0, "Dry run ", tone, _describe_dry_run(dry, use["size"]))
     in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
     text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
     yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)

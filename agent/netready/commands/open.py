@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import secrets
-import sys
 import threading
 import time
 import webbrowser
@@ -13,10 +12,10 @@ from argparse import ArgumentParser, Namespace
 from aiohttp import web
 
 from netready.commands.shared import cluster, flags, remote_agent
+from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.report.page import page_and_policy
 from netready.util.errors import UserError
-from netready.util.text import printable
 
 DESCRIPTION = (
     "It serves the page on 127.0.0.1, under a random path, until Ctrl-C. The browser is started with "
@@ -70,7 +69,7 @@ async def _open(api: Api, arguments: Namespace) -> int:
             raise UserError(f"cannot listen on port {arguments.port}: {cause}") from error
         server = f"http://127.0.0.1:{runner.addresses[0][1]}"
         print(server + path, flush=True)
-        print(f"netready: showing {arguments.node} until Ctrl-C", file=sys.stderr)
+        say(f"showing {arguments.node} until Ctrl-C")
         if not arguments.no_browser:
             # With some browsers, webbrowser.open() blocks until the window is closed, so it gets a thread.
             threading.Thread(target=webbrowser.open, args=[server + ticket], daemon=True).start()
@@ -93,9 +92,7 @@ def _redirect_once(ticket: str, path: str) -> web.RouteDef:
 
 
 def _app(connection: remote_agent.AgentConnection, path: str) -> web.Application:
-    """The page is served from this machine and only the JSON from the node, so
-    that no node can run a script in the user's browser.
-    """
+    """Only the JSON comes from the node, and not the page, so no node can run a script in the browser."""
     last_error = ""
 
     async def page(_: web.Request) -> web.Response:
@@ -110,7 +107,7 @@ def _app(connection: remote_agent.AgentConnection, path: str) -> web.Application
             report, last_error = await connection.status(), ""
         except UserError as error:
             if last_error != (last_error := str(error)):
-                print(f"netready: {printable(last_error)}", file=sys.stderr)
+                say(last_error)
             return web.Response(status=502, text=last_error, headers=_HEADERS)
         return web.json_response(report, headers=_HEADERS)
 

@@ -29,10 +29,8 @@ DESCRIPTION = (
 )
 
 _LONGEST = 365 * 86400
-_AT_ONCE = 10
-
-
 _LONGEST_REASON = 256
+_AT_ONCE = 10
 
 
 def _reason(text: str) -> str:

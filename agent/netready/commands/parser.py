@@ -30,7 +30,7 @@ SUMMARIES = {
         "problem, 3 if not all could be checked"
     ),
     "override": "lift netready's taints from nodes for a while",
-    "trial": ("try a node with a fresh pod; exit 0 if it works, 1 if not, 3 if the trial proves nothing"),
+    "trial": "try a node with a fresh pod; exit 0 if it works, 1 if not, 3 if the trial proves nothing",
     "cleanup": "remove all that netready left on Nodes, after uninstalling",
     "validate": (
         "check config files, profiles, their ConfigMaps and the chart's values; exit 2 if one is invalid"

@@ -1,14 +1,15 @@
 """netready release"""
 
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 
 from netready.commands.shared import cluster, flags
+from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
+from netready.kube.portforward import pod_path
 from netready.model import Json
-from netready.report import stuck_pods
+from netready.report import scheduling, stuck_pods
 from netready.report.node_summary import NodeSummary, summary_of
 from netready.util.errors import UserError
 from netready.util.text import plural, printable
@@ -37,8 +38,10 @@ async def _release(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
     stored = await cluster.node_named(api, arguments.node)
     node = summary_of(stored, settings, time.time())
+    selector = {"fieldSelector": f"spec.nodeName={node.name},status.phase=Pending"}
+    pending = [pod async for pod in cluster.items(api, cluster.PODS, selector)]
     movable = []
-    for pod in await _stuck_pods(api, node):
+    for pod in stuck_pods.pods_among(pending, node, api.server_time()):
         entry = stuck_pods.described(pod)
         fate = f"stays, as {entry['keptBecause']}" if entry["keptBecause"] else f"of {entry['controller']}"
         print(printable(f"{entry['pod']}  {fate}"))
@@ -61,15 +64,10 @@ async def _release(api: Api, arguments: Namespace) -> int:
     return 1 if any(refusals) else 0
 
 
-async def _stuck_pods(api: Api, node: NodeSummary) -> list[Json]:
-    pending = [pod async for pod in cluster.items(api, "/api/v1/pods", stuck_pods.selector(node.name))]
-    return stuck_pods.pods_among(pending, node, api.server_time())
-
-
 def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
     if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
         print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
-    kinds = {stuck_pods.described(pod)["controller"].partition("/")[0] for pod in pods}
+    kinds = {scheduling.controller_of(pod)["kind"] for pod in pods}
     if unknown := sorted(kinds - _REPLACE_THEIR_PODS):
         print(printable(f"A {' or '.join(unknown)} may fail when its pod goes, instead of making another."))
     if "Job" in kinds:
@@ -87,8 +85,7 @@ def _confirmed(question: str) -> bool:
 
 async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
     """Returns whether the eviction was refused. A pod that has started since it was listed is left alone."""
-    name = stuck_pods.described(listed)["pod"]
-    path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**listed["metadata"])
+    name, path = scheduling.full_name(listed), pod_path(listed)
 
     async def attempt() -> str:
         pod = await api.find(path)
@@ -110,6 +107,6 @@ async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
     try:
         print(printable(f"{name}  {await cluster.with_retries(attempt)}"))
     except ApiError as error:
-        print(printable(f"netready: {name} was not evicted: {error}"), file=sys.stderr)
+        say(f"{name} was not evicted: {error}")
         return True
     return False

@@ -83,7 +83,7 @@ def _describe_like(override: Json, original: Json, definitions: Json) -> None:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("kind", choices=("config", "profile", "case"))
+    parser.add_argument("kind", choices=tuple(KINDS))
 
 
 def main(arguments: Namespace) -> int:

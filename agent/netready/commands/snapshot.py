@@ -1,5 +1,6 @@
 """netready snapshot"""
 
+import contextlib
 import json
 import os
 from argparse import ArgumentParser, Namespace
@@ -45,6 +46,6 @@ def main(arguments: Namespace) -> int:
 async def _ask_remote_agent(api: "Api", arguments: Namespace) -> int:
     from netready.commands.shared import remote_agent
 
-    answer = await remote_agent.fetch(api, await remote_agent.agent_on(api, arguments.node), "/snapshot")
-    print(json.dumps(remote_agent.as_snapshot(answer, arguments.node), indent=1))
+    async with contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node)) as connection:
+        print(json.dumps(await connection.snapshot(), indent=1))
     return 0

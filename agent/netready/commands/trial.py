@@ -32,7 +32,6 @@ _POLL = 0.5
 # A running agent acknowledges a request at once, so this many seconds of silence mean that it is gone.
 _ANSWER_WITHIN = 30.0
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
-_TONES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -136,7 +135,7 @@ def _document(name: str, trial: Trial, proof: Proof) -> Json:
 
 def _lines(document: Json) -> Iterator[Line]:
     text = ": ".join(filter(None, (document["node"], document["reason"], document["message"])))
-    yield Line(0, f"{document['result'].upper()}  ", _TONES[document["result"]], text)
+    yield Line(0, f"{document['result'].upper()}  ", terminal.TONES[document["result"]], text)
     if document["remedy"]:
         yield Line(2, "Remedy: ", "remedy", document["remedy"])
     for overruled in document["overruled"]:

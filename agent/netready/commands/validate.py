@@ -197,10 +197,8 @@ def _values(source: str, documents: list[Json]) -> _Checked:
     if found.settings and not errors:
         found.errors += [f"{source}: {error}" for error in rules.errors(merged, found.settings)]
     for name, profile in () if errors else merged.get("profiles", {}).items():
-        where, head = (
-            f"{source}: profiles.{name}",
-            {"apiVersion": "netready/v1", "kind": "Profile", "name": name},
-        )
+        where = f"{source}: profiles.{name}"
+        head = {"apiVersion": "netready/v1", "kind": "Profile", "name": name}
         try:
             found.profiles[where] = yamlfile.convert(head | profile, ProfileFormat, where)
         except UserError as error:

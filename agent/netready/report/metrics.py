@@ -1,4 +1,4 @@
-"""The status as Prometheus metrics. docs/monitoring.md lists them."""
+"""Turns the agent's status into Prometheus metrics. docs/monitoring.md lists them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
@@ -15,7 +15,7 @@ from netready.util.timetext import parse_timestamp
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _TRIAL_RESULTS = ("passed", "failed", "inconclusive")
 
-# Maps a tuple of label values to that sample's value.
+# This maps a tuple of label values to that sample's value.
 Samples = Mapping[Any, float]
 
 

@@ -1,7 +1,7 @@
 """Sums one Node up, from what its agent has published."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -17,10 +17,12 @@ from netready.report.document import as_json
 from netready.util.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
-STATES: tuple[State, ...] = ("not ready", "unknown", "stale", "no agent", "ready", "not covered")
+# The states are in the order in which nodes need attention.
+STATES: tuple[State, ...] = get_args(State)
 # In these states the node has a running agent, so what is published on it can be believed.
 JUDGED: tuple[State, ...] = ("ready", "not ready", "unknown")
 _STATE_OF: dict[str, State] = {"True": "ready", "False": "not ready"}
+# A heartbeat is stale once it is this many seconds older than two periods.
 _GRACE = 60
 
 AGENT_MISSING = Reason(
@@ -146,7 +148,7 @@ class NodeSummary:
 
     @property
     def gaps(self) -> list[Gap]:
-        return gaps_in(self.proof) if self.proof else []
+        return _gaps_in(self.proof) if self.proof else []
 
     @property
     def overruled(self) -> list[Json]:
@@ -231,7 +233,7 @@ def proof_on(node: Json) -> Proof:
     return parse_proof(annotation) or Proof()
 
 
-def gaps_in(proof: Proof) -> list[Gap]:
+def _gaps_in(proof: Proof) -> list[Gap]:
     if proof.canary == "off" and not proof.trials:
         return [Gap(PROOF_OFF.code, "the canary and trials are off, or the agent is from before trials")]
     gaps = [_CANARY_GAPS[proof.canary]] if proof.canary in _CANARY_GAPS else []

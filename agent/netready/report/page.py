@@ -1,4 +1,4 @@
-"""The status page, which draws the report in the browser."""
+"""Loads the status page, whose script draws the report in the browser."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Every reason by its code, for the commands that see only a Node's conditions, and for docs/reasons.md."""
+"""Looks reasons up by code, for the commands that see only a Node's conditions, and for docs/reasons.md."""
 
 from functools import cache
 

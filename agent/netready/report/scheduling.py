@@ -1,8 +1,9 @@
-"""Works out where a pod can run, by the scheduler's rules for taints and selectors, and where agents run."""
+"""Reads pods and workloads, and works out where they can run by the scheduler's rules."""
 
 import json
 from collections.abc import Iterator
 
+from netready import names
 from netready.model import Json
 from netready.policy.node import taints_of
 from netready.profiles.settings import NetworkSettings
@@ -17,6 +18,29 @@ def pod_spec(item: Json) -> Json:
     """Returns a pod's spec, or the spec in a workload's pod template."""
     spec: Json = item["spec"]
     return spec.get("template", {"spec": spec}).get("spec") or {}
+
+
+def full_name(item: Json) -> str:
+    """Returns NAMESPACE/NAME, or the name alone for an object that is in no namespace."""
+    return "/".join(filter(None, (item["metadata"].get("namespace"), item["metadata"]["name"])))
+
+
+def controller_of(item: Json) -> Json:
+    owners = item["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def all_containers(spec: Json) -> list[Json]:
+    return [*spec.get("initContainers", ()), *spec.get("containers", ())]
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status") or {}
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def is_agent(item: Json) -> bool:
+    return is_selected(item, names.AGENT_SELECTOR)
 
 
 def is_selected(item: Json, selector: str) -> bool:
@@ -52,16 +76,18 @@ def command_words(spec: Json) -> list[str]:
 
 
 def tolerates(spec: Json, taint: Json) -> bool:
-    def matches(toleration: Json) -> bool:
-        if toleration.get("effect") not in (None, "", taint["effect"]) or toleration.get("key") not in (
-            None,
-            "",
-            taint["key"],
-        ):
-            return False
-        return toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+    """A toleration with no key matches every key, and one with no effect matches every effect."""
+    value = taint.get("value", "")
+    return any(
+        toleration.get("key") in (None, "", taint["key"])
+        and toleration.get("effect") in (None, "", taint["effect"])
+        and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == value)
+        for toleration in spec.get("tolerations") or ()
+    )
 
-    return any(map(matches, spec.get("tolerations") or ()))
+
+def tolerates_no_schedule(spec: Json, key: str) -> bool:
+    return tolerates(spec, {"key": key, "effect": "NoSchedule"})
 
 
 def untolerated(spec: Json, node: Json) -> list[Json]:
@@ -71,9 +97,8 @@ def untolerated(spec: Json, node: Json) -> list[Json]:
 
 def required_terms(spec: Json) -> list[Json]:
     affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    return (affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}).get(
-        "nodeSelectorTerms"
-    ) or []
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}
+    return required.get("nodeSelectorTerms") or []
 
 
 def selected_keys(spec: Json) -> list[str]:
@@ -114,10 +139,8 @@ def _holds(operator: str, value: str | None, values: list[str]) -> bool:
 
 def attachments(pod: Json) -> set[str]:
     """Returns the attachments that the pod's Multus annotation names, each as namespace/name."""
-    text, namespace = (
-        (pod["metadata"].get("annotations") or {}).get(MULTUS_ANNOTATION, ""),
-        pod["metadata"]["namespace"],
-    )
+    text = (pod["metadata"].get("annotations") or {}).get(MULTUS_ANNOTATION, "")
+    namespace = pod["metadata"]["namespace"]
     try:
         return {f"{entry.get('namespace') or namespace}/{entry['name']}" for entry in json.loads(text)}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -132,7 +155,7 @@ def asks_for(pod: Json, network: NetworkSettings) -> bool:
         not network.attachment and any(name.endswith(f"/{network.name}") for name in named)
     ):
         return True
-    containers = (*pod["spec"].get("containers", ()), *pod["spec"].get("initContainers", ()))
+    containers = all_containers(pod["spec"])
     return any(
         network.resource in (container.get("resources", {}).get("limits") or ()) for container in containers
     )

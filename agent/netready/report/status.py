@@ -1,4 +1,4 @@
-"""What /status says beyond the report: the taints, and how publishing is going."""
+"""Builds the parts of /status that only a running agent has: its taints, and the state of its writes."""
 
 import time
 
@@ -15,7 +15,7 @@ from netready.util.timetext import timestamp
 def describe_taints(
     node: Json | None, judgement: Judgement, settings: Settings, publisher: Publisher
 ) -> list[Json]:
-    """Our taints: those on the Node, those that the budget holds back, and those about to be added."""
+    """Lists our taints that are on the Node, were refused or held back, or are about to be added."""
     present = [taint["key"] for taint in our_taints(node, settings.taints.named_keys)] if node else []
     states = dict.fromkeys(present, "present")
     suspect = settings.taints.keys.suspect
@@ -26,30 +26,31 @@ def describe_taints(
         key: {"key": key, "state": state} for key, state in (states | publisher.dry_run_changes).items()
     }
 
-    now = time.monotonic()
-    for key, taint in (
-        fault_taints(settings).items() if settings.taints.enabled and not judgement.awaits_kubelet else ()
-    ):
+    has_countdowns = settings.taints.enabled and not judgement.awaits_kubelet
+    for key, taint in fault_taints(settings).items() if has_countdowns else ():
         tracks = judgement.tracks_of(taint.conditions)
-        unwell = [track for track in tracks if track.at_fault]
-        falling = [track.due for track in tracks if track.leaning == "False" and track.due]
-        if key in present and unwell and not any(track.faults for track in unwell):
-            listed[key]["liftsInSeconds"] = round(max(0, *((track.due or 0) - now for track in unwell)), 1)
-        elif key not in listed and falling:
-            listed[key] = {
-                "key": key,
-                "state": "pending",
-                "addsInSeconds": round(max(0, min(falling) - now), 1),
-            }
+        at_fault = [track for track in tracks if track.at_fault]
+        turn_false_at = [track.due for track in tracks if track.leaning == "False" and track.due]
+        # A taint is lifted when the last of its conditions has recovered, and added when the first one fails.
+        if key in present and at_fault and not any(track.faults for track in at_fault):
+            listed[key]["liftsInSeconds"] = _seconds_until(max(track.due or 0 for track in at_fault))
+        elif key not in listed and turn_false_at:
+            seconds = _seconds_until(min(turn_false_at))
+            listed[key] = {"key": key, "state": "pending", "addsInSeconds": seconds}
     if suspect in present and judgement.suspicion.ends_at:
-        listed[suspect]["liftsInSeconds"] = round(max(0, judgement.suspicion.ends_at - now), 1)
+        listed[suspect]["liftsInSeconds"] = _seconds_until(judgement.suspicion.ends_at)
     return list(listed.values())
+
+
+def _seconds_until(moment: float) -> float:
+    return round(max(0, moment - time.monotonic()), 1)
 
 
 def describe_publishing(publisher: Publisher, watch: NodeWatch, server: str, dry_run: bool) -> Json:
     error = publisher.error or watch.error
     if not error and watch.tried and not watch.node:
         error = f"the Node {watch.name} does not exist"
+    # The publisher has gates only after it has read the Node and decided on its taints.
     state = "retrying" if error else "ok" if publisher.gates else "connecting"
     return {
         "state": "dry-run" if dry_run else state,

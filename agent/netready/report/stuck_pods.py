@@ -1,16 +1,13 @@
-"""The pods on a node that have never started. A taint keeps new pods off, and does nothing for these."""
+"""Finds the pods on a node that have never started. A taint does not move them, as it stops only new pods."""
 
 from netready import names
 from netready.model import Json, condition_of
+from netready.report import scheduling
 from netready.report.node_summary import NodeSummary
 from netready.util.timetext import parse_timestamp
 
 # On a node with no known fault, a pod that has waited for fewer seconds than this is simply starting.
 _STUCK_AFTER = 120.0
-
-
-def selector(node_name: str) -> dict[str, str]:
-    return {"fieldSelector": f"spec.nodeName={node_name},status.phase=Pending"}
 
 
 def pods_among(pods: list[Json], node: NodeSummary, now: float) -> list[Json]:
@@ -21,11 +18,10 @@ def pods_among(pods: list[Json], node: NodeSummary, now: float) -> list[Json]:
 
 def _has_no_network(pod: Json) -> bool:
     status = pod.get("status") or {}
-    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     has_run = any(
         container.get("restartCount")
         or {"running", "terminated"} & {*container.get("state", ()), *container.get("lastState", ())}
-        for container in containers
+        for container in scheduling.container_statuses(pod)
     )
     has_sandbox = (
         status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
@@ -44,18 +40,14 @@ def _waited(pod: Json, now: float) -> float:
 
 def described(pod: Json) -> Json:
     """`keptBecause` is empty for a pod that an eviction would move elsewhere."""
-    metadata = pod["metadata"]
-    owner = next(
-        (reference for reference in metadata.get("ownerReferences") or () if reference.get("controller")),
-        None,
-    )
+    owner = scheduling.controller_of(pod)
     kept = ""
-    if owner is None:
+    if not owner:
         kept = "it has no controller to make another"
     elif owner["kind"] in ("DaemonSet", "Node"):
         kept = "its successor would come to this node too"
     return {
-        "pod": f"{metadata['namespace']}/{metadata['name']}",
+        "pod": scheduling.full_name(pod),
         "controller": f"{owner['kind']}/{owner['name']}" if owner else None,
         "keptBecause": kept,
     }

@@ -17,7 +17,7 @@ UNTRIED = {"node": ["node/bridge-ports"]}
 @pytest.mark.parametrize("name", built_in())
 def test_a_built_in_profile_passes_its_cases_both_healthy_and_broken(name):
     tested = suite.run(str(CASES / f"{name}.yaml"), name, [])
-    assert not any(case.differences for case in tested), terminal.plain(test.lines(tested, name, False))
+    assert not any(case.differences for case in tested), terminal.plain(test._lines(tested, name, False))
     assert {True, False} <= {case.seen.judgement.ready for case in tested}
 
     grades = {f"{name}/{probe.name}": set() for probe in built_in()[name].probes}

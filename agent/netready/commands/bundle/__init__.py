@@ -16,6 +16,7 @@ from netready.commands.bundle import collect, scrub, selection
 from netready.commands.bundle.archive import Archive
 from netready.commands.bundle.collect import NodeCollector
 from netready.commands.shared import cluster, flags
+from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.model import Json
 from netready.util.errors import UserError
@@ -96,7 +97,7 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
             archive.add(
                 "cluster/fleet.json", scrub.report([summary.as_json() for summary in found.summaries])
             )
-        _say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
+        say(f"collecting from {cluster.described(api)}: {listed(found.chosen) or 'no node'}")
         await asyncio.gather(
             collect.cluster_objects(api, archive, found.namespaces),
             _collect_nodes(api, archive, found, arguments),
@@ -106,11 +107,11 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
         summary = "".join(printable(line) + "\n" for line in _summary(manifest))
         archive.add("README.txt", summary, despite_limit=True)
     for line in list(_grouped(archive.missing))[:_CAUSES_SHOWN]:
-        _say(f"missing {line}")
+        say(f"missing {line}")
     if found.passed_over:
-        _say(f"left out {listed(found.passed_over)}; give a larger --max-nodes, or name them")
+        say(f"left out {listed(found.passed_over)}; give a larger --max-nodes, or name them")
     whole = "partial; its README.txt says what is missing" if archive.missing else "complete"
-    _say(f"{len(archive.sizes)} files, {whole}")
+    say(f"{len(archive.sizes)} files, {whole}")
     if path != "-":
         print(path)
     return EXIT_PARTIAL if archive.missing else 0
@@ -127,10 +128,6 @@ async def _collect_nodes(
             await NodeCollector(api, archive, name, arguments).collect(found.namespaces)
 
     await asyncio.gather(*(work() for _ in range(_NODES_AT_ONCE)))
-
-
-def _say(text: str) -> None:
-    print(f"netready: {printable(text)}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The archive, its limits, and the record of what is not in it."""
+"""Writes the archive within its limits of size and time, and records what is missing from it."""
 
 import asyncio
 import io

@@ -16,6 +16,7 @@ from netready import names
 from netready.model import Json
 from netready.probes.registry import KINDS
 from netready.replay import masking
+from netready.report import scheduling
 from netready.util import secrets, yamlfile
 from netready.util.errors import UserError
 from netready.util.secrets import HIDDEN, Secrets
@@ -41,8 +42,8 @@ def log(data: bytes, pod: Json) -> str:
 
 
 def _given_to(pod: Json) -> Secrets:
-    known, spec = Secrets(), pod.get("spec") or {}
-    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+    known = Secrets()
+    for container in scheduling.all_containers(pod.get("spec") or {}):
         variables = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
         known.note_variables(
             {name: value for name, value in variables.items() if name not in _PLAIN_VARIABLES}
@@ -68,9 +69,10 @@ def kubernetes_object(found: Json) -> Json:
     if "binaryData" in trimmed:
         trimmed["binaryData"] = dict.fromkeys(trimmed["binaryData"], HIDDEN)
     data = trimmed.pop("data", None)
-    return dict(values(trimmed)) | (
-        {"data": {name: _file(name, content) for name, content in data.items()}} if data else {}
-    )
+    scrubbed: Json = values(trimmed)
+    if data:
+        scrubbed["data"] = {name: _file(name, content) for name, content in data.items()}
+    return scrubbed
 
 
 def _trimmed(found: Any, known: Secrets) -> Any:
@@ -123,7 +125,6 @@ def _without_opaque(found: Any) -> Any:
 
 def foreign_pod(pod: Json) -> Json:
     """Keeps only the name, the images and the state of another product's pod."""
-    statuses = [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
     return {
         "namespace": pod["metadata"]["namespace"],
         "name": pod["metadata"]["name"],
@@ -132,7 +133,7 @@ def foreign_pod(pod: Json) -> Json:
         "containers": [
             {key: container.get(key) for key in ("name", "ready", "restartCount")}
             | {key: _state(container.get(key) or {}) for key in ("state", "lastState")}
-            for container in statuses
+            for container in scheduling.container_statuses(pod)
         ],
     }
 

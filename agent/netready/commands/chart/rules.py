@@ -15,6 +15,7 @@ from netready.commands import run
 from netready.commands.chart import chart
 from netready.model import Json
 from netready.profiles.settings import Settings
+from netready.report import scheduling
 from netready.util.yamlfile import suggestion
 
 
@@ -22,7 +23,7 @@ def errors(values: Json, settings: Settings) -> Iterator[str]:
     """Yields a message for each broken rule. The values must already have passed the schema."""
     for rule in (_ports, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
         yield from rule(values)
-    yield from _gate(values, settings)
+    yield from _startup_taint(values, settings)
     yield from _runtime_classes(values, settings)
 
 
@@ -81,16 +82,12 @@ def _extra_args(values: Json) -> Iterator[str]:
             if argument.startswith("--") and flag.startswith(argument.partition("=")[0]):
                 yield f"extraArgs: the chart sets {flag}; use the value {value}"
     # An unknown flag keeps the agent from starting. Helm cannot check for one, as it does not know the flags.
-    known = _flags_of_run()
+    parser = ArgumentParser(add_help=False)
+    run.add_arguments(parser)
+    known = re.findall(r"--[a-z-]+", parser.format_usage())
     for given in (argument.partition("=")[0] for argument in values.get("extraArgs", ())):
         if given.startswith("-") and not any(flag.startswith(given) for flag in known):
             yield f"extraArgs: the agent has no flag {given}; {suggestion(given, known)}"
-
-
-def _flags_of_run() -> list[str]:
-    parser = ArgumentParser(add_help=False)
-    run.add_arguments(parser)
-    return re.findall(r"--[a-z-]+", parser.format_usage())
 
 
 def _extra_volumes(values: Json) -> Iterator[str]:
@@ -116,20 +113,15 @@ def _extra_mounts(values: Json) -> Iterator[str]:
                 yield f"extraVolumeMounts: {own} is the chart's; use hostMounts.add or profileConfigMaps"
 
 
-def _gate(values: Json, settings: Settings) -> Iterator[str]:
+def _startup_taint(values: Json, settings: Settings) -> Iterator[str]:
     wanted = values["implicitTolerations"]
     if not (wanted["enabled"] and wanted["newNodes"]) or values["dryRun"]:
         return
     key = wanted["startupKey"]
     if key not in settings.taints.all_startup_keys:
         yield f"implicitTolerations.startupKey: nothing would lift {key}; add it to config.taints.startupKeys"
-    elif not any(_tolerates(toleration, key) for toleration in values.get("tolerations", ())):
+    elif not scheduling.tolerates_no_schedule(values, key):
         yield f"tolerations: the agent must tolerate {key}, or it cannot get to a new node to lift it"
-
-
-def _tolerates(toleration: Json, key: str) -> bool:
-    matches = (toleration.get("key") or key, toleration.get("effect") or "NoSchedule") == (key, "NoSchedule")
-    return matches and (toleration.get("operator") == "Exists" or not toleration.get("value"))
 
 
 def _runtime_classes(values: Json, settings: Settings) -> Iterator[str]:

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from functools import partial
 
-from netready import names
 from netready.commands.explain.node import budget_finding, explain_node
 from netready.commands.explain.pod import PodExplanation
 from netready.commands.shared import cluster, dry_runs, flags, fleet
@@ -99,35 +98,22 @@ def _path(api: Api, kind: str, name: str) -> str:
 
 async def _explain_node(api: Api, stored: Json, settings: Settings) -> Json:
     name, now = stored["metadata"]["name"], time.time()
-    pods = await cluster.if_allowed(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={name}"})
-    has_dry_run = any(
-        scheduling.is_selected(pod, names.AGENT_SELECTOR) and not scheduling.agent_writes(pod)
-        for pod in pods or ()
-    )
+    pods = await cluster.if_allowed(api, cluster.PODS, {"fieldSelector": f"spec.nodeName={name}"})
+    has_dry_run = any(scheduling.is_agent(pod) and not scheduling.agent_writes(pod) for pod in pods or ())
     reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
     document = explain_node(*dry_runs.node_and_summary(stored, reports, settings, now), pods, settings, now)
     if document["node"]["heldBack"]:
-        found = await _fleet_if_allowed(api, settings)
-        if found and found.holders is not None:
-            document["findings"].append(budget_finding(found.budget_size, found.holders))
+        with cluster.ignoring(403):
+            found = await fleet.read(api, settings)
+            if found.holders is not None:
+                document["findings"].append(budget_finding(found.budget_size, found.holders))
     return document
-
-
-async def _fleet_if_allowed(api: Api, settings: Settings) -> fleet.Fleet | None:
-    try:
-        return await fleet.read(api, settings)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
 
 
 async def _explain_pod(api: Api, pod: Json, settings: Settings) -> Json:
     if node_name := pod["spec"].get("nodeName"):
         node = await cluster.node_named(api, node_name)
-        return {"pod": "{namespace}/{name}".format(**pod["metadata"])} | await _explain_node(
-            api, node, settings
-        )
+        return {"pod": scheduling.full_name(pod)} | await _explain_node(api, node, settings)
     classes = None
     if class_name := pod["spec"].get("runtimeClassName"):
         selector = {"fieldSelector": f"metadata.name={class_name}"}
@@ -140,17 +126,15 @@ async def _explain_pod(api: Api, pod: Json, settings: Settings) -> Json:
 
 async def _explain_workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
     """A workload's pods are alike, so this explains a Pending pod of each node, and an unscheduled pod."""
-    metadata = workload["metadata"]
+    path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
     selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
-    pods = [
-        pod async for pod in cluster.items(api, f"/api/v1/namespaces/{metadata['namespace']}/pods", selector)
-    ]
+    pods = [pod async for pod in cluster.items(api, path, selector)]
     pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
     by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
     examples = [by_node[name] for name in sorted(by_node)[:_MOST_NODES_OF_A_WORKLOAD]]
     return {
         "schemaVersion": 1,
-        "workload": f"{kind} {metadata['namespace']}/{metadata['name']}",
+        "workload": f"{kind} {scheduling.full_name(workload)}",
         "pods": {"all": len(pods), "pending": len(pending)},
         "explanations": [await _explain_pod(api, pod, settings) for pod in examples],
     }

@@ -1,10 +1,10 @@
-"""Why a node is gated, and what to do about it."""
+"""Explains why a node is gated, and what to do about it."""
 
 from collections.abc import Iterator
 
 from netready import names
 from netready.commands.shared import fleet
-from netready.model import Grade, Json
+from netready.model import PREREQUISITE_FAILED, Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
@@ -51,10 +51,14 @@ def explain_node(
     return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": listed_pods}
 
 
+def _of_a_reason(subject: str, reason: str, message: str) -> Json:
+    return finding(subject, message, reasons.remedy_for(reason), reason=reason)
+
+
 def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> Json:
     """The note is None if the fault has just ended, or if the Node was written by release 0.1.0."""
     if note is None:
-        return finding(subject, message, reasons.remedy_for(reason), reason=reason)
+        return _of_a_reason(subject, reason, message)
     more = {"probe": note.probe, "evidence": note.evidence, "since": note.since, "times": note.times}
     more |= profile_entry(note.profile)
     return finding(subject, message, note.remedy or reasons.remedy_for(reason), reason=reason, **more)
@@ -73,9 +77,9 @@ def _stuck(summary: NodeSummary, waiting: list[Json]) -> Iterator[Json]:
 
 
 def budget_finding(size: int, holders: list[Json]) -> Json:
-    message = f"{len(holders)} of {size} slots in use" + f", by {fleet.describe_holders(holders)}" * bool(
-        holders
-    )
+    message = f"{len(holders)} of {size} slots in use"
+    if holders:
+        message += f", by {fleet.describe_holders(holders)}"
     remedy = "Repair or delete those nodes, or raise taints.budget."
     if any(holder["state"] != "alive" for holder in holders):
         remedy = f"A waiting agent takes a dead holder's slot by itself. {remedy}"
@@ -97,27 +101,21 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
         message = f"since {trial.time}, as {trial.cause}" + f"; {trial.message}" * bool(trial.message)
         yield finding(f"a trial is {trial.phase}", message, "")
     for overruled in summary.overruled:
-        yield finding(
-            "overruled",
-            node_summary.describe_overruled(overruled),
-            node_summary.OVERRULED_REMEDY,
-            **overruled,
-        )
+        message = node_summary.describe_overruled(overruled)
+        yield finding("overruled", message, node_summary.OVERRULED_REMEDY, **overruled)
     for reason, message in summary.gaps:
-        yield finding(f"no proof ({reason})", message, reasons.remedy_for(reason), reason=reason)
+        yield _of_a_reason(f"no proof ({reason})", reason, message)
 
 
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
     if summary.state in ("stale", "no agent") or summary.reason == AGENT_UNREACHABLE.code:
-        yield finding(
-            summary.reason, summary.message, reasons.remedy_for(summary.reason), reason=summary.reason
-        )
+        yield _of_a_reason(summary.reason, summary.reason, summary.message)
     for name, condition in our_conditions(node).items():
         is_summary = name == names.POD_NETWORK_READY or (
             name in names.FAMILY_READY.values() and summary.state != "ready"
         )
         reason = condition.get("reason", "")
-        if condition.get("status") != "True" and not is_summary and reason != "PrerequisiteFailed":
+        if condition.get("status") != "True" and not is_summary and reason != PREREQUISITE_FAILED:
             subject = f"{name} is {condition.get('status')} ({reason})"
             first = summary.note_for(reason, None if name in names.FAMILY_READY.values() else name)
             yield _of_a_probe(subject, reason, condition.get("message", ""), first)
@@ -170,10 +168,8 @@ def _set_by_others(
         deletion = '{"status":{"conditions":[{"type":"NetworkUnavailable","$patch":"delete"}]}}'
         command = f"kubectl patch node {summary.name} --subresource=status -p '{deletion}'"
         if left_behind(vendor):
-            message, remedy = (
-                f"left behind by {vendor}, which has no pod on this node",
-                f"If {vendor} was removed: {command}",
-            )
+            message = f"left behind by {vendor}, which has no pod on this node"
+            remedy = f"If {vendor} was removed: {command}"
         else:
             fine = ", though netready finds no fault" if summary.state == "ready" else ""
             message = f"set by a CNI or a cloud's route controller, not by netready{fine}"
@@ -181,13 +177,10 @@ def _set_by_others(
         yield finding(
             f"NetworkUnavailable is True ({reason})", message, remedy, leftBehind=left_behind(vendor)
         )
+    explained_above = {*our_taint_keys(node, settings), _UNAVAILABLE_TAINT}
     for taint in taints_of(node):
         key, vendor = taint["key"], _VENDOR_TAINTS.get(taint["key"])
-        if (
-            key in our_taint_keys(node, settings)
-            or key == _UNAVAILABLE_TAINT
-            or taint["effect"] == "PreferNoSchedule"
-        ):
+        if key in explained_above or taint["effect"] == "PreferNoSchedule":
             continue
         if left_behind(vendor):
             message = f"left behind by {vendor}, which has no pod on this node"
@@ -196,8 +189,6 @@ def _set_by_others(
                 "Stop the node pool from adding it too."
             )
         else:
-            message, remedy = (
-                f"is {vendor}'s, and goes when its pod is ready" if vendor else "is not netready's",
-                "",
-            )
+            message = f"is {vendor}'s, and goes when its pod is ready" if vendor else "is not netready's"
+            remedy = ""
         yield finding(f"taint {key}", message, remedy, taint=key, leftBehind=left_behind(vendor))

@@ -1,11 +1,11 @@
-"""Why a pod is kept off nodes, and what to do about it."""
+"""Explains why a pod is kept off nodes, and what to do about it."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from netready import names
 from netready.commands.explain.node import finding
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.policy.node import is_ours, our_conditions
 from netready.policy.taints import fault_taints
 from netready.profiles.settings import Settings
@@ -22,10 +22,8 @@ _TOLERATE_IT = (
 @dataclass
 class _Obstacle:
     nodes: list[str] = field(default_factory=list)
-    causes: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-    remedies: dict[str, str] = field(default_factory=dict)
-    profiles: dict[str, Json] = field(default_factory=dict)
+    # For a taint or label of ours, this maps each reason to its entry in the document.
+    causes: dict[str, Json] = field(default_factory=dict)
 
 
 class PodExplanation:
@@ -37,7 +35,7 @@ class PodExplanation:
     def __init__(self, pod: Json, runtime_class: Json | None, settings: Settings, now: float) -> None:
         self._pod, self._settings, self._now = pod, settings, now
         self._runtime_class = runtime_class or {}
-        self._obstacles: dict[tuple[str, str], _Obstacle] = {}
+        self._obstacles: dict[tuple[str, str], _Obstacle] = defaultdict(_Obstacle)
         self._open: list[str] = []
 
     def add(self, node: Json) -> None:
@@ -47,29 +45,30 @@ class PodExplanation:
         if not found:
             self._open.append(name)
         for kind, key in dict.fromkeys(found):
-            obstacle = self._obstacles.setdefault((kind, key), _Obstacle())
+            obstacle = self._obstacles[kind, key]
             obstacle.nodes.append(name)
             if is_ours(key, our_taint_keys(node, self._settings)):
                 summary = summary_of(node, self._settings, self._now)
                 reason, message = self._cause(node, summary, key)
-                obstacle.remedies.setdefault(reason, remedy_on(summary, reason))
-                note = summary.note_for(reason)
-                obstacle.profiles.setdefault(reason, profile_entry(note.profile if note else None))
-                obstacle.causes[reason] += 1
-                obstacle.examples.setdefault(reason, f"{name}: {message}")
+                if reason not in obstacle.causes:
+                    note = summary.note_for(reason)
+                    obstacle.causes[reason] = {
+                        "reason": reason,
+                        "nodes": 0,
+                        "example": f"{name}: {message}",
+                        "remedy": remedy_on(summary, reason),
+                        **profile_entry(note.profile if note else None),
+                    }
+                obstacle.causes[reason]["nodes"] += 1
 
     def as_json(self) -> Json:
-        metadata, conditions = self._pod["metadata"], self._pod.get("status", {}).get("conditions") or ()
         obstacles = sorted(
             self._obstacles.items(), key=lambda item: (not item[1].causes, -len(item[1].nodes))
         )
         return {
             "schemaVersion": 1,
-            "pod": f"{metadata['namespace']}/{metadata['name']}",
-            "scheduler": next(
-                (condition.get("message") for condition in conditions if condition["type"] == "PodScheduled"),
-                None,
-            ),
+            "pod": scheduling.full_name(self._pod),
+            "scheduler": condition_of(self._pod, "PodScheduled").get("message"),
             "openNodes": self._open,
             "findings": [self._finding(kind, key, obstacle) for (kind, key), obstacle in obstacles],
         }
@@ -90,62 +89,31 @@ class PodExplanation:
 
     def _finding(self, kind: str, key: str, obstacle: _Obstacle) -> Json:
         origin, message, alternative = self._origin(kind, key)
-        causes = [
-            {
-                "reason": reason,
-                "nodes": count,
-                "example": obstacle.examples[reason],
-                "remedy": obstacle.remedies[reason],
-                **obstacle.profiles[reason],
-            }
-            for reason, count in obstacle.causes.most_common()
-        ]
-        remedy = alternative if causes else ""
-        return finding(
-            f"{kind} {key}",
-            message,
-            remedy,
-            origin=origin,
-            nodes=obstacle.nodes,
-            causes=causes,
-            **{kind: key},
-        )
+        causes = sorted(obstacle.causes.values(), key=lambda cause: -cause["nodes"])
+        details = {"origin": origin, "nodes": obstacle.nodes, "causes": causes, kind: key}
+        return finding(f"{kind} {key}", message, alternative if causes else "", **details)
 
     def _origin(self, kind: str, key: str) -> tuple[str, str, str]:
         """Returns where the pod's requirement comes from, a sentence that says so, and a way to change the
         pod.
         """
+        spec, of_class = self._pod["spec"], self._runtime_class.get("scheduling", {})
+        class_name = spec.get("runtimeClassName")
+        if kind == "label" and key in (of_class.get("nodeSelector") or ()):
+            message = f"its RuntimeClass {class_name} selects this label"
+            return "RuntimeClass", message, "Or give the pod another RuntimeClass."
         network = next((known for known in self._settings.networks if known.key == key), None)
-        asked = bool(network and scheduling.asks_for(self._pod, network))
-        class_name = self._pod["spec"].get("runtimeClassName")
+        if network and scheduling.asks_for(self._pod, network):
+            outcome = "and so goes only where that is ready" if kind == "label" else "which is down there"
+            return "networks", f"it asks for the network {network.name}, {outcome}", ""
         if kind == "label":
-            if key in (self._runtime_class.get("scheduling", {}).get("nodeSelector") or ()):
-                return (
-                    "RuntimeClass",
-                    f"its RuntimeClass {class_name} selects this label",
-                    "Or give the pod another RuntimeClass.",
-                )
-            if network and asked:
-                return (
-                    "networks",
-                    f"it asks for the network {network.name}, and so goes only where that is ready",
-                    "",
-                )
-            return (
-                "spec",
-                "its own node selector or affinity asks for this label",
-                "Or take the label out of its spec.",
-            )
-        if network and asked:
-            return "networks", f"it asks for the network {network.name}, which is down there", ""
+            message = "its own node selector or affinity asks for this label"
+            return "spec", message, "Or take the label out of its spec."
         unneeded = key.startswith(names.NETWORK_PREFIX) or (
-            self._pod["spec"].get("hostNetwork") and key != self._settings.taints.keys.host
+            spec.get("hostNetwork") and key != self._settings.taints.keys.host
         )
         alternative = _TOLERATE_IT if unneeded else ""
-        if class_name and self._runtime_class.get("scheduling"):
-            return (
-                "RuntimeClass",
-                f"neither its spec nor its RuntimeClass {class_name} tolerates it",
-                alternative,
-            )
+        if of_class:
+            message = f"neither its spec nor its RuntimeClass {class_name} tolerates it"
+            return "RuntimeClass", message, alternative
         return "spec", "its spec does not tolerate it", alternative

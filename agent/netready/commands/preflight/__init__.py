@@ -67,7 +67,7 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
     # Operators and Jobs run pods too. Listing every pod of a large cluster would cost too much, so this looks
     # only where a pod that sets the network up can be: on the host's network, or in kube-system.
     pods = await lister.items(
-        "/api/v1/pods", {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
+        cluster.PODS, {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
     )
     for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
         is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or ())
@@ -98,13 +98,10 @@ async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
 
 async def _is_served(api: Api, path: str) -> bool:
     """Asks for the API group, since a user with few rights gets a 403 even for a kind that does not exist."""
-    try:
+    with cluster.ignoring(403, 404):
         await api.get(path.rpartition("/")[0])
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        return False
-    return True
+        return True
+    return False
 
 
 async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
@@ -112,17 +109,15 @@ async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
     for kind, paths in health_checks.PATHS.items():
         for path in paths:
             if await _is_served(lister.api, path):
-                items = await lister.items(path)
-                findings += [
-                    finding for item in items for finding in health_checks.findings(kind, item, settings)
-                ]
+                for item in await lister.items(path):
+                    findings += health_checks.findings(kind, item, settings)
                 break
     return findings
 
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
     settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
-    daemon_sets = await lister.items("/apis/apps/v1/daemonsets")
+    daemon_sets = await lister.items(cluster.DAEMON_SETS)
     findings = await _workloads(lister, settings, daemon_sets)
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += taints.node_pool(pool, settings)
@@ -135,8 +130,8 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         if error.status != 403:
             raise
         lister.forbidden.append("nodes")
-    confined = await confinement.check(api, daemon_sets)
-    findings += confined.findings
+    unconfined, untested = await confinement.check(api, daemon_sets)
+    findings += unconfined
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)
@@ -144,12 +139,12 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         "schemaVersion": 1,
         "problems": problems,
         "notChecked": sorted(set(lister.forbidden)),
-        "notTested": confined.untested,
+        "notTested": untested,
         "findings": findings,
         "mounts": workloads.missing_mounts(daemon_sets),
     }
     show(document, terminal.safe(_lines(document)), arguments.output)
-    return 1 if problems else 3 if lister.forbidden or confined.untested else 0
+    return 1 if problems else 3 if lister.forbidden or untested else 0
 
 
 def _lines(document: Json) -> Iterator[Line]:
@@ -172,9 +167,5 @@ def _lines(document: Json) -> Iterator[Line]:
             0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
         )
     elif not document["notChecked"] and not document["notTested"]:
-        yield Line(
-            0,
-            "",
-            "plain",
-            "Found nothing in the way of taints. A managed autoscaler's settings cannot be seen from here.",
-        )
+        text = "Found nothing in the way of taints. A managed autoscaler's settings cannot be seen from here."
+        yield Line(0, "", "plain", text)

@@ -1,15 +1,15 @@
 """Tests that the admission policies bind the agents, with server-side dry runs of what they must refuse."""
 
 import contextlib
-from dataclasses import dataclass, field
 from functools import partial
 
 from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
-from netready import names
+from netready.commands.preflight.taints import finding
 from netready.commands.shared import cluster
 from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError
+from netready.kube.events import NODE_EVENTS
 from netready.kube.leases import leases_path
 from netready.model import Json
 from netready.report import scheduling
@@ -26,32 +26,24 @@ _REMEDY = (
 )
 
 
-@dataclass
-class ConfinementCheck:
-    findings: list[Json] = field(default_factory=list)
-    # Each entry names an account that could not be tested, and says why.
-    untested: list[str] = field(default_factory=list)
-
-
 class _Untested(Exception):
     pass
 
 
-async def check(api: Api, daemon_sets: list[Json]) -> ConfinementCheck:
-    outcome = ConfinementCheck()
-    for agents in (
-        daemon_set for daemon_set in daemon_sets if scheduling.is_selected(daemon_set, names.AGENT_SELECTOR)
-    ):
+async def check(api: Api, daemon_sets: list[Json]) -> tuple[list[Json], list[str]]:
+    """Returns the findings and, for each account that could not be tested, the reason."""
+    findings, untested = [], []
+    for agents in filter(scheduling.is_agent, daemon_sets):
         namespace = agents["metadata"]["namespace"]
         account = scheduling.pod_spec(agents).get("serviceAccountName") or "default"
         try:
             if await _may_exist(api, namespace, account) and (
                 allowed := await _allowed(api, namespace, account)
             ):
-                outcome.findings.append(_finding(agents, f"{namespace}/{account}", allowed))
+                findings.append(_finding(agents, f"{namespace}/{account}", allowed))
         except (_Untested, ApiError) as error:
-            outcome.untested.append(f"whether the admission policies confine {namespace}/{account}: {error}")
-    return outcome
+            untested.append(f"whether the admission policies confine {namespace}/{account}: {error}")
+    return findings, untested
 
 
 async def _may_exist(api: Api, namespace: str, account: str) -> bool:
@@ -74,20 +66,10 @@ async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
     node = nodes["items"][0]["metadata"]["name"]
     metadata = {"generateName": "netready-preflight-"}
     event = {"metadata": metadata, "involvedObject": {"kind": "Node", "name": node}}
-    attempts: dict[str, tuple[str, str, Json, str]] = {
-        "change any Node, and evict its pods": ("PATCH", f"{NODES}/{node}", {}, MERGE_PATCH),
-        "write any Lease in its namespace": (
-            "POST",
-            leases_path(namespace),
-            {"metadata": metadata},
-            "application/json",
-        ),
-        "record Events about any Node": (
-            "POST",
-            "/api/v1/namespaces/default/events",
-            event,
-            "application/json",
-        ),
+    attempts: dict[str, tuple[str, str, Json]] = {
+        "change any Node, and evict its pods": ("PATCH", f"{NODES}/{node}", {}),
+        "write any Lease in its namespace": ("POST", leases_path(namespace), {"metadata": metadata}),
+        "record Events about any Node": ("POST", NODE_EVENTS, event),
     }
     user = f"system:serviceaccount:{namespace}:{account}"
 
@@ -106,7 +88,8 @@ async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
     return await retrying(still_allowed)
 
 
-async def _passes(api: Api, user: str, method: str, path: str, body: Json, content_type: str) -> bool:
+async def _passes(api: Api, user: str, method: str, path: str, body: Json) -> bool:
+    content_type = MERGE_PATCH if method == "PATCH" else "application/json"
     try:
         await cluster.with_retries(
             partial(api.send, method, path, body, content_type, {"dryRun": "All"}, as_user=user)
@@ -122,10 +105,8 @@ async def _passes(api: Api, user: str, method: str, path: str, body: Json, conte
 
 
 def _finding(agents: Json, account: str, allowed: list[str]) -> Json:
-    by_choice = _OFF_BY_CHOICE in (agents["metadata"].get("annotations") or {}).items()
-    return {
-        "severity": "warning" if by_choice else "problem",
-        "subject": f"ServiceAccount {account}",
-        "message": f"is not confined: one agent's token can {'; '.join(allowed)}",
-        "remedy": "Set the chart's admissionPolicy.enabled to true." if by_choice else _REMEDY,
-    }
+    subject = f"ServiceAccount {account}"
+    message = f"is not confined: one agent's token can {'; '.join(allowed)}"
+    if _OFF_BY_CHOICE in (agents["metadata"].get("annotations") or {}).items():
+        return finding("warning", subject, message, "Set the chart's admissionPolicy.enabled to true.")
+    return finding("problem", subject, message, _REMEDY)

@@ -1,9 +1,10 @@
-"""Would a MachineHealthCheck or a NodeHealthCheck that follows netready replace or reboot the wrong nodes?"""
+"""Finds the MachineHealthChecks and NodeHealthChecks that would replace or reboot the wrong nodes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from netready import names
+from netready.commands.preflight.taints import finding_on
 from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.util.timetext import Duration, span
@@ -26,8 +27,7 @@ class _Trigger(NamedTuple):
 
 
 def findings(kind: str, item: Json, settings: Settings) -> Iterator[Json]:
-    metadata, spec = item["metadata"], item.get("spec") or {}
-    subject = f"{kind} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
+    spec = item.get("spec") or {}
     triggers = [trigger for trigger in _triggers(spec) if trigger.condition.startswith(names.PREFIX)]
     found = [risk for trigger in triggers for risk in _of_trigger(trigger, settings)]
     if triggers and _has_no_limit(kind, spec):
@@ -40,7 +40,7 @@ def findings(kind: str, item: Json, settings: Settings) -> Iterator[Json]:
         message = "selects by a netready label, so its limit counts only some of the nodes"
         found.append(("problem", message, "Select the whole pool."))
     for severity, message, remedy in found:
-        yield {"severity": severity, "subject": subject, "message": message, "remedy": remedy}
+        yield finding_on(severity, kind, item, message, remedy)
 
 
 def _triggers(spec: Json) -> Iterator[_Trigger]:

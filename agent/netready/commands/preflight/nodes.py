@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from netready import names
-from netready.commands.preflight.taints import finding_on
+from netready.commands.preflight.taints import finding, finding_on
 from netready.commands.shared import fleet
 from netready.kube.client import Api
 from netready.kube.nodes import facts_of
@@ -19,7 +19,7 @@ _CNI_NOT_MOUNTED = "CNINotMounted"
 async def findings(api: Api, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
     found: list[Json] = []
     virtual: list[str] = []
-    agent_sets = [item for item in daemon_sets if scheduling.is_selected(item, names.AGENT_SELECTOR)]
+    agent_sets = list(filter(scheduling.is_agent, daemon_sets))
 
     def visit(node: Json) -> None:
         found.extend(_blind_node(node))
@@ -34,14 +34,13 @@ async def findings(api: Api, settings: Settings, daemon_sets: list[Json]) -> lis
     found += _proof_warnings(state.summaries)
     found += _would_be_tainted(state.summaries)
     for orphan in state.orphans or ():
-        node = {"metadata": {"name": orphan["node"]}}
-        found.append(finding_on("warning", "Node", node, orphan["message"], orphan["remedy"]))
+        found.append(finding("warning", f"Node {orphan['node']}", orphan["message"], orphan["remedy"]))
     return found
 
 
 def _finding_on_nodes(severity: str, nodes: list[str], message: str, remedy: str) -> Json:
     subject = f"{plural('Node', len(nodes))} {listed(nodes)}"
-    return {"severity": severity, "subject": subject, "message": message, "remedy": remedy, "nodes": nodes}
+    return finding(severity, subject, message, remedy) | {"nodes": nodes}
 
 
 def _blind_node(node: Json) -> list[Json]:

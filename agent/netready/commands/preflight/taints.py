@@ -30,9 +30,16 @@ _RENAME_TAINTS = (
 _DRIFT = "Karpenter then replaces all the pool's nodes, as fast as its disruption budgets allow."
 
 
+def finding(severity: str, subject: str, message: str, remedy: str) -> Json:
+    return {"severity": severity, "subject": subject, "message": message, "remedy": remedy}
+
+
 def finding_on(severity: str, kind: str, item: Json, message: str, remedy: str) -> Json:
-    name = "/".join(filter(None, (item["metadata"].get("namespace"), item["metadata"]["name"])))
-    return {"severity": severity, "subject": f"{kind} {name}", "message": message, "remedy": remedy}
+    return finding(severity, f"{kind} {scheduling.full_name(item)}", message, remedy)
+
+
+def _hard_keys(settings: Settings) -> list[str]:
+    return [*settings.taints.all_startup_keys, *fault_taints(settings)]
 
 
 def _soft_keys(settings: Settings) -> list[str]:
@@ -41,7 +48,7 @@ def _soft_keys(settings: Settings) -> list[str]:
 
 
 def _untolerated(spec: Json, keys: list[str]) -> list[str]:
-    return [key for key in keys if not scheduling.tolerates(spec, {"key": key, "effect": "NoSchedule"})]
+    return [key for key in keys if not scheduling.tolerates_no_schedule(spec, key)]
 
 
 def workload(
@@ -62,7 +69,7 @@ def workload(
         )
     if kind == "Deployment" and workloads.is_autoscaler(item):
         yield from _autoscaler(item, settings)
-    keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
+    keys = _hard_keys(settings)
     # A DaemonSet's controller reads only the template, so tolerations added at admission do not count.
     if kind != "DaemonSet":
         keys = _untolerated(of_class, keys)
@@ -97,7 +104,7 @@ def _tolerations_for(kind: str, item: Json, keys: list[str]) -> str:
         return "Add the toleration {operator: Exists, effect: NoSchedule}, or one for each of those keys."
     # A toleration with no key would also cover a cordon, so a drained pod could land on the same node again.
     tolerations = ", ".join(f"{{key: {key}, operator: Exists, effect: NoSchedule}}" for key in keys)
-    owner = workloads.controller_of(item)
+    owner = scheduling.controller_of(item)
     where = f" to its {owner['kind']} {owner['name']}" if kind == "Pod" and owner else ""
     return f"Add the tolerations [{tolerations}]{where}."
 
@@ -135,7 +142,7 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
         message = (
             "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
         )
-        is_openshifts = workloads.controller_of(item).get("kind") == "ClusterAutoscaler"
+        is_openshifts = scheduling.controller_of(item).get("kind") == "ClusterAutoscaler"
         remedy = _RENAME_TAINTS if is_openshifts else f"Add {' '.join(flags)}"
         yield finding_on("problem", "Deployment", item, message, remedy)
 
@@ -163,13 +170,8 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             "It launches another node if one turns Ready too early and is suspect, "
             "or gets that taint from elsewhere"
         )
-        yield finding_on(
-            "warning",
-            "NodePool",
-            item,
-            message,
-            f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints. {_DRIFT}",
-        )
+        remedy = f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints. {_DRIFT}"
+        yield finding_on("warning", "NodePool", item, message, remedy)
 
 
 def machine_set(item: Json, settings: Settings) -> Iterator[Json]:
@@ -185,12 +187,9 @@ def machines(items: list[Json], settings: Settings) -> Iterator[Json]:
     if closed := [
         machine["metadata"]["name"] for machine in items if _startup_taints(taints_of(machine), settings)
     ]:
-        yield {
-            "severity": "problem",
-            "subject": f"{plural('Machine', len(closed))} {listed(closed)}",
-            "message": "(start-up taint): OpenShift puts it back on the Node whenever the agent lifts it",
-            "remedy": "Take it out of each Machine's spec.taints.",
-        }
+        subject = f"{plural('Machine', len(closed))} {listed(closed)}"
+        message = "(start-up taint): OpenShift puts it back on the Node whenever the agent lifts it"
+        yield finding("problem", subject, message, "Take it out of each Machine's spec.taints.")
 
 
 def _startup_taints(taints: list[Json], settings: Settings) -> list[str]:
@@ -208,21 +207,16 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
                 given if isinstance(given := arguments.get(key), list) else ()
                 for key in ("includedTaints", "excludedTaints")
             )
-            keys = [*settings.taints.all_startup_keys, *fault_taints(settings)]
+            keys = _hard_keys(settings)
             if arguments.get("includePreferNoSchedule"):
                 keys += _soft_keys(settings)
             if evicting := [key for key in keys if key not in excluded and (not included or key in included)]:
                 message = (
                     "evicts running pods from a node with netready's taints, which are for new pods only"
                 )
-                yield finding_on(
-                    "problem",
-                    "ConfigMap",
-                    config_map,
-                    message,
-                    f"Add {', '.join(evicting)} to excludedTaints.",
-                )
-        if any(True for _ in _strategy(policy, "RemovePodsViolatingNodeAffinity")):
+                remedy = f"Add {', '.join(evicting)} to excludedTaints."
+                yield finding_on("problem", "ConfigMap", config_map, message, remedy)
+        if _strategy(policy, "RemovePodsViolatingNodeAffinity"):
             message = (
                 "evicts pods whose node no longer fits them, as when a netready label that they select goes"
             )
@@ -231,8 +225,8 @@ def descheduler_policy(config_map: Json, settings: Settings) -> Iterator[Json]:
             )
 
 
-def _strategy(policy: Any, name: str) -> Iterator[Json]:
-    """Yields a strategy's arguments for each place where a v1alpha1 or v1alpha2 policy turns it on."""
+def _strategy(policy: Any, name: str) -> list[Json]:
+    """Returns a strategy's arguments for each place where a v1alpha1 or v1alpha2 policy turns it on."""
     try:
         old = (policy.get("strategies") or {}).get(name) or {}
         found = [dict(old.get("params") or {})] if old.get("enabled") else []
@@ -246,5 +240,5 @@ def _strategy(policy: Any, name: str) -> Iterator[Json]:
                 found.append(dict(next(iter(configured), None) or {}))
     except (AttributeError, TypeError, ValueError):
         # The ConfigMap was picked by its name alone, so it may hold YAML of any other shape.
-        return
-    yield from found
+        return []
+    return found

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from netready import names
 from netready.commands.chart import chart
 from netready.model import Json
 from netready.report import scheduling
@@ -53,14 +52,13 @@ def _writes_cni_files(spec: Json) -> bool:
     }
     return any(
         mount["name"] in volumes and not mount.get("readOnly")
-        for container in (*spec.get("initContainers", ()), *spec.get("containers", ()))
+        for container in scheduling.all_containers(spec)
         for mount in container.get("volumeMounts") or ()
     )
 
 
 def runs_before_the_network(spec: Json) -> bool:
-    taints = ({"key": key, "effect": "NoSchedule"} for key in _NO_NETWORK_YET)
-    return any(scheduling.tolerates(spec, taint) for taint in taints)
+    return any(scheduling.tolerates_no_schedule(spec, key) for key in _NO_NETWORK_YET)
 
 
 def is_autoscaler(item: Json) -> bool:
@@ -72,14 +70,9 @@ def is_autoscaler(item: Json) -> bool:
     return any(_PATTERNS["autoscaler"].search(name) for name in (*_names(item), *programs))
 
 
-def controller_of(item: Json) -> Json:
-    owners = item["metadata"].get("ownerReferences") or ()
-    return next((owner for owner in owners if owner.get("controller")), {})
-
-
 def made_from(pod: Json) -> tuple[str, str, str]:
     """Returns the kind, namespace and name of the workload whose template the pod comes from."""
-    owner = controller_of(pod)
+    owner = scheduling.controller_of(pod)
     kind, name = owner.get("kind", ""), owner.get("name", "")
     if kind == "ReplicaSet":
         kind, name = "Deployment", name.rpartition("-")[0]
@@ -95,9 +88,7 @@ def _host_paths(daemon_set: Json) -> list[str]:
 
 def missing_mounts(daemon_sets: list[Json]) -> list[Json]:
     """Lists the CNI daemons that run in the cluster and whose sockets the agents do not mount."""
-    agents = [
-        daemon_set for daemon_set in daemon_sets if scheduling.is_selected(daemon_set, names.AGENT_SELECTOR)
-    ]
+    agents = list(filter(scheduling.is_agent, daemon_sets))
     mounted = [path for daemon_set in agents for path in _host_paths(daemon_set)]
     running = [" ".join(_names(daemon_set)) for daemon_set in daemon_sets if daemon_set not in agents]
     paths = chart()["platforms"]["daemons"]

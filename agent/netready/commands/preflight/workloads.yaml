@@ -1,4 +1,4 @@
-# Patterns for a workload's name or images, by which `netready preflight` knows it.
+# `netready preflight` recognises a workload by matching these patterns against its name and its images.
 
 # The pod network waits for these.
 networking:
@@ -15,7 +15,7 @@ networking:
   - cloud-controller-manager|cloud-node-manager
   - \bcni\b
 
-# Parts of those products that no pod's network waits for.
+# These belong to the products above, but no pod's network waits for them.
 bystanders:
   - whisker|goldmane|calico-apiserver|csi-node-driver
   - hubble
@@ -23,13 +23,14 @@ bystanders:
   - kube-ovn-pinger|kube-ovn-monitor
   - exporter
 
-# Host directories. Whatever writes to one installs a CNI, under any name.
+# A workload that writes to one of these host directories installs a CNI, whatever its name is.
 cniDirectories:
   - /cni/(net\.d|bin)/?$
   - ^/(etc|opt)/cni/?$
   - /args/cni-network/?$
   - /k3s/data/(cni|current/bin)/?$
 
-# Also for its program. OpenShift's cluster-autoscaler-operator only starts one.
+# This is also matched against a container's command. It leaves out OpenShift's
+# cluster-autoscaler-operator, which only starts an autoscaler.
 autoscaler:
   - cluster-autoscaler(-(amd64|arm64|s390x))?($|[:@][^/]*$)

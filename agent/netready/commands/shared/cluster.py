@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import sys
 from argparse import Namespace
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ import aiohttp
 
 from netready import names
 from netready.commands.shared.flags import overrides, refuse
+from netready.commands.shared.output import say
 from netready.engine.formats import load_settings, parse_settings
 from netready.kube import pacing
 from netready.kube.client import METADATA_LIST, NODES, Api, Params
@@ -22,11 +22,13 @@ from netready.kube.paging import pages
 from netready.model import Json
 from netready.profiles.settings import Settings
 from netready.util.errors import UserError
-from netready.util.text import printable
 
 T = TypeVar("T")
 
 PAGE = 500
+PODS = "/api/v1/pods"
+DAEMON_SETS = "/apis/apps/v1/daemonsets"
+AGENTS = {"labelSelector": names.AGENT_SELECTOR}
 
 
 def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], writes: bool = False) -> int:
@@ -43,7 +45,7 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
             seconds = overrides(arguments).get("request_timeout", 60)
             api.limits = aiohttp.ClientTimeout(total=seconds or None, sock_connect=5)
             if writes:
-                print(printable(f"netready: {described(api)}"), file=sys.stderr)
+                say(described(api))
             return await work(api, arguments)
 
     try:
@@ -75,6 +77,16 @@ def described(api: Api) -> str:
 
 def is_transient(error: BaseException) -> bool:
     return isinstance(error, ApiError) and (error.status in (0, 409, 429) or error.status >= 500)
+
+
+@contextlib.contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leaves the block without an error if the API server answers with one of these HTTP statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 async def with_retries(work: Callable[[], Awaitable[T]], tries: int | None = None) -> T:
@@ -143,11 +155,11 @@ async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = Fal
     if arguments.config:
         return load_settings(arguments.config)
     trusted = trusted_namespaces(api)
-    listed = await if_allowed(api, "/api/v1/configmaps", {"labelSelector": names.AGENT_SELECTOR}) or ()
+    listed = await if_allowed(api, "/api/v1/configmaps", AGENTS) or ()
     for found in sorted(listed, key=lambda config_map: config_map["metadata"]["namespace"] not in trusted):
         namespace, text = found["metadata"]["namespace"], (found.get("data") or {}).get("config.yaml")
         if text is not None and for_writing and namespace not in trusted:
-            print(f"netready: to use the agents' config in {namespace}, give -n {namespace}", file=sys.stderr)
+            say(f"to use the agents' config in {namespace}, give -n {namespace}")
         elif text is not None:
             with contextlib.suppress(UserError):
                 return parse_settings(text.encode(), "the agents' ConfigMap")

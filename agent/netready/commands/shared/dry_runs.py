@@ -7,9 +7,8 @@ from dataclasses import replace
 import msgspec
 
 from netready import names
-from netready.commands.shared import local_agent, remote_agent
+from netready.commands.shared import cluster, local_agent, remote_agent
 from netready.kube.client import Api
-from netready.kube.errors import ApiError
 from netready.model import Grade, Json
 from netready.policy.node import is_not_ready
 from netready.policy.notes import Note, Published, as_text, encode_notes
@@ -21,18 +20,15 @@ from netready.util.errors import UserError
 from netready.util.timetext import timestamp
 
 _AT_ONCE = 20
-# Maps a node's name to its agent's report, or to the error that came instead.
+# This maps a node's name to its agent's report, or to the error that came instead.
 Reports = dict[str, Json | str]
 
 
 async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
     """Asks the agents that are in a dry run. The result is empty if the user may not list their pods."""
-    try:
+    pods = {}
+    with cluster.ignoring(403):
         pods = await remote_agent.agent_pods(api)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return {}
     asked = {
         name: pod
         for name, pod in pods.items()
@@ -41,13 +37,15 @@ async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
     limit = asyncio.Semaphore(_AT_ONCE)
 
     async def ask(pod: Json) -> Json | str:
-        async with limit:
-            try:
-                return _without_passes(await remote_agent.fetch(api, pod, "/status"))
-            except UserError as error:
-                return str(error)
-            except local_agent.NOT_AN_AGENT:
-                return "its answer is not a netready report"
+        try:
+            async with limit:
+                answer = await remote_agent.fetch(api, pod, "/status")
+        except UserError as error:
+            return str(error)
+        try:
+            return _without_passes(answer)
+        except local_agent.NOT_AN_AGENT:
+            return "its answer is not a netready report"
 
     return dict(zip(asked, await asyncio.gather(*map(ask, asked.values())), strict=True))
 
@@ -66,7 +64,11 @@ def node_and_summary(node: Json, found: Reports, settings: Settings, now: float)
         return node, summary_of(node, settings, now)
     if isinstance(report, str):
         return node, _unreachable(node, report, settings, now)
-    return _as_if_written(node, report, now), _summary_from_report(node, report, settings, now)
+    node = _as_if_written(node, report, now)
+    summary = summary_of(node, settings, now)
+    # There is no proof, because an agent in a dry run starts no trials and publishes nothing about its
+    # canary.
+    return node, replace(summary, would_taint=_would_taint(node, report, settings), proof=None)
 
 
 def _as_if_written(node: Json, report: Json, now: float) -> Json:
@@ -103,17 +105,14 @@ def _as_if_written(node: Json, report: Json, now: float) -> Json:
     }
 
 
-def _summary_from_report(node: Json, report: Json, settings: Settings, now: float) -> NodeSummary:
+def _would_taint(node: Json, report: Json, settings: Settings) -> tuple[str, ...]:
     # The report lists no taints where they are turned off, so they are also worked out from the conditions.
     # A NotReady node is left out of that, because it may be new and still setting its network up.
     conditions = () if is_not_ready(node) else report["conditions"]
     failing = {condition["type"] for condition in conditions if condition["status"] == "False"}
     added = [taint.key for taint in scope_taints(settings) if failing.intersection(taint.conditions)]
     added += [taint["key"] for taint in report["taints"] if taint["state"] == "would be added"]
-    hard = tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)
-    # There is no proof, because an agent in a dry run starts no trials and publishes nothing about its
-    # canary.
-    return replace(summary_of(_as_if_written(node, report, now), settings, now), would_taint=hard, proof=None)
+    return tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)
 
 
 def _unreachable(node: Json, error: str, settings: Settings, now: float) -> NodeSummary:

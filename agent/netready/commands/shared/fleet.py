@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from netready import names
 from netready.commands.shared import cluster, dry_runs
 from netready.kube.client import NODES, Api
-from netready.kube.errors import ApiError
 from netready.kube.leases import holder_of
 from netready.kube.slots import desired_agents
 from netready.model import Json
@@ -71,12 +70,11 @@ async def read(
 
 
 async def _daemon_sets(api: Api) -> list[Json] | None:
-    selector = {"labelSelector": names.AGENT_SELECTOR}
-    if (found := await cluster.if_allowed(api, "/apis/apps/v1/daemonsets", selector)) is not None:
+    if (found := await cluster.if_allowed(api, cluster.DAEMON_SETS, cluster.AGENTS)) is not None:
         return found
     # An empty list from one namespace becomes None (not known), since the agents may be in another namespace.
     path = f"/apis/apps/v1/namespaces/{api.credentials.namespace}/daemonsets"
-    return await cluster.if_allowed(api, path, selector) or None
+    return await cluster.if_allowed(api, path, cluster.AGENTS) or None
 
 
 def _agent_count(api: Api, daemon_sets: list[Json]) -> int:
@@ -94,17 +92,14 @@ def _agent_count(api: Api, daemon_sets: list[Json]) -> int:
 async def _with_no_pod(api: Api, orphans: list[Json]) -> list[Json] | None:
     if not orphans:
         return []
-    try:
+    with cluster.ignoring(403):
         served = {
             pod["spec"].get("nodeName")
-            async for pod in cluster.items(api, "/api/v1/pods", {"labelSelector": names.AGENT_SELECTOR})
+            async for pod in cluster.items(api, cluster.PODS, cluster.AGENTS)
             if scheduling.is_active(pod, time.time()) and scheduling.agent_writes(pod)
         }
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-    return [orphan for orphan in orphans if orphan["node"] not in served]
+        return [orphan for orphan in orphans if orphan["node"] not in served]
+    return None
 
 
 def _orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]) -> Json | None:
@@ -140,7 +135,5 @@ def _holders(slots: list[Json], summaries: Sequence[NodeSummary]) -> list[Json]:
     return sorted(found, key=lambda holder: (holder["state"] == "alive", holder["node"]))
 
 
-def describe_holders(found: list[Json], most: int = 10) -> str:
-    return listed(
-        (f"{holder['node'] or 'nobody'}{_HOLDER_REMARKS[holder['state']]}" for holder in found), most
-    )
+def describe_holders(found: list[Json]) -> str:
+    return listed((f"{holder['node'] or 'nobody'}{_HOLDER_REMARKS[holder['state']]}" for holder in found), 10)

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from netready.commands.shared import flags, local_agent
+from netready.commands.shared.output import say
 from netready.engine.catalog import Catalog, DropIn, assemble
 from netready.engine.formats import ProfileFormat, load_settings
 from netready.engine.runner import Engine
@@ -127,11 +127,11 @@ async def _join_cluster(
         errors = [error]
     if arguments.labelled_profiles:
         await ProfileMaps(api, machine.cache, lambda: settings).read_once()
-    for found in errors[:1]:
-        print(f"netready: {found}", file=sys.stderr)
+    if errors:
+        say(errors[0])
 
 
-def is_a_try(arguments: Namespace) -> bool:
+def is_what_if(arguments: Namespace) -> bool:
     """Whether a snapshot is to be judged with other settings or profiles than those it was taken with."""
     return bool(arguments.snapshot and (arguments.config or arguments.probe_dir or arguments.profile))
 
@@ -145,12 +145,12 @@ def here_or_stored(arguments: Namespace) -> Inspection:
     )
     path = "/dev/stdin" if arguments.snapshot == "-" else arguments.snapshot
     recording = snapshot.read(yamlfile.read(path, snapshot.MAX_BYTES), arguments.snapshot)
-    if is_a_try(arguments):
+    if is_what_if(arguments):
         profiles = load([*arguments.probe_dir, *arguments.profile], recording.drop_ins)
         return what_if.run(recording, load_settings(arguments.config) if arguments.config else None, profiles)
     seen = snapshot.run(recording)
     if judged(seen).ready != recording.ready:
-        print("netready: the agent that took this snapshot gave another verdict", file=sys.stderr)
+        say("the agent that took this snapshot gave another verdict")
     return seen
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from netready.model import Json
 from netready.report import terminal
 from netready.report.terminal import Line
+from netready.util.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -25,6 +26,11 @@ _STYLES = {
     "plain": "bold",
     "remedy": "bold",
 }
+
+
+def say(remark: object) -> None:
+    """Prints a remark or an error to standard error, as one line that cannot drive the terminal."""
+    print(f"netready: {printable(str(remark))}", file=sys.stderr)
 
 
 def show(document: Json, lines: Iterable[Line], output: str) -> None:
@@ -65,9 +71,9 @@ def no_answer(error: Exception) -> list[Line]:
 
 
 class LiveScreen:
-    """The output of --watch.
+    """Shows the output of --watch.
 
-    A terminal is redrawn. A pipe gets each change, and JSON as one line a document.
+    A terminal is redrawn. A pipe gets each change, with each JSON document on a line of its own.
     """
 
     def __init__(self, output: str, live: "Live | None") -> None:
@@ -92,7 +98,7 @@ class LiveScreen:
         if self._live:
             self._live.update(renderable(no_answer(error)), refresh=True)
         elif self._has_changed(str(error)):
-            print(f"netready: {error}", file=sys.stderr)
+            say(error)
 
     def _has_changed(self, content: object) -> bool:
         previous, self._last_printed = self._last_printed, content

@@ -10,11 +10,11 @@ from typing import Any
 from netready import names
 from netready.commands.shared import cluster
 from netready.commands.shared.local_agent import NOT_AN_AGENT
-from netready.kube.client import Api, Params
+from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.portforward import Forward, ForwardEnded, forward
 from netready.model import Json
-from netready.report import terminal
+from netready.report import scheduling, terminal
 from netready.util.errors import UserError
 from netready.util.text import printable
 
@@ -30,7 +30,7 @@ class _BadAnswer(Exception):
 
 async def agent_pods(api: Api) -> dict[str, Json]:
     """Returns the running agent pods, keyed by the name of their node."""
-    return by_node(await all_agent_pods(api))
+    return _running_by_node(await all_agent_pods(api))
 
 
 async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
@@ -39,30 +39,26 @@ async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
     Anyone can put the agent's labels on a pod, so other namespaces are searched only if the trusted
     namespaces hold no agent.
     """
-    selector: Params = {"labelSelector": names.AGENT_SELECTOR}
-    on_the_node = {**selector, "fieldSelector": f"spec.nodeName={node_name}"} if node_name else selector
+    selector = cluster.AGENTS | ({"fieldSelector": f"spec.nodeName={node_name}"} if node_name else {})
     found: list[Json] = []
     namespaces = dict.fromkeys(cluster.trusted_namespaces(api))
     paths = [f"/api/v1/namespaces/{namespace}/pods" for namespace in namespaces]
     for path in paths:
-        found += await cluster.if_allowed(api, path, on_the_node) or ()
-    if found or (node_name and await _any_in(api, paths, selector)):
+        found += await cluster.if_allowed(api, path, selector) or ()
+    if found or (node_name and await _has_an_agent(api, paths)):
         return found
-    return [pod async for pod in cluster.items(api, "/api/v1/pods", on_the_node)]
+    return [pod async for pod in cluster.items(api, cluster.PODS, selector)]
 
 
-async def _any_in(api: Api, paths: Iterable[str], selector: Params) -> bool:
+async def _has_an_agent(api: Api, paths: Iterable[str]) -> bool:
     for path in paths:
-        try:
-            async for _ in cluster.items(api, path, {**selector, "limit": 20}):
+        with cluster.ignoring(403):
+            async for _ in cluster.items(api, path, {**cluster.AGENTS, "limit": 20}):
                 return True
-        except ApiError as error:
-            if error.status != 403:
-                raise
     return False
 
 
-def by_node(pods: Iterable[Json]) -> dict[str, Json]:
+def _running_by_node(pods: Iterable[Json]) -> dict[str, Json]:
     # A node can have two agent pods during a rollout. A pod that is not being deleted wins, then the newer.
     ordered = sorted(
         pods,
@@ -73,15 +69,13 @@ def by_node(pods: Iterable[Json]) -> dict[str, Json]:
 
 async def agent_on(api: Api, node_name: str) -> Json:
     pods = await all_agent_pods(api, node_name)
-    if pod := by_node(pods).get(node_name):
+    if pod := _running_by_node(pods).get(node_name):
         return pod
     if pods:
         raise UserError(f"the agent on {node_name} is not running: its pod {_state(pods[0])}")
-    try:
+    # If the Node does not exist, this raises an error that says so.
+    with cluster.ignoring(403):
         await cluster.node_named(api, node_name)
-    except ApiError as error:
-        if error.status != 403:
-            raise
     raise UserError(f"no agent runs on {node_name}; see netready explain node/{node_name}")
 
 
@@ -89,20 +83,6 @@ async def fetch(api: Api, pod: Json, route: str) -> Any:
     """Returns the JSON that the agent in `pod` serves at `route`."""
     async with contextlib.aclosing(_PodConnection(api, pod)) as connection:
         return await connection.fetch(route)
-
-
-def as_status(answer: Any, node_name: str) -> Json:
-    try:
-        terminal.lines(answer, verbose=True)
-    except NOT_AN_AGENT as error:
-        raise UserError(f"what answers on {node_name} is not a netready agent") from error
-    return dict(answer)
-
-
-def as_snapshot(answer: Any, node_name: str) -> Json:
-    if not isinstance(answer, dict) or answer.get("kind") != "Snapshot":
-        raise UserError(f"what answers on {node_name} is not a netready agent")
-    return answer
 
 
 class _PodConnection:
@@ -146,7 +126,7 @@ class AgentConnection:
         self._connection: _PodConnection | None = None
         self._lock = asyncio.Lock()
 
-    async def fetch(self, route: str) -> Any:
+    async def _fetch(self, route: str) -> Any:
         async with self._lock:
             # The agent closes idle connections, so a request that fails on an old one is sent on a new one.
             if self._connection:
@@ -159,7 +139,19 @@ class AgentConnection:
             return await self._fetch_or_close(self._connection, route)
 
     async def status(self) -> Json:
-        return as_status(await self.fetch("/status"), self._node_name)
+        answer = await self._fetch("/status")
+        try:
+            # Laying the answer out raises an error if it does not have the shape of a report.
+            terminal.lines(answer, verbose=True)
+        except NOT_AN_AGENT as error:
+            raise UserError(f"what answers on {self._node_name} is not a netready agent") from error
+        return dict(answer)
+
+    async def snapshot(self) -> Json:
+        answer = await self._fetch("/snapshot")
+        if not isinstance(answer, dict) or answer.get("kind") != "Snapshot":
+            raise UserError(f"what answers on {self._node_name} is not a netready agent")
+        return answer
 
     async def _fetch_or_close(self, connection: _PodConnection, route: str) -> Any:
         try:
@@ -230,4 +222,4 @@ def _waiting_for(pod: Json) -> str:
 
 def _state(pod: Json) -> str:
     state = f"in {reason}" if (reason := _waiting_for(pod)) else pod["status"].get("phase")
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']} is {state}"
+    return f"{scheduling.full_name(pod)} is {state}"
