@@ -13,40 +13,22 @@ from netready.util.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--agent",
-        type=flags.host_and_port,
-        required=True,
-        metavar="HOST:PORT",
-        help="the node's agent's --canary-listen",
-    )
+    flags.add_address(parser, "--agent", "the node's agent's --canary-listen", required=True)
     parser.add_argument(
         "--port", type=int, default=20263, help="the UDP port of every canary (default: 20263)"
     )
     parser.add_argument(
         "--interval", type=flags.duration, default="5s", metavar="TIME", help="between rounds (default: 5s)"
     )
-    parser.add_argument(
-        "--service",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="a TCP Service (default: the kubernetes Service)",
-    )
-    parser.add_argument(
-        "--external",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="a TCP server outside the cluster that pods must reach",
-    )
+    flags.add_address(parser, "--service", "a TCP Service (default: the kubernetes Service)")
+    flags.add_address(parser, "--external", "a TCP server outside the cluster that pods must reach")
     parser.add_argument(
         "--dns-name",
         default="kubernetes.default.svc",
         metavar="NAME",
         help="default: kubernetes.default.svc; empty for none",
     )
-    parser.add_argument(
-        "--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text"
-    )
+    flags.add_log_format(parser)
 
 
 def main(arguments: Namespace) -> int:

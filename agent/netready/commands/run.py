@@ -26,30 +26,13 @@ def _trial_interval(text: str) -> float:
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_node_flags(parser)
-    parser.add_argument(
-        "--listen",
-        type=flags.host_and_port,
-        default=DEFAULT_LISTEN,
-        metavar="HOST:PORT",
-        help=f"default: {DEFAULT_LISTEN}",
-    )
-    parser.add_argument(
-        "--metrics-listen",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="a second listener, for /metrics alone",
-    )
-    parser.add_argument(
-        "--canary-listen",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="a listener on the node's address, for its canary",
-    )
-    parser.add_argument(
+    flags.add_address(parser, "--listen", f"default: {DEFAULT_LISTEN}", default=DEFAULT_LISTEN)
+    flags.add_address(parser, "--metrics-listen", "a second listener, for /metrics alone")
+    flags.add_address(parser, "--canary-listen", "a listener on the node's address, for its canary")
+    flags.add_address(
+        parser,
         "--trial-listen",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="turns trials on; where a trial pod asks for its targets. May equal --canary-listen",
+        "turns trials on; where a trial pod asks for its targets. May equal --canary-listen",
     )
     parser.add_argument(
         "--trial-turns",
@@ -89,9 +72,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="with a bad config, run and change no taint instead of exiting",
     )
-    parser.add_argument(
-        "--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text"
-    )
+    flags.add_log_format(parser)
     parser.add_argument(
         "--log-level",
         type=str.lower,

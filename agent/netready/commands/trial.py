@@ -12,7 +12,8 @@ from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import show
 from netready.kube.client import MERGE_PATCH, NODES, Api
 from netready.kube.errors import ApiError
-from netready.model import Json, condition_of
+from netready.model import Json
+from netready.policy.node import annotation_of, is_ready
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, Trial
 from netready.report import node_summary, reasons, terminal
@@ -66,7 +67,7 @@ def _refuse_if_futile(node: Json, settings: Settings) -> None:
             f"cannot try {summary.name}: trials are off, or its agent is from before them; "
             "see the chart's trial.enabled"
         )
-    if condition_of(node, "Ready").get("status") != "True":
+    if not is_ready(node):
         raise UserError(f"cannot try {summary.name}: the Node is not Ready")
 
 
@@ -79,7 +80,7 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
         if node := await _read(api, name):
             proof = node_summary.proof_on(node)
             # If somebody has replaced our request with a later request, that trial answers ours too.
-            request = (node["metadata"].get("annotations") or {}).get(names.TRIAL_REQUEST_ANNOTATION, request)
+            request = annotation_of(node, names.TRIAL_REQUEST_ANNOTATION) or request
             trial = _answer(proof, request)
             heard_at = time.monotonic() if trial else heard_at
             if trial and trial.phase in _EXIT_CODES:

@@ -14,22 +14,11 @@ from netready.util.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--agent",
-        type=flags.host_and_port,
-        required=True,
-        metavar="HOST:PORT",
-        help="the node's agent's --trial-listen",
-    )
+    flags.add_address(parser, "--agent", "the node's agent's --trial-listen", required=True)
     parser.add_argument(
         "--port", type=flags.port_number, default=20263, help="the UDP port of every canary (default: 20263)"
     )
-    parser.add_argument(
-        "--service",
-        type=flags.host_and_port,
-        metavar="HOST:PORT",
-        help="a TCP Service (default: the kubernetes Service)",
-    )
+    flags.add_address(parser, "--service", "a TCP Service (default: the kubernetes Service)")
     parser.add_argument(
         "--result-file", default="/dev/termination-log", metavar="FILE", help="default: /dev/termination-log"
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from netready.commands.chart import chart, rules, values
+from netready.commands.chart import chart, merged_values, rules, schema_errors
 from netready.commands.shared import flags
 from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
 from netready.engine.formats import ProfileFormat, SettingsFormat
@@ -185,14 +185,14 @@ def _values_files(paths: list[str]) -> _Checked:
 
 
 def _values(source: str, documents: list[Json]) -> _Checked:
-    found, merged = _Checked(source, "Values"), values.merged(documents)
+    found, merged = _Checked(source, "Values"), merged_values(documents)
     try:
         found.settings = yamlfile.convert(merged.get("config", {}), SettingsFormat, f"{source}: config")
     except UserError as error:
         # The agent's own error is clearer than the schema's, so the schema is not shown the bad config.
         found.errors.append(str(error))
         merged["config"] = {}
-    errors = values.schema_errors(merged)
+    errors = schema_errors(merged)
     found.errors += [f"{source}: {error}" for error in errors]
     if found.settings and not errors:
         found.errors += [f"{source}: {error}" for error in rules.errors(merged, found.settings)]

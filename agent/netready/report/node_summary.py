@@ -9,7 +9,15 @@ from netready import names
 from netready.model import Grade, Json, Reason
 from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
-from netready.policy.node import Cause, causes_on, our_conditions, our_taints, override_reason, override_until
+from netready.policy.node import (
+    Cause,
+    annotation_of,
+    causes_on,
+    our_conditions,
+    our_taints,
+    override_reason,
+    override_until,
+)
 from netready.policy.notes import Note, published_on
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, parse_proof
@@ -229,8 +237,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
 
 
 def proof_on(node: Json) -> Proof:
-    annotation = (node["metadata"].get("annotations") or {}).get(names.PROOF_ANNOTATION, "")
-    return parse_proof(annotation) or Proof()
+    return parse_proof(annotation_of(node, names.PROOF_ANNOTATION)) or Proof()
 
 
 def _gaps_in(proof: Proof) -> list[Gap]:

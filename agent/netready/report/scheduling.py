@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from netready import names
 from netready.model import Json
-from netready.policy.node import taints_of
+from netready.policy.node import annotation_of, taints_of
 from netready.profiles.settings import NetworkSettings
 from netready.util.timetext import parse_timestamp
 
@@ -139,7 +139,7 @@ def _holds(operator: str, value: str | None, values: list[str]) -> bool:
 
 def attachments(pod: Json) -> set[str]:
     """Returns the attachments that the pod's Multus annotation names, each as namespace/name."""
-    text = (pod["metadata"].get("annotations") or {}).get(MULTUS_ANNOTATION, "")
+    text = annotation_of(pod, MULTUS_ANNOTATION)
     namespace = pod["metadata"]["namespace"]
     try:
         return {f"{entry.get('namespace') or namespace}/{entry['name']}" for entry in json.loads(text)}

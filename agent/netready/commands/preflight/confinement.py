@@ -12,11 +12,11 @@ from netready.kube.errors import ApiError
 from netready.kube.events import NODE_EVENTS
 from netready.kube.leases import leases_path
 from netready.model import Json
+from netready.policy.node import annotation_of
 from netready.report import scheduling
 
 # Every denial by the chart's admission policies contains these words, which tell it from other denials.
 _POLICY_DENIAL = "a netready agent"
-_OFF_BY_CHOICE = ("netready/admission-policy", "disabled")
 # An API server enforces a new policy only after a second or so, and preflight often runs straight after an
 # install. A write that is allowed is therefore tried again after each of these pauses.
 _PAUSES = (1, 2, 2)
@@ -107,6 +107,6 @@ async def _passes(api: Api, user: str, method: str, path: str, body: Json) -> bo
 def _finding(agents: Json, account: str, allowed: list[str]) -> Json:
     subject = f"ServiceAccount {account}"
     message = f"is not confined: one agent's token can {'; '.join(allowed)}"
-    if _OFF_BY_CHOICE in (agents["metadata"].get("annotations") or {}).items():
+    if annotation_of(agents, "netready/admission-policy") == "disabled":
         return finding("warning", subject, message, "Set the chart's admissionPolicy.enabled to true.")
     return finding("problem", subject, message, _REMEDY)

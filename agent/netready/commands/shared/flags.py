@@ -30,10 +30,7 @@ def object_name(text: str) -> str:
 
 
 def not_empty(text: str) -> str:
-    """An empty value is refused.
-
-    With an unset variable, `--as "$WHO"` would act with all of the user's own rights.
-    """
+    """Without this check and with an unset variable, `--as "$WHO"` would act with the user's own rights."""
     if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return text
@@ -212,13 +209,18 @@ def add_cluster_flags(command: argparse.ArgumentParser) -> None:
     )
 
 
-def add_listen(command: argparse.ArgumentParser) -> None:
+def add_address(command: argparse.ArgumentParser, flag: str, meaning: str, **options: Any) -> None:
+    command.add_argument(flag, type=host_and_port, metavar="HOST:PORT", help=meaning, **options)
+
+
+def add_log_format(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--listen",
-        type=host_and_port,
-        metavar="HOST:PORT",
-        help=f"the running agent's (default: {DEFAULT_LISTEN})",
+        "--log-format", type=str.lower, choices=("text", "json"), default="text", help="default: text"
     )
+
+
+def add_listen(command: argparse.ArgumentParser) -> None:
+    add_address(command, "--listen", f"the running agent's (default: {DEFAULT_LISTEN})")
 
 
 def add_output(command: argparse.ArgumentParser) -> None:
