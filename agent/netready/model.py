@@ -4,13 +4,13 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import force_setattr, replace
 
 from netready.names import Condition
-from netready.util.addresses import parse_address
 from netready.util.commands import joined, parts, quoted, shortened
 from netready.util.secrets import Secrets, strike
 from netready.util.text import printable
@@ -439,10 +439,15 @@ def family_of(address: str) -> Family:
 
 def is_address(text: str) -> bool:
     try:
-        parse_address(text)
+        ip_address(text)
     except ValueError:
         return False
     return True
+
+
+def parse_range(text: str) -> IPv4Network | IPv6Network:
+    """Parses a range. Host bits may be set, so 10.0.0.5/24 gives 10.0.0.0/24."""
+    return ip_network(text, strict=False)
 
 
 def condition_of(node: Json, name: str) -> Json:

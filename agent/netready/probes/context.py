@@ -24,6 +24,7 @@ from netready.model import (
     Reason,
     Result,
     family_of,
+    parse_range,
     passed,
     skipped,
     unknown,
@@ -32,7 +33,6 @@ from netready.profiles import template
 from netready.profiles.document import ProbeSpec, Profile
 from netready.profiles.settings import Settings
 from netready.profiles.values import Patterns, each, fits, is_pattern
-from netready.util.addresses import parse_range
 from netready.util.secrets import Secrets
 
 DEFAULT_TIMEOUT = 5.0

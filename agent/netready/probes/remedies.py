@@ -11,11 +11,10 @@ from functools import partial
 
 from netready.cni.chain import INTERFACE_PLUGINS, MULTUS_TYPES
 from netready.host.facts import MAIN_TABLE, Route, Rule
-from netready.model import K3S_SERVICE, PodAdvice, RemedyPiece, Result, family_of, with_remedy
+from netready.model import K3S_SERVICE, PodAdvice, RemedyPiece, Result, family_of, parse_range, with_remedy
 from netready.probes.context import Context, if_recorded
 from netready.profiles import template
 from netready.profiles.values import each
-from netready.util.addresses import parse_range
 from netready.util.commands import (
     ON_NODE,
     Part,

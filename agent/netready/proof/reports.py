@@ -5,12 +5,12 @@ fields keep their names. In those names, a "leg" is a hop and a "knock" is a TCP
 """
 
 from collections.abc import Collection, Iterable
+from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from msgspec import DecodeError, Meta, Struct, field, json
 
 from netready.model import Node, family_of
-from netready.util.addresses import parse_address
 
 # A check is "trying" until it has worked once, or has failed often enough in a row to count as "lost".
 State = Literal["ok", "trying", "lost"]
@@ -144,7 +144,7 @@ def parse_canary_status(annotation: str) -> CanaryStatus | None:
     try:
         canary_status = json.decode(annotation, type=CanaryStatus)
         for address in (*canary_status.addresses, *canary_status.nodes):
-            parse_address(address)
+            ip_address(address)
     except (DecodeError, ValueError, RecursionError):
         return None
     return canary_status

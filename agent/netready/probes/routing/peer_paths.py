@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from ipaddress import ip_address
 from typing import Annotated
 
 from msgspec import Meta
 
 from netready.cni.hostlocal import IPNetwork
 from netready.host.facts import MAIN_TABLE, Hop, Route
-from netready.model import Node, Reason, family_of
+from netready.model import Node, Reason, family_of, parse_range
 from netready.probes import remedies
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.routing.peer_losses import (
@@ -26,7 +27,6 @@ from netready.probes.routing.routes import for_dead_link
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, is_pattern
-from netready.util.addresses import parse_address, parse_range
 from netready.util.commands import filled
 
 _TUNNEL_KINDS = {
@@ -151,7 +151,7 @@ def gateways_to(context: Context, peer: Node) -> set[str]:
 def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tuple[Node, ...]) -> Loss | None:
     to = context.expand(probe.to, peer)
     advertised = [context.address(probe.via, peer)] if probe.via else []
-    addresses = {parse_address(text) for text in (*advertised, *peer.addresses)}
+    addresses = {ip_address(text) for text in (*advertised, *peer.addresses)}
     route = context.host.route(address_in(to), *pod_source(context))
     for text in advertised:
         if context.host.holders(text):
@@ -163,7 +163,7 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
     for hop in route.live_hops:
         if probe.tunnel and fnmatchcase(hop.link, context.expand(probe.tunnel.link)):
             losses.append(_through_tunnel(context, probe.tunnel, peer, to, hop))
-        elif probe.direct and hop.gateway and parse_address(hop.gateway) in addresses:
+        elif probe.direct and hop.gateway and ip_address(hop.gateway) in addresses:
             losses.append(None)
         else:
             losses.append(
@@ -233,7 +233,7 @@ def _through_tunnel(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: 
     if tunnel.any_gateway:
         return None
     if not tunnel.mac:
-        if hop.gateway and (hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)):
+        if hop.gateway and (hop.gateway in peer.addresses or ip_address(hop.gateway) in parse_range(to)):
             return None
         return Loss(PEER_ROUTES_MISSING, f"the route to {to} on {hop.link} does not lead to {peer.name}")
     if not hop.gateway:
@@ -254,7 +254,7 @@ def _other_vni(context: Context, tunnel: Tunnel, peer: Node, name: str) -> Loss 
 def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop) -> Loss | None:
     mac = context.expand(tunnel.mac or "", peer).lower()
     entry = context.host.neighbour(hop.gateway, hop.link)
-    its_own = hop.gateway in peer.addresses or parse_address(hop.gateway) in parse_range(to)
+    its_own = hop.gateway in peer.addresses or ip_address(hop.gateway) in parse_range(to)
     if entry and entry.mac != mac and not its_own:
         # Kilo sends another site's pods to the tunnel address of the node that leads there.
         return Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} leads to another node, {hop.gateway}", False)
@@ -319,7 +319,7 @@ def _through_other(
         )
     its_gateways = gateways_to(context, peer)
     own = context.of_family(context.node.addresses)
-    is_general = not route.length or any(parse_address(ip) in parse_range(route.prefix) for ip in own)
+    is_general = not route.length or any(ip_address(ip) in parse_range(route.prefix) for ip in own)
     if is_general:
         # The same probe serves flannel's backends with and without a tunnel, so the link tells whether this
         # node can tunnel. A pattern stands for one tunnel for each peer.
@@ -334,5 +334,5 @@ def _through_other(
         return None
     # The gateway may be a router for the pod network, or the peer under its link-local address, so the loss
     # is certain only for an exact route through another kind of address.
-    by_link_local = parse_address(hop.gateway).is_link_local
+    by_link_local = ip_address(hop.gateway).is_link_local
     return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from netready.host.memory import Subject
-from netready.model import Grade, Node, Reason, Result, passed, restart_pod, skipped
+from netready.model import Grade, Node, Reason, Result, parse_range, passed, restart_pod, skipped
 from netready.probes import remedies
 from netready.probes.context import Context, address_in, if_recorded
 from netready.probes.kind import Kind
@@ -31,7 +31,6 @@ from netready.probes.routing.routes import ELSEWHERE
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, check_link
-from netready.util.addresses import parse_range
 from netready.util.text import listed
 
 # This many routes are read, which is enough to get past those that DHCP and the link's own addresses bring.
