@@ -34,7 +34,7 @@ def idle(lab):
         show("the agent's CPU over five minutes", agent, "millicores", at_most=AGENT_MILLICORES)
         show("its RSS", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
         own.agent.get("/metrics")
-        show("its RSS once it has been scraped", rss_mib(own.pid), "MiB")
+        show("its RSS once it has been scraped", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
         show("the canary's CPU", canary, "millicores")
         show("its RSS", rss_mib(own.canary.process.pid), "MiB", at_most=CANARY_MIB)
 

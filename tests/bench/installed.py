@@ -1,18 +1,29 @@
 """A node's agent, canary and trial pods, as the chart runs them."""
 
+import sys
 import threading
 import time
+from functools import cache
 
+from fulllab.prepare import REPOSITORY
 from lab import canary, trial
 from lab.agent import DEFAULTS
+from lab.process import run
 from lab.waiting import wait_for
 
 _RETRIES_EVERY = 14
 _AS_IN_THE_IMAGE = {"PYTHONNODEBUGRANGES": "1"}
 
 
+@cache
+def _precompile():
+    """Write the bytecode as the image's build does. An agent that has to compile its own stays larger."""
+    run(sys.executable, REPOSITORY / "daemonset/precompile.py", env=_AS_IN_THE_IMAGE)
+
+
 class Installed:
     def __init__(self, lab, node, config=DEFAULTS):
+        _precompile()
         trial.prepare(lab)
         flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
         self.canary = canary.Canary(lab, node, interval="5s")
