@@ -22,7 +22,6 @@ from netready.policy.node import is_not_ready
 from netready.probes.cni.visibility import CNI_NOT_MOUNTED
 from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
-from netready.profiles.settings import Settings
 from netready.util.pacing import Bucket, Wakeup
 from netready.util.timetext import timestamp
 
@@ -92,7 +91,6 @@ class ProbeLoop:
         self._quiet_until = time.monotonic() + _WAIT_FOR_NODE
         self._has_node = False
         self._mount_warning = ""
-        self._judged: tuple[Findings, Settings] | None = None
         self._stale_since: float | None = None
         # This is when a new Node turned Ready. It is cleared once every probe has run since then.
         self._ready_at: float | None = None
@@ -102,7 +100,7 @@ class ProbeLoop:
         now = Now(time.monotonic(), time.time())
         settings = self._config.whole.for_labels(node["metadata"].get("labels") or {})
         self.judgement = resuming.resume(node, boot_id, settings, now)
-        self._judged = self._ready_at = None
+        self._ready_at = None
         self._engine.start_afresh()
         self._has_node, self._quiet_until = True, time.monotonic() + _SETTLE
         self._wakeup.set()
@@ -195,10 +193,7 @@ class ProbeLoop:
         if self._ready_at is not None and self._has_looked_again(self._ready_at, now):
             before, self._ready_at = conditions.turned_ready(before, conditions.Joining(now.steady)), None
         findings = self.review(replace(self.findings, ran_at=self._engine.run_times(self.findings)))
-        settings, last, self._judged = self._config.settings, self._judged, (findings, self._config.settings)
-        # Judging is skipped while a healthy node's findings and settings stay the same, as they mostly do.
-        if not (before.fit and before.due is None and last == self._judged):
-            self.judgement = conditions.judge(before, findings, settings, now)
+        self.judgement = conditions.judge(before, findings, self._config.settings, now)
         for probe, after in self.judgement.reruns.items():
             self._engine.rerun(probe, after)
         for name, verdict in self.judgement.verdicts.items():
