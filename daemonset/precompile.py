@@ -14,6 +14,7 @@ import netready
 # These are imported inside functions, so importing all of netready's modules does not load them.
 IMPORTED_LATER = (
     "concurrent.futures.thread",
+    "difflib",
     "encodings.ascii",
     "encodings.idna",
     "locale",

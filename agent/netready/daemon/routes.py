@@ -8,8 +8,6 @@ from aiohttp import web
 
 from netready.model import Json
 from netready.names import Condition
-from netready.report import terminal
-from netready.report.page import page_and_policy
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -62,6 +60,10 @@ def local(agent: StatusSource) -> list[web.RouteDef]:
 
     async def index(request: web.Request) -> web.Response:
         """The report: a page for a browser, and text otherwise."""
+        # Only people ask for this route, so most agents never load its views.
+        from netready.report import terminal
+        from netready.report.page import page_and_policy
+
         if "text/html" not in request.headers.get("Accept", ""):
             return _text(terminal.plain(terminal.lines(agent.status())))
         page, policy = page_and_policy()

@@ -1,6 +1,5 @@
 """Reads the YAML that people write into typed values, with errors that give file, line, key and cause."""
 
-import difflib
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -201,6 +200,9 @@ def _first_bad_key(mapping: dict[Any, Any], document: Any, kind: type, error: st
 
 
 def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
+    # Only a mistake needs a suggestion, so an agent with valid files does not load this module.
+    import difflib
+
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:80].lower(), by_lower, n=1)
     if close:
