@@ -231,7 +231,10 @@ class NodeWriter:
             await self._patch_taints(node, decided.taints, annotations)
         except ApiError as error:
             added = [taint for taint in decided.taints if taint not in taints_of(node)]
-            if not (error.is_admission_denial and any(t["effect"] == "PreferNoSchedule" for t in added)):
+            adds_soft = any(taint["effect"] == "PreferNoSchedule" for taint in added)
+            # A soft taint that is on the Node under an earlier key is renamed even after a denial. Starting
+            # the round again would not help then.
+            if not (error.is_admission_denial and adds_soft) or self.soft_taint_denied:
                 raise
             # The round starts again without the soft taint, so that the other writes are not held up.
             log.warning("going on without the soft taint, which admission control denied: %s", error)
