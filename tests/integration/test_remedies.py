@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import shutil
+import signal
 import subprocess
 
 import pytest
@@ -97,6 +99,30 @@ def test_only_leases_that_no_pod_can_hold_are_deleted(lab):
 
     pasting.on_node(node, command)
     assert set(os.listdir(directory)) == {*held, late, under_way}
+
+
+def test_a_container_that_ends_meanwhile_does_not_stop_the_release_of_leases(lab):
+    node = lab.add_node()
+    scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
+    node.runtime.add_pod()
+    held = set(os.listdir(directory))
+    leak_leases(scene, spare=3)
+    an_hour_passes(scene)
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "node/free-addresses"))
+    container = ["unshare", "--net", "sh", "-c", "echo started; read -r _"]
+
+    with subprocess.Popen(container, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        namespace = f"/proc/{process.pid}/ns/net"
+        # The container ends after the command has found its namespace, and before it enters there.
+        nsenter = (
+            f'if [ "$1" = --net={namespace} ]; then kill {process.pid}; '
+            f'while [ -e {namespace} ]; do :; done; fi; exec {shutil.which("nsenter")} "$@"'
+        )
+        pasting.on_node(node, command, nsenter=nsenter)
+
+    assert process.returncode == -signal.SIGTERM
+    assert set(os.listdir(directory)) == held
 
 
 def test_the_leases_of_other_runtimes_are_kept(lab):
