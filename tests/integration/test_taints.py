@@ -183,3 +183,23 @@ def test_a_denied_soft_taint_is_reported_as_such_and_holds_up_no_other_write(lab
 
     node.object.wait_for_taints()
     agent.wait_for_publishing("ok")
+
+
+def test_a_denied_renaming_of_the_soft_taint_is_not_taken_for_a_race(lab, node, request):
+    timing = {"failAfter": "1h", "recoverAfter": "1s"}
+    agent = lab.start_agent(node, {"timing": timing}).wait_until_ready()
+    break_cni(node)
+    node.object.wait_for_taints(SUSPECT_TAINT)
+    agent.stop()
+    request.getfixturevalue("soft_taints_denied")
+
+    agent.configure({"timing": timing, "taints": {"keys": {"suspect": "example.com/suspect"}}})
+    agent.start()
+
+    assert "house rules" in agent.wait_for_publishing("retrying")["publishing"]["error"]
+    assert node.object.taints() == {SUSPECT_TAINT}
+
+    mend_cni(node)
+
+    node.object.wait_for_taints()
+    agent.wait_for_publishing("ok")
