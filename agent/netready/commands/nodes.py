@@ -144,6 +144,9 @@ async def _watched_nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
     try:
         while True:
             await changed.wait(_REDRAW_AT_LEAST_EVERY)
+            if task.done():
+                # The watch ends only by a bug of ours, which must not leave a stale screen.
+                task.result()
             if informer.refusal:
                 raise UserError(informer.refusal)
             started = time.monotonic()

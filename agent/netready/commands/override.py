@@ -120,7 +120,7 @@ async def _clear(api: Api, name: str) -> str:
     if annotations.keys() & ours_in(node, "annotations").keys():
         await api.send("PATCH", f"{NODES}/{name}", {"metadata": {"annotations": annotations}}, MERGE_PATCH)
     if until := override_until(node, Now(0, time.time())):
-        remark = await _record(api, events.ended(node, until))
+        remark = await _record(api, events.override_ended(node, until))
     return f"no override; its agent decides on taints again{remark}"
 
 
@@ -152,5 +152,5 @@ async def _lift(api: Api, name: str, until: float, reason: str, settings: Settin
         )
     for lease in slots:
         await delete_lease(api, lease)
-    remark = await _record(api, events.began(node, until))
+    remark = await _record(api, events.override_set(node, until))
     return f"lifted {', '.join(lifted) or 'nothing'}; netready adds no taint until {timestamp(until)}{remark}"

@@ -1,4 +1,4 @@
-"""Records Kubernetes Events on the Node. They are rate-limited, and never delay a taint."""
+"""Words and records all of netready's Events on a Node. They are rate-limited, and never delay a taint."""
 
 import asyncio
 import contextlib
@@ -6,12 +6,14 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
-from netready.model import Json
+from netready.model import Json, Problem, Verdict
 from netready.policy.node import override_reason
+from netready.policy.notes import Note
 from netready.util.pacing import Wakeup
 from netready.util.text import printable
 from netready.util.timetext import timestamp
@@ -49,13 +51,12 @@ class Events:
         self._wakeup = Wakeup()
         self._last_error = ""
 
-    def record(self, node: Json, reason: str, message: str, warning: bool) -> None:
-        self.add(event_on(node, reason, message, warning))
-
-    def record_warning(self, node: Json, reason: str, message: str) -> None:
+    def record_warning(self, node: Json, note: Note) -> None:
         """Records a probe's warning, under a rate limit that is separate from the limit for faults."""
         if self._warnings.allows():
-            self._waiting.append(event_on(node, reason, message, warning=True))
+            self._waiting.append(
+                event_on(node, note.reason, f"{note.probe} warns: {note.message}", warning=True)
+            )
 
     def add(self, event: Json) -> None:
         if self._bucket.allows():
@@ -89,7 +90,37 @@ def _is_worth_a_retry(error: ApiError) -> bool:
     return error.status == 429 or not 400 <= error.status < 500
 
 
-def began(node: Json, until: float) -> Json:
+class TaintChange(NamedTuple):
+    """Something that happens to a taint, and the words of its Event."""
+
+    reason: str
+    action: str
+    remark: str = ""
+
+    def event(self, node: Json, key: str, cause: str) -> Json:
+        message = f"taint {key} {self.action}{self.remark}" + (f": {cause}" if cause else "")
+        return event_on(node, self.reason, message, warning=self != TAINT_LIFTED)
+
+
+TAINT_ADDED = TaintChange("TaintAdded", "added")
+TAINT_LIFTED = TaintChange("TaintLifted", "lifted")
+TAINT_HELD_BACK = TaintChange("TaintHeldBack", "held back", " by the fleet budget")
+STARTUP_TIMED_OUT = TaintChange("StartupTimeout", "lifted", ", though readiness is still unknown")
+STARTUP_TAINT_REPLACED = TaintChange(
+    "StartupTimeout", "lifted", ", as the node was ready before, and taints within the budget take over"
+)
+
+
+def condition_changed(node: Json, name: str, verdict: Verdict) -> Json:
+    message = f"{name} is {verdict.status}: {verdict.message}"
+    return event_on(node, verdict.reason, message, warning=verdict.status != "True")
+
+
+def invalid_config(node: Json, problem: Problem) -> Json:
+    return event_on(node, "InvalidConfig", problem.message, warning=True)
+
+
+def override_set(node: Json, until: float) -> Json:
     """Builds the Event for the start of an override.
 
     The command records this Event, as the agent may be dead. The agent records it too, as the annotation may
@@ -100,7 +131,7 @@ def began(node: Json, until: float) -> Json:
     return event_on(node, "OverrideSet", message, warning=True, key=f"override-{until:.0f}")
 
 
-def ended(node: Json, until: float) -> Json:
+def override_ended(node: Json, until: float) -> Json:
     """Builds the Event for the end of an override, which the command and the agent both record."""
     message = "the override has ended, and netready decides on taints again"
     return event_on(node, "OverrideEnded", message, warning=False, key=f"override-{until:.0f}-ended")

@@ -207,21 +207,19 @@ class Publisher:
         if decided.held_back and not (self.gates and self.gates.held_back):
             self.holds += 1
             for key in decided.held_back:
-                self._context.announce(
-                    node, key, "held back", "TaintHeldBack", " by the fleet budget", warning=True
-                )
+                self._context.announce(node, key, events.TAINT_HELD_BACK)
         problems = () if verdicts.judgement.awaits_kubelet else verdicts.problems
         for problem in problems:
             if problem not in self._announced:
-                self.events.record(node, "InvalidConfig", problem.message, warning=True)
+                self.events.add(events.invalid_config(node, problem))
         self.gates, self._announced = decided, problems
 
     def _announce_override(self, node: Json) -> None:
         before, self._override_until = self._override_until, override_until(node, now())
         if self._override_until and self._override_until != before:
-            self.events.add(events.began(node, self._override_until))
+            self.events.add(events.override_set(node, self._override_until))
         elif before and not self._override_until:
-            self.events.add(events.ended(node, before))
+            self.events.add(events.override_ended(node, before))
 
 
 def _outline(judgement: Judgement) -> object:

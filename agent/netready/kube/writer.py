@@ -13,16 +13,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from netready import names
-from netready.kube import pacing
+from netready.kube import events, pacing
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
-from netready.kube.events import Events
+from netready.kube.events import Events, TaintChange
 from netready.kube.peers import PeerSampler
 from netready.kube.slots import Budget, FleetSize
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
 from netready.policy import gates, mirror, node_status
-from netready.policy.budget import Slot, uses_budget
+from netready.policy.budget import Slot, slot_count, uses_budget
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
 from netready.policy.gates import Gates
@@ -64,9 +64,9 @@ class WriterContext:
     on_taint: Callable[[str, str], None]
     boot_id: str
 
-    def announce(self, node: Json, key: str, what: str, reason: str, detail: str, warning: bool) -> None:
-        self.on_taint(key, what)
-        self.events.record(node, reason, f"taint {key} {what}{detail}", warning)
+    def announce(self, node: Json, key: str, change: TaintChange, cause: str = "") -> None:
+        self.on_taint(key, change.action)
+        self.events.add(change.event(node, key, cause))
 
 
 class LostRace(ApiError):
@@ -175,7 +175,7 @@ class NodeWriter:
             self._slot_checked_at = time.monotonic()
             await budget.check_holdings()
         self._was_ready = is_ready(node)
-        size = taints.slots(0 if taints.budget_share is None else await self._fleet_size.get())
+        size = slot_count(taints, 0 if taints.budget_share is None else await self._fleet_size.get())
         self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))
 
     def _may_release(self) -> bool:
@@ -247,17 +247,15 @@ class NodeWriter:
         conditions = verdicts.judgement.verdicts
         for key in (*sorted(after - before), *sorted(before - after)):
             cause = conditions.get(key) or conditions.get(names.POD_NETWORK_READY)
-            detail = f": {cause.message}" if cause else ""
             if key == settings.keys.suspect and settings.steers:
                 # The soft taint comes and goes with every brief failure, so it gets no Event.
                 self._context.on_taint(key, "added" if key in after else "lifted")
             elif key in after:
-                self._context.announce(node, key, "added", "TaintAdded", detail, warning=True)
+                self._context.announce(node, key, events.TAINT_ADDED, cause.message if cause else "")
             elif key in settings.all_startup_keys:
-                why = ", as the node was ready before, and taints within the budget take over"
-                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+                self._context.announce(node, key, events.STARTUP_TAINT_REPLACED)
             else:
-                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+                self._context.announce(node, key, events.TAINT_LIFTED)
 
     async def _lift_startup(self) -> None:
         node, verdicts, decided = self._decide()
@@ -268,13 +266,10 @@ class NodeWriter:
         await self._patch_taints(node, remaining, {})
         for key in decided.lift_startup:
             if decided.startup_timed_out:
-                why = (
-                    ", though readiness is still unknown: "
-                    f"{verdicts.judgement.verdicts[names.POD_NETWORK_READY].message}"
-                )
-                self._context.announce(node, key, "lifted", "StartupTimeout", why, warning=True)
+                cause = verdicts.judgement.verdicts[names.POD_NETWORK_READY].message
+                self._context.announce(node, key, events.STARTUP_TIMED_OUT, cause)
             else:
-                self._context.announce(node, key, "lifted", "TaintLifted", "", warning=False)
+                self._context.announce(node, key, events.TAINT_LIFTED)
 
     async def _patch_taints(self, node: Json, taints: list[Json], annotations: Json) -> None:
         """A patch replaces all taints, so it must apply only to the version that it was computed from."""
@@ -306,8 +301,7 @@ class NodeWriter:
         self._heartbeat_at = time.monotonic()
         self._mirrored = mirror.CLOSED in (entry.get("reason") for entry in patch["status"]["conditions"])
         for name, verdict in node_status.worth_an_event(node, verdicts.judgement).items():
-            message = f"{name} is {verdict.status}: {verdict.message}"
-            self._context.events.record(node, verdict.reason, message, warning=verdict.status != "True")
+            self._context.events.add(events.condition_changed(node, name, verdict))
 
     async def _patch(self, node: Json, subresource: str, patch: Json, kind: str) -> None:
         api, watch = self._context.api, self._context.watch
@@ -339,4 +333,4 @@ class NodeWriter:
         is_waiting = current and current[1].judgement.awaits_kubelet
         if names.FINDINGS_ANNOTATION in patch["metadata"].get("annotations", ()) and not is_waiting:
             for note in node_status.new_warnings(node, written):
-                self._context.events.record_warning(node, note.reason, f"{note.probe} warns: {note.message}")
+                self._context.events.record_warning(node, note)

@@ -9,7 +9,7 @@ from netready.model import Json, condition_of
 from netready.names import POD_NETWORK_READY
 from netready.policy import mirror
 from netready.policy.taints import Move, scope_taints
-from netready.profiles.settings import Settings
+from netready.profiles.settings import Settings, TaintSettings
 from netready.util.timetext import parse_timestamp
 
 DEAD_AFTER = 300
@@ -35,6 +35,13 @@ TAINTED_WITH = {
     Move.KEEP: {Slot.HELD, Slot.UNSURE},
     Move.FREEZE: {Slot.HELD, Slot.UNSURE, Slot.REFUSED},
 }
+
+
+def slot_count(taints: TaintSettings, node_count: int) -> int:
+    """Returns the number of slots, which is how many nodes may have a hard taint at once."""
+    if taints.budget_share is None:
+        return int(taints.budget)
+    return max(2, int(node_count * taints.budget_share / 100))
 
 
 def uses_budget(node: Json, settings: Settings) -> bool:

@@ -290,11 +290,6 @@ class TaintSettings(Section, frozen=True):
         text = str(self.budget)
         return float(text[:-1]) if text.endswith("%") else None
 
-    def slots(self, node_count: int) -> int:
-        if self.budget_share is None:
-            return int(self.budget)
-        return max(2, int(node_count * self.budget_share / 100))
-
 
 class NetworkSettings(Section, frozen=True):
     name: Annotated[

@@ -122,7 +122,7 @@ class _Collector:
         # The limit is given as it was configured. To turn a percentage into slots takes the size of the
         # fleet, which an agent reads only when it needs a slot.
         limit = (
-            {("nodes",): taints.slots(0)}
+            {("nodes",): int(taints.budget)}
             if taints.budget_share is None
             else {("percent",): taints.budget_share}
         )

@@ -12,7 +12,7 @@ from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.facts import Hop, Route
-from netready.kube.events import Events
+from netready.kube.events import Events, event_on
 from netready.kube.peers import PeerSampler
 from netready.kube.publisher import Publisher
 from netready.kube.writer import Verdicts
@@ -92,7 +92,7 @@ def test_events_wait_once_for_each_batch():
         events = Events(SimpleNamespace(send=send), fleet.jitter)
         sender = asyncio.create_task(events.run())
         for reason in ("First", "Second"):
-            events.record(node_object(), reason, "", warning=False)
+            events.add(event_on(node_object(), reason, "", warning=False))
         events.flush()
         found = [await sent.get(), await sent.get()]
         sender.cancel()

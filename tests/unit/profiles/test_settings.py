@@ -1,6 +1,7 @@
 import pytest
 
 from netready.engine.formats import SettingsFormat, parse_settings
+from netready.policy.budget import slot_count
 from netready.util.errors import UserError
 
 SAMPLE = "# comment\ntiming:\n  failAfter: 1m30s\ntaints:\n  budget: 3\n  enabled: false\n"
@@ -94,4 +95,4 @@ def test_an_error_names_the_file_and_the_cause(text, message):
     [("30%", 3, 2), ("30%", 100, 30), ("2.5%", 1000, 25), (1, 100, 1), (0, 9, 0)],
 )
 def test_the_size_of_the_budget(budget, nodes, slots):
-    assert parse(f"taints: {{budget: {budget}}}").taints.slots(nodes) == slots
+    assert slot_count(parse(f"taints: {{budget: {budget}}}").taints, nodes) == slots

@@ -10,6 +10,7 @@ from netready.kube.client import NODES, Api
 from netready.kube.leases import holder_of
 from netready.kube.slots import desired_agents
 from netready.model import Json
+from netready.policy.budget import slot_count
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.node_summary import JUDGED, NodeSummary
@@ -62,7 +63,7 @@ async def read(
             left_out.add(summary.name)
     return Fleet(
         summaries,
-        settings.taints.slots(_agent_count(api, daemon_sets or []) or len(summaries)),
+        slot_count(settings.taints, _agent_count(api, daemon_sets or []) or len(summaries)),
         None if slots is None else _holders(slots, summaries),
         None if daemon_sets is None else await _with_no_pod(api, orphans),
         left_out,
