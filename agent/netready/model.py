@@ -24,14 +24,15 @@ DOCS_PATTERN = r"^https?://[!-~]{1,248}$"
 LONGEST_FAIL_AFTER = 3600
 PENDING = "Pending"
 PREREQUISITE_FAILED = "PrerequisiteFailed"
-# A probe that applies but has nothing to go by just now is skipped with this reason, which is no recovery.
+# A probe that applies but has no evidence just now is skipped with this reason. Such a skip does not count as
+# a recovery.
 NO_EVIDENCE = "NoEvidence"
 # This reason keeps a start-up taint on until a real pod has started.
 NO_POD_YET = "NoPodYet"
 # This is the only warning that makes a node suspect.
 POD_ADD_FAILING = "PodAddFailing"
 POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
-# What a trial pod must achieve to turn a probe's failure into a warning.
+# This type says what a trial pod must achieve to turn a probe's failure into a warning.
 OverruledBy = Literal["nothing", "sandbox", "pod", "peers"]
 _REASON = re.compile(REASON_PATTERN)
 _BLANK = re.compile(r"\{(\w+):([^}]*)\}")
@@ -73,19 +74,22 @@ CNI_POD, K3S_SERVICE = "the CNI's pod on this node", "the k3s or k3s-agent servi
 
 
 def restart_pod(words: str) -> PodAdvice:
-    """Words to be followed by the command that restarts the CNI's pod, which they call {pod}."""
+    """Returns advice that the engine will follow with the command that restarts the CNI's pod.
+
+    In `words`, {pod} stands for that pod.
+    """
     return PodAdvice("restart", words.replace("{pod}", CNI_POD), words.replace("{pod}", K3S_SERVICE))
 
 
 def read_pod_log(words: str) -> PodAdvice:
-    """Words to be followed by the command that shows the log of the CNI's pod, which they call {pod}."""
+    """Like restart_pod(), but the command that follows shows the log of the CNI's pod."""
     return replace(restart_pod(words), action="log")
 
 
 class PeerSample(Struct, frozen=True, omit_defaults=True):
     """The names of the peers that a result is about."""
 
-    # The peers that the probe could judge, and those among them that it found unreachable.
+    # `judged` names the peers that the probe could judge, and `lost` those among them that it cannot reach.
     judged: tuple[str, ...] = ()
     lost: tuple[str, ...] = ()
     # A probe that could judge no peer lists the whole sample here, so that the agent draws other peers.
@@ -120,11 +124,12 @@ class Result(Struct, frozen=True):
     # the list. See `digest`.
     subject: tuple[str, ...] | None = None
     peers: PeerSample = PeerSample()
-    # The name of the prerequisite that kept the probe from running.
+    # This names the prerequisite that kept the probe from running.
     blocked_by: str = ""
-    # The time of the trial that turned this failure into a warning.
+    # This is the time of the trial that turned the probe's failure into a warning.
     overruled_at: str = ""
-    # The pieces that `remedy` was joined from. The engine adds the pod's commands and then empties this.
+    # `remedy` was joined from these pieces. The engine adds the commands for the CNI's pod, and then empties
+    # this field.
     remedy_pieces: tuple[RemedyPiece, ...] = ()
 
     def __post_init__(self) -> None:
@@ -144,7 +149,8 @@ class Result(Struct, frozen=True):
 def has_digest(result: Result, stored: str) -> bool:
     """Whether a digest that is stored on the Node identifies this result's finding.
 
-    Earlier releases stored a checksum of the message, and an overruling of theirs must outlast an upgrade.
+    Earlier releases stored a checksum of the message. It matches too, so that a failure that a trial has
+    overruled stays overruled after an upgrade.
     """
     return stored in (result.digest, _checksum(result.reason, result.message))
 
@@ -184,7 +190,7 @@ def untested(result: Result) -> Result:
 
 
 def with_peers(result: Result, *, judged: Iterable[str] = (), lost: Iterable[str] = ()) -> Result:
-    """Names the peers behind a result, which a trial pod must reach to overrule it."""
+    """Returns the result with the peers that it is about. A trial pod must reach them to overrule it."""
     return replace(result, peers=PeerSample(tuple(judged), tuple(lost)))
 
 
@@ -349,7 +355,7 @@ class Findings(Struct, frozen=True):
     # Python plugin could not be loaded.
     unloaded: tuple[str, ...] = ()
     disabled: frozenset[str] = frozenset()
-    # This holds when the last run began of each failing probe that runs a command or makes a request.
+    # For each failing probe that runs a command or makes a request, this holds when its last run began.
     ran_at: dict[str, float] = field(default_factory=dict)
     # A failing probe that waits for a trial turns its condition False this many seconds later than usual.
     delays: dict[str, float] = field(default_factory=dict)

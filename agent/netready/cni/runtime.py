@@ -41,8 +41,8 @@ _MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LA
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
 _DEFAULT_PRESET = "kubeadm"
-# Each key is that of a label or an annotation. The first match wins, because OpenShift also runs on the
-# clouds and then has their labels too.
+# This maps the key of a Node's label or annotation to a chart preset. The first match wins, because OpenShift
+# also runs on the clouds and then has their labels too.
 PRESET_BY_NODE_KEY = {
     "node.openshift.io/os_id": "openshift",
     "rke2.io/node-config-hash": "rke2",
@@ -228,7 +228,10 @@ def _containerd_files(reader: _ConfigReader, path: str) -> dict[str, int] | None
 
 
 def _never_migrated(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """Before containerd 2.0, a file that sets any key of a plugin replaces that plugin's whole table."""
+    """Merges the files' CNI settings as containerd does before 2.0.
+
+    A file that sets any key of a plugin replaces that plugin's whole table.
+    """
     config: dict[str, Any] = {}
     version = 1
     for file, stated in versions.items():
@@ -241,7 +244,10 @@ def _never_migrated(reader: _ConfigReader, versions: dict[str, int]) -> dict[str
 
 
 def _migrated_as_a_whole(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """containerd 2.0 to 2.2 merge the files first, and read the older tables only if that gives version 2."""
+    """Merges the files' CNI settings as containerd 2.0 to 2.2 do.
+
+    Tables under the CRI plugin's older names count only if the merged config has version 2.
+    """
     merged_version = [3, *(stated for stated in versions.values() if stated > 1)][-1]
     config: dict[str, Any] = {}
     for with_older in (True, False) if merged_version == 2 else (False,):
@@ -251,7 +257,10 @@ def _migrated_as_a_whole(reader: _ConfigReader, versions: dict[str, int]) -> dic
 
 
 def _migrated_file_by_file(reader: _ConfigReader, versions: dict[str, int]) -> dict[str, Any]:
-    """From containerd 2.3 on, the older tables count in every file whose version is below 4."""
+    """Merges the files' CNI settings as containerd does from 2.3 on.
+
+    Tables under the CRI plugin's older names count in every file whose version is below 4.
+    """
     config: dict[str, Any] = {}
     for file, stated in versions.items():
         config |= _migrated_table(reader, file, with_older=stated < 4)
@@ -265,7 +274,8 @@ def _migrated_table(reader: _ConfigReader, file: str, with_older: bool) -> dict[
     except Unreadable as error:
         if error.reason != NOT_RECORDED:
             raise
-        # An older snapshot recorded only the other set of tables, and must keep its verdict.
+        # An older snapshot may hold this read only under the CRI plugin's other names, and its replay must
+        # still give the same verdict.
         return _cni_table(reader, file, other)
 
 

@@ -77,12 +77,15 @@ class CniSetup:
 
     @property
     def routed_by_reference_plugin(self) -> bool:
-        """Says whether bridge or ptp routes for the pods. We know exactly what those plugins set up."""
+        """Says whether the bridge or ptp plugin, whose routes are known exactly, sets up the pods."""
         return bool(self.bridge or (self.chain.main and self.chain.main.plugin.type == "ptp"))
 
 
 def uses_host_local(call: Call) -> bool:
-    """Says whether the plugin is known to run host-local. Others name it, but may not run it as written."""
+    """Says whether the plugin is known to run host-local for its addresses.
+
+    An unknown plugin may name host-local in its config, and yet run it with other settings.
+    """
     known = (*chain.INTERFACE_PLUGINS, "calico", "gke")
     return call.plugin.ipam_type == "host-local" and call.plugin.type in known
 

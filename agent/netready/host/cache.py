@@ -109,7 +109,10 @@ class ReadCache:
         return value
 
     def answer(self, key: Key, topics: Topics) -> object:
-        """Makes a read for a vendor's Python probe, uncached. `topics` learns when to run the probe again."""
+        """Makes an uncached read for a vendor's Python probe.
+
+        The events after which the probe must run again are added to `topics`.
+        """
         topics.add(key)
         if len(key) == 1 or self._source is None:
             return self._given.get(key)

@@ -13,7 +13,8 @@ from netready.host.facts import AddressPool, BgpSession, BirdStatus, CiliumStatu
 CILIUM_STATUS_URL = "http://localhost/v1/healthz"
 # The status can be large, because it lists every address and several controllers for each pod.
 _MOST_CILIUM_BYTES = 4 * 1024 * 1024
-# Only an allocator with a fixed range says "from" (cilium/cilium: pkg/ipam/hostscope.go).
+# Cilium's status says "allocated from RANGE" only for a pool with a fixed range (cilium/cilium:
+# pkg/ipam/hostscope.go).
 _POOL = re.compile(r"IPv[46]: (\d{1,30})/(\d{1,30}) allocated from ([0-9a-f.:]+/\d+)")
 _MOST_BIRD_LINES = 20_000
 
@@ -70,7 +71,10 @@ async def bird_status(path: str, seconds: float) -> BirdStatus:
 
 
 async def _bgp_sessions(reader: asyncio.StreamReader) -> BirdStatus:
-    """BIRD starts each line with a code and a dash, or with a space. Its last line has no dash."""
+    """Parses the BGP sessions out of BIRD's list of protocols.
+
+    BIRD starts each line with a code and a dash, or with a space. Its last line has no dash.
+    """
     sessions = []
     for _ in range(_MOST_BIRD_LINES):
         line = (await reader.readline()).decode(errors="replace")

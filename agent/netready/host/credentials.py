@@ -24,7 +24,7 @@ class TextReader(Protocol):
 @dataclass(frozen=True)
 class Loaded:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    # Without a context of its own, a request trusts the system's certificate authorities.
+    # Without an SSL context here, a request trusts the system's certificate authorities.
     trust: ssl.SSLContext | None = None
     server_name: str | None = None
 
@@ -39,7 +39,7 @@ def system_trust() -> ssl.SSLContext:
 
 
 def load(files: TextReader, credentials: CredentialFiles, topics: Topics) -> Loaded:
-    """Reads the files anew for each request, because both the CA and the token get rotated."""
+    """Reads the CA and the token for one request. Neither is cached, because both get rotated."""
     ca_file, token_file, server_name = credentials
     return Loaded(
         {"authorization": f"Bearer {_token(files, token_file, topics)}"} if token_file else {},

@@ -38,7 +38,10 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 async def check(
     address: str | tuple[str, int], service: str, tls: bool, insecure: bool, seconds: float, loaded: Loaded
 ) -> Reply:
-    """The reply's body is the name of a status or code. The server's own text could echo the token."""
+    """Makes the health check, and returns a reply whose body is the name of a status or an error code.
+
+    The server's own text is left out, because it could echo the token.
+    """
     host = "localhost" if isinstance(address, str) else address[0]
     name = loaded.server_name or host
     headers = {

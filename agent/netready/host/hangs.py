@@ -29,7 +29,7 @@ HUNG_AFTER = 2.0
 # The loop waits in short slices. A pause of the whole process, as under a CPU limit, then uses up only one
 # slice, and does not make a healthy call look late.
 _SLICE, _SLICES = 0.01, 20
-# No new call is started on a device, or at all, once this many threads are stuck there.
+# A device with 4 stuck threads gets no new call. With 32 stuck threads in all, no call is started.
 _MOST_ON_A_DEVICE, _MOST_IN_ALL = 4, 32
 
 _thread = threading.local()
@@ -56,7 +56,8 @@ class _Call:
         self.started = time.monotonic()
         self.future: Future[Any] = Future()
         self.is_repeat = False
-        # Both name the path that the call is working on: `place` for this process, `host_path` for the host.
+        # `place` is the path that the call is working on as this process sees it, and `host_path` is the
+        # host's name for that path.
         self.place, self.host_path = "", "a file"
         self._work = work
         self._late = late
@@ -109,7 +110,8 @@ Queue = SimpleQueue[_Call | None]
 def _serve(queue: Queue) -> None:
     while call := queue.get():
         call.run()
-        # The call refers to the guard. An idle thread must not keep the guard alive, or neither would end.
+        # The finished call refers to the guard. If the idle thread kept the call, the guard would never be
+        # freed and the thread would never end.
         del call
 
 

@@ -165,7 +165,7 @@ class LiveSource:
         return self._is_due(topics, (SERVER_CLOCK, moment), moment - self.server_clock.now())
 
     def _is_due(self, topics: Topics, topic: Hashable, left: float) -> bool:
-        """Whether no time is left. If some is, a timer signals the topic when it runs out."""
+        """Whether a deadline `left` seconds away has come. If not, a timer will signal the topic then."""
         topics.add(topic)
         # The clock may have been stepped since the timer was set.
         if earlier := self._timers.pop(topic, None):

@@ -20,7 +20,7 @@ class Subject(StrEnum):
     LINK = "link"
     # Only a daemon's endpoint is remembered across a reboot, because the daemon must come back after one.
     ENDPOINT = "endpoint"
-    # PEER is a new peer that was seen to be routed. ADDRESS is one of the Node's that was seen on a link.
+    # PEER is a new peer that was seen to be routed. ADDRESS is a Node's address that was seen on a link.
     PEER = "peer"
     ADDRESS = "address"
 

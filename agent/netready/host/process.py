@@ -117,7 +117,7 @@ def _drop(child: "subprocess.Popen[bytes]") -> None:
 def _start(
     command: Sequence[str], environment: Mapping[str, str], stdin: str, stderr: int, executable: str
 ) -> "subprocess.Popen[bytes]":
-    """Uses Popen, because asyncio's wait() would also wait for any forked child that holds the pipe."""
+    """Starts a command with Popen, as asyncio's wait() would also wait for children that hold its pipe."""
     _adopt_orphans()
     hangs.touch("", executable or command[0])
     # The input is a file in memory. With a pipe, a command that never reads could block the agent.
@@ -142,7 +142,7 @@ def _adopt_orphans() -> None:
 
 
 def _memfd_create(name: bytes) -> int:
-    """Python lacks os.memfd_create() when it is built against an old C library, as conda's is."""
+    """Makes a file in memory through libc, because some builds of Python lack os.memfd_create()."""
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name, _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(code := ctypes.get_errno(), os.strerror(code))

@@ -24,11 +24,13 @@ _NOT_FOUND = re.compile(
     "|".join(
         (
             r": command not found$",
-            # These are the words of dash and BusyBox. A lookup with `type` or `command` does not count.
+            # dash and BusyBox report a missing command this way. A lookup with `type` or `command` does not
+            # count.
             _SHELL_SAYS + r"(?!(?:type|hash|command): )(?:\S+: )?\S+: not found$",
             # For a command that is given by its path, bash has the same words as for any missing file.
             _SHELL_SAYS + r"(?=\S*(?:bin/|\.sh:))\S+: No such file or directory$",
-            # These are the words of programs that run another, such as timeout, chroot and nsenter.
+            # Programs that run another, such as timeout, chroot and nsenter, report a missing command this
+            # way.
             r"^(?:\S+: failed to (?:run command|execute)|(?:\S*/)?(?:env|xargs|nice):) \S+: "
             r"No such file or directory$",
             # This is the end of Python's traceback from the subprocess module.
@@ -39,7 +41,7 @@ _NOT_FOUND = re.compile(
 )
 
 
-class _Complaints:
+class _StderrScanner:
     """Searches a script's standard error for a missing command as it arrives, and keeps only its end."""
 
     def __init__(self) -> None:
@@ -66,15 +68,15 @@ def _last_line(text: bytes) -> str:
 async def run(
     guard: hangs.HangGuard, topics: Topics, command: Sequence[str], env: Mapping[str, str], seconds: float
 ) -> Exit:
-    """The result's `error` says why the script could not run properly, even if it has an exit code."""
-    complaints, variables = _Complaints(), {"TMPDIR": _SCRATCH, **env}
-    ended = await process.run(guard, topics, command, variables, "", seconds, errors=complaints.take)
+    """Runs a script. The result's `error` says why it could not run properly, even with an exit code."""
+    stderr, variables = _StderrScanner(), {"TMPDIR": _SCRATCH, **env}
+    ended = await process.run(guard, topics, command, variables, "", seconds, errors=stderr.take)
     if ended.error == TIMED_OUT:
         return ended
-    cause = ended.error or complaints.not_found
+    cause = ended.error or stderr.not_found
     if ended.code is None or ended.code in _NOT_STARTED:
         flaw = await guard.once(lambda _: _flaw_of(command[0]), topics)
-        cause = flaw or cause or complaints.last or _NOT_STARTED.get(ended.code or 0, "")
+        cause = flaw or cause or stderr.last or _NOT_STARTED.get(ended.code or 0, "")
     return Exit(ended.code, ended.stdout, cause)
 
 

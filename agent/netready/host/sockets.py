@@ -17,7 +17,7 @@ MAX_BODY_BYTES = 256 * 1024
 # An HTTP/2 client opens with this fixed line and a SETTINGS frame (RFC 9113, section 3.4).
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # These errors mean that the agent lacks a right or a resource, so they say nothing about the daemon.
-_OUR_FAULT = {errno.EPERM, errno.ENOMEM, errno.EACCES, errno.ENFILE, errno.EMFILE, errno.ENOBUFS}
+_AGENT_ERRNOS = {errno.EPERM, errno.ENOMEM, errno.EACCES, errno.ENFILE, errno.EMFILE, errno.ENOBUFS}
 
 
 async def connect(address: str | tuple[str, int], seconds: float, grpc: bool = False) -> Reply:
@@ -116,6 +116,6 @@ def refusal(error: OSError, target: str) -> Reply:
     """Turns a failed connection into a reply, or raises Unreadable if the daemon is not to blame."""
     if isinstance(error, TimeoutError):
         return Reply(error=TIMED_OUT)
-    if error.errno in _OUR_FAULT or isinstance(error, socket.gaierror):
+    if error.errno in _AGENT_ERRNOS or isinstance(error, socket.gaierror):
         raise Unreadable(READ_FAILED, f"the agent cannot connect to {target}: {error.strerror}")
     return Reply(error=os.strerror(error.errno).lower() if error.errno else "connection refused")

@@ -73,7 +73,7 @@ class Context:
     known_profiles: tuple[Profile, ...] = ()
     # This error is set if a hung read leaves it open whether the probe applies. The probe is then Unknown.
     undecided: Unreadable | None = None
-    # A probe notes here each secret that it handles, and the engine strikes those from its result.
+    # A probe notes here each secret that it handles, and the engine redacts them from the probe's result.
     handled: Secrets = field(default_factory=Secrets, compare=False)
 
     @property
@@ -146,7 +146,10 @@ class Context:
         return [peer for peer in self.host.peers() or () if peer.serves_pods]
 
     def counted_peers(self) -> list[Node]:
-        """Lists the sampled peers that this node ought to reach by now. Losing any other is not its fault."""
+        """Lists the sampled peers that this node ought to reach by now.
+
+        A peer that has just joined is left out until it has been seen to be routed.
+        """
         return [
             peer
             for peer in self.serving_peers()

@@ -44,7 +44,8 @@ class Kind(Generic[T]):
     per_peer: bool = False
     # A snapshot stores this in place of the real values, which may be secret.
     redacted: T | None = None
-    # This says what is wrong with values with which the probe could only fail. See profiles/flaws.py.
+    # This function says what is wrong with a profile's values if they would make the probe always fail. See
+    # profiles/flaws.py.
     flaw: Callable[[T], str] = lambda _: ""
     # A kind that wraps others takes its traits, such as `slow`, from the kinds that its values name.
     fitted: Callable[[T], "Kind[T]"] | None = None
@@ -178,7 +179,8 @@ def _first_that_passes(choice: KindChoice, context: Context, alternatives: tuple
         results.append(result)
     if waiting:
         raise Pending
-    # An endpoint that has never answered here does not excuse one that says it is not ready.
+    # If one alternative fails, the warning of an endpoint that has never answered here is dropped, so that it
+    # cannot hide the failure.
     if any(result.grade is Grade.FAIL for result in results):
         results = [result for result in results if result.grade is not Grade.WARN or result.vouches]
     for grade in (Grade.WARN, Grade.UNKNOWN, Grade.SKIPPED):

@@ -37,7 +37,7 @@ _VENDOR_PHRASE = re.compile(
 _VENDOR_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 _QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
 # Probes whose names start with these words are about the primary network, whichever CNI provides it.
-_OF_ANY_CNI = ("node", "canary", "trial")
+_GENERIC_OWNERS = ("node", "canary", "trial")
 KUBE_PROXY = "k8s-app=kube-proxy"
 # `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace, so the pods are
 # listed first and piped to them.
@@ -97,7 +97,7 @@ def with_pod_commands(result: Result, owner: str, context: Context) -> Result:
 
 
 def _pieces_of_vendor_remedy(remedy: str) -> Iterator[RemedyPiece]:
-    """A profile or a Python probe gives its remedy as plain text, and asks for a command by a phrase."""
+    """Splits a vendor's plain-text remedy at the phrases that ask for a command on the CNI's pod."""
     for part in parts(remedy):
         if part.place:
             yield str(part)
@@ -113,7 +113,7 @@ def _pieces_of_vendor_remedy(remedy: str) -> Iterator[RemedyPiece]:
 
 def _with_command(advice: PodAdvice, owner: str, context: Context) -> str:
     restarts = advice.action == "restart"
-    if is_k3s(context) and owner in (*_OF_ANY_CNI, "flannel"):
+    if is_k3s(context) and owner in (*_GENERIC_OWNERS, "flannel"):
         command = "systemctl try-restart" if restarts else "journalctl --no-pager -n 100 -u"
         return joined(advice.words_for_k3s, on_node(f"{command} 'k3s*.service'"))
     if selector := _selector(owner, context):
@@ -124,7 +124,7 @@ def _with_command(advice: PodAdvice, owner: str, context: Context) -> str:
 
 
 def _selector(owner: str, context: Context) -> str | None:
-    if owner not in _OF_ANY_CNI:
+    if owner not in _GENERIC_OWNERS:
         return next((profile.pod_selector for profile, _ in context.profiles if profile.name == owner), None)
     if not context.cni.selection.network:
         # No profile applies to a config that cannot be loaded, but a file name such as 10-calico.conflist may
@@ -253,7 +253,7 @@ def show_link(name: str) -> str:
 
 
 def delete_route(context: Context, route: Route) -> str:
-    """Writes no command unless the route has a single next hop, as only then is the route unambiguous."""
+    """Writes a command that deletes a route, or "" if that is unsafe, as with several next hops."""
     if route.kind != "unicast" or len(route.hops) != 1:
         return ""
     hop = route.hops[0]

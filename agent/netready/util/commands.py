@@ -47,7 +47,7 @@ def _in_hex(character: str) -> str:
 
 
 def filled(template: str, *values: object) -> str:
-    """Puts each value, quoted, in the place of a {}."""
+    """Returns the template with each {} replaced by the next value, quoted for a shell."""
     return template.format(*map(quoted, values))
 
 

@@ -23,14 +23,14 @@ HIDDEN = "REDACTED"
 _Span = tuple[int, int, str]
 
 # A secret shorter than this is not redacted, because it would be found in every other sentence.
-_SHORTEST = 4
+_SHORTEST_SECRET = 4
 # A secret shorter than this is redacted only where it is a word of its own.
 _SHORTEST_WITHIN_A_WORD = 8
 # This many of a secret's first characters are redacted even where the rest of the secret does not follow.
-_TELLING_START = 12
+_PREFIX_LENGTH = 12
 # Probes cut evidence to this length without adding "...", so a text this long may end within a secret.
 _SHORTEST_EXCERPT = 200
-_LONGEST_GLANCE = 128
+_PREVIEW_LENGTH = 128
 
 _SECRET_WORD = (
     r"(?:token|passw(?:or)?d|passphrase|secret|credential|psk|cookie|signature|authorization|session[-_]?id"
@@ -38,10 +38,10 @@ _SECRET_WORD = (
 )
 _HOLDS_SECRET_WORD = re.compile(_SECRET_WORD, re.IGNORECASE)
 _ENDS_IN_SECRET_WORD = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
-# These mark a secret only as whole words, so that "bypass" does not count as "pass".
+# The words in this set mark a secret only as whole words, so that "bypass" does not count as "pass".
 _SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pwd", "pin", "sig", "jwt", "creds"})
 # A tokenFile or a secretName only says where the secret is, or how it is used.
-_POINTING_LAST_WORDS = frozenset(
+_REFERENCE_LAST_WORDS = frozenset(
     {"file", "path", "dir", "name", "namespace", "ref", "url"}
     | {"type", "mode", "method", "provider", "expiry", "expires", "ttl"}
 )
@@ -80,7 +80,7 @@ _PLAIN_SHAPE = re.compile(
 )
 
 # In each alternative, the one group is the secret.
-_CERTAIN = re.compile(
+_SECRET_FORMATS = re.compile(
     r"://([^/:\s\"'\[]{1,256}+:(?![0-9]+/)[^\s\"']{1,256})@"
     r"|://([^/\s\"']{1,512})@"
     # The user:password@ of a proxy or a database may have no scheme. An image's name:tag@sha256: looks much
@@ -129,7 +129,7 @@ def is_secret_name(name: str) -> bool:
     if last in _SECRET_LAST_WORDS:
         return True
     # The domain of an annotation says nothing of its value.
-    return last not in _POINTING_LAST_WORDS and bool(_HOLDS_SECRET_WORD.search(name.rpartition("/")[2]))
+    return last not in _REFERENCE_LAST_WORDS and bool(_HOLDS_SECRET_WORD.search(name.rpartition("/")[2]))
 
 
 def has_plain_shape(value: str) -> bool:
@@ -142,7 +142,8 @@ def has_plain_shape(value: str) -> bool:
 def is_harmless(path: str, value: str) -> bool:
     """Whether the value of a fact, such as config.healthPort, is known to be no secret.
 
-    Vendors invent keys, so a value also counts by its shape. No shape excuses a key named as a secret.
+    Vendors invent keys, so a value with a plain shape, such as a number, is harmless unless its key is named
+    as a secret.
     """
     if _PUBLIC_FACT.match(path):
         return True
@@ -184,7 +185,7 @@ class Secrets:
     def __init__(self, *others: "Secrets") -> None:
         # This maps each spelling of a secret, folded by _FOLD, to the text that replaces it.
         self._forms: dict[str, str] = {form: name for other in others for form, name in other._forms.items()}
-        # These facts were read, and are not known to be harmless.
+        # This set names the facts that were read and are not known to be harmless.
         self.facts: set[str] = set().union(*(other.facts for other in others))
 
     def clear(self) -> None:
@@ -248,7 +249,7 @@ class Secrets:
                     self._add(part, name)
 
     def _note_within(self, text: str, name: str) -> None:
-        for start, end, _ in (*_usual(text), *_random(text, strict=True)):
+        for start, end, _ in (*_pattern_spans(text), *_random_spans(text, strict=True)):
             found = text[start:end]
             for part in (found, unquote(found)):
                 self._add(part, name)
@@ -256,7 +257,7 @@ class Secrets:
                     self._add(part.partition(":")[2], name)
 
     def _add(self, value: str, name: str) -> None:
-        if len(value := value.strip()) < _SHORTEST:
+        if len(value := value.strip()) < _SHORTEST_SECRET:
             return
         raw = value.encode(errors="replace")
         forms = {value, printable(value, 10 * len(value)), base64.b64encode(raw).decode().rstrip("=")}
@@ -306,15 +307,15 @@ class Secrets:
         cut = len(text.removesuffix("..."))
         may_be_cut = cut < len(text) or cut >= _SHORTEST_EXCERPT
         for form, name in self._forms.items():
-            head, start = form[:_TELLING_START], 0
+            head, start = form[:_PREFIX_LENGTH], 0
             while (start := folded.find(head, start)) >= 0:
                 end = start + _shared_length(folded, start, form)
                 is_word = not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
                 if is_word or len(form) >= _SHORTEST_WITHIN_A_WORD:
                     yield start, end, name
                 start = end
-            # A text that was cut short may end in a piece of the secret that is shorter than _TELLING_START.
-            start = folded.rfind(form[:_SHORTEST], max(0, cut - _TELLING_START), cut)
+            # A text that was cut short may end in a piece of the secret that is shorter than _PREFIX_LENGTH.
+            start = folded.rfind(form[:_SHORTEST_SECRET], max(0, cut - _PREFIX_LENGTH), cut)
             if start >= 0 and may_be_cut and form.startswith(folded[start:cut]):
                 yield start, cut, name
 
@@ -350,7 +351,10 @@ def in_document(found: Any, change: Callable[[str], str], hide: Callable[[str], 
 
 
 def _calls_it_secret(key: str, value: object) -> bool:
-    """This test is narrower than is_secret_name(): a taint has a "key", and a "token" mapping is a probe."""
+    """Whether a JSON key marks its value as a secret.
+
+    The test is narrower than is_secret_name(), because a taint has a "key" and a "token" mapping is a probe.
+    """
     return bool(_ENDS_IN_SECRET_WORD.search(key[-64:])) and not (key == "token" and isinstance(value, dict))
 
 
@@ -386,14 +390,14 @@ def _by_form(text: str, strict: bool) -> tuple[_Span, ...]:
 
 
 def _search(text: str, strict: bool) -> tuple[_Span, ...]:
-    return (*_usual(text), *_random(text, strict))
+    return (*_pattern_spans(text), *_random_spans(text, strict))
 
 
 _search_once = lru_cache(maxsize=256)(_search)
 
 
-def _usual(text: str) -> Iterator[_Span]:
-    certain = (found.span(found.lastindex or 0) for found in _CERTAIN.finditer(text))
+def _pattern_spans(text: str) -> Iterator[_Span]:
+    certain = (found.span(found.lastindex or 0) for found in _SECRET_FORMATS.finditer(text))
     for start, end in (*certain, *_in_queries(text), *_after_names(text)):
         if text[start:end] not in ("", HIDDEN) and not _FACT.fullmatch(text, start, end):
             yield start, end, HIDDEN
@@ -415,8 +419,8 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
             continue
         # Only the value's start is read to decide. Text that proves harmless is searched again, so reading
         # all of it here would take quadratic time.
-        glance = _VALUE.match(text, start, start + _LONGEST_GLANCE)
-        if glance and _is_given_as_secret(named, glance) and (value := _VALUE.match(text, start)):
+        preview = _VALUE.match(text, start, start + _PREVIEW_LENGTH)
+        if preview and _is_given_as_secret(named, preview) and (value := _VALUE.match(text, start)):
             yield value.span(value.lastindex or 0)
             start = value.end()
 
@@ -457,7 +461,7 @@ def _has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))
 
 
-def _random(text: str, strict: bool) -> Iterator[_Span]:
+def _random_spans(text: str, strict: bool) -> Iterator[_Span]:
     for run in _RUN.finditer(text):
         word = run[0]
         is_long_and_mixed = len(word) >= 24 and word not in (word.lower(), word.upper())

@@ -154,7 +154,10 @@ def convert(document: Any, kind: type[T], source: str) -> T:
 
 
 def _checked_as_written(converted: T, document: Any) -> T:
-    """Lets the file's type refuse keys that were written with no value, which converting has dropped."""
+    """Runs the converted value's check_written(), if it has one, on the document as it was written.
+
+    That check can refuse keys that have no value, which the conversion drops.
+    """
     try:
         if check := getattr(converted, "check_written", None):
             check(document)
@@ -235,7 +238,8 @@ def _check_limits(events: Iterable[yaml.Event], most_values: int, most_bytes: in
     values = characters = 0
     # For each anchor, this holds how many values, characters and levels an alias of it expands to.
     anchored: dict[str | None, tuple[int, int, int]] = {}
-    # Each open collection has its anchor, the two counts at its start, and the deepest level within it.
+    # For each list or mapping that is still open, this holds its anchor, the counts of values and characters
+    # at its start, and the deepest level within it.
     opened: list[tuple[str | None, int, int, int]] = []
     for event in events:
         size = (0, 0, 0)

@@ -37,7 +37,7 @@ _CACHE_FILE = re.compile(r"(?P<network>.+)-(?P<sandbox>[0-9a-f]{64})-.+")
 _APPEARED = Mask.CREATE | Mask.MOVED_TO
 _REPLACED = Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.Q_OVERFLOW
 _RETRY_AFTER = 30.0
-_STAYS_FOR = 1.0
+_WORKED_AFTER = 1.0
 _MOST_REMEMBERED = 512
 
 
@@ -70,7 +70,7 @@ class AddWatch:
                 self._under_way.popitem()[1].cancel()
 
     async def _follow(self, inotify: Inotify) -> None:
-        """Returns when the directory has come or gone, or events were lost."""
+        """Follows libcni's cache directory until it is made or removed, or until events are lost."""
         # The parent is watched too, since the runtime makes the directory only for the node's first pod.
         parent, results = await self._watch(inotify, _PARENT), await self._watch(inotify, _RESULTS)
         with contextlib.suppress(TimeoutError):
@@ -99,7 +99,7 @@ class AddWatch:
             timer.cancel()
         if not is_loopback and appeared:
             self._networked.append(sandbox)
-            self._declare_later(sandbox, _STAYS_FOR, "worked")
+            self._declare_later(sandbox, _WORKED_AFTER, "worked")
         elif appeared:
             self._declare_later(sandbox, HANGS_AFTER, "hangs")
         elif timer:

@@ -28,7 +28,7 @@ _GROUPS = (1, 3, 5, 9, 7, 11, 8, 19, 24, 25, 32)
 _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: SYSCTLS, 104: ROUTES}
 _BATCH = 64
 _MOST_DRAINED = 100_000
-_REST = 0.05
+_OVERFLOW_PAUSE = 0.05
 _RTM_DELROUTE = 25
 # Only this many bytes of an event are read. They reach a route's destination, its second attribute.
 _START_OF_EVENT = 64
@@ -73,7 +73,7 @@ class KernelEvents:
         if (events := self._take()) is None:
             # There are too many events to look at singly, so every topic is signalled.
             self._notice(_TOPICS.values())
-            return _REST
+            return _OVERFLOW_PAUSE
         deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
         if ranges := set(filter(None, map(deleted_range, deletions))):
             self._on_deleted_ranges(ranges)

@@ -87,7 +87,10 @@ def room(usage: os.statvfs_result) -> Storage:
 
 
 def _is_read_only(path: str, root: str) -> bool:
-    """The agent's own mounts are always read-only, so this goes by the flags of the file system itself."""
+    """Whether the path is read-only for the node.
+
+    The agent's own mounts are always read-only, so the flags of the file system itself decide.
+    """
     own = procfs.mount_holding(path, procfs.mount_table())
     if own is None:
         return False

@@ -66,9 +66,7 @@ def deleted_range(event: bytes) -> str:
 
 
 def link(name: str, data: bytes) -> Link:
-    """Only the attributes that are used are decoded. Counters change all the time, and would defeat the
-    cache.
-    """
+    """Decodes a link without its counters, which change all the time and would defeat the cache."""
     payloads = _split(data[_LINK_HEADER:])
     if info := _split(payloads.get(_IFLA_LINKINFO, b"")):
         # Only a VXLAN link's own data is needed. A bridge's has timers, which change all the time.
@@ -79,7 +77,7 @@ def link(name: str, data: bytes) -> Link:
 
 
 def entry(data: bytes) -> NeighbourRecord:
-    """The entry's timers are left out, because they change all the time and would defeat the cache."""
+    """Decodes a neighbour or FDB entry without its timers, whose changes would defeat the cache."""
     kept = _join(_split(data[_NEIGHBOUR_HEADER:]), (_NDA_DST, _NDA_LLADDR))
     return _entry(_with_length(data[:_NEIGHBOUR_HEADER] + kept))
 

@@ -25,7 +25,8 @@ def boot_id() -> str:
 
 def process_age() -> float:
     """The seconds since this process started."""
-    # psutil knows the time of the boot only to the second. Subtracting it takes that error out again.
+    # psutil's start time includes a boot time that is rounded to the second. Subtracting that boot time
+    # cancels the rounding.
     started_after_boot = psutil.Process().create_time() - psutil.boot_time()
     return time.clock_gettime(_CLOCK_BOOTTIME) - started_after_boot
 
@@ -90,7 +91,7 @@ def pin_socket(path: str) -> FileIO | None:
 
 
 def short_path(pinned: FileIO) -> str:
-    """Another name for a socket, since the host root can push its real path past the limit of 107 bytes."""
+    """Returns a short path to an open socket file, as its real path may exceed the limit of 107 bytes."""
     return f"/proc/self/fd/{pinned.fileno()}"
 
 

@@ -160,13 +160,13 @@ def _functions(context: Context, network: NetworkSettings) -> Result:
         return (
             passed(f"the Node offers {resource}") if resource else skipped("the network does not use SR-IOV")
         )
-    # The links are asked too, because after a reboot the Node may still show what the device plugin offered
-    # before.
+    # The links' virtual functions are checked too, because after a reboot the Node may still show what the
+    # device plugin offered before.
     bound = context.host.virtual_functions()
     if any(bound.values()):
         return passed(f"{listed(name for name, count in bound.items() if count)} has virtual functions")
     if resource and not bound:
-        # A virtual machine sees no physical function, so it has only the Node to go by.
+        # A virtual machine sees no physical function, so the Node's resources are the only evidence.
         return passed(f"the Node offers {resource}")
     return reason.failed("no link has a virtual function with a driver", links=list(bound))
 

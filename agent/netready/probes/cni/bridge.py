@@ -95,7 +95,10 @@ def gateway(context: Context) -> Result:
 
 
 def _first_in_the_way(held: tuple[Address, ...], ip_range: Range) -> Address | None:
-    """Finds the address at which the bridge plugin stops: any IPv4 address, or an overlapping IPv6 one."""
+    """Finds the bridge's address that the bridge plugin checks against the pod range.
+
+    That is the first IPv4 address, or the first IPv6 address whose subnet overlaps the range.
+    """
     for address in held:
         network = ip_interface(address.cidr).network
         if network.version == ip_range.subnet.version and (

@@ -86,8 +86,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
         return reason.with_remedy(SEE_DAEMON).unknown(f"{name} did not answer STATUS")
     reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
-    # The config's secrets are struck here, because the engine does not strike them when a labelled ConfigMap
-    # runs this check.
+    # The config's secrets are redacted here, because the engine does not redact them when a profile from a
+    # labelled ConfigMap runs this check.
     words = context.cni.secrets.strike(words)
     return reason.failed(f"{name} {meaning}" + (f": {words}" if words else ""), plugin=name, code=code)
 

@@ -128,8 +128,8 @@ def http(context: Context, probe: HttpProbe) -> Result:
 
 def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, statuses: list[int]) -> Result:
     def not_ready(message: str, said: str = reply.body, **more: str) -> Result:
-        # The body is left out when a token was sent. A daemon may echo the token, and only the read knows its
-        # value, so it could not be struck.
+        # The body is left out when a token was sent. A daemon may echo the token, and the probe never sees
+        # the token's value, so it could not redact it.
         shown = {} if probe.token_file else {"body": said[:200]}
         return DAEMON_NOT_READY.failed(message, url=name, status=reply.status, **more, **shown)
 
@@ -158,7 +158,7 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
 
 
 def _url(context: Context, text: str) -> str:
-    """A fact that gives the host may be an IPv6 address, which a URL needs in brackets."""
+    """Expands the facts in a URL, and puts the host in brackets if a fact makes it an IPv6 address."""
     if (host := _FACT_AS_HOST.match(text)) and ":" in (ip := context.expand(host[2])) and is_address(ip):
         text = f"{host[1]}[{host[2]}]{text[host.end() :]}"
     return context.expand(text)

@@ -1,4 +1,4 @@
-"""Does a daemon answer on its socket? And what the kinds that ask a daemon have in common."""
+"""Checks that a daemon answers on its socket, and holds what the socket, http and grpc probes share."""
 
 import posixpath
 from fnmatch import fnmatchcase
@@ -158,7 +158,7 @@ def socket(context: Context, probe: SocketProbe) -> Result:
 def by_history(
     context: Context, endpoint: str, if_never_seen: IfNeverSeen, result: Result, timed_out: bool = False
 ) -> Result:
-    """Lets silence fail only an endpoint that has answered on this node before, if `ifNeverSeen` asks."""
+    """Turns a failure into a warning or skip, per `ifNeverSeen`, if the endpoint never answered here."""
     if if_never_seen == "fail":
         return result
     # The endpoint's name is stored on the Node, so it must hold no secret.

@@ -74,7 +74,7 @@ def link_is(name: str | None, pattern: str, wildcard: str) -> bool | None:
 
 
 def droppers(tables: list[Table], packet: Flow) -> Iterator[tuple[Table, str]]:
-    """Yields each table and rule that drops the packet. One base chain's accept binds no other."""
+    """Yields each table and rule that drops the packet, even if another base chain has accepted it."""
     walks = [
         (_Walk(table, packet), chain)
         for table in tables

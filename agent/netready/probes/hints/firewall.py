@@ -39,7 +39,7 @@ def hints(packets: list[Flow]) -> Iterator[Hint]:
 
 
 def _remedy(table: Table, rule: str, packet: Flow) -> str:
-    """Offers a fix only for a chain's policy, as deleting or bypassing a rule could open too much."""
+    """Writes the remedy for a drop. Only a policy gets a fix, as bypassing a rule could open too much."""
     if table.tool == "nft":
         return joined(_ALLOW, on_node("nft -a list table {} {}", table.nft_family, table.name))
     tool = _tool(table)

@@ -75,7 +75,7 @@ def needed(host: AgentHost, cni: CniSetup) -> Iterator[Flow]:
 
 
 def _routes_to_peers(host: AgentHost, cni: CniSetup, family: Family) -> Iterator[Route]:
-    """Finds routes to peers by their likeness to the node's own range, as `check` often has no cluster."""
+    """Finds routes to peers' pods. `check` often has no cluster, so ranges like the node's own count too."""
     subnets = [ip_range.subnet for ip_range in cni.ranges(family)]
     cidrs = {cidr for peer in host.peers() or () for cidr in peer.pod_cidrs}
     names = [name for name in host.link_names() if not name.startswith(("veth", "cali", "lxc"))]

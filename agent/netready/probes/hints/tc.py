@@ -7,7 +7,7 @@ from netready.probes.hints.flows import Flow, Hint, json_output
 from netready.util.commands import joined, on_node, quoted
 
 # The names of Cilium's and Calico's programs start with these.
-_OF_A_CNI = ("cil_", "cali", "bpf_netdev", "bpf_host", "bpf_overlay")
+_CNI_PROGRAM_PREFIXES = ("cil_", "cali", "bpf_netdev", "bpf_host", "bpf_overlay")
 # These are the opcode of a classic BPF program that returns a constant, and the constant that drops the
 # packet.
 _RETURN, _TC_ACT_SHOT = 6, 2
@@ -33,7 +33,8 @@ def hints(packets: list[Flow], pod_links: set[str], cni_uses_bpf: bool) -> Itera
 
 def _deletion(link: str, side: str, found: Json) -> str:
     words = [link, side, "pref", found["pref"]]
-    # Several programs' filters can share a priority, and with no handle all of them would go.
+    # Several programs' filters can share a priority, and a delete command with no handle would remove them
+    # all.
     if found["kind"] == "bpf":
         words += ["protocol", found["protocol"], "handle", found["options"]["handle"], "bpf"]
     return on_node("tc filter delete dev" + " {}" * len(words), *words)
@@ -46,7 +47,7 @@ def _is_suspect(options: Json, on_pod_link: bool) -> bool:
     match options.get("bytecode", {}).get("insns"):
         case [{"code": code, "k": verdict}] if code == _RETURN:
             return bool(options.get("direct-action") and verdict == _TC_ACT_SHOT) or _drops(options)
-    return bool(options) and (on_pod_link or options.get("bpf_name", "").startswith(_OF_A_CNI))
+    return bool(options) and (on_pod_link or options.get("bpf_name", "").startswith(_CNI_PROGRAM_PREFIXES))
 
 
 def _drops(options: Json) -> bool:

@@ -103,7 +103,8 @@ def _token(context: Context, path: str) -> Result:
     expiry = context.host.token_expiry(path)
     if expiry is None:
         return passed(f"{path} holds no token that expires")
-    # The API server judges the token, so its clock counts. Snapshots of release 0.1.0 hold only the node's.
+    # Expiry goes by the API server's clock, since the API server checks the token. Snapshots of release 0.1.0
+    # hold only the node's clock.
     expired = if_recorded(lambda: context.host.server_reached(expiry + _TOKEN_LEEWAY), None)
     if context.host.reached(expiry + _TOKEN_LEEWAY) if expired is None else expired:
         return TOKEN_EXPIRED.failed(

@@ -141,8 +141,8 @@ class _Loss:
 
     def _alone(self) -> bool:
         observed = self.view.observed
-        # Where every node tests every other, the peers report for themselves whether they reach this node,
-        # and sooner than `heard` would show it.
+        # Where every node tests every other, the peers report whether they reach this node. Their reports
+        # show a loss sooner than the canary's record of incoming packets does.
         peers_say = self.view.sees_everyone and observed.knocks is not None
         return not self.reached and (peers_say or self.path not in observed.heard)
 
@@ -176,8 +176,8 @@ class _Loss:
         if knocks is None:
             return True  # This is a snapshot from before the canary sent TCP probes.
         if self.large:
-            # Small packets get through on the same port, so the port is open. A peer with no hops has a loss
-            # that is not steady.
+            # Small packets get through on the same port, so the port is open. A peer has no measured hops if
+            # its loss is not steady.
             return all(peer.legs for peer in self.peers)
         expected = self.family in knocks or any(self.family in status.knocks for status in witnesses)
         return expected and all(peer.legs and not peer.legs.pod_knock for peer in self.peers)
@@ -201,8 +201,9 @@ class _Loss:
         return with_peers(self._reason.warned(message + self._hops(), **evidence), lost=self.lost)
 
     def _all_are_blamed(self) -> bool:
-        """Whether the hops blame every lost peer, and none blames this node as it would under a deny-all
-        policy.
+        """Whether the hop tests put each loss at the peer's end, and no peer blames this node in turn.
+
+        Under a deny-all network policy, the nodes would all blame each other.
         """
         own_name = self.context.node.name
         if any(own_name in status.blames.get(self.path, ()) for status in self._peer_reports().values()):

@@ -43,16 +43,16 @@ DEPENDENCIES = {
 _NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
 _PORT = 10256
 _USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
-_SEEN = (Subject.KUBE_PROXY, "")
+_MEMORY_KEY = (Subject.KUBE_PROXY, "")
 _READ_LOG = "Read the log of kube-proxy on this node."
-_FORGET = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
+_IF_REMOVED = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
 _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
     "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
     "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
-    f"{_READ_LOG} {_FORGET}",
+    f"{_READ_LOG} {_IF_REMOVED}",
 )
 
 
@@ -86,7 +86,7 @@ def _where_to_look(context: Context, name: str) -> str:
 
 
 def masquerade(context: Context) -> Result:
-    """Missing masquerading is only a warning, because a pool of nodes may be routed on purpose."""
+    """Warns if pod traffic is not masqueraded. It never fails, as some pools are routed on purpose."""
     observed = reporting(context).observed
     if families := _unmasqueraded(observed):
         return MASQUERADE_MISSING.warned(f"over {' and '.join(families)}, {_NOT_MASQUERADED}")
@@ -117,14 +117,14 @@ def health(context: Context) -> Result:
     if reply.status == 404:
         reply = _ask(context, "healthz")
     if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
-        context.host.remember(*_SEEN)
+        context.host.remember(*_MEMORY_KEY)
         return passed("kube-proxy says that it is healthy")
     unhealthy = KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY))
     if reply.status == 503 and "lastUpdated" in reply.body:
-        context.host.remember(*_SEEN)
+        context.host.remember(*_MEMORY_KEY)
         return unhealthy.failed("kube-proxy says that it has not applied the latest changes to Services")
-    if reply.error and _SEEN in context.host.memory().seen:
-        gone = unhealthy.then(_FORGET, remedies.drop_annotation(context, MEMORY_ANNOTATION))
+    if reply.error and _MEMORY_KEY in context.host.memory().seen:
+        gone = unhealthy.then(_IF_REMOVED, remedies.drop_annotation(context, MEMORY_ANNOTATION))
         return gone.failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
     return skipped(f"no kube-proxy has been seen on port {_PORT}")
 
@@ -135,7 +135,7 @@ def _ask(context: Context, route: str) -> Reply:
     soon = min(_SHORT_PAUSE, usual)
     # Every answer holds a timestamp and counts as a change, so a known kube-proxy is not asked sooner after a
     # change. A kube-proxy that has not been seen yet may be starting, and is asked sooner.
-    pace = Pace(usual, usual, soon) if _SEEN in context.host.memory().seen else Pace(soon, usual, usual)
+    pace = Pace(usual, usual, soon) if _MEMORY_KEY in context.host.memory().seen else Pace(soon, usual, usual)
     return context.host.http(
         f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace
     )

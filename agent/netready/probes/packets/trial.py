@@ -80,7 +80,8 @@ def new_pod(context: Context) -> Result:
     result, canary = context.host.trial().cut_off, context.host.canary()
     if result is None or not context.host.has_canary():
         return skipped("no trial pod has reached less than a canary does")
-    # A canary that is replaced meanwhile is a new pod too, and falls silent.
+    # A trial is judged only while the canary reports. A canary that was replaced meanwhile is a new pod too,
+    # so the same fault would silence it.
     if not isinstance(result, TrialResult) or canary.phase != "reporting":
         return skipped("a trial pod reached nobody, and that cannot be checked now", NO_EVIDENCE)
     tried = {peer.address for peer in result.peers}
@@ -95,7 +96,7 @@ def new_pod(context: Context) -> Result:
     message = f"a new pod gets an address but cannot reach {whom}, though a running pod can"
     peers = [peer for peer in context.host.peers() or () if peer.ready]
     alike = [peer.name for peer in peers if peer.trial_left_the_node is False]
-    # A policy against trial pods would cut them off on every node that has been tried.
+    # If trial pods are cut off on most peers too, the cause is likely a network policy and not this node.
     if len(alike) > sum(peer.trial_left_the_node is True for peer in peers):
         return CUT_OFF.warned(f"{message}; it is the same on {listed(alike)}", alike=alike)
     return CUT_OFF.failed(message)

@@ -14,8 +14,8 @@ from netready.util.commands import joined, quoted
 from netready.util.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
-_REREAD = Pace(2, 120, 20)
-_FURTHER = Pace(5, 60, 60)
+_REREAD_PACE = Pace(2, 120, 20)
+_FURTHER_PEERS_PACE = Pace(5, 60, 60)
 # A sample with fewer peers than this holds every peer of the cluster.
 _FULL_SAMPLE = 8
 _MOST_BY_HAND = 4
@@ -89,7 +89,7 @@ Judge = Callable[[Context], Judged]
 
 @dataclass(frozen=True)
 class _WithOtherPeers(Context):
-    """Shows a probe other peers than the sample."""
+    """A context that gives a probe the listed peers in place of the usual sample."""
 
     peers: tuple[Node, ...] = ()
 
@@ -98,7 +98,7 @@ class _WithOtherPeers(Context):
 
 
 class _WithEveryPeer(Context):
-    """Counts every peer, for writing a repair: a peer that is new or down today needs its route tomorrow."""
+    """A context in which every peer counts, as a repair must also cover peers that are new or down."""
 
     def serving_peers(self) -> list[Node]:
         return list(self.host.peers() or ())
@@ -122,7 +122,7 @@ def wrong_fdb_entry(
 
 def confirm(context: Context, names: list[str]) -> None:
     """Reads the peers from the API server again, since a peer whose route is gone may have been deleted."""
-    reply = context.host.reread_peers(tuple(sorted(names)), _REREAD)
+    reply = context.host.reread_peers(tuple(sorted(names)), _REREAD_PACE)
     if not reply.ok:
         message = f"cannot ask the API server whether {listed(sorted(names))} still exist"
         raise Done(PEERS_UNCONFIRMED.unknown(message, peers=sorted(names)))
@@ -131,8 +131,9 @@ def confirm(context: Context, names: list[str]) -> None:
 def by_majority(context: Context, judge: Judge, peers_announce: bool = False) -> Result:
     """Fails if most of the judged peers are certainly lost, and warns for fewer.
 
-    Once the Node shows such a failure, a part of the cure is not enough: any loss that this node can mend
-    alone keeps it failing. It cannot where `peers_announce` their routes, as they do by BGP.
+    Once the Node shows such a failure, the probe fails for as long as any loss remains that this node can
+    mend alone. `peers_announce` says that routes come from the peers, as with BGP, so this node cannot mend
+    them.
     """
     judged = judge(context)
     if not judged:
@@ -174,7 +175,7 @@ def _beyond_the_sample(context: Context, judge: Judge) -> Judged:
     """Judges further peers, as a repair by hand may have covered only those that the message named."""
     if context.host.saw_all_peers():
         return {}
-    peers = context.host.further_peers(_FURTHER)
+    peers = context.host.further_peers(_FURTHER_PEERS_PACE)
     if peers is None:
         raise Done(PEERS_UNAVAILABLE.unknown("the sampled peers are routed, but no others could be read"))
     return judge(_WithOtherPeers(**vars(context), peers=peers))
@@ -199,7 +200,10 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
 
 
 def _by_hand(context: Context, judge: Judge) -> str:
-    """Offers commands only if the sample holds every peer, as mending a part would just hide the fault."""
+    """Returns a remedy with commands that restore the lost routes, or "".
+
+    The sample must hold every peer, because mending only the sampled peers would hide the fault.
+    """
     if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= _FULL_SAMPLE:
         return ""
     losses = list(filter(None, judge(_WithEveryPeer(**vars(context))).values()))

@@ -283,7 +283,10 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
 def _through_overlay(
     context: Context, probe: PeerRoutesProbe, to: str, route: Route, hop: Hop
 ) -> Loss | None:
-    """Doubts a peer whose pods are routed into a foreign tunnel, as only packets show where it leads."""
+    """Returns an uncertain loss if the peer's pods are routed into a tunnel that is not the CNI's.
+
+    Only real packets could show where such a tunnel leads.
+    """
     if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
         return None
     link = if_recorded(lambda: context.host.link(hop.link), None)

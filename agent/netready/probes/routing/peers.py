@@ -90,7 +90,11 @@ def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
             context.remember_routed(peer)
         if not loss or (peer in counted and not _has_died(context, peer, loss)):
             judged[peer.name] = loss
-    return _excused(context, probe, judged, peers) if probe.optional or probe.on_link_only else judged
+    return (
+        _without_expected_losses(context, probe, judged, peers)
+        if probe.optional or probe.on_link_only
+        else judged
+    )
 
 
 def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
@@ -98,7 +102,9 @@ def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
     return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
 
 
-def _excused(context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]) -> Judged:
+def _without_expected_losses(
+    context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]
+) -> Judged:
     """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
     remote = {peer.name for peer in peers if peer.name in judged and "" not in gateways_to(context, peer)}
     if probe.on_link_only:

@@ -194,7 +194,8 @@ def source_tables(context: Context) -> Result:
     for rule in rules:
         if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE):
             continue
-        # One pod's leaked rule says nothing of the next pod that names the same table.
+        # Each table is judged once, unless the rule that named it was leaked. Another pod's rule may name the
+        # same table, and is then judged too.
         settled = rule.table in judged and judged[rule.table].reason != SOURCE_RULE_LEAKED.code
         if not settled and (link := _forwarding_pod_link(context, address_in(rule.source))):
             judged[rule.table] = _judge_table(context, rule, link, rules)

@@ -82,10 +82,13 @@ def bgp(context: Context) -> Result:
 
 
 def _is_the_peers_fault(context: Context, session: BgpSession) -> bool:
-    """Whether a session is down because of its peer, after which BIRD names it, as in Mesh_10_0_0_2."""
-    excused = [peer for peer in context.host.peers() or () if peer not in context.counted_peers()]
+    """Whether a BGP session is down through its peer's fault.
+
+    BIRD names a session after its peer's address, as in Mesh_10_0_0_2.
+    """
+    uncounted = [peer for peer in context.host.peers() or () if peer not in context.counted_peers()]
     addresses = {
-        address for peer in excused for address in (_annotated(context, peer, "Address"), *peer.addresses)
+        address for peer in uncounted for address in (_annotated(context, peer, "Address"), *peer.addresses)
     }
     return session.refused or session.name.partition("_")[2] in {
         re.sub("[.:]", "_", address) for address in addresses
