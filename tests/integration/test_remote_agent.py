@@ -69,7 +69,7 @@ def test_each_failure_names_its_cause(lab, node, agent, monkeypatch):
     fails("release that has no /later", "/later")
     fails("not a netready agent", "/healthz")
     with monkeypatch.context() as patch:
-        patch.setattr(remote_agent, "_LARGEST", 100)
+        patch.setattr(remote_agent, "_MAX_ANSWER_BYTES", 100)
         fails("larger than the limit")
         patch.setattr(remote_agent, "_TIMEOUT", 0.3)
         with agent.paused():

@@ -28,7 +28,8 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
         _discard_output()
         return 141
     except OSError as error:
-        # The disk may be full, for example. A traceback would exit with 1, which means "not ready".
+        # An OS error, such as a full disk, is reported here because a traceback would exit with 1, which
+        # means "not ready".
         print(f"netready: {printable(str(error))}", file=sys.stderr)
         _discard_output()
         return EXIT_USAGE
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None, program: str = "netready") -> int:
 
 
 def _discard_output() -> None:
-    """Keeps Python from reporting the same error when it flushes at exit."""
+    """Points standard output at /dev/null, so that a write error is not repeated by the flush at exit."""
     with contextlib.suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

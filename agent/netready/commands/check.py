@@ -65,7 +65,11 @@ def _hints(seen: Inspection) -> list[Json]:
 
 @contextlib.contextmanager
 def _warning_on_failure() -> Iterator[None]:
-    """Hints parse the output of tools of any version. A failure there must not cost the user the verdict."""
+    """Turns an error in the firewall checks into a warning.
+
+    Those checks parse the output of tools of any version, and their failure must not cost the user the
+    verdict.
+    """
     try:
         yield
     except (Pending, Unreadable):

@@ -115,7 +115,7 @@ async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> l
 async def _clean_nodes(
     api: Api, only: str | None, named_keys: Collection[str], dry_run: bool
 ) -> tuple[int, list[str]]:
-    """Returns how many Nodes had something of ours, and what went wrong."""
+    """Removes what netready wrote to the Nodes. Returns how many had anything to remove, and the errors."""
     changed, failures = 0, []
     limit = asyncio.Semaphore(_AT_ONCE)
     selector = {"fieldSelector": f"metadata.name={only}"} if only else {}

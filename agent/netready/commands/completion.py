@@ -72,7 +72,10 @@ def answer_the_shell() -> None:
 
 
 def for_kubectl() -> int:
-    """kubectl runs this with the words after `kubectl netready`, of which the last is unfinished."""
+    """Prints the completions for a kubectl command line.
+
+    kubectl runs this with the words after `kubectl netready`, of which the last is unfinished.
+    """
     *finished, begun = sys.argv[1:] or [""]
     finder = argcomplete.CompletionFinder(
         parser("netready", finished),

@@ -36,8 +36,9 @@ DESCRIPTION = (
 # neither does an agent in a dry run.
 _REDRAW_AT_LEAST_EVERY = 10.0
 # A large fleet is slow to sum up, so the pause between two redraws grows with the time that a redraw took.
-_SHORTEST_REST, _REST_PER_SECOND_OF_WORK = 1.0, 4
-# Each refresh opens a port-forward to every agent in a dry run, so --watch is held to this rate.
+_MIN_PAUSE, _PAUSE_PER_SECOND_OF_WORK = 1.0, 4
+# Each refresh opens a port-forward to every agent in a dry run, so --watch asks at most this many agents a
+# second, on average.
 _DRY_RUNS_ASKED_A_SECOND = 5
 _ROWS = 30
 _TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
@@ -49,7 +50,7 @@ _SECTIONS = (
     ("proofUnavailable", "No proof: {reason} ", "unsure"),
 )
 # A remedy in these sections can name links and files of a single node, so the heading says which node.
-_OF_PROBES = ("causes", "suspects", "warnings")
+_PROBE_SECTIONS = ("causes", "suspects", "warnings")
 _WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "MESSAGE")
 
 
@@ -151,7 +152,7 @@ async def _watched_nodes(api: Api) -> AsyncIterator[AsyncIterator[Json] | None]:
                 raise UserError(informer.refusal)
             started = time.monotonic()
             yield each() if informer.in_sync else None
-            await asyncio.sleep(max(_SHORTEST_REST, (time.monotonic() - started) * _REST_PER_SECOND_OF_WORK))
+            await asyncio.sleep(max(_MIN_PAUSE, (time.monotonic() - started) * _PAUSE_PER_SECOND_OF_WORK))
     finally:
         task.cancel()
 
@@ -279,7 +280,7 @@ def _findings(overview: Json) -> Iterator[Line]:
             yield Line(0, heading.format(**cause), tone, where)
             yield Line(2, "", "plain", cause["example"])
             if cause["remedy"]:
-                whose = f" for {cause['nodes'][0]}" * (len(cause["nodes"]) > 1 and section in _OF_PROBES)
+                whose = f" for {cause['nodes'][0]}" * (len(cause["nodes"]) > 1 and section in _PROBE_SECTIONS)
                 yield Line(2, f"Remedy{whose}: ", "remedy", cause["remedy"])
     if orphans := overview["orphans"]:
         first = orphans[0]

@@ -28,7 +28,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 # The browser has this many seconds to start and to use its one-time address.
-_TICKET_LASTS = 120.0
+_ONE_TIME_URL_TTL = 120.0
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -78,7 +78,7 @@ async def _open(api: Api, arguments: Namespace) -> int:
 
 
 def _redirect_once(ticket: str, path: str) -> web.RouteDef:
-    valid_until = time.monotonic() + _TICKET_LASTS
+    valid_until = time.monotonic() + _ONE_TIME_URL_TTL
 
     async def redirect(_: web.Request) -> web.Response:
         nonlocal valid_until
@@ -92,7 +92,10 @@ def _redirect_once(ticket: str, path: str) -> web.RouteDef:
 
 
 def _app(connection: remote_agent.AgentConnection, path: str) -> web.Application:
-    """Only the JSON comes from the node, and not the page, so no node can run a script in the browser."""
+    """Builds the local web server for the status page.
+
+    Only the JSON comes from the node, and not the page, so no node can run a script in the browser.
+    """
     last_error = ""
 
     async def page(_: web.Request) -> web.Response:

@@ -28,7 +28,7 @@ DESCRIPTION = (
     "health check still acts on them."
 )
 
-_LONGEST = 365 * 86400
+_MAX_DURATION = 365 * 86400
 _LONGEST_REASON = 256
 _AT_ONCE = 10
 
@@ -56,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     if (arguments.duration is not None) == arguments.clear:
         raise UserError("give either --for, as in --for 1h, or --clear")
-    if not arguments.clear and not 1 <= arguments.duration <= _LONGEST:
+    if not arguments.clear and not 1 <= arguments.duration <= _MAX_DURATION:
         raise UserError("--for: must be between 1s and 365d")
     if sum(map(bool, (arguments.nodes, arguments.selector, arguments.all))) != 1:
         raise UserError("give either the names of nodes, or --selector, or --all")
@@ -105,7 +105,10 @@ async def _user(api: Api) -> str:
 
 
 async def _record(api: Api, event: Json) -> str:
-    """Returns a remark if the Event was refused. The command goes on, because the agent records it too."""
+    """Creates the override's Event, and returns a remark for the user if that fails.
+
+    The command goes on after a failure, because the agent records the Event too.
+    """
     try:
         await api.send("POST", NODE_EVENTS, event)
     except ApiError as error:
@@ -125,7 +128,7 @@ async def _clear(api: Api, name: str) -> str:
 
 
 async def _lift(api: Api, name: str, until: float, reason: str, settings: Settings, is_named: bool) -> str:
-    """Does what the agent would do on seeing the annotation, as the agent may be dead."""
+    """Annotates a Node with the override and lifts its taints directly, as its agent may be dead."""
     node, path = await cluster.node_named(api, name), f"{NODES}/{name}"
     lifted = list(our_taint_keys(node, settings))
     metadata = {

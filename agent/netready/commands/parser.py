@@ -72,6 +72,6 @@ def parser(program: str, load: Collection[str] = SUMMARIES.keys()) -> ArgumentPa
 
 
 def parse(program: str, words: Sequence[str] | None) -> Namespace:
-    """A first pass finds out which command is meant, and a second reads that command's flags."""
+    """Parses the command line in two passes: the first finds the command, and the second reads its flags."""
     chosen, _ = parser(program, load=()).parse_known_args(words)
     return parser(program, load=[chosen.command]).parse_args(words)

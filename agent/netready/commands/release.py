@@ -84,7 +84,7 @@ def _confirmed(question: str) -> bool:
 
 
 async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
-    """Returns whether the eviction was refused. A pod that has started since it was listed is left alone."""
+    """Evicts a stuck pod unless it has started meanwhile, and returns whether the eviction was refused."""
     name, path = scheduling.full_name(listed), pod_path(listed)
 
     async def attempt() -> str:

@@ -16,7 +16,7 @@ from netready.util.timetext import DURATION_PATTERN
 
 KINDS: dict[str, type] = {"config": SettingsFormat, "profile": ProfileFormat, "case": Cases}
 
-# msgspec names each definition after its class. The published schemas name these definitions otherwise.
+# msgspec names each definition after its class. This maps those names to the published schemas' names.
 _TITLES = {
     "ProfileFormat": "Profile",
     "ProbeFormat": "Probe",

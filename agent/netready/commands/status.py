@@ -70,7 +70,7 @@ def _of_a_node(arguments: Namespace) -> None:
 async def _ask_local_agent(host: str, port: int) -> Json:
     try:
         report: Json = local_agent.fetch(host, port, "/status")
-        # Laying the answer out raises an error if it does not have the shape of a report.
+        # The answer is formatted only as a check: that raises an error if it is not shaped like a report.
         terminal.lines(report)
     except OSError as error:
         hint = "run this on the node or in the agent's pod, or give node/NAME"
@@ -98,7 +98,10 @@ async def _show(arguments: Namespace, ask: Ask) -> None:
 
 
 def _without_times(report: Json) -> object:
-    """Times and countdowns change every second, which is no reason to print the report to a pipe again."""
+    """Returns the parts of a report whose change makes --watch print it again.
+
+    Times and countdowns change every second, which is no reason to print the report to a pipe again.
+    """
     return (
         [(condition["type"], condition["status"]) for condition in report["conditions"]],
         [(probe["name"], probe["result"], probe["message"]) for probe in report["probes"]],

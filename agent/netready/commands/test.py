@@ -157,7 +157,7 @@ def _as_junit(tested: Sequence[Tested], owner: str) -> bytes:
 
 
 def _error_as_junit(message: str) -> bytes:
-    """With this report, a CI system shows why no case ran instead of the results of an earlier run."""
+    """Returns a JUnit report of one error, so that CI shows why no case ran, and not an earlier run."""
     counts = {"name": "netready test", "tests": "1", "failures": "0", "errors": "1"}
     root = Element("testsuites", counts)
     case = SubElement(SubElement(root, "testsuite", counts), "testcase", name="the files are valid")

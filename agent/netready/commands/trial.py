@@ -29,9 +29,9 @@ DESCRIPTION = (
     "JSON has node, result, reason, message, remedy, time, canary and overruled."
 )
 
-_POLL = 0.5
+_POLL_SECONDS = 0.5
 # A running agent acknowledges a request at once, so this many seconds of silence mean that it is gone.
-_ANSWER_WITHIN = 30.0
+_ACK_TIMEOUT = 30.0
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
 
@@ -88,10 +88,10 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
             if trial and trial != seen:
                 seen = trial
                 print(printable(f"{name}: {_progress(trial)}"), file=sys.stderr)
-            if time.monotonic() - heard_at > _ANSWER_WITHIN:
+            if time.monotonic() - heard_at > _ACK_TIMEOUT:
                 seen = None
                 break
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
     if not seen:
         raise UserError(f"the agent on {name} has not taken up the request; see whether its pod runs")
     message = f"no result within {span(seconds)}; the trial is still {_progress(seen)}"
@@ -107,7 +107,7 @@ def _answer(proof: Proof, request: str) -> Trial | None:
 
 
 async def _read(api: Api, name: str) -> Json | None:
-    """Returns None while the API server is unavailable, since the trial goes on without it."""
+    """Returns the Node, or None while the API server is unavailable, since the trial goes on regardless."""
     try:
         return await cluster.node_named(api, name)
     except ApiError as error:

@@ -33,7 +33,7 @@ DESCRIPTION = (
 
 EXIT_INVALID = 2
 _PROFILE_KEYS = {"apiversion", "kind", "match", "extends", "name"}
-_IN_WORDS = {
+_KIND_NAMES = {
     "Config": "config",
     "Profile": "profile",
     "Values": "set of values",
@@ -58,10 +58,11 @@ class _Checked:
     source: str
     kind: str | None = None
     settings: SettingsFormat | None = None
-    # The key is the file and the place in it, as an error message names them.
+    # Each profile is keyed by its file and its place in that file, as an error message names them.
     profiles: dict[str, ProfileFormat] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
-    # The profiles will reach the agent in a labelled ConfigMap, so the stricter rules for those apply.
+    # `labelled` is true if the profiles will reach the agent in a labelled ConfigMap, whose rules are
+    # stricter.
     labelled: bool = False
     size: int = 0
     # Errors get line numbers only if the source is a single file that could be parsed.
@@ -207,7 +208,7 @@ def _values(source: str, documents: list[Json]) -> _Checked:
 
 
 def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, document.Profile]:
-    """Adds to the errors of `judged`, and returns every profile that an agent would have."""
+    """Returns the profiles, combined as an agent would. Errors are added to the items of `judged`."""
     drop_ins = []
     for item in (*beside, *judged):
         for where, profile in item.profiles.items():
@@ -251,7 +252,10 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
 
 
 def _unknown_names(settings: SettingsFormat, profiles: Mapping[str, document.Profile]) -> Iterator[str]:
-    """An unknown name is only a warning, since it may belong to a drop-in profile that was not given."""
+    """Yields a warning for each probe or profile that the settings name and that is not known.
+
+    An unknown name is only a warning, since it may belong to a drop-in profile that was not given.
+    """
     probes = [f"{profile.name}/{probe.name}" for profile in profiles.values() for probe in profile.probes]
     known = [*probes, *(f"{name}-ipv6" for name in probes), *profiles, *POD_PROBES, "canary", "trial"]
     elsewhere = (*settings.probes.plugins, "network.")
@@ -274,4 +278,4 @@ def _print(results: list[Json]) -> None:
         for warning in result["warnings"]:
             print(f"warning: {warning}", file=sys.stderr)
         if result["valid"]:
-            print(printable(f"{result['file']}: a valid {_IN_WORDS[result['kind']]}"))
+            print(printable(f"{result['file']}: a valid {_KIND_NAMES[result['kind']]}"))

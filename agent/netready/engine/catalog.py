@@ -1,4 +1,4 @@
-"""All profiles: those built in, and the drop-ins that extend or replace them."""
+"""Gathers all profiles: the built-in ones, and the drop-in files that extend or replace them."""
 
 import os
 import posixpath
@@ -47,10 +47,10 @@ class DropIn:
 
     source: str
     on_host: bool
-    # If the file is broken, this is its last version that loaded, or else a stand-in, or None.
+    # If the file is broken, `profile` is its last version that loaded, or else a stand-in, or None.
     profile: Profile | None
     error: str = ""
-    # A labelled profile that does not load is known by the name that its text seems to give.
+    # A labelled ConfigMap's profile that does not load is known by the name that its text seems to give.
     presumed_name: str = ""
 
     @property
@@ -66,7 +66,8 @@ class ProfileSet:
     problems: tuple[Problem, ...]
     # These are the id()s of the probes and matches from labelled ConfigMaps, which run with fewer rights.
     labelled: frozenset[int] = frozenset()
-    # These labelled profiles do not load. The policy keeps their probes' last findings until they do.
+    # These names are of labelled ConfigMaps' profiles that do not load. The policy keeps the last findings of
+    # their probes until the profiles load again.
     unloaded: tuple[str, ...] = ()
 
 
@@ -132,7 +133,7 @@ class Catalog:
             yield drop_in
         if found.state != "whole":
             # A starting node must not pass before the labelled ConfigMaps have been read, as they may hold
-            # probes. A stand-in keeps a condition Unknown until then.
+            # probes. Until then, a stand-in profile keeps a condition Unknown.
             yield DropIn(_LABELLED, False, stand_in(_LABELLED, ANY_PROBES if found.state == "unread" else ""))
         yield from (DropIn(_LABELLED, False, None, error) for error in found.errors)
 
@@ -170,7 +171,10 @@ def from_config_map(file: config_maps.ProfileFile) -> DropIn:
 
 
 def _is_mounted_copy(host: AgentHost, file: config_maps.ProfileFile, other: DropIn) -> bool:
-    """A ConfigMap that is both named in the chart and labelled arrives twice: as a file, and by the API."""
+    """Says whether the drop-in `other` is the mounted copy of a labelled ConfigMap's file.
+
+    A ConfigMap that is both named in the chart and labelled arrives twice: as a file, and by the API.
+    """
     if other.on_host or posixpath.basename(other.source) != posixpath.basename(file.source):
         return False
     try:
@@ -217,7 +221,10 @@ def refusals_if_labelled(profile: Profile) -> list[str]:
 
 
 def _presumed_text(error: Unreadable) -> str:
-    """A file whose read hangs may hold any probes, so the node must not pass without that file."""
+    """Returns the text to assume for a profile file that cannot be read.
+
+    A file whose read hangs is assumed to hold probes, so that the node cannot pass without that file.
+    """
     return ANY_PROBES if error.reason == READ_HUNG else ""
 
 
@@ -292,7 +299,11 @@ def _probe_names(profiles: dict[str, Profile]) -> list[str]:
 
 
 def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile]) -> Iterator[str]:
-    """Yields a message for each flaw, each circle, and each `include` or `requires` that names no probe."""
+    """Yields a message for each of a profile's mistakes.
+
+    A mistake is a value with which a probe could only fail, a cycle of prerequisites, or an `include` or
+    `requires` that names no probe.
+    """
     yield from flaws_in(match=profile.match, unless=profile.unless)
     for pattern in profile.include:
         if not any(fnmatchcase(name, pattern) for name in known):
@@ -307,7 +318,8 @@ def _mistakes_in(profile: Profile, known: list[str], profiles: dict[str, Profile
     for index, probe in enumerate(profile.probes):
         yield from (f"probes[{index}].{flaw}" for flaw in flaws_of(probe))
         for name in (full_name(owner, name) for name in each(probe.requires)):
-            # The other profile may be another vendor's, which need not be installed.
+            # A missing prerequisite is a mistake only if its profile is loaded. That profile may be another
+            # vendor's, which need not be installed.
             if name not in names and name.partition("/")[0] in profiles:
                 hint = yamlfile.suggestion(name, known, only_close=True)
                 yield f"probes[{index}].requires: no probe named {name}; {hint}"

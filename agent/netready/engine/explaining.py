@@ -27,7 +27,7 @@ _ORDER = ("plugin_type", "primary", "network_name", "file_name", "node_annotatio
 @dataclass(frozen=True)
 class Why:
     words: str
-    # This is true if the answer depends on a read that the snapshot does not hold.
+    # `unrecorded` is true if the explanation depends on a read that the snapshot does not hold.
     unrecorded: bool = False
 
 
@@ -102,21 +102,21 @@ def _who_disables(plan: Plan, name: str, stem: str) -> str:
 def _why(context: Context, key: str, matches: Matches, unless: Matches) -> Why | None:
     matched = first_match(context, matches) if matches else context
     if not matched:
-        misses = [_miss(context, match) for match in each(matches)]
+        misses = [_why_no_match(context, match) for match in each(matches)]
         words = "; nor ".join(dict.fromkeys(failure.words for failure in misses))
         return Why(f"{key} does not hold: {words}", any(failure.unrecorded for failure in misses))
     for exception in each(unless):
         if first_match(matched, exception):
             return Why(f"unless holds: {_written(exception)}")
         if first_match(matched, exception, in_doubt=True):
-            miss = _miss(matched, exception)
+            miss = _why_no_match(matched, exception)
             return Why(f"unless may hold: {miss.words}", miss.unrecorded)
     held = next((match for match in each(matches) if first_match(context, match)), None)
     return Why(f"{key} holds: {_written(held)}") if held else None
 
 
-def _miss(context: Context, match: Match) -> Why:
-    """Names the first key with which the match stops holding."""
+def _why_no_match(context: Context, match: Match) -> Why:
+    """Explains why a match does not hold, by adding its keys one at a time until one fails."""
     so_far: dict[str, Any] = {}
     for field, value in _clauses(match):
         before = first_match(context, Match(**so_far)) or context

@@ -52,7 +52,8 @@ _RESERVED_REASONS = frozenset(
     for value in vars(module).values()
     if isinstance(value, Reason)
 )
-# These keys affect other profiles' probes. Each value completes the error "may not ...".
+# A labelled ConfigMap may not use these keys, because they affect other profiles' probes. Each value
+# completes the error "may not ...".
 _ABOUT_OTHERS = {
     "extends": "change another profile",
     "disable": "switch probes off",
@@ -62,8 +63,8 @@ _ABOUT_OTHERS = {
 }
 _NAMES_ONE_SYSCTL = re.compile(r"[./](\w+)\Z")
 
-# While a daemon's probe waits out its failAfter, the verdict on a trial pod without a network waits too. So a
-# labelled ConfigMap's failAfter is capped at this many seconds.
+# While a daemon's probe waits out its failAfter, the agent also delays judging a trial pod that got no
+# network. A labelled ConfigMap's failAfter is therefore capped at this many seconds.
 LONGEST_FAIL_AFTER = 300.0
 _LONGEST_TEXT = 1024
 _MOST_FILES, _MOST_LINKS = 64, 256
@@ -225,7 +226,7 @@ def _size(whole: object) -> Counter[str]:
 class Confined(Context):
     """This context withholds from a labelled ConfigMap's probes any value that is large or may be secret."""
 
-    # The plan reports the causes that are collected here as problems of the profile.
+    # `refusals` collects why values were withheld. The plan reports each as a problem of the profile.
     refusals: set[str] = field(default_factory=set, compare=False)
 
     def fact(self, path: str, peer: Node | None = None) -> str:
@@ -241,17 +242,17 @@ class Confined(Context):
         return self._short(super().expand(text, peer), text, room)
 
     def links(self, name: str) -> list[str]:
-        return self._few(super().links(name), name, _MOST_LINKS)
+        return self._within_limit(super().links(name), name, _MOST_LINKS)
 
     def paths(self, path: str) -> list[str]:
-        return self._few(super().paths(path), path, _MOST_FILES)
+        return self._within_limit(super().paths(path), path, _MOST_FILES)
 
     def _short(self, value: str, written: str, room: int = _LONGEST_TEXT) -> str:
         if len(value) > room:
             raise self._refusal(f"may not fill more than {_LONGEST_TEXT} characters into {written[:80]}")
         return value
 
-    def _few(self, found: list[str], pattern: str, most: int) -> list[str]:
+    def _within_limit(self, found: list[str], pattern: str, most: int) -> list[str]:
         if len(found) > most:
             raise self._refusal(f"may not use {pattern[:80]}, which matches more than {most} names")
         return found

@@ -64,7 +64,8 @@ def _holds(context: Context, match: Match) -> bool:
             return False
     facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
     if isinstance(match.node_annotation, str):
-        # Reading the fact raises if a snapshot has left the annotation out, which is not the same as absent.
+        # The fact is read only so that it raises if a snapshot has left the annotation out. Otherwise a
+        # replay would conclude that the Node has no such annotation.
         context.fact(f"node.annotations[{match.node_annotation}]")
         node = context.host.node()
         if not node or match.node_annotation not in node.annotations:

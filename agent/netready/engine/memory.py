@@ -1,4 +1,4 @@
-"""Stores the Memory of what was seen working in an annotation of the Node, and reads it back."""
+"""Stores in a Node annotation what the agent has seen working, and reads that back after a restart."""
 
 import contextlib
 from collections.abc import Collection, Mapping
@@ -12,8 +12,9 @@ from netready.model import Json, Verdict
 from netready.names import Condition
 
 _MOST_STORED = 64
-# A probe fails with these reasons only if it has seen the subject working. So such a failure on the Node at
-# start-up shows that the subject once worked, even where the annotation is missing or is void after a reboot.
+# This maps each thing that the agent remembers to the reasons with which a probe fails only after it has seen
+# that thing work. Such a reason on the Node at start-up shows that the thing once worked, even if the
+# annotation is missing or is void after a reboot.
 _IMPLIED_BY = {
     Subject.CONFIG_DIR: (Condition.CNI_CONFIG, {"ConfigRemoved"}),
     Subject.BINARIES: (Condition.CNI_CONFIG, {"BinaryMissing"}),

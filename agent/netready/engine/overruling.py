@@ -11,8 +11,8 @@ from netready.model import Grade, OverruledBy, Result, has_digest
 from netready.profiles.document import ConditionName, ProbeSpec
 from netready.proof.reports import Overruled
 
-# These are the defaults for built-in probes with no `overruledBy`. A vendor's probe has to opt in, unless it
-# comes from a labelled ConfigMap.
+# This maps a condition to what a trial pod must achieve to overrule a built-in probe that has no
+# `overruledBy`. A vendor's probe has to opt in, unless it comes from a labelled ConfigMap.
 _BY_CONDITION: dict[ConditionName | None, OverruledBy] = {
     "HostNetworkReady": "nothing",
     "CNIConfigReady": "sandbox",
@@ -31,7 +31,8 @@ def _built_in_ids() -> frozenset[int]:
 
 def overruled_by(probe: ProbeSpec, labelled: bool = False) -> OverruledBy:
     if labelled:
-        # A labelled ConfigMap may not ask for `peers`, which no trial achieves on a node without peers.
+        # A labelled ConfigMap's probe may not have `overruledBy: peers`, because on a node without peers no
+        # trial could ever overrule it.
         return "sandbox" if probe.overruled_by == "sandbox" else "pod"
     # A pod can work without the plugins in cni.requirePlugins, so a working trial pod says nothing of them.
     if getattr(probe, "builtin", None) == "required-plugins":

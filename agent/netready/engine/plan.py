@@ -28,7 +28,7 @@ class Plan:
     cni: CniSummary
     families: tuple[Family, ...]
     problems: list[Problem]
-    # These two fields are passed on to Findings, where they are described.
+    # `unloaded` holds the name prefixes of probes that may be missing because something failed to load.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
     context: Context

@@ -39,10 +39,11 @@ from netready.util.secrets import Secrets
 
 log = logging.getLogger(__name__)
 
-_CORE = frozenset(Condition)
+_CORE_CONDITIONS = frozenset(Condition)
 _WAITING = unknown(PENDING, "waiting for a first answer")
 _CIRCULAR = unknown("PrerequisiteCycle", "its prerequisites go in a circle")
-# Profiles can require each other's probes, so without this limit a chain could overflow the stack.
+# Profiles can require each other's probes. Without this limit, a long chain of prerequisites could overflow
+# the stack.
 _LONGEST_CHAIN = 100
 _TOO_DEEP = unknown("PrerequisiteCycle", f"its prerequisites form a chain of more than {_LONGEST_CHAIN}")
 
@@ -62,14 +63,18 @@ class Engine:
         self._recorded = recorded or {}
         self._previous: dict[str, Result] = {}
         self._seconds: dict[str, float] = {}
-        # A snapshot holds no secrets, so it must store the result of each probe whose last run met one.
+        # This records whether each probe's last run handled a secret. A snapshot holds no secrets, so it must
+        # store the results of those probes instead of computing them again.
         self._met_secret: dict[str, bool] = {}
 
     def evaluate(self) -> Findings:
         return self._cache.derive_all(self._evaluate)
 
     async def settle(self, answered: asyncio.Event) -> Findings:
-        """Evaluates until every slow read has answered. The cache must set `answered` on each change."""
+        """Runs the probes until every slow read has answered, and returns the findings.
+
+        The read cache must set the event `answered` on each change.
+        """
         while (findings := self.evaluate()) and self._cache.waiting:
             await answered.wait()
             answered.clear()
@@ -79,7 +84,7 @@ class Engine:
         return {name: own + self._cache.slowest_read(("probe", name)) for name, own in self._seconds.items()}
 
     def run_times(self, findings: Findings) -> dict[str, float]:
-        """Gives the values for Findings.ran_at, which change with every run and so are not cached."""
+        """Returns when each failing probe last ran. The times change with every run, so are not cached."""
         failing = (outcome.name for outcome in findings.outcomes if outcome.result.grade is Grade.FAIL)
         return {name: self._cache.ran_at(("probe", name)) for name in failing}
 
@@ -87,7 +92,7 @@ class Engine:
         self._cache.rerun(("probe", probe), after)
 
     def opaque_results(self) -> dict[str, Result]:
-        """Returns the results of the probes that run a command, make a request or meet a secret."""
+        """Returns the results of the probes that run a command, make a request or handle a secret."""
         outcomes = self.evaluate().outcomes
         opaque = {step.name for step in self.plan().steps if step.opaque or self._met_secret.get(step.name)}
         results = {outcome.name: outcome.result for outcome in outcomes if outcome.name in opaque}
@@ -121,7 +126,7 @@ class Engine:
                 return results[step.name]
             if depth > _LONGEST_CHAIN:
                 return _TOO_DEEP
-            # If the prerequisites lead back to this step, they find this result.
+            # This error is the step's result until it has run, so a cycle of prerequisites ends here.
             results[step.name] = _CIRCULAR
             prerequisites = [
                 (other, result_of(other, depth + 1))
@@ -153,14 +158,14 @@ class Engine:
             # Asking for the plan here makes the cache run the probe again whenever the plan changes.
             plan = self.plan()
             started = time.perf_counter()
-            result = self._recorded.get(step.name) or self._fresh(step, plan.context)
+            result = self._recorded.get(step.name) or self._run_probe(step, plan.context)
             self._seconds[step.name] = time.perf_counter() - started
             return result
 
         return self._cache.derive(("probe", step.name), work)
 
-    def _fresh(self, step: Step, context: Context) -> Result:
-        """Runs a probe and strikes secrets from its result, so that no later layer has to."""
+    def _run_probe(self, step: Step, context: Context) -> Result:
+        """Runs a probe and redacts secrets from its result, so that no later layer has to."""
         context.handled.clear()
         found = remedies.with_pod_commands(_guarded(step, context), step.stem.partition("/")[0], context)
         result = without_secrets(found, _secrets_for(step, context))
@@ -170,7 +175,8 @@ class Engine:
 
 def _secrets_for(step: Step, context: Context) -> Secrets:
     # The author of a labelled ConfigMap could guess a secret of the CNI config and put it in a message.
-    # Striking it from that message would confirm the guess, so the config's secrets are left out here.
+    # Redacting it from that message would confirm the guess, so the config's secrets are not redacted from
+    # such a probe's result.
     return context.handled if step.labelled else Secrets(context.cni.secrets, context.handled)
 
 
@@ -178,7 +184,7 @@ def _outcome(step: Step, result: Result) -> Outcome:
     doubts = result.grade is Grade.WARN and result.reason not in RISKS and not result.overruled_at
     # A probe that cannot make a condition False cannot make it True. The exception is a secondary network,
     # because pods select on its label, and the operator may have given it only probes that warn.
-    if not step.vouches or (step.warn_only and step.condition in _CORE):
+    if not step.vouches or (step.warn_only and step.condition in _CORE_CONDITIONS):
         result = untested(result)
     return Outcome(
         step.name,
@@ -194,7 +200,10 @@ def _outcome(step: Step, result: Result) -> Outcome:
 
 
 def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
-    """Skips a probe whose prerequisite was overruled, as it would only be wrong in the same way."""
+    """Returns a skipped result if a trial pod has overruled the probe's prerequisite, or else None.
+
+    The probe would only be wrong in the same way as its prerequisite.
+    """
     for other, result in prerequisites:
         if result.overruled_at and overruling.covers(other.overruled_by, step.overruled_by):
             return skipped(f"not judged, as a trial pod has overruled {other.name}")

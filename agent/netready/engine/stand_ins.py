@@ -31,7 +31,8 @@ _BLOCK = re.compile(rf"^\ufeff?(?:{'|'.join(_ABOUT_OTHERS)}):(.*(?:\n[ \t-].*)*)
 def stand_in(file_name: str, text: str) -> Profile:
     named = [name for name in get_args(ConditionName) if name in text]
     if not named and ANY_PROBES in text:
-        # The file has probes but names no known condition, perhaps because of a typo.
+        # The file has probes but names no known condition, perhaps because of a typo. The stand-in then makes
+        # CNIPluginReady Unknown.
         named = [Condition.CNI_PLUGIN.removeprefix(PREFIX)]
     written = [{"name": f"load-{name}", "condition": name, "builtin": "not-loaded"} for name in named]
     probes = yamlfile.convert(written, tuple[formats.ProbeFormat, ...], file_name)
@@ -57,7 +58,7 @@ def name_in(text: str) -> str:
 
 
 def could_be_a_profile(text: str) -> bool:
-    """An empty file counts as a profile, because its writer may not have finished yet."""
+    """Says whether a broken file may be a profile. An empty file may, as it could still be being written."""
     return not text.strip() or any(word in text for word in (ANY_PROBES, "netready/", *_ABOUT_OTHERS[1:]))
 
 

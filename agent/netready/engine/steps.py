@@ -36,7 +36,7 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
-    # If this is false, a pass says too little to make the condition True.
+    # If `vouches` is false, the step's passing is too little evidence to make its condition True.
     vouches: bool = True
     overruled_by: OverruledBy = "nothing"
     # What an opaque step reads may be secret, so a snapshot holds the step's result and not its reads.
@@ -190,7 +190,7 @@ def network_steps(context: Context) -> Iterator[Step]:
 
 _CANARY_PEERS, _MASQUERADE, _KUBE_PROXY = "canary/peers", "canary/masquerade", "canary/kube-proxy"
 _FIRST_POD = "trial/first-pod"
-# No profile lists the probes that judge by real pods, so `netready validate` takes their names from here.
+# No profile lists the canary's and the trial's probes, so `netready validate` takes their names from here.
 POD_PROBES = (
     *(_CANARY_PEERS, f"{_CANARY_PEERS}-ipv6", _MASQUERADE, _KUBE_PROXY),
     *(f"canary/{target}" for target in services.DEPENDENCIES),

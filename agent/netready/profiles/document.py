@@ -109,7 +109,7 @@ Matches = Match | tuple[Match, ...] | None
 class ProbeSpec(Section, frozen=True):
     """One check of the node. It has exactly one kind, such as `link` or `http`."""
 
-    # These are the keys that all kinds share. engine/formats.py adds one key for each kind.
+    # This class has the keys that all kinds of probe share. engine/formats.py adds one key for each kind.
 
     name: Annotated[
         Name, Meta(description="Its name within the profile. Elsewhere it is known as `PROFILE/NAME`.")
@@ -259,7 +259,7 @@ def check_probes(probes: tuple[ProbeSpec, ...], inherits: bool = False) -> None:
 
 
 def circle_in(probes: Iterable[ProbeSpec]) -> list[str]:
-    """Returns the names along a circle of `requires` among one profile's probes, if there is one."""
+    """Returns the names along a cycle of `requires` among one profile's probes, or an empty list."""
     try:
         TopologicalSorter({probe.name: each(probe.requires) for probe in probes}).prepare()
     except CycleError as error:

@@ -46,7 +46,10 @@ class _Agent:
 
 
 def load(name: str) -> dict[str, Probe]:
-    """The entry point names a probe, a list of them, or a module that holds some."""
+    """Imports a plugin, and returns its probes by name.
+
+    The entry point names a probe, a list of them, or a module that holds some.
+    """
     found = entry_points(group=ENTRY_POINT_GROUP, name=name)
     if not found:
         raise LookupError(f"no installed package has the entry point {name} in the group {ENTRY_POINT_GROUP}")

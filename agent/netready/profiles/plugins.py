@@ -40,7 +40,7 @@ class _Started(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
-    """Each later message either asks for a read, or ends the run with a result."""
+    """A message from a probe's process. It either asks for a host read, or ends the run with a result."""
 
     read: Any = None
     result: Result | None = None

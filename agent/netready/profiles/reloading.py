@@ -26,7 +26,8 @@ class ConfigFile:
         self.whole = self.settings = Settings()
         self.pools: tuple[str, ...] = ()
         self.problem: Problem | None = None
-        # This stays true until a good version has loaded. Until then the operator's wishes are unknown.
+        # `missing` stays true until a valid config has loaded. Until then the operator's settings are
+        # unknown.
         self.missing = path is not None
         self._path = path
         self._copy = state_dir / "config.yaml" if state_dir else None

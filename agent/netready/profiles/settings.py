@@ -271,7 +271,7 @@ class TaintSettings(Section, frozen=True):
 
     @property
     def steers(self) -> bool:
-        """Whether a suspect node gets the PreferNoSchedule taint."""
+        """Says whether a suspect node gets the PreferNoSchedule taint."""
         key_is_free = self.keys.suspect not in (*self.keys.by_scope().values(), *self.startup_keys)
         return self.enabled and self.soft and key_is_free
 
@@ -281,12 +281,12 @@ class TaintSettings(Section, frozen=True):
 
     @property
     def named_keys(self) -> tuple[str, ...]:
-        """These keys are netready's to lift, even if the operator has named them without its prefix."""
+        """Returns the taint keys in the settings. netready may lift these even if they lack its prefix."""
         return (*self.keys.by_scope().values(), self.keys.suspect, *self.startup_keys)
 
     @property
     def budget_share(self) -> float | None:
-        """The budget in percent, or None if it is a count."""
+        """Returns the taint budget in percent, or None if the budget is a count of nodes."""
         text = str(self.budget)
         return float(text[:-1]) if text.endswith("%") else None
 
@@ -339,7 +339,7 @@ class NetworkSettings(Section, frozen=True):
 
     @property
     def key(self) -> str:
-        """The name of its condition, label and taint."""
+        """Returns the name of this secondary network's condition, label and taint."""
         return names.NETWORK_PREFIX + self.name
 
 
@@ -526,7 +526,7 @@ class Settings(Section, frozen=True):
             )
 
     def pools_of(self, labels: Mapping[str, str]) -> tuple[str, ...]:
-        """The names of the pools that a Node with these labels is in."""
+        """Returns the names of the pools that a Node with these labels is in."""
         return tuple(pool.name for pool in self.pools if pool.selects(labels))
 
     def for_labels(self, labels: Mapping[str, str]) -> Self:

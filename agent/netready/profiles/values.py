@@ -84,7 +84,8 @@ def fits(value: str, patterns: Iterable[str]) -> bool:
     )
 
 
-# fnmatch would keep 32,768 compiled patterns, long after the profiles that held them are gone.
+# Patterns get a small cache of their own, because fnmatch's would keep 32,768 compiled patterns, long after
+# the profiles that held them are gone.
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(translate(pattern))

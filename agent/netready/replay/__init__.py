@@ -1,1 +1,1 @@
-"""Judges a node that is not there: from a snapshot, or from a case file's description."""
+"""Judges a node without access to it, from a snapshot or from a case file's description."""

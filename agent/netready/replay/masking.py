@@ -34,8 +34,8 @@ _MATCH_KEYS = ("match", "when", "unless")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _CONSTANT = re.compile(r"true|false|null|NaN|-?Infinity")
 _NUMBER = re.compile(r"-?[0-9.]++([eE][-+]?[0-9]+)?")
-# Longer numbers are masked. A key that is named like a secret has the lower limit, which still lets a match
-# compare a setting such as tokenTTL.
+# Numbers longer than these limits are masked. The lower limit is for keys that are named like a secret, and
+# still lets a match compare a setting such as tokenTTL.
 _LONGEST_NUMBER, _LONGEST_SETTING = 12, 5
 MASK_LETTERS = "xXyYzZwW"
 _LONGEST_COMPARED = 128
@@ -66,12 +66,12 @@ class _Masks:
 class Keys:
     """Holds the keys that the profiles use. The keys of JSON documents are in lower case."""
 
-    # These keys occur in facts. Only their harmless values are kept, because the snapshot stores the result
-    # of any probe that read another value.
+    # `in_facts` holds the keys that ${fact} references read. Only their harmless values are kept, because the
+    # snapshot stores the result of any probe that read another value.
     in_facts: frozenset[str] = frozenset()
-    # These keys occur in a `match`, a `when` or an `unless`, which a replay must evaluate again.
+    # `in_matches` holds the keys in a `match`, a `when` or an `unless`, which a replay must evaluate again.
     in_matches: frozenset[str] = frozenset()
-    # These are the keys of labels and annotations.
+    # `of_nodes` holds the keys of the Node labels and annotations that the profiles use.
     of_nodes: frozenset[str] = frozenset()
     masks: _Masks = field(default_factory=_Masks)
 
@@ -151,7 +151,10 @@ def plugin_answer(answer: Exit, known: Secrets) -> Exit:
 
 
 def without_arguments(owner: Owner) -> Owner:
-    """A snapshot holds the results of commands and requests, and so need not hold their arguments."""
+    """Returns a profile or the settings without the arguments of its probes' commands and requests.
+
+    A snapshot holds the results of commands and requests, and so need not hold their arguments.
+    """
     return replace(owner, probes=tuple(map(_probe, owner.probes)))
 
 
@@ -173,8 +176,8 @@ def written(document: Any, used: Keys, key: str = "", is_match: bool = False) ->
         return document
     if not is_match:
         return secrets.mask(document)
-    # The key is a fact or a path into the config. The node's value was masked by the last step of that path
-    # alone, so the pattern must be masked by the same step.
+    # A match's key is a fact or a path into the CNI config. How the node's value was masked depends only on
+    # the last part of that path, so the pattern is masked by that same part.
     if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
         return document
     names = [step for step in template.steps(key) if not step.isdecimal()]
@@ -195,5 +198,5 @@ def _canary_status(annotation: str) -> str:
 
 
 def _blank(key: str) -> str:
-    """With an echo key, whoever reads the snapshot could pass for that peer's canary."""
+    """Replaces a canary's echo key with zeros, or a reader of the snapshot could impersonate that canary."""
     return "0" * len(key)

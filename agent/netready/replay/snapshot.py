@@ -49,7 +49,7 @@ class Inspection:
     findings: Findings
     drop_ins: list[DropIn]
     reads: Mapping[Key, object]
-    # Only probes that run a command, make a request or meet a secret have their results stored. A replay
+    # Only probes that run a command, make a request or handle a secret have their results stored. A replay
     # computes all other results again from the reads.
     results: Mapping[str, Result]
 
@@ -162,7 +162,7 @@ def _is_masked_form(asked: Key, key: Key) -> bool:
 
 
 def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
-    """Masks in an answer what was masked in its key. A link's answer, for example, repeats its name."""
+    """Masks in a read's answer what was masked in the read's key, such as a link's name, which both hold."""
     text = json.dumps(encoded)
     for was, now in zip(original, asked, strict=True):
         if was != now:
@@ -304,7 +304,10 @@ def _parse(data: bytes, source: str) -> _Snapshot:
 
 
 def _stored_key(key: Key) -> Key:
-    """Returns the key as a snapshot stores it: without its pace, or a plugin's input, which may be secret."""
+    """Returns a read's key as a snapshot stores it.
+
+    The polling intervals are left out, and so is a CNI plugin's input, which may be secret.
+    """
     if read_of(key) is AgentHost.call_plugin:
         return key[:4]
     return tuple(part for part in key if not isinstance(part, Pace))

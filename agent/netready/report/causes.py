@@ -54,7 +54,10 @@ def without_proof(summaries: Sequence[NodeSummary]) -> list[Json]:
 
 
 def remedy_on(node: NodeSummary, reason: str) -> str:
-    """Prefers the agent's own remedy to the general remedy, because it names the node's links and files."""
+    """Returns the remedy for a reason on a node.
+
+    The agent's own remedy is preferred to the general one, because it names the node's links and files.
+    """
     note = node.note_for(reason)
     return note.remedy if note and note.remedy else reasons.remedy_for(reason)
 

@@ -38,7 +38,7 @@ def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
 
 
 def as_json(note: Note) -> Json:
-    """Returns all of a note's fields, though the annotation omits those that have their default."""
+    """Returns a note as JSON, including the default values that the Node's annotation leaves out."""
     fields = msgspec.structs.asdict(note)
     del fields["profile"]
     return fields | profile_entry(note.profile)

@@ -31,7 +31,7 @@ STATES: tuple[State, ...] = get_args(State)
 JUDGED: tuple[State, ...] = ("ready", "not ready", "unknown")
 _STATE_OF: dict[str, State] = {"True": "ready", "False": "not ready"}
 # A heartbeat is stale once it is this many seconds older than two periods.
-_GRACE = 60
+_HEARTBEAT_GRACE = 60
 
 AGENT_MISSING = Reason(
     "AgentMissing",
@@ -126,7 +126,7 @@ class NodeSummary:
     faults: tuple[Cause, ...]
     uid: str
     dead: bool
-    # This is None if the node has no running agent, since what is published may be out of date.
+    # `proof` is None if the node has no running agent, since its canary and trial results may be out of date.
     proof: Proof | None
     # This is when PodNetworkReady last changed.
     since: str | None = None
@@ -138,7 +138,7 @@ class NodeSummary:
 
     @property
     def warnings(self) -> list[Note]:
-        """Leaves out the probes that a trial has overruled, because `overruled` lists them."""
+        """Returns the notes of the probes that warn, except those that a trial pod has overruled."""
         overruled = {overruled["probe"] for overruled in self.overruled}
         return [note for note in self.notes if note.result is Grade.WARN and note.probe not in overruled]
 
@@ -151,7 +151,7 @@ class NodeSummary:
 
     @property
     def only_suspect(self) -> bool:
-        """Whether the soft taint steers pods away although the agent has not yet found the node broken."""
+        """Says whether the node has the soft taint although the agent has not yet found it broken."""
         return bool(self.suspect_taint) and self.state in ("ready", "unknown")
 
     @property
@@ -204,7 +204,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         state, reason, message = "not covered", WINDOWS.code, "netready runs on Linux only"
     elif not overall:
         state, reason, message = "no agent", AGENT_MISSING.code, "no agent has published a verdict"
-    elif silence > 2 * settings.timing.heartbeat + _GRACE:
+    elif silence > 2 * settings.timing.heartbeat + _HEARTBEAT_GRACE:
         message = f"its agent has been silent for {span(silence)}; it last said {overall.get('status')}"
         state, reason = "stale", AGENT_SILENT.code
     override = override_until(node, Now(0, now))

@@ -7,7 +7,7 @@ from netready.model import Reason
 from netready.probes.registry import REASONS
 from netready.report import node_summary
 
-_OTHERWISE = "The agent's own report has the evidence and the remedy: run `netready status` in its pod."
+_DEFAULT_REMEDY = "The agent's own report has the evidence and the remedy: run `netready status` in its pod."
 
 
 @cache
@@ -23,4 +23,4 @@ def table() -> dict[str, Reason]:
 
 
 def remedy_for(code: str) -> str:
-    return table()[code].remedy if code in table() else _OTHERWISE
+    return table()[code].remedy if code in table() else _DEFAULT_REMEDY

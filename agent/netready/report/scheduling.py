@@ -44,7 +44,7 @@ def is_agent(item: Json) -> bool:
 
 
 def is_selected(item: Json, selector: str) -> bool:
-    """The selector must be a comma-separated list of KEY=VALUE."""
+    """Says whether an object's labels match a selector, which must be a comma-separated list of KEY=VALUE."""
     labels = {f"{key}={value}" for key, value in (item["metadata"].get("labels") or {}).items()}
     return labels.issuperset(selector.split(","))
 
@@ -76,7 +76,10 @@ def command_words(spec: Json) -> list[str]:
 
 
 def tolerates(spec: Json, taint: Json) -> bool:
-    """A toleration with no key matches every key, and one with no effect matches every effect."""
+    """Says whether a pod spec tolerates a taint.
+
+    A toleration with no key matches every key, and one with no effect matches every effect.
+    """
     value = taint.get("value", "")
     return any(
         toleration.get("key") in (None, "", taint["key"])
@@ -162,7 +165,7 @@ def asks_for(pod: Json, network: NetworkSettings) -> bool:
 
 
 def is_active(item: Json, now: float) -> bool:
-    """Whether this DaemonSet or pod may still act.
+    """Says whether this DaemonSet or pod may still be running and able to use the API.
 
     A deleted pod on a node that is down never goes, but its token stops working after a minute.
     """
@@ -172,7 +175,7 @@ def is_active(item: Json, now: float) -> bool:
 
 
 def agent_writes(item: Json) -> bool:
-    """Whether the agent of this pod or DaemonSet writes to the cluster, which it does not in a dry run."""
+    """Says whether the agent of this pod or DaemonSet writes to the cluster. In a dry run it does not."""
     return "--dry-run" not in command_words(pod_spec(item))
 
 

@@ -50,7 +50,7 @@ def describe_publishing(publisher: Publisher, watch: NodeWatch, server: str, dry
     error = publisher.error or watch.error
     if not error and watch.tried and not watch.node:
         error = f"the Node {watch.name} does not exist"
-    # The publisher has gates only after it has read the Node and decided on its taints.
+    # The state is "connecting" until the publisher has read the Node and decided on its taints.
     state = "retrying" if error else "ok" if publisher.gates else "connecting"
     return {
         "state": "dry-run" if dry_run else state,

@@ -39,7 +39,7 @@ def _waited(pod: Json, now: float) -> float:
 
 
 def described(pod: Json) -> Json:
-    """`keptBecause` is empty for a pod that an eviction would move elsewhere."""
+    """Describes a stuck pod. `keptBecause` says why evicting the pod would not help, or else is empty."""
     owner = scheduling.controller_of(pod)
     kept = ""
     if not owner:

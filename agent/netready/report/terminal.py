@@ -38,7 +38,7 @@ TONES = {
 }
 _HEADLINES = {True: ("READY", "good"), False: ("NOT READY", "bad"), None: ("UNKNOWN", "unsure")}
 BLANK = Line(0, "", "plain", "")
-_RECENT = 8
+_TRANSITIONS_SHOWN = 8
 
 
 def lines(report: Json, verbose: bool = False) -> list[Line]:
@@ -53,7 +53,7 @@ def safe(laid_out: Iterable[Line]) -> list[Line]:
 
 
 def _commands_apart(line: Line) -> Iterator[Line]:
-    """Each command of a remedy gets a line to itself, so that it can be copied whole."""
+    """Splits a remedy so that each of its commands has a line to itself, and can be copied whole."""
     if line.tone != "remedy" or not commands.commands_in(line.text):
         yield line
         return
@@ -173,7 +173,7 @@ def _agent(report: Json) -> Iterator[Line]:
 def _past(report: Json) -> Iterator[Line]:
     for note in report.get("history", ()):
         yield _field("Earlier", describe_past(note))
-    if transitions := report.get("transitions", [])[-_RECENT:]:
+    if transitions := report.get("transitions", [])[-_TRANSITIONS_SHOWN:]:
         yield BLANK
     for transition in transitions:
         why = f" ({transition['reason']})" if transition["reason"] else ""

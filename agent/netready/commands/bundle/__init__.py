@@ -120,7 +120,7 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
 async def _collect_nodes(
     api: Api, archive: Archive, found: selection.NodeSelection, arguments: Namespace
 ) -> None:
-    """Takes the nodes in order of importance, so that the first nodes are complete if time runs out."""
+    """Collects each chosen node's files, most important node first, in case time runs out."""
     waiting = iter(found.chosen)
 
     async def work() -> None:

@@ -30,8 +30,10 @@ class Archive:
         self._deadline = asyncio.get_running_loop().time() + seconds
 
     async def attempt(self, path: str, read: Callable[[], Awaitable[T]], share: float = 1) -> T | None:
-        """Returns None, and notes `path` as missing, if `read` fails or uses more than `share` of the time
-        left.
+        """Returns the result of `read`.
+
+        If the read fails or uses more than `share` of the time left, this notes `path` as missing and returns
+        None.
         """
         left = self._deadline - asyncio.get_running_loop().time()
         try:
@@ -44,18 +46,18 @@ class Archive:
         except (ApiError, UserError) as error:
             self.miss(path, str(error))
         except NOT_AN_AGENT as error:
-            # The cause is an odd answer or a bug of ours. Either way, the rest of the bundle is still of use.
+            # The read got a malformed answer or hit a bug of ours. The rest of the bundle is still of use.
             self.miss(path, f"netready failed with {type(error).__name__} while it read this")
         return None
 
     async def require(self, read: Callable[[], Awaitable[T]]) -> T:
-        """Like attempt(), but a failure ends the command."""
+        """Returns the result of `read`, and ends the command if the read fails or runs out of time."""
         if (answer := await self.attempt("", read)) is None:
             raise UserError(self.missing[""])
         return answer
 
     async def collect(self, path: str, read: Callable[[], Awaitable[Any]]) -> None:
-        """Nothing is written for an empty answer."""
+        """Adds the result of `read` to the archive as `path`, unless the read fails or returns nothing."""
         if content := await self.attempt(path, read):
             self.add(path, content)
 

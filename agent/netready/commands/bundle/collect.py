@@ -21,7 +21,7 @@ from netready.report import scheduling, terminal
 from netready.util.errors import UserError
 
 _OUR_LABEL = "app.kubernetes.io/name=netready"
-_OURS = {"labelSelector": _OUR_LABEL}
+_OUR_SELECTOR = {"labelSelector": _OUR_LABEL}
 MOST_OBJECTS = 1000
 _MOST_LOG_BYTES = 2 * 1024 * 1024
 # Without a limit of ours, the API server would wait far longer for the log of a node that is down.
@@ -53,12 +53,12 @@ async def cluster_objects(api: Api, archive: Archive, namespaces: Collection[str
 
         for group, kinds in _CLUSTER_WIDE.items():
             for kind in kinds:
-                save(f"netready/{kind}.json", f"{group}/{kind}", _OURS)
+                save(f"netready/{kind}.json", f"{group}/{kind}", _OUR_SELECTOR)
         for namespace in namespaces:
             folder = f"netready/{namespace}"
             for group, kinds in _NAMESPACED.items():
                 for kind in kinds:
-                    save(f"{folder}/{kind}.json", f"{group}/namespaces/{namespace}/{kind}", _OURS)
+                    save(f"{folder}/{kind}.json", f"{group}/namespaces/{namespace}/{kind}", _OUR_SELECTOR)
             # Events and Leases lack the chart's labels, and the namespace may be shared, so ours are picked
             # by name.
             save(f"{folder}/events.json", f"/api/v1/namespaces/{namespace}/events", {}, _is_ours)
@@ -96,7 +96,7 @@ async def _listed(
 
 async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Json]:
     for version in _MUTATING_VERSIONS:
-        if found := await _listed(api, archive, name, f"/apis/{_ADMISSION}/{version}/{kind}", _OURS):
+        if found := await _listed(api, archive, name, f"/apis/{_ADMISSION}/{version}/{kind}", _OUR_SELECTOR):
             return found
     return []
 
@@ -146,7 +146,7 @@ class NodeCollector:
         return [pod async for pod in cluster.items(self._api, path, self._here | selector)]
 
     async def _our_pods(self, namespace: str) -> None:
-        read = partial(self._pods, f"/api/v1/namespaces/{namespace}/pods", _OURS)
+        read = partial(self._pods, f"/api/v1/namespaces/{namespace}/pods", _OUR_SELECTOR)
         pods = await self._archive.attempt(f"{self._folder}/{namespace}/", read) or []
         for pod in pods:
             self._archive.add(f"{self._folder_of(pod)}/pod.json", scrub.kubernetes_object(pod))

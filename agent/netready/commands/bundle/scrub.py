@@ -29,14 +29,17 @@ _ANNOTATION_DOMAINS = re.compile(
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)("?)')
 _PLAIN_VARIABLES = ("NETREADY_HOST_MOUNTS",)
 _OPAQUE_KINDS = {kind.key for kind in KINDS if kind.redacted}
-# A program or a person can write anything in these fields, so they get the strict search.
+# A program or a person can write anything in these fields, so they get the strict search for secrets.
 _FREE_TEXT = ("message", "note", "remedy", "command", "args", "path")
 
 _strictly = partial(secrets.strike, strict=True)
 
 
 def log(data: bytes, pod: Json) -> str:
-    """A program may print its arguments and environment, so the secrets among those are redacted too."""
+    """Returns a pod's log with its secrets redacted.
+
+    A program may print its arguments and environment, so the secrets among those are redacted too.
+    """
     lines = _given_to(pod).strike(data.decode(errors="replace"), strict=True).splitlines()
     return "".join(printable(line.expandtabs(), 16 * 1024) + "\n" for line in lines)
 
@@ -147,7 +150,7 @@ def _state(state: Json) -> Json:
 
 
 def status(found: Json) -> Json:
-    """The agent may be of an older release, whose results still hold secrets."""
+    """Redacts an agent's status report. An agent of an older release leaves secrets in its results."""
     probes = [probe | {"evidence": _evidence(probe["evidence"])} for probe in found["probes"]]
     return dict(report(found | {"probes": probes}))
 
@@ -157,7 +160,7 @@ def _evidence(found: Json) -> Json:
 
 
 def snapshot(taken: Json) -> str:
-    """An older agent's snapshot may hold secrets.
+    """Redacts a snapshot, since one from an older agent may hold secrets.
 
     Its reads are masked without changing their length or shape, so that a replay gives the same results.
     """
@@ -173,7 +176,7 @@ def _masked(found: Any) -> Any:
 
 
 def _masked_text(text: str) -> str:
-    """A read may hold JSON, as a config or a plugin's answer does. Each of its strings is searched alone."""
+    """Masks the secrets in the text of a read. If the text is JSON, each of its strings is searched alone."""
     if not text.lstrip().startswith("{"):
         return secrets.mask(text)
     return _JSON_STRING.sub(lambda string: f'"{secrets.mask(string[1])}{string[2]}', text)

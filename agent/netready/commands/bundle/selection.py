@@ -25,7 +25,8 @@ class NodeSelection:
     # These are the namespaces in which agents run.
     namespaces: list[str]
     summaries: list[NodeSummary] = field(default_factory=list)
-    # Both map a node's name to the reason for collecting it. Those passed over did not fit in --max-nodes.
+    # `chosen` and `passed_over` map a node's name to the reason for collecting it. The nodes that were passed
+    # over did not fit in --max-nodes.
     chosen: dict[str, str] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from netready.commands.schema import schema
 from netready.model import Json
 from netready.util.yamlfile import suggestion
 
-_EMPTY = "has no value; give it one, or take the key out"
+_NO_VALUE_ERROR = "has no value; give it one, or take the key out"
 _TYPES = {
     "object": "a mapping",
     "array": "a list",
@@ -85,7 +85,7 @@ def _in_words(error: ValidationError) -> Iterator[str]:
             yield f"{path}.{key}: unknown key; {hint}".removeprefix(".")
     elif error.validator == "required":
         for key in set(rules["required"]) - given.keys():
-            yield f"{path}.{key}: {_EMPTY}".removeprefix(".")
+            yield f"{path}.{key}: {_NO_VALUE_ERROR}".removeprefix(".")
     else:
         yield f"{path}: {_cause(error, rules, given)}".removeprefix(".")
 
@@ -96,7 +96,7 @@ def _is_literal(text: str, types: list[str]) -> bool:
 
 def _cause(error: ValidationError, rules: Json, given: Any) -> str:
     if given is None:
-        return _EMPTY
+        return _NO_VALUE_ERROR
     if error.validator == "type":
         wanted = [rules["type"]] if isinstance(rules["type"], str) else rules["type"]
         hint = "; put quotes around it" if "string" in wanted and isinstance(given, int | float) else ""

@@ -125,7 +125,10 @@ async def _explain_pod(api: Api, pod: Json, settings: Settings) -> Json:
 
 
 async def _explain_workload(api: Api, kind: str, workload: Json, settings: Settings) -> Json:
-    """A workload's pods are alike, so this explains a Pending pod of each node, and an unscheduled pod."""
+    """Explains what keeps a workload's pods from running.
+
+    A workload's pods are alike, so this explains a Pending pod of each node, and an unscheduled pod.
+    """
     path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
     selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
     pods = [pod async for pod in cluster.items(api, path, selector)]

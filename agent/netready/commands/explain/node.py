@@ -32,7 +32,10 @@ def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
 def explain_node(
     node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float
 ) -> Json:
-    """`pods` are the pods on the node, or None if the user may not list them."""
+    """Returns the document that explains a node's state.
+
+    `pods` are the pods on the node, or None if the user may not list them.
+    """
     pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
     waiting = [stuck_pods.described(pod) for pod in stuck_pods.pods_among(pods or [], summary, now)]
     findings = [
@@ -56,7 +59,10 @@ def _of_a_reason(subject: str, reason: str, message: str) -> Json:
 
 
 def _of_a_probe(subject: str, reason: str, message: str, note: Note | None) -> Json:
-    """The note is None if the fault has just ended, or if the Node was written by release 0.1.0."""
+    """Builds the finding for a probe's fault, with the details from the agent's note on the Node.
+
+    The note is None if the fault has just ended, or if the Node was written by release 0.1.0.
+    """
     if note is None:
         return _of_a_reason(subject, reason, message)
     more = {"probe": note.probe, "evidence": note.evidence, "since": note.since, "times": note.times}

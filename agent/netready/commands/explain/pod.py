@@ -22,7 +22,7 @@ _TOLERATE_IT = (
 @dataclass
 class _Obstacle:
     nodes: list[str] = field(default_factory=list)
-    # For a taint or label of ours, this maps each reason to its entry in the document.
+    # For a netready taint or label, `causes` maps each reason code to its entry in the command's output.
     causes: dict[str, Json] = field(default_factory=dict)
 
 

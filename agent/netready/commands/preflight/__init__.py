@@ -97,7 +97,10 @@ async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
 
 
 async def _is_served(api: Api, path: str) -> bool:
-    """Asks for the API group, since a user with few rights gets a 403 even for a kind that does not exist."""
+    """Says whether the cluster serves the API group of `path`.
+
+    It asks for the group, since a user with few rights gets a 403 even for a kind that does not exist.
+    """
     with cluster.ignoring(403, 404):
         await api.get(path.rpartition("/")[0])
         return True

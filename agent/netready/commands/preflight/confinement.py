@@ -47,7 +47,10 @@ async def check(api: Api, daemon_sets: list[Json]) -> tuple[list[Json], list[str
 
 
 async def _may_exist(api: Api, namespace: str, account: str) -> bool:
-    """An account that does not exist can be impersonated, but it has no token and so is no risk."""
+    """Returns False only if the service account is known not to exist.
+
+    An account that does not exist can be impersonated, but it has no token and so is no risk.
+    """
     with contextlib.suppress(ApiError):
         return await api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}") is not None
     return True

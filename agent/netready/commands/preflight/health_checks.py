@@ -22,7 +22,7 @@ _SHORTEST_WAIT = 300
 class _Trigger(NamedTuple):
     condition: str
     status: str
-    # This is None if the duration is written in a form that Go accepts and our parser does not.
+    # `seconds` is None if the duration is written in a form that Go accepts and our parser does not.
     seconds: float | None
 
 

@@ -27,7 +27,7 @@ _RENAME_TAINTS = (
     f"and put the host, cni and datapath keys of taints.keys under {_STATUS_PREFIX}. "
     "A network's taint cannot be renamed: leave it off."
 )
-_DRIFT = "Karpenter then replaces all the pool's nodes, as fast as its disruption budgets allow."
+_DRIFT_WARNING = "Karpenter then replaces all the pool's nodes, as fast as its disruption budgets allow."
 
 
 def finding(severity: str, subject: str, message: str, remedy: str) -> Json:
@@ -54,7 +54,10 @@ def _untolerated(spec: Json, keys: list[str]) -> list[str]:
 def workload(
     kind: str, item: Json, settings: Settings, host_network_policy: bool, runtime_classes: dict[str, Json]
 ) -> Iterator[Json]:
-    """`runtime_classes` maps the name of each RuntimeClass to its `scheduling` field."""
+    """Yields the ways in which a workload would clash with netready's taints and labels.
+
+    `runtime_classes` maps the name of each RuntimeClass to its `scheduling` field.
+    """
     spec = pod_spec(item)
     of_class = runtime_classes.get(spec.get("runtimeClassName", ""), {})
     selected = (*scheduling.selected_keys(spec), *scheduling.selected_keys(of_class))
@@ -162,7 +165,9 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
                 f"lists {taint['key']} under taints, so Karpenter makes "
                 "no node for pods that do not tolerate it"
             )
-            yield finding_on("problem", "NodePool", item, message, f"Move it to startupTaints. {_DRIFT}")
+            yield finding_on(
+                "problem", "NodePool", item, message, f"Move it to startupTaints. {_DRIFT_WARNING}"
+            )
             return
     if not any(key in startup for key in awaited):
         message = (
@@ -170,7 +175,7 @@ def node_pool(item: Json, settings: Settings) -> Iterator[Json]:
             "It launches another node if one turns Ready too early and is suspect, "
             "or gets that taint from elsewhere"
         )
-        remedy = f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints. {_DRIFT}"
+        remedy = f"Add {{key: {startup[-1]}, effect: NoSchedule}} to startupTaints. {_DRIFT_WARNING}"
         yield finding_on("warning", "NodePool", item, message, remedy)
 
 
@@ -183,7 +188,10 @@ def machine_set(item: Json, settings: Settings) -> Iterator[Json]:
 
 
 def machines(items: list[Json], settings: Settings) -> Iterator[Json]:
-    """A Machine keeps the taints that its MachineSet had when it was made."""
+    """Reports the OpenShift Machines that have a start-up taint.
+
+    A Machine keeps the taints that its MachineSet had when it was made.
+    """
     if closed := [
         machine["metadata"]["name"] for machine in items if _startup_taints(taints_of(machine), settings)
     ]:

@@ -41,7 +41,7 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
         async with Api(credentials) as api:
             if server := getattr(arguments, "api_server", None):
                 api.configured = server.rstrip("/")
-            # A laptop's link can be far slower than a node's.
+            # The default time-out is long, because a laptop's connection can be far slower than a node's.
             seconds = overrides(arguments).get("request_timeout", 60)
             api.limits = aiohttp.ClientTimeout(total=seconds or None, sock_connect=5)
             if writes:
@@ -114,7 +114,7 @@ async def items(
 async def if_allowed(
     api: Api, path: str, params: Params | None = None, accept: str = "application/json"
 ) -> list[Json] | None:
-    """Returns None if the user may not list this kind, and an empty list if the cluster lacks it."""
+    """Lists objects. Returns None if the user may not list the kind, and [] if the cluster lacks the kind."""
     try:
         return [item async for item in items(api, path, params, accept)]
     except ApiError as error:
@@ -129,7 +129,7 @@ async def slots(api: Api, node_uid: str | None = None) -> list[Json] | None:
 
 
 async def leases(api: Api, label: str) -> list[Json] | None:
-    """Looks in all namespaces or, if the user may not, in the user's own namespace."""
+    """Lists the Leases with a label in all namespaces or, if that is forbidden, in the user's namespace."""
     selector = {"labelSelector": label}
     found = await if_allowed(api, ALL_LEASES, selector)
     return await if_allowed(api, leases_path(api.credentials.namespace), selector) if found is None else found

@@ -51,7 +51,10 @@ async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
 
 
 def _without_passes(report: Json) -> Json:
-    """Passing probes make up most of a report, and the reports of a whole fleet are in memory at once."""
+    """Returns a report without its passing and skipped probes, to save memory.
+
+    Passing probes make up most of a report, and the reports of a whole fleet are in memory at once.
+    """
     return report | {
         "probes": [probe for probe in report["probes"] if probe["result"] not in ("pass", "skipped")]
     }
@@ -66,8 +69,7 @@ def node_and_summary(node: Json, found: Reports, settings: Settings, now: float)
         return node, _unreachable(node, report, settings, now)
     node = _as_if_written(node, report, now)
     summary = summary_of(node, settings, now)
-    # There is no proof, because an agent in a dry run starts no trials and publishes nothing about its
-    # canary.
+    # `proof` is None, because an agent in a dry run starts no trials and publishes nothing about its canary.
     return node, replace(summary, would_taint=_would_taint(node, report, settings), proof=None)
 
 

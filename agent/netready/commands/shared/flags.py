@@ -30,7 +30,7 @@ def object_name(text: str) -> str:
 
 
 def not_empty(text: str) -> str:
-    """Without this check and with an unset variable, `--as "$WHO"` would act with the user's own rights."""
+    """Refuses an empty value. Otherwise `--as "$WHO"` with WHO unset would act with the user's own rights."""
     if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return text
@@ -181,7 +181,10 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def overrides_on_a_node(arguments: argparse.Namespace) -> dict[str, Any]:
-    """On a node, a kubeconfig is used only if --kubeconfig names it, so its overrides need that flag too."""
+    """Returns the kubeconfig overrides for a command that runs on a node.
+
+    On a node, a kubeconfig is used only if --kubeconfig names it, so its overrides need that flag too.
+    """
     given = overrides(arguments)
     refuse(given.keys() & {"request_timeout"}, "is only for commands that work on a cluster")
     if not arguments.kubeconfig:

@@ -104,7 +104,7 @@ async def _with_no_pod(api: Api, orphans: list[Json]) -> list[Json] | None:
 
 
 def _orphan(node: Json, summary: NodeSummary, daemon_sets: list[Json], slot_holders: set[str]) -> Json | None:
-    """Describes a node that has a taint of ours or a slot, and no agent to give it back.
+    """Describes a node that has a netready taint or a budget slot, but no agent to remove it.
 
     This goes by the DaemonSets alone. _with_no_pod() then drops the nodes on which an agent's pod still runs.
     """

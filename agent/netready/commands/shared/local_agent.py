@@ -15,7 +15,7 @@ from netready.commands.shared.flags import host_and_port
 from netready.host.view import FROM_PODS, Key, decode_answer
 from netready.names import DEFAULT_LISTEN
 
-_LARGEST = 16 * 1024 * 1024
+_MAX_ANSWER_BYTES = 16 * 1024 * 1024
 # Reading another program's answer as if it were the agent's raises one of these errors.
 NOT_AN_AGENT = (http.client.HTTPException, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -55,7 +55,7 @@ def _agent_arguments() -> list[str]:
 def fetch(host: str, port: int, route: str) -> Any:
     with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
         connection.request("GET", route)
-        return json.loads(connection.getresponse().read(_LARGEST))
+        return json.loads(connection.getresponse().read(_MAX_ANSWER_BYTES))
 
 
 def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:

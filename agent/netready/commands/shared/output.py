@@ -82,7 +82,7 @@ class LiveScreen:
         self._last_printed: object = None
 
     def draw(self, document: Json, lines: list[Line], compare_by: object = None) -> None:
-        """A pipe gets the document when it changes or, given `compare_by`, when that value changes."""
+        """Redraws the terminal, or prints to a pipe if `compare_by` (by default, the document) changed."""
         if self._live:
             self._live.update(renderable(lines), refresh=True)
         elif self._has_changed(compare_by or document):

@@ -18,7 +18,7 @@ from netready.report import scheduling, terminal
 from netready.util.errors import UserError
 from netready.util.text import printable
 
-_LARGEST = 16 * 1024 * 1024
+_MAX_ANSWER_BYTES = 16 * 1024 * 1024
 _LONGEST_HEAD = 16 * 1024
 _TIMEOUT = 15.0
 _DEFAULT_PORT = int(names.DEFAULT_LISTEN.rpartition(":")[2])
@@ -73,7 +73,7 @@ async def agent_on(api: Api, node_name: str) -> Json:
         return pod
     if pods:
         raise UserError(f"the agent on {node_name} is not running: its pod {_state(pods[0])}")
-    # If the Node does not exist, this raises an error that says so.
+    # The Node is fetched only so that a Node that does not exist gets an error which says so.
     with cluster.ignoring(403):
         await cluster.node_named(api, node_name)
     raise UserError(f"no agent runs on {node_name}; see netready explain node/{node_name}")
@@ -141,7 +141,7 @@ class AgentConnection:
     async def status(self) -> Json:
         answer = await self._fetch("/status")
         try:
-            # Laying the answer out raises an error if it does not have the shape of a report.
+            # The answer is formatted only as a check: that raises an error if it is not shaped like a report.
             terminal.lines(answer, verbose=True)
         except NOT_AN_AGENT as error:
             raise UserError(f"what answers on {self._node_name} is not a netready agent") from error
@@ -181,8 +181,8 @@ async def _get(tunnel: Forward, route: str) -> tuple[int, bytes]:
     length = re.search(rb"\r\ncontent-length: *(\d{1,18})", head, re.IGNORECASE)
     if not status or not length:
         raise _BadAnswer("what answers is not a netready agent")
-    if int(length[1]) > _LARGEST:
-        raise _BadAnswer(f"its answer is larger than the limit of {_LARGEST // 2**20} MiB")
+    if int(length[1]) > _MAX_ANSWER_BYTES:
+        raise _BadAnswer(f"its answer is larger than the limit of {_MAX_ANSWER_BYTES // 2**20} MiB")
     body = bytearray(start)
     while len(body) < int(length[1]):
         body += await tunnel.receive()

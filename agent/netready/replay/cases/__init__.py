@@ -1,1 +1,1 @@
-"""The case files of `netready test`, and the described node that they and FakeHost run on."""
+"""Reads the case files of `netready test`, and simulates the node that a case or a FakeHost describes."""

@@ -79,7 +79,7 @@ class Layers:
     routes: list[Route] = field(default_factory=list)
     unrouted: set[tuple[str, str]] = field(default_factory=set)
     rules: list[PolicyRule] = field(default_factory=lambda: list(USUAL_RULES))
-    # The names are written with slashes. None marks a usual sysctl that the case has removed.
+    # Sysctl names are written with slashes. None marks a default sysctl that the case has removed.
     sysctls: dict[str, str | None] = field(default_factory=dict)
     files: dict[str, GivenFile] = field(default_factory=dict)
     daemons: dict[str, GivenDaemon] = field(default_factory=dict)
@@ -115,7 +115,7 @@ class Layers:
         for key, line in lines_of("routes", without.routes):
             self._remove_route(key, line)
         for key, line in lines_of("rules", without.rules):
-            self.rules = _rest(key, line, self.rules, _names_rule(iproute.rule(line)))
+            self.rules = _without_entry(key, line, self.rules, _names_rule(iproute.rule(line)))
         self._remove_sysctls(each(without.sysctls))
         for part in ("neighbours", "fdb"):
             self._remove_from_links(part, each(getattr(without, part)))
@@ -176,7 +176,7 @@ class Layers:
         lost = {(route.prefix, route.hops[0].link) for route in connected if is_meant(route)}
         self.unrouted |= lost
         if not lost or any(map(is_meant, self.routes)):
-            self.routes = _rest(key, line, self.routes, is_meant)
+            self.routes = _without_entry(key, line, self.routes, is_meant)
 
     def _link_to(self, key: str, gateway: str) -> str:
         networks = [
@@ -274,7 +274,7 @@ def _remove_each(
         del entries[found[0]]
 
 
-def _rest(key: str, line: str, entries: list[Any], is_meant: Callable[[Any], bool]) -> list[Any]:
+def _without_entry(key: str, line: str, entries: list[Any], is_meant: Callable[[Any], bool]) -> list[Any]:
     if not any(map(is_meant, entries)):
         raise ValueError(f"{key}: {line.strip()!r} was not given")
     return [entry for entry in entries if not is_meant(entry)]

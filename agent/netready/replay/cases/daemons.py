@@ -55,7 +55,7 @@ class Daemon:
     sessions: tuple[BgpSession, ...] = ()
     # `tls` is True for a self-signed certificate, or else the path of the CA file that signed it.
     tls: bool | str = False
-    # This is the name on the certificate. An empty name fits any host.
+    # `server_name` is the name on the daemon's TLS certificate. An empty name fits any host.
     server_name: str = ""
     token: str = ""
 

@@ -1,4 +1,4 @@
-"""A described file system. It answers the reads of files as host/files.py does."""
+"""Simulates the file system that a case describes. It answers file reads as host/files.py does."""
 
 import os
 import posixpath

@@ -14,14 +14,14 @@ _TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": DEFAULT_TABLE}
 _REFUSALS = ("unreachable", "blackhole", "prohibit")
 _OTHER_KINDS = ("throw", "broadcast", "multicast", "anycast")
 _LOCAL_KINDS = ("local", "broadcast", "multicast", "anycast")
-# These keys do not affect which route a lookup finds, so they are accepted and ignored.
+# These keys of `ip route` do not affect which route a lookup finds, so they are accepted and ignored.
 _IGNORED_ROUTE_KEYS = (
     *("proto", "scope", "src", "pref", "expires", "weight", "nhid", "error", "realm"),
     *("mtu", "advmss", "hoplimit", "initcwnd", "initrwnd"),
 )
 _ROUTE_KEYS = ("via", "dev", "table", "metric", *_IGNORED_ROUTE_KEYS)
 _ROUTE_FLAGS = ("onlink", "linkdown", "dead", "nexthop")
-# A probe's route lookup sets none of these, so a rule that selects on any of them never matches.
+# A probe's route lookup sets none of these selectors, so a policy rule that uses one never matches.
 _UNMET_SELECTORS = ("oif", "tos", "ipproto", "sport", "dport")
 _RULE_KEYS = ("from", "to", "iif", "fwmark", "lookup", "priority", "goto", "suppress_prefixlength", "proto")
 _SYNONYMS = {"table": "lookup", "pref": "priority", "prio": "priority", "protocol": "proto"}
@@ -29,14 +29,14 @@ _SYNONYMS = {"table": "lookup", "pref": "priority", "prio": "priority", "protoco
 
 @dataclass(frozen=True)
 class PolicyRule:
-    """A rule, with the parts of it that a probe's Rule leaves out."""
+    """A routing policy rule, with the selectors and actions that the probes' Rule type leaves out."""
 
     rule: Rule
     # The family is None for a rule that applies to both families.
     family: Family | None = None
     inverted: bool = False
     arriving_on: str = ""
-    # This is true if the rule has a selector that no lookup meets, such as a port or a mark.
+    # `unmet` is true if the rule has a selector that no probe's lookup matches, such as a port or a mark.
     unmet: bool = False
     refusal: Any = None
     goto: int | None = None

@@ -1,4 +1,4 @@
-"""A described kernel. It answers the reads of links, routes and sysctls as Linux would."""
+"""Simulates the kernel that a case describes. It answers reads of links, routes and sysctls as Linux does."""
 
 import posixpath
 import re
@@ -36,15 +36,15 @@ _NO_ROUTE, _MARTIAN = Route("unreachable"), Route("blackhole")
 class Kernel:
     links: Mapping[str, Link] = field(default_factory=dict)
     assigned: Sequence[Address] = ()
-    # The kernel adds the routes that come with each address to these.
+    # `routes` holds only the routes that were given. The routes that come with each address are added later.
     routes: Sequence[Route] = ()
     policy: Sequence[PolicyRule] = USUAL_RULES
-    # The key is an address and a link. None marks a neighbour that has not answered.
+    # Neighbours are keyed by address and link. None marks a neighbour that has not answered.
     neighbours: Mapping[tuple[str, str], Neighbour | None] = field(default_factory=dict)
     # These are the VXLAN forwarding entries. The key is a MAC and a link.
     remotes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     sysctls: Mapping[str, str] = field(default_factory=dict)
-    # This maps each port to its bridge.
+    # `masters` maps the name of each bridge port to the name of its bridge.
     masters: Mapping[str, str] = field(default_factory=dict)
     # Each pair is a subnet and a link whose connected route was deleted, though the address remains.
     unrouted: Collection[tuple[str, str]] = ()
@@ -142,7 +142,8 @@ class Kernel:
                 skip_to = entry.goto if is_there else 0
             elif found := self._best(entry.rule.table, to):
                 if not found.hops and not found.found:
-                    # The kernel answers with an error, which does not say what route caused it.
+                    # For a route that rejects packets, Linux returns only an error, so the route's details
+                    # are dropped.
                     return Route(found.kind)
                 if found.length > entry.suppress_up_to:
                     return found
@@ -193,7 +194,7 @@ class Kernel:
 
     @cached_property
     def _addresses(self) -> list[Address]:
-        """A link that goes down loses its IPv6 addresses."""
+        """Returns the addresses, IPv4 first. As in Linux, a link that is down has lost its IPv6 addresses."""
         kept = (
             address for address in self.assigned if family_of(address.cidr) == 4 or self._is_up(address.link)
         )
@@ -244,7 +245,7 @@ def _selects(entry: PolicyRule, to: str, source: str, link: str) -> bool:
     return (within and entry.arriving_on in ("", link) and not entry.unmet) != entry.inverted
 
 
-_OF_A_LINK = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
+_LINK_SYSCTL = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _FORWARDS = "net/ipv4/ip_forward"
 # A node that is set up for Kubernetes has these sysctls for each link, so a case need not give them.
 _PER_LINK = {
@@ -262,7 +263,7 @@ _GLOBAL = {
 
 def path_of(name: str) -> str:
     """Writes a sysctl's name with slashes. Dots within a link's name, as in flannel.1, stay dots."""
-    if match := _OF_A_LINK.fullmatch(name):
+    if match := _LINK_SYSCTL.fullmatch(name):
         return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
     return name if name.startswith("net/") else name.replace(".", "/")
 

@@ -115,7 +115,7 @@ class _ImmediateCache(ReadCache):
 
 # A case with `lasting` starts at the simulated time at which its `after` case ended. If that case had no
 # `lasting`, it starts this many seconds later, when every earlier wait has run out.
-_LATER = 86400.0
+_SECONDS_BETWEEN_CASES = 86400.0
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def look(
     memory = AgentHost(cache).memory()
     if before is None or lasting is None:
         return Seen(plan, findings, judge(Judgement(), findings, settings, Now(0, 0)), memory)
-    judgement, changed_at = before.judgement, before.at or _LATER
+    judgement, changed_at = before.judgement, before.at or _SECONDS_BETWEEN_CASES
     for moment in (changed_at, changed_at + lasting):
         # A live agent runs a slow probe again before its failure counts.
         findings = replace(findings, ran_at={outcome.name: moment for outcome in findings.outcomes})

@@ -23,7 +23,7 @@ from netready.util.yamlfile import suggestion
 
 @dataclass(frozen=True)
 class Difference:
-    # The key is relative to the case's `expect`, and leads to the line that the report names.
+    # `key` is the path of the broken expectation within the case's `expect`. It gives the line to report.
     key: str
     subject: str
     expected: str
@@ -44,7 +44,10 @@ class Tested:
 
 
 def run(path: str, owner: str, drop_ins: Sequence[DropIn]) -> list[Tested]:
-    """`owner` is the profile whose probes the cases name without a prefix."""
+    """Runs every case in a file, and returns their results.
+
+    `owner` is the profile whose probes the cases name without a prefix.
+    """
     data = yamlfile.read(path)
     content = yamlfile.parse(data, path)
     lines = yamlfile.Lines(data)
@@ -127,7 +130,8 @@ def _of_probes(expect: Expect, seen: Seen, account: ProfileAccount) -> Iterator[
             yield Difference(f"probes.{written}", name, _in_words(wanted), found)
     if allowed := each(expect.others):
         expected, prefix = " or ".join(allowed), f"{account.name}/"
-        # Without this check, `others: pass` would hold on any node that the profile fails to match.
+        # `others: pass` also requires that the profile applies and that a probe of it ran. Otherwise it would
+        # hold on any node that the profile fails to match.
         if "absent" not in allowed:
             if not account.applies:
                 found = f"absent: {account.name} does not apply: {account.why}"
