@@ -1,4 +1,4 @@
-"""netready canary"""
+"""Implements the command `netready canary`, with its flags."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""netready check"""
+"""Implements the command `netready check`, with its flags."""
 
 import contextlib
 import os

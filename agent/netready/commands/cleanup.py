@@ -1,4 +1,4 @@
-"""netready cleanup"""
+"""Implements the command `netready cleanup`, with its flags."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""netready nodes"""
+"""Implements the command `netready nodes`, with its flags."""
 
 import asyncio
 import contextlib

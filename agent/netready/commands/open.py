@@ -1,4 +1,4 @@
-"""netready open"""
+"""Implements the command `netready open`, with its flags."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""netready override"""
+"""Implements the command `netready override`, with its flags."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""netready profiles"""
+"""Implements the command `netready profiles`, with its flags."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""netready release"""
+"""Implements the command `netready release`, with its flags."""
 
 import time
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""netready run"""
+"""Implements the command `netready run`, with its flags."""
 
 import asyncio
 import gc

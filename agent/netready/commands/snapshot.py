@@ -1,4 +1,4 @@
-"""netready snapshot"""
+"""Implements the command `netready snapshot`, with its flags."""
 
 import contextlib
 import json

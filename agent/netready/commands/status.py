@@ -1,4 +1,4 @@
-"""netready status"""
+"""Implements the command `netready status`, with its flags."""
 
 import asyncio
 import contextlib

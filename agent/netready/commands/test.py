@@ -1,4 +1,4 @@
-"""netready test"""
+"""Implements the command `netready test`, with its flags."""
 
 import os
 from argparse import ArgumentParser, Namespace

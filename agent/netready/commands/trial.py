@@ -1,4 +1,4 @@
-"""netready trial"""
+"""Implements the command `netready trial`, with its flags."""
 
 import asyncio
 import sys

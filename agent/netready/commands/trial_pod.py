@@ -1,4 +1,4 @@
-"""netready trial-pod"""
+"""Implements the command `netready trial-pod`, with its flags."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""netready bundle"""
+"""Implements the command `netready bundle`, with its flags."""
 
 import asyncio
 import contextlib

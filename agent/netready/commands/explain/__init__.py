@@ -1,4 +1,4 @@
-"""netready explain"""
+"""Implements the command `netready explain`, with its flags."""
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace

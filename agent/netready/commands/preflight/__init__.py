@@ -1,4 +1,4 @@
-"""netready preflight"""
+"""Implements the command `netready preflight`, with its flags."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
