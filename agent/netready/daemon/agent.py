@@ -47,7 +47,8 @@ log = logging.getLogger(__name__)
 
 EXIT_STALE_MOUNT = 75
 _STALLED_AFTER = 120.0
-# This covers the publisher's longest sleep, followed by a round in which a dozen requests time out.
+# Publishing counts as stalled after this many seconds. That allows for the publisher's longest sleep,
+# followed by a round in which a dozen requests time out.
 _PUBLISHING_STALLED_AFTER = 180.0
 
 
@@ -201,7 +202,7 @@ class Agent:
         }
 
     def snapshot(self) -> str:
-        # Few agents are ever asked for a snapshot, so the others need not keep this module in memory.
+        # The import is deferred to save memory, because few agents are ever asked for a snapshot.
         from netready.replay import snapshot
 
         findings, settings, results = (

@@ -29,15 +29,17 @@ log = logging.getLogger(__name__)
 
 # During a storm of host events, probing may use a burst of CPU seconds, and then only this share of a core.
 _CPU_BURST, _CPU_SHARE = 0.2, 0.02
-_LONGEST_REST = 0.5
-# The first verdict waits this many seconds for slow reads, and for the Node, before it is given without them.
+_LONGEST_PAUSE = 0.5
+# The first verdict waits a limited time for slow reads and for the Node. These are the two limits, in
+# seconds.
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
 _LONGEST_SLEEP = 30.0
 # Free memory goes back to the system at every tenth resync.
 _TRIM_EVERY = 10
-# A new failure starts a trial, which wakes this loop again. The loop pauses first, to let the soft taint out.
+# A new failure starts a trial, which wakes this loop again. The loop first pauses for this many seconds, so
+# that the soft taint is written without delay.
 _PAUSE_FOR_SOFT_TAINT = 0.005
 MOST_REASONS = 64
 
@@ -96,7 +98,7 @@ class ProbeLoop:
         self._ready_at: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
-        """Starts over for a Node seen for the first time."""
+        """Resets the loop for a newly seen Node, and takes up the state recorded on that Node."""
         now = Now(time.monotonic(), time.time())
         settings = self._config.whole.for_labels(node["metadata"].get("labels") or {})
         self.judgement = resuming.resume(node, boot_id, settings, now)
@@ -116,11 +118,11 @@ class ProbeLoop:
         while True:
             started, was_suspect = time.process_time(), self.judgement.suspect
             self._run_probes()
-            rest = min(self._cpu.spend(time.process_time() - started), _LONGEST_REST)
+            pause = min(self._cpu.spend(time.process_time() - started), _LONGEST_PAUSE)
             if self.judgement.suspect and not was_suspect:
-                rest = max(rest, _PAUSE_FOR_SOFT_TAINT)
-            if rest:
-                await asyncio.sleep(rest)
+                pause = max(pause, _PAUSE_FOR_SOFT_TAINT)
+            if pause:
+                await asyncio.sleep(pause)
             await self._wakeup.wait(self._sleep())
 
     def wake(self) -> None:
@@ -248,13 +250,19 @@ class ProbeLoop:
 
 
 def _return_free_memory() -> None:
-    """glibc keeps freed pages until malloc_trim is called. musl returns them itself, and has no such call."""
+    """Returns freed memory to the system.
+
+    glibc keeps freed pages until malloc_trim is called, while musl returns them itself and has no such call.
+    """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 
 def _failure_as_unknown(outcome: Outcome) -> Outcome:
-    """Without the operator's config we cannot know whether this probe is meant to count."""
+    """Turns a failure into an unknown result.
+
+    While the operator's config is invalid, the agent cannot know whether the probe is meant to count.
+    """
     if outcome.result.grade is not Grade.FAIL:
         return outcome
     return replace(

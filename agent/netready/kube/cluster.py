@@ -46,7 +46,8 @@ class ClusterReader:
         cache.put(AgentHost.cluster.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
-        # The fields that only peers use are blanked, so that publishing does not make the probes run again.
+        # The Node's fields that only its peers use are blanked, so that the agent's own writes to them do not
+        # make the probes run again.
         own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
         self._cache.put(AgentHost.node.key(), own)
         published = {
@@ -65,7 +66,8 @@ class ClusterReader:
             # The operator has removed the annotation, to make the agent forget what it has seen.
             known = Memory()
         self._had_memory = has_memory
-        # A memory that was inferred from an earlier agent's published failure ends with that failure.
+        # A failure that the previous agent published can imply that something once worked on this node. That
+        # inference is dropped when the failure ends.
         self._cache.put(
             AgentHost.memory.key(), Memory(known.seen, known.inherited & memory.implied_by(published))
         )
@@ -76,7 +78,7 @@ class ClusterReader:
 
     @property
     def slow_reads(self) -> dict[Read[..., Any], Callable[..., Awaitable[object]]]:
-        """The slow reads that the API server answers."""
+        """Maps each Host read that needs the API server to the method that answers it."""
         return {
             AgentHost.reread_peers: self._reread_peers,
             AgentHost.further_peers: self._further_peers,
@@ -128,7 +130,8 @@ class ClusterReader:
             )
             objects.checked(found, objects.AttachmentObject)
         except ApiError as error:
-            # A definition seldom changes, so the last copy stays in use while the API server is away.
+            # A NetworkAttachmentDefinition seldom changes, so the last copy stays in use while the API server
+            # is away.
             if error.status in (403, 404) or name not in self._attachments:
                 self._attachments[name] = Attachment(
                     error="it does not exist" if error.status == 404 else str(error)

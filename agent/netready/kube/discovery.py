@@ -42,7 +42,10 @@ class Discovery:
         return Cluster(True, () if self._api.credentials.proxy else tuple(sorted(set(addresses))), cidrs)
 
     async def refresh(self) -> None:
-        """A fact that cannot be read keeps its last value. The error is raised if a retry could help."""
+        """Reads the Service ranges and the API server's addresses again.
+
+        Whatever cannot be read keeps its last value, and the error is raised if a retry could help.
+        """
         results = await asyncio.gather(
             self._read_ranges(), self._read_endpoints(), self._resolve(), return_exceptions=True
         )

@@ -24,7 +24,10 @@ NODE_EVENTS = "/api/v1/namespaces/default/events"
 
 
 def event_on(node: Json, reason: str, message: str, warning: bool, key: str = "") -> Json:
-    """Of the Events on a Node that have the same `key`, the API server takes only the first."""
+    """Builds an Event for the Node.
+
+    If several Events for one Node have the same `key`, the API server accepts only the first.
+    """
     name, now = node["metadata"]["name"], timestamp(time.time())
     return {
         # The name is chosen here and not by the server, so that a retry cannot make a second Event.

@@ -46,7 +46,10 @@ def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: floa
 
 
 async def delete_lease(api: Api, lease: Json) -> bool:
-    """Returns False and leaves the Lease if it has changed, as another node may have taken it over."""
+    """Deletes the Lease.
+
+    If the Lease has changed, another node may have taken it over, so it stays and the result is False.
+    """
     metadata = lease["metadata"]
     path = f"{leases_path(metadata['namespace'])}/{metadata['name']}"
     try:
@@ -117,7 +120,10 @@ class TrialLeases:
         self._held: Json | None = None
 
     async def take(self, urgent: bool) -> bool:
-        """A trial that is not urgent leaves half of the Leases free for urgent trials."""
+        """Tries to take a Lease, and returns whether that worked.
+
+        A trial that is not urgent leaves half of the Leases free for urgent trials.
+        """
         leases = {name_of(lease): lease for lease in await self._list()}
         free = [name for name in self._names if name not in leases or self._has_expired(leases[name])]
         ours = [name for name in self._names if name in leases and self._pool.is_ours(leases[name])]
@@ -130,7 +136,10 @@ class TrialLeases:
         return False
 
     async def release(self, left_over: bool = False) -> None:
-        """With `left_over`, this also frees a Lease that an earlier agent on this node took."""
+        """Frees this node's Lease.
+
+        With `left_over`, it also frees a Lease that an earlier agent on this node took.
+        """
         held, self._held = self._held, None
         # A Lease that cannot be deleted now will expire.
         with contextlib.suppress(ApiError):
@@ -139,12 +148,17 @@ class TrialLeases:
                 await delete_lease(self._api, lease)
 
     def _has_expired(self, lease: Json) -> bool:
-        """A Lease dated far in the future counts as expired too, or it would block its place for good."""
+        """Whether the Lease has expired.
+
+        A Lease dated far in the future counts as expired too, or no node could ever take it.
+        """
         taken_at = parse_timestamp(lease.get("spec", {}).get("renewTime")) or 0
         return abs(self._api.server_time() - taken_at) >= _TRIAL_LEASE_LASTS
 
     async def _list(self) -> list[Json]:
-        """Lists by name, because a selector makes the server go through the budget's thousands of slots."""
+        """Lists the trial Leases by their name prefix, because a label selector would make the server go
+        through the budget's thousands of Leases.
+        """
         limit = max(_TRIAL_LEASES_PER_PAGE, len(self._names))
         leases = await self._pool.starting_at(names.TURN_PREFIX, limit)
         if leases is None:

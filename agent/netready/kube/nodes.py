@@ -96,6 +96,8 @@ def _recent_trial(node: Json) -> bool | None:
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:
-    """Leaves out netready's own entries, so that publishing a verdict does not make the probes run again."""
+    """Returns the labels or annotations without very long values and without netready's own, so that
+    publishing a verdict does not make the probes run again.
+    """
     items = (entries or {}).items()
     return {k: v for k, v in items if not k.startswith(names.PREFIX) and len(v) <= _LONGEST_ANNOTATION}

@@ -138,7 +138,9 @@ class WatchEvent(_Part, frozen=True):
 
 
 class Metadata(_Part, frozen=True):
-    """Leaves out the resourceVersion, so that two copies are equal unless a field of interest differs."""
+    """An object's metadata without its resourceVersion, so that two copies are equal unless a field that the
+    agent uses differs.
+    """
 
     uid: str
     labels: dict[str, str] = field(default_factory=dict)

@@ -80,14 +80,15 @@ class WatchPacing:
     after_forbidden: Backoff
     # The server is asked to end each watch after this time.
     duration: Between
-    # The server sends no bookmarks for a kind that seldom changes. A silent watch is then no cause to list.
+    # This is false for a kind of object that seldom changes, for which the server sends no bookmarks. A
+    # silent watch is then no reason to list the objects again.
     expects_bookmarks: bool
 
 
-# Stretches a fixed period a little, so that agents that started together drift apart.
+# This factor stretches a fixed period a little, so that agents that started together drift apart.
 DRIFT = Between(1, 1.2)
 
-# Retries of a failed request.
+# The following rows pace the retries of a failed request.
 RETRY = Backoff(0.5)
 # A person waits for a command, so the command soon gives up.
 COMMAND_RETRY = Backoff(0.25, attempts=4)
@@ -97,20 +98,21 @@ LOST_RACE_RETRY = Backoff(0, attempts=5)
 # The server's Retry-After is obeyed up to this limit. It is stretched, as all agents may get the same figure.
 LONGEST_RETRY_AFTER, RETRY_AFTER_JITTER = 120.0, Between(1, 1.25)
 
-# Watches.
+# The following rows pace the watches.
 OWN_NODE_WATCH = WatchPacing(RETRY, Backoff(1, shortest=2), RETRY, Between(1800, 3600), True)
 _INFORMER_RETRY = Backoff(0.5, shortest=2)
 # A missing permission is seldom granted soon, so the pauses after a 403 grow much longer.
 _FORBIDDEN_RETRY = Backoff(1.5, longest=600, growth=1.5, jitter=DRIFT)
 INFORMER_WATCH = WatchPacing(_INFORMER_RETRY, _INFORMER_RETRY, _FORBIDDEN_RETRY, Between(600, 1200), False)
 
-# Jitter before the requests that a fault brings.
+# The following rows spread out the requests that every node may make when a fault strikes.
 WRITE_JITTER = Jitter(25, 1, small_fleet=0)
 # The soft taint takes one write for each node, and is of no use if it comes late.
 SOFT_TAINT_JITTER = Jitter(600, 1)
-# This is for the reads and annotations that a fault causes at the same time as the soft taint.
+# This jitter spreads the reads and the annotation writes that a fault causes at the same time as the soft
+# taint.
 WIDE_JITTER = Jitter(330, 1.5)
-# This is added when much of a large fleet is in trouble, as a hard taint takes several requests.
+# This jitter is added when much of a large fleet is in trouble, because a hard taint takes several requests.
 CROWD_JITTER = Jitter(125, 4)
 # Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
 EVENT_JITTER_FACTOR = 6
@@ -118,7 +120,7 @@ EVENT_JITTER_FACTOR = 6
 # that is long enough for a failure that the trial found to outlast its debounce.
 URGENT_FOR = 15.0
 
-# Writes to the Node.
+# The following rows pace the writes to the Node.
 HEARTBEAT_SHARE = Between(0.9, 1)
 # This limits a fight with another writer that keeps undoing our writes, or keeps changing the Node.
 REPEATED_WRITES = Rate(20, 1)
@@ -128,26 +130,29 @@ EVENTS = Rate(25, 1 / 30)
 # The warnings of probes have a limit of their own, so that they never use up the Events for faults.
 WARNING_EVENTS = Rate(8, 1 / 600)
 
-# A node that waits for a slot of the budget pauses by the size of the budget, as more nodes may be waiting.
+# A node that waits for a slot retries less often when the budget is large, because more nodes may be waiting.
 FEW_SLOTS_RETRY = Backoff(1)
 MANY_SLOTS_RETRY = Backoff(16)
 PAGED_SLOTS_PAUSE = Between(30, 60)
-# When much of a large fleet is waiting for a slot, all nodes together try about this often.
+# When much of a large fleet is waiting for a slot, all nodes together make about this many attempts a second.
 CROWD_SLOT_TRIES_PER_SECOND, CROWD_SLOT_JITTER = 10, Between(0.5, 1.5)
-# A node lists its own Leases again at these times after an unanswered write, which by the last has timed out.
+# After a write to a Lease gets no answer, the node lists its own Leases again after each of these delays. By
+# the last of them, the write can no longer take effect.
 REVIEWS_AFTER_LOST_WRITE = (2, 5, 12, 30, 70)
-# A killed process may have left an unanswered write too. That is rare, and so is worth fewer requests.
+# A killed agent may have left an unanswered write, so a new agent lists its Leases again after these delays.
+# That case is rare, and so gets fewer lists.
 REVIEWS_AFTER_START = (10, 300)
 REVIEWS_AFTER_CLAIM = (5,)
 # The count of agents is kept longer in a large cluster, where a few more or fewer hardly change the budget.
 FLEET_SIZE_MAX_AGE, LARGE_FLEET_SIZE_MAX_AGE = 60.0, 900.0
 
-# If all nodes wait for a trial's Lease, together they ask this often at first, and slow down to the second.
+# If all nodes are waiting for a trial Lease, these are their combined requests a second: the first figure at
+# the start, and the second after they have slowed down.
 TRIAL_LEASE_ASKS_PER_SECOND = (150, 20)
 # A node that the budget holds back asks this many times less often, as no hard taint depends on its trial.
 TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK = 6
 
-# Reads of the cluster's facts.
+# The following rows pace the reads of the Service ranges, the API server's addresses and the peers.
 DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
 # The pause between two reads of the peers doubles from the first figure to the second while nothing changes.
 PEERS_FIRST_PAUSE, PEERS_LONGEST_PAUSE = 2.0, 300.0

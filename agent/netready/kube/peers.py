@@ -279,7 +279,7 @@ class Rereads:
         self._due = 0.0
 
     async def answer(self) -> None:
-        """Makes sure that the sample was read after the question was first asked."""
+        """Makes sure that the peers have been read since the probe first asked about them."""
         sampler, now = self._sampler, time.monotonic()
         first_asked_at = self._first_asked_at.setdefault(asyncio.current_task(), now)
         was_answered = sampler.read_at >= first_asked_at
@@ -326,7 +326,11 @@ class EarlyRead:
             self._reading.add_done_callback(self._ended)
 
     def take(self, lost: Collection[str]) -> asyncio.Task[None] | None:
-        """Hands the read out once, and only if it began after the routes to all these peers were deleted."""
+        """Returns the early read of the peers if it began just now, after the routes to all the `lost` peers
+        were deleted.
+
+        Each read is returned at most once.
+        """
         reading = self._reading if self._is_fresh() and self._covers.issuperset(lost) else None
         self._reading = None
         return reading
@@ -340,6 +344,7 @@ class EarlyRead:
 
     def _ended(self, reading: asyncio.Task[None]) -> None:
         self._running.discard(reading)
-        # A failure matters only to whoever takes the read. Fetching it keeps asyncio from logging it.
+        # A failed read matters only to a caller that awaits it. Fetching the exception keeps asyncio from
+        # logging it.
         if not reading.cancelled():
             reading.exception()

@@ -106,7 +106,10 @@ class ProfileMaps:
         return min((deadline for deadline in deadlines if deadline > now), default=None)
 
     def _take(self, listed: dict[str, ConfigMap], now: float) -> None:
-        """A new ConfigMap never pushes out a ConfigMap that is in force."""
+        """Stores the listed ConfigMaps, up to the limit on their number, and notes which have gone.
+
+        A new ConfigMap never displaces one that is already in use.
+        """
         maps = self._maps = self._maps or {}
         for name in sorted(listed):
             if name in maps or len(maps) < MAX_CONFIG_MAPS:

@@ -138,7 +138,11 @@ class Publisher:
         return published.judgement, verdicts.judgement
 
     async def _back_off(self, seconds: float) -> None:
-        """A new verdict or Node ends the wait, so that one refused write does not hold up the others."""
+        """Waits before a failed round of writes is retried.
+
+        A new verdict or a change to the Node ends the wait early, so that one refused write does not hold up
+        the others.
+        """
         ends_at, before = time.monotonic() + seconds, self._verdicts
         await asyncio.sleep(min(seconds, self._repeats.spend()))
         await self._wakeup.wait(ends_at - time.monotonic())

@@ -47,7 +47,7 @@ class Leftovers:
 
 
 def leftovers_on(node: Json, named_keys: Collection[str], spared: Collection[str] = ()) -> Leftovers:
-    """`spared` names the annotations that are to stay."""
+    """Returns all that netready has written on the Node, except for the annotations named in `spared`."""
     return Leftovers(
         [taint["key"] for taint in our_taints(node, named_keys)],
         [*our_conditions(node), *([names.NETWORK_UNAVAILABLE] if mirror.is_ours(node) else [])],
@@ -57,7 +57,7 @@ def leftovers_on(node: Json, named_keys: Collection[str], spared: Collection[str
 
 
 async def remove(api: Api, node: Json, leftovers: Leftovers) -> None:
-    """Fails with a 409 if the Node has changed since this copy was read.
+    """Removes the leftovers from the Node. Fails with a 409 if the Node has changed since it was read.
 
     Taints and annotations go in one patch, because only an annotation shows that a renamed taint is ours.
     """

@@ -20,8 +20,8 @@ from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 
 _FEW_SLOTS = 10
-# In one try, a node attempts to create this many free slots, and checks whether this many holders are dead.
-# With more than a few slots many nodes may be waiting, so each node does less.
+# Each pair gives how many free slots a node tries to create in one attempt, and how many slot holders it
+# checks for being dead. With more than a few slots many nodes may be waiting, so each node does less.
 _EFFORT_IF_FEW, _EFFORT = (10, 5), (3, 1)
 # When much of the fleet is waiting, some node will soon find a dead holder. Each node therefore checks a
 # holder in only this share of its tries.
@@ -60,7 +60,10 @@ class Budget:
         return min(filter(None, (self._retry_at, *self._reviews)), default=None)
 
     def review(self) -> None:
-        """Forgets our Leases when a new list is due, since a claim that lands late would leak its slot."""
+        """Forgets which Leases this node holds when it is time to list them again.
+
+        A claim that the API server applied late would otherwise hold a slot unnoticed.
+        """
         later = [at for at in self._reviews if at > time.monotonic()]
         if later != self._reviews:
             self._reviews, self._held = later, None
@@ -85,7 +88,10 @@ class Budget:
         return self._held
 
     async def claim(self, node: Json, size: int, in_use: bool) -> Slot:
-        """`in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True."""
+        """Keeps or tries to claim a slot for this node, and returns the outcome.
+
+        `in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True.
+        """
         if in_use and not self._was_in_use and not self._held:
             # Another agent on this node, as during a rollout, may have claimed a slot for that taint.
             self._held = None
@@ -117,8 +123,9 @@ class Budget:
 
     def _pause(self, size: int) -> float:
         in_a_crowd = self._sampler.in_a_crowd
-        # The first refusal may only mean that the page was full, so the long pause starts with the second.
-        # A budget of a few slots never gets the long pause, so that a freed slot is found within a minute.
+        # The first failure to find a slot may only mean that one page of slots was full, so the long pause
+        # starts with the second. A budget of a few slots never gets the long pause, so that a freed slot is
+        # found within a minute.
         if in_a_crowd and self._refusals > 1 and size > _FEW_SLOTS:
             pause = (self._sampler.node_count or 0) / pacing.CROWD_SLOT_TRIES_PER_SECOND
             return pause * pacing.CROWD_SLOT_JITTER.draw()
@@ -128,7 +135,10 @@ class Budget:
         return schedule.pause(self._refusals)
 
     def stop_waiting(self, keep_back_off: bool = False) -> None:
-        """`keep_back_off` is for a flapping fault, which must not cause a new try each time it returns."""
+        """Stops trying to claim a slot.
+
+        Set `keep_back_off` for a flapping fault, which must not cause a new attempt each time it returns.
+        """
         if not keep_back_off:
             self._refusals, self._retry_at = 0, None
         elif self._retry_at and time.monotonic() >= self._retry_at:
@@ -142,7 +152,8 @@ class Budget:
     async def _take(self, node: Json, size: int, look_first: bool) -> Json | None:
         if not size:
             return None
-        # Two agents on one node draw the same order, so they compete for one slot and do not take two.
+        # Two agents on one node try the slots in the same random order, so they compete for one slot and do
+        # not take two.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
         first = _slot_name(draw.randrange(size))
         is_likely_free = not (look_first or self._refusals or self._sampler.in_a_crowd)
@@ -154,7 +165,11 @@ class Budget:
         return lease
 
     async def _search(self, node: Json, size: int, draw: random.Random) -> Json | None:
-        """Reads before it writes: a whole fleet may be waiting, and reads cost less."""
+        """Looks for a free or abandoned slot and claims it.
+
+        The slots are listed before any is written, because a whole fleet may be waiting and reads cost less
+        than writes.
+        """
         free, taken = await self._next_page(size)
         for found in taken:
             if self._pool.is_ours(found):

@@ -56,7 +56,7 @@ class Reflector(ABC):
 
     @property
     def refusal(self) -> str:
-        """The error, if its cause is a missing permission."""
+        """Returns the last error if a missing permission caused it, and otherwise an empty string."""
         return self.error if self._failure and self._failure.status == 403 else ""
 
     @abstractmethod
@@ -89,7 +89,11 @@ class Reflector(ABC):
         return version
 
     async def _list_and_watch(self) -> None:
-        """Raises if the watch breaks soon after the list, so that the next pause is longer."""
+        """Lists the objects and then watches them.
+
+        Raises if the watch breaks soon after the list, so that the caller pauses for longer before the next
+        list.
+        """
         paced = self._pacing
         retry = pacing.retrying(paced.after_failed_list, after_forbidden=paced.after_forbidden)
         version: str = await retry(self.read)
@@ -177,7 +181,8 @@ class Informer(Reflector, Generic[T]):
         self._on_change = on_change
         self._on_object = on_object
         self._most = most
-        # The cache may ignore the limit, which then only tells the server how few seats the list needs.
+        # The API server's cache may ignore the limit. The limit then only lowers the cost that API Priority
+        # and Fairness charges for the list.
         self._paging: Params = {"limit": per_page} if per_page else {"limit": 12, "resourceVersion": "0"}
         self._by_uid: dict[str, T] = {}
 
@@ -196,7 +201,8 @@ class Informer(Reflector, Generic[T]):
             decoded = (objects.decoded(item, self._shape) for item in page.get("items") or ())
             listed |= {item.metadata.uid: item for item in decoded}
         before, self._by_uid = self._by_uid, listed
-        # Deletions come first, so that an owner that goes by name keeps an object that was created anew.
+        # Deletions are reported first, so that a caller that tracks objects by name keeps an object that was
+        # deleted and created again.
         for uid in [*(before.keys() - listed.keys()), *listed]:
             if before.get(uid) != listed.get(uid):
                 self._on_object(before.get(uid), listed.get(uid))

@@ -81,7 +81,10 @@ class Outdated(LostRace):
 
 
 def _statuses_and_labels(verdicts: Verdicts, decided: Gates) -> object:
-    """Leaves out the messages, since a message that kept changing would keep a taint from being lifted."""
+    """Returns the conditions' statuses and the labels, for comparing two verdicts.
+
+    Messages are left out, since a message that kept changing would keep a taint from being lifted.
+    """
     return {name: track.status for name, track in verdicts.judgement.tracks.items()}, decided.labels
 
 
@@ -146,7 +149,10 @@ class NodeWriter:
         return current
 
     def _decide(self) -> tuple[Json, Verdicts, Gates]:
-        """Each step decides anew from the newest Node and verdicts, so no write carries an old verdict."""
+        """Returns the newest Node and verdicts, and the taints and labels that they call for.
+
+        Each step of a round calls this again, so that no write carries an old verdict.
+        """
         node, verdicts = self._latest()
         decided = verdicts.decide(node, self._slot, may_add_soft=not self.soft_taint_denied)
         if decided.wants_slot and self._claimed_under != verdicts.settings.taints:
@@ -207,7 +213,8 @@ class NodeWriter:
         node, verdicts, decided = self._decide()
         present = keys_of(taints_of(node))
         added_effects = {taint["effect"] for taint in decided.taints if taint["key"] not in present}
-        # Swapping a hard taint for the soft one opens the node, so it waits for the conditions like any lift.
+        # Swapping a hard taint for the soft taint lets pods onto the node, so the swap waits until the
+        # conditions have been written.
         opens = present - keys_of(decided.taints) and added_effects == {"PreferNoSchedule"}
         if added_effects and not opens:
             await self._apply_taints(node, verdicts, decided)
@@ -272,7 +279,11 @@ class NodeWriter:
                 self._context.announce(node, key, events.TAINT_LIFTED)
 
     async def _patch_taints(self, node: Json, taints: list[Json], annotations: Json) -> None:
-        """A patch replaces all taints, so it must apply only to the version that it was computed from."""
+        """Writes the Node's taints and annotations.
+
+        The patch replaces the whole list of taints, so it applies only if the Node has not changed since it
+        was read.
+        """
         metadata = {key: node["metadata"][key] for key in ("resourceVersion", "uid")}
         if annotations:
             metadata["annotations"] = annotations

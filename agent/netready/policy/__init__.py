@@ -1,1 +1,4 @@
-"""Pure decisions: results, the Node and the time in; conditions, taints and labels out."""
+"""Decides a Node's conditions, taints and labels from the probes' results, the Node and the time.
+
+Nothing here does I/O.
+"""

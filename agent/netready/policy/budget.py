@@ -28,8 +28,8 @@ class Slot(Enum):
     UNSURE = auto()
 
 
-# For each move, these are the slot states that allow the taint. In any other state the taint is not added, or
-# is lifted.
+# For each decision about a taint, these are the states of the node's budget slot that allow the taint. In any
+# other state the taint is not added, or is lifted.
 TAINTED_WITH = {
     Move.ADD: {Slot.HELD},
     Move.KEEP: {Slot.HELD, Slot.UNSURE},

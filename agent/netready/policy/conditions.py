@@ -79,7 +79,8 @@ class Judgement(Struct, frozen=True):
     tracks: dict[str, Track] = field(default_factory=dict)
     # This is true if the next verdicts are the first on this Node, or the first since it booted.
     first: bool = True
-    # Since this time, only unknown results have kept the node from being ready.
+    # Since this time, the only thing that has kept the node from being ready is probes whose result is
+    # unknown.
     only_unknown_since: float | None = None
     # Since this time, PodNetworkReady has not been True, or some probe has failed or been unknown.
     unfit_since: float | None = None
@@ -196,7 +197,7 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     has_recovered = answered and not suspected.active and overall.status != "False"
     # A secondary network may still lack its first verdict when the pod network is ready.
     is_decided = not unfit and not any(track.first for track in tracks.values())
-    # A probe that stays unknown must not leave the node undamped for good.
+    # A new node recovers without damping. That exemption must end even if a probe stays unknown for ever.
     if joining and settling and has_recovered and (is_decided or joining.has_had_time(timing, now)):
         joining = None
     if before.is_new:
@@ -217,7 +218,10 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
 
 
 def _with_warnings(name: str, verdict: Verdict, noted: Notes) -> Verdict:
-    """PodNetworkReady names the reasons of all warnings, and any other condition spells out its own."""
+    """Returns a True verdict with the warnings added to its message.
+
+    PodNetworkReady lists the reasons of all warnings, and any other condition gives its own warnings in full.
+    """
     found = [note for note in noted.warnings if name in (POD_NETWORK_READY, note.condition)]
     if verdict.status != "True" or not found:
         return verdict
@@ -250,7 +254,10 @@ def _by_condition(findings: Findings, settings: Settings) -> defaultdict[str, li
 
 
 def _overall(core: list[Track]) -> Verdict:
-    """PodNetworkReady repeats the first condition that is not True, as that is the likeliest cause."""
+    """Returns the verdict of PodNetworkReady.
+
+    It copies the first False condition, or else the first Unknown condition, as that is the likeliest cause.
+    """
     unmet = [track.verdict for track in core if track.verdict and track.verdict.status != "True"]
     # A trial pod's reason comes last, because the pod shows only that something is wrong, and another probe
     # is more likely to say what.

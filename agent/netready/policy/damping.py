@@ -144,7 +144,8 @@ def recovery_wait(falls: tuple[float, ...], timing: Timing) -> float:
 
 
 def linger_until(ends_at: float | None, onsets: tuple[float, ...], timing: Timing, now: Now) -> float | None:
-    """Returns when a state whose cause has gone ends, or None if the state has ended.
+    """Returns the time until which a suspicion or a note stays after its cause has gone, or None if that time
+    has passed.
 
     `ends_at` is the previous call's result, and is None when the cause has only just gone.
     """
@@ -161,7 +162,10 @@ def advance(
     now: Now,
     settling: bool = False,
 ) -> Track:
-    """`settling` is for a new node that has only just turned Ready."""
+    """Returns the condition's next state, given the probes' latest outcomes.
+
+    Set `settling` for a new node that has only just turned Ready.
+    """
     open_faults = _advance_faults(track.faults, outcomes, findings, now.steady)
     ended = {name: at for name, at in track.ended.items() if now.steady - at < _ENDED_LATELY}
     ended |= dict.fromkeys(track.faults.keys() - open_faults.keys(), now.steady)
@@ -201,7 +205,8 @@ def _damped(
     if seen == _WAITING or (seen and seen.reason == NO_POD_YET and track.status != "False"):
         return replace(settle(track, seen, now), first=True) if track.first else replace(track, leaning="")
     if track.first and settling and seen and seen.status == "False":
-        # The CNI's config makes the kubelet Ready, and its daemon and routes may be seconds behind.
+        # The kubelet turns Ready as soon as the CNI's config exists, but the CNI's daemon and routes may
+        # follow seconds later. A first failure therefore has to last before it counts.
         falling = _falling(track, seen, outcomes, findings, timing, now)
         if not falling.first:
             return falling
@@ -224,8 +229,8 @@ def _damped(
     if status != "Unknown":
         due = track.leaning_since + recovery_wait(track.falls, timing)
     elif track.status == "False" and not track.faults:
-        # The probe that failed has recovered, and only some other probe cannot tell, so the wait is that of a
-        # recovery.
+        # The probe that failed has recovered, and only some other probe is unknown, so the condition waits as
+        # long as for a recovery.
         due = track.clear_since + recovery_wait(track.falls, timing)
     else:
         due = track.leaning_since + timing.fail_after

@@ -67,8 +67,9 @@ def decide(
     frozen: bool = False,
     may_add_soft: bool = True,
 ) -> Gates:
-    """`frozen` is for when the operator's settings are not known: only start-up taints may then change.
+    """Decides the Node's taints and labels.
 
+    Set `frozen` when the operator's settings are not known. Only start-up taints may then change.
     `may_add_soft` is False while the cluster's admission control denies the soft taint.
     """
     override = override_until(node, now)
@@ -82,7 +83,8 @@ def decide(
     tainting = settings.taints.enabled and not exempt
     stays_closed = bool(start.present) and not start.hands_over
     moves = _wanted_moves(node, judgement, settings, stays_closed) if tainting else {}
-    # The start-up taint is handed over only once the budget has answered.
+    # The start-up taint is replaced by the taints for a fault only once it is known whether the budget allows
+    # them.
     starting = bool(start.present) and not (start.hands_over and (slot is not Slot.UNSURE or not moves))
     hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
     networks = _network_taint_keys(node, judgement, settings) if tainting else []
@@ -129,7 +131,10 @@ def _is_open(node: Json, judgement: Judgement, settings: Settings, slot: Slot, s
 
 
 def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: list[str]) -> tuple[str, ...]:
-    """Returns the keys that the budget holds back. They stay so while a probe flaps, to save writes."""
+    """Returns the keys of the taints that the budget keeps off the node.
+
+    A key stays among them while its probe flaps, so that flapping causes no writes.
+    """
     if refused or not budget.Readiness.of(node).held_back:
         return tuple(refused)
     absent = (taint for taint in scope_taints(settings) if not taint.is_on(node))
@@ -137,7 +142,9 @@ def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: li
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:
-    """Returns the move for each taint that the Node should carry if the budget allows, by key."""
+    """Returns, by key, whether to add, keep or freeze each taint that the Node should carry if the budget
+    allows.
+    """
     moves = {taint.key: move_for(taint, node, judgement) for taint in scope_taints(settings)}
     # A start-up taint keeps pods off already, and takes no slot.
     unwanted = (Move.NOTHING, Move.LIFT, Move.ADD) if starting else (Move.NOTHING, Move.LIFT)

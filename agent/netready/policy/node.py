@@ -38,7 +38,10 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
 
 
 def is_in_trouble(node: Json) -> bool:
-    """Whether the Node has our soft taint or a False PodNetworkReady. A NotReady Node's data is too old."""
+    """Whether a Ready Node has our soft taint or a False PodNetworkReady.
+
+    A Node that is not Ready never counts, because what its agent published may be outdated.
+    """
     if not is_ready(node):
         return False
     is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
@@ -65,7 +68,7 @@ def is_ready(node: Json) -> bool:
 
 
 def is_not_ready(node: Json) -> bool:
-    """A Node that has no Ready condition is neither ready nor not ready."""
+    """Whether the Node's Ready condition is False or Unknown. A Node that lacks it does not count."""
     return condition_of(node, "Ready").get("status") in ("False", "Unknown")
 
 

@@ -179,8 +179,8 @@ def _with_its_cause(
         return replace(_reworded(tracked, outcome, lasted, now), due=None if lasted else lasts_at)
     if note.wording == (result.reason, result.message, result.remedy, outcome.origin):
         return replace(tracked, note=replace(note, evidence=as_text(result.evidence)))
-    # Rewording is slowed down because each change is a write to the Node. When the condition has just taken
-    # the new words, the Node is written anyway.
+    # A note's message is updated only now and then, because each change is a write to the Node. If the
+    # condition has just taken the new message, the note follows at once, as the Node is written anyway.
     follows = track.verdict is not None and track.verdict.message == result.message != note.message
     due = tracked.worded_at + min(_LONGEST_REWORDING, REWORD_AFTER * 2 ** min(tracked.rewordings, 4))
     if follows or now.steady >= due:

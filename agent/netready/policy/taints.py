@@ -93,7 +93,7 @@ def fault_taints(settings: Settings) -> dict[str, FaultTaint]:
 
 
 class Health(Enum):
-    """What the conditions of one taint say, taken together. The first member that fits is the answer."""
+    """The combined state of the conditions behind one taint. If several members apply, the first wins."""
 
     # A condition is False, and its probe still fails.
     FAILING = auto()
@@ -111,7 +111,8 @@ class Move(Enum):
     NOTHING = auto()
     ADD = auto()
     KEEP = auto()
-    # The taint stays even if the budget has shrunk, because nothing may change without a verdict.
+    # The taint stays even if the budget has shrunk, because a taint must not change while the probes give no
+    # verdict.
     FREEZE = auto()
     LIFT = auto()
 
@@ -121,7 +122,7 @@ TRANSITIONS = {
     (ABSENT, Health.FAILING): Move.ADD,
     # A write can come late, as after an API outage, and must not add a taint for a fault that has gone.
     (ABSENT, Health.RECOVERING): Move.NOTHING,
-    # The soft taint covers a node that is only suspect.
+    # A node that is only suspect gets the soft taint, and needs no hard taint.
     (ABSENT, Health.SUSPECT): Move.NOTHING,
     (ABSENT, Health.UNKNOWN): Move.NOTHING,
     (ABSENT, Health.HEALTHY): Move.NOTHING,
@@ -256,7 +257,10 @@ def record_edits(
 
 
 def _causes(node: Json, judgement: Judgement, taints_change: bool) -> list[Cause]:
-    """A probe stays listed for a minute after it has passed, so that its flapping causes no writes."""
+    """Returns the causes to record on the Node.
+
+    A probe stays among them for a minute after it passes, so that flapping causes no writes.
+    """
     current = [
         Cause(cause.probe, cause.condition, cause.reason, printable(cause.message, _LONGEST_MESSAGE))
         for cause in judgement.causes

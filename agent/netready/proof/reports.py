@@ -55,12 +55,16 @@ class Hops(Struct, frozen=True, omit_defaults=True):
     between_nodes: bool | None = None
 
     def blame_this_node(self, large: bool) -> bool:
-        """The node gets through to the peer's pod, while its own pod does not even reach the peer's node."""
+        """Whether the fault is on this node: the node itself reaches the peer's pod, but this node's pod does
+        not even reach the peer's node.
+        """
         any_port = self.small_to_node if large else self.between_nodes and not self.answers_tcp
         return bool(self.to_node is False and self.from_node and any_port)
 
     def blame_the_peer(self, large: bool) -> bool:
-        """This node's pod reaches the peer's node, while not even this node reaches the peer's pod."""
+        """Whether the fault is on the peer: this node's pod reaches the peer's node, but not even this node
+        itself reaches the peer's pod.
+        """
         return bool(self.to_node and self.from_node is False and (large or not self.pod_knock))
 
     @property
@@ -119,7 +123,8 @@ class CanaryStatus(Struct, frozen=True, omit_defaults=True):
     lost: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # These are the lost peers that, as far as this node can tell, have the fault at their own end.
     blames: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # The remaining fields repeat Observed.knocks, and give the peers what they need to build a Target.
+    # `knocks` lists the address families in which a peer's pod has answered a TCP probe. The fields after it
+    # give the peers the key, addresses and port that they need to test this node.
     knocks: tuple[int, ...] = ()
     key: Key = ""
     nodes: Annotated[tuple[Short, ...], Meta(max_length=2)] = ()
@@ -236,8 +241,8 @@ class Proof(Struct, frozen=True, omit_defaults=True):
 class TrialView(Struct, frozen=True):
     """What the agent's probes know of real pods on this node."""
 
-    # These say what happened to the last pod that got no network, and whether a trial has since cleared the
-    # node.
+    # `add_failure` describes the last pod that got no network. `add_excused` is true if such failures no
+    # longer make the node suspect, as after a trial.
     add_failure: str = ""
     add_excused: bool = False
     # "outdated" means that the last sandbox failed, and no trial pod exists now to show whether sandboxes

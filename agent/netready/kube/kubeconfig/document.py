@@ -23,7 +23,7 @@ from netready.util.errors import UserError
 T = TypeVar("T")
 
 _MAX_BYTES = 32 * 1024 * 1024
-# This is enough for some thousands of clusters, each with a user and a context.
+# This limit on the values in a kubeconfig allows some thousands of clusters, each with a user and a context.
 _MAX_VALUES = 250_000
 
 
@@ -112,7 +112,10 @@ class MergedConfig:
 
 
 def merge(paths: Iterable[str]) -> MergedConfig:
-    """The first file that defines a name or a current context wins. Two entries are never combined."""
+    """Merges the kubeconfig files.
+
+    The first file that defines a name or a current context wins, and two entries are never combined.
+    """
     merged = MergedConfig()
     for path in paths:
         file, folder = _checked(path), os.path.dirname(os.path.abspath(path))

@@ -123,7 +123,10 @@ class _OidcIssuer(OpenIDRequestor):  # type: ignore[misc]
         )
 
     async def _post(self, session: aiohttp.ClientSession, url: str, data: dict[str, str]) -> Any:
-        """OAuth lets a client name itself in a header or in the form, and an issuer may accept only one."""
+        """Posts to the issuer with the client's credentials in a header, and if that is refused, in the form.
+
+        OAuth allows both ways, and an issuer may accept only one.
+        """
         client, secret = self._client_id, self._client_secret
         login = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
         with contextlib.suppress(aiohttp.ClientResponseError):

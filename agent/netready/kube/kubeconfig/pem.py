@@ -34,7 +34,10 @@ def content(key: str, path: str, data: str) -> bytes | None:
 
 
 def context(authority: bytes | None, verify: bool = True, client: bytes = b"") -> ssl.SSLContext:
-    """With no `authority`, the system's CAs are trusted. `client` holds a certificate and its key."""
+    """Builds a TLS context that trusts `authority`, or the system's CAs if that is None.
+
+    `client` holds a client certificate and its key.
+    """
     # Only the certificates are passed on, because Python refuses a bundle that has non-ASCII comments.
     certificates = b"\n".join(_CERTIFICATE.findall(authority or b"")).decode()
     try:

@@ -21,7 +21,10 @@ _SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def proxy_for(server: str, proxy_url: str) -> str | None:
-    """Returns None for a direct connection. A cluster's `proxy_url` applies whatever NO_PROXY says."""
+    """Returns the URL of the proxy for a server, or None for a direct connection.
+
+    A cluster's `proxy_url` applies whatever NO_PROXY says.
+    """
     if proxy_url:
         return _checked(proxy_url, "the cluster's proxy-url")
     url = urlsplit(server)

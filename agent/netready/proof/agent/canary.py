@@ -29,7 +29,8 @@ from netready.util.pacing import Bucket, Wakeup
 log = logging.getLogger(__name__)
 
 _STARTING, _GONE_AFTER = 20.0, 300.0
-# The canary counts as silent after this many missed reports, plus these seconds for its timeouts.
+# The canary counts as silent after it has missed this many reports, plus a few seconds that allow for its
+# timeouts.
 _MISSED_ROUNDS, _SLACK = 2, 5.0
 # The agent demands a whole report after this many rounds, because anyone who may read Nodes could forge a
 # heartbeat.
@@ -40,8 +41,8 @@ _ROUNDS_TO_PUBLISH = 4
 # After a loss, the peers' Nodes are read once a second for this long, because the peers may notice the loss a
 # whole interval later.
 _SECONDS_FOR_PEER_REPORTS = 8
-# The canary hears of a route event after this delay. The probes judge the event sooner than the canary can,
-# and should not compete with it for the CPU.
+# The agent waits this many seconds before it tells the canary of a route change. The probes can judge the
+# change sooner than the canary can, and the canary should not compete with them for the CPU.
 _AFTER_THE_PROBES = 0.05
 
 
@@ -180,12 +181,15 @@ class CanaryLink:
         self._publish()
 
     def _take_heartbeat(self, sender: str) -> bool:
-        """Returns False if the canary must send a whole report, and so fetch new orders."""
+        """Accepts the canary's heartbeat.
+
+        Returns False if the canary must send a whole report instead, which also fetches its new targets.
+        """
         report, now = self._report, time.monotonic()
         if not report or sender not in self._addresses or self._ordered_from != self._basis_of_orders():
             return False
-        # While a peer is lost the agent wants whole reports, because each report makes it try its own hops
-        # again.
+        # While a peer is unreachable the agent demands whole reports, because each report makes the agent
+        # test that peer from the node again.
         if _losses(report.observed) or now >= self._reported_at + _ROUNDS_A_REPORT * report.interval:
             return False
         self._heard_at = now
@@ -299,8 +303,8 @@ class StatusBuilder:
     def _is_their_fault(self, peer: Reach, large: bool, interval: float) -> bool:
         if not peer.legs or not peer.legs.blame_the_peer(large):
             return False
-        # The hops give the same results if this node has lost its way back to the peer's pods. In that case,
-        # though, this node's route has changed, or the peer's packets still arrive here.
+        # A peer can look broken when in fact this node has lost its route to the peer's pods. In that case
+        # this node's route has changed, or the peer's packets still arrive here.
         route = self._route_to(peer.target.address)
         if not route or not route.usable or route != self._good_routes.get(peer.target, route):
             return False

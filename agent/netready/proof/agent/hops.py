@@ -23,15 +23,18 @@ _MOST_ARRIVALS = 256
 
 class NodeEcho:
     def __init__(self, port: int, on_arrival: Callable[[], None], on_no_news: Callable[[str], bool]) -> None:
-        """`on_no_news` takes a heartbeat's sender, and returns False if a whole report is needed."""
+        """`on_no_news` is called with the address of a canary that has sent a heartbeat.
+
+        It returns False if that canary must send a whole report.
+        """
         self.port = port
         self.echo = Echo("", self._on_request)
         self._on_arrival = on_arrival
         self._on_no_news = on_no_news
         self._listeners: dict[str, socket.socket] = {}
         self._refused: set[str] = set()
-        # For each source and packet size, this holds when a canary that cannot reach ours last reached this
-        # node.
+        # When a peer's canary cannot reach our canary, it sends echoes to this node instead. This maps their
+        # source address and size to the time at which the last such echo arrived.
         self._arrived_at: dict[tuple[str, bool], float] = {}
 
     @property
@@ -91,7 +94,10 @@ def _bound(address: str, port: int) -> socket.socket:
 
 
 async def with_node_hops(peers: Sequence[Reach], ordered: Collection[Target], port: int) -> tuple[Reach, ...]:
-    """Adds the hops that start at this node. Only `ordered` targets are tried, whatever a report names."""
+    """Tests unreachable peers from the node itself, and returns `peers` with those results added.
+
+    Only the targets in `ordered` are tested, so a canary's report cannot send the agent to other addresses.
+    """
     pings: dict[Target, Attempt] = {}
     tcp_probes: dict[Target, Attempt] = {}
     for peer in peers:

@@ -11,7 +11,7 @@ from netready.kube.objects import Event, Pod
 from netready.kube.watch import Informer
 from netready.util.pacing import Wakeup
 
-# A pod that is waiting for an address takes a freed one within this time.
+# A pod that is waiting for an IP address takes a newly freed address within this many seconds.
 _TAKEN_WITHIN = 30.0
 # A trial starts if the canary has not reported within the first of these times. The canary counts as absent
 # if its pod is not bound to the node within the second.
@@ -37,7 +37,10 @@ class OwnPods:
 
     @property
     def trials(self) -> list[Pod]:
-        """Includes a pod that is being removed, as its DaemonSet makes no other until that pod has gone."""
+        """Returns this node's trial pods.
+
+        A terminating pod is included, because its DaemonSet makes no new pod until that pod has gone.
+        """
         return [pod for pod in self.informer.objects if pod.component == "trial"]
 
     @property
@@ -108,6 +111,7 @@ class FirstPod:
             return True
         if not self._has_canary or self._pods.informer.refusal:
             return False
-        # After a reboot a pod's status is the old one for a moment, so its address is not believed at once.
+        # Just after a reboot a pod's status still shows its old address, so an address does not at once prove
+        # that the pod has started.
         is_early = time.monotonic() < self._since + _CANARY_BOUND_WITHIN
         return is_early or any(pod.awaits_network for pod in self._pods.canaries)

@@ -12,14 +12,15 @@ from netready.proof.reports import TrialResult
 from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable, result_of
 
 _LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 30.0, 30.0
-# This wait and the waits above add up to the time after which a trial's Lease expires.
+# A trial waits this many seconds for its pod's result. All of a trial's timeouts add up to the lifetime of
+# its Lease.
 _VERDICT_WITHIN = 90.0
-# The kubelet's next try at a waiting canary comes within this time.
+# The kubelet tries again to start a waiting canary pod within this many seconds.
 _CANARY_RETRY = 20.0
 
 
 class TrialOwner(Protocol):
-    """What a trial needs of the agent around it."""
+    """The interface through which a running trial uses the agent."""
 
     pods: OwnPods
 
@@ -31,7 +32,10 @@ class TrialOwner(Protocol):
     def progress(self, message: str) -> None: ...
     async def tick(self) -> None: ...
     async def sandbox_fails(self) -> bool:
-        """Is called at each tick while the sandbox fails. Returns whether the pod is to stay."""
+        """Returns whether to keep a trial pod that gets no network.
+
+        The trial calls this repeatedly while the pod's sandbox fails.
+        """
 
 
 class Removed(Exception):

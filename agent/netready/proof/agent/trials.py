@@ -64,7 +64,8 @@ log = logging.getLogger(__name__)
 # A trial waits this long before it starts. One fault often fails several probes in a row, and a trial can
 # overrule only the probes that failed before it began.
 _SETTLE = 0.3
-# The findings that call for a trial also bring the soft taint. This short delay lets the taint be sent first.
+# A failure that starts a trial also adds the soft taint. The trial waits this many seconds so that the taint
+# is written first.
 _AFTER_THE_TAINT = 0.005
 _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
 # In a fleet up to this size, a trial pod that gets no network always stays, so that the kubelet keeps trying.
@@ -79,7 +80,7 @@ class TrialOptions:
 
 
 class Prober(Protocol):
-    """The trials need this much of the loop that runs the probes."""
+    """The part of the probing loop's interface that the trials use."""
 
     findings: Findings
     judgement: Judgement
@@ -115,7 +116,7 @@ class Trials:
         same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
         before = (same_boot and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))) or Proof()
         before = before if options else Proof(before.canary)
-        # A request that the last agent had not answered is taken up again.
+        # If the previous agent left an operator's request for a trial unanswered, this agent runs that trial.
         is_over = before.trial is not None and before.trial.phase not in ("waiting", "running")
         self.trial = before.trial if is_over else None
         self._request = before.request if is_over else ""
@@ -151,7 +152,9 @@ class Trials:
         self._parts.wakeup.set()
 
     def review(self, findings: Findings) -> Findings:
-        """Adds what the damping needs to know of trials."""
+        """Updates the trials' state from the findings, and returns the findings with the delays and times
+        that damping needs.
+        """
         self.state.review(findings, time.monotonic())
         self.publish()
         if (need := self._need()) and not self._wants_pod and need.due < time.monotonic() + _IDLE_TICK:
@@ -295,7 +298,7 @@ class Trials:
                 self._report("running", need.cause)
                 self._proves_nothing(str(error))
                 self.state.ended(time.monotonic())
-                self.state.hint = ""
+                self.state.extra_cause = ""
             return False
 
     async def _try(self, sandbox: Sandbox) -> None:
@@ -345,13 +348,14 @@ class Trials:
         self._report("inconclusive", self.trial.cause, why, UNAVAILABLE)
 
     def _answer(self, request: str) -> None:
-        """Takes up an operator's request. A running trial is too old to answer it, unless its pod keeps
-        failing.
+        """Accepts an operator's request for a trial.
+
+        A trial that began before the request does not answer it, unless that trial's pod is still failing.
         """
         if self.state.sandbox and self.state.sandbox.fails and self.trial and self.trial.phase == "failed":
             self._request = request
         elif not self.state.sandbox:
-            self._request, self.state.owes_an_answer = request, True
+            self._request, self.state.is_requested = request, True
             ready = self.state.circumstances.node_ready
             message = "waiting for a turn" if ready else "waiting for the Node to be Ready"
             self.trial = Trial("waiting", ASKED_FOR, message, timestamp(time.time()))
@@ -445,7 +449,7 @@ class TrialLink:
 
     def _notice_stuck_pod(self) -> None:
         if self._trials:
-            self._trials.state.hint = "a pod is waiting for its network"
+            self._trials.state.extra_cause = "a pod is waiting for its network"
             self._parts.wakeup.set()
 
     async def _give_orders(self, request: web.Request) -> web.Response:

@@ -18,8 +18,9 @@ from netready.proof.reports import Observed
 log = logging.getLogger(__name__)
 
 _SECONDS_A_ROUND = 0.5
-# The canary stops repeating rounds after this many seconds, or the agent would take it for silent.
-_LONGEST_LOOK = 3.6
+# The canary repeats its tests for at most this many seconds before it reports, or the agent would think that
+# the canary had stopped.
+_LONGEST_RETESTING = 3.6
 
 
 class Canary:
@@ -52,9 +53,12 @@ class Canary:
         return self._survey.hear(request)
 
     def _look(self) -> None:
-        """Runs one round, or after a change as many as it takes to be sure of the new state."""
+        """Runs one round of tests.
+
+        If a result has changed, it runs further rounds until the change is confirmed or time runs out.
+        """
         self._round(first=True)
-        deadline = self._round_began + _LONGEST_LOOK
+        deadline = self._round_began + _LONGEST_RETESTING
         while self._survey.in_doubt and time.monotonic() < deadline:
             self._round(first=False)
 

@@ -1,7 +1,7 @@
-"""What every node's pods depend on: a Service, an external server and DNS.
+"""Tests what the pods of every node depend on: a Service, an external server and DNS.
 
-Any of them can be down for everyone. So a failure counts against this node only when its peers succeed
-between its own failures.
+Any of these can be down for the whole cluster. A failure therefore counts against this node only if the peers
+succeed between two failures on this node.
 """
 
 import contextlib
@@ -33,7 +33,8 @@ class PeerResult(NamedTuple):
 
     # The peer last succeeded at this time on our clock. It is None while the peer fails too.
     succeeded_at: float | None
-    # This is false where the peer's success would prove nothing about this node.
+    # This is false if the peer's success proves nothing about this node, as when the Service's endpoint is on
+    # the peer's own node.
     counts: bool = True
 
 
@@ -49,8 +50,8 @@ class Check:
         self._interval = interval
         self._succeeded_at: float | None = None
         self._tried_at = 0.0
-        # These count the times that the peers succeeded while this node failed, and hold the time after which
-        # the peers' next success must come.
+        # The first value counts how often the peers succeeded while this node failed. Their next success
+        # counts only if it comes after the time in the second value.
         self._peer_wins, self._compare_after = 0, 0.0
         self._shared_at = -math.inf
 
@@ -105,7 +106,8 @@ class Check:
 class Server(Check):
     """A TCP server, tried in every round."""
 
-    # The peers must win twice, so that a server that comes and goes is not taken for a fault on this node.
+    # The peers must succeed twice while this node fails, so that a server that comes and goes is not taken
+    # for a fault on this node.
     _peer_wins_needed = 2
 
     def __init__(self, host: str, port: int, interval: float) -> None:
@@ -120,7 +122,10 @@ class Server(Check):
 
     @property
     def in_doubt(self) -> bool:
-        """While a server is in doubt, the canary asks its peers to test that server too."""
+        """Whether the server has begun to fail and it is still unclear whose fault that is.
+
+        The canary then asks its peers to test the server too.
+        """
         peers_are_winning = self._peer_wins > 0 and not self.found.peers_succeed
         return 0 < self.streak.misses <= MISSES_TO_LOSE or peers_are_winning
 
@@ -140,7 +145,10 @@ class Server(Check):
             )
 
     def keep_resolving(self) -> NoReturn:
-        """Runs in its own thread. A failed lookup keeps the last addresses, as the server may still work."""
+        """Looks up the server's name again and again, in its own thread.
+
+        A failed lookup keeps the last addresses, because the server may still work.
+        """
         while True:
             try:
                 found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
@@ -152,7 +160,10 @@ class Server(Check):
 
 class Lookup(Check):
     def repeat(self) -> NoReturn:
-        """Runs in its own thread, because a resolver can take far longer than a round."""
+        """Repeats the DNS test for ever.
+
+        It runs in its own thread, because a lookup can take far longer than a round of the other tests.
+        """
         while True:
             began = time.monotonic()
             self.record(began, self._resolve())

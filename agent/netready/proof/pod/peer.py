@@ -6,11 +6,11 @@ from netready.proof.pod.exchange import CLOSED_PORT, Attempt, Ping, Streak, TcpP
 from netready.proof.pod.wire import Flag, Packet
 from netready.proof.reports import Hops, Reach, Target
 
-# A firewall rule reaches the nodes one by one, so the hops' results count only once they have stopped
-# changing.
+# A new firewall rule reaches the nodes one by one, so the results for a peer count only once they have been
+# the same for this many rounds.
 _STEADY_ROUNDS = 3
-# Where packets are lost at random, any pattern turns up for a few rounds. After this many short-lived
-# patterns within so many rounds, a path must be steady for longer.
+# Random packet loss can look like any fault for a few rounds. A path whose results have often changed briefly
+# in recent rounds must therefore give the same result for longer before that result counts.
 _BLIPS, _BLIP_MEMORY, _STEADY_ROUNDS_IF_LOSSY = 3, 100, 16
 # While all is well, a TCP probe is sent only to learn whether such probes get through at all.
 _ROUNDS_A_TCP_PROBE = 60
@@ -113,8 +113,8 @@ class Peer:
 
     def _weigh(self, small: bool, large: bool, hops: Hops | None) -> None:
         if (small, large, hops) != self._latest:
-            # The other hops are first tried in the second round of a loss, so their first results are no sign
-            # of random loss.
+            # The extra tests of an unreachable peer begin only in the second round of a loss, so the arrival
+            # of their first results is no sign of random loss.
             if self._repeats < _STEADY_ROUNDS and not (hops and not self._latest[2]):
                 self._blips.append(self._rounds)
             self._latest, self._repeats = (small, large, hops), 0

@@ -18,7 +18,8 @@ _LONGEST_ANSWER = 65536
 class Report(Struct, frozen=True):
     observed: Observed
     interval: Annotated[float, Meta(gt=0, le=3600)]
-    # These are in milliseconds, by address or name. They change in every round, so `observed` omits them.
+    # This maps each address or name to its round-trip time in milliseconds. The times change in every round,
+    # so they are kept out of `observed`.
     round_trips: dict[Short, float]
     # Echoes to and from this canary are signed with this key.
     key: Key
@@ -44,7 +45,8 @@ def ask(agent: socket.socket, method: str, route: str, pod_uid: str, body: bytes
         f"Host: [{host}]:{port}" if ":" in host else f"Host: {host}:{port}",
         f"{UID_HEADER}: {pod_uid}",
         f"Content-Length: {len(body)}",
-        # The agent then closes the connection, so the answer can be read up to the end of the stream.
+        # The agent closes the connection after it has answered, so the answer can be read up to the end of
+        # the stream.
         "Connection: close",
     )
     agent.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)

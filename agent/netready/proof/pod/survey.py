@@ -95,7 +95,8 @@ class Survey:
             return PeerResult(None if age == wire.NEVER else asked_at - age / 1000, counts)
 
         if service := self._service:
-            # A peer with the endpoint on its own node does not show that other nodes can reach it.
+            # If the Service's endpoint is on a peer's own node, that peer's success does not show that other
+            # nodes can reach the endpoint.
             results = [
                 peer_result(
                     reply.service_age, service.endpoint_answers or Flag.LOCAL_SERVICE not in reply.flags

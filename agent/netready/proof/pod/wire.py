@@ -49,7 +49,7 @@ class Packet(NamedTuple):
     # This is the largest packet that the replying side accepts.
     mtu: int
     nonce: bytes
-    # This field only keeps the later ones at their offsets.
+    # This field is unused. It stays so that the later fields keep their offsets in the packet.
     reserved: int = NEVER
     dns_age: int = NEVER
     # The request came from this address, which is in the form that packed() returns.

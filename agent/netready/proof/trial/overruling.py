@@ -1,4 +1,4 @@
-"""Follows the probes that a trial could speak to, and records the failures that one has overruled.
+"""Tracks the failing probes that a trial pod can check, and records the failures that a trial has overruled.
 
 A failure is overruled by a trial pod that was created after the failure began, and that did what the probe
 said a pod could not do. Each probe names one of these levels:
@@ -25,7 +25,7 @@ _BY_PACKETS = ("canary/", "trial/")
 _PORT_CLOSED = "CanaryPortClosed"
 _MOST_OVERRULED = 16
 # The same warning starts no second trial within this many seconds.
-_DOUBT_REST = 600.0
+_WARNING_COOLDOWN = 600.0
 
 
 class TrialEvidence(NamedTuple):
@@ -40,7 +40,7 @@ class TrialEvidence(NamedTuple):
 
 @dataclass
 class Episode:
-    """One unbroken run of the same finding."""
+    """A period in which a probe keeps reporting the same failure or warning."""
 
     outcome: Outcome
     since: float
@@ -51,8 +51,8 @@ class ProbesOnTrial:
     def __init__(self, overruled: Collection[Overruled] = ()) -> None:
         self.overruled = {entry.probe: entry for entry in overruled}
         self.failing: dict[str, Episode] = {}
-        self._doubts: dict[str, Episode] = {}
-        self._doubts_tried_at: dict[str, float] = {}
+        self._warnings: dict[str, Episode] = {}
+        self._warnings_tried_at: dict[str, float] = {}
         self._findings = Findings()
 
     def review(self, findings: Findings, now: float) -> None:
@@ -75,23 +75,30 @@ class ProbesOnTrial:
         self.failing = {
             outcome.name: _continued(self.failing.get(outcome.name), outcome, now) for outcome in failing
         }
-        self._doubts = {
-            outcome.name: self._doubts.get(outcome.name) or Episode(outcome, now)
+        self._warnings = {
+            outcome.name: self._warnings.get(outcome.name) or Episode(outcome, now)
             for outcome in inferred
             if outcome.doubts
         }
-        self._doubts_tried_at = {k: at for k, at in self._doubts_tried_at.items() if now < at + _DOUBT_REST}
+        self._warnings_tried_at = {
+            k: at for k, at in self._warnings_tried_at.items() if now < at + _WARNING_COOLDOWN
+        }
 
-    def untried_doubts(self) -> Iterator[tuple[str, float]]:
+    def untried_warnings(self) -> Iterator[tuple[str, float]]:
         """Yields each warning that may be a fault, and the time from which it calls for a trial."""
-        for name, episode in self._doubts.items():
+        for name, episode in self._warnings.items():
             if not episode.trials:
-                yield name, max(episode.since, self._doubts_tried_at.get(name, -math.inf) + _DOUBT_REST)
+                yield (
+                    name,
+                    max(episode.since, self._warnings_tried_at.get(name, -math.inf) + _WARNING_COOLDOWN),
+                )
 
     def tried(self, began_at: float) -> None:
-        for episode in (*self.failing.values(), *self._doubts.values()):
+        for episode in (*self.failing.values(), *self._warnings.values()):
             episode.trials += episode.since <= began_at
-        self._doubts_tried_at |= {name: began_at for name, doubt in self._doubts.items() if doubt.trials == 1}
+        self._warnings_tried_at |= {
+            name: began_at for name, episode in self._warnings.items() if episode.trials == 1
+        }
 
     def weigh(self, evidence: TrialEvidence, time: str) -> None:
         families = self._findings.families
@@ -124,7 +131,7 @@ class ProbesOnTrial:
         return (is_same or undecided) and not self._contradicted(outcome)
 
     def _contradicted(self, outcome: Outcome) -> bool:
-        """Whether the canary or a trial pod has met with what this probe predicts."""
+        """Whether the canary or a trial pod has run into the kind of failure that this probe predicts."""
         by_packets = [
             other
             for other in self._core()

@@ -52,7 +52,10 @@ class LastPodRemains(Unavailable):
 
 
 def result_of(pod: Pod) -> TrialResult | None:
-    """Returns None while the result is still to come, and raises Unavailable if it never will."""
+    """Returns the trial pod's result, or None if the pod has not finished.
+
+    Raises Unavailable if the pod will never give a result.
+    """
     if pod.status.phase == "Failed":
         raise Unavailable(f"the kubelet ended the trial pod: {pod.status.reason} {pod.status.message}")
     for container in pod.status.init[:1]:
@@ -72,15 +75,15 @@ class Sandbox:
     """The kubelet's attempts to give one trial pod its network."""
 
     def __init__(self, has_failed: bool = False) -> None:
-        """`has_failed` is for a pod that an earlier agent had found failing."""
+        """Set `has_failed` if the previous agent had already found that this pod gets no network."""
         self.error = ""
         # The sandbox is known to have been failing at this time. The value is minus infinity if it has not
         # failed.
         self.failing_at = -math.inf
-        # This stays true after the CNI's daemon is back, because the failures from its absence still count
-        # towards the wait.
+        # This is true if the CNI's daemon was down during the trial. It stays true once the daemon is back,
+        # so that failures from the outage still get the longer wait before a taint.
         self.daemon_was_away = False
-        # This is the longest failAfter among the probes that found their daemon away.
+        # This is the longest failAfter among the probes that found a daemon down during the trial.
         self.daemon_needs = 0.0
         # This is true if an ADD on the node has worked, and none has failed or hung since.
         self.adds_work = False
@@ -101,8 +104,9 @@ class Sandbox:
         self._first_failure = self._waiting_since = None
 
     def lose_sight(self) -> None:
-        """Forgets the failures seen so far. An earlier agent's finding stands until this agent has seen the
-        pod.
+        """Forgets the pod's failures, because the API server or the kubelet is away.
+
+        A failure that the previous agent found is kept until this agent has seen the pod.
         """
         if self._waiting_since is not None:
             self.start_over()
@@ -123,7 +127,8 @@ class Sandbox:
             self.failing_at = now
             self.daemon_was_away |= bool(_DAEMON_AWAY.search(self.error))
         self._failures = failures
-        # Where the plugin's DEL fails too, a retry gets no further than this Event.
+        # If the CNI plugin's DEL fails as well as its ADD, the Event SandboxChanged is the only sign that the
+        # kubelet has tried again.
         retries = sum(event.count for event in events if event.reason == "SandboxChanged")
         if retries != self._retries:
             self._retries, self._retried_at = retries, now

@@ -2,9 +2,9 @@
 
     why a trial is needed                        how long after the last trial ended
     a request, a first pod, a new failure        20 s, so that waiting pods get a freed address first
-    a pod that got no network                    20 s; once such failures are excused, a minute or more
+    a pod that got no network                    20 s; a minute or more if the node is no longer suspect
     a failed trial whose pod is gone             20 s the first time, then a minute or more
-    a warning that may be a fault                20 s, once for each spell of it
+    a warning that may be a fault                20 s, and only one trial for as long as the warning lasts
     a failure that the last trial did not clear  a minute, doubling up to 15
     the operator's interval                      that interval
 
@@ -26,13 +26,14 @@ from netready.util.text import listed
 
 LONGEST_DELAY = 60.0
 ASKED_FOR = "asked for"
-_REST, _LONG_REST, _LONGEST_REST = 20.0, 60.0, 900.0
-_MANY, _LATELY = 5, 600.0
+_SHORT_PAUSE, _LONG_PAUSE, _LONGEST_PAUSE = 20.0, 60.0, 900.0
+_BUSY_TRIALS, _BUSY_WINDOW = 5, 600.0
 # A warning must last this long to start a trial, because most warnings about a peer that has just joined end
 # sooner.
-_DOUBT_SETTLES = 5.0
-# Repeated trials come further apart in a large fleet, so that they do not use up all the trial Leases.
-_NODES_A_SECOND = 8
+_WARNING_DEBOUNCE = 5.0
+# The pause before a repeated trial is the number of nodes divided by this figure, in seconds. Repeats in a
+# large fleet then do not use up all the trial Leases.
+_NODES_PER_PAUSE_SECOND = 8
 _CUT_OFF_OUTDATED_AFTER = 150.0
 _GIVE_UP_AFTER = 300.0
 _LONGEST_SUSPICION = 120.0
@@ -49,13 +50,13 @@ class TrialNeed(NamedTuple):
 
 @dataclass
 class Circumstances:
-    """What the trials depend on, as of now."""
+    """The current facts about the node and the fleet that decide when a trial runs."""
 
     node_ready: bool = False
     is_gated: bool = False
     fleet_size: int = 1
-    # These say whether a peer has a canary to try, and whether the agent is so new that such a canary may yet
-    # show up.
+    # `has_targets` is true if some peer has a canary that a trial pod can test. `expects_targets` is true if
+    # the agent has only just started, and may still find such a canary.
     has_targets: bool = False
     expects_targets: bool = False
     needs_first_pod: bool = False
@@ -69,14 +70,15 @@ class TrialState:
         interval: float | None,
         first_due: float,
     ) -> None:
-        """`overruled` and `open_faults` are what the last agent left on the Node."""
+        """Starts from the overruled failures and open faults that the previous agent left on the Node."""
         self.circumstances = Circumstances()
         self.probes = ProbesOnTrial(overruled)
         self.adds = FailedAdds()
-        self.owes_an_answer = False
-        # A hint is a cause for one trial that does not make the node suspect.
-        self.hint = ""
-        # The sandbox is set only while a trial is under way.
+        self.is_requested = False
+        # If this text is not empty, it is the cause for one trial that is not urgent and does not make the
+        # node suspect.
+        self.extra_cause = ""
+        # This follows the kubelet's attempts to give the trial pod a network. It is None between trials.
         self.sandbox: Sandbox | None = None
         self.sandbox_was: Literal["untried", "works", "outdated"] = (
             "outdated" if names.SANDBOX_PROBE in open_faults else "untried"
@@ -86,11 +88,11 @@ class TrialState:
         )
         self._cut_off_at = -math.inf
         self.is_cut_off = bool(self._cut_off)
-        # This counts the trials in a row whose pod was cut off.
+        # This counts the trials in a row whose pod got a network but could not reach beyond its node.
         self._cut_offs = 0
         # This is true if this agent saw the sandbox fail, and did not just inherit the failure from the
         # previous agent.
-        self._saw_it_fail = False
+        self._saw_sandbox_fail = False
         self._unavailable_since: float | None = None
         self._interval, self._first_due = interval, first_due
         self._ends: list[float] = []
@@ -116,7 +118,7 @@ class TrialState:
     def view(self, awaits_pod: bool, now: float) -> TrialView:
         sandbox = self.sandbox
         fails = sandbox is not None and sandbox.fails
-        # Our own pod's first failure steers pods away even while those of others are excused.
+        # The trial pod's first failure adds the soft taint, even while other pods' failures are ignored.
         suspect = self.adds.is_suspect(now) or bool(sandbox and sandbox.error)
         return TrialView(
             add_failure=""
@@ -147,29 +149,35 @@ class TrialState:
         return delays
 
     def ran_at(self) -> dict[str, float]:
-        """Returns when each trial probe last saw its failure. A failure counts only if it is seen again."""
+        """Returns, for each of the two trial probes, when its failure was last seen.
+
+        A condition turns False only after a failure has been seen a second time.
+        """
         failing_at = self.sandbox.failing_at if self.sandbox else -math.inf
-        # The first pod that is cut off never counts as the repeat, however long the wait for it.
+        # A second trial pod must be cut off to confirm the failure. The first pod never counts as that
+        # confirmation, however late its result arrives.
         cut_off_at = self._cut_off_at if self._cut_offs > 1 else -math.inf
         return {names.SANDBOX_PROBE: failing_at, names.NEW_POD_PROBE: cut_off_at}
 
     def next_need(self, now: float) -> TrialNeed | None:
-        """Returns the most urgent need among those that are due, or else the next to fall due."""
+        """Returns the next trial to run: the most urgent of those due, or else the first to fall due."""
         needs = self._needs(now) if self.circumstances.node_ready else ()
         return min(needs, key=lambda need: (max(need.due, now), not need.urgent), default=None)
 
     def _needs(self, now: float) -> Iterator[TrialNeed]:
         circumstances, ended_at = self.circumstances, max(self._ends, default=-math.inf)
-        is_busy = sum(now < at + _LATELY for at in self._ends) >= _MANY
-        soon = ended_at + (_LONG_REST if is_busy else _REST)
-        later = ended_at + min(_LATELY, max(_LONG_REST, circumstances.fleet_size / _NODES_A_SECOND))
+        is_busy = sum(now < at + _BUSY_WINDOW for at in self._ends) >= _BUSY_TRIALS
+        soon = ended_at + (_LONG_PAUSE if is_busy else _SHORT_PAUSE)
+        later = ended_at + min(
+            _BUSY_WINDOW, max(_LONG_PAUSE, circumstances.fleet_size / _NODES_PER_PAUSE_SECOND)
+        )
         is_suspect = self.adds.is_suspect(now)
         was_unavailable = self._unavailable_since is not None
-        sandbox_is_new = not (self._saw_it_fail or was_unavailable)
+        sandbox_is_new = not (self._saw_sandbox_fail or was_unavailable)
         cut_off_is_new = self._cut_offs <= 1 and not was_unavailable
         failed = "the last trial failed"
         causes = [
-            (self.owes_an_answer, TrialNeed(ended_at + _REST, ASKED_FOR, True)),
+            (self.is_requested, TrialNeed(ended_at + _SHORT_PAUSE, ASKED_FOR, True)),
             (circumstances.needs_first_pod, TrialNeed(soon, "the node is starting", True)),
             (self.adds.untried, TrialNeed(soon if is_suspect else later, "a pod got no network", is_suspect)),
             (
@@ -177,32 +185,32 @@ class TrialState:
                 TrialNeed(soon if sandbox_is_new else later, failed, sandbox_is_new),
             ),
             (self.is_cut_off, TrialNeed(soon if cut_off_is_new else later, failed, cut_off_is_new)),
-            (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_REST, failed, True)),
-            (bool(self.hint), TrialNeed(later, self.hint, False)),
+            (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_PAUSE, failed, True)),
+            (bool(self.extra_cause), TrialNeed(later, self.extra_cause, False)),
         ]
         yield from (need for applies, need in causes if applies)
         for name, episode in self.probes.failing.items():
             if circumstances.has_targets or episode.outcome.overruled_by != "peers":
-                rest = min(_LONGEST_REST, _LONG_REST * 2 ** min(episode.trials - 1, 10))
+                pause = min(_LONGEST_PAUSE, _LONG_PAUSE * 2 ** min(episode.trials - 1, 10))
                 yield TrialNeed(
-                    ended_at + rest if episode.trials else soon, f"{name} fails", not episode.trials
+                    ended_at + pause if episode.trials else soon, f"{name} fails", not episode.trials
                 )
-        for name, since in self.probes.untried_doubts():
-            yield TrialNeed(max(soon, since + _DOUBT_SETTLES), f"{name} warns", False)
+        for name, since in self.probes.untried_warnings():
+            yield TrialNeed(max(soon, since + _WARNING_DEBOUNCE), f"{name} warns", False)
         if self._interval:
             yield TrialNeed(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
 
     def began(self, sandbox: Sandbox) -> None:
-        self.sandbox, self.hint = sandbox, ""
+        self.sandbox, self.extra_cause = sandbox, ""
 
-    def add_failed(self, what: str, now: float) -> None:
-        self.adds.failed(what, now)
+    def add_failed(self, message: str, now: float) -> None:
+        self.adds.failed(message, now)
         if self.sandbox:
             self.sandbox.adds_work = False
 
     def sandbox_failed(self, began_at: float) -> None:
         """Records that the trial pod gets no network. The pod may stay, so the trial has not ended."""
-        self.sandbox_was, self._unavailable_since, self._saw_it_fail = "outdated", None, True
+        self.sandbox_was, self._unavailable_since, self._saw_sandbox_fail = "outdated", None, True
         self.probes.tried(began_at)
 
     def pod_started(self, result: TrialResult, began_at: float, now: float) -> None:
@@ -219,41 +227,46 @@ class TrialState:
             self.sandbox_was = "works"
 
     def unavailable(self, began_at: float, now: float, may_forget: bool) -> None:
-        """Records that no trial could run. After five minutes of that, earlier failures are forgotten."""
+        """Records that a trial pod could not be run.
+
+        If `may_forget` is set and that has been so for five minutes, the failures of earlier trials are
+        forgotten.
+        """
         self._unavailable_since = self._unavailable_since or now
         if may_forget and now >= self._unavailable_since + _GIVE_UP_AFTER:
             self.sandbox_was, self._cut_off = "untried", None
         self.probes.tried(began_at)
 
     def ended(self, now: float) -> None:
-        self.sandbox, self.owes_an_answer = None, False
+        self.sandbox, self.is_requested = None, False
         self.adds.tried(now)
-        self._ends = [*self._ends[-_MANY:], now]
+        self._ends = [*self._ends[-_BUSY_TRIALS:], now]
 
 
 class FailedAdds:
     """Tracks pods on this node that got no network, which may be those pods' own fault.
 
         a pod fails                                 the node is suspect, and a trial is needed
-        a trial ends, or none has for two minutes   the node is excused
-        another pod fails on an excused node        a trial is needed, but the node is not suspect
+        a trial ends, or two minutes pass           the node is no longer suspect
+        another pod fails after that                a trial is needed, but the node is not suspect
         no pod has failed for ten minutes           the failures are forgotten
 
-    A tenant who makes bad pods all day therefore costs the node only one short spell of suspicion.
+    A tenant who makes bad pods all day therefore makes the node suspect only once, and briefly.
     """
 
     def __init__(self) -> None:
-        self._what = ""
+        self._message = ""
         self._failed_at = self._tried_at = self._suspect_until = -math.inf
 
-    def failed(self, what: str, now: float) -> None:
+    def failed(self, message: str, now: float) -> None:
         if not self.message(now):
             self._suspect_until = now + _LONGEST_SUSPICION
-        self._what, self._failed_at = what, now
+        self._message, self._failed_at = message, now
 
     def tried(self, now: float) -> None:
-        """Records the end of a trial. The trial pod's own failures were counted here too, and need no new
-        trial.
+        """Records the end of a trial, after which the node is no longer suspect.
+
+        No failure up to now needs another trial, including those of the trial pod itself.
         """
         self._tried_at, self._suspect_until = now, -math.inf
 
@@ -265,7 +278,7 @@ class FailedAdds:
         return now < self._suspect_until
 
     def message(self, now: float) -> str:
-        return self._what if now < self._failed_at + _REMEMBERED_FOR else ""
+        return self._message if now < self._failed_at + _REMEMBERED_FOR else ""
 
 
 def describe_result(

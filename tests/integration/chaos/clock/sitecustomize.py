@@ -1,6 +1,6 @@
 """On an agent's PYTHONPATH, shifts that process's wall clock by the seconds written in a file.
 
-It also shortens the rests between trials, so that a storm holds many. Every deadline stays as shipped.
+It also shortens the pauses between trials, so that a storm holds many. Every deadline stays as shipped.
 """
 
 import os
@@ -19,6 +19,6 @@ def _shifted_ns():
 time.time_ns = _shifted_ns
 time.time = lambda: _shifted_ns() / 10**9
 
-state._REST /= 10
-state._LONG_REST /= 10
-state._LONGEST_REST /= 30
+state._SHORT_PAUSE /= 10
+state._LONG_PAUSE /= 10
+state._LONGEST_PAUSE /= 30
