@@ -372,6 +372,10 @@ class Verdict(Struct, frozen=True):
     message: str
 
 
+# An agent judges its node against this many peers. A smaller sample holds every peer of the cluster.
+SAMPLE_SIZE = 8
+
+
 class Node(Struct, frozen=True):
     """What probes know of a Node object, their own or a peer's."""
 

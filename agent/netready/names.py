@@ -59,7 +59,8 @@ OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
 BOOT_ID_ANNOTATION = "netready/boot-id"
 # Where the node's canary is and what it reaches, for peers.
 CANARY_ANNOTATION = "netready/canary"
-# What the agent has seen working. Some failures count only after that, as a wrong mount looks the same.
+# What the agent has seen working. Some probes fail only if they have passed before,
+# because a wrong mount looks the same as a fault.
 # Remove it to make the agent forget, as after turning a CNI's routes off on purpose.
 # A reboot or a change of mounts voids it, except for daemons' endpoints.
 MEMORY_ANNOTATION = "netready/seen-working"

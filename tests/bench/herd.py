@@ -31,7 +31,7 @@ FLEET, SLOTS, TURNS = 5000, 1500, 10
 # Each takes two of the machine's inotify instances, of which there are often 1,024.
 AGENTS = int(os.environ.get("BENCH_AGENTS", 400))
 SCALE = FLEET / AGENTS
-MOST_A_SECOND, MOST_WHILE_BROKEN = 1500, 100
+MOST_PER_SECOND, MOST_WHILE_BROKEN = 1500, 100
 # The rest of the window is long enough for every agent's heartbeat.
 FAILING_FOR, BROKEN_FOR = 150, 60 * float(os.environ.get("BENCH_MINUTES", 4.5))
 
@@ -164,7 +164,7 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
         show("every node has a taint, within", time.time() - failed_at, "s")
         settled_at = failed_at + FAILING_FOR
         time.sleep(settled_at - time.time())
-        _report(crowd, "every node fails", crowd.requests(failed_at, settled_at), MOST_A_SECOND)
+        _report(crowd, "every node fails", crowd.requests(failed_at, settled_at), MOST_PER_SECOND)
         time.sleep(max(0, settled_at + BROKEN_FOR - time.time()))
         requests = crowd.requests(settled_at, settled_at + BROKEN_FOR)
         _report(crowd, "they stay broken", requests)
@@ -182,7 +182,7 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
     crowd.node.path(f"/var/lib/cni/results/kindnet-{'0' * 64}-eth0").touch()
     crowd.wait_until(_is_free, "every recovery")
     show("every node is free, within", time.time() - repaired_at, "s")
-    _report(crowd, "every node recovers", crowd.requests(repaired_at), MOST_A_SECOND)
+    _report(crowd, "every node recovers", crowd.requests(repaired_at), MOST_PER_SECOND)
 
 
 def _report(crowd, title, requests, at_most=None):

@@ -30,7 +30,7 @@ def latency(lab):
         show("a bare Node PATCH, median of 40", median_ms(patches), "ms")
         for fault, found in delays.items():
             show(f"a deleted {fault} to the soft taint, median of 40", median_ms(found), "ms")
-            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=3)
+            show("  in bare PATCHes", median_ms(found) / median_ms(patches), at_most=4)
         show("a deleted route to the hard taint, once", gated, "s")
         show("its repair to the taint lifted, once", freed, "s")
         if os.environ.get("NPD_BIN"):

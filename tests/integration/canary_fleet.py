@@ -7,7 +7,7 @@ from lab import canary
 from lab.canary import Canary
 from lab.nodeobject import NODES, taint_keys
 from lab.waiting import holds
-from netready.kube.peers import SAMPLE_SIZE
+from netready.model import SAMPLE_SIZE
 
 DATAPATH = "netready/datapath"
 CONFIG = {"taints": {"budget": "100%"}}

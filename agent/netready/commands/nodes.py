@@ -39,7 +39,7 @@ _REDRAW_AT_LEAST_EVERY = 10.0
 _MIN_PAUSE, _PAUSE_PER_SECOND_OF_WORK = 1.0, 4
 # Each refresh opens a port-forward to every agent in a dry run, so --watch asks at most this many agents a
 # second, on average.
-_DRY_RUNS_ASKED_A_SECOND = 5
+_DRY_RUNS_ASKED_PER_SECOND = 5
 _ROWS = 30
 _TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
 _SECTIONS = (
@@ -124,7 +124,7 @@ async def _watch(api: Api, arguments: Namespace) -> int:
                 document, _ = await _read(api, arguments, settings, nodes)
                 screen.draw(document, _lines(document, arguments))
                 if dry := document["dryRun"]:
-                    await asyncio.sleep(dry["nodes"] / _DRY_RUNS_ASKED_A_SECOND)
+                    await asyncio.sleep(dry["nodes"] / _DRY_RUNS_ASKED_PER_SECOND)
             except ApiError as error:
                 if not cluster.is_transient(error):
                     raise

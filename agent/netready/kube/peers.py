@@ -13,19 +13,18 @@ from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.nodes import VIRTUAL_LABELS, facts_of
 from netready.kube.paging import page_from
-from netready.model import Json, Node
+from netready.model import SAMPLE_SIZE, Json, Node
 from netready.policy.node import is_in_trouble
 from netready.util.pacing import Wakeup
 
 log = logging.getLogger(__name__)
 
-SAMPLE_SIZE = 8
 # In a cluster of more than LARGE_FLEET nodes, _CROWD troubled peers in the sample suggest that much of the
 # fleet is in trouble. The code calls that a crowd.
 LARGE_FLEET, _CROWD = 1000, 2
 # A verdict that waited for a read of the peers follows that read within this many seconds.
 _VERDICT_WITHIN = 1.0
-# A node that has lost its routes looks at this many pages beyond the sample before it counts as mended.
+# A node that has lost its routes looks at this many pages beyond the sample before it counts as healthy.
 _FURTHER_PAGES = 3
 
 _LEFT_OUT = {"kubernetes.io/os": ("windows",), **VIRTUAL_LABELS}
@@ -267,15 +266,16 @@ def _is_real_linux(node: Json) -> bool:
 class Rereads:
     """Paces the reads of the peers that a probe asks for, to learn whether the peers it has lost still exist.
 
-    A new question waits for the fleet's jitter, and a repeated question waits less. In a crowd, both make
-    do with older samples.
+    A first request for such a read waits for the fleet's jitter, and a repeat waits less. In a crowd, both
+    make do with older samples.
     """
 
     def __init__(self, sampler: PeerSampler) -> None:
         self._sampler = sampler
-        # The read cache repeats each question from a task of its own, so the task identifies the question.
+        # This holds when each request to read the peers was first made. The key is the asyncio task, because
+        # the read cache repeats a request within the same task.
         self._first_asked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
-        # Questions that wait at the same time share one read.
+        # Requests that wait at the same time share one read.
         self._due = 0.0
 
     async def answer(self) -> None:

@@ -497,7 +497,7 @@ class Settings(Section, frozen=True):
                 raise ValueError(f"pools[{index}].{error}") from None
 
     def _risky_empty_keys(self, written: Mapping[str, Any]) -> Iterator[str]:
-        """Yields the keys that have no value in the file, and whose defaults turn taints on or widen them."""
+        """Yields the keys written with an empty value, as in `budget:`, whose defaults taint more nodes."""
         everywhere: tuple[Settings | Pool, ...] = (self, *self.pools)
         if not any(scope.taints.enabled for scope in everywhere):
             return

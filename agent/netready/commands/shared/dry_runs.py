@@ -61,7 +61,7 @@ def _without_passes(report: Json) -> Json:
 
 
 def node_and_summary(node: Json, found: Reports, settings: Settings, now: float) -> tuple[Json, NodeSummary]:
-    """Returns the Node as it would be without the dry run, and its summary."""
+    """Returns the Node with the conditions that a dry run would write, and a summary with its taints."""
     report = found.get(node["metadata"]["name"])
     if report is None:
         return node, summary_of(node, settings, now)

@@ -33,7 +33,7 @@ _RTM_DELROUTE = 25
 # Only this many bytes of an event are read. They reach a route's destination, its second attribute.
 _START_OF_EVENT = 64
 # Each new pod causes a dozen events. After a first burst, events are read in batches at this steady rate.
-_READS_AT_ONCE, _READS_A_SECOND = 40, 20
+_READS_AT_ONCE, _READS_PER_SECOND = 40, 20
 
 
 def neighbours_of(link_index: int) -> Hashable:
@@ -46,7 +46,7 @@ class KernelEvents:
     ) -> None:
         self._notice = notice
         self._on_deleted_ranges = on_deleted_ranges
-        self._reads = Bucket(_READS_AT_ONCE, _READS_A_SECOND)
+        self._reads = Bucket(_READS_AT_ONCE, _READS_PER_SECOND)
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         self._socket.setblocking(False)
         self._socket.bind((0, 0))

@@ -155,13 +155,15 @@ def service_route(context: Context) -> Result:
 
 def _for_diversion(context: Context, route: Route) -> Reason:
     link = if_recorded(lambda: context.host.link(route.hops[0].link), None)
-    is_a_pods = any(ip_range.subnet.overlaps(ip_network(route.prefix)) for ip_range in context.cni.ranges())
+    is_in_pod_range = any(
+        ip_range.subnet.overlaps(ip_network(route.prefix)) for ip_range in context.cni.ranges()
+    )
     # Only a stray route on a veth is offered for deletion. A route to the bridge, into a tunnel or to a pod's
     # own address is the CNI's, and pods need it.
     if (
         link
         and link.kind == "veth"
-        and not (is_a_pods and route.length)
+        and not (is_in_pod_range and route.length)
         and (cure := remedies.delete_route(context, route))
     ):
         return HOST_TRAFFIC_DIVERTED.then("If a network manager added that route, delete it.", cure)

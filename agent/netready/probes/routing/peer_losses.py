@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from netready.host.facts import Pace, Pending
-from netready.model import Node, Reason, Result, passed, restart_pod, with_peers
+from netready.model import SAMPLE_SIZE, Node, Reason, Result, passed, restart_pod, with_peers
 from netready.names import Condition
 from netready.probes import remedies
 from netready.probes.context import Context, Done, if_recorded
@@ -16,8 +16,6 @@ from netready.util.text import listed
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD_PACE = Pace(2, 120, 20)
 _FURTHER_PEERS_PACE = Pace(5, 60, 60)
-# A sample with fewer peers than this holds every peer of the cluster.
-_FULL_SAMPLE = 8
 _MOST_BY_HAND = 4
 _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
 
@@ -204,7 +202,7 @@ def _by_hand(context: Context, judge: Judge) -> str:
 
     The sample must hold every peer, because mending only the sampled peers would hide the fault.
     """
-    if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= _FULL_SAMPLE:
+    if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= SAMPLE_SIZE:
         return ""
     losses = list(filter(None, judge(_WithEveryPeer(**vars(context))).values()))
     if not 0 < len(losses) <= _MOST_BY_HAND or not all(loss.cure and loss.certain for loss in losses):

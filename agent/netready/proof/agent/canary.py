@@ -34,7 +34,7 @@ _STARTING, _GONE_AFTER = 20.0, 300.0
 _MISSED_ROUNDS, _SLACK = 2, 5.0
 # The agent demands a whole report after this many rounds, because anyone who may read Nodes could forge a
 # heartbeat.
-_ROUNDS_A_REPORT = 12
+_ROUNDS_PER_REPORT = 12
 # A peer that has lost this node reads this node's status five rounds later. Seeing the loss takes one round,
 # which leaves four in which to publish the status.
 _ROUNDS_TO_PUBLISH = 4
@@ -190,7 +190,7 @@ class CanaryLink:
             return False
         # While a peer is unreachable the agent demands whole reports, because each report makes the agent
         # test that peer from the node again.
-        if _losses(report.observed) or now >= self._reported_at + _ROUNDS_A_REPORT * report.interval:
+        if _losses(report.observed) or now >= self._reported_at + _ROUNDS_PER_REPORT * report.interval:
             return False
         self._heard_at = now
         return True

@@ -17,7 +17,7 @@ from netready.proof.reports import Observed
 
 log = logging.getLogger(__name__)
 
-_SECONDS_A_ROUND = 0.5
+_SECONDS_PER_ROUND = 0.5
 # The canary repeats its tests for at most this many seconds before it reports, or the agent would think that
 # the canary had stopped.
 _LONGEST_RETESTING = 3.6
@@ -63,7 +63,7 @@ class Canary:
             self._round(first=False)
 
     def _round(self, first: bool) -> None:
-        earliest = self._round_began + min(_SECONDS_A_ROUND, self._options.interval)
+        earliest = self._round_began + min(_SECONDS_PER_ROUND, self._options.interval)
         time.sleep(max(0, earliest - time.monotonic()))
         self._wake.clear()
         self._round_began = time.monotonic()
@@ -74,7 +74,7 @@ class Canary:
         if self._survey.report().observed != self._reported:
             return False
         heartbeat = Ping(*self._options.agent, self._survey.key, Flag.NO_NEWS)
-        exchange([heartbeat], min(_SECONDS_A_ROUND, self._options.interval))
+        exchange([heartbeat], min(_SECONDS_PER_ROUND, self._options.interval))
         return heartbeat.reply is not None and Flag.NO_NEWS in heartbeat.reply.flags
 
     def _tell_agent(self) -> None:

@@ -22,7 +22,7 @@ from netready.proof.reports import Dependency
 # they count as one miss.
 _TRIES = 4
 # Lookups are rarer than handshakes, because a lookup makes work for the DNS server.
-_ROUNDS_A_LOOKUP = 6
+_ROUNDS_PER_LOOKUP = 6
 # A peer's success counts for this many rounds. A node also goes unblamed for this long after an outage that
 # its peers shared, because each kube-proxy can take up to a minute to find a restarted API server.
 _MEMORY_ROUNDS = 18
@@ -155,7 +155,7 @@ class Server(Check):
                 self.addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
             except (OSError, UnicodeError):
                 self.addresses = self.addresses or []
-            time.sleep(self._interval * (1 if self.streak.misses else _ROUNDS_A_LOOKUP))
+            time.sleep(self._interval * (1 if self.streak.misses else _ROUNDS_PER_LOOKUP))
 
 
 class Lookup(Check):
@@ -167,7 +167,7 @@ class Lookup(Check):
         while True:
             began = time.monotonic()
             self.record(began, self._resolve())
-            time.sleep(self._interval * (1 if self.streak.misses else _ROUNDS_A_LOOKUP))
+            time.sleep(self._interval * (1 if self.streak.misses else _ROUNDS_PER_LOOKUP))
 
     def _resolve(self) -> float | None:
         for _ in range(_TRIES):

@@ -13,10 +13,10 @@ _STEADY_ROUNDS = 3
 # in recent rounds must therefore give the same result for longer before that result counts.
 _BLIPS, _BLIP_MEMORY, _STEADY_ROUNDS_IF_LOSSY = 3, 100, 16
 # While all is well, a TCP probe is sent only to learn whether such probes get through at all.
-_ROUNDS_A_TCP_PROBE = 60
+_ROUNDS_PER_TCP_PROBE = 60
 # While all is well, an echo to the peer's node shows only whether this pod is masqueraded. Such echoes are
 # rare, because each wakes the peer's agent.
-_ROUNDS_A_NODE_ECHO = 12
+_ROUNDS_PER_NODE_ECHO = 12
 
 
 class Peer:
@@ -62,7 +62,7 @@ class Peer:
         self._sent = {"small": self._to_pod(self.small, flags)}
         if self.reply:
             self._sent["large"] = self._to_pod(self.large, Flag.LARGE, self.reply.mtu)
-        if self.small.misses or self.tcp.in_doubt or self._rounds % _ROUNDS_A_TCP_PROBE == 0:
+        if self.small.misses or self.tcp.in_doubt or self._rounds % _ROUNDS_PER_TCP_PROBE == 0:
             self._sent["pod tcp"] = TcpProbe(target.address, CLOSED_PORT)
         if target.node:
             self._sent |= self._to_node()
@@ -81,7 +81,7 @@ class Peer:
                 "node": Ping(*node),
                 "node large": Ping(*node, Flag.TROUBLED | Flag.LARGE, self.reply.mtu),
             }
-        is_settled = self.masqueraded == self._is_masqueraded_too and self._rounds % _ROUNDS_A_NODE_ECHO
+        is_settled = self.masqueraded == self._is_masqueraded_too and self._rounds % _ROUNDS_PER_NODE_ECHO
         return {} if is_settled else {"node": Ping(*node)}
 
     def learn(self) -> None:
