@@ -85,7 +85,9 @@ def prometheus():
 
 
 def has_last_release():
-    """A shallow clone or an unpacked archive lacks that commit."""
+    """Whether its source can be had. A shallow clone or an unpacked archive lacks that commit."""
+    if last_release().exists():
+        return True
     look = ["git", "-C", REPOSITORY, "cat-file", "-e", f"{LAST_RELEASE}^{{commit}}"]
     return bool(shutil.which("git")) and subprocess.run(look, capture_output=True).returncode == 0
 
