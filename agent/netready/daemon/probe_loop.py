@@ -48,7 +48,7 @@ class Tally:
     """Holds what the agent has counted since it started, for its metrics."""
 
     def __init__(self) -> None:
-        # The key is the name of the condition, taint or probe that changed.
+        # The key is the name of the condition, taint or probe that changed, or "trial".
         self.transitions: Counter[str] = Counter()
         # The key is the phase that a trial has entered.
         self.trials: Counter[str] = Counter()

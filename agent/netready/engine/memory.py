@@ -63,7 +63,11 @@ def implied_by(published: Mapping[str, Verdict]) -> frozenset[Subject]:
 
 
 def from_old_snapshot(remembered: Collection[str], published: Mapping[str, Verdict]) -> Memory:
-    """Reads the memory in a snapshot of release 0.1.0, which names each subject by a single string."""
+    """Reads what the agent had seen working from a snapshot of the first 0.1.0.
+
+    Such a snapshot stores one string for each thing, where today's stores its kind and its name. The
+    published conditions add the things that must have worked before they failed.
+    """
     seen = frozenset(_parse_old_name(text) for text in remembered if text != "binaries")
     unnamed = {Subject.BINARIES} if "binaries" in remembered else set()
     return Memory(seen, implied_by(published) | unnamed)

@@ -120,7 +120,8 @@ class ProfileMaps:
 
     def _in_force(self, maps: dict[str, ConfigMap], errors: list[str]) -> LabelledProfiles:
         files: list[ProfileFile] = []
-        # The oldest come first, so that a newer ConfigMap cannot take a profile's name or room from them.
+        # The oldest come first, so that a newer ConfigMap cannot take a profile's name from them, or use up
+        # the limits that all of them share.
         for name, config_map in sorted(
             maps.items(), key=lambda item: (item[1].metadata.creation_timestamp, item[0])
         ):

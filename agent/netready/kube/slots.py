@@ -56,7 +56,7 @@ class Budget:
 
     @property
     def due(self) -> float | None:
-        """The time, on the steady clock, at which review() or claim() next has something to do."""
+        """The time, on the monotonic clock, at which review() or claim() next has something to do."""
         return min(filter(None, (self._retry_at, *self._reviews)), default=None)
 
     def review(self) -> None:

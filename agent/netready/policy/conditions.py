@@ -54,10 +54,10 @@ class Joining(Struct, frozen=True):
     In both phases, a recovery takes effect at once and leaves no record of flapping.
     """
 
-    # The node turned Ready at this time on the steady clock. The time is None while the node is waiting.
+    # The node turned Ready at this time on the monotonic clock. The time is None while the node is waiting.
     ready_at: float | None = None
 
-    def has_had_time(self, timing: Timing, now: Now) -> bool:
+    def is_past_daemon_start(self, timing: Timing, now: Now) -> bool:
         """Whether the node has been Ready for as long as the CNI's daemon may take to start."""
         return self.ready_at is not None and now.steady >= self.ready_at + timing.fail_after * LIVENESS_FACTOR
 
@@ -70,7 +70,7 @@ def joining_phase(node: Json, timing: Timing, now: Now) -> Joining | None:
     if since is None:
         return None
     settling = Joining(now.steady - max(0, now.wall - since))
-    return None if settling.has_had_time(timing, now) else settling
+    return None if settling.is_past_daemon_start(timing, now) else settling
 
 
 class Judgement(Struct, frozen=True):
@@ -198,7 +198,7 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     # A secondary network may still lack its first verdict when the pod network is ready.
     is_decided = not unfit and not any(track.first for track in tracks.values())
     # A new node recovers without damping. That exemption must end even if a probe stays unknown for ever.
-    if joining and settling and has_recovered and (is_decided or joining.has_had_time(timing, now)):
+    if joining and settling and has_recovered and (is_decided or joining.is_past_daemon_start(timing, now)):
         joining = None
     if before.is_new:
         tracks = {name: replace(track, falls=()) for name, track in tracks.items()}

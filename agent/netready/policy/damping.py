@@ -89,7 +89,7 @@ def _paused(fault: Fault, now: float) -> Fault:
 
 
 class Now(NamedTuple):
-    # Delays run on the steady clock, so that a step of the wall clock neither hurries nor holds them.
+    # Delays run on the monotonic clock, so that a step of the wall clock neither hurries nor holds them.
     steady: float
     wall: float
 

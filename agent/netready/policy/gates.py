@@ -48,7 +48,7 @@ class Gates(Struct, frozen=True):
     lift_startup: tuple[str, ...]
     startup_timed_out: bool
     labels: dict[str, str]
-    # At this time on the steady clock, the decision changes with no new evidence.
+    # At this time on the monotonic clock, the decision changes with no new evidence.
     due: float | None
     # This says whether a fault of the pod network is to keep pods off. None leaves things as they are.
     closed: bool | None = None

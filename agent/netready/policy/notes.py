@@ -68,7 +68,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
 
 
 class OpenNote(Struct, frozen=True):
-    """A note, with its times on the steady clock."""
+    """A note, with its times on the monotonic clock."""
 
     note: Note
     began_at: float

@@ -178,7 +178,7 @@ class Startup(Struct, frozen=True):
     lift: tuple[str, ...] = ()
     timed_out: bool = False
     hands_over: bool = False
-    # At these times on the steady clock, the decision may change with no new evidence.
+    # At these times on the monotonic clock, the decision may change with no new evidence.
     deadlines: tuple[float, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""Which firewall rule stands in the way of pod traffic?"""
+"""Finds the firewall rules that drop pod traffic, and the masquerading chains that nothing jumps to."""
 
 import re
 from collections.abc import Iterator

@@ -133,7 +133,7 @@ def route_exists(context: Context, unwanted: RouteProbe) -> Result:
     is_default = target is not None and not target.prefixlen
     is_range = target is not None and 0 < target.prefixlen < target.max_prefixlen
     if target and is_range and not (unwanted.link or unwanted.via or unwanted.allow_default):
-        # A wider route, such as a VPN's, is not the one that is meant.
+        # A wider route, such as a VPN's, does not count as a route for this range.
         found = context.host.route(address_in(to))
         if found.length < target.prefixlen:
             return ROUTE_MISSING.failed(f"{to} has no route of its own")
