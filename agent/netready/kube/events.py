@@ -1,4 +1,4 @@
-"""Words and records all of netready's Events on a Node. They are rate-limited, and never delay a taint."""
+"""Composes and sends all of netready's Events on a Node. They are rate-limited, and never delay a taint."""
 
 import asyncio
 import contextlib

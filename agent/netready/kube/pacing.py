@@ -1,4 +1,4 @@
-"""The pacing of all traffic to the API server: every jitter, retry schedule and rate limit, as a named row.
+"""Paces all traffic to the API server. Each jitter, retry schedule and rate limit is a constant here.
 
 A fault can strike every node in the same instant, so each figure is chosen for 5,000 agents acting together.
 All times are in seconds.

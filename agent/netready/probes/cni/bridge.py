@@ -1,4 +1,4 @@
-"""Could the next pod be attached to the bridge? A state that its ADD would repair is not a fault."""
+"""Could the next pod be attached to the bridge, with an MTU that fits? What its ADD repairs is no fault."""
 
 from ipaddress import ip_interface
 
@@ -121,7 +121,7 @@ def ports(context: Context) -> Result:
 
 
 def mtu(context: Context) -> Result:
-    """Warns if the pods' MTU is more than the uplink has room for."""
+    """Warns if the CNI config's MTU exceeds the uplink's, less VXLAN's overhead if peers are behind VXLAN."""
     host, pod_mtu = context.host, context.main.plugin.get("mtu")
     uplinks = [
         link

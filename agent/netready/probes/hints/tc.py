@@ -1,4 +1,4 @@
-"""Which tc filter on the pods' way may drop their packets?"""
+"""Which tc filter on the pods' traffic path may drop their packets?"""
 
 from collections.abc import Iterator
 

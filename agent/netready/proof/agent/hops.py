@@ -1,4 +1,4 @@
-"""The agent's part in the canary's tests: it answers the peers' pods, and tries the hops from its node."""
+"""The agent's part in the canary's tests: it answers the peers' canaries, and tests paths from the host."""
 
 import asyncio
 import logging
