@@ -14,7 +14,7 @@ from netready.commands.shared.flags import host_and_port
 from netready.engine.formats import SettingsFormat
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
-from netready.probes.node.forwarding import _disabled
+from netready.probes.node.forwarding import disabled
 from netready.util.errors import UserError
 from unit.support import put
 
@@ -110,4 +110,4 @@ def test_an_odd_descheduler_policy(params, findings):
 
 
 def test_a_name_stays_one_word_of_a_suggested_command():
-    assert shlex.quote("net.ipv4.conf.a;b.forwarding=1") in _disabled("net/ipv4/conf/a;b/forwarding").remedy
+    assert shlex.quote("net.ipv4.conf.a;b.forwarding=1") in disabled("net/ipv4/conf/a;b/forwarding").remedy
