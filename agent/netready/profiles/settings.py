@@ -188,10 +188,7 @@ class Timing(Section, frozen=True):
     ] = field(default_factory=lambda: Duration(300))
     resync: Annotated[
         Duration,
-        Meta(
-            description="How often all is read again, for what sends no event. While the node is healthy, a "
-            "file whose inode shows no change is read only every tenth time."
-        ),
+        Meta(description="How often the agent reads everything again, to notice changes that send no event."),
     ] = field(default_factory=lambda: Duration(30))
     heartbeat: Annotated[Duration, Meta(description="How often unchanged conditions are written.")] = field(
         default_factory=lambda: Duration(300)
