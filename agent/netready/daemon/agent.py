@@ -36,7 +36,7 @@ from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
 from netready.proof.agent.canary import CanaryLink
 from netready.proof.agent.pods import OwnPods
-from netready.proof.agent.trials import Surroundings, TrialLink, TrialOptions
+from netready.proof.agent.trials import AgentParts, TrialLink, TrialOptions
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
 from netready.util.pacing import Wakeup
@@ -120,13 +120,13 @@ class Agent:
         # A dry run may not set the label that brings a trial pod.
         if (options.canary_listen or options.trial_listen) and not options.dry_run:
             self._trials = TrialLink(
-                self._surroundings(), self.machine, options.node_name, options.watch_pods
+                self._parts_for_trials(), self.machine, options.node_name, options.watch_pods
             )
             self.probing.review = self._trials.review
 
-    def _surroundings(self) -> Surroundings:
+    def _parts_for_trials(self) -> AgentParts:
         options, wakeup = self._options, Wakeup()
-        return Surroundings(
+        return AgentParts(
             api=self._api,
             config=self._config,
             cache=self.machine.cache,

@@ -29,6 +29,7 @@ from netready.profiles import template
 from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.values import children, each, is_literal, is_pattern, walk
 from netready.util.secrets import is_harmless, is_secret_name
+from netready.util.text import path_steps
 
 WAY_OUT = "unless the chart's profileConfigMaps names it"
 
@@ -194,7 +195,7 @@ def _facts_read_by(part: object) -> list[str]:
     if isinstance(part, str):
         template.expand(part, note)
     # A remedy may hold shell variables such as ${HOME}, which look like facts and are not.
-    return [path for path in paths if "".join(template.steps(path)[:1]) in template.FACTS]
+    return [path for path in paths if "".join(path_steps(path)[:1]) in template.FACTS]
 
 
 def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:

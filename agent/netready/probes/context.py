@@ -34,6 +34,7 @@ from netready.profiles.document import ProbeSpec, Profile
 from netready.profiles.settings import Settings
 from netready.profiles.values import Patterns, each, fits, is_pattern
 from netready.util.secrets import Secrets
+from netready.util.text import path_steps
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
@@ -248,7 +249,7 @@ class Context:
         return value
 
     def _value_of(self, path: str, peer: Node | None) -> str:
-        root, *rest = template.steps(path)
+        root, *rest = path_steps(path)
         if withheld := self.host.withheld():
             keys = [key.lower() for key in rest if not key.isdecimal()]
             if ".".join([root, *keys[-1:]] if root == "config" else keys[:2]) in withheld:

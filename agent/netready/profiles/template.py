@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from netready.util.text import path_steps
 from netready.util.yamlfile import suggestion
 
 # This maps the first part of a fact to the names that may follow it. If none is listed, any path may follow.
@@ -20,21 +21,16 @@ FACTS: dict[str, tuple[str, ...]] = {
 # The look-ahead keeps a reference that is never closed from taking quadratic time.
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?=[^{}]*+\})([^{}]*?)(?::-([^{}]*))?\}|\$\{")
 _PATH = re.compile(r"[\w-]+(\.[\w-]+|\[[^\[\]]+\])*")
-_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
 
 
 class MissingFact(Exception):
     """The node has no such fact, and the reference gives no default."""
 
 
-def steps(path: str) -> tuple[str, ...]:
-    return tuple(bracketed or plain for bracketed, plain in _STEP.findall(path))
-
-
 def check_path(path: str, peers: bool = False) -> None:
     if not _PATH.fullmatch(path):
         raise ValueError(f"${{{path}}} is not a fact such as ${{node.name}}; write $${{ for a plain ${{")
-    root, *rest = steps(path)
+    root, *rest = path_steps(path)
     if root not in FACTS:
         raise ValueError(f"unknown fact {root}: {suggestion(root, FACTS)} (write $${{ for a plain ${{)")
     if root == "peer" and not peers:

@@ -15,12 +15,12 @@ from netready.cni import invoke
 from netready.host.facts import Exit
 from netready.model import Node
 from netready.probes.registry import kind_of
-from netready.profiles import template
 from netready.profiles.document import ProbeSpec, Profile
 from netready.profiles.settings import NetworkSettings
 from netready.proof.reports import CanaryView, parse_canary_status
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
+from netready.util.text import path_steps
 
 Owner = TypeVar("Owner", Profile, NetworkSettings)
 
@@ -180,7 +180,7 @@ def written(document: Any, used: Keys, key: str = "", is_match: bool = False) ->
     # the last part of that path, so the pattern is masked by that same part.
     if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
         return document
-    names = [step for step in template.steps(key) if not step.isdecimal()]
+    names = [step for step in path_steps(key) if not step.isdecimal()]
     return _compared(key if "/" in key and "[" not in key else "".join(names[-1:]), document, used)
 
 

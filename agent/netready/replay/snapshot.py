@@ -24,7 +24,6 @@ from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
 from netready.host.view import READS, AgentHost, Key, as_key, decode_answer, encode_answer, read_of
 from netready.model import REASON_PATTERN, Attachment, Findings, Json, Node, Problem, Result, Verdict
 from netready.probes.registry import kind_of
-from netready.profiles import template
 from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.settings import NetworkSettings, Settings
 from netready.profiles.values import each
@@ -33,6 +32,7 @@ from netready.replay import masking
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.secrets import Secrets, shareable
+from netready.util.text import path_steps
 from netready.util.timetext import parse_timestamp, timestamp
 from netready.version import __version__
 
@@ -173,7 +173,7 @@ def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
 def keys_used(settings: Settings, drop_ins: Sequence[DropIn]) -> masking.Keys:
     profiles = [*built_in().values(), *(d.profile for d in drop_ins if d.profile)]
     mentioned, matches = json.dumps(_plain([settings, profiles])), list(_matches(profiles, settings))
-    compared = {step.lower() for match in matches for path in match.config for step in template.steps(path)}
+    compared = {step.lower() for match in matches for path in match.config for step in path_steps(path)}
     compared |= {key.lower() for key in _annotations_in(matches)} | _steps_in(json.dumps(_plain(matches)))
     compared |= {key.lower() for key in runtime.PRESET_BY_NODE_KEY}
     return masking.Keys(
@@ -328,7 +328,7 @@ def _matches(profiles: list[Profile], settings: Settings) -> Iterator[Match]:
 
 def _steps_in(mentioned: str) -> set[str]:
     paths = re.findall(r"\b(?:config|annotations\]?)((?:\.[\w-]+|\[[^\]]+\])+)", mentioned)
-    return {step.lower() for path in paths for step in template.steps(path)}
+    return {step.lower() for path in paths for step in path_steps(path)}
 
 
 def _annotations_in(matches: list[Match]) -> Iterator[str]:
@@ -340,7 +340,7 @@ def _annotations_in(matches: list[Match]) -> Iterator[str]:
 def _node_keys(mentioned: str, matches: list[Match], settings: Settings) -> set[str]:
     """Returns the keys of the labels and annotations that some probe can read."""
     paths = re.findall(r"\b(?:labels|annotations)\]?(\.[\w-]+|\[[^\]]+\])", mentioned)
-    keys = {step for path in paths for step in template.steps(path)}.union(_annotations_in(matches))
+    keys = {step for path in paths for step in path_steps(path)}.union(_annotations_in(matches))
     return keys.union(runtime.PRESET_BY_NODE_KEY, *(network.node_selector for network in settings.networks))
 
 

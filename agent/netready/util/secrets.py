@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from netready.util.commands import quoted
-from netready.util.text import printable
+from netready.util.text import path_steps, printable
 
 HIDDEN = "REDACTED"
 
@@ -57,7 +57,6 @@ _PLAIN_LAST_WORDS = frozenset(
 _ANSWER_NAME = re.compile("body|response", re.IGNORECASE)
 _WORD_OF_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PUBLIC_FACT = re.compile(r"(?:(?:node|peer)[.\[](?:name|ip|podCIDR|labels)|network|loopback|family)\b")
-_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
 _FACT = re.compile(r"\$\{[\w.\[\]/-]{1,256}\}")
 
 _PLAIN_NAME = re.compile(r"[\w./*@+-]{1,256}")
@@ -156,7 +155,7 @@ def is_harmless(path: str, value: str) -> bool:
 
 def _keys_of(path: str) -> list[str]:
     """The keys in a fact's path, without the indexes of lists."""
-    return [key for step in _STEP.findall(path) if not (key := step[0] or step[1]).isdecimal()]
+    return [step for step in path_steps(path) if not step.isdecimal()]
 
 
 def bare_url(url: str) -> str:

@@ -1,12 +1,20 @@
-"""Makes text from outside safe to print, and short enough to publish."""
+"""Small helpers for text: making it safe to print, listing things, and splitting a fact's path."""
 
+import re
 from collections.abc import Iterable
+
+_STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
 
 
 def printable(text: str, limit: int = 1024) -> str:
     """Returns the text as one line, with control characters, escape codes and stray bytes spelled out."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
+
+
+def path_steps(path: str) -> tuple[str, ...]:
+    """Splits a path such as `config.ranges[0].subnet` into its keys and indexes."""
+    return tuple(bracketed or plain for bracketed, plain in _STEP.findall(path))
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:

@@ -19,6 +19,7 @@ from netready.probes.kind import Kind
 from netready.profiles import flaws, template
 from netready.profiles.values import Number, Patterns, Section, Text, check_path, each, fits, is_literal
 from netready.util.secrets import bare_url
+from netready.util.text import path_steps
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 
@@ -147,7 +148,7 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
     except (ValueError, RecursionError):
         return not_ready(f"the answer of {name} is not JSON")
     for path, patterns in probe.json.items():
-        value, allowed = template.descend(document, template.steps(path)), context.patterns(patterns)
+        value, allowed = template.descend(document, path_steps(path)), context.patterns(patterns)
         if not value and "" not in allowed:
             return not_ready(f"the answer of {name} has no {path}")
         if not fits(value, allowed):
@@ -182,7 +183,7 @@ def _figure(reply: Reply, source: str | int | None) -> tuple[str, float] | None:
         return str(source), source
     for path in source.split("|") if source else ():
         with contextlib.suppress(ValueError):
-            if math.isfinite(figure := float(template.descend(reply.body, template.steps(path)))):
+            if math.isfinite(figure := float(template.descend(reply.body, path_steps(path)))):
                 return path, figure
     return None
 

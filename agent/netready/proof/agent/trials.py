@@ -92,7 +92,7 @@ class Prober(Protocol):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class AgentParts:
     """The parts of the agent that outlive a Node."""
 
     api: Api
@@ -110,7 +110,7 @@ class Surroundings:
 
 
 class Trials:
-    def __init__(self, parts: Surroundings, node: Json) -> None:
+    def __init__(self, parts: AgentParts, node: Json) -> None:
         self.node, self.pods, self._parts = node, parts.pods, parts
         annotations, options, now = ours_in(node, "annotations"), parts.options, time.monotonic()
         same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
@@ -401,7 +401,7 @@ class Trials:
 class TrialLink:
     """Connects the trials to the rest of the agent, and starts them afresh when the Node is re-created."""
 
-    def __init__(self, parts: Surroundings, machine: Machine, node_name: str, watch_pods: bool) -> None:
+    def __init__(self, parts: AgentParts, machine: Machine, node_name: str, watch_pods: bool) -> None:
         self._parts = parts
         self._trials: Trials | None = None
         self._replaced = Wakeup()
