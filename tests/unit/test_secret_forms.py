@@ -25,6 +25,9 @@ from netready.util.secrets import Secrets, strike
         'Get "/v1/status?a=1&sig=hunter"',
         "failed:token=hunter",
         "bad token: hunter2: expired",
+        "+ curl -sf -u admin:hunter http://127.0.0.1:9000/",
+        "curl --user 'admin:hunter' failed",
+        "curl --proxy-user=admin:hunter failed",
     ],
 )
 def test_a_secret_that_nobody_told_us_of_is_struck(said):
@@ -44,6 +47,7 @@ def test_a_secret_that_nobody_told_us_of_is_struck(said):
         "flow cookie=0x0, pass=12 fail=1 useToken=true",
         'syncing key="kube-system/coredns-5d78" for key=node.k8s.io/not-ready',
         "NoIPv4OrIPv6AddressesAvailable",
+        "ctr run -u 1000:1000 failed, see journalctl -u containerd: no entries",
         "pull quay.io/cilium/cilium:v1.16.0@sha256:abcd for 3: eth0@if7",
     ],
 )

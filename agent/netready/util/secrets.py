@@ -87,6 +87,8 @@ _SECRET_FORMATS = re.compile(
     r"|(?<![\w.-])([\w.-]{1,64}+:[^\s\"'@/:]{1,256}+)@(?!sha[0-9]+:)"
     # A message may have been cut short before the @.
     r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
+    # A script that traces its commands prints curl's -u USER:PASSWORD. A numeric uid:gid is left alone.
+    r"|(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?[^\s:]{1,64}+:((?![0-9]++(?!\S))[^\s\"']{1,256})"
     r"|\b[Bb]earer ((?![a-z]{1,14}\b)[\w.~+/=-]{8,})"
     r"|(?<![\w-])(eyJ[\w-]{5,}+\.[\w-]++(?:\.[\w-]+)?)"
     r"|\b((?:AKIA|ASIA)[A-Z0-9]{16})\b"
