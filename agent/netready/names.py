@@ -76,6 +76,16 @@ WAS_READY_ANNOTATION = "netready/was-ready"
 PROOF_ANNOTATION = "netready/proof"
 # `netready trial` writes it. Each new value asks for a trial.
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
+# The version of the agent that last wrote to the Node. The controller leaves an older agent's Node alone.
+AGENT_ANNOTATION = "netready/agent"
+# The controller's. It names the other nodes that this node checks its routes and paths to.
+PEERS_ANNOTATION = "netready/peers"
+# The controller's. The agent lifts its taints until the time given, so that the named network pod can land.
+OPEN_FOR_ANNOTATION = "netready/open-for"
+# The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
+SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
+
+CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION)
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"
 
@@ -87,5 +97,8 @@ PROFILE_SELECTOR = "netready/profile=true"
 AGENT_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=agent"
 CANARY_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=canary"
 TRIAL_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=trial"
+CONTROLLER_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=controller"
+CONTROLLER_LEASE = "netready-controller"
 
+DEFAULT_CONTROLLER_LISTEN = "127.0.0.1:20264"
 DEFAULT_LISTEN = "127.0.0.1:20260"

@@ -33,6 +33,15 @@ _NAMESPACE_RULES = {
     ],
 }
 
+_CONTROLLER_CLUSTER_RULES = [
+    _rule("", "nodes", "list watch patch"),
+]
+_CONTROLLER_RULES = [
+    _rule("coordination.k8s.io", "leases", "get list watch create update delete"),
+    _rule("apps", "daemonsets", "list watch"),
+    _rule("", "pods", "list watch"),
+]
+
 
 def wait_until_accepted(api, token):
     """The API server checks a token against a cache, which may still hold an older object of that name."""
@@ -51,6 +60,15 @@ class Accounts:
         self._grant("ClusterRole", f"/apis/{_RBAC}/v1", _CLUSTER_RULES)
         for namespace, rules in _NAMESPACE_RULES.items():
             self._grant("Role", f"/apis/{_RBAC}/v1/namespaces/{namespace}", rules)
+        self._controllers = set()
+
+    def make_controller(self, name):
+        """Give this account the controller's permissions besides an agent's."""
+        if name not in self._controllers:
+            self._controllers.add(name)
+            subject = {"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE}
+            self._grant("ClusterRole", f"/apis/{_RBAC}/v1", _CONTROLLER_CLUSTER_RULES, name, subject)
+            self._grant("Role", f"/apis/{_RBAC}/v1/namespaces/{NAMESPACE}", _CONTROLLER_RULES, name, subject)
 
     @staticmethod
     def user(name):
@@ -95,12 +113,12 @@ class Accounts:
             "allowed"
         ]
 
-    def _grant(self, kind, base, rules):
-        metadata = {"name": "lab-agent"}
+    def _grant(self, kind, base, rules, name="lab-agent", subject=None):
+        metadata = {"name": name}
         binding = {
             "metadata": metadata,
-            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": "lab-agent"},
-            "subjects": [{"apiGroup": _RBAC, "kind": "Group", "name": _GROUP}],
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
+            "subjects": [subject or {"apiGroup": _RBAC, "kind": "Group", "name": _GROUP}],
         }
         self._api.create(f"{base}/{kind.lower()}s", {"metadata": metadata, "rules": rules})
         self._api.create(f"{base}/{kind.lower()}bindings", binding)

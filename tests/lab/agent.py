@@ -37,6 +37,8 @@ class Agent:
     `forked` starts it sooner, but then `environment` cannot act on the interpreter or the imports.
     """
 
+    port = PORT
+
     def __init__(
         self,
         lab,
@@ -49,7 +51,7 @@ class Agent:
         forked=False,
     ):
         self.node = node
-        self.user = lab.accounts.user(node.name)
+        self.user = lab.accounts.user(self._account)
         self.process = None
         self.directory = sandbox.scratch()
         self.config_file = self.directory / "config.yaml"
@@ -69,6 +71,10 @@ class Agent:
         if credentials:
             self.rotate_token()
 
+    @property
+    def _account(self):
+        return self.node.name
+
     def configure(self, config):
         timing = config.get("timing", {})
         self.write_config(yaml.safe_dump({**config, "timing": {} if timing is None else PROMPT | timing}))
@@ -81,7 +87,7 @@ class Agent:
 
     def rotate_token(self):
         """Revoke the agent's token and give it a new one."""
-        self.install_token(self._lab.accounts.issue_token(self.node.name))
+        self.install_token(self._lab.accounts.issue_token(self._account))
 
     def install_token(self, token):
         staged = self.directory / "token"
@@ -124,7 +130,9 @@ class Agent:
         """The status code and body of one of the agent's routes."""
 
         def fetch():
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", PORT, timeout=30)) as connection:
+            with contextlib.closing(
+                http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+            ) as connection:
                 connection.request("GET", route, headers=headers or {})
                 response = connection.getresponse()
                 return response.status, response.read().decode()

@@ -5,6 +5,7 @@ import time
 
 from lab.accounts import LEASES, Accounts
 from lab.agent import Agent
+from lab.controller import Controller
 from lab.controlplane import ControlPlane
 from lab.kubelet import Kubelet
 from lab.networks import KIND
@@ -68,6 +69,11 @@ class Lab:
 
     def start_agent(self, node, config=None, **options):
         return self.agent(node, config, **options).start()
+
+    def start_controller(self, node, config=None, **options):
+        """A replica of the controller on this node's network. It takes the same options as an agent."""
+        self.agents.append(Controller(self, node, config, **options))
+        return self.agents[-1].start()
 
     def kubelet(self, node):
         """A stand-in that serves port-forwards and logs. It starts when first asked for."""

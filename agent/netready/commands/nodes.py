@@ -187,7 +187,7 @@ def _why_it_fails(summaries: list[NodeSummary]) -> str:
     return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}" if unfit else ""
 
 
-def _budget(found: fleet.Fleet, settings: Settings) -> Json:
+def _budget(found: fleet.FleetSummary, settings: Settings) -> Json:
     counted = {taint.key for taint in scope_taints(settings)}
     return {
         "size": found.budget_size,

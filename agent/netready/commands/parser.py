@@ -38,6 +38,7 @@ SUMMARIES = {
     "test": "run a profile on described nodes; exit 1 if a result differs, 2 if a file is invalid",
     "schema": "print a JSON Schema, for editors",
     "run": "run the agent",
+    "controller": "run the controller, which does what no agent can do for its own node",
     "canary": "run in a pod, and test the pod network with real packets",
     "trial-pod": "run in a fresh pod, and write down what it reaches",
     "completion": "print a script that completes commands, flags and node names",

@@ -73,13 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="with a bad config, run and change no taint instead of exiting",
     )
     flags.add_log_format(parser)
-    parser.add_argument(
-        "--log-level",
-        type=str.lower,
-        choices=("debug", "info", "warning", "error"),
-        default="info",
-        help="default: info",
-    )
+    flags.add_log_level(parser)
 
 
 def main(arguments: Namespace) -> int:

@@ -14,7 +14,6 @@ from aiohttp import web
 
 from netready.daemon import routes
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
-from netready.daemon.server import serve
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
 from netready.host.linux.procfs import boot_id
@@ -40,6 +39,7 @@ from netready.proof.agent.trials import AgentParts, TrialLink, TrialOptions
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
 from netready.util.pacing import Wakeup
+from netready.util.server import serve
 from netready.util.timetext import timestamp
 from netready.version import __version__
 

@@ -32,11 +32,15 @@ def holder_of(lease: Json) -> str:
     return lease.get("spec", {}).get("holderIdentity") or ""
 
 
+def micro_time(when: float) -> str:
+    return datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: float) -> Json:
     """Builds a Lease that the Node owns, so that Kubernetes deletes the Lease when the Node is deleted."""
     owner = {"apiVersion": "v1", "kind": "Node", "name": node_name, "uid": node_uid}
     # The microseconds make each write change the resourceVersion, which defeats a DELETE still on its way.
-    written = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    written = micro_time(now)
     return {
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",

@@ -104,6 +104,14 @@ _INFORMER_RETRY = Backoff(0.5, shortest=2)
 # A missing permission is seldom granted soon, so the pauses after a 403 grow much longer.
 _FORBIDDEN_RETRY = Backoff(1.5, longest=600, growth=1.5, jitter=DRIFT)
 INFORMER_WATCH = WatchPacing(_INFORMER_RETRY, _INFORMER_RETRY, _FORBIDDEN_RETRY, Between(600, 1200), False)
+CONTROLLER_WATCH = WatchPacing(Backoff(0.5, 5), Backoff(0.5, 5), RETRY, Between(1800, 3600), False)
+
+# The following rows pace the controller. Its first pass writes to every Node, which takes 100 s for 5,000.
+CONTROLLER_WRITES = Rate(50, 50)
+CONTROLLER_WRITES_AT_ONCE = 8
+# The leader renews its Lease this often. It stops acting if that has failed for the second figure, and
+# another replica takes over once the Lease has not changed for the third.
+LEADER_RENEWS_EVERY, LEADER_GIVES_UP_AFTER, LEADER_LEASE_LASTS = 3.0, 10.0, 15
 
 # The following rows spread out the requests that every node may make when a fault strikes.
 WRITE_JITTER = Jitter(25, 1, small_fleet=0)

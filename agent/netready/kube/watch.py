@@ -1,7 +1,8 @@
 """Keeps copies of API objects up to date, by a list and then a watch.
 
 The names are those of client-go. A Reflector runs the list and the watch, and an Informer is a Reflector
-that keeps the objects. NodeWatch is the Reflector for the agent's own Node.
+that keeps a few objects. Mirror keeps the whole cluster's for the controller, and NodeWatch keeps the agent's
+own Node.
 """
 
 import asyncio
@@ -26,6 +27,8 @@ T = TypeVar("T", bound=WatchedObject)
 
 # A watch that lasts this many seconds has worked, so the pauses after its end start from the shortest again.
 _STEADY_AFTER = 10.0
+# A page is decoded whole, so this many Nodes of 15 kB take about 10 MiB for a moment.
+_MIRROR_PAGE = 100
 
 
 class _ListAgain(ApiError):
@@ -223,6 +226,68 @@ class Informer(Reflector, Generic[T]):
         if self.error and self.error != error_before:
             log.debug("%s", self.error)
         self._on_change()
+
+
+class Mirror(Reflector):
+    """Keeps every object of a large collection, each cut down by `trim` to the fields that are used.
+
+    The copies keep the API's own shape, so the functions that read a whole object can read them too.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        selector: Params,
+        trim: Callable[[Json], Json | None],
+        on_change: Callable[[], None],
+    ) -> None:
+        """`trim` returns None for an object that is of no interest. `on_change` is called when a trimmed
+        copy, `in_sync` or `error` has changed.
+        """
+        super().__init__(api, path, selector, pacing.CONTROLLER_WATCH)
+        # Both map an object's name, preceded by "NAMESPACE/" if it has a namespace.
+        self.objects: dict[str, Json] = {}
+        self.versions: dict[str, str] = {}
+        self._trim = trim
+        self._on_change = on_change
+
+    async def _list(self) -> str:
+        listed = set()
+        async for page in pages(self._api, self._path, {**self._selector, "limit": _MIRROR_PAGE}):
+            for item in page.get("items") or ():
+                listed.add(self._keep(item, deleted=False))
+        for key in self.objects.keys() - listed:
+            del self.objects[key], self.versions[key]
+        return str(page["metadata"]["resourceVersion"])
+
+    def _store(self, changed: Json, deleted: bool) -> None:
+        before = self.objects.get(_key(objects.checked(changed, objects.Object)))
+        if self.objects.get(self._keep(changed, deleted)) is not before:
+            self._on_change()
+
+    def _keep(self, item: Json, deleted: bool) -> str:
+        key = _key(objects.checked(item, objects.Object))
+        trimmed = None if deleted else self._trim(item)
+        if trimmed is None:
+            self.objects.pop(key, None)
+            self.versions.pop(key, None)
+            return key
+        self.versions[key] = item["metadata"]["resourceVersion"]
+        # An equal copy is not stored, so that callers can tell by identity that nothing has changed.
+        if trimmed != self.objects.get(key):
+            self.objects[key] = trimmed
+        return key
+
+    def _report(self, error_before: str) -> None:
+        if self.error and self.error != error_before:
+            log.warning("%s; trying again", self.error)
+        self._on_change()
+
+
+def _key(item: Json) -> str:
+    metadata = item["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])
 
 
 class NodeWatch(Reflector):

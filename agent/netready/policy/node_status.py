@@ -15,6 +15,7 @@ from netready.policy.gates import Gates
 from netready.policy.node import our_conditions, ours_in, override_until, taints_of, was_ready
 from netready.policy.notes import Note
 from netready.util.timetext import timestamp
+from netready.version import __version__
 
 _WRITTEN_ELSEWHERE = (
     names.OVERRIDE_ANNOTATION,
@@ -23,6 +24,7 @@ _WRITTEN_ELSEWHERE = (
     names.FAULTS_ANNOTATION,
     names.FINDINGS_ANNOTATION,
     names.RENAMED_ANNOTATION,
+    *names.CONTROLLER_ANNOTATIONS,
 )
 
 
@@ -91,7 +93,7 @@ def status_patch(
         edits["annotations"][names.OVERRIDE_REASON_ANNOTATION] = None
     metadata |= {section: changes for section, changes in edits.items() if changes}
     entries = [
-        _entry(name, verdict, published.get(name, {}), times.get(name, now.wall), now)
+        condition_entry(name, verdict, published.get(name, {}), times.get(name, now.wall), now.wall)
         for name, verdict in wanted.items()
     ]
     return {"metadata": metadata, "status": {"conditions": entries + gone}}
@@ -127,6 +129,7 @@ def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
 def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) -> dict[str, str | None]:
     had, canary = ours_in(node, "annotations"), extras.entries.canary_status
     wanted = {
+        names.AGENT_ANNOTATION: __version__,
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
         names.PROOF_ANNOTATION: extras.entries.proof or None,
@@ -175,13 +178,13 @@ def _differs(published: Json, verdict: Verdict) -> bool:
     return found != [verdict.status, verdict.reason, verdict.message]
 
 
-def _entry(name: str, verdict: Verdict, published: Json, changed_at: float, now: Now) -> Json:
+def condition_entry(name: str, verdict: Verdict, published: Json, changed_at: float, now: float) -> Json:
     kept = published.get("lastTransitionTime") if published.get("status") == verdict.status else None
     return {
         "type": name,
         "status": verdict.status,
         "reason": verdict.reason,
         "message": verdict.message,
-        "lastHeartbeatTime": timestamp(now.wall),
+        "lastHeartbeatTime": timestamp(now),
         "lastTransitionTime": kept or timestamp(changed_at),
     }

@@ -65,6 +65,19 @@ class ConfigFile:
         self._apply(node.labels if node else {})
         return self.settings
 
+    def reread(self) -> bool:
+        """Reads the file again, for a process that does not watch it. Returns whether it has changed."""
+        if not self._path:
+            return False
+        before, self.problem = self.problem, None
+        try:
+            return self._take(yamlfile.read(self._path), self._path)
+        except UserError as error:
+            self.problem = Problem(self._path, f"{error}; the last good config stays in force")
+            if self.problem != before:
+                log.warning("%s", self.problem.message)
+            return False
+
     def _apply(self, labels: Mapping[str, str]) -> None:
         self.settings, self.pools = self.whole.for_labels(labels), self.whole.pools_of(labels)
 

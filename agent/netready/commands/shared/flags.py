@@ -107,6 +107,16 @@ _OVERRIDES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def add_log_level(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--log-level",
+        type=str.lower,
+        choices=("debug", "info", "warning", "error"),
+        default="info",
+        help="default: info",
+    )
+
+
 def add_node_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--kubeconfig",

@@ -24,7 +24,7 @@ _HOLDER_REMARKS = {
 
 
 @dataclass(frozen=True)
-class Fleet:
+class FleetSummary:
     summaries: list[NodeSummary]
     budget_size: int
     # `holders` is None if the user may not list Leases, and `orphans` if the user may not list DaemonSets or
@@ -41,7 +41,7 @@ async def read(
     visit: Callable[[Json], None] = lambda _: None,
     nodes: AsyncIterator[Json] | None = None,
     ask: Collection[str] | None = None,
-) -> Fleet:
+) -> FleetSummary:
     """Sums the fleet up.
 
     The Nodes are too large to keep, so a caller that needs more of them passes `visit`, which is called with
@@ -61,7 +61,7 @@ async def read(
             orphans.append(found)
         if daemon_sets and not any(scheduling.puts_a_pod_on(daemon_set, node) for daemon_set in daemon_sets):
             left_out.add(summary.name)
-    return Fleet(
+    return FleetSummary(
         summaries,
         slot_count(settings.taints, _agent_count(api, daemon_sets or []) or len(summaries)),
         None if slots is None else _holders(slots, summaries),

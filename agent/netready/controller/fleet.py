@@ -1,0 +1,68 @@
+"""What the controller knows of the cluster. It is the only input of each duty."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from netready import names
+from netready.model import Json
+from netready.policy.damping import Now
+from netready.policy.node import annotation_of
+from netready.profiles.settings import Settings
+from netready.report import scheduling
+from netready.version import __version__
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The objects have the API's shape, but only the fields that watches.py keeps."""
+
+    # The wall clock here is the API server's.
+    now: Now
+    settings: Settings = field(default_factory=Settings)
+    nodes: Mapping[str, Json] = field(default_factory=dict)
+    agent_daemon_sets: Sequence[Json] = ()
+    agent_pods: Sequence[Json] = ()
+    slots: Sequence[Json] = ()
+    # These are the waits that the last pass left open, each with the time at which it began. They are
+    # dropped whenever a watch breaks, so that only time in which the controller was watching counts.
+    waits: Mapping[Hashable, float] = field(default_factory=dict)
+
+    def settings_for(self, node: Json) -> Settings:
+        """Returns the settings with the Node's pools applied."""
+        labels = node["metadata"].get("labels") or {}
+        pools = self.settings.pools_of(labels)
+        if pools not in self._settings_by_pools:
+            self._settings_by_pools[pools] = self.settings.for_labels(labels)
+        return self._settings_by_pools[pools]
+
+    def agent_will_run_on(self, node: Json) -> bool:
+        """Whether a DaemonSet puts an agent on this Node, and that agent is not in a dry run."""
+        return any(scheduling.puts_a_writing_agent_on(found, node) for found in self.agent_daemon_sets)
+
+    def agent_pods_on(self, node: Json) -> Sequence[Json]:
+        return self._agent_pods_by_node.get(node["metadata"]["name"], ())
+
+    def has_older_agent(self, node: Json) -> bool:
+        """Whether the Node's agent is of an older release, which would delete what the controller writes.
+
+        Without a DaemonSet the agents may run outside the cluster, so a missing pod then proves nothing.
+        """
+        has_written = bool(annotation_of(node, names.BOOT_ID_ANNOTATION))
+        is_older = _release(annotation_of(node, names.AGENT_ANNOTATION)) < _release(__version__)
+        return has_written and is_older and bool(self.agent_pods_on(node) or not self.agent_daemon_sets)
+
+    @cached_property
+    def _settings_by_pools(self) -> dict[tuple[str, ...], Settings]:
+        return {}
+
+    @cached_property
+    def _agent_pods_by_node(self) -> dict[str, list[Json]]:
+        by_node: dict[str, list[Json]] = {}
+        for pod in self.agent_pods:
+            by_node.setdefault(pod["spec"].get("nodeName", ""), []).append(pod)
+        return by_node
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version[:32].split(".") if part.isdecimal()]

@@ -1,0 +1,65 @@
+"""What a duty asks for. A plan names only what differs from the cluster, so an empty plan writes nothing."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from netready.controller.fleet import Fleet
+from netready.model import Json, Verdict
+
+
+class Decision(NamedTuple):
+    """The Event that is recorded on a Node once an edit has been written."""
+
+    reason: str
+    message: str
+    warning: bool = True
+
+
+@dataclass
+class Edit:
+    """The changes to one Node. In each mapping, a value of None removes that key."""
+
+    # This maps a taint's key to its effect.
+    taints: dict[str, str | None] = field(default_factory=dict)
+    labels: dict[str, str | None] = field(default_factory=dict)
+    annotations: dict[str, str | None] = field(default_factory=dict)
+    conditions: dict[str, Verdict | None] = field(default_factory=dict)
+    decisions: list[Decision] = field(default_factory=list)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether the edit goes before the others, which only renew a node's peers and may be thousands."""
+        return bool(self.decisions or self.taints or self.conditions)
+
+
+@dataclass
+class FleetPlan:
+    """The duties fill in one plan, in turn. A later duty can therefore see what an earlier one asks for."""
+
+    fleet: Fleet
+    edits: defaultdict[str, Edit] = field(default_factory=lambda: defaultdict(Edit))
+    # These are the budget's Leases to delete.
+    freed_slots: list[Json] = field(default_factory=list)
+    waits: dict[Hashable, float] = field(default_factory=dict)
+    # At this time on the monotonic clock, the plan may change though no object has.
+    due: float = math.inf
+
+    def edit(self, node: Json) -> Edit:
+        return self.edits[node["metadata"]["name"]]
+
+    def has_lasted(self, state: Hashable, seconds: float) -> bool:
+        """Notes that `state` holds now, and says whether the controller has watched it hold for that long.
+
+        The wait starts again after any pass in which no duty asked about the state.
+        """
+        now = self.fleet.now.steady
+        self.waits[state] = began = self.fleet.waits.get(state, now)
+        self.look_again_in(began + seconds - now)
+        return now >= began + seconds
+
+    def look_again_in(self, seconds: float) -> None:
+        if seconds > 0:
+            self.due = min(self.due, self.fleet.now.steady + seconds)

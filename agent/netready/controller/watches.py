@@ -1,0 +1,116 @@
+"""The controller's watches, and the fields of each object that it keeps.
+
+A change to a kept field starts a pass over the whole fleet. So no field is kept that changes while nothing
+happens, such as a heartbeat's time.
+"""
+
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping
+
+from netready import names
+from netready.controller.fleet import Fleet
+from netready.kube import objects
+from netready.kube.client import NODES, Api, Params
+from netready.kube.leases import leases_path
+from netready.kube.watch import Mirror
+from netready.model import Json
+from netready.policy.damping import Now
+from netready.profiles.settings import Settings
+
+_ANNOTATIONS = (
+    names.AGENT_ANNOTATION,
+    names.BOOT_ID_ANNOTATION,
+    names.OVERRIDE_ANNOTATION,
+    names.RENAMED_ANNOTATION,
+    names.WAS_READY_ANNOTATION,
+    *names.CONTROLLER_ANNOTATIONS,
+)
+_KUBERNETES_CONDITIONS = ("Ready", names.NETWORK_UNAVAILABLE)
+
+
+class Watches:
+    def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
+        self.all: list[Mirror] = []
+        namespace = api.credentials.namespace
+
+        def watch(path: str, selector: Params, trim: Callable[[Json], Json | None]) -> Mirror:
+            self.all.append(Mirror(api, path, selector, trim, on_change))
+            return self.all[-1]
+
+        agents = {"labelSelector": names.AGENT_SELECTOR}
+        self.nodes = watch(NODES, {}, trim_node)
+        self._agent_daemon_sets = watch(
+            f"/apis/apps/v1/namespaces/{namespace}/daemonsets", agents, trim_daemon_set
+        )
+        self._agent_pods = watch(f"/api/v1/namespaces/{namespace}/pods", agents, trim_agent_pod)
+        self._slots = watch(leases_path(namespace), {"labelSelector": names.SLOT_HOLDER_LABEL}, trim_slot)
+
+    @property
+    def in_sync(self) -> bool:
+        return all(mirror.in_sync for mirror in self.all)
+
+    def fleet(self, now: Now, settings: Settings, waits: Mapping[Hashable, float]) -> Fleet:
+        return Fleet(
+            now,
+            settings,
+            nodes=dict(self.nodes.objects),
+            agent_daemon_sets=list(self._agent_daemon_sets.objects.values()),
+            agent_pods=list(self._agent_pods.objects.values()),
+            slots=list(self._slots.objects.values()),
+            waits=waits,
+        )
+
+
+def only(entries: Json | None, keys: Iterable[str]) -> Json:
+    """Returns the entries that have one of these keys."""
+    return {key: _shared(entries[key]) for key in keys if key in entries} if entries else {}
+
+
+def _shared(value: object) -> object:
+    """Most texts are the same on every Node, and one copy of each saves tens of MiB at 5,000 Nodes."""
+    return sys.intern(value) if isinstance(value, str) else value
+
+
+def trim_node(node: Json) -> Json:
+    metadata, status = objects.checked(node, objects.NodeObject)["metadata"], node.get("status", {})
+    labels = metadata.get("labels") or {}
+    conditions = [
+        only(condition, ("type", "status", "reason", "lastTransitionTime"))
+        for condition in status.get("conditions") or ()
+        if condition["type"] in _KUBERNETES_CONDITIONS or condition["type"].startswith(names.PREFIX)
+    ]
+    return {
+        "metadata": only(metadata, ("name", "uid", "creationTimestamp", "deletionTimestamp"))
+        | {"labels": only(labels, labels), "annotations": only(metadata.get("annotations"), _ANNOTATIONS)},
+        "spec": only(node["spec"], ("taints", "unschedulable")),
+        "status": {"conditions": conditions},
+    }
+
+
+def trim_daemon_set(daemon_set: Json) -> Json:
+    return {
+        "metadata": only(daemon_set["metadata"], ("name", "namespace", "uid", "labels", "deletionTimestamp")),
+        "spec": only(daemon_set.get("spec"), ("template",)),
+    }
+
+
+def trim_agent_pod(pod: Json) -> Json:
+    status = pod.get("status", {})
+    ready = [
+        only(found, ("type", "status"))
+        for found in status.get("conditions") or ()
+        if found["type"] == "Ready"
+    ]
+    return {
+        "metadata": only(pod["metadata"], ("name", "deletionTimestamp")),
+        "spec": only(pod.get("spec"), ("nodeName",)),
+        "status": only(status, ("phase",)) | {"conditions": ready},
+    }
+
+
+def trim_slot(lease: Json) -> Json:
+    metadata = objects.checked(lease, objects.LeaseObject)["metadata"]
+    return {
+        "metadata": only(metadata, ("name", "namespace", "uid", "resourceVersion", "labels")),
+        "spec": only(lease.get("spec"), ("holderIdentity",)),
+    }
