@@ -9,11 +9,12 @@ from msgspec import Struct
 from netready import names
 from netready.model import Json, condition_of
 from netready.policy.damping import Now
-from netready.util.timetext import parse_timestamp
+from netready.util.timetext import parse_timestamp, timestamp
 
 T = TypeVar("T")
 
 _MOST_FAULTS = 32
+_LONGEST_OPENING = 120.0
 
 # This is the end of the year 9999. A time zone's offset can name a later time, which Python cannot print.
 _LAST_TIME = 253402300799.0
@@ -135,3 +136,24 @@ def override_until(node: Json, now: Now) -> float | None:
 def override_reason(node: Json) -> str:
     """Returns who set the override and why, as in "by alice: waiting for the vendor"."""
     return annotation_of(node, names.OVERRIDE_REASON_ANNOTATION)
+
+
+class Opening(Struct, frozen=True):
+    """The value of netready/open-for. Until that time, no netready taint keeps pods off the node."""
+
+    until: float
+    # This is "pod NAMESPACE/NAME" or "DaemonSet NAMESPACE/NAME".
+    cure: str
+
+    def __str__(self) -> str:
+        return f"{self.cure} until {timestamp(self.until)}"
+
+
+def opening_on(node: Json, now: Now) -> Opening | None:
+    """Returns the controller's request to let a network pod land, or None if there is none now.
+
+    A time too far ahead is ignored, so that a wrong clock or an edit cannot open a node for long.
+    """
+    cure, _, time = annotation_of(node, names.OPEN_FOR_ANNOTATION).rpartition(" until ")
+    until = parse_timestamp(time) if cure else None
+    return Opening(until, cure) if until and now.wall < until <= now.wall + _LONGEST_OPENING else None
