@@ -35,8 +35,14 @@ def pytest_cmdline_main(config):
     sandbox.enter()
 
 
-def pytest_report_header():
-    return f"kubernetes: {tools.KUBERNETES}"
+def pytest_report_header(config):
+    lines = [f"kubernetes: {tools.KUBERNETES}"]
+    if _selects(config, "cluster"):
+        from fulllab import prepare
+
+        if prepare.runtime().exists():
+            lines.append(f"containerd: {prepare.runtime_version()}")
+    return lines
 
 
 def pytest_runtest_setup(item):

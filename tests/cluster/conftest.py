@@ -13,7 +13,8 @@ def shared_cluster():
         pytest.skip(reason)
     cluster = Cluster()
     try:
-        cluster.add_nodes(2, taints=["netready/starting"])
+        for node in cluster.add_nodes(2, taints=["netready/starting"]):
+            assert node.runtime_version().startswith("2.")
         yield cluster
     finally:
         cluster.close()

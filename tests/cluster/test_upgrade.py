@@ -1,4 +1,7 @@
-"""`helm upgrade` from the last release's own chart and image, at the default timing, and the way back."""
+"""`helm upgrade` from the last release's own chart and image, at the default timing, and the way back.
+
+These nodes alone run containerd 1, so that both major versions are tested.
+"""
 
 import contextlib
 
@@ -24,7 +27,8 @@ def cluster():
         pytest.skip(f"This checkout lacks commit {prepare.LAST_RELEASE}: git fetch --unshallow")
     with contextlib.closing(Cluster("old", more_images=images.archives(prepare.last_release()))) as cluster:
         try:
-            for node in cluster.add_nodes(2):
+            for node in cluster.add_nodes(2, old_runtime=True):
+                assert node.runtime_version().startswith("1.")
                 # A new agent does not judge its route to a peer that has only just joined.
                 wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE)
                 node.object.patch_conditions({"type": "Ready", "lastTransitionTime": ago(3600)})

@@ -37,10 +37,10 @@ class Cluster:
         self.release = Release(self.control_plane, base_values)
         self.nodes = []
 
-    def add_nodes(self, count, network=KIND, taints=(), with_cni=True):
+    def add_nodes(self, count, network=KIND, taints=(), with_cni=True, old_runtime=False):
         """Boot nodes that have routes to all others. Without CNI files, `restore` later brings them."""
         added = [
-            KubeletNode(self.control_plane, self.switch, *next(self._unused), network, IPV4)
+            KubeletNode(self.control_plane, self.switch, *next(self._unused), network, IPV4, old_runtime)
             for _ in range(count)
         ]
         self.nodes += added

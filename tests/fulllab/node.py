@@ -9,7 +9,7 @@ import socket
 import struct
 from pathlib import Path
 
-from fulllab import images
+from fulllab import images, prepare
 from fulllab.cgroups import NodeCgroup
 from fulllab.release import PATIENCE
 from lab import tools
@@ -79,13 +79,17 @@ _KUBELET_CONFIG = {
 
 
 class KubeletNode(Node):
-    """`path`, `write` and `remove` reach what the node's programs see under /etc, /opt, /run and /var."""
+    """`path`, `write` and `remove` reach what the node's programs see under /etc, /opt, /run and /var.
 
-    def __init__(self, control_plane, switch, name, port, network, families):
+    It runs containerd 2, or with `old_runtime` the machine's own, which on Debian 12 is 1.6.
+    """
+
+    def __init__(self, control_plane, switch, name, port, network, families, old_runtime=False):
         super().__init__(control_plane.api, switch, name, port, network, families)
         # A verdict here may wait for a trial, and that for the kubelet's retries.
         self.object.patience = PATIENCE
         self._control_plane = control_plane
+        self._old_runtime = old_runtime
         self._archives = ()
         self._cgroup = None
         self._machine = None
@@ -144,6 +148,9 @@ class KubeletNode(Node):
         finally:
             self.run("nft delete table ip dead-service")
 
+    def runtime_version(self):
+        return self.object.get()["status"]["nodeInfo"]["containerRuntimeVersion"].partition("://")[2]
+
     def restart_runtime(self):
         """End this node's containerd, which then starts again. Its containers keep running."""
         with socket.socket(socket.AF_UNIX) as connection:
@@ -195,6 +202,11 @@ class KubeletNode(Node):
         kubelet, proxy = (_TOOLS / tools.path(name).relative_to(tools.cache()) for name in _PROGRAMS[1:])
         imported = [_TOOLS / archive.relative_to(tools.cache()) for archive in archives]
         address = self.addresses[4]
+        if self._old_runtime:
+            search_path, load = "$PATH", "ctr -n k8s.io images import"
+        else:
+            search_path = f"{_TOOLS / prepare.runtime().name}:$PATH"
+            load = "ctr -n k8s.io images import --local"
         return f"""
             hostname {self.name}
             for name in {" ".join(_MACHINE_WIDE_SYSCTLS)}; do
@@ -208,12 +220,12 @@ class KubeletNode(Node):
             mount -o remount,bind,ro /
             mount --make-rshared /
             cd /
-            export TMPDIR=/run
+            export TMPDIR=/run PATH={search_path}
 
             # Restarted whenever it ends, as under systemd.
             while true; do containerd || sleep 1; done > /var/log/containerd.log 2>&1 &
             until [ -S {_SOCKET} ]; do sleep 0.1; done
-            for archive in {" ".join(map(str, imported))}; do ctr -n k8s.io images import $archive; done
+            for archive in {" ".join(map(str, imported))}; do {load} $archive; done
 
             {proxy} --kubeconfig=/etc/kubernetes/kube-proxy.conf --proxy-mode=nftables --oom-score-adj=0 \\
                 --cluster-cidr={CLUSTER_CIDRS[4]} --bind-address={address} --conntrack-max-per-core=0 \\

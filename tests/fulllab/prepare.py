@@ -21,6 +21,9 @@ PINS = "daemonset/requirements.txt"
 LAST_RELEASE = "003d8b8"
 
 _SUITE, _SUITE_PYTHON = "bookworm", "3.11"
+# The first Debian suite with containerd 2. It is not frozen, so the minor version is whatever it has today.
+_RUNTIME_SUITE = "forky"
+_DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _PACKAGES = {
     "buildah": "buildah",
     "busybox": "busybox-static",
@@ -43,6 +46,8 @@ def obstacle():
     missing = {package for name, package in _PACKAGES.items() if not shutil.which(name, path=_SEARCH_PATH)}
     if missing:
         return f"The cluster tier needs more programs: apt-get install {' '.join(sorted(missing))}"
+    if not runtime().exists() and not _debian_mirrors():
+        return "The cluster tier takes containerd 2 from Debian, and apt knows no mirror: apt-get update"
     return None
 
 
@@ -53,6 +58,7 @@ def prepare():
         _fetch(wheelhouse(last_release()), "its wheels", functools.partial(_download_wheels, last_release()))
     if not obstacle():
         _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
+        _fetch(runtime(), f"containerd from Debian {_RUNTIME_SUITE}", _unpack_runtime)
     if not promtool() and _debian_mirrors():
         _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
     if not prometheus() and _debian_mirrors():
@@ -62,6 +68,15 @@ def prepare():
     if not obstacle() and not registry() and _debian_mirrors():
         unpack = functools.partial(_unpack, "docker-registry", "usr/bin/docker-registry")
         _fetch(tools.cache() / "registry", "an image registry", unpack)
+
+
+def runtime():
+    """The directory of containerd 2, its shim and ctr."""
+    return tools.cache() / f"containerd-{_RUNTIME_SUITE}"
+
+
+def runtime_version():
+    return _run(runtime() / "containerd", "--version").split()[2].partition("+")[0]
 
 
 def registry():
@@ -170,13 +185,32 @@ def _unpack_prometheus(directory):
     _unpack("prometheus", "usr/bin/prometheus", directory)
 
 
-def _unpack(package, program, directory):
+def _unpack_runtime(directory):
+    # apt gets its own sources and lists, so that the machine's stay as they are.
+    with tempfile.TemporaryDirectory() as state:
+        source = f"deb [signed-by={_DEBIAN_KEYS}] {_debian_mirrors()[0]} {_RUNTIME_SUITE} main\n"
+        Path(state, "sources.list").write_text(source)
+        Path(state, "lists/partial").mkdir(parents=True)
+        places = {
+            "Etc::SourceList": f"{state}/sources.list",
+            "Etc::SourceParts": "-",
+            "State::Lists": f"{state}/lists",
+            "State::Status": os.devnull,
+            "Cache": state,
+        }
+        options = [f"--option=Dir::{name}={place}" for name, place in places.items()]
+        _run("apt-get", *options, "update", "--error-on=any")
+        _unpack("containerd", "usr/bin/*", directory, options)
+
+
+def _unpack(package, programs, directory, apt_options=()):
     # Unpacked and not installed, since the package would start a server on this machine.
     with tempfile.TemporaryDirectory() as scratch:
-        _run("apt-get", "download", package, cwd=scratch)
+        _run("apt-get", *apt_options, "download", package, cwd=scratch)
         _run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), scratch)
         directory.mkdir()
-        shutil.copy(f"{scratch}/{program}", directory)
+        for program in Path(scratch).glob(programs):
+            shutil.copy(program, directory)
 
 
 def _debian_mirrors():
