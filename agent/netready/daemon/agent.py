@@ -97,7 +97,7 @@ class Agent:
         self.machine.on_deleted_ranges = self._cluster.early_read.notice_deleted
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
-            api, self._watch, self._cluster.sampler, self._boot_id, options.dry_run, self._taint_changed
+            api, self._watch, self._cluster.fleet, self._boot_id, options.dry_run, self._taint_changed
         )
         self._withdrawal = None
         if options.clean_up:
@@ -131,6 +131,7 @@ class Agent:
             config=self._config,
             cache=self.machine.cache,
             sampler=self._cluster.sampler,
+            fleet=self._cluster.fleet,
             probing=self.probing,
             pods=OwnPods(self._api, options.node_name, wakeup.set),
             wakeup=wakeup,
@@ -276,6 +277,7 @@ class Agent:
 
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
+        self._cluster.fleet.fail_after = self._config.settings.timing.fail_after
         self._cluster.sampler.fail_after = self._config.settings.timing.fail_after
         config, probing = self._config, self.probing
         self._cluster.sampler.pass_over(probing.unjudged_peers())

@@ -19,6 +19,7 @@ from netready.kube import objects, pacing
 from netready.kube.client import Api
 from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError
+from netready.kube.fleet_size import FleetSize
 from netready.kube.nodes import facts_of
 from netready.kube.peers import EarlyRead, PeerSampler, Rereads
 from netready.model import Attachment, Json, Node, Verdict
@@ -37,6 +38,7 @@ class ClusterReader:
         self._had_memory = False
         self.sampler = PeerSampler(api, node_name, self._set_peers)
         self.early_read = EarlyRead(self.sampler)
+        self.fleet = FleetSize(api)
         self._discovery = Discovery(api, state_dir)
         self._api = api
         self._cache = cache
@@ -90,6 +92,8 @@ class ClusterReader:
         wanted: list[Callable[[], Awaitable[None]]] = []
         if self.sampler.peers is None:
             wanted.append(self.sampler.refresh)
+        if not self.fleet.nodes:
+            wanted.append(self.fleet.count_nodes)
         if not self._discovered:
             wanted.append(self._discover)
         errors = []
@@ -148,6 +152,7 @@ class ClusterReader:
                 await asyncio.sleep(pacing.DISCOVERY_PERIOD * pacing.DRIFT.draw())
             await pacing.retrying(pacing.RETRY, lambda error: log.debug("%s", error))(self._discover)
             with contextlib.suppress(ApiError):
+                await self.fleet.count_nodes()
                 await self.sampler.recount()
 
     async def _discover(self) -> None:

@@ -151,14 +151,10 @@ REVIEWS_AFTER_LOST_WRITE = (2, 5, 12, 30, 70)
 # That case is rare, and so gets fewer lists.
 REVIEWS_AFTER_START = (10, 300)
 REVIEWS_AFTER_CLAIM = (5,)
-# The count of agents is kept longer in a large cluster, where a few more or fewer hardly change the budget.
-FLEET_SIZE_MAX_AGE, LARGE_FLEET_SIZE_MAX_AGE = 60.0, 900.0
 
 # If all nodes are waiting for a trial Lease, these are their combined requests a second: the first figure at
 # the start, and the second after they have slowed down.
 TRIAL_LEASE_ASKS_PER_SECOND = (150, 20)
-# A node that the budget holds back asks this many times less often, as no hard taint depends on its trial.
-TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK = 6
 
 # The following rows pace the reads of the Service ranges, the API server's addresses and the peers.
 DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
@@ -178,6 +174,11 @@ EARLY_PEER_READS = Rate(5, 2)
 # The canary's agent looks up the pods of unknown senders, and asks for fresh peers, at these rates.
 CANARY_POD_LOOKUPS = Rate(5, 1 / 15)
 CANARY_PEER_READS = Rate(4, 1 / 60)
+
+
+def agent_count_max_age(nodes: int) -> float:
+    """The count is kept longer in a large cluster, where a few more or fewer hardly change the budget."""
+    return max(10.0, nodes / 2)
 
 
 def trial_lease_retry(fleet_size: int) -> Backoff:

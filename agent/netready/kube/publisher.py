@@ -12,12 +12,11 @@ from netready.kube import events, pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.events import Events
-from netready.kube.peers import PeerSampler
+from netready.kube.fleet_size import FleetSize
 from netready.kube.slots import Budget
 from netready.kube.watch import NodeWatch
 from netready.kube.writer import LostRace, NodeWriter, Outdated, Verdicts, WriterContext, now
 from netready.model import Json, Problem
-from netready.names import Condition
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
@@ -39,12 +38,12 @@ class Publisher:
         self,
         api: Api,
         watch: NodeWatch,
-        sampler: PeerSampler,
+        fleet: FleetSize,
         boot_id: str,
         dry_run: bool,
         on_taint: Callable[[str, str], None],
     ) -> None:
-        self.events = Events(api, sampler.jitter)
+        self.events = Events(api, fleet.jitter)
         self.gates: Gates | None = None
         self.error = ""
         self.holds = 0
@@ -52,14 +51,14 @@ class Publisher:
         # that the loop is stuck.
         self.tried_at = time.monotonic()
         self.dry_run_changes: dict[str, str] = {}
-        self._context = WriterContext(api, watch, sampler, self.events, on_taint, boot_id)
+        self._context = WriterContext(api, watch, fleet, self.events, on_taint, boot_id)
         self._dry_run = dry_run
         self._writer: NodeWriter | None = None
         self._verdicts: Verdicts | None = None
         self._announced: tuple[Problem, ...] = ()
         self._override_until: float | None = None
         self._wakeup = Wakeup()
-        self._annotations = PacedAnnotations(sampler.wide_jitter, self._wakeup.set)
+        self._annotations = PacedAnnotations(fleet.wide_jitter, self._wakeup.set)
         self._repeats = pacing.REPEATED_WRITES.bucket()
 
     @property
@@ -106,24 +105,16 @@ class Publisher:
 
     async def _wait_for_jitter(self, published: Verdicts | None) -> None:
         """Waits a random time before a write that every node may be making now. A new failure waits least."""
-        sampler, ends_at, is_urgent, may_be_a_crowd = self._context.sampler, math.inf, False, False
+        fleet, ends_at, is_urgent = self._context.fleet, math.inf, False
         while (change := self._change_since(published)) and not self._annotations.are_urgent:
             before, after = change
             if after.suspect and not before.suspect and not is_urgent:
-                ends_at, is_urgent = min(ends_at, time.monotonic() + sampler.soft_taint_jitter()), True
+                ends_at, is_urgent = min(ends_at, time.monotonic() + fleet.soft_taint_jitter()), True
             elif math.isinf(ends_at):
                 is_news = _outline(before) != _outline(after)
-                ends_at = time.monotonic() + (sampler.jitter() if is_news else 0)
-                may_be_a_crowd = is_news and sampler.is_large
+                ends_at = time.monotonic() + (fleet.jitter() if is_news else 0)
             if time.monotonic() < ends_at:
                 await self._wakeup.wait(ends_at - time.monotonic())
-            elif may_be_a_crowd and not is_urgent:
-                may_be_a_crowd = False
-                if after.fails(*Condition) and not before.fails(*Condition):
-                    # Gating a node takes several requests. One read of the peers tells whether so many
-                    # nodes are failing that those requests have to wait.
-                    await sampler.refresh_if_possible(since=time.monotonic() - pacing.RECENT_SAMPLE)
-                ends_at = time.monotonic() + sampler.crowd_jitter()
             else:
                 return
 
@@ -148,7 +139,7 @@ class Publisher:
         await self._wakeup.wait(ends_at - time.monotonic())
         if self._verdicts is not before:
             # When a network outage ends, every agent has a new verdict in the same instant.
-            await asyncio.sleep(min(self._context.sampler.jitter(), ends_at - time.monotonic()))
+            await asyncio.sleep(min(self._context.fleet.jitter(), ends_at - time.monotonic()))
 
     def _sleep(self) -> float:
         if not (current := self._current()):

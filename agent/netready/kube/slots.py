@@ -7,15 +7,13 @@ a waiting node takes over a slot whose Node is gone or has long been dead.
 import math
 import random
 import time
-from collections.abc import Iterable
 
 from netready import names
 from netready.kube import objects, pacing
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
+from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import LEASES_PER_PAGE, LeasePool, delete_lease, holder_of, name_of
-from netready.kube.paging import labelled
-from netready.kube.peers import PeerSampler
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 
@@ -23,21 +21,16 @@ _FEW_SLOTS = 10
 # Each pair gives how many free slots a node tries to create in one attempt, and how many slot holders it
 # checks for being dead. With more than a few slots many nodes may be waiting, so each node does less.
 _EFFORT_IF_FEW, _EFFORT = (10, 5), (3, 1)
-# When much of the fleet is waiting, some node will soon find a dead holder. Each node therefore checks a
-# holder in only this share of its tries.
-_HOLDER_CHECKS_IN_A_CROWD = 1 / 8
 # A budget may be set to any number, but no cluster has this many nodes, so no more slots are searched.
 _MOST_SLOTS = 100_000
-# Above this many nodes, the count of agents is read less often.
-_MANY_NODES = 100
 
 
 class Budget:
     """Claims and releases the slot of one Node. A Node that is created anew gets a new Budget."""
 
-    def __init__(self, api: Api, sampler: PeerSampler, name: str, uid: str) -> None:
+    def __init__(self, api: Api, fleet: FleetSize, name: str, uid: str) -> None:
         self._api = api
-        self._sampler = sampler
+        self._fleet = fleet
         self.uid = uid
         self._pool = LeasePool(api, names.SLOT_HOLDER_LABEL, name, uid)
         # None means that the Leases must be listed, as after a restart or a write that got no answer.
@@ -47,7 +40,6 @@ class Budget:
         # The offset makes waiting nodes begin their search at different pages and holders.
         self._offset = random.randrange(_MOST_SLOTS)
         self._retry_at: float | None = None
-        self._waits_with_a_crowd = False
         self._reviews = _after(pacing.REVIEWS_AFTER_START)
 
     @property
@@ -97,8 +89,6 @@ class Budget:
             self._held = None
         held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
-        if self._waits_with_a_crowd and not self._sampler.in_a_crowd:
-            self._retry_at = None
         if not ours and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
         self._held = None
@@ -118,18 +108,10 @@ class Budget:
             return Slot.HELD
         self._refusals += 1
         self._retry_at = time.monotonic() + self._pause(size)
-        self._waits_with_a_crowd = self._sampler.in_a_crowd
         return Slot.REFUSED
 
     def _pause(self, size: int) -> float:
-        in_a_crowd = self._sampler.in_a_crowd
-        # The first failure to find a slot may only mean that one page of slots was full, so the long pause
-        # starts with the second. A budget of a few slots never gets the long pause, so that a freed slot is
-        # found within a minute.
-        if in_a_crowd and self._refusals > 1 and size > _FEW_SLOTS:
-            pause = (self._sampler.node_count or 0) / pacing.CROWD_SLOT_TRIES_PER_SECOND
-            return pause * pacing.CROWD_SLOT_JITTER.draw()
-        if in_a_crowd or size > LEASES_PER_PAGE:
+        if size > LEASES_PER_PAGE:
             return pacing.PAGED_SLOTS_PAUSE.draw()
         schedule = pacing.FEW_SLOTS_RETRY if size <= _FEW_SLOTS else pacing.MANY_SLOTS_RETRY
         return schedule.pause(self._refusals)
@@ -156,7 +138,7 @@ class Budget:
         # not take two.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
         first = _slot_name(draw.randrange(size))
-        is_likely_free = not (look_first or self._refusals or self._sampler.in_a_crowd)
+        is_likely_free = not (look_first or self._refusals)
         lease = await self._write(first) if is_likely_free else None
         lease = lease or await self._search(node, size, draw)
         if lease:
@@ -175,8 +157,6 @@ class Budget:
             if self._pool.is_ours(found):
                 return await self._replace(found)
         most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
-        if self._sampler.in_a_crowd:
-            most_holders = int(size <= _FEW_SLOTS or random.random() < _HOLDER_CHECKS_IN_A_CROWD)
         for name in draw.sample(free, min(most_free, len(free))):
             if lease := await self._write(name):
                 return lease
@@ -241,42 +221,6 @@ class Budget:
 
     def _review_soon(self) -> None:
         self._reviews = _after(pacing.REVIEWS_AFTER_LOST_WRITE)
-
-
-class FleetSize:
-    """Counts the nodes that run the agent, for a budget that is a share of the fleet.
-
-    The count is read only when a slot is wanted, so that a healthy node makes no request for it.
-    """
-
-    def __init__(self, api: Api, sampler: PeerSampler) -> None:
-        self._api = api
-        self._sampler = sampler
-        self._agents = 0
-        self._read_at = -math.inf
-
-    async def get(self) -> int:
-        """Asks the agents' DaemonSets. If there is none, or none may be listed, all Nodes count."""
-        if self._sampler.node_count is None:
-            await self._sampler.refresh()
-        nodes = self._sampler.node_count or 0
-        max_age = pacing.LARGE_FLEET_SIZE_MAX_AGE if nodes > _MANY_NODES else pacing.FLEET_SIZE_MAX_AGE
-        if time.monotonic() > self._read_at + max_age:
-            self._agents, self._read_at = await self._read(), time.monotonic()
-        return self._agents or nodes
-
-    async def _read(self) -> int:
-        path = f"/apis/apps/v1/namespaces/{self._api.credentials.namespace}/daemonsets"
-        try:
-            return desired_agents(await labelled(self._api, path, names.AGENT_SELECTOR, objects.DaemonSet, 8))
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return 0
-
-
-def desired_agents(daemon_sets: Iterable[Json]) -> int:
-    return sum(daemon_set.get("status", {}).get("desiredNumberScheduled", 0) for daemon_set in daemon_sets)
 
 
 def _abandoned(taken: list[Json]) -> list[Json]:

@@ -17,8 +17,8 @@ from netready.kube import events, pacing
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.kube.events import Events, TaintChange
-from netready.kube.peers import PeerSampler
-from netready.kube.slots import Budget, FleetSize
+from netready.kube.fleet_size import FleetSize
+from netready.kube.slots import Budget
 from netready.kube.watch import NodeWatch
 from netready.model import Json, Problem
 from netready.policy import gates, mirror, node_status
@@ -59,7 +59,7 @@ class WriterContext:
 
     api: Api
     watch: NodeWatch
-    sampler: PeerSampler
+    fleet: FleetSize
     events: Events
     on_taint: Callable[[str, str], None]
     boot_id: str
@@ -94,7 +94,7 @@ class NodeWriter:
     def __init__(
         self, context: WriterContext, node: Json, current: Callable[[], tuple[Json, Verdicts] | None]
     ) -> None:
-        self.budget = Budget(context.api, context.sampler, context.watch.name, node["metadata"]["uid"])
+        self.budget = Budget(context.api, context.fleet, context.watch.name, node["metadata"]["uid"])
         self.gates: Gates | None = None
         self.written_at: float | None = None
         self._context = context
@@ -112,7 +112,6 @@ class NodeWriter:
         # The agent's last process may have left such a patch too.
         self._exposed_version: str = node["metadata"]["resourceVersion"]
         self._mirrored = self._yielded = False
-        self._fleet_size = FleetSize(context.api, context.sampler)
         self._was_ready = True
         self._denied_at = -math.inf
 
@@ -181,7 +180,7 @@ class NodeWriter:
             self._slot_checked_at = time.monotonic()
             await budget.check_holdings()
         self._was_ready = is_ready(node)
-        size = slot_count(taints, 0 if taints.budget_share is None else await self._fleet_size.get())
+        size = slot_count(taints, 0 if taints.budget_share is None else await self._context.fleet.agents())
         self._slot = await budget.claim(node, size, in_use=uses_budget(node, settings))
 
     def _may_release(self) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from netready import names
 from netready.commands.shared import cluster, dry_runs
 from netready.kube.client import NODES, Api
+from netready.kube.fleet_size import desired_agents
 from netready.kube.leases import holder_of
-from netready.kube.slots import desired_agents
 from netready.model import Json
 from netready.policy.budget import slot_count
 from netready.profiles.settings import Settings

@@ -21,11 +21,12 @@ from netready.host.view import AgentHost
 from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
+from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import TrialLeases
 from netready.kube.peers import PeerSampler
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
-from netready.policy.budget import Readiness, uses_budget
+from netready.policy.budget import uses_budget
 from netready.policy.conditions import Judgement
 from netready.policy.node import causes_on, ours_in
 from netready.policy.taints import startup_keys_on
@@ -99,6 +100,7 @@ class AgentParts:
     config: ConfigFile
     cache: ReadCache
     sampler: PeerSampler
+    fleet: FleetSize
     probing: Prober
     pods: OwnPods
     wakeup: Wakeup
@@ -181,7 +183,7 @@ class Trials:
         state.circumstances = Circumstances(
             node_ready=self.is_ready,
             is_gated=self._is_gated(),
-            fleet_size=parts.sampler.node_count or 1,
+            fleet_size=parts.fleet.nodes or 1,
             has_targets=bool(self._peer_canaries()),
             expects_targets=parts.has_canary and now < self._started_at + LONGEST_DELAY,
             needs_first_pod=is_starting and self._first_pod.needs_trial(),
@@ -264,7 +266,7 @@ class Trials:
     async def _wait_for_lease(self) -> TrialNeed:
         since, pause, refusals, was_urgent = None, 0.0, 0, False
         while True:
-            need, now, sampler = self._need(), time.monotonic(), self._parts.sampler
+            need, now = self._need(), time.monotonic()
             is_due = need is not None and need.due <= now
             if not (need and is_due) or (need.urgent and not was_urgent):
                 since = None
@@ -274,9 +276,8 @@ class Trials:
                 await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
             if since is None:
-                since, pause, refusals = now, _SETTLE + sampler.wide_jitter(), 0
-            can_wait = refusals and sampler.is_large and Readiness.of(self.node).held_back
-            ask_at = since + pause * (pacing.TRIAL_LEASE_SLOWDOWN_IF_HELD_BACK if can_wait else 1)
+                since, pause, refusals = now, _SETTLE + self._parts.fleet.wide_jitter(), 0
+            ask_at = since + pause
             if now < ask_at:
                 await self.tick(ask_at - now)
             elif await self._take_lease(need):
