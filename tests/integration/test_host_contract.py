@@ -20,9 +20,9 @@ from netready.host.live import LiveSource
 from netready.host.view import AgentHost
 from netready.profiles.values import each
 from netready.replay.cases import build
-from netready.replay.cases.build import Layers
 from netready.replay.cases.document import Given, lines_of
 from netready.replay.cases.kernel import USUAL_RULES
+from netready.replay.cases.layers import Layers
 from netready.testing import FakeHost
 from netready.util import yamlfile
 

@@ -19,7 +19,7 @@ from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is
 from netready.model import Json
 from netready.names import PROFILE_SELECTOR
 from netready.profiles import document
-from netready.replay.cases import build
+from netready.replay.cases import layers
 from netready.replay.cases.document import Cases
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -139,7 +139,7 @@ def _file(path: str) -> _Checked:
 def _by_kind(path: str, content: object) -> _Checked:
     keys = content if isinstance(content, dict) else {}
     if "cases" in keys or keys.get("kind") == "Cases":
-        build.of_each_case(yamlfile.convert(content, Cases, path), path)
+        layers.of_each_case(yamlfile.convert(content, Cases, path), path)
         return _Checked(path, "Cases")
     if keys.get("kind") == "ConfigMap":
         return _config_map(path, keys)

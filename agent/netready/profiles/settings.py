@@ -3,26 +3,28 @@
 import re
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, field
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from netready import names
 from netready.profiles.document import ProbeSpec, check_probes
-from netready.profiles.values import LABEL_VALUE, NAME_FORM, QUALIFIED_NAME, Name, Section, check_api_url
+from netready.profiles.pools import Pool, overridden
+from netready.profiles.values import (
+    NAME_FORM,
+    QUALIFIED_NAME,
+    Auto,
+    BinDirs,
+    Families,
+    Section,
+    check_api_url,
+)
 from netready.util import yamlfile
 from netready.util.timetext import Duration
 
 MAX_NETWORKS = 32
 MAX_POOLS = 32
-
-Auto = Literal["auto"]
-Families = Auto | Annotated[tuple[Literal["IPv4", "IPv6"], ...], Meta(min_length=1)]
-BinDirs = Auto | Annotated[tuple[str, ...], Meta(min_length=1)]
-
-S = TypeVar("S", bound=Section)
-
 
 _NETWORK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
 _ATTACHMENT = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*$"
@@ -344,100 +346,6 @@ class NetworkSettings(Section, frozen=True):
 # leaves unchanged.
 
 
-def _same_everywhere(**reasons: str) -> dict[str, str]:
-    return {key: f"cannot differ by pool, as {why}" for key, why in reasons.items()}
-
-
-class PoolCluster(Section, frozen=True):
-    required_families: Families | None = None
-
-    refused_keys: ClassVar = _same_everywhere(
-        apiServer="the agent needs it to read its Node's labels",
-        serviceCIDRs="a cluster has one set of Service ranges",
-    )
-
-
-class PoolCni(Section, frozen=True):
-    runtime: str | None = None
-    conf_dir: str | None = None
-    bin_dirs: BinDirs | None = None
-    profiles: Auto | tuple[str, ...] | None = None
-    require_plugins: tuple[str, ...] | None = None
-
-
-class PoolProbes(Section, frozen=True):
-    disable: tuple[str, ...] | None = None
-    warn_only: tuple[str, ...] | None = None
-    plugins: tuple[str, ...] | None = None
-
-    refused_keys: ClassVar = _same_everywhere(
-        allowHostExec="a label must not decide what a profile may run",
-        allowTargets="a label must not decide what a profile may reach",
-    )
-
-
-class PoolTiming(Section, frozen=True):
-    fail_after: Duration | None = None
-    recover_after: Duration | None = None
-    startup_timeout: Duration | None = None
-    resync: Duration | None = None
-
-    refused_keys: ClassVar = _same_everywhere(heartbeat="others tell a silent agent by it")
-
-
-class PoolTaints(Section, frozen=True):
-    enabled: bool | None = None
-    soft: bool | None = None
-
-    refused_keys: ClassVar = _same_everywhere(
-        budget="all nodes share one set of slots",
-        keys="tolerations, the admission policy and cleanup know one set of keys",
-        startupKeys="a node that left the pool would keep its start-up taint; list every pool's at the top",
-    )
-
-
-class Pool(Section, frozen=True):
-    """Settings for the nodes that have all of these labels."""
-
-    name: Annotated[Name, Meta(description="Names the pool in the agent's status and metrics.")]
-    node_selector: Annotated[
-        dict[str, str],
-        Meta(
-            description="The labels that a Node must all have to be in the pool. It may not be empty, or "
-            "name a `netready/` label. A kubelet can set most labels of its own Node, and so "
-            "choose its pool."
-        ),
-    ]
-    cluster: PoolCluster = field(default_factory=PoolCluster)
-    cni: PoolCni = field(default_factory=PoolCni)
-    probes: PoolProbes = field(default_factory=PoolProbes)
-    timing: PoolTiming = field(default_factory=PoolTiming)
-    taints: PoolTaints = field(default_factory=PoolTaints)
-    mirror_network_unavailable: bool | None = None
-
-    refused_keys: ClassVar = _same_everywhere(networks="each network has a nodeSelector of its own")
-
-    def __post_init__(self) -> None:
-        if not self.node_selector:
-            raise ValueError("nodeSelector: has no label, and so would match every node")
-        for key, value in self.node_selector.items():
-            if not QUALIFIED_NAME.fullmatch(key):
-                raise ValueError(f"nodeSelector: {key!r} is not a label such as example.com/pool")
-            if key.startswith(names.PREFIX):
-                raise ValueError(f"nodeSelector: the agent sets {key} itself, so the node would come and go")
-            if not LABEL_VALUE.fullmatch(value):
-                raise ValueError(f"nodeSelector: no label can have the value {value!r}")
-
-    def selects(self, labels: Mapping[str, str]) -> bool:
-        return self.node_selector.items() <= labels.items()
-
-
-def _overridden(section: S, changes: Section) -> S:
-    """Applies a pool's keys to a section. The section is constructed again, so that its validation runs."""
-    given = {key: value for key, value in asdict(changes).items() if value is not None}
-    return type(section)(**asdict(section) | given)
-
-
 class Settings(Section, frozen=True):
     """The netready agent's config file. Every key is optional."""
 
@@ -540,7 +448,7 @@ class Settings(Section, frozen=True):
         sections: dict[str, object] = {}
         for name in ("cluster", "cni", "probes", "timing", "taints"):
             try:
-                sections[name] = _overridden(getattr(self, name), getattr(pool, name))
+                sections[name] = overridden(getattr(self, name), getattr(pool, name))
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
         if pool.mirror_network_unavailable is not None:

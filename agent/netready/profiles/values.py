@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import translate
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_network
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -38,6 +38,9 @@ WebAddress = Annotated[
 ]
 OneOrMore = str | tuple[str, ...]
 Patterns = Scalar | tuple[Scalar, ...]
+Auto = Literal["auto"]
+Families = Auto | Annotated[tuple[Literal["IPv4", "IPv6"], ...], Meta(min_length=1)]
+BinDirs = Auto | Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
 class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import fields
 
 from netready.engine.formats import SettingsFormat, parse_settings
-from netready.profiles.settings import Pool
+from netready.profiles.pools import Pool
 from netready.util.errors import UserError
 
 SAMPLE = """

@@ -12,8 +12,8 @@ from netready.engine.formats import ProfileFormat
 from netready.engine.runner import Engine
 from netready.replay import snapshot
 from netready.replay.cases import build
-from netready.replay.cases.build import Layers
 from netready.replay.cases.document import Given
+from netready.replay.cases.layers import Layers
 from netready.util import yamlfile
 
 NODE = b"""

@@ -12,7 +12,7 @@ from netready.engine.steps import names_of
 from netready.model import Result
 from netready.profiles.document import ProbeSpec, full_name
 from netready.profiles.values import each
-from netready.replay.cases import build, source
+from netready.replay.cases import build, layers, source
 from netready.replay.cases.document import Cases, Expect, ExpectedResult
 from netready.replay.cases.source import Seen
 from netready.util import yamlfile
@@ -67,7 +67,7 @@ def _run(
     profiles = assemble(drop_ins).profiles.values()
     probes = {name for profile in profiles for name in _names_of(profile.name, profile.probes)}
     earlier: dict[str | None, Seen] = {}
-    for index, said in enumerate(build.of_each_case(document, path)):
+    for index, said in enumerate(layers.of_each_case(document, path)):
         case, where, started = document.cases[index], f"cases[{index}]", time.perf_counter()
         seen = earlier[case.name] = source.look(
             build.node_of(said), said.settings, drop_ins, earlier.get(case.after), case.lasting
@@ -78,7 +78,7 @@ def _run(
             *(_names_of(f"network.{network.name}", network.probes) for network in networks),
         )
         conditions = [names.POD_NETWORK_READY, *names.Condition, *(network.key for network in networks)]
-        with build.under(path, f"{where}.expect"):
+        with layers.under(path, f"{where}.expect"):
             _check_names(case.expect, owner, sorted(known), conditions)
         found = _differences(case.expect, seen, owner)
         located = tuple((lines.of(f"{where}.expect.{difference.key}"), difference) for difference in found)
