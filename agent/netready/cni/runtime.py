@@ -1,5 +1,6 @@
 """Finds the node's container runtime, the rules by which it loads CNI config, and its directories."""
 
+import errno
 import posixpath
 import re
 from collections.abc import Callable, Sized
@@ -38,6 +39,17 @@ _MOST_PATHS = 64
 # The runtime may well use a config that the agent fails to read for these reasons. Falling back to the
 # default directories would then be a guess.
 _MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE, PROBE_ERROR)
+# With these errors the path is closed to the agent or leads to no file, and waiting would not change that.
+# Any other error, such as EIO, hides a config that is there.
+_OUT_OF_SIGHT = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+)
 _CRIO_KEYS = ("network_dir", "plugin_dirs", "cni_default_network")
 
 _DEFAULT_PRESET = "kubeadm"
@@ -159,7 +171,7 @@ def _if_visible(read: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return read(*arguments)
     except Unreadable as error:
-        if error.reason in _MAY_HIDE_DIRECTORIES:
+        if error.reason in _MAY_HIDE_DIRECTORIES or error.errno not in (0, *_OUT_OF_SIGHT):
             raise
         return None
 

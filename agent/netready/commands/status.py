@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from netready.commands.shared import flags, local_agent
 from netready.commands.shared.output import live_screen, show
 from netready.model import Json
-from netready.report import terminal
+from netready.report import document, terminal
 from netready.util.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,17 +68,18 @@ def _of_a_node(arguments: Namespace) -> None:
 
 
 async def _ask_local_agent(host: str, port: int) -> Json:
+    stranger = UserError(f"what answers on {host} port {port} is not a netready agent")
     try:
         report: Json = local_agent.fetch(host, port, "/status")
-        # The answer is formatted only as a check: that raises an error if it is not shaped like a report.
-        terminal.lines(report)
     except OSError as error:
         hint = "run this on the node or in the agent's pod, or give node/NAME"
         raise UserError(
             f"no agent answers on {host} port {port} ({error.strerror or error}): {hint}"
         ) from error
     except local_agent.NOT_AN_AGENT as error:
-        raise UserError(f"what answers on {host} port {port} is not a netready agent") from error
+        raise stranger from error
+    if not document.is_report(report):
+        raise stranger
     return report
 
 

@@ -105,7 +105,7 @@ class ReadCache:
         if value is _WAITING:
             raise Pending
         if isinstance(value, Failure):
-            raise Unreadable(value.reason, value.message)
+            raise Unreadable(value.reason, value.message, value.errno)
         return value
 
     def answer(self, key: Key, topics: Topics) -> object:
@@ -293,10 +293,12 @@ class ReadCache:
     def _failure(self, key: Key, error: Exception) -> Failure:
         """Turns the error of a read into its answer, so that only the probes that need the read suffer."""
         if isinstance(error, Unreadable):
-            return Failure(error.reason, str(error))
+            return Failure(error.reason, str(error), error.errno)
         subject = " ".join(str(part) for part in key[:2])
         if isinstance(error, OSError):
-            return Failure(READ_FAILED, f"cannot read {subject}: {error.strerror or repr(error)}")
+            return Failure(
+                READ_FAILED, f"cannot read {subject}: {error.strerror or repr(error)}", error.errno or 0
+            )
         # A ValueError usually means that a probe passed a bad argument. Any other error is a bug of ours.
         is_bug = not isinstance(error, ValueError)
         # The error's text and the read's arguments may hold a secret, so the log gets only the frames.

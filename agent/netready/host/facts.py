@@ -17,12 +17,14 @@ class Pending(Exception):
 
 class Unreadable(Exception):
     """The host could not be read, which says nothing about its health. A probe that lets it through is
-    skipped or unknown. `reason` is a code such as `NotMounted`.
+    skipped or unknown. `reason` is a code such as `NotMounted`, and `errno` is that of the system call
+    that failed, or 0.
     """
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, errno: int = 0) -> None:
         super().__init__(message)
         self.reason = reason
+        self.errno = errno
 
 
 class Late(Unreadable):
@@ -41,11 +43,12 @@ CONFIG_TOO_COMPLEX = "RuntimeConfigTooComplex"
 NOT_TOML = "RuntimeConfigInvalid"
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     """An Unreadable, kept as the answer to a read."""
 
     reason: str
     message: str
+    errno: int = 0
 
 
 def result_of_error(error: BaseException) -> Result:

@@ -1,18 +1,21 @@
 """What a running probe is handed."""
 
+import contextlib
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
+
+import msgspec
 
 from netready.cni import gojson
 from netready.cni.chain import Call
 from netready.cni.conflist import Network
 from netready.cni.runtime import Runtime
 from netready.cni.setup import CniSetup
-from netready.host.facts import NOT_RECORDED, Address, Link, Pace, Unreadable
+from netready.host.facts import NOT_RECORDED, Address, Link, Pace, Pending, Unreadable
 from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import (
@@ -289,6 +292,20 @@ def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
         if results[-1].grade is Grade.PASS:
             return results[-1]
     return results[0]
+
+
+def first_fault(faults: Iterator[Result]) -> Result | None:
+    """Returns the first fault, with every later failure added to its subject.
+
+    A trial that has overruled the first fault then does not cover a second one that appears behind it.
+    """
+    first = next(faults, None)
+    # The first fault stands even if the rest cannot be read.
+    with contextlib.suppress(Pending, Unreadable):
+        for later in faults:
+            if first and later.grade is Grade.FAIL:
+                first = msgspec.structs.replace(first, subject=(*(first.subject or ()), later.digest))
+    return first
 
 
 def if_recorded(read: Callable[[], T], otherwise: T) -> T:

@@ -22,6 +22,12 @@ def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
     }
 
 
+def is_report(answer: object) -> bool:
+    """Tells a report from the answer of some other program that listens on the agent's port."""
+    parts = {"schemaVersion": int, "cni": dict, "conditions": list, "probes": list, "problems": list}
+    return isinstance(answer, dict) and all(isinstance(answer.get(key), kind) for key, kind in parts.items())
+
+
 def add_times(report: Json, judgement: Judgement, steady_now: float) -> None:
     report["history"] = [as_json(note) for note in judgement.notes.past]
     for probe in report["probes"]:

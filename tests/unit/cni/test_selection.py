@@ -1,5 +1,7 @@
 """Which file each runtime picks, from which directories, and with which binaries."""
 
+import errno
+import os
 import posixpath
 import re
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from netready.cni import conflist, runtime
+from netready.host import contents
 from netready.host.facts import NOT_RECORDED, Failure
 from netready.host.linux.mounts import Mounts
 from netready.host.view import AgentHost
@@ -347,3 +350,24 @@ def test_plugins_are_run_by_a_python_that_lacks_memfd_create(root, monkeypatch):
     monkeypatch.delattr("os.memfd_create", raising=False)
     put_plugins(root, "a", versions=["0.4.0"])
     assert choice(root)[2] == ["VersionUnsupported"]
+
+
+@pytest.mark.parametrize(("code", "grade"), [(errno.EIO, "unknown"), (errno.EACCES, "pass")])
+def test_an_io_error_on_the_runtimes_config_is_no_reason_to_guess(root, monkeypatch, code, grade):
+    def broken(*_):
+        raise OSError(code, os.strerror(code))
+
+    put(root, MAIN, "version = 3")
+    monkeypatch.setattr(contents, "toml_tables", broken)
+    assert result_of(seen_by(root), "node/binaries").grade == grade
+
+
+def test_a_second_missing_plugin_is_a_new_finding(root):
+    put(root, MAIN, "version = 3")
+    put_plugins(root, "b")
+    put(root, f"{CONF}/50.conflist", network(plugins=[{"type": "gone"}, {"type": "b"}]))
+    first = result_of(seen_by(root), "node/binaries")
+    (root / BIN.lstrip("/") / "b").unlink()
+    second = result_of(seen_by(root), "node/binaries")
+    assert (first.grade, first.message) == ("fail", second.message)
+    assert first.digest != second.digest

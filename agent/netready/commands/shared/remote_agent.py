@@ -9,12 +9,11 @@ from typing import Any
 
 from netready import names
 from netready.commands.shared import cluster
-from netready.commands.shared.local_agent import NOT_AN_AGENT
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.portforward import Forward, ForwardEnded, forward
 from netready.model import Json
-from netready.report import scheduling, terminal
+from netready.report import document, scheduling
 from netready.util.errors import UserError
 from netready.util.text import printable
 
@@ -140,11 +139,8 @@ class AgentConnection:
 
     async def status(self) -> Json:
         answer = await self._fetch("/status")
-        try:
-            # The answer is formatted only as a check: that raises an error if it is not shaped like a report.
-            terminal.lines(answer, verbose=True)
-        except NOT_AN_AGENT as error:
-            raise UserError(f"what answers on {self._node_name} is not a netready agent") from error
+        if not document.is_report(answer):
+            raise UserError(f"what answers on {self._node_name} is not a netready agent")
         return dict(answer)
 
     async def snapshot(self) -> Json:

@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from netready.cni import chain, invoke, runtime
@@ -11,7 +12,7 @@ from netready.host.memory import Subject
 from netready.model import Reason, Result, passed, restart_pod
 from netready.probes import remedies
 from netready.probes.cni import visibility
-from netready.probes.context import Context
+from netready.probes.context import Context, first_fault
 from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
@@ -129,18 +130,22 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
         raise Unreadable(
             NOT_MOUNTED, "no plugin is in the mounted directories, so theirs is probably not mounted"
         )
+    names = dict.fromkeys(need.name for need in located)
+    return first_fault(_unusable(context, located)) or passed(f"found {listed(names, 10)}")
+
+
+def _unusable(context: Context, located: dict[Need, tuple[str, FileInfo] | None]) -> Iterator[Result]:
     for need, found in sorted(located.items(), key=lambda pair: not pair[0].certain):
         if found is None:
             message, reason = _missing(context, need)
             grade = reason.failed if need.certain else reason.warned
-            return grade(
+            yield grade(
                 message, subject=[need.name, *need.bin_dirs], binary=need.name, searched=list(need.bin_dirs)
             )
-        if cause := invoke.why_not_runnable(context.host, *found):
+        elif cause := invoke.why_not_runnable(context.host, *found):
             reason = _not_runnable(found[0], cause)
             grade = reason.failed if need.certain else reason.warned
-            return grade(f"{found[0]} {cause}", subject=[found[0], cause], path=found[0], size=found[1].size)
-    return passed(f"found {listed(dict.fromkeys(need.name for need in located), 10)}")
+            yield grade(f"{found[0]} {cause}", subject=[found[0], cause], path=found[0], size=found[1].size)
 
 
 def _not_runnable(path: str, cause: str) -> Reason:
@@ -169,7 +174,18 @@ def _missing(context: Context, need: Need) -> tuple[str, Reason]:
 
 def versions(context: Context) -> Result:
     """Every plugin starts, and says that it supports the config's `cniVersion`."""
-    silent = {}
+    silent: dict[str, str] = {}
+    if fault := first_fault(_version_faults(context, silent)):
+        return fault
+    if silent:
+        return passed(
+            f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent
+        )
+    return passed("every plugin supports the config's version")
+
+
+def _version_faults(context: Context, silent: dict[str, str]) -> Iterator[Result]:
+    """Yields each plugin's failure, and notes in `silent` why a plugin gave no answer."""
     unanswered: Exception | None = None
     for need in needs(context):
         found = locate(context, need)
@@ -183,10 +199,10 @@ def versions(context: Context) -> Result:
             continue
         path, supported = found[0], invoke.supported_versions(answer)
         if cause := invoke.why_not_started(context.host, path, answer):
-            return _not_runnable(path, cause).failed(
+            yield _not_runnable(path, cause).failed(
                 f"{path} {cause}", subject=[path, cause], path=path, error=answer.error
             )
-        if supported is None:
+        elif supported is None:
             # A plugin that gives no answer is not failed. It may need the host's loader or libraries, which
             # the agent's container lacks.
             silent[need.name] = answer.error or f"exit code {answer.code}"
@@ -197,14 +213,9 @@ def versions(context: Context) -> Result:
                 if supported
                 else VERSION_UNSUPPORTED
             )
-            return reason.failed(message, subject=[path, need.version], path=path, supported=list(supported))
+            yield reason.failed(message, subject=[path, need.version], path=path, supported=list(supported))
     if unanswered:
         raise unanswered.with_traceback(None)
-    if silent:
-        return passed(
-            f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent
-        )
-    return passed("every plugin supports the config's version")
 
 
 BUILTINS = {"binaries": present, "versions": versions}

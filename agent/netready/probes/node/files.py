@@ -90,7 +90,9 @@ def _file(context: Context, probe: FileProbe, path: str) -> Result:
             message, subject=[path, "stale"], path=path, modified=timestamp(found.modified)
         )
     if probe.contains and not context.host.contains(path, wanted := context.expand(probe.contains)):
-        return FILE_CONTENT_WRONG.about(path=path).failed(f"{path} does not hold {wanted!r}", path=path)
+        return FILE_CONTENT_WRONG.about(path=path).failed(
+            f"{path} does not hold {wanted!r}", subject=[path, wanted], path=path
+        )
     return passed(f"{path} is there")
 
 

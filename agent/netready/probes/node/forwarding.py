@@ -71,9 +71,9 @@ def _judge(context: Context, links: list[str]) -> Result:
         forced = [host.sysctl(f"net/ipv6/conf/{link}/force_forwarding") == "1" for link in links]
         off = [switch] if switched_off and not (forced and all(forced)) else []
     if off:
-        culprit = switch if switched_off else off[0]
-        message = f"{dotted(culprit)} is 0, so pod traffic is not forwarded"
-        return disabled(*([switch] if switched_off else off)).failed(message, subject=[culprit], sysctls=off)
+        culprits = [switch] if switched_off else off
+        message = f"{dotted(culprits[0])} is 0, so pod traffic is not forwarded"
+        return disabled(*culprits).failed(message, subject=culprits, sysctls=off)
     return passed("forwarding is on", links=links)
 
 
