@@ -1,5 +1,30 @@
 # This file lists what the values may not use. The templates and `netready validate` both read it.
 
+# A rule refuses any of its `values` that stands in the relation `if` to an entry of its `lists`, which follow
+# below. A dotted key passes through lists, and paths are compared without their stray slashes and dots.
+rules:
+  - values: [extraArgs]
+    # The agent accepts abbreviated flags.
+    if: abbreviates
+    lists: [flags]
+    message: the chart sets {entry}; use the value {instead}
+  - values: [extraVolumes.name]
+    if: equals
+    lists: [volumeNames]
+    message: the name {value} is taken
+  - values: [extraVolumeMounts.mountPath]
+    if: liesIn
+    lists: [mountPaths]
+    message: "{entry} is the chart's; use hostMounts.add or profileConfigMaps"
+  - values: [hostMounts.add, extraVolumes.hostPath.path]
+    if: contains
+    lists: [secretDirectories, runtimeSockets]
+    message: &exposes "{value} would expose {entry}; name only the directory that a probe reads"
+  - values: [hostMounts.add, extraVolumes.hostPath.path]
+    if: liesIn
+    lists: [runtimeSockets]
+    message: *exposes
+
 # extraArgs may not hold these flags, since other objects of the chart must agree with them.
 # Each flag is followed by the value to set instead.
 flags:

@@ -1,23 +1,11 @@
-{{- define "netready.checkExtraArgs" -}}
-{{- range $argument := .Values.extraArgs }}
-  {{- range $flag, $value := ($.Files.Get "reserved.yaml" | fromYaml).flags }}
-    {{- /* The agent accepts abbreviated flags, so a prefix of a reserved flag is refused too. */}}
-    {{- if and (hasPrefix "--" $argument) (hasPrefix (splitList "=" $argument | first) $flag) }}
-      {{- fail (printf "extraArgs: the chart sets %s; use the value %s" $flag $value) }}
-    {{- end }}
-  {{- end }}
-{{- end }}
-{{- end }}
-
 {{- define "netready.extraVolumes" -}}
-{{- $seen := (.Files.Get "reserved.yaml" | fromYaml).volumeNames }}
+{{- $seen := list }}
 {{- range include "netready.hostMounts" . | fromJsonArray }}
   {{- $seen = append $seen (include "netready.volumeName" .) }}
 {{- end }}
 {{- range .Values.extraVolumes }}
   {{- if has .name $seen }}{{ fail (printf "extraVolumes: the name %s is taken" .name) }}{{ end }}
   {{- $seen = append $seen .name }}
-  {{- with .hostPath }}{{ include "netready.guardHostPath" (list $ "extraVolumes" .path) }}{{ end }}
 {{- end }}
 {{- with .Values.extraVolumes }}{{ toYaml . }}{{ end }}
 {{- end }}
@@ -29,11 +17,6 @@
 {{- range $mount := .Values.extraVolumeMounts }}
   {{- if not (hasKey $volumes .name) }}
     {{- fail (printf "extraVolumeMounts: %s is not one of extraVolumes" .name) }}
-  {{- end }}
-  {{- range ($.Files.Get "reserved.yaml" | fromYaml).mountPaths }}
-    {{- if include "netready.isWithin" (list (clean $mount.mountPath) .) }}
-      {{- fail (printf "extraVolumeMounts: %s is the chart's; use hostMounts.add or profileConfigMaps" .) }}
-    {{- end }}
   {{- end }}
   {{- if (get $volumes .name).hostPath }}
     {{- if not (dig "readOnly" true .) }}

@@ -8,19 +8,6 @@
 {{ if hasPrefix (printf "%s/" (last . | trimSuffix "/")) (printf "%s/" (first .)) }}true{{ end }}
 {{- end }}
 
-{{/* Takes (list $ VALUE PATH). Refuses a host path that would give the agent the node's secrets or its runtime. */}}
-{{- define "netready.guardHostPath" -}}
-{{- $reserved := (first .).Files.Get "reserved.yaml" | fromYaml }}
-{{- $value := index . 1 }}
-{{- $path := include "netready.hostPath" (last .) }}
-{{- range concat $reserved.secretDirectories $reserved.runtimeSockets }}
-  {{- $inSocketDir := and (has . $reserved.runtimeSockets) (include "netready.isWithin" (list $path .)) }}
-  {{- if or $inSocketDir (include "netready.isWithin" (list . $path)) }}
-    {{- fail (printf "%s: %s would expose %s; name only the directory that a probe reads" $value $path .) }}
-  {{- end }}
-{{- end }}
-{{- end }}
-
 {{/* Returns the host directories to mount, as a sorted JSON list. */}}
 {{- define "netready.hostMounts" -}}
 {{- $platforms := .Files.Get "platforms.yaml" | fromYaml }}
@@ -42,7 +29,6 @@
 {{- end }}
 
 {{- range .Values.hostMounts.add }}
-  {{- include "netready.guardHostPath" (list $ "hostMounts.add" .) }}
   {{- $paths = append $paths (include "netready.hostPath" .) }}
 {{- end }}
 

@@ -1,7 +1,7 @@
 {{- $name := include "netready.name" . }}
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
 {{- include "netready.checkPorts" . }}
-{{- include "netready.checkExtraArgs" . }}
+{{- include "netready.checkReserved" . }}
 {{- $trial := .Values.trial }}
 {{- $address := .Values.listen.address }}
 {{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}

@@ -1,15 +1,18 @@
 """The checks of the chart's values that values.schema.json cannot hold.
 
-A JSON schema cannot compare two values or normalise a path, and Helm's message for a failed `not` names no
-cause. So the templates make these checks with `fail`, and this module repeats them for use without Helm.
-Both read their lists from reserved.yaml and platforms.yaml. tests/chart/test_validate.py compares the two.
+A JSON schema cannot compare two values, and Helm's message for a failed `not` names no cause. So the rules
+about reserved names and paths stand in reserved.yaml, which a template and this module both apply. The
+others relate values to each other, and repeat a template's `fail` for use without Helm.
+tests/chart/test_validate.py compares the two.
 """
 
+import operator
 import posixpath
 import re
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 from netready.commands import run
 from netready.commands.chart import chart
@@ -21,7 +24,7 @@ from netready.util.yamlfile import suggestion
 
 def errors(values: Json, settings: Settings) -> Iterator[str]:
     """Yields a message for each broken rule. The values must already have passed the schema."""
-    for rule in (_ports, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
+    for rule in (_reserved, _ports, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
         yield from rule(values)
     yield from _startup_taint(values, settings)
     yield from _runtime_classes(values, settings)
@@ -38,25 +41,38 @@ def _ports(values: Json) -> Iterator[str]:
         yield "listen.port, metrics.port and canary.agentPort must differ"
 
 
-def _clean(path: str) -> str:
-    return posixpath.normpath("/" + path.lstrip("/"))
-
-
 def _host_path(path: str) -> str:
-    return re.sub("^/var/run(?=/|$)", "/run", _clean(path))
+    return re.sub("^/var/run(?=/|$)", "/run", posixpath.normpath("/" + path.lstrip("/")))
 
 
-def _is_within(path: str, directory: str) -> bool:
-    return PurePosixPath(path).is_relative_to(directory)
+_RELATIONS: dict[str, Callable[[str, str], bool]] = {
+    "equals": operator.eq,
+    "abbreviates": lambda value, entry: value.startswith("--") and entry.startswith(value.partition("=")[0]),
+    "liesIn": lambda value, entry: PurePosixPath(value).is_relative_to(entry),
+    "contains": lambda value, entry: PurePosixPath(entry).is_relative_to(value),
+}
 
 
-def _exposed_by(value: str, given: str) -> Iterator[str]:
-    reserved, path = chart()["reserved"], _host_path(given)
-    sockets = reserved["runtimeSockets"]
-    for guarded in (*reserved["secretDirectories"], *sockets):
-        if _is_within(guarded, path) or (guarded in sockets and _is_within(path, guarded)):
-            yield f"{value}: {path} would expose {guarded}; name only the directory that a probe reads"
-            return
+def _reserved(values: Json) -> Iterator[str]:
+    reserved = chart()["reserved"]
+    for rule in reserved["rules"]:
+        entries: dict[str, str] = {}
+        for listed in map(reserved.get, rule["lists"]):
+            entries |= listed if isinstance(listed, dict) else dict.fromkeys(listed, "")
+        for key in rule["values"]:
+            for given in _values_at(values, key.split(".")):
+                value = _host_path(given) if given.startswith("/") else given
+                if entry := next((entry for entry in entries if _RELATIONS[rule["if"]](value, entry)), None):
+                    yield f"{key}: " + rule["message"].format(
+                        value=value, entry=entry, instead=entries[entry]
+                    )
+
+
+def _values_at(found: Any, steps: list[str]) -> list[str]:
+    """Returns what stands at a key, which may pass through lists."""
+    if isinstance(found, list):
+        return [value for item in found for value in _values_at(item, steps)]
+    return _values_at(found.get(steps[0], []), steps[1:]) if steps else [found]
 
 
 def _host_mounts(values: Json) -> Iterator[str]:
@@ -72,15 +88,9 @@ def _host_mounts(values: Json) -> Iterator[str]:
         if _host_path(dropped) not in paths:
             yield f"hostMounts.drop: {dropped} is not one of the mounts: {', '.join(paths)}"
         paths = [path for path in paths if path != _host_path(dropped)]
-    for added in wanted["add"]:
-        yield from _exposed_by("hostMounts.add", added)
 
 
 def _extra_args(values: Json) -> Iterator[str]:
-    for argument in values.get("extraArgs", ()):
-        for flag, value in chart()["reserved"]["flags"].items():
-            if argument.startswith("--") and flag.startswith(argument.partition("=")[0]):
-                yield f"extraArgs: the chart sets {flag}; use the value {value}"
     # An unknown flag keeps the agent from starting. Helm cannot check for one, as it does not know the flags.
     parser = ArgumentParser(add_help=False)
     run.add_arguments(parser)
@@ -91,13 +101,11 @@ def _extra_args(values: Json) -> Iterator[str]:
 
 
 def _extra_volumes(values: Json) -> Iterator[str]:
-    taken = set(chart()["reserved"]["volumeNames"])
+    taken: set[str] = set()
     for volume in values.get("extraVolumes", ()):
         if volume["name"] in taken:
             yield f"extraVolumes: the name {volume['name']} is taken"
         taken.add(volume["name"])
-        if "hostPath" in volume:
-            yield from _exposed_by("extraVolumes", volume["hostPath"]["path"])
 
 
 def _extra_mounts(values: Json) -> Iterator[str]:
@@ -108,9 +116,6 @@ def _extra_mounts(values: Json) -> Iterator[str]:
             yield f"extraVolumeMounts: {name} is not one of extraVolumes"
         elif "hostPath" in volumes[name] and not mount.get("readOnly", True):
             yield f"extraVolumeMounts: {name} is a host path, which is mounted read-only"
-        for own in chart()["reserved"]["mountPaths"]:
-            if _is_within(_clean(mount["mountPath"]), own):
-                yield f"extraVolumeMounts: {own} is the chart's; use hostMounts.add or profileConfigMaps"
 
 
 def _startup_taint(values: Json, settings: Settings) -> Iterator[str]:
