@@ -163,6 +163,21 @@ trial:
     limits:
       memory: 64Mi
 
+controller:
+  # Two replicas that do what no agent can do for its own node. They have the agent's nodeSelector, affinity
+  # and priorityClassName. See docs/controller.md.
+  enabled: true
+  port: 20264   # TCP, on the loopback address, or on the node's address with metrics.enabled.
+  # It tolerates netready's taints, a control plane's, and those of a node that is not ready. Add your own
+  # here if every node has one.
+  tolerations: []
+  resources:   # The controller's.
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 512Mi
+
 cleanup:
   # A Job that takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
   # It tries up to three nodes that meet the agent's nodeSelector and affinity. It tolerates every NoSchedule

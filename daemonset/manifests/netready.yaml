@@ -72,6 +72,17 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: netready-controller
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: netready
   namespace: netready
   labels:
@@ -93,6 +104,56 @@ metadata:
 data:
   config.yaml: |
     {}
+---
+# The chart owns the key `seed` and the controller owns `addresses`, so no upgrade or sync undoes the controller's work.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: netready-api-servers
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: api-servers
+    app.kubernetes.io/version: "0.3.0"
+data:
+  seed: ""
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: netready-controller
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  # The controller looks for network pods that a taint keeps off, and for pods that got no sandbox.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [list, watch]
+  # This allows nothing. The admission policies confine the service accounts that have it.
+  - apiGroups: [netready.invalid]
+    resources: [controllers]
+    resourceNames: ["netready:netready"]
+    verbs: [be-confined]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -131,6 +192,21 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: netready-controller
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: netready-controller}
+subjects:
+  - kind: ServiceAccount
+    name: netready-controller
+    namespace: netready
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: netready
   labels:
     app.kubernetes.io/name: netready
@@ -142,6 +218,34 @@ subjects:
   - kind: ServiceAccount
     name: netready
     namespace: netready
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: netready-controller
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+rules:
+  # The controller frees a dead agent's slot. RBAC cannot narrow `create` to the election's Lease.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [netready-controller]
+    verbs: [get, update]
+  # The controller finds its ConfigMap by a label, because kustomize may have renamed it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [netready-api-servers]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -174,6 +278,22 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: netready-controller
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: netready-controller}
+subjects:
+  - kind: ServiceAccount
+    name: netready-controller
+    namespace: netready
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -555,6 +675,139 @@ spec:
               drop: [ALL]
             seccompProfile:
               type: RuntimeDefault
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: netready-controller
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netready
+      app.kubernetes.io/instance: "netready"
+      app.kubernetes.io/component: controller
+  minReadySeconds: 10
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: netready
+        app.kubernetes.io/instance: "netready"
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/version: "0.3.0"
+      annotations:
+        # The other replica takes over, so this pod need not keep an idle node alive.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      serviceAccountName: netready-controller
+      hostNetwork: true
+      # The pod uses the node's resolver, because cluster DNS needs the pod network.
+      dnsPolicy: Default
+      enableServiceLinks: false
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        kubernetes.io/os: linux
+      # The replicas share a node only if no other will have them. With an anti-affinity or a declared port, the
+      # second would stay Pending in a cluster of one node, and no rollout would finish there.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: netready
+              app.kubernetes.io/instance: "netready"
+              app.kubernetes.io/component: controller
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: netready
+              app.kubernetes.io/instance: "netready"
+              app.kubernetes.io/component: controller
+      tolerations:
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
+        - {key: "netready/starting", operator: Exists}
+        - {key: "netready/host", operator: Exists}
+        - {key: "netready/cni", operator: Exists}
+        - {key: "netready/datapath", operator: Exists}
+        - {key: "netready/suspect", operator: Exists}
+        - {key: "node.kubernetes.io/not-ready", operator: Exists}
+        - {key: "node.kubernetes.io/network-unavailable", operator: Exists}
+        - {key: "node.cilium.io/agent-not-ready", operator: Exists}
+        - {key: "node.cloudprovider.kubernetes.io/uninitialized", operator: Exists}
+        - {key: "CriticalAddonsOnly", operator: Exists}
+        - {key: "node-role.kubernetes.io/control-plane", operator: Exists}
+        - {key: "node-role.kubernetes.io/master", operator: Exists}
+        - {key: "node-role.kubernetes.io/etcd", operator: Exists}
+      containers:
+        - name: controller
+          image: "registry.example.com/netready:0.3.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - controller
+            - --config=/etc/netready/config/config.yaml
+            - --listen=127.0.0.1:20264
+            - --log-format=text
+            - --log-level=info
+          env:
+            - name: HOST_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+            - {name: NETREADY_API_SERVERS, value: /etc/netready/api-servers}
+          readinessProbe:
+            httpGet: {"host":"127.0.0.1","path":"/healthz","port":20264}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {"host":"127.0.0.1","path":"/healthz","port":20264}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          volumeMounts:
+            - {name: config, mountPath: /etc/netready/config, readOnly: true}
+            - {name: api-servers, mountPath: /etc/netready/api-servers, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: netready
+        - name: api-servers
+          configMap:
+            name: netready-api-servers
+            optional: true
 ---
 # Each schema has its own queues, so a soft taint never waits behind watches, Leases and Events.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
