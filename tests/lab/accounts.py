@@ -34,6 +34,9 @@ _NAMESPACE_RULES = {
 }
 
 _CONTROLLER_CLUSTER_RULES = [
+    _rule("", "pods", "list watch"),
+    _rule("", "events", "list watch"),
+    _rule("apps", "daemonsets", "list watch"),
     _rule("", "nodes", "list watch patch"),
 ]
 _CONTROLLER_RULES = [

@@ -303,6 +303,7 @@ def _taint_remarks(node: Json) -> list[str]:
     return [
         *node["taints"],
         *(f"would get {key}" for key in node["wouldTaint"] or ()),
+        *[f"open for {node['openFor']}"] * bool(node["openFor"]),
         *["held back"] * node["heldBack"],
         *["suspect"] * node["suspect"],
         *[f"override until {node['overrideUntil']}"] * bool(node["overrideUntil"]),

@@ -44,11 +44,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trial-interval", type=_trial_interval, metavar="TIME", help="also run a trial this often"
     )
-    parser.add_argument(
-        "--watch-pods",
-        action="store_true",
-        help="start a trial when a pod on this node gets no sandbox; for runtimes that leave no other trace",
-    )
     parser.add_argument("--dry-run", action="store_true", help="write nothing to the cluster")
     parser.add_argument(
         "--clean-up",
@@ -94,8 +89,8 @@ def main(arguments: Namespace) -> int:
         raise UserError("give --node-name, or set NODE_NAME")
     if not arguments.kubeconfig and not InCluster.available():
         raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
-    if (arguments.watch_pods or arguments.trial_interval) and not arguments.trial_listen:
-        raise UserError("--watch-pods and --trial-interval start trials, so they need --trial-listen")
+    if arguments.trial_interval and not arguments.trial_listen:
+        raise UserError("--trial-interval starts trials, so it needs --trial-listen")
     if arguments.clean_up and not arguments.dry_run:
         raise UserError("--clean-up needs --dry-run, or the agent would put everything back")
     overrides = flags.overrides_on_a_node(arguments)
@@ -115,7 +110,6 @@ def main(arguments: Namespace) -> int:
         arguments.dry_run,
         arguments.trial_listen,
         TrialOptions(arguments.trial_turns, arguments.trial_interval),
-        arguments.watch_pods,
         arguments.labelled_profiles,
         arguments.clean_up,
         arguments.lift_startup_taints,

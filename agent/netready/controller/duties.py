@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 
+from netready.controller import cures, sandboxes
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
 # A duty reads the fleet and adds to the plan. It does no I/O, and has no clock or memory of its own.
-DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = ()
+DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
+    cures.decide,
+    sandboxes.decide,
+)
 
 
 def decide(fleet: Fleet) -> FleetPlan:

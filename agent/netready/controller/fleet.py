@@ -24,6 +24,12 @@ class Fleet:
     agent_daemon_sets: Sequence[Json] = ()
     agent_pods: Sequence[Json] = ()
     slots: Sequence[Json] = ()
+    # These are the cures that the scheduler has refused.
+    waiting_cures: Sequence[Json] = ()
+    # Each DaemonSet that is a cure comes with the names of the nodes that have its pod.
+    cure_daemon_sets: Sequence[tuple[Json, set[str]]] = ()
+    # This has the time at which a pod last got no network, for each node where that was lately.
+    sandbox_failures: Mapping[str, float] = field(default_factory=dict)
     # These are the waits that the last pass left open, each with the time at which it began. They are
     # dropped whenever a watch breaks, so that only time in which the controller was watching counts.
     waits: Mapping[Hashable, float] = field(default_factory=dict)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from netready import names
+from netready.controller import sandboxes
+from netready.controller.cure_watches import UNSCHEDULED, CureDaemonSets, trim_waiting_cure
 from netready.controller.fleet import Fleet
 from netready.kube import objects
 from netready.kube.client import NODES, Api, Params
@@ -44,6 +46,11 @@ class Watches:
         )
         self._agent_pods = watch(f"/api/v1/namespaces/{namespace}/pods", agents, trim_agent_pod)
         self._slots = watch(leases_path(namespace), {"labelSelector": names.SLOT_HOLDER_LABEL}, trim_slot)
+        self._waiting_cures = watch("/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure)
+        self._cure_daemon_sets = CureDaemonSets(api, on_change)
+        self.all.append(self._cure_daemon_sets)
+        self._sandbox_failures = sandboxes.SandboxFailures(namespace, api.server_time, on_change)
+        watch("/api/v1/events", {"fieldSelector": sandboxes.SELECTOR}, self._sandbox_failures.note)
 
     @property
     def in_sync(self) -> bool:
@@ -57,6 +64,9 @@ class Watches:
             agent_daemon_sets=list(self._agent_daemon_sets.objects.values()),
             agent_pods=list(self._agent_pods.objects.values()),
             slots=list(self._slots.objects.values()),
+            waiting_cures=list(self._waiting_cures.objects.values()),
+            cure_daemon_sets=self._cure_daemon_sets.with_their_nodes(),
+            sandbox_failures=self._sandbox_failures.recent(),
             waits=waits,
         )
 

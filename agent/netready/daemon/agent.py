@@ -64,7 +64,6 @@ class AgentOptions:
     dry_run: bool
     trial_listen: tuple[str, int] | None
     trials: TrialOptions
-    watch_pods: bool
     labelled_profiles: bool
     clean_up: bool = False
     lift_startup_taints: bool = False
@@ -119,9 +118,7 @@ class Agent:
         self._trials = None
         # A dry run may not set the label that brings a trial pod.
         if (options.canary_listen or options.trial_listen) and not options.dry_run:
-            self._trials = TrialLink(
-                self._parts_for_trials(), self.machine, options.node_name, options.watch_pods
-            )
+            self._trials = TrialLink(self._parts_for_trials(), self.machine)
             self.probing.review = self._trials.review
 
     def _parts_for_trials(self) -> AgentParts:

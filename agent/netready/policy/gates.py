@@ -7,6 +7,8 @@ The rules apply in this order:
 3. taints.py adds, keeps or lifts the taint for each fault, and budget.py may hold that taint back.
 4. The soft taint is added only where there is no hard taint.
 5. The label, and on request NetworkUnavailable, follow the taints.
+6. While the controller has opened the node for a cure, each hard taint is PreferNoSchedule. It keeps its key,
+   so the node keeps its slot and stays gated in every other respect.
 
 The taints and labels of secondary networks need no slot in the budget.
 """
@@ -22,12 +24,13 @@ from netready.policy import budget, mirror
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.policy.node import ours_in, override_until, renamed_on, taints_of, was_ready
+from netready.policy.node import opening_on, ours_in, override_until, renamed_on, taints_of, was_ready
 from netready.policy.taints import (
     WANTED,
     Health,
     Move,
     decide_startup,
+    gating_keys,
     health_of,
     merge_taints,
     move_for,
@@ -35,6 +38,7 @@ from netready.policy.taints import (
     record_edits,
     scope_taints,
     wants_soft_taint,
+    with_effect,
 )
 from netready.profiles.settings import Settings
 
@@ -74,10 +78,17 @@ def decide(
     """
     override = override_until(node, now)
     start = decide_startup(node, judgement, settings, bool(override), now)
-    deadlines = [*start.deadlines, override and now.steady + override - now.wall]
+    opening = opening_on(node, now) if may_add_soft else None
+    effect = "PreferNoSchedule" if opening else "NoSchedule"
+    deadlines = [
+        *start.deadlines,
+        opening and now.steady + opening.until - now.wall,
+        override and now.steady + override - now.wall,
+    ]
     due = min((at for at in deadlines if at and at > now.steady), default=None)
     if frozen:
-        return Gates(taints_of(node), start.lift, start.timed_out, ours_in(node, "labels"), due)
+        kept = with_effect(taints_of(node), gating_keys(node, settings), effect)
+        return Gates(kept, start.lift, start.timed_out, ours_in(node, "labels"), due)
 
     exempt = bool(override) or judgement.awaits_kubelet
     tainting = settings.taints.enabled and not exempt
@@ -88,7 +99,7 @@ def decide(
     starting = bool(start.present) and not (start.hands_over and (slot is not Slot.UNSURE or not moves))
     hard = [key for key, move in moves.items() if slot in budget.TAINTED_WITH[move]]
     networks = _network_taint_keys(node, judgement, settings) if tainting else []
-    wanted = dict.fromkeys(hard + networks, "NoSchedule")
+    wanted = dict.fromkeys(hard + networks, effect)
     if tainting and wants_soft_taint(node, judgement, settings, starting or bool(hard), may_add_soft):
         wanted[settings.taints.keys.suspect] = "PreferNoSchedule"
 
@@ -104,6 +115,7 @@ def decide(
     former = renamed_on(node).values()
     spared = settings.taints.all_startup_keys if starting else ()
     listed = merge_taints(node, wanted, {*settings.taints.named_keys, *former}, spared)
+    listed = with_effect(listed, spared, effect)
     refused = [key for key in moves if key not in hard]
     return Gates(
         taints=listed,

@@ -14,7 +14,7 @@ from netready.util.timetext import parse_timestamp, timestamp
 T = TypeVar("T")
 
 _MOST_FAULTS = 32
-_LONGEST_OPENING = 120.0
+LONGEST_OPENING = 120.0
 
 # This is the end of the year 9999. A time zone's offset can name a later time, which Python cannot print.
 _LAST_TIME = 253402300799.0
@@ -139,14 +139,29 @@ def override_reason(node: Json) -> str:
 
 
 class Opening(Struct, frozen=True):
-    """The value of netready/open-for. Until that time, no netready taint keeps pods off the node."""
+    """An entry of netready/open-for. While it is open, no netready taint keeps pods off the node."""
 
     until: float
-    # This is "pod NAMESPACE/NAME" or "DaemonSet NAMESPACE/NAME".
+    # This names the waiting pod's owner, or a pod that has none, as "KIND NAMESPACE/NAME".
     cure: str
+    is_open: bool = True
 
     def __str__(self) -> str:
-        return f"{self.cure} until {timestamp(self.until)}"
+        return f"{self.cure} {'until' if self.is_open else 'closed'} {timestamp(self.until)}"
+
+
+def encode_openings(openings: Iterable[Opening]) -> str | None:
+    return "; ".join(map(str, openings)) or None
+
+
+def openings_on(node: Json) -> list[Opening]:
+    """Returns the readable entries of netready/open-for, the closed ones included."""
+    entries = (entry.rsplit(" ", 2) for entry in annotation_of(node, names.OPEN_FOR_ANNOTATION).split("; "))
+    return [
+        Opening(until, words[0], words[1] == "until")
+        for words in entries
+        if len(words) == 3 and (until := parse_timestamp(words[2]))
+    ]
 
 
 def opening_on(node: Json, now: Now) -> Opening | None:
@@ -154,6 +169,9 @@ def opening_on(node: Json, now: Now) -> Opening | None:
 
     A time too far ahead is ignored, so that a wrong clock or an edit cannot open a node for long.
     """
-    cure, _, time = annotation_of(node, names.OPEN_FOR_ANNOTATION).rpartition(" until ")
-    until = parse_timestamp(time) if cure else None
-    return Opening(until, cure) if until and now.wall < until <= now.wall + _LONGEST_OPENING else None
+    current = (
+        opening
+        for opening in openings_on(node)
+        if opening.is_open and now.wall < opening.until <= now.wall + LONGEST_OPENING
+    )
+    return max(current, key=lambda opening: opening.until, default=None)

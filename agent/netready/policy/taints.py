@@ -236,6 +236,24 @@ def merge_taints(
     return taints + [{"key": key, "effect": effect} for key, effect in missing.items()]
 
 
+def gating_keys(node: Json, settings: Settings) -> set[str]:
+    """Returns the keys of the Node's taints that are ours and keep pods off unless the node is opened."""
+    renamed = (key for scope, key in renamed_on(node).items() if scope != "suspect")
+    known = {*settings.taints.all_startup_keys, *fault_taints(settings), *renamed}
+    return known & keys_of(taints_of(node))
+
+
+def with_effect(taints: list[Json], keys: Collection[str], effect: str) -> list[Json]:
+    """Gives the taints with these keys that effect. A NoExecute taint is another writer's, and stays."""
+    changed: list[Json] = []
+    for taint in taints:
+        if taint["key"] not in keys or taint["effect"] == "NoExecute":
+            changed.append(taint)
+        elif not any((kept["key"], kept["effect"]) == (taint["key"], effect) for kept in changed):
+            changed.append(taint | {"effect": effect})
+    return changed
+
+
 def record_edits(
     node: Json, taints: list[Json], has_ours: bool, judgement: Judgement, settings: Settings
 ) -> dict[str, str | None]:

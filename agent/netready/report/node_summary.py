@@ -13,15 +13,18 @@ from netready.policy.node import (
     Cause,
     annotation_of,
     causes_on,
+    opening_on,
     our_conditions,
     our_taints,
     override_reason,
     override_until,
 )
 from netready.policy.notes import Note, published_on
+from netready.policy.taints import gating_keys
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, parse_proof
 from netready.report.document import as_json
+from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, span, timestamp
 
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
@@ -133,6 +136,8 @@ class NodeSummary:
     notes: tuple[Note, ...] = ()
     past: tuple[Note, ...] = ()
     override_reason: str = ""
+    # This names the cure for which the controller has opened the node. `taints` are soft meanwhile.
+    open_for: str | None = None
     # These are the hard taints that an agent in a dry run would add. For any other agent this is None.
     would_taint: tuple[str, ...] | None = None
 
@@ -181,6 +186,7 @@ class NodeSummary:
             "warnings": [as_json(note) for note in self.warnings],
             "history": [as_json(note) for note in self.past],
             "overrideReason": self.override_reason,
+            "openFor": self.open_for,
             "wouldTaint": self.would_taint,
         }
 
@@ -214,17 +220,20 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         if name.startswith(names.NETWORK_PREFIX) and condition.get("status") == "False"
     ]
     taints = our_taints(node, settings.taints.named_keys)
+    opening = opening_on(node, Now(0, now))
+    opened = gating_keys(node, settings) if opening else ()
+    soft = [taint for taint in taints if _is_soft(taint, settings) and taint["key"] not in opened]
     findings = published_on(node)
     return NodeSummary(
         name=node["metadata"]["name"],
         state=state,
         reason=reason,
         message=message,
-        taints=tuple(taint["key"] for taint in taints if not _is_soft(taint, settings)),
+        taints=tuple(taint["key"] for taint in taints if taint not in soft),
         held_back=readiness.held_back and state in JUDGED,
         override_until=timestamp(override) if override else None,
         networks_down=tuple(name.removeprefix(names.NETWORK_PREFIX) for name in down),
-        suspect_taint=next((taint["key"] for taint in taints if _is_soft(taint, settings)), None),
+        suspect_taint=next((taint["key"] for taint in soft), None),
         faults=tuple(causes_on(node)),
         uid=node["metadata"].get("uid", ""),
         dead=is_dead(node, now),
@@ -233,6 +242,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         notes=findings.current if state in JUDGED else (),
         past=findings.past,
         override_reason=override_reason(node) if override else "",
+        open_for=printable(opening.cure) if opening and opened else None,
     )
 
 

@@ -144,6 +144,9 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
                 f"keeps new pods off, as {known[key].meaning if key in known else 'the agent found a fault'}"
             )
         yield finding(f"taint {key}", message, bypass, taint=key)
+    if summary.open_for:
+        message = f"the taints are soft for a moment, because they alone kept {summary.open_for} off"
+        yield finding("open for a cure", message, "Give that workload tolerations: see `netready preflight`.")
     for key in summary.would_taint or ():
         yield finding(f"taint {key}", "would be added, but the agent is in a dry run", "", taint=key)
     if soft := summary.suspect_taint:

@@ -12,6 +12,7 @@ from netready.policy.taints import fault_taints, network_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.scheduling import pod_spec
+from netready.report.workloads import is_autoscaler, is_bystander, is_cure, sets_up_the_network
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import listed, plural
@@ -70,7 +71,7 @@ def workload(
         yield finding_on(
             "problem", kind, item, message, "Take the selector or the RuntimeClass out of its template."
         )
-    if kind == "Deployment" and workloads.is_autoscaler(item):
+    if kind == "Deployment" and is_autoscaler(item):
         yield from _autoscaler(item, settings)
     keys = _hard_keys(settings)
     # A DaemonSet's controller reads only the template, so tolerations added at admission do not count.
@@ -79,20 +80,24 @@ def workload(
         if host_network_policy and spec.get("hostNetwork"):
             not_added = {settings.taints.keys.host, *(taint.key for taint in network_taints(settings))}
             keys = [key for key in keys if key in not_added]
-    if (missing := _untolerated(spec, keys)) and not workloads.is_bystander(item):
+    if (missing := _untolerated(spec, keys)) and not is_bystander(item):
         yield from _kept_off(kind, item, missing, settings)
 
 
 def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> Iterator[Json]:
     spec, remedy = pod_spec(item), _tolerations_for(kind, item, missing)
-    if workloads.sets_up_the_network(item):
+    if sets_up_the_network(item):
         # The host taint means that the node itself is cut off. No pod can repair that, so none needs to land.
         harmless = missing == [settings.taints.keys.host]
         has_ended = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        message = (
-            f"does not tolerate {', '.join(missing)}; "
-            "if the network waits for it, the taint blocks its own cure"
-        )
+        message = f"does not tolerate {', '.join(missing)}; "
+        if is_cure(item):
+            message += (
+                "the controller has to open gated nodes for it, which lets other pods on too; "
+                "with no controller, the taint blocks its own cure"
+            )
+        else:
+            message += "if the network waits for it, the taint blocks its own cure"
         if set(missing) & set(settings.taints.all_startup_keys):
             message += ", and a new node never opens"
         yield finding_on("warning" if harmless or has_ended else "problem", kind, item, message, remedy)

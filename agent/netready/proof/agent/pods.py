@@ -1,15 +1,12 @@
 """netready's own pods on this node, the canary and the trial, as the API server has them."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
 
-from netready.host.linux.adds import HANGS_AFTER
 from netready.kube.client import Api
 from netready.kube.objects import Event, Pod
 from netready.kube.watch import Informer
-from netready.util.pacing import Wakeup
 
 # A pod that is waiting for an IP address takes a newly freed address within this many seconds.
 _TAKEN_WITHIN = 30.0
@@ -59,35 +56,6 @@ class OwnPods:
             self._freed_at = time.monotonic()
         self._holding = holding
         self._on_change()
-
-
-class StuckPods:
-    """For --watch-pods, notices a pod on this node that has waited too long for its network.
-
-    A pod that waits for a volume or an image looks the same, so a stuck pod only starts a trial.
-    """
-
-    def __init__(self, api: Api, node_name: str, on_stuck: Callable[[], None]) -> None:
-        self._wakeup = Wakeup()
-        self._on_stuck = on_stuck
-        selector = {"fieldSelector": f"spec.nodeName={node_name},status.phase=Pending"}
-        self._informer = Informer(api, "/api/v1/pods", selector, Pod, self._wakeup.set)
-
-    async def run(self) -> None:
-        await asyncio.gather(self._informer.run(), self._notice())
-
-    async def _notice(self) -> None:
-        # This maps each waiting pod's uid to the time at which the pod counts as stuck, or to None once it
-        # has been reported.
-        due: dict[str, float | None] = {}
-        while True:
-            now = time.monotonic()
-            pods = (pod for pod in self._informer.objects if pod.awaits_network and pod.component != "trial")
-            due = {pod.metadata.uid: due.get(pod.metadata.uid, now + HANGS_AFTER) for pod in pods}
-            if stuck := [uid for uid, at in due.items() if at and at <= now]:
-                due |= dict.fromkeys(stuck)
-                self._on_stuck()
-            await self._wakeup.wait(min((at - now for at in due.values() if at), default=None))
 
 
 class FirstPod:

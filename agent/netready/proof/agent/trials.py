@@ -28,10 +28,10 @@ from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import uses_budget
 from netready.policy.conditions import Judgement
-from netready.policy.node import causes_on, ours_in
+from netready.policy.node import annotation_of, causes_on, ours_in
 from netready.policy.taints import startup_keys_on
 from netready.profiles.reloading import ConfigFile
-from netready.proof.agent.pods import FirstPod, OwnPods, StuckPods
+from netready.proof.agent.pods import FirstPod, OwnPods
 from netready.proof.agent.trial_run import Removed, TrialRun
 from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
 from netready.proof.reports import (
@@ -58,7 +58,7 @@ from netready.proof.trial.state import (
 )
 from netready.util.pacing import Wakeup
 from netready.util.text import printable
-from netready.util.timetext import timestamp
+from netready.util.timetext import parse_timestamp, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +141,15 @@ class Trials:
         self._last_debounce: object = None
         self._canary_before, self._left_the_node = before.canary, before.left_the_node
         self.publish()
+
+    def set_node(self, node: Json) -> None:
+        """Takes the changed Node. A new sandbox failure from the controller counts as a failed ADD."""
+        before, told = (annotation_of(one, names.SANDBOX_FAILED_ANNOTATION) for one in (self.node, node))
+        self.node = node
+        if self._parts.options and told != before and (failed_at := parse_timestamp(told)):
+            age = max(0, self._parts.api.server_time() - failed_at)
+            if not self.state.adds.covers(time.monotonic() - age):
+                self.notice_add("failed")
 
     def notice_add(self, add: Add) -> None:
         state = self.state
@@ -299,7 +308,6 @@ class Trials:
                 self._report("running", need.cause)
                 self._proves_nothing(str(error))
                 self.state.ended(time.monotonic())
-                self.state.extra_cause = ""
             return False
 
     async def _try(self, sandbox: Sandbox) -> None:
@@ -402,7 +410,7 @@ class Trials:
 class TrialLink:
     """Connects the trials to the rest of the agent, and starts them afresh when the Node is re-created."""
 
-    def __init__(self, parts: AgentParts, machine: Machine, node_name: str, watch_pods: bool) -> None:
+    def __init__(self, parts: AgentParts, machine: Machine) -> None:
         self._parts = parts
         self._trials: Trials | None = None
         self._replaced = Wakeup()
@@ -410,15 +418,13 @@ class TrialLink:
         if parts.options:
             parts.cache.put(AgentHost.has_trials.key(), True)
             self.loops.append(machine.watch_adds(self._notice_add).run)
-        if parts.options and watch_pods:
-            self.loops.append(StuckPods(parts.api, node_name, self._notice_stuck_pod).run)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(TRIAL_ROUTE, self._give_orders)]
 
     def set_node(self, node: Json) -> None:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:
-            self._trials.node = node
+            self._trials.set_node(node)
             self._trials.publish()
             self._parts.wakeup.set()
         else:
@@ -447,11 +453,6 @@ class TrialLink:
     def _notice_add(self, add: Add) -> None:
         if self._trials:
             self._trials.notice_add(add)
-
-    def _notice_stuck_pod(self) -> None:
-        if self._trials:
-            self._trials.state.extra_cause = "a pod is waiting for its network"
-            self._parts.wakeup.set()
 
     async def _give_orders(self, request: web.Request) -> web.Response:
         targets = self._trials.orders_for(request.headers.get(UID_HEADER, "")) if self._trials else None

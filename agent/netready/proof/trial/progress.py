@@ -33,6 +33,8 @@ _LONGEST_ERROR = 600
 _CNI_ERROR = re.compile(
     r'failed to setup network for sandbox "\w*": |failed to create pod network sandbox \S+: '
     r"|networkPlugin cni failed to set up pod \S+ network: "
+    # CRI-O runs the plugin's CHECK after each ADD, and fails the sandbox if that fails.
+    r"|failed to get network status for pod sandbox \S+: "
 )
 _SANDBOX_ID = re.compile(r"\b[0-9a-f]{64}\b")
 _DAEMON_AWAY = re.compile(r"connection refused|dial unix|connect: no such file|unable to connect to", re.I)
@@ -149,11 +151,16 @@ class Sandbox:
         return self.error or f"its sandbox has not been set up after {HANGS_AFTER:.0f}s"
 
 
+def is_about_the_network(message: str) -> bool:
+    """Whether a FailedCreatePodSandBox Event tells of a CNI plugin's error, or of a set-up that hangs."""
+    return bool(_CNI_ERROR.search(message) or (_HUNG.search(message) and not _IMAGE.search(message)))
+
+
 def _plugin_error(message: str) -> str:
     if marker := _CNI_ERROR.search(message):
         # The sandbox's id is masked, because it differs in each attempt and every changed message is a write
         # to the Node.
         return printable(_SANDBOX_ID.sub("ID", message[marker.end() :]), _LONGEST_ERROR)
-    if _HUNG.search(message) and not _IMAGE.search(message):
+    if is_about_the_network(message):
         return "the runtime gave up waiting for its sandbox"
     raise Unavailable(f"the runtime cannot start the trial pod: {message}")

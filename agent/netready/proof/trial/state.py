@@ -38,6 +38,8 @@ _CUT_OFF_OUTDATED_AFTER = 150.0
 _GIVE_UP_AFTER = 300.0
 _LONGEST_SUSPICION = 120.0
 _REMEMBERED_FOR = 600.0
+# The kubelet's Event about a failed ADD is at most this much later than the ADD's trace on the host.
+_EVENT_LAG = 10.0
 
 
 class TrialNeed(NamedTuple):
@@ -75,9 +77,6 @@ class TrialState:
         self.probes = ProbesOnTrial(overruled)
         self.adds = FailedAdds()
         self.is_requested = False
-        # If this text is not empty, it is the cause for one trial that is not urgent and does not make the
-        # node suspect.
-        self.extra_cause = ""
         # This follows the kubelet's attempts to give the trial pod a network. It is None between trials.
         self.sandbox: Sandbox | None = None
         self.sandbox_was: Literal["untried", "works", "outdated"] = (
@@ -186,7 +185,6 @@ class TrialState:
             ),
             (self.is_cut_off, TrialNeed(soon if cut_off_is_new else later, failed, cut_off_is_new)),
             (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_PAUSE, failed, True)),
-            (bool(self.extra_cause), TrialNeed(later, self.extra_cause, False)),
         ]
         yield from (need for applies, need in causes if applies)
         for name, episode in self.probes.failing.items():
@@ -201,7 +199,7 @@ class TrialState:
             yield TrialNeed(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
 
     def began(self, sandbox: Sandbox) -> None:
-        self.sandbox, self.extra_cause = sandbox, ""
+        self.sandbox = sandbox
 
     def add_failed(self, message: str, now: float) -> None:
         self.adds.failed(message, now)
@@ -269,6 +267,10 @@ class FailedAdds:
         No failure up to now needs another trial, including those of the trial pod itself.
         """
         self._tried_at, self._suspect_until = now, -math.inf
+
+    def covers(self, failed_at: float) -> bool:
+        """Whether a failure at that time has been seen on the host already, or a trial has followed it."""
+        return failed_at <= max(self._failed_at + _EVENT_LAG, self._tried_at)
 
     @property
     def untried(self) -> bool:

@@ -1,4 +1,4 @@
-# `netready preflight` recognises a workload by matching these patterns against its name and its images.
+# `netready preflight` and the controller recognise a workload by matching these patterns against its name and its images.
 
 # The pod network waits for these.
 networking:
@@ -14,6 +14,13 @@ networking:
   - netd\b
   - cloud-controller-manager|cloud-node-manager
   - \bcni\b
+
+# The controller trusts such a name without the host's network only in these namespaces, where no tenant runs pods.
+namespaces:
+  - kube-system|kube-flannel|kube-ovn|ovn-kubernetes
+  - calico-system|tigera-operator|cilium|cilium-system
+  - istio-system|linkerd-cni|sriov-network-operator|nvidia-network-operator
+  - openshift-(multus|network-operator|ovn-kubernetes|sdn|sriov-network-operator)
 
 # These belong to the products above, but no pod's network waits for them.
 bystanders:
