@@ -16,7 +16,7 @@ from lab.waiting import wait_for
 pytestmark = pytest.mark.xdist_group("packaging")
 
 VALUES = {"preset": "kind"}
-GATE = "netready/datapath"
+GATE, PEERS = "netready/datapath", "netready/peers"
 
 
 @pytest.fixture
@@ -39,6 +39,10 @@ def cluster():
 
 def is_ready(node):
     return node.object.conditions().get("Ready", {}).get("status") == "True"
+
+
+def annotations(manifest):
+    return manifest["metadata"].get("annotations", {})
 
 
 def verdict(manifest):
@@ -85,11 +89,16 @@ def test_a_gated_node_stays_gated_through_an_upgrade_and_nothing_flaps(cluster):
     with cluster.api.watch(NODES) as events:
         release.run_helm("upgrade", helm.CHART, values=VALUES)
         wait_until_all_run(cluster, new_image)
+        release.wait_for_leader()
+        for node in cluster.nodes:
+            wait_for(lambda node=node: PEERS in annotations(node.object.get()), "its peers", PATIENCE)
         seen = [event["object"] for event in events]
 
     assert seen
     for manifest in seen:
         assert verdict(manifest) == before[manifest["metadata"]["name"]]
+        # An old agent would delete whatever the controller wrote.
+        assert "netready/agent" in annotations(manifest) or PEERS not in annotations(manifest)
     assert release.slot_holders() == [broken.name]
     token = release.agent(healthy).token()
     evict = ("taint", "node", broken.name, f"{GATE}:NoExecute", "--dry-run=server", f"--token={token}")
@@ -106,5 +115,8 @@ def test_a_gated_node_stays_gated_through_an_upgrade_and_nothing_flaps(cluster):
     release.run_helm("rollback")
     wait_until_all_run(cluster, old_image)
     assert (broken.object.taints(), healthy.object.taints()) == ({GATE}, set())
+    wait_for(lambda: not release.pods("controller"), "the controller to go", PATIENCE)
+    for node in cluster.nodes:
+        wait_for(lambda node=node: PEERS not in annotations(node.object.get()), "its entry to go", PATIENCE)
     cluster.restore(broken)
     broken.object.wait_for_taints()

@@ -151,6 +151,23 @@ class KubeletNode(Node):
     def runtime_version(self):
         return self.object.get()["status"]["nodeInfo"]["containerRuntimeVersion"].partition("://")[2]
 
+    @contextlib.contextmanager
+    def without_image(self, image):
+        """No container of that image can start here, as when its registry is down. Those that run go on."""
+        images_of_pods = ("ctr", f"--address={self.path(_SOCKET)}", "--namespace=k8s.io", "images")
+        aside = f"{image}-aside"
+        run(*images_of_pods, "tag", "--force", image, aside)
+        run(*images_of_pods, "remove", image)
+        try:
+            yield
+        finally:
+            run(*images_of_pods, "tag", aside, image)
+
+    def use_internal_loopback(self):
+        """containerd then runs no loopback plugin, whose leftover result is all that shows a failed ADD."""
+        self.write("/etc/containerd/config.toml", f"{_CONTAINERD_CONFIG}  use_internal_loopback = true\n")
+        self.restart_runtime()
+
     def restart_runtime(self):
         """End this node's containerd, which then starts again. Its containers keep running."""
         with socket.socket(socket.AF_UNIX) as connection:

@@ -1,4 +1,4 @@
-"""netready as helm installs it in the full lab, and the agent pods that result."""
+"""netready as helm installs it in the full lab, and the pods that result."""
 
 import http.client
 import json
@@ -15,6 +15,7 @@ from lab.waiting import wait_for
 
 PATIENCE = 180
 DAEMONSET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready"
+DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 _CONFIG_MAP = f"/api/v1/namespaces/{NAMESPACE}/configmaps/netready"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
@@ -69,7 +70,7 @@ class Release:
         """The names of the chart's objects that the cluster holds."""
         kinds = (
             "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,daemonsets,"
-            "networkpolicies,priorityclasses,validatingadmissionpolicies"
+            "deployments,poddisruptionbudgets,networkpolicies,priorityclasses,validatingadmissionpolicies"
         )
         ours = ("--all-namespaces", "--selector=app.kubernetes.io/name=netready", "--output=name")
         return self._control_plane.kubectl("get", kinds, *ours).stdout
@@ -93,7 +94,41 @@ class Release:
             current = status.get("observedGeneration") == daemonset["metadata"]["generation"]
             return current and all(status.get(count) == nodes for count in counts)
 
+        def is_current(deployment):
+            status = deployment["status"]
+            return (
+                status.get("observedGeneration") == deployment["metadata"]["generation"]
+                and status.get("availableReplicas")
+                and status.get("updatedReplicas") == status.get("replicas")
+            )
+
         wait_for(complete, "the agents to roll out", PATIENCE, explain=self.describe)
+        # The last release has no Deployment.
+        wait_for(
+            lambda: all(map(is_current, self._api.items(DEPLOYMENTS))),
+            "the controller to roll out",
+            PATIENCE,
+            explain=self.describe,
+        )
+
+    def controllers(self):
+        """The node of each replica that is ready, by the name of its pod."""
+        return {
+            pod["metadata"]["name"]: pod["spec"]["nodeName"]
+            for pod in self.pods("controller")
+            if _is_ready(pod) and "deletionTimestamp" not in pod["metadata"]
+        }
+
+    def wait_for_leader(self, other_than=None):
+        """Wait until a replica holds the Lease, and return the name of its node."""
+
+        def leader():
+            leases = self._api.items(f"{LEASES}?fieldSelector=metadata.name=netready-controller")
+            # On the host's network, a replica's host name is its node's.
+            holders = {lease["spec"].get("holderIdentity", "").partition("_")[0] for lease in leases}
+            return next(iter((holders - {other_than}) & set(self.controllers().values())), None)
+
+        return wait_for(leader, "a replica to lead", PATIENCE, explain=self.describe)
 
     def overwrite_config(self, text):
         """Edit the ConfigMap behind helm's back, and so past the values schema."""
@@ -126,6 +161,7 @@ class Release:
     def describe(self):
         """The namespace's pods, with their Events and the ends of their logs."""
         commands = [("get", "pods", "--output=wide"), ("get", "events", "--field-selector=type=Warning")]
+        commands.append(("get", "deployments,leases"))
         for pod in self._api.items(PODS):
             commands.append(("logs", "--tail=40", "--prefix", pod["metadata"]["name"]))
         kubectl = self._control_plane.kubectl

@@ -1,0 +1,249 @@
+"""The controller's duties, with the chart's defaults and the default timing.
+
+One cluster grows from one node to four. The long waits of the last test run side by side.
+"""
+
+import contextlib
+import re
+
+import pytest
+
+from fulllab import acme, helm, images, prepare, stories
+from fulllab.cluster import Cluster
+from fulllab.power import power_cut
+from fulllab.proof import hard_taints_seen, proof, side_by_side, wait_on, wait_until_gated, wait_until_settled
+from fulllab.release import IMAGE, PATIENCE
+from fulllab.stories import CNI, STARTING
+from lab.nodeobject import NODES, conditions_by_type
+from lab.waiting import wait_for
+
+pytestmark = pytest.mark.xdist_group("controller")
+
+APPS = "/apis/apps/v1/namespaces/kube-system"
+WAIT = ("--wait", f"--timeout={PATIENCE}s")
+
+
+@pytest.fixture(scope="module")
+def growing_cluster():
+    if reason := prepare.obstacle():
+        pytest.skip(reason)
+    with contextlib.closing(Cluster("plain", IMAGE)) as cluster:
+        cluster.add_node()
+        cluster.release.run_helm("install", helm.CHART, *WAIT, values=IMAGE)
+        yield cluster
+
+
+@pytest.fixture
+def cluster(growing_cluster):
+    try:
+        yield growing_cluster
+    finally:
+        print(growing_cluster.describe())
+        for node in growing_cluster.nodes:
+            growing_cluster.restore(node)
+        growing_cluster.delete_workloads()
+
+
+def grow(cluster, size, **options):
+    """Add nodes, and wait until all are well and each has been given all the others as peers."""
+    cluster.add_nodes(max(0, size - len(cluster.nodes)), **options)
+    for node in cluster.nodes:
+        wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
+        wait_until_settled(node)
+    wait_until_all_are_peers(cluster.nodes)
+    return cluster.nodes
+
+
+def annotation(node, name):
+    return node.object.get()["metadata"]["annotations"].get(f"netready/{name}", "")
+
+
+def wait_until_all_are_peers(nodes):
+    def is_assigned(node):
+        others = {other.name for other in nodes if other is not node}
+        return set(re.findall(r"plain-\d+", annotation(node, "peers"))) == others
+
+    for node in nodes:
+        wait_on(node, lambda node=node: is_assigned(node), f"the others of {nodes} as peers")
+
+
+def effects(node):
+    return {taint["key"]: taint["effect"] for taint in node.object.get()["spec"].get("taints", [])}
+
+
+def verdicts(manifest):
+    conditions = conditions_by_type(manifest["status"]).items()
+    return {(one["status"], one["reason"]) for name, one in conditions if name.startswith("netready/")}
+
+
+def roll_out(cluster):
+    """Replace every agent and every replica, and see that no node is the worse for it."""
+    release = cluster.release
+    before = release.controllers().keys()
+    values = IMAGE | {"podAnnotations": {"example.com/nodes": str(len(cluster.nodes))}}
+
+    with cluster.api.watch(NODES) as history:
+        release.run_helm("upgrade", helm.CHART, *WAIT, values=values)
+        wait_for(lambda: not before & release.controllers().keys(), "the old replicas to go", PATIENCE)
+        release.wait_for_leader()
+
+    assert hard_taints_seen(history) == set()
+    assert not any(("Unknown", "AgentSilent") in verdicts(event["object"]) for event in history)
+
+
+def test_helm_waits_for_a_rollout_on_one_node_and_on_two(cluster):
+    grow(cluster, 1)
+    roll_out(cluster)
+
+    names = {node.name for node in grow(cluster, 2)}
+    roll_out(cluster)
+
+    wait_for(lambda: set(cluster.release.controllers().values()) == names, "a replica on each node", PATIENCE)
+
+
+@contextlib.contextmanager
+def network_workload(cluster, kind, name, **spec):
+    """Yields a function that names the nodes to which its pods are bound."""
+    labels = {"k8s-app": name}
+    spec |= {"containers": [{"name": name, "image": images.BUSYBOX}], "terminationGracePeriodSeconds": 0}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    body = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
+    pods = f"/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app={name}"
+    cluster.api.create(f"{APPS}/{kind}", body)
+    try:
+        yield lambda: {pod["spec"].get("nodeName") for pod in cluster.api.items(pods)} - {None}
+    finally:
+        cluster.api.delete(f"{APPS}/{kind}/{name}")
+
+
+def test_with_every_node_gated_the_networks_own_pods_get_a_node_and_the_nodes_close_again(cluster):
+    nodes = grow(cluster, 2)
+
+    def wait_until_closed():
+        for node in nodes:
+            wait_on(node, lambda node=node: not annotation(node, "open-for"), "the opening to end")
+            wait_on(node, lambda node=node: effects(node).get(CNI) == "NoSchedule", "the hard taint")
+
+    def opened_for(name):
+        return {node.name for node in nodes for event in node.object.events() if name in event["message"]}
+
+    for node in nodes:
+        node.remove("/opt/cni/bin/portmap")
+    wait_until_closed()
+
+    with network_workload(cluster, "deployments", "calico-kube-controllers") as placed:
+        wait_for(placed, "the CNI's controller to get a node", PATIENCE)
+        wait_for(lambda: opened_for("calico-kube-controllers") == placed(), "an Event on that node alone")
+        wait_until_closed()
+
+    critical = {"hostNetwork": True, "priorityClassName": "system-node-critical"}
+    with network_workload(cluster, "daemonsets", "acme-installer", **critical) as placed:
+        wait_for(lambda: len(placed()) == len(nodes), "the DaemonSet's pods to be bound", PATIENCE)
+        wait_for(lambda: opened_for("acme-installer") == placed(), "an Event on each node")
+        wait_until_closed()
+
+
+def the_leaders_node_comes_back_broken(cluster, node):
+    with power_cut(node):
+        node.remove("/opt/cni/bin/ptp")
+        cluster.release.wait_for_leader(other_than=node.name)
+        wait_on(node, lambda: STARTING in node.object.taints(), "the start-up taint")
+        for peer in cluster.peers(node):
+            wait_on(peer, lambda peer=peer: node.name not in annotation(peer, "peers"), "a dead peer to go")
+        selector = node.object.selector_from_now_on()
+        waiting = [cluster.create_workload(f"waiting-{n}", nodeSelector=selector) for n in range(10)]
+        for pod in waiting:
+            pod.wait_until_refused()
+
+    wait_until_gated(node, STARTING, "CNIConfigReady", "BinaryMissing")
+    # The scheduler refuses this pod only once it has seen the node Ready.
+    late = cluster.create_workload("late", nodeSelector=node.object.selector_from_now_on())
+    late.wait_until_refused("untolerated taint")
+    assert [pod.placement() for pod in waiting] == [None] * 10
+
+    for pod in waiting[1:]:
+        pod.delete()
+    cluster.restore(node)
+    waiting[0].wait_until_running()
+
+
+def a_healthy_node_comes_back(cluster, node):
+    with power_cut(node):
+        wait_on(node, lambda: STARTING in node.object.taints(), "the start-up taint")
+        welcome = cluster.create_workload("welcome", node)
+    welcome.wait_until_running()
+
+
+def the_agent_of_a_gated_node_dies(cluster, node):
+    release = cluster.release
+    # Only the time for which a leader has watched counts, so this story begins once its replica leads.
+    wait_for(lambda: release.wait_for_leader() == node.name, "the other replica to take over", PATIENCE)
+    node.remove("/opt/cni/bin/ptp")
+    node.object.wait_for_taints(CNI)
+    assert node.name in release.slot_holders()
+
+    def has_expired():
+        return (
+            verdicts(node.object.get()) == {("Unknown", "AgentSilent")}
+            and set(effects(node).values()) == {"PreferNoSchedule"}
+            and node.name not in release.slot_holders()
+        )
+
+    with node.without_image(images.agent_image()):
+        release.agent(node).kill()
+        cluster.restore(node)
+        wait_for(has_expired, "the verdict to expire", 120, node.manifest_text)
+        cluster.create_workload("let-in", node).wait_until_running()
+    release.delete_pod(release.agent(node).get())
+    node.object.wait_for_condition("PodNetworkReady", "True")
+
+
+def an_agent_starts_while_services_are_dead(cluster, node):
+    release = cluster.release
+    with node.service_ip_dead():
+        # A new pod has none of the addresses that the old one had learned.
+        old = release.agent(node).get()
+        release.delete_pod(old)
+        wait_on(node, lambda: old["metadata"]["name"] not in agents_on(cluster, node), "the old agent to go")
+        stories.services_are_dead(cluster, node)
+
+
+def agents_on(cluster, node):
+    return [pod["metadata"]["name"] for pod in cluster.release.pods("agent", node)]
+
+
+def add_fails_and_leaves_no_trace(cluster, node):
+    def traces():
+        return set(node.path("/var/lib/cni/results").glob("cni-loopback-*"))
+
+    earlier = traces()
+    acme.spoil(node, "fail")
+    victim = cluster.create_workload("refused", node)
+
+    assert acme.ERROR in wait_until_gated(node, CNI, "CNIPluginReady", "PodSandboxFailing")
+    assert traces() <= earlier
+
+    acme.mend(node)
+    victim.wait_until_running()
+
+
+def test_the_controller_stands_in_for_agents_that_cannot_act_and_outlives_its_own_node(cluster):
+    grow(cluster, 2)
+    wait_for(lambda: len(cluster.release.controllers()) == 2, "both replicas", PATIENCE)
+    *first, third, fourth = grow(cluster, 4, network=acme.Acme())
+    leader = cluster.release.wait_for_leader()
+    follower, leading = sorted(first, key=lambda node: node.name == leader)
+    for node in (third, fourth):
+        node.use_internal_loopback()
+
+    side_by_side(
+        cluster,
+        {
+            leading: [the_leaders_node_comes_back_broken, a_healthy_node_comes_back],
+            follower: [the_agent_of_a_gated_node_dies],
+            third: [an_agent_starts_while_services_are_dead, add_fails_and_leaves_no_trace],
+            fourth: [stories.a_tenants_pods_keep_failing],
+        },
+    )
+
+    wait_until_all_are_peers(cluster.nodes)
