@@ -2,6 +2,7 @@
 
 import pytest
 
+from fulllab import helm
 from lab.api import Api, ApiError
 from lab.nodeobject import conditions_by_type
 from lab.waiting import wait_for
@@ -60,9 +61,11 @@ def test_an_agents_token_cannot_touch_the_other_node_or_a_foreign_taint(cluster)
 
 
 def test_the_controller_manager_finds_no_type_error_in_the_policies(cluster):
+    shipped = [one for one in helm.render() if one["kind"] == "ValidatingAdmissionPolicy"]
+
     def checked():
         policies = cluster.api.items("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies")
         results = [policy["status"].get("typeChecking") for policy in policies]
         return None not in results and results
 
-    assert wait_for(checked, "the policies to be checked") == [{}] * 4
+    assert wait_for(checked, "the policies to be checked") == [{}] * len(shipped)

@@ -76,14 +76,13 @@ def verdicts(manifest):
     return {(one["status"], one["reason"]) for name, one in conditions if name.startswith("netready/")}
 
 
-def roll_out(cluster):
+def roll_out(cluster, log_format):
     """Replace every agent and every replica, and see that no node is the worse for it."""
     release = cluster.release
     before = release.controllers().keys()
-    values = IMAGE | {"podAnnotations": {"example.com/nodes": str(len(cluster.nodes))}}
 
     with cluster.api.watch(NODES) as history:
-        release.run_helm("upgrade", helm.CHART, *WAIT, values=values)
+        release.run_helm("upgrade", helm.CHART, *WAIT, values=IMAGE | {"logFormat": log_format})
         wait_for(lambda: not before & release.controllers().keys(), "the old replicas to go", PATIENCE)
         release.wait_for_leader()
 
@@ -93,10 +92,10 @@ def roll_out(cluster):
 
 def test_helm_waits_for_a_rollout_on_one_node_and_on_two(cluster):
     grow(cluster, 1)
-    roll_out(cluster)
+    roll_out(cluster, "json")
 
     names = {node.name for node in grow(cluster, 2)}
-    roll_out(cluster)
+    roll_out(cluster, "text")
 
     wait_for(lambda: set(cluster.release.controllers().values()) == names, "a replica on each node", PATIENCE)
 
@@ -121,11 +120,11 @@ def test_with_every_node_gated_the_networks_own_pods_get_a_node_and_the_nodes_cl
 
     def wait_until_closed():
         for node in nodes:
-            wait_on(node, lambda node=node: not annotation(node, "open-for"), "the opening to end")
             wait_on(node, lambda node=node: effects(node).get(CNI) == "NoSchedule", "the hard taint")
 
     def opened_for(name):
-        return {node.name for node in nodes for event in node.object.events() if name in event["message"]}
+        events = [one for node in nodes for one in node.object.events() if one["reason"] == "OpenedForCure"]
+        return {one["involvedObject"]["name"] for one in events if name in one["message"]}
 
     for node in nodes:
         node.remove("/opt/cni/bin/portmap")

@@ -29,8 +29,7 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
 
     assert agent.container()["lastState"]["terminated"]["exitCode"] == 75
     assert our_taints_seen(events) == set()
-    # containerd 1.6 goes on watching the dead directory too. Later releases exit, to be restarted.
-    node.restart_runtime()
+    # containerd has lost its watch too, and exits to be restarted.
     cluster.create_workload("afterwards", node).wait_until_running()
 
     # Only an agent that sees the new directory can notice this.
