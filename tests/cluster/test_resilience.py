@@ -22,6 +22,8 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
         with agent.paused():
             node.remove("/etc/cni/net.d")
             node.network.write_config(node)
+            # containerd exits too, to be restarted. Until it is back, it would miss the agent's exit code.
+            cluster.create_workload("afterwards", node).wait_until_running()
 
         wait_for(lambda: agent.incarnation()[1] > restarts, "a restart", PATIENCE, explain=agent.log)
         agent.wait_for_status(lambda status: status["ready"], "recovery")
@@ -29,8 +31,6 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
 
     assert agent.container()["lastState"]["terminated"]["exitCode"] == 75
     assert our_taints_seen(events) == set()
-    # containerd has lost its watch too, and exits to be restarted.
-    cluster.create_workload("afterwards", node).wait_until_running()
 
     # Only an agent that sees the new directory can notice this.
     node.write("/etc/cni/net.d/00-broken.conflist", NEEDS_AN_ABSENT_PLUGIN)
