@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from integration.faults import CNI_TAINT, SUSPECT_TAINT, break_cni, mend_cni, wait_until_gated
+from integration.faults import SUSPECT_TAINT, break_cni, mend_cni, wait_until_gated
 from integration.operating import existing, workload
 from integration.test_budget import tainted, wait_until_held_back
 from integration.test_large_cluster import register
@@ -108,30 +108,16 @@ def test_a_slot_in_use_is_not_taken_for_a_spare_beside_a_leftover_of_the_same_na
     assert holders == [waiter.name, holder.name]
 
 
-@pytest.mark.parametrize("size", [40, 130])
-def test_the_one_free_slot_of_a_large_budget_is_found(lab, node, size):
+def test_the_one_free_slot_of_a_full_page_is_found(lab, node):
+    size, free = 100, 99
     holders = [f"holder-{index}" for index in range(size - 1)]
     register(lab, holders)
-    # By name, slot 99 is the last, and so is on the second page of the larger budget.
-    free = min(99, size - 1)
     for index, holder in zip((index for index in range(size) if index != free), holders, strict=True):
         give_slot(lab, index, holder)
     break_cni(node)
     config = {"taints": {"budget": size}, "probes": {"disable": ["kindnet/peer-routes"]}}
-    agent = lab.start_agent(node, config)
-
-    def claimed_or_restarted():
-        # A new process begins on a page of its own choice, which spares the test the pause between tries.
-        node.object.wait_for_condition("PodNetworkReady", "False")
-        agent.wait_for_publishing("ok")
-        if CNI_TAINT in node.object.taints():
-            return True
-        assert size > 100
-        agent.stop()
-        agent.start()
-        return False
-
-    wait_for(claimed_or_restarted, "the free slot", timeout=120)
+    lab.start_agent(node, config)
+    wait_until_gated(node)
     assert lab.api.get(f"{LEASES}/netready-slot-{free}")["spec"]["holderIdentity"] == node.name
 
 

@@ -8,7 +8,7 @@ from netready import names
 from netready.kube import objects
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
-from netready.kube.paging import labelled, page_from
+from netready.kube.paging import labelled
 from netready.model import Json
 from netready.util.timetext import parse_timestamp
 
@@ -17,7 +17,7 @@ LEASES_PER_PAGE = 100
 
 # A trial's Lease expires after this many seconds. A budget's slot never does, as a dead agent's taint stays.
 _TRIAL_LEASE_LASTS = 180.0
-_TRIAL_LEASES_TRIED, _TRIAL_LEASES_PER_PAGE = 3, 50
+_TRIAL_LEASES_TRIED = 3
 
 
 def leases_path(namespace: str) -> str:
@@ -94,11 +94,6 @@ class LeasePool:
     async def matching(self, selector: str) -> list[Json]:
         return await labelled(self._api, self._path, selector, objects.LeaseObject, LEASES_PER_PAGE)
 
-    async def starting_at(self, name: str, limit: int) -> list[Json] | None:
-        """Lists the namespace's Leases from this name on. Returns None if the server refuses to."""
-        page = await page_from(self._api, self._path, name, {"limit": limit})
-        return None if page is None else objects.items(page, objects.LeaseObject)
-
     async def take(self, name: str, existing: Json | None = None) -> Json | None:
         """Creates the Lease, or replaces the `existing` copy. Returns None if another writer came first."""
         method, path, metadata = "POST", self._path, {"name": name}
@@ -128,7 +123,7 @@ class TrialLeases:
 
         A trial that is not urgent leaves half of the Leases free for urgent trials.
         """
-        leases = {name_of(lease): lease for lease in await self._list()}
+        leases = {name_of(lease): lease for lease in await self._pool.matching(names.TURN_HOLDER_LABEL)}
         free = [name for name in self._names if name not in leases or self._has_expired(leases[name])]
         ours = [name for name in self._names if name in leases and self._pool.is_ours(leases[name])]
         if not ours and not urgent and len(free) * 2 <= len(self._names):
@@ -147,7 +142,7 @@ class TrialLeases:
         held, self._held = self._held, None
         # A Lease that cannot be deleted now will expire.
         with contextlib.suppress(ApiError):
-            leases = list(filter(self._pool.is_ours, await self._list())) if left_over else [held]
+            leases = await self._pool.held() if left_over else [held]
             for lease in filter(None, leases):
                 await delete_lease(self._api, lease)
 
@@ -158,13 +153,3 @@ class TrialLeases:
         """
         taken_at = parse_timestamp(lease.get("spec", {}).get("renewTime")) or 0
         return abs(self._api.server_time() - taken_at) >= _TRIAL_LEASE_LASTS
-
-    async def _list(self) -> list[Json]:
-        """Lists the trial Leases by their name prefix, because a label selector would make the server go
-        through the budget's thousands of Leases.
-        """
-        limit = max(_TRIAL_LEASES_PER_PAGE, len(self._names))
-        leases = await self._pool.starting_at(names.TURN_PREFIX, limit)
-        if leases is None:
-            return await self._pool.matching(names.TURN_HOLDER_LABEL)
-        return [lease for lease in leases if name_of(lease).startswith(names.TURN_PREFIX)]

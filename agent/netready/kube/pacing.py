@@ -114,7 +114,8 @@ CONTROLLER_WRITES_AT_ONCE = 8
 LEADER_RENEWS_EVERY, LEADER_GIVES_UP_AFTER, LEADER_LEASE_LASTS = 3.0, 10.0, 15
 
 # The following rows spread out the requests that every node may make when a fault strikes.
-WRITE_JITTER = Jitter(25, 1, small_fleet=0)
+# Gating a node takes about four requests, so this jitter is the widest.
+WRITE_JITTER = Jitter(100, 2, small_fleet=0)
 # The soft taint takes one write for each node, and is of no use if it comes late.
 SOFT_TAINT_JITTER = Jitter(600, 1)
 # This jitter spreads the reads and the annotation writes that a fault causes at the same time as the soft
@@ -123,7 +124,7 @@ WIDE_JITTER = Jitter(330, 1.5)
 # This jitter is added when much of a large fleet is in trouble, because a hard taint takes several requests.
 CROWD_JITTER = Jitter(125, 4)
 # Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
-EVENT_JITTER_FACTOR = 6
+EVENT_JITTER_FACTOR = 5
 # Writes skip their jitter for this long after a trial or a canary has come or gone. At the default failAfter,
 # that is long enough for a failure that the trial found to outlast its debounce.
 URGENT_FOR = 15.0
@@ -138,19 +139,12 @@ EVENTS = Rate(25, 1 / 30)
 # The warnings of probes have a limit of their own, so that they never use up the Events for faults.
 WARNING_EVENTS = Rate(8, 1 / 600)
 
-# A node that waits for a slot retries less often when the budget is large, because more nodes may be waiting.
-FEW_SLOTS_RETRY = Backoff(1)
-MANY_SLOTS_RETRY = Backoff(16)
-PAGED_SLOTS_PAUSE = Between(30, 60)
-# When much of a large fleet is waiting for a slot, all nodes together make about this many attempts a second.
-CROWD_SLOT_TRIES_PER_SECOND, CROWD_SLOT_JITTER = 10, Between(0.5, 1.5)
 # After a write to a Lease gets no answer, the node lists its own Leases again after each of these delays. By
 # the last of them, the write can no longer take effect.
 REVIEWS_AFTER_LOST_WRITE = (2, 5, 12, 30, 70)
 # A killed agent may have left an unanswered write, so a new agent lists its Leases again after these delays.
 # That case is rare, and so gets fewer lists.
 REVIEWS_AFTER_START = (10, 300)
-REVIEWS_AFTER_CLAIM = (5,)
 
 # If all nodes are waiting for a trial Lease, these are their combined requests a second: the first figure at
 # the start, and the second after they have slowed down.
@@ -179,6 +173,16 @@ CANARY_PEER_READS = Rate(4, 1 / 60)
 def agent_count_max_age(nodes: int) -> float:
     """The count is kept longer in a large cluster, where a few more or fewer hardly change the budget."""
     return max(10.0, nodes / 2)
+
+
+def slot_retry(nodes: int) -> Backoff:
+    """Even if every node waits for a slot, the fleet soon settles at about ten tries a second."""
+    return Backoff(max(1.0, nodes / 100), max(20.0, nodes / 8), growth=3, jitter=Between(0.5, 1))
+
+
+def review_after_claim(nodes: int) -> float:
+    """A node lists its Leases once after a claim. A large fleet first lets all its nodes claim."""
+    return max(5.0, nodes / 200)
 
 
 def trial_lease_retry(fleet_size: int) -> Backoff:

@@ -1,12 +1,12 @@
 """The fleet budget: a node may be tainted only while it holds one of a fixed set of Leases.
 
-Each such Lease is called a slot. A slot never expires, since the taint of a dead agent stays too. Instead,
-a waiting node takes over a slot whose Node is gone or has long been dead.
+Each such Lease is called a slot. A slot never expires, since the taint of a dead agent stays too. The
+controller frees such a slot. Without one, a waiting node takes it over once its Node is gone or long dead.
 """
 
-import math
 import random
 import time
+from collections.abc import Iterable
 
 from netready import names
 from netready.kube import objects, pacing
@@ -17,12 +17,8 @@ from netready.kube.leases import LEASES_PER_PAGE, LeasePool, delete_lease, holde
 from netready.model import Json
 from netready.policy.budget import Slot, is_dead
 
-_FEW_SLOTS = 10
-# Each pair gives how many free slots a node tries to create in one attempt, and how many slot holders it
-# checks for being dead. With more than a few slots many nodes may be waiting, so each node does less.
-_EFFORT_IF_FEW, _EFFORT = (10, 5), (3, 1)
-# A budget may be set to any number, but no cluster has this many nodes, so no more slots are searched.
-_MOST_SLOTS = 100_000
+# One try asks for at most this many slots by name, so that its cost does not grow with the budget.
+_SLOTS_PER_TRY = 2
 
 
 class Budget:
@@ -37,8 +33,8 @@ class Budget:
         self._held: list[Json] | None = None
         self._refusals = 0
         self._was_in_use = False
-        # The offset makes waiting nodes begin their search at different pages and holders.
-        self._offset = random.randrange(_MOST_SLOTS)
+        # The offset makes waiting nodes begin their search at different slots.
+        self._offset = random.getrandbits(32)
         self._retry_at: float | None = None
         self._reviews = _after(pacing.REVIEWS_AFTER_START)
 
@@ -107,14 +103,8 @@ class Budget:
             self.stop_waiting()
             return Slot.HELD
         self._refusals += 1
-        self._retry_at = time.monotonic() + self._pause(size)
+        self._retry_at = time.monotonic() + pacing.slot_retry(self._fleet.nodes).pause(self._refusals)
         return Slot.REFUSED
-
-    def _pause(self, size: int) -> float:
-        if size > LEASES_PER_PAGE:
-            return pacing.PAGED_SLOTS_PAUSE.draw()
-        schedule = pacing.FEW_SLOTS_RETRY if size <= _FEW_SLOTS else pacing.MANY_SLOTS_RETRY
-        return schedule.pause(self._refusals)
 
     def stop_waiting(self, keep_back_off: bool = False) -> None:
         """Stops trying to claim a slot.
@@ -137,56 +127,51 @@ class Budget:
         # Two agents on one node try the slots in the same random order, so they compete for one slot and do
         # not take two.
         draw = random.Random(f"{self.uid} {node['metadata']['resourceVersion']}")
-        first = _slot_name(draw.randrange(size))
-        is_likely_free = not (look_first or self._refusals)
-        lease = await self._write(first) if is_likely_free else None
-        lease = lease or await self._search(node, size, draw)
+        # A budget is seldom nearly full, so a first try creates a slot without looking. If that fails, a
+        # budget that fits on one page is listed, and a larger one gets another guess.
+        is_first_try, fits_a_page = not (look_first or self._refusals), size <= LEASES_PER_PAGE
+        guesses = [_slot_name(draw.randrange(size)) for _ in range(1 if fits_a_page else _SLOTS_PER_TRY)]
+        lease = await self._create_one_of(guesses) if is_first_try else None
+        if not lease and (fits_a_page or not is_first_try):
+            lease = await self._search(node, size, draw)
         if lease:
             # Two agents on this node can still have taken different slots. The review finds the spare slot.
-            self._reviews += _after(pacing.REVIEWS_AFTER_CLAIM)
+            self._reviews += _after([pacing.review_after_claim(self._fleet.nodes)])
         return lease
 
     async def _search(self, node: Json, size: int, draw: random.Random) -> Json | None:
-        """Looks for a free or abandoned slot and claims it.
-
-        The slots are listed before any is written, because a whole fleet may be waiting and reads cost less
-        than writes.
-        """
-        free, taken = await self._next_page(size)
-        for found in taken:
-            if self._pool.is_ours(found):
-                return await self._replace(found)
-        most_free, most_holders = _EFFORT_IF_FEW if size <= _FEW_SLOTS else _EFFORT
-        for name in draw.sample(free, min(most_free, len(free))):
-            if lease := await self._write(name):
-                return lease
-        if abandoned := _abandoned(taken):
+        """Reads slots, which costs less than writing them, and claims one that is free or abandoned."""
+        slots = await self._read(size)
+        free, taken = [name for name in slots if not slots[name]], list(filter(None, slots.values()))
+        if ours := next(filter(self._pool.is_ours, taken), None):
+            return await self._replace(ours)
+        if lease := await self._create_one_of(draw.sample(free, min(_SLOTS_PER_TRY, len(free)))):
+            return lease
+        if abandoned := _abandoned(sorted(taken, key=_index)):
             return await self._replace(abandoned[0])
-        # Each try on this page checks the next few holders, so that in time all of them are checked.
-        start = (
-            self._offset
-            + self._refusals // math.ceil(min(size, _MOST_SLOTS) / LEASES_PER_PAGE) * most_holders
-        )
-        for position in range(start, start + min(most_holders, len(taken))):
-            if await self._holder_is_gone(found := taken[position % len(taken)], node):
+        # Each retry checks the next holder, so that in time all of them are checked.
+        if taken and self._refusals:
+            found = taken[(self._offset + self._refusals) % len(taken)]
+            if await self._holder_is_gone(found, node):
                 return await self._replace(found)
         return None
 
-    async def _next_page(self, size: int) -> tuple[list[str], list[Json]]:
-        """Reads the next page of slots, and returns the names of the free ones and the Leases of the rest."""
-        in_list_order = sorted(map(_slot_name, range(min(size, _MOST_SLOTS))))
-        pages = [
-            in_list_order[start : start + LEASES_PER_PAGE]
-            for start in range(0, len(in_list_order), LEASES_PER_PAGE)
-        ]
-        wanted = pages[(self._offset + self._refusals) % len(pages)]
-        if len(pages) == 1:
+    async def _read(self, size: int) -> dict[str, Json | None]:
+        """Maps slots to their Leases: all slots if they fit on one page, and otherwise the next few."""
+        if size <= LEASES_PER_PAGE:
             # The list has no selector, because a Lease that lacks its label still occupies its slot.
-            leases = await self._pool.matching("")
-        else:
-            leases = await self._pool.starting_at(wanted[0], LEASES_PER_PAGE) or []
-        free = sorted(set(wanted) - set(map(name_of, leases)))
-        return free, sorted((lease for lease in leases if name_of(lease) in wanted), key=_index)
+            leases = {name_of(lease): lease for lease in await self._pool.matching("")}
+            return {name: leases.get(name) for name in map(_slot_name, range(size))}
+        # Each try begins one slot further on. The order makes `_search` check the holder of that slot.
+        start = self._offset + self._refusals
+        indexes = sorted(range(start, start + _SLOTS_PER_TRY), key=lambda index: index % _SLOTS_PER_TRY)
+        return {name: await self._pool.find(name) for name in (_slot_name(index % size) for index in indexes)}
+
+    async def _create_one_of(self, slots: list[str]) -> Json | None:
+        for name in slots:
+            if lease := await self._write(name):
+                return lease
+        return None
 
     async def _holder_is_gone(self, lease: Json, own_node: Json) -> bool:
         holder = await self._api.find(f"{NODES}/{holder_of(lease)}")
@@ -240,7 +225,7 @@ def _abandoned(taken: list[Json]) -> list[Json]:
     ]
 
 
-def _after(pauses: tuple[int, ...]) -> list[float]:
+def _after(pauses: Iterable[float]) -> list[float]:
     return [time.monotonic() + pause * pacing.DRIFT.draw() for pause in pauses]
 
 
