@@ -80,7 +80,8 @@ TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
 AGENT_ANNOTATION = "netready/agent"
 # The controller's. It names the other nodes that this node checks its routes and paths to.
 PEERS_ANNOTATION = "netready/peers"
-# The controller's. The agent lifts its taints until the time given, so that the named network pod can land.
+# The controller's. The agent's taints are soft `until` the time given, so that the named workload can land.
+# An entry that says `closed` only records a recent opening.
 OPEN_FOR_ANNOTATION = "netready/open-for"
 # The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"

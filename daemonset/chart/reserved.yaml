@@ -34,7 +34,6 @@ flags:
   --metrics-listen: metrics
   --canary-listen: canary
   --trial-listen: trial
-  --watch-pods: trial.watchPods
   --labelled-profiles: labelledProfiles
   --dry-run: dryRun
   --clean-up: dryRun

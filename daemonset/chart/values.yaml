@@ -150,9 +150,6 @@ trial:
   # turn, within the budget, and freed when it comes.
   turns: 10
   interval: ""   # Also try each node this often: 1m or more, such as 6h.
-  # Start a trial when a pod has had no address for 10 s. It is for CRI-O, and containerd with
-  # use_internal_loopback, whose failed ADDs leave no other trace. Every agent may then read every pod.
-  watchPods: false
   networkPolicy:
     # Lets it work under default-deny. It lets nothing in, and lets out canary.port and all TCP.
     enabled: true

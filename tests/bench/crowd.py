@@ -36,7 +36,6 @@ async def main(stalls, directory, host_root, turns, *names):
                 dry_run=False,
                 trial_listen=("127.0.0.1", 0),
                 trials=TrialOptions(int(turns), None),
-                watch_pods=False,
                 labelled_profiles=True,
             )
             config = ConfigFile(f"{directory}/config.yaml", None, False, parse_settings)

@@ -146,6 +146,24 @@ def test_taints(installed, taints, outcome):
     assert outcome in installed.own.patch({"spec": {"taints": taints}})
 
 
+def test_an_agent_may_soften_its_taints_only_while_its_node_is_opened(installed):
+    def soften(key):
+        return installed.own.patch({"spec": {"taints": [*without(key), taint(key, "PreferNoSchedule")]}})
+
+    def annotate(value):
+        installed.admin.patch(f"{NODES}/own", {"metadata": {"annotations": {"netready/open-for": value}}})
+
+    assert "but not add them" in soften("netready/starting")
+    annotate("Pod a/b until 2030-01-01T00:00:00Z")
+    try:
+        assert ALLOWED in soften("netready/starting")
+        assert ALLOWED in soften("netready/host")
+        assert "but not add them" in soften(ADOPTED)
+        assert "only its own taints" in soften(FOREIGN)
+    finally:
+        annotate(None)
+
+
 @pytest.mark.parametrize("route", ["patch", "patch_status"])
 @pytest.mark.parametrize(
     ("record", "outcome"),

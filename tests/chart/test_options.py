@@ -50,7 +50,7 @@ def test_by_default_nothing_is_scraped_or_mutated():
         ({"trial": {"interval": "0m"}}, "interval"),
         ({"trial": {"turns": 0}}, "turns"),
         ({"trial": {"turns": 101}}, "turns"),
-        ({"trial": {"watchpods": True}}, "watchpods"),
+        ({"trial": {"watchPods": True}}, "watchPods"),
         ({"implicitTolerations": {"enabled": True}}, "does not serve MutatingAdmissionPolicy"),
         ({"implicitTolerations": POLICIES | {"startupKey": "example.com/new"}}, "nothing would lift"),
         (

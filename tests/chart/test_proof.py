@@ -71,14 +71,14 @@ def test_preflight_has_nothing_against_them(name):
 
 def test_the_values_reach_each_program_and_the_network_policies_open_those_ports():
     canary = {"port": 3000, "agentPort": 4000, "service": "10.0.0.1:80", "external": "192.0.2.9:443"}
-    manifests = render({"canary": canary, "trial": {"turns": 3, "interval": "1h30m", "watchPods": True}})
+    manifests = render({"canary": canary, "trial": {"turns": 3, "interval": "1h30m"}})
 
     agent = parsed(pod_of(manifests, "netready")["containers"][0])
     canary = parsed(pod_of(manifests, "netready-canary")["containers"][0])
     trial = parsed(pod_of(manifests, "netready-trial")["initContainers"][0])
     policies = [only(manifests, "NetworkPolicy", name)["spec"] for name in BOTH]
 
-    assert (agent.trial_turns, agent.trial_interval, agent.watch_pods) == (3, 5400, True)
+    assert (agent.trial_turns, agent.trial_interval) == (3, 5400)
     assert agent.canary_listen == agent.trial_listen == canary.agent == trial.agent == ("192.0.2.1", 4000)
     assert (canary.port, canary.service) == (trial.port, trial.service) == (3000, ("10.0.0.1", 80))
     assert canary.external == ("192.0.2.9", 443)
@@ -97,7 +97,7 @@ def test_the_values_reach_each_program_and_the_network_policies_open_those_ports
     [
         ({}, BOTH, ["pods", "events"]),
         ({"canary": OFF}, ["netready-trial"], ["pods", "events"]),
-        ({"trial": OFF | {"watchPods": True}}, ["netready-canary"], ["pods"]),
+        ({"trial": OFF}, ["netready-canary"], ["pods"]),
         ({"dryRun": True}, ["netready-canary"], ["pods"]),
         ({"canary": OFF, "trial": OFF}, [], []),
     ],
@@ -116,11 +116,7 @@ def test_what_is_off_has_no_pods_no_listener_and_no_permissions(values, running,
     assert [bool(agent.canary_listen), bool(agent.trial_listen)] == [name in running for name in BOTH]
     assert bool(named("PriorityClass")) == ("HOST_IP" in str(container["env"])) == bool(running)
     assert [one for one in ("pods", "events") if verbs(role, one) == ["list", "watch"]] == reads
-    assert (agent.watch_pods, verbs(only(manifests, "ClusterRole"), "pods")) == (False, [])
-
-
-def test_only_watch_pods_lets_an_agent_read_other_namespaces_pods():
-    assert verbs(only(render({"trial": {"watchPods": True}}), "ClusterRole"), "pods") == ["list", "watch"]
+    assert verbs(only(manifests, "ClusterRole"), "pods") == []
 
 
 @pytest.mark.parametrize(("off", "left"), [("canary", "netready-trial"), ("trial", "netready-canary")])

@@ -209,19 +209,21 @@ def test_in_a_large_fleet_a_held_back_node_gives_up_its_pod_and_is_not_gated_on_
     holds(lambda: node.object.taints() == {SUSPECT_TAINT}, "it stays suspect", seconds=2)
 
 
-def test_a_watched_pod_that_waits_for_its_network_starts_a_trial_and_no_suspicion(lab, node):
-    start(lab, node, {}, "--watch-pods").wait_until_ready()
-    spec = {
-        "nodeName": node.name,
-        "terminationGracePeriodSeconds": 0,
-        "containers": [{"name": "a", "image": "a"}],
+def test_a_sandbox_failure_that_left_no_trace_on_the_host_starts_a_trial_and_gates_nothing(lab, node):
+    agent = start(lab, node, {}).wait_until_ready()
+    lab.start_controller(node).wait_until_leading()
+    event = {
+        "metadata": {"generateName": "web-"},
+        "involvedObject": {"kind": "Pod", "namespace": "default", "name": "web"},
+        "source": {"component": "kubelet", "host": node.name},
+        "reason": "FailedCreatePodSandBox",
+        "message": "failed to get network status for pod sandbox k8s_web(ab): a tenant's words",
     }
     with node.object.watch() as history:
-        lab.api.create("/api/v1/namespaces/default/pods", {"metadata": {"name": "stuck"}, "spec": spec})
+        lab.api.create("/api/v1/namespaces/default/events", event)
+        node.object.wait_for_taints(SUSPECT_TAINT)
         TrialPod(lab, node).attempt().remove()
-    assert taints_in(history) == set()
-    proof = json.loads(node.object.get()["metadata"]["annotations"]["netready/proof"])
-    assert (proof["trial"]["phase"], proof["trial"]["cause"]) == (
-        "passed",
-        "a pod is waiting for its network",
-    )
+        node.object.wait_for_taints()
+    assert taints_in(history) == {SUSPECT_TAINT}
+    assert wait_for_trial(agent, "passed")["cause"] == "a pod got no network"
+    assert "tenant" not in json.dumps(node.object.get())

@@ -23,7 +23,7 @@ def agent_flags(node):
 
 
 def prepare(lab):
-    """What the chart adds for trials and --watch-pods. Harmless to repeat."""
+    """What the chart adds for trials. Harmless to repeat."""
     canary.prepare(lab)
     rules = [{"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["list", "watch"]}]
     binding = {

@@ -27,6 +27,15 @@
       expression: >-
         variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
         .split(',').filter(entry, entry != '').map(entry, entry.substring(entry.indexOf('=') + 1)))
+    # The agent softens its hard taints while the controller has opened the node for a cure, and then hardens them again.
+    - name: gatingEffects
+      expression: >-
+        string(variables.old.metadata.?annotations[?'netready/open-for'].orValue('')).contains(' until ') ?
+        ['NoSchedule', 'PreferNoSchedule'] : ['NoSchedule']
+    - name: keptTaints
+      expression: >-
+        variables.taints[0].filter(t, t in variables.taints[1] || (t.key in variables.startupKeys && t.effect in variables.gatingEffects &&
+        variables.taints[1].exists(was, was.key == t.key && was.effect != 'NoExecute' && was.?value.orValue('') == t.?value.orValue(''))))
     - name: foreignTaints
       expression: >-
         variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
@@ -56,12 +65,12 @@
       expression: variables.recordedKeys[0].all(key, key in variables.renamedKeys || key in variables.recordedKeys[1])
     - message: a netready agent may remove start-up taints, but not add them
       reason: Forbidden
-      expression: variables.taints[0].all(t, t in variables.taints[1] || !(t.key in variables.startupKeys))
+      expression: variables.taints[0].all(t, t in variables.keptTaints || !(t.key in variables.startupKeys))
     - message: a netready agent may add only NoSchedule taints, or the suspect one as PreferNoSchedule, with no value
       reason: Forbidden
       expression: >-
-        variables.taints[0].all(t, t in variables.taints[1] ||
-        (t.effect == (t.key in variables.softKeys ? 'PreferNoSchedule' : 'NoSchedule') && t.?value.orValue('') == ''))
+        variables.taints[0].all(t, t in variables.keptTaints ||
+        (t.effect in (t.key in variables.softKeys ? ['PreferNoSchedule'] : variables.gatingEffects) && t.?value.orValue('') == ''))
     - message: a netready agent may change only its own conditions
       reason: Forbidden
       # An agent may always remove a NetworkUnavailable that it wrote, even after the mirror is turned off.

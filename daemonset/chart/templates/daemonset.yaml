@@ -69,9 +69,6 @@ spec:
             {{- with $trial.interval }}
             - --trial-interval={{ . }}
             {{- end }}
-            {{- if $trial.watchPods }}
-            - --watch-pods
-            {{- end }}
             {{- end }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}

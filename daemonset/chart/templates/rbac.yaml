@@ -41,12 +41,6 @@ rules:
     resourceNames: [{{ include "netready.marker" . | quote }}]
     verbs: [be-confined]
   {{- end }}
-  {{- if and $hasTrials .Values.trial.watchPods }}
-  # RBAC cannot narrow this to the agent's own node.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch]
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
