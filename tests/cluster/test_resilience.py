@@ -22,7 +22,9 @@ def test_a_config_directory_that_is_deleted_and_made_again_is_mounted_afresh(clu
         with agent.paused():
             node.remove("/etc/cni/net.d")
             node.network.write_config(node)
-            # containerd exits too, to be restarted. Until it is back, it would miss the agent's exit code.
+            # containerd watches the dead directory too. Left alone, it would exit when the agent lets go
+            # of that directory, and so miss the agent's exit code.
+            node.restart_runtime()
             cluster.create_workload("afterwards", node).wait_until_running()
 
         wait_for(lambda: agent.incarnation()[1] > restarts, "a restart", PATIENCE, explain=agent.log)
