@@ -24,7 +24,15 @@ from netready.policy import budget, mirror
 from netready.policy.budget import Slot
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
-from netready.policy.node import opening_on, ours_in, override_until, renamed_on, taints_of, was_ready
+from netready.policy.node import (
+    opening_on,
+    openings_on,
+    ours_in,
+    override_until,
+    renamed_on,
+    taints_of,
+    was_ready,
+)
 from netready.policy.taints import (
     WANTED,
     Health,
@@ -80,6 +88,8 @@ def decide(
     start = decide_startup(node, judgement, settings, bool(override), now)
     opening = opening_on(node, now) if may_add_soft else None
     effect = "PreferNoSchedule" if opening else "NoSchedule"
+    # Without a recent opening, a start-up taint keeps the effect that its writer gave it.
+    opened = gating_keys(node, settings) if openings_on(node) else set()
     deadlines = [
         *start.deadlines,
         opening and now.steady + opening.until - now.wall,
@@ -87,7 +97,7 @@ def decide(
     ]
     due = min((at for at in deadlines if at and at > now.steady), default=None)
     if frozen:
-        kept = with_effect(taints_of(node), gating_keys(node, settings), effect)
+        kept = with_effect(taints_of(node), opened, effect)
         return Gates(kept, start.lift, start.timed_out, ours_in(node, "labels"), due)
 
     exempt = bool(override) or judgement.awaits_kubelet
@@ -115,7 +125,7 @@ def decide(
     former = renamed_on(node).values()
     spared = settings.taints.all_startup_keys if starting else ()
     listed = merge_taints(node, wanted, {*settings.taints.named_keys, *former}, spared)
-    listed = with_effect(listed, spared, effect)
+    listed = with_effect(listed, opened.intersection(spared), effect)
     refused = [key for key in moves if key not in hard]
     return Gates(
         taints=listed,
