@@ -79,7 +79,7 @@ BY_SCHEMA = {
 GOOD = [
     "config: {probes: {warnOnly: [trial/new-pod, trial, canary, canary/dns, canary/peers-ipv6, canary/*]}}",
     "\ufeffdryRun: yes\r\nimage: {tag: 2030-01-01}\r\n",
-    "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial: {interval: , turns: }",
+    "extraArgs:\ncommonLabels:\nupdateStrategy:\ntrial: {interval: }",
     "updateStrategy: {rollingUpdate: {maxSurge: 0%}}",
     "podAnnotations:\npriorityClassName:\nprofileConfigMaps:\nprofiles:\ntolerations:",
     "dryRun: true\ncanary: {enabled: false, agentPort: 20260}",
