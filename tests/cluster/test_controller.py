@@ -90,14 +90,18 @@ def roll_out(cluster, log_format):
     assert not any(("Unknown", "AgentSilent") in verdicts(event["object"]) for event in history)
 
 
+def replicas_are_apart(cluster):
+    return len(set(cluster.release.controllers().values())) == 2
+
+
 def test_helm_waits_for_a_rollout_on_one_node_and_on_two(cluster):
     grow(cluster, 1)
     roll_out(cluster, "json")
 
-    names = {node.name for node in grow(cluster, 2)}
+    grow(cluster, 2)
     roll_out(cluster, "text")
 
-    wait_for(lambda: set(cluster.release.controllers().values()) == names, "a replica on each node", PATIENCE)
+    wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
 
 
 @contextlib.contextmanager
@@ -228,7 +232,10 @@ def add_fails_and_leaves_no_trace(cluster, node):
 
 def test_the_controller_stands_in_for_agents_that_cannot_act_and_outlives_its_own_node(cluster):
     grow(cluster, 2)
-    wait_for(lambda: len(cluster.release.controllers()) == 2, "both replicas", PATIENCE)
+    # When this test runs alone, both replicas are still on the first node.
+    if not replicas_are_apart(cluster):
+        cluster.release.delete_pod(cluster.release.pods("controller")[0])
+        wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
     *first, third, fourth = grow(cluster, 4, network=acme.Acme())
     leader = cluster.release.wait_for_leader()
     follower, leading = sorted(first, key=lambda node: node.name == leader)
