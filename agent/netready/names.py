@@ -99,6 +99,7 @@ AGENT_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=ag
 CANARY_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=canary"
 TRIAL_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=trial"
 CONTROLLER_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=controller"
+API_SERVERS_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=api-servers"
 CONTROLLER_LEASE = "netready-controller"
 
 DEFAULT_CONTROLLER_LISTEN = "127.0.0.1:20264"

@@ -39,8 +39,8 @@ flags:
   --clean-up: dryRun
 
 # The agent's pod already has these volumes, and mounts at or below these paths.
-volumeNames: [config, profiles, state]
-mountPaths: [/host, /etc/netready/config, /etc/netready/profiles, /var/lib/netready]
+volumeNames: [config, profiles, state, api-servers]
+mountPaths: [/host, /etc/netready/config, /etc/netready/profiles, /etc/netready/api-servers, /var/lib/netready]
 
 # These host directories hold secrets. A mount may lie inside one, but may not be one or contain one.
 secretDirectories: [/etc, /run, /var/lib, /etc/kubernetes/pki, /var/lib/kubelet]

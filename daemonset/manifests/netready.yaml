@@ -174,15 +174,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
-  # The next two rules are needed only in the namespace default, but kustomize would move a Role out of there.
+  # Events and the EndpointSlice are in the namespace default, but kustomize would move a Role out of there.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The agent falls back to the API server's own addresses when the Service IP is dead.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    resourceNames: [kubernetes]
-    verbs: [get]
   # This allows nothing. The admission policies confine the service accounts that have it.
   - apiGroups: [netready.invalid]
     resources: [agents]
@@ -466,6 +461,7 @@ spec:
                   fieldPath: status.hostIP
             - name: NETREADY_HOST_MOUNTS
               value: "/etc/cni/net.d:/etc/containerd:/etc/crio:/etc/netready/profiles.d:/opt/cni/bin:/run/flannel:/run/netready/profiles.d:/var/lib/calico:/var/lib/cni"
+            - {name: NETREADY_API_SERVERS, value: /etc/netready/api-servers}
           ports:
             - name: status
               containerPort: 20260
@@ -504,6 +500,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/netready/config, readOnly: true}
             - {name: profiles, mountPath: /etc/netready/profiles, readOnly: true}
+            - {name: api-servers, mountPath: /etc/netready/api-servers, readOnly: true}
             - {name: state, mountPath: /var/lib/netready}
             - name: host-etc-cni-net-d-05b7e3
               mountPath: /host/etc/cni/net.d
@@ -551,6 +548,10 @@ spec:
             defaultMode: 365
             sources:
               - configMap: {name: "netready-profiles", optional: true}
+        - name: api-servers
+          configMap:
+            name: netready-api-servers
+            optional: true
         - name: state
           # The state is kept in memory, so that a full disk does not take the agent's state with it.
           emptyDir: {medium: Memory, sizeLimit: 4Mi}
@@ -925,12 +926,6 @@ spec:
     - name: startupKeys
       expression: >-
         ["netready/starting"]
-    - name: softKeys
-      expression: >-
-        dyn(["netready/suspect"])
-    - name: mirroredConditions
-      expression: >-
-        dyn([])
     # Each variable below is a pair: index 0 is from the requested Node, and index 1 from the stored Node.
     - name: nodes
       expression: "[variables.new, variables.old]"
@@ -941,6 +936,28 @@ spec:
       expression: >-
         variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
         .split(',').filter(entry, entry != '').map(entry, entry.substring(entry.indexOf('=') + 1)))
+    - name: foreignTaints
+      expression: >-
+        variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
+        !(t.key in variables.renamedKeys) && !(t.key in variables.startupKeys)))
+    - name: labels
+      expression: variables.nodes.map(n, n.metadata.?labels.orValue({}))
+    - name: annotations
+      expression: variables.nodes.map(n, n.metadata.?annotations.orValue({}))
+    - name: keepsTheRest
+      expression: >-
+        [['spec', 'taints'], ['status', 'conditions'], ['metadata', 'labels', 'annotations', 'managedFields']].all(part,
+        variables.nodes.all(n, n[part[0]].all(k, k in part ||
+        (k in variables.new[part[0]] && k in variables.old[part[0]] &&
+        variables.new[part[0]][k] == variables.old[part[0]][k]))))
+    - name: controllerAnnotations
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+    - name: softKeys
+      expression: >-
+        dyn(["netready/suspect"])
+    - name: mirroredConditions
+      expression: >-
+        dyn([])
     # The agent softens its hard taints while the controller has opened the node for a cure, and then hardens them again.
     - name: gatingEffects
       expression: >-
@@ -950,18 +967,10 @@ spec:
       expression: >-
         variables.taints[0].filter(t, t in variables.taints[1] || (t.key in variables.startupKeys && t.effect in variables.gatingEffects &&
         variables.taints[1].exists(was, was.key == t.key && was.effect != 'NoExecute' && was.?value.orValue('') == t.?value.orValue(''))))
-    - name: foreignTaints
-      expression: >-
-        variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
-        !(t.key in variables.renamedKeys) && !(t.key in variables.startupKeys)))
     - name: foreignConditions
       expression: >-
         variables.nodes.map(n, n.status.?conditions.orValue([]).filter(c,
         !c.type.startsWith('netready/') && !(c.type in variables.mirroredConditions)))
-    - name: labels
-      expression: variables.nodes.map(n, n.metadata.?labels.orValue({}))
-    - name: annotations
-      expression: variables.nodes.map(n, n.metadata.?annotations.orValue({}))
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
@@ -1002,13 +1011,15 @@ spec:
         variables.annotations.all(annotations, annotations.all(k,
         (k.startsWith('netready/') && k != 'netready/override-until') ||
         variables.annotations[0][?k] == variables.annotations[1][?k]))
-    - message: a netready agent may change only taints, conditions, labels and annotations
+    # A dry run removes these annotations, and so does an agent of an older release.
+    - message: a netready agent may remove the controller's annotations, but not set them
       reason: Forbidden
       expression: >-
-        [['spec', 'taints'], ['status', 'conditions'], ['metadata', 'labels', 'annotations', 'managedFields']].all(part,
-        variables.nodes.all(n, n[part[0]].all(k, k in part ||
-        (k in variables.new[part[0]] && k in variables.old[part[0]] &&
-        variables.new[part[0]][k] == variables.old[part[0]][k]))))
+        variables.controllerAnnotations.all(k, !(k in variables.annotations[0]) ||
+        variables.annotations[0][?k] == variables.annotations[1][?k])
+    - message: a netready agent may change only taints, conditions, labels and annotations
+      reason: Forbidden
+      expression: variables.keepsTheRest
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1127,6 +1138,208 @@ spec:
         (oldObject == null ? '' : oldObject.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: netready-controller-nodes
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-controller
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('hold-a-wildcard').allowed()
+  variables:
+    - name: new
+      expression: dyn(object)
+    - name: old
+      expression: dyn(oldObject)
+    - name: renamedKeys
+      expression: >-
+        dyn([])
+    - name: startupKeys
+      expression: >-
+        ["netready/starting"]
+    # Each variable below is a pair: index 0 is from the requested Node, and index 1 from the stored Node.
+    - name: nodes
+      expression: "[variables.new, variables.old]"
+    - name: taints
+      expression: variables.nodes.map(n, n.spec.?taints.orValue([]))
+    # The agent records the taint keys that it has used on the Node. It may still lift those taints after `taints.keys` has changed.
+    - name: recordedKeys
+      expression: >-
+        variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
+        .split(',').filter(entry, entry != '').map(entry, entry.substring(entry.indexOf('=') + 1)))
+    - name: foreignTaints
+      expression: >-
+        variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
+        !(t.key in variables.renamedKeys) && !(t.key in variables.startupKeys)))
+    - name: labels
+      expression: variables.nodes.map(n, n.metadata.?labels.orValue({}))
+    - name: annotations
+      expression: variables.nodes.map(n, n.metadata.?annotations.orValue({}))
+    - name: keepsTheRest
+      expression: >-
+        [['spec', 'taints'], ['status', 'conditions'], ['metadata', 'labels', 'annotations', 'managedFields']].all(part,
+        variables.nodes.all(n, n[part[0]].all(k, k in part ||
+        (k in variables.new[part[0]] && k in variables.old[part[0]] &&
+        variables.new[part[0]][k] == variables.old[part[0]][k]))))
+    - name: controllerAnnotations
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+    - name: addedTaints
+      expression: variables.taints[0].filter(t, !(t in variables.taints[1]))
+    - name: conditions
+      expression: variables.nodes.map(n, n.status.?conditions.orValue([]))
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
+  validations:
+    - message: the netready controller may change only netready's taints
+      reason: Forbidden
+      expression: >-
+        variables.foreignTaints[0] == variables.foreignTaints[1].filter(t,
+        t in variables.foreignTaints[0] || !(t.key in variables.recordedKeys[1]))
+    - message: the netready controller may add only a start-up taint as NoSchedule, or a PreferNoSchedule taint, with no value
+      reason: Forbidden
+      expression: >-
+        variables.addedTaints.all(t, t.?value.orValue('') == '' &&
+        (t.effect == 'PreferNoSchedule' || (t.effect == 'NoSchedule' && t.key in variables.startupKeys)))
+    - message: the netready controller may set only netready's conditions, and only to Unknown with AgentSilent
+      reason: Forbidden
+      expression: >-
+        variables.conditions[0].all(c, c in variables.conditions[1] ||
+        (c.type.startsWith('netready/') && c.status == 'Unknown' && c.?reason.orValue('') == 'AgentSilent'))
+    - message: the netready controller may remove only netready's conditions
+      reason: Forbidden
+      expression: >-
+        variables.conditions[1].all(c, c.type.startsWith('netready/') || c in variables.conditions[0] ||
+        (c.type == 'NetworkUnavailable' && c.?reason.orValue('') in ['NetreadyPodNetworkNotReady', 'NetreadyPodNetworkReady']))
+    - message: the netready controller may change only netready's labels
+      reason: Forbidden
+      expression: >-
+        variables.labels.all(labels, labels.all(k, k.startsWith('netready/') ||
+        variables.labels[0][?k] == variables.labels[1][?k]))
+    - message: the netready controller may set only its own annotations
+      reason: Forbidden
+      expression: >-
+        variables.annotations[0].all(k, k in variables.controllerAnnotations ||
+        variables.annotations[0][?k] == variables.annotations[1][?k])
+    - message: the netready controller may remove only netready's annotations, and not netready/renamed-taints or netready/override-until
+      reason: Forbidden
+      expression: >-
+        variables.annotations[1].all(k, k in variables.annotations[0] ||
+        (k.startsWith('netready/') && !(k in ['netready/renamed-taints', 'netready/override-until'])))
+    - message: the netready controller may change only taints, conditions, labels and annotations
+      reason: Forbidden
+      expression: variables.keepsTheRest
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: netready-controller-leases
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-controller
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('hold-a-wildcard').allowed()
+  variables:
+    - name: name
+      expression: "dyn(request.operation == 'DELETE' ? oldObject : object).metadata.name"
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease]}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
+  validations:
+    - message: the netready controller may delete no Lease but a budget slot
+      reason: Forbidden
+      expression: request.operation != 'DELETE' || variables.name.matches('^netready-slot-[0-9]+$')
+    # With a holder's label the Lease would count as a slot or a turn, and with a finalizer it would outlive an uninstall.
+    - message: the netready controller may write only its own Lease, with no finalizer and no holder's label
+      reason: Forbidden
+      expression: >-
+        request.operation == 'DELETE' || (variables.name == 'netready-controller' && !has(object.metadata.finalizers) &&
+        ['netready/holder', 'netready/trial-holder'].all(key, !object.metadata.?labels[?key].hasValue()))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: netready-controller-events
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-controller
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('hold-a-wildcard').allowed()
+  variables:
+    - name: subject
+      expression: dyn(object).involvedObject
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+  validations:
+    - message: the netready controller may record Events only about Nodes, in the namespace default
+      reason: Forbidden
+      expression: variables.subject.?kind.orValue('') == 'Node' && request.namespace == 'default'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: netready-controller-addresses
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: is-controller
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('be-confined').allowed() &&
+        !authorizer.group('netready.invalid').resource('controllers').name('netready:netready').check('hold-a-wildcard').allowed()
+  variables:
+    - name: maps
+      expression: "[dyn(object), dyn(oldObject)]"
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}
+  validations:
+    # RBAC names the one ConfigMap. A label or another key could turn that into a source of profiles.
+    - message: the netready controller may change only the key addresses of its ConfigMap
+      reason: Forbidden
+      expression: >-
+        variables.maps.all(m, m.?data.orValue({}).all(k, k == 'addresses' || object.?data[?k] == oldObject.?data[?k])) &&
+        object.?binaryData == oldObject.?binaryData && object.?immutable == oldObject.?immutable &&
+        variables.maps.all(m, m.metadata.all(k, k == 'managedFields' ||
+        (variables.maps.all(n, k in n.metadata) && variables.maps[0].metadata[k] == variables.maps[1].metadata[k])))
+    - message: the netready controller may write only IP addresses and ports to its ConfigMap
+      reason: Forbidden
+      expression: object.?data[?'addresses'].orValue('').matches('^[\\]\\[0-9a-f.:\\x20]*$')
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: netready-own-node
@@ -1176,4 +1389,56 @@ metadata:
     app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: netready-kubelets
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: netready-controller-nodes
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: netready-controller-nodes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: netready-controller-leases
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: netready-controller-leases
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: netready-controller-events
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: netready-controller-events
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: netready-controller-addresses
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: netready-controller-addresses
   validationActions: [Deny]

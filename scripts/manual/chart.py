@@ -73,6 +73,7 @@ def _rendered():
 def permissions():
     rows = [
         (
+            role["metadata"]["labels"]["app.kubernetes.io/component"].capitalize(),
             f"`{role['metadata']['namespace']}`" if role["kind"] == "Role" else "All",
             codes(rule["resources"]) + "".join(f" named `{name}`" for name in rule.get("resourceNames", ())),
             ", ".join(rule["verbs"]),
@@ -81,7 +82,7 @@ def permissions():
         if role["kind"] in ("ClusterRole", "Role")
         for rule in role["rules"]
     ]
-    return table(("Namespace", "Resource", "Verbs"), rows)
+    return table(("Account", "Namespace", "Resource", "Verbs"), sorted(rows, key=lambda row: row[0]))
 
 
 def alerts():

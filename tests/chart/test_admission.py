@@ -354,7 +354,7 @@ def test_events_are_about_the_agents_own_node(installed):
             *("GET", "/apis/networking.k8s.io/v1/servicecidrs", ALLOWED),
             marks=pytest.mark.skipif(tools.KUBERNETES_MINOR < 33, reason="ServiceCIDR came with 1.33."),
         ),
-        ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", ALLOWED),
+        ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", "cannot get"),
         ("GET", "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", "cannot list"),
         ("GET", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", "cannot list"),
         ("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets", "cannot list"),
@@ -412,3 +412,44 @@ def test_without_the_mirror_an_agent_may_only_remove_what_it_mirrored(installed,
         assert outcome in installed.own.patch_status(removal)
     finally:
         installed.admin.patch(path, removal, STRATEGIC_PATCH)
+
+
+def test_the_controller_is_confined(installed):
+    token = Token(installed.control_plane, None, account="netready-controller")
+    maps = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+
+    def taints(*wanted):
+        return token.patch({"spec": {"taints": wanted}}, "own")
+
+    def annotate(key, value, by=token):
+        return by.patch({"metadata": {"annotations": {key: value}}}, "own")
+
+    def publish(patch, name="netready-api-servers"):
+        return token.attempt("PATCH", f"{maps}/{name}", patch, STRATEGIC_PATCH)
+
+    silent = condition("netready/RoutesReady", status="Unknown", reason="AgentSilent")
+    assert taints(*without("netready/host"), taint("netready/host", "PreferNoSchedule")) == ALLOWED
+    assert token.patch({"spec": {"taints": [taint("netready/starting")]}}, "other") == ALLOWED
+    assert token.patch_status(silent, "own") == ALLOWED
+    assert annotate("netready/peers", "other") == ALLOWED
+    assert publish({"data": {"addresses": "192.0.2.1:6443 [2001:db8::1]:6443"}}) == ALLOWED
+    assert token.attempt("POST", LEASES, {"metadata": {"name": "netready-controller"}}) == ALLOWED
+    assert token.attempt("DELETE", f"{LEASES}/netready-slot-1") == ALLOWED
+    assert token.attempt("POST", EVENTS, event("other")) == ALLOWED
+
+    assert "may add only" in taints(*TAINTS, taint("netready/cni"))
+    assert "may add only" in taints(*TAINTS, taint("netready/starting", "NoExecute"))
+    assert "only netready's taints" in taints(*without(FOREIGN))
+    assert "only to Unknown" in token.patch_status(condition("netready/RoutesReady"), "own")
+    assert "may set only its own" in annotate(RECORD, f"cni={FOREIGN}")
+    assert "may remove only" in annotate(RECORD, None)
+    assert "may change only taints" in token.patch({"spec": {"unschedulable": True}}, "own")
+    assert "only the key" in publish({"metadata": {"labels": {"netready/profile": "true"}}})
+    assert "only the key" in publish({"data": {"profile.yaml": ""}})
+    assert "only IP addresses" in publish({"data": {"addresses": "#!/bin/sh"}})
+    assert "cannot patch" in publish({}, "netready")
+    assert "cannot create" in token.attempt("POST", maps, {"metadata": {"name": "new"}})
+    assert "only its own Lease" in token.attempt("POST", LEASES, slot("own"))
+    assert "no Lease but" in token.attempt("DELETE", f"{LEASES}/leader")
+    assert "only about Nodes" in token.attempt("POST", EVENTS, event("own", "Pod"))
+    assert "but not set them" in annotate("netready/peers", "other", by=installed.own)

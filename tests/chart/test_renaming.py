@@ -125,7 +125,7 @@ def test_a_renamed_agent_is_confined_and_can_do_its_work(plane, which):
         assert "only the Node that it runs on" in site.token.patch(EVICTING, "other")
         assert "only its own taints" in site.token.patch(EVICTING)
         assert writes_for("own", site.token, site.namespace) == [ALLOWED] * 3
-        assert site.token.attempt("GET", ENDPOINTS) == ALLOWED
+        assert "cannot get" in site.token.attempt("GET", ENDPOINTS)
         assert confinement(site, code=0) == ([], [])
 
         schemas = [one["spec"] for one in yaml.safe_load_all(site.text) if one["kind"] == "FlowSchema"]

@@ -34,12 +34,14 @@ _NAMESPACE_RULES = {
 }
 
 _CONTROLLER_CLUSTER_RULES = [
+    _rule("discovery.k8s.io", "endpointslices", "list watch", resourceNames=["kubernetes"]),
     _rule("", "pods", "list watch"),
     _rule("", "events", "list watch"),
     _rule("apps", "daemonsets", "list watch"),
     _rule("", "nodes", "list watch patch"),
 ]
 _CONTROLLER_RULES = [
+    _rule("", "configmaps", "patch", resourceNames=["netready-api-servers"]),
     _rule("coordination.k8s.io", "leases", "get list watch create update delete"),
     _rule("apps", "daemonsets", "list watch"),
     _rule("", "pods", "list watch"),

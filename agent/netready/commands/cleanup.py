@@ -13,14 +13,15 @@ from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import say
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
-from netready.kube.leases import delete_lease, holder_of
+from netready.kube.leases import delete_lease, holder_of, leases_path
 from netready.kube.removal import leftovers_on, remove
+from netready.model import Json
 from netready.report import scheduling
 from netready.util.text import listed, plural, printable
 
 DESCRIPTION = (
     "That is its taints, conditions, labels, annotations and Leases. It refuses while an agent that writes "
-    "runs there, or the DaemonSet would start one."
+    "runs there, or the DaemonSet would start one. For all Nodes, the controller must be gone too."
 )
 
 _AT_ONCE = 16
@@ -71,6 +72,8 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
     changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
     for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
         await _delete_leases(api, label, only, arguments.dry_run)
+    if not only:
+        await _delete_controller_lease(api, arguments.dry_run)
     for failure in failures:
         say(failure)
     if not failures:
@@ -92,9 +95,20 @@ def _refusal(node_name: str | None, running: list[str]) -> str:
 async def _delete_leases(api: Api, label: str, node_name: str | None, dry_run: bool) -> None:
     for lease in await cluster.leases(api, label) or ():
         if node_name in (None, holder_of(lease)):
-            print(f"{_verb(dry_run)} the Lease {scheduling.full_name(lease)}")
-            if not dry_run:
-                await cluster.with_retries(partial(delete_lease, api, lease))
+            await _delete(api, lease, dry_run)
+
+
+async def _delete_controller_lease(api: Api, dry_run: bool) -> None:
+    named = {"fieldSelector": f"metadata.name={names.CONTROLLER_LEASE}"}
+    for namespace in dict.fromkeys(cluster.trusted_namespaces(api)):
+        for lease in await cluster.if_allowed(api, leases_path(namespace), named) or ():
+            await _delete(api, lease, dry_run)
+
+
+async def _delete(api: Api, lease: Json, dry_run: bool) -> None:
+    print(f"{_verb(dry_run)} the Lease {scheduling.full_name(lease)}")
+    if not dry_run:
+        await cluster.with_retries(partial(delete_lease, api, lease))
 
 
 def _verb(dry_run: bool) -> str:
@@ -143,7 +157,7 @@ async def _clean_nodes(
 
 
 async def _agents(api: Api, node_name: str | None) -> list[str]:
-    """Names the agents' DaemonSets and pods: all of them or, given a Node, those that write to that Node."""
+    """Names the agents' DaemonSets and pods: all and the controller's pods, or those that write to a Node."""
     node = await cluster.node_named(api, node_name) if node_name else None
     on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
     found = [
@@ -155,6 +169,9 @@ async def _agents(api: Api, node_name: str | None) -> list[str]:
         async for pod in cluster.items(api, cluster.PODS, cluster.AGENTS | on_the_node)
         if not node or scheduling.agent_writes(pod)
     ]
+    if not node:
+        controllers = {"labelSelector": names.CONTROLLER_SELECTOR}
+        found += [("pod", pod) async for pod in cluster.items(api, cluster.PODS, controllers)]
     active = [(kind, item) for kind, item in found if scheduling.is_active(item, time.time())]
     return [f"the {kind} {scheduling.full_name(item)}" for kind, item in active]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from netready.controller import cures, sandboxes
+from netready.controller import api_servers, cures, sandboxes
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -10,6 +10,7 @@ from netready.controller.plan import FleetPlan
 DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     cures.decide,
     sandboxes.decide,
+    api_servers.decide,
 )
 
 

@@ -30,6 +30,9 @@ class Fleet:
     cure_daemon_sets: Sequence[tuple[Json, set[str]]] = ()
     # This has the time at which a pod last got no network, for each node where that was lately.
     sandbox_failures: Mapping[str, float] = field(default_factory=dict)
+    # The first holds the EndpointSlice default/kubernetes, and the second the ConfigMap with its addresses.
+    api_server_slices: Sequence[Json] = ()
+    api_server_maps: Sequence[Json] = ()
     # These are the waits that the last pass left open, each with the time at which it began. They are
     # dropped whenever a watch breaks, so that only time in which the controller was watching counts.
     waits: Mapping[Hashable, float] = field(default_factory=dict)

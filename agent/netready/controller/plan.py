@@ -43,6 +43,8 @@ class FleetPlan:
     edits: defaultdict[str, Edit] = field(default_factory=lambda: defaultdict(Edit))
     # These are the budget's Leases to delete.
     freed_slots: list[Json] = field(default_factory=list)
+    # Each entry is a ConfigMap, and the API server's addresses to write to it.
+    api_servers: list[tuple[Json, str]] = field(default_factory=list)
     waits: dict[Hashable, float] = field(default_factory=dict)
     # At this time on the monotonic clock, the plan may change though no object has.
     due: float = math.inf

@@ -11,7 +11,7 @@ from netready import names
 from netready.controller import sandboxes
 from netready.controller.cure_watches import UNSCHEDULED, CureDaemonSets, trim_waiting_cure
 from netready.controller.fleet import Fleet
-from netready.kube import objects
+from netready.kube import api_servers, objects
 from netready.kube.client import NODES, Api, Params
 from netready.kube.leases import leases_path
 from netready.kube.watch import Mirror
@@ -45,6 +45,16 @@ class Watches:
             f"/apis/apps/v1/namespaces/{namespace}/daemonsets", agents, trim_daemon_set
         )
         self._agent_pods = watch(f"/api/v1/namespaces/{namespace}/pods", agents, trim_agent_pod)
+        self._api_server_slices = watch(
+            "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices",
+            {"fieldSelector": "metadata.name=kubernetes"},
+            lambda found: only(objects.checked(found, objects.EndpointSlice), ("ports", "endpoints")),
+        )
+        self._api_server_maps = watch(
+            f"/api/v1/namespaces/{namespace}/configmaps",
+            {"labelSelector": names.API_SERVERS_SELECTOR},
+            trim_api_server_map,
+        )
         self._slots = watch(leases_path(namespace), {"labelSelector": names.SLOT_HOLDER_LABEL}, trim_slot)
         self._waiting_cures = watch("/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure)
         self._cure_daemon_sets = CureDaemonSets(api, on_change)
@@ -67,6 +77,8 @@ class Watches:
             waiting_cures=list(self._waiting_cures.objects.values()),
             cure_daemon_sets=self._cure_daemon_sets.with_their_nodes(),
             sandbox_failures=self._sandbox_failures.recent(),
+            api_server_slices=list(self._api_server_slices.objects.values()),
+            api_server_maps=list(self._api_server_maps.objects.values()),
             waits=waits,
         )
 
@@ -115,6 +127,13 @@ def trim_agent_pod(pod: Json) -> Json:
         "metadata": only(pod["metadata"], ("name", "deletionTimestamp")),
         "spec": only(pod.get("spec"), ("nodeName",)),
         "status": only(status, ("phase",)) | {"conditions": ready},
+    }
+
+
+def trim_api_server_map(config_map: Json) -> Json:
+    return {
+        "metadata": only(config_map["metadata"], ("name", "namespace", "resourceVersion")),
+        "data": only(config_map.get("data"), (api_servers.ADDRESSES_KEY,)),
     }
 
 

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from netready.controller.plan import Edit, FleetPlan
-from netready.kube import pacing
+from netready.kube import api_servers, pacing
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
 from netready.kube.events import Events, event_on
@@ -60,6 +60,10 @@ class Writer:
 
     def _writes_for(self, plan: FleetPlan) -> dict[str, _Write]:
         writes: dict[str, _Write] = {}
+        for config_map, addresses in plan.api_servers:
+            writes[f"configmaps/{config_map['metadata']['name']}"] = partial(
+                self._publish, config_map, addresses
+            )
         for lease in plan.freed_slots:
             writes[f"leases/{name_of(lease)}"] = partial(self._free, lease)
         for name, edit in sorted(plan.edits.items(), key=lambda item: not item[1].is_urgent):
@@ -100,6 +104,13 @@ class Writer:
         while key in self._wanted:
             await pacing.retrying(pacing.RETRY, failed, sleep=pause)(attempt)
         self._under_way.discard(key)
+
+    async def _publish(self, config_map: Json, addresses: str) -> None:
+        metadata = config_map["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/configmaps/{metadata['name']}"
+        patch = {"metadata": metadata, "data": {api_servers.ADDRESSES_KEY: addresses}}
+        await self._api.send("PATCH", path, patch, MERGE_PATCH, {"fieldManager": "netready-controller"})
+        log.info("the API server is at %s", addresses)
 
     async def _free(self, lease: Json) -> None:
         if await delete_lease(self._api, lease):

@@ -20,8 +20,8 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
-from netready.kube import pacing
-from netready.kube.credentials import Credentials, impersonating
+from netready.kube import api_servers, pacing
+from netready.kube.credentials import Credentials, InCluster, impersonating
 from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
 from netready.util.errors import UserError
@@ -79,8 +79,9 @@ class Api:
         self.credentials = credentials
         # The user may configure an address for the API server, which is then tried first.
         self.configured: str | None = None
-        # Discovery fills in the addresses of the individual API servers behind the Service.
+        # These are the addresses of the individual API servers behind the Service.
         self.learned: Sequence[str] = ()
+        self.read_mounted_addresses()
         # Failures are counted by HTTP status. Status 0 stands for a request that got no answer.
         self.errors: Counter[int] = Counter()
         self.clock = ServerClock()
@@ -101,6 +102,10 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         for session in self._sessions.values():
             await session.close()
+
+    def read_mounted_addresses(self) -> None:
+        if isinstance(self.credentials, InCluster):
+            self.learned = api_servers.mounted_urls() or self.learned
 
     @property
     def servers(self) -> list[str]:
@@ -272,7 +277,9 @@ class Api:
                 await self._renew(started)
             unusable = isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL | TimeoutError)
             if unusable and server == self.server:
-                self._current = self.servers[(self.servers.index(server) + 1) % len(self.servers)]
+                self.read_mounted_addresses()
+                after = self.servers.index(server) + 1 if server in self.servers else 0
+                self._current = self.servers[after % len(self.servers)]
             proxy = self.credentials.proxy_for(server)
             way = (
                 f"{server} through the proxy {urlsplit(proxy).netloc.rpartition('@')[2]}" if proxy else server

@@ -3,22 +3,19 @@
 import asyncio
 import contextlib
 import json
-import random
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from netready.kube import objects
+from netready.kube import api_servers, objects
 from netready.kube.client import Api
-from netready.kube.credentials import InCluster, url_of
+from netready.kube.credentials import InCluster
 from netready.kube.errors import ApiError
-from netready.model import Cluster, Json, is_address
+from netready.model import Cluster, is_address
 from netready.util.statedir import save
 
 _ENDPOINTS = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 _SERVICE_CIDR = "/apis/networking.k8s.io/v1/servicecidrs"
-# The agent remembers this many of the API servers, in case the Service IP stops working.
-_MOST_ENDPOINTS = 8
 
 
 class Discovery:
@@ -29,7 +26,8 @@ class Discovery:
         self._service_cidrs: tuple[str, ...] = ()
         self._resolved: dict[str, tuple[str, ...]] = {}
         with contextlib.suppress(OSError, ValueError, TypeError):
-            api.learned = [str(url) for url in json.loads(self._file.read_text())] if self._file else []
+            if self._file and not api.learned:
+                api.learned = [str(url) for url in json.loads(self._file.read_text())]
 
     @property
     def cluster(self) -> Cluster:
@@ -61,12 +59,14 @@ class Discovery:
         )
 
     async def _read_endpoints(self) -> None:
-        if not self._in_cluster:
+        """Only an agent without a controller asks the API server for its addresses."""
+        if not self._in_cluster or api_servers.mount():
+            self._api.read_mounted_addresses()
             return
-        urls = _urls(objects.checked(await self._api.get(_ENDPOINTS), objects.EndpointSlice))
-        if urls and set(urls) != set(self._api.learned):
-            # The order is random, so that agents that fall back together spread over the API servers.
-            self._api.learned = random.sample(urls, min(len(urls), _MOST_ENDPOINTS))
+        endpoint_slice = objects.checked(await self._api.get(_ENDPOINTS), objects.EndpointSlice)
+        urls = api_servers.urls_of(api_servers.addresses_in(endpoint_slice))
+        if urls and urls != self._api.learned:
+            self._api.learned = urls
             save(self._file, json.dumps(self._api.learned).encode())
 
     async def _resolve(self) -> None:
@@ -78,9 +78,3 @@ class Discovery:
                             host, None, type=socket.SOCK_STREAM
                         )
                     self._resolved[host] = tuple(str(entry[4][0]) for entry in found)
-
-
-def _urls(endpoint_slice: Json) -> list[str]:
-    ports = [port["port"] for port in endpoint_slice.get("ports") or ()][:1]
-    addresses = [ip for endpoint in endpoint_slice.get("endpoints") or () for ip in endpoint["addresses"]]
-    return [url_of(ip, port) for ip in filter(is_address, addresses) for port in ports]

@@ -1,15 +1,6 @@
 {{- if .Values.admissionPolicy.enabled -}}
 {{ include "netready.agentPolicy" (list . "own-node") }}
-    - name: new
-      expression: dyn(object)
-    - name: old
-      expression: dyn(oldObject)
-    - name: renamedKeys
-      expression: >-
-        dyn({{ include "netready.renamedKeys" . }})
-    - name: startupKeys
-      expression: >-
-        {{ prepend (include "netready.startupKeys" . | fromJsonArray) "netready/starting" | toJson }}
+    {{- include "netready.nodeVariables" . | nindent 4 }}
     - name: softKeys
       expression: >-
         dyn({{ include "netready.softKeys" . }})
@@ -17,16 +8,6 @@
     - name: mirroredConditions
       expression: >-
         dyn({{ include "netready.isOnAnywhere" (list . false "mirrorNetworkUnavailable") | empty | ternary list (list "NetworkUnavailable") | toJson }})
-    # Each variable below is a pair: index 0 is from the requested Node, and index 1 from the stored Node.
-    - name: nodes
-      expression: "[variables.new, variables.old]"
-    - name: taints
-      expression: variables.nodes.map(n, n.spec.?taints.orValue([]))
-    # The agent records the taint keys that it has used on the Node. It may still lift those taints after `taints.keys` has changed.
-    - name: recordedKeys
-      expression: >-
-        variables.nodes.map(n, string(n.metadata.?annotations[?'netready/renamed-taints'].orValue(''))
-        .split(',').filter(entry, entry != '').map(entry, entry.substring(entry.indexOf('=') + 1)))
     # The agent softens its hard taints while the controller has opened the node for a cure, and then hardens them again.
     - name: gatingEffects
       expression: >-
@@ -36,18 +17,10 @@
       expression: >-
         variables.taints[0].filter(t, t in variables.taints[1] || (t.key in variables.startupKeys && t.effect in variables.gatingEffects &&
         variables.taints[1].exists(was, was.key == t.key && was.effect != 'NoExecute' && was.?value.orValue('') == t.?value.orValue(''))))
-    - name: foreignTaints
-      expression: >-
-        variables.taints.map(taints, taints.filter(t, !t.key.startsWith('netready/') &&
-        !(t.key in variables.renamedKeys) && !(t.key in variables.startupKeys)))
     - name: foreignConditions
       expression: >-
         variables.nodes.map(n, n.status.?conditions.orValue([]).filter(c,
         !c.type.startsWith('netready/') && !(c.type in variables.mirroredConditions)))
-    - name: labels
-      expression: variables.nodes.map(n, n.metadata.?labels.orValue({}))
-    - name: annotations
-      expression: variables.nodes.map(n, n.metadata.?annotations.orValue({}))
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
@@ -88,13 +61,15 @@
         variables.annotations.all(annotations, annotations.all(k,
         (k.startsWith('netready/') && k != 'netready/override-until') ||
         variables.annotations[0][?k] == variables.annotations[1][?k]))
-    - message: a netready agent may change only taints, conditions, labels and annotations
+    # A dry run removes these annotations, and so does an agent of an older release.
+    - message: a netready agent may remove the controller's annotations, but not set them
       reason: Forbidden
       expression: >-
-        [['spec', 'taints'], ['status', 'conditions'], ['metadata', 'labels', 'annotations', 'managedFields']].all(part,
-        variables.nodes.all(n, n[part[0]].all(k, k in part ||
-        (k in variables.new[part[0]] && k in variables.old[part[0]] &&
-        variables.new[part[0]][k] == variables.old[part[0]][k]))))
+        variables.controllerAnnotations.all(k, !(k in variables.annotations[0]) ||
+        variables.annotations[0][?k] == variables.annotations[1][?k])
+    - message: a netready agent may change only taints, conditions, labels and annotations
+      reason: Forbidden
+      expression: variables.keepsTheRest
 ---
 {{ include "netready.agentPolicy" (list . "own-slot") }}
     - name: lease

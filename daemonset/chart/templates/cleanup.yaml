@@ -59,7 +59,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  # The Job lists pods and DaemonSets to see that no agent is left.
+  # The Job lists pods and DaemonSets to see that no agent or controller is left.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
@@ -95,6 +95,15 @@ subjects:
     namespace: {{ $.Release.Namespace }}
 {{- end }}
 ---
+# The controller's ConfigMap is gone when the Job runs. These are the addresses as of the last install or upgrade.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- $metadata | nindent 2 }}
+data:
+  seed: {{ include "netready.apiServerSeed" . | quote }}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -127,6 +136,8 @@ spec:
         {{- include "netready.cleanupTolerations" . | nindent 8 }}
       affinity:
         {{- include "netready.cleanupAffinity" . | nindent 8 }}
+      volumes:
+        - {name: api-servers, configMap: {name: {{ $name }}}}
       containers:
         - name: cleanup
           image: {{ include "netready.image" . | quote }}
@@ -143,6 +154,10 @@ spec:
             - {{ printf "--api-server=%s" . | quote }}
             {{- end }}
             {{- end }}
+          env:
+            - {name: NETREADY_API_SERVERS, value: /etc/netready/api-servers}
+          volumeMounts:
+            - {name: api-servers, mountPath: /etc/netready/api-servers, readOnly: true}
           resources:
             requests: {cpu: 10m, memory: 80Mi}
             limits: {memory: 512Mi}

@@ -99,6 +99,9 @@ spec:
             {{- end }}
             - name: NETREADY_HOST_MOUNTS
               value: {{ join ":" $mounts | quote }}
+            {{- if .Values.controller.enabled }}
+            - {name: NETREADY_API_SERVERS, value: /etc/netready/api-servers}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -140,6 +143,9 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/netready/config, readOnly: true}
             - {name: profiles, mountPath: /etc/netready/profiles, readOnly: true}
+            {{- if .Values.controller.enabled }}
+            - {name: api-servers, mountPath: /etc/netready/api-servers, readOnly: true}
+            {{- end }}
             - {name: state, mountPath: /var/lib/netready}
             {{- range $mounts }}
             - name: {{ include "netready.volumeName" . }}
@@ -162,6 +168,12 @@ spec:
               {{- range prepend (.Values.profileConfigMaps | default list) (printf "%s-profiles" $name) }}
               - configMap: {name: {{ quote . }}, optional: true}
               {{- end }}
+        {{- if .Values.controller.enabled }}
+        - name: api-servers
+          configMap:
+            name: {{ $name }}-api-servers
+            optional: true
+        {{- end }}
         - name: state
           # The state is kept in memory, so that a full disk does not take the agent's state with it.
           emptyDir: {medium: Memory, sizeLimit: 4Mi}

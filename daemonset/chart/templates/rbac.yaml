@@ -25,15 +25,17 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [servicecidrs]
     verbs: [list]
-  # The next two rules are needed only in the namespace default, but kustomize would move a Role out of there.
+  # Events and the EndpointSlice are in the namespace default, but kustomize would move a Role out of there.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The agent falls back to the API server's own addresses when the Service IP is dead.
+  {{- if not .Values.controller.enabled }}
+  # With no controller, each agent looks up the API server's own addresses, for when the Service IP is dead.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
     verbs: [get]
+  {{- end }}
   {{- if .Values.admissionPolicy.enabled }}
   # This allows nothing. The admission policies confine the service accounts that have it.
   - apiGroups: [netready.invalid]
