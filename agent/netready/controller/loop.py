@@ -1,6 +1,7 @@
 """Wiring and lifetime of `netready controller`: watch, plan, write, and again after each change."""
 
 import asyncio
+import errno
 import logging
 import signal
 import time
@@ -18,6 +19,7 @@ from netready.kube.credentials import Credentials
 from netready.kube.events import Events
 from netready.policy.damping import Now
 from netready.profiles.reloading import ConfigFile
+from netready.util.errors import UserError
 from netready.util.pacing import Wakeup
 from netready.util.server import serve
 from netready.version import __version__
@@ -46,6 +48,20 @@ class Controller:
         api.configured = config.settings.cluster.configured_server
 
     async def run(self) -> None:
+        """In a cluster of one node both replicas share it, and the second waits for the first one's port."""
+        is_waiting = False
+        while True:
+            try:
+                return await self._serve()
+            except UserError as error:
+                if getattr(error.__cause__, "errno", None) != errno.EADDRINUSE:
+                    raise
+                if not is_waiting:
+                    log.info("%s; standing by until it is free", error)
+                is_waiting = True
+            await asyncio.sleep(1)
+
+    async def _serve(self) -> None:
         async with serve([web.get("/healthz", self._healthz)], *self._options.listen):
             try:
                 await self.election.run(self._lead)

@@ -1,6 +1,7 @@
 """Two replicas of the controller, of which one acts."""
 
 from lab.controller import LEASE
+from lab.waiting import wait_for
 
 
 def test_the_second_replica_takes_over_from_one_that_stops(lab):
@@ -12,3 +13,12 @@ def test_the_second_replica_takes_over_from_one_that_stops(lab):
     second.wait_until_leading()
     assert lab.api.get(LEASE)["spec"]["holderIdentity"] not in ("", holder)
     assert "trying again" not in first.log()
+
+
+def test_a_replica_on_the_same_node_waits_for_the_port(lab):
+    (node,) = lab.add_nodes(1)
+    first = lab.start_controller(node).wait_until_leading()
+    second = lab.start_controller(node)
+    wait_for(lambda: "standing by" in second.log(), "the second replica to wait", explain=second.log)
+    assert first.stop() == 0
+    second.wait_until_leading()
