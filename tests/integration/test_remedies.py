@@ -207,20 +207,16 @@ def test_the_taint_stays_until_the_routes_beyond_the_sample_are_back(lab, node):
 
     agent, names = lab.start_agent(node), list(routes)
     still_lost(agent, *names[:8])
-    node.ip(*(routes[name] for name in names[:7]))
-    still_lost(agent, names[7])
-    node.ip(routes[names[7]])
+    node.ip(*(routes[name] for name in names[:8]))
     still_lost(agent, *names[8:])
-    node.ip(*(routes[name] for name in names[:-1]))
     agent.stop()
     agent = lab.start_agent(node)
-    still_lost(agent, names[-1])
-    node.ip(routes[names[-1]])
+    still_lost(agent, *names[8:])
+
+    # One peer in the sample and one beyond it are never routed. They leave a warning, but no taint.
+    node.ip(routes[names[0]].replace("replace", "delete"), *(routes[name] for name in names[8:-1]))
     node.object.wait_for_taints()
     node.object.wait_for_condition("RoutesReady", "True")
-
-    # On a node that has not failed, one lost peer is still only a warning.
-    node.ip(routes[names[0]].replace("replace", "delete"))
     agent.wait_for_status(lambda status: probes_of(status)["kindnet/peer-routes"]["result"] == "warn", "it")
 
 

@@ -126,25 +126,19 @@ def confirm(context: Context, names: list[str]) -> None:
         raise Done(PEERS_UNCONFIRMED.unknown(message, peers=sorted(names)))
 
 
-def by_majority(context: Context, judge: Judge, peers_announce: bool = False) -> Result:
+def by_majority(context: Context, judge: Judge) -> Result:
     """Fails if most of the judged peers are certainly lost, and warns for fewer.
 
-    Once the Node shows such a failure, the probe fails for as long as any loss remains that this node can
-    mend alone. `peers_announce` says that routes come from the peers, as with BGP, so this node cannot mend
-    them.
+    Once the Node shows such a failure, the probe also fails while most peers beyond the sample are lost.
+    A single one does not hold the failure, as it may be a peer that nobody can route.
     """
     judged = judge(context)
     if not judged:
         return context.without_peers("there is no peer to reach yet", sampled=[])
     failing = _most_are_lost(judged)
     if not failing and _has_failed(context):
-
-        def is_unmended(among: Judged) -> bool:
-            own = any(loss and loss.certain and loss.cure for loss in among.values())
-            return _most_are_lost(among) or (own and not peers_announce)
-
-        failing = is_unmended(judged)
-        if not failing and is_unmended(further := _beyond_the_sample(context, judge)):
+        further = _beyond_the_sample(context, judge)
+        if _most_are_lost(further) and len(further) > 1:
             judged, failing = judged | further, True
     lost = {name: loss for name, loss in judged.items() if loss}
     if not lost:

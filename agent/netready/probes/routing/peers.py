@@ -71,7 +71,7 @@ def peer_routes(context: Context, probe: PeerRoutesProbe) -> Result:
         return PEERS_UNAVAILABLE.unknown("the other Nodes have not been read from the API server")
     if probe.to == "any":
         return _any_route(context, probe)
-    return by_majority(context, partial(_judge_each, probe=probe), peers_announce=probe.optional)
+    return by_majority(context, partial(_judge_each, probe=probe))
 
 
 def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
