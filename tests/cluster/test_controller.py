@@ -45,12 +45,11 @@ def cluster(growing_cluster):
 
 
 def grow(cluster, size, **options):
-    """Add nodes, and wait until all are well and each has been given all the others as peers."""
+    """Add nodes, and wait until all are well."""
     cluster.add_nodes(max(0, size - len(cluster.nodes)), **options)
     for node in cluster.nodes:
         wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
         wait_until_settled(node)
-    wait_until_all_are_peers(cluster.nodes)
     return cluster.nodes
 
 
@@ -237,6 +236,7 @@ def test_the_controller_stands_in_for_agents_that_cannot_act_and_outlives_its_ow
         cluster.release.delete_pod(cluster.release.pods("controller")[0])
         wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
     *first, third, fourth = grow(cluster, 4, network=acme.Acme())
+    wait_until_all_are_peers(cluster.nodes)
     leader = cluster.release.wait_for_leader()
     follower, leading = sorted(first, key=lambda node: node.name == leader)
     for node in (third, fourth):

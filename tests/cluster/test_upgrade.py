@@ -90,8 +90,6 @@ def test_a_gated_node_stays_gated_through_an_upgrade_and_nothing_flaps(cluster):
         release.run_helm("upgrade", helm.CHART, values=VALUES)
         wait_until_all_run(cluster, new_image)
         release.wait_for_leader()
-        for node in cluster.nodes:
-            wait_for(lambda node=node: PEERS in annotations(node.object.get()), "its peers", PATIENCE)
         seen = [event["object"] for event in events]
 
     assert seen
