@@ -124,6 +124,11 @@ class Result(Struct, frozen=True):
     # the list. See `digest`.
     subject: tuple[str, ...] | None = None
     peers: PeerSample = PeerSample()
+    # A result that rests on a pod's packets names its check here, as proof/surveys.py does. A trial pod makes
+    # the same check, and so confirms or overrules a failure.
+    check: str = ""
+    # A failure that still lacks a trial or the controller's blame makes the node suspect, and never gates it.
+    unconfirmed: bool = False
     # This names the prerequisite that kept the probe from running.
     blocked_by: str = ""
     # This is the time of the trial that turned the probe's failure into a warning.

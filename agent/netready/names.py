@@ -57,7 +57,7 @@ OVERRIDE_ANNOTATION = "netready/override-until"
 OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
 # The agent tells a reboot from its own restart by this value.
 BOOT_ID_ANNOTATION = "netready/boot-id"
-# Where the node's canary is and what it reaches, for peers.
+# Where the node's canary is and what it reaches, for its peers and the controller.
 CANARY_ANNOTATION = "netready/canary"
 # What the agent has seen working. Some probes fail only if they have passed before,
 # because a wrong mount looks the same as a fault.
@@ -85,8 +85,10 @@ PEERS_ANNOTATION = "netready/peers"
 OPEN_FOR_ANNOTATION = "netready/open-for"
 # The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
+# The controller's. It says which failed paths and checks are this node's fault, and which trial pod to dial.
+BLAME_ANNOTATION = "netready/blame"
 
-CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION)
+CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION, BLAME_ANNOTATION)
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"
 

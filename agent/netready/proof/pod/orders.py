@@ -1,0 +1,77 @@
+"""What an agent asks its canary or trial pod to measure, and what the pod answers.
+
+The agent opens a TCP connection to the pod, sends one line of JSON with Orders, and reads one line with
+Answers. The pod measures only when it is asked, and keeps no results, so no other caller can sway them.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from netready.proof.surveys import Port, Short
+
+# Pods answer each other on the first port, by TCP and UDP. Only the agent is meant to reach the second.
+PEER_PORT, AGENT_PORT = 20263, 20262
+LONGEST_LINE = 65536
+MOST_DIALS, MOST_TRIES, LONGEST_TIMEOUT = 128, 256, 5.0
+
+
+class Dial(Struct, frozen=True, omit_defaults=True):
+    """One kind of test of one target.
+
+    exchange  a new TCP connection to a netready pod, and a full-size segment each way
+    connect   a TCP handshake with any server, and no data
+    echo      a small UDP datagram to a netready pod, and its answer
+    lookup    a DNS query for `host`, to the servers in the pod's resolv.conf
+    """
+
+    kind: Literal["exchange", "connect", "echo", "lookup"]
+    # This is an address, except in a lookup.
+    host: Short
+    port: Port = 0
+    # Each try has a source port of its own, so that the tries take different paths through a fabric.
+    tries: Annotated[int, Meta(ge=1, le=MOST_TRIES)] = 1
+
+
+class Orders(Struct, frozen=True):
+    # This is the pod's uid. A pod closes the connection without an answer if it is another's.
+    uid: Short
+    # The pod gives this name to the peers that it dials, because masquerading may hide its address.
+    node: Short
+    dials: Annotated[tuple[Dial, ...], Meta(max_length=MOST_DIALS)] = ()
+    # Each try is given up after this many seconds. The tries of all dials overlap.
+    timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)] = 1.0
+
+
+class Dialled(Struct, frozen=True, omit_defaults=True):
+    """What the tries of one Dial came to. All counts are zero for a lookup in a pod that has no resolver."""
+
+    tries: int = 0
+    # In this many tries the handshake was completed. In `refused` more, a reset or an ICMP error came back.
+    connected: int = 0
+    refused: int = 0
+    # This many tries did all that their kind asks for.
+    completed: int = 0
+    # By the kernel's counters, the tries needed this many segments, of which `lost` went missing.
+    segments: int = 0
+    lost: int = 0
+    # The round-trip time is the median of the tries, in milliseconds.
+    round_trip: float | None = None
+    # This is the size of packet that the path carried, if that is below what the pod's own link allows.
+    small_mtu: Port = 0
+    # This says whether the peer saw the pod's own address as the source of an exchange.
+    same_source: bool | None = None
+    # A lookup gives the addresses that it found.
+    addresses: Annotated[tuple[Short, ...], Meta(max_length=8)] = ()
+
+
+class Answers(Struct, frozen=True):
+    # There is one result for each dial, in the same order.
+    results: Annotated[tuple[Dialled, ...], Meta(max_length=MOST_DIALS)] = ()
+    # This maps the nodes whose pods have completed an exchange with this pod to the seconds since the last.
+    heard: Annotated[dict[Short, float], Meta(max_length=64)] = {}
+    # The pod was kept from running for this many seconds at a stretch while it measured. A pod that is
+    # starved of CPU cannot tell a slow path from its own slowness.
+    stalled: float = 0.0
+    # This is the address and port of the Service `kubernetes`, as the kubelet gave them to the pod.
+    kubernetes: tuple[Short, Port] | None = None
