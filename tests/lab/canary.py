@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import os
+import socket
+import threading
 from functools import partial
 
 from lab import sandbox
@@ -10,11 +12,17 @@ from lab.accounts import NAMESPACE
 from lab.agent import NETREADY
 from lab.api import ApiError
 from lab.process import Process
+from lab.waiting import wait_for
+from netready.proof.pod.orders import AGENT_PORT
 
-AGENT_PORT, ECHO_PORT = 20262, 20263
 _PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 _LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "canary"}
 _ROLES = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}"
+_RESOLV_CONF = f"""\
+search {NAMESPACE}.svc.cluster.local svc.cluster.local cluster.local
+nameserver {{}}
+options ndots:5
+"""
 _TABLES = (f"fault{serial}" for serial in itertools.count())
 
 
@@ -33,8 +41,38 @@ def dropping(node, hook, *matches):
     )
 
 
-def agent_flags(node):
-    return [f"--canary-listen={node.addresses[node.families[0]]}:{AGENT_PORT}"]
+@contextlib.contextmanager
+def serving_dns(pod):
+    """Answers every query for an IPv4 address, and accepts TCP connections."""
+
+    def serve(receive):
+        with contextlib.suppress(OSError, TypeError):  # a socket that is shut down gives no sender
+            while True:
+                receive()
+
+    def answer():
+        query, client = udp.recvfrom(512)
+        wants_ipv4 = query[-4:-2] == b"\0\1"
+        record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + pod.addresses[4].packed
+        udp.sendto(
+            query[:2] + b"\x85\x80\0\1\0" + bytes([wants_ipv4]) + bytes(4) + query[12:] + record * wants_ipv4,
+            client,
+        )
+
+    with pod.namespace.socket(4) as udp, pod.namespace.socket(4, socket.SOCK_STREAM) as tcp:
+        for server in (udp, tcp):
+            server.bind(("", 53))
+        tcp.listen()
+        for receive in (answer, lambda: tcp.accept()[0].close()):
+            threading.Thread(target=serve, args=(receive,), daemon=True).start()
+        yield pod.addresses[4]
+        for server in (udp, tcp):
+            with contextlib.suppress(OSError):
+                server.shutdown(socket.SHUT_RDWR)
+
+
+def agent_flags(interval="200ms"):
+    return ["--canary", f"--canary-interval={interval}"]
 
 
 def prepare(lab):
@@ -46,7 +84,9 @@ def prepare(lab):
     }
     for path, body in {
         f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts": {},
-        f"{_ROLES}/roles": {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]},
+        f"{_ROLES}/roles": {
+            "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]
+        },
         f"{_ROLES}/rolebindings": binding,
     }.items():
         try:
@@ -56,11 +96,49 @@ def prepare(lab):
                 raise
 
 
-class Canary:
-    def __init__(self, lab, node, nameserver=None, interval="200ms", service=None, flags=()):
+class PodProgram:
+    """`netready canary` in a pod's network namespace, as in a canary and in a trial pod."""
+
+    def __init__(self, pod, uid, nameserver=None, service=None):
         """`service` is what the kubelet would give as the kubernetes Service."""
+        self.pod, self.uid = pod, uid
+        directory = sandbox.scratch()
+        # This is a kubelet's resolv.conf. The machine's own would aim queries outside the lab.
+        (directory / "resolv.conf").write_text(_RESOLV_CONF.format(nameserver) if nameserver else "")
+        environment = {"PATH": os.environ["PATH"], "POD_UID": uid}
+        if service:
+            environment |= {"KUBERNETES_SERVICE_HOST": service[0], "KUBERNETES_SERVICE_PORT": str(service[1])}
+        self._launch = partial(Process, [NETREADY, "canary"], directory / "log", env=environment)
+        self._binds = {"/etc/resolv.conf": directory / "resolv.conf"}
+        self.start()
+
+    def start(self):
+        """Also after its process has ended, as the kubelet would, in the same pod."""
+        self.process = self.pod.namespace.call(self._launch, self._binds)
+        listening = partial(self.pod.namespace.run, f"ss -Hltn sport = {AGENT_PORT}")
+        wait_for(lambda: listening().strip(), "the pod's program to listen")
+
+    def close(self):
+        self.process.stop()
+
+
+def running_status(pod):
+    """What the kubelet says of a pod whose only container has started."""
+    addresses = [{"ip": str(address)} for address in pod.addresses.values()]
+    container = {"name": "canary", "image": "netready", "imageID": "", "ready": True, "restartCount": 0}
+    return {
+        "phase": "Running",
+        "podIP": addresses[0]["ip"],
+        "podIPs": addresses,
+        "conditions": [{"type": kind, "status": "True"} for kind in ("PodReadyToStartContainers", "Ready")],
+        "containerStatuses": [container | {"started": True, "state": {"running": {}}}],
+    }
+
+
+class Canary(PodProgram):
+    def __init__(self, lab, node, nameserver=None, service=None):
         self.node, self._api = node, lab.api
-        self.pod = node.runtime.add_pod()
+        pod = node.runtime.add_pod()
         spec = {
             "nodeName": node.name,
             "serviceAccountName": "canary",
@@ -70,33 +148,10 @@ class Canary:
         metadata = lab.api.create(
             _PODS, {"metadata": {"generateName": "canary-", "labels": _LABELS}, "spec": spec}
         )["metadata"]
-        self.uid, self._path = metadata["uid"], f"{_PODS}/{metadata['name']}"
-        addresses = [{"ip": str(self.pod.addresses[family])} for family in node.families]
-        lab.api.patch(f"{self._path}/status", {"status": {"podIP": addresses[0]["ip"], "podIPs": addresses}})
-
-        directory = sandbox.scratch()
-        # Never the machine's own, so that no query is aimed outside the lab.
-        (directory / "resolv.conf").write_text(
-            f"nameserver {nameserver}\noptions timeout:1 attempts:1\n" if nameserver else ""
-        )
-        command = [
-            NETREADY,
-            "canary",
-            f"--agent={node.addresses[node.families[0]]}:{AGENT_PORT}",
-            f"--interval={interval}",
-            *flags,
-        ]
-        environment = {"PATH": os.environ["PATH"], "POD_UID": self.uid}
-        if service:
-            environment |= {"KUBERNETES_SERVICE_HOST": service[0], "KUBERNETES_SERVICE_PORT": str(service[1])}
-        self._launch = partial(Process, command, directory / "log", env=environment)
-        self._binds = {"/etc/resolv.conf": directory / "resolv.conf"}
-        self.start()
-
-    def start(self):
-        """Also after its process has ended, as the kubelet would, in the same pod."""
-        self.process = self.pod.namespace.call(self._launch, self._binds)
+        self._path = f"{_PODS}/{metadata['name']}"
+        super().__init__(pod, metadata["uid"], nameserver, service)
+        lab.api.patch(f"{self._path}/status", {"status": running_status(pod)})
 
     def close(self):
-        self.process.stop()
         self._api.delete(self._path)
+        super().close()

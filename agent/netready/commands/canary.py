@@ -1,58 +1,51 @@
 """Implements the command `netready canary`, with its flags."""
 
+import logging
 import os
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
 from netready.commands.shared import flags
-from netready.proof.pod.canary import Canary
-from netready.proof.pod.survey import CanaryOptions
+from netready.proof.pod.orders import AGENT_PORT, PEER_PORT
+from netready.proof.pod.server import PodServer
 from netready.util import logs
 from netready.util.errors import UserError
 
+log = logging.getLogger(__name__)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    flags.add_address(parser, "--agent", "the node's agent's --canary-listen", required=True)
     parser.add_argument(
-        "--port", type=int, default=20263, help="the UDP port of every canary (default: 20263)"
+        "--port",
+        type=flags.port_number,
+        default=PEER_PORT,
+        help=f"where other nodes' pods reach this one, by TCP and UDP (default: {PEER_PORT})",
     )
     parser.add_argument(
-        "--interval", type=flags.duration, default="5s", metavar="TIME", help="between rounds (default: 5s)"
-    )
-    flags.add_address(parser, "--service", "a TCP Service (default: the kubernetes Service)")
-    flags.add_address(parser, "--external", "a TCP server outside the cluster that pods must reach")
-    parser.add_argument(
-        "--dns-name",
-        default="kubernetes.default.svc",
-        metavar="NAME",
-        help="default: kubernetes.default.svc; empty for none",
+        "--agent-port",
+        type=flags.port_number,
+        default=AGENT_PORT,
+        metavar="PORT",
+        help=f"where the node's agent reaches this pod, by TCP (default: {AGENT_PORT})",
     )
     flags.add_log_format(parser)
 
 
 def main(arguments: Namespace) -> int:
     logs.configure(arguments.log_format, "info")
-    interval = arguments.interval
-    if not 0.05 <= interval <= 600:
-        raise UserError("--interval: must be between 50ms and 10m")
     if not (uid := os.environ.get("POD_UID")):
-        raise UserError("set POD_UID to the pod's metadata.uid, by which the agent knows its canary")
+        raise UserError("set POD_UID to the pod's metadata.uid, by which the pod knows its agent")
+    # A kubelet's resolv.conf leaves the resolver to wait 5 s for each query, and to send each twice.
+    os.environ["RES_OPTIONS"] = "timeout:1 attempts:1"
     # The first process of a container ignores SIGTERM unless it installs a handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        canary = Canary(
-            CanaryOptions(
-                arguments.agent,
-                uid,
-                arguments.port,
-                interval,
-                arguments.service,
-                arguments.dns_name,
-                arguments.external,
-            )
-        )
-    except (OSError, OverflowError) as error:
-        raise UserError(f"cannot listen on UDP port {arguments.port}: {error}") from error
-    canary.run()
+        server = PodServer(uid, arguments.port, arguments.agent_port)
+    except OSError as error:
+        raise UserError(
+            f"cannot listen on ports {arguments.port} and {arguments.agent_port}: {error}"
+        ) from error
+    log.info("answering peers on port %d, and the agent on port %d", arguments.port, arguments.agent_port)
+    server.run()
     return 0

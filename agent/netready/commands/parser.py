@@ -39,8 +39,7 @@ SUMMARIES = {
     "schema": "print a JSON Schema, for editors",
     "run": "run the agent",
     "controller": "run the controller, which does what no agent can do for its own node",
-    "canary": "run in a pod, and test the pod network with real packets",
-    "trial-pod": "run in a fresh pod, and write down what it reaches",
+    "canary": "run in a canary or trial pod, and test the pod network for the node's agent",
     "completion": "print a script that completes commands, flags and node names",
 }
 

@@ -1,1 +1,1 @@
-"""The programs that run in the canary and in the trial pod."""
+"""The program that runs in the canary and in the trial pod."""

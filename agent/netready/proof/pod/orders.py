@@ -14,6 +14,8 @@ from netready.proof.surveys import Port, Short
 PEER_PORT, AGENT_PORT = 20263, 20262
 LONGEST_LINE = 65536
 MOST_DIALS, MOST_TRIES, LONGEST_TIMEOUT = 128, 256, 5.0
+# Each try takes a socket, and a container may be limited to 1,024 of them.
+MOST_TRIES_IN_ALL = 512
 
 
 class Dial(Struct, frozen=True, omit_defaults=True):
@@ -42,16 +44,23 @@ class Orders(Struct, frozen=True):
     # Each try is given up after this many seconds. The tries of all dials overlap.
     timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)] = 1.0
 
+    def __post_init__(self) -> None:
+        if sum(dial.tries for dial in self.dials) > MOST_TRIES_IN_ALL:
+            raise ValueError(f"orders may have {MOST_TRIES_IN_ALL} tries at most")
+
 
 class Dialled(Struct, frozen=True, omit_defaults=True):
     """What the tries of one Dial came to. All counts are zero for a lookup in a pod that has no resolver."""
 
     tries: int = 0
-    # In this many tries the handshake was completed. In `refused` more, a reset or an ICMP error came back.
+    # In this many tries the handshake was completed. In `refused` more, the connection was refused.
     connected: int = 0
     refused: int = 0
     # This many tries did all that their kind asks for.
     completed: int = 0
+    # In this many exchanges the peer's kernel took the full-size segment, but its program sent nothing back.
+    # That is a slow pod, and no sign of a bad path.
+    unanswered: int = 0
     # By the kernel's counters, the tries needed this many segments, of which `lost` went missing.
     segments: int = 0
     lost: int = 0

@@ -1,0 +1,102 @@
+"""The program of a canary and of a trial pod: it answers other nodes' pods, and measures for its agent."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from itertools import zip_longest
+
+import msgspec
+
+from netready.proof.pod import wire
+from netready.proof.pod.dial import run_dials
+from netready.proof.pod.orders import LONGEST_LINE, Orders
+from netready.proof.pod.sockets import READABLE, Conversation, Conversations, listen_everywhere
+
+# These limits keep callers that never finish from using up the pod's sockets.
+_MOST_CALLERS, _LONGEST_CALL = 400, 5.0
+_MOST_HEARD = 64
+
+
+class PodServer:
+    def __init__(self, uid: str, peer_port: int, agent_port: int) -> None:
+        self._uid = uid
+        self._exchanges = listen_everywhere(peer_port, socket.SOCK_STREAM)
+        self._echoes = listen_everywhere(peer_port, socket.SOCK_DGRAM)
+        self._orders = listen_everywhere(agent_port, socket.SOCK_STREAM)
+        self._conversations = Conversations()
+        self._heard_at: dict[str, float] = {}
+
+    def run(self) -> None:
+        conversations = self._conversations
+        conversations.start(self._exchanges, self._accept(self._exchanges, self._answer_exchange))
+        conversations.start(self._orders, self._accept(self._orders, self._take_orders))
+        conversations.start(self._echoes, self._answer_echoes())
+        conversations.run()
+
+    def _accept(
+        self, listener: socket.socket, converse: Callable[[socket.socket], Conversation]
+    ) -> Conversation:
+        while True:
+            yield READABLE
+            with contextlib.suppress(OSError):
+                connection = listener.accept()[0]
+                if len(self._conversations) >= _MOST_CALLERS:
+                    self._conversations.end_soonest()
+                self._conversations.start(connection, converse(connection), _LONGEST_CALL)
+
+    def _answer_echoes(self) -> Conversation:
+        while True:
+            yield READABLE
+            with contextlib.suppress(OSError):
+                data, sender = self._echoes.recvfrom(len(wire.PING))
+                if data == wire.PING:
+                    self._echoes.sendto(wire.PONG, sender)
+
+    def _answer_exchange(self, connection: socket.socket) -> Conversation:
+        node = yield from wire.read(connection)
+        source = connection.getpeername()[0].removeprefix("::ffff:")
+        wire.send(connection, source, full_size=False)
+        wire.send(connection, source, full_size=True)
+        self._heard_at.pop(node, None)
+        self._heard_at[node] = time.monotonic()
+        if len(self._heard_at) > _MOST_HEARD:
+            del self._heard_at[next(iter(self._heard_at))]
+        # The caller closes first, with a reset, which takes fewer packets.
+        yield READABLE
+
+    def _take_orders(self, connection: socket.socket) -> Conversation:
+        line = b""
+        while not line.endswith(b"\n"):
+            yield READABLE
+            piece = connection.recv(LONGEST_LINE - len(line))
+            if not piece:
+                return
+            line += piece
+        try:
+            orders = msgspec.json.decode(line, type=Orders)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return
+        if _is_same(orders.uid, self._uid):
+            # The measuring has a thread of its own, so that the peers are answered meanwhile.
+            threading.Thread(target=self._measure, args=(orders, connection.dup()), daemon=True).start()
+
+    def _measure(self, orders: Orders, agent: socket.socket) -> None:
+        with agent, contextlib.suppress(OSError):
+            answers = run_dials(orders.dials, orders.timeout, orders.node)
+            heard = {node: round(time.monotonic() - at, 1) for node, at in self._heard_at.copy().items()}
+            answers = msgspec.structs.replace(answers, heard=heard, kubernetes=_kubernetes_service())
+            agent.settimeout(_LONGEST_CALL)
+            agent.sendall(msgspec.json.encode(answers) + b"\n")
+
+
+def _is_same(given: str, secret: str) -> bool:
+    """Takes as long however much of the secret was guessed. hmac.compare_digest would load OpenSSL."""
+    return sum(one != other for one, other in zip_longest(given, secret)) == 0
+
+
+def _kubernetes_service() -> tuple[str, int] | None:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
+    return (host, int(port)) if host and port.isdecimal() and int(port) <= 65535 else None
