@@ -57,5 +57,6 @@ def applied(probe: str, result: Result, overruled: Iterable[Overruled]) -> Resul
                 message=f"overruled by a trial pod at {entry.time}: {result.message}",
                 evidence=result.evidence | {"overruledAt": entry.time},
                 overruled_at=entry.time,
+                unconfirmed=False,
             )
     return result

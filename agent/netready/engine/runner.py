@@ -147,7 +147,7 @@ class Engine:
             results[step.name] = result
             return result
 
-        outcomes = tuple(_outcome(step, result_of(step)) for step in plan.steps)
+        outcomes = _with_likely_cause([_outcome(step, result_of(step)) for step in plan.steps])
         self._previous = {name: result for name, result in found.items() if not result.blocked_by}
         self._seconds = {name: self._seconds[name] for name in results if name in self._seconds}
         self._met_secret = {name: met for name, met in self._met_secret.items() if met and name in results}
@@ -199,6 +199,33 @@ def _outcome(step: Step, result: Result) -> Outcome:
     )
 
 
+def _with_likely_cause(outcomes: list[Outcome]) -> tuple[Outcome, ...]:
+    """Adds the finding of a probe of the host to each failure that packets have shown, and takes its remedy.
+
+    Packets show only that something is wrong, and such a probe is likely to say what.
+    """
+    findings = (
+        outcome
+        for outcome in outcomes
+        if outcome.condition in _CORE_CONDITIONS - {Condition.CONNECTIVITY, Condition.IPAM}
+        and (outcome.result.grade is Grade.FAIL or outcome.result.overruled_at or outcome.doubts)
+    )
+    causes = sorted(findings, key=lambda outcome: outcome.result.grade is not Grade.FAIL)
+
+    def explained(outcome: Outcome) -> Outcome:
+        result = outcome.result
+        if not result.check or result.grade is not Grade.FAIL:
+            return outcome
+        cause = next((cause for cause in causes if _same_family(cause, outcome)), None)
+        if cause is None:
+            return outcome
+        message = f"{result.message}; the likely cause is what {cause.name} finds: {cause.result.message}"
+        remedy = cause.result.remedy or result.remedy
+        return replace(outcome, result=replace(result, message=message, remedy=remedy))
+
+    return tuple(map(explained, outcomes))
+
+
 def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result]]) -> Result | None:
     """Returns a skipped result if a trial pod has overruled the probe's prerequisite, or else None.
 
@@ -210,7 +237,7 @@ def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result
     return None
 
 
-def _same_family(other: Step, step: Step) -> bool:
+def _same_family(other: Step | Outcome, step: Step | Outcome) -> bool:
     return None in (other.family, step.family) or other.family == step.family
 
 

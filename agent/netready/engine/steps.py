@@ -189,10 +189,10 @@ def network_steps(context: Context) -> Iterator[Step]:
 
 
 _CANARY_PEERS, _MASQUERADE, _KUBE_PROXY = "canary/peers", "canary/masquerade", "canary/kube-proxy"
-_FIRST_POD = "trial/first-pod"
+_CANARY_NODE, _FIRST_POD = "canary/node", "trial/first-pod"
 # No profile lists the canary's and the trial's probes, so `netready validate` takes their names from here.
 POD_PROBES = (
-    *(_CANARY_PEERS, f"{_CANARY_PEERS}-ipv6", _MASQUERADE, _KUBE_PROXY),
+    *(_CANARY_NODE, _CANARY_PEERS, f"{_CANARY_PEERS}-ipv6", _MASQUERADE, _KUBE_PROXY),
     *(f"canary/{target}" for target in services.DEPENDENCIES),
     *(names.ADDS_PROBE, names.SANDBOX_PROBE, names.NEW_POD_PROBE, _FIRST_POD),
 )
@@ -201,16 +201,19 @@ POD_PROBES = (
 def canary_steps(context: Context) -> Iterator[Step]:
     if not context.host.has_canary():
         return
+
+    def step(name: str, probe: Callable[..., Result], *arguments: object) -> Step:
+        run = partial(probe, context, name, *arguments)
+        return Step(name, name.removesuffix("-ipv6"), Condition.CONNECTIVITY, run, overruled_by="pod")
+
+    yield step(_CANARY_NODE, canary.reached_by_node)
     for family in context.cni.families:
         name = f"{_CANARY_PEERS}-ipv6" if family == 6 else _CANARY_PEERS
-        run = partial(canary.peers_reached, context, family)
-        yield Step(name, _CANARY_PEERS, Condition.CONNECTIVITY, run, family)
-    for target in services.DEPENDENCIES:
-        name = f"canary/{target}"
-        yield Step(name, name, Condition.CONNECTIVITY, partial(services.dependency, context, target))
+        yield replace(step(name, canary.peers_reached, family), family=family)
+    for check in services.DEPENDENCIES:
+        yield step(f"canary/{check}", services.dependency, check)
     yield Step(_MASQUERADE, _MASQUERADE, Condition.CONNECTIVITY, partial(services.masquerade, context))
-    health = partial(services.health, context)
-    yield Step(_KUBE_PROXY, _KUBE_PROXY, Condition.CONNECTIVITY, health, liveness=True, opaque=True)
+    yield replace(step(_KUBE_PROXY, services.health), opaque=True, vouches=False)
 
 
 def trial_steps(context: Context) -> Iterator[Step]:

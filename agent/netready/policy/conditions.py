@@ -122,13 +122,13 @@ class Judgement(Struct, frozen=True):
 
     @property
     def failing(self) -> bool:
-        """Whether a probe of the pod network fails now, however briefly."""
+        """Whether a probe of the pod network has a confirmed failure now, however briefly."""
         return any(track.failing for track in self.tracks_of(Condition))
 
     @property
     def suspect(self) -> bool:
         """Whether there is cause to add the soft taint now."""
-        return self.failing or self.add_failing
+        return self.add_failing or any(track.suspect for track in self.tracks_of(Condition))
 
     @property
     def causes(self) -> list[Cause]:

@@ -3,7 +3,8 @@
     to False     A probe has failed for failAfter with no pass between, or for its own failAfter. The wait is
                  6 times as long if the probe checks that a daemon is alive. A probe that runs a command or
                  makes a request must then fail once more. A probe that a trial may still overrule waits for
-                 that trial, for 60 s at most.
+                 that trial, for 60 s at most. An unconfirmed failure counts as no verdict, unless that probe
+                 has already turned the condition False.
     to Unknown   No verdict could be had for failAfter. Failures in between do not restart the wait.
     to True      Every probe has passed for recoverAfter, which each recent fall doubles, up to 8 times.
     at once      The first verdict on a Node or after a reboot is not damped. Nor is a change between True and
@@ -15,7 +16,7 @@ tested is absent.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -56,6 +57,8 @@ class Fault(Struct, frozen=True):
     failing_since: float | None = None
     # The probe had already failed for this many seconds before `failing_since`.
     failed_for: float = 0.0
+    # A fault that is not confirmed makes the node suspect, and cannot turn its condition False.
+    confirmed: bool = True
 
     def reaches(self, seconds: float) -> float:
         """Returns the time at which the probe will have failed for `seconds` in all, if it keeps failing."""
@@ -64,14 +67,16 @@ class Fault(Struct, frozen=True):
 
 
 def _advance_faults(
-    before: Mapping[str, Fault], outcomes: Sequence[Outcome], findings: Findings, now: float
+    track: "Track", outcomes: Sequence[Outcome], findings: Findings, now: float
 ) -> dict[str, Fault]:
-    faults = {}
+    before, faults = track.faults, {}
+    has_fallen = track.at_fault or track.status == "False"
     for outcome in outcomes:
-        result, old = outcome.result, before.get(outcome.name, Fault())
+        result, old = outcome.result, before.get(outcome.name, Fault(confirmed=False))
         if result.grade is Grade.FAIL:
             since = now if old.failing_since is None else old.failing_since
-            faults[outcome.name] = Fault(result.reason, result.message, since, old.failed_for)
+            confirmed = not result.unconfirmed or (old.confirmed and has_fallen)
+            faults[outcome.name] = Fault(result.reason, result.message, since, old.failed_for, confirmed)
     undecided = {
         o.name for o in outcomes if o.result.grade is Grade.UNKNOWN or o.result.reason == NO_EVIDENCE
     }
@@ -131,7 +136,12 @@ class Track(Struct, frozen=True):
 
     @property
     def failing(self) -> bool:
-        """Whether a probe fails now."""
+        """Whether a probe fails now, in a way that can gate the node."""
+        return any(fault.failing_since is not None and fault.confirmed for fault in self.faults.values())
+
+    @property
+    def suspect(self) -> bool:
+        """Whether a probe fails now, confirmed or not."""
         return any(fault.failing_since is not None for fault in self.faults.values())
 
 
@@ -166,7 +176,13 @@ def advance(
 
     Set `settling` for a new node that has only just turned Ready.
     """
-    open_faults = _advance_faults(track.faults, outcomes, findings, now.steady)
+    open_faults = _advance_faults(track, outcomes, findings, now.steady)
+    outcomes = [
+        replace(outcome, result=replace(outcome.result, grade=Grade.UNKNOWN))
+        if outcome.result.grade is Grade.FAIL and not open_faults[outcome.name].confirmed
+        else outcome
+        for outcome in outcomes
+    ]
     ended = {name: at for name, at in track.ended.items() if now.steady - at < _ENDED_LATELY}
     ended |= dict.fromkeys(track.faults.keys() - open_faults.keys(), now.steady)
     clear_since = now.steady if track.faults and not open_faults else track.clear_since

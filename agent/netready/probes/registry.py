@@ -17,7 +17,7 @@ from netready.probes.context import PROBE_INVALID, Context
 from netready.probes.daemons import grpc, http, sockets
 from netready.probes.kind import UNWANTED_PRESENT, Kind, KindChoice, absent, any_of
 from netready.probes.node import files, forwarding, kernel, links, sysctls, uplink
-from netready.probes.packets import canary, services, trial
+from netready.probes.packets import canary, diagnosis, judging, services, trial
 from netready.probes.routing import peer_losses, peers, pod_routes, routes
 from netready.probes.vendors import aws, calico, cilium
 from netready.profiles import template
@@ -30,7 +30,7 @@ _MODULES = [
     *(routes, pod_routes, peers, peer_losses),
     *(sockets, http, grpc, scripts),
     *(calico, cilium, aws),
-    *(canary, services, trial),
+    *(diagnosis, canary, judging, services, trial),
     general,
 ]
 

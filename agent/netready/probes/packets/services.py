@@ -4,29 +4,33 @@ import re
 
 from netready.host.facts import Pace, Reply
 from netready.host.memory import Subject
-from netready.model import Reason, Result, family_of, passed, restart_pod, skipped
+from netready.model import Reason, Result, passed, restart_pod, skipped
 from netready.names import MEMORY_ANNOTATION
 from netready.probes import remedies
 from netready.probes.context import Context
-from netready.probes.packets.canary import reporting, undecided
-from netready.proof.reports import Dependency, Observed
+from netready.probes.packets.judging import failure, is_most, reporting, undecided
+from netready.proof.surveys import Check, PathReport, Survey, parse_annotation
 from netready.util.commands import on_node, with_kubectl
 
+# These warnings start no trial, because an outage of the target makes every node warn.
 SERVICE_UNREACHABLE = Reason(
     "ServiceUnreachable",
-    "The canary cannot connect to a Service. A warning unless its peers can. Nobody is blamed for 90 s "
-    "after a failure that the peers shared.",
-    "See whether kube-proxy, or what replaces it, works on this node.",
+    "The canary cannot connect to a Service. A warning unless other nodes' canaries can.",
+    "Restart kube-proxy on this node, or what replaces it.",
+    only_a_risk=True,
 )
 DNS_FAILING = Reason(
     "DNSFailing",
-    "The canary cannot resolve a cluster name. A warning unless its peers can. It takes two such peers.",
-    "Look at cluster DNS, and at any DNS cache on this node.",
+    "The canary cannot resolve a cluster name. A warning unless other nodes' canaries can.",
+    "Look at any DNS cache on this node, and at cluster DNS.",
+    only_a_risk=True,
 )
 EXTERNAL_UNREACHABLE = Reason(
     "ExternalUnreachable",
-    "The canary cannot connect to the server that canary.external names. A warning unless its peers can.",
+    "The canary cannot connect to the server that canary.external names. A warning unless other nodes' "
+    "canaries can.",
     "Look for a firewall on the way out, and at this node's masquerade rules.",
+    only_a_risk=True,
 )
 MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
@@ -35,86 +39,83 @@ MASQUERADE_MISSING = Reason(
     restart_pod("Restart {pod}, or whatever writes its masquerade rules."),
 )
 
-DEPENDENCIES = {
+DEPENDENCIES: dict[Check, tuple[Reason, str]] = {
     "service": (SERVICE_UNREACHABLE, "connect to"),
     "dns": (DNS_FAILING, "resolve"),
     "external": (EXTERNAL_UNREACHABLE, "connect to"),
 }
 _NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
 _PORT = 10256
-_USUAL_PAUSE, _SHORT_PAUSE = 30.0, 5.0
+_USUAL_PAUSE, _SHORT_PAUSE = 10.0, 5.0
 _MEMORY_KEY = (Subject.KUBE_PROXY, "")
-_READ_LOG = "Read the log of kube-proxy on this node."
+_READ_LOG = "Read the log of kube-proxy on this node, and restart it."
 _IF_REMOVED = f"If it was removed on purpose, remove the Node's annotation {MEMORY_ANNOTATION}."
 _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
-    "kube-proxy says that its rules are out of date, or its health port once answered and now does not. "
-    "Before you remove kube-proxy, put canary/kube-proxy in probes.disable.",
+    "kube-proxy says that its rules are out of date. That gates the node if a Service with a new endpoint is "
+    "dead too. A health port that once answered and now does not is a warning, and starts a trial.",
     f"{_READ_LOG} {_IF_REMOVED}",
 )
 
 
-def dependency(context: Context, name: str) -> Result:
-    view = reporting(context)
-    found: Dependency | None = getattr(view.observed, name)
+def dependency(context: Context, probe: str, check: Check) -> Result:
+    view = reporting(context, probe, check)
+    found = view.survey.checks.get(check)
+    if view.survey.works("from-node") is False:
+        return undecided("the node cannot ask its canary")
     if found is None:
         return skipped("the canary has no such target")
-    if found.state == "trying":
-        return undecided(context, view, f"the canary is still trying {found.target}")
-    reason, verb = DEPENDENCIES[name]
-    if found.state == "ok":
+    if found.works is None:
+        return undecided(f"the canary is still trying {found.target}")
+    reason, verb = DEPENDENCIES[check]
+    if found.works:
         return passed(f"a pod can {verb} {found.target}")
-    reason, cause = reason.then(_where_to_look(context, name)), ""
+    reason, is_charged = reason.then(_where_to_look(context, check)), bool(view.blame.charge(check))
+    message = f"a pod here cannot {verb} {found.target}" + ", though its peers can" * is_charged
     if found.endpoint_answers:
-        cause = "; it reaches the Service's endpoint directly"
-    elif name != "dns" and _unmasqueraded(view.observed):
-        cause, reason = f"; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
-    if found.peers_succeed:
-        message = f"a pod here cannot {verb} {found.target}, though its peers can{cause}"
-        return reason.failed(message, target=found.target)
-    return reason.warned(f"a pod cannot {verb} {found.target}{cause}", target=found.target)
+        message += "; it reaches the Service's endpoint directly, so this node's proxy rules are at fault"
+    elif check != "dns" and _lacks_masquerading(context, view.survey):
+        message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
+    return failure(context, probe, check, reason.warned(message, target=found.target), is_charged)
 
 
-def _where_to_look(context: Context, name: str) -> str:
-    if name == "service":
-        return remedies.log_of(context, remedies.KUBE_PROXY)
-    if name == "dns":
+def _where_to_look(context: Context, check: Check) -> str:
+    if check == "service":
+        return remedies.restart(context, remedies.KUBE_PROXY)
+    if check == "dns":
         return with_kubectl("kubectl get pod -A -l {} -o wide", "k8s-app in (kube-dns,node-local-dns)")
     return on_node("iptables-save -t nat | grep -e MASQUERADE -e SNAT")
 
 
 def masquerade(context: Context) -> Result:
     """Warns if pod traffic is not masqueraded. It never fails, as some pools are routed on purpose."""
-    observed = reporting(context).observed
-    if families := _unmasqueraded(observed):
-        return MASQUERADE_MISSING.warned(f"over {' and '.join(families)}, {_NOT_MASQUERADED}")
-    if any(peer.masqueraded for peer in observed.peers):
+    survey = context.host.canary().survey
+    if _lacks_masquerading(context, survey):
+        return MASQUERADE_MISSING.warned(_NOT_MASQUERADED)
+    if survey.masqueraded:
         return passed("a pod's packets to other nodes are masqueraded")
     return skipped("no masquerading is seen between these nodes")
 
 
-def _unmasqueraded(observed: Observed) -> list[str]:
-    known = [peer for peer in observed.peers if peer.small == "ok" and peer.masqueraded is not None]
-    by_family = {
-        family: [peer for peer in known if family_of(peer.target.address) == family] for family in (4, 6)
-    }
-    return [
-        f"IPv{family}"
-        for family, peers in by_family.items()
-        if not any(peer.masqueraded for peer in peers)
-        and sum(peer.peer_masqueraded for peer in peers) * 2 > len(peers)
+def _lacks_masquerading(context: Context, survey: Survey) -> bool:
+    if survey.masqueraded is not False:
+        return False
+    reports = (parse_annotation(peer.canary, PathReport) for peer in context.host.peers() or ())
+    known = [
+        report.canary.masqueraded for report in reports if report and report.canary.masqueraded is not None
     ]
+    return is_most([masqueraded for masqueraded in known if masqueraded], of=known)
 
 
-def health(context: Context) -> Result:
+def health(context: Context, probe: str) -> Result:
     """Asks kube-proxy itself, because stale rules go on carrying the canary's packets."""
-    reporting(context)
     # /livez is asked first, because /healthz also fails on a node that is being deleted. Before Kubernetes
     # 1.28, kube-proxy has only /healthz.
     reply = _ask(context, "livez")
-    if reply.status == 404:
+    is_kube_proxy = reply.status != 404
+    if not is_kube_proxy:
         reply = _ask(context, "healthz")
     if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
         context.host.remember(*_MEMORY_KEY)
@@ -122,15 +123,17 @@ def health(context: Context) -> Result:
     unhealthy = KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY))
     if reply.status == 503 and "lastUpdated" in reply.body:
         context.host.remember(*_MEMORY_KEY)
-        return unhealthy.failed("kube-proxy says that it has not applied the latest changes to Services")
+        found = unhealthy.warned("kube-proxy says that it has not applied the latest changes to Services")
+        # Cilium and OVN-Kubernetes serve /healthz on this port too, and can say 503 while Services work.
+        is_charged = is_kube_proxy and "new-service" not in context.host.canary().blame.excused
+        return failure(context, probe, "new-service", found, charged=True) if is_charged else found
     if reply.error and _MEMORY_KEY in context.host.memory().seen:
         gone = unhealthy.then(_IF_REMOVED, remedies.drop_annotation(context, MEMORY_ANNOTATION))
-        return gone.failed(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
+        return gone.warned(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")
     return skipped(f"no kube-proxy has been seen on port {_PORT}")
 
 
 def _ask(context: Context, route: str) -> Reply:
-    # It takes kube-proxy a minute to call itself unhealthy, so there is no hurry while all is well.
     usual = min(_USUAL_PAUSE, float(context.settings.timing.resync))
     soon = min(_SHORT_PAUSE, usual)
     # Every answer holds a timestamp and counts as a change, so a known kube-proxy is not asked sooner after a
