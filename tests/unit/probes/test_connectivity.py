@@ -1,4 +1,4 @@
-"""Who is blamed in a cluster too large for all to sample all."""
+"""What the canary's results, the controller's charges and a trial add up to."""
 
 import asyncio
 
@@ -11,127 +11,183 @@ from netready.engine.formats import SettingsFormat
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
 from netready.host.facts import Reply
-from netready.model import Grade, Node
-from netready.proof import reports
-from netready.proof.reports import CanaryView, Dependency, Hops, Observed, Reach, Target
+from netready.host.memory import Memory, Subject
+from netready.model import Findings, Grade, Node, Outcome, Verdict, failed, passed
+from netready.names import Condition
+from netready.policy.conditions import Judgement, judge
+from netready.policy.damping import Now
+from netready.proof.reports import TrialView
+from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PathReport, PodPath, Survey
 from netready.testing import FakeHost
 
-TARGETS = [Target(f"n{n}", f"10.244.{n}.2") for n in range(2, 10)]
+PEERS = tuple(f"n{n}" for n in range(2, 10))
+OUT, IN = Charge("out", 4, PEERS), Charge("in", 4, PEERS)
+GATED = Verdict("False", "NoPath", "")
+MASQUERADING = msgspec.json.encode(PathReport(2, Survey(masqueraded=True))).decode()
 
 
-def peers(reaching=8, ready=True):
-    statuses = [reports.CanaryStatus((t.address,), ("IPv4",) * (n < reaching)) for n, t in enumerate(TARGETS)]
-    return tuple(
-        Node(target.name, ready=ready, canary=msgspec.json.encode(canary_status).decode())
-        for target, canary_status in zip(TARGETS, statuses, strict=True)
+def view(*states, charges=(), excused=(), heard=PEERS, checks=None, path=None, **survey):
+    """The last state stands for the rest of the eight peers."""
+    states = [*states, *states[-1:] * (len(PEERS) - len(states))]
+    paths = tuple(PodPath(PEERS[n], f"10.244.{n}.2", state, **path or {}) for n, state in enumerate(states))
+    found = {name: Dependency("x", works) for name, works in ({"from-node": True} | (checks or {})).items()}
+    return CanaryView(
+        "reporting", Survey(paths=paths, checks=found, **survey), Blame(charges, excused), heard
     )
 
 
-def view(reached=0, heard=()):
-    reaches = (Reach(target, "ok" if n < reached else "lost", "ok") for n, target in enumerate(TARGETS))
-    return CanaryView("reporting", Observed(tuple(reaches), heard), sees_everyone=False)
+class Source:
+    def __init__(self, replies):
+        self.replies = replies
 
-
-class Cluster:
     def read(self, key, topics):
         return FakeHost()._node.read(key, topics)
 
     async def fetch(self, key, topics):
-        if key[0] == "http":
-            return Reply(error="connection refused")
-        if self.on_the_server is None:
-            await asyncio.Event().wait()
-        self.cache.put(("peers",), self.on_the_server)
-        return Reply()
+        return self.replies.get(str(key[1]).rpartition("/")[2], Reply(error="connection refused"))
 
 
-def result_after(probe, *moments):
-    """Each moment is what the canary sees, and what the API server then says of its peers, if anything."""
-
+def result_of(seen, probe="canary/peers", confirmed=False, trials=True, published=None, replies=None):
     async def play():
-        host, answered = Cluster(), asyncio.Event()
-        host.cache = cache = ReadCache(host, answered.set)
-        cache.put(("node",), Node("n1"))
-        cache.put(("peers",), ())
-        cache.put(("has_canary",), True)
-        engine = Engine(cache, lambda _: SettingsFormat(), Catalog(fixed=[]))
-        for seen, host.on_the_server in moments:
-            cache.put(("canary",), seen)
-            findings = await engine.settle(answered) if host.on_the_server else engine.evaluate()
+        answered = asyncio.Event()
+        cache = ReadCache(Source(replies or {}), answered.set)
+        given = {
+            ("node",): Node("n1"),
+            ("peers",): tuple(Node(name, canary=MASQUERADING) for name in PEERS),
+            ("has_canary",): True,
+            ("has_trials",): trials,
+            ("canary",): seen,
+            ("trial",): TrialView(confirmed=(probe,) * confirmed),
+            ("published", Condition.CONNECTIVITY): published,
+            ("memory",): Memory(frozenset({(Subject.KUBE_PROXY, "")})),
+        }
+        for key, value in given.items():
+            cache.put(key, value)
+        findings = await Engine(cache, lambda _: SettingsFormat(), Catalog(fixed=[])).settle(answered)
         await cache.close()
         return next(one.result for one in findings.outcomes if one.name == probe)
 
     return asyncio.run(play())
 
 
-def grade_after(*moments):
-    return result_after("canary/peers", *moments).grade
+def standing(*arguments, **options):
+    result = result_of(*arguments, **options)
+    return ("suspect" if result.unconfirmed else "gate") if result.grade is Grade.FAIL else result.grade.value
 
 
 @pytest.mark.parametrize(
-    ("seen", "others", "grade"),
+    ("seen", "before_the_trial", "after_it"),
     [
-        pytest.param(view(), peers(), Grade.FAIL, id="cut off"),
-        pytest.param(view(reached=1), peers(), Grade.WARN, id="reaches one"),
-        pytest.param(view(heard=("IPv4",)), peers(), Grade.WARN, id="is reached by those before it"),
-        pytest.param(view(), peers(reaching=4), Grade.WARN, id="half fail too"),
-        pytest.param(view(), peers(ready=False), Grade.WARN, id="they are dead"),
+        pytest.param(view("ok"), "pass", "pass", id="healthy"),
+        pytest.param(view("dead", "ok"), "warn", "warn", id="one peer is broken"),
+        pytest.param(view("ok", "dead"), "warn", "warn", id="most peers are lost, and nobody is charged"),
+        pytest.param(view("dead", "trying"), "skipped", "skipped", id="the spare peers are being tried"),
+        pytest.param(view("dead"), "suspect", "suspect", id="no controller"),
+        pytest.param(view("dead", excused=("out",)), "warn", "warn", id="the cluster's fault"),
+        pytest.param(view("dead", charges=(OUT,)), "suspect", "gate", id="cut off"),
+        pytest.param(view("ok", "ok", "dead", charges=(OUT,)), "suspect", "gate", id="the smaller side"),
+        pytest.param(view("ok", charges=(OUT,)), "pass", "pass", id="a charge outlives the fault"),
+        pytest.param(view("lossy", charges=(OUT,)), "suspect", "suspect", id="slight loss"),
+        pytest.param(view("very-lossy", charges=(OUT,)), "suspect", "gate", id="heavy loss"),
+        pytest.param(view("ok", charges=(IN,), heard=()), "suspect", "gate", id="nobody gets in"),
+        pytest.param(view("ok", charges=(IN,)), "pass", "pass", id="peers get in again"),
+        pytest.param(view("ok", heard=()), "pass", "pass", id="nobody watches the node"),
+        pytest.param(view("ok", path={"loses_udp": True}), "warn", "warn", id="UDP alone"),
+        pytest.param(view("ok", path={"small_mtu": 1300}), "warn", "warn", id="a clamped MSS"),
     ],
 )
-def test_only_a_node_that_is_alone_fails(seen, others, grade):
-    assert grade_after((seen, others)) is grade
-
-
-def test_peers_are_asked_again_when_the_last_packet_from_them_is_long_ago():
-    assert grade_after((view(heard=("IPv4",)), peers()), (view(), peers(reaching=0))) is Grade.WARN
-
-
-def test_a_failure_ends_without_waiting_for_the_api_server():
-    assert grade_after((view(), peers()), (view(reached=7), None)) is Grade.WARN
-
-
-HERE = Hops(to_node=False, from_node=True, between_nodes=True)
+def test_a_gate_needs_a_charge_and_a_trial(seen, before_the_trial, after_it):
+    assert (standing(seen), standing(seen, confirmed=True)) == (before_the_trial, after_it)
+    assert standing(seen, trials=False) == after_it
 
 
 @pytest.mark.parametrize(
-    ("legs", "knocks", "grade"),
+    ("seen", "holds"),
     [
-        pytest.param(Hops(), (4,), Grade.FAIL, id="knocks are lost too"),
-        pytest.param(Hops(pod_knock=True), (4,), Grade.WARN, id="only our port is closed"),
-        pytest.param(Hops(), (), Grade.WARN, id="a policy has always dropped knocks"),
-        pytest.param(HERE, (), Grade.FAIL, id="the legs show it without them"),
+        pytest.param(view("dead", excused=("out",)), True, id="its peers have broken too"),
+        pytest.param(view("ok", "dead"), True, id="the charge is withdrawn"),
+        pytest.param(view("ok", heard=()), True, id="nobody has got in yet"),
+        pytest.param(CanaryView("silent"), True, id="its canary is gone"),
+        pytest.param(view("ok", "dead", excused=("out",)), False, id="it works, and its peers are broken"),
+        pytest.param(view("dead", "ok"), False, id="it works"),
     ],
 )
-def test_the_loss_must_not_be_of_our_port_alone(legs, knocks, grade):
-    reaches = tuple(Reach(target, "lost", "ok", legs) for target in TARGETS)
-    seen = CanaryView("reporting", Observed(reaches, knocks=knocks), sees_everyone=False)
-    assert grade_after((seen, peers())) is grade
+def test_only_success_ends_the_failure_of_a_gated_node(seen, holds):
+    assert (result_of(seen, published=GATED).grade is Grade.FAIL) is holds
+
+
+@pytest.mark.parametrize("check", ["dns", "service", "external"])
+def test_a_shared_target_fails_a_node_only_if_it_is_charged(check):
+    probe = f"canary/{check}"
+    assert standing(view("ok", checks={check: False}), probe, confirmed=True) == "warn"
+    charged = view("ok", checks={check: False}, charges=(Charge(check),))
+    assert (standing(charged, probe), standing(charged, probe, confirmed=True)) == ("suspect", "gate")
+    assert standing(view("ok", checks={check: True}, charges=(Charge(check),)), probe) == "pass"
+
+
+def test_a_canary_that_is_silent_is_a_doubt_and_one_that_the_node_cannot_reach_a_failure():
+    silent = result_of(CanaryView("absent"), "canary/node")
+    assert (silent.grade, silent.reason, silent.vouches) == (Grade.WARN, "CanarySilent", False)
+    assert standing(CanaryView("absent")) == "skipped"
+    assert standing(view("trying", checks={"from-node": False}), "canary/node") == "suspect"
 
 
 @pytest.mark.parametrize(
-    ("legs", "blames", "leaves_node", "grade"),
+    ("replies", "expected"),
     [
-        pytest.param(HERE, ("n1",), (), Grade.FAIL, id="both ends agree"),
-        pytest.param(HERE, (), (), Grade.WARN, id="the peer does not say so"),
-        pytest.param(HERE, ("n1",), (4,), Grade.WARN, id="the pod reaches another machine"),
-        pytest.param(replace(HERE, between_nodes=False), ("n1",), (), Grade.WARN, id="the peer drops knocks"),
+        ({"livez": Reply(503, '{"lastUpdated": 1}')}, ("suspect", "gate")),
+        ({"livez": Reply(404), "healthz": Reply(503, '{"lastUpdated": 1}')}, ("warn", "warn")),
+        ({}, ("warn", "warn")),
     ],
 )
-def test_one_witness_is_enough_only_with_the_hops(legs, blames, leaves_node, grade):
-    target = TARGETS[0]
-    observed = Observed((Reach(target, "lost", "ok", legs),), knocks=(4,), leaves_node=leaves_node)
-    status = reports.CanaryStatus((target.address,), lost={"IPv4": ("n1",)}, blames={"IPv4": blames})
-    peer = Node(target.name, canary=msgspec.json.encode(status).decode())
-    assert grade_after((CanaryView("reporting", observed), (peer,))) is grade
+def test_only_kube_proxys_own_word_and_a_dead_service_gate_a_node(replies, expected):
+    options = {"probe": "canary/kube-proxy", "replies": replies}
+    assert (standing(view("ok"), **options), standing(view("ok"), confirmed=True, **options)) == expected
 
 
-def test_a_report_nested_too_deeply_is_none():
-    assert reports.parse_canary_status('{"x":' + "[" * 4000) is None
+@pytest.mark.parametrize(
+    ("hops", "cause"),
+    [
+        (Hops(False, True, True), "this node does not forward its pods' packets: "),
+        (Hops(False, False, False), "the node itself does not reach those nodes: "),
+        (Hops(True, False, True), "the routes or tunnel between their pods do not work: "),
+        (Hops(True, True, True), "only packets from pod to pod are dropped: "),
+    ],
+)
+def test_the_message_says_what_the_hops_mean(hops, cause):
+    assert cause in result_of(view("dead", path={"hops": hops})).message
+
+
+def test_loss_is_reported_with_its_share_and_not_as_a_matter_of_mtu():
+    result = result_of(view("very-lossy", path={"loss": 50}))
+    assert (result.reason, result.message[:9]) == ("PacketLoss", "about 50%")
+    assert "MTU" not in result.remedy
 
 
 def test_a_service_that_is_lost_for_want_of_masquerading_has_the_same_remedy_and_command():
-    reaches = tuple(Reach(target, "ok", "ok", masqueraded=False, peer_masqueraded=True) for target in TARGETS)
-    seen = CanaryView("reporting", Observed(reaches, service=Dependency("10.96.0.1:443", "lost")))
-    service, masquerade = (result_after(f"canary/{name}", (seen, None)) for name in ("service", "masquerade"))
+    seen = view("ok", checks={"service": False}, masqueraded=False)
+    service, masquerade = (result_of(seen, f"canary/{name}") for name in ("service", "masquerade"))
     assert "spec.nodeName=n1" in service.remedy
     assert service.remedy == masquerade.remedy
+
+
+def test_an_unconfirmed_failure_never_turns_a_condition_false_nor_ends_one():
+    confirmed = failed("NoPath", "")
+    suspected = replace(confirmed, unconfirmed=True)
+    story = [
+        (0, passed(""), "True", False),
+        (1, suspected, "True", True),
+        (600, suspected, "Unknown", True),
+        (601, confirmed, "False", True),
+        (602, suspected, "False", True),
+        (900, suspected, "False", True),
+        (901, passed(""), "False", False),
+        (910, passed(""), "True", False),
+        (911, suspected, "True", True),
+        (999, suspected, "Unknown", True),
+    ]
+    judgement = Judgement()
+    for at, result, status, is_suspect in story:
+        findings = Findings((Outcome("canary/peers", Condition.CONNECTIVITY, result),))
+        judgement = judge(judgement, findings, SettingsFormat(), Now(at, at))
+        assert (at, judgement.status(Condition.CONNECTIVITY), judgement.suspect) == (at, status, is_suspect)

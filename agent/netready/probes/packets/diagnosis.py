@@ -6,7 +6,7 @@ from statistics import median_high, mode
 from typing import NamedTuple
 
 from netready.host.facts import Link, Unreadable
-from netready.model import Family, Reason, RemedyPiece, Result, restart_pod, with_peers
+from netready.model import Family, Json, Reason, RemedyPiece, Result, restart_pod, with_peers
 from netready.probes.context import Context
 from netready.proof.surveys import Charge, Hops, PathState, PodPath
 from netready.util.commands import quoted
@@ -97,7 +97,7 @@ def of_paths_out(
     lost, reason = sorted(path.peer for path in bad), _REASONS[state]
     peers = f"pods on {listed(sorted(path.peer for path in alike))} over IPv{family}"
     message = _trouble("this node's pods", peers, state, median_high(path.loss for path in alike))
-    evidence: dict[str, object] = {"lost": lost, "reached": sorted(reached)}
+    evidence: Json = {"lost": lost, "reached": sorted(reached)}
     if state == "dead":
         hops = mode([path.hops for path in alike if path.hops] or [Hops()])
         evidence |= _hops_in_words(hops)
