@@ -20,6 +20,8 @@ class Fleet:
     # The wall clock here is the API server's.
     now: Now
     settings: Settings = field(default_factory=Settings)
+    # This is the key to put on a node that is not Ready. An empty one turns that off.
+    startup_key: str = names.STARTUP_TAINT
     nodes: Mapping[str, Json] = field(default_factory=dict)
     agent_daemon_sets: Sequence[Json] = ()
     agent_pods: Sequence[Json] = ()

@@ -17,7 +17,6 @@ from netready.model import (
     Outcome,
     Status,
     Verdict,
-    condition_of,
 )
 from netready.names import POD_NETWORK_READY, Condition
 from netready.policy import notes
@@ -31,11 +30,11 @@ from netready.policy.damping import (
     advance_suspicion,
     settle,
 )
-from netready.policy.node import Cause, is_not_ready
+from netready.policy.node import Cause, is_not_ready, ready_changed_at
 from netready.policy.notes import Notes
 from netready.profiles.settings import Settings, Timing
 from netready.util.text import listed, plural, printable
-from netready.util.timetext import Duration, parse_timestamp
+from netready.util.timetext import Duration
 
 _ORDER = {
     name: index for index, name in enumerate([POD_NETWORK_READY, *Condition, *names.FAMILY_READY.values()])
@@ -66,7 +65,7 @@ def joining_phase(node: Json, timing: Timing, now: Now) -> Joining | None:
     """Returns the phase of a Node that has never been ready, or None if that Node joined long ago."""
     if is_not_ready(node):
         return Joining()
-    since = parse_timestamp(condition_of(node, "Ready").get("lastTransitionTime"))
+    since = ready_changed_at(node)
     if since is None:
         return None
     settling = Joining(now.steady - max(0, now.wall - since))

@@ -73,6 +73,11 @@ def is_not_ready(node: Json) -> bool:
     return condition_of(node, "Ready").get("status") in ("False", "Unknown")
 
 
+def ready_changed_at(node: Json) -> float | None:
+    """Returns the wall-clock time at which the Node's Ready condition took its present status."""
+    return parse_timestamp(condition_of(node, "Ready").get("lastTransitionTime"))
+
+
 def was_ready(node: Json) -> bool:
     annotations = ours_in(node, "annotations")
     if names.WAS_READY_ANNOTATION in annotations:

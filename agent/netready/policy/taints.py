@@ -4,6 +4,7 @@ damping.py has already decided when a condition changes. What that means for a f
 its conditions say, and on whether the Node carries the taint now. budget.py can still hold the taint back.
 """
 
+import math
 from collections.abc import Collection
 from enum import Enum, auto
 
@@ -19,9 +20,11 @@ from netready.policy.node import (
     causes_on,
     encode_causes,
     encode_renamed,
+    is_not_ready,
     is_ours,
     keys_of,
     ours_in,
+    ready_changed_at,
     renamed_on,
     taints_of,
     was_ready,
@@ -192,25 +195,33 @@ def decide_startup(
 ) -> Startup:
     """Decides when to lift a start-up taint, which others put on a new or returning Node.
 
-        PodNetworkReady is True, and every probe has answered and passes now     lift
         the operator overrides                                                   lift
+        the node is not Ready                                                    keep
+        PodNetworkReady is True, and every probe has answered and passes now     lift
         nothing but Unknown, for timing.startupTimeout                           lift, with a warning
         the node was ready once, and has been unfit for timing.startupTimeout    hand over
         anything else                                                            keep
+
+    The timeout counts only from when the node turned Ready.
 
     To hand over is to replace the start-up taint with the taints for the fault. The budget does not cap
     start-up taints, so a fault that every node has after a restart would otherwise close the whole cluster.
     """
     present = startup_keys_on(node, settings)
+    if is_not_ready(node) and not overridden:
+        return Startup(present)
     if not present or judgement.fit or overridden:
         return Startup(present, lift=present)
+    # A time in the future is ignored, so that a clock that was set back cannot keep the node closed.
+    changed_at = ready_changed_at(node)
+    ready_at = now.steady - (now.wall - changed_at) if changed_at and changed_at <= now.wall else -math.inf
     deadlines = []
     if judgement.only_unknown_since is not None:
-        deadlines.append(judgement.only_unknown_since + settings.timing.startup_timeout)
+        deadlines.append(max(judgement.only_unknown_since, ready_at) + settings.timing.startup_timeout)
         if now.steady >= deadlines[-1]:
             return Startup(present, lift=present, timed_out=True)
     if judgement.unfit_since is not None and was_ready(node):
-        deadlines.append(judgement.unfit_since + settings.timing.startup_timeout)
+        deadlines.append(max(judgement.unfit_since, ready_at) + settings.timing.startup_timeout)
         # The hand-over happens only while a condition is False and its probe fails, so that a hard taint is
         # sure to take the start-up taint's place.
         if now.steady >= deadlines[-1] and judgement.fails(*Condition):

@@ -178,6 +178,20 @@ def test_only_unknown_lets_the_start_up_taint_time_out():
     assert not lifted(about_to_fail, 300)
 
 
+@pytest.mark.parametrize(("grade", "opens_at"), [("pass", 1000), ("unknown", 1300), ("fail", 1300)])
+def test_the_start_up_taint_goes_only_from_a_ready_node_and_times_out_from_then(grade, opens_at):
+    def is_gated(status, seconds, changed_at=1000):
+        ready = {"type": "Ready", "status": status, "lastTransitionTime": timestamp(at(changed_at).wall)}
+        node = node_object(["netready/starting"], None, {"netready/was-ready": "true"}, [ready])
+        gates = decide(node, judged(ROUTES=grade), SettingsFormat(), Slot.HELD, at(seconds))
+        return "netready/starting" in keys(gates.taints) - set(gates.lift_startup)
+
+    assert is_gated("False", 9999) and is_gated("Unknown", 9999)
+    assert is_gated("True", 1299) is (opens_at > 1299)
+    assert not is_gated("True", opens_at)
+    assert not is_gated("True", opens_at, changed_at=9999)
+
+
 def test_without_the_operators_config_only_start_up_taints_move():
     node = node_object(
         ["netready/cni", "netready/network.storage", "netready/starting"], {"netready/network.x": "ready"}

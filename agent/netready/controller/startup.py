@@ -1,0 +1,132 @@
+"""Puts the start-up taint on a node while it is not Ready, so that it comes back closed until it is checked.
+
+    the kubelet says NotReady                      add the taint
+    the node has been Unknown for a moment         add the taint
+    most nodes went Unknown together               add none to those, and take it off the first of them
+    the node is Ready                              leave it to the agent
+
+The agent lifts the taint only while the node is Ready, and this duty writes only while it is not, so the two
+cannot undo each other's work.
+"""
+
+from bisect import bisect_left, bisect_right
+
+from netready import names
+from netready.controller.fleet import Fleet
+from netready.controller.plan import Decision, FleetPlan
+from netready.model import Json, condition_of
+from netready.policy.damping import Now
+from netready.policy.node import (
+    is_not_ready,
+    opening_on,
+    openings_on,
+    override_until,
+    ready_changed_at,
+    taints_of,
+    was_ready,
+)
+
+# The node controller marks silent nodes one by one. This wait lets a small cluster's outage show as a whole.
+PATIENCE = 1.0
+# After such an outage the kubelets report back one by one too, and the last of them get this long.
+PATIENCE_AFTER_OUTAGE = 30.0
+# Nodes that turn Unknown within this many seconds of each other did so together.
+TOGETHER = 60.0
+# An agent whose clock is behind still obeys an override that has just ended, and would lift the taint again.
+CLOCK_SKEW = 30.0
+
+
+def decide(fleet: Fleet, plan: FleetPlan) -> None:
+    down = [node for node in fleet.nodes.values() if is_not_ready(node)]
+    cut_off = _unknown_together(down, len(fleet.nodes))
+    for node in down:
+        name = node["metadata"]["name"]
+        if not _may_gate(plan, node):
+            continue
+        effects = {taint["effect"] for taint in taints_of(node) if taint["key"] == fleet.startup_key}
+        in_outage = ("unknown together", name)
+        if name in cut_off or (_is_unknown(node) and in_outage in fleet.waits):
+            plan.waits[in_outage] = fleet.waits.get(in_outage, fleet.now.steady)
+        if name in cut_off:
+            _take_back(plan, node, effects)
+        elif effects:
+            _close_after_opening(plan, node, effects)
+        elif not _is_unknown(node) or plan.has_lasted(
+            ("unknown", name), PATIENCE_AFTER_OUTAGE if in_outage in plan.waits else PATIENCE
+        ):
+            message = f"added {fleet.startup_key} while the node is not Ready; its agent lifts it"
+            _write(plan, node, _effect_on(plan, node), Decision("StartupTaintAdded", message, False))
+
+
+def _is_unknown(node: Json) -> bool:
+    return condition_of(node, "Ready").get("status") == "Unknown"
+
+
+def _unknown_together(down: list[Json], fleet_size: int) -> set[str]:
+    """Returns the nodes that turned Unknown along with most others, which points to the control plane.
+
+    Nodes that were Unknown well before count on neither side, so machines that are switched off hide nothing.
+    """
+    since = {node["metadata"]["name"]: ready_changed_at(node) or 0 for node in down if _is_unknown(node)}
+    times = sorted(since.values())
+
+    def is_with_most(at: float) -> bool:
+        earlier = bisect_left(times, at - TOGETHER)
+        together = bisect_right(times, at + TOGETHER) - earlier
+        return together > max(1, (fleet_size - earlier) / 2)
+
+    return {name for name, at in since.items() if is_with_most(at)}
+
+
+def _may_gate(plan: FleetPlan, node: Json) -> bool:
+    fleet = plan.fleet
+    taints = fleet.settings_for(node).taints
+    if not (taints.enabled and fleet.startup_key in taints.all_startup_keys):
+        return False
+    if _may_be_in_flight(node) or node["metadata"].get("deletionTimestamp"):
+        return False
+    if until := override_until(node, Now(fleet.now.steady, fleet.now.wall - CLOCK_SKEW)):
+        plan.look_again_in(until + CLOCK_SKEW - fleet.now.wall)
+        return False
+    # The agent's next pod has to get past the taint too.
+    gated = [*taints_of(node), {"key": fleet.startup_key, "effect": "NoSchedule"}]
+    return fleet.agent_will_run_on(node | {"spec": {"taints": gated}})
+
+
+def _may_be_in_flight(node: Json) -> bool:
+    """Whether an autoscaler may be counting on this node for waiting pods.
+
+    It would take a taint that it does not expect for permanent, and launch a second node. No key is known to
+    both Karpenter and cluster-autoscaler, and a new Node need not show that either has launched it.
+    """
+    labels = node["metadata"].get("labels") or {}
+    is_initializing = "karpenter.sh/nodepool" in labels and labels.get("karpenter.sh/initialized") != "true"
+    return is_initializing or not was_ready(node)
+
+
+def _effect_on(plan: FleetPlan, node: Json) -> str:
+    """A node that is open for a cure, or that this plan opens, must stay open."""
+    edit = plan.edits.get(node["metadata"]["name"])
+    if edit and names.OPEN_FOR_ANNOTATION in edit.annotations:
+        planned = edit.annotations[names.OPEN_FOR_ANNOTATION] or ""
+        node = {"metadata": {"annotations": {names.OPEN_FOR_ANNOTATION: planned}}}
+    return "PreferNoSchedule" if opening_on(node, plan.fleet.now) else "NoSchedule"
+
+
+def _close_after_opening(plan: FleetPlan, node: Json, effects: set[str]) -> None:
+    """The agent ends an opening, but on this node it may be down. The duty for cures records the Event."""
+    if effects == {"PreferNoSchedule"} and openings_on(node) and _effect_on(plan, node) == "NoSchedule":
+        plan.edit(node).taints[plan.fleet.startup_key] = "NoSchedule"
+
+
+def _take_back(plan: FleetPlan, node: Json, effects: set[str]) -> None:
+    """The first nodes of an outage look like single failures. One that was not known to work stays gated."""
+    worked = condition_of(node, names.POD_NETWORK_READY).get("status") == "True"
+    if effects and worked and "NoExecute" not in effects:
+        message = f"lifted {plan.fleet.startup_key}, as most nodes turned Unknown together"
+        _write(plan, node, None, Decision("StartupTaintWithdrawn", message))
+
+
+def _write(plan: FleetPlan, node: Json, effect: str | None, decision: Decision) -> None:
+    plan.edit(node).taints[plan.fleet.startup_key] = effect
+    plan.edit(node).decisions.append(decision)
