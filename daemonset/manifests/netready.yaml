@@ -762,6 +762,7 @@ spec:
           args:
             - controller
             - --config=/etc/netready/config/config.yaml
+            - --survive-bad-config
             - --listen=127.0.0.1:20264
             - --log-format=text
             - --log-level=info

@@ -16,6 +16,8 @@ MANUAL = (prepare.REPOSITORY / "docs/monitoring.md").read_text()
 OVERALL = 'name="netready/PodNetworkReady"'
 STORAGE = 'condition="netready/network.storage"'
 UNAVAILABLE = 'kube_daemonset_status_number_unavailable{namespace="netready", daemonset="netready"}'
+LEADER, STANDBY = (f'netready_controller_in_sync{{job="netready-controller", pod="{pod}"}}' for pod in "ab")
+CONTROLLERS = {LEADER: "1x60", STANDBY: "0x60"}
 
 
 def series(metric, *labels, node="a"):
@@ -23,7 +25,7 @@ def series(metric, *labels, node="a"):
 
 
 # A sample a minute, for an hour.
-HEALTHY = {UNAVAILABLE: "0x60"} | {
+HEALTHY = {UNAVAILABLE: "0x60", **CONTROLLERS} | {
     series(*name, node=node): values
     for node in "ab"
     for name, values in {
@@ -45,6 +47,7 @@ FAULTS = {
     "BudgetUsedUp": (series("netready_budget_held_back"), 1, []),
     "AgentSilent": (series("up"), 0, ['node="a"']),
     "AgentsUnavailable": (UNAVAILABLE, 1, []),
+    "ControllerAbsent": (LEADER, 0, []),
     "CannotPublish": (series("netready_publishing_failing"), 1, ['node="a"']),
     "LongOverride": (series("netready_override_until_timestamp_seconds"), 200000, ['node="a"']),
     "BadConfig": (series("netready_config_problems"), 2, []),
@@ -94,7 +97,9 @@ def test_each_lasting_fault_fires_its_own_alert_and_a_brief_one_fires_none(promt
     replaced = {series("netready_ready", 'pod="old"'): "0x43 stale", series("netready_ready"): "_x44 0x10"}
     tests = [
         scenario("healthy", HEALTHY),
-        scenario("nothing is scraped", {}, "AgentsAbsent", ['job="netready"']),
+        scenario("no agent is scraped", CONTROLLERS, "AgentsAbsent", ['job="netready"']),
+        scenario("no controller is scraped", HEALTHY | dict.fromkeys(CONTROLLERS, "_"), "ControllerAbsent"),
+        scenario("the other replica takes over", HEALTHY | {LEADER: "1x20 stale", STANDBY: "0x22 1x40"}),
         scenario("a broken node's agent is replaced", HEALTHY | replaced, "NodeNotReady", ['node="a"']),
         scenario("two outages", HEALTHY | {changes: "1x10 2 3x10 4 5x30"}),
         scenario("flapping", HEALTHY | {changes: "1+1x60"}, "NodeFlapping", ['node="a"']),
@@ -153,3 +158,37 @@ def test_the_pod_monitor_finds_the_listener_and_sets_the_labels_that_the_rules_u
         "job": "netready",
         "node": None,
     }
+
+
+def scraped_address(endpoint, pod_ip):
+    """Applies the rules that set the address. Prometheus matches each expression against the whole value."""
+    address = pod_ip
+    for rule in endpoint["relabelings"]:
+        if rule["targetLabel"] == "__address__" and (found := re.fullmatch(rule["regex"], pod_ip)):
+            assert rule["sourceLabels"] == ["__meta_kubernetes_pod_ip"]
+            address = rule["replacement"].replace("$1", found[1])
+    return address
+
+
+def test_the_controllers_pod_monitor_finds_its_listener_and_sets_the_job_that_its_alert_uses(rules):
+    manifests = render(VALUES)
+    pod = only(manifests, "Deployment", "netready-controller")["spec"]["template"]
+    monitor = only(manifests, "PodMonitor", "netready-controller")["spec"]
+    (container,), (endpoint,) = pod["spec"]["containers"], monitor["podMetricsEndpoints"]
+    (alert,) = (rule for rule in rules["groups"][0]["rules"] if rule["alert"] == "NetreadyControllerAbsent")
+    agent_labels = only(manifests, "DaemonSet")["spec"]["template"]["metadata"]["labels"]
+
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert not monitor["selector"]["matchLabels"].items() <= agent_labels.items()
+    assert scraped_address(endpoint, "10.0.0.1") == "10.0.0.1:20264"
+    assert scraped_address(endpoint, "fd00::1") == "[fd00::1]:20264"
+    assert "--listen=$(HOST_IP):20264" in container["args"]
+    (job,) = (one["replacement"] for one in endpoint["relabelings"] if one["targetLabel"] == "job")
+    assert f'job="{job}"' in alert["expr"]
+
+
+def test_a_chart_without_the_controller_neither_scrapes_nor_misses_it():
+    manifests = render(VALUES | {"controller": {"enabled": False}})
+
+    assert [one["metadata"]["name"] for one in manifests if one["kind"] == "PodMonitor"] == ["netready"]
+    assert "controller" not in yaml.safe_dump(only(manifests, "PrometheusRule")["spec"]).lower()

@@ -8,7 +8,6 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from netready.commands.shared import flags
 from netready.names import DEFAULT_CONTROLLER_LISTEN
 from netready.util import logs
-from netready.util.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,27 +21,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_address(
         parser, "--listen", f"default: {DEFAULT_CONTROLLER_LISTEN}", default=DEFAULT_CONTROLLER_LISTEN
     )
+    parser.add_argument(
+        "--survive-bad-config", action="store_true", help="with a bad config, stand by instead of exiting"
+    )
     flags.add_log_format(parser)
     flags.add_log_level(parser)
 
 
 def main(arguments: Namespace) -> int:
     # Other commands import this module for its flags alone.
+    from netready.commands.shared.credentials import own_credentials
     from netready.controller import loop
     from netready.engine.formats import parse_settings
-    from netready.kube.credentials import InCluster, Kubeconfig
     from netready.profiles.reloading import ConfigFile
 
     logs.configure(arguments.log_format, arguments.log_level)
-    config = ConfigFile(arguments.config, None, False, parse_settings)
-    if not arguments.kubeconfig and not InCluster.available():
-        raise UserError("not in a pod with a service account: give --kubeconfig")
-    overrides = flags.overrides_on_a_node(arguments)
-    credentials = (
-        Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
-        if arguments.kubeconfig
-        else InCluster()
-    )
+    config = ConfigFile(arguments.config, None, arguments.survive_bad_config, parse_settings)
+    credentials = own_credentials(arguments)
     # The host's name is not enough, because a replica and its successor may run on one node.
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     return asyncio.run(loop.run(loop.ControllerOptions(identity, arguments.listen), config, credentials))

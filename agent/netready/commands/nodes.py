@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from msgspec import Struct, field, to_builtins
 
-from netready.commands.shared import cluster, flags, fleet
+from netready.commands.shared import cluster, controllers, flags, fleet
 from netready.commands.shared.output import live_screen, no_answer, say, show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
@@ -168,6 +168,7 @@ async def _read(
         orphan for orphan in found.orphans if selected is None or orphan["node"] in selected
     ]
     document = _document(summaries, _budget(found, settings), found.holders, orphans)
+    document["controller"] = await controllers.presence(api)
     covered = [summary for summary in summaries if summary.state != "not covered"]
     return document, [
         summary
@@ -270,6 +271,9 @@ def _totals(overview: Json) -> Iterator[Line]:
     yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
     if overview["slotHolders"]:
         yield Line(0, "Slots   ", "plain", fleet.describe_holders(overview["slotHolders"]))
+    if overview["controller"] == "absent":
+        yield Line(0, "Absent  ", "bad", f"The controller {controllers.ABSENT}.")
+        yield Line(8, "Remedy: ", "remedy", controllers.REMEDY)
 
 
 def _findings(overview: Json) -> Iterator[Line]:

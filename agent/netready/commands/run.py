@@ -73,9 +73,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     # Other commands import this module for its flags alone, also on machines that have no netlink.
+    from netready.commands.shared.credentials import own_credentials
     from netready.daemon import agent
     from netready.engine.formats import parse_settings
-    from netready.kube.credentials import InCluster, Kubeconfig
     from netready.profiles.reloading import ConfigFile
     from netready.proof.agent.trials import TrialOptions
 
@@ -87,18 +87,11 @@ def main(arguments: Namespace) -> int:
     config = ConfigFile(arguments.config, state_dir, arguments.survive_bad_config, parse_settings)
     if not arguments.node_name:
         raise UserError("give --node-name, or set NODE_NAME")
-    if not arguments.kubeconfig and not InCluster.available():
-        raise UserError("not in a pod with a service account: give --kubeconfig, or try `netready check`")
+    credentials = own_credentials(arguments, ", or try `netready check`")
     if arguments.trial_interval and not arguments.trial_listen:
         raise UserError("--trial-interval starts trials, so it needs --trial-listen")
     if arguments.clean_up and not arguments.dry_run:
         raise UserError("--clean-up needs --dry-run, or the agent would put everything back")
-    overrides = flags.overrides_on_a_node(arguments)
-    credentials = (
-        Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
-        if arguments.kubeconfig
-        else InCluster()
-    )
     options = agent.AgentOptions(
         arguments.node_name,
         arguments.host_root,

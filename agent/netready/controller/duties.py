@@ -14,10 +14,21 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
 )
 
 
-def decide(fleet: Fleet) -> FleetPlan:
-    plan = FleetPlan(fleet)
-    for duty in DUTIES:
-        duty(fleet, plan)
+def decide(fleet: Fleet, on_failure: Callable[[str], None] | None = None) -> FleetPlan:
+    """With `on_failure`, a duty that raises is reported to it by name, and the others still do their work."""
+    working = list(DUTIES)
+    while True:
+        plan = FleetPlan(fleet)
+        try:
+            for duty in working:
+                duty(fleet, plan)
+            break
+        except Exception:
+            if not on_failure:
+                raise
+            on_failure(duty.__module__.rpartition(".")[2])
+            # The duty may have left half an edit behind, so the plan is made again without it.
+            working.remove(duty)
     for name in [name for name in plan.edits if fleet.has_older_agent(fleet.nodes[name])]:
         del plan.edits[name]
     return plan

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class Election:
     def __init__(self, api: Api, identity: str) -> None:
-        self.leading = False
+        self._leads_until = 0.0
         self.error = ""
         # This is when the last attempt to read or write the Lease ended, on the monotonic clock.
         self.tried_at = time.monotonic()
@@ -30,8 +30,15 @@ class Election:
         # Replicas' clocks may differ, so a Lease's age is counted from when this replica saw it change.
         self._changed_at = time.monotonic()
 
+    def is_leading(self) -> bool:
+        """Reads the clock, so that a process that was frozen knows of its loss before any timer has run."""
+        return time.monotonic() < self._leads_until
+
     async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:
-        """Runs `lead` whenever this replica holds the Lease, and cancels it when the Lease may be lost."""
+        """Runs `lead` whenever this replica holds the Lease, and cancels it when the Lease may be lost.
+
+        If `lead` returns, the other replica is given the chance to take over.
+        """
         while True:
             asked_at = time.monotonic()
             if await self._try_to_hold():
@@ -40,24 +47,29 @@ class Election:
 
     async def _lead(self, lead: Callable[[], Coroutine[None, None, None]], renewed_at: float) -> None:
         log.info("this replica leads")
-        self.leading = True
+        self._leads_until = renewed_at + pacing.LEADER_GIVES_UP_AFTER
         try:
             async with asyncio.TaskGroup() as group:
-                work = group.create_task(lead())
-                await self._keep_renewing(renewed_at)
-                work.cancel()
+                tasks = group.create_task(lead()), group.create_task(self._keep_renewing())
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in tasks:
+                    task.cancel()
         finally:
-            self.leading = False
+            self._leads_until = 0.0
         log.warning("this replica no longer leads")
+        if not tasks[0].cancelled():
+            await self.resign()
+            await asyncio.sleep(pacing.LEADER_RENEWS_EVERY)
 
-    async def _keep_renewing(self, renewed_at: float) -> None:
+    async def _keep_renewing(self) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(renewed_at + pacing.LEADER_GIVES_UP_AFTER) as deadline:
+            async with asyncio.timeout_at(self._leads_until) as deadline:
                 while self._is_ours():
                     await asyncio.sleep(1 if self.error else pacing.LEADER_RENEWS_EVERY)
                     asked_at = time.monotonic()
                     if await self._try_to_hold():
-                        deadline.reschedule(asked_at + pacing.LEADER_GIVES_UP_AFTER)
+                        self._leads_until = asked_at + pacing.LEADER_GIVES_UP_AFTER
+                        deadline.reschedule(self._leads_until)
 
     async def resign(self) -> None:
         """Frees the Lease, so that the other replica need not wait for it to expire."""

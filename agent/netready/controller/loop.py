@@ -3,8 +3,8 @@
 import asyncio
 import errno
 import logging
-import signal
 import time
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -13,15 +13,18 @@ from aiohttp import web
 from netready.controller import duties
 from netready.controller.election import Election
 from netready.controller.watches import Watches
-from netready.controller.writer import Writer
+from netready.controller.writer import WatchBehind, Writer
+from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.credentials import Credentials
 from netready.kube.events import Events
 from netready.policy.damping import Now
 from netready.profiles.reloading import ConfigFile
+from netready.report import metrics
 from netready.util.errors import UserError
 from netready.util.pacing import Wakeup
 from netready.util.server import serve
+from netready.util.signals import cancel_on_signals
 from netready.version import __version__
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,8 @@ _CONFIG_PERIOD = 5.0
 # After a pass the controller rests for this many times as long, so that a busy cluster cannot fill a core.
 _REST_FACTOR = 3
 _STALLED_AFTER = 180.0
+# A leader whose watches fail for this many seconds hands over, as the other replica may fare better.
+_STEPS_DOWN_AFTER = 60.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,13 @@ class Controller:
         self._options = options
         self._config = config
         self._api = api
+        self._changed = Wakeup()
+        self._events = Events(api, jitter=lambda: 0, rate=pacing.CONTROLLER_EVENTS)
+        self._decisions: Counter[str] = Counter()
+        self._duty_failures: Counter[str] = Counter()
+        self._pass_seconds: float | None = None
+        # This is set only while the replica leads.
+        self._term: tuple[Watches, Writer] | None = None
         api.configured = config.settings.cluster.configured_server
 
     async def run(self) -> None:
@@ -62,11 +74,33 @@ class Controller:
             await asyncio.sleep(1)
 
     async def _serve(self) -> None:
-        async with serve([web.get("/healthz", self._healthz)], *self._options.listen):
+        routes = [web.get("/healthz", self._healthz), web.get("/metrics", self._metrics)]
+        async with serve(routes, *self._options.listen), asyncio.TaskGroup() as group:
+            group.create_task(self._follow_config())
+            group.create_task(self._events.run())
+            if self._config.missing:
+                log.warning("the config cannot be used; this replica stands by until it is mended")
+            while self._config.missing:
+                await self._changed.wait(None)
             try:
                 await self.election.run(self._lead)
             finally:
                 await self.election.resign()
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        watches, writer = self._term or (None, None)
+        state = metrics.ControllerState(
+            leading=self.election.is_leading(),
+            in_sync=bool(watches and watches.in_sync),
+            pass_seconds=self._pass_seconds,
+            backlog=writer.backlog if writer else 0,
+            decisions=self._decisions,
+            duty_failures=self._duty_failures,
+            api_errors=self._api.errors,
+        )
+        return web.Response(
+            body=metrics.render_controller(state), headers={"Content-Type": metrics.CONTENT_TYPE}
+        )
 
     async def _healthz(self, _: web.Request) -> web.Response:
         stalled = time.monotonic() > self.election.tried_at + _STALLED_AFTER
@@ -75,46 +109,65 @@ class Controller:
         )
 
     async def _lead(self) -> None:
-        changed = Wakeup()
-        watches, events = Watches(self._api, changed.set), Events(self._api, jitter=lambda: 0)
-        writer = Writer(self._api, watches.nodes, events)
-        async with asyncio.TaskGroup() as group:
-            for loop in (*(mirror.run for mirror in watches.all), writer.run, events.run):
-                group.create_task(loop())
-            group.create_task(self._follow_config(changed))
-            await self._keep_planning(watches, writer, changed)
+        """Does the duties, and returns if this replica cannot see the cluster."""
+        watches = Watches(self._api, self._changed.set)
+        writer = Writer(self._api, watches.nodes, self._events, self._decisions, self.election.is_leading)
+        self._term = watches, writer
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(part.run()) for part in watches.all]
+                tasks.append(group.create_task(writer.run()))
+                await self._keep_planning(watches, writer)
+                for task in tasks:
+                    task.cancel()
+        except* WatchBehind:
+            log.warning("the watch of the Nodes has fallen behind; stepping down")
+        finally:
+            self._term = self._pass_seconds = None
 
-    async def _keep_planning(self, watches: Watches, writer: Writer, changed: Wakeup) -> None:
+    async def _keep_planning(self, watches: Watches, writer: Writer) -> None:
         waits: Mapping[Hashable, float] = {}
         while True:
-            if not watches.in_sync or self._config.missing:
+            if not watches.in_sync:
                 # What happened meanwhile is unknown, so every wait starts again.
                 waits = {}
                 writer.submit(None)
-                await changed.wait(None)
-                continue
+                if not await self._comes_into_sync(watches):
+                    log.warning("the watches keep failing; stepping down")
+                    return
             began = time.monotonic()
-            plan = duties.decide(
-                watches.fleet(Now(began, self._api.server_time()), self._config.whole, waits)
-            )
+            fleet = watches.fleet(Now(began, self._api.server_time()), self._config.whole, waits)
+            plan = duties.decide(fleet, self._duty_failed)
             waits = plan.waits
             writer.submit(plan)
-            await asyncio.sleep((time.monotonic() - began) * _REST_FACTOR)
-            await changed.wait(min(plan.due - time.monotonic(), 3600))
+            self._pass_seconds = time.monotonic() - began
+            await asyncio.sleep(self._pass_seconds * _REST_FACTOR)
+            await self._changed.wait(min(plan.due - time.monotonic(), 3600))
 
-    async def _follow_config(self, changed: Wakeup) -> None:
+    async def _comes_into_sync(self, watches: Watches) -> bool:
+        """Waits for the watches. A list that is only slow, as in a large cluster, is given all its time."""
+        give_up_at = time.monotonic() + _STEPS_DOWN_AFTER
+        while not watches.in_sync:
+            if time.monotonic() > give_up_at and any(mirror.error for mirror in watches.all):
+                return False
+            await self._changed.wait(1)
+        return True
+
+    def _duty_failed(self, duty: str) -> None:
+        if not self._duty_failures[duty]:
+            log.exception("the duty %s failed, and is left out of each pass in which it does", duty)
+        self._duty_failures[duty] += 1
+
+    async def _follow_config(self) -> None:
         while True:
             await asyncio.sleep(_CONFIG_PERIOD)
             if self._config.reread():
                 self._api.configured = self._config.settings.cluster.configured_server
-                changed.set()
+                self._changed.set()
 
 
 async def run(options: ControllerOptions, config: ConfigFile, credentials: Credentials) -> int:
-    task = asyncio.current_task()
-    assert task
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     try:
         await credentials.load()
         async with Api(credentials) as api:

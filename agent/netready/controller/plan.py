@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from netready.controller.fleet import Fleet
 from netready.model import Json, Verdict
+from netready.policy import node_status
+from netready.policy.node import our_conditions, taints_of
 
 
 class Decision(NamedTuple):
@@ -33,6 +35,39 @@ class Edit:
     def is_urgent(self) -> bool:
         """Whether the edit goes before the others, which only renew a node's peers and may be thousands."""
         return bool(self.decisions or self.taints or self.conditions)
+
+    def status_patch(self, node: Json, now: float) -> Json:
+        """Returns the strategic merge patch that writes the conditions."""
+        published = our_conditions(node)
+        conditions = [
+            node_status.condition_entry(name, verdict, published.get(name, {}), now, now)
+            if verdict
+            else {"type": name, "$patch": "delete"}
+            for name, verdict in self.conditions.items()
+        ]
+        return {"status": {"conditions": conditions}}
+
+    def node_patch(self, node: Json) -> Json:
+        """Returns the merge patch that writes the labels, the annotations and the taints."""
+        sections = {"labels": self.labels, "annotations": self.annotations}
+        patch: Json = {"metadata": {section: changes for section, changes in sections.items() if changes}}
+        if self.taints:
+            kept = [taint for taint in taints_of(node) if taint["key"] not in self.taints]
+            added = [{"key": key, "effect": effect} for key, effect in self.taints.items() if effect]
+            patch["spec"] = {"taints": kept + added or None}
+        return patch
+
+    def has_taken_effect(self, node: Json) -> bool:
+        reasons = {name: verdict.reason if verdict else None for name, verdict in self.conditions.items()}
+        wanted_and_found: list[tuple[dict[str, str | None], Json]] = [
+            (self.taints, {taint["key"]: taint["effect"] for taint in taints_of(node)}),
+            (self.labels, node["metadata"]["labels"]),
+            (self.annotations, node["metadata"]["annotations"]),
+            (reasons, {name: found.get("reason") for name, found in our_conditions(node).items()}),
+        ]
+        return all(
+            found.get(key) == value for wanted, found in wanted_and_found for key, value in wanted.items()
+        )
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,6 +39,7 @@ from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
 from netready.util.pacing import Wakeup
 from netready.util.server import serve
+from netready.util.signals import cancel_on_signals
 from netready.util.timetext import timestamp
 from netready.version import __version__
 
@@ -307,10 +307,7 @@ class Agent:
 
 
 async def run(options: AgentOptions, config: ConfigFile, credentials: Credentials) -> int:
-    task = asyncio.current_task()
-    assert task
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     code = 0
     try:
         await credentials.load()

@@ -45,12 +45,13 @@ def event_on(node: Json, reason: str, message: str, warning: bool, key: str = ""
 
 
 class Events:
-    def __init__(self, api: Api, jitter: Callable[[], float]) -> None:
+    def __init__(self, api: Api, jitter: Callable[[], float], rate: pacing.Rate | None = None) -> None:
         self._api = api
         self._jitter = jitter
-        self._bucket = pacing.EVENTS.bucket()
+        rate = rate or pacing.EVENTS
+        self._bucket = rate.bucket()
         self._warnings = pacing.WARNING_EVENTS.bucket()
-        self._waiting: deque[Json] = deque(maxlen=pacing.EVENTS.burst + pacing.WARNING_EVENTS.burst)
+        self._waiting: deque[Json] = deque(maxlen=rate.burst + pacing.WARNING_EVENTS.burst)
         self._wakeup = Wakeup()
         self._last_error = ""
 

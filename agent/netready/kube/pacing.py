@@ -109,6 +109,9 @@ CONTROLLER_WATCH = WatchPacing(Backoff(0.5, 5), Backoff(0.5, 5), RETRY, Between(
 # The following rows pace the controller. Its first pass writes to every Node, which takes 100 s for 5,000.
 CONTROLLER_WRITES = Rate(50, 50)
 CONTROLLER_WRITES_AT_ONCE = 8
+# A whole zone's agents may die together, and each of those nodes should get its Event.
+CONTROLLER_EVENTS = Rate(2000, 10)
+CONTROLLER_WARNINGS = Rate(20, 0.2)
 # The leader renews its Lease this often. It stops acting if that has failed for the second figure, and
 # another replica takes over once the Lease has not changed for the third.
 LEADER_RENEWS_EVERY, LEADER_GIVES_UP_AFTER, LEADER_LEASE_LASTS = 3.0, 10.0, 15

@@ -253,6 +253,8 @@ class Mirror(Reflector):
         self._on_change = on_change
 
     async def _list(self) -> str:
+        # Changes have gone unseen, and the copies are a mix of old and new until the last page is in.
+        self._set_state(in_sync=False, failure=self._failure)
         listed = set()
         async for page in pages(self._api, self._path, {**self._selector, "limit": _MIRROR_PAGE}):
             for item in page.get("items") or ():
@@ -268,7 +270,12 @@ class Mirror(Reflector):
 
     def _keep(self, item: Json, deleted: bool) -> str:
         key = _key(objects.checked(item, objects.Object))
-        trimmed = None if deleted else self._trim(item)
+        try:
+            trimmed = None if deleted else self._trim(item)
+        except (ApiError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Tenants write some of these objects, and one that cannot be read must not stop the watch.
+            log.warning("ignoring a change to %s", printable(f"{key} in {self._path}: {error!r}"))
+            return key
         if trimmed is None:
             self.objects.pop(key, None)
             self.versions.pop(key, None)

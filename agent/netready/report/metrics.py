@@ -1,7 +1,7 @@
-"""Turns the agent's status into Prometheus metrics. docs/monitoring.md lists them."""
+"""Turns the agent's and the controller's state into Prometheus metrics. docs/monitoring.md lists them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -151,6 +151,32 @@ class _Collector:
 
 def render(status: Json, counters: Json) -> bytes:
     return generate_latest(_Collector(status, counters))
+
+
+class ControllerState(NamedTuple):
+    leading: bool
+    in_sync: bool
+    pass_seconds: float | None
+    backlog: int
+    decisions: Mapping[str, int]
+    duty_failures: Mapping[str, int]
+    api_errors: Mapping[int, int]
+
+    def collect(self) -> Iterator[Metric]:
+        yield _single("controller_leading", "1 while this replica holds the Lease", self.leading)
+        yield _single("controller_in_sync", "1 while it leads and all its watches work", self.in_sync)
+        yield _single("controller_pass_duration_seconds", "How long the last pass took", self.pass_seconds)
+        yield _single("controller_backlog", "Objects that wait for a write", self.backlog)
+        decisions = {(reason,): count for reason, count in self.decisions.items()}
+        yield _counter("controller_decisions", "Decisions by their Event's reason", ("reason",), decisions)
+        failures = {(duty,): count for duty, count in self.duty_failures.items()}
+        yield _counter("controller_duty_failures", "Passes in which a duty failed", ("duty",), failures)
+        errors = {(str(code),): count for code, count in {0: 0, **self.api_errors}.items()}
+        yield _counter("controller_api_errors", "Failed requests by HTTP status", ("code",), errors)
+
+
+def render_controller(state: ControllerState) -> bytes:
+    return generate_latest(state)
 
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:

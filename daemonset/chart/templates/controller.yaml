@@ -180,6 +180,7 @@ spec:
           args:
             - controller
             - --config=/etc/netready/config/config.yaml
+            - --survive-bad-config
             - --listen={{ .Values.metrics.enabled | ternary "$(HOST_IP)" "127.0.0.1" }}:{{ $port }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}

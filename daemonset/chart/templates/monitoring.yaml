@@ -112,6 +112,16 @@ spec:
             summary: Some nodes have no running agent.
             description: Run `netready nodes`.
             {{ include "netready.runbook" (list . "NetreadyAgentsUnavailable") }}
+        {{- if .Values.controller.enabled }}
+        - alert: NetreadyControllerAbsent
+          expr: absent(netready_controller_in_sync{job="{{ $name }}-controller"} == 1)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: No replica of the controller is at work.
+            description: Look at its Deployment and its logs, and at whether Prometheus scrapes it.
+            {{ include "netready.runbook" (list . "NetreadyControllerAbsent") }}
+        {{- end }}
         - alert: NetreadyCannotPublish
           expr: max by (node) (netready_publishing_failing{ {{- $job -}} }) == 1
           for: 5m

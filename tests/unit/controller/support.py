@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from netready import names
-from netready.controller import watches, writer
+from netready.controller import watches
 from netready.policy.damping import Now
 from netready.version import __version__
 
@@ -56,12 +56,12 @@ def applied(plan, seconds=0):
 
 
 def _edited(before, edit, now):
-    patch = writer._node_patch(before, edit)
+    patch = edit.node_patch(before)
     metadata = before["metadata"] | {"resourceVersion": "1"}
     for section, changes in patch["metadata"].items():
         metadata[section] = {k: v for k, v in (metadata[section] | changes).items() if v is not None}
     spec = {k: v for k, v in (before["spec"] | patch.get("spec", {})).items() if v is not None}
-    changed = writer._status_patch(before, edit, now)["status"]["conditions"]
+    changed = edit.status_patch(before, now)["status"]["conditions"]
     by_type = {entry["type"]: entry for entry in before["status"]["conditions"] + changed}
     conditions = [entry for entry in by_type.values() if "$patch" not in entry]
     return watches.trim_node({"metadata": metadata, "spec": spec, "status": {"conditions": conditions}})

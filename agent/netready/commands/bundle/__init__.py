@@ -101,6 +101,10 @@ async def _bundle(api: Api, arguments: Namespace) -> int:
         await asyncio.gather(
             collect.cluster_objects(api, archive, found.namespaces),
             _collect_nodes(api, archive, found, arguments),
+            *(
+                collect.controller_logs(api, archive, namespace, found.chosen, arguments)
+                for namespace in found.namespaces
+            ),
         )
         manifest = _manifest(api, archive, found, version)
         archive.add("manifest.json", manifest, despite_limit=True)

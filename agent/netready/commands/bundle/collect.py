@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Callable, Collection
 from functools import partial
 
+from netready import names
 from netready.commands.bundle import scrub
 from netready.commands.bundle.archive import Archive
 from netready.commands.shared import cluster, remote_agent
@@ -30,7 +31,7 @@ _LOG_TIMEOUT = 20.0
 _ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
 _NAMESPACED = {
     "/api/v1": ("configmaps", "pods", "resourcequotas"),
-    "/apis/apps/v1": ("daemonsets",),
+    "/apis/apps/v1": ("daemonsets", "deployments"),
     "/apis/batch/v1": ("jobs",),
     "/apis/networking.k8s.io/v1": ("networkpolicies",),
     f"/apis/{_RBAC}/v1": ("roles", "rolebindings"),
@@ -101,6 +102,20 @@ async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Js
     return []
 
 
+async def controller_logs(
+    api: Api, archive: Archive, namespace: str, chosen: Collection[str], arguments: Namespace
+) -> None:
+    """Collects the logs of the replicas on nodes that were not chosen. A chosen node's come with it."""
+
+    async def replicas() -> list[Json]:
+        path, selector = f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": names.CONTROLLER_SELECTOR}
+        return [pod async for pod in cluster.items(api, path, selector)]
+
+    for pod in await archive.attempt(f"the controller's pods in {namespace}", replicas) or ():
+        if (node := pod["spec"].get("nodeName")) and node not in chosen:
+            await NodeCollector(api, archive, node, arguments).logs(pod)
+
+
 class NodeCollector:
     def __init__(self, api: Api, archive: Archive, name: str, arguments: Namespace) -> None:
         self._api = api
@@ -150,7 +165,7 @@ class NodeCollector:
         pods = await self._archive.attempt(f"{self._folder}/{namespace}/", read) or []
         for pod in pods:
             self._archive.add(f"{self._folder_of(pod)}/pod.json", scrub.kubernetes_object(pod))
-        await asyncio.gather(*map(self._logs, pods))
+        await asyncio.gather(*map(self.logs, pods))
 
     async def _host_pods(self) -> None:
         """Lists the pods on the host's network, which include the CNI and kube-proxy under whatever names."""
@@ -163,12 +178,12 @@ class NodeCollector:
         if pods:
             self._archive.add(path, [scrub.foreign_pod(pod) for pod in pods])
         if self._arguments.cni_logs:
-            await asyncio.gather(*map(self._logs, filter(_mounts_cni_files, pods)))
+            await asyncio.gather(*map(self.logs, filter(_mounts_cni_files, pods)))
 
     def _folder_of(self, pod: Json) -> str:
         return f"{self._folder}/{scheduling.full_name(pod)}"
 
-    async def _logs(self, pod: Json) -> None:
+    async def logs(self, pod: Json) -> None:
         states = {container["name"]: container for container in scheduling.container_statuses(pod)}
         for name in (container["name"] for container in scheduling.all_containers(pod["spec"])):
             state = states.get(name, {})

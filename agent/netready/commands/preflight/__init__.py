@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from netready.commands.preflight import confinement, health_checks, nodes, taints, workloads
-from netready.commands.shared import cluster, flags
+from netready.commands.shared import cluster, controllers, flags
 from netready.commands.shared.output import show
 from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
@@ -135,6 +135,8 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         lister.forbidden.append("nodes")
     unconfined, untested = await confinement.check(api, daemon_sets)
     findings += unconfined
+    if await controllers.presence(api) == "absent":
+        findings.append(taints.finding("problem", "The controller", controllers.ABSENT, controllers.REMEDY))
 
     findings.sort(key=lambda finding: finding["severity"])
     problems = sum(finding["severity"] == "problem" for finding in findings)
