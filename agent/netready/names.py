@@ -37,6 +37,8 @@ FAMILY_READY = {4: "netready/IPv4Ready", 6: "netready/IPv6Ready"}
 NETWORK_PREFIX = "netready/network."
 NETWORK_UNAVAILABLE = "NetworkUnavailable"
 
+SILENT_REASON = "AgentSilent"
+
 SCOPES: dict[str, tuple[Condition, ...]] = {
     "host": (Condition.HOST_NETWORK,),
     "cni": (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.IPAM),
@@ -85,7 +87,10 @@ PEERS_ANNOTATION = "netready/peers"
 OPEN_FOR_ANNOTATION = "netready/open-for"
 # The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
+# The controller's. At that time it asked whether the agent is alive. The agent answers by removing it.
+ROLL_CALL_ANNOTATION = "netready/roll-call"
 
+# The agent leaves these in place.
 CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION)
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"

@@ -25,6 +25,8 @@ class Fleet:
     nodes: Mapping[str, Json] = field(default_factory=dict)
     agent_daemon_sets: Sequence[Json] = ()
     agent_pods: Sequence[Json] = ()
+    # This has the time on the monotonic clock at which each Node's newest heartbeat was first seen.
+    heard_at: Mapping[str, float] = field(default_factory=dict)
     slots: Sequence[Json] = ()
     # These are the cures that the scheduler has refused.
     waiting_cures: Sequence[Json] = ()

@@ -5,6 +5,7 @@ happens, such as a heartbeat's time.
 """
 
 import sys
+import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from netready import names
@@ -15,8 +16,9 @@ from netready.kube import api_servers, objects
 from netready.kube.client import NODES, Api, Params
 from netready.kube.leases import leases_path
 from netready.kube.watch import Mirror
-from netready.model import Json
+from netready.model import Json, condition_of
 from netready.policy.damping import Now
+from netready.policy.node import ours_in
 from netready.profiles.settings import Settings
 
 _ANNOTATIONS = (
@@ -25,6 +27,7 @@ _ANNOTATIONS = (
     names.OVERRIDE_ANNOTATION,
     names.RENAMED_ANNOTATION,
     names.WAS_READY_ANNOTATION,
+    names.ROLL_CALL_ANNOTATION,
     *names.CONTROLLER_ANNOTATIONS,
 )
 _KUBERNETES_CONDITIONS = ("Ready", names.NETWORK_UNAVAILABLE)
@@ -40,7 +43,9 @@ class Watches:
             return self.all[-1]
 
         agents = {"labelSelector": names.AGENT_SELECTOR}
-        self.nodes = watch(NODES, {}, trim_node)
+        # This has each Node's newest heartbeat, and the time at which it was first seen.
+        self._heartbeats: dict[str, tuple[str, float]] = {}
+        self.nodes = watch(NODES, {}, self._note_heartbeat)
         self._agent_daemon_sets = watch(
             f"/apis/apps/v1/namespaces/{namespace}/daemonsets", agents, trim_daemon_set
         )
@@ -66,13 +71,25 @@ class Watches:
     def in_sync(self) -> bool:
         return all(mirror.in_sync for mirror in self.all)
 
+    def _note_heartbeat(self, node: Json) -> Json:
+        """Keeps the heartbeat apart from the trimmed Node, which it returns, so that it starts no pass."""
+        trimmed = trim_node(node)
+        name = trimmed["metadata"]["name"]
+        written = condition_of(node, names.POD_NETWORK_READY).get("lastHeartbeatTime", "")
+        if name not in self._heartbeats or self._heartbeats[name][0] != written:
+            self._heartbeats[name] = written, time.monotonic()
+        return trimmed
+
     def fleet(self, now: Now, settings: Settings, waits: Mapping[Hashable, float]) -> Fleet:
+        for name in self._heartbeats.keys() - self.nodes.objects.keys():
+            del self._heartbeats[name]
         return Fleet(
             now,
             settings,
             nodes=dict(self.nodes.objects),
             agent_daemon_sets=list(self._agent_daemon_sets.objects.values()),
             agent_pods=list(self._agent_pods.objects.values()),
+            heard_at={name: seen_at for name, (_, seen_at) in self._heartbeats.items()},
             slots=list(self._slots.objects.values()),
             waiting_cures=list(self._waiting_cures.objects.values()),
             cure_daemon_sets=self._cure_daemon_sets.with_their_nodes(),
@@ -96,6 +113,9 @@ def _shared(value: object) -> object:
 def trim_node(node: Json) -> Json:
     metadata, status = objects.checked(node, objects.NodeObject)["metadata"], node.get("status", {})
     labels = metadata.get("labels") or {}
+    # Of netready's other annotations only the keys are kept, so that they can be removed from an orphan.
+    annotations = dict.fromkeys(map(sys.intern, ours_in(node, "annotations")), "")
+    annotations |= only(metadata.get("annotations"), _ANNOTATIONS)
     conditions = [
         only(condition, ("type", "status", "reason", "lastTransitionTime"))
         for condition in status.get("conditions") or ()
@@ -103,7 +123,7 @@ def trim_node(node: Json) -> Json:
     ]
     return {
         "metadata": only(metadata, ("name", "uid", "creationTimestamp", "deletionTimestamp"))
-        | {"labels": only(labels, labels), "annotations": only(metadata.get("annotations"), _ANNOTATIONS)},
+        | {"labels": only(labels, labels), "annotations": annotations},
         "spec": only(node["spec"], ("taints", "unschedulable")),
         "status": {"conditions": conditions},
     }
@@ -123,10 +143,11 @@ def trim_agent_pod(pod: Json) -> Json:
         for found in status.get("conditions") or ()
         if found["type"] == "Ready"
     ]
+    runs = [only(found, ("restartCount", "started")) for found in status.get("containerStatuses") or ()]
     return {
         "metadata": only(pod["metadata"], ("name", "deletionTimestamp")),
         "spec": only(pod.get("spec"), ("nodeName",)),
-        "status": only(status, ("phase",)) | {"conditions": ready},
+        "status": only(status, ("phase",)) | {"conditions": ready, "containerStatuses": runs},
     }
 
 

@@ -129,6 +129,8 @@ def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
 def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) -> dict[str, str | None]:
     had, canary = ours_in(node, "annotations"), extras.entries.canary_status
     wanted = {
+        # The controller takes this removal as a sign of life.
+        names.ROLL_CALL_ANNOTATION: None,
         names.AGENT_ANNOTATION: __version__,
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,

@@ -1,13 +1,14 @@
 """Takes up the state that the last agent left on the Node.
 
 A restart is no evidence, so the conditions carry on from what the Node says. A reboot makes them void.
-Either way a taint stays until the probes that caused it have passed.
+Either way a taint stays until the probes that caused it have passed. After an expiry only the soft taint
+is left, so a hard taint returns only once a probe is seen to fail.
 """
 
 from msgspec.structs import replace
 
 from netready import names
-from netready.model import Json, Verdict
+from netready.model import PENDING, Json, Verdict
 from netready.policy import budget
 from netready.policy.conditions import Judgement, joining_phase, turned_ready
 from netready.policy.damping import ANY_PROBE, Fault, Now, Suspicion, Track
@@ -16,6 +17,8 @@ from netready.policy.notes import resume_notes
 from netready.policy.taints import fault_taints, is_steered, startup_keys_on
 from netready.profiles.settings import Settings
 from netready.util.timetext import parse_timestamp
+
+_BACK = Verdict("Unknown", PENDING, "the agent is back, and has no verdict yet")
 
 
 def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
@@ -36,6 +39,11 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     first = rebooted or not published
     tracks = {} if rebooted else dict(published)
     faults = _faults(node, published)
+    for name, track in tracks.items():
+        if track.verdict and track.verdict.reason == names.SILENT_REASON:
+            # A recorded fault that is still there has lasted long enough. Any other failure is new, and is
+            # damped as usual.
+            tracks[name] = replace(track, verdict=_BACK, first=name in faults)
     for taint in fault_taints(settings).values():
         if not taint.is_on(node):
             continue

@@ -42,8 +42,9 @@ AGENT_MISSING = Reason(
     "See why the DaemonSet has no running pod on the node.",
 )
 AGENT_SILENT = Reason(
-    "AgentSilent",
-    "The heartbeat is more than two periods and a minute old, so the verdict is not believed.",
+    names.SILENT_REASON,
+    "The agent does not answer the controller, or its heartbeat is more than two periods and a minute old. "
+    "Its last verdict is not believed.",
     "See whether the node is up, and read the log of the agent's pod there.",
 )
 AGENT_UNREACHABLE = Reason(
@@ -210,6 +211,8 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         state, reason, message = "not covered", WINDOWS.code, "netready runs on Linux only"
     elif not overall:
         state, reason, message = "no agent", AGENT_MISSING.code, "no agent has published a verdict"
+    elif reason == names.SILENT_REASON:
+        state = "stale"
     elif silence > 2 * settings.timing.heartbeat + _HEARTBEAT_GRACE:
         message = f"its agent has been silent for {span(silence)}; it last said {overall.get('status')}"
         state, reason = "stale", AGENT_SILENT.code
@@ -217,7 +220,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
     down = [
         name
         for name, condition in conditions.items()
-        if name.startswith(names.NETWORK_PREFIX) and condition.get("status") == "False"
+        if name.startswith(names.NETWORK_PREFIX) and condition.get("status") == "False" and state in JUDGED
     ]
     taints = our_taints(node, settings.taints.named_keys)
     opening = opening_on(node, Now(0, now))
@@ -234,7 +237,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         override_until=timestamp(override) if override else None,
         networks_down=tuple(name.removeprefix(names.NETWORK_PREFIX) for name in down),
         suspect_taint=next((taint["key"] for taint in soft), None),
-        faults=tuple(causes_on(node)),
+        faults=tuple(causes_on(node)) if state != "stale" else (),
         uid=node["metadata"].get("uid", ""),
         dead=is_dead(node, now),
         proof=proof_on(node) if state in JUDGED else None,

@@ -116,7 +116,8 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
     if summary.state in ("stale", "no agent") or summary.reason == AGENT_UNREACHABLE.code:
         yield _of_a_reason(summary.reason, summary.reason, summary.message)
-    for name, condition in our_conditions(node).items():
+    # A silent agent's conditions are out of date, or only repeat that it is silent.
+    for name, condition in () if summary.state == "stale" else our_conditions(node).items():
         is_summary = name == names.POD_NETWORK_READY or (
             name in names.FAMILY_READY.values() and summary.state != "ready"
         )
@@ -151,9 +152,8 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
         yield finding(f"taint {key}", "would be added, but the agent is in a dry run", "", taint=key)
     if soft := summary.suspect_taint:
         message = "steers new pods to other nodes, but keeps none off that fits nowhere else"
-        yield finding(
-            f"taint {soft}", message, "It goes once every probe has passed for a while.", taint=soft
-        )
+        once = "the agent is back and every probe" if summary.state == "stale" else "every probe"
+        yield finding(f"taint {soft}", message, f"It goes once {once} has passed for a while.", taint=soft)
     if summary.held_back:
         remedy = f"Repair it, or keep pods off yourself: kubectl cordon {summary.name}"
         outcome = "pods are only steered away" if summary.suspect_taint else "pods still land here"
