@@ -952,7 +952,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call']"
     - name: softKeys
       expression: >-
         dyn(["netready/suspect"])
@@ -1191,7 +1191,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call']"
     - name: addedTaints
       expression: variables.taints[0].filter(t, !(t in variables.taints[1]))
     - name: conditions
