@@ -92,8 +92,6 @@ class PeerSample(Struct, frozen=True, omit_defaults=True):
     # `judged` names the peers that the probe could judge, and `lost` those among them that it cannot reach.
     judged: tuple[str, ...] = ()
     lost: tuple[str, ...] = ()
-    # A probe that could judge no peer lists the whole sample here, so that the agent draws other peers.
-    passed_over: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True):
@@ -415,6 +413,11 @@ class Node(Struct, frozen=True):
             "long ago."
         ),
     ] = 0.0
+
+    @property
+    def zone(self) -> str:
+        """Its label `topology.kubernetes.io/zone`, or an empty string."""
+        return self.labels.get("topology.kubernetes.io/zone", "")
 
     @property
     def serves_pods(self) -> bool:

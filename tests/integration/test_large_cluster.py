@@ -7,6 +7,7 @@ from integration.vendoring import probes_of
 from lab.networks import FLANNEL_VXLAN
 from lab.nodeobject import NODES, kubelet_manifest, taint_keys
 from lab.waiting import holds
+from netready.policy.sampling import Candidate, assign_peers
 
 
 def register(lab, names, ready="True", **labels):
@@ -17,16 +18,15 @@ def register(lab, names, ready="True", **labels):
         lab.api.create(NODES, manifest)
 
 
-def test_the_sample_is_the_linux_nodes_that_follow_by_name_and_wraps_round(lab, node):
-    register(lab, [f"a{number}" for number in range(9)] + ["x1", "x3", "x4"])
+def test_without_a_controller_the_sample_is_the_one_that_it_would_choose(lab, node):
+    names = [f"a{number}" for number in range(30)]
+    register(lab, names)
     register(lab, ["x2"], **{"kubernetes.io/os": "windows"})
+    chosen = assign_peers(tuple(map(Candidate, [node.name, *names])))[node.name]
     _, report = lab.agent(node).check()
-    assert probes_of(report)["kindnet/peer-routes"]["evidence"]["sampled"] == [
-        "x1",
-        "x3",
-        "x4",
-        *(f"a{n}" for n in range(5)),
-    ]
+    # None of them is routed, so the spares are judged too.
+    sampled = probes_of(report)["kindnet/peer-routes"]["evidence"]["sampled"]
+    assert sampled == [*chosen.peers, *chosen.spares]
 
 
 def test_a_share_is_of_all_nodes_and_a_staggered_change_still_arrives(lab, node):
@@ -59,7 +59,7 @@ def test_peers_that_cannot_be_judged_neither_lift_a_taint_nor_keep_it_after_the_
     node.ip(f"route delete {peer.pod_cidrs[4]}")
     node.object.wait_for_taints("netready/datapath")
     with node.object.watch() as history:
-        # By name, they come between the node and its peer. None has flannel's annotations.
+        # None has flannel's annotations.
         register(lab, [f"{node.name}-{number:02}" for number in range(joining)], ready)
         agent.stop()
         agent.start().wait_for_publishing("ok")

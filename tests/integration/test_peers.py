@@ -42,7 +42,6 @@ def test_a_taint_goes_when_the_peer_owns_up(lab):
 )
 def test_virtual_nodes_do_not_fill_the_sample(lab, marks):
     node, peer = lab.add_nodes(2)
-    # By name, they come between the node and its peer.
     register_virtual(lab, [f"{node.name}-{number:02}" for number in range(20)], **marks)
     node.ip(f"route delete {peer.pod_cidrs[4]}")
     status = lab.start_agent(node).wait_for_verdict("RoutesReady", "False", "PeerRoutesMissing")

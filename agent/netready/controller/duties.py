@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, cures, sandboxes
+from netready.controller import api_servers, cures, peers, sandboxes
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -11,6 +11,7 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     cures.decide,
     sandboxes.decide,
     api_servers.decide,
+    peers.decide,
 )
 
 

@@ -9,12 +9,13 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from netready import names
-from netready.controller import sandboxes
+from netready.controller import peers, sandboxes
 from netready.controller.cure_watches import UNSCHEDULED, CureDaemonSets, trim_waiting_cure
 from netready.controller.fleet import Fleet
 from netready.kube import api_servers, objects
 from netready.kube.client import NODES, Api, Params
 from netready.kube.leases import leases_path
+from netready.kube.nodes import candidate_of
 from netready.kube.watch import Mirror
 from netready.model import Json, condition_of
 from netready.policy.damping import Now
@@ -126,6 +127,7 @@ def trim_node(node: Json) -> Json:
         | {"labels": only(labels, labels), "annotations": annotations},
         "spec": only(node["spec"], ("taints", "unschedulable")),
         "status": {"conditions": conditions},
+        peers.CANDIDATE: candidate_of(node),
     }
 
 

@@ -93,7 +93,6 @@ class Agent:
             self._profile_maps = ProfileMaps(api, self.machine.cache, lambda: config.settings)
         self.machine.source.delegated |= self._cluster.slow_reads
         self.machine.on_route_change = self._route_changed
-        self.machine.on_deleted_ranges = self._cluster.early_read.notice_deleted
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
             api, self._watch, self._cluster.fleet, self._boot_id, options.dry_run, self._taint_changed
@@ -108,7 +107,7 @@ class Agent:
             self._canary = CanaryLink(
                 api,
                 options.node_name,
-                self._cluster.sampler,
+                self._cluster.peers,
                 self.machine.cache,
                 self.publisher.submit_canary_status,
                 options.canary_listen,
@@ -127,7 +126,7 @@ class Agent:
             api=self._api,
             config=self._config,
             cache=self.machine.cache,
-            sampler=self._cluster.sampler,
+            peers=self._cluster.peers,
             fleet=self._cluster.fleet,
             probing=self.probing,
             pods=OwnPods(self._api, options.node_name, wakeup.set),
@@ -241,6 +240,7 @@ class Agent:
             node = self._watch.node
             if node and node["metadata"]["uid"] != self._node_uid:
                 # Read the cluster's facts and the profiles first, or the first verdict would be Unknown.
+                self._cluster.peers.follow(node)
                 await self._cluster.gather()
                 if self._profile_maps:
                     await self._profile_maps.begin()
@@ -275,9 +275,7 @@ class Agent:
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
         self._cluster.fleet.fail_after = self._config.settings.timing.fail_after
-        self._cluster.sampler.fail_after = self._config.settings.timing.fail_after
         config, probing = self._config, self.probing
-        self._cluster.sampler.pass_over(probing.unjudged_peers())
         self.publisher.submit(
             Verdicts(
                 # The publisher ignores a verdict whose Node UID is empty.
@@ -291,7 +289,6 @@ class Agent:
         )
 
     def _route_changed(self) -> None:
-        self._cluster.sampler.hurry()
         if self._canary:
             self._canary.route_changed()
 

@@ -14,7 +14,7 @@ from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
 from netready.host.linux.procfs import process_age
 from netready.host.machine import Machine
-from netready.model import NO_EVIDENCE, Findings, Grade, Json, Outcome, unknown
+from netready.model import Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, resuming
 from netready.policy.conditions import Judgement
 from netready.policy.damping import Now
@@ -134,13 +134,6 @@ class ProbeLoop:
 
     def plan(self) -> Plan:
         return self._engine.plan()
-
-    def unjudged_peers(self) -> list[str] | None:
-        """Returns the peers that a probe with an open fault cannot judge, or None if no fault is open."""
-        open_faults = {cause.probe for cause in self.judgement.causes}
-        results = [outcome.result for outcome in self.findings.outcomes if outcome.name in open_faults]
-        waiting = [result for result in results if result.reason == NO_EVIDENCE]
-        return [name for result in waiting for name in result.peers.passed_over] if results else None
 
     def record(self, kind: str, name: str, to: str, reason: str = "", message: str = "") -> None:
         entry = {"kind": kind, "name": name, "to": to, "reason": reason, "detail": message}

@@ -33,7 +33,6 @@ class Machine:
         self._mounts = None if listed is None else Mounts(root, filter(None, listed.split(":")))
         self._kernel_events = self._file_events = None
         self.on_route_change: Callable[[], None] = lambda: None
-        self.on_deleted_ranges: Callable[[set[str]], None] = lambda _: None
 
         def notice(topics: Iterable[Hashable]) -> None:
             self.cache.notice(topics)
@@ -48,7 +47,7 @@ class Machine:
 
         if watch:
             # The subscriptions start before the first read, so that no change is missed in between.
-            self._kernel_events = KernelEvents(notice, lambda ranges: self.on_deleted_ranges(ranges))
+            self._kernel_events = KernelEvents(notice)
             try:
                 self._file_events = FileEvents(notice)
             except OSError as error:

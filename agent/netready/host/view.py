@@ -256,8 +256,13 @@ class AgentHost(Host):
 
     @given()
     def saw_all_peers(self) -> bool:
-        """Whether the search for peers() has seen every Ready node of the cluster."""
+        """Whether peers() holds every other node that serves pods."""
         return True
+
+    @given()
+    def spare_peers(self) -> tuple[Node, ...]:
+        """A few peers from beyond the sample, for a second opinion."""
+        return ()
 
     @given()
     def confined(self) -> bool:
@@ -276,11 +281,7 @@ class AgentHost(Host):
 
     @read(pace_in_key=False)
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
-        """Reads the peers from the API server again. Each new set of `lost` names starts a new read."""
-
-    @read(in_snapshot=False, pace_in_key=False)
-    def further_peers(self, pace: Pace) -> tuple[Node, ...] | None:
-        """A fixed number of Nodes from beyond the sample; None if they could not be read."""
+        """Reads the `lost` peers from the API server again. Each new set of names starts a new read."""
 
     @given(in_snapshot=False)
     def labelled_profiles(self) -> LabelledProfiles:

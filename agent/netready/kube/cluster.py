@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from netready.kube.discovery import Discovery
 from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.nodes import facts_of
-from netready.kube.peers import EarlyRead, PeerSampler, Rereads
-from netready.model import Attachment, Json, Node, Verdict
+from netready.kube.peers import Peers
+from netready.model import Attachment, Json, Verdict
 from netready.names import Condition
 from netready.policy.node import our_conditions, ours_in
 
@@ -36,18 +37,18 @@ class ClusterReader:
         self._fingerprint = fingerprint
         self._node_uid = ""
         self._had_memory = False
-        self.sampler = PeerSampler(api, node_name, self._set_peers)
-        self.early_read = EarlyRead(self.sampler)
         self.fleet = FleetSize(api)
+        self.peers = Peers(api, node_name, self.fleet)
+        self.peers.subscribe(self._set_peers)
         self._discovery = Discovery(api, state_dir)
         self._api = api
         self._cache = cache
         self._attachments: dict[str, Attachment] = {}
         self._discovered = False
-        self._rereads = Rereads(self.sampler)
         cache.put(AgentHost.cluster.key(), self._discovery.cluster)
 
     def set_node(self, node: Json) -> None:
+        self.peers.follow(node)
         # The Node's fields that only its peers use are blanked, so that the agent's own writes to them do not
         # make the probes run again.
         own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
@@ -83,16 +84,18 @@ class ClusterReader:
         """Maps each Host read that needs the API server to the method that answers it."""
         return {
             AgentHost.reread_peers: self._reread_peers,
-            AgentHost.further_peers: self._further_peers,
             AgentHost.attachment: self._attachment,
         }
 
-    async def gather(self) -> list[ApiError]:
-        """Makes one attempt to read each fact that has never been read, and returns the errors."""
+    async def gather(self, may_wait: bool = True) -> list[ApiError]:
+        """Makes one attempt to read each fact that has never been read, and returns the errors.
+
+        With `may_wait`, a node of a large cluster leaves the choice of its peers to the controller for now.
+        """
         wanted: list[Callable[[], Awaitable[None]]] = []
-        if self.sampler.peers is None:
-            wanted.append(self.sampler.refresh)
-        if not self.fleet.nodes:
+        if self.peers.awaits_first_read:
+            wanted.append(partial(self.peers.update, may_wait))
+        elif not self.fleet.nodes:
             wanted.append(self.fleet.count_nodes)
         if not self._discovered:
             wanted.append(self._discover)
@@ -105,26 +108,20 @@ class ClusterReader:
         return errors
 
     async def run(self) -> None:
-        await asyncio.gather(self.sampler.run(), self._keep_discovering())
+        await asyncio.gather(self.peers.run(), self._keep_discovering())
 
-    def _set_peers(self, peers: tuple[Node, ...], saw_all: bool) -> None:
-        self._cache.put(AgentHost.peers.key(), peers)
-        self._cache.put(AgentHost.saw_all_peers.key(), saw_all)
+    def _set_peers(self) -> None:
+        self._cache.put(AgentHost.peers.key(), self.peers.sample)
+        self._cache.put(AgentHost.spare_peers.key(), self.peers.spares)
+        self._cache.put(AgentHost.saw_all_peers.key(), self.peers.is_whole)
 
     async def _reread_peers(self, _: object, lost: tuple[str, ...]) -> Reply:
         try:
-            await (self.early_read.take(lost) or self._rereads.answer())
-        except (ApiError, TimeoutError) as error:
+            await self.peers.confirm(lost)
+        except ApiError as error:
             log.debug("%s", error)
             return Reply(error="no answer")
         return Reply()
-
-    async def _further_peers(self, _: object) -> tuple[Node, ...] | None:
-        try:
-            return await self.sampler.further()
-        except (ApiError, TimeoutError) as error:
-            log.debug("%s", error)
-            return None
 
     async def _attachment(self, _: object, name: str) -> Attachment:
         namespace, _, own_name = name.partition("/")
@@ -153,7 +150,6 @@ class ClusterReader:
             await pacing.retrying(pacing.RETRY, lambda error: log.debug("%s", error))(self._discover)
             with contextlib.suppress(ApiError):
                 await self.fleet.count_nodes()
-                await self.sampler.recount()
 
     async def _discover(self) -> None:
         try:

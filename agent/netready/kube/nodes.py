@@ -1,12 +1,15 @@
 """Turns a Node object into what probes know of it."""
 
 import time
+from hashlib import blake2b
+from ipaddress import ip_network
 
 from netready import names
-from netready.model import Json, Node, condition_of, is_address
+from netready.model import Json, Node, condition_of, family_of, is_address
 from netready.policy import mirror
 from netready.policy.node import annotation_of, is_ready, keys_of, taints_of
-from netready.proof.reports import parse_proof
+from netready.policy.sampling import Candidate
+from netready.proof.reports import parse_canary_status, parse_proof
 from netready.util.timetext import parse_timestamp
 
 # Annotations longer than this hold manifests or inventories, which no probe reads.
@@ -14,7 +17,7 @@ _LONGEST_ANNOTATION = 4096
 _TRIAL_COUNTS_FOR = 1800
 
 # A Node is virtual if one of these labels has one of the listed values.
-VIRTUAL_LABELS = {
+_VIRTUAL_LABELS = {
     "type": ("virtual-kubelet", "kwok"),
     "liqo.io/type": ("virtual-node",),
     "eks.amazonaws.com/compute-type": ("fargate",),
@@ -59,9 +62,31 @@ def facts_of(node: Json) -> Node:
     )
 
 
+def candidate_of(node: Json) -> Candidate | None:
+    """Returns what the choice of peers needs, or None for a Node that neither has peers nor is one."""
+    facts = facts_of(node)
+    if facts.virtual or facts.labels.get("kubernetes.io/os") == "windows":
+        return None
+    # A Node does not give the length of its subnet, so the usual one is assumed.
+    subnets = (ip_network((ip, 24 if family_of(ip) == 4 else 64), strict=False) for ip in facts.addresses)
+    return Candidate(facts.name, facts.zone, str(next(subnets, "")), facts.serves_pods, _stamp(facts))
+
+
+def _stamp(facts: Node) -> str:
+    """Digests what tells a watcher where to send.
+
+    Of the annotations only the keys count, because some programs rewrite a value all day. A watcher that
+    holds an outdated value sees a loss, and then reads the Node anyway.
+    """
+    canary = parse_canary_status(facts.canary)
+    targets = [canary.target(facts.name, address) for address in canary.addresses] if canary else []
+    parts = facts.uid, facts.addresses, facts.pod_cidrs, facts.ready_since, sorted(facts.annotations), targets
+    return blake2b(ascii(parts).encode(), digest_size=4).hexdigest()
+
+
 def _is_virtual(node: Json) -> bool:
     labels, annotations = (node["metadata"].get(part) or {} for part in ("labels", "annotations"))
-    labelled = any(labels.get(key) in values for key, values in VIRTUAL_LABELS.items())
+    labelled = any(labels.get(key) in values for key, values in _VIRTUAL_LABELS.items())
     return labelled or not _VIRTUAL_KEYS.isdisjoint({*keys_of(taints_of(node)), *annotations})
 
 

@@ -124,8 +124,8 @@ SOFT_TAINT_JITTER = Jitter(600, 1)
 # This jitter spreads the reads and the annotation writes that a fault causes at the same time as the soft
 # taint.
 WIDE_JITTER = Jitter(330, 1.5)
-# This jitter is added when much of a large fleet is in trouble, because a hard taint takes several requests.
-CROWD_JITTER = Jitter(125, 4)
+# A lasting loss has its peers read again and again. The controller's stamps bring the news sooner anyway.
+REPEAT_JITTER = Jitter(20, 24)
 # Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
 EVENT_JITTER_FACTOR = 5
 # Writes skip their jitter for this long after a trial or a canary has come or gone. At the default failAfter,
@@ -155,22 +155,19 @@ TRIAL_LEASE_ASKS_PER_SECOND = (150, 20)
 
 # The following rows pace the reads of the Service ranges, the API server's addresses and the peers.
 DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
-# The pause between two reads of the peers doubles from the first figure to the second while nothing changes.
-PEERS_FIRST_PAUSE, PEERS_LONGEST_PAUSE = 2.0, 300.0
-PEERS_HURRIED_AT_MOST_EVERY = 30.0
-# While the sample holds no Ready peer, the next page of Nodes is read on this schedule.
-PEER_SEARCH = Backoff(1, longest=60, jitter=Between(0.5, 1))
-# A sample of peers up to this old can tell whether much of the fleet is in trouble.
-RECENT_SAMPLE = 5.0
-# When much of the fleet is in trouble, a probe's first request for fresh peers waits until the sample is as
-# old as the first figure. A repeated request accepts a sample as old as the second.
-CROWD_REREADS_APART, CROWD_SAMPLE_MAX_AGE = 15.0, 30.0
-# After this time a repeated request causes no more reads, because a peer that died has turned NotReady.
-CROWD_REREADS_END_AFTER = 120.0
-EARLY_PEER_READS = Rate(5, 2)
+# In a small cluster, the pause between two reads of all peers doubles from the first figure to the second
+# while nothing changes. A full sample from the controller needs fewer reads, as its stamps show most changes.
+PEERS_FIRST_PAUSE, PEERS_PERIOD, ASSIGNED_PEERS_PERIOD = 2.0, 300.0, 900.0
 # The canary's agent looks up the pods of unknown senders, and asks for fresh peers, at these rates.
 CANARY_POD_LOOKUPS = Rate(5, 1 / 15)
 CANARY_PEER_READS = Rate(4, 1 / 60)
+
+
+def wait_before_listing(nodes: int) -> float:
+    """Gives the controller time to choose the peers. If it does not, the fleet lists about 2,000 Nodes a
+    second at most.
+    """
+    return 0 if nodes <= 100 else 30 + random.uniform(0, nodes**2 / 1000)
 
 
 def agent_count_max_age(nodes: int) -> float:

@@ -3,8 +3,6 @@
 API Priority and Fairness charges a list with no limit for every object of its kind, whatever it selects.
 """
 
-import base64
-import json
 from collections.abc import AsyncIterator
 
 from msgspec import Struct
@@ -12,7 +10,6 @@ from tenacity import AsyncRetrying
 
 from netready.kube import objects
 from netready.kube.client import Api, Params
-from netready.kube.errors import ApiError
 from netready.model import Json
 
 
@@ -50,19 +47,3 @@ async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_
     """Lists all objects that match. A page of up to 100 kB takes one seat of the API server's concurrency."""
     listing = pages(api, path, {"labelSelector": selector, "limit": per_page})
     return [item async for page in listing for item in objects.items(page, shape)]
-
-
-async def page_from(api: Api, path: str, name: str, params: Params) -> Json | None:
-    """Returns the page that begins at this name, in byte order, or None if the server refuses to give it.
-
-    Only a continue token can make a list start at a name. This function makes a token of the form that the
-    server hands out when a listing has expired.
-    """
-    token = json.dumps({"v": "meta.k8s.io/v1", "rv": -1, "start": name})
-    encoded = base64.urlsafe_b64encode(token.encode()).rstrip(b"=").decode()
-    try:
-        return await api.get(path, {**params, "continue": encoded})
-    except ApiError as error:
-        if error.status not in (400, 410, 422):
-            raise
-        return None

@@ -38,17 +38,6 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
     return [taint for taint in taints_of(node) if is_ours(taint["key"], known)]
 
 
-def is_in_trouble(node: Json) -> bool:
-    """Whether a Ready Node has our soft taint or a False PodNetworkReady.
-
-    A Node that is not Ready never counts, because what its agent published may be outdated.
-    """
-    if not is_ready(node):
-        return False
-    is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
-    return is_suspect or condition_of(node, names.POD_NETWORK_READY).get("status") == "False"
-
-
 def ours_in(node: Json, section: str) -> dict[str, str]:
     """Returns our entries in the Node's "labels" or "annotations"."""
     entries = node["metadata"].get(section) or {}

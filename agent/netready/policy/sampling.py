@@ -1,38 +1,81 @@
 """Chooses the peers that each node watches."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
+from itertools import islice
+from typing import Annotated, NamedTuple
 
-from netready.model import SAMPLE_SIZE
+from msgspec import Meta, Struct, field
+
+from netready import names
+from netready.model import SAMPLE_SIZE, Json
+from netready.policy.node import decoded_annotation
+
+# A name from the annotation becomes part of a URL, so it must be one that a Node can have.
+_NodeName = Annotated[str, Meta(pattern=r"^[a-z0-9][-.a-z0-9]*\Z", max_length=253)]
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Assignment(Struct, frozen=True, omit_defaults=True):
+    """One node's peers, as the annotation netready/peers holds them."""
+
+    # This maps each peer's name to its stamp.
+    peers: Annotated[dict[_NodeName, str], Meta(max_length=SAMPLE_SIZE)] = field(default_factory=dict)
+    spares: Annotated[tuple[_NodeName, ...], Meta(max_length=SAMPLE_SIZE)] = ()
+    # Whether the peers are all the other nodes that can answer.
+    whole: bool = False
+
+
+def assignment_on(node: Json) -> Assignment | None:
+    return decoded_annotation(node, names.PEERS_ANNOTATION, Assignment)
+
+
+class Candidate(NamedTuple):
     """The facts of a node that the choice depends on."""
 
     name: str
     zone: str = ""
     subnet: str = ""
     can_answer: bool = True
+    # This changes when the node's watchers should read it again. It does not affect the choice.
+    stamp: str = ""
 
 
 class _HashRing:
     """Names in an order that depends only on each name and the ring's number."""
 
-    def __init__(self, number: int, names: Iterable[str]) -> None:
+    def __init__(self, number: int, members: Iterable[str]) -> None:
         self._salt = number.to_bytes(8, "big")
-        self._places = sorted(map(self._place, names))
+        self._places = sorted(map(self._place, members))
 
     def _place(self, name: str) -> tuple[bytes, str]:
         return blake2b(name.encode(), digest_size=8, salt=self._salt).digest(), name
 
-    def after(self, name: str, taken: list[str]) -> str:
-        """Returns the next name that is not taken. The caller makes sure that there is one."""
-        start = bisect_right(self._places, self._place(name))
-        following = (self._places[(start + step) % len(self._places)][1] for step in range(len(self._places)))
-        return next(other for other in following if other != name and other not in taken)
+    def following(self, name: str, taken: Collection[str]) -> Iterator[str]:
+        """Yields the other names that are not taken, once round the ring."""
+        start, size = bisect_right(self._places, self._place(name)), len(self._places)
+        others = (self._places[(start + step) % size][1] for step in range(size))
+        return (other for other in others if other != name and other not in taken)
+
+
+def assign_peers(nodes: tuple[Candidate, ...]) -> dict[str, Assignment]:
+    stamps = {node.name: node.stamp for node in nodes}
+    chosen = _peers_and_spares(tuple(node._replace(stamp="") for node in nodes))
+    return {
+        name: Assignment({peer: stamps[peer] for peer in peers}, spares, whole=not spares)
+        for name, (peers, spares) in chosen.items()
+    }
+
+
+# The last choice is kept, since stamps change more often than the nodes do.
+@lru_cache(maxsize=1)
+def _peers_and_spares(nodes: tuple[Candidate, ...]) -> dict[str, tuple[tuple[str, ...], tuple[str, ...]]]:
+    ring = _HashRing(SAMPLE_SIZE + 1, (node.name for node in nodes if node.can_answer))
+    return {
+        name: (peers, tuple(islice(ring.following(name, peers), SAMPLE_SIZE)))
+        for name, peers in choose_peers(nodes).items()
+    }
 
 
 def choose_peers(nodes: Iterable[Candidate], count: int = SAMPLE_SIZE) -> dict[str, tuple[str, ...]]:
@@ -51,7 +94,7 @@ def choose_peers(nodes: Iterable[Candidate], count: int = SAMPLE_SIZE) -> dict[s
     for number in range(count):
         ring = _HashRing(number, answering)
         for name, sample in samples.items():
-            sample.append(ring.after(name, sample))
+            sample.append(next(ring.following(name, sample)))
     # The zone comes last, so that it has the last word where both would replace the same peer.
     _look_outside({name: node.subnet for name, node in fleet.items()}, answering, samples, count)
     _look_outside({name: node.zone for name, node in fleet.items()}, answering, samples, count)
@@ -74,4 +117,4 @@ def _look_outside(
             outsiders = [other for other in answering if group_of[other] != group]
             rings[group] = _HashRing(count, outsiders) if len(outsiders) * count >= len(answering) else None
         if ring := rings[group]:
-            sample[-1] = ring.after(name, sample)
+            sample[-1] = next(ring.following(name, sample))

@@ -23,7 +23,6 @@ from netready.model import (
     Family,
     Grade,
     Node,
-    PeerSample,
     Reason,
     Result,
     family_of,
@@ -196,9 +195,8 @@ class Context:
             return passed(message, **evidence)
         else:
             message = "no sampled peer can be judged, and the cluster may have others"
-        names = tuple(peer.name for peer in self.host.peers() or ())
-        shown = {"passedOver": list(names)}
-        return Result(Grade.SKIPPED, NO_EVIDENCE, message, "", shown, peers=PeerSample(passed_over=names))
+        shown = {"passedOver": [peer.name for peer in self.host.peers() or ()]}
+        return Result(Grade.SKIPPED, NO_EVIDENCE, message, "", shown)
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
         """Records that the subject works from inside the container, so that its later failure counts."""

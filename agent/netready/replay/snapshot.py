@@ -351,7 +351,7 @@ def _redacted(key: Key, value: Any, used: masking.Keys, known: Secrets) -> objec
         return masking.plugin_answer(value, known)
     if isinstance(value, Node):
         return masking.node(value, used)
-    if read_of(key) is AgentHost.peers and value:
+    if read_of(key) in (AgentHost.peers, AgentHost.spare_peers) and value:
         return tuple(masking.node(peer, used) for peer in value)
     if isinstance(value, CanaryView):
         return masking.canary(value)

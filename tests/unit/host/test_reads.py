@@ -8,7 +8,7 @@ from netready.host.facts import ONCE, Pace
 from netready.host.live import LiveSource
 from netready.host.view import READS, AgentHost
 
-DELEGATED = {"reread_peers", "further_peers", "attachment", "python_plugin", "python_probe"}
+DELEGATED = {"reread_peers", "attachment", "python_plugin", "python_probe"}
 PACE = Pace.every(5)
 
 

@@ -122,7 +122,7 @@ async def _join_cluster(
     machine.source.delegated |= cluster.slow_reads
     try:
         cluster.set_node(await api.get(f"{NODES}/{name}"))
-        errors = await cluster.gather()
+        errors = await cluster.gather(may_wait=False)
     except ApiError as error:
         errors = [error]
     if arguments.labelled_profiles:

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
 from netready.host.linux.netlink import SOL_NETLINK
-from netready.host.linux.netlink_decoding import deleted_range
 from netready.util.pacing import Bucket, Wakeup
 
 LINKS = "links"
@@ -29,7 +28,6 @@ _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: 
 _BATCH = 64
 _MOST_DRAINED = 100_000
 _OVERFLOW_PAUSE = 0.05
-_RTM_DELROUTE = 25
 # Only this many bytes of an event are read. They reach a route's destination, its second attribute.
 _START_OF_EVENT = 64
 # Each new pod causes a dozen events. After a first burst, events are read in batches at this steady rate.
@@ -41,11 +39,8 @@ def neighbours_of(link_index: int) -> Hashable:
 
 
 class KernelEvents:
-    def __init__(
-        self, notice: Callable[[Iterable[Hashable]], None], on_deleted_ranges: Callable[[set[str]], None]
-    ) -> None:
+    def __init__(self, notice: Callable[[Iterable[Hashable]], None]) -> None:
         self._notice = notice
-        self._on_deleted_ranges = on_deleted_ranges
         self._reads = Bucket(_READS_AT_ONCE, _READS_PER_SECOND)
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         self._socket.setblocking(False)
@@ -74,9 +69,6 @@ class KernelEvents:
             # There are too many events to look at singly, so every topic is signalled.
             self._notice(_TOPICS.values())
             return _OVERFLOW_PAUSE
-        deletions = (event for event in events if _type(event) == _RTM_DELROUTE)
-        if ranges := set(filter(None, map(deleted_range, deletions))):
-            self._on_deleted_ranges(ranges)
         self._notice(set(map(_topic, events)))
         return self._reads.spend()
 

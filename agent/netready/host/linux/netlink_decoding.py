@@ -26,7 +26,7 @@ _FR_ACT_TO_TBL, _FIB_RULE_INVERT = 1, 0x2
 _NO_SUPPRESSION = 0xFFFFFFFF
 _PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
 _IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_INFO_KIND, _IFLA_INFO_DATA = 1, 4, 18, 1, 2
-_NDA_DST, _NDA_LLADDR, _RTA_DST = 1, 2, 1
+_NDA_DST, _NDA_LLADDR = 1, 2
 # The top two bits of an attribute's type are flags.
 _TYPE_MASK = 0x3FFF
 # The attributes of each kind of message begin after a header of this many bytes.
@@ -55,14 +55,6 @@ def link_name(index: int) -> str:
         if error.errno in (errno.ENODEV, errno.ENXIO):
             return f"if{index}"
         raise
-
-
-def deleted_range(event: bytes) -> str:
-    """The prefix of the route that an RTM_DELROUTE is about. Empty for a default route, or one to a host."""
-    family, length = event[16:18]
-    packed = _split(event[_ROUTE_HEADER:]).get(_RTA_DST, b"")
-    is_range = family in (socket.AF_INET, socket.AF_INET6) and 0 < length < 8 * len(packed)
-    return f"{socket.inet_ntop(family, packed)}/{length}" if is_range else ""
 
 
 def link(name: str, data: bytes) -> Link:

@@ -15,14 +15,13 @@ from netready.util.text import listed
 
 # Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
 _REREAD_PACE = Pace(2, 120, 20)
-_FURTHER_PEERS_PACE = Pace(5, 60, 60)
 _MOST_BY_HAND = 4
 _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
 
 PEER_ROUTES_MISSING = Reason(
     "PeerRoutesMissing",
-    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer. Once it has "
-    "failed, up to 24 more peers are looked at before it passes. Peers do not "
+    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer, or for "
+    "those of one other zone. After a loss, up to eight spare peers are judged too. Peers do not "
     "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
     "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
     "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
@@ -129,17 +128,19 @@ def confirm(context: Context, names: list[str]) -> None:
 def by_majority(context: Context, judge: Judge) -> Result:
     """Fails if most of the judged peers are certainly lost, and warns for fewer.
 
-    Once the Node shows such a failure, the probe also fails while most peers beyond the sample are lost.
-    A single one does not hold the failure, as it may be a peer that nobody can route.
+    On any doubt the spare peers are judged too. So dead peers that happen to fill the sample fail nobody,
+    and a repair by hand of only the peers that a message named does not pass.
     """
-    judged = judge(context)
+    judged, is_cured_in_part = judge(context), False
+    spares = context.host.spare_peers()
+    if spares and (not judged or any(judged.values()) or _has_failed(context)):
+        further = judge(_WithOtherPeers(**vars(context), peers=spares))
+        # A single spare does not hold the failure, as it may be a peer that nobody can route.
+        is_cured_in_part = _has_failed(context) and len(further) > 1 and _most_are_lost(further)
+        judged |= further
     if not judged:
         return context.without_peers("there is no peer to reach yet", sampled=[])
-    failing = _most_are_lost(judged)
-    if not failing and _has_failed(context):
-        further = _beyond_the_sample(context, judge)
-        if _most_are_lost(further) and len(further) > 1:
-            judged, failing = judged | further, True
+    failing = (is_cured_in_part or _most_are_lost(judged)) and not _is_a_zones_fault(context, judged, spares)
     lost = {name: loss for name, loss in judged.items() if loss}
     if not lost:
         return passed("sampled peers are routed", sampled=list(judged))
@@ -163,14 +164,14 @@ def _has_failed(context: Context) -> bool:
     return bool(published and published.status == "False" and published.reason in reasons)
 
 
-def _beyond_the_sample(context: Context, judge: Judge) -> Judged:
-    """Judges further peers, as a repair by hand may have covered only those that the message named."""
-    if context.host.saw_all_peers():
-        return {}
-    peers = context.host.further_peers(_FURTHER_PEERS_PACE)
-    if peers is None:
-        raise Done(PEERS_UNAVAILABLE.unknown("the sampled peers are routed, but no others could be read"))
-    return judge(_WithOtherPeers(**vars(context), peers=peers))
+def _is_a_zones_fault(context: Context, judged: Judged, spares: tuple[Node, ...]) -> bool:
+    """Whether the outage of one other zone explains every loss. By chance it can fill most of a sample."""
+    if not spares:
+        return False
+    zones = {peer.name: peer.zone for peer in (*(context.host.peers() or ()), *spares)}
+    lost = {zones.get(name, "") for name, loss in judged.items() if loss}
+    routed = {zones.get(name, "") for name, loss in judged.items() if not loss}
+    return len(lost) == 1 and bool(routed - lost) and lost.isdisjoint(("", context.node.zone))
 
 
 def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: str) -> Result:

@@ -17,7 +17,7 @@ from netready.host.view import AgentHost
 from netready.kube import pacing
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
-from netready.kube.peers import PeerSampler
+from netready.kube.peers import Peers
 from netready.model import Json, family_of, is_address
 from netready.proof.agent.hops import NodeEcho, with_node_hops
 from netready.proof.pod.exchange import Ping, exchange
@@ -51,7 +51,7 @@ class CanaryLink:
         self,
         api: Api,
         node_name: str,
-        sampler: PeerSampler,
+        peers: Peers,
         cache: ReadCache,
         on_status: Callable[[str, float], None],
         listen: tuple[str, int],
@@ -59,7 +59,7 @@ class CanaryLink:
         self._listen = listen
         self._api = api
         self._node_name = node_name
-        self._sampler = sampler
+        self._peers = peers
         self._cache = cache
         self._on_status = on_status
         self._report: Report | None = None
@@ -78,7 +78,7 @@ class CanaryLink:
         self._route_event = Wakeup()
         # Extra rounds and extra reads of the peers are both rate-limited, because routes change with every
         # pod and a peer may come and go all day.
-        self._looks, self._hurries = Bucket(3, 1 / 5), pacing.CANARY_PEER_READS.bucket()
+        self._looks, self._rereads = Bucket(3, 1 / 5), pacing.CANARY_PEER_READS.bucket()
         cache.put(AgentHost.has_canary.key(), True)
 
     def routes(self) -> list[web.RouteDef]:
@@ -168,7 +168,7 @@ class CanaryLink:
 
     def _accept(self, report: Report, addresses: tuple[str, ...]) -> None:
         if self._report is None:
-            self._sampler.hurry(soon=True)
+            self._peers.expect_news()
         elif _losses(report.observed) - _losses(self._report.observed):
             self._await_peer_reports()
         self._report, self._addresses = report, addresses
@@ -176,7 +176,7 @@ class CanaryLink:
         self._echo.echo.key = report.key
         self._wakeup.set()
         self._cache.put(
-            AgentHost.canary.key(), CanaryView("reporting", report.observed, self._sampler.sees_everyone)
+            AgentHost.canary.key(), CanaryView("reporting", report.observed, self._peers.is_whole)
         )
         self._publish()
 
@@ -196,16 +196,16 @@ class CanaryLink:
         return True
 
     def _basis_of_orders(self) -> object:
-        return self._sampler.peers, self._sampler.sees_everyone, self._api.learned
+        return self._peers.sample, self._peers.is_whole, self._api.learned
 
     def _await_peer_reports(self) -> None:
-        if self._sampler.sees_everyone and self._hurries.allows():
+        if self._peers.is_whole and self._rereads.allows():
             for delay in range(_SECONDS_FOR_PEER_REPORTS):
-                asyncio.get_running_loop().call_later(delay, self._sampler.hurry, True)
+                asyncio.get_running_loop().call_later(delay, self._peers.expect_news)
 
     def _publish(self) -> None:
         if self._report:
-            status = self._status_builder.status(self._report, self._addresses, self._sampler.sees_everyone)
+            status = self._status_builder.status(self._report, self._addresses, self._peers.is_whole)
             within = max(0.0, _ROUNDS_TO_PUBLISH * self._report.interval - _SLACK)
             self._on_status(msgspec.json.encode(status).decode(), within)
 
@@ -242,7 +242,7 @@ class CanaryLink:
         servers = tuple((url.hostname or "", url.port or 443) for url in map(urlsplit, self._api.learned))
         routes = (self._route_to(host) for host, _ in servers)
         return Orders(
-            targets_among(self._sampler.peers or (), set(map(family_of, own))),
+            targets_among(self._peers.sample or (), set(map(family_of, own))),
             servers,
             hosts_api_server=any(route and route.kind == "local" for route in routes),
         )

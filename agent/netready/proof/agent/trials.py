@@ -23,7 +23,7 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import TrialLeases
-from netready.kube.peers import PeerSampler
+from netready.kube.peers import Peers
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import uses_budget
@@ -99,7 +99,7 @@ class AgentParts:
     api: Api
     config: ConfigFile
     cache: ReadCache
-    sampler: PeerSampler
+    peers: Peers
     fleet: FleetSize
     probing: Prober
     pods: OwnPods
@@ -335,7 +335,7 @@ class Trials:
         parts, state = self._parts, self.state
         if not result.left_the_node:
             # The peers' Nodes say whether their own trial pods are cut off too.
-            await parts.sampler.refresh_if_possible()
+            await parts.peers.reread_if_possible()
         self._first_pod.has_started = True
         self._left_the_node = result.left_the_node, timestamp(time.time())
         state.pod_started(result, self._began_at, time.monotonic())
@@ -404,7 +404,7 @@ class Trials:
         return "silent" if self.pods.canaries or not self.pods.informer.in_sync else "absent"
 
     def _peer_canaries(self) -> tuple[Target, ...]:
-        return targets_among(self._parts.sampler.peers or (), self._parts.probing.findings.families)
+        return targets_among(self._parts.peers.sample or (), self._parts.probing.findings.families)
 
 
 class TrialLink:

@@ -85,9 +85,6 @@ class DescribedNode:
     def reread_peers(self, _: tuple[str, ...]) -> Reply:
         return Reply()
 
-    def further_peers(self) -> tuple[Node, ...]:
-        return ()
-
     def attachment(self, name: str) -> Attachment:
         return Attachment(error=f"a described cluster has no NetworkAttachmentDefinition {name}")
 
