@@ -1,5 +1,6 @@
 """What an agent's token can and cannot do, under the chart's RBAC and policies on a real API server."""
 
+import msgspec
 import pytest
 
 from fulllab import helm
@@ -13,7 +14,13 @@ from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES, kubelet_manifest
 from lab.switch import Switch
 from lab.waiting import wait_for
+from netready.controller import expiry, watches
+from netready.controller.fleet import Fleet
+from netready.controller.plan import FleetPlan
 from netready.policy import mirror
+from netready.policy.damping import Now
+from netready.profiles.settings import Settings
+from unit.controller.support import agent_daemon_set
 
 pytestmark = pytest.mark.xdist_group("admission")
 
@@ -453,3 +460,38 @@ def test_the_controller_is_confined(installed):
     assert "no Lease but" in token.attempt("DELETE", f"{LEASES}/leader")
     assert "only about Nodes" in token.attempt("POST", EVENTS, event("own", "Pod"))
     assert "but not set them" in annotate("netready/peers", "other", by=installed.own)
+
+
+@pytest.mark.parametrize(
+    ("selector", "reasons"),
+    [({}, ["AgentSilent", "StartupTimeout"]), ({"pool": "other"}, ["OrphanCleared"])],
+    ids=["a dead agent", "an orphan"],
+)
+def test_the_controller_may_write_what_an_expiry_plans(installed, selector, reasons):
+    token = Token(installed.control_plane, None, account="netready-controller")
+    call = {"metadata": {"annotations": {"netready/roll-call": "2026-01-01T00:00:00Z"}}}
+    assert token.patch(call, "own") == ALLOWED
+    assert "but not set them" in installed.own.patch(call)
+
+    annotations = {RECORD: f"cni={FORMER}", "netready/findings": "[]"} | call["metadata"]["annotations"]
+    manifest = kubelet_manifest("silent", ["192.0.2.2"], ["10.244.2.0/24"], annotations, [])
+    manifest["spec"]["taints"] = TAINTS
+    manifest["metadata"]["labels"]["netready/trial"] = "true"
+    manifest["status"]["conditions"] += [
+        {"type": "netready/RoutesReady", "status": "False"},
+        {"type": "NetworkUnavailable", "status": "True", "reason": mirror.CLOSED},
+    ]
+    node = watches.trim_node(installed.admin.create(NODES, manifest))
+    try:
+        settings, waits = msgspec.convert(CONFIG, Settings), {}
+        fields = {"nodes": {"silent": node}, "agent_daemon_sets": [agent_daemon_set(node_selector=selector)]}
+        for now in (0, 100, 400):
+            plan = FleetPlan(Fleet(Now(now, now), settings, waits=waits, **fields))
+            expiry.decide(plan.fleet, plan)
+            waits = plan.waits
+        edit = plan.edits["silent"]
+        assert [decision.reason for decision in edit.decisions] == reasons
+        assert token.patch_status(edit.status_patch(node, 0), "silent") == ALLOWED
+        assert token.patch(edit.node_patch(node), "silent") == ALLOWED
+    finally:
+        installed.admin.delete(f"{NODES}/silent")

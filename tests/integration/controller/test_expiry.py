@@ -56,7 +56,7 @@ def test_only_dead_agents_verdicts_expire_and_each_agent_resumes_rightly(lab):
                 }
             assert (new.object.taints(), orphan.object.taints()) == (set(), set())
             assert list(orphan.object.conditions()) == ["Ready"]
-            assert not [key for key in orphan.object.get()["metadata"]["annotations"] if "netready/" in key]
+            assert "netready/" not in str(orphan.object.get()["metadata"].get("annotations"))
             for node, reason in {
                 broken: "AgentSilent",
                 orphan: "OrphanCleared",
