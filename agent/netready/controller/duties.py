@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, cures, peers, sandboxes
+from netready.controller import api_servers, cures, expiry, peers, sandboxes
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -12,6 +12,7 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     sandboxes.decide,
     api_servers.decide,
     peers.decide,
+    expiry.decide,
 )
 
 
