@@ -13,6 +13,7 @@ from fulllab.prepare import REPOSITORY
 from fulllab.tokens import ALLOWED, Token, slot
 from integration.operating import existing, netready, report
 from lab import sandbox, tools
+from lab.api import MERGE_PATCH
 from lab.controlplane import ControlPlane
 from lab.nodeobject import NODES
 from lab.process import run
@@ -96,7 +97,9 @@ def applied(plane, text, namespace, account):
         plane.api.delete(f"/api/v1/namespaces/{namespace}/pods/own?gracePeriodSeconds=0")
         # No controller runs that would finish deleting a namespace.
         rest = [one for one in yaml.safe_load_all(text) if one and one["kind"] != "Namespace"]
-        plane.kubectl("delete", "--wait=false", "--filename=-", input=yaml.safe_dump_all(rest))
+        plane.kubectl(
+            "delete", "--wait=false", "--ignore-not-found", "--filename=-", input=yaml.safe_dump_all(rest)
+        )
 
 
 def wait_for_writes(site, *outcomes):
@@ -175,6 +178,34 @@ def test_preflight_names_the_policy_that_does_not_bind_and_writes_nothing(plane)
         assert (plane.api.items(leases("netready")), plane.api.items(NODES)) == ([], before)
 
 
+def test_preflight_tries_each_of_the_controllers_policies_and_writes_nothing(plane):
+    def stored():
+        paths = NODES, EVENTS, leases("netready"), "/api/v1/namespaces/netready/configmaps"
+        return [plane.api.items(path) for path in paths]
+
+    with renamed(plane, "prefix") as site:
+        before = stored()
+        for policy in ("nodes", "leases", "events", "addresses"):
+            plane.api.delete(f"{BINDINGS}/a-netready-controller-{policy}")
+        token = Token(plane, None, "netready", "a-netready-controller")
+        path = "/api/v1/namespaces/netready/configmaps/a-netready-api-servers"
+        wait_for(
+            lambda: token.attempt("PATCH", path, {"data": {"a": "b"}}, MERGE_PATCH) == ALLOWED,
+            "the last policy to go",
+        )
+
+        (finding,), _ = confinement(site, code=1)
+
+        assert finding["subject"] == "ServiceAccount netready/a-netready-controller"
+        assert finding["message"].partition("the controller's token can ")[2].split("; ") == [
+            "change any Node, and evict its pods",
+            "write any Lease in its namespace",
+            "record Events about any object",
+            "make its ConfigMap a source of profiles",
+        ]
+        assert stored() == before
+
+
 def test_preflight_says_when_it_could_not_test(plane):
     with renamed(plane, "namespace") as site:
         accounts = "/api/v1/namespaces/default/serviceaccounts"
@@ -186,9 +217,10 @@ def test_preflight_says_when_it_could_not_test(plane):
             wait_for(lambda: viewer.attempt("GET", NODES) == ALLOWED, "the viewer's role")
 
             said = " ".join(netready(site, "preflight", f"--token={viewer.text}", code=3).stdout.split())
-            _, (why,) = confinement(site, "--as=system:serviceaccount:default:viewer", code=3)
+            _, (why, _) = confinement(site, "--as=system:serviceaccount:default:viewer", code=3)
 
         assert "confine infra/netready: you may not impersonate that service account" in said
+        assert "confine infra/netready-controller: you may not impersonate" in said
         assert "Found nothing" not in said
         assert "you impersonate someone already" in why
 
@@ -199,9 +231,9 @@ def test_policies_that_are_off_by_choice_only_warn_and_another_release_keeps_its
     with renamed(plane, "namespace"), applied(plane, second, "netready", "second-netready") as site:
         wait_for_writes(site, ALLOWED, ALLOWED, ALLOWED)
 
-        (finding,), _ = confinement(site, code=0)
+        findings, _ = confinement(site, code=0)
 
-        assert (finding["severity"], finding["subject"]) == (
-            "warning",
-            "ServiceAccount netready/second-netready",
-        )
+        assert [(finding["severity"], finding["subject"]) for finding in findings] == [
+            ("warning", "ServiceAccount netready/second-netready"),
+            ("warning", "ServiceAccount netready/second-netready-controller"),
+        ]

@@ -135,6 +135,11 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- $labels | nindent 4 }}
+  {{- if not .Values.admissionPolicy.enabled }}
+  annotations:
+    # This annotation tells `netready preflight` that the policies are off by choice.
+    netready/admission-policy: disabled
+  {{- end }}
 spec:
   replicas: 2
   selector:

@@ -48,7 +48,7 @@ class _Lister:
         return found or []
 
 
-async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json]) -> list[Json]:
+async def _workloads(lister: _Lister, settings: Settings, by_kind: dict[str, list[Json]]) -> list[Json]:
     bindings = [
         f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
     ]
@@ -59,8 +59,7 @@ async def _workloads(lister: _Lister, settings: Settings, daemon_sets: list[Json
     }
     findings: list[Json] = []
     judged = set()
-    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
-        items = daemon_sets if kind == "DaemonSet" else await lister.items(f"/apis/apps/v1/{kind.lower()}s")
+    for kind, items in by_kind.items():
         for item in items:
             judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
             findings += taints.workload(kind, item, settings, has_policy, classes)
@@ -120,8 +119,10 @@ async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
     settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
-    daemon_sets = await lister.items(cluster.DAEMON_SETS)
-    findings = await _workloads(lister, settings, daemon_sets)
+    kinds = "DaemonSet", "Deployment", "StatefulSet"
+    by_kind = {kind: await lister.items(f"/apis/apps/v1/{kind.lower()}s") for kind in kinds}
+    daemon_sets = by_kind["DaemonSet"]
+    findings = await _workloads(lister, settings, by_kind)
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += taints.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
@@ -133,7 +134,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         if error.status != 403:
             raise
         lister.forbidden.append("nodes")
-    unconfined, untested = await confinement.check(api, daemon_sets)
+    unconfined, untested = await confinement.check(api, daemon_sets, by_kind["Deployment"])
     findings += unconfined
     if await controllers.presence(api) == "absent":
         findings.append(taints.finding("problem", "The controller", controllers.ABSENT, controllers.REMEDY))

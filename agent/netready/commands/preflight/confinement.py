@@ -1,10 +1,13 @@
-"""Tests that the admission policies bind the agents, with server-side dry runs of what they must refuse."""
+"""Tests that the admission policies bind the agents and the controller, with server-side dry runs."""
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
+from netready import names
 from netready.commands.preflight.taints import finding
 from netready.commands.shared import cluster
 from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
@@ -15,8 +18,8 @@ from netready.model import Json
 from netready.policy.node import annotation_of
 from netready.report import scheduling
 
-# Every denial by the chart's admission policies contains these words, which tell it from other denials.
-_POLICY_DENIAL = "a netready agent"
+# Every denial by the chart's admission policies has one of these phrases, and no other denial does.
+_POLICY_DENIALS = ("a netready agent", "the netready controller")
 # An API server enforces a new policy only after a second or so, and preflight often runs straight after an
 # install. A write that is allowed is therefore tried again after each of these pauses.
 _PAUSES = (1, 2, 2)
@@ -30,17 +33,64 @@ class _Untested(Exception):
     pass
 
 
-async def check(api: Api, daemon_sets: list[Json]) -> tuple[list[Json], list[str]]:
+class _Write(NamedTuple):
+    method: str
+    path: str
+    body: Json
+
+
+# This takes a workload and a Node's name. It returns the writes to refuse, by what each would allow.
+_Forbidden = Callable[[Json, str], dict[str, _Write]]
+_ANY_NODE, _ANY_LEASE = "change any Node, and evict its pods", "write any Lease in its namespace"
+_METADATA = {"generateName": "netready-preflight-"}
+
+
+def _forbidden_to_agents(agents: Json, node: str) -> dict[str, _Write]:
+    """An impersonated account is bound to no pod, and so to no Node. It must be refused every write."""
+    event = {"metadata": _METADATA, "involvedObject": {"kind": "Node", "name": node}}
+    return {
+        _ANY_NODE: _Write("PATCH", f"{NODES}/{node}", {}),
+        _ANY_LEASE: _Write("POST", leases_path(agents["metadata"]["namespace"]), {"metadata": _METADATA}),
+        "record Events about any Node": _Write("POST", NODE_EVENTS, event),
+    }
+
+
+def _forbidden_to_the_controller(deployment: Json, node: str) -> dict[str, _Write]:
+    namespace = deployment["metadata"]["namespace"]
+    labelled = {"metadata": {"labels": {"netready.invalid/preflight": ""}}}
+    event = {"metadata": _METADATA, "involvedObject": {"kind": "Pod", "namespace": "default", "name": "any"}}
+    writes = {
+        _ANY_NODE: _Write("PATCH", f"{NODES}/{node}", labelled),
+        _ANY_LEASE: _Write("POST", leases_path(namespace), {"metadata": _METADATA}),
+        "record Events about any object": _Write("POST", NODE_EVENTS, event),
+    }
+    # The volume has the ConfigMap's name, whatever kustomize has made of it.
+    for volume in scheduling.pod_spec(deployment).get("volumes") or ():
+        if volume["name"] == "api-servers" and "configMap" in volume:
+            path = f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}"
+            writes["make its ConfigMap a source of profiles"] = _Write("PATCH", path, labelled)
+    return writes
+
+
+async def check(api: Api, daemon_sets: list[Json], deployments: list[Json]) -> tuple[list[Json], list[str]]:
     """Returns the findings and, for each account that could not be tested, the reason."""
+    confined: list[tuple[Json, str, _Forbidden]] = [
+        (agents, "one agent's", _forbidden_to_agents) for agents in filter(scheduling.is_agent, daemon_sets)
+    ]
+    confined += [
+        (deployment, "the controller's", _forbidden_to_the_controller)
+        for deployment in deployments
+        if scheduling.is_selected(deployment, names.CONTROLLER_SELECTOR)
+    ]
     findings, untested = [], []
-    for agents in filter(scheduling.is_agent, daemon_sets):
-        namespace = agents["metadata"]["namespace"]
-        account = scheduling.pod_spec(agents).get("serviceAccountName") or "default"
+    for workload, whose, forbidden in confined:
+        namespace = workload["metadata"]["namespace"]
+        account = scheduling.pod_spec(workload).get("serviceAccountName") or "default"
         try:
             if await _may_exist(api, namespace, account) and (
-                allowed := await _allowed(api, namespace, account)
+                allowed := await _allowed(api, namespace, account, partial(forbidden, workload))
             ):
-                findings.append(_finding(agents, f"{namespace}/{account}", allowed))
+                findings.append(_finding(workload, f"{namespace}/{account}", whose, allowed))
         except (_Untested, ApiError) as error:
             untested.append(f"whether the admission policies confine {namespace}/{account}: {error}")
     return findings, untested
@@ -56,24 +106,16 @@ async def _may_exist(api: Api, namespace: str, account: str) -> bool:
     return True
 
 
-async def _allowed(api: Api, namespace: str, account: str) -> list[str]:
-    """Returns the writes that the account can make although it should not.
-
-    An impersonated account is bound to no pod, and so to no Node. The policies must refuse it every write.
-    """
+async def _allowed(
+    api: Api, namespace: str, account: str, forbidden: Callable[[str], dict[str, _Write]]
+) -> list[str]:
+    """Returns the writes that the account can make although it should not."""
     if api.credentials.headers:
         raise _Untested("the test impersonates that account, and you impersonate someone already")
     nodes = await cluster.with_retries(partial(api.get, NODES, {"limit": 1}, METADATA_LIST))
     if not nodes.get("items"):
         raise _Untested("there is no Node to try it on")
-    node = nodes["items"][0]["metadata"]["name"]
-    metadata = {"generateName": "netready-preflight-"}
-    event = {"metadata": metadata, "involvedObject": {"kind": "Node", "name": node}}
-    attempts: dict[str, tuple[str, str, Json]] = {
-        "change any Node, and evict its pods": ("PATCH", f"{NODES}/{node}", {}),
-        "write any Lease in its namespace": ("POST", leases_path(namespace), {"metadata": metadata}),
-        "record Events about any Node": ("POST", NODE_EVENTS, event),
-    }
+    attempts = forbidden(nodes["items"][0]["metadata"]["name"])
     user = f"system:serviceaccount:{namespace}:{account}"
 
     async def still_allowed() -> list[str]:
@@ -101,15 +143,16 @@ async def _passes(api: Api, user: str, method: str, path: str, body: Json) -> bo
         if error.is_rbac_denial and "cannot impersonate" in str(error):
             raise _Untested("you may not impersonate that service account") from error
         # A refusal by anything else, such as a webhook, says nothing of the policies.
-        if error.status != 403 or not (_POLICY_DENIAL in str(error) or error.is_rbac_denial):
+        is_policys = any(phrase in str(error) for phrase in _POLICY_DENIALS)
+        if error.status != 403 or not (is_policys or error.is_rbac_denial):
             raise
         return False
     return True
 
 
-def _finding(agents: Json, account: str, allowed: list[str]) -> Json:
+def _finding(workload: Json, account: str, whose: str, allowed: list[str]) -> Json:
     subject = f"ServiceAccount {account}"
-    message = f"is not confined: one agent's token can {'; '.join(allowed)}"
-    if annotation_of(agents, "netready/admission-policy") == "disabled":
+    message = f"is not confined: {whose} token can {'; '.join(allowed)}"
+    if annotation_of(workload, "netready/admission-policy") == "disabled":
         return finding("warning", subject, message, "Set the chart's admissionPolicy.enabled to true.")
     return finding("problem", subject, message, _REMEDY)
