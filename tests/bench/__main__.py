@@ -10,7 +10,7 @@ from fulllab import prepare
 from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
-LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes")
+LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller")
 NEED_IMAGES = {"pods-lost", "proof", "image"}
 
 
@@ -28,12 +28,12 @@ def main():
         tools.install()
         prepare.prepare()
     tools.install(tools.ESSENTIAL)
-    if {"herd", "herd-routes"}.intersection(names):
+    if {"herd", "herd-routes", "controller"}.intersection(names):
         tools.install(["kubernetes-helm"])
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import fleet, footprint, herd, image, load, placement, proof, returning, speed
+    from bench import controller, fleet, footprint, herd, image, load, placement, proof, returning, speed
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -42,7 +42,8 @@ def main():
         f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, Python {platform.python_version()}"
     )
-    benchmarks = vars(fleet) | vars(footprint) | vars(herd) | vars(load) | vars(placement) | vars(speed)
+    modules = controller, fleet, footprint, herd, load, placement, speed
+    benchmarks = {name: found for module in modules for name, found in vars(module).items()}
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
         if name == "proof":

@@ -38,8 +38,8 @@ def median_ms(seconds):
     return statistics.median(seconds) * 1000
 
 
-def rss_mib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+def rss_mib(pid, field="VmRSS"):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
 
 
 def cpu_seconds(pid):

@@ -12,13 +12,13 @@ from lab.process import run
 from lab.waiting import wait_for
 
 _RETRIES_EVERY = 14
-_AS_IN_THE_IMAGE = {"PYTHONNODEBUGRANGES": "1"}
+AS_IN_THE_IMAGE = {"PYTHONNODEBUGRANGES": "1"}
 
 
 @cache
 def _precompile():
     """Write the bytecode as the image's build does. An agent that has to compile its own stays larger."""
-    run(sys.executable, REPOSITORY / "daemonset/precompile.py", env=_AS_IN_THE_IMAGE)
+    run(sys.executable, REPOSITORY / "daemonset/precompile.py", env=AS_IN_THE_IMAGE)
 
 
 class Installed:
@@ -28,7 +28,7 @@ class Installed:
         flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
         self.canary = canary.Canary(lab, node, interval="5s")
         self.agent = lab.start_agent(
-            node, config, flags=flags, environment=_AS_IN_THE_IMAGE
+            node, config, flags=flags, environment=AS_IN_THE_IMAGE
         ).wait_until_ready()
         self.pid = self.agent.process.pid
         self._lab, self._node = lab, node

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +12,8 @@ from types import SimpleNamespace
 
 from bench.gauges import connect
 from lab import trial
-from lab.api import ApiError
-from lab.nodeobject import NODES, NodeObject, kubelet_manifest
+from lab.api import STRATEGIC_PATCH, ApiError
+from lab.nodeobject import NODES, NodeObject, ago, kubelet_manifest
 from lab.runtime import PodNotCreated
 
 _HEARTBEATS = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -28,6 +29,9 @@ _IMAGES = [
     for number in range(50)
 ]
 _RENEWS_EVERY, _PLACED_AFTER, _RETRIES_EVERY = 10, 3, 14
+# This is the default of both the kubelet and the agent, for conditions that have not changed.
+STATUS_EVERY = 300
+_PRESSURES = ("Memory", "Disk", "PID")
 
 
 class Client:
@@ -56,19 +60,49 @@ class Client:
             return list(pool.map(lambda body: self.send("POST", path, body)["metadata"], bodies))
 
 
+def manifest(name, addresses, pod_cidrs, annotations=None):
+    """A Node of a kubelet's size."""
+    node = kubelet_manifest(name, addresses, pod_cidrs, annotations or {}, ())
+    conditions = node["status"]["conditions"]
+    for kind in _PRESSURES:
+        says = {"reason": f"KubeletHasNo{kind}Pressure", "message": f"kubelet has no {kind} pressure"}
+        conditions.append(conditions[0] | says | {"type": f"{kind}Pressure", "status": "False"})
+    node["status"]["images"] = _IMAGES
+    return node
+
+
 def register(lab, names, annotations=None):
-    """Nodes of a kubelet's size with no machine behind them, and so no address or pod CIDR."""
+    """Nodes with no machine behind them, and so no address or pod CIDR."""
+    nodes = (manifest(name, [], ["10.0.0.0/24"], annotations) | {"spec": {}} for name in names)
+    return Client(lab).create_all(NODES, nodes)
 
-    def manifest(name):
-        node = kubelet_manifest(name, [], ["10.0.0.0/24"], annotations or {}, ()) | {"spec": {}}
-        conditions = node["status"]["conditions"]
-        for kind in ("Memory", "Disk", "PID"):
-            says = {"reason": f"KubeletHasNo{kind}Pressure", "message": f"kubelet has no {kind} pressure"}
-            conditions.append(conditions[0] | says | {"type": f"{kind}Pressure", "status": "False"})
-        node["status"]["images"] = _IMAGES
-        return node
 
-    return Client(lab).create_all(NODES, map(manifest, names))
+@contextlib.contextmanager
+def status_heartbeats(lab, names, agents_conditions):
+    """Writes each Node's unchanged conditions again, as its kubelet and its agent each do.
+
+    Yields a list that grows with each write.
+    """
+    sent, stopped, started = [], threading.Event(), time.monotonic()
+    kubelets_conditions = ["Ready", *(f"{kind}Pressure" for kind in _PRESSURES)]
+    beats = [(name, kinds) for name in names for kinds in (kubelets_conditions, agents_conditions)]
+    random.Random(1).shuffle(beats)
+
+    def send(name, kinds):
+        conditions = [{"type": kind, "lastHeartbeatTime": ago(0)} for kind in kinds]
+        lab.api.patch(f"{NODES}/{name}/status", {"status": {"conditions": conditions}}, STRATEGIC_PATCH)
+        sent.append(name)
+
+    def schedule():
+        writes = []
+        with ThreadPoolExecutor(8) as pool:
+            while not stopped.wait(started + len(writes) * STATUS_EVERY / len(beats) - time.monotonic()):
+                writes.append(pool.submit(send, *beats[len(writes) % len(beats)]))
+        for write in writes:
+            write.result()
+
+    with _in_background(schedule, stopped):
+        yield sent
 
 
 class Heartbeats:
