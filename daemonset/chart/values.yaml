@@ -100,8 +100,8 @@ implicitTolerations:
   # tolerations. So select on labels that the kubelet registers. One that is excluded later keeps the taint
   # until `netready cleanup node/NAME`.
   newNodes: true
-  # Such a Node gets it again as it comes back from NotReady or unreachable. That needs an agent to have run
-  # there, taints to be enabled in its pool, and no override. New Nodes are gated in every pool.
+  # The controller puts startupKey back on a node while it is not Ready. This needs no policy, and so applies
+  # even with enabled: false. See docs/controller.md.
   returningNodes: true
   startupKey: netready/starting   # Or one of config.taints.startupKeys.
 

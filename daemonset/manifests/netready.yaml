@@ -764,6 +764,7 @@ spec:
             - --config=/etc/netready/config/config.yaml
             - --survive-bad-config
             - --listen=127.0.0.1:20264
+            - --startup-key=netready/starting
             - --log-format=text
             - --log-level=info
           env:

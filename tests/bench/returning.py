@@ -12,13 +12,13 @@ from lab.waiting import wait_for
 PODS = 10
 
 
-def pods_bound(with_policy):
+def pods_bound(is_gating):
     """How many of PODS waiting pods the scheduler binds to the node, at the default timing."""
     with contextlib.closing(Cluster()) as cluster:
         # With no node Ready, the node controller would behave as in a partition.
         node, _ = cluster.add_nodes(2)
-        policies = {"implicitTolerations": {"enabled": True, "returningNodes": with_policy}}
-        cluster.release.deploy(DEFAULT_TIMING | policies)
+        values = {"implicitTolerations": {"returningNodes": is_gating}}
+        cluster.release.deploy(DEFAULT_TIMING | values)
         node.object.wait_for_condition("PodNetworkReady", "True")
         with power_cut(node):
             node.remove("/opt/cni/bin/ptp")

@@ -16,7 +16,7 @@ from lab.switch import Switch
 from lab.waiting import wait_for
 from netready.controller import expiry, watches
 from netready.controller.fleet import Fleet
-from netready.controller.plan import FleetPlan
+from netready.controller.plan import Edit, FleetPlan
 from netready.policy import mirror
 from netready.policy.damping import Now
 from netready.profiles.settings import Settings
@@ -419,6 +419,24 @@ def test_without_the_mirror_an_agent_may_only_remove_what_it_mirrored(installed,
         assert outcome in installed.own.patch_status(removal)
     finally:
         installed.admin.patch(path, removal, STRATEGIC_PATCH)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("other", {"netready/starting": "NoSchedule"}),
+        ("other", {"netready/starting": "PreferNoSchedule"}),
+        ("other", {ADOPTED: "NoSchedule"}),
+        ("own", {"netready/starting": "NoSchedule"}),
+        ("own", {"netready/starting": None}),
+    ],
+    ids=str,
+)
+def test_the_controller_may_add_and_withdraw_a_start_up_taint(installed, name, change):
+    token = Token(installed.control_plane, None, account="netready-controller")
+    patch = Edit(taints=change).node_patch(installed.admin.get(f"{NODES}/{name}"))
+
+    assert token.patch(patch, name) == ALLOWED
 
 
 def test_the_controller_is_confined(installed):

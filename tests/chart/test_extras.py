@@ -103,4 +103,3 @@ def test_what_one_pool_turns_on_is_provided_for(in_pool):
     variables = {variable["name"]: variable["expression"] for variable in own_node["spec"]["variables"]}
     assert ("NetworkUnavailable" in variables["mirroredConditions"]) is in_pool
     assert ("netready/suspect" in str(only(manifests, "RuntimeClass", "netready-host-network"))) is in_pool
-    assert ("netready-returning-nodes" in str(manifests)) is in_pool

@@ -18,18 +18,9 @@ pytestmark = [pytest.mark.xdist_group("mutation"), pytest.mark.mutating_policies
 
 STARTING, RENAMED = "startup.example.com/netready", "status.example.com/cni"
 SUSPECT = "status.example.com/suspect"
-NOT_READY, UNREACHABLE = (
-    {"key": f"node.kubernetes.io/{key}", "effect": "NoSchedule"} for key in ("not-ready", "unreachable")
-)
-GATE = {"key": STARTING, "effect": "NoSchedule"}
 PROBES = [{"name": "link", "link": {"name": "net0"}}]
 CONFIG = {
     "taints": {"keys": {"cni": RENAMED, "suspect": SUSPECT}, "startupKeys": [STARTING]},
-    "pools": [
-        {"name": "watched", "nodeSelector": {"pool": "watched"}, "taints": {"enabled": False}},
-        {"name": "early", "nodeSelector": {"pool": "watched", "early": ""}, "taints": {"enabled": True}},
-        {"name": "slow", "nodeSelector": {"zone": "a"}, "timing": {"failAfter": "1m"}},
-    ],
     "networks": [
         {"name": "storage", "taint": True, "attachment": "default/san"},
         {"name": "fast", "taint": True, "resource": "example.com/vf", "probes": PROBES},
@@ -82,21 +73,6 @@ def new_taints(api, labels, taints=(), name="node"):
     return api.create(f"{NODES}?dryRun=All", body)["spec"].get("taints", [])[len(taints) :]
 
 
-def added_on_update(api, before, after, labels=None, annotations=None):
-    """The taints that admission adds as a Node, which has had an agent, goes from some taints to others."""
-    metadata = {"name": "returning", "annotations": {"netready/boot-id": "1"}}
-    ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2030-01-01T12:00:00Z"}
-    path = f"{NODES}/returning"
-    # With no labels yet, so that it is not gated as a new Node.
-    api.create(NODES, {"metadata": metadata, "spec": {"taints": before}, "status": {"conditions": [ready]}})
-    try:
-        api.patch(path, {"metadata": {"labels": SELECTED | (labels or {}), "annotations": annotations or {}}})
-        updated = api.patch(f"{path}?dryRun=All", {"spec": {"taints": after or None}})
-    finally:
-        api.delete(path)
-    return updated["spec"].get("taints", [])[len(after) :]
-
-
 def tolerated(pod):
     return sorted(one["key"] for one in pod["spec"].get("tolerations", []))
 
@@ -125,7 +101,6 @@ def api():
             return False
 
     wait_for(gates_new_nodes, "the policy for Nodes")
-    wait_for(lambda: added_on_update(api, [UNREACHABLE], []), "the policy for returning Nodes")
     wait_for(lambda: steered_to(create_pod(api, "san")), "the policy for networks")
     wait_for(lambda: RENAMED in tolerated(create_pod(api, hostNetwork=True)), "the host-network policy")
     yield api
@@ -264,45 +239,6 @@ def test_the_affinity_may_name_a_node(api):
 )
 def test_a_new_node_is_tainted_once_and_only_if_the_agent_tolerates_it(api, taint, tainted):
     assert len(new_taints(api, SELECTED, [{"effect": "NoSchedule"} | taint])) == tainted
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "gated"),
-    [
-        pytest.param([UNREACHABLE], [], True, id="from unreachable"),
-        pytest.param([NOT_READY], [], True, id="from not ready"),
-        pytest.param([NOT_READY], [NOT_READY | {"effect": "NoExecute"}], True, id="before its twin goes"),
-        pytest.param([NOT_READY | {"effect": "NoExecute"}], [], False, id="as its twin goes"),
-        pytest.param([UNREACHABLE, NOT_READY], [NOT_READY], False, id="still down"),
-        pytest.param([], [UNREACHABLE], False, id="going down"),
-        pytest.param([GATE, NOT_READY], [GATE], False, id="gated already"),
-        pytest.param([GATE], [], False, id="opened by its agent"),
-        pytest.param(
-            [NOT_READY], [GATE | {"key": "other"}], False, id="with a taint that keeps the agent off"
-        ),
-    ],
-)
-def test_a_node_is_gated_by_the_update_that_would_open_it(api, before, after, gated):
-    assert added_on_update(api, before, after) == [GATE] * gated
-
-
-@pytest.mark.parametrize(
-    ("labels", "annotations", "gated"),
-    [
-        ({"managed": "false"}, {}, False),
-        ({"zone": "c"}, {}, False),
-        (FARGATE, {}, False),
-        ({}, {"netready/boot-id": None}, False),
-        ({}, {"netready/override-until": "2030-01-01T13:00:00Z"}, False),
-        ({}, {"netready/override-until": "2030-01-01T11:00:00Z"}, True),
-        ({}, {"netready/override-until": "soon"}, True),
-        ({"pool": "watched"}, {}, False),
-        ({"pool": "watched", "early": ""}, {}, True),
-    ],
-    ids=str,
-)
-def test_a_returning_node_is_gated_only_where_an_agent_will_lift_it(api, labels, annotations, gated):
-    assert added_on_update(api, [UNREACHABLE], [], labels, annotations) == [GATE] * gated
 
 
 @pytest.mark.parametrize(

@@ -137,21 +137,18 @@ def test_the_host_network_class_tolerates_the_soft_taint_if_there_is_one(taints,
 
 
 @pytest.mark.parametrize(
-    ("switches", "values", "gated"),
+    ("switches", "key"),
     [
-        ({}, {}, True),
-        ({"newNodes": False}, {}, True),
-        ({"returningNodes": False}, {}, False),
-        ({}, {"config": {"taints": {"enabled": False}}}, False),
-        ({"newNodes": False}, {"tolerations": [{"key": "netready/cni", "operator": "Exists"}]}, False),
-        ({"newNodes": False, "startupKey": "example.com/new"}, {}, False),
+        ({}, "netready/starting"),
+        ({"startupKey": "a.example/b"}, "a.example/b"),
+        ({"returningNodes": False}, ""),
     ],
     ids=str,
 )
-def test_returning_nodes_are_gated_only_if_agents_taint_and_can_lift_the_gate(switches, values, gated):
-    manifests = render({"implicitTolerations": POLICIES | switches} | values)
+def test_the_controller_is_told_which_key_gates_returning_nodes(switches, key):
+    controller = only(render({"implicitTolerations": switches}), "Deployment", "netready-controller")
 
-    assert ("netready-returning-nodes" in of_kind(manifests, "MutatingAdmissionPolicy")) is gated
+    assert f"--startup-key={key}" in controller["spec"]["template"]["spec"]["containers"][0]["args"]
 
 
 @pytest.mark.parametrize("key", ["trial", "flowControl", "labelledProfiles", "logLevel"])

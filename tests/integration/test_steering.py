@@ -152,10 +152,9 @@ def test_a_windows_node_takes_pods_at_once_and_uninstalling_starts_with_the_node
             lab.control_plane.start_scheduler()
             assert placed(lab, submit(lab, os={"name": "windows"})) == "windows"
 
-        new_went = wait_for(lambda: deleted_at(bindings, "netready-new-nodes"), "the first binding to go")
-        returning_went = wait_for(lambda: deleted_at(bindings, "netready-returning-nodes"), "the second")
+        new_went = wait_for(lambda: deleted_at(bindings, "netready-new-nodes"), "the binding to go")
         agents_went = wait_for(lambda: deleted_at(daemonsets, "netready"), "the DaemonSet to go")
 
     # One etcd numbers all of the lab's writes.
-    assert max(new_went, returning_went) < agents_went
+    assert new_went < agents_went
     assert lab.api.items(BINDINGS) == []

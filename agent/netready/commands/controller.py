@@ -6,7 +6,7 @@ import socket
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from netready.commands.shared import flags
-from netready.names import DEFAULT_CONTROLLER_LISTEN
+from netready.names import DEFAULT_CONTROLLER_LISTEN, STARTUP_TAINT
 from netready.util import logs
 
 
@@ -18,6 +18,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="credentials (default: the pod's service account)",
     )
     parser.add_argument("--config", type=flags.not_empty, metavar="FILE", help="the agents' settings")
+    parser.add_argument(
+        "--startup-key",
+        metavar="KEY",
+        default=STARTUP_TAINT,
+        help=f"the taint for a node that is not Ready: {STARTUP_TAINT} (the default) or one of "
+        "taints.startupKeys; with any other value, none is added",
+    )
     flags.add_address(
         parser, "--listen", f"default: {DEFAULT_CONTROLLER_LISTEN}", default=DEFAULT_CONTROLLER_LISTEN
     )
@@ -40,4 +47,5 @@ def main(arguments: Namespace) -> int:
     credentials = own_credentials(arguments)
     # The host's name is not enough, because a replica and its successor may run on one node.
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-    return asyncio.run(loop.run(loop.ControllerOptions(identity, arguments.listen), config, credentials))
+    options = loop.ControllerOptions(identity, arguments.listen, arguments.startup_key)
+    return asyncio.run(loop.run(options, config, credentials))

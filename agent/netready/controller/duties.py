@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, cures, expiry, peers, sandboxes
+from netready.controller import api_servers, cures, expiry, peers, sandboxes, startup
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
 # A duty reads the fleet and adds to the plan. It does no I/O, and has no clock or memory of its own.
 DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     cures.decide,
+    # This comes after the cures, because it must see which nodes they open.
+    startup.decide,
     sandboxes.decide,
     api_servers.decide,
     peers.decide,

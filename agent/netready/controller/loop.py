@@ -6,7 +6,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
@@ -42,6 +42,7 @@ _STEPS_DOWN_AFTER = 60.0
 class ControllerOptions:
     identity: str
     listen: tuple[str, int]
+    startup_key: str
 
 
 class Controller:
@@ -137,7 +138,7 @@ class Controller:
                     return
             began = time.monotonic()
             fleet = watches.fleet(Now(began, self._api.server_time()), self._config.whole, waits)
-            plan = duties.decide(fleet, self._duty_failed)
+            plan = duties.decide(replace(fleet, startup_key=self._options.startup_key), self._duty_failed)
             waits = plan.waits
             writer.submit(plan)
             self._pass_seconds = time.monotonic() - began

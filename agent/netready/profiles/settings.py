@@ -184,8 +184,8 @@ class Timing(Section, frozen=True):
         Duration,
         Meta(
             description="How long nothing but Unknown keeps [the start-up taint](conditions.md#new-nodes) "
-            "on. If a node that was ready once still fails by then, the usual taints replace "
-            "that one, within the budget."
+            "on, counted only while the node is Ready. If a node that was ready once still fails by then, "
+            "the usual taints replace that one, within the budget."
         ),
     ] = field(default_factory=lambda: Duration(300))
     resync: Annotated[
@@ -247,7 +247,10 @@ class TaintSettings(Section, frozen=True):
     ] = field(default_factory=TaintKeys)
     startup_keys: Annotated[
         tuple[str, ...],
-        Meta(description="More keys to lift as `netready/starting` is. They are never added."),
+        Meta(
+            description="More keys to lift as `netready/starting` is. Only one that the chart's "
+            "`implicitTolerations.startupKey` names is ever added."
+        ),
     ] = ()
     budget: Annotated[
         int | str,

@@ -33,20 +33,3 @@
   {{- end }}
 {{- end }}
 {{- end }}
-
-{{/* Takes a node selector. Returns CEL for whether the Node meets it. */}}
-{{- define "netready.meetsSelector" -}}
-{{- range $label, $value := . -}}
-object.metadata.?labels[?{{ quote $label }}] == optional.of({{ quote $value }}) && {{ end -}}
-true
-{{- end }}
-
-{{/* Returns CEL for whether taints.enabled is true for the Node. The last of the Node's pools that sets the key decides. */}}
-{{- define "netready.taintsThisNode" -}}
-{{- range $pool := reverse (.Values.config.pools | default list) }}
-  {{- with include "netready.switch" (list $pool (list "taints" "enabled")) }}
-    {{- printf "(%s) ? %s : " (include "netready.meetsSelector" $pool.nodeSelector) . }}
-  {{- end }}
-{{- end }}
-{{- dig "taints" "enabled" true .Values.config }}
-{{- end }}

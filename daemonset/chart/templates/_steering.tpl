@@ -36,7 +36,7 @@
 admissionregistration.k8s.io/{{ $version }}
 {{- end }}
 
-{{/* Takes (list $ PURPOSE OPERATION RESOURCE). Renders a binding and the head of its policy. The caller appends match conditions and mutations. */}}
+{{/* Takes (list $ PURPOSE RESOURCE). Renders a binding and the head of its policy. The caller appends match conditions and mutations. */}}
 {{- define "netready.mutatingPolicy" -}}
 {{- $ := first . }}
 {{- $purpose := index . 1 }}
@@ -65,7 +65,7 @@ spec:
   reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [{{ index . 2 }}], resources: [{{ last . }}]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [{{ last . }}]}
   matchConditions:
     {{- if eq (last .) "pods" }}
     # A pod that names its node, such as a mirror pod, bypasses the scheduler. Its kubelet would reject it for an unmet selector.

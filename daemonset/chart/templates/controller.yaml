@@ -187,6 +187,7 @@ spec:
             - --config=/etc/netready/config/config.yaml
             - --survive-bad-config
             - --listen={{ .Values.metrics.enabled | ternary "$(HOST_IP)" "127.0.0.1" }}:{{ $port }}
+            - --startup-key={{ .Values.implicitTolerations.returningNodes | ternary .Values.implicitTolerations.startupKey "" }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
           env:

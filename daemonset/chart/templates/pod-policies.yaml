@@ -2,7 +2,7 @@
 {{- $networks := dig "networks" list .Values.config }}
 {{- if and $wanted.enabled $wanted.hostNetwork }}
 ---
-{{ include "netready.mutatingPolicy" (list . "host-network" "CREATE" "pods") }}
+{{ include "netready.mutatingPolicy" (list . "host-network" "pods") }}
     - name: is-on-the-host-network
       expression: object.spec.?hostNetwork.orValue(false) == true
   variables:
@@ -26,7 +26,7 @@
   {{- $object = printf `\{(?:[^{}"]|%s|%s)*\}` $string $object }}
 {{- end }}
 ---
-{{ include "netready.mutatingPolicy" (list . "networks" "CREATE" "pods") }}
+{{ include "netready.mutatingPolicy" (list . "networks" "pods") }}
     # No agent runs on Windows, so no such node ever has a network's label.
     - name: is-not-for-windows
       expression: >-
