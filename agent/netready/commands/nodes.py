@@ -27,8 +27,9 @@ from netready.util.timetext import parse_timestamp, span
 
 DESCRIPTION = (
     "It groups causes and warnings, each with its remedy, and shows the budget in use. A node is stale "
-    "once its heartbeat is two periods and a minute old, and orphaned if it has a taint or a slot and no "
-    "agent. Agents in a dry run are asked through port-forwards, with the same rights as for `status`. In "
+    "once the controller has expired its verdict, or its heartbeat is two periods and a minute old. It is "
+    "orphaned if it has a taint or a slot and no agent. "
+    "Agents in a dry run are asked through port-forwards, with the same rights as for `status`. In "
     "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
 )
 

@@ -104,9 +104,15 @@ def _startup_keys(fleet: Fleet, node: Json) -> list[str]:
     if not (taints_of(node) and is_ready(node)):
         return []
     keys = startup_keys_on(node, fleet.settings_for(node))
+    if not keys or _has_verdict(fleet, node) or fleet.agent_will_run_on(node):
+        return list(keys)
+    dry_runs = [found for found in fleet.agent_daemon_sets if scheduling.puts_a_pod_on(found, node)]
+    if dry_runs:
+        # A first dry run promises to change nothing.
+        flags = {word for found in dry_runs for word in scheduling.command_words(scheduling.pod_spec(found))}
+        return list(keys) if "--lift-startup-taints" in flags else []
     # On a node that netready does not cover, an adopted key is still its own writer's to lift.
-    is_covered = bool(keys) and (_has_verdict(fleet, node) or fleet.agent_will_run_on(node))
-    return [key for key in keys if is_covered or key.startswith(names.PREFIX)]
+    return [key for key in keys if key.startswith(names.PREFIX)]
 
 
 def _doubt(fleet: Fleet, plan: FleetPlan, name: str, node: Json) -> Hashable:
@@ -120,7 +126,7 @@ def _doubt(fleet: Fleet, plan: FleetPlan, name: str, node: Json) -> Hashable:
         return "late", heard_at
     if condition_of(node, "Ready").get("status") == "Unknown":
         return "unreachable", states
-    if any(_is_up(plan, pod) for pod in pods):
+    if any(_is_up(plan, pod) and scheduling.agent_writes(pod) for pod in pods):
         return None
     # Agents may run outside the cluster. A missing pod then matters only while a verdict keeps pods off.
     if not (pods or fleet.agent_daemon_sets or uses_budget(node, fleet.settings_for(node))):
@@ -149,7 +155,7 @@ def _has_answered(fleet: Fleet, plan: FleetPlan, name: str, doubt: Hashable) -> 
 
 def _is_orphan(fleet: Fleet, node: Json) -> bool:
     """With no DaemonSet the agents may run outside the cluster, so any of them may come back."""
-    has_pod = any(scheduling.is_active(pod, fleet.now.wall) for pod in fleet.agent_pods_on(node))
+    has_pod = any(scheduling.is_writing_agent(pod, fleet.now.wall) for pod in fleet.agent_pods_on(node))
     return bool(fleet.agent_daemon_sets) and not (has_pod or fleet.agent_will_run_on(node))
 
 

@@ -21,6 +21,7 @@ from netready.model import Json, condition_of
 from netready.policy.damping import Now
 from netready.policy.node import ours_in
 from netready.profiles.settings import Settings
+from netready.report import scheduling
 
 _ANNOTATIONS = (
     names.AGENT_ANNOTATION,
@@ -145,10 +146,12 @@ def trim_agent_pod(pod: Json) -> Json:
         for found in status.get("conditions") or ()
         if found["type"] == "Ready"
     ]
+    # Of the command line, only whether it asks for a dry run is kept.
+    dry_run = {} if scheduling.agent_writes(pod) else {"containers": [{"args": ["--dry-run"]}]}
     runs = [only(found, ("restartCount", "started")) for found in status.get("containerStatuses") or ()]
     return {
         "metadata": only(pod["metadata"], ("name", "deletionTimestamp")),
-        "spec": only(pod.get("spec"), ("nodeName",)),
+        "spec": only(pod.get("spec"), ("nodeName",)) | dry_run,
         "status": only(status, ("phase",)) | {"conditions": ready, "containerStatuses": runs},
     }
 

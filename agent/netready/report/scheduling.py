@@ -179,6 +179,11 @@ def agent_writes(item: Json) -> bool:
     return "--dry-run" not in command_words(pod_spec(item))
 
 
+def is_writing_agent(pod: Json, now: float) -> bool:
+    """Says whether this agent's pod may still write to its Node, which is then no orphan."""
+    return is_active(pod, now) and agent_writes(pod)
+
+
 def puts_a_writing_agent_on(daemon_set: Json, node: Json) -> bool:
     return agent_writes(daemon_set) and puts_a_pod_on(daemon_set, node)
 

@@ -12,11 +12,13 @@ from netready.controller.plan import FleetPlan
 from netready.policy import mirror
 from netready.policy.damping import Now
 from netready.policy.node import our_conditions, taints_of
+from netready.profiles.settings import Settings, TaintSettings
 from unit.controller.support import agent_daemon_set, agent_pod, applied, node
 
 CNI, SOFT, STARTING = "netready/cni", names.SUSPECT_TAINT, names.STARTUP_TAINT
 CALL, READY = names.ROLL_CALL_ANNOTATION, names.POD_NETWORK_READY
 HEALTHY, BROKEN = {READY: ("True", "ProbesPassed")}, {READY: ("False", "BinaryMissing")}
+ELSEWHERE = [agent_daemon_set(node_selector={"pool": "other"})]
 WAS_READY = {names.WAS_READY_ANNOTATION: "true"}
 
 
@@ -175,18 +177,31 @@ def test_a_live_agent_keeps_its_start_up_taint():
 
 
 def test_an_uncovered_node_keeps_an_adopted_start_up_taint():
-    world = World(new_node(STARTING, "example.com/cni"), agent_daemon_sets=[agent_daemon_set(dry_run=True)])
-    settings = world.fleet.settings
-    adopting = type(settings.taints)(startup_keys=("example.com/cni",))
-    world.change(settings=type(settings)(taints=adopting))
+    settings = Settings(taints=TaintSettings(startup_keys=("example.com/cni",)))
+    world = World(new_node(STARTING, "example.com/cni"), agent_daemon_sets=ELSEWHERE, settings=settings)
     assert world.run(400).taints() == {"example.com/cni": "NoSchedule"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--lift-startup-taints"]])
+def test_a_first_dry_run_leaves_a_start_up_taint_alone(flags):
+    daemon_set = agent_daemon_set(dry_run=True)
+    daemon_set["spec"]["template"]["spec"]["containers"][0]["args"] += flags
+    world = World(new_node(STARTING), agent_daemon_sets=[daemon_set]).run(400)
+    assert (bool(world.writes), STARTING in world.taints()) == (bool(flags), not flags)
+
+
+@pytest.mark.parametrize(("args", "event"), [([], "AgentSilent"), (["--dry-run"], "OrphanCleared")])
+def test_a_node_is_no_orphan_while_a_writing_agents_pod_is_left(args, event):
+    pod = agent_pod("a", ready=False)
+    pod["spec"]["containers"] = [{"args": ["run", *args]}]
+    world = World(gated(), agent_daemon_sets=ELSEWHERE, agent_pods=[watches.trim_agent_pod(pod)])
+    assert world.run(93).events == [event]
 
 
 def test_an_orphan_is_cleared_and_a_deleted_nodes_slot_is_freed():
     kept = {names.OVERRIDE_ANNOTATION: "2020-01-01T00:00:00Z", names.RENAMED_ANNOTATION: "cni=example.com/c"}
     orphan = gated(taints={"example.com/c": "NoSchedule"}, annotations=kept | {"netready/findings": "[]"})
-    elsewhere = [agent_daemon_set(node_selector={"pool": "other"})]
-    world = World(orphan, slots=[slot("a"), slot("gone")], agent_daemon_sets=elsewhere).run(93)
+    world = World(orphan, slots=[slot("a"), slot("gone")], agent_daemon_sets=ELSEWHERE).run(93)
     left = world.fleet.nodes["a"]
     assert (left["metadata"]["annotations"], our_conditions(left), world.taints()) == (kept, {}, {})
     assert (world.fleet.slots, world.run(1000).events, world.calls) == ([], ["OrphanCleared"], 1)

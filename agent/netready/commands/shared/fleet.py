@@ -97,7 +97,7 @@ async def _with_no_pod(api: Api, orphans: list[Json]) -> list[Json] | None:
         served = {
             pod["spec"].get("nodeName")
             async for pod in cluster.items(api, cluster.PODS, cluster.AGENTS)
-            if scheduling.is_active(pod, time.time()) and scheduling.agent_writes(pod)
+            if scheduling.is_writing_agent(pod, time.time())
         }
         return [orphan for orphan in orphans if orphan["node"] not in served]
     return None
