@@ -96,6 +96,18 @@ def test_a_dry_runs_verdict_picks_the_node(lab, node):
     assert bundle(lab)[1]["nodes"] == {node.name: "not ready: BinaryMissing"}
 
 
+def test_it_holds_the_log_of_a_controller_on_a_node_that_was_not_chosen(lab):
+    chosen, other = lab.add_nodes(2)
+    lab.give_pod(lab.start_agent(chosen).wait_until_ready())
+    lab.kubelet(other).add_pod("leader", labels=AGENT_LABELS | {"app.kubernetes.io/component": "controller"})
+    lab.kubelet(other).logs["leader"] = lambda: "this replica leads\n"
+
+    files, manifest = bundle(lab, chosen.name)
+
+    assert list(manifest["nodes"]) == [chosen.name]
+    assert files[f"nodes/{other.name}/netready/leader/agent.log"] == "this replica leads\n"
+
+
 def test_it_goes_on_past_what_is_forbidden(lab):
     first, second = sorted(lab.add_nodes(2), key=lambda node: node.name)
     lab.kubelet(first).add_pod("one")
