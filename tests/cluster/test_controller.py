@@ -1,9 +1,10 @@
 """The controller's duties, with the chart's defaults and the default timing.
 
-One cluster grows from one node to four. The long waits of the last test run side by side.
+One cluster grows from one node to four. Long waits run side by side.
 """
 
 import contextlib
+import functools
 import re
 
 import pytest
@@ -12,8 +13,9 @@ from fulllab import acme, helm, images, prepare, stories
 from fulllab.cluster import Cluster
 from fulllab.power import power_cut
 from fulllab.proof import hard_taints_seen, proof, side_by_side, wait_on, wait_until_gated, wait_until_settled
-from fulllab.release import IMAGE, PATIENCE
+from fulllab.release import DEPLOYMENTS, IMAGE, PATIENCE
 from fulllab.stories import CNI, STARTING
+from integration.operating import report
 from lab.nodeobject import NODES, conditions_by_type
 from lab.waiting import wait_for
 
@@ -28,8 +30,10 @@ def growing_cluster():
     if reason := prepare.obstacle():
         pytest.skip(reason)
     with contextlib.closing(Cluster("plain", IMAGE)) as cluster:
-        cluster.add_node()
-        cluster.release.run_helm("install", helm.CHART, *WAIT, values=IMAGE)
+        # No replica has written the API server's addresses yet, so only the chart's seed lets one lead.
+        with cluster.add_node().service_ip_dead():
+            cluster.release.run_helm("install", helm.CHART, *WAIT, values=IMAGE)
+            cluster.release.wait_for_leader()
         yield cluster
 
 
@@ -70,6 +74,10 @@ def effects(node):
     return {taint["key"]: taint["effect"] for taint in node.object.get()["spec"].get("taints", [])}
 
 
+def event_reasons(node):
+    return {event["reason"] for event in node.object.events()}
+
+
 def verdicts(manifest):
     conditions = conditions_by_type(manifest["status"]).items()
     return {(one["status"], one["reason"]) for name, one in conditions if name.startswith("netready/")}
@@ -101,6 +109,34 @@ def test_helm_waits_for_a_rollout_on_one_node_and_on_two(cluster):
     roll_out(cluster, "text")
 
     wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
+
+
+@contextlib.contextmanager
+def no_controller(cluster):
+    scale = f"{DEPLOYMENTS}/netready-controller/scale"
+    cluster.api.patch(scale, {"spec": {"replicas": 0}})
+    try:
+        wait_for(lambda: not cluster.release.pods("controller"), "the replicas to go", PATIENCE)
+        yield
+    finally:
+        cluster.api.patch(scale, {"spec": {"replicas": 2}})
+    cluster.release.wait_for_leader()
+
+
+def test_with_no_controller_an_agent_starts_gates_its_node_lifts_the_taint_and_runs_a_trial(cluster):
+    broken, healthy, *_ = grow(cluster, 2)
+
+    with no_controller(cluster), healthy.object.watch() as history:
+        cluster.release.replace_agents(broken)
+        broken.remove("/opt/cni/bin/portmap")
+        wait_until_gated(broken, CNI, "CNIConfigReady", "BinaryMissing")
+        assert cluster.release.slot_holders() == [broken.name]
+        assert report(cluster, "trial", healthy.name)["result"] == "passed"
+
+        cluster.restore(broken)
+        wait_until_settled(broken)
+
+    assert hard_taints_seen(history) == set()
 
 
 @contextlib.contextmanager
@@ -147,7 +183,7 @@ def test_with_every_node_gated_the_networks_own_pods_get_a_node_and_the_nodes_cl
 
 def the_leaders_node_comes_back_broken(cluster, node):
     with power_cut(node):
-        node.remove("/opt/cni/bin/ptp")
+        node.remove("/opt/cni/bin/host-local")
         cluster.release.wait_for_leader(other_than=node.name)
         wait_on(node, lambda: STARTING in node.object.taints(), "the start-up taint")
         for peer in cluster.peers(node):
@@ -176,28 +212,44 @@ def a_healthy_node_comes_back(cluster, node):
     welcome.wait_until_running()
 
 
-def the_agent_of_a_gated_node_dies(cluster, node):
+def two_dead_agents_hold_the_budget(cluster, third, abandoned):
     release = cluster.release
-    # Only the time for which a leader has watched counts, so this story begins once its replica leads.
-    wait_for(lambda: release.wait_for_leader() == node.name, "the other replica to take over", PATIENCE)
-    node.remove("/opt/cni/bin/ptp")
-    node.object.wait_for_taints(CNI)
-    assert node.name in release.slot_holders()
+    for node in abandoned:
+        node.remove("/opt/cni/bin/host-local")
+    for node in abandoned:
+        node.object.wait_for_taints(CNI)
+    third.remove("/opt/cni/bin/host-local")
+    wait_on(third, lambda: "TaintHeldBack" in event_reasons(third), "the budget to refuse a third node")
+    assert release.slot_holders() == sorted(node.name for node in abandoned)
+    assert "NoSchedule" not in effects(third).values()
+    # Only the time for which a leader has watched counts.
+    watching = {node.name for node in (third, *abandoned)}
+    wait_for(lambda: release.wait_for_leader() in watching, "the other replica to take over", PATIENCE)
 
-    def has_expired():
+    def has_expired(node):
         return (
             verdicts(node.object.get()) == {("Unknown", "AgentSilent")}
             and set(effects(node).values()) == {"PreferNoSchedule"}
             and node.name not in release.slot_holders()
         )
 
-    with node.without_image(images.agent_image()):
-        release.agent(node).kill()
-        cluster.restore(node)
-        wait_for(has_expired, "the verdict to expire", 120, node.manifest_text)
-        cluster.create_workload("let-in", node).wait_until_running()
-    release.delete_pod(release.agent(node).get())
-    node.object.wait_for_condition("PodNetworkReady", "True")
+    with contextlib.ExitStack() as stack:
+        for node in abandoned:
+            stack.enter_context(node.without_image(images.agent_image()))
+            release.agent(node).kill()
+            cluster.restore(node)
+        wait_for(lambda: all(map(has_expired, abandoned)), "both verdicts to expire", 120, node.manifest_text)
+
+        for pod in [cluster.create_workload(f"on-{node.name}", node) for node in abandoned]:
+            pod.wait_until_running()
+        wait_on(third, lambda: effects(third).get(CNI) == "NoSchedule", "a freed slot to be taken")
+
+    cluster.restore(third)
+    # The kubelet would wait out its back-off first.
+    for node in abandoned:
+        release.delete_pod(release.agent(node).get())
+    for node in abandoned:
+        wait_until_settled(node)
 
 
 def an_agent_starts_while_services_are_dead(cluster, node):
@@ -224,32 +276,54 @@ def add_fails_and_leaves_no_trace(cluster, node):
 
     assert acme.ERROR in wait_until_gated(node, CNI, "CNIPluginReady", "PodSandboxFailing")
     assert traces() <= earlier
+    assert "SandboxFailed" in event_reasons(node)
 
     acme.mend(node)
     victim.wait_until_running()
 
 
-def test_the_controller_stands_in_for_agents_that_cannot_act_and_outlives_its_own_node(cluster):
+def a_tenants_pods_leave_no_trace(cluster, node):
+    stories.a_tenants_pods_keep_failing(cluster, node)
+    assert "SandboxFailed" in event_reasons(node)
+
+
+def four_nodes(cluster):
+    """The last two have the Acme CNI."""
     grow(cluster, 2)
-    # When this test runs alone, both replicas are still on the first node.
-    if not replicas_are_apart(cluster):
-        cluster.release.delete_pod(cluster.release.pods("controller")[0])
-        wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
-    *first, third, fourth = grow(cluster, 4, network=acme.Acme())
-    wait_until_all_are_peers(cluster.nodes)
-    leader = cluster.release.wait_for_leader()
-    follower, leading = sorted(first, key=lambda node: node.name == leader)
+    return grow(cluster, 4, network=acme.Acme())
+
+
+def test_dead_services_and_traceless_failures_gate_a_node_and_a_tenants_pods_do_not(cluster):
+    first, _, third, fourth = four_nodes(cluster)
     for node in (third, fourth):
         node.use_internal_loopback()
 
     side_by_side(
         cluster,
         {
-            leading: [the_leaders_node_comes_back_broken, a_healthy_node_comes_back],
-            follower: [the_agent_of_a_gated_node_dies],
-            third: [an_agent_starts_while_services_are_dead, add_fails_and_leaves_no_trace],
-            fourth: [stories.a_tenants_pods_keep_failing],
+            first: [an_agent_starts_while_services_are_dead],
+            third: [add_fails_and_leaves_no_trace],
+            fourth: [a_tenants_pods_leave_no_trace],
         },
     )
 
-    wait_until_all_are_peers(cluster.nodes)
+
+def test_the_controller_stands_in_for_dead_nodes_and_agents_and_outlives_its_own_node(cluster):
+    nodes = four_nodes(cluster)
+    # When this test runs alone, both replicas are still on the first node.
+    if not replicas_are_apart(cluster):
+        cluster.release.delete_pod(cluster.release.pods("controller")[0])
+        wait_for(lambda: replicas_are_apart(cluster), "a replica on each node", PATIENCE)
+    wait_until_all_are_peers(nodes)
+    leader = cluster.release.wait_for_leader()
+    third, *abandoned, leading = sorted(nodes, key=lambda node: node.name == leader)
+
+    side_by_side(
+        cluster,
+        {
+            leading: [the_leaders_node_comes_back_broken, a_healthy_node_comes_back],
+            third: [functools.partial(two_dead_agents_hold_the_budget, abandoned=abandoned)],
+        },
+    )
+
+    wait_until_all_are_peers(nodes)

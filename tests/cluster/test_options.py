@@ -15,8 +15,7 @@ SERVICE = {
     "selector": {"app.kubernetes.io/component": "agent"},
     "ports": [{"port": 80, "targetPort": "metrics"}],
 }
-ALL_AT_ONCE = {"maxUnavailable": "100%"}
-VALUES = ALL_AT_ONCE | {
+VALUES = {
     "canary": {"interval": "1s", "service": f"{SERVICE['clusterIP']}:80", "dnsName": ""},
     "metrics": {"enabled": True},
     "implicitTolerations": {"enabled": True},
@@ -40,7 +39,7 @@ def equipped(cluster):
     finally:
         print(cluster.release.describe())
         cluster.api.delete(f"{SERVICES}/metrics")
-        cluster.release.deploy(ALL_AT_ONCE)
+        cluster.release.deploy()
 
 
 @pytest.mark.mutating_policies

@@ -1,9 +1,21 @@
 from fulllab.power import UNREACHABLE, power_cut
 from fulllab.release import PATIENCE, PODS
+from lab.accounts import LEASES
 from lab.manual_pages import Reader, commands_under
+from lab.nodeobject import NODES
 from lab.waiting import wait_for
 
 RENAMED, FOREIGN = "status.example.com/cni", "example.com/dedicated"
+AGENT = "netready/agent"
+
+
+def version(event):
+    return int(event["object"]["metadata"]["resourceVersion"])
+
+
+def is_the_end_of_a_replica(event):
+    component = event["object"]["metadata"]["labels"]["app.kubernetes.io/component"]
+    return (event["type"], component) == ("DELETED", "controller")
 
 
 def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
@@ -16,18 +28,27 @@ def test_uninstalling_leaves_nothing_of_ours_and_everything_else(cluster):
     try:
         wait_for(lambda: RENAMED in broken.object.taints(), "the renamed taint")
         assert cluster.release.slot_holders() == [broken.name]
+        cluster.release.wait_for_leader()
 
         (uninstall,) = commands_under("install.md", "Remove")
         cluster.release.values = None
-        Reader("install.md", cluster.control_plane.kubeconfig).paste(uninstall)
+        with cluster.api.watch(PODS) as pods, cluster.api.watch(NODES) as nodes:
+            Reader("install.md", cluster.control_plane.kubeconfig).paste(uninstall)
 
+        # One etcd holds both kinds, so their versions give the order of the writes.
+        stopped = [version(event) for event in pods if is_the_end_of_a_replica(event)]
+        cleaned = [
+            version(event) for event in nodes if AGENT not in event["object"]["metadata"]["annotations"]
+        ]
+        assert len(stopped) >= 2
+        assert max(stopped) < min(cleaned)
         assert (broken.object.taints(), healthy.object.taints()) == (set(), {FOREIGN})
     finally:
         healthy.object.remove_taint(FOREIGN)
     for node in cluster.nodes:
         assert "netready/" not in node.manifest_text()
         assert node.object.conditions()["Ready"]["status"] == "True"
-    assert cluster.release.slot_holders() == []
+    assert cluster.api.items(LEASES) == []
     assert cluster.release.leftovers() == ""
     # The kubelet cannot remove a pod while its plugin is missing.
     cluster.restore(broken)
@@ -57,7 +78,7 @@ def test_uninstalling_passes_a_dead_node_and_one_that_has_just_died(cluster):
             placed = {event["object"]["spec"].get("nodeName") for event in events}
             assert placed - {None} == {broken.name, just_died.name}
             assert not any("netready/" in node.manifest_text() for node in cluster.nodes)
-            assert (cluster.release.slot_holders(), cluster.release.leftovers()) == ([], "")
+            assert (cluster.api.items(LEASES), cluster.release.leftovers()) == ([], "")
             wait_for(lambda: not cluster.release.pods("cleanup"), "the Job's pods to go", PATIENCE)
         finally:
             just_died.power_on()

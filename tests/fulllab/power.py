@@ -3,6 +3,7 @@
 import contextlib
 
 from fulllab.release import PATIENCE
+from lab.nodeobject import ago
 from lab.waiting import wait_for
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -26,7 +27,8 @@ def power_cut(*nodes):
 
 def _wait_until_unreachable(node):
     # The node controller would write this after 50 seconds. It still does the tainting.
-    node.object.patch_conditions({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"})
+    silent = {"status": "Unknown", "reason": "NodeStatusUnknown", "lastTransitionTime": ago(0)}
+    node.object.patch_conditions({"type": "Ready", **silent})
     gate = {"key": UNREACHABLE, "effect": "NoSchedule"}.items()
     wait_for(
         lambda: any(gate <= taint.items() for taint in node.object.get()["spec"].get("taints", [])),

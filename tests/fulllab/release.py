@@ -21,10 +21,11 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
 # Lab nodes hold the image that the chart names by default, and there is no registry to ask.
 IMAGE = {"image": {"pullPolicy": "Never"}}
-# The chart's defaults but for the image and shorter waits.
+# The chart's defaults but for the image, quick rollouts and shorter waits.
 LAB_VALUES = IMAGE | {
     "preset": "kind",
     "minReadySeconds": 0,
+    "maxUnavailable": "100%",
     "config": {"timing": {"failAfter": "1s", "recoverAfter": "0s"}},
 }
 # All that differs from the defaults: rollouts are quick, and several nodes may be gated at once.
