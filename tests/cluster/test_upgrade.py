@@ -45,6 +45,10 @@ def annotations(manifest):
     return manifest["metadata"].get("annotations", {})
 
 
+def has_an_old_agent(manifest):
+    return "netready/agent" not in annotations(manifest)
+
+
 def verdict(manifest):
     """All of a Node that a flap would show in, but for what follows its trials and its replaced canary."""
     labels = manifest["metadata"]["labels"].items() - {("netready/trial", "true")}
@@ -92,11 +96,13 @@ def test_a_gated_node_stays_gated_through_an_upgrade_and_nothing_flaps(cluster):
         release.wait_for_leader()
         seen = [event["object"] for event in events]
 
-    assert seen
     for manifest in seen:
         assert verdict(manifest) == before[manifest["metadata"]["name"]]
-        # An old agent would delete whatever the controller wrote.
-        assert "netready/agent" in annotations(manifest) or PEERS not in annotations(manifest)
+    # The controller was at work while an old agent still ran, which would delete whatever it wrote.
+    first_write = next(index for index, manifest in enumerate(seen) if PEERS in annotations(manifest))
+    meanwhile = {manifest["metadata"]["name"]: manifest for manifest in seen[:first_write]}
+    assert any(map(has_an_old_agent, meanwhile.values()))
+    assert not any(PEERS in annotations(manifest) for manifest in filter(has_an_old_agent, seen))
     assert release.slot_holders() == [broken.name]
     token = release.agent(healthy).token()
     evict = ("taint", "node", broken.name, f"{GATE}:NoExecute", "--dry-run=server", f"--token={token}")
