@@ -3,6 +3,7 @@
     NETREADY_CHAOS_SEED=7 NETREADY_CHAOS_STORMS=50 scripts/test tests/integration/test_chaos.py
 
 A seed fixes the steps and the pauses between them, though not how the agents' requests interleave.
+Every second storm leaves an agent dead until its verdict has expired.
 """
 
 import contextlib
@@ -25,8 +26,11 @@ def test_the_nodes_match_the_truth_after_every_storm(lab):
         audited = rules.revision(lab.api)
         rules.wait_for_the_truth(world)
         for number in range(1, STORMS + 1):
-            steps.storm(world)
+            steps.storm(world, is_long=number % 2 == 0)
+            rules.wait_for_the_controller(world)
+            world.bring_all_back()
             rules.wait_for_the_truth(world)
+            rules.wait_for_stillness(world)
             audited = rules.audit(world, audited)
             world.note(f"after storm {number}, all holds up to revision {audited}")
             world.forget_the_storm()

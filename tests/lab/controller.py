@@ -19,7 +19,8 @@ class Controller(Agent):
         return f"controller-{self.node.name}"
 
     def leads(self):
-        log = self.log()
+        # The log has the lines of earlier processes too.
+        log = self.log().rpartition(" netready controller ")[2]
         return self.process.running and log.count("replica leads") > log.count("no longer leads")
 
     def wait_until_leading(self):

@@ -1,9 +1,11 @@
 """What must hold at every instant, and what must hold once things are quiet."""
 
 import json
+import time
 
 from integration.chaos import rival
 from integration.chaos.pods import POD_LIFE
+from integration.chaos.replicas import DUTY_WRITES
 from integration.chaos.world import BUDGET
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, SUSPECT_TAINT
 from lab import trial
@@ -14,6 +16,8 @@ from lab.waiting import wait_for
 
 _TAINT_FOR = {Outcome.NO_POD: CNI_TAINT, Outcome.NO_TRAFFIC: "netready/datapath"}
 _RUNTIME_TAINTS = {"netready/host", *_TAINT_FOR.values()}
+# Once things have settled, a spell of this many seconds passes without a write.
+_STILL_FOR = 3.0
 
 
 def _gates(manifest):
@@ -23,12 +27,26 @@ def _gates(manifest):
 
 
 def _holders(leases):
-    """Of the budget's slots. A trial's turn has another label."""
-    return [lease["metadata"]["labels"].get("netready/holder") for lease in leases]
+    """Of the budget's slots. A trial's turn has another label, and the controller's Lease has none."""
+    return [lease["metadata"].get("labels", {}).get("netready/holder") for lease in leases]
 
 
 def _proof(manifest):
     return json.loads(manifest["metadata"].get("annotations", {}).get("netready/proof", "{}"))
+
+
+def _annotation(manifest, name):
+    return manifest["metadata"].get("annotations", {}).get(f"netready/{name}")
+
+
+def _is_ready(manifest):
+    return conditions_by_type(manifest["status"])["Ready"]["status"] == "True"
+
+
+def _silent(manifest):
+    """Says for each of our conditions whether it has expired."""
+    ours = (found for found in manifest["status"]["conditions"] if found["type"].startswith("netready/"))
+    return [found.get("reason") == "AgentSilent" for found in ours]
 
 
 def revision(api):
@@ -42,10 +60,13 @@ def audit(world, since):
     there were at the same instant.
     """
     api = world.lab.api
-    last = revision(api)
-    for number in range(since + 1, last + 1):
+    last, earlier = revision(api), {}
+    for number in range(since, last + 1):
         exactly = f"?resourceVersion={number}&resourceVersionMatch=Exact"
         manifests = api.items(NODES + exactly)
+        before, earlier = earlier, {manifest["metadata"]["uid"]: manifest for manifest in manifests}
+        if number == since:
+            continue
         gated = [manifest["metadata"] for manifest in manifests if _gates(manifest)]
         assert len(gated) <= BUDGET, f"over budget at revision {number}"
         holders = _holders(api.items(LEASES + exactly)) if gated else []
@@ -53,13 +74,68 @@ def audit(world, since):
             assert one["uid"] in holders, f"{one['name']} is tainted without a slot at revision {number}"
             assert one["name"] in world.may_be_gated, f"{one['name']} is falsely tainted at revision {number}"
         for manifest in manifests:
-            where = f"{manifest['metadata']['name']} at revision {number}"
+            name = manifest["metadata"]["name"]
+            where = f"{name} at revision {number}"
             if SUSPECT_TAINT in (taints := taint_keys(manifest)):
-                assert manifest["metadata"]["name"] in world.may_be_steered, f"a false soft taint on {where}"
-                assert taints.isdisjoint({STARTUP_TAINT, *_RUNTIME_TAINTS}), f"soft and hard on {where}"
+                assert name in world.may_be_steered, f"a false soft taint on {where}"
+                # The controller adds the start-up taint, and leaves the soft taint for the agent to lift.
+                hard = _RUNTIME_TAINTS | (set() if name in world.was_down else {STARTUP_TAINT})
+                assert taints.isdisjoint(hard), f"soft and hard on {where}"
+            if was := before.get(manifest["metadata"]["uid"]):
+                had, has = STARTUP_TAINT in taint_keys(was), STARTUP_TAINT in taints
+                assert had or not has or not _is_ready(manifest), f"a Ready node is closed: {where}"
+                is_lifted = had and not has and not _gates(manifest)
+                assert not is_lifted or _is_ready(manifest), f"a node that is not Ready is opened: {where}"
+            if any(_silent(manifest)):
+                assert name in world.was_deserted, f"a live agent's verdict has expired on {where}"
             assert rival.found(manifest) == rival.recorded(manifest), f"a rival's write is undone on {where}"
             assert "Ready" in conditions_by_type(manifest["status"]), f"Ready is lost on {where}"
     return last
+
+
+def wait_for_the_controller(world):
+    """Whatever befell the replicas, one of them stands in for each node and agent that is still down."""
+    wait_for(
+        lambda: not any(_undone_duties(world)),
+        "the controller to do its duties",
+        timeout=300,
+        every=0.5,
+        explain=lambda: "\n".join(_undone_duties(world)),
+    )
+
+
+def _undone_duties(world):
+    world.raise_background_errors()
+    holders = _holders(world.lab.api.items(LEASES))
+    for node in world.down | world.deserted:
+        manifest = node.object.get()
+        was_ready = _annotation(manifest, "was-ready") not in (None, "false")
+        if node in world.down and was_ready and not taint_keys(manifest) & {STARTUP_TAINT, *_RUNTIME_TAINTS}:
+            yield f"{node.name} is not Ready, and is open"
+        if node in world.deserted:
+            if not all(_silent(manifest)):
+                yield f"the verdict on {node.name} has not expired"
+            if _gates(manifest) or manifest["metadata"]["uid"] in holders:
+                yield f"{node.name} has no agent, and keeps its gates or its slot"
+
+
+def wait_for_stillness(world):
+    """One replica leads and writes nothing. Nor does anyone write to a healthy Node."""
+
+    def writes():
+        healthy = (node.object.get() for node in world.nodes if node not in world.broken)
+        by_replicas = [len(replica.proxy.times_of(DUTY_WRITES)) for replica in world.replicas]
+        return by_replicas, [manifest["metadata"]["resourceVersion"] for manifest in healthy]
+
+    def is_still():
+        leading = [replica for replica in world.replicas if replica.controller.leads()]
+        before = writes()
+        time.sleep(_STILL_FOR)
+        return len(leading) == 1 and leading[0].holds_the_lease(world.api) and writes() == before
+
+    wait_for(is_still, "the writes to end", timeout=90, explain=lambda: str(writes()))
+    for replica in world.replicas:
+        assert "Traceback" not in replica.controller.log()
 
 
 def wait_for_the_truth(world):
@@ -91,6 +167,7 @@ def _mismatches(world, truths):
             "the agent is not in step": _is_in_step(world.agents[node], works),
             f"PodNetworkReady is {overall}": overall.get("status") == str(works),
             "its slots do not match its taints": holders.count(manifest["metadata"]["uid"]) == bool(gates),
+            "a roll call is unanswered": not _annotation(manifest, "roll-call"),
         }
         if works:
             checks[f"it has {gates or 'the start-up taint'}"] = not gates and not starting

@@ -6,8 +6,10 @@ import signal
 import time
 
 from integration.chaos import rival
+from integration.chaos.replicas import DUTY_WRITES
 from integration.faults import STARTUP_TAINT
 from lab.api import ApiError
+from lab.controller import LEASE
 from lab.runtime import BIN_DIR
 from lab.waiting import wait_for
 
@@ -93,6 +95,8 @@ def repair(world):
 
 def kill(world, node=None):
     agent = world.agents[node or world.any_node()]
+    if agent.node in world.deserted:
+        return
     world.note(f"the agent on {agent.node.name} is killed")
     assert agent.stop(signal.SIGKILL) == -signal.SIGKILL, f"it had already exited:\n{agent.log()}"
     if world.random.random() < 0.5:
@@ -188,11 +192,105 @@ def strip_taints(world):
 
 
 def recreate(world):
-    node, starting = world.any_node(), world.random.random() < 0.5
+    # A dead agent's Node is spared, or it would have no verdict left to expire.
+    node = world.random.choice([node for node in world.nodes if node not in world.deserted])
+    starting = world.random.random() < 0.5
     world.note(f"{node.name} is created anew{' with the start-up taint' * starting}")
     node.object.delete()
     time.sleep(world.random.choice([0, 0, 0.5]))
     node.register([STARTUP_TAINT] * starting)
+    world.down.discard(node)
+
+
+def go_down(world):
+    # With most nodes Unknown, the controller would rightly take it for an outage of the control plane.
+    node = world.random.choice([node for node in world.nodes if len(world.down) < 2 or node in world.down])
+    status = world.random.choice(["False", "Unknown"])
+    world.note(f"Ready turns {status} on {node.name}")
+    world.set_ready(node, status)
+
+
+def come_back(world):
+    node = world.random.choice([node for node in world.nodes if node in world.down] or world.nodes)
+    if node in world.down:
+        world.note(f"{node.name} is Ready again")
+        world.set_ready(node, "True")
+
+
+def desert(world):
+    holders = world.lab.slot_holders()
+    node = world.random.choice([node for node in world.nodes if node.name in holders] or world.nodes)
+    world.note(f"the agent on {node.name} dies for long")
+    world.deserted.add(node)
+    world.was_deserted.add(node.name)
+    world.agents[node].stop(signal.SIGKILL)
+    world.set_agent_pod_ready(node, False)
+
+
+def kill_controller(world):
+    replica, seconds = world.leader(), world.random.choice([0, 2, 30])
+    world.note(f"{replica.name} is killed, for {seconds} s")
+    replica.kill(seconds)
+    _maybe_hurry_the_election(world)
+
+
+def kill_controller_in_mid_write(world):
+    replica = world.leader()
+    world.note(f"{replica.name} will be killed while its next write is on its way")
+    replica.proxy.precede(DUTY_WRITES, lambda: replica.kill(0))
+    go_down(world)
+
+
+def pause_controller(world):
+    replica, seconds = world.leader(), world.random.choice([4, 8, 22])
+    world.note(f"{replica.name} is paused for {seconds} s, and the other is given the Lease")
+    replica.pause(seconds)
+    _free_the_lease(world)
+
+
+def cut_off_controller(world):
+    replica, seconds = world.leader(), world.random.choice([1, 5, 25])
+    world.note(f"{replica.name} is cut off from the API server, for {seconds} s")
+    replica.cut_off(seconds)
+    _maybe_hurry_the_election(world)
+
+
+def no_controller(world):
+    seconds = world.random.choice([3, 10])
+    world.note(f"no controller runs for {seconds} s")
+    for replica in world.replicas:
+        replica.kill(seconds)
+    _maybe_hurry_the_election(world)
+
+
+def detain_controller(world):
+    replica = world.leader()
+    world.note(f"the next two writes of {replica.name} are detained")
+    replica.proxy.detain(DUTY_WRITES, times=2)
+
+
+def _kill_in_mid_expiry(world):
+    """An expiry takes three writes. The leader dies after the first, and its successor must do the rest."""
+    unused = [True]
+
+    def kill_once(replica):
+        if unused and unused.pop():
+            world.note(f"{replica.name} is killed in the middle of an expiry")
+            replica.kill(0)
+
+    for replica in world.replicas:
+        replica.proxy.precede("^PATCH .*/status.*AgentSilent", lambda replica=replica: kill_once(replica))
+
+
+def _maybe_hurry_the_election(world):
+    """A storm is shorter than an election, so most of it would otherwise pass without a leader."""
+    if world.random.random() < 0.75:
+        _free_the_lease(world)
+
+
+def _free_the_lease(world):
+    with contextlib.suppress(ApiError):
+        world.lab.api.patch(LEASE, {"spec": {"holderIdentity": ""}})
 
 
 def _rival_edit(world):
@@ -207,15 +305,23 @@ DECK = [
     *[step_clock, restart_api_server, end_watches, half_open, rotate_token],
     *[rival_race, strip_taints, recreate],
     *[hidden_fault, false_alarm, kill_canary, late_trial_pod, no_trial_pod, kill_in_mid_trial],
+    *[go_down, come_back] * 2,
+    *[kill_controller, kill_controller_in_mid_write, pause_controller, cut_off_controller, no_controller],
+    detain_controller,
 ]
 
 
-def storm(world):
-    for step in world.random.sample(DECK, len(DECK)):
+def storm(world, is_long):
+    """A long storm also leaves an agent dead, whose verdict takes a minute and a half to expire."""
+    for step in [desert] * is_long + world.random.sample(DECK, len(DECK)):
         step(world)
         time.sleep(world.random.choice([0, 0.01, 0.05, 0.2, 0.6]))
     world.note("quiet")
     for pods in world.pods.values():
         pods.lateness = 0.0
     world.proxy.disarm()
+    for replica in world.replicas:
+        replica.calm()
     world.deliver_detained()
+    if is_long:
+        _kill_in_mid_expiry(world)

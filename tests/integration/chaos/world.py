@@ -1,4 +1,4 @@
-"""The nodes, their agents and pods, and a record of what has been done to them."""
+"""The nodes, their agents and pods, the controller, and a record of what has been done to them."""
 
 import contextlib
 import json
@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from integration.chaos.pods import Pods
+from integration.chaos.replicas import Replica
+from integration.operating import AGENT_LABELS, DAEMON_SETS, agents_daemon_set
 from lab import canary, trial
 from lab.api import Api
-from lab.nodeobject import NODES
+from lab.nodeobject import NODES, ago
 from lab.proxy import Proxy
 
 NODE_COUNT, BUDGET = 4, 2
@@ -46,6 +48,10 @@ class World:
         self.falsely_alarmed = set()
         # The names of those that may have been gated, or only steered away from, since the last quiet spell.
         self.may_be_gated, self._doubted = set(), set()
+        # These are the nodes that are not Ready now, and those whose agent stays dead.
+        self.down, self.deserted = set(), set()
+        # These are the names of those that have been so since the last quiet spell.
+        self.was_down, self.was_deserted = set(), set()
         self._failed_adds, self._untried_since, self._manifests = {}, {}, {}
 
         trial.prepare(lab)
@@ -55,8 +61,11 @@ class World:
             node.runtime.keep_results()
         self.pods = {node: Pods(self, node) for node in self.nodes}
         self.agents = {node: self._agent(node) for node in self.nodes}
+        self._deploy_agents()
+        config = {"taints": {"budget": BUDGET}, "timing": None}
+        self.replicas = [Replica(lab, node, config) for node in (self.witness, self.nodes[-1])]
 
-        duties = [self._read_nodes]
+        duties = [self._read_nodes, *(replica.tend for replica in self.replicas)]
         for pods in self.pods.values():
             duties += [pods.tend_canary, pods.tend_trial, pods.tend_tenant]
         self._closing = threading.Event()
@@ -70,6 +79,30 @@ class World:
     def any_node(self):
         return self.random.choice(self.nodes)
 
+    def leader(self):
+        """Returns the replica that has the Lease, or any if neither has."""
+        either = self.random.choice(self.replicas)
+        return next((one for one in self.replicas if one.holds_the_lease(self.lab.api)), either)
+
+    def set_ready(self, node, status):
+        node.object.patch_conditions({"type": "Ready", "status": status, "lastTransitionTime": ago(0)})
+        if status == "True":
+            self.down.discard(node)
+        else:
+            self.down.add(node)
+            self.was_down.add(node.name)
+
+    def set_agent_pod_ready(self, node, is_ready):
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(is_ready)}]}
+        self.lab.api.patch(f"{trial.PODS}/netready-{node.name}/status", {"status": status})
+
+    def bring_all_back(self):
+        for node in list(self.down):
+            self.set_ready(node, "True")
+        while self.deserted:
+            self.agents[node := self.deserted.pop()].start()
+            self.set_agent_pod_ready(node, True)
+
     def wants_trial(self, node):
         return trial.LABEL in self._metadata(node, "labels")
 
@@ -79,6 +112,7 @@ class World:
         return self.may_be_gated | self._doubted | {node.name for node in unlucky}
 
     def forget_the_storm(self):
+        self.was_down, self.was_deserted = set(), set()
         self.may_be_gated = {node.name for node in self.broken}
         self._doubted = {node.name for node in self.falsely_alarmed}
         self._failed_adds = {node: node.runtime.failed_adds for node in self.nodes}
@@ -95,9 +129,10 @@ class World:
 
     def deliver_detained(self):
         # Some were sent with a token that has been revoked since, or to a server that has been killed.
-        while self.proxy.detained:
-            with contextlib.suppress(OSError):
-                self.proxy.deliver_detained()
+        for proxy in (self.proxy, *(replica.proxy for replica in self.replicas)):
+            while proxy.detained:
+                with contextlib.suppress(OSError):
+                    proxy.deliver_detained()
 
     def raise_background_errors(self):
         for duty in self._duties:
@@ -109,7 +144,12 @@ class World:
         self._threads.shutdown()
         for pods in self.pods.values():
             pods.close()
+        for replica in self.replicas:
+            replica.calm()
+            replica.controller.stop()
+            replica.proxy.close()
         self.proxy.close()
+        self.lab.api.delete(f"{DAEMON_SETS}/netready")
         self.lab.api.delete(trial.PODS)
 
     def _repeat(self, duty):
@@ -139,6 +179,23 @@ class World:
             "mirrorNetworkUnavailable": index == 0,
             "timing": TIMINGS[index],
         } | (_FALSE_ALARM if node in self.falsely_alarmed else {})
+
+    def _deploy_agents(self):
+        """Makes the objects by which the controller knows where agents run."""
+        term = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [self.witness.name]}
+        required = {"nodeSelectorTerms": [{"matchExpressions": [term]}]}
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+        self.lab.api.create(DAEMON_SETS, agents_daemon_set(affinity=affinity))
+        for node in self.nodes:
+            spec = {
+                "nodeName": node.name,
+                "serviceAccountName": "canary",
+                "terminationGracePeriodSeconds": 0,
+                "containers": [{"name": "agent", "image": "netready"}],
+            }
+            metadata = {"name": f"netready-{node.name}", "labels": AGENT_LABELS}
+            self.lab.api.create(trial.PODS, {"metadata": metadata, "spec": spec})
+            self.set_agent_pod_ready(node, True)
 
     def _agent(self, node):
         flags = [*canary.agent_flags(node), *trial.agent_flags(node)]
