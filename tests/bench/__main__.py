@@ -10,7 +10,7 @@ from fulllab import prepare
 from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
-LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller")
+LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller", "lone")
 NEED_IMAGES = {"pods-lost", "proof", "image"}
 
 
@@ -33,7 +33,19 @@ def main():
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
-    from bench import controller, fleet, footprint, herd, image, load, placement, proof, returning, speed
+    from bench import (
+        controller,
+        fleet,
+        footprint,
+        herd,
+        image,
+        load,
+        lone,
+        placement,
+        proof,
+        returning,
+        speed,
+    )
     from lab.cluster import Lab
 
     sys.stdout.reconfigure(line_buffering=True)
@@ -42,7 +54,7 @@ def main():
         f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, Python {platform.python_version()}"
     )
-    modules = controller, fleet, footprint, herd, load, placement, speed
+    modules = controller, fleet, footprint, herd, load, lone, placement, speed
     benchmarks = {name: found for module in modules for name, found in vars(module).items()}
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")

@@ -19,6 +19,8 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import msgspec
+
 from bench import kubelets
 from bench.gauges import show
 from fulllab import helm
@@ -26,6 +28,8 @@ from lab import sandbox, trial
 from lab.accounts import LEASES, NAMESPACE
 from lab.nodeobject import NODES, NodeObject, conditions_by_type, taint_keys
 from lab.process import Process
+from netready.names import PEERS_ANNOTATION
+from netready.policy.sampling import Candidate, assign_peers
 
 FLEET, SLOTS, TURNS = 5000, 1500, 10
 # Each takes two of the machine's inotify instances, of which there are often 1,024.
@@ -62,6 +66,7 @@ class Herd:
         trial.prepare(lab)
         nodes = kubelets.register(lab, self.names, {"example.com/pods": _PEERS_PODS})
         self._take_the_others_slots(nodes[AGENTS:])
+        self._assign_peers()
         agents = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready/status"
         lab.api.patch(agents, {"status": {"desiredNumberScheduled": FLEET}})
         self.process = self._start()
@@ -99,6 +104,13 @@ class Herd:
         """For how many seconds the agents' process was too busy to run their timers."""
         stalls = (map(float, line.split()) for line in (self.directory / "stalls").read_text().splitlines())
         return sum(max(0, min(until, at + took) - max(since, at)) for at, took in stalls)
+
+    def _assign_peers(self):
+        """No controller runs here, because its requests must not be multiplied as the agents' are."""
+        assigned = assign_peers(tuple(map(Candidate, self.names)))
+        for name in self.names[:AGENTS]:
+            annotations = {PEERS_ANNOTATION: msgspec.json.encode(assigned[name]).decode()}
+            self.lab.api.patch(f"{NODES}/{name}", {"metadata": {"annotations": annotations}})
 
     def _take_the_others_slots(self, holders):
         """From the start, which makes a free one harder to find than it would be."""
@@ -239,8 +251,6 @@ def _seats(crowd):
     # and on whether that knows the size of such objects. If not, it takes each for 1.5 MB, or 15 seats.
     for form, uri in sorted(forms.items()):
         show(f"seats: {form}"[:61], seats(uri), at_most=None if "Selector" in uri else 1)
-    peers = forms["nodes by continue, limit"]
-    show("seats: the peers' page, if it had a selector", seats(f"{peers}&labelSelector=type!=kwok"))
 
 
 def _shedding(crowd, fault, repair):
