@@ -87,11 +87,18 @@ PEERS_ANNOTATION = "netready/peers"
 OPEN_FOR_ANNOTATION = "netready/open-for"
 # The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
+# The controller's. It has the number of a free slot, which the agent may claim without a random wait.
+FREE_SLOT_ANNOTATION = "netready/free-slot"
 # The controller's. At that time it asked whether the agent is alive. The agent answers by removing it.
 ROLL_CALL_ANNOTATION = "netready/roll-call"
 
 # The agent leaves these in place.
-CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION)
+CONTROLLER_ANNOTATIONS = (
+    PEERS_ANNOTATION,
+    OPEN_FOR_ANNOTATION,
+    SANDBOX_FAILED_ANNOTATION,
+    FREE_SLOT_ANNOTATION,
+)
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"
 

@@ -953,7 +953,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
     - name: softKeys
       expression: >-
         dyn(["netready/suspect"])
@@ -1192,7 +1192,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
     - name: addedTaints
       expression: variables.taints[0].filter(t, !(t in variables.taints[1]))
     - name: conditions

@@ -108,8 +108,9 @@ def test_a_slot_in_use_is_not_taken_for_a_spare_beside_a_leftover_of_the_same_na
     assert holders == [waiter.name, holder.name]
 
 
-def test_the_one_free_slot_of_a_full_page_is_found(lab, node):
-    size, free = 100, 99
+@pytest.mark.parametrize("size", [100, 130])
+def test_the_one_free_slot_of_a_large_budget_is_found(lab, node, size):
+    free = 99
     holders = [f"holder-{index}" for index in range(size - 1)]
     register(lab, holders)
     for index, holder in zip((index for index in range(size) if index != free), holders, strict=True):
@@ -119,6 +120,23 @@ def test_the_one_free_slot_of_a_full_page_is_found(lab, node):
     lab.start_agent(node, config)
     wait_until_gated(node)
     assert lab.api.get(f"{LEASES}/netready-slot-{free}")["spec"]["holderIdentity"] == node.name
+
+
+def test_a_suspect_in_a_large_cluster_takes_the_slot_that_the_controller_offers(lab, node):
+    def offer():
+        return node.object.get()["metadata"]["annotations"].get("netready/free-slot")
+
+    register(lab, [f"other-{index}" for index in range(100)])
+    give_slot(lab, 0, "other-0")
+    config = {"taints": {"budget": 1500}, "probes": {"disable": ["kindnet/peer-routes"]}}
+    agent = lab.start_agent(node, config | {"timing": {"failAfter": "1h"}}).wait_until_ready()
+    lab.start_controller(node, config).wait_until_leading()
+    break_cni(node)
+    wait_for(lambda: offer() == "1", "the offer")
+    agent.configure(config)
+    wait_until_gated(node)
+    assert lab.api.get(f"{LEASES}/netready-slot-1")["spec"]["holderIdentity"] == node.name
+    wait_for(lambda: offer() is None, "the offer to be withdrawn")
 
 
 def test_renaming_a_key_moves_the_taint(lab, node):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, cures, expiry, peers, sandboxes, startup
+from netready.controller import api_servers, cures, expiry, free_slots, peers, sandboxes, startup
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -12,6 +12,7 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     # This comes after the cures, because it must see which nodes they open.
     startup.decide,
     sandboxes.decide,
+    free_slots.decide,
     api_servers.decide,
     peers.decide,
     expiry.decide,

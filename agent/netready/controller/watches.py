@@ -18,6 +18,7 @@ from netready.kube.leases import leases_path
 from netready.kube.nodes import candidate_of
 from netready.kube.watch import Mirror
 from netready.model import Json, condition_of
+from netready.policy.budget import Readiness
 from netready.policy.damping import Now
 from netready.policy.node import ours_in
 from netready.profiles.settings import Settings
@@ -123,6 +124,10 @@ def trim_node(node: Json) -> Json:
         for condition in status.get("conditions") or ()
         if condition["type"] in _KUBERNETES_CONDITIONS or condition["type"].startswith(names.PREFIX)
     ]
+    # Of all the messages, only the words that say that a node is held back are kept.
+    if Readiness.of(node).held_back:
+        overall = next(found for found in conditions if found["type"] == names.POD_NETWORK_READY)
+        overall["message"] = Readiness("", held_back=True).encode()
     return {
         "metadata": only(metadata, ("name", "uid", "creationTimestamp", "deletionTimestamp"))
         | {"labels": only(labels, labels), "annotations": annotations},
@@ -136,6 +141,7 @@ def trim_daemon_set(daemon_set: Json) -> Json:
     return {
         "metadata": only(daemon_set["metadata"], ("name", "namespace", "uid", "labels", "deletionTimestamp")),
         "spec": only(daemon_set.get("spec"), ("template",)),
+        "status": only(daemon_set.get("status"), ("desiredNumberScheduled",)),
     }
 
 

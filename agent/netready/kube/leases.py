@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 from netready import names
 from netready.kube import objects
-from netready.kube.client import Api
+from netready.kube.client import METADATA_LIST, Api
 from netready.kube.errors import ApiError
-from netready.kube.paging import labelled
+from netready.kube.paging import labelled, pages
 from netready.model import Json
 from netready.util.timetext import parse_timestamp
 
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
-LEASES_PER_PAGE = 100
+LEASES_PER_PAGE, _NAMES_PER_PAGE = 100, 500
 
 # A trial's Lease expires after this many seconds. A budget's slot never does, as a dead agent's taint stays.
 _TRIAL_LEASE_LASTS = 180.0
@@ -93,6 +93,23 @@ class LeasePool:
 
     async def matching(self, selector: str) -> list[Json]:
         return await labelled(self._api, self._path, selector, objects.LeaseObject, LEASES_PER_PAGE)
+
+    async def count(self) -> int | None:
+        """Counts the Leases of this pool without listing them. Returns None if the server gives no count.
+
+        The server counts only a list that has no selector, so the namespace's few other Leases are listed.
+        """
+        page = objects.checked(await self._api.get(self._path, {"limit": 1}, METADATA_LIST), objects.Page)
+        metadata = page["metadata"]
+        if metadata.get("continue") and "remainingItemCount" not in metadata:
+            return None
+        total = len(page.get("items") or ()) + int(metadata.get("remainingItemCount", 0))
+        return total - len(await self.matching(f"!{self._label}"))
+
+    async def names(self) -> set[str]:
+        """Lists the names of all Leases in the namespace."""
+        listing = pages(self._api, self._path, {"limit": _NAMES_PER_PAGE}, accept=METADATA_LIST)
+        return {name_of(lease) async for page in listing for lease in objects.items(page, objects.Object)}
 
     async def take(self, name: str, existing: Json | None = None) -> Json | None:
         """Creates the Lease, or replaces the `existing` copy. Returns None if another writer came first."""

@@ -17,7 +17,7 @@ from netready.kube.slots import Budget
 from netready.kube.watch import NodeWatch
 from netready.kube.writer import LostRace, NodeWriter, Outdated, Verdicts, WriterContext, now
 from netready.model import Json, Problem
-from netready.policy.budget import Slot
+from netready.policy.budget import Slot, offered_slot
 from netready.policy.conditions import Judgement
 from netready.policy.gates import Gates
 from netready.policy.node import keys_of, override_until, taints_of
@@ -119,14 +119,17 @@ class Publisher:
                 return
 
     def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
-        """Returns the published and the newest judgement, or None for a new Node, whose writes never wait."""
+        """Returns the published and the newest judgement, or None if the write need not wait.
+
+        A new Node's writes never wait, nor do those of the few nodes to which the controller offers a slot.
+        """
         current = self._current()
         if not (published and current and published.node_uid == current[1].node_uid):
             return None
         node, verdicts = current
         if published.judgement.joining or startup_keys_on(node, verdicts.settings):
             return None
-        return published.judgement, verdicts.judgement
+        return (published.judgement, verdicts.judgement) if offered_slot(node) is None else None
 
     async def _back_off(self, seconds: float) -> None:
         """Waits before a failed round of writes is retried.

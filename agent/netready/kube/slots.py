@@ -15,9 +15,9 @@ from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import LEASES_PER_PAGE, LeasePool, delete_lease, holder_of, name_of
 from netready.model import Json
-from netready.policy.budget import Slot, is_dead
+from netready.policy.budget import Slot, is_dead, offered_slot, slot_name
 
-# One try asks for at most this many slots by name, so that its cost does not grow with the budget.
+# One try creates at most this many slots, since other nodes may be racing for the same ones.
 _SLOTS_PER_TRY = 2
 
 
@@ -36,6 +36,7 @@ class Budget:
         # The offset makes waiting nodes begin their search at different slots.
         self._offset = random.getrandbits(32)
         self._retry_at: float | None = None
+        self._offer: int | None = None
         self._reviews = _after(pacing.REVIEWS_AFTER_START)
 
     @property
@@ -85,7 +86,10 @@ class Budget:
             self._held = None
         held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
-        if not ours and self._retry_at and time.monotonic() < self._retry_at:
+        # Each offer of the controller is tried once, and at once.
+        before, self._offer = self._offer, offered_slot(node)
+        offer = self._offer if self._offer != before and (self._offer or 0) < size else None
+        if not ours and offer is None and self._retry_at and time.monotonic() < self._retry_at:
             return Slot.REFUSED
         self._held = None
         # Spare slots remain from a larger budget or from a repeated claim. A node may hold only one slot.
@@ -97,7 +101,7 @@ class Budget:
             ours = await self._replace(ours)
         # If another agent on this node wrote the Lease first, the slot is still this node's. Listing the
         # slots before creating one finds it.
-        ours = ours or await self._take(node, size, look_first=bool(held))
+        ours = ours or await self._take(node, size, offer, look_first=bool(held))
         self._held = [ours] if ours else []
         if ours:
             self.stop_waiting()
@@ -112,7 +116,7 @@ class Budget:
         Set `keep_back_off` for a flapping fault, which must not cause a new attempt each time it returns.
         """
         if not keep_back_off:
-            self._refusals, self._retry_at = 0, None
+            self._refusals, self._retry_at, self._offer = 0, None, None
         elif self._retry_at and time.monotonic() >= self._retry_at:
             self._retry_at = None
 
@@ -121,7 +125,7 @@ class Budget:
         await self._delete(held)
         self._held, self._was_in_use = [], False
 
-    async def _take(self, node: Json, size: int, look_first: bool) -> Json | None:
+    async def _take(self, node: Json, size: int, offer: int | None, look_first: bool) -> Json | None:
         if not size:
             return None
         # Two agents on one node try the slots in the same random order, so they compete for one slot and do
@@ -130,7 +134,9 @@ class Budget:
         # A budget is seldom nearly full, so a first try creates a slot without looking. If that fails, a
         # budget that fits on one page is listed, and a larger one gets another guess.
         is_first_try, fits_a_page = not (look_first or self._refusals), size <= LEASES_PER_PAGE
-        guesses = [_slot_name(draw.randrange(size)) for _ in range(1 if fits_a_page else _SLOTS_PER_TRY)]
+        guesses = [slot_name(draw.randrange(size)) for _ in range(1 if fits_a_page else _SLOTS_PER_TRY)]
+        if offer is not None:
+            guesses, is_first_try = [slot_name(offer), *guesses[1:]], not look_first
         lease = await self._create_one_of(guesses) if is_first_try else None
         if not lease and (fits_a_page or not is_first_try):
             lease = await self._search(node, size, draw)
@@ -157,15 +163,21 @@ class Budget:
         return None
 
     async def _read(self, size: int) -> dict[str, Json | None]:
-        """Maps slots to their Leases: all slots if they fit on one page, and otherwise the next few."""
+        """Maps slots to their Leases: all if they fit on one page, or else one and those that are free."""
         if size <= LEASES_PER_PAGE:
             # The list has no selector, because a Lease that lacks its label still occupies its slot.
             leases = {name_of(lease): lease for lease in await self._pool.matching("")}
-            return {name: leases.get(name) for name in map(_slot_name, range(size))}
-        # Each try begins one slot further on. The order makes `_search` check the holder of that slot.
-        start = self._offset + self._refusals
-        indexes = sorted(range(start, start + _SLOTS_PER_TRY), key=lambda index: index % _SLOTS_PER_TRY)
-        return {name: await self._pool.find(name) for name in (_slot_name(index % size) for index in indexes)}
+            return {name: leases.get(name) for name in map(slot_name, range(size))}
+        # Each try reads the next slot. In time that finds every dead holder, and a gap that the count hides.
+        turn = slot_name((self._offset + self._refusals) % size)
+        slots = {turn: await self._pool.find(turn)}
+        # Nodes wait for long only while the budget is full, so the long list is seldom needed.
+        if slots[turn] and (count := await self._pool.count()) is not None and count < size:
+            taken = await self._pool.names()
+            # A budget may be set to any number, but this many slots hold enough free ones.
+            searched = map(slot_name, range(min(size, 2 * len(taken))))
+            return {name: None for name in searched if name not in taken} | slots
+        return slots
 
     async def _create_one_of(self, slots: list[str]) -> Json | None:
         for name in slots:
@@ -227,10 +239,6 @@ def _abandoned(taken: list[Json]) -> list[Json]:
 
 def _after(pauses: Iterable[float]) -> list[float]:
     return [time.monotonic() + pause * pacing.DRIFT.draw() for pause in pauses]
-
-
-def _slot_name(index: int) -> str:
-    return f"{names.SLOT_PREFIX}{index}"
 
 
 def _holder_uid(lease: Json) -> str | None:

@@ -6,8 +6,9 @@ from typing import Self
 from msgspec import Struct
 
 from netready.model import Json, condition_of
-from netready.names import POD_NETWORK_READY
+from netready.names import FREE_SLOT_ANNOTATION, POD_NETWORK_READY, SLOT_PREFIX
 from netready.policy import mirror
+from netready.policy.node import annotation_of
 from netready.policy.taints import Move, scope_taints
 from netready.profiles.settings import Settings, TaintSettings
 from netready.util.timetext import parse_timestamp
@@ -42,6 +43,16 @@ def slot_count(taints: TaintSettings, node_count: int) -> int:
     if taints.budget_share is None:
         return int(taints.budget)
     return max(2, int(node_count * taints.budget_share / 100))
+
+
+def slot_name(index: int) -> str:
+    return f"{SLOT_PREFIX}{index}"
+
+
+def offered_slot(node: Json) -> int | None:
+    """Returns the slot that the controller saw free. A node that has such an offer skips its random waits."""
+    offer = annotation_of(node, FREE_SLOT_ANNOTATION)
+    return int(offer) if offer.isdecimal() and len(offer) < 10 else None
 
 
 def uses_budget(node: Json, settings: Settings) -> bool:

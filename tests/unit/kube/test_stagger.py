@@ -70,6 +70,13 @@ class Cluster:
 
     def __init__(self, nodes=5000):
         self.leases, self.requests, self.gone = {}, [], set()
+        metadata = {
+            "name": "netready-controller",
+            "namespace": "netready",
+            "uid": "c",
+            "resourceVersion": "1",
+        }
+        self.others, self.counts = [{"metadata": metadata, "spec": {}}], True
         self.fleet = FleetSize(self)
         self.fleet.nodes, self.fleet.fail_after = nodes, SettingsFormat().timing.fail_after
 
@@ -86,8 +93,15 @@ class Cluster:
                 "metadata": {"resourceVersion": "1", "remainingItemCount": self.nodes - 1},
                 "items": [node_object()],
             }
-        items = [] if params["labelSelector"] else list(self.leases.values())
-        return {"metadata": {"resourceVersion": "1"}, "items": items}
+        leases = [*self.leases.values(), *self.others]
+        if selector := params.get("labelSelector"):
+            leases = self.others if selector.startswith("!") else []
+        metadata, start = {"resourceVersion": "1"}, int(params.get("continue", 0))
+        if (end := start + params["limit"]) < len(leases):
+            metadata["continue"] = str(end)
+            if self.counts:
+                metadata["remainingItemCount"] = len(leases) - end
+        return {"metadata": metadata, "items": leases[start:end]}
 
     async def find(self, path):
         self.request()
@@ -299,7 +313,61 @@ def test_the_last_slot_is_found_within_one_try_for_each_slot(play, size, is_free
             return (await cluster.gate("waiter", size)).slot
 
     cluster = Cluster(150)
+    cluster.counts = False
     assert play(story()) == "netready-slot-5"
+
+
+def full(cluster, size):
+    for name in (f"netready-slot-{index}" for index in range(size)):
+        metadata = {"name": name, "namespace": "netready", "uid": "u", "resourceVersion": "1"}
+        cluster.leases[name] = {"metadata": metadata, "spec": {"holderIdentity": f"holder-of-{name}"}}
+    return cluster
+
+
+@pytest.mark.parametrize("freed_after", [1, 3600])
+def test_a_lone_waiter_finds_the_one_freed_slot_at_its_next_try(play, freed_after):
+    async def story():
+        waiter = asyncio.create_task(cluster.gate("waiter", 1500))
+        await asyncio.sleep(freed_after)
+        del cluster.leases["netready-slot-1234"]
+        async with asyncio.timeout(50 if freed_after == 1 else 625):
+            return (await waiter).slot
+
+    cluster = full(Cluster(), 1500)
+    assert play(story()) == "netready-slot-1234"
+
+
+def offering(node, slot):
+    return node | {"metadata": node["metadata"] | {"annotations": {"netready/free-slot": slot}}}
+
+
+def test_an_offer_is_tried_at_once_and_only_once_and_only_within_the_budget(play):
+    async def story():
+        budget, outcomes = Budget(cluster, cluster.fleet, "waiter", "waiter"), []
+        await budget.claim(named("waiter"), 1500, in_use=False)
+        del cluster.leases["netready-slot-0"]
+        for offer in ("7", "7", "1500", "-1", "9" * 5000, "0"):
+            cluster.requests.clear()
+            await budget.claim(offering(named("waiter"), offer), 1500, in_use=False)
+            outcomes.append((budget.slot, bool(cluster.requests)))
+        return outcomes
+
+    cluster = full(Cluster(), 1500)
+    assert play(story()) == [(None, True), *[(None, False)] * 4, ("netready-slot-0", True)]
+
+
+def test_an_offer_ends_the_wait_before_a_hard_taint(play):
+    async def story():
+        publisher, waiting = debounced(Cluster())
+
+        def offer():
+            publisher._context.watch.node = offering(node_object(), "0")
+            publisher.wake()
+
+        asyncio.get_running_loop().call_later(0.5, offer)
+        return await seconds_of(waiting)
+
+    assert play(story()) == pytest.approx(0.5)
 
 
 def test_the_budget_follows_a_small_cluster_that_grows(play):

@@ -26,7 +26,7 @@ from netready.kube.leases import TrialLeases
 from netready.kube.peers import Peers
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
-from netready.policy.budget import uses_budget
+from netready.policy.budget import offered_slot, uses_budget
 from netready.policy.conditions import Judgement
 from netready.policy.node import annotation_of, causes_on, ours_in
 from netready.policy.taints import startup_keys_on
@@ -145,6 +145,8 @@ class Trials:
     def set_node(self, node: Json) -> None:
         """Takes the changed Node. A new sandbox failure from the controller counts as a failed ADD."""
         before, told = (annotation_of(one, names.SANDBOX_FAILED_ANNOTATION) for one in (self.node, node))
+        if offered_slot(node) != offered_slot(self.node):
+            self._parts.wakeup.set()
         self.node = node
         if self._parts.options and told != before and (failed_at := parse_timestamp(told)):
             age = max(0, self._parts.api.server_time() - failed_at)
@@ -286,7 +288,8 @@ class Trials:
                 continue
             if since is None:
                 since, pause, refusals = now, _SETTLE + self._parts.fleet.wide_jitter(), 0
-            ask_at = since + pause
+            is_offered_a_slot = not refusals and offered_slot(self.node) is not None
+            ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:
                 await self.tick(ask_at - now)
             elif await self._take_lease(need):
