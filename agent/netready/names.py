@@ -37,6 +37,8 @@ FAMILY_READY = {4: "netready/IPv4Ready", 6: "netready/IPv6Ready"}
 NETWORK_PREFIX = "netready/network."
 NETWORK_UNAVAILABLE = "NetworkUnavailable"
 
+SILENT_REASON = "AgentSilent"
+
 SCOPES: dict[str, tuple[Condition, ...]] = {
     "host": (Condition.HOST_NETWORK,),
     "cni": (Condition.CNI_CONFIG, Condition.CNI_PLUGIN, Condition.IPAM),
@@ -87,8 +89,19 @@ OPEN_FOR_ANNOTATION = "netready/open-for"
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
 # The controller's. It says which failed paths and checks are this node's fault, and which trial pod to dial.
 BLAME_ANNOTATION = "netready/blame"
+# The controller's. It has the number of a free slot, which the agent may claim without a random wait.
+FREE_SLOT_ANNOTATION = "netready/free-slot"
+# The controller's. At that time it asked whether the agent is alive. The agent answers by removing it.
+ROLL_CALL_ANNOTATION = "netready/roll-call"
 
-CONTROLLER_ANNOTATIONS = (PEERS_ANNOTATION, OPEN_FOR_ANNOTATION, SANDBOX_FAILED_ANNOTATION, BLAME_ANNOTATION)
+# The agent leaves these in place.
+CONTROLLER_ANNOTATIONS = (
+    PEERS_ANNOTATION,
+    OPEN_FOR_ANNOTATION,
+    SANDBOX_FAILED_ANNOTATION,
+    FREE_SLOT_ANNOTATION,
+    BLAME_ANNOTATION,
+)
 
 ADDS_PROBE, SANDBOX_PROBE, NEW_POD_PROBE = "trial/adds", "trial/sandbox", "trial/new-pod"
 

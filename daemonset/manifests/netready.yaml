@@ -762,7 +762,9 @@ spec:
           args:
             - controller
             - --config=/etc/netready/config/config.yaml
+            - --survive-bad-config
             - --listen=127.0.0.1:20264
+            - --startup-key=netready/starting
             - --log-format=text
             - --log-level=info
           env:
@@ -951,7 +953,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
     - name: softKeys
       expression: >-
         dyn(["netready/suspect"])
@@ -1190,7 +1192,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
     - name: addedTaints
       expression: variables.taints[0].filter(t, !(t in variables.taints[1]))
     - name: conditions

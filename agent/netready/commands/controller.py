@@ -6,9 +6,8 @@ import socket
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from netready.commands.shared import flags
-from netready.names import DEFAULT_CONTROLLER_LISTEN
+from netready.names import DEFAULT_CONTROLLER_LISTEN, STARTUP_TAINT
 from netready.util import logs
-from netready.util.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="credentials (default: the pod's service account)",
     )
     parser.add_argument("--config", type=flags.not_empty, metavar="FILE", help="the agents' settings")
+    parser.add_argument(
+        "--startup-key",
+        metavar="KEY",
+        default=STARTUP_TAINT,
+        help=f"the taint for a node that is not Ready: {STARTUP_TAINT} (the default) or one of "
+        "taints.startupKeys; with any other value, none is added",
+    )
     flags.add_address(
         parser, "--listen", f"default: {DEFAULT_CONTROLLER_LISTEN}", default=DEFAULT_CONTROLLER_LISTEN
+    )
+    parser.add_argument(
+        "--survive-bad-config", action="store_true", help="with a bad config, stand by instead of exiting"
     )
     flags.add_log_format(parser)
     flags.add_log_level(parser)
@@ -28,21 +37,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     # Other commands import this module for its flags alone.
+    from netready.commands.shared.credentials import own_credentials
     from netready.controller import loop
     from netready.engine.formats import parse_settings
-    from netready.kube.credentials import InCluster, Kubeconfig
     from netready.profiles.reloading import ConfigFile
 
     logs.configure(arguments.log_format, arguments.log_level)
-    config = ConfigFile(arguments.config, None, False, parse_settings)
-    if not arguments.kubeconfig and not InCluster.available():
-        raise UserError("not in a pod with a service account: give --kubeconfig")
-    overrides = flags.overrides_on_a_node(arguments)
-    credentials = (
-        Kubeconfig(arguments.kubeconfig, arguments.context, overrides)
-        if arguments.kubeconfig
-        else InCluster()
-    )
+    config = ConfigFile(arguments.config, None, arguments.survive_bad_config, parse_settings)
+    credentials = own_credentials(arguments)
     # The host's name is not enough, because a replica and its successor may run on one node.
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-    return asyncio.run(loop.run(loop.ControllerOptions(identity, arguments.listen), config, credentials))
+    options = loop.ControllerOptions(identity, arguments.listen, arguments.startup_key)
+    return asyncio.run(loop.run(options, config, credentials))

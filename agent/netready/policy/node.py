@@ -38,17 +38,6 @@ def our_taints(node: Json, named_keys: Iterable[str]) -> list[Json]:
     return [taint for taint in taints_of(node) if is_ours(taint["key"], known)]
 
 
-def is_in_trouble(node: Json) -> bool:
-    """Whether a Ready Node has our soft taint or a False PodNetworkReady.
-
-    A Node that is not Ready never counts, because what its agent published may be outdated.
-    """
-    if not is_ready(node):
-        return False
-    is_suspect = any(taint.get("effect") == "PreferNoSchedule" for taint in our_taints(node, ()))
-    return is_suspect or condition_of(node, names.POD_NETWORK_READY).get("status") == "False"
-
-
 def ours_in(node: Json, section: str) -> dict[str, str]:
     """Returns our entries in the Node's "labels" or "annotations"."""
     entries = node["metadata"].get(section) or {}
@@ -71,6 +60,11 @@ def is_ready(node: Json) -> bool:
 def is_not_ready(node: Json) -> bool:
     """Whether the Node's Ready condition is False or Unknown. A Node that lacks it does not count."""
     return condition_of(node, "Ready").get("status") in ("False", "Unknown")
+
+
+def ready_changed_at(node: Json) -> float | None:
+    """Returns the wall-clock time at which the Node's Ready condition took its present status."""
+    return parse_timestamp(condition_of(node, "Ready").get("lastTransitionTime"))
 
 
 def was_ready(node: Json) -> bool:

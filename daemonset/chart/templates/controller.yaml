@@ -135,6 +135,11 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- $labels | nindent 4 }}
+  {{- if not .Values.admissionPolicy.enabled }}
+  annotations:
+    # This annotation tells `netready preflight` that the policies are off by choice.
+    netready/admission-policy: disabled
+  {{- end }}
 spec:
   replicas: 2
   selector:
@@ -180,7 +185,9 @@ spec:
           args:
             - controller
             - --config=/etc/netready/config/config.yaml
+            - --survive-bad-config
             - --listen={{ .Values.metrics.enabled | ternary "$(HOST_IP)" "127.0.0.1" }}:{{ $port }}
+            - --startup-key={{ .Values.implicitTolerations.returningNodes | ternary .Values.implicitTolerations.startupKey "" }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
           env:

@@ -23,10 +23,10 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import TrialLeases
-from netready.kube.peers import PeerSampler
+from netready.kube.peers import Peers
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
-from netready.policy.budget import uses_budget
+from netready.policy.budget import offered_slot, uses_budget
 from netready.policy.conditions import Judgement
 from netready.policy.node import annotation_of, causes_on, ours_in
 from netready.policy.taints import startup_keys_on
@@ -99,7 +99,7 @@ class AgentParts:
     api: Api
     config: ConfigFile
     cache: ReadCache
-    sampler: PeerSampler
+    peers: Peers
     fleet: FleetSize
     probing: Prober
     pods: OwnPods
@@ -145,6 +145,8 @@ class Trials:
     def set_node(self, node: Json) -> None:
         """Takes the changed Node. A new sandbox failure from the controller counts as a failed ADD."""
         before, told = (annotation_of(one, names.SANDBOX_FAILED_ANNOTATION) for one in (self.node, node))
+        if offered_slot(node) != offered_slot(self.node):
+            self._parts.wakeup.set()
         self.node = node
         if self._parts.options and told != before and (failed_at := parse_timestamp(told)):
             age = max(0, self._parts.api.server_time() - failed_at)
@@ -286,7 +288,8 @@ class Trials:
                 continue
             if since is None:
                 since, pause, refusals = now, _SETTLE + self._parts.fleet.wide_jitter(), 0
-            ask_at = since + pause
+            is_offered_a_slot = not refusals and offered_slot(self.node) is not None
+            ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:
                 await self.tick(ask_at - now)
             elif await self._take_lease(need):
@@ -335,7 +338,7 @@ class Trials:
         parts, state = self._parts, self.state
         if not result.left_the_node:
             # The peers' Nodes say whether their own trial pods are cut off too.
-            await parts.sampler.refresh_if_possible()
+            await parts.peers.reread_if_possible()
         self._first_pod.has_started = True
         self._left_the_node = result.left_the_node, timestamp(time.time())
         state.pod_started(result, self._began_at, time.monotonic())
@@ -404,7 +407,7 @@ class Trials:
         return "silent" if self.pods.canaries or not self.pods.informer.in_sync else "absent"
 
     def _peer_canaries(self) -> tuple[Target, ...]:
-        return targets_among(self._parts.sampler.peers or (), self._parts.probing.findings.families)
+        return targets_among(self._parts.peers.sample or (), self._parts.probing.findings.families)
 
 
 class TrialLink:
