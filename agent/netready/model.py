@@ -22,6 +22,7 @@ Status = Literal["True", "False", "Unknown"]
 REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 DOCS_PATTERN = r"^https?://[!-~]{1,248}$"
 LONGEST_FAIL_AFTER = 3600
+ZONE_LABEL = "topology.kubernetes.io/zone"
 PENDING = "Pending"
 PREREQUISITE_FAILED = "PrerequisiteFailed"
 # A probe that applies but has no evidence just now is skipped with this reason. Such a skip does not count as
@@ -393,12 +394,11 @@ class Node(Struct, frozen=True):
     resources: Annotated[
         tuple[str, ...], Meta(description="The extended resources of which it has some to give.")
     ] = ()
-    canary: Annotated[str, Meta(description="A peer's `netready/canary` annotation.")] = ""
+    canary: Annotated[str, Meta(description="The part of a peer's `netready/canary` that says where its canary is.")] = ""
     trial_left_the_node: Annotated[
         bool | None,
         Meta(
-            description="Whether a peer's last trial pod reached beyond its node. None if it has had none "
-            "lately."
+            description="Whether a peer's last trial pod reached beyond its node. None if that is not known."
         ),
     ] = None
     virtual: Annotated[
@@ -422,7 +422,7 @@ class Node(Struct, frozen=True):
     @property
     def zone(self) -> str:
         """Its label `topology.kubernetes.io/zone`, or an empty string."""
-        return self.labels.get("topology.kubernetes.io/zone", "")
+        return self.labels.get(ZONE_LABEL, "")
 
     @property
     def serves_pods(self) -> bool:

@@ -24,15 +24,45 @@ def _trial_interval(text: str) -> float:
     return seconds
 
 
+def _canary_interval(text: str) -> float:
+    if (seconds := flags.duration(text)) < 0.1:
+        raise ArgumentTypeError("must be at least 100ms")
+    return seconds
+
+
+def _dns_name(text: str) -> str:
+    if len(text) > 253 or not re.fullmatch(r"([\w-]{1,63}(\.|\Z))*", text, re.ASCII):
+        raise ArgumentTypeError(f"{text!r} is not a DNS name")
+    return text
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_node_flags(parser)
     flags.add_address(parser, "--listen", f"default: {DEFAULT_LISTEN}", default=DEFAULT_LISTEN)
     flags.add_address(parser, "--metrics-listen", "a second listener, for /metrics alone")
-    flags.add_address(parser, "--canary-listen", "a listener on the node's address, for its canary")
-    flags.add_address(
-        parser,
-        "--trial-listen",
-        "turns trials on; where a trial pod asks for its targets. May equal --canary-listen",
+    parser.add_argument("--canary", action="store_true", help="measure with this node's canary pod")
+    parser.add_argument(
+        "--canary-interval",
+        type=_canary_interval,
+        default="5s",
+        metavar="TIME",
+        help="between two exchanges with each peer (default: 5s)",
+    )
+    flags.add_address(parser, "--canary-service", "a TCP Service (default: the kubernetes Service)")
+    flags.add_address(parser, "--canary-external", "a TCP server outside the cluster that pods must reach")
+    parser.add_argument(
+        "--canary-dns-name",
+        type=_dns_name,
+        default="kubernetes.default.svc",
+        metavar="NAME",
+        help="default: kubernetes.default.svc; empty for none",
+    )
+    parser.add_argument("--trials", action="store_true", help="ask for a trial pod when the node is in doubt")
+    parser.add_argument(
+        "--trial-service",
+        type=flags.object_name,
+        metavar="NAME",
+        help="the Service, in the agent's namespace, that selects the trial pods",
     )
     parser.add_argument(
         "--trial-turns",
@@ -77,6 +107,8 @@ def main(arguments: Namespace) -> int:
     from netready.daemon import agent
     from netready.engine.formats import parse_settings
     from netready.profiles.reloading import ConfigFile
+    from netready.proof.agent.canary import ProofOptions
+    from netready.proof.agent.dependencies import Needs
     from netready.proof.agent.trials import TrialOptions
 
     # What has been imported lives as long as the process, so the garbage collector need not scan it.
@@ -88,10 +120,12 @@ def main(arguments: Namespace) -> int:
     if not arguments.node_name:
         raise UserError("give --node-name, or set NODE_NAME")
     credentials = own_credentials(arguments, ", or try `netready check`")
-    if arguments.trial_interval and not arguments.trial_listen:
-        raise UserError("--trial-interval starts trials, so it needs --trial-listen")
+    if arguments.trial_interval and not arguments.trials:
+        raise UserError("--trial-interval starts trials, so it needs --trials")
     if arguments.clean_up and not arguments.dry_run:
         raise UserError("--clean-up needs --dry-run, or the agent would put everything back")
+    needs = Needs(arguments.canary_service, arguments.canary_external, arguments.canary_dns_name)
+    trials = TrialOptions(arguments.trial_turns, arguments.trial_interval, arguments.trial_service or "")
     options = agent.AgentOptions(
         arguments.node_name,
         arguments.host_root,
@@ -99,10 +133,9 @@ def main(arguments: Namespace) -> int:
         state_dir,
         arguments.listen,
         arguments.metrics_listen,
-        arguments.canary_listen,
         arguments.dry_run,
-        arguments.trial_listen,
-        TrialOptions(arguments.trial_turns, arguments.trial_interval),
+        ProofOptions(arguments.canary, arguments.canary_interval, needs),
+        trials if arguments.trials else None,
         arguments.labelled_profiles,
         arguments.clean_up,
         arguments.lift_startup_taints,

@@ -4,12 +4,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from aiohttp import web
 
 from netready.daemon import routes
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
@@ -32,7 +29,7 @@ from netready.policy.damping import Now
 from netready.policy.node import override_until
 from netready.profiles.plugins import Plugins
 from netready.profiles.reloading import ConfigFile
-from netready.proof.agent.canary import CanaryLink
+from netready.proof.agent.canary import CanaryLink, ProofOptions
 from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.trials import AgentParts, TrialLink, TrialOptions
 from netready.report import document
@@ -60,10 +57,10 @@ class AgentOptions:
     state_dir: Path | None
     listen: tuple[str, int]
     metrics_listen: tuple[str, int] | None
-    canary_listen: tuple[str, int] | None
     dry_run: bool
-    trial_listen: tuple[str, int] | None
-    trials: TrialOptions
+    proof: ProofOptions
+    # This is None where trials are off.
+    trials: TrialOptions | None
     labelled_profiles: bool
     clean_up: bool = False
     lift_startup_taints: bool = False
@@ -102,39 +99,38 @@ class Agent:
             self._withdrawal = Withdrawal(
                 api, self._watch, lambda: config.settings, options.lift_startup_taints
             )
-        self._canary = None
-        if options.canary_listen:
+        self._pods = OwnPods(api, options.node_name)
+        self._canary = self._trials = None
+        if options.proof.has_canary or options.trials:
             self._canary = CanaryLink(
+                options.proof,
                 api,
                 options.node_name,
                 self._cluster.peers,
+                self._pods,
                 self.machine.cache,
                 self.publisher.submit_canary_status,
-                options.canary_listen,
             )
         else:
             self.publisher.submit_canary_status("")
-        self._trials = None
         # A dry run may not set the label that brings a trial pod.
-        if (options.canary_listen or options.trial_listen) and not options.dry_run:
-            self._trials = TrialLink(self._parts_for_trials(), self.machine)
+        if self._canary and not options.dry_run:
+            self._trials = TrialLink(self._parts_for_trials(self._canary), self.machine)
             self.probing.review = self._trials.review
 
-    def _parts_for_trials(self) -> AgentParts:
-        options, wakeup = self._options, Wakeup()
+    def _parts_for_trials(self, canary: CanaryLink) -> AgentParts:
         return AgentParts(
             api=self._api,
             config=self._config,
             cache=self.machine.cache,
-            peers=self._cluster.peers,
+            canary=canary,
             fleet=self._cluster.fleet,
             probing=self.probing,
-            pods=OwnPods(self._api, options.node_name, wakeup.set),
-            wakeup=wakeup,
+            pods=self._pods,
+            wakeup=Wakeup(),
             submit=self.publisher.submit_proof,
             boot_id=self._boot_id,
-            has_canary=bool(options.canary_listen),
-            options=options.trials if options.trial_listen else None,
+            options=self._options.trials,
         )
 
     async def run(self) -> None:
@@ -148,15 +144,10 @@ class Agent:
         listeners = [serve(routes.local(self), *options.listen)]
         if options.metrics_listen:
             listeners.append(serve(routes.metrics_only(self), *options.metrics_listen, await_address=True))
-        for_pods: defaultdict[tuple[str, int], list[web.RouteDef]] = defaultdict(list)
-        if self._canary and options.canary_listen:
-            for_pods[options.canary_listen] += self._canary.routes()
-            loops.append(self._canary.run)
+        if self._canary:
+            loops += [self._pods.informer.run, self._canary.run]
         if self._trials:
             loops += self._trials.loops
-        if self._trials and options.trial_listen:
-            for_pods[options.trial_listen] += self._trials.routes()
-        listeners += [serve(found, *address, await_address=True) for address, found in for_pods.items()]
         try:
             async with contextlib.AsyncExitStack() as stack:
                 for listener in listeners:
@@ -231,6 +222,7 @@ class Agent:
             "apiErrors": self._api.errors,
             "transitions": tally.transitions,
             "trials": tally.trials,
+            "paths": self._canary.totals if self._canary else {},
             "reasonLabel": tally.reason_label,
         }
 
@@ -250,6 +242,8 @@ class Agent:
             if node:
                 self._cluster.set_node(node)
                 self.probing.notice_node(node)
+            if node and self._canary:
+                self._canary.set_node(node)
             if node and self._trials:
                 self._trials.set_node(node)
             self.publisher.wake()
@@ -290,7 +284,7 @@ class Agent:
 
     def _route_changed(self) -> None:
         if self._canary:
-            self._canary.route_changed()
+            self._canary.look_soon()
 
     def _taint_changed(self, key: str, change: str) -> None:
         judgement, why = self.probing.judgement, ("", "")

@@ -39,7 +39,8 @@ from netready.host.facts import (
 )
 from netready.host.memory import Memory, Subject
 from netready.model import Attachment, Cluster, Declaration, Family, Json, Node, Result, Verdict
-from netready.proof.reports import CanaryView, TrialView
+from netready.proof.reports import TrialView
+from netready.proof.surveys import CanaryView
 
 T = TypeVar("T")
 P = ParamSpec("P")

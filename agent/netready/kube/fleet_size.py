@@ -32,8 +32,8 @@ class FleetSize:
     def soft_taint_jitter(self) -> float:
         return pacing.SOFT_TAINT_JITTER.draw(self.nodes, self.fail_after)
 
-    def wide_jitter(self, longest: float = math.inf) -> float:
-        return pacing.WIDE_JITTER.draw(self.nodes, self.fail_after, longest)
+    def wide_jitter(self) -> float:
+        return pacing.WIDE_JITTER.draw(self.nodes, self.fail_after)
 
     async def count_nodes(self) -> None:
         page = await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST)

@@ -151,16 +151,12 @@ class TrialLeases:
                 return True
         return False
 
-    async def release(self, left_over: bool = False) -> None:
-        """Frees this node's Lease.
-
-        With `left_over`, it also frees a Lease that an earlier agent on this node took.
-        """
+    async def release(self) -> None:
+        """Frees this node's Lease. If this agent has taken none, it looks for an earlier agent's."""
         held, self._held = self._held, None
         # A Lease that cannot be deleted now will expire.
         with contextlib.suppress(ApiError):
-            leases = await self._pool.held() if left_over else [held]
-            for lease in filter(None, leases):
+            for lease in [held] if held else await self._pool.held():
                 await delete_lease(self._api, lease)
 
     def _has_expired(self, lease: Json) -> bool:

@@ -1,20 +1,20 @@
 """Turns a Node object into what probes know of it."""
 
-import time
 from hashlib import blake2b
 from ipaddress import ip_network
+
+import msgspec
 
 from netready import names
 from netready.model import Json, Node, condition_of, family_of, is_address
 from netready.policy import mirror
-from netready.policy.node import annotation_of, is_ready, keys_of, taints_of
+from netready.policy.node import decoded_annotation, is_ready, keys_of, taints_of
 from netready.policy.sampling import Candidate
-from netready.proof.reports import parse_canary_status, parse_proof
+from netready.proof.surveys import PathReport, TrialReport
 from netready.util.timetext import parse_timestamp
 
 # Annotations longer than this hold manifests or inventories, which no probe reads.
 _LONGEST_ANNOTATION = 4096
-_TRIAL_COUNTS_FOR = 1800
 
 # A Node is virtual if one of these labels has one of the listed values.
 _VIRTUAL_LABELS = {
@@ -42,6 +42,7 @@ def facts_of(node: Json) -> Node:
         for entry in status.get("addresses") or ()
         if entry.get("type") == "InternalIP"
     ]
+    report = decoded_annotation(node, names.CANARY_ANNOTATION, PathReport) or PathReport(2)
     return Node(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -54,8 +55,8 @@ def facts_of(node: Json) -> Node:
         resources=tuple(
             name for name, count in (status.get("allocatable") or {}).items() if "/" in name and count != "0"
         ),
-        canary=annotation_of(node, names.CANARY_ANNOTATION)[:_LONGEST_ANNOTATION],
-        trial_left_the_node=_recent_trial(node),
+        canary=msgspec.json.encode(report.for_peers()).decode() if report.canary.addresses else "",
+        trial_left_the_node=_left_the_node(report.trial),
         virtual=_is_virtual(node),
         withdrawn=_is_withdrawn(node),
         ready_since=_ready_since(node),
@@ -78,9 +79,8 @@ def _stamp(facts: Node) -> str:
     Of the annotations only the keys count, because some programs rewrite a value all day. A watcher that
     holds an outdated value sees a loss, and then reads the Node anyway.
     """
-    canary = parse_canary_status(facts.canary)
-    targets = [canary.target(facts.name, address) for address in canary.addresses] if canary else []
-    parts = facts.uid, facts.addresses, facts.pod_cidrs, facts.ready_since, sorted(facts.annotations), targets
+    keys = sorted(facts.annotations)
+    parts = facts.uid, facts.addresses, facts.pod_cidrs, facts.ready_since, keys, facts.canary
     return blake2b(ascii(parts).encode(), digest_size=4).hexdigest()
 
 
@@ -112,12 +112,8 @@ def _ready_since(node: Json) -> float:
     return max(parse_timestamp(condition.get("lastTransitionTime")) or 0.0 for condition in conditions)
 
 
-def _recent_trial(node: Json) -> bool | None:
-    proof = parse_proof(annotation_of(node, names.PROOF_ANNOTATION))
-    if not (proof and proof.left_the_node):
-        return None
-    has_left, when = proof.left_the_node
-    return has_left if time.time() < (parse_timestamp(when) or 0) + _TRIAL_COUNTS_FOR else None
+def _left_the_node(trial: TrialReport | None) -> bool | None:
+    return "out" in trial.works if trial and "out" in trial.works + trial.fails else None
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:

@@ -4,10 +4,10 @@ A gateway or an aggregated server can answer 200 with anything. Each answer is t
 so that a malformed answer counts as a failed request, and does not crash the code that reads it later.
 """
 
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from netready.kube.errors import ApiError
 from netready.model import Json
@@ -101,13 +101,27 @@ class _Port(_Part, frozen=True):
     port: int
 
 
+class _EndpointConditions(_Part, frozen=True):
+    ready: bool = True
+
+
 class _Endpoint(_Part, frozen=True):
     addresses: list[str]
+    conditions: _EndpointConditions = _EndpointConditions()
 
 
 class EndpointSlice(Object, frozen=True):
     ports: list[_Port] | None = None
     endpoints: list[_Endpoint] | None = None
+
+
+class _ServiceSpec(_Part, frozen=True, rename={"cluster_ip": "clusterIP"}):
+    cluster_ip: str
+    ports: Annotated[list[_Port], Meta(min_length=1)]
+
+
+class ServiceObject(_Part, frozen=True):
+    spec: _ServiceSpec
 
 
 class AttachmentObject(Object, frozen=True):
@@ -174,16 +188,26 @@ class _PodAddress(_Part, frozen=True):
     ip: str
 
 
-class _PodStatus(_Part, frozen=True, rename={"pod_ips": "podIPs", "init": "initContainerStatuses"}):
+class _PodStatus(_Part, frozen=True, rename={"pod_ips": "podIPs", "containers": "containerStatuses"}):
     phase: str = ""
     reason: str = ""
     message: str = ""
     pod_ips: tuple[_PodAddress, ...] = ()
-    init: tuple[_ContainerStatus, ...] = ()
+    containers: tuple[_ContainerStatus, ...] = ()
+
+
+class _ContainerPort(_Part, frozen=True):
+    container_port: int
+    name: str = ""
+
+
+class _Container(_Part, frozen=True):
+    ports: tuple[_ContainerPort, ...] = ()
 
 
 class _PodSpec(_Part, frozen=True):
     host_network: bool = False
+    containers: tuple[_Container, ...] = ()
 
 
 class Pod(WatchedObject, frozen=True):
@@ -202,6 +226,16 @@ class Pod(WatchedObject, frozen=True):
     @property
     def addresses(self) -> list[str]:
         return [address.ip for address in self.status.pod_ips]
+
+    def port(self, name: str) -> int:
+        """Returns the container port of this name, or 0 if the pod declares none."""
+        ports = (port for container in self.spec.containers for port in container.ports)
+        return next((port.container_port for port in ports if port.name == name), 0)
+
+    @property
+    def is_running(self) -> bool:
+        has_started = any(container.state.running for container in self.status.containers)
+        return has_started and bool(self.addresses) and not self.leaving
 
     @property
     def awaits_network(self) -> bool:

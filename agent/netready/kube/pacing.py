@@ -5,7 +5,6 @@ All times are in seconds.
 """
 
 import asyncio
-import math
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -65,11 +64,13 @@ class Jitter:
     # A fleet of up to this many nodes does not wait at all.
     small_fleet: int = 100
 
-    def draw(self, nodes: int, fail_after: float, longest: float = math.inf) -> float:
+    def draw(self, nodes: int, fail_after: float) -> float:
+        return random.uniform(0, self.longest(nodes, fail_after))
+
+    def longest(self, nodes: int, fail_after: float) -> float:
         if nodes <= self.small_fleet:
             return 0
-        longest = min(longest, self.most_fail_afters * fail_after)
-        return random.uniform(0, min(longest, nodes / self.nodes_per_second))
+        return min(self.most_fail_afters * fail_after, nodes / self.nodes_per_second)
 
 
 @dataclass(frozen=True)
@@ -158,9 +159,15 @@ DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
 # In a small cluster, the pause between two reads of all peers doubles from the first figure to the second
 # while nothing changes. A full sample from the controller needs fewer reads, as its stamps show most changes.
 PEERS_FIRST_PAUSE, PEERS_PERIOD, ASSIGNED_PEERS_PERIOD = 2.0, 300.0, 900.0
-# The canary's agent looks up the pods of unknown senders, and asks for fresh peers, at these rates.
-CANARY_POD_LOOKUPS = Rate(5, 1 / 15)
-CANARY_PEER_READS = Rate(4, 1 / 60)
+# The peers that a canary cannot reach are read again at this rate, in case their canaries have moved.
+LOST_PEER_READS = Rate(6, 1 / 60)
+# A trial asks this often whether its pod has been published as an endpoint.
+ENDPOINT_POLL = 1.0
+
+
+def lost_peer_pause(nodes: int, owed: float) -> float:
+    """Even if every node has lost sixteen peers, the fleet reads about 200 Nodes a second."""
+    return max(1.0, owed, nodes / 12 * random.uniform(0.5, 1.5))
 
 
 def wait_before_listing(nodes: int) -> float:

@@ -58,6 +58,7 @@ class Peers:
         self._news_at = self._read_all_began = -math.inf
         self._pause = pacing.PEERS_FIRST_PAUSE
         self._confirmed_for: WeakSet[object] = WeakSet()
+        self._lost_peer_reads = pacing.LOST_PEER_READS.bucket()
         self._lock = asyncio.Lock()
         self._wakeup = Wakeup()
 
@@ -117,11 +118,11 @@ class Peers:
                 self._read_all_began = began
                 self._plan_next_read()
 
-    async def reread_if_possible(self) -> None:
-        if self.sample:
-            with contextlib.suppress(ApiError, TimeoutError):
-                async with asyncio.timeout(_READ_TIMEOUT):
-                    await self._reread(peer.name for peer in self.sample)
+    async def reread_at_leisure(self, names: Callable[[], Iterable[str]]) -> None:
+        """Waits for as long as it takes if every node does this at once, and then reads these peers."""
+        await asyncio.sleep(pacing.lost_peer_pause(self._fleet.nodes, self._lost_peer_reads.spend()))
+        with contextlib.suppress(ApiError):
+            await self._reread(list(names()))
 
     async def confirm(self, lost: Iterable[str]) -> None:
         """Reads these peers by name, so that a loss counts only against facts that are newer than it.

@@ -24,7 +24,7 @@ from netready.policy.node import keys_of, override_until, taints_of
 from netready.policy.node_status import ProofEntries
 from netready.policy.notes import outline, to_publish
 from netready.policy.taints import startup_keys_on
-from netready.proof.reports import parse_canary_status
+from netready.proof.surveys import PathReport, parse_annotation
 from netready.util.pacing import Wakeup
 
 log = logging.getLogger(__name__)
@@ -78,8 +78,8 @@ class Publisher:
             self._verdicts = verdicts
             self._wakeup.set()
 
-    def submit_canary_status(self, canary_status: str, within: float = 0.0) -> None:
-        self._annotations.submit(replace(self._annotations.newest, canary_status=canary_status), within)
+    def submit_canary_status(self, canary_status: str) -> None:
+        self._annotations.submit(replace(self._annotations.newest, canary_status=canary_status))
 
     def submit_proof(self, proof: str, wants_trial_pod: bool) -> None:
         self._annotations.submit(
@@ -235,7 +235,7 @@ def _outline(judgement: Judgement) -> object:
 class PacedAnnotations:
     """Delays the annotations of the canary and the trials, as one fault can change them on every node."""
 
-    def __init__(self, jitter: Callable[[float], float], on_due: Callable[[], None]) -> None:
+    def __init__(self, jitter: Callable[[], float], on_due: Callable[[], None]) -> None:
         self.newest = self.due = ProofEntries()
         self._jitter = jitter
         self._on_due = on_due
@@ -251,19 +251,16 @@ class PacedAnnotations:
         """
         return time.monotonic() < self._urgent_since + pacing.URGENT_FOR
 
-    def submit(self, entries: ProofEntries, within: float = math.inf) -> None:
+    def submit(self, entries: ProofEntries) -> None:
         if entries == self.newest:
             return
         if _pods_in(entries) != _pods_in(self.newest):
             self._urgent_since = time.monotonic()
         self.newest = entries
-        loop = asyncio.get_running_loop()
-        if self.are_urgent or not (wait := self._jitter(within)):
+        if self.are_urgent or not (wait := self._jitter()):
             self.release()
-        elif not self._timer or self._timer.when() > loop.time() + within:
-            if self._timer:
-                self._timer.cancel()
-            self._timer = loop.call_later(wait, self.release)
+        elif not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(wait, self.release)
 
     def release(self) -> None:
         if self._timer:
@@ -275,5 +272,5 @@ class PacedAnnotations:
 
 
 def _pods_in(entries: ProofEntries) -> object:
-    canary = parse_canary_status(entries.canary_status or "")
-    return entries.wants_trial_pod, canary and (canary.addresses, canary.key)
+    report = parse_annotation(entries.canary_status or "", PathReport)
+    return entries.wants_trial_pod, report and (report.canary.addresses, report.trial, report.guests)

@@ -3,12 +3,12 @@
 Snapshots and Node annotations store these structs, so their fields keep their names.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Annotated, Literal, TypeVar
 
 from msgspec import DecodeError, Meta, Struct, field, json
 
-from netready.model import Family, family_of
+from netready.model import Family, Node, family_of, is_address
 
 T = TypeVar("T")
 Short = Annotated[str, Meta(max_length=253)]
@@ -31,14 +31,44 @@ BAD: tuple[PathState, ...] = ("lossy", "very-lossy", "no-large", "dead")
 #   dns          its pods' lookups of a cluster name
 #   external     its pods' connections to the server that the operator has named
 Check = Literal["out", "in", "from-node", "service", "new-service", "dns", "external"]
+Checks = Annotated[tuple[Check, ...], Meta(max_length=8)]
+CHECK_WORDS: dict[Check, str] = {
+    "out": "connections to other nodes' pods",
+    "in": "connections from other nodes' pods",
+    "from-node": "connections from the node",
+    "service": "a Service",
+    "new-service": "a Service with a new endpoint",
+    "dns": "DNS",
+    "external": "the external server",
+}
 
 
 class Hops(Struct, frozen=True, omit_defaults=True):
-    """The other hops to a peer, which are tried while the path from pod to pod is bad. None is not known."""
+    """The other hops to a peer, which are tried while the path from pod to pod is dead.
+
+    A hop is False only if it has been seen to work, because a firewall may close it on a healthy node.
+    """
 
     pod_to_peer_node: bool | None = None
     node_to_peer_pod: bool | None = None
     node_to_peer_node: bool | None = None
+    # This is true if the peer's pod still gets packets to this one, or if this node's route to it has changed
+    # since the path last worked. The fault may then be at this end, whatever the hops say.
+    doubts_this_end: bool = False
+
+    @property
+    def peer_answers(self) -> bool:
+        return bool(self.pod_to_peer_node or self.node_to_peer_pod or self.node_to_peer_node)
+
+    @property
+    def blames_this_end(self) -> bool:
+        """Whether the pod no longer gets off its node, by a way that still works for the node itself."""
+        return self.pod_to_peer_node is False and self.node_to_peer_pod is True
+
+    @property
+    def blames_the_peer(self) -> bool:
+        """Whether the pod gets as far as the peer's node, and not even this node reaches the peer's pod."""
+        return bool(self.pod_to_peer_node and self.node_to_peer_pod is False and not self.doubts_this_end)
 
 
 class PodPath(Struct, frozen=True, omit_defaults=True):
@@ -60,11 +90,13 @@ class PodPath(Struct, frozen=True, omit_defaults=True):
 class Dependency(Struct, frozen=True, omit_defaults=True):
     """The result of a check that has one target."""
 
-    target: Short
+    target: Short = ""
     # This is None until the check has worked, or has failed often enough to be certain.
     works: bool | None = None
     # This is true if a Service fails, but the pod reaches one of its endpoints directly.
     endpoint_answers: bool = False
+    # This is true if a Service fails, and its endpoint answers the node but not the pod.
+    only_the_node_gets_there: bool = False
 
 
 class Survey(Struct, frozen=True, omit_defaults=True):
@@ -78,11 +110,6 @@ class Survey(Struct, frozen=True, omit_defaults=True):
     # A check that does not apply is absent. "out" is never here, as `paths` has it. "in" is here only for a
     # trial pod, once the controller has said how the peers fared with it.
     checks: dict[Check, Dependency] = field(default_factory=dict)
-    # In these families the pod no longer gets off its node, by a way that it once did and that still works
-    # for the node itself. That is the node's own evidence, for where the fleet cannot tell.
-    confined: Annotated[tuple[Family, ...], Meta(max_length=2)] = ()
-    # This says whether the pod's packets leave the pod network with the node's address. None is not known.
-    masqueraded: bool | None = None
 
     def paths_in(self, family: Family | None) -> list[PodPath]:
         return [path for path in self.paths if family in (None, family_of(path.address))]
@@ -100,19 +127,41 @@ class Survey(Struct, frozen=True, omit_defaults=True):
         return False if sum(state in BAD for state in states) * 2 > len(states) else None
 
 
+class TrialReport(Struct, frozen=True, omit_defaults=True):
+    """What the controller needs to know of a node's latest trial pod."""
+
+    # The trial began at this time by the API server's clock. While fresh pods go on failing, it is the time
+    # of the first of them.
+    began_at: float
+    # The pod has addresses here only while the peers should dial it.
+    addresses: Annotated[tuple[Short, ...], Meta(max_length=2)] = ()
+    works: Checks = ()
+    # These checks fail for the trial pod, and not for the canary.
+    fails: Checks = ()
+    # A control trial was run on a healthy node, only to be compared with one that failed elsewhere.
+    is_control: bool = False
+
+
 class PathReport(Struct, frozen=True, omit_defaults=True):
     """A Node's annotation netready/canary. One of another version does not decode, and so does not count."""
 
     version: Literal[2]
     # The canary has no addresses here while peers should not dial it, as when it is stopping or not running.
+    # Its paths are listed only while one of them is bad, so that a healthy node seldom has anything to write.
     canary: Survey = Survey()
-    # This is the trial pod's survey, from the time the pod has an address until the next trial, or until what
-    # it showed is out of date. It has addresses only while the pod waits for the peers to dial it.
-    trial: Survey | None = None
-    # Each trial has its own value here, so that an answer about one pod is not taken for the next.
-    trial_id: Short = ""
+    # This is true if the canary reaches some peer. With no paths listed, it then reaches all that it has tried.
+    reaches_peers: bool = False
+    # The node's canary and trial pods answer their peers on this port.
+    port: Port = 0
+    # This says whether the node runs trials, and so can serve as a control.
+    has_trials: bool = False
+    trial: TrialReport | None = None
     # These are the canary's results for the trial pods that the controller asked it to dial.
     guests: Annotated[tuple[PodPath, ...], Meta(max_length=16)] = ()
+
+    def for_peers(self) -> "PathReport":
+        """Returns only what tells a peer where to send, which seldom changes."""
+        return PathReport(2, Survey(self.canary.addresses), port=self.port)
 
 
 class Charge(Struct, frozen=True, omit_defaults=True):
@@ -129,41 +178,83 @@ class Charge(Struct, frozen=True, omit_defaults=True):
     trial: bool = False
 
 
-class Guest(Struct, frozen=True):
-    """Another node's trial pod, which this node's canary is to dial."""
+class Target(Struct, frozen=True):
+    """Another node's canary or trial pod."""
 
-    node: Short
+    peer: Short
     address: Short
+    port: Port
+
+
+class SharedFault(Struct, frozen=True):
+    """A partition, or a fault of the whole cluster."""
+
+    check: Check
+    message: Annotated[str, Meta(max_length=1024)]
 
 
 class Blame(Struct, frozen=True, omit_defaults=True):
     """A Node's annotation netready/blame, which the controller writes. Most Nodes have none."""
 
     charges: Annotated[tuple[Charge, ...], Meta(max_length=32)] = ()
-    # The node's own results for these checks are bad, but the fault is not the node's: it is its peers', or
-    # the trial pods of other nodes fail in the same way.
-    excused: Annotated[tuple[Check, ...], Meta(max_length=8)] = ()
-    guests: Annotated[tuple[Guest, ...], Meta(max_length=16)] = ()
-    # This gives the id of this node's trial, and whether most of the peers that dialled its pod got through.
-    trial_reached: tuple[Short, bool] | None = None
-    # Each new value asks this healthy node for a trial, to compare with one that has failed elsewhere.
-    control_trial: Short = ""
+    # The canary's results for these checks are bad, but the fault is its peers' or the whole cluster's.
+    excused: Checks = ()
+    # The node's trial pod fails only in ways in which trial pods on healthy nodes fail too.
+    trial_excused: bool = False
+    # These are other nodes' trial pods, which this node's canary is to dial.
+    guests: Annotated[tuple[Target, ...], Meta(max_length=16)] = ()
+    # For each address of this node's trial pod, this says whether most peers that dialled it got through.
+    trial_reached: Annotated[dict[Short, bool], Meta(max_length=2)] = field(default_factory=dict)
+    # The node is to run a control trial that begins after this time.
+    control_after: float = 0.0
+    # Each fault of this kind is recorded on only one of the nodes that it affects.
+    shared: Annotated[tuple[SharedFault, ...], Meta(max_length=8)] = ()
 
     def charge(self, check: Check, family: Family | None = None, trial: bool = False) -> Charge | None:
         fitting = (one for one in self.charges if (one.check, one.trial) == (check, trial))
         return next((one for one in fitting if family is None or one.family in (None, family)), None)
 
 
+# A "starting" canary has not had time to answer. A "silent" canary has a pod that does not run, or does not
+# answer, and an "absent" canary has no pod. If the node cannot even connect to a pod that runs, the canary is
+# "reporting" and "from-node" fails.
+CanaryPhase = Literal["starting", "reporting", "silent", "absent"]
+
+
 class CanaryView(Struct, frozen=True):
     """What the agent's probes know of its canary."""
 
-    # A "silent" canary has a pod that does not run, or does not answer, and an "absent" canary has no pod.
-    # If the node cannot even connect to a pod that runs, the canary is "reporting" and "from-node" fails.
-    phase: Literal["starting", "reporting", "silent", "absent"]
+    phase: CanaryPhase
     survey: Survey = Survey()
     blame: Blame = Blame()
-    # These witnesses of a charge "in" have lately completed an exchange with the canary.
+    # These nodes' pods have lately completed an exchange with the canary, and have done so since any charge.
     heard: Names = ()
+
+
+class PathTotals(Struct):
+    """Adds up the canary's tries with some of its peers, for the metrics."""
+
+    segments: int = 0
+    lost: int = 0
+    round_trips: int = 0
+    round_trip_seconds: float = 0.0
+
+    def add(self, segments: int, lost: int, milliseconds: float | None) -> None:
+        self.segments += segments
+        self.lost += lost
+        if milliseconds is not None:
+            self.round_trips += 1
+            self.round_trip_seconds += milliseconds / 1000
+
+
+def targets_among(peers: Iterable[Node]) -> list[Target]:
+    return [
+        Target(peer.name, address, report.port)
+        for peer in peers
+        if peer.serves_pods and (report := parse_annotation(peer.canary, PathReport))
+        for address in report.canary.addresses
+        if is_address(address)
+    ]
 
 
 def parse_annotation(text: str, kind: type[T]) -> T | None:

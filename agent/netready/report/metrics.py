@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from netready.model import Grade, Json
+from netready.model import ZONE_LABEL, Grade, Json
 from netready.policy.taints import is_steered, network_taints, scope_taints, startup_keys_on
 from netready.profiles.settings import Settings
 from netready.proof.reports import Phase
@@ -25,7 +25,8 @@ class _Collector:
         self._settings: Settings = counters["settings"]
 
     def collect(self) -> Iterator[Metric]:
-        for family in (self._agent, self._verdicts, self._probes, self._taints, self._budget, self._trials):
+        families = self._agent, self._verdicts, self._probes, self._taints, self._budget
+        for family in (*families, self._paths, self._trials):
             yield from family()
 
     def _agent(self) -> Iterator[Metric]:
@@ -133,6 +134,18 @@ class _Collector:
         held_back = any(taint["state"] == "held back" for taint in status["taints"])
         yield _single("budget_held_back", "1 while the budget keeps a taint off", held_back)
         yield _counter("budget_holds", "Times that the budget kept a taint off", (), {(): holds})
+
+    def _paths(self) -> Iterator[Metric]:
+        node, labels = self._counters["node"], ("zone", "peer_zone", "family")
+        zone = (node["metadata"].get("labels") or {}).get(ZONE_LABEL, "") if node else ""
+        totals = {(zone, theirs, f"IPv{family}"): one for (theirs, family), one in self._counters["paths"].items()}
+        for name, field, meaning in (
+            ("path_segments", "segments", "TCP segments that the canary's tries with its peers needed"),
+            ("path_lost_segments", "lost", "Those of the segments that were lost"),
+            ("path_round_trips", "round_trips", "Round trips that the canary has timed"),
+            ("path_round_trip_seconds", "round_trip_seconds", "The sum of those round-trip times"),
+        ):
+            yield _counter(name, meaning, labels, {key: getattr(one, field) for key, one in totals.items()})
 
     def _trials(self) -> Iterator[Metric]:
         trial, overruled = self._status["trial"] or {}, self._status["overruled"]

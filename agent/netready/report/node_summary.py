@@ -11,7 +11,7 @@ from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import (
     Cause,
-    annotation_of,
+    decoded_annotation,
     causes_on,
     opening_on,
     our_conditions,
@@ -22,7 +22,7 @@ from netready.policy.node import (
 from netready.policy.notes import Note, published_on
 from netready.policy.taints import gating_keys
 from netready.profiles.settings import Settings
-from netready.proof.reports import Proof, parse_proof
+from netready.proof.reports import Proof
 from netready.report.document import as_json
 from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, span, timestamp
@@ -83,20 +83,16 @@ CANARY_ABSENT = Reason(
 )
 CANARY_NOT_REPORTING = Reason(
     "CanaryNotReporting",
-    "The node has a canary pod that does not report to its agent.",
-    "See whether that pod runs, and whether a NetworkPolicy or a firewall closes canary.agentPort.",
+    "The node has a canary pod that does not answer its agent.",
+    "See whether that pod runs, and read its log.",
 )
 TRIAL_UNAVAILABLE = Reason(
     "TrialUnavailable",
     "No trial pod could be run: it was not placed within 30 s, could not pull its image, or was ended by "
-    "the kubelet. That proves nothing either way, so the probes decide.",
+    "the kubelet. That proves nothing either way. The probes of the host then decide alone, and a failed ADD or a bad path only makes the "
+    "node suspect.",
     "Read the Events of the trial's DaemonSet and pods: look for a quota, a policy, an image that cannot be "
     "pulled or a full node.",
-)
-NOBODY_REACHED = Reason(
-    "NobodyReached",
-    "The trial pod got a network and reached nothing beyond its node, and the blame is unclear.",
-    "See whether a NetworkPolicy denies netready's trial pods, and what the canary reaches.",
 )
 OVERRULED_REMEDY = "Nothing, as pods work. Its warning in `netready status` says what the probe saw."
 
@@ -111,7 +107,7 @@ class Gap(NamedTuple):
 _CANARY_GAPS = {
     "off": Gap(CANARY_OFF.code, "the canary is off, so no packets test the paths between nodes"),
     "absent": Gap(CANARY_ABSENT.code, "there is no canary pod, so no packets test the paths between nodes"),
-    "silent": Gap(CANARY_NOT_REPORTING.code, "the canary does not report to its agent"),
+    "silent": Gap(CANARY_NOT_REPORTING.code, "the canary does not answer its agent"),
 }
 
 
@@ -250,7 +246,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
 
 
 def proof_on(node: Json) -> Proof:
-    return parse_proof(annotation_of(node, names.PROOF_ANNOTATION)) or Proof()
+    return decoded_annotation(node, names.PROOF_ANNOTATION, Proof) or Proof()
 
 
 def _gaps_in(proof: Proof) -> list[Gap]:

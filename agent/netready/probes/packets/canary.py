@@ -67,7 +67,7 @@ def _paths_out(
             "TCP from a pod reaches the sampled peers' canaries", sampled=sorted(path.peer for path in good)
         )
     reached = [path.peer for path in good]
-    found = diagnosis.of_paths_out(context, family, bad, reached, family in view.survey.confined)
+    found = diagnosis.of_paths_out(context, family, bad, reached)
     # A charge lapses as soon as the paths that it names work, so a controller that is down holds no gate.
     charge = view.blame.charge("out", family)
     is_charged = charge is not None and view.survey.works("out", family, charge.witnesses) is False

@@ -78,8 +78,8 @@ _ONLY_PODS = Diagnosis(
 )
 
 
-def _diagnose(hops: Hops, is_confined: bool) -> Diagnosis | None:
-    if is_confined or (hops.pod_to_peer_node is False and hops.node_to_peer_pod):
+def _diagnose(hops: Hops) -> Diagnosis | None:
+    if hops.blames_this_end:
         return _NOT_FORWARDED
     if hops.node_to_peer_pod:
         return _ONLY_PODS
@@ -89,7 +89,7 @@ def _diagnose(hops: Hops, is_confined: bool) -> Diagnosis | None:
 
 
 def of_paths_out(
-    context: Context, family: Family, bad: Sequence[PodPath], reached: Sequence[str], is_confined: bool
+    context: Context, family: Family, bad: Sequence[PodPath], reached: Sequence[str]
 ) -> Result:
     """Returns a warning that describes the commonest kind of trouble among the bad paths."""
     state = mode(path.state for path in bad)
@@ -102,7 +102,7 @@ def of_paths_out(
         hops = mode([path.hops for path in alike if path.hops] or [Hops()])
         evidence |= _hops_in_words(hops)
         # While other paths work, the hops to a lost peer say more of that peer than of this node.
-        if not reached and (found := _diagnose(hops, is_confined)):
+        if not reached and (found := _diagnose(hops)):
             message, reason = f"{found.cause}: {message}", reason.with_remedy(*found.remedy)
     reason = reason.then(_tunnel_in_words(context, alike[0]))
     return with_peers(reason.warned(message, **evidence), lost=lost)

@@ -8,8 +8,8 @@ from netready.model import Reason, Result, passed, restart_pod, skipped
 from netready.names import MEMORY_ANNOTATION
 from netready.probes import remedies
 from netready.probes.context import Context
-from netready.probes.packets.judging import failure, is_most, reporting, undecided
-from netready.proof.surveys import Check, PathReport, Survey, parse_annotation
+from netready.probes.packets.judging import failure, reporting, undecided
+from netready.proof.surveys import Check, Survey
 from netready.util.commands import on_node, with_kubectl
 
 # These warnings start no trial, because an outage of the target makes every node warn.
@@ -34,9 +34,10 @@ EXTERNAL_UNREACHABLE = Reason(
 )
 MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
-    "Packets from this node's pods leave the pod network with their own address, and the peers' do not. "
-    "Only a warning. A pool of nodes may be routed on purpose.",
+    "Warning: the node reaches the API server's own address, and its pods reach other pods but not that address. "
+    "Their packets probably leave the pod network with their own address.",
     restart_pod("Restart {pod}, or whatever writes its masquerade rules."),
+    only_a_risk=True,
 )
 
 DEPENDENCIES: dict[Check, tuple[Reason, str]] = {
@@ -44,7 +45,7 @@ DEPENDENCIES: dict[Check, tuple[Reason, str]] = {
     "dns": (DNS_FAILING, "resolve"),
     "external": (EXTERNAL_UNREACHABLE, "connect to"),
 }
-_NOT_MASQUERADED = "this node does not masquerade its pods' packets, though its peers do"
+_NOT_MASQUERADED = "the node reaches the API server and its pods do not, so their packets may lack masquerading"
 _PORT = 10256
 _USUAL_PAUSE, _SHORT_PAUSE = 10.0, 5.0
 _MEMORY_KEY = (Subject.KUBE_PROXY, "")
@@ -76,7 +77,7 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
     message = f"a pod here cannot {verb} {found.target}" + ", though its peers can" * is_charged
     if found.endpoint_answers:
         message += "; it reaches the Service's endpoint directly, so this node's proxy rules are at fault"
-    elif check != "dns" and _lacks_masquerading(context, view.survey):
+    elif check != "dns" and _lacks_masquerading(view.survey):
         message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
     return failure(context, probe, check, reason.warned(message, target=found.target), is_charged)
 
@@ -90,23 +91,15 @@ def _where_to_look(context: Context, check: Check) -> str:
 
 
 def masquerade(context: Context) -> Result:
-    """Warns if pod traffic is not masqueraded. It never fails, as some pools are routed on purpose."""
-    survey = context.host.canary().survey
-    if _lacks_masquerading(context, survey):
+    """Only explains a failure of the Service, which is what can gate the node."""
+    if _lacks_masquerading(context.host.canary().survey):
         return MASQUERADE_MISSING.warned(_NOT_MASQUERADED)
-    if survey.masqueraded:
-        return passed("a pod's packets to other nodes are masqueraded")
-    return skipped("no masquerading is seen between these nodes")
+    return skipped("nothing points to a lack of masquerading")
 
 
-def _lacks_masquerading(context: Context, survey: Survey) -> bool:
-    if survey.masqueraded is not False:
-        return False
-    reports = (parse_annotation(peer.canary, PathReport) for peer in context.host.peers() or ())
-    known = [
-        report.canary.masqueraded for report in reports if report and report.canary.masqueraded is not None
-    ]
-    return is_most([masqueraded for masqueraded in known if masqueraded], of=known)
+def _lacks_masquerading(survey: Survey) -> bool:
+    service = survey.checks.get("service")
+    return bool(service and service.only_the_node_gets_there and survey.works("out") is not False)
 
 
 def health(context: Context, probe: str) -> Result:
@@ -125,8 +118,10 @@ def health(context: Context, probe: str) -> Result:
         context.host.remember(*_MEMORY_KEY)
         found = unhealthy.warned("kube-proxy says that it has not applied the latest changes to Services")
         # Cilium and OVN-Kubernetes serve /healthz on this port too, and can say 503 while Services work.
-        is_charged = is_kube_proxy and "new-service" not in context.host.canary().blame.excused
-        return failure(context, probe, "new-service", found, charged=True) if is_charged else found
+        if not is_kube_proxy or context.host.trial().new_pod_excused:
+            return found
+        is_charged = bool(context.host.canary().blame.charge("new-service", trial=True))
+        return failure(context, probe, "new-service", found, is_charged or not context.host.has_trials(), True)
     if reply.error and _MEMORY_KEY in context.host.memory().seen:
         gone = unhealthy.then(_IF_REMOVED, remedies.drop_annotation(context, MEMORY_ANNOTATION))
         return gone.warned(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")

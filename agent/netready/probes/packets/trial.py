@@ -1,11 +1,14 @@
 """Turns what happened to real pods on this node into results. proof/trial/ decides when to run a trial."""
 
+from msgspec.structs import replace
+
 from netready.model import (
     NEW_POD_CUT_OFF,
     NO_EVIDENCE,
     NO_POD_YET,
     POD_ADD_FAILING,
     POD_SANDBOX_FAILING,
+    Grade,
     Reason,
     Result,
     passed,
@@ -15,7 +18,8 @@ from netready.model import (
 )
 from netready.probes import remedies
 from netready.probes.context import Context
-from netready.proof.reports import TrialResult
+from netready.probes.packets.judging import awaits_success
+from netready.proof.surveys import CHECK_WORDS
 from netready.util.text import listed
 
 ADD_FAILING = Reason(
@@ -41,12 +45,20 @@ SANDBOX_FAILING = Reason(
 )
 CUT_OFF = Reason(
     NEW_POD_CUT_OFF,
-    "The trial pod gets an address and reaches nobody, though the canary does. A warning if most peers that "
-    "have been tried say the same. A fresh pod is then tried every minute.",
+    "Two trial pods in a row get an address and fail a check that the canary passes, while a trial pod on "
+    "another node passes it too. A warning if trial pods fail like that on other nodes as well.",
     (
         restart_pod("Restart {pod}: it has stopped setting up policy or routes for new pods."),
         "Or see whether a NetworkPolicy denies netready's trial pods.",
     ),
+    only_a_risk=True,
+)
+NEW_SERVICE_DEAD = Reason(
+    "NewServiceUnreachable",
+    "The canary cannot connect to the trial pod through a Service, 15 s after its endpoint was published. A "
+    "warning if the same is true on other nodes.",
+    "Restart kube-proxy on this node, or what replaces it. If pods are behind a bridge, see that "
+    "net.bridge.bridge-nf-call-iptables is 1.",
     only_a_risk=True,
 )
 NO_POD = Reason(
@@ -77,29 +89,21 @@ def sandbox(context: Context) -> Result:
 
 
 def new_pod(context: Context) -> Result:
-    result, canary = context.host.trial().cut_off, context.host.canary()
-    if result is None or not context.host.has_canary():
-        return skipped("no trial pod has reached less than a canary does")
-    # A trial is judged only while the canary reports. A canary that was replaced meanwhile is a new pod too,
-    # so the same fault would silence it.
-    if not isinstance(result, TrialResult) or canary.phase != "reporting":
-        return skipped("a trial pod reached nobody, and that cannot be checked now", NO_EVIDENCE)
-    tried = {peer.address for peer in result.peers}
-    reached = {
-        peer_result.target.name
-        for peer_result in canary.observed.peers
-        if peer_result.small == "ok" and peer_result.target.address in tried
-    }
-    if result.node and not reached:
-        return skipped("the canary reaches no more than the trial pod did")
-    whom = listed(sorted(reached)) if result.node else "even its own node"
-    message = f"a new pod gets an address but cannot reach {whom}, though a running pod can"
-    peers = [peer for peer in context.host.peers() or () if peer.ready]
-    alike = [peer.name for peer in peers if peer.trial_left_the_node is False]
-    # If trial pods are cut off on most peers too, the cause is likely a network policy and not this node.
-    if len(alike) > sum(peer.trial_left_the_node is True for peer in peers):
-        return CUT_OFF.warned(f"{message}; it is the same on {listed(alike)}", alike=alike)
-    return CUT_OFF.failed(message)
+    view, blame = context.host.trial(), context.host.canary().blame
+    if view.new_pod_fails == "outdated":
+        return skipped("a trial pod has failed, and the next has not been tried yet", NO_EVIDENCE)
+    if not view.new_pod_fails:
+        return skipped("no trial pod has done worse than the canary")
+    if view.new_pod_fails == ("new-service",):
+        reason = NEW_SERVICE_DEAD.then(remedies.restart(context, remedies.KUBE_PROXY))
+        found = reason.warned("a pod here cannot connect to a Service whose endpoint is a new pod on this node")
+    else:
+        failing = listed(CHECK_WORDS[check] for check in view.new_pod_fails)
+        found = CUT_OFF.warned(f"a new pod gets an address, but these fail for it: {failing}")
+    if view.new_pod_excused and not awaits_success(context):
+        return replace(found, message=f"{found.message}; it is the same on other nodes")
+    is_charged = any(blame.charge(check, trial=True) for check in view.new_pod_fails)
+    return replace(found, grade=Grade.FAIL, check=view.new_pod_fails[0], unconfirmed=not is_charged)
 
 
 def first_pod(context: Context) -> Result:

@@ -47,6 +47,8 @@ probes:
       - facts: {family: ipv6}
         nodeAnnotation: {projectcalico.org/IPv6Address: "*", projectcalico.org/IPv6VXLANTunnelAddr: ""}
     builtin: calico-bgp
+    # Peers keep a dead BIRD's routes for BGP's grace period, so a pod that works now proves nothing.
+    overruledBy: nothing
   - {name: address, condition: RoutesReady, family: each, builtin: calico-address}
 
   # An IPv4 pod's gateway is 169.254.1.1, and proxy ARP answers only for what the host can route

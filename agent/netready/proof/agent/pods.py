@@ -7,6 +7,7 @@ from collections.abc import Callable
 from netready.kube.client import Api
 from netready.kube.objects import Event, Pod
 from netready.kube.watch import Informer
+from netready.proof.pod.orders import AGENT_PORT_NAME
 
 # A pod that is waiting for an IP address takes a newly freed address within this many seconds.
 _TAKEN_WITHIN = 30.0
@@ -16,10 +17,10 @@ _CANARY_REPORTS_WITHIN, _CANARY_BOUND_WITHIN = 10.0, 15.0
 
 
 class OwnPods:
-    def __init__(self, api: Api, node_name: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, api: Api, node_name: str) -> None:
         self._api = api
         self._namespace = f"/api/v1/namespaces/{api.credentials.namespace}"
-        self._on_change = on_change
+        self._subscribers: list[Callable[[], None]] = []
         selector = {
             "labelSelector": "app.kubernetes.io/name=netready,app.kubernetes.io/component in (canary,trial)",
             "fieldSelector": f"spec.nodeName={node_name}",
@@ -28,9 +29,13 @@ class OwnPods:
         self._holding: set[str] = set()
         self._freed_at = -math.inf
 
+    def subscribe(self, on_change: Callable[[], None]) -> None:
+        self._subscribers.append(on_change)
+
     @property
     def canaries(self) -> list[Pod]:
-        return [pod for pod in self.informer.objects if pod.component == "canary" and not pod.leaving]
+        pods = (pod for pod in self.informer.objects if pod.component == "canary" and not pod.leaving)
+        return [pod for pod in pods if pod.port(AGENT_PORT_NAME)]
 
     @property
     def trials(self) -> list[Pod]:
@@ -48,14 +53,18 @@ class OwnPods:
 
     def events_of(self, pod: Pod) -> Informer[Event]:
         selector = {"fieldSelector": f"involvedObject.uid={pod.metadata.uid}"}
-        return Informer(self._api, f"{self._namespace}/events", selector, Event, self._on_change)
+        return Informer(self._api, f"{self._namespace}/events", selector, Event, self._notify)
 
     def _changed(self) -> None:
         holding = {pod.metadata.uid for pod in self.informer.objects if pod.addresses}
         if self._holding - holding:
             self._freed_at = time.monotonic()
         self._holding = holding
-        self._on_change()
+        self._notify()
+
+    def _notify(self) -> None:
+        for on_change in self._subscribers:
+            on_change()
 
 
 class FirstPod:

@@ -1,22 +1,33 @@
-"""Runs one trial, from setting the Node's label to reading the pod's result."""
+"""Takes one trial through its life, from setting the Node's label to letting the pod go.
+
+_TABLE has a row for each step. A step's method looks at the cluster, and names the next step, or None to stay.
+"""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
 
-from netready.kube.objects import Pod
+from netready.kube.objects import Event, Pod
+from netready.kube.watch import Informer
 from netready.proof.agent.pods import OwnPods
-from netready.proof.reports import TrialResult
-from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable, result_of
+from netready.proof.agent.trial_survey import TrialSurvey
+from netready.proof.trial.progress import Sandbox, Unavailable, refuse_if_stuck
 
-_LABEL_WITHIN, _POD_WITHIN, _GONE_WITHIN = 30.0, 30.0, 30.0
-# A trial waits this many seconds for its pod's result. All of a trial's timeouts add up to the lifetime of
-# its Lease.
-_VERDICT_WITHIN = 90.0
-# The kubelet tries again to start a waiting canary pod within this many seconds.
-_CANARY_RETRY = 20.0
+
+class Stage(Enum):
+    CLEARING = auto()
+    LABELLING = auto()
+    PLACING = auto()
+    WIRING = auto()
+    NO_NETWORK = auto()
+    SHARING = auto()
+    STARTING = auto()
+    MEASURING = auto()
+    FAILING = auto()
+    OVER = auto()
 
 
 class TrialOwner(Protocol):
@@ -31,86 +42,149 @@ class TrialOwner(Protocol):
     def label(self, wanted: bool) -> None: ...
     def progress(self, message: str) -> None: ...
     async def tick(self) -> None: ...
-    async def sandbox_fails(self) -> bool:
-        """Returns whether to keep a trial pod that gets no network.
+    def survey_of(self, pod: Pod) -> TrialSurvey: ...
 
-        The trial calls this repeatedly while the pod's sandbox fails.
-        """
-
-
-class Removed(Exception):
-    """The trial pod gets no network, and the agent has decided not to keep it for further tries."""
+    # Each of these three takes what the pod has shown, and returns whether the pod is still needed.
+    def sandbox_fails(self) -> bool: ...
+    def sandbox_works(self) -> bool: ...
+    def measured(self, found: TrialSurvey) -> bool: ...
 
 
-@dataclass
 class TrialRun:
-    owner: TrialOwner
-    sandbox: Sandbox
+    def __init__(self, owner: TrialOwner, sandbox: Sandbox) -> None:
+        self.survey: TrialSurvey | None = None
+        self._owner, self._pods, self._sandbox = owner, owner.pods, sandbox
+        self._uid = ""
+        self._events: Informer[Event] | None = None
+        self._tasks = asyncio.TaskGroup()
+        self._running: list[asyncio.Task[Any]] = []
 
-    async def clear(self) -> None:
-        if not await self._until(lambda: not self.owner.pods.trials, _GONE_WITHIN):
-            raise LastPodRemains("the last trial pod has not gone yet")
+    async def run(self, stage: Stage) -> str:
+        """Returns why the trial proves nothing, or an empty string if it has proved something."""
+        async with self._tasks:
+            try:
+                while stage is not Stage.OVER:
+                    stage = await self._stay_in(_TABLE[stage])
+            except Unavailable as why:
+                return str(why)
+            finally:
+                for task in self._running:
+                    task.cancel()
+        return ""
 
-    async def result(self) -> tuple[Pod, TrialResult]:
-        pod = await self._new_pod()
-        self.owner.progress("the trial pod is starting")
-        pod, result = await self._follow(pod.metadata.uid)
-        pods = self.owner.pods
-        if not await self._until(
-            lambda: not any(canary.awaits_network for canary in pods.canaries), _CANARY_RETRY
-        ):
-            raise Unavailable("the trial pod may hold the very address that the canary is waiting for")
-        return pod, result
+    async def _stay_in(self, row: "_Row") -> Stage:
+        if row.progress:
+            self._owner.progress(row.progress)
+        ends_at = time.monotonic() + row.seconds
+        while not (stage := row.look(self)):
+            if self._uid and not (self._pods.informer.in_sync and self._owner.is_ready):
+                # While the API server or the kubelet is away, the pod's silence says nothing.
+                ends_at = time.monotonic() + row.seconds
+            elif time.monotonic() >= ends_at:
+                if not row.if_late:
+                    return Stage.OVER
+                refusal = self._pods.informer.refusal or (self._events and self._events.refusal)
+                raise Unavailable(refusal or row.if_late)
+            await self._owner.tick()
+        return stage
 
-    async def _new_pod(self) -> Pod:
-        owner = self.owner
-        owner.label(True)
-        if not await self._until(lambda: owner.is_labelled, _LABEL_WITHIN):
-            raise Unavailable("the agent cannot set the label netready/trial on its Node")
-        owner.progress("waiting for the DaemonSet to place a pod")
-        if not await self._until(lambda: bool(owner.pods.trials), _POD_WITHIN):
-            raise Unavailable(
-                owner.pods.informer.refusal
-                or "no trial pod was placed: the node may be full, or a quota or a policy refuses the pod"
-            )
-        return owner.pods.trials[0]
+    @property
+    def _pod(self) -> Pod:
+        pod = next((pod for pod in self._pods.trials if pod.metadata.uid == self._uid), None)
+        if pod is None or pod.leaving:
+            raise Unavailable("the trial pod was deleted")
+        return pod
 
-    async def _follow(self, uid: str) -> tuple[Pod, TrialResult]:
-        pods, give_up_at = self.owner.pods, time.monotonic() + _VERDICT_WITHIN
-        events = pods.events_of(pods.trials[0])
-        following = asyncio.create_task(events.run())
-        try:
-            while True:
-                pod = next(
-                    (
-                        candidate
-                        for candidate in pods.trials
-                        if candidate.metadata.uid == uid and not candidate.leaving
-                    ),
-                    None,
-                )
-                if pod is None:
-                    raise Unavailable("the trial pod was deleted")
-                if result := result_of(pod):
-                    self.sandbox.start_over()
-                    return pod, result
-                if pods.informer.in_sync and events.in_sync and self.owner.is_ready:
-                    self.sandbox.observe(pod, events.objects, time.monotonic())
-                else:
-                    self.sandbox.lose_sight()
-                if self.sandbox.fails and not await self.owner.sandbox_fails():
-                    raise Removed
-                if self.sandbox.fails or not (pods.informer.in_sync and self.owner.is_ready):
-                    give_up_at = time.monotonic() + _VERDICT_WITHIN
-                elif time.monotonic() >= give_up_at:
-                    raise Unavailable(events.refusal or "the trial pod neither started nor failed for long")
-                await self.owner.tick()
-        finally:
-            following.cancel()
-            await asyncio.wait([following])
+    def clearing(self) -> Stage | None:
+        return None if self._pods.trials else Stage.LABELLING
 
-    async def _until(self, holds: Callable[[], bool], seconds: float) -> bool:
-        ends_at = time.monotonic() + seconds
-        while not holds() and time.monotonic() < ends_at:
-            await self.owner.tick()
-        return holds()
+    def labelling(self) -> Stage | None:
+        self._owner.label(True)
+        return Stage.PLACING if self._owner.is_labelled else None
+
+    def placing(self) -> Stage | None:
+        if not self._pods.trials:
+            return None
+        self._uid, self._events = self._pods.trials[0].metadata.uid, self._pods.events_of(self._pods.trials[0])
+        self._running.append(self._tasks.create_task(self._events.run()))
+        return Stage.WIRING
+
+    def wiring(self) -> Stage | None:
+        assert self._events
+        pod, sandbox = self._pod, self._sandbox
+        if self._pods.informer.in_sync and self._events.in_sync and self._owner.is_ready:
+            sandbox.observe(pod, self._events.objects, time.monotonic())
+        else:
+            sandbox.lose_sight()
+        if sandbox.has_network or pod.addresses:
+            return Stage.SHARING
+        refuse_if_stuck(pod)
+        return Stage.NO_NETWORK if sandbox.fails else None
+
+    def no_network(self) -> Stage | None:
+        if (stage := self.wiring()) is not Stage.NO_NETWORK:
+            return stage or Stage.WIRING
+        return None if self._owner.sandbox_fails() else Stage.OVER
+
+    def sharing(self) -> Stage | None:
+        if any(canary.awaits_network for canary in self._pods.canaries):
+            return None
+        return Stage.STARTING if self._owner.sandbox_works() else Stage.OVER
+
+    def starting(self) -> Stage | None:
+        refuse_if_stuck(self._pod)
+        if not self._pod.is_running:
+            return None
+        self.survey = self._owner.survey_of(self._pod)
+        self._running.append(self._tasks.create_task(self.survey.run()))
+        return Stage.MEASURING
+
+    def measuring(self) -> Stage | None:
+        assert self.survey
+        refuse_if_stuck(self._pod)
+        if not self.survey.is_complete:
+            return None
+        return Stage.FAILING if self._owner.measured(self.survey) else Stage.OVER
+
+    def failing(self) -> Stage | None:
+        return Stage.OVER if self.measuring() is Stage.OVER else None
+
+
+class _Row(NamedTuple):
+    look: Callable[[TrialRun], Stage | None]
+    # After this many seconds in the step, the trial ends. It then proves nothing, if the row says why.
+    seconds: float
+    if_late: str = ""
+    # This is shown to an operator who has asked for the trial.
+    progress: str = ""
+
+
+_TABLE = {
+    # The DaemonSet makes no new pod until the last one has gone.
+    Stage.CLEARING: _Row(TrialRun.clearing, 30, "the last trial pod has not gone yet"),
+    Stage.LABELLING: _Row(TrialRun.labelling, 30, "the agent cannot set the label netready/trial on its Node"),
+    Stage.PLACING: _Row(
+        TrialRun.placing,
+        30,
+        "no trial pod was placed: the node may be full, or a quota or a policy refuses the pod",
+        "waiting for the DaemonSet to place a pod",
+    ),
+    # The kubelet is giving the pod its network.
+    Stage.WIRING: _Row(
+        TrialRun.wiring, 90, "the trial pod neither started nor failed for long", "the trial pod is starting"
+    ),
+    # The pod stays, so that the kubelet's next tries find a repair.
+    Stage.NO_NETWORK: _Row(TrialRun.no_network, math.inf),
+    # In a full pool, the pod's address proves nothing while the canary lacks one. The kubelet tries the canary
+    # again within this time.
+    Stage.SHARING: _Row(
+        TrialRun.sharing, 20, "the trial pod may hold the very address that the canary is waiting for"
+    ),
+    Stage.STARTING: _Row(TrialRun.starting, 90, "the trial pod has a network, but its container does not start"),
+    Stage.MEASURING: _Row(
+        TrialRun.measuring, 120, "the trial pod's program does not answer", "the trial pod is measuring"
+    ),
+    # The pod fails where the canary works. It stays, so that a repair is seen at once. In time it is replaced,
+    # because some repairs help only the pods that start after them.
+    Stage.FAILING: _Row(TrialRun.failing, 60),
+}

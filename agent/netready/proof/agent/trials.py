@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
-from aiohttp import web
 
 from netready import names
 from netready.engine.plan import Plan
@@ -23,38 +22,30 @@ from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.leases import TrialLeases
-from netready.kube.peers import Peers
+from netready.kube.objects import Pod
 from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import offered_slot, uses_budget
 from netready.policy.conditions import Judgement
-from netready.policy.node import annotation_of, causes_on, ours_in
+from netready.policy.node import annotation_of, causes_on, decoded_annotation, ours_in
 from netready.policy.taints import startup_keys_on
 from netready.profiles.reloading import ConfigFile
+from netready.proof.agent.canary import CanaryLink
 from netready.proof.agent.pods import FirstPod, OwnPods
-from netready.proof.agent.trial_run import Removed, TrialRun
-from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
-from netready.proof.reports import (
-    UNAVAILABLE,
-    CanaryState,
-    CanaryView,
-    Phase,
-    Proof,
-    Target,
-    Trial,
-    TrialResult,
-    parse_proof,
-    targets_among,
-)
-from netready.proof.trial.overruling import TrialEvidence
-from netready.proof.trial.progress import LastPodRemains, Sandbox, Unavailable
+from netready.proof.agent.trial_run import Stage, TrialRun
+from netready.proof.agent.trial_survey import TrialSurvey
+from netready.proof.reports import UNAVAILABLE, CanaryState, Phase, Proof, Trial
+from netready.proof.surveys import TrialReport
+from netready.proof.trial import findings as trial_findings
+from netready.proof.trial.progress import Sandbox
 from netready.proof.trial.state import (
+    AS_A_CONTROL,
     ASKED_FOR,
     LONGEST_DELAY,
+    SMALL_FLEET,
     Circumstances,
     TrialNeed,
     TrialState,
-    describe_result,
 )
 from netready.util.pacing import Wakeup
 from netready.util.text import printable
@@ -69,15 +60,14 @@ _SETTLE = 0.3
 # is written first.
 _AFTER_THE_TAINT = 0.005
 _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
-# In a fleet up to this size, a trial pod that gets no network always stays, so that the kubelet keeps trying.
-# In a larger fleet the pod stays only on a gated node.
-_SMALL_FLEET = 100
 
 
 @dataclass(frozen=True)
 class TrialOptions:
     turns: int
     interval: float | None
+    # This names the Service that selects the trial pods, or is empty if there is none.
+    service: str
 
 
 class Prober(Protocol):
@@ -99,14 +89,13 @@ class AgentParts:
     api: Api
     config: ConfigFile
     cache: ReadCache
-    peers: Peers
+    canary: CanaryLink
     fleet: FleetSize
     probing: Prober
     pods: OwnPods
     wakeup: Wakeup
     submit: Callable[[str, bool], None]
     boot_id: str
-    has_canary: bool
     # The options are None where trials are off. A start-up taint then waits for the canary alone.
     options: TrialOptions | None
 
@@ -116,7 +105,7 @@ class Trials:
         self.node, self.pods, self._parts = node, parts.pods, parts
         annotations, options, now = ours_in(node, "annotations"), parts.options, time.monotonic()
         same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
-        before = (same_boot and parse_proof(annotations.get(names.PROOF_ANNOTATION, ""))) or Proof()
+        before = (same_boot and decoded_annotation(node, names.PROOF_ANNOTATION, Proof)) or Proof()
         before = before if options else Proof(before.canary)
         # If the previous agent left an operator's request for a trial unanswered, this agent runs that trial.
         is_over = before.trial is not None and before.trial.phase not in ("waiting", "running")
@@ -129,7 +118,7 @@ class Trials:
             interval,
             now + random.uniform(0, interval or 0),
         )
-        self._first_pod = FirstPod(parts.pods, parts.has_canary, bool(options))
+        self._first_pod = FirstPod(parts.pods, parts.canary.options.has_canary, bool(options))
         self._turns = TrialLeases(
             parts.api, node["metadata"]["name"], node["metadata"]["uid"], options.turns if options else 0
         )
@@ -137,9 +126,15 @@ class Trials:
         # impossible to remove.
         self._wants_pod = bool(options and same_boot and self.is_labelled)
         self._began_at, self._started_at = -math.inf, now
-        self._targets: dict[str, str] = {}
+        self._run: TrialRun | None = None
+        # The first is what the controller is told, and the second is the uid of the pod that was last measured.
+        self._told: TrialReport | None = None
+        self._measured_uid = ""
+        # The latest trial began at this time by the API server's clock.
+        self._server_time_at_start = 0.0
+        self._holds_turn = False
         self._last_debounce: object = None
-        self._canary_before, self._left_the_node = before.canary, before.left_the_node
+        self._canary_before = before.canary
         self.publish()
 
     def set_node(self, node: Json) -> None:
@@ -160,7 +155,7 @@ class Trials:
             state.add_failed(f"the set-up of a pod's network {what}", time.monotonic())
         elif not self.pods.freed_an_address:
             self._first_pod.has_started = True
-            state.another_pod_started()
+            state.another_pod_started(time.monotonic())
         self.publish()
         self._parts.wakeup.set()
 
@@ -177,30 +172,26 @@ class Trials:
         )
         return msgspec.structs.replace(findings, delays=delays, ran_at=findings.ran_at | self.state.ran_at())
 
-    def orders_for(self, uid: str) -> tuple[Target, ...] | None:
-        """Returns the peers to test, or None unless `uid` belongs to this node's trial pod."""
-        if not any(pod.metadata.uid == uid for pod in self.pods.trials):
-            return None
-        targets = self._peer_canaries()
-        self._targets = {target.address: target.name for target in targets}
-        return targets
-
     def publish(self) -> None:
         parts, state, now = self._parts, self.state, time.monotonic()
         canary = self._canary_state()
-        self._first_pod.has_started |= self._canary_view().phase == "reporting"
+        self._first_pod.has_started |= bool(parts.canary.view.survey.works("from-node"))
         is_starting = bool(startup_keys_on(self.node, parts.config.settings))
         request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
         state.circumstances = Circumstances(
             node_ready=self.is_ready,
             is_gated=self._is_gated(),
             fleet_size=parts.fleet.nodes or 1,
-            has_targets=bool(self._peer_canaries()),
-            expects_targets=parts.has_canary and now < self._started_at + LONGEST_DELAY,
+            has_targets=bool(parts.canary.surroundings().peers),
+            needs_control=parts.canary.blame.control_after > self._server_time_at_start,
+            canary_awaits_address=any(pod.awaits_network for pod in self.pods.canaries),
+            expects_targets=parts.canary.options.has_canary and now < self._started_at + LONGEST_DELAY,
             needs_first_pod=is_starting and self._first_pod.needs_trial(),
         )
         if request not in ("", self._request) and parts.options:
             self._answer(request)
+        if parts.options:
+            self._tell_the_controller()
         view = state.view(is_starting and self._first_pod.is_awaited(), now)
         error = self._without_secrets(view.sandbox_error)
         parts.cache.put(AgentHost.trial.key(), msgspec.structs.replace(view, sandbox_error=error))
@@ -210,7 +201,6 @@ class Trials:
             self.trial,
             self._request,
             tuple(state.probes.overruled.values()),
-            self._left_the_node,
         )
         parts.submit(msgspec.json.encode(proof).decode(), self._wants_pod)
         debounce = state.delays(1), state.ran_at()
@@ -222,15 +212,15 @@ class Trials:
         if self._wants_pod:
             condition = condition_of(self.node, Condition.CNI_PLUGIN)
             self._report("running", "left by the last agent", "the trial pod is starting")
+            # The Lease may be the previous agent's.
+            self._holds_turn = True
             await self._try(Sandbox(has_failed=condition.get("reason") == POD_SANDBOX_FAILING))
-            await self._turns.release(left_over=True)
         while True:
             need = await self._wait_for_lease()
             self._report("running", need.cause, "asking for a trial pod")
             await self._try(Sandbox())
-            await self._turns.release()
 
-    # The methods from here to sandbox_fails() implement TrialOwner.
+    # The methods from here to measured() implement TrialOwner.
 
     @property
     def is_labelled(self) -> bool:
@@ -247,29 +237,69 @@ class Trials:
     def progress(self, message: str) -> None:
         # Each report is a write to the Node, so progress is reported only for a trial that an operator asked
         # for.
-        if self.trial and self.trial.cause == ASKED_FOR:
+        if self.trial and self.trial.cause == ASKED_FOR and self.trial.phase == "running":
             self._report("running", self.trial.cause, message)
 
     async def tick(self, seconds: float | None = None) -> None:
         self.publish()
+        # A failing pod that only waits for a repair needs no turn.
+        if self.trial and self.trial.phase == "failed":
+            await self._give_up_turn()
         await self._parts.wakeup.wait(
             seconds or (_STAYING_TICK if self._sandbox_failure_has_lasted() else _BUSY_TICK)
         )
         self.publish()
 
-    async def sandbox_fails(self) -> bool:
+    def survey_of(self, pod: Pod) -> TrialSurvey:
+        parts = self._parts
+        assert parts.options
+        return TrialSurvey(pod, parts.canary, parts.api, parts.options.service, parts.fleet.nodes, parts.wakeup.set)
+
+    def sandbox_fails(self) -> bool:
         assert self.trial
         assert self.state.sandbox
-        self.state.sandbox_failed(self._began_at)
+        self.state.sandbox_failed()
         if self.trial.phase != "failed":
             message = f"the trial pod gets no network: {self.state.sandbox.explanation}"
             self._report("failed", self.trial.cause, message, POD_SANDBOX_FAILING)
-            # The Lease may be the previous agent's, if this agent took the pod over.
-            await self._turns.release(left_over=True)
-        if self.state.circumstances.fleet_size <= _SMALL_FLEET or not self._sandbox_failure_has_lasted():
+        if not self.state.keeps_failing_pod(time.monotonic()):
+            return False
+        if self.state.circumstances.fleet_size <= SMALL_FLEET or not self._sandbox_failure_has_lasted():
             return True
         is_published = condition_of(self.node, Condition.CNI_PLUGIN).get("status") == "False"
         return self._is_gated() or not is_published
+
+    def sandbox_works(self) -> bool:
+        assert self.trial
+        assert self.state.sandbox
+        self._first_pod.has_started = True
+        is_cleared = self.state.sandbox_worked(not self.state.sandbox.was_troubled, time.monotonic())
+        if not is_cleared:
+            message = "the trial pod got a network, but pods here have been failing, so another is tried"
+            self._report("inconclusive", self.trial.cause, message)
+        return is_cleared
+
+    def measured(self, found: TrialSurvey) -> bool:
+        assert self.trial
+        parts, state, survey, now = self._parts, self.state, found.survey(), time.monotonic()
+        is_new, self._measured_uid = self._measured_uid != found.pod.metadata.uid, found.pod.metadata.uid
+        fails = trial_findings.failing_alone(survey, parts.canary.view)
+        # A control trial is expected to fail if the fault is everywhere, so it holds nothing against its node.
+        is_control = self.trial.cause == AS_A_CONTROL and not state.is_cut_off
+        began_at = self._told.began_at if self._told and state.failing_pods and fails else self._server_time_at_start
+        self._told = TrialReport(began_at, (), trial_findings.working_checks(survey), fails, is_control)
+        state.measured(() if is_control else fails, is_new, now)
+        self.publish()
+        state.review(parts.probing.evaluate(), now)
+        before = set(state.probes.overruled)
+        state.probes.weigh(survey, self._began_at, timestamp(time.time()))
+        for probe in sorted(state.probes.overruled.keys() - before):
+            parts.probing.record("probe", probe, "overruled")
+        confirmed = [outcome.result for outcome in parts.probing.findings.outcomes if outcome.name in state.probes.confirmed]
+        phase, message, reason = trial_findings.describe(survey, confirmed, fails if state.is_cut_off else ())
+        if is_new or phase != self.trial.phase:
+            self._report(phase, self.trial.cause, message, reason)
+        return state.is_cut_off and state.failing_pods > 1 and state.keeps_failing_pod(now)
 
     def _need(self) -> TrialNeed | None:
         return self.state.next_need(time.monotonic()) if self._parts.options else None
@@ -304,60 +334,57 @@ class Trials:
 
     async def _take_lease(self, need: TrialNeed) -> bool:
         try:
-            return await self._turns.take(need.urgent)
+            self._holds_turn = await self._turns.take(need.urgent)
+            return self._holds_turn
         except ApiError as error:
             if error.status in (403, 422):
-                self._began_at = time.monotonic()
+                self._begin(Sandbox())
                 self._report("running", need.cause)
-                self._proves_nothing(str(error))
-                self.state.ended(time.monotonic())
+                self._end(str(error))
             return False
 
+    async def _give_up_turn(self) -> None:
+        if self._holds_turn:
+            self._holds_turn = False
+            await self._turns.release()
+
     async def _try(self, sandbox: Sandbox) -> None:
-        run = TrialRun(self, sandbox)
-        self.state.began(sandbox)
-        # The targets are recorded in advance, so that a pod that never gets its orders counts as not having
-        # reached them.
-        self._targets = {target.address: target.name for target in self._peer_canaries()}
-        try:
-            if not self._wants_pod:
-                self._began_at = time.monotonic()
-                await run.clear()
-                self._began_at = time.monotonic()
-            pod, result = await run.result()
-            await self._weigh(pod.addresses, result)
-        except Unavailable as why:
-            self._proves_nothing(str(why), may_forget=not isinstance(why, LastPodRemains))
-        except Removed:
-            pass
-        self.state.ended(time.monotonic())
+        stage = Stage.LABELLING if self._wants_pod else Stage.CLEARING
+        self._begin(sandbox)
+        if stage is Stage.LABELLING:
+            # A pod that the previous agent left is older than every failure that this agent has seen.
+            self._began_at = -math.inf
+        self._run = TrialRun(self, sandbox)
+        why_not = await self._run.run(stage)
+        self._run = None
+        self._end(why_not)
+        await self._give_up_turn()
+
+    def _begin(self, sandbox: Sandbox) -> None:
+        self._began_at, self._server_time_at_start = time.monotonic(), round(self._parts.api.server_time(), 1)
+        # The two clocks may differ a little, and each request must get only one control trial.
+        self._server_time_at_start = max(self._server_time_at_start, self._parts.canary.blame.control_after)
+        self.state.began(sandbox, self._began_at)
+
+    def _end(self, why_it_proves_nothing: str) -> None:
+        assert self.trial
+        if why_it_proves_nothing:
+            self._first_pod.trial_unavailable = True
+            self._report("inconclusive", self.trial.cause, why_it_proves_nothing, UNAVAILABLE)
+        self.state.ended(time.monotonic(), bool(why_it_proves_nothing))
         self.label(False)
 
-    async def _weigh(self, addresses: list[str], result: TrialResult) -> None:
-        assert self.trial
-        parts, state = self._parts, self.state
-        if not result.left_the_node:
-            # The peers' Nodes say whether their own trial pods are cut off too.
-            await parts.peers.reread_if_possible()
-        self._first_pod.has_started = True
-        self._left_the_node = result.left_the_node, timestamp(time.time())
-        state.pod_started(result, self._began_at, time.monotonic())
-        self.publish()
-        state.review(parts.probing.evaluate(), time.monotonic())
-        before = set(state.probes.overruled)
-        state.probes.weigh(
-            TrialEvidence(self._began_at, addresses, result, self._targets), timestamp(time.time())
-        )
-        for probe in sorted(state.probes.overruled.keys() - before):
-            parts.probing.record("probe", probe, "overruled")
-        phase, message, reason = describe_result(result, self._targets, state.is_cut_off)
-        self._report(phase, self.trial.cause, message, reason)
-
-    def _proves_nothing(self, why: str, may_forget: bool = True) -> None:
-        assert self.trial
-        self._first_pod.trial_unavailable = True
-        self.state.unavailable(self._began_at, time.monotonic(), may_forget)
-        self._report("inconclusive", self.trial.cause, why, UNAVAILABLE)
+    def _tell_the_controller(self) -> None:
+        canary, state, told = self._parts.canary, self.state, self._told
+        if canary.blame.trial_excused and state.failing_pods:
+            state.is_excused = True
+        if told and not told.is_control and state.is_excused and not state.is_cut_off:
+            told = msgspec.structs.replace(told, fails=())
+        survey = self._run.survey if self._run else None
+        if survey and survey.wants_guests:
+            addresses = tuple(survey.pod.addresses)
+            told = msgspec.structs.replace(told or TrialReport(self._server_time_at_start), addresses=addresses)
+        canary.report_trial(told)
 
     def _answer(self, request: str) -> None:
         """Accepts an operator's request for a trial.
@@ -393,21 +420,15 @@ class Trials:
             self._parts.probing.judgement.fails(Condition.CNI_PLUGIN) and self.state.sandbox_was == "outdated"
         )
 
-    def _canary_view(self) -> CanaryView:
-        return self._parts.cache.given(AgentHost.canary.key(), CanaryView("starting"))
-
     def _canary_state(self) -> CanaryState:
-        if not self._parts.has_canary:
+        canary = self._parts.canary
+        if not canary.options.has_canary:
             return "off"
-        phase = self._canary_view().phase
-        if phase in ("starting", "reporting"):
-            # While the canary has not yet reported, the previous state is kept, so that a restart of the
-            # agent causes no writes.
-            return self._canary_before if phase == "starting" and self._canary_before != "off" else phase
-        return "silent" if self.pods.canaries or not self.pods.informer.in_sync else "absent"
-
-    def _peer_canaries(self) -> tuple[Target, ...]:
-        return targets_among(self._parts.peers.sample or (), self._parts.probing.findings.families)
+        # While the canary has not yet answered, the previous state is kept, so that a restart of the agent
+        # causes no writes.
+        if canary.view.phase != "starting" or self._canary_before == "off":
+            self._canary_before = canary.view.phase
+        return self._canary_before
 
 
 class TrialLink:
@@ -417,13 +438,12 @@ class TrialLink:
         self._parts = parts
         self._trials: Trials | None = None
         self._replaced = Wakeup()
-        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run, parts.pods.informer.run]
+        parts.pods.subscribe(parts.wakeup.set)
+        parts.canary.on_change = parts.wakeup.set
+        self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run]
         if parts.options:
             parts.cache.put(AgentHost.has_trials.key(), True)
             self.loops.append(machine.watch_adds(self._notice_add).run)
-
-    def routes(self) -> list[web.RouteDef]:
-        return [web.get(TRIAL_ROUTE, self._give_orders)]
 
     def set_node(self, node: Json) -> None:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:
@@ -456,9 +476,3 @@ class TrialLink:
     def _notice_add(self, add: Add) -> None:
         if self._trials:
             self._trials.notice_add(add)
-
-    async def _give_orders(self, request: web.Request) -> web.Response:
-        targets = self._trials.orders_for(request.headers.get(UID_HEADER, "")) if self._trials else None
-        if targets is None:
-            return web.Response(status=403, text="not this node's trial pod\n")
-        return web.Response(body=msgspec.json.encode(Orders(targets)), content_type="application/json")

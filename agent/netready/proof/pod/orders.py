@@ -12,6 +12,8 @@ from netready.proof.surveys import Port, Short
 
 # Pods answer each other on the first port, by TCP and UDP. Only the agent is meant to reach the second.
 PEER_PORT, AGENT_PORT = 20263, 20262
+# The agent finds both ports by these names in the pod's spec, and ignores a pod that does not declare them.
+PEER_PORT_NAME, AGENT_PORT_NAME = "peers", "agent"
 LONGEST_LINE = 65536
 MOST_DIALS, MOST_TRIES, LONGEST_TIMEOUT = 128, 256, 5.0
 # Each try takes a socket, and a container may be limited to 1,024 of them.
@@ -79,6 +81,8 @@ class Answers(Struct, frozen=True):
     results: Annotated[tuple[Dialled, ...], Meta(max_length=MOST_DIALS)] = ()
     # This maps the nodes whose pods have completed an exchange with this pod to the seconds since the last.
     heard: Annotated[dict[Short, float], Meta(max_length=64)] = {}
+    # This does the same for the addresses from which an echo has arrived.
+    echoed: Annotated[dict[Short, float], Meta(max_length=64)] = {}
     # The pod was kept from running for this many seconds at a stretch while it measured. A pod that is
     # starved of CPU cannot tell a slow path from its own slowness.
     stalled: float = 0.0

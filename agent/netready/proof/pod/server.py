@@ -28,6 +28,7 @@ class PodServer:
         self._orders = listen_everywhere(agent_port, socket.SOCK_STREAM)
         self._conversations = Conversations()
         self._heard_at: dict[str, float] = {}
+        self._echoed_at: dict[str, float] = {}
 
     def run(self) -> None:
         conversations = self._conversations
@@ -53,6 +54,7 @@ class PodServer:
             with contextlib.suppress(OSError):
                 data, sender = self._echoes.recvfrom(len(wire.PING))
                 if data == wire.PING:
+                    _note(self._echoed_at, sender[0].removeprefix("::ffff:"))
                     self._echoes.sendto(wire.PONG, sender)
 
     def _answer_exchange(self, connection: socket.socket) -> Conversation:
@@ -60,10 +62,7 @@ class PodServer:
         source = connection.getpeername()[0].removeprefix("::ffff:")
         wire.send(connection, source, full_size=False)
         wire.send(connection, source, full_size=True)
-        self._heard_at.pop(node, None)
-        self._heard_at[node] = time.monotonic()
-        if len(self._heard_at) > _MOST_HEARD:
-            del self._heard_at[next(iter(self._heard_at))]
+        _note(self._heard_at, node)
         # The caller closes first, with a reset, which takes fewer packets.
         yield READABLE
 
@@ -86,10 +85,24 @@ class PodServer:
     def _measure(self, orders: Orders, agent: socket.socket) -> None:
         with agent, contextlib.suppress(OSError):
             answers = run_dials(orders.dials, orders.timeout, orders.node)
-            heard = {node: round(time.monotonic() - at, 1) for node, at in self._heard_at.copy().items()}
-            answers = msgspec.structs.replace(answers, heard=heard, kubernetes=_kubernetes_service())
+            heard, echoed = _ages(self._heard_at), _ages(self._echoed_at)
+            answers = msgspec.structs.replace(
+                answers, heard=heard, echoed=echoed, kubernetes=_kubernetes_service()
+            )
             agent.settimeout(_LONGEST_CALL)
             agent.sendall(msgspec.json.encode(answers) + b"\n")
+
+
+def _note(times: dict[str, float], caller: str) -> None:
+    """Records the time of a call, and forgets the oldest caller if there are too many."""
+    times.pop(caller, None)
+    if len(times) >= _MOST_HEARD:
+        del times[next(iter(times))]
+    times[caller] = time.monotonic()
+
+
+def _ages(times: dict[str, float]) -> dict[str, float]:
+    return {caller: round(time.monotonic() - at, 2) for caller, at in times.copy().items()}
 
 
 def _is_same(given: str, secret: str) -> bool:

@@ -1,10 +1,11 @@
-"""Tracks the failing probes that a trial pod can check, and records the failures that a trial has overruled.
+"""Tracks the failing probes that a trial pod can check, and records what a trial has confirmed or overruled.
 
-A failure is overruled by a trial pod that was created after the failure began, and that did what the probe
-said a pod could not do. Each probe names one of these levels:
+A failure that the canary has found is confirmed if the trial pod fails the same check, and overruled if it
+passes that check. Any other failure is overruled by a trial pod that was created after the failure began, and
+that did what the probe said a pod could not do. Each such probe names one of these levels:
 
     sandbox   the pod got an address of the probe's family
-    pod       it also reached its node or a Service, and most of the peers that it tried
+    pod       its node also reached it, and it reached most of the peers that it tried
     peers     it also reached the peers in question, with full-size packets and from its own address
 
 One peer's own trouble must not decide, so it is enough that no majority of the peers is left in doubt. A
@@ -12,30 +13,19 @@ failure stays overruled until the probe reports something else, or a later trial
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import cast
 
 from netready.model import NO_EVIDENCE, Family, Findings, Grade, Outcome, family_of, has_digest
 from netready.names import Condition
-from netready.proof.reports import Overruled, TrialResult
+from netready.proof.reports import Overruled
+from netready.proof.surveys import Check, Survey
 
 _BY_PACKETS = ("canary/", "trial/")
-# Packets that are lost only at netready's own port say nothing about the network.
-_PORT_CLOSED = "CanaryPortClosed"
 _MOST_OVERRULED = 16
 # The same warning starts no second trial within this many seconds.
 _WARNING_COOLDOWN = 600.0
-
-
-class TrialEvidence(NamedTuple):
-    """What a trial pod that got its network has done."""
-
-    began_at: float
-    addresses: Collection[str]
-    result: TrialResult
-    # This maps each canary address that the pod was told to try to the name of that canary's node.
-    peers: Mapping[str, str]
 
 
 @dataclass
@@ -50,16 +40,25 @@ class Episode:
 class ProbesOnTrial:
     def __init__(self, overruled: Collection[Overruled] = ()) -> None:
         self.overruled = {entry.probe: entry for entry in overruled}
+        self.confirmed: set[str] = set()
         self.failing: dict[str, Episode] = {}
+        # An overruled canary can show no new fault, so fresh pods have to be tried from time to time.
+        self.blind: dict[str, Episode] = {}
+        # A probe of the host last stopped failing at this time, which may mean that the node was repaired.
+        self.repaired_at = -math.inf
         self._warnings: dict[str, Episode] = {}
         self._warnings_tried_at: dict[str, float] = {}
         self._findings = Findings()
+        self._counted: float | None = None
 
     def review(self, findings: Findings, now: float) -> None:
+        failed_before = self._inferred_failures()
         self._findings = findings
-        inferred = [outcome for outcome in self._core() if not outcome.name.startswith(_BY_PACKETS)]
+        if failed_before - self._inferred_failures() - self.overruled.keys():
+            self.repaired_at = now
+        judged = [outcome for outcome in self._core() if not outcome.name.startswith("trial/")]
         self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
-        for outcome in inferred:
+        for outcome in judged:
             # Earlier releases stored a checksum of the message, which names only the first few peers. It is
             # replaced by today's digest, so that the loss of another peer ends their overrulings too.
             entry, result = self.overruled.get(outcome.name), outcome.result
@@ -67,7 +66,7 @@ class ProbesOnTrial:
                 self.overruled[outcome.name] = Overruled(entry.probe, result.digest, entry.time)
         failing = (
             outcome
-            for outcome in inferred
+            for outcome in judged
             if outcome.result.grade is Grade.FAIL
             and outcome.overruled_by != "nothing"
             and outcome.name not in self.overruled
@@ -75,9 +74,15 @@ class ProbesOnTrial:
         self.failing = {
             outcome.name: _continued(self.failing.get(outcome.name), outcome, now) for outcome in failing
         }
+        self.confirmed &= self.failing.keys()
+        self.blind = {
+            outcome.name: self.blind.get(outcome.name) or Episode(outcome, now, trials=1)
+            for outcome in judged
+            if outcome.result.check and outcome.name in self.overruled
+        }
         self._warnings = {
             outcome.name: self._warnings.get(outcome.name) or Episode(outcome, now)
-            for outcome in inferred
+            for outcome in judged
             if outcome.doubts
         }
         self._warnings_tried_at = {
@@ -94,30 +99,43 @@ class ProbesOnTrial:
                 )
 
     def tried(self, began_at: float) -> None:
-        for episode in (*self.failing.values(), *self._warnings.values()):
-            episode.trials += episode.since <= began_at
+        """Counts the trial that began at that time, once however often this is called."""
+        if began_at == self._counted:
+            return
+        self._counted = began_at
+        for name, episode in (*self.failing.items(), *self.blind.items(), *self._warnings.items()):
+            episode.trials += episode.since <= began_at or name in self.confirmed
         self._warnings_tried_at |= {
             name: began_at for name, episode in self._warnings.items() if episode.trials == 1
         }
 
-    def weigh(self, evidence: TrialEvidence, time: str) -> None:
+    def weigh(self, found: Survey, began_at: float, time: str) -> None:
+        """Takes the survey of a trial pod that was created after `began_at`."""
         families = self._findings.families
-        port_is_closed = any(other.result.reason == _PORT_CLOSED for other in self._core())
-        has_peers = len(set(evidence.peers.values())) > 1 and not port_is_closed
+        has_peers = len({path.peer for path in found.paths}) > 1
         for outcome in self._core():
+            if outcome.name.startswith("trial/"):
+                continue
+            if outcome.result.check:
+                if _passes_its_check(found, outcome) is False:
+                    self.overruled.pop(outcome.name, None)
+                    self.confirmed.add(outcome.name)
             # A trial with fewer than two peers is too weak to undo what an earlier trial overruled.
-            could_tell = has_peers or outcome.overruled_by == "sandbox"
-            if outcome.name in self.overruled and could_tell and not _clears(evidence, outcome, families):
-                del self.overruled[outcome.name]
+            elif (has_peers or outcome.overruled_by == "sandbox") and not _clears(found, outcome, families):
+                self.overruled.pop(outcome.name, None)
         for name, episode in self.failing.items():
             outcome = episode.outcome
-            is_cleared = episode.since <= evidence.began_at and _clears(evidence, outcome, families)
+            is_cleared = episode.since <= began_at and _clears(found, outcome, families)
             if is_cleared and not self._contradicted(outcome) and len(self.overruled) < _MOST_OVERRULED:
                 self.overruled[name] = Overruled(name, outcome.result.digest, time)
 
     def _core(self) -> list[Outcome]:
         core = set(Condition)
         return [outcome for outcome in self._findings.outcomes if outcome.condition in core]
+
+    def _inferred_failures(self) -> set[str]:
+        failing = (outcome.name for outcome in self._core() if outcome.result.grade is Grade.FAIL)
+        return {name for name in failing if not name.startswith(_BY_PACKETS)}
 
     def _still_holds(self, overruled: Overruled) -> bool:
         outcome = next(
@@ -126,16 +144,18 @@ class ProbesOnTrial:
         if outcome is None:
             return self._findings.may_be_unloaded(overruled.probe)
         result = outcome.result
-        is_same = bool(result.overruled_at) or has_digest(result, overruled.finding)
+        is_same = bool(result.overruled_at) or (
+            result.grade is Grade.FAIL and has_digest(result, overruled.finding)
+        )
         undecided = result.grade is Grade.UNKNOWN or result.reason == NO_EVIDENCE
         return (is_same or undecided) and not self._contradicted(outcome)
 
     def _contradicted(self, outcome: Outcome) -> bool:
         """Whether the canary or a trial pod has run into the kind of failure that this probe predicts."""
+        if outcome.name.startswith(_BY_PACKETS):
+            return False
         by_packets = [
-            other
-            for other in self._core()
-            if other.name.startswith(_BY_PACKETS) and other.result.reason != _PORT_CLOSED
+            other for other in self._core() if other.name.startswith(_BY_PACKETS) and not other.result.overruled_at
         ]
         if outcome.overruled_by == "sandbox":
             by_packets = [other for other in by_packets if other.condition != Condition.CONNECTIVITY]
@@ -148,15 +168,13 @@ class ProbesOnTrial:
         }
         if len(lost) > 1 and len(lost) * 2 > _sample_size(outcome, named):
             return True
-        return any(other.result.grade is Grade.FAIL for other in by_packets)
+        return any(other.result.grade is Grade.FAIL and not other.result.unconfirmed for other in by_packets)
 
 
 def _continued(episode: Episode | None, outcome: Outcome, now: float) -> Episode:
-    return (
-        episode
-        if episode and episode.outcome.result.digest == outcome.result.digest
-        else Episode(outcome, now)
-    )
+    if not episode or episode.outcome.result.digest != outcome.result.digest:
+        return Episode(outcome, now)
+    return Episode(outcome, episode.since, episode.trials)
 
 
 def _peers_named(outcome: Outcome) -> set[str]:
@@ -167,21 +185,33 @@ def _sample_size(outcome: Outcome, in_question: Collection[str]) -> int:
     return len(outcome.result.peers.judged or in_question)
 
 
-def _clears(evidence: TrialEvidence, outcome: Outcome, families: Collection[Family]) -> bool:
+def _passes_its_check(found: Survey, outcome: Outcome) -> bool | None:
+    """Says how the trial pod fared with the check that the canary fails, or None if it could not tell."""
+    check = cast(Check, outcome.result.check)
+    if found.works("from-node") is False:
+        return False
+    if check == "out":
+        return found.works(check, outcome.family, _peers_named(outcome)) if found.paths else True
+    if check == "in" and found.works("out", outcome.family) is False:
+        return False
+    # The first two need help from outside the pod. Any other check is absent only if it does not apply.
+    return found.works(check) if check in ("in", "new-service", *found.checks) else True
+
+
+def _clears(found: Survey, outcome: Outcome, families: Collection[Family]) -> bool:
+    if outcome.result.check:
+        return _passes_its_check(found, outcome) is True
     needed = {outcome.family} if outcome.family else set(families)
-    if not needed <= set(map(family_of, evidence.addresses)):
+    if not needed <= set(map(family_of, found.addresses)):
         return False
     if outcome.overruled_by == "sandbox":
         return True
-    result = evidence.result
     if outcome.overruled_by == "pod":
-        reached = {peer.address for peer in result.peers if peer.small and peer.large}
-        return (result.node or result.left_the_node) and len(reached) * 2 >= len(evidence.peers)
-    proven = {peer.address for peer in result.peers if peer.small and peer.large and peer.same_source}
+        return bool(found.works("from-node")) and found.works("out") is not False
     for family in needed:
-        tried = {name: address for address, name in evidence.peers.items() if family_of(address) == family}
-        in_question = _peers_named(outcome) or set(tried)
-        in_doubt = {name for name in in_question if tried.get(name) not in proven}
+        paths = found.paths_in(family)
+        in_question = _peers_named(outcome) or {path.peer for path in paths}
+        in_doubt = in_question - {path.peer for path in paths if path.state == "ok" and path.same_source}
         if in_doubt == in_question or len(in_doubt) * 2 > _sample_size(outcome, in_question):
             return False
     return True

@@ -1,6 +1,6 @@
 """Reads how one trial pod is getting on, from its status and its Events.
 
-    its init container has ended                        the TrialResult in its termination message
+    it has an address, or its image is being pulled     it has a network
     it is refused, evicted, or its image cannot be had  it proves nothing
     its sandbox fails, but not for a CNI plugin         it proves nothing
     its ADDs have failed for ten seconds                it gets no network
@@ -13,10 +13,8 @@ import math
 import re
 from collections.abc import Collection
 
-import msgspec
-
 from netready.kube.objects import Event, Pod
-from netready.proof.reports import TrialResult
+from netready.proof.pod.orders import AGENT_PORT_NAME
 from netready.util.text import printable
 
 HANGS_AFTER = 45.0
@@ -26,7 +24,7 @@ _FAILING_FOR = 9.0
 # The kubelet drops most Events after a pod's first 25. Even with no new Event, the kubelet has surely tried
 # again within this many seconds.
 _LONGEST_RETRY = 20.0
-_TIME_TO_START = 5.0
+_TIME_TO_START, _SLOW_AFTER = 5.0, 10.0
 _LONGEST_ERROR = 600
 
 # containerd, CRI-O and cri-dockerd put these words in front of a CNI plugin's error.
@@ -49,28 +47,17 @@ class Unavailable(Exception):
     """The trial cannot be run, for a reason that says nothing of the node's network."""
 
 
-class LastPodRemains(Unavailable):
-    """The last trial pod has not gone, as when the plugin's DEL fails too. Its failure still counts."""
-
-
-def result_of(pod: Pod) -> TrialResult | None:
-    """Returns the trial pod's result, or None if the pod has not finished.
-
-    Raises Unavailable if the pod will never give a result.
-    """
+def refuse_if_stuck(pod: Pod) -> None:
+    """Raises Unavailable if the pod's program will not run."""
     if pod.status.phase == "Failed":
         raise Unavailable(f"the kubelet ended the trial pod: {pod.status.reason} {pod.status.message}")
-    for container in pod.status.init[:1]:
+    if not pod.port(AGENT_PORT_NAME):
+        raise Unavailable(f"the trial pod declares no port named {AGENT_PORT_NAME}")
+    for container in pod.status.containers[:1]:
         if ended := container.state.terminated or container.last_state.terminated:
-            try:
-                return msgspec.json.decode(ended.message, type=TrialResult)
-            except (msgspec.DecodeError, RecursionError):
-                raise Unavailable(
-                    f"the trial pod ended with {ended.reason} (exit code {ended.exit_code}) and no result"
-                ) from None
-        if (waiting := container.state.waiting) and waiting.reason not in ("", "PodInitializing"):
+            raise Unavailable(f"the trial pod ended with {ended.reason} (exit code {ended.exit_code})")
+        if (waiting := container.state.waiting) and waiting.reason not in ("", "ContainerCreating"):
             raise Unavailable(f"the trial pod cannot start: {waiting.reason} {waiting.message}")
-    return None
 
 
 class Sandbox:
@@ -79,6 +66,9 @@ class Sandbox:
     def __init__(self, has_failed: bool = False) -> None:
         """Set `has_failed` if the previous agent had already found that this pod gets no network."""
         self.error = ""
+        self.has_network = False
+        # This is true if the pod has failed or waited long, even if it has got its network since.
+        self.was_troubled = has_failed
         # The sandbox is known to have been failing at this time. The value is minus infinity if it has not
         # failed.
         self.failing_at = -math.inf
@@ -115,12 +105,15 @@ class Sandbox:
 
     def observe(self, pod: Pod, events: Collection[Event], now: float) -> None:
         # A pod's status shows no address until its image has been pulled.
-        if not pod.awaits_network or any(event.reason in _PAST_THE_SANDBOX for event in events):
+        self.has_network = bool(pod.addresses) or any(event.reason in _PAST_THE_SANDBOX for event in events)
+        self.was_troubled |= any(event.reason == "FailedCreatePodSandBox" for event in events)
+        if self.has_network or not pod.awaits_network:
             self.start_over()
             return
-        if not pod.status.init:
+        if not pod.status.containers:
             return  # The kubelet has not taken the pod up yet.
         self._waiting_since = self._waiting_since or now
+        self.was_troubled |= now >= self._waiting_since + _SLOW_AFTER
         failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
         failures = sum(event.count for event in failed)
         if failures != self._failures and failed:

@@ -1,31 +1,36 @@
 """Remembers what one Node's trials have shown, and decides when the next trial is due.
 
     why a trial is needed                        how long after the last trial ended
+    a fresh pod must bear out the last one       at once
     a request, a first pod, a new failure        20 s, so that waiting pods get a freed address first
+    the controller wants a control trial         20 s
     a pod that got no network                    20 s; a minute or more if the node is no longer suspect
-    a failed trial whose pod is gone             20 s the first time, then a minute or more
+    a failed trial whose pod is gone             a minute or more, or 20 s after a sign of repair
     a warning that may be a fault                20 s, and only one trial for as long as the warning lasts
     a failure that the last trial did not clear  a minute, doubling up to 15
     the operator's interval                      that interval
 
-After five trials in ten minutes, none follows within a minute.
+After five trials in ten minutes, each 20 s becomes a minute.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from netready import names
-from netready.model import NEW_POD_CUT_OFF, NO_EVIDENCE, Findings, Grade
+from netready.model import NO_EVIDENCE, Findings, Grade
 from netready.policy.damping import LIVENESS_FACTOR
-from netready.proof.reports import NOBODY_REACHED, Overruled, Phase, TrialResult, TrialView
+from netready.proof.reports import Overruled, TrialView
+from netready.proof.surveys import Checks
+from netready.proof.trial.adds import FailedAdds
 from netready.proof.trial.overruling import ProbesOnTrial
 from netready.proof.trial.progress import Sandbox
-from netready.util.text import listed
 
 LONGEST_DELAY = 60.0
-ASKED_FOR = "asked for"
+ASKED_FOR, AS_A_CONTROL = "asked for", "a trial has failed on another node"
+# In a fleet up to this size, a failing node always has a trial pod. In a larger fleet only a gated node has.
+SMALL_FLEET = 100
 _SHORT_PAUSE, _LONG_PAUSE, _LONGEST_PAUSE = 20.0, 60.0, 900.0
 _BUSY_TRIALS, _BUSY_WINDOW = 5, 600.0
 # A warning must last this long to start a trial, because most warnings about a peer that has just joined end
@@ -34,12 +39,11 @@ _WARNING_DEBOUNCE = 5.0
 # The pause before a repeated trial is the number of nodes divided by this figure, in seconds. Repeats in a
 # large fleet then do not use up all the trial Leases.
 _NODES_PER_PAUSE_SECOND = 8
-_CUT_OFF_OUTDATED_AFTER = 150.0
-_GIVE_UP_AFTER = 300.0
-_LONGEST_SUSPICION = 120.0
-_REMEMBERED_FOR = 600.0
-# The kubelet's Event about a failed ADD is at most this much later than the ADD's trace on the host.
-_EVENT_LAG = 10.0
+# A trial pod's failure counts for the first of these times. If it has been excused, it warns for the second.
+_OUTDATED_AFTER, _WARNS_FOR = 150.0, 600.0
+# Where ADDs fail, one fresh pod that gets its network at the first try shows a repair. Each time that such
+# hopes are dashed, twice as many are needed, up to this number.
+_MOST_PODS_OWED = 4
 
 
 class TrialNeed(NamedTuple):
@@ -62,6 +66,8 @@ class Circumstances:
     has_targets: bool = False
     expects_targets: bool = False
     needs_first_pod: bool = False
+    needs_control: bool = False
+    canary_awaits_address: bool = False
 
 
 class TrialState:
@@ -82,17 +88,21 @@ class TrialState:
         self.sandbox_was: Literal["untried", "works", "outdated"] = (
             "outdated" if names.SANDBOX_PROBE in open_faults else "untried"
         )
-        self._cut_off: TrialResult | Literal["outdated"] | None = (
-            "outdated" if names.NEW_POD_PROBE in open_faults else None
+        self._pods_owed = self._pods_needed = 1
+        self._has_hoped = False
+        # These checks failed for the last trial pod, and not for the canary.
+        self.new_pod_fails: Checks | Literal["outdated"] = (
+            "outdated" if names.NEW_POD_PROBE in open_faults else ()
         )
-        self._cut_off_at = -math.inf
-        self.is_cut_off = bool(self._cut_off)
-        # This counts the trials in a row whose pod got a network but could not reach beyond its node.
-        self._cut_offs = 0
-        # This is true if this agent saw the sandbox fail, and did not just inherit the failure from the
-        # previous agent.
-        self._saw_sandbox_fail = False
-        self._unavailable_since: float | None = None
+        self.is_excused = False
+        self.is_cut_off = bool(self.new_pod_fails)
+        # This counts the trial pods in a row that have failed in that way.
+        self.failing_pods = 0
+        self._measured_at = -math.inf
+        # A failure that the previous agent left is looked into without the long pause.
+        self._follows_at_once, self._is_inherited = False, bool(open_faults)
+        self._was_unavailable = False
+        self._began_at = self._repaired_at = -math.inf
         self._interval, self._first_due = interval, first_due
         self._ends: list[float] = []
 
@@ -106,19 +116,17 @@ class TrialState:
         new_pod = next(
             (outcome.result for outcome in findings.outcomes if outcome.name == names.NEW_POD_PROBE), None
         )
-        self.is_cut_off = new_pod is not None and (
-            new_pod.grade is Grade.FAIL or (self.is_cut_off and new_pod.reason == NO_EVIDENCE)
-        )
-        if not self.is_cut_off:
-            self._cut_off, self._cut_offs = None, 0
-        elif now >= self._cut_off_at + _CUT_OFF_OUTDATED_AFTER:
-            self._cut_off = "outdated"
+        self.is_cut_off = new_pod is not None and (new_pod.grade is Grade.FAIL or new_pod.reason == NO_EVIDENCE)
+        if self.is_cut_off and self.new_pod_fails and now >= self._measured_at + _OUTDATED_AFTER:
+            self.new_pod_fails = "outdated"
+        elif not self.is_cut_off and now >= self._measured_at + _WARNS_FOR:
+            self.new_pod_fails, self.is_excused = (), False
 
     def view(self, awaits_pod: bool, now: float) -> TrialView:
         sandbox = self.sandbox
         fails = sandbox is not None and sandbox.fails
         # The trial pod's first failure adds the soft taint, even while other pods' failures are ignored.
-        suspect = self.adds.is_suspect(now) or bool(sandbox and sandbox.error)
+        suspect = self.adds.is_suspect or bool(sandbox and sandbox.error)
         return TrialView(
             add_failure=""
             if fails
@@ -126,7 +134,9 @@ class TrialState:
             add_excused=not suspect,
             sandbox="fails" if fails else self.sandbox_was,
             sandbox_error=sandbox.explanation if sandbox and fails else "",
-            cut_off=self._cut_off,
+            new_pod_fails=self.new_pod_fails,
+            new_pod_excused=self.is_excused,
+            confirmed=tuple(sorted(self.probes.confirmed)),
             awaits_pod=awaits_pod,
             overruled=tuple(self.probes.overruled.values()),
         )
@@ -135,10 +145,11 @@ class TrialState:
         """Returns, by probe, how much longer its failure must last before a condition turns False."""
         circumstances = self.circumstances
         has_peers = circumstances.has_targets or circumstances.expects_targets
+        # The canary's failures need no delay, as they cannot gate the node until a trial confirms them.
         delays = {
             name: LONGEST_DELAY
             for name, episode in self.probes.failing.items()
-            if circumstances.node_ready and not episode.trials
+            if circumstances.node_ready and not (episode.trials or episode.outcome.result.check)
             if has_peers or episode.outcome.overruled_by != "peers"
         }
         if self.sandbox and self.sandbox.daemon_was_away:
@@ -153,9 +164,8 @@ class TrialState:
         A condition turns False only after a failure has been seen a second time.
         """
         failing_at = self.sandbox.failing_at if self.sandbox else -math.inf
-        # A second trial pod must be cut off to confirm the failure. The first pod never counts as that
-        # confirmation, however late its result arrives.
-        cut_off_at = self._cut_off_at if self._cut_offs > 1 else -math.inf
+        # One pod may be wired badly by chance, so only a second pod confirms the failure.
+        cut_off_at = self._measured_at if self.failing_pods > 1 else -math.inf
         return {names.SANDBOX_PROBE: failing_at, names.NEW_POD_PROBE: cut_off_at}
 
     def next_need(self, now: float) -> TrialNeed | None:
@@ -170,24 +180,20 @@ class TrialState:
         later = ended_at + min(
             _BUSY_WINDOW, max(_LONG_PAUSE, circumstances.fleet_size / _NODES_PER_PAUSE_SECOND)
         )
-        is_suspect = self.adds.is_suspect(now)
-        was_unavailable = self._unavailable_since is not None
-        sandbox_is_new = not (self._saw_sandbox_fail or was_unavailable)
-        cut_off_is_new = self._cut_offs <= 1 and not was_unavailable
-        failed = "the last trial failed"
+        is_suspect = self.adds.is_suspect and not self._was_unavailable
+        has_failed, failed = self.sandbox_was == "outdated" or self.is_cut_off, "the last trial failed"
+        at_once = soon if circumstances.canary_awaits_address else ended_at
         causes = [
             (self.is_requested, TrialNeed(ended_at + _SHORT_PAUSE, ASKED_FOR, True)),
             (circumstances.needs_first_pod, TrialNeed(soon, "the node is starting", True)),
             (self.adds.untried, TrialNeed(soon if is_suspect else later, "a pod got no network", is_suspect)),
-            (
-                self.sandbox_was == "outdated",
-                TrialNeed(soon if sandbox_is_new else later, failed, sandbox_is_new),
-            ),
-            (self.is_cut_off, TrialNeed(soon if cut_off_is_new else later, failed, cut_off_is_new)),
+            (has_failed, TrialNeed(later, failed, False)),
+            (has_failed and self._follows_at_once, TrialNeed(at_once, failed, True)),
+            (has_failed and (self._is_inherited or self.may_be_repaired), TrialNeed(soon, failed, True)),
             (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_PAUSE, failed, True)),
         ]
         yield from (need for applies, need in causes if applies)
-        for name, episode in self.probes.failing.items():
+        for name, episode in (self.probes.failing | self.probes.blind).items():
             if circumstances.has_targets or episode.outcome.overruled_by != "peers":
                 pause = min(_LONGEST_PAUSE, _LONG_PAUSE * 2 ** min(episode.trials - 1, 10))
                 yield TrialNeed(
@@ -195,112 +201,75 @@ class TrialState:
                 )
         for name, since in self.probes.untried_warnings():
             yield TrialNeed(max(soon, since + _WARNING_DEBOUNCE), f"{name} warns", False)
+        if circumstances.needs_control:
+            yield TrialNeed(soon, AS_A_CONTROL, True)
         if self._interval:
             yield TrialNeed(max(self._first_due, ended_at + self._interval), "the interval has passed", False)
 
-    def began(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
+    @property
+    def may_be_repaired(self) -> bool:
+        """Whether there has been a sign of repair since the latest trial began."""
+        return max(self._repaired_at, self.probes.repaired_at) > self._began_at
+
+    def began(self, sandbox: Sandbox, now: float) -> None:
+        self.sandbox, self._began_at = sandbox, now
+        self._follows_at_once = self._is_inherited = False
+
+    def keeps_failing_pod(self, now: float) -> bool:
+        """After a sign of repair the pod is replaced, as the kubelet's next try would come later."""
+        is_replaced = self.may_be_repaired and now >= self._began_at + _SHORT_PAUSE
+        self._follows_at_once |= is_replaced
+        return not is_replaced
 
     def add_failed(self, message: str, now: float) -> None:
         self.adds.failed(message, now)
         if self.sandbox:
             self.sandbox.adds_work = False
 
-    def sandbox_failed(self, began_at: float) -> None:
+    def sandbox_failed(self) -> None:
         """Records that the trial pod gets no network. The pod may stay, so the trial has not ended."""
-        self.sandbox_was, self._unavailable_since, self._saw_sandbox_fail = "outdated", None, True
-        self.probes.tried(began_at)
+        if self.sandbox_was != "outdated":
+            self._pods_needed = 1
+        elif self._has_hoped:
+            self._pods_needed = min(_MOST_PODS_OWED, 2 * self._pods_needed)
+        self._pods_owed, self._has_hoped = self._pods_needed, False
+        self.probes.tried(self._began_at)
+        self.sandbox_was, self._was_unavailable = "outdated", False
 
-    def pod_started(self, result: TrialResult, began_at: float, now: float) -> None:
-        self._cut_offs += 1
-        self.sandbox_was, self._unavailable_since = "works", None
-        self._cut_off, self._cut_off_at = None if result.left_the_node else result, now
-        self.probes.tried(began_at)
+    def sandbox_worked(self, at_first_try: bool, now: float) -> bool:
+        """Records that the trial pod got a network, and returns whether that clears the node."""
+        self._was_unavailable = False
+        was_at_fault = self.sandbox_was == "outdated"
+        if was_at_fault:
+            self._pods_owed = self._pods_owed - 1 if at_first_try else self._pods_needed
+            self._has_hoped = self._follows_at_once = bool(self._pods_owed)
+            if self._pods_owed:
+                return False
+        self.sandbox_was = "works"
+        self.adds.cleared(now, is_the_pods_fault=at_first_try and not was_at_fault)
+        return True
 
-    def another_pod_started(self) -> None:
-        if self.sandbox:
+    def measured(self, fails: Checks, is_new_pod: bool, now: float) -> None:
+        """Takes the checks that fail for the trial pod alone."""
+        if is_new_pod:
+            self.is_excused = False
+        self.failing_pods = self.failing_pods + is_new_pod if fails else 0
+        self.new_pod_fails, self._measured_at = fails, now
+        is_worth_a_turn = self.circumstances.is_gated or self.circumstances.fleet_size <= SMALL_FLEET
+        self._follows_at_once = self.failing_pods == 1 or (bool(fails) and is_worth_a_turn)
+
+    def another_pod_started(self, now: float) -> None:
+        if self.sandbox_was == "outdated":
+            self._repaired_at = now
+        elif self.sandbox:
             self.sandbox.start_over()
             self.sandbox.adds_work = True
-        if self.sandbox_was == "outdated":
-            self.sandbox_was = "works"
+        # With no trial pod to be had, another pod's success is the only evidence that there can be.
+        if self._was_unavailable:
+            self.sandbox_was = "works" if self.sandbox_was == "outdated" else self.sandbox_was
+            self.adds.cleared(now, is_the_pods_fault=True)
 
-    def unavailable(self, began_at: float, now: float, may_forget: bool) -> None:
-        """Records that a trial pod could not be run.
-
-        If `may_forget` is set and that has been so for five minutes, the failures of earlier trials are
-        forgotten.
-        """
-        self._unavailable_since = self._unavailable_since or now
-        if may_forget and now >= self._unavailable_since + _GIVE_UP_AFTER:
-            self.sandbox_was, self._cut_off = "untried", None
-        self.probes.tried(began_at)
-
-    def ended(self, now: float) -> None:
-        self.sandbox, self.is_requested = None, False
-        self.adds.tried(now)
+    def ended(self, now: float, was_unavailable: bool = False) -> None:
+        self.sandbox, self.is_requested, self._was_unavailable = None, False, was_unavailable
+        self.probes.tried(self._began_at)
         self._ends = [*self._ends[-_BUSY_TRIALS:], now]
-
-
-class FailedAdds:
-    """Tracks pods on this node that got no network, which may be those pods' own fault.
-
-        a pod fails                                 the node is suspect, and a trial is needed
-        a trial ends, or two minutes pass           the node is no longer suspect
-        another pod fails after that                a trial is needed, but the node is not suspect
-        no pod has failed for ten minutes           the failures are forgotten
-
-    A tenant who makes bad pods all day therefore makes the node suspect only once, and briefly.
-    """
-
-    def __init__(self) -> None:
-        self._message = ""
-        self._failed_at = self._tried_at = self._suspect_until = -math.inf
-
-    def failed(self, message: str, now: float) -> None:
-        if not self.message(now):
-            self._suspect_until = now + _LONGEST_SUSPICION
-        self._message, self._failed_at = message, now
-
-    def tried(self, now: float) -> None:
-        """Records the end of a trial, after which the node is no longer suspect.
-
-        No failure up to now needs another trial, including those of the trial pod itself.
-        """
-        self._tried_at, self._suspect_until = now, -math.inf
-
-    def covers(self, failed_at: float) -> bool:
-        """Whether a failure at that time has been seen on the host already, or a trial has followed it."""
-        return failed_at <= max(self._failed_at + _EVENT_LAG, self._tried_at)
-
-    @property
-    def untried(self) -> bool:
-        return self._failed_at > self._tried_at
-
-    def is_suspect(self, now: float) -> bool:
-        return now < self._suspect_until
-
-    def message(self, now: float) -> str:
-        return self._message if now < self._failed_at + _REMEMBERED_FOR else ""
-
-
-def describe_result(
-    result: TrialResult, peers: Mapping[str, str], is_cut_off: bool
-) -> tuple[Phase, str, str]:
-    """Returns the trial's phase, message and reason. `peers` maps each target address to its node."""
-    whole = {peer.address for peer in result.peers if peer.small and peer.large}
-    small = {peer.address for peer in result.peers if peer.small}
-    outcomes = {"its node": result.node}
-    if result.service is not None:
-        outcomes["a Service"] = result.service
-    for address, name in peers.items():
-        label = f"{name} at full size" if address in small - whole else name
-        outcomes[label] = outcomes.get(label, True) and address in whole
-    reached, missed = ([name for name in outcomes if outcomes[name] is wanted] for wanted in (True, False))
-    message = f"the trial pod got a network, and reached {listed(reached) or 'nobody'}"
-    if reached and missed:
-        message += f", but not {listed(missed)}"
-    if is_cut_off:
-        return "failed", message, NEW_POD_CUT_OFF
-    if not missed:
-        return "passed", message, ""
-    return "inconclusive", message, "" if result.left_the_node else NOBODY_REACHED

@@ -1,0 +1,48 @@
+"""Compares a trial pod's survey with the canary's, and puts the result into words."""
+
+from collections.abc import Collection, Sequence
+from typing import get_args
+
+from netready.model import NEW_POD_CUT_OFF, Result, family_of
+from netready.proof.reports import Phase
+from netready.proof.surveys import CHECK_WORDS, CanaryView, Check, Checks, Survey
+from netready.util.text import listed
+
+
+def working_checks(trial: Survey) -> Checks:
+    return tuple(check for check in get_args(Check) if trial.works(check))
+
+
+def failing_alone(trial: Survey, canary: CanaryView) -> Checks:
+    """Returns the checks that fail for the trial pod, and that nothing about the canary explains."""
+    ours, has_canary = canary.survey, canary.phase == "reporting"
+    is_slight = sum(path.state == "lossy" for path in trial.paths) * 2 >= len(trial.paths)
+    families = set(map(family_of, trial.addresses))
+    lost = [family for family in families if trial.works("out", family) is False and not is_slight]
+    # A cluster may lack DNS or Services on purpose, or for now. Only a canary can show that it has them.
+    alone: dict[Check, bool] = {
+        "from-node": not has_canary or bool(ours.works("from-node")),
+        "in": bool(canary.heard) and not canary.blame.charge("in"),
+        "new-service": ours.works("service") is not False,
+        "service": bool(ours.works("service")),
+        "dns": bool(ours.works("dns")),
+        "external": bool(ours.works("external")),
+    }
+    found = [check for check, is_alone in alone.items() if is_alone and trial.works(check) is False]
+    if any(not has_canary or ours.works("out", family) for family in lost):
+        found.insert(0, "out")
+    return tuple(found)
+
+
+def describe(trial: Survey, confirmed: Sequence[Result], fails_alone: Collection[Check]) -> tuple[Phase, str, str]:
+    """Returns the trial's phase, message and reason. `confirmed` has the canary's failures that it shares."""
+    outcomes = {CHECK_WORDS[check]: bool(found.works) for check, found in trial.checks.items()}
+    for path in trial.paths:
+        outcomes[path.peer] = outcomes.get(path.peer, True) and path.state == "ok"
+    working, failing = ([name for name in outcomes if outcomes[name] is wanted] for wanted in (True, False))
+    message = "the trial pod got a network"
+    for heading, found in (("working", working), ("failing", failing)):
+        message += f"; {heading}: {listed(found, 8)}" * bool(found)
+    if fails_alone or confirmed:
+        return "failed", message, confirmed[0].reason if confirmed else NEW_POD_CUT_OFF
+    return "inconclusive" if failing else "passed", message, ""
