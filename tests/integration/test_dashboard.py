@@ -186,6 +186,7 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
             ("NetreadyBudgetUsedUp", None),
             ("NetreadyLongOverride", overridden.name),
             ("NetreadyAgentSilent", silent.name),
+            ("NetreadyControllerAbsent", None),
         }
         wait_for(lambda: set(alerts()) == pending, "the alerts", explain=alerts)
         summary = alerts()["NetreadyNodeNotReady", held.name]["summary"]

@@ -12,7 +12,8 @@ from netready.policy.sampling import Candidate, assign_peers
 
 def register(lab, names, ready="True", **labels):
     for number, name in enumerate(names, len(lab.api.items(NODES))):
-        manifest = kubelet_manifest(name, [f"172.20.0.{100 + number}"], [f"10.245.{number}.0/24"], {}, ())
+        address = f"{str(lab.switch.gateways[4]).rpartition('.')[0]}.{100 + number}"
+        manifest = kubelet_manifest(name, [address], [f"10.245.{number}.0/24"], {}, ())
         manifest["metadata"]["labels"] |= labels
         manifest["status"]["conditions"][0]["status"] = ready
         lab.api.create(NODES, manifest)

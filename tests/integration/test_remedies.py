@@ -22,6 +22,7 @@ from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.nodeobject import NODES, kubelet_manifest
 from lab.runtime import BIN_DIR, CONF_DIR
 from lab.truth import Outcome, measure
+from netready.policy.sampling import Candidate, assign_peers
 
 
 def remedy(lab, node, probe):
@@ -205,8 +206,9 @@ def test_the_taint_stays_until_the_routes_beyond_the_sample_are_back(lab, node):
         agent.wait_for_status(says_so, f"the loss of {names}")
         node.object.wait_for_taints("netready/datapath")
 
-    agent, names = lab.start_agent(node), list(routes)
-    still_lost(agent, *names[:8])
+    chosen = assign_peers(tuple(map(Candidate, [node.name, *routes])))[node.name]
+    agent, names = lab.start_agent(node), [*chosen.peers, *chosen.spares]
+    still_lost(agent, *names)
     node.ip(*(routes[name] for name in names[:8]))
     still_lost(agent, *names[8:])
     agent.stop()

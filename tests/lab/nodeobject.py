@@ -108,7 +108,7 @@ class NodeObject:
 
     def selector_from_now_on(self):
         """A nodeSelector that a scheduler can match only once it has seen every earlier write to a Node."""
-        selector = {"example.com/mark": str(uuid.uuid4())}
+        selector = {f"example.com/{uuid.uuid4()}": "marked"}
         self.patch({"metadata": {"labels": selector}})
         return selector
 

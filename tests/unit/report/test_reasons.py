@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import netready
-from netready import model
+from netready import model, names
 from netready.model import Reason
 from netready.probes.registry import REASONS
 from netready.report import reasons
@@ -39,8 +39,10 @@ def test_every_reason_in_the_probes_and_profiles_is_explained():
 def test_no_reason_is_explained_that_nothing_gives():
     # A code that several layers compare is a constant of the model's.
     declared = {
-        code or getattr(model, constant): (name, constant)
-        for name, code, constant in re.findall(r'(\w+) = Reason\(\s*(?:"(\w+)"|([A-Z_]+),)', SOURCE)
+        code or getattr(model, constant, None) or getattr(names, constant): (name, constant)
+        for name, code, constant in re.findall(
+            r'(\w+) = Reason\(\s*(?:"(\w+)"|(?:names\.)?([A-Z_]+),)', SOURCE
+        )
     }
     assert set(declared) == set(reasons.table())
     for code, (name, constant) in declared.items():

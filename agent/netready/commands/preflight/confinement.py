@@ -33,42 +33,42 @@ class _Untested(Exception):
     pass
 
 
-class _Write(NamedTuple):
+class _Attempt(NamedTuple):
     method: str
     path: str
     body: Json
 
 
 # This takes a workload and a Node's name. It returns the writes to refuse, by what each would allow.
-_Forbidden = Callable[[Json, str], dict[str, _Write]]
+_Forbidden = Callable[[Json, str], dict[str, _Attempt]]
 _ANY_NODE, _ANY_LEASE = "change any Node, and evict its pods", "write any Lease in its namespace"
 _METADATA = {"generateName": "netready-preflight-"}
 
 
-def _forbidden_to_agents(agents: Json, node: str) -> dict[str, _Write]:
+def _forbidden_to_agents(agents: Json, node: str) -> dict[str, _Attempt]:
     """An impersonated account is bound to no pod, and so to no Node. It must be refused every write."""
     event = {"metadata": _METADATA, "involvedObject": {"kind": "Node", "name": node}}
     return {
-        _ANY_NODE: _Write("PATCH", f"{NODES}/{node}", {}),
-        _ANY_LEASE: _Write("POST", leases_path(agents["metadata"]["namespace"]), {"metadata": _METADATA}),
-        "record Events about any Node": _Write("POST", NODE_EVENTS, event),
+        _ANY_NODE: _Attempt("PATCH", f"{NODES}/{node}", {}),
+        _ANY_LEASE: _Attempt("POST", leases_path(agents["metadata"]["namespace"]), {"metadata": _METADATA}),
+        "record Events about any Node": _Attempt("POST", NODE_EVENTS, event),
     }
 
 
-def _forbidden_to_the_controller(deployment: Json, node: str) -> dict[str, _Write]:
+def _forbidden_to_the_controller(deployment: Json, node: str) -> dict[str, _Attempt]:
     namespace = deployment["metadata"]["namespace"]
     labelled = {"metadata": {"labels": {"netready.invalid/preflight": ""}}}
     event = {"metadata": _METADATA, "involvedObject": {"kind": "Pod", "namespace": "default", "name": "any"}}
     writes = {
-        _ANY_NODE: _Write("PATCH", f"{NODES}/{node}", labelled),
-        _ANY_LEASE: _Write("POST", leases_path(namespace), {"metadata": _METADATA}),
-        "record Events about any object": _Write("POST", NODE_EVENTS, event),
+        _ANY_NODE: _Attempt("PATCH", f"{NODES}/{node}", labelled),
+        _ANY_LEASE: _Attempt("POST", leases_path(namespace), {"metadata": _METADATA}),
+        "record Events about any object": _Attempt("POST", NODE_EVENTS, event),
     }
     # The volume has the ConfigMap's name, whatever kustomize has made of it.
     for volume in scheduling.pod_spec(deployment).get("volumes") or ():
         if volume["name"] == "api-servers" and "configMap" in volume:
             path = f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}"
-            writes["make its ConfigMap a source of profiles"] = _Write("PATCH", path, labelled)
+            writes["make its ConfigMap a source of profiles"] = _Attempt("PATCH", path, labelled)
     return writes
 
 
@@ -107,7 +107,7 @@ async def _may_exist(api: Api, namespace: str, account: str) -> bool:
 
 
 async def _allowed(
-    api: Api, namespace: str, account: str, forbidden: Callable[[str], dict[str, _Write]]
+    api: Api, namespace: str, account: str, forbidden: Callable[[str], dict[str, _Attempt]]
 ) -> list[str]:
     """Returns the writes that the account can make although it should not."""
     if api.credentials.headers:
