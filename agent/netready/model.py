@@ -22,6 +22,8 @@ Status = Literal["True", "False", "Unknown"]
 REASON_PATTERN = r"^[A-Z][A-Za-z0-9]{0,127}$"
 DOCS_PATTERN = r"^https?://[!-~]{1,248}$"
 LONGEST_FAIL_AFTER = 3600
+# A CNI gets this many seconds to route a node that has become Ready.
+TIME_TO_BE_ROUTED = 120.0
 ZONE_LABEL = "topology.kubernetes.io/zone"
 PENDING = "Pending"
 PREREQUISITE_FAILED = "PrerequisiteFailed"
@@ -394,7 +396,9 @@ class Node(Struct, frozen=True):
     resources: Annotated[
         tuple[str, ...], Meta(description="The extended resources of which it has some to give.")
     ] = ()
-    canary: Annotated[str, Meta(description="The part of a peer's `netready/canary` that says where its canary is.")] = ""
+    canary: Annotated[
+        str, Meta(description="The part of a peer's `netready/canary` that says where its canary is.")
+    ] = ""
     trial_left_the_node: Annotated[
         bool | None,
         Meta(

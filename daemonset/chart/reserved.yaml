@@ -32,8 +32,8 @@ flags:
   --host-root: hostMounts
   --listen: listen
   --metrics-listen: metrics
-  --canary-listen: canary
-  --trial-listen: trial
+  --canary: canary
+  --trials: trial
   --labelled-profiles: labelledProfiles
   --dry-run: dryRun
   --clean-up: dryRun

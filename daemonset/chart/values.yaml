@@ -115,17 +115,14 @@ runtimeClasses:
 
 canary:
   # An unprivileged pod on each of the agent's nodes, which tests the pod network with real packets.
-  # Without it, a trial shows only that a pod starts and reaches its node and a Service, and overrules no
+  # Without it, a trial shows only that a pod starts and is reached by its node, and overrules no
   # probe of links, routes or the kernel. Trials use the ports and the Service below even while it is off.
   enabled: true
-  # UDP, where a canary answers other canaries and nodes. If a firewall closes it, CanaryPortClosed warns.
+  # TCP and UDP, where canaries and trial pods answer each other. A firewall between nodes must let the TCP port
+  # through from pod to pod. Without UDP, UDPLost warns.
   port: 20263
-  # On the node's address. Its own canary reports by TCP, and is otherwise left out. It sends heartbeats by UDP.
-  # Other nodes' canaries send UDP echoes, without which masquerading is not seen, and two nodes cannot tell
-  # which is at fault.
-  agentPort: 20262
-  # Between rounds. DNS is asked in every sixth, and in each while it fails. Masquerading is checked in every
-  # twelfth, and in each while it differs from a peer's.
+  agentPort: 20262   # TCP, in the pod, where it takes its own agent's orders. No port is opened on any host.
+  # Between two exchanges with each peer. A handshake is tried halfway, and the Service and DNS every second time.
   interval: 5s
   service: ""    # HOST:PORT of a TCP Service. Defaults to the kubernetes Service.
   # HOST:PORT of a TCP server outside the pod network, to test masquerading. Set it under a CNI that
@@ -133,7 +130,7 @@ canary:
   external: ""
   dnsName: kubernetes.default.svc   # The name to resolve. Empty for none.
   networkPolicy:
-    # Lets it work under default-deny. It lets in `port` and TCP 9, and lets out both UDP ports, DNS and all TCP.
+    # Lets it work under default-deny. It lets in `port`, and lets out `port`, DNS and all TCP.
     enabled: true
   resources:   # The canary's.
     requests:
@@ -151,7 +148,7 @@ trial:
   turns: 10
   interval: ""   # Also try each node this often: 1m or more, such as 6h.
   networkPolicy:
-    # Lets it work under default-deny. It lets nothing in, and lets out canary.port and all TCP.
+    # Lets it work under default-deny. Its rules are the same as the canary's.
     enabled: true
   resources:   # The trial pod's.
     requests:

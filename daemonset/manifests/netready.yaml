@@ -32,16 +32,15 @@ spec:
       app.kubernetes.io/instance: "netready"
       app.kubernetes.io/component: canary
   policyTypes: [Ingress, Egress]
-  # The rules name only ports, because agents send and answer from their nodes' addresses, which a policy cannot select.
+  # The rules name only ports, because a peer's packets may arrive with its node's address. The port for the agent's
+  # orders is not admitted: a policy never keeps a pod's own node out.
   ingress:
     - ports:
+        - {protocol: TCP, port: 20263}
         - {protocol: UDP, port: 20263}
-        # Nothing listens on port 9. A refused connection shows a peer that the path works.
-        - {protocol: TCP, port: 9}
   egress:
     - ports:
         - {protocol: UDP, port: 20263}
-        - {protocol: UDP, port: 20262}
         - {protocol: UDP, port: 53}
         # All TCP is let out, because a policy sees the port of a Service's endpoints, which the chart cannot know.
         - {protocol: TCP}
@@ -63,10 +62,17 @@ spec:
       app.kubernetes.io/instance: "netready"
       app.kubernetes.io/component: trial
   policyTypes: [Ingress, Egress]
+  # The rules name only ports, because a peer's packets may arrive with its node's address. The port for the agent's
+  # orders is not admitted: a policy never keeps a pod's own node out.
+  ingress:
+    - ports:
+        - {protocol: TCP, port: 20263}
+        - {protocol: UDP, port: 20263}
   egress:
     - ports:
         - {protocol: UDP, port: 20263}
-        # The pod connects to its agent, and to a Service whose endpoints' port the chart cannot know.
+        - {protocol: UDP, port: 53}
+        # All TCP is let out, because a policy sees the port of a Service's endpoints, which the chart cannot know.
         - {protocol: TCP}
 ---
 apiVersion: v1
@@ -265,10 +271,18 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
-  # The agent follows its node's canary and trial pod, to tell them from any other pod that connects.
+  # The agent follows its node's canary and trial pod, to learn their addresses.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # A trial pod is dialled through its Service once it has been published as an endpoint.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [netready-trial]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # Only an Event says why a pod got no sandbox.
   - apiGroups: [""]
     resources: [events]
@@ -306,6 +320,26 @@ subjects:
     name: netready
     namespace: netready
 ---
+# A node's canary dials that node's trial pod through this Service, to see whether new endpoints are routed.
+apiVersion: v1
+kind: Service
+metadata:
+  name: netready-trial
+  namespace: netready
+  labels:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: trial
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  selector:
+    app.kubernetes.io/name: netready
+    app.kubernetes.io/instance: "netready"
+    app.kubernetes.io/component: trial
+  internalTrafficPolicy: Local
+  ports:
+    - {name: peers, port: 20263, targetPort: peers, protocol: TCP}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -335,7 +369,7 @@ spec:
         app.kubernetes.io/instance: netready
         app.kubernetes.io/name: netready
         app.kubernetes.io/version: 0.3.0
-        # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
+        # A mesh's proxy would answer for the Service, and for the peers.
         sidecar.istio.io/inject: "false"
         istio.io/dataplane-mode: none
       annotations:
@@ -354,22 +388,19 @@ spec:
         - name: canary
           args:
             - canary
-            - --agent=$(HOST_IP):20262
             - --port=20263
-            - --interval=5s
-            - "--dns-name=kubernetes.default.svc"
+            - --agent-port=20262
             - --log-format=text
           env:
-            - name: HOST_IP
-              valueFrom:
-                fieldRef:
-                  fieldPath: status.hostIP
+            # The pod takes orders only from a caller that knows its uid.
             - name: POD_UID
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
+          # The agent finds the ports by these names.
           ports:
-            - {name: echo, containerPort: 20263, protocol: UDP}
+            - {name: peers, containerPort: 20263, protocol: TCP}
+            - {name: agent, containerPort: 20262, protocol: TCP}
           terminationMessagePolicy: FallbackToLogsOnError
           image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
@@ -445,8 +476,11 @@ spec:
             - --host-root=/host
             - --survive-bad-config
             - "--listen=127.0.0.1:20260"
-            - --canary-listen=$(HOST_IP):20262
-            - --trial-listen=$(HOST_IP):20262
+            - --canary
+            - --canary-interval=5s
+            - "--canary-dns-name=kubernetes.default.svc"
+            - --trials
+            - --trial-service=netready-trial
             - --trial-turns=10
             - --log-format=text
             - --log-level=info
@@ -455,18 +489,12 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            - name: HOST_IP
-              valueFrom:
-                fieldRef:
-                  fieldPath: status.hostIP
             - name: NETREADY_HOST_MOUNTS
               value: "/etc/cni/net.d:/etc/containerd:/etc/crio:/etc/netready/profiles.d:/opt/cni/bin:/run/flannel:/run/netready/profiles.d:/var/lib/calico:/var/lib/cni"
             - {name: NETREADY_API_SERVERS, value: /etc/netready/api-servers}
           ports:
             - name: status
               containerPort: 20260
-            - name: canary
-              containerPort: 20262
           # The probe does not ask /readyz, because a fault in a node's network must not stall a rollout.
           readinessProbe:
             httpGet: {host: "127.0.0.1", port: status, path: /healthz}
@@ -600,7 +628,7 @@ spec:
         app.kubernetes.io/instance: netready
         app.kubernetes.io/name: netready
         app.kubernetes.io/version: 0.3.0
-        # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
+        # A mesh's proxy would answer for the Service, and for the peers.
         sidecar.istio.io/inject: "false"
         istio.io/dataplane-mode: none
       annotations:
@@ -616,47 +644,24 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
         netready/trial: "true"
-      # The trial reports in its termination message, which needs no pod network. It runs as an init container,
-      # because a DaemonSet restarts any other container that ends.
-      initContainers:
+      containers:
         - name: trial
           args:
-            - trial-pod
-            - --agent=$(HOST_IP):20262
+            - canary
             - --port=20263
+            - --agent-port=20262
+            - --log-format=text
           env:
-            - name: HOST_IP
-              valueFrom:
-                fieldRef:
-                  fieldPath: status.hostIP
+            # The pod takes orders only from a caller that knows its uid.
             - name: POD_UID
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
-          terminationMessagePolicy: File
-          image: "registry.example.com/netready:0.3.0"
-          imagePullPolicy: IfNotPresent
-          resources:
-            limits:
-              memory: 64Mi
-            requests:
-              cpu: 5m
-              memory: 32Mi
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            privileged: false
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-            seccompProfile:
-              type: RuntimeDefault
-      containers:
-        - name: idle
-          # Python stands in for sleep, which a base image may lack, and which ignores SIGTERM as process 1.
-          command: [python3, -ISc, "import signal; signal.signal(signal.SIGTERM, lambda *_: None); signal.pause()"]
+          # The agent finds the ports by these names.
+          ports:
+            - {name: peers, containerPort: 20263, protocol: TCP}
+            - {name: agent, containerPort: 20262, protocol: TCP}
+          terminationMessagePolicy: FallbackToLogsOnError
           image: "registry.example.com/netready:0.3.0"
           imagePullPolicy: IfNotPresent
           resources:
@@ -953,7 +958,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot', 'netready/blame']"
     - name: softKeys
       expression: >-
         dyn(["netready/suspect"])
@@ -1192,7 +1197,7 @@ spec:
         (k in variables.new[part[0]] && k in variables.old[part[0]] &&
         variables.new[part[0]][k] == variables.old[part[0]][k]))))
     - name: controllerAnnotations
-      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
+      expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot', 'netready/blame']"
     - name: addedTaints
       expression: variables.taints[0].filter(t, !(t in variables.taints[1]))
     - name: conditions

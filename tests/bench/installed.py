@@ -25,8 +25,8 @@ class Installed:
     def __init__(self, lab, node, config=DEFAULTS):
         _precompile()
         trial.prepare(lab)
-        flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
-        self.canary = canary.Canary(lab, node, interval="5s")
+        flags = ["--labelled-profiles", *canary.agent_flags("5s"), *trial.AGENT_FLAGS]
+        self.canary = canary.Canary(lab, node)
         self.agent = lab.start_agent(
             node, config, flags=flags, environment=AS_IN_THE_IMAGE
         ).wait_until_ready()

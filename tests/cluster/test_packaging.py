@@ -124,7 +124,7 @@ def image_command(lab, unpacked_image, monkeypatch):
 def test_the_image_has_bytecode_for_all_that_the_daemon_loads(lab, image_command):
     node, _ = lab.add_nodes(2, FLANNEL_VXLAN)
     trial.prepare(lab)
-    flags = ["--labelled-profiles", *canary.agent_flags(node), *trial.agent_flags(node)]
+    flags = ["--labelled-profiles", *canary.agent_flags(), *trial.AGENT_FLAGS]
     with contextlib.closing(canary.Canary(lab, node)):
         agent = lab.start_agent(node, flags=flags, environment={"PYTHONVERBOSE": "1"}).wait_until_ready()
         node.remove("/opt/cni/bin/portmap")

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
+from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
 
 from lab import canary, sandbox
 from lab.agent import NETREADY
@@ -15,7 +16,6 @@ from lab.canary import AGENT_PORT, ECHO_PORT, Canary, firewall
 from lab.cluster import DUAL_STACK
 from lab.networks import KIND
 from lab.waiting import wait_for
-from netready.proof.pod.protocol import TRIAL_ROUTE, UID_HEADER, Orders
 from netready.proof.pod.wire import key_of
 from netready.proof.reports import Echoed, Target, TrialResult
 

@@ -84,7 +84,7 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
     trial.prepare(lab)
     warns = ProbeDir(acme=profile({"severity": "warn", "reason": "Worn", "file": {"path": "/absent"}}))
     # The warning is not on the node with trials, where it would call for one more of them.
-    flags = {tainted: [], held: warns.flags, overridden: [], pooled: trial.agent_flags(pooled)}
+    flags = {tainted: [], held: warns.flags, overridden: [], pooled: trial.AGENT_FLAGS}
     agents = [start(lab, node, *own) for node, own in flags.items()]
     start(lab, starting)
     # A first verdict counts as a change, so no scrape may come before it.

@@ -171,7 +171,7 @@ def test_a_trial_pod_that_works_frees_the_node_of_all_that_one_says(lab, deliver
     firm = FAILS | {"condition": "HostNetworkReady", "overruledBy": "nothing", "failAfter": "0s"}
     deliver(profile({"builtin": "not-loaded"}, *(firm | {"name": f"p{number}"} for number in range(20))))
     with node.object.watch() as history:
-        agent = lab.start_agent(node, DEFAULTS, flags=[*FLAGS, *trial.agent_flags(node)])
+        agent = lab.start_agent(node, DEFAULTS, flags=[*FLAGS, *trial.AGENT_FLAGS])
         wait_for_probe(agent, "acme/p0", "fail")
         TrialPod(lab, node).attempt().remove()
         agent.wait_until_ready()

@@ -56,7 +56,7 @@ def test_an_outage_is_no_stall(node, agent, proxy, status, headers):
     ids=["silent", "slow", "kept alive"],
 )
 def test_a_burst_of_idle_clients_on_every_listener_leaves_the_agent_its_descriptors(lab, node, sent):
-    agent = lab.agent(node, flags=["--metrics-listen=127.0.0.1:20261", "--canary-listen=127.0.0.1:20262"])
+    agent = lab.agent(node, flags=["--metrics-listen=127.0.0.1:20261"])
     limit = ["prlimit", "--nofile=64"]
     agent.start(limit).wait_for_publishing("ok")
     assert resource.prlimit(agent.process.pid, resource.RLIMIT_NOFILE) == (64, 64)

@@ -34,7 +34,7 @@ def with_trials(lab):
 
 def start(lab, node, config, *flags):
     node.path("/var/lib/cni/results").mkdir(parents=True, exist_ok=True)
-    return lab.start_agent(node, config, flags=[*trial.agent_flags(node), *flags])
+    return lab.start_agent(node, config, flags=[*trial.AGENT_FLAGS, *flags])
 
 
 def fail_an_add(node):
@@ -116,7 +116,7 @@ def test_a_lost_route_is_overruled_only_by_packets_that_reach_that_peer(lab):
     with contextlib.ExitStack() as stack:
         for node in nodes:
             stack.enter_context(contextlib.closing(Canary(lab, node)))
-        agents = [start(lab, node, config, *canary.agent_flags(node)) for node in nodes]
+        agents = [start(lab, node, config, *canary.agent_flags()) for node in nodes]
         for agent in agents:
             agent.wait_for_status(lambda status: len(status["canary"]) >= 2, "the peers' canaries")
         marking = "type filter hook prerouting priority -150; meta mark set 1"
@@ -133,7 +133,6 @@ def test_a_lost_route_is_overruled_only_by_packets_that_reach_that_peer(lab):
 
         taken = agents[0].command("snapshot").stdout
         assert replayed(taken) == agents[0].check()
-        assert json.loads(peer.object.get()["metadata"]["annotations"]["netready/canary"])["key"] not in taken
 
         for other in (detour, peer):
             broken.ip(f"route replace unreachable {other.pod_cidrs[4]}")
@@ -143,7 +142,7 @@ def test_a_lost_route_is_overruled_only_by_packets_that_reach_that_peer(lab):
         broken.object.wait_for_taints("netready/datapath")
 
 
-def test_with_no_trial_pod_inference_decides_and_a_failed_add_gates_nothing(lab):
+def test_with_no_trial_pod_inference_decides_and_a_failed_add_leaves_the_node_suspect(lab):
     nodes = broken, unlucky, new = lab.add_nodes(3)
     new.object.add_taint(STARTUP_TAINT)
     agents = [start(lab, node, {}) for node in nodes]
@@ -163,8 +162,10 @@ def test_with_no_trial_pod_inference_decides_and_a_failed_add_gates_nothing(lab)
                 True,
             )
         broken.object.wait_for_taints(CNI_TAINT)
-        unlucky.object.wait_for_taints()
         new.object.wait_for_taints()
+        assert unlucky.object.taints() == {SUSPECT_TAINT}
+        unlucky.runtime.add_pod()
+        unlucky.object.wait_for_taints()
     assert taints_in(history) == {SUSPECT_TAINT}
 
 
@@ -192,7 +193,10 @@ def test_a_trial_that_convicts_keeps_its_pod_and_gives_its_turn_to_the_next_node
     assert all(taint_keys(event["object"]) == {CNI_TAINT} for event in history)
     assert trial.is_wanted(first)
     mend_cni(first)
+    # A pod that has failed before shows only that an ADD can work, so a fresh one has to follow.
     pod.attempt().remove()
+    assert first.object.taints() == {CNI_TAINT}
+    TrialPod(lab, first).attempt().remove()
     first.object.wait_for_taints()
 
 

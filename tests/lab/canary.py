@@ -13,7 +13,7 @@ from lab.agent import NETREADY
 from lab.api import ApiError
 from lab.process import Process
 from lab.waiting import wait_for
-from netready.proof.pod.orders import AGENT_PORT
+from netready.proof.pod.orders import AGENT_PORT, PEER_PORT
 
 _PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 _LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "canary"}
@@ -23,6 +23,11 @@ search {NAMESPACE}.svc.cluster.local svc.cluster.local cluster.local
 nameserver {{}}
 options ndots:5
 """
+CONTAINER = {
+    "name": "canary",
+    "image": "netready",
+    "ports": [{"name": "peers", "containerPort": PEER_PORT}, {"name": "agent", "containerPort": AGENT_PORT}],
+}
 _TABLES = (f"fault{serial}" for serial in itertools.count())
 
 
@@ -143,7 +148,7 @@ class Canary(PodProgram):
             "nodeName": node.name,
             "serviceAccountName": "canary",
             "terminationGracePeriodSeconds": 0,
-            "containers": [{"name": "canary", "image": "netready"}],
+            "containers": [CONTAINER],
         }
         metadata = lab.api.create(
             _PODS, {"metadata": {"generateName": "canary-", "labels": _LABELS}, "spec": spec}

@@ -1,13 +1,11 @@
 """Does what the DaemonSet controller and a kubelet do for a trial. tests/cluster has the real ones."""
 
-import os
+import contextlib
+import threading
 
-from lab import canary, sandbox
+from lab import canary
 from lab.accounts import NAMESPACE
-from lab.agent import NETREADY
 from lab.api import ApiError
-from lab.canary import AGENT_PORT
-from lab.process import run
 from lab.runtime import PodNotCreated
 from lab.waiting import wait_for
 
@@ -16,10 +14,7 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 _EVENTS = f"/api/v1/namespaces/{NAMESPACE}/events"
 _LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "trial"}
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
-
-
-def agent_flags(node):
-    return [f"--trial-listen={node.addresses[node.families[0]]}:{AGENT_PORT}"]
+AGENT_FLAGS = ("--trials",)
 
 
 def prepare(lab):
@@ -45,44 +40,43 @@ def is_wanted(node):
 class PlacedPod:
     """A trial pod that is bound to its node, and has no network yet."""
 
-    def __init__(self, api, node):
-        self.node, self._api, self._pod = node, api, None
+    def __init__(self, api, node, **options):
+        """The options are those of a PodProgram."""
+        self.node, self._api, self._options, self.program = node, api, options, None
         spec = {
             "nodeName": node.name,
             "serviceAccountName": "canary",
             "terminationGracePeriodSeconds": 0,
-            "initContainers": [{"name": "trial", "image": "netready"}],
-            "containers": [{"name": "idle", "image": "netready"}],
+            "containers": [canary.CONTAINER],
         }
         created = api.create(PODS, {"metadata": {"generateName": "trial-", "labels": _LABELS}, "spec": spec})
         self.name, self.uid = created["metadata"]["name"], created["metadata"]["uid"]
-        self._set_status({"waiting": {"reason": "PodInitializing"}})
+        waiting = {"name": "canary", "image": "netready", "imageID": "", "ready": False, "restartCount": 0}
+        self._set_status(
+            {"containerStatuses": [waiting | {"state": {"waiting": {"reason": "ContainerCreating"}}}]}
+        )
 
     @property
     def has_network(self):
-        return self._pod is not None
+        return self.program is not None
 
     def attempt(self):
-        """One try of the kubelet's, with the node's real plugins and the real trial."""
+        """One try of the kubelet's, with the node's real plugins and the real program."""
         try:
-            self._pod = self.node.runtime.add_pod()
+            pod = self.node.runtime.add_pod()
         except PodNotCreated as error:
             self._fail(str(error))
             return self
-        result = sandbox.scratch() / "termination-log"
-        agent = f"--agent={self.node.addresses[self.node.families[0]]}:{AGENT_PORT}"
-        environment = {"PATH": os.environ["PATH"], "POD_UID": self.uid}
-        self._pod.namespace.call(
-            lambda: run(NETREADY, "trial-pod", agent, f"--result-file={result}", env=environment)
-        )
-        addresses = [{"ip": str(address)} for address in self._pod.addresses.values()]
-        ended = {"terminated": {"exitCode": 0, "reason": "Completed", "message": result.read_text()}}
-        self._set_status(ended, podIP=addresses[0]["ip"], podIPs=addresses)
+        self.program = canary.PodProgram(pod, self.uid, **self._options)
+        status = canary.running_status(pod)
+        status["containerStatuses"][0]["state"]["waiting"] = None
+        self._set_status(status)
         return self
 
     def delete(self):
-        if self._pod:
-            self.node.runtime.remove_pod(self._pod)
+        if self.program:
+            self.program.close()
+            self.node.runtime.remove_pod(self.program.pod)
         self._api.delete(f"{PODS}/{self.name}")
 
     def _fail(self, error):
@@ -91,9 +85,7 @@ class PlacedPod:
         event = {"involvedObject": subject, "reason": "FailedCreatePodSandBox", "message": message}
         self._api.create(_EVENTS, {"metadata": {"generateName": "trial-"}, "count": 1} | event)
 
-    def _set_status(self, state, **more):
-        container = {"name": "trial", "image": "netready", "imageID": "", "ready": False, "state": state}
-        status = {"initContainerStatuses": [container | {"restartCount": 0}]} | more
+    def _set_status(self, status):
         self._api.patch(f"{PODS}/{self.name}/status", {"status": status})
 
 
@@ -108,3 +100,34 @@ class TrialPod(PlacedPod):
         """Once the agent no longer wants it."""
         wait_for(lambda: not is_wanted(self.node), f"{self.node.name} to let its trial pod go")
         self.delete()
+
+
+@contextlib.contextmanager
+def on_demand(lab, nodes, **options):
+    """Gives each of the nodes a trial pod for as long as it asks for one."""
+    closing, pods, errors = threading.Event(), {}, []
+
+    def tend():
+        try:
+            while not closing.wait(0.2):
+                wanted = {
+                    one["metadata"]["name"] for one in lab.api.items(f"/api/v1/nodes?labelSelector={LABEL}")
+                }
+                for node in nodes:
+                    if node.name in wanted and node not in pods:
+                        pods[node] = PlacedPod(lab.api, node, **options).attempt()
+                    elif node.name not in wanted and node in pods:
+                        pods.pop(node).delete()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=tend)
+    thread.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        thread.join()
+        for pod in pods.values():
+            pod.delete()
+    assert errors == []

@@ -169,6 +169,8 @@ async def _read(
         orphan for orphan in found.orphans if selected is None or orphan["node"] in selected
     ]
     document = _document(summaries, _budget(found, settings), found.holders, orphans)
+    recorded = (fault for summary in found.summaries for fault in summary.shared_faults)
+    document["clusterFaults"] = [{"check": fault.check, "message": fault.message} for fault in recorded]
     document["controller"] = await controllers.presence(api)
     covered = [summary for summary in summaries if summary.state != "not covered"]
     return document, [
@@ -272,6 +274,8 @@ def _totals(overview: Json) -> Iterator[Line]:
     yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
     if overview["slotHolders"]:
         yield Line(0, "Slots   ", "plain", fleet.describe_holders(overview["slotHolders"]))
+    for fault in overview["clusterFaults"]:
+        yield Line(0, "Cluster ", "bad", fault["message"])
     if overview["controller"] == "absent":
         yield Line(0, "Absent  ", "bad", f"The controller {controllers.ABSENT}.")
         yield Line(8, "Remedy: ", "remedy", controllers.REMEDY)

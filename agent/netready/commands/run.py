@@ -25,8 +25,8 @@ def _trial_interval(text: str) -> float:
 
 
 def _canary_interval(text: str) -> float:
-    if (seconds := flags.duration(text)) < 0.1:
-        raise ArgumentTypeError("must be at least 100ms")
+    if not 0.05 <= (seconds := flags.duration(text)) <= 600:
+        raise ArgumentTypeError("must be between 50ms and 10m")
     return seconds
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, cures, expiry, free_slots, peers, sandboxes, startup
+from netready.controller import api_servers, blame, cures, expiry, free_slots, peers, sandboxes, startup
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -15,6 +15,7 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     free_slots.decide,
     api_servers.decide,
     peers.decide,
+    blame.decide,
     expiry.decide,
 )
 

@@ -30,11 +30,13 @@ class Edit:
     annotations: dict[str, str | None] = field(default_factory=dict)
     conditions: dict[str, Verdict | None] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
+    # This is true if a taint waits for an annotation in the edit.
+    is_awaited: bool = False
 
     @property
     def is_urgent(self) -> bool:
         """Whether the edit goes before the others, which only renew a node's peers and may be thousands."""
-        return bool(self.decisions or self.taints or self.conditions)
+        return bool(self.decisions or self.taints or self.conditions or self.is_awaited)
 
     def status_patch(self, node: Json, now: float) -> Json:
         """Returns the strategic merge patch that writes the conditions."""

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from netready import names
-from netready.controller import peers, sandboxes
+from netready.controller import blame, peers, sandboxes
 from netready.controller.cure_watches import UNSCHEDULED, CureDaemonSets, trim_waiting_cure
 from netready.controller.fleet import Fleet
 from netready.kube import api_servers, objects
@@ -20,8 +20,9 @@ from netready.kube.watch import Mirror
 from netready.model import Json, condition_of
 from netready.policy.budget import Readiness
 from netready.policy.damping import Now
-from netready.policy.node import ours_in
+from netready.policy.node import decoded_annotation, ours_in
 from netready.profiles.settings import Settings
+from netready.proof.surveys import PathReport
 from netready.report import scheduling
 
 _ANNOTATIONS = (
@@ -134,6 +135,7 @@ def trim_node(node: Json) -> Json:
         "spec": only(node["spec"], ("taints", "unschedulable")),
         "status": {"conditions": conditions},
         peers.CANDIDATE: candidate_of(node),
+        blame.REPORT: decoded_annotation(node, names.CANARY_ANNOTATION, PathReport),
     }
 
 

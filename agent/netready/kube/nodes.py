@@ -8,7 +8,7 @@ import msgspec
 from netready import names
 from netready.model import Json, Node, condition_of, family_of, is_address
 from netready.policy import mirror
-from netready.policy.node import decoded_annotation, is_ready, keys_of, taints_of
+from netready.policy.node import annotation_of, decoded_annotation, is_ready, keys_of, taints_of
 from netready.policy.sampling import Candidate
 from netready.proof.surveys import PathReport, TrialReport
 from netready.util.timetext import parse_timestamp
@@ -70,7 +70,8 @@ def candidate_of(node: Json) -> Candidate | None:
         return None
     # A Node does not give the length of its subnet, so the usual one is assumed.
     subnets = (ip_network((ip, 24 if family_of(ip) == 4 else 64), strict=False) for ip in facts.addresses)
-    return Candidate(facts.name, facts.zone, str(next(subnets, "")), facts.serves_pods, _stamp(facts))
+    subnet, has_agent = str(next(subnets, "")), bool(annotation_of(node, names.AGENT_ANNOTATION))
+    return Candidate(facts.name, facts.zone, subnet, facts.serves_pods, _stamp(facts), has_agent)
 
 
 def _stamp(facts: Node) -> str:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -40,6 +40,7 @@ class Candidate(NamedTuple):
     can_answer: bool = True
     # This changes when the node's watchers should read it again. It does not affect the choice.
     stamp: str = ""
+    has_agent: bool = True
 
 
 class _HashRing:
@@ -71,11 +72,19 @@ def assign_peers(nodes: tuple[Candidate, ...]) -> dict[str, Assignment]:
 # The last choice is kept, since stamps change more often than the nodes do.
 @lru_cache(maxsize=1)
 def _peers_and_spares(nodes: tuple[Candidate, ...]) -> dict[str, tuple[tuple[str, ...], tuple[str, ...]]]:
-    ring = _HashRing(SAMPLE_SIZE + 1, (node.name for node in nodes if node.can_answer))
-    return {
-        name: (peers, tuple(islice(ring.following(name, peers), SAMPLE_SIZE)))
-        for name, peers in choose_peers(nodes).items()
-    }
+    """Only a node that runs the agent has a canary, so the others only fill up what would be too short."""
+    is_mixed = sum(node.has_agent for node in nodes) > 1
+    preferred = [
+        node._replace(can_answer=node.can_answer and (node.has_agent or not is_mixed)) for node in nodes
+    ]
+    first = {node.name for node in preferred if node.can_answer}
+    rest = {node.name for node in nodes if node.can_answer} - first
+    rings, chosen = [_HashRing(SAMPLE_SIZE + 1, members) for members in (first, rest)], {}
+    for name, peers in choose_peers(preferred).items():
+        further = chain.from_iterable(ring.following(name, peers) for ring in rings)
+        both = (*peers, *islice(further, 2 * SAMPLE_SIZE - len(peers)))
+        chosen[name] = tuple(sorted(both[:SAMPLE_SIZE])), both[SAMPLE_SIZE:]
+    return chosen
 
 
 def choose_peers(nodes: Iterable[Candidate], count: int = SAMPLE_SIZE) -> dict[str, tuple[str, ...]]:

@@ -20,6 +20,7 @@ from netready.host.memory import Subject
 from netready.host.view import AgentHost
 from netready.model import (
     NO_EVIDENCE,
+    TIME_TO_BE_ROUTED,
     Family,
     Grade,
     Node,
@@ -40,8 +41,6 @@ from netready.util.text import path_steps
 
 DEFAULT_TIMEOUT = 5.0
 DEFAULT_INTERVAL = 10.0
-# A CNI gets this many seconds to route a peer that has become Ready.
-TIME_TO_BE_ROUTED = 120.0
 
 PROBE_INVALID = Reason(
     "ProbeInvalid",

@@ -149,10 +149,13 @@ class PathReport(Struct, frozen=True, omit_defaults=True):
     # The canary has no addresses here while peers should not dial it, as when it is stopping or not running.
     # Its paths are listed only while one of them is bad, so that a healthy node seldom has anything to write.
     canary: Survey = Survey()
-    # This is true if the canary reaches some peer. With no paths listed, it then reaches all that it has tried.
+    # This is true if the canary reaches some peer. With no paths listed, it then reaches all that it has
+    # tried.
     reaches_peers: bool = False
     # The node's canary and trial pods answer their peers on this port.
     port: Port = 0
+    # The canary makes an exchange with each peer this often, in seconds.
+    interval: Annotated[float, Meta(gt=0, le=600)] = 5.0
     # This says whether the node runs trials, and so can serve as a control.
     has_trials: bool = False
     trial: TrialReport | None = None

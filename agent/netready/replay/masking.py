@@ -8,7 +8,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from netready.cni import invoke
@@ -17,7 +16,6 @@ from netready.model import Node
 from netready.probes.registry import kind_of
 from netready.profiles.document import ProbeSpec, Profile
 from netready.profiles.settings import NetworkSettings
-from netready.proof.reports import CanaryView, parse_canary_status
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
 from netready.util.text import path_steps
@@ -140,7 +138,6 @@ def node(found: Node, used: Keys) -> Node:
         annotations={
             key: annotation(key, value) for key, value in found.annotations.items() if key in used.of_nodes
         },
-        canary=_canary_status(found.canary),
     )
 
 
@@ -182,21 +179,3 @@ def written(document: Any, used: Keys, key: str = "", is_match: bool = False) ->
         return document
     names = [step for step in path_steps(key) if not step.isdecimal()]
     return _compared(key if "/" in key and "[" not in key else "".join(names[-1:]), document, used)
-
-
-def canary(view: CanaryView) -> CanaryView:
-    peers = (
-        replace(peer, target=replace(peer.target, key=_blank(peer.target.key)))
-        for peer in view.observed.peers
-    )
-    return replace(view, observed=replace(view.observed, peers=tuple(peers)))
-
-
-def _canary_status(annotation: str) -> str:
-    status = parse_canary_status(annotation)
-    return msgspec.json.encode(replace(status, key=_blank(status.key))).decode() if status else ""
-
-
-def _blank(key: str) -> str:
-    """Replaces a canary's echo key with zeros, or a reader of the snapshot could impersonate that canary."""
-    return "0" * len(key)

@@ -23,12 +23,12 @@ from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Exit, Failure, Pace
 from netready.host.view import READS, AgentHost, Key, as_key, decode_answer, encode_answer, read_of
 from netready.model import REASON_PATTERN, Attachment, Findings, Json, Node, Problem, Result, Verdict
+from netready.names import Condition
 from netready.probes.registry import kind_of
 from netready.profiles.document import Match, ProbeSpec, Profile
 from netready.profiles.settings import NetworkSettings, Settings
 from netready.profiles.values import each
-from netready.proof.reports import CanaryView
-from netready.replay import masking
+from netready.replay import earlier_proof, masking
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.secrets import Secrets, shareable
@@ -258,7 +258,7 @@ def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = la
 
 def _answers(stored: list[Json]) -> dict[Key, object]:
     answers: dict[Key, object] = {}
-    remembered = []
+    remembered, of_earlier_proof = [], {}
     for entry in stored:
         key = as_key(entry.get("read"))
         if key[0] == "remembered":
@@ -266,9 +266,17 @@ def _answers(stored: list[Json]) -> dict[Key, object]:
             _, subject = msgspec.convert(key, tuple[str, str])
             if entry.get("value"):
                 remembered.append(subject)
+        elif (
+            isinstance(value := entry.get("value"), dict)
+            and earlier_proof.TELLTALE_FIELDS.get(key[0]) in value
+        ):
+            of_earlier_proof[key[0]] = value
         else:
             answers[key] = _answer(key, entry)
     published = {key[-1]: answer for key, answer in answers.items() if isinstance(answer, Verdict)}
+    connectivity = published.get(Condition.CONNECTIVITY)
+    for name, value in earlier_proof.converted(of_earlier_proof, connectivity).items():
+        answers[name,] = _answer((name,), {"value": value})
     answers.setdefault(AgentHost.memory.key(), memory.from_old_snapshot(remembered, published))
     return answers
 
@@ -353,8 +361,6 @@ def _redacted(key: Key, value: Any, used: masking.Keys, known: Secrets) -> objec
         return masking.node(value, used)
     if read_of(key) in (AgentHost.peers, AgentHost.spare_peers) and value:
         return tuple(masking.node(peer, used) for peer in value)
-    if isinstance(value, CanaryView):
-        return masking.canary(value)
     if isinstance(value, Attachment):
         return replace(value, config=masking.json_text(value.config, used), error=known.strike(value.error))
     if read_of(key) is AgentHost.text and isinstance(value, str):

@@ -136,16 +136,39 @@ class _Collector:
         yield _counter("budget_holds", "Times that the budget kept a taint off", (), {(): holds})
 
     def _paths(self) -> Iterator[Metric]:
-        node, labels = self._counters["node"], ("zone", "peer_zone", "family")
+        node = self._counters["node"]
         zone = (node["metadata"].get("labels") or {}).get(ZONE_LABEL, "") if node else ""
-        totals = {(zone, theirs, f"IPv{family}"): one for (theirs, family), one in self._counters["paths"].items()}
-        for name, field, meaning in (
-            ("path_segments", "segments", "TCP segments that the canary's tries with its peers needed"),
-            ("path_lost_segments", "lost", "Those of the segments that were lost"),
-            ("path_round_trips", "round_trips", "Round trips that the canary has timed"),
-            ("path_round_trip_seconds", "round_trip_seconds", "The sum of those round-trip times"),
-        ):
-            yield _counter(name, meaning, labels, {key: getattr(one, field) for key, one in totals.items()})
+        totals = {
+            (zone, theirs, f"IPv{family}"): one for (theirs, family), one in self._counters["paths"].items()
+        }
+        segments = {key: one.segments for key, one in totals.items()}
+        yield _counter(
+            "path_segments",
+            "TCP segments that the canary's tries with its peers needed",
+            ("zone", "peer_zone", "family"),
+            segments,
+        )
+        lost = {key: one.lost for key, one in totals.items()}
+        yield _counter(
+            "path_lost_segments",
+            "Those of the segments that were lost",
+            ("zone", "peer_zone", "family"),
+            lost,
+        )
+        trips = {key: one.round_trips for key, one in totals.items()}
+        yield _counter(
+            "path_round_trips",
+            "Round trips that the canary has timed",
+            ("zone", "peer_zone", "family"),
+            trips,
+        )
+        seconds = {key: one.round_trip_seconds for key, one in totals.items()}
+        yield _counter(
+            "path_round_trip_seconds",
+            "The sum of those round-trip times",
+            ("zone", "peer_zone", "family"),
+            seconds,
+        )
 
     def _trials(self) -> Iterator[Metric]:
         trial, overruled = self._status["trial"] or {}, self._status["overruled"]

@@ -11,8 +11,8 @@ from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import (
     Cause,
-    decoded_annotation,
     causes_on,
+    decoded_annotation,
     opening_on,
     our_conditions,
     our_taints,
@@ -23,6 +23,7 @@ from netready.policy.notes import Note, published_on
 from netready.policy.taints import gating_keys
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof
+from netready.proof.surveys import Blame, SharedFault
 from netready.report.document import as_json
 from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, span, timestamp
@@ -72,7 +73,7 @@ TRIALS_OFF = Reason(
 )
 CANARY_OFF = Reason(
     "CanaryOff",
-    "No packets are sent between nodes. A trial shows only that a pod reaches its node and a Service.",
+    "No packets are sent between nodes. A trial shows only that a pod starts, and that its node reaches it.",
     "Set the chart's canary.enabled.",
 )
 CANARY_ABSENT = Reason(
@@ -89,8 +90,8 @@ CANARY_NOT_REPORTING = Reason(
 TRIAL_UNAVAILABLE = Reason(
     "TrialUnavailable",
     "No trial pod could be run: it was not placed within 30 s, could not pull its image, or was ended by "
-    "the kubelet. That proves nothing either way. The probes of the host then decide alone, and a failed ADD or a bad path only makes the "
-    "node suspect.",
+    "the kubelet. That proves nothing either way. The probes of the host then decide alone, and a failed "
+    "ADD or a bad path only makes the node suspect.",
     "Read the Events of the trial's DaemonSet and pods: look for a quota, a policy, an image that cannot be "
     "pulled or a full node.",
 )
@@ -135,6 +136,8 @@ class NodeSummary:
     override_reason: str = ""
     # This names the cure for which the controller has opened the node. `taints` are soft meanwhile.
     open_for: str | None = None
+    # The controller has recorded these partitions and faults of the whole cluster on this Node.
+    shared_faults: tuple[SharedFault, ...] = ()
     # These are the hard taints that an agent in a dry run would add. For any other agent this is None.
     would_taint: tuple[str, ...] | None = None
 
@@ -242,6 +245,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         past=findings.past,
         override_reason=override_reason(node) if override else "",
         open_for=printable(opening.cure) if opening and opened else None,
+        shared_faults=(decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()).shared,
     )
 
 

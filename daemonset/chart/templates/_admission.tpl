@@ -114,5 +114,5 @@ namespaceSelector:
     (k in variables.new[part[0]] && k in variables.old[part[0]] &&
     variables.new[part[0]][k] == variables.old[part[0]][k]))))
 - name: controllerAnnotations
-  expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot']"
+  expression: "['netready/peers', 'netready/open-for', 'netready/sandbox-failed', 'netready/roll-call', 'netready/free-slot', 'netready/blame']"
 {{- end }}

@@ -74,9 +74,11 @@ affinity:
 {{- define "netready.checkPorts" -}}
 {{- $ports := list .Values.listen.port }}
 {{- if .Values.metrics.enabled }}{{ $ports = append $ports .Values.metrics.port }}{{ end }}
-{{- if include "netready.proves" . }}{{ $ports = append $ports .Values.canary.agentPort }}{{ end }}
 {{- if ne (len $ports) (len (toStrings $ports | uniq)) }}
-  {{- fail "listen.port, metrics.port and canary.agentPort must differ" }}
+  {{- fail "listen.port and metrics.port must differ" }}
+{{- end }}
+{{- if and (include "netready.proves" .) (eq (toString .Values.canary.port) (toString .Values.canary.agentPort)) }}
+  {{- fail "canary.port and canary.agentPort must differ" }}
 {{- end }}
 {{- end }}
 

@@ -3,7 +3,7 @@
 {{ if and .Values.trial.enabled (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
-{{/* The result is non-empty if there are canaries or trial pods. Both talk to their agent on canary.agentPort. */}}
+{{/* The result is non-empty if there are canaries or trial pods. */}}
 {{- define "netready.proves" -}}
 {{ if or .Values.canary.enabled (include "netready.hasTrials" .) }}true{{ end }}
 {{- end }}
@@ -14,7 +14,7 @@
 metadata:
   labels:
     {{- omit (include "netready.labelsWith" (append . $.Values.podLabels) | fromYaml) "sidecar.istio.io/inject" "istio.io/dataplane-mode" | toYaml | nindent 4 }}
-    # A mesh's proxy would answer for the Service, and hide the pod's address from the agent.
+    # A mesh's proxy would answer for the Service, and for the peers.
     sidecar.istio.io/inject: "false"
     istio.io/dataplane-mode: none
   annotations:
@@ -32,9 +32,26 @@ spec:
     - operator: Exists
 {{- end }}
 
-{{/* Takes (list $ RESOURCES). Renders the fields that all containers of the canary and the trial pod share. */}}
+{{/* Takes (list $ RESOURCES). The canary and the trial pod run the same container. */}}
 {{- define "netready.proofContainer" -}}
 {{- $ := first . -}}
+{{- $canary := $.Values.canary -}}
+args:
+  - canary
+  - --port={{ $canary.port }}
+  - --agent-port={{ $canary.agentPort }}
+  - --log-format={{ $.Values.logFormat }}
+env:
+  # The pod takes orders only from a caller that knows its uid.
+  - name: POD_UID
+    valueFrom:
+      fieldRef:
+        fieldPath: metadata.uid
+# The agent finds the ports by these names.
+ports:
+  - {name: peers, containerPort: {{ $canary.port }}, protocol: TCP}
+  - {name: agent, containerPort: {{ $canary.agentPort }}, protocol: TCP}
+terminationMessagePolicy: FallbackToLogsOnError
 image: {{ include "netready.image" $ | quote }}
 imagePullPolicy: {{ $.Values.image.pullPolicy }}
 resources:
@@ -49,20 +66,7 @@ securityContext:
   {{- include "netready.confinedContainer" $ | nindent 2 }}
 {{- end }}
 
-{{/* A canary or a trial pod finds its agent by HOST_IP, and identifies itself by POD_UID. */}}
-{{- define "netready.proofEnv" -}}
-env:
-  - name: HOST_IP
-    valueFrom:
-      fieldRef:
-        fieldPath: status.hostIP
-  - name: POD_UID
-    valueFrom:
-      fieldRef:
-        fieldPath: metadata.uid
-{{- end }}
-
-{{/* Takes (list $ COMPONENT). Renders the canary's or the trial pod's NetworkPolicy. The caller appends the rules. */}}
+{{/* Takes (list $ COMPONENT). Renders the canary's or the trial pod's NetworkPolicy. */}}
 {{- define "netready.networkPolicy" -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -76,4 +80,20 @@ spec:
     matchLabels:
       {{- include "netready.selector" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
+  {{- $port := (first .).Values.canary.port }}
+  # The rules name only ports, because a peer's packets may arrive with its node's address. The port for the agent's
+  # orders is not admitted: a policy never keeps a pod's own node out.
+  ingress:
+    - ports:
+        - {protocol: TCP, port: {{ $port }}}
+        - {protocol: UDP, port: {{ $port }}}
+  egress:
+    - ports:
+        - {protocol: UDP, port: {{ $port }}}
+        {{- /* OpenShift's DNS pods listen on 5353. */}}
+        {{- range eq (first .).Values.preset "openshift" | ternary (list 53 5353) (list 53) }}
+        - {protocol: UDP, port: {{ . }}}
+        {{- end }}
+        # All TCP is let out, because a policy sees the port of a Service's endpoints, which the chart cannot know.
+        - {protocol: TCP}
 {{- end }}

@@ -60,11 +60,25 @@ spec:
             {{- if .Values.metrics.enabled }}
             - --metrics-listen=$(HOST_IP):{{ .Values.metrics.port }}
             {{- end }}
-            {{- if .Values.canary.enabled }}
-            - --canary-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
+            {{- if include "netready.proves" . }}
+            {{- $canary := .Values.canary }}
+            {{- if $canary.enabled }}
+            - --canary
+            {{- end }}
+            - --canary-interval={{ $canary.interval }}
+            {{- with $canary.service }}
+            - {{ print "--canary-service=" . | quote }}
+            {{- end }}
+            {{- with $canary.external }}
+            - {{ print "--canary-external=" . | quote }}
+            {{- end }}
+            - {{ print "--canary-dns-name=" $canary.dnsName | quote }}
             {{- end }}
             {{- if include "netready.hasTrials" . }}
-            - --trial-listen=$(HOST_IP):{{ .Values.canary.agentPort }}
+            - --trials
+            {{- if .Values.canary.enabled }}
+            - --trial-service={{ $name }}-trial
+            {{- end }}
             - --trial-turns={{ $trial.turns }}
             {{- with $trial.interval }}
             - --trial-interval={{ . }}
@@ -91,7 +105,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            {{- if or .Values.metrics.enabled (include "netready.proves" .) }}
+            {{- if .Values.metrics.enabled }}
             - name: HOST_IP
               valueFrom:
                 fieldRef:
@@ -111,10 +125,6 @@ spec:
             {{- if .Values.metrics.enabled }}
             - name: metrics
               containerPort: {{ .Values.metrics.port }}
-            {{- end }}
-            {{- if include "netready.proves" . }}
-            - name: canary
-              containerPort: {{ .Values.canary.agentPort }}
             {{- end }}
           # The probe does not ask /readyz, because a fault in a node's network must not stall a rollout.
           readinessProbe:

@@ -67,10 +67,20 @@ rules:
     verbs: [list, watch]
   {{- end }}
   {{- if include "netready.proves" . }}
-  # The agent follows its node's canary and trial pod, to tell them from any other pod that connects.
+  # The agent follows its node's canary and trial pod, to learn their addresses.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- end }}
+  {{- if and $hasTrials .Values.canary.enabled }}
+  # A trial pod is dialled through its Service once it has been published as an endpoint.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [{{ $name }}-trial]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   {{- end }}
   {{- if $hasTrials }}
   # Only an Event says why a pod got no sandbox.

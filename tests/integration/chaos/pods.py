@@ -97,4 +97,4 @@ class Pods:
 
     @staticmethod
     def _new_canary(world, node):
-        return Canary(world, node, interval="1s")
+        return Canary(world, node)

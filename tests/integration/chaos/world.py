@@ -198,7 +198,7 @@ class World:
             self.set_agent_pod_ready(node, True)
 
     def _agent(self, node):
-        flags = [*canary.agent_flags(node), *trial.agent_flags(node)]
+        flags = [*canary.agent_flags("1s"), *trial.AGENT_FLAGS]
         agent = self.lab.agent(node, self._config(node), port=self.proxy.port, flags=flags)
         agent.environment = {
             "PYTHONPATH": str(Path(__file__).with_name("clock")),

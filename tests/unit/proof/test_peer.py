@@ -5,6 +5,7 @@ import random
 from netready.proof.pod.echo import BLANK
 from netready.proof.pod.exchange import MISSES_TO_LOSE, Ping
 from netready.proof.pod.peer import Peer
+
 from netready.proof.pod.wire import Flag
 from netready.proof.reports import Hops, Target
 

@@ -88,9 +88,7 @@ def _diagnose(hops: Hops) -> Diagnosis | None:
     return _NOT_CARRIED if hops.node_to_peer_node or hops.pod_to_peer_node else None
 
 
-def of_paths_out(
-    context: Context, family: Family, bad: Sequence[PodPath], reached: Sequence[str]
-) -> Result:
+def of_paths_out(context: Context, family: Family, bad: Sequence[PodPath], reached: Sequence[str]) -> Result:
     """Returns a warning that describes the commonest kind of trouble among the bad paths."""
     state = mode(path.state for path in bad)
     alike = [path for path in bad if _REASONS[path.state] is _REASONS[state]]

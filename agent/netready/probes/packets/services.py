@@ -34,8 +34,8 @@ EXTERNAL_UNREACHABLE = Reason(
 )
 MASQUERADE_MISSING = Reason(
     "MasqueradeMissing",
-    "Warning: the node reaches the API server's own address, and its pods reach other pods but not that address. "
-    "Their packets probably leave the pod network with their own address.",
+    "Warning: the node reaches the API server's own address, and its pods reach other pods but not "
+    "that address. Their packets probably leave the pod network with their own address.",
     restart_pod("Restart {pod}, or whatever writes its masquerade rules."),
     only_a_risk=True,
 )
@@ -45,7 +45,9 @@ DEPENDENCIES: dict[Check, tuple[Reason, str]] = {
     "dns": (DNS_FAILING, "resolve"),
     "external": (EXTERNAL_UNREACHABLE, "connect to"),
 }
-_NOT_MASQUERADED = "the node reaches the API server and its pods do not, so their packets may lack masquerading"
+_NOT_MASQUERADED = (
+    "the node reaches the API server and its pods do not, so their packets may lack masquerading"
+)
 _PORT = 10256
 _USUAL_PAUSE, _SHORT_PAUSE = 10.0, 5.0
 _MEMORY_KEY = (Subject.KUBE_PROXY, "")
@@ -121,7 +123,9 @@ def health(context: Context, probe: str) -> Result:
         if not is_kube_proxy or context.host.trial().new_pod_excused:
             return found
         is_charged = bool(context.host.canary().blame.charge("new-service", trial=True))
-        return failure(context, probe, "new-service", found, is_charged or not context.host.has_trials(), True)
+        return failure(
+            context, probe, "new-service", found, is_charged or not context.host.has_trials(), True
+        )
     if reply.error and _MEMORY_KEY in context.host.memory().seen:
         gone = unhealthy.then(_IF_REMOVED, remedies.drop_annotation(context, MEMORY_ANNOTATION))
         return gone.warned(f"kube-proxy no longer answers on port {_PORT}: {reply.error}")

@@ -96,7 +96,9 @@ def new_pod(context: Context) -> Result:
         return skipped("no trial pod has done worse than the canary")
     if view.new_pod_fails == ("new-service",):
         reason = NEW_SERVICE_DEAD.then(remedies.restart(context, remedies.KUBE_PROXY))
-        found = reason.warned("a pod here cannot connect to a Service whose endpoint is a new pod on this node")
+        found = reason.warned(
+            "a pod here cannot connect to a Service whose endpoint is a new pod on this node"
+        )
     else:
         failing = listed(CHECK_WORDS[check] for check in view.new_pod_fails)
         found = CUT_OFF.warned(f"a new pod gets an address, but these fail for it: {failing}")

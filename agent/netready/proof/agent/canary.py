@@ -24,7 +24,7 @@ from netready.policy.node import annotation_of, decoded_annotation
 from netready.proof.agent.dependencies import Needs
 from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.surveyor import Surroundings, Surveyor
-from netready.proof.pod.orders import PEER_PORT_NAME, Dialled
+from netready.proof.pod.orders import Dialled
 from netready.proof.surveys import (
     BAD,
     Blame,
@@ -32,8 +32,8 @@ from netready.proof.surveys import (
     CanaryView,
     Dependency,
     PathReport,
-    PodPath,
     PathTotals,
+    PodPath,
     Survey,
     Target,
     TrialReport,
@@ -46,7 +46,8 @@ _TIME_TO_START = 20.0
 # The agent waits this many seconds before a route change starts a round. The probes can judge the change
 # sooner than the canary can, and the canary should not compete with them for the CPU.
 _AFTER_THE_PROBES = 0.05
-# A peer counts as heard for this many intervals after its last exchange, plus the time that its rounds can take.
+# A peer counts as heard for this many intervals after its last exchange, plus the time that its rounds can
+# take.
 _HEARD_FOR_INTERVALS, _HEARD_SLACK = 2, 3.0
 _NAMES = {"service": "Service", "dns": "DNS", "external": "External"}
 _STATE_WORDS = {"dead": "lost", "no-large": "large lost", "very-lossy": "lossy"}
@@ -98,8 +99,8 @@ class CanaryLink:
         pods.subscribe(self._pod_changed.set)
         cache.put(AgentHost.has_canary.key(), options.has_canary)
 
-    def surveyor_for(self, pod: Pod) -> Surveyor:
-        return Surveyor(pod, self._node_name, self.options.needs, self._route_to)
+    def surveyor_for(self, pod: Pod, on_tries: Callable[[Target, Dialled], None] | None = None) -> Surveyor:
+        return Surveyor(pod, self._node_name, self.options.needs, self._route_to, on_tries)
 
     def surroundings(self, with_guests: bool = False) -> Surroundings:
         nodes = {peer.name: peer.addresses for peer in (*(self._peers.sample or ()), *self._peers.spares)}
@@ -135,10 +136,10 @@ class CanaryLink:
                 if _identity(pod) != _identity(self.surveyor.pod if self.surveyor else None):
                     if measuring:
                         measuring.cancel()
-                    self.surveyor = pod and Surveyor(
-                        pod, self._node_name, self.options.needs, self._route_to, self._count
-                    )
-                    measuring = self.surveyor and group.create_task(self._keep_measuring(self.surveyor))
+                    self.surveyor = measuring = None
+                    if pod:
+                        self.surveyor = self.surveyor_for(pod, self._count)
+                        measuring = group.create_task(self._keep_measuring(self.surveyor))
                 self._publish()
                 await self._pod_changed.wait(1 if self.view.phase == "starting" else None)
 
@@ -163,7 +164,9 @@ class CanaryLink:
             await surveyor.measure(lambda: self.surroundings(with_guests=True), self._publish)
             # The pause varies a little, so that nodes that started together drift apart.
             pause = self.options.interval / 2 * random.uniform(0.95, 1)
-            await self._wakeup.wait(began + (pause if surveyor.caller.answers else min(pause, 0.5)) - time.monotonic())
+            await self._wakeup.wait(
+                began + (pause if surveyor.caller.answers else min(pause, 0.5)) - time.monotonic()
+            )
 
     async def _reread_lost_peers(self) -> None:
         """With no controller to announce it, a peer's new canary shows only as a path that has failed."""
@@ -219,11 +222,14 @@ class CanaryLink:
             2,
             Survey(
                 survey.addresses,
-                tuple(PodPath(path.peer, path.address, path.state, path.loss, path.hops) for path in measured),
+                tuple(
+                    PodPath(path.peer, path.address, path.state, path.loss, path.hops) for path in measured
+                ),
                 {name: Dependency("", check.works) for name, check in survey.checks.items()},
             ),
             reaches_peers=any(path.state == "ok" for path in survey.paths),
-            port=pods[0].port(PEER_PORT_NAME) if pods else 0,
+            port=pods[0].port(names.PEER_PORT_NAME) if pods else 0,
+            interval=self.options.interval,
             has_trials=self._has_trials,
             trial=self._trial,
             guests=surveyor.guest_paths() if surveyor else (),

@@ -51,7 +51,9 @@ class DependencyCheck:
         """While a Service fails, one of its `endpoints` is tried directly, by the pod and by the node."""
         tries = _TRIES_IN_DOUBT if self.meter.in_doubt else 1
         if self._address:
-            planned.by_pod.append((Dial("connect", self._address, self._port, tries), partial(self._take, planned)))
+            planned.by_pod.append(
+                (Dial("connect", self._address, self._port, tries), partial(self._take, planned))
+            )
         if self._address != self._host and (self.meter.misses.count or not self._address):
             planned.by_pod.append((Dial("lookup", self._host, 0, tries), partial(self._take_lookup, planned)))
             # A lookup that fails may only be slow. A burst that is about paths too must not wait for it.
@@ -79,7 +81,9 @@ class DependencyCheck:
         self._endpoint_answers[who] = bool(result.connected)
 
 
-def checks_for(needs: Needs, kubernetes: Server | None, addresses: Collection[str]) -> dict[Check, DependencyCheck]:
+def checks_for(
+    needs: Needs, kubernetes: Server | None, addresses: Collection[str]
+) -> dict[Check, DependencyCheck]:
     servers: dict[Check, Server | None] = {
         "service": needs.service or kubernetes,
         "dns": (needs.dns_name, 0) if needs.dns_name else None,

@@ -21,17 +21,18 @@ class OtherHops:
         # For each peer, this holds the route that was in use when the path last began to work.
         self._good_routes: dict[Target, Route | None] = {}
 
-    def has_baseline(self, family: Family) -> bool:
-        return any(family_of(target.address) == family for target in self._results)
-
     def keep_only(self, targets: Collection[Target]) -> None:
         self._results = {target: found for target, found in self._results.items() if target in targets}
-        self._good_routes = {target: found for target, found in self._good_routes.items() if target in targets}
+        self._good_routes = {
+            target: found for target, found in self._good_routes.items() if target in targets
+        }
 
     def note_working_path(self, target: Target) -> None:
         self._good_routes[target] = self._route_to(target.address)
 
-    def plan(self, planned: Round, target: Target, node_addresses: Collection[str], is_rejected: bool) -> None:
+    def plan(
+        self, planned: Round, target: Target, node_addresses: Collection[str], is_rejected: bool
+    ) -> None:
         """A closed port's refusal shows that a hop works, unless a firewall rejects the path itself."""
         family, results = family_of(target.address), self._results.setdefault(target, {})
 

@@ -102,7 +102,7 @@ class PathMeter:
     """Follows the path from a pod to one address of another node's pod."""
 
     def __init__(self, first_wait: float) -> None:
-        """A path that has never worked is dead only after `first_wait`, as a new pod may not be routed yet."""
+        """A path that has never worked is dead only after `first_wait`, as its pod may be new."""
         self.state: PathState = "trying"
         self.loss = 0
         self.small_mtu = 0
@@ -179,7 +179,9 @@ class PathMeter:
         for test in (self._slight, self._heavy):
             test.add(segments, lost)
         self._is_measured |= self._slight.alarmed or not self._slight.in_doubt
-        kept = math.exp(-segments / _SEGMENTS_REMEMBERED) if self._slight.in_doubt or self._slight.alarmed else 0
+        kept = (
+            math.exp(-segments / _SEGMENTS_REMEMBERED) if self._slight.in_doubt or self._slight.alarmed else 0
+        )
         self._segments, self._lost = self._segments * kept + segments, self._lost * kept + lost
         share = max(1.0, 100 * self._lost / max(1.0, self._segments))
         if not self._slight.alarmed:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from netready.kube.client import Api
 from netready.kube.objects import Event, Pod
 from netready.kube.watch import Informer
-from netready.proof.pod.orders import AGENT_PORT_NAME
+from netready.names import AGENT_PORT_NAME
 
 # A pod that is waiting for an IP address takes a newly freed address within this many seconds.
 _TAKEN_WITHIN = 30.0

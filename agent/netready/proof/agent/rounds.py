@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 import msgspec
 
 from netready.kube.objects import Pod
+from netready.names import AGENT_PORT_NAME
 from netready.proof.agent.meters import TIME_TO_BE_WIRED, CheckMeter
 from netready.proof.pod.dial import run_dials
-from netready.proof.pod.orders import AGENT_PORT_NAME, LONGEST_LINE, Answers, Dial, Dialled, Orders
+from netready.proof.pod.orders import LONGEST_LINE, Answers, Dial, Dialled, Orders
 
 # The usual timeout is just under the second after which the kernel repeats a SYN. What already fails gets the
 # long one, in case it is only slow.
@@ -65,10 +66,10 @@ class PodCaller:
     async def _dial_from_node(self, dials: Sequence[Dial]) -> Answers:
         return await asyncio.to_thread(run_dials, dials, TIMEOUT, self._node_name) if dials else Answers()
 
-    async def _ask(self, dials: Sequence[Dial], timeout: float) -> Answers:
+    async def _ask(self, dials: Sequence[Dial], seconds: float) -> Answers:
         began = time.monotonic()
         if not self.from_node.misses.count:
-            if answers := await self._send(Orders(self._uid, self._node_name, tuple(dials), timeout)):
+            if answers := await self._send(Orders(self._uid, self._node_name, tuple(dials), seconds)):
                 self.from_node.add(Dialled(tries=1, completed=1), began)
                 self.answers, self.answered_at, self._unanswered = answers, time.monotonic(), 0
                 return answers

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from netready.host.facts import Route
 from netready.kube.objects import Pod
-from netready.model import family_of
+from netready.model import Family, family_of
 from netready.proof.agent.dependencies import DependencyCheck, Needs, Server, checks_for
 from netready.proof.agent.hops import OtherHops
 from netready.proof.agent.meters import DEAD_AFTER, TIME_TO_BE_WIRED, PathMeter
@@ -56,7 +56,7 @@ class Surveyor:
         node_name: str,
         needs: Needs,
         route_to: Callable[[str], Route | None],
-        on_tries: Callable[[Target, Dialled], None] = lambda _target, _result: None,
+        on_tries: Callable[[Target, Dialled], None] | None,
     ) -> None:
         self.pod = pod
         self.caller = PodCaller(pod, node_name)
@@ -65,6 +65,7 @@ class Surveyor:
         self.dependencies: dict[Check, DependencyCheck] | None = None
         self._needs, self._on_tries = needs, on_tries
         self._hops = OtherHops(route_to)
+        self._baselines: set[Family] = set()
         self._around = Surroundings((), (), (), {}, ())
         self._rounds = 0
         self._started_at = time.monotonic()
@@ -182,7 +183,7 @@ class Surveyor:
 
         def take(dial: Dial, result: Dialled) -> None:
             results[dial.kind], was = result, meter.state
-            if target not in self._around.guests:
+            if self._on_tries and target not in self._around.guests:
                 self._on_tries(target, result)
             if dial is dials[-1]:
                 meter.add(results["exchange"], results["connect"], planned.began)
@@ -195,8 +196,10 @@ class Surveyor:
         turn, is_due = self._rounds // _ROUNDS_PER_BASELINE, self._rounds % _ROUNDS_PER_BASELINE == 0
         chosen = []
         for family in set(map(family_of, self.pod.addresses)):
-            peers = [one for one in self._around.peers if family_of(one.address) == family]
-            if peers and (is_due or not self._hops.has_baseline(family)):
+            working = (target for target, meter in self.meters.items() if meter.state == "ok")
+            peers = [one for one in working if family_of(one.address) == family and one in self._around.peers]
+            if peers and (is_due or family not in self._baselines):
+                self._baselines.add(family)
                 chosen.append(peers[turn % len(peers)])
         return chosen
 
@@ -214,7 +217,9 @@ class Surveyor:
     def _path_to(self, target: Target) -> PodPath:
         meter, path = self.meters[target], partial(PodPath, target.peer, target.address)
         if meter.state == "ok":
-            return path("ok", loses_udp=meter.loses_udp, small_mtu=meter.small_mtu, same_source=meter.same_source)
+            return path(
+                "ok", loses_udp=meter.loses_udp, small_mtu=meter.small_mtu, same_source=meter.same_source
+            )
         if meter.state != "dead":
             return path(meter.state, meter.loss)
         echoed = self.caller.answers.echoed if self.caller.answers else {}

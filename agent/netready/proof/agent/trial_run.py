@@ -1,6 +1,6 @@
 """Takes one trial through its life, from setting the Node's label to letting the pod go.
 
-_TABLE has a row for each step. A step's method looks at the cluster, and names the next step, or None to stay.
+_TABLE has a row for each stage. A stage's method names the next stage, or returns None to stay.
 """
 
 import asyncio
@@ -105,7 +105,10 @@ class TrialRun:
     def placing(self) -> Stage | None:
         if not self._pods.trials:
             return None
-        self._uid, self._events = self._pods.trials[0].metadata.uid, self._pods.events_of(self._pods.trials[0])
+        self._uid, self._events = (
+            self._pods.trials[0].metadata.uid,
+            self._pods.events_of(self._pods.trials[0]),
+        )
         self._running.append(self._tasks.create_task(self._events.run()))
         return Stage.WIRING
 
@@ -152,7 +155,7 @@ class TrialRun:
 
 class _Row(NamedTuple):
     look: Callable[[TrialRun], Stage | None]
-    # After this many seconds in the step, the trial ends. It then proves nothing, if the row says why.
+    # After this many seconds in the stage, the trial ends. It then proves nothing, if the row says why.
     seconds: float
     if_late: str = ""
     # This is shown to an operator who has asked for the trial.
@@ -162,7 +165,9 @@ class _Row(NamedTuple):
 _TABLE = {
     # The DaemonSet makes no new pod until the last one has gone.
     Stage.CLEARING: _Row(TrialRun.clearing, 30, "the last trial pod has not gone yet"),
-    Stage.LABELLING: _Row(TrialRun.labelling, 30, "the agent cannot set the label netready/trial on its Node"),
+    Stage.LABELLING: _Row(
+        TrialRun.labelling, 30, "the agent cannot set the label netready/trial on its Node"
+    ),
     Stage.PLACING: _Row(
         TrialRun.placing,
         30,
@@ -175,16 +180,18 @@ _TABLE = {
     ),
     # The pod stays, so that the kubelet's next tries find a repair.
     Stage.NO_NETWORK: _Row(TrialRun.no_network, math.inf),
-    # In a full pool, the pod's address proves nothing while the canary lacks one. The kubelet tries the canary
-    # again within this time.
+    # In a full pool, the pod's address proves nothing while the canary lacks one. The kubelet tries the
+    # canary again within this time.
     Stage.SHARING: _Row(
         TrialRun.sharing, 20, "the trial pod may hold the very address that the canary is waiting for"
     ),
-    Stage.STARTING: _Row(TrialRun.starting, 90, "the trial pod has a network, but its container does not start"),
+    Stage.STARTING: _Row(
+        TrialRun.starting, 90, "the trial pod has a network, but its container does not start"
+    ),
     Stage.MEASURING: _Row(
         TrialRun.measuring, 120, "the trial pod's program does not answer", "the trial pod is measuring"
     ),
-    # The pod fails where the canary works. It stays, so that a repair is seen at once. In time it is replaced,
-    # because some repairs help only the pods that start after them.
+    # The pod fails where the canary works. It stays, so that a repair is seen at once. In time it is
+    # replaced, because some repairs help only the pods that start after them.
     Stage.FAILING: _Row(TrialRun.failing, 60),
 }

@@ -1,6 +1,6 @@
 """Measures a trial pod as the canary is measured, and adds two checks that only a fresh pod allows.
 
-The peers dial the pod, and the node's canary dials it through a Service whose only endpoint it has just become.
+The peers dial the pod, and the node's canary dials it through a Service of which it is a new endpoint.
 """
 
 import asyncio
@@ -41,6 +41,7 @@ class TrialSurvey:
         self._new_service: DependencyCheck | None = None
         self._seeks_endpoint = bool(service)
         self._answering_since = math.inf
+        self._is_listening = asyncio.Event()
 
     @property
     def wants_guests(self) -> bool:
@@ -88,6 +89,7 @@ class TrialSurvey:
     def _take_news(self) -> None:
         if self._surveyor.caller.is_answering:
             self._answering_since = min(self._answering_since, time.monotonic())
+            self._is_listening.set()
         self._on_news()
 
     async def _dial_through_the_service(self) -> None:
@@ -98,8 +100,7 @@ class TrialSurvey:
                     server = await self._wait_for_endpoint()
         if server:
             # The Service is refused or silent until the proxy has synced, and until the pod listens.
-            while not self._surveyor.caller.is_answering:
-                await asyncio.sleep(_PAUSE / 2)
+            await self._is_listening.wait()
             self._new_service = check = DependencyCheck(*server, self.pod.addresses)
             check.meter = CheckMeter(self._time_to_sync, self._time_to_sync)
         self._seeks_endpoint = False
@@ -118,7 +119,9 @@ class TrialSurvey:
         spec = objects.decoded(found, objects.ServiceObject).spec
         path, selector = f"/apis/discovery.k8s.io/v1/{namespace}/endpointslices", "kubernetes.io/service-name"
         while True:
-            for found in await labelled(self._api, path, f"{selector}={self._service}", objects.EndpointSlice, 16):
+            for found in await labelled(
+                self._api, path, f"{selector}={self._service}", objects.EndpointSlice, 16
+            ):
                 for endpoint in objects.decoded(found, objects.EndpointSlice).endpoints or ():
                     if endpoint.conditions.ready and set(endpoint.addresses) & set(self.pod.addresses):
                         return spec.cluster_ip, spec.ports[0].port

@@ -105,7 +105,7 @@ class Trials:
         self.node, self.pods, self._parts = node, parts.pods, parts
         annotations, options, now = ours_in(node, "annotations"), parts.options, time.monotonic()
         same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
-        before = (same_boot and decoded_annotation(node, names.PROOF_ANNOTATION, Proof)) or Proof()
+        before = (decoded_annotation(node, names.PROOF_ANNOTATION, Proof) if same_boot else None) or Proof()
         before = before if options else Proof(before.canary)
         # If the previous agent left an operator's request for a trial unanswered, this agent runs that trial.
         is_over = before.trial is not None and before.trial.phase not in ("waiting", "running")
@@ -127,7 +127,8 @@ class Trials:
         self._wants_pod = bool(options and same_boot and self.is_labelled)
         self._began_at, self._started_at = -math.inf, now
         self._run: TrialRun | None = None
-        # The first is what the controller is told, and the second is the uid of the pod that was last measured.
+        # The first is what the controller is told, and the second is the uid of the pod that was last
+        # measured.
         self._told: TrialReport | None = None
         self._measured_uid = ""
         # The latest trial began at this time by the API server's clock.
@@ -253,7 +254,9 @@ class Trials:
     def survey_of(self, pod: Pod) -> TrialSurvey:
         parts = self._parts
         assert parts.options
-        return TrialSurvey(pod, parts.canary, parts.api, parts.options.service, parts.fleet.nodes, parts.wakeup.set)
+        return TrialSurvey(
+            pod, parts.canary, parts.api, parts.options.service, parts.fleet.nodes, parts.wakeup.set
+        )
 
     def sandbox_fails(self) -> bool:
         assert self.trial
@@ -284,9 +287,12 @@ class Trials:
         parts, state, survey, now = self._parts, self.state, found.survey(), time.monotonic()
         is_new, self._measured_uid = self._measured_uid != found.pod.metadata.uid, found.pod.metadata.uid
         fails = trial_findings.failing_alone(survey, parts.canary.view)
-        # A control trial is expected to fail if the fault is everywhere, so it holds nothing against its node.
+        # A control trial is expected to fail if the fault is everywhere, so it holds nothing against its
+        # node.
         is_control = self.trial.cause == AS_A_CONTROL and not state.is_cut_off
-        began_at = self._told.began_at if self._told and state.failing_pods and fails else self._server_time_at_start
+        began_at = (
+            self._told.began_at if self._told and state.failing_pods and fails else self._server_time_at_start
+        )
         self._told = TrialReport(began_at, (), trial_findings.working_checks(survey), fails, is_control)
         state.measured(() if is_control else fails, is_new, now)
         self.publish()
@@ -295,7 +301,11 @@ class Trials:
         state.probes.weigh(survey, self._began_at, timestamp(time.time()))
         for probe in sorted(state.probes.overruled.keys() - before):
             parts.probing.record("probe", probe, "overruled")
-        confirmed = [outcome.result for outcome in parts.probing.findings.outcomes if outcome.name in state.probes.confirmed]
+        confirmed = [
+            outcome.result
+            for outcome in parts.probing.findings.outcomes
+            if outcome.name in state.probes.confirmed
+        ]
         phase, message, reason = trial_findings.describe(survey, confirmed, fails if state.is_cut_off else ())
         if is_new or phase != self.trial.phase:
             self._report(phase, self.trial.cause, message, reason)
@@ -383,7 +393,9 @@ class Trials:
         survey = self._run.survey if self._run else None
         if survey and survey.wants_guests:
             addresses = tuple(survey.pod.addresses)
-            told = msgspec.structs.replace(told or TrialReport(self._server_time_at_start), addresses=addresses)
+            told = msgspec.structs.replace(
+                told or TrialReport(self._server_time_at_start), addresses=addresses
+            )
         canary.report_trial(told)
 
     def _answer(self, request: str) -> None:

@@ -79,8 +79,8 @@ class Tries:
         )
 
     def connect(self, connection: socket.socket) -> Conversation:
-        # This holds back the last ACK, and a reset goes in its place. The server's program then never sees the
-        # connection, and logs no failed TLS handshake.
+        # This holds back the last ACK, and a reset goes in its place. The server's program then never sees
+        # the connection, and logs no failed TLS handshake.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
         yield from self._handshake(connection)
         self.round_trips.append(_tcp_info(connection).round_trip_microseconds / 1000)

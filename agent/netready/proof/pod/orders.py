@@ -12,8 +12,6 @@ from netready.proof.surveys import Port, Short
 
 # Pods answer each other on the first port, by TCP and UDP. Only the agent is meant to reach the second.
 PEER_PORT, AGENT_PORT = 20263, 20262
-# The agent finds both ports by these names in the pod's spec, and ignores a pod that does not declare them.
-PEER_PORT_NAME, AGENT_PORT_NAME = "peers", "agent"
 LONGEST_LINE = 65536
 MOST_DIALS, MOST_TRIES, LONGEST_TIMEOUT = 128, 256, 5.0
 # Each try takes a socket, and a container may be limited to 1,024 of them.

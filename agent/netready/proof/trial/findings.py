@@ -34,7 +34,9 @@ def failing_alone(trial: Survey, canary: CanaryView) -> Checks:
     return tuple(found)
 
 
-def describe(trial: Survey, confirmed: Sequence[Result], fails_alone: Collection[Check]) -> tuple[Phase, str, str]:
+def describe(
+    trial: Survey, confirmed: Sequence[Result], fails_alone: Collection[Check]
+) -> tuple[Phase, str, str]:
     """Returns the trial's phase, message and reason. `confirmed` has the canary's failures that it shares."""
     outcomes = {CHECK_WORDS[check]: bool(found.works) for check, found in trial.checks.items()}
     for path in trial.paths:

@@ -155,7 +155,9 @@ class ProbesOnTrial:
         if outcome.name.startswith(_BY_PACKETS):
             return False
         by_packets = [
-            other for other in self._core() if other.name.startswith(_BY_PACKETS) and not other.result.overruled_at
+            other
+            for other in self._core()
+            if other.name.startswith(_BY_PACKETS) and not other.result.overruled_at
         ]
         if outcome.overruled_by == "sandbox":
             by_packets = [other for other in by_packets if other.condition != Condition.CONNECTIVITY]

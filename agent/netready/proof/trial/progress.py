@@ -14,7 +14,7 @@ import re
 from collections.abc import Collection
 
 from netready.kube.objects import Event, Pod
-from netready.proof.pod.orders import AGENT_PORT_NAME
+from netready.names import AGENT_PORT_NAME
 from netready.util.text import printable
 
 HANGS_AFTER = 45.0

@@ -116,7 +116,9 @@ class TrialState:
         new_pod = next(
             (outcome.result for outcome in findings.outcomes if outcome.name == names.NEW_POD_PROBE), None
         )
-        self.is_cut_off = new_pod is not None and (new_pod.grade is Grade.FAIL or new_pod.reason == NO_EVIDENCE)
+        self.is_cut_off = new_pod is not None and (
+            new_pod.grade is Grade.FAIL or new_pod.reason == NO_EVIDENCE
+        )
         if self.is_cut_off and self.new_pod_fails and now >= self._measured_at + _OUTDATED_AFTER:
             self.new_pod_fails = "outdated"
         elif not self.is_cut_off and now >= self._measured_at + _WARNS_FOR:

@@ -1,0 +1,222 @@
+"""Tells each node what the fleet's path results hold against it, and arranges what its trial pod needs.
+
+the peers' paths to a few nodes are bad        charge those nodes at once
+any other node is blamed                       charge it once all reports have had time to arrive
+a node has lost paths only to blamed nodes     excuse it
+a partition or a cluster-wide fault lasts      record it once, and excuse the nodes that reach nobody
+a trial pod has an address                     ask a few peers to dial it, and pass on the result
+a trial pod fails where its canary works       ask for control trials, and then charge or excuse it
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+from netready import names
+from netready.controller import peers
+from netready.controller.fleet import Fleet
+from netready.controller.plan import Decision, FleetPlan
+from netready.kube import pacing
+from netready.model import TIME_TO_BE_ROUTED, ZONE_LABEL, Json, condition_of, is_address
+from netready.policy.blame import Attribution, Observer, Shared, place_blame
+from netready.policy.node import annotation_of, decoded_annotation, ready_changed_at
+from netready.policy.sampling import assignment_on
+from netready.proof.surveys import (
+    BAD,
+    CHECK_WORDS,
+    Blame,
+    Charge,
+    PathReport,
+    SharedFault,
+    Target,
+    TrialReport,
+)
+from netready.util.text import listed, plural, printable
+
+# The watch keeps each Node's PathReport under this key.
+REPORT = "paths"
+# More nodes than this that fail together may be the first to report a fault that all will report.
+_FEW = 3
+# A path's result may follow its fault by one interval, and a dependency's by two. The margin is in seconds.
+_MARGIN = 2.0
+_DIALLERS, _MOST_GUESTS = 3, 16
+# This many healthy nodes run a control trial. If they give no answer in time, the next are asked, a few
+# times.
+_CONTROLS, _TIME_FOR_CONTROLS, _MOST_CONTROL_ROUNDS = 2, 90.0, 3
+_GROUPING_LABELS = {
+    ZONE_LABEL: "zone",
+    "karpenter.sh/nodepool": "pool",
+    "eks.amazonaws.com/nodegroup": "pool",
+    "cloud.google.com/gke-nodepool": "pool",
+    "kubernetes.azure.com/agentpool": "pool",
+}
+
+# This maps a node's name to the fields of its Blame.
+_Wanted = defaultdict[str, dict[str, Any]]
+
+
+def decide(fleet: Fleet, plan: FleetPlan) -> None:
+    reports = {name: node[REPORT] for name, node in fleet.nodes.items() if _counts(node)}
+    wanted: _Wanted = defaultdict(lambda: defaultdict(list))
+    if any(map(_has_news, reports.values())):
+        observers = {name: _observer(plan, fleet.nodes[name]) for name in reports}
+        found = place_blame(observers)
+        _charge(plan, found, reports, wanted)
+        _record_shared(plan, found, reports, wanted)
+        _invite_guests(found, observers, wanted)
+        _compare_trials(plan, found, reports, wanted)
+    for name, node in fleet.nodes.items():
+        text = msgspec.json.encode(Blame(**wanted[name])).decode() if name in wanted else None
+        if annotation_of(node, names.BLAME_ANNOTATION) != (text or ""):
+            plan.edit(node).annotations[names.BLAME_ANNOTATION] = text
+            # Excuses can be due on every node at once, and only end a suspicion.
+            plan.edit(node).is_awaited |= bool(text) and wanted[name].keys() != {"excused"}
+
+
+def _counts(node: Json) -> bool:
+    is_silent = condition_of(node, names.POD_NETWORK_READY).get("reason") == names.SILENT_REASON
+    return bool(node[REPORT] and node[peers.CANDIDATE] and node[peers.CANDIDATE].can_answer and not is_silent)
+
+
+def _has_news(report: PathReport) -> bool:
+    has_trial = report.trial and (
+        report.trial.addresses or (report.trial.fails and not report.trial.is_control)
+    )
+    fails = any(check.works is False for check in report.canary.checks.values())
+    return bool(report.canary.paths or has_trial or fails)
+
+
+def _observer(plan: FleetPlan, node: Json) -> Observer:
+    assignment = assignment_on(node)
+    new_for = (ready_changed_at(node) or 0) + TIME_TO_BE_ROUTED - plan.fleet.now.wall
+    plan.look_again_in(new_for)
+    return Observer(node[REPORT], tuple(assignment.peers) if assignment else (), new_for > 0)
+
+
+def _time_to_report(fleet: Fleet, report: PathReport, check: str) -> float:
+    """Returns how much later than this node another may report the same fault."""
+    jitter = pacing.WIDE_JITTER.longest(len(fleet.nodes), fleet.settings.timing.fail_after)
+    return report.interval * (1 if check in ("out", "in", "from-node") else 2) + _MARGIN + jitter
+
+
+def _charge(plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport], wanted: _Wanted) -> None:
+    for name, charges in found.charges.items():
+        # The first nodes to report a shared fault look as if only their own paths had failed.
+        is_plain = len(found.charges) <= _FEW and any(charge.check == "in" for charge in charges)
+        for charge in charges:
+            wait = _time_to_report(plan.fleet, reports[name], charge.check)
+            has_lasted = plan.has_lasted(("blamed", name, charge.check, charge.family), wait)
+            if has_lasted or (is_plain and charge.family):
+                wanted[name]["charges"].append(charge)
+    for name in found.victims - found.charges.keys():
+        wanted[name]["excused"].append("out")
+
+
+def _record_shared(
+    plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport], wanted: _Wanted
+) -> None:
+    fleet = plan.fleet
+    for check in dict.fromkeys(shared.check for shared in found.shared):
+        faults = [shared for shared in found.shared if shared.check == check]
+        largest = max(faults, key=lambda shared: len(shared.nodes))
+        if not plan.has_lasted(("shared", check), _time_to_report(fleet, reports[largest.nodes[0]], check)):
+            continue
+        # A node that still reaches some peers is not excused, as that would lift a gate without any success.
+        for name, report in reports.items():
+            is_suspect = report.canary.works(check) is False and (
+                check == "from-node" or not report.reaches_peers
+            )
+            is_charged = any(charge.family or charge.check == check for charge in found.charges.get(name, ()))
+            if is_suspect and check in ("out", "from-node") and not is_charged and name not in found.victims:
+                wanted[name]["excused"].append(check)
+        # The Node that has the record keeps it, so that the fault gets one Event however its extent changes.
+        keepers = (
+            name for name in reports if any(one.check == check for one in _blame_on(fleet, name).shared)
+        )
+        keeper, message = next(keepers, None), _in_words(fleet, largest, len(reports))
+        wanted[keeper or largest.nodes[0]]["shared"].append(SharedFault(check, message))
+        if not keeper:
+            reason = "NetworkPartition" if largest.is_partition else "ClusterNetworkFault"
+            plan.edit(fleet.nodes[largest.nodes[0]]).decisions.append(Decision(reason, message))
+
+
+def _blame_on(fleet: Fleet, name: str) -> Blame:
+    has_one = annotation_of(fleet.nodes[name], names.BLAME_ANNOTATION)
+    return (has_one and decoded_annotation(fleet.nodes[name], names.BLAME_ANNOTATION, Blame)) or Blame()
+
+
+def _in_words(fleet: Fleet, shared: Shared, reporting: int) -> str:
+    share = f"{len(shared.nodes)} of {reporting} {plural('node', reporting)}"
+    who = f"{share}{_where(fleet, shared.nodes)} ({listed(shared.nodes, 3)})"
+    if shared.is_partition:
+        return printable(f"pods on {who} reach each other, and are cut off from the rest of the cluster")
+    return printable(f"on {who}, pods have trouble with {CHECK_WORDS[shared.check]}; no node is gated for it")
+
+
+def _where(fleet: Fleet, members: Sequence[str]) -> str:
+    """Names a zone or pool that holds nearly all of these nodes, and not all the others."""
+
+    def groups_of(node: Json) -> list[str]:
+        labels = node["metadata"]["labels"]
+        known = [f"{kind} {labels[key]}" for key, kind in _GROUPING_LABELS.items() if key in labels]
+        return known + [f"pool {pool}" for pool in fleet.settings.pools_of(labels)]
+
+    inside = Counter(group for name in members for group in groups_of(fleet.nodes[name]))
+    everywhere = Counter(group for node in fleet.nodes.values() for group in groups_of(node))
+    fitting = [
+        one for one in inside if inside[one] >= 0.9 * len(members) and everywhere[one] < len(fleet.nodes)
+    ]
+    return f" in {min(fitting, key=everywhere.__getitem__)}" if fitting else ""
+
+
+def _invite_guests(found: Attribution, observers: Mapping[str, Observer], wanted: _Wanted) -> None:
+    for name, (report, own_peers, _) in observers.items():
+        for address in filter(is_address, report.trial.addresses if report.trial else ()):
+            accusers = (charge.witnesses for charge in found.charges.get(name, ()) if charge.check == "in")
+            able = (
+                peer
+                for peer in dict.fromkeys(chain(*accusers, own_peers))
+                if peer in observers and peer not in found.charges and observers[peer].report.canary.addresses
+            )
+            states = []
+            for peer in islice(able, _DIALLERS):
+                if len(wanted[peer]["guests"]) < _MOST_GUESTS:
+                    wanted[peer]["guests"].append(Target(name, address, report.port))
+                guests = observers[peer].report.guests
+                states.append(next((one.state for one in guests if one.address == address), "trying"))
+            bad = sum(state in BAD for state in states)
+            is_decided = max(bad, states.count("ok")) * 2 > len(states) or "trying" not in states
+            if states and is_decided:
+                wanted[name].setdefault("trial_reached", {})[address] = bad * 2 <= len(states)
+
+
+def _compare_trials(
+    plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport], wanted: _Wanted
+) -> None:
+    trials: dict[str, TrialReport] = {name: report.trial for name, report in reports.items() if report.trial}
+    # A time in the future would keep asking for control trials, or pass for one.
+    trials = {name: trial for name, trial in trials.items() if trial.began_at < plan.fleet.now.wall + 60}
+    failing = {name: trial for name, trial in trials.items() if trial.fails and not trial.is_control}
+    healthy = sorted({name for name, one in reports.items() if one.has_trials} - {*failing, *found.charges})
+    undecided = []
+    for name, trial in failing.items():
+        # An earlier trial proves nothing, as a policy may have been changed since.
+        later = [other for peer, other in trials.items() if peer != name and other.began_at >= trial.began_at]
+        charges = [
+            Charge(check, trial=True) for check in trial.fails if any(check in one.works for one in later)
+        ]
+        alike = sum(other.is_control and set(trial.fails) <= set(other.fails) for other in later)
+        if charges:
+            wanted[name]["charges"] += charges
+        elif alike >= min(_CONTROLS, len(healthy)):
+            wanted[name]["trial_excused"] = True
+        else:
+            undecided.append(trial.began_at)
+    if undecided:
+        waits = (turn * _TIME_FOR_CONTROLS for turn in range(1, _MOST_CONTROL_ROUNDS))
+        turn = sum([plan.has_lasted(("controls", max(undecided), wait), wait) for wait in waits])
+        for name in healthy[: (turn + 1) * _CONTROLS]:
+            wanted[name]["control_after"] = max(undecided)
