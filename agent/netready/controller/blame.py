@@ -208,7 +208,7 @@ def _compare_trials(
         charges = [
             Charge(check, trial=True) for check in trial.fails if any(check in one.works for one in later)
         ]
-        alike = sum(other.is_control and set(trial.fails) <= set(other.fails) for other in later)
+        alike = sum(other.is_control and not set(trial.fails).isdisjoint(other.fails) for other in later)
         if charges:
             wanted[name]["charges"] += charges
         elif alike >= min(_CONTROLS, len(healthy)):

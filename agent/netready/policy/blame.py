@@ -57,8 +57,11 @@ class Shared(NamedTuple):
 @dataclass
 class Attribution:
     charges: defaultdict[str, list[Charge]] = field(default_factory=lambda: defaultdict(list))
-    # These nodes have lost most of their paths, and only to nodes that are blamed.
+    # The first have lost most of their paths. The second are those that have lost them only to blamed nodes.
+    losing: set[str] = field(default_factory=set)
     victims: set[str] = field(default_factory=set)
+    # Most of these nodes' peers do not reach them, or they may be dead.
+    unreached: set[str] = field(default_factory=set)
     shared: list[Shared] = field(default_factory=list)
 
 
@@ -78,25 +81,25 @@ class _Path(NamedTuple):
 
 
 def place_blame(fleet: Mapping[str, Observer]) -> Attribution:
-    found, unsound = Attribution(), set[str]()
+    found = Attribution()
     for family in _FAMILIES:
         if any(path.state in BAD for one in fleet.values() for path in one.report.canary.paths_in(family)):
-            unsound |= _blame_paths(fleet, family, found)
+            _blame_paths(fleet, family, found)
     for check in _CHECKS:
         results = {name: one.report.canary.works(check) for name, one in fleet.items()}
         failing = sorted(name for name, works in results.items() if works is False)
         # A node that is cut off or dead proves nothing by its success, as the target may be running on it.
-        working = [name for name, works in results.items() if works and name not in unsound]
+        working = [name for name, works in results.items() if works and name not in found.unreached]
         if len(failing) > len(working):
             found.shared.append(Shared(check, failing))
         else:
-            for name in failing:
+            # Lost paths explain a node's other failures, and are judged by themselves.
+            for name in set(failing) - found.losing:
                 found.charges[name].append(Charge(check))
     return found
 
 
-def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attribution) -> set[str]:
-    """Adds to `found`, and returns the nodes that most of their peers do not reach, or that may be dead."""
+def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attribution) -> None:
     paths = list(_paths_in(fleet, family))
     # A node that has just died still says that all is well. One that reports a loss was alive to see it.
     alive = {path.source for path in paths if path.state in BAD}
@@ -110,6 +113,8 @@ def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attributi
     blamed: set[str] = set()
     for bad, ignored in _TIERS:
         left = [one for one in paths if one.state not in ignored and blamed.isdisjoint(one[:2])]
+        if not any(path.state in bad for path in left):
+            continue
         tally = _Tally(left, bad, maybe_dead, newcomers)
         for group in tally.groups_at_fault():
             blamed.update(group)
@@ -129,7 +134,8 @@ def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attributi
         found.shared.append(
             _describe_unexplained([one for one in paths if blamed.isdisjoint(one[:2])], troubled)
         )
-    return blamed | maybe_dead | unreached
+    found.losing |= losing
+    found.unreached |= blamed | maybe_dead | unreached
 
 
 def _paths_in(fleet: Mapping[str, Observer], family: Family) -> Iterator[_Path]:
@@ -172,14 +178,15 @@ class _Tally:
         self._witnessed: defaultdict[str, list[tuple[str, Direction, bool]]] = defaultdict(list)
         self._bad_count: Counter[tuple[str, Direction]] = Counter()
         self._count: Counter[tuple[str, Direction]] = Counter()
-        if not any(path.state in bad for path in paths):
-            return
+        self._suspects = {name for path in paths if path.state in bad for name in path[:2]}
         for path in paths:
-            is_bad = path.state in bad
-            for direction in _DIRECTIONS:
-                name, other = path.end(direction), path.other_end(direction)
-                is_excused = other in maybe_dead or (other in newcomers and name not in newcomers)
-                if not (is_bad and is_excused):
+            is_bad, source, target = path.state in bad, path.source, path.target
+            ends: tuple[tuple[str, Direction, str], ...] = (source, "out", target), (target, "in", source)
+            for name, direction, other in ends:
+                is_excused = is_bad and (
+                    other in maybe_dead or (other in newcomers and name not in newcomers)
+                )
+                if name in self._suspects and not is_excused:
                     self._own[name, direction].append(path)
                     self._witnessed[other].append((name, direction, is_bad))
                     self._count[name, direction] += 1
@@ -230,7 +237,7 @@ class _Tally:
         return -max(bad[0] / (count[0] + 1), bad[1] / (count[1] + 1)), -sum(bad) / (sum(count) + 1), name
 
     def _blame_the_worst(self) -> None:
-        queue = sorted(filter(None, map(self._rank, self._nodes)))
+        queue = sorted(filter(None, map(self._rank, self._suspects)))
         while queue:
             rank = heapq.heappop(queue)
             if rank == self._rank(rank[-1]):

@@ -8,7 +8,9 @@ _STEP = re.compile(r"\[([^\]]+)\]|([\w-]+)")
 
 def printable(text: str, limit: int = 1024) -> str:
     """Returns the text as one line, with control characters, escape codes and stray bytes spelled out."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
+    shown = text[: limit + 1]
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
 
 

@@ -150,7 +150,7 @@ class Surveyor:
                 planned.by_pod.append((echoes, meter.add_echoes))
             if meter.state == "dead":
                 planned.timeout = LONG_TIMEOUT
-        self._plan_hops(planned, self._baseline_targets())
+        self._plan_hops(planned, is_due=self._rounds % _ROUNDS_PER_BASELINE == 0)
         for name, check in self._checks.items():
             if self._rounds % _ROUNDS_PER_DEPENDENCY == 0 or not check.meter.works:
                 self._plan_check(planned, name, check)
@@ -192,25 +192,24 @@ class Surveyor:
 
         planned.by_pod += [(dial, partial(take, dial)) for dial in dials]
 
-    def _baseline_targets(self) -> list[Target]:
-        turn, is_due = self._rounds // _ROUNDS_PER_BASELINE, self._rounds % _ROUNDS_PER_BASELINE == 0
+    def _baseline_targets(self, is_due: bool) -> list[Target]:
+        working = [one for one, meter in self.meters.items() if meter.round_trip and not meter.misses.count]
         chosen = []
         for family in set(map(family_of, self.pod.addresses)):
-            working = (target for target, meter in self.meters.items() if meter.state == "ok")
             peers = [one for one in working if family_of(one.address) == family and one in self._around.peers]
             if peers and (is_due or family not in self._baselines):
                 self._baselines.add(family)
-                chosen.append(peers[turn % len(peers)])
+                chosen.append(peers[self._rounds // _ROUNDS_PER_BASELINE % len(peers)])
         return chosen
 
-    def _plan_hops(self, planned: Round, baseline: Sequence[Target] = ()) -> None:
-        """Adds the other hops to the peers that do not answer. Those in doubt come first."""
+    def _plan_hops(self, planned: Round, is_due: bool = False) -> None:
+        """Adds the other hops to the peers that do not answer, and to one that does if a baseline is due."""
         silent = [
             target
             for target, meter in sorted(self.meters.items(), key=lambda entry: not entry[1].in_doubt)
             if meter.misses.count and target not in self._around.guests
         ]
-        for target in dict.fromkeys([*baseline, *silent[:_MOST_WITH_HOPS]]):
+        for target in dict.fromkeys([*self._baseline_targets(is_due), *silent[:_MOST_WITH_HOPS]]):
             is_rejected = target in silent and self.meters[target].misses.are_refusals
             self._hops.plan(planned, target, self._around.node_addresses.get(target.peer, ()), is_rejected)
 

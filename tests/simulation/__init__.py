@@ -1,0 +1,1 @@
+"""Seeded fleets with faults, judged by the real blame, probe and damping code."""
