@@ -22,7 +22,7 @@ from netready.probes.routing.peer_losses import (
     Loss,
     wrong_fdb_entry,
 )
-from netready.probes.routing.pod_routes import pod_source
+from netready.probes.routing.pod_routes import pod_source, rule_for_pods
 from netready.probes.routing.routes import for_dead_link
 from netready.profiles import flaws
 from netready.profiles.template import MissingFact
@@ -152,7 +152,8 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
     to = context.expand(probe.to, peer)
     advertised = [context.address(probe.via, peer)] if probe.via else []
     addresses = {ip_address(text) for text in (*advertised, *peer.addresses)}
-    route = context.host.route(address_in(to), *pod_source(context))
+    source, arriving_on = pod_source(context)
+    route = context.host.route(address_in(to), source, arriving_on)
     for text in advertised:
         if context.host.holders(text):
             return Loss(
@@ -167,13 +168,16 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
             losses.append(None)
         else:
             losses.append(
-                _through_overlay(context, probe, to, route, hop)
+                _through_overlay(context, probe, peer, to, route, hop)
                 or _through_other(context, probe, peer, peers, to, route, hop)
             )
     if not losses:
         losses = [Loss(_for_leftover(context, route), f"for {to} the kernel finds {route}")]
     # A route with several next hops passes if any of them is right, since the others may be routers.
     loss = None if None in losses else losses[0]
+    if loss and not source and (rule := rule_for_pods(context, address_in(to))):
+        # The lookup was for a packet of the node's own, and a pod's packet may be routed otherwise.
+        return Loss(loss.reason, f"{loss.detail}, but pods may go by table {rule.table}", certain=False)
     if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
         return if_recorded(lambda: _with_cure(context, probe, peer, to, route, loss), loss)
     return loss
@@ -281,20 +285,29 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
 
 
 def _through_overlay(
-    context: Context, probe: PeerRoutesProbe, to: str, route: Route, hop: Hop
+    context: Context, probe: PeerRoutesProbe, peer: Node, to: str, route: Route, hop: Hop
 ) -> Loss | None:
-    """Returns an uncertain loss if the peer's pods are routed into a tunnel that is not the CNI's.
+    """Returns an uncertain loss if the peer's pods are routed into a network that is not the CNI's.
 
-    Only real packets could show where such a tunnel leads.
+    That is a tunnel, or a second link that a policy rule's table names. Only real packets could show where
+    it leads.
     """
     if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
         return None
     link = if_recorded(lambda: context.host.link(hop.link), None)
-    if link and link.kind in _TUNNEL_KINDS:
+    is_tunnel = link and link.kind in _TUNNEL_KINDS
+    if is_tunnel or if_recorded(lambda: _is_a_rules_own_way(context, peer, route, hop), False):
         return Loss(
             PEERS_ON_OTHER_OVERLAY, f"{hop.link}, which is not the CNI's, has the route {route}", False
         )
     return None
+
+
+def _is_a_rules_own_way(context: Context, peer: Node, route: Route, hop: Hop) -> bool:
+    """Whether a table besides main sends the peer's pods out of a link that does not lead to its Node."""
+    return route.table != MAIN_TABLE and not any(
+        context.host.route(ip).leaves_by(hop.link) for ip in context.of_family(peer.addresses)
+    )
 
 
 def _through_other(

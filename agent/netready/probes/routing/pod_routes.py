@@ -307,6 +307,25 @@ def pod_source(context: Context) -> tuple[str, str]:
     return nothing
 
 
+def rule_for_pods(context: Context, to: str) -> Rule | None:
+    """Finds a rule that may send a pod's packet for this address to another table than the node's own.
+
+    The kernel cannot be asked about such a rule until a pod's link exists and forwards.
+    """
+    subnets = [ip_range.subnet for ip_range in context.cni.ranges(context.family)]
+    for rule in context.host.rules(context.family) if subnets else ():
+        if rule.mark or rule.table in (0, MAIN_TABLE, LOCAL_TABLE):
+            continue
+        if rule.destination and ip_address(to) not in ip_network(rule.destination, strict=False):
+            continue
+        if rule.source:
+            if any(map(ip_network(rule.source, strict=False).overlaps, subnets)):
+                return rule
+        elif rule.narrowed:
+            return rule
+    return None
+
+
 BUILTINS = {
     "own-range-route": own_range_route,
     "pod-routes": pod_routes,
