@@ -40,14 +40,15 @@ def _trim_daemon_set(daemon_set: Json) -> Json | None:
     if not _may_be_kept_off(daemon_set):
         return None
     return {
-        "metadata": {key: daemon_set["metadata"][key] for key in ("name", "namespace")},
+        "metadata": {key: daemon_set["metadata"][key] for key in ("name", "namespace", "uid")},
         "spec": {"selector": daemon_set["spec"]["selector"], "template": {"spec": _placement(daemon_set)}},
     }
 
 
-def _trim_bound_pod(pod: Json) -> Json | None:
-    node = pod["spec"].get("nodeName")
-    return {"spec": {"nodeName": node}} if node else None
+def _trim_daemon_pod(pod: Json) -> Json:
+    """Keeps the pod's node and, if the pod is a cure itself, its owner's uid."""
+    owner = scheduling.controller_of(pod).get("uid") if workloads.is_cure(pod) else None
+    return {"node": pod["spec"].get("nodeName", ""), "vouches_for": owner}
 
 
 class CureDaemonSets(Mirror):
@@ -55,22 +56,33 @@ class CureDaemonSets(Mirror):
 
     A DaemonSet's status only counts its pods, so it cannot tell which gated node lacks one. Most network
     DaemonSets tolerate every taint, and their pods are not watched.
+
+    A tenant can write any template, even one for which no pod would be admitted. So outside the trusted
+    namespaces a DaemonSet counts only once one of its pods has been seen to be a cure.
     """
 
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
         self._changed, self._notify = Wakeup(), on_change
         # The key is the namespace and the label selector.
         self._pods: dict[tuple[str, str], tuple[Mirror, asyncio.Task[None]]] = {}
+        # These uids outlast the pods that vouched for them, as a rollout may delete a DaemonSet's last pod.
+        self._proven: set[str] = set()
         super().__init__(api, "/apis/apps/v1/daemonsets", {}, _trim_daemon_set, self._notice)
 
     def with_their_nodes(self) -> list[tuple[Json, set[str]]]:
-        """Returns each DaemonSet whose pods are known, and the nodes to which those are bound."""
-        followed = ((found, self._pods.get(_pods_of(found))) for found in self.objects.values())
-        return [
-            (found, {pod["spec"]["nodeName"] for pod in pods[0].objects.values()})
-            for found, pods in followed
-            if pods and pods[0].in_sync
-        ]
+        """Returns each DaemonSet that counts and whose pods are known, and the nodes that have those."""
+        self._proven &= {found["metadata"]["uid"] for found in self.objects.values()}
+        counted = []
+        for found in self.objects.values():
+            uid, followed = found["metadata"]["uid"], self._pods.get(_pods_of(found))
+            if not (followed and followed[0].in_sync):
+                continue
+            pods = followed[0].objects.values()
+            if workloads.is_in_trusted_namespace(found) or any(pod["vouches_for"] == uid for pod in pods):
+                self._proven.add(uid)
+            if uid in self._proven:
+                counted.append((found, {pod["node"] for pod in pods if pod["node"]}))
+        return counted
 
     def _notice(self) -> None:
         self._changed.set()
@@ -85,7 +97,7 @@ class CureDaemonSets(Mirror):
                     self._pods.pop(key)[1].cancel()
                 for namespace, labels in wanted - self._pods.keys():
                     path = f"/api/v1/namespaces/{namespace}/pods"
-                    pods = Mirror(self._api, path, {"labelSelector": labels}, _trim_bound_pod, self._notify)
+                    pods = Mirror(self._api, path, {"labelSelector": labels}, _trim_daemon_pod, self._notify)
                     self._pods[namespace, labels] = pods, group.create_task(pods.run())
                 await self._changed.wait(None)
 

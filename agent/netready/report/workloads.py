@@ -63,15 +63,20 @@ def is_autoscaler(item: Json) -> bool:
     return any(_PATTERNS["autoscaler"].search(name) for name in (*names_of(item), *programs))
 
 
+def is_in_trusted_namespace(item: Json) -> bool:
+    return bool(_PATTERNS["namespaces"].fullmatch(item["metadata"].get("namespace", "")))
+
+
 def is_cure(item: Json) -> bool:
     """Whether the controller opens a gated node for this pod or workload.
 
     A tenant can choose any name, image and priority class. So those count only beside what takes privilege:
-    the host's network, a host path, or a place in one of the network's own namespaces.
+    the host's network, a host path, or a place in one of the network's own namespaces. Pod Security
+    enforces nothing on a workload's template, so only a pod proves the first two.
     """
     spec = pod_spec(item)
     if spec.get("hostNetwork"):
         return spec.get("priorityClassName") in _CRITICAL or sets_up_the_network(item)
-    if _PATTERNS["namespaces"].fullmatch(item["metadata"].get("namespace", "")):
+    if is_in_trusted_namespace(item):
         return sets_up_the_network(item)
     return _writes_cni_files(spec)

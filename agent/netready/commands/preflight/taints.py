@@ -12,7 +12,13 @@ from netready.policy.taints import fault_taints, network_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
 from netready.report.scheduling import pod_spec
-from netready.report.workloads import is_autoscaler, is_bystander, is_cure, sets_up_the_network
+from netready.report.workloads import (
+    is_autoscaler,
+    is_bystander,
+    is_cure,
+    is_in_trusted_namespace,
+    sets_up_the_network,
+)
 from netready.util import yamlfile
 from netready.util.errors import UserError
 from netready.util.text import listed, plural
@@ -96,6 +102,8 @@ def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> 
                 "the controller has to open gated nodes for it, which lets other pods on too; "
                 "with no controller, the taint blocks its own cure"
             )
+            if kind == "DaemonSet" and not is_in_trusted_namespace(item):
+                message += ", as it does while this DaemonSet has no pod on any node"
         else:
             message += "if the network waits for it, the taint blocks its own cure"
         if set(missing) & set(settings.taints.all_startup_keys):

@@ -1,0 +1,85 @@
+"""The controller's watches against the real API server, with objects that a tenant could write."""
+
+import asyncio
+import contextlib
+import time
+
+import pytest
+
+from integration.test_remote_agent import no_proxy_of_the_machines, on_the_laptop  # noqa: F401
+from netready.controller.watches import Watches
+from netready.policy.damping import Now
+from netready.profiles.settings import Settings
+
+PODS = "/api/v1/namespaces/default/pods"
+SPEC = {"containers": [{"name": "app", "image": "cni"}], "terminationGracePeriodSeconds": 0}
+
+
+@pytest.fixture
+def create(lab):
+    """Creates objects that the lab's reset would leave behind, and deletes them after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def create(path, body):
+            stack.callback(lab.api.delete, f"{path}/{body['metadata']['name']}")
+            return lab.api.create(path, body)
+
+        yield create
+
+
+def daemon_set(create, name, namespace="default"):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": SPEC | {"hostNetwork": True}}
+    body = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
+    return create(f"/apis/apps/v1/namespaces/{namespace}/daemonsets", body)
+
+
+def pod_of(lab, owner, labelled=None, **spec):
+    """The lab has no DaemonSet controller, so the test makes the pod."""
+    name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
+    reference = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": uid, "controller": True}
+    metadata = {"name": labelled or name, "labels": {"app": labelled or name}, "ownerReferences": [reference]}
+    lab.api.create(PODS, {"metadata": metadata, "spec": SPEC | {"nodeName": "a"} | spec})
+
+
+def watching(lab, check):
+    async def work(api):
+        watches = Watches(api, lambda: None)
+        async with asyncio.timeout(60), asyncio.TaskGroup() as group:
+            tasks = [group.create_task(mirror.run()) for mirror in watches.all]
+            await check(watches)
+            for task in tasks:
+                task.cancel()
+
+    on_the_laptop(lab, work)
+
+
+async def until(condition):
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+
+
+def fleet_of(watches):
+    return watches.fleet(Now(time.monotonic(), time.time()), Settings(), {})
+
+
+def cures(watches):
+    return {found["metadata"]["name"]: nodes for found, nodes in fleet_of(watches).cure_daemon_sets}
+
+
+def test_an_untrusted_daemon_set_counts_only_once_its_own_pod_is_a_cure(lab, create):
+    daemon_set(create, "trusted", "kube-system")
+    vendor, plain, _, _ = (daemon_set(create, name) for name in ("vendor", "plain", "podless", "borrower"))
+    pod_of(lab, plain)
+    pod_of(lab, vendor, labelled="borrower", hostNetwork=True)
+
+    async def check(watches):
+        await until(lambda: cures(watches))
+        await asyncio.sleep(1)
+        assert cures(watches) == {"trusted": set()}
+        pod_of(lab, vendor, hostNetwork=True)
+        await until(lambda: cures(watches) == {"trusted": set(), "vendor": {"a"}})
+        lab.api.delete(f"{PODS}/vendor")
+        await until(lambda: cures(watches) == {"trusted": set(), "vendor": set()})
+
+    watching(lab, check)
