@@ -10,6 +10,9 @@ from netready.report import scheduling, workloads
 from netready.util.pacing import Wakeup
 
 UNSCHEDULED = "spec.nodeName=,status.phase=Pending"
+# Each watch holds one of the client's 100 connections, and the Lease and the writes need theirs.
+MOST_POD_WATCHES = 32
+_IDENTITY = ("name", "namespace", "uid", "creationTimestamp")
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "hostNetwork")
 
 
@@ -40,7 +43,7 @@ def _trim_daemon_set(daemon_set: Json) -> Json | None:
     if not _may_be_kept_off(daemon_set):
         return None
     return {
-        "metadata": {key: daemon_set["metadata"][key] for key in ("name", "namespace", "uid")},
+        "metadata": {key: daemon_set["metadata"][key] for key in _IDENTITY},
         "spec": {"selector": daemon_set["spec"]["selector"], "template": {"spec": _placement(daemon_set)}},
     }
 
@@ -92,7 +95,8 @@ class CureDaemonSets(Mirror):
         async with asyncio.TaskGroup() as group:
             group.create_task(super().run())
             while True:
-                wanted = set(map(_pods_of, self.objects.values()))
+                ranked = dict.fromkeys(map(_pods_of, sorted(self.objects.values(), key=_rank)))
+                wanted = set(list(ranked)[:MOST_POD_WATCHES])
                 for key in self._pods.keys() - wanted:
                     self._pods.pop(key)[1].cancel()
                 for namespace, labels in wanted - self._pods.keys():
@@ -100,6 +104,11 @@ class CureDaemonSets(Mirror):
                     pods = Mirror(self._api, path, {"labelSelector": labels}, _trim_daemon_pod, self._notify)
                     self._pods[namespace, labels] = pods, group.create_task(pods.run())
                 await self._changed.wait(None)
+
+
+def _rank(daemon_set: Json) -> tuple[bool, str]:
+    """A tenant can choose neither a trusted namespace nor an age, so it cannot take a watch from another."""
+    return not workloads.is_in_trusted_namespace(daemon_set), daemon_set["metadata"]["creationTimestamp"]
 
 
 def _pods_of(daemon_set: Json) -> tuple[str, str]:

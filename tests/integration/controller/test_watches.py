@@ -7,6 +7,7 @@ import time
 import pytest
 
 from integration.test_remote_agent import no_proxy_of_the_machines, on_the_laptop  # noqa: F401
+from netready.controller.cure_watches import MOST_POD_WATCHES
 from netready.controller.watches import Watches
 from netready.policy.damping import Now
 from netready.profiles.settings import Settings
@@ -81,5 +82,20 @@ def test_an_untrusted_daemon_set_counts_only_once_its_own_pod_is_a_cure(lab, cre
         await until(lambda: cures(watches) == {"trusted": set(), "vendor": {"a"}})
         lab.api.delete(f"{PODS}/vendor")
         await until(lambda: cures(watches) == {"trusted": set(), "vendor": set()})
+
+    watching(lab, check)
+
+
+def test_many_daemon_sets_leave_connections_free_and_a_trusted_one_comes_first(lab, create):
+    for serial in range(110):
+        pod_of(lab, daemon_set(create, f"many-{serial}"), hostNetwork=True)
+
+    async def check(watches):
+        await until(lambda: len(cures(watches)) >= MOST_POD_WATCHES)
+        daemon_set(create, "trusted", "kube-system")
+        await until(lambda: "trusted" in cures(watches))
+        # This request needs a connection from the pool that the watches use.
+        await watches.nodes.read()
+        assert len(cures(watches)) == MOST_POD_WATCHES
 
     watching(lab, check)
