@@ -78,7 +78,7 @@ class CureDaemonSets(Mirror):
         counted = []
         for found in self.objects.values():
             uid, followed = found["metadata"]["uid"], self._pods.get(_pods_of(found))
-            if not (followed and followed[0].in_sync):
+            if not (self.in_sync and followed and followed[0].in_sync):
                 continue
             pods = followed[0].objects.values()
             if workloads.is_in_trusted_namespace(found) or any(pod["vouches_for"] == uid for pod in pods):

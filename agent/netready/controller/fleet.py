@@ -38,7 +38,7 @@ class Fleet:
     api_server_slices: Sequence[Json] = ()
     api_server_maps: Sequence[Json] = ()
     # These are the waits that the last pass left open, each with the time at which it began. They are
-    # dropped whenever a watch breaks, so that only time in which the controller was watching counts.
+    # dropped when an essential watch breaks, so that only time in which the controller was watching counts.
     waits: Mapping[Hashable, float] = field(default_factory=dict)
 
     def settings_for(self, node: Json) -> Settings:

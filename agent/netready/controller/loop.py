@@ -129,7 +129,7 @@ class Controller:
     async def _keep_planning(self, watches: Watches, writer: Writer) -> None:
         waits: Mapping[Hashable, float] = {}
         while True:
-            if not watches.in_sync:
+            if not all(mirror.in_sync for mirror in watches.essential):
                 # What happened meanwhile is unknown, so every wait starts again.
                 waits = {}
                 writer.submit(None)
@@ -148,8 +148,8 @@ class Controller:
     async def _comes_into_sync(self, watches: Watches) -> bool:
         """Waits for the watches. A list that is only slow, as in a large cluster, is given all its time."""
         give_up_at = time.monotonic() + _STEPS_DOWN_AFTER
-        while not watches.in_sync:
-            if time.monotonic() > give_up_at and any(mirror.error for mirror in watches.all):
+        while not all(mirror.in_sync for mirror in watches.essential):
+            if time.monotonic() > give_up_at and any(mirror.error for mirror in watches.essential):
                 return False
             await self._changed.wait(1)
         return True

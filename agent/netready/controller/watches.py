@@ -74,6 +74,11 @@ class Watches:
     def in_sync(self) -> bool:
         return all(mirror.in_sync for mirror in self.all)
 
+    @property
+    def essential(self) -> list[Mirror]:
+        """No plan is made without these. Any other watch that fails stops only the duty that reads it."""
+        return [self.nodes, self._agent_daemon_sets, self._agent_pods, self._slots]
+
     def _note_heartbeat(self, node: Json) -> Json:
         """Keeps the heartbeat apart from the trimmed Node, which it returns, so that it starts no pass."""
         trimmed = trim_node(node)
@@ -94,13 +99,18 @@ class Watches:
             agent_pods=list(self._agent_pods.objects.values()),
             heard_at={name: seen_at for name, (_, seen_at) in self._heartbeats.items()},
             slots=list(self._slots.objects.values()),
-            waiting_cures=list(self._waiting_cures.objects.values()),
+            waiting_cures=_if_in_sync(self._waiting_cures),
             cure_daemon_sets=self._cure_daemon_sets.with_their_nodes(),
             sandbox_failures=self._sandbox_failures.recent(),
-            api_server_slices=list(self._api_server_slices.objects.values()),
-            api_server_maps=list(self._api_server_maps.objects.values()),
+            api_server_slices=_if_in_sync(self._api_server_slices),
+            api_server_maps=_if_in_sync(self._api_server_maps),
             waits=waits,
         )
+
+
+def _if_in_sync(mirror: Mirror) -> list[Json]:
+    """A duty that is shown nothing asks about no wait, so its waits start again once the watch works."""
+    return list(mirror.objects.values()) if mirror.in_sync else []
 
 
 def only(entries: Json | None, keys: Iterable[str]) -> Json:

@@ -161,18 +161,23 @@ class Api:
             return _object(await response.read())
 
     async def watch(self, path: str, params: Params, quiet_for: float = 0) -> AsyncGenerator[Json]:
-        """Yields events, or raises WatchSilent after a long silence. `quiet_for` extends the first wait."""
+        """Yields events, or raises WatchSilent after a long silence.
+
+        Silence in the first `quiet_for` seconds does not count, unless the server has sent a bookmark.
+        """
         async with contextlib.AsyncExitStack() as stack:
             opening = self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH)
             response = await _unless_silent(stack.enter_async_context(opening))
-            unfinished = b""
-            while chunk := await _unless_silent(response.content.readany(), quiet_for):
-                quiet_for = 0
+            unfinished, quiet_until = b"", time.monotonic() + quiet_for
+            while chunk := await _unless_silent(response.content.readany(), quiet_until - time.monotonic()):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 if len(unfinished) > _LONGEST_LINE:
                     raise ApiError(0, "the API server sent an event with no end")
                 for line in filter(None, lines):
-                    yield _object(line)
+                    event = _object(line)
+                    if event.get("type") == "BOOKMARK":
+                        quiet_until = 0
+                    yield event
 
     async def tail(self, path: str, params: Params, most: int) -> tuple[bytes, bool]:
         """Returns the last `most` bytes of a plain answer, such as a log, and whether nothing was cut."""
@@ -359,7 +364,7 @@ class Api:
 
 async def _unless_silent(waiting: Awaitable[T], extra: float = 0) -> T:
     try:
-        async with asyncio.timeout(_LONGEST_SILENCE + extra) as silence:
+        async with asyncio.timeout(_LONGEST_SILENCE + max(0, extra)) as silence:
             return await waiting
     except TimeoutError:
         if silence.expired():

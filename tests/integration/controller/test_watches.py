@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import math
 import time
 
 import pytest
 
+from integration.faults import STARTUP_TAINT
 from integration.test_remote_agent import no_proxy_of_the_machines, on_the_laptop  # noqa: F401
+from lab.proxy import Proxy
+from lab.waiting import wait_for
 from netready.controller.cure_watches import MOST_POD_WATCHES
 from netready.controller.watches import Watches
 from netready.policy.damping import Now
@@ -99,3 +103,13 @@ def test_many_daemon_sets_leave_connections_free_and_a_trusted_one_comes_first(l
         assert len(cures(watches)) == MOST_POD_WATCHES
 
     watching(lab, check)
+
+
+def test_a_start_up_taint_times_out_while_the_watches_of_tenants_objects_fail(lab):
+    node = lab.add_node(taints=[STARTUP_TAINT])
+    with contextlib.closing(Proxy(lab.control_plane)) as proxy:
+        refused = proxy.refuse("GET /(api/v1/(events|pods)|apis/apps/v1/daemonsets).*watch=", 500, math.inf)
+        controller = lab.start_controller(node, {"timing": {"startupTimeout": "8s"}}, port=proxy.port)
+        wait_for(lambda: not node.object.get()["spec"].get("taints"), "the timeout", 30, controller.log)
+        assert len(refused.hits) > 3
+        assert controller.stop() == 0

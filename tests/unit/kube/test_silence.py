@@ -20,6 +20,7 @@ from netready.kube.watch import Informer, NodeWatch
 
 SILENCE = 0.02
 BOOKMARK = b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "1"}}}\n'
+EVENT = b'{"type": "ADDED", "object": {"metadata": {"name": "n", "uid": "u", "resourceVersion": "1"}}}\n'
 
 
 class Anonymous(Credentials):
@@ -94,7 +95,8 @@ def test_silence_is_no_failure_and_hides_no_change(api_with, caplog, sends):
     assert not caplog.records
 
 
-def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
+@pytest.mark.parametrize("sends", [b"", EVENT], ids=["nothing", "an event"])
+def test_a_kind_that_gets_no_bookmarks_is_not_listed_again(api_with, monkeypatch, sends):
     monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
     monkeypatch.setattr(watching, "_STEADY_AFTER", 0)
     watched_from = asyncio.Queue()
@@ -104,6 +106,7 @@ def test_a_kind_that_does_not_change_is_not_listed_again(api_with, monkeypatch):
         # The limit is short only while the watch is open, so that a slow opening does not count.
         monkeypatch.setattr(client, "_LONGEST_SILENCE", SILENCE)
         await (response := web.StreamResponse()).prepare(request)
+        await response.write(sends)
         await asyncio.sleep(10 * SILENCE)
         monkeypatch.setattr(client, "_LONGEST_SILENCE", 30)
         return response
