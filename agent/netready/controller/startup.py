@@ -4,8 +4,9 @@
     the node has been Unknown for a moment         add the taint
     most nodes went Unknown together               add none to those, and take it off the first of them
     the node is Ready                              leave it to the agent
+    no agent follows an opening, or its end        soften the taint, or harden it again
 
-The agent lifts the taint only while the node is Ready, and this duty writes only while it is not, so the two
+The agent lifts the taint only while the node is Ready, and this duty adds it only while it is not, so the two
 cannot undo each other's work.
 """
 
@@ -17,6 +18,7 @@ from netready.controller.plan import Decision, FleetPlan
 from netready.model import Json, condition_of
 from netready.policy.damping import Now
 from netready.policy.node import (
+    annotation_of,
     is_not_ready,
     opening_on,
     openings_on,
@@ -34,6 +36,8 @@ PATIENCE_AFTER_OUTAGE = 30.0
 TOGETHER = 60.0
 # An agent whose clock is behind still obeys an override that has just ended, and would lift the taint again.
 CLOCK_SKEW = 30.0
+# A working agent follows an opening, or its end, well within this time.
+TIME_TO_FOLLOW = 5.0
 
 
 def decide(fleet: Fleet, plan: FleetPlan) -> None:
@@ -43,7 +47,7 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
         name = node["metadata"]["name"]
         if not _may_gate(plan, node):
             continue
-        effects = {taint["effect"] for taint in taints_of(node) if taint["key"] == fleet.startup_key}
+        effects = _effects_on(fleet, node)
         in_outage = ("unknown together", name)
         if name in cut_off or (_is_unknown(node) and in_outage in fleet.waits):
             plan.waits[in_outage] = fleet.waits.get(in_outage, fleet.now.steady)
@@ -56,6 +60,13 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
         ):
             message = f"added {fleet.startup_key} while the node is not Ready; its agent lifts it"
             _write(plan, node, _effect_on(plan, node), Decision("StartupTaintAdded", message, False))
+    for node in fleet.nodes.values():
+        if annotation_of(node, names.OPEN_FOR_ANNOTATION) and _may_gate(plan, node):
+            _stand_in_for_agent(plan, node)
+
+
+def _effects_on(fleet: Fleet, node: Json) -> set[str]:
+    return {taint["effect"] for taint in taints_of(node) if taint["key"] == fleet.startup_key}
 
 
 def _is_unknown(node: Json) -> bool:
@@ -117,6 +128,23 @@ def _close_after_opening(plan: FleetPlan, node: Json, effects: set[str]) -> None
     """The agent ends an opening, but on this node it may be down. The duty for cures records the Event."""
     if effects == {"PreferNoSchedule"} and openings_on(node) and _effect_on(plan, node) == "NoSchedule":
         plan.edit(node).taints[plan.fleet.startup_key] = "NoSchedule"
+
+
+def _stand_in_for_agent(plan: FleetPlan, node: Json) -> None:
+    """Follows an opening if no agent does. The cure may make the node Ready, and it must then close too."""
+    fleet, name = plan.fleet, node["metadata"]["name"]
+    effects, wanted = _effects_on(fleet, node), _effect_on(plan, node)
+    is_open, was_soft = wanted == "PreferNoSchedule", ("softened", name)
+    if is_open and (effects == {wanted} or was_soft in fleet.waits):
+        # A taint that turns hard again shows a live agent that disagrees, as one with a wrong clock does.
+        plan.has_lasted(was_soft, 0)
+        return
+    # A Ready node's start-up taint is not the controller's to soften, and times out if no agent answers.
+    is_behind = (
+        (effects == {"NoSchedule"} and is_not_ready(node)) if is_open else effects == {"PreferNoSchedule"}
+    )
+    if is_behind and plan.has_lasted(("not followed", name, wanted), TIME_TO_FOLLOW):
+        plan.edit(node).taints.setdefault(fleet.startup_key, wanted)
 
 
 def _take_back(plan: FleetPlan, node: Json, effects: set[str]) -> None:

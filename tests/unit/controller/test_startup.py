@@ -154,6 +154,22 @@ def test_an_open_node_stays_open_and_is_closed_without_its_agent():
         assert gated(applied(plan)) == {"a": effect}
 
 
+@pytest.mark.parametrize("ready_by_then", ["False", "True"])
+def test_a_taint_that_no_agent_softens_is_softened_and_hardened_again(ready_by_then):
+    fleet = fleet_of(member("a", "False", annotations=OPEN, taints={KEY: "NoSchedule"}))
+    assert gated(after(startup.TIME_TO_FOLLOW - 1, fleet)) == {"a": "NoSchedule"}
+    fleet = after(startup.TIME_TO_FOLLOW, fleet)
+    assert gated(fleet) == {"a": "PreferNoSchedule"}
+    closed = member("a", ready_by_then, annotations=CLOSED, taints={KEY: "PreferNoSchedule"})
+    assert gated(after(startup.TIME_TO_FOLLOW, changed(fleet, closed))) == {"a": "NoSchedule"}
+
+
+def test_a_taint_that_a_live_agent_hardens_again_is_left_hard():
+    hard = member("a", "False", annotations=OPEN, taints={KEY: "NoSchedule"})
+    fleet = applied(planned(after(startup.TIME_TO_FOLLOW, fleet_of(hard))))
+    assert gated(after(startup.TIME_TO_FOLLOW, changed(fleet, hard))) == {"a": "NoSchedule"}
+
+
 _TRAITS = st.fixed_dictionaries(
     {
         "ready": st.sampled_from(["True", "False", "Unknown", "Unknown"]),
