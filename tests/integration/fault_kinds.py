@@ -67,7 +67,8 @@ FAULTS = {
         "65": "Direct routing is asked to reach another subnet",
         "15": "Neighbour or FDB entries for most peers are missing or stale",
         "73": "The route to the node's own bridge is lost",
-        "102": "Another link holds the pod range. A warning where the bridge's route would win",
+        "102": "Another link holds the pod range, or half of it. A warning for less, or where the "
+        "bridge's route would win",
         "54": "One running pod's route is lost",
         "42": "No route covers the link-local gateway of Calico's pods",
         "29": "A foreign policy rule diverts pod traffic",

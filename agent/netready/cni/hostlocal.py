@@ -15,6 +15,8 @@ IPNetwork = IPv4Network | IPv6Network
 
 _RANGE = {"subnet": str, "rangeStart": str, "rangeEnd": str, "gateway": str}
 _SHAPE = _RANGE | {"ranges": [[_RANGE]], "routes": [{"dst": str, "gw": str}], "dataDir": str}
+# Addresses are given out in order, so pods never come to the far end of a range as large as IPv6's.
+_MOST_EVER_GIVEN = 2**16
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ class Range:
         """Returns an address that a pod could be given."""
         number = self.last if self.last != int(self.gateway) else self.first
         return str(type(self.gateway)(number))
+
+    def spread(self, parts: int) -> list[str]:
+        """Returns the middle address of each of so many equal parts of the range."""
+        span = min(self.last - self.first + 1, _MOST_EVER_GIVEN)
+        numbers = {self.first + span * (2 * part + 1) // (2 * parts) for part in range(parts)}
+        return [str(type(self.gateway)(number)) for number in sorted(numbers - {int(self.gateway)})]
 
 
 # A pod gets one address from each set.

@@ -152,6 +152,16 @@ def claimed(name, mutation, **more):
     return Fault(name, FLANNEL_VXLAN, mutation, truth=Outcome.NO_TRAFFIC, **more)
 
 
+def compose_network(host, length):
+    """A bridge with a container on it, whose subnet lies inside the node's pod range."""
+    return ip(
+        "link add br-compose up type bridge",
+        "link add web up master br-compose type veth peer name web-inside",
+        "link set web-inside up",
+        f"address add {{node.pod_cidrs[4][{host}]}}/{length} dev br-compose",
+    )
+
+
 def arp_ignore(link, value):
     return lambda scene: scene.node.sysctl(f"net.ipv4.conf.{link}.arp_ignore", value)
 
@@ -272,6 +282,36 @@ ROWS = [
         warning="RangeOverlapsLink",
         covers=("102",),
     ),
+    claimed(
+        "a Compose bridge has the lower half of the pod subnet",
+        compose_network(126, 25),
+        names="br-compose",
+        repair=ip("link delete br-compose"),
+    ),
+    claimed(
+        "a Compose bridge takes half of the subnet from running pods",
+        compose_network(126, 25),
+        given=add_pod,
+        names="br-compose",
+        repair=ip("link delete br-compose"),
+    ),
+    claimed(
+        "a VPN's table has half of the pod subnet",
+        ip(
+            "route add {node.pod_cidrs[4][0]}/25 via {node.gateways[4]} table 52",
+            "rule add priority 5270 lookup 52",
+        ),
+        repair=as_printed,
+    ),
+    Healthy(
+        "a Compose bridge has an eighth of the pod subnet",
+        FLANNEL_VXLAN,
+        compose_network(190, 27),
+        warning="RangeOverlapsLink",
+        repair=ip("link delete br-compose"),
+        covers=("102",),
+    ),
+    Healthy("a Compose bridge has half of ptp's subnet", KIND, compose_network(126, 25), silent=True),
     Healthy("docker0 has the subnet of ptp's pods", KIND, docker0(), silent=True),
     silenced(
         "arp_ignore is 2 with ptp",

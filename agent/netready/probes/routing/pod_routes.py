@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
-from netready.cni.hostlocal import IPNetwork
+from netready.cni.hostlocal import IPNetwork, Range
 from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, READ_HUNG, Route, Rule, Unreadable
 from netready.model import Grade, Json, Reason, Result, is_address, passed, skipped, untested
 from netready.probes import remedies
@@ -27,7 +27,8 @@ POD_TRAFFIC_DIVERTED = Reason(
 )
 RANGE_OVERLAPS_LINK = Reason(
     "RangeOverlapsLink",
-    "Another link's route claims the pod range. A warning unless it would win over the bridge's.",
+    "Another link's route claims the pod range. A warning unless it would win over the bridge's "
+    "for at least half of the range.",
     "Move that link's network, often Docker's, off {range:the pod range}. If the route is a leftover, "
     "delete it.",
 )
@@ -58,14 +59,56 @@ _INTERFACES = ("eth", "en")
 _ROUTES_TO_SEE = 16
 _NO_POD = untested(passed("there is no pod to reach yet"))
 _SAMPLE = 4
+_PARTS = 8
 
 
 def own_range_route(context: Context) -> Result:
     """The node's own pod range is routed to its bridge, or nothing stands in the way of routes to it."""
-    ranges, host, bridge = context.cni.ranges(context.family), context.host, context.cni.bridge
+    ranges = context.cni.ranges(context.family)
     if not context.main or not ranges:
         return skipped("the node's pod range is not known")
     own = ranges[0]
+    whole = _whole_range(context, own)
+    if whole.grade is Grade.FAIL or not context.cni.routed_by_reference_plugin:
+        return whole
+    return if_recorded(lambda: _taken_in_part(context, own), None) or whole
+
+
+def _taken_in_part(context: Context, own: Range) -> Result | None:
+    """Judges routes that take a part of the pod range, which one lookup can miss.
+
+    host-local goes round its range, so new pods come to every part of it in time.
+    """
+    looked_up = own.spread(_PARTS)
+    rivals = [route for ip in looked_up if _is_rival(context, own, ip, route := context.host.route(ip))]
+    if not rivals:
+        return None
+    route = max(rivals, key=rivals.count)
+    reason = RANGE_OVERLAPS_LINK.about(range=own.subnet).then(remedies.delete_route(context, route))
+    grade = reason.failed if len(rivals) * 2 >= len(looked_up) else reason.warned
+    return grade(
+        f"another route takes a part of the pod range {own.subnet}: {route}",
+        subject=[own.subnet, route],
+        range=str(own.subnet),
+        route=str(route),
+    )
+
+
+def _is_rival(context: Context, own: Range, ip: str, route: Route) -> bool:
+    """Whether this route would still win once a pod had the address."""
+    if route.kind != "unicast" or any(context.is_pod_link(hop.link) for hop in route.hops):
+        return False
+    # A route to a single address says nothing of the addresses around it.
+    if route.length == own.subnet.max_prefixlen:
+        return False
+    if route.table != MAIN_TABLE:
+        return _overrides_main(route, ip, context.host.rules(context.family))
+    # ptp gives each pod a route of its own, which beats any other in main.
+    return bool(context.cni.bridge) and route.length > own.subnet.prefixlen
+
+
+def _whole_range(context: Context, own: Range) -> Result:
+    host, bridge = context.host, context.cni.bridge
     route = host.route(own.sample)
     if bridge and route.leaves_by(bridge):
         return passed(f"{own.subnet} is routed to {bridge}")
