@@ -3,7 +3,8 @@
     a cure has waited, and only our taints keep it off a node     open one such node; for a DaemonSet, each
     the cure is bound, or no longer waits                         close the node
     the node has not taken it in 30 s                             close the node, and open another
-    the node was opened for that workload in the last 10 minutes  leave it closed
+    the node failed to take that workload in the last 10 minutes  leave it closed
+    the node served that workload in the last 30 s                leave it closed
 
 The controller only writes netready/open-for, and the agent softens its own taints. Closed openings stay in
 the annotation for those ten minutes, so a restarted controller knows what has been tried.
@@ -33,10 +34,12 @@ from netready.report import scheduling
 # The scheduler's longest back-off is 10 s, so it tries the pod at least twice in this time.
 OPEN_FOR = 30
 REST = 600
+# A pod that was bound may soon be replaced, as in a rollout, and its successor needs the node too.
+REST_AFTER_SUCCESS = 30
 # Other waiting pods can land on an open node too. So a node first gets time to open by itself, and more of it
 # while it is starting.
 PATIENCE, PATIENCE_AT_START = 5.0, 30.0
-# In one rest, a workload tries this many nodes at most, and a node is opened this often at most.
+# In one rest, a workload tries this many nodes at most, and a node is opened for this many workloads.
 MOST_NODES, MOST_OPENINGS = 10, 8
 # A node stays open this long at most while the scheduler evicts pods there to make room for the cure.
 _LONGEST_PREEMPTION = 120.0
@@ -70,7 +73,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
     openings = {name: list(_reviewed(plan, name, found, needs)) for name, found in recorded.items()}
     for cure, need in sorted(needs.items()):
         for name in _nodes_to_open(plan, cure, need, gated, openings):
-            openings.setdefault(name, []).append(Opening(int(fleet.now.wall) + OPEN_FOR, cure))
+            others = [opening for opening in openings.get(name, ()) if opening.cure != cure]
+            openings[name] = [*others, Opening(int(fleet.now.wall) + OPEN_FOR, cure)]
             message = (
                 f"only netready's taints keep {need.nodes[name]} off, so they are soft until it is bound"
             )
@@ -78,6 +82,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
     for name, found in openings.items():
         for opening in found:
             plan.look_again_in(opening.until + (0 if opening.is_open else REST) - fleet.now.wall)
+            if opening.has_served:
+                plan.look_again_in(opening.until + REST_AFTER_SUCCESS - fleet.now.wall)
         value = encode_openings(found)
         if (value or "") != annotation_of(fleet.nodes[name], names.OPEN_FOR_ANNOTATION):
             plan.edits[name].annotations[names.OPEN_FOR_ANNOTATION] = value
@@ -163,7 +169,8 @@ def _reviewed(
             outcome = "was not bound here in time" if name in need.nodes else "no longer waits for this node"
             message = f"{opening.cure} {outcome}, so the node is no longer open for it"
             plan.edits[name].decisions.append(Decision("ClosedAfterCure", message, name in need.nodes))
-            yield Opening(min(opening.until, int(now)), opening.cure, is_open=False)
+            closed_at = min(opening.until, int(now))
+            yield Opening(closed_at, opening.cure, is_open=False, has_served=name not in need.nodes)
         elif name in need.nominated and not plan.has_lasted(
             ("preempting", opening.cure, name), _LONGEST_PREEMPTION
         ):
@@ -181,12 +188,17 @@ def _nodes_to_open(
     gated: Mapping[str, _Gated],
     openings: Mapping[str, list[Opening]],
 ) -> list[str]:
-    tried = {name: one for name, found in openings.items() for one in found if one.cure == cure}
+    tried = {
+        name: one
+        for name, found in openings.items()
+        for one in found
+        if one.cure == cure and not (one.has_served and plan.fleet.now.wall >= one.until + REST_AFTER_SUCCESS)
+    }
     untried = [
         name
         for name in need.nodes
         if plan.has_lasted(("kept off", cure, name, gated[name].patience), gated[name].patience)
-        if name not in tried and len(openings.get(name, ())) < MOST_OPENINGS
+        if name not in tried and sum(one.cure != cure for one in openings.get(name, ())) < MOST_OPENINGS
     ]
     if need.wants_each:
         return untried

@@ -139,9 +139,12 @@ class Opening(Struct, frozen=True):
     # This names the waiting pod's owner, or a pod that has none, as "KIND NAMESPACE/NAME".
     cure: str
     is_open: bool = True
+    # This is true of an opening that was closed because its cure no longer waited.
+    has_served: bool = False
 
     def __str__(self) -> str:
-        return f"{self.cure} {'until' if self.is_open else 'closed'} {timestamp(self.until)}"
+        state = "until" if self.is_open else "served" if self.has_served else "closed"
+        return f"{self.cure} {state} {timestamp(self.until)}"
 
 
 def encode_openings(openings: Iterable[Opening]) -> str | None:
@@ -152,7 +155,7 @@ def openings_on(node: Json) -> list[Opening]:
     """Returns the readable entries of netready/open-for, the closed ones included."""
     entries = (entry.rsplit(" ", 2) for entry in annotation_of(node, names.OPEN_FOR_ANNOTATION).split("; "))
     return [
-        Opening(until, words[0], words[1] == "until")
+        Opening(until, words[0], words[1] == "until", words[1] == "served")
         for words in entries
         if len(words) == 3 and (until := parse_timestamp(words[2]))
     ]

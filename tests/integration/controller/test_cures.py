@@ -52,7 +52,7 @@ def test_one_of_two_gated_nodes_takes_the_cure_and_none_is_opened_for_a_tenant(l
     )
 
 
-def test_a_starting_node_is_open_until_it_has_the_daemon_sets_pod_and_only_once(lab):
+def test_a_starting_node_is_open_until_it_has_the_daemon_sets_pod_and_then_rests(lab):
     node = lab.add_node(taints=[STARTUP_TAINT])
     break_cni(node)
     lab.start_agent(node)

@@ -86,6 +86,14 @@ def test_a_cure_that_waits_for_ever_does_not_hold_a_node_open(nominated, seconds
     assert total in seconds_open
 
 
+def test_each_replacement_of_a_bound_pod_waits_only_for_the_short_rest():
+    nodes, waits, opened, opened_at = {"n": node_with("n")}, {}, set(), []
+    for second in range(cures.REST):
+        opened, waits = settle(nodes, second, waits, waiting_cures=[] if opened else [replica("typha")])
+        opened_at += [second] * len(opened)
+    assert opened_at == list(range(int(cures.PATIENCE), cures.REST, cures.REST_AFTER_SUCCESS + 1))
+
+
 def test_a_daemon_set_opens_each_gated_node_that_lacks_its_pod_even_a_cordoned_one():
     nodes = {name: node_with(name, name) for name in (*OBSTACLES, "has-pod")}
     template = {"spec": {"nodeSelector": {"pool": "a"}}}
