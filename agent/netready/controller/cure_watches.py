@@ -1,10 +1,11 @@
 """Watches the pods and DaemonSets that the network needs, and keeps nothing of any other workload."""
 
 import asyncio
+import json
 from collections.abc import Callable
 
 from netready.kube.client import Api
-from netready.kube.watch import Mirror
+from netready.kube.watch import Mirror, TenantMirror
 from netready.model import Json, condition_of
 from netready.report import scheduling, workloads
 from netready.util.pacing import Wakeup
@@ -12,6 +13,8 @@ from netready.util.pacing import Wakeup
 UNSCHEDULED = "spec.nodeName=,status.phase=Pending"
 # Each watch holds one of the client's 100 connections, and the Lease and the writes need theirs.
 MOST_POD_WATCHES = 32
+# A tenant's template needs no privilege to look like a cure, so only this many bytes of one are kept.
+_LARGEST_UNTRUSTED = 8 * 1024
 _IDENTITY = ("name", "namespace", "uid", "creationTimestamp")
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "hostNetwork")
 
@@ -42,10 +45,12 @@ def trim_waiting_cure(pod: Json) -> Json | None:
 def _trim_daemon_set(daemon_set: Json) -> Json | None:
     if not _may_be_kept_off(daemon_set):
         return None
-    return {
+    kept = {
         "metadata": {key: daemon_set["metadata"][key] for key in _IDENTITY},
         "spec": {"selector": daemon_set["spec"]["selector"], "template": {"spec": _placement(daemon_set)}},
     }
+    is_small = len(json.dumps(kept)) <= _LARGEST_UNTRUSTED
+    return kept if is_small or workloads.is_in_trusted_namespace(kept) else None
 
 
 def _trim_daemon_pod(pod: Json) -> Json:
@@ -54,7 +59,7 @@ def _trim_daemon_pod(pod: Json) -> Json:
     return {"node": pod["spec"].get("nodeName", ""), "vouches_for": owner}
 
 
-class CureDaemonSets(Mirror):
+class CureDaemonSets(TenantMirror):
     """Keeps the DaemonSets that are cures and do not tolerate every taint, and follows where their pods are.
 
     A DaemonSet's status only counts its pods, so it cannot tell which gated node lacks one. Most network
@@ -101,7 +106,9 @@ class CureDaemonSets(Mirror):
                     self._pods.pop(key)[1].cancel()
                 for namespace, labels in wanted - self._pods.keys():
                     path = f"/api/v1/namespaces/{namespace}/pods"
-                    pods = Mirror(self._api, path, {"labelSelector": labels}, _trim_daemon_pod, self._notify)
+                    pods = TenantMirror(
+                        self._api, path, {"labelSelector": labels}, _trim_daemon_pod, self._notify
+                    )
                     self._pods[namespace, labels] = pods, group.create_task(pods.run())
                 await self._changed.wait(None)
 

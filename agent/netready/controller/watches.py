@@ -16,7 +16,7 @@ from netready.kube import api_servers, objects
 from netready.kube.client import NODES, Api, Params
 from netready.kube.leases import leases_path
 from netready.kube.nodes import candidate_of
-from netready.kube.watch import Mirror
+from netready.kube.watch import Mirror, TenantMirror
 from netready.model import Json, condition_of
 from netready.policy.budget import Readiness
 from netready.policy.damping import Now
@@ -41,8 +41,10 @@ class Watches:
         self.all: list[Mirror] = []
         namespace = api.credentials.namespace
 
-        def watch(path: str, selector: Params, trim: Callable[[Json], Json | None]) -> Mirror:
-            self.all.append(Mirror(api, path, selector, trim, on_change))
+        def watch(
+            path: str, selector: Params, trim: Callable[[Json], Json | None], kind: type[Mirror] = Mirror
+        ) -> Mirror:
+            self.all.append(kind(api, path, selector, trim, on_change))
             return self.all[-1]
 
         agents = {"labelSelector": names.AGENT_SELECTOR}
@@ -64,11 +66,15 @@ class Watches:
             trim_api_server_map,
         )
         self._slots = watch(leases_path(namespace), {"labelSelector": names.SLOT_HOLDER_LABEL}, trim_slot)
-        self._waiting_cures = watch("/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure)
+        self._waiting_cures = watch(
+            "/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure, TenantMirror
+        )
         self._cure_daemon_sets = CureDaemonSets(api, on_change)
         self.all.append(self._cure_daemon_sets)
         self._sandbox_failures = sandboxes.SandboxFailures(namespace, api.server_time, on_change)
-        watch("/api/v1/events", {"fieldSelector": sandboxes.SELECTOR}, self._sandbox_failures.note)
+        watch(
+            "/api/v1/events", {"fieldSelector": sandboxes.SELECTOR}, self._sandbox_failures.note, TenantMirror
+        )
 
     @property
     def in_sync(self) -> bool:

@@ -7,7 +7,9 @@ which knows whether the request is still wanted.
 import asyncio
 import contextlib
 import json
+import logging
 import os
+import re
 import socket
 import time
 from collections import Counter
@@ -29,6 +31,8 @@ from netready.util.server_clock import ServerClock
 from netready.util.text import printable
 from netready.version import __version__
 
+log = logging.getLogger(__name__)
+
 NODES = "/api/v1/nodes"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -40,8 +44,10 @@ _WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
 # A watch that is silent for this many seconds is given up. Most API servers send a bookmark each minute once
 # any object of the watched kind has changed, but the API does not promise bookmarks.
 _LONGEST_SILENCE = 90.0
-# Each watch event is one line. This limit is larger than any object that etcd will store.
-_LONGEST_LINE = 4 * 1024 * 1024
+# Each watch event is one line. etcd stores 1.5 MiB at most, and only an odd object grows to this as JSON.
+LARGEST_OBJECT = 4 * 1024 * 1024
+# The API server writes an object's name, namespace and uid before this, and all that can be long after it.
+_VERSION = re.compile(rb'"resourceVersion": ?"\d+"')
 _SERVICE_NAME = "kubernetes.default.svc"
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
@@ -160,10 +166,32 @@ class Api:
         async with self._response(method, path, params or {}, headers, data, self.limits) as response:
             return _object(await response.read())
 
-    async def watch(self, path: str, params: Params, quiet_for: float = 0) -> AsyncGenerator[Json]:
+    async def page(self, path: str, params: Params, largest: int) -> Json | None:
+        """Returns a page of a list, or None if it has over `largest` bytes and a lower `limit` can help.
+
+        A single object of that size is left out of its page.
+        """
+        data = bytearray()
+        # One compressed chunk could swell to many times the limit before it is counted.
+        headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
+        async with self._response("GET", path, params, headers, None, self.limits) as response:
+            while len(data) <= largest and (chunk := await response.content.readany()):
+                data += chunk
+        if len(data) <= largest:
+            return _object(bytes(data))
+        if params["limit"] != 1:
+            return None
+        log.warning("ignoring an object of over %d KiB in %s", largest // 1024, path)
+        # The list's own metadata, with the token for the next page, comes before its items.
+        return _object(bytes(data.partition(b'"items":')[0]) + b'"items":[]}')
+
+    async def watch(
+        self, path: str, params: Params, quiet_for: float = 0, largest: int | None = None
+    ) -> AsyncGenerator[Json]:
         """Yields events, or raises WatchSilent after a long silence.
 
         Silence in the first `quiet_for` seconds does not count, unless the server has sent a bookmark.
+        With `largest`, an object of more bytes than that is reported as deleted, so that no old copy stays.
         """
         async with contextlib.AsyncExitStack() as stack:
             opening = self._response("GET", path, {"watch": "true", **params}, {}, None, _WATCH)
@@ -171,13 +199,18 @@ class Api:
             unfinished, quiet_until = b"", time.monotonic() + quiet_for
             while chunk := await _unless_silent(response.content.readany(), quiet_until - time.monotonic()):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
-                if len(unfinished) > _LONGEST_LINE:
+                if largest:
+                    # The line stays too long, though most of it is dropped.
+                    unfinished = unfinished[: largest + 1]
+                elif len(unfinished) > LARGEST_OBJECT:
                     raise ApiError(0, "the API server sent an event with no end")
                 for line in filter(None, lines):
-                    event = _object(line)
+                    event = _as_deletion(path, line) if largest and len(line) > largest else _object(line)
                     if event.get("type") == "BOOKMARK":
                         quiet_until = 0
                     yield event
+                    # Each idle watch would otherwise hold its last object, which may be large.
+                    del event
 
     async def tail(self, path: str, params: Params, most: int) -> tuple[bytes, bool]:
         """Returns the last `most` bytes of a plain answer, such as a log, and whether nothing was cut."""
@@ -381,6 +414,13 @@ def _object(data: bytes) -> Json:
         return msgspec.json.decode(data, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ApiError(0, "the API server's answer is not a JSON object") from error
+
+
+def _as_deletion(path: str, line: bytes) -> Json:
+    """Decodes a watch event only as far as its object's resourceVersion."""
+    log.warning("ignoring an object that is too large in %s", path)
+    version = _VERSION.search(line)
+    return _object(line[: version.end() if version else 0] + b"}}}") | {"type": "DELETED"}
 
 
 def _permission(method: str, path: str, params: Params) -> _RbacAction:

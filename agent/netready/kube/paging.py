@@ -43,6 +43,22 @@ async def pages(
         query["continue"] = token
 
 
+async def small_pages(api: Api, path: str, params: Params, largest: int) -> AsyncIterator[Json]:
+    """Yields pages of `largest` bytes at most, by lowering the `limit` where the objects are large."""
+    query, limit = dict(params), int(params["limit"])
+    while True:
+        page = await api.page(path, query | {"limit": limit}, largest)
+        if page is None:
+            limit = max(1, limit // 4)
+            continue
+        if objects.checked(page, objects.Page).get("items"):
+            limit = min(int(params["limit"]), limit + limit // 4 + 1)
+        yield page
+        if not (token := page["metadata"].get("continue")):
+            return
+        query["continue"] = token
+
+
 async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_page: int) -> list[Json]:
     """Lists all objects that match. A page of up to 100 kB takes one seat of the API server's concurrency."""
     listing = pages(api, path, {"labelSelector": selector, "limit": per_page})

@@ -14,10 +14,10 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from netready.kube import objects, pacing
-from netready.kube.client import NODES, Api, Params
+from netready.kube.client import LARGEST_OBJECT, NODES, Api, Params
 from netready.kube.errors import ApiError, WatchSilent
 from netready.kube.objects import WatchedObject
-from netready.kube.paging import pages
+from netready.kube.paging import pages, small_pages
 from netready.model import Json
 from netready.util.text import printable
 
@@ -39,6 +39,9 @@ class _ListAgain(ApiError):
 
 
 class Reflector(ABC):
+    # If this is set, an object of more bytes counts as absent, and does not fail the watch.
+    _largest: int | None = None
+
     def __init__(self, api: Api, path: str, selector: Params, paced_by: pacing.WatchPacing) -> None:
         # True from a successful list until a list or a watch fails. A routine relist does not clear it.
         self.in_sync = False
@@ -128,7 +131,7 @@ class Reflector(ABC):
             "timeoutSeconds": seconds,
         }
         quiet_for = 0 if self._pacing.expects_bookmarks else seconds
-        events = self._api.watch(self._path, {**self._selector, **params}, quiet_for)
+        events = self._api.watch(self._path, {**self._selector, **params}, quiet_for, self._largest)
         async with contextlib.aclosing(events):
             async for event in events:
                 kind, changed = objects.checked(event, objects.WatchEvent)["type"], event["object"]
@@ -138,6 +141,8 @@ class Reflector(ABC):
                 version = objects.checked(changed, objects.Bookmark)["metadata"]["resourceVersion"]
                 if kind != "BOOKMARK":
                     self._store(changed, deleted=kind == "DELETED")
+                # Each idle watch would otherwise hold its last object, which may be large.
+                del event, changed
         if time.monotonic() < started + _STEADY_AFTER:
             # Changes go unseen during the pause that follows, but a server may end a watch at any time.
             self._set_state(in_sync=False, failure=self._failure)
@@ -234,6 +239,8 @@ class Mirror(Reflector):
     The copies keep the API's own shape, so the functions that read a whole object can read them too.
     """
 
+    _largest: int = LARGEST_OBJECT
+
     def __init__(
         self,
         api: Api,
@@ -255,10 +262,12 @@ class Mirror(Reflector):
     async def _list(self) -> str:
         # Changes have gone unseen, and the copies are a mix of old and new until the last page is in.
         self._set_state(in_sync=False, failure=self._failure)
-        listed = set()
-        async for page in pages(self._api, self._path, {**self._selector, "limit": _MIRROR_PAGE}):
-            for item in page.get("items") or ():
-                listed.add(self._keep(item, deleted=False))
+        listed: set[str] = set()
+        params = {**self._selector, "limit": _MIRROR_PAGE}
+        async for page in small_pages(self._api, self._path, params, self._largest):
+            # The items are taken out of the page, so that they are freed before the next one is awaited.
+            keys = [self._keep(item, deleted=False) for item in page.pop("items", None) or ()]
+            listed.update(key for key in keys if key in self.objects)
         for key in self.objects.keys() - listed:
             del self.objects[key], self.versions[key]
         return str(page["metadata"]["resourceVersion"])
@@ -290,6 +299,12 @@ class Mirror(Reflector):
         if self.error and self.error != error_before:
             log.warning("%s; trying again", self.error)
         self._on_change()
+
+
+class TenantMirror(Mirror):
+    """Mirrors a kind that tenants write. Dozens may read at once, and decoding can swell JSON tenfold."""
+
+    _largest = 512 * 1024
 
 
 def _key(item: Json) -> str:

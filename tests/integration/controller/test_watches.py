@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+import tracemalloc
 
 import pytest
 
@@ -11,11 +12,14 @@ from integration.faults import STARTUP_TAINT
 from integration.test_remote_agent import no_proxy_of_the_machines, on_the_laptop  # noqa: F401
 from lab.proxy import Proxy
 from lab.waiting import wait_for
+from netready.controller import sandboxes
 from netready.controller.cure_watches import MOST_POD_WATCHES
 from netready.controller.watches import Watches
+from netready.kube.watch import TenantMirror
 from netready.policy.damping import Now
 from netready.profiles.settings import Settings
 
+EVENTS = "/api/v1/namespaces/default/events"
 PODS = "/api/v1/namespaces/default/pods"
 SPEC = {"containers": [{"name": "app", "image": "cni"}], "terminationGracePeriodSeconds": 0}
 
@@ -32,9 +36,9 @@ def create(lab):
         yield create
 
 
-def daemon_set(create, name, namespace="default"):
+def daemon_set(create, name, namespace="default", **spec):
     labels = {"app": name}
-    template = {"metadata": {"labels": labels}, "spec": SPEC | {"hostNetwork": True}}
+    template = {"metadata": {"labels": labels}, "spec": SPEC | {"hostNetwork": True} | spec}
     body = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
     return create(f"/apis/apps/v1/namespaces/{namespace}/daemonsets", body)
 
@@ -113,3 +117,52 @@ def test_a_start_up_taint_times_out_while_the_watches_of_tenants_objects_fail(la
         wait_for(lambda: not node.object.get()["spec"].get("taints"), "the timeout", 30, controller.log)
         assert len(refused.hits) > 3
         assert controller.stop() == 0
+
+
+def test_huge_objects_take_little_memory_and_hide_no_others(lab, create):
+    def event(name, message):
+        about = {"kind": "Pod", "namespace": "default", "name": "app"}
+        body = {"involvedObject": about, "reason": "FailedCreatePodSandBox", "message": message}
+        create(EVENTS, body | {"metadata": {"name": name, "labels": {"test": "huge"}}})
+
+    # JSON takes six bytes for each of these characters.
+    huge = "<" * 1_000_000
+    for serial in range(12):
+        event(f"e{serial:02}", huge if serial % 3 else "small")
+    event("last", huge)
+
+    async def work(api):
+        selector = {"fieldSelector": sandboxes.SELECTOR, "labelSelector": "test=huge"}
+        states = []
+        mirror = TenantMirror(api, EVENTS, selector, lambda _: {}, lambda: states.append(mirror.error))
+        async with asyncio.timeout(60), asyncio.TaskGroup() as group:
+            tracemalloc.start()
+            try:
+                running = group.create_task(mirror.run())
+                await until(lambda: mirror.in_sync)
+                assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
+            finally:
+                tracemalloc.stop()
+            assert set(mirror.objects) == {f"default/e{serial:02}" for serial in (0, 3, 6, 9)}
+            lab.api.patch(f"{EVENTS}/e00", {"message": huge})
+            event("after", "small")
+            await until(lambda: "default/after" in mirror.objects)
+            assert "default/e00" not in mirror.objects
+            assert not any(states)
+            running.cancel()
+
+    on_the_laptop(lab, work)
+
+
+def test_a_long_template_is_kept_only_in_a_trusted_namespace(lab, create):
+    tolerations = [{"key": f"key-{serial}", "operator": "Exists"} for serial in range(500)]
+    daemon_set(create, "trusted", "kube-system", tolerations=tolerations)
+    pod_of(lab, daemon_set(create, "long", tolerations=tolerations), hostNetwork=True)
+    pod_of(lab, daemon_set(create, "short"), hostNetwork=True)
+
+    async def check(watches):
+        await until(lambda: cures(watches).keys() >= {"trusted", "short"})
+        await asyncio.sleep(1)
+        assert "long" not in cures(watches)
+
+    watching(lab, check)
