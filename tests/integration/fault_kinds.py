@@ -43,8 +43,8 @@ FAULTS = {
         "6": "The bridge, or flannel's subnet file, is still on an earlier pod range",
         "23": "The pod range overlaps the node network",
         "49": "A sampled peer has the same pod CIDR",
-        "100": "host-local's lease directory is read-only, or out of space or inodes. A warning when it is "
-        "nearly full",
+        "100": "host-local's lease directory is read-only, immutable, or out of space or inodes. A warning "
+        "when it is nearly full",
         "101": "The config's range covers other nodes' pod CIDRs",
         "50": "A running pod's lease is gone",
     },

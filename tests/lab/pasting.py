@@ -11,7 +11,7 @@ ON_NODE, WITH_KUBECTL = "On the node, as root", "With kubectl"
 # Nothing here can reach beyond the node's namespaces. modprobe and systemctl could.
 _TOOLS = (
     *("ip", "bridge", "tc", "ss", "sysctl", "nft", "iptables-nft", "iptables-legacy", "mount"),
-    *("mv", "rm", "chmod", "install", "find", "grep", "xargs", "findmnt", "df"),
+    *("mv", "rm", "chmod", "chattr", "install", "find", "grep", "xargs", "findmnt", "df"),
     *("sort", "tr", "flock", "nsenter", "readlink"),
 )
 _OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run", "/home")

@@ -215,7 +215,7 @@ class FileInfo(Struct, frozen=True):
     )
 
 
-Storage = Literal["writable", "read-only", "out of space", "out of inodes", "nearly full"]
+Storage = Literal["writable", "read-only", "immutable", "out of space", "out of inodes", "nearly full"]
 
 
 class Binary(Struct, frozen=True):

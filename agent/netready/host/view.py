@@ -346,7 +346,9 @@ class AgentHost(Host):
 
     @read(may_hang=True)
     def storage(self, directory: str) -> Storage:
-        """Whether the node could make a file in this directory, which need not exist yet."""
+        """Whether the node could make a file in this directory, which need not exist yet, or rewrite this
+        file.
+        """
 
     @read()
     def neighbour_entries(self, family: Family) -> int | None:

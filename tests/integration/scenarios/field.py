@@ -4,11 +4,13 @@ import contextlib
 import itertools
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pytest
 
 from integration.scenarios.addresses import PLAIN
 from integration.scenarios.printed import as_printed, in_turn
-from integration.scenarios.table import POLLING, Fault, Healthy, StandingFault, add_pod, restore
+from integration.scenarios.table import POLLING, Fault, Healthy, Row, StandingFault, add_pod, nothing, restore
 from lab import linux
 from lab.networks import FLANNEL_HOST_GW, FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.node import CLUSTER_CIDRS
@@ -17,6 +19,7 @@ from lab.runtime import BIN_DIR, CONF_DIR
 from lab.truth import Outcome
 
 STATE_DIR = "/var/lib/cni"
+LEASES = FLANNEL_HOST_GW.lease_dir
 STRAY = f"{CONF_DIR}/10-containerd-net.conflist"
 FLANNEL = "flannel.alpha.coreos.com"
 
@@ -40,10 +43,12 @@ class OnOwnDisk:
             linux.unmount(lab.nodes[0].path(STATE_DIR))
 
     def set_up(self, lab):
-        scene = super().set_up(lab)
+        # The disk comes first, as it would hide the files that `given` leaves.
+        scene = Row.set_up(replace(self, given=nothing), lab)
         disk = scene.node.path(STATE_DIR)
         disk.mkdir()
         linux.mount("tmpfs", disk, "size=1m,nr_inodes=64")
+        self.given(scene)
         return scene
 
     def launch(self, scene, start):
@@ -102,6 +107,31 @@ def unwritable(name, mutation, state, repair, kind=DiskFault):
         reason="LeasesUnwritable",
         names=f"{STATE_DIR}/networks/cbr0 is {state}",
         repair=repair,
+        covers=("100",),
+    )
+
+
+def chattr(change, path):
+    def step(scene):
+        # This takes the machine's own root, and Linux 6.0 for a tmpfs.
+        if run("chattr", change, scene.node.path(path), check=False).returncode:
+            pytest.skip("file attributes cannot be set here")
+
+    return step
+
+
+def immutable(name, path, flag="+i", given=add_pod, kind=StandingDiskFault):
+    return kind(
+        name,
+        FLANNEL_HOST_GW,
+        chattr(flag, path),
+        given=given,
+        config=POLLING,
+        truth=Outcome.NO_POD,
+        condition="IPAMReady",
+        reason="LeasesUnwritable",
+        names=f"{path} is immutable",
+        repair=as_printed,
         covers=("100",),
     )
 
@@ -240,6 +270,17 @@ ROWS = [
     ),
     unwritable("the lease disk is full", fill(), "out of space", clear_disk),
     unwritable("the lease disk has no inode left", use_up_inodes, "out of inodes", clear_disk),
+    immutable("the lease directory is immutable", LEASES, kind=DiskFault),
+    immutable("the lease directory cannot be made in an immutable one", STATE_DIR, given=nothing),
+    immutable("the record of the last lease is append-only", f"{LEASES}/last_reserved_ip.0", "+a"),
+    HealthyDisk(
+        "only the directory above the leases is immutable",
+        FLANNEL_HOST_GW,
+        chattr("+i", f"{STATE_DIR}/networks"),
+        given=add_pod,
+        silent=True,
+    ),
+    HealthyDisk("the lease directory is append-only", FLANNEL_HOST_GW, chattr("+a", LEASES), given=add_pod),
     HealthyDisk("only the agent's mount is read-only", FLANNEL_HOST_GW, silent=True, covers=("H40",)),
     HealthyDisk(
         "the lease disk is nearly full",

@@ -1,7 +1,9 @@
 """What the mounts tell of the host's paths: which ones a container sees, and which ones can be written."""
 
+import fcntl
 import os
 import posixpath
+import struct
 from collections.abc import Iterable
 
 from netready.host import hangs
@@ -15,6 +17,9 @@ _READ_ONLY = {"ro", "emergency_ro"}
 _MOST_KEPT_BLOCKS = 4096
 # Some file systems refuse a new file while they still count a little space as free.
 _FEW_BYTES, _FEW_INODES = 256 * 1024, 8
+# This is FS_IOC_GETFLAGS, and two of the flags that it gives (include/uapi/linux/fs.h).
+_GET_FLAGS = 0x80006601 | struct.calcsize("l") << 16
+_IMMUTABLE, _APPEND_ONLY = 0x10, 0x20
 
 
 class Mounts:
@@ -64,9 +69,28 @@ class Mounts:
         return {path: table[self._root + path].source for path in self._paths if self._root + path in table}
 
 
-def storage(directory: str, host_root: str) -> Storage:
-    """Tells whether the node could make a file in a directory, without writing one."""
-    return "read-only" if _is_read_only(directory, host_root) else room(os.statvfs(directory))
+def storage(path: str, host_root: str) -> Storage:
+    """Tells whether the node could make a file in a directory, or rewrite a file, without trying it."""
+    if _is_read_only(path, host_root):
+        return "read-only"
+    return "immutable" if _is_immutable(path) else room(os.statvfs(path))
+
+
+def _is_immutable(path: str) -> bool:
+    """Whether an attribute of chattr's stops even root. An append-only directory still takes new files."""
+    is_file = os.path.isfile(path)
+    if not (is_file or os.path.isdir(path)):
+        return False
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            (flags,) = struct.unpack_from("I", fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8)))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        # The file system has no attributes, or the agent may not read them.
+        return False
+    return bool(flags & (_IMMUTABLE | _APPEND_ONLY if is_file else _IMMUTABLE))
 
 
 def room(usage: os.statvfs_result) -> Storage:

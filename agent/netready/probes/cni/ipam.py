@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+from functools import partial
 from ipaddress import ip_address, ip_interface, ip_network
 
 from netready.cni import hostlocal
@@ -11,7 +12,7 @@ from netready.host.facts import Unreadable
 from netready.model import Grade, Json, Reason, Result, is_address, passed, restart_pod, skipped, with_peers
 from netready.probes import remedies
 from netready.probes.cni.config import hidden_networks
-from netready.probes.context import Context, Done, address_in
+from netready.probes.context import Context, Done, address_in, if_recorded
 from netready.probes.routing.peer_losses import confirm
 from netready.probes.routing.pod_routes import leases
 from netready.util.commands import filled, on_node
@@ -85,9 +86,10 @@ RANGE_OVERLAPS_NODE = Reason(
 )
 LEASES_UNWRITABLE = Reason(
     "LeasesUnwritable",
-    "host-local's lease directory is read-only or full. A warning when it is nearly full.",
+    "host-local's lease directory is read-only, immutable or full. A warning when it is nearly full.",
     "Free space and inodes on the file system of {directory:the lease directory}. If it is read-only, look "
-    "in the kernel's log for disk errors, and mount it read-write again.",
+    "in the kernel's log for disk errors, and mount it read-write again. If it is immutable, "
+    "clear that with chattr.",
 )
 RANGE_COVERS_PEERS = Reason(
     "RangeCoversPeers",
@@ -152,6 +154,13 @@ def lease_storage(context: Context) -> Result:
     _require_host_local(context)
     directory = hostlocal.lease_directory(context.main)
     state = context.host.storage(directory)
+    if state == "immutable":
+        return _immutable(directory, _nearest_existing(context, directory))
+    # Every ADD also rewrites the record of the last address that each range set gave.
+    for index in range(len(context.cni.range_sets)):
+        record = f"{directory}/last_reserved_ip.{index}"
+        if if_recorded(partial(_is_immutable, context, record), False):
+            return _immutable(directory, record)
     if state == "writable":
         return passed(f"{directory} can take a lease")
     existing = _nearest_existing(context, directory)
@@ -167,6 +176,22 @@ def lease_storage(context: Context) -> Result:
         subject=[directory, state],
         directory=directory,
         state=state,
+    )
+
+
+def _is_immutable(context: Context, path: str) -> bool:
+    return context.host.storage(path) == "immutable"
+
+
+def _immutable(directory: str, path: str) -> Result:
+    reason = LEASES_UNWRITABLE.with_remedy(
+        "Clear the attribute, and look for what set it.", on_node("chattr -i -a {}", path)
+    )
+    return reason.failed(
+        f"{path} is immutable, so host-local cannot write a lease",
+        subject=[path, "immutable"],
+        directory=directory,
+        state="immutable",
     )
 
 
