@@ -27,6 +27,8 @@ LEAF = "basicConstraints=critical,CA:FALSE"
 NO_CA = {"certificate-authority": None}
 # A name that only the proxies know.
 BEHIND = {"server": "https://api.cluster.invalid:6443", "tls-server-name": "kubernetes.default.svc"}
+# Teleport puts a cluster's name, in hex, into the first label. DNS would allow only 63 bytes.
+LONG_LABEL = "6b" * 50
 LONG_AGO = "2001-01-01T00:00:00Z"
 CASES = {}
 
@@ -38,7 +40,11 @@ def site(shared_lab):
     root = certificate(folder, "root", "/CN=root")
     middle = certificate(folder, "middle", "/CN=middle", root)
     leaf = certificate(folder, "leaf", "/CN=leaf", middle, [LEAF, f"subjectAltName=IP:{plane.addresses[4]}"])
+    wildcard = certificate(
+        folder, "wildcard", "/CN=wildcard", middle, [LEAF, "subjectAltName=DNS:*.kube.test"]
+    )
     relays = {
+        "teleport": Relay(plane, "front", wildcard),
         "http": Relay(plane, "connect"),
         "guarded": Relay(plane, "connect", login="me:p@ss"),
         "https": Relay(plane, "connect", own),
@@ -261,6 +267,32 @@ def an_id_token(laptop, site):
     laptop.configure({"auth-provider": {"name": "oidc", "config": config}})
 
 
+def behind_teleport(site):
+    return {"server": f"https://{site.teleport.address}", "certificate-authority": str(site.middle)}
+
+
+@case("admin", "teleport")
+def a_server_name_with_a_long_label(laptop, site):
+    laptop.configure(site.admin, behind_teleport(site) | {"tls-server-name": f"{LONG_LABEL}.kube.test"})
+
+
+@case("admin", "teleport")
+def a_server_name_with_a_long_label_by_flag(laptop, site):
+    laptop.configure(site.admin, behind_teleport(site))
+    laptop.flags = [f"--tls-server-name={LONG_LABEL}.kube.test"]
+
+
+@case("admin", "teleport")
+def a_server_name_with_the_longest_label_of_dns(laptop, site):
+    laptop.configure(site.admin, behind_teleport(site) | {"tls-server-name": f"{LONG_LABEL[:63]}.kube.test"})
+
+
+@case("admin", "socks")
+def a_server_name_with_a_long_label_through_socks(laptop, site):
+    cluster = {"tls-server-name": f"{LONG_LABEL}.kube.test", "proxy-url": f"socks5://{site.socks.address}"}
+    laptop.configure(site.admin, cluster | NO_CA | {"insecure-skip-tls-verify": True})
+
+
 def refusal(cause, user=None, cluster=None, flags=(), **more):
     def arrange(laptop, site):
         laptop.flags = list(flags)
@@ -285,6 +317,10 @@ refusal("verify failed", cluster=lambda site: {"certificate-authority": str(site
 refusal(
     "Hostname mismatch",
     cluster=lambda site: {"tls-server-name": "b", "proxy-url": f"socks5://{site.socks.address}"},
+)
+refusal(
+    "not valid for '6b6b",
+    cluster=lambda site: behind_teleport(site) | {"tls-server-name": f"{LONG_LABEL}.other.test"},
 )
 refusal("proxy-url is not", cluster=lambda site: {"proxy-url": f"socks4://me:hunter2@{site.socks.address}"})
 refusal(

@@ -183,10 +183,34 @@ def url_of(host: str, port: object) -> str:
     return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
 
 
+class _AnyNameContext(ssl.SSLContext):
+    """Sends and verifies a server's name as it is written, as kubectl does.
+
+    Python holds a name that is given as text to the limits of DNS, though a tls-server-name is never looked
+    up. It takes a name that is given as bytes as it is.
+    """
+
+    def wrap_bio(
+        self,
+        incoming: ssl.MemoryBIO,
+        outgoing: ssl.MemoryBIO,
+        server_side: bool = False,
+        server_hostname: str | bytes | None = None,
+        session: ssl.SSLSession | None = None,
+    ) -> ssl.SSLObject:
+        if isinstance(server_hostname, str) and server_hostname.isascii():
+            server_hostname = server_hostname.encode()
+        return super().wrap_bio(incoming, outgoing, server_side, server_hostname, session)
+
+
 def trusting(cafile: str | None = None, cadata: str | None = None) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=cafile, cadata=cadata)
-    # Python 3.13 checks strictly by default, and so refuses many clusters' certificates that kubectl accepts.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # This protocol verifies the certificate and its name. Unlike Python 3.13's default context, it does not
+    # check strictly, which would refuse many clusters' certificates that kubectl accepts.
+    context = _AnyNameContext(ssl.PROTOCOL_TLS_CLIENT)
+    if cafile or cadata:
+        context.load_verify_locations(cafile, cadata=cadata)
+    else:
+        context.load_default_certs()
     # A cluster's CA may be an intermediate certificate, and clients are then not given the root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
