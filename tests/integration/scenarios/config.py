@@ -3,8 +3,9 @@
 import os
 
 from integration.scenarios.printed import as_printed, restart_as_printed
-from integration.scenarios.table import Fault, Healthy, StatedFault, nothing
+from integration.scenarios.table import Fault, Healthy, StandingFault, StatedFault, nothing
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
+from lab.rebuilt.base import install_stub
 from lab.runtime import BIN_DIR, CONF_DIR
 from lab.truth import Outcome
 
@@ -71,6 +72,31 @@ def chain_tuning(scene):
 
 def pods_go_untuned(scene, _patience):
     return "mtu 1400" not in scene.node.runtime.add_pod().namespace.run("ip link show eth0")
+
+
+def with_mesh_plugin(name, *others):
+    """Puts a mesh's plugin first. Like the real ones, it answers with an empty result if none came before."""
+
+    def mutate(scene):
+        install_stub(scene.node, name)
+        config = scene.network.config(scene.node)
+        rest = [plugin for plugin in config["plugins"] if plugin["type"] in others]
+        scene.node.write(EARLIER, config | {"plugins": [{"type": name}, *rest]})
+
+    return mutate
+
+
+def without_interface(name, mutation):
+    return config_fault(
+        name,
+        KIND,
+        mutation,
+        "ConfigUnusable",
+        kind=StandingFault,
+        names="gives a pod no interface",
+        repair=lambda scene: scene.node.remove(EARLIER),
+        covers=("72",),
+    )
 
 
 def unusable(name, network, change):
@@ -198,5 +224,12 @@ ROWS = [
         kind=StatedFault,
         repair=as_printed,
         covers=("59",),
+    ),
+    without_interface("linkerd-cni is alone in the first config", with_mesh_plugin("linkerd-cni")),
+    without_interface("kuma-cni comes first, with only portmap", with_mesh_plugin("kuma-cni", "portmap")),
+    Healthy(
+        "linkerd-cni comes before the plugin that makes the link",
+        KIND,
+        with_mesh_plugin("linkerd-cni", "ptp"),
     ),
 ]

@@ -72,7 +72,10 @@ _REJECTIONS = {
 }
 
 _NETWORK_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.\-]*")
-_MAKE_NO_INTERFACE = ("portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback", "istio-cni")
+# Plugins of these two groups give a pod no interface. The first group needs an earlier plugin's result.
+_ONLY_CHAINED = ("portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "egress-cni")
+# These do without one, so a later plugin can still make the interface.
+_CONTENT_ALONE = ("loopback", "istio-cni", "linkerd-cni", "kuma-cni", "consul-cni")
 _FLAGS = ("isGateway", "isDefaultGateway", "forceAddress", "ipMasq", "hairpinMode", "promiscMode")
 _SHAPES: dict[str, dict[str, Any]] = {
     "bridge": {"bridge": str, "mtu": int, "vlan": int} | dict.fromkeys(_FLAGS, bool),
@@ -217,14 +220,20 @@ def usable(context: Context) -> Result:
     for call in chain.calls + extra:
         try:
             check_call(call, node.pod_cidrs if node else ())
-            alone = len(call.network.plugins) == 1 or call.plugin.type != "loopback"
-            if call.primary and call.plugin.type in _MAKE_NO_INTERFACE and alone and not extra:
+            if call.primary and _leaves_no_interface(call) and not extra:
                 raise Invalid("it comes first, but gives a pod no interface")
         except Invalid as error:
             file = call.network.file
             message = f"{file}: no pod can be added with {call.plugin.type}: {error}"
             return CONFIG_UNUSABLE.about(file=file).failed(message, file=file, plugin=call.plugin.type)
     return passed("the config's values are usable")
+
+
+def _leaves_no_interface(first: Call) -> bool:
+    """Whether a list that starts with this plugin is known to end with no interface for the pod."""
+    if first.plugin.type not in _CONTENT_ALONE:
+        return first.plugin.type in _ONLY_CHAINED
+    return all(plugin.type in (*_ONLY_CHAINED, *_CONTENT_ALONE) for plugin in first.network.plugins[1:])
 
 
 def check_call(call: Call, pod_cidrs: tuple[str, ...]) -> None:
