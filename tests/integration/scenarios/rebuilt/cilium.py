@@ -19,11 +19,11 @@ from lab.cluster import DUAL_STACK, IPV6
 from lab.rebuilt.agents import CILIUM_CHAINED, CILIUM_HEALTH, CILIUM_NATIVE, CILIUM_SOCKET, CILIUM_TUNNEL
 
 
-def says(between_nodes="Tunnel", used=3):
+def says(between_nodes="Tunnel", used=3, on_the_node="Legacy"):
     """The fields of a recorded status that the agent reads."""
     routing = {
         "inter-host-routing-mode": between_nodes,
-        "intra-host-routing-mode": "Legacy",
+        "intra-host-routing-mode": on_the_node,
         "tunnel-protocol": "vxlan",
     }
     status = {"routing": routing, "ipam": {"status": f"IPv4: {used}/254 allocated from 10.0.1.0/24, "}}
@@ -95,6 +95,34 @@ ROWS = [
         reason="ForwardingDisabled",
         repair=as_printed,
         covers=("10",),
+    ),
+    Broken(
+        "forwarding is off where Cilium routes by eBPF",
+        CILIUM_NATIVE,
+        sysctl("net.ipv4.ip_forward", 0),
+        given=says("Native", on_the_node="BPF"),
+        condition="KernelReady",
+        reason="ForwardingDisabled",
+        repair=as_printed,
+        covers=("10",),
+    ),
+    Broken(
+        "IPv6 forwarding is off where Cilium routes by eBPF",
+        CILIUM_NATIVE,
+        sysctl("net.ipv6.conf.all.forwarding", 0),
+        given=steps(says("Native", on_the_node="BPF"), ip("address add fd00:77::1/128 dev cilium_host")),
+        families=DUAL_STACK,
+        condition="KernelReady",
+        reason="ForwardingDisabled",
+        repair=as_printed,
+    ),
+    Tolerated(
+        "forwarding is off where Cilium tunnels",
+        CILIUM_TUNNEL,
+        sysctl("net.ipv4.ip_forward", 0),
+        given=says(),
+        warning="ForwardingDisabled",
+        repair=as_printed,
     ),
     Broken(
         "the reverse-path filter is on where Cilium routes through the kernel",
