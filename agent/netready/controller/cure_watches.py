@@ -1,15 +1,21 @@
 """Watches the pods and DaemonSets that the network needs, and keeps nothing of any other workload."""
 
 import asyncio
+import json
 from collections.abc import Callable
 
 from netready.kube.client import Api
-from netready.kube.watch import Mirror
+from netready.kube.watch import Mirror, TenantMirror
 from netready.model import Json, condition_of
 from netready.report import scheduling, workloads
 from netready.util.pacing import Wakeup
 
 UNSCHEDULED = "spec.nodeName=,status.phase=Pending"
+# Each watch holds one of the client's 100 connections, and the Lease and the writes need theirs.
+MOST_POD_WATCHES = 32
+# A tenant's template needs no privilege to look like a cure, so only this many bytes of one are kept.
+_LARGEST_UNTRUSTED = 8 * 1024
+_IDENTITY = ("name", "namespace", "uid", "creationTimestamp")
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "hostNetwork")
 
 
@@ -39,38 +45,52 @@ def trim_waiting_cure(pod: Json) -> Json | None:
 def _trim_daemon_set(daemon_set: Json) -> Json | None:
     if not _may_be_kept_off(daemon_set):
         return None
-    return {
-        "metadata": {key: daemon_set["metadata"][key] for key in ("name", "namespace")},
+    kept = {
+        "metadata": {key: daemon_set["metadata"][key] for key in _IDENTITY},
         "spec": {"selector": daemon_set["spec"]["selector"], "template": {"spec": _placement(daemon_set)}},
     }
+    is_small = len(json.dumps(kept)) <= _LARGEST_UNTRUSTED
+    return kept if is_small or workloads.is_in_trusted_namespace(kept) else None
 
 
-def _trim_bound_pod(pod: Json) -> Json | None:
-    node = pod["spec"].get("nodeName")
-    return {"spec": {"nodeName": node}} if node else None
+def _trim_daemon_pod(pod: Json) -> Json:
+    """Keeps the pod's node and, if the pod is a cure itself, its owner's uid."""
+    owner = scheduling.controller_of(pod).get("uid") if workloads.is_cure(pod) else None
+    return {"node": pod["spec"].get("nodeName", ""), "vouches_for": owner}
 
 
-class CureDaemonSets(Mirror):
+class CureDaemonSets(TenantMirror):
     """Keeps the DaemonSets that are cures and do not tolerate every taint, and follows where their pods are.
 
     A DaemonSet's status only counts its pods, so it cannot tell which gated node lacks one. Most network
     DaemonSets tolerate every taint, and their pods are not watched.
+
+    A tenant can write any template, even one for which no pod would be admitted. So outside the trusted
+    namespaces a DaemonSet counts only once one of its pods has been seen to be a cure.
     """
 
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
         self._changed, self._notify = Wakeup(), on_change
         # The key is the namespace and the label selector.
         self._pods: dict[tuple[str, str], tuple[Mirror, asyncio.Task[None]]] = {}
+        # These uids outlast the pods that vouched for them, as a rollout may delete a DaemonSet's last pod.
+        self._proven: set[str] = set()
         super().__init__(api, "/apis/apps/v1/daemonsets", {}, _trim_daemon_set, self._notice)
 
     def with_their_nodes(self) -> list[tuple[Json, set[str]]]:
-        """Returns each DaemonSet whose pods are known, and the nodes to which those are bound."""
-        followed = ((found, self._pods.get(_pods_of(found))) for found in self.objects.values())
-        return [
-            (found, {pod["spec"]["nodeName"] for pod in pods[0].objects.values()})
-            for found, pods in followed
-            if pods and pods[0].in_sync
-        ]
+        """Returns each DaemonSet that counts and whose pods are known, and the nodes that have those."""
+        self._proven &= {found["metadata"]["uid"] for found in self.objects.values()}
+        counted = []
+        for found in self.objects.values():
+            uid, followed = found["metadata"]["uid"], self._pods.get(_pods_of(found))
+            if not (self.in_sync and followed and followed[0].in_sync):
+                continue
+            pods = followed[0].objects.values()
+            if workloads.is_in_trusted_namespace(found) or any(pod["vouches_for"] == uid for pod in pods):
+                self._proven.add(uid)
+            if uid in self._proven:
+                counted.append((found, {pod["node"] for pod in pods if pod["node"]}))
+        return counted
 
     def _notice(self) -> None:
         self._changed.set()
@@ -80,14 +100,22 @@ class CureDaemonSets(Mirror):
         async with asyncio.TaskGroup() as group:
             group.create_task(super().run())
             while True:
-                wanted = set(map(_pods_of, self.objects.values()))
+                ranked = dict.fromkeys(map(_pods_of, sorted(self.objects.values(), key=_rank)))
+                wanted = set(list(ranked)[:MOST_POD_WATCHES])
                 for key in self._pods.keys() - wanted:
                     self._pods.pop(key)[1].cancel()
                 for namespace, labels in wanted - self._pods.keys():
                     path = f"/api/v1/namespaces/{namespace}/pods"
-                    pods = Mirror(self._api, path, {"labelSelector": labels}, _trim_bound_pod, self._notify)
+                    pods = TenantMirror(
+                        self._api, path, {"labelSelector": labels}, _trim_daemon_pod, self._notify
+                    )
                     self._pods[namespace, labels] = pods, group.create_task(pods.run())
                 await self._changed.wait(None)
+
+
+def _rank(daemon_set: Json) -> tuple[bool, str]:
+    """A tenant can choose neither a trusted namespace nor an age, so it cannot take a watch from another."""
+    return not workloads.is_in_trusted_namespace(daemon_set), daemon_set["metadata"]["creationTimestamp"]
 
 
 def _pods_of(daemon_set: Json) -> tuple[str, str]:

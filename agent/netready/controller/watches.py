@@ -16,7 +16,7 @@ from netready.kube import api_servers, objects
 from netready.kube.client import NODES, Api, Params
 from netready.kube.leases import leases_path
 from netready.kube.nodes import candidate_of
-from netready.kube.watch import Mirror
+from netready.kube.watch import Mirror, TenantMirror
 from netready.model import Json, condition_of
 from netready.policy.budget import Readiness
 from netready.policy.damping import Now
@@ -42,8 +42,10 @@ class Watches:
         self.all: list[Mirror] = []
         namespace = api.credentials.namespace
 
-        def watch(path: str, selector: Params, trim: Callable[[Json], Json | None]) -> Mirror:
-            self.all.append(Mirror(api, path, selector, trim, on_change))
+        def watch(
+            path: str, selector: Params, trim: Callable[[Json], Json | None], kind: type[Mirror] = Mirror
+        ) -> Mirror:
+            self.all.append(kind(api, path, selector, trim, on_change))
             return self.all[-1]
 
         agents = {"labelSelector": names.AGENT_SELECTOR}
@@ -65,15 +67,24 @@ class Watches:
             trim_api_server_map,
         )
         self._slots = watch(leases_path(namespace), {"labelSelector": names.SLOT_HOLDER_LABEL}, trim_slot)
-        self._waiting_cures = watch("/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure)
+        self._waiting_cures = watch(
+            "/api/v1/pods", {"fieldSelector": UNSCHEDULED}, trim_waiting_cure, TenantMirror
+        )
         self._cure_daemon_sets = CureDaemonSets(api, on_change)
         self.all.append(self._cure_daemon_sets)
         self._sandbox_failures = sandboxes.SandboxFailures(namespace, api.server_time, on_change)
-        watch("/api/v1/events", {"fieldSelector": sandboxes.SELECTOR}, self._sandbox_failures.note)
+        watch(
+            "/api/v1/events", {"fieldSelector": sandboxes.SELECTOR}, self._sandbox_failures.note, TenantMirror
+        )
 
     @property
     def in_sync(self) -> bool:
         return all(mirror.in_sync for mirror in self.all)
+
+    @property
+    def essential(self) -> list[Mirror]:
+        """No plan is made without these. Any other watch that fails stops only the duty that reads it."""
+        return [self.nodes, self._agent_daemon_sets, self._agent_pods, self._slots]
 
     def _note_heartbeat(self, node: Json) -> Json:
         """Keeps the heartbeat apart from the trimmed Node, which it returns, so that it starts no pass."""
@@ -95,13 +106,18 @@ class Watches:
             agent_pods=list(self._agent_pods.objects.values()),
             heard_at={name: seen_at for name, (_, seen_at) in self._heartbeats.items()},
             slots=list(self._slots.objects.values()),
-            waiting_cures=list(self._waiting_cures.objects.values()),
+            waiting_cures=_if_in_sync(self._waiting_cures),
             cure_daemon_sets=self._cure_daemon_sets.with_their_nodes(),
             sandbox_failures=self._sandbox_failures.recent(),
-            api_server_slices=list(self._api_server_slices.objects.values()),
-            api_server_maps=list(self._api_server_maps.objects.values()),
+            api_server_slices=_if_in_sync(self._api_server_slices),
+            api_server_maps=_if_in_sync(self._api_server_maps),
             waits=waits,
         )
+
+
+def _if_in_sync(mirror: Mirror) -> list[Json]:
+    """A duty that is shown nothing asks about no wait, so its waits start again once the watch works."""
+    return list(mirror.objects.values()) if mirror.in_sync else []
 
 
 def only(entries: Json | None, keys: Iterable[str]) -> Json:
