@@ -45,7 +45,7 @@ def test_by_default_nothing_is_scraped_or_mutated():
         ({"canary": {"interval": "1h"}}, "interval"),
         ({"canary": {"service": "no-port"}}, "service"),
         ({"canary": {"external": "no-port"}}, "external"),
-        ({"canary": {"enabled": False, "agentPort": 20260}}, "must differ"),
+        ({"canary": {"enabled": False, "agentPort": 20263}}, "must differ"),
         ({"trial": {"interval": "59s"}}, "interval"),
         ({"trial": {"interval": "0m"}}, "interval"),
         ({"trial": {"turns": 0}}, "turns"),

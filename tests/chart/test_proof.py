@@ -74,22 +74,21 @@ def test_the_values_reach_each_program_and_the_network_policies_open_those_ports
     manifests = render({"canary": canary, "trial": {"turns": 3, "interval": "1h30m"}})
 
     agent = parsed(pod_of(manifests, "netready")["containers"][0])
-    canary = parsed(pod_of(manifests, "netready-canary")["containers"][0])
-    trial = parsed(pod_of(manifests, "netready-trial")["initContainers"][0])
+    (canary,), (trial,) = (pod_of(manifests, name)["containers"] for name in BOTH)
     policies = [only(manifests, "NetworkPolicy", name)["spec"] for name in BOTH]
+    service = only(manifests, "Service", agent.trial_service)["spec"]
 
     assert (agent.trial_turns, agent.trial_interval) == (3, 5400)
-    assert agent.canary_listen == agent.trial_listen == canary.agent == trial.agent == ("192.0.2.1", 4000)
-    assert (canary.port, canary.service) == (trial.port, trial.service) == (3000, ("10.0.0.1", 80))
-    assert canary.external == ("192.0.2.9", 443)
-    assert [one["podSelector"] for one in policies] == [
-        only(manifests, "DaemonSet", name)["spec"]["selector"] for name in BOTH
-    ]
-    assert [ports(one.get("ingress", ())) for one in policies] == [{("UDP", 3000), ("TCP", 9)}, set()]
-    assert [ports(one["egress"]) for one in policies] == [
-        {("UDP", 3000), ("UDP", 4000), ("UDP", 53), ("TCP", None)},
-        {("UDP", 3000), ("TCP", None)},
-    ]
+    assert (agent.canary_service, agent.canary_external) == (("10.0.0.1", 80), ("192.0.2.9", 443))
+    assert canary | {"name": "trial"} == trial
+    assert (parsed(canary).port, parsed(canary).agent_port) == (3000, 4000)
+    assert {port["name"]: port["containerPort"] for port in canary["ports"]} == {"peers": 3000, "agent": 4000}
+    selectors = [only(manifests, "DaemonSet", name)["spec"]["selector"] for name in BOTH]
+    assert [one["podSelector"] for one in policies] == selectors
+    assert (service["selector"], service["internalTrafficPolicy"]) == (selectors[1]["matchLabels"], "Local")
+    for policy in policies:
+        assert ports(policy["ingress"]) == {("TCP", 3000), ("UDP", 3000)}
+        assert ports(policy["egress"]) == {("UDP", 3000), ("UDP", 53), ("TCP", None)}
 
 
 @pytest.mark.parametrize(
@@ -113,8 +112,10 @@ def test_what_is_off_has_no_pods_no_listener_and_no_permissions(values, running,
     agent, role = parsed(container), only(manifests, "Role")
     assert sorted(named("DaemonSet")) == ["netready", *running]
     assert named("NetworkPolicy") == running
-    assert [bool(agent.canary_listen), bool(agent.trial_listen)] == [name in running for name in BOTH]
-    assert bool(named("PriorityClass")) == ("HOST_IP" in str(container["env"])) == bool(running)
+    assert [agent.canary, agent.trials] == [name in running for name in BOTH]
+    assert bool(named("PriorityClass")) == bool(running)
+    assert bool(named("Service")) == bool(verbs(role, "services")) == (running == BOTH)
+    assert [port["name"] for port in container["ports"]] == ["status"]
     assert [one for one in ("pods", "events") if verbs(role, one) == ["list", "watch"]] == reads
     assert verbs(only(manifests, "ClusterRole"), "pods") == []
 

@@ -49,7 +49,6 @@ def test_tolerations_replace_the_default_and_selectors_add_to_it():
     [
         ("DaemonSet", "netready", "containers"),
         ("DaemonSet", "netready-canary", "containers"),
-        ("DaemonSet", "netready-trial", "initContainers"),
         ("DaemonSet", "netready-trial", "containers"),
         ("Job", "netready-cleanup", "containers"),
     ],

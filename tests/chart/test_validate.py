@@ -15,7 +15,8 @@ HOST_LOG = "extraVolumes: [{name: a, hostPath: {path: /var/log}}]\n"
 POOL = "config:\n  pools:\n  - name: a\n    "
 # Each of these is refused by a `fail` in a template.
 BY_TEMPLATES = {
-    "metrics: {enabled: true, port: 20262}": "must differ",
+    "metrics: {enabled: true, port: 20260}": "listen.port and metrics.port must differ",
+    "canary: {port: 20262}": "canary.port and canary.agentPort must differ",
     "hostMounts: {runtimeConfig: false, drop: [/etc/crio]}": "/etc/crio is not one of the mounts",
     "hostMounts: {add: [//var/run/crio/../containerd/x/]}": "/run/containerd/x would expose /run/containerd",
     "extraVolumes: [{name: a, hostPath: {path: /}}]": "hostPath.path: / would expose /etc",

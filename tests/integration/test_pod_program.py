@@ -10,7 +10,7 @@ import pytest
 
 from lab.canary import PodProgram, dropping, firewall, serving_dns
 from lab.cluster import DUAL_STACK
-from netready.proof.pod.orders import AGENT_PORT, PEER_PORT, Answers, Dial, Orders
+from netready.proof.pod.orders import AGENT_PORT, PEER_PORT, Dial, Orders, Replies
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def send(node, program, line):
 
 def ask(node, program, *dials, timeout=2.0):
     orders = Orders(program.uid, node.name, dials, timeout)
-    return msgspec.json.decode(send(node, program, msgspec.json.encode(orders)), type=Answers)
+    return msgspec.json.decode(send(node, program, msgspec.json.encode(orders)), type=Replies)
 
 
 def dial(pair, kind="exchange", tries=4, family=4, port=PEER_PORT, **options):

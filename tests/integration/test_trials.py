@@ -164,6 +164,7 @@ def test_with_no_trial_pod_inference_decides_and_a_failed_add_leaves_the_node_su
         broken.object.wait_for_taints(CNI_TAINT)
         new.object.wait_for_taints()
         assert unlucky.object.taints() == {SUSPECT_TAINT}
+        unlucky.runtime.keep_results()
         unlucky.runtime.add_pod()
         unlucky.object.wait_for_taints()
     assert taints_in(history) == {SUSPECT_TAINT}

@@ -47,7 +47,8 @@ def test_all_of_the_python_api_is_described():
         f"{cls.__name__}.{one.name}": one.type for cls in structs for one in msgspec.structs.fields(cls)
     }
     # Only the agent sets these fields, so the manual leaves them out.
-    own = [f"Result.{name}" for name in ("subject", "peers", "blocked_by", "overruled_at", "remedy_pieces")]
+    hidden = ("subject", "peers", "check", "unconfirmed", "blocked_by", "overruled_at", "remedy_pieces")
+    own = [f"Result.{name}" for name in hidden]
     assert [name for name, kind in fields.items() if "description=" not in repr(kind)] == own
 
 

@@ -73,12 +73,12 @@ def test_a_new_stamp_reaches_only_the_watchers_and_needs_no_new_choice(monkeypat
 
 
 def test_the_stamp_follows_where_to_send_and_not_what_churns():
-    def stamp(cidr="10.0.0.0/24", at="10.0.0.2", reaches=(), tick="1"):
-        canary = json.dumps({"addresses": [at], "reaches": reaches, "key": "00"})
+    def stamp(cidr="10.0.0.0/24", at="10.0.0.2", reaches=False, tick="1"):
+        canary = json.dumps({"version": 2, "canary": {"addresses": [at]}, "reaches_peers": reaches})
         metadata = {"name": "n", "uid": "n", "annotations": {names.CANARY_ANNOTATION: canary, "tick": tick}}
         return candidate_of({"metadata": metadata, "spec": {"podCIDR": cidr}}).stamp
 
-    assert stamp() == stamp(reaches=["ipv4"]) == stamp(tick="2")
+    assert stamp() == stamp(reaches=True) == stamp(tick="2")
     assert len({stamp(), stamp(cidr="10.0.1.0/24"), stamp(at="10.0.0.3")}) == 3
 
 

@@ -10,7 +10,7 @@ from netready.controller import sandboxes
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 from netready.policy.damping import Now
-from netready.proof.trial.state import FailedAdds
+from netready.proof.trial.adds import FailedAdds
 from netready.util.timetext import timestamp
 
 NOW = 1_800_000_000
@@ -84,5 +84,5 @@ def test_a_failure_that_the_host_has_shown_or_a_trial_has_followed_is_not_counte
     assert not adds.covers(100)
     adds.failed("failed", 100)
     assert (adds.covers(101), adds.covers(115)) == (True, False)
-    adds.tried(120)
+    adds.cleared(120, is_the_pods_fault=True)
     assert (adds.covers(115), adds.covers(121)) == (True, False)

@@ -89,7 +89,7 @@ REFUSED = [
     (profile(unless={"facts": {"config.k8s_auth_token": "s*"}}), SECRET_FACT),
     *(
         (profile(FAILS | {"reason": code}), "netready's own code")
-        for code in ("NoPodYet", "PodAddFailing", "CanaryPortClosed", "Pending", NO_EVIDENCE)
+        for code in ("NoPodYet", "PodAddFailing", "Pending", NO_EVIDENCE)
     ),
     (profile(FAILS | {"interval": "100ms"}), "interval: a labelled"),
     (profile(FAILS | {"timeout": "5m"}), "timeout: a labelled"),

@@ -231,7 +231,7 @@ def test_a_new_failure_does_not_sit_out_the_long_wait_of_an_earlier_change():
 
 
 def canary_at(address, *reaches):
-    return ProofEntries(json.dumps({"addresses": [address], "reaches": reaches}))
+    return ProofEntries(json.dumps({"version": 2, "canary": {"addresses": [address]}, "news": reaches}))
 
 
 def debounced(cluster):
@@ -261,7 +261,7 @@ def test_a_node_with_a_turn_does_not_wait(play):
 def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
     async def story():
         written = []
-        marks = PacedAnnotations(lambda within: min(7, within), lambda: written.append(time.monotonic()))
+        marks = PacedAnnotations(lambda: 7, lambda: written.append(time.monotonic()))
         marks.submit(canary_at("10.0.0.1"))
         await asyncio.sleep(100)
         for news in ("first", "second"):
@@ -269,20 +269,19 @@ def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
             await asyncio.sleep(5)
         assert marks.due == canary_at("10.0.0.1", "second")
         marks.submit(replace(marks.due, proof="a trial's"))
-        marks.submit(canary_at("10.0.0.1", "short of time"), within=2)
         await asyncio.sleep(10)
         return written
 
-    assert play(story()) == [0, 107, 112]
+    assert play(story()) == [0, 107, 117]
 
 
 @pytest.mark.parametrize("replaced", [canary_at("10.0.0.2").canary_status, ""])
 def test_a_replaced_canary_is_published_at_once(play, replaced):
     async def story():
         publisher, waiting = debounced(Cluster())
-        publisher.submit_canary_status(canary_at("10.0.0.1").canary_status, 15)
+        publisher.submit_canary_status(canary_at("10.0.0.1").canary_status)
         await asyncio.sleep(100)
-        asyncio.get_running_loop().call_later(0.5, publisher.submit_canary_status, replaced, 15)
+        asyncio.get_running_loop().call_later(0.5, publisher.submit_canary_status, replaced)
         return await seconds_of(waiting), publisher._annotations.due.canary_status
 
     assert play(story()) == (pytest.approx(0.5), replaced)

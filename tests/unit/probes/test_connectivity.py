@@ -2,7 +2,6 @@
 
 import asyncio
 
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -17,13 +16,12 @@ from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
 from netready.proof.reports import TrialView
-from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PathReport, PodPath, Survey
+from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PodPath, Survey
 from netready.testing import FakeHost
 
 PEERS = tuple(f"n{n}" for n in range(2, 10))
 OUT, IN = Charge("out", 4, PEERS), Charge("in", 4, PEERS)
 GATED = Verdict("False", "NoPath", "")
-MASQUERADING = msgspec.json.encode(PathReport(2, Survey(masqueraded=True))).decode()
 
 
 def view(*states, charges=(), excused=(), heard=PEERS, checks=None, path=None, **survey):
@@ -47,17 +45,19 @@ class Source:
         return self.replies.get(str(key[1]).rpartition("/")[2], Reply(error="connection refused"))
 
 
-def result_of(seen, probe="canary/peers", confirmed=False, trials=True, published=None, replies=None):
+def result_of(
+    seen, probe="canary/peers", confirmed=False, trials=True, published=None, replies=None, trial=None
+):
     async def play():
         answered = asyncio.Event()
         cache = ReadCache(Source(replies or {}), answered.set)
         given = {
             ("node",): Node("n1"),
-            ("peers",): tuple(Node(name, canary=MASQUERADING) for name in PEERS),
+            ("peers",): tuple(Node(name) for name in PEERS),
             ("has_canary",): True,
             ("has_trials",): trials,
             ("canary",): seen,
-            ("trial",): TrialView(confirmed=(probe,) * confirmed),
+            ("trial",): trial or TrialView(confirmed=(probe,) * confirmed),
             ("published", Condition.CONNECTIVITY): published,
             ("memory",): Memory(frozenset({(Subject.KUBE_PROXY, "")})),
         }
@@ -135,14 +135,21 @@ def test_a_canary_that_is_silent_is_a_doubt_and_one_that_the_node_cannot_reach_a
 @pytest.mark.parametrize(
     ("replies", "expected"),
     [
-        ({"livez": Reply(503, '{"lastUpdated": 1}')}, ("suspect", "gate")),
-        ({"livez": Reply(404), "healthz": Reply(503, '{"lastUpdated": 1}')}, ("warn", "warn")),
+        ({"livez": Reply(status=503, body='{"lastUpdated": 1}')}, ("suspect", "gate")),
+        (
+            {"livez": Reply(status=404), "healthz": Reply(status=503, body='{"lastUpdated": 1}')},
+            ("warn", "warn"),
+        ),
         ({}, ("warn", "warn")),
     ],
 )
 def test_only_kube_proxys_own_word_and_a_dead_service_gate_a_node(replies, expected):
     options = {"probe": "canary/kube-proxy", "replies": replies}
-    assert (standing(view("ok"), **options), standing(view("ok"), confirmed=True, **options)) == expected
+    charged = view("ok", charges=(Charge("new-service", trial=True),))
+    assert (
+        standing(view("ok"), confirmed=True, **options),
+        standing(charged, confirmed=True, **options),
+    ) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,7 +172,8 @@ def test_loss_is_reported_with_its_share_and_not_as_a_matter_of_mtu():
 
 
 def test_a_service_that_is_lost_for_want_of_masquerading_has_the_same_remedy_and_command():
-    seen = view("ok", checks={"service": False}, masqueraded=False)
+    seen = view("ok")
+    seen.survey.checks["service"] = Dependency("x", False, only_the_node_gets_there=True)
     service, masquerade = (result_of(seen, f"canary/{name}") for name in ("service", "masquerade"))
     assert "spec.nodeName=n1" in service.remedy
     assert service.remedy == masquerade.remedy
@@ -191,3 +199,20 @@ def test_an_unconfirmed_failure_never_turns_a_condition_false_nor_ends_one():
         findings = Findings((Outcome("canary/peers", Condition.CONNECTIVITY, result),))
         judgement = judge(judgement, findings, SettingsFormat(), Now(at, at))
         assert (at, judgement.status(Condition.CONNECTIVITY), judgement.suspect) == (at, status, is_suspect)
+
+
+@pytest.mark.parametrize(
+    ("trial", "charged", "published", "expected"),
+    [
+        (TrialView(), True, None, "skipped"),
+        (TrialView(new_pod_fails=("out",)), False, None, "suspect"),
+        (TrialView(new_pod_fails=("out",)), True, None, "gate"),
+        (TrialView(new_pod_fails=("out",), new_pod_excused=True), False, None, "warn"),
+        (TrialView(new_pod_fails=("out",), new_pod_excused=True), False, GATED, "suspect"),
+    ],
+)
+def test_a_trial_pod_that_fails_alone_gates_its_node_only_if_one_works_elsewhere(
+    trial, charged, published, expected
+):
+    seen = view("ok", charges=(Charge("out", trial=True),) * charged)
+    assert standing(seen, "trial/new-pod", published=published, trial=trial) == expected

@@ -3,12 +3,13 @@
 import msgspec
 import pytest
 
+from lab.canary import CONTAINER
 from netready.engine.formats import SettingsFormat
 from netready.kube.objects import Event, Pod
 from netready.model import Findings, Outcome, failed, passed, skipped
 from netready.names import SANDBOX_PROBE, Condition
 from netready.policy.conditions import Judgement, judge
-from netready.proof.trial.progress import Sandbox, Unavailable, result_of
+from netready.proof.trial.progress import Sandbox, Unavailable, refuse_if_stuck
 from netready.proof.trial.state import TrialState
 from unit.support import at
 
@@ -18,9 +19,11 @@ NO_DAEMON = CONTAINERD + "dial unix /run/acme.sock: connect: connection refused"
 
 
 def pod(state=None, **status):
-    container = {"state": state or {"waiting": {"reason": "PodInitializing"}}}
-    status = {"phase": "Pending", "initContainerStatuses": [container]} | status
-    return msgspec.convert({"metadata": {"uid": "pod"}, "status": status}, Pod)
+    container = {"state": state or {"waiting": {"reason": "ContainerCreating"}}}
+    status = {"phase": "Pending", "containerStatuses": [container]} | status
+    return msgspec.convert(
+        {"metadata": {"uid": "pod"}, "spec": {"containers": [CONTAINER]}, "status": status}, Pod
+    )
 
 
 def event(reason, message=""):
@@ -40,7 +43,7 @@ def turns_false_at(events, others_start=()):
     for second in range(200):
         now = 1000 + second
         if second in others_start:
-            state.another_pod_started()
+            state.another_pod_started(now)
         state.sandbox.observe(pod(), [one for when, one in events.items() if when <= second], now)
         view = state.view(False, now)
         result = failed("PodSandboxFailing", view.sandbox_error) if view.sandbox == "fails" else skipped("")
@@ -120,12 +123,11 @@ def test_a_pod_that_does_not_start_after_its_add_has_worked_proves_nothing():
         (pod(phase="Failed", reason="OutOfpods"), "OutOfpods"),
         (pod({"waiting": {"reason": "ErrImagePull"}}), "ErrImagePull"),
         (pod({"terminated": {"reason": "OOMKilled", "exitCode": 137}}), "OOMKilled"),
-        (pod({"terminated": {"reason": "Completed", "message": "[" * 4000}}), "no result"),
     ],
 )
 def test_a_pod_that_cannot_run_proves_nothing(broken, why):
     with pytest.raises(Unavailable, match=why):
-        result_of(broken)
+        refuse_if_stuck(broken)
 
 
 @pytest.mark.parametrize(("fail_after", "delay"), [(None, 50), (20, 50), (300, 290)])

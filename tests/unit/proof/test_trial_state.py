@@ -1,22 +1,34 @@
 """What a trial clears, and when the next one is wanted."""
 
 import itertools
+import random
 
 import pytest
+from msgspec.structs import replace
 
 from netready.engine.formats import SettingsFormat
+from netready.engine.overruling import applied
 from netready.model import Findings, Outcome, failed, passed, warned, with_peers
 from netready.names import NEW_POD_PROBE, Condition
 from netready.policy.conditions import Judgement, judge
-from netready.proof.reports import Echoed, TrialResult
-from netready.proof.trial.overruling import TrialEvidence
+from netready.proof.surveys import Dependency, PodPath, Survey
+from netready.proof.trial.progress import Sandbox
 from netready.proof.trial.state import Circumstances, TrialState
 from unit.support import at
 
-PEERS = {"10.0.1.2": "a", "10.0.2.2": "b"}
 BOTH = ["a", "b"]
-WHOLE = tuple(Echoed(address, True, True, True) for address in PEERS)
-ALL_WELL, NOBODY = TrialResult(True, True, WHOLE), TrialResult(False, False)
+
+
+def survey(*states, same_source=True, **checks):
+    paths = tuple(
+        PodPath(peer, f"10.0.{n}.2", state, same_source=same_source or peer != "a")
+        for n, (peer, state) in enumerate(zip(BOTH, states, strict=False))
+    )
+    checks = {"from-node": True} | {name.replace("_", "-"): works for name, works in checks.items()}
+    return Survey(("10.0.0.9",), paths, {name: Dependency(works=works) for name, works in checks.items()})
+
+
+ALL_WELL, NOBODY, WITHOUT_A = survey("ok", "ok"), survey(from_node=False), survey("dead", "ok")
 
 
 def route(lost=("a",), level="peers", family=4):
@@ -35,13 +47,9 @@ def review(state, now, *outcomes):
     state.review(Findings(outcomes, families=(4,)), now)
 
 
-def weigh(state, result=ALL_WELL, began_at=1001, peers=PEERS):
-    state.probes.weigh(TrialEvidence(began_at, ["10.0.0.9"], result, peers), "noon")
+def weigh(state, result=ALL_WELL, began_at=1001):
+    state.probes.weigh(result, began_at, "noon")
     return list(state.probes.overruled)
-
-
-def with_a(*flags):
-    return TrialResult(True, True, (Echoed("10.0.1.2", *flags), WHOLE[1]))
 
 
 @pytest.mark.parametrize(
@@ -49,20 +57,20 @@ def with_a(*flags):
     [
         (route(), {}, True),
         (route(), {"began_at": 999}, False),
-        (route(), {"result": with_a(False, False, False)}, False),
-        (route(), {"result": with_a(True, False, True)}, False),
-        (route(), {"result": with_a(True, True, False)}, False),
-        (route(lost=["b"]), {"result": with_a(False, False, False)}, True),
-        (route(lost=[]), {"result": with_a(False, False, False)}, True),
+        (route(), {"result": WITHOUT_A}, False),
+        (route(), {"result": survey("no-large", "ok")}, False),
+        (route(), {"result": survey("ok", "ok", same_source=False)}, False),
+        (route(lost=["b"]), {"result": WITHOUT_A}, True),
+        (route(lost=[]), {"result": WITHOUT_A}, True),
         (route(lost=["a", "b", "new"]), {}, True),
-        (route(lost=["a", "b", "new"]), {"result": with_a(False, False, False)}, False),
+        (route(lost=["a", "b", "new"]), {"result": WITHOUT_A}, False),
         (route(lost=["c"]), {}, False),
-        (route(lost=[]), {"result": TrialResult(True, True), "peers": {}}, False),
+        (route(lost=[]), {"result": survey()}, False),
         (route(family=6), {}, False),
         (route(level="nothing"), {}, False),
         (route(level="sandbox"), {"result": NOBODY}, True),
-        (route(level="pod"), {"result": NOBODY, "peers": {}}, False),
-        (route(level="pod"), {"result": TrialResult(True, True), "peers": {}}, True),
+        (route(level="pod"), {"result": NOBODY}, False),
+        (route(level="pod"), {"result": survey()}, True),
     ],
 )
 def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
@@ -74,18 +82,6 @@ def test_a_trial_clears_only_what_it_exercised(outcome, trial, is_cleared):
     [
         ([route(BOTH)], True),
         ([route()], False),
-        (
-            [
-                route(BOTH),
-                Outcome(
-                    "canary/peers",
-                    Condition.CONNECTIVITY,
-                    with_peers(warned("CanaryPortClosed", ""), lost=BOTH),
-                    4,
-                ),
-            ],
-            True,
-        ),
         ([Outcome("route", Condition.ROUTES, passed(""))], False),
         (
             [
@@ -121,7 +117,7 @@ def test_it_holds_until_the_evidence_changes_or_packets_say_otherwise(outcomes, 
 def test_a_later_trial_can_take_it_back():
     state = state_with(route())
     weigh(state)
-    assert weigh(state, with_a(False, False, False), began_at=1100) == []
+    assert weigh(state, WITHOUT_A, began_at=1100) == []
 
 
 @pytest.mark.parametrize("first", [True, False])
@@ -151,8 +147,9 @@ def trials_in_an_hour(state, each_second):
         suspect += bool(view.add_failure) and not view.add_excused
         if began_at is None and (need := state.next_need(now)) and need.due <= now:
             began_at, count = now, count + 1
+            state.began(Sandbox(), now)
         elif began_at and now == began_at + 5:
-            state.pod_started(ALL_WELL, began_at, now)
+            state.sandbox_worked(True, now)
             state.ended(now)
             began_at = None
     return count, suspect
@@ -189,19 +186,107 @@ def test_one_cut_off_pod_is_not_enough():
     )
     verdicts = []
     for now in (1000, 1030):
-        state.pod_started(NOBODY, now - 10, now)
+        state.began(Sandbox(), now - 10)
+        state.measured(("out",), True, now)
         review(state, now, cut_off)
         state.ended(now)
         for later in (now, now + 19):
             judgement = judge(judgement, Findings((cut_off,), ran_at=state.ran_at()), settings, at(later))
         verdicts.append((judgement.ready, state.next_need(now).due - now))
-    assert verdicts == [(True, 20), (False, 60)]
+    assert verdicts == [(True, 0), (False, 0)]
 
 
-@pytest.mark.parametrize(("may_forget", "expected"), [(True, "untried"), (False, "outdated")])
-def test_a_failure_is_forgotten_when_no_trial_can_run_unless_its_own_pod_is_in_the_way(may_forget, expected):
+def canary_fails(check, lost=BOTH):
+    result = replace(with_peers(failed("NoPath", ""), lost=lost), check=check, unconfirmed=True)
+    return Outcome("canary/it", Condition.CONNECTIVITY, result, 4, overruled_by="pod")
+
+
+@pytest.mark.parametrize(
+    ("check", "found", "verdict"),
+    [
+        ("out", ALL_WELL, "overruled"),
+        ("out", survey("dead", "very-lossy"), "confirmed"),
+        ("out", WITHOUT_A, "open"),
+        ("out", NOBODY, "confirmed"),
+        ("dns", survey("ok", "ok", dns=False), "confirmed"),
+        ("dns", survey("dead", "dead", dns=True), "overruled"),
+        ("in", ALL_WELL, "open"),
+        ("in", survey("ok", "ok", **{"in": False}), "confirmed"),
+        ("new-service", ALL_WELL, "open"),
+        ("new-service", survey(new_service=True), "overruled"),
+    ],
+)
+def test_a_trial_confirms_or_overrules_the_canary_by_the_same_check(check, found, verdict):
+    state = state_with(canary_fails(check))
+    overruled = weigh(state, found)
+    assert ("overruled" if overruled else "confirmed" if state.probes.confirmed else "open") == verdict
+
+
+def test_fresh_pods_go_on_being_tried_while_the_canary_is_overruled():
+    state, outcome = state_with(canary_fails("out")), canary_fails("out")
+    weigh(state)
+    state.ended(1005)
+    review(
+        state,
+        1006,
+        replace(outcome, result=applied(outcome.name, outcome.result, state.probes.overruled.values())),
+    )
+    assert state.next_need(1006).due == 1065
+    assert weigh(state, survey("dead", "dead"), began_at=1065) == []
+
+
+def test_when_no_trial_can_run_a_failure_stays_until_another_pod_starts():
     state = state_with()
-    state.sandbox_failed(1000)
-    for now in (1100, 1500):
-        state.unavailable(now, now, may_forget)
-    assert state.view(False, 1500).sandbox == expected
+    state.add_failed("failed", 1000)
+    state.sandbox_failed()
+    for now in (1100, 1500, 5000):
+        state.ended(now, was_unavailable=True)
+    assert (state.view(False, 5000).sandbox, state.view(False, 5000).add_excused) == ("outdated", False)
+    state.another_pod_started(5001)
+    assert (state.view(False, 5001).sandbox, state.view(False, 5001).add_excused) == ("works", True)
+
+
+def test_where_nine_adds_in_ten_fail_a_gate_seldom_lifts():
+    lifted = 0
+    for seed in range(200):
+        state, draw = state_with(), random.Random(seed)
+        state.sandbox_failed()
+        # The kubelet tries a failing pod until it starts. An hour holds about thirty such pods.
+        for pod in range(30):
+            if not (at_first_try := pod > 0 and draw.random() < 0.1):
+                state.sandbox_failed()
+            if state.sandbox_worked(at_first_try, 1000):
+                lifted += 1
+                break
+    assert 0 < lifted < 30
+
+
+def test_a_repair_needs_one_fresh_pod_and_it_follows_at_once():
+    state = state_with()
+    state.began(Sandbox(), 1000)
+    state.sandbox_failed()
+    assert not state.sandbox_worked(False, 1100)
+    state.ended(1100)
+    assert state.next_need(1100).due == 1100
+    assert state.sandbox_worked(True, 1103)
+
+
+def test_a_daemon_that_is_back_brings_the_next_trial_forward():
+    state = state_with(Outcome("daemon", Condition.CNI_PLUGIN, failed("Down", "")))
+    state.began(Sandbox(), 1000)
+    state.sandbox_failed()
+    assert state.keeps_failing_pod(1059)
+    review(state, 1060, Outcome("daemon", Condition.CNI_PLUGIN, passed("")))
+    assert not state.keeps_failing_pod(1060)
+    state.ended(1060)
+    assert state.next_need(1060).due == 1060
+
+
+@pytest.mark.parametrize(("at_first_try", "later"), [(False, 5), (True, 61)])
+def test_a_fault_that_has_passed_does_not_mute_the_next_failed_add(at_first_try, later):
+    state = state_with()
+    state.add_failed("hung", 1000)
+    state.sandbox_worked(at_first_try, 1001)
+    assert state.view(False, 1001).add_excused
+    state.add_failed("failed", 1000 + later)
+    assert not state.view(False, 1000 + later).add_excused

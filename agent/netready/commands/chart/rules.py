@@ -32,13 +32,11 @@ def errors(values: Json, settings: Settings) -> Iterator[str]:
 
 def _ports(values: Json) -> Iterator[str]:
     has_trials = values["trial"]["enabled"] and not values["dryRun"]
-    ports = [values["listen"]["port"]]
-    if values["metrics"]["enabled"]:
-        ports.append(values["metrics"]["port"])
-    if values["canary"]["enabled"] or has_trials:
-        ports.append(values["canary"]["agentPort"])
-    if len(set(ports)) != len(ports):
-        yield "listen.port, metrics.port and canary.agentPort must differ"
+    canary, metrics = values["canary"], values["metrics"]
+    if metrics["enabled"] and metrics["port"] == values["listen"]["port"]:
+        yield "listen.port and metrics.port must differ"
+    if (canary["enabled"] or has_trials) and canary["port"] == canary["agentPort"]:
+        yield "canary.port and canary.agentPort must differ"
 
 
 def _host_path(path: str) -> str:

@@ -12,7 +12,7 @@ from netready.kube.objects import Pod
 from netready.names import AGENT_PORT_NAME
 from netready.proof.agent.meters import TIME_TO_BE_WIRED, CheckMeter
 from netready.proof.pod.dial import run_dials
-from netready.proof.pod.orders import LONGEST_LINE, Answers, Dial, Dialled, Orders
+from netready.proof.pod.orders import LONGEST_LINE, Dial, Dialled, Orders, Replies
 
 # The usual timeout is just under the second after which the kernel repeats a SYN. What already fails gets the
 # long one, in case it is only slow.
@@ -43,7 +43,7 @@ class PodCaller:
     def __init__(self, pod: Pod, node_name: str) -> None:
         self.from_node = CheckMeter(_TIME_TO_LISTEN, TIME_TO_BE_WIRED)
         # These are the pod's latest answers, and the time at which they came.
-        self.answers: Answers | None = None
+        self.answers: Replies | None = None
         self.answered_at = 0.0
         self._uid, self._node_name = pod.metadata.uid, node_name
         self._server = pod.addresses[0], pod.port(AGENT_PORT_NAME)
@@ -63,10 +63,10 @@ class PodCaller:
                 if _is_believed(result, answers):
                     take(result)
 
-    async def _dial_from_node(self, dials: Sequence[Dial]) -> Answers:
-        return await asyncio.to_thread(run_dials, dials, TIMEOUT, self._node_name) if dials else Answers()
+    async def _dial_from_node(self, dials: Sequence[Dial]) -> Replies:
+        return await asyncio.to_thread(run_dials, dials, TIMEOUT, self._node_name) if dials else Replies()
 
-    async def _ask(self, dials: Sequence[Dial], seconds: float) -> Answers:
+    async def _ask(self, dials: Sequence[Dial], seconds: float) -> Replies:
         began = time.monotonic()
         if not self.from_node.misses.count:
             if answers := await self._send(Orders(self._uid, self._node_name, tuple(dials), seconds)):
@@ -78,18 +78,18 @@ class PodCaller:
         tried = await self._dial_from_node([Dial("connect", *self._server, _TRIES_OF_THE_POD)])
         if _is_believed(tried.results[0], tried):
             self.from_node.add(tried.results[0], began)
-        return Answers()
+        return Replies()
 
-    async def _send(self, orders: Orders) -> Answers | None:
+    async def _send(self, orders: Orders) -> Replies | None:
         with contextlib.suppress(OSError, ValueError, RecursionError):
             async with asyncio.timeout(TIMEOUT):
                 reader, writer = await asyncio.open_connection(*self._server, limit=LONGEST_LINE)
             with contextlib.closing(writer):
                 async with asyncio.timeout(orders.timeout + _TIME_TO_ANSWER):
                     writer.write(msgspec.json.encode(orders) + b"\n")
-                    return msgspec.json.decode(await reader.readline(), type=Answers)
+                    return msgspec.json.decode(await reader.readline(), type=Replies)
         return None
 
 
-def _is_believed(result: Dialled, answers: Answers) -> bool:
+def _is_believed(result: Dialled, answers: Replies) -> bool:
     return answers.stalled < _STALL or result.completed == result.tries

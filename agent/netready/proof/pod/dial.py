@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from netready.model import is_address
 from netready.proof.pod import wire
-from netready.proof.pod.orders import Answers, Dial, Dialled
+from netready.proof.pod.orders import Dial, Dialled, Replies
 from netready.proof.pod.sockets import WRITABLE, Conversation, Conversations, receive
 
 _MOST_LOOKUPS = 4
@@ -144,7 +144,7 @@ class Tries:
             self.round_trips.append((time.monotonic() - began) * 1000)
 
 
-def run_dials(dials: Sequence[Dial], timeout: float, node: str) -> Answers:
+def run_dials(dials: Sequence[Dial], timeout: float, node: str) -> Replies:
     """Blocks until every try has ended, which is for `timeout` at most."""
     conversations, all_tries = Conversations(), [Tries(dial, node) for dial in dials]
     lookups = [thread for tries in all_tries if tries.dial.kind == "lookup" for thread in _look_up(tries)]
@@ -155,7 +155,7 @@ def run_dials(dials: Sequence[Dial], timeout: float, node: str) -> Answers:
     conversations.run()
     for thread in lookups:
         thread.join(max(0, ends_at - time.monotonic()))
-    return Answers(tuple(tries.result() for tries in all_tries), stalled=round(conversations.stalled, 3))
+    return Replies(tuple(tries.result() for tries in all_tries), stalled=round(conversations.stalled, 3))
 
 
 def _start(tries: Tries, conversations: Conversations, timeout: float) -> None:

@@ -1,7 +1,7 @@
 """What an agent asks its canary or trial pod to measure, and what the pod answers.
 
 The agent opens a TCP connection to the pod, sends one line of JSON with Orders, and reads one line with
-Answers. The pod measures only when it is asked, and keeps no results, so no other caller can sway them.
+Replies. The pod measures only when it is asked, and keeps no results, so no other caller can sway them.
 """
 
 from typing import Annotated, Literal
@@ -74,7 +74,7 @@ class Dialled(Struct, frozen=True, omit_defaults=True):
     addresses: Annotated[tuple[Short, ...], Meta(max_length=8)] = ()
 
 
-class Answers(Struct, frozen=True):
+class Replies(Struct, frozen=True):
     # There is one result for each dial, in the same order.
     results: Annotated[tuple[Dialled, ...], Meta(max_length=MOST_DIALS)] = ()
     # This maps the nodes whose pods have completed an exchange with this pod to the seconds since the last.
