@@ -11,7 +11,8 @@ from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
 LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller", "lone")
-NEED_IMAGES = {"pods-lost", "proof", "image"}
+LONG += ("faults", "quiet", "blame", "herd-paths")
+NEED_IMAGES = {"pods-lost", "proof", "image", "faults"}
 
 
 def main():
@@ -22,19 +23,21 @@ def main():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     tools.require_system("ip", "bridge", "openssl")
     obstacle = prepare.obstacle()
-    if "proof" in names and obstacle:
+    if {"proof", "faults"}.intersection(names) and obstacle:
         sys.exit(obstacle)
     if NEED_IMAGES.intersection(names) and not obstacle and not sandbox.inside():
         tools.install()
         prepare.prepare()
     tools.install(tools.ESSENTIAL)
-    if {"herd", "herd-routes", "controller"}.intersection(names):
+    if {"herd", "herd-routes", "herd-paths", "controller"}.intersection(names):
         tools.install(["kubernetes-helm"])
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
     from bench import (
+        blame,
         controller,
+        faults,
         fleet,
         footprint,
         herd,
@@ -43,6 +46,7 @@ def main():
         lone,
         placement,
         proof,
+        quiet,
         returning,
         speed,
     )
@@ -54,15 +58,12 @@ def main():
         f"{os.cpu_count()} x {model[1] if model else platform.machine()}, "
         f"Linux {platform.release()}, Python {platform.python_version()}"
     )
-    modules = controller, fleet, footprint, herd, load, lone, placement, speed
+    modules = controller, fleet, footprint, herd, load, lone, placement, quiet, speed
     benchmarks = {name: found for module in modules for name, found in vars(module).items()}
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
-        if name == "proof":
-            proof.proof()
-            continue
-        if name == "image":
-            image.image()
+        if own_lab := {"proof": proof, "image": image, "faults": faults, "blame": blame}.get(name):
+            getattr(own_lab, name)()
             continue
         with contextlib.closing(Lab()) as lab:
             benchmarks[name.replace("-", "_")](lab)

@@ -103,13 +103,8 @@ def test_nodes_whose_new_pods_fail_are_gated_and_their_healthy_twins_are_not(clu
     )
 
 
-def test_under_a_quota_a_trial_proves_nothing_and_the_canary_still_gates(cluster):
-    plots = [
-        [stories.no_trial_pod_is_admitted],
-        [stories.forwarded_packets_are_dropped],
-        [stories.large_packets_are_lost],
-        [stories.services_are_dead],
-    ]
+def test_under_a_quota_no_suspicion_is_cleared_and_none_is_confirmed(cluster):
+    plots = [[stories.no_trial_pod_is_admitted], [stories.a_bad_path_has_no_second_witness]]
     nodes = grow(cluster, 7)
 
     with no_more_pods(cluster), nodes[-1].object.watch() as history:

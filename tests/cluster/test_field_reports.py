@@ -12,6 +12,7 @@ from fulllab.cluster import Cluster
 from fulllab.proof import hard_taints_seen, proof, side_by_side, wait_on, wait_until_gated, wait_until_settled
 from fulllab.release import SIDE_BY_SIDE
 from integration.operating import report
+from lab import packet_faults
 from lab.networks import FLANNEL_VXLAN
 
 # Each node holds its images in memory, so the two large clusters take turns.
@@ -33,9 +34,20 @@ ROUNDS = {
         field.the_tunnel_is_on_another_port: "NoPath",
         field.replies_come_by_a_second_nic_under_strict_rp_filter: "NoPath",
     },
+    "Services": {
+        field.kube_proxy_cannot_write_rules: "KubeProxyUnhealthy",
+        field.the_bridge_skips_netfilter: "NewServiceUnreachable",
+        field.dns_queries_are_dropped: "DNSFailing",
+    },
+    "the node and its pods": {
+        field.on_the_node(packet_faults.cannot_probe_its_pods): "PodUnreachableFromNode",
+        field.on_the_node(packet_faults.lets_nobody_in): "NoPath",
+        field.on_the_node(packet_faults.loses, 20): "PacketLoss",
+    },
     "flannel's own state": {
         field.flannel_on_etcd_loses_its_routes: "NoPath",
         field.the_public_ip_is_an_old_address: "NoPath",
+        field.on_the_node(packet_faults.loses_tcp): "NoPath",
     },
 }
 
@@ -45,6 +57,7 @@ def overlay_cluster():
     if reason := prepare.obstacle():
         pytest.skip(reason)
     with contextlib.closing(Cluster("overlay", SIDE_BY_SIDE)) as cluster:
+        cluster.serve_dns()
         cluster.add_nodes(7, FLANNEL_VXLAN)
         cluster.release.deploy()
         yield cluster

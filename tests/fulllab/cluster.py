@@ -1,8 +1,13 @@
 """The full lab: a control plane with its controllers, and nodes that really run pods."""
 
+import contextlib
+import socket
+from functools import partial
+
 from fulllab import images, workload
 from fulllab.node import KubeletNode
 from fulllab.release import LAB_VALUES, PATIENCE, Release
+from lab.canary import serving_dns_at
 from lab.cluster import IPV4
 from lab.controlplane import ControlPlane
 from lab.networks import KIND
@@ -36,6 +41,26 @@ class Cluster:
         self.api = self.control_plane.api
         self.release = Release(self.control_plane, base_values)
         self.nodes = []
+        self._cluster_dns, self._servers = [], contextlib.ExitStack()
+
+    def serve_dns(self):
+        """The kubelets that boot after this give their pods a resolv.conf, with a Service as its nameserver."""
+        address, name = self.switch.gateways[4], {"name": "kube-dns"}
+        self._servers.enter_context(serving_dns_at(address, partial(socket.socket, socket.AF_INET)))
+        ports = [{"port": 53, "protocol": "UDP"}]
+        service = self.api.create(
+            "/api/v1/namespaces/kube-system/services", {"metadata": name, "spec": {"ports": ports}}
+        )
+        self.api.create(
+            "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices",
+            {
+                "metadata": name | {"labels": {"kubernetes.io/service-name": "kube-dns"}},
+                "addressType": "IPv4",
+                "ports": ports,
+                "endpoints": [{"addresses": [str(address)]}],
+            },
+        )
+        self._cluster_dns = [service["spec"]["clusterIP"]]
 
     def add_nodes(self, count, network=KIND, taints=(), with_cni=True, old_runtime=False):
         """Boot nodes that have routes to all others. Without CNI files, `restore` later brings them."""
@@ -47,7 +72,7 @@ class Cluster:
         for node in added:
             if with_cni:
                 network.install(node)
-            node.boot(self._archives, taints)
+            node.boot(self._archives, taints, self._cluster_dns)
         for node in self.nodes:
             node.network.connect(node, self.peers(node))
         for node in added:
@@ -91,5 +116,6 @@ class Cluster:
     def close(self):
         while self.nodes:
             self.nodes.pop().close()
+        self._servers.close()
         self.control_plane.close()
         self.switch.close()

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 from integration.scenarios.field import FLANNEL
 from integration.scenarios.filters import DOCKER, filters, flannel_accepts
+from lab import packet_faults
+from lab.canary import dropping
+from lab.controlplane import SERVICE_IP
 from lab.networks import FLANNEL_VXLAN
 from lab.node import CLUSTER_CIDRS
 
@@ -61,7 +64,7 @@ def ufw_lets_in_tcp_only(_, node):
 
 
 def a_firewall_lets_in_only_the_tunnel_and_tcp(_, node):
-    """The healthy twin of the one above. It closes netready's own UDP port on the node."""
+    """The healthy twin of the one above."""
     rules = ("-A INPUT -p tcp -j ACCEPT", "-A INPUT -p udp --dport 8472 -j ACCEPT")
     return _iptables(node, filters(":INPUT DROP", *rules))
 
@@ -146,3 +149,36 @@ def a_bpf_filter_on_the_tunnel_drops(_, node):
     return _commands(
         node, ["tc qdisc add dev flannel.1 clsact", drop], ["tc qdisc delete dev flannel.1 clsact"]
     )
+
+
+def on_the_node(fault, *arguments):
+    """Adapts a fault that needs no cluster."""
+    return lambda _, node: fault(node, *arguments)
+
+
+def dns_queries_are_dropped(_, node):
+    return packet_faults.loses_dns_queries(node)
+
+
+def services_are_dead(_, node):
+    return dropping(node, "prerouting", f"ct original ip daddr {SERVICE_IP}")
+
+
+@contextmanager
+def kube_proxy_cannot_write_rules(cluster, node):
+    """The Services that it knows keep working, so it takes a new one for kube-proxy to fall behind."""
+    services, spec = "/api/v1/namespaces/default/services", {"ports": [{"port": 80}]}
+    with node.proxy_cannot_write_rules():
+        cluster.api.create(services, {"metadata": {"name": f"new-{node.name}"}, "spec": spec})
+        yield
+    # kube-proxy would try again only after half a minute, or at the next change.
+    cluster.api.delete(f"{services}/new-{node.name}")
+
+
+@contextmanager
+def the_bridge_skips_netfilter(_, node):
+    node.sysctl("net.bridge.bridge-nf-call-iptables", 0)
+    try:
+        yield
+    finally:
+        node.sysctl("net.bridge.bridge-nf-call-iptables", 1)

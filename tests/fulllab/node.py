@@ -23,6 +23,7 @@ _PRIVATE = ("/etc", "/opt", "/run", "/var/lib", "/var/log")
 _FROM_THE_MACHINE = ("alternatives", "group", "ld.so.cache", "os-release", "passwd", "protocols", "services")
 _TOOLS = Path("/opt/lab-tools")
 _SOCKET = "/run/containerd/containerd.sock"
+_PROXYS_PATH = "/opt/kube-proxy"
 _PROGRAMS = ("containerd", "kubelet", "kube-proxy")
 
 # The kubelet sets these for the whole machine, so it is shown plain files that already hold what it wants.
@@ -94,15 +95,29 @@ class KubeletNode(Node):
         self._cgroup = None
         self._machine = None
 
-    def boot(self, archives, taints=()):
+    def boot(self, archives, taints=(), cluster_dns=()):
         """Start the node's programs. The kubelet registers with these NoSchedule taints."""
-        self._write_files(taints)
+        self._write_files(taints, cluster_dns)
+        self._link_proxys_nft(shutil.which("nft"))
         self.masquerade_pods()
         self._archives = archives
         self.power_on()
 
     def masquerade_pods(self):
         self.run("nft -f -", input=_MASQUERADE)
+
+    @contextlib.contextmanager
+    def proxy_cannot_write_rules(self):
+        self._link_proxys_nft(shutil.which("false"))
+        try:
+            yield
+        finally:
+            self._link_proxys_nft(shutil.which("nft"))
+
+    def _link_proxys_nft(self, program):
+        (staged := self.root / ".nft").symlink_to(program)
+        self.path(_PROXYS_PATH).mkdir(exist_ok=True)
+        staged.replace(self.path(f"{_PROXYS_PATH}/nft"))
 
     def power_off(self):
         """Kill all of the node's processes at once, and empty /run. Its routes and its boot id stay."""
@@ -192,7 +207,7 @@ class KubeletNode(Node):
             self._cgroup.close()
         super().close()
 
-    def _write_files(self, taints):
+    def _write_files(self, taints, cluster_dns):
         for directory in (*_PRIVATE, _TOOLS):
             self.path(directory).mkdir(parents=True, exist_ok=True)
         for name in _FROM_THE_MACHINE:
@@ -206,9 +221,8 @@ class KubeletNode(Node):
         self.write("/etc/machine-id", f"{self.port:032x}\n")
         self.write("/etc/containerd/config.toml", _CONTAINERD_CONFIG)
         registered = [{"key": key, "effect": "NoSchedule"} for key in taints]
-        self.write(
-            "/etc/kubernetes/kubelet.json", json.dumps(_KUBELET_CONFIG | {"registerWithTaints": registered})
-        )
+        own = {"registerWithTaints": registered, "clusterDNS": cluster_dns, "clusterDomain": "cluster.local"}
+        self.write("/etc/kubernetes/kubelet.json", json.dumps(_KUBELET_CONFIG | own))
         for program, user in (("kubelet", f"system:node:{self.name}"), ("kube-proxy", "system:kube-proxy")):
             kubeconfig = self.path(f"/etc/kubernetes/{program}.conf")
             self._control_plane.write_kubeconfig(kubeconfig, self._control_plane.tokens[user])
@@ -244,6 +258,7 @@ class KubeletNode(Node):
             until [ -S {_SOCKET} ]; do sleep 0.1; done
             for archive in {" ".join(map(str, imported))}; do {load} $archive; done
 
+            PATH={_PROXYS_PATH}:$PATH \\
             {proxy} --kubeconfig=/etc/kubernetes/kube-proxy.conf --proxy-mode=nftables --oom-score-adj=0 \\
                 --cluster-cidr={CLUSTER_CIDRS[4]} --bind-address={address} --conntrack-max-per-core=0 \\
                 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 \\

@@ -31,7 +31,9 @@ def wait_for_a_working_trial(node, after):
 
     def worked():
         found = trial(node)
-        return found != after and "got a network, and reached its node, a Service" in found.get("message", "")
+        return found != after and "got a network; working: connections from the node, a Service" in found.get(
+            "message", ""
+        )
 
     wait_on(node, worked, "a trial pod that works")
 

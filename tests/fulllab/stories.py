@@ -111,11 +111,6 @@ def new_pods_are_cut_off(cluster, node):
         assert report(cluster, "trial", node.name, code=1)["reason"] == "NewPodCutOff"
         wait_until_gated(node, DATAPATH, "ConnectivityReady", "NewPodCutOff")
 
-    # Its own next trial would come a minute later.
-    earlier = trial(node)
-    node.object.patch({"metadata": {"annotations": {"netready/trial-request": "again"}}})
-    wait_for_a_working_trial(node, after=earlier)
-
 
 def the_runtime_has_not_read_its_new_config(cluster, node):
     path = "/etc/containerd/config.toml"
@@ -183,18 +178,20 @@ def no_trial_pod_is_admitted(cluster, node):
 
         assert found["reason"] == "TrialUnavailable"
         assert found["message"] in netready(cluster, "preflight").stdout
-        victim.delete()
+        assert node.object.taints() == {SUSPECT}
         acme.mend(node)
+        victim.wait_until_running()
+
+
+def a_bad_path_has_no_second_witness(cluster, node):
+    with _never_gated(node), _dropping(node, "forward"):
+        wait_on(node, lambda: trial(node).get("reason") == "TrialUnavailable", "the trial to be given up")
+        assert node.object.taints() == {SUSPECT}
 
 
 def forwarded_packets_are_dropped(_, node):
     with _dropping(node, "forward"):
         wait_until_gated(node, DATAPATH, "ConnectivityReady", "NoPath")
-
-
-def large_packets_are_lost(_, node):
-    with _dropping(node, "forward", "meta length > 1400"):
-        wait_until_gated(node, DATAPATH, "ConnectivityReady", "LargePacketsLost")
 
 
 def services_are_dead(_, node):

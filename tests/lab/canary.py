@@ -36,8 +36,10 @@ def firewall(node, chain):
     """One nftables chain on the node, for a while."""
     table = next(_TABLES)
     node.run("nft --file -", input=f"table inet {table} {{ chain c {{ {chain}; }}; }}")
-    yield
-    node.run(f"nft delete table inet {table}")
+    try:
+        yield
+    finally:
+        node.run(f"nft delete table inet {table}")
 
 
 def dropping(node, hook, *matches):
@@ -46,8 +48,12 @@ def dropping(node, hook, *matches):
     )
 
 
-@contextlib.contextmanager
 def serving_dns(pod):
+    return serving_dns_at(pod.addresses[4], partial(pod.namespace.socket, 4))
+
+
+@contextlib.contextmanager
+def serving_dns_at(address, new_socket):
     """Answers every query for an IPv4 address, and accepts TCP connections."""
 
     def serve(receive):
@@ -58,19 +64,19 @@ def serving_dns(pod):
     def answer():
         query, client = udp.recvfrom(512)
         wants_ipv4 = query[-4:-2] == b"\0\1"
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + pod.addresses[4].packed
+        record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + address.packed
         udp.sendto(
             query[:2] + b"\x85\x80\0\1\0" + bytes([wants_ipv4]) + bytes(4) + query[12:] + record * wants_ipv4,
             client,
         )
 
-    with pod.namespace.socket(4) as udp, pod.namespace.socket(4, socket.SOCK_STREAM) as tcp:
+    with new_socket(socket.SOCK_DGRAM) as udp, new_socket(socket.SOCK_STREAM) as tcp:
         for server in (udp, tcp):
-            server.bind(("", 53))
+            server.bind((str(address), 53))
         tcp.listen()
         for receive in (answer, lambda: tcp.accept()[0].close()):
             threading.Thread(target=serve, args=(receive,), daemon=True).start()
-        yield pod.addresses[4]
+        yield address
         for server in (udp, tcp):
             with contextlib.suppress(OSError):
                 server.shutdown(socket.SHUT_RDWR)

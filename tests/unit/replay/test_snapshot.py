@@ -129,7 +129,7 @@ def test_masking_leaves_a_config_as_valid_as_it_was(pieces):
 
 
 @pytest.mark.parametrize(("name", "code", "result"), [("gated", 1, "fail"), ("peer", 0, "warn")])
-def test_a_snapshot_of_release_0_2_0s_canary_gives_its_verdict(tmp_path, capsys, name, code, result):
+def test_a_snapshot_of_an_earlier_releases_canary_gives_its_verdict(tmp_path, capsys, name, code, result):
     """One of three nodes dropped all that it should have forwarded."""
     assert replay(tmp_path, Path(__file__).with_name(f"snapshot-canary-{name}.json").read_bytes()) == code
     (probe,) = [one for one in json.loads(capsys.readouterr().out)["probes"] if one["name"] == "canary/peers"]
