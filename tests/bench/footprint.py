@@ -1,6 +1,7 @@
 """Memory and CPU."""
 
 import contextlib
+import json
 import time
 
 from bench.gauges import UNDAMPED, Subject, cpu_seconds, rss_mib, show
@@ -23,6 +24,7 @@ def idle(lab):
         time.sleep(_SETTLING)
         pids = own.pid, own.canary.process.pid
         before, started = list(map(cpu_seconds, pids)), time.monotonic()
+        sent = _bytes_sent(nodes[0])
         for second in range(_MEASURED):
             for period in _PROBE_PERIODS:
                 if second % period == 0:
@@ -31,12 +33,17 @@ def idle(lab):
         agent, canary = (
             1000 * (cpu_seconds(pid) - was) / _MEASURED for pid, was in zip(pids, before, strict=True)
         )
+        show("sent through the tunnel", (_bytes_sent(nodes[0]) - sent) / _MEASURED / 1000, "kB/s")
         show("the agent's CPU over five minutes", agent, "millicores", at_most=AGENT_MILLICORES)
         show("its RSS", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
         own.agent.get("/metrics")
         show("its RSS once it has been scraped", rss_mib(own.pid), "MiB", at_most=AGENT_MIB)
         show("the canary's CPU", canary, "millicores")
         show("its RSS", rss_mib(own.canary.process.pid), "MiB", at_most=CANARY_MIB)
+
+
+def _bytes_sent(node):
+    return json.loads(node.run("ip -json -statistics link show flannel.1"))[0]["stats64"]["tx"]["bytes"]
 
 
 def soak(lab):

@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
@@ -24,11 +25,11 @@ import msgspec
 from bench import kubelets
 from bench.gauges import show
 from fulllab import helm
-from lab import sandbox, trial
+from lab import canary, sandbox, trial
 from lab.accounts import LEASES, NAMESPACE
 from lab.nodeobject import NODES, NodeObject, conditions_by_type, taint_keys
 from lab.process import Process
-from netready.names import PEERS_ANNOTATION
+from netready.names import CANARY_ANNOTATION, PEERS_ANNOTATION
 from netready.policy.sampling import Candidate, assign_peers
 
 FLEET, SLOTS, TURNS = 5000, 1500, 10
@@ -41,6 +42,8 @@ FAILING_FOR, BROKEN_FOR = 150, 60 * float(os.environ.get("BENCH_MINUTES", 4.5))
 
 _SOFT = "netready/suspect"
 _PEERS_PODS = "10.245.0.0/24"
+_CANARY_ADDRESS = "10.245.0.2"
+_CANARY = json.dumps({"version": 2, "canary": {"addresses": [_CANARY_ADDRESS]}, "port": 20263})
 # The agents share one routing table, so the Nodes cannot have pod CIDRs of their own.
 _PROFILE = {
     "apiVersion": "netready/v1",
@@ -58,13 +61,18 @@ _PROFILE = {
 
 
 class Herd:
-    def __init__(self, lab):
+    def __init__(self, lab, with_canaries=False):
         self.lab, self.node = lab, lab.add_node(register=False)
         self.user, self.directory = lab.accounts.user("netready"), sandbox.scratch()
         self.names = [f"herd-{number:04}" for number in range(FLEET)]
         self.install(flow_control=True)
         trial.prepare(lab)
-        nodes = kubelets.register(lab, self.names, {"example.com/pods": _PEERS_PODS})
+        annotations = {"example.com/pods": _PEERS_PODS} | (
+            {CANARY_ANNOTATION: _CANARY} if with_canaries else {}
+        )
+        nodes = kubelets.register(lab, self.names, annotations)
+        if with_canaries:
+            self._add_canaries()
         self._take_the_others_slots(nodes[AGENTS:])
         self._assign_peers()
         agents = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/netready/status"
@@ -111,6 +119,13 @@ class Herd:
         for name in self.names[:AGENTS]:
             annotations = {PEERS_ANNOTATION: msgspec.json.encode(assigned[name]).decode()}
             self.lab.api.patch(f"{NODES}/{name}", {"metadata": {"annotations": annotations}})
+
+    def _add_canaries(self):
+        (self.directory / "paths").touch()
+        status = canary.running_status(SimpleNamespace(addresses={4: _CANARY_ADDRESS}))
+        for name in self.names[:AGENTS]:
+            path, _ = canary.create_pod(self.lab.api, name)
+            self.lab.api.patch(f"{path}/status", {"status": status})
 
     def _take_the_others_slots(self, holders):
         """From the start, which makes a free one harder to find than it would be."""
@@ -159,9 +174,22 @@ def herd_routes(lab):
         _report(crowd, "the API server is back", crowd.requests(started))
 
 
+def herd_paths(lab):
+    """Every canary loses all of its paths. No controller runs, whose writes would add 50 a second at most."""
+    with _running(lab, with_canaries=True) as crowd:
+        time.sleep(30)
+        for title, paths, accept in (("every path fails", "dead", taint_keys), ("all recover", "", _is_free)):
+            began = time.time()
+            (crowd.directory / "paths").write_text(paths)
+            crowd.wait_until(accept, title)
+            show(f"{title}: every node shows it, within", time.time() - began, "s")
+            time.sleep(max(0, began + 60 - time.time()))
+            _report(crowd, title, crowd.requests(began), MOST_PER_SECOND)
+
+
 @contextlib.contextmanager
-def _running(lab):
-    crowd = Herd(lab)
+def _running(lab, with_canaries=False):
+    crowd = Herd(lab, with_canaries)
     try:
         yield crowd
     finally:

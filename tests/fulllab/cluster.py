@@ -44,7 +44,7 @@ class Cluster:
         self._cluster_dns, self._servers = [], contextlib.ExitStack()
 
     def serve_dns(self):
-        """The kubelets that boot after this give their pods a resolv.conf, with a Service as its nameserver."""
+        """Kubelets that boot after this give their pods a Service as the nameserver."""
         address, name = self.switch.gateways[4], {"name": "kube-dns"}
         self._servers.enter_context(serving_dns_at(address, partial(socket.socket, socket.AF_INET)))
         ports = [{"port": 53, "protocol": "UDP"}]

@@ -146,21 +146,25 @@ def running_status(pod):
     }
 
 
+def create_pod(api, node_name):
+    """Returns the path and the uid of a canary's Pod object."""
+    spec = {
+        "nodeName": node_name,
+        "serviceAccountName": "canary",
+        "terminationGracePeriodSeconds": 0,
+        "containers": [CONTAINER],
+    }
+    body = {"metadata": {"generateName": "canary-", "labels": _LABELS}, "spec": spec}
+    metadata = api.create(_PODS, body)["metadata"]
+    return f"{_PODS}/{metadata['name']}", metadata["uid"]
+
+
 class Canary(PodProgram):
     def __init__(self, lab, node, nameserver=None, service=None):
         self.node, self._api = node, lab.api
         pod = node.runtime.add_pod()
-        spec = {
-            "nodeName": node.name,
-            "serviceAccountName": "canary",
-            "terminationGracePeriodSeconds": 0,
-            "containers": [CONTAINER],
-        }
-        metadata = lab.api.create(
-            _PODS, {"metadata": {"generateName": "canary-", "labels": _LABELS}, "spec": spec}
-        )["metadata"]
-        self._path = f"{_PODS}/{metadata['name']}"
-        super().__init__(pod, metadata["uid"], nameserver, service)
+        self._path, uid = create_pod(lab.api, node.name)
+        super().__init__(pod, uid, nameserver, service)
         lab.api.patch(f"{self._path}/status", {"status": running_status(pod)})
 
     def close(self):
