@@ -86,6 +86,12 @@ def test_under_ufw_on_every_node_the_one_that_denies_routed_traffic_is_gated(lab
             fleet.wait_until_gated(nodes[0], "NoPath")
 
 
+def test_a_node_that_may_open_no_connection_is_gated_once_the_others_prove_to_be_alive(lab, fleet):
+    fleet.start(nodes := lab.add_nodes(3))
+    with fleet.gating_only(nodes[0], steering=()), packet_faults.opens_no_connection_to(nodes[0], nodes[1:]):
+        fleet.wait_until_gated(nodes[0], "NoPath", "the node itself does not reach those nodes")
+
+
 def test_with_ipv6_alone(lab, fleet):
     fleet.start(nodes := lab.add_nodes(3, KIND, IPV6))
     faults = (
@@ -104,6 +110,11 @@ def test_each_family_is_tried_and_blamed_apart(lab, fleet):
         wait_for_probe(fleet.agents[1], "canary/peers-ipv6", "warn", "NoPath")
         fleet.wait_for_all("canary/peers", "pass")
         nodes[0].object.wait_for_taints(DATAPATH)
+    inbound = f"ct state new ip6 daddr {nodes[1].pod_cidrs[6]} ip6 saddr != {nodes[1].pod_cidrs[6]}"
+    with fleet.gating_only(nodes[1]), dropping(nodes[1], "forward", inbound):
+        fleet.wait_until_gated(nodes[1], "NoPath", "over IPv6")
+    with fleet.gating_only(), together(dropping(node, "forward", "meta nfproto ipv6") for node in nodes):
+        fleet.wait_for_all("canary/peers-ipv6", "warn", "NoPath")
 
 
 def test_replaced_canaries_never_taint_and_only_success_lifts_a_gate(lab, fleet):

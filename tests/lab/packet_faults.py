@@ -101,3 +101,11 @@ def runs_ufw(node):
         "udp dport 8472",
     )
     return _filtering(node, "input", *(f"{one} accept" for one in allowed), "drop")
+
+
+def opens_no_connection_to(node, others):
+    """Neither its pods nor the node itself does, so to this node the others look dead."""
+    far = ", ".join(str(one) for other in others for one in (other.pod_cidrs[4], other.addresses[4]))
+    return dropping(
+        node, "postrouting", f"tcp flags syn ct state new ip saddr != {{ {far} }} ip daddr {{ {far} }}"
+    )

@@ -23,7 +23,7 @@ from netready.policy.damping import Now
 from netready.policy.sampling import Candidate
 from netready.probes.packets import canary, services
 from netready.proof.reports import TrialView
-from netready.proof.surveys import Blame, CanaryView
+from netready.proof.surveys import Blame, CanaryView, caller_name
 from netready.util.timetext import timestamp
 from simulation.scenario import healthy_report
 
@@ -89,16 +89,23 @@ def play(scenario):
         for peer in scenario.samples[name].peers:
             watchers.setdefault(peer, []).append(name)
 
-    blames, history, waits, due = {}, [], {}, 0
+    blames, history, waits, due, heard_at = {}, [], {}, 0, {}
     for second in range(0, _LENGTH + round(jitter * 2), _STEP):
         arrived = [name for name, at in reports_at.items() if second - _STEP < at <= second]
         for name in arrived:
             nodes[name][blame.REPORT] = scenario.report(name)
         if arrived or second >= due:
-            fleet = Fleet(Now(second, _START + second), SETTINGS, nodes=nodes, waits=waits)
+            fleet = Fleet(Now(second, _START + second), SETTINGS, nodes=nodes, heard_at=heard_at, waits=waits)
             blame.decide(fleet, plan := FleetPlan(fleet))
             waits, due, blames = plan.waits, plan.due, dict(blames)
             for name, edit in plan.edits.items():
+                if called_at := edit.annotations.get(names.ROLL_CALL_ANNOTATION):
+                    if name in scenario.dead:
+                        nodes[name]["metadata"]["annotations"][names.ROLL_CALL_ANNOTATION] = called_at
+                    else:
+                        heard_at[name], due = second + 1, second
+                if names.BLAME_ANNOTATION not in edit.annotations:
+                    continue
                 text = nodes[name]["metadata"]["annotations"][names.BLAME_ANNOTATION] = (
                     edit.annotations[names.BLAME_ANNOTATION] or ""
                 )
@@ -115,7 +122,11 @@ def play(scenario):
 
 def _is_gated(scenario, name, sees_at, watchers, history):
     survey, judgement, known = scenario.survey(name), _HEALTHY, {}
-    heard = tuple(peer for peer in watchers if scenario.state(peer, name) in ("ok", "lossy", "very-lossy"))
+    heard = tuple(
+        caller_name(peer, 4)
+        for peer in watchers
+        if scenario.state(peer, name) in ("ok", "lossy", "very-lossy")
+    )
     for second, blames in history:
         if second >= sees_at:
             found = blames.get(name, Blame())

@@ -12,6 +12,7 @@ KINDS = (
     "dead",
     "in",
     "out",
+    "egress",
     "large",
     "loss",
     "slight",
@@ -66,6 +67,7 @@ class Scenario:
         is_bad = {
             "in": there,
             "out": here,
+            "egress": here,
             "rack": here != there,
             "zone": here != there,
             "all": True,
@@ -81,7 +83,7 @@ class Scenario:
         )
 
     def _hops(self, source, target):
-        if target in self.dead or self.kind == "zone":
+        if target in self.dead or self.kind in ("zone", "egress"):
             return Hops(False, False, False)
         if self.kind in ("dead", "all"):
             return Hops(*(self.kind == "dead" and end not in self.broken for end in (source, target)), True)
@@ -148,7 +150,7 @@ def drawn(seed, size=None):
         return {names.pop() for _ in range(draw.randint(min(least, most), most))}
 
     # Each of the first group is broken by itself, and each of the second is one side of a partition.
-    if found.kind in ("dead", "in", "out", "large", "loss", "slight", "dns"):
+    if found.kind in ("dead", "in", "out", "egress", "large", "loss", "slight", "dns"):
         found.broken = take(draw.choice((1, max(1, int(size * 0.45)))))
         found.detectable = set() if found.kind == "slight" else set(found.broken)
     elif found.kind in ("rack", "zone"):

@@ -4,14 +4,16 @@ the peers' paths to a few nodes are bad        charge those nodes at once
 any other node is blamed                       charge it once all reports have had time to arrive
 a node has lost paths only to blamed nodes     excuse it
 a partition or a cluster-wide fault lasts      record it once, and excuse the nodes that reach nobody
+nothing on a node answers its peers            call its agent, to learn whether it is dead
 a trial pod has an address                     ask a few peers to dial it, and pass on the result
 a trial pod fails where its canary works       ask for control trials, and then charge or excuse it
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, get_args
 
 import msgspec
 
@@ -20,7 +22,7 @@ from netready.controller import peers
 from netready.controller.fleet import Fleet
 from netready.controller.plan import Decision, FleetPlan
 from netready.kube import pacing
-from netready.model import TIME_TO_BE_ROUTED, ZONE_LABEL, Json, condition_of, is_address
+from netready.model import TIME_TO_BE_ROUTED, ZONE_LABEL, Family, Json, condition_of, family_of, is_address
 from netready.policy.blame import Attribution, Observer, Shared, place_blame
 from netready.policy.node import annotation_of, decoded_annotation, ready_changed_at
 from netready.policy.sampling import assignment_on
@@ -35,6 +37,7 @@ from netready.proof.surveys import (
     TrialReport,
 )
 from netready.util.text import listed, plural, printable
+from netready.util.timetext import timestamp
 
 # The watch keeps each Node's PathReport under this key.
 REPORT = "paths"
@@ -64,6 +67,7 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
     if any(map(_has_news, reports.values())):
         observers = {name: _observer(plan, fleet.nodes[name]) for name in reports}
         found = place_blame(observers)
+        _call_the_silent(plan, found, reports)
         _charge(plan, found, reports, wanted)
         _record_shared(plan, found, reports, wanted)
         _invite_guests(found, observers, wanted)
@@ -93,7 +97,26 @@ def _observer(plan: FleetPlan, node: Json) -> Observer:
     assignment = assignment_on(node)
     new_for = (ready_changed_at(node) or 0) + TIME_TO_BE_ROUTED - plan.fleet.now.wall
     plan.look_again_in(new_for)
-    return Observer(node[REPORT], tuple(assignment.peers) if assignment else (), new_for > 0)
+    peer_names = tuple(assignment.peers) if assignment else ()
+    return Observer(
+        node[REPORT], peer_names, new_for > 0, _has_answered(plan.fleet, node["metadata"]["name"])
+    )
+
+
+def _has_answered(fleet: Fleet, name: str) -> bool:
+    return fleet.heard_at.get(name, -math.inf) > fleet.waits.get(("silent", name), math.inf)
+
+
+def _call_the_silent(plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport]) -> None:
+    """A node that may open no connection looks like the last survivor, until the others prove to be alive."""
+    fleet = plan.fleet
+    for name in found.silent:
+        node, is_due = (
+            fleet.nodes[name],
+            plan.has_lasted(("silent", name), _time_to_report(fleet, reports[name], "out")),
+        )
+        if is_due and not _has_answered(fleet, name) and not annotation_of(node, names.ROLL_CALL_ANNOTATION):
+            plan.edit(node).annotations[names.ROLL_CALL_ANNOTATION] = timestamp(fleet.now.wall)
 
 
 def _time_to_report(fleet: Fleet, report: PathReport, check: str) -> float:
@@ -109,7 +132,8 @@ def _charge(plan: FleetPlan, found: Attribution, reports: Mapping[str, PathRepor
         for charge in charges:
             wait = _time_to_report(plan.fleet, reports[name], charge.check)
             has_lasted = plan.has_lasted(("blamed", name, charge.check, charge.family), wait)
-            if has_lasted or (is_plain and charge.family):
+            is_standing = _blame_on(plan.fleet, name).charge(charge.check, charge.family)
+            if has_lasted or is_standing or (is_plain and charge.family):
                 wanted[name]["charges"].append(charge)
     for name in found.victims - found.charges.keys():
         wanted[name]["excused"].append("out")
@@ -126,9 +150,7 @@ def _record_shared(
             continue
         # A node that still reaches some peers is not excused, as that would lift a gate without any success.
         for name, report in reports.items():
-            is_suspect = report.canary.works(check) is False and (
-                check == "from-node" or not report.reaches_peers
-            )
+            is_suspect = _reaches_nobody(report) if check == "out" else report.canary.works(check) is False
             is_charged = any(charge.family or charge.check == check for charge in found.charges.get(name, ()))
             if is_suspect and check in ("out", "from-node") and not is_charged and name not in found.victims:
                 wanted[name]["excused"].append(check)
@@ -141,6 +163,11 @@ def _record_shared(
         if not keeper:
             reason = "NetworkPartition" if largest.is_partition else "ClusterNetworkFault"
             plan.edit(fleet.nodes[largest.nodes[0]]).decisions.append(Decision(reason, message))
+
+
+def _reaches_nobody(report: PathReport) -> bool:
+    states = ({path.state for path in report.canary.paths_in(family)} for family in get_args(Family))
+    return any(found and "ok" not in found for found in states)
 
 
 def _blame_on(fleet: Fleet, name: str) -> Blame:
@@ -173,24 +200,37 @@ def _where(fleet: Fleet, members: Sequence[str]) -> str:
 
 
 def _invite_guests(found: Attribution, observers: Mapping[str, Observer], wanted: _Wanted) -> None:
-    for name, (report, own_peers, _) in observers.items():
+    for name, observer in observers.items():
+        report = observer.report
         for address in filter(is_address, report.trial.addresses if report.trial else ()):
-            accusers = (charge.witnesses for charge in found.charges.get(name, ()) if charge.check == "in")
-            able = (
-                peer
-                for peer in dict.fromkeys(chain(*accusers, own_peers))
-                if peer in observers and peer not in found.charges and observers[peer].report.canary.addresses
-            )
-            states = []
-            for peer in islice(able, _DIALLERS):
+            charges = (one for one in found.charges.get(name, ()) if one.check == "in")
+            accusers = [peer for one in charges if one.family == family_of(address) for peer in one.witnesses]
+            results: list[bool | None] = []
+            for peer in islice(_diallers(name, accusers, found, observers), _DIALLERS):
                 if len(wanted[peer]["guests"]) < _MOST_GUESTS:
                     wanted[peer]["guests"].append(Target(name, address, report.port))
-                guests = observers[peer].report.guests
-                states.append(next((one.state for one in guests if one.address == address), "trying"))
-            bad = sum(state in BAD for state in states)
-            is_decided = max(bad, states.count("ok")) * 2 > len(states) or "trying" not in states
-            if states and is_decided:
-                wanted[name].setdefault("trial_reached", {})[address] = bad * 2 <= len(states)
+                state = next(
+                    (one.state for one in observers[peer].report.guests if one.address == address), None
+                )
+                # Slight loss can bear out a charge, but is no failure by itself.
+                results.append(state and (state == "ok" or (state == "lossy" and peer not in accusers)))
+            failed, reached = results.count(False), results.count(True)
+            if results and (max(failed, reached) * 2 > len(results) or None not in results):
+                wanted[name].setdefault("trial_reached", {})[address] = failed <= reached
+
+
+def _diallers(
+    name: str, accusers: Sequence[str], found: Attribution, observers: Mapping[str, Observer]
+) -> Iterator[str]:
+    """Yields the node's accusers, and then the peers whose paths with its canary are good."""
+
+    def has_lost(source: str, target: str) -> bool:
+        return any(one.peer == target and one.state in BAD for one in observers[source].report.canary.paths)
+
+    for peer in dict.fromkeys([*accusers, *observers[name].peers]):
+        is_able = peer in observers and peer not in found.charges and observers[peer].report.canary.addresses
+        if is_able and (peer in accusers or not (has_lost(name, peer) or has_lost(peer, name))):
+            yield peer
 
 
 def _compare_trials(

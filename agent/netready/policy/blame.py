@@ -44,6 +44,8 @@ class Observer(NamedTuple):
     peers: Collection[str] = ()
     # This is true if the node has turned Ready so lately that it may not be routed yet.
     is_new: bool = False
+    # This is true if the node's agent has answered the controller since the node's peers lost it.
+    is_alive: bool = False
 
 
 class Shared(NamedTuple):
@@ -62,6 +64,8 @@ class Attribution:
     victims: set[str] = field(default_factory=set)
     # Most of these nodes' peers do not reach them, or they may be dead.
     unreached: set[str] = field(default_factory=set)
+    # Nothing on these nodes answers some peer, and they report no loss themselves.
+    silent: set[str] = field(default_factory=set)
     shared: list[Shared] = field(default_factory=list)
 
 
@@ -104,7 +108,8 @@ def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attributi
     # A node that has just died still says that all is well. One that reports a loss was alive to see it.
     alive = {path.source for path in paths if path.state in BAD}
     silent = (path for path in paths if path.state == "dead" and not (path.hops and path.hops.peer_answers))
-    maybe_dead = {path.target for path in silent} - alive
+    found.silent |= (unheard := {path.target for path in silent} - alive)
+    maybe_dead = {name for name in unheard if not fleet[name].is_alive}
     paths = [path for path in paths if path.source not in maybe_dead]
     new = {name for name, one in fleet.items() if one.is_new}
     routed = {path.source for path in paths if path.state == "ok" and path.target not in new}
@@ -146,7 +151,7 @@ def _paths_in(fleet: Mapping[str, Observer], family: Family) -> Iterator[_Path]:
         if family_of(address) == family
     }
     for name in addresses:
-        report, peers, _ = fleet[name]
+        report, peers = fleet[name][:2]
         if report.reaches_peers and not report.canary.paths:
             yield from (_Path(name, peer) for peer in peers if peer in addresses and peer != name)
         # A path to a canary that has been replaced since says nothing.

@@ -132,7 +132,7 @@ class Judgement(Struct, frozen=True):
     @property
     def causes(self) -> list[Cause]:
         return [
-            Cause(probe, name, fault.reason, fault.message)
+            Cause(probe, name, fault.reason, fault.message, fault.confirmed)
             for name, track in self.tracks.items()
             for probe, fault in track.faults.items()
             if probe != ANY_PROBE and name not in names.FAMILY_READY.values()

@@ -76,13 +76,15 @@ def was_ready(node: Json) -> bool:
     return names.BOOT_ID_ANNOTATION in annotations and names.POD_NETWORK_LABEL in ours_in(node, "labels")
 
 
-class Cause(Struct, frozen=True):
+class Cause(Struct, frozen=True, omit_defaults=True):
     """An entry of netready/faults: a probe that caused a taint. A restarted agent waits for it to pass."""
 
     probe: str
     condition: str
     reason: str
     message: str
+    # A failure that still lacks a trial or the controller's blame must lack them after a restart too.
+    confirmed: bool = True
 
 
 def annotation_of(node: Json, name: str) -> str:

@@ -84,7 +84,9 @@ def _faults(node: Json, published: dict[str, Track]) -> dict[str, dict[str, Faul
     """Returns the open faults that the Node records, by condition and then by probe."""
     faults: dict[str, dict[str, Fault]] = {}
     for cause in causes_on(node):
-        faults.setdefault(cause.condition, {})[cause.probe] = Fault(cause.reason, cause.message)
+        faults.setdefault(cause.condition, {})[cause.probe] = Fault(
+            cause.reason, cause.message, confirmed=cause.confirmed
+        )
     for name, track in published.items():
         if track.status == "False" and name != names.POD_NETWORK_READY:
             faults.setdefault(name, {ANY_PROBE: Fault()})

@@ -230,8 +230,18 @@ class CanaryView(Struct, frozen=True):
     phase: CanaryPhase
     survey: Survey = Survey()
     blame: Blame = Blame()
-    # These nodes' pods have lately completed an exchange with the canary, and have done so since any charge.
+    # Each entry is a caller_name(). These nodes' pods have lately completed an exchange with the canary, and
+    # have done so since any charge.
     heard: Names = ()
+
+    def has_heard_most(self, charge: Charge) -> bool:
+        """Whether at least half of the witnesses of a charge "in" get through after all."""
+        heard = sum(caller_name(name, charge.family or 4) in self.heard for name in charge.witnesses)
+        return heard * 2 >= len(charge.witnesses)
+
+
+def caller_name(node: str, family: Family) -> str:
+    return f"IPv{family} {node}"[:253]
 
 
 class PathTotals(Struct):

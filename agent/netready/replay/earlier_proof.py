@@ -6,7 +6,7 @@ made up for it if the node had published that it was at fault.
 
 from msgspec import Struct, convert, to_builtins
 
-from netready.model import Json, Verdict
+from netready.model import Json, Verdict, family_of
 from netready.proof.surveys import (
     Blame,
     CanaryPhase,
@@ -18,6 +18,7 @@ from netready.proof.surveys import (
     PathState,
     PodPath,
     Survey,
+    caller_name,
 )
 
 # This maps the name of a read to a field that only its earlier form has.
@@ -122,6 +123,6 @@ def _canary(stored: Json, charges: list[Charge]) -> Json:
             charges += [Charge(check)] * found.peers_succeed
     # Without a charge, the node had found the fault to be elsewhere, or could not tell.
     blame = Blame(tuple(charges), excused=("out",))
-    heard = tuple(path.peer for path in paths if path.state == "ok")
+    heard = tuple(caller_name(path.peer, family_of(path.address)) for path in paths if path.state == "ok")
     view = CanaryView(_PHASES.get(old.phase, "absent"), Survey((), paths, checks), blame, heard)
     return dict(to_builtins(view))

@@ -16,15 +16,16 @@ from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
 from netready.proof.reports import TrialView
-from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PodPath, Survey
+from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PodPath, Survey, caller_name
 from netready.testing import FakeHost
 
 PEERS = tuple(f"n{n}" for n in range(2, 10))
 OUT, IN = Charge("out", 4, PEERS), Charge("in", 4, PEERS)
+HEARD = tuple(caller_name(name, 4) for name in PEERS)
 GATED = Verdict("False", "NoPath", "")
 
 
-def view(*states, charges=(), excused=(), heard=PEERS, checks=None, path=None, **survey):
+def view(*states, charges=(), excused=(), heard=HEARD, checks=None, path=None, **survey):
     """The last state stands for the rest of the eight peers."""
     states = [*states, *states[-1:] * (len(PEERS) - len(states))]
     paths = tuple(PodPath(PEERS[n], f"10.244.{n}.2", state, **path or {}) for n, state in enumerate(states))
@@ -91,6 +92,12 @@ def standing(*arguments, **options):
         pytest.param(view("very-lossy", charges=(OUT,)), "suspect", "gate", id="heavy loss"),
         pytest.param(view("ok", charges=(IN,), heard=()), "suspect", "gate", id="nobody gets in"),
         pytest.param(view("ok", charges=(IN,)), "pass", "pass", id="peers get in again"),
+        pytest.param(
+            view("ok", charges=(IN,), heard=tuple(caller_name(name, 6) for name in PEERS)),
+            "suspect",
+            "gate",
+            id="only the other family gets in",
+        ),
         pytest.param(view("ok", heard=()), "pass", "pass", id="nobody watches the node"),
         pytest.param(view("ok", path={"loses_udp": True}), "warn", "warn", id="UDP alone"),
         pytest.param(view("ok", path={"small_mtu": 1300}), "warn", "warn", id="a clamped MSS"),

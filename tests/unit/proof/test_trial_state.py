@@ -187,7 +187,7 @@ def test_one_cut_off_pod_is_not_enough():
     verdicts = []
     for now in (1000, 1030):
         state.began(Sandbox(), now - 10)
-        state.measured(("out",), True, now)
+        state.measured(("out",), (), True, now)
         review(state, now, cut_off)
         state.ended(now)
         for later in (now, now + 19):
@@ -290,3 +290,24 @@ def test_a_fault_that_has_passed_does_not_mute_the_next_failed_add(at_first_try,
     assert state.view(False, 1001).add_excused
     state.add_failed("failed", 1000 + later)
     assert not state.view(False, 1000 + later).add_excused
+
+
+def test_a_trial_that_could_not_make_the_failed_check_clears_nothing():
+    state, cut_off = state_with(), Outcome(NEW_POD_PROBE, Condition.CONNECTIVITY, failed("NewPodCutOff", ""))
+    state.measured(("new-service",), (), True, 1000)
+    review(state, 1000, cut_off)
+    state.measured((), ("out",), True, 1060)
+    assert state.new_pod_fails == "outdated"
+    state.measured((), ("out", "new-service"), True, 1120)
+    assert state.new_pod_fails == ()
+
+
+def test_an_excuse_ends_with_its_failure_and_a_later_one_starts_afresh():
+    state = state_with()
+    state.measured(("out",), (), True, 1000)
+    state.excuse(1010)
+    assert state.is_excused
+    review(state, 2000)
+    assert (state.new_pod_fails, state.is_excused) == ((), False)
+    state.measured(("out",), (), True, 9000)
+    assert state.failing_pods == 1

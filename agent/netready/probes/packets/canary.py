@@ -6,7 +6,7 @@ from netready.model import Family, Grade, Reason, Result, passed, restart_pod
 from netready.probes.context import Context
 from netready.probes.packets import diagnosis
 from netready.probes.packets.judging import awaits_success, failure, is_most, reporting, undecided
-from netready.proof.surveys import BAD, CanaryView, Charge, PodPath
+from netready.proof.surveys import BAD, CanaryView, Charge, PodPath, caller_name
 from netready.util.text import listed
 
 POD_UNREACHABLE = Reason(
@@ -82,11 +82,11 @@ def _paths_out(
 
 def _paths_in(context: Context, probe: str, view: CanaryView, family: Family) -> Result | None:
     charge = view.blame.charge("in", family)
-    if charge and is_most([name for name in charge.witnesses if name not in view.heard], of=charge.witnesses):
+    if charge and not view.has_heard_most(charge):
         return failure(
             context, probe, "in", diagnosis.of_paths_in(family, charge), charge.state != "lossy", True
         )
-    if not view.heard and awaits_success(context):
+    if not any(name.startswith(caller_name("", family)) for name in view.heard) and awaits_success(context):
         unheard = Charge("in", witnesses=tuple(path.peer for path in view.survey.paths_in(family)))
         return failure(context, probe, "in", diagnosis.of_paths_in(family, unheard), charged=False)
     return None

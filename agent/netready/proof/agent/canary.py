@@ -19,7 +19,7 @@ from netready.host.view import AgentHost
 from netready.kube.client import Api
 from netready.kube.objects import Pod
 from netready.kube.peers import Peers
-from netready.model import Json, family_of
+from netready.model import Json, condition_of, family_of
 from netready.policy.node import annotation_of, decoded_annotation
 from netready.proof.agent.dependencies import Needs
 from netready.proof.agent.pods import OwnPods
@@ -109,6 +109,12 @@ class CanaryLink:
 
     def set_node(self, node: Json) -> None:
         before, self.blame = self.blame, decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
+        # Only its witnesses' success lifts a gate for admitting no peers, so that charge outlasts the blame.
+        if condition_of(node, names.Condition.CONNECTIVITY).get(
+            "status"
+        ) == "False" and not self.blame.charge("in"):
+            kept = (one for one in before.charges if one.check == "in" and not one.trial)
+            self.blame = replace(self.blame, charges=(*self.blame.charges, *kept))
         self.has_controller = bool(annotation_of(node, names.PEERS_ANNOTATION))
         if self.blame.charge("in") and not before.charge("in"):
             self._charged_at = time.monotonic()

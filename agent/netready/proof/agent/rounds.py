@@ -81,7 +81,7 @@ class PodCaller:
         return Replies()
 
     async def _send(self, orders: Orders) -> Replies | None:
-        with contextlib.suppress(OSError, ValueError, RecursionError):
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
             async with asyncio.timeout(TIMEOUT):
                 reader, writer = await asyncio.open_connection(*self._server, limit=LONGEST_LINE)
             with contextlib.closing(writer):

@@ -98,7 +98,7 @@ class Surveyor:
         )
 
     def heard_since(self, moment: float) -> list[str]:
-        """Names the nodes whose pods have completed an exchange with this pod since then."""
+        """Names the callers that have completed an exchange with this pod since then."""
         heard = self.caller.answers.heard if self.caller.answers else {}
         return sorted(node for node, age in heard.items() if self.caller.answered_at - age >= moment)
 
@@ -223,5 +223,5 @@ class Surveyor:
             return path(meter.state, meter.loss)
         echoed = self.caller.answers.echoed if self.caller.answers else {}
         # An echo counts only if it came after the path had begun to fail.
-        failing_for = min(2 * LONG_TIMEOUT, self.caller.answered_at - meter.misses.first_at)
+        failing_for = self.caller.answered_at - meter.misses.first_at
         return path("dead", hops=self._hops.to(target, echoed.get(target.address, failing_for) < failing_for))

@@ -290,11 +290,11 @@ class Trials:
         # A control trial is expected to fail if the fault is everywhere, so it holds nothing against its
         # node.
         is_control = self.trial.cause == AS_A_CONTROL and not state.is_cut_off
-        began_at = (
-            self._told.began_at if self._told and state.failing_pods and fails else self._server_time_at_start
-        )
-        self._told = TrialReport(began_at, (), trial_findings.working_checks(survey), fails, is_control)
-        state.measured(() if is_control else fails, is_new, now)
+        works, told = trial_findings.working_checks(survey), self._told
+        goes_on = told and told.fails and fails and state.is_cut_off
+        began_at = told.began_at if told and goes_on else self._server_time_at_start
+        self._told = TrialReport(began_at, (), works, fails, is_control)
+        state.measured(() if is_control else fails, works, is_new, now)
         self.publish()
         state.review(parts.probing.evaluate(), now)
         before = set(state.probes.overruled)
@@ -386,10 +386,10 @@ class Trials:
 
     def _tell_the_controller(self) -> None:
         canary, state, told = self._parts.canary, self.state, self._told
-        if canary.blame.trial_excused and state.failing_pods:
-            state.is_excused = True
-        if told and not told.is_control and state.is_excused and not state.is_cut_off:
-            told = msgspec.structs.replace(told, fails=())
+        if canary.blame.trial_excused:
+            state.excuse(time.monotonic())
+        if told and not told.is_control and state.is_excused:
+            self._told = told = msgspec.structs.replace(told, fails=())
         survey = self._run.survey if self._run else None
         if survey and survey.wants_guests:
             addresses = tuple(survey.pod.addresses)

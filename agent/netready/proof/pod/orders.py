@@ -77,7 +77,7 @@ class Dialled(Struct, frozen=True, omit_defaults=True):
 class Replies(Struct, frozen=True):
     # There is one result for each dial, in the same order.
     results: Annotated[tuple[Dialled, ...], Meta(max_length=MOST_DIALS)] = ()
-    # This maps the nodes whose pods have completed an exchange with this pod to the seconds since the last.
+    # For each caller that has completed an exchange with this pod, this has the seconds since its last.
     heard: Annotated[dict[Short, float], Meta(max_length=64)] = {}
     # This does the same for the addresses from which an echo has arrived.
     echoed: Annotated[dict[Short, float], Meta(max_length=64)] = {}

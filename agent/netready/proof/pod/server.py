@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import threading
 import time
@@ -10,14 +11,17 @@ from itertools import zip_longest
 
 import msgspec
 
+from netready.model import family_of
 from netready.proof.pod import wire
 from netready.proof.pod.dial import run_dials
 from netready.proof.pod.orders import LONGEST_LINE, Orders
 from netready.proof.pod.sockets import READABLE, Conversation, Conversations, listen_everywhere
+from netready.proof.surveys import caller_name
 
 # These limits keep callers that never finish from using up the pod's sockets.
 _MOST_CALLERS, _LONGEST_CALL = 400, 5.0
 _MOST_HEARD = 64
+_NODE_NAME = re.compile("[-.a-z0-9]+")
 
 
 class PodServer:
@@ -62,7 +66,9 @@ class PodServer:
         source = connection.getpeername()[0].removeprefix("::ffff:")
         wire.send(connection, source, full_size=False)
         wire.send(connection, source, full_size=True)
-        _note(self._heard_at, node)
+        # Any other text could make the pod's reply too long for its agent to read.
+        if _NODE_NAME.fullmatch(node):
+            _note(self._heard_at, caller_name(node, family_of(source)))
         # The caller closes first, with a reset, which takes fewer packets.
         yield READABLE
 

@@ -24,7 +24,7 @@ _FAILING_FOR = 9.0
 # The kubelet drops most Events after a pod's first 25. Even with no new Event, the kubelet has surely tried
 # again within this many seconds.
 _LONGEST_RETRY = 20.0
-_TIME_TO_START, _SLOW_AFTER = 5.0, 10.0
+_TIME_TO_START = 5.0
 _LONGEST_ERROR = 600
 
 # containerd, CRI-O and cri-dockerd put these words in front of a CNI plugin's error.
@@ -67,7 +67,7 @@ class Sandbox:
         """Set `has_failed` if the previous agent had already found that this pod gets no network."""
         self.error = ""
         self.has_network = False
-        # This is true if the pod has failed or waited long, even if it has got its network since.
+        # This is true if the pod has failed or hung, even if it has got its network since.
         self.was_troubled = has_failed
         # The sandbox is known to have been failing at this time. The value is minus infinity if it has not
         # failed.
@@ -113,7 +113,7 @@ class Sandbox:
         if not pod.status.containers:
             return  # The kubelet has not taken the pod up yet.
         self._waiting_since = self._waiting_since or now
-        self.was_troubled |= now >= self._waiting_since + _SLOW_AFTER
+        self.was_troubled |= now >= self._waiting_since + HANGS_AFTER
         failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
         failures = sum(event.count for event in failed)
         if failures != self._failures and failed:

@@ -22,7 +22,7 @@ from netready import names
 from netready.model import NO_EVIDENCE, Findings, Grade
 from netready.policy.damping import LIVENESS_FACTOR
 from netready.proof.reports import Overruled, TrialView
-from netready.proof.surveys import Checks
+from netready.proof.surveys import Check, Checks
 from netready.proof.trial.adds import FailedAdds
 from netready.proof.trial.overruling import ProbesOnTrial
 from netready.proof.trial.progress import Sandbox
@@ -94,7 +94,9 @@ class TrialState:
         self.new_pod_fails: Checks | Literal["outdated"] = (
             "outdated" if names.NEW_POD_PROBE in open_faults else ()
         )
-        self.is_excused = False
+        # Each of these has failed in that way, and has not been seen to work since.
+        self._checks_owed: set[Check] = set()
+        self._excused_at: float | None = None
         self.is_cut_off = bool(self.new_pod_fails)
         # This counts the trial pods in a row that have failed in that way.
         self.failing_pods = 0
@@ -122,7 +124,7 @@ class TrialState:
         if self.is_cut_off and self.new_pod_fails and now >= self._measured_at + _OUTDATED_AFTER:
             self.new_pod_fails = "outdated"
         elif not self.is_cut_off and now >= self._measured_at + _WARNS_FOR:
-            self.new_pod_fails, self.is_excused = (), False
+            self.new_pod_fails, self._excused_at = (), None
 
     def view(self, awaits_pod: bool, now: float) -> TrialView:
         sandbox = self.sandbox
@@ -137,7 +139,7 @@ class TrialState:
             sandbox="fails" if fails else self.sandbox_was,
             sandbox_error=sandbox.explanation if sandbox and fails else "",
             new_pod_fails=self.new_pod_fails,
-            new_pod_excused=self.is_excused,
+            new_pod_excused=self._excused_at is not None,
             confirmed=tuple(sorted(self.probes.confirmed)),
             awaits_pod=awaits_pod,
             overruled=tuple(self.probes.overruled.values()),
@@ -184,7 +186,8 @@ class TrialState:
         )
         is_suspect = self.adds.is_suspect and not self._was_unavailable
         has_failed, failed = self.sandbox_was == "outdated" or self.is_cut_off, "the last trial failed"
-        at_once = soon if circumstances.canary_awaits_address else ended_at
+        at_once = max(ended_at, self._began_at + _SHORT_PAUSE * is_busy)
+        at_once = soon if circumstances.canary_awaits_address else at_once
         causes = [
             (self.is_requested, TrialNeed(ended_at + _SHORT_PAUSE, ASKED_FOR, True)),
             (circumstances.needs_first_pod, TrialNeed(soon, "the node is starting", True)),
@@ -251,12 +254,25 @@ class TrialState:
         self.adds.cleared(now, is_the_pods_fault=at_first_try and not was_at_fault)
         return True
 
-    def measured(self, fails: Checks, is_new_pod: bool, now: float) -> None:
-        """Takes the checks that fail for the trial pod alone."""
-        if is_new_pod:
-            self.is_excused = False
-        self.failing_pods = self.failing_pods + is_new_pod if fails else 0
-        self.new_pod_fails, self._measured_at = fails, now
+    def excuse(self, now: float) -> None:
+        """Records that trial pods on healthy nodes fail as this node's did."""
+        if self.failing_pods:
+            self._excused_at = self._excused_at or now
+
+    @property
+    def is_excused(self) -> bool:
+        """An excuse does not count on a node that is gated already."""
+        return self._excused_at is not None and not self.is_cut_off
+
+    def measured(self, fails: Checks, works: Checks, is_new_pod: bool, now: float) -> None:
+        """Takes the checks that fail for the trial pod alone, and those that work for it."""
+        if not self.is_cut_off:
+            self.failing_pods, self._checks_owed = 0, set()
+        if self._excused_at is not None and self._began_at > self._excused_at:
+            self._excused_at = None
+        self.failing_pods = max(1, self.failing_pods + is_new_pod) if fails else 0
+        self._checks_owed = self._checks_owed - set(works) | set(fails)
+        self.new_pod_fails, self._measured_at = fails or ("outdated" if self._checks_owed else ()), now
         is_worth_a_turn = self.circumstances.is_gated or self.circumstances.fleet_size <= SMALL_FLEET
         self._follows_at_once = self.failing_pods == 1 or (bool(fails) and is_worth_a_turn)
 
