@@ -26,7 +26,7 @@ ROUNDS = {
     },
     "other filters": {
         field.flannel_forwards_another_network: "NoPath",
-        field.an_ipsec_policy_is_left: "NoPath",
+        field.an_ipsec_policy_is_left: "PodUnreachableFromNode",
         field.a_bpf_filter_on_the_tunnel_drops: "NoPath",
     },
     "the tunnel": {

@@ -214,7 +214,7 @@ def test_a_dead_service_says_whether_the_proxys_rules_or_masquerading_are_lost(l
 
 
 def test_a_route_event_brings_a_round_forward_and_the_failing_probe_is_named_as_the_cause(lab, fleet):
-    fleet.start(nodes := lab.add_nodes(2), interval="10m", trials=False)
-    nodes[0].ip(f"route replace blackhole {nodes[1].pod_cidrs[4]}")
+    fleet.start(nodes := lab.add_nodes(3), interval="10m", trials=False)
+    nodes[0].ip(*(f"route replace blackhole {peer.pod_cidrs[4]}" for peer in nodes[1:]))
     found = wait_for_probe(fleet.agents[0], "canary/peers", "fail", "NoPath", saying="the likely cause")
     assert "kindnet/peer-routes" in found["message"]

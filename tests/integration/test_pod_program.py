@@ -53,7 +53,7 @@ def test_each_kind_of_dial_works_in_each_family(pair):
             assert (found.tries, found.completed, found.lost, found.small_mtu) == (4, 4, 0, 0)
             assert found.round_trip > 0
         assert (found.segments, found.same_source) == (12, True)
-    assert list(ask(pair.there, pair.far).heard) == [f"IPv4 {pair.here.name}"]
+    assert list(ask(pair.there, pair.far).heard) == [f"IPv{family} {pair.here.name}" for family in (4, 6)]
     assert ask(pair.here, pair.near).kubernetes == ("10.96.0.1", 443)
     closed = dial(pair, port=9)
     assert (closed.connected, closed.refused, closed.lost) == (0, 4, 0)

@@ -65,10 +65,10 @@ def serving_dns_at(address, new_socket):
         query, client = udp.recvfrom(512)
         wants_ipv4 = query[-4:-2] == b"\0\1"
         record = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + address.packed
-        udp.sendto(
-            query[:2] + b"\x85\x80\0\1\0" + bytes([wants_ipv4]) + bytes(4) + query[12:] + record * wants_ipv4,
-            client,
-        )
+        header = query[:2] + b"\x85\x80\0\1\0" + bytes([wants_ipv4]) + bytes(4)
+        # No route may lead back to a pod whose node has stopped masquerading.
+        with contextlib.suppress(OSError):
+            udp.sendto(header + query[12:] + record * wants_ipv4, client)
 
     with new_socket(socket.SOCK_DGRAM) as udp, new_socket(socket.SOCK_STREAM) as tcp:
         for server in (udp, tcp):

@@ -287,7 +287,10 @@ def _connected(nodes: Collection[str], paths: Iterable[_Path]) -> list[set[str]]
 
 
 def _by_own_evidence(paths: Sequence[_Path], blamed: set[str], fleet_size: int) -> dict[str, list[str]]:
-    """Finds each node whose pods reach no peer and do not get off it, with the peers that agree."""
+    """Finds each node whose pods reach no peer and do not get off it, with the peers that agree.
+
+    Each hop that fails at one end works at the other, so it need not have been seen to work before.
+    """
     reaching = {path.source for path in paths if path.state == "ok"}
     pointing = {(path.target, path.source) for path in paths if path.hops and path.hops.blames_the_peer}
     found: defaultdict[str, list[str]] = defaultdict(list)

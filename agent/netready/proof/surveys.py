@@ -62,13 +62,13 @@ class Hops(Struct, frozen=True, omit_defaults=True):
 
     @property
     def blames_this_end(self) -> bool:
-        """Whether the pod no longer gets off its node, by a way that still works for the node itself."""
-        return self.pod_to_peer_node is False and self.node_to_peer_pod is True
+        """Whether the pod does not get off its node, though the node itself reaches the peer's pod."""
+        return bool(self.node_to_peer_pod and not self.pod_to_peer_node)
 
     @property
     def blames_the_peer(self) -> bool:
         """Whether the pod gets as far as the peer's node, and not even this node reaches the peer's pod."""
-        return bool(self.pod_to_peer_node and self.node_to_peer_pod is False and not self.doubts_this_end)
+        return bool(self.pod_to_peer_node and not self.node_to_peer_pod and not self.doubts_this_end)
 
 
 class PodPath(Struct, frozen=True, omit_defaults=True):

@@ -223,3 +223,9 @@ def test_a_trial_pod_that_fails_alone_gates_its_node_only_if_one_works_elsewhere
 ):
     seen = view("ok", charges=(Charge("out", trial=True),) * charged)
     assert standing(seen, "trial/new-pod", published=published, trial=trial) == expected
+
+
+def test_dns_that_is_down_everywhere_holds_only_a_gate_that_was_for_dns():
+    seen = view("ok", checks={"dns": False})
+    assert standing(seen, "canary/dns", published=GATED) == "warn"
+    assert standing(seen, "canary/dns", published=Verdict("False", "DNSFailing", "")) == "suspect"

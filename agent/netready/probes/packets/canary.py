@@ -74,7 +74,9 @@ def _paths_out(
     if good and not is_charged and (len(good) >= len(bad) or "out" in view.blame.excused):
         return replace(found, message=f"{found.message}; the fault is likely theirs")
     is_slight = is_most([path for path in bad if path.state == "lossy"], of=bad)
-    judged = failure(context, probe, "out", found, is_charged and not is_slight, is_charged or not good)
+    # The loss of a single peer is as likely that peer's fault, unless the other hops point here.
+    points_here = not good and (len(bad) > 1 or bool(bad[0].hops and bad[0].hops.blames_this_end))
+    judged = failure(context, probe, "out", found, is_charged and not is_slight, is_charged or points_here)
     if judged.grade is Grade.WARN:
         return replace(found, message=f"{found.message}; nothing shows that the fault is on this node")
     return judged

@@ -79,10 +79,8 @@ _ONLY_PODS = Diagnosis(
 
 
 def _diagnose(hops: Hops) -> Diagnosis | None:
-    if hops.blames_this_end:
-        return _NOT_FORWARDED
     if hops.node_to_peer_pod:
-        return _ONLY_PODS
+        return {False: _NOT_FORWARDED, True: _ONLY_PODS, None: None}[hops.pod_to_peer_node]
     if hops.node_to_peer_node is False:
         return _NODES_APART
     return _NOT_CARRIED if hops.node_to_peer_node or hops.pod_to_peer_node else None

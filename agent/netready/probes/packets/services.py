@@ -4,11 +4,11 @@ import re
 
 from netready.host.facts import Pace, Reply
 from netready.host.memory import Subject
-from netready.model import Reason, Result, passed, restart_pod, skipped
-from netready.names import MEMORY_ANNOTATION
+from netready.model import NO_EVIDENCE, Reason, Result, passed, restart_pod, skipped
+from netready.names import MEMORY_ANNOTATION, Condition
 from netready.probes import remedies
 from netready.probes.context import Context
-from netready.probes.packets.judging import failure, reporting, undecided
+from netready.probes.packets.judging import CANARY_SILENT, failure, reporting, undecided
 from netready.proof.surveys import Check, Survey
 from netready.util.commands import on_node, with_kubectl
 
@@ -81,7 +81,18 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
         message += "; it reaches the Service's endpoint directly, so this node's proxy rules are at fault"
     elif check != "dns" and _lacks_masquerading(view.survey):
         message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
-    return failure(context, probe, check, reason.warned(message, target=found.target), is_charged)
+    warning, published = (
+        reason.warned(message, target=found.target),
+        context.host.published(Condition.CONNECTIVITY),
+    )
+    # A target that is down for the whole cluster must not prolong a gate for another fault.
+    if (
+        not is_charged
+        and published
+        and published.reason not in (reason.code, NO_EVIDENCE, CANARY_SILENT.code)
+    ):
+        return warning
+    return failure(context, probe, check, warning, is_charged)
 
 
 def _where_to_look(context: Context, check: Check) -> str:

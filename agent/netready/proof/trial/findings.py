@@ -47,4 +47,6 @@ def describe(
         message += f"; {heading}: {listed(found, 8)}" * bool(found)
     if fails_alone or confirmed:
         return "failed", message, confirmed[0].reason if confirmed else NEW_POD_CUT_OFF
-    return "inconclusive" if failing else "passed", message, ""
+    # A cluster may have no DNS. If the fault were this node's, the canary's failure would have been
+    # confirmed.
+    return "inconclusive" if set(failing) - {CHECK_WORDS["dns"]} else "passed", message, ""
