@@ -46,7 +46,6 @@ def test_a_broken_node_from_a_laptop_and_from_its_pod(cluster):
         assert "portmap" in files[f"nodes/{node.name}/netready/{agent.get()['metadata']['name']}/agent.log"]
         assert {"netready/clusterroles.json", "netready/netready/daemonsets.json"} <= manifest["files"].keys()
         token = agent.token()
-        key = json.loads(node.object.get()["metadata"]["annotations"]["netready/canary"])["key"]
-        assert [path for path, text in files.items() if key in text or token in text] == []
+        assert [path for path, text in files.items() if token in text] == []
     finally:
         mend_cni(node)

@@ -115,7 +115,7 @@ def unpacked_image():
 
 @pytest.fixture
 def image_command(lab, unpacked_image, monkeypatch):
-    for module in ("agent", "canary", "trial"):
+    for module in ("agent", "canary"):
         monkeypatch.setattr(f"lab.{module}.NETREADY", unpacked_image)
     lab.reset()
     return unpacked_image

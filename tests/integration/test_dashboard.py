@@ -12,10 +12,11 @@ import pytest
 from fulllab import helm, prepare
 from integration.faults import CNI_TAINT, STARTUP_TAINT, break_cni, wait_until_gated
 from integration.vendoring import ProbeDir, profile
-from lab import prometheus, trial
+from lab import canary, prometheus, trial
 from lab.nodeobject import ago
 from lab.prometheus import JOB, Prometheus
 from lab.waiting import wait_for
+from netready.model import ZONE_LABEL
 from netready.version import __version__
 
 VALUES = {"metrics": {"enabled": True, "rules": {"enabled": True}, "dashboard": {"enabled": True}}}
@@ -73,7 +74,7 @@ def start(lab, node, *flags):
     return lab.start_agent(node, CONFIG, flags=[*prometheus.agent_flags(node), *flags])
 
 
-def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
+def test_each_panel_shows_what_happened_in_the_fleet(lab, program, request):
     manifests = helm.render(VALUES)
     dashboard = json.loads(helm.only(manifests, "ConfigMap", "netready-dashboard")["data"]["netready.json"])
     panels = {panel["title"]: panel for panel in dashboard["panels"] if panel["type"] != "row"}
@@ -84,7 +85,15 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
     trial.prepare(lab)
     warns = ProbeDir(acme=profile({"severity": "warn", "reason": "Worn", "file": {"path": "/absent"}}))
     # The warning is not on the node with trials, where it would call for one more of them.
-    flags = {tainted: [], held: warns.flags, overridden: [], pooled: trial.AGENT_FLAGS}
+    flags = {
+        tainted: [],
+        held: [*warns.flags, *canary.agent_flags()],
+        overridden: canary.agent_flags(),
+        pooled: trial.AGENT_FLAGS,
+    }
+    for node, zone in ((held, "a"), (overridden, "b")):
+        node.object.patch({"metadata": {"labels": {ZONE_LABEL: zone}}})
+        request.addfinalizer(canary.Canary(lab, node).close)
     agents = [start(lab, node, *own) for node, own in flags.items()]
     start(lab, starting)
     # A first verdict counts as a change, so no scrape may come before it.
@@ -166,7 +175,12 @@ def test_each_panel_shows_what_happened_in_the_fleet(lab, program):
         wait_for(lambda: len(shown(server, panels["Slowest probes"], tainted)) == 5, "five probes")
         wait_for(lambda: shown(server, panels["Failed API requests"], tainted).get("0") == 0, "no failure")
         tested = {*of_fleet, *of_tainted, *of_pooled, "Conditions", "Slowest probes", "Failed API requests"}
-        assert tested == set(panels)
+        of_paths = {
+            "Packet loss": {"a to b": 0, "b to a": 0},
+            "Round-trip time": dict.fromkeys(("a to b", "b to a"), Between(1e-6, 1)),
+        }
+        wait_for_panels(of_paths, tainted)
+        assert {*tested, *of_paths} == set(panels)
 
         choices = {}
         for variable in dashboard["templating"]["list"][1:]:
