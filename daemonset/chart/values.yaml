@@ -172,6 +172,14 @@ controller:
     limits:
       memory: 512Mi
 
+rescue:
+  # The controller evicts the pods of a gated node that never got a network. It is given the right to evict
+  # only if this or runningPods is on. See docs/controller.md#rescue.
+  stuckPods: false
+  # It also evicts running pods, once packets have proved that a gated node's pods are cut off or lose heavily.
+  runningPods: false
+  after: 30s   # How long that must have lasted.
+
 cleanup:
   # A Job that takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
   # It tries up to three nodes that meet the agent's nodeSelector and affinity. It tolerates every NoSchedule

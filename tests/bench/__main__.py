@@ -11,8 +11,8 @@ from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
 LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller", "lone")
-LONG += ("faults", "quiet", "blame", "herd-paths")
-NEED_IMAGES = {"pods-lost", "proof", "image", "faults"}
+LONG += ("rescue", "faults", "quiet", "blame", "herd-paths")
+NEED_IMAGES = {"pods-lost", "proof", "image", "faults", "rescue"}
 
 
 def main():
@@ -23,7 +23,7 @@ def main():
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     tools.require_system("ip", "bridge", "openssl")
     obstacle = prepare.obstacle()
-    if {"proof", "faults"}.intersection(names) and obstacle:
+    if {"proof", "faults", "rescue"}.intersection(names) and obstacle:
         sys.exit(obstacle)
     if NEED_IMAGES.intersection(names) and not obstacle and not sandbox.inside():
         tools.install()
@@ -47,6 +47,7 @@ def main():
         placement,
         proof,
         quiet,
+        rescue,
         returning,
         speed,
     )
@@ -62,7 +63,13 @@ def main():
     benchmarks = {name: found for module in modules for name, found in vars(module).items()}
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
-        if own_lab := {"proof": proof, "image": image, "faults": faults, "blame": blame}.get(name):
+        if own_lab := {
+            "proof": proof,
+            "image": image,
+            "faults": faults,
+            "blame": blame,
+            "rescue": rescue,
+        }.get(name):
             getattr(own_lab, name)()
             continue
         with contextlib.closing(Lab()) as lab:

@@ -161,3 +161,14 @@ def test_reused_values_that_lack_a_key_are_refused_by_its_name(tmp_path, key):
 
     with pytest.raises(RuntimeError, match=f"missing property '{key}'"):
         helm.helm("template", "netready", chart)
+
+
+@pytest.mark.parametrize(
+    ("rescue", "evicts"), [({}, False), ({"stuckPods": True}, True), ({"runningPods": True}, True)], ids=str
+)
+def test_the_controller_may_evict_only_if_a_rescue_is_on(rescue, evicts):
+    manifests = helm.render({"rescue": rescue})
+    roles = [
+        one for one in manifests if one["kind"].endswith("Role") and "pods/eviction" in str(one["rules"])
+    ]
+    assert [one["metadata"]["name"] for one in roles] == ["netready-controller"] * evicts

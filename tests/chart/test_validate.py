@@ -16,6 +16,8 @@ POOL = "config:\n  pools:\n  - name: a\n    "
 # Each of these is refused by a `fail` in a template.
 BY_TEMPLATES = {
     "metrics: {enabled: true, port: 20260}": "listen.port and metrics.port must differ",
+    "rescue: {stuckPods: true}\ncontroller: {enabled: false}": "rescue needs controller.enabled",
+    "rescue: {runningPods: true}\ncanary: {enabled: false}": "rescue.runningPods needs canary.enabled",
     "canary: {port: 20262}": "canary.port and canary.agentPort must differ",
     "hostMounts: {runtimeConfig: false, drop: [/etc/crio]}": "/etc/crio is not one of the mounts",
     "hostMounts: {add: [//var/run/crio/../containerd/x/]}": "/run/containerd/x would expose /run/containerd",

@@ -9,13 +9,14 @@ import re
 
 import pytest
 
-from fulllab import acme, helm, images, prepare, stories
+from fulllab import acme, helm, images, prepare, rescuing, stories
 from fulllab.cluster import Cluster
 from fulllab.power import power_cut
 from fulllab.proof import hard_taints_seen, proof, side_by_side, wait_on, wait_until_gated, wait_until_settled
 from fulllab.release import DEPLOYMENTS, IMAGE, PATIENCE
 from fulllab.stories import CNI, STARTING
 from integration.operating import report
+from lab import packet_faults
 from lab.nodeobject import NODES, conditions_by_type
 from lab.waiting import wait_for
 
@@ -327,3 +328,28 @@ def test_the_controller_stands_in_for_dead_nodes_and_agents_and_outlives_its_own
     )
 
     wait_until_all_are_peers(nodes)
+
+
+def test_a_rescue_ends_a_services_failures_and_starts_stuck_pods_elsewhere(cluster):
+    first, second, third, fourth = four_nodes(cluster)
+    cluster.release.run_helm("upgrade", helm.CHART, *WAIT, values=IMAGE | rescuing.ON)
+    grow(cluster, 4)
+
+    with rescuing.service(cluster, [first, second, third], client=second) as failing_share:
+        with (
+            rescuing.nothing_is_evicted(cluster),
+            packet_faults.together(map(packet_faults.forwards_nothing, cluster.nodes)),
+        ):
+            wait_for(
+                lambda: any("ClusterNetworkFault" in event_reasons(one) for one in cluster.nodes), "the Event"
+            )
+        grow(cluster, 4)
+        with packet_faults.forwards_nothing(first):
+            assert failing_share() > 0
+            wait_on(first, lambda: "PodEvicted" in event_reasons(first), "an eviction")
+            wait_for(lambda: failing_share() == 0, "every connection to work", PATIENCE)
+    wait_until_settled(first)
+
+    with rescuing.burst_onto_a_failing_cni(cluster, fourth, 12) as running:
+        wait_for(lambda: running() == 12, "every pod to run", PATIENCE)
+    assert "PodEvicted" in event_reasons(fourth)

@@ -9,6 +9,7 @@ from integration.operating import netready, report
 from lab.agent import NETREADY
 
 PODS = "/api/v1/namespaces/default/pods"
+TRIAL_LABELS = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "trial"}
 CREATING = {
     "name": "app",
     "image": "app",
@@ -19,14 +20,20 @@ CREATING = {
 }
 
 
-def add_pod(lab, node, name, kind="ReplicaSet", status=None, **spec):
+def add_pod(lab, node, name, kind="ReplicaSet", status=None, metadata=None, **spec):
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": "web", "uid": "1", "controller": True}
     spec |= {
         "nodeName": node.name,
         "containers": [{"name": "app", "image": "app"}],
         "terminationGracePeriodSeconds": 0,
     }
-    lab.api.create(PODS, {"metadata": {"name": name, "ownerReferences": [owner] * bool(kind)}, "spec": spec})
+    lab.api.create(
+        PODS,
+        {
+            "metadata": {"name": name, "ownerReferences": [owner] * bool(kind)} | (metadata or {}),
+            "spec": spec,
+        },
+    )
     lab.api.patch(f"{PODS}/{name}/status", {"status": {"containerStatuses": [CREATING]} | (status or {})})
 
 
@@ -55,6 +62,7 @@ def test_only_pods_that_never_started_and_would_be_replaced_elsewhere_are_evicte
     add_pod(lab, gated, "has-an-address", status={"podIP": "10.244.2.9"})
     add_pod(lab, gated, "restarting", status={"containerStatuses": [CREATING | {"restartCount": 1}]})
     add_pod(lab, gated, "running", status={"phase": "Running"})
+    add_pod(lab, gated, "trial", kind="DaemonSet", metadata={"labels": TRIAL_LABELS})
     everything = remaining(lab)
 
     explained = report(lab, "explain", gated.name)

@@ -39,6 +39,10 @@ _CONTROLLER_CLUSTER_RULES = [
     _rule("", "events", "list watch"),
     _rule("apps", "daemonsets", "list watch"),
     _rule("", "nodes", "list watch patch"),
+    # The chart grants these only with a rescue.
+    _rule("", "pods/eviction", "create"),
+    _rule("", "services", "list"),
+    *(_rule("", kind, "get") for kind in ("pods", "persistentvolumeclaims", "persistentvolumes")),
 ]
 _CONTROLLER_RULES = [
     _rule("", "configmaps", "patch", resourceNames=["netready-api-servers"]),

@@ -29,6 +29,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser, "--listen", f"default: {DEFAULT_CONTROLLER_LISTEN}", default=DEFAULT_CONTROLLER_LISTEN
     )
     parser.add_argument(
+        "--rescue-stuck-pods",
+        action="store_true",
+        help="evict the pods of a gated node that never got a network",
+    )
+    parser.add_argument(
+        "--rescue-running-pods", action="store_true", help="evict the running pods of a node that is cut off"
+    )
+    parser.add_argument(
+        "--rescue-after",
+        type=flags.duration,
+        default="30s",
+        metavar="TIME",
+        help="how long such a node must have been gated first (default: 30s)",
+    )
+    parser.add_argument(
         "--survive-bad-config", action="store_true", help="with a bad config, stand by instead of exiting"
     )
     flags.add_log_format(parser)
@@ -39,6 +54,7 @@ def main(arguments: Namespace) -> int:
     # Other commands import this module for its flags alone.
     from netready.commands.shared.credentials import own_credentials
     from netready.controller import loop
+    from netready.controller.fleet import RescueOptions
     from netready.engine.formats import parse_settings
     from netready.profiles.reloading import ConfigFile
 
@@ -47,5 +63,6 @@ def main(arguments: Namespace) -> int:
     credentials = own_credentials(arguments)
     # The host's name is not enough, because a replica and its successor may run on one node.
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-    options = loop.ControllerOptions(identity, arguments.listen, arguments.startup_key)
+    rescue = RescueOptions(arguments.rescue_stuck_pods, arguments.rescue_running_pods, arguments.rescue_after)
+    options = loop.ControllerOptions(identity, arguments.listen, arguments.startup_key, rescue)
     return asyncio.run(loop.run(options, config, credentials))

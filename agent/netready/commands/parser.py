@@ -24,7 +24,7 @@ SUMMARIES = {
     "bundle": "write one redacted archive for a support case; exit 3 if not all could be read",
     "nodes": "show the fleet at a glance",
     "explain": "say why a node is gated or a pod is Pending",
-    "release": "evict the pods on a node that never started, so that their controllers make others",
+    "release": "evict the pods that a broken node holds up, so that their controllers make others",
     "preflight": (
         "find what would clash with the taints, and test that the agents are confined; exit 1 for a "
         "problem, 3 if not all could be checked"

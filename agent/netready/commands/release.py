@@ -1,74 +1,142 @@
 """Implements the command `netready release`, with its flags."""
 
+import asyncio
+import contextlib
 import time
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import say
-from netready.kube.client import Api
+from netready.controller import evictions, rescue
+from netready.controller.evictions import Choice
+from netready.controller.plan import Rescue
+from netready.controller.watches import trim_node
+from netready.kube import pacing
+from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
-from netready.kube.portforward import pod_path
+from netready.kube.events import NODE_EVENTS
 from netready.model import Json
-from netready.report import scheduling, stuck_pods
-from netready.report.node_summary import NodeSummary, summary_of
+from netready.policy.damping import Now
+from netready.profiles.settings import Settings
+from netready.report import movable_pods, scheduling, stuck_pods
+from netready.report.node_summary import summary_of
 from netready.util.errors import UserError
-from netready.util.text import plural, printable
+from netready.util.text import listed, plural, printable
 
 DESCRIPTION = (
-    "It takes only pods that never got a network and have a controller other than a DaemonSet. On a node "
-    "with no fault, they must have waited two minutes. A Job counts an eviction against its backoffLimit. "
-    "It exits 1 if you say no, or if an eviction is refused."
+    "On a node that you name, it takes the pods that never got a network and have a controller other than a "
+    "DaemonSet. If the node has no fault, they must have waited two minutes. A Job counts an eviction "
+    "against its backoffLimit. With --all, and for running pods, it follows the rules of the controller's "
+    "rescue. It exits 1 if you say no, or if an eviction is refused."
 )
-
-_REPLACE_THEIR_PODS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_cluster_flags(parser)
-    parser.add_argument("node", type=flags.node_name, metavar="node/NAME")
+    parser.add_argument("node", nargs="?", type=flags.node_name, metavar="node/NAME")
+    parser.add_argument("--all", action="store_true", help="on every gated node")
+    parser.add_argument(
+        "--running", action="store_true", help="also running pods, where packets show that they are cut off"
+    )
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     parser.add_argument("--dry-run", action="store_true", help="only list them")
 
 
 def main(arguments: Namespace) -> int:
+    if bool(arguments.node) == arguments.all:
+        raise UserError("give either node/NAME or --all")
     return cluster.run(arguments, _release, writes=not arguments.dry_run)
 
 
 async def _release(api: Api, arguments: Namespace) -> int:
     settings = await cluster.agent_settings(api, arguments)
-    stored = await cluster.node_named(api, arguments.node)
-    node = summary_of(stored, settings, time.time())
-    selector = {"fieldSelector": f"spec.nodeName={node.name},status.phase=Pending"}
-    pending = [pod async for pod in cluster.items(api, cluster.PODS, selector)]
-    movable = []
-    for pod in stuck_pods.pods_among(pending, node, api.server_time()):
-        entry = stuck_pods.described(pod)
-        fate = f"stays, as {entry['keptBecause']}" if entry["keptBecause"] else f"of {entry['controller']}"
-        print(printable(f"{entry['pod']}  {fate}"))
-        if not entry["keptBecause"]:
-            movable.append(pod)
-    if not movable:
-        print(f"{node.name}: nothing to evict")
+    chosen = await _choose(api, arguments, settings)
+    movable = {name: [one for one in choices if not one.kept_because] for name, choices in chosen.items()}
+    for choice in (choice for choices in chosen.values() for choice in choices):
+        owner = scheduling.controller_of(choice.pod)
+        fate = (
+            f"stays, as {choice.kept_because}"
+            if choice.kept_because
+            else f"of {owner['kind']}/{owner['name']}"
+        )
+        print(printable(f"{scheduling.full_name(choice.pod)}  {fate}"))
+    pods, where = (
+        [one.pod for choices in movable.values() for one in choices],
+        listed(chosen) or "no node is gated",
+    )
+    if not pods:
+        print(f"{where}: nothing to evict")
         return 0
-    _caution(node, stored, movable)
-    count = f"{len(movable)} {plural('pod', len(movable))}"
+    _caution(pods)
+    count = f"{len(pods)} {plural('pod', len(pods))}"
     if arguments.dry_run:
-        print(f"{node.name}: would evict {count}")
+        print(f"{where}: would evict {count}")
         return 0
-    if not arguments.yes and not _confirmed(f"Evict {count} from {node.name}?"):
+    if not arguments.yes and not _confirmed(f"Evict {count} from {where}?"):
         print("Nothing was evicted.")
         return 1
-    # The Node is read again, because it may have been repaired while the user was deciding.
-    node = summary_of(await cluster.node_named(api, node.name), settings, time.time())
-    refusals = [await _evict(api, pod, node) for pod in movable]
-    return 1 if any(refusals) else 0
+    refusals, rate = 0, pacing.EVICTIONS.bucket()
+    for name, choices in movable.items():
+        for choice in choices:
+            await asyncio.sleep(rate.spend())
+            refusals += await _evict(api, name, choice, settings, arguments.all)
+    return 1 if refusals else 0
 
 
-def _caution(node: NodeSummary, stored: Json, pods: list[Json]) -> None:
-    if not (node.taints or node.suspect_taint or stored["spec"].get("unschedulable")):
-        print(f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}")
+async def _choose(api: Api, arguments: Namespace, settings: Settings) -> dict[str, list[Choice]]:
+    """Returns the pods of each node in question, with the reason for each that stays."""
+    chosen: dict[str, list[Choice]] = {}
+    named = arguments.node and await cluster.node_named(api, arguments.node)
+    if arguments.all or arguments.running:
+        for one in await _rescues(api, arguments, settings):
+            pods = await cluster.with_retries(partial(evictions.pods_on, api, one.node))
+            chosen[one.node["metadata"]["name"]] = await cluster.with_retries(
+                partial(evictions.choose, api, one, pods)
+            )
+    if named:
+        node, pods = (
+            summary_of(named, settings, time.time()),
+            await cluster.with_retries(partial(evictions.pods_on, api, named)),
+        )
+        stuck = stuck_pods.pods_among(pods, node, api.server_time())
+        chosen.setdefault(node.name, []).extend(
+            Choice(pod, False, movable_pods.has_no_successor_elsewhere(pod)) for pod in stuck
+        )
+        if stuck and not (node.taints or node.suspect_taint or named["spec"].get("unschedulable")):
+            print(
+                f"Nothing keeps their successors off {node.name}. To do so first: kubectl cordon {node.name}"
+            )
+    return chosen
+
+
+async def _rescues(api: Api, arguments: Namespace, settings: Settings) -> list[Rescue]:
+    nodes = [trim_node(node) async for node in cluster.items(api, NODES)]
+    if broken := rescue.too_many_are_broken(nodes, settings):
+        raise UserError(f"{broken}, which is too many to move pods away from; see `netready nodes`")
+    healthy = [node for node in nodes if rescue.is_healthy(node, settings)]
+    found = [
+        Rescue(node, healthy, arguments.all, arguments.running and rescue.is_cut_off(node))
+        for node in nodes
+        if arguments.node in (None, node["metadata"]["name"]) and _is_gated(node, settings)
+    ]
+    if arguments.node and not any(one.running_pods for one in found):
+        raise UserError(
+            f"{arguments.node} is not gated for its pods' lost packets, so its running pods may well work; "
+            f"to move them anyway: kubectl drain {arguments.node} --ignore-daemonsets"
+        )
+    return found
+
+
+def _is_gated(node: Json, settings: Settings) -> bool:
+    return rescue.is_gated(
+        node, settings.for_labels(node["metadata"].get("labels") or {}), Now(0, time.time())
+    )
+
+
+def _caution(pods: list[Json]) -> None:
     kinds = {scheduling.controller_of(pod)["kind"] for pod in pods}
-    if unknown := sorted(kinds - _REPLACE_THEIR_PODS):
+    if unknown := sorted(kinds - movable_pods.REPLACE_THEIR_PODS - {"Job"}):
         print(printable(f"A {' or '.join(unknown)} may fail when its pod goes, instead of making another."))
     if "Job" in kinds:
         print(
@@ -83,30 +151,25 @@ def _confirmed(question: str) -> bool:
         raise UserError("nobody is there to confirm; give --yes") from None
 
 
-async def _evict(api: Api, listed: Json, node: NodeSummary) -> bool:
-    """Evicts a stuck pod unless it has started meanwhile, and returns whether the eviction was refused."""
-    name, path = scheduling.full_name(listed), pod_path(listed)
+async def _evict(api: Api, node_name: str, choice: Choice, settings: Settings, needs_gate: bool) -> bool:
+    """Evicts a pod unless it or its node has recovered meanwhile, and returns whether that was refused."""
+    name, node = scheduling.full_name(choice.pod), await cluster.node_named(api, node_name)
+    if (needs_gate or choice.is_running) and not _is_gated(node, settings):
+        print(printable(f"{name}  stays, as its node is no longer gated"))
+        return False
 
-    async def attempt() -> str:
-        pod = await api.find(path)
-        if pod is None or pod["metadata"]["uid"] != listed["metadata"]["uid"]:
-            return "has gone"
-        if not stuck_pods.pods_among([pod], node, api.server_time()):
-            return "is no longer stuck"
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod["metadata"]["name"]},
-            "deleteOptions": {
-                "preconditions": {key: pod["metadata"][key] for key in ("uid", "resourceVersion")}
-            },
-        }
-        await api.send("POST", f"{path}/eviction", eviction)
-        return "evicted"
+    def is_still_due(pod: Json) -> bool:
+        summary = summary_of(node, settings, time.time())
+        return choice.is_running or bool(stuck_pods.pods_among([pod], summary, api.server_time()))
 
     try:
-        print(printable(f"{name}  {await cluster.with_retries(attempt)}"))
+        outcome = await cluster.with_retries(partial(evictions.evict, api, choice, is_still_due))
     except ApiError as error:
         say(f"{name} was not evicted: {error}")
         return True
+    print(printable(f"{name}  {outcome}"))
+    if outcome == evictions.EVICTED:
+        # A user who may evict pods need not be allowed to record Events.
+        with contextlib.suppress(ApiError):
+            await api.send("POST", NODE_EVENTS, evictions.event_for(node, choice))
     return False

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from netready.controller import api_servers, blame, cures, expiry, free_slots, peers, sandboxes, startup
+from netready.controller import (
+    api_servers,
+    blame,
+    cures,
+    expiry,
+    free_slots,
+    peers,
+    rescue,
+    sandboxes,
+    startup,
+)
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan
 
@@ -16,6 +26,7 @@ DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     api_servers.decide,
     peers.decide,
     blame.decide,
+    rescue.decide,
     expiry.decide,
 )
 

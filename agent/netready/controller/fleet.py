@@ -14,6 +14,14 @@ from netready.version import __version__
 
 
 @dataclass(frozen=True)
+class RescueOptions:
+    stuck_pods: bool = False
+    running_pods: bool = False
+    # A node's pods must have been cut off for this many seconds before running ones are evicted.
+    after: float = 30.0
+
+
+@dataclass(frozen=True)
 class Fleet:
     """The objects have the API's shape, but only the fields that watches.py keeps."""
 
@@ -22,6 +30,7 @@ class Fleet:
     settings: Settings = field(default_factory=Settings)
     # This is the key to put on a node that is not Ready. An empty one turns that off.
     startup_key: str = names.STARTUP_TAINT
+    rescue: RescueOptions = field(default_factory=RescueOptions)
     nodes: Mapping[str, Json] = field(default_factory=dict)
     agent_daemon_sets: Sequence[Json] = ()
     agent_pods: Sequence[Json] = ()

@@ -12,6 +12,8 @@ from aiohttp import web
 
 from netready.controller import duties
 from netready.controller.election import Election
+from netready.controller.evictions import Rescuer
+from netready.controller.fleet import RescueOptions
 from netready.controller.watches import Watches
 from netready.controller.writer import WatchBehind, Writer
 from netready.kube import pacing
@@ -43,6 +45,7 @@ class ControllerOptions:
     identity: str
     listen: tuple[str, int]
     startup_key: str
+    rescue: RescueOptions
 
 
 class Controller:
@@ -113,12 +116,13 @@ class Controller:
         """Does the duties, and returns if this replica cannot see the cluster."""
         watches = Watches(self._api, self._changed.set)
         writer = Writer(self._api, watches.nodes, self._events, self._decisions, self.election.is_leading)
+        rescuer = Rescuer(self._api, self._events, self._decisions, self.election.is_leading)
         self._term = watches, writer
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(part.run()) for part in watches.all]
-                tasks.append(group.create_task(writer.run()))
-                await self._keep_planning(watches, writer)
+                tasks += [group.create_task(writer.run()), group.create_task(rescuer.run())]
+                await self._keep_planning(watches, writer, rescuer)
                 for task in tasks:
                     task.cancel()
         except* WatchBehind:
@@ -126,21 +130,24 @@ class Controller:
         finally:
             self._term = self._pass_seconds = None
 
-    async def _keep_planning(self, watches: Watches, writer: Writer) -> None:
+    async def _keep_planning(self, watches: Watches, writer: Writer, rescuer: Rescuer) -> None:
         waits: Mapping[Hashable, float] = {}
         while True:
             if not all(mirror.in_sync for mirror in watches.essential):
                 # What happened meanwhile is unknown, so every wait starts again.
                 waits = {}
                 writer.submit(None)
+                rescuer.submit({})
                 if not await self._comes_into_sync(watches):
                     log.warning("the watches keep failing; stepping down")
                     return
             began = time.monotonic()
             fleet = watches.fleet(Now(began, self._api.server_time()), self._config.whole, waits)
-            plan = duties.decide(replace(fleet, startup_key=self._options.startup_key), self._duty_failed)
+            fleet = replace(fleet, startup_key=self._options.startup_key, rescue=self._options.rescue)
+            plan = duties.decide(fleet, self._duty_failed)
             waits = plan.waits
             writer.submit(plan)
+            rescuer.submit(plan.rescues)
             self._pass_seconds = time.monotonic() - began
             await asyncio.sleep(self._pass_seconds * _REST_FACTOR)
             await self._changed.wait(min(plan.due - time.monotonic(), 3600))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,16 @@ class Decision(NamedTuple):
     reason: str
     message: str
     warning: bool = True
+
+
+class Rescue(NamedTuple):
+    """Says which pods may be evicted from one Node."""
+
+    node: Json
+    # Their successors can go to these Nodes.
+    healthy: Sequence[Json]
+    stuck_pods: bool
+    running_pods: bool
 
 
 @dataclass
@@ -82,6 +92,7 @@ class FleetPlan:
     freed_slots: list[Json] = field(default_factory=list)
     # Each entry is a ConfigMap, and the API server's addresses to write to it.
     api_servers: list[tuple[Json, str]] = field(default_factory=list)
+    rescues: dict[str, Rescue] = field(default_factory=dict)
     waits: dict[Hashable, float] = field(default_factory=dict)
     # At this time on the monotonic clock, the plan may change though no object has.
     due: float = math.inf

@@ -1,4 +1,4 @@
-"""Applies the newest plan to the cluster, at a limited rate. It is the controller's only writer.
+"""Applies the newest plan to the cluster, at a limited rate. Only evictions are made elsewhere.
 
 Each write is conditional on the version of the object that the plan was made from. A plan that is outdated,
 or comes from a second controller, therefore changes nothing.

@@ -379,7 +379,9 @@ class Api:
         # A 404 or a 409 is routine. A 401 is counted later, and only if new credentials do not help.
         if status not in (401, 404, 409):
             self.errors[status] += 1
-        if (asked := _retry_after(response.headers, self.server_time())) > 0:
+        # A tenant's disruption budget can ask for a pause, which must not hold up any other request.
+        is_for_one_pod = permission.resource == "pods/eviction"
+        if (asked := _retry_after(response.headers, self.server_time())) > 0 and not is_for_one_pod:
             delay = min(asked, pacing.LONGEST_RETRY_AFTER) * pacing.RETRY_AFTER_JITTER.draw()
             events, until = permission.creates_event, time.monotonic() + delay
             self._not_before[events] = max(self._not_before[events], until)

@@ -113,6 +113,9 @@ CONTROLLER_WRITES_AT_ONCE = 8
 # A whole zone's agents may die together, and each of those nodes should get its Event.
 CONTROLLER_EVENTS = Rate(2000, 10)
 CONTROLLER_WARNINGS = Rate(20, 0.2)
+# A node's pods are evicted at this rate, and it is looked at again after these pauses, for pods that had to
+# stay.
+EVICTIONS, RESCUE_LOOKS = Rate(10, 2), Backoff(3, longest=60, jitter=DRIFT)
 # The leader renews its Lease this often. It stops acting if that has failed for the second figure, and
 # another replica takes over once the Lease has not changed for the third.
 LEADER_RENEWS_EVERY, LEADER_GIVES_UP_AFTER, LEADER_LEASE_LASTS = 3.0, 10.0, 15

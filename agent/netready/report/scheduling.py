@@ -10,6 +10,7 @@ from netready.profiles.settings import NetworkSettings
 from netready.util.timetext import parse_timestamp
 
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # These taints keep no agent off for good: Kubernetes lifts them in time, or makes DaemonSets tolerate them.
 _TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
 
@@ -41,6 +42,10 @@ def container_statuses(pod: Json) -> list[Json]:
 
 def is_agent(item: Json) -> bool:
     return is_selected(item, names.AGENT_SELECTOR)
+
+
+def is_canary_or_trial(pod: Json) -> bool:
+    return is_selected(pod, names.CANARY_SELECTOR) or is_selected(pod, names.TRIAL_SELECTOR)
 
 
 def is_selected(item: Json, selector: str) -> bool:
@@ -100,7 +105,7 @@ def untolerated(spec: Json, node: Json) -> list[Json]:
 
 def required_terms(spec: Json) -> list[Json]:
     affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}
+    required = affinity.get(REQUIRED) or {}
     return required.get("nodeSelectorTerms") or []
 
 

@@ -2,7 +2,7 @@
 
 from netready import names
 from netready.model import Json, condition_of
-from netready.report import scheduling
+from netready.report import movable_pods, scheduling
 from netready.report.node_summary import NodeSummary
 from netready.util.timetext import parse_timestamp
 
@@ -13,10 +13,10 @@ _STUCK_AFTER = 120.0
 def pods_among(pods: list[Json], node: NodeSummary, now: float) -> list[Json]:
     of_the_pod_network = [key for key in node.taints if not key.startswith(names.NETWORK_PREFIX)]
     at_fault = node.state == "not ready" or of_the_pod_network or node.suspect_taint
-    return [pod for pod in pods if _has_no_network(pod) and (at_fault or _waited(pod, now) >= _STUCK_AFTER)]
+    return [pod for pod in pods if has_no_network(pod) and (at_fault or _waited(pod, now) >= _STUCK_AFTER)]
 
 
-def _has_no_network(pod: Json) -> bool:
+def has_no_network(pod: Json) -> bool:
     status = pod.get("status") or {}
     has_run = any(
         container.get("restartCount")
@@ -27,6 +27,7 @@ def _has_no_network(pod: Json) -> bool:
         status.get("podIP") or condition_of(pod, "PodReadyToStartContainers").get("status") == "True"
     )
     is_exempt = pod["spec"].get("hostNetwork") or pod["metadata"].get("deletionTimestamp")
+    is_exempt = is_exempt or scheduling.is_canary_or_trial(pod)
     return status.get("phase") == "Pending" and not (has_run or has_sandbox or is_exempt)
 
 
@@ -41,13 +42,8 @@ def _waited(pod: Json, now: float) -> float:
 def described(pod: Json) -> Json:
     """Describes a stuck pod. `keptBecause` says why evicting the pod would not help, or else is empty."""
     owner = scheduling.controller_of(pod)
-    kept = ""
-    if not owner:
-        kept = "it has no controller to make another"
-    elif owner["kind"] in ("DaemonSet", "Node"):
-        kept = "its successor would come to this node too"
     return {
         "pod": scheduling.full_name(pod),
         "controller": f"{owner['kind']}/{owner['name']}" if owner else None,
-        "keptBecause": kept,
+        "keptBecause": movable_pods.has_no_successor_elsewhere(pod),
     }

@@ -24,6 +24,12 @@
 {{- toJson $names }}
 {{- end }}
 
+{{- if and (or .Values.rescue.stuckPods .Values.rescue.runningPods) (not .Values.controller.enabled) }}
+  {{- fail "rescue needs controller.enabled, because the controller evicts the pods" }}
+{{- end }}
+{{- if and .Values.rescue.runningPods (not .Values.canary.enabled) }}
+  {{- fail "rescue.runningPods needs canary.enabled, because only packets can prove that pods are cut off" }}
+{{- end }}
 {{- if .Values.controller.enabled }}
 {{- $name := printf "%s-controller" (include "netready.name" .) }}
 {{- $labels := include "netready.labels" (list . "controller") }}
@@ -64,6 +70,21 @@ rules:
     resources: [endpointslices]
     resourceNames: [kubernetes]
     verbs: [list, watch]
+  {{- if or .Values.rescue.stuckPods .Values.rescue.runningPods }}
+  # A rescue evicts a pod only if its volumes can follow it.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.rescue.runningPods }}
+  # The pods that are behind a Service go first.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  {{- end }}
   {{- if .Values.admissionPolicy.enabled }}
   # This allows nothing. The admission policies confine the service accounts that have it.
   - apiGroups: [netready.invalid]
@@ -188,6 +209,13 @@ spec:
             - --survive-bad-config
             - --listen={{ .Values.metrics.enabled | ternary "$(HOST_IP)" "127.0.0.1" }}:{{ $port }}
             - --startup-key={{ .Values.implicitTolerations.returningNodes | ternary .Values.implicitTolerations.startupKey "" }}
+            {{- if .Values.rescue.stuckPods }}
+            - --rescue-stuck-pods
+            {{- end }}
+            {{- if .Values.rescue.runningPods }}
+            - --rescue-running-pods
+            - --rescue-after={{ .Values.rescue.after }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
           env:

@@ -24,7 +24,7 @@ from netready.util.yamlfile import suggestion
 
 def errors(values: Json, settings: Settings) -> Iterator[str]:
     """Yields a message for each broken rule. The values must already have passed the schema."""
-    for rule in (_reserved, _ports, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
+    for rule in (_reserved, _ports, _rescue, _host_mounts, _extra_args, _extra_volumes, _extra_mounts):
         yield from rule(values)
     yield from _startup_taint(values, settings)
     yield from _runtime_classes(values, settings)
@@ -37,6 +37,15 @@ def _ports(values: Json) -> Iterator[str]:
         yield "listen.port and metrics.port must differ"
     if (canary["enabled"] or has_trials) and canary["port"] == canary["agentPort"]:
         yield "canary.port and canary.agentPort must differ"
+
+
+def _rescue(values: Json) -> Iterator[str]:
+    if (values["rescue"]["stuckPods"] or values["rescue"]["runningPods"]) and not values["controller"][
+        "enabled"
+    ]:
+        yield "rescue needs controller.enabled, because the controller evicts the pods"
+    if values["rescue"]["runningPods"] and not values["canary"]["enabled"]:
+        yield "rescue.runningPods needs canary.enabled, because only packets can prove that pods are cut off"
 
 
 def _host_path(path: str) -> str:
