@@ -89,6 +89,15 @@ def read_pod_log(words: str) -> PodAdvice:
     return replace(restart_pod(words), action="log")
 
 
+class ConfigInUse(Struct, frozen=True):
+    """Which config an agent runs, as the annotation netready/config and /status give it."""
+
+    # This is the start of the file's SHA-256. It is "defaults" with no file, and "invalid" until one loads.
+    digest: str
+    pools: tuple[str, ...] = ()
+    taints: bool = True
+
+
 class PeerSample(Struct, frozen=True, omit_defaults=True):
     """The names of the peers that a result is about."""
 

@@ -80,6 +80,8 @@ PROOF_ANNOTATION = "netready/proof"
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
 # The version of the agent that last wrote to the Node. The controller leaves an older agent's Node alone.
 AGENT_ANNOTATION = "netready/agent"
+# The agent's config: the start of the file's SHA-256, the node's pools, and whether taints are on.
+CONFIG_ANNOTATION = "netready/config"
 # The controller's. It names the other nodes that this node checks its routes and paths to.
 PEERS_ANNOTATION = "netready/peers"
 # The controller's. The agent's taints are soft `until` the time given, so that the named workload can land.

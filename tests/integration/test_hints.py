@@ -18,7 +18,8 @@ from integration.scenarios.filters import (
 from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Scene
 from lab import pasting, sandbox
-from lab.networks import FLANNEL_VXLAN, KIND
+from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
+from lab.runtime import BIN_DIR, CONF_DIR
 from lab.truth import Outcome, measure
 
 TCP_ONLY = filters(":INPUT DROP", "-A INPUT -p tcp -j ACCEPT", "-A INPUT -p icmp -j ACCEPT")
@@ -113,3 +114,22 @@ def test_a_tool_that_hangs_or_talks_nonsense_costs_only_its_own_hints(lab):
         ["ipsec"],
     )
     assert outcome.stderr.count("some hints may be missing") == 1
+
+
+@pytest.mark.parametrize("known", [KIND, KIND_BRIDGE], ids=["routed", "bridged"])
+def test_a_cni_with_no_profile_gets_hints_once_it_has_a_pod(lab, known):
+    scene = scene_of(lab, known)
+    node, config = scene.node, known.config(scene.node)
+    plugin = node.path(f"{BIN_DIR}/{config['plugins'][0]['type']}")
+    node.write(f"{BIN_DIR}/acme", f'#!/bin/sh\nexec {plugin} "$@"\n', mode=0o755)
+    config["plugins"][0]["type"] = "acme"
+    node.path(known.config_file).unlink()
+    node.write(f"{CONF_DIR}/10-acme.conflist", config | {"name": "acme"})
+    iptables(DOCKER)(scene)
+    agent = lab.agent(node, credentials=None)
+    assert "No hints the firewall was not read" in agent.command("check").stdout
+
+    node.runtime.add_pod()
+    report = agent.check()[1]
+    assert report["cni"]["profiles"] == []
+    assert [hint["rule"] for hint in report["hints"]] == ["iptables-nft -t filter: -P FORWARD DROP"]

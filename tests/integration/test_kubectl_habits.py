@@ -75,7 +75,7 @@ def test_explain_takes_a_bare_name_and_a_workload(lab, node, agent):
         found, text = report(lab, "explain", "deploy/web"), netready(lab, "explain", "web").stdout
         assert "it has no pods" in netready(lab, "explain", "deployment.apps/idle").stdout
 
-    assert found["pods"] == {"all": 3, "pending": 3}
+    assert found["pods"] == {"all": 3, "pending": 3, "running": 0, "onGatedNodes": 0}
     assert [one["pod"] for one in found["explanations"]] == ["default/web-1", "default/web-3"]
     assert "taint netready/cni keeps it off 1" in text and "1 pod stuck in ContainerCreating" in text
     assert report(lab, "explain", "web-2")["pod"] == "default/web-2"

@@ -88,7 +88,7 @@ def test_a_repaired_fault_and_flapping_are_remembered_across_a_restart(lab, node
     assert agent.status()["history"] == one["history"]
     assert one["since"] == node.object.conditions()["netready/PodNetworkReady"]["lastTransitionTime"]
     assert "(BinaryMissing) 3 times from" in netready(lab, "explain", node.name).stdout
-    state, name, _, _, _, last_fault, _, ago, blips, _ = (
+    state, name, _, _, _, last_fault, _, ago, blips, *_ = (
         netready(lab, "nodes", "-o", "wide").stdout.splitlines()[-1].split()
     )
     assert (state, name, last_fault, ago, blips) == ("ready", node.name, "BinaryMissing", "ago", "3")

@@ -20,13 +20,14 @@ def follow_install(lab):
     agent = lab.start_agent(node).wait_until_ready()
     steps = Reader("install.md", kubeconfig).follow()
 
-    def is_dry_run():
-        return "--dry-run" in json.dumps(lab.api.get(f"{DAEMON_SETS}/netready")["spec"])
+    def config():
+        return yaml.safe_load(lab.api.get(f"{CONFIG_MAPS}/netready")["data"]["config.yaml"])
 
     try:
-        assert next(steps)[0] == "Install" and is_dry_run()
-        assert next(steps)[0] == "Turn taints on" and not is_dry_run()
-        assert "staging" in lab.api.get(f"{CONFIG_MAPS}/netready")["data"]["config.yaml"]
+        assert next(steps)[0] == "Install" and config()["taints"] == {"enabled": False}
+        agents = json.dumps(lab.api.get(f"{DAEMON_SETS}/netready")["spec"])
+        assert "--trials" in agents and "--canary" in agents and "--dry-run" not in agents
+        assert next(steps)[0] == "Turn taints on" and config()["pools"][0]["name"] == "staging"
     finally:
         # No kubelet would run the Job, which is the case that the page goes on with.
         helm(

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from integration.faults import CNI_TAINT, STARTUP_TAINT, SUSPECT_TAINT, break_cni, mend_cni
+from integration.operating import netready
 from integration.test_large_cluster import register
 from integration.test_snapshot import replayed
 from integration.vendoring import ProbeDir, probes_of, profile
@@ -232,3 +233,12 @@ def test_a_sandbox_failure_that_left_no_trace_on_the_host_starts_a_trial_and_gat
     assert taints_in(history) == {SUSPECT_TAINT}
     assert wait_for_trial(agent, "passed")["cause"] == "a pod got no network"
     assert "tenant" not in json.dumps(node.object.get())
+
+
+def test_explain_names_the_probe_by_which_a_failed_add_makes_the_node_suspect(lab, node):
+    start(lab, node, {"timing": {"failAfter": "1h"}}).wait_until_ready()
+    fail_an_add(node)
+    node.object.wait_for_taints(SUSPECT_TAINT)
+    text = netready(lab, "explain", node.name).stdout
+    assert text.startswith("SUSPECT") and "Probe:  trial/adds" in text
+    assert not [event for event in node.object.events() if event["type"] == "Warning"]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from netready import names
 from netready.cni.setup import read_setup
-from netready.commands.shared import inspection
+from netready.commands.shared import inspection, local_agent
 from netready.commands.shared.output import say, show
 from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
@@ -21,8 +22,10 @@ from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
-    "Without credentials it skips what needs a cluster. With them, it asks the node's agent what the "
-    "canary and the trials have seen. As root on the node it also gives hints, which name a firewall rule, "
+    "It asks the node's agent what the canary and the trials have seen. Without credentials it also takes "
+    "the agent's word for what needs a cluster, and is not ready while the agent is not. It names what it "
+    "could not check, in the JSON under `leftOut`. "
+    "As root on the node it also gives hints, which name a firewall rule, "
     "tc filter or IPsec policy that drops pod traffic. A hint never changes the verdict, and its absence "
     "proves nothing. The JSON has them under `hints`: kind, message, rule and remedy."
 )
@@ -37,10 +40,57 @@ def main(arguments: Namespace) -> int:
     seen = inspection.here_or_stored(arguments)
     judgement = inspection.judged(seen)
     report = document.build(seen.node_name, seen.findings, judgement)
-    report["hints"] = [] if arguments.snapshot or os.geteuid() else _hints(seen)
+    has_cluster = bool(seen.reads.get(AgentHost.node.key()))
+    agent = None if arguments.snapshot else local_agent.report_of(arguments.listen, arguments.node_name)
+    if agent and not has_cluster:
+        report = _with_the_agents_findings(report, agent)
+    report["leftOut"] = list(_left_out(report, has_cluster or bool(agent)))
     lacking = _not_recorded(report) if inspection.is_what_if(arguments) else []
+    canaries = [target["address"] for target in (agent or {}).get("canary", ()) if target.get("isPeer")]
+    hints = None if arguments.snapshot or os.geteuid() else _hints(seen, canaries)
+    report["hints"] = hints or []
+    if hints is None and not arguments.snapshot:
+        why = "that takes root" if os.geteuid() else "no route to another node's pods was found"
+        lacking += [BLANK, Line(0, "No hints ", "quiet", f"the firewall was not read, as {why}")]
     show(report, terminal.lines(report, arguments.verbose) + lacking, arguments.output)
-    return EXIT_CODES[judgement.ready]
+    return EXIT_CODES[report["ready"]]
+
+
+def _with_the_agents_findings(report: Json, agent: Json) -> Json:
+    """Adds what the agent knows and this run could not: it has the cluster, the canary and the trials."""
+    probes = {probe["name"]: probe for probe in report["probes"]}
+    for theirs in agent["probes"]:
+        ours = probes.get(theirs["name"], {}).get("result", "skipped")
+        if ours == "skipped" or (theirs["result"] == "fail" and ours != "fail"):
+            probes[theirs["name"]] = theirs
+    conditions = {condition["type"]: condition for condition in report["conditions"]}
+    for theirs in agent["conditions"]:
+        ours = conditions.get(theirs["type"], {}).get("status")
+        if ours is None or (theirs["status"] == "False" and ours != "False"):
+            conditions[theirs["type"]] = theirs
+    overall = conditions[names.POD_NETWORK_READY]
+    # The agent's Unknown counts only for a condition that this run could not judge itself.
+    unknown = (
+        conditions[name] for name in names.Condition if conditions.get(name, {}).get("status") == "Unknown"
+    )
+    if overall["status"] == "True":
+        overall = conditions[names.POD_NETWORK_READY] = next(unknown, overall) | {"type": overall["type"]}
+    return report | {
+        "node": agent["node"],
+        "ready": {"True": True, "False": False}.get(overall["status"]),
+        "conditions": list(conditions.values()),
+        "probes": list(probes.values()),
+    }
+
+
+def _left_out(report: Json, knows_the_cluster: bool) -> Iterator[str]:
+    ran = [probe["name"] for probe in report["probes"] if probe["result"] not in ("skipped", "unknown")]
+    if not knows_the_cluster:
+        yield "what needs the cluster, such as the routes to other nodes"
+    if not any(name.startswith("canary/peers") for name in ran):
+        yield "whether pods reach other nodes, which takes an agent and its canary"
+    if not any(probe["name"] == names.SANDBOX_PROBE for probe in report["probes"]):
+        yield "whether a new pod starts, which takes an agent and its trials"
 
 
 def _not_recorded(report: Json) -> list[Line]:
@@ -53,10 +103,13 @@ def _not_recorded(report: Json) -> list[Line]:
     return terminal.safe([BLANK, *lines] if lines else [])
 
 
-def _hints(seen: Inspection) -> list[Json]:
+def _hints(seen: Inspection, canaries: list[str]) -> list[Json] | None:
+    """Returns None if it is not known which packets to look for."""
     found: dict[str, Hint] = {}
     with _warning_on_failure():
-        for source in _hint_sources(seen):
+        if not (sources := _hint_sources(seen, canaries)):
+            return None
+        for source in sources:
             with _warning_on_failure():
                 for hint in source():
                     found.setdefault(hint.rule, hint)
@@ -79,7 +132,7 @@ def _warning_on_failure() -> Iterator[None]:
         say(f"some hints may be missing: {error!r}")
 
 
-def _hint_sources(seen: Inspection) -> list[Callable[[], Iterable[Hint]]]:
+def _hint_sources(seen: Inspection, canaries: list[str]) -> list[Callable[[], Iterable[Hint]]]:
     # These imports are here because `check --from` also runs on machines that have no netlink.
     from netready.host.files import Files
     from netready.host.live import LiveSource
@@ -94,7 +147,7 @@ def _hint_sources(seen: Inspection) -> list[Callable[[], Iterable[Hint]]]:
                 live.put(key, value)
         cni = read_setup(AgentHost(recorded), seen.settings)
         host = AgentHost(live)
-        needed = list(flows.needed(host, cni))
+        needed = list(flows.needed(host, cni, canaries))
         links = [link for flow in needed if flow.leaves_by and (link := host.link(flow.leaves_by))]
     pod_links = {link.name for link in links if link.kind in ("vxlan", "ipip") or link.name == cni.bridge}
     uses_bpf = not _PROFILES_WITH_BPF.isdisjoint(seen.findings.cni.profiles)

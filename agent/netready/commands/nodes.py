@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
 from msgspec import Struct, field, to_builtins
@@ -52,7 +53,7 @@ _SECTIONS = (
 )
 # A remedy in these sections can name links and files of a single node, so the heading says which node.
 _PROBE_SECTIONS = ("causes", "suspects", "warnings")
-_WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "MESSAGE")
+_WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "VERSION", "CONFIG", "MESSAGE")
 
 
 class _NodeMetadata(Metadata, frozen=True):
@@ -81,7 +82,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=str.lower,
         choices=("text", "wide", "json"),
         default="text",
-        help="default: text; wide adds each node's warnings, last fault and failures too short to count",
+        help="default: text; wide adds each node's warnings, last fault, failures too short to count, "
+        "and its agent's version and config",
     )
     parser.add_argument(
         "--all", action="store_true", help="list every node, not just the 30 that most need attention"
@@ -90,8 +92,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fail",
         action="store_true",
-        help="exit 1 unless there are nodes, and each is ready and untainted, or would be after a dry run; "
-        "warnings pass, and the soft taint does not",
+        help="exit 1 unless there are nodes, and each is ready and untainted, and would be with taints on; "
+        "warnings pass, but the soft taint does not, nor does a dry run, which cannot judge",
     )
 
 
@@ -186,9 +188,14 @@ def _why_it_fails(summaries: list[NodeSummary]) -> str:
     unfit = [
         summary.name
         for summary in summaries
-        if summary.state != "ready" or summary.taints or summary.suspect_taint or summary.would_taint
+        if summary.state != "ready"
+        or any((summary.taints, summary.suspect_taint, summary.withheld_taints, summary.would_be_suspect))
     ]
-    return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}" if unfit else ""
+    if unfit:
+        return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}"
+    if dry := [summary.name for summary in summaries if summary.is_dry_run]:
+        return f"{len(dry)} of {len(summaries)} are in a dry run, which tests no real pod: {listed(dry)}"
+    return ""
 
 
 def _budget(found: fleet.FleetSummary, settings: Settings) -> Json:
@@ -220,6 +227,8 @@ def _document(
         "budget": use,
         "slotHolders": holders,
         "dryRun": _dry_run_totals(summaries),
+        "taintsOff": _taints_off_totals(summaries),
+        "agents": _agents(summaries),
         "causes": causes.not_ready(summaries),
         "suspects": causes.suspects(summaries),
         "warnings": causes.warnings(summaries),
@@ -231,7 +240,7 @@ def _document(
 
 
 def _dry_run_totals(summaries: list[NodeSummary]) -> Json | None:
-    if not (dry := [summary for summary in summaries if summary.would_taint is not None]):
+    if not (dry := [summary for summary in summaries if summary.is_dry_run]):
         return None
     return {
         "nodes": len(dry),
@@ -240,14 +249,53 @@ def _dry_run_totals(summaries: list[NodeSummary]) -> Json | None:
     }
 
 
+def _taints_off_totals(summaries: list[NodeSummary]) -> Json | None:
+    if not (off := [summary for summary in summaries if summary.turned_off is not None]):
+        return None
+    return {
+        "nodes": len(off),
+        "wouldBeTainted": [summary.name for summary in off if summary.turned_off],
+        "wouldBeSuspect": [summary.name for summary in off if summary.would_be_suspect],
+        "notProved": [summary.name for summary in off if not (summary.is_proved or summary.turned_off)],
+    }
+
+
+def _agents(summaries: list[NodeSummary]) -> list[Json]:
+    """Groups the running agents by their version and config file, with the largest group first."""
+    groups: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    for summary in summaries:
+        if summary.version or summary.proof:
+            groups[summary.version, summary.config.digest if summary.config else None].append(summary.name)
+    return [
+        {"version": version, "config": digest, "nodes": nodes}
+        for (version, digest), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
+
+
+def _would_be_tainted(tainted: list[str], judged: int, budget_size: int) -> str:
+    text = f"{len(tainted) or 'none'} of {judged} would be tainted" + f": {listed(tainted)}" * bool(tainted)
+    return text + f"; the budget would allow {budget_size}" * (len(tainted) > budget_size)
+
+
 def _describe_dry_run(found: Json, budget_size: int) -> str:
-    tainted, not_asked = found["wouldBeTainted"], found["notAsked"]
-    text = f"{len(tainted) or 'none'} of {found['nodes'] - len(not_asked)} would be tainted"
-    if tainted:
-        text += f": {listed(tainted)}"
-    if len(tainted) > budget_size:
-        text += f"; the budget would allow {budget_size}"
-    return text + f"; {len(not_asked)} more could not be asked" * bool(not_asked)
+    not_asked = len(found["notAsked"])
+    text = _would_be_tainted(found["wouldBeTainted"], found["nodes"] - not_asked, budget_size)
+    text += f"; {not_asked} more could not be asked" * bool(not_asked)
+    return f"no real pod was tested; by the probes of the host alone, {text}"
+
+
+def _describe_taints_off(found: Json, budget_size: int) -> str:
+    text = f"off; {_would_be_tainted(found['wouldBeTainted'], found['nodes'], budget_size)}"
+    for key, words in (("wouldBeSuspect", "would be suspect"), ("notProved", "not tested by packets")):
+        text += f"; {len(found[key])} {words}: {listed(found[key])}" * bool(found[key])
+    return text
+
+
+def _describe_agents(groups: list[Json]) -> Iterator[Line]:
+    for index, group in enumerate(groups):
+        text = f"{len(group['nodes'])} on {group['version'] or 'an earlier version'}"
+        text += f", config {group['config'] or 'not reported'}" + f": {listed(group['nodes'])}" * (index > 0)
+        yield Line(0, "        " if index else "Agents  ", "plain", text)
 
 
 def _lines(overview: Json, arguments: Namespace) -> list[Line]:
@@ -269,6 +317,10 @@ def _totals(overview: Json) -> Iterator[Line]:
     if dry := overview["dryRun"]:
         tone = "bad" if dry["wouldBeTainted"] else "plain"
         yield Line(0, "Dry run ", tone, _describe_dry_run(dry, use["size"]))
+    if off := overview["taintsOff"]:
+        tone = "bad" if off["wouldBeTainted"] else "plain"
+        yield Line(0, "Taints  ", tone, _describe_taints_off(off, use["size"]))
+    yield from _describe_agents(overview["agents"])
     in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
     text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
     yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
@@ -353,6 +405,8 @@ def _wide_cells(node: Json, now: float) -> tuple[str, ...]:
         ",".join(dict.fromkeys(note["reason"] for note in node["warnings"])),
         _last_fault(node, now),
         str(sum(note["times"] for note in node["history"] if not note["lasted"])),
+        node["version"] or "",
+        "+".join((node["config"]["digest"], *node["config"]["pools"])) if node["config"] else "",
         node["message"] if node["state"] != "ready" else "",
     )
     return tuple(cell or "-" for cell in cells)

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from netready.daemon import routes
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.engine.catalog import Catalog
@@ -180,6 +182,7 @@ class Agent:
             publishing["error"] = self._withdrawal.error
         return status | {
             "version": __version__,
+            "config": msgspec.to_builtins(self._config.in_use),
             "pools": list(self._config.pools),
             "taints": describe_taints(node, judgement, self._config.settings, self.publisher),
             "overrideUntil": timestamp(override) if override else None,
@@ -279,6 +282,7 @@ class Agent:
                 probing.findings.problems,
                 config.missing,
                 self._cluster.memory_annotation,
+                msgspec.json.encode(config.in_use).decode(),
             )
         )
 

@@ -48,6 +48,7 @@ class Verdicts:
     # While the agent has no valid config, it is frozen: it changes no taint but the start-up taints.
     frozen: bool = False
     memory_annotation: str = ""
+    config_annotation: str = ""
 
     def decide(self, node: Json, slot: Slot, may_add_soft: bool = True) -> Gates:
         return gates.decide(node, self.judgement, self.settings, slot, now(), self.frozen, may_add_soft)
@@ -303,6 +304,7 @@ class NodeWriter:
             self._proof,
             verdicts.frozen,
             verdicts.memory_annotation,
+            verdicts.config_annotation,
         )
         patch = node_status.status_patch(node, verdicts.judgement, decided, extras, now(), heartbeat)
         if patch is None:

@@ -50,6 +50,7 @@ class Extras(Struct, frozen=True):
     frozen: bool = False
     # This is the annotation netready/seen-working.
     memory: str = ""
+    config: str = ""
 
 
 def status_patch(
@@ -112,8 +113,8 @@ def note_edits(node: Json, judgement: Judgement) -> dict[str, str | None]:
 
 def new_warnings(before: Json, after: Json) -> list[Note]:
     """Returns the warnings that a write has added, given the Node before and after that write."""
-    known = {(note.probe, note.result) for note in notes.published_on(before).current}
-    current = notes.published_on(after).current
+    known = {(note.probe, note.result) for note in notes.published_on(before).current if note.lasted}
+    current = [note for note in notes.published_on(after).current if note.lasted]
     return [note for note in current if note.result is Grade.WARN and (note.probe, note.result) not in known]
 
 
@@ -132,6 +133,7 @@ def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) ->
         # The controller takes this removal as a sign of life.
         names.ROLL_CALL_ANNOTATION: None,
         names.AGENT_ANNOTATION: __version__,
+        names.CONFIG_ANNOTATION: extras.config or None,
         names.BOOT_ID_ANNOTATION: extras.boot_id,
         names.MEMORY_ANNOTATION: extras.memory or None,
         names.PROOF_ANNOTATION: extras.entries.proof or None,

@@ -18,7 +18,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from netready import names
-from netready.model import PREREQUISITE_FAILED, Findings, Grade, Json, Origin, Outcome
+from netready.model import POD_ADD_FAILING, PREREQUISITE_FAILED, Findings, Grade, Json, Origin, Outcome
 from netready.policy.damping import REWORD_AFTER, Now, Track, linger_until, recent
 from netready.policy.node import decoded_annotation
 from netready.profiles.settings import Timing
@@ -66,6 +66,11 @@ class Note(Struct, frozen=True, omit_defaults=True):
     def wording(self) -> tuple[str, str, str, Origin | None]:
         return self.reason, self.message, self.remedy, self.profile
 
+    @property
+    def is_suspicious(self) -> bool:
+        """Whether the finding makes the node suspect."""
+        return self.result is Grade.FAIL or self.reason == POD_ADD_FAILING
+
 
 class OpenNote(Struct, frozen=True):
     """A note, with its times on the monotonic clock."""
@@ -90,13 +95,13 @@ class Notes(Struct, frozen=True):
 
     @property
     def current(self) -> list[Note]:
-        """Returns the notes to publish. A failure is published at once, since it makes the node suspect."""
+        """Returns the notes to publish. What makes the node suspect is published at once."""
         notes = (tracked.note for tracked in self.open.values())
-        return [note for note in notes if note.lasted or note.result is Grade.FAIL]
+        return [note for note in notes if note.lasted or note.is_suspicious]
 
     @property
     def warnings(self) -> list[Note]:
-        return [note for note in self.current if note.result is Grade.WARN]
+        return [note for note in self.current if note.result is Grade.WARN and note.lasted]
 
     @property
     def due(self) -> float | None:

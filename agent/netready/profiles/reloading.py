@@ -1,6 +1,7 @@
 """Follows the config file while the agent runs. A bad version never replaces a good one."""
 
 import contextlib
+import hashlib
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from netready.host.facts import Unreadable
 from netready.host.view import AgentHost
-from netready.model import Problem
+from netready.model import ConfigInUse, Problem
 from netready.profiles.settings import Settings
 from netready.util import yamlfile
 from netready.util.errors import UserError
@@ -42,6 +43,13 @@ class ConfigFile:
             if self._copy:
                 with contextlib.suppress(UserError):
                     self._take(yamlfile.read(str(self._copy)), str(self._copy))
+
+    @property
+    def in_use(self) -> ConfigInUse:
+        digest = "invalid" if self.missing else "defaults"
+        if self._data is not None:
+            digest = hashlib.sha256(self._data).hexdigest()[:8]
+        return ConfigInUse(digest, self.pools, self.settings.taints.enabled)
 
     def current(self, host: AgentHost) -> Settings:
         if not self._path:

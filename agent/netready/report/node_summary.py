@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 
 from netready import names
-from netready.model import Grade, Json, Reason
+from netready.model import ConfigInUse, Grade, Json, Reason
 from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import (
     Cause,
+    annotation_of,
     causes_on,
     decoded_annotation,
+    is_not_ready,
     opening_on,
     our_conditions,
     our_taints,
@@ -20,7 +22,7 @@ from netready.policy.node import (
     override_until,
 )
 from netready.policy.notes import Note, published_on
-from netready.policy.taints import gating_keys
+from netready.policy.taints import fault_taints, gating_keys
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof
 from netready.proof.surveys import Blame, SharedFault
@@ -41,6 +43,11 @@ AGENT_MISSING = Reason(
     "AgentMissing",
     "No agent has published a verdict.",
     "See why the DaemonSet has no running pod on the node.",
+)
+AGENT_STARTING = Reason(
+    "AgentStarting",
+    "The agent's pod runs, and has published no verdict yet, as happens during a rollout.",
+    "Wait a few seconds. If it lasts, `netready status node/NAME` says why the agent cannot publish.",
 )
 AGENT_SILENT = Reason(
     names.SILENT_REASON,
@@ -65,6 +72,12 @@ PROOF_OFF = Reason(
     "ProofOff",
     "The node has neither a canary nor trials, so inference decides alone.",
     "Install the chart with canary.enabled and trial.enabled.",
+)
+DRY_RUN = Reason(
+    "DryRun",
+    "In a dry run canaries have no peers and no trial pod is started. Dropped packets and failing ADDs go "
+    "unseen, and a probe's false alarm is not overruled.",
+    "Set dryRun to false and config.taints.enabled to false. That runs the proof, and still taints no node.",
 )
 TRIALS_OFF = Reason(
     "TrialsOff",
@@ -105,6 +118,9 @@ class Gap(NamedTuple):
     message: str
 
 
+_DRY_RUN_GAP = Gap(
+    DRY_RUN.code, "a dry run cannot judge whether pods reach other nodes, or whether a new pod gets a network"
+)
 _CANARY_GAPS = {
     "off": Gap(CANARY_OFF.code, "the canary is off, so no packets test the paths between nodes"),
     "absent": Gap(CANARY_ABSENT.code, "there is no canary pod, so no packets test the paths between nodes"),
@@ -140,6 +156,31 @@ class NodeSummary:
     shared_faults: tuple[SharedFault, ...] = ()
     # These are the hard taints that an agent in a dry run would add. For any other agent this is None.
     would_taint: tuple[str, ...] | None = None
+    # These are the hard taints that only `taints.enabled: false` keeps off. Where taints are on this is None.
+    turned_off: tuple[str, ...] | None = None
+    # The version and the config are None if no running agent has reported them.
+    version: str | None = None
+    config: ConfigInUse | None = None
+    # This is true if real packets have decided ConnectivityReady.
+    is_proved: bool = False
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.would_taint is not None
+
+    @property
+    def withheld_taints(self) -> tuple[str, ...] | None:
+        """Returns the hard taints that the node would get, or None if its agent adds taints."""
+        return self.would_taint if self.is_dry_run else self.turned_off
+
+    @property
+    def suspicions(self) -> list[Note]:
+        return [note for note in self.notes if note.is_suspicious and note.condition in set(names.Condition)]
+
+    @property
+    def would_be_suspect(self) -> bool:
+        """Says whether the node would have the soft taint and no other, if its agent added taints."""
+        return self.withheld_taints == () and bool(self.suspicions)
 
     @property
     def warnings(self) -> list[Note]:
@@ -161,6 +202,8 @@ class NodeSummary:
 
     @property
     def gaps(self) -> list[Gap]:
+        if self.is_dry_run:
+            return [_DRY_RUN_GAP]
         return _gaps_in(self.proof) if self.proof else []
 
     @property
@@ -187,7 +230,9 @@ class NodeSummary:
             "history": [as_json(note) for note in self.past],
             "overrideReason": self.override_reason,
             "openFor": self.open_for,
-            "wouldTaint": self.would_taint,
+            "wouldTaint": self.withheld_taints,
+            "version": self.version,
+            "config": msgspec.to_builtins(self.config),
         }
 
 
@@ -197,6 +242,18 @@ def our_taint_keys(node: Json, settings: Settings) -> tuple[str, ...]:
 
 def _is_soft(taint: Json, settings: Settings) -> bool:
     return taint.get("effect") == "PreferNoSchedule" and taint["key"] not in settings.taints.all_startup_keys
+
+
+def taints_called_for(node: Json, settings: Settings) -> tuple[str, ...]:
+    """Returns the hard taints that the Node's False conditions call for, whatever the budget.
+
+    A NotReady node gets none, because it may be new and still setting its network up.
+    """
+    conditions = {} if is_not_ready(node) else our_conditions(node)
+    failing = {name for name, condition in conditions.items() if condition.get("status") == "False"}
+    return tuple(
+        key for key, taint in fault_taints(settings).items() if failing.intersection(taint.conditions)
+    )
 
 
 def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
@@ -226,26 +283,36 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
     opened = gating_keys(node, settings) if opening else ()
     soft = [taint for taint in taints if _is_soft(taint, settings) and taint["key"] not in opened]
     findings = published_on(node)
+    is_judged = state in JUDGED
+    config = decoded_annotation(node, names.CONFIG_ANNOTATION, ConfigInUse) if is_judged else None
+    turned_off = None
+    if config and not config.taints:
+        turned_off = () if override else taints_called_for(node, settings)
+    connectivity = conditions.get(names.Condition.CONNECTIVITY, {}).get("status")
     return NodeSummary(
         name=node["metadata"]["name"],
         state=state,
         reason=reason,
         message=message,
         taints=tuple(taint["key"] for taint in taints if taint not in soft),
-        held_back=readiness.held_back and state in JUDGED,
+        held_back=readiness.held_back and is_judged,
         override_until=timestamp(override) if override else None,
         networks_down=tuple(name.removeprefix(names.NETWORK_PREFIX) for name in down),
         suspect_taint=next((taint["key"] for taint in soft), None),
         faults=tuple(causes_on(node)) if state != "stale" else (),
         uid=node["metadata"].get("uid", ""),
         dead=is_dead(node, now),
-        proof=proof_on(node) if state in JUDGED else None,
-        since=overall.get("lastTransitionTime") if state in JUDGED else None,
-        notes=findings.current if state in JUDGED else (),
+        proof=proof_on(node) if is_judged else None,
+        since=overall.get("lastTransitionTime") if is_judged else None,
+        notes=findings.current if is_judged else (),
         past=findings.past,
         override_reason=override_reason(node) if override else "",
         open_for=printable(opening.cure) if opening and opened else None,
         shared_faults=(decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()).shared,
+        turned_off=turned_off,
+        version=(annotation_of(node, names.AGENT_ANNOTATION) or None) if is_judged else None,
+        config=config,
+        is_proved=is_judged and connectivity in _STATE_OF,
     )
 
 

@@ -12,6 +12,16 @@ from netready.util.timetext import parse_timestamp
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 # These taints keep no agent off for good: Kubernetes lifts them in time, or makes DaemonSets tolerate them.
 _TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
+# The DaemonSet controller gives its pods a toleration for each of these.
+_DAEMONS_TOLERATE = [
+    {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+    for effect, keys in {
+        "NoSchedule": ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure"),
+        "NoExecute": ("not-ready", "unreachable"),
+    }.items()
+    for key in keys
+]
+_ON_THE_HOSTS_NETWORK = {"key": "node.kubernetes.io/network-unavailable", "operator": "Exists"}
 
 
 def pod_spec(item: Json) -> Json:
@@ -96,6 +106,12 @@ def tolerates_no_schedule(spec: Json, key: str) -> bool:
 def untolerated(spec: Json, node: Json) -> list[Json]:
     taints = taints_of(node)
     return [taint for taint in taints if taint["effect"] != "PreferNoSchedule" and not tolerates(spec, taint)]
+
+
+def untolerated_by_daemon_set(daemon_set: Json, node: Json) -> list[Json]:
+    spec = pod_spec(daemon_set)
+    added = _DAEMONS_TOLERATE + [_ON_THE_HOSTS_NETWORK] * bool(spec.get("hostNetwork"))
+    return untolerated({"tolerations": [*(spec.get("tolerations") or ()), *added]}, node)
 
 
 def required_terms(spec: Json) -> list[Json]:

@@ -75,7 +75,12 @@ def _headline(report: Json) -> Iterator[Line]:
         None,
     )
     message = overall["message"] if overall else "no verdict yet"
+    left_out = report.get("leftOut", ())
+    if report["ready"] and left_out:
+        message = "nothing that was checked fails"
     yield Line(0, f"{word}  ", tone, f"{report['node'] or 'this machine'}: {message}")
+    for what in left_out:
+        yield _field("Left out", what, "unsure")
     yield BLANK
     cni = report["cni"]
     runtime = f"{cni['runtime']} {cni['runtimeVersion']}".strip()

@@ -311,3 +311,20 @@ def test_an_excuse_ends_with_its_failure_and_a_later_one_starts_afresh():
     assert (state.new_pod_fails, state.is_excused) == ((), False)
     state.measured(("out",), (), True, 9000)
     assert state.failing_pods == 1
+
+
+@pytest.mark.parametrize("has_trial_pod", [True, False])
+def test_after_the_node_is_repaired_its_failed_adds_leave_no_warning(has_trial_pod):
+    state = state_with()
+    state.add_failed("failed", 1000)
+    state.sandbox_failed()
+    state.add_failed("failed", 1090)
+    assert state.view(False, 1090).add_failure
+    if has_trial_pod:
+        assert [state.sandbox_worked(at_first_try, 1100) for at_first_try in (False, True)] == [False, True]
+    else:
+        state.ended(1095, was_unavailable=True)
+        state.another_pod_started(1100)
+    assert state.view(False, 1100).add_failure == ""
+    # The controller may pass on the kubelet's last Event only now.
+    assert state.adds.covers(1095)

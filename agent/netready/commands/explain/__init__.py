@@ -2,31 +2,39 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterator
 from functools import partial
 
-from netready.commands.explain.node import budget_finding, explain_node
+from netready.commands.explain import harm
+from netready.commands.explain.node import budget_finding, explain_node, kept_off
 from netready.commands.explain.pod import PodExplanation
 from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
+from netready.policy.node import taints_of
 from netready.profiles.settings import Settings
 from netready.report import scheduling, terminal
+from netready.report.node_summary import NodeSummary, summary_of
 from netready.report.terminal import BLANK, Line, describe_past, describe_profile
 from netready.util.errors import UserError
-from netready.util.text import listed
+from netready.util.text import listed, plural
 
 DESCRIPTION = (
-    "For a node it gives the cause, evidence and remedy, the last three faults, the pods that never "
-    "started, and what a removed CNI left behind. For a pod or a workload it names each taint or label "
-    "that keeps it off nodes."
+    "For a node it gives the cause, evidence and remedy, the last three faults, the running pods and "
+    "Services that the fault hurts, the pods that never started, and what a removed CNI left behind. For a "
+    "pod or a workload it names each taint or label that keeps it off nodes. For a workload it also counts "
+    "the replicas that run on gated nodes."
 )
 
 _GROUPS = {"pod": "/api/v1", "job": "/apis/batch/v1"}
 _FOR_A_BARE_NAME = ("node", "pod", "deployment", "statefulset", "daemonset", "job")
 _MOST_NODES_OF_A_WORKLOAD = 5
+_MOST_NODES_READ_SINGLY = 20
+# A page is decoded whole, so its size sets the command's peak memory.
+_PAGE = 200
 _KINDS = {
     "node": ("no", "node", "nodes"),
     "pod": ("po", "pod", "pods"),
@@ -96,15 +104,62 @@ def _path(api: Api, kind: str, name: str) -> str:
     return f"{NODES if kind == 'node' else namespaced}/{name}"
 
 
+def _items(api: Api, path: str, **selectors: str) -> AsyncIterator[Json]:
+    return cluster.items(api, path, {"limit": _PAGE, **selectors})
+
+
+async def _pods_on(api: Api, name: str) -> list[Json] | None:
+    """Leaves out the pods that have ended, of which a node can have any number."""
+    selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
+    with cluster.ignoring(403):
+        return [
+            pod | {"metadata": pod["metadata"] | {"managedFields": None}}
+            async for pod in _items(api, cluster.PODS, fieldSelector=selector)
+        ]
+    return None
+
+
+async def _services_of(api: Api, pods: list[Json]) -> list[str] | None:
+    with cluster.ignoring(403):
+        return [
+            scheduling.full_name(service)
+            for namespace in sorted({pod["metadata"]["namespace"] for pod in pods})
+            async for service in _items(api, f"/api/v1/namespaces/{namespace}/services")
+            if harm.selects_any(service, pods)
+        ]
+    return None
+
+
+async def _harm(api: Api, found: harm.Harm | None, pods: list[Json] | None) -> Json | None:
+    if not found:
+        return None
+    if pods is None:
+        return harm.described(found, None, None)
+    hurt = list(filter(found.hurts, pods))
+    return harm.described(found, hurt, await _services_of(api, hurt))
+
+
+async def _absent_daemons(api: Api, node: Json, summary: NodeSummary, pods: list[Json] | None) -> list[Json]:
+    if pods is not None and summary.state not in ("ready", "not covered") and taints_of(node):
+        with cluster.ignoring(403):
+            daemon_sets = _items(api, cluster.DAEMON_SETS)
+            return [found async for one in daemon_sets if (found := kept_off(one, node, pods))]
+    return []
+
+
 async def _explain_node(api: Api, stored: Json, settings: Settings) -> Json:
     name, now = stored["metadata"]["name"], time.time()
-    pods = await cluster.if_allowed(api, cluster.PODS, {"fieldSelector": f"spec.nodeName={name}"})
-    has_dry_run = any(scheduling.is_agent(pod) and not scheduling.agent_writes(pod) for pod in pods or ())
-    reports = await dry_runs.reports(api, [name]) if has_dry_run else {}
-    document = explain_node(*dry_runs.node_and_summary(stored, reports, settings, now), pods, settings, now)
+    pods = await _pods_on(api, name)
+    agents = [pod for pod in pods or () if scheduling.is_agent(pod) and harm.is_running(pod)]
+    reports = {} if all(map(scheduling.agent_writes, agents)) else await dry_runs.reports(api, [name])
+    node, summary = dry_runs.node_and_summary(stored, reports, settings, now)
+    summary = fleet.with_its_pod(summary, next(iter(agents), None))
+    hurt = await _harm(api, harm.harm_on(node, summary, settings), pods)
+    absent = await _absent_daemons(api, node, summary, pods)
+    document = explain_node(node, summary, pods, hurt, absent, settings, now)
     if document["node"]["heldBack"]:
         with cluster.ignoring(403):
-            found = await fleet.read(api, settings)
+            found = await fleet.read(api, settings, nodes=_items(api, NODES), ask=())
             if found.holders is not None:
                 document["findings"].append(budget_finding(found.budget_size, found.holders))
     return document
@@ -119,7 +174,7 @@ async def _explain_pod(api: Api, pod: Json, settings: Settings) -> Json:
         selector = {"fieldSelector": f"metadata.name={class_name}"}
         classes = await cluster.if_allowed(api, "/apis/node.k8s.io/v1/runtimeclasses", selector)
     explanation = PodExplanation(pod, classes[0] if classes else None, settings, time.time())
-    async for node in cluster.items(api, NODES):
+    async for node in _items(api, NODES):
         explanation.add(node)
     return explanation.as_json()
 
@@ -130,17 +185,66 @@ async def _explain_workload(api: Api, kind: str, workload: Json, settings: Setti
     A workload's pods are alike, so this explains a Pending pod of each node, and an unscheduled pod.
     """
     path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
-    selector = {"labelSelector": scheduling.selector_text(workload["spec"]["selector"])}
-    pods = [pod async for pod in cluster.items(api, path, selector)]
-    pending = [pod for pod in pods if pod["status"].get("phase") == "Pending"]
-    by_node = {pod["spec"].get("nodeName", ""): pod for pod in reversed(pending)}
-    examples = [by_node[name] for name in sorted(by_node)[:_MOST_NODES_OF_A_WORKLOAD]]
+    total = pending = 0
+    running: Counter[str] = Counter()
+    examples: dict[str, Json] = {}
+    async for pod in _items(api, path, labelSelector=scheduling.selector_text(workload["spec"]["selector"])):
+        total += 1
+        node_name = pod["spec"].get("nodeName", "")
+        if harm.is_running(pod):
+            running[node_name] += 1
+        elif pod["status"].get("phase") == "Pending":
+            pending += 1
+            examples.setdefault(node_name, pod)
+            if len(examples) > _MOST_NODES_OF_A_WORKLOAD:
+                del examples[max(examples)]
+    broken = await _broken_nodes(api, workload, running, settings)
+    on_gated = None if broken is None else sum(node["pods"] for node in broken if node["gated"])
     return {
         "schemaVersion": 1,
         "workload": f"{kind} {scheduling.full_name(workload)}",
-        "pods": {"all": len(pods), "pending": len(pending)},
-        "explanations": [await _explain_pod(api, pod, settings) for pod in examples],
+        "pods": {"all": total, "pending": pending, "running": running.total(), "onGatedNodes": on_gated},
+        "brokenNodes": broken,
+        "explanations": [await _explain_pod(api, examples[name], settings) for name in sorted(examples)],
     }
+
+
+async def _nodes_named(api: Api, wanted: Collection[str]) -> AsyncIterator[Json]:
+    if len(wanted) > _MOST_NODES_READ_SINGLY:
+        async for listed_node in _items(api, NODES):
+            if listed_node["metadata"]["name"] in wanted:
+                yield listed_node
+        return
+    for name in sorted(wanted):
+        if node := await cluster.with_retries(partial(api.find, f"{NODES}/{name}")):
+            yield node
+
+
+async def _broken_nodes(
+    api: Api, workload: Json, running: Counter[str], settings: Settings
+) -> list[Json] | None:
+    """Describes the gated or broken nodes where the workload runs, or is None if Nodes may not be read."""
+    template = workload["spec"]["template"]
+    metadata = template.get("metadata", {}) | {"namespace": workload["metadata"]["namespace"]}
+    replica = {"metadata": metadata, "spec": template["spec"], "status": {"phase": "Running"}}
+    broken, now = [], time.time()
+    with cluster.ignoring(403):
+        async for node in _nodes_named(api, running.keys() - {""}):
+            summary = summary_of(node, settings, now)
+            found = harm.harm_on(node, summary, settings)
+            hurting = found if found and found.hurts(replica) else None
+            if summary.taints or hurting or summary.state == "not ready":
+                broken.append(
+                    {
+                        "node": summary.name,
+                        "pods": running[summary.name],
+                        "gated": bool(summary.taints),
+                        "reason": hurting.reason if hurting else summary.reason,
+                        "command": hurting.command if hurting else None,
+                    }
+                )
+        return sorted(broken, key=lambda node: (not node["command"], -node["pods"]))
+    return None
 
 
 def _lines(document: Json) -> Iterator[Line]:
@@ -159,9 +263,25 @@ def _lines(document: Json) -> Iterator[Line]:
 def _workload_lines(document: Json) -> Iterator[Line]:
     pods = document["pods"]
     text = f"{document['workload']}: {pods['pending']} of its {pods['all']} pods are Pending"
+    if pods["onGatedNodes"] is None:
+        text += "; you may not read the Nodes on which the others run"
+    else:
+        text += f"; running on gated nodes: {pods['onGatedNodes']} of {pods['running']}"
     if not pods["all"]:
         text = f"{document['workload']}: it has no pods; its Events may say why"
     yield Line(0, "", "plain", text)
+    broken = document["brokenNodes"] or []
+    for node in broken[:_MOST_NODES_OF_A_WORKLOAD]:
+        state = "gated" if node["gated"] else "broken, and not gated"
+        text = f"{node['pods']} running {plural('pod', node['pods'])}; it is {state} ({node['reason']})"
+        yield BLANK
+        yield Line(0, f"{node['node']}: ", "bad", text)
+        if node["command"]:
+            yield Line(2, "Remedy: ", "remedy", f"To move its running pods: {node['command']}")
+        else:
+            yield Line(2, "", "quiet", "No fault is known there that hurts these running pods.")
+    if more := broken[_MOST_NODES_OF_A_WORKLOAD:]:
+        yield Line(0, "", "plain", f"and {len(more)} more nodes; -o json lists them")
     for explanation in document["explanations"]:
         yield BLANK
         yield from _lines(explanation)

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from netready import names
 from netready.commands.shared import fleet
-from netready.model import PREREQUISITE_FAILED, Grade, Json
+from netready.model import CNI_POD, PREREQUISITE_FAILED, Grade, Json
 from netready.policy import mirror
 from netready.policy.node import our_conditions, taints_of
 from netready.policy.notes import Note
 from netready.policy.taints import fault_taints
 from netready.profiles.settings import Settings
-from netready.report import node_summary, reasons, stuck_pods
+from netready.report import node_summary, reasons, scheduling, stuck_pods, workloads
 from netready.report.document import profile_entry
-from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, our_taint_keys
+from netready.report.node_summary import AGENT_STARTING, AGENT_UNREACHABLE, NodeSummary, our_taint_keys
 from netready.util.text import listed, plural
 
 # These map the taints and condition reasons that a CNI sets to a word in the names of that CNI's pods.
@@ -30,17 +30,28 @@ def finding(subject: str, message: str, remedy: str, **more: object) -> Json:
 
 
 def explain_node(
-    node: Json, summary: NodeSummary, pods: list[Json] | None, settings: Settings, now: float
+    node: Json,
+    summary: NodeSummary,
+    pods: list[Json] | None,
+    harm: Json | None,
+    absent: list[Json],
+    settings: Settings,
+    now: float,
 ) -> Json:
     """Returns the document that explains a node's state.
 
-    `pods` are the pods on the node, or None if the user may not list them.
+    `pods` are the pods on the node, or None if the user may not list them. `harm` describes the running
+    pods that the fault hurts, and `absent` has the findings of kept_off().
     """
     pod_names = None if pods is None else [pod["metadata"]["name"] for pod in pods]
     waiting = [stuck_pods.described(pod) for pod in stuck_pods.pods_among(pods or [], summary, now)]
     findings = [
-        *_faults(node, summary),
-        *_suspicions(summary),
+        *absent,
+        *(
+            _unless_its_pod_is_absent(found, absent)
+            for found in (*_faults(node, summary), *_suspicions(summary))
+        ),
+        *_hurt(harm),
         *_taints(node, summary, settings),
         *_stuck(summary, waiting),
         *(
@@ -51,7 +62,50 @@ def explain_node(
         *_set_by_others(node, summary, pod_names, settings),
     ]
     listed_pods = None if pods is None else waiting
-    return {"schemaVersion": 1, "node": summary.as_json(), "findings": findings, "stuckPods": listed_pods}
+    return {
+        "schemaVersion": 1,
+        "node": summary.as_json(),
+        "findings": findings,
+        "stuckPods": listed_pods,
+        "harm": harm,
+    }
+
+
+def kept_off(daemon_set: Json, node: Json, pods: list[Json]) -> Json | None:
+    """Returns a finding if the network's DaemonSet is meant for the node, and only taints keep it off."""
+    name, uid = scheduling.full_name(daemon_set), daemon_set["metadata"]["uid"]
+    keys = sorted({taint["key"] for taint in scheduling.untolerated_by_daemon_set(daemon_set, node)})
+    if (
+        not (keys and workloads.sets_up_the_network(daemon_set))
+        or scheduling.unmet_labels(scheduling.pod_spec(daemon_set), node)
+        or any(scheduling.controller_of(pod).get("uid") == uid for pod in pods)
+    ):
+        return None
+    message = f"has no pod on this node, because it does not tolerate {', '.join(keys)}"
+    remedy = "Add that to its tolerations. `netready preflight` prints those for netready's taints."
+    return finding(f"DaemonSet {name}", message, remedy, daemonSet=name, untolerated=keys)
+
+
+def _unless_its_pod_is_absent(found: Json, absent: list[Json]) -> Json:
+    """The agent may not list pods, so its remedy can send the reader to a pod that is not there."""
+    if not absent or CNI_POD not in found["remedy"]:
+        return found
+    daemon_sets = listed(one["daemonSet"] for one in absent)
+    return found | {"remedy": f"First let {daemon_sets} onto this node, as above. Then ask again."}
+
+
+def _hurt(harm: Json | None) -> Iterator[Json]:
+    if not harm or harm["pods"] == []:
+        return
+    pods, services = harm["pods"], harm["services"]
+    subject = "running pods" if pods is None else f"{len(pods)} running {plural('pod', len(pods))}"
+    subject += f" {'hurt' if harm['proved'] else 'that may be hurt'} by {harm['reason']}"
+    message = "you may not list them" if pods is None else listed(pods, 20)
+    if services:
+        message += f"; behind the {plural('Service', len(services))} {listed(services, 20)}"
+    elif pods and services is None:
+        message += "; you may not list their Services"
+    yield finding(subject, message, f"A taint does not move them. This does: {harm['command']}")
 
 
 def _of_a_reason(subject: str, reason: str, message: str) -> Json:
@@ -93,7 +147,13 @@ def budget_finding(size: int, holders: list[Json]) -> Json:
 
 
 def _suspicions(summary: NodeSummary) -> Iterator[Json]:
-    """Yields the failures that have brought the soft taint but have not yet changed a condition."""
+    """Yields the failures that make the node suspect but have not yet changed a condition."""
+    # Where no taint is added, no faults are recorded, and only the notes tell of them.
+    for note in summary.suspicions if summary.would_be_suspect and summary.state == "ready" else ():
+        if note.result is Grade.FAIL:
+            yield _of_a_probe(
+                f"the probe {note.probe} failed ({note.reason})", note.reason, note.message, note
+            )
     for fault in summary.faults if summary.only_suspect else ():
         subject = f"the probe {fault.probe} failed ({fault.reason})"
         yield _of_a_probe(
@@ -114,7 +174,10 @@ def _proof(summary: NodeSummary) -> Iterator[Json]:
 
 
 def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
-    if summary.state in ("stale", "no agent") or summary.reason == AGENT_UNREACHABLE.code:
+    if summary.state in ("stale", "no agent") or summary.reason in (
+        AGENT_UNREACHABLE.code,
+        AGENT_STARTING.code,
+    ):
         yield _of_a_reason(summary.reason, summary.reason, summary.message)
     # A silent agent's conditions are out of date, or only repeat that it is silent.
     for name, condition in () if summary.state == "stale" else our_conditions(node).items():
@@ -148,8 +211,9 @@ def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Js
     if summary.open_for:
         message = f"the taints are soft for a moment, because they alone kept {summary.open_for} off"
         yield finding("open for a cure", message, "Give that workload tolerations: see `netready preflight`.")
-    for key in summary.would_taint or ():
-        yield finding(f"taint {key}", "would be added, but the agent is in a dry run", "", taint=key)
+    for key in summary.withheld_taints or ():
+        why = "the agent is in a dry run" if summary.is_dry_run else "taints are turned off"
+        yield finding(f"taint {key}", f"would be added, but {why}", "", taint=key)
     if soft := summary.suspect_taint:
         message = "steers new pods to other nodes, but keeps none off that fits nowhere else"
         once = "the agent is back and every probe" if summary.state == "stale" else "every probe"

@@ -9,13 +9,11 @@ import msgspec
 from netready import names
 from netready.commands.shared import cluster, local_agent, remote_agent
 from netready.kube.client import Api
-from netready.model import Grade, Json
-from netready.policy.node import is_not_ready
+from netready.model import ConfigInUse, Grade, Json
 from netready.policy.notes import Note, Published, as_text, encode_notes
-from netready.policy.taints import scope_taints
 from netready.profiles.settings import Settings
 from netready.report import scheduling
-from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, summary_of
+from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, summary_of, taints_called_for
 from netready.util.errors import UserError
 from netready.util.timetext import timestamp
 
@@ -27,8 +25,9 @@ Reports = dict[str, Json | str]
 async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
     """Asks the agents that are in a dry run. The result is empty if the user may not list their pods."""
     pods = {}
-    with cluster.ignoring(403):
-        pods = await remote_agent.agent_pods(api)
+    if only is None or only:
+        with cluster.ignoring(403):
+            pods = await remote_agent.agent_pods(api, next(iter(only)) if only and len(only) == 1 else None)
     asked = {
         name: pod
         for name, pod in pods.items()
@@ -69,8 +68,17 @@ def node_and_summary(node: Json, found: Reports, settings: Settings, now: float)
         return node, _unreachable(node, report, settings, now)
     node = _as_if_written(node, report, now)
     summary = summary_of(node, settings, now)
-    # `proof` is None, because an agent in a dry run starts no trials and publishes nothing about its canary.
-    return node, replace(summary, would_taint=_would_taint(node, report, settings), proof=None)
+    return node, replace(
+        summary,
+        message="no probe of the host fails" if summary.state == "ready" else summary.message,
+        would_taint=_would_taint(node, report, settings),
+        turned_off=None,
+        # An agent in a dry run starts no trials, and publishes nothing about its canary.
+        proof=None,
+        is_proved=False,
+        version=report.get("version"),
+        config=msgspec.convert(report.get("config"), ConfigInUse | None),
+    )
 
 
 def _as_if_written(node: Json, report: Json, now: float) -> Json:
@@ -109,10 +117,7 @@ def _as_if_written(node: Json, report: Json, now: float) -> Json:
 
 def _would_taint(node: Json, report: Json, settings: Settings) -> tuple[str, ...]:
     # The report lists no taints where they are turned off, so they are also worked out from the conditions.
-    # A NotReady node is left out of that, because it may be new and still setting its network up.
-    conditions = () if is_not_ready(node) else report["conditions"]
-    failing = {condition["type"] for condition in conditions if condition["status"] == "False"}
-    added = [taint.key for taint in scope_taints(settings) if failing.intersection(taint.conditions)]
+    added = list(taints_called_for(node, settings))
     added += [taint["key"] for taint in report["taints"] if taint["state"] == "would be added"]
     return tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)
 
@@ -124,5 +129,6 @@ def _unreachable(node: Json, error: str, settings: Settings, now: float) -> Node
         reason=AGENT_UNREACHABLE.code,
         message=f"its agent is in a dry run, and could not be asked: {error}",
         would_taint=(),
+        turned_off=None,
         proof=None,
     )

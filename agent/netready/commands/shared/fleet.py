@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from netready import names
-from netready.commands.shared import cluster, dry_runs
+from netready.commands.shared import cluster, dry_runs, remote_agent
 from netready.kube.client import NODES, Api
 from netready.kube.fleet_size import desired_agents
 from netready.kube.leases import holder_of
@@ -13,7 +13,7 @@ from netready.model import Json
 from netready.policy.budget import slot_count
 from netready.profiles.settings import Settings
 from netready.report import scheduling
-from netready.report.node_summary import JUDGED, NodeSummary
+from netready.report.node_summary import AGENT_STARTING, JUDGED, NodeSummary
 from netready.util.text import listed
 
 _HOLDER_REMARKS = {
@@ -49,7 +49,7 @@ async def read(
     None.
     """
     daemon_sets, slots, now = await _daemon_sets(api), await cluster.slots(api), time.time()
-    may_be_dry = daemon_sets is None or not all(map(scheduling.agent_writes, daemon_sets))
+    may_be_dry = daemon_sets is None or any(map(_may_have_dry_runs, daemon_sets))
     reports = await dry_runs.reports(api, ask) if may_be_dry else {}
     slot_holders = {holder_of(lease) for lease in slots or ()}
     summaries, orphans, left_out = [], [], set()
@@ -62,12 +62,42 @@ async def read(
         if daemon_sets and not any(scheduling.puts_a_pod_on(daemon_set, node) for daemon_set in daemon_sets):
             left_out.add(summary.name)
     return FleetSummary(
-        summaries,
+        await _with_starting_agents(api, summaries, left_out, ask),
         slot_count(settings.taints, _agent_count(api, daemon_sets or []) or len(summaries)),
         None if slots is None else _holders(slots, summaries),
         None if daemon_sets is None else await _with_no_pod(api, orphans),
         left_out,
     )
+
+
+def _may_have_dry_runs(daemon_set: Json) -> bool:
+    """During a rollout the template does not describe every pod, so older ones may be in a dry run."""
+    status = daemon_set.get("status") or {}
+    is_seen = status.get("observedGeneration") == daemon_set["metadata"].get("generation")
+    is_rolled_out = status.get("updatedNumberScheduled", 0) >= status.get("currentNumberScheduled", 0)
+    return not (is_seen and is_rolled_out and scheduling.agent_writes(daemon_set))
+
+
+async def _with_starting_agents(
+    api: Api, summaries: list[NodeSummary], left_out: set[str], only: Collection[str] | None
+) -> list[NodeSummary]:
+    """Looks for the agent's pod on each node that should have a verdict, and has none."""
+    lacking = {summary.name for summary in summaries if summary.state == "no agent"} - left_out
+    pods = {}
+    if lacking if only is None else lacking.intersection(only):
+        with cluster.ignoring(403):
+            pods = await remote_agent.agent_pods(api)
+    return [with_its_pod(summary, pods.get(summary.name)) for summary in summaries]
+
+
+def with_its_pod(summary: NodeSummary, agent_pod: Json | None) -> NodeSummary:
+    """Corrects "no agent" for a node on which an agent's container runs."""
+    containers = scheduling.container_statuses(agent_pod or {})
+    is_waiting = any("waiting" in container.get("state", ()) for container in containers)
+    if summary.state != "no agent" or not agent_pod or is_waiting:
+        return summary
+    message = f"its agent runs in {scheduling.full_name(agent_pod)}, and has published no verdict yet"
+    return replace(summary, state="unknown", reason=AGENT_STARTING.code, message=message)
 
 
 async def _daemon_sets(api: Api) -> list[Json] | None:

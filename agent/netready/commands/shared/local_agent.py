@@ -13,7 +13,9 @@ import msgspec
 from netready.commands.parser import parse
 from netready.commands.shared.flags import host_and_port
 from netready.host.view import FROM_PODS, Key, decode_answer
+from netready.model import Json
 from netready.names import DEFAULT_LISTEN
+from netready.report import document
 
 _MAX_ANSWER_BYTES = 16 * 1024 * 1024
 # Reading another program's answer as if it were the agent's raises one of these errors.
@@ -56,6 +58,15 @@ def fetch(host: str, port: int, route: str) -> Any:
     with contextlib.closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
         connection.request("GET", route)
         return json.loads(connection.getresponse().read(_MAX_ANSWER_BYTES))
+
+
+def report_of(address: tuple[str, int], node_name: str | None) -> Json | None:
+    """Returns the agent's report, or None if no agent answers or it is that of another Node."""
+    with contextlib.suppress(OSError, *NOT_AN_AGENT):
+        report: Json = fetch(*address, "/status")
+        if document.is_report(report) and node_name in (None, report["node"]):
+            return report
+    return None
 
 
 def seen_by_pods(address: tuple[str, int], node_name: str) -> dict[Key, object]:

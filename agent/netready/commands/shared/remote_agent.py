@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from netready import names
@@ -27,13 +27,28 @@ class _BadAnswer(Exception):
     """The port-forward works, but what came through it is not a usable answer from an agent."""
 
 
-async def agent_pods(api: Api) -> dict[str, Json]:
-    """Returns the running agent pods, keyed by the name of their node."""
-    return _running_by_node(await all_agent_pods(api))
+async def agent_pods(api: Api, node_name: str | None = None) -> dict[str, Json]:
+    """Returns enough of each running agent pod to ask it, keyed by the name of its node."""
+    return _running_by_node(await all_agent_pods(api, node_name, _trimmed))
 
 
-async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
-    """Returns the agent pods, whether they are running or not.
+def _trimmed(pod: Json) -> Json:
+    def only(part: Json, *keys: str) -> Json:
+        return {key: part[key] for key in keys if key in part}
+
+    containers = [only(container, "command", "args", "ports") for container in pod["spec"]["containers"]]
+    states = [only(container, "state") for container in pod["status"].get("containerStatuses") or ()]
+    return {
+        "metadata": only(pod["metadata"], "name", "namespace", "creationTimestamp", "deletionTimestamp"),
+        "spec": only(pod["spec"], "nodeName") | {"containers": containers},
+        "status": only(pod["status"], "phase") | {"containerStatuses": states},
+    }
+
+
+async def all_agent_pods(
+    api: Api, node_name: str | None = None, keep: Callable[[Json], Json] = lambda pod: pod
+) -> list[Json]:
+    """Returns what `keep` keeps of the agent pods, whether they are running or not.
 
     Anyone can put the agent's labels on a pod, so other namespaces are searched only if the trusted
     namespaces hold no agent.
@@ -43,10 +58,11 @@ async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
     namespaces = dict.fromkeys(cluster.trusted_namespaces(api))
     paths = [f"/api/v1/namespaces/{namespace}/pods" for namespace in namespaces]
     for path in paths:
-        found += await cluster.if_allowed(api, path, selector) or ()
+        with cluster.ignoring(403, 404):
+            found += [keep(pod) async for pod in cluster.items(api, path, selector)]
     if found or (node_name and await _has_an_agent(api, paths)):
         return found
-    return [pod async for pod in cluster.items(api, cluster.PODS, selector)]
+    return [keep(pod) async for pod in cluster.items(api, cluster.PODS, selector)]
 
 
 async def _has_an_agent(api: Api, paths: Iterable[str]) -> bool:

@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -15,13 +15,16 @@ from netready.cni.setup import CniSetup
 from netready.host import process
 from netready.host.facts import Hop, Route
 from netready.host.view import AgentHost
-from netready.model import Family
+from netready.model import Family, family_of
 from netready.probes.context import address_in
 
 # This arbitrary port stands for any port that a pod may use.
 _SOME_PORT = 28080
 _ROUTES_TO_SEE, _MOST_LINKS = 16, 64
 _TOOL_TIMEOUT = 3
+# Docker, Podman and libvirt make these bridges for their own guests.
+_NOT_FOR_PODS = ("docker", "br-", "podman", "cni-podman", "virbr")
+_Subnet = IPv4Network | IPv6Network
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,20 @@ def is_within(address: str | None, cidr: str) -> bool | None:
     return None
 
 
-def needed(host: AgentHost, cni: CniSetup) -> Iterator[Flow]:
-    """Yields the flows to and from the pods of one other node, and those of the tunnel that carries them."""
+def needed(host: AgentHost, cni: CniSetup, canaries: Sequence[str] = ()) -> Iterator[Flow]:
+    """Yields the flows to and from the pods of one other node, and those of the tunnel that carries them.
+
+    `canaries` are the addresses of other nodes' canaries, if the node's agent has given them.
+    """
     for family in cni.families:
-        own = next((ip_range.sample for ip_range in cni.ranges(family)), None)
-        pods = next((str(ip_range.subnet) for ip_range in cni.ranges(family)), "")
-        for route in [*_routes_to_peers(host, cni, family)][:1]:
-            other, hop = address_in(route.prefix), route.live_hops[0]
+        ranges = [(ip_range.subnet, ip_range.sample) for ip_range in cni.ranges(family)]
+        ranges = ranges or list(_ranges_in_the_kernel(host, family))
+        subnet, own = ranges[0] if ranges else (None, None)
+        pods = str(subnet) if subnet and subnet.num_addresses > 1 else ""
+        routes = _routes_to_peers(host, [subnet for subnet, _ in ranges], family)
+        ways = [(address_in(route.prefix), route.live_hops[0]) for route in routes]
+        ways += [(ip, hop) for ip in canaries if family_of(ip) == family for hop in host.route(ip).live_hops]
+        for other, hop in ways[:1]:
             yield Flow(
                 "traffic to other nodes' pods", "forward", family, own, other, cni.bridge, hop.link, pods=pods
             )
@@ -74,21 +84,40 @@ def needed(host: AgentHost, cni: CniSetup) -> Iterator[Flow]:
             yield from _of_tunnel(host, hop)
 
 
-def _routes_to_peers(host: AgentHost, cni: CniSetup, family: Family) -> Iterator[Route]:
+def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[_Subnet, str]]:
+    """Yields the subnets that are routed to pods, each with an address, for a config that names no range."""
+    for name in host.link_names()[:_MOST_LINKS]:
+        link = host.link(name)
+        if not link or link.kind not in ("veth", "bridge") or name.startswith(_NOT_FOR_PODS):
+            continue
+        routes = host.routes_out(name, family, _ROUTES_TO_SEE)
+        # A link that leads to a router is the node's own way out.
+        if any(hop.gateway for route in routes for hop in route.hops):
+            continue
+        for subnet in (ip_network(route.prefix) for route in routes):
+            if not (subnet.is_link_local or subnet.is_multicast):
+                yield subnet, str(subnet[min(2, subnet.num_addresses - 1)])
+
+
+def _routes_to_peers(host: AgentHost, subnets: list[_Subnet], family: Family) -> Iterator[Route]:
     """Finds routes to peers' pods. `check` often has no cluster, so ranges like the node's own count too."""
-    subnets = [ip_range.subnet for ip_range in cni.ranges(family)]
     cidrs = {cidr for peer in host.peers() or () for cidr in peer.pod_cidrs}
     names = [name for name in host.link_names() if not name.startswith(("veth", "cali", "lxc"))]
     for name in names[:_MOST_LINKS]:
         for route in host.routes_out(name, family, _ROUTES_TO_SEE):
-            network = ip_network(route.prefix)
-            # The cluster's range is not known, but it is seldom more than 256 times as large as a node's.
-            alike = any(
-                route.length == own.prefixlen > 8 and network.supernet(8).overlaps(own) for own in subnets
-            )
+            alike = any(_is_sibling(ip_network(route.prefix), own) for own in subnets)
             in_tunnel = name.startswith(("flannel", "vxlan.calico", "vxlan-v6.calico", "tunl0"))
             if any(hop.gateway for hop in route.live_hops) and (alike or in_tunnel or route.prefix in cidrs):
                 yield route
+
+
+def _is_sibling(other: _Subnet, own: _Subnet) -> bool:
+    """The cluster's range is not known, but it is seldom more than 256 times as large as a node's.
+
+    One pod's address does not show how large a node's range is, so the lengths need not match then.
+    """
+    is_as_large = other.prefixlen == own.prefixlen or own.num_addresses == 1 < other.num_addresses
+    return is_as_large and other.prefixlen > 8 and other.supernet(8).overlaps(own) and not other.overlaps(own)
 
 
 def _of_tunnel(host: AgentHost, hop: Hop) -> Iterator[Flow]:

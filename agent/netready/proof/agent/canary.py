@@ -158,11 +158,13 @@ class CanaryLink:
             for target, meter in self.surveyor.meters.items()
             if target not in self.blame.guests
         ]
+        peers = len(rows)
         for name, check in (self.surveyor.dependencies or {}).items():
             if check.applies:
                 found = check.result()
                 rows.append((_NAMES[name], found.target, _RESULT_WORDS[found.works], check.round_trip))
-        return [dict(zip(("name", "address", "result", "roundTripMs"), row, strict=True)) for row in rows]
+        keys = ("name", "address", "result", "roundTripMs")
+        return [dict(zip(keys, row, strict=True), isPeer=index < peers) for index, row in enumerate(rows)]
 
     async def _keep_measuring(self, surveyor: Surveyor) -> None:
         while True:

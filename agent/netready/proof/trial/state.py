@@ -284,8 +284,9 @@ class TrialState:
             self.sandbox.adds_work = True
         # With no trial pod to be had, another pod's success is the only evidence that there can be.
         if self._was_unavailable:
-            self.sandbox_was = "works" if self.sandbox_was == "outdated" else self.sandbox_was
-            self.adds.cleared(now, is_the_pods_fault=True)
+            was_at_fault = self.sandbox_was == "outdated"
+            self.sandbox_was = "works" if was_at_fault else self.sandbox_was
+            self.adds.cleared(now, is_the_pods_fault=not was_at_fault)
 
     def ended(self, now: float, was_unavailable: bool = False) -> None:
         self.sandbox, self.is_requested, self._was_unavailable = None, False, was_unavailable
