@@ -17,6 +17,7 @@ from integration.scenarios.filters import (
 )
 from integration.scenarios.printed import as_printed
 from integration.scenarios.table import Scene
+from integration.vendoring import daemon
 from lab import pasting, sandbox
 from lab.networks import FLANNEL_VXLAN, KIND, KIND_BRIDGE
 from lab.runtime import BIN_DIR, CONF_DIR
@@ -133,3 +134,19 @@ def test_a_cni_with_no_profile_gets_hints_once_it_has_a_pod(lab, known):
     report = agent.check()[1]
     assert report["cni"]["profiles"] == []
     assert [hint["rule"] for hint in report["hints"]] == ["iptables-nft -t filter: -P FORWARD DROP"]
+
+
+def test_where_no_route_names_a_peers_pods_the_agents_canary_does(lab):
+    scene = scene_of(lab, KIND)
+    node, (peer,) = scene.node, scene.peers
+    node.ip(f"route delete {peer.pod_cidrs[4]}", f"route replace default via {peer.addresses[4]}")
+    iptables(DOCKER)(scene)
+    agent = lab.agent(node, credentials=None)
+    report = agent.check()[1]
+    assert report["hints"] == []
+
+    target = {"name": peer.name, "address": str(peer.pod_cidrs[4][2]), "isPeer": True}
+    with daemon(node, ("127.0.0.1", agent.port), body=json.dumps(report | {"canary": [target]}).encode()):
+        assert [hint["rule"] for hint in agent.check()[1]["hints"]] == [
+            "iptables-nft -t filter: -P FORWARD DROP"
+        ]
