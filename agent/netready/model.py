@@ -35,6 +35,8 @@ NO_POD_YET = "NoPodYet"
 # This is the only warning that makes a node suspect.
 POD_ADD_FAILING = "PodAddFailing"
 POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
+# With these reasons, packets have proved that running pods are cut off, and not only new ones.
+OF_RUNNING_PODS = ("NoPath", "LargePacketsLost", "PacketLoss", "PodUnreachableFromNode")
 # This type says what a trial pod must achieve to turn a probe's failure into a warning.
 OverruledBy = Literal["nothing", "sandbox", "pod", "peers"]
 _REASON = re.compile(REASON_PATTERN)

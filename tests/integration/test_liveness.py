@@ -65,7 +65,7 @@ def test_a_burst_of_idle_clients_on_every_listener_leaves_the_agent_its_descript
         # Paused, so that it meets them all at once.
         with agent.paused():
             for index, client in enumerate(clients):
-                client.connect(("127.0.0.1", PORT + index % 3))
+                client.connect(("127.0.0.1", PORT + index % 2))
                 client.sendall(sent)
         assert agent.probe() == OK
         break_cni(node)

@@ -43,8 +43,6 @@ PATIENCE, PATIENCE_AT_START = 5.0, 30.0
 MOST_NODES, MOST_OPENINGS = 10, 8
 # A node stays open this long at most while the scheduler evicts pods there to make room for the cure.
 _LONGEST_PREEMPTION = 120.0
-# The DaemonSet controller adds a NoSchedule toleration for each of these to its pods.
-_DAEMONS_TOLERATE = ("unschedulable", "disk-pressure", "memory-pressure", "pid-pressure")
 
 
 class _Gated(NamedTuple):
@@ -142,13 +140,7 @@ def _needs_of_daemon_sets(fleet: Fleet, gated: Mapping[str, _Gated]) -> dict[str
     needs = {}
     for daemon_set, has_pod in fleet.cure_daemon_sets:
         cure, spec = f"DaemonSet {scheduling.full_name(daemon_set)}", scheduling.pod_spec(daemon_set)
-        keys = [*_DAEMONS_TOLERATE, *["network-unavailable"] * bool(spec.get("hostNetwork"))]
-        effects = dict.fromkeys(keys, "NoSchedule") | {"not-ready": "NoExecute", "unreachable": "NoExecute"}
-        added = [
-            {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
-            for key, effect in effects.items()
-        ]
-        spec = spec | {"tolerations": [*(spec.get("tolerations") or ()), *added]}
+        spec = scheduling.as_a_daemon(spec)
         lacking = [name for name in gated if name not in has_pod and _only_we_keep_off(spec, gated[name])]
         needs[cure] = _Need(dict.fromkeys(lacking, f"the pod of {cure}"), wants_each=True)
     return needs

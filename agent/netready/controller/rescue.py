@@ -10,7 +10,7 @@ from collections.abc import Collection
 from netready import names
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan, Rescue
-from netready.model import Json, condition_of
+from netready.model import OF_RUNNING_PODS, Json, condition_of
 from netready.policy.damping import Now
 from netready.policy.node import decoded_annotation, is_ready, override_until, taints_of
 from netready.policy.taints import gating_keys, is_steered
@@ -18,8 +18,6 @@ from netready.profiles.settings import Settings
 from netready.proof.surveys import Blame
 
 _MOST_BROKEN = 0.3
-# With these reasons it is the pods' own packets that fail. Any other fault may stop only new pods.
-_OF_RUNNING_PODS = ("NoPath", "LargePacketsLost", "PacketLoss", "PodUnreachableFromNode")
 
 
 def decide(fleet: Fleet, plan: FleetPlan) -> None:
@@ -60,9 +58,7 @@ def is_cut_off(node: Json) -> bool:
     blame = decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
     is_charged = any(one.family and not one.trial and one.state != "lossy" for one in blame.charges)
     return (
-        is_charged
-        and connectivity.get("status") == "False"
-        and connectivity.get("reason") in _OF_RUNNING_PODS
+        is_charged and connectivity.get("status") == "False" and connectivity.get("reason") in OF_RUNNING_PODS
     )
 
 

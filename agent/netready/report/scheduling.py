@@ -115,8 +115,13 @@ def untolerated(spec: Json, node: Json) -> list[Json]:
 
 def untolerated_by_daemon_set(daemon_set: Json, node: Json) -> list[Json]:
     spec = pod_spec(daemon_set)
+    return untolerated(as_a_daemon(spec), node)
+
+
+def as_a_daemon(spec: Json) -> Json:
+    """Returns the spec with the tolerations that Kubernetes gives each pod of a DaemonSet."""
     added = _DAEMONS_TOLERATE + [_ON_THE_HOSTS_NETWORK] * bool(spec.get("hostNetwork"))
-    return untolerated({"tolerations": [*(spec.get("tolerations") or ()), *added]}, node)
+    return spec | {"tolerations": [*(spec.get("tolerations") or ()), *added]}
 
 
 def required_terms(spec: Json) -> list[Json]:

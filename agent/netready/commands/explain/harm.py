@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 
 from netready import names
-from netready.model import NEW_POD_CUT_OFF, Json
+from netready.model import NEW_POD_CUT_OFF, OF_RUNNING_PODS, Json
 from netready.names import Condition
 from netready.policy.node import our_conditions
 from netready.profiles.settings import NetworkSettings, Settings
 from netready.report import scheduling
 from netready.report.node_summary import JUDGED, NodeSummary
 
-# With these reasons packets have proved that the node's pods are cut off, so `release --running` moves them.
-_PROVED = ("NoPath", "LargePacketsLost", "PacketLoss", "PodUnreachableFromNode")
 _OUR_OWN = "app.kubernetes.io/name=netready"
 
 
@@ -56,7 +54,7 @@ def harm_on(node: Json, summary: NodeSummary, settings: Settings) -> Harm | None
     }
     if not failing:
         return None
-    is_proved = failing.get(Condition.CONNECTIVITY) in _PROVED
+    is_proved = failing.get(Condition.CONNECTIVITY) in OF_RUNNING_PODS
     return Harm(
         node=summary.name,
         reason=failing[Condition.CONNECTIVITY] if is_proved else next(iter(failing.values())),
