@@ -44,18 +44,22 @@ class ProbesOnTrial:
         self.failing: dict[str, Episode] = {}
         # An overruled canary can show no new fault, so fresh pods have to be tried from time to time.
         self.blind: dict[str, Episode] = {}
-        # A probe of the host last stopped failing at this time, which may mean that the node was repaired.
+        # A probe last stopped failing at this time, which may mean that the node was repaired.
         self.repaired_at = -math.inf
+        self._unrepaired: set[str] = set()
         self._warnings: dict[str, Episode] = {}
         self._warnings_tried_at: dict[str, float] = {}
         self._findings = Findings()
         self._counted: float | None = None
 
     def review(self, findings: Findings, now: float) -> None:
-        failed_before = self._inferred_failures()
         self._findings = findings
-        if failed_before - self._inferred_failures() - self.overruled.keys():
+        passing = {
+            outcome.name for outcome in self._core() if outcome.result.grade in (Grade.PASS, Grade.WARN)
+        }
+        if self._unrepaired & passing - self.overruled.keys():
             self.repaired_at = now
+        self._unrepaired = self._unrepaired - passing | self._failures()
         judged = [outcome for outcome in self._core() if not outcome.name.startswith("trial/")]
         self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
         for outcome in judged:
@@ -133,9 +137,9 @@ class ProbesOnTrial:
         core = set(Condition)
         return [outcome for outcome in self._findings.outcomes if outcome.condition in core]
 
-    def _inferred_failures(self) -> set[str]:
+    def _failures(self) -> set[str]:
         failing = (outcome.name for outcome in self._core() if outcome.result.grade is Grade.FAIL)
-        return {name for name in failing if not name.startswith(_BY_PACKETS)}
+        return {name for name in failing if not name.startswith("trial/")}
 
     def _still_holds(self, overruled: Overruled) -> bool:
         outcome = next(

@@ -10,7 +10,7 @@
     a failure that the last trial did not clear  a minute, doubling up to 15
     the operator's interval                      that interval
 
-After five trials in ten minutes, each 20 s becomes a minute.
+After five trials in ten minutes, the 20 s become a minute, except for a request and after a sign of repair.
 """
 
 import math
@@ -194,7 +194,10 @@ class TrialState:
             (self.adds.untried, TrialNeed(soon if is_suspect else later, "a pod got no network", is_suspect)),
             (has_failed, TrialNeed(later, failed, False)),
             (has_failed and self._follows_at_once, TrialNeed(at_once, failed, True)),
-            (has_failed and (self._is_inherited or self.may_be_repaired), TrialNeed(soon, failed, True)),
+            (
+                has_failed and (self._is_inherited or self.may_be_repaired),
+                TrialNeed(ended_at + _SHORT_PAUSE, failed, True),
+            ),
             (self.is_cut_off and circumstances.is_gated, TrialNeed(ended_at + _LONG_PAUSE, failed, True)),
         ]
         yield from (need for applies, need in causes if applies)
