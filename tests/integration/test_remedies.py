@@ -78,7 +78,7 @@ def test_no_route_is_offered_where_the_sample_is_not_the_whole_cluster(lab):
 
 
 def test_only_leases_that_no_pod_can_hold_are_deleted(lab):
-    node = lab.add_node()
+    node = lab.add_node(first_port=60)
     scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
     pods = [node.runtime.add_pod() for _ in range(2)]
     held = {path.name: path.read_bytes() for path in directory.iterdir()}
@@ -103,7 +103,7 @@ def test_only_leases_that_no_pod_can_hold_are_deleted(lab):
 
 
 def test_a_container_that_ends_meanwhile_does_not_stop_the_release_of_leases(lab):
-    node = lab.add_node()
+    node = lab.add_node(first_port=61)
     scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
     node.runtime.add_pod()
     held = set(os.listdir(directory))
@@ -127,7 +127,7 @@ def test_a_container_that_ends_meanwhile_does_not_stop_the_release_of_leases(lab
 
 
 def test_the_leases_of_other_runtimes_are_kept(lab):
-    node = lab.add_node()
+    node = lab.add_node(first_port=62)
     scene, directory = Scene(lab, node, []), node.path(KIND.lease_dir)
     own, of_podman, sandboxed = (node.runtime.add_pod() for _ in range(3))
     held = set(os.listdir(directory))

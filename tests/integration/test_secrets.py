@@ -56,8 +56,7 @@ def test_no_secret_leaves_the_node(lab, node):
     for words in (readable, "cannot log in with REDACTED"):
         wait_for(lambda words=words: words in str(node.object.events()), f"an Event with {words}")
 
-    # The trial pod's container has never started, so its log is missing.
-    files, _ = bundle(lab, node.name, code=3)
+    files, _ = bundle(lab, node.name)
     routes = ("/", "/readyz", "/status", "/proof", "/snapshot", "/metrics")
     outputs = {route: agent.get(route)[1] for route in routes} | files
     outputs |= {"Node": node.object.get(), "Events": node.object.events(), "log": agent.log()}

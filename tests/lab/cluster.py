@@ -33,11 +33,15 @@ class Lab:
         self.agents = []
         self._kubelets = {}
 
-    def add_nodes(self, count, network=KIND, families=IPV4, taints=(), register=True):
-        """Add nodes that have their network installed and routes to every other node, but no pod yet."""
+    def add_nodes(self, count, network=KIND, families=IPV4, taints=(), register=True, first_port=_FIRST_PORT):
+        """Add nodes that have their network installed and routes to every other node, but no pod yet.
+
+        A node's addresses follow its port. A test that looks at the processes of the whole lab needs a port
+        that no other test uses, or it would take other tests' pods for its own.
+        """
         earlier, added = list(self.nodes), []
         for _ in range(count):
-            port = _FIRST_PORT + len(self.nodes)
+            port = first_port + len(self.nodes)
             added.append(Node(self.api, self.switch, next(_NAMES), port, network, families))
             self.nodes.append(added[-1])
         for node in added:
