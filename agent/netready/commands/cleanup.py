@@ -3,15 +3,15 @@
 import asyncio
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_fixed
 
 from netready import names
-from netready.commands.shared import cluster, flags
+from netready.commands.shared import cluster, flags, progress
 from netready.commands.shared.output import say
-from netready.kube.client import NODES, Api
+from netready.kube.client import NODES, Api, Params
 from netready.kube.errors import ApiError
 from netready.kube.leases import delete_lease, holder_of, leases_path
 from netready.kube.removal import leftovers_on, remove
@@ -117,6 +117,7 @@ def _verb(dry_run: bool) -> str:
 
 async def _wait_for_agents(api: Api, node_name: str | None, seconds: float) -> list[str]:
     """Waits for the agents to go, and returns those that are still there when the time is up."""
+    progress.note("waiting for the agents to go" if seconds else "looking for agents")
     polling = AsyncRetrying(
         retry=retry_if_result(bool),
         stop=stop_after_delay(seconds),
@@ -130,6 +131,7 @@ async def _clean_nodes(
     api: Api, only: str | None, named_keys: Collection[str], dry_run: bool
 ) -> tuple[int, list[str]]:
     """Removes what netready wrote to the Nodes. Returns how many had anything to remove, and the errors."""
+    progress.note("looking through the Nodes")
     changed, failures = 0, []
     limit = asyncio.Semaphore(_AT_ONCE)
     selector = {"fieldSelector": f"metadata.name={only}"} if only else {}
@@ -160,20 +162,25 @@ async def _agents(api: Api, node_name: str | None) -> list[str]:
     """Names the agents' DaemonSets and pods: all and the controller's pods, or those that write to a Node."""
     node = await cluster.node_named(api, node_name) if node_name else None
     on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
-    found = [
-        ("DaemonSet", daemon_set)
-        async for daemon_set in cluster.items(api, cluster.DAEMON_SETS, cluster.AGENTS)
-        if not node or scheduling.puts_a_writing_agent_on(daemon_set, node)
-    ] + [
-        ("pod", pod)
-        async for pod in cluster.items(api, cluster.PODS, cluster.AGENTS | on_the_node)
-        if not node or scheduling.agent_writes(pod)
-    ]
+
+    async def active(kind: str, path: str, params: Params, counts: Callable[[Json], bool]) -> list[str]:
+        return [
+            f"the {kind} {scheduling.full_name(item)}"
+            async for item in cluster.items(api, path, params)
+            if counts(item) and scheduling.is_active(item, time.time())
+        ]
+
+    def starts_one(daemon_set: Json) -> bool:
+        return not node or scheduling.puts_a_writing_agent_on(daemon_set, node)
+
+    def writes(pod: Json) -> bool:
+        return not node or scheduling.agent_writes(pod)
+
+    found = await active("DaemonSet", cluster.DAEMON_SETS, cluster.AGENTS, starts_one)
+    found += await active("pod", cluster.PODS, cluster.AGENTS | on_the_node, writes)
     if not node:
-        controllers = {"labelSelector": names.CONTROLLER_SELECTOR}
-        found += [("pod", pod) async for pod in cluster.items(api, cluster.PODS, controllers)]
-    active = [(kind, item) for kind, item in found if scheduling.is_active(item, time.time())]
-    return [f"the {kind} {scheduling.full_name(item)}" for kind, item in active]
+        found += await active("pod", cluster.PODS, {"labelSelector": names.CONTROLLER_SELECTOR}, writes)
+    return found
 
 
 async def _clean(api: Api, name: str, named_keys: Collection[str]) -> None:

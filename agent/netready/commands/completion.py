@@ -49,12 +49,14 @@ class _ValueCompleter(BaseCompleter):
 
 
 def _node_names(arguments: Namespace) -> list[str]:
-    from netready.commands.shared import cluster
+    from netready.commands.shared import cluster, progress
     from netready.kube.client import Api
 
     found: list[str] = []
 
     async def list_them(api: Api, _: Namespace) -> int:
+        # The terminal's line belongs to the shell, which is showing what has been typed.
+        progress.end()
         async with asyncio.timeout(_TIMEOUT):
             found.extend(await cluster.node_names(api))
         return 0

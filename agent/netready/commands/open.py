@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from aiohttp import web
 
-from netready.commands.shared import cluster, flags, remote_agent
+from netready.commands.shared import cluster, flags, progress, remote_agent
 from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.report.page import page_and_policy
@@ -56,6 +56,7 @@ async def _open(api: Api, arguments: Namespace) -> int:
             contextlib.aclosing(remote_agent.AgentConnection(api, arguments.node))
         )
         await connection.status()
+        progress.end()
         app = _app(connection, path)
         if not arguments.no_browser:
             app.add_routes([_redirect_once(ticket, path)])

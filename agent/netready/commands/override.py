@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from netready import names
-from netready.commands.shared import cluster, flags
+from netready.commands.shared import cluster, flags, progress
 from netready.kube import events
 from netready.kube.client import MERGE_PATCH, NODES, STRATEGIC_PATCH, Api
 from netready.kube.errors import ApiError
@@ -79,14 +79,15 @@ async def _override(api: Api, arguments: Namespace) -> int:
         )
     limit, failures = asyncio.Semaphore(_AT_ONCE), []
 
-    async def apply(name: str) -> None:
+    async def apply(number: int, name: str) -> None:
         async with limit:
+            progress.note(f"changing Node {number:,} of {len(chosen):,}")
             try:
                 print(f"{name}: {await cluster.with_retries(lambda: change(name), tries=8)}")
             except (ApiError, UserError) as error:
                 failures.append((name, error))
 
-    await asyncio.gather(*map(apply, chosen))
+    await asyncio.gather(*(apply(number, name) for number, name in enumerate(chosen, 1)))
     if failures and len(chosen) == 1:
         raise failures[0][1]
     if failures:

@@ -127,6 +127,11 @@ class Api:
         """Returns the monotonic time until which a Retry-After delays writes to the Node."""
         return self._not_before[False]
 
+    @property
+    def is_renewing(self) -> bool:
+        """Says whether the credentials are being renewed, for which a plugin may ask a person questions."""
+        return self._renewing.locked()
+
     def server_time(self) -> float:
         """Returns the Unix time on the API server's clock, or the local time before the first answer."""
         return self.clock.now()

@@ -15,7 +15,7 @@ from typing import IO
 from netready.commands.bundle import collect, scrub, selection
 from netready.commands.bundle.archive import Archive
 from netready.commands.bundle.collect import NodeCollector
-from netready.commands.shared import cluster, flags
+from netready.commands.shared import cluster, flags, progress
 from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.model import Json
@@ -125,10 +125,11 @@ async def _collect_nodes(
     api: Api, archive: Archive, found: selection.NodeSelection, arguments: Namespace
 ) -> None:
     """Collects each chosen node's files, most important node first, in case time runs out."""
-    waiting = iter(found.chosen)
+    waiting = enumerate(found.chosen, 1)
 
     async def work() -> None:
-        for name in waiting:
+        for number, name in waiting:
+            progress.note(f"collecting from node {number:,} of {len(found.chosen):,}")
             await NodeCollector(api, archive, name, arguments).collect(found.namespaces)
 
     await asyncio.gather(*(work() for _ in range(_NODES_AT_ONCE)))

@@ -2,15 +2,19 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
 
+from netready import names
 from netready.commands.preflight import confinement, health_checks, nodes, taints, workloads
 from netready.commands.shared import cluster, controllers, flags
 from netready.commands.shared.output import show
 from netready.kube.client import METADATA_LIST, Api, Params
 from netready.kube.errors import ApiError
 from netready.model import Json
+from netready.policy.node import taints_of
 from netready.profiles.settings import Settings
-from netready.report import terminal
+from netready.report import scheduling, terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
@@ -40,15 +44,28 @@ class _Lister:
         self.forbidden: list[str] = []
 
     async def items(
-        self, path: str, params: Params | None = None, accept: str = "application/json"
+        self,
+        path: str,
+        params: Params | None = None,
+        accept: str = "application/json",
+        keep: cluster.Keep = cluster.whole,
     ) -> list[Json]:
-        found = await cluster.if_allowed(self.api, path, params, accept)
+        found = await cluster.if_allowed(self.api, path, params, accept, keep)
         if found is None:
             self.forbidden.append(path.rpartition("/")[2])
         return found or []
 
 
-async def _workloads(lister: _Lister, settings: Settings, by_kind: dict[str, list[Json]]) -> list[Json]:
+@dataclass
+class _Workloads:
+    """What is kept of the workloads, which are too many to keep whole."""
+
+    findings: list[Json] = field(default_factory=list)
+    daemon_sets: list[Json] = field(default_factory=list)
+    controllers: list[Json] = field(default_factory=list)
+
+
+async def _workloads(lister: _Lister, settings: Settings) -> _Workloads:
     bindings = [
         f"/apis/admissionregistration.k8s.io/{v}/mutatingadmissionpolicybindings" for v in ("v1", "v1beta1")
     ]
@@ -57,39 +74,56 @@ async def _workloads(lister: _Lister, settings: Settings, by_kind: dict[str, lis
         runtime_class["metadata"]["name"]: runtime_class.get("scheduling") or {}
         for runtime_class in await lister.items("/apis/node.k8s.io/v1/runtimeclasses")
     }
-    findings: list[Json] = []
-    judged = set()
-    for kind, items in by_kind.items():
-        for item in items:
-            judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
-            findings += taints.workload(kind, item, settings, has_policy, classes)
-    # Operators and Jobs run pods too. Listing every pod of a large cluster would cost too much, so this looks
-    # only where a pod that sets the network up can be: on the host's network, or in kube-system.
-    pods = await lister.items(
-        cluster.PODS, {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
-    )
-    for pod in pods + await lister.items("/api/v1/namespaces/kube-system/pods"):
+    found, judged = _Workloads(), set()
+
+    def of_template(kind: str, item: Json) -> Iterator[Json]:
+        judged.add((kind, item["metadata"]["namespace"], item["metadata"]["name"]))
+        if kind == "DaemonSet":
+            found.daemon_sets.append(item)
+        elif kind == "Deployment" and scheduling.is_selected(item, names.CONTROLLER_SELECTOR):
+            found.controllers.append(item)
+        return taints.workload(kind, item, settings, has_policy, classes)
+
+    def of_pod(pod: Json) -> Iterator[Json]:
         is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or ())
         if not is_static and workloads.made_from(pod) not in judged:
-            findings += taints.workload("Pod", pod, settings, has_policy, classes)
-    return findings
+            yield from taints.workload("Pod", pod, settings, has_policy, classes)
+
+    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
+        found.findings += await lister.items(
+            f"/apis/apps/v1/{kind.lower()}s", keep=partial(of_template, kind)
+        )
+    # Operators and Jobs run pods too. Listing every pod of a large cluster would cost too much, so this looks
+    # only where a pod that sets the network up can be: on the host's network, or in kube-system.
+    elsewhere = {"fieldSelector": "spec.hostNetwork=true,metadata.namespace!=kube-system"}
+    found.findings += await lister.items(cluster.PODS, elsewhere, keep=of_pod)
+    found.findings += await lister.items("/api/v1/namespaces/kube-system/pods", keep=of_pod)
+    return found
 
 
 async def _deschedulers(lister: _Lister, settings: Settings) -> list[Json]:
+    def if_named_so(config_map: Json) -> Iterator[Json]:
+        if "descheduler" in scheduling.full_name(config_map):
+            yield config_map["metadata"]
+
     findings: list[Json] = []
-    for found in await lister.items("/api/v1/configmaps", accept=METADATA_LIST):
-        namespace, name = found["metadata"]["namespace"], found["metadata"]["name"]
-        if "descheduler" in f"{namespace}/{name}":
-            selector = {"fieldSelector": f"metadata.name={name}"}
-            for config_map in await lister.items(f"/api/v1/namespaces/{namespace}/configmaps", selector):
-                findings += taints.descheduler_policy(config_map, settings)
+    for found in await lister.items("/api/v1/configmaps", accept=METADATA_LIST, keep=if_named_so):
+        findings += await lister.items(
+            f"/api/v1/namespaces/{found['namespace']}/configmaps",
+            {"fieldSelector": f"metadata.name={found['name']}"},
+            keep=partial(taints.descheduler_policy, settings=settings),
+        )
     return findings
 
 
 async def _machines(lister: _Lister, settings: Settings) -> list[Json]:
+    def name_and_taints(machine: Json) -> Iterator[Json]:
+        yield {"metadata": {"name": machine["metadata"]["name"]}, "spec": {"taints": taints_of(machine)}}
+
     if not await _is_served(lister.api, f"{_OPENSHIFT_MACHINES}/machines"):
         return []
-    findings = list(taints.machines(await lister.items(f"{_OPENSHIFT_MACHINES}/machines"), settings))
+    machines = await lister.items(f"{_OPENSHIFT_MACHINES}/machines", keep=name_and_taints)
+    findings = list(taints.machines(machines, settings))
     for machine_set in await lister.items(f"{_OPENSHIFT_MACHINES}/machinesets"):
         findings += taints.machine_set(machine_set, settings)
     return findings
@@ -119,10 +153,8 @@ async def _health_checks(lister: _Lister, settings: Settings) -> list[Json]:
 
 async def _preflight(api: Api, arguments: Namespace) -> int:
     settings, lister = await cluster.agent_settings(api, arguments), _Lister(api)
-    kinds = "DaemonSet", "Deployment", "StatefulSet"
-    by_kind = {kind: await lister.items(f"/apis/apps/v1/{kind.lower()}s") for kind in kinds}
-    daemon_sets = by_kind["DaemonSet"]
-    findings = await _workloads(lister, settings, by_kind)
+    found = await _workloads(lister, settings)
+    findings, daemon_sets = found.findings, found.daemon_sets
     for pool in await lister.items("/apis/karpenter.sh/v1/nodepools"):
         findings += taints.node_pool(pool, settings)
     findings += await _deschedulers(lister, settings)
@@ -134,7 +166,7 @@ async def _preflight(api: Api, arguments: Namespace) -> int:
         if error.status != 403:
             raise
         lister.forbidden.append("nodes")
-    unconfined, untested = await confinement.check(api, daemon_sets, by_kind["Deployment"])
+    unconfined, untested = await confinement.check(api, daemon_sets, found.controllers)
     findings += unconfined
     if await controllers.presence(api) == "absent":
         findings.append(taints.finding("problem", "The controller", controllers.ABSENT, controllers.REMEDY))

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_chain, wait_fixed
 
-from netready import names
 from netready.commands.preflight.taints import finding
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, progress
 from netready.kube.client import MERGE_PATCH, METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.events import NODE_EVENTS
@@ -72,20 +71,17 @@ def _forbidden_to_the_controller(deployment: Json, node: str) -> dict[str, _Atte
     return writes
 
 
-async def check(api: Api, daemon_sets: list[Json], deployments: list[Json]) -> tuple[list[Json], list[str]]:
+async def check(api: Api, daemon_sets: list[Json], controllers: list[Json]) -> tuple[list[Json], list[str]]:
     """Returns the findings and, for each account that could not be tested, the reason."""
     confined: list[tuple[Json, str, _Forbidden]] = [
         (agents, "one agent's", _forbidden_to_agents) for agents in filter(scheduling.is_agent, daemon_sets)
     ]
-    confined += [
-        (deployment, "the controller's", _forbidden_to_the_controller)
-        for deployment in deployments
-        if scheduling.is_selected(deployment, names.CONTROLLER_SELECTOR)
-    ]
+    confined += [(deployment, "the controller's", _forbidden_to_the_controller) for deployment in controllers]
     findings, untested = [], []
     for workload, whose, forbidden in confined:
         namespace = workload["metadata"]["namespace"]
         account = scheduling.pod_spec(workload).get("serviceAccountName") or "default"
+        progress.note(f"testing that {namespace}/{account} is confined")
         try:
             if await _may_exist(api, namespace, account) and (
                 allowed := await _allowed(api, namespace, account, partial(forbidden, workload))

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 from argparse import Namespace
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 import aiohttp
 
 from netready import names
+from netready.commands.shared import progress
 from netready.commands.shared.flags import overrides, refuse
 from netready.commands.shared.output import say
 from netready.engine.formats import load_settings, parse_settings
@@ -30,6 +31,9 @@ PODS = "/api/v1/pods"
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
 AGENTS = {"labelSelector": names.AGENT_SELECTOR}
 
+# This takes a listed object, and returns what to keep in its place: nothing, a part of it, or findings on it.
+Keep = Callable[[Json], Iterable[Json]]
+
 
 def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], writes: bool = False) -> int:
     """Connects to the cluster and runs `work`. A command that `writes` first prints which cluster that is."""
@@ -46,7 +50,8 @@ def run(arguments: Namespace, work: Callable[[Api, Namespace], Awaitable[int]], 
             api.limits = aiohttp.ClientTimeout(total=seconds or None, sock_connect=5)
             if writes:
                 say(described(api))
-            return await work(api, arguments)
+            with progress.shown(lambda: api.is_renewing):
+                return await work(api, arguments)
 
     try:
         return asyncio.run(connected())
@@ -104,19 +109,30 @@ async def items(
 ) -> AsyncGenerator[Json]:
     """Lists one page at a time, so that 5,000 Nodes never sit in memory together."""
     retry = pacing.retrying(pacing.COMMAND_RETRY, when=is_transient)
+    count = 0
     async for page in pages(api, path, {"limit": PAGE, **(params or {})}, accept=accept, retry=retry):
+        count += len(page.get("items") or ())
+        if count >= PAGE:
+            progress.note(f"read {count:,} {path.rpartition('/')[2]}")
         for item in page.get("items") or ():
             if not isinstance(item.get("metadata"), dict):
                 raise UserError(f"netready does not understand the server's list of {path}")
             yield item
 
 
+def whole(item: Json) -> Iterable[Json]:
+    return (item,)
+
+
 async def if_allowed(
-    api: Api, path: str, params: Params | None = None, accept: str = "application/json"
+    api: Api, path: str, params: Params | None = None, accept: str = "application/json", keep: Keep = whole
 ) -> list[Json] | None:
-    """Lists objects. Returns None if the user may not list the kind, and [] if the cluster lacks the kind."""
+    """Lists objects. Returns None if the user may not list the kind, and [] if the cluster lacks the kind.
+
+    A list that grows with the cluster needs `keep`, since 5,000 whole pods take hundreds of MiB.
+    """
     try:
-        return [item async for item in items(api, path, params, accept)]
+        return [kept async for item in items(api, path, params, accept) for kept in keep(item)]
     except ApiError as error:
         if error.status not in (403, 404):
             raise

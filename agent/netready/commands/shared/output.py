@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from netready.commands.shared import progress
 from netready.model import Json
 from netready.report import terminal
 from netready.report.terminal import Line
@@ -34,6 +35,7 @@ def say(remark: object) -> None:
 
 
 def show(document: Json, lines: Iterable[Line], output: str) -> None:
+    progress.end()
     if output == "json":
         print(json.dumps(document, indent=2))
     elif sys.stdout.isatty():
@@ -83,6 +85,7 @@ class LiveScreen:
 
     def draw(self, document: Json, lines: list[Line], compare_by: object = None) -> None:
         """Redraws the terminal, or prints to a pipe if `compare_by` (by default, the document) changed."""
+        progress.end()
         if self._live:
             self._live.update(renderable(lines), refresh=True)
         elif self._has_changed(compare_by or document):
@@ -95,6 +98,7 @@ class LiveScreen:
 
     def warn(self, error: Exception) -> None:
         """Shows the error on the terminal or, if the output is a pipe, prints it once to standard error."""
+        progress.end()
         if self._live:
             self._live.update(renderable(no_answer(error)), refresh=True)
         elif self._has_changed(str(error)):

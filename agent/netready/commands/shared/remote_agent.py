@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import json
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypedDict
+
+import msgspec
 
 from netready import names
-from netready.commands.shared import cluster
+from netready.commands.shared import cluster, progress
 from netready.kube.client import Api
 from netready.kube.errors import ApiError
 from netready.kube.portforward import Forward, ForwardEnded, forward
@@ -23,6 +25,45 @@ _TIMEOUT = 15.0
 _DEFAULT_PORT = int(names.DEFAULT_LISTEN.rpartition(":")[2])
 
 
+class _Metadata(TypedDict, total=False):
+    name: str
+    namespace: str
+    labels: Any
+    annotations: Any
+    creationTimestamp: Any
+    deletionTimestamp: Any
+
+
+class _Container(TypedDict, total=False):
+    image: str
+    command: Any
+    args: Any
+    ports: Any
+
+
+class _ContainerStatus(TypedDict, total=False):
+    state: Any
+    restartCount: int
+
+
+class _Spec(TypedDict, total=False):
+    nodeName: str
+    containers: list[_Container]
+
+
+class _Status(TypedDict, total=False):
+    phase: str
+    containerStatuses: list[_ContainerStatus] | None
+
+
+class _AgentPod(TypedDict):
+    """What it takes to find an agent, to ask it, and to say why it does not answer."""
+
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status
+
+
 class _BadAnswer(Exception):
     """The port-forward works, but what came through it is not a usable answer from an agent."""
 
@@ -33,7 +74,7 @@ async def agent_pods(api: Api) -> dict[str, Json]:
 
 
 async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
-    """Returns the agent pods, whether they are running or not.
+    """Returns the agent pods, whether they are running or not, with only the fields of _AgentPod.
 
     Anyone can put the agent's labels on a pod, so other namespaces are searched only if the trusted
     namespaces hold no agent.
@@ -43,10 +84,17 @@ async def all_agent_pods(api: Api, node_name: str | None = None) -> list[Json]:
     namespaces = dict.fromkeys(cluster.trusted_namespaces(api))
     paths = [f"/api/v1/namespaces/{namespace}/pods" for namespace in namespaces]
     for path in paths:
-        found += await cluster.if_allowed(api, path, selector) or ()
+        found += await cluster.if_allowed(api, path, selector, keep=_essentials) or ()
     if found or (node_name and await _has_an_agent(api, paths)):
         return found
-    return [pod async for pod in cluster.items(api, cluster.PODS, selector)]
+    return [kept async for pod in cluster.items(api, cluster.PODS, selector) for kept in _essentials(pod)]
+
+
+def _essentials(pod: Json) -> Iterator[Json]:
+    try:
+        yield dict(msgspec.convert(pod, _AgentPod))
+    except msgspec.ValidationError as error:
+        raise UserError(f"netready does not understand the server's list of pods: {error}") from error
 
 
 async def _has_an_agent(api: Api, paths: Iterable[str]) -> bool:
@@ -80,6 +128,7 @@ async def agent_on(api: Api, node_name: str) -> Json:
 
 async def fetch(api: Api, pod: Json, route: str) -> Any:
     """Returns the JSON that the agent in `pod` serves at `route`."""
+    progress.note(f"asking the agent on {pod['spec']['nodeName']}")
     async with contextlib.aclosing(_PodConnection(api, pod)) as connection:
         return await connection.fetch(route)
 
