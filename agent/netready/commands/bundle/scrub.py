@@ -66,9 +66,9 @@ def report(found: Any) -> Any:
 
 
 def kubernetes_object(found: Json) -> Json:
+    if isinstance(found.get("status"), dict):
+        found = found | {"status": {key: value for key, value in found["status"].items() if key != "images"}}
     trimmed: Json = _trimmed(found, _given_to(found))
-    if isinstance(trimmed.get("status"), dict):
-        trimmed["status"].pop("images", None)
     if "binaryData" in trimmed:
         trimmed["binaryData"] = dict.fromkeys(trimmed["binaryData"], HIDDEN)
     data = trimmed.pop("data", None)
