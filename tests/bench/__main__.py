@@ -11,7 +11,7 @@ from lab import sandbox, tools
 
 QUICK = ("latency", "pods-lost", "start", "large", "storm", "image")
 LONG = ("first-pod", "idle", "soak", "requests", "proof", "herd", "herd-routes", "controller", "lone")
-LONG += ("faults", "quiet", "blame", "herd-paths")
+LONG += ("faults", "quiet", "blame", "herd-paths", "commands")
 NEED_IMAGES = {"pods-lost", "proof", "image", "faults"}
 
 
@@ -22,6 +22,8 @@ def main():
     if unknown := set(names) - {*QUICK, *LONG}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     tools.require_system("ip", "bridge", "openssl")
+    if "commands" in names:
+        tools.require_system("time")
     obstacle = prepare.obstacle()
     if {"proof", "faults"}.intersection(names) and obstacle:
         sys.exit(obstacle)
@@ -29,13 +31,14 @@ def main():
         tools.install()
         prepare.prepare()
     tools.install(tools.ESSENTIAL)
-    if {"herd", "herd-routes", "herd-paths", "controller"}.intersection(names):
+    if {"herd", "herd-routes", "herd-paths", "controller", "commands"}.intersection(names):
         tools.install(["kubernetes-helm"])
     sandbox.enter()
 
     # Only now, as the sandbox has to start with a single thread.
     from bench import (
         blame,
+        commands,
         controller,
         faults,
         fleet,
@@ -60,9 +63,10 @@ def main():
     )
     modules = controller, fleet, footprint, herd, load, lone, placement, quiet, speed
     benchmarks = {name: found for module in modules for name, found in vars(module).items()}
+    with_own_labs = {"proof": proof, "image": image, "faults": faults, "blame": blame, "commands": commands}
     for name in names:
         print(f"\n{name} (load average {os.getloadavg()[0]:.1f})")
-        if own_lab := {"proof": proof, "image": image, "faults": faults, "blame": blame}.get(name):
+        if own_lab := with_own_labs.get(name):
             getattr(own_lab, name)()
             continue
         with contextlib.closing(Lab()) as lab:

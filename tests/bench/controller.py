@@ -40,12 +40,11 @@ _CHANGES = 9
 def controller(lab):
     helm.install(lab.control_plane, {})
     host, names = lab.add_node(), [f"fleet-{number:04}" for number in range(FLEET)]
-    model = _written_by_an_agent(lab, host)
-    kubelets.Client(lab).create_all(NODES, (_node(*numbered, model) for numbered in enumerate(names)))
+    model = written_by_an_agent(lab, host)
+    register(lab, names, model)
     _add_agent_pods(lab, names)
-    ours = [found["type"] for found in model["status"]["conditions"] if _is_ours(found["type"])]
-    with kubelets.status_heartbeats(lab, names, ours) as heartbeats:
-        replica = _start(lab, host)
+    with kubelets.status_heartbeats(lab, names, our_conditions(model)) as heartbeats:
+        replica = start(lab, host)
         _first_pass(replica)
         for what, path in (("a Node", f"{NODES}/{names[0]}"), ("an agent's Pod", f"{_PODS}/{names[0]}")):
             show(f"{what}, as JSON", len(json.dumps(lab.api.get(path), separators=",:")) / 1000, "kB")
@@ -59,7 +58,15 @@ def _is_ours(key):
     return key.startswith("netready/")
 
 
-def _written_by_an_agent(lab, host):
+def our_conditions(node):
+    return [found["type"] for found in node["status"]["conditions"] if _is_ours(found["type"])]
+
+
+def register(lab, names, model):
+    kubelets.Client(lab).create_all(NODES, (_node(*numbered, model) for numbered in enumerate(names)))
+
+
+def written_by_an_agent(lab, host):
     with contextlib.closing(Installed(lab, host)):
         written = host.object.get()
     lab.api.delete(f"{_PODS}?gracePeriodSeconds=0")
@@ -88,14 +95,7 @@ def _node(number, name, model):
 
 def _add_agent_pods(lab, names):
     template = lab.api.get(_AGENTS)["spec"]["template"]
-    running = {"ready": True, "started": True, "state": {"running": {"startedAt": ago(3600)}}}
-    status = {
-        "phase": "Running",
-        "conditions": [{"type": "Ready", "status": "True"}],
-        "containerStatuses": [
-            {"name": one["name"], "image": one["image"], **running} for one in template["spec"]["containers"]
-        ],
-    }
+    status = kubelets.running_status(template["spec"])
 
     def add(name):
         metadata, spec = template["metadata"] | {"name": name}, template["spec"] | {"nodeName": name}
@@ -106,7 +106,7 @@ def _add_agent_pods(lab, names):
         list(pool.map(add, names))
 
 
-def _start(lab, host):
+def start(lab, host):
     path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{_ACCOUNT}/token"
     token = lab.api.create(path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
     wait_until_accepted(lab.api, token)
@@ -127,7 +127,7 @@ def _writes(replica):
     return [one for one in replica.writes() if one["objectRef"].get("name") != "netready-controller"]
 
 
-def _wait_until_done(replica):
+def wait_until_done(replica):
     def is_done():
         time.sleep(1)
         return _metric(replica, "pass_duration_seconds") is not None and _metric(replica, "backlog") == 0
@@ -141,7 +141,7 @@ def _first_pass(replica):
     replica.process.wait_until(lambda: _metric(replica, "in_sync"), "the lists", timeout=600)
     show(f"start until {FLEET:,} Nodes and Pods are listed", time.monotonic() - started, "s")
     show("its CPU time until then", cpu_seconds(pid), "s")
-    _wait_until_done(replica)
+    wait_until_done(replica)
     show("start until the first pass is written", time.monotonic() - started, "s")
     show("its CPU time until then", cpu_seconds(pid), "s")
     writes = _writes(replica)
@@ -176,7 +176,7 @@ def _changes(lab, replica, names):
 
         with contextlib.closing(Watcher(lab, SimpleNamespace(name=name))) as watcher:
             delays.append(watcher.time(fail, lambda node: "netready/starting" in taint_keys(node)))
-        _wait_until_done(replica)
+        wait_until_done(replica)
         time.sleep(2)
     show(
         f"a node turns NotReady, to its start-up taint: median of {_CHANGES}", statistics.median(delays), "s"

@@ -71,6 +71,18 @@ def manifest(name, addresses, pod_cidrs, annotations=None):
     return node
 
 
+def running_status(spec):
+    """The status of a pod whose containers have run for an hour."""
+    running = {"ready": True, "started": True, "state": {"running": {"startedAt": ago(3600)}}}
+    return {
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": [
+            {"name": one["name"], "image": one["image"], **running} for one in spec["containers"]
+        ],
+    }
+
+
 def register(lab, names, annotations=None):
     """Nodes with no machine behind them, and so no address or pod CIDR."""
     nodes = (manifest(name, [], ["10.0.0.0/24"], annotations) | {"spec": {}} for name in names)

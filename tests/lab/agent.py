@@ -115,9 +115,10 @@ class Agent:
         finally:
             self.process.send(signal.SIGCONT)
 
-    def command(self, name, *flags):
+    def command(self, name, *flags, wrapper=()):
         """Run `netready check` or `netready snapshot` to its end."""
-        return self._on_node(lambda: self._run(*self._command(name), *flags, env=self._environment()))
+        command = [*wrapper, *self._command(name), *flags]
+        return self._on_node(lambda: self._run(*command, env=self._environment()))
 
     def check(self):
         """The exit code and the report of `netready check`."""

@@ -40,7 +40,7 @@ class ControlPlane:
     def __init__(self, switch, users=None, flags=WITHOUT_CONTROLLERS):
         self.directory = sandbox.scratch()
         self.addresses = switch.gateways
-        self.port, self._etcd_port, self._etcd_peer_port = free_ports(3)
+        self.port, self.etcd_port, self._etcd_peer_port = free_ports(3)
         self.url = url(self.addresses[4], self.port)
         # Self-signed, so the serving certificate is its own authority.
         self.ca_file = self.directory / "serving.crt"
@@ -132,7 +132,7 @@ class ControlPlane:
         return tokens
 
     def _etcd_flags(self):
-        clients, peers = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._etcd_peer_port))
+        clients, peers = (f"http://127.0.0.1:{port}" for port in (self.etcd_port, self._etcd_peer_port))
         return [
             f"--data-dir={self.directory / 'etcd'}",
             f"--listen-client-urls={clients}",
@@ -145,7 +145,7 @@ class ControlPlane:
 
     def _api_server_flags(self):
         return [
-            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--etcd-servers=http://127.0.0.1:{self.etcd_port}",
             "--bind-address=::",
             f"--advertise-address={self.addresses[4]}",
             f"--secure-port={self.port}",

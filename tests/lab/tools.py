@@ -29,7 +29,13 @@ VERSIONS = {
 ESSENTIAL = ("etcd", "kubernetes-server", "cni-plugins")
 
 # These have to come from the distribution.
-_SYSTEM_PACKAGES = {"ip": "iproute2", "bridge": "iproute2", "nft": "nftables", "openssl": "openssl"}
+_SYSTEM_PACKAGES = {
+    "time": "time",
+    "ip": "iproute2",
+    "bridge": "iproute2",
+    "nft": "nftables",
+    "openssl": "openssl",
+}
 
 
 def cache():
