@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from netready.commands.shared import flags, local_agent
+from netready.commands.shared import flags, local_agent, progress
 from netready.commands.shared.output import say
 from netready.engine.catalog import Catalog, DropIn, assemble
 from netready.engine.formats import ProfileFormat, load_settings
@@ -81,6 +81,8 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
     machine = Machine(arguments.host_root, answered.set, watch=False)
     engine = Engine(machine.cache, lambda _: settings, catalog)
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(progress.shown())
+        progress.note("probing this node")
         if credentials:
             await _join_cluster(stack, credentials, arguments, settings, machine)
             for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
