@@ -3,7 +3,7 @@
 import argparse
 
 from manual.markdown import codes, page, table
-from netready.commands.parser import parser
+from netready.commands.parser import GROUPS, parser
 
 _SHARED = "as with kubectl"
 
@@ -11,7 +11,8 @@ _SHARED = "as with kubectl"
 def commands_page():
     root = parser("netready")
     commands = commands_of(root)
-    parts = ["# Commands", " · ".join(f"[{name}](#{name})" for name in commands)]
+    by_task = [(task, ", ".join(f"[{name}](#{name})" for name in names)) for task, names in GROUPS.items()]
+    parts = ["# Commands", table(("Task", "Commands"), by_task)]
     for name, command in commands.items():
         shared = _group(command)
         own = [action for action in command._actions if not shared or action not in shared._group_actions]
