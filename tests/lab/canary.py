@@ -83,7 +83,8 @@ def serving_dns_at(address, new_socket):
 
 
 def agent_flags(interval="200ms"):
-    return ["--canary", f"--canary-interval={interval}"]
+    """With None, the interval is the agent's default."""
+    return ["--canary", f"--canary-interval={interval}"] if interval else ["--canary"]
 
 
 def prepare(lab):

@@ -1,174 +1,213 @@
-"""A throwaway two-node cluster with netready on it, and a guided tour of one fault."""
+"""A throwaway three-node cluster with netready on it, and a guided tour of two faults."""
 
 import argparse
 import contextlib
-import os
-import shlex
 import signal
 import sys
 import time
-from pathlib import Path
+from collections import Counter
 
-from lab import sandbox, tools
-from lab.agent import DEFAULTS, NETREADY, PORT
+import msgspec
+
+from lab import packet_faults, sandbox, tools
+from lab.agent import DEFAULTS
 from lab.cluster import Lab
+from lab.demo_terminal import say, show, step, way_in, write_helpers
+from lab.fleet import Fleet
 from lab.networks import FLANNEL_VXLAN
+from lab.nodeobject import NODES, taint_keys
 from lab.runtime import BIN_DIR
 from lab.truth import measure
 from lab.waiting import wait_for
+from netready import names
+from netready.policy.node import annotation_of
+from netready.proof.surveys import Blame
 
-_HELPERS = Path("/run/demo")
+_WHAT_IS_REAL = """\
+Real:       netready's agents, canary pods and controller, at their default settings.
+            etcd, the API server and the scheduler; the kernel's network, and every packet.
+Stand-ins:  There is no kubelet and no container. A node or a pod is a network namespace.
+            This script does the work of the kubelet and of flannel, with real CNI plugins.
+            Application pods are scheduled, but never run.
+Left out:   kube-proxy and DNS, and so netready's checks of them.
+Every time and verdict below is measured in this run."""
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--keep", action="store_true", help="stay up afterwards, to be explored")
     keep = parser.parse_args().keep
-    tools.require_system("ip", "bridge", "openssl")
+    tools.require_system("ip", "bridge", "nft", "openssl")
     tools.install([*tools.ESSENTIAL, *(["kubernetes-client"] if keep else [])])
     sandbox.enter()
 
     sys.stdout.reconfigure(line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    step("Starting etcd, kube-apiserver and kube-scheduler, in namespaces that vanish afterwards")
-    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Lab()) as lab:
+    step("Starting a cluster, in namespaces that vanish afterwards")
+    say(_WHAT_IS_REAL)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        lab = stack.enter_context(contextlib.closing(Lab()))
         lab.control_plane.start_scheduler()
-        node, peer = start_nodes(lab)
-        break_route(lab, node, peer)
-        repair_route(lab, node, peer)
+        write_helpers(lab)
+        fleet = Fleet(lab, stack)
+        first, second, third = start_nodes(lab, fleet)
+        drop_packets(lab, fleet, second)
+        delete_routes(lab, fleet, third)
         if keep:
-            invite(lab, node, peer)
+            invite(lab, first)
             signal.pause()
         else:
-            print("\nThat is the tour. To explore the cluster yourself: scripts/demo --keep")
+            print("\nThat is the tour. To break the cluster yourself: scripts/demo --keep")
 
 
-def start_nodes(lab):
-    step("Two flannel nodes register with the start-up taint")
-    nodes = lab.add_nodes(2, FLANNEL_VXLAN, taints=["netready/starting"])
-    show_nodes(lab)
-
-    step("netready starts on each, finds the network sound, and lifts the taint")
-    for agent in [lab.start_agent(node, DEFAULTS) for node in nodes]:
-        agent.wait_until_ready().node.object.wait_for_taints()
-    show_nodes(lab)
-    show_truth(*nodes)
+def start_nodes(lab, fleet):
+    step("Three nodes join, and each gets an agent and a canary pod")
+    say("A canary is a small pod that keeps making TCP connections to other nodes' canaries.")
+    nodes = lab.add_nodes(3, FLANNEL_VXLAN, taints=["netready/starting"])
+    say(f"Until its network is seen to work, each node is tainted {taints_on(nodes[0])}.")
+    fleet.start(nodes, DEFAULTS)
+    for agent in fleet.agents:
+        lab.give_pod(agent)
+    show("netready nodes")
     return nodes
 
 
-def break_route(lab, node, peer):
-    step(f"{node.name} loses its route to the pods of {peer.name}, and is suspect at once")
-    started = change(node, f"route delete {peer.pod_cidrs[4]}")
-    wait_for(node.object.taints, "a taint")
-    say(f"netready/suspect:PreferNoSchedule within {(time.monotonic() - started) * 1000:.0f} ms")
-    lab.wait_for_scheduler(peer)
-    placed = lab.stream_pods("app", 10, per_second=20)
-    on_peer, on_node = placed.count(peer.name), placed.count(node.name)
-    say(f"Of 10 new pods, {on_peer} go to {peer.name} and {on_node} to {node.name}")
-    show_truth(node, peer, patience=1)
+def drop_packets(lab, fleet, node):
+    step(f"Fault 1: a firewall rule on {node.name} drops every packet that it should forward")
+    say("Its links, routes and CNI config are untouched, so only real packets can show the fault.")
+    with naming_the_tainted(lab):
+        clock = Stopwatch()
+        with packet_faults.forwards_nothing(node):
+            wait_until_suspect(node, clock)
+            blamed = wait_for(lambda: [one.name for one in lab.nodes if is_blamed(one)], "the blame")
+            clock.note(f"The controller compares all nodes' results, and blames {', '.join(blamed)}.")
+            wait_until_gated(node, clock)
+            show_truth(lab, node, patience=1)
+            show(f"netready explain {node.name}")
+            schedule_pods(lab, node)
+            step(f"The rule is removed from {node.name}")
+            clock = Stopwatch()
+        wait_until_open(lab, fleet, node, clock)
+        placed = wait_for(lambda: lab.placement("web"), "the scheduler")
+        say(f"The pod that was Pending is scheduled to {placed}.")
 
-    step("The fault lasts, so the node is gated")
-    node.object.wait_for_taints("netready/datapath")
-    say(f"netready/datapath:NoSchedule after {time.monotonic() - started:.0f} s")
-    node.object.wait_for_condition("PodNetworkReady", "False")
-    show_nodes(lab)
-    routes = node.object.wait_for_condition("RoutesReady", "False")
-    say(f"{routes['type']}: {routes['message']}")
 
-    step(f"The scheduler holds back even a pod that asks for {node.name}")
-    lab.wait_for_scheduler(peer)
+def schedule_pods(lab, node):
+    step("Meanwhile, the scheduler places new pods")
+    lab.wait_for_scheduler(lab.peers(node)[0])
+    placed = Counter(lab.stream_pods("app", 10, per_second=20))
+    shares = ", ".join(f"{placed[one.name]} to {one.name}" for one in lab.nodes)
+    say(f"Of {placed.total()} pods, it sends {shares}.")
     lab.create_pod("web", node)
     refusal = wait_for(lambda: lab.scheduling_refusal("web"), "the scheduler")
-    say(f"pod/web is Pending: {refusal.split('. ')[0]}")
+    say(f"A pod that asks for {node.name} is Pending: {refusal.split('. ')[0]}.")
 
 
-def repair_route(lab, node, peer):
-    step("The route comes back, the taint goes, and the pod is placed")
-    started = change(node, node.network.route(peer, 4))
+def delete_routes(lab, fleet, node):
+    step(f"Fault 2: {node.name} loses its routes to the other nodes' pods")
+    say("The kernel tells the agent of this fault, so it need not wait for a packet to be lost.")
+    with naming_the_tainted(lab):
+        clock = change(node, [f"route delete {peer.pod_cidrs[4]}" for peer in lab.peers(node)])
+        wait_until_suspect(node, clock)
+        wait_until_gated(node, clock)
+        show_truth(lab, node, patience=1)
+        show("netready nodes")
+        step(f"The routes come back on {node.name}")
+        clock = change(node, [node.network.route(peer, 4) for peer in lab.peers(node)])
+        wait_until_open(lab, fleet, node, clock)
+
+
+class Stopwatch:
+    def __init__(self):
+        self._started = time.monotonic()
+
+    def note(self, event):
+        seconds = time.monotonic() - self._started
+        elapsed = f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+        say(f"After {elapsed}: {event}")
+
+
+def change(node, ip_commands):
+    """Returns a stopwatch that began just before the change."""
+    for command in ip_commands:
+        say(f"{node.name}$ ip {command}")
+    clock = Stopwatch()
+    node.ip(*ip_commands)
+    return clock
+
+
+def wait_until_suspect(node, clock):
+    taints = wait_for(lambda: taints_on(node), f"a taint on {node.name}")
+    clock.note(f"{node.name} is tainted {taints}.")
+
+
+def wait_until_gated(node, clock):
+    node.object.wait_for_taints("netready/datapath")
+    clock.note(f"{node.name} is tainted {taints_on(node)}.")
+    node.object.wait_for_condition("PodNetworkReady", "False")
+
+
+def wait_until_open(lab, fleet, node, clock):
     node.object.wait_for_taints()
-    say(f"Lifted after {time.monotonic() - started:.0f} s")
-    show_nodes(lab)
-    show_truth(node, peer)
-    say(f"pod/web is placed on {wait_for(lambda: lab.placement('web'), 'the scheduler')}")
+    clock.note(f"{node.name} has no taint.")
+    fleet.wait_until_all_is_well()
+    show_truth(lab, node)
 
 
-def change(node, ip_command):
-    """Returns the time at which it began."""
-    say(f"{node.name}$ ip {ip_command}")
-    started = time.monotonic()
-    node.ip(ip_command)
-    return started
+@contextlib.contextmanager
+def naming_the_tainted(lab):
+    """A watch sees even a taint that lasts for a moment."""
+    with lab.api.watch(NODES) as events:
+        yield
+    tainted = {event["object"]["metadata"]["name"] for event in events if taint_keys(event["object"])}
+    say(f"Nodes that had a taint at any time during this fault: {', '.join(sorted(tainted))}.")
 
 
-def invite(lab, node, peer):
-    write_helpers(lab)
-    plugin = node.path(f"{BIN_DIR}/host-local")
+def taints_on(node):
+    return ", ".join(f"{one['key']}:{one['effect']}" for one in node.object.get()["spec"].get("taints", []))
+
+
+def is_blamed(node):
+    text = annotation_of(node.object.get(), names.BLAME_ANNOTATION)
+    return bool(text and msgspec.json.decode(text, type=Blame).charges)
+
+
+def show_truth(lab, node, **options):
+    outcome = measure(node, lab.peers(node), **options).outcome
+    say(f"Checked without netready: on {node.name}, {outcome.value}.")
+
+
+def invite(lab, node):
+    plugin, peer = node.path(f"{BIN_DIR}/host-local"), lab.peers(node)[0]
+    rules = "type filter hook forward priority 0; meta length > 1300 drop;"
     print(f"""
 The cluster stays up until Ctrl-C. In another terminal, define this way in:
 
-  lab() {{ {sandbox.join_command()} {_HELPERS}/enter "$@"; }}
+  {way_in()}
 
 Look around:
 
+  lab netready nodes
+  lab netready explain {node.name}
+  lab netready status node/{node.name}
   lab kubectl describe node {node.name}
-  lab kubectl get events
-  lab on {node.name} curl -s 127.0.0.1:{PORT}/status
   lab on {node.name} netready check --host-root {node.root}
 
-Break things, and mend them:
+Break {node.name} with the first command of a pair, look again, and mend it with the second:
 
+  # Large packets are lost, as with a wrong MTU.
+  lab on {node.name} nft 'table inet fault {{ chain c {{ {rules} }}; }}'
+  lab on {node.name} nft delete table inet fault
+
+  # The route to one peer's pods is gone.
   lab on {node.name} ip route delete {peer.pod_cidrs[4]}
   lab on {node.name} ip {node.network.route(peer, 4)}
 
+  # A CNI plugin cannot run.
   lab chmod -x {plugin}
   lab chmod +x {plugin}
 
 Ready.""")
-
-
-def write_helpers(lab):
-    search_path = f"{_HELPERS}:{tools.path('kubectl').parent}:{NETREADY.parent}:{os.environ['PATH']}"
-    settings = shlex.join(
-        [
-            f"PATH={search_path}",
-            f"KUBECONFIG={lab.control_plane.kubeconfig}",
-            f"KUBECACHEDIR={_HELPERS}/cache",
-            "no_proxy=*",
-            "NO_PROXY=*",
-        ]
-    )
-    scripts = {
-        "enter": f'exec env {settings} "$@"',
-        "on": 'node=$1; shift; exec nsenter --net="/run/netns/$node" "$@"',
-    }
-    _HELPERS.mkdir()
-    for name, line in scripts.items():
-        (_HELPERS / name).write_text(f"#!/bin/sh\n{line}\n")
-        (_HELPERS / name).chmod(0o755)
-
-
-def show_nodes(lab):
-    rows = [("NODE", "KUBELET", "POD NETWORK", "TAINTS")]
-    for node in lab.nodes:
-        conditions = node.object.conditions()
-        found = conditions.get("netready/PodNetworkReady", {"status": "", "reason": "not judged yet"})
-        verdict = "Ready" if found["status"] == "True" else found["reason"]
-        kubelet = "Ready" if conditions["Ready"]["status"] == "True" else "NotReady"
-        rows.append((node.name, kubelet, verdict, ", ".join(sorted(node.object.taints())) or "none"))
-    for row in rows:
-        say("{:<8} {:<9} {:<19} {}".format(*row))
-
-
-def show_truth(node, peer, **options):
-    say(f"Tried on {node.name} with real CNI plugins: {measure(node, [peer], **options).outcome.value}")
-
-
-def step(title):
-    print(f"\n\033[1m==> {title}\033[0m" if sys.stdout.isatty() else f"\n==> {title}")
-
-
-def say(line):
-    print(f"    {line}")
 
 
 if __name__ == "__main__":
