@@ -108,6 +108,14 @@ def test_a_gate_needs_a_charge_and_a_trial(seen, before_the_trial, after_it):
     assert standing(seen, trials=False) == after_it
 
 
+@pytest.mark.parametrize("state", ["dead", "no-large", "very-lossy"])
+def test_a_node_whose_peer_is_at_fault_sends_the_reader_to_that_peer(state):
+    result = result_of(view("ok", state, "ok"))
+    assert result.message.endswith("the fault is likely theirs")
+    assert "netready explain n3." in result.remedy
+    assert "Restart" not in result.remedy
+
+
 @pytest.mark.parametrize(
     ("seen", "holds"),
     [

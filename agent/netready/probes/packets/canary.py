@@ -72,7 +72,7 @@ def _paths_out(
     charge = view.blame.charge("out", family)
     is_charged = charge is not None and view.survey.works("out", family, charge.witnesses) is False
     if good and not is_charged and (len(good) >= len(bad) or "out" in view.blame.excused):
-        return replace(found, message=f"{found.message}; the fault is likely theirs")
+        return diagnosis.as_the_peers_fault(found, bad)
     is_slight = is_most([path for path in bad if path.state == "lossy"], of=bad)
     # The loss of a single peer is as likely that peer's fault, unless the other hops point here.
     points_here = not good and (len(bad) > 1 or bool(bad[0].hops and bad[0].hops.blames_this_end))

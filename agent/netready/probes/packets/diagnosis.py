@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from statistics import median_high, mode
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from netready.host.facts import Link, Unreadable
-from netready.model import Family, Json, Reason, RemedyPiece, Result, restart_pod, with_peers
+from netready.model import Family, Json, Reason, RemedyPiece, Result, restart_pod, with_peers, with_remedy
 from netready.probes.context import Context
 from netready.proof.surveys import Charge, Hops, PathState, PodPath
 from netready.util.commands import quoted
@@ -102,6 +104,15 @@ def of_paths_out(context: Context, family: Family, bad: Sequence[PodPath], reach
             message, reason = f"{found.cause}: {message}", reason.with_remedy(*found.remedy)
     reason = reason.then(_tunnel_in_words(context, alike[0]))
     return with_peers(reason.warned(message, **evidence), lost=lost)
+
+
+def as_the_peers_fault(found: Result, bad: Sequence[PodPath]) -> Result:
+    """The usual remedy would have the reader restart the CNI on a node that works."""
+    remedy = (
+        f"Look at the other end first: netready explain {quoted(min(path.peer for path in bad))}. "
+        "If that shows no fault, look at the network between the two nodes."
+    )
+    return with_remedy(replace(found, message=f"{found.message}; the fault is likely theirs"), remedy)
 
 
 def of_paths_in(family: Family, charge: Charge) -> Result:
