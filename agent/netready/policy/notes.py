@@ -82,6 +82,9 @@ class OpenNote(Struct, frozen=True):
     # Once the note's cause has gone, this is the time at which the note ends.
     ends_at: float | None = None
     due: float | None = None
+    # The history tells what the note said when it came to last. Its final words may be those of a
+    # half-finished repair, as when a dead path seems lossy for a moment.
+    as_it_lasted: Note | None = None
 
 
 class Notes(Struct, frozen=True):
@@ -127,7 +130,9 @@ def advance(
         elif lingering := _without_its_cause(old, onsets.get(key, ()), timing, now):
             opened[key] = lingering
         elif grade is Grade.FAIL and not _is_of_the_boot(old, before.booted_at, now):
-            ended.append(replace(old.note, until=timestamp(now.wall)))
+            ended.append(
+                replace(old.as_it_lasted or old.note, times=old.note.times, until=timestamp(now.wall))
+            )
     for key, outcome in seen.items():
         if key not in opened or opened[key].ends_at is not None:
             onsets[key] = (*onsets.get(key, ()), now.steady)
@@ -195,7 +200,10 @@ def _with_its_cause(
 
 def _reworded(tracked: OpenNote, outcome: Outcome, lasted: bool, now: Now) -> OpenNote:
     note = replace(_note_of(outcome, tracked.note.since), lasted=lasted, times=tracked.note.times)
-    return tracked if note == tracked.note else replace(tracked, note=note, worded_at=now.steady)
+    if note == tracked.note:
+        return tracked
+    as_it_lasted = tracked.as_it_lasted or next((one for one in (tracked.note, note) if one.lasted), None)
+    return replace(tracked, note=note, worded_at=now.steady, as_it_lasted=as_it_lasted)
 
 
 def _without_its_cause(

@@ -85,6 +85,18 @@ def test_flapping_that_never_ripened_is_counted_and_pushes_no_real_fault_out():
     assert fault.since < fault.until < blips.since < blips.until
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_history_names_the_fault_and_not_its_half_finished_repair(restarts):
+    story = Story().play((1, failed("FirstSign", "it may be gone")), (5, LOST), (11, LOST))
+    if restarts:
+        story = story.restarted(20)
+    (note,) = story.play((100, failed("PacketLoss", "some is lost"))).published.current
+    assert note.reason == "PacketLoss"
+
+    (fault,) = story.play((101, FINE), (106, FINE), (200, FINE)).published.past
+    assert (fault.reason, fault.message, fault.since) == ("RouteLost", "it is gone", note.since)
+
+
 def test_only_the_last_three_faults_are_kept():
     story = Story()
     for start in range(1000, 6000, 1000):
