@@ -39,6 +39,8 @@ def test_of_two_nodes_only_the_one_whose_pods_do_not_get_off_it_is_gated(lab, fl
     with fleet.gating_only(nodes[0], steering=()), packet_faults.forwards_nothing(nodes[0]):
         fleet.wait_until_gated(nodes[0], "NoPath", "this node does not forward its pods' packets")
         wait_for_probe(fleet.agents[1], "canary/peers", "warn", "NoPath")
+        (path,) = fleet.agents[0].status()["canary"]
+        assert (path["result"], path["roundTripMs"]) == ("lost", None)
 
     with fleet.gating_only(), dropping(nodes[0], "input", "udp dport 8472"):
         fleet.wait_for_all("canary/peers", "warn", "NoPath")

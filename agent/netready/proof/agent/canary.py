@@ -163,8 +163,17 @@ class CanaryLink:
             if check.applies:
                 found = check.result()
                 rows.append((_NAMES[name], found.target, _RESULT_WORDS[found.works], check.round_trip))
-        keys = ("name", "address", "result", "roundTripMs")
-        return [dict(zip(keys, row, strict=True), isPeer=index < peers) for index, row in enumerate(rows)]
+        return [
+            {
+                "name": name,
+                "address": address,
+                "result": result,
+                # A lost target's last round trip dates from before the loss.
+                "roundTripMs": None if result == "lost" else round_trip,
+                "isPeer": index < peers,
+            }
+            for index, (name, address, result, round_trip) in enumerate(rows)
+        ]
 
     async def _keep_measuring(self, surveyor: Surveyor) -> None:
         while True:
