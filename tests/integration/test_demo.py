@@ -13,22 +13,61 @@ from lab.waiting import wait_for
 DEMO, TEST = (line.split()[0] for line in commands_under("README.md", "netready"))
 
 STORY = [
-    "netready/starting",
-    "a new pod reaches its peers",
-    "ip route delete",
-    "netready/suspect",
-    "10 go to node-2 and 0 to node-1",
+    "There is no kubelet",
+    "3: 3 ready",
+    "node-2 is suspect",
+    "and blames node-2.",
+    "node-2 is gated",
     "does not reach its peers",
-    "netready/datapath",
-    "pod/web is Pending",
-    "ip route replace",
+    "ready node-1 1 warning",
+    "NOT READY node-2: this node does not forward its pods' packets",
+    "Rule: nft table inet",
+    ", 0 to node-2,",
+    "asks for node-2 is Pending",
+    "node-2 has no taint",
     "a new pod reaches its peers",
-    "pod/web is placed on node-1",
+    "is scheduled to node-2",
+    "during this fault: node-2.",
+    "node-3 is suspect",
+    "node-3 is gated",
+    "does not reach its peers",
+    "PeerRoutesMissing on 1: node-3",
+    "node-3 has no taint",
+    "a new pod reaches its peers",
+    "during this fault: node-3.",
 ]
+# These are the reasons for the faults that the reader is invited to make, in their order.
+SUGGESTED_FAULTS = ["LargePacketsLost", "PeerRoutesMissing", "BinaryNotExecutable"]
 
 
-def without_times(text):
-    return re.sub(r"\d+ m?s\b", "", text)
+def comparable(text):
+    """Leaves out the times, which differ from run to run, and the line breaks, which follow from them."""
+    return " ".join(re.sub(r"After [\d.]+ m?s:", "After:", text).split())
+
+
+def assert_says_in_order(output, passages):
+    rest = comparable(output)
+    for passage in map(comparable, passages):
+        _, found, rest = rest.partition(passage)
+        assert found, f"{passage!r} is missing or out of order in:\n{output}"
+
+
+def follow_the_suggestions(output):
+    looking, breaking = (
+        re.findall(r"^  (lab\b.*)", part, re.MULTILINE) for part in output.split("\nBreak node-1")
+    )
+    definition, nodes, explain, *others = looking
+
+    def paste(line):
+        return run("sh", "-c", f"{definition}\n{line}").stdout
+
+    assert "3: 3 ready" in paste(nodes)
+    for line in others:
+        assert "netready/RoutesReady" in paste(line)
+    for reason, fault, repair in zip(SUGGESTED_FAULTS, breaking[::2], breaking[1::2], strict=True):
+        paste(fault)
+        wait_for(lambda r=reason: f"({r})" in paste(explain), reason, explain=lambda: paste(explain), every=2)
+        paste(repair)
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -43,19 +82,10 @@ def test_the_demo_tells_its_story_and_its_suggestions_work(tmp_path):
     )
     try:
         demo.wait_until(lambda: "\nReady." in demo.log(), "the end of the tour", timeout=240)
-        assert re.search(".*".join(STORY), demo.log(), re.DOTALL), demo.log()
+        assert_says_in_order(demo.log(), STORY)
         (excerpt,) = (block.text for block in blocks("README.md") if block.language == "text")
-        assert without_times(excerpt) in without_times(demo.log())
-        definition, *suggestions = re.findall(r"^  (lab\b.*)", demo.log(), re.MULTILINE)
-
-        def follow(hint):
-            line = next(line for line in suggestions if hint in line)
-            return run("sh", "-c", f"{definition}\n{line}").stdout
-
-        assert "netready/PodNetworkReady" in follow("describe node")
-        assert "RoutesReady" in follow("netready check")
-        follow("chmod -x")
-        wait_for(lambda: re.search(r"Taints: +netready/(suspect|cni)", follow("describe node")), "the taint")
+        assert_says_in_order(demo.log(), re.split(r"^ *\.\.\.$", excerpt, flags=re.MULTILINE))
+        follow_the_suggestions(demo.log())
     finally:
         code = demo.stop(signal.SIGTERM)
     assert code == 0, demo.log()

@@ -112,6 +112,9 @@ class Lab:
             self.create_pod(name)
         return [wait_for(lambda name=name: self.placement(name), "the scheduler") for name in names]
 
+    def delete_pods(self):
+        self.api.delete(_PODS)
+
     def placement(self, pod_name):
         """The node that the scheduler chose, or None."""
         return self.api.get(f"{_PODS}/{pod_name}")["spec"].get("nodeName")
@@ -135,7 +138,8 @@ class Lab:
         self._remove_nodes()
         self.control_plane.stop("kube-scheduler")
         self.control_plane.start()
-        for collection in (_PODS, NODES, LEASES):
+        self.delete_pods()
+        for collection in (NODES, LEASES):
             self.api.delete(collection)
 
     def close(self):

@@ -20,7 +20,7 @@ from lab.runtime import BIN_DIR
 from lab.truth import measure
 from lab.waiting import wait_for
 from netready import names
-from netready.policy.node import annotation_of
+from netready.policy.node import annotation_of, taints_of
 from netready.proof.surveys import Blame
 
 _WHAT_IS_REAL = """\
@@ -30,7 +30,7 @@ Stand-ins:  There is no kubelet and no container. A node or a pod is a network n
             This script does the work of the kubelet and of flannel, with real CNI plugins.
             Application pods are scheduled, but never run.
 Left out:   kube-proxy and DNS, and so netready's checks of them.
-Every time and verdict below is measured in this run."""
+Every time and verdict below is measured in this run. Three dots mark where output is cut short."""
 
 
 def main():
@@ -64,10 +64,11 @@ def start_nodes(lab, fleet):
     step("Three nodes join, and each gets an agent and a canary pod")
     say("A canary is a small pod that keeps making TCP connections to other nodes' canaries.")
     nodes = lab.add_nodes(3, FLANNEL_VXLAN, taints=["netready/starting"])
-    say(f"Until its network is seen to work, each node is tainted {taints_on(nodes[0])}.")
+    say("The nodes register with the taint netready/starting, which goes once their network works.")
     fleet.start(nodes, DEFAULTS)
     for agent in fleet.agents:
         lab.give_pod(agent)
+    print()
     show("netready nodes")
     return nodes
 
@@ -81,15 +82,30 @@ def drop_packets(lab, fleet, node):
             wait_until_suspect(node, clock)
             blamed = wait_for(lambda: [one.name for one in lab.nodes if is_blamed(one)], "the blame")
             clock.note(f"The controller compares all nodes' results, and blames {', '.join(blamed)}.")
+            fleet.agent_of(node).wait_for_status(has_failed_a_trial, "a failed trial")
+            clock.note(f"A fresh trial pod on {node.name} fails too, which confirms the fault.")
             wait_until_gated(node, clock)
             show_truth(lab, node, patience=1)
-            show(f"netready explain {node.name}")
+            diagnose(lab, node)
             schedule_pods(lab, node)
             step(f"The rule is removed from {node.name}")
             clock = Stopwatch()
         wait_until_open(lab, fleet, node, clock)
         placed = wait_for(lambda: lab.placement("web"), "the scheduler")
         say(f"The pod that was Pending is scheduled to {placed}.")
+    # Nothing runs these pods, so a later `netready explain` would report them as stuck.
+    lab.delete_pods()
+
+
+def diagnose(lab, node):
+    step("The other nodes have lost their paths to it, and only warn")
+    for peer in lab.peers(node):
+        peer.object.wait_for_condition("ConnectivityReady", "True", saying="warning (NoPath)")
+    show("netready nodes", only=r"(not )?ready ")
+    step("netready explain names the cause")
+    show(f"netready explain {node.name}")
+    step(f"On {node.name} itself, netready check also finds the rule")
+    show(f"netready check --host-root {node.root}", node, only="True|False|Hint| +Rule:", code=1)
 
 
 def schedule_pods(lab, node):
@@ -111,6 +127,7 @@ def delete_routes(lab, fleet, node):
         wait_until_suspect(node, clock)
         wait_until_gated(node, clock)
         show_truth(lab, node, patience=1)
+        print()
         show("netready nodes")
         step(f"The routes come back on {node.name}")
         clock = change(node, [node.network.route(peer, 4) for peer in lab.peers(node)])
@@ -137,13 +154,13 @@ def change(node, ip_commands):
 
 
 def wait_until_suspect(node, clock):
-    taints = wait_for(lambda: taints_on(node), f"a taint on {node.name}")
-    clock.note(f"{node.name} is tainted {taints}.")
+    taint = wait_for_taint(node, "netready/suspect")
+    clock.note(f"{node.name} is suspect, so new pods avoid it ({taint}).")
 
 
 def wait_until_gated(node, clock):
-    node.object.wait_for_taints("netready/datapath")
-    clock.note(f"{node.name} is tainted {taints_on(node)}.")
+    taint = wait_for_taint(node, "netready/datapath")
+    clock.note(f"{node.name} is gated, and takes no new pods ({taint}).")
     node.object.wait_for_condition("PodNetworkReady", "False")
 
 
@@ -163,8 +180,17 @@ def naming_the_tainted(lab):
     say(f"Nodes that had a taint at any time during this fault: {', '.join(sorted(tainted))}.")
 
 
-def taints_on(node):
-    return ", ".join(f"{one['key']}:{one['effect']}" for one in node.object.get()["spec"].get("taints", []))
+def wait_for_taint(node, key):
+    """Returns the taint as KEY:EFFECT."""
+
+    def effect():
+        return next((one["effect"] for one in taints_of(node.object.get()) if one["key"] == key), None)
+
+    return f"{key}:{wait_for(effect, f'{key} on {node.name}')}"
+
+
+def has_failed_a_trial(status):
+    return (status.get("trial") or {}).get("phase") == "failed"
 
 
 def is_blamed(node):

@@ -1,5 +1,6 @@
 """What the demo prints, and the shell in which it and its reader run commands."""
 
+import itertools
 import os
 import re
 import shlex
@@ -10,10 +11,13 @@ from pathlib import Path
 from lab import sandbox, tools
 from lab.agent import NETREADY
 from lab.process import run
+from netready.util.commands import ON_NODE, WITH_KUBECTL
 
 _HELPERS = Path("/run/demo")
 _WIDTH = 100
 _MARGIN = "    "
+# A remedy's command is there to be pasted, and can be several hundred characters long.
+_LONG_COMMAND = re.compile(rf"((?:{ON_NODE}|{WITH_KUBECTL})\n.{{,84}}) .+")
 
 
 def step(title):
@@ -30,11 +34,16 @@ def say(text):
         print(wrapped)
 
 
-def show(command):
-    """Runs a command as the reader could, and prints it with its output."""
-    print()
-    say(f"$ {command}")
-    say(run(_HELPERS / "enter", *shlex.split(command)).stdout)
+def show(command, node=None, only="", code=0):
+    """Runs a command as the reader could, and prints the lines of its output that match `only`."""
+    place = ["on", node.name] if node else []
+    say(f"{node.name if node else ''}$ {command}")
+    ended = run(_HELPERS / "enter", *place, *shlex.split(command), check=False)
+    if ended.returncode != code:
+        raise RuntimeError(f"{command} exited {ended.returncode}: {ended.stderr}{ended.stdout}")
+    lines = _LONG_COMMAND.sub(r"\1 ...", ended.stdout).splitlines()
+    for is_shown, group in itertools.groupby(lines, lambda line: bool(re.match(only, line))):
+        say("\n".join(group) if is_shown else "...")
 
 
 def way_in():
