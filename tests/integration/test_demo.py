@@ -37,7 +37,7 @@ STORY = [
     "during this fault: node-3.",
 ]
 # These are the reasons for the faults that the reader is invited to make, in their order.
-SUGGESTED_FAULTS = ["LargePacketsLost", "PeerRoutesMissing", "BinaryNotExecutable"]
+SUGGESTED_FAULTS = ["LargePacketsLost", "PeerRoutesMissing", "BinaryNotRunnable"]
 
 
 def comparable(text):

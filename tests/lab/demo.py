@@ -21,6 +21,7 @@ from lab.truth import measure
 from lab.waiting import wait_for
 from netready import names
 from netready.policy.node import annotation_of, taints_of
+from netready.policy.notes import published_on
 from netready.proof.surveys import Blame
 
 _WHAT_IS_REAL = """\
@@ -100,7 +101,7 @@ def drop_packets(lab, fleet, node):
 def diagnose(lab, node):
     step("The other nodes have lost their paths to it, and only warn")
     for peer in lab.peers(node):
-        peer.object.wait_for_condition("ConnectivityReady", "True", saying="warning (NoPath)")
+        wait_for(lambda peer=peer: published_on(peer.object.get()).current, f"a warning on {peer.name}")
     show("netready nodes", only=r"(not )?ready ")
     step("netready explain names the cause")
     show(f"netready explain {node.name}")
