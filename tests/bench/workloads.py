@@ -1,16 +1,17 @@
 """Fills a cluster with running pods, twenty for each Node.
 
 The API server makes one pod of each workload. Its copies go straight into etcd, because a pod with a status
-takes two requests, and the API server would need far longer for those than the benchmark does.
+takes two requests, and the API server would need far longer for those than the benchmark does. A copy is
+the stored protobuf with other names and ids of the same length, so it is as quick to read as a real pod.
 """
 
 import base64
 import hashlib
 import http.client
-import itertools
 import json
 import uuid
 from contextlib import closing
+from typing import NamedTuple
 
 from bench.kubelets import Client, running_status
 from lab.accounts import NAMESPACE
@@ -43,29 +44,25 @@ def add_pods(lab, nodes):
     daemons = [(NAMESPACE, "netready"), (NAMESPACE, "netready-canary"), *_HOST_DAEMONS]
     for namespace, name in daemons:
         owner = lab.api.get(f"{_APPS}/{namespace}/daemonsets/{name}")
-        model = _model(lab, owner, nodes[0])
-        _store(lab, (_copy(model, owner, node) for node in nodes))
+        _store(lab, [(owner, node) for node in nodes])
     web = lab.api.get(f"{_APPS}/{SHOP}/deployments/{WEB}")
-    model = _model(lab, web, nodes[0])
-    _store(lab, (_copy(model, web, node) for node in nodes * 2))
+    _store(lab, [(web, node) for node in nodes * 2])
 
     places = nodes * (PODS_PER_NODE - len(daemons) - 2)
-    deployments = [_workload(f"app-{nodes[0]}-{first}") for first in range(0, len(places), _REPLICAS)]
+    deployments = [_workload(f"app-{first:06}") for first in range(0, len(places), _REPLICAS)]
     created = Client(lab).create_all(f"{_APPS}/{SHOP}/deployments", deployments)
     owners = [
         one | {"kind": "Deployment", "metadata": made} for one, made in zip(deployments, created, strict=True)
     ]
-    last = _store(
-        lab, (_copy(model, owners[number // _REPLICAS], node) for number, node in enumerate(places))
-    )
+    last = _store(lab, [(owners[number // _REPLICAS], node) for number, node in enumerate(places)])
     cached = f"/api/v1/namespaces/{SHOP}/pods?resourceVersion=0&fieldSelector=metadata.name={last}"
     wait_for(lambda: lab.api.items(cached), "the API server to read the pods", timeout=600, every=1)
 
 
 def remove_pods(lab, namespace):
     # etcd takes a range of keys, and "0" is the character after "/".
-    folder = f"/registry/pods/{namespace}"
-    _ask_etcd(lab, "deleterange", _encoded(key=f"{folder}/", range_end=f"{folder}0"))
+    folder = f"/registry/pods/{namespace}".encode()
+    _ask_etcd(lab, "deleterange", _encoded(key=folder + b"/", range_end=folder + b"0"))
     cached = f"/api/v1/namespaces/{namespace}/pods?limit=1"
     wait_for(lambda: not lab.api.items(cached), "the pods to go", timeout=600, every=1)
 
@@ -84,46 +81,67 @@ def _workload(name, **pod):
     return {"metadata": {"name": name}, "spec": spec}
 
 
+class _Identity(NamedTuple):
+    """What differs between copies. A name comes before the names that it contains."""
+
+    name: str
+    controller: str
+    workload: str
+    workload_uid: str
+    node: str
+    uid: str
+
+
+def _identity(owner, node):
+    controller = workload = owner["metadata"]["name"]
+    if owner["kind"] == "Deployment":
+        controller += f"-{hashlib.sha256(workload.encode()).hexdigest()[:10]}"
+    uid = uuid.uuid4()
+    return _Identity(
+        f"{controller}-{uid.hex[:12]}", controller, workload, owner["metadata"]["uid"], node, str(uid)
+    )
+
+
+def _key(owner, pod):
+    return f"/registry/pods/{owner['metadata']['namespace']}/{pod.name}".encode()
+
+
 def _model(lab, owner, node):
-    """A running pod of this workload, as the API server would store it."""
+    """Returns the identity of a running pod of this workload, and the pod as the API server stores it."""
     template, pods = owner["spec"]["template"], f"/api/v1/namespaces/{owner['metadata']['namespace']}/pods"
-    spec = template["spec"] | {"nodeName": node}
-    lab.api.create(pods, {"metadata": template["metadata"] | {"name": "model"}, "spec": spec})
-    model = lab.api.patch(f"{pods}/model/status", {"status": running_status(spec)})
-    lab.api.delete(f"{pods}/model?gracePeriodSeconds=0")
-    del model["metadata"]["resourceVersion"]
-    return model
-
-
-def _copy(model, owner, node):
-    kind, name, uid = owner["kind"], owner["metadata"]["name"], uuid.uuid4()
-    if kind == "Deployment":
-        kind, name = "ReplicaSet", f"{name}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
-    reference = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": owner["metadata"]["uid"]}
-    metadata = {
-        "name": f"{name}-{uid.hex[:12]}",
-        "uid": str(uid),
-        "labels": owner["spec"]["template"]["metadata"]["labels"],
-        "ownerReferences": [reference | {"controller": True}],
+    pod, spec = _identity(owner, node), template["spec"] | {"nodeName": node}
+    reference = {
+        "apiVersion": "apps/v1",
+        "kind": owner["kind"].replace("Deployment", "ReplicaSet"),
+        "name": pod.controller,
+        "uid": pod.workload_uid,
+        "controller": True,
     }
-    return model | {"metadata": model["metadata"] | metadata, "spec": model["spec"] | {"nodeName": node}}
+    metadata = template["metadata"] | {"name": pod.name, "ownerReferences": [reference]}
+    lab.api.create(pods, {"metadata": metadata, "spec": spec})
+    made = lab.api.patch(f"{pods}/{pod.name}/status", {"status": running_status(spec)})
+    (stored,) = _ask_etcd(lab, "range", _encoded(key=_key(owner, pod)))["kvs"]
+    lab.api.delete(f"{pods}/{pod.name}?gracePeriodSeconds=0")
+    return pod._replace(uid=made["metadata"]["uid"]), base64.b64decode(stored["value"])
 
 
-def _store(lab, pods):
-    """Returns the name of the last pod."""
-
-    def put(pod):
-        key = "/registry/pods/{namespace}/{name}".format_map(pod["metadata"])
-        return {"requestPut": _encoded(key=key, value=json.dumps(pod, separators=",:"))}
-
-    while batch := list(itertools.islice(pods, _BATCH)):
-        _ask_etcd(lab, "txn", {"success": list(map(put, batch))})
-        last = batch[-1]["metadata"]["name"]
-    return last
+def _store(lab, places):
+    """Stores a pod for each pair of an owner and a Node. Returns the name of the last pod."""
+    model, stored = _model(lab, *places[0])
+    for first in range(0, len(places), _BATCH):
+        puts = []
+        for owner, node in places[first : first + _BATCH]:
+            pod, value = _identity(owner, node), stored
+            for old, new in zip(model, pod, strict=True):
+                value = value.replace(old.encode(), new.encode())
+            assert len(value) == len(stored), "protobuf holds the length of each string"
+            puts.append({"requestPut": _encoded(key=_key(owner, pod), value=value)})
+        _ask_etcd(lab, "txn", {"success": puts})
+    return pod.name
 
 
 def _encoded(**fields):
-    return {name: base64.b64encode(text.encode()).decode() for name, text in fields.items()}
+    return {name: base64.b64encode(data).decode() for name, data in fields.items()}
 
 
 def _ask_etcd(lab, method, body):
@@ -131,3 +149,4 @@ def _ask_etcd(lab, method, body):
         etcd.request("POST", f"/v3/kv/{method}", json.dumps(body))
         if (answer := etcd.getresponse()).status != 200:
             raise RuntimeError(f"etcd answers {answer.status}: {answer.read()}")
+        return json.load(answer)

@@ -50,7 +50,8 @@ def service(cluster, nodes, client):
 
     def connects(_):
         with client.namespace.socket(4, socket.SOCK_STREAM) as connection:
-            connection.settimeout(0.9)
+            # BusyBox's httpd queues nine connections, so a healthy replica may need a second SYN.
+            connection.settimeout(1.9)
             return connection.connect_ex((address, _PORT)) == 0
 
     def failing_share():
