@@ -38,8 +38,8 @@ def test_retry_after_is_honoured_even_when_the_node_changes(node, agent, proxy):
     wait_for(lambda: throttling.hits, "the first attempt")
     node.object.patch({"metadata": {"labels": {"example.com/news": "no-excuse"}}})
     wait_until_gated(node)
-    refused, retried, *_ = proxy.times_of(TAINT_PATCH)
-    assert throttling.hits == [refused]
+    (refused,) = throttling.hits
+    retried = min(moment for moment in proxy.times_of(TAINT_PATCH) if moment > refused)
     assert retried - refused >= 2
 
 

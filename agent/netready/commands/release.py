@@ -9,7 +9,7 @@ from functools import partial
 from netready.commands.shared import cluster, flags
 from netready.commands.shared.output import say
 from netready.controller import evictions, rescue
-from netready.controller.evictions import Choice
+from netready.controller.evictions import PodChoice
 from netready.controller.plan import Rescue
 from netready.controller.watches import trim_node
 from netready.kube import pacing
@@ -84,9 +84,9 @@ async def _release(api: Api, arguments: Namespace) -> int:
     return 1 if refusals else 0
 
 
-async def _choose(api: Api, arguments: Namespace, settings: Settings) -> dict[str, list[Choice]]:
+async def _choose(api: Api, arguments: Namespace, settings: Settings) -> dict[str, list[PodChoice]]:
     """Returns the pods of each node in question, with the reason for each that stays."""
-    chosen: dict[str, list[Choice]] = {}
+    chosen: dict[str, list[PodChoice]] = {}
     named = arguments.node and await cluster.node_named(api, arguments.node)
     if arguments.all or arguments.running:
         for one in await _rescues(api, arguments, settings):
@@ -101,7 +101,7 @@ async def _choose(api: Api, arguments: Namespace, settings: Settings) -> dict[st
         )
         stuck = stuck_pods.pods_among(pods, node, api.server_time())
         chosen.setdefault(node.name, []).extend(
-            Choice(pod, False, movable_pods.has_no_successor_elsewhere(pod)) for pod in stuck
+            PodChoice(pod, False, movable_pods.has_no_successor_elsewhere(pod)) for pod in stuck
         )
         if stuck and not (node.taints or node.suspect_taint or named["spec"].get("unschedulable")):
             print(
@@ -151,7 +151,7 @@ def _confirmed(question: str) -> bool:
         raise UserError("nobody is there to confirm; give --yes") from None
 
 
-async def _evict(api: Api, node_name: str, choice: Choice, settings: Settings, needs_gate: bool) -> bool:
+async def _evict(api: Api, node_name: str, choice: PodChoice, settings: Settings, needs_gate: bool) -> bool:
     """Evicts a pod unless it or its node has recovered meanwhile, and returns whether that was refused."""
     name, node = scheduling.full_name(choice.pod), await cluster.node_named(api, node_name)
     if (needs_gate or choice.is_running) and not _is_gated(node, settings):

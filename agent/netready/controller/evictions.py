@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 EVICTED, RESCUE_REASON = "evicted", "PodEvicted"
 
 
-class Choice(NamedTuple):
+class PodChoice(NamedTuple):
     pod: Json
     is_running: bool
     # This says why the pod stays, and is empty if it is to be evicted.
@@ -46,19 +46,19 @@ async def pods_on(api: Api, node: Json) -> list[Json]:
     return await _list(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={node['metadata']['name']}"})
 
 
-async def choose(api: Api, rescue: Rescue, pods: list[Json]) -> list[Choice]:
+async def choose(api: Api, rescue: Rescue, pods: list[Json]) -> list[PodChoice]:
     """Judges the pods that the rescue covers. Those that are behind a Service come first."""
     choices, services = [], {}
     for pod in pods:
         is_running = _is_running(pod)
         if rescue.running_pods if is_running else rescue.stuck_pods and stuck_pods.has_no_network(pod):
             kept = movable_pods.has_no_successor_elsewhere(pod) or movable_pods.is_best_left(pod, is_running)
-            choices.append(Choice(pod, is_running, kept or await _has_nowhere_to_go(api, pod, rescue)))
+            choices.append(PodChoice(pod, is_running, kept or await _has_nowhere_to_go(api, pod, rescue)))
     running = (choice.pod for choice in choices if choice.is_running and not choice.kept_because)
     for namespace in {pod["metadata"]["namespace"] for pod in running}:
         services[namespace] = await _list(api, f"/api/v1/namespaces/{namespace}/services")
 
-    def serves(choice: Choice) -> bool:
+    def serves(choice: PodChoice) -> bool:
         own = services.get(choice.pod["metadata"]["namespace"], ())
         return choice.is_running and any(movable_pods.is_behind(choice.pod, service) for service in own)
 
@@ -78,7 +78,7 @@ async def _has_nowhere_to_go(api: Api, pod: Json, rescue: Rescue) -> str:
     return movable_pods.has_nowhere_to_go(pod, volumes, rescue.node, rescue.healthy)
 
 
-async def evict(api: Api, choice: Choice, is_still_due: Callable[[Json], bool] = lambda _: True) -> str:
+async def evict(api: Api, choice: PodChoice, is_still_due: Callable[[Json], bool] = lambda _: True) -> str:
     """Returns EVICTED, or what has become of the pod instead. A budget's refusal raises an ApiError."""
     listed = choice.pod["metadata"]
     pod = await api.find(path := f"/api/v1/namespaces/{listed['namespace']}/pods/{listed['name']}")
@@ -93,7 +93,7 @@ async def evict(api: Api, choice: Choice, is_still_due: Callable[[Json], bool] =
     return EVICTED
 
 
-def event_for(node: Json, choice: Choice) -> Json:
+def event_for(node: Json, choice: PodChoice) -> Json:
     why = "its node's packets are lost" if choice.is_running else "it got no network on this node"
     message = f"evicted the pod {scheduling.full_name(choice.pod)}, as {why}"
     return event_on(node, RESCUE_REASON, message, warning=True)
@@ -151,7 +151,7 @@ class Rescuer:
                 self._warn(scheduling.full_name(choice.pod), error)
         return bool(movable)
 
-    async def _evict(self, name: str, choice: Choice) -> None:
+    async def _evict(self, name: str, choice: PodChoice) -> None:
         def is_still_due(_: Json) -> bool:
             newest = self._rescues.get(name)
             return bool(newest and self._is_leading() and (newest.running_pods or not choice.is_running))

@@ -34,26 +34,26 @@ class _Metadata(TypedDict, total=False):
     deletionTimestamp: Any
 
 
-class _Container(TypedDict, total=False):
+class _AgentContainer(TypedDict, total=False):
     image: str
     command: Any
     args: Any
     ports: Any
 
 
-class _ContainerStatus(TypedDict, total=False):
+class _AgentContainerStatus(TypedDict, total=False):
     state: Any
     restartCount: int
 
 
 class _Spec(TypedDict, total=False):
     nodeName: str
-    containers: list[_Container]
+    containers: list[_AgentContainer]
 
 
 class _Status(TypedDict, total=False):
     phase: str
-    containerStatuses: list[_ContainerStatus] | None
+    containerStatuses: list[_AgentContainerStatus] | None
 
 
 class _AgentPod(TypedDict):
