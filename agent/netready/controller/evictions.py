@@ -12,7 +12,7 @@ from netready.kube import pacing
 from netready.kube.client import Api, Params
 from netready.kube.errors import ApiError
 from netready.kube.events import Events, event_on
-from netready.kube.paging import pages
+from netready.kube.paging import live_pods_on, pages
 from netready.model import Json
 from netready.report import movable_pods, scheduling, stuck_pods
 from netready.util.pacing import Wakeup
@@ -43,7 +43,7 @@ async def _list(api: Api, path: str, selector: Params | None = None) -> list[Jso
 
 
 async def pods_on(api: Api, node: Json) -> list[Json]:
-    return await _list(api, "/api/v1/pods", {"fieldSelector": f"spec.nodeName={node['metadata']['name']}"})
+    return await _list(api, "/api/v1/pods", live_pods_on(node["metadata"]["name"]))
 
 
 async def choose(api: Api, rescue: Rescue, pods: list[Json]) -> list[PodChoice]:

@@ -43,6 +43,16 @@ async def pages(
         query["continue"] = token
 
 
+def live_pods_on(node_name: str) -> dict[str, str]:
+    """Selects a node's pods, but not those that have ended, of which there can be any number.
+
+    The version asks for the API server's cache, which indexes pods by node. A list from etcd would read
+    every pod of the cluster. The cache may lag, so read a pod again before acting on it.
+    """
+    fields = f"spec.nodeName={node_name},status.phase!=Succeeded,status.phase!=Failed"
+    return {"fieldSelector": fields, "resourceVersion": "0"}
+
+
 async def small_pages(api: Api, path: str, params: Params, largest: int) -> AsyncIterator[Json]:
     """Yields pages of `largest` bytes at most, by lowering the `limit` where the objects are large."""
     query, limit = dict(params), int(params["limit"])

@@ -16,6 +16,7 @@ from netready.commands.shared import cluster, remote_agent
 from netready.kube.client import Api, Params
 from netready.kube.events import NODE_EVENTS
 from netready.kube.leases import leases_path
+from netready.kube.paging import live_pods_on
 from netready.kube.portforward import pod_path
 from netready.model import Json
 from netready.report import scheduling, terminal
@@ -170,9 +171,10 @@ class NodeCollector:
     async def _host_pods(self) -> None:
         """Lists the pods on the host's network, which include the CNI and kube-proxy under whatever names."""
         path = f"{self._folder}/host-network-pods.json"
+        read = partial(self._pods, cluster.PODS, live_pods_on(self._name))
         pods = [
             pod
-            for pod in await self._archive.attempt(path, partial(self._pods, cluster.PODS, {})) or ()
+            for pod in await self._archive.attempt(path, read) or ()
             if pod["spec"].get("hostNetwork") and not scheduling.is_selected(pod, _OUR_LABEL)
         ]
         if pods:

@@ -13,6 +13,7 @@ from netready.commands.shared import cluster, dry_runs, flags, fleet
 from netready.commands.shared.output import show
 from netready.kube.client import NODES, Api
 from netready.kube.errors import ApiError
+from netready.kube.paging import live_pods_on
 from netready.model import Json
 from netready.policy.node import taints_of
 from netready.profiles.settings import Settings
@@ -109,12 +110,10 @@ def _items(api: Api, path: str, **selectors: str) -> AsyncIterator[Json]:
 
 
 async def _pods_on(api: Api, name: str) -> list[Json] | None:
-    """Leaves out the pods that have ended, of which a node can have any number."""
-    selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
     with cluster.ignoring(403):
         return [
             pod | {"metadata": pod["metadata"] | {"managedFields": None}}
-            async for pod in _items(api, cluster.PODS, fieldSelector=selector)
+            async for pod in _items(api, cluster.PODS, **live_pods_on(name))
         ]
     return None
 
