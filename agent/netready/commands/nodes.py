@@ -92,8 +92,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fail",
         action="store_true",
-        help="exit 1 unless there are nodes, and each is ready and untainted, and would be with taints on; "
-        "warnings pass, but the soft taint does not, nor does a dry run, which cannot judge",
+        help="exit 1 if there is no node, or if any is not ready, is tainted or suspect, or would be "
+        "with taints on; also in a dry run, and while taints are off and a canary has not tested "
+        "its node yet; warnings pass",
     )
 
 
@@ -195,6 +196,8 @@ def _why_it_fails(summaries: list[NodeSummary]) -> str:
         return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}"
     if dry := [summary.name for summary in summaries if summary.is_dry_run]:
         return f"{len(dry)} of {len(summaries)} are in a dry run, which tests no real pod: {listed(dry)}"
+    if untested := [summary.name for summary in summaries if summary.awaits_packets]:
+        return f"{len(untested)} of {len(summaries)} are not tested by packets yet: {listed(untested)}"
     return ""
 
 

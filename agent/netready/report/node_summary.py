@@ -174,6 +174,12 @@ class NodeSummary:
         return self.would_taint if self.is_dry_run else self.turned_off
 
     @property
+    def awaits_packets(self) -> bool:
+        """Says whether taints are off, and the node's canary has yet to show whether they would be added."""
+        has_canary = self.proof is not None and self.proof.canary in ("starting", "reporting")
+        return self.turned_off is not None and has_canary and not self.is_proved
+
+    @property
     def suspicions(self) -> list[Note]:
         return [note for note in self.notes if note.is_suspicious and note.condition in set(names.Condition)]
 

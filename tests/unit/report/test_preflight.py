@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from netready.commands.preflight import taints, workloads
-from netready.profiles.settings import Settings, TaintKeys, TaintSettings
+from netready.profiles.settings import NetworkSettings, Settings, TaintKeys, TaintSettings
 from netready.report import scheduling
 
 SUSPECT = "netready/suspect"
@@ -164,6 +164,45 @@ def test_openshifts_autoscaler_takes_no_flags():
     (finding,) = judged("Deployment", item)
 
     assert "taints.keys" in finding["remedy"] and "--status-taint" not in finding["remedy"]
+
+
+BALANCE = "--balance-similar-node-groups"
+OUR_LABELS = ["netready/pod-network", "netready/trial"]
+
+
+def labels_to_ignore(*flags, settings=USUAL):
+    item = named("cluster-autoscaler", containers=[{"command": ["cluster-autoscaler", *flags]}])
+    remedies = " ".join(one["remedy"] for one in judged("Deployment", item, settings))
+    return re.findall(r"--balancing-ignore-label=(\S+)", remedies)
+
+
+@pytest.mark.parametrize(
+    ("flags", "labels"),
+    [
+        ([], []),
+        ([f"{BALANCE}=false"], []),
+        ([BALANCE], OUR_LABELS),
+        ([f"{BALANCE}=true", "--v=4"], OUR_LABELS),
+        ([BALANCE, "--balancing-ignore-label", "netready/trial"], ["netready/pod-network"]),
+        ([BALANCE, *(f"--balancing-ignore-label={label}" for label in OUR_LABELS)], []),
+        ([BALANCE, "--balancing-label=example.com/pool"], []),
+    ],
+)
+def test_an_autoscaler_that_balances_node_groups_must_ignore_our_labels(flags, labels):
+    assert labels_to_ignore(*flags) == labels
+
+
+def test_it_must_ignore_the_labels_of_secondary_networks_too():
+    settings = Settings(networks=(NetworkSettings("storage", attachment="infra/storage"),))
+
+    assert labels_to_ignore(BALANCE, settings=settings) == [*OUR_LABELS, "netready/network.storage"]
+
+
+def test_openshifts_autoscaler_gets_the_labels_to_ignore_from_its_resource():
+    item = named("cluster-autoscaler-default", containers=[{"command": ["cluster-autoscaler", BALANCE]}])
+    item["metadata"]["ownerReferences"] = [{"kind": "ClusterAutoscaler", "controller": True}]
+
+    assert about("netready/trial to the ClusterAutoscaler's", judged("Deployment", item)) == ["warning"]
 
 
 def test_a_node_pool_is_told_that_the_start_up_taint_prevents_extra_nodes():

@@ -205,5 +205,7 @@ def _lines(document: Json) -> Iterator[Line]:
             0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
         )
     elif not document["notChecked"] and not document["notTested"]:
-        text = "Found nothing in the way of taints. A managed autoscaler's settings cannot be seen from here."
-        yield Line(0, "", "plain", text)
+        found = "only the warnings above" if document["findings"] else "nothing in the way of taints"
+        yield Line(
+            0, "", "plain", f"Found {found}. A managed autoscaler's settings cannot be seen from here."
+        )

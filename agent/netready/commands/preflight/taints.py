@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from netready import names
@@ -79,6 +80,7 @@ def workload(
         )
     if kind == "Deployment" and is_autoscaler(item):
         yield from _autoscaler(item, settings)
+        yield from _balancing(item, settings)
     keys = _hard_keys(settings)
     # A DaemonSet's controller reads only the template, so tolerations added at admission do not count.
     if kind != "DaemonSet":
@@ -125,11 +127,38 @@ def _tolerations_for(kind: str, item: Json, keys: list[str]) -> str:
     return f"Add the tolerations [{tolerations}]{where}."
 
 
-def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
-    words = scheduling.command_words(pod_spec(item))
+def _flag_values(item: Json, *flags: str) -> list[str]:
+    command = " ".join(scheduling.command_words(pod_spec(item)))
+    return re.findall(rf"--(?:{'|'.join(flags)})[= ]([^\s:=]+)", command)
 
-    def values(*flags: str) -> list[str]:
-        return re.findall(rf"--(?:{'|'.join(flags)})[= ]([^\s:=]+)", " ".join(words))
+
+def _is_openshifts(autoscaler: Json) -> bool:
+    return scheduling.controller_of(autoscaler).get("kind") == "ClusterAutoscaler"
+
+
+def _balancing(item: Json, settings: Settings) -> Iterator[Json]:
+    """cluster-autoscaler compares the labels of a node from each group, and ours follow a node's health."""
+    command = " ".join(scheduling.command_words(pod_spec(item)))
+    if not re.search(r"--balance-similar-node-groups(=(1|t|true))?(\s|$)", command, re.IGNORECASE):
+        return
+    labels = [names.POD_NETWORK_LABEL, names.TRIAL_LABEL, *(network.key for network in settings.networks)]
+    # With --balancing-label, it compares those labels and nothing else.
+    compared, ignored = (_flag_values(item, flag) for flag in ("balancing-label", "balancing-ignore-label"))
+    if not compared and (missing := [label for label in labels if label not in ignored]):
+        message = (
+            "balances node groups by their labels, so it stops balancing a group "
+            "while one of netready's labels differs there"
+        )
+        remedy = (
+            f"Add {', '.join(missing)} to the ClusterAutoscaler's spec.balancingIgnoredLabels."
+            if _is_openshifts(item)
+            else f"Add {' '.join(f'--balancing-ignore-label={label}' for label in missing)}"
+        )
+        yield finding_on("warning", "Deployment", item, message, remedy)
+
+
+def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
+    values = partial(_flag_values, item)
 
     def is_startup(key: str) -> bool:
         return key in values("startup-taint", "ignore-taint") or key.startswith(
@@ -158,8 +187,7 @@ def _autoscaler(item: Json, settings: Settings) -> Iterator[Json]:
         message = (
             "does not know netready's taints, so it may conclude that a new node would not help a pending pod"
         )
-        is_openshifts = scheduling.controller_of(item).get("kind") == "ClusterAutoscaler"
-        remedy = _RENAME_TAINTS if is_openshifts else f"Add {' '.join(flags)}"
+        remedy = _RENAME_TAINTS if _is_openshifts(item) else f"Add {' '.join(flags)}"
         yield finding_on("problem", "Deployment", item, message, remedy)
 
 

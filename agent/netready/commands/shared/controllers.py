@@ -10,7 +10,7 @@ from netready.util.timetext import parse_timestamp
 
 Presence = Literal["running", "absent", "not installed", "unknown"]
 
-ABSENT = "has no leader, so no dead agent's verdict expires and no gated node is opened for its cure"
+ABSENT = "has no leader, so lost traffic gates no node, and the taints of a dead agent stay on"
 REMEDY = "Describe the controller's Deployment and its pods, and read their logs."
 # A fail-over takes about 20 s, so a Lease that is up to this many seconds old is no cause for alarm.
 _ABSENT_AFTER = 60
