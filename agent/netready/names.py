@@ -15,7 +15,7 @@ class Condition(StrEnum):
     HOST_NETWORK = "netready/HostNetworkReady"
     # The config that the runtime selects is valid, and every binary that it needs can run.
     CNI_CONFIG = "netready/CNIConfigReady"
-    # The plugin can serve ADD: its daemon answers, its files exist, and a trial pod gets a network.
+    # The plugin can set up a pod: its daemon answers, its files exist, and a trial pod gets a network.
     CNI_PLUGIN = "netready/CNIPluginReady"
     # A new pod can get an address.
     IPAM = "netready/IPAMReady"
@@ -25,11 +25,11 @@ class Condition(StrEnum):
     ROUTES = "netready/RoutesReady"
     # Forwarding and the kernel's tables allow pod traffic.
     KERNEL = "netready/KernelReady"
-    # Packets from the canary and from a trial pod arrive.
+    # The canary's and the trial pod's test traffic gets through, to other pods, to Services and to DNS.
     CONNECTIVITY = "netready/ConnectivityReady"
 
 
-# Each of the eight conditions that is published is True. Otherwise it repeats the first cause.
+# All of the conditions above that are present are True. Otherwise it has the reason of the first that is not.
 POD_NETWORK_READY = "netready/PodNetworkReady"
 # On a dual-stack node, the probes of that family and those common to both pass.
 FAMILY_READY = {4: "netready/IPv4Ready", 6: "netready/IPv6Ready"}
@@ -47,53 +47,54 @@ SCOPES: dict[str, tuple[Condition, ...]] = {
 
 STARTUP_TAINT = "netready/starting"
 SUSPECT_TAINT = "netready/suspect"
-# It is `ready` while no fault keeps pods off. It follows the hard taints, and so the budget and an override.
+# It is `ready` while no fault keeps pods off. A node that is held back or overridden therefore has it.
+# With taints off, a broken node loses it.
 POD_NETWORK_LABEL = "netready/pod-network"
 LABEL_READY = "ready"
 # It is `true` while a trial pod is wanted on the node.
 TRIAL_LABEL = "netready/trial"
 TRIAL_LABEL_VALUE = "true"
-# The operator's. Until that time the node has no netready taint.
+# `netready override` sets it. Until that time the node has no netready taint.
 OVERRIDE_ANNOTATION = "netready/override-until"
-# Who set the override, and why.
+# It says who set the override, and why.
 OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
 # The agent tells a reboot from its own restart by this value.
 BOOT_ID_ANNOTATION = "netready/boot-id"
-# Where the node's canary is and what it reaches, for its peers and the controller.
+# It has the canary's address and results, which the node's peers and the controller read.
 CANARY_ANNOTATION = "netready/canary"
-# What the agent has seen working. Some probes fail only if they have passed before,
+# It lists what the agent has seen working. Some probes fail only if they have passed before,
 # because a wrong mount looks the same as a fault.
-# Remove it to make the agent forget, as after turning a CNI's routes off on purpose.
-# A reboot or a change of mounts voids it, except for daemons' endpoints.
+# Remove it to make the agent forget, for example after you turn a CNI's routes off on purpose.
+# After a reboot or a change of mounts, the agent forgets everything but the daemons' endpoints.
 MEMORY_ANNOTATION = "netready/seen-working"
-# The probes that fail or warn, with evidence and remedy, and the earlier faults. It is 8 KiB at most.
+# It lists the probes that fail or warn, with evidence and remedy, and the earlier faults, in 8 KiB at most.
 FINDINGS_ANNOTATION = "netready/findings"
-# The probes that caused the taints, and what each said.
+# It lists the probes that caused the taints, with their messages.
 FAULTS_ANNOTATION = "netready/faults"
-# The taint keys in use that lack the prefix, so that they are still lifted after `taints.keys` changes.
+# It records the renamed taints on the Node, so that the agent still lifts them after `taints.keys` changes.
 RENAMED_ANNOTATION = "netready/renamed-taints"
 # It is `true` once the node has been ready. Until then it is absent or `false`.
 WAS_READY_ANNOTATION = "netready/was-ready"
-# The state of the canary, the latest trial, and the probes that a trial has overruled.
+# It has the state of the canary, the latest trial, and the probes that a trial has overruled.
 PROOF_ANNOTATION = "netready/proof"
 # `netready trial` writes it. Each new value asks for a trial.
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
-# The version of the agent that last wrote to the Node. The controller leaves an older agent's Node alone.
+# It has the agent's version. The controller does not write to a Node whose agent is from an older release.
 AGENT_ANNOTATION = "netready/agent"
-# The agent's config: the start of the file's SHA-256, the node's pools, and whether taints are on.
+# It has the start of the config file's SHA-256, the node's pools, and whether taints are on.
 CONFIG_ANNOTATION = "netready/config"
-# The controller's. It names the other nodes that this node checks its routes and paths to.
+# The controller names here the other nodes that this node tests its routes and traffic against.
 PEERS_ANNOTATION = "netready/peers"
-# The controller's. The agent's taints are soft `until` the time given, so that the named workload can land.
+# The controller asks here for the taints to be soft `until` a time, so that the named workload can land.
 # An entry that says `closed` only records a recent opening.
 OPEN_FOR_ANNOTATION = "netready/open-for"
-# The controller's. The kubelet could not give a pod a network here. Each new value starts a trial.
+# The controller notes here that the kubelet could not give a pod a network. Each new value starts a trial.
 SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
-# The controller's. It says which failed paths and checks are this node's fault, and which trial pod to dial.
+# The controller says here which failed checks are this node's fault, and which peers' trial pods to test.
 BLAME_ANNOTATION = "netready/blame"
-# The controller's. It has the number of a free slot, which the agent may claim without a random wait.
+# The controller offers here a free slot in the budget, which the agent may claim without a random wait.
 FREE_SLOT_ANNOTATION = "netready/free-slot"
-# The controller's. At that time it asked whether the agent is alive. The agent answers by removing it.
+# The controller sets it to ask whether the agent is alive. The agent answers by removing it.
 ROLL_CALL_ANNOTATION = "netready/roll-call"
 
 # The agent leaves these in place.

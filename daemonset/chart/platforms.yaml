@@ -44,7 +44,7 @@ presets:
   rke2:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/var/lib/rancher/rke2/agent/etc/containerd]
-  # Restart the DaemonSet after a snap refresh, which moves `current`.
+  # A snap refresh moves `current`, so the agents then need a restart.
   microk8s:
     paths:
       - /var/snap/microk8s/current/args/cni-network
@@ -54,24 +54,24 @@ presets:
       - /var/snap/microk8s/current/var/lib/calico
     # containerd's config shares args/ with the cluster's secrets.
     runtimeConfig: []
-  # Adds the quota that GKE asks of critical pods. Not for Autopilot.
+  # It adds the ResourceQuota that GKE requires for critical pods.
   gke:
     paths: [/etc/cni/net.d, /home/kubernetes/bin]
     runtimeConfig: [/etc/containerd]
     criticalPodQuota: true
-  # Leaves out Fargate.
+  # It leaves out Fargate nodes.
   eks:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: [/etc/containerd]
     daemons: [aws-node]
     virtualNodes: {eks.amazonaws.com/compute-type: [fargate]}
-  # Leaves out virtual nodes.
+  # It leaves out virtual nodes.
   aks:
     paths: [/etc/cni/net.d, /opt/cni/bin, /etc/netready/profiles.d]
     runtimeConfig: [/etc/containerd]
     virtualNodes: {type: [virtual-kubelet]}
     startupTaintNote: On AKS use --node-init-taints. A taint from --node-taints cannot be lifted.
-  # Runs as spc_t, under the privileged constraint.
+  # The agent runs as spc_t, under the privileged security context constraint.
   openshift:
     # The plugins are in /var/lib/cni/bin, and the real network's config is under /run/multus.
     # Up to 4.19 CRI-O also looks in /usr/libexec/cni. That may be absent, and /usr is read-only.
@@ -80,8 +80,8 @@ presets:
     daemons: [multus, ovn-kubernetes]
     seLinuxOptions: {type: spc_t}
     securityContextConstraint: privileged
-    startupTaintNote: Keep it out of a MachineSet's taints, which OpenShift puts back for ever.
-  # Mounts nothing else under /etc, which is read-only.
+    startupTaintNote: Do not list it in a MachineSet's taints, because OpenShift keeps restoring those.
+  # It mounts nothing else under /etc, because that is read-only.
   talos:
     paths: [/etc/cni/net.d, /opt/cni/bin]
     runtimeConfig: []

@@ -9,6 +9,13 @@ from netready.daemon import routes
 from netready.report import metrics, reasons
 
 _METRIC_MAKERS = ("_gauge", "_single", "_one_of", "_counter")
+_REASONS_HEAD = """\
+These are the codes that a condition, a probe or a command can give. A warning does not change a condition.
+`netready explain node/NAME` adds the evidence, and a remedy with the node's own interfaces and files.
+
+A *link* is a network interface, and the *uplink* is the one with the node's address. A *lease* is the file in
+which the IPAM plugin host-local records a pod's address. [How it works](conditions.md#the-parts) explains
+*probe*, *peer*, *canary*, *trial* and *ADD*. A name such as cni.binDirs is [a setting](configuration.md)."""
 
 
 def reasons_page():
@@ -16,8 +23,7 @@ def reasons_page():
     return page(
         "the Reason values in the source",
         "# Reasons",
-        "Every reason that a condition, a probe or `netready nodes` can give. A warning never changes a "
-        "condition.\n`netready status` gives the evidence, and the remedy with the node's own names.",
+        _REASONS_HEAD,
         table(("Reason", "Meaning", "What to do"), rows),
     )
 

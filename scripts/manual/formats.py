@@ -80,7 +80,14 @@ def config_page():
 
     def in_a_pool(key, rules):
         inner = [definitions[name]["properties"] for name in references(rules)]
-        return f"`{key}`", f"Of those above: {codes(inner[0])}." if inner else rules["description"]
+        if inner:
+            return f"`{key}`", f"A pool may set these keys of that section: {codes(inner[0])}."
+        is_described = rules["description"] == definitions["Settings"]["properties"].get(key, {}).get(
+            "description"
+        )
+        return f"`{key}`", "The same as the setting above, for this pool." if is_described else rules[
+            "description"
+        ]
 
     network, pool = (definitions[name]["properties"] for name in ("NetworkSettings", "Pool"))
     return page(

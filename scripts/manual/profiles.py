@@ -11,9 +11,14 @@ from netready.probes.registry import KINDS
 
 _BUILT_IN = Path(netready.__file__).with_name("profiles") / "builtin"
 _HEAD = """\
-Every profile that matches the node's CNI config applies. `netready profiles` says which do, and why.
-A check that is marked *once seen* fails only where it has passed before, since a healthy node can lack it.
-`probes.warnOnly` and `probes.disable` take the names below."""
+A profile is the list of probes for one CNI. Every profile that matches the node's CNI config applies, and
+`netready profiles` says which do, and why. A CNI without a profile still gets the profile `node`, the canary
+and trials. The settings `probes.warnOnly` and `probes.disable` take the probe names below.
+
+A probe that is marked *once seen* fails only on a node where it has passed before, since a healthy node can
+lack what it checks. One that is marked *in some set-ups* runs only in certain modes of the CNI. "Not seen"
+lists what a profile's probes cannot check, so that only the canary or a trial can find a fault there.
+[Profile reference](profile-reference.md#profile) explains keys such as `match` and `disable`."""
 
 
 def profiles_page():

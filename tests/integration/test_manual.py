@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from fulllab.helm import helm, render
+from fulllab.helm import helm, only, render
 from integration.faults import CNI_TAINT, break_cni, wait_until_gated
 from integration.operating import DAEMON_SETS
 from lab.accounts import NAMESPACE
@@ -24,10 +24,18 @@ def follow_install(lab):
         return yaml.safe_load(lab.api.get(f"{CONFIG_MAPS}/netready")["data"]["config.yaml"])
 
     try:
-        assert next(steps)[0] == "Install" and config()["taints"] == {"enabled": False}
+        assert next(steps)[0] == "Step 1: observe" and config()["taints"] == {"enabled": False}
         agents = json.dumps(lab.api.get(f"{DAEMON_SETS}/netready")["spec"])
         assert "--trials" in agents and "--canary" in agents and "--dry-run" not in agents
-        assert next(steps)[0] == "Turn taints on" and config()["pools"][0]["name"] == "staging"
+        heading, report = next(steps)
+        assert heading == "Step 2: read the report" and "1 ready" in report, report
+        assert next(steps)[0] == "Step 3: turn taints on" and "taints" not in (config() or {})
+
+        # The page promises that this works with no agent.
+        agent.stop()
+        node.object.add_taint(CNI_TAINT, "NoSchedule")
+        assert next(steps)[0] == "Roll back" and node.object.taints() == set()
+        assert next(steps)[0] == "Keep the taints off" and config()["taints"] == {"enabled": False}
     finally:
         # No kubelet would run the Job, which is the case that the page goes on with.
         helm(
@@ -39,7 +47,6 @@ def follow_install(lab):
             "--ignore-not-found",
             kubeconfig=kubeconfig,
         )
-    agent.stop()
     assert "netready/PodNetworkReady" in node.object.conditions()
     assert [heading for heading, _ in steps] == ["Clean up by hand"]
     assert "netready/PodNetworkReady" not in node.object.conditions()
@@ -54,9 +61,14 @@ def follow_debugging(lab):
     reader = Reader("debugging.md", lab.control_plane.kubeconfig, {"worker-1": node.name})
     steps = reader.follow()
 
-    for symptom in ("A pod is stuck in ContainerCreating", "A pod is Pending", "A node is tainted"):
+    for symptom, answer in (
+        ("Find and fix a fault", "BinaryMissing"),
+        ("A node is tainted", "BinaryMissing"),
+        ("A pod is stuck in ContainerCreating", "to evict"),
+        ("A pod is Pending", "BinaryMissing"),
+    ):
         heading, output = next(steps)
-        assert heading == symptom and "BinaryMissing" in output, output
+        assert heading == symptom and answer in output, output
     assert "BinaryMissing" in next(steps)[1] and (reader.directory / "case.tar.gz").exists()
     node.object.wait_for_taints()
     assert len(list(steps)) == 1
@@ -90,6 +102,13 @@ def test_each_shell_block_is_run_or_says_why_not():
         assert f'commands_under("{page}", "{heading}")' in (ROOT / test).read_text()
     # Commands under any other label would go unnoticed.
     assert {block.language for block in BLOCKS} <= {"sh", "text", "yaml", "python", "dockerfile"}
+
+
+def test_the_chart_takes_the_values_for_one_pool():
+    (block,) = (one for one in blocks("install.md") if one.heading == "One pool at a time")
+    config = yaml.safe_load(only(render(yaml.safe_load(block.text)), "ConfigMap")["data"]["config.yaml"])
+
+    assert not config["taints"]["enabled"] and config["pools"][0]["taints"]["enabled"]
 
 
 def test_the_chart_takes_the_values_for_monitoring_and_gitops():

@@ -22,12 +22,12 @@ from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
-    "It asks the node's agent what the canary and the trials have seen. Without credentials it also takes "
-    "the agent's word for what needs a cluster, and is not ready while the agent is not. It names what it "
-    "could not check, in the JSON under `leftOut`. "
-    "As root on the node it also gives hints, which name a firewall rule, "
-    "tc filter or IPsec policy that drops pod traffic. A hint never changes the verdict, and its absence "
-    "proves nothing. The JSON has them under `hints`: kind, message, rule and remedy."
+    "It runs the probes once, and asks this machine's agent what the canary and the trials have seen. "
+    "Without credentials, it also takes the agent's results for the probes that need a cluster, and reports "
+    "the node as not ready if the agent does. It names what it could not check, which the JSON has under "
+    "`leftOut`. As root on the node, it also gives hints, which name a firewall rule, tc filter or IPsec "
+    "policy that drops pod traffic. A hint does not change the verdict, and some such rules give no hint. "
+    "The JSON has them under `hints`, each with its kind, message, rule and remedy."
 )
 
 EXIT_CODES = {True: 0, False: 1, None: 3}

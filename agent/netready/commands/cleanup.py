@@ -20,8 +20,9 @@ from netready.report import scheduling
 from netready.util.text import listed, plural, printable
 
 DESCRIPTION = (
-    "That is its taints, conditions, labels, annotations and Leases. It refuses while an agent that writes "
-    "runs there, or the DaemonSet would start one. For all Nodes, the controller must be gone too."
+    "It removes netready's taints, conditions, labels, annotations and Leases. It refuses to clean a node "
+    "on which an agent is running or would be started, unless that agent is in a dry run. To clean all "
+    "Nodes, remove the controller first too."
 )
 
 _AT_ONCE = 16

@@ -27,11 +27,10 @@ from netready.util.text import listed, plural
 from netready.util.timetext import parse_timestamp, span
 
 DESCRIPTION = (
-    "It groups causes and warnings, each with its remedy, and shows the budget in use. A node is stale "
-    "once the controller has expired its verdict, or its heartbeat is two periods and a minute old. It is "
-    "orphaned if it has a taint or a slot and no agent. "
-    "Agents in a dry run are asked through port-forwards, with the same rights as for `status`. In "
-    "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
+    "It groups the nodes by the cause of their fault or warning, gives each cause's remedy, and shows how "
+    "much of the budget is in use. To ask agents that are in a dry run, it needs the same rights as "
+    "`status`. In the JSON, `slotHolders` is null if you may not list Leases, and `orphans` is null if you "
+    "may not list DaemonSets and pods."
 )
 
 # --watch redraws this often even without an event, since a heartbeat that grows old sends no event, and

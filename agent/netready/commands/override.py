@@ -24,8 +24,8 @@ from netready.util.text import listed
 from netready.util.timetext import timestamp
 
 DESCRIPTION = (
-    "It works even where the agent is dead, and lifts the soft taint too. The conditions stay False, so a "
-    "health check still acts on them."
+    "It edits the Nodes itself, so it works even where the agent is dead. It lifts the soft taint and the "
+    "start-up taint too. The conditions do not change, so a health check that reads them still acts."
 )
 
 _MAX_DURATION = 365 * 86400

@@ -25,10 +25,10 @@ from netready.util.errors import UserError
 from netready.util.text import listed, plural, printable
 
 DESCRIPTION = (
-    "On a node that you name, it takes the pods that never got a network and have a controller other than a "
-    "DaemonSet. If the node has no fault, they must have waited two minutes. A Job counts an eviction "
-    "against its backoffLimit. With --all, and for running pods, it follows the rules of the controller's "
-    "rescue. It exits 1 if you say no, or if an eviction is refused."
+    "On a node that you name, it evicts the pods that never got a network and that a controller other than "
+    "a DaemonSet owns. If the node has no fault, it evicts only pods that have waited two minutes. A Job "
+    "counts such an eviction against its backoffLimit. With --all or --running, it follows the stricter "
+    "rules of the controller's rescue. It exits 1 if you do not confirm, or if an eviction is refused."
 )
 
 

@@ -26,9 +26,9 @@ from netready.util.errors import UserError
 from netready.util.text import printable
 
 DESCRIPTION = (
-    "It needs neither Helm nor a cluster. Values are held to the chart of the same release. It also checks "
-    "what Helm passes on unread: `profiles`, `extraArgs`, and how the keys of `config` combine. It cannot "
-    "tell which APIs your cluster serves, and leaves `affinity` and the like to the API server."
+    "It needs neither Helm nor a cluster. It checks values against the chart of its own release, including "
+    "what Helm does not check: `profiles`, `extraArgs`, and how the keys of `config` combine. It cannot "
+    "tell which APIs your cluster serves, and does not check Kubernetes fields such as `affinity`."
 )
 
 EXIT_INVALID = 2

@@ -4,17 +4,21 @@ from netready.model import NO_EVIDENCE, PREREQUISITE_FAILED, Reason, Result, rea
 from netready.probes.context import Context
 
 WAITS_FOR_PREREQUISITE = Reason(
-    PREREQUISITE_FAILED, "Another probe fails, and the message names it.", "Mend that one."
+    PREREQUISITE_FAILED,
+    "This probe cannot run, because another that it depends on fails. The message names that one.",
+    "Mend that one.",
 )
 PENDING = Reason("Pending", "A probe has not given its first answer.", "Wait for its timeout.")
 NODE_UNAVAILABLE = Reason(
-    "NodeUnavailable", "The agent has not read its Node.", "See `publishing` in the agent's status."
+    "NodeUnavailable",
+    "The agent has not been able to read its Node from the API server.",
+    "See `publishing` in the agent's status.",
 )
 MOUNT_STALE = Reason(
     "MountStale",
-    "A mounted directory was replaced on the host, as in a CNI's reinstall. The agent exits with code 75 to "
-    "get a fresh mount. containerd 1.6 also loses sight of a deleted config directory, and needs a "
-    "restart.",
+    "A directory that the agent mounts was replaced on the host, as when a CNI is reinstalled. The agent "
+    "exits with code 75 to get a fresh mount. If the config directory was deleted, containerd 1.6 needs a "
+    "restart too.",
     "Nothing; the agent restarts itself.",
 )
 READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
@@ -47,7 +51,8 @@ PREREQUISITE_CYCLE = Reason(
 INVALID_CONFIG = Reason("InvalidConfig", "The agent has no valid config.", "Run `netready validate` on it.")
 NOTHING_TO_GO_BY = Reason(
     NO_EVIDENCE,
-    "A probe has nothing to go by, as when no sampled peer is Ready. If it had failed, its taint stays.",
+    "A probe has nothing to judge by, for example because no peer is Ready. If the probe had failed before, "
+    "its taint stays.",
     "Wait for the peers or the CNI config to come back, or use `netready override`.",
 )
 NOT_APPLICABLE = Reason("NotApplicable", "Skipped: the probe does not apply to this node.", "Nothing.")
@@ -59,7 +64,11 @@ NOT_MOUNTED = Reason(
 NO_CLUSTER = Reason(
     "NoCluster", "Skipped: the probe needs the Node object.", "Give --kubeconfig and --node-name."
 )
-FACT_MISSING = Reason("FactMissing", "Skipped: the probe uses a fact that this node lacks.", "Nothing.")
+FACT_MISSING = Reason(
+    "FactMissing",
+    "Skipped: the probe uses a value from the CNI config or the Node that is not set here.",
+    "Nothing.",
+)
 NOT_RECORDED = Reason(
     "NotRecorded", "Skipped: the snapshot is from a release that did not read this.", "Take a new snapshot."
 )

@@ -66,10 +66,9 @@ class ClusterSettings(Section, frozen=True):
     api_server: Annotated[
         str,
         Meta(
-            description="`https://HOST[:PORT]` to try first. Without it, the agent starts on the Service IP "
-            "and learns the API server's own addresses to fall back on, which a new pod does "
-            "not know. So set it where the Service IP may never work, as where the CNI replaces "
-            "kube-proxy."
+            description="The API server's address to try first, as `https://HOST[:PORT]`. Otherwise the "
+            "agent tries the Service IP, and then [the addresses that the controller "
+            "provides](controller.md#the-api-servers-addresses)."
         ),
     ] = "auto"
     service_cidrs: Annotated[
@@ -125,7 +124,10 @@ class CniSettings(Section, frozen=True):
     ] = "auto"
     profiles: Annotated[
         Auto | tuple[str, ...],
-        Meta(description="A list applies those [profiles](profiles.md) instead of the ones that match."),
+        Meta(
+            description="The [profiles](profiles.md) to apply. `auto` applies those that match the node's "
+            "CNI config."
+        ),
     ] = "auto"
     require_plugins: Annotated[
         tuple[str, ...], Meta(description="Plugin types that must be in the chain, such as `istio-cni`.")
@@ -145,10 +147,17 @@ class CniSettings(Section, frozen=True):
 class ProbeSettings(Section, frozen=True):
     disable: Annotated[
         tuple[str, ...],
-        Meta(description="Probes or profiles not to run, by name, with `*`. `netready check -v` lists them."),
+        Meta(
+            description="The names of probes or profiles not to run, in which `*` matches any text. "
+            "`netready status -v` lists the names."
+        ),
     ] = ()
     warn_only: Annotated[
-        tuple[str, ...], Meta(description="Probes or profiles whose failures only warn, by name, with `*`.")
+        tuple[str, ...],
+        Meta(
+            description="The names of probes or profiles whose failures only warn, in which `*` matches any "
+            "text."
+        ),
     ] = ()
     plugins: Annotated[
         tuple[str, ...], Meta(description="[Python plugins](vendors.md#probes-in-python) to load.")
@@ -175,17 +184,17 @@ class Timing(Section, frozen=True):
     recover_after: Annotated[
         Duration,
         Meta(
-            description="How long all must pass before a condition is True again. Each further fall within "
-            "ten minutes doubles it, up to eight times. The soft taint and warnings outlast "
-            "their cause by as long."
+            description="How long all probes must pass before a condition is True again. Each further "
+            "failure within ten minutes doubles it, up to eight times its value. The soft "
+            "taint and warnings also stay this long after their cause has gone."
         ),
     ] = field(default_factory=lambda: Duration(5))
     startup_timeout: Annotated[
         Duration,
         Meta(
-            description="How long nothing but Unknown keeps [the start-up taint](conditions.md#new-nodes) "
-            "on, counted only while the node is Ready. If a node that was ready once still fails by then, "
-            "the usual taints replace that one, within the budget."
+            description="How long [the start-up taint](conditions.md#new-nodes) stays on a Ready node "
+            "that the agent cannot judge. If a node that was once ready still fails after "
+            "this time, the usual taints replace the start-up taint, within the budget."
         ),
     ] = field(default_factory=lambda: Duration(300))
     resync: Annotated[
@@ -231,35 +240,41 @@ class TaintSettings(Section, frozen=True):
     enabled: Annotated[
         bool,
         Meta(
-            description="`false` adds none, and still lifts netready's and the start-up ones. Conditions "
-            "are still published."
+            description="With `false`, netready adds no taint and lifts any that it has added. It still "
+            "publishes conditions, and still lifts a start-up taint when the node is "
+            "ready."
         ),
     ] = True
     soft: Annotated[
         bool,
         Meta(
-            description="`false` adds no `netready/suspect`, so pods land on a broken node until it is "
-            "gated. The soft taint does not say what fails, and gets no Event."
+            description="With `false`, a suspect node does not get the soft taint, so pods land on a "
+            "broken node until it is gated."
         ),
     ] = True
     keys: Annotated[
-        TaintKeys, Meta(description="Renames the taints. One that is on a Node moves to its new key.")
+        TaintKeys,
+        Meta(
+            description="Other keys for the taints. If you change one, a taint that is already on a Node "
+            "moves to the new key."
+        ),
     ] = field(default_factory=TaintKeys)
     startup_keys: Annotated[
         tuple[str, ...],
         Meta(
-            description="More keys to lift as `netready/starting` is. Only one that the chart's "
-            "`implicitTolerations.startupKey` names is ever added."
+            description="More taint keys that the agent treats as start-up taints, and lifts when the "
+            "node is ready. netready adds such a taint only if the chart's "
+            "`implicitTolerations.startupKey` names it."
         ),
     ] = ()
     budget: Annotated[
         int | str,
         Meta(
-            description="How many nodes may be tainted at once: a count, or a share of the nodes that run "
-            "the agent, rounded down and then at least 2. That count of nodes can be a minute "
-            "old, or 15 above 100 nodes. `100%` turns the budget off. Start-up and "
-            "secondary-network taints do not count. All pools share it, so give a count while "
-            "taints are on in only some."
+            description="How many nodes may have a hard taint at once. It is a count, or a share of the "
+            "nodes that run the agent, rounded down but at least 2. The agent's count of "
+            "those nodes can be a minute old, or 15 minutes in a cluster of over 100. "
+            "`100%` turns the budget off. Start-up taints and those of secondary networks "
+            "do not count. All pools share one budget."
         ),
     ] = "30%"
 
@@ -298,18 +313,23 @@ class NetworkSettings(Section, frozen=True):
         str,
         Meta(pattern=_NETWORK_NAME, max_length=55, extra=NAME_FORM),
         Meta(
-            description="Gives the condition, label and taint `netready/network.NAME`. Up to 55 characters."
+            description="The NAME in the network's condition, label and taint, `netready/network.NAME`. "
+            "It may have up to 55 characters."
         ),
     ]
     node_selector: Annotated[
         dict[str, str],
-        Meta(description="The nodes that should have it. Others get no condition and no label."),
+        Meta(
+            description="The labels of the nodes that should have this network. Other nodes get no "
+            "condition and no label for it."
+        ),
     ] = field(default_factory=dict)
     taint: Annotated[
         bool,
         Meta(
-            description="Also taint the node while it is down. [Tolerations](scheduling.md#tolerations) "
-            "keep that from other pods. This key cannot be renamed."
+            description="Also taint the node while this network is down. Pods that do not use the "
+            "network then need [a toleration](scheduling.md#tolerations). This taint cannot "
+            "be renamed."
         ),
     ] = False
     probes: Annotated[
@@ -328,7 +348,7 @@ class NetworkSettings(Section, frozen=True):
     ] = None
     resource: Annotated[
         Annotated[str, Meta(pattern=_RESOURCE, extra={"form": "a domain/name"})] | None,
-        Meta(description="The extended resource by which pods ask for it."),
+        Meta(description="The extended resource by which pods ask for this network."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -371,10 +391,12 @@ class Settings(Section, frozen=True):
         bool,
         Meta(
             description="Also publish the verdict as the condition `NetworkUnavailable`, for tools that "
-            "cannot be changed. It follows the taints and their budget. It never clears another "
-            "writer's True or overwrites a route controller, and yields to a writer that "
-            "answers back. While it is True, Kubernetes adds a taint that the implicit "
-            "tolerations do not cover, and cluster-autoscaler counts the node as unready."
+            "cannot be changed. It is True when a hard taint is due, within the budget. "
+            "netready does not clear a True that another program has set, does not "
+            "overwrite a cloud's route controller, and gives way to a program that keeps "
+            "overwriting the condition. While it is True, Kubernetes adds a taint that the "
+            "implicit tolerations do not cover, and cluster-autoscaler counts the node as "
+            "unready."
         ),
     ] = False
     networks: Annotated[
@@ -388,10 +410,10 @@ class Settings(Section, frozen=True):
         tuple[Pool, ...],
         Meta(max_length=MAX_POOLS),
         Meta(
-            description="[Other settings for some nodes](configuration.md#pools), in up to 32 pools. The "
-            "last of a node's pools that sets a key wins, and a list replaces a list. An agent "
-            "follows its Node's labels as they change. `check` without credentials uses no "
-            "pool."
+            description="[Different settings for groups of nodes](configuration.md#pools), in up to 32 "
+            "pools. If a node is in several pools that set a key, the last one wins, and "
+            "lists are replaced, not merged. An agent changes pools when its Node's labels "
+            "change. `netready check` without credentials uses no pool."
         ),
     ] = ()
 

@@ -51,37 +51,38 @@ AGENT_STARTING = Reason(
 )
 AGENT_SILENT = Reason(
     names.SILENT_REASON,
-    "The agent does not answer the controller, or its heartbeat is more than two periods and a minute old. "
-    "Its last verdict is not believed.",
+    "The agent has stopped reporting, so its last verdict is not trusted. Either it does not answer the "
+    "controller, or it has missed two heartbeats.",
     "See whether the node is up, and read the log of the agent's pod there.",
 )
 AGENT_UNREACHABLE = Reason(
     "AgentUnreachable",
-    "The agent is in a dry run, so it publishes nothing, and it could not be asked.",
+    "The agent is in a dry run, so it publishes nothing, and the command could not reach it through a "
+    "port-forward.",
     "You need the right to create pods/portforward in its namespace, and the node's kubelet must be up.",
 )
 WINDOWS = Reason("Windows", "netready runs on Linux only.", "Nothing.")
 NETWORK_ABSENT = Reason(
     "NetworkAbsent",
-    "The network's nodeSelector leaves this node out.",
+    "The pod needs a secondary network whose nodeSelector leaves this node out.",
     "Nothing; the pod needs another node.",
 )
 
 
 PROOF_OFF = Reason(
     "ProofOff",
-    "The node has neither a canary nor trials, so inference decides alone.",
+    "The canary and trials are both off, so only the probes of the host judge the node.",
     "Install the chart with canary.enabled and trial.enabled.",
 )
 DRY_RUN = Reason(
     "DryRun",
-    "In a dry run canaries have no peers and no trial pod is started. Dropped packets and failing ADDs go "
-    "unseen, and a probe's false alarm is not overruled.",
+    "The agent is in a dry run, so no real pod tests the node. Dropped packets and a failing CNI plugin go "
+    "unseen, and no trial can overrule a wrong probe.",
     "Set dryRun to false and config.taints.enabled to false. That runs the proof, and still taints no node.",
 )
 TRIALS_OFF = Reason(
     "TrialsOff",
-    "No fresh pod is tried on the node, so a failing ADD goes unseen and no probe is overruled.",
+    "Trials are off, so a CNI plugin that fails for new pods goes unseen, and no wrong probe is overruled.",
     "Set the chart's trial.enabled.",
 )
 CANARY_OFF = Reason(
@@ -102,9 +103,9 @@ CANARY_NOT_REPORTING = Reason(
 )
 TRIAL_UNAVAILABLE = Reason(
     "TrialUnavailable",
-    "No trial pod could be run: it was not placed within 30 s, could not pull its image, or was ended by "
-    "the kubelet. That proves nothing either way. The probes of the host then decide alone, and a failed "
-    "ADD or a bad path only makes the node suspect.",
+    "No trial pod could run, because it was not scheduled within 30 s, could not pull its image, or was "
+    "terminated by the kubelet. This proves nothing. The probes of the host can still gate the node, but "
+    "lost traffic or another pod's failure to start only makes it suspect.",
     "Read the Events of the trial's DaemonSet and pods: look for a quota, a policy, an image that cannot be "
     "pulled or a full node.",
 )

@@ -1,5 +1,6 @@
 # For Argo CD 2.10 or later. No agent changes an object of the chart, so ignoreDifferences is not needed.
-# A dead node, or a canary that cannot start, keeps this Progressing. So never put the CNI in a later sync wave.
+# A dead node, or a canary that cannot start, keeps this Application in Progressing. So do not put the CNI in a
+# later sync wave, where it would wait for canaries that need it.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -20,6 +21,8 @@ spec:
       valuesObject:
         image: {repository: registry.example.com/netready, tag: TAG}
         preset: kubeadm
+        # Remove this once `netready nodes --fail` and `netready preflight` pass.
+        config: {taints: {enabled: false}}
   destination: {server: https://kubernetes.default.svc, namespace: netready}
   syncPolicy:
     # Without pruning, a policy that you turn off stays, and can go on gating Nodes.

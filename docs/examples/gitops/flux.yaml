@@ -5,7 +5,7 @@ kind: HelmRelease
 metadata: {name: netready, namespace: flux-system}
 spec:
   interval: 30m
-  # Otherwise it is netready-netready. To change it later uninstalls the release.
+  # The default name would be netready-netready. Changing the name later uninstalls the release.
   releaseName: netready
   targetNamespace: netready
   chart:
@@ -14,12 +14,14 @@ spec:
       # Otherwise a chart from Git is taken up only when its version changes.
       reconcileStrategy: Revision
       sourceRef: {kind: GitRepository, name: netready}
-  # The default waits for every pod, so one broken node fails the release. A Flux without this field needs none.
+  # The default waits for every pod, so one broken node fails the release. Leave this out if your Flux lacks it.
   waitStrategy: {name: legacy}
-  # Never remediate an install or an upgrade by uninstalling: that takes every taint off.
+  # Retry a failed install. Remediating by an uninstall would take the taints off broken nodes.
   install: {strategy: {name: RetryOnFailure}}
   driftDetection: {mode: enabled}
-  # postBuild's substitution empties a profile's ${node.name}. Write $${node.name}.
+  # If you use postBuild substitution, write a profile's ${node.name} as $${node.name}, or Flux empties it.
   values:
     image: {repository: registry.example.com/netready, tag: TAG}
     preset: kubeadm
+    # Remove this once `netready nodes --fail` and `netready preflight` pass.
+    config: {taints: {enabled: false}}

@@ -18,9 +18,9 @@ from netready.report import scheduling, terminal
 from netready.report.terminal import BLANK, Line
 
 DESCRIPTION = (
-    "It reads what is installed: workloads that the pod network waits for and that lack a toleration, "
-    "autoscalers, the descheduler's policy, health checks on netready's conditions, and the agents' "
-    "mounts. Warnings leave the exit code alone. For Cluster API, run it on the management cluster too."
+    "It looks for network workloads that lack a toleration, and checks the settings of autoscalers and the "
+    "descheduler, any health checks that read netready's conditions, and the agents' mounts. Warnings do "
+    "not change the exit code. If you use Cluster API, run it on the management cluster too."
 )
 
 _HOST_NETWORK_POLICY = {"labelSelector": "netready/policy=host-network"}

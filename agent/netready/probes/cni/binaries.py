@@ -22,7 +22,7 @@ _LOOPBACK_VERSION = "0.3.1"
 
 BINARY_MISSING = Reason(
     "BinaryMissing",
-    "A plugin that every ADD runs is not where the runtime looks.",
+    "A CNI plugin that every new pod needs is not in the runtime's plugin directory.",
     (
         "Install {binary:the plugin that the message names} in {directory:the runtime's plugin directory}.",
         "If the runtime looks elsewhere, set cni.binDirs.",

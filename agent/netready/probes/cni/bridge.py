@@ -25,12 +25,12 @@ BRIDGE_DISTURBED = Reason(
 )
 BRIDGE_FULL = Reason(
     "BridgeFull",
-    "The bridge has 1,023 ports.",
+    "The pods' bridge has reached the kernel's limit of 1,023 ports, so no pod can be added.",
     "Find what leaks ports of {link:the bridge}, and delete those that lead to no pod.",
 )
 MTU_TOO_LARGE = Reason(
     "MTUTooLarge",
-    "Pod packets do not fit the uplink. A warning unless the plugin refuses the MTU.",
+    "The pods' MTU is too large for the node's uplink. It only warns, unless the plugin refuses that MTU.",
     "Lower the CNI's MTU to {room:what fits}, or raise the uplink's if its network carries that.",
 )
 

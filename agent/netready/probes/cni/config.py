@@ -20,7 +20,7 @@ from netready.util.text import listed
 
 CONFIG_MISSING = Reason(
     "ConfigMissing",
-    "The runtime's directory holds no config.",
+    "There is no CNI config in the directory that the container runtime reads.",
     (
         "If the runtime does not look in {directory:that directory}, set cni.confDir.",
         read_pod_log("Otherwise install a CNI, or see why {pod} has written no config, and read its log."),
@@ -28,23 +28,24 @@ CONFIG_MISSING = Reason(
 )
 CONFIG_REMOVED = Reason(
     "ConfigRemoved",
-    "The directory holds no config, and the agent has seen one there before.",
+    "The CNI config has disappeared from a directory in which the agent has seen it before.",
     CONFIG_MISSING.advice,
 )
 CONFIG_INVALID = Reason(
     "ConfigInvalid",
-    "The runtime cannot load the file that it selects.",
+    "The container runtime cannot load the CNI config file that it selects.",
     restart_pod("Repair or remove {file:the file}. To have it written again, restart {pod}."),
 )
 CONFIG_SKIPPED = Reason(
     "ConfigSkipped",
-    "Warning: CRI-O passes over a bad file and uses a later one.",
+    "Warning: CRI-O skips an invalid CNI config file, and uses a later one.",
     CONFIG_INVALID.advice,
     only_a_risk=True,
 )
 CONFIG_STRAY = Reason(
     "ConfigStray",
-    "A config that misses the node's pod CIDR hides another.",
+    "The runtime selects a CNI config that does not use the node's pod CIDR, because its name sorts before "
+    "the right one. It is usually a leftover.",
     "Set {file:that file} aside, and re-create the pods it served.",
 )
 PLUGIN_NOT_CHAINED = Reason(
@@ -88,7 +89,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
 
 CONFIG_UNUSABLE = Reason(
     "ConfigUnusable",
-    "The config loads, but no ADD can use its values.",
+    "The CNI config loads, but it has a value for which the plugin refuses every pod.",
     (
         "Correct the value in {file:the config}, and where the CNI's installer takes it from.",
         restart_pod("Then restart {pod}."),
@@ -96,7 +97,7 @@ CONFIG_UNUSABLE = Reason(
 )
 CONFIG_LOOP = Reason(
     "ConfigLoop",
-    "Multus delegates to itself.",
+    "Multus's config names Multus itself as the primary network, so no pod can start.",
     "Set Multus's config aside, and restart its pod once the primary CNI has written its own.",
 )
 DELEGATE_INVALID = Reason("DelegateInvalid", "Multus cannot load its primary network.", CONFIG_LOOP.advice)

@@ -51,16 +51,21 @@ _RELEASE_LEAKED = " && ".join(
 
 ADDRESSES_EXHAUSTED = Reason(
     "AddressesExhausted",
-    "Every address of a host-local range is leased, or the cloud's pool is empty or cannot grow.",
+    "No IP address is left for a new pod. The node's host-local range is full, or the cloud's address pool "
+    "is empty or cannot grow.",
     "Give nodes a larger range, or delete the leases in {directory:host-local's lease directory} that "
     "no pod or other container holds.",
 )
 ADDRESSES_LOW = Reason(
-    "AddressesLow", "Warning: nine in ten addresses are leased.", ADDRESSES_EXHAUSTED.advice, only_a_risk=True
+    "AddressesLow",
+    "Warning: nine tenths of the node's pod addresses are in use.",
+    ADDRESSES_EXHAUSTED.advice,
+    only_a_risk=True,
 )
 LEASES_FORGOTTEN = Reason(
     "LeasesForgotten",
-    "Warning: a running pod has no lease, so its address may be given out again.",
+    "Warning: host-local has no record of a running pod's IP address, so it may give that address to "
+    "another pod.",
     "Find what empties {directory:the lease directory}, then re-create the pods that were running before.",
     only_a_risk=True,
 )
@@ -71,12 +76,12 @@ POD_CIDR_MISSING = Reason(
 )
 POD_RANGE_MISMATCH = Reason(
     "PodRangeMismatch",
-    "Pods get addresses outside the pod CIDR by which peers route.",
+    "Pods get addresses outside the Node's pod CIDR, so other nodes have no route to them.",
     restart_pod("Restart {pod}, so that it takes up the Node's range."),
 )
 POD_RANGE_SHARED = Reason(
     "PodRangeShared",
-    "A sampled peer has the same pod CIDR.",
+    "Another node has the same pod CIDR as this one.",
     "Drain and delete one of the Nodes, and let it register again with a range of its own.",
 )
 RANGE_OVERLAPS_NODE = Reason(
@@ -86,14 +91,16 @@ RANGE_OVERLAPS_NODE = Reason(
 )
 LEASES_UNWRITABLE = Reason(
     "LeasesUnwritable",
-    "host-local's lease directory is read-only, immutable or full. A warning when it is nearly full.",
+    "host-local cannot record a new pod's IP address, because its directory is read-only, immutable or "
+    "full. It only warns if the disk is nearly full.",
     "Free space and inodes on the file system of {directory:the lease directory}. If it is read-only, look "
     "in the kernel's log for disk errors, and mount it read-write again. If it is immutable, "
     "clear that with chattr.",
 )
 RANGE_COVERS_PEERS = Reason(
     "RangeCoversPeers",
-    "The config's range covers other nodes' pod CIDRs. A warning unless most are known to be in use.",
+    "The address range in the CNI config includes other nodes' pod CIDRs, so pods here may get their "
+    "addresses. It only warns, unless most of those CIDRs are known to be in use.",
     "Give {file:that config} this node's pod CIDR alone, or set it aside if it is a leftover. Then "
     "re-create the pods it served.",
 )

@@ -17,13 +17,15 @@ _STANDALONE = ("bridge", "ptp", "portmap", "bandwidth", "firewall", "tuning", "s
 _LOCAL_IPAM = ("host-local", "static")
 
 PLUGIN_NOT_AVAILABLE = Reason(
-    "PluginNotAvailable", "STATUS gives code 50: the plugin cannot add pods.", SEE_DAEMON
+    "PluginNotAvailable", "The CNI plugin answers STATUS with code 50: it cannot add pods.", SEE_DAEMON
 )
 PLUGIN_CONNECTIVITY_LIMITED = Reason(
-    "PluginConnectivityLimited", "STATUS gives code 51: running pods may be cut off too.", SEE_DAEMON
+    "PluginConnectivityLimited",
+    "The CNI plugin answers STATUS with code 51: it cannot add pods, and running pods may be cut off too.",
+    SEE_DAEMON,
 )
 PLUGIN_STATUS_FAILED = Reason(
-    "PluginStatusFailed", "STATUS fails with a code other than 50 or 51.", SEE_DAEMON
+    "PluginStatusFailed", "The CNI plugin answers STATUS with an error other than 50 or 51.", SEE_DAEMON
 )
 
 

@@ -21,7 +21,8 @@ CNI_NOT_MOUNTED = Reason(
 )
 RUNTIME_CONFIG_INVALID = Reason(
     "RuntimeConfigInvalid",
-    "The runtime's config cannot be parsed. A warning, or Unknown if the CNI's files are not found.",
+    "The container runtime's config cannot be parsed. This only warns, but the condition is Unknown if the "
+    "agent cannot find the CNI's files without it.",
     "Repair that file: the runtime still has its old settings, but may not start again.",
     only_a_risk=True,
 )

@@ -23,7 +23,7 @@ from netready.util.text import path_steps
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 
-LIMIT_REACHED = Reason("LimitReached", "A daemon's pool is used up.", SEE_DAEMON)
+LIMIT_REACHED = Reason("LimitReached", "The CNI's daemon reports that its pool is used up.", SEE_DAEMON)
 ANSWER_TOO_LARGE = Reason(
     "AnswerTooLarge",
     "A daemon's answer is longer than the 256 KiB that are read of it.",

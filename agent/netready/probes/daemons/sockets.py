@@ -18,8 +18,10 @@ from netready.profiles.values import Port, Section, Text, check_path
 
 SEE_DAEMON = read_pod_log("See whether {pod} is running, and read its log.")
 
-DAEMON_UNREACHABLE = Reason("DaemonUnreachable", "Nothing answers on a daemon's socket or URL.", SEE_DAEMON)
-DAEMON_NOT_READY = Reason("DaemonNotReady", "A daemon answers that it is not ready.", SEE_DAEMON)
+DAEMON_UNREACHABLE = Reason(
+    "DaemonUnreachable", "The CNI's daemon does not answer on its socket or URL.", SEE_DAEMON
+)
+DAEMON_NOT_READY = Reason("DaemonNotReady", "The CNI's daemon answers that it is not ready.", SEE_DAEMON)
 MESH_AGENT_UNREACHABLE = Reason(
     "MeshAgentUnreachable",
     "Warning: a service mesh's node agent does not answer. Pods outside the mesh still start.",

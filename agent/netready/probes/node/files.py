@@ -16,9 +16,13 @@ _SEE_WRITER = read_pod_log("See whether {pod} is running, and read its log: it w
 # The API server accepts a token for a minute after its expiry, for clocks that differ.
 _TOKEN_LEEWAY = 60
 
-FILE_MISSING = Reason("FileMissing", "A state file does not exist.", _SEE_WRITER)
-FILE_STALE = Reason("FileStale", "A state file has not been written lately.", _SEE_WRITER)
-FILE_CONTENT_WRONG = Reason("FileContentWrong", "A state file lacks the expected text.", _SEE_WRITER)
+FILE_MISSING = Reason("FileMissing", "A file that the CNI should have written does not exist.", _SEE_WRITER)
+FILE_STALE = Reason(
+    "FileStale", "A file that the CNI should keep up to date has not been written lately.", _SEE_WRITER
+)
+FILE_CONTENT_WRONG = Reason(
+    "FileContentWrong", "A file that the CNI writes lacks the expected text.", _SEE_WRITER
+)
 TOKEN_EXPIRED = Reason(
     "TokenExpired",
     "The token that the CNI binary uses has expired.",

@@ -15,7 +15,8 @@ SWITCH = {4: "net/ipv4/ip_forward", 6: "net/ipv6/conf/all/forwarding"}
 
 FORWARDING_DISABLED = Reason(
     "ForwardingDisabled",
-    "Forwarding is off where no ADD turns it on. A warning where one does.",
+    "IP forwarding is off, so the node drops its pods' packets. It only warns if the CNI plugin will turn "
+    "forwarding on for the next pod.",
     "Turn forwarding on, and look in sysctl.d for what turned it off.",
 )
 # These are values of the sysctl arp_ignore (net/ipv4/arp.c).

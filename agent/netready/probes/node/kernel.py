@@ -15,7 +15,8 @@ IPV6_DISABLED = Reason(
 )
 BRIDGE_NETFILTER_OFF = Reason(
     "BridgeNetfilterOff",
-    "Warning: a Service fails when its pod is on the same node.",
+    "Warning: bridged traffic bypasses netfilter, so a connection to a Service fails if the Service's pod "
+    "is on the same node.",
     "Load br_netfilter and pass bridged traffic through it. Make both last, in modules-load.d and sysctl.d.",
 )
 CONNTRACK_FULL = Reason(

@@ -32,10 +32,13 @@ LINK_KIND_WRONG = Reason(
     "A link of another kind has the name that the CNI needs.",
     "If {link:that link} is a leftover, delete it, so that the CNI can make its own.",
 )
-ADDRESS_MISSING = Reason("AddressMissing", "A link lacks its address.", RESTART_CNI)
+ADDRESS_MISSING = Reason(
+    "AddressMissing", "A network interface that pod traffic needs has lost its IP address.", RESTART_CNI
+)
 VTEP_MISMATCH = Reason(
     "VTEPMismatch",
-    "The tunnel's MAC is not the one that the Node advertises.",
+    "The tunnel interface's MAC address differs from the one that the Node advertises, so peers send to the "
+    "wrong one.",
     (RESTART_CNI, "If udev changed the MAC, set MACAddressPolicy=none for {link:the link}."),
 )
 MAC_MISMATCH = Reason(

@@ -29,7 +29,8 @@ SYSCTL_WRONG = Reason(
 )
 REVERSE_PATH_FILTER_ON = Reason(
     "ReversePathFilterOn",
-    "rp_filter is back on where Cilium turns it off. A warning unless Cilium routes through the kernel.",
+    "The sysctl rp_filter has been turned on where Cilium needs it off. It only warns, unless Cilium routes "
+    "pod traffic through the kernel.",
     SYSCTL_WRONG.advice,
 )
 

@@ -15,16 +15,20 @@ _FIX_ROUTES = (
     "Restore the node's default route, or its route to that range, in the host's network configuration."
 )
 
-LOOPBACK_DOWN = Reason("LoopbackDown", "lo is down.", joined("Set it up.", remedies.set_link("lo", "up")))
+LOOPBACK_DOWN = Reason(
+    "LoopbackDown",
+    "The loopback interface, lo, is down.",
+    joined("Set it up.", remedies.set_link("lo", "up")),
+)
 NODE_ADDRESS_MISSING = Reason(
     "NodeAddressMissing",
-    "The Node's address is on no link.",
+    "No interface has the Node's IP address.",
     "Look in DHCP and the host's network configuration for why {address:the address} went. If the address "
     "has changed, restart the kubelet.",
 )
 NODE_ADDRESS_ELSEWHERE = Reason(
     "NodeAddressElsewhere",
-    "Warning: the Node's address is on no link, but may be translated to one that is.",
+    "Warning: no interface has the Node's IP address, but NAT may translate it to one that the node has.",
     "Nothing, if the node is behind NAT. Otherwise set the kubelet's --node-ip to {address:the node's own "
     "address}.",
 )
@@ -38,7 +42,8 @@ API_SERVER_UNROUTABLE = Reason(
 )
 SERVICE_RANGE_UNROUTABLE = Reason(
     "ServiceRangeUnroutable",
-    "No route covers the Service range. Only a warning for the second family.",
+    "No route covers the Service IP range. On a dual-stack node, it only warns for the second address "
+    "family.",
     f"{_FIX_ROUTES} Any route will do: kube-proxy rewrites the address, but only once the kernel has one.",
 )
 HOST_TRAFFIC_DIVERTED = Reason(

@@ -25,8 +25,8 @@ _RESTART = restart_pod("Restart {pod}, which sets up its routes, tunnel and rule
 # A warning about a path starts no trial, because a peer that is broken makes all its watchers warn.
 NO_PATH = Reason(
     "NoPath",
-    "TCP does not get through between this node's pods and other nodes' pods. A warning unless the fault is "
-    "on this node.",
+    "TCP connections between this node's pods and other nodes' pods fail. It only warns unless the evidence "
+    "points to this node.",
     (
         _RESTART,
         "If that does not help, look for a firewall on the tunnel's port or on the forward hook, a missing "
@@ -36,15 +36,15 @@ NO_PATH = Reason(
 )
 LARGE_PACKETS_LOST = Reason(
     "LargePacketsLost",
-    "Connections between pods open, and then hang, because full-size segments are lost. A warning unless the "
-    "fault is on this node.",
+    "Connections between pods open and then hang, because full-size packets are lost. The cause is usually "
+    "a wrong MTU. It only warns unless the evidence points to this node.",
     "Lower the CNI's MTU, or find the small MTU on the path.",
     only_a_risk=True,
 )
 PACKET_LOSS = Reason(
     "PacketLoss",
-    "Paths between pods work, but lose packets. The message has the measured share. Slight loss only makes "
-    "the node suspect. A warning unless the fault is on this node.",
+    "Connections between pods work, but lose packets. The message has the measured share. Slight loss makes "
+    "the node suspect, and heavy loss gates it. It only warns unless the evidence points to this node.",
     "Look for errors and drops on the node's uplink, a bad member of a bond, or a full conntrack table.",
     only_a_risk=True,
 )

@@ -19,8 +19,8 @@ from netready.proof.surveys import CanaryView, Check
 
 CANARY_SILENT = Reason(
     "CanarySilent",
-    "The node has no canary that answers. That is a warning, and starts a trial. A node that packets had "
-    "shown to be broken stays gated until its canary or a trial pod works.",
+    "The node's canary is missing or does not answer. This only warns, and starts a trial. A node that is "
+    "already gated for lost traffic stays gated until its canary or a trial pod works.",
     "See why the canary's pod on this node is not running.",
 )
 

@@ -15,20 +15,21 @@ from netready.util.commands import on_node, with_kubectl
 # These warnings start no trial, because an outage of the target makes every node warn.
 SERVICE_UNREACHABLE = Reason(
     "ServiceUnreachable",
-    "The canary cannot connect to a Service. A warning unless other nodes' canaries can.",
+    "The canary cannot connect to a Service. It only warns unless the same check works on other nodes.",
     "Restart kube-proxy on this node, or what replaces it.",
     only_a_risk=True,
 )
 DNS_FAILING = Reason(
     "DNSFailing",
-    "The canary cannot resolve a cluster name. A warning unless other nodes' canaries can.",
+    "The canary cannot resolve a name through cluster DNS. It only warns unless the same check works on "
+    "other nodes.",
     "Look at any DNS cache on this node, and at cluster DNS.",
     only_a_risk=True,
 )
 EXTERNAL_UNREACHABLE = Reason(
     "ExternalUnreachable",
-    "The canary cannot connect to the server that canary.external names. A warning unless other nodes' "
-    "canaries can.",
+    "The canary cannot connect to the server in the chart's canary.external. It only warns unless the same "
+    "check works on other nodes.",
     "Look for a firewall on the way out, and at this node's masquerade rules.",
     only_a_risk=True,
 )
@@ -57,8 +58,9 @@ _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
-    "kube-proxy says that its rules are out of date. That gates the node if a Service with a new endpoint is "
-    "dead too. A health port that once answered and now does not is a warning, and starts a trial.",
+    "kube-proxy says that its rules are out of date. The node is gated only if a Service with a new "
+    "endpoint fails too. If kube-proxy's health port merely stops answering, that only warns, and starts a "
+    "trial.",
     f"{_READ_LOG} {_IF_REMOVED}",
 )
 

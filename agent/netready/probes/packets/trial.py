@@ -30,14 +30,15 @@ ADD_FAILING = Reason(
 )
 ADD_EXCUSED = Reason(
     "PodAddFailedAlone",
-    "Warning: a pod got no network, and no trial has shown the node to be at fault.",
+    "Warning: a pod got no network, but no trial has shown the node to be at fault. The cause may be in "
+    "that pod's own spec.",
     "Look for pods in ContainerCreating on this node. Their Events have the plugin's error.",
     only_a_risk=True,
 )
 SANDBOX_FAILING = Reason(
     POD_SANDBOX_FAILING,
-    "The trial pod gets no network for 20 s, or 70 s if the CNI's daemon is away, or it hangs for 45 s and "
-    "then failAfter. The message holds the plugin's own error.",
+    "The CNI plugin keeps failing, or hangs, when it sets up the trial pod's network. The message has the "
+    "plugin's own error.",
     (
         "Mend what the plugin's error names: the kubelet's next try finds the repair.",
         read_pod_log("See whether {pod} is running, and read its log."),
@@ -45,8 +46,8 @@ SANDBOX_FAILING = Reason(
 )
 CUT_OFF = Reason(
     NEW_POD_CUT_OFF,
-    "Two trial pods in a row get an address and fail a check that the canary passes, while a trial pod on "
-    "another node passes it too. A warning if trial pods fail like that on other nodes as well.",
+    "Existing pods work, but new pods do not. Two trial pods in a row got an address and failed a check "
+    "that the canary passes. It only warns if trial pods fail in the same way on other nodes.",
     (
         restart_pod("Restart {pod}: it has stopped setting up policy or routes for new pods."),
         "Or see whether a NetworkPolicy denies netready's trial pods.",
@@ -55,15 +56,16 @@ CUT_OFF = Reason(
 )
 NEW_SERVICE_DEAD = Reason(
     "NewServiceUnreachable",
-    "The canary cannot connect to the trial pod through a Service, 15 s after its endpoint was published. A "
-    "warning if the same is true on other nodes.",
+    "Services do not reach new pods on this node: the canary cannot connect to the trial pod through a "
+    "Service, although its endpoint has been published. It only warns if the same is true on other nodes.",
     "Restart kube-proxy on this node, or what replaces it. If pods are behind a bridge, see that "
     "net.bridge.bridge-nf-call-iptables is 1.",
     only_a_risk=True,
 )
 NO_POD = Reason(
     NO_POD_YET,
-    "A start-up taint waits until a real pod has started on the node, for timing.startupTimeout at most.",
+    "The start-up taint stays until a canary or trial pod has started on the node, or until "
+    "timing.startupTimeout has passed.",
     "See why the canary's or the trial's pod does not start on this node.",
 )
 

@@ -20,11 +20,10 @@ _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, a
 
 PEER_ROUTES_MISSING = Reason(
     "PeerRoutesMissing",
-    "Packets for most sampled peers' pods are not sent to those peers. A warning for fewer, or for "
-    "those of one other zone. After a loss, up to eight spare peers are judged too. Peers do not "
-    "count while they are virtual, down or leaving, or for two minutes after they join. Routes that come by "
-    "BGP only warn until the agent has seen some. So before you move to default-only peering, put "
-    "calico/ipip-routes or kube-router/peer-routes in probes.warnOnly.",
+    "The node has no correct route to the pods of most of its peers. It only warns if fewer are affected, "
+    "or only those of one other zone. Peers that are virtual, down, leaving or less than two minutes old do "
+    "not count. Missing BGP routes only warn until the agent has seen some. So before you change BGP to "
+    "send only a default route, add calico/ipip-routes or kube-router/peer-routes to probes.warnOnly.",
     (
         "See that those peers are up and their CNI is running.",
         restart_pod("If so, restart {pod}, which puts the routes back."),
@@ -38,23 +37,25 @@ PEERS_ON_OTHER_OVERLAY = Reason(
 )
 TUNNEL_MISMATCH = Reason(
     "TunnelMismatch",
-    "Most sampled peers publish another backend or VNI than this node uses. A warning for fewer.",
+    "Most peers use a different tunnel backend or VNI than this node. It only warns if fewer do.",
     restart_pod("Give all nodes the same CNI settings. If they have changed, restart {pod}."),
 )
 PEER_ENTRIES_WRONG = Reason(
     "PeerEntriesWrong",
-    "The neighbour or FDB entry for most sampled peers is missing or stale. A warning for fewer.",
+    "The tunnel's neighbour or FDB entries for most peers are missing or out of date. It only warns if "
+    "fewer peers are affected.",
     restart_pod("Restart {pod}, which writes the neighbour and FDB entries again."),
 )
 PEER_ADDRESS_SHARED = Reason(
     "PeerAddressShared",
-    "Peers advertise an address that this node holds too.",
+    "Other nodes advertise an IP address that this node has too, so traffic for their pods does not leave "
+    "this node.",
     "Tell the CNI which interface to use, so that no node advertises {address:an address that another "
     "holds}.",
 )
 PEERS_NOT_ON_LINK = Reason(
     "PeersNotOnLink",
-    "Routing is direct, but peers are behind a gateway.",
+    "The CNI routes directly between nodes, which needs one subnet, but the peers are behind a gateway.",
     "Direct routing needs all nodes on one subnet: use a tunnel between subnets.",
 )
 PEERS_UNAVAILABLE = Reason(
@@ -62,7 +63,8 @@ PEERS_UNAVAILABLE = Reason(
 )
 PEERS_UNCONFIRMED = Reason(
     "PeersUnconfirmed",
-    "Peers look lost, and the API server cannot say whether they still exist.",
+    "The routes to peers seem to be lost, but the agent cannot ask the API server whether those nodes still "
+    "exist.",
     "Restore the node's way to the API server.",
 )
 

@@ -16,7 +16,7 @@ from netready.util.commands import filled, on_node
 
 POD_ROUTE_MISSING = Reason(
     "PodRouteMissing",
-    "The pod range is not routed to its bridge. A warning for a single pod's route.",
+    "The node's own pod range is not routed to its bridge. It only warns if a single pod has lost its route.",
     "Route {range:the pod range} to {link:the bridge} again, and remove any narrower route inside it.",
 )
 POD_TRAFFIC_DIVERTED = Reason(
@@ -27,8 +27,8 @@ POD_TRAFFIC_DIVERTED = Reason(
 )
 RANGE_OVERLAPS_LINK = Reason(
     "RangeOverlapsLink",
-    "Another link's route claims the pod range. A warning unless it would win over the bridge's "
-    "for at least half of the range.",
+    "A route through another interface overlaps the node's pod range. It only warns, unless that route "
+    "takes the traffic for at least half of the range.",
     "Move that link's network, often Docker's, off {range:the pod range}. If the route is a leftover, "
     "delete it.",
 )
@@ -45,7 +45,9 @@ POD_RULES_MISSING = Reason(
     only_a_risk=True,
 )
 SOURCE_TABLE_EMPTY = Reason(
-    "SourceTableEmpty", "A table that pods' source rules name leads nowhere.", RESTART_CNI
+    "SourceTableEmpty",
+    "Policy rules send pods' traffic to a routing table that has no route out.",
+    RESTART_CNI,
 )
 SOURCE_RULE_LEAKED = Reason(
     "SourceRuleLeaked",

@@ -29,7 +29,8 @@ _SHORTEST_BLOCK = {4: 20, 6: 116}
 
 BGP_SESSIONS_DOWN = Reason(
     "BGPSessionsDown",
-    "No BGP session is established. A warning for a single one, whose other end may be at fault.",
+    "No BGP session is established. It only warns if the node has a single session, because the other end "
+    "may be at fault.",
     (
         "Look for a firewall on TCP port 179, at both ends.",
         on_node("ss -tan '( sport = :179 or dport = :179 )'"),
