@@ -21,14 +21,16 @@ _PROFILE_HEAD = """\
 
 Every key of a [profile](#profile), the [kinds of probe](#kinds), the [builtins](#builtins) and the
 [Python API](#python-api). [vendors.md](vendors.md) is the guide, and has the [facts](vendors.md#facts) and
-the [limits](vendors.md#limits). [schemas/profile.json](schemas/profile.json) is this page for an editor."""
+the [limits](vendors.md#limits). [schemas/profile.json](schemas/profile.json) is a schema for editors."""
 _CONFIG_HEAD = """\
 # Configuration
 
-This is the chart's value `config`, or the file that `--config` names. Every key is optional.
-A key with no value means its default, but is refused where that would turn taints on or widen them.
-A duration needs its unit: `500ms`, `10s`, `1h30m`.
-[schemas/config.json](schemas/config.json) is this page for an editor."""
+These are the agent's settings. With the chart they go under the value `config`, so `taints.budget` is
+`config.taints.budget` in your values file. Without the chart they go in the file that `--config` names.
+
+Every key is optional. A key with no value takes its default, but is refused if that would taint more nodes.
+A duration needs a unit, as in `500ms`, `10s` or `1h30m`. To have your editor check the file, give it
+[schemas/config.json](schemas/config.json)."""
 
 _WORDS = {"string": "text", "integer": "number", "number": "number", "boolean": "true or false"}
 
@@ -59,7 +61,7 @@ def case_page():
         _SOURCE,
         "# Case reference",
         "[vendors.md](vendors.md#test-it) is the guide. "
-        "[schemas/case.json](schemas/case.json) is this page for an editor.",
+        "[schemas/case.json](schemas/case.json) is a schema for editors.",
         *formats.section("## File", definitions["Cases"]),
         *formats.section("## Case", definitions["Case"]),
         *formats.section("## Node", definitions["Given"]),

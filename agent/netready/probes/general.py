@@ -6,13 +6,15 @@ from netready.probes.context import Context
 WAITS_FOR_PREREQUISITE = Reason(
     PREREQUISITE_FAILED,
     "This probe cannot run, because another that it depends on fails. The message names that one.",
-    "Mend that one.",
+    "Fix the failure of that other probe first.",
 )
-PENDING = Reason("Pending", "A probe has not given its first answer.", "Wait for its timeout.")
+PENDING = Reason(
+    "Pending", "A probe has not given its first answer.", "Wait. The probe answers or times out by itself."
+)
 NODE_UNAVAILABLE = Reason(
     "NodeUnavailable",
     "The agent has not been able to read its Node from the API server.",
-    "See `publishing` in the agent's status.",
+    "Run `netready status node/NAME`, whose API line has the error.",
 )
 MOUNT_STALE = Reason(
     "MountStale",
@@ -21,7 +23,11 @@ MOUNT_STALE = Reason(
     "restart too.",
     "Nothing; the agent restarts itself.",
 )
-READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
+READ_FAILED = Reason(
+    "ReadFailed",
+    "The agent could not read something.",
+    "See that the file or directory in the message exists, and that root can read it.",
+)
 CREDENTIALS_UNUSABLE = Reason(
     "CredentialsUnusable",
     "A probe's CA file or token file is missing or malformed, or the daemon refuses the token.",
@@ -32,9 +38,13 @@ READ_HUNG = Reason(
     "A file system has not answered for 2 seconds, as when an NFS server is gone.",
     "Repair the mount that holds the path in the message. The probe then recovers by itself.",
 )
-FILE_TOO_LARGE = Reason("FileTooLarge", "A file is larger than 1 MiB.", "See why; no CNI writes such a file.")
+FILE_TOO_LARGE = Reason(
+    "FileTooLarge", "A file is larger than 1 MiB.", "Find out what wrote that file, because no CNI would."
+)
 CONFIG_TOO_DEEP = Reason(
-    "ConfigTooDeep", "A CNI config is nested deeper than 200 levels.", "See why; no CNI writes such a file."
+    "ConfigTooDeep",
+    "A CNI config is nested deeper than 200 levels.",
+    "Find out what wrote that file, because no CNI would.",
 )
 RUNTIME_CONFIG_TOO_COMPLEX = Reason(
     "RuntimeConfigTooComplex",
@@ -46,7 +56,9 @@ TIMED_OUT = Reason(
 )
 PROBE_ERROR = Reason("ProbeError", "A probe crashed.", "Report it to the probe's author.")
 PREREQUISITE_CYCLE = Reason(
-    "PrerequisiteCycle", "Probes of several profiles require each other.", "Break the circle."
+    "PrerequisiteCycle",
+    "Probes of several profiles require each other.",
+    "Remove one of those `requires` entries from its profile.",
 )
 INVALID_CONFIG = Reason("InvalidConfig", "The agent has no valid config.", "Run `netready validate` on it.")
 NOTHING_TO_GO_BY = Reason(
@@ -59,7 +71,7 @@ NOT_APPLICABLE = Reason("NotApplicable", "Skipped: the probe does not apply to t
 NOT_MOUNTED = Reason(
     "NotMounted",
     "Skipped: the probe's path is not mounted into the agent's pod.",
-    "Choose the chart's preset or add to hostMounts.",
+    "Set the chart's preset for your platform, or add that directory to hostMounts.",
 )
 NO_CLUSTER = Reason(
     "NoCluster", "Skipped: the probe needs the Node object.", "Give --kubeconfig and --node-name."
@@ -73,7 +85,9 @@ NOT_RECORDED = Reason(
     "NotRecorded", "Skipped: the snapshot is from a release that did not read this.", "Take a new snapshot."
 )
 PROBE_NOT_LOADED = Reason(
-    "ProbeNotLoaded", "A profile or a Python plugin did not load.", "The agent's status has the cause."
+    "ProbeNotLoaded",
+    "A profile or a Python plugin did not load.",
+    "Run `netready status node/NAME`, whose Problem line has the cause.",
 )
 
 

@@ -78,17 +78,18 @@ DRY_RUN = Reason(
     "DryRun",
     "The agent is in a dry run, so no real pod tests the node. Dropped packets and a failing CNI plugin go "
     "unseen, and no trial can overrule a wrong probe.",
-    "Set dryRun to false and config.taints.enabled to false. That runs the proof, and still taints no node.",
+    "Set both dryRun and config.taints.enabled to false. Real pods then test each node, and still no node "
+    "is tainted.",
 )
 TRIALS_OFF = Reason(
     "TrialsOff",
     "Trials are off, so a CNI plugin that fails for new pods goes unseen, and no wrong probe is overruled.",
-    "Set the chart's trial.enabled.",
+    "Set the chart's trial.enabled to true.",
 )
 CANARY_OFF = Reason(
     "CanaryOff",
     "No packets are sent between nodes. A trial shows only that a pod starts, and that its node reaches it.",
-    "Set the chart's canary.enabled.",
+    "Set the chart's canary.enabled to true.",
 )
 CANARY_ABSENT = Reason(
     "CanaryAbsent",

@@ -202,7 +202,7 @@ def _lines(document: Json) -> Iterator[Line]:
         yield Line(0, "Not tested: ", "unsure", what)
     if document["problems"]:
         yield Line(
-            0, "", "plain", f"Mend the {document['problems']} marked as a problem before taints go on."
+            0, "", "plain", f"Fix the {document['problems']} marked as a problem before you turn taints on."
         )
     elif not document["notChecked"] and not document["notTested"]:
         found = "only the warnings above" if document["findings"] else "nothing in the way of taints"

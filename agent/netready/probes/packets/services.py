@@ -23,7 +23,7 @@ DNS_FAILING = Reason(
     "DNSFailing",
     "The canary cannot resolve a name through cluster DNS. It only warns unless the same check works on "
     "other nodes.",
-    "Look at any DNS cache on this node, and at cluster DNS.",
+    "Check any DNS cache on this node, such as NodeLocal DNSCache, and then the cluster's DNS pods.",
     only_a_risk=True,
 )
 EXTERNAL_UNREACHABLE = Reason(

@@ -40,7 +40,7 @@ SANDBOX_FAILING = Reason(
     "The CNI plugin keeps failing, or hangs, when it sets up the trial pod's network. The message has the "
     "plugin's own error.",
     (
-        "Mend what the plugin's error names: the kubelet's next try finds the repair.",
+        "Fix the cause that the plugin's error names. The kubelet keeps retrying, so the taint then goes.",
         read_pod_log("See whether {pod} is running, and read its log."),
     ),
 )

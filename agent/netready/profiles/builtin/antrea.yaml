@@ -1,4 +1,4 @@
-# Open vSwitch carries pod traffic, out of sight. Sources are in antrea-io/antrea.
+# Open vSwitch carries pod traffic, which the probes cannot inspect. Sources are in antrea-io/antrea.
 # Not seen: its flows, and the leases. When it is chained, only its agent is judged.
 apiVersion: netready/v1
 kind: Profile

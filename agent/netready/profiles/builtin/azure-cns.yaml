@@ -1,4 +1,4 @@
-# The plugin asks CNS for addresses itself: azure-cns names no binary
+# The plugin asks Azure's CNS daemon for addresses itself, so the IPAM type azure-cns needs no binary
 # (Azure/azure-container-networking: cni/network/network.go).
 # Not seen: CNS's pool.
 apiVersion: netready/v1

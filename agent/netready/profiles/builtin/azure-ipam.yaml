@@ -1,4 +1,5 @@
-# Under Cilium, a real binary asks CNS (Azure/azure-container-networking: azure-ipam/const.go).
+# Under Cilium, the binary azure-ipam asks Azure's CNS daemon for addresses
+# (Azure/azure-container-networking: azure-ipam/const.go).
 apiVersion: netready/v1
 kind: Profile
 name: azure-ipam

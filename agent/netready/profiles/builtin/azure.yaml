@@ -1,4 +1,5 @@
-# Everything on the node comes with the first pod. Sources are in Azure/azure-container-networking.
+# The plugin sets the node up only when the first pod starts, so there is little to check before that.
+# Sources are in Azure/azure-container-networking.
 # AKS's kubenet needs no profile.
 apiVersion: netready/v1
 kind: Profile

@@ -1,4 +1,5 @@
-# The routing mode is not in the config. Most of the datapath is in eBPF, out of sight. Sources are in cilium/cilium.
+# The routing mode is not in the config. Most of the datapath is in eBPF, which the probes cannot inspect.
+# Sources are in cilium/cilium.
 # Without /run/cilium, a full pool is not seen, and forwarding, rp_filter and the node's own route only warn. Peer
 # routes are not seen with cluster-pool IPAM.
 apiVersion: netready/v1

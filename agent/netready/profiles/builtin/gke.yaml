@@ -1,4 +1,4 @@
-# ptp, or GKE's own plugin in its place, with host-local, which the node's own probes cover. The VPC routes
+# GKE uses ptp or a plugin of its own, with host-local, which the profile `node` covers. The VPC routes
 # between nodes (GoogleCloudPlatform/netd: netd.yaml).
 # Not seen: the cloud's routes, the addresses of the metis IPAM, and what else the gke plugin needs, as its source is
 # not public.

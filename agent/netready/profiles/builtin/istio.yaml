@@ -1,4 +1,5 @@
-# Its absence from the chain is a fault only if cni.requirePlugins names it. Sources are in istio/istio.
+# If Istio's plugin is missing from the CNI config, that is a fault only if cni.requirePlugins names it.
+# Sources are in istio/istio.
 apiVersion: netready/v1
 kind: Profile
 name: istio

@@ -1,4 +1,4 @@
-# bridge with host-local, which the node's own probes cover, and WireGuard between locations.
+# Kilo uses bridge with host-local, which the profile `node` covers, and WireGuard between locations.
 # Sources are in squat/kilo.
 # Not seen: routes to peers, and WireGuard's keys and handshakes. As an add-on to another CNI it is not recognised.
 apiVersion: netready/v1

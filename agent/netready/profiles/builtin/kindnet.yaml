@@ -1,4 +1,4 @@
-# kind's kindnetd: ptp or bridge with host-local, and a route to each peer through its node address.
+# kind's kindnetd uses ptp or bridge with host-local, and adds a route to each peer through its node address.
 # Sources are in kubernetes-sigs/kind, under images/kindnetd.
 apiVersion: netready/v1
 kind: Profile

@@ -1,4 +1,5 @@
-# Open vSwitch carries pod traffic, out of sight. Sources are in kubeovn/kube-ovn.
+# Open vSwitch carries pod traffic, which the probes cannot inspect.
+# Sources are in kubeovn/kube-ovn.
 # Not seen: flows, the subnets' free addresses, and kube-ovn-controller.
 apiVersion: netready/v1
 kind: Profile

@@ -1,4 +1,5 @@
-# bridge with host-local, which the node's own probes cover. Sources are in cloudnativelabs/kube-router.
+# kube-router uses bridge with host-local, which the profile `node` covers.
+# Sources are in cloudnativelabs/kube-router.
 apiVersion: netready/v1
 kind: Profile
 name: kube-router

@@ -1,4 +1,4 @@
-# Its absence from the chain is a fault only if cni.requirePlugins names it.
+# If Linkerd's plugin is missing from the CNI config, that is a fault only if cni.requirePlugins names it.
 # Sources are in linkerd/linkerd2-proxy-init.
 # Not seen: its installer, and a revoked token. So this profile never makes CNIPluginReady True.
 apiVersion: netready/v1

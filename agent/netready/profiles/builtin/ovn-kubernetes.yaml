@@ -1,4 +1,5 @@
-# Open vSwitch carries pod traffic, out of sight. Sources are in ovn-kubernetes/ovn-kubernetes, under go-controller/pkg.
+# Open vSwitch carries pod traffic, which the probes cannot inspect.
+# Sources are in ovn-kubernetes/ovn-kubernetes, under go-controller/pkg.
 # Not seen: flows and port bindings, and a frozen server unless its socket is mounted.
 apiVersion: netready/v1
 kind: Profile
