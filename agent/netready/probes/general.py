@@ -26,7 +26,7 @@ MOUNT_STALE = Reason(
 READ_FAILED = Reason(
     "ReadFailed",
     "The agent could not read something.",
-    "See that the file or directory in the message exists, and that root can read it.",
+    "The message says what it was. If it is a file, see that root can read it.",
 )
 CREDENTIALS_UNUSABLE = Reason(
     "CredentialsUnusable",
@@ -87,7 +87,7 @@ NOT_RECORDED = Reason(
 PROBE_NOT_LOADED = Reason(
     "ProbeNotLoaded",
     "A profile or a Python plugin did not load.",
-    "Run `netready status node/NAME`, whose Problem line has the cause.",
+    "Run `netready status node/NAME`, which shows the cause.",
 )
 
 
