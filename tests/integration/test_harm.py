@@ -1,6 +1,7 @@
 """What the commands say of a fault's harm, and that they claim no more than was checked."""
 
 import hashlib
+import re
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from integration.faults import STARTUP_TAINT, break_cni
 from integration.operating import existing, netready, report, workload
 from lab import packet_faults
 from lab.agent import NETREADY
+from lab.manual_pages import blocks
 from lab.nodeobject import NODES
 from lab.process import run
 from lab.waiting import wait_for
@@ -149,6 +151,16 @@ def test_with_taints_off_a_failing_probe_is_listed_before_its_condition_turns(la
     assert "Probe:  node/binaries" in netready(lab, "explain", node.name).stdout
 
 
+def lines_of(text):
+    """Leaves out the numbers, since those of nodes and nftables tables depend on earlier tests."""
+    return {re.sub(r"\d+", "", line.strip()) for line in text.splitlines()}
+
+
+def lines_of_the_worked_incident():
+    explained, checked = (one.text for one in blocks("conditions.md") if one.heading == "A worked incident")
+    return lines_of(explained + checked)
+
+
 def test_every_command_tells_of_a_node_that_forwards_nothing(lab):
     with fleet_in(lab) as fleet:
         fleet.start(nodes := lab.add_nodes(3), CONFIG | {"taints": {"enabled": False}})
@@ -167,5 +179,7 @@ def test_every_command_tells_of_a_node_that_forwards_nothing(lab):
             fleet.wait_until_gated(broken, "NoPath")
             checked = bare_check(broken)
             assert checked.returncode == 1 and "canary/peers (NoPath)" in checked.stdout
+            said = netready(lab, "explain", broken.name).stdout + checked.stdout
+            assert lines_of_the_worked_incident() - lines_of(said) == set(), said
             tried = report(lab, "trial", broken.name, code=1)
             assert (tried["result"], tried["reason"]) == ("failed", "NoPath")

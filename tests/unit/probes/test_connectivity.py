@@ -123,6 +123,15 @@ def test_only_success_ends_the_failure_of_a_gated_node(seen, holds):
     assert (result_of(seen, published=GATED).grade is Grade.FAIL) is holds
 
 
+@pytest.mark.parametrize("seen", [view("dead", "ok"), view("ok", "dead", excused=("out",))])
+def test_a_node_whose_peers_are_at_fault_is_not_told_to_restart_its_cni(seen):
+    result = result_of(seen)
+
+    assert result.message.endswith("the fault is likely theirs")
+    assert "netready explain" in result.remedy and "Restart" not in result.remedy
+    assert "Restart" in result_of(view("dead")).remedy
+
+
 @pytest.mark.parametrize("check", ["dns", "service", "external"])
 def test_a_shared_target_fails_a_node_only_if_it_is_charged(check):
     probe = f"canary/{check}"

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from netready.model import Family, Grade, Reason, Result, passed, restart_pod
+from netready.model import Family, Grade, Reason, Result, passed, restart_pod, with_remedy
 from netready.probes.context import Context
 from netready.probes.packets import diagnosis
 from netready.probes.packets.judging import awaits_success, failure, is_most, reporting, undecided
@@ -30,6 +30,8 @@ SMALL_PATH_MTU = Reason(
     "Lower the CNI's MTU to that of the path.",
     only_a_risk=True,
 )
+# The reason's own remedy would restart the CNI on a node that works.
+_LOOK_AT_THE_PEERS = "Leave this node alone, and run `netready explain` on the nodes that the message names."
 
 
 def reached_by_node(context: Context, probe: str) -> Result:
@@ -72,7 +74,8 @@ def _paths_out(
     charge = view.blame.charge("out", family)
     is_charged = charge is not None and view.survey.works("out", family, charge.witnesses) is False
     if good and not is_charged and (len(good) >= len(bad) or "out" in view.blame.excused):
-        return replace(found, message=f"{found.message}; the fault is likely theirs")
+        theirs = replace(found, message=f"{found.message}; the fault is likely theirs")
+        return with_remedy(theirs, _LOOK_AT_THE_PEERS)
     is_slight = is_most([path for path in bad if path.state == "lossy"], of=bad)
     # The loss of a single peer is as likely that peer's fault, unless the other hops point here.
     points_here = not good and (len(bad) > 1 or bool(bad[0].hops and bad[0].hops.blames_this_end))
