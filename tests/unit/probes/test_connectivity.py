@@ -129,7 +129,7 @@ def test_a_node_whose_peers_are_at_fault_is_not_told_to_restart_its_cni(seen):
 
     assert result.message.endswith("the fault is likely theirs")
     assert "netready explain" in result.remedy and "Restart" not in result.remedy
-    assert "Restart" in result_of(view("dead")).remedy
+    assert "Restart" in result_of(view("ok", "dead")).remedy
 
 
 @pytest.mark.parametrize("check", ["dns", "service", "external"])
