@@ -1,6 +1,7 @@
 """A remedy fits the case, and its commands do as they say. The rows of scenarios/ paste many more."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -67,10 +68,16 @@ def test_with_one_peer_lost_of_three_the_peer_comes_first(lab):
 def test_no_route_is_offered_where_the_sample_is_not_the_whole_cluster(lab):
     node, peer = lab.add_nodes(2)
     node.ip(f"route delete {peer.pod_cidrs[4]}")
-    for number in range(100, 112):
+    # The sample follows the names, and those of the lab's nodes depend on how many tests came before.
+    fleets = ([f"other-{attempt}-{number}" for number in range(12)] for attempt in itertools.count())
+    others = next(
+        names
+        for names in fleets
+        if peer.name in assign_peers(tuple(map(Candidate, [node.name, peer.name, *names])))[node.name].peers
+    )
+    for number, name in enumerate(others, 100):
         address, cidr = lab.switch.subnets[4][number], f"10.244.{number}.0/24"
-        # Few are lost, and these come last in the sample.
-        lab.api.create(NODES, kubelet_manifest(f"other-{number}", [address], [cidr], {}, ()))
+        lab.api.create(NODES, kubelet_manifest(name, [address], [cidr], {}, ()))
         node.ip(f"route add {cidr} via {address}")
     said = remedy(lab, node, "kindnet/peer-routes")
     assert [place for place, _ in pasting.commands_of(said)] == [pasting.WITH_KUBECTL]
