@@ -27,11 +27,10 @@ from netready.util.text import listed, plural
 from netready.util.timetext import parse_timestamp, span
 
 DESCRIPTION = (
-    "It groups causes and warnings, each with its remedy, and shows the budget in use. A node is stale "
-    "once the controller has expired its verdict, or its heartbeat is two periods and a minute old. It is "
-    "orphaned if it has a taint or a slot and no agent. "
-    "Agents in a dry run are asked through port-forwards, with the same rights as for `status`. In "
-    "the JSON, `slotHolders` and `orphans` are null if you may not list Leases, or DaemonSets and pods."
+    "It groups the nodes by the cause of their fault or warning, gives each cause's remedy, and shows how "
+    "much of the budget is in use. To ask agents that are in a dry run, it needs the same rights as "
+    "`status`. In the JSON, `slotHolders` is null if you may not list Leases, and `orphans` is null if you "
+    "may not list DaemonSets and pods."
 )
 
 # --watch redraws this often even without an event, since a heartbeat that grows old sends no event, and
@@ -92,8 +91,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fail",
         action="store_true",
-        help="exit 1 unless there are nodes, and each is ready and untainted, and would be with taints on; "
-        "warnings pass, but the soft taint does not, nor does a dry run, which cannot judge",
+        help="exit 1 if there is no node, or if any is not ready, is tainted or suspect, or would be "
+        "with taints on; also in a dry run, and while taints are off and a canary has not tested "
+        "its node yet; warnings pass",
     )
 
 
@@ -195,6 +195,8 @@ def _why_it_fails(summaries: list[NodeSummary]) -> str:
         return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}"
     if dry := [summary.name for summary in summaries if summary.is_dry_run]:
         return f"{len(dry)} of {len(summaries)} are in a dry run, which tests no real pod: {listed(dry)}"
+    if untested := [summary.name for summary in summaries if summary.awaits_packets]:
+        return f"{len(untested)} of {len(summaries)} are not tested by packets yet: {listed(untested)}"
     return ""
 
 
