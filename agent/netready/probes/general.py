@@ -4,20 +4,30 @@ from netready.model import NO_EVIDENCE, PREREQUISITE_FAILED, Reason, Result, rea
 from netready.probes.context import Context
 
 WAITS_FOR_PREREQUISITE = Reason(
-    PREREQUISITE_FAILED, "Another probe fails, and the message names it.", "Mend that one."
+    PREREQUISITE_FAILED,
+    "This probe cannot run, because another that it depends on fails. The message names that one.",
+    "Fix the failure of that other probe first.",
 )
-PENDING = Reason("Pending", "A probe has not given its first answer.", "Wait for its timeout.")
+PENDING = Reason(
+    "Pending", "A probe has not given its first answer.", "Wait. The probe answers or times out by itself."
+)
 NODE_UNAVAILABLE = Reason(
-    "NodeUnavailable", "The agent has not read its Node.", "See `publishing` in the agent's status."
+    "NodeUnavailable",
+    "The agent has not been able to read its Node from the API server.",
+    "Run `netready status node/NAME`, whose API line has the error.",
 )
 MOUNT_STALE = Reason(
     "MountStale",
-    "A mounted directory was replaced on the host, as in a CNI's reinstall. The agent exits with code 75 to "
-    "get a fresh mount. containerd 1.6 also loses sight of a deleted config directory, and needs a "
-    "restart.",
+    "A directory that the agent mounts was replaced on the host, as when a CNI is reinstalled. The agent "
+    "exits with code 75 to get a fresh mount. If the config directory was deleted, containerd 1.6 needs a "
+    "restart too.",
     "Nothing; the agent restarts itself.",
 )
-READ_FAILED = Reason("ReadFailed", "The agent could not read something.", "The message names it.")
+READ_FAILED = Reason(
+    "ReadFailed",
+    "The agent could not read something.",
+    "The message says what it was. If it is a file, see that root can read it.",
+)
 CREDENTIALS_UNUSABLE = Reason(
     "CredentialsUnusable",
     "A probe's CA file or token file is missing or malformed, or the daemon refuses the token.",
@@ -28,9 +38,13 @@ READ_HUNG = Reason(
     "A file system has not answered for 2 seconds, as when an NFS server is gone.",
     "Repair the mount that holds the path in the message. The probe then recovers by itself.",
 )
-FILE_TOO_LARGE = Reason("FileTooLarge", "A file is larger than 1 MiB.", "See why; no CNI writes such a file.")
+FILE_TOO_LARGE = Reason(
+    "FileTooLarge", "A file is larger than 1 MiB.", "Find out what wrote that file, because no CNI would."
+)
 CONFIG_TOO_DEEP = Reason(
-    "ConfigTooDeep", "A CNI config is nested deeper than 200 levels.", "See why; no CNI writes such a file."
+    "ConfigTooDeep",
+    "A CNI config is nested deeper than 200 levels.",
+    "Find out what wrote that file, because no CNI would.",
 )
 RUNTIME_CONFIG_TOO_COMPLEX = Reason(
     "RuntimeConfigTooComplex",
@@ -42,29 +56,38 @@ TIMED_OUT = Reason(
 )
 PROBE_ERROR = Reason("ProbeError", "A probe crashed.", "Report it to the probe's author.")
 PREREQUISITE_CYCLE = Reason(
-    "PrerequisiteCycle", "Probes of several profiles require each other.", "Break the circle."
+    "PrerequisiteCycle",
+    "Probes of several profiles require each other.",
+    "Remove one of those `requires` entries from its profile.",
 )
 INVALID_CONFIG = Reason("InvalidConfig", "The agent has no valid config.", "Run `netready validate` on it.")
 NOTHING_TO_GO_BY = Reason(
     NO_EVIDENCE,
-    "A probe has nothing to go by, as when no sampled peer is Ready. If it had failed, its taint stays.",
+    "A probe has nothing to judge by, for example because no peer is Ready. If the probe had failed before, "
+    "its taint stays.",
     "Wait for the peers or the CNI config to come back, or use `netready override`.",
 )
 NOT_APPLICABLE = Reason("NotApplicable", "Skipped: the probe does not apply to this node.", "Nothing.")
 NOT_MOUNTED = Reason(
     "NotMounted",
     "Skipped: the probe's path is not mounted into the agent's pod.",
-    "Choose the chart's preset or add to hostMounts.",
+    "Set the chart's preset for your platform, or add that directory to hostMounts.",
 )
 NO_CLUSTER = Reason(
     "NoCluster", "Skipped: the probe needs the Node object.", "Give --kubeconfig and --node-name."
 )
-FACT_MISSING = Reason("FactMissing", "Skipped: the probe uses a fact that this node lacks.", "Nothing.")
+FACT_MISSING = Reason(
+    "FactMissing",
+    "Skipped: the probe uses a value from the CNI config or the Node that is not set here.",
+    "Nothing.",
+)
 NOT_RECORDED = Reason(
     "NotRecorded", "Skipped: the snapshot is from a release that did not read this.", "Take a new snapshot."
 )
 PROBE_NOT_LOADED = Reason(
-    "ProbeNotLoaded", "A profile or a Python plugin did not load.", "The agent's status has the cause."
+    "ProbeNotLoaded",
+    "A profile or a Python plugin did not load.",
+    "Run `netready status node/NAME`, which shows the cause.",
 )
 
 

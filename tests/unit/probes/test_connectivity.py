@@ -108,14 +108,6 @@ def test_a_gate_needs_a_charge_and_a_trial(seen, before_the_trial, after_it):
     assert standing(seen, trials=False) == after_it
 
 
-@pytest.mark.parametrize("state", ["dead", "no-large", "very-lossy"])
-def test_a_node_whose_peer_is_at_fault_sends_the_reader_to_that_peer(state):
-    result = result_of(view("ok", state, "ok"))
-    assert result.message.endswith("the fault is likely theirs")
-    assert "netready explain n3." in result.remedy
-    assert "Restart" not in result.remedy
-
-
 @pytest.mark.parametrize(
     ("seen", "holds"),
     [
@@ -129,6 +121,15 @@ def test_a_node_whose_peer_is_at_fault_sends_the_reader_to_that_peer(state):
 )
 def test_only_success_ends_the_failure_of_a_gated_node(seen, holds):
     assert (result_of(seen, published=GATED).grade is Grade.FAIL) is holds
+
+
+@pytest.mark.parametrize("seen", [view("dead", "ok"), view("ok", "dead", excused=("out",))])
+def test_a_node_whose_peers_are_at_fault_is_not_told_to_restart_its_cni(seen):
+    result = result_of(seen)
+
+    assert result.message.endswith("the fault is likely theirs")
+    assert "netready explain" in result.remedy and "Restart" not in result.remedy
+    assert "Restart" in result_of(view("ok", "dead")).remedy
 
 
 @pytest.mark.parametrize("check", ["dns", "service", "external"])

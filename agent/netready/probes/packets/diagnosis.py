@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from statistics import median_high, mode
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from netready.host.facts import Link, Unreadable
-from netready.model import Family, Json, Reason, RemedyPiece, Result, restart_pod, with_peers, with_remedy
+from netready.model import Family, Json, Reason, RemedyPiece, Result, restart_pod, with_peers
 from netready.probes.context import Context
 from netready.proof.surveys import Charge, Hops, PathState, PodPath
 from netready.util.commands import quoted
@@ -27,8 +25,8 @@ _RESTART = restart_pod("Restart {pod}, which sets up its routes, tunnel and rule
 # A warning about a path starts no trial, because a peer that is broken makes all its watchers warn.
 NO_PATH = Reason(
     "NoPath",
-    "TCP does not get through between this node's pods and other nodes' pods. A warning unless the fault is "
-    "on this node.",
+    "TCP connections between this node's pods and other nodes' pods fail. It only warns unless the evidence "
+    "points to this node.",
     (
         _RESTART,
         "If that does not help, look for a firewall on the tunnel's port or on the forward hook, a missing "
@@ -38,15 +36,15 @@ NO_PATH = Reason(
 )
 LARGE_PACKETS_LOST = Reason(
     "LargePacketsLost",
-    "Connections between pods open, and then hang, because full-size segments are lost. A warning unless the "
-    "fault is on this node.",
+    "Connections between pods open and then hang, because full-size packets are lost. The cause is usually "
+    "a wrong MTU. It only warns unless the evidence points to this node.",
     "Lower the CNI's MTU, or find the small MTU on the path.",
     only_a_risk=True,
 )
 PACKET_LOSS = Reason(
     "PacketLoss",
-    "Paths between pods work, but lose packets. The message has the measured share. Slight loss only makes "
-    "the node suspect. A warning unless the fault is on this node.",
+    "Connections between pods work, but lose packets. The message has the measured share. Slight loss makes "
+    "the node suspect, and heavy loss gates it. It only warns unless the evidence points to this node.",
     "Look for errors and drops on the node's uplink, a bad member of a bond, or a full conntrack table.",
     only_a_risk=True,
 )
@@ -104,15 +102,6 @@ def of_paths_out(context: Context, family: Family, bad: Sequence[PodPath], reach
             message, reason = f"{found.cause}: {message}", reason.with_remedy(*found.remedy)
     reason = reason.then(_tunnel_in_words(context, alike[0]))
     return with_peers(reason.warned(message, **evidence), lost=lost)
-
-
-def as_the_peers_fault(found: Result, bad: Sequence[PodPath]) -> Result:
-    """The usual remedy would have the reader restart the CNI on a node that works."""
-    remedy = (
-        f"Look at the other end first: netready explain {quoted(min(path.peer for path in bad))}. "
-        "If that shows no fault, look at the network between the two nodes."
-    )
-    return with_remedy(replace(found, message=f"{found.message}; the fault is likely theirs"), remedy)
 
 
 def of_paths_in(family: Family, charge: Charge) -> Result:
