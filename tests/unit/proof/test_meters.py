@@ -70,3 +70,27 @@ def test_a_dead_path_goes_straight_to_its_state_and_back(monkeypatch, fault, sta
     seen = path.run(60, **fault)
     assert (list(seen), seen[state] < 5) == (["ok", state], True)
     assert set(path.run(10, loss=0)) - {state} == {"ok"}
+
+
+@pytest.mark.parametrize("has_worked", [True, False])
+def test_the_round_that_spans_a_repair_does_not_make_the_path_lossy(monkeypatch, has_worked):
+    path = Path(monkeypatch, 0)
+    if not has_worked:
+        path.meter = PathMeter(5)
+    assert "dead" in path.run(60, loss=1)
+
+    # Each try's first SYN was lost before the repair, and the kernel's repeat got through after it.
+    path.meter.add(Dialled(1, 1, 0, 1, 0, 4, 1), Dialled(4, 4, 0, 4, 0, 14, 4), path.now)
+
+    assert (path.meter.state, path.meter.loss) == ("dead", 0)
+    seen = path.run(10, loss=0)
+    assert (set(seen) - {"dead"}, seen["ok"] < 1) == ({"ok"}, True)
+
+
+@pytest.mark.parametrize("loss", [0.2, 0.5, 0.7, 0.9])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_dead_path_that_comes_back_with_heavy_loss_is_lossy_and_never_ok(monkeypatch, seed, loss):
+    path = Path(monkeypatch, seed)
+    path.run(60, loss=1)
+    seen = path.run(900, loss)
+    assert "very-lossy" in seen and "ok" not in seen

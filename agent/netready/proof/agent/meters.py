@@ -85,6 +85,9 @@ class LossTest:
     def __init__(self, harmless: float, harmful: float, score: float = 0.0) -> None:
         self.alarmed = False
         self._score = score
+        # A head start must not let the first round raise the alarm alone either. That round may have begun
+        # while the path was still dead, and then its repeated segments are no sign of loss.
+        self._ceiling = self._LARGEST_RISE
         self._per_loss = math.log(harmful / harmless)
         self._per_delivery = math.log((1 - harmful) / (1 - harmless))
 
@@ -94,7 +97,7 @@ class LossTest:
 
     def add(self, segments: int, lost: int) -> None:
         rise = min(self._LARGEST_RISE, lost * self._per_loss + (segments - lost) * self._per_delivery)
-        self._score = min(self.TOP, max(0.0, self._score + rise))
+        self._score, self._ceiling = min(self._ceiling, max(0.0, self._score + rise)), self.TOP
         self.alarmed = self._score == self.TOP or (self.alarmed and self._score > 0)
 
 
