@@ -69,3 +69,11 @@ def test_the_notes_warn_of_the_platforms_trap_for_a_start_up_taint(preset, trap)
     printed = helm("install", "netready", CHART, "--dry-run=client", values={"preset": preset})
 
     assert trap in printed.partition("\nNOTES:\n")[2]
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_notes_give_the_next_step_while_taints_are_off(enabled):
+    values = {"config": {"taints": {"enabled": enabled}}}
+    notes = helm("install", "netready", CHART, "--dry-run=client", values=values).partition("\nNOTES:\n")[2]
+
+    assert ("Taints are off" in notes, "helm upgrade netready " in notes) == (not enabled, not enabled)

@@ -124,6 +124,16 @@ def test_a_held_back_node_is_told_who_holds_the_slots_of_a_budget_sized_by_the_d
     assert "pods are only steered away" in texts[1]
 
 
+def test_nodes_says_that_netready_is_not_installed_until_a_node_has_a_verdict(lab):
+    lab.api.create(NODES, bare_node("bare"))
+    text = netready(lab, "nodes").stdout
+    assert text.startswith("netready is not installed") and "Budget" not in text and "Remedy" not in text
+
+    lab.start_agent(lab.add_node()).wait_until_ready()
+    text = netready(lab, "nodes").stdout
+    assert "not installed" not in text and "kubectl get daemonset,pod" in text
+
+
 def test_nodes_reads_page_after_page(lab):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: lab.api.create(NODES, bare_node(f"many-{number}")), range(520)))

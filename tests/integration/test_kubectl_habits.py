@@ -32,8 +32,7 @@ def test_a_selector_narrows_the_view_and_the_gate(lab):
     assert ([one["name"] for one in blue["nodes"]], blue["causes"]) == ([healthy.name], [])
     assert blue["budget"]["tainted"] == 1
     assert (
-        f"1 of 2 are not ready and untainted: {broken.name}"
-        in netready(lab, "nodes", "--fail", code=1).stderr
+        f"fails on 1 of 2 nodes: {broken.name} (not ready)" in netready(lab, "nodes", "--fail", code=1).stderr
     )
     assert "no node" in netready(lab, "nodes", "-l", "pool=red", "--fail", code=1).stderr
     assert "unable to parse" in netready(lab, "nodes", "-l", "pool in", code=2).stderr

@@ -48,7 +48,10 @@ def follow_install(lab):
             kubeconfig=kubeconfig,
         )
     assert "netready/PodNetworkReady" in node.object.conditions()
-    assert [heading for heading, _ in steps] == ["Clean up by hand"]
+    assert next(steps)[0] == "Clean up by hand"
+    ((heading, left),) = steps
+    assert heading == "Check that nothing is left" and "0 Nodes to clean" in left, left
+    assert "No resources found" in left, left
     assert "netready/PodNetworkReady" not in node.object.conditions()
 
 

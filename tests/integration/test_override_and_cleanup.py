@@ -20,7 +20,8 @@ def test_an_override_holds_until_it_is_cleared_or_ends(lab, node, agent):
         [],
         "False",
     )
-    netready(lab, "override", node.name, "--clear")
+    assert "cleared the override" in netready(lab, "override", node.name, "--clear").stdout
+    assert "none to clear" in netready(lab, "override", node.name, "--clear").stdout
     wait_until_gated(node)
 
     assert CNI_TAINT in netready(lab, "override", f"node/{node.name}", "--for", "2s").stdout
@@ -73,7 +74,7 @@ def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node)
     assert f"{node.name}: would remove" in netready(lab, *flags, "--dry-run").stdout
     assert (node.object.get(), lab.slot_holders()) == (dirty, [node.name])
 
-    assert "must stop registering" in netready(lab, *flags).stdout
+    assert "If your node pools register" in netready(lab, *flags).stdout
     after = node.object.get()
     assert (after["status"], after["metadata"]["labels"]) == (before["status"], before["metadata"]["labels"])
     assert (after["metadata"].get("annotations"), node.object.taints(), lab.slot_holders()) == (

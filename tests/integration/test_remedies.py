@@ -187,6 +187,27 @@ def test_a_restart_deletes_only_a_pod_that_will_come_back(lab):
     assert "Kept not-renamed: it has no DaemonSet that tolerates acme.io/cni." in said
 
 
+def test_a_restart_says_so_if_it_finds_no_pod(lab):
+    node = lab.add_node(FLANNEL_VXLAN)
+    node.ip("link delete flannel.1")
+    ((_, command),) = pasting.commands_of(remedy(lab, node, "flannel/overlay"))
+    assert "Found no such pod on this node" in pasting.with_kubectl(lab, command).stderr
+    with placed_pod(lab, node, "flannel", {"app": "flannel"}, [{"operator": "Exists"}]):
+        ended = pasting.with_kubectl(lab, command)
+    assert "deleted" in ended.stdout and "Found no" not in ended.stderr
+
+
+def test_the_mtu_remedy_gives_the_real_figures(lab):
+    node, _ = lab.add_nodes(2, FLANNEL_VXLAN)
+    node.ip("link set eth0 mtu 1460")
+    found = probes_of(lab.agent(node).check()[1])["node/mtu"]
+    assert found["message"] == (
+        "eth0's MTU is 1460; pods need 1500, which is their MTU of 1450 plus 50 for the tunnel"
+    )
+    assert "config to 1410, or raise the MTU of eth0 to 1500" in found["remedy"]
+    assert pasting.commands_of(found["remedy"]) == [(pasting.ON_NODE, "ip link set dev eth0 mtu 1500")]
+
+
 def test_the_routes_of_peers_that_are_new_or_down_are_put_back_too(lab):
     node, old, new, down = lab.add_nodes(4, FLANNEL_VXLAN)
     turn_ready(new)

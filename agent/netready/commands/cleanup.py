@@ -27,8 +27,8 @@ DESCRIPTION = (
 
 _AT_ONCE = 16
 _WARNING = (
-    f"Node pools must stop registering the taint {names.STARTUP_TAINT}: nothing lifts it any more, "
-    "so new nodes would stay empty."
+    f"If your node pools register new nodes with the taint {names.STARTUP_TAINT}, stop that. Without "
+    "netready nothing lifts it, so those nodes would stay empty."
 )
 
 

@@ -30,7 +30,8 @@ DESCRIPTION = (
     "It groups the nodes by the cause of their fault or warning, gives each cause's remedy, and shows how "
     "much of the budget is in use. To ask agents that are in a dry run, it needs the same rights as "
     "`status`. In the JSON, `slotHolders` is null if you may not list Leases, and `orphans` is null if you "
-    "may not list DaemonSets and pods."
+    "may not list DaemonSets and pods. `notInstalled` is true if the agents have no DaemonSet and no node "
+    "has a verdict."
 )
 
 # --watch redraws this often even without an event, since a heartbeat that grows old sends no event, and
@@ -42,6 +43,7 @@ _MIN_PAUSE, _PAUSE_PER_SECOND_OF_WORK = 1.0, 4
 # second, on average.
 _DRY_RUNS_ASKED_PER_SECOND = 5
 _ROWS = 30
+_NOT_INSTALLED = "netready is not installed: its agents have no DaemonSet, and no node has a verdict."
 _TONES = {"ready": "good", "not ready": "bad", "not covered": "quiet"}
 _SECTIONS = (
     ("causes", "{reason} ", "bad"),
@@ -173,6 +175,7 @@ async def _read(
     document = _document(summaries, _budget(found, settings), found.holders, orphans)
     recorded = (fault for summary in found.summaries for fault in summary.shared_faults)
     document["clusterFaults"] = [{"check": fault.check, "message": fault.message} for fault in recorded]
+    document["notInstalled"] = found.is_absent
     document["controller"] = await controllers.presence(api)
     covered = [summary for summary in summaries if summary.state != "not covered"]
     return document, [
@@ -182,17 +185,28 @@ async def _read(
     ]
 
 
+def _flaw(summary: NodeSummary) -> str:
+    """Says what makes a node fail --fail, in the words of its row, or returns "" if nothing does."""
+    flaws = {
+        summary.state: summary.state != "ready",
+        "tainted": summary.taints,
+        "suspect": summary.suspect_taint,
+        "would be tainted": summary.withheld_taints,
+        "would be suspect": summary.would_be_suspect,
+    }
+    return next((flaw for flaw, applies in flaws.items() if applies), "")
+
+
 def _why_it_fails(summaries: list[NodeSummary]) -> str:
     if not summaries:
         return "there is no node to judge"
-    unfit = [
-        summary.name
-        for summary in summaries
-        if summary.state != "ready"
-        or any((summary.taints, summary.suspect_taint, summary.withheld_taints, summary.would_be_suspect))
-    ]
+    unfit: dict[str, list[str]] = defaultdict(list)
+    for summary in summaries:
+        if flaw := _flaw(summary):
+            unfit[flaw].append(summary.name)
     if unfit:
-        return f"{len(unfit)} of {len(summaries)} are not ready and untainted: {listed(unfit)}"
+        groups = "; ".join(f"{listed(nodes)} ({flaw})" for flaw, nodes in unfit.items())
+        return f"the check fails on {sum(map(len, unfit.values()))} of {len(summaries)} nodes: {groups}"
     if dry := [summary.name for summary in summaries if summary.is_dry_run]:
         return f"{len(dry)} of {len(summaries)} are in a dry run, which tests no real pod: {listed(dry)}"
     if untested := [summary.name for summary in summaries if summary.awaits_packets]:
@@ -279,15 +293,21 @@ def _would_be_tainted(tainted: list[str], judged: int, budget_size: int) -> str:
     return text + f"; the budget would allow {budget_size}" * (len(tainted) > budget_size)
 
 
-def _describe_dry_run(found: Json, budget_size: int) -> str:
+def _on_some(count: int, covered: int) -> str:
+    return f"on {count} of {covered} nodes" * (count < covered)
+
+
+def _describe_dry_run(found: Json, covered: int, budget_size: int) -> str:
     not_asked = len(found["notAsked"])
     text = _would_be_tainted(found["wouldBeTainted"], found["nodes"] - not_asked, budget_size)
     text += f"; {not_asked} more could not be asked" * bool(not_asked)
-    return f"no real pod was tested; by the probes of the host alone, {text}"
+    text = f"no real pod was tested; by the probes of the host alone, {text}"
+    return f"{some}, where {text}" if (some := _on_some(found["nodes"], covered)) else text
 
 
-def _describe_taints_off(found: Json, budget_size: int) -> str:
-    text = f"off; {_would_be_tainted(found['wouldBeTainted'], found['nodes'], budget_size)}"
+def _describe_taints_off(found: Json, covered: int, budget_size: int) -> str:
+    text = f"off {some}; among those, " if (some := _on_some(found["nodes"], covered)) else "off; "
+    text += _would_be_tainted(found["wouldBeTainted"], found["nodes"], budget_size)
     for key, words in (("wouldBeSuspect", "would be suspect"), ("notProved", "not tested by packets")):
         text += f"; {len(found[key])} {words}: {listed(found[key])}" * bool(found[key])
     return text
@@ -312,20 +332,24 @@ def _lines(overview: Json, arguments: Namespace) -> list[Line]:
 
 def _totals(overview: Json) -> Iterator[Line]:
     nodes, use = overview["nodes"], overview["budget"]
+    if overview["notInstalled"]:
+        yield Line(0, "", "plain", _NOT_INSTALLED)
     counts = ", ".join(f"{count} {state}" for state, count in overview["counts"].items() if count)
     if steered := sum(node["suspect"] for node in nodes):
         counts += f"; pods are steered away from {steered}"
     yield Line(0, "Nodes   ", "plain", f"{len(nodes)}: {counts}" if nodes else "none")
+    covered = len(nodes) - overview["counts"]["not covered"]
     if dry := overview["dryRun"]:
         tone = "bad" if dry["wouldBeTainted"] else "plain"
-        yield Line(0, "Dry run ", tone, _describe_dry_run(dry, use["size"]))
+        yield Line(0, "Dry run ", tone, _describe_dry_run(dry, covered, use["size"]))
     if off := overview["taintsOff"]:
         tone = "bad" if off["wouldBeTainted"] else "plain"
-        yield Line(0, "Taints  ", tone, _describe_taints_off(off, use["size"]))
+        yield Line(0, "Taints  ", tone, _describe_taints_off(off, covered, use["size"]))
     yield from _describe_agents(overview["agents"])
     in_use = "" if use["slotsInUse"] is None else f"{use['slotsInUse']} of {use['size']} slots in use, "
     text = f"{in_use}{use['tainted']} tainted, {use['heldBack']} held back"
-    yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
+    if not overview["notInstalled"]:
+        yield Line(0, "Budget  ", "bad" if use["heldBack"] else "plain", text)
     if overview["slotHolders"]:
         yield Line(0, "Slots   ", "plain", fleet.describe_holders(overview["slotHolders"]))
     for fault in overview["clusterFaults"]:
@@ -336,7 +360,7 @@ def _totals(overview: Json) -> Iterator[Line]:
 
 
 def _findings(overview: Json) -> Iterator[Line]:
-    for section, heading, tone in _SECTIONS:
+    for section, heading, tone in () if overview["notInstalled"] else _SECTIONS:
         for cause in overview[section]:
             where = f"on {len(cause['nodes'])}: {listed(cause['nodes'])}"
             yield BLANK

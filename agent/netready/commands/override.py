@@ -119,13 +119,14 @@ async def _record(api: Api, event: Json) -> str:
 
 
 async def _clear(api: Api, name: str) -> str:
-    node, remark = await cluster.node_named(api, name), ""
+    node = await cluster.node_named(api, name)
     annotations = dict.fromkeys((names.OVERRIDE_ANNOTATION, names.OVERRIDE_REASON_ANNOTATION))
     if annotations.keys() & ours_in(node, "annotations").keys():
         await api.send("PATCH", f"{NODES}/{name}", {"metadata": {"annotations": annotations}}, MERGE_PATCH)
-    if until := override_until(node, Now(0, time.time())):
-        remark = await _record(api, events.override_ended(node, until))
-    return f"no override; its agent decides on taints again{remark}"
+    if not (until := override_until(node, Now(0, time.time()))):
+        return "had no override in force, so there was none to clear"
+    remark = await _record(api, events.override_ended(node, until))
+    return f"cleared the override; its agent decides on taints again{remark}"
 
 
 async def _lift(api: Api, name: str, until: float, reason: str, settings: Settings, is_named: bool) -> str:

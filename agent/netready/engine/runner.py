@@ -219,7 +219,9 @@ def _with_likely_cause(outcomes: list[Outcome]) -> tuple[Outcome, ...]:
         cause = next((cause for cause in causes if _same_family(cause, outcome)), None)
         if cause is None:
             return outcome
-        message = f"{result.message}; the likely cause is what {cause.name} finds: {cause.result.message}"
+        message = (
+            f"{result.message}; the likely cause, found by the probe {cause.name}: {cause.result.message}"
+        )
         remedy = cause.result.remedy or result.remedy
         return replace(outcome, result=replace(result, message=message, remedy=remedy))
 
@@ -233,7 +235,7 @@ def _skipped_after_overruling(step: Step, prerequisites: list[tuple[Step, Result
     """
     for other, result in prerequisites:
         if result.overruled_at and overruling.covers(other.overruled_by, step.overruled_by):
-            return skipped(f"not judged, as a trial pod has overruled {other.name}")
+            return skipped(f"not judged, as a trial pod has overruled the probe {other.name}")
     return None
 
 

@@ -84,7 +84,7 @@ class Context:
             return node
         if self.host.cluster().configured:
             raise Done(unknown("NodeUnavailable", "the Node object has not been read from the API server"))
-        raise Done(skipped("needs a cluster", "NoCluster"))
+        raise Done(skipped("this probe needs a cluster", "NoCluster"))
 
     @property
     def runtime(self) -> Runtime:

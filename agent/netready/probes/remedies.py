@@ -46,8 +46,10 @@ _FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name 
 # admission has added to a pod when it decides whether to replace it.
 _DELETE_IF_REPLACED = (
     " --no-headers -o 'custom-columns=:metadata.namespace,:metadata.name,"
-    ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | while read -r ns pod owner; do '
-    'has=$(kubectl get daemonset -n "$ns" "$owner" --ignore-not-found -o \'jsonpath={{range '
+    ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | '
+    '(grep . || echo "Found no such pod on this node, so none was restarted." >&2) | '
+    "while read -r ns pod owner; do "
+    'has=$(kubectl get ds -n "$ns" "$owner" --ignore-not-found -o \'jsonpath={{range '
     '.spec.template.spec.tolerations[?(@.operator=="Exists")]}}<{{.key}}:{{.effect}}>{{end}}\'); '
     'for key in KEYS; do echo "$has" | grep -qE "<($key)?:(NoSchedule)?>" || '
     '{{ echo "Kept $pod: it has no DaemonSet that tolerates $key. See netready preflight."; continue 2; }}; '

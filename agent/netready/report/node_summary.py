@@ -27,6 +27,7 @@ from netready.profiles.settings import Settings
 from netready.proof.reports import Proof
 from netready.proof.surveys import Blame, SharedFault
 from netready.report.document import as_json
+from netready.util.commands import with_kubectl
 from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, span, timestamp
 
@@ -42,7 +43,11 @@ _HEARTBEAT_GRACE = 60
 AGENT_MISSING = Reason(
     "AgentMissing",
     "No agent has published a verdict.",
-    "See why the DaemonSet has no running pod on the node.",
+    (
+        "See whether the agents' DaemonSet has a running pod on the node. If it has none, `kubectl describe` "
+        "on the DaemonSet or its pod says why.",
+        with_kubectl("kubectl get daemonset,pod --all-namespaces -l {} -o wide", names.AGENT_SELECTOR),
+    ),
 )
 AGENT_STARTING = Reason(
     "AgentStarting",

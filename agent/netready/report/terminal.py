@@ -42,7 +42,7 @@ _TRANSITIONS_SHOWN = 8
 
 
 def lines(report: Json, verbose: bool = False) -> list[Line]:
-    parts = (_headline(report), _conditions(report, verbose), _hints(report), _agent(report), _past(report))
+    parts = (_headline(report), _hints(report), _conditions(report, verbose), _agent(report), _past(report))
     return safe(line for part in parts for line in part)
 
 
@@ -70,11 +70,7 @@ def plain(laid_out: Iterable[Line]) -> str:
 
 def _headline(report: Json) -> Iterator[Line]:
     word, tone = _HEADLINES[report["ready"]]
-    overall = next(
-        (condition for condition in report["conditions"] if condition["type"] == names.POD_NETWORK_READY),
-        None,
-    )
-    message = overall["message"] if overall else "no verdict yet"
+    message = _summary({condition["type"]: condition for condition in report["conditions"]})
     left_out = report.get("leftOut", ())
     if report["ready"] and left_out:
         message = "nothing that was checked fails"
@@ -94,6 +90,25 @@ def _headline(report: Json) -> Iterator[Line]:
     for problem in report["problems"]:
         yield _field("Problem", problem["message"], "bad")
     yield BLANK
+
+
+def _summary(conditions: dict[str, Json]) -> str:
+    """Returns the overall message, unless that tells of a fault which has ended."""
+    if not (overall := conditions.get(names.POD_NETWORK_READY)):
+        return "no verdict yet"
+    core = [conditions[name] for name in names.Condition if name in conditions]
+    unmet = [condition for condition in core if condition["status"] != "True"]
+    recovering = [condition for condition in unmet if condition.get("changing", {}).get("to") == "True"]
+    if not any(condition["reason"] == overall["reason"] for condition in recovering):
+        return str(overall["message"])
+    if lasting := [condition for condition in unmet if condition not in recovering]:
+        first = min(lasting, key=lambda condition: condition["status"] != "False")
+        return f"{first['message']}; recovering from {overall['reason']}"
+    if falling := next((one for one in core if one["status"] == "True" and "changing" in one), None):
+        to = falling["changing"]["to"]
+        return f"recovering from {overall['reason']}, but {falling['type']} is about to turn {to}"
+    wait = span(max(condition["changing"]["inSeconds"] for condition in recovering))
+    return f"recovering from {overall['reason']}; no probe fails now, and the node turns ready in {wait}"
 
 
 def _conditions(report: Json, verbose: bool) -> Iterator[Line]:
@@ -142,10 +157,10 @@ def describe_profile(profile: Json) -> str:
 
 def _hints(report: Json) -> Iterator[Line]:
     for hint in report.get("hints", ()):
-        yield BLANK
         yield _field("Hint", hint["message"], "unsure")
         yield Line(11, "Rule:     ", "quiet", hint["rule"])
         yield Line(11, "Remedy:   ", "remedy", hint["remedy"])
+        yield BLANK
 
 
 def _agent(report: Json) -> Iterator[Line]:
@@ -157,10 +172,11 @@ def _agent(report: Json) -> Iterator[Line]:
         text = f"{target['name']} ({target['address']}): {target['result']}{trip}"
         yield _field("Canary", text, "good" if target["result"] == "ok" else "bad")
     if trial := report.get("trial"):
-        text = f"{trial['phase']} at {trial['time']} ({trial['cause']}): {trial['message']}"
+        text = f"{trial['phase']} at {trial['time']}" + f": {trial['message']}" * bool(trial["message"])
+        text += f" (why it was started: {trial['cause']})"
         yield _field("Trial", text, TONES.get(trial["phase"], "unsure"))
     for overruled in report.get("overruled", ()):
-        yield _field("Trial", f"overruled {overruled['probe']} at {overruled['time']}", "unsure")
+        yield _field("Trial", f"overruled the probe {overruled['probe']} at {overruled['time']}", "unsure")
     for taint in report["taints"]:
         yield _field("Taint", _describe_taint(taint), "bad" if taint["state"] == "present" else "unsure")
     if not report["taints"]:

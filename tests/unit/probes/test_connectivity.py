@@ -15,6 +15,7 @@ from netready.model import Findings, Grade, Node, Outcome, Verdict, failed, pass
 from netready.names import Condition
 from netready.policy.conditions import Judgement, judge
 from netready.policy.damping import Now
+from netready.probes.packets import diagnosis
 from netready.proof.reports import TrialView
 from netready.proof.surveys import Blame, CanaryView, Charge, Dependency, Hops, PodPath, Survey, caller_name
 from netready.testing import FakeHost
@@ -238,3 +239,30 @@ def test_dns_that_is_down_everywhere_holds_only_a_gate_that_was_for_dns():
     seen = view("ok", checks={"dns": False})
     assert standing(seen, "canary/dns", published=GATED) == "warn"
     assert standing(seen, "canary/dns", published=Verdict("False", "DNSFailing", "")) == "suspect"
+
+
+CHECK_FIRST = "Run `netready check` as root on this node"
+
+
+@pytest.mark.parametrize(
+    "hops",
+    [
+        None,
+        Hops(node_to_peer_pod=True, pod_to_peer_node=False),
+        Hops(node_to_peer_pod=True, pod_to_peer_node=True),
+        Hops(node_to_peer_pod=False, node_to_peer_node=True),
+    ],
+)
+def test_a_dead_path_sends_the_reader_to_check_before_a_restart(hops):
+    # An excused fault only warns, so it does not take the remedy of a failing probe of the host.
+    remedy = result_of(view("dead", excused=("out",), path={"hops": hops})).remedy
+    assert remedy.startswith(CHECK_FIRST) and "restart the CNI's pod" in remedy
+
+
+def test_a_node_that_lets_nobody_in_sends_the_reader_to_check():
+    assert diagnosis.of_paths_in(4, IN).remedy.startswith(CHECK_FIRST)
+
+
+def test_a_failing_probe_of_the_host_gives_the_cause_and_the_remedy():
+    result = result_of(view("dead"))
+    assert "found by the probe node/loopback: " in result.message and CHECK_FIRST not in result.remedy

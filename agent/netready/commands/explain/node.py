@@ -196,7 +196,7 @@ def _faults(node: Json, summary: NodeSummary) -> Iterator[Json]:
 
 
 def _taints(node: Json, summary: NodeSummary, settings: Settings) -> Iterator[Json]:
-    bypass = f"To let pods on meanwhile: netready override {summary.name} --for 1h"
+    bypass = f"Only if the verdict is wrong and pods do work here: netready override {summary.name} --for 1h"
     known = fault_taints(settings)
     for key in summary.taints:
         if key in settings.taints.all_startup_keys:

@@ -205,7 +205,11 @@ def _lines(document: Json) -> Iterator[Line]:
             0, "", "plain", f"Fix the {document['problems']} marked as a problem before you turn taints on."
         )
     elif not document["notChecked"] and not document["notTested"]:
-        found = "only the warnings above" if document["findings"] else "nothing in the way of taints"
+        found = (
+            "only the warnings above"
+            if document["findings"]
+            else "nothing that clashes with netready's taints"
+        )
         yield Line(
             0, "", "plain", f"Found {found}. A managed autoscaler's settings cannot be seen from here."
         )

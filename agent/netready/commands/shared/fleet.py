@@ -33,6 +33,14 @@ class FleetSummary:
     orphans: list[Json] | None
     # These are the nodes that the agents' DaemonSet does not select.
     left_out: set[str]
+    # This is false only if the agents are known to have no DaemonSet.
+    may_have_daemon_set: bool
+
+    @property
+    def is_absent(self) -> bool:
+        """Whether netready is not installed. Agents may run without a DaemonSet, but then leave verdicts."""
+        has_verdict = any(summary.state not in ("no agent", "not covered") for summary in self.summaries)
+        return not (self.may_have_daemon_set or has_verdict)
 
 
 async def read(
@@ -67,6 +75,7 @@ async def read(
         None if slots is None else _holders(slots, summaries),
         None if daemon_sets is None else await _with_no_pod(api, orphans),
         left_out,
+        daemon_sets != [],
     )
 
 

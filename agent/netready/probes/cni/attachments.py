@@ -83,7 +83,7 @@ def _master(context: Context, network: NetworkSettings) -> Result:
     if plugin.type == "bridge":
         return _bridge(context, plugin)
     if plugin.type not in _HAS_MASTER or plugin.get("linkInContainer"):
-        return skipped(f"{plugin.type} has no master on the host")
+        return skipped(f"{plugin.type} does not attach pods to a link of the host")
     default = [hop.link for family in (4, 6) for hop in context.host.route(ELSEWHERE[family]).hops]
     name = str(plugin.get("master") or next(iter(default), ""))
     if not name:
@@ -113,7 +113,11 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
         message = f"the network has MTU {wanted}, but {name} has {link.mtu}"
         reason = MTU_TOO_LARGE.with_remedy(
             filled(
-                "Lower the attachment's MTU to {}, or raise the link's if its network carries that.", link.mtu
+                "Either lower the attachment's MTU to {}, or raise the MTU of {} to {}. Raise it only if the "
+                "link's network carries packets of that size. This command raises it.",
+                link.mtu,
+                name,
+                wanted,
             ),
             remedies.set_link(name, "mtu", wanted),
         )

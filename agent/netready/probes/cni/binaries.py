@@ -131,7 +131,9 @@ def judge_needs(context: Context, wanted: list[Need]) -> Result:
             NOT_MOUNTED, "no plugin is in the mounted directories, so theirs is probably not mounted"
         )
     names = dict.fromkeys(need.name for need in located)
-    return first_fault(_unusable(context, located)) or passed(f"found {listed(names, 10)}")
+    return first_fault(_unusable(context, located)) or passed(
+        f"the plugins that the config needs are installed: {listed(names, 10)}"
+    )
 
 
 def _unusable(context: Context, located: dict[Need, tuple[str, FileInfo] | None]) -> Iterator[Result]:
@@ -178,10 +180,12 @@ def versions(context: Context) -> Result:
     if fault := first_fault(_version_faults(context, silent)):
         return fault
     if silent:
-        return passed(
-            f"{listed(silent)} cannot be asked for VERSION from here; any others agree", notAsked=silent
+        message = (
+            f"no plugin rejects the config's cniVersion, but netready could not ask {listed(silent)} "
+            "for the supported versions"
         )
-    return passed("every plugin supports the config's version")
+        return passed(message, notAsked=silent)
+    return passed("every plugin supports the config's cniVersion")
 
 
 def _version_faults(context: Context, silent: dict[str, str]) -> Iterator[Result]:

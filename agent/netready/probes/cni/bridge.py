@@ -31,7 +31,8 @@ BRIDGE_FULL = Reason(
 MTU_TOO_LARGE = Reason(
     "MTUTooLarge",
     "The pods' MTU is too large for the node's uplink. It only warns, unless the plugin refuses that MTU.",
-    "Lower the CNI's MTU to {room:what fits}, or raise the uplink's if its network carries that.",
+    "Either lower the MTU in the CNI's config to {room:what fits}, or raise the MTU of {link:the uplink} to "
+    "{needed:what pods need}. Raise it only if the node's network carries packets of that size.",
 )
 
 
@@ -59,12 +60,12 @@ def gateway(context: Context) -> Result:
     """
     plugin, name = context.main.plugin, context.cni.bridge
     if plugin.type == "ptp":
-        return passed("ptp makes a link for each pod, and needs none beforehand")
+        return passed("the plugin ptp makes a link for each pod, so no bridge is needed")
     if not name:
-        return skipped("pods are not behind a bridge")
+        return skipped("pods are not attached to a bridge")
     link = context.host.link(name)
     if link is None:
-        return passed(f"{name} comes with the first pod")
+        return passed(f"the bridge {name} does not exist yet, and the first pod will create it")
     if link.kind != "bridge":
         return not_a_bridge(link)
     held, missing = context.host.addresses(name), []
@@ -91,7 +92,7 @@ def gateway(context: Context) -> Result:
         repairs = [filled("ip address replace {} dev {}", cidr, name) for cidr in missing]
         repairs += [] if link.up else [filled("ip link set dev {} up", name)]
         return BRIDGE_DISTURBED.then(remedies.all_of(repairs)).warned(message, link=name)
-    return passed(f"{name} can take a pod")
+    return passed(f"a new pod can be attached to the bridge {name}")
 
 
 def _first_in_the_way(held: tuple[Address, ...], ip_range: Range) -> Address | None:
@@ -112,7 +113,7 @@ def ports(context: Context) -> Result:
     """The pods' bridge has fewer ports than a bridge can have."""
     name = context.cni.bridge
     if not name:
-        return skipped("pods are not behind a bridge")
+        return skipped("pods are not attached to a bridge")
     if (count := context.host.port_count(name)) >= _MAX_PORTS:
         reason = BRIDGE_FULL.about(link=name).then(on_node("ip link show master {}", name))
         message = f"{name} has as many ports as a bridge can"
@@ -133,12 +134,17 @@ def mtu(context: Context) -> Result:
         return skipped("the pods' MTU or the uplink's is not known")
     peers = [cidr for peer in host.peers() or () for cidr in peer.pod_cidrs[:1]]
     links = [host.link(hop.link) for cidr in peers[:1] for hop in host.route(address_in(cidr)).hops]
-    room = uplinks[0].mtu - (_VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0)
-    if pod_mtu > room:
-        message = f"pods have MTU {pod_mtu}, but {uplinks[0].name} has room for {room}"
-        cure = remedies.set_link(uplinks[0].name, "mtu", uplinks[0].mtu + pod_mtu - room)
-        return MTU_TOO_LARGE.about(room=room).then(cure).warned(message, podMTU=pod_mtu, room=room)
-    return passed(f"pod packets fit {uplinks[0].name}")
+    overhead = _VXLAN_OVERHEAD if any(link and link.kind == "vxlan" for link in links) else 0
+    uplink, needed = uplinks[0], pod_mtu + overhead
+    message = f"{uplink.name}'s MTU is {uplink.mtu}; pods need {needed}"
+    message += f", which is their MTU of {pod_mtu} plus {overhead} for the tunnel" * bool(overhead)
+    if needed <= uplink.mtu:
+        return passed(message)
+    room = uplink.mtu - overhead
+    reason = MTU_TOO_LARGE.about(room=room, link=uplink.name, needed=needed)
+    return reason.then("This command raises it.", remedies.set_link(uplink.name, "mtu", needed)).warned(
+        message, podMTU=pod_mtu, room=room, uplinkMTU=uplink.mtu
+    )
 
 
 BUILTINS = {"bridge": gateway, "bridge-ports": ports, "mtu": mtu}

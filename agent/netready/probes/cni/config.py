@@ -159,13 +159,13 @@ def stray(context: Context) -> Result:
     """The selected config is not a stray one that hides the cluster's own."""
     main, ranges = context.main, context.cni.ranges()
     if main.caller or not ranges or not context.cni.selection.shadowed:
-        return passed("the selected config is not a stray one")
+        return passed("no leftover CNI config is used in place of the cluster's own")
     cidrs = [ip_network(cidr, strict=False) for cidr in context.node.pod_cidrs]
     if not cidrs or any(ip_range.subnet.overlaps(cidr) for ip_range in ranges for cidr in cidrs):
-        return passed("the selected config fits the Node")
+        return passed("the CNI config in use does not conflict with the Node's pod CIDR")
     hidden = hidden_networks(context)
     if not hidden:
-        return passed("the selected config hides no other")
+        return passed("the CNI config in use does not take the place of another CNI's config")
     file, subnets = main.network.file, listed(ip_range.subnet for ip_range in ranges)
     message = (
         f"{file} hides {posixpath.basename(hidden[0])}, and gives pods {subnets} instead of {listed(cidrs)}"
@@ -205,7 +205,7 @@ def required_plugins(context: Context) -> Result:
                 return MULTUS_DISPLACED.then(remedies.restart_of(context, "multus")).warned(
                     f"Multus's config was renamed to {name}", file=name
                 )
-    return passed("every required plugin is in the chain")
+    return passed("the CNI config lists every required plugin")
 
 
 def usable(context: Context) -> Result:

@@ -108,13 +108,13 @@ RANGE_COVERS_PEERS = Reason(
 
 def _require_host_local(context: Context) -> None:
     if not uses_host_local(context.main):
-        raise Done(skipped(f"{context.main.plugin.type} does not use host-local on the host"))
+        raise Done(skipped(f"{context.main.plugin.type} is not known to take pod addresses from host-local"))
 
 
 def _require_ranges(context: Context) -> None:
     _require_host_local(context)
     if not context.cni.range_sets:
-        raise Done(skipped("host-local's ranges are not known"))
+        raise Done(skipped("the ranges from which host-local gives out pod addresses are not known"))
 
 
 def free_addresses(context: Context) -> Result:
@@ -169,7 +169,7 @@ def lease_storage(context: Context) -> Result:
         if if_recorded(partial(_is_immutable, context, record), False):
             return _immutable(directory, record)
     if state == "writable":
-        return passed(f"{directory} can take a lease")
+        return passed(f"a new pod's address can be recorded in {directory}")
     existing = _nearest_existing(context, directory)
     if state == "read-only":
         words = "Look in the kernel's log for disk errors. If it has none, mount the file system read-write."
@@ -237,7 +237,7 @@ def lease_records(context: Context) -> Result:
                 return LEASES_FORGOTTEN.about(directory=directory).warned(
                     f"a running pod has no lease in {directory}", directory=directory
                 )
-    return passed("running pods have leases")
+    return passed("no running pod was found whose address is missing from host-local's records")
 
 
 def pod_range(context: Context) -> Result:
@@ -279,7 +279,7 @@ def range_overlap(context: Context) -> Result:
         return POD_RANGE_SHARED.then(show).failed(
             message, subject=[*rivals], podCIDRs=list(node.pod_cidrs), peers=rivals
         )
-    return covered or passed("the pod range is this node's alone")
+    return covered or passed("no peer has the same pod CIDR as this node")
 
 
 def _covers_node(context: Context) -> Result | None:
@@ -311,7 +311,7 @@ def range_width(context: Context) -> Result:
     _require_ranges(context)
     bridge = context.cni.bridge
     if not context.node or not context.cni.routed_by_reference_plugin:
-        return skipped("the node does not route for its pods")
+        return skipped("this applies only to a Node whose pods are routed by the plugin bridge or ptp")
     peers = [peer for peer in context.serving_peers() if context.of_family(peer.pod_cidrs)]
     covered = {
         peer.name: (ip_range.subnet, cidr)
@@ -322,7 +322,7 @@ def range_width(context: Context) -> Result:
     }
     # A bridge with an uplink joins the pods of all nodes in one subnet, so a wide range is intended there.
     if not covered or (bridge and context.host.bridge_uplinks(bridge)):
-        return passed("the pod range leaves the peers' alone")
+        return passed("this node does not give its pods addresses that belong to another node")
     confirm(context, list(covered))
     # Nodes are given pod CIDRs even if their CNI ignores them, so a peer's CIDR counts only with a sign that
     # it is in use.

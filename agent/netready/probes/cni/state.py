@@ -41,7 +41,7 @@ def flannel_subnet(context: Context) -> Result:
         lease = chain.parse_flannel_lease(text)
     except Invalid as error:
         return SUBNET_FILE_INVALID.failed(f"flannel cannot use {path}: {error}", path=path)
-    return passed(f"{path} gives {listed(lease.subnets)}")
+    return passed(f"{path} gives this node the pod range {listed(lease.subnets)}")
 
 
 def empty_cache(context: Context) -> Result:
@@ -52,7 +52,9 @@ def empty_cache(context: Context) -> Result:
             # The command spares new files, because a file that is being written is empty for a moment.
             cure = on_node("find {} -maxdepth 1 -type f -empty -mmin +1 -print -delete", f"{directory}/")
             return CACHE_FILE_EMPTY.then(cure).warned(message, files=list(names[:10]))
-    return passed("no cached result is empty")
+    return passed(
+        "the CNI's cache in /var/lib/cni has no empty file, which could keep an old pod from being removed"
+    )
 
 
 BUILTINS = {"flannel-subnet": flannel_subnet, "empty-cache": empty_cache}

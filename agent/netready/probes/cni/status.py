@@ -41,8 +41,10 @@ def status(context: Context) -> Result:
     network, runtime = context.network, context.runtime
     if (conflist.parse_version(network.version) or ()) < (1, 1, 0):
         if _needs_no_daemon(context):
-            return passed(f"{context.main.plugin.type} needs no daemon")
-        return skipped("STATUS needs cniVersion 1.1.0")
+            return passed(f"the plugin {context.main.plugin.type} has no daemon that must be ready")
+        return skipped(
+            "the plugins cannot be asked whether they are ready, as the config's cniVersion is below 1.1.0"
+        )
     unasked = []
     for plugin in network.plugins:
         found = invoke.find(context.host, plugin.type, runtime.bin_dirs, runtime.bin_dirs_guessed)
@@ -57,8 +59,8 @@ def status(context: Context) -> Result:
         else:
             unasked.append(plugin.type)
     if len(unasked) == len(network.plugins):
-        return skipped(f"{listed(unasked)} cannot be asked for STATUS from here")
-    result = passed("STATUS succeeds", notAsked=unasked)
+        return skipped(f"netready could not ask these plugins whether they are ready: {listed(unasked)}")
+    result = passed("the plugins that could be asked say that they are ready", notAsked=unasked)
     # The first plugin makes the pod's interface, so answers from chained plugins such as portmap prove
     # nothing without its answer.
     return untested(result) if network.plugins[0].type in unasked else result

@@ -113,7 +113,7 @@ def targets_of(
         for address in ("127.0.0.1", "::1") if host == "localhost" else (host,):
             targets[f"{address} port {number}"] = ("", address, number)
     if not targets:
-        raise Done(skipped("this node has neither the path nor the port", "FactMissing"))
+        raise Done(skipped("neither the socket's path nor its port is known on this node", "FactMissing"))
     return targets
 
 

@@ -9,7 +9,12 @@ from netready.probes.hints.chains import Table, droppers
 from netready.probes.hints.flows import Flow, Hint, is_within
 from netready.util.commands import joined, on_node, quoted
 
-_ALLOW = "Accept that traffic earlier in this table, in the settings of whatever manages it."
+_ALLOW = (
+    "Add a permanent rule that allows this traffic to your firewall's config, such as that of firewalld or "
+    "ufw. It must come before the rule that drops the traffic."
+)
+_LIST = "This command lists the rules in their order."
+_MEANWHILE = "Meanwhile, this command allows {}, until the firewall is reloaded."
 
 
 def hints(packets: list[Flow]) -> Iterator[Hint]:
@@ -41,16 +46,17 @@ def hints(packets: list[Flow]) -> Iterator[Hint]:
 def _remedy(table: Table, rule: str, packet: Flow) -> str:
     """Writes the remedy for a drop. Only a policy gets a fix, as bypassing a rule could open too much."""
     if table.tool == "nft":
-        return joined(_ALLOW, on_node("nft -a list table {} {}", table.nft_family, table.name))
+        return joined(_ALLOW, _LIST, on_node("nft -a list table {} {}", table.nft_family, table.name))
     tool = _tool(table)
     if packet.protocol == "udp":
-        matches = [f"-p udp --dport {packet.port}"]
+        matches, allowed = [f"-p udp --dport {packet.port}"], f"UDP port {packet.port} for every address"
     else:
         matches = [f"{side} {packet.pods}" for side in ("-s", "-d") if packet.pods]
+        allowed = f"all traffic from and to {packet.pods}"
     if not rule.startswith("-P ") or not matches:
-        return joined(_ALLOW, remedies.all_of([f"{tool} -S"]))
+        return joined(_ALLOW, _LIST, remedies.all_of([f"{tool} -S"]))
     accepts = [f"{tool} -A {quoted(rule.split()[1])} {match} -j ACCEPT" for match in matches]
-    return joined(_ALLOW, "Until then, this lets it through from anywhere.", remedies.all_of(accepts))
+    return joined(_ALLOW, _MEANWHILE.format(allowed), remedies.all_of(accepts))
 
 
 def _tool(table: Table) -> str:
@@ -72,5 +78,8 @@ def _lost_masquerade(tables: list[Table], pod: str | None) -> Iterator[Hint]:
     for table, name in lost:
         message = "nothing jumps to the chain that masquerades pods, so they may not get out of the cluster"
         jump = remedies.all_of([f"{_tool(table)} -A POSTROUTING -j {quoted(name)}"])
-        remedy = joined("Put the jump back, and find what flushes POSTROUTING.", jump)
+        remedy = joined(
+            "Find what empties the POSTROUTING chain. Meanwhile, this command puts the jump back.",
+            jump,
+        )
         yield Hint("firewall", message, f"{table}: -N {name}", remedy)

@@ -91,7 +91,7 @@ def disabled(*paths: str) -> Reason:
 def gateway_arp(context: Context) -> Result:
     """The node answers ARP for the pods' gateway."""
     if context.main and not context.cni.routed_by_reference_plugin:
-        return skipped("how pods find their gateway is not known")
+        return skipped("netready does not know how this CNI's pods find their gateway")
     bridge = context.bridge
     if bridge and not bridge.arp:
         reason = GATEWAY_SILENT.with_remedy("Turn ARP on.", remedies.set_link(bridge.name, "arp", "on"))
@@ -104,7 +104,7 @@ def gateway_arp(context: Context) -> Result:
     # ptp gives the gateway a /32, so answering only within its subnet silences it too.
     silencing = (_NEVER,) if context.cni.bridge else (_SAME_SUBNET_ONLY, _NEVER)
     if (value := max(values.values())) not in silencing:
-        return passed("the node answers for the pods' gateway")
+        return passed("the node answers pods' ARP requests for their gateway")
     culprits = [path for path in paths if values[path] in silencing]
     message = (
         f"{dotted(max(paths, key=values.__getitem__))} is {value}, so pods get no answer from their gateway"

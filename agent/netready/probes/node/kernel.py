@@ -62,11 +62,11 @@ def bridge_netfilter(context: Context) -> Result:
     It never fails, as a cluster that masquerades all Service traffic, or has no kube-proxy, does without.
     """
     if not context.main or not context.cni.bridge:
-        return skipped("pods are not behind a bridge")
+        return skipped("pods are not attached to a bridge")
     name = "bridge-nf-call-iptables" if context.family == 4 else "bridge-nf-call-ip6tables"
     value = context.host.sysctl(f"net/bridge/{name}")
     if value == "1":
-        return passed("bridged traffic passes through netfilter")
+        return passed("iptables rules, such as those for Services, apply to traffic on the pods' bridge")
     cause = "br_netfilter is not loaded" if value is None else f"net.bridge.{name} is 0"
     commands = ["modprobe br_netfilter"] if value is None else []
     return BRIDGE_NETFILTER_OFF.then(remedies.all_of([*commands, f"sysctl -w net.bridge.{name}=1"])).warned(

@@ -95,7 +95,7 @@ def sysctl(context: Context, probe: SysctlProbe) -> Result:
             reason = SYSCTL_WRONG.about(value=right).then(_cure(name, path, right))
             message = f"the sysctl {name} is not {wanted}"
             return reason.failed(message, subject=[name, wanted], sysctl=path, value=value)
-    return passed(f"{name} is as it should be")
+    return passed(f"the sysctl {name} has an allowed value")
 
 
 def _bound_broken(value: int, least: int | None, most: int | None) -> str:

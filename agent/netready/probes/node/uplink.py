@@ -127,7 +127,7 @@ def api_server_route(context: Context) -> Result:
     if not routes:
         return skipped("the API server's address is not known")
     if any(route.usable or (route.found and _is_service(context, ip)) for ip, route in routes.items()):
-        return passed("the API server is routable")
+        return passed("the node has a route to the API server")
     found = {ip: str(route) for ip, route in routes.items()}
     first = min(routes)
     covering = on_node(f"ip -{family_of(first)} route show table all match {{}}", first)
@@ -148,7 +148,7 @@ def service_route(context: Context) -> Result:
     # kube-proxy rewrites a Service's address and the packet is routed again, so even a route on a link
     # without carrier will do.
     if route.found:
-        return passed(f"the Service range {own[0]} is routable", route=str(route))
+        return passed(f"the node has a route for the Service range {own[0]}", route=str(route))
     # The remedy offers no command, because a route for this range alone would lift the taint while the
     # default route is still missing.
     reason = SERVICE_RANGE_UNROUTABLE
@@ -204,7 +204,9 @@ def hijacked_routes(context: Context) -> Result:
     lost_api, lost_peers = diverted(api), diverted(peers)
     found = lost_api | lost_peers | diverted([*gateways, ELSEWHERE[context.family]])
     if not found:
-        return passed("the node's own traffic stays off the pod links")
+        return passed(
+            "no route sends traffic for the API server, the gateway or other nodes into a link meant for pods"
+        )
     # A diverted gateway address alone only warns. Routes through a gateway name their link, so they keep
     # working.
     serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)

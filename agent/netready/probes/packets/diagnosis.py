@@ -20,7 +20,15 @@ _SWITCHES, _HIDDEN_TUNNELS = (
     ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_"),
 )
 
-_RESTART = restart_pod("Restart {pod}, which sets up its routes, tunnel and rules afresh.")
+# These remedies are shown only while no probe of the host names a cause. A firewall is then the likeliest
+# one, and the agent may not read it.
+_CHECK = (
+    "Run `netready check` as root on this node, and follow any Hint that it prints: a Hint names the "
+    "firewall rule that drops the traffic."
+)
+_RESTART = restart_pod(
+    "If there is no Hint, restart {pod}, which sets up its routes, tunnel and rules afresh."
+)
 
 # A warning about a path starts no trial, because a peer that is broken makes all its watchers warn.
 NO_PATH = Reason(
@@ -28,9 +36,11 @@ NO_PATH = Reason(
     "TCP connections between this node's pods and other nodes' pods fail. It only warns unless the evidence "
     "points to this node.",
     (
+        _CHECK,
         _RESTART,
-        "If that does not help, look for a firewall on the tunnel's port or on the forward hook, a missing "
-        "cloud route, or source checks in the fabric.",
+        "If that does not help, look at the network between the nodes. With a tunnel, its firewalls and "
+        "security groups must let the tunnel's port through. Without one, it needs a route to each node's "
+        "pod range, and must accept packets that come from pods' addresses.",
     ),
     only_a_risk=True,
 )
@@ -38,7 +48,8 @@ LARGE_PACKETS_LOST = Reason(
     "LargePacketsLost",
     "Connections between pods open and then hang, because full-size packets are lost. The cause is usually "
     "a wrong MTU. It only warns unless the evidence points to this node.",
-    "Lower the CNI's MTU, or find the small MTU on the path.",
+    "Compare the MTU of this node's uplink with the other nodes', in `ip link`. Raise whichever MTU on the "
+    "path is too small, or lower the MTU in the CNI's config.",
     only_a_risk=True,
 )
 PACKET_LOSS = Reason(
@@ -63,18 +74,27 @@ class Diagnosis(NamedTuple):
 
 _NOT_FORWARDED = Diagnosis(
     "this node does not forward its pods' packets",
-    (_RESTART, "If that does not help, look for a firewall rule or policy that drops forwarded packets."),
+    (
+        _CHECK,
+        _RESTART,
+        "If that does not help, read the FORWARD chains in `iptables-save` or `nft list ruleset` for a rule "
+        "that drops pods' packets.",
+    ),
 )
 _NODES_APART = Diagnosis(
     "the node itself does not reach those nodes",
-    ("Look for a firewall, security group or missing route between the nodes.",),
+    (_CHECK, "If there is no Hint, look for a firewall, security group or missing route between the nodes."),
 )
 _NOT_CARRIED = Diagnosis(
     "the nodes reach each other, but the routes or tunnel between their pods do not work", ()
 )
 _ONLY_PODS = Diagnosis(
     "only packets from pod to pod are dropped",
-    (_RESTART, "If that does not help, look for a network policy, or a firewall rule on pods' addresses."),
+    (
+        _CHECK,
+        _RESTART,
+        "If that does not help, look for a network policy, or a firewall rule that matches pods' addresses.",
+    ),
 )
 
 
@@ -111,7 +131,8 @@ def of_paths_in(family: Family, charge: Charge) -> Result:
     if reason is NO_PATH:
         message = f"this node lets no new connections in: {message}"
         reason = reason.with_remedy(
-            "Look for a firewall or security group that keeps other nodes' pods out.",
+            _CHECK,
+            "If there is no Hint, look for a firewall or security group that keeps other nodes' pods out.",
             restart_pod("If there is none, restart {pod}."),
         )
     return with_peers(reason.warned(message, witnesses=sorted(charge.witnesses)), lost=charge.witnesses)

@@ -71,7 +71,7 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
     if view.survey.works("from-node") is False:
         return undecided("the node cannot ask its canary")
     if found is None:
-        return skipped("the canary has no such target")
+        return skipped("the canary has no address or name to try for this check")
     if found.works is None:
         return undecided(f"the canary is still trying {found.target}")
     reason, verb = DEPENDENCIES[check]
@@ -109,7 +109,7 @@ def masquerade(context: Context) -> Result:
     """Only explains a failure of the Service, which is what can gate the node."""
     if _lacks_masquerading(context.host.canary().survey):
         return MASQUERADE_MISSING.warned(_NOT_MASQUERADED)
-    return skipped("nothing points to a lack of masquerading")
+    return skipped("there is no sign that pods' packets leave the pod network without being masqueraded")
 
 
 def _lacks_masquerading(survey: Survey) -> bool:

@@ -73,7 +73,7 @@ NO_POD = Reason(
 def adds(context: Context) -> Result:
     view = context.host.trial()
     if not view.add_failure:
-        return skipped("no pod has been seen to fail lately")
+        return skipped("no pod has lately been seen to fail to get a network")
     reason = ADD_EXCUSED if view.add_excused else ADD_FAILING
     return reason.then(remedies.pending_pods_here(context)).warned(view.add_failure)
 
@@ -87,7 +87,7 @@ def sandbox(context: Context) -> Result:
             return skipped("a trial pod got no network, and the next has not been tried yet", NO_EVIDENCE)
         case "works":
             return passed("the last pod that was tried got a network")
-    return skipped("no trial pod has been tried")
+    return skipped("no trial pod has been started on this node")
 
 
 def new_pod(context: Context) -> Result:
@@ -95,7 +95,7 @@ def new_pod(context: Context) -> Result:
     if view.new_pod_fails == "outdated":
         return skipped("a trial pod has failed, and the next has not been tried yet", NO_EVIDENCE)
     if not view.new_pod_fails:
-        return skipped("no trial pod has done worse than the canary")
+        return skipped("no trial pod has failed a check that the canary passes")
     if view.new_pod_fails == ("new-service",):
         reason = NEW_SERVICE_DEAD.then(remedies.restart(context, remedies.KUBE_PROXY))
         found = reason.warned(
@@ -114,4 +114,4 @@ def first_pod(context: Context) -> Result:
     if context.host.trial().awaits_pod:
         reason = NO_POD.then(remedies.pending_pods_here(context))
         return reason.unknown("waiting for a first pod to start on the node")
-    return skipped("no start-up taint is waiting for a pod")
+    return skipped("the node has no start-up taint that stays until a first pod starts")

@@ -145,7 +145,7 @@ def by_majority(context: Context, judge: Judge) -> Result:
     failing = (is_cured_in_part or _most_are_lost(judged)) and not _is_a_zones_fault(context, judged, spares)
     lost = {name: loss for name, loss in judged.items() if loss}
     if not lost:
-        return passed("sampled peers are routed", sampled=list(judged))
+        return passed("the node has a route to the pods of each peer that was checked", sampled=list(judged))
     try:
         confirm(context, list(lost))
     except (Done, Pending):

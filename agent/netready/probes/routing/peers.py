@@ -53,7 +53,7 @@ PUBLISHED_ADDRESS_STALE = Reason(
 def routes_of_any_kind(context: Context) -> Result:
     """With the bridge or ptp plugin: sampled peers' pod ranges are routed to those peers, or to a router."""
     if context.main and not context.cni.routed_by_reference_plugin:
-        return skipped(f"how {context.main.plugin.type} reaches peers is not known")
+        return skipped(f"netready does not know which routes {context.main.plugin.type} needs to other nodes")
     cidrs = [parse_range(cidr) for cidr in context.of_family(context.node.pod_cidrs)]
     ranges = context.cni.ranges(context.family)
     if not any(
@@ -132,12 +132,12 @@ def _any_route(context: Context, probe: PeerRoutesProbe) -> Result:
                 routes = [host.route(ip) for ip in context.of_family(peer.addresses)]
                 links |= {hop.link for route in routes for hop in route.live_hops if not hop.gateway}
     if not links:
-        return passed("there is no peer on the node's own links")
+        return passed("no peer is on the same subnet as this node, so no direct route is expected")
     general = {"", *(hop.gateway for hop in host.route(ELSEWHERE[context.family]).hops)}
     for link in sorted(links):
         for route in host.routes_out(link, context.family, _ROUTES_TO_SEE):
             if any(hop.gateway not in general for hop in route.hops):
-                return passed(f"routes on {link} lead to neighbours", route=str(route))
+                return passed(f"{link} has routes through other nodes on its subnet", route=str(route))
     message = f"no route on {listed(sorted(links))} leads to another node, so its pods may not be reachable"
     remedy = "See to the CNI's routing sessions, at both ends. If routers carry pod traffic, all is well."
     return PEER_ROUTES_MISSING.with_remedy(remedy).warned(message, links=sorted(links))
@@ -194,7 +194,7 @@ def flannel_address(context: Context) -> Result:
     """
     ip = context.expand(f"${{node.annotations[flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}]}}")
     if context.host.holders(ip) or all(hop.gateway for hop in context.host.route(ip).live_hops):
-        return passed(f"peers send to {ip}")
+        return passed(f"flannel tells other nodes to reach this one at {ip}")
     key = f"flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}-overwrite"
     reason = PUBLISHED_ADDRESS_STALE.about(annotation=key).then(
         remedies.drop_annotation(context, key), restart_pod("Then restart {pod}.")

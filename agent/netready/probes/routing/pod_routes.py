@@ -59,7 +59,7 @@ SOURCE_RULE_LEAKED = Reason(
 # The names that the kernel and udev give to Ethernet interfaces start with these.
 _INTERFACES = ("eth", "en")
 _ROUTES_TO_SEE = 16
-_NO_POD = untested(passed("there is no pod to reach yet"))
+_NO_POD = untested(passed("the node has no pod yet whose routing could be checked"))
 _SAMPLE = 4
 _PARTS = 8
 
@@ -137,7 +137,7 @@ def _whole_range(context: Context, own: Range) -> Result:
         )
     if bridge and route.kind == "unicast" and route.length >= own.subnet.prefixlen:
         return _claimed(context, own.subnet, route)
-    return passed(f"nothing stands in the way of routes to {own.subnet}")
+    return passed(f"no other route takes the traffic for this node's pod range, {own.subnet}")
 
 
 def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
@@ -185,7 +185,7 @@ def pod_routes(context: Context) -> Result:
         for pod in pods:
             if not pod.ip:
                 return _unrouted(pod.link)
-    return passed("sampled pods are routed") if pods else _NO_POD
+    return passed("the node has a route to each of its pods that was checked") if pods else _NO_POD
 
 
 def _unrouted(link: str) -> Result:
@@ -206,7 +206,7 @@ def policy_rules(context: Context) -> Result:
                 rules,
                 LOOKUP_RULE_MISSING.then(cure),
             )
-    return passed("the local and main tables are looked up")
+    return passed("the policy rules still use the routing tables local and main")
 
 
 def _answers(context: Context, table: int) -> bool:
@@ -229,7 +229,7 @@ def pod_rules(context: Context) -> Result:
             return POD_RULES_MISSING.then(remedies.pods_here(context)).warned(
                 f"the pod on {pod.link} has lost its policy rule", address=pod.ip
             )
-    return passed("sampled pods have their policy rules") if pods else _NO_POD
+    return passed("each pod that was checked has its policy routing rule") if pods else _NO_POD
 
 
 def source_tables(context: Context) -> Result:
@@ -263,7 +263,7 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
     to = address_in(rule.destination) if rule.destination else ELSEWHERE[context.family]
     route = context.host.route(to, address_in(rule.source), link)
     if route.table == rule.table and route.usable:
-        return passed("the tables that pods use have routes")
+        return passed("the routing tables that pods' traffic uses have routes")
     evidence: Json = {"table": rule.table, "route": str(route)}
     message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
     # An earlier rule may send only the looked-up destination to another table, so the empty table is not

@@ -69,7 +69,7 @@ def bgp(context: Context) -> Result:
         silent = DAEMON_UNREACHABLE.failed(f"{endpoint} does not answer: {bird.error}")
         return by_history(context, endpoint, if_never_seen, silent, bird.error == TIMED_OUT)
     if not bird.sessions:
-        return passed("BIRD answers, and has no session to keep")
+        return passed("BIRD answers, and has no BGP peer to connect to")
     if any(session.established for session in bird.sessions):
         return by_history(context, endpoint, if_never_seen, passed("a BGP session is established"))
     down = [session.name for session in bird.sessions if not _is_the_peers_fault(context, session)]
@@ -187,7 +187,7 @@ def advertised_address(context: Context) -> Result:
     node = context.node
     own = _annotated(context, node, "Address")
     if not own or not context.of_family(node.addresses) or own in node.addresses:
-        return passed("Calico advertises the Node's own address, if any")
+        return passed("Calico advertises no address that differs from the Node's")
     subnet = ip_interface(node.annotations[f"projectcalico.org/IPv{context.family}Address"]).network
     theirs = list(filter(None, (_annotated(context, peer, "Address") for peer in context.counted_peers())))
     if not theirs or any(ip_address(address) in subnet for address in theirs):

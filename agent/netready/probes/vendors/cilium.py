@@ -104,7 +104,7 @@ def tunnel(context: Context) -> Result:
             )
         return skipped("Cilium uses no tunnel")
     if not host.has_seen_working(Subject.LINK, "Cilium's tunnel") or not _routes_peers_inward(context):
-        return skipped("no tunnel link has been lost")
+        return skipped("Cilium has no tunnel link here, and nothing shows that it needs one")
     return LINK_MISSING.failed(
         "the link cilium_vxlan or cilium_geneve has gone, and peers' pods are still routed to it", subject=[]
     )
@@ -189,7 +189,7 @@ def own_range_route(context: Context) -> Result:
             return _if_the_kernel_routes(
                 context, POD_ROUTE_MISSING.with_remedy(remedy), message, subject=beside[0]
             )
-    return skipped("no route to the node's own range has been lost")
+    return skipped("nothing shows that Cilium needs a route to this node's pod range")
 
 
 BUILTINS = {
