@@ -129,8 +129,8 @@ def test_a_node_whose_peers_are_at_fault_is_not_told_to_restart_its_cni(seen):
     result = result_of(seen)
 
     assert result.message.endswith("the fault is likely theirs")
-    assert "netready explain" in result.remedy and "Restart" not in result.remedy
-    assert "Restart" in result_of(view("ok", "dead")).remedy
+    assert "netready explain" in result.remedy and "restart" not in result.remedy.lower()
+    assert "restart the CNI" in result_of(view("ok", "dead")).remedy
 
 
 @pytest.mark.parametrize("check", ["dns", "service", "external"])
