@@ -98,7 +98,8 @@ def test_a_lost_jump_to_the_masquerade_chain_shows_in_the_text(lab):
     outcome = lab.agent(scene.node).command("check")
     assert outcome.returncode == 0
     assert "Hint     nothing jumps to" in outcome.stdout and "-N FLANNEL-POSTRTG" in outcome.stdout
-    pasting.on_node(scene.node, outcome.stdout.splitlines()[-1])
+    command = outcome.stdout.partition(f"{pasting.ON_NODE}:\n")[2].splitlines()[0]
+    pasting.on_node(scene.node, command)
     assert "-A POSTROUTING -j FLANNEL-POSTRTG" in scene.node.run("iptables-nft -t nat -S")
 
 
