@@ -1,6 +1,7 @@
 """Workloads that a broken node harms, and how to measure that harm."""
 
 import contextlib
+import itertools
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,9 @@ ON = {"rescue": {"stuckPods": True, "runningPods": True}}
 _DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 _SERVICES = "/api/v1/namespaces/default/services"
 _PORT, _CONNECTIONS = 8080, 30
+# For two minutes, conntrack sends a connection from the port of an unanswered one to the same pod, even if
+# that has left the Service. So each connection has a port of its own, from below the kernel's range.
+_SOURCE_PORTS = itertools.cycle(range(11_000, 20_000))
 
 
 @contextlib.contextmanager
@@ -50,6 +54,7 @@ def service(cluster, nodes, client):
 
     def connects(_):
         with client.namespace.socket(4, socket.SOCK_STREAM) as connection:
+            connection.bind(("", next(_SOURCE_PORTS)))
             # BusyBox's httpd queues nine connections, so a healthy replica may need a second SYN.
             connection.settimeout(1.9)
             return connection.connect_ex((address, _PORT)) == 0
