@@ -8,9 +8,9 @@ import yaml
 from fulllab.helm import CHART, render
 from netready.engine.catalog import built_in
 from netready.host.linux.mounts import Mounts
-from netready.host.linux.procfs import within
 from netready.probes.registry import kind_of
 from netready.profiles.values import each
+from netready.util.paths import within
 
 DAEMONS = list(yaml.safe_load((CHART / "platforms.yaml").read_text())["daemons"])
 

@@ -16,8 +16,8 @@ from lab.netns import Namespace
 from lab.process import Process, run
 from lab.waiting import wait_for
 from netready.host.facts import NO_CREDENTIALS, TIMED_OUT, CredentialFiles, Unreadable
-from netready.host.files import Files
-from netready.host.live import LiveSource
+from netready.host.linux.files import LinuxFiles
+from netready.host.linux.source import LinuxSource
 from netready.replay.cases import build
 
 DESCRIBED = """
@@ -143,7 +143,9 @@ def real(tmp_path_factory):
         namespace.call(lambda: serve(root, stack))
 
         def ask(keys):
-            return namespace.call(lambda: asyncio.run(answers(LiveSource(Files(str(root)), Files("")), keys)))
+            return namespace.call(
+                lambda: asyncio.run(answers(LinuxSource(LinuxFiles(str(root)), LinuxFiles("")), keys))
+            )
 
         wait_for(lambda: ask([health(7000)])[0][1] == (200, "SERVING"), "the gRPC server")
         yield ask

@@ -15,8 +15,8 @@ from lab.netns import Namespace
 from lab.waiting import wait_for
 from netready import Address, Hop, Link, Neighbour, Route, Rule, Unreadable
 from netready.host.cache import ReadCache
-from netready.host.files import Files
-from netready.host.live import LiveSource
+from netready.host.linux.files import LinuxFiles
+from netready.host.linux.source import LinuxSource
 from netready.host.view import AgentHost
 from netready.profiles.values import each
 from netready.replay.cases import build
@@ -37,7 +37,7 @@ class Real:
     """Makes the node with `ip`, from the very lines of the description."""
 
     def __init__(self, text, root, stack):
-        self.namespace, self.source = Namespace(), LiveSource(Files(str(root)), Files(""))
+        self.namespace, self.source = Namespace(), LinuxSource(LinuxFiles(str(root)), LinuxFiles(""))
         stack.callback(self.namespace.close)
         stack.callback(self.source.close)
         given, _ = layers_of(text)

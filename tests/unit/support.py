@@ -7,8 +7,8 @@ from netready.engine.catalog import Catalog
 from netready.engine.formats import SettingsFormat, parse_settings
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache
-from netready.host.files import Files
-from netready.host.live import LiveSource
+from netready.host.linux.files import LinuxFiles
+from netready.host.linux.source import LinuxSource
 from netready.host.view import AgentHost
 from netready.model import Findings, Node, Outcome, failed, passed, skipped, unknown, warned
 from netready.names import Condition
@@ -103,7 +103,7 @@ def put_plugins(
 
 
 def cache_for(root, runtime="containerd://2.1.4", mounts=None, on_change=lambda: None, **node):
-    source = LiveSource(Files(str(root), mounts), Files(""))
+    source = LinuxSource(LinuxFiles(str(root), mounts), LinuxFiles(""))
     cache = ReadCache(source, on_change)
     cache.put(("confined",), mounts is not None)
     if runtime:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,11 +16,12 @@ from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
 from netready.host.view import AgentHost, read_of
 from netready.model import Json
-from netready.probes.hints import firewall, flows, ipsec, tc
-from netready.probes.hints.flows import Hint
 from netready.replay.snapshot import Inspection
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
+
+if TYPE_CHECKING:
+    from netready.probes.hints.flows import Hint
 
 DESCRIPTION = (
     "It asks the node's agent what the canary and the trials have seen. Without credentials it also takes "
@@ -132,14 +134,15 @@ def _warning_on_failure() -> Iterator[None]:
         say(f"some hints may be missing: {error!r}")
 
 
-def _hint_sources(seen: Inspection, canaries: list[str]) -> list[Callable[[], Iterable[Hint]]]:
+def _hint_sources(seen: Inspection, canaries: list[str]) -> list[Callable[[], Iterable["Hint"]]]:
     # These imports are here because `check --from` also runs on machines that have no netlink.
-    from netready.host.files import Files
-    from netready.host.live import LiveSource
+    from netready.host.linux.files import LinuxFiles
+    from netready.host.linux.source import LinuxSource
+    from netready.probes.hints import firewall, flows, ipsec, tc
 
     # Files come from the inspection that has just run, because reading a file again could hang.
     recorded = ReadCache(None, recorded=lambda key: seen.reads.get(key, Failure(NOT_RECORDED, "")))
-    with contextlib.closing(LiveSource(Files(""), Files(""))) as kernel:
+    with contextlib.closing(LinuxSource(LinuxFiles(""), LinuxFiles(""))) as kernel:
         live = ReadCache(kernel)
         for key, value in seen.reads.items():
             if read_of(key).given:

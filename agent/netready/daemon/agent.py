@@ -14,8 +14,7 @@ from netready.daemon import routes
 from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
-from netready.host.linux.procfs import boot_id
-from netready.host.machine import Machine
+from netready.host.system import this_machine
 from netready.host.view import FROM_PODS, encode_answer
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterReader
@@ -73,11 +72,11 @@ class Agent:
         self._options = options
         self._config = config
         self._api = api
-        self._boot_id = boot_id()
         self._node_uid = ""
         self._node_changed, host_changed = Wakeup(), Wakeup()
         api.configured = config.settings.cluster.configured_server
-        self.machine = Machine(options.host_root, host_changed.set, watch=True)
+        self.machine = this_machine(options.host_root, host_changed.set, watch=True)
+        self._boot_id = self.machine.boot_id
         self.machine.follow(api.clock)
         self._catalog = Catalog(options.probe_dirs)
         self.engine = Engine(self.machine.cache, config.current, self._catalog)

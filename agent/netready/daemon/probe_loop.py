@@ -1,7 +1,6 @@
 """The probing loop: it runs the probes whenever the host has changed, and keeps the damped conditions."""
 
 import asyncio
-import ctypes
 import logging
 import time
 from collections import Counter, deque
@@ -12,7 +11,6 @@ from msgspec.structs import replace
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.facts import MOUNT_STALE
-from netready.host.linux.procfs import process_age
 from netready.host.machine import Machine
 from netready.model import Findings, Grade, Json, Outcome, unknown
 from netready.policy import conditions, resuming
@@ -163,7 +161,7 @@ class ProbeLoop:
             self._resyncs += 1
             self._machine.resync()
             if self._resyncs % _TRIM_EVERY == 0:
-                _return_free_memory()
+                self._machine.return_free_memory()
         else:
             if self._should_poll_mounts():
                 self._machine.check_mounts()
@@ -197,7 +195,7 @@ class ProbeLoop:
         self._warn_if_cni_not_mounted()
         self.on_verdict()
         if self.judgement.fit and self.time_to_ready is None:
-            self.time_to_ready = process_age()
+            self.time_to_ready = self._machine.process_age()
 
     def _has_looked_again(self, ready_at: float, now: Now) -> bool:
         """Reruns the probes that last ran before the Node turned Ready, and says whether they are done.
@@ -240,15 +238,6 @@ class ProbeLoop:
         if self._should_poll_mounts() or self._stale_since:
             times.append(now + _MOUNT_CHECK)
         return min(times) - now
-
-
-def _return_free_memory() -> None:
-    """Returns freed memory to the system.
-
-    glibc keeps freed pages until malloc_trim is called, while musl returns them itself and has no such call.
-    """
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _failure_as_unknown(outcome: Outcome) -> Outcome:

@@ -31,6 +31,7 @@ class Late(Unreadable):
     """A read is taking long, but does not count as hung yet. Its last answer still stands."""
 
 
+NOT_APPLICABLE = "NotApplicable"
 NOT_MOUNTED = "NotMounted"
 MOUNT_STALE = "MountStale"
 NOT_RECORDED = "NotRecorded"
@@ -55,7 +56,7 @@ def result_of_error(error: BaseException) -> Result:
     """The result of a probe that raised. It is never a failure, since such a probe has found no fault."""
     if not isinstance(error, Unreadable):
         return unknown(PROBE_ERROR, f"{type(error).__name__}: {error}")
-    if error.reason in (NOT_MOUNTED, NOT_RECORDED):
+    if error.reason in (NOT_APPLICABLE, NOT_MOUNTED, NOT_RECORDED):
         return skipped(str(error), error.reason)
     return unknown(error.reason, str(error))
 
@@ -219,7 +220,7 @@ Storage = Literal["writable", "read-only", "immutable", "out of space", "out of 
 
 
 class Binary(Struct, frozen=True):
-    format: Literal["elf", "script", "other"]
+    format: Literal["elf", "pe", "script", "other"]
     truncated: bool = False
     foreign: bool = False
     noexec: bool = False
@@ -305,6 +306,10 @@ class Exit(Struct, frozen=True):
 
 
 TIMED_OUT = "timed out"
+
+# This is how one of the container runtime's own ADDs went. One hangs once it has taken HANGS_AFTER seconds.
+Add = Literal["worked", "failed", "hangs"]
+HANGS_AFTER = 10.0
 
 
 class BgpSession(Struct, frozen=True):

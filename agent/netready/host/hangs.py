@@ -20,10 +20,11 @@ from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
 
 from netready.host.cache import Topics
 from netready.host.facts import READ_HUNG, Late, Unreadable
-from netready.host.linux import procfs
-from netready.host.linux.procfs import Mount
+from netready.util.paths import within
 
 T = TypeVar("T")
+# This names the device that holds a path, or gives "" if that is not known.
+DeviceOf = Callable[[str], str]
 
 HUNG_AFTER = 2.0
 # The loop waits in short slices. A pause of the whole process, as under a CPU limit, then uses up only one
@@ -51,7 +52,7 @@ class _Blocked(Exception):
 class _Call:
     """One piece of guarded work. A late call is also a topic, signalled when it turns hung or ends."""
 
-    def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", mounts: dict[str, Mount]) -> None:
+    def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", device: DeviceOf) -> None:
         self.topics: Topics = set()
         self.started = time.monotonic()
         self.future: Future[Any] = Future()
@@ -61,7 +62,7 @@ class _Call:
         self.place, self.host_path = "", "a file"
         self._work = work
         self._late = late
-        self._mounts = mounts
+        self._device = device
 
     @property
     def ended(self) -> bool:
@@ -91,17 +92,13 @@ class _Call:
     def move_to(self, root: str, path: str) -> None:
         place = root + path
         if stuck := [call for call in self._late if call.place and not call.ended]:
-            if above := [call for call in stuck if procfs.within(place, call.place)]:
+            if above := [call for call in stuck if within(place, call.place)]:
                 raise _Blocked(above)
             device = self._device(place)
             beside = [call for call in stuck if device and self._device(call.place) == device]
             if len(beside) >= _MOST_ON_A_DEVICE:
                 raise _Blocked(beside)
         self.place, self.host_path = place, path
-
-    def _device(self, place: str) -> str:
-        mount = procfs.mount_holding(place, self._mounts)
-        return mount.device if mount else ""
 
 
 Queue = SimpleQueue[_Call | None]
@@ -116,13 +113,21 @@ def _serve(queue: Queue) -> None:
 
 
 class HangGuard:
-    def __init__(self, notice: Callable[[Iterable[Hashable]], None] | None = None) -> None:
-        """`notice` signals a late answer. Without it, the caller waits until a call ends or is hung."""
+    def __init__(
+        self,
+        notice: Callable[[Iterable[Hashable]], None] | None = None,
+        devices: Callable[[], DeviceOf] | None = None,
+    ) -> None:
+        """`notice` signals a late answer. Without it, the caller waits until a call ends or is hung.
+
+        `devices` is called whenever a call is late. Without it, stuck threads are not counted by device.
+        """
+        self._devices = devices
         self._notice = notice
         self._queue: Queue | None = None
         self._late: list[_Call] = []
         self._late_reads: dict[Hashable, _Call] = {}
-        self._mounts: dict[str, Mount] = {}
+        self._device: DeviceOf = lambda _: ""
 
     def read(self, key: Hashable, work: Callable[[Topics], T], topics: Topics) -> T:
         """Runs `work`. Raises Late while the call is late, and Unreadable once it is hung."""
@@ -161,7 +166,7 @@ class HangGuard:
 
     def _start(self, work: Callable[[Topics], Any]) -> _Call:
         stuck = [call for call in self._late if not call.ended]
-        call = _Call(work, stuck, self._mounts)
+        call = _Call(work, stuck, self._device)
         if len(stuck) >= _MOST_IN_ALL:
             call.future.set_exception(_Blocked(stuck))
             return call
@@ -180,8 +185,9 @@ class HangGuard:
         self._retire()
         self._queue = None
         self._late.append(call)
-        with contextlib.suppress(OSError):
-            self._mounts = procfs.mount_table()
+        if self._devices:
+            with contextlib.suppress(OSError):
+                self._device = self._devices()
         if self._notice:
             loop = asyncio.get_running_loop()
             loop.call_later(HUNG_AFTER, self._notice, [call])

@@ -1,48 +1,33 @@
-"""Answers the reads in view.py from the running machine, each with the method of the same name."""
+"""Answers the reads in view.py from the running machine, each with the method of the same name.
+
+The reads here work alike on every system. linux/source.py and windows/source.py add the others.
+"""
 
 import asyncio
-import contextlib
 import os
-import posixpath
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from io import FileIO
 from typing import Any, TypeVar
 
-import psutil
-
-from netready.host import cni_daemons, contents, credentials, hangs, process, scripts, sockets
+from netready.host import cni_daemons, contents, credentials, sockets
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import (
-    Address,
-    Binary,
+    NOT_APPLICABLE,
     BirdStatus,
     CiliumStatus,
     CredentialFiles,
-    Exit,
     FileInfo,
-    Link,
-    Neighbour,
     Reply,
-    Route,
-    Rule,
-    Storage,
-    TcpPort,
+    Unreadable,
 )
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
-from netready.host.linux import elf, kernel_events, mounts, procfs
-from netready.host.linux.kernel_events import ADDRESSES, LINKS, NEIGHBOURS, ROUTING, RULES, SYSCTLS
-from netready.host.linux.netlink import Netlink, link_index
 from netready.host.view import Key, Read, read_of
-from netready.model import Family
 from netready.util.server_clock import ServerClock
 
-PLUGIN_SECONDS = 5.0
 SERVER_CLOCK = "server clock"
-_HARMLESS_VERBS = ("VERSION", "STATUS")
-_NO_SOCKET = "no such socket"
 
+Notice = Callable[[Iterable[Hashable]], None]
 Pairs = tuple[tuple[str, str], ...]
 Answer = TypeVar("Answer", Reply, BirdStatus, CiliumStatus)
 
@@ -57,7 +42,7 @@ class LiveSource:
         self,
         files: Files,
         own_files: Files,
-        notice: Callable[[Iterable[Hashable]], None] | None = None,
+        notice: Notice | None = None,
         guard: HangGuard | None = None,
     ) -> None:
         self._files = files
@@ -65,97 +50,23 @@ class LiveSource:
         self._notice = notice
         self._guard = guard or HangGuard()
         self.server_clock = ServerClock()
-        self._netlink = Netlink()
         self._timers: dict[Hashable, asyncio.TimerHandle] = {}
-        # Each running plugin counts against the container's memory limit, so few may run at once.
-        self._version_calls = asyncio.Semaphore(2)
         # Higher layers register here the slow reads that they answer, such as those that ask the API server.
         self.delegated: dict[Read[..., Any], Callable[..., Awaitable[Any]]] = {}
 
     def read(self, key: Key, topics: Topics) -> Any:
-        method = getattr(self, key[0])
+        method = self._method(key)
         if read_of(key).may_hang:
             return self._guard.read(key, lambda used: method(used, *key[1:]), topics)
         return method(topics, *key[1:])
 
     async def fetch(self, key: Key, topics: Topics) -> Any:
-        return await (self.delegated.get(read_of(key)) or getattr(self, key[0]))(topics, *key[1:])
+        return await (self.delegated.get(read_of(key)) or self._method(key))(topics, *key[1:])
 
-    def close(self) -> None:
-        self._netlink.close()
-
-    def link(self, topics: Topics, name: str) -> Link | None:
-        topics.add(LINKS)
-        return self._netlink.link(name)
-
-    def link_names(self, topics: Topics, prefix: str) -> tuple[str, ...]:
-        topics.add(LINKS)
-        names = psutil.net_io_counters(pernic=True, nowrap=False)
-        return tuple(name for name in names if name.startswith(prefix))
-
-    def port_count(self, topics: Topics, bridge: str) -> int:
-        topics.add(UNANNOUNCED)
-        return self._netlink.port_count(bridge)
-
-    def bridge_uplinks(self, topics: Topics, bridge: str) -> tuple[str, ...]:
-        topics.add(LINKS)
-        # The bridge plugin names a pod's port veth and eight hex digits. Virtual machines use tap or vnet.
-        ports = (name for name in self._netlink.ports(bridge) if not name.startswith(("veth", "tap", "vnet")))
-        return tuple(sorted(ports))
-
-    def virtual_functions(self, topics: Topics) -> dict[str, int]:
-        topics.update((LINKS, UNANNOUNCED))
-        hangs.touch(self._files.root, "/sys/class/net")
-        return procfs.virtual_functions(self._files.root)
-
-    def addresses(self, topics: Topics, link: str) -> tuple[Address, ...]:
-        topics.update((LINKS, ADDRESSES))
-        return self._netlink.addresses(link)
-
-    def holders(self, topics: Topics, ip: str) -> tuple[Address, ...]:
-        topics.update((LINKS, ADDRESSES))
-        return self._netlink.holders(ip)
-
-    def route(self, topics: Topics, to: str, source: str, arriving_on: str) -> Route:
-        topics.update((*ROUTING, SYSCTLS))
-        return self._netlink.route(to, source, arriving_on)
-
-    def routes_out(self, topics: Topics, link: str, family: Family, most: int) -> tuple[Route, ...]:
-        topics.update(ROUTING)
-        return self._netlink.routes_out(link, family, most)
-
-    def pod_address(self, topics: Topics, link: str, family: Family) -> str:
-        topics.update(ROUTING)
-        return self._netlink.pod_address(link, family)
-
-    def rules(self, topics: Topics, family: Family) -> tuple[Rule, ...]:
-        topics.add(RULES)
-        return self._netlink.rules(family)
-
-    def neighbour(self, topics: Topics, ip: str, link: str) -> Neighbour | None:
-        index = _watch_neighbours(topics, link)
-        return self._netlink.neighbour(ip, index) if index else None
-
-    def unanswered(self, topics: Topics, ip: str, link: str) -> bool:
-        index = _watch_neighbours(topics, link)
-        return bool(index) and self._netlink.unanswered(ip, index)
-
-    def fdb(self, topics: Topics, mac: str, link: str) -> str | None:
-        index = _watch_neighbours(topics, link)
-        return self._netlink.fdb(mac, index) if index else None
-
-    def sysctl(self, topics: Topics, name: str) -> str | None:
-        if not posixpath.normpath(name).startswith("net/"):
-            raise ValueError("only sysctls under net can be read")
-        # Only forwarding and the links' own sysctls send a netlink event. The others need polling.
-        if "/conf/" in name or name.endswith("ip_forward"):
-            topics.update((SYSCTLS, LINKS))
-        topics.add(UNANNOUNCED)
-        return procfs.sysctl(name)
-
-    def neighbour_entries(self, topics: Topics, family: Family) -> int | None:
-        topics.add(UNANNOUNCED)
-        return procfs.neighbour_entries(family)
+    def _method(self, key: Key) -> Any:
+        if method := getattr(self, key[0], None):
+            return method
+        raise Unreadable(NOT_APPLICABLE, f"this operating system has no read {key[0]}")
 
     def reached(self, topics: Topics, moment: float) -> bool:
         return self._is_due(topics, ("clock", moment), moment - time.time())
@@ -204,10 +115,6 @@ class LiveSource:
     def contains(self, topics: Topics, path: str, wanted: str) -> bool:
         return wanted in (self._files.text(path, topics) or "")
 
-    def binary(self, topics: Topics, path: str) -> Binary | None:
-        with self._files.opened(path, topics) as file:
-            return elf.inspect_binary(file) if file else None
-
     def token_expiry(self, topics: Topics, kubeconfig: str) -> float | None:
         return contents.token_expiry(self._files.text(kubeconfig, topics) or "")
 
@@ -225,14 +132,6 @@ class LiveSource:
             return None
         return contents.toml_tables(contents.toml_remains(text, path), path, tables, keys)
 
-    def storage(self, topics: Topics, directory: str) -> Storage:
-        topics.add(UNANNOUNCED)
-        with self._files.located(directory, topics) as real:
-            if real:
-                return mounts.storage(real, self._files.root)
-        # A directory that does not exist yet would be made in its parent.
-        return self.storage(topics, posixpath.dirname(posixpath.join("/", directory)))
-
     async def poll(self, _: Topics, __: object) -> bool:
         if self._notice:
             self._notice([UNANNOUNCED])
@@ -246,9 +145,6 @@ class LiveSource:
         return await self._through_socket(
             topics, path, lambda short: sockets.connect(short, seconds, grpc), Reply
         )
-
-    async def listening(self, _: Topics, file_name: str, __: object) -> Reply:
-        return procfs.unix_listener(file_name)
 
     async def http(
         self,
@@ -301,62 +197,13 @@ class LiveSource:
             topics, path, lambda short: cni_daemons.bird_status(short, seconds), BirdStatus
         )
 
-    async def tcp_port(self, _: Topics, port: int, family: Family, __: object) -> TcpPort:
-        # On a busy node the kernel takes a while to list its sockets, which must not stall the event loop.
-        return await asyncio.to_thread(procfs.tcp_port, port, family)
-
     async def cilium_status(self, topics: Topics, path: str, seconds: float, _: object) -> CiliumStatus:
         return await self._through_socket(
             topics, path, lambda short: cni_daemons.cilium_status(short, seconds), CiliumStatus
         )
 
-    async def execute(
-        self, topics: Topics, command: tuple[str, ...], env: Pairs, seconds: float, _: object
-    ) -> Exit:
-        environment = {"HOST_ROOT": self._files.root or "/"} | dict(env)
-        return await scripts.run(self._guard, topics, command, environment, seconds)
-
-    async def call_plugin(
-        self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
-    ) -> Exit:
-        assert verb in _HARMLESS_VERBS
-        # The stamp in the read's key changes with the file, so the file's own events are not needed.
-        real = await self._guard.once(lambda _: self._locate(path, set()), topics)
-        if real is None:
-            return Exit(None, error="it has gone")
-        # These are the variables that libcni passes.
-        unused = "dummy" if verb == "VERSION" else ""
-        env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
-        env["CNI_IFNAME"] = unused
-        env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
-        async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
-            # A multi-call binary, as in k3s, goes by the name that it is called by, so argv[0] is the link.
-            command = [self._files.root + path]
-            return await process.run(self._guard, topics, command, env, stdin, PLUGIN_SECONDS, real)
-
     async def _through_socket(
         self, topics: Topics, path: str, use: Callable[[str], Awaitable[Answer]], answer: type[Answer]
     ) -> Answer:
-        pinned = await self._guard.once(lambda used: self._pin_socket(path, used), topics)
-        if pinned is None:
-            return answer(error=_NO_SOCKET)
-        with pinned:
-            reply = await use(procfs.short_path(pinned))
-        if not reply.ok:
-            # Locating the socket again raises if its mount has gone stale, which is not the daemon's fault.
-            await self._guard.once(lambda used: self._locate(path, used), topics)
-        return reply
-
-    def _pin_socket(self, path: str, topics: Topics) -> FileIO | None:
-        with self._files.located(path, topics) as real:
-            return procfs.pin_socket(real) if real else None
-
-    def _locate(self, path: str, topics: Topics) -> str | None:
-        with self._files.located(path, topics) as real:
-            return real
-
-
-def _watch_neighbours(topics: Topics, link: str) -> int:
-    index = link_index(link)
-    topics.update((LINKS, NEIGHBOURS, kernel_events.neighbours_of(index)))
-    return index
+        """Calls `use` with a path by which this process can connect to the host's unix socket."""
+        raise Unreadable(NOT_APPLICABLE, "the agent uses no unix socket on this operating system")

@@ -1,7 +1,8 @@
 """Declares every read of the host, as a method of the interface through which probes see the node.
 
 To add a read, write its signature and its docstring here under `@read`. Then give each source a method of
-the same name that answers it: live.py for a real node, and replay/cases/ for a described one.
+the same name that answers it: live.py or a system's source.py for a real node, and replay/cases/ for a
+described one.
 """
 
 # The decorator supplies the body of a read.

@@ -1,4 +1,7 @@
-"""Runs vendors' Python probes. Each plugin has a process of its own, whose program is plugin_worker.py."""
+"""Runs vendors' Python probes. Each plugin has a process of its own, whose program is plugin_worker.py.
+
+Only Linux nodes have plugins, so the code that handles their processes is imported on first use.
+"""
 
 import asyncio
 import contextlib
@@ -13,7 +16,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from netready.host import process
 from netready.host.cache import Topics
 from netready.host.facts import Unreadable
 from netready.host.machine import Machine
@@ -61,6 +63,8 @@ class Plugins:
         return (await self._worker(plugin)).declarations
 
     async def run(self, topics: Topics, plugin: str, name: str, seconds: float) -> Result:
+        from netready.host.linux import process
+
         worker = await self._worker(plugin)
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours, limit=_LONGEST_MESSAGE)
@@ -102,6 +106,8 @@ class Plugins:
             await self._stop(plugin)
 
     async def _worker(self, plugin: str) -> _Worker:
+        from netready.host.linux import process
+
         async with self._starting[plugin]:
             if plugin in self._workers and not process.has_ended(self._workers[plugin].child.pid):
                 return self._workers[plugin]
@@ -122,6 +128,8 @@ class Plugins:
             return worker
 
     async def _stop(self, plugin: str) -> None:
+        from netready.host.linux import process
+
         if worker := self._workers.pop(plugin, None):
             worker.control.close()
             await process.finish(worker.child.pid, worker.child)

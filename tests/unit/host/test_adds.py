@@ -7,9 +7,9 @@ import time
 import pytest
 
 from netready.host import hangs
-from netready.host.files import Files
 from netready.host.linux import adds
 from netready.host.linux.adds import AddWatch
+from netready.host.linux.files import LinuxFiles
 
 LOOPBACK, NETWORK = f"cni-loopback-{'a' * 64}-lo", f"my-net-{'a' * 64}-eth0"
 # An ADD that fails, to mark the end of a test.
@@ -30,7 +30,7 @@ def seen_after(root, steps, has_directory=True):
 
     async def play():
         reports = asyncio.Queue()
-        watching = asyncio.create_task(AddWatch(Files(str(root)), reports.put_nowait).run())
+        watching = asyncio.create_task(AddWatch(LinuxFiles(str(root)), reports.put_nowait).run())
         await asyncio.sleep(0.05)
         for step in (*steps, f"+{LAST}", f"-{LAST}", "!"):
             if callable(step):
@@ -85,7 +85,7 @@ def test_a_slow_file_system_does_not_put_the_watch_off(tmp_path, monkeypatch):
     results.mkdir(parents=True)
     seen = []
 
-    class SlowFiles(Files):
+    class SlowFiles(LinuxFiles):
         def located(self, *arguments):
             time.sleep(0.1)
             return super().located(*arguments)

@@ -9,6 +9,7 @@ import pytest
 from netready.host import hangs
 from netready.host.cache import ReadCache
 from netready.host.facts import Late
+from netready.host.linux import procfs
 
 
 class Pipes:
@@ -69,7 +70,7 @@ def test_stuck_threads_are_bounded(tmp_path, monkeypatch, names_its_path, most):
         release.wait()
 
     async def scenario():
-        guard = hangs.HangGuard(lambda _: None)
+        guard = hangs.HangGuard(lambda _: None, procfs.devices)
         for name in range(50):
             with pytest.raises(Late):
                 guard.read(name, lambda _, name=name: stick(name), set())

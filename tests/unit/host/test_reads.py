@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from netready.host.facts import ONCE, Pace
-from netready.host.live import LiveSource
+from netready.host.linux.source import LinuxSource
 from netready.host.view import READS, AgentHost
 
 DELEGATED = {"reread_peers", "attachment", "python_plugin", "python_probe"}
@@ -23,10 +23,10 @@ class Echo:
 @pytest.mark.parametrize("name", [name for name, read in READS.items() if not read.given])
 def test_a_real_node_answers_a_read_with_the_arguments_of_its_key(name):
     if name in DELEGATED:
-        assert not hasattr(LiveSource, name)
+        assert not hasattr(LinuxSource, name)
         return
     declared = inspect.signature(READS[name]).parameters
-    answer = getattr(LiveSource, name)
+    answer = getattr(LinuxSource, name)
     # The source's method takes the topics as well.
     assert len(inspect.signature(answer).parameters) == len(declared) + READS[name].pace_in_key
     assert inspect.iscoroutinefunction(answer) == ("pace" in declared)

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from netready.host import scripts
 from netready.host.hangs import HangGuard
+from netready.host.linux import scripts
 
 SHELLS = ["/bin/sh", "/bin/bash"]
 

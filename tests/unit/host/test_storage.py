@@ -5,9 +5,9 @@ import os
 import pytest
 
 from netready.host.facts import Unreadable
-from netready.host.files import Files
+from netready.host.linux.files import LinuxFiles
 from netready.host.linux.mounts import Mounts, room
-from netready.host.live import LiveSource
+from netready.host.linux.source import LinuxSource
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_room_is_judged_as_root_finds_it(blocks, free, for_users, inodes, expect
 
 def test_a_container_looks_no_further_up_than_its_mount(tmp_path):
     (tmp_path / "var/lib/cni").mkdir(parents=True)
-    source = LiveSource(Files(str(tmp_path), Mounts(str(tmp_path), ["/var/lib/cni"])), Files(""))
+    source = LinuxSource(LinuxFiles(str(tmp_path), Mounts(str(tmp_path), ["/var/lib/cni"])), LinuxFiles(""))
     assert source.storage(set(), "/var/lib/cni/networks/cbr0") == "writable"
     with pytest.raises(Unreadable, match="not mounted"):
         source.storage(set(), "/var/lib/leases/cbr0")

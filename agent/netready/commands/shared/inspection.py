@@ -73,12 +73,12 @@ def inspect(arguments: Namespace) -> Inspection:
 
 
 async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
-    # These imports are here because a snapshot can be replayed on a machine that has no netlink.
-    from netready.host.machine import Machine
+    # The replay of a snapshot needs neither of these.
+    from netready.host.system import this_machine
     from netready.profiles.plugins import Plugins
 
     answered, catalog = asyncio.Event(), Catalog(arguments.probe_dir)
-    machine = Machine(arguments.host_root, answered.set, watch=False)
+    machine = this_machine(arguments.host_root, answered.set, watch=False)
     engine = Engine(machine.cache, lambda _: settings, catalog)
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(progress.shown())

@@ -17,21 +17,18 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable
-from typing import Literal
 
 from asyncinotify import Inotify, Mask, Watch
 from tenacity import AsyncRetrying, before_sleep_log, retry_if_exception_type, wait_fixed
 
 from netready.host.cache import Topics
-from netready.host.facts import Unreadable
+from netready.host.facts import HANGS_AFTER, Add, Unreadable
 from netready.host.files import Files
 from netready.host.hangs import HangGuard
+from netready.host.linux import procfs
 
 log = logging.getLogger(__name__)
 
-Add = Literal["worked", "failed", "hangs"]
-
-HANGS_AFTER = 10.0
 _PARENT, _RESULTS = "/var/lib/cni", "/var/lib/cni/results"
 _CACHE_FILE = re.compile(r"(?P<network>.+)-(?P<sandbox>[0-9a-f]{64})-.+")
 _APPEARED = Mask.CREATE | Mask.MOVED_TO
@@ -45,7 +42,7 @@ class AddWatch:
     def __init__(self, files: Files, on_add: Callable[[Add], None]) -> None:
         self._files = files
         self._on_add = on_add
-        self._guard = HangGuard(lambda _: None)
+        self._guard = HangGuard(lambda _: None, procfs.devices)
         # Each sandbox has a timer that reports how its ADD went, unless a file is removed first.
         self._under_way: dict[str, asyncio.TimerHandle] = {}
         # These sandboxes already have the network's file. The two plugins run side by side, so the

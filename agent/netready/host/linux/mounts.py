@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from netready.host import hangs
 from netready.host.facts import MOUNT_STALE, NOT_MOUNTED, Storage, Unreadable
 from netready.host.linux import procfs
-from netready.host.linux.procfs import Mount, within
+from netready.host.linux.procfs import Mount
+from netready.util.paths import within
 
 # After an error, newer kernels show emergency_ro for ext4 and leave rw as it is.
 _READ_ONLY = {"ro", "emergency_ro"}

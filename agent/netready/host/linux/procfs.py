@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import psutil
 
 from netready.host.facts import Reply, TcpPort
 from netready.model import Family
+from netready.util.paths import within
 
 # Python lacks these two constants when it is built against an old C library, as conda's is.
 O_PATH = 0o10000000
@@ -107,10 +109,6 @@ class Mount(NamedTuple):
     shared_options: tuple[str, ...]
 
 
-def within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip("/") + "/")
-
-
 def mount_table(process: str = "self") -> dict[str, Mount]:
     """The mounts of a process, by their targets. Reading them asks no file system, so it cannot hang.
 
@@ -130,3 +128,9 @@ def _mount(row: list[str]) -> Mount:
 def mount_holding(path: str, table: dict[str, Mount]) -> Mount | None:
     """The innermost mount that contains the path."""
     return table.get(max((target for target in table if within(path, target)), key=len, default=""))
+
+
+def devices() -> Callable[[str], str]:
+    """Returns a function that names the device of a path, by the mounts as they are now."""
+    table = mount_table()
+    return lambda path: mount.device if (mount := mount_holding(path, table)) else ""

@@ -4,7 +4,7 @@ The two runners in the `kubernetes` package are not used. They hide a plugin's p
 the output is piped, ignore interactiveMode, read without limit, and leave the plugin running when cancelled.
 All of that lies in one method, so a correction would replace the whole runner.
 
-host/process.py does not fit either. It cuts a command off from the terminal and the working directory, and
+host/linux/process.py does not fit either. It cuts a command off from the terminal and working directory, and
 kills whatever the command leaves behind, which here may be the browser that a login has opened.
 """
 

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from netready.cni.setup import CniSetup
-from netready.host import process
 from netready.host.facts import Hop, Route
+from netready.host.linux import process
 from netready.host.view import AgentHost
 from netready.model import Family, family_of
 from netready.probes.context import address_in

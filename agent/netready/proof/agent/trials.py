@@ -14,7 +14,7 @@ import msgspec
 from netready import names
 from netready.engine.plan import Plan
 from netready.host.cache import ReadCache
-from netready.host.linux.adds import HANGS_AFTER, Add
+from netready.host.facts import HANGS_AFTER, Add
 from netready.host.machine import Machine
 from netready.host.view import AgentHost
 from netready.kube import pacing
@@ -455,7 +455,7 @@ class TrialLink:
         self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run]
         if parts.options:
             parts.cache.put(AgentHost.has_trials.key(), True)
-            self.loops.append(machine.watch_adds(self._notice_add).run)
+            self.loops += machine.add_watches(self._notice_add)
 
     def set_node(self, node: Json) -> None:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:

@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from netready.host import hangs, process
+from netready.host import hangs
 from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
+from netready.host.linux import process
 
 # Scripts get this as TMPDIR, because it is the only place that every container can write to.
 _SCRATCH = "/dev/shm"
