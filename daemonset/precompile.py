@@ -23,7 +23,7 @@ IMPORTED_LATER = (
     "runpy",
 )
 # A pod logs in with its token. Bytecode for the libraries that read a kubeconfig would add 4 MB.
-NOT_COMPILED = ("netready.__main__", "netready.kube.kubeconfig")
+NOT_COMPILED = ("netready.__main__", "netready.kube.kubeconfig", "netready.host.windows")
 
 for module in pkgutil.walk_packages(netready.__path__, "netready."):
     if not module.name.startswith(NOT_COMPILED):

@@ -10,6 +10,8 @@ from lab import sandbox, tools
 
 TESTS = Path(__file__).parent
 SANDBOXED_TIERS = ("integration", "chart", "cluster")
+WINDOWS = TESTS / "integration/windows"
+NEVER_SKIPPED_IN_CI = (TESTS / "cluster", WINDOWS)
 
 
 def _selects(config, tier):
@@ -32,6 +34,10 @@ def pytest_cmdline_main(config):
         from fulllab.prepare import prepare
 
         prepare()
+    if _selects(config, "integration/windows"):
+        from lab import wine
+
+        wine.prepare()
     sandbox.enter()
 
 
@@ -67,6 +73,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(TESTS / "cluster") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("cluster"))
+        # Likewise for the tests that share a Wine prefix.
+        if item.path.is_relative_to(WINDOWS):
+            item.add_marker(pytest.mark.xdist_group("windows"))
         # A test's limit includes its fixtures, which may have to build the image and boot nodes.
         if item.path.is_relative_to(TESTS / "cluster"):
             item.add_marker(pytest.mark.timeout(900))
@@ -75,8 +84,8 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    must_run = os.environ.get("CI") == "true" and item.path.is_relative_to(TESTS / "cluster")
+    must_run = os.environ.get("CI") == "true" and any(map(item.path.is_relative_to, NEVER_SKIPPED_IN_CI))
     if must_run and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
-        report.longrepr = f"The cluster tier may not be skipped in CI. {report.longrepr[-1]}"
+        report.longrepr = f"This test may not be skipped in CI. {report.longrepr[-1]}"
     return report

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Any, Literal
@@ -25,6 +25,9 @@ LONGEST_FAIL_AFTER = 3600
 # A CNI gets this many seconds to route a node that has become Ready.
 TIME_TO_BE_ROUTED = 120.0
 ZONE_LABEL = "topology.kubernetes.io/zone"
+WINDOWS_LABELS = {"kubernetes.io/os": "windows"}
+# An agent remembers a pod that got no network for this many seconds at most.
+FAILED_ADD_MEMORY = 600.0
 PENDING = "Pending"
 PREREQUISITE_FAILED = "PrerequisiteFailed"
 # A probe that applies but has no evidence just now is skipped with this reason. Such a skip does not count as
@@ -464,6 +467,11 @@ class Attachment(Struct, frozen=True):
     @property
     def ok(self) -> bool:
         return not self.error
+
+
+def is_windows(labels: Mapping[str, str] | None) -> bool:
+    """Whether these are the labels of a Windows Node, or a nodeSelector for such Nodes alone."""
+    return WINDOWS_LABELS.items() <= (labels or {}).items()
 
 
 def family_of(address: str) -> Family:

@@ -64,7 +64,7 @@ CANARY_ANNOTATION = "netready/canary"
 # What the agent has seen working. Some probes fail only if they have passed before,
 # because a wrong mount looks the same as a fault.
 # Remove it to make the agent forget, as after turning a CNI's routes off on purpose.
-# A reboot or a change of mounts voids it, except for daemons' endpoints.
+# A reboot or a change of mounts voids it, except for daemons' endpoints and HNS networks.
 MEMORY_ANNOTATION = "netready/seen-working"
 # The probes that fail or warn, with evidence and remedy, and the earlier faults. It is 8 KiB at most.
 FINDINGS_ANNOTATION = "netready/findings"

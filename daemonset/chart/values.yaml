@@ -180,6 +180,14 @@ rescue:
   runningPods: false
   after: 30s   # How long that must have lasted.
 
+windows:
+  # A HostProcess DaemonSet for Windows nodes. It publishes conditions, and adds no taint unless a pool says so.
+  # It has been tested under Wine, and never on Windows. See docs/windows.md.
+  enabled: false
+  image:
+    tag: ""      # In image.repository. Defaults to the Linux image's tag, followed by -windows.
+    digest: ""   # sha256:..., which wins over the tag.
+
 cleanup:
   # A Job that takes the agent's taints, conditions and labels off the Nodes after `helm uninstall`.
   # It tries up to three nodes that meet the agent's nodeSelector and affinity. It tolerates every NoSchedule

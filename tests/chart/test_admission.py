@@ -513,3 +513,17 @@ def test_the_controller_may_write_what_an_expiry_plans(installed, selector, reas
         assert token.patch(edit.node_patch(node), "silent") == ALLOWED
     finally:
         installed.admin.delete(f"{NODES}/silent")
+
+
+def test_the_api_server_admits_the_windows_pod_and_the_same_policies_confine_it(installed):
+    daemon_set = helm.only(helm.render({"windows": {"enabled": True}}), "DaemonSet", "netready-windows")
+    strictly = "?dryRun=All&fieldValidation=Strict"
+    template = daemon_set["spec"]["template"]
+
+    installed.admin.create(f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets{strictly}", daemon_set)
+    pod = installed.admin.create(
+        f"/api/v1/namespaces/{NAMESPACE}/pods{strictly}", template | {"metadata": {"name": "windows"}}
+    )
+
+    # The other tests here use tokens of this account.
+    assert (pod["spec"]["os"]["name"], pod["spec"]["serviceAccountName"]) == ("windows", "netready")

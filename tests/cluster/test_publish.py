@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 import urllib.request
 
 import pytest
@@ -9,7 +10,7 @@ import yaml
 
 from fulllab import helm, prepare
 from fulllab.prepare import REPOSITORY
-from lab import sandbox
+from lab import sandbox, tools
 from lab.process import Process, free_ports, run
 
 pytestmark = pytest.mark.xdist_group("packaging")
@@ -51,13 +52,18 @@ def publish(checkout, *arguments):
         "CONTAINERS_CONF": str(store / "containers.conf"),
         "CONTAINERS_STORAGE_CONF": str(store / "storage.conf"),
     }
+    environment["PATH"] += f":{tools.path('crane').parent}"
     flags = ("--builder=buildah", "--plain-http")
     return run(checkout / "scripts/publish", *flags, *arguments, env=environment, check=False)
 
 
-def fetch(registry, path):
+def get(registry, path):
     request = urllib.request.Request(f"http://{registry}/v2/{path}", headers={"Accept": INDEXES})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+    return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+
+
+def fetch(registry, path):
+    with get(registry, path) as response:
         return json.load(response)
 
 
@@ -71,6 +77,40 @@ def test_the_published_chart_names_the_published_image_for_both_architectures(ch
     manifests = list(filter(None, yaml.safe_load_all(helm.helm("template", *install))))
     (agent,) = helm.only(manifests, "DaemonSet")["spec"]["template"]["spec"]["containers"]
     assert agent["image"] == f"{registry}/infra/netready:1.2.3-rc.1"
+
+
+def crane(*arguments):
+    return run(tools.path("crane"), *arguments, "--insecure", env=helm.environment()).stdout
+
+
+def test_the_windows_image_has_the_layout_and_the_name_that_a_windows_node_needs(checkout, registry):
+    # The real files need the network. tests/integration/windows runs them.
+    (checkout / "scripts/windows-tree").write_text(
+        "import pathlib, sys; (tree := pathlib.Path(sys.argv[1])).mkdir(); (tree / 'python.exe').touch()"
+    )
+    base, layer = f"{registry}/base:1", checkout / "base.tar"
+    with tarfile.open(layer, "w") as archive:
+        archive.addfile(tarfile.TarInfo("Files/License.txt"))
+    crane("append", f"--new_layer={layer}", f"--new_tag={base}")
+    crane("mutate", base, "--set-platform=windows/amd64")
+
+    outcome = publish(checkout, registry, "--platforms=linux/amd64", "--windows", f"--windows-base={base}")
+
+    assert outcome.returncode == 0, outcome.stderr
+    (_, _, *install) = outcome.stdout.splitlines()[-1].split()
+    manifests = list(filter(None, yaml.safe_load_all(helm.helm("template", *install))))
+    (agent,) = helm.only(manifests, "DaemonSet", "netready-windows")["spec"]["template"]["spec"]["containers"]
+    config = json.loads(crane("config", agent["image"]))
+    assert (config["os"], config["config"]["Entrypoint"][0]) == (
+        "windows",
+        r"%CONTAINER_SANDBOX_MOUNT_POINT%\netready\python.exe",
+    )
+    digest = json.loads(crane("manifest", agent["image"]))["layers"][-1]["digest"]
+    with (
+        get(registry, f"netready/blobs/{digest}") as blob,
+        tarfile.open(fileobj=blob, mode="r|gz") as archive,
+    ):
+        assert {"Hives", "Files/netready/python.exe"} <= set(archive.getnames())
 
 
 def test_nothing_is_pushed_if_the_image_does_not_build(checkout, registry):

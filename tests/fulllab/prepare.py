@@ -52,22 +52,22 @@ def obstacle():
 
 
 def prepare():
-    _fetch(wheelhouse(), "the pinned wheels", functools.partial(_download_wheels, REPOSITORY))
+    fetch(wheelhouse(), "the pinned wheels", functools.partial(_download_wheels, REPOSITORY))
     if has_last_release():
-        _fetch(last_release(), "the last release from the history", _export_last_release)
-        _fetch(wheelhouse(last_release()), "its wheels", functools.partial(_download_wheels, last_release()))
+        fetch(last_release(), "the last release from the history", _export_last_release)
+        fetch(wheelhouse(last_release()), "its wheels", functools.partial(_download_wheels, last_release()))
     if not obstacle():
-        _fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
-        _fetch(runtime(), f"containerd from Debian {_RUNTIME_SUITE}", _unpack_runtime)
+        fetch(base_root(), f"a Debian {_SUITE} base image", _bootstrap)
+        fetch(runtime(), f"containerd from Debian {_RUNTIME_SUITE}", _unpack_runtime)
     if not promtool() and _debian_mirrors():
-        _fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
+        fetch(tools.cache() / "promtool", "promtool", _unpack_promtool)
     if not prometheus() and _debian_mirrors():
-        _fetch(tools.cache() / "prometheus", "Prometheus", _unpack_prometheus)
+        fetch(tools.cache() / "prometheus", "Prometheus", _unpack_prometheus)
     if not bird() and _debian_mirrors():
-        _fetch(tools.cache() / "bird", "BIRD", lambda directory: _unpack("bird", "usr/sbin/bird", directory))
+        fetch(tools.cache() / "bird", "BIRD", lambda directory: _unpack("bird", "usr/sbin/bird", directory))
     if not obstacle() and not registry() and _debian_mirrors():
         unpack = functools.partial(_unpack, "docker-registry", "usr/bin/docker-registry")
-        _fetch(tools.cache() / "registry", "an image registry", unpack)
+        fetch(tools.cache() / "registry", "an image registry", unpack)
 
 
 def runtime():
@@ -132,7 +132,7 @@ def locked(name):
         yield
 
 
-def _fetch(target, what, download):
+def fetch(target, what, download):
     with locked("downloads"):
         if target.exists():
             return

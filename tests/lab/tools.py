@@ -25,6 +25,7 @@ VERSIONS = {
     "kubernetes-client": KUBERNETES,
     "cni-plugins": "1.3.0",
     "kubernetes-helm": "4",
+    "crane": "0.21",
 }
 ESSENTIAL = ("etcd", "kubernetes-server", "cni-plugins")
 

@@ -10,11 +10,14 @@ from netready.cni import conflist
 from netready.cni.conflist import Network, Plugin
 from netready.cni.gojson import Invalid, cidr
 from netready.host.facts import NOT_MOUNTED, Unreadable
-from netready.host.view import Host
+from netready.host.view import AgentHost
 
 MULTUS_TYPES = ("multus", "multus-shim")
 # These reference plugins make a pod's interface. Each of them runs its IPAM plugin as a binary.
-INTERFACE_PLUGINS = ("bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "tap", "dummy", "sriov")
+INTERFACE_PLUGINS = (
+    *("bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "tap", "dummy", "sriov"),
+    *("win-bridge", "win-overlay"),
+)
 
 _FLANNEL_RANGE_KEYS = ("FLANNEL_NETWORK", "FLANNEL_IPV6_NETWORK", "FLANNEL_SUBNET", "FLANNEL_IPV6_SUBNET")
 _FLANNEL_REQUIRED_KEYS = (
@@ -45,13 +48,15 @@ class Chain:
     broken: tuple[str, str] | None = None
 
 
-def follow(host: Host, network: Network) -> Chain:
+def follow(host: AgentHost, network: Network) -> Chain:
     chain = Chain()
     _add_network(host, chain, network, "", ())
     return chain
 
 
-def _add_network(host: Host, chain: Chain, network: Network, caller: str, bin_dirs: tuple[str, ...]) -> None:
+def _add_network(
+    host: AgentHost, chain: Chain, network: Network, caller: str, bin_dirs: tuple[str, ...]
+) -> None:
     for index, plugin in enumerate(network.plugins):
         call = Call(plugin, network, index == 0, caller, bin_dirs)
         chain.calls.append(call)
@@ -67,13 +72,14 @@ def _add_network(host: Host, chain: Chain, network: Network, caller: str, bin_di
             # A bad subnet file is ignored here, because a probe of its own reports it.
             with contextlib.suppress(Invalid, Unreadable):
                 lease = parse_flannel_lease(host.text(flannel_subnet_file(plugin)) or "")
-            call = Call(_flannel_delegate(plugin, lease), network, index == 0, plugin.type, bin_dirs)
+            config = _flannel_delegate(plugin, lease, host.conventions().flannel_delegate)
+            call = Call(config, network, index == 0, plugin.type, bin_dirs)
             chain.calls.append(call)
         if index == 0:
             chain.main = call
 
 
-def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
+def _multus_delegate(host: AgentHost, chain: Chain, call: Call) -> Network | None:
     """Loads Multus's primary network. Returns None if only the API server or Multus's pod can resolve it."""
     source, named, delegates = (
         call.network.file,
@@ -97,7 +103,7 @@ def _multus_delegate(host: Host, chain: Chain, call: Call) -> Network | None:
     return None
 
 
-def _on_the_host(host: Host, call: Call, named: str) -> str:
+def _on_the_host(host: AgentHost, call: Call, named: str) -> str:
     """Returns the host's path for a clusterNetwork that names a file, or "" if the path cannot be told."""
     if not (posixpath.isabs(named) and named.endswith(conflist.EXTENSIONS)):
         return ""
@@ -146,12 +152,12 @@ def parse_flannel_lease(text: str) -> FlannelLease:
     )
 
 
-def _flannel_delegate(plugin: Plugin, lease: FlannelLease | None) -> Plugin:
+def _flannel_delegate(plugin: Plugin, lease: FlannelLease | None, usual_type: str) -> Plugin:
     """Returns the delegate's config. Without a lease it has no ranges yet, but it names its binaries."""
     given, ipam = (
         value if isinstance(value, dict) else {} for value in (plugin.get("delegate"), plugin.get("ipam"))
     )
-    config: dict[str, Any] = {"type": "bridge"} | given
+    config: dict[str, Any] = {"type": usual_type} | given
     if config["type"] == "bridge":
         config.setdefault("isGateway", True)
     config["ipam"] = {"type": "host-local"} | ipam

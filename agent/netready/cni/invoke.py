@@ -22,7 +22,8 @@ NOT_EXECUTABLE, ON_NOEXEC = "is not executable", "is on a file system mounted no
 def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
     """Finds the first regular file of that name. As in libcni, a file that cannot run hides the rest."""
     hidden: list[Unreadable] = []
-    for directory in bin_dirs if "/" not in name else ():
+    system = host.conventions()
+    for directory in bin_dirs if system.separator not in name else ():
         try:
             host.stat(directory)
         except Unreadable as error:
@@ -30,9 +31,10 @@ def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -
                 raise
             hidden.append(error)
             continue
-        found = host.stat(path := posixpath.join(directory, name))
-        if found and found.kind == "file":
-            return path, found
+        for suffix in system.program_suffixes:
+            found = host.stat(path := posixpath.join(directory, name + suffix))
+            if found and found.kind == "file":
+                return path, found
     if hidden and (not guessed or len(hidden) == len(bin_dirs)):
         raise hidden[0]
     return None
@@ -91,7 +93,8 @@ def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
 def why_not_runnable(host: AgentHost, path: str, info: FileInfo) -> str:
     """Says what would stop any process from running this file, or returns the empty string."""
     if not info.executable:
-        return NOT_EXECUTABLE
+        suffix = host.conventions().program_suffixes[0]
+        return NOT_EXECUTABLE if path.endswith(suffix) else f"cannot be run, as its name lacks {suffix}"
     if not info.size:
         return "is empty"
     binary = host.binary(path)

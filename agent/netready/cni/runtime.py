@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from netready.cni.conflist import Version, config_files
+from netready.host.conventions import Conventions
 from netready.host.facts import (
     CONFIG_TOO_COMPLEX,
     FILE_TOO_LARGE,
@@ -28,7 +29,6 @@ from netready.profiles.values import Section
 from netready.util import yamlfile
 
 CONTAINERD, CRIO = "containerd", "cri-o"
-_DEFAULT_CONF_DIR, _DEFAULT_BIN_DIR = "/etc/cni/net.d", "/opt/cni/bin"
 # These are each runtime's first releases with libcni 1.2 and with libcni 1.3.
 _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
 # containerd's CRI plugin has these names in version 1, version 2 and later versions of the config file.
@@ -122,28 +122,34 @@ class _ConfigReader:
 
 
 @cache
-def platforms() -> tuple[Platform, ...]:
-    path = Path(__file__).with_name("platforms.yaml")
-    return yamlfile.load_shipped(path, tuple[Platform, ...])
+def platforms(folder: str = "") -> tuple[Platform, ...]:
+    """The last is the standard one, whose first directories are the runtime's defaults."""
+    return yamlfile.load_shipped(Path(__file__).parent / folder / "platforms.yaml", tuple[Platform, ...])
+
+
+def platforms_on(host: AgentHost) -> tuple[Platform, ...]:
+    system = host.conventions()
+    running = (Platform(name="running", containerd_config=path) for path in system.containerd_configs)
+    return (*running, *platforms(system.folder))
 
 
 def detect(host: AgentHost, settings: CniSettings) -> Runtime:
     name, version = _identify(host, settings)
-    reader = _ConfigReader(host)
+    reader, system, standard = _ConfigReader(host), host.conventions(), platforms_on(host)[-1]
     try:
         (platform, config), refused = _platform(reader, name, version), False
     except Unreadable as error:
         if error.reason == MOUNT_STALE or "auto" in (settings.conf_dir, settings.bin_dirs):
             raise
-        platform, config, refused = platforms()[-1], None, True
-    conf_dir, bin_dirs = platform.conf_dir or _DEFAULT_CONF_DIR, platform.bin_dirs
+        platform, config, refused = standard, None, True
+    conf_dir, bin_dirs = platform.conf_dir or standard.conf_dir, platform.bin_dirs
     if config is not None:
-        conf_dir = next(iter(_paths(config, "conf_dir", "network_dir")), _DEFAULT_CONF_DIR)
-        bin_dirs = _paths(config, "bin_dirs", "plugin_dirs", "bin_dir") or (_DEFAULT_BIN_DIR,)
+        conf_dir = next(iter(_paths(system, config, "conf_dir", "network_dir")), standard.conf_dir)
+        bin_dirs = _paths(system, config, "bin_dirs", "plugin_dirs", "bin_dir") or standard.bin_dirs[:1]
         if settings.bin_dirs == "auto":
             _limit(bin_dirs, f"the config of {name}", "plugin directories")
-    needs_loopback = {CONTAINERD: True, "docker": True, CRIO: False}.get(name)
-    if name == CONTAINERD and not (0,) < _release(version) < (2,):
+    needs_loopback = system.runs_loopback_plugin and {CONTAINERD: True, "docker": True, CRIO: False}.get(name)
+    if needs_loopback and name == CONTAINERD and not (0,) < _release(version) < (2,):
         if config is not None:
             needs_loopback = config.get("use_internal_loopback") is not True
         elif refused or host.confined() or platform.name == "microk8s":
@@ -152,8 +158,8 @@ def detect(host: AgentHost, settings: CniSettings) -> Runtime:
     return Runtime(
         name=name,
         version=version,
-        conf_dir=posixpath.normpath(conf_dir if settings.conf_dir == "auto" else settings.conf_dir),
-        bin_dirs=bin_dirs if settings.bin_dirs == "auto" else settings.bin_dirs,
+        conf_dir=system.resolved(conf_dir if settings.conf_dir == "auto" else settings.conf_dir),
+        bin_dirs=bin_dirs if settings.bin_dirs == "auto" else tuple(map(system.spelled, settings.bin_dirs)),
         bin_dirs_guessed=settings.bin_dirs == "auto" and config is None,
         needs_loopback=needs_loopback,
         max_files=max_files if isinstance(max_files, int) else 1,
@@ -184,21 +190,21 @@ def _identify(host: AgentHost, settings: CniSettings) -> tuple[str, str]:
         return chosen, chosen_version or (version if chosen == name else "")
     if name:
         return name, version
-    openshift = next(platform for platform in platforms() if platform.hint == CRIO)
-    crio = _if_visible(host.stat, "/run/crio/crio.sock") or _if_visible(
-        config_files, host, openshift.conf_dir
+    crio = any(
+        _if_visible(host.stat, "/run/crio/crio.sock") or _if_visible(config_files, host, platform.conf_dir)
+        for platform in platforms_on(host)
+        if platform.hint == CRIO
     )
     return (CRIO if crio else CONTAINERD), ""
 
 
 def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
     """Returns the platform, and its runtime's config if the agent can see that config."""
+    known = platforms_on(reader.host)
     if name == CRIO and (named := _crio_config(reader)):
-        return platforms()[-1], named
+        return known[-1], named
     reported = f"{name}://{version}" if version else ""
-    for platform in sorted(
-        platforms(), key=lambda platform: bool(reported) and platform.hint not in reported
-    ):
+    for platform in sorted(known, key=lambda platform: bool(reported) and platform.hint not in reported):
         # k3s brings its own containerd. On such a node, the config at the usual path may be Docker's.
         if name == CONTAINERD and platform.containerd_config and (platform.hint or "k3s" not in reported):
             config = _if_visible(_containerd_config, reader, platform.containerd_config, _release(version))
@@ -206,7 +212,7 @@ def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform,
                 return platform, config
         if platform.conf_dir and _if_visible(config_files, reader.host, platform.conf_dir):
             return platform, None
-    return platforms()[-1], None
+    return known[-1], None
 
 
 def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> dict[str, Any] | None:
@@ -301,7 +307,7 @@ def _limit(paths: Sized, owner: str, what: str) -> None:
 
 
 def _imported(host: AgentHost, importer: str, pattern: str) -> list[str]:
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(importer), pattern))
+    path = host.conventions().resolved(pattern, posixpath.dirname(importer))
     parent, glob = posixpath.split(path)
     if "*" not in glob or "*" in parent:
         return [path]
@@ -321,10 +327,10 @@ def _strings(value: Any) -> list[str]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
-def _paths(config: dict[str, Any], *keys: str) -> tuple[str, ...]:
+def _paths(system: Conventions, config: dict[str, Any], *keys: str) -> tuple[str, ...]:
     """The absolute paths under these keys, in order and without repeats."""
-    named = (path for key in keys for path in _strings(config.get(key)) if path.startswith("/"))
-    return tuple(dict.fromkeys(map(posixpath.normpath, named)))
+    named = (path for key in keys for path in _strings(config.get(key)) if system.is_absolute(path))
+    return tuple(dict.fromkeys(map(system.resolved, named)))
 
 
 def preset_for(node: Node | None) -> str:

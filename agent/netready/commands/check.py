@@ -16,7 +16,7 @@ from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
 from netready.host.view import AgentHost, read_of
 from netready.model import Json
-from netready.replay.snapshot import Inspection
+from netready.replay.snapshot import Inspection, host_of
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
 
@@ -49,9 +49,10 @@ def main(arguments: Namespace) -> int:
     report["leftOut"] = list(_left_out(report, has_cluster or bool(agent)))
     lacking = _not_recorded(report) if inspection.is_what_if(arguments) else []
     canaries = [target["address"] for target in (agent or {}).get("canary", ()) if target.get("isPeer")]
-    hints = None if arguments.snapshot or os.geteuid() else _hints(seen, canaries)
+    looks_for_hints = not arguments.snapshot and host_of(seen).conventions().has_linux_tools
+    hints = _hints(seen, canaries) if looks_for_hints and not os.geteuid() else None
     report["hints"] = hints or []
-    if hints is None and not arguments.snapshot:
+    if hints is None and looks_for_hints:
         why = "that takes root" if os.geteuid() else "no route to another node's pods was found"
         lacking += [BLANK, Line(0, "No hints ", "quiet", f"the firewall was not read, as {why}")]
     show(report, terminal.lines(report, arguments.verbose) + lacking, arguments.output)

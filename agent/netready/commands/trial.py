@@ -62,6 +62,8 @@ def _refuse_if_futile(node: Json, settings: Settings) -> None:
     summary = summary_of(node, settings, time.time())
     if summary.proof is None:
         raise UserError(f"cannot try {summary.name}: {summary.message}")
+    if summary.on_windows:
+        raise UserError(f"cannot try {summary.name}: a Windows node has no trials")
     if not summary.proof.trials:
         raise UserError(
             f"cannot try {summary.name}: trials are off, or its agent is from before them; "

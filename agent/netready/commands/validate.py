@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from netready.commands.chart import chart, merged_values, rules, schema_errors
 from netready.commands.shared import flags
-from netready.engine.catalog import DropIn, assemble, refusals_if_labelled
+from netready.engine.catalog import DropIn, assemble, built_in, refusals_if_labelled
 from netready.engine.formats import ProfileFormat, SettingsFormat
 from netready.engine.steps import POD_PROBES
 from netready.host.config_maps import MAX_BYTES, SOURCE, TOO_LARGE, files_of, is_profile_name
-from netready.model import Json
+from netready.model import Json, is_windows
 from netready.names import PROFILE_SELECTOR
 from netready.profiles import document
 from netready.replay.cases import layers
@@ -240,7 +240,14 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
     everywhere = list(_unknown_names(settings, profiles))
     yield from (f"{source}: {warning}" for warning in everywhere)
     for index, pool in enumerate(settings.pools):
-        in_pool = _unknown_names(replace(settings, pools=(pool,)).for_labels(pool.node_selector), profiles)
+        if is_windows(pool.node_selector):
+            # The names at the top are meant for Linux nodes, and have been checked above.
+            alone = replace(SettingsFormat(), pools=(pool,)).for_labels(pool.node_selector)
+            in_pool = _unknown_names(alone, built_in("windows"))
+        else:
+            in_pool = _unknown_names(
+                replace(settings, pools=(pool,)).for_labels(pool.node_selector), profiles
+            )
         yield from (f"{source}: pools[{index}].{warning}" for warning in in_pool if warning not in everywhere)
     taints = settings.taints
     only_in_pools = not taints.enabled and any(pool.taints.enabled for pool in settings.pools)

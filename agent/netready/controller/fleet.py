@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from netready import names
-from netready.model import Json
+from netready.model import Json, is_windows
 from netready.policy.damping import Now
 from netready.policy.node import annotation_of
 from netready.profiles.settings import Settings
@@ -53,10 +53,10 @@ class Fleet:
     def settings_for(self, node: Json) -> Settings:
         """Returns the settings with the Node's pools applied."""
         labels = node["metadata"].get("labels") or {}
-        pools = self.settings.pools_of(labels)
-        if pools not in self._settings_by_pools:
-            self._settings_by_pools[pools] = self.settings.for_labels(labels)
-        return self._settings_by_pools[pools]
+        key = self.settings.pools_of(labels), is_windows(labels)
+        if key not in self._settings_by_pools:
+            self._settings_by_pools[key] = self.settings.for_labels(labels)
+        return self._settings_by_pools[key]
 
     def agent_will_run_on(self, node: Json) -> bool:
         """Whether a DaemonSet puts an agent on this Node, and that agent is not in a dry run."""
@@ -75,7 +75,7 @@ class Fleet:
         return has_written and is_older and bool(self.agent_pods_on(node) or not self.agent_daemon_sets)
 
     @cached_property
-    def _settings_by_pools(self) -> dict[tuple[str, ...], Settings]:
+    def _settings_by_pools(self) -> dict[Hashable, Settings]:
         return {}
 
     @cached_property

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from netready import names
 from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan, Rescue
-from netready.model import OF_RUNNING_PODS, Json, condition_of
+from netready.model import OF_RUNNING_PODS, Json, condition_of, is_windows
 from netready.policy.damping import Now
 from netready.policy.node import decoded_annotation, is_ready, override_until, taints_of
 from netready.policy.taints import gating_keys, is_steered
@@ -70,7 +70,9 @@ def is_healthy(node: Json, settings: Settings) -> bool:
 def too_many_are_broken(nodes: Collection[Json], settings: Settings) -> str:
     """Says how many are, if that is so many that evictions could overload the rest. Otherwise it is empty."""
     judged = [node for node in nodes if _verdict(node) and is_ready(node)]
-    broken = sum(_verdict(node) == "False" or is_steered(node, settings) for node in judged)
-    return (
-        f"{broken} of {len(judged)} nodes are broken" if broken > max(1, _MOST_BROKEN * len(judged)) else ""
-    )
+    # Healthy Windows nodes can take no Linux pod, so they must not hide how many of the others are broken.
+    for group in (judged, [node for node in judged if not is_windows(node["metadata"].get("labels"))]):
+        broken = sum(_verdict(node) == "False" or is_steered(node, settings) for node in group)
+        if broken > max(1, _MOST_BROKEN * len(group)):
+            return f"{broken} of {len(group)} nodes are broken"
+    return ""

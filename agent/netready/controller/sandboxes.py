@@ -9,7 +9,7 @@ from collections.abc import Callable
 from netready import names
 from netready.controller.fleet import Fleet
 from netready.controller.plan import Decision, FleetPlan
-from netready.model import Json
+from netready.model import Json, is_windows
 from netready.policy.node import annotation_of
 from netready.proof.trial.progress import is_about_the_network
 from netready.util.timetext import parse_timestamp, timestamp
@@ -44,7 +44,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
             continue
         plan.edit(node).annotations[names.SANDBOX_FAILED_ANNOTATION] = timestamp(at)
         if abs(at - told) > 10 * PAUSE and len(failing) <= _MOST_ANNOUNCED:
-            message = "the kubelet could not give a pod a network, so the agent is asked for a trial"
+            effect = "warns" if is_windows(node["metadata"].get("labels")) else "is asked for a trial"
+            message = f"the kubelet could not give a pod a network, so the agent {effect}"
             plan.edit(node).decisions.append(Decision("SandboxFailed", message, warning=False))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from netready.daemon.probe_loop import ProbeLoop, StaleMount
 from netready.engine.catalog import Catalog
 from netready.engine.runner import Engine
 from netready.host.system import this_machine
-from netready.host.view import FROM_PODS, encode_answer
+from netready.host.view import FROM_PODS, AgentHost, encode_answer
 from netready.kube.client import Api
 from netready.kube.cluster import ClusterReader
 from netready.kube.credentials import Credentials
@@ -35,6 +36,7 @@ from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.trials import AgentParts, TrialLink, TrialOptions
 from netready.report import document
 from netready.report.status import describe_publishing, describe_taints
+from netready.util.errors import UserError
 from netready.util.pacing import Wakeup
 from netready.util.server import serve
 from netready.util.signals import cancel_on_signals
@@ -266,7 +268,8 @@ class Agent:
 
     def _has_changed_pools(self) -> bool:
         labels = self._watch.node["metadata"].get("labels") if self._watch.node else None
-        return self._config.whole.pools_of(labels or {}) != self._config.pools
+        known = AgentHost(self.machine.cache).conventions().labels
+        return self._config.whole.pools_of((labels or {}) | known) != self._config.pools
 
     def _submit(self) -> None:
         self._api.configured = self._config.settings.cluster.configured_server
@@ -301,6 +304,8 @@ class Agent:
 
 
 async def run(options: AgentOptions, config: ConfigFile, credentials: Credentials) -> int:
+    if sys.platform == "win32" and (options.proof.has_canary or options.trials or options.labelled_profiles):
+        raise UserError("--canary, --trials and --labelled-profiles work only on Linux")
     cancel_on_signals()
     code = 0
     try:

@@ -72,8 +72,8 @@ class ProfileSet:
 
 
 @cache
-def built_in() -> dict[str, Profile]:
-    paths = sorted((Path(__file__).parent.parent / "profiles/builtin").glob("*.yaml"))
+def built_in(folder: str = "") -> dict[str, Profile]:
+    paths = sorted((Path(__file__).parent.parent / "profiles/builtin" / folder).glob("*.yaml"))
     profiles = [yamlfile.load_shipped(path, formats.ProfileFormat) for path in paths]
     return {profile.name: profile for profile in sorted(profiles, key=lambda profile: profile.name != BASE)}
 
@@ -86,6 +86,12 @@ class Catalog:
         self.drop_ins: list[DropIn] = []
 
     def profiles(self, host: AgentHost) -> ProfileSet:
+        # A drop-in names Linux's links and files, so on another system it would fail a healthy node.
+        if folder := host.conventions().folder:
+            unused = (
+                Problem(path, f"{path}: profiles apply only to Linux nodes") for path in self._probe_dirs
+            )
+            return ProfileSet(built_in(folder), frozenset(), tuple(unused))
         self.drop_ins = host.derive(
             "drop-ins", lambda: self._read_all(host) if self._fixed is None else list(self._fixed)
         )

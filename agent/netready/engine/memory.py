@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from netready import names
-from netready.host.memory import UNSTORED, Memory, Subject
+from netready.host.memory import LASTING, UNSTORED, Memory, Subject
 from netready.model import Json, Verdict
 from netready.names import Condition
 
@@ -49,7 +49,7 @@ def from_node(node: Json, published: Mapping[str, Verdict], fingerprint: str) ->
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         stored = msgspec.json.decode(text, type=_Stored)
         is_current = stored.fingerprint == fingerprint
-        seen = frozenset(entry for entry in stored.seen if is_current or entry[0] is Subject.ENDPOINT)
+        seen = frozenset(entry for entry in stored.seen if is_current or entry[0] in LASTING)
         return Memory(seen, implied_by(published))
     return Memory(inherited=implied_by(published))
 

@@ -11,7 +11,15 @@ from netready.engine.catalog import BASE, DropIn, ProfileSet
 from netready.engine.labelled import Confined
 from netready.engine.matching import first_match
 from netready.engine.stand_ins import doubted, is_stand_in, may_have_had
-from netready.engine.steps import Step, canary_steps, network_steps, python_steps, steps_of, trial_steps
+from netready.engine.steps import (
+    Step,
+    canary_steps,
+    kube_proxy_steps,
+    network_steps,
+    python_steps,
+    steps_of,
+    trial_steps,
+)
 from netready.host.view import AgentHost
 from netready.model import CniSummary, Family, Problem
 from netready.probes.context import Context
@@ -60,7 +68,7 @@ def make_plan(
         for name, causes in refusals.items()
         for cause in sorted(causes)[:1]
     ]
-    for source in (python_steps, canary_steps, trial_steps, network_steps):
+    for source in (python_steps, canary_steps, kube_proxy_steps, trial_steps, network_steps):
         steps += source(context)
     steps = _with_unique_names(steps, problems)
 

@@ -213,7 +213,21 @@ def canary_steps(context: Context) -> Iterator[Step]:
     for check in services.DEPENDENCIES:
         yield step(f"canary/{check}", services.dependency, check)
     yield Step(_MASQUERADE, _MASQUERADE, Condition.CONNECTIVITY, partial(services.masquerade, context))
-    yield replace(step(_KUBE_PROXY, services.health), opaque=True, vouches=False)
+
+
+def kube_proxy_steps(context: Context) -> Iterator[Step]:
+    """The probe comes and goes with the canary, unless the node could never have one."""
+    if context.host.has_canary() or not context.host.conventions().runs_linux_pods:
+        run = partial(services.health, context, _KUBE_PROXY)
+        yield Step(
+            _KUBE_PROXY,
+            _KUBE_PROXY,
+            Condition.CONNECTIVITY,
+            run,
+            vouches=False,
+            overruled_by="pod",
+            opaque=True,
+        )
 
 
 def trial_steps(context: Context) -> Iterator[Step]:

@@ -330,6 +330,18 @@ class BirdStatus(Struct, frozen=True):
         return not self.error
 
 
+class HnsNetworks(Struct, frozen=True):
+    """What Windows' Host Networking Service says. `error` is empty if it answered."""
+
+    error: str = ""
+    # Only networks of a type that can carry pods between nodes are named.
+    names: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.error
+
+
 class TcpPort(Struct, frozen=True):
     """What the kernel's socket table shows of one port."""
 

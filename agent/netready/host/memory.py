@@ -18,8 +18,8 @@ class Subject(StrEnum):
     KUBE_PROXY = "kubeProxy"
     PEER_ROUTES = "peerRoutes"
     LINK = "link"
-    # Only a daemon's endpoint is remembered across a reboot, because the daemon must come back after one.
     ENDPOINT = "endpoint"
+    HNS_NETWORK = "hnsNetwork"
     # PEER is a new peer that was seen to be routed. ADDRESS is a Node's address that was seen on a link.
     PEER = "peer"
     ADDRESS = "address"
@@ -27,6 +27,8 @@ class Subject(StrEnum):
 
 # These subjects are not worth a write to the Node, so a restart forgets them.
 UNSTORED = (Subject.PEER, Subject.ADDRESS)
+# Only these are remembered across a reboot, because they must come back after one.
+LASTING = (Subject.ENDPOINT, Subject.HNS_NETWORK)
 
 
 class Memory(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from tenacity import retry, retry_if_exception_type, wait_fixed
 
 from netready.host.credentials import NOTHING, Loaded, system_trust
 from netready.host.facts import READ_FAILED, TIMED_OUT, Reply, Unreadable
+from netready.util.errors import cause_of
 
 MAX_BODY_BYTES = 256 * 1024
 # An HTTP/2 client opens with this fixed line and a SETTINGS frame (RFC 9113, section 3.4).
@@ -118,4 +118,4 @@ def refusal(error: OSError, target: str) -> Reply:
         return Reply(error=TIMED_OUT)
     if error.errno in _AGENT_ERRNOS or isinstance(error, socket.gaierror):
         raise Unreadable(READ_FAILED, f"the agent cannot connect to {target}: {error.strerror}")
-    return Reply(error=os.strerror(error.errno).lower() if error.errno else "connection refused")
+    return Reply(error=cause_of(error) if error.errno else "connection refused")

@@ -18,6 +18,7 @@ from typing import Annotated, Any, Concatenate, Generic, ParamSpec, Protocol, Se
 import msgspec
 
 from netready.host.config_maps import LabelledProfiles
+from netready.host.conventions import Conventions
 from netready.host.facts import (
     NO_CREDENTIALS,
     Address,
@@ -29,6 +30,7 @@ from netready.host.facts import (
     Exit,
     Failure,
     FileInfo,
+    HnsNetworks,
     Link,
     Neighbour,
     Pace,
@@ -244,6 +246,21 @@ class AgentHost(Host):
     def has_seen_working(self, subject: Subject, name: str = "") -> bool:
         return self.memory().has(subject, name)
 
+    def node_labels(self) -> dict[str, str]:
+        """The labels by which the node's settings are chosen."""
+        node = self.node()
+        return (node.labels if node else {}) | self.conventions().labels
+
+    @given()
+    def conventions(self) -> Conventions:
+        """How things are named and run on the node's operating system."""
+        return Conventions()
+
+    @given()
+    def sandbox_failed_at(self) -> float:
+        """When the controller last saw the kubelet fail to give a pod a network here, or 0."""
+        return 0.0
+
     @given()
     def cluster(self) -> Cluster:
         """What the API server has told of the cluster as a whole."""
@@ -441,6 +458,10 @@ class AgentHost(Host):
     @read(rerun=True)
     def cilium_status(self, path: str, seconds: float, pace: Pace) -> CiliumStatus:
         """Asks Cilium's agent on its API socket for its status."""
+
+    @read(rerun=True)
+    def hns_networks(self, seconds: float, pace: Pace) -> HnsNetworks:
+        """Asks Windows' Host Networking Service for its networks."""
 
     @read(in_snapshot=False, rerun=True)
     def execute(self, command: tuple[str, ...], env: dict[str, str], seconds: float, pace: Pace) -> Exit:

@@ -74,9 +74,10 @@ def _socket(address_info: Any) -> socket.socket:
     connection = socket.socket(*address_info[:3])
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in (("KEEPIDLE", 5), ("KEEPINTVL", 2), ("KEEPCNT", 3), ("USER_TIMEOUT", 11_000)):
-        # The commands also run on macOS and Windows, which lack some of these socket options.
+        # macOS and Windows lack some of these socket options, or name them and then refuse them.
         if option := getattr(socket, f"TCP_{name}", None):
-            connection.setsockopt(socket.IPPROTO_TCP, option, value)
+            with contextlib.suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
     return connection
 
 

@@ -25,7 +25,8 @@ from netready.kube.nodes import facts_of
 from netready.kube.peers import Peers
 from netready.model import Attachment, Json, Verdict
 from netready.names import Condition
-from netready.policy.node import our_conditions, ours_in
+from netready.policy.node import annotation_of, our_conditions, ours_in
+from netready.util.timetext import parse_timestamp
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,8 @@ class ClusterReader:
         # make the probes run again.
         own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
         self._cache.put(AgentHost.node.key(), own)
+        if failed_at := parse_timestamp(annotation_of(node, names.SANDBOX_FAILED_ANNOTATION)):
+            self._cache.put(AgentHost.sandbox_failed_at.key(), failed_at)
         published = {
             name: Verdict(condition["status"], condition.get("reason", ""), "")
             for name, condition in our_conditions(node).items()

@@ -15,7 +15,9 @@ from netready.util.text import printable
 if TYPE_CHECKING:
     from netready.kube.kubeconfig.login import Login
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+# A HostProcess container on Windows finds its volumes under the directory that this variable names.
+_CONTAINER_ROOT = os.environ.get("CONTAINER_SANDBOX_MOUNT_POINT", "/")
+SERVICE_ACCOUNT = Path(_CONTAINER_ROOT, "var/run/secrets/kubernetes.io/serviceaccount")
 IMPERSONATION = ("as_user", "as_uid", "as_groups", "as_user_extra")
 
 # Each of kubectl's flags is keyed by the name of the field in kubeconfig/document.py that it overrides.

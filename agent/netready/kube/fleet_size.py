@@ -9,7 +9,7 @@ from netready.kube import objects, pacing
 from netready.kube.client import METADATA_LIST, NODES, Api
 from netready.kube.errors import ApiError
 from netready.kube.paging import labelled
-from netready.model import Json
+from netready.model import Json, is_windows
 
 # A cluster of up to this many nodes writes without any wait.
 _FEW_NODES = 9
@@ -67,4 +67,9 @@ class FleetSize:
 
 
 def desired_agents(daemon_sets: Iterable[Json]) -> int:
-    return sum(daemon_set.get("status", {}).get("desiredNumberScheduled", 0) for daemon_set in daemon_sets)
+    """Windows nodes do not count. They seldom have taints on, and would only widen the others' budget."""
+    return sum(
+        daemon_set.get("status", {}).get("desiredNumberScheduled", 0)
+        for daemon_set in daemon_sets
+        if not is_windows(daemon_set.get("metadata", {}).get("labels"))
+    )

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 import msgspec
 
 from netready import names
-from netready.model import Json, Node, condition_of, family_of, is_address
+from netready.model import Json, Node, condition_of, family_of, is_address, is_windows
 from netready.policy import mirror
 from netready.policy.node import annotation_of, decoded_annotation, is_ready, keys_of, taints_of
 from netready.policy.sampling import Candidate
@@ -66,7 +66,7 @@ def facts_of(node: Json) -> Node:
 def candidate_of(node: Json) -> Candidate | None:
     """Returns what the choice of peers needs, or None for a Node that neither has peers nor is one."""
     facts = facts_of(node)
-    if facts.virtual or facts.labels.get("kubernetes.io/os") == "windows":
+    if facts.virtual or is_windows(facts.labels):
         return None
     # A Node does not give the length of its subnet, so the usual one is assumed.
     subnets = (ip_network((ip, 24 if family_of(ip) == 4 else 64), strict=False) for ip in facts.addresses)

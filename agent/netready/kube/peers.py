@@ -18,7 +18,7 @@ from netready.kube.errors import ApiError
 from netready.kube.fleet_size import FleetSize
 from netready.kube.nodes import candidate_of, facts_of
 from netready.kube.paging import pages
-from netready.model import SAMPLE_SIZE, Json, Node
+from netready.model import SAMPLE_SIZE, Json, Node, is_windows
 from netready.policy.sampling import Assignment, Candidate, assign_peers, assignment_on
 from netready.util.pacing import Wakeup
 
@@ -70,7 +70,9 @@ class Peers:
         self._subscribers.append(on_change)
 
     def follow(self, own_node: Json) -> None:
-        """Takes the controller's choice from this node's own Node."""
+        """Takes the controller's choice from this node's own Node. A Windows node has no peers."""
+        if is_windows(own_node["metadata"].get("labels")):
+            return
         self._has_node.set()
         if (annotated := assignment_on(own_node)) != self._annotated:
             self._annotated = annotated

@@ -16,7 +16,7 @@ from netready.probes.cni import attachments, binaries, bridge, config, ipam, sta
 from netready.probes.context import PROBE_INVALID, Context
 from netready.probes.daemons import grpc, http, sockets
 from netready.probes.kind import UNWANTED_PRESENT, Kind, KindChoice, absent, any_of
-from netready.probes.node import files, forwarding, kernel, links, sysctls, uplink
+from netready.probes.node import files, forwarding, hns, kernel, links, sysctls, uplink
 from netready.probes.packets import canary, diagnosis, judging, services, trial
 from netready.probes.routing import peer_losses, peers, pod_routes, routes
 from netready.probes.vendors import aws, calico, cilium
@@ -25,7 +25,7 @@ from netready.profiles.document import ProbeSpec, flaws_in
 
 # The manual lists the kinds and the built-in checks in this order, which goes from the node outwards.
 _MODULES = [
-    *(uplink, links, sysctls, kernel, forwarding, files),
+    *(uplink, links, sysctls, kernel, forwarding, files, hns),
     *(visibility, config, binaries, status, state, ipam, bridge, attachments),
     *(routes, pod_routes, peers, peer_losses),
     *(sockets, http, grpc, scripts),

@@ -87,9 +87,13 @@ def _quoted_fact(in_command: bool, value: str, before: str) -> str:
 def with_pod_commands(result: Result, owner: str, context: Context) -> Result:
     """Follows each piece of advice about the CNI's pod with its command.
 
-    `owner` is the first part of the probe's name, which is usually the name of its profile.
+    `owner` is the first part of the probe's name, which is usually the name of its profile. A command for
+    the node is left out if the node could not run it.
     """
     pieces = result.remedy_pieces or tuple(_pieces_of_vendor_remedy(result.remedy))
+    if not context.host.conventions().has_linux_tools:
+        pieces = tuple(piece for piece in pieces if not str(piece).startswith(ON_NODE))
+        result = with_remedy(result, joined(*pieces))
     if not any(isinstance(piece, PodAdvice) for piece in pieces):
         return with_remedy(result, result.remedy) if result.remedy_pieces else result
     finished = (_with_command(p, owner, context) if isinstance(p, PodAdvice) else p for p in pieces)

@@ -1,16 +1,19 @@
 """Defines a pool: the settings that may differ for the nodes with certain labels."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, TypeVar
 
 from msgspec import Meta, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from netready import names
+from netready.model import is_windows
 from netready.profiles.values import LABEL_VALUE, QUALIFIED_NAME, Auto, BinDirs, Families, Name, Section
 from netready.util.timetext import Duration
 
 S = TypeVar("S", bound=Section)
+DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 
 
 def _same_everywhere(**reasons: str) -> dict[str, str]:
@@ -32,6 +35,15 @@ class PoolCni(Section, frozen=True):
     bin_dirs: BinDirs | None = None
     profiles: Auto | tuple[str, ...] | None = None
     require_plugins: tuple[str, ...] | None = None
+
+    def rooted(self) -> "PoolCni":
+        """Puts a slash before each drive, as a file URL does, so that a Windows path counts as absolute."""
+
+        def root(path: str) -> str:
+            return f"/{path}" if DRIVE.match(path) else path
+
+        bin_dirs = tuple(map(root, self.bin_dirs)) if isinstance(self.bin_dirs, tuple) else self.bin_dirs
+        return replace(self, conf_dir=self.conf_dir and root(self.conf_dir), bin_dirs=bin_dirs)
 
 
 class PoolProbes(Section, frozen=True):
@@ -74,7 +86,8 @@ class Pool(Section, frozen=True):
         Meta(
             description="The labels that a Node must all have to be in the pool. It may not be empty, or "
             "name a `netready/` label. A kubelet can set most labels of its own Node, and so "
-            "choose its pool."
+            "choose its pool. A [Windows node](windows.md#settings) is only in pools that select "
+            "`kubernetes.io/os: windows`."
         ),
     ]
     cluster: PoolCluster = field(default_factory=PoolCluster)
@@ -96,9 +109,18 @@ class Pool(Section, frozen=True):
                 raise ValueError(f"nodeSelector: the agent sets {key} itself, so the node would come and go")
             if not LABEL_VALUE.fullmatch(value):
                 raise ValueError(f"nodeSelector: no label can have the value {value!r}")
+        if self.probes.plugins and is_windows(self.node_selector):
+            raise ValueError("probes.plugins: Python plugins do not run on Windows")
 
     def selects(self, labels: Mapping[str, str]) -> bool:
-        return self.node_selector.items() <= labels.items()
+        # A pool that was written for Linux nodes, such as those of one zone, must not taint Windows nodes.
+        is_meant = is_windows(self.node_selector) or not is_windows(labels)
+        return is_meant and self.node_selector.items() <= labels.items()
+
+    def section(self, name: str) -> Section:
+        """Returns the pool's changes to a section of the settings."""
+        changes: Section = getattr(self, name)
+        return self.cni.rooted() if changes is self.cni and is_windows(self.node_selector) else changes
 
 
 def overridden(section: S, changes: Section) -> S:

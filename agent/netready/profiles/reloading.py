@@ -52,14 +52,19 @@ class ConfigFile:
         return ConfigInUse(digest, self.pools, self.settings.taints.enabled)
 
     def current(self, host: AgentHost) -> Settings:
-        if not self._path:
-            return self.settings
+        if self._path:
+            self._follow(host, self._path)
+        # Reading the labels through the host records a dependency, so a change of them renews the plan.
+        self._apply(host.node_labels())
+        return self.settings
+
+    def _follow(self, host: AgentHost, path: str) -> None:
         try:
-            text = host.own_text(os.path.abspath(self._path))
+            text = host.own_text(os.path.abspath(path))
             if text is None:
-                raise UserError(f"{self._path}: no such file")
-            if self._take(text.encode(errors="surrogateescape"), self._path):
-                log.info("took up the changed config in %s", self._path)
+                raise UserError(f"{path}: no such file")
+            if self._take(text.encode(errors="surrogateescape"), path):
+                log.info("took up the changed config in %s", path)
             self.problem = None
         except (UserError, Unreadable) as error:
             effect = (
@@ -67,11 +72,7 @@ class ConfigFile:
                 if self.missing
                 else "the last good config stays in force"
             )
-            self.problem = Problem(self._path, f"{error}; {effect}")
-        # Reading the Node through the host records a dependency, so a change of labels renews the plan.
-        node = host.node() if self.whole.pools else None
-        self._apply(node.labels if node else {})
-        return self.settings
+            self.problem = Problem(path, f"{error}; {effect}")
 
     def reread(self) -> bool:
         """Reads the file again, for a process that does not watch it. Returns whether it has changed."""

@@ -9,8 +9,9 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from netready import names
+from netready.model import is_windows
 from netready.profiles.document import ProbeSpec, check_probes
-from netready.profiles.pools import Pool, overridden
+from netready.profiles.pools import DRIVE, Pool, overridden
 from netready.profiles.values import (
     NAME_FORM,
     QUALIFIED_NAME,
@@ -44,6 +45,10 @@ def _check_taint_key(where: str, key: str) -> None:
         raise ValueError(f"{where}: {key!r} is not a taint key such as example.com/not-ready")
     if key.startswith("node.kubernetes.io/"):
         raise ValueError(f"{where}: {key} belongs to Kubernetes")
+
+
+def _if_windows(path: str) -> str:
+    return "; a drive belongs in a pool that selects kubernetes.io/os: windows" if DRIVE.match(path) else ""
 
 
 def _check_unique(key: str, seen: list[str]) -> None:
@@ -136,10 +141,11 @@ class CniSettings(Section, frozen=True):
             hint = yamlfile.suggestion(self.runtime, ("auto", "containerd", "cri-o"))
             raise ValueError(f"runtime: {self.runtime!r} is not known; {hint}")
         if self.conf_dir != "auto" and not self.conf_dir.startswith("/"):
-            raise ValueError(f"confDir: {self.conf_dir!r} is neither auto nor an absolute path")
+            hint = _if_windows(self.conf_dir)
+            raise ValueError(f"confDir: {self.conf_dir!r} is neither auto nor an absolute path{hint}")
         for path in () if self.bin_dirs == "auto" else self.bin_dirs:
             if not path.startswith("/"):
-                raise ValueError(f"binDirs: {path!r} is not an absolute path")
+                raise ValueError(f"binDirs: {path!r} is not an absolute path{_if_windows(path)}")
 
 
 class ProbeSettings(Section, frozen=True):
@@ -442,16 +448,29 @@ class Settings(Section, frozen=True):
         removed.
         """
         settings = replace(self, pools=()) if self.pools else self
+        if is_windows(labels):
+            settings = settings._for_windows()
         for pool in self.pools:
             if pool.selects(labels):
                 settings = replace(settings, **settings._sections_in(pool))
         return settings
 
+    def _for_windows(self) -> Self:
+        """Drops what describes Linux nodes, and all that keeps pods off. A pool may then add its own."""
+        return replace(
+            self,
+            cni=CniSettings(),
+            probes=replace(self.probes, plugins=()),
+            taints=replace(self.taints, enabled=False),
+            mirror_network_unavailable=False,
+            networks=(),
+        )
+
     def _sections_in(self, pool: Pool) -> dict[str, object]:
         sections: dict[str, object] = {}
         for name in ("cluster", "cni", "probes", "timing", "taints"):
             try:
-                sections[name] = overridden(getattr(self, name), getattr(pool, name))
+                sections[name] = overridden(getattr(self, name), pool.section(name))
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
         if pool.mirror_network_unavailable is not None:

@@ -240,6 +240,10 @@ def plan_of(seen: Inspection | Recording) -> Plan:
     return Engine(_cache_of(seen.reads), lambda _: seen.settings, Catalog(fixed=seen.drop_ins)).plan()
 
 
+def host_of(seen: Inspection | Recording) -> AgentHost:
+    return AgentHost(_cache_of(seen.reads))
+
+
 def _cache_of(answers: Mapping[Key, object], on_read: Callable[[Key], None] = lambda _: None) -> ReadCache:
     def recorded(key: Key) -> object:
         key = _stored_key(key)

@@ -32,8 +32,7 @@ _REFUSALS = (EXEC_NOT_ALLOWED.code, TARGET_NOT_ALLOWED.code)
 
 
 def run(old: Recording, settings: Settings | None, profiles: Sequence[DropIn]) -> Inspection:
-    node = old.reads.get(AgentHost.node.key())
-    labels = node.labels if isinstance(node, Node) else {}
+    labels = snapshot.host_of(old).node_labels()
     new = replace(
         old,
         settings=settings.for_labels(labels) if settings else old.settings,

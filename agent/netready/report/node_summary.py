@@ -1,12 +1,12 @@
 """Sums one Node up, from what its agent has published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
 from netready import names
-from netready.model import ConfigInUse, Grade, Json, Reason
+from netready.model import ConfigInUse, Grade, Json, Reason, is_windows
 from netready.policy.budget import Readiness, is_dead
 from netready.policy.damping import Now
 from netready.policy.node import (
@@ -30,6 +30,7 @@ from netready.report.document import as_json
 from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, span, timestamp
 
+_NO_VERDICT = "no agent has published a verdict"
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
 # The states are in the order in which nodes need attention.
 STATES: tuple[State, ...] = get_args(State)
@@ -60,7 +61,11 @@ AGENT_UNREACHABLE = Reason(
     "The agent is in a dry run, so it publishes nothing, and it could not be asked.",
     "You need the right to create pods/portforward in its namespace, and the node's kubelet must be up.",
 )
-WINDOWS = Reason("Windows", "netready runs on Linux only.", "Nothing.")
+WINDOWS = Reason(
+    "Windows",
+    "No agent is meant to run on this Windows node.",
+    "Nothing, or set the chart's windows.enabled.",
+)
 NETWORK_ABSENT = Reason(
     "NetworkAbsent",
     "The network's nodeSelector leaves this node out.",
@@ -72,6 +77,9 @@ PROOF_OFF = Reason(
     "ProofOff",
     "The node has neither a canary nor trials, so inference decides alone.",
     "Install the chart with canary.enabled and trial.enabled.",
+)
+PROOF_UNSUPPORTED = Reason(
+    "ProofUnsupported", "A Windows node has no canary and no trials, so inference decides alone.", "Nothing."
 )
 DRY_RUN = Reason(
     "DryRun",
@@ -163,6 +171,7 @@ class NodeSummary:
     config: ConfigInUse | None = None
     # This is true if real packets have decided ConnectivityReady.
     is_proved: bool = False
+    on_windows: bool = False
 
     @property
     def is_dry_run(self) -> bool:
@@ -202,6 +211,8 @@ class NodeSummary:
 
     @property
     def gaps(self) -> list[Gap]:
+        if self.on_windows and (self.proof or self.is_dry_run):
+            return [Gap(PROOF_UNSUPPORTED.code, "a Windows node has no canary and no trials")]
         if self.is_dry_run:
             return [_DRY_RUN_GAP]
         return _gaps_in(self.proof) if self.proof else []
@@ -263,10 +274,11 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
     readiness = Readiness.of(node)
     reason, message = overall.get("reason", ""), readiness.message
     silence = now - (parse_timestamp(overall.get("lastHeartbeatTime")) or 0)
-    if (node["metadata"].get("labels") or {}).get("kubernetes.io/os") == "windows":
-        state, reason, message = "not covered", WINDOWS.code, "netready runs on Linux only"
+    on_windows = is_windows(node["metadata"].get("labels"))
+    if not overall and on_windows:
+        state, reason, message = "not covered", WINDOWS.code, "no agent is meant to run on this Windows node"
     elif not overall:
-        state, reason, message = "no agent", AGENT_MISSING.code, "no agent has published a verdict"
+        state, reason, message = "no agent", AGENT_MISSING.code, _NO_VERDICT
     elif reason == names.SILENT_REASON:
         state = "stale"
     elif silence > 2 * settings.timing.heartbeat + _HEARTBEAT_GRACE:
@@ -312,8 +324,16 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         turned_off=turned_off,
         version=(annotation_of(node, names.AGENT_ANNOTATION) or None) if is_judged else None,
         config=config,
-        is_proved=is_judged and connectivity in _STATE_OF,
+        is_proved=is_judged and connectivity in _STATE_OF and not on_windows,
+        on_windows=on_windows,
     )
+
+
+def with_an_agent_due(summary: NodeSummary) -> NodeSummary:
+    """Corrects "not covered" for a Windows node that turns out to be meant to have an agent."""
+    if summary.state != "not covered":
+        return summary
+    return replace(summary, state="no agent", reason=AGENT_MISSING.code, message=_NO_VERDICT)
 
 
 def proof_on(node: Json) -> Proof:

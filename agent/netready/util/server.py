@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import os
-import resource
 import socket
-from collections.abc import AsyncIterator, Iterable
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
 
 from aiohttp import web
 
-from netready.util.errors import UserError
+from netready.util.errors import UserError, cause_of
 
 _MOST_CONNECTIONS = 200
 # Each of the three listeners may use this share of the file descriptors, which leaves most for the probes.
@@ -18,6 +20,7 @@ _SHARE_OF_OPEN_FILES = 0.1
 # The backlog can be long, because a connection that waits in the kernel costs no file descriptor.
 _BACKLOG = 1024
 _PAUSE_AFTER_ERROR = 0.1
+_PAUSE_FOR_ADDRESS = 1.0
 _IP_FREEBIND = 15
 # aiohttp logs a traceback for each malformed request, with which any client could flood the log.
 _SILENT = logging.getLogger("netready.web.clients")
@@ -42,8 +45,9 @@ async def serve(
     await runner.setup()
     assert runner.server
     try:
-        with _listening_socket(host, port, await_address) as listener:
-            accepting = asyncio.create_task(_accept(listener, runner.server))
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+            listen = partial(_listen, listener, host, port, await_address)
+            accepting = asyncio.create_task(_accept(listener, runner.server, None if listen() else listen))
             try:
                 yield
             finally:
@@ -53,11 +57,16 @@ async def serve(
         await runner.cleanup()
 
 
-async def _accept(listener: socket.socket, handlers: web.Server) -> None:
+async def _accept(listener: socket.socket, handlers: web.Server, listen: Callable[[], bool] | None) -> None:
     """Accepts connections one by one, and limits how many are open.
 
     asyncio's own server has no limit, so a burst of clients could use up the agent's file descriptors.
+    `listen` is given if the socket still waits for its address.
     """
+    while listen:
+        await asyncio.sleep(_PAUSE_FOR_ADDRESS)
+        with contextlib.suppress(UserError):
+            listen = None if listen() else listen
     loop, most = asyncio.get_running_loop(), _most_connections()
     clients: list[tuple[socket.socket, asyncio.Transport]] = []
     while True:
@@ -76,23 +85,26 @@ async def _accept(listener: socket.socket, handlers: web.Server) -> None:
 
 def _most_connections() -> int:
     """Each listener has its own limit, so that a flood on one port cannot push out another port's clients."""
-    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return min(_MOST_CONNECTIONS, int(open_files * _SHARE_OF_OPEN_FILES))
+    if sys.platform == "win32":
+        return _MOST_CONNECTIONS
+    return min(_MOST_CONNECTIONS, int(os.sysconf("SC_OPEN_MAX") * _SHARE_OF_OPEN_FILES))
 
 
-def _listening_socket(host: str, port: int, await_address: bool) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+def _listen(listener: socket.socket, host: str, port: int, await_address: bool) -> bool:
+    """Returns False if the address is awaited, on a system that cannot bind to an address that it lacks."""
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
-        # The kernel holds a new connection until its request arrives, for up to a second. A burst of silent
-        # clients then cannot push out a client that has asked something.
-        listener.setsockopt(socket.SOL_TCP, socket.TCP_DEFER_ACCEPT, 1)
+        # On Windows SO_REUSEADDR would let a second agent take the port, and the other options do not exist.
+        if sys.platform == "linux":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
+            # The kernel holds a new connection until its request arrives, for up to a second. A burst of
+            # silent clients then cannot push out a client that has asked something.
+            listener.setsockopt(socket.SOL_TCP, socket.TCP_DEFER_ACCEPT, 1)
         listener.bind((host, port))
         listener.listen(_BACKLOG)
         listener.setblocking(False)
     except OSError as error:
-        listener.close()
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise UserError(f"cannot listen on {host} port {port}: {str(cause).lower()}") from error
-    return listener
+        if await_address and error.errno == errno.EADDRNOTAVAIL:
+            return False
+        raise UserError(f"cannot listen on {host} port {port}: {cause_of(error)}") from error
+    return True

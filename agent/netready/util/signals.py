@@ -2,11 +2,18 @@
 
 import asyncio
 import signal
+import sys
 
 
 def cancel_on_signals() -> None:
     """Makes SIGTERM and SIGINT cancel the current task."""
     task = asyncio.current_task()
     assert task
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        # The event loop takes no signal handlers there. SIGBREAK also stands for the console's shutdown.
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    else:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, task.cancel)

@@ -2,9 +2,7 @@
 {{- $mounts := include "netready.hostMounts" . | fromJsonArray }}
 {{- include "netready.checkPorts" . }}
 {{- include "netready.checkReserved" . }}
-{{- $trial := .Values.trial }}
-{{- $address := .Values.listen.address }}
-{{- $probeHost := get (dict "0.0.0.0" "127.0.0.1" "::" "::1") $address | default $address -}}
+{{- $trial := .Values.trial -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -33,12 +31,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
-      {{- include "netready.hostNetworkPod" . | nindent 6 }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ . }}
-      {{- end }}
-      terminationGracePeriodSeconds: 10
+      {{- include "netready.agentPod" . | nindent 6 }}
       {{- include "netready.placement" . | nindent 6 }}
       tolerations:
         {{- toYaml .Values.tolerations | nindent 8 }}
@@ -56,10 +49,7 @@ spec:
             - --state-dir=/var/lib/netready
             - --host-root=/host
             - --survive-bad-config
-            - "--listen={{ contains ":" $address | ternary (printf "[%s]" $address) $address }}:{{ .Values.listen.port }}"
-            {{- if .Values.metrics.enabled }}
-            - --metrics-listen=$(HOST_IP):{{ .Values.metrics.port }}
-            {{- end }}
+            {{- include "netready.listenArgs" . | nindent 12 }}
             {{- if include "netready.proves" . }}
             {{- $canary := .Values.canary }}
             {{- if $canary.enabled }}
@@ -84,33 +74,12 @@ spec:
             - --trial-interval={{ . }}
             {{- end }}
             {{- end }}
-            - --log-format={{ .Values.logFormat }}
-            - --log-level={{ .Values.logLevel }}
-            {{- if .Values.dryRun }}
-            - --dry-run
-            - --clean-up
-            {{- /* Once agents have run for real, node pools may rely on them to lift start-up taints, so a later dry run goes on lifting. A first dry run lifts none. */}}
-            {{- $before := lookup "apps/v1" "DaemonSet" .Release.Namespace $name }}
-            {{- range dig "spec" "template" "spec" "containers" list $before }}
-            {{- if and (eq .name "agent") (or (not (has "--dry-run" .args)) (has "--lift-startup-taints" .args)) }}
-            - --lift-startup-taints
-            {{- end }}
-            {{- end }}
-            {{- end }}
+            {{- include "netready.modeArgs" (list . $name) | nindent 12 }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
           env:
-            - name: NODE_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: spec.nodeName
-            {{- if .Values.metrics.enabled }}
-            - name: HOST_IP
-              valueFrom:
-                fieldRef:
-                  fieldPath: status.hostIP
-            {{- end }}
+            {{- include "netready.agentEnv" . | nindent 12 }}
             - name: NETREADY_HOST_MOUNTS
               value: {{ join ":" $mounts | quote }}
             {{- if .Values.controller.enabled }}
@@ -119,28 +88,7 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          ports:
-            - name: status
-              containerPort: {{ .Values.listen.port }}
-            {{- if .Values.metrics.enabled }}
-            - name: metrics
-              containerPort: {{ .Values.metrics.port }}
-            {{- end }}
-          # The probe does not ask /readyz, because a fault in a node's network must not stall a rollout.
-          readinessProbe:
-            httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
-            initialDelaySeconds: 3
-            periodSeconds: 5
-            timeoutSeconds: 5
-          # The probe also fails while the loopback is down. Three minutes let the agent publish that fault before a restart.
-          livenessProbe:
-            httpGet: {host: {{ quote $probeHost }}, port: status, path: /healthz}
-            periodSeconds: 20
-            timeoutSeconds: 10
-            failureThreshold: 9
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "netready.agentPortsAndLimits" . | nindent 10 }}
           securityContext:
             # CNI configs and address leases are often readable by root alone.
             runAsUser: 0

@@ -105,7 +105,7 @@ spec:
             {{ include "netready.runbook" (list . "NetreadyAgentsAbsent") }}
         # Prometheus cannot scrape a pod that was never created or scheduled, so this alert uses kube-state-metrics.
         - alert: NetreadyAgentsUnavailable
-          expr: max(kube_daemonset_status_number_unavailable{namespace={{ quote .Release.Namespace }}, daemonset={{ quote $name }}}) > 0
+          expr: max(kube_daemonset_status_number_unavailable{namespace={{ quote .Release.Namespace }}, daemonset={{ (.Values.windows).enabled | empty | ternary (quote $name) (printf "~\"%s(-windows)?\"" $name) }}}) > 0
           for: 30m
           labels: {severity: warning}
           annotations:

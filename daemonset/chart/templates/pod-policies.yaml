@@ -27,7 +27,7 @@
 {{- end }}
 ---
 {{ include "netready.mutatingPolicy" (list . "networks" "pods") }}
-    # No agent runs on Windows, so no such node ever has a network's label.
+    # Secondary networks are not judged on Windows, so no such node has a network's label.
     - name: is-not-for-windows
       expression: >-
         object.spec.?os.?name.orValue('') != 'windows' &&

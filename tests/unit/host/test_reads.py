@@ -9,6 +9,8 @@ from netready.host.linux.source import LinuxSource
 from netready.host.view import READS, AgentHost
 
 DELEGATED = {"reread_peers", "attachment", "python_plugin", "python_probe"}
+# tests/integration/windows makes these.
+OF_WINDOWS = {"hns_networks"}
 PACE = Pace.every(5)
 
 
@@ -22,7 +24,7 @@ class Echo:
 
 @pytest.mark.parametrize("name", [name for name, read in READS.items() if not read.given])
 def test_a_real_node_answers_a_read_with_the_arguments_of_its_key(name):
-    if name in DELEGATED:
+    if name in DELEGATED | OF_WINDOWS:
         assert not hasattr(LinuxSource, name)
         return
     declared = inspect.signature(READS[name]).parameters

@@ -20,6 +20,7 @@ _NOT_REASONS = {
     "IPv4",
     "IPv6",
     "LiveSource",
+    "SchemaVersion",
     "I4xQ16xQ",
     "II8xI",
     "VXLANTunnelAddr",

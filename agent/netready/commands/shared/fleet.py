@@ -13,7 +13,7 @@ from netready.model import Json
 from netready.policy.budget import slot_count
 from netready.profiles.settings import Settings
 from netready.report import scheduling
-from netready.report.node_summary import AGENT_STARTING, JUDGED, NodeSummary
+from netready.report.node_summary import AGENT_STARTING, JUDGED, NodeSummary, with_an_agent_due
 from netready.util.text import listed
 
 _HOLDER_REMARKS = {
@@ -56,10 +56,11 @@ async def read(
     async for stored in nodes or cluster.items(api, NODES):
         node, summary = dry_runs.node_and_summary(stored, reports, settings, now)
         visit(node)
-        summaries.append(summary)
+        has_a_pod = any(scheduling.puts_a_pod_on(daemon_set, node) for daemon_set in daemon_sets or ())
+        summaries.append(with_an_agent_due(summary) if has_a_pod else summary)
         if found := _orphan(node, summary, daemon_sets or [], slot_holders):
             orphans.append(found)
-        if daemon_sets and not any(scheduling.puts_a_pod_on(daemon_set, node) for daemon_set in daemon_sets):
+        if daemon_sets and not has_a_pod:
             left_out.add(summary.name)
     return FleetSummary(
         await _with_starting_agents(api, summaries, left_out, ask),
@@ -92,6 +93,7 @@ async def _with_starting_agents(
 
 def with_its_pod(summary: NodeSummary, agent_pod: Json | None) -> NodeSummary:
     """Corrects "no agent" for a node on which an agent's container runs."""
+    summary = with_an_agent_due(summary) if agent_pod else summary
     containers = scheduling.container_statuses(agent_pod or {})
     is_waiting = any("waiting" in container.get("state", ()) for container in containers)
     if summary.state != "no agent" or not agent_pod or is_waiting:

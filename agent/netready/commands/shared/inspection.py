@@ -87,8 +87,7 @@ async def _inspect(arguments: Namespace, settings: Settings, credentials: Creden
             await _join_cluster(stack, credentials, arguments, settings, machine)
             for key, seen in local_agent.seen_by_pods(arguments.listen, arguments.node_name).items():
                 machine.cache.put(key, seen)
-        node = AgentHost(machine.cache).node()
-        settings = settings.for_labels(node.labels if node else {})
+        settings = settings.for_labels(AgentHost(machine.cache).node_labels())
         stack.push_async_callback(Plugins(machine).close)
         stack.push_async_callback(machine.close)
         findings = await engine.settle(answered)

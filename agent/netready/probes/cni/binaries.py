@@ -161,7 +161,7 @@ def _missing(context: Context, need: Need) -> tuple[str, Reason]:
     where = need.bin_dirs[0] if context.runtime.bin_dirs_guessed else ", ".join(need.bin_dirs)
     message = f"the plugin {need.name} is not in {where}, and {need.why}"
     directory = next(iter(context.runtime.bin_dirs), where)
-    usual = tuple(path for platform in runtime.platforms() for path in platform.bin_dirs)
+    usual = tuple(path for platform in runtime.platforms_on(context.host) for path in platform.bin_dirs)
     with contextlib.suppress(Unreadable):
         if elsewhere := invoke.find(context.host, need.name, usual, guessed=True):
             words = filled(

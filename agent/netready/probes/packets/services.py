@@ -58,7 +58,8 @@ _NOT_ELIGIBLE = re.compile(r'"nodeEligible":\s*false')
 KUBE_PROXY_UNHEALTHY = Reason(
     "KubeProxyUnhealthy",
     "kube-proxy says that its rules are out of date. That gates the node if a Service with a new endpoint is "
-    "dead too. A health port that once answered and now does not is a warning, and starts a trial.",
+    "dead too, or if the node has no trials. A health port that once answered and now does not is a warning, "
+    "and starts a trial.",
     f"{_READ_LOG} {_IF_REMOVED}",
 )
 
@@ -126,7 +127,9 @@ def health(context: Context, probe: str) -> Result:
     if reply.ok or (reply.status == 503 and _NOT_ELIGIBLE.search(reply.body)):
         context.host.remember(*_MEMORY_KEY)
         return passed("kube-proxy says that it is healthy")
-    unhealthy = KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG, remedies.log_of(context, remedies.KUBE_PROXY))
+    unhealthy = KUBE_PROXY_UNHEALTHY.with_remedy(_READ_LOG)
+    if context.host.conventions().runs_linux_pods:
+        unhealthy = unhealthy.then(remedies.log_of(context, remedies.KUBE_PROXY))
     if reply.status == 503 and "lastUpdated" in reply.body:
         context.host.remember(*_MEMORY_KEY)
         found = unhealthy.warned("kube-proxy says that it has not applied the latest changes to Services")

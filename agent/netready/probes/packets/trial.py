@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from netready.model import (
+    FAILED_ADD_MEMORY,
     NEW_POD_CUT_OFF,
     NO_EVIDENCE,
     NO_POD_YET,
@@ -113,3 +114,15 @@ def first_pod(context: Context) -> Result:
         reason = NO_POD.then(remedies.pending_pods_here(context))
         return reason.unknown("waiting for a first pod to start on the node")
     return skipped("no start-up taint is waiting for a pod")
+
+
+def kubelet_sandboxes(context: Context) -> Result:
+    """Warns if the kubelet has lately failed to give a pod a network. It is for a node with no trials."""
+    failed_at = context.host.sandbox_failed_at()
+    if not failed_at or context.host.server_reached(failed_at + FAILED_ADD_MEMORY):
+        return skipped("no pod has been seen to fail lately")
+    reason = ADD_EXCUSED.then(remedies.pending_pods_here(context))
+    return reason.warned("the kubelet could not give a pod a network")
+
+
+BUILTINS = {"sandboxes": kubelet_sandboxes}

@@ -12,7 +12,9 @@ makes the node suspect twice at most, and briefly.
 
 import math
 
-_REMEMBERED_FOR = (60.0, 600.0)
+from netready.model import FAILED_ADD_MEMORY
+
+_REMEMBERED_FOR = (60.0, FAILED_ADD_MEMORY)
 # The kubelet's Event about a failed ADD is at most this much later than the ADD's trace on the host.
 _EVENT_LAG = 10.0
 

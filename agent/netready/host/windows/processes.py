@@ -1,0 +1,42 @@
+"""Reads what the running system says of its boot, of this process and of containerd."""
+
+import contextlib
+import re
+import time
+import winreg
+from itertools import pairwise
+
+import psutil
+
+_BOOT_KEY = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
+# Go takes a flag with one dash or two.
+_CONFIG_FLAG = re.compile(r"--?c(?:onfig)?(?:=(.+))?")
+
+
+def boot_id() -> str:
+    """Windows counts its boots. The time of the boot serves less well, as it moves with the clock."""
+    try:
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _BOOT_KEY) as key:
+            return str(winreg.QueryValueEx(key, "bootid")[0])
+    except OSError:
+        return f"minute-{psutil.boot_time() // 60:.0f}"
+
+
+def process_age() -> float:
+    return time.time() - psutil.Process().create_time()
+
+
+def containerd_configs() -> list[str] | None:
+    """The files that the running containerds were given with --config, or None if none can be seen to run."""
+    command_lines = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.name().lower() == "containerd.exe":
+                command_lines.append(process.cmdline())
+    configs = [
+        flag[1] or following
+        for words in command_lines
+        for word, following in pairwise([*words, ""])
+        if (flag := _CONFIG_FLAG.fullmatch(word))
+    ]
+    return configs if command_lines else None
