@@ -26,6 +26,8 @@ CONFIG_FILE = f"{CONF_DIR}/10-flannel.conf"
 CONFIG = {"cniVersion": "0.3.1", "name": "cbr0", "type": "flannel"}
 PLUGINS = ("flannel", "win-bridge", "host-local")
 
+# Under Wine, Python cannot write to a file that was opened for appending, as the lab's logs are.
+_THROUGH_A_PIPE = ("bash", "-c", 'exec "$@" > >(cat) 2>&1', "-")
 _ASSEMBLER = REPOSITORY / "scripts/windows-tree"
 _STAND_INS = Path(__file__).with_name("windows")
 # The tests write only below these directories of drive C.
@@ -95,6 +97,7 @@ class Prefix:
                 self.remove(name)
 
     def start(self, namespace, *command, **variables):
+        command = (*_THROUGH_A_PIPE, *command)
         return namespace.call(lambda: Process(command, self._log, env=self.environment | variables))
 
     def run_python(self, namespace, *arguments, **options):
@@ -134,6 +137,9 @@ class WindowsAgent(Agent):
         super().__init__(lab, node, *arguments, **options)
         self._prefix = prefix
         (self.directory / "var").symlink_to(".")
+
+    def start(self, wrapper=()):
+        return super().start((*_THROUGH_A_PIPE, *wrapper))
 
     def _command(self, name):
         flags = ["--node-name", self.node.name, "--config", on_drive_z(self.config_file)]

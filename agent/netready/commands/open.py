@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import secrets
 import threading
 import time
@@ -15,7 +14,7 @@ from netready.commands.shared import cluster, flags, progress, remote_agent
 from netready.commands.shared.output import say
 from netready.kube.client import Api
 from netready.report.page import page_and_policy
-from netready.util.errors import UserError
+from netready.util.errors import UserError, cause_of
 
 DESCRIPTION = (
     "It serves the page on 127.0.0.1, under a random path, until Ctrl-C. The browser is started with "
@@ -66,7 +65,7 @@ async def _open(api: Api, arguments: Namespace) -> int:
         try:
             await web.TCPSite(runner, "127.0.0.1", arguments.port).start()
         except OSError as error:
-            cause = os.strerror(error.errno or 0).lower()
+            cause = cause_of(error)
             raise UserError(f"cannot listen on port {arguments.port}: {cause}") from error
         server = f"http://127.0.0.1:{runner.addresses[0][1]}"
         print(server + path, flush=True)

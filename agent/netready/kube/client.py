@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import json
 import logging
-import os
 import re
 import socket
 import time
@@ -26,7 +25,7 @@ from netready.kube import api_servers, pacing
 from netready.kube.credentials import Credentials, InCluster, impersonating
 from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
-from netready.util.errors import UserError
+from netready.util.errors import UserError, cause_of
 from netready.util.server_clock import ServerClock
 from netready.util.text import printable
 from netready.version import __version__
@@ -465,5 +464,5 @@ def _cause(error: Exception) -> str:
         return f"not a valid URL: {error.__cause__ or error}"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         number = error.os_error.errno or 0
-        return os.strerror(number).lower() if number > 0 else str(error.os_error)
+        return cause_of(error.os_error) if number > 0 else str(error.os_error)
     return str(error) or type(error).__name__

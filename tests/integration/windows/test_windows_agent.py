@@ -35,7 +35,7 @@ def test_by_default_it_publishes_conditions_adds_no_taint_and_is_handled_like_an
         node.object.wait_for_condition("PodNetworkReady", "False", "BinaryMissing")
         assert [cause["reason"] for cause in report(lab, "nodes")["causes"]] == ["BinaryMissing"]
         assert "win-bridge" in netready(lab, "explain", f"node/{node.name}").stdout
-        assert report(lab, "status", f"node/{node.name}", code=1)["ready"] is False
+        assert report(lab, "status", f"node/{node.name}")["ready"] is False
         assert "no trials" in netready(lab, "trial", f"node/{node.name}", code=2).stderr
         prefix.install_cni()
         node.object.wait_for_condition("PodNetworkReady", "True")

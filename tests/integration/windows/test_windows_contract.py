@@ -4,10 +4,11 @@ import json
 from contextlib import ExitStack
 
 import pytest
+from msgspec.structs import replace
 
 from integration.test_host_contract import CONTRACT, NODE, Real
 from lab.wine import on_drive_z, program
-from netready import Link, Unreadable
+from netready import Link, Route, Unreadable
 from netready.commands.parser import SUMMARIES
 from netready.host.facts import NOT_APPLICABLE, READ_FAILED, Binary, Failure
 from netready.host.view import decode_answer
@@ -54,6 +55,9 @@ def comparable(answer):
     """Windows has no kinds of link. Wine cannot tell a link that is down from one that is unplugged."""
     if isinstance(answer, Link):
         return answer.name, answer.mac, answer.mtu, answer.up and answer.carrier
+    if isinstance(answer, Route):
+        # Wine takes Linux's metric for a hexadecimal number.
+        return replace(answer, metric=None)
     return Unreadable if isinstance(answer, Failure) else answer
 
 
@@ -71,7 +75,7 @@ def test_each_read_gives_the_agreed_answer_or_does_not_apply(ask):
             is_right = comparable(given) == comparable(agreed)
         wrong += [] if is_right else [(read, arguments, given)]
 
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
 
 
 def test_paths_and_programs_are_read_as_windows_does(ask, root):
@@ -96,8 +100,10 @@ def test_paths_and_programs_are_read_as_windows_does(ask, root):
 
 
 def test_no_command_imports_what_only_linux_has(prefix, namespace):
+    # jsonschema needs a library of Windows' that Wine lacks, so it is kept from loading.
     script = (
-        "import sys; from netready.commands.parser import module_of; import netready.daemon.agent\n"
+        "import sys, unittest.mock; sys.modules['jsonschema'] = unittest.mock.MagicMock()\n"
+        "from netready.commands.parser import module_of; import netready.daemon.agent\n"
         f"for name in {list(SUMMARIES)}: module_of(name)\n"
         "print(*sys.modules)"
     )

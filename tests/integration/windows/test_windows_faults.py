@@ -186,7 +186,6 @@ def test_a_pool_moves_the_directories(agent, prefix):
     [
         ("address flush dev eth0", "NodeAddressMissing"),
         ("link set eth0 down", "UplinkDown"),
-        ("route flush dev eth0", "APIServerUnroutable"),
     ],
 )
 def test_a_fault_of_the_nodes_own_network_is_found(agent, command, reason):
@@ -194,6 +193,15 @@ def test_a_fault_of_the_nodes_own_network_is_found(agent, command, reason):
 
     # Such a node cannot reach the API server, so only the agent itself can be asked.
     agent.wait_for_verdict("HostNetworkReady", "False", reason)
+
+
+def test_a_lost_route_to_the_api_server_is_found(agent):
+    # The route that stays stands for those of the loopback, which Windows always lists and Wine does not.
+    agent.node.ip("route flush dev eth0", "route add 192.0.2.0/24 dev eth0")
+
+    agent.wait_for_verdict("HostNetworkReady", "False", "APIServerUnroutable")
+    # The subnet's own route comes back only with the address.
+    agent.node.ip("address flush dev eth0")
 
 
 def test_a_node_needs_no_default_route_and_no_other_link(agent, prefix):

@@ -35,6 +35,11 @@ class WindowsFiles(Files):
             topics.add(self._watch(real, None))
         yield real if status_of(real) else None
 
+    def listing(self, path: str, topics: Topics) -> tuple[str, ...] | None:
+        # The error for listing a file is not always the one that says so.
+        found = self.stat(path, topics)
+        return super().listing(path, topics) if found and found.kind == "directory" else None
+
     def _open(self, real: str) -> int:
         # Python's own open() would keep the CNI's installer from deleting or renaming the file meanwhile.
         handle = _winapi.CreateFile(

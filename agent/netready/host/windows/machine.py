@@ -17,7 +17,7 @@ from netready.host.windows.files import WindowsFiles
 from netready.host.windows.source import WindowsSource
 from netready.model import WINDOWS_LABELS
 
-_POLL_EVERY = 1.0
+_POLL_EVERY, _POLL_PROCESSES_EVERY = 1.0, 10.0
 _CONVENTIONS = Conventions(
     labels=WINDOWS_LABELS,
     folder="windows",
@@ -44,16 +44,15 @@ class WindowsMachine(Machine):
         self.source = WindowsSource(files, WindowsFiles("", _CONVENTIONS, watcher), notice, guard)
         self.cache = ReadCache(self.source, on_change)
         self.cache.put(AgentHost.conventions.key(), _CONVENTIONS)
-        self._find_containerd()
+        self._take_configs(processes.containerd_configs())
 
     async def listen(self) -> None:
-        await asyncio.gather(self._poll_network(), self._poll_files())
+        await asyncio.gather(self._poll_network(), self._poll_files(), self._poll_containerd())
 
     def process_age(self) -> float:
         return processes.process_age()
 
     def resync(self) -> None:
-        self._find_containerd()
         self._changes.prune(self.cache.topics)
         super().resync()
 
@@ -68,8 +67,13 @@ class WindowsMachine(Machine):
             # A file system may hang, which must stop neither the event loop nor the polling of the network.
             self.cache.notice(await asyncio.to_thread(self._changes.changed))
 
-    def _find_containerd(self) -> None:
+    async def _poll_containerd(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_PROCESSES_EVERY)
+            self._take_configs(await asyncio.to_thread(processes.containerd_configs))
+
+    def _take_configs(self, configs: list[str] | None) -> None:
         # While containerd restarts its last config stays, or the agent would judge the default directories.
-        if (configs := processes.containerd_configs()) is not None:
+        if configs is not None:
             paths = tuple(map(_CONVENTIONS.resolved, filter(_CONVENTIONS.is_absolute, configs)))
             self.cache.put(AgentHost.conventions.key(), replace(_CONVENTIONS, containerd_configs=paths))

@@ -5,6 +5,7 @@ import re
 import time
 import winreg
 from itertools import pairwise
+from pathlib import PureWindowsPath
 
 import psutil
 
@@ -31,8 +32,9 @@ def containerd_configs() -> list[str] | None:
     command_lines = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.name().lower() == "containerd.exe":
-                command_lines.append(process.cmdline())
+            words = process.cmdline()
+            if words and PureWindowsPath(words[0]).stem.lower() == "containerd":
+                command_lines.append(words)
     configs = [
         flag[1] or following
         for words in command_lines
