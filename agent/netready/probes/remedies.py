@@ -93,9 +93,8 @@ def with_pod_commands(result: Result, owner: str, context: Context) -> Result:
     pieces = result.remedy_pieces or tuple(_pieces_of_vendor_remedy(result.remedy))
     if not context.host.conventions().has_linux_tools:
         pieces = tuple(piece for piece in pieces if not str(piece).startswith(ON_NODE))
-        result = with_remedy(result, joined(*pieces))
     if not any(isinstance(piece, PodAdvice) for piece in pieces):
-        return with_remedy(result, result.remedy) if result.remedy_pieces else result
+        return with_remedy(result, shortened(joined(*pieces))) if result.remedy_pieces else result
     finished = (_with_command(p, owner, context) if isinstance(p, PodAdvice) else p for p in pieces)
     return with_remedy(result, shortened(joined(*finished)))
 

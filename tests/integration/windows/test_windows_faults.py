@@ -53,7 +53,7 @@ def wait_until_healthy(agent):
         "every probe to pass",
     )
     agent.node.object.wait_for_condition("PodNetworkReady", "True")
-    agent.node.object.wait_for_taints()
+    wait_until_open(agent)
 
 
 def wait_for_probe(agent, name, result, saying=""):
@@ -66,9 +66,9 @@ def wait_for_probe(agent, name, result, saying=""):
     return probe(agent.wait_for_status(has_it, f"{name} to say {result} {saying}"))
 
 
-def assert_open(agent):
-    assert agent.status()["ready"] is True
-    assert agent.node.object.taints() == set()
+def wait_until_open(agent):
+    agent.wait_for_verdict("PodNetworkReady", "True")
+    agent.node.object.wait_for_taints()
 
 
 def hurry(agent):
@@ -211,7 +211,7 @@ def test_a_node_needs_no_default_route_and_no_other_link(agent, prefix):
         for name in ("05-first.conf", "01-second.conf"):
             prefix.write(f"{CONF_DIR}/{name}", CONFIG)
             wait_for_probe(agent, "config", "pass", name)
-        assert_open(agent)
+        wait_until_open(agent)
     finally:
         agent.node.ip("link del spare")
 
@@ -221,7 +221,7 @@ def test_kube_proxys_own_word_counts_and_its_silence_only_warns(agent):
     with contextlib.closing(Daemons(agent.node)) as daemons:
         daemons.start(10256, Http('{"lastUpdated": "now", "nodeEligible": false}', 503))
         wait_for_probe(agent, "kube-proxy", "pass")
-        assert_open(agent)
+        wait_until_open(agent)
 
         daemons.start(10256, Http('{"lastUpdated": "long ago"}', 503))
         agent.node.object.wait_for_condition("ConnectivityReady", "False", "KubeProxyUnhealthy")
@@ -231,7 +231,7 @@ def test_kube_proxys_own_word_counts_and_its_silence_only_warns(agent):
         wait_until_healthy(agent)
 
     wait_for_probe(agent, "kube-proxy", "warn", "refused")
-    assert_open(agent)
+    wait_until_open(agent)
     forget(agent, "kubeProxy")
 
 
@@ -251,9 +251,10 @@ def test_an_hns_that_does_not_answer_only_warns(agent, prefix, behaviour, words)
 
     prefix.set_hns(POD_NETWORK, **behaviour)
 
-    wait_for_probe(agent, "hns", "warn", words)
+    # The first warning must be this one, and not the wait for an answer.
+    assert words in wait_for_probe(agent, "hns", "warn")["message"]
     agent.node.object.wait_for_condition("PodNetworkReady", "True", saying="HNSUnreachable")
-    assert_open(agent)
+    wait_until_open(agent)
 
 
 def test_only_a_pod_network_that_hns_once_had_is_missed(agent, prefix):
@@ -276,7 +277,7 @@ def test_only_a_pod_network_that_hns_once_had_is_missed(agent, prefix):
 
     assert wait_for_probe(agent, "hns-networks", "warn")["message"].endswith("has lost Calico")
     agent.node.object.wait_for_condition("PodNetworkReady", "True", saying="HNSNetworkMissing")
-    assert_open(agent)
+    wait_until_open(agent)
     forget(agent, "Calico")
 
 
@@ -288,7 +289,7 @@ def test_a_sandbox_failure_only_warns_and_an_old_one_does_not(agent):
 
     tell(0)
     agent.node.object.wait_for_condition("PodNetworkReady", "True", saying="PodAddFailedAlone")
-    assert_open(agent)
+    wait_until_open(agent)
 
     tell(601)
     wait_for_probe(agent, "sandboxes", "skipped")

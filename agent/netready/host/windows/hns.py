@@ -33,19 +33,17 @@ class _HnsError(Exception):
 
 class Hns:
     def __init__(self) -> None:
-        self._call: Future[HnsNetworks] | None = None
+        self._call: asyncio.Future[HnsNetworks] | None = None
 
     async def networks(self, seconds: float) -> HnsNetworks:
         # Nothing can end a call to a service that hangs. So such a call is awaited again and not repeated,
         # and its thread is a daemon thread, which does not hold up the exit.
         if self._call is None or self._call.done():
-            self._call = Future()
-            self._call.set_running_or_notify_cancel()
-            threading.Thread(target=_answer, args=(self._call,), name="hns", daemon=True).start()
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(self._call), seconds)
-        except TimeoutError:
-            return HnsNetworks(TIMED_OUT)
+            in_thread = Future[HnsNetworks]()
+            self._call = asyncio.wrap_future(in_thread)
+            threading.Thread(target=_answer, args=(in_thread,), name="hns", daemon=True).start()
+        done, _ = await asyncio.wait([self._call], timeout=seconds)
+        return done.pop().result() if done else HnsNetworks(TIMED_OUT)
 
 
 def _answer(call: Future[HnsNetworks]) -> None:
