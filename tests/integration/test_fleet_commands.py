@@ -323,3 +323,14 @@ def test_preflight_reads_what_a_runtime_class_selects_and_tolerates(lab):
     ):
         found = [one["subject"] for one in report(lab, "preflight", code=1)["findings"]]
     assert found == ["DaemonSet kube-system/calico-node", "DaemonSet kube-system/shipper"]
+
+
+def test_a_windows_node_lacks_an_agent_only_if_a_daemon_set_selects_it(lab):
+    windows = {"kubernetes.io/os": "windows"}
+    lab.api.create(NODES, bare_node("chosen", labels=windows | {"pool": "a"}))
+    lab.api.create(NODES, bare_node("other", labels=windows))
+
+    with existing(lab, DAEMON_SETS, agents_daemon_set(nodeSelector=windows | {"pool": "a"})):
+        states = {node["name"]: node["state"] for node in report(lab, "nodes")["nodes"]}
+
+    assert states == {"chosen": "no agent", "other": "not covered"}

@@ -87,6 +87,15 @@ def test_the_controller_gates_a_windows_node_only_if_a_pool_says_so_and_makes_it
     assert "linux-up" in peers["linux"] and "windows" not in str(peers)
 
 
+def test_the_controller_passes_a_sandbox_failure_on_and_promises_no_trial():
+    nodes = {"windows": node("windows", labels=WINDOWS_LABELS)}
+
+    edit = duties.decide(Fleet(at(0), nodes=nodes, sandbox_failures={"windows": at(0).wall})).edits["windows"]
+
+    assert names.SANDBOX_FAILED_ANNOTATION in edit.annotations
+    assert [decision.message.rpartition(", ")[2] for decision in edit.decisions] == ["so the agent warns"]
+
+
 def test_windows_nodes_widen_neither_the_budget_nor_the_share_that_may_be_rescued():
     def daemon_set(labels, count):
         return {"metadata": {"labels": labels}, "status": {"desiredNumberScheduled": count}}

@@ -15,7 +15,7 @@ from netready.engine.catalog import Catalog, DropIn
 from netready.engine.plan import Plan
 from netready.engine.runner import Engine
 from netready.host.cache import ReadCache, Topics
-from netready.host.facts import CniConfig, Exit, Pace, Reply, Unreadable
+from netready.host.facts import NOT_APPLICABLE, CniConfig, Exit, Pace, Reply, Unreadable
 from netready.host.memory import Memory
 from netready.host.view import AgentHost, Key
 from netready.model import Attachment, Cluster, Findings, Node
@@ -98,6 +98,9 @@ class DescribedNode:
         if verb == "VERSION":
             return Exit(0, json.dumps({"cniVersion": "1.1.0", "supportedVersions": plugin.versions}))
         return Exit(1, json.dumps({"code": plugin.code, "msg": plugin.message})) if plugin.code else Exit(0)
+
+    def hns_networks(self, *_: object) -> None:
+        raise Unreadable(NOT_APPLICABLE, "a case describes a Linux node")
 
     def python_plugin(self, _: str) -> None:
         raise Unreadable("ProbeNotLoaded", "a case runs no Python probe; test those with FakeHost")
