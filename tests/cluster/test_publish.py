@@ -94,7 +94,7 @@ def test_the_windows_image_has_the_layout_and_the_name_that_a_windows_node_needs
     crane("append", f"--new_layer={layer}", f"--new_tag={base}")
     crane("mutate", base, "--set-platform=windows/amd64")
 
-    outcome = publish(checkout, registry, "--platforms=linux/amd64", "--windows", f"--windows-base={base}")
+    outcome = publish(checkout, registry, "--platforms=linux/amd64", f"--windows={base}")
 
     assert outcome.returncode == 0, outcome.stderr
     (_, _, *install) = outcome.stdout.splitlines()[-1].split()

@@ -16,7 +16,7 @@ from fulllab.prepare import PINS, REPOSITORY, fetch
 from lab import tools
 from lab.agent import Agent
 from lab.process import Process, run
-from lab.waiting import wait_for
+from lab.waiting import DEADLINE, wait_for
 
 LABELS = {"kubernetes.io/os": "windows"}
 CONTAINERD = "Program Files/containerd"
@@ -72,6 +72,7 @@ class Prefix:
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(directory),
+            "TMPDIR": str(directory),
             "LANG": "C.UTF-8",
             "WINEPREFIX": str(directory),
             "WINEDEBUG": "-all",
@@ -84,15 +85,17 @@ class Prefix:
     @contextlib.contextmanager
     def serving(self, namespace):
         """Runs Wine's server and services, which see the network for every program of the prefix."""
-        server = self.start(namespace, "wineserver", "--foreground", "--persistent")
         try:
-            # The services outlive this command, so it gets a file for its output and not a pipe.
-            boot = self.start(namespace, "wine", "wineboot")
-            wait_for(lambda: not boot.running, "Wine to start", 240, boot.log)
+            # The first command ends once the server listens. Both leave processes behind, which would hold
+            # the pipes of run() open.
+            for command in (("wineserver", "--persistent"), ("wine", "wineboot")):
+                step = self.start(namespace, *command)
+                wait_for(lambda step=step: not step.running, "Wine to start", 240, step.log)
+                assert step.stop() == 0, step.log()
             yield self
         finally:
-            run("wineserver", "--kill", env=self.environment, check=False)
-            wait_for(lambda: not server.running, "Wine to stop")
+            for order in ("--kill", "--wait"):
+                run("wineserver", order, env=self.environment, check=False, timeout=DEADLINE)
             for name in _WRITTEN:
                 self.remove(name)
 

@@ -88,6 +88,14 @@ def test_a_healthy_node_has_only_the_conditions_that_apply(agent):
 FILE_FAULTS = {
     "a deleted plugin": ({f"{BIN_DIR}/flannel.exe": None}, "BinaryMissing", "flannel"),
     "a deleted IPAM plugin": ({f"{BIN_DIR}/host-local.exe": None}, "BinaryMissing", "IPAM of win-bridge"),
+    "Calico without its IPAM plugin": (
+        {
+            f"{BIN_DIR}/calico.exe": program,
+            CONFIG_FILE: CONFIG | {"type": "calico", "ipam": {"type": "calico-ipam"}},
+        },
+        "BinaryMissing",
+        "calico-ipam",
+    ),
     "half a plugin": (
         {f"{BIN_DIR}/win-bridge.exe": lambda: program()[:4096]},
         "BinaryNotRunnable",
@@ -155,6 +163,13 @@ def test_files_that_only_look_wrong_leave_the_node_open(agent, prefix):
 
     wait_for_probe(agent, "binaries", "pass", "Azure-VNet")
     wait_until_healthy(agent)
+
+
+def test_antrea_needs_no_ipam_plugin(agent, prefix):
+    antrea = CONFIG | {"type": "antrea", "ipam": {"type": "host-local"}}
+    change(prefix, {f"{BIN_DIR}/antrea.exe": program, CONFIG_FILE: antrea, f"{BIN_DIR}/host-local.exe": None})
+
+    assert wait_for_probe(agent, "binaries", "pass", "antrea")["message"] == "found antrea"
 
 
 def test_containerds_config_moves_the_directories(agent, prefix):
