@@ -65,7 +65,7 @@ CANARY_ANNOTATION = "netready/canary"
 # It lists what the agent has seen working. Some probes fail only if they have passed before,
 # because a wrong mount looks the same as a fault.
 # Remove it to make the agent forget, for example after you turn a CNI's routes off on purpose.
-# After a reboot or a change of mounts, the agent forgets everything but the daemons' endpoints.
+# After a reboot or a change of mounts, the agent forgets everything but daemons' endpoints and HNS networks.
 MEMORY_ANNOTATION = "netready/seen-working"
 # It lists the probes that fail or warn, with evidence and remedy, and the earlier faults, in 8 KiB at most.
 FINDINGS_ANNOTATION = "netready/findings"
