@@ -9,6 +9,7 @@ from fulllab import acme, rescuing
 from fulllab.cluster import Cluster
 from fulllab.proof import wait_until_settled
 from fulllab.release import IMAGE
+from fulllab.workload import PODS
 from lab import packet_faults
 
 WITHIN, BURST = 60, 30
@@ -29,8 +30,14 @@ def rescue():
                 wait_until_settled(nodes[0])
                 if values:
                     _no_false_rescue(cluster, nodes)
-            with rescuing.burst_onto_a_failing_cni(cluster, nodes[3], BURST) as running:
+            with (
+                cluster.api.watch(f"{PODS}?fieldSelector=spec.nodeName={nodes[3].name}") as events,
+                rescuing.burst_onto_a_failing_cni(cluster, nodes[3], BURST) as running,
+            ):
                 seconds, waiting = _watch(lambda: BURST - running())
+            pods = {event["object"]["metadata"]["name"] for event in events}
+            landed = sum(name.startswith("burst") for name in pods)
+            show(f"{title}: of {BURST} pods, bound to the node whose CNI fails", landed, at_least=1)
             _show(
                 f"{title}: {BURST} pods onto a failing CNI", "not Running", seconds, waiting, "pods", values
             )
