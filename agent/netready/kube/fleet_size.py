@@ -35,6 +35,9 @@ class FleetSize:
     def wide_jitter(self) -> float:
         return pacing.WIDE_JITTER.draw(self.nodes, self.fail_after)
 
+    def trial_jitter(self) -> float:
+        return pacing.TRIAL_JITTER.draw(self.nodes, self.fail_after)
+
     async def count_nodes(self) -> None:
         page = await self._api.get(NODES, {"limit": 1}, accept=METADATA_LIST)
         listed, metadata = len(objects.items(page, objects.Object)), page["metadata"]

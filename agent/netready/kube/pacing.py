@@ -128,6 +128,8 @@ SOFT_TAINT_JITTER = Jitter(600, 1)
 # This jitter spreads the reads and the annotation writes that a fault causes at the same time as the soft
 # taint.
 WIDE_JITTER = Jitter(330, 1.5)
+# Only a few nodes can run a trial at once, so nothing is gained if all of them ask soon.
+TRIAL_JITTER = Jitter(150, 3.5)
 # A lasting loss has its peers read again and again. The controller's stamps bring the news sooner anyway.
 REPEAT_JITTER = Jitter(20, 24)
 # Nothing waits for an Event, so Events are spread this many times wider than WRITE_JITTER.
@@ -155,7 +157,7 @@ REVIEWS_AFTER_START = (10, 300)
 
 # If all nodes are waiting for a trial Lease, these are their combined requests a second: the first figure at
 # the start, and the second after they have slowed down.
-TRIAL_LEASE_ASKS_PER_SECOND = (150, 20)
+TRIAL_LEASE_ASKS_PER_SECOND = (100, 20)
 
 # The following rows pace the reads of the Service ranges, the API server's addresses and the peers.
 DISCOVERY_FIRST_PAUSE, DISCOVERY_PERIOD = 5.0, 900.0
@@ -197,7 +199,7 @@ def review_after_claim(nodes: int) -> float:
 
 def trial_lease_retry(fleet_size: int) -> Backoff:
     first, longest = (max(1.0, fleet_size / rate) for rate in TRIAL_LEASE_ASKS_PER_SECOND)
-    return Backoff(first, longest, jitter=Between(0.75, 1.25))
+    return Backoff(first, longest, growth=3, jitter=Between(0.75, 1.25))
 
 
 def retrying(

@@ -1,6 +1,7 @@
 """The publishing loop: it decides when a round of writes is due, and retries the round until it works."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -93,7 +94,8 @@ class Publisher:
         published = None
         while True:
             await self._wakeup.wait(self._sleep())
-            await self._wait_for_jitter(published)
+            if await self._wait_for_jitter(published):
+                await self._add_soft_taint_ahead(published)
             written_at, is_repair = self.written_at, self._verdicts is published
             published = self._verdicts
             await pacing.retrying(pacing.RETRY, self._failed, sleep=self._back_off)(self._publish)
@@ -103,8 +105,11 @@ class Publisher:
             if is_repair and self.written_at != written_at:
                 await asyncio.sleep(self._repeats.spend())
 
-    async def _wait_for_jitter(self, published: Verdicts | None) -> None:
-        """Waits a random time before a write that every node may be making now. A new failure waits least."""
+    async def _wait_for_jitter(self, published: Verdicts | None) -> bool:
+        """Waits a random time before a write that every node may be making now.
+
+        A new failure waits least. The result says whether the wait was for one.
+        """
         fleet, ends_at, is_urgent = self._context.fleet, math.inf, False
         while (change := self._change_since(published)) and not self._annotations.are_urgent:
             before, after = change
@@ -116,7 +121,21 @@ class Publisher:
             if time.monotonic() < ends_at:
                 await self._wakeup.wait(ends_at - time.monotonic())
             else:
-                return
+                return is_urgent
+        return False
+
+    async def _add_soft_taint_ahead(self, published: Verdicts | None) -> None:
+        """Leaves the conditions to the write that the canary's delayed results need anyway.
+
+        The soft taint's short wait allows for one request from each node, and the conditions take a second.
+        """
+        if not (self._writer and self._annotations.are_delayed):
+            return
+        # After an error, the full round starts at once and retries.
+        with contextlib.suppress(ApiError):
+            await self._writer.add_soft_taint()
+            while self._annotations.are_delayed and self._change_since(published):
+                await self._wakeup.wait(_LONGEST_SLEEP)
 
     def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
         """Returns the published and the newest judgement, or None if the write need not wait.
@@ -251,6 +270,10 @@ class PacedAnnotations:
         """
         return time.monotonic() < self._urgent_since + pacing.URGENT_FOR
 
+    @property
+    def are_delayed(self) -> bool:
+        return self.due != self.newest
+
     def submit(self, entries: ProofEntries) -> None:
         if entries == self.newest:
             return
@@ -266,7 +289,7 @@ class PacedAnnotations:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if self.due != self.newest:
+        if self.are_delayed:
             self.due = self.newest
             self._on_due()
 

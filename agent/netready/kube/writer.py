@@ -142,6 +142,12 @@ class NodeWriter:
         if errors:
             raise errors[0]
 
+    async def add_soft_taint(self) -> None:
+        """Makes only that write. It raises LostRace if a hard taint is due, since that needs a slot."""
+        self._slot, self._claimed_under = Slot.UNSURE, None
+        await self._context.api.throttling()
+        await self._add_taints()
+
     def _latest(self) -> tuple[Json, Verdicts]:
         current = self._current()
         if not current or current[1].node_uid != self.budget.uid:

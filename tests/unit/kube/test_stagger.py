@@ -275,6 +275,45 @@ def test_the_canarys_news_is_spread_and_the_newest_arrives(play):
     assert play(story()) == [0, 107, 117]
 
 
+@pytest.mark.parametrize(
+    ("news", "error", "expected"),
+    [
+        ("lost", None, [("soft taint", 2), ("round", 7)]),
+        ("lost", ApiError(409, "changed"), [("soft taint", 2), ("round", 2), ("round", 7)]),
+        (None, None, [("round", 2)]),
+    ],
+)
+def test_a_new_failures_conditions_go_with_the_canarys_news(play, news, error, expected):
+    async def story():
+        fleet = SimpleNamespace(jitter=lambda: 20, soft_taint_jitter=lambda: 2, wide_jitter=lambda: 7)
+        publisher = Publisher(None, SimpleNamespace(node=node_object()), fleet, "boot", False, print)
+        writes = []
+
+        async def add_soft_taint():
+            writes.append(("soft taint", time.monotonic() - 20))
+            if error:
+                raise error
+
+        async def write_round():
+            writes.append(("round", time.monotonic() - 20))
+
+        publisher._writer = SimpleNamespace(add_soft_taint=add_soft_taint, written_at=None)
+        publisher._write_round, publisher._sleep = write_round, lambda: 60
+        publisher.submit(Verdicts("u1", judged(), SettingsFormat()))
+        publisher.submit_canary_status(canary_at("10.0.0.1").canary_status)
+        running = asyncio.create_task(publisher.run())
+        await asyncio.sleep(20)
+        writes.clear()
+        publisher.submit(Verdicts("u1", judged(ROUTES="fail"), SettingsFormat()))
+        if news:
+            publisher.submit_canary_status(canary_at("10.0.0.1", news).canary_status)
+        await asyncio.sleep(30)
+        running.cancel()
+        return writes
+
+    assert play(story()) == expected
+
+
 @pytest.mark.parametrize("replaced", [canary_at("10.0.0.2").canary_status, ""])
 def test_a_replaced_canary_is_published_at_once(play, replaced):
     async def story():
@@ -392,7 +431,7 @@ def test_a_fault_on_every_node_keeps_to_the_request_targets(play, size):
 
     async def node(name):
         plan(fleet.soft_taint_jitter())
-        asks_at, refusals = fleet.wide_jitter(), 0
+        asks_at, refusals = fleet.trial_jitter(), 0
         while asks_at < end:
             plan(asks_at)
             refusals += 1

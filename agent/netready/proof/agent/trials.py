@@ -327,7 +327,7 @@ class Trials:
                 await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
             if since is None:
-                since, pause, refusals = now, _SETTLE + self._parts.fleet.wide_jitter(), 0
+                since, pause, refusals = now, _SETTLE + self._parts.fleet.trial_jitter(), 0
             is_offered_a_slot = not refusals and offered_slot(self.node) is not None
             ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:
