@@ -17,8 +17,9 @@ def requests(lab):
     with contextlib.closing(Lab()) as other, contextlib.ExitStack() as stack:
         agents = {}
         for size, cluster in ((50, lab), (5000, other)):
-            # Names of one length, half of them before the agent's own.
-            register(cluster, [f"{'az'[number % 2]}-{number:04}" for number in range(size - 1)])
+            register(cluster, [f"fleet-{number:04}" for number in range(size - 1)])
+            # The controller has a machine of its own, so that its traffic is not counted as the agent's.
+            cluster.start_controller(cluster.add_node(register=False))
             installed = Installed(cluster, cluster.add_node())
             agents[size] = stack.enter_context(contextlib.closing(installed)).agent
 
