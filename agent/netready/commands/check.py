@@ -4,6 +4,7 @@ import contextlib
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,11 +16,12 @@ from netready.host.cache import ReadCache
 from netready.host.facts import NOT_RECORDED, Failure, Pending, Unreadable
 from netready.host.view import AgentHost, read_of
 from netready.model import Json
-from netready.probes.hints import firewall, flows, ipsec, tc
-from netready.probes.hints.flows import Hint
-from netready.replay.snapshot import Inspection
+from netready.replay.snapshot import Inspection, host_of
 from netready.report import document, terminal
 from netready.report.terminal import BLANK, Line
+
+if TYPE_CHECKING:
+    from netready.probes.hints.flows import Hint
 
 DESCRIPTION = (
     "It runs the probes once, and asks this machine's agent what the canary and the trials have seen. "
@@ -47,9 +49,10 @@ def main(arguments: Namespace) -> int:
     report["leftOut"] = list(_left_out(report, has_cluster or bool(agent)))
     lacking = _not_recorded(report) if inspection.is_what_if(arguments) else []
     canaries = [target["address"] for target in (agent or {}).get("canary", ()) if target.get("isPeer")]
-    hints = None if arguments.snapshot or os.geteuid() else _hints(seen, canaries)
+    looks_for_hints = not arguments.snapshot and host_of(seen).conventions().has_linux_tools
+    hints = _hints(seen, canaries) if looks_for_hints and not os.geteuid() else None
     report["hints"] = hints or []
-    if hints is None and not arguments.snapshot:
+    if hints is None and looks_for_hints:
         why = "that takes root" if os.geteuid() else "no route to another node's pods was found"
         lacking += [BLANK, Line(0, "No hints ", "quiet", f"the firewall was not read, as {why}")]
     show(report, terminal.lines(report, arguments.verbose) + lacking, arguments.output)
@@ -132,14 +135,15 @@ def _warning_on_failure() -> Iterator[None]:
         say(f"some hints may be missing: {error!r}")
 
 
-def _hint_sources(seen: Inspection, canaries: list[str]) -> list[Callable[[], Iterable[Hint]]]:
+def _hint_sources(seen: Inspection, canaries: list[str]) -> list[Callable[[], Iterable["Hint"]]]:
     # These imports are here because `check --from` also runs on machines that have no netlink.
-    from netready.host.files import Files
-    from netready.host.live import LiveSource
+    from netready.host.linux.files import LinuxFiles
+    from netready.host.linux.source import LinuxSource
+    from netready.probes.hints import firewall, flows, ipsec, tc
 
     # Files come from the inspection that has just run, because reading a file again could hang.
     recorded = ReadCache(None, recorded=lambda key: seen.reads.get(key, Failure(NOT_RECORDED, "")))
-    with contextlib.closing(LiveSource(Files(""), Files(""))) as kernel:
+    with contextlib.closing(LinuxSource(LinuxFiles(""), LinuxFiles(""))) as kernel:
         live = ReadCache(kernel)
         for key, value in seen.reads.items():
             if read_of(key).given:

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import json
 import logging
-import os
 import re
 import socket
 import time
@@ -26,7 +25,7 @@ from netready.kube import api_servers, pacing
 from netready.kube.credentials import Credentials, InCluster, impersonating
 from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
-from netready.util.errors import UserError
+from netready.util.errors import UserError, cause_of
 from netready.util.server_clock import ServerClock
 from netready.util.text import printable
 from netready.version import __version__
@@ -74,9 +73,10 @@ def _socket(address_info: Any) -> socket.socket:
     connection = socket.socket(*address_info[:3])
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in (("KEEPIDLE", 5), ("KEEPINTVL", 2), ("KEEPCNT", 3), ("USER_TIMEOUT", 11_000)):
-        # The commands also run on macOS and Windows, which lack some of these socket options.
+        # macOS and Windows lack some of these socket options, or name them and then refuse them.
         if option := getattr(socket, f"TCP_{name}", None):
-            connection.setsockopt(socket.IPPROTO_TCP, option, value)
+            with contextlib.suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
     return connection
 
 
@@ -464,5 +464,5 @@ def _cause(error: Exception) -> str:
         return f"not a valid URL: {error.__cause__ or error}"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         number = error.os_error.errno or 0
-        return os.strerror(number).lower() if number > 0 else str(error.os_error)
+        return cause_of(error.os_error) if number > 0 else str(error.os_error)
     return str(error) or type(error).__name__

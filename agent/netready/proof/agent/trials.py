@@ -14,7 +14,7 @@ import msgspec
 from netready import names
 from netready.engine.plan import Plan
 from netready.host.cache import ReadCache
-from netready.host.linux.adds import HANGS_AFTER, Add
+from netready.host.facts import HANGS_AFTER, Add
 from netready.host.machine import Machine
 from netready.host.view import AgentHost
 from netready.kube import pacing
@@ -327,7 +327,7 @@ class Trials:
                 await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
             if since is None:
-                since, pause, refusals = now, _SETTLE + self._parts.fleet.wide_jitter(), 0
+                since, pause, refusals = now, _SETTLE + self._parts.fleet.trial_jitter(), 0
             is_offered_a_slot = not refusals and offered_slot(self.node) is not None
             ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:
@@ -455,7 +455,7 @@ class TrialLink:
         self.loops: list[Callable[[], Coroutine[Any, Any, None]]] = [self._run]
         if parts.options:
             parts.cache.put(AgentHost.has_trials.key(), True)
-            self.loops.append(machine.watch_adds(self._notice_add).run)
+            self.loops += machine.add_watches(self._notice_add)
 
     def set_node(self, node: Json) -> None:
         if self._trials and self._trials.node["metadata"]["uid"] == node["metadata"]["uid"]:
