@@ -9,7 +9,7 @@ from fulllab.power import power_cut
 from fulllab.release import DEFAULT_TIMING, PATIENCE
 from lab.waiting import wait_for
 
-PODS = 10
+PODS, _STAYS_OFF = 10, 5
 
 
 def pods_bound(is_gating):
@@ -25,6 +25,9 @@ def pods_bound(is_gating):
             pods = [cluster.create_workload(f"waiting-{serial}", node) for serial in range(PODS)]
             for pod in pods:
                 pod.wait_until_refused()
+            # The lab skips the 50 s that Kubernetes needs to notice, in which another replica takes the lead.
+            cluster.release.wait_for_leader(other_than=node.name)
+            time.sleep(_STAYS_OFF)
         wait_for(
             lambda: node.object.conditions()["netready/PodNetworkReady"]["status"] == "False",
             "the agent's verdict",
