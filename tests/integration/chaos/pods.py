@@ -26,7 +26,7 @@ class Pods:
         self.lateness = 0.0
         self.tenant_waits = False
         self._world, self._node = world, node
-        self._trial_due = None
+        self._trial_due, self._networked_at = None, -math.inf
         self._canary_due, self._replaces_canary = -math.inf, False
         self._tenant_due = -math.inf
 
@@ -60,6 +60,8 @@ class Pods:
         if not self._world.wants_trial(self._node):
             self._trial_due = None
             if self.trial:
+                # A pod that loses its network at once would look like a failed ADD, and start the next trial.
+                time.sleep(max(0, self._networked_at + POD_LIFE - time.monotonic()))
                 self.trial.delete()
                 self.trial = None
             return
@@ -70,7 +72,7 @@ class Pods:
         self.trial = self.trial or PlacedPod(self._world.api, self._node)
         if self.trial.attempt().has_network:
             self.trials_run += 1
-            self._trial_due = math.inf
+            self._trial_due, self._networked_at = math.inf, time.monotonic()
         else:
             self._trial_due = time.monotonic() + _RETRY_AFTER
 

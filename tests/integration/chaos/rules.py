@@ -180,7 +180,8 @@ def _mismatches(world, truths):
             )
         elif gates:
             tainted += 1
-            checks[f"it has {gates}"] = _TAINT_FOR[truth] in gates and (
+            # The start-up taint closes the node already, so no taint for a fault is added beside it.
+            checks[f"it has {gates}"] = (starting or _TAINT_FOR[truth] in gates) and (
                 truth is Outcome.NO_POD or CNI_TAINT not in gates
             )
             checks["it has the label"] = not labelled
