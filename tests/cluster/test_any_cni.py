@@ -23,7 +23,8 @@ from fulllab.tokens import turn
 from lab.accounts import LEASES
 from lab.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("seven-nodes")
+# The tests share a cluster that only grows, and those that need few nodes come first.
+pytestmark = [pytest.mark.xdist_group("seven-nodes"), pytest.mark.random_order(disabled=True)]
 
 QUOTAS = f"/api/v1/namespaces/{helm.NAMESPACE}/resourcequotas"
 

@@ -20,7 +20,8 @@ from lab import packet_faults
 from lab.nodeobject import NODES, conditions_by_type
 from lab.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("controller")
+# The tests share a cluster that only grows, and those that need few nodes come first.
+pytestmark = [pytest.mark.xdist_group("controller"), pytest.mark.random_order(disabled=True)]
 
 APPS = "/apis/apps/v1/namespaces/kube-system"
 WAIT = ("--wait", f"--timeout={PATIENCE}s")

@@ -169,7 +169,10 @@ def test_antrea_needs_no_ipam_plugin(agent, prefix):
     antrea = CONFIG | {"type": "antrea", "ipam": {"type": "host-local"}}
     change(prefix, {f"{BIN_DIR}/antrea.exe": program, CONFIG_FILE: antrea, f"{BIN_DIR}/host-local.exe": None})
 
-    assert wait_for_probe(agent, "binaries", "pass", "antrea")["message"] == "found antrea"
+    assert (
+        wait_for_probe(agent, "binaries", "pass", "antrea")["message"]
+        == "the plugins that the config needs are installed: antrea"
+    )
 
 
 def test_containerds_config_moves_the_directories(agent, prefix):
