@@ -20,6 +20,8 @@ def test_a_node_that_joins_before_its_cni_is_never_tainted(cluster):
         cluster.create_workload("first", node).wait_until_running()
         node.object.wait_for_condition("ConnectivityReady", "True")
         node.object.wait_for_condition("PodNetworkReady", "True")
+        # Kubernetes may be slower to lift its own taint than the agent is to judge.
+        node.object.wait_for_taints()
         holds(lambda: node.object.taints() == set(), "no taint", seconds=3)
 
     versions = [event["object"] for event in history if event["object"]["metadata"]["name"] == node.name]

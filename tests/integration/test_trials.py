@@ -17,6 +17,7 @@ from lab.accounts import LEASES
 from lab.agent import DEFAULTS
 from lab.canary import Canary
 from lab.nodeobject import taint_keys
+from lab.proxy import Proxy
 from lab.trial import TrialPod
 from lab.waiting import holds, wait_for
 
@@ -93,6 +94,23 @@ def test_a_false_alarm_is_overruled_even_as_a_first_verdict_and_stays_so(lab, no
     agent.configure({"cni": {"binDirs": ["/opt/another"]}} | DEFAULTS)
     node.object.wait_for_taints(SUSPECT_TAINT)
     assert agent.status()["overruled"] == []
+
+
+def test_only_a_lasting_denial_gives_a_trial_up(lab, node):
+    with contextlib.closing(Proxy(lab.control_plane)) as proxy:
+        denial = proxy.refuse("^GET .*/leases.*trial-holder", 403, times=2)
+        config = FALSE_ALARM | {"cluster": {"apiServer": proxy.url}}
+        with node.object.watch() as history:
+            agent = lab.start_agent(node, config, flags=trial.AGENT_FLAGS, port=proxy.port)
+            pod = TrialPod(lab, node).attempt()
+            wait_for_trial(agent, "passed")
+            pod.remove()
+        assert len(denial.hits) == 2
+        assert CNI_TAINT not in taints_in(history)
+
+        denial.times = float("inf")
+        node.object.patch({"metadata": {"annotations": {"netready/trial-request": "again"}}})
+        assert "(403)" in wait_for_trial(agent, "inconclusive")["message"]
 
 
 def test_what_the_operator_or_a_vendor_insists_on_is_not_overruled(lab, node):

@@ -56,6 +56,9 @@ log = logging.getLogger(__name__)
 # A trial waits this long before it starts. One fault often fails several probes in a row, and a trial can
 # overrule only the probes that failed before it began.
 _SETTLE = 0.3
+# An API server that has just started denies every request until it has read its roles. So a denial counts as
+# a missing permission only once it has lasted this long.
+_DENIAL_LASTS = 5.0
 # A failure that starts a trial also adds the soft taint. The trial waits this many seconds so that the taint
 # is written first.
 _AFTER_THE_TAINT = 0.005
@@ -134,6 +137,7 @@ class Trials:
         # The latest trial began at this time by the API server's clock.
         self._server_time_at_start = 0.0
         self._holds_turn = False
+        self._denied_since = math.inf
         self._last_debounce: object = None
         self._canary_before = before.canary
         self.publish()
@@ -328,6 +332,7 @@ class Trials:
                 continue
             if since is None:
                 since, pause, refusals = now, _SETTLE + self._parts.fleet.trial_jitter(), 0
+                self._denied_since = math.inf
             is_offered_a_slot = not refusals and offered_slot(self.node) is not None
             ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:
@@ -345,9 +350,12 @@ class Trials:
     async def _take_lease(self, need: TrialNeed) -> bool:
         try:
             self._holds_turn = await self._turns.take(need.urgent)
+            self._denied_since = math.inf
             return self._holds_turn
         except ApiError as error:
-            if error.status in (403, 422):
+            is_denied, now = error.status in (403, 422), time.monotonic()
+            self._denied_since = min(self._denied_since, now) if is_denied else math.inf
+            if now >= self._denied_since + _DENIAL_LASTS:
                 self._begin(Sandbox())
                 self._report("running", need.cause)
                 self._end(str(error))
