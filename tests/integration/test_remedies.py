@@ -233,6 +233,8 @@ def test_the_taint_stays_until_the_routes_beyond_the_sample_are_back(lab, node):
 
         agent.wait_for_status(says_so, f"the loss of {names}")
         node.object.wait_for_taints("netready/datapath")
+        # The condition is written just after the taint, and is what makes the agent judge the spares too.
+        node.object.wait_for_condition("RoutesReady", "False")
 
     chosen = assign_peers(tuple(map(Candidate, [node.name, *routes])))[node.name]
     agent, names = lab.start_agent(node), [*chosen.peers, *chosen.spares]
