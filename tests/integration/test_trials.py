@@ -78,7 +78,7 @@ def test_a_false_alarm_is_overruled_even_as_a_first_verdict_and_stays_so(lab, no
     binaries = probes_of(status)["node/binaries"]
     assert (binaries["result"], binaries["reason"]) == ("warn", "BinaryMissing")
     assert status["overruled"] == [{"probe": "node/binaries", "time": binaries["evidence"]["overruledAt"]}]
-    assert "overruled node/binaries at 20" in agent.get("/")[1]
+    assert "overruled the probe node/binaries at 20" in agent.get("/")[1]
     assert lab.api.items(LEASES) == []
 
     live = agent.check()
