@@ -128,7 +128,8 @@ SOFT_TAINT_JITTER = Jitter(600, 1)
 # This jitter spreads the reads and the annotation writes that a fault causes at the same time as the soft
 # taint.
 WIDE_JITTER = Jitter(330, 1.5)
-# Only a few nodes can run a trial at once, so nothing is gained if all of them ask soon.
+# This jitter spreads each node's first request for a trial Lease. It is wide, because only a few nodes can
+# run a trial at once.
 TRIAL_JITTER = Jitter(150, 3.5)
 # A lasting loss has its peers read again and again. The controller's stamps bring the news sooner anyway.
 REPEAT_JITTER = Jitter(20, 24)

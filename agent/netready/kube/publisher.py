@@ -125,9 +125,10 @@ class Publisher:
         return False
 
     async def _add_soft_taint_ahead(self, published: Verdicts | None) -> None:
-        """Leaves the conditions to the write that the canary's delayed results need anyway.
+        """Adds the soft taint alone, and then waits until the canary's delayed results are due.
 
-        The soft taint's short wait allows for one request from each node, and the conditions take a second.
+        The soft taint's short random wait is sized for one request from each node. So the conditions, which
+        would be another request, are written later together with those results.
         """
         if not (self._writer and self._annotations.are_delayed):
             return

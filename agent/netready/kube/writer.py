@@ -143,7 +143,7 @@ class NodeWriter:
             raise errors[0]
 
     async def add_soft_taint(self) -> None:
-        """Makes only that write. It raises LostRace if a hard taint is due, since that needs a slot."""
+        """Adds the soft taint alone. It raises LostRace if a hard taint is due, since that needs a slot."""
         self._slot, self._claimed_under = Slot.UNSURE, None
         await self._context.api.throttling()
         await self._add_taints()
