@@ -96,6 +96,20 @@ def test_a_false_alarm_is_overruled_even_as_a_first_verdict_and_stays_so(lab, no
     assert agent.status()["overruled"] == []
 
 
+def test_a_false_alarm_on_a_node_that_is_briefly_not_ready_waits_for_its_trial(lab, node):
+    agent = start(lab, node, {})
+    agent.wait_until_ready()
+    node.object.patch_conditions({"type": "Ready", "status": "False"})
+    with node.object.watch() as history:
+        agent.configure(FALSE_ALARM)
+        node.object.wait_for_taints(SUSPECT_TAINT)
+        holds(lambda: agent.status()["ready"] and not trial.is_wanted(node), "no verdict and no trial", 3)
+        node.object.patch_conditions({"type": "Ready", "status": "True"})
+        TrialPod(lab, node).attempt().remove()
+        node.object.wait_for_taints()
+    assert taints_in(history) == {SUSPECT_TAINT}
+
+
 def test_only_a_lasting_denial_gives_a_trial_up(lab, node):
     with contextlib.closing(Proxy(lab.control_plane)) as proxy:
         denial = proxy.refuse("^GET .*/leases.*trial-holder", 403, times=2)

@@ -122,7 +122,8 @@ def test_a_later_trial_can_take_it_back():
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize(
-    ("circumstances", "delay"), [({}, 60), ({"has_targets": False}, 0), ({"node_ready": False}, 0)]
+    ("circumstances", "delay"),
+    [({}, 60), ({"node_ready": False}, 60), ({"has_targets": False}, 0), ({"awaits_kubelet": True}, 0)],
 )
 def test_a_trial_that_never_comes_delays_the_verdict_by_a_minute_at_most(first, circumstances, delay):
     state, settings = state_with(route(), **circumstances), SettingsFormat()

@@ -185,6 +185,7 @@ class Trials:
         request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
         state.circumstances = Circumstances(
             node_ready=self.is_ready,
+            awaits_kubelet=parts.probing.judgement.awaits_kubelet and not self.is_ready,
             is_gated=self._is_gated(),
             fleet_size=parts.fleet.nodes or 1,
             has_targets=bool(parts.canary.surroundings().peers),

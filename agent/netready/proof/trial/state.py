@@ -59,6 +59,8 @@ class Circumstances:
     """The current facts about the node and the fleet that decide when a trial runs."""
 
     node_ready: bool = False
+    # A new node that is still NotReady gets no taint, so its failures need not wait for a trial.
+    awaits_kubelet: bool = False
     is_gated: bool = False
     fleet_size: int = 1
     # `has_targets` is true if some peer has a canary that a trial pod can test. `expects_targets` is true if
@@ -153,7 +155,7 @@ class TrialState:
         delays = {
             name: LONGEST_DELAY
             for name, episode in self.probes.failing.items()
-            if circumstances.node_ready and not (episode.trials or episode.outcome.result.check)
+            if not (circumstances.awaits_kubelet or episode.trials or episode.outcome.result.check)
             if has_peers or episode.outcome.overruled_by != "peers"
         }
         if self.sandbox and self.sandbox.daemon_was_away:
