@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from netready.model import Json
+from netready.model import Json, is_windows
 from netready.policy.node import annotation_of
 from netready.report import scheduling
 
@@ -60,7 +60,9 @@ def has_nowhere_to_go(pod: Json, volumes: Sequence[Json], own: Json, healthy: It
         return "nothing keeps its successor off this node"
     required = (one["spec"]["nodeAffinity"]["required"] for one in volumes if "nodeAffinity" in one["spec"])
     demands = [spec, *({"affinity": {"nodeAffinity": {scheduling.REQUIRED: one}}} for one in required)]
-    for node in healthy:
+    on_windows = is_windows(own["metadata"].get("labels"))
+    # The scheduler may place a pod on a node of the other operating system, but it cannot start there.
+    for node in (node for node in healthy if is_windows(node["metadata"].get("labels")) == on_windows):
         if not (
             scheduling.untolerated(spec, node) or any(scheduling.unmet_labels(one, node) for one in demands)
         ):
