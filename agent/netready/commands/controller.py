@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 
 from netready.commands.shared import flags
 from netready.names import DEFAULT_CONTROLLER_LISTEN, STARTUP_TAINT
@@ -11,12 +11,7 @@ from netready.util import logs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--kubeconfig",
-        metavar="FILE",
-        default=SUPPRESS,
-        help="credentials (default: the pod's service account)",
-    )
+    flags.add_own_kubeconfig(parser)
     parser.add_argument("--config", type=flags.not_empty, metavar="FILE", help="the agents' settings")
     parser.add_argument(
         "--startup-key",

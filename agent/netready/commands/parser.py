@@ -94,7 +94,7 @@ def _add_root_flags(root: ArgumentParser) -> None:
 
 
 def module_of(command: str) -> ModuleType:
-    return importlib.import_module(f"netready.commands.{command.replace('-', '_')}")
+    return importlib.import_module(f"netready.commands.{command}")
 
 
 def parser(program: str, load: Collection[str] = SUMMARIES.keys()) -> ArgumentParser:

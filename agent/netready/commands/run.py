@@ -37,7 +37,8 @@ def _dns_name(text: str) -> str:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    flags.add_node_flags(parser)
+    flags.add_own_kubeconfig(parser)
+    flags.add_host_flags(parser)
     flags.add_address(parser, "--listen", f"default: {DEFAULT_LISTEN}", default=DEFAULT_LISTEN)
     flags.add_address(parser, "--metrics-listen", "a second listener, for /metrics alone")
     parser.add_argument("--canary", action="store_true", help="measure with this node's canary pod")

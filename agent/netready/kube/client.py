@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 NODES = "/api/v1/nodes"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 _REQUEST = aiohttp.ClientTimeout(total=10, sock_connect=3)
@@ -144,9 +143,9 @@ class Api:
     async def get(self, path: str, params: Params | None = None, accept: str = "application/json") -> Json:
         return await self.send("GET", path, params=params, accept=accept)
 
-    async def find(self, path: str, accept: str = "application/json") -> Json | None:
+    async def find(self, path: str) -> Json | None:
         try:
-            return await self.get(path, accept=accept)
+            return await self.get(path)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -368,7 +367,7 @@ class Api:
         async with self._renewing:
             if self._renewed_at < stale_at:
                 try:
-                    await (self.credentials.replace() if refused else self.credentials.load())
+                    await self.credentials.load(refused)
                     self._renewal_failure = ""
                 except UserError as error:
                     self._renewal_failure = str(error)

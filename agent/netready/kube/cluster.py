@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 class ClusterReader:
     def __init__(
-        self, api: Api, node_name: str, cache: ReadCache, fingerprint: str = "", state_dir: Path | None = None
+        self, api: Api, node_name: str, cache: ReadCache, fingerprint: str, state_dir: Path | None = None
     ) -> None:
         self._fingerprint = fingerprint
         self._node_uid = ""

@@ -58,15 +58,14 @@ class Credentials:
     def expired(self) -> bool:
         return False
 
-    async def replace(self) -> None:
-        """Gets new credentials after the API server has refused the present ones."""
-        await self.load()
-
     def authorization(self) -> str | None:
         raise NotImplementedError
 
-    async def load(self) -> None:
-        """Reads the credentials. The client calls this again after a TLS error, as a CA may have rotated."""
+    async def load(self, refused: bool = False) -> None:
+        """Reads the credentials. The client calls this again after a TLS error, as a CA may have rotated.
+
+        `refused` says that the API server has answered 401, so a cached token must not be used again.
+        """
         raise NotImplementedError
 
 
@@ -84,10 +83,9 @@ class InCluster(Credentials):
         # The kubelet rotates the token. Reading the file for each request is simpler than watching it.
         return "Bearer " + (SERVICE_ACCOUNT / "token").read_text().strip()
 
-    async def load(self) -> None:
-        self.server = url_of(
-            os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
-        )
+    async def load(self, refused: bool = False) -> None:
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+        self.server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
         try:
             self.tls = trusting(str(SERVICE_ACCOUNT / "ca.crt"))
             namespace = SERVICE_ACCOUNT / "namespace"
@@ -131,17 +129,11 @@ class Kubeconfig(Credentials):
     def expired(self) -> bool:
         return bool(self._login and self._login.issued and self._login.issued.expired)
 
-    async def load(self) -> None:
-        await self._load(refused=False)
-
-    async def replace(self) -> None:
-        await self._load(refused=True)
-
     def _files(self) -> list[str]:
         paths = [self._path] if os.path.exists(self._path) else self._path.split(os.pathsep)
         return [path for path in dict.fromkeys(paths) if os.path.exists(path)]
 
-    async def _load(self, refused: bool) -> None:
+    async def load(self, refused: bool = False) -> None:
         from netready.kube.kubeconfig import choice, document, login, proxies
 
         current, merged = self._login, None
@@ -179,10 +171,6 @@ def impersonating(flags: Flags) -> list[tuple[str, str]]:
     for key, values in (extra or {}).items():
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
     return headers
-
-
-def url_of(host: str, port: object) -> str:
-    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
 
 
 class _AnyNameContext(ssl.SSLContext):

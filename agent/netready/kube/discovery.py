@@ -19,7 +19,7 @@ _SERVICE_CIDR = "/apis/networking.k8s.io/v1/servicecidrs"
 
 
 class Discovery:
-    def __init__(self, api: Api, state_dir: Path | None = None) -> None:
+    def __init__(self, api: Api, state_dir: Path | None) -> None:
         self._api = api
         self._in_cluster = isinstance(api.credentials, InCluster)
         self._file = state_dir / "endpoints.json" if state_dir and self._in_cluster else None

@@ -81,11 +81,6 @@ class Peers:
                 self._assignment = annotated
                 self._idle = [peer.name for peer in self.sample or () if annotated.whole]
 
-    def expect_news(self) -> None:
-        """Reads all peers now, as they are about to publish something that no stamp covers."""
-        self._news_at, self._pause = time.monotonic(), pacing.PEERS_FIRST_PAUSE
-        self._wakeup.set()
-
     async def run(self) -> None:
         await self._has_node.wait()
         retry = pacing.retrying(pacing.RETRY, lambda error: log.debug("%s", error))
@@ -146,7 +141,8 @@ class Peers:
         self._publish()
         # The controller may be down, and then nobody else would replace the peers that have gone.
         if self._serving() < min(serving, SAMPLE_SIZE):
-            self.expect_news()
+            self._news_at, self._pause = time.monotonic(), pacing.PEERS_FIRST_PAUSE
+            self._wakeup.set()
 
     def _names(self) -> list[str]:
         named = dict.fromkeys([*self._assignment.peers, *self._assignment.spares, *self._idle])

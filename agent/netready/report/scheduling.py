@@ -9,6 +9,7 @@ from netready.policy.node import annotation_of, taints_of
 from netready.profiles.settings import NetworkSettings
 from netready.util.timetext import parse_timestamp
 
+OUR_LABEL = "app.kubernetes.io/name=netready"
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 # These taints keep no agent off for good: Kubernetes lifts them in time, or makes DaemonSets tolerate them.
@@ -111,11 +112,6 @@ def tolerates_no_schedule(spec: Json, key: str) -> bool:
 def untolerated(spec: Json, node: Json) -> list[Json]:
     taints = taints_of(node)
     return [taint for taint in taints if taint["effect"] != "PreferNoSchedule" and not tolerates(spec, taint)]
-
-
-def untolerated_by_daemon_set(daemon_set: Json, node: Json) -> list[Json]:
-    spec = pod_spec(daemon_set)
-    return untolerated(as_a_daemon(spec), node)
 
 
 def as_a_daemon(spec: Json) -> Json:

@@ -157,7 +157,7 @@ def test_no_refresh_token_is_spent_if_the_kubeconfig_cannot_be_replaced(renewal,
 def test_the_agent_takes_up_a_rotated_kubeconfig(tmp_path):
     held = loaded(tmp_path, kubeconfig(token="old"))
     put(tmp_path, "kubeconfig", kubeconfig(token="new"))
-    asyncio.run(held.replace())
+    asyncio.run(held.load(refused=True))
     assert held.authorization() == "Bearer new"
 
 

@@ -22,8 +22,7 @@ from netready.model import Json
 from netready.report import scheduling, terminal
 from netready.util.errors import UserError
 
-_OUR_LABEL = "app.kubernetes.io/name=netready"
-_OUR_SELECTOR = {"labelSelector": _OUR_LABEL}
+_OUR_SELECTOR = {"labelSelector": scheduling.OUR_LABEL}
 MOST_OBJECTS = 1000
 _MOST_LOG_BYTES = 2 * 1024 * 1024
 # Without a limit of ours, the API server would wait far longer for the log of a node that is down.
@@ -175,7 +174,7 @@ class NodeCollector:
         pods = [
             pod
             for pod in await self._archive.attempt(path, read) or ()
-            if pod["spec"].get("hostNetwork") and not scheduling.is_selected(pod, _OUR_LABEL)
+            if pod["spec"].get("hostNetwork") and not scheduling.is_selected(pod, scheduling.OUR_LABEL)
         ]
         if pods:
             self._archive.add(path, [scrub.foreign_pod(pod) for pod in pods])

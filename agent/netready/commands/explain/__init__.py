@@ -18,6 +18,7 @@ from netready.model import Json
 from netready.policy.node import taints_of
 from netready.profiles.settings import Settings
 from netready.report import scheduling, terminal
+from netready.report.movable_pods import is_behind
 from netready.report.node_summary import NodeSummary, summary_of
 from netready.report.terminal import BLANK, Line, describe_past, describe_profile
 from netready.util.errors import UserError
@@ -124,7 +125,7 @@ async def _services_of(api: Api, pods: list[Json]) -> list[str] | None:
             scheduling.full_name(service)
             for namespace in sorted({pod["metadata"]["namespace"] for pod in pods})
             async for service in _items(api, f"/api/v1/namespaces/{namespace}/services")
-            if harm.selects_any(service, pods)
+            if any(pod["metadata"]["namespace"] == namespace and is_behind(pod, service) for pod in pods)
         ]
     return None
 

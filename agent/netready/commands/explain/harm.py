@@ -10,8 +10,6 @@ from netready.profiles.settings import NetworkSettings, Settings
 from netready.report import scheduling
 from netready.report.node_summary import JUDGED, NodeSummary
 
-_OUR_OWN = "app.kubernetes.io/name=netready"
-
 
 @dataclass(frozen=True)
 class Harm:
@@ -31,7 +29,7 @@ class Harm:
         return f"kubectl drain {self.node} --ignore-daemonsets"
 
     def hurts(self, pod: Json) -> bool:
-        if not is_running(pod) or scheduling.is_selected(pod, _OUR_OWN):
+        if not is_running(pod) or scheduling.is_selected(pod, scheduling.OUR_LABEL):
             return False
         if self.of_the_host or (self.of_the_pods and not pod["spec"].get("hostNetwork")):
             return True
@@ -62,15 +60,6 @@ def harm_on(node: Json, summary: NodeSummary, settings: Settings) -> Harm | None
         of_the_host=Condition.HOST_NETWORK in failing,
         of_the_pods=not failing.keys().isdisjoint(names.SCOPES["datapath"]),
         networks=networks,
-    )
-
-
-def selects_any(service: Json, pods: list[Json]) -> bool:
-    selector = (service["spec"].get("selector") or {}).items()
-    return bool(selector) and any(
-        pod["metadata"]["namespace"] == service["metadata"]["namespace"]
-        and selector <= (pod["metadata"].get("labels") or {}).items()
-        for pod in pods
     )
 
 

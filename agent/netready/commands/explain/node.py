@@ -74,10 +74,11 @@ def explain_node(
 def kept_off(daemon_set: Json, node: Json, pods: list[Json]) -> Json | None:
     """Returns a finding if the network's DaemonSet is meant for the node, and only taints keep it off."""
     name, uid = scheduling.full_name(daemon_set), daemon_set["metadata"]["uid"]
-    keys = sorted({taint["key"] for taint in scheduling.untolerated_by_daemon_set(daemon_set, node)})
+    spec = scheduling.as_a_daemon(scheduling.pod_spec(daemon_set))
+    keys = sorted({taint["key"] for taint in scheduling.untolerated(spec, node)})
     if (
         not (keys and workloads.sets_up_the_network(daemon_set))
-        or scheduling.unmet_labels(scheduling.pod_spec(daemon_set), node)
+        or scheduling.unmet_labels(spec, node)
         or any(scheduling.controller_of(pod).get("uid") == uid for pod in pods)
     ):
         return None

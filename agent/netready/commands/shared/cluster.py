@@ -98,6 +98,7 @@ async def with_retries(work: Callable[[], Awaitable[T]], tries: int | None = Non
     """Retries after a conflict or a transient error, but only a few times, because a person is waiting."""
     schedule = replace(pacing.COMMAND_RETRY, attempts=tries) if tries else pacing.COMMAND_RETRY
 
+    # tenacity awaits only a coroutine function, and `work` may be a lambda that returns a coroutine.
     async def attempt() -> T:
         return await work()
 

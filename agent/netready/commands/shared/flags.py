@@ -117,14 +117,13 @@ def add_log_level(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_node_flags(command: argparse.ArgumentParser) -> None:
+def add_own_kubeconfig(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--kubeconfig",
         metavar="FILE",
         default=argparse.SUPPRESS,
         help="credentials (default: the pod's service account)",
     )
-    add_host_flags(command)
 
 
 def add_host_flags(command: argparse.ArgumentParser) -> None:

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Adds the flags of the commands that inspect either this machine or a snapshot."""
-    flags.add_node_flags(parser)
+    flags.add_own_kubeconfig(parser)
+    flags.add_host_flags(parser)
     flags.add_listen(parser)
     flags.default_to_the_agents(parser)
     parser.add_argument(
