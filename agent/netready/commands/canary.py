@@ -36,7 +36,8 @@ def main(arguments: Namespace) -> int:
     logs.configure(arguments.log_format, "info")
     if not (uid := os.environ.get("POD_UID")):
         raise UserError("set POD_UID to the pod's metadata.uid, by which the pod knows its agent")
-    # A kubelet's resolv.conf leaves the resolver to wait 5 s for each query, and to send each twice.
+    # With the kubelet's resolv.conf, the resolver waits 5 s for each query and tries twice. A DNS check must
+    # fail sooner than that.
     os.environ["RES_OPTIONS"] = "timeout:1 attempts:1"
     # The first process of a container ignores SIGTERM unless it installs a handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

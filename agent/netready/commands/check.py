@@ -60,7 +60,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _with_the_agents_findings(report: Json, agent: Json) -> Json:
-    """Adds what the agent knows and this run could not: it has the cluster, the canary and the trials."""
+    """Merges in the running agent's results, since only the agent has the cluster and the test pods."""
     probes = {probe["name"]: probe for probe in report["probes"]}
     for theirs in agent["probes"]:
         ours = probes.get(theirs["name"], {}).get("result", "skipped")
@@ -97,9 +97,9 @@ def _left_out(report: Json, knows_the_cluster: bool) -> Iterator[str]:
 
 
 def _not_recorded(report: Json) -> list[Line]:
-    """Lists the probes that need a read which the snapshot lacks.
+    """Lists the probes that were skipped because the snapshot lacks the host data that they read.
 
-    They may be those that the user is testing.
+    A user who tries a new profile on a snapshot must learn that its probes did not run.
     """
     lacking = [probe for probe in report["probes"] if probe["reason"] == NOT_RECORDED]
     lines = [Line(0, "Skipped  ", "unsure", f"{probe['name']}: {probe['message']}") for probe in lacking]
@@ -107,7 +107,10 @@ def _not_recorded(report: Json) -> list[Line]:
 
 
 def _hints(seen: Inspection, canaries: list[str]) -> list[Json] | None:
-    """Returns None if it is not known which packets to look for."""
+    """Looks for firewall rules, tc filters and IPsec policies that would drop pod traffic.
+
+    Returns None if it is not known which packets pods need to send.
+    """
     found: dict[str, Hint] = {}
     with _warning_on_failure():
         if not (sources := _hint_sources(seen, canaries)):

@@ -160,7 +160,11 @@ async def _clean_nodes(
 
 
 async def _agents(api: Api, node_name: str | None) -> list[str]:
-    """Names the agents' DaemonSets and pods: all and the controller's pods, or those that write to a Node."""
+    """Names the DaemonSets and pods that would put back what cleanup removes.
+
+    With `node_name`, they are the agents that write to that Node. Without it, they are all agents and the
+    controller's pods.
+    """
     node = await cluster.node_named(api, node_name) if node_name else None
     on_the_node = {"fieldSelector": f"spec.nodeName={node_name}"} if node else {}
 

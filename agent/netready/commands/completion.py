@@ -1,4 +1,4 @@
-"""netready completion, and the answers that a shell or kubectl then asks for."""
+"""Implements the command `netready completion`, and answers a shell's or kubectl's completion requests."""
 
 import asyncio
 import contextlib

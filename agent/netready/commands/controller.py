@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    # Other commands import this module for its flags alone.
+    # These imports are late, because shell completion and the manual import this module only for its flags.
     from netready.commands.shared.credentials import own_credentials
     from netready.controller import loop
     from netready.controller.fleet import RescueOptions

@@ -52,7 +52,7 @@ _SECTIONS = (
     ("overruled", "Overruled: {probe} ", "unsure"),
     ("proofUnavailable", "No proof: {reason} ", "unsure"),
 )
-# A remedy in these sections can name links and files of a single node, so the heading says which node.
+# A remedy in these sections can name one node's interfaces and files, so its heading names that node.
 _PROBE_SECTIONS = ("causes", "suspects", "warnings")
 _WIDE_HEADINGS = ("NAME", "FOR", "TAINTS", "WARNINGS", "LAST FAULT", "BLIPS", "VERSION", "CONFIG", "MESSAGE")
 
@@ -186,7 +186,7 @@ async def _read(
 
 
 def _flaw(summary: NodeSummary) -> str:
-    """Says what makes a node fail --fail, in the words of its row, or returns "" if nothing does."""
+    """Says why a node makes `netready nodes --fail` exit with 1, or returns "" if the node is fine."""
     flaws = {
         summary.state: summary.state != "ready",
         "tainted": summary.taints,

@@ -146,7 +146,8 @@ async def _lift(api: Api, name: str, until: float, reason: str, settings: Settin
     if is_named or lifted or our_conditions(node):
         metadata["labels"] = {names.POD_NETWORK_LABEL: names.LABEL_READY}
     kept = [taint for taint in taints_of(node) if taint["key"] not in lifted]
-    # The slots are listed before the patch, so that a slot which the agent claims later is not deleted.
+    # The node's budget Leases are listed before the patch, so that a Lease which the agent takes later is not
+    # deleted.
     slots = await cluster.slots(api, node["metadata"]["uid"]) or ()
     node = await api.send(
         "PATCH", path, {"metadata": metadata, "spec": {"taints": kept or None}}, MERGE_PATCH

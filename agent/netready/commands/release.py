@@ -85,7 +85,7 @@ async def _release(api: Api, arguments: Namespace) -> int:
 
 
 async def _choose(api: Api, arguments: Namespace, settings: Settings) -> dict[str, list[PodChoice]]:
-    """Returns the pods of each node in question, with the reason for each that stays."""
+    """Maps each node's name to the pods considered for eviction. A pod that must stay carries the reason."""
     chosen: dict[str, list[PodChoice]] = {}
     named = arguments.node and await cluster.node_named(api, arguments.node)
     if arguments.all or arguments.running:
@@ -152,7 +152,7 @@ def _confirmed(question: str) -> bool:
 
 
 async def _evict(api: Api, node_name: str, choice: PodChoice, settings: Settings, needs_gate: bool) -> bool:
-    """Evicts a pod unless it or its node has recovered meanwhile, and returns whether that was refused."""
+    """Evicts a pod, unless the pod or its node has recovered. Returns True if the eviction was refused."""
     name, node = scheduling.full_name(choice.pod), await cluster.node_named(api, node_name)
     if (needs_gate or choice.is_running) and not _is_gated(node, settings):
         print(printable(f"{name}  stays, as its node is no longer gated"))

@@ -103,7 +103,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    # Other commands import this module for its flags alone, also on machines that have no netlink.
+    # These imports are late, because other commands import this module only for its flags, even on machines
+    # that have no netlink.
     from netready.commands.shared.credentials import own_credentials
     from netready.daemon import agent
     from netready.engine.formats import parse_settings

@@ -61,8 +61,8 @@ class _Checked:
     # Each profile is keyed by its file and its place in that file, as an error message names them.
     profiles: dict[str, ProfileFormat] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
-    # `labelled` is true if the profiles will reach the agent in a labelled ConfigMap, whose rules are
-    # stricter.
+    # `labelled` says that the profiles will reach the agent in a ConfigMap labelled netready/profile=true,
+    # for which stricter rules apply.
     labelled: bool = False
     size: int = 0
     # Errors get line numbers only if the source is a single file that could be parsed.
@@ -94,8 +94,9 @@ def main(arguments: Namespace) -> int:
     checked = [_file(path) for path in dict.fromkeys(arguments.files)]
     if arguments.values:
         checked.append(_values_files(arguments.values))
-    # Loose profiles are checked together, as they may extend or require each other. The profiles of each set
-    # of values are added separately, because each set describes a different cluster.
+    # Profile files and ConfigMaps are checked together, as they may extend or require each other. The
+    # profiles in each set of Helm values are added separately, because each set describes a different
+    # cluster.
     loose = [item for item in checked if item.kind in ("Profile", "ConfigMap")]
     for item in loose:
         item.labelled |= arguments.labelled
@@ -212,7 +213,8 @@ def _assemble(beside: list[_Checked], judged: list[_Checked]) -> Mapping[str, do
     drop_ins = []
     for item in (*beside, *judged):
         for where, profile in item.profiles.items():
-            # Every cause is listed here, whereas the agent's status gives only the first.
+            # Every reason to refuse the profile is listed here, whereas the agent's status gives only the
+            # first.
             if causes := refusals_if_labelled(profile) if item.labelled else []:
                 item.errors += [f"{where}: {cause}" for cause in causes if item in judged]
             else:
@@ -241,7 +243,8 @@ def _warnings(found: _Checked, profiles: Mapping[str, document.Profile]) -> Iter
     yield from (f"{source}: {warning}" for warning in everywhere)
     for index, pool in enumerate(settings.pools):
         if is_windows(pool.node_selector):
-            # The names at the top are meant for Linux nodes, and have been checked above.
+            # A Windows pool is checked without the config's top-level probe names, which are meant for Linux
+            # nodes and have been checked already.
             alone = replace(SettingsFormat(), pools=(pool,)).for_labels(pool.node_selector)
             in_pool = _unknown_names(alone, built_in("windows"))
         else:

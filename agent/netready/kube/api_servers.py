@@ -12,11 +12,13 @@ from pathlib import Path
 
 from netready.model import Json
 
-# The controller writes this key. The chart writes the other, which serves until the controller has run.
+# The controller writes the ConfigMap's key "addresses". The chart writes the key "seed" at installation, for
+# use until the controller has run.
 ADDRESSES_KEY, _SEED_KEY = "addresses", "seed"
-# A client tries the addresses one by one, so it keeps no more than this many.
+# A client tries the API server's addresses one by one, so it keeps at most this many of them.
 _MOST = 8
-# Each process has its own order, so that those that fall back together spread over the API servers.
+# The salt gives each process its own order of addresses, so that agents that lose the Service IP at the same
+# time do not all turn to the same API server.
 _SALT = random.random()
 
 

@@ -42,9 +42,11 @@ _WATCH = aiohttp.ClientTimeout(sock_connect=3, connect=10)
 # A watch that is silent for this many seconds is given up. Most API servers send a bookmark each minute once
 # any object of the watched kind has changed, but the API does not promise bookmarks.
 _LONGEST_SILENCE = 90.0
-# Each watch event is one line. etcd stores 1.5 MiB at most, and only an odd object grows to this as JSON.
+# This limits the bytes of one object in a watch or a list. etcd stores at most 1.5 MiB for an object, so only
+# an unusual object is larger than this as JSON.
 LARGEST_OBJECT = 4 * 1024 * 1024
-# The API server writes an object's name, namespace and uid before this, and all that can be long after it.
+# The API server's JSON has an object's name, namespace and uid before its resourceVersion, and every large
+# field after it. An oversized object can therefore be cut off at this match and still be identified.
 _VERSION = re.compile(rb'"resourceVersion": ?"\d+"')
 _SERVICE_NAME = "kubernetes.default.svc"
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
@@ -84,7 +86,7 @@ class Api:
         self.credentials = credentials
         # The user may configure an address for the API server, which is then tried first.
         self.configured: str | None = None
-        # These are the addresses of the individual API servers behind the Service.
+        # `learned` has the URLs of the individual API servers behind the `kubernetes` Service.
         self.learned: Sequence[str] = ()
         self.read_mounted_addresses()
         # Failures are counted by HTTP status. Status 0 stands for a request that got no answer.
@@ -114,7 +116,10 @@ class Api:
 
     @property
     def servers(self) -> list[str]:
-        """Lists the addresses to try, in order. The Service IP alone can fail with the node's network."""
+        """Lists the API server's URLs in the order to try them.
+
+        There are several, because the Service IP can stop working when the node's network breaks.
+        """
         return list(dict.fromkeys(filter(None, (self.configured, self.credentials.server, *self.learned))))
 
     @property
@@ -128,7 +133,7 @@ class Api:
 
     @property
     def is_renewing(self) -> bool:
-        """Says whether the credentials are being renewed, for which a plugin may ask a person questions."""
+        """Whether the credentials are being renewed. An exec plugin may be prompting the user meanwhile."""
         return self._renewing.locked()
 
     def server_time(self) -> float:
@@ -204,7 +209,8 @@ class Api:
             while chunk := await _unless_silent(response.content.readany(), quiet_until - time.monotonic()):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 if largest:
-                    # The line stays too long, though most of it is dropped.
+                    # An oversized event is cut to one byte over the limit. That bounds the memory, and the
+                    # event is still recognised as oversized when its end arrives.
                     unfinished = unfinished[: largest + 1]
                 elif len(unfinished) > LARGEST_OBJECT:
                     raise ApiError(0, "the API server sent an event with no end")
@@ -380,10 +386,12 @@ class Api:
             return
         async with response:
             body = await response.read()
-        # A 404 or a 409 is routine. A 401 is counted later, and only if new credentials do not help.
+        # A 404 or a 409 is routine, so the error metric leaves it out. A 401 is counted by _connected(), and
+        # only if new credentials do not help.
         if status not in (401, 404, 409):
             self.errors[status] += 1
-        # A tenant's disruption budget can ask for a pause, which must not hold up any other request.
+        # An eviction that a PodDisruptionBudget refuses can carry a Retry-After. That concerns one pod, and
+        # must not delay other requests.
         is_for_one_pod = permission.resource == "pods/eviction"
         if (asked := _retry_after(response.headers, self.server_time())) > 0 and not is_for_one_pod:
             delay = min(asked, pacing.LONGEST_RETRY_AFTER) * pacing.RETRY_AFTER_JITTER.draw()
@@ -423,7 +431,7 @@ def _object(data: bytes) -> Json:
 
 
 def _as_deletion(path: str, line: bytes) -> Json:
-    """Decodes a watch event only as far as its object's resourceVersion."""
+    """Turns the watch event of an oversized object into a DELETED event, without decoding all of it."""
     log.warning("ignoring an object that is too large in %s", path)
     version = _VERSION.search(line)
     return _object(line[: version.end() if version else 0] + b"}}}") | {"type": "DELETED"}

@@ -50,8 +50,8 @@ class ClusterReader:
 
     def set_node(self, node: Json) -> None:
         self.peers.follow(node)
-        # The Node's fields that only its peers use are blanked, so that the agent's own writes to them do not
-        # make the probes run again.
+        # Some facts of a Node matter only to the agents on other nodes. They are blanked for this agent's own
+        # Node, or its own writes to the Node would make its probes run again.
         own = replace(facts_of(node), canary="", trial_left_the_node=None, withdrawn=False, ready_since=0.0)
         self._cache.put(AgentHost.node.key(), own)
         if failed_at := parse_timestamp(annotation_of(node, names.SANDBOX_FAILED_ANNOTATION)):
@@ -72,8 +72,9 @@ class ClusterReader:
             # The operator has removed the annotation, to make the agent forget what it has seen.
             known = Memory()
         self._had_memory = has_memory
-        # A failure that the previous agent published can imply that something once worked on this node. That
-        # inference is dropped when the failure ends.
+        # A False condition left by the previous agent can show that something once worked on this node, which
+        # some probes must know before they may fail. That knowledge is kept only while the condition stays
+        # False.
         self._cache.put(
             AgentHost.memory.key(), Memory(known.seen, known.inherited & memory.implied_by(published))
         )
@@ -93,7 +94,8 @@ class ClusterReader:
     async def gather(self, may_wait: bool = True) -> list[ApiError]:
         """Makes one attempt to read each fact that has never been read, and returns the errors.
 
-        With `may_wait`, a node of a large cluster leaves the choice of its peers to the controller for now.
+        With `may_wait`, an agent in a large cluster gives the controller time to assign its peers, instead of
+        listing all Nodes to choose them itself.
         """
         wanted: list[Callable[[], Awaitable[None]]] = []
         if self.peers.awaits_first_read:

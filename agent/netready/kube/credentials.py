@@ -20,7 +20,7 @@ _CONTAINER_ROOT = os.environ.get("CONTAINER_SANDBOX_MOUNT_POINT", "/")
 SERVICE_ACCOUNT = Path(_CONTAINER_ROOT, "var/run/secrets/kubernetes.io/serviceaccount")
 IMPERSONATION = ("as_user", "as_uid", "as_groups", "as_user_extra")
 
-# Each of kubectl's flags is keyed by the name of the field in kubeconfig/document.py that it overrides.
+# Flags holds the values of kubectl's flags, each under the name of the kubeconfig field that it overrides.
 Flags = Mapping[str, Any]
 
 

@@ -59,7 +59,7 @@ class Discovery:
         )
 
     async def _read_endpoints(self) -> None:
-        """Only an agent without a controller asks the API server for its addresses."""
+        """Learns the API server's addresses from the controller's ConfigMap, or else the EndpointSlice."""
         if not self._in_cluster or api_servers.mount():
             self._api.read_mounted_addresses()
             return

@@ -127,8 +127,9 @@ def invalid_config(node: Json, problem: Problem) -> Json:
 def override_set(node: Json, until: float) -> Json:
     """Builds the Event for the start of an override.
 
-    The command records this Event, as the agent may be dead. The agent records it too, as the annotation may
-    have been set by hand. Both give the Event the same name, so the API server keeps only one.
+    `netready override` records this Event, as the agent may be dead. The agent records it too, as the
+    override's annotation may have been set by hand. Both give the Event the same name, so the API server
+    keeps only one.
     """
     reason = override_reason(node)
     message = f"netready adds no taint until {timestamp(until)}" + (f"; set {reason}" if reason else "")
@@ -136,6 +137,6 @@ def override_set(node: Json, until: float) -> Json:
 
 
 def override_ended(node: Json, until: float) -> Json:
-    """Builds the Event for the end of an override, which the command and the agent both record."""
+    """Builds the Event for the end of an override, which `netready override` and the agent both record."""
     message = "the override has ended, and netready decides on taints again"
     return event_on(node, "OverrideEnded", message, warning=False, key=f"override-{until:.0f}-ended")

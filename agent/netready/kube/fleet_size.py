@@ -19,7 +19,7 @@ class FleetSize:
     def __init__(self, api: Api) -> None:
         # The count is 0 until the Nodes have been counted.
         self.nodes = 0
-        # The setting `failAfter` caps every jitter.
+        # `fail_after` is the setting timing.failAfter. Each random wait is capped at a multiple of it.
         self.fail_after = 0.0
         self._api = api
         self._agents = 0
@@ -48,9 +48,10 @@ class FleetSize:
             self.nodes = listed + metadata.get("remainingItemCount", 0)
 
     async def agents(self) -> int:
-        """Counts the nodes that the agents' DaemonSets want. If none can be listed, all Nodes count.
+        """Counts the nodes that should run an agent, or all Nodes if the agents' DaemonSets cannot be listed.
 
-        Only a node that wants a slot asks, so a healthy node makes no request for this.
+        The count sizes the taint budget. Only a node that is about to be tainted needs it, so a healthy node
+        makes no request for it.
         """
         if time.monotonic() > self._agents_read_at + pacing.agent_count_max_age(self.nodes):
             self._agents = await self._desired_agents()
@@ -70,7 +71,11 @@ class FleetSize:
 
 
 def desired_agents(daemon_sets: Iterable[Json]) -> int:
-    """Windows nodes do not count. They seldom have taints on, and would only widen the others' budget."""
+    """Sums the pods that the agents' Linux DaemonSets want, which is the base of a budget in percent.
+
+    Windows nodes are left out. Taints are seldom enabled there, so counting them would only let more Linux
+    nodes be tainted.
+    """
     return sum(
         daemon_set.get("status", {}).get("desiredNumberScheduled", 0)
         for daemon_set in daemon_sets

@@ -15,7 +15,8 @@ from netready.util.timetext import parse_timestamp
 ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
 LEASES_PER_PAGE, _NAMES_PER_PAGE = 100, 500
 
-# A trial's Lease expires after this many seconds. A budget's slot never does, as a dead agent's taint stays.
+# The Lease that lets a node run a trial pod expires after this many seconds. The Leases of the taint budget
+# never expire, because a dead agent's taint stays on its Node.
 _TRIAL_LEASE_LASTS = 180.0
 _TRIAL_LEASES_TRIED = 3
 
@@ -39,7 +40,8 @@ def micro_time(when: float) -> str:
 def held_by(node_name: str, node_uid: str, label: str, metadata: Json, now: float) -> Json:
     """Builds a Lease that the Node owns, so that Kubernetes deletes the Lease when the Node is deleted."""
     owner = {"apiVersion": "v1", "kind": "Node", "name": node_name, "uid": node_uid}
-    # The microseconds make each write change the resourceVersion, which defeats a DELETE still on its way.
+    # renewTime has microseconds, so that every write changes the Lease's resourceVersion. An earlier DELETE
+    # that is still in flight then fails its precondition.
     written = micro_time(now)
     return {
         "apiVersion": "coordination.k8s.io/v1",
@@ -97,7 +99,8 @@ class LeasePool:
     async def count(self) -> int | None:
         """Counts the Leases of this pool without listing them. Returns None if the server gives no count.
 
-        The server counts only a list that has no selector, so the namespace's few other Leases are listed.
+        The API server reports remainingItemCount only for a list with no selector. So this counts all Leases
+        in the namespace, and subtracts the few that lack the pool's label.
         """
         page = objects.checked(await self._api.get(self._path, {"limit": 1}, METADATA_LIST), objects.Page)
         metadata = page["metadata"]

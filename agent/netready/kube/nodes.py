@@ -64,7 +64,7 @@ def facts_of(node: Json) -> Node:
 
 
 def candidate_of(node: Json) -> Candidate | None:
-    """Returns what the choice of peers needs, or None for a Node that neither has peers nor is one."""
+    """Returns the facts by which peers are chosen, or None for a virtual or Windows Node, which has none."""
     facts = facts_of(node)
     if facts.virtual or is_windows(facts.labels):
         return None
@@ -75,10 +75,11 @@ def candidate_of(node: Json) -> Candidate | None:
 
 
 def _stamp(facts: Node) -> str:
-    """Digests what tells a watcher where to send.
+    """Returns the node's stamp, which is a short hash of the facts that other agents need to reach this node.
 
-    Of the annotations only the keys count, because some programs rewrite a value all day. A watcher that
-    holds an outdated value sees a loss, and then reads the Node anyway.
+    An agent reads a peer's Node again when this hash changes. Annotation values are left out, because some
+    programs rewrite them all day. An agent with an outdated value fails to reach the peer, and then reads the
+    Node anyway.
     """
     keys = sorted(facts.annotations)
     parts = facts.uid, facts.addresses, facts.pod_cidrs, facts.ready_since, keys, facts.canary
@@ -99,7 +100,8 @@ def _network_condition(node: Json) -> Json:
 def _is_withdrawn(node: Json) -> bool:
     """Whether the node is known to be out of service, so that failing to reach it proves nothing.
 
-    Verdicts that depend on peers are ignored here, or two broken nodes would excuse each other.
+    netready's conditions about reaching other nodes are ignored here. Otherwise two broken nodes would each
+    count the other as out of service, and neither would be found at fault.
     """
     return (
         _network_condition(node).get("status") == "True"
@@ -118,8 +120,9 @@ def _left_the_node(trial: TrialReport | None) -> bool | None:
 
 
 def _others(entries: dict[str, str] | None) -> dict[str, str]:
-    """Returns the labels or annotations without very long values and without netready's own, so that
-    publishing a verdict does not make the probes run again.
+    """Returns the labels or annotations, without very long values and without netready's own keys.
+
+    If netready's keys were kept, each verdict written to the Node would make the probes run again.
     """
     items = (entries or {}).items()
     return {k: v for k, v in items if not k.startswith(names.PREFIX) and len(v) <= _LONGEST_ANNOTATION}

@@ -152,8 +152,9 @@ class WatchEvent(_Part, frozen=True):
 
 
 class Metadata(_Part, frozen=True):
-    """An object's metadata without its resourceVersion, so that two copies are equal unless a field that the
-    agent uses differs.
+    """The metadata that the agent uses from a watched object.
+
+    resourceVersion is left out, so that two copies of an object are equal unless a field in use differs.
     """
 
     uid: str
@@ -216,7 +217,7 @@ class Pod(WatchedObject, frozen=True):
 
     @property
     def component(self) -> str:
-        """The component label. It is empty for a pod on the host's network, which tests no pod network."""
+        """The label app.kubernetes.io/component, or "" for a hostNetwork pod, which tests no pod network."""
         return "" if self.spec.host_network else self.metadata.labels.get("app.kubernetes.io/component", "")
 
     @property

@@ -44,9 +44,9 @@ async def pages(
 
 
 def live_pods_on(node_name: str) -> dict[str, str]:
-    """Selects a node's pods, but not those that have ended, of which there can be any number.
+    """Returns the list parameters for a node's pods, without the finished ones, which can be very many.
 
-    The version asks for the API server's cache, which indexes pods by node. A list from etcd would read
+    resourceVersion=0 asks for the API server's cache, which indexes pods by node. A list from etcd would read
     every pod of the cluster. The cache may lag, so read a pod again before acting on it.
     """
     fields = f"spec.nodeName={node_name},status.phase!=Succeeded,status.phase!=Failed"
@@ -70,6 +70,9 @@ async def small_pages(api: Api, path: str, params: Params, largest: int) -> Asyn
 
 
 async def labelled(api: Api, path: str, selector: str, shape: type[Struct], per_page: int) -> list[Json]:
-    """Lists all objects that match. A page of up to 100 kB takes one seat of the API server's concurrency."""
+    """Lists all objects that match a label selector.
+
+    Choose `per_page` so that a page stays under 100 kB, for which API Priority and Fairness charges one seat.
+    """
     listing = pages(api, path, {"labelSelector": selector, "limit": per_page})
     return [item async for page in listing for item in objects.items(page, shape)]

@@ -30,13 +30,16 @@ _READ_TIMEOUT = 5.0
 
 
 class Peers:
-    """Users read `sample`, `spares` and `is_whole`, and `subscribe` to their changes."""
+    """Keeps the facts of the other nodes against which this node tests its network.
+
+    Callers read `sample`, `spares` and `is_whole`, and can `subscribe` to their changes.
+    """
 
     def __init__(self, api: Api, own_name: str, fleet: FleetSize) -> None:
-        # This is None until the first read. Where too few nodes serve pods, those that do not fill it up, so
-        # that a probe can tell a peer's fault from its own.
+        # `sample` holds the peers, and is None until they have been read. If too few nodes serve pods, other
+        # nodes are added, so that a probe can still tell a peer's fault from a fault of this node.
         self.sample: tuple[Node, ...] | None = None
-        # These are further peers that serve pods, for a second opinion.
+        # `spares` are further nodes that serve pods, which are tried when the sample leaves a doubt.
         self.spares: tuple[Node, ...] = ()
         # Whether the sample holds every other node that serves pods.
         self.is_whole = True
@@ -45,16 +48,19 @@ class Peers:
         self._fleet = fleet
         self._subscribers: list[Callable[[], None]] = []
         self._has_node = asyncio.Event()
-        # The first is the controller's choice, and the second is the one in use.
+        # `_annotated` has the peers that the controller wrote on this Node. `_assignment` has the peers in
+        # use, which the agent may have chosen itself.
         self._annotated: Assignment | None = None
         self._assignment = Assignment()
-        # These nodes serve no pods, and are read only to fill up a short sample.
+        # `_idle` names nodes that serve no pods. They are read only when there are too few other peers.
         self._idle: list[str] = []
-        # This has the time at which each Node's last read began, and its facts, or None if it was gone.
+        # `_facts` maps a Node's name to the time at which its last read began, and to its facts (None if the
+        # Node was gone).
         self._facts: dict[str, tuple[float, Node | None]] = {}
         self._stamps: dict[str, str] = {}
         self._read_all_at = self._list_at = math.inf
-        # All peers are also read if news was expected after the last such read began.
+        # `_news_at` is when a peer was last found to be out of service. If that was after `_read_all_began`,
+        # all peers are read again at once.
         self._news_at = self._read_all_began = -math.inf
         self._pause = pacing.PEERS_FIRST_PAUSE
         self._confirmed_for: WeakSet[object] = WeakSet()
@@ -70,7 +76,7 @@ class Peers:
         self._subscribers.append(on_change)
 
     def follow(self, own_node: Json) -> None:
-        """Takes the controller's choice from this node's own Node. A Windows node has no peers."""
+        """Adopts the peers that the controller has annotated on this Node. A Windows node has no peers."""
         if is_windows(own_node["metadata"].get("labels")):
             return
         self._has_node.set()
@@ -89,7 +95,11 @@ class Peers:
             await self._wakeup.wait(min(self._read_all_at, self._list_at) - time.monotonic())
 
     async def update(self, may_wait: bool = True) -> None:
-        """Reads what is new or due. With `may_wait`, a large cluster is not listed at once."""
+        """Reads the peers that are new, have changed, or are due for a routine read.
+
+        With `may_wait`, an agent in a large cluster gives the controller time to assign its peers before it
+        lists all Nodes.
+        """
         async with self._lock:
             if not self._fleet.nodes:
                 await self._fleet.count_nodes()
@@ -116,15 +126,16 @@ class Peers:
                 self._plan_next_read()
 
     async def reread_at_leisure(self, names: Callable[[], Iterable[str]]) -> None:
-        """Waits for as long as it takes if every node does this at once, and then reads these peers."""
+        """Reads the named peers again, after a pause that protects the API server if every agent does so."""
         await asyncio.sleep(pacing.lost_peer_pause(self._fleet.nodes, self._lost_peer_reads.spend()))
         with contextlib.suppress(ApiError):
             await self._reread(list(names()))
 
     async def confirm(self, lost: Iterable[str]) -> None:
-        """Reads these peers by name, so that a loss counts only against facts that are newer than it.
+        """Reads the Nodes of unreachable peers again, so that a peer's outdated address never fails a probe.
 
-        The read cache repeats a request from the same task. In a large cluster such a repeat waits longer.
+        While the peers stay unreachable, the same task calls this again and again. In a large cluster those
+        repeats wait longer than the first call.
         """
         task, fleet = asyncio.current_task(), self._fleet
         is_repeat = task in self._confirmed_for
@@ -158,7 +169,11 @@ class Peers:
         return bool(self._annotated and self._annotated.peers.keys() == self._assignment.peers.keys())
 
     def _wants_a_list(self) -> bool:
-        """A short sample is checked even if the controller chose it, as the controller may be down."""
+        """Whether the agent should list all Nodes and choose its peers itself.
+
+        It does so even when the controller has assigned peers, if they are few, since the controller may be
+        down and may have missed new nodes.
+        """
         return not self._is_the_controllers() or self._assignment.whole or self._serving() < SAMPLE_SIZE
 
     def _plan_next_read(self) -> None:
@@ -167,7 +182,10 @@ class Peers:
         self._read_all_at, self._pause = time.monotonic() + pause * pacing.DRIFT.draw(), pause * 2
 
     async def _read_assigned(self, since: float) -> None:
-        """Reads each peer that is new, has a new stamp, or was last read before `since`."""
+        """Reads each peer that is new, was last read before `since`, or has a new stamp.
+
+        A stamp is a hash of a peer's addresses and canary, which the controller puts beside the peer's name.
+        """
         stamps = self._assignment.peers
         await self._read(
             [

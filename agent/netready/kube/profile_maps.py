@@ -52,7 +52,7 @@ class ProfileMaps:
             api, path, selector, ConfigMap, self._changed.set, most=MAX_CONFIG_MAPS, per_page=_PER_PAGE
         )
         self._wanted, self._tried = asyncio.Event(), asyncio.Event()
-        # These are the ConfigMaps in force, by name. The value is None until a list has succeeded.
+        # `_maps` has the ConfigMaps in use, by name. It is None until a list has succeeded.
         self._maps: dict[str, ConfigMap] | None = None
         self._gone_since: dict[str, float] = {}
         self._refused_since: float | None = None
@@ -80,7 +80,7 @@ class ProfileMaps:
             self._tried.set()
 
     def _update(self, now: float) -> float | None:
-        """Hands the profiles in force to the read cache, and returns when a grace period next ends."""
+        """Hands the current profiles to the probes, and returns when to call this again, if at all."""
         informer, grace = self._informer, self._settings().timing.fail_after
         if informer.in_sync:
             self._take({config_map.metadata.name: config_map for config_map in informer.objects}, now)

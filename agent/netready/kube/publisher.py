@@ -48,8 +48,8 @@ class Publisher:
         self.gates: Gates | None = None
         self.error = ""
         self.holds = 0
-        # This is when the last round began. Retries and an idle loop begin rounds too, so an old time means
-        # that the loop is stuck.
+        # `tried_at` is when the last round of writes began. Retries and an idle loop begin rounds too, so an
+        # old time means that the loop is stuck.
         self.tried_at = time.monotonic()
         self.dry_run_changes: dict[str, str] = {}
         self._context = WriterContext(api, watch, fleet, self.events, on_taint, boot_id)
@@ -106,9 +106,10 @@ class Publisher:
                 await asyncio.sleep(self._repeats.spend())
 
     async def _wait_for_jitter(self, published: Verdicts | None) -> bool:
-        """Waits a random time before a write that every node may be making now.
+        """Waits a random time before a write, since one fault can make every node write at once.
 
-        A new failure waits least. The result says whether the wait was for one.
+        The wait is shortest when the node has just become suspect and needs the soft taint. The result is
+        True in that case.
         """
         fleet, ends_at, is_urgent = self._context.fleet, math.inf, False
         while (change := self._change_since(published)) and not self._annotations.are_urgent:
@@ -125,10 +126,10 @@ class Publisher:
         return False
 
     async def _add_soft_taint_ahead(self, published: Verdicts | None) -> None:
-        """Adds the soft taint alone, and then waits until the canary's delayed results are due.
+        """Adds the soft taint alone, and holds back the other writes until the canary's annotation is due.
 
-        The soft taint's short random wait is sized for one request from each node. So the conditions, which
-        would be another request, are written later together with those results.
+        The short random wait before the soft taint allows for only one request from each node. Writing the
+        conditions would be a second request, so they share one later patch with the canary's annotation.
         """
         if not (self._writer and self._annotations.are_delayed):
             return
@@ -139,9 +140,10 @@ class Publisher:
                 await self._wakeup.wait(_LONGEST_SLEEP)
 
     def _change_since(self, published: Verdicts | None) -> tuple[Judgement, Judgement] | None:
-        """Returns the published and the newest judgement, or None if the write need not wait.
+        """Returns the published and the newest judgement, or None if the write needs no random wait.
 
-        A new Node's writes never wait, nor do those of the few nodes to which the controller offers a slot.
+        A node that is joining the cluster never waits. Nor do the few nodes to which the controller has
+        offered a free slot in the taint budget.
         """
         current = self._current()
         if not (published and current and published.node_uid == current[1].node_uid):

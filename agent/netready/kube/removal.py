@@ -81,7 +81,8 @@ _OVERRIDE = (names.OVERRIDE_ANNOTATION, names.OVERRIDE_REASON_ANNOTATION)
 class Withdrawal:
     """Makes the only writes of a dry run: it removes what an earlier agent left on the Node.
 
-    The removal happens once. If the entries come back, another agent is at work, and the two must not fight.
+    The removal happens only once. If taints or conditions come back, another agent is writing them, and the
+    two agents must not fight.
     """
 
     def __init__(
@@ -117,7 +118,8 @@ class Withdrawal:
             log.info("dry run: removed %s", printable(str(leftovers)))
             await asyncio.sleep(self._lifts.spend())
         self._is_node_clean = True
-        # The slot goes last, so that no more nodes are ever tainted than the budget allows.
+        # The budget's Lease is deleted after the taints, so that no more nodes are ever tainted than the
+        # budget allows.
         if not self._are_leases_gone:
             await self._release(node["metadata"]["uid"])
             self._are_leases_gone = True
@@ -125,7 +127,8 @@ class Withdrawal:
     def _leftovers(self, node: Json) -> Leftovers:
         settings = self._settings()
         found = leftovers_on(node, settings.taints.named_keys, _OVERRIDE)
-        # A label, a start-up taint or a request for a trial can be there though no agent has ever written.
+        # Only conditions and annotations show that an agent has written to the Node. Labels, start-up taints
+        # and the annotation that requests a trial can come from a node pool or a user.
         was_written = found.conditions or set(found.annotations) - {names.TRIAL_REQUEST_ANNOTATION}
         if was_written and not self._is_node_clean:
             return found

@@ -1,7 +1,8 @@
 """The fleet budget: a node may be tainted only while it holds one of a fixed set of Leases.
 
-Each such Lease is called a slot. A slot never expires, since the taint of a dead agent stays too. The
-controller frees such a slot. Without one, a waiting node takes it over once its Node is gone or long dead.
+Each of those Leases is called a slot. A slot never expires, since the taint of a dead agent stays too. The
+controller frees a dead agent's slot. If no controller runs, a waiting node takes a slot over once the
+holder's Node is deleted or has long been NotReady.
 """
 
 import random
@@ -66,7 +67,7 @@ class Budget:
                 self._held = held
 
     async def holdings(self, needed: bool = True) -> list[Json]:
-        """Returns our Leases. Unless they are `needed`, a missing permission counts as holding none."""
+        """Returns this node's Leases. If `needed` is False, a 403 from the list counts as holding none."""
         if self._held is None:
             try:
                 self._held = await self._pool.held()
@@ -82,11 +83,13 @@ class Budget:
         `in_use` says that the Node already has a taint for a fault, or our NetworkUnavailable=True.
         """
         if in_use and not self._was_in_use and not self._held:
-            # Another agent on this node, as during a rollout, may have claimed a slot for that taint.
+            # The Node is tainted though this agent holds no Lease. Another agent on the node, as during a
+            # rollout, may have claimed one, so the Leases are listed again.
             self._held = None
         held, self._was_in_use = sorted(await self.holdings(), key=_index), in_use
         ours = next((lease for lease in held if _index(lease) < size), None)
-        # Each offer of the controller is tried once, and at once.
+        # The controller can name a free slot in an annotation on the Node. Each new offer is tried once,
+        # without waiting for the back-off.
         before, self._offer = self._offer, offered_slot(node)
         offer = self._offer if self._offer != before and (self._offer or 0) < size else None
         if not ours and offer is None and self._retry_at and time.monotonic() < self._retry_at:
@@ -141,7 +144,8 @@ class Budget:
         if not lease and (fits_a_page or not is_first_try):
             lease = await self._search(node, size, draw)
         if lease:
-            # Two agents on this node can still have taken different slots. The review finds the spare slot.
+            # Two agents on this node can still have taken different slots. A later list of the node's Leases
+            # finds the extra slot, which is then released.
             self._reviews += _after([pacing.review_after_claim(self._fleet.nodes)])
         return lease
 
@@ -163,18 +167,24 @@ class Budget:
         return None
 
     async def _read(self, size: int) -> dict[str, Json | None]:
-        """Maps slots to their Leases: all if they fit on one page, or else one and those that are free."""
+        """Maps the names of slots to their Leases, or to None for a free slot.
+
+        A budget that fits on one page is read whole. Of a larger budget, the result has one slot that was
+        read by name, and any slots that are found to be free.
+        """
         if size <= LEASES_PER_PAGE:
             # The list has no selector, because a Lease that lacks its label still occupies its slot.
             leases = {name_of(lease): lease for lease in await self._pool.matching("")}
             return {name: leases.get(name) for name in map(slot_name, range(size))}
-        # Each try reads the next slot. In time that finds every dead holder, and a gap that the count hides.
+        # Each try reads a different slot by name. In time that finds every slot whose holder is dead, and any
+        # free slot that the count of Leases fails to show.
         turn = slot_name((self._offset + self._refusals) % size)
         slots = {turn: await self._pool.find(turn)}
-        # Nodes wait for long only while the budget is full, so the long list is seldom needed.
+        # Listing all Leases is costly, so it is done only if their count shows that a slot is free.
         if slots[turn] and (count := await self._pool.count()) is not None and count < size:
             taken = await self._pool.names()
-            # A budget may be set to any number, but this many slots hold enough free ones.
+            # A budget can be huge, so the search stops at twice the number of Leases. At least half of the
+            # slots in that range are free.
             searched = map(slot_name, range(min(size, 2 * len(taken))))
             return {name: None for name in searched if name not in taken} | slots
         return slots
@@ -191,7 +201,8 @@ class Budget:
             return True
         if _holder_uid(lease) not in (None, objects.checked(holder, objects.NodeObject)["metadata"]["uid"]):
             return True
-        # Two nodes that are both NotReady would take one slot from each other for ever.
+        # A node that is itself long NotReady takes no slot over, or two such nodes would take one slot from
+        # each other for ever.
         now = self._api.server_time()
         return is_dead(holder, now) and not is_dead(own_node, now)
 
@@ -221,10 +232,10 @@ class Budget:
 
 
 def _abandoned(taken: list[Json]) -> list[Json]:
-    """Returns the slots that back no taint: those with no holder, and all but the lowest of each Node's.
+    """Returns the slots that any node may take: those with no holder, and those that a Node holds twice.
 
-    Nodes are told apart by uid too, since a Node that is created anew may use a higher slot than the slot
-    that the earlier Node of its name left behind.
+    A Node with several slots keeps the lowest-numbered. Nodes are told apart by uid as well as name, since a
+    recreated Node may be using a higher slot than the one that its predecessor left behind.
     """
     lowest = {(holder_of(lease), _holder_uid(lease)): lease for lease in reversed(taken)}
     with_a_uid = {holder_of(lease) for lease in taken if _holder_uid(lease)}

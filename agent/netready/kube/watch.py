@@ -32,20 +32,20 @@ _MIRROR_PAGE = 100
 
 
 class _ListAgain(ApiError):
-    """The watch cannot go on from where it is, though the API server is well."""
+    """The watch cannot resume from its resourceVersion and needs a new list, though the API server works."""
 
     def __init__(self, why: str) -> None:
         super().__init__(410, why)
 
 
 class Reflector(ABC):
-    # If this is set, an object of more bytes counts as absent, and does not fail the watch.
+    # If `_largest` is set, an object of more bytes is treated as deleted, instead of failing the watch.
     _largest: int | None = None
 
     def __init__(self, api: Api, path: str, selector: Params, paced_by: pacing.WatchPacing) -> None:
-        # True from a successful list until a list or a watch fails. A routine relist does not clear it.
+        # `in_sync` is True from a successful list until a list or a watch fails.
         self.in_sync = False
-        # Whether the first list has ended, in success or failure.
+        # `tried` says whether the first list has ended, in success or failure.
         self.tried = False
         self._failure: ApiError | None = None
         # The last watch's 403 is kept here until a watch has worked.
@@ -144,7 +144,8 @@ class Reflector(ABC):
                 # Each idle watch would otherwise hold its last object, which may be large.
                 del event, changed
         if time.monotonic() < started + _STEADY_AFTER:
-            # Changes go unseen during the pause that follows, but a server may end a watch at any time.
+            # A server may end a watch at any time, so no error is recorded. The copies count as out of sync,
+            # because changes go unseen during the pause before the next list.
             self._set_state(in_sync=False, failure=self._failure)
             raise _ListAgain(f"the watch of {self._path} ended at once")
         return version
@@ -253,14 +254,15 @@ class Mirror(Reflector):
         copy, `in_sync` or `error` has changed.
         """
         super().__init__(api, path, selector, pacing.CONTROLLER_WATCH)
-        # Both map an object's name, preceded by "NAMESPACE/" if it has a namespace.
+        # The keys of `objects` and `versions` are NAMESPACE/NAME, or NAME for a cluster-scoped object.
         self.objects: dict[str, Json] = {}
         self.versions: dict[str, str] = {}
         self._trim = trim
         self._on_change = on_change
 
     async def _list(self) -> str:
-        # Changes have gone unseen, and the copies are a mix of old and new until the last page is in.
+        # The mirror is out of sync during a list, because it holds a mix of old and new copies until the last
+        # page has arrived.
         self._set_state(in_sync=False, failure=self._failure)
         listed: set[str] = set()
         params = {**self._selector, "limit": _MIRROR_PAGE}
@@ -302,7 +304,10 @@ class Mirror(Reflector):
 
 
 class TenantMirror(Mirror):
-    """Mirrors a kind that tenants write. Dozens may read at once, and decoding can swell JSON tenfold."""
+    """Mirrors a kind of object that tenants can write, with a lower limit on an object's size.
+
+    Dozens of these mirrors may read at once, and decoded JSON can take ten times the memory of its text.
+    """
 
     _largest = 512 * 1024
 

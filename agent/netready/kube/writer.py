@@ -101,10 +101,11 @@ class NodeWriter:
         self._context = context
         self._current = current
         self._slot = Slot.UNSURE
-        # If this round has asked for a slot, these are the settings under which it asked.
+        # `_claimed_under` has the taint settings with which this round asked for a budget slot, or None if it
+        # has not asked.
         self._claimed_under: TaintSettings | None = None
-        # This is the status that this round tried to write. A write that was refused counts too, because
-        # a refused status must not keep a taint on the Node.
+        # `_offered` has the condition statuses and labels that this round tried to write. A refused write
+        # counts too, because a refused status patch must not keep a taint on the Node.
         self._offered: object = None
         self._proof = ProofEntries()
         self._heartbeat_at = self._slot_checked_at = time.monotonic()
@@ -232,7 +233,10 @@ class NodeWriter:
         await self._apply_taints(node, verdicts, decided)
 
     def _require_status_first(self, verdicts: Verdicts, decided: Gates) -> None:
-        """Restarts the round after a new verdict, so that no taint leaves a Node that still says broken."""
+        """Restarts the round of writes if the verdict has changed since the conditions were written.
+
+        Otherwise a taint could be lifted while the Node's conditions still say that it is broken.
+        """
         if _statuses_and_labels(verdicts, decided) != self._offered:
             raise LostRace
 

@@ -54,9 +54,10 @@ def without_proof(summaries: Sequence[NodeSummary]) -> list[Json]:
 
 
 def remedy_on(node: NodeSummary, reason: str) -> str:
-    """Returns the remedy for a reason on a node.
+    """Returns the remedy for a reason code on a node.
 
-    The agent's own remedy is preferred to the general one, because it names the node's links and files.
+    The remedy that the node's agent published is preferred to the general text for that code, because the
+    agent's remedy names the node's own interfaces and files.
     """
     note = node.note_for(reason)
     return note.remedy if note and note.remedy else reasons.remedy_for(reason)

@@ -23,7 +23,7 @@ def build(node: str | None, findings: Findings, judgement: Judgement) -> Json:
 
 
 def is_report(answer: object) -> bool:
-    """Tells a report from the answer of some other program that listens on the agent's port."""
+    """Whether the JSON is a netready report, since another program may listen on the agent's port."""
     parts = {"schemaVersion": int, "cni": dict, "conditions": list, "probes": list, "problems": list}
     return isinstance(answer, dict) and all(isinstance(answer.get(key), kind) for key, kind in parts.items())
 

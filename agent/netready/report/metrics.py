@@ -15,7 +15,7 @@ from netready.util.timetext import parse_timestamp
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _TRIAL_RESULTS = ("passed", "failed", "inconclusive")
 
-# This maps a tuple of label values to that sample's value.
+# A metric's samples map each tuple of label values to a number.
 Samples = Mapping[Any, float]
 
 
@@ -120,8 +120,8 @@ class _Collector:
 
     def _budget(self) -> Iterator[Metric]:
         status, taints, holds = self._status, self._settings.taints, self._counters["budgetHolds"]
-        # The limit is given as it was configured. To turn a percentage into slots takes the size of the
-        # fleet, which an agent reads only when it needs a slot.
+        # The taint budget is exported as configured, in nodes or in percent. Turning a percentage into a
+        # count takes the number of agents, which an agent reads only when it is about to taint its node.
         limit = (
             {("nodes",): int(taints.budget)}
             if taints.budget_share is None

@@ -13,14 +13,14 @@ _PREFERS_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
 
 def has_no_successor_elsewhere(pod: Json) -> str:
-    """Says why evicting the pod could never help, or returns an empty string."""
+    """Says why an evicted pod would not be replaced on another node, or returns "" if it would be."""
     if not (owner := scheduling.controller_of(pod)):
         return "it has no controller to make another"
     return "its successor would come to this node too" if owner["kind"] in ("DaemonSet", "Node") else ""
 
 
 def is_best_left(pod: Json, has_run: bool) -> str:
-    """Says why the pod should stay unless a person names it, or returns an empty string."""
+    """Says why an automatic eviction could harm the pod's workload or data, or returns "" if it is safe."""
     kind, annotations = scheduling.controller_of(pod).get("kind"), pod["metadata"].get("annotations") or {}
     is_marked = any(annotations.get(key, "false") != "false" for key in _DO_NOT_EVICT)
     if is_marked or annotations.get(_SAFE_TO_EVICT) == "false" or _PREFERS_NO_EVICTION in annotations:
@@ -33,7 +33,10 @@ def is_best_left(pod: Json, has_run: bool) -> str:
 
 
 def _local_volumes(pod: Json, has_run: bool) -> Iterator[str]:
-    """Follows cluster-autoscaler, so the annotations that let it evict a pod let netready do so too."""
+    """Yields the names of the volumes whose data is lost if the pod leaves its node.
+
+    cluster-autoscaler's safe-to-evict annotations are honoured, so that users need not mark a pod twice.
+    """
     if annotation_of(pod, _SAFE_TO_EVICT) == "true":
         return
     expendable = annotation_of(pod, f"{_SAFE_TO_EVICT}-local-volumes").split(",")
@@ -51,9 +54,10 @@ def claims_of(pod: Json) -> list[str]:
 
 
 def has_nowhere_to_go(pod: Json, volumes: Sequence[Json], own: Json, healthy: Iterable[Json]) -> str:
-    """Says why no successor would start on a healthy node, or returns an empty string.
+    """Says why an evicted pod's replacement would not start on a healthy node, or returns "" if it would.
 
-    `volumes` are the pod's PersistentVolumes. Whether a node has room for the pod is not checked.
+    `own` is the pod's present Node, and `volumes` are its PersistentVolumes. Whether a node has room for the
+    pod is not checked.
     """
     spec = pod["spec"]
     if not scheduling.untolerated(spec, own):

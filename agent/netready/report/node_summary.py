@@ -35,10 +35,10 @@ _NO_VERDICT = "no agent has published a verdict"
 State = Literal["not ready", "unknown", "stale", "no agent", "ready", "not covered"]
 # The states are in the order in which nodes need attention.
 STATES: tuple[State, ...] = get_args(State)
-# In these states the node has a running agent, so what is published on it can be believed.
+# A node in one of these states has a running agent, so its conditions and annotations are up to date.
 JUDGED: tuple[State, ...] = ("ready", "not ready", "unknown")
 _STATE_OF: dict[str, State] = {"True": "ready", "False": "not ready"}
-# A heartbeat is stale once it is this many seconds older than two periods.
+# An agent counts as silent once it has missed two heartbeats and this many more seconds have passed.
 _HEARTBEAT_GRACE = 60
 
 AGENT_MISSING = Reason(
@@ -149,7 +149,7 @@ class NodeSummary:
     state: State
     reason: str
     message: str
-    # These are the taints that keep pods off. The soft taint is in `suspect_taint`.
+    # `taints` has the keys of netready's hard taints. The PreferNoSchedule taint is in `suspect_taint`.
     taints: tuple[str, ...]
     held_back: bool
     override_until: str | None
@@ -160,23 +160,26 @@ class NodeSummary:
     dead: bool
     # `proof` is None if the node has no running agent, since its canary and trial results may be out of date.
     proof: Proof | None
-    # This is when PodNetworkReady last changed.
+    # `since` is the time at which the condition PodNetworkReady last changed.
     since: str | None = None
     notes: tuple[Note, ...] = ()
     past: tuple[Note, ...] = ()
     override_reason: str = ""
-    # This names the cure for which the controller has opened the node. `taints` are soft meanwhile.
+    # `open_for` names a workload, such as the CNI's, for which the controller has briefly turned the node's
+    # taints into PreferNoSchedule, so that its pod can land and repair the network.
     open_for: str | None = None
-    # The controller has recorded these partitions and faults of the whole cluster on this Node.
+    # `shared_faults` are network partitions and cluster-wide faults, as the controller noted them on the
+    # Node.
     shared_faults: tuple[SharedFault, ...] = ()
-    # These are the hard taints that an agent in a dry run would add. For any other agent this is None.
+    # `would_taint` has the hard taints that an agent in a dry run would add. It is None outside a dry run.
     would_taint: tuple[str, ...] | None = None
-    # These are the hard taints that only `taints.enabled: false` keeps off. Where taints are on this is None.
+    # `turned_off` has the hard taints that the node would get but for the setting `taints.enabled: false`. It
+    # is None if taints are enabled.
     turned_off: tuple[str, ...] | None = None
     # The version and the config are None if no running agent has reported them.
     version: str | None = None
     config: ConfigInUse | None = None
-    # This is true if real packets have decided ConnectivityReady.
+    # `is_proved` says that traffic between pods has made the condition ConnectivityReady True or False.
     is_proved: bool = False
     on_windows: bool = False
 
@@ -191,7 +194,10 @@ class NodeSummary:
 
     @property
     def awaits_packets(self) -> bool:
-        """Says whether taints are off, and the node's canary has yet to show whether they would be added."""
+        """Whether taints are disabled and the node's canary pod has no result yet.
+
+        It is then too early to say whether enabling taints would taint this node.
+        """
         has_canary = self.proof is not None and self.proof.canary in ("starting", "reporting")
         return self.turned_off is not None and has_canary and not self.is_proved
 
@@ -343,7 +349,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
 
 
 def with_an_agent_due(summary: NodeSummary) -> NodeSummary:
-    """Corrects "not covered" for a Windows node that turns out to be meant to have an agent."""
+    """Changes the state "not covered" to "no agent", for a Windows node that should run an agent."""
     if summary.state != "not covered":
         return summary
     return replace(summary, state="no agent", reason=AGENT_MISSING.code, message=_NO_VERDICT)

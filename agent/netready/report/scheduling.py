@@ -12,9 +12,10 @@ from netready.util.timetext import parse_timestamp
 OUR_LABEL = "app.kubernetes.io/name=netready"
 MULTUS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# These taints keep no agent off for good: Kubernetes lifts them in time, or makes DaemonSets tolerate them.
+# Taints with these prefixes never keep a DaemonSet's pod off a node for long: Kubernetes either lifts them in
+# time, or adds a toleration for them to the pod.
 _TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/uninitialized")
-# The DaemonSet controller gives its pods a toleration for each of these.
+# The DaemonSet controller adds these tolerations to every pod that it creates.
 _DAEMONS_TOLERATE = [
     {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
     for effect, keys in {
@@ -202,7 +203,7 @@ def agent_writes(item: Json) -> bool:
 
 
 def is_writing_agent(pod: Json, now: float) -> bool:
-    """Says whether this agent's pod may still write to its Node, which is then no orphan."""
+    """Says whether an agent's pod may still write to its Node, and so can still lift the Node's taints."""
     return is_active(pod, now) and agent_writes(pod)
 
 

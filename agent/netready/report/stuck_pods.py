@@ -6,7 +6,7 @@ from netready.report import movable_pods, scheduling
 from netready.report.node_summary import NodeSummary
 from netready.util.timetext import parse_timestamp
 
-# On a node with no known fault, a pod that has waited for fewer seconds than this is simply starting.
+# On a node with no known fault, a Pending pod counts as stuck only after this many seconds.
 _STUCK_AFTER = 120.0
 
 

@@ -93,7 +93,11 @@ def _headline(report: Json) -> Iterator[Line]:
 
 
 def _summary(conditions: dict[str, Json]) -> str:
-    """Returns the overall message, unless that tells of a fault which has ended."""
+    """Returns the message for the report's headline.
+
+    PodNetworkReady stays False for a while after a repair, with the old fault as its message. The headline
+    then says that the node is recovering.
+    """
     if not (overall := conditions.get(names.POD_NETWORK_READY)):
         return "no verdict yet"
     core = [conditions[name] for name in names.Condition if name in conditions]

@@ -25,9 +25,10 @@ def names_of(item: Json) -> list[str]:
 
 
 def is_bystander(item: Json) -> bool:
-    """Whether the workload is known to play no part in setting the network up.
+    """Whether the workload is known to play no part in setting the network up, as with a metrics exporter.
 
-    If its name does not tell, all of its images must match. Otherwise a monitoring sidecar would hide a CNI.
+    Either its name or all of its images must match the list in workloads.yaml. If one image were enough, a
+    CNI with a monitoring sidecar would match.
     """
     by_name, *by_images = (bool(_PATTERNS["bystanders"].search(name)) for name in names_of(item))
     return by_name or (bool(by_images) and all(by_images))
@@ -68,11 +69,12 @@ def is_in_trusted_namespace(item: Json) -> bool:
 
 
 def is_cure(item: Json) -> bool:
-    """Whether the controller opens a gated node for this pod or workload.
+    """Whether this pod or workload may repair the network, so that the controller lets it past the taints.
 
-    A tenant can choose any name, image and priority class. So those count only beside what takes privilege:
-    the host's network, a host path, or a place in one of the network's own namespaces. Pod Security
-    enforces nothing on a workload's template, so only a pod proves the first two.
+    A tenant can choose any name, image and priority class. So the workload must also have something that
+    takes privilege: hostNetwork, a hostPath volume, or a namespace such as kube-system. Pod Security does not
+    enforce its rules on a workload's template, so only an existing pod proves the right to hostNetwork or
+    hostPath.
     """
     spec = pod_spec(item)
     if spec.get("hostNetwork"):

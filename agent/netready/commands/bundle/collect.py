@@ -83,7 +83,7 @@ async def _listed(
     api: Api, archive: Archive, name: str, path: str, params: Params, keep: Callable[[Json], bool] = bool
 ) -> list[Json]:
     found: list[Json] = []
-    # A 404 only means that the cluster has no such kind.
+    # A 404 only means that the cluster does not serve this kind of object.
     with cluster.ignoring(404):
         async with contextlib.aclosing(cluster.items(api, path, params)) as items:
             async for item in items:
@@ -105,7 +105,10 @@ async def _mutating(api: Api, archive: Archive, name: str, kind: str) -> list[Js
 async def controller_logs(
     api: Api, archive: Archive, namespace: str, chosen: Collection[str], arguments: Namespace
 ) -> None:
-    """Collects the logs of the replicas on nodes that were not chosen. A chosen node's come with it."""
+    """Collects the logs of the controller's pods on the nodes that are not in `chosen`.
+
+    The logs of all netready pods on a chosen node are collected with that node's other files.
+    """
 
     async def replicas() -> list[Json]:
         path, selector = f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": names.CONTROLLER_SELECTOR}

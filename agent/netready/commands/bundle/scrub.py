@@ -162,7 +162,8 @@ def _evidence(found: Json) -> Json:
 def snapshot(taken: Json) -> str:
     """Redacts a snapshot, since one from an older agent may hold secrets.
 
-    Its reads are masked without changing their length or shape, so that a replay gives the same results.
+    The data recorded from the host is masked without changing its length or shape, so that `netready check
+    --from` still gives the same results.
     """
     results = {
         name: values(result | {"evidence": _evidence(result.get("evidence", {}))})
@@ -176,7 +177,7 @@ def _masked(found: Any) -> Any:
 
 
 def _masked_text(text: str) -> str:
-    """Masks the secrets in the text of a read. If the text is JSON, each of its strings is searched alone."""
+    """Masks the secrets in text recorded from the host. In JSON, each string is searched separately."""
     if not text.lstrip().startswith("{"):
         return secrets.mask(text)
     return _JSON_STRING.sub(lambda string: f'"{secrets.mask(string[1])}{string[2]}', text)

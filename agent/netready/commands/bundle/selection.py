@@ -22,7 +22,7 @@ _NODES_FILE = "cluster/nodes.json"
 
 @dataclass
 class NodeSelection:
-    # These are the namespaces in which agents run.
+    # `namespaces` are the namespaces in which agents run.
     namespaces: list[str]
     summaries: list[NodeSummary] = field(default_factory=list)
     # `chosen` and `passed_over` map a node's name to the reason for collecting it. The nodes that were passed

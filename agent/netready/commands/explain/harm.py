@@ -13,7 +13,7 @@ from netready.report.node_summary import JUDGED, NodeSummary
 
 @dataclass(frozen=True)
 class Harm:
-    """A node's faults that reach pods which already have a network."""
+    """Describes the faults of a node that affect its running pods, and not only new pods."""
 
     node: str
     reason: str
@@ -64,7 +64,7 @@ def harm_on(node: Json, summary: NodeSummary, settings: Settings) -> Harm | None
 
 
 def described(harm: Harm, pods: list[Json] | None, services: list[str] | None) -> Json:
-    """`pods` and `services` are those that are hurt, or None if the user may not list them."""
+    """Returns the harm as JSON. `pods` and `services` are the affected ones, or None if listing is denied."""
     return {
         "reason": harm.reason,
         "proved": harm.is_proved,

@@ -88,7 +88,10 @@ def kept_off(daemon_set: Json, node: Json, pods: list[Json]) -> Json | None:
 
 
 def _unless_its_pod_is_absent(found: Json, absent: list[Json]) -> Json:
-    """The agent may not list pods, so its remedy can send the reader to a pod that is not there."""
+    """Replaces a remedy that points to the CNI's pod, if taints keep that pod off the node.
+
+    The agent wrote the remedy without knowing which pods the node has.
+    """
     if not absent or CNI_POD not in found["remedy"]:
         return found
     daemon_sets = listed(one["daemonSet"] for one in absent)
@@ -149,7 +152,8 @@ def budget_finding(size: int, holders: list[Json]) -> Json:
 
 def _suspicions(summary: NodeSummary) -> Iterator[Json]:
     """Yields the failures that make the node suspect but have not yet changed a condition."""
-    # Where no taint is added, no faults are recorded, and only the notes tell of them.
+    # An agent that adds no taints does not write the annotation netready/faults, so its failing probes are
+    # taken from the annotation netready/findings.
     for note in summary.suspicions if summary.would_be_suspect and summary.state == "ready" else ():
         if note.result is Grade.FAIL:
             yield _of_a_probe(

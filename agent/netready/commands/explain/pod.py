@@ -29,7 +29,7 @@ class _Obstacle:
 class PodExplanation:
     """Works out what keeps a pod off each node.
 
-    The Nodes are added singly, as a fleet is too large to keep.
+    The caller adds one Node at a time, because all Nodes of a large cluster would take too much memory.
     """
 
     def __init__(self, pod: Json, runtime_class: Json | None, settings: Settings, now: float) -> None:
@@ -78,8 +78,8 @@ class PodExplanation:
         if summary.state in ("stale", "no agent", "not covered"):
             return summary.reason, summary.message
         taint = fault_taints(self._settings).get(key)
-        # A key that is not a taint's is a network's label, which has the same name as the network's
-        # condition.
+        # A key that names no taint is the label of a secondary network. That label has the same name as the
+        # network's condition.
         for name in taint.conditions if taint else (key,):
             if (condition := conditions.get(name)) and condition.get("status") != "True":
                 return condition.get("reason", ""), condition.get("message", "")
@@ -94,8 +94,10 @@ class PodExplanation:
         return finding(f"{kind} {key}", message, alternative if causes else "", **details)
 
     def _origin(self, kind: str, key: str) -> tuple[str, str, str]:
-        """Returns where the pod's requirement comes from, a sentence that says so, and a way to change the
-        pod.
+        """Explains why a taint or a label keeps the pod off a node.
+
+        Returns the origin (the pod's spec, its RuntimeClass or a secondary network), a sentence for the user,
+        and advice on how to change the pod.
         """
         spec, of_class = self._pod["spec"], self._runtime_class.get("scheduling", {})
         class_name = spec.get("runtimeClassName")

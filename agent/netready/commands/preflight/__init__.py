@@ -58,7 +58,7 @@ class _Lister:
 
 @dataclass
 class _Workloads:
-    """What is kept of the workloads, which are too many to keep whole."""
+    """The findings on the workloads, and the few workloads that later checks need in full."""
 
     findings: list[Json] = field(default_factory=list)
     daemon_sets: list[Json] = field(default_factory=list)

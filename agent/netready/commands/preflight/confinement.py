@@ -38,14 +38,19 @@ class _Attempt(NamedTuple):
     body: Json
 
 
-# This takes a workload and a Node's name. It returns the writes to refuse, by what each would allow.
+# A _Forbidden function takes a workload and a Node's name. It returns the requests that the workload's
+# service account must be refused, each keyed by a description of what it would let the account do.
 _Forbidden = Callable[[Json, str], dict[str, _Attempt]]
 _ANY_NODE, _ANY_LEASE = "change any Node, and evict its pods", "write any Lease in its namespace"
 _METADATA = {"generateName": "netready-preflight-"}
 
 
 def _forbidden_to_agents(agents: Json, node: str) -> dict[str, _Attempt]:
-    """An impersonated account is bound to no pod, and so to no Node. It must be refused every write."""
+    """Returns the writes that the admission policies must refuse to the agents' service account.
+
+    An agent may write only about the Node that its pod's token is bound to. An impersonated account has no
+    such token, so all of its writes must be refused.
+    """
     event = {"metadata": _METADATA, "involvedObject": {"kind": "Node", "name": node}}
     return {
         _ANY_NODE: _Attempt("PATCH", f"{NODES}/{node}", {}),
@@ -63,7 +68,7 @@ def _forbidden_to_the_controller(deployment: Json, node: str) -> dict[str, _Atte
         _ANY_LEASE: _Attempt("POST", leases_path(namespace), {"metadata": _METADATA}),
         "record Events about any object": _Attempt("POST", NODE_EVENTS, event),
     }
-    # The volume has the ConfigMap's name, whatever kustomize has made of it.
+    # The ConfigMap's name is taken from the Deployment's volume, because kustomize may have renamed it.
     for volume in scheduling.pod_spec(deployment).get("volumes") or ():
         if volume["name"] == "api-servers" and "configMap" in volume:
             path = f"/api/v1/namespaces/{namespace}/configmaps/{volume['configMap']['name']}"

@@ -64,7 +64,8 @@ def _proof_warnings(summaries: list[NodeSummary]) -> Iterator[Json]:
 
 def _would_be_tainted(summaries: list[NodeSummary]) -> Iterator[Json]:
     in_dry_run = [node for node in summaries if node.would_taint or node.reason == AGENT_UNREACHABLE.code]
-    # A failing node with no taint, and no other reason to lack it, has an agent whose taints are turned off.
+    # If a failing node has no taint, and neither the budget nor an override explains that, its agent is
+    # assumed to have taints turned off.
     taints_off = [
         node
         for node in summaries

@@ -95,7 +95,8 @@ def workload(
 def _kept_off(kind: str, item: Json, missing: list[str], settings: Settings) -> Iterator[Json]:
     spec, remedy = pod_spec(item), _tolerations_for(kind, item, missing)
     if sets_up_the_network(item):
-        # The host taint means that the node itself is cut off. No pod can repair that, so none needs to land.
+        # The taint for the host's network means that the node itself is cut off. No pod can repair that, so a
+        # network pod that lacks only this toleration gets just a warning.
         harmless = missing == [settings.taints.keys.host]
         has_ended = item.get("status", {}).get("phase") in ("Succeeded", "Failed")
         message = f"does not tolerate {', '.join(missing)}; "
@@ -137,12 +138,16 @@ def _is_openshifts(autoscaler: Json) -> bool:
 
 
 def _balancing(item: Json, settings: Settings) -> Iterator[Json]:
-    """cluster-autoscaler compares the labels of a node from each group, and ours follow a node's health."""
+    """Warns if netready's labels would disturb cluster-autoscaler's --balance-similar-node-groups.
+
+    The autoscaler balances only groups whose nodes have the same labels, and netready's labels change with a
+    node's health.
+    """
     command = " ".join(scheduling.command_words(pod_spec(item)))
     if not re.search(r"--balance-similar-node-groups(=(1|t|true))?(\s|$)", command, re.IGNORECASE):
         return
     labels = [names.POD_NETWORK_LABEL, names.TRIAL_LABEL, *(network.key for network in settings.networks)]
-    # With --balancing-label, it compares those labels and nothing else.
+    # With --balancing-label, cluster-autoscaler compares only the labels that the flag names.
     compared, ignored = (_flag_values(item, flag) for flag in ("balancing-label", "balancing-ignore-label"))
     if not compared and (missing := [label for label in labels if label not in ignored]):
         message = (

@@ -1,4 +1,4 @@
-"""Reads what only preflight needs of a workload: its owner, and the mounts that a CNI's daemon calls for."""
+"""Finds a pod's owning workload, and the host directories that agents must mount to see a CNI's daemon."""
 
 import re
 from pathlib import Path, PurePosixPath

@@ -31,7 +31,7 @@ PODS = "/api/v1/pods"
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
 AGENTS = {"labelSelector": names.AGENT_SELECTOR}
 
-# This takes a listed object, and returns what to keep in its place: nothing, a part of it, or findings on it.
+# A Keep function takes a listed object, and returns what to keep of it: nothing, a part, or some findings.
 Keep = Callable[[Json], Iterable[Json]]
 
 

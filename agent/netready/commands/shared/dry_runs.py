@@ -18,7 +18,7 @@ from netready.util.errors import UserError
 from netready.util.timetext import timestamp
 
 _AT_ONCE = 20
-# This maps a node's name to its agent's report, or to the error that came instead.
+# Reports maps a node's name to its agent's report, or to an error message if the agent could not be asked.
 Reports = dict[str, Json | str]
 
 
@@ -116,7 +116,7 @@ def _as_if_written(node: Json, report: Json, now: float) -> Json:
 
 
 def _would_taint(node: Json, report: Json, settings: Settings) -> tuple[str, ...]:
-    # The report lists no taints where they are turned off, so they are also worked out from the conditions.
+    # An agent whose taints are turned off reports none, so the taints are also derived from the conditions.
     added = list(taints_called_for(node, settings))
     added += [taint["key"] for taint in report["taints"] if taint["state"] == "would be added"]
     return tuple(key for key in dict.fromkeys(added) if key != settings.taints.keys.suspect)

@@ -190,9 +190,9 @@ def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def overrides_on_a_node(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Returns the kubeconfig overrides for a command that runs on a node.
+    """Returns the kubectl flags, such as --token, that were given to a command that runs on a node.
 
-    On a node, a kubeconfig is used only if --kubeconfig names it, so its overrides need that flag too.
+    On a node, a kubeconfig is used only if --kubeconfig names it, so those flags are refused without it.
     """
     given = overrides(arguments)
     refuse(given.keys() & {"request_timeout"}, "is only for commands that work on a cluster")

@@ -31,9 +31,9 @@ class FleetSummary:
     # pods.
     holders: list[Json] | None
     orphans: list[Json] | None
-    # These are the nodes that the agents' DaemonSet does not select.
+    # `left_out` names the nodes that the agents' DaemonSets do not select.
     left_out: set[str]
-    # This is false only if the agents are known to have no DaemonSet.
+    # `may_have_daemon_set` is False only if a cluster-wide list found no DaemonSet of agents.
     may_have_daemon_set: bool
 
     @property
@@ -50,11 +50,11 @@ async def read(
     nodes: AsyncIterator[Json] | None = None,
     ask: Collection[str] | None = None,
 ) -> FleetSummary:
-    """Sums the fleet up.
+    """Reads every Node, and returns a summary of each and the state of the taint budget.
 
     The Nodes are too large to keep, so a caller that needs more of them passes `visit`, which is called with
-    each. Of the agents in a dry run, only those on the nodes in `ask` are asked, or all of them if it is
-    None.
+    each Node. An agent in a dry run publishes nothing, and must be asked through a port-forward. `ask` limits
+    that to the named nodes, and None means all nodes.
     """
     daemon_sets, slots, now = await _daemon_sets(api), await cluster.slots(api), time.time()
     may_be_dry = daemon_sets is None or any(map(_may_have_dry_runs, daemon_sets))
@@ -81,7 +81,10 @@ async def read(
 
 
 def _may_have_dry_runs(daemon_set: Json) -> bool:
-    """During a rollout the template does not describe every pod, so older ones may be in a dry run."""
+    """Whether any pod of the agents' DaemonSet may be in a dry run.
+
+    During a rollout that is always possible, because older pods may differ from the template.
+    """
     status = daemon_set.get("status") or {}
     is_seen = status.get("observedGeneration") == daemon_set["metadata"].get("generation")
     is_rolled_out = status.get("updatedNumberScheduled", 0) >= status.get("currentNumberScheduled", 0)
@@ -101,7 +104,7 @@ async def _with_starting_agents(
 
 
 def with_its_pod(summary: NodeSummary, agent_pod: Json | None) -> NodeSummary:
-    """Corrects "no agent" for a node on which an agent's container runs."""
+    """Changes the state "no agent" to "unknown" if the agent's pod runs but has published nothing yet."""
     summary = with_an_agent_due(summary) if agent_pod else summary
     containers = scheduling.container_statuses(agent_pod or {})
     is_waiting = any("waiting" in container.get("state", ()) for container in containers)

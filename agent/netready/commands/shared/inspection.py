@@ -74,7 +74,7 @@ def inspect(arguments: Namespace) -> Inspection:
 
 
 async def _inspect(arguments: Namespace, settings: Settings, credentials: Credentials | None) -> Inspection:
-    # The replay of a snapshot needs neither of these.
+    # These imports are late, because judging a snapshot needs neither the host's readers nor Python plugins.
     from netready.host.system import this_machine
     from netready.profiles.plugins import Plugins
 
@@ -171,9 +171,9 @@ def yaml_files(paths: Iterable[str]) -> list[str]:
 
 
 def load(paths: Iterable[str], beside: Sequence[DropIn] = ()) -> list[DropIn]:
-    """Loads profiles and, unlike the agent, stops at a bad file.
+    """Loads the profiles in `paths`. A bad file is an error here, whereas the agent would skip it.
 
-    They may extend or require those in `beside`.
+    The loaded profiles may extend or require the profiles in `beside`.
     """
     contents = {path: yamlfile.read(path) for path in yaml_files(paths)}
     loaded = [

@@ -57,7 +57,7 @@ class _Status(TypedDict, total=False):
 
 
 class _AgentPod(TypedDict):
-    """What it takes to find an agent, to ask it, and to say why it does not answer."""
+    """The fields of an agent's pod that are needed to reach the agent, or to say why it does not answer."""
 
     metadata: _Metadata
     spec: _Spec

@@ -39,7 +39,8 @@ class Login:
         if user.token_file and not self._token:
             self._token = self._token_in_file()
         if refused or not self.issued or self.issued.expired:
-            # Any other way to log in comes before a plugin, so that --token can stand in for one.
+            # A token, a user name or a client certificate takes precedence over an exec plugin, so that
+            # --token works without running the plugin.
             if user.exec and not (self._token or user.username or client):
                 self.issued = await plugin.run(user.exec, cluster, authority)
             elif user.auth_provider and not (self._token or user.username):

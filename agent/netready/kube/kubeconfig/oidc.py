@@ -123,9 +123,10 @@ class _OidcIssuer(OpenIDRequestor):  # type: ignore[misc]
         )
 
     async def _post(self, session: aiohttp.ClientSession, url: str, data: dict[str, str]) -> Any:
-        """Posts to the issuer with the client's credentials in a header, and if that is refused, in the form.
+        """Posts to the OIDC issuer, with the client's id and secret in a Basic Authorization header.
 
-        OAuth allows both ways, and an issuer may accept only one.
+        If the issuer refuses that, they are sent as form fields. OAuth allows both, and an issuer may accept
+        only one.
         """
         client, secret = self._client_id, self._client_secret
         login = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()

@@ -81,7 +81,8 @@ async def run(plugin: ExecConfig, cluster: ClusterEntry, authority: bytes | None
 
 
 def _is_interactive(plugin: ExecConfig) -> bool:
-    # kubectl requires interactiveMode in v1. Using the default of v1beta1 there as well does no harm.
+    # kubectl refuses a v1 exec plugin that lacks interactiveMode. netready assumes IfAvailable, which is the
+    # default in v1beta1.
     mode = plugin.interactive_mode or "IfAvailable"
     if mode not in ("Never", "IfAvailable", "Always"):
         raise UserError("its exec plugin's interactiveMode must be Never, IfAvailable or Always")
