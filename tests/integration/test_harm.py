@@ -174,6 +174,7 @@ def test_every_command_tells_of_a_node_that_forwards_nothing(lab):
             text = netready(lab, "nodes", "--fail", code=1).stdout
             assert f"1 of 3 would be tainted: {broken.name}" in text and f"would get {DATAPATH}" in text
             assert broken.object.taints() == set()
+            assert f"{broken.name} would be tainted (NoPath)" in netready(lab, "preflight").stdout
 
             fleet.agents[0].configure(CONFIG)
             fleet.wait_until_gated(broken, "NoPath")

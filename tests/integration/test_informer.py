@@ -8,45 +8,34 @@ from netready.kube.objects import WatchedObject
 from netready.kube.watch import Informer
 
 
-def test_the_owner_is_told_of_each_object_that_changed_in_a_field_of_its_type(lab):
+def test_the_owner_is_told_of_each_change_in_a_field_of_its_type(lab):
     def create(name):
         lab.api.create(NODES, {"metadata": {"name": name, "labels": {"is": name}}})
-
-    def label(node):
-        return node and node.metadata.labels["is"]
 
     async def follow(api):
         changes = asyncio.Queue()
 
-        async def next_changes(count):
-            return [await changes.get() for _ in range(count)]
+        def labels():
+            return "".join(sorted(node.metadata.labels["is"] for node in informer.objects))
 
-        informer = Informer(
-            api,
-            NODES,
-            {},
-            WatchedObject,
-            lambda: None,
-            on_object=lambda before, after: changes.put_nowait((label(before), label(after))),
-            per_page=2,
-        )
+        informer = Informer(api, NODES, {}, WatchedObject, lambda: changes.put_nowait(labels()), per_page=2)
         assert not informer.in_sync
         async with asyncio.timeout(60), asyncio.TaskGroup() as group:
             running = group.create_task(informer.run())
-            assert await next_changes(5) == [(None, name) for name in "abcde"]
+            assert await changes.get() == "abcde"
             assert informer.in_sync
 
             lab.api.patch(f"{NODES}/a", {"metadata": {"annotations": {"not": "in the type"}}})
-            lab.api.patch(f"{NODES}/b", {"metadata": {"labels": {"is": "changed"}}})
+            lab.api.patch(f"{NODES}/b", {"metadata": {"labels": {"is": "x"}}})
             lab.api.delete(f"{NODES}/c")
-            assert await next_changes(2) == [("b", "changed"), ("c", None)]
+            assert [await changes.get(), await changes.get()] == ["acdex", "adex"]
             running.cancel()
 
         # A new list must make up for what happened while no watch was open.
         lab.api.delete(f"{NODES}/d")
         create("f")
         await informer.read()
-        assert [changes.get_nowait() for _ in range(changes.qsize())] == [("d", None), (None, "f")]
+        assert labels() == "aefx"
 
     for name in "abcde":
         create(name)

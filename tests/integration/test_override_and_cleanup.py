@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import yaml
 
@@ -5,6 +7,7 @@ from fulllab.tokens import turn
 from integration.faults import CNI_TAINT, LABEL, STARTUP_TAINT, break_cni, wait_until_gated
 from integration.operating import AGENT_LABELS, DAEMON_SETS, agents_daemon_set, existing, netready, report
 from lab.accounts import LEASES
+from lab.proxy import Proxy
 from lab.waiting import holds
 
 RENAMED = {"taints": {"keys": {"cni": "example.com/cni"}}}
@@ -53,6 +56,7 @@ def test_a_config_map_in_some_other_namespace_does_not_decide_what_is_lifted(lab
     }
     with existing(lab, "/api/v1/namespaces/kube-public/configmaps", stray):
         assert "-n kube-public" in netready(lab, "override", node.name, "--for", "1h").stderr
+        assert "-n kube-public" in netready(lab, "release", "--all", "--dry-run").stderr
         netready(lab, "cleanup")
         assert node.object.taints() == {"example.com/cni"}
         netready(lab, "cleanup", "-n", "kube-public")
@@ -82,6 +86,20 @@ def test_cleanup_waits_for_the_agents_and_then_leaves_nothing_of_ours(lab, node)
         {"dedicated"},
         [],
     )
+
+
+def test_a_node_that_cannot_be_cleaned_keeps_its_slot(lab, node, agent, tmp_path):
+    break_cni(node)
+    wait_until_gated(node)
+    agent.stop()
+    with contextlib.closing(Proxy(lab.control_plane)) as proxy:
+        proxy.refuse("^PATCH", 422, times=float("inf"))
+        kubeconfig = tmp_path / "kubeconfig"
+        kubeconfig.write_text(
+            lab.control_plane.kubeconfig.read_text().replace(lab.control_plane.url, proxy.url)
+        )
+        assert "(422)" in netready(lab, "cleanup", node.name, "--kubeconfig", kubeconfig, code=1).stderr
+    assert (node.object.taints(), lab.slot_holders()) == ({CNI_TAINT}, [node.name])
 
 
 def test_cleanup_removes_turns_which_count_as_no_slots(lab):

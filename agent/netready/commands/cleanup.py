@@ -71,7 +71,8 @@ async def _cleanup(api: Api, arguments: Namespace) -> int:
         if not arguments.dry_run:
             return 1
     changed, failures = await _clean_nodes(api, only, named_keys, arguments.dry_run)
-    for label in (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
+    # A Node that could not be cleaned keeps its taint, so it must go on counting against the budget.
+    for label in () if failures else (names.SLOT_HOLDER_LABEL, names.TURN_HOLDER_LABEL):
         await _delete_leases(api, label, only, arguments.dry_run)
     if not only:
         await _delete_controller_lease(api, arguments.dry_run)

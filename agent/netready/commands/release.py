@@ -50,7 +50,7 @@ def main(arguments: Namespace) -> int:
 
 
 async def _release(api: Api, arguments: Namespace) -> int:
-    settings = await cluster.agent_settings(api, arguments)
+    settings = await cluster.agent_settings(api, arguments, for_writing=True)
     chosen = await _choose(api, arguments, settings)
     movable = {name: [one for one in choices if not one.kept_because] for name, choices in chosen.items()}
     for choice in (choice for choices in chosen.values() for choice in choices):

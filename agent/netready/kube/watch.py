@@ -172,15 +172,11 @@ class Informer(Reflector, Generic[T]):
         shape: type[T],
         on_change: Callable[[], None],
         *,
-        on_object: Callable[[T | None, T | None], None] = lambda _before, _after: None,
         per_page: int | None = None,
         most: int | None = None,
         paced_by: pacing.WatchPacing = pacing.INFORMER_WATCH,
     ) -> None:
         """`on_change` is called after any change to `objects`, `in_sync` or `error`.
-
-        `on_object` is called first, with the old and the new copy of each object in which a field of `shape`
-        has changed. None stands for an object that did not exist before, or no longer does.
 
         Give `per_page` if the objects may be many or large. Without it they come in one answer from the API
         server's cache, which can select by node. With `most`, only the first `most` + 1 by name are kept.
@@ -188,7 +184,6 @@ class Informer(Reflector, Generic[T]):
         super().__init__(api, path, selector, paced_by)
         self._shape = shape
         self._on_change = on_change
-        self._on_object = on_object
         self._most = most
         # The API server's cache may ignore the limit. The limit then only lowers the cost that API Priority
         # and Fairness charges for the list.
@@ -209,12 +204,7 @@ class Informer(Reflector, Generic[T]):
         async for page in pages(self._api, self._path, {**self._selector, **self._paging}, most=most):
             decoded = (objects.decoded(item, self._shape) for item in page.get("items") or ())
             listed |= {item.metadata.uid: item for item in decoded}
-        before, self._by_uid = self._by_uid, listed
-        # Deletions are reported first, so that a caller that tracks objects by name keeps an object that was
-        # deleted and created again.
-        for uid in [*(before.keys() - listed.keys()), *listed]:
-            if before.get(uid) != listed.get(uid):
-                self._on_object(before.get(uid), listed.get(uid))
+        self._by_uid = listed
         return str(page["metadata"]["resourceVersion"])
 
     def _store(self, changed: Json, deleted: bool) -> None:
@@ -225,7 +215,6 @@ class Informer(Reflector, Generic[T]):
         if after:
             self._by_uid[item.metadata.uid] = after
         if before != after:
-            self._on_object(before, after)
             self._on_change()
 
     def _report(self, error_before: str) -> None:

@@ -142,8 +142,11 @@ def unmet_labels(spec: Json, node: Json) -> list[str]:
     labels = node["metadata"].get("labels") or {}
     unmet = [key for key, value in (spec.get("nodeSelector") or {}).items() if labels.get(key) != value]
     facts = labels | {"metadata.name": node["metadata"]["name"]}
-    by_term = [list(_unmet_in(term, facts)) for term in required_terms(spec)]
-    return list(dict.fromkeys(unmet + min(by_term, key=len, default=[])))
+    terms = required_terms(spec)
+    # For the scheduler, a term with no requirements matches no node.
+    by_term = [list(_unmet_in(term, facts)) for term in terms if any(term.values())]
+    nearest = min(by_term, key=len, default=["nodeSelectorTerms"] if terms else [])
+    return list(dict.fromkeys(unmet + nearest))
 
 
 def _unmet_in(term: Json, facts: dict[str, str]) -> Iterator[str]:

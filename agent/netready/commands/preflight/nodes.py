@@ -64,14 +64,7 @@ def _proof_warnings(summaries: list[NodeSummary]) -> Iterator[Json]:
 
 def _would_be_tainted(summaries: list[NodeSummary]) -> Iterator[Json]:
     in_dry_run = [node for node in summaries if node.would_taint or node.reason == AGENT_UNREACHABLE.code]
-    # If a failing node has no taint, and neither the budget nor an override explains that, its agent is
-    # assumed to have taints turned off.
-    taints_off = [
-        node
-        for node in summaries
-        if node.state == "not ready"
-        and not (node.would_taint or node.taints or node.held_back or node.override_until)
-    ]
+    taints_off = [node for node in summaries if node.turned_off]
     for severity, affected in (("problem", in_dry_run), ("warning", taints_off)):
         for group in causes.not_ready(affected):
             unreachable = group["reason"] == AGENT_UNREACHABLE.code

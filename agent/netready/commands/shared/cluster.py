@@ -166,8 +166,8 @@ def trusted_namespaces(api: Api) -> tuple[str, str]:
 async def agent_settings(api: Api, arguments: Namespace, for_writing: bool = False) -> Settings:
     """Reads the settings from --config, else from the agents' ConfigMap, else uses the defaults.
 
-    Anyone can put the agents' labels on a ConfigMap of their own. A command that removes taints therefore
-    takes their keys only from the user's namespace or from the namespace netready.
+    Anyone can put the agents' labels on a ConfigMap of their own. A command that changes the cluster
+    therefore takes its settings only from the user's namespace or from the namespace netready.
     """
     if arguments.config:
         return load_settings(arguments.config)
