@@ -24,7 +24,7 @@ from netready.controller.plan import Decision, FleetPlan
 from netready.kube import pacing
 from netready.model import TIME_TO_BE_ROUTED, ZONE_LABEL, Family, Json, condition_of, family_of, is_address
 from netready.policy.blame import Attribution, Observer, Shared, place_blame
-from netready.policy.node import annotation_of, decoded_annotation, ready_changed_at
+from netready.policy.node import annotation_of, blame_on, ready_changed_at
 from netready.policy.sampling import assignment_on
 from netready.proof.surveys import (
     BAD,
@@ -111,10 +111,8 @@ def _call_the_silent(plan: FleetPlan, found: Attribution, reports: Mapping[str, 
     """A node that may open no connection looks like the last survivor, until the others prove to be alive."""
     fleet = plan.fleet
     for name in found.silent:
-        node, is_due = (
-            fleet.nodes[name],
-            plan.has_lasted(("silent", name), _time_to_report(fleet, reports[name], "out")),
-        )
+        node = fleet.nodes[name]
+        is_due = plan.has_lasted(("silent", name), _time_to_report(fleet, reports[name], "out"))
         if is_due and not _has_answered(fleet, name) and not annotation_of(node, names.ROLL_CALL_ANNOTATION):
             plan.edit(node).annotations[names.ROLL_CALL_ANNOTATION] = timestamp(fleet.now.wall)
 
@@ -132,7 +130,7 @@ def _charge(plan: FleetPlan, found: Attribution, reports: Mapping[str, PathRepor
         for charge in charges:
             wait = _time_to_report(plan.fleet, reports[name], charge.check)
             has_lasted = plan.has_lasted(("blamed", name, charge.check, charge.family), wait)
-            is_standing = _blame_on(plan.fleet, name).charge(charge.check, charge.family)
+            is_standing = blame_on(plan.fleet.nodes[name]).charge(charge.check, charge.family)
             if has_lasted or is_standing or (is_plain and charge.family):
                 wanted[name]["charges"].append(charge)
     for name in found.victims - found.charges.keys():
@@ -156,7 +154,7 @@ def _record_shared(
                 wanted[name]["excused"].append(check)
         # The Node that has the record keeps it, so that the fault gets one Event however its extent changes.
         keepers = (
-            name for name in reports if any(one.check == check for one in _blame_on(fleet, name).shared)
+            name for name in reports if any(one.check == check for one in blame_on(fleet.nodes[name]).shared)
         )
         keeper, message = next(keepers, None), _in_words(fleet, largest, len(reports))
         wanted[keeper or largest.nodes[0]]["shared"].append(SharedFault(check, message))
@@ -168,11 +166,6 @@ def _record_shared(
 def _reaches_nobody(report: PathReport) -> bool:
     states = ({path.state for path in report.canary.paths_in(family)} for family in get_args(Family))
     return any(found and "ok" not in found for found in states)
-
-
-def _blame_on(fleet: Fleet, name: str) -> Blame:
-    has_one = annotation_of(fleet.nodes[name], names.BLAME_ANNOTATION)
-    return (has_one and decoded_annotation(fleet.nodes[name], names.BLAME_ANNOTATION, Blame)) or Blame()
 
 
 def _in_words(fleet: Fleet, shared: Shared, reporting: int) -> str:

@@ -78,7 +78,7 @@ async def _has_nowhere_to_go(api: Api, pod: Json, rescue: Rescue) -> str:
     return movable_pods.has_nowhere_to_go(pod, volumes, rescue.node, rescue.healthy)
 
 
-async def evict(api: Api, choice: PodChoice, is_still_due: Callable[[Json], bool] = lambda _: True) -> str:
+async def evict(api: Api, choice: PodChoice, is_still_due: Callable[[Json], bool]) -> str:
     """Returns EVICTED, or what has become of the pod instead. A budget's refusal raises an ApiError."""
     listed = choice.pod["metadata"]
     pod = await api.find(path := f"/api/v1/namespaces/{listed['namespace']}/pods/{listed['name']}")

@@ -12,10 +12,9 @@ from netready.controller.fleet import Fleet
 from netready.controller.plan import FleetPlan, Rescue
 from netready.model import OF_RUNNING_PODS, Json, condition_of, is_windows
 from netready.policy.damping import Now
-from netready.policy.node import decoded_annotation, is_ready, override_until, taints_of
+from netready.policy.node import blame_on, is_ready, override_until, taints_of
 from netready.policy.taints import gating_keys, is_steered
 from netready.profiles.settings import Settings
-from netready.proof.surveys import Blame
 
 _MOST_BROKEN = 0.3
 
@@ -55,8 +54,7 @@ def is_gated(node: Json, settings: Settings, now: Now) -> bool:
 def is_cut_off(node: Json) -> bool:
     """Whether a trial has confirmed that the node's pods lose packets, and the blame still stands."""
     connectivity = condition_of(node, names.Condition.CONNECTIVITY)
-    blame = decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
-    is_charged = any(one.family and not one.trial and one.state != "lossy" for one in blame.charges)
+    is_charged = any(one.family and not one.trial and one.state != "lossy" for one in blame_on(node).charges)
     return (
         is_charged and connectivity.get("status") == "False" and connectivity.get("reason") in OF_RUNNING_PODS
     )

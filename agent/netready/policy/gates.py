@@ -169,8 +169,8 @@ def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting
     """
     moves = {taint.key: move_for(taint, node, judgement) for taint in scope_taints(settings)}
     # A start-up taint keeps pods off already, and takes no slot.
-    unwanted = (Move.NOTHING, Move.LIFT, Move.ADD) if starting else (Move.NOTHING, Move.LIFT)
-    return {key: move for key, move in moves.items() if move not in unwanted}
+    wanted = (Move.KEEP, Move.FREEZE) if starting else WANTED
+    return {key: move for key, move in moves.items() if move in wanted}
 
 
 def _labels(

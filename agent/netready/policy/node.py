@@ -9,6 +9,7 @@ from msgspec import Struct
 from netready import names
 from netready.model import Json, condition_of
 from netready.policy.damping import Now
+from netready.proof.surveys import Blame, parse_annotation
 from netready.util.timetext import parse_timestamp, timestamp
 
 T = TypeVar("T")
@@ -93,10 +94,11 @@ def annotation_of(node: Json, name: str) -> str:
 
 def decoded_annotation(node: Json, name: str, shape: type[T]) -> T | None:
     """Returns None if the annotation is absent, or if an edit has left it unreadable."""
-    try:
-        return msgspec.json.decode(annotation_of(node, name), type=shape)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    return parse_annotation(annotation_of(node, name), shape)
+
+
+def blame_on(node: Json) -> Blame:
+    return decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
 
 
 def causes_on(node: Json) -> list[Cause]:

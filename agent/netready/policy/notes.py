@@ -153,7 +153,6 @@ def _is_noteworthy(outcome: Outcome) -> bool:
 
 def _note_of(outcome: Outcome, since: str) -> Note:
     result = outcome.result
-    evidence = as_text(result.evidence)
     return Note(
         outcome.name,
         outcome.condition,
@@ -162,7 +161,7 @@ def _note_of(outcome: Outcome, since: str) -> Note:
         result.message,
         since,
         result.remedy,
-        evidence,
+        as_text(result.evidence),
         profile=outcome.origin,
     )
 

@@ -87,32 +87,28 @@ def _peers_and_spares(nodes: tuple[Candidate, ...]) -> dict[str, tuple[tuple[str
     return chosen
 
 
-def choose_peers(nodes: Iterable[Candidate], count: int = SAMPLE_SIZE) -> dict[str, tuple[str, ...]]:
-    """Gives every node `count` peers that can answer, or all of them if there are no more.
+def choose_peers(nodes: Iterable[Candidate]) -> dict[str, tuple[str, ...]]:
+    """Gives every node SAMPLE_SIZE peers that can answer, or all of them in a smaller cluster.
 
-    A node takes its successor on each of `count` independent rings. So it is watched by about as many
-    as it watches, and a join or a death changes about one sample for each ring.
+    A node's peers are its successors on that many independent hash rings. So each node is tested by about as
+    many nodes as it tests, and a node that joins or dies changes the peers of about one node per ring.
     """
-    if count < 1:
-        raise ValueError(f"a sample needs at least one peer, not {count}")
     fleet = {node.name: node for node in nodes}
     answering = sorted(name for name, node in fleet.items() if node.can_answer)
-    if len(answering) <= count:
+    if len(answering) <= SAMPLE_SIZE:
         return {name: tuple(other for other in answering if other != name) for name in fleet}
     samples: dict[str, list[str]] = {name: [] for name in fleet}
-    for number in range(count):
+    for number in range(SAMPLE_SIZE):
         ring = _HashRing(number, answering)
         for name, sample in samples.items():
             sample.append(next(ring.following(name, sample)))
     # The zone comes last, so that it has the last word where both would replace the same peer.
-    _look_outside({name: node.subnet for name, node in fleet.items()}, answering, samples, count)
-    _look_outside({name: node.zone for name, node in fleet.items()}, answering, samples, count)
+    _look_outside({name: node.subnet for name, node in fleet.items()}, answering, samples)
+    _look_outside({name: node.zone for name, node in fleet.items()}, answering, samples)
     return {name: tuple(sorted(sample)) for name, sample in samples.items()}
 
 
-def _look_outside(
-    group_of: dict[str, str], answering: list[str], samples: dict[str, list[str]], count: int
-) -> None:
+def _look_outside(group_of: dict[str, str], answering: list[str], samples: dict[str, list[str]]) -> None:
     """Swaps an outsider into each sample that holds only the node's own group.
 
     Very few outsiders are left to their usual watchers, as the whole fleet would otherwise dial them.
@@ -124,6 +120,7 @@ def _look_outside(
             continue
         if group not in rings:
             outsiders = [other for other in answering if group_of[other] != group]
-            rings[group] = _HashRing(count, outsiders) if len(outsiders) * count >= len(answering) else None
+            are_enough = len(outsiders) * SAMPLE_SIZE >= len(answering)
+            rings[group] = _HashRing(SAMPLE_SIZE, outsiders) if are_enough else None
         if ring := rings[group]:
             sample[-1] = next(ring.following(name, sample))

@@ -53,9 +53,3 @@ def test_a_zone_of_one_node_is_watched_but_not_by_everyone():
         [*(Candidate(f"n{number}", "big") for number in range(300)), Candidate("far", "small")]
     )
     assert 5 <= sum("far" in sample for sample in samples.values()) <= 12
-
-
-def test_the_count_sets_the_size_of_each_sample():
-    assert {len(set(sample)) for sample in choose_peers(eks_fleet(0), 24).values()} == {24}
-    with pytest.raises(ValueError, match="at least one peer"):
-        choose_peers(eks_fleet(0), 0)

@@ -15,10 +15,8 @@ from netready.util.text import listed
 _TUNNELS = ("vxlan", "geneve", "wireguard", "ipip")
 # Cilium and Open vSwitch route to a link of their own, so their tunnel is not in the route and is found by
 # its name.
-_SWITCHES, _HIDDEN_TUNNELS = (
-    ("veth", "openvswitch"),
-    ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_"),
-)
+_SWITCHES = ("veth", "openvswitch")
+_HIDDEN_TUNNELS = ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_")
 
 # These remedies are shown only while no probe of the host names a cause. A firewall is then the likeliest
 # one, and the agent may not read it.

@@ -83,10 +83,8 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
         message += "; it reaches the Service's endpoint directly, so this node's proxy rules are at fault"
     elif check != "dns" and _lacks_masquerading(view.survey):
         message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
-    warning, published = (
-        reason.warned(message, target=found.target),
-        context.host.published(Condition.CONNECTIVITY),
-    )
+    warning = reason.warned(message, target=found.target)
+    published = context.host.published(Condition.CONNECTIVITY)
     # A target that is down for the whole cluster must not prolong a gate for another fault.
     if (
         not is_charged

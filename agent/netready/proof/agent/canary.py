@@ -20,7 +20,7 @@ from netready.kube.client import Api
 from netready.kube.objects import Pod
 from netready.kube.peers import Peers
 from netready.model import Json, condition_of, family_of
-from netready.policy.node import annotation_of, decoded_annotation
+from netready.policy.node import annotation_of, blame_on
 from netready.proof.agent.dependencies import Needs
 from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.surveyor import Surroundings, Surveyor
@@ -108,11 +108,10 @@ class CanaryLink:
         return Surroundings(*self._targets, self.blame.guests if with_guests else (), nodes, servers)
 
     def set_node(self, node: Json) -> None:
-        before, self.blame = self.blame, decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
+        before, self.blame = self.blame, blame_on(node)
+        is_gated = condition_of(node, names.Condition.CONNECTIVITY).get("status") == "False"
         # Only its witnesses' success lifts a gate for admitting no peers, so that charge outlasts the blame.
-        if condition_of(node, names.Condition.CONNECTIVITY).get(
-            "status"
-        ) == "False" and not self.blame.charge("in"):
+        if is_gated and not self.blame.charge("in"):
             kept = (one for one in before.charges if one.check == "in" and not one.trial)
             self.blame = replace(self.blame, charges=(*self.blame.charges, *kept))
         self.has_controller = bool(annotation_of(node, names.PEERS_ANNOTATION))

@@ -105,10 +105,8 @@ class TrialRun:
     def placing(self) -> Stage | None:
         if not self._pods.trials:
             return None
-        self._uid, self._events = (
-            self._pods.trials[0].metadata.uid,
-            self._pods.events_of(self._pods.trials[0]),
-        )
+        pod = self._pods.trials[0]
+        self._uid, self._events = pod.metadata.uid, self._pods.events_of(pod)
         self._running.append(self._tasks.create_task(self._events.run()))
         return Stage.WIRING
 

@@ -1,7 +1,6 @@
 """Runs one Node's trials when proof/trial/state.py needs them, and passes on their results."""
 
 import asyncio
-import logging
 import math
 import random
 import time
@@ -27,7 +26,7 @@ from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import offered_slot, uses_budget
 from netready.policy.conditions import Judgement
-from netready.policy.node import annotation_of, causes_on, decoded_annotation, ours_in
+from netready.policy.node import annotation_of, causes_on, decoded_annotation, is_ready, ours_in
 from netready.policy.taints import startup_keys_on
 from netready.profiles.reloading import ConfigFile
 from netready.proof.agent.canary import CanaryLink
@@ -50,8 +49,6 @@ from netready.proof.trial.state import (
 from netready.util.pacing import Wakeup
 from netready.util.text import printable
 from netready.util.timetext import parse_timestamp, timestamp
-
-log = logging.getLogger(__name__)
 
 # A trial waits this long before it starts. One fault often fails several probes in a row, and a trial can
 # overrule only the probes that failed before it began.
@@ -106,8 +103,8 @@ class AgentParts:
 class Trials:
     def __init__(self, parts: AgentParts, node: Json) -> None:
         self.node, self.pods, self._parts = node, parts.pods, parts
-        annotations, options, now = ours_in(node, "annotations"), parts.options, time.monotonic()
-        same_boot = annotations.get(names.BOOT_ID_ANNOTATION) == parts.boot_id
+        options, now = parts.options, time.monotonic()
+        same_boot = ours_in(node, "annotations").get(names.BOOT_ID_ANNOTATION) == parts.boot_id
         before = (decoded_annotation(node, names.PROOF_ANNOTATION, Proof) if same_boot else None) or Proof()
         before = before if options else Proof(before.canary)
         # If the previous agent left an operator's request for a trial unanswered, this agent runs that trial.
@@ -182,7 +179,7 @@ class Trials:
         canary = self._canary_state()
         self._first_pod.has_started |= bool(parts.canary.view.survey.works("from-node"))
         is_starting = bool(startup_keys_on(self.node, parts.config.settings))
-        request = ours_in(self.node, "annotations").get(names.TRIAL_REQUEST_ANNOTATION, "")[:63]
+        request = annotation_of(self.node, names.TRIAL_REQUEST_ANNOTATION)[:63]
         state.circumstances = Circumstances(
             node_ready=self.is_ready,
             awaits_kubelet=parts.probing.judgement.awaits_kubelet and not self.is_ready,
@@ -234,7 +231,7 @@ class Trials:
 
     @property
     def is_ready(self) -> bool:
-        return condition_of(self.node, "Ready").get("status") == "True"
+        return is_ready(self.node)
 
     def label(self, wanted: bool) -> None:
         self._wants_pod = wanted
@@ -323,17 +320,15 @@ class Trials:
         since, pause, refusals, was_urgent = None, 0.0, 0, False
         while True:
             need, now = self._need(), time.monotonic()
-            is_due = need is not None and need.due <= now
-            if not (need and is_due) or (need.urgent and not was_urgent):
+            if need is None or need.due > now:
                 since = None
-            was_urgent = bool(need and need.urgent)
-            if not (need and is_due):
                 longest = _BUSY_TICK if self._first_pod_is_due() else _IDLE_TICK
                 await self.tick(min(need.due - now if need else math.inf, longest))
                 continue
-            if since is None:
+            if since is None or (need.urgent and not was_urgent):
                 since, pause, refusals = now, _SETTLE + self._parts.fleet.trial_jitter(), 0
                 self._denied_since = math.inf
+            was_urgent = need.urgent
             is_offered_a_slot = not refusals and offered_slot(self.node) is not None
             ask_at = since + (_SETTLE if is_offered_a_slot else pause)
             if now < ask_at:

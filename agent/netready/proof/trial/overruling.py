@@ -59,8 +59,9 @@ class ProbesOnTrial:
         }
         if self._unrepaired & passing - self.overruled.keys():
             self.repaired_at = now
-        self._unrepaired = self._unrepaired - passing | self._failures()
         judged = [outcome for outcome in self._core() if not outcome.name.startswith("trial/")]
+        failures = {outcome.name for outcome in judged if outcome.result.grade is Grade.FAIL}
+        self._unrepaired = self._unrepaired - passing | failures
         self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
         for outcome in judged:
             # Earlier releases stored a checksum of the message, which names only the first few peers. It is
@@ -97,10 +98,8 @@ class ProbesOnTrial:
         """Yields each warning that may be a fault, and the time from which it calls for a trial."""
         for name, episode in self._warnings.items():
             if not episode.trials:
-                yield (
-                    name,
-                    max(episode.since, self._warnings_tried_at.get(name, -math.inf) + _WARNING_COOLDOWN),
-                )
+                tried_at = self._warnings_tried_at.get(name, -math.inf)
+                yield name, max(episode.since, tried_at + _WARNING_COOLDOWN)
 
     def tried(self, began_at: float) -> None:
         """Counts the trial that began at that time, once however often this is called."""
@@ -136,10 +135,6 @@ class ProbesOnTrial:
     def _core(self) -> list[Outcome]:
         core = set(Condition)
         return [outcome for outcome in self._findings.outcomes if outcome.condition in core]
-
-    def _failures(self) -> set[str]:
-        failing = (outcome.name for outcome in self._core() if outcome.result.grade is Grade.FAIL)
-        return {name for name in failing if not name.startswith("trial/")}
 
     def _still_holds(self, overruled: Overruled) -> bool:
         outcome = next(

@@ -106,7 +106,8 @@ class Sandbox:
     def observe(self, pod: Pod, events: Collection[Event], now: float) -> None:
         # A pod's status shows no address until its image has been pulled.
         self.has_network = bool(pod.addresses) or any(event.reason in _PAST_THE_SANDBOX for event in events)
-        self.was_troubled |= any(event.reason == "FailedCreatePodSandBox" for event in events)
+        failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
+        self.was_troubled |= bool(failed)
         if self.has_network or not pod.awaits_network:
             self.start_over()
             return
@@ -114,7 +115,6 @@ class Sandbox:
             return  # The kubelet has not taken the pod up yet.
         self._waiting_since = self._waiting_since or now
         self.was_troubled |= now >= self._waiting_since + HANGS_AFTER
-        failed = [event for event in events if event.reason == "FailedCreatePodSandBox"]
         failures = sum(event.count for event in failed)
         if failures != self._failures and failed:
             self.error = _plugin_error(max(failed, key=lambda event: event.last_timestamp or "").message)
