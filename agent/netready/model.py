@@ -33,14 +33,16 @@ PREREQUISITE_FAILED = "PrerequisiteFailed"
 # A probe that applies but has no evidence just now is skipped with this reason. Such a skip does not count as
 # a recovery.
 NO_EVIDENCE = "NoEvidence"
-# This reason keeps a start-up taint on until a real pod has started.
+# A probe is unknown with the reason NoPodYet until a real pod has started, which keeps the start-up taint on.
 NO_POD_YET = "NoPodYet"
-# This is the only warning that makes a node suspect.
+# PodAddFailing is the only warning that adds the soft taint. Any other cause of that taint is a failure.
 POD_ADD_FAILING = "PodAddFailing"
 POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
-# With these reasons, packets have proved that running pods are cut off, and not only new ones.
+# A failure with one of these reasons was measured on the canary, so running pods are affected, and not only
+# new ones.
 OF_RUNNING_PODS = ("NoPath", "LargePacketsLost", "PacketLoss", "PodUnreachableFromNode")
-# This type says what a trial pod must achieve to turn a probe's failure into a warning.
+# A probe's failure becomes a warning once a trial pod has got an address ("sandbox"), has also passed traffic
+# ("pod"), or has also reached the peers that the failure names ("peers"). No trial overrules "nothing".
 OverruledBy = Literal["nothing", "sandbox", "pod", "peers"]
 _REASON = re.compile(REASON_PATTERN)
 _BLANK = re.compile(r"\{(\w+):([^}]*)\}")
@@ -97,7 +99,8 @@ def read_pod_log(words: str) -> PodAdvice:
 class ConfigInUse(Struct, frozen=True):
     """Which config an agent runs, as the annotation netready/config and /status give it."""
 
-    # This is the start of the file's SHA-256. It is "defaults" with no file, and "invalid" until one loads.
+    # The digest is the start of the config file's SHA-256. It is "defaults" with no file, and "invalid" until
+    # a file loads.
     digest: str
     pools: tuple[str, ...] = ()
     taints: bool = True
@@ -134,22 +137,24 @@ class Result(Struct, frozen=True):
             "True."
         ),
     ] = True
-    # The fields below are the agent's own. They have no description, which keeps them out of the manual.
-    # This names every link, path, address or peer that a failure is about, even if the message shortens
-    # the list. See `digest`.
+    # The remaining fields of a Result are internal to the agent. They have no description, which keeps them
+    # out of the manual. The subject names every link, path, address or peer that a failure is about, even if
+    # the message shortens the list, so that two failures of one probe can be told apart.
     subject: tuple[str, ...] | None = None
     peers: PeerSample = PeerSample()
-    # A result that rests on a pod's packets names its check here, as proof/surveys.py does. A trial pod makes
+    # A result that rests on a pod's test traffic names its check, such as "out" or "dns". A trial pod makes
     # the same check, and so confirms or overrules a failure.
     check: str = ""
-    # A failure that still lacks a trial or the controller's blame makes the node suspect, and never gates it.
+    # A failure is unconfirmed until a trial pod has failed too and the controller has blamed the node. Until
+    # then it adds only the soft taint.
     unconfirmed: bool = False
-    # This names the prerequisite that kept the probe from running.
+    # If the probe did not run because a probe that it requires had not passed, `blocked_by` names that probe.
     blocked_by: str = ""
-    # This is the time of the trial that turned the probe's failure into a warning.
+    # If a working trial pod has turned the probe's failure into a warning, `overruled_at` has the trial's
+    # time.
     overruled_at: str = ""
-    # `remedy` was joined from these pieces. The engine adds the commands for the CNI's pod, and then empties
-    # this field.
+    # The remedy is also kept in pieces, so that the engine can insert the commands that restart the CNI's pod
+    # or show its log. The engine then empties `remedy_pieces`.
     remedy_pieces: tuple[RemedyPiece, ...] = ()
 
     def __post_init__(self) -> None:
@@ -160,7 +165,7 @@ class Result(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Tells one finding of a probe from another."""
+        """A checksum that stays the same for as long as a probe reports the same problem."""
         # A finding is its reason and its subject, however the message is worded. A vendor's probe, or one
         # that quotes a script or a daemon, has no subject, so only its message tells its failures apart.
         return _checksum(self.reason, self.message if self.subject is None else "\0".join(self.subject))
@@ -242,9 +247,11 @@ class Reason(Struct, frozen=True):
     code: str
     meaning: str
     advice: RemedyPiece | tuple[RemedyPiece, ...] = ""
-    # This takes the place of the advice once about(), with_remedy() or then() has fitted it to one case.
+    # A remedy that about(), with_remedy() or then() has fitted to one case takes the place of the general
+    # advice.
     specific_remedy: tuple[RemedyPiece, ...] = ()
-    # A warning about the future or about running pods starts no trial, as a new pod could show nothing.
+    # A warning that is only a risk starts no trial, because a fresh pod could neither confirm nor disprove
+    # it.
     only_a_risk: bool = False
 
     @property
@@ -313,9 +320,10 @@ class Outcome(Struct, frozen=True):
     family: Family | None = None
     liveness: bool = False
     overruled_by: OverruledBy = "nothing"
-    # The result is a warning that may be a real fault, and so calls for a trial.
+    # `doubts` marks a warning that may be a real fault, so that a trial pod is started to find out.
     doubts: bool = False
-    # These seconds replace both the operator's timing.failAfter and the longer wait for liveness probes.
+    # A probe's own failAfter, in seconds, replaces both timing.failAfter and the longer wait for liveness
+    # probes.
     fail_after: float | None = None
     origin: Origin | None = None
 
@@ -371,13 +379,15 @@ class Findings(Struct, frozen=True):
     cni: CniSummary = CniSummary()
     families: tuple[Family, ...] = ()
     problems: tuple[Problem, ...] = ()
-    # Probes whose names start with one of these may be missing, because the CNI config, a profile or a
-    # Python plugin could not be loaded.
+    # `unloaded` has the name prefixes of probes that may be missing because the CNI config, a profile or a
+    # Python plugin could not be loaded. Their absence must not count as a recovery.
     unloaded: tuple[str, ...] = ()
     disabled: frozenset[str] = frozenset()
-    # For each failing probe that runs a command or makes a request, this holds when its last run began.
+    # `ran_at` has the start of the last run of each failing probe that runs a command or makes a request, so
+    # that an outdated result cannot turn a condition False.
     ran_at: dict[str, float] = field(default_factory=dict)
-    # A failing probe that waits for a trial turns its condition False this many seconds later than usual.
+    # `delays` has the extra seconds for which each probe must fail before its condition turns False, as while
+    # it waits for a trial pod.
     delays: dict[str, float] = field(default_factory=dict)
 
     def may_be_unloaded(self, probe: str) -> bool:
@@ -392,7 +402,7 @@ class Verdict(Struct, frozen=True):
     message: str
 
 
-# An agent judges its node against this many peers. A smaller sample holds every peer of the cluster.
+# An agent tests its node against this many other nodes, or against all of them in a smaller cluster.
 SAMPLE_SIZE = 8
 
 
@@ -451,7 +461,7 @@ class Node(Struct, frozen=True):
 class Cluster(Struct, frozen=True):
     """What probes know of the cluster. A field is empty where it is not known."""
 
-    # This is true if the agent was given a cluster, even while the API server cannot be reached.
+    # `configured` means that the agent has an API server to talk to, whether or not that server answers now.
     configured: bool = False
     api_addresses: tuple[str, ...] = ()
     service_cidrs: tuple[str, ...] = ()

@@ -47,41 +47,45 @@ SCOPES: dict[str, tuple[Condition, ...]] = {
 
 STARTUP_TAINT = "netready/starting"
 SUSPECT_TAINT = "netready/suspect"
-# It is `ready` while no fault keeps pods off. A node that is held back or overridden therefore has it.
+# The label is `ready` while no fault keeps pods off. A node that is held back or overridden therefore has it.
 # With taints off, a broken node loses it.
 POD_NETWORK_LABEL = "netready/pod-network"
 LABEL_READY = "ready"
-# It is `true` while a trial pod is wanted on the node.
+# The label is `true` while a trial pod is wanted on the node.
 TRIAL_LABEL = "netready/trial"
 TRIAL_LABEL_VALUE = "true"
-# `netready override` sets it. Until that time the node has no netready taint.
+# `netready override` writes a time here. Until that time the node has no netready taint.
 OVERRIDE_ANNOTATION = "netready/override-until"
-# It says who set the override, and why.
+# `netready override` records here who set the override, and why.
 OVERRIDE_REASON_ANNOTATION = "netready/override-reason"
 # The agent tells a reboot from its own restart by this value.
 BOOT_ID_ANNOTATION = "netready/boot-id"
-# It has the canary's address and results, which the node's peers and the controller read.
+# The agent publishes here its canary's address and results, which the node's peers and the controller read.
 CANARY_ANNOTATION = "netready/canary"
-# It lists what the agent has seen working. Some probes fail only if they have passed before,
-# because a wrong mount looks the same as a fault.
-# Remove it to make the agent forget, for example after you turn a CNI's routes off on purpose.
-# After a reboot or a change of mounts, the agent forgets everything but daemons' endpoints and HNS networks.
+# The agent lists here what it has seen working. Some probes fail only if they have passed before, because a
+# wrong mount looks the same as a fault. Remove the annotation to make the agent forget, for example after you
+# turn a CNI's routes off on purpose. After a reboot or a change of mounts, the agent forgets everything but
+# daemons' endpoints and HNS networks.
 MEMORY_ANNOTATION = "netready/seen-working"
-# It lists the probes that fail or warn, with evidence and remedy, and the earlier faults, in 8 KiB at most.
+# The agent lists here the probes that fail or warn, with evidence and remedy, in 8 KiB at most. A short
+# history of earlier faults follows.
 FINDINGS_ANNOTATION = "netready/findings"
-# It lists the probes that caused the taints, with their messages.
+# The agent lists here the probes that caused the taints, with their messages.
 FAULTS_ANNOTATION = "netready/faults"
-# It records the renamed taints on the Node, so that the agent still lifts them after `taints.keys` changes.
+# The agent records here the renamed taints on the Node, so that it still lifts them after `taints.keys`
+# changes.
 RENAMED_ANNOTATION = "netready/renamed-taints"
-# It is `true` once the node has been ready. Until then it is absent or `false`.
+# The annotation is `true` once the node has been ready. Until then it is absent or `false`.
 WAS_READY_ANNOTATION = "netready/was-ready"
-# It has the state of the canary, the latest trial, and the probes that a trial has overruled.
+# The agent publishes here the state of the canary, the latest trial, and the probes that a trial has
+# overruled.
 PROOF_ANNOTATION = "netready/proof"
-# `netready trial` writes it. Each new value asks for a trial.
+# `netready trial` writes a value here. Each new value asks for a trial.
 TRIAL_REQUEST_ANNOTATION = "netready/trial-request"
-# It has the agent's version. The controller does not write to a Node whose agent is from an older release.
+# The agent writes its version here. The controller does not write to a Node whose agent is from an older
+# release.
 AGENT_ANNOTATION = "netready/agent"
-# It has the start of the config file's SHA-256, the node's pools, and whether taints are on.
+# The agent writes here the start of the config file's SHA-256, the node's pools, and whether taints are on.
 CONFIG_ANNOTATION = "netready/config"
 # The controller names here the other nodes that this node tests its routes and traffic against.
 PEERS_ANNOTATION = "netready/peers"
@@ -94,10 +98,10 @@ SANDBOX_FAILED_ANNOTATION = "netready/sandbox-failed"
 BLAME_ANNOTATION = "netready/blame"
 # The controller offers here a free slot in the budget, which the agent may claim without a random wait.
 FREE_SLOT_ANNOTATION = "netready/free-slot"
-# The controller sets it to ask whether the agent is alive. The agent answers by removing it.
+# The controller sets this annotation to ask whether the agent is alive. The agent answers by removing it.
 ROLL_CALL_ANNOTATION = "netready/roll-call"
 
-# The agent leaves these in place.
+# The agent removes netready annotations that it does not know, but leaves the controller's in place.
 CONTROLLER_ANNOTATIONS = (
     PEERS_ANNOTATION,
     OPEN_FOR_ANNOTATION,

@@ -7,7 +7,8 @@ from netready.kube.api_servers import ADDRESSES_KEY, addresses_in
 
 def decide(fleet: Fleet, plan: FleetPlan) -> None:
     addresses = " ".join(address for found in fleet.api_server_slices for address in addresses_in(found))
-    # An API server takes itself out of the slice as it stops. A lone one comes back at the same address.
+    # An API server removes itself from the EndpointSlice as it stops. An empty slice is ignored, because a
+    # cluster's only API server comes back at the same address.
     if addresses:
         for config_map in fleet.api_server_maps:
             if config_map["data"].get(ADDRESSES_KEY) != addresses:

@@ -41,13 +41,15 @@ from netready.util.timetext import timestamp
 
 # The watch keeps each Node's PathReport under this key.
 REPORT = "paths"
-# More nodes than this that fail together may be the first to report a fault that all will report.
+# Up to this many unreachable nodes are blamed at once. More may be only the first to report a cluster-wide
+# fault, so they are blamed only after the other nodes have had time to report.
 _FEW = 3
-# A path's result may follow its fault by one interval, and a dependency's by two. The margin is in seconds.
+# A canary finds a bad path within one of its intervals, and a failing Service or DNS within two. Its report
+# gets this many seconds more to arrive.
 _MARGIN = 2.0
 _DIALLERS, _MOST_GUESTS = 3, 16
-# This many healthy nodes run a control trial. If they give no answer in time, the next are asked, a few
-# times.
+# When a trial pod fails, two healthy nodes run a trial for comparison. If that decides nothing within 90 s,
+# two more are asked, for three rounds in all.
 _CONTROLS, _TIME_FOR_CONTROLS, _MOST_CONTROL_ROUNDS = 2, 90.0, 3
 _GROUPING_LABELS = {
     ZONE_LABEL: "zone",
@@ -57,7 +59,7 @@ _GROUPING_LABELS = {
     "kubernetes.azure.com/agentpool": "pool",
 }
 
-# This maps a node's name to the fields of its Blame.
+# The fields of each node's Blame are collected under the node's name.
 _Wanted = defaultdict[str, dict[str, Any]]
 
 
@@ -76,7 +78,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
         text = msgspec.json.encode(Blame(**wanted[name])).decode() if name in wanted else None
         if annotation_of(node, names.BLAME_ANNOTATION) != (text or ""):
             plan.edit(node).annotations[names.BLAME_ANNOTATION] = text
-            # Excuses can be due on every node at once, and only end a suspicion.
+            # A write that only excuses a node is not urgent: it merely lifts the soft taint, and may be due
+            # on every node at once.
             plan.edit(node).is_awaited |= bool(text) and wanted[name].keys() != {"excused"}
 
 
@@ -108,7 +111,11 @@ def _has_answered(fleet: Fleet, name: str) -> bool:
 
 
 def _call_the_silent(plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport]) -> None:
-    """A node that may open no connection looks like the last survivor, until the others prove to be alive."""
+    """Asks the agents of nodes that answer no peer whether they are alive.
+
+    A node that cannot open connections looks like the last survivor of an outage, and can be blamed only once
+    its peers prove to be alive.
+    """
     fleet = plan.fleet
     for name in found.silent:
         node = fleet.nodes[name]
@@ -118,7 +125,7 @@ def _call_the_silent(plan: FleetPlan, found: Attribution, reports: Mapping[str, 
 
 
 def _time_to_report(fleet: Fleet, report: PathReport, check: str) -> float:
-    """Returns how much later than this node another may report the same fault."""
+    """Returns the seconds by which another node's report of the same fault may lag behind this report."""
     jitter = pacing.WIDE_JITTER.longest(len(fleet.nodes), fleet.settings.timing.fail_after)
     return report.interval * (1 if check in ("out", "in", "from-node") else 2) + _MARGIN + jitter
 
@@ -146,13 +153,15 @@ def _record_shared(
         largest = max(faults, key=lambda shared: len(shared.nodes))
         if not plan.has_lasted(("shared", check), _time_to_report(fleet, reports[largest.nodes[0]], check)):
             continue
-        # A node that still reaches some peers is not excused, as that would lift a gate without any success.
+        # A node that still reaches some peers is not excused for a cluster-wide fault, as that would lift its
+        # taint although its failed paths have not been seen to work.
         for name, report in reports.items():
             is_suspect = _reaches_nobody(report) if check == "out" else report.canary.works(check) is False
             is_charged = any(charge.family or charge.check == check for charge in found.charges.get(name, ()))
             if is_suspect and check in ("out", "from-node") and not is_charged and name not in found.victims:
                 wanted[name]["excused"].append(check)
-        # The Node that has the record keeps it, so that the fault gets one Event however its extent changes.
+        # A cluster-wide fault stays recorded on the same Node, so that it gets one Event however its extent
+        # changes.
         keepers = (
             name for name in reports if any(one.check == check for one in blame_on(fleet.nodes[name]).shared)
         )
@@ -205,7 +214,8 @@ def _invite_guests(found: Attribution, observers: Mapping[str, Observer], wanted
                 state = next(
                     (one.state for one in observers[peer].report.guests if one.address == address), None
                 )
-                # Slight loss can bear out a charge, but is no failure by itself.
+                # Slight loss on the way to the trial pod counts as a failure only for a peer that already has
+                # a bad path to the node's canary.
                 results.append(state and (state == "ok" or (state == "lossy" and peer not in accusers)))
             failed, reached = results.count(False), results.count(True)
             if results and (max(failed, reached) * 2 > len(results) or None not in results):
@@ -215,7 +225,10 @@ def _invite_guests(found: Attribution, observers: Mapping[str, Observer], wanted
 def _diallers(
     name: str, accusers: Sequence[str], found: Attribution, observers: Mapping[str, Observer]
 ) -> Iterator[str]:
-    """Yields the node's accusers, and then the peers whose paths with its canary are good."""
+    """Yields the peers that are to connect to a node's trial pod.
+
+    First come those that cannot reach the node's canary, and then those whose paths with it are good.
+    """
 
     def has_lost(source: str, target: str) -> bool:
         return any(one.peer == target and one.state in BAD for one in observers[source].report.canary.paths)
@@ -230,13 +243,15 @@ def _compare_trials(
     plan: FleetPlan, found: Attribution, reports: Mapping[str, PathReport], wanted: _Wanted
 ) -> None:
     trials: dict[str, TrialReport] = {name: report.trial for name, report in reports.items() if report.trial}
-    # A time in the future would keep asking for control trials, or pass for one.
+    # A trial dated in the future is ignored. It would ask for control trials without end, or would count as
+    # later than every other trial.
     trials = {name: trial for name, trial in trials.items() if trial.began_at < plan.fleet.now.wall + 60}
     failing = {name: trial for name, trial in trials.items() if trial.fails and not trial.is_control}
     healthy = sorted({name for name, one in reports.items() if one.has_trials} - {*failing, *found.charges})
     undecided = []
     for name, trial in failing.items():
-        # An earlier trial proves nothing, as a policy may have been changed since.
+        # A failed trial is compared only with trials that began after it, as a NetworkPolicy may have changed
+        # since the earlier ones.
         later = [other for peer, other in trials.items() if peer != name and other.began_at >= trial.began_at]
         charges = [
             Charge(check, trial=True) for check in trial.fails if any(check in one.works for one in later)

@@ -11,9 +11,11 @@ from netready.report import scheduling, workloads
 from netready.util.pacing import Wakeup
 
 UNSCHEDULED = "spec.nodeName=,status.phase=Pending"
-# Each watch holds one of the client's 100 connections, and the Lease and the writes need theirs.
+# The watches of pods are limited, because each holds one of the client's 100 connections, and the leader's
+# Lease and the writes need connections too.
 MOST_POD_WATCHES = 32
-# A tenant's template needs no privilege to look like a cure, so only this many bytes of one are kept.
+# Any tenant can write a DaemonSet that looks like part of the network. One from an untrusted namespace is
+# ignored above this many bytes, so that it cannot fill the controller's memory.
 _LARGEST_UNTRUSTED = 8 * 1024
 _IDENTITY = ("name", "namespace", "uid", "creationTimestamp")
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "hostNetwork")
@@ -30,7 +32,7 @@ def _placement(item: Json) -> Json:
 
 
 def trim_waiting_cure(pod: Json) -> Json | None:
-    """Keeps a cure that the scheduler has refused. A DaemonSet's pods are judged through the DaemonSet."""
+    """Keeps a pod that the network needs and that is unschedulable, unless a DaemonSet owns it."""
     owner, metadata = scheduling.controller_of(pod), pod["metadata"]
     is_refused = condition_of(pod, "PodScheduled").get("reason") == "Unschedulable"
     if not is_refused or owner.get("kind") == "DaemonSet" or not _may_be_kept_off(pod):
@@ -54,7 +56,7 @@ def _trim_daemon_set(daemon_set: Json) -> Json | None:
 
 
 def _trim_daemon_pod(pod: Json) -> Json:
-    """Keeps the pod's node and, if the pod is a cure itself, its owner's uid."""
+    """Keeps the pod's node and, if the network needs the pod, its owner's uid."""
     owner = scheduling.controller_of(pod).get("uid") if workloads.is_cure(pod) else None
     return {"node": pod["spec"].get("nodeName", ""), "vouches_for": owner}
 
@@ -71,14 +73,15 @@ class CureDaemonSets(TenantMirror):
 
     def __init__(self, api: Api, on_change: Callable[[], None]) -> None:
         self._changed, self._notify = Wakeup(), on_change
-        # The key is the namespace and the label selector.
+        # The watches of pods are keyed by the DaemonSet's namespace and label selector.
         self._pods: dict[tuple[str, str], tuple[Mirror, asyncio.Task[None]]] = {}
-        # These uids outlast the pods that vouched for them, as a rollout may delete a DaemonSet's last pod.
+        # A DaemonSet whose pod was once seen to be needed by the network stays trusted, as a rollout may
+        # delete its last pod.
         self._proven: set[str] = set()
         super().__init__(api, "/apis/apps/v1/daemonsets", {}, _trim_daemon_set, self._notice)
 
     def with_their_nodes(self) -> list[tuple[Json, set[str]]]:
-        """Returns each DaemonSet that counts and whose pods are known, and the nodes that have those."""
+        """Returns each trusted DaemonSet whose pods are known, with the names of the nodes that have one."""
         self._proven &= {found["metadata"]["uid"] for found in self.objects.values()}
         counted = []
         for found in self.objects.values():
@@ -114,7 +117,7 @@ class CureDaemonSets(TenantMirror):
 
 
 def _rank(daemon_set: Json) -> tuple[bool, str]:
-    """A tenant can choose neither a trusted namespace nor an age, so it cannot take a watch from another."""
+    """Orders DaemonSets for the limited watches by trusted namespace and age, which no tenant can forge."""
     return not workloads.is_in_trusted_namespace(daemon_set), daemon_set["metadata"]["creationTimestamp"]
 
 

@@ -31,23 +31,27 @@ from netready.policy.node import (
 from netready.policy.taints import gating_keys, startup_keys_on
 from netready.report import scheduling
 
-# The scheduler's longest back-off is 10 s, so it tries the pod at least twice in this time.
+# A node's taints stay soft for this many seconds. The scheduler's longest back-off is 10 s, so it tries the
+# waiting pod at least twice in that time.
 OPEN_FOR = 30
 REST = 600
-# A pod that was bound may soon be replaced, as in a rollout, and its successor needs the node too.
+# A node that took a workload's pod can be opened for that workload again after this many seconds, because a
+# rollout may soon replace the pod.
 REST_AFTER_SUCCESS = 30
-# Other waiting pods can land on an open node too. So a node first gets time to open by itself, and more of it
-# while it is starting.
+# Softening a node's taints lets any waiting pod land there. So a node first gets a few seconds to recover by
+# itself, and longer while it is starting.
 PATIENCE, PATIENCE_AT_START = 5.0, 30.0
-# In one rest, a workload tries this many nodes at most, and a node is opened for this many workloads.
+# Within ten minutes, at most 10 nodes are opened for one workload that is not a DaemonSet, and one node is
+# opened for at most 8 workloads.
 MOST_NODES, MOST_OPENINGS = 10, 8
-# A node stays open this long at most while the scheduler evicts pods there to make room for the cure.
+# A node's taints stay soft for this long at most while the scheduler preempts pods there to make room for the
+# network's pod.
 _LONGEST_PREEMPTION = 120.0
 
 
 class _Gated(NamedTuple):
     node: Json
-    # These are the keys of the taints that the agent would soften.
+    # `keys` has the taints that the agent would turn into PreferNoSchedule if the node were opened.
     keys: set[str]
     patience: float
 
@@ -116,14 +120,15 @@ def _ours(gated: _Gated) -> list[Json]:
 
 
 def _needs_of_pods(fleet: Fleet, gated: Mapping[str, _Gated]) -> dict[str, _Need]:
-    """Groups the pods by their owner, so that a pod that is created again and again counts as one cure."""
+    """Groups the waiting pods by owner, so that a pod that is created again and again counts only once."""
     needs: dict[str, _Need] = {}
     seen: list[tuple[str, Json, str]] = []
     for pod in fleet.waiting_cures:
         owner = scheduling.controller_of(pod) or {"kind": "Pod", "name": pod["metadata"]["name"]}
         cure = f"{owner['kind']} {pod['metadata']['namespace']}/{owner['name']}"
         nominated = pod["status"].get("nominatedNodeName", "")
-        # The scheduler is already making room on an ungated node, or a replica has been looked at.
+        # A pod is skipped if the scheduler is already making room for it on an untainted node, or if an
+        # identical replica has been handled.
         if (nominated and nominated not in gated) or (cure, pod["spec"], nominated) in seen:
             continue
         seen.append((cure, pod["spec"], nominated))
@@ -136,7 +141,10 @@ def _needs_of_pods(fleet: Fleet, gated: Mapping[str, _Gated]) -> dict[str, _Need
 
 
 def _needs_of_daemon_sets(fleet: Fleet, gated: Mapping[str, _Gated]) -> dict[str, _Need]:
-    """A DaemonSet creates no pod for a node whose taints it does not tolerate, so no pod is seen to wait."""
+    """Finds the tainted nodes that lack a network DaemonSet's pod.
+
+    A DaemonSet creates no pod for a node whose taints it does not tolerate, so no pod is seen to wait.
+    """
     needs = {}
     for daemon_set, has_pod in fleet.cure_daemon_sets:
         cure, spec = f"DaemonSet {scheduling.full_name(daemon_set)}", scheduling.pod_spec(daemon_set)
@@ -149,7 +157,7 @@ def _needs_of_daemon_sets(fleet: Fleet, gated: Mapping[str, _Gated]) -> dict[str
 def _reviewed(
     plan: FleetPlan, name: str, openings: list[Opening], needs: Mapping[str, _Need]
 ) -> Iterator[Opening]:
-    """Yields a node's openings, having closed those that are over and dropped those that have rested."""
+    """Yields a node's openings, closing those that are over and dropping those that ended ten minutes ago."""
     now = plan.fleet.now.wall
     for opening in openings:
         if not now - REST < opening.until <= now + LONGEST_OPENING:
@@ -197,7 +205,8 @@ def _nodes_to_open(
     if len(tried) >= MOST_NODES or any(opening.is_open for opening in tried.values()):
         return []
     open_for = Counter(name for name, found in openings.items() for opening in found if opening.is_open)
-    # The order changes with each rest, so that in a large fleet every node gets its turn.
+    # The order in which nodes are tried changes every ten minutes, so that in a large cluster every node gets
+    # its turn.
     turn = int(plan.fleet.now.wall // REST)
 
     def rank(name: str) -> tuple[bool, bool, int]:

@@ -19,7 +19,7 @@ from netready.controller.plan import FleetPlan
 # A duty reads the fleet and adds to the plan. It does no I/O, and has no clock or memory of its own.
 DUTIES: tuple[Callable[[Fleet, FleetPlan], None], ...] = (
     cures.decide,
-    # This comes after the cures, because it must see which nodes they open.
+    # The start-up duty runs after the cures, because its taint must be soft on the nodes that they open.
     startup.decide,
     sandboxes.decide,
     free_slots.decide,

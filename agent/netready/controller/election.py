@@ -21,7 +21,8 @@ class Election:
     def __init__(self, api: Api, identity: str) -> None:
         self._leads_until = 0.0
         self.error = ""
-        # This is when the last attempt to read or write the Lease ended, on the monotonic clock.
+        # /healthz fails if the last attempt to read or write the Lease ended too long ago, so its time is
+        # kept.
         self.tried_at = time.monotonic()
         self._api = api
         self._identity = identity
@@ -31,7 +32,7 @@ class Election:
         self._changed_at = time.monotonic()
 
     def is_leading(self) -> bool:
-        """Reads the clock, so that a process that was frozen knows of its loss before any timer has run."""
+        """Whether this replica leads. It goes by the clock, as a frozen process wakes before its timers run."""
         return time.monotonic() < self._leads_until
 
     async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:

@@ -26,7 +26,7 @@ EVICTED, RESCUE_REASON = "evicted", "PodEvicted"
 class PodChoice(NamedTuple):
     pod: Json
     is_running: bool
-    # This says why the pod stays, and is empty if it is to be evicted.
+    # `kept_because` says why the pod stays, and is empty if the pod is to be evicted.
     kept_because: str
 
 
@@ -79,14 +79,14 @@ async def _has_nowhere_to_go(api: Api, pod: Json, rescue: Rescue) -> str:
 
 
 async def evict(api: Api, choice: PodChoice, is_still_due: Callable[[Json], bool]) -> str:
-    """Returns EVICTED, or what has become of the pod instead. A budget's refusal raises an ApiError."""
+    """Returns EVICTED, or why the pod was left. A PodDisruptionBudget's refusal raises an ApiError."""
     listed = choice.pod["metadata"]
     pod = await api.find(path := f"/api/v1/namespaces/{listed['namespace']}/pods/{listed['name']}")
     if pod is None or pod["metadata"]["uid"] != listed["uid"]:
         return "has gone"
     if not ((_is_running if choice.is_running else stuck_pods.has_no_network)(pod) and is_still_due(pod)):
         return "is no longer running" if choice.is_running else "is no longer stuck"
-    # The version keeps a stuck pod from being evicted just as it starts.
+    # The precondition on the resourceVersion keeps a stuck pod from being evicted just as it starts.
     unchanged = {key: pod["metadata"][key] for key in ("uid", "resourceVersion")}
     eviction = {"metadata": {"name": listed["name"]}, "deleteOptions": {"preconditions": unchanged}}
     await api.send("POST", f"{path}/eviction", {"apiVersion": "policy/v1", "kind": "Eviction"} | eviction)
@@ -107,7 +107,8 @@ class Rescuer:
     ) -> None:
         self._api, self._events, self._decisions, self._is_leading = api, events, decisions, is_leading
         self._rescues: Mapping[str, Rescue] = {}
-        # For each node, this has the number of looks in a row that evicted nothing, and when the next is due.
+        # Each node's pods are listed less often while there is nothing to evict. So each node has a count of
+        # its fruitless passes, and the time of its next pass.
         self._looks: dict[str, tuple[int, float]] = {}
         self._rate, self._warnings = pacing.EVICTIONS.bucket(), pacing.CONTROLLER_WARNINGS.bucket()
         self._wakeup = Wakeup()
@@ -135,7 +136,7 @@ class Rescuer:
                 self._looks[name] = idle, time.monotonic() + pacing.RESCUE_LOOKS.pause(idle)
 
     async def _rescue(self, name: str, rescue: Rescue) -> bool:
-        """Returns whether a pod was evicted, or was refused for now."""
+        """Evicts a node's movable pods, and returns whether there were any."""
         await asyncio.sleep(self._rate.spend())
         try:
             choices = await choose(self._api, rescue, await pods_on(self._api, rescue.node))

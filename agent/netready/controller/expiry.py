@@ -40,8 +40,8 @@ from netready.report import scheduling
 from netready.util.text import listed, printable
 from netready.util.timetext import span, timestamp
 
-# Kubernetes takes up to 20 s to notice a hung agent, and 50 s to notice a dead node. These waits keep both
-# cases within two minutes.
+# Kubernetes takes up to 20 s to notice a hung agent, and 50 s to notice a dead node. The controller's own
+# waits are chosen so that the agent's verdict expires within two minutes in both cases.
 PATIENCE, TIME_TO_ANSWER = 30.0, 60.0
 # A pod in a crash loop is Ready for moments, so a pod that has restarted counts only after this long.
 STEADY_AFTER = 15.0
@@ -63,7 +63,8 @@ def _review(fleet: Fleet, plan: FleetPlan, name: str, node: Json) -> bool:
     starting = _startup_keys(fleet, node)
     start = ("starting", name, condition_of(node, "Ready").get("lastTransitionTime"))
     is_timing_out = bool(starting) and plan.has_lasted(start, timeout - notice)
-    # The doubt is followed during a call too, so that an agent that answers is not called again for it.
+    # Signs that the agent is dead are tracked while a roll call is open too, so that an agent that answers is
+    # not called again for the same sign.
     doubt = _doubt(fleet, plan, name, node) if has_verdict else None
     wants_call = (doubt or is_timing_out) and not _has_answered(fleet, plan, name, (doubt, is_timing_out))
 
@@ -108,10 +109,12 @@ def _startup_keys(fleet: Fleet, node: Json) -> list[str]:
         return list(keys)
     dry_runs = [found for found in fleet.agent_daemon_sets if scheduling.puts_a_pod_on(found, node)]
     if dry_runs:
-        # A first dry run promises to change nothing.
+        # An agent that is installed in a dry run promises to change nothing, so the controller lifts no
+        # start-up taint there unless the flag asks for it.
         flags = {word for found in dry_runs for word in scheduling.command_words(scheduling.pod_spec(found))}
         return list(keys) if "--lift-startup-taints" in flags else []
-    # On a node that netready does not cover, an adopted key is still its own writer's to lift.
+    # On a node that gets no agent, a start-up taint with another component's key is left for that component
+    # to lift.
     return [key for key in keys if key.startswith(names.PREFIX)]
 
 
@@ -128,7 +131,8 @@ def _doubt(fleet: Fleet, plan: FleetPlan, name: str, node: Json) -> Hashable:
         return "unreachable", states
     if any(_is_up(plan, pod) and scheduling.agent_writes(pod) for pod in pods):
         return None
-    # Agents may run outside the cluster. A missing pod then matters only while a verdict keeps pods off.
+    # Without a DaemonSet the agents may run outside the cluster. A missing agent pod then matters only while
+    # a fault keeps pods off the node.
     if not (pods or fleet.agent_daemon_sets or uses_budget(node, fleet.settings_for(node))):
         return None
     return ("down", states) if plan.has_lasted(("down", name), PATIENCE) else None
@@ -147,14 +151,14 @@ def _is_up(plan: FleetPlan, pod: Json) -> bool:
 
 
 def _has_answered(fleet: Fleet, plan: FleetPlan, name: str, doubt: Hashable) -> bool:
-    """Whether the agent has written to its Node since this doubt arose."""
+    """Whether the agent has written a heartbeat since this sign of its death first appeared."""
     state = ("in doubt", name, doubt)
     plan.has_lasted(state, 0)
     return fleet.heard_at.get(name, -math.inf) > plan.waits[state]
 
 
 def _is_orphan(fleet: Fleet, node: Json) -> bool:
-    """With no DaemonSet the agents may run outside the cluster, so any of them may come back."""
+    """Whether no agent will run on the node again. Without a DaemonSet that cannot be known."""
     has_pod = any(scheduling.is_writing_agent(pod, fleet.now.wall) for pod in fleet.agent_pods_on(node))
     return bool(fleet.agent_daemon_sets) and not (has_pod or fleet.agent_will_run_on(node))
 
@@ -162,7 +166,7 @@ def _is_orphan(fleet: Fleet, node: Json) -> bool:
 def _clear(fleet: Fleet, plan: FleetPlan, node: Json) -> None:
     found = leftovers_on(node, fleet.settings_for(node).taints.named_keys, _SPARED)
     message = printable(f"no agent runs here, and none will, so this was removed: {found}")
-    # This replaces whatever other duties have planned for the node.
+    # The clean-up replaces whatever other duties have planned for the node.
     plan.edits[node["metadata"]["name"]] = Edit(
         dict.fromkeys(found.taints),
         dict.fromkeys(found.labels),
@@ -186,7 +190,8 @@ def _expire(fleet: Fleet, plan: FleetPlan, node: Json, gates: set[str]) -> None:
     if gates and steers and not is_steered(node, settings):
         taints[settings.taints.keys.suspect] = "PreferNoSchedule"
     relabelled: dict[str, str | None] = dict.fromkeys(labels.keys() & {names.TRIAL_LABEL})
-    # Pods that select the label would otherwise be kept off by the dead verdict, as by a hard taint.
+    # The ready label is put back, or the dead agent's verdict would go on keeping off the pods whose
+    # nodeSelector asks for it.
     if names.POD_NETWORK_LABEL not in labels and (was_ready(node) or uses_budget(node, settings)):
         relabelled[names.POD_NETWORK_LABEL] = names.LABEL_READY
     if not (conditions or taints or relabelled):

@@ -23,31 +23,33 @@ class RescueOptions:
 
 @dataclass(frozen=True)
 class Fleet:
-    """The objects have the API's shape, but only the fields that watches.py keeps."""
+    """A snapshot of the cluster. Its objects have the API's shape, and only the fields that watches.py keeps."""
 
-    # The wall clock here is the API server's.
+    # The wall-clock time is the API server's, and not the controller's own.
     now: Now
     settings: Settings = field(default_factory=Settings)
-    # This is the key to put on a node that is not Ready. An empty one turns that off.
+    # The controller puts the taint `startup_key` on each node that is not Ready. An empty key turns that off.
     startup_key: str = names.STARTUP_TAINT
     rescue: RescueOptions = field(default_factory=RescueOptions)
     nodes: Mapping[str, Json] = field(default_factory=dict)
     agent_daemon_sets: Sequence[Json] = ()
     agent_pods: Sequence[Json] = ()
-    # This has the time on the monotonic clock at which each Node's newest heartbeat was first seen.
+    # `heard_at` has the time, on the monotonic clock, at which each agent's newest heartbeat was first seen.
     heard_at: Mapping[str, float] = field(default_factory=dict)
     slots: Sequence[Json] = ()
-    # These are the cures that the scheduler has refused.
+    # The waiting cures are the pods that the network needs and that the scheduler cannot place.
     waiting_cures: Sequence[Json] = ()
-    # Each DaemonSet that is a cure comes with the names of the nodes that have its pod.
+    # Each DaemonSet that the network needs comes with the names of the nodes that have its pod.
     cure_daemon_sets: Sequence[tuple[Json, set[str]]] = ()
-    # This has the time at which a pod last got no network, for each node where that was lately.
+    # For each node on which a pod lately got no network, `sandbox_failures` has the time of the last failure.
     sandbox_failures: Mapping[str, float] = field(default_factory=dict)
-    # The first holds the EndpointSlice default/kubernetes, and the second the ConfigMap with its addresses.
+    # The API server's addresses are copied from the EndpointSlice default/kubernetes to the ConfigMap that
+    # the agents mount.
     api_server_slices: Sequence[Json] = ()
     api_server_maps: Sequence[Json] = ()
-    # These are the waits that the last pass left open, each with the time at which it began. They are
-    # dropped when an essential watch breaks, so that only time in which the controller was watching counts.
+    # `waits` has the start time of each state that the last pass was timing with FleetPlan.has_lasted(). It
+    # is emptied when an essential watch breaks, so that only time in which the controller was watching
+    # counts.
     waits: Mapping[Hashable, float] = field(default_factory=dict)
 
     def settings_for(self, node: Json) -> Settings:

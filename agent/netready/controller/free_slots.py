@@ -14,9 +14,11 @@ from netready.model import Json
 from netready.policy.budget import Readiness, offered_slot, slot_count, slot_name
 from netready.policy.node import annotation_of, is_ready, keys_of, taints_of
 
-# In a cluster of up to this many nodes, an agent waits less than a second and reads all slots at once.
+# A cluster of up to this many nodes needs no offers, because an agent there waits less than a second and
+# reads all of the budget's Leases at once.
 SMALL_FLEET = 100
-# At most this many nodes have an offer. With more suspects than that, the fault is taken for a shared one.
+# At most this many nodes are offered a slot at once. If more have the soft taint, the fault is probably
+# cluster-wide, and only nodes that the budget holds back get an offer.
 MOST_OFFERS = 20
 
 

@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 # The config file is read again this often, in seconds.
 _CONFIG_PERIOD = 5.0
-# After a pass the controller rests for this many times as long, so that a busy cluster cannot fill a core.
+# After planning, the controller sleeps for this many times as long as the planning took, so that a busy
+# cluster cannot fill a core.
 _REST_FACTOR = 3
 _STALLED_AFTER = 180.0
 # A leader whose watches fail for this many seconds hands over, as the other replica may fare better.
@@ -59,12 +60,15 @@ class Controller:
         self._decisions: Counter[str] = Counter()
         self._duty_failures: Counter[str] = Counter()
         self._pass_seconds: float | None = None
-        # This is set only while the replica leads.
+        # The watches and the writer exist only while this replica leads.
         self._term: tuple[Watches, Writer] | None = None
         api.configured = config.settings.cluster.configured_server
 
     async def run(self) -> None:
-        """In a cluster of one node both replicas share it, and the second waits for the first one's port."""
+        """Serves and runs for election, once the port is free.
+
+        In a cluster of one node both replicas share the host's network, so one waits for the other's port.
+        """
         is_waiting = False
         while True:
             try:
@@ -134,7 +138,8 @@ class Controller:
         waits: Mapping[Hashable, float] = {}
         while True:
             if not all(mirror.in_sync for mirror in watches.essential):
-                # What happened meanwhile is unknown, so every wait starts again.
+                # Changes may have been missed while a watch was broken, so every timer of the duties starts
+                # again.
                 waits = {}
                 writer.submit(None)
                 rescuer.submit({})

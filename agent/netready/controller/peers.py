@@ -11,7 +11,8 @@ from netready.model import Json
 from netready.policy.node import annotation_of
 from netready.policy.sampling import Candidate, assign_peers
 
-# The watch keeps each Node's Candidate under this key, as it drops most of the fields that go into one.
+# The watch drops most of the Node's fields that the choice of peers needs, so it stores a ready-made
+# Candidate under this key.
 CANDIDATE = "candidate"
 
 
@@ -23,7 +24,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
             plan.edit(node).annotations[names.PEERS_ANNOTATION] = wanted
 
 
-# Most passes find the same candidates, and a choice among 5,000 takes a few tenths of a second.
+# The result is cached, because the nodes seldom change between passes, and choosing peers for 5,000 nodes
+# takes a few tenths of a second.
 @lru_cache(maxsize=1)
 def _annotations(candidates: tuple[Candidate, ...]) -> dict[str, str]:
     return {name: msgspec.json.encode(found).decode() for name, found in assign_peers(candidates).items()}

@@ -24,7 +24,7 @@ class Rescue(NamedTuple):
     """Says which pods may be evicted from one Node."""
 
     node: Json
-    # Their successors can go to these Nodes.
+    # The healthy Nodes are those that could take the replacements of evicted pods.
     healthy: Sequence[Json]
     stuck_pods: bool
     running_pods: bool
@@ -34,18 +34,18 @@ class Rescue(NamedTuple):
 class Edit:
     """The changes to one Node. In each mapping, a value of None removes that key."""
 
-    # This maps a taint's key to its effect.
+    # Each taint is given as its key and its effect.
     taints: dict[str, str | None] = field(default_factory=dict)
     labels: dict[str, str | None] = field(default_factory=dict)
     annotations: dict[str, str | None] = field(default_factory=dict)
     conditions: dict[str, Verdict | None] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
-    # This is true if a taint waits for an annotation in the edit.
+    # An edit is awaited if an agent needs one of its annotations before it can add or lift a taint.
     is_awaited: bool = False
 
     @property
     def is_urgent(self) -> bool:
-        """Whether the edit goes before the others, which only renew a node's peers and may be thousands."""
+        """Whether the edit goes before routine ones, such as new peers, of which there may be thousands."""
         return bool(self.decisions or self.taints or self.conditions or self.is_awaited)
 
     def status_patch(self, node: Json, now: float) -> Json:
@@ -88,13 +88,14 @@ class FleetPlan:
 
     fleet: Fleet
     edits: defaultdict[str, Edit] = field(default_factory=lambda: defaultdict(Edit))
-    # These are the budget's Leases to delete.
+    # A slot of the taint budget is freed by deleting its Lease.
     freed_slots: list[Json] = field(default_factory=list)
     # Each entry is a ConfigMap, and the API server's addresses to write to it.
     api_servers: list[tuple[Json, str]] = field(default_factory=list)
     rescues: dict[str, Rescue] = field(default_factory=dict)
     waits: dict[Hashable, float] = field(default_factory=dict)
-    # At this time on the monotonic clock, the plan may change though no object has.
+    # The plan is made again at `due` on the monotonic clock, because a timer ends then even if no object
+    # changes.
     due: float = math.inf
 
     def edit(self, node: Json) -> Edit:

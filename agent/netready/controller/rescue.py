@@ -66,7 +66,7 @@ def is_healthy(node: Json, settings: Settings) -> bool:
 
 
 def too_many_are_broken(nodes: Collection[Json], settings: Settings) -> str:
-    """Says how many are, if that is so many that evictions could overload the rest. Otherwise it is empty."""
+    """Returns a message if so many nodes are broken that evictions could overload the rest, or else ""."""
     judged = [node for node in nodes if _verdict(node) and is_ready(node)]
     # Healthy Windows nodes can take no Linux pod, so they must not hide how many of the others are broken.
     for group in (judged, [node for node in judged if not is_windows(node["metadata"].get("labels"))]):

@@ -15,15 +15,19 @@ from netready.proof.trial.progress import is_about_the_network
 from netready.util.timetext import parse_timestamp, timestamp
 
 SELECTOR = "reason=FailedCreatePodSandBox,involvedObject.kind=Pod"
-# A failure that is older than this is no news. The kubelet tries again every 15 s or so.
+# A sandbox failure older than this many seconds is ignored, because the kubelet retries about every 15 s and
+# would have reported a newer one.
 FRESH_FOR = 60
-# An agent is told this often at most, and less often the more nodes fail. After 25 Events about a pod the
-# kubelet sends only one in five minutes. With the longest pause added, that is still within the ten minutes
-# for which an agent remembers a failure, so one bad pod does not make its node suspect again.
+# An agent is told of sandbox failures once a minute at most, and less often the more nodes fail. After 25
+# Events about a pod, the kubelet sends only one in five minutes. Those five minutes plus the longest pause
+# stay within the ten minutes for which an agent remembers a failure, so one bad pod does not bring the soft
+# taint back again and again.
 PAUSE, _LONGEST_PAUSE, _NODES_PER_PAUSE_SECOND = 60, 240, 5
-# If more nodes than this fail at once, no Events are added to the kubelets' own.
+# If sandboxes fail on more nodes than this at once, the controller records no Events of its own, as the
+# kubelets already send many.
 _MOST_ANNOUNCED = 20
-# A node's failures count as one for this long, so that its many pods do not each start a pass.
+# Sandbox failures on one node within this many seconds count as one, so that its many pods do not each make
+# the controller plan again.
 _SAME_FAILURE_FOR = 10
 _CLOCK_TOLERANCE = 5
 
@@ -69,8 +73,8 @@ class SandboxFailures:
         is_trial = pod.get("namespace") == self._own_namespace and "-trial-" in pod.get("name", "")
         if is_trial or source.get("component") != "kubelet":
             return
-        # The first time is by the API server's clock. The second is by the node's, and is all that changes
-        # once the kubelet has begun to combine a pod's similar Events.
+        # An Event's creationTimestamp is by the API server's clock. Its lastTimestamp is by the node's, but
+        # is the only time that changes once the kubelet has begun to combine a pod's similar Events.
         times = map(parse_timestamp, (event["metadata"].get("creationTimestamp"), event.get("lastTimestamp")))
         at = max((time for time in times if time and time <= now + _CLOCK_TOLERANCE), default=0)
         node = source.get("host", "")[:253]

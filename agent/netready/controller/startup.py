@@ -28,15 +28,19 @@ from netready.policy.node import (
     was_ready,
 )
 
-# The node controller marks silent nodes one by one. This wait lets a small cluster's outage show as a whole.
+# Kubernetes marks silent nodes Unknown one by one. The taint waits this many seconds, so that an outage of a
+# small cluster's control plane is not taken for the failure of its first node.
 PATIENCE = 1.0
-# After such an outage the kubelets report back one by one too, and the last of them get this long.
+# After an outage of the control plane the kubelets report back one by one. A node that is still Unknown gets
+# this many seconds before it is tainted.
 PATIENCE_AFTER_OUTAGE = 30.0
-# Nodes that turn Unknown within this many seconds of each other did so together.
+# Nodes that turn Unknown within this many seconds of each other are taken to share one cause.
 TOGETHER = 60.0
-# An agent whose clock is behind still obeys an override that has just ended, and would lift the taint again.
+# The start-up taint waits this many seconds after an override ends, because an agent whose clock is behind
+# still obeys the override and would lift the taint again.
 CLOCK_SKEW = 30.0
-# A working agent follows an opening, or its end, well within this time.
+# A working agent softens or hardens its taints well within this many seconds of a change to
+# netready/open-for. After that the controller does it.
 TIME_TO_FOLLOW = 5.0
 
 
@@ -99,7 +103,8 @@ def _may_gate(plan: FleetPlan, node: Json) -> bool:
     if until := override_until(node, Now(fleet.now.steady, fleet.now.wall - CLOCK_SKEW)):
         plan.look_again_in(until + CLOCK_SKEW - fleet.now.wall)
         return False
-    # The agent's next pod has to get past the taint too.
+    # The start-up taint is added only if the agent's DaemonSet tolerates it, or no agent could start to lift
+    # it.
     gated = [*taints_of(node), {"key": fleet.startup_key, "effect": "NoSchedule"}]
     return fleet.agent_will_run_on(node | {"spec": {"taints": gated}})
 
@@ -116,7 +121,7 @@ def _may_be_in_flight(node: Json) -> bool:
 
 
 def _effect_on(plan: FleetPlan, node: Json) -> str:
-    """A node that is open for a cure, or that this plan opens, must stay open."""
+    """Returns the start-up taint's effect, which is soft while the node is open for a network pod."""
     edit = plan.edits.get(node["metadata"]["name"])
     if edit and names.OPEN_FOR_ANNOTATION in edit.annotations:
         planned = edit.annotations[names.OPEN_FOR_ANNOTATION] or ""
@@ -125,18 +130,22 @@ def _effect_on(plan: FleetPlan, node: Json) -> str:
 
 
 def _close_after_opening(plan: FleetPlan, node: Json, effects: set[str]) -> None:
-    """The agent ends an opening, but on this node it may be down. The duty for cures records the Event."""
+    """Hardens the start-up taint once an opening is over, as the agent of a NotReady node may be down."""
     if effects == {"PreferNoSchedule"} and openings_on(node) and _effect_on(plan, node) == "NoSchedule":
         plan.edit(node).taints[plan.fleet.startup_key] = "NoSchedule"
 
 
 def _stand_in_for_agent(plan: FleetPlan, node: Json) -> None:
-    """Follows an opening if no agent does. The cure may make the node Ready, and it must then close too."""
+    """Softens or hardens the start-up taint as netready/open-for asks, if no agent has done so.
+
+    The taint is hardened on a Ready node too, because the pod that was let in may have made the node Ready.
+    """
     fleet, name = plan.fleet, node["metadata"]["name"]
     effects, wanted = _effects_on(fleet, node), _effect_on(plan, node)
     is_open, was_soft = wanted == "PreferNoSchedule", ("softened", name)
     if is_open and (effects == {wanted} or was_soft in fleet.waits):
-        # A taint that turns hard again shows a live agent that disagrees, as one with a wrong clock does.
+        # The taint is softened only once for each opening. If it turns hard again, a live agent disagrees, as
+        # one with a wrong clock does, and the controller must not fight it.
         plan.has_lasted(was_soft, 0)
         return
     # A Ready node's start-up taint is not the controller's to soften, and times out if no agent answers.
@@ -148,7 +157,11 @@ def _stand_in_for_agent(plan: FleetPlan, node: Json) -> None:
 
 
 def _take_back(plan: FleetPlan, node: Json, effects: set[str]) -> None:
-    """The first nodes of an outage look like single failures. One that was not known to work stays gated."""
+    """Lifts the start-up taint from a node that turns out to be part of a control-plane outage.
+
+    The first nodes of an outage look like single failures. One whose network was not known to work keeps the
+    taint.
+    """
     worked = condition_of(node, names.POD_NETWORK_READY).get("status") == "True"
     if effects and worked and "NoExecute" not in effects:
         message = f"lifted {plan.fleet.startup_key}, as most nodes turned Unknown together"

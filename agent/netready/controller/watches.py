@@ -49,7 +49,7 @@ class Watches:
             return self.all[-1]
 
         agents = {"labelSelector": names.AGENT_SELECTOR}
-        # This has each Node's newest heartbeat, and the time at which it was first seen.
+        # Each Node's newest heartbeat is kept with the time at which the controller first saw it.
         self._heartbeats: dict[str, tuple[str, float]] = {}
         self.nodes = watch(NODES, {}, self._note_heartbeat)
         self._agent_daemon_sets = watch(
@@ -83,11 +83,11 @@ class Watches:
 
     @property
     def essential(self) -> list[Mirror]:
-        """No plan is made without these. Any other watch that fails stops only the duty that reads it."""
+        """The watches without which no plan is made. Any other that fails stops only the duty that reads it."""
         return [self.nodes, self._agent_daemon_sets, self._agent_pods, self._slots]
 
     def _note_heartbeat(self, node: Json) -> Json:
-        """Keeps the heartbeat apart from the trimmed Node, which it returns, so that it starts no pass."""
+        """Returns the trimmed Node, and stores its heartbeat apart so that a heartbeat causes no replanning."""
         trimmed = trim_node(node)
         name = trimmed["metadata"]["name"]
         written = condition_of(node, names.POD_NETWORK_READY).get("lastHeartbeatTime", "")
@@ -116,7 +116,7 @@ class Watches:
 
 
 def _if_in_sync(mirror: Mirror) -> list[Json]:
-    """A duty that is shown nothing asks about no wait, so its waits start again once the watch works."""
+    """Returns no objects while a watch is broken, which also restarts the timers of the duty that reads it."""
     return list(mirror.objects.values()) if mirror.in_sync else []
 
 
@@ -126,14 +126,15 @@ def only(entries: Json | None, keys: Iterable[str]) -> Json:
 
 
 def _shared(value: object) -> object:
-    """Most texts are the same on every Node, and one copy of each saves tens of MiB at 5,000 Nodes."""
+    """Interns a string. Most are the same on every Node, and one copy saves tens of MiB at 5,000 Nodes."""
     return sys.intern(value) if isinstance(value, str) else value
 
 
 def trim_node(node: Json) -> Json:
     metadata, status = objects.checked(node, objects.NodeObject)["metadata"], node.get("status", {})
     labels = metadata.get("labels") or {}
-    # Of netready's other annotations only the keys are kept, so that they can be removed from an orphan.
+    # The netready annotations that no duty reads keep only their keys, which is enough to remove them from a
+    # Node whose agent has gone for good.
     annotations = dict.fromkeys(map(sys.intern, ours_in(node, "annotations")), "")
     annotations |= only(metadata.get("annotations"), _ANNOTATIONS)
     conditions = [
@@ -141,7 +142,8 @@ def trim_node(node: Json) -> Json:
         for condition in status.get("conditions") or ()
         if condition["type"] in _KUBERNETES_CONDITIONS or condition["type"].startswith(names.PREFIX)
     ]
-    # Of all the messages, only the words that say that a node is held back are kept.
+    # Conditions' messages are dropped to save memory, except for the words that say that the budget holds a
+    # taint back.
     if Readiness.of(node).held_back:
         overall = next(found for found in conditions if found["type"] == names.POD_NETWORK_READY)
         overall["message"] = Readiness("", held_back=True).encode()

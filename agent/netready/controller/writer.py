@@ -62,9 +62,11 @@ class Writer:
         self._wanted: dict[str, _Write] = {}
         self._setbacks: dict[str, _Setback] = {}
         self._under_way: set[str] = set()
-        # This has the version of each copy of a Node that is known to be outdated, and since when.
+        # After a write or a conflict, the watch's copy of that Node is outdated. Its version and the time are
+        # kept, to avoid writes that must fail and to notice a watch that never catches up.
         self._outdated: dict[str, tuple[str, float]] = {}
-        # These edits may have taken effect though their write failed. Their Events wait for the watch.
+        # An edit whose write failed, as by a timeout, may still have taken effect. Its Events are held until
+        # the watch shows that it did.
         self._unconfirmed: dict[str, Edit] = {}
 
     @property
@@ -93,7 +95,8 @@ class Writer:
             writes[key] = _Write(partial(self._publish, config_map, addresses))
         for lease in plan.freed_slots:
             holder = holder_of(lease)
-            # The slot is left to a later plan while its taint is still on, or the budget would be exceeded.
+            # A node's slot in the budget is freed only after its taint has been lifted, or another node could
+            # take the slot and exceed the budget.
             if holder not in plan.edits or not plan.edits[holder].taints:
                 free = partial(self._free, lease, plan.fleet.nodes.get(holder))
                 writes[f"leases/{name_of(lease)}"] = _Write(free)

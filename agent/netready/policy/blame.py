@@ -26,8 +26,8 @@ _CHECKS: tuple[Check, ...] = ("from-node", "service", "dns", "external")
 _FEWEST_WITNESSES, _MOST_NAMED = 2, 16
 # One side of a partition is clearly the smaller if the other has over this many times its nodes.
 _CLEARLY_LARGER = 1.5
-# If bad paths are scattered over the rest of the fleet too, the odds that chance gave any node as bad a share
-# as the blamed one's must be below this.
+# Where bad paths are scattered over the whole cluster, some node has many by chance. A node is blamed only if
+# the probability of that is below this figure.
 _CHANCE = 1e-3
 _PASSES = 2
 # Dead paths are judged first, so that loss everywhere cannot hide a dead node. Each entry has the states that
@@ -40,11 +40,11 @@ _TIERS: tuple[tuple[tuple[PathState, ...], tuple[PathState, ...]], ...] = (
 
 class Observer(NamedTuple):
     report: PathReport
-    # These are the peers that the node was given. A report that lists no paths has reached them all.
+    # A healthy node's report lists no paths, so its assigned peers stand for the paths that work.
     peers: Collection[str] = ()
-    # This is true if the node has turned Ready so lately that it may not be routed yet.
+    # A node is new if it turned Ready so lately that the CNI may not have routed it yet.
     is_new: bool = False
-    # This is true if the node's agent has answered the controller since the node's peers lost it.
+    # A node is known to be alive if its agent has answered the controller since the node's peers lost it.
     is_alive: bool = False
 
 
@@ -59,12 +59,13 @@ class Shared(NamedTuple):
 @dataclass
 class Attribution:
     charges: defaultdict[str, list[Charge]] = field(default_factory=lambda: defaultdict(list))
-    # The first have lost most of their paths. The second are those that have lost them only to blamed nodes.
+    # The `losing` nodes cannot reach most of their peers. The `victims` are those among them whose bad paths
+    # all lead to blamed nodes.
     losing: set[str] = field(default_factory=set)
     victims: set[str] = field(default_factory=set)
-    # Most of these nodes' peers do not reach them, or they may be dead.
+    # The `unreached` nodes are blamed, may be dead, or cannot be reached by most of their peers.
     unreached: set[str] = field(default_factory=set)
-    # Nothing on these nodes answers some peer, and they report no loss themselves.
+    # A node is `silent` if some peer reaches neither it nor its pod, while it reports no bad path itself.
     silent: set[str] = field(default_factory=set)
     shared: list[Shared] = field(default_factory=list)
 
@@ -92,12 +93,14 @@ def place_blame(fleet: Mapping[str, Observer]) -> Attribution:
     for check in _CHECKS:
         results = {name: one.report.canary.works(check) for name, one in fleet.items()}
         failing = sorted(name for name, works in results.items() if works is False)
-        # A node that is cut off or dead proves nothing by its success, as the target may be running on it.
+        # That a Service or DNS works on a cut-off or dead node proves nothing, as the server may be running
+        # on that very node.
         working = [name for name, works in results.items() if works and name not in found.unreached]
         if len(failing) > len(working):
             found.shared.append(Shared(check, failing))
         else:
-            # Lost paths explain a node's other failures, and are judged by themselves.
+            # A node that cannot reach its peers is not also blamed for a Service or DNS, because the lost
+            # paths explain those failures.
             for name in set(failing) - found.losing:
                 found.charges[name].append(Charge(check))
     return found
@@ -105,7 +108,8 @@ def place_blame(fleet: Mapping[str, Observer]) -> Attribution:
 
 def _blame_paths(fleet: Mapping[str, Observer], family: Family, found: Attribution) -> None:
     paths = list(_paths_in(fleet, family))
-    # A node that has just died still says that all is well. One that reports a loss was alive to see it.
+    # A node that has just died still has a report that says all is well. Only a node that reports a bad path
+    # is known to have been alive to see it.
     alive = {path.source for path in paths if path.state in BAD}
     silent = (path for path in paths if path.state == "dead" and not (path.hops and path.hops.peer_answers))
     found.silent |= (unheard := {path.target for path in silent} - alive)
@@ -177,8 +181,8 @@ class _Tally:
         self._paths, self._bad = paths, bad
         self._nodes = {name for path in paths for name in path[:2]}
         self._blamed: set[str] = set()
-        # The first has the paths that count for or against a node, and the second those at whose far end it
-        # is.
+        # `_own` has the paths that count for or against each node. `_witnessed` has them by their other end,
+        # so that they can be discounted when the node at that end is blamed.
         self._own: defaultdict[tuple[str, Direction], list[_Path]] = defaultdict(list)
         self._witnessed: defaultdict[str, list[tuple[str, Direction, bool]]] = defaultdict(list)
         self._bad_count: Counter[tuple[str, Direction]] = Counter()
@@ -235,7 +239,10 @@ class _Tally:
         ]
 
     def _rank(self, name: str) -> tuple[float, float, str] | None:
-        """The worst node has the lowest rank. The added 1 makes many bad paths worse than few."""
+        """Ranks a node by its share of bad paths, worst first, or returns None if it cannot be blamed.
+
+        One is added to each divisor, so that 8 bad paths of 8 are worse than 2 of 2.
+        """
         if name in self._blamed or not self._failing_directions(name):
             return None
         bad, count = ([counts[name, one] for one in _DIRECTIONS] for counts in (self._bad_count, self._count))

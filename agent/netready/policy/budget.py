@@ -29,8 +29,8 @@ class Slot(Enum):
     UNSURE = auto()
 
 
-# For each decision about a taint, these are the states of the node's budget slot that allow the taint. In any
-# other state the taint is not added, or is lifted.
+# A taint is added only while the node holds a slot in the budget. One that is already on stays unless a slot
+# is refused, and a frozen one stays even then.
 TAINTED_WITH = {
     Move.ADD: {Slot.HELD},
     Move.KEEP: {Slot.HELD, Slot.UNSURE},
@@ -56,7 +56,7 @@ def offered_slot(node: Json) -> int | None:
 
 
 def uses_budget(node: Json, settings: Settings) -> bool:
-    """Whether the Node now carries something that needs a slot."""
+    """Whether the Node has a hard taint for its pod network, or our NetworkUnavailable. Both need a slot."""
     return mirror.is_closed(node) or any(taint.is_on(node) for taint in scope_taints(settings))
 
 

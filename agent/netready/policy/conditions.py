@@ -53,7 +53,7 @@ class Joining(Struct, frozen=True):
     In both phases, a recovery takes effect at once and leaves no record of flapping.
     """
 
-    # The node turned Ready at this time on the monotonic clock. The time is None while the node is waiting.
+    # `ready_at` is when the node turned Ready, on the monotonic clock. It is None while the node is NotReady.
     ready_at: float | None = None
 
     def is_past_daemon_start(self, timing: Timing, now: Now) -> bool:
@@ -76,23 +76,23 @@ class Judgement(Struct, frozen=True):
     """The state of every condition, by name."""
 
     tracks: dict[str, Track] = field(default_factory=dict)
-    # This is true if the next verdicts are the first on this Node, or the first since it booted.
+    # The first verdicts on a Node, and the first after a reboot, take effect without damping.
     first: bool = True
-    # Since this time, the only thing that has kept the node from being ready is probes whose result is
-    # unknown.
+    # The start-up taint times out if nothing but unknown results has kept the node from being ready, so the
+    # start of that state is kept.
     only_unknown_since: float | None = None
-    # Since this time, PodNetworkReady has not been True, or some probe has failed or been unknown.
+    # A node is unfit while PodNetworkReady is not True, or while any probe fails or is unknown.
     unfit_since: float | None = None
-    # This is true once every probe has answered at least once in this process.
+    # No fault's taint is lifted until every probe has answered at least once since the agent started.
     answered: bool = False
     suspicion: Suspicion = Suspicion()
-    # This is true while the node is under its first start-up taint. It has never taken pods, so a recovery
-    # needs no damping.
+    # A node is unopened while it has its first start-up taint. It has never taken pods, so a recovery needs
+    # no damping.
     unopened: bool = False
-    # This is true if a pod got no network, and no trial has yet said whether the node is at fault.
+    # `add_failing` means that a pod got no network, and no trial has yet said whether the node is at fault.
     add_failing: bool = False
     notes: Notes = Notes()
-    # This is set on a new node, until the first healthy verdict after the node has turned Ready.
+    # A new node is joining until its first healthy verdict after the kubelet has turned Ready.
     joining: Joining | None = None
 
     @property
@@ -176,8 +176,8 @@ def judge(before: Judgement, findings: Findings, settings: Settings, now: Now) -
     tracks = {}
     for name in sorted({*grouped, *before.tracks}, key=lambda name: (_ORDER.get(name, len(_ORDER)), name)):
         old = before.tracks.get(name) or Track(first=before.first)
-        # A core condition that has lost its probes is damped like a recovery. Any other such condition is
-        # dropped at once.
+        # A condition of the pod network that has lost its probes is damped like a recovery. The condition of
+        # a secondary network or an address family is dropped at once.
         if name in grouped or name in set(Condition):
             tracks[str(name)] = advance(old, grouped[name], findings, timing, now, settling)
     core = [tracks[name] for name in Condition if name in tracks]

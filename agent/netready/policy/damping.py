@@ -26,7 +26,7 @@ from netready.model import NO_EVIDENCE, NO_POD_YET, PENDING, Findings, Grade, Ou
 from netready.profiles.settings import Timing
 from netready.util.text import listed
 
-# This stands in for a probe's name when an earlier agent left a taint with no record of its cause.
+# ANY_PROBE stands in for a probe's name when an earlier agent left a taint with no record of its cause.
 ANY_PROBE = "*"
 
 LIVENESS_FACTOR = 6
@@ -53,7 +53,8 @@ class Fault(Struct, frozen=True):
 
     reason: str = ""
     message: str = ""
-    # The probe has failed without a break since this time. It is None while the probe gives no verdict.
+    # `failing_since` is the start of the probe's current run of failures. It is None while the probe gives no
+    # verdict.
     failing_since: float | None = None
     # The probe had already failed for this many seconds before `failing_since`.
     failed_for: float = 0.0
@@ -105,29 +106,32 @@ class Track(Struct, frozen=True):
     # The verdict is None while no probe tests the condition.
     verdict: Verdict | None = None
     changed_at: float = 0.0
-    # This is true if the next verdict is the first, which is not damped.
+    # A condition's first verdict takes effect without damping.
     first: bool = False
-    # When the probes give a status other than the published verdict's, these hold that status and the time at
-    # which it began.
+    # While the probes give a status other than the published one, `leaning` has that status, and
+    # `leaning_since` the time at which it began.
     leaning: str = ""
     leaning_since: float = 0.0
-    # This holds a Fault for each probe that has failed and has not passed since.
+    # `faults` has an entry for each probe that has failed and has not passed since.
     faults: dict[str, Fault] = field(default_factory=dict)
-    # This maps each probe whose fault ended in the last minute to the time at which the fault ended.
+    # `ended` has the time of each probe's recovery in the last minute. Those probes stay in netready/faults,
+    # so that flapping causes no writes.
     ended: dict[str, float] = field(default_factory=dict)
-    # The last open fault ended at this time.
+    # `clear_since` is when the last of the condition's failing probes recovered.
     clear_since: float = -math.inf
-    # This is true from the time the condition turns False until its faults have been over for recoverAfter,
-    # even if the condition is Unknown by then.
+    # A condition is at fault from when it turns False until its probes have passed for recoverAfter, even if
+    # it is Unknown by then. Its taint stays for that long.
     at_fault: bool = False
-    # Each of these probes must fail in a run that begins after the given time, before the condition turns
-    # False.
+    # `reruns` has the probes whose last failing run is too old to turn the condition False. Each must fail
+    # again in a run that begins after the given time.
     reruns: dict[str, float] = field(default_factory=dict)
-    # The condition recently turned False at these times. Repeats lengthen the wait to turn True.
+    # `falls` has the recent times at which the condition turned False. Each repeat lengthens the wait to turn
+    # True.
     falls: tuple[float, ...] = ()
-    # The verdict's message last changed at this time.
+    # The time of the last change of message is kept, to limit how often the Node is written for wording
+    # alone.
     worded_at: float = -REWORD_AFTER
-    # The condition will change at this time if the evidence stays the same.
+    # `due` is when the condition will next change if the probes' results stay the same.
     due: float | None = None
 
     @property
@@ -315,9 +319,10 @@ class Suspicion(Struct, frozen=True):
     """
 
     active: bool = False
-    # Once every probe has passed again, this is the time at which the suspicion ends.
+    # `ends_at` is when the suspicion will end. It is set only once every probe has passed again.
     ends_at: float | None = None
-    # The suspicion recently began at these times.
+    # `onsets` has the recent times at which the node became suspect. Each repeat makes the suspicion last
+    # longer.
     onsets: tuple[float, ...] = ()
 
 

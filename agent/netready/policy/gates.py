@@ -54,19 +54,22 @@ from netready.profiles.settings import Settings
 class Gates(Struct, frozen=True):
     """What the Node should look like."""
 
-    # This is the Node's whole list. It includes other writers' taints, and still has the start-up taints that
-    # `lift_startup` names.
+    # `taints` is the Node's whole list. It includes other writers' taints, and still has the start-up taints
+    # that `lift_startup` names.
     taints: list[Json]
     lift_startup: tuple[str, ...]
     startup_timed_out: bool
     labels: dict[str, str]
-    # At this time on the monotonic clock, the decision changes with no new evidence.
+    # `due` is when the taints may change with no new result, as when an override ends. It is on the monotonic
+    # clock.
     due: float | None
-    # This says whether a fault of the pod network is to keep pods off. None leaves things as they are.
+    # `closed` says whether a fault of the pod network is to keep pods off the node. None means that this is
+    # undecided.
     closed: bool | None = None
     wants_slot: bool = False
     held_back: tuple[str, ...] = ()
-    # These annotations go in the same patch as the taints. A value of None removes the annotation.
+    # The annotations that record why the taints are there go in the same patch as the taints. A value of None
+    # removes the annotation.
     records: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -88,7 +91,8 @@ def decide(
     start = decide_startup(node, judgement, settings, bool(override), now)
     opening = opening_on(node, now) if may_add_soft else None
     effect = "PreferNoSchedule" if opening else "NoSchedule"
-    # Without a recent opening, a start-up taint keeps the effect that its writer gave it.
+    # A start-up taint keeps the effect that its writer gave it, unless the controller has lately opened the
+    # node for a network pod.
     opened = gating_keys(node, settings) if openings_on(node) else set()
     deadlines = [
         *start.deadlines,
@@ -164,11 +168,10 @@ def _held_back(node: Json, judgement: Judgement, settings: Settings, refused: li
 
 
 def _wanted_moves(node: Json, judgement: Judgement, settings: Settings, starting: bool) -> dict[str, Move]:
-    """Returns, by key, whether to add, keep or freeze each taint that the Node should carry if the budget
-    allows.
-    """
+    """Returns the move for each taint that the Node should carry if the budget allows, by the taint's key."""
     moves = {taint.key: move_for(taint, node, judgement) for taint in scope_taints(settings)}
-    # A start-up taint keeps pods off already, and takes no slot.
+    # No taint for a fault is added under a start-up taint, which keeps pods off already and takes no slot in
+    # the budget.
     wanted = (Move.KEEP, Move.FREEZE) if starting else WANTED
     return {key: move for key, move in moves.items() if move in wanted}
 

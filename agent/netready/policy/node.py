@@ -17,7 +17,8 @@ T = TypeVar("T")
 _MOST_FAULTS = 32
 LONGEST_OPENING = 120.0
 
-# This is the end of the year 9999. A time zone's offset can name a later time, which Python cannot print.
+# An override ends with the year 9999 at the latest. A time zone's offset can name a later time, which Python
+# cannot print.
 _LAST_TIME = 253402300799.0
 
 
@@ -84,7 +85,8 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     condition: str
     reason: str
     message: str
-    # A failure that still lacks a trial or the controller's blame must lack them after a restart too.
+    # Whether a trial and the controller have confirmed the failure is stored, so that a restart of the agent
+    # does not count as a confirmation.
     confirmed: bool = True
 
 
@@ -140,10 +142,10 @@ class Opening(Struct, frozen=True):
     """An entry of netready/open-for. While it is open, no netready taint keeps pods off the node."""
 
     until: float
-    # This names the waiting pod's owner, or a pod that has none, as "KIND NAMESPACE/NAME".
+    # `cure` names the waiting pod's owner, or a pod that has none, as "KIND NAMESPACE/NAME".
     cure: str
     is_open: bool = True
-    # This is true of an opening that was closed because its cure no longer waited.
+    # An opening has served if it was closed because the pod no longer waited, and not because time ran out.
     has_served: bool = False
 
     def __str__(self) -> str:

@@ -31,10 +31,10 @@ _WRITTEN_ELSEWHERE = (
 class ProofEntries(Struct, frozen=True):
     """What the canary and the trials put on the Node."""
 
-    # This is the annotation netready/canary. An empty string removes the annotation, and None keeps what the
-    # Node has.
+    # `canary_status` goes into the annotation netready/canary. An empty string removes the annotation, and
+    # None keeps what the Node has.
     canary_status: str | None = None
-    # This is the annotation netready/proof.
+    # `proof` goes into the annotation netready/proof.
     proof: str = ""
     wants_trial_pod: bool = False
 
@@ -44,11 +44,12 @@ class Extras(Struct, frozen=True):
 
     boot_id: str
     mirror: bool = False
-    # This is true once another writer has overwritten our NetworkUnavailable.
+    # Once another writer has overwritten our NetworkUnavailable, the agent yields and stops writing that
+    # condition.
     yielded: bool = False
     entries: ProofEntries = ProofEntries("")
     frozen: bool = False
-    # This is the annotation netready/seen-working.
+    # `memory` goes into the annotation netready/seen-working.
     memory: str = ""
     config: str = ""
 
@@ -82,8 +83,8 @@ def status_patch(
         "annotations": _annotation_edits(node, extras, _was_ready(node, judgement, gates)),
     }
     changed = any(_differs(published.get(name, {}), verdict) for name, verdict in wanted.items())
-    # New notes need no patch of their own if the taints are about to be patched, because that patch carries
-    # the notes.
+    # A change to netready/findings needs no patch of its own if the taints are about to be patched, because
+    # that patch carries the annotation.
     has_news = gates.taints == taints_of(node) and _has_new_notes(node, judgement)
     if not (heartbeat or gone or changed or has_news or any(edits.values())):
         return None
@@ -130,7 +131,7 @@ def _was_ready(node: Json, judgement: Judgement, gates: Gates) -> str | None:
 def _annotation_edits(node: Json, extras: Extras, has_been_ready: str | None) -> dict[str, str | None]:
     had, canary = ours_in(node, "annotations"), extras.entries.canary_status
     wanted = {
-        # The controller takes this removal as a sign of life.
+        # The controller takes the removal of its roll-call annotation as a sign that the agent is alive.
         names.ROLL_CALL_ANNOTATION: None,
         names.AGENT_ANNOTATION: __version__,
         names.CONFIG_ANNOTATION: extras.config or None,

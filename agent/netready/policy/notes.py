@@ -26,8 +26,8 @@ from netready.util.secrets import shareable
 from netready.util.text import printable
 from netready.util.timetext import timestamp
 
-# The history keeps this many failures that lasted, and as many that did not. The two are counted apart so
-# that a flapping probe cannot push a real fault out.
+# The history keeps this many failures that turned a condition False, and as many brief ones. They are counted
+# apart so that a flapping probe cannot push a real fault out.
 _MOST_PAST = 3
 _MOST_EVIDENCE, _LONGEST_EVIDENCE, _LONGEST_PAST_TEXT = 8, 200, 200
 # A failure that ends within this time of a reboot is left out of the history, because the CNI was still
@@ -41,7 +41,8 @@ _LASTS_WITH = {Grade.FAIL: "False", Grade.UNKNOWN: "Unknown"}
 # A note is identified by its probe's name and its grade.
 NoteKey = tuple[str, Grade]
 
-# Every watcher of Nodes receives the annotation, so the annotation has to stay small.
+# Every watcher of Nodes receives the annotation netready/findings, so its current notes are limited to this
+# many bytes.
 _MOST_BYTES = 8192
 _GRAVEST_FIRST = (Grade.FAIL, Grade.UNKNOWN, Grade.WARN)
 
@@ -56,9 +57,9 @@ class Note(Struct, frozen=True, omit_defaults=True):
     remedy: str = ""
     evidence: dict[str, str] = field(default_factory=dict)
     lasted: bool = False
-    # The finding has begun this many times, counting from `since`.
+    # `times` counts how often the failure or warning has begun, from `since` on.
     times: int = 1
-    # A past note last ended at this time.
+    # `until` is when the failure last ended. Only a note in the history has it.
     until: str = ""
     profile: Origin | None = None
 
@@ -79,11 +80,11 @@ class OpenNote(Struct, frozen=True):
     began_at: float
     worded_at: float = -REWORD_AFTER
     rewordings: int = 0
-    # Once the note's cause has gone, this is the time at which the note ends.
+    # A note lingers after its probe has recovered, until `ends_at`, so that flapping causes no writes.
     ends_at: float | None = None
     due: float | None = None
-    # The history tells what the note said when it came to last. Its final words may be those of a
-    # half-finished repair, as when a dead path seems lossy for a moment.
+    # The history keeps a failure's words from when its condition turned False. Its last words may be those of
+    # a half-finished repair, as when a dead path seems lossy for a moment.
     as_it_lasted: Note | None = None
 
 
@@ -91,9 +92,10 @@ class Notes(Struct, frozen=True):
     open: dict[NoteKey, OpenNote] = field(default_factory=dict)
     # The past notes are in order, with the latest first.
     past: tuple[Note, ...] = ()
-    # This holds the recent times at which each note began.
+    # The recent times at which each note began are kept, because each repeat makes the note linger longer.
     onsets: dict[NoteKey, tuple[float, ...]] = field(default_factory=dict)
-    # The agent started at this time after a reboot. After a mere restart the value is minus infinity.
+    # `booted_at` is when the agent started after a reboot, or when a new node turned Ready. Failures just
+    # after that stay out of the history. After a mere restart it is minus infinity.
     booted_at: float = -math.inf
 
     @property

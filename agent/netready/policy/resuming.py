@@ -41,8 +41,8 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
     faults = _faults(node, published)
     for name, track in tracks.items():
         if track.verdict and track.verdict.reason == names.SILENT_REASON:
-            # A recorded fault that is still there has lasted long enough. Any other failure is new, and is
-            # damped as usual.
+            # The controller expired this condition while the agent was down. A fault from before that has
+            # already lasted, so it counts at once if it is still there. Any other failure is damped as usual.
             tracks[name] = replace(track, verdict=_BACK, first=name in faults)
     for taint in fault_taints(settings).values():
         if not taint.is_on(node):
@@ -73,7 +73,8 @@ def resume(node: Json, boot_id: str, settings: Settings, now: Now) -> Judgement:
         or any(taint.is_on(node) for taint in fault_taints(settings).values())
     )
     if phase.ready_at is None:
-        # A taint for a fault shows that the kubelet has been Ready, and only a repair may lift it.
+        # A fault's taint shows that the node has been Ready before. It is not treated as a new node, which
+        # would lose the taint without a repair.
         return resumed if is_convicted or suspicion.active else replace(resumed, joining=phase)
     return replace(
         resumed if is_convicted else turned_ready(resumed, phase), suspicion=suspicion, joining=phase

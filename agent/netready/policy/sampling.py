@@ -20,10 +20,11 @@ _NodeName = Annotated[str, Meta(pattern=r"^[a-z0-9][-.a-z0-9]*\Z", max_length=25
 class Assignment(Struct, frozen=True, omit_defaults=True):
     """One node's peers, as the annotation netready/peers holds them."""
 
-    # This maps each peer's name to its stamp.
+    # Each peer's name comes with a stamp, a digest that changes when the agent should read that peer's Node
+    # again.
     peers: Annotated[dict[_NodeName, str], Meta(max_length=SAMPLE_SIZE)] = field(default_factory=dict)
     spares: Annotated[tuple[_NodeName, ...], Meta(max_length=SAMPLE_SIZE)] = ()
-    # Whether the peers are all the other nodes that can answer.
+    # `whole` means that the peers are all the other nodes that can answer.
     whole: bool = False
 
 
@@ -38,7 +39,8 @@ class Candidate(NamedTuple):
     zone: str = ""
     subnet: str = ""
     can_answer: bool = True
-    # This changes when the node's watchers should read it again. It does not affect the choice.
+    # The stamp changes when the agents that test this node should read its Node again. It does not affect the
+    # choice of peers.
     stamp: str = ""
     has_agent: bool = True
 
@@ -69,10 +71,13 @@ def assign_peers(nodes: tuple[Candidate, ...]) -> dict[str, Assignment]:
     }
 
 
-# The last choice is kept, since stamps change more often than the nodes do.
+# The last choice of peers is cached, because nodes' stamps change more often than the set of nodes does.
 @lru_cache(maxsize=1)
 def _peers_and_spares(nodes: tuple[Candidate, ...]) -> dict[str, tuple[tuple[str, ...], tuple[str, ...]]]:
-    """Only a node that runs the agent has a canary, so the others only fill up what would be too short."""
+    """Returns each node's peers and spare peers.
+
+    Only a node that runs the agent has a canary, so other nodes are chosen only where there are too few.
+    """
     is_mixed = sum(node.has_agent for node in nodes) > 1
     preferred = [
         node._replace(can_answer=node.can_answer and (node.has_agent or not is_mixed)) for node in nodes
@@ -102,16 +107,17 @@ def choose_peers(nodes: Iterable[Candidate]) -> dict[str, tuple[str, ...]]:
         ring = _HashRing(number, answering)
         for name, sample in samples.items():
             sample.append(next(ring.following(name, sample)))
-    # The zone comes last, so that it has the last word where both would replace the same peer.
+    # A peer from another subnet and a peer from another zone replace the same entry. The zone is handled
+    # last, so that it wins.
     _look_outside({name: node.subnet for name, node in fleet.items()}, answering, samples)
     _look_outside({name: node.zone for name, node in fleet.items()}, answering, samples)
     return {name: tuple(sorted(sample)) for name, sample in samples.items()}
 
 
 def _look_outside(group_of: dict[str, str], answering: list[str], samples: dict[str, list[str]]) -> None:
-    """Swaps an outsider into each sample that holds only the node's own group.
+    """Gives a peer from another subnet or zone to each node whose peers are all in its own.
 
-    Very few outsiders are left to their usual watchers, as the whole fleet would otherwise dial them.
+    That is skipped if very few nodes lie outside, as the whole cluster would then connect to those few.
     """
     rings: dict[str, _HashRing | None] = {}
     for name, sample in samples.items():

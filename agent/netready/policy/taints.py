@@ -114,8 +114,8 @@ class Move(Enum):
     NOTHING = auto()
     ADD = auto()
     KEEP = auto()
-    # The taint stays even if the budget has shrunk, because a taint must not change while the probes give no
-    # verdict.
+    # A frozen taint stays even if the budget has shrunk, because a taint must not change while the probes
+    # give no verdict.
     FREEZE = auto()
     LIFT = auto()
 
@@ -181,7 +181,7 @@ class Startup(Struct, frozen=True):
     lift: tuple[str, ...] = ()
     timed_out: bool = False
     hands_over: bool = False
-    # At these times on the monotonic clock, the decision may change with no new evidence.
+    # The deadlines are the times, on the monotonic clock, at which timing.startupTimeout runs out.
     deadlines: tuple[float, ...] = ()
 
 
@@ -212,7 +212,8 @@ def decide_startup(
         return Startup(present)
     if not present or judgement.fit or overridden:
         return Startup(present, lift=present)
-    # A time in the future is ignored, so that a clock that was set back cannot keep the node closed.
+    # A Ready transition that is dated in the future is ignored, so that a clock that was set back cannot keep
+    # the start-up taint on.
     changed_at = ready_changed_at(node)
     ready_at = now.steady - (now.wall - changed_at) if changed_at and changed_at <= now.wall else -math.inf
     deadlines = []
@@ -222,8 +223,8 @@ def decide_startup(
             return Startup(present, lift=present, timed_out=True)
     if judgement.unfit_since is not None and was_ready(node):
         deadlines.append(max(judgement.unfit_since, ready_at) + settings.timing.startup_timeout)
-        # The hand-over happens only while a condition is False and its probe fails, so that a hard taint is
-        # sure to take the start-up taint's place.
+        # The start-up taint is swapped for a fault's taint only while a condition is False and its probe
+        # still fails, so that a hard taint is sure to be wanted in its place.
         if now.steady >= deadlines[-1] and judgement.fails(*Condition):
             return Startup(present, hands_over=True)
     return Startup(present, deadlines=tuple(deadlines))

@@ -22,7 +22,7 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     cause: str
     # The message says how far the trial has got, or what it found.
     message: str = ""
-    # The trial entered its current phase at this time.
+    # `time` is when the trial entered its current phase.
     time: str = ""
     # A failed trial has the reason of the failure that it found or confirmed. An inconclusive trial has
     # TrialUnavailable if no pod could be run.
@@ -33,7 +33,7 @@ class Overruled(Struct, frozen=True):
     """A failing probe that a trial pod has turned into a warning."""
 
     probe: str
-    # This digest identifies the overruled failure, so that a different failure of the same probe still
+    # `finding` is the digest of the overruled failure, so that a different failure of the same probe still
     # counts.
     finding: str
     time: str
@@ -53,21 +53,21 @@ class Proof(Struct, frozen=True, omit_defaults=True):
 class TrialView(Struct, frozen=True):
     """What the agent's probes know of real pods on this node."""
 
-    # `add_failure` describes the last pod that got no network. `add_excused` is true if such failures no
-    # longer make the node suspect, as after a trial.
+    # `add_failure` describes the last pod that got no network. `add_excused` means that this failure no
+    # longer adds the soft taint, as after a trial pod has worked.
     add_failure: str = ""
     add_excused: bool = False
     # "outdated" means that the last sandbox failed, and no trial pod exists now to show whether sandboxes
     # still do.
     sandbox: Literal["untried", "works", "fails", "outdated"] = "untried"
     sandbox_error: str = ""
-    # These checks failed for the last trial pod, and not for the canary. "outdated" means that some did, and
-    # that no pod has been measured lately.
+    # `new_pod_fails` has the checks that failed for the last trial pod and not for the canary. It is
+    # "outdated" if some did, and no trial pod has repeated them lately.
     new_pod_fails: Checks | Literal["outdated"] = ()
-    # This is true if trial pods on healthy nodes fail in the same way.
+    # A trial pod's failure is excused if trial pods on healthy nodes fail in the same way.
     new_pod_excused: bool = False
-    # A trial pod has failed as these probes of the canary do.
+    # `confirmed` names the canary's failing probes whose check a trial pod has failed too.
     confirmed: tuple[str, ...] = ()
-    # This is true while a start-up taint waits for a real pod to start.
+    # `awaits_pod` keeps the start-up taint on until a real pod has started on the node.
     awaits_pod: bool = False
     overruled: tuple[Overruled, ...] = ()

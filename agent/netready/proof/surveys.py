@@ -52,8 +52,8 @@ class Hops(Struct, frozen=True, omit_defaults=True):
     pod_to_peer_node: bool | None = None
     node_to_peer_pod: bool | None = None
     node_to_peer_node: bool | None = None
-    # This is true if the peer's pod still gets packets to this one, or if this node's route to it has changed
-    # since the path last worked. The fault may then be at this end, whatever the hops say.
+    # The fault may be on this node, whatever the hops say, if the peer's pod still gets packets through to
+    # ours, or if this node's route to that pod is unusable or has changed since the path last worked.
     doubts_this_end: bool = False
 
     @property
@@ -77,13 +77,14 @@ class PodPath(Struct, frozen=True, omit_defaults=True):
     peer: Short
     address: Short
     state: PathState
-    # This is the share of segments that a lossy path loses, in percent. It changes only in large steps.
+    # `loss` is the percentage of segments that a lossy path loses. It changes only in large steps, as each
+    # change is a write to the Node.
     loss: Annotated[int, Meta(ge=0, le=100)] = 0
     hops: Hops | None = None
-    # The fields below describe a path on which TCP works, and can only warn.
+    # Lost UDP and a small path MTU are recorded only for a path on which TCP works, and can only warn.
     loses_udp: bool = False
     small_mtu: Port = 0
-    # This says whether the peer saw the pod's own address as the source.
+    # `same_source` means that the peer saw the pod's own address as the source, so nothing masqueraded it.
     same_source: bool | None = None
 
 
@@ -91,11 +92,11 @@ class Dependency(Struct, frozen=True, omit_defaults=True):
     """The result of a check that has one target."""
 
     target: Short = ""
-    # This is None until the check has worked, or has failed often enough to be certain.
+    # `works` is None until the check has worked, or has failed often enough to be certain.
     works: bool | None = None
-    # This is true if a Service fails, but the pod reaches one of its endpoints directly.
+    # A pod that cannot reach a Service but reaches its endpoint directly points to the node's proxy rules.
     endpoint_answers: bool = False
-    # This is true if a Service fails, and its endpoint answers the node but not the pod.
+    # A failing Service whose endpoint answers the node but not the pod points to missing masquerading.
     only_the_node_gets_there: bool = False
 
 
@@ -130,36 +131,35 @@ class Survey(Struct, frozen=True, omit_defaults=True):
 class TrialReport(Struct, frozen=True, omit_defaults=True):
     """What the controller needs to know of a node's latest trial pod."""
 
-    # The trial began at this time by the API server's clock. While fresh pods go on failing, it is the time
-    # of the first of them.
+    # `began_at` is when the trial began, by the API server's clock. While one trial pod after another fails,
+    # it stays at the start of the first one's trial.
     began_at: float
-    # The pod has addresses here only while the peers should dial it.
+    # The trial pod's addresses are published only while other nodes' canaries should connect to it.
     addresses: Annotated[tuple[Short, ...], Meta(max_length=2)] = ()
     works: Checks = ()
-    # These checks fail for the trial pod, and not for the canary.
+    # `fails` has the checks that fail for the trial pod and not for the canary.
     fails: Checks = ()
     # A control trial was run on a healthy node, only to be compared with one that failed elsewhere.
     is_control: bool = False
 
 
 class PathReport(Struct, frozen=True, omit_defaults=True):
-    """A Node's annotation netready/canary. One of another version does not decode, and so does not count."""
+    """A Node's annotation netready/canary. A report with another `version` fails to decode and is ignored."""
 
     version: Literal[2]
     # The canary has no addresses here while peers should not dial it, as when it is stopping or not running.
     # Its paths are listed only while one of them is bad, so that a healthy node seldom has anything to write.
     canary: Survey = Survey()
-    # This is true if the canary reaches some peer. With no paths listed, it then reaches all that it has
-    # tried.
+    # `reaches_peers` means that the canary reaches at least one peer. If no paths are listed, none is bad.
     reaches_peers: bool = False
     # The node's canary and trial pods answer their peers on this port.
     port: Port = 0
     # The canary makes an exchange with each peer this often, in seconds.
     interval: Annotated[float, Meta(gt=0, le=600)] = 5.0
-    # This says whether the node runs trials, and so can serve as a control.
+    # Only a node that runs trials can be asked for a control trial, to compare with another node's failure.
     has_trials: bool = False
     trial: TrialReport | None = None
-    # These are the canary's results for the trial pods that the controller asked it to dial.
+    # Guests are other nodes' trial pods, which the controller has asked this canary to connect to.
     guests: Annotated[tuple[PodPath, ...], Meta(max_length=16)] = ()
 
     def for_peers(self) -> "PathReport":
@@ -172,12 +172,13 @@ class Charge(Struct, frozen=True, omit_defaults=True):
 
     check: Check
     family: Family | None = None
-    # For "out" and "in" these are the peers on the bad paths. Otherwise they are nodes on which it works.
+    # The witnesses of an "out" or "in" charge are the peers at the other end of the bad paths. Other charges
+    # have none.
     witnesses: Names = ()
-    # For "in", this is how the witnesses' paths to the node fare.
+    # A node cannot measure the connections that fail to reach it, so the charge carries their state and loss.
     state: PathState = "dead"
     loss: Annotated[int, Meta(ge=0, le=100)] = 0
-    # This is true if the charge is about the trial pod, and false if it is about the canary.
+    # A charge is about the node's canary, unless `trial` says that it is about the trial pod.
     trial: bool = False
 
 
@@ -200,17 +201,20 @@ class Blame(Struct, frozen=True, omit_defaults=True):
     """A Node's annotation netready/blame, which the controller writes. Most Nodes have none."""
 
     charges: Annotated[tuple[Charge, ...], Meta(max_length=32)] = ()
-    # The canary's results for these checks are bad, but the fault is its peers' or the whole cluster's.
+    # A check is excused if it fails for the canary through the fault of its peers or of the whole cluster.
     excused: Checks = ()
-    # The node's trial pod fails only in ways in which trial pods on healthy nodes fail too.
+    # A trial is excused if its pod fails only in ways in which trial pods on healthy nodes fail too.
     trial_excused: bool = False
-    # These are other nodes' trial pods, which this node's canary is to dial.
+    # Guests are other nodes' trial pods. This node's canary is to connect to them, to test their inbound
+    # traffic.
     guests: Annotated[tuple[Target, ...], Meta(max_length=16)] = ()
-    # For each address of this node's trial pod, this says whether most peers that dialled it got through.
+    # For each address of this node's trial pod, `trial_reached` says whether at least half of the peers that
+    # tried it got through.
     trial_reached: Annotated[dict[Short, bool], Meta(max_length=2)] = field(default_factory=dict)
-    # The node is to run a control trial that begins after this time.
+    # The controller asks this healthy node for a trial that begins after `control_after`, to compare with a
+    # trial that has failed on another node.
     control_after: float = 0.0
-    # Each fault of this kind is recorded on only one of the nodes that it affects.
+    # A partition or cluster-wide fault is recorded on only one of the affected Nodes, so it is reported once.
     shared: Annotated[tuple[SharedFault, ...], Meta(max_length=8)] = ()
 
     def charge(self, check: Check, family: Family | None = None, trial: bool = False) -> Charge | None:
@@ -230,12 +234,12 @@ class CanaryView(Struct, frozen=True):
     phase: CanaryPhase
     survey: Survey = Survey()
     blame: Blame = Blame()
-    # Each entry is a caller_name(). These nodes' pods have lately completed an exchange with the canary, and
-    # have done so since any charge.
+    # `heard` names, as caller_name() writes them, the nodes whose pods have lately reached the canary.
+    # Connections from before the controller blamed the node for inbound traffic do not count.
     heard: Names = ()
 
     def has_heard_most(self, charge: Charge) -> bool:
-        """Whether at least half of the witnesses of a charge "in" get through after all."""
+        """Whether at least half of the peers that could not reach this node have since got through."""
         heard = sum(caller_name(name, charge.family or 4) in self.heard for name in charge.witnesses)
         return heard * 2 >= len(charge.witnesses)
 

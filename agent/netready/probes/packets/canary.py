@@ -30,7 +30,7 @@ SMALL_PATH_MTU = Reason(
     "Lower the CNI's MTU to that of the path.",
     only_a_risk=True,
 )
-# The reason's own remedy would restart the CNI on a node that works.
+# When the peers are the likelier culprits, the usual remedy would restart the CNI on a node that works.
 _LOOK_AT_THE_PEERS = "Leave this node alone, and run `netready explain` on the nodes that the message names."
 
 
@@ -57,7 +57,8 @@ def peers_reached(context: Context, probe: str, family: Family) -> Result:
     if outward.grade is Grade.FAIL and not outward.unconfirmed:
         return outward
     inward = _paths_in(context, probe, view, family)
-    # A node that gets out, and whose fault is only that nobody gets in, needs the trial to show just that.
+    # If outgoing connections work, an inbound failure is reported, so that the trial pod is tested for that.
+    # If both directions fail, the outgoing failure is reported until the inbound one is confirmed.
     return inward if inward and (good or not inward.unconfirmed) else outward
 
 
@@ -70,14 +71,16 @@ def _paths_out(
         )
     reached = [path.peer for path in good]
     found = diagnosis.of_paths_out(context, family, bad, reached)
-    # A charge lapses as soon as the paths that it names work, so a controller that is down holds no gate.
+    # The controller's blame stops counting once the paths that it names work again, so that a controller that
+    # is down cannot keep the node tainted.
     charge = view.blame.charge("out", family)
     is_charged = charge is not None and view.survey.works("out", family, charge.witnesses) is False
     if good and not is_charged and (len(good) >= len(bad) or "out" in view.blame.excused):
         theirs = replace(found, message=f"{found.message}; the fault is likely theirs")
         return with_remedy(theirs, _LOOK_AT_THE_PEERS)
     is_slight = is_most([path for path in bad if path.state == "lossy"], of=bad)
-    # The loss of a single peer is as likely that peer's fault, unless the other hops point here.
+    # A single unreachable peer is as likely to be broken as this node, unless the node reaches that peer's
+    # pod while its own pod cannot even reach the peer's node.
     points_here = not good and (len(bad) > 1 or bool(bad[0].hops and bad[0].hops.blames_this_end))
     judged = failure(context, probe, "out", found, is_charged and not is_slight, is_charged or points_here)
     if judged.grade is Grade.WARN:

@@ -18,8 +18,8 @@ _TUNNELS = ("vxlan", "geneve", "wireguard", "ipip")
 _SWITCHES = ("veth", "openvswitch")
 _HIDDEN_TUNNELS = ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_")
 
-# These remedies are shown only while no probe of the host names a cause. A firewall is then the likeliest
-# one, and the agent may not read it.
+# The remedies for lost traffic are shown only while no probe of the host names a cause. A firewall is then
+# the likeliest cause, and the agent lacks the privilege to read its rules.
 _CHECK = (
     "Run `netready check` as root on this node, and follow any Hint that it prints: a Hint names the "
     "firewall rule that drops the traffic."
@@ -28,7 +28,7 @@ _RESTART = restart_pod(
     "If there is no Hint, restart {pod}, which sets up its routes, tunnel and rules afresh."
 )
 
-# A warning about a path starts no trial, because a peer that is broken makes all its watchers warn.
+# A warning about a path starts no trial, because one broken node makes every node that tests it warn.
 NO_PATH = Reason(
     "NoPath",
     "TCP connections between this node's pods and other nodes' pods fail. It only warns unless the evidence "
@@ -115,7 +115,8 @@ def of_paths_out(context: Context, family: Family, bad: Sequence[PodPath], reach
     if state == "dead":
         hops = mode([path.hops for path in alike if path.hops] or [Hops()])
         evidence |= _hops_in_words(hops)
-        # While other paths work, the hops to a lost peer say more of that peer than of this node.
+        # The tests between nodes and pods are used to name a cause only if no peer is reached. While some
+        # peers are, the cause probably lies with the unreachable peer.
         if not reached and (found := _diagnose(hops)):
             message, reason = f"{found.cause}: {message}", reason.with_remedy(*found.remedy)
     reason = reason.then(_tunnel_in_words(context, alike[0]))

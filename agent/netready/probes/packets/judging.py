@@ -41,7 +41,7 @@ def failure(
 
 
 def awaits_success(context: Context) -> bool:
-    """Whether packets have shown the node to be broken, and nothing has shown a repair yet."""
+    """Whether ConnectivityReady says that test traffic has failed, and has not been seen to work since."""
     published = context.host.published(Condition.CONNECTIVITY)
     return bool(published and (published.status == "False" or published.reason == NO_EVIDENCE))
 
@@ -63,7 +63,8 @@ def reporting(context: Context, probe: str, check: Check) -> CanaryView:
     what = "has no pod" if view.phase == "absent" else "does not answer"
     silent = CANARY_SILENT.then(remedies.pods_here(context, CANARY_SELECTOR))
     found = failure(context, probe, check, silent.warned(f"the canary on this node {what}"), charged=False)
-    # One probe's warning is enough to say that the canary is silent.
+    # Every probe of the canary finds it silent, so only the from-node probe warns of that. The others are
+    # skipped, unless their failure has to keep a taint on.
     is_said = found.grade is Grade.FAIL or check == "from-node"
     raise Done(replace(found, vouches=False) if is_said else skipped(found.message))
 

@@ -12,7 +12,8 @@ from netready.probes.packets.judging import CANARY_SILENT, failure, reporting, u
 from netready.proof.surveys import Check, Survey
 from netready.util.commands import on_node, with_kubectl
 
-# These warnings start no trial, because an outage of the target makes every node warn.
+# Warnings about a Service, DNS or the external server start no trial, because an outage of the target makes
+# every node warn.
 SERVICE_UNREACHABLE = Reason(
     "ServiceUnreachable",
     "The canary cannot connect to a Service. It only warns unless the same check works on other nodes.",
@@ -85,7 +86,8 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
         message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
     warning = reason.warned(message, target=found.target)
     published = context.host.published(Condition.CONNECTIVITY)
-    # A target that is down for the whole cluster must not prolong a gate for another fault.
+    # A Service or server that is down for the whole cluster must not prolong a taint that was added for
+    # another fault.
     if (
         not is_charged
         and published
@@ -104,7 +106,7 @@ def _where_to_look(context: Context, check: Check) -> str:
 
 
 def masquerade(context: Context) -> Result:
-    """Only explains a failure of the Service, which is what can gate the node."""
+    """Warns if pods seem to lack masquerading. It never fails, as the Service's probe does that."""
     if _lacks_masquerading(context.host.canary().survey):
         return MASQUERADE_MISSING.warned(_NOT_MASQUERADED)
     return skipped("there is no sign that pods' packets leave the pod network without being masqueraded")
@@ -148,8 +150,8 @@ def health(context: Context, probe: str) -> Result:
 def _ask(context: Context, route: str) -> Reply:
     usual = min(_USUAL_PAUSE, float(context.settings.timing.resync))
     soon = min(_SHORT_PAUSE, usual)
-    # Every answer holds a timestamp and counts as a change, so a known kube-proxy is not asked sooner after a
-    # change. A kube-proxy that has not been seen yet may be starting, and is asked sooner.
+    # A read is usually repeated sooner after its answer changes, but every answer of kube-proxy has a new
+    # timestamp. So only a kube-proxy that has never answered, and may be starting, is polled faster.
     pace = Pace(usual, usual, soon) if _MEMORY_KEY in context.host.memory().seen else Pace(soon, usual, usual)
     return context.host.http(
         f"http://{context.fact('loopback')}:{_PORT}/{route}", "", {}, False, context.timeout, pace

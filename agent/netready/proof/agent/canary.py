@@ -46,8 +46,8 @@ _TIME_TO_START = 20.0
 # The agent waits this many seconds before a route change starts a round. The probes can judge the change
 # sooner than the canary can, and the canary should not compete with them for the CPU.
 _AFTER_THE_PROBES = 0.05
-# A peer counts as heard for this many intervals after its last exchange, plus the time that its rounds can
-# take.
+# A peer's connection to the canary shows that inbound traffic works for two of the canary's intervals, plus a
+# few seconds in case the peer's next round of tests is slow.
 _HEARD_FOR_INTERVALS, _HEARD_SLACK = 2, 3.0
 _NAMES = {"service": "Service", "dns": "DNS", "external": "External"}
 _STATE_WORDS = {"dead": "lost", "no-large": "large lost", "very-lossy": "lossy"}
@@ -62,7 +62,10 @@ class ProofOptions:
 
 
 class CanaryLink:
-    """Without a canary it still carries a trial's report to the controller, and the controller's answer."""
+    """Measures with the node's canary, and exchanges results and blame with the controller.
+
+    It runs even where the canary is turned off, because the trials' results travel in the same annotation.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class CanaryLink:
         self.has_controller = False
         self.view = CanaryView("starting")
         self.surveyor: Surveyor | None = None
-        # The key is the peer's zone and the address family.
+        # The totals for the metrics are keyed by the peer's zone and the address family.
         self.totals: defaultdict[tuple[str, int], PathTotals] = defaultdict(PathTotals)
         self.on_change: Callable[[], None] = lambda: None
         self._api, self._node_name = api, node_name
@@ -93,7 +96,8 @@ class CanaryLink:
         self._resuming_until = time.monotonic() + _TIME_TO_START * options.has_canary
         self._wakeup, self._pod_changed, self._path_failed = Wakeup(), Wakeup(), Wakeup()
         self._bad: set[str] = set()
-        # Extra rounds are limited, because routes change with every pod.
+        # A route change starts an extra round of tests. These are rate-limited, because routes change with
+        # every pod.
         self._extra_rounds = Bucket(4, 1 / 5)
         peers.subscribe(self._take_peers)
         pods.subscribe(self._pod_changed.set)
@@ -110,7 +114,8 @@ class CanaryLink:
     def set_node(self, node: Json) -> None:
         before, self.blame = self.blame, blame_on(node)
         is_gated = condition_of(node, names.Condition.CONNECTIVITY).get("status") == "False"
-        # Only its witnesses' success lifts a gate for admitting no peers, so that charge outlasts the blame.
+        # A node that was tainted because peers could not connect to it is freed only once those peers get
+        # through. So their names are kept even if the controller withdraws its blame.
         if is_gated and not self.blame.charge("in"):
             kept = (one for one in before.charges if one.check == "in" and not one.trial)
             self.blame = replace(self.blame, charges=(*self.blame.charges, *kept))
@@ -185,7 +190,10 @@ class CanaryLink:
             )
 
     async def _reread_lost_peers(self) -> None:
-        """With no controller to announce it, a peer's new canary shows only as a path that has failed."""
+        """Reads the Nodes of unreachable peers again, in case their canaries have new addresses.
+
+        With no controller, a failed path is the only sign that a peer's canary has been replaced.
+        """
         while True:
             await self._path_failed.wait(None)
             await self._peers.reread_at_leisure(lambda: self._bad)
@@ -257,5 +265,5 @@ class CanaryLink:
 
 
 def _identity(pod: Pod | None) -> object:
-    """A pod keeps its uid over a reboot, and gets new addresses."""
+    """Identifies a pod by its addresses too, because over a reboot it keeps its uid and gets new addresses."""
     return pod and (pod.metadata.uid, pod.addresses)

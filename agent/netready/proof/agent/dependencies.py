@@ -11,20 +11,21 @@ from netready.proof.pod.orders import Dial, Dialled
 from netready.proof.surveys import Check, Dependency
 
 Server = tuple[str, int]
-# A Service with one dead endpoint loses a share of everyone's connections, so a doubt gets several tries.
+# A Service with one dead endpoint loses a share of everyone's connections, so after a miss it gets several
+# tries at once.
 _TRIES_IN_DOUBT = 4
 
 
 @dataclass(frozen=True)
 class Needs:
-    # None stands for the Service `kubernetes`.
+    # If the operator names no Service, the Service `kubernetes` is tested.
     service: Server | None = None
     external: Server | None = None
     dns_name: str = ""
 
 
 class DependencyCheck:
-    """One target. Without a port it is a name to look up, and with one it is a server to connect to."""
+    """Checks that a pod can connect to one server or, if no port is given, that it can resolve one name."""
 
     def __init__(self, host: str, port: int, own_addresses: Collection[str]) -> None:
         self.meter = CheckMeter(DEAD_AFTER, TIME_TO_BE_WIRED)
@@ -48,7 +49,11 @@ class DependencyCheck:
         return Dependency(target, self.meter.works, by_pod, by_node and not by_pod)
 
     def plan(self, planned: Round, endpoints: Sequence[Server] = ()) -> None:
-        """While a Service fails, one of its `endpoints` is tried directly, by the pod and by the node."""
+        """Adds the check's tries to a round.
+
+        While a Service fails, the pod and the node also try one of its `endpoints` directly, which tells
+        broken proxy rules from missing masquerading.
+        """
         tries = _TRIES_IN_DOUBT if self.meter.in_doubt else 1
         if self._address:
             planned.by_pod.append(
@@ -56,7 +61,8 @@ class DependencyCheck:
             )
         if self._address != self._host and (self.meter.misses.count or not self._address):
             planned.by_pod.append((Dial("lookup", self._host, 0, tries), partial(self._take_lookup, planned)))
-            # A lookup that fails may only be slow. A burst that is about paths too must not wait for it.
+            # A DNS lookup that fails may only be slow, so it gets the long timeout. A round that also tests
+            # peers keeps the short one until DNS is known to fail, so that a dead path is not found later.
             is_alone = not any(dial.kind == "exchange" for dial, _ in planned.by_pod)
             if self.meter.works is False or (self.meter.in_doubt and is_alone):
                 planned.timeout = LONG_TIMEOUT
@@ -72,7 +78,8 @@ class DependencyCheck:
         self.applies = bool(result.tries)
         usable = [address for address in result.addresses if family_of(address) in self._families]
         if self._port and usable:
-            # Each new lookup moves on to another address, in case only one of them is dead.
+            # A server that keeps failing is tried at each of its addresses in turn, in case only one of them
+            # is dead.
             self._address = usable[self.meter.misses.count // _TRIES_IN_DOUBT % len(usable)]
         elif not self._address:
             self._take(planned, result)

@@ -18,7 +18,8 @@ class OtherHops:
         self._route_to = route_to
         self._results: dict[Target, dict[str, bool]] = {}
         self._seen_working: set[tuple[Family, str]] = set()
-        # For each peer, this holds the route that was in use when the path last began to work.
+        # The route to each peer's pod is remembered when the path begins to work, so that a later change of
+        # route can be suspected.
         self._good_routes: dict[Target, Route | None] = {}
 
     def keep_only(self, targets: Collection[Target]) -> None:
@@ -33,7 +34,11 @@ class OtherHops:
     def plan(
         self, planned: Round, target: Target, node_addresses: Collection[str], is_rejected: bool
     ) -> None:
-        """A closed port's refusal shows that a hop works, unless a firewall rejects the path itself."""
+        """Adds tries from pod to node, node to pod and node to node, for one peer.
+
+        A refused connection shows that packets get through. That is not so if the connections from pod to pod
+        are refused too (`is_rejected`), as a firewall may be sending the refusals.
+        """
         family, results = family_of(target.address), self._results.setdefault(target, {})
 
         def take(hop: str, result: Dialled) -> None:

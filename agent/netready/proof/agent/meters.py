@@ -15,9 +15,11 @@ from netready.proof.surveys import PathState
 _MISSES, DEAD_AFTER = 8, 1.5
 # A new pod's routes and policy may follow its address by a few seconds.
 TIME_TO_BE_WIRED = 5.0
-# A refusal may only mean that a pod's program is restarting, which its own agent notices within a round.
+# A refused connection may only mean that the peer's canary is restarting. The path gets this many seconds
+# before it is dead, in which the peer's agent can withdraw the canary's address.
 _REFUSED_FOR = 5.0
-# This many exchanges in a row must open and then hang, while nearly all handshakes work.
+# A path is taken to lose large packets once this many connections in a row have opened and then hung, while
+# nearly all handshakes work.
 _HANGS, _MOST_HANDSHAKES_LOST = 4, 0.1
 _UDP_MISSES = 6
 _LOSSY_TO_DEAD = 60.0
@@ -53,7 +55,10 @@ class CheckMeter:
     """Follows a check that has one target. `works` is None until that is known."""
 
     def __init__(self, if_refused: float, first_wait: float) -> None:
-        """These are the seconds to wait if every try is refused, and if no try has ever worked."""
+        """Takes how long the tries must fail, in seconds, before the check counts as failing.
+
+        `if_refused` applies while every try is refused, and `first_wait` while no try has ever worked.
+        """
         self.works: bool | None = None
         self.misses = Misses()
         self._if_refused, self._first_wait = if_refused, first_wait
@@ -79,14 +84,16 @@ class LossTest:
     """
 
     TOP = 7.0
-    # One burst cannot raise the alarm alone, so an outage of a second is not taken for loss.
+    # One round of tries cannot raise the loss alarm alone, so that an outage of a second is not taken for
+    # packet loss.
     _LARGEST_RISE = 4.0
 
     def __init__(self, harmless: float, harmful: float, score: float = 0.0) -> None:
         self.alarmed = False
         self._score = score
-        # A head start must not let the first round raise the alarm alone either. That round may have begun
-        # while the path was still dead, and then its repeated segments are no sign of loss.
+        # The score may start above zero, so it is capped for the first round, which must not raise the alarm
+        # alone. That round may have begun while the path was still dead, and its retransmissions are then no
+        # sign of loss.
         self._ceiling = self._LARGEST_RISE
         self._per_loss = math.log(harmful / harmless)
         self._per_delivery = math.log((1 - harmful) / (1 - harmless))
@@ -118,7 +125,8 @@ class PathMeter:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        # The first score lies midway, so that a path is neither ok nor lossy until it has been measured.
+        # The test for slight loss starts midway between its two verdicts, so that a path is neither ok nor
+        # lossy until it has been measured.
         self._slight, self._heavy = LossTest(0.01, 0.05, LossTest.TOP / 2), LossTest(0.07, 0.2)
         self._segments = self._lost = 0.0
         self._is_measured = self._carries_large = False
@@ -137,7 +145,8 @@ class PathMeter:
 
     @property
     def _is_dead(self) -> bool:
-        # On a path that loses nearly everything, whole bursts fail. It must not flap between the two states.
+        # On a very lossy path, many tries in a row can fail by chance. It therefore takes longer to count as
+        # dead, so that it does not flap between "very-lossy" and "dead".
         waits = {"trying": self._first_wait, "very-lossy": _LOSSY_TO_DEAD}
         return self.misses.are_enough(waits.get(self.state, DEAD_AFTER), _REFUSED_FOR)
 
@@ -150,7 +159,7 @@ class PathMeter:
         self.udp_misses = 0 if result.completed or self.state != "ok" else self.udp_misses + result.tries
 
     def add(self, exchanges: Dialled, handshakes: Dialled, began: float) -> None:
-        """Takes the results of one round. Either kind may have had no tries."""
+        """Takes one round's full-size exchanges and bare handshakes. Either may have had no tries."""
         connected = exchanges.connected + handshakes.connected
         if not connected:
             for result in (exchanges, handshakes):

@@ -11,8 +11,8 @@ from netready.names import AGENT_PORT_NAME
 
 # A pod that is waiting for an IP address takes a newly freed address within this many seconds.
 _TAKEN_WITHIN = 30.0
-# A trial starts if the canary has not reported within the first of these times. The canary counts as absent
-# if its pod is not bound to the node within the second.
+# On a starting node, a trial pod is asked for if the canary has not answered within 10 s. Where no trial can
+# run, the start-up taint waits 15 s for a canary pod to be bound to the node.
 _CANARY_REPORTS_WITHIN, _CANARY_BOUND_WITHIN = 10.0, 15.0
 
 

@@ -14,18 +14,19 @@ from netready.proof.agent.meters import TIME_TO_BE_WIRED, CheckMeter
 from netready.proof.pod.dial import run_dials
 from netready.proof.pod.orders import LONGEST_LINE, Dial, Dialled, Orders, Replies
 
-# The usual timeout is just under the second after which the kernel repeats a SYN. What already fails gets the
-# long one, in case it is only slow.
+# The usual timeout is just under the second after which the kernel repeats a SYN. A target that already fails
+# gets the long timeout, in case it is only slow.
 TIMEOUT, LONG_TIMEOUT = 0.9, 2.0
 # A process that has been starved of CPU for this long cannot tell a slow path from its own slowness.
 _STALL = 0.3
-# A starved pod may take this much longer to answer. After a few such rounds it counts as silent.
+# A pod that is starved of CPU gets this many extra seconds to answer its agent. After a few unanswered
+# requests in a row it counts as silent.
 _TIME_TO_ANSWER, _MOST_UNANSWERED = 3.0, 3
 # A pod whose program is still starting refuses connections, and under load that can take this long.
 _TIME_TO_LISTEN = 30.0
 _TRIES_OF_THE_POD = 8
 
-# This is a dial, and the function that takes its result.
+# An errand pairs a test of one target with the function that takes its result.
 Errand = tuple[Dial, Callable[[Dialled], None]]
 
 
@@ -38,11 +39,10 @@ class Round:
 
 
 class PodCaller:
-    """The agent's way to one of its pods. To connect to the pod is also to check what the kubelet needs."""
+    """Sends orders to a canary or trial pod, which also tests that the node reaches its pods."""
 
     def __init__(self, pod: Pod, node_name: str) -> None:
         self.from_node = CheckMeter(_TIME_TO_LISTEN, TIME_TO_BE_WIRED)
-        # These are the pod's latest answers, and the time at which they came.
         self.answers: Replies | None = None
         self.answered_at = 0.0
         self._uid, self._node_name = pod.metadata.uid, node_name

@@ -24,16 +24,19 @@ from netready.proof.pod.orders import Dial, Dialled
 from netready.proof.surveys import BAD, Check, Dependency, PodPath, Survey, Target
 from netready.util.pacing import Bucket
 
-# A burst makes this many tries on a path, or fewer if there are so many paths that the pod's limit binds.
+# A burst makes 32 tries on each doubtful path, or fewer if there are many paths, because a pod accepts only
+# so many tries in one order.
 _BURST, _BURST_IN_ALL = 32, 256
-# A path that is bad, or that is next to one in doubt, gets this many tries, so that a change is seen soon.
+# A bad path gets this many tries in each round, so that a repair is seen soon. So do the good paths while
+# another is in doubt.
 _CLOSER_LOOK = 4
 _BURST_PAUSE, _BURSTS_IN_A_ROW = 0.2, 10
 _ROUNDS_PER_DEPENDENCY = 4
-# The other hops are also tried now and then while all is well, to learn which of them a firewall admits.
+# The hops from pod to node, node to pod and node to node are also tried now and then while all is well, to
+# learn which of them a firewall admits.
 _ROUNDS_PER_BASELINE = 24
 _BAD_PATHS_TO_WIDEN = 2
-# These limits keep a round within what a pod takes in one order.
+# The number of targets is limited so that a round stays within the dials that a pod accepts in one order.
 _MOST_TARGETS, _MOST_WITH_HOPS = 36, 8
 
 
@@ -41,10 +44,10 @@ class Surroundings(NamedTuple):
     """What the agent knows of the pod's targets just now."""
 
     peers: Sequence[Target]
-    # These are tried too while several paths are bad, or all of them.
+    # The spare peers are tried only while several paths to the usual peers are bad, or all of them.
     spares: Sequence[Target]
     guests: Sequence[Target]
-    # This maps each peer's name to the addresses of its node.
+    # The addresses of each peer's node are keyed by the peer's name.
     node_addresses: Mapping[str, Sequence[str]]
     api_servers: Sequence[Server]
 
@@ -61,7 +64,8 @@ class Surveyor:
         self.pod = pod
         self.caller = PodCaller(pod, node_name)
         self.meters: dict[Target, PathMeter] = {}
-        # These are made after the pod's first answer, which gives the address of the Service `kubernetes`.
+        # The checks of the Service, DNS and the external server are made after the pod's first answer, which
+        # gives the address of the Service `kubernetes`.
         self.dependencies: dict[Check, DependencyCheck] | None = None
         self._needs, self._on_tries = needs, on_tries
         self._hops = OtherHops(route_to)
@@ -69,7 +73,8 @@ class Surveyor:
         self._around = Surroundings((), (), (), {}, ())
         self._rounds = 0
         self._started_at = time.monotonic()
-        # A doubt that lasts costs at most one burst in two seconds.
+        # Bursts of tries are limited to one in two seconds in the long run, so that a path that stays
+        # doubtful causes little traffic.
         self._bursts = Bucket(16, 1 / 2)
 
     @property
@@ -98,7 +103,7 @@ class Surveyor:
         )
 
     def heard_since(self, moment: float) -> list[str]:
-        """Names the callers that have completed an exchange with this pod since then."""
+        """Names the nodes whose pods have reached this pod since `moment` on the monotonic clock."""
         heard = self.caller.answers.heard if self.caller.answers else {}
         return sorted(node for node, age in heard.items() if self.caller.answered_at - age >= moment)
 
@@ -164,7 +169,7 @@ class Surveyor:
                 tries = min(_BURST, _BURST_IN_ALL // len(doubted))
                 self._plan_path(planned, target, _CLOSER_LOOK, tries - _CLOSER_LOOK)
             elif doubted and meter.state == "ok":
-                # The cause may be at this end, so the other paths get a look too.
+                # One path's trouble may lie with this node, so the working paths get a few extra tries too.
                 self._plan_path(planned, target, 1, _CLOSER_LOOK - 1)
         self._plan_hops(planned)
         for name, check in self._checks.items():
@@ -203,7 +208,10 @@ class Surveyor:
         return chosen
 
     def _plan_hops(self, planned: Round, is_due: bool = False) -> None:
-        """Adds the other hops to the peers that do not answer, and to one that does if a baseline is due."""
+        """Adds tries from pod to node, node to pod and node to node, for peers whose pods do not answer.
+
+        If `is_due`, one working peer gets them too, to learn which of them work on a healthy node.
+        """
         silent = [
             target
             for target, meter in sorted(self.meters.items(), key=lambda entry: not entry[1].in_doubt)
@@ -222,6 +230,7 @@ class Surveyor:
         if meter.state != "dead":
             return path(meter.state, meter.loss)
         echoed = self.caller.answers.echoed if self.caller.answers else {}
-        # An echo counts only if it came after the path had begun to fail.
+        # A UDP echo from the peer's pod shows that its packets still arrive only if it came after our
+        # connections to that pod had begun to fail.
         failing_for = self.caller.answered_at - meter.misses.first_at
         return path("dead", hops=self._hops.to(target, echoed.get(target.address, failing_for) < failing_for))

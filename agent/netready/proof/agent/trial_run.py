@@ -44,7 +44,8 @@ class TrialOwner(Protocol):
     async def tick(self) -> None: ...
     def survey_of(self, pod: Pod) -> TrialSurvey: ...
 
-    # Each of these three takes what the pod has shown, and returns whether the pod is still needed.
+    # sandbox_fails(), sandbox_works() and measured() each record what the trial pod has shown, and return
+    # whether the pod is still needed.
     def sandbox_fails(self) -> bool: ...
     def sandbox_works(self) -> bool: ...
     def measured(self, found: TrialSurvey) -> bool: ...
@@ -153,10 +154,10 @@ class TrialRun:
 
 class _Row(NamedTuple):
     look: Callable[[TrialRun], Stage | None]
-    # After this many seconds in the stage, the trial ends. It then proves nothing, if the row says why.
+    # A trial ends after `seconds` in one stage. If `if_late` gives a message, the trial is then inconclusive.
     seconds: float
     if_late: str = ""
-    # This is shown to an operator who has asked for the trial.
+    # The progress message is shown to an operator who has asked for the trial.
     progress: str = ""
 
 
@@ -172,14 +173,13 @@ _TABLE = {
         "no trial pod was placed: the node may be full, or a quota or a policy refuses the pod",
         "waiting for the DaemonSet to place a pod",
     ),
-    # The kubelet is giving the pod its network.
     Stage.WIRING: _Row(
         TrialRun.wiring, 90, "the trial pod neither started nor failed for long", "the trial pod is starting"
     ),
-    # The pod stays, so that the kubelet's next tries find a repair.
+    # A trial pod that gets no network is kept, so that the kubelet's retries show when the node is repaired.
     Stage.NO_NETWORK: _Row(TrialRun.no_network, math.inf),
-    # In a full pool, the pod's address proves nothing while the canary lacks one. The kubelet tries the
-    # canary again within this time.
+    # If the address pool is full, the trial pod may have taken the address that the canary needs. So the
+    # trial waits for the canary to get one too, for as long as the kubelet takes to retry.
     Stage.SHARING: _Row(
         TrialRun.sharing, 20, "the trial pod may hold the very address that the canary is waiting for"
     ),
@@ -189,7 +189,7 @@ _TABLE = {
     Stage.MEASURING: _Row(
         TrialRun.measuring, 120, "the trial pod's program does not answer", "the trial pod is measuring"
     ),
-    # The pod fails where the canary works. It stays, so that a repair is seen at once. In time it is
-    # replaced, because some repairs help only the pods that start after them.
+    # A trial pod that fails where the canary works is kept, so that a repair is seen at once. After a minute
+    # it is replaced, because some repairs help only the pods that start after them.
     Stage.FAILING: _Row(TrialRun.failing, 60),
 }

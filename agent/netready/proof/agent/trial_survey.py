@@ -23,9 +23,11 @@ from netready.proof.agent.rounds import Round
 from netready.proof.surveys import Check, Dependency, Survey
 
 _PAUSE = 0.5
-# The controller has this long to pass on how the peers fared, and the endpoint has this long to be published.
+# The controller gets 15 s to report whether other nodes reached the trial pod, and Kubernetes gets 15 s to
+# list the pod in an EndpointSlice.
 _PEERS_WITHIN, _PUBLISHED_WITHIN = 15.0, 15.0
-# A proxy may batch its changes for 10 s. In a large cluster it takes a second longer for each so many nodes.
+# kube-proxy or its replacement may batch its changes for 10 s. It gets 15 s to learn of a new endpoint, and a
+# second more for every 100 nodes.
 _TIME_TO_SYNC, _NODES_PER_SYNC_SECOND = 15.0, 100
 
 

@@ -66,7 +66,7 @@ _BUSY_TICK, _STAYING_TICK, _IDLE_TICK = 1.0, 5.0, 60.0
 class TrialOptions:
     turns: int
     interval: float | None
-    # This names the Service that selects the trial pods, or is empty if there is none.
+    # `service` names the Service that selects the trial pods, and is empty if there is none.
     service: str
 
 
@@ -96,7 +96,7 @@ class AgentParts:
     wakeup: Wakeup
     submit: Callable[[str, bool], None]
     boot_id: str
-    # The options are None where trials are off. A start-up taint then waits for the canary alone.
+    # `options` is None where trials are turned off. A start-up taint then waits for the canary alone.
     options: TrialOptions | None
 
 
@@ -127,11 +127,10 @@ class Trials:
         self._wants_pod = bool(options and same_boot and self.is_labelled)
         self._began_at, self._started_at = -math.inf, now
         self._run: TrialRun | None = None
-        # The first is what the controller is told, and the second is the uid of the pod that was last
-        # measured.
         self._told: TrialReport | None = None
         self._measured_uid = ""
-        # The latest trial began at this time by the API server's clock.
+        # The start of the latest trial is also kept by the API server's clock, because the controller
+        # compares it with other nodes' trials.
         self._server_time_at_start = 0.0
         self._holds_turn = False
         self._denied_since = math.inf
@@ -162,9 +161,7 @@ class Trials:
         self._parts.wakeup.set()
 
     def review(self, findings: Findings) -> Findings:
-        """Updates the trials' state from the findings, and returns the findings with the delays and times
-        that damping needs.
-        """
+        """Updates the trials' state, and returns the findings with the delays and times that damping needs."""
         self.state.review(findings, time.monotonic())
         self.publish()
         if (need := self._need()) and not self._wants_pod and need.due < time.monotonic() + _IDLE_TICK:
@@ -215,7 +212,8 @@ class Trials:
         if self._wants_pod:
             condition = condition_of(self.node, Condition.CNI_PLUGIN)
             self._report("running", "left by the last agent", "the trial pod is starting")
-            # The Lease may be the previous agent's.
+            # The previous agent may have held a trial Lease for this pod, so one is released when the trial
+            # ends.
             self._holds_turn = True
             await self._try(Sandbox(has_failed=condition.get("reason") == POD_SANDBOX_FAILING))
         while True:
@@ -245,7 +243,8 @@ class Trials:
 
     async def tick(self, seconds: float | None = None) -> None:
         self.publish()
-        # A failing pod that only waits for a repair needs no turn.
+        # A failed trial pod that only waits for a repair gives up its Lease, so that other nodes can run
+        # trials.
         if self.trial and self.trial.phase == "failed":
             await self._give_up_turn()
         await self._parts.wakeup.wait(
@@ -289,8 +288,8 @@ class Trials:
         parts, state, survey, now = self._parts, self.state, found.survey(), time.monotonic()
         is_new, self._measured_uid = self._measured_uid != found.pod.metadata.uid, found.pod.metadata.uid
         fails = trial_findings.failing_alone(survey, parts.canary.view)
-        # A control trial is expected to fail if the fault is everywhere, so it holds nothing against its
-        # node.
+        # The controller asks healthy nodes for control trials to learn whether new pods fail everywhere. A
+        # failed control trial therefore does not count against its own node.
         is_control = self.trial.cause == AS_A_CONTROL and not state.is_cut_off
         works, told = trial_findings.working_checks(survey), self._told
         goes_on = told and told.fails and fails and state.is_cut_off
@@ -376,7 +375,8 @@ class Trials:
 
     def _begin(self, sandbox: Sandbox) -> None:
         self._began_at, self._server_time_at_start = time.monotonic(), round(self._parts.api.server_time(), 1)
-        # The two clocks may differ a little, and each request must get only one control trial.
+        # This agent's estimate of the server's time may lag the controller's. The trial must not seem older
+        # than the controller's request, or that request would start a second trial.
         self._server_time_at_start = max(self._server_time_at_start, self._parts.canary.blame.control_after)
         self.state.began(sandbox, self._began_at)
 
@@ -422,9 +422,7 @@ class Trials:
             self._parts.probing.record("trial", "trial", phase, reason, self.trial.message)
 
     def _without_secrets(self, text: str) -> str:
-        """Removes secrets from a plugin's error, which comes from a pod's Event and not from a probe's
-        result.
-        """
+        """Removes secrets from a plugin's error, which comes from an Event and so bypasses the engine."""
         return text and self._parts.probing.plan().context.cni.secrets.strike(text)
 
     def _is_gated(self) -> bool:

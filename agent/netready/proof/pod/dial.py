@@ -17,16 +17,18 @@ from netready.proof.pod.orders import Dial, Dialled, Replies
 from netready.proof.pod.sockets import WRITABLE, Conversation, Conversations, receive
 
 _MOST_LOOKUPS = 4
-# A handshake that fails has lost either its first segment or its second.
+# A failed handshake has lost either its SYN or its SYN-ACK, so on average it has sent one and a half
+# segments.
 _SEGMENTS_PER_FAILED_HANDSHAKE = 1.5
 # Closing with a reset leaves no socket in TIME_WAIT, and frees the conntrack entries on the path sooner.
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
-# This picks TcpInfo's fields out of the kernel's struct tcp_info.
+# The format skips all of the kernel's struct tcp_info except the fields of TcpInfo.
 _TCP_INFO = struct.Struct("=5xB10xI4xI40xI12xI12xI")
 _HAS_TIMESTAMPS, _TIMESTAMP_BYTES = 1, 12
 _HEADER_BYTES = {socket.AF_INET: 40, socket.AF_INET6: 60}
 
-# The kernel lowers its own offer too once it has learnt a path's MTU, so the pod's largest offer is kept.
+# The kernel lowers the MSS that it advertises once it has learnt a path's MTU. So the largest MSS seen is
+# kept, as the measure of what the pod's own link allows.
 _largest_offer = dict.fromkeys(_HEADER_BYTES, 0)
 
 
@@ -59,7 +61,7 @@ class Tries:
     small_mtu: int = 0
     same_source: bool | None = None
     addresses: tuple[str, ...] = ()
-    # This has one entry, in milliseconds, for each try that was completed.
+    # Each completed try adds its round-trip time, in milliseconds.
     round_trips: list[float] = field(default_factory=list)
 
     def result(self) -> Dialled:
@@ -79,8 +81,8 @@ class Tries:
         )
 
     def connect(self, connection: socket.socket) -> Conversation:
-        # This holds back the last ACK, and a reset goes in its place. The server's program then never sees
-        # the connection, and logs no failed TLS handshake.
+        # On a client, TCP_DEFER_ACCEPT holds back the handshake's last ACK, and a reset goes in its place.
+        # The server's program then never sees the connection, and logs no failed TLS handshake.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
         yield from self._handshake(connection)
         self.round_trips.append(_tcp_info(connection).round_trip_microseconds / 1000)
@@ -95,7 +97,8 @@ class Tries:
         finally:
             info = _tcp_info(connection)
             resent = info.retransmissions - earlier
-            # The newest copy of an unacknowledged segment may still be on its way, so it counts neither way.
+            # The last transmission of an unacknowledged segment may still be on its way, so it counts as
+            # neither delivered nor lost.
             self.segments += resent + (not info.unacknowledged)
             self.lost += resent
             self.unanswered += source is None and not info.unacknowledged

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct
 
 from netready.proof.surveys import Port, Short
 
-# Pods answer each other on the first port, by TCP and UDP. Only the agent is meant to reach the second.
+# Canary and trial pods answer each other on PEER_PORT, by TCP and UDP. Only the node's agent is meant to
+# reach AGENT_PORT.
 PEER_PORT, AGENT_PORT = 20263, 20262
 LONGEST_LINE = 65536
 MOST_DIALS, MOST_TRIES, LONGEST_TIMEOUT = 128, 256, 5.0
@@ -28,7 +29,7 @@ class Dial(Struct, frozen=True, omit_defaults=True):
     """
 
     kind: Literal["exchange", "connect", "echo", "lookup"]
-    # This is an address, except in a lookup.
+    # The host is an IP address, except in a DNS lookup.
     host: Short
     port: Port = 0
     # Each try has a source port of its own, so that the tries take different paths through a fabric.
@@ -36,9 +37,10 @@ class Dial(Struct, frozen=True, omit_defaults=True):
 
 
 class Orders(Struct, frozen=True):
-    # This is the pod's uid. A pod closes the connection without an answer if it is another's.
+    # The pod's uid serves as a password: a pod that is sent any other uid closes the connection without an
+    # answer.
     uid: Short
-    # The pod gives this name to the peers that it dials, because masquerading may hide its address.
+    # The pod tells the peers that it dials its node's name, because masquerading may hide its address.
     node: Short
     dials: Annotated[tuple[Dial, ...], Meta(max_length=MOST_DIALS)] = ()
     # Each try is given up after this many seconds. The tries of all dials overlap.
@@ -53,22 +55,23 @@ class Dialled(Struct, frozen=True, omit_defaults=True):
     """What the tries of one Dial came to. All counts are zero for a lookup in a pod that has no resolver."""
 
     tries: int = 0
-    # In this many tries the handshake was completed. In `refused` more, the connection was refused.
+    # `connected` counts the tries whose handshake succeeded, and `refused` those that the target refused.
     connected: int = 0
     refused: int = 0
-    # This many tries did all that their kind asks for.
+    # `completed` counts the tries that fully succeeded: an exchange, for one, needs its answer as well as its
+    # handshake.
     completed: int = 0
-    # In this many exchanges the peer's kernel took the full-size segment, but its program sent nothing back.
-    # That is a slow pod, and no sign of a bad path.
+    # `unanswered` counts the exchanges in which the peer's kernel acknowledged the full-size segment, but its
+    # program sent nothing back. That shows a slow pod, and not a bad path.
     unanswered: int = 0
     # By the kernel's counters, the tries needed this many segments, of which `lost` went missing.
     segments: int = 0
     lost: int = 0
     # The round-trip time is the median of the tries, in milliseconds.
     round_trip: float | None = None
-    # This is the size of packet that the path carried, if that is below what the pod's own link allows.
+    # `small_mtu` is the path's MTU if that is below what the pod's own link allows, and otherwise 0.
     small_mtu: Port = 0
-    # This says whether the peer saw the pod's own address as the source of an exchange.
+    # `same_source` means that the peer saw the pod's own address as the source, so nothing masqueraded it.
     same_source: bool | None = None
     # A lookup gives the addresses that it found.
     addresses: Annotated[tuple[Short, ...], Meta(max_length=8)] = ()
@@ -77,12 +80,13 @@ class Dialled(Struct, frozen=True, omit_defaults=True):
 class Replies(Struct, frozen=True):
     # There is one result for each dial, in the same order.
     results: Annotated[tuple[Dialled, ...], Meta(max_length=MOST_DIALS)] = ()
-    # For each caller that has completed an exchange with this pod, this has the seconds since its last.
+    # `heard` has the seconds since each other node's pod last completed a TCP exchange with this pod.
     heard: Annotated[dict[Short, float], Meta(max_length=64)] = {}
-    # This does the same for the addresses from which an echo has arrived.
+    # `echoed` has the seconds since the last UDP echo request from each address.
     echoed: Annotated[dict[Short, float], Meta(max_length=64)] = {}
-    # The pod was kept from running for this many seconds at a stretch while it measured. A pod that is
-    # starved of CPU cannot tell a slow path from its own slowness.
+    # `stalled` is the longest time, in seconds, for which the pod was kept from running while it measured. A
+    # pod that is starved of CPU cannot tell a slow path from its own slowness.
     stalled: float = 0.0
-    # This is the address and port of the Service `kubernetes`, as the kubelet gave them to the pod.
+    # The pod passes on the address and port of the Service `kubernetes`, which the kubelet puts in its
+    # environment.
     kubernetes: tuple[Short, Port] | None = None

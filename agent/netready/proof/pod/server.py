@@ -66,7 +66,8 @@ class PodServer:
         source = connection.getpeername()[0].removeprefix("::ffff:")
         wire.send(connection, source, full_size=False)
         wire.send(connection, source, full_size=True)
-        # Any other text could make the pod's reply too long for its agent to read.
+        # Only a valid node name is recorded, because JSON escapes in arbitrary text could make the pod's
+        # reply too long for its agent to read.
         if _NODE_NAME.fullmatch(node):
             _note(self._heard_at, caller_name(node, family_of(source)))
         # The caller closes first, with a reset, which takes fewer packets.
@@ -112,7 +113,7 @@ def _ages(times: dict[str, float]) -> dict[str, float]:
 
 
 def _is_same(given: str, secret: str) -> bool:
-    """Takes as long however much of the secret was guessed. hmac.compare_digest would load OpenSSL."""
+    """Compares in constant time. hmac.compare_digest would do so too, but loads OpenSSL, which costs memory."""
     return sum(one != other for one, other in zip_longest(given, secret)) == 0
 
 

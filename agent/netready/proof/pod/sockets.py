@@ -17,7 +17,7 @@ Conversation = Generator[int, None, None]
 
 class Conversations:
     def __init__(self) -> None:
-        # The process was kept from running for this many seconds at a stretch.
+        # `stalled` is the longest time, in seconds, for which the process was kept from running.
         self.stalled = 0.0
         self._selector = selectors.PollSelector()
         self._open: dict[socket.socket, tuple[Conversation, float]] = {}

@@ -16,7 +16,7 @@ from netready.proof.pod.sockets import receive
 PING, PONG = b"netready2?", b"netready2!"
 _MAGIC = b"nr2"
 _HEADER = struct.Struct("!3sH")
-# A message of this size still fits into a new socket's buffer, and fills a jumbo frame.
+# A message of the longest size still fits into a new socket's send buffer, and fills a jumbo frame.
 _LONGEST = 16000
 
 

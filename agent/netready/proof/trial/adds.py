@@ -33,12 +33,12 @@ class FailedAdds:
         self._message, self._failed_at = message, now
 
     def cleared(self, now: float, is_the_pods_fault: bool) -> None:
-        """No failure up to now needs another trial, including those of the trial pod itself."""
+        """Records that a pod has got a network, so that no earlier failure calls for another trial."""
         self._acquittals = self._acquittals + self.is_suspect if is_the_pods_fault else 0
         self._cleared_at, self.is_suspect = now, False
 
     def covers(self, failed_at: float) -> bool:
-        """Whether a failure at that time has been seen on the host already, or a trial has followed it."""
+        """Whether a failed ADD at `failed_at` was already seen on the host, or has been cleared since."""
         return failed_at <= max(self._failed_at + _EVENT_LAG, self._cleared_at)
 
     @property

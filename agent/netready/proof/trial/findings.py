@@ -19,7 +19,8 @@ def failing_alone(trial: Survey, canary: CanaryView) -> Checks:
     is_slight = sum(path.state == "lossy" for path in trial.paths) * 2 >= len(trial.paths)
     families = set(map(family_of, trial.addresses))
     lost = [family for family in families if trial.works("out", family) is False and not is_slight]
-    # A cluster may lack DNS or Services on purpose, or for now. Only a canary can show that it has them.
+    # A cluster may lack DNS or Services, on purpose or during an outage. So the trial pod's failure to use
+    # them counts only if the canary can.
     alone: dict[Check, bool] = {
         "from-node": not has_canary or bool(ours.works("from-node")),
         "in": bool(canary.heard) and not canary.blame.charge("in"),
@@ -47,6 +48,6 @@ def describe(
         message += f"; {heading}: {listed(found, 8)}" * bool(found)
     if fails_alone or confirmed:
         return "failed", message, confirmed[0].reason if confirmed else NEW_POD_CUT_OFF
-    # A cluster may have no DNS. If the fault were this node's, the canary's failure would have been
-    # confirmed.
+    # A trial passes even if DNS fails, because a cluster may have no DNS. A DNS fault that is this node's own
+    # has already made the trial fail.
     return "inconclusive" if set(failing) - {CHECK_WORDS["dns"]} else "passed", message, ""

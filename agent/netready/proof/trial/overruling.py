@@ -42,9 +42,10 @@ class ProbesOnTrial:
         self.overruled = {entry.probe: entry for entry in overruled}
         self.confirmed: set[str] = set()
         self.failing: dict[str, Episode] = {}
-        # An overruled canary can show no new fault, so fresh pods have to be tried from time to time.
+        # A canary whose failure has been overruled goes on failing, and so cannot show a real fault that
+        # comes later. For those probes, fresh trial pods are started from time to time.
         self.blind: dict[str, Episode] = {}
-        # A probe last stopped failing at this time, which may mean that the node was repaired.
+        # `repaired_at` is when a failing probe last recovered, which may mean that the node was repaired.
         self.repaired_at = -math.inf
         self._unrepaired: set[str] = set()
         self._warnings: dict[str, Episode] = {}
@@ -64,8 +65,9 @@ class ProbesOnTrial:
         self._unrepaired = self._unrepaired - passing | failures
         self.overruled = {name: entry for name, entry in self.overruled.items() if self._still_holds(entry)}
         for outcome in judged:
-            # Earlier releases stored a checksum of the message, which names only the first few peers. It is
-            # replaced by today's digest, so that the loss of another peer ends their overrulings too.
+            # Earlier releases identified an overruled failure by a checksum of its message, which names only
+            # the first few peers. The current digest covers all of them, and replaces that checksum so that
+            # the failure counts again if another peer is lost.
             entry, result = self.overruled.get(outcome.name), outcome.result
             if entry and result.overruled_at and result.subject is not None:
                 self.overruled[outcome.name] = Overruled(entry.probe, result.digest, entry.time)
@@ -102,7 +104,7 @@ class ProbesOnTrial:
                 yield name, max(episode.since, tried_at + _WARNING_COOLDOWN)
 
     def tried(self, began_at: float) -> None:
-        """Counts the trial that began at that time, once however often this is called."""
+        """Counts a trial against the failures and warnings that it tested. A repeated call does nothing."""
         if began_at == self._counted:
             return
         self._counted = began_at
@@ -113,7 +115,7 @@ class ProbesOnTrial:
         }
 
     def weigh(self, found: Survey, began_at: float, time: str) -> None:
-        """Takes the survey of a trial pod that was created after `began_at`."""
+        """Confirms or overrules the failing probes, by the results of a trial pod created after `began_at`."""
         families = self._findings.families
         has_peers = len({path.peer for path in found.paths}) > 1
         for outcome in self._core():
@@ -195,7 +197,8 @@ def _passes_its_check(found: Survey, outcome: Outcome) -> bool | None:
         return found.works(check, outcome.family, _peers_named(outcome)) if found.paths else True
     if check == "in" and found.works("out", outcome.family) is False:
         return False
-    # The first two need help from outside the pod. Any other check is absent only if it does not apply.
+    # The checks "in" and "new-service" need help from the peers or the canary, so a missing result proves
+    # nothing. Any other check is missing only if it does not apply.
     return found.works(check) if check in ("in", "new-service", *found.checks) else True
 
 

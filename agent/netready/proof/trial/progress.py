@@ -3,10 +3,10 @@
     it has an address, or its image is being pulled     it has a network
     it is refused, evicted, or its image cannot be had  it proves nothing
     its sandbox fails, but not for a CNI plugin         it proves nothing
-    its ADDs have failed for ten seconds                it gets no network
+    its ADDs have been failing for 9 s                  it gets no network
     its kubelet has had it for 45 s, and says nothing   it gets no network
 
-The last two start over whenever another pod gets a network, or the API server or the kubelet was away.
+Both waits start over whenever another pod gets a network, or the API server or the kubelet was away.
 """
 
 import math
@@ -18,8 +18,8 @@ from netready.names import AGENT_PORT_NAME
 from netready.util.text import printable
 
 HANGS_AFTER = 45.0
-# The kubelet tries again after 10 to 15 s, so a sandbox that has failed for this long has failed twice.
-# Damping then asks for a third failure.
+# The kubelet retries a sandbox after 10 to 15 s, so a sandbox that has been failing for 9 s has failed twice.
+# Its condition turns False only after a third failure.
 _FAILING_FOR = 9.0
 # The kubelet drops most Events after a pod's first 25. Even with no new Event, the kubelet has surely tried
 # again within this many seconds.
@@ -67,17 +67,19 @@ class Sandbox:
         """Set `has_failed` if the previous agent had already found that this pod gets no network."""
         self.error = ""
         self.has_network = False
-        # This is true if the pod has failed or hung, even if it has got its network since.
+        # `was_troubled` means that the pod's set-up has failed or hung, even if the pod has got its network
+        # since.
         self.was_troubled = has_failed
-        # The sandbox is known to have been failing at this time. The value is minus infinity if it has not
-        # failed.
+        # `failing_at` is the latest time at which the sandbox is known to have been failing, or minus
+        # infinity.
         self.failing_at = -math.inf
-        # This is true if the CNI's daemon was down during the trial. It stays true once the daemon is back,
-        # so that failures from the outage still get the longer wait before a taint.
+        # An outage of the CNI's daemon during the trial is remembered after the daemon is back, so that
+        # sandbox failures from the outage still get a daemon's longer wait before a taint.
         self.daemon_was_away = False
-        # This is the longest failAfter among the probes that found a daemon down during the trial.
+        # `daemon_needs` is the longest failAfter among the probes that found a daemon down during the trial.
         self.daemon_needs = 0.0
-        # This is true if an ADD on the node has worked, and none has failed or hung since.
+        # `adds_work` means that another pod's CNI ADD has worked on the node, and none has failed or hung
+        # since.
         self.adds_work = False
         self._has_failed = has_failed
         self._failures = self._retries = 0

@@ -39,10 +39,12 @@ _WARNING_DEBOUNCE = 5.0
 # The pause before a repeated trial is the number of nodes divided by this figure, in seconds. Repeats in a
 # large fleet then do not use up all the trial Leases.
 _NODES_PER_PAUSE_SECOND = 8
-# A trial pod's failure counts for the first of these times. If it has been excused, it warns for the second.
+# A trial pod's failed checks count as current for 150 s. If the failure is not held against the node, it
+# stays as a warning for 600 s.
 _OUTDATED_AFTER, _WARNS_FOR = 150.0, 600.0
-# Where ADDs fail, one fresh pod that gets its network at the first try shows a repair. Each time that such
-# hopes are dashed, twice as many are needed, up to this number.
+# After trial pods have got no network, one that gets it at the first try shows a repair. If a pod gets a
+# network but the node fails again before it is cleared, twice as many good pods are needed, up to this
+# number.
 _MOST_PODS_OWED = 4
 
 
@@ -63,8 +65,8 @@ class Circumstances:
     awaits_kubelet: bool = False
     is_gated: bool = False
     fleet_size: int = 1
-    # `has_targets` is true if some peer has a canary that a trial pod can test. `expects_targets` is true if
-    # the agent has only just started, and may still find such a canary.
+    # `has_targets` means that some peer has a canary that a trial pod can test. `expects_targets` means that
+    # the agent has only just started, and may still find one.
     has_targets: bool = False
     expects_targets: bool = False
     needs_first_pod: bool = False
@@ -85,25 +87,25 @@ class TrialState:
         self.probes = ProbesOnTrial(overruled)
         self.adds = FailedAdds()
         self.is_requested = False
-        # This follows the kubelet's attempts to give the trial pod a network. It is None between trials.
+        # `sandbox` follows the kubelet's attempts to give the trial pod a network. It is None between trials.
         self.sandbox: Sandbox | None = None
         self.sandbox_was: Literal["untried", "works", "outdated"] = (
             "outdated" if names.SANDBOX_PROBE in open_faults else "untried"
         )
         self._pods_owed = self._pods_needed = 1
         self._has_hoped = False
-        # These checks failed for the last trial pod, and not for the canary.
+        # `new_pod_fails` has the checks that failed for the last trial pod and not for the canary.
         self.new_pod_fails: Checks | Literal["outdated"] = (
             "outdated" if names.NEW_POD_PROBE in open_faults else ()
         )
-        # Each of these has failed in that way, and has not been seen to work since.
+        # A check that has failed for a trial pod alone is owed until a later trial pod passes it.
         self._checks_owed: set[Check] = set()
         self._excused_at: float | None = None
         self.is_cut_off = bool(self.new_pod_fails)
-        # This counts the trial pods in a row that have failed in that way.
+        # `failing_pods` counts the trial pods in a row that have failed a check that the canary passes.
         self.failing_pods = 0
         self._measured_at = -math.inf
-        # A failure that the previous agent left is looked into without the long pause.
+        # A fault that the previous agent recorded on the Node gets a trial without the usual long pause.
         self._follows_at_once, self._is_inherited = False, bool(open_faults)
         self._was_unavailable = False
         self._began_at = self._repaired_at = -math.inf
@@ -226,7 +228,10 @@ class TrialState:
         self._follows_at_once = self._is_inherited = False
 
     def keeps_failing_pod(self, now: float) -> bool:
-        """After a sign of repair the pod is replaced, as the kubelet's next try would come later."""
+        """Says whether to keep a failing trial pod.
+
+        After a sign of repair the pod is replaced, because a new pod starts before the kubelet would retry.
+        """
         is_replaced = self.may_be_repaired and now >= self._began_at + _SHORT_PAUSE
         self._follows_at_once |= is_replaced
         return not is_replaced
@@ -266,7 +271,7 @@ class TrialState:
 
     @property
     def is_excused(self) -> bool:
-        """An excuse does not count on a node that is gated already."""
+        """Whether trial pods fail alike on healthy nodes, and that failure is not held against this node."""
         return self._excused_at is not None and not self.is_cut_off
 
     def measured(self, fails: Checks, works: Checks, is_new_pod: bool, now: float) -> None:
@@ -287,7 +292,8 @@ class TrialState:
         elif self.sandbox:
             self.sandbox.start_over()
             self.sandbox.adds_work = True
-        # With no trial pod to be had, another pod's success is the only evidence that there can be.
+        # If no trial pod can be run, another pod's getting a network is the only possible evidence of a
+        # repair.
         if self._was_unavailable:
             was_at_fault = self.sandbox_was == "outdated"
             self.sandbox_was = "works" if was_at_fault else self.sandbox_was
