@@ -9,6 +9,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from netready import names
 from netready.model import Json
@@ -292,11 +293,15 @@ def _causes(node: Json, judgement: Judgement, taints_change: bool) -> list[Cause
     A probe stays among them for a minute after it passes, so that flapping causes no writes.
     """
     current = [
-        Cause(cause.probe, cause.condition, cause.reason, printable(cause.message, _LONGEST_MESSAGE))
-        for cause in judgement.causes
+        replace(cause, message=printable(cause.message, _LONGEST_MESSAGE)) for cause in judgement.causes
     ]
     recorded = [] if taints_change and current else causes_on(node)
     recent = {probe for track in judgement.tracks.values() for probe in (*track.faults, *track.ended)}
-    kept = [cause for cause in recorded if cause.probe in recent]
+    confirmed = {cause.probe for cause in current if cause.confirmed}
+    kept = [
+        replace(cause, confirmed=cause.confirmed or cause.probe in confirmed)
+        for cause in recorded
+        if cause.probe in recent
+    ]
     known = {cause.probe for cause in kept}
     return kept + [cause for cause in current if cause.probe not in known] or recorded

@@ -1,9 +1,11 @@
 """Particular runs of events at the default timing."""
 
 import pytest
+from msgspec.structs import replace
 
+from netready.names import Condition
 from unit.policy.simulation import STARTING, SUSPECT, Simulation
-from unit.support import settings_of
+from unit.support import RESULTS, settings_of
 
 DATAPATH = "netready/datapath"
 
@@ -188,6 +190,21 @@ def test_a_blip_long_ago_is_not_a_cause_after_a_restart():
     sim.set(route="pass")
     sim.wait(5)
     assert sim.taints == set()
+
+
+@pytest.mark.parametrize("was_confirmed", [False, True])
+def test_a_restart_neither_confirms_a_failure_nor_undoes_its_confirmation(was_confirmed, monkeypatch):
+    monkeypatch.setitem(RESULTS, "unconfirmed", replace(RESULTS["fail"], unconfirmed=True))
+    sim = Simulation(route="fail")
+    sim.set(script="unconfirmed")
+    sim.wait(60)
+    if was_confirmed:
+        sim.set(script="fail")
+        sim.wait(60)
+        sim.set(script="unconfirmed")
+    sim.restart()
+    sim.wait(60)
+    assert sim.judgement.status(Condition.KERNEL) == ("False" if was_confirmed else "Unknown")
 
 
 def test_the_hand_over_waits_for_a_failure_to_ripen():
