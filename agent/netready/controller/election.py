@@ -32,7 +32,7 @@ class Election:
         self._changed_at = time.monotonic()
 
     def is_leading(self) -> bool:
-        """Whether this replica leads. It goes by the clock, as a frozen process wakes before its timers run."""
+        """Goes by the clock, because a frozen process may wake with its Lease lost and no timer run yet."""
         return time.monotonic() < self._leads_until
 
     async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:

@@ -23,7 +23,7 @@ class RescueOptions:
 
 @dataclass(frozen=True)
 class Fleet:
-    """A snapshot of the cluster. Its objects have the API's shape, and only the fields that watches.py keeps."""
+    """A snapshot of the cluster. Its objects have the API's shape, but only the fields in watches.py."""
 
     # The wall-clock time is the API server's, and not the controller's own.
     now: Now

@@ -83,11 +83,11 @@ class Watches:
 
     @property
     def essential(self) -> list[Mirror]:
-        """The watches without which no plan is made. Any other that fails stops only the duty that reads it."""
+        """No plan is made without the essential watches. Any other stops only the duty that reads it."""
         return [self.nodes, self._agent_daemon_sets, self._agent_pods, self._slots]
 
     def _note_heartbeat(self, node: Json) -> Json:
-        """Returns the trimmed Node, and stores its heartbeat apart so that a heartbeat causes no replanning."""
+        """Returns the trimmed Node, and stores its heartbeat apart, where a change causes no replanning."""
         trimmed = trim_node(node)
         name = trimmed["metadata"]["name"]
         written = condition_of(node, names.POD_NETWORK_READY).get("lastHeartbeatTime", "")
@@ -116,7 +116,7 @@ class Watches:
 
 
 def _if_in_sync(mirror: Mirror) -> list[Json]:
-    """Returns no objects while a watch is broken, which also restarts the timers of the duty that reads it."""
+    """Returns no objects while a watch is broken, which restarts the timers of the duty that reads it."""
     return list(mirror.objects.values()) if mirror.in_sync else []
 
 

@@ -265,5 +265,5 @@ class CanaryLink:
 
 
 def _identity(pod: Pod | None) -> object:
-    """Identifies a pod by its addresses too, because over a reboot it keeps its uid and gets new addresses."""
+    """Identifies a pod by its addresses too, because a reboot keeps its uid and changes its addresses."""
     return pod and (pod.metadata.uid, pod.addresses)

@@ -161,7 +161,7 @@ class Trials:
         self._parts.wakeup.set()
 
     def review(self, findings: Findings) -> Findings:
-        """Updates the trials' state, and returns the findings with the delays and times that damping needs."""
+        """Updates the trials' state, and adds to the findings the delays and times that damping needs."""
         self.state.review(findings, time.monotonic())
         self.publish()
         if (need := self._need()) and not self._wants_pod and need.due < time.monotonic() + _IDLE_TICK:

@@ -113,7 +113,7 @@ def _ages(times: dict[str, float]) -> dict[str, float]:
 
 
 def _is_same(given: str, secret: str) -> bool:
-    """Compares in constant time. hmac.compare_digest would do so too, but loads OpenSSL, which costs memory."""
+    """Compares in constant time. hmac.compare_digest would load OpenSSL, which costs memory."""
     return sum(one != other for one, other in zip_longest(given, secret)) == 0
 
 

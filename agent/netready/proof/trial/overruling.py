@@ -115,7 +115,7 @@ class ProbesOnTrial:
         }
 
     def weigh(self, found: Survey, began_at: float, time: str) -> None:
-        """Confirms or overrules the failing probes, by the results of a trial pod created after `began_at`."""
+        """Confirms or overrules failing probes by the results of a trial pod created after `began_at`."""
         families = self._findings.families
         has_peers = len({path.peer for path in found.paths}) > 1
         for outcome in self._core():
