@@ -9,6 +9,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from netready import names
 from netready.model import Json
@@ -114,8 +115,8 @@ class Move(Enum):
     NOTHING = auto()
     ADD = auto()
     KEEP = auto()
-    # The taint stays even if the budget has shrunk, because a taint must not change while the probes give no
-    # verdict.
+    # A frozen taint stays even if the budget has shrunk, because a taint must not change while the probes
+    # give no verdict.
     FREEZE = auto()
     LIFT = auto()
 
@@ -181,7 +182,7 @@ class Startup(Struct, frozen=True):
     lift: tuple[str, ...] = ()
     timed_out: bool = False
     hands_over: bool = False
-    # At these times on the monotonic clock, the decision may change with no new evidence.
+    # The deadlines are the times, on the monotonic clock, at which timing.startupTimeout runs out.
     deadlines: tuple[float, ...] = ()
 
 
@@ -212,7 +213,8 @@ def decide_startup(
         return Startup(present)
     if not present or judgement.fit or overridden:
         return Startup(present, lift=present)
-    # A time in the future is ignored, so that a clock that was set back cannot keep the node closed.
+    # A Ready transition that is dated in the future is ignored, so that a clock that was set back cannot keep
+    # the start-up taint on.
     changed_at = ready_changed_at(node)
     ready_at = now.steady - (now.wall - changed_at) if changed_at and changed_at <= now.wall else -math.inf
     deadlines = []
@@ -222,8 +224,8 @@ def decide_startup(
             return Startup(present, lift=present, timed_out=True)
     if judgement.unfit_since is not None and was_ready(node):
         deadlines.append(max(judgement.unfit_since, ready_at) + settings.timing.startup_timeout)
-        # The hand-over happens only while a condition is False and its probe fails, so that a hard taint is
-        # sure to take the start-up taint's place.
+        # The start-up taint is swapped for a fault's taint only while a condition is False and its probe
+        # still fails, so that a hard taint is sure to be wanted in its place.
         if now.steady >= deadlines[-1] and judgement.fails(*Condition):
             return Startup(present, hands_over=True)
     return Startup(present, deadlines=tuple(deadlines))
@@ -291,11 +293,15 @@ def _causes(node: Json, judgement: Judgement, taints_change: bool) -> list[Cause
     A probe stays among them for a minute after it passes, so that flapping causes no writes.
     """
     current = [
-        Cause(cause.probe, cause.condition, cause.reason, printable(cause.message, _LONGEST_MESSAGE))
-        for cause in judgement.causes
+        replace(cause, message=printable(cause.message, _LONGEST_MESSAGE)) for cause in judgement.causes
     ]
     recorded = [] if taints_change and current else causes_on(node)
     recent = {probe for track in judgement.tracks.values() for probe in (*track.faults, *track.ended)}
-    kept = [cause for cause in recorded if cause.probe in recent]
+    confirmed = {cause.probe for cause in current if cause.confirmed}
+    kept = [
+        replace(cause, confirmed=cause.confirmed or cause.probe in confirmed)
+        for cause in recorded
+        if cause.probe in recent
+    ]
     known = {cause.probe for cause in kept}
     return kept + [cause for cause in current if cause.probe not in known] or recorded

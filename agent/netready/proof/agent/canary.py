@@ -20,7 +20,7 @@ from netready.kube.client import Api
 from netready.kube.objects import Pod
 from netready.kube.peers import Peers
 from netready.model import Json, condition_of, family_of
-from netready.policy.node import annotation_of, decoded_annotation
+from netready.policy.node import annotation_of, blame_on
 from netready.proof.agent.dependencies import Needs
 from netready.proof.agent.pods import OwnPods
 from netready.proof.agent.surveyor import Surroundings, Surveyor
@@ -46,8 +46,8 @@ _TIME_TO_START = 20.0
 # The agent waits this many seconds before a route change starts a round. The probes can judge the change
 # sooner than the canary can, and the canary should not compete with them for the CPU.
 _AFTER_THE_PROBES = 0.05
-# A peer counts as heard for this many intervals after its last exchange, plus the time that its rounds can
-# take.
+# A peer's connection to the canary shows that inbound traffic works for two of the canary's intervals, plus a
+# few seconds in case the peer's next round of tests is slow.
 _HEARD_FOR_INTERVALS, _HEARD_SLACK = 2, 3.0
 _NAMES = {"service": "Service", "dns": "DNS", "external": "External"}
 _STATE_WORDS = {"dead": "lost", "no-large": "large lost", "very-lossy": "lossy"}
@@ -62,7 +62,10 @@ class ProofOptions:
 
 
 class CanaryLink:
-    """Without a canary it still carries a trial's report to the controller, and the controller's answer."""
+    """Measures with the node's canary, and exchanges results and blame with the controller.
+
+    It runs even where the canary is turned off, because the trials' results travel in the same annotation.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class CanaryLink:
         self.has_controller = False
         self.view = CanaryView("starting")
         self.surveyor: Surveyor | None = None
-        # The key is the peer's zone and the address family.
+        # The totals for the metrics are keyed by the peer's zone and the address family.
         self.totals: defaultdict[tuple[str, int], PathTotals] = defaultdict(PathTotals)
         self.on_change: Callable[[], None] = lambda: None
         self._api, self._node_name = api, node_name
@@ -93,7 +96,8 @@ class CanaryLink:
         self._resuming_until = time.monotonic() + _TIME_TO_START * options.has_canary
         self._wakeup, self._pod_changed, self._path_failed = Wakeup(), Wakeup(), Wakeup()
         self._bad: set[str] = set()
-        # Extra rounds are limited, because routes change with every pod.
+        # A route change starts an extra round of tests. These are rate-limited, because routes change with
+        # every pod.
         self._extra_rounds = Bucket(4, 1 / 5)
         peers.subscribe(self._take_peers)
         pods.subscribe(self._pod_changed.set)
@@ -108,11 +112,11 @@ class CanaryLink:
         return Surroundings(*self._targets, self.blame.guests if with_guests else (), nodes, servers)
 
     def set_node(self, node: Json) -> None:
-        before, self.blame = self.blame, decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()
-        # Only its witnesses' success lifts a gate for admitting no peers, so that charge outlasts the blame.
-        if condition_of(node, names.Condition.CONNECTIVITY).get(
-            "status"
-        ) == "False" and not self.blame.charge("in"):
+        before, self.blame = self.blame, blame_on(node)
+        is_gated = condition_of(node, names.Condition.CONNECTIVITY).get("status") == "False"
+        # A node that was tainted because peers could not connect to it is freed only once those peers get
+        # through. So their names are kept even if the controller withdraws its blame.
+        if is_gated and not self.blame.charge("in"):
             kept = (one for one in before.charges if one.check == "in" and not one.trial)
             self.blame = replace(self.blame, charges=(*self.blame.charges, *kept))
         self.has_controller = bool(annotation_of(node, names.PEERS_ANNOTATION))
@@ -186,7 +190,10 @@ class CanaryLink:
             )
 
     async def _reread_lost_peers(self) -> None:
-        """With no controller to announce it, a peer's new canary shows only as a path that has failed."""
+        """Reads the Nodes of unreachable peers again, in case their canaries have new addresses.
+
+        With no controller, a failed path is the only sign that a peer's canary has been replaced.
+        """
         while True:
             await self._path_failed.wait(None)
             await self._peers.reread_at_leisure(lambda: self._bad)
@@ -258,5 +265,5 @@ class CanaryLink:
 
 
 def _identity(pod: Pod | None) -> object:
-    """A pod keeps its uid over a reboot, and gets new addresses."""
+    """Identifies a pod by its addresses too, because a reboot keeps its uid and changes its addresses."""
     return pod and (pod.metadata.uid, pod.addresses)
