@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
@@ -131,7 +131,7 @@ class Context:
     def about(self, call: Call | None) -> "Context":
         return replace(self, call=call)
 
-    def of_family(self, addresses: tuple[str, ...]) -> list[str]:
+    def of_family(self, addresses: Iterable[str]) -> list[str]:
         return [address for address in addresses if family_of(address) == self.family]
 
     def held_addresses(self) -> list[Address]:

@@ -91,6 +91,7 @@ class KindChoice:
         return [kind for kind in self.kinds if getattr(holder, kind.key) is not None]
 
     def kind(self, holder: Section) -> Kind[Any]:
+        """Returns a probe's kind. `anyOf` and `absent` inherit flags, such as `slow`, from what they wrap."""
         kind = self.named(holder)[0]
         return kind.fitted(getattr(holder, kind.key)) if kind.fitted else kind
 

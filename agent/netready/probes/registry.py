@@ -56,14 +56,9 @@ REASONS = [
 ]
 RISKS = frozenset(reason.code for reason in REASONS if reason.only_a_risk)
 
-
-def kinds_in(probe: ProbeSpec) -> list[Kind[Any]]:
-    return _CHOICE.named(probe)
-
-
-def kind_of(probe: ProbeSpec) -> Kind[Any]:
-    """Returns the probe's kind. `anyOf` and `absent` take on the traits of the kinds that they wrap."""
-    return _CHOICE.kind(probe)
+kinds_in = _CHOICE.named
+kind_of = _CHOICE.kind
+redacted = _CHOICE.redacted
 
 
 def flaws_of(probe: ProbeSpec) -> list[str]:

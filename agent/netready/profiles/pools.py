@@ -1,4 +1,7 @@
-"""Defines a pool: the settings that may differ for the nodes with certain labels."""
+"""Defines a pool: the settings that may differ for the nodes with certain labels.
+
+In a pool's sections, None marks a key that the pool leaves unchanged.
+"""
 
 import re
 from collections.abc import Mapping

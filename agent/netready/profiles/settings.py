@@ -371,10 +371,6 @@ class NetworkSettings(Section, frozen=True):
         return names.NETWORK_PREFIX + self.name
 
 
-# The Pool types hold the settings that may differ from node to node. In them, None marks a key that the pool
-# leaves unchanged.
-
-
 class Settings(Section, frozen=True):
     """The netready agent's config file. Every key is optional."""
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from netready.cni import invoke
 from netready.host.facts import Exit
 from netready.model import Node
-from netready.probes.registry import kind_of
-from netready.profiles.document import ProbeSpec, Profile
+from netready.probes.registry import redacted
+from netready.profiles.document import Profile
 from netready.profiles.settings import NetworkSettings
 from netready.util import secrets
 from netready.util.secrets import Secrets, masked
@@ -152,12 +152,7 @@ def without_arguments(owner: Owner) -> Owner:
 
     A snapshot holds the results of commands and requests, and so need not hold their arguments.
     """
-    return replace(owner, probes=tuple(map(_probe, owner.probes)))
-
-
-def _probe(probe: ProbeSpec) -> ProbeSpec:
-    kind = kind_of(probe)
-    return replace(probe, **{kind.key: kind.redacted}) if kind.redacted else probe
+    return replace(owner, probes=tuple(map(redacted, owner.probes)))
 
 
 def written(document: Any, used: Keys, key: str = "", is_match: bool = False) -> Any:

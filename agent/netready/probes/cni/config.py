@@ -116,7 +116,8 @@ def _selected(context: Context) -> Result:
         runtime, selection = context.runtime, context.cni.selection
     if selection.network or selection.rejected:
         context.remember_visible(Subject.CONFIG_DIR, runtime.conf_dir)
-    for rejection in selection.rejected[:1]:
+    if selection.rejected:
+        rejection = selection.rejected[0]
         cause = _REJECTIONS[rejection.reason]
         reason = cause.about(file=rejection.file, directory=":".join(runtime.bin_dirs))
         if selection.network or selection.shadowed:

@@ -33,7 +33,6 @@ _CODES = {
     50: (PLUGIN_NOT_AVAILABLE, "cannot add pods"),
     51: (PLUGIN_CONNECTIVITY_LIMITED, "cannot add pods, and running pods may have lost connectivity"),
 }
-_OTHER_FAILURE = (PLUGIN_STATUS_FAILED, "fails STATUS")
 
 
 def status(context: Context) -> Result:
@@ -88,7 +87,7 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
     if answer.code is None or answer.code < 0:
         reason = general.TIMED_OUT if answer.code is None else general.PROBE_ERROR
         return reason.with_remedy(SEE_DAEMON).unknown(f"{name} did not answer STATUS")
-    reason, meaning = _CODES.get(code or 0, _OTHER_FAILURE)
+    reason, meaning = _CODES.get(code or 0, (PLUGIN_STATUS_FAILED, "fails STATUS"))
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
     # The config's secrets are redacted here, because the engine does not redact them when a profile from a
     # labelled ConfigMap runs this check.

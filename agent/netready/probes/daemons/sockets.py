@@ -176,7 +176,7 @@ def by_history(
     return replace(result, grade=Grade.WARN, message=message, vouches=False)
 
 
-def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen = "fail") -> None:
+def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen) -> None:
     if host == "localhost" or any(_allows(entry, host) for entry in context.settings.probes.allow_targets):
         return
     if is_address(host):

@@ -6,11 +6,12 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import ip_address, ip_network
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from netready.cni.hostlocal import IPNetwork
 from netready.cni.setup import CniSetup
 from netready.host.facts import Hop, Route
 from netready.host.linux import process
@@ -24,7 +25,6 @@ _ROUTES_TO_SEE, _MOST_LINKS = 16, 64
 _TOOL_TIMEOUT = 3
 # Docker, Podman and libvirt make these bridges for their own guests.
 _NOT_FOR_PODS = ("docker", "br-", "podman", "cni-podman", "virbr")
-_Subnet = IPv4Network | IPv6Network
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def needed(host: AgentHost, cni: CniSetup, canaries: Sequence[str] = ()) -> Iter
             yield from _of_tunnel(host, hop)
 
 
-def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[_Subnet, str]]:
+def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[IPNetwork, str]]:
     """Yields the subnets that are routed to pods, each with an address, for a config that names no range."""
     for name in host.link_names()[:_MOST_LINKS]:
         link = host.link(name)
@@ -96,10 +96,10 @@ def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[_Su
             continue
         for subnet in (ip_network(route.prefix) for route in routes):
             if not (subnet.is_link_local or subnet.is_multicast):
-                yield subnet, str(subnet[min(2, subnet.num_addresses - 1)])
+                yield subnet, address_in(str(subnet))
 
 
-def _routes_to_peers(host: AgentHost, subnets: list[_Subnet], family: Family) -> Iterator[Route]:
+def _routes_to_peers(host: AgentHost, subnets: list[IPNetwork], family: Family) -> Iterator[Route]:
     """Finds routes to peers' pods. `check` often has no cluster, so ranges like the node's own count too."""
     cidrs = {cidr for peer in host.peers() or () for cidr in peer.pod_cidrs}
     names = [name for name in host.link_names() if not name.startswith(("veth", "cali", "lxc"))]
@@ -111,7 +111,7 @@ def _routes_to_peers(host: AgentHost, subnets: list[_Subnet], family: Family) ->
                 yield route
 
 
-def _is_sibling(other: _Subnet, own: _Subnet) -> bool:
+def _is_sibling(other: IPNetwork, own: IPNetwork) -> bool:
     """The cluster's range is not known, but it is seldom more than 256 times as large as a node's.
 
     One pod's address does not show how large a node's range is, so the lengths need not match then.

@@ -105,24 +105,29 @@ def _bound_broken(value: int, least: int | None, most: int | None) -> str:
 
 
 def _cure(name: str, path: str, value: str) -> str:
-    match = _PER_LINK.fullmatch(name)
-    if not match or not re.search(r"[*?]", name) or "[" in name:
+    if not _PER_LINK.fullmatch(name) or not re.search(r"[*?]", name) or "[" in name:
         return remedies.set_sysctls(value, path)
     # Links come and go with their pods, and the probe read only a few, so the command keeps the pattern.
-    pattern = f"/proc/sys/net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
+    pattern = f"/proc/sys/{path_of(name)}"
     files = "".join(piece if piece in "*?" else quoted(piece) for piece in re.split(r"([*?])", pattern))
     return remedies.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
+
+
+def path_of(name: str) -> str:
+    """Writes a sysctl's name with slashes. Dots within a link's name, as in flannel.1, stay dots."""
+    if match := _PER_LINK.fullmatch(name):
+        return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
+    return name if name.startswith("net/") else name.replace(".", "/")
 
 
 def _paths(context: Context, name: str) -> list[str]:
     """Lists a sysctl's paths under /proc/sys. Its link may be a pattern, or hold a dot as flannel.1 does."""
     match = _PER_LINK.fullmatch(name)
-    if not match:
-        return [name if name.startswith("net/") else name.replace(".", "/")]
-    links = [match[3].replace("/", ".")]
-    if is_pattern(links[0]):
-        names = context.host.link_names(re.split(r"[*?\[]", links[0])[0])
-        links = [link for link in names if fnmatchcase(link, links[0])][-_MOST_LINKS:]
+    if not match or not is_pattern(match[3]):
+        return [path_of(name)]
+    pattern = match[3].replace("/", ".")
+    names = context.host.link_names(re.split(r"[*?\[]", pattern)[0])
+    links = [link for link in names if fnmatchcase(link, pattern)][-_MOST_LINKS:]
     return [f"net/{match[1]}/{match[2]}/{link}/{match[4]}" for link in links]
 
 

@@ -4,7 +4,7 @@ from ipaddress import ip_address, ip_network
 
 from netready.host.facts import Route
 from netready.host.memory import Subject
-from netready.model import Reason, Result, family_of, passed, skipped
+from netready.model import Reason, Result, family_of, parse_range, passed, skipped
 from netready.probes import remedies
 from netready.probes.context import Context, if_recorded
 from netready.probes.routing.routes import ELSEWHERE, for_dead_link
@@ -110,15 +110,13 @@ def _behind_nat(context: Context, missing: list[str]) -> str:
     ways_out = [*missing, *context.of_family(host.cluster().api_addresses)]
     links = [hop.link for ip in ways_out for hop in host.route(ip).live_hops]
     held = context.of_family(
-        tuple(address.ip for link in links for address in host.addresses(link) if address.usable)
+        address.ip for link in links for address in host.addresses(link) if address.usable
     )
     return next((ip for ip in held if not ip_address(ip).is_link_local), "")
 
 
 def _is_service(context: Context, ip: str) -> bool:
-    return any(
-        ip_address(ip) in ip_network(cidr, strict=False) for cidr in context.host.cluster().service_cidrs
-    )
+    return any(ip_address(ip) in parse_range(cidr) for cidr in context.host.cluster().service_cidrs)
 
 
 def api_server_route(context: Context) -> Result:
@@ -143,7 +141,7 @@ def service_route(context: Context) -> Result:
     if not own:
         return skipped(f"no IPv{context.family} Service range is known")
     # The first address of the first range is the API server's, which every cluster has.
-    network = ip_network(own[0], strict=False)
+    network = parse_range(own[0])
     route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
     # kube-proxy rewrites a Service's address and the packet is routed again, so even a route on a link
     # without carrier will do.

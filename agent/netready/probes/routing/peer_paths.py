@@ -351,4 +351,4 @@ def _through_other(
     # The gateway may be a router for the pod network, or the peer under its link-local address, so the loss
     # is certain only for an exact route through another kind of address.
     by_link_local = ip_address(hop.gateway).is_link_local
-    return Loss(lost.reason, lost.detail, certain=exact and not by_link_local)
+    return replace(lost, certain=exact and not by_link_local)

@@ -334,7 +334,7 @@ def pod_source(context: Context) -> tuple[str, str]:
     if not ranges or not any(rule.source or rule.narrowed for rule in host.rules(context.family)):
         return nothing
     try:
-        candidates = [ranges[0].sample] if context.cni.bridge else context.of_family(tuple(leases(context)))
+        candidates = [ranges[0].sample] if context.cni.bridge else context.of_family(leases(context))
     except Unreadable as error:
         if error.reason == READ_HUNG:
             raise

@@ -16,7 +16,7 @@ from netready.profiles import flaws
 from netready.profiles.values import Number, Section, Text, check_link, check_range, is_pattern
 from netready.util.commands import joined, on_node, quoted
 
-_TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
+TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": 253}
 # These addresses lie in ranges that IANA has set aside, so only a default route should match them. They are
 # looked up in the routing table, and no packet is sent to them.
 ELSEWHERE = {4: "192.88.99.77", 6: "2001:2::77"}
@@ -88,8 +88,8 @@ class RuleProbe(Section, frozen=True):
     def __post_init__(self) -> None:
         if all(value is None for value in msgspec.structs.astuple(self)):
             raise ValueError("give at least one of table, priority, from, to and fwmark")
-        if isinstance(self.table, str) and "${" not in self.table and self.table.lower() not in _TABLES:
-            raise ValueError(f"table: {self.table!r} is not a number, a fact, or one of {', '.join(_TABLES)}")
+        if isinstance(self.table, str) and "${" not in self.table and self.table.lower() not in TABLES:
+            raise ValueError(f"table: {self.table!r} is not a number, a fact, or one of {', '.join(TABLES)}")
         check_range("from", self.source)
         check_range("to", self.to)
 
@@ -203,7 +203,7 @@ def rule(context: Context, probe: RuleProbe) -> Result:
         "source": _as_in_a_rule(source) if source else None,
         "destination": _as_in_a_rule(to) if to else None,
         "mark": context.number(probe.fwmark),
-        "table": _TABLES.get(context.expand(str(probe.table)).lower()) or context.number(probe.table),
+        "table": TABLES.get(context.expand(str(probe.table)).lower()) or context.number(probe.table),
     }
     wanted = {key: value for key, value in wanted.items() if value is not None}
     described = " ".join(f"{key} {'all' if value == '' else value}" for key, value in wanted.items())

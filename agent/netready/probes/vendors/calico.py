@@ -186,16 +186,15 @@ def advertised_address(context: Context) -> Result:
     """Warns if Calico advertises another address than the Node's."""
     node = context.node
     own = _annotated(context, node, "Address")
-    if not own or not context.of_family(node.addresses) or own in node.addresses:
+    addresses = context.of_family(node.addresses)
+    if not own or not addresses or own in node.addresses:
         return passed("Calico advertises no address that differs from the Node's")
     subnet = ip_interface(node.annotations[f"projectcalico.org/IPv{context.family}Address"]).network
     theirs = list(filter(None, (_annotated(context, peer, "Address") for peer in context.counted_peers())))
     if not theirs or any(ip_address(address) in subnet for address in theirs):
         return passed(f"Calico uses a second network, {subnet}")
-    message = f"Calico advertises {own}, but the Node's address is {context.of_family(node.addresses)[0]}"
-    return NODE_ADDRESS_DIFFERS.about(address=context.of_family(node.addresses)[0]).warned(
-        message, advertised=own, peers=theirs
-    )
+    message = f"Calico advertises {own}, but the Node's address is {addresses[0]}"
+    return NODE_ADDRESS_DIFFERS.about(address=addresses[0]).warned(message, advertised=own, peers=theirs)
 
 
 BUILTINS = {

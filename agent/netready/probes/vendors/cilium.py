@@ -137,12 +137,8 @@ def forwarding(context: Context) -> Result:
 
 
 def _own_addresses(context: Context) -> list[str]:
-    held = (
-        address.ip
-        for address in context.host.addresses(_HOST_LINK)
-        if not ip_address(address.ip).is_link_local
-    )
-    return context.of_family(tuple(held))
+    held = context.of_family(address.ip for address in context.host.addresses(_HOST_LINK))
+    return [ip for ip in held if not ip_address(ip).is_link_local]
 
 
 def _pods_have_own_routes(context: Context) -> bool:

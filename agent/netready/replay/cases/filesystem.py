@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from netready.host import contents
 from netready.host.facts import FILE_TOO_LARGE, Binary, FileInfo, Storage, Unreadable
+from netready.host.files import MAX_FILE_BYTES
 
-_MAX_FILE_BYTES = 1024 * 1024
 _MAX_LINKS = 40
 
 
@@ -70,7 +70,7 @@ class FileSystem:
 
     def text(self, path: str) -> str | None:
         entry = self._file(path)
-        if entry and len(entry.data) > _MAX_FILE_BYTES:
+        if entry and len(entry.data) > MAX_FILE_BYTES:
             raise Unreadable(FILE_TOO_LARGE, f"{path} is larger than the limit of 1 MiB")
         return entry.text if entry else None
 

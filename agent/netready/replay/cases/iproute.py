@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Hop, Route, Rule
+from netready.host.facts import Hop, Route, Rule
 from netready.model import Family, family_of
+from netready.probes.routing.routes import TABLES
 from netready.util.yamlfile import suggestion
 
-DEFAULT_TABLE = 253
-_TABLES = {"main": MAIN_TABLE, "local": LOCAL_TABLE, "default": DEFAULT_TABLE}
 _REFUSALS = ("unreachable", "blackhole", "prohibit")
 _OTHER_KINDS = ("throw", "broadcast", "multicast", "anycast")
 _LOCAL_KINDS = ("local", "broadcast", "multicast", "anycast")
@@ -125,7 +124,7 @@ def _pairs(words: list[str], keys: Collection[str], flags: Collection[str]) -> I
 
 
 def _table(text: str) -> int:
-    return _TABLES.get(text) or _number(text)
+    return TABLES.get(text) or _number(text)
 
 
 def _number(text: str) -> int:

@@ -1,7 +1,6 @@
 """Simulates the kernel that a case describes. It answers reads of links, routes and sysctls as Linux does."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,23 +8,15 @@ from ipaddress import ip_address, ip_interface, ip_network
 
 from msgspec.structs import replace
 
-from netready.host.facts import (
-    LOCAL_TABLE,
-    MAIN_TABLE,
-    Address,
-    Hop,
-    Link,
-    Neighbour,
-    Route,
-    Rule,
-)
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Address, Hop, Link, Neighbour, Route, Rule
 from netready.model import Family, family_of
-from netready.replay.cases.iproute import DEFAULT_TABLE, PolicyRule
+from netready.probes.routing.routes import TABLES
+from netready.replay.cases.iproute import PolicyRule
 
 USUAL_RULES = (
     PolicyRule(Rule(0, LOCAL_TABLE), 4),
     PolicyRule(Rule(32766, MAIN_TABLE), 4),
-    PolicyRule(Rule(32767, DEFAULT_TABLE), 4),
+    PolicyRule(Rule(32767, TABLES["default"]), 4),
     PolicyRule(Rule(0, LOCAL_TABLE), 6),
     PolicyRule(Rule(32766, MAIN_TABLE), 6),
 )
@@ -245,7 +236,6 @@ def _selects(entry: PolicyRule, to: str, source: str, link: str) -> bool:
     return (within and entry.arriving_on in ("", link) and not entry.unmet) != entry.inverted
 
 
-_LINK_SYSCTL = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _FORWARDS = "net/ipv4/ip_forward"
 # A node that is set up for Kubernetes has these sysctls for each link, so a case need not give them.
 _PER_LINK = {
@@ -259,13 +249,6 @@ _GLOBAL = {
     "net/bridge/bridge-nf-call-iptables": "1",
     "net/bridge/bridge-nf-call-ip6tables": "1",
 }
-
-
-def path_of(name: str) -> str:
-    """Writes a sysctl's name with slashes. Dots within a link's name, as in flannel.1, stay dots."""
-    if match := _LINK_SYSCTL.fullmatch(name):
-        return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
-    return name if name.startswith("net/") else name.replace(".", "/")
 
 
 def complete(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from msgspec.structs import asdict, replace
 from netready.engine.formats import SettingsFormat
 from netready.host.facts import Hop, Route
 from netready.model import Json
+from netready.probes.node.sysctls import path_of
 from netready.profiles.values import Section, each
 from netready.replay.cases import iproute, kernel
 from netready.replay.cases.daemons import address_of
@@ -88,7 +89,7 @@ class Layers:
         self.settings = given.settings or self.settings
         self.commands |= given.commands or {}
         for name, value in (given.sysctls or {}).items():
-            self.sysctls[kernel.path_of(name)] = str(value)
+            self.sysctls[path_of(name)] = str(value)
         self._add_files(given.files or {})
         for name, link in (given.links or {}).items():
             if link.master:
@@ -126,7 +127,7 @@ class Layers:
                     raise ValueError(f"files.{path}: {above} is a file, so nothing can be in it")
 
     def _remove_sysctls(self, names: tuple[str, ...]) -> None:
-        paths = tuple(map(kernel.path_of, names))
+        paths = tuple(map(path_of, names))
         _remove_each("sysctls", kernel.complete(self.sysctls, list(self.links)), paths)
         self.sysctls |= dict.fromkeys(paths)
 
