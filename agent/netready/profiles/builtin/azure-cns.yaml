@@ -8,19 +8,20 @@ podSelector: k8s-app=azure-cns
 match: {pluginType: azure-vnet, config: {ipam.type: azure-cns}}
 ipam: internal
 probes:
-  # The address that the plugin calls unless the config gives another (cns/client/client.go).
+  # The CNI plugin calls CNS on localhost:10090, unless its config gives another `cnsurl` (cns/client/client.go).
   - name: cns
     condition: CNIPluginReady
     when: &usual {config: {cnsurl: ["", "http://localhost:10090"]}}
     socket: {port: 10090}
-  # That server has no health route, but its 404 shows that it runs (cns/restserver/restserver.go).
+  # CNS's API server has no health route, but a 404 shows that it runs (cns/restserver/restserver.go).
   - name: cns-api
     condition: CNIPluginReady
     requires: cns
     when: *usual
     http: {url: "http://127.0.0.1:10090/", status: [200, 404]}
-  # 500 until CNS has started in full (cns/service/main.go). Its manifests put that on 10092, and the default is
-  # 9090 (cns/configuration/configuration.go). /healthz can depend on the API server, which an ADD does not.
+  # /readyz answers 500 until CNS has fully started (cns/service/main.go). Azure's manifests serve it on port 10092, and
+  # the default is 9090 (cns/configuration/configuration.go). /healthz is not used, because it can depend on the
+  # Kubernetes API server, which a new pod's network does not.
   - name: ready
     condition: CNIPluginReady
     overruledBy: sandbox

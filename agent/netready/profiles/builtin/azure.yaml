@@ -8,11 +8,11 @@ match: {pluginType: azure-vnet}
 ipam: binary
 podLinks: ["azv*"]
 probes:
-  # In the old bridge mode a pod has no route of its own.
+  # Only transparent mode gives each pod a route of its own. The older bridge mode does not.
   - name: pod-routes
     condition: RoutesReady
     family: each
     when: {config: {mode: transparent}}
-    # Chained, Antrea moves each pod's route to its gateway.
+    # When Antrea is chained, it moves each pod's route to antrea-gw0.
     unless: {pluginType: antrea}
     builtin: pod-routes

@@ -5,7 +5,8 @@ kind: Profile
 name: calico-policy
 match: {pluginType: [aws-cni, azure-vnet], primary: true, fileExists: /var/lib/calico/nodename}
 probes:
-  # The file outlives an uninstall, so a Felix that was never seen is no cause for doubt.
+  # /var/lib/calico/nodename outlives an uninstall of Calico, so the probe is skipped if Felix has never answered on
+  # this node.
   - name: felix
     condition: CNIPluginReady
     http: {url: "http://127.0.0.1:9099/readiness", ifNeverSeen: skip}

@@ -11,7 +11,8 @@ ipam: binary
 podLinks: ["cali*", vxlan.calico, vxlan-v6.calico]
 disable: [node/forwarding]
 probes:
-  # Every ADD stats this file, then calls the API server (cni-plugin/pkg/plugin/plugin.go).
+  # Calico's CNI plugin refuses every pod while the nodename file is missing. It then calls the API server, for which it
+  # needs a valid token (cni-plugin/pkg/plugin/plugin.go).
   - name: nodename
     condition: CNIPluginReady
     unless: {config: {nodename_file_optional: true}}
@@ -24,19 +25,20 @@ probes:
     when: {config: {kubernetes.kubeconfig: "/*"}}
     unless: {config: {policy.k8s_auth_token: "*"}}
     token: {kubeconfig: "${config.kubernetes.kubeconfig}"}
-  # ADD waits for this URL, and fails without it (plugin.go). Without IPv4, localhost may resolve otherwise for us.
+  # Calico's CNI plugin waits for the URL in `readiness_gates`, and refuses the pod if it does not answer (plugin.go).
+  # The probe is for IPv4 only, as localhost may resolve differently for the agent on an IPv6 node.
   - name: readiness-gate
     condition: CNIPluginReady
     family: IPv4
     when: &gated {config: {readiness_gates.0: ["http://localhost:*", "http://127.0.0.1:*"]}}
     http: {url: "${config.readiness_gates.0}"}
-  # Without Felix an ADD succeeds, and the pod reaches nobody. Its health port can be off or moved.
+  # Without Felix a new pod gets an address, but reaches nobody. Felix's health port can be turned off or moved.
   - name: felix
     condition: CNIPluginReady
     unless: *gated
     http: {url: "http://127.0.0.1:9099/readiness", ifNeverSeen: warn}
     remedy: See whether calico-node is running and ready on this node, and read its log.
-  # Felix says 200 through every BGP fault. VXLAN needs no BGP, though BIRD may run beside it.
+  # Felix stays ready through every BGP fault, so BGP has its own probe. A VXLAN node needs no BGP, even if BIRD runs.
   - name: bgp
     condition: RoutesReady
     family: each
@@ -70,7 +72,8 @@ probes:
     family: each
     unless: &no-ipv4 {facts: {family: ipv4}, config: {ipam.assign_ipv4: false}}
     builtin: pod-routes
-  # Felix turns it on as it starts (felix/dataplane/linux/int_dataplane.go); ADD does so for the pod's link alone.
+  # Felix turns IP forwarding on only as it starts (felix/dataplane/linux/int_dataplane.go). The CNI plugin turns it on
+  # only for a new pod's own interface.
   - name: forwarding
     condition: KernelReady
     family: each
@@ -89,14 +92,15 @@ probes:
       - {config: {ipam.type: calico-ipam}, facts: {node.name: ""}, linkExists: vxlan.calico}
     unless: *external
     link: {name: vxlan.calico}
-  # The eBPF dataplane carries IPv6 on vxlan.calico, and removes this link (int_dataplane.go).
+  # The eBPF dataplane carries IPv6 on vxlan.calico and removes vxlan-v6.calico, so that interface is checked only if it
+  # exists (int_dataplane.go).
   - name: vxlan-ipv6
     condition: InterfacesReady
     family: IPv6
     when: {linkExists: vxlan-v6.calico, nodeAnnotation: {projectcalico.org/IPv6VXLANTunnelAddr: "*"}}
     link: {name: vxlan-v6.calico}
-  # tunl0 comes with the kernel module, so its being there says nothing. In CrossSubnet mode only peers on
-  # other subnets need it.
+  # tunl0 appears whenever the ipip module is loaded, so only the Node's annotation shows that Calico uses IPIP. In
+  # CrossSubnet mode only peers on other subnets need the tunnel.
   - name: ipip
     condition: InterfacesReady
     when: &ipip {config: {ipam.type: calico-ipam}, nodeAnnotation: {projectcalico.org/IPv4IPIPTunnelAddr: "*"}}
@@ -105,7 +109,7 @@ probes:
       link: tunl0
       to: "${peer.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"
       via: "${peer.annotations[projectcalico.org/IPv4Address]:-}"
-  # The eBPF dataplane can leave these addresses off.
+  # With the eBPF dataplane the tunnel interfaces may have no address, so a missing address only warns.
   - name: vxlan-address
     condition: InterfacesReady
     severity: warn
@@ -121,8 +125,8 @@ probes:
     unless: *external
     address: {link: tunl0, ip: "${node.annotations[projectcalico.org/IPv4IPIPTunnelAddr]}"}
 
-  # Blocks are in no Node, but a peer's tunnel address lies in one. Felix routes it through the tunnel, or in
-  # CrossSubnet mode straight to the peer (vxlan_mgr.go).
+  # A Node does not list its Calico address blocks, so the probe looks up the peer's tunnel address, which lies in one.
+  # Felix routes it through the tunnel, or in CrossSubnet mode straight to the peer (vxlan_mgr.go).
   - name: vxlan-routes
     condition: RoutesReady
     family: IPv4
@@ -162,7 +166,8 @@ probes:
     when: *tunnelled
     unless: *diverted
     builtin: calico-block-routes
-  # These come by BGP, and a node that peers with its router may learn a default route alone.
+  # IPIP routes to peers come by BGP. They are optional, as a node that peers with its router may learn only a default
+  # route.
   - name: ipip-routes
     condition: RoutesReady
     family: IPv4
@@ -174,7 +179,7 @@ probes:
       via: *address
       optional: true
       tunnel: {link: tunl0, anyGateway: true}
-  # With no tunnel, a peer may have no block yet.
+  # With no tunnel, a peer may have no address block yet and so no route, which is why missing routes only warn.
   - name: bgp-routes
     condition: RoutesReady
     family: each
@@ -187,7 +192,8 @@ probes:
         projectcalico.org/IPv6VXLANTunnelAddr: ""
     unless: *diverted
     peerRoutes: {to: any}
-  # For policy alone: pods are in the Nodes' pod CIDRs, which something else routes. Canal has its own probes.
+  # With host-local, Calico only enforces policy, and something else routes the Nodes' pod CIDRs. Canal is left out, as
+  # it has its own probes.
   - name: peer-routes
     condition: RoutesReady
     family: each

@@ -19,7 +19,8 @@ probes:
       See whether Cilium's pod on this node is running, and read its log. If Cilium was removed,
       take it out of ${network.file} too, or remove that file if it is Cilium's own.
   - {name: api, condition: CNIPluginReady, requires: agent, liveness: true, builtin: cilium-api}
-  # For when the socket is not mounted. The port can be moved. Pods still work while the API server is away.
+  # The health port shows a frozen Cilium agent even if its socket is not mounted. The port can be moved. The header
+  # keeps an API server outage, during which pods still work, from failing the check.
   - name: health
     condition: CNIPluginReady
     requires: agent
@@ -29,19 +30,19 @@ probes:
       ifNeverSeen: warn
   - {name: pool, condition: IPAMReady, family: each, requires: api, when: {primary: true}, builtin: cilium-pool}
 
-  # The agent makes it in every mode (pkg/datapath/loader/netlink.go).
+  # Cilium's agent creates cilium_host in every routing mode (pkg/datapath/loader/netlink.go).
   - name: host-link
     condition: InterfacesReady
     when: &routing {primary: true}
     link: {name: cilium_host}
-  # With delegated IPAM the router's address may be link-local.
+  # With delegated IPAM, cilium_host may have only a link-local address, so its address is not checked then.
   - name: host-address
     condition: InterfacesReady
     severity: warn
     requires: host-link
     when: {primary: true, config: {ipam.type: ""}}
     address: {link: cilium_host}
-  # The agent removes a tunnel link that it does not use, so one that is there is needed (netlink.go).
+  # Cilium removes a tunnel interface that it does not use, so one that exists must be up (netlink.go).
   - name: vxlan
     condition: InterfacesReady
     when: {primary: true, linkExists: cilium_vxlan}
@@ -53,8 +54,8 @@ probes:
   - {name: tunnel, condition: InterfacesReady, when: *routing, builtin: cilium-tunnel}
 
   - {name: own-range-route, condition: RoutesReady, family: each, when: *routing, builtin: cilium-own-range-route}
-  # The default IPAM ignores the Node's pod CIDR, native routing may leave peers to the routers,
-  # and eBPF host routing does without these routes.
+  # Missing routes to peers only warn. Cilium's default IPAM ignores the Node's pod CIDR, native routing may leave peers
+  # to the routers, and eBPF host routing does not use the kernel's routes.
   - name: peer-routes
     condition: RoutesReady
     family: each
@@ -62,7 +63,8 @@ probes:
     when: {primary: true, linkHolds: {cilium_host: "${node.podCIDR}"}}
     peerRoutes: {onLinkOnly: true, tunnel: {link: cilium_host, anyGateway: true}}
 
-  # Cilium turns the filter off, and systemd may turn it on again. The larger of the two values counts.
+  # Cilium turns rp_filter off, and systemd may turn it on again. The kernel uses the larger of an interface's value and
+  # that of `all`, so both are checked.
   - name: rp-filter
     condition: KernelReady
     family: IPv4

@@ -7,16 +7,16 @@ match: {pluginType: cni-kindnet}
 podLinks: ["knet*"]
 disable: [node/forwarding]
 probes:
-  # It adds a route only for a node that is reached without a gateway (pkg/node/routes.go).
+  # kindnet adds a route only for a node that is reached without a gateway (pkg/node/routes.go).
   - name: peer-routes
     condition: RoutesReady
     family: each
     peerRoutes: {needs: "${peer.ip}", onLinkOnly: true, tunnel: {link: "knet-*", anyGateway: true}}
   - {name: pod-routes, condition: RoutesReady, family: each, builtin: pod-routes}
-  # Pods are routed, and no ADD turns forwarding on (cmd/cni-kindnet).
+  # The kernel routes kindnet's pods, and its CNI plugin never turns IP forwarding on (cmd/cni-kindnet).
   - name: forwarding
     condition: KernelReady
     family: each
-    # With no cluster, IPv4 is assumed.
+    # With no API server the agent assumes IPv4, so the IPv4 probe is left out if the config has only an IPv6 range.
     unless: {facts: {family: ipv4}, config: {ranges.0: "*:*", ranges.1: ""}}
     forwarding: {links: [all]}

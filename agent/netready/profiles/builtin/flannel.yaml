@@ -13,7 +13,7 @@ probes:
   - name: pod-range
     condition: IPAMReady
     builtin: pod-range
-    # A pod does get an address, but not one that peers route.
+    # With the wrong range a trial pod still gets an address, so it must also reach its peers to overrule the failure.
     overruledBy: peers
     requires: subnet-file
     # With etcd as its store, flannel ignores the Node's pod CIDR.
@@ -47,7 +47,7 @@ probes:
     requires: overlay
     when: &routed {nodeAnnotation: {flannel.alpha.coreos.com/backend-type: [vxlan, host-gw]}}
     peerRoutes:
-      # Direct routes serve host-gw, and vxlan with DirectRouting.
+      # A route straight to the peer's public IP counts too, as host-gw and vxlan with DirectRouting add those.
       via: &address "${peer.annotations[flannel.alpha.coreos.com/public-ip]}"
       needs: &backend "${peer.annotations[flannel.alpha.coreos.com/backend-type]}"
       # flanneld ignores a peer with another backend, and does not compare VNIs (pkg/backend/vxlan/vxlan_network.go).
@@ -92,7 +92,8 @@ probes:
         remote: *address6
         vni: "${peer.annotations[flannel.alpha.coreos.com/backend-v6-data].VNI:-}"
 
-  # flanneld removes the link whenever it stops (flannel: pkg/backend/wireguard/device.go).
+  # flanneld removes flannel-wg whenever it stops, so a failure waits as long as a daemon's upgrade may take (flannel:
+  # pkg/backend/wireguard/device.go).
   - name: wireguard
     condition: InterfacesReady
     family: IPv4
@@ -101,7 +102,8 @@ probes:
       - &wireguard {nodeAnnotation: {flannel.alpha.coreos.com/backend-type: wireguard}}
       - {facts: {node.name: ""}, linkExists: flannel-wg}
     link: {name: flannel-wg}
-  # One route covers every peer. IPv6 has a link of its own in the default mode only (wireguard.go).
+  # With WireGuard one route covers every peer. The link is a glob, as in the default mode IPv6 has an interface of its
+  # own (wireguard.go).
   - name: wireguard-routes
     condition: RoutesReady
     family: each

@@ -10,7 +10,8 @@ match:
   - {pluginType: gke}
 podLinks: ["veth*", "gke*"]
 probes:
-  # Not every veth need be a pod's. Chained, Antrea moves each pod's route to its gateway.
+  # An unrouted veth only warns, as it may not be a pod's. When Antrea is chained, it moves each pod's route to
+  # antrea-gw0.
   - name: pod-routes
     condition: RoutesReady
     family: each

@@ -6,9 +6,9 @@ name: istio
 podSelector: k8s-app=istio-cni-node
 match: {pluginType: istio-cni}
 probes:
-  # Every ADD loads it, for pods outside the mesh too (cni/pkg/plugin/{plugin,kubernetes}.go).
-  # After a reboot it is gone until the node agent is back. A trial pod in an excluded namespace never uses the
-  # token, so it clears nothing.
+  # Istio's CNI plugin loads this kubeconfig for every new pod, in the mesh or not
+  # (cni/pkg/plugin/{plugin,kubernetes}.go). After a reboot the file is gone until Istio's node agent is back. A trial
+  # pod in an excluded namespace never uses the token, so it cannot overrule a failure.
   - name: token
     condition: CNIPluginReady
     liveness: true
@@ -16,7 +16,8 @@ probes:
     overruledBy: nothing
     when: {config: {cni_agent_run_dir: "/*"}}
     token: {kubeconfig: "${config.cni_agent_run_dir}/istio-cni-kubeconfig"}
-  # Only pods in the ambient mesh need it. Its 404 shows that it runs (cni/pkg/nodeagent/cni-watcher.go).
+  # Only pods in the ambient mesh need this socket of Istio's node agent. A 404 from it shows that the agent runs
+  # (cni/pkg/nodeagent/cni-watcher.go).
   - name: ambient
     condition: CNIPluginReady
     severity: warn
@@ -27,8 +28,8 @@ probes:
       status: [200, 404]
     reason: MeshAgentUnreachable
     remedy: &see See whether the istio-cni-node pod on this node is running, and read its log.
-  # With sidecars no ADD needs the agent, but it renews the token. Its readiness port is not on the host's
-  # network, so its log server is asked (cni/pkg/log/uds.go).
+  # With sidecars a new pod does not need Istio's node agent, but that agent renews the plugin's token. Its readiness
+  # port is not on the host's network, so its log socket is asked instead (cni/pkg/log/uds.go).
   - name: agent
     condition: CNIPluginReady
     severity: warn

@@ -10,14 +10,14 @@ match: {pluginType: bridge, networkName: kilo}
 # (pkg/mesh/routes.go).
 disable: [node/peer-routes]
 probes:
-  # The port can be moved (cmd/kg/main.go). ADD does not need the daemon, but peers drop a node that has stopped
-  # checking in (pkg/mesh/backend.go).
+  # A new pod does not need Kilo's daemon, but peers drop a node whose daemon has stopped checking in
+  # (pkg/mesh/backend.go). The health port can be moved (cmd/kg/main.go).
   - name: health
     condition: CNIPluginReady
     overruledBy: peers
     http: {url: "http://${loopback}:1107/health", ifNeverSeen: warn}
-  # Only a leader has this address, and the others keep the link down (pkg/mesh/mesh.go). The link can be renamed,
-  # and the annotation lags when the leader changes.
+  # Only a location's leader has the wireguard-ip annotation, and other nodes keep kilo0 down (pkg/mesh/mesh.go). The
+  # probe only warns, since the interface can be renamed, and the annotation lags when the leader changes.
   - name: tunnel
     condition: InterfacesReady
     severity: warn

@@ -5,20 +5,22 @@ kind: Profile
 name: kube-router
 podSelector: k8s-app=kube-router
 match: {pluginType: bridge, config: {bridge: kube-bridge}}
-# Kilo gives its bridge the same name.
+# Kilo also names its bridge kube-bridge, and must not be taken for kube-router.
 unless: {networkName: kilo}
 disable: [node/peer-routes]
-# An annotation can give the node a range other than its pod CIDR.
+# kube-router's pod-cidr annotation can give the node another range than its pod CIDR, which would look like a stray CNI
+# config.
 warnOnly: [node/stray-config]
 probes:
-  # 500 once a controller has stopped working (pkg/healthcheck/health_controller.go). The port can be off or
-  # moved. ADD does not need the daemon, but peers' routes to this node do.
+  # /healthz answers 500 once one of kube-router's controllers has stopped working
+  # (pkg/healthcheck/health_controller.go). The port can be turned off or moved. A new pod does not need the daemon, but
+  # peers' routes to this node do.
   - name: health
     condition: CNIPluginReady
     overruledBy: peers
     http: {url: "http://${loopback}:20244/healthz", ifNeverSeen: warn}
-  # Straight to the peer, or through a tunnel to it. With --enable-ibgp=false there may be none
-  # (pkg/controllers/routing/network_routes_controller.go, pkg/tunnels/linux_tunnels.go).
+  # kube-router routes a peer's pods straight to the peer, or through a tunnel. With --enable-ibgp=false it may add no
+  # routes (pkg/controllers/routing/network_routes_controller.go, pkg/tunnels/linux_tunnels.go).
   - name: peer-routes
     condition: RoutesReady
     family: each

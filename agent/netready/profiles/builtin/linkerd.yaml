@@ -7,8 +7,8 @@ name: linkerd
 podSelector: k8s-app=linkerd-cni
 match: {pluginType: linkerd-cni}
 probes:
-  # Every ADD reads its pod with this, in the mesh or not (cni-plugin/main.go). The installer renews it
-  # (internal/cni/run.go), and has no endpoint on the host: a good token does not show that it runs.
+  # Linkerd's CNI plugin reads every new pod with this kubeconfig, in the mesh or not (cni-plugin/main.go). Its
+  # installer renews the token (internal/cni/run.go), but a valid token does not show that the installer still runs.
   - name: token
     condition: CNIPluginReady
     liveness: true

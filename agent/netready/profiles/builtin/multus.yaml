@@ -7,7 +7,8 @@ name: multus
 podSelector: app=multus
 match: {pluginType: [multus, multus-shim]}
 probes:
-  # Thin: every ADD reads the pod with this kubeconfig, and waits for the indicator (pkg/multus/multus.go).
+  # Multus's thin plugin reads every new pod with this kubeconfig, and waits for the readiness indicator file
+  # (pkg/multus/multus.go).
   - name: token
     condition: CNIPluginReady
     when: {pluginType: multus, config: {kubeconfig: "/*"}}
@@ -16,12 +17,13 @@ probes:
     condition: CNIPluginReady
     when: {pluginType: multus, config: {readinessindicatorfile: "/*"}}
     file: {path: "${config.readinessindicatorfile}"}
-  # Thick: the shim only passes each call on to the daemon (pkg/server/api/shim.go).
+  # In Multus's thick mode, multus-shim only passes each call on to the daemon (pkg/server/api/shim.go).
   - name: daemon
     condition: CNIPluginReady
     when: {pluginType: multus-shim}
     socket: {path: "${config.daemonSocketDir:-/run/multus}/multus.sock", hostNetwork: true}
-  # The kernel accepts connections for a frozen daemon too. Any answer will do, as early versions refuse a GET.
+  # The kernel accepts connections even for a frozen daemon, so a request is sent too. A 404 or 405 passes, as early
+  # versions of Multus refuse a GET.
   - name: health
     condition: CNIPluginReady
     requires: daemon

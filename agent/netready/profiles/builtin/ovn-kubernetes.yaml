@@ -6,15 +6,16 @@ kind: Profile
 name: ovn-kubernetes
 podSelector: app=ovnkube-node
 match: {pluginType: ovn-k8s-cni-overlay}
-# Forwarding is turned on link by link, and pods' Service traffic is served in the switch.
+# OVN-Kubernetes turns IP forwarding on for single interfaces, so the global sysctl may be off. Open vSwitch handles
+# pods' Service traffic, so the host needs no route for the Service range.
 disable: [node/forwarding]
 warnOnly: [node/service-route]
 probes:
-  # The plugin only passes each call on to this server (cni/types.go).
+  # The CNI plugin only passes each call on to ovnkube-node, through this socket (cni/types.go).
   - name: server
     condition: CNIPluginReady
     socket: {path: /var/run/ovn-kubernetes/cni/ovn-cni-server.sock, hostNetwork: true}
-  # It serves only POST, but its 404 shows that it runs (cni/cniserver.go).
+  # ovnkube-node's CNI server serves only POST, but a 404 shows that it runs (cni/cniserver.go).
   - name: server-api
     condition: CNIPluginReady
     requires: server
@@ -22,13 +23,14 @@ probes:
       url: http://localhost/healthz
       socket: /var/run/ovn-kubernetes/cni/ovn-cni-server.sock
       status: [200, 404]
-  # The node's only way to its pods, which the kubelet's probes take (node/managementport/port_linux.go).
+  # The node, and so the kubelet's probes, reach pods only through ovn-k8s-mp0 (node/managementport/port_linux.go).
   - {name: management-port, condition: InterfacesReady, link: {name: ovn-k8s-mp0}}
   - name: management-address
     condition: InterfacesReady
     requires: management-port
     address: {link: ovn-k8s-mp0, within: "${node.annotations[k8s.ovn.org/node-subnets].default.0:-}"}
-  # Pods do not need these two to reach each other in the shared gateway mode.
+  # In shared gateway mode pods reach each other without the host's routes or IP forwarding, so the probes of both only
+  # warn.
   - name: peer-routes
     condition: RoutesReady
     severity: warn

@@ -5,10 +5,10 @@ kind: Profile
 name: terway
 podSelector: app in (terway,terway-eniip)
 match: {pluginType: terway}
-# terwayd hands out the addresses.
+# terwayd hands out the pods' addresses, so the host needs no IPAM binary.
 ipam: internal
 podLinks: ["cali*"]
-# The Cilium that it may chain has its health port elsewhere (cmd/terway-cli/policy.go).
+# Terway may chain its own Cilium, whose health port is not the usual one (cmd/terway-cli/policy.go).
 disable: [cilium/health]
 probes:
   # Every ADD calls terwayd (plugin/terway/cni.go), which listens before it can serve (daemon/server.go).

@@ -6,15 +6,18 @@ kind: Profile
 name: weave
 podSelector: name=weave-net
 match: {pluginType: weave-net}
-# With no ipam.type, as is usual, the plugin asks the router (plugin/net/cni.go).
+# Weave's plugin runs the IPAM binary that ipam.type names. Usually none is named, and it asks the Weave router for
+# addresses (plugin/net/cni.go).
 ipam: binary
 probes:
-  # The address that the plugin calls (api/weaveapi.go). It says 503 until it is ready (prog/weaver/http.go).
+  # The CNI plugin calls the Weave router on this port (api/weaveapi.go). The router answers 503 until it is ready
+  # (prog/weaver/http.go).
   - name: router
     condition: CNIPluginReady
     overruledBy: peers
     http: {url: &status "http://127.0.0.1:6784/status"}
-  # Otherwise it waits for its peers' consent or for a free range, or has not been asked for an address yet.
+  # Weave's address allocator is not "ready" while it waits for its peers or for a free range, but also before it is
+  # first asked for an address. So the probe only warns.
   - name: allocator
     condition: IPAMReady
     severity: warn
@@ -24,7 +27,8 @@ probes:
     remedy: >-
       See which peers hold the ranges, and run `weave rmpeer` for those that are gone.
       On the node, as root: `curl http://127.0.0.1:6784/status/ipam`
-  # An ADD fails without it (net/veth.go). It gives the bridge its address, so that is not judged.
+  # No pod can be added without Weave's bridge (net/veth.go). The bridge's address is not checked, because adding a pod
+  # sets it.
   - name: bridge
     condition: InterfacesReady
     link: {name: "${config.bridge:-weave}", carrier: false}

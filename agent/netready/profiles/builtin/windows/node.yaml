@@ -12,7 +12,8 @@ probes:
   - {name: required-plugins, condition: CNIConfigReady, builtin: required-plugins, requires: config}
   - {name: binaries, condition: CNIConfigReady, builtin: binaries, requires: config}
 
-  # These only warn. The first two have met no real HNS, and no trial pod can confirm the third.
+  # The two HNS probes only warn, because they have not been tested against a real HNS. `sandboxes` only warns because
+  # no trial pod can confirm its failure on Windows.
   - {name: hns, condition: CNIPluginReady, builtin: hns, severity: warn}
   - {name: hns-networks, condition: CNIPluginReady, builtin: hns-networks, severity: warn}
   - {name: sandboxes, condition: CNIPluginReady, builtin: sandboxes, severity: warn}
