@@ -83,7 +83,7 @@ def _policy_rule(rule: Rule) -> PolicyRule:
 
 
 def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
-    """Makes the daemon that a reply implies. It accepts connections, and gives 404 for other paths."""
+    """Simulates the server behind one of FakeHost's `replies`. Other HTTP paths on it answer 404."""
     state = "frozen" if reply.error == TIMED_OUT else "stopped" if reply.error else "running"
     if name.startswith("/"):
         return name, Daemon(state, http={})
@@ -99,7 +99,7 @@ def _listener(name: str, reply: Reply) -> tuple[Endpoint, Daemon]:
 
 @dataclass
 class _Replies(Daemons):
-    """These daemons return the reply that FakeHost was given, whatever else the request says."""
+    """Simulated servers that return FakeHost's canned `replies`, whatever headers or TLS a request uses."""
 
     replies: Mapping[str, Reply] = field(default_factory=dict)
 

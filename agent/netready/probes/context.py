@@ -1,4 +1,4 @@
-"""What a running probe is handed."""
+"""Defines the Context that every probe gets: the host, the settings, the CNI config and the peers."""
 
 import contextlib
 import posixpath
@@ -66,16 +66,18 @@ class Context:
     settings: Settings
     cni: CniSetup
     family: Family
-    # This is the plugin that the profile matched. The ${config...} facts come from its config.
+    # `call` is the CNI plugin that the probe's profile matched. ${config...} reads that plugin's config.
     call: Call | None = None
     probe: ProbeSpec | None = None
-    # Each profile that applies is listed with the plugin that it matched.
+    # `profiles` pairs each profile that applies to this node with the CNI plugin that it matched.
     profiles: tuple[tuple[Profile, Call | None], ...] = ()
-    # A remedy may name the pod of a profile that does not apply, so all profiles are listed here.
+    # `known_profiles` also has the profiles that do not apply to this node, because a remedy may need the pod
+    # selector of one of them.
     known_profiles: tuple[Profile, ...] = ()
-    # This error is set if a hung read leaves it open whether the probe applies. The probe is then Unknown.
+    # `undecided` is set if a hung file read leaves it open whether the probe applies to this node. The probe
+    # then reports Unknown.
     undecided: Unreadable | None = None
-    # A probe notes here each secret that it handles, and the engine redacts them from the probe's result.
+    # A probe adds each secret that it uses to `handled`, and the engine redacts them from the probe's result.
     handled: Secrets = field(default_factory=Secrets, compare=False)
 
     @property
@@ -94,14 +96,14 @@ class Context:
 
     @property
     def network(self) -> Network:
-        """The selected config. Reading this ends the probe as skipped if there is none."""
+        """The CNI config that the runtime selects. If there is none, reading it ends the probe as skipped."""
         if self.runtime and self.cni.selection.network:
             return self.cni.selection.network
         raise Done(skipped("no CNI config is selected"))
 
     @property
     def main(self) -> Call:
-        """The plugin that makes the interface. Reading this ends the probe as skipped if none is seen."""
+        """The CNI plugin that creates a pod's interface. If unknown, reading it ends the probe as skipped."""
         if self.network and self.cni.chain.main:
             return self.cni.chain.main
         raise Done(skipped("the primary network's config cannot be seen from the node"))
@@ -113,7 +115,7 @@ class Context:
 
     @property
     def bridge_or_default(self) -> str:
-        """Names the link whose sysctls apply to pods. A bridge that is yet to be made inherits `default`."""
+        """Names the pods' bridge for a per-interface sysctl, or `default`, which new interfaces inherit."""
         return self.cni.bridge if self.cni.bridge and self.bridge else "default"
 
     @property
@@ -135,7 +137,7 @@ class Context:
         return [address for address in addresses if family_of(address) == self.family]
 
     def held_addresses(self) -> list[Address]:
-        """Lists those of the Node's addresses that are on a link."""
+        """Lists the addresses in the Node's status that an interface of the host really holds."""
         node = self.host.node()
         return [address for ip in (node.addresses if node else ()) for address in self.host.holders(ip)]
 
@@ -169,15 +171,18 @@ class Context:
         return bool(peer.ready_since) and not if_recorded(lambda: self.host.server_reached(moment), True)
 
     def _key_since_ready(self, peer: Node) -> str:
-        """Names a peer by when it became Ready, as a peer that comes back from a reboot is routed anew."""
+        """Returns the key under which the agent remembers that it has seen a route to this peer's pods.
+
+        The key holds the time at which the peer became Ready, so a rebooted peer gets time to be routed
+        again.
+        """
         return f"{peer.ready_since:.0f} {peer.name} IPv{self.family}"
 
     def is_silent(self, peer: Node) -> bool:
-        """Whether a peer on the node's own link ignores ARP, as a dead peer does while its Node still says
-        Ready.
+        """Whether a peer on the node's subnet ignores ARP, as a dead node does before its Node is NotReady.
 
-        Ask only about a peer that looks lost, because asking makes the probe run again on each neighbour
-        event of the uplink.
+        Call this only for a peer whose route looks lost, because the call makes the probe run again on each
+        neighbour event of the uplink.
         """
 
         def unanswered(ip: str) -> bool:
@@ -198,12 +203,15 @@ class Context:
         return Result(Grade.SKIPPED, NO_EVIDENCE, message, "", shown)
 
     def remember_visible(self, subject: Subject, name: str = "") -> None:
-        """Records that the subject works from inside the container, so that its later failure counts."""
+        """Records that something has worked from inside the agent's container, so no mount for it is missing.
+
+        From then on its failure counts as the node's fault.
+        """
         if self.host.confined():
             self.host.remember(subject, name)
 
     def is_visible(self, subject: Subject, name: str = "") -> bool:
-        """Whether a failure of the subject is the node's own, and not the effect of a missing mount."""
+        """Whether a failure of `subject` is the node's fault, and not that of the agent's missing mount."""
         return not self.host.confined() or self.host.has_seen_working(subject, name)
 
     def expand(self, text: str, peer: Node | None = None) -> str:
@@ -214,7 +222,7 @@ class Context:
         return self.expand(text or "", peer).partition("/")[0]
 
     def number(self, value: int | str | None) -> int | None:
-        """Returns a number, or a fact's value. An empty default, as in ${config.mtu:-}, gives None."""
+        """Resolves a profile's number, which may be a ${fact}. Returns None if the fact is empty."""
         if not isinstance(value, str):
             return value
         if not (text := self.expand(value).strip()):
@@ -227,7 +235,7 @@ class Context:
         return [self.expand(template.as_text(pattern)) for pattern in each(patterns)]
 
     def links(self, name: str) -> list[str]:
-        """The links that a pattern matches. A plain name, or a pattern with no match, stands for itself."""
+        """Lists the interfaces that match a name or glob, or just the name itself if none does."""
         name = self.expand(name)
         if not is_pattern(name):
             return [name]
@@ -235,7 +243,7 @@ class Context:
         return sorted(entry for entry in candidates if fits(entry, [name])) or [name]
 
     def paths(self, path: str) -> list[str]:
-        """Works like links(), for a path whose last part may be a pattern. A pattern matches no directory."""
+        """Lists the files that match a glob in a path's last part, or just the path if none does."""
         path = self.expand(path)
         directory, name = posixpath.split(path)
         if not is_pattern(name) or self.host.stat(path):
@@ -279,7 +287,7 @@ class Context:
 
 
 def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
-    """Judges each name that a pattern matched, until one passes. If none does, the first gives the result."""
+    """Checks each interface or file that a glob matched. Returns the first pass, or else the first result."""
     results = []
     for name in names:
         try:
@@ -292,12 +300,13 @@ def first_passing(names: list[str], judge: Callable[[str], Result]) -> Result:
 
 
 def first_fault(faults: Iterator[Result]) -> Result | None:
-    """Returns the first fault, with every later failure added to its subject.
+    """Returns a probe's first fault, with the digests of its later failures added to the result's subject.
 
-    A trial that has overruled the first fault then does not cover a second one that appears behind it.
+    A trial pod overrules a failure by its subject. So when a second fault appears behind one that was
+    overruled, the subject changes, and the failure counts again.
     """
     first = next(faults, None)
-    # The first fault stands even if the rest cannot be read.
+    # The first fault is reported even if the search for further faults meets a pending or failed read.
     with contextlib.suppress(Pending, Unreadable):
         for later in faults:
             if first and later.grade is Grade.FAIL:
@@ -306,7 +315,7 @@ def first_fault(faults: Iterator[Result]) -> Result | None:
 
 
 def if_recorded(read: Callable[[], T], otherwise: T) -> T:
-    """Returns `otherwise` if a snapshot was taken by a release that did not yet make this read."""
+    """Calls `read`, or returns `otherwise` when replaying an older snapshot that lacks that host read."""
     try:
         return read()
     except Unreadable as error:

@@ -1,4 +1,4 @@
-"""The reasons that any probe can be given by the host or the engine, when it cannot judge."""
+"""Declares the reason codes that any probe can get when it is skipped or cannot reach a verdict."""
 
 from netready.model import NO_EVIDENCE, PREREQUISITE_FAILED, Reason, Result, read_pod_log
 from netready.probes.context import Context

@@ -1,6 +1,6 @@
-"""What a kind of probe is, such as `link` or `http`, and the two kinds that wrap others.
+"""Defines Kind, which describes one type of probe that a profile can use, such as `link` or `http`.
 
-registry.py makes those two, `anyOf` and `absent`, from all the rest.
+It also builds `anyOf` and `absent`, the two kinds that wrap other kinds.
 """
 
 import contextlib
@@ -29,27 +29,31 @@ _MOST_ALTERNATIVES = 8
 
 @dataclass(frozen=True)
 class Kind(Generic[T]):
-    # The kind's key is in snake_case here, and a profile writes it in camelCase.
+    # `key` selects this kind of probe in a profile. It is in snake_case here, and in camelCase in YAML.
     key: str
-    # This type validates what a profile gives under the key, and yields the schema.
+    # `values` is the type that validates what a profile writes under `key`. The JSON schema is made from it.
     values: Any
     run: Callable[[Context, T], Result]
-    # The kind asks a daemon, so by default a failure waits long enough to sit out that daemon's upgrade.
+    # `liveness` marks a probe that asks a daemon. By default its failure counts only after a wait that is
+    # long enough for the daemon's upgrade.
     liveness: bool = False
-    # The kind runs a command or makes a request in the background, and a snapshot stores only its result.
+    # `slow` marks a probe that runs a command or makes a request in the background. A snapshot stores its
+    # result, because a replay cannot repeat it.
     slow: bool = False
-    # A profile in one of the host's directories may use this kind only with probes.allowHostExec.
+    # `runs_program` marks a probe that executes a program. A profile from one of the host's directories may
+    # use it only with probes.allowHostExec.
     runs_program: bool = False
-    # The kind's values may use the ${peer...} facts.
+    # `per_peer` allows ${peer...} references in the probe's values.
     per_peer: bool = False
-    # A snapshot stores this in place of the real values, which may be secret.
+    # A snapshot stores `redacted` in place of the probe's real values, such as a URL, which may hold secrets.
     redacted: T | None = None
-    # This function says what is wrong with a profile's values if they would make the probe always fail. See
+    # `flaw` describes a value with which the probe could only ever fail, or returns "". See
     # profiles/flaws.py.
     flaw: Callable[[T], str] = lambda _: ""
-    # A kind that wraps others takes its traits, such as `slow`, from the kinds that its values name.
+    # Only `anyOf` and `absent` set `fitted`. It returns a copy of the kind with the flags, such as `slow`, of
+    # the probes that are wrapped.
     fitted: Callable[[T], "Kind[T]"] | None = None
-    # The schema shows this text, or the docstring of `values` if the text is empty.
+    # The JSON schema shows `description`, or the docstring of `values` if `description` is empty.
     description: str = ""
 
     @property
@@ -71,7 +75,7 @@ class Kind(Generic[T]):
 
 
 class KindChoice:
-    """A set of kinds, of which a mapping in a profile must name exactly one."""
+    """The kinds of probe (`link`, `http` and so on) of which an entry in a profile must use exactly one."""
 
     def __init__(self, kinds: Sequence[Kind[Any]]) -> None:
         self.kinds = kinds
@@ -114,12 +118,12 @@ def _camel(key: str) -> str:
 
 
 def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
-    """Makes the kind `absent` from finders, which are kinds that pass if the thing they describe exists."""
+    """Builds the probe kind `absent`, which inverts one of `finders`: probes that pass if a thing exists."""
     choice = KindChoice(finders)
 
     def run(context: Context, unwanted: Section) -> Result:
-        # A fact that is empty would drop one of the finder's criteria, and the rest could then match
-        # something that is rightly on the node.
+        # An `absent` probe is skipped if a ${fact} in it is empty. The search would lose that criterion, and
+        # could then find something that is rightly on the node.
         for value in msgspec.structs.astuple(getattr(unwanted, choice.kind(unwanted).key)):
             if isinstance(value, str) and "${" in value and not context.expand(value):
                 return skipped(f"{value} is empty on this node", "FactMissing")
@@ -180,13 +184,14 @@ def _first_that_passes(choice: KindChoice, context: Context, alternatives: tuple
         results.append(result)
     if waiting:
         raise Pending
-    # If one alternative fails, the warning of an endpoint that has never answered here is dropped, so that it
-    # cannot hide the failure.
+    # In `anyOf`, a warning normally outranks another alternative's failure. A warning about an endpoint that
+    # has never answered on this node is dropped, so that it cannot hide that failure.
     if any(result.grade is Grade.FAIL for result in results):
         results = [result for result in results if result.grade is not Grade.WARN or result.vouches]
     for grade in (Grade.WARN, Grade.UNKNOWN, Grade.SKIPPED):
         if undecided := next((result for result in results if result.grade is grade), None):
             return undecided
     message = "; and ".join(result.message for result in results)
-    # The joined message identifies the failure, since the first subject says nothing of the other failures.
+    # All alternatives have failed. The first one's subject says nothing of the others, so it is cleared, and
+    # the joined message identifies the failure instead.
     return msgspec.structs.replace(results[0], message=message, subject=None)

@@ -1,8 +1,8 @@
 """Lists the modules that hold probes, and gathers what they define. A new module needs an entry here.
 
-A module may define KINDS, for probes that take values from a profile, and BUILTINS, for those that a
-profile only names. Its FINDERS are what `absent` can take: kinds that pass if a thing is there. Every
-Reason at its top level is gathered too.
+A module may define KINDS, for probes that take values from a profile, and BUILTINS, for probes that a profile
+only names. Its FINDERS are probes that pass if a thing exists, which `absent` inverts. Every Reason at a
+module's top level is gathered too.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ redacted = _CHOICE.redacted
 
 
 def flaws_of(probe: ProbeSpec) -> list[str]:
-    """Lists the mistakes that `validate` reports in a probe that loads. Each starts with the key at fault."""
+    """Lists a probe's mistakes that `netready validate` reports, though they do not stop it from loading."""
     in_remedy = template.misspelt(probe.remedy or "")
     own = filter(None, (_CHOICE.flaw(probe), in_remedy and f"remedy: {in_remedy}"))
     return [*own, *flaws_in(when=probe.when, unless=probe.unless)]

@@ -1,4 +1,4 @@
-"""Writes the commands that remedies offer, and finishes a remedy for this node.
+"""Builds the shell and kubectl commands that a failing probe suggests to the operator in its remedy.
 
 The agent may not list pods, so a command finds the CNI's pod by the label in the CNI's profile.
 """
@@ -27,23 +27,25 @@ from netready.util.commands import (
     with_kubectl,
 )
 
-# k3s keeps the config of its embedded flannel here, under whichever data directory it was given.
+# k3s keeps the CNI config of its embedded flannel at this path below its data directory, which can be moved.
 _K3S_CONF_DIR = "/agent/etc/cni/net.d"
-# The manual promises vendors a command for these phrases in their own remedies (see `podSelector`). A match
-# runs to the end of the phrase's sentence, where the command goes.
+# If a vendor's remedy says "restart the CNI's pod on this node" or "read its log", a kubectl command is added
+# for it. The match runs to the end of that sentence, where the command is inserted.
 _VENDOR_PHRASE = re.compile(
     r"(?:(?P<restart>[Rr]estart the CNI's pod on this node)|read its log).*?(?:\.(?=\s)|$)"
 )
 _VENDOR_POD = re.compile(r"(the CNI's|flannel's) pod on this node")
 _QUOTES_CLOSED = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*+""", re.DOTALL)
-# Probes whose names start with these words are about the primary network, whichever CNI provides it.
+# Probes named node/*, canary/* and trial/* belong to no particular CNI. Their remedies point to the pod of
+# whichever CNI provides the primary network.
 _GENERIC_OWNERS = ("node", "canary", "trial")
 KUBE_PROXY = "k8s-app=kube-proxy"
 # `kubectl logs` and `kubectl exec` can neither select by node nor look in every namespace, so the pods are
 # listed first and piped to them.
 _FOR_EACH = " --no-headers -o custom-columns=:metadata.namespace,:metadata.name | xargs -r -L 1 "
-# The script reads the DaemonSet's template and not the pod, because the controller ignores tolerations that
-# admission has added to a pod when it decides whether to replace it.
+# This script deletes a CNI's pod only if its DaemonSet would replace it on a tainted node. It reads the
+# tolerations of the DaemonSet's template, because the DaemonSet controller ignores those that admission added
+# to the pod.
 _DELETE_IF_REPLACED = (
     " --no-headers -o 'custom-columns=:metadata.namespace,:metadata.name,"
     ':metadata.ownerReferences[?(@.kind=="DaemonSet")].name\' | '
@@ -66,7 +68,7 @@ def is_k3s(context: Context) -> bool:
 
 
 def of_profile(context: Context, remedy: str) -> str:
-    """Fills the facts into a profile's own remedy. A part that needs a missing fact is left out."""
+    """Expands each ${fact} in a profile's remedy. A command or passage with a missing fact is left out."""
     pieces = []
     for part in parts(remedy):
         with contextlib.suppress(template.MissingFact):
@@ -77,8 +79,10 @@ def of_profile(context: Context, remedy: str) -> str:
 
 
 def _quoted_fact(in_command: bool, value: str, before: str) -> str:
-    """Quotes a fact's value. Inside quotes of the profile's own, that quoting would come undone, so a value
-    that needs quoting is treated there as missing.
+    """Shell-quotes the value of a ${fact} for a remedy.
+
+    If the profile has put its own quotes around the fact in a command, the two sets of quotes would cancel
+    out. A value that needs quoting is then treated as missing.
     """
     word = quoted(value)
     if in_command and word != value and not _QUOTES_CLOSED.fullmatch(before.partition("`")[2]):
@@ -87,10 +91,10 @@ def _quoted_fact(in_command: bool, value: str, before: str) -> str:
 
 
 def with_pod_commands(result: Result, owner: str, context: Context) -> Result:
-    """Follows each piece of advice about the CNI's pod with its command.
+    """Adds a kubectl command to each sentence of a remedy that says to restart the CNI's pod or read its log.
 
-    `owner` is the first part of the probe's name, which is usually the name of its profile. A command for
-    the node is left out if the node could not run it.
+    `owner` is the first part of the probe's name, which is usually the name of its profile. Linux commands
+    are left out on a Windows node.
     """
     pieces = result.remedy_pieces or tuple(_pieces_of_vendor_remedy(result.remedy))
     if not context.host.conventions().has_linux_tools:
@@ -137,7 +141,7 @@ def _selector(owner: str, context: Context) -> str | None:
         files = [posixpath.basename(rejection.file) for rejection in context.cni.selection.rejected[:1]]
         return selector_of(context, *(re.sub(r"^\d+-|\.\w+$", "", file) for file in files))
     for call in context.cni.chain.calls:
-        # Multus only hands the pod on to the CNI that sets the node up.
+        # Multus only delegates, so the pod to restart is that of the CNI to which it delegates.
         if not call.primary or call.plugin.type in MULTUS_TYPES:
             continue
         for profile, matched in context.profiles:
@@ -188,7 +192,7 @@ def restart_of(context: Context, name: str) -> str:
 
 
 def restart_by_hand(context: Context) -> str:
-    """Asks the operator to pick the pod to restart, for a CNI whose pod's label is not known."""
+    """Writes the advice to pick the CNI's pod from this node's pods, for when its label is not known."""
     return joined(_ONLY_IF_REPLACED, among_pods_here(context))
 
 
@@ -221,7 +225,8 @@ def dotted(path: str) -> str:
 
 
 def set_sysctls(value: object, *paths: str) -> str:
-    # sysctl(8) ends a name at the first = and expands patterns, so such names are written through /proc.
+    # sysctl(8) ends a name at the first = and expands globs, so a name with those characters is written
+    # through /proc/sys instead.
     if any(character in path for path in paths for character in "=*?[\\"):
         writes = (f"echo {{0}} > {{{number}}}" for number in range(1, len(paths) + 1))
         return on_node(" && ".join(writes), value, *(f"/proc/sys/{path}" for path in paths))
@@ -243,7 +248,7 @@ def unless_in_use(uses: str, deletion: str) -> str:
 
 
 def delete_idle_link(name: str) -> str:
-    """Deletes a link only if nothing uses it, as a config may wrongly name the node's own bond or VLAN."""
+    """Writes a command that deletes an interface only if unused, as it may be the node's bond or VLAN."""
     uses = filled(
         "{{ ip -o address show dev {0} scope global; ip -o link show master {0}; "
         "ip -o link show dev {0} | grep ' master '; ip -d -o link | grep -F {1} | grep -v ' veth '; }}",
@@ -272,7 +277,8 @@ def delete_route(context: Context, route: Route) -> str:
     deletion = filled("ip route delete" + " {}" * len(words), *words)
     if hop.gateway:
         return all_of([deletion])
-    # The containers behind a bridge such as docker0 would be cut off with its route.
+    # The command keeps a bridge's route while the bridge has ports, or containers on docker0 would be cut
+    # off.
     return unless_in_use(filled("ip -o link show master {}", hop.link), deletion)
 
 
@@ -305,7 +311,7 @@ def pin_fdb(mac: str, link: str, remote: str) -> str:
 
 
 def prefer_main(context: Context, table: int) -> str:
-    """Adds a rule that looks up main, except for its default route, ahead of the rule for this table."""
+    """Writes an `ip rule` command that puts main's routes, other than its default route, ahead of `table`."""
     rules: tuple[Rule, ...] = if_recorded(lambda: context.host.rules(context.family), ())
     priorities = [rule.priority for rule in rules if rule.table == table]
     if min(priorities, default=0) < 2:
@@ -315,7 +321,7 @@ def prefer_main(context: Context, table: int) -> str:
 
 
 def set_aside(file: str) -> str:
-    """Renames a config so that the runtime ignores it, and the operator can still put it back."""
+    """Writes a command that renames a CNI config, so that the runtime ignores it but it can be put back."""
     return on_node("mv -- {} {}", file, f"{file}.off")
 
 

@@ -45,7 +45,8 @@ class Match(Section, frozen=True):
     does.
     """
 
-    # A template may leave a key blank. Such a key is refused, or else the profile would match every node.
+    # A Helm template may render a key of a match with no value. That is refused, or else the profile would
+    # match every node.
     needs_values: ClassVar[bool] = True
 
     plugin_type: Annotated[
@@ -109,7 +110,8 @@ Matches = Match | tuple[Match, ...] | None
 class ProbeSpec(Section, frozen=True):
     """One check of the node. It has exactly one kind, such as `link` or `http`."""
 
-    # This class has the keys that all kinds of probe share. engine/formats.py adds one key for each kind.
+    # ProbeSpec has the keys that all kinds of probe share. engine/formats.py adds a key for each kind, such
+    # as `link` or `http`.
 
     name: Annotated[
         Name, Meta(description="Its name within the profile. Elsewhere it is known as `PROFILE/NAME`.")

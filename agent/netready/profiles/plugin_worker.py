@@ -1,8 +1,8 @@
 """The process that holds one vendor's Python plugin: `python -m netready.profiles.plugin_worker NAME`.
 
-It imports the plugin once, and forks for each run of a probe. So a probe can hang, crash or leak
-without touching the agent or another probe. Its reads of the host go back to the agent, which
-thereby knows what to watch.
+It imports the plugin once, and forks for each run of a probe. So a probe can hang, crash or leak without
+touching the agent or another probe. The agent does the probe's host reads for it, and so knows which changes
+on the node should run the probe again.
 """
 
 import io

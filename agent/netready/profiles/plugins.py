@@ -36,7 +36,7 @@ class _Worker:
 
 
 class _Started(msgspec.Struct):
-    """A probe's process sends this message first."""
+    """The first message from a Python probe's process. The agent needs the pid to kill it on a timeout."""
 
     pid: int
 

@@ -116,7 +116,8 @@ class Pool(Section, frozen=True):
             raise ValueError("probes.plugins: Python plugins do not run on Windows")
 
     def selects(self, labels: Mapping[str, str]) -> bool:
-        # A pool that was written for Linux nodes, such as those of one zone, must not taint Windows nodes.
+        # A Windows node is only in pools that select kubernetes.io/os: windows. Otherwise a pool written for
+        # Linux nodes, such as one that selects a zone, could turn taints on for it.
         is_meant = is_windows(self.node_selector) or not is_windows(labels)
         return is_meant and self.node_selector.items() <= labels.items()
 

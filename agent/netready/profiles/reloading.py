@@ -1,4 +1,4 @@
-"""Follows the config file while the agent runs. A bad version never replaces a good one."""
+"""Reloads the config file while the agent runs. An invalid version never replaces a valid one."""
 
 import contextlib
 import hashlib
@@ -27,8 +27,8 @@ class ConfigFile:
         self.whole = self.settings = Settings()
         self.pools: tuple[str, ...] = ()
         self.problem: Problem | None = None
-        # `missing` stays true until a valid config has loaded. Until then the operator's settings are
-        # unknown.
+        # `missing` is true while a config file was named but no valid version of it has loaded. No taint
+        # changes then, since the operator's settings are unknown.
         self.missing = path is not None
         self._path = path
         self._copy = state_dir / "config.yaml" if state_dir else None
@@ -54,7 +54,8 @@ class ConfigFile:
     def current(self, host: AgentHost) -> Settings:
         if self._path:
             self._follow(host, self._path)
-        # Reading the labels through the host records a dependency, so a change of them renews the plan.
+        # The Node's labels select the config's pools. They are read through `host`, so that the engine picks
+        # the probes again when a label changes.
         self._apply(host.node_labels())
         return self.settings
 

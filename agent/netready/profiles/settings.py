@@ -434,7 +434,8 @@ class Settings(Section, frozen=True):
         if not any(scope.taints.enabled for scope in everywhere):
             return
         yield from _empty_keys(written, "taints.enabled", "taints.soft", "taints.budget")
-        # An empty switch in a pool inherits its value, which is a risk only if the switch is on somewhere.
+        # A switch left empty in a pool inherits its value from the top level or an earlier pool. That can add
+        # taints only if the switch is on somewhere.
         switches = ["taints.enabled"]
         if any(scope.taints.soft for scope in everywhere):
             switches.append("taints.soft")
@@ -449,7 +450,7 @@ class Settings(Section, frozen=True):
     def check_written(self, written: Mapping[str, Any]) -> None:
         """Refuses a key with no value if its default would turn taints on or widen them.
 
-        Such a key is most often a template's unset variable, and not the operator's choice.
+        An empty key is most often an unset variable in a template, and not the operator's choice.
         """
         for key in self._risky_empty_keys(written):
             raise ValueError(
@@ -474,7 +475,10 @@ class Settings(Section, frozen=True):
         return settings
 
     def _for_windows(self) -> Self:
-        """Drops what describes Linux nodes, and all that keeps pods off. A pool may then add its own."""
+        """Returns the defaults for a Windows node: no taints, and no Linux CNI settings, plugins or networks.
+
+        A pool that selects Windows nodes can then set its own.
+        """
         return replace(
             self,
             cni=CniSettings(),

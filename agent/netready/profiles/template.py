@@ -8,7 +8,8 @@ from typing import Any
 from netready.util.text import path_steps
 from netready.util.yamlfile import suggestion
 
-# This maps the first part of a fact to the names that may follow it. If none is listed, any path may follow.
+# FACTS maps the first part of a ${fact}, such as `node`, to the names that may follow it. An empty tuple
+# means that the rest of the path is not checked.
 FACTS: dict[str, tuple[str, ...]] = {
     "config": (),
     "network": ("name", "file", "version"),
@@ -18,7 +19,7 @@ FACTS: dict[str, tuple[str, ...]] = {
     "family": (),
 }
 
-# The look-ahead keeps a reference that is never closed from taking quadratic time.
+# The look-ahead keeps the pattern from taking quadratic time on a `${` that is never closed.
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?=[^{}]*+\})([^{}]*?)(?::-([^{}]*))?\}|\$\{")
 _PATH = re.compile(r"[\w-]+(\.[\w-]+|\[[^\[\]]+\])*")
 
@@ -76,7 +77,7 @@ def expand_known(text: str, look_up: Callable[[str], str], write: Callable[[str,
 
 
 def misspelt(text: str) -> str:
-    """Describes the first reference in free text that looks like a fact and is none, or returns ""."""
+    """Returns the error for the first ${a.b} in a remedy that names no known fact, or "" if there is none."""
     for reference in _REFERENCE.finditer(text):
         if "." in (path := reference[1] or "") and _PATH.fullmatch(path):
             try:

@@ -60,7 +60,7 @@ def walk(value: object, key: str = "") -> Iterator[tuple[str, object]]:
 
 
 def children(value: object) -> Iterator[tuple[object, object]]:
-    """Yields what a value directly holds, by written key or by index. A section's empty keys are left out."""
+    """Yields the items of a section, mapping or list by YAML key or index. Unset keys are left out."""
     if isinstance(value, Struct):
         for name, written in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
             if (child := getattr(value, name)) not in (None, (), {}):
@@ -80,7 +80,7 @@ def is_pattern(text: str) -> bool:
 
 
 def fits(value: str, patterns: Iterable[str]) -> bool:
-    """Says whether a pattern fits. An absent value fits only the empty pattern, so "*" means "is set"."""
+    """Whether any of the globs matches a value. An empty value matches only "", so "*" means "is set"."""
     return any(
         value == text or bool(value and is_pattern(text) and _compiled(text).match(value))
         for text in patterns
@@ -126,10 +126,11 @@ def check_api_url(url: str) -> None:
     The error never quotes the whole URL, which may hold a password.
     """
     scheme, _, address = url.rstrip("/").partition("://")
-    # Over http, the token would travel in the clear.
+    # Over plain http, the bearer token would travel unencrypted.
     if scheme.lower() != "https":
         raise ValueError("not an https:// URL such as https://10.0.0.1:6443")
-    # Below a wrong path the server answers 404, which would read as a Node that does not exist.
+    # If the URL had a wrong path, the API server would answer 404, and the agent would take its Node for
+    # deleted.
     if re.search("[/?#@]", address):
         raise ValueError("only a host and a port may follow https://, with no user, path or query")
     host, port = address, "443"

@@ -1,7 +1,7 @@
-"""Converts what the snapshots of releases before 0.3.0 hold of the canary and the trials.
+"""Converts the canary and trial data in snapshots from before release 0.3.0 to the present format.
 
-Those canaries sent UDP echoes, and each node placed the blame alone. So a snapshot has no charge, and one is
-made up for it if the node had published that it was at fault.
+Back then canaries sent UDP echoes, and each node decided alone whether a bad path was its fault. So those
+snapshots lack the controller's blame (a Charge), and one is made up if the node had reported a fault.
 """
 
 from msgspec import Struct, convert, to_builtins
@@ -21,7 +21,8 @@ from netready.proof.surveys import (
     caller_name,
 )
 
-# This maps the name of a read to a field that only its earlier form has.
+# A snapshot's `canary` or `trial` read is in the format from before release 0.3.0 if it has the field named
+# here.
 TELLTALE_FIELDS = {"canary": "observed", "trial": "cut_off"}
 _WORKS = {"ok": True, "lost": False}
 _PHASES: dict[str, CanaryPhase] = {"starting": "starting", "reporting": "reporting", "silent": "silent"}
@@ -44,7 +45,8 @@ class _Legs(Struct):
     to_node: bool | None = None
     from_node: bool | None = None
     between_nodes: bool | None = None
-    # The peer's pod has refused a TCP connection, so only the echo's own port was closed.
+    # `pod_knock` is true if the peer's pod refused a TCP connection. That proves the path works, and only the
+    # UDP echo was lost.
     pod_knock: bool = False
 
 
@@ -88,7 +90,7 @@ class _EchoCanary(Struct):
 
 
 def converted(reads: dict[str, Json], published: Verdict | None) -> dict[str, Json]:
-    """`published` is the node's condition ConnectivityReady."""
+    """Converts an old snapshot's `canary` and `trial` reads, given its ConnectivityReady condition."""
     found, fails = {}, published is not None and published.status == "False"
     cut_off = reads.get("trial", {}).get("cut_off")
     if "canary" in reads:
@@ -97,7 +99,7 @@ def converted(reads: dict[str, Json], published: Verdict | None) -> dict[str, Js
         )
         found["canary"] = _canary(reads["canary"], charges)
     if "trial" in reads:
-        # No trial had to confirm the canary's failures then.
+        # Before release 0.3.0 a canary's failure counted without a trial pod, so all are marked as confirmed.
         failing = cut_off if cut_off == "outdated" else ["out"] if cut_off else []
         found["trial"] = reads["trial"] | {"new_pod_fails": failing, "confirmed": _PROBES}
     return found
@@ -121,7 +123,8 @@ def _canary(stored: Json, charges: list[Charge]) -> Json:
                 found.target, _WORKS.get(found.state), found.endpoint_answers, is_masquerading
             )
             charges += [Charge(check)] * found.peers_succeed
-    # Without a charge, the node had found the fault to be elsewhere, or could not tell.
+    # If the old agent did not blame its own node for a bad path, it had found the fault to be elsewhere or
+    # could not tell. So the node is excused unless it has a charge.
     blame = Blame(tuple(charges), excused=("out",))
     heard = tuple(caller_name(path.peer, family_of(path.address)) for path in paths if path.state == "ok")
     view = CanaryView(_PHASES.get(old.phase, "absent"), Survey((), paths, checks), blame, heard)

@@ -32,8 +32,8 @@ _MATCH_KEYS = ("match", "when", "unless")
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s"\[\]{},:]+|"', re.DOTALL)
 _CONSTANT = re.compile(r"true|false|null|NaN|-?Infinity")
 _NUMBER = re.compile(r"-?[0-9.]++([eE][-+]?[0-9]+)?")
-# Numbers longer than these limits are masked. The lower limit is for keys that are named like a secret, and
-# still lets a match compare a setting such as tokenTTL.
+# A number with more digits than these limits may be a secret, and is masked. The lower limit applies under
+# keys that are named like a secret, and still keeps a short setting such as tokenTTL.
 _LONGEST_NUMBER, _LONGEST_SETTING = 12, 5
 MASK_LETTERS = "xXyYzZwW"
 _LONGEST_COMPARED = 128
@@ -42,9 +42,9 @@ _LEASE_LINE = re.compile(r"\ufeff?FLANNEL_(IPV6_)?(NETWORK|SUBNET|MTU|IPMASQ)\b"
 
 
 class _Masks:
-    """Masks values so that a match still compares them as it did on the node.
+    """Masks strings so that a profile's `match` gives the same answer on a snapshot as it did on the node.
 
-    Two masks share a prefix exactly as far as the real values do, and reveal nothing else.
+    Two masked strings share a prefix exactly as far as the real ones do.
     """
 
     def __init__(self) -> None:
@@ -62,10 +62,13 @@ class _Masks:
 
 @dataclass(frozen=True)
 class Keys:
-    """Holds the keys that the profiles use. The keys of JSON documents are in lower case."""
+    """The CNI config keys, labels and annotations that profiles read, and that a snapshot must keep usable.
 
-    # `in_facts` holds the keys that ${fact} references read. Only their harmless values are kept, because the
-    # snapshot stores the result of any probe that read another value.
+    The keys of JSON documents are in lower case.
+    """
+
+    # `in_facts` holds the keys that ${fact} references read. A snapshot keeps their values only if they
+    # cannot be secrets. If a probe read a secret, the snapshot stores that probe's result instead.
     in_facts: frozenset[str] = frozenset()
     # `in_matches` holds the keys in a `match`, a `when` or an `unless`, which a replay must evaluate again.
     in_matches: frozenset[str] = frozenset()
@@ -117,7 +120,7 @@ def _string(key: str, quoted: str, used: Keys) -> str:
 
 
 def _compared(key: str, value: str, used: Keys) -> str:
-    """Masks the node's value and the profile's pattern in the same way, so that they compare as before."""
+    """Masks a value from the node or a profile's pattern for it, so that the two still compare as before."""
     if secrets.has_plain_shape(value) or secrets.is_harmless(f"config[{key}]", value):
         return value
     blank = masked(value) if secrets.is_secret_name(key) else secrets.mask(value, strict=True)
@@ -148,9 +151,9 @@ def plugin_answer(answer: Exit, known: Secrets) -> Exit:
 
 
 def without_arguments(owner: Owner) -> Owner:
-    """Returns a profile or the settings without the arguments of its probes' commands and requests.
+    """Returns a profile or a secondary network without its probes' command lines and HTTP requests.
 
-    A snapshot holds the results of commands and requests, and so need not hold their arguments.
+    Those may hold secrets, and a replay needs only their results, which the snapshot stores.
     """
     return replace(owner, probes=tuple(map(redacted, owner.probes)))
 
@@ -168,8 +171,8 @@ def written(document: Any, used: Keys, key: str = "", is_match: bool = False) ->
         return document
     if not is_match:
         return secrets.mask(document)
-    # A match's key is a fact or a path into the CNI config. How the node's value was masked depends only on
-    # the last part of that path, so the pattern is masked by that same part.
+    # A pattern in a `match` must be masked like the value that it is compared with. That value was masked by
+    # its own JSON key, so only the last part of the match's path, such as `type` in `ipam.type`, is used.
     if key == "nodeAnnotation" or "${" in document or secrets.is_harmless(key, document):
         return document
     names = [step for step in path_steps(key) if not step.isdecimal()]

@@ -66,7 +66,8 @@ class Recording:
     drop_ins: list[DropIn]
     reads: Mapping[Key, object]
     results: Mapping[str, Result]
-    # Each stored result has the digest() of its probe, so that a replay can tell if the probe has changed.
+    # `digests` has a hash of the definition of each probe whose result is stored, so that a replay can tell
+    # whether the probe has changed since.
     digests: Mapping[str, str]
 
 
@@ -162,7 +163,7 @@ def _is_masked_form(asked: Key, key: Key) -> bool:
 
 
 def _renamed(encoded: Json, original: Key, asked: Key) -> Json:
-    """Masks in a read's answer what was masked in the read's key, such as a link's name, which both hold."""
+    """Masks a name, such as an interface's, in a host read's answer as it was masked in the arguments."""
     text = json.dumps(encoded)
     for was, now in zip(original, asked, strict=True):
         if was != now:
@@ -190,9 +191,9 @@ def probes_by_name(settings: Settings, drop_ins: Sequence[DropIn]) -> dict[str, 
 
 
 def digest(probe: ProbeSpec) -> str:
-    """Hashes all the keys that shape a probe's result.
+    """Hashes the parts of a probe's definition that affect its result.
 
-    The hash is kept too short to confirm a guess at a secret among their values.
+    The definition may hold a secret, so the hash is kept too short to confirm a guess at it.
     """
     key = kind_of(probe).key
     said = _plain([key, getattr(probe, key), probe.timeout, probe.reason, probe.remedy])
@@ -286,7 +287,7 @@ def _answers(stored: list[Json]) -> dict[Key, object]:
 
 
 def _answer(key: Key, entry: Json) -> object:
-    """Decodes a stored answer. A replay trusts what passes here, so an error after this is our own."""
+    """Decodes and validates the stored answer to one host read, so that a damaged snapshot is refused."""
     if key[0] not in READS:
         raise msgspec.ValidationError(f"no read is named {key[0]}")
     if "value" not in entry and "failure" not in entry:

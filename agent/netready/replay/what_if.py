@@ -52,7 +52,7 @@ def run(old: Recording, settings: Settings | None, profiles: Sequence[DropIn]) -
 
 
 def _kept(stored: Sequence[DropIn], profiles: Sequence[DropIn]) -> list[DropIn]:
-    """Drops each stored drop-in that has a new profile's name, or that is a broken file of the same name."""
+    """Drops the snapshot's profiles that a new one replaces, by name or, if broken, by file name."""
     named = {drop_in.profile.name for drop_in in profiles if drop_in.profile}
     files = {posixpath.basename(drop_in.source) for drop_in in profiles}
     return [
@@ -83,7 +83,7 @@ def _withheld(old: Recording, new: Recording) -> frozenset[str]:
 
 
 def _clock(new: Recording) -> Iterator[tuple[Key, bool]]:
-    """Answers the clock reads for each maxAge, from the snapshot's time and each file's modification time."""
+    """Works out for each file probe's maxAge whether the file was too old when the snapshot was taken."""
     probes = snapshot.probes_by_name(new.settings, new.drop_ins).values()
     ages = {age for probe in probes if (age := getattr(getattr(probe, "file", None), "max_age", None))}
     written = (answer.modified for answer in new.reads.values() if isinstance(answer, FileInfo))

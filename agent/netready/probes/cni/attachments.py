@@ -47,8 +47,8 @@ def _on_attachment(verb: str, network: NetworkSettings) -> str:
 
 def _attachment(context: Context, network: NetworkSettings) -> Attachment:
     found = context.host.attachment(str(network.attachment), _ATTACHMENT_PACE) if context.node else None
-    # A bad attachment is Unknown and not a failure. It is not this node's fault, and would fail every node at
-    # once.
+    # A missing or empty NetworkAttachmentDefinition gives Unknown and not a failure. It is not this node's
+    # fault, and a failure would hit every node at once.
     if not found or found.error or not found.config.strip():
         cause = (found and found.error) or "it has no spec.config"
         reason = ATTACHMENT_UNAVAILABLE.then(_on_attachment("get", network))
@@ -126,7 +126,10 @@ def _mtu(context: Context, name: str, wanted: object, refused: bool) -> Result |
 
 
 def _bridge(context: Context, plugin: conflist.Plugin) -> Result:
-    """Judges a bridge by its uplink, as the next ADD makes the bridge and sets it up but adds no uplink."""
+    """Checks the uplink of a secondary network's bridge.
+
+    The bridge plugin creates the bridge and sets it up for the next pod, but never attaches an uplink.
+    """
     name, mtu = str(plugin.get("bridge") or "cni0"), plugin.get("mtu")
     link = context.host.link(name)
     if link and link.kind != "bridge":
@@ -164,13 +167,13 @@ def _functions(context: Context, network: NetworkSettings) -> Result:
         return (
             passed(f"the Node offers {resource}") if resource else skipped("the network does not use SR-IOV")
         )
-    # The links' virtual functions are checked too, because after a reboot the Node may still show what the
-    # device plugin offered before.
+    # The kernel is asked for SR-IOV virtual functions too, because after a reboot the Node may still list the
+    # resources that the device plugin offered before.
     bound = context.host.virtual_functions()
     if any(bound.values()):
         return passed(f"{listed(name for name, count in bound.items() if count)} has virtual functions")
     if resource and not bound:
-        # A virtual machine sees no physical function, so the Node's resources are the only evidence.
+        # A virtual machine sees no SR-IOV physical function, so the Node's resources are the only evidence.
         return passed(f"the Node offers {resource}")
     return reason.failed("no link has a virtual function with a driver", links=list(bound))
 

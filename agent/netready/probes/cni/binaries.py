@@ -1,4 +1,4 @@
-"""Is every binary that an ADD runs there, able to run, and new enough?"""
+"""Checks that each CNI plugin binary that a new pod needs is installed, can run, and is new enough."""
 
 import contextlib
 import posixpath
@@ -43,14 +43,14 @@ VERSION_UNSUPPORTED = Reason(
 
 @dataclass(frozen=True)
 class Need:
-    """A binary that an ADD runs."""
+    """A CNI plugin binary that is run when a pod's network is set up (the CNI's ADD call)."""
 
     name: str
     why: str
     version: str
     bin_dirs: tuple[str, ...]
-    # This is false for a binary that may be run from another directory, or not at all. Its absence only
-    # warns.
+    # `certain` is false for a binary that may be run from another directory, or never. If that binary is
+    # missing, the probe only warns.
     certain: bool = True
 
 
@@ -79,7 +79,8 @@ def needs_of(context: Context, call: Call) -> list[Need]:
 
 
 def locate(context: Context, need: Need) -> tuple[str, FileInfo] | None:
-    # Multus's own directory is optional, so do not skip the probe just because it is not mounted.
+    # Multus may name an extra plugin directory. The search passes over that directory if it is not mounted
+    # into the agent's pod.
     guessed = context.runtime.bin_dirs_guessed or need.bin_dirs != context.runtime.bin_dirs
     return invoke.find(context.host, need.name, need.bin_dirs, guessed)
 
@@ -94,7 +95,7 @@ def present(context: Context) -> Result:
 
 
 def _can_judge(context: Context, need: Need) -> bool:
-    """Leaves out a binary that may never be run, if its directory is not mounted."""
+    """Returns False for an optional plugin binary whose directory is not mounted into the agent's pod."""
     try:
         locate(context, need)
     except Unreadable as error:
@@ -103,7 +104,10 @@ def _can_judge(context: Context, need: Need) -> bool:
 
 
 def may_be_elsewhere(context: Context) -> bool:
-    """Whether the plugin directories are only a guess, and have never been seen to hold anything."""
+    """Whether the CNI plugins may be in a directory that the agent does not know of.
+
+    That is so if the agent had to guess the plugin directories, and has never seen a file in them.
+    """
     bin_dirs = context.runtime.bin_dirs
     return _is_unproven_guess(context) and not any(_holds_files(context, path) for path in bin_dirs)
 
@@ -189,7 +193,10 @@ def versions(context: Context) -> Result:
 
 
 def _version_faults(context: Context, silent: dict[str, str]) -> Iterator[Result]:
-    """Yields each plugin's failure, and notes in `silent` why a plugin gave no answer."""
+    """Yields a failure for each CNI plugin that cannot start, or does not support the config's cniVersion.
+
+    A plugin that does not answer the VERSION call is entered in `silent`, with the cause.
+    """
     unanswered: Exception | None = None
     for need in needs(context):
         found = locate(context, need)
@@ -198,7 +205,7 @@ def _version_faults(context: Context, silent: dict[str, str]) -> Iterator[Result
         try:
             answer = invoke.ask_version(context.host, *found)
         except (Pending, Unreadable) as error:
-            # The loop goes on, so that the other plugins are asked in parallel.
+            # One plugin's pending answer does not stop the loop, so that all plugins are asked in parallel.
             unanswered = error
             continue
         path, supported = found[0], invoke.supported_versions(answer)

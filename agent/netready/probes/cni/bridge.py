@@ -1,4 +1,7 @@
-"""Could the next pod be attached to the bridge, with an MTU that fits? What its ADD repairs is no fault."""
+"""Checks that the next pod could be attached to the CNI's bridge, with an MTU that fits the uplink.
+
+Damage that the bridge plugin repairs when it adds the next pod does not fail the node.
+"""
 
 from ipaddress import ip_interface
 

@@ -1,4 +1,4 @@
-"""Does the runtime have a CNI config, is it the intended one, and could an ADD use its values?"""
+"""Checks that the container runtime has a CNI config, selects the intended one, and can use its values."""
 
 import posixpath
 import re
@@ -61,7 +61,8 @@ MULTUS_DISPLACED = Reason(
 )
 
 
-# These are the reasons for which a runtime refuses a file, by the code that cni/setup.py gives.
+# cni/setup.py says by a reason code why the runtime refuses a CNI config file. This maps each code to its
+# Reason.
 _REJECTIONS = {
     reason.code: reason
     for reason in (
@@ -73,9 +74,9 @@ _REJECTIONS = {
 }
 
 _NETWORK_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.\-]*")
-# Plugins of these two groups give a pod no interface. The first group needs an earlier plugin's result.
+# These CNI plugins give a pod no interface, and fail unless an earlier plugin in the list has made one.
 _ONLY_CHAINED = ("portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "egress-cni")
-# These do without one, so a later plugin can still make the interface.
+# These CNI plugins give a pod no interface, but can run first, so a later plugin may still make one.
 _CONTENT_ALONE = ("loopback", "istio-cni", "linkerd-cni", "kuma-cni", "consul-cni")
 _FLAGS = ("isGateway", "isDefaultGateway", "forceAddress", "ipMasq", "hairpinMode", "promiscMode")
 _SHAPES: dict[str, dict[str, Any]] = {
@@ -145,8 +146,8 @@ def _missing(context: Context) -> Result:
         if context.is_visible(Subject.CONFIG_DIR, directory):
             reason = CONFIG_REMOVED
         elif node and node.ready:
-            # Mounting the directory into the agent's pod may have created it empty, while the runtime uses
-            # another.
+            # The node is Ready, so its runtime has a CNI config somewhere. The runtime may use another
+            # directory, and this empty one may have been created by the agent's own hostPath mount.
             return visibility.cannot_see(context, "config", f"the node is Ready, yet {directory} holds none")
     wanted = f" for the network {context.runtime.default_network}" if context.runtime.default_network else ""
     others = list((context.host.listing(directory) or ())[:10])
@@ -217,7 +218,8 @@ def usable(context: Context) -> Result:
         reason = CONFIG_LOOP if code == CONFIG_LOOP.code else DELEGATE_INVALID
         reason = reason.then(remedies.set_aside(network.file), remedies.restart_of(context, "multus"))
         return reason.failed(message, file=network.file)
-    # When the runtime gives a pod several networks, each must work, but only one has to make an interface.
+    # When the runtime attaches a pod to several networks, each config must be valid, but only one has to
+    # create an interface.
     extra = [call for other in context.cni.selection.extra for call in follow(context.host, other).calls]
     for call in chain.calls + extra:
         try:
@@ -232,7 +234,7 @@ def usable(context: Context) -> Result:
 
 
 def _leaves_no_interface(first: Call) -> bool:
-    """Whether a list that starts with this plugin is known to end with no interface for the pod."""
+    """Whether a CNI config list that starts with the plugin `first` is known to give pods no interface."""
     if first.plugin.type not in _CONTENT_ALONE:
         return first.plugin.type in _ONLY_CHAINED
     return all(plugin.type in (*_ONLY_CHAINED, *_CONTENT_ALONE) for plugin in first.network.plugins[1:])
@@ -240,7 +242,7 @@ def _leaves_no_interface(first: Call) -> bool:
 
 def check_call(call: Call, pod_cidrs: tuple[str, ...]) -> None:
     plugin, network = call.plugin, call.network
-    # Multus names a delegate that has no name of its own.
+    # A network that Multus delegates to may have no name, because Multus then gives it one.
     if not _NETWORK_NAME.fullmatch(network.name) and (network.name or not call.caller):
         raise Invalid(
             f"{network.name!r} is not a valid network name" if network.name else "the network has no name"

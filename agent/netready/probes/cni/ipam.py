@@ -19,9 +19,9 @@ from netready.util.commands import filled, on_node
 from netready.util.text import listed
 
 _NEARLY_FULL = 0.9
-# This command deletes leaked leases. It decides when it is run, so it never acts on stale facts. Other
-# runtimes may share the directory, so a lease counts as leaked only if nothing on the node holds its address
-# or names its container.
+# This shell command, offered in a remedy, deletes leaked host-local leases. It finds them when the operator
+# runs it, so it never acts on stale facts. Other runtimes may share the lease directory, so a lease counts as
+# leaked only if nothing on the node holds its address or names its container.
 _RELEASE_LEAKED = " && ".join(
     (
         "(cd -- {0}",
@@ -37,12 +37,14 @@ _RELEASE_LEAKED = " && ".join(
         'if [ "$id" = "$seen" ] || nsenter --net="$ns" ip -o address; then seen=$id; '
         'elif [ "$(readlink "$ns" || echo "$id")" = "$id" ] && [ -e "$ns" ]; then exit 1; fi; done) '
         '&& [ -n "$held" ]',
-        # A sandbox such as gVisor takes its address out of the kernel, but its processes bear its id.
+        # A sandbox such as gVisor takes its IP address out of the kernel, so leases are also matched against
+        # the container ids in every process's command line and cgroup.
         "ids=$({{ echo \"$pods\"; grep -sahoE '[0-9a-f]{{64}}' /proc/[0-9]*/cmdline /proc/[0-9]*/cgroup; }} "
         "| sort -u; true)",
-        # This is host-local's own lock, so no ADD can take a lease between its check and its removal.
+        # The command takes host-local's own lock, so that no new pod gets a lease between the check and the
+        # removal.
         "exec 9>>lock && flock -w 30 9",
-        # A new lease is spared, as its ADD may still be under way.
+        # A lease younger than ten minutes is kept, because its pod's network may still be being set up.
         "find . -maxdepth 1 -type f -regex './[0-9a-f.:]*' -mmin +10 -printf '%f\\n' | "
         "grep -vxF -e \"$(echo \"$held\" | tr ' /' '\\n' | sort -u)\" | "
         'xargs -r grep -LF -e "$ids" | xargs -r rm -v)',
@@ -156,14 +158,14 @@ def free_addresses(context: Context) -> Result:
 def lease_storage(context: Context) -> Result:
     """host-local can write a lease: its directory is writable, and has space and inodes.
 
-    Every ADD makes a file for its address.
+    host-local records each new pod's address in a file of its own.
     """
     _require_host_local(context)
     directory = hostlocal.lease_directory(context.main)
     state = context.host.storage(directory)
     if state == "immutable":
         return _immutable(directory, _nearest_existing(context, directory))
-    # Every ADD also rewrites the record of the last address that each range set gave.
+    # For each new pod host-local also rewrites last_reserved_ip.N, so that file must not be immutable either.
     for index in range(len(context.cni.range_sets)):
         record = f"{directory}/last_reserved_ip.{index}"
         if if_recorded(partial(_is_immutable, context, record), False):
@@ -203,7 +205,7 @@ def _immutable(directory: str, path: str) -> Result:
 
 
 def _nearest_existing(context: Context, directory: str) -> str:
-    """Finds the nearest directory that exists, since the lease directory is made only by the first ADD."""
+    """Returns the lease directory, or its nearest parent if host-local has not created it yet."""
     with contextlib.suppress(Unreadable):
         while not context.host.stat(directory) and posixpath.dirname(directory) != directory:
             directory = posixpath.dirname(directory)
@@ -217,7 +219,8 @@ def lease_records(context: Context) -> Result:
     """
     _require_ranges(context)
     directory, names = hostlocal.lease_directory(context.main), leases(context)
-    # The ports are counted too, because a new bridge has carrier before it has a port.
+    # A bridge's carrier alone does not show that pods run, because a new bridge has carrier before it has a
+    # port.
     link = None if names else context.bridge
     bridged_pods = link and link.carrier and context.host.port_count(link.name)
     # host-local starts again from the first address when its directory is lost, so only the first few
@@ -243,7 +246,7 @@ def lease_records(context: Context) -> Result:
 def pod_range(context: Context) -> Result:
     """Pods get their addresses from the Node's pod CIDR.
 
-    This matters for a CNI whose peers route by the Node's pod CIDR.
+    With many CNIs other nodes route only that CIDR here, so a pod outside it cannot be reached.
     """
     _require_ranges(context)
     for cidr in (ip_network(text, strict=False) for text in context.node.pod_cidrs):
@@ -283,13 +286,13 @@ def range_overlap(context: Context) -> Result:
 
 
 def _covers_node(context: Context) -> Result | None:
-    # Only addresses that the node holds outside its pod links count. Some clouds list a pod link's address on
-    # the Node too, and go on listing an address that is gone.
+    # Of the addresses in the Node's status, only those on an interface that is not for pods are compared with
+    # the pod range. Some clouds list a pod interface's address too, or go on listing one that is gone.
     held = [address for address in context.held_addresses() if not context.is_pod_link(address.link)]
     for ip_range in context.cni.ranges():
         for address in held:
-            # If the bridge and the uplink share a subnet, only one of them can be routed to, which is a
-            # failure. A smaller overlap makes only some addresses clash.
+            # If the pods' bridge and the node's uplink have the same subnet, the kernel routes it to only one
+            # of them, so the probe fails. A partial overlap makes only some addresses clash, and warns.
             same_subnet = context.cni.bridge and ip_interface(address.cidr).network == ip_range.subnet
             if same_subnet or ip_range.holds(ip_address(address.ip)):
                 reason = RANGE_OVERLAPS_NODE.about(network=ip_interface(address.cidr).network)
@@ -306,7 +309,8 @@ def _covers_node(context: Context) -> Result | None:
 def range_width(context: Context) -> Result:
     """The config's pod range does not cover the peers' pod CIDRs.
 
-    A config for a single machine, with the cluster's whole range, gives out other nodes' addresses.
+    A CNI config written for a single machine often has the cluster's whole range, and so gives out other
+    nodes' pod addresses.
     """
     _require_ranges(context)
     bridge = context.cni.bridge

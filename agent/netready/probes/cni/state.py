@@ -1,4 +1,4 @@
-"""Are the files that plugins keep on the node usable?"""
+"""Checks the files that CNI plugins keep on the node: flannel's subnet file, and cached results."""
 
 from netready.cni import chain
 from netready.cni.gojson import Invalid
@@ -49,7 +49,8 @@ def empty_cache(context: Context) -> Result:
     for directory in ("/var/lib/cni/results", "/var/lib/cni/flannel"):
         if names := context.host.empty_files(directory):
             message = f"{directory} holds empty files, which can keep old pods from being removed"
-            # The command spares new files, because a file that is being written is empty for a moment.
+            # The remedy deletes only empty files older than a minute, because a file that is being written is
+            # empty for a moment.
             cure = on_node("find {} -maxdepth 1 -type f -empty -mmin +1 -print -delete", f"{directory}/")
             return CACHE_FILE_EMPTY.then(cure).warned(message, files=list(names[:10]))
     return passed(

@@ -1,4 +1,4 @@
-"""Does the plugin say, when asked for STATUS, that it can serve ADD?"""
+"""Asks each CNI plugin, with the CNI's STATUS call, whether it is ready to add pods."""
 
 from netready.cni import conflist, invoke
 from netready.host.facts import TIMED_OUT, Exit
@@ -10,9 +10,9 @@ from netready.probes.context import Context
 from netready.probes.daemons.sockets import SEE_DAEMON
 from netready.util.text import listed
 
-# A plugin gives these error codes when it does not know STATUS or cniVersion 1.1.0.
+# A CNI plugin returns these error codes when it does not support cniVersion 1.1.0 or the STATUS call.
 _CANNOT_ASK = (1, 4)
-# These reference plugins do all their work within the call, and need no daemon.
+# These plugins of containernetworking/plugins need no daemon on the node.
 _STANDALONE = ("bridge", "ptp", "portmap", "bandwidth", "firewall", "tuning", "sbr", "vrf", "loopback")
 _LOCAL_IPAM = ("host-local", "static")
 
@@ -66,7 +66,7 @@ def status(context: Context) -> Result:
 
 
 def _needs_no_daemon(context: Context) -> bool:
-    """Whether only reference plugins run, and no profile knows of a daemon behind them."""
+    """Whether the CNI config runs only plugins that need no daemon, and no matching profile probes one."""
     if not context.cni.routed_by_reference_plugin or context.main.plugin.ipam_type not in _LOCAL_IPAM:
         return False
     own = [probe for profile, _ in context.profiles if profile.match for probe in profile.probes]
@@ -89,8 +89,8 @@ def _failure(context: Context, name: str, answer: Exit) -> Result | None:
         return reason.with_remedy(SEE_DAEMON).unknown(f"{name} did not answer STATUS")
     reason, meaning = _CODES.get(code or 0, (PLUGIN_STATUS_FAILED, "fails STATUS"))
     words = ": ".join(str(said[key]) for key in ("msg", "details") if said.get(key))
-    # The config's secrets are redacted here, because the engine does not redact them when a profile from a
-    # labelled ConfigMap runs this check.
+    # The plugin's error may quote a secret from the CNI config. It is redacted here, because the engine does
+    # not redact those secrets for a profile that a vendor delivered in a ConfigMap.
     words = context.cni.secrets.strike(words)
     return reason.failed(f"{name} {meaning}" + (f": {words}" if words else ""), plugin=name, code=code)
 

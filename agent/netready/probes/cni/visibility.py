@@ -1,7 +1,7 @@
-"""Can the agent see the CNI's config and plugins, and is it looking where the runtime does?
+"""Checks that the agent can see the CNI's config and plugins, and looks where the container runtime does.
 
-The runtime keeps the config that it read at its start, so a config file that is damaged now may hide which
-directories the runtime uses.
+A running runtime keeps the settings that it read at its start. If its config file has been damaged since, the
+agent can only guess which CNI directories it uses.
 """
 
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def cannot_see(context: Context, what: str, cause: str) -> Result:
 
 @contextmanager
 def required(context: Context, what: str) -> Iterator[None]:
-    """Ends the probe as Unknown if a path is not mounted. Other probes are only skipped in that case."""
+    """Ends the probe as Unknown, instead of the usual skipped, if it reads a path that is not mounted."""
     try:
         yield
     except Unreadable as error:
@@ -53,9 +53,9 @@ def parses(context: Context) -> Result:
 
 
 def unless_guessed(context: Context, result: Result, setting: object) -> Result:
-    """Turns a failure into Unknown if the runtime may not be using the directories in which it was found.
+    """Turns a failure into Unknown if the CNI directories are a guess, as the runtime's config is damaged.
 
-    `setting` is the operator's cni.confDir or cni.binDirs, whichever names those directories.
+    `setting` is the operator's cni.confDir or cni.binDirs. Unless it is `auto`, nothing was guessed.
     """
     if result.grade is not Grade.FAIL:
         return result

@@ -121,7 +121,8 @@ def http(context: Context, probe: HttpProbe) -> Result:
     if probe.below:
         return _compare(context, name, reply, *probe.below)
     result = _judge_reply(context, probe, name, reply, statuses)
-    # A server error means "not ready". Any other failure may come from another program on that port.
+    # A 5xx status is the daemon saying "not ready", and fails whatever `ifNeverSeen` says. Any other bad
+    # answer may come from another program on that port.
     if result.grade is Grade.FAIL and reply.status >= 500:
         return result
     return sockets.by_history(context, name, probe.if_never_seen, result, reply.error == TIMED_OUT)
@@ -153,7 +154,8 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
             return not_ready(f"the answer of {name} has no {path}")
         if not fits(value, allowed):
             expected = " or ".join(pattern or "empty" for pattern in allowed)
-            # Only the daemon itself would have this field, so the probe fails whatever `ifNeverSeen` says.
+            # A JSON answer with the expected field must come from the daemon itself, so a wrong value fails
+            # whatever `ifNeverSeen` says.
             raise Done(not_ready(f"{path} is not {expected} at {name}", f"{path}: {value}", field=path))
     return passed(f"{name} answers")
 

@@ -35,10 +35,11 @@ TARGET_NOT_ALLOWED = Reason(
 )
 
 
-# An endpoint may be turned off or moved. This is the probe's grade while it has never answered here.
+# A daemon's endpoint may be turned off or moved by its config. `ifNeverSeen` is the probe's grade for as long
+# as the endpoint has never answered on this node.
 IfNeverSeen = Literal["fail", "warn", "skip"]
 
-# The socket, http and grpc kinds share these keys.
+# The profile keys below are shared by the socket, http and grpc probes.
 CaFile = Annotated[
     Text | None,
     Meta(
@@ -101,7 +102,7 @@ class SocketProbe(Section, frozen=True):
 def targets_of(
     context: Context, path: str | None, host: str, port: int | str | None, if_never_seen: IfNeverSeen
 ) -> dict[str, tuple[str, str, int]]:
-    """Maps the name by which messages call each endpoint to its socket path, host and port."""
+    """Returns the socket path, host and port of each endpoint to try, keyed by its name in messages."""
     targets = {}
     if path := context.expand(path or ""):
         targets[path] = (path, "", 0)
@@ -185,8 +186,8 @@ def require_allowed(context: Context, host: str, if_never_seen: IfNeverSeen) -> 
         if ip_address(host).is_loopback or holders:
             return
     message = f"{host} is not an address of this node, and was not tried"
-    # An optional endpoint is skipped and not Unknown, since a healthy node behind NAT does not hold its
-    # Node's address.
+    # If the address is not this node's, a probe with `ifNeverSeen` is skipped and not Unknown. A healthy node
+    # behind NAT does not hold the address in its Node's status.
     optional = if_never_seen != "fail"
     raise Done(skipped(message, TARGET_NOT_ALLOWED.code) if optional else TARGET_NOT_ALLOWED.unknown(message))
 

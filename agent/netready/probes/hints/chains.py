@@ -1,4 +1,4 @@
-"""Walks a packet through firewall chains. It names a rule only where the drop is certain."""
+"""Simulates a packet's way through firewall chains, and names a rule only if it certainly drops it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,10 +6,11 @@ from typing import Literal
 
 from netready.probes.hints.flows import Flow
 
-# The actions `mark` and `next` let the packet go on, and `unknown` may do anything to it.
+# An Action is what a firewall rule does to a packet. After `mark` and `next` the packet goes on to the next
+# rule. `unknown` stands for a target that is not simulated, and may do anything.
 Action = Literal["accept", "drop", "return", "jump", "goto", "mark", "next", "unknown"]
-# A matcher takes a packet and whether it may have been marked. It returns None if the rule tests something
-# that cannot be known.
+# A Matcher says whether a firewall rule matches a packet, or returns None if that cannot be known. Its second
+# argument says whether an earlier rule may have set the packet's mark.
 Matcher = Callable[[Flow, bool], bool | None]
 
 _HOOKS = {
@@ -31,14 +32,14 @@ class FirewallRule:
 @dataclass
 class FirewallChain:
     hook: str = ""
-    # If the chain's policy is to drop, this describes that policy for the hint. Otherwise it is empty.
+    # `drops` is the text to show for a chain whose default policy is to drop. It is empty for other chains.
     drops: str = ""
     rules: list[FirewallRule] = field(default_factory=list)
 
 
 @dataclass
 class Table:
-    # The tool is `nft`, or an iptables command such as `ip6tables-legacy`.
+    # `tool` is the command that manages this firewall table: `nft`, or one such as `ip6tables-legacy`.
     tool: str
     name: str
     families: tuple[int, ...]
@@ -81,7 +82,8 @@ def droppers(tables: list[Table], packet: Flow) -> Iterator[tuple[Table, str]]:
         for chain in table.chains.values()
         if packet.family in table.families and chain.hook in _HOOKS[packet.hook]
     ]
-    # The first pass finds out whether any chain marks the packet.
+    # The chains are walked twice. This first walk only finds out whether any rule may set the packet's mark,
+    # on which the rules of other chains can depend.
     for walk, chain in walks:
         walk.through(chain, certain=True)
     marked = any(walk.marked for walk, _ in walks)
@@ -100,8 +102,9 @@ class _Walk:
     steps: int = 0
 
     def through(self, chain: FirewallChain, certain: bool) -> str:
-        """Returns the rule that drops the packet, or "". `certain` says that the packet surely reaches the
-        chain.
+        """Returns the text of the rule that drops the packet in this chain or one that it jumps to, or "".
+
+        `certain` is false if the packet may not reach this chain at all. No drop is reported then.
         """
         for rule in chain.rules:
             self.steps += 1

@@ -44,7 +44,11 @@ def hints(packets: list[Flow]) -> Iterator[Hint]:
 
 
 def _remedy(table: Table, rule: str, packet: Flow) -> str:
-    """Writes the remedy for a drop. Only a policy gets a fix, as bypassing a rule could open too much."""
+    """Writes the remedy for a firewall that drops pod traffic.
+
+    An ACCEPT command is offered only against a chain's DROP policy. An explicit rule is deliberate, and
+    bypassing it could open too much.
+    """
     if table.tool == "nft":
         return joined(_ALLOW, _LIST, on_node("nft -a list table {} {}", table.nft_family, table.name))
     tool = _tool(table)

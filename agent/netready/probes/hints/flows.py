@@ -1,4 +1,7 @@
-"""What the hints share: the flows that pod traffic needs, a hint itself, and running a tool for one."""
+"""Lists the packets that pod traffic needs, for the firewall, tc and IPsec hints to test.
+
+It also has the Hint type, and runs the tools whose output the hints read.
+"""
 
 import contextlib
 import json
@@ -31,7 +34,8 @@ _NOT_FOR_PODS = ("docker", "br-", "podman", "cni-podman", "virbr")
 class Flow:
     """The first packet of a connection, as the node's firewall would see it.
 
-    A field is None where it is not known. A link is "" where the packet has none, as on input or output.
+    A field is None if it is not known. `arrives_on` is "" for a packet that the node sends, and `leaves_by`
+    is "" for one that it receives.
     """
 
     what: str
@@ -43,7 +47,7 @@ class Flow:
     leaves_by: str | None
     protocol: str = "tcp"
     port: int = _SOME_PORT
-    # A packet to or from the node's pods carries their range here, for use in a remedy's rule.
+    # `pods` is the node's pod range, for the ACCEPT rule in a remedy. It is empty for a tunnel's packets.
     pods: str = ""
 
 
@@ -85,13 +89,16 @@ def needed(host: AgentHost, cni: CniSetup, canaries: Sequence[str] = ()) -> Iter
 
 
 def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[IPNetwork, str]]:
-    """Yields the subnets that are routed to pods, each with an address, for a config that names no range."""
+    """Infers the pod subnets from the routes on veths and bridges, for a CNI config that names no range.
+
+    Each subnet comes with one address inside it.
+    """
     for name in host.link_names()[:_MOST_LINKS]:
         link = host.link(name)
         if not link or link.kind not in ("veth", "bridge") or name.startswith(_NOT_FOR_PODS):
             continue
         routes = host.routes_out(name, family, _ROUTES_TO_SEE)
-        # A link that leads to a router is the node's own way out.
+        # An interface with a route through a gateway is the node's uplink, and not one for pods.
         if any(hop.gateway for route in routes for hop in route.hops):
             continue
         for subnet in (ip_network(route.prefix) for route in routes):
@@ -100,7 +107,11 @@ def _ranges_in_the_kernel(host: AgentHost, family: Family) -> Iterator[tuple[IPN
 
 
 def _routes_to_peers(host: AgentHost, subnets: list[IPNetwork], family: Family) -> Iterator[Route]:
-    """Finds routes to peers' pods. `check` often has no cluster, so ranges like the node's own count too."""
+    """Finds the routes to other nodes' pods.
+
+    `netready check` often has no API server to ask for the pod CIDRs, so a route also counts if it enters a
+    known CNI's tunnel, or its range looks like this node's own pod range.
+    """
     cidrs = {cidr for peer in host.peers() or () for cidr in peer.pod_cidrs}
     names = [name for name in host.link_names() if not name.startswith(("veth", "cali", "lxc"))]
     for name in names[:_MOST_LINKS]:
@@ -112,9 +123,10 @@ def _routes_to_peers(host: AgentHost, subnets: list[IPNetwork], family: Family) 
 
 
 def _is_sibling(other: IPNetwork, own: IPNetwork) -> bool:
-    """The cluster's range is not known, but it is seldom more than 256 times as large as a node's.
+    """Guesses whether `other` is another node's pod range: as large as `own`, and close to it.
 
-    One pod's address does not show how large a node's range is, so the lengths need not match then.
+    The cluster's range is seldom more than 256 times as large as a node's. If `own` is a single pod's
+    address, it does not show how large a node's range is, so the sizes need not match.
     """
     is_as_large = other.prefixlen == own.prefixlen or own.num_addresses == 1 < other.num_addresses
     return is_as_large and other.prefixlen > 8 and other.supernet(8).overlaps(own) and not other.overlaps(own)
@@ -136,7 +148,7 @@ def _of_tunnel(host: AgentHost, hop: Hop) -> Iterator[Flow]:
 class Hint(Struct, frozen=True):
     kind: Literal["firewall", "tc", "ipsec"]
     message: str
-    # This is the rule, filter or policy as its own tool prints it.
+    # `rule` is the firewall rule, tc filter or IPsec policy at fault, as its own tool prints it.
     rule: str
     remedy: str
 

@@ -1,4 +1,4 @@
-"""Which IPsec policy takes pod traffic, and has no association to send it by?"""
+"""Finds an IPsec policy that blocks pod traffic, or captures it and has no security association for it."""
 
 import re
 from collections.abc import Iterator
@@ -27,8 +27,8 @@ def _remedy(policy: str) -> str:
     selector = policy.partition(" dir ")[0]
     words = [word for key in _SELECTOR_KEYS if (value := _value(selector, key)) for word in (key, value)]
     deletion = filled("ip xfrm policy delete" + " {}" * len(words) + " dir out", *words)
-    # The policy is kept while a key daemon runs, since it may be the daemon's own, and without it the traffic
-    # would go out unencrypted.
+    # The remedy does not delete the IPsec policy while an IKE daemon listens. The policy may be that
+    # daemon's, and without it the traffic would go out unencrypted.
     command = remedies.unless_in_use("ss -Hlun '( sport = :500 or sport = :4500 )'", deletion)
     return joined("Bring that tunnel up. If the policy is a leftover, delete it.", command)
 
@@ -40,8 +40,8 @@ def _value(text: str, key: str) -> str:
 
 def _covers(policy: str, packet: Flow) -> bool:
     selector = policy.partition(" dir ")[0]
-    # A policy with a mark, an interface id or a source port takes only selected packets, so it may not take
-    # this one.
+    # An IPsec policy that selects by mark, interface id or source port is ignored, because it is not known
+    # whether pod traffic matches it.
     if _value(policy, "dir") != "out" or any(_value(policy, key) for key in ("mark", "if_id", "sport")):
         return False
     return bool(
@@ -57,5 +57,5 @@ def _lacks_association(policy: str, packet: Flow) -> bool:
     template = policy.partition(" tmpl ")[2]
     far_end = _value(template, "dst") if _value(template, "mode") == "tunnel" else packet.destination
     states = output("ip", "-oneline", "xfrm", "state", "list", "nokeys", "dst", far_end or "")
-    # While the kernel waits for a key daemon, it lists a state with no SPI.
+    # While the kernel waits for an IKE daemon to negotiate, it lists a placeholder state whose SPI is zero.
     return states is not None and all("spi 0x00000000" in line for line in states.splitlines())

@@ -80,7 +80,7 @@ def _is_new(_: Flow, states: str) -> bool | None:
     return any_of({"NEW": True, "UNTRACKED": None}.get(state, False) for state in states.split(","))
 
 
-# Loading one of these match modules tests nothing by itself, so only its options have to be understood.
+# For these iptables modules `-m NAME` tests nothing by itself, so only their options have to be simulated.
 _MODULES = ("comment", "conntrack", "state", "tcp", "udp", "multiport", "mark")
 _TESTS: dict[str, Callable[[Flow, str], bool | None]] = {
     "-s": lambda packet, cidr: is_within(packet.source, cidr),

@@ -43,7 +43,7 @@ def parse(entries: list[Json]) -> list[Table]:
 
 
 def _rules(text: str, statements: list[Json]) -> Iterator[FirewallRule]:
-    """Splits an nft rule into a rule for each statement that acts, with the tests that precede it."""
+    """Splits an nft rule into one FirewallRule for each action in it, with the matches before that action."""
     tests: list[Json | None] = []
     for name, value in (item for statement in statements for item in statement.items()):
         if name == "match":

@@ -6,10 +6,10 @@ from netready.model import Json
 from netready.probes.hints.flows import Flow, Hint, json_output
 from netready.util.commands import joined, on_node, quoted
 
-# The names of Cilium's and Calico's programs start with these.
+# The names of Cilium's and Calico's eBPF programs start with these prefixes.
 _CNI_PROGRAM_PREFIXES = ("cil_", "cali", "bpf_netdev", "bpf_host", "bpf_overlay")
-# These are the opcode of a classic BPF program that returns a constant, and the constant that drops the
-# packet.
+# A classic BPF filter drops every packet if its only instruction is "return" (opcode 6) with the value
+# TC_ACT_SHOT (2).
 _RETURN, _TC_ACT_SHOT = 6, 2
 
 
@@ -33,16 +33,16 @@ def hints(packets: list[Flow], pod_links: set[str], cni_uses_bpf: bool) -> Itera
 
 def _deletion(link: str, side: str, found: Json) -> str:
     words = [link, side, "pref", found["pref"]]
-    # Several programs' filters can share a priority, and a delete command with no handle would remove them
-    # all.
+    # Several BPF filters can share a priority, and `tc filter delete` with no handle would remove them all.
     if found["kind"] == "bpf":
         words += ["protocol", found["protocol"], "handle", found["options"]["handle"], "bpf"]
     return on_node("tc filter delete dev" + " {}" * len(words), *words)
 
 
 def _is_suspect(options: Json, on_pod_link: bool) -> bool:
-    """Whether a BPF filter may be a leftover. Monitoring agents attach programs to the uplink, so there only
-    a program with a CNI's name is suspect.
+    """Whether a tc BPF filter drops everything, or may have been left behind by an earlier CNI.
+
+    Monitoring agents attach programs to the uplink, so there only a program with a CNI's name is suspect.
     """
     match options.get("bytecode", {}).get("insns"):
         case [{"code": code, "k": verdict}] if code == _RETURN:

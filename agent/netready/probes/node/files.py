@@ -13,7 +13,7 @@ from netready.profiles.values import Section, Text, check_path
 from netready.util.timetext import Duration, span, timestamp
 
 _SEE_WRITER = read_pod_log("See whether {pod} is running, and read its log: it writes {path:this file}.")
-# The API server accepts a token for a minute after its expiry, for clocks that differ.
+# The API server accepts a token for a minute after its expiry, to allow for clock skew.
 _TOKEN_LEEWAY = 60
 
 FILE_MISSING = Reason("FileMissing", "A file that the CNI should have written does not exist.", _SEE_WRITER)
@@ -109,8 +109,8 @@ def _token(context: Context, path: str) -> Result:
     expiry = context.host.token_expiry(path)
     if expiry is None:
         return passed(f"{path} holds no token that expires")
-    # Expiry goes by the API server's clock, since the API server checks the token. Snapshots of release 0.1.0
-    # hold only the node's clock.
+    # A token's expiry is judged by the API server's clock, since that server checks the token. Snapshots of
+    # release 0.1.0 hold only the node's clock, which is the fallback.
     expired = if_recorded(lambda: context.host.server_reached(expiry + _TOKEN_LEEWAY), None)
     if context.host.reached(expiry + _TOKEN_LEEWAY) if expired is None else expired:
         return TOKEN_EXPIRED.failed(

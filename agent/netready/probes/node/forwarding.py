@@ -19,7 +19,7 @@ FORWARDING_DISABLED = Reason(
     "forwarding on for the next pod.",
     "Turn forwarding on, and look in sysctl.d for what turned it off.",
 )
-# These are values of the sysctl arp_ignore (net/ipv4/arp.c).
+# With arp_ignore=2 the kernel answers ARP only for senders in the address's own subnet. With 8 it never does.
 _SAME_SUBNET_ONLY, _NEVER = 2, 8
 GATEWAY_SILENT = Reason(
     "GatewaySilent",
@@ -65,8 +65,8 @@ def _judge(context: Context, links: list[str]) -> Result:
             return disabled(switch).warned(f"{message}, and running pods are cut off until then")
         return passed(message)
     if context.family == 4 and links:
-        # For IPv4 the kernel goes by the setting of the link that a packet arrives on, not by the global
-        # switch.
+        # For IPv4 the kernel forwards by the `forwarding` sysctl of the interface that a packet arrives on,
+        # and not by net.ipv4.ip_forward.
         off = [path for link in links if host.sysctl(path := f"net/ipv4/conf/{link}/forwarding") == "0"]
     else:
         forced = [host.sysctl(f"net/ipv6/conf/{link}/force_forwarding") == "1" for link in links]
@@ -98,10 +98,10 @@ def gateway_arp(context: Context) -> Result:
         return reason.failed(
             f"ARP is off on {bridge.name}, the pods' gateway", subject=[bridge.name], link=bridge.name
         )
-    # The kernel uses the larger of the link's value and the `all` value.
+    # For arp_ignore the kernel uses the larger of the interface's value and that of `all`.
     paths = [f"net/ipv4/conf/{link}/arp_ignore" for link in ("all", context.bridge_or_default)]
     values = {path: int(context.host.sysctl(path) or 0) for path in paths}
-    # ptp gives the gateway a /32, so answering only within its subnet silences it too.
+    # The ptp plugin gives the pods' gateway a /32, so with ptp arp_ignore=2 also stops its ARP replies.
     silencing = (_NEVER,) if context.cni.bridge else (_SAME_SUBNET_ONLY, _NEVER)
     if (value := max(values.values())) not in silencing:
         return passed("the node answers pods' ARP requests for their gateway")

@@ -39,7 +39,8 @@ def networks(context: Context) -> Result:
         return skipped("the Host Networking Service does not answer")
     for name in found.names:
         context.host.remember(Subject.HNS_NETWORK, name)
-    # Some CNIs make their network with the first pod, so only one that has been seen is missed.
+    # Some CNIs create their HNS network only for the first pod, so a network counts as missing only if the
+    # agent has seen it before.
     seen = {name for subject, name in context.host.memory().seen if subject is Subject.HNS_NETWORK}
     if gone := sorted(seen.difference(found.names)):
         reason = HNS_NETWORK_MISSING.then(remedies.drop_annotation(context, MEMORY_ANNOTATION))

@@ -1,11 +1,12 @@
-"""Do the kernel's switches and tables leave room for pod traffic?"""
+"""Checks the kernel's IPv6 and bridge netfilter settings, and its conntrack and neighbour tables."""
 
 from netready.model import Reason, Result, passed, skipped
 from netready.probes import remedies
 from netready.probes.context import Context
 
 _NEARLY_FULL = 0.9
-# A full table's count hovers just under its limit, because the kernel keeps dropping old entries.
+# The count of a full conntrack table hovers just under its limit, because the kernel keeps dropping old
+# entries.
 _FULL = 0.995
 
 IPV6_DISABLED = Reason(

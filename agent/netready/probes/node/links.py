@@ -142,7 +142,8 @@ def _link(context: Context, probe: LinkProbe, name: str) -> Result:
     found = existing(context, name)
     seen = {"link": name, "up": found.up, "carrier": found.carrier, "mtu": found.mtu, "mac": found.mac}
     if not found.up:
-        # A link loses its routes when it goes down.
+        # The kernel deletes an interface's routes when it goes down, so the remedy also restarts the CNI's
+        # pod.
         routes = restart_pod("To get its routes back too, restart {pod}.")
         reason = LINK_DOWN.about(link=name).then(remedies.set_link(name, "up"), routes)
         return reason.failed(f"the link {name} is down", subject=[name, "down"], **seen)

@@ -107,7 +107,8 @@ def _bound_broken(value: int, least: int | None, most: int | None) -> str:
 def _cure(name: str, path: str, value: str) -> str:
     if not _PER_LINK.fullmatch(name) or not re.search(r"[*?]", name) or "[" in name:
         return remedies.set_sysctls(value, path)
-    # Links come and go with their pods, and the probe read only a few, so the command keeps the pattern.
+    # Pod interfaces come and go, and the probe read the sysctl of only a few, so the remedy loops over the
+    # glob instead of naming them.
     pattern = f"/proc/sys/{path_of(name)}"
     files = "".join(piece if piece in "*?" else quoted(piece) for piece in re.split(r"([*?])", pattern))
     return remedies.all_of([f'for file in {files}; do echo {quoted(value)} > "$file"; done'])
@@ -121,7 +122,7 @@ def path_of(name: str) -> str:
 
 
 def _paths(context: Context, name: str) -> list[str]:
-    """Lists a sysctl's paths under /proc/sys. Its link may be a pattern, or hold a dot as flannel.1 does."""
+    """Lists a sysctl's paths under /proc/sys. There are several if a glob stands for the interface."""
     match = _PER_LINK.fullmatch(name)
     if not match or not is_pattern(match[3]):
         return [path_of(name)]

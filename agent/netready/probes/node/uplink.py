@@ -1,4 +1,4 @@
-"""Is the node itself on the network?"""
+"""Checks the host's own network: its loopback, its address, and its routes to the API server and Services."""
 
 from ipaddress import ip_address, ip_network
 
@@ -140,18 +140,19 @@ def service_route(context: Context) -> Result:
     own = context.of_family(cidrs)
     if not own:
         return skipped(f"no IPv{context.family} Service range is known")
-    # The first address of the first range is the API server's, which every cluster has.
+    # The route lookup is for the range's first address, which the `kubernetes` Service has in the primary
+    # range.
     network = parse_range(own[0])
     route = context.host.route(str(network[min(1, network.num_addresses - 1)]))
     # kube-proxy rewrites a Service's address and the packet is routed again, so even a route on a link
     # without carrier will do.
     if route.found:
         return passed(f"the node has a route for the Service range {own[0]}", route=str(route))
-    # The remedy offers no command, because a route for this range alone would lift the taint while the
-    # default route is still missing.
+    # The remedy offers no `ip route` command, because a route for the Service range alone would lift the
+    # taint while the default route is still missing.
     reason = SERVICE_RANGE_UNROUTABLE
-    # The second family only warns. Few Services use it, and a pod's packets to them are rewritten before they
-    # are routed.
+    # On a dual-stack node a missing route for the second family's Service range only warns. Few Services use
+    # that family, and a pod's packets to them are rewritten before they are routed.
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
     return grade(f"no route covers the Service range {own[0]}", route=str(route))
 
@@ -176,7 +177,8 @@ def _for_diversion(context: Context, route: Route) -> Reason:
 def hijacked_routes(context: Context) -> Result:
     """The node's own traffic is not routed into a pod link.
 
-    That happens when pod routes cover the node network, or a network manager has adopted pod links.
+    The node's traffic goes astray when pod routes cover the node network, or when a network manager has
+    adopted pod links.
     """
     host, node = context.host, context.host.node()
     default = host.route(ELSEWHERE[context.family])
@@ -205,8 +207,8 @@ def hijacked_routes(context: Context) -> Result:
         return passed(
             "no route sends traffic for the API server, the gateway or other nodes into a link meant for pods"
         )
-    # A diverted gateway address alone only warns. Routes through a gateway name their link, so they keep
-    # working.
+    # The probe fails only if the traffic to the API server or to most peers goes into a pod interface. If
+    # only the gateway's address does, routes through the gateway keep working, as they name their interface.
     serious = (api and len(lost_api) == len(api)) or len(lost_peers) * 2 > len(peers)
     ip, route = next(iter(found.items()))
     where = "other networks" if ip == ELSEWHERE[context.family] else ip

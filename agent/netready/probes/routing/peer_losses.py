@@ -1,4 +1,4 @@
-"""Why a peer counts as lost, how many must be lost for the node to fail, and when the node recovers."""
+"""Decides whether the node fails when it has no working route to the pods of some other nodes (its peers)."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +13,8 @@ from netready.probes.context import Context, Done, if_recorded
 from netready.util.commands import joined, quoted
 from netready.util.text import listed
 
-# Peers are read again at once, then ever more seldom, so that a fleet-wide fault stays cheap.
+# While a peer's route is missing, its Node is read again at growing intervals of up to two minutes, so that a
+# fault on every node does not flood the API server.
 _REREAD_PACE = Pace(2, 120, 20)
 _MOST_BY_HAND = 4
 _SEE_PEERS = "Most peers are routed, so look at {peers} first: is the node up, and its CNI running?"
@@ -75,13 +76,14 @@ class Loss:
 
     reason: Reason
     detail: str
-    # This is false for a route that looks wrong but may work. Such a loss only warns.
+    # `certain` is false for a route that looks wrong but may work. The probe then only warns.
     certain: bool = True
-    # These shell commands put back what the CNI would have set up for this peer.
+    # `cure` has the shell commands that restore the route and tunnel entries that the CNI sets up for this
+    # peer.
     cure: tuple[str, ...] = ()
 
 
-# This maps the name of each peer that can be judged to its loss, or to None if the peer is routed.
+# Judged maps a peer's name to what is wrong with the route to its pods, or to None if nothing is.
 Judged = dict[str, Loss | None]
 Judge = Callable[[Context], Judged]
 
@@ -97,7 +99,7 @@ class _WithOtherPeers(Context):
 
 
 class _WithEveryPeer(Context):
-    """A context in which every peer counts, as a repair must also cover peers that are new or down."""
+    """A context that includes new and NotReady peers, since a manual repair must restore their routes too."""
 
     def serving_peers(self) -> list[Node]:
         return list(self.host.peers() or ())
@@ -112,7 +114,7 @@ class _WithEveryPeer(Context):
 def wrong_fdb_entry(
     mac: str, link: str, remote: str | None, wanted: str, cure: tuple[str, ...]
 ) -> Loss | None:
-    """Judges the address that an FDB entry leads to. Any will do if the peer publishes none."""
+    """Checks that a VXLAN FDB entry leads to the peer's address. Any will do if the peer publishes none."""
     if remote and (not wanted or ip_address(remote) == ip_address(wanted)):
         return None
     leads = f"leads to {remote}, not {wanted}" if remote else "is missing"
@@ -128,16 +130,18 @@ def confirm(context: Context, names: list[str]) -> None:
 
 
 def by_majority(context: Context, judge: Judge) -> Result:
-    """Fails if most of the judged peers are certainly lost, and warns for fewer.
+    """Fails if the routes to most peers' pods are certainly wrong, and warns if fewer are.
 
-    On any doubt the spare peers are judged too. So dead peers that happen to fill the sample fail nobody,
-    and a repair by hand of only the peers that a message named does not pass.
+    When a route is wrong, or the probe has failed before, spare peers from outside the usual sample are
+    checked too. So a sample that happens to be full of dead nodes does not fail this node, and repairing only
+    the routes that a message named does not make it pass.
     """
     judged, is_cured_in_part = judge(context), False
     spares = context.host.spare_peers()
     if spares and (not judged or any(judged.values()) or _has_failed(context)):
         further = judge(_WithOtherPeers(**vars(context), peers=spares))
-        # A single spare does not hold the failure, as it may be a peer that nobody can route.
+        # A probe that has failed goes on failing while most spare peers are unrouted. One spare peer is not
+        # enough for that, as it may be a node that nobody can route to.
         is_cured_in_part = _has_failed(context) and len(further) > 1 and _most_are_lost(further)
         judged |= further
     if not judged:
@@ -149,7 +153,8 @@ def by_majority(context: Context, judge: Judge) -> Result:
     try:
         confirm(context, list(lost))
     except (Done, Pending):
-        # Warn without waiting for the API server, or the probe's earlier failure would go on counting.
+        # A failure must wait until the API server confirms that the unrouted peers still exist. A warning is
+        # returned at once, or else the probe's earlier failure would go on counting.
         if failing:
             raise
     return _report(lost, list(judged), failing, if_recorded(lambda: _by_hand(context, judge), ""))
@@ -160,14 +165,14 @@ def _most_are_lost(judged: Judged) -> bool:
 
 
 def _has_failed(context: Context) -> bool:
-    """Whether the Node already shows lost peers. The Node is asked, as it outlasts the agent's restart."""
+    """Whether RoutesReady is already False for peer routes. The Node keeps that across agent restarts."""
     published = context.host.published(Condition.ROUTES)
     reasons = (PEER_ROUTES_MISSING.code, PEER_ENTRIES_WRONG.code)
     return bool(published and published.status == "False" and published.reason in reasons)
 
 
 def _is_a_zones_fault(context: Context, judged: Judged, spares: tuple[Node, ...]) -> bool:
-    """Whether the outage of one other zone explains every loss. By chance it can fill most of a sample."""
+    """Whether all unrouted peers are in one other zone, which points to that zone's outage, not this node."""
     if not spares:
         return False
     zones = {peer.name: peer.zone for peer in (*(context.host.peers() or ()), *spares)}
@@ -195,9 +200,10 @@ def _report(lost: dict[str, Loss], sampled: list[str], failing: bool, by_hand: s
 
 
 def _by_hand(context: Context, judge: Judge) -> str:
-    """Returns a remedy with commands that restore the lost routes, or "".
+    """Returns a remedy with commands that restore the missing routes to peers' pods, or "".
 
-    The sample must hold every peer, because mending only the sampled peers would hide the fault.
+    It is offered only in a cluster so small that every node is sampled. In a larger one, repairing just the
+    sampled routes would hide the fault.
     """
     if not context.host.saw_all_peers() or len(context.host.peers() or ()) >= SAMPLE_SIZE:
         return ""

@@ -1,4 +1,4 @@
-"""Follows the route to one peer's pods, directly, through a tunnel or by a router, as `peerRoutes` asks."""
+"""Checks the route to one peer's pods for the `peerRoutes` probe: direct, through a tunnel or by a router."""
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -33,8 +33,8 @@ _TUNNEL_KINDS = {
     *("wireguard", "tun", "vxlan", "geneve", "xfrm", "vti", "vti6"),
     *("ipip", "sit", "ip6tnl", "gre", "gretap", "ip6gre"),
 }
-# A tunnel's route counts as an overlay for pods only from these prefix lengths on. A VPN that takes a wider
-# range, such as 10.0.0.0/8, is not there for the pods.
+# A route into another program's tunnel is taken to carry pod traffic only if its prefix is at least this
+# long. A VPN that takes a wider range, such as 10.0.0.0/8, is not there for the pods.
 _WIDEST_OVERLAY = {4: 9, 6: 17}
 
 
@@ -135,7 +135,8 @@ def other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss 
     own, theirs = context.expand(probe.backend.own), context.expand(probe.backend.peer, peer)
     if own == theirs:
         return None
-    # A direct route from before the backend was changed goes on working, so that peer is not lost.
+    # A direct route to the peer keeps working after the CNI's backend is changed, so differing backends are
+    # no fault then.
     route = context.host.route(address_in(context.expand(probe.to, peer)), *pod_source(context))
     if leads_straight_to(context, route, peer, probe.via):
         return None
@@ -143,7 +144,7 @@ def other_backend(context: Context, probe: PeerRoutesProbe, peer: Node) -> Loss 
 
 
 def gateways_to(context: Context, peer: Node) -> set[str]:
-    """Returns the gateways to a peer, with "" among them if the peer is on a link of the node's."""
+    """Returns the gateways of the routes to a peer's node addresses. "" means that the peer is on-link."""
     routes = [context.host.route(ip) for ip in context.of_family(peer.addresses)]
     return {hop.gateway for route in routes for hop in route.live_hops}
 
@@ -176,7 +177,8 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
     # A route with several next hops passes if any of them is right, since the others may be routers.
     loss = None if None in losses else losses[0]
     if loss and not source and (rule := rule_for_pods(context, address_in(to))):
-        # The lookup was for a packet of the node's own, and a pod's packet may be routed otherwise.
+        # The route was looked up for a packet from the node itself. A policy rule may route a pod's packet
+        # differently, so the wrong route only warns.
         return Loss(loss.reason, f"{loss.detail}, but pods may go by table {rule.table}", certain=False)
     if loss and loss.certain and loss.reason == PEER_ROUTES_MISSING:
         return if_recorded(lambda: _with_cure(context, probe, peer, to, route, loss), loss)
@@ -185,8 +187,8 @@ def judge_route(context: Context, probe: PeerRoutesProbe, peer: Node, peers: tup
 
 def _for_leftover(context: Context, route: Route) -> Reason:
     reason = for_dead_link(PEER_ROUTES_MISSING, route)
-    # Only a route without a gateway is offered for deletion. One with a gateway is the CNI's or the default
-    # route, and is needed once the link is back.
+    # If a route's interface has no carrier, the remedy deletes the route only if it has no gateway. One with
+    # a gateway is the CNI's or the default route, and is needed once the carrier is back.
     is_leftover = reason != PEER_ROUTES_MISSING and route.length and not route.hops[0].gateway
     return reason.then(remedies.delete_route(context, route)) if is_leftover else reason
 
@@ -202,8 +204,8 @@ def _with_cure(
             loss, reason=loss.reason.with_remedy(words, remedies.prefer_main(context, route.table))
         )
     network = parse_range(to)
-    # No command is offered if a narrower route would still win, or if the CNI's own route is not known, as
-    # behind a router.
+    # The remedy has no `ip route` command if a more specific route would still win, or if it is not known
+    # which route the CNI would add, as when routers carry pod traffic.
     if route.length > network.prefixlen or probe.router or probe.to != PeerRoutesProbe().to:
         return loss
     return replace(loss, cure=_as_the_cni_routes(context, probe, peer, network))
@@ -212,13 +214,13 @@ def _with_cure(
 def _as_the_cni_routes(
     context: Context, probe: PeerRoutesProbe, peer: Node, network: IPNetwork
 ) -> tuple[str, ...]:
-    """Gives the commands that route a peer as its CNI would, or none if the CNI has several ways."""
+    """Returns the commands that route a peer's pods as the CNI would, or none if that is not known."""
     tunnel = probe.tunnel
     address = context.address(probe.via or "${peer.ip:-}", peer)
     if not address or (tunnel and not (tunnel.mac and tunnel.link.startswith("flannel"))):
         return ()
     if tunnel and (mac := _if_published(context, tunnel.mac, peer).lower()):
-        # flannel's VXLAN gives each node the first address of its range.
+        # flannel gives each node's VXLAN interface the first address of the node's pod range.
         link, gateway = context.expand(tunnel.link), str(network[0])
         route = filled("ip route replace {} via {} dev {} onlink", network, gateway, link)
         return remedies.pin_neighbour(gateway, mac, link), remedies.pin_fdb(mac, link, address), route
@@ -287,10 +289,10 @@ def _by_entries(context: Context, tunnel: Tunnel, peer: Node, to: str, hop: Hop)
 def _through_overlay(
     context: Context, probe: PeerRoutesProbe, peer: Node, to: str, route: Route, hop: Hop
 ) -> Loss | None:
-    """Returns an uncertain loss if the peer's pods are routed into a network that is not the CNI's.
+    """Returns a warning if the peer's pods are routed into a network that is not the CNI's.
 
-    That is a tunnel, or a second link that a policy rule's table names. Only real packets could show where
-    it leads.
+    That network is another program's tunnel, or a second interface that a policy rule selects. Only real
+    packets could show whether it leads to the peer.
     """
     if probe.router or context.is_pod_link(hop.link) or route.length < _WIDEST_OVERLAY[family_of(to)]:
         return None
@@ -304,7 +306,7 @@ def _through_overlay(
 
 
 def _is_a_rules_own_way(context: Context, peer: Node, route: Route, hop: Hop) -> bool:
-    """Whether a table besides main sends the peer's pods out of a link that does not lead to its Node."""
+    """Whether policy routing sends traffic for a peer's pods out of another interface than for the peer."""
     return route.table != MAIN_TABLE and not any(
         context.host.route(ip).leaves_by(hop.link) for ip in context.of_family(peer.addresses)
     )
@@ -328,7 +330,8 @@ def _through_other(
     if not probe.direct or not hop.gateway:
         return lost
     if other_node:
-        # A mesh sends both the peer's pods and the peer itself through the node that leads to its site.
+        # A VPN mesh such as Kilo relays both the peer's pods and the peer itself through one node of the
+        # peer's site, so a route through another node may be right.
         relayed = exact and if_recorded(lambda: hop.gateway in gateways_to(context, peer), False)
         return (
             Loss(PEERS_ON_OTHER_OVERLAY, f"the route to {to} is {route}", certain=False) if relayed else lost
@@ -337,8 +340,8 @@ def _through_other(
     own = context.of_family(context.node.addresses)
     is_general = not route.length or any(ip_address(ip) in parse_range(route.prefix) for ip in own)
     if is_general:
-        # The same probe serves flannel's backends with and without a tunnel, so the link tells whether this
-        # node can tunnel. A pattern stands for one tunnel for each peer.
+        # flannel's vxlan and host-gw backends share one probe, so only the tunnel interface's presence shows
+        # whether this node can tunnel. A tunnel name with a glob means that each peer gets its own tunnel.
         tunnel = context.expand(probe.tunnel.link) if probe.tunnel else ""
         can_tunnel = is_pattern(tunnel) or (tunnel and context.host.link(tunnel))
         if its_gateways and "" not in its_gateways and not can_tunnel:
@@ -348,7 +351,8 @@ def _through_other(
         return lost
     if hop.gateway in its_gateways:
         return None
-    # The gateway may be a router for the pod network, or the peer under its link-local address, so the loss
-    # is certain only for an exact route through another kind of address.
+    # The route's gateway is unknown, but may be a router for the pod network, or the peer's link-local
+    # address. So the route is certainly wrong only if it is for just this peer's pods, and its gateway is not
+    # link-local.
     by_link_local = ip_address(hop.gateway).is_link_local
     return replace(lost, certain=exact and not by_link_local)

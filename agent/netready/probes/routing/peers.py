@@ -33,7 +33,8 @@ from netready.profiles.template import MissingFact
 from netready.profiles.values import Section, Text, check_link
 from netready.util.text import listed
 
-# This many routes are read, which is enough to get past those that DHCP and the link's own addresses bring.
+# This many of an interface's routes are read, which is enough to get past those that DHCP and the interface's
+# own addresses add.
 _ROUTES_TO_SEE = 16
 _FLANNEL_ADDRESS = {4: "public-ip", 6: "public-ipv6"}
 TUNNEL_UNUSED = Reason(
@@ -84,7 +85,8 @@ def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
                 continue
             loss = other_backend(context, probe, peer) or judge_route(context, probe, peer, peers)
         except (MissingFact, ValueError):
-            # The peer does not yet publish what its CNI needs, or publishes nonsense.
+            # A peer is left out if the pod CIDR or CNI annotations on its Node are still missing, or are
+            # malformed.
             continue
         if not loss:
             context.remember_routed(peer)
@@ -98,22 +100,22 @@ def _judge_each(context: Context, probe: PeerRoutesProbe) -> Judged:
 
 
 def _has_died(context: Context, peer: Node, loss: Loss) -> bool:
-    """Whether a lost peer is dead. BGP withdraws its routes before its Node stops saying Ready."""
+    """Whether a route is gone because the peer has died. BGP withdraws it before the Node turns NotReady."""
     return loss.reason.code == PEER_ROUTES_MISSING.code and context.is_silent(peer)
 
 
 def _without_expected_losses(
     context: Context, probe: PeerRoutesProbe, judged: Judged, peers: tuple[Node, ...]
 ) -> Judged:
-    """Takes out, or makes uncertain, the losses that a healthy set-up of this CNI could show too."""
+    """Drops, or turns into warnings, the missing peer routes that this CNI may lack on a healthy node too."""
     remote = {peer.name for peer in peers if peer.name in judged and "" not in gateways_to(context, peer)}
     if probe.on_link_only:
         judged = {name: loss for name, loss in judged.items() if not (loss and name in remote)}
     if not probe.optional:
         return judged
 
-    # A CNI may add routes for peers on the node's own subnet and none for the rest, so each group is
-    # remembered separately.
+    # A CNI may add routes for peers on the node's own subnet and none for the rest, so the agent remembers
+    # for each of the two groups whether it has ever seen routes.
     for kind, names in (("remote", remote & judged.keys()), ("on-link", judged.keys() - remote)):
         routes = f"IPv{context.family} routes to {kind} peers at {probe.to}"
         losses = {name: loss for name in names if (loss := judged[name])}
@@ -174,7 +176,8 @@ def _is_needed(context: Context, probe: PeerTunnelProbe) -> bool:
         return True
     direct = []
     for peer in context.counted_peers():
-        # A peer is left out if it does not yet publish what its CNI needs, or publishes nonsense.
+        # A peer is left out if the pod CIDR or CNI annotations on its Node are still missing, or are
+        # malformed.
         with contextlib.suppress(MissingFact, ValueError):
             direct.append(_is_direct(context, probe, peer))
     return sum(direct) * 2 < len(direct)
@@ -190,7 +193,8 @@ def _is_direct(context: Context, probe: PeerTunnelProbe, peer: Node) -> bool:
 def flannel_address(context: Context) -> Result:
     """Warns if flannel tells peers an address on the node's subnet that the node does not hold.
 
-    An address behind a router may be translated to the node's. For one on the link, peers ask by ARP.
+    An address on another subnet passes, because NAT may translate it to the node's. For one on the same
+    subnet peers ask by ARP, and get no answer.
     """
     ip = context.expand(f"${{node.annotations[flannel.alpha.coreos.com/{_FLANNEL_ADDRESS[context.family]}]}}")
     if context.host.holders(ip) or all(hop.gateway for hop in context.host.route(ip).live_hops):

@@ -77,9 +77,9 @@ def own_range_route(context: Context) -> Result:
 
 
 def _taken_in_part(context: Context, own: Range) -> Result | None:
-    """Judges routes that take a part of the pod range, which one lookup can miss.
+    """Looks for other routes that capture a part of the node's pod range, by looking up several addresses.
 
-    host-local goes round its range, so new pods come to every part of it in time.
+    host-local gives out addresses round-robin, so new pods land in every part of the range in time.
     """
     looked_up = own.spread(_PARTS)
     rivals = [route for ip in looked_up if _is_rival(context, own, ip, route := context.host.route(ip))]
@@ -97,7 +97,7 @@ def _taken_in_part(context: Context, own: Range) -> Result | None:
 
 
 def _is_rival(context: Context, own: Range, ip: str, route: Route) -> bool:
-    """Whether this route would still win once a pod had the address."""
+    """Whether a route that is not the CNI's would still capture `ip` once a pod had that address."""
     if route.kind != "unicast" or any(context.is_pod_link(hop.link) for hop in route.hops):
         return False
     # A route to a single address says nothing of the addresses around it.
@@ -105,7 +105,7 @@ def _is_rival(context: Context, own: Range, ip: str, route: Route) -> bool:
         return False
     if route.table != MAIN_TABLE:
         return _overrides_main(route, ip, context.host.rules(context.family))
-    # ptp gives each pod a route of its own, which beats any other in main.
+    # The ptp plugin gives each pod a host route, which beats any other route in the main table.
     return bool(context.cni.bridge) and route.length > own.subnet.prefixlen
 
 
@@ -120,7 +120,8 @@ def _whole_range(context: Context, own: Range) -> Result:
     ):
         return _diverted(context, str(own.subnet), route)
     link = context.bridge
-    # A bridge without its address, or without carrier, may have no route yet and still be fine.
+    # The pod range's route is not expected yet while the bridge lacks its address, or in some cases its
+    # carrier.
     addressed = bridge and any(
         ip_interface(held.cidr).network == own.subnet for held in host.addresses(bridge)
     )
@@ -141,10 +142,12 @@ def _whole_range(context: Context, own: Range) -> Result:
 
 
 def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
-    """Judges a rival route for the pod range. The kernel prefers an older, equal route to the bridge's, even
-    if the older route's link has no carrier.
+    """Judges a route that sends the node's pod range to another interface than the pods' bridge.
+
+    Of two equal routes the kernel prefers the older one, even if its interface has no carrier.
     """
-    # The bridge's route gets the metric 0 for IPv4. For IPv6 it gets 256, and a tie can go either way.
+    # The bridge's route will have the metric 0 for IPv4, where the older route wins a tie. For IPv6 it will
+    # have 256, and a tie can go either way.
     comes_first = route.metric is not None and route.metric <= (0 if subnet.version == 4 else 255)
     wins = comes_first and route.table == MAIN_TABLE and route.length == subnet.prefixlen
     reason = RANGE_OVERLAPS_LINK.about(range=subnet).then(remedies.delete_route(context, route))
@@ -158,7 +161,7 @@ def _claimed(context: Context, subnet: IPNetwork, route: Route) -> Result:
 
 
 def _overrides_main(route: Route, ip: str, rules: tuple[Rule, ...]) -> bool:
-    """Whether the table that answered comes before the main one, where a pod's route will be put."""
+    """Whether policy rules consult this route's table before main, the table with the CNI's routes."""
     if route.kind != "unicast" or route.table in (MAIN_TABLE, LOCAL_TABLE):
         return False
     for rule in rules:
@@ -210,7 +213,7 @@ def policy_rules(context: Context) -> Result:
 
 
 def _answers(context: Context, table: int) -> bool:
-    """Whether lookups reach this table. The kernel may skip the policy rules until a custom rule is added."""
+    """Whether route lookups still reach a table. The kernel may ignore policy rules until one is added."""
     if table == LOCAL_TABLE:
         return context.host.route("127.0.0.1" if context.family == 4 else "::1").kind == "local"
     route = context.host.route(ELSEWHERE[context.family])
@@ -220,7 +223,7 @@ def _answers(context: Context, table: int) -> bool:
 def pod_rules(context: Context) -> Result:
     """Warns if sampled running pods have lost their policy rules.
 
-    Some CNIs give each pod a rule. A new pod gets its own, so the loss of the others only warns.
+    Some CNIs add a policy rule for each pod. A new pod still gets its rule, so the probe never fails.
     """
     destinations = {rule.destination.partition("/")[0] for rule in context.host.rules(context.family)}
     pods = [pod for pod in sampled_pods(context) if pod.ip]
@@ -239,8 +242,8 @@ def source_tables(context: Context) -> Result:
     for rule in rules:
         if not rule.source or rule.narrowed or rule.table in (0, MAIN_TABLE, LOCAL_TABLE):
             continue
-        # Each table is judged once, unless the rule that named it was leaked. Another pod's rule may name the
-        # same table, and is then judged too.
+        # Each routing table is checked once, through the first pod whose rule selects it. If that rule was
+        # left over from an earlier pod, the next pod's rule for the table is checked too.
         settled = rule.table in judged and judged[rule.table].reason != SOURCE_RULE_LEAKED.code
         if not settled and (link := _forwarding_pod_link(context, address_in(rule.source))):
             judged[rule.table] = _judge_table(context, rule, link, rules)
@@ -266,8 +269,8 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
         return passed("the routing tables that pods' traffic uses have routes")
     evidence: Json = {"table": rule.table, "route": str(route)}
     message = f"routing table {rule.table}, which pods on a secondary interface use, leads nowhere"
-    # An earlier rule may send only the looked-up destination to another table, so the empty table is not
-    # certain.
+    # A higher-priority rule sent the test lookup to another table. The pod's own table may still route other
+    # destinations, so the probe only warns.
     if any(r.priority < rule.priority and r.table == route.table and _is_wide(r) for r in rules):
         return SOURCE_TABLE_EMPTY.warned(message, **evidence)
     has_own_rule = any(r.source == rule.source and r.table == route.table for r in rules)
@@ -282,9 +285,10 @@ def _judge_table(context: Context, rule: Rule, link: str, rules: tuple[Rule, ...
 
 
 def _has_interface_without_table(context: Context) -> bool:
-    """Whether a secondary interface has no routes outside main.
+    """Whether a secondary network interface has no routes outside the main table.
 
-    A table is emptied when its interface is detached, so an empty table is a fault only in this case.
+    Detaching an interface rightly empties its routing table. So an empty table is a fault only if an
+    interface that is still attached has no table.
     """
     host = context.host
     primary = host.route(ELSEWHERE[context.family])
@@ -302,7 +306,7 @@ def _is_wide(rule: Rule) -> bool:
 @dataclass(frozen=True)
 class LocalPod:
     link: str
-    # The address is empty if no route leads to the pod.
+    # `ip` is empty if no route leads to the pod's interface.
     ip: str
 
 
@@ -326,9 +330,9 @@ def sampled_pods(context: Context) -> list[LocalPod]:
 
 
 def pod_source(context: Context) -> tuple[str, str]:
-    """Returns an address and a link from which a pod's packet could come, for use in a route lookup.
+    """Returns a pod's source address and interface, so that a route can be looked up as for a pod's packet.
 
-    Both are empty unless a policy rule could treat such a packet differently from the node's own.
+    Both are empty unless a policy rule could route a pod's packet differently from the node's own.
     """
     host, ranges, nothing = context.host, context.cni.ranges(context.family), ("", "")
     if not ranges or not any(rule.source or rule.narrowed for rule in host.rules(context.family)):
@@ -353,9 +357,10 @@ def pod_source(context: Context) -> tuple[str, str]:
 
 
 def rule_for_pods(context: Context, to: str) -> Rule | None:
-    """Finds a rule that may send a pod's packet for this address to another table than the node's own.
+    """Finds a policy rule that may route a pod's packet to `to` by another table than the node's own packets.
 
-    The kernel cannot be asked about such a rule until a pod's link exists and forwards.
+    The rules are read because the kernel cannot look up a pod's route until a pod's interface exists and
+    forwards.
     """
     subnets = [ip_range.subnet for ip_range in context.cni.ranges(context.family)]
     for rule in context.host.rules(context.family) if subnets else ():

@@ -151,8 +151,8 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
         return ROUTE_MISSING.failed(f"no route leaves by {link}", subject=[link], link=link)
     target = ip_network(to, strict=False)
     found = context.host.route(address_in(to) if target.prefixlen else ELSEWHERE[family_of(to)])
-    # A lookup still succeeds through the default route when a range's own route is lost, so the default route
-    # counts only where the profile allows it.
+    # When a range's own route is lost, the lookup still finds the default route. So for a range the default
+    # route counts only with `link`, `via` or `allowDefault`.
     is_range = 0 < target.prefixlen < target.max_prefixlen
     allow_default = (
         probe.allow_default if probe.allow_default is not None else not is_range or bool(link or via)
@@ -165,8 +165,8 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
     )
     message = f"no route to {to}{wanted}: the kernel finds {found}"
     reason = ROUTE_MISSING
-    # A command is offered only with a gateway and a plain link name, as the route cannot be written without
-    # them.
+    # The remedy has an `ip route replace` command only if the profile names the gateway, and the interface's
+    # name is not a glob.
     if via and not is_pattern(link):
         words = [str(target), *remedies.via(to, via), *(("dev", link) if link else ())]
         words += ["table", str(table)] if table else []
@@ -179,7 +179,7 @@ def _route(context: Context, probe: RouteProbe, link: str) -> Result:
 
 
 def for_dead_link(reason: Reason, found: Route) -> Reason:
-    """Changes the remedy if the route exists and only its link lacks carrier, so there is none to restore."""
+    """Replaces the advice to restore a route if the route is there, and only its interface lacks carrier."""
     if found.usable or not found.hops or not found.found:
         return reason
     link = quoted(found.hops[0].link)

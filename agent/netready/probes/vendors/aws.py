@@ -72,7 +72,8 @@ def pool(context: Context, probe: IpamdPoolProbe) -> Result:
         return skipped(f"{_ENIS} does not describe a pool")
     if found.assigned < found.total:
         return passed("ipamd has a free address")
-    # The wait is timed by ipamd's own record, so that a restart of the agent does not start it again.
+    # How long the pool has been full is taken from ipamd's last assignment, so that a restart of netready
+    # does not reset it.
     full_since = found.last_assignment()
     if not full_since or not context.host.reached(full_since + probe.grows_within):
         return untested(passed("ipamd's pool is full, and may still grow"))

@@ -1,4 +1,4 @@
-"""What Felix's own readiness does not cover: BGP, and the parts of a VXLAN peer's routing."""
+"""Checks what the readiness endpoint of Calico's Felix does not cover: BGP, and VXLAN routing to peers."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,8 @@ def _annotated(context: Context, node: Node, name: str) -> str:
 def bgp(context: Context) -> Result:
     """Calico's BIRD answers, and has an established BGP session if it has any to keep."""
     endpoint = f"BIRD for IPv{context.family}"
-    # With another IPAM, Calico may be installed only for network policy, and then runs no BIRD.
+    # Without calico-ipam, Calico may be installed only for network policy, and then runs no BGP daemon
+    # (BIRD).
     if_never_seen: IfNeverSeen = "warn" if context.fact("config.ipam.type") == "calico-ipam" else "skip"
     try:
         bird = context.host.bird_status(_BIRD_SOCKETS[context.family], context.timeout, context.pace)
@@ -139,7 +140,8 @@ def _judge_entries(context: Context) -> Judged:
     for peer, address in _tunnelled_peers(context):
         for hop in context.host.route(address).live_hops:
             link = context.host.link(hop.link)
-            # The eBPF dataplane's link has no source address, and needs no entries.
+            # With Calico's eBPF dataplane the VXLAN interface has no source address, and needs no neighbour
+            # or FDB entries.
             if link and link.kind == "vxlan" and link.local and link.name.endswith(".calico"):
                 judged[peer.name] = _entries_lost(context, peer, hop.gateway or address, link.name)
     return judged
@@ -157,9 +159,9 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
 def block_routes(context: Context) -> Result:
     """The Calico address blocks of sampled peers are routed.
 
-    A tunnel address has a route of its own, so the one beside it shows whether its block is routed. A peer
-    with no block borrows its address from another's, which is routed too. But Calico can be set to route
-    single addresses only, so a loss is certain only where blocks have been seen.
+    A peer's tunnel address lies in an address block but has a host route, so the probe looks up the address
+    next to it. Calico can be set to route single addresses only, so a missing route fails only on a node
+    where routes to blocks have been seen.
     """
     return by_majority(context, _judge_blocks)
 

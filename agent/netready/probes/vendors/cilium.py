@@ -1,6 +1,6 @@
-"""Cilium's datapath, whose needs depend on a mode that only its agent knows.
+"""Checks Cilium's datapath. What it needs depends on the routing mode, which only Cilium's agent knows.
 
-Without the agent's socket, a state that would break some modes only warns.
+If that agent's socket is not mounted, a state that would break only some modes is a warning.
 """
 
 from ipaddress import ip_address, ip_network
@@ -24,8 +24,8 @@ _SHOW_ADDRESSES = """sh -c 'kubectl exec -n "$0" "$1" -- cilium-dbg status --all
 
 
 def _ask(context: Context) -> CiliumStatus:
-    # The status is large and differs whenever a pod comes or goes, so a changed answer does not bring the
-    # next request forward.
+    # Cilium's status is large and changes whenever a pod comes or goes. So unlike other daemons, Cilium is
+    # not asked again within a second of a changed answer.
     usual = context.pace
     return context.host.cilium_status(_SOCKET, context.timeout, Pace(usual.bad, usual.good, usual.bad))
 
@@ -53,7 +53,7 @@ def _if_the_kernel_routes(
 def api(context: Context) -> Result:
     """Cilium's agent answers on its API socket.
 
-    The kernel accepts connections for a frozen agent too, so this asks something.
+    The probe sends a request, because the kernel accepts connections even for a frozen agent.
     """
     if error := _ask(context).error:
         return DAEMON_UNREACHABLE.failed(f"nothing answers on {_SOCKET}: {error}")
@@ -90,7 +90,7 @@ def pool(context: Context) -> Result:
 def tunnel(context: Context) -> Result:
     """The tunnel link that Cilium uses exists.
 
-    The agent removes a tunnel link that it does not use, and does not make a lost one again.
+    Cilium removes a tunnel link that it does not use, and does not re-create one that was deleted.
     """
     host = context.host
     if present := [name for name in _TUNNELS if host.link(name)]:
@@ -129,7 +129,8 @@ def forwarding(context: Context) -> Result:
         return skipped("Cilium has no IPv6 address on this node")
     name, reason = remedies.dotted(switch), disabled(switch)
     mode = _mode(context)
-    # The kernel refuses an eBPF program's route lookup too while forwarding is off.
+    # Cilium's eBPF host routing needs IP forwarding too, because the kernel refuses bpf_fib_lookup without
+    # it.
     is_needed = mode and (mode.kernel_routes or mode.ebpf_routes)
     return (reason.failed if is_needed else reason.warned)(
         f"{name} is 0, which Cilium needs for routed traffic", subject=[name], sysctls=[name]
@@ -151,7 +152,8 @@ def reverse_path_filter(context: Context) -> Result:
     """`net.ipv4.conf.all.rp_filter` is 0. Otherwise it warns, or fails where Cilium routes through the
     kernel.
 
-    A pod's packet arrives on its own link, but the way back is by cilium_host.
+    A pod's packet arrives on the pod's own link, but the route back is by `cilium_host`, so a strict filter
+    drops it.
     """
     value = context.host.sysctl("net/ipv4/conf/all/rp_filter")
     if value in ("0", None):
@@ -168,7 +170,7 @@ def reverse_path_filter(context: Context) -> Result:
 def own_range_route(context: Context) -> Result:
     """The node's own pod range is still routed to `cilium_host`, if it ever was.
 
-    A healthy agent that has just started has no such route yet, and one with endpoint routes never has.
+    A Cilium agent that has just started has not added the route yet, and one with endpoint routes never does.
     """
     name = f"the IPv{context.family} route to {_HOST_LINK}"
     for text in _own_addresses(context):

@@ -1,4 +1,4 @@
-"""Turns the layers of a case into a node that probes can read."""
+"""Builds the simulated node that probes read, from a test case's merged description (see layers.py)."""
 
 import base64
 import time

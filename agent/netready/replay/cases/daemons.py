@@ -53,7 +53,8 @@ class Daemon:
     http: Mapping[str, Reply] | None = None
     grpc: Mapping[str, str] | None = None
     sessions: tuple[BgpSession, ...] = ()
-    # `tls` is True for a self-signed certificate, or else the path of the CA file that signed it.
+    # `tls` is False for plain text, True for a self-signed certificate, or the path of the CA file that
+    # signed the certificate.
     tls: bool | str = False
     # `server_name` is the name on the daemon's TLS certificate. An empty name fits any host.
     server_name: str = ""
@@ -153,7 +154,7 @@ class Daemons:
         return self.files.text(path)
 
     def _headers(self, named: CredentialFiles) -> dict[str, str]:
-        """Loads the request's token. In a case, any text in a CA file counts as a certificate."""
+        """Returns the header with the probe's bearer token. A simulated CA file only has to be non-empty."""
         headers = credentials.load(self, CredentialFiles(token_file=named.token_file), set()).headers
         if named.ca_file and not (self.files.text(named.ca_file) or "").strip():
             # Loading the empty CA file raises the same error that a live agent would report.

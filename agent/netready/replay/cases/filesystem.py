@@ -18,11 +18,11 @@ _MAX_LINKS = 40
 @dataclass(frozen=True)
 class FileEntry:
     kind: Literal["file", "directory", "socket", "link"] = "file"
-    # The text of a symbolic link is its target.
+    # For a symbolic link, `text` is the link's target.
     text: str = ""
     executable: bool = False
     modified: float = 0.0
-    # A directory's storage state also holds for everything below the directory.
+    # `storage` says whether a directory's file system is writable, full and so on. Subdirectories inherit it.
     storage: Storage | None = None
 
     @property

@@ -32,12 +32,13 @@ class Kernel:
     policy: Sequence[PolicyRule] = USUAL_RULES
     # Neighbours are keyed by address and link. None marks a neighbour that has not answered.
     neighbours: Mapping[tuple[str, str], Neighbour | None] = field(default_factory=dict)
-    # These are the VXLAN forwarding entries. The key is a MAC and a link.
+    # `remotes` is the VXLAN FDB. It maps a MAC and an interface to the remote tunnel address.
     remotes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     sysctls: Mapping[str, str] = field(default_factory=dict)
     # `masters` maps the name of each bridge port to the name of its bridge.
     masters: Mapping[str, str] = field(default_factory=dict)
-    # Each pair is a subnet and a link whose connected route was deleted, though the address remains.
+    # `unrouted` lists each subnet and interface whose connected route was deleted, though the address
+    # remains.
     unrouted: Collection[tuple[str, str]] = ()
 
     def link(self, name: str) -> Link | None:
@@ -103,7 +104,10 @@ class Kernel:
         return self._look_up(to, source, "lo")
 
     def _arriving(self, to: str, source: str, link: str) -> Route:
-        """Routes a forwarded packet. IPv4 checks the packet during the lookup, and IPv6 only afterwards."""
+        """Routes a packet that arrives on an interface.
+
+        As in Linux, only the IPv4 lookup also checks forwarding, rp_filter and martian addresses.
+        """
         found = self._look_up(to, source, link)
         if family_of(to) == 6:
             return found
@@ -141,8 +145,8 @@ class Kernel:
         return _NO_ROUTE
 
     def _best(self, table: int, to: str) -> Route | None:
-        """Returns the table's best route, or None if it has none or throws the packet back to the rules."""
-        # Until a rule is added or removed, IPv4 keeps the local routes in the main table.
+        """Returns a routing table's best route to an address, or None for no route or a `throw` route."""
+        # Until a policy rule is added or removed, Linux keeps IPv4's local and main tables merged into one.
         merged = family_of(to) == 4 and self._rules(4) == list(USUAL_RULES[:3])
         tables = (LOCAL_TABLE, MAIN_TABLE) if merged and table == LOCAL_TABLE else (table,)
         address = ip_address(to)
@@ -252,10 +256,10 @@ _GLOBAL = {
 
 
 def complete(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:
-    """Adds the usual sysctls to those that a case gives.
+    """Adds a Kubernetes node's usual sysctls to those that a test case gives.
 
-    As in Linux, a link starts with the values of `default`, and the global forwarding switch sets every
-    link's.
+    As in Linux, an interface inherits the values of `default`, and the global forwarding sysctl sets that of
+    every interface.
     """
     values: dict[str, str | None] = dict(_GLOBAL)
     for family, usual in _PER_LINK.items():

@@ -50,7 +50,7 @@ _FIRST_USUAL_RULE = 32766
 
 @dataclass
 class Layers:
-    """Accumulates the description of a node, as one layer after another is added."""
+    """A test case's node, built up from the defaults, the file's `given`, and the case's own changes."""
 
     cni: Json | None = None
     plugins: dict[str, GivenPlugin] = field(
@@ -136,9 +136,9 @@ class Layers:
             raise ValueError(f"{key}: no link is named {name}; {suggestion(name, self.links)}")
 
     def _add_routes(self, lines: list[tuple[str, str]]) -> None:
-        """Adds routes. A new route replaces an earlier layer's route with the same prefix, table and metric.
+        """Adds routes. A case's route replaces the file's route with the same prefix, table and metric.
 
-        Of two such routes in one list the first wins, as in the kernel.
+        If one list has two routes that are equal in those three, the first wins, as in the kernel.
         """
         routes = [(key, iproute.route(line)) for key, line in lines]
         places = {(route.prefix, route.table, route.metric) for _, route in routes}
@@ -222,7 +222,7 @@ def of_each_case(document: Cases, source: str) -> list[Layers]:
 
 @contextmanager
 def under(source: str, key: str) -> Iterator[None]:
-    """Turns a ValueError that starts with a relative key into a UserError with the file and the whole key."""
+    """Turns a ValueError about a case file's key into a UserError with the file and the key's path."""
     try:
         yield
     except ValueError as error:

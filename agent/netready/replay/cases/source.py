@@ -39,7 +39,11 @@ class DescribedPlugin:
 
 @dataclass
 class DescribedNode:
-    """Answers each read by the method of the same name, on itself or on its kernel, files or daemons."""
+    """A simulated node.
+
+    Each read of host/view.py is answered by the method of the same name on this class, or else on its
+    `kernel`, `files` or `daemons`.
+    """
 
     kernel: Kernel
     files: FileSystem
@@ -107,20 +111,20 @@ class DescribedNode:
 
 
 class _ImmediateCache(ReadCache):
-    """A described node answers every read at once, so this cache never waits in the background."""
+    """A read cache for a simulated node, which answers at once, so no read is run in the background."""
 
     def ask(self, key: Key, pace: Pace | None = None) -> Any:
         return super().ask(key)
 
 
-# A case with `lasting` starts at the simulated time at which its `after` case ended. If that case had no
-# `lasting`, it starts this many seconds later, when every earlier wait has run out.
+# A test case with `lasting` continues the simulated clock of the earlier case that its `after` names. If that
+# case had no `lasting`, the clock starts at this many seconds, when every earlier wait has run out.
 _SECONDS_BETWEEN_CASES = 86400.0
 
 
 @dataclass(frozen=True)
 class Seen:
-    """Holds what the agent found in one case, and what it remembers in a case that comes `after`."""
+    """The agent's findings and state in one test case, from which a case that names it in `after` starts."""
 
     plan: Plan
     findings: Findings
@@ -136,7 +140,10 @@ def look(
     before: Seen | None = None,
     lasting: float | None = None,
 ) -> Seen:
-    """Runs the probes and judges them. Without `lasting` nothing is damped, as in `netready check`."""
+    """Runs the probes on a simulated node, and derives its conditions.
+
+    Without `lasting`, conditions change at once as in `netready check`, and do not wait for failAfter.
+    """
     settings = settings.for_labels(node.node.labels if node.node else {})
     cache = node.cache()
     cache.put(AgentHost.memory.key(), before.memory if before else Memory())
@@ -147,7 +154,8 @@ def look(
         return Seen(plan, findings, judge(Judgement(), findings, settings, Now(0, 0)), memory)
     judgement, changed_at = before.judgement, before.at or _SECONDS_BETWEEN_CASES
     for moment in (changed_at, changed_at + lasting):
-        # A live agent runs a slow probe again before its failure counts.
+        # A live agent counts a slow probe's failure only after running it again, so every probe is marked as
+        # having just run.
         findings = replace(findings, ran_at={outcome.name: moment for outcome in findings.outcomes})
         judgement = judge(judgement, findings, settings, Now(moment, moment))
     return Seen(plan, findings, judgement, memory, changed_at + lasting)

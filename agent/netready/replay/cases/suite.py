@@ -23,7 +23,8 @@ from netready.util.yamlfile import suggestion
 
 @dataclass(frozen=True)
 class Difference:
-    # `key` is the path of the broken expectation within the case's `expect`. It gives the line to report.
+    # `key` is the path of the unmet expectation within the test case's `expect`. It is used to find the line
+    # number to report.
     key: str
     subject: str
     expected: str
@@ -32,7 +33,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Tested:
-    """A case that has run. It has passed if it has no difference."""
+    """The outcome of one test case. It has passed if `differences` is empty."""
 
     file: str
     name: str
