@@ -1,4 +1,4 @@
-"""What Felix's own readiness does not cover: BGP, and the parts of a VXLAN peer's routing."""
+"""Checks what the readiness endpoint of Calico's Felix does not cover: BGP, and VXLAN routing to peers."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,8 @@ def _annotated(context: Context, node: Node, name: str) -> str:
 def bgp(context: Context) -> Result:
     """Calico's BIRD answers, and has an established BGP session if it has any to keep."""
     endpoint = f"BIRD for IPv{context.family}"
-    # With another IPAM, Calico may be installed only for network policy, and then runs no BIRD.
+    # Without calico-ipam, Calico may be installed only for network policy, and then runs no BGP daemon
+    # (BIRD).
     if_never_seen: IfNeverSeen = "warn" if context.fact("config.ipam.type") == "calico-ipam" else "skip"
     try:
         bird = context.host.bird_status(_BIRD_SOCKETS[context.family], context.timeout, context.pace)
@@ -139,7 +140,8 @@ def _judge_entries(context: Context) -> Judged:
     for peer, address in _tunnelled_peers(context):
         for hop in context.host.route(address).live_hops:
             link = context.host.link(hop.link)
-            # The eBPF dataplane's link has no source address, and needs no entries.
+            # With Calico's eBPF dataplane the VXLAN interface has no source address, and needs no neighbour
+            # or FDB entries.
             if link and link.kind == "vxlan" and link.local and link.name.endswith(".calico"):
                 judged[peer.name] = _entries_lost(context, peer, hop.gateway or address, link.name)
     return judged
@@ -157,9 +159,9 @@ def _entries_lost(context: Context, peer: Node, next_hop: str, link: str) -> Los
 def block_routes(context: Context) -> Result:
     """The Calico address blocks of sampled peers are routed.
 
-    A tunnel address has a route of its own, so the one beside it shows whether its block is routed. A peer
-    with no block borrows its address from another's, which is routed too. But Calico can be set to route
-    single addresses only, so a loss is certain only where blocks have been seen.
+    A peer's tunnel address lies in an address block but has a host route, so the probe looks up the address
+    next to it. Calico can be set to route single addresses only, so a missing route fails only on a node
+    where routes to blocks have been seen.
     """
     return by_majority(context, _judge_blocks)
 
@@ -186,16 +188,15 @@ def advertised_address(context: Context) -> Result:
     """Warns if Calico advertises another address than the Node's."""
     node = context.node
     own = _annotated(context, node, "Address")
-    if not own or not context.of_family(node.addresses) or own in node.addresses:
+    addresses = context.of_family(node.addresses)
+    if not own or not addresses or own in node.addresses:
         return passed("Calico advertises no address that differs from the Node's")
     subnet = ip_interface(node.annotations[f"projectcalico.org/IPv{context.family}Address"]).network
     theirs = list(filter(None, (_annotated(context, peer, "Address") for peer in context.counted_peers())))
     if not theirs or any(ip_address(address) in subnet for address in theirs):
         return passed(f"Calico uses a second network, {subnet}")
-    message = f"Calico advertises {own}, but the Node's address is {context.of_family(node.addresses)[0]}"
-    return NODE_ADDRESS_DIFFERS.about(address=context.of_family(node.addresses)[0]).warned(
-        message, advertised=own, peers=theirs
-    )
+    message = f"Calico advertises {own}, but the Node's address is {addresses[0]}"
+    return NODE_ADDRESS_DIFFERS.about(address=addresses[0]).warned(message, advertised=own, peers=theirs)
 
 
 BUILTINS = {

@@ -10,19 +10,19 @@ from typing import Any, Literal
 
 from netready.host import contents
 from netready.host.facts import FILE_TOO_LARGE, Binary, FileInfo, Storage, Unreadable
+from netready.host.files import MAX_FILE_BYTES
 
-_MAX_FILE_BYTES = 1024 * 1024
 _MAX_LINKS = 40
 
 
 @dataclass(frozen=True)
 class FileEntry:
     kind: Literal["file", "directory", "socket", "link"] = "file"
-    # The text of a symbolic link is its target.
+    # For a symbolic link, `text` is the link's target.
     text: str = ""
     executable: bool = False
     modified: float = 0.0
-    # A directory's storage state also holds for everything below the directory.
+    # `storage` says whether a directory's file system is writable, full and so on. Subdirectories inherit it.
     storage: Storage | None = None
 
     @property
@@ -70,7 +70,7 @@ class FileSystem:
 
     def text(self, path: str) -> str | None:
         entry = self._file(path)
-        if entry and len(entry.data) > _MAX_FILE_BYTES:
+        if entry and len(entry.data) > MAX_FILE_BYTES:
             raise Unreadable(FILE_TOO_LARGE, f"{path} is larger than the limit of 1 MiB")
         return entry.text if entry else None
 

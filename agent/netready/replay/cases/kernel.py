@@ -1,7 +1,6 @@
 """Simulates the kernel that a case describes. It answers reads of links, routes and sysctls as Linux does."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,23 +8,15 @@ from ipaddress import ip_address, ip_interface, ip_network
 
 from msgspec.structs import replace
 
-from netready.host.facts import (
-    LOCAL_TABLE,
-    MAIN_TABLE,
-    Address,
-    Hop,
-    Link,
-    Neighbour,
-    Route,
-    Rule,
-)
+from netready.host.facts import LOCAL_TABLE, MAIN_TABLE, Address, Hop, Link, Neighbour, Route, Rule
 from netready.model import Family, family_of
-from netready.replay.cases.iproute import DEFAULT_TABLE, PolicyRule
+from netready.probes.routing.routes import TABLES
+from netready.replay.cases.iproute import PolicyRule
 
 USUAL_RULES = (
     PolicyRule(Rule(0, LOCAL_TABLE), 4),
     PolicyRule(Rule(32766, MAIN_TABLE), 4),
-    PolicyRule(Rule(32767, DEFAULT_TABLE), 4),
+    PolicyRule(Rule(32767, TABLES["default"]), 4),
     PolicyRule(Rule(0, LOCAL_TABLE), 6),
     PolicyRule(Rule(32766, MAIN_TABLE), 6),
 )
@@ -41,12 +32,13 @@ class Kernel:
     policy: Sequence[PolicyRule] = USUAL_RULES
     # Neighbours are keyed by address and link. None marks a neighbour that has not answered.
     neighbours: Mapping[tuple[str, str], Neighbour | None] = field(default_factory=dict)
-    # These are the VXLAN forwarding entries. The key is a MAC and a link.
+    # `remotes` is the VXLAN FDB. It maps a MAC and an interface to the remote tunnel address.
     remotes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     sysctls: Mapping[str, str] = field(default_factory=dict)
     # `masters` maps the name of each bridge port to the name of its bridge.
     masters: Mapping[str, str] = field(default_factory=dict)
-    # Each pair is a subnet and a link whose connected route was deleted, though the address remains.
+    # `unrouted` lists each subnet and interface whose connected route was deleted, though the address
+    # remains.
     unrouted: Collection[tuple[str, str]] = ()
 
     def link(self, name: str) -> Link | None:
@@ -112,7 +104,10 @@ class Kernel:
         return self._look_up(to, source, "lo")
 
     def _arriving(self, to: str, source: str, link: str) -> Route:
-        """Routes a forwarded packet. IPv4 checks the packet during the lookup, and IPv6 only afterwards."""
+        """Routes a packet that arrives on an interface.
+
+        As in Linux, only the IPv4 lookup also checks forwarding, rp_filter and martian addresses.
+        """
         found = self._look_up(to, source, link)
         if family_of(to) == 6:
             return found
@@ -150,8 +145,8 @@ class Kernel:
         return _NO_ROUTE
 
     def _best(self, table: int, to: str) -> Route | None:
-        """Returns the table's best route, or None if it has none or throws the packet back to the rules."""
-        # Until a rule is added or removed, IPv4 keeps the local routes in the main table.
+        """Returns a routing table's best route to an address, or None for no route or a `throw` route."""
+        # Until a policy rule is added or removed, Linux keeps IPv4's local and main tables merged into one.
         merged = family_of(to) == 4 and self._rules(4) == list(USUAL_RULES[:3])
         tables = (LOCAL_TABLE, MAIN_TABLE) if merged and table == LOCAL_TABLE else (table,)
         address = ip_address(to)
@@ -245,7 +240,6 @@ def _selects(entry: PolicyRule, to: str, source: str, link: str) -> bool:
     return (within and entry.arriving_on in ("", link) and not entry.unmet) != entry.inverted
 
 
-_LINK_SYSCTL = re.compile(r"net[./](ipv[46])[./](conf|neigh)[./](.+)[./](\w+)")
 _FORWARDS = "net/ipv4/ip_forward"
 # A node that is set up for Kubernetes has these sysctls for each link, so a case need not give them.
 _PER_LINK = {
@@ -261,18 +255,11 @@ _GLOBAL = {
 }
 
 
-def path_of(name: str) -> str:
-    """Writes a sysctl's name with slashes. Dots within a link's name, as in flannel.1, stay dots."""
-    if match := _LINK_SYSCTL.fullmatch(name):
-        return f"net/{match[1]}/{match[2]}/{match[3].replace('/', '.')}/{match[4]}"
-    return name if name.startswith("net/") else name.replace(".", "/")
-
-
 def complete(given: Mapping[str, str | None], links: list[str]) -> dict[str, str]:
-    """Adds the usual sysctls to those that a case gives.
+    """Adds a Kubernetes node's usual sysctls to those that a test case gives.
 
-    As in Linux, a link starts with the values of `default`, and the global forwarding switch sets every
-    link's.
+    As in Linux, an interface inherits the values of `default`, and the global forwarding sysctl sets that of
+    every interface.
     """
     values: dict[str, str | None] = dict(_GLOBAL)
     for family, usual in _PER_LINK.items():
