@@ -32,9 +32,10 @@ _FLANNEL_REQUIRED_KEYS = (
 class Call:
     plugin: Plugin
     network: Network
-    # The primary plugin comes first in its list, and so makes the interface.
+    # `primary` is true for the first plugin in a config's list, which is the one that makes the interface.
     primary: bool
-    # This is the type of the plugin that delegates to this plugin. It is empty if the runtime calls it.
+    # `caller` is the type of the plugin that runs this one, such as "multus". It is empty if the container
+    # runtime runs this plugin itself.
     caller: str = ""
     extra_bin_dirs: tuple[str, ...] = ()
 
@@ -44,7 +45,8 @@ class Chain:
     calls: list[Call] = field(default_factory=list)
     # The main plugin makes the pod's interface, at the end of all delegation. It is None if it is not known.
     main: Call | None = None
-    # If the delegation is broken, this holds the reason code and the message.
+    # If Multus cannot load its primary network, or delegates to itself, `broken` holds a reason code and a
+    # message.
     broken: tuple[str, str] | None = None
 
 
@@ -153,7 +155,10 @@ def parse_flannel_lease(text: str) -> FlannelLease:
 
 
 def _flannel_delegate(plugin: Plugin, lease: FlannelLease | None, usual_type: str) -> Plugin:
-    """Returns the delegate's config. Without a lease it has no ranges yet, but it names its binaries."""
+    """Returns the config that the flannel plugin passes to its delegate, which is usually bridge.
+
+    Until flanneld has written its subnet file, the config has no ranges, but still names the binaries needed.
+    """
     given, ipam = (
         value if isinstance(value, dict) else {} for value in (plugin.get("delegate"), plugin.get("ipam"))
     )

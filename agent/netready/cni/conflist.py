@@ -50,7 +50,7 @@ class Plugin:
 class Network:
     file: str
     name: str
-    # This is cniVersion as written. The empty string means 0.1.0.
+    # `version` is the config's cniVersion as written. libcni takes the empty string for 0.1.0.
     version: str
     plugins: tuple[Plugin, ...]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from netready.host.facts import Unreadable
 
-# Go refuses JSON deeper than GO_MAX_DEPTH. Go would read a file between the two limits, but Python may not,
-# so such a file is reported as unreadable and not as invalid.
+# Go refuses JSON that is nested deeper than GO_MAX_DEPTH, and the agent parses nothing deeper than MAX_DEPTH.
+# The runtime would accept a file between the two, so it is reported as unreadable and not as invalid.
 GO_MAX_DEPTH = 10_000
 MAX_DEPTH = 200
 
@@ -18,7 +18,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # Go replaces half a surrogate pair, which the group captures, with U+FFFD. The pattern consumes every other
 # escape too, so that an escaped backslash is not taken for the start of an escape.
 _ESCAPE = re.compile(r"\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(u(?i:d[89a-f][0-9a-f]{2}))|.)")
-# Go folds case by Unicode, under which two further letters equal ASCII ones.
+# Go matches JSON keys without regard to case, and by Unicode's rules the long s and the Kelvin sign also
+# equal "s" and "k".
 _FOLD = {code: code + 32 for code in range(65, 91)} | {0x17F: ord("s"), 0x212A: ord("k")}
 _TYPE_NAMES = {
     str: "a string",
@@ -34,8 +35,9 @@ class Invalid(Exception):
 
 
 class GoObject(dict[str, Any]):
-    """Keeps every repeat of a key. Go sees them all when it decodes into a struct, but only the last in a
-    map.
+    """A GoObject is a JSON object that also keeps its repeated keys, in `pairs`.
+
+    Go applies every repeat when it decodes into a struct, but keeps only the last in a map.
     """
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
@@ -90,7 +92,7 @@ def _check_depth(text: str) -> None:
 
 
 def candidates(parent: dict[str, Any], name: str, as_written: bool = False) -> list[Any]:
-    """Returns the values that Go would store in a struct's field, in order.
+    """Returns each non-null value whose key Go would match to the struct field `name`, in Go's order.
 
     The runtime encodes a plugin's config again, which sorts its keys. `as_written` keeps the file's order.
     """

@@ -15,7 +15,8 @@ IPNetwork = IPv4Network | IPv6Network
 
 _RANGE = {"subnet": str, "rangeStart": str, "rangeEnd": str, "gateway": str}
 _SHAPE = _RANGE | {"ranges": [[_RANGE]], "routes": [{"dst": str, "gw": str}], "dataDir": str}
-# Addresses are given out in order, so pods never come to the far end of a range as large as IPv6's.
+# host-local gives out addresses in order, so pods only ever use the start of a huge IPv6 range. Sample
+# addresses are therefore taken from this many at the start.
 _MOST_EVER_GIVEN = 2**16
 
 
@@ -27,7 +28,7 @@ class Range:
     gateway: IPAddress
 
     def holds(self, address: IPAddress) -> bool:
-        """Whether a pod can be given this address."""
+        """Says whether host-local could give this address to a pod."""
         in_range = address.version == self.subnet.version and self.first <= int(address) <= self.last
         return in_range and address != self.gateway
 
@@ -42,13 +43,13 @@ class Range:
         return str(type(self.gateway)(number))
 
     def spread(self, parts: int) -> list[str]:
-        """Returns the middle address of each of so many equal parts of the range."""
+        """Splits the range into `parts` equal parts, and returns the middle address of each."""
         span = min(self.last - self.first + 1, _MOST_EVER_GIVEN)
         numbers = {self.first + span * (2 * part + 1) // (2 * parts) for part in range(parts)}
         return [str(type(self.gateway)(number)) for number in sorted(numbers - {int(self.gateway)})]
 
 
-# A pod gets one address from each set.
+# host-local gives a pod one address from each set of ranges, such as one set for IPv4 and one for IPv6.
 RangeSet = tuple[Range, ...]
 
 
@@ -59,7 +60,10 @@ def lease_directory(call: Call) -> str:
 
 
 def range_sets(call: Call, pod_cidrs: tuple[str, ...]) -> tuple[RangeSet, ...] | None:
-    """Returns the plugin's range sets, or None if they are filled in where the agent cannot see them."""
+    """Returns host-local's sets of ranges, or raises Invalid if host-local would refuse them.
+
+    It returns None if the runtime, flannel or Calico fills in a range that the agent does not know.
+    """
     ipam = call.plugin.get("ipam")
     gojson.check_types(ipam, _SHAPE, "ipam")
     for route in gojson.get(ipam, "routes") or ():

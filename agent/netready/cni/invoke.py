@@ -20,7 +20,7 @@ NOT_EXECUTABLE, ON_NOEXEC = "is not executable", "is on a file system mounted no
 
 
 def find(host: AgentHost, name: str, bin_dirs: tuple[str, ...], guessed: bool) -> tuple[str, FileInfo] | None:
-    """Finds the first regular file of that name. As in libcni, a file that cannot run hides the rest."""
+    """Returns the first regular file with a plugin's name, even one that cannot run, as libcni does."""
     hidden: list[Unreadable] = []
     system = host.conventions()
     for directory in bin_dirs if system.separator not in name else ():
@@ -80,7 +80,7 @@ def output_of(answer: Exit) -> dict[str, Any]:
 
 
 def why_not_started(host: AgentHost, path: str, answer: Exit) -> str:
-    """Says why the kernel refused to run the file.
+    """Says why a plugin's binary gave "exec format error".
 
     Any other failure gives the empty string, because the agent's own container may be its cause.
     """

@@ -34,13 +34,14 @@ _LIBCNI_FROM = {CONTAINERD: ((2, 0), (2, 1)), CRIO: ((1, 31), (1, 33))}
 # containerd's CRI plugin has these names in version 1, version 2 and later versions of the config file.
 _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime")
 _CONTAINERD_KEYS = ("conf_dir", "bin_dir", "bin_dirs", "max_conf_num", "use_internal_loopback")
-# Each path costs reads, so this limits a config's files, its imports and its plugin directories.
+# The agent watches and rereads every path that a runtime's config names, so it accepts only this many config
+# files, imports or plugin directories.
 _MOST_PATHS = 64
-# The runtime may well use a config that the agent fails to read for these reasons. Falling back to the
-# default directories would then be a guess.
+# If the agent fails to read the runtime's config for one of these reasons, the runtime may still be using
+# that config. The agent then reports the error, and does not guess the default CNI directories.
 _MAY_HIDE_DIRECTORIES = (MOUNT_STALE, READ_HUNG, CONFIG_TOO_COMPLEX, FILE_TOO_LARGE, PROBE_ERROR)
-# With these errors the path is closed to the agent or leads to no file, and waiting would not change that.
-# Any other error, such as EIO, hides a config that is there.
+# With these errors the runtime's config is absent or closed to the agent for good, so the agent goes on
+# without it. Any other error, such as EIO, may hide a config that is in use, and is reported.
 _OUT_OF_SIGHT = (
     errno.EACCES,
     errno.EPERM,
@@ -65,7 +66,8 @@ PRESET_BY_NODE_KEY = {
     "eks.amazonaws.com/nodegroup": "eks",
     "kubernetes.azure.com/cluster": "aks",
 }
-# RKE2 runs k3s's build of containerd, so the runtime's version counts only if no key has matched.
+# The runtime's version chooses a preset only if no label or annotation does, because RKE2's containerd also
+# has "k3s" in its version.
 _PRESET_BY_RUNTIME_VERSION = {"k3s": "k3s", "rhaos": "openshift"}
 
 
@@ -80,16 +82,18 @@ class Platform(Section, frozen=True):
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    # The version is empty if it is not known, and the newest rules then apply.
+    # The runtime's version is empty if it is not known. The agent then assumes the newest release.
     version: str
     conf_dir: str
     bin_dirs: tuple[str, ...]
     bin_dirs_guessed: bool
-    # This is None if the agent has not seen the runtime's config, which can switch the loopback plugin off.
+    # `needs_loopback` says whether the runtime runs the loopback plugin's binary. It is None if that is not
+    # known, as when the agent cannot see containerd's config, which may set use_internal_loopback.
     needs_loopback: bool | None
     max_files: int = 1
     default_network: str = ""
-    # If the runtime's config cannot be parsed, this says why. The directories then come from its intact part.
+    # If the runtime's config is not valid TOML, `config_damage` says where. The CNI directories then come
+    # from the tables that still parse.
     config_damage: str = ""
 
     @property
@@ -123,7 +127,7 @@ class _ConfigReader:
 
 @cache
 def platforms(folder: str = "") -> tuple[Platform, ...]:
-    """The last is the standard one, whose first directories are the runtime's defaults."""
+    """Lists where Kubernetes distributions keep their CNI files. The last entry has the usual paths."""
     return yamlfile.load_shipped(Path(__file__).parent / folder / "platforms.yaml", tuple[Platform, ...])
 
 
@@ -199,7 +203,7 @@ def _identify(host: AgentHost, settings: CniSettings) -> tuple[str, str]:
 
 
 def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform, dict[str, Any] | None]:
-    """Returns the platform, and its runtime's config if the agent can see that config."""
+    """Returns the node's distribution from platforms.yaml, and the runtime's CNI settings if readable."""
     known = platforms_on(reader.host)
     if name == CRIO and (named := _crio_config(reader)):
         return known[-1], named
@@ -218,7 +222,7 @@ def _platform(reader: _ConfigReader, name: str, version: str) -> tuple[Platform,
 def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> dict[str, Any] | None:
     """Returns containerd's CNI settings, or None if the file or any of its imports cannot be read.
 
-    Any one of those files can move the directories, so a part of them is not enough.
+    Any one of those files can change the CNI directories, so settings from only some of them could be wrong.
     """
     versions = _containerd_files(reader, path)
     if versions is None:
@@ -229,7 +233,12 @@ def _containerd_config(reader: _ConfigReader, path: str, release: Version) -> di
 
 
 def _containerd_files(reader: _ConfigReader, path: str) -> dict[str, int] | None:
-    """Maps each config file, in the order of loading, to the version that it states, or to 0."""
+    """Maps containerd's config and its imports, in the order of loading, to their `version`, or to 0.
+
+    Only imports that a file states are followed. Since 2.2, `containerd config default` prints an import of
+    conf.d/*.toml, but containerd loads that only if the config file has the line
+    (cmd/containerd/server/config).
+    """
     files, versions, patterns = [path], {}, []
     for file in files:
         top = reader.toml(file, ((),), ("version", "imports", "disabled_plugins"))
@@ -292,8 +301,8 @@ def _migrated_table(reader: _ConfigReader, file: str, with_older: bool) -> dict[
     except Unreadable as error:
         if error.reason != NOT_RECORDED:
             raise
-        # An older snapshot may hold this read only under the CRI plugin's other names, and its replay must
-        # still give the same verdict.
+        # Older releases of netready asked for containerd's CNI table under another list of plugin names.
+        # Their snapshots hold only that read, so a replay falls back to it.
         return _cni_table(reader, file, other)
 
 
@@ -328,7 +337,7 @@ def _strings(value: Any) -> list[str]:
 
 
 def _paths(system: Conventions, config: dict[str, Any], *keys: str) -> tuple[str, ...]:
-    """The absolute paths under these keys, in order and without repeats."""
+    """Returns the absolute paths that the runtime's config has under `keys`, in order and without repeats."""
     named = (path for key in keys for path in _strings(config.get(key)) if system.is_absolute(path))
     return tuple(dict.fromkeys(map(system.resolved, named)))
 

@@ -40,7 +40,7 @@ class CniSetup:
     runtime: Runtime | None = None
     selection: Selection = field(default_factory=Selection)
     chain: Chain = field(default_factory=Chain)
-    # If the config could not be read, this error says why.
+    # If the agent could not read the CNI config or the runtime's config, `unreadable` holds the error.
     unreadable: Unreadable | None = None
     range_sets: tuple[RangeSet, ...] = ()
     families: tuple[Family, ...] = (4,)
@@ -124,7 +124,7 @@ def select(host: AgentHost, runtime: Runtime) -> Selection:
 
 
 def _first_files(host: AgentHost, runtime: Runtime, files: list[str]) -> Selection:
-    """containerd has no fallback: one bad file among those that it reads fails them all."""
+    """Takes the first max_conf_num config files, as containerd does. One bad file fails them all."""
     count = runtime.max_files if runtime.max_files > 0 else len(files)
     networks = []
     for path in files[:count]:
@@ -137,7 +137,7 @@ def _first_files(host: AgentHost, runtime: Runtime, files: list[str]) -> Selecti
 
 
 def _first_valid(host: AgentHost, runtime: Runtime, files: list[str]) -> Selection:
-    """CRI-O, like cri-dockerd, passes over a file that is bad or whose plugins do not answer."""
+    """Selects the first config file that is valid and whose plugins can run, as CRI-O and cri-dockerd do."""
     rejected = []
     for index, path in enumerate(files):
         try:

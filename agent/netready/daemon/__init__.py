@@ -1,1 +1,1 @@
-"""`netready run`: the wiring, the loops and the HTTP routes."""
+"""Implements `netready run`: it connects the agent's parts, and holds its probing loop and HTTP routes."""

@@ -1,4 +1,4 @@
-"""Wiring and lifetime of `netready run`."""
+"""Builds the parts of the agent for `netready run`, connects them, and runs them until it is stopped."""
 
 import asyncio
 import contextlib
@@ -62,7 +62,7 @@ class AgentOptions:
     metrics_listen: tuple[str, int] | None
     dry_run: bool
     proof: ProofOptions
-    # This is None where trials are off.
+    # `trials` is None if the agent is not to start trial pods.
     trials: TrialOptions | None
     labelled_profiles: bool
     clean_up: bool = False
@@ -116,7 +116,7 @@ class Agent:
             )
         else:
             self.publisher.submit_canary_status("")
-        # A dry run may not set the label that brings a trial pod.
+        # A dry run has no trials, because the agent starts a trial pod by putting a label on its Node.
         if self._canary and not options.dry_run:
             self._trials = TrialLink(self._parts_for_trials(self._canary), self.machine)
             self.probing.review = self._trials.review
@@ -166,8 +166,8 @@ class Agent:
         """Names the loop that has stopped making progress, or returns an empty string if both loops work."""
         if time.monotonic() - self.probing.ran_at >= _STALLED_AFTER:
             return "probing"
-        # The publisher also waits on purpose, for a Retry-After or for jitter. The jitter can last as long as
-        # failAfter, plus 40 s in a cluster of 5,000 nodes.
+        # Deliberate waits before a write to the Node are not a stall. They are the API server's Retry-After,
+        # and a random delay of up to failAfter, plus 40 s in a cluster of 5,000 nodes.
         due = max(
             self.publisher.tried_at + self._config.settings.timing.fail_after, self._api.throttled_until
         )
@@ -254,7 +254,7 @@ class Agent:
             await self._node_changed.wait(None)
 
     def _notice_node(self) -> None:
-        """Withdraws the current verdict if the Node's labels have moved it to other pools.
+        """Holds back the current verdict if new labels have moved the Node to other pools of the config.
 
         The watch calls this before the publisher sees the changed Node, so the old pools' settings are
         never applied to it.
@@ -277,7 +277,8 @@ class Agent:
         config, probing = self._config, self.probing
         self.publisher.submit(
             Verdicts(
-                # The publisher ignores a verdict whose Node UID is empty.
+                # A verdict that was reached with the settings of the Node's former pools gets an empty Node
+                # UID, which makes the publisher ignore it.
                 "" if self._has_changed_pools() else self._node_uid,
                 probing.judgement,
                 config.settings,

@@ -1,4 +1,4 @@
-"""The probing loop: it runs the probes whenever the host has changed, and keeps the damped conditions."""
+"""Runs the probes whenever the host has changed, and turns their results into the Node's conditions."""
 
 import asyncio
 import logging
@@ -25,19 +25,19 @@ from netready.util.timetext import timestamp
 
 log = logging.getLogger(__name__)
 
-# During a storm of host events, probing may use a burst of CPU seconds, and then only this share of a core.
+# During a storm of host events, probing may use 0.2 s of CPU time at once, and then 2% of a core.
 _CPU_BURST, _CPU_SHARE = 0.2, 0.02
 _LONGEST_PAUSE = 0.5
-# The first verdict waits a limited time for slow reads and for the Node. These are the two limits, in
-# seconds.
+# The first verdict waits up to _WAIT_FOR_NODE seconds for the Node object, and from then up to _SETTLE
+# seconds for slow reads.
 _SETTLE, _WAIT_FOR_NODE = 1.0, 2.0
 # The deletion of a mounted directory sends no event, so the mounts are polled while a probe fails.
 _MOUNT_CHECK, _STALE_EXIT_AFTER = 1.0, 3.0
 _LONGEST_SLEEP = 30.0
-# Free memory goes back to the system at every tenth resync.
+# Freed memory is returned to the operating system at every tenth resync.
 _TRIM_EVERY = 10
-# A new failure starts a trial, which wakes this loop again. The loop first pauses for this many seconds, so
-# that the soft taint is written without delay.
+# A new failure starts a trial pod, which makes the probes run again. The probing loop first pauses for this
+# many seconds, so that the soft taint is written before that work.
 _PAUSE_FOR_SOFT_TAINT = 0.005
 MOST_REASONS = 64
 
@@ -46,9 +46,9 @@ class Tally:
     """Holds what the agent has counted since it started, for its metrics."""
 
     def __init__(self) -> None:
-        # The key is the name of the condition, taint or probe that changed, or "trial".
+        # `transitions` counts changes by the name of the condition, taint or probe that changed, or "trial".
         self.transitions: Counter[str] = Counter()
-        # The key is the phase that a trial has entered.
+        # `trials` counts how often a trial has entered each phase.
         self.trials: Counter[str] = Counter()
         self._reasons: set[str] = set()
 
@@ -79,7 +79,8 @@ class ProbeLoop:
         self.time_to_ready: float | None = None
         self.ran_at = time.monotonic()
         self.on_verdict: Callable[[], None] = lambda: None
-        # The trials use this hook to amend the findings before they are judged.
+        # If trials are on, `review` amends the probes' results by what the trial pods have shown, before the
+        # conditions are worked out.
         self.review: Callable[[Findings], Findings] = lambda findings: findings
         self._machine = machine
         self._plugins = plugins
@@ -92,7 +93,8 @@ class ProbeLoop:
         self._has_node = False
         self._mount_warning = ""
         self._stale_since: float | None = None
-        # This is when a new Node turned Ready. It is cleared once every probe has run since then.
+        # `_ready_at` is when the kubelet first made a new Node Ready. It is cleared once the failing probes
+        # have run again since then.
         self._ready_at: float | None = None
 
     def resume(self, node: Json, boot_id: str) -> None:
@@ -198,7 +200,8 @@ class ProbeLoop:
             self.time_to_ready = self._machine.process_age()
 
     def _has_looked_again(self, ready_at: float, now: Now) -> bool:
-        """Reruns the probes that last ran before the Node turned Ready, and says whether they are done.
+        """Reruns the failing probes that last ran before the Node turned Ready, and says whether they are
+        done.
 
         The kubelet may notice a new CNI before a slow probe does, and an outdated failure must not taint.
         """

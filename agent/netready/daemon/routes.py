@@ -1,4 +1,4 @@
-"""The routes of the local endpoint."""
+"""Defines the agent's HTTP routes. The manual's table of routes is made from the handlers' docstrings."""
 
 import json
 from ipaddress import ip_address

@@ -43,14 +43,15 @@ _LABELLED = "labelled ConfigMaps"
 
 @dataclass(frozen=True)
 class DropIn:
-    """A profile from a file that an operator or a vendor supplies."""
+    """A DropIn is a profile that an operator or a vendor supplies, in a file or a labelled ConfigMap."""
 
     source: str
     on_host: bool
-    # If the file is broken, `profile` is its last version that loaded, or else a stand-in, or None.
+    # If the file is broken, `profile` is its last version that loaded. Failing that, it is a stand-in that
+    # keeps the profile's conditions Unknown, or None.
     profile: Profile | None
     error: str = ""
-    # A labelled ConfigMap's profile that does not load is known by the name that its text seems to give.
+    # If a labelled ConfigMap's profile does not load, `presumed_name` is the name on its `name:` line.
     presumed_name: str = ""
 
     @property
@@ -61,13 +62,14 @@ class DropIn:
 @dataclass(frozen=True)
 class ProfileSet:
     profiles: dict[str, Profile]
-    # These are the id()s of the probes from the host's directories, which may not run commands by default.
+    # `from_host` has the id() of each probe from a profile directory on the host. Those probes may run
+    # commands only if probes.allowHostExec is set.
     from_host: frozenset[int]
     problems: tuple[Problem, ...]
-    # These are the id()s of the probes and matches from labelled ConfigMaps, which run with fewer rights.
+    # `labelled` has the id() of each probe and match from a labelled ConfigMap, whose reads are restricted.
     labelled: frozenset[int] = frozenset()
-    # These names are of labelled ConfigMaps' profiles that do not load. The policy keeps the last findings of
-    # their probes until the profiles load again.
+    # `unloaded` names the profiles in labelled ConfigMaps that do not load. Their probes' last findings stand
+    # until the profiles load again, so that breaking a profile lifts no taint.
     unloaded: tuple[str, ...] = ()
 
 
@@ -80,13 +82,14 @@ def built_in(folder: str = "") -> dict[str, Profile]:
 
 class Catalog:
     def __init__(self, probe_dirs: Sequence[str] = (), fixed: Sequence[DropIn] | None = None) -> None:
-        """A replay passes `fixed` drop-ins, and the catalog then reads no directory and no ConfigMap."""
+        """A replay of a snapshot passes its profiles as `fixed`. No directory or ConfigMap is then read."""
         self._fixed = fixed
         self._probe_dirs = [os.path.abspath(path) for path in probe_dirs]
         self.drop_ins: list[DropIn] = []
 
     def profiles(self, host: AgentHost) -> ProfileSet:
-        # A drop-in names Linux's links and files, so on another system it would fail a healthy node.
+        # Vendors' and operators' profiles name Linux's links and files. They would fail a healthy Windows
+        # node, so Windows gets only its built-in profiles.
         if folder := host.conventions().folder:
             unused = (
                 Problem(path, f"{path}: profiles apply only to Linux nodes") for path in self._probe_dirs
@@ -98,7 +101,7 @@ class Catalog:
         return assemble(self.drop_ins)
 
     def _read_all(self, host: AgentHost) -> list[DropIn]:
-        """Of two profiles with one name the later wins, so the operator's own directories come last."""
+        """Reads all drop-ins. Of two with one name the later wins, so the operator's own come last."""
         on_host = [drop_in for path in HOST_DIRS for drop_in in self._in_directory(host, path, on_host=True)]
         mounted = [
             drop_in for path in self._probe_dirs for drop_in in self._in_directory(host, path, on_host=False)
@@ -162,8 +165,9 @@ class Catalog:
 def from_config_map(file: config_maps.ProfileFile) -> DropIn:
     """Loads a profile from a labelled ConfigMap.
 
-    A broken profile gets no stand-in here, because a stand-in could hold up starting nodes or put other
-    profiles' probes in doubt, and a label alone does not give that power.
+    A broken file gets a stand-in that makes conditions Unknown, but a broken ConfigMap does not. That could
+    keep new nodes gated or hide other probes' failures, which whoever can label a ConfigMap must not be able
+    to do.
     """
     if file.text is None:
         return DropIn(file.source, False, None, f"{file.source}: {file.error}")
@@ -284,7 +288,8 @@ def assemble(drop_ins: Sequence[DropIn]) -> ProfileSet:
 def _with_own_copies(drop_in: DropIn) -> DropIn:
     """Gives a labelled profile its own copies of the built-in probes that it includes.
 
-    Rights go by a probe's id(), so the copies can be restricted while the originals are not.
+    The engine marks a restricted probe by its id(), so sharing the objects would restrict the built-in probes
+    too.
     """
     if not (drop_in.labelled and drop_in.profile and drop_in.profile.include):
         return drop_in

@@ -19,8 +19,8 @@ from netready.profiles.document import Match, Matches, ProbeSpec, Profile
 from netready.profiles.values import each
 from netready.util import secrets
 
-# The matcher tries keys in this order. Following it ensures that an explanation needs no read that the
-# matcher did not make, and that a snapshot would therefore lack.
+# matching.py tries the keys of a `match` in this order. An explanation follows the same order, so that it
+# needs no read that matching did not make, and that a snapshot would therefore lack.
 _ORDER = ("plugin_type", "primary", "network_name", "file_name", "node_annotation", "facts", "config")
 
 

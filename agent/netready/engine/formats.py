@@ -13,7 +13,8 @@ from netready.probes import registry
 from netready.profiles import document, settings
 from netready.util import yamlfile
 
-# A type checker cannot follow a class that is made at run time, so it sees only the base.
+# _WithKinds is ProbeSpec plus one key for each kind of probe. A type checker cannot follow a class that is
+# made at run time, so it sees only ProbeSpec.
 if TYPE_CHECKING:
     _WithKinds = document.ProbeSpec
 else:

@@ -33,7 +33,7 @@ from netready.util.text import path_steps
 
 WAY_OUT = "unless the chart's profileConfigMaps names it"
 
-# These limits hold for all labelled profiles together. A single profile may use half of each limit.
+# These limits hold for the profiles of all labelled ConfigMaps together. One profile may use half of each.
 LIMITS = {"probes": 128, "requests": 32, "values": 4096, "characters": 64 * 1024}
 _MOST_ITEMS = 16
 _SHORTEST_INTERVAL, _LONGEST_TIMEOUT = 1, 30
@@ -45,8 +45,8 @@ _SHARED_PLUGINS = frozenset(
     | {"host-local", "static", "dhcp"}
 )
 _RESERVED_NAME = re.compile(r"canary|trial|network\..*")
-# The policy gives these reason codes special treatment, so a vendor's failure with such a code could hide
-# another probe's failure.
+# A labelled ConfigMap's probe may not fail with these reason codes of netready's own. The agent treats them
+# specially, so a vendor's failure with one of them could hide another probe's failure.
 _RESERVED_REASONS = frozenset(
     value.code
     for module in (general, trial, canary, visibility)
@@ -69,8 +69,8 @@ _NAMES_ONE_SYSCTL = re.compile(r"[./](\w+)\Z")
 LONGEST_FAIL_AFTER = 300.0
 _LONGEST_TEXT = 1024
 _MOST_FILES, _MOST_LINKS = 64, 256
-# A Node's annotation has room for 16 overruled probes. A failure beyond those could never be overruled, so
-# further failures become warnings.
+# A Node's annotation has room for 16 probes that a trial pod has overruled, and a failure that does not fit
+# could never be overruled. So only this many probes from labelled ConfigMaps may fail, and the rest warn.
 _MOST_FAILURES = 8
 
 
@@ -127,7 +127,7 @@ class Admission:
 
 
 def too_large(document: object) -> list[str]:
-    """Checks the size of a parsed file. This comes first, because validating a large file takes long."""
+    """Returns the size limits that a labelled ConfigMap's parsed YAML exceeds, before its slow validation."""
     return _over_a_limit(_size(document))
 
 
@@ -204,8 +204,9 @@ def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:
         families = 2 if probe.family == "each" else 1
         needs["probes"] += families * len(getattr(probe, "any_of", None) or [probe])
         for _, part in walk(probe):
-            # A built-in check shares its requests with the built-in profiles, and so adds none. With its own
-            # interval or timeout it makes requests of its own.
+            # A probe of the kind `builtin` shares its requests to daemons with the built-in profiles, so they
+            # do not count against the limit. If it sets its own interval or timeout, it makes requests of its
+            # own, which do.
             is_repaced = getattr(part, "builtin", None) and (probe.interval or probe.timeout)
             if is_repaced or isinstance(part, HttpProbe | GrpcProbe | SocketProbe):
                 needs["requests"] += families
@@ -264,9 +265,11 @@ class Confined(Context):
 
 
 class Softener:
-    """Softens the results of labelled probes that could keep a node gated though a trial pod works.
+    """Keeps probes from labelled ConfigMaps from gating a node on which a trial pod works.
 
-    It counts failures, so the engine makes a new instance for each run of all probes.
+    Their unknown results become skipped, and their failures beyond _MOST_FAILURES become warnings.
+
+    A Softener counts failures, so the engine makes a new one for each run of all probes.
     """
 
     def __init__(self) -> None:

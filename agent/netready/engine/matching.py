@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def first_match(context: Context, matches: Matches, in_doubt: bool = False) -> Context | None:
-    """Returns the context of the first CNI plugin for which a match holds, or None.
+    """Returns the context narrowed to the first CNI plugin for which one of the matches holds, or None.
 
-    With `in_doubt`, a match that cannot be read counts as holding.
+    With `in_doubt`, a match whose reads fail counts as holding. If no match holds but one has met a hung file
+    system, the context is returned with that error in `undecided`.
     """
     undecided = None
     for match in each(matches):
@@ -64,8 +65,8 @@ def _holds(context: Context, match: Match) -> bool:
             return False
     facts = match.facts | {f"config.{path}": patterns for path, patterns in match.config.items()}
     if isinstance(match.node_annotation, str):
-        # The fact is read only so that it raises if a snapshot has left the annotation out. Otherwise a
-        # replay would conclude that the Node has no such annotation.
+        # The annotation's value is not needed. Reading it raises if a snapshot has left the annotation out,
+        # and a replay would otherwise conclude that the Node has no such annotation.
         context.fact(f"node.annotations[{match.node_annotation}]")
         node = context.host.node()
         if not node or match.node_annotation not in node.annotations:

@@ -12,9 +12,9 @@ from netready.model import Json, Verdict
 from netready.names import Condition
 
 _MOST_STORED = 64
-# This maps each thing that the agent remembers to the reasons with which a probe fails only after it has seen
-# that thing work. Such a reason on the Node at start-up shows that the thing once worked, even if the
-# annotation is missing or is void after a reboot.
+# A probe reports these reasons only for a thing that it has seen working before. If the Node carries one of
+# them when the agent starts, the thing must once have worked, even if the annotation that records this is
+# missing or dates from an earlier boot.
 _IMPLIED_BY = {
     Subject.CONFIG_DIR: (Condition.CNI_CONFIG, {"ConfigRemoved"}),
     Subject.BINARIES: (Condition.CNI_CONFIG, {"BinaryMissing"}),
@@ -37,7 +37,7 @@ class _Stored(Struct):
 
 
 def to_annotation(memory: Memory, fingerprint: str) -> str:
-    """Returns the annotation's value, which is empty if there is nothing to store."""
+    """Encodes what the agent has seen working as a Node annotation. It returns "" if there is nothing."""
     stored = _Stored(
         fingerprint, sorted(entry for entry in memory.seen if entry[0] not in UNSTORED)[:_MOST_STORED]
     )
@@ -65,8 +65,8 @@ def implied_by(published: Mapping[str, Verdict]) -> frozenset[Subject]:
 def from_old_snapshot(remembered: Collection[str], published: Mapping[str, Verdict]) -> Memory:
     """Reads what the agent had seen working from a snapshot of the first 0.1.0.
 
-    Such a snapshot stores one string for each thing, where today's stores its kind and its name. The
-    published conditions add the things that must have worked before they failed.
+    Those snapshots store one string for each thing, where newer ones store its kind and its name. A failure
+    among the published conditions also shows that the failing thing once worked.
     """
     seen = frozenset(_parse_old_name(text) for text in remembered if text != "binaries")
     unnamed = {Subject.BINARIES} if "binaries" in remembered else set()

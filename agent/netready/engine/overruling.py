@@ -12,7 +12,9 @@ from netready.profiles.document import ConditionName, ProbeSpec
 from netready.proof.reports import Overruled
 
 # This maps a condition to what a trial pod must achieve to overrule a built-in probe that has no
-# `overruledBy`. A vendor's probe has to opt in, unless it comes from a labelled ConfigMap.
+# `overruledBy`: get an address ("sandbox"), also reach its node and peers ("pod"), or reach them with
+# full-size packets from its own address ("peers"). A vendor's probe is overruled only if it sets
+# `overruledBy`, or comes from a labelled ConfigMap.
 _BY_CONDITION: dict[ConditionName | None, OverruledBy] = {
     "HostNetworkReady": "nothing",
     "CNIConfigReady": "sandbox",

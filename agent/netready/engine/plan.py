@@ -36,7 +36,8 @@ class Plan:
     cni: CniSummary
     families: tuple[Family, ...]
     problems: list[Problem]
-    # `unloaded` holds the name prefixes of probes that may be missing because something failed to load.
+    # `unloaded` holds the name prefixes of probes that may be missing from the plan, because a profile, a
+    # Python plugin or the CNI config did not load.
     unloaded: tuple[str, ...]
     disabled: frozenset[str]
     context: Context
@@ -114,8 +115,9 @@ def _context_for(
 def _with_unique_names(steps: list[Step], problems: list[Problem]) -> list[Step]:
     """Renames steps whose names collide.
 
-    Results are kept by name, so the second of two such steps would never run. For example, a probe `tun` with
-    `family: each` collides with a probe `tun-ipv6`. The step that has the name in its profile keeps it.
+    Results are kept by name, so only one of two steps with the same name would run. For example, a probe
+    `tun` with `family: each` has a step `tun-ipv6`, which collides with a probe of that name. The probe that
+    is written with the name keeps it, and the other step gets a suffix such as #2.
     """
     taken: set[str] = set()
     renamed = {}

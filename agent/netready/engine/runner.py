@@ -63,8 +63,8 @@ class Engine:
         self._recorded = recorded or {}
         self._previous: dict[str, Result] = {}
         self._seconds: dict[str, float] = {}
-        # This records whether each probe's last run handled a secret. A snapshot holds no secrets, so it must
-        # store the results of those probes instead of computing them again.
+        # `_met_secret` says for each probe whether its last run handled a secret. A snapshot holds no
+        # secrets, so a replay could not run those probes again, and the snapshot stores their results.
         self._met_secret: dict[str, bool] = {}
 
     def evaluate(self) -> Findings:
@@ -84,7 +84,7 @@ class Engine:
         return {name: own + self._cache.slowest_read(("probe", name)) for name, own in self._seconds.items()}
 
     def run_times(self, findings: Findings) -> dict[str, float]:
-        """Returns when each failing probe last ran. The times change with every run, so are not cached."""
+        """Returns when each failing probe's oldest command or request ran, or infinity if it makes none."""
         failing = (outcome.name for outcome in findings.outcomes if outcome.result.grade is Grade.FAIL)
         return {name: self._cache.ran_at(("probe", name)) for name in failing}
 
@@ -96,7 +96,8 @@ class Engine:
         outcomes = self.evaluate().outcomes
         opaque = {step.name for step in self.plan().steps if step.opaque or self._met_secret.get(step.name)}
         results = {outcome.name: outcome.result for outcome in outcomes if outcome.name in opaque}
-        # A snapshot stores each result as it was before any overruling, because a replay overrules it again.
+        # A snapshot stores each result as it was before a trial pod overruled it, because a replay applies
+        # the overruling again.
         return {name: self._previous.get(name, result) for name, result in results.items()}
 
     def start_afresh(self) -> None:
@@ -113,7 +114,8 @@ class Engine:
 
     def _evaluate(self) -> Findings:
         plan = self.plan()
-        # `found` holds what each probe found, and `results` holds the same after any overruling.
+        # `found` holds each probe's own result. In `results`, a failure that a trial pod has overruled is a
+        # warning.
         found: dict[str, Result] = {}
         results: dict[str, Result] = {}
         by_stem: dict[str, list[Step]] = defaultdict(list)
@@ -126,7 +128,8 @@ class Engine:
                 return results[step.name]
             if depth > _LONGEST_CHAIN:
                 return _TOO_DEEP
-            # This error is the step's result until it has run, so a cycle of prerequisites ends here.
+            # Until a probe has run, its result is the error for circular prerequisites. A probe that requires
+            # itself, directly or not, then gets that error instead of recursing for ever.
             results[step.name] = _CIRCULAR
             prerequisites = [
                 (other, result_of(other, depth + 1))
@@ -182,8 +185,9 @@ def _secrets_for(step: Step, context: Context) -> Secrets:
 
 def _outcome(step: Step, result: Result) -> Outcome:
     doubts = result.grade is Grade.WARN and result.reason not in RISKS and not result.overruled_at
-    # A probe that cannot make a condition False cannot make it True. The exception is a secondary network,
-    # because pods select on its label, and the operator may have given it only probes that warn.
+    # A probe that may only warn cannot make a condition False, so its passing must not make the condition
+    # True either. The exception is a secondary network's condition, because pods select on that network's
+    # label, and the operator may have given it only probes that warn.
     if not step.vouches or (step.warn_only and step.condition in _CORE_CONDITIONS):
         result = untested(result)
     return Outcome(
@@ -200,9 +204,9 @@ def _outcome(step: Step, result: Result) -> Outcome:
 
 
 def _with_likely_cause(outcomes: list[Outcome]) -> tuple[Outcome, ...]:
-    """Adds the finding of a probe of the host to each failure that packets have shown, and takes its remedy.
+    """Adds a likely cause and its remedy to each failure that the canary or a trial pod has found.
 
-    Packets show only that something is wrong, and such a probe is likely to say what.
+    A failed connection does not show what is wrong, but a probe that finds a missing route or link does.
     """
     findings = (
         outcome

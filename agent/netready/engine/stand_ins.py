@@ -19,12 +19,13 @@ from netready.profiles.document import ConditionName, Profile
 from netready.util import yamlfile
 from netready.util.errors import UserError
 
-# Callers pass this as the text of a file that they cannot read, and that may therefore hold any probes.
+# ANY_PROBES stands for the text of a profile that cannot be read. It makes the stand-in assume that the
+# profile has probes, and so keep CNIPluginReady Unknown.
 ANY_PROBES = "probes"
 
 _NAME_PREFIX = "unloaded-"
 _ABOUT_OTHERS = ("name", "extends", "disable", "warnOnly")
-# This finds each top-level key of _ABOUT_OTHERS and its indented lines, in text that is not valid YAML.
+# This pattern finds the values of name, extends, disable and warnOnly in a profile that is not valid YAML.
 _BLOCK = re.compile(rf"^\ufeff?(?:{'|'.join(_ABOUT_OTHERS)}):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 
 
@@ -63,7 +64,7 @@ def could_be_a_profile(text: str) -> bool:
 
 
 def may_have_had(profile: Profile) -> list[str]:
-    """Returns the name prefixes of the probes that the broken profile may have had. "" fits any name."""
+    """Returns the name prefixes of the probes that a broken profile may have had. The prefix "" fits all."""
     words = profile.warn_only
     return [f"{word}/" for word in words] if words and "*" not in words else [""]
 

@@ -36,16 +36,17 @@ class Step:
     requires: tuple[str, ...] = ()
     liveness: bool = False
     warn_only: bool = False
-    # If `vouches` is false, the step's passing is too little evidence to make its condition True.
+    # If `vouches` is false, a pass of this probe is too little evidence to make its condition True.
     vouches: bool = True
     overruled_by: OverruledBy = "nothing"
-    # What an opaque step reads may be secret, so a snapshot holds the step's result and not its reads.
+    # A step is opaque if what it reads may be secret, so a snapshot holds its result and not its reads.
     opaque: bool = False
     # A placeholder stands in for the probes of a Python plugin that has not loaded.
     placeholder: bool = False
     fail_after: float | None = None
     origin: Origin | None = None
-    # A step from a labelled ConfigMap may not keep a node gated once a trial pod has worked there.
+    # `labelled` marks a probe from a labelled ConfigMap, which may not keep a node gated once a trial pod has
+    # worked there.
     labelled: bool = False
 
 
@@ -79,7 +80,8 @@ def steps_of(
         when = first_match(own, probe.when) if probe.when else own
         if not when:
             continue
-        # If `unless` cannot be read, leave the probe out: a missed fault does less harm than a false one.
+        # A probe is left out if a read for its `unless` fails, because a missed fault does less harm than a
+        # false taint. If the read hangs instead, the probe stays and its result is unknown.
         unless = first_match(replace(own, undecided=None), probe.unless, in_doubt=True)
         if unless and not unless.undecided:
             continue
@@ -119,8 +121,8 @@ def python_steps(context: Context) -> Iterator[Step]:
         try:
             declarations = context.host.python_plugin(plugin, ONCE)
         except (Pending, Unreadable):
-            # The plugin's probes are not known until it loads. A placeholder makes one condition Unknown, so
-            # that the node cannot pass without them.
+            # A Python plugin's probes are not known until it loads. Meanwhile a placeholder keeps
+            # CNIPluginReady Unknown, so that the node cannot pass without them.
             yield Step(
                 f"{plugin}/load",
                 f"{plugin}/load",
@@ -216,7 +218,7 @@ def canary_steps(context: Context) -> Iterator[Step]:
 
 
 def kube_proxy_steps(context: Context) -> Iterator[Step]:
-    """The probe comes and goes with the canary, unless the node could never have one."""
+    """Yields the probe of kube-proxy's health if the agent has a canary, and always on Windows."""
     if context.host.has_canary() or not context.host.conventions().runs_linux_pods:
         run = partial(services.health, context, _KUBE_PROXY)
         yield Step(

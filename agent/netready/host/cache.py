@@ -24,17 +24,21 @@ T = TypeVar("T")
 
 Topics = set[Hashable]
 
-# A read has this topic if its answer can change without any event.
+# A read has the topic UNANNOUNCED if its answer can change with no event from the kernel, so it is polled.
 UNANNOUNCED = "unannounced"
 
 _WAITING = object()
 _EVERYTHING = "everything"
-# An event makes a slow read run early. This pause keeps a storm of events from making it run nonstop.
+# An event makes a command or a request run again early, but only after this many seconds. Otherwise a storm
+# of events would make it run nonstop.
 _SHORTEST_PAUSE = 0.25
 
 
 class Source(Protocol):
-    """Makes reads, and adds to `topics` the events after which they may differ."""
+    """A source reads the host for the cache: quick reads with read(), and slow ones with fetch().
+
+    Both methods add to `topics` the events after which the answer may differ.
+    """
 
     def read(self, key: Key, topics: Topics) -> Any: ...
     async def fetch(self, key: Key, topics: Topics) -> Any: ...
@@ -52,10 +56,11 @@ class _Reading:
     # gave `value`.
     began_at: float = -math.inf
     ran_at: float = -math.inf
-    # A caller awaits the next run, and must be told even if the answer is the same.
+    # `awaited` is set while a caller waits for a slow read to run again. The cache then signals a change even
+    # if the new answer equals the old.
     awaited: bool = False
     poller: asyncio.Task[None] | None = None
-    # Setting this event makes a slow read run again early. A quick read has none.
+    # Setting `hurry` ends the pause between two runs of a slow read. A quick read has no such event.
     hurry: asyncio.Event | None = None
 
 
@@ -66,7 +71,7 @@ class ReadCache:
         on_change: Callable[[], None] = lambda: None,
         recorded: Callable[[Key], object] = lambda _: None,
     ) -> None:
-        """Without a source, every read is answered by `recorded`."""
+        """When a snapshot is replayed there is no source, and the function `recorded` answers every read."""
         self._recorded = recorded
         self._source = source
         self._on_change = on_change
@@ -76,10 +81,11 @@ class ReadCache:
         # Each derive() in progress has a set on this stack, which collects the keys that its work reads.
         self._traces: list[set[Key]] = []
         self._dirty: Topics = set()
-        # These are the topics of all the cached reads.
+        # `topics` holds every topic that a cached read depends on. Events on any other topic are ignored.
         self.topics: Topics = set()
         self._pollers: set[asyncio.Task[None]] = set()
-        # This maps the `hurry` event of each slow read in progress to the topics that it has used so far.
+        # An event can come while a slow read is running, and must make that read run again. So the topics
+        # that each running read has used so far are kept here, under the read's `hurry` event.
         self._fetching: dict[asyncio.Event, Topics] = {}
         self._logged_tracebacks: set[str] = set()
 
@@ -137,7 +143,7 @@ class ReadCache:
         return result
 
     def derive_all(self, work: Callable[[], T]) -> T:
-        """Like derive(), for the run of all probes. The reads that no probe makes any more are dropped."""
+        """Caches the result of running all probes, and drops the reads that no probe makes any more."""
         known = _EVERYTHING in self._derived
         result = self.derive(_EVERYTHING, work)
         if not known:
@@ -159,7 +165,7 @@ class ReadCache:
             self._on_change()
 
     def refresh(self, everything: bool = False) -> None:
-        """Repeats the reads that events have touched, or else all reads but the slow ones."""
+        """Repeats the reads that events have touched, or with `everything` all the quick reads as well."""
         dirty, self._dirty = self._dirty, set()
         changed = set()
         for key, reading in self._readings.items():
@@ -181,15 +187,18 @@ class ReadCache:
         return any(reading.value is _WAITING or reading.late for reading in self._readings.values())
 
     def slowest_read(self, name: Hashable) -> float:
-        """The seconds that the slowest of the reads behind a derived value last took."""
+        """Returns how many seconds the slowest read took, of the reads that the cached result `name` used."""
         return max((reading.seconds for reading in self._behind(name).values()), default=0.0)
 
     def ran_at(self, name: Hashable) -> float:
-        """When the oldest command or request behind a derived value began, or infinity if there is none."""
+        """Returns the start time of the oldest command or request that the cached result `name` used.
+
+        A result that used no command or request gives infinity.
+        """
         return min((reading.ran_at for reading in self._rerunnable(name)), default=math.inf)
 
     def rerun(self, name: Hashable, after: float) -> None:
-        """Repeats the commands and requests behind a derived value that last ran before this time.
+        """Repeats the commands and requests that the cached result `name` used, if they ran before `after`.
 
         A change is signalled when they have answered, even if the answers are the same.
         """
@@ -268,7 +277,8 @@ class ReadCache:
                 value = self._failure(key, error)
             finally:
                 del self._fetching[reading.hurry]
-            # If a cancelled read fails in its clean-up, that error replaces the CancelledError.
+            # If a cancelled read fails in its clean-up, that error replaces the CancelledError. The task must
+            # end all the same, so it checks for a pending cancellation.
             if reading.poller and reading.poller.cancelling():
                 return
             reading.topics, reading.seconds = topics, time.monotonic() - started

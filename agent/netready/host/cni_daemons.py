@@ -11,7 +11,7 @@ from netready.host import sockets
 from netready.host.facts import AddressPool, BgpSession, BirdStatus, CiliumStatus, Reply
 
 CILIUM_STATUS_URL = "http://localhost/v1/healthz"
-# The status can be large, because it lists every address and several controllers for each pod.
+# Cilium's status can be large, because it lists every address and several controllers for each pod.
 _MOST_CILIUM_BYTES = 4 * 1024 * 1024
 # Cilium's status says "allocated from RANGE" only for a pool with a fixed range (cilium/cilium:
 # pkg/ipam/hostscope.go).
@@ -46,7 +46,7 @@ def parse_cilium_status(reply: Reply) -> CiliumStatus:
     try:
         said = msgspec.json.decode(reply.body, type=_CiliumStatus)
     except (msgspec.DecodeError, RecursionError):
-        # The agent answered, so it is alive, even though its status cannot be understood.
+        # Cilium's agent has answered, so it is alive, even though its status cannot be parsed.
         return CiliumStatus()
     routing, pools = said.routing or _Routing(), _POOL.findall(said.ipam.status if said.ipam else "")
     mode = routing.inter_host_routing_mode, routing.intra_host_routing_mode

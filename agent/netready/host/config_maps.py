@@ -1,11 +1,11 @@
-"""The profiles that labelled ConfigMaps hold, as the API server gave them."""
+"""Holds the text of the profiles that vendors deliver in ConfigMaps labelled netready/profile=true."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-# A profile from a labelled ConfigMap is known by this prefix of its source.
+# A profile's source is the path of its file, or else this prefix followed by "CONFIGMAP/KEY".
 SOURCE = "ConfigMap "
 MAX_FILES = 8
 MAX_BYTES = 64 * 1024
@@ -17,21 +17,23 @@ class ProfileFile(Struct, frozen=True):
     # The text is None if the file is over a limit, which `error` then states.
     text: str | None
     error: str = ""
-    # This is the hash() of the text, so that an edit shows even in a file that is over a limit.
+    # `digest` is the hash() of the file's text. It shows an edit even if the text was too large to keep.
     digest: int = 0
 
 
 class LabelledProfiles(Struct, frozen=True):
-    # The state is "unread" until the ConfigMaps are first listed. It is "partial" if some may be missing
-    # and waiting would not bring them.
+    # The state is "unread" until the labelled ConfigMaps are first listed. It is "partial" if some of them
+    # may be missing from `files`, and waiting would not bring them.
     state: Literal["unread", "partial", "whole"] = "whole"
     files: tuple[ProfileFile, ...] = ()
-    # These errors concern the listing or a whole ConfigMap. A single file's error is in its ProfileFile.
+    # `errors` is about listing the ConfigMaps, or about a whole ConfigMap. A single file's error is in its
+    # ProfileFile.
     errors: tuple[str, ...] = ()
 
 
 def is_profile_name(name: str) -> bool:
-    # A mounted ConfigMap's own entries, and editors' swap files, start with a dot.
+    # Names that start with a dot are skipped, because a mounted ConfigMap's ..data entries and editors' swap
+    # files have them.
     return name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
 
 

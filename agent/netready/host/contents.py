@@ -1,4 +1,7 @@
-"""Draws facts from a kubeconfig or a TOML file, whose content may be huge or secret and goes no further."""
+"""Picks single values out of a kubeconfig or a TOML file.
+
+A whole file may be huge or hold secrets, so only these values reach the read cache and snapshots.
+"""
 
 import base64
 import contextlib
@@ -21,7 +24,8 @@ _MOST_TOKENS = 20_000
 _MOST_LEVELS = 32
 _LONGEST_WORD = 256
 
-# The pattern accepts an unclosed string, so that no text is scanned twice. tomllib refuses it later.
+# This pattern splits TOML into tokens so that they can be counted. It accepts an unclosed string, so that no
+# text is scanned twice, and tomllib refuses that string later.
 _TOML_TOKEN = re.compile(
     r"""
       (?P<line_end> (?: \#[^\n]* | \n\s* ) )
@@ -40,7 +44,7 @@ _TOML_TOKEN = re.compile(
 
 
 def token_expiry(kubeconfig: str) -> float | None:
-    """When a kubeconfig's last bearer token expires. None if it has no token, or one that never expires."""
+    """Returns when a kubeconfig's last token expires, or None if it has no token or an everlasting one."""
     try:
         claims = [
             json.loads(base64.urlsafe_b64decode(part + "==")) for part in _JWT_CLAIMS.findall(kubeconfig)
@@ -66,7 +70,7 @@ def _parsed_toml(text: str, path: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=1)
 def toml_remains(text: str, path: str) -> str:
-    """Drops the tables that are damaged or repeated.
+    """Returns what can be parsed of a damaged TOML file, by dropping the broken and repeated tables.
 
     The keys above the first table always stay, because they hold the version of the config's format.
     """
@@ -82,7 +86,10 @@ def toml_remains(text: str, path: str) -> str:
 
 @lru_cache(maxsize=16)
 def toml_tables(text: str, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]) -> Any:
-    """The named keys of the named tables, merged. A key that holds a table gives True, not its content."""
+    """Returns the values that `keys` have in the given tables of a TOML file, merged into one dict.
+
+    A key that holds a table gives True, because the table's content may be large or secret.
+    """
     document = _parsed_toml(text, path)
     found: dict[str, Any] = {}
     for names in tables:

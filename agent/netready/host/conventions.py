@@ -1,4 +1,4 @@
-"""What the layers above need to know of a node's operating system, as values. The defaults are Linux's."""
+"""Tells the probes what differs between Linux and Windows nodes. The defaults describe Linux."""
 
 import posixpath
 import re
@@ -10,27 +10,32 @@ _WITH_DRIVE = re.compile(r"/?([A-Za-z]):(/.*)", re.DOTALL)
 
 
 class Conventions(Struct, frozen=True, omit_defaults=True):
-    # The kubelet gives these labels to every such Node, so they hold even without a cluster.
+    # The kubelet gives these labels to every Node of this operating system, so the agent can assume them even
+    # when it cannot read its Node.
     labels: dict[str, str] = field(default_factory=dict)
-    # The system has its own built-in profiles and platforms, in a folder of this name. It takes no others.
+    # Windows has its own built-in profiles and platforms.yaml, in sub-folders of this name. A system with a
+    # folder of its own loads no profiles from vendors or operators.
     folder: Literal["", "windows"] = ""
-    # A path with no drive lies on this one. It is empty where paths have no drives.
+    # `drive` is Windows' system drive, such as "C:", on which a path like /etc lies. It is empty on Linux.
     drive: str = ""
     separator: str = "/"
-    # libcni adds each of these to a plugin's name, in this order (pkg/invoke/os_windows.go).
+    # libcni looks for a plugin's binary under its name plus each of these suffixes, in this order
+    # (pkg/invoke/os_windows.go).
     program_suffixes: tuple[str, ...] = ("",)
     runs_loopback_plugin: bool = True
     # flannel's plugin hands a pod to this plugin, unless its config names another.
     flannel_delegate: str = "bridge"
-    # The node has the shell and the tools that remedies and hints use, such as ip and iptables.
+    # `has_linux_tools` says whether the node has a shell, ip and iptables, which suggested repairs and the
+    # firewall checks need.
     has_linux_tools: bool = True
-    # The node can run the canary, and kube-proxy's usual pod.
+    # `runs_linux_pods` says whether the node can run Linux images, such as netready's canary pod.
     runs_linux_pods: bool = True
-    # A running containerd was started with each of these files, as far as the agent can see.
+    # These are the config files that running containerd processes were given with --config. Only the Windows
+    # agent can see them.
     containerd_configs: tuple[str, ...] = ()
 
     def spelled(self, path: str) -> str:
-        """Spells a path as every read takes it: with forward slashes, and with its drive if it has one."""
+        """Rewrites a Windows path with forward slashes and an upper-case drive. A Linux path is unchanged."""
         if not self.drive:
             return path
         path = path.replace(self.separator, "/").removeprefix("//?/")
@@ -43,6 +48,6 @@ class Conventions(Struct, frozen=True, omit_defaults=True):
         return path.startswith("/") or bool(self.drive and _WITH_DRIVE.fullmatch(path))
 
     def resolved(self, path: str, directory: str = "") -> str:
-        """Returns a path in its shortest spelling. A relative one starts from the directory."""
+        """Returns a path without "." and ".." parts. A relative path is taken to start in `directory`."""
         start = "" if self.is_absolute(path) else directory
         return posixpath.normpath(posixpath.join(start, self.spelled(path)))

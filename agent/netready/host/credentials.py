@@ -1,6 +1,6 @@
 """Loads the CA and the bearer token with which a probe asks a daemon.
 
-The token goes from here into one request. It never appears in a read's key, an answer or an error.
+The token is used only in a request's header. It is never cached, so no snapshot or error can reveal it.
 """
 
 import re
@@ -34,7 +34,7 @@ NOTHING = Loaded()
 
 @cache
 def system_trust() -> ssl.SSLContext:
-    """The system's certificate authorities. They are slow to parse, so they are loaded only once."""
+    """Returns a TLS context that trusts the system's CAs. They are slow to parse, so it is made once."""
     return ssl.create_default_context()
 
 

@@ -45,7 +45,7 @@ NOT_TOML = "RuntimeConfigInvalid"
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
-    """An Unreadable, kept as the answer to a read."""
+    """Holds the error of a failed read as a plain value, so that the cache and snapshots can store it."""
 
     reason: str
     message: str
@@ -53,7 +53,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 
 
 def result_of_error(error: BaseException) -> Result:
-    """The result of a probe that raised. It is never a failure, since such a probe has found no fault."""
+    """Turns a probe's exception into an unknown or skipped result, since a crash shows no network fault."""
     if not isinstance(error, Unreadable):
         return unknown(PROBE_ERROR, f"{type(error).__name__}: {error}")
     if error.reason in (NOT_APPLICABLE, NOT_MOUNTED, NOT_RECORDED):
@@ -62,7 +62,7 @@ def result_of_error(error: BaseException) -> Result:
 
 
 class Pace(NamedTuple):
-    """The seconds between the runs of a slow read.
+    """Says how many seconds to pause between the runs of a slow read, such as a command or a request.
 
     The pause is `first` after the answer changes. It then doubles, up to `good` while the answer is a good
     one, and up to `bad` while it is not.
@@ -77,7 +77,8 @@ class Pace(NamedTuple):
         return cls(seconds, seconds, seconds)
 
 
-# A read at this pace is made once. Only a bad answer is retried, in case the machine was overloaded.
+# A slow read at the pace ONCE is not repeated after a good answer. A bad answer is retried every five
+# minutes, in case the machine was overloaded.
 ONCE = Pace(math.inf, math.inf, 300)
 
 
@@ -257,7 +258,7 @@ class Reply(Struct, frozen=True):
 
 
 class CredentialFiles(NamedTuple):
-    """Paths on the host, and the name on the server's certificate. Each is empty if it is not used."""
+    """Names the CA file, the token file and the TLS server name for a request. Unused ones are empty."""
 
     ca_file: str = ""
     token_file: str = ""
@@ -307,7 +308,8 @@ class Exit(Struct, frozen=True):
 
 TIMED_OUT = "timed out"
 
-# This is how one of the container runtime's own ADDs went. One hangs once it has taken HANGS_AFTER seconds.
+# An Add is the outcome of a CNI ADD that the container runtime made for a pod. An ADD counts as hanging once
+# it has taken HANGS_AFTER seconds.
 Add = Literal["worked", "failed", "hangs"]
 HANGS_AFTER = 10.0
 
@@ -315,12 +317,12 @@ HANGS_AFTER = 10.0
 class BgpSession(Struct, frozen=True):
     name: str
     established: bool
-    # If the peer refuses the connection, it is the peer's daemon that is down and not ours.
+    # A refused BGP connection shows that the other node's BIRD is down, so this node is not to blame.
     refused: bool = False
 
 
 class BirdStatus(Struct, frozen=True):
-    """What BIRD says on its control socket. `error` is empty if it answered."""
+    """Holds the BGP sessions that Calico's BIRD reports, or in `error` why BIRD did not answer."""
 
     error: str = ""
     sessions: tuple[BgpSession, ...] = ()
@@ -331,10 +333,10 @@ class BirdStatus(Struct, frozen=True):
 
 
 class HnsNetworks(Struct, frozen=True):
-    """What Windows' Host Networking Service says. `error` is empty if it answered."""
+    """Holds the networks that Windows' Host Networking Service lists, or in `error` why it did not answer."""
 
     error: str = ""
-    # Only networks of a type that can carry pods between nodes are named.
+    # `names` has only the HNS networks of a type that can carry pod traffic between nodes, such as overlay.
     names: tuple[str, ...] = ()
 
     @property
@@ -343,10 +345,9 @@ class HnsNetworks(Struct, frozen=True):
 
 
 class TcpPort(Struct, frozen=True):
-    """What the kernel's socket table shows of one port."""
+    """Says whether a TCP port has a listening socket, and whether it has an established connection."""
 
     listening: bool
-    # This is true if any connection to or from the port is established.
     connected: bool
 
 
@@ -357,16 +358,19 @@ class AddressPool(Struct, frozen=True):
 
 
 class CiliumStatus(Struct, frozen=True):
-    """What Cilium's agent says on its API socket. `error` is empty if it answered."""
+    """Holds the routing mode and address pools that Cilium's agent reports, or why it did not answer."""
 
     error: str = ""
-    # The tunnel is "vxlan" or "geneve". It is empty with native routing, or if Cilium does not say.
+    # Cilium's tunnel protocol is "vxlan" or "geneve". It is empty with native routing, or if Cilium does not
+    # say.
     tunnel: str = ""
-    # Pod traffic is routed natively, through the kernel's own stack and not by eBPF.
+    # `kernel_routes` is true if Cilium uses no tunnel, and pod traffic goes through the kernel's IP stack.
     kernel_routes: bool = False
-    # Only pools of a fixed size are listed. The pools of the cloud and multi-pool modes grow on demand.
+    # Only Cilium's address pools of a fixed size are listed. In its cloud and multi-pool modes, pools grow on
+    # demand.
     pools: tuple[AddressPool, ...] = ()
-    # Pod traffic is routed natively, by eBPF programs that ask the kernel's routing table.
+    # `ebpf_routes` is true if Cilium uses no tunnel, and its eBPF programs forward pod traffic by looking up
+    # the kernel's routes.
     ebpf_routes: bool = False
 
     @property

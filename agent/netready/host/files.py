@@ -1,4 +1,4 @@
-"""Reads the host's files. Each system says how a path is found and how a file is opened."""
+"""Reads the host's files. A subclass for each operating system resolves paths and opens files."""
 
 import os
 import stat
@@ -22,7 +22,7 @@ class Files(ABC):
 
     @abstractmethod
     def located(self, path: str, topics: Topics) -> AbstractContextManager[str | None]:
-        """Gives the path that this process can open, or None if the host has no such file."""
+        """Turns a path on the host into one that the agent can open, or None if the host has no such file."""
 
     @abstractmethod
     def _open(self, real: str) -> int:

@@ -79,7 +79,8 @@ async def _streams(
     address: str | tuple[str, int], context: ssl.SSLContext | None, name: str
 ) -> AsyncIterator[Streams]:
     async with sockets.connection(address) as connected:
-        # The transport closes the socket that it is given, so it gets a copy.
+        # asyncio closes the socket that it is given, and so does sockets.connection(), so asyncio gets a
+        # copy.
         reader, writer = await asyncio.open_connection(
             sock=connected.dup(), ssl=context, server_hostname=name if context else None
         )

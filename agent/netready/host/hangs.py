@@ -23,34 +23,41 @@ from netready.host.facts import READ_HUNG, Late, Unreadable
 from netready.util.paths import within
 
 T = TypeVar("T")
-# This names the device that holds a path, or gives "" if that is not known.
+# A DeviceOf function returns the device number of the file system that holds a path, or "" if it is unknown.
 DeviceOf = Callable[[str], str]
 
 HUNG_AFTER = 2.0
-# The loop waits in short slices. A pause of the whole process, as under a CPU limit, then uses up only one
-# slice, and does not make a healthy call look late.
+# The event loop waits for a file read in 20 slices of 10 ms. A pause of the whole process, as under a CPU
+# limit, then uses up only one slice, and does not make a healthy read look late.
 _SLICE, _SLICES = 0.01, 20
-# A device with 4 stuck threads gets no new call. With 32 stuck threads in all, no call is started.
+# A thread that is stuck on a dead file system cannot be freed. To bound their number, reads are refused on a
+# device that has 4 stuck threads, and everywhere once 32 are stuck.
 _MOST_ON_A_DEVICE, _MOST_IN_ALL = 4, 32
 
 _thread = threading.local()
 
 
 def touch(root: str, path: str) -> None:
-    """Announces a system call on a path. Raises if another thread is already stuck on the way there."""
+    """Records the path that this thread is about to use, so that a hang can be traced to that path.
+
+    It raises if another thread is stuck on the path or on a parent, or too many are stuck on its device.
+    """
     if call := getattr(_thread, "call", None):
         call.move_to(root, path)
 
 
 class _Blocked(Exception):
-    """A call was refused, because it would get stuck where these other calls are."""
+    """A file read was refused, because earlier reads, listed in `by`, are stuck and it might join them."""
 
     def __init__(self, by: "list[_Call]") -> None:
         self.by = by
 
 
 class _Call:
-    """One piece of guarded work. A late call is also a topic, signalled when it turns hung or ends."""
+    """A _Call is one file read that runs in a thread.
+
+    A late call also serves as a topic of the read cache, so that reads are repeated when it hangs or ends.
+    """
 
     def __init__(self, work: Callable[[Topics], Any], late: "list[_Call]", device: DeviceOf) -> None:
         self.topics: Topics = set()
@@ -118,9 +125,9 @@ class HangGuard:
         notice: Callable[[Iterable[Hashable]], None] | None = None,
         devices: Callable[[], DeviceOf] | None = None,
     ) -> None:
-        """`notice` signals a late answer. Without it, the caller waits until a call ends or is hung.
+        """`notice` is called when a late read ends or hangs. Without it, callers block for up to HUNG_AFTER.
 
-        `devices` is called whenever a call is late. Without it, stuck threads are not counted by device.
+        `devices` maps paths to their devices, so that the stuck threads on each device can be limited.
         """
         self._devices = devices
         self._notice = notice
@@ -132,8 +139,9 @@ class HangGuard:
     def read(self, key: Hashable, work: Callable[[Topics], T], topics: Topics) -> T:
         """Runs `work`. Raises Late while the call is late, and Unreadable once it is hung."""
         call = self._late_reads.pop(key, None)
-        # Changes were not watched while the call was late, so its answer may be stale and the read is
-        # repeated. If the repeat is late too, its answer is accepted.
+        # The file may have changed unnoticed while a read was late, so the late answer is dropped and the
+        # read is repeated. If the repeat is late too, its answer is accepted, or a slow disk would never give
+        # one.
         if call is None or (call.ended and (call.was_blocked or not call.is_repeat)):
             is_repeat, call = call is not None, self._start(work)
             call.is_repeat = is_repeat
@@ -145,8 +153,12 @@ class HangGuard:
     async def once(
         self, work: Callable[[Topics], T], topics: Topics, discard: Callable[[T], object] = lambda _: None
     ) -> T:
-        """Awaits one step of a slow read. A value that comes after the caller gave up goes to `discard`."""
-        # A call that is blocked by a late one is tried again until that one ends or counts as hung.
+        """Runs blocking file work in a thread for a coroutine, and raises Unreadable if the work hangs.
+
+        If the work ends after the caller has given up, its result goes to `discard` to be cleaned up.
+        """
+        # Work that is refused because an earlier read is slow on the same path is tried again, until that
+        # read ends or counts as hung.
         retrying = AsyncRetrying(retry=retry_if_exception_type(Late), wait=wait_fixed(_SLICE * _SLICES))
         return cast(T, await retrying(self._attempt, work, topics, discard))
 
@@ -218,7 +230,7 @@ def _answer(call: _Call, topics: Topics) -> Any:
 
 
 def _no_answer(calls: list[_Call], topics: Topics) -> Unreadable:
-    """The error for a read that waits for these calls, which are listed oldest first."""
+    """Returns the error for a read that waits for stuck calls. It is only Late until the oldest is hung."""
     topics.update(calls)
     kind = Unreadable if calls[0].hung else Late
     return kind(READ_HUNG, f"{calls[0].host_path} does not answer; its file system may be hung")

@@ -33,9 +33,10 @@ Answer = TypeVar("Answer", Reply, BirdStatus, CiliumStatus)
 
 
 class LiveSource:
-    """Each method adds to `topics` the events after which its answer may differ.
+    """Answers reads from the running machine. Each method adds to `topics` the events that may change it.
 
-    The other arguments are those of the read's key. A slow read's pace is among them, and goes unused here.
+    A method's further arguments are those of the read in view.py. One named `_` is usually the read's pace,
+    which only the cache needs.
     """
 
     def __init__(
@@ -76,14 +77,15 @@ class LiveSource:
         return self._is_due(topics, (SERVER_CLOCK, moment), moment - self.server_clock.now())
 
     def _is_due(self, topics: Topics, topic: Hashable, left: float) -> bool:
-        """Whether a deadline `left` seconds away has come. If not, a timer will signal the topic then."""
+        """Says whether a deadline has come. If it is `left` seconds away, a timer signals `topic` then."""
         topics.add(topic)
-        # The clock may have been stepped since the timer was set.
+        # An earlier timer for this deadline is replaced, because the clock may have been stepped since then.
         if earlier := self._timers.pop(topic, None):
             earlier.cancel()
         if left > 0 and self._notice:
             loop = asyncio.get_running_loop()
-            # A time that is over an hour away needs no timer yet, since a resync repeats this read.
+            # A deadline that is over an hour away needs no timer yet, because the periodic resync checks it
+            # again.
             self._timers = {at: timer for at, timer in self._timers.items() if timer.when() > loop.time()}
             if left < 3600 and len(self._timers) < 4096:
                 self._timers[topic] = loop.call_later(left + 0.01, self._notice, [topic])

@@ -1,4 +1,4 @@
-"""The running machine: its reads, their cache, and the events that keep the cache fresh."""
+"""Joins the reads of the running machine, their cache, and the events that keep the cache fresh."""
 
 import os
 import zlib
@@ -16,13 +16,13 @@ Loop = Callable[[], Coroutine[None, None, None]]
 
 
 class Machine(ABC):
-    """A subclass sets the attributes that are only declared here. system.py chooses the subclass."""
+    """Linux and Windows each have a subclass, which sets `source`, `cache` and `boot_id`."""
 
     source: LiveSource
     cache: ReadCache
-    # This value changes with every boot.
     boot_id: str
-    # Only some of the host's paths are mounted, and this lists them. It is None if the agent sees them all.
+    # `_mounted` lists the host paths that are mounted into the agent's container, separated by colons. It is
+    # None if the agent sees the host's whole file system.
     _mounted: str | None = None
 
     def __init__(self, root: str, watch: bool) -> None:
@@ -36,7 +36,11 @@ class Machine(ABC):
 
     @property
     def fingerprint(self) -> str:
-        """What the agent remembers on its Node holds only for the same boot and the same mounts."""
+        """Returns a checksum of the boot id and the agent's mounts.
+
+        The agent stores on its Node what it has seen working, and distrusts that record if this checksum
+        differs.
+        """
         return f"{zlib.crc32(os.fsencode(f'{self.boot_id} {self._mounted}')):08x}"
 
     def follow(self, clock: ServerClock) -> None:
@@ -49,17 +53,17 @@ class Machine(ABC):
 
     @abstractmethod
     def process_age(self) -> float:
-        """The seconds since this process started."""
+        """Returns how many seconds ago the agent's process started."""
 
     def add_watches(self, on_add: Callable[[Add], None]) -> list[Loop]:
-        """The loops that report the runtime's own ADDs, on a system where they can be seen."""
+        """Returns the loops that report how the container runtime's CNI ADDs end. Only Linux has any."""
         return []
 
     def check_mounts(self) -> None:  # noqa: B027
-        """Looks for mounts that have gone stale, which only a confined agent can have."""
+        """Looks for host directories that were deleted or moved since the container mounted them."""
 
     def return_free_memory(self) -> None:  # noqa: B027
-        """Hands freed memory back, on a system whose allocator would keep it."""
+        """Returns freed memory to the operating system, if the C library would otherwise keep it."""
 
     def resync(self) -> None:
         """Reads everything again, to find the changes that sent no event."""
@@ -70,7 +74,7 @@ class Machine(ABC):
 
     def _take_late_answer(self, topics: Iterable[Hashable]) -> None:
         self.cache.notice(topics)
-        # A command that does not watch has no probing loop that would refresh the cache.
+        # A one-off command such as `netready check` has no probing loop, so the cache is refreshed here.
         if not self._watches:
             self.cache.refresh()
 

@@ -1,4 +1,4 @@
-"""What the agent has seen working on this node.
+"""Holds what the agent has seen working on this node.
 
 Some failures look just like a healthy node as seen from a container: an empty directory may only be
 a wrong mount. Such a probe fails only for a thing that it has seen working before.
@@ -20,21 +20,25 @@ class Subject(StrEnum):
     LINK = "link"
     ENDPOINT = "endpoint"
     HNS_NETWORK = "hnsNetwork"
-    # PEER is a new peer that was seen to be routed. ADDRESS is a Node's address that was seen on a link.
+    # PEER records that a newly joined node has had a route from this one. ADDRESS records that one of this
+    # Node's addresses has been on a link.
     PEER = "peer"
     ADDRESS = "address"
 
 
-# These subjects are not worth a write to the Node, so a restart forgets them.
+# Routed peers and the node's own addresses are not worth a write to the Node, so a restart forgets them.
 UNSTORED = (Subject.PEER, Subject.ADDRESS)
-# Only these are remembered across a reboot, because they must come back after one.
+# A reboot clears the agent's memory, except of daemons' endpoints and HNS networks, which must come back
+# after it.
 LASTING = (Subject.ENDPOINT, Subject.HNS_NETWORK)
 
 
 class Memory(Struct, frozen=True):
-    # Each entry is a subject and the name of one instance, such as a directory, a plugin or a kind of route.
+    # Each entry of `seen` is a kind of thing and the name of one that has worked, such as a config directory
+    # and its path.
     seen: frozenset[tuple[Subject, str]] = frozenset()
-    # These subjects are assumed to have worked, because the Node showed them as failing at start-up.
+    # The kinds of thing in `inherited` count as having worked, because at start-up the Node's conditions
+    # showed a failure that is reported only for something that once worked.
     inherited: frozenset[Subject] = frozenset()
 
     def has(self, subject: Subject, name: str) -> bool:
@@ -44,6 +48,6 @@ class Memory(Struct, frozen=True):
         return replace(self, seen=self.seen | {(subject, name)})
 
     def keeping_latest(self, subject: Subject, most: int) -> "Memory":
-        """Forgets all but the newest entries of a subject. Its names must start with a time."""
+        """Forgets all but the `most` newest entries of one kind, whose names must start with a timestamp."""
         oldest_first = sorted(entry for entry in self.seen if entry[0] is subject)
         return replace(self, seen=self.seen - set(oldest_first[:-most]))

@@ -31,7 +31,7 @@ async def connect(address: str | tuple[str, int], seconds: float, grpc: bool = F
 
 
 async def _greet(connected: socket.socket) -> None:
-    """Opens HTTP/2, to which a server must reply with its settings. No call is made."""
+    """Sends the HTTP/2 preface and awaits any reply, which shows that a gRPC server is alive."""
     loop = asyncio.get_running_loop()
     await loop.sock_sendall(connected, _HTTP2_PREFACE)
     if not await loop.sock_recv(connected, 4096):
@@ -40,7 +40,10 @@ async def _greet(connected: socket.socket) -> None:
 
 @retry(retry=retry_if_exception_type(BlockingIOError), wait=wait_fixed(0.1))
 async def _connect_unix(unix: socket.socket, path: str) -> None:
-    """Waits for room in the socket's backlog. asyncio's own connect would report a full one as success."""
+    """Connects to a unix socket, and retries while the socket's backlog is full.
+
+    asyncio's own sock_connect() would report a full backlog as a successful connection.
+    """
     unix.connect(path)
 
 
@@ -68,7 +71,7 @@ async def get(
     largest: int = MAX_BODY_BYTES,
     loaded: Loaded = NOTHING,
 ) -> Reply:
-    # The import is slow, and `netready check` does not need it on the many nodes with no HTTP probe.
+    # Importing aiohttp is slow, and `netready check` does not need it on the many nodes with no HTTP probe.
     import aiohttp
 
     # Messages name only the server, because the rest of the URL may be secret.
@@ -79,7 +82,7 @@ async def get(
         async with (
             asyncio.timeout(seconds),
             aiohttp.ClientSession(connector=connector, auto_decompress=False) as session,
-            # A redirect could lead off the node.
+            # Redirects are not followed, because one could lead off the node.
             session.get(
                 url,
                 headers={"Accept-Encoding": "identity"} | headers | loaded.headers,

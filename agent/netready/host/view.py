@@ -5,7 +5,7 @@ the same name that answers it: live.py or a system's source.py for a real node, 
 described one.
 """
 
-# The decorator supplies the body of a read.
+# A method under `@read` has no body of its own, because the decorator supplies one.
 # mypy: disable-error-code=empty-body
 
 import functools
@@ -70,21 +70,24 @@ class Cache(Answers, Protocol):
 
 @dataclass(eq=False)
 class Read(Generic[P, T]):
-    """A declared read. `host.link("eth0")` makes the read, and `Host.link` is this description of it."""
+    """Describes one read of the host. `host.link("eth0")` makes the read, and `Host.link` is its Read."""
 
     method: Callable[Concatenate[Any, P], T]
-    # Another part of the agent puts the answer in the cache, so the machine is never asked.
+    # `given` is true if another part of the agent puts the answer in the cache, as it does for the Node
+    # object.
     given: bool = False
-    # The method's own body gives the answer for as long as the cache has none.
+    # With `has_default`, the decorated method's body gives the answer until the cache is given one.
     has_default: bool = False
-    # A snapshot leaves out an answer that may hold a secret, and stores the probe's result in its place.
+    # `in_snapshot` is false if the answer may hold a secret. A snapshot then stores the result of the probe
+    # that made the read, in place of the answer.
     in_snapshot: bool = True
-    # A command or a daemon can give one bad answer by chance, so such a read is repeated before a taint.
+    # A command or a daemon can give one bad answer by chance, so a read with `rerun` is repeated before its
+    # failure taints the node.
     rerun: bool = False
-    # The read asks a file system, which may never answer, so it runs under the guard of hangs.py.
+    # A read with `may_hang` uses a file system, which may never answer, so hangs.py runs it in a thread.
     may_hang: bool = False
-    # A read with a `pace` argument is slow, and is repeated in the background. If the pace is left out of
-    # the key, callers with different paces share one run.
+    # A read with a `pace` argument is slow, and is repeated in the background at that interval. If
+    # `pace_in_key` is false, callers that ask for different paces share one cached answer.
     pace_in_key: bool = True
 
     def __post_init__(self) -> None:
@@ -226,7 +229,7 @@ class Host:
 
 
 class AgentHost(Host):
-    """The further reads that the built-in probes use. They are no part of the vendor API."""
+    """Adds the reads that only the built-in probes may use. They are no part of the vendor API."""
 
     _cache: Cache
 
@@ -235,11 +238,11 @@ class AgentHost(Host):
         return self._cache.derive(name, work)
 
     def offer_cni_config(self, config: CniConfig | Failure | None) -> None:
-        """Supplies the answer of cni_config(), which a layer above this one works out."""
+        """Stores the selected CNI config, so that a vendor's Python probe can read it with cni_config()."""
         self._cache.put(Host.cni_config.key(), config)
 
     def remember(self, subject: Subject, name: str = "") -> None:
-        """Notes that the subject was seen working, so that its failure can be believed later."""
+        """Records that something was seen working. Some probes fail only for a thing that has once worked."""
         memory = self.memory().adding(subject, name).keeping_latest(Subject.PEER, _MOST_PEERS)
         self._cache.put(AgentHost.memory.key(), memory)
 
@@ -247,167 +250,167 @@ class AgentHost(Host):
         return self.memory().has(subject, name)
 
     def node_labels(self) -> dict[str, str]:
-        """The labels by which the node's settings are chosen."""
+        """Returns the Node's labels plus those that its operating system implies, to select its settings."""
         node = self.node()
         return (node.labels if node else {}) | self.conventions().labels
 
     @given()
     def conventions(self) -> Conventions:
-        """How things are named and run on the node's operating system."""
+        """Returns how paths are written and programs are run on the node's operating system."""
         return Conventions()
 
     @given()
     def sandbox_failed_at(self) -> float:
-        """When the controller last saw the kubelet fail to give a pod a network here, or 0."""
+        """Returns when the controller last saw the kubelet fail to give a pod a network here, or 0."""
         return 0.0
 
     @given()
     def cluster(self) -> Cluster:
-        """What the API server has told of the cluster as a whole."""
+        """Returns what is known of the whole cluster, such as its Service ranges and API server addresses."""
         return Cluster()
 
     @given(in_snapshot=False)
     def withheld(self) -> frozenset[str]:
-        """What a snapshot has masked or left out, as config.KEY, labels.KEY and annotations.KEY in lower
-        case. The set is empty unless a new profile is tried on a snapshot.
+        """Returns the values that a snapshot has masked or left out, when a new profile is tried on it.
+
+        They are named config.KEY, labels.KEY and annotations.KEY, in lower case. On a live node there are
+        none.
         """
         return frozenset()
 
     @given()
     def saw_all_peers(self) -> bool:
-        """Whether peers() holds every other node that serves pods."""
+        """Says whether the agent's sample of peers includes every other node that serves pods."""
         return True
 
     @given()
     def spare_peers(self) -> tuple[Node, ...]:
-        """A few peers from beyond the sample, for a second opinion."""
+        """Returns a few Nodes beyond the agent's sample of peers, to check if the sample looks bad."""
         return ()
 
     @given()
     def confined(self) -> bool:
-        """Whether only some host paths are mounted, as in the DaemonSet."""
+        """Says whether the agent sees only the host paths that are mounted into its container."""
         return False
 
     @given()
     def published(self, condition: str) -> Verdict | None:
-        """The status and reason that the Node carries for one of our conditions."""
+        """Returns the status and reason that the Node now carries for one of netready's conditions."""
         return None
 
     @given()
     def memory(self) -> Memory:
-        """What the agent has seen working on this node."""
+        """Returns what the agent has seen working on this node."""
         return Memory()
 
     @read(pace_in_key=False)
     def reread_peers(self, lost: tuple[str, ...], pace: Pace) -> Reply:
-        """Reads the `lost` peers from the API server again. Each new set of names starts a new read."""
+        """Fetches the `lost` peers' Nodes again, as they may seem lost only because they have changed."""
 
     @given(in_snapshot=False)
     def labelled_profiles(self) -> LabelledProfiles:
-        """The profiles that labelled ConfigMaps hold."""
+        """Returns the profiles in the ConfigMaps that are labelled netready/profile=true."""
         return LabelledProfiles()
 
     @given()
     def has_canary(self) -> bool:
-        """Whether the agent is set up to have a canary pod."""
+        """Says whether the agent is set up to have a canary, the pod that tests paths to other nodes."""
         return False
 
     @given()
     def canary(self) -> CanaryView:
-        """What the canary pod last reported."""
+        """Returns the latest results of the canary pod's connection tests."""
         return CanaryView("starting")
 
     @given()
     def has_trials(self) -> bool:
-        """Whether the agent is set up to start trial pods."""
+        """Says whether the agent is set up to start trial pods, which test that a new pod gets a network."""
         return False
 
     @given()
     def trial(self) -> TrialView:
-        """What the trial pods have shown so far."""
+        """Returns what this node's trial pods have shown so far, and the failures that they overruled."""
         return TrialView()
 
     @read(pace_in_key=False)
     def attachment(self, name: str, pace: Pace) -> Attachment:
-        """The NetworkAttachmentDefinition of this name, from the API server."""
+        """Fetches the NetworkAttachmentDefinition of this name from the API server."""
 
     @read()
     def bridge_uplinks(self, bridge: str) -> tuple[str, ...]:
-        """The bridge's ports that lead to no pod or virtual machine."""
+        """Returns the names of the bridge's ports that lead to no pod or virtual machine."""
 
     @read(may_hang=True)
     def virtual_functions(self) -> dict[str, int]:
-        """For each link that can have SR-IOV functions, how many of them have a driver."""
+        """Maps each link that supports SR-IOV to the number of its virtual functions that have a driver."""
 
     @read()
     def reached(self, moment: float) -> bool:
-        """Whether the clock has reached this time. The probe runs again when that time comes."""
+        """Says whether the node's clock has reached this time. The probe that asks runs again then."""
 
     @read()
     def server_reached(self, moment: float) -> bool:
-        """Like reached(), but by the API server's clock. Without a cluster the local clock is used."""
+        """Says whether the API server's clock, or without a cluster the node's, has reached this time."""
 
     @read()
     def port_count(self, bridge: str) -> int:
-        """How many links are ports of this bridge."""
+        """Counts the links that are ports of this bridge."""
 
     @read()
     def routes_out(self, link: str, family: Family, most: int) -> tuple[Route, ...]:
-        """Some routes that leave by this link. This walks the routing tables, so prefer route()."""
+        """Returns up to `most` routes out of this link. It walks the routing tables, so prefer route()."""
 
     @read()
     def pod_address(self, link: str, family: Family) -> str:
-        """A single address that is routed out of this link. Empty if none is."""
+        """Returns the address of a /32 or /128 route that leaves by a pod's link, or "" if there is none."""
 
     @read()
     def unanswered(self, ip: str, link: str) -> bool:
-        """Whether the kernel has asked for this neighbour, and has had no answer."""
+        """Says whether the kernel has sent ARP or NDP requests for this address, and has had no answer."""
 
     @read(may_hang=True)
     def storage(self, directory: str) -> Storage:
-        """Whether the node could make a file in this directory, which need not exist yet, or rewrite this
-        file.
-        """
+        """Says whether the node could write to this directory or file, and if not, why. It need not exist."""
 
     @read()
     def neighbour_entries(self, family: Family) -> int | None:
-        """How many entries the ARP or NDP table has, or None if the kernel does not say."""
+        """Counts the entries in the ARP or NDP table. It returns None if the kernel does not say."""
 
     @read(may_hang=True)
     def empty_files(self, directory: str) -> tuple[str, ...]:
-        """The names of the files in this directory that have no content."""
+        """Returns the names of the empty files in this directory."""
 
     @read(may_hang=True)
     def contains(self, path: str, wanted: str) -> bool:
-        """Whether the file holds this text. Unlike text(), this keeps the file out of snapshots."""
+        """Says whether a file holds the wanted text. Unlike text(), it keeps the file out of snapshots."""
 
     @read(may_hang=True)
     def binary(self, path: str) -> Binary | None:
-        """What kind of program a file is and whether it can run here, or None if there is no such file."""
+        """Says what kind of program a file is and whether it can run here. A missing file gives None."""
 
     @read(may_hang=True)
     def token_expiry(self, kubeconfig: str) -> float | None:
-        """When the last bearer token in this kubeconfig expires, or None if that will not happen."""
+        """Returns when the last bearer token in a kubeconfig expires, or None if that will not happen."""
 
     @read(may_hang=True)
     def toml(
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
-        """The named keys of the named tables in a TOML file, or None if there is no such file."""
+        """Returns the values of `keys` in the given tables of a TOML file. A missing file gives None."""
 
     @read(may_hang=True)
     def toml_remains(
         self, path: str, tables: tuple[tuple[str, ...], ...], keys: tuple[str, ...]
     ) -> dict[str, Any] | None:
-        """Like toml(), from those tables of a damaged file that can still be parsed."""
+        """Returns the values that `keys` have in those tables of a damaged TOML file that still parse."""
 
     @read(in_snapshot=False, may_hang=True)
     def own_listing(self, path: str) -> tuple[str, ...] | None:
-        """Like listing(), in this process's own file system."""
+        """Lists a directory in the agent's own container, such as a mounted ConfigMap."""
 
     @read(in_snapshot=False, may_hang=True)
     def own_text(self, path: str) -> str | None:
-        """Like text(), in this process's own file system."""
+        """Reads a file in the agent's own container, such as its config, and not on the host."""
 
     @read(in_snapshot=False, rerun=True)
     def connect(
@@ -417,7 +420,7 @@ class AgentHost(Host):
 
     @read(in_snapshot=False, rerun=True)
     def listening(self, file_name: str, pace: Pace) -> Reply:
-        """Whether the kernel lists a unix socket of this name, in any directory, as listening."""
+        """Says whether the kernel lists a unix socket of this name, in any directory, as listening."""
 
     @read(in_snapshot=False, rerun=True)
     def http(
@@ -453,7 +456,7 @@ class AgentHost(Host):
 
     @read(rerun=True)
     def tcp_port(self, port: int, family: Family, pace: Pace) -> TcpPort:
-        """Whether a socket listens on this TCP port, and whether a connection uses the port."""
+        """Says whether a socket listens on this TCP port, and whether a connection uses the port."""
 
     @read(rerun=True)
     def cilium_status(self, path: str, seconds: float, pace: Pace) -> CiliumStatus:
@@ -471,7 +474,7 @@ class AgentHost(Host):
     def call_plugin(
         self, path: str, stamp: str, verb: str, bin_dirs: tuple[str, ...], stdin: str, pace: Pace
     ) -> Exit:
-        """Runs a CNI binary. The binary is run again when its `stamp` changes."""
+        """Runs a CNI plugin's VERSION or STATUS. `stamp` changes with the binary, and forces a new run."""
 
     @read(pace_in_key=False)
     def python_plugin(self, plugin: str, pace: Pace) -> tuple[Declaration, ...]:
@@ -483,13 +486,14 @@ class AgentHost(Host):
 
     @read()
     def poll(self, pace: Pace) -> bool:
-        """Repeats at this pace the reads for which the kernel sends no event."""
+        """Makes the cache repeat, at this pace, every read for whose changes the kernel sends no event."""
 
 
 READS: dict[str, Read[..., Any]] = dict(
     inspect.getmembers(AgentHost, lambda member: isinstance(member, Read))
 )
-# Only the running agent can know these answers, so `check` and `snapshot` ask it for them.
+# Only the running agent knows what its canary and trial pods have seen, so `netready check` and `netready
+# snapshot` ask it for the answers to these reads.
 FROM_PODS: tuple[Read[..., Any], ...] = (
     AgentHost.has_canary,
     AgentHost.canary,

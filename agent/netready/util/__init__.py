@@ -1,1 +1,1 @@
-"""Time, text, pacing and strict YAML. Nothing here knows of networks."""
+"""Holds helpers for time, text, secrets, YAML and serving HTTP. None of them knows of pod networks."""

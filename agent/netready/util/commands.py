@@ -1,7 +1,7 @@
-"""Commands inside a remedy: how one is written, found again, and kept whole.
+"""Writes and finds the shell commands in a remedy, which is the advice that comes with a failed probe.
 
-A command stands between backticks, after the words that say where to run it. Nothing from outside can
-end a command or start one, as quoted() never gives a backtick.
+A command stands between backticks, after the words that say where to run it. Every value in a command goes
+through quoted(), which never gives a backtick, so text from the node cannot end a command or start one.
 """
 
 import os
@@ -20,7 +20,7 @@ _LEFT_OUT = "The rest is too long to show."
 
 
 class Part(NamedTuple):
-    """A command and where to run it, or the words between two commands, which have no `place`."""
+    """A Part of a remedy is a command with the `place` to run it, or plain words with an empty `place`."""
 
     place: str
     text: str
@@ -34,7 +34,8 @@ def quoted(value: object) -> str:
     text = str(value)
     if text.isprintable() and "`" not in text:
         return shlex.quote(text)
-    # A shell that lacks $'...' reads a different value, but still a single word, as no quote is left inside.
+    # The value is written as $'...' with hex escapes. A shell that lacks this syntax reads a different value,
+    # but still a single word, because every quote inside is escaped.
     return "$'" + "".join(c if c.isprintable() and c not in "`'\\" else _in_hex(c) for c in text) + "'"
 
 
@@ -80,7 +81,8 @@ def joined(*pieces: object) -> str:
 
 def shortened(remedy: str, limit: int = LONGEST_REMEDY) -> str:
     """Cuts a remedy to the limit. Half a command could do harm, so a command is kept whole or left out."""
-    # printable() turns one character into ten at most, so this limit escapes the text without cutting it.
+    # printable() turns one character into ten at most, so a limit of ten times the length escapes the text
+    # without cutting it.
     remedy = printable(remedy, 10 * len(remedy))
     if len(remedy) <= limit or not commands_in(remedy):
         return printable(remedy, limit)

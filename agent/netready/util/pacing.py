@@ -1,11 +1,11 @@
-"""Small tools for loops that sleep until they are needed, and must not run too often."""
+"""Helps loops to sleep until they are needed, and to limit how often they run."""
 
 import asyncio
 import time
 
 
 class Wakeup:
-    """An event that clears itself. However often it is set between two waits, the waiter wakes once."""
+    """A Wakeup is an event that clears itself. However often it is set, the waiter wakes only once."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -26,7 +26,7 @@ class Wakeup:
 
 
 class Bucket:
-    """A token bucket, which allows a burst and then a steady rate."""
+    """A Bucket limits a rate with tokens: it allows a burst, and then refills at a steady rate."""
 
     def __init__(self, burst: float, per_second: float) -> None:
         self._burst = self._level = burst

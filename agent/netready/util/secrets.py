@@ -1,8 +1,8 @@
 """Decides what a secret is, and takes it out of text.
 
-A secret is known, as a CNI config's token or a script's variable is, or else it has one of the usual forms,
-such as a URL's password. The engine takes both kinds out of every result. Text that is no result, such as a
-log line or what a bundle collects, comes here too. Every search takes linear time.
+Secrets are found in two ways. Known values, such as a token in the CNI config, are searched for. Others are
+recognised by their form, such as a password in a URL. The engine redacts both from every probe's result, and
+log lines and support bundles are redacted here too. Every search takes linear time.
 """
 
 import base64
@@ -38,14 +38,14 @@ _SECRET_WORD = (
 )
 _HOLDS_SECRET_WORD = re.compile(_SECRET_WORD, re.IGNORECASE)
 _ENDS_IN_SECRET_WORD = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
-# The words in this set mark a secret only as whole words, so that "bypass" does not count as "pass".
+# These words mark a name as secret only if they are its whole last word, so that "bypass" is not "pass".
 _SECRET_LAST_WORDS = frozenset({"key", "keys", "auth", "auths", "pass", "pwd", "pin", "sig", "jwt", "creds"})
 # A tokenFile or a secretName only says where the secret is, or how it is used.
 _REFERENCE_LAST_WORDS = frozenset(
     {"file", "path", "dir", "name", "namespace", "ref", "url"}
     | {"type", "mode", "method", "provider", "expiry", "expires", "ttl"}
 )
-# A key that ends in one of these words names a thing on the node or selects a mode, and holds no secret.
+# A config key that ends in one of these words, such as bridgeName or logLevel, holds no secret.
 _PLAIN_LAST_WORDS = frozenset(
     {
         *("type", "name", "version", "versions", "mode", "backend", "level", "protocol", "vni", "table"),
@@ -66,7 +66,7 @@ _PLAIN_WORD = re.compile(r"(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,8})[.:)]?")
 _START_OF_AN_ERROR = re.compile(
     r"[A-Za-z][a-z]{0,6}['/][a-z]|(?:[A-Z][a-z]{1,13}){2,6}:|[a-z]{1,4}[0-9]{1,3}:"
 )
-# A taint, a label and a controller's work item each have a "key" of this form.
+# Taints, labels and controllers' logs have a "key" such as example.com/name, which is no secret.
 _QUALIFIED_NAME = re.compile(r"[a-z0-9.-]{1,253}/[a-z0-9.-]{1,253}")
 _SWITCH_OR_COUNT = re.compile(r"(?i:true|false)|-?[0-9]{1,3}|0x[0-9a-f]")
 _ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})"
@@ -74,18 +74,20 @@ _HOST = rf"(?:localhost|{_ADDRESS}|\[{_ADDRESS}\])(?::[0-9]{{1,5}})?"
 _PLAIN_SHAPE = re.compile(
     r"(?i:true|false|null|yes|no|on|off)|-?[0-9]{1,5}|0x[0-9a-fA-F]{1,4}|(?:[0-9]{1,5}(?:ms|s|m|h)){1,3}"
     rf"|{_ADDRESS}/[0-9]{{1,3}}|{_HOST}|https?://{_HOST}(?:/[a-z]{{0,16}}[0-9]?){{0,4}}"
-    # A key in base64 can begin with a slash too, so a path must begin as a node's paths do.
+    # A secret in base64 can begin with a slash too, so a path counts as harmless only if it starts in a usual
+    # directory, such as /etc.
     r"|(?:unix://)?/(?:etc|var|run|opt|usr|home|host|tmp|proc|sys|dev|lib|mnt|srv|data)/[\w./*@-]{0,256}"
 )
 
-# In each alternative, the one group is the secret.
+# This pattern finds secrets by their form, such as a URL's password or a JWT. Each alternative has one group,
+# which captures the text to redact.
 _SECRET_FORMATS = re.compile(
     r"://([^/:\s\"'\[]{1,256}+:(?![0-9]+/)[^\s\"']{1,256})@"
     r"|://([^/\s\"']{1,512})@"
     # The user:password@ of a proxy or a database may have no scheme. An image's name:tag@sha256: looks much
     # the same, and is left out.
     r"|(?<![\w.-])([\w.-]{1,64}+:[^\s\"'@/:]{1,256}+)@(?!sha[0-9]+:)"
-    # A message may have been cut short before the @.
+    # A URL's user:password is also redacted if the message was cut short before the @.
     r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
     # A script that traces its commands prints curl's -u USER:PASSWORD. A numeric uid:gid is left alone.
     r"|(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?[^\s:]{1,64}+:((?![0-9]++(?!\S))[^\s\"']{1,256})"
@@ -103,7 +105,8 @@ _NAMED = re.compile(
     rf"|(?P<word>{_SECRET_WORD})(?: is| was)? (?![ \t]{{0,7}}[=:])",
     re.IGNORECASE,
 )
-# An opening quote or bracket that is never closed takes the rest of the line, which may have been cut short.
+# This pattern takes the value after a name such as "token=". If a quote or bracket is never closed, the value
+# is the rest of the line, because the line may have been cut short.
 _VALUE = re.compile(
     r"""\\"((?:[^\\\n]|\\[^"])*+)|"((?:[^"\\\n]|\\.)*+)|'([^'\n]*+)|\[([^]\n]*+)|\{([^}\n]*+)"""
     r"|(?:(?i:basic|bearer|digest|negotiate|token) )?([^\s&,;\"`]++(?:; ?[\w.-]{1,64}=[^\s,;\"`]*+)*+)"
@@ -125,11 +128,12 @@ def _last_word(name: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a key, a variable, a header or a flag is named as one that holds a secret."""
+    """Says whether the name of a key, variable, header or flag suggests that its value is a secret."""
     last = _last_word(name)
     if last in _SECRET_LAST_WORDS:
         return True
-    # The domain of an annotation says nothing of its value.
+    # Only the part of a name after its last slash counts, because an annotation's domain, such as
+    # secrets.example.com, says nothing of its value.
     return last not in _REFERENCE_LAST_WORDS and bool(_HOLDS_SECRET_WORD.search(name.rpartition("/")[2]))
 
 
@@ -141,7 +145,7 @@ def has_plain_shape(value: str) -> bool:
 
 
 def is_harmless(path: str, value: str) -> bool:
-    """Whether the value of a fact, such as config.healthPort, is known to be no secret.
+    """Says whether a value that a profile refers to, such as ${config.healthPort}, is known to be no secret.
 
     Vendors invent keys, so a value with a plain shape, such as a number, is harmless unless its key is named
     as a secret.
@@ -156,7 +160,7 @@ def is_harmless(path: str, value: str) -> bool:
 
 
 def _keys_of(path: str) -> list[str]:
-    """The keys in a fact's path, without the indexes of lists."""
+    """Returns the keys in a path such as `config.ranges[0].subnet`, without the indexes of lists."""
     return [step for step in path_steps(path) if not step.isdecimal()]
 
 
@@ -186,7 +190,8 @@ class Secrets:
     def __init__(self, *others: "Secrets") -> None:
         # This maps each spelling of a secret, folded by _FOLD, to the text that replaces it.
         self._forms: dict[str, str] = {form: name for other in others for form, name in other._forms.items()}
-        # This set names the facts that were read and are not known to be harmless.
+        # `facts` has the paths, such as config.token, of the values that a profile read and that may be
+        # secret.
         self.facts: set[str] = set().union(*(other.facts for other in others))
 
     def clear(self) -> None:
@@ -194,8 +199,9 @@ class Secrets:
         self.facts.clear()
 
     def note_fact(self, path: str, value: str) -> None:
-        """Registers a fact's value as a secret unless it is known to be harmless. The fact's name replaces
-        it.
+        """Registers a value that a profile has read as a secret, unless it is known to be harmless.
+
+        Messages then show its path, such as ${config.token}, in place of the value.
         """
         if value and not is_harmless(path, value):
             self.facts.add(path)
@@ -223,9 +229,7 @@ class Secrets:
             self._note_within(word, HIDDEN)
 
     def note_config(self, config: object) -> None:
-        """Registers the secrets in a CNI plugin's config, any part of which the plugin may repeat in an
-        error.
-        """
+        """Registers the secrets in a CNI plugin's config, because the plugin may repeat them in an error."""
         left: list[tuple[str, object]] = [("config", config)]
         while left:
             path, value = left.pop()
@@ -263,15 +267,17 @@ class Secrets:
         raw = value.encode(errors="replace")
         forms = {value, printable(value, 10 * len(value)), base64.b64encode(raw).decode().rstrip("=")}
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(value)[1:-1]}
-        # An exception quotes a value, and another may quote that exception.
+        # A secret is also searched for as repr() writes it, once and twice over, because an exception quotes
+        # a value and another exception may quote the first.
         for once in (repr(value)[1:-1], repr(f"'\"{value}")[4:-1]):
             forms |= {once, repr(once)[1:-1], repr(f"'\"{once}")[4:-1]}
         if (word := quoted(value)) != value:
             forms.add(word.removeprefix("$")[1:-1])
-        # Under any other escaping, the runs of letters and digits between the escapes stay unchanged.
+        # Other kinds of escaping leave letters and digits unchanged, so each long run of those in a secret is
+        # redacted too.
         forms |= {run for run in _NEVER_ESCAPED.findall(value) if not _PLAIN_WORD.fullmatch(run)}
-        # A fact's path may hold any text of any length, so only a short, plain path is shown in place of its
-        # value.
+        # A secret is replaced by its path, such as ${config.token}, only if the path is short and plain,
+        # because a config's keys may hold any text.
         name = name if _FACT.fullmatch(name) else HIDDEN
         for form in forms:
             if self._forms.get(folded := form.translate(_FOLD), HIDDEN) == HIDDEN:
@@ -327,8 +333,9 @@ def strike(text: str, strict: bool = False) -> str:
 
 
 def mask(text: str, strict: bool = False) -> str:
-    """Masks secrets with x's in text that a replay reads. The length, punctuation and facts are kept."""
-    # In a JSON string, a secret may begin in the middle of an escape.
+    """Overwrites secrets with x's. Length, punctuation and ${...} are kept, so the text still parses."""
+    # In a JSON string a secret may seem to begin just after a backslash. The backslash is masked with it, so
+    # that the escape stays valid.
     spans = [
         (start - (text[start - 1 : start] == "\\"), end, name) for start, end, name in _by_form(text, strict)
     ]
@@ -352,7 +359,7 @@ def in_document(found: Any, change: Callable[[str], str], hide: Callable[[str], 
 
 
 def _calls_it_secret(key: str, value: object) -> bool:
-    """Whether a JSON key marks its value as a secret.
+    """Says whether a JSON key marks its value as a secret.
 
     The test is narrower than is_secret_name(), because a taint has a "key" and a "token" mapping is a probe.
     """
@@ -386,7 +393,7 @@ def _replaced(text: str, spans: Sequence[_Span], write: Callable[[str, str], str
 
 
 def _by_form(text: str, strict: bool) -> tuple[_Span, ...]:
-    """Finds what looks like a secret. Short texts are cached, because they recur on the way to each taint."""
+    """Finds what looks like a secret. The answers for short texts are cached, because messages recur."""
     return (_search_once if len(text) <= 512 else _search)(text, strict)
 
 
@@ -418,8 +425,8 @@ def _after_names(text: str) -> Iterator[tuple[int, int]]:
         start = named.end()
         if named["name"] and not is_secret_name(named["name"]):
             continue
-        # Only the value's start is read to decide. Text that proves harmless is searched again, so reading
-        # all of it here would take quadratic time.
+        # Only the start of a value is read to decide whether it is a secret. A harmless value is searched
+        # again for further names, so reading all of it each time would take quadratic time.
         preview = _VALUE.match(text, start, start + _PREVIEW_LENGTH)
         if preview and _is_given_as_secret(named, preview) and (value := _VALUE.match(text, start)):
             yield value.span(value.lastindex or 0)
@@ -448,8 +455,8 @@ def _is_given_as_secret(named: re.Match[str], value: re.Match[str]) -> bool:
         and (_QUALIFIED_NAME.fullmatch(said) or not _has_digit(said))
     ):
         return False
-    # In a sentence a space follows the colon. Without the space, the text is a struct's field as Go prints
-    # it.
+    # Only "name: word", with a space and no quotes, may be part of a sentence. Any other form, such as
+    # name=word or Go's name:word, gives a value, which is secret unless it is a boolean or a small number.
     if named["sign"] != ":" or not named["gap"] or not is_bare:
         return not _SWITCH_OR_COUNT.fullmatch(said)
     goes_on = text[value.end() : value.end() + 1] == " "

@@ -15,7 +15,7 @@ from aiohttp import web
 from netready.util.errors import UserError, cause_of
 
 _MOST_CONNECTIONS = 200
-# Each of the three listeners may use this share of the file descriptors, which leaves most for the probes.
+# Each HTTP port may use this share of the process's file descriptors, which leaves most for the probes.
 _SHARE_OF_OPEN_FILES = 0.1
 # The backlog can be long, because a connection that waits in the kernel costs no file descriptor.
 _BACKLOG = 1024
@@ -84,21 +84,22 @@ async def _accept(listener: socket.socket, handlers: web.Server, listen: Callabl
 
 
 def _most_connections() -> int:
-    """Each listener has its own limit, so that a flood on one port cannot push out another port's clients."""
+    """Returns how many connections one port may have open, so that a flood on it spares the other ports."""
     if sys.platform == "win32":
         return _MOST_CONNECTIONS
     return min(_MOST_CONNECTIONS, int(os.sysconf("SC_OPEN_MAX") * _SHARE_OF_OPEN_FILES))
 
 
 def _listen(listener: socket.socket, host: str, port: int, await_address: bool) -> bool:
-    """Returns False if the address is awaited, on a system that cannot bind to an address that it lacks."""
+    """Binds the socket and listens. With `await_address`, it returns False if Windows lacks the address."""
     try:
-        # On Windows SO_REUSEADDR would let a second agent take the port, and the other options do not exist.
+        # On Windows, SO_REUSEADDR would let a second agent take the port, and IP_FREEBIND and
+        # TCP_DEFER_ACCEPT do not exist.
         if sys.platform == "linux":
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.setsockopt(socket.SOL_IP, _IP_FREEBIND, await_address)
-            # The kernel holds a new connection until its request arrives, for up to a second. A burst of
-            # silent clients then cannot push out a client that has asked something.
+            # With TCP_DEFER_ACCEPT the kernel holds a new connection until its request arrives, for up to a
+            # second. A burst of silent clients then cannot push out a client that has asked something.
             listener.setsockopt(socket.SOL_TCP, socket.TCP_DEFER_ACCEPT, 1)
         listener.bind((host, port))
         listener.listen(_BACKLOG)

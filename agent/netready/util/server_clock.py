@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable
 
-# A correction of fewer seconds than this is only rounding, or the drift of a healthy clock.
+# A correction to the server's time of under a second is only rounding or drift, and is not reported as a step
+# of the clock.
 _NOTABLE_STEP = 1.0
 
 
 class ServerClock:
     def __init__(self) -> None:
         self.on_step: Callable[[], None] = lambda: None
-        # The offset is from the monotonic clock, so that a jump of the local wall clock changes nothing.
+        # The server's time is kept as an offset from the monotonic clock, so that a jump of the local wall
+        # clock changes nothing.
         self._offset: float | None = None
 
     def now(self) -> float:

@@ -11,7 +11,8 @@ def cancel_on_signals() -> None:
     assert task
     loop = asyncio.get_running_loop()
     if sys.platform == "win32":
-        # The event loop takes no signal handlers there. SIGBREAK also stands for the console's shutdown.
+        # asyncio has no add_signal_handler() on Windows. There, SIGBREAK also comes when the console shuts
+        # down.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
     else:

@@ -1,4 +1,4 @@
-"""Small helpers for text: making it safe to print, listing things, and splitting a fact's path."""
+"""Makes text safe to print, lists things in a message, and splits a path such as `config.ipam.type`."""
 
 import re
 from collections.abc import Iterable

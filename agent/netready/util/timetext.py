@@ -30,7 +30,7 @@ def span(seconds: float) -> str:
 
 
 class Duration(float):
-    """Seconds, written as 500ms, 10s or 1h30m."""
+    """A Duration is a number of seconds that is written with units, such as 500ms, 10s or 1h30m."""
 
     @classmethod
     def parse(cls, value: object) -> "Duration":

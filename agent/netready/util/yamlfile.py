@@ -203,7 +203,7 @@ def _first_bad_key(mapping: dict[Any, Any], document: Any, kind: type, error: st
 
 
 def suggestion(word: str, known: Iterable[str], only_close: bool = False) -> str:
-    # Only a mistake needs a suggestion, so an agent with valid files does not load this module.
+    # difflib is imported here to save memory, because an agent with valid files never needs a suggestion.
     import difflib
 
     by_lower = {name.lower(): name for name in known}
@@ -305,7 +305,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
 
 
 def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
-    """Refuses unknown keys and words with a suggestion, which msgspec lacks, and drops keys with no value."""
+    """Refuses unknown keys and enum values with a "did you mean", and drops the keys that have no value."""
     if isinstance(kind, inspect.Metadata):
         _check_form(value, kind, path)
         return _check_keys(value, kind.type, path)
@@ -317,7 +317,8 @@ def _check_keys(value: Any, kind: inspect.Type, path: str) -> Any:
     elif isinstance(kind, inspect.DictType) and isinstance(value, dict):
         return {key: _check_entry(key, item, kind, path) for key, item in value.items()}
     elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
-        # Each pattern is tried on each probe, link or plugin, so a long list would stall the agent.
+        # Lists are limited because many hold patterns. Each pattern is tried on every probe, link or plugin,
+        # so a long list would stall the agent.
         if len(value) > MAX_ITEMS:
             raise _Invalid(f"{path}: more items than the limit of {MAX_ITEMS}")
         return [_check_keys(item, kind.item_type, f"{path}[{i}]") for i, item in enumerate(value)]
@@ -336,7 +337,7 @@ def _known_word(value: str, words: list[str], path: str) -> str:
 def _check_entry(key: Any, value: Any, kind: inspect.DictType, path: str) -> Any:
     if isinstance(kind.key_type, inspect.StrType) and not isinstance(key, str):
         raise _Invalid(f"{path}.{key}: a key must be text; put quotes around it")
-    # A name with nothing after it stands for a section with every default.
+    # A YAML key with no value, where a mapping of settings is expected, stands for the default settings.
     if value is None and isinstance(kind.value_type, inspect.StructType):
         return {}
     return _check_keys(value, kind.value_type, f"{path}.{key}")

@@ -1,4 +1,4 @@
-"""The reads and events that only Linux has: netlink, inotify, /proc and the table of mounts."""
+"""Holds the reads and events that only Linux has: netlink, inotify, /proc and the table of mounts."""
 
 import importlib
 import importlib.util

@@ -43,10 +43,11 @@ class AddWatch:
         self._files = files
         self._on_add = on_add
         self._guard = HangGuard(lambda _: None, procfs.devices)
-        # Each sandbox has a timer that reports how its ADD went, unless a file is removed first.
+        # For each pod sandbox whose ADD is under way, a timer will report that the ADD worked or hangs. If
+        # libcni's file for the sandbox is removed first, the timer is cancelled and the ADD has failed.
         self._under_way: dict[str, asyncio.TimerHandle] = {}
-        # These sandboxes already have the network's file. The two plugins run side by side, so the
-        # loopback's file may come later, and must then be ignored.
+        # libcni has already written the pod network's file for these sandboxes. The loopback plugin runs in
+        # parallel, so its file may come later, and must not be taken for the start of a new ADD.
         self._networked: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     async def run(self) -> None:
@@ -68,7 +69,7 @@ class AddWatch:
 
     async def _follow(self, inotify: Inotify) -> None:
         """Follows libcni's cache directory until it is made or removed, or until events are lost."""
-        # The parent is watched too, since the runtime makes the directory only for the node's first pod.
+        # /var/lib/cni is watched too, since the runtime makes `results` in it only for the node's first pod.
         parent, results = await self._watch(inotify, _PARENT), await self._watch(inotify, _RESULTS)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if parent or results else _RETRY_AFTER):

@@ -36,7 +36,7 @@ def _own_machine() -> int:
 
 
 def _loaded_size(file: BinaryIO, head: bytes) -> int:
-    """The size that the file needs for the kernel to map its segments. What follows may be cut off."""
+    """Returns the offset at which an ELF file's last loadable segment ends. A shorter file cannot run."""
     order = ">" if head[5:6] == b"\x02" else "<"
     wide = head[4:5] == b"\x02"
     start, entry_size, count = struct.unpack_from(order + ("32xQ14xHH" if wide else "28xI10xHH"), head)

@@ -1,4 +1,4 @@
-"""Turns inotify events into topics: a name in a directory, or the directory's listing."""
+"""Watches directories with inotify, and tells the read cache which file or listing has changed."""
 
 import contextlib
 import errno
@@ -11,7 +11,7 @@ from netready.host.cache import UNANNOUNCED
 
 log = logging.getLogger(__name__)
 
-# Every read of a file also has this topic, so that all of them can be repeated when events were lost.
+# Every read of a file also has the topic ALL_FILES, so that all can be repeated if inotify loses events.
 ALL_FILES = "files"
 _ENTRIES = Mask.CREATE | Mask.DELETE | Mask.MOVE
 _MASK = _ENTRIES | Mask.CLOSE_WRITE | Mask.ATTRIB | Mask.DELETE_SELF | Mask.MOVE_SELF | Mask.ONLYDIR
@@ -29,7 +29,8 @@ class FileEvents:
 
         Call this before reading the file, so that no change is missed in between.
         """
-        # A late read calls this from its thread, while the event loop may clear the table at any moment.
+        # This runs in a reading thread, and the event loop may clear `_by_path` at any moment, so the watch
+        # is looked up only once.
         watch = self._by_path.get(directory)
         if watch is None:
             try:
@@ -42,7 +43,7 @@ class FileEvents:
         return (watch, name)
 
     def prune(self, topics: Iterable[Hashable]) -> None:
-        """Drops the watches that no topic uses.
+        """Removes the inotify watches that no cached read depends on.
 
         The watch of each path is forgotten too, since a mount can put another directory there with no event.
         """

@@ -76,7 +76,7 @@ class LinuxFiles(Files):
         return reached, True
 
     def _link_target(self, path: str) -> str | None:
-        """Where a symlink points. The answer is empty for any other file, and None if nothing is there."""
+        """Returns a symlink's target. Any other file gives "", and a missing one gives None."""
         hangs.touch(self.root, path)
         try:
             return os.readlink(self.root + path)

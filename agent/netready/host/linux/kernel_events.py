@@ -1,4 +1,4 @@
-"""Turns netlink notifications into topics. An event only causes a new read."""
+"""Listens for netlink notifications, and tells the read cache which kinds of read to repeat."""
 
 import asyncio
 import errno
@@ -16,7 +16,8 @@ ROUTES = "routes"
 RULES = "rules"
 SYSCTLS = "sysctls"
 NEIGHBOURS = "neighbours"
-# The kernel drops IPv4 routes in silence when a link, an address or a nexthop goes.
+# The kernel sends no route event for the IPv4 routes that go with a link or an address, so a route is looked
+# up again after any of these events.
 ROUTING = (LINKS, ADDRESSES, ROUTES, RULES)
 
 _NETLINK_ADD_MEMBERSHIP = 1
@@ -28,7 +29,7 @@ _TOPICS = {16: LINKS, 20: ADDRESSES, 24: ROUTES, 28: NEIGHBOURS, 32: RULES, 80: 
 _BATCH = 64
 _MOST_DRAINED = 100_000
 _OVERFLOW_PAUSE = 0.05
-# Only this many bytes of an event are read. They reach a route's destination, its second attribute.
+# Only the start of an event is read, because its type and a neighbour's link index are all that is used.
 _START_OF_EVENT = 64
 # Each new pod causes a dozen events. After a first burst, events are read in batches at this steady rate.
 _READS_AT_ONCE, _READS_PER_SECOND = 40, 20
@@ -64,9 +65,9 @@ class KernelEvents:
                 await asyncio.sleep(self._pass_on())
 
     def _pass_on(self) -> float:
-        """Signals the topics of the waiting events, and returns the seconds to pause before reading more."""
+        """Tells the cache of the waiting events, and returns the seconds to pause before reading more."""
         if (events := self._take()) is None:
-            # There are too many events to look at singly, so every topic is signalled.
+            # Events were lost, or are too many to look at singly, so every netlink read is repeated.
             self._notice(_TOPICS.values())
             return _OVERFLOW_PAUSE
         self._notice(set(map(_topic, events)))

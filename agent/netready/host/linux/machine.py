@@ -1,4 +1,4 @@
-"""A Linux node, whose kernel announces changes by netlink and inotify."""
+"""Watches a Linux node, whose kernel announces changes by netlink and inotify."""
 
 import asyncio
 import ctypes
@@ -61,7 +61,8 @@ class LinuxMachine(Machine):
             self.cache.notice([ALL_FILES])
 
     def return_free_memory(self) -> None:
-        # glibc keeps freed pages until this call. musl returns them itself, and has no such call.
+        # glibc keeps freed pages until malloc_trim() is called. musl returns them itself, and lacks the
+        # function.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 
@@ -73,7 +74,8 @@ class LinuxMachine(Machine):
 
     async def close(self) -> None:
         await super().close()
-        # A command that is stuck before its exec would otherwise run once the agent has gone.
+        # Leftover children are killed, or a command that is stuck before its exec would run after the agent
+        # has gone.
         process.sweep()
         self.source.close()
 

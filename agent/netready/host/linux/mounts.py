@@ -1,4 +1,4 @@
-"""What the mounts tell of the host's paths: which ones a container sees, and which ones can be written."""
+"""Works out from the mounts which host paths the agent's container sees, and which are writable."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from netready.host.linux import procfs
 from netready.host.linux.procfs import Mount
 from netready.util.paths import within
 
-# After an error, newer kernels show emergency_ro for ext4 and leave rw as it is.
+# After an error, newer kernels show the option emergency_ro on an ext4 file system, and still show rw.
 _READ_ONLY = {"ro", "emergency_ro"}
 # ext4 withholds a fiftieth of its blocks, up to this many, even from root (fs/ext4/super.c).
 _MOST_KEPT_BLOCKS = 4096
@@ -24,7 +24,7 @@ _IMMUTABLE, _APPEND_ONLY = 0x10, 0x20
 
 
 class Mounts:
-    """The host paths that are mounted into the agent's container."""
+    """Tracks the host paths that are mounted into the agent's container, and notices when one goes stale."""
 
     def __init__(self, root: str, paths: Iterable[str]) -> None:
         self._root = root
@@ -38,7 +38,7 @@ class Mounts:
         return path.removeprefix("/var") if within(path, "/var/run") else path
 
     def overlaps(self, path: str) -> bool:
-        """Whether the path is inside a mount, or on the way to one."""
+        """Says whether the path is inside a mounted host directory, or is a parent of one."""
         return any(within(mount, path) or within(path, mount) for mount in self._paths)
 
     def require(self, path: str) -> None:
@@ -48,7 +48,8 @@ class Mounts:
             if mount is None:
                 raise FileNotFoundError
             hangs.touch(self._root, mount)
-            # The deletion of a directory sends no event while a mount holds the directory.
+            # inotify does not report that a directory was deleted while a mount holds it, but the directory's
+            # link count drops to 0.
             deleted = os.stat(self._root + mount).st_nlink == 0
         except FileNotFoundError:
             raise Unreadable(NOT_MOUNTED, f"{path} is not mounted into the agent's container") from None
@@ -78,7 +79,7 @@ def storage(path: str, host_root: str) -> Storage:
 
 
 def _is_immutable(path: str) -> bool:
-    """Whether an attribute of chattr's stops even root. An append-only directory still takes new files."""
+    """Says whether `chattr +i` or `+a` stops even root from writing. A directory with +a takes new files."""
     is_file = os.path.isfile(path)
     if not (is_file or os.path.isdir(path)):
         return False
@@ -89,13 +90,13 @@ def _is_immutable(path: str) -> bool:
         finally:
             os.close(descriptor)
     except OSError:
-        # The file system has no attributes, or the agent may not read them.
+        # The file system does not support chattr's flags, or the agent may not read them.
         return False
     return bool(flags & (_IMMUTABLE | _APPEND_ONLY if is_file else _IMMUTABLE))
 
 
 def room(usage: os.statvfs_result) -> Storage:
-    """Judges the free space for root, who may use the reserved blocks. A total of 0 means no limit.
+    """Says whether root, who may use reserved blocks, has room for a file. A total of 0 means no limit.
 
     psutil.disk_usage() does not serve here, because it counts no inodes.
     """
@@ -112,7 +113,7 @@ def room(usage: os.statvfs_result) -> Storage:
 
 
 def _is_read_only(path: str, root: str) -> bool:
-    """Whether the path is read-only for the node.
+    """Says whether the path is read-only for the node's own processes.
 
     The agent's own mounts are always read-only, so the flags of the file system itself decide.
     """
@@ -123,7 +124,7 @@ def _is_read_only(path: str, root: str) -> bool:
 
 
 def _is_read_only_for_init(path: str, root: str, own: Mount) -> bool:
-    """Whether the node's own mount is read-only. That can be seen only if process 1 is the node's init."""
+    """Says whether process 1 has the path mounted read-only, provided that process 1 is the node's init."""
     try:
         table = procfs.mount_table("1")
     except OSError:

@@ -48,7 +48,7 @@ _LOOKUP_ERRORS: dict[int, Any] = {
 
 
 class _Refused(OSError):
-    """The kernel answered with an error. Any other OSError is a failure of the socket itself."""
+    """The kernel answered a netlink request with an error. Any other OSError comes from the socket itself."""
 
 
 class _Interrupted(Unreadable):
@@ -65,7 +65,7 @@ def _request(codec: Any, kind: int, dump: bool, *attrs: tuple[str, object], **fi
 
 
 def link_index(name: str) -> int:
-    """The index of a link, or 0 if there is no such link."""
+    """Returns the index of a link, or 0 if there is no such link."""
     try:
         return socket.if_nametoindex(name)
     except OSError as error:
@@ -173,7 +173,8 @@ class Netlink:
         return tuple(netlink_decoding.rule(data) for data in found if data[16] == _AF[family])
 
     def neighbour(self, ip: str, index: int) -> Neighbour | None:
-        # The kernel gives the MAC only while the entry is valid.
+        # The kernel includes a neighbour's MAC only while the entry is valid, so one without a MAC is
+        # skipped.
         entries = (entry for entry in self._neighbours(ip, index) if entry.mac)
         return next((Neighbour(entry.mac, bool(entry.state & _NUD_PERMANENT)) for entry in entries), None)
 
@@ -206,7 +207,8 @@ class Netlink:
         except _Refused:
             raise
         except BaseException:
-            # Half a dump may be left in the socket, and would be taken for the next answer.
+            # The socket is closed, because half a dump may be left in it and would be taken for the next
+            # answer.
             self.close()
             raise
         if interrupted:

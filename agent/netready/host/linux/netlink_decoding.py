@@ -1,7 +1,8 @@
 """Decodes the kernel's netlink answers with pyroute2.
 
-Every event repeats the same questions, and most answers stay the same. Decoding is nearly all of their
-cost, so it is cached by the answer's bytes. A link can be renamed, so its name is always looked up anew.
+Each kernel event makes the agent repeat its netlink requests, and most answers stay the same. Decoding is
+nearly all of their cost, so it is cached by the answer's bytes. A link can be renamed, so its name is always
+looked up anew.
 """
 
 import errno
@@ -27,7 +28,7 @@ _NO_SUPPRESSION = 0xFFFFFFFF
 _PLAIN_RULE_ATTRS = {"FRA_TABLE", "FRA_PRIORITY", "FRA_PROTOCOL", "FRA_SRC", "FRA_DST"}
 _IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_INFO_KIND, _IFLA_INFO_DATA = 1, 4, 18, 1, 2
 _NDA_DST, _NDA_LLADDR = 1, 2
-# The top two bits of an attribute's type are flags.
+# The top two bits of a netlink attribute's type are flags, which this mask removes.
 _TYPE_MASK = 0x3FFF
 # The attributes of each kind of message begin after a header of this many bytes.
 _LINK_HEADER, _NEIGHBOUR_HEADER, _ROUTE_HEADER = 32, 28, 28
@@ -35,7 +36,7 @@ _ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "un
 
 
 class NeighbourRecord(NamedTuple):
-    """An entry of the neighbour table, or of a VXLAN link's forwarding database."""
+    """Holds an entry of the neighbour table, or of a VXLAN link's forwarding database."""
 
     ip: str
     mac: str
@@ -61,7 +62,7 @@ def link(name: str, data: bytes) -> Link:
     """Decodes a link without its counters, which change all the time and would defeat the cache."""
     payloads = _split(data[_LINK_HEADER:])
     if info := _split(payloads.get(_IFLA_LINKINFO, b"")):
-        # Only a VXLAN link's own data is needed. A bridge's has timers, which change all the time.
+        # IFLA_INFO_DATA is kept only for a VXLAN link. A bridge's holds timers, which would defeat the cache.
         wanted = [_IFLA_INFO_DATA] if info.get(_IFLA_INFO_KIND) == b"vxlan\0" else []
         payloads[_IFLA_LINKINFO] = _join(info, [_IFLA_INFO_KIND, *wanted])
     kept = _join(payloads, (_IFLA_ADDRESS, _IFLA_MTU, _IFLA_LINKINFO))
@@ -143,7 +144,7 @@ def _route_by_index(data: bytes) -> tuple[Route, list[tuple[int, str, bool]]]:
     return Route(kind, f"{network}/{message['dst_len']}", message.get_attr("RTA_TABLE"), (), metric), hops
 
 
-# This cache is large because a node can have two rules for each pod.
+# The cache of decoded `ip rule` entries is large, because a node can have two rules for each pod.
 @lru_cache(maxsize=1024)
 def rule(data: bytes) -> Rule:
     message = _decode(fibmsg, data)
@@ -172,7 +173,7 @@ def _split(data: bytes) -> dict[int, bytes]:
 
 
 def _join(payloads: dict[int, bytes], kinds: Iterable[int]) -> bytes:
-    """Packs the attributes of these types again, as the kernel would have sent them."""
+    """Packs the netlink attributes whose types are in `kinds` into bytes, as the kernel would send them."""
     kept = ((kind, payloads[kind]) for kind in kinds if kind in payloads)
     return b"".join(
         struct.pack("HH", 4 + len(data), kind) + data + bytes(-len(data) % 4) for kind, data in kept

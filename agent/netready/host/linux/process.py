@@ -1,8 +1,9 @@
 """Runs a command with a deadline and a cap on its output, and leaves none of its processes behind.
 
-Whatever a command leaves running becomes the agent's child. A sweep kills every such child, and spares only
-the sessions that are claimed. A kubeconfig's credential plugin does not run here, because it needs the user's
-terminal, may leave a browser open, and must also run where there is no Linux.
+The agent is a subreaper, so whatever a command leaves running becomes the agent's child. sweep() kills those
+children, except in the sessions of commands that are still running, which claim() registers. A kubeconfig's
+credential plugin does not run here, because it needs the user's terminal, may leave a browser open, and must
+also run where there is no Linux.
 """
 
 import asyncio
@@ -31,12 +32,12 @@ _MFD_CLOEXEC = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 if sys.version_info < (3, 11, 5):
-    # In these versions vfork holds the GIL until the exec, so a hung exec would stop every thread.
+    # Before Python 3.11.5, vfork holds the GIL until the exec, so a hung exec would stop every thread.
     subprocess._USE_VFORK = False  # type: ignore[misc]
 
 _claimed: set[int] = set()
-# A command that is being started cannot be claimed before its id is known, so sweeps are put off meanwhile.
-# Each such command has an entry here, which says whether a sweep is owed when it has started.
+# sweep() would kill a new command as a leftover, because its pid is not known until it has started. So sweeps
+# wait while any command has an entry here. The entry is True if a sweep was put off meanwhile.
 _starting: dict[object, bool] = {}
 
 
@@ -51,7 +52,10 @@ async def run(
     errors: Callable[[bytes], None] | None = None,
     most_bytes: int = MAX_OUTPUT_BYTES,
 ) -> Exit:
-    """Keeps the first `most_bytes` of the standard output. `errors` gets the standard error, part by part."""
+    """Runs a command for up to `seconds`, and returns its exit code and the start of its output.
+
+    Its standard error is passed to `errors` part by part, or else discarded.
+    """
     stderr = subprocess.DEVNULL if errors is None else subprocess.PIPE
     try:
         with _sweeps_put_off():
@@ -210,7 +214,7 @@ def has_ended(pid: int) -> bool:
 
 
 async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> None:
-    """Kills a claimed process and all that it started."""
+    """Kills a command or a worker together with all that it started, and reaps them."""
 
     def reaped() -> bool:
         try:
@@ -222,7 +226,8 @@ async def finish(pid: int, child: "subprocess.Popen[bytes] | None" = None) -> No
         with contextlib.suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
     try:
-        # A process stuck in the kernel ignores the signal. A later sweep reaps such a process.
+        # A process that is stuck in the kernel outlives SIGKILL, so the wait is limited. A later sweep()
+        # reaps the process.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await _until(reaped)

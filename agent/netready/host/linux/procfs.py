@@ -14,7 +14,7 @@ from netready.host.facts import Reply, TcpPort
 from netready.model import Family
 from netready.util.paths import within
 
-# Python lacks these two constants when it is built against an old C library, as conda's is.
+# Python lacks O_PATH and CLOCK_BOOTTIME when it is built against an old C library, as conda's is.
 O_PATH = 0o10000000
 _CLOCK_BOOTTIME = 7
 _TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
@@ -26,7 +26,7 @@ def boot_id() -> str:
 
 
 def process_age() -> float:
-    """The seconds since this process started."""
+    """Returns how many seconds ago the agent's process started."""
     # psutil's start time includes a boot time that is rounded to the second. Subtracting that boot time
     # cancels the rounding.
     started_after_boot = psutil.Process().create_time() - psutil.boot_time()
@@ -51,13 +51,16 @@ def neighbour_entries(family: Family) -> int | None:
 
 def virtual_functions(host_root: str) -> dict[str, int]:
     links = Path(f"{host_root}/sys/class/net")
-    # A pod on the host's network finds the host's links in its own /sys, so that mount is optional.
+    # A pod on the host's network finds the host's links in its own /sys, so the host's /sys need not be
+    # mounted.
     devices = (links if links.is_dir() else Path("/sys/class/net")).glob("*/device/sriov_numvfs")
     return {path.parts[-3]: sum(1 for _ in path.parent.glob("virtfn*/driver")) for path in sorted(devices)}
 
 
 def tcp_port(port: int, family: Family) -> TcpPort:
-    """Reads the kernel's socket table, which lists the listeners first, up to the first connection.
+    """Says whether a TCP port has a listener and a connection, from the kernel's socket table.
+
+    The table lists listeners first, so reading can stop at the port's first established connection.
 
     psutil.net_connections() is not used because it visits the open files of every process, and calls stat()
     on the path of each deleted one. That call hangs if the file was on a dead file system.
@@ -86,8 +89,8 @@ def pin_socket(path: str) -> FileIO | None:
         pinned = FileIO(path, opener=lambda name, _: os.open(name, O_PATH))
     except (FileNotFoundError, IsADirectoryError):
         return None
-    # connect() makes the same permission check, but in the event loop. If the file system hangs on the
-    # check, it is better to get stuck here, in a thread.
+    # The result of access() is not needed. connect() will make the same permission check in the event loop,
+    # so if that check hangs on a dead file system, it should hang here first, in a thread.
     os.access(short_path(pinned), os.W_OK)
     return pinned
 
@@ -99,18 +102,18 @@ def short_path(pinned: FileIO) -> str:
 
 class Mount(NamedTuple):
     device: str
-    # This is the directory of the device that is mounted. The kernel calls it the root of the mount.
+    # `source` is the directory within the file system that is mounted. mountinfo calls it the mount's root.
     source: str
-    # The id is unique to the mount, so two tables that share an id belong to one mount namespace.
+    # A mount's id is unique, so two processes whose tables share an id are in one mount namespace.
     id: str
     kind: str
     options: tuple[str, ...]
-    # These options belong to the file system, so all of its mounts share them.
+    # `shared_options` are the superblock's options, which all mounts of the file system share.
     shared_options: tuple[str, ...]
 
 
 def mount_table(process: str = "self") -> dict[str, Mount]:
-    """The mounts of a process, by their targets. Reading them asks no file system, so it cannot hang.
+    """Returns a process's mounts by mount point. Reading them asks no file system, so it cannot hang.
 
     psutil.disk_partitions() cannot replace this. It has no mount's id, device number or root, it mixes a
     mount's options with those of its file system, and it cannot read the table of another process.
@@ -126,7 +129,7 @@ def _mount(row: list[str]) -> Mount:
 
 
 def mount_holding(path: str, table: dict[str, Mount]) -> Mount | None:
-    """The innermost mount that contains the path."""
+    """Returns the innermost mount that contains the path."""
     return table.get(max((target for target in table if within(path, target)), key=len, default=""))
 
 

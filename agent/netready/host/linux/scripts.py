@@ -11,7 +11,7 @@ from netready.host.cache import Topics
 from netready.host.facts import TIMED_OUT, Exit
 from netready.host.linux import process
 
-# Scripts get this as TMPDIR, because it is the only place that every container can write to.
+# Scripts get /dev/shm as TMPDIR, because it is the only place that every container can write to.
 _SCRATCH = "/dev/shm"
 _LONGEST_LINE = 1024
 
@@ -25,16 +25,18 @@ _NOT_FOUND = re.compile(
     "|".join(
         (
             r": command not found$",
-            # dash and BusyBox report a missing command this way. A lookup with `type` or `command` does not
-            # count.
+            # dash and BusyBox say "NAME: not found" for a missing command. The same words from a lookup with
+            # `type`, `hash` or `command` do not count.
             _SHELL_SAYS + r"(?!(?:type|hash|command): )(?:\S+: )?\S+: not found$",
-            # For a command that is given by its path, bash has the same words as for any missing file.
+            # bash says "No such file or directory" both for a missing command with a path and for a missing
+            # data file, so only a path with bin/ in it or .sh at its end counts.
             _SHELL_SAYS + r"(?=\S*(?:bin/|\.sh:))\S+: No such file or directory$",
-            # Programs that run another, such as timeout, chroot and nsenter, report a missing command this
-            # way.
+            # Programs that run another, such as timeout, chroot, nsenter and env, say "No such file or
+            # directory" after their own name if the command is missing.
             r"^(?:\S+: failed to (?:run command|execute)|(?:\S*/)?(?:env|xargs|nice):) \S+: "
             r"No such file or directory$",
-            # This is the end of Python's traceback from the subprocess module.
+            # A Python script ends in a FileNotFoundError from the subprocess module if its command is
+            # missing.
             r"(?<=err_filename\)\n)FileNotFoundError: .*$",
         )
     ).encode(),
@@ -82,7 +84,7 @@ async def run(
 
 
 def _flaw_of(path: str) -> str:
-    """Why a script did not start, where the kernel's own error names no cause."""
+    """Returns why a script cannot start, such as CRLF line ends, which the kernel's error does not say."""
     line = b""
     hangs.touch("", path)
     with contextlib.suppress(OSError):

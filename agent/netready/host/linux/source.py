@@ -100,7 +100,8 @@ class LinuxSource(LiveSource):
     def sysctl(self, topics: Topics, name: str) -> str | None:
         if not posixpath.normpath(name).startswith("net/"):
             raise ValueError("only sysctls under net can be read")
-        # Only forwarding and the links' own sysctls send a netlink event. The others need polling.
+        # Only changes to forwarding and to some sysctls of links send a netlink event, so every sysctl is
+        # also polled.
         if "/conf/" in name or name.endswith("ip_forward"):
             topics.update((SYSCTLS, LINKS))
         topics.add(UNANNOUNCED)
@@ -139,17 +140,19 @@ class LinuxSource(LiveSource):
         self, topics: Topics, path: str, _: str, verb: str, bin_dirs: tuple[str, ...], stdin: str
     ) -> Exit:
         assert verb in _HARMLESS_VERBS
-        # The stamp in the read's key changes with the file, so the file's own events are not needed.
+        # The plugin's file is not watched here. The caller passes a stamp that changes with the file, and a
+        # new stamp starts a new run.
         real = await self._guard.once(lambda _: self._locate(path, set()), topics)
         if real is None:
             return Exit(None, error="it has gone")
-        # These are the variables that libcni passes.
+        # The plugin gets the environment that libcni gives it, including libcni's "dummy" values for VERSION.
         unused = "dummy" if verb == "VERSION" else ""
         env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
         env["CNI_IFNAME"] = unused
         env["CNI_PATH"] = os.pathsep.join(self._files.root + path for path in bin_dirs) or unused
         async with self._version_calls if verb == "VERSION" else contextlib.nullcontext():
-            # A multi-call binary, as in k3s, goes by the name that it is called by, so argv[0] is the link.
+            # A multi-call binary, as in k3s, picks its plugin by argv[0], so argv[0] is the symlink's path
+            # and not its target's.
             command = [self._files.root + path]
             return await process.run(self._guard, topics, command, env, stdin, PLUGIN_SECONDS, real)
 

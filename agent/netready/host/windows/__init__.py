@@ -1,1 +1,1 @@
-"""The reads that only Windows has: the IP Helper API, the Host Networking Service, and paths with drives."""
+"""Holds the reads that only Windows has: the IP Helper API, the Host Networking Service, and its files."""

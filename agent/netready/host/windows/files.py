@@ -13,12 +13,12 @@ from netready.host.conventions import Conventions
 from netready.host.files import Files, Watcher
 
 _SHARE_READ_WRITE_DELETE = 0x7
-# A name that Windows cannot have, such as one with a question mark, gives this error.
+# Windows gives ERROR_INVALID_NAME for a name that no file can have, such as one with a question mark.
 _ERROR_INVALID_NAME = 123
 
 
 class WindowsFiles(Files):
-    """A root, if one is given, stands for the system drive."""
+    """Reads files on Windows. If --host-root is given, that directory stands for the system drive."""
 
     def __init__(self, root: str, system: Conventions, watch: Watcher | None = None) -> None:
         super().__init__(root.replace("\\", "/"), watch)
@@ -36,7 +36,8 @@ class WindowsFiles(Files):
         yield real if status_of(real) else None
 
     def listing(self, path: str, topics: Topics) -> tuple[str, ...] | None:
-        # The error for listing a file is not always the one that says so.
+        # Listing a regular file does not always raise NotADirectoryError on Windows, so its kind is checked
+        # first.
         found = self.stat(path, topics)
         return super().listing(path, topics) if found and found.kind == "directory" else None
 
@@ -53,7 +54,10 @@ class WindowsFiles(Files):
 
 
 def status_of(real: str) -> os.stat_result | None:
-    """Returns None if nothing is there. Any other error is raised, as it does not show a file to be gone."""
+    """Returns os.stat() of a path, or None if nothing is there.
+
+    Other errors, such as denied access, are raised, because they do not show that the file is gone.
+    """
     try:
         return os.stat(real)
     except (FileNotFoundError, NotADirectoryError, ValueError):

@@ -15,13 +15,14 @@ from netready.host.facts import TIMED_OUT, HnsNetworks
 
 _QUERY = '{"SchemaVersion":{"Major":2,"Minor":0}}'
 _NETWORK_NOT_FOUND = 0x803B0001
-# Docker and Hyper-V make and remove networks of the other types, such as NAT, for purposes of their own.
+# Only HNS networks of these types carry pod traffic between nodes. Docker and Hyper-V make and remove
+# networks of other types, such as NAT, for purposes of their own.
 _FOR_PODS = ("l2bridge", "l2tunnel", "overlay", "transparent")
 
 
 class _HnsNetwork(msgspec.Struct, rename="pascal"):
     name: str = ""
-    # The service leaves the type out for a NAT network (microsoft/hcsshim: hcn/hcnnetwork.go).
+    # HNS leaves the type out for a NAT network (microsoft/hcsshim: hcn/hcnnetwork.go).
     type: str = "NAT"
 
 
@@ -36,8 +37,8 @@ class Hns:
         self._call: asyncio.Future[HnsNetworks] | None = None
 
     async def networks(self, seconds: float) -> HnsNetworks:
-        # Nothing can end a call to a service that hangs. So such a call is awaited again and not repeated,
-        # and its thread is a daemon thread, which does not hold up the exit.
+        # A call to HNS cannot be cancelled. If the last call still hangs, it is awaited again, so that
+        # threads do not pile up. It runs in a daemon thread, which does not hold up the agent's exit.
         if self._call is None or self._call.done():
             in_thread = Future[HnsNetworks]()
             self._call = asyncio.wrap_future(in_thread)
@@ -70,7 +71,7 @@ def _names() -> tuple[str, ...]:
         try:
             network = _network(api, UUID(identity))
         except _HnsError as error:
-            # A network may be deleted between the two calls.
+            # A network that was deleted after HNS listed it is skipped.
             if error.code != _NETWORK_NOT_FOUND:
                 raise
             continue
@@ -90,7 +91,7 @@ def _network(api: ctypes.WinDLL, identity: UUID) -> _HnsNetwork:
 
 
 def _output_of(function: Any, *arguments: object) -> c_void_p:
-    """Calls a function whose last two arguments receive its output and a record of any error."""
+    """Calls an Hcn* function, whose last two arguments receive its output and a record of any error."""
     output, record = c_void_p(), c_void_p()
     result = function(*arguments, byref(output), byref(record))
     _library("ole32").CoTaskMemFree(record)

@@ -17,7 +17,8 @@ Row = TypeVar("Row", bound=Structure)
 _api = ctypes.WinDLL("iphlpapi")
 _ERROR_NOT_FOUND = 1168
 _ADMIN_UP = 1
-# These operational states are down, not present and lower layer down. In any other, packets may pass.
+# These values of IF_OPER_STATUS mean down, not present and lower layer down. In any other state, a link may
+# pass packets.
 _NO_CARRIER = (2, 6, 7)
 _DAD_DUPLICATE = 2
 _IS_FILTER = 0x2
@@ -25,7 +26,7 @@ _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
 
 class _SocketAddress(Structure):
-    """SOCKADDR_INET. In IPv6, the place of the IPv4 address holds the flow label."""
+    """Mirrors the union SOCKADDR_INET. For an IPv6 address, the field `ipv4` holds the flow label."""
 
     _fields_ = (
         ("family", c_uint16),
@@ -41,7 +42,7 @@ class _SocketAddress(Structure):
 
 
 class _LinkRow(Structure):
-    """MIB_IF_ROW2."""
+    """Mirrors MIB_IF_ROW2, in which Windows describes one network interface."""
 
     _fields_ = (
         ("luid", c_uint64),
@@ -65,7 +66,7 @@ class _LinkRow(Structure):
 
 
 class _AddressRow(Structure):
-    """MIB_UNICASTIPADDRESS_ROW."""
+    """Mirrors MIB_UNICASTIPADDRESS_ROW, in which Windows describes one IP address of an interface."""
 
     _fields_ = (
         ("address", _SocketAddress),
@@ -81,7 +82,7 @@ class _AddressRow(Structure):
 
 
 class _RouteRow(Structure):
-    """MIB_IPFORWARD_ROW2."""
+    """Mirrors MIB_IPFORWARD_ROW2, in which Windows describes one route."""
 
     _fields_ = (
         ("luid", c_uint64),
@@ -100,7 +101,7 @@ class _RouteRow(Structure):
 
 
 def _rows(get_table: Any, row: type[Row], *arguments: int) -> list[Row]:
-    """Copies a table, which is a count and then, at the next multiple of 8 bytes, that many rows."""
+    """Returns a copy of the rows of an IP Helper table, which start 8 bytes in, after the count of rows."""
     table = c_void_p()
     if (code := get_table(*arguments, byref(table))) == _ERROR_NOT_FOUND:
         return []
@@ -116,7 +117,7 @@ def _rows(get_table: Any, row: type[Row], *arguments: int) -> list[Row]:
 
 
 def links() -> dict[int, Link]:
-    """Maps each link's LUID to the link. The filter drivers that Windows lists beside a link are left out."""
+    """Returns the links by their ids (LUIDs), without the filter drivers that Windows also lists as links."""
     return {
         row.luid: Link(
             row.alias,
@@ -145,7 +146,7 @@ def holders(ip: str) -> tuple[Address, ...]:
 
 
 def route(to: str) -> Route:
-    """Finds the longest prefix that covers an address.
+    """Returns the route that Windows would use for an address, by searching its routing table.
 
     GetBestRoute2 would do this, but Wine lacks it, so it could not be tested.
     """
@@ -153,7 +154,8 @@ def route(to: str) -> Route:
     if held := holders(to):
         return Route("local", f"{target}/{target.max_prefixlen}", LOCAL_TABLE, (Hop(held[0].link),), 0)
     rows, known = _rows(_api.GetIpForwardTable2, _RouteRow, _FAMILIES[target.version]), links()
-    # A table that works has the loopback's routes at least, so an empty one shows no fault of the node's.
+    # Even a broken node has the loopback's routes. An empty table therefore means that the routes cannot be
+    # read, and must not count as a missing route.
     if not rows:
         raise Unreadable(READ_FAILED, f"the system lists no IPv{target.version} routes at all")
     covering = []

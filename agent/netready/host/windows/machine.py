@@ -1,4 +1,4 @@
-"""A Windows node, which is polled for changes."""
+"""Watches a Windows node, by polling its network, its files and containerd's command line."""
 
 import asyncio
 import os
@@ -37,7 +37,8 @@ class WindowsMachine(Machine):
         self.boot_id = processes.boot_id()
         self._changes = FileChanges()
         watcher = self._changes.topic if watch else None
-        # "/" is the root of the working directory's drive, which need not be the system's.
+        # The default host root, "/", must mean the system drive. Windows would take it for the root of the
+        # working directory's drive.
         files = WindowsFiles("" if root == "/" else self._root, _CONVENTIONS, watcher)
         notice = (lambda topics: self.cache.notice(topics)) if watch else None
         guard = HangGuard(self._take_late_answer)
@@ -73,7 +74,8 @@ class WindowsMachine(Machine):
             self._take_configs(await asyncio.to_thread(processes.containerd_configs))
 
     def _take_configs(self, configs: list[str] | None) -> None:
-        # While containerd restarts its last config stays, or the agent would judge the default directories.
+        # While no containerd runs, as during its restart, the agent keeps the config file that it last saw.
+        # Otherwise it would judge the default CNI directories, which the node may not use.
         if configs is not None:
             paths = tuple(map(_CONVENTIONS.resolved, filter(_CONVENTIONS.is_absolute, configs)))
             self.cache.put(AgentHost.conventions.key(), replace(_CONVENTIONS, containerd_configs=paths))

@@ -18,7 +18,8 @@ def inspect_binary(file: BinaryIO) -> Binary:
         if signature != b"PE\0\0":
             return Binary("other")
         table = start + 24 + optional_bytes
-        # Each section has a size and a place in the file. What follows them all may be cut off.
+        # Each section header gives the section's size and offset in the file. The program is truncated if the
+        # file ends before one of its sections does.
         ends = [sum(_unpack(file, table + index * _SECTION_BYTES, "<16xII")) for index in range(sections)]
     except struct.error:
         return Binary("pe", truncated=True)

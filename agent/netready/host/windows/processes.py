@@ -10,12 +10,12 @@ from pathlib import PureWindowsPath
 import psutil
 
 _BOOT_KEY = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
-# Go takes a flag with one dash or two.
+# containerd takes its config file as -c or --config, and Go accepts either with one dash or two.
 _CONFIG_FLAG = re.compile(r"--?c(?:onfig)?(?:=(.+))?")
 
 
 def boot_id() -> str:
-    """Windows counts its boots. The time of the boot serves less well, as it moves with the clock."""
+    """Returns Windows' count of its boots, or failing that the boot time, which moves with the clock."""
     try:
         with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _BOOT_KEY) as key:
             return str(winreg.QueryValueEx(key, "bootid")[0])
@@ -28,7 +28,7 @@ def process_age() -> float:
 
 
 def containerd_configs() -> list[str] | None:
-    """The files that the running containerds were given with --config, or None if none can be seen to run."""
+    """Returns the --config arguments of all containerd processes, or None if no containerd is seen to run."""
     command_lines = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):

@@ -1,4 +1,4 @@
-"""Answers the reads that Windows has its own way to answer."""
+"""Answers the reads of links, addresses, routes, programs and HNS networks on Windows."""
 
 from netready.host.cache import UNANNOUNCED, Topics
 from netready.host.facts import NOT_APPLICABLE, Address, Binary, HnsNetworks, Link, Route, Unreadable
