@@ -286,10 +286,11 @@ def test_containerds_imports_are_followed_to_any_depth(root):
     assert (replaced.conf_dir, replaced.bin_dirs) == (CONF, ("/deeper",))
 
 
-def test_a_drop_in_counts_only_if_it_is_imported(root):
+@pytest.mark.parametrize("reported", [CONTAINERD, "containerd://2.2.0", CONTAINERD_2_3])
+def test_a_drop_in_counts_only_if_it_is_imported(root, reported):
     put(root, MAIN, "version = 3")
     put(root, "/etc/containerd/conf.d/a.toml", f'version = 3\n{V3}\nconf_dir = "/moved"')
-    assert detect(root).conf_dir == CONF
+    assert detect(root, reported).conf_dir == CONF
 
 
 @pytest.mark.parametrize("text", ['disabled_plugins = ["cri"]', 'imports = ["/unmounted/a.toml"]', "= 1"])
