@@ -78,7 +78,6 @@ class Agent:
         self._node_changed, host_changed = Wakeup(), Wakeup()
         api.configured = config.settings.cluster.configured_server
         self.machine = this_machine(options.host_root, host_changed.set, watch=True)
-        self._boot_id = self.machine.boot_id
         self.machine.follow(api.clock)
         self._catalog = Catalog(options.probe_dirs)
         self.engine = Engine(self.machine.cache, config.current, self._catalog)
@@ -95,7 +94,7 @@ class Agent:
         self.machine.on_route_change = self._route_changed
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
-            api, self._watch, self._cluster.fleet, self._boot_id, options.dry_run, self._taint_changed
+            api, self._watch, self._cluster.fleet, self.machine.boot_id, options.dry_run, self._taint_changed
         )
         self._withdrawal = None
         if options.clean_up:
@@ -132,7 +131,7 @@ class Agent:
             pods=self._pods,
             wakeup=Wakeup(),
             submit=self.publisher.submit_proof,
-            boot_id=self._boot_id,
+            boot_id=self.machine.boot_id,
             options=self._options.trials,
         )
 
@@ -242,7 +241,7 @@ class Agent:
                     await self._profile_maps.begin()
                 if node := self._watch.node:
                     self._node_uid = node["metadata"]["uid"]
-                    self.probing.resume(node, self._boot_id)
+                    self.probing.resume(node, self.machine.boot_id)
             if node:
                 self._cluster.set_node(node)
                 self.probing.notice_node(node)

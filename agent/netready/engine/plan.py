@@ -43,9 +43,7 @@ class Plan:
     context: Context
 
 
-def make_plan(
-    host: AgentHost, settings: Settings, available: ProfileSet, drop_ins: Sequence[DropIn] = ()
-) -> Plan:
+def make_plan(host: AgentHost, settings: Settings, available: ProfileSet, drop_ins: Sequence[DropIn]) -> Plan:
     cni = read_setup(host, settings)
     context = Context(host, settings, cni, cni.families[0], known_profiles=tuple(available.profiles.values()))
     problems = list(available.problems)

@@ -351,7 +351,11 @@ def _check_mapping(value: dict[Any, Any], kind: inspect.StructType, path: str) -
             raise _Invalid(f"{prefix}{key}: {why}")
         if key not in fields:
             raise _Invalid(f"{prefix}{key}: unknown key; {suggestion(str(key), fields)}")
-    if getattr(kind.cls, "needs_values", False) and value and all(map(_is_blank, value.values())):
+    if (
+        getattr(kind.cls, "needs_values", False)
+        and value
+        and all(v in (None, "", []) for v in value.values())
+    ):
         raise _Invalid(f"{prefix}{next(iter(value))}: has no value, and so would match every node")
     return {k: _check_keys(v, fields[k], prefix + k) for k, v in value.items() if v is not None}
 
@@ -364,7 +368,3 @@ def _check_form(value: Any, kind: inspect.Metadata, path: str) -> None:
     pattern = isinstance(kind.type, inspect.StrType) and kind.type.pattern
     if pattern and kind.extra and isinstance(value, str) and ("\n" in value or not re.search(pattern, value)):
         raise _Invalid(f"{path}: {value[:80]!r} is not {kind.extra['form']}")
-
-
-def _is_blank(value: Any) -> bool:
-    return value in (None, "", [])

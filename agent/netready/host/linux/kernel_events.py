@@ -92,10 +92,7 @@ class KernelEvents:
         return None if lost or len(events) == _BATCH else events
 
 
-def _type(header: bytes) -> int:
-    return int(struct.unpack_from("H", header, 4)[0])
-
-
 def _topic(header: bytes) -> Hashable:
-    topic = _TOPICS.get(_type(header) & ~1)
+    (kind,) = struct.unpack_from("H", header, 4)
+    topic = _TOPICS.get(kind & ~1)
     return neighbours_of(struct.unpack_from("i", header, 20)[0]) if topic == NEIGHBOURS else topic

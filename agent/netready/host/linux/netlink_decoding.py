@@ -31,7 +31,7 @@ _NDA_DST, _NDA_LLADDR = 1, 2
 # The top two bits of a netlink attribute's type are flags, which this mask removes.
 _TYPE_MASK = 0x3FFF
 # The attributes of each kind of message begin after a header of this many bytes.
-_LINK_HEADER, _NEIGHBOUR_HEADER, _ROUTE_HEADER = 32, 28, 28
+_LINK_HEADER, _NEIGHBOUR_HEADER = 32, 28
 _ROUTE_KINDS: dict[int, Any] = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 
 

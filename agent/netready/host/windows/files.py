@@ -1,10 +1,10 @@
-"""Finds and opens files on a Windows host. A HostProcess container sees them all at their own paths."""
+"""Finds, opens and polls files on a Windows host. A HostProcess container sees them at their own paths."""
 
 import _winapi
 import msvcrt
 import ntpath
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 from netready.host import hangs
@@ -33,7 +33,7 @@ class WindowsFiles(Files):
         hangs.touch("", real)
         if self._watch:
             topics.add(self._watch(real, None))
-        yield real if status_of(real) else None
+        yield real if _status_of(real) else None
 
     def listing(self, path: str, topics: Topics) -> tuple[str, ...] | None:
         # Listing a regular file does not always raise NotADirectoryError on Windows, so its kind is checked
@@ -53,7 +53,43 @@ class WindowsFiles(Files):
         return "." in ntpath.basename(real)
 
 
-def status_of(real: str) -> os.stat_result | None:
+class FileChanges:
+    """Finds the files and directories that have changed, by comparing their status from time to time.
+
+    Windows can announce changes, but only to a process that keeps the directory open, and the CNI's installer
+    could then not replace that directory.
+    """
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, Hashable] = {}
+
+    def topic(self, real: str, _: str | None) -> Hashable:
+        """Watches a path, and returns its topic. Call this before reading, so that no change is missed."""
+        if real not in self._stamps:
+            self._stamps[real] = _stamp(real)
+        return real
+
+    def changed(self) -> list[Hashable]:
+        """Returns the topics of the paths that have changed since the last call."""
+        now = {real: _stamp(real) for real in list(self._stamps)}
+        changed: list[Hashable] = [real for real, stamp in now.items() if self._stamps.get(real) != stamp]
+        self._stamps.update(now)
+        return changed
+
+    def prune(self, topics: Iterable[Hashable]) -> None:
+        for real in set(self._stamps).difference(topics):
+            del self._stamps[real]
+
+
+def _stamp(real: str) -> Hashable:
+    try:
+        found = _status_of(real)
+    except OSError as error:
+        return error.errno
+    return found and (found.st_ino, found.st_size, found.st_mtime_ns)
+
+
+def _status_of(real: str) -> os.stat_result | None:
     """Returns os.stat() of a path, or None if nothing is there.
 
     Other errors, such as denied access, are raised, because they do not show that the file is gone.

@@ -12,8 +12,7 @@ from netready.host.hangs import HangGuard
 from netready.host.machine import Machine
 from netready.host.view import AgentHost
 from netready.host.windows import processes
-from netready.host.windows.file_changes import FileChanges
-from netready.host.windows.files import WindowsFiles
+from netready.host.windows.files import FileChanges, WindowsFiles
 from netready.host.windows.source import WindowsSource
 from netready.model import WINDOWS_LABELS
 
