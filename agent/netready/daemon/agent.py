@@ -1,4 +1,4 @@
-"""Wiring and lifetime of `netready run`."""
+"""Builds the parts of the agent for `netready run`, connects them, and runs them until it is stopped."""
 
 import asyncio
 import contextlib
@@ -62,7 +62,7 @@ class AgentOptions:
     metrics_listen: tuple[str, int] | None
     dry_run: bool
     proof: ProofOptions
-    # This is None where trials are off.
+    # `trials` is None if the agent is not to start trial pods.
     trials: TrialOptions | None
     labelled_profiles: bool
     clean_up: bool = False
@@ -78,7 +78,6 @@ class Agent:
         self._node_changed, host_changed = Wakeup(), Wakeup()
         api.configured = config.settings.cluster.configured_server
         self.machine = this_machine(options.host_root, host_changed.set, watch=True)
-        self._boot_id = self.machine.boot_id
         self.machine.follow(api.clock)
         self._catalog = Catalog(options.probe_dirs)
         self.engine = Engine(self.machine.cache, config.current, self._catalog)
@@ -95,7 +94,7 @@ class Agent:
         self.machine.on_route_change = self._route_changed
         self._watch = NodeWatch(api, options.node_name, self._notice_node)
         self.publisher = Publisher(
-            api, self._watch, self._cluster.fleet, self._boot_id, options.dry_run, self._taint_changed
+            api, self._watch, self._cluster.fleet, self.machine.boot_id, options.dry_run, self._taint_changed
         )
         self._withdrawal = None
         if options.clean_up:
@@ -116,7 +115,7 @@ class Agent:
             )
         else:
             self.publisher.submit_canary_status("")
-        # A dry run may not set the label that brings a trial pod.
+        # A dry run has no trials, because the agent starts a trial pod by putting a label on its Node.
         if self._canary and not options.dry_run:
             self._trials = TrialLink(self._parts_for_trials(self._canary), self.machine)
             self.probing.review = self._trials.review
@@ -132,7 +131,7 @@ class Agent:
             pods=self._pods,
             wakeup=Wakeup(),
             submit=self.publisher.submit_proof,
-            boot_id=self._boot_id,
+            boot_id=self.machine.boot_id,
             options=self._options.trials,
         )
 
@@ -166,8 +165,8 @@ class Agent:
         """Names the loop that has stopped making progress, or returns an empty string if both loops work."""
         if time.monotonic() - self.probing.ran_at >= _STALLED_AFTER:
             return "probing"
-        # The publisher also waits on purpose, for a Retry-After or for jitter. The jitter can last as long as
-        # failAfter, plus 40 s in a cluster of 5,000 nodes.
+        # Deliberate waits before a write to the Node are not a stall. They are the API server's Retry-After,
+        # and a random delay of up to failAfter, plus 40 s in a cluster of 5,000 nodes.
         due = max(
             self.publisher.tried_at + self._config.settings.timing.fail_after, self._api.throttled_until
         )
@@ -242,7 +241,7 @@ class Agent:
                     await self._profile_maps.begin()
                 if node := self._watch.node:
                     self._node_uid = node["metadata"]["uid"]
-                    self.probing.resume(node, self._boot_id)
+                    self.probing.resume(node, self.machine.boot_id)
             if node:
                 self._cluster.set_node(node)
                 self.probing.notice_node(node)
@@ -254,7 +253,7 @@ class Agent:
             await self._node_changed.wait(None)
 
     def _notice_node(self) -> None:
-        """Withdraws the current verdict if the Node's labels have moved it to other pools.
+        """Holds back the current verdict if new labels have moved the Node to other pools of the config.
 
         The watch calls this before the publisher sees the changed Node, so the old pools' settings are
         never applied to it.
@@ -277,7 +276,8 @@ class Agent:
         config, probing = self._config, self.probing
         self.publisher.submit(
             Verdicts(
-                # The publisher ignores a verdict whose Node UID is empty.
+                # A verdict that was reached with the settings of the Node's former pools gets an empty Node
+                # UID, which makes the publisher ignore it.
                 "" if self._has_changed_pools() else self._node_uid,
                 probing.judgement,
                 config.settings,
