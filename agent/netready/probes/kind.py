@@ -34,6 +34,9 @@ class Kind(Generic[T]):
     # `values` is the type that validates what a profile writes under `key`. The JSON schema is made from it.
     values: Any
     run: Callable[[Context, T], Result]
+    # `targets` names the fields that say what to look at. If a ${fact} leaves all of them empty, the probe is
+    # skipped, since it would otherwise fail the node for lacking a link, route or file that has no name.
+    targets: tuple[str, ...] = ()
     # `liveness` marks a probe that asks a daemon. By default its failure counts only after a wait that is
     # long enough for the daemon's upgrade.
     liveness: bool = False
@@ -65,6 +68,9 @@ class Kind(Generic[T]):
     def judge(self, context: Context, values: T) -> Result:
         if flaw := self.flaw(values):
             return PROBE_INVALID.unknown(flaw)
+        given = [text for field in self.targets if (text := getattr(values, field))]
+        if given and not any(map(context.expand, given)):
+            return skipped(f"{given[0]} is empty on this node", "FactMissing")
         if context.probe and context.probe.interval and not self.slow:
             with contextlib.suppress(Pending):
                 context.host.poll(context.pace)

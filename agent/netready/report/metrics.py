@@ -141,14 +141,34 @@ class _Collector:
         totals = {
             (zone, theirs, f"IPv{family}"): one for (theirs, family), one in self._counters["paths"].items()
         }
-        for name, meaning, field in (
-            ("path_segments", "TCP segments that the canary's tries with its peers needed", "segments"),
-            ("path_lost_segments", "Those of the segments that were lost", "lost"),
-            ("path_round_trips", "Round trips that the canary has timed", "round_trips"),
-            ("path_round_trip_seconds", "The sum of those round-trip times", "round_trip_seconds"),
-        ):
-            samples = {labels: getattr(total, field) for labels, total in totals.items()}
-            yield _counter(name, meaning, ("zone", "peer_zone", "family"), samples)
+        segments = {key: one.segments for key, one in totals.items()}
+        yield _counter(
+            "path_segments",
+            "TCP segments that the canary's tries with its peers needed",
+            ("zone", "peer_zone", "family"),
+            segments,
+        )
+        lost = {key: one.lost for key, one in totals.items()}
+        yield _counter(
+            "path_lost_segments",
+            "Those of the segments that were lost",
+            ("zone", "peer_zone", "family"),
+            lost,
+        )
+        trips = {key: one.round_trips for key, one in totals.items()}
+        yield _counter(
+            "path_round_trips",
+            "Round trips that the canary has timed",
+            ("zone", "peer_zone", "family"),
+            trips,
+        )
+        seconds = {key: one.round_trip_seconds for key, one in totals.items()}
+        yield _counter(
+            "path_round_trip_seconds",
+            "The sum of those round-trip times",
+            ("zone", "peer_zone", "family"),
+            seconds,
+        )
 
     def _trials(self) -> Iterator[Metric]:
         trial, overruled = self._status["trial"] or {}, self._status["overruled"]

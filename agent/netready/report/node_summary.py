@@ -12,6 +12,7 @@ from netready.policy.damping import Now
 from netready.policy.node import (
     Cause,
     annotation_of,
+    blame_on,
     causes_on,
     decoded_annotation,
     is_not_ready,
@@ -25,7 +26,7 @@ from netready.policy.notes import Note, published_on
 from netready.policy.taints import fault_taints, gating_keys
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof
-from netready.proof.surveys import Blame, SharedFault
+from netready.proof.surveys import SharedFault
 from netready.report.document import as_json
 from netready.util.commands import with_kubectl
 from netready.util.text import printable
@@ -339,7 +340,7 @@ def summary_of(node: Json, settings: Settings, now: float) -> NodeSummary:
         past=findings.past,
         override_reason=override_reason(node) if override else "",
         open_for=printable(opening.cure) if opening and opened else None,
-        shared_faults=(decoded_annotation(node, names.BLAME_ANNOTATION, Blame) or Blame()).shared,
+        shared_faults=blame_on(node).shared,
         turned_off=turned_off,
         version=(annotation_of(node, names.AGENT_ANNOTATION) or None) if is_judged else None,
         config=config,

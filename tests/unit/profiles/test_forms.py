@@ -79,6 +79,14 @@ MTUTooSmall       link: {name: zt1, minMtu: '${config.mtu}'}
 Passed            link: {name: zt1, minMtu: '${config.least:-1280}'}
 Passed            link: {name: zt1, minMtu: '${config.least:-}'}
 FactMissing       link: {name: zt1, minMtu: '${config.least}'}
+FactMissing       link: {name: '${config.none:-}'}
+FactMissing       address: {ip: '${config.none:-}', within: 10.9.0.0/16}
+FactMissing       route: {to: '${config.none:-}', via: 10.1.0.1}
+Passed            route: {to: '${config.none:-}', link: zt1}
+FactMissing       neighbour: {ip: 10.1.0.1, link: '${config.none:-}'}
+FactMissing       peerTunnel: {link: '${config.none:-}'}
+FactMissing       file: {path: '${config.none:-}'}
+FactMissing       token: {kubeconfig: '${config.none:-}'}
 ProbeInvalid      link: {name: zt1, minMtu: '${config.name}'}
 Passed            rule: {fwmark: '${config.mark}', priority: '${config.p:-100}', table: '${config.t:-main}'}
 RouteMissing      route: {to: 10.2.0.0/16, table: '${config.mtu}'}

@@ -122,5 +122,5 @@ def _token(context: Context, path: str) -> Result:
     return passed(f"the token in {path} has not expired", expires=timestamp(expiry))
 
 
-FINDERS = [Kind("file", FileProbe, file, flaw=FileProbe.flaw)]
-KINDS = [*FINDERS, Kind("token", TokenProbe, token, flaw=TokenProbe.flaw)]
+FINDERS = [Kind("file", FileProbe, file, targets=("path",), flaw=FileProbe.flaw)]
+KINDS = [*FINDERS, Kind("token", TokenProbe, token, targets=("kubeconfig",), flaw=TokenProbe.flaw)]

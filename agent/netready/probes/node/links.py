@@ -201,6 +201,6 @@ def _address(context: Context, probe: AddressProbe, name: str) -> Result:
     )
 
 
-_ADDRESS = Kind("address", AddressProbe, address, flaw=AddressProbe.flaw)
-KINDS = [Kind("link", LinkProbe, link, flaw=LinkProbe.flaw), _ADDRESS]
+_ADDRESS = Kind("address", AddressProbe, address, targets=("link", "ip"), flaw=AddressProbe.flaw)
+KINDS = [Kind("link", LinkProbe, link, targets=("name",), flaw=LinkProbe.flaw), _ADDRESS]
 FINDERS = [Kind("link", UnwantedLink, link_exists), _ADDRESS]

@@ -208,6 +208,13 @@ def flannel_address(context: Context) -> Result:
 
 KINDS = [
     Kind("peer_routes", PeerRoutesProbe, peer_routes, per_peer=True, flaw=PeerRoutesProbe.flaw),
-    Kind("peer_tunnel", PeerTunnelProbe, peer_tunnel, per_peer=True, flaw=PeerTunnelProbe.flaw),
+    Kind(
+        "peer_tunnel",
+        PeerTunnelProbe,
+        peer_tunnel,
+        targets=("link",),
+        per_peer=True,
+        flaw=PeerTunnelProbe.flaw,
+    ),
 ]
 BUILTINS = {"peer-routes": routes_of_any_kind, "flannel-address": flannel_address}

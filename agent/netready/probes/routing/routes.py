@@ -253,6 +253,6 @@ def _neighbour(context: Context, probe: NeighbourProbe, link: str) -> Result:
 
 
 _RULE = Kind("rule", RuleProbe, rule, flaw=RuleProbe.flaw)
-_NEIGHBOUR = Kind("neighbour", NeighbourProbe, neighbour, flaw=NeighbourProbe.flaw)
-KINDS = [Kind("route", RouteProbe, route, flaw=RouteProbe.flaw), _RULE, _NEIGHBOUR]
+_NEIGHBOUR = Kind("neighbour", NeighbourProbe, neighbour, targets=("link",), flaw=NeighbourProbe.flaw)
+KINDS = [Kind("route", RouteProbe, route, targets=("to", "link"), flaw=RouteProbe.flaw), _RULE, _NEIGHBOUR]
 FINDERS = [Kind("route", RouteProbe, route_exists, flaw=RouteProbe.flaw), _RULE, _NEIGHBOUR]
