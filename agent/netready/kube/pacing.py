@@ -185,6 +185,14 @@ def lost_peer_pause(nodes: int, owed: float) -> float:
     return max(1.0, owed, nodes / 12 * random.uniform(0.5, 1.5))
 
 
+def peers_to_spot_check(nodes: int) -> int:
+    """Returns how many unrouted peers an agent reads again before it believes that their routes are lost.
+
+    Up to 100 nodes, that is all sixteen. If 5,000 agents each read as many, they would send 80,000 requests.
+    """
+    return max(2, 1600 // max(1, nodes))
+
+
 def wait_before_listing(nodes: int) -> float:
     """Returns how long an agent waits for the controller to assign its peers, before it lists all Nodes.
 

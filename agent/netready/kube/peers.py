@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 import logging
 import math
+import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from weakref import WeakSet
 
 from netready.kube import objects, pacing
@@ -19,6 +20,8 @@ from netready.kube.fleet_size import FleetSize
 from netready.kube.nodes import candidate_of, facts_of
 from netready.kube.paging import pages
 from netready.model import SAMPLE_SIZE, Json, Node, is_windows
+from netready.names import TRIAL_LABEL
+from netready.policy.node import ours_in
 from netready.policy.sampling import Assignment, Candidate, assign_peers, assignment_on
 from netready.util.pacing import Wakeup
 
@@ -59,11 +62,13 @@ class Peers:
         self._facts: dict[str, tuple[float, Node | None]] = {}
         self._stamps: dict[str, str] = {}
         self._read_all_at = self._list_at = math.inf
-        # `_news_at` is when a peer was last found to be out of service. If that was after `_read_all_began`,
-        # all peers are read again at once.
+        # `_news_at` is when the agent last had cause to distrust its peers' facts. If that was after
+        # `_read_all_began`, all peers are read again at once.
         self._news_at = self._read_all_began = -math.inf
         self._pause = pacing.PEERS_FIRST_PAUSE
         self._confirmed_for: WeakSet[object] = WeakSet()
+        # `_has_unchecked` says that some unrouted peers were not read again. The next trial reads them.
+        self._has_unchecked = False
         self._lost_peer_reads = pacing.LOST_PEER_READS.bucket()
         self._lock = asyncio.Lock()
         self._wakeup = Wakeup()
@@ -80,6 +85,10 @@ class Peers:
         if is_windows(own_node["metadata"].get("labels")):
             return
         self._has_node.set()
+        # Few nodes run a trial at once, so each can afford to read all of its peers before it is gated.
+        if self._has_unchecked and TRIAL_LABEL in ours_in(own_node, "labels"):
+            self._has_unchecked, self._news_at = False, time.monotonic()
+            self._wakeup.set()
         if (annotated := assignment_on(own_node)) != self._annotated:
             self._annotated = annotated
             self._wakeup.set()
@@ -131,11 +140,12 @@ class Peers:
         with contextlib.suppress(ApiError):
             await self._reread(list(names()))
 
-    async def confirm(self, lost: Iterable[str]) -> None:
+    async def confirm(self, lost: Sequence[str]) -> None:
         """Reads the Nodes of unreachable peers again, so that a peer's outdated address never fails a probe.
 
-        While the peers stay unreachable, the same task calls this again and again. In a large cluster those
-        repeats wait longer than the first call.
+        In a large cluster only a few are read, picked at random, and the rest only if one of those has
+        changed. While the peers stay unreachable, the same task calls this again and again. In a large
+        cluster those repeats wait longer than the first call.
         """
         task, fleet = asyncio.current_task(), self._fleet
         is_repeat = task in self._confirmed_for
@@ -143,12 +153,17 @@ class Peers:
             fleet.nodes, fleet.fail_after
         ):
             await asyncio.sleep(wait)
-        await self._reread(lost)
+        shuffled, count = random.sample(lost, len(lost)), pacing.peers_to_spot_check(fleet.nodes)
+        await self._reread(shuffled[:count], if_changed=shuffled[count:])
         self._confirmed_for.add(task)
 
-    async def _reread(self, names: Iterable[str]) -> None:
-        serving = self._serving()
+    async def _reread(self, names: Iterable[str], if_changed: Sequence[str] = ()) -> None:
+        before, serving = self._known(), self._serving()
         await self._read([name for name in names if name in self._facts])
+        if self._known() != before:
+            await self._read([name for name in if_changed if name in self._facts])
+        elif if_changed:
+            self._has_unchecked = True
         self._publish()
         # The controller may be down, and then nobody else would replace the peers that have gone.
         if self._serving() < min(serving, SAMPLE_SIZE):
