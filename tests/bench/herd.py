@@ -218,10 +218,9 @@ def _fail_and_recover(crowd, fault, repair, least_trials=1):
 
     repaired_at = time.time()
     crowd.node.ip(repair)
-    # What the runtime leaves of a pod that has got a network.
-    crowd.node.path(f"/var/lib/cni/results/kindnet-{'0' * 64}-eth0").touch()
-    crowd.wait_until(_is_free, "every recovery")
-    show("every node is free, within", time.time() - repaired_at, "s")
+    # Only a pod that works clears a node whose trial pod has failed, and the stand-in kubelets run none.
+    crowd.wait_until(lambda node: _is_free(node) or node["metadata"]["name"] in tried, "every recovery")
+    show("every node that had no trial pod is free, within", time.time() - repaired_at, "s")
     _report(crowd, "every node recovers", crowd.requests(repaired_at), MOST_PER_SECOND)
 
 
@@ -266,15 +265,17 @@ def _seats(crowd):
         client.send("GET", uri, user=user)
         return round(charged() - before)
 
-    # With an old etcd, the API server learns the size of Nodes only while they keep changing.
-    bystander = NodeObject(crowd.lab.api, crowd.names[-1])
+    # With an old etcd, the API server learns the size of a kind of object only while those keep changing.
+    leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
+    crowd.lab.api.create(leases, {"metadata": {"name": "bystander"}})
 
     def knows_their_size():
-        crowd.lab.api.patch(bystander.path, {"metadata": {"annotations": {"bench": str(time.time())}}})
+        for path in (f"{NODES}/{crowd.names[-1]}", f"{leases}/bystander"):
+            crowd.lab.api.patch(path, {"metadata": {"annotations": {"bench": str(time.time())}}})
         time.sleep(0.5)
-        return seats(f"{NODES}?limit=1") == 1
+        return seats(f"{NODES}?limit=1") == seats(f"{LEASES}?limit=1") == 1
 
-    crowd.process.wait_until(knows_their_size, "the size of Nodes to be known", timeout=300)
+    crowd.process.wait_until(knows_their_size, "the size of Nodes and Leases to be known", timeout=300)
     # What a selector costs depends on whether etcd is new enough for the API server to read from its cache,
     # and on whether that knows the size of such objects. If not, it takes each for 1.5 MB, or 15 seats.
     for form, uri in sorted(forms.items()):
