@@ -78,8 +78,8 @@ def decide(fleet: Fleet, plan: FleetPlan) -> None:
         text = msgspec.json.encode(Blame(**wanted[name])).decode() if name in wanted else None
         if annotation_of(node, names.BLAME_ANNOTATION) != (text or ""):
             plan.edit(node).annotations[names.BLAME_ANNOTATION] = text
-            # A write that only excuses a node is not urgent: it merely lifts the soft taint, and may be due
-            # on every node at once.
+            # A write that only tells a node that its failure is not its own fault is not urgent. It merely
+            # lifts the soft taint, and may be due on every node at once.
             plan.edit(node).is_awaited |= bool(text) and wanted[name].keys() != {"excused"}
 
 

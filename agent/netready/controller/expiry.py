@@ -45,7 +45,8 @@ from netready.util.timetext import span, timestamp
 PATIENCE, TIME_TO_ANSWER = 30.0, 60.0
 # A pod in a crash loop is Ready for moments, so a pod that has restarted counts only after this long.
 STEADY_AFTER = 15.0
-# The admission policy keeps the controller from removing the record of renamed taints.
+# The controller leaves these annotations when it cleans a Node. The admission policy forbids it to remove an
+# operator's override, or the list of the taint keys that the operator has renamed.
 _SPARED = (names.OVERRIDE_ANNOTATION, names.OVERRIDE_REASON_ANNOTATION, names.RENAMED_ANNOTATION)
 
 

@@ -1,4 +1,4 @@
-"""Decides from which gated nodes pods may be evicted. controller/evictions.py chooses the pods.
+"""Decides from which gated nodes pods may be evicted. report/movable_pods.py says which pods may go.
 
 a node is gated, and its agent says that it is broken          its pods that never got a network
 packets have also shown for rescue.after that it is cut off    its running pods too

@@ -222,9 +222,9 @@ class Blame(Struct, frozen=True, omit_defaults=True):
         return next((one for one in fitting if family is None or one.family in (None, family)), None)
 
 
-# A "starting" canary has not had time to answer. A "silent" canary has a pod that does not run, or does not
-# answer, and an "absent" canary has no pod. If the node cannot even connect to a pod that runs, the canary is
-# "reporting" and "from-node" fails.
+# A canary that does not answer is "starting" for a short while after the agent's start or its own last
+# answer. Then it is "absent" if it is known to have no pod, and "silent" otherwise. If the node cannot even
+# connect to a running canary, the phase is "reporting" and the check "from-node" fails.
 CanaryPhase = Literal["starting", "reporting", "silent", "absent"]
 
 

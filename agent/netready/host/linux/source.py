@@ -145,7 +145,8 @@ class LinuxSource(LiveSource):
         real = await self._guard.once(lambda _: self._locate(path, set()), topics)
         if real is None:
             return Exit(None, error="it has gone")
-        # The plugin gets the environment that libcni gives it, including libcni's "dummy" values for VERSION.
+        # The CNI_* variables are set as libcni sets them. For VERSION, it gives "dummy" as the namespace, the
+        # interface and the path.
         unused = "dummy" if verb == "VERSION" else ""
         env = {"CNI_COMMAND": verb, "CNI_CONTAINERID": "", "CNI_ARGS": "", "CNI_NETNS": unused}
         env["CNI_IFNAME"] = unused

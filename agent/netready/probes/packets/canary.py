@@ -57,8 +57,9 @@ def peers_reached(context: Context, probe: str, family: Family) -> Result:
     if outward.grade is Grade.FAIL and not outward.unconfirmed:
         return outward
     inward = _paths_in(context, probe, view, family)
-    # If outgoing connections work, an inbound failure is reported, so that the trial pod is tested for that.
-    # If both directions fail, the outgoing failure is reported until the inbound one is confirmed.
+    # A probe reports one failure, and that is the one that a trial pod is tested for. With no confirmed
+    # outgoing failure, the inbound failure is reported if it is confirmed, or if some outgoing connection
+    # works.
     return inward if inward and (good or not inward.unconfirmed) else outward
 
 
