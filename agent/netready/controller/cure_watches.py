@@ -11,8 +11,8 @@ from netready.report import scheduling, workloads
 from netready.util.pacing import Wakeup
 
 UNSCHEDULED = "spec.nodeName=,status.phase=Pending"
-# The watches of pods are limited, because each holds one of the client's 100 connections, and the leader's
-# Lease and the writes need connections too.
+# The controller watches the pods of at most this many of the network's DaemonSets. Each watch holds one of
+# the client's 100 connections, and the leader's Lease and the writes need connections too.
 MOST_POD_WATCHES = 32
 # Any tenant can write a DaemonSet that looks like part of the network. One from an untrusted namespace is
 # ignored above this many bytes, so that it cannot fill the controller's memory.

@@ -28,7 +28,8 @@ class Conventions(Struct, frozen=True, omit_defaults=True):
     # `has_linux_tools` says whether the node has a shell, ip and iptables, which suggested repairs and the
     # firewall checks need.
     has_linux_tools: bool = True
-    # `runs_linux_pods` says whether the node can run Linux images, such as netready's canary pod.
+    # `runs_linux_pods` is false on Windows, which cannot run netready's canary. The agent there asks for
+    # kube-proxy's health even though it has no canary.
     runs_linux_pods: bool = True
     # These are the config files that running containerd processes were given with --config. Only the Windows
     # agent can see them.

@@ -80,7 +80,9 @@ def _cleared_for_flags(cluster: ClusterEntry, flags: Flags) -> ClusterEntry:
 
 
 def _user(merged: MergedConfig, context: ContextEntry, cluster: ClusterEntry, flags: Flags) -> UserEntry:
-    # A missing user is an error unless none is needed, or requests would silently be anonymous.
+    # As in kubectl, a context that names an undefined user is an error, so that requests are not silently
+    # anonymous. It is allowed only without --user, and if a flag gives a token or a certificate or the server
+    # is plain HTTP.
     may_be_absent = not flags.get("user") and (
         flags.get("token") or flags.get("client_certificate") or cluster.server.startswith("http://")
     )

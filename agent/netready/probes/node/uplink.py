@@ -151,8 +151,8 @@ def service_route(context: Context) -> Result:
     # The remedy offers no `ip route` command, because a route for the Service range alone would lift the
     # taint while the default route is still missing.
     reason = SERVICE_RANGE_UNROUTABLE
-    # On a dual-stack node a missing route for the second family's Service range only warns. Few Services use
-    # that family, and a pod's packets to them are rewritten before they are routed.
+    # On a dual-stack node a missing route for the second family's Service range only warns, because few
+    # Services use that family.
     grade = reason.failed if family_of(cidrs[0]) == context.family else reason.warned
     return grade(f"no route covers the Service range {own[0]}", route=str(route))
 

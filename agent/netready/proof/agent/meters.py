@@ -91,9 +91,9 @@ class LossTest:
     def __init__(self, harmless: float, harmful: float, score: float = 0.0) -> None:
         self.alarmed = False
         self._score = score
-        # The score may start above zero, so it is capped for the first round, which must not raise the alarm
-        # alone. That round may have begun while the path was still dead, and its retransmissions are then no
-        # sign of loss.
+        # The first round of tries on a new or repaired path must not raise the alarm of loss alone, so its
+        # score is capped. That round may have begun while the path was dead, and its retransmissions are then
+        # no sign of loss.
         self._ceiling = self._LARGEST_RISE
         self._per_loss = math.log(harmful / harmless)
         self._per_delivery = math.log((1 - harmful) / (1 - harmless))

@@ -1,4 +1,4 @@
-"""Reads how one trial pod is getting on, from its status and its Events.
+"""Decides from a trial pod's status and Events whether its sandbox works, has failed or hangs.
 
     it has an address, or its image is being pulled     it has a network
     it is refused, evicted, or its image cannot be had  it proves nothing
@@ -17,7 +17,8 @@ from netready.kube.objects import Event, Pod
 from netready.names import AGENT_PORT_NAME
 from netready.util.text import printable
 
-HANGS_AFTER = 45.0
+# A CNI plugin that hangs causes no Event for minutes, so this long a silence counts as a failure.
+_SANDBOX_HANGS_AFTER = 45.0
 # The kubelet retries a sandbox after 10 to 15 s, so a sandbox that has been failing for 9 s has failed twice.
 # Its condition turns False only after a third failure.
 _FAILING_FOR = 9.0
@@ -116,7 +117,7 @@ class Sandbox:
         if not pod.status.containers:
             return  # The kubelet has not taken the pod up yet.
         self._waiting_since = self._waiting_since or now
-        self.was_troubled |= now >= self._waiting_since + HANGS_AFTER
+        self.was_troubled |= now >= self._waiting_since + _SANDBOX_HANGS_AFTER
         failures = sum(event.count for event in failed)
         if failures != self._failures and failed:
             self.error = _plugin_error(max(failed, key=lambda event: event.last_timestamp or "").message)
@@ -132,7 +133,7 @@ class Sandbox:
         if self.error:
             failed_retry = self._retried_at if now >= self._retried_at + _TIME_TO_START else -math.inf
             self.failing_at = max(self.failing_at, failed_retry, now - _LONGEST_RETRY)
-        elif now >= self._waiting_since + HANGS_AFTER or self._has_failed:
+        elif now >= self._waiting_since + _SANDBOX_HANGS_AFTER or self._has_failed:
             if held_up := next(
                 (event for event in events if event.reason in ("NetworkNotReady", "FailedMount")), None
             ):
@@ -143,7 +144,7 @@ class Sandbox:
 
     @property
     def explanation(self) -> str:
-        return self.error or f"its sandbox has not been set up after {HANGS_AFTER:.0f}s"
+        return self.error or f"its sandbox has not been set up after {_SANDBOX_HANGS_AFTER:.0f}s"
 
 
 def is_about_the_network(message: str) -> bool:
