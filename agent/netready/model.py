@@ -38,6 +38,7 @@ NO_POD_YET = "NoPodYet"
 # PodAddFailing is the only warning that adds the soft taint. Any other cause of that taint is a failure.
 POD_ADD_FAILING = "PodAddFailing"
 POD_SANDBOX_FAILING, NEW_POD_CUT_OFF = "PodSandboxFailing", "NewPodCutOff"
+NEW_SERVICE_UNREACHABLE = "NewServiceUnreachable"
 # A failure with one of these reasons was measured on the canary, so running pods are affected, and not only
 # new ones.
 OF_RUNNING_PODS = ("NoPath", "LargePacketsLost", "PacketLoss", "PodUnreachableFromNode")

@@ -31,7 +31,7 @@ def wait_for_a_working_trial(node, after):
 
     def worked():
         found = trial(node)
-        return found != after and "got a network; working: connections from the node, a Service" in found.get(
+        return found != after and "got a network; connections work from the node, to a Service" in found.get(
             "message", ""
         )
 

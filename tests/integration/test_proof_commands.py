@@ -85,8 +85,9 @@ def test_a_trial_that_outlasts_the_timeout_proves_nothing(lab):
     assert outcome.stdout.startswith("INCONCLUSIVE  one: no result within 5")
 
 
-def test_it_waits_for_a_trial_that_is_under_way(lab):
-    judged_node(lab, "busy", WORKING | {"trial": trial("running")})
+@pytest.mark.parametrize(("phase", "labels"), [("running", {}), ("failed", {"netready/trial": "true"})])
+def test_it_waits_for_a_trial_that_is_under_way_or_keeps_its_failing_pod(lab, phase, labels):
+    judged_node(lab, "busy", WORKING | {"trial": trial(phase)}).patch({"metadata": {"labels": labels}})
 
     assert "an earlier trial" in netready(lab, "trial", "busy", "--timeout=2s", code=3).stderr
 

@@ -13,7 +13,7 @@ from netready.commands.shared.output import show
 from netready.kube.client import MERGE_PATCH, NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.policy.node import annotation_of, is_ready
+from netready.policy.node import annotation_of, is_ready, ours_in
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, Trial
 from netready.report import node_summary, reasons, terminal
@@ -83,7 +83,7 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
             proof = node_summary.proof_on(node)
             # If somebody has replaced our request with a later request, that trial answers ours too.
             request = annotation_of(node, names.TRIAL_REQUEST_ANNOTATION) or request
-            trial = _answer(proof, request)
+            trial = _answer(node, proof, request)
             heard_at = time.monotonic() if trial else heard_at
             if trial and trial.phase in _EXIT_CODES:
                 return trial, proof
@@ -100,10 +100,11 @@ async def _follow(api: Api, name: str, request: str, seconds: float) -> tuple[Tr
     return Trial("inconclusive", seen.cause, message), proof
 
 
-def _answer(proof: Proof, request: str) -> Trial | None:
+def _answer(node: Json, proof: Proof, request: str) -> Trial | None:
     if proof.request == request:
         return proof.trial
-    if proof.trial and proof.trial.phase == "running":
+    # A trial that has failed may keep its pod for a minute, and the Node keeps the trial's label for as long.
+    if proof.trial and (proof.trial.phase == "running" or names.TRIAL_LABEL in ours_in(node, "labels")):
         return Trial("waiting", proof.trial.cause, "an earlier trial has to end first")
     return None
 

@@ -128,7 +128,7 @@ def test_only_success_ends_the_failure_of_a_gated_node(seen, holds):
 def test_a_node_whose_peers_are_at_fault_is_not_told_to_restart_its_cni(seen):
     result = result_of(seen)
 
-    assert result.message.endswith("the fault is likely theirs")
+    assert result.message.endswith("the fault is likely on their side")
     assert "netready explain" in result.remedy and "restart" not in result.remedy.lower()
     assert "restart the CNI" in result_of(view("ok", "dead")).remedy
 

@@ -140,7 +140,15 @@ def _of_tunnel(host: AgentHost, hop: Hop) -> Iterator[Flow]:
         uplink = next((outer.link for outer in host.route(remote).live_hops), None)
         what, local = f"{link.name}'s packets", link.local or None
         yield Flow(
-            f"{what} to UDP port {link.port}", "input", family, remote, local, uplink, "", "udp", link.port
+            f"{what} that arrive for UDP port {link.port}",
+            "input",
+            family,
+            remote,
+            local,
+            uplink,
+            "",
+            "udp",
+            link.port,
         )
         yield Flow(f"{what} to other nodes", "output", family, local, remote, "", uplink, "udp", link.port)
 

@@ -17,8 +17,9 @@ IPV6_DISABLED = Reason(
 BRIDGE_NETFILTER_OFF = Reason(
     "BridgeNetfilterOff",
     "Warning: bridged traffic bypasses netfilter, so a connection to a Service fails if the Service's pod "
-    "is on the same node.",
-    "Load br_netfilter and pass bridged traffic through it. Make both last, in modules-load.d and sysctl.d.",
+    "is on the same node as the client. It starts a trial, which gates the node if such a connection fails.",
+    "Load br_netfilter and pass bridged traffic through it. Make both permanent in modules-load.d and "
+    "sysctl.d.",
 )
 CONNTRACK_FULL = Reason(
     "ConntrackFull",
@@ -71,7 +72,7 @@ def bridge_netfilter(context: Context) -> Result:
     cause = "br_netfilter is not loaded" if value is None else f"net.bridge.{name} is 0"
     commands = ["modprobe br_netfilter"] if value is None else []
     return BRIDGE_NETFILTER_OFF.then(remedies.all_of([*commands, f"sysctl -w net.bridge.{name}=1"])).warned(
-        f"{cause}, so a Service fails when its pod is on the same node", value=value
+        f"{cause}, so a Service fails when its pod is on the same node as the client", value=value
     )
 
 

@@ -77,7 +77,7 @@ def _paths_out(
     charge = view.blame.charge("out", family)
     is_charged = charge is not None and view.survey.works("out", family, charge.witnesses) is False
     if good and not is_charged and (len(good) >= len(bad) or "out" in view.blame.excused):
-        theirs = replace(found, message=f"{found.message}; the fault is likely theirs")
+        theirs = replace(found, message=f"{found.message}; the fault is likely on their side")
         return with_remedy(theirs, _LOOK_AT_THE_PEERS)
     is_slight = is_most([path for path in bad if path.state == "lossy"], of=bad)
     # A single unreachable peer is as likely to be broken as this node, unless the node reaches that peer's

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from netready.model import (
     FAILED_ADD_MEMORY,
     NEW_POD_CUT_OFF,
+    NEW_SERVICE_UNREACHABLE,
     NO_EVIDENCE,
     NO_POD_YET,
     POD_ADD_FAILING,
@@ -56,7 +57,7 @@ CUT_OFF = Reason(
     only_a_risk=True,
 )
 NEW_SERVICE_DEAD = Reason(
-    "NewServiceUnreachable",
+    NEW_SERVICE_UNREACHABLE,
     "Services do not reach new pods on this node: the canary cannot connect to the trial pod through a "
     "Service, although its endpoint has been published. It only warns if the same is true on other nodes.",
     "Restart kube-proxy on this node, or what replaces it. If pods are behind a bridge, see that "

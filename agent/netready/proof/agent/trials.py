@@ -412,7 +412,7 @@ class Trials:
         elif not self.state.sandbox:
             self._request, self.state.is_requested = request, True
             ready = self.state.circumstances.node_ready
-            message = "waiting for a turn" if ready else "waiting for the Node to be Ready"
+            message = "it starts after a short pause" if ready else "it starts once the Node is Ready"
             self.trial = Trial("waiting", ASKED_FOR, message, timestamp(time.time()))
 
     def _report(self, phase: Phase, cause: str, message: str = "", reason: str = "") -> None:

@@ -1,9 +1,9 @@
 """Compares a trial pod's survey with the canary's, and puts the result into words."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import get_args
 
-from netready.model import NEW_POD_CUT_OFF, Result, family_of
+from netready.model import NEW_POD_CUT_OFF, NEW_SERVICE_UNREACHABLE, Result, family_of
 from netready.proof.reports import Phase
 from netready.proof.surveys import CHECK_WORDS, CanaryView, Check, Checks, Survey
 from netready.util.text import listed
@@ -35,19 +35,28 @@ def failing_alone(trial: Survey, canary: CanaryView) -> Checks:
     return tuple(found)
 
 
-def describe(
-    trial: Survey, confirmed: Sequence[Result], fails_alone: Collection[Check]
-) -> tuple[Phase, str, str]:
+def describe(trial: Survey, confirmed: Sequence[Result], fails_alone: Checks) -> tuple[Phase, str, str]:
     """Returns the trial's phase, message and reason. `confirmed` has the canary's failures that it shares."""
-    outcomes = {CHECK_WORDS[check]: bool(found.works) for check, found in trial.checks.items()}
+    outcomes = {_with_direction(check): bool(found.works) for check, found in trial.checks.items()}
     for path in trial.paths:
-        outcomes[path.peer] = outcomes.get(path.peer, True) and path.state == "ok"
+        outcomes[f"to {path.peer}"] = outcomes.get(f"to {path.peer}", True) and path.state == "ok"
     working, failing = ([name for name in outcomes if outcomes[name] is wanted] for wanted in (True, False))
     message = "the trial pod got a network"
-    for heading, found in (("working", working), ("failing", failing)):
-        message += f"; {heading}: {listed(found, 8)}" * bool(found)
-    if fails_alone or confirmed:
-        return "failed", message, confirmed[0].reason if confirmed else NEW_POD_CUT_OFF
+    for heading, found in (("work", working), ("fail", failing)):
+        message += f"; connections {heading} {listed(found, 8)}" * bool(found)
+    if confirmed:
+        return "failed", message, confirmed[0].reason
+    if fails_alone:
+        return (
+            "failed",
+            message,
+            NEW_SERVICE_UNREACHABLE if fails_alone == ("new-service",) else NEW_POD_CUT_OFF,
+        )
     # A trial passes even if DNS fails, because a cluster may have no DNS. A DNS fault that is this node's own
     # has already made the trial fail.
-    return "inconclusive" if set(failing) - {CHECK_WORDS["dns"]} else "passed", message, ""
+    return "inconclusive" if set(failing) - {_with_direction("dns")} else "passed", message, ""
+
+
+def _with_direction(check: Check) -> str:
+    words = CHECK_WORDS[check]
+    return words.removeprefix("connections ") if check in ("out", "in", "from-node") else f"to {words}"
