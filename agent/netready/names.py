@@ -70,7 +70,8 @@ MEMORY_ANNOTATION = "netready/seen-working"
 # The agent lists here the probes that fail or warn, with evidence and remedy, in 8 KiB at most. A short
 # history of earlier faults follows.
 FINDINGS_ANNOTATION = "netready/findings"
-# The agent lists here the probes that caused the taints, with their messages.
+# The agent lists here the probes that caused the taints, with their messages. An entry has `"confirmed":
+# false` while its failure still lacks a failed trial or the controller's blame.
 FAULTS_ANNOTATION = "netready/faults"
 # The agent records here the renamed taints on the Node, so that it still lifts them after `taints.keys`
 # changes.
