@@ -110,6 +110,21 @@ def test_a_false_alarm_on_a_node_that_is_briefly_not_ready_waits_for_its_trial(l
     assert taints_in(history) == {SUSPECT_TAINT}
 
 
+def test_a_pod_that_the_last_agent_left_neither_overrules_a_false_alarm_nor_counts_as_its_trial(lab, node):
+    with node.object.watch() as history:
+        agent = start(lab, node, FALSE_ALARM)
+        left = TrialPod(lab, node)
+        agent.stop()
+        left.attempt()
+        agent.start().wait_for_publishing("ok")
+        assert wait_for_trial(agent, "passed")["cause"] == "left by the last agent"
+        left.remove()
+        assert agent.status()["overruled"] == []
+        TrialPod(lab, node).attempt().remove()
+        node.object.wait_for_taints()
+    assert taints_in(history) == {SUSPECT_TAINT}
+
+
 def test_only_a_lasting_denial_gives_a_trial_up(lab, node):
     with contextlib.closing(Proxy(lab.control_plane)) as proxy:
         denial = proxy.refuse("^GET .*/leases.*trial-holder", 403, times=2)

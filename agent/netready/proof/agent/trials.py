@@ -125,7 +125,7 @@ class Trials:
         # The previous agent's trial pod is taken over, because a pod whose set-up has failed may be
         # impossible to remove.
         self._wants_pod = bool(options and same_boot and self.is_labelled)
-        self._began_at, self._started_at = -math.inf, now
+        self._started_at = now
         self._run: TrialRun | None = None
         self._told: TrialReport | None = None
         self._measured_uid = ""
@@ -299,7 +299,7 @@ class Trials:
         self.publish()
         state.review(parts.probing.evaluate(), now)
         before = set(state.probes.overruled)
-        state.probes.weigh(survey, self._began_at, timestamp(time.time()))
+        state.probes.weigh(survey, state.pod_made_after, timestamp(time.time()))
         for probe in sorted(state.probes.overruled.keys() - before):
             parts.probing.record("probe", probe, "overruled")
         confirmed = [
@@ -362,23 +362,20 @@ class Trials:
             await self._turns.release()
 
     async def _try(self, sandbox: Sandbox) -> None:
-        stage = Stage.LABELLING if self._wants_pod else Stage.CLEARING
-        self._begin(sandbox)
-        if stage is Stage.LABELLING:
-            # A pod that the previous agent left is older than every failure that this agent has seen.
-            self._began_at = -math.inf
+        has_old_pod = self._wants_pod
+        self._begin(sandbox, has_old_pod)
         self._run = TrialRun(self, sandbox)
-        why_not = await self._run.run(stage)
+        why_not = await self._run.run(Stage.LABELLING if has_old_pod else Stage.CLEARING)
         self._run = None
         self._end(why_not)
         await self._give_up_turn()
 
-    def _begin(self, sandbox: Sandbox) -> None:
-        self._began_at, self._server_time_at_start = time.monotonic(), round(self._parts.api.server_time(), 1)
+    def _begin(self, sandbox: Sandbox, has_old_pod: bool = False) -> None:
+        self._server_time_at_start = round(self._parts.api.server_time(), 1)
         # This agent's estimate of the server's time may lag the controller's. The trial must not seem older
         # than the controller's request, or that request would start a second trial.
         self._server_time_at_start = max(self._server_time_at_start, self._parts.canary.blame.control_after)
-        self.state.began(sandbox, self._began_at)
+        self.state.began(sandbox, time.monotonic(), has_old_pod)
 
     def _end(self, why_it_proves_nothing: str) -> None:
         assert self.trial

@@ -109,6 +109,8 @@ class TrialState:
         self._follows_at_once, self._is_inherited = False, bool(open_faults)
         self._was_unavailable = False
         self._began_at = self._repaired_at = -math.inf
+        # A trial pod that works says something only of the failures that began before `pod_made_after`.
+        self.pod_made_after = -math.inf
         self._interval, self._first_due = interval, first_due
         self._ends: list[float] = []
 
@@ -223,8 +225,11 @@ class TrialState:
         """Whether there has been a sign of repair since the latest trial began."""
         return max(self._repaired_at, self.probes.repaired_at) > self._began_at
 
-    def began(self, sandbox: Sandbox, now: float) -> None:
+    def began(self, sandbox: Sandbox, now: float, has_old_pod: bool = False) -> None:
         self.sandbox, self._began_at = sandbox, now
+        # A pod that the previous agent left is older than every failure that this agent has seen. It cannot
+        # overrule them, so they must go on waiting for a fresh pod.
+        self.pod_made_after = -math.inf if has_old_pod else now
         self._follows_at_once = self._is_inherited = False
 
     def keeps_failing_pod(self, now: float) -> bool:
@@ -301,5 +306,5 @@ class TrialState:
 
     def ended(self, now: float, was_unavailable: bool = False) -> None:
         self.sandbox, self.is_requested, self._was_unavailable = None, False, was_unavailable
-        self.probes.tried(self._began_at)
+        self.probes.tried(self.pod_made_after)
         self._ends = [*self._ends[-_BUSY_TRIALS:], now]
