@@ -17,7 +17,10 @@ def test_nodes_and_preflight_miss_the_controller_only_while_it_is_installed_and_
         assert ("The controller has no leader" in netready(lab, "nodes").stdout) == is_absent
         return report(lab, "nodes")["controller"]
 
-    deployment = workload("netready-controller", tolerations=[{"operator": "Exists"}])
+    # Another test may have made the account `default`, which preflight would then find unconfined.
+    deployment = workload(
+        "netready-controller", serviceAccountName="none", tolerations=[{"operator": "Exists"}]
+    )
     labels = {"app.kubernetes.io/name": "netready", "app.kubernetes.io/component": "controller"}
     deployment["metadata"]["labels"] = labels
     lab.start_agent(node).wait_until_ready()
