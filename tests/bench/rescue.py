@@ -23,13 +23,8 @@ def rescue():
             cluster.release.deploy()
             for node in nodes:
                 wait_until_settled(node)
-            with rescuing.service(cluster, nodes[:3], client=nodes[1]) as failing_share:
-                with packet_faults.forwards_nothing(nodes[0]):
-                    seconds, share = _watch(failing_share)
-                _show(f"{title}: a dead datapath", "connections that fail", seconds, 100 * share, "%", values)
-                wait_until_settled(nodes[0])
-                if values:
-                    _no_false_rescue(cluster, nodes)
+            # The burst comes first. After other faults a trial may be due, which would find the failing CNI
+            # before any pod is bound there.
             with (
                 cluster.api.watch(f"{PODS}?fieldSelector=spec.nodeName={nodes[3].name}") as events,
                 rescuing.burst_onto_a_failing_cni(cluster, nodes[3], BURST) as running,
@@ -41,6 +36,14 @@ def rescue():
             _show(
                 f"{title}: {BURST} pods onto a failing CNI", "not Running", seconds, waiting, "pods", values
             )
+            wait_until_settled(nodes[3])
+            with rescuing.service(cluster, nodes[:3], client=nodes[1]) as failing_share:
+                with packet_faults.forwards_nothing(nodes[0]):
+                    seconds, share = _watch(failing_share)
+                _show(f"{title}: a dead datapath", "connections that fail", seconds, 100 * share, "%", values)
+                wait_until_settled(nodes[0])
+                if values:
+                    _no_false_rescue(cluster, nodes)
 
 
 def _watch(harm):
