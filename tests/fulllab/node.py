@@ -77,6 +77,9 @@ _KUBELET_CONFIG = {
     "syncFrequency": "2s",
     "nodeStatusUpdateFrequency": "2s",
 }
+# With cgroupsPerQOS off, the kubelet can crash in its code for resizing a pod. From 1.35 the gate is locked.
+if int(tools.KUBERNETES.split(".")[1]) < 35:
+    _KUBELET_CONFIG["featureGates"] = {"InPlacePodVerticalScaling": False}
 
 
 class KubeletNode(Node):
