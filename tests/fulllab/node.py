@@ -78,7 +78,7 @@ _KUBELET_CONFIG = {
     "nodeStatusUpdateFrequency": "2s",
 }
 # With cgroupsPerQOS off, the kubelet can crash in its code for resizing a pod. From 1.35 the gate is locked.
-if int(tools.KUBERNETES.split(".")[1]) < 35:
+if tools.KUBERNETES_MINOR < 35:
     _KUBELET_CONFIG["featureGates"] = {"InPlacePodVerticalScaling": False}
 
 
