@@ -43,8 +43,10 @@ def test_a_lost_answer_keeps_its_event_while_another_node_refuses_every_write(la
         wait_for(lambda: refused.hits and announced(), "the Event", explain=controller.log)
         assert lost.hits
         assert announced() == [lossy.name]
+        # The controller acts as soon as its essential watches are in sync, which may be before the others
+        # are.
+        wait_for(lambda: "netready_controller_in_sync 1.0" in controller.get("/metrics")[1], "every watch")
         metrics = controller.get("/metrics")[1]
-        assert "netready_controller_in_sync 1.0" in metrics
         assert 'netready_controller_decisions_total{reason="SandboxFailed"} 1.0' in metrics
         proxy.disarm()
         wait_for(lambda: len(announced()) == 2, "the refused write", explain=controller.log)
