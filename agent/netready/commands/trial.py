@@ -13,7 +13,7 @@ from netready.commands.shared.output import show
 from netready.kube.client import MERGE_PATCH, NODES, Api
 from netready.kube.errors import ApiError
 from netready.model import Json
-from netready.policy.node import annotation_of, is_ready, ours_in
+from netready.policy.node import annotation_of, has_trial_label, is_ready
 from netready.profiles.settings import Settings
 from netready.proof.reports import Proof, Trial
 from netready.report import node_summary, reasons, terminal
@@ -104,7 +104,7 @@ def _answer(node: Json, proof: Proof, request: str) -> Trial | None:
     if proof.request == request:
         return proof.trial
     # A trial that has failed may keep its pod for a minute, and the Node keeps the trial's label for as long.
-    if proof.trial and (proof.trial.phase == "running" or names.TRIAL_LABEL in ours_in(node, "labels")):
+    if proof.trial and (proof.trial.phase == "running" or has_trial_label(node)):
         return Trial("waiting", proof.trial.cause, "an earlier trial has to end first")
     return None
 

@@ -20,8 +20,7 @@ from netready.kube.fleet_size import FleetSize
 from netready.kube.nodes import candidate_of, facts_of
 from netready.kube.paging import pages
 from netready.model import SAMPLE_SIZE, Json, Node, is_windows
-from netready.names import TRIAL_LABEL
-from netready.policy.node import ours_in
+from netready.policy.node import has_trial_label
 from netready.policy.sampling import Assignment, Candidate, assign_peers, assignment_on
 from netready.util.pacing import Wakeup
 
@@ -86,7 +85,7 @@ class Peers:
             return
         self._has_node.set()
         # Few nodes run a trial at once, so each can afford to read all of its peers before it is gated.
-        if self._has_unchecked and TRIAL_LABEL in ours_in(own_node, "labels"):
+        if self._has_unchecked and has_trial_label(own_node):
             self._has_unchecked, self._news_at = False, time.monotonic()
             self._wakeup.set()
         if (annotated := assignment_on(own_node)) != self._annotated:
@@ -141,7 +140,7 @@ class Peers:
             await self._reread(list(names()))
 
     async def confirm(self, lost: Sequence[str]) -> None:
-        """Reads the Nodes of unreachable peers again, so that a peer's outdated address never fails a probe.
+        """Reads the Nodes of unreachable peers again, in case they have been deleted or have changed.
 
         In a large cluster only a few are read, picked at random, and the rest only if one of those has
         changed. While the peers stay unreachable, the same task calls this again and again. In a large

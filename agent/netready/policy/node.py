@@ -46,6 +46,10 @@ def ours_in(node: Json, section: str) -> dict[str, str]:
     return {key: value for key, value in entries.items() if key.startswith(names.PREFIX)}
 
 
+def has_trial_label(node: Json) -> bool:
+    return names.TRIAL_LABEL in ours_in(node, "labels")
+
+
 def our_conditions(node: Json) -> dict[str, Json]:
     listed = node.get("status", {}).get("conditions") or ()
     return {

@@ -26,7 +26,14 @@ from netready.model import POD_SANDBOX_FAILING, Findings, Json, condition_of
 from netready.names import Condition
 from netready.policy.budget import offered_slot, uses_budget
 from netready.policy.conditions import Judgement
-from netready.policy.node import annotation_of, causes_on, decoded_annotation, is_ready, ours_in
+from netready.policy.node import (
+    annotation_of,
+    causes_on,
+    decoded_annotation,
+    has_trial_label,
+    is_ready,
+    ours_in,
+)
 from netready.policy.taints import startup_keys_on
 from netready.profiles.reloading import ConfigFile
 from netready.proof.agent.canary import CanaryLink
@@ -225,7 +232,7 @@ class Trials:
 
     @property
     def is_labelled(self) -> bool:
-        return names.TRIAL_LABEL in ours_in(self.node, "labels")
+        return has_trial_label(self.node)
 
     @property
     def is_ready(self) -> bool:
