@@ -133,6 +133,23 @@ cases:
   - name: the config has the whole cluster's range
     given: {cni: {type: bridge, isGateway: true, ipam: {type: host-local, subnet: 10.244.0.0/16}}}
     expect: {ready: false, probes: {range-width: fail}}
+  - name: proxy ARP does not answer for the peers in a wide IPv6 subnet
+    given: &wide-ipv6
+      cni:
+        type: bridge
+        isGateway: true
+        ipam: {type: host-local, subnet: "fd00:244::/48", rangeStart: "fd00:244::2", rangeEnd: "fd00:244::ff"}
+      node: {addresses: "fd00:1::10", podCIDRs: "fd00:244::/64"}
+      peers: {node-2: {addresses: "fd00:1::11", podCIDRs: "fd00:244:0:1::/64"}}
+      links: {eth0: {addresses: [192.168.1.10/24, "fd00:1::10/64"]}, cni0: {addresses: "fd00:244::1/48"}}
+      routes: ["fd00:244:0:1::/64 via fd00:1::11"]
+      sysctls: {net.ipv4.conf.all.proxy_arp: 1}
+    expect: {probes: {range-width-ipv6: fail}}
+  - name: proxy NDP answers for them
+    given:
+      <<: *wide-ipv6
+      sysctls: {net.ipv6.conf.cni0.proxy_ndp: 1}
+    expect: {probes: {range-width-ipv6: pass}}
   - name: pods have a larger MTU than the uplink
     given: {cni: {type: bridge, isGateway: true, mtu: 9000, ipam: {type: host-local, subnet: 10.244.0.0/24}}}
     expect: {ready: true, probes: {mtu: warn}}

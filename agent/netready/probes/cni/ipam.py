@@ -346,12 +346,11 @@ def _covers(context: Context, ip_range: Range, text: str) -> bool:
         return False
     if ip_range.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= ip_range.last:
         return True
-    # A pod behind a bridge sends ARP for every address of its subnet, so it misses a peer's pods in that
-    # subnet unless the node answers for them by proxy ARP.
-    links = ("all", context.bridge_or_default)
-    return bool(bridge) and all(
-        context.host.sysctl(f"net/ipv4/conf/{link}/proxy_arp") != "1" for link in links
-    )
+    # A pod behind a bridge looks for every address of its subnet on that bridge, so it misses a peer's pods
+    # in that subnet unless the node answers for them by proxy ARP or proxy NDP.
+    proxy = "net/ipv4/conf/{}/proxy_arp" if cidr.version == 4 else "net/ipv6/conf/{}/proxy_ndp"
+    names = [proxy.format(link) for link in ("all", context.bridge_or_default)]
+    return bool(bridge) and if_recorded(lambda: all(context.host.sysctl(name) != "1" for name in names), True)
 
 
 def _is_routed_away(context: Context, cidr: str) -> bool:
