@@ -58,8 +58,10 @@ def test_by_default_it_publishes_conditions_adds_no_taint_and_is_handled_like_an
 
 @contextlib.contextmanager
 def containerd_running(prefix, node, *flags):
-    """A process of that name and with those flags, which only waits."""
-    prefix.write("k/wait.py", "import pathlib, time; pathlib.Path('C:/k/running').touch(); time.sleep(600)")
+    """A process of that name and with those flags, which only waits in C:/k."""
+    prefix.write(
+        "k/wait.py", "import os, time; os.chdir('C:/k'); open('running', 'w').close(); time.sleep(600)"
+    )
     shutil.copy(wine.tree() / "python.exe", prefix.drive / "k/containerd.exe")
     home = on_drive_z(wine.tree())
     command = ["wine", r"C:\k\containerd.exe", r"C:\k\wait.py", *flags]
@@ -69,6 +71,7 @@ def containerd_running(prefix, node, *flags):
         yield
     finally:
         process.stop()
+        prefix.remove("k/running")
 
 
 def test_check_follows_the_running_containerd_and_its_snapshot_replays_on_linux(lab, prefix, node, tmp_path):
@@ -83,7 +86,8 @@ def test_check_follows_the_running_containerd_and_its_snapshot_replays_on_linux(
 
     with containerd_running(prefix, node, "--config", r"c:\k\containerd conf.toml"):
         code, found = agent.check()
-        prefix.remove("k/bin/host-local.exe")
+    prefix.remove("k/bin/host-local.exe")
+    with containerd_running(prefix, node, "-c=containerd conf.toml"):
         (tmp_path / "snapshot").write_text(agent.command("snapshot").stdout)
 
     assert (code, found["cni"]["configFile"]) == (0, "C:/k/netconf/10-flannel.conf")

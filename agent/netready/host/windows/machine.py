@@ -76,5 +76,5 @@ class WindowsMachine(Machine):
         # While no containerd runs, as during its restart, the agent keeps the config file that it last saw.
         # Otherwise it would judge the default CNI directories, which the node may not use.
         if configs is not None:
-            paths = tuple(map(_CONVENTIONS.resolved, filter(_CONVENTIONS.is_absolute, configs)))
+            paths = tuple(map(_CONVENTIONS.resolved, configs))
             self.cache.put(AgentHost.conventions.key(), replace(_CONVENTIONS, containerd_configs=paths))

@@ -28,17 +28,17 @@ def process_age() -> float:
 
 
 def containerd_configs() -> list[str] | None:
-    """Returns the --config arguments of all containerd processes, or None if no containerd is seen to run."""
-    command_lines = []
+    """Returns the files that containerd was given with --config, or None if no containerd is seen to run."""
+    configs, is_running = [], False
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             words = process.cmdline()
             if words and PureWindowsPath(words[0]).stem.lower() == "containerd":
-                command_lines.append(words)
-    configs = [
-        flag[1] or following
-        for words in command_lines
-        for word, following in pairwise([*words, ""])
-        if (flag := _CONFIG_FLAG.fullmatch(word))
-    ]
-    return configs if command_lines else None
+                is_running = True
+                # The working directory is read only for a relative path, because Windows may refuse it.
+                configs += [
+                    path if PureWindowsPath(path).root else str(PureWindowsPath(process.cwd(), path))
+                    for word, following in pairwise([*words, ""])
+                    if (flag := _CONFIG_FLAG.fullmatch(word)) and (path := flag[1] or following)
+                ]
+    return configs if is_running else None
