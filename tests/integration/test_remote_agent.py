@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+from unittest.mock import AsyncMock
 
 import pytest
 
 from lab.relays import Relay
-from netready.commands.shared import remote_agent
+from netready.commands.shared import dry_runs, remote_agent
 from netready.kube.client import Api
 from netready.kube.credentials import Kubeconfig
 from netready.util.errors import UserError
@@ -57,6 +58,13 @@ def test_only_running_agents_count_and_those_of_a_trusted_namespace_first(lab):
         on_the_laptop(lab, lambda api: remote_agent.agent_on(api, first.name))
     with pytest.raises(UserError, match="netready/starting is Pending"):
         on_the_laptop(lab, lambda api: remote_agent.agent_on(api, third.name))
+
+
+def test_a_dry_runs_answer_that_is_no_report_is_named_as_such(lab, node, monkeypatch):
+    lab.kubelet(node).add_pod("netready-other", args=["run", "--dry-run"])
+    monkeypatch.setattr(remote_agent, "fetch", AsyncMock(return_value={"probes": []}))
+
+    assert on_the_laptop(lab, dry_runs.reports) == {node.name: "its answer is not a netready report"}
 
 
 def test_each_failure_names_its_cause(lab, node, agent, monkeypatch):

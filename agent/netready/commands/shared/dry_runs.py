@@ -7,12 +7,13 @@ from dataclasses import replace
 import msgspec
 
 from netready import names
-from netready.commands.shared import cluster, local_agent, remote_agent
+from netready.commands.shared import cluster, remote_agent
 from netready.kube.client import Api
 from netready.model import ConfigInUse, Grade, Json
 from netready.policy.notes import Note, Published, as_text, encode_notes
 from netready.profiles.settings import Settings
 from netready.report import scheduling
+from netready.report.document import is_report
 from netready.report.node_summary import AGENT_UNREACHABLE, NodeSummary, summary_of, taints_called_for
 from netready.util.errors import UserError
 from netready.util.timetext import timestamp
@@ -41,10 +42,7 @@ async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
                 answer = await remote_agent.fetch(api, pod, "/status")
         except UserError as error:
             return str(error)
-        try:
-            return _without_passes(answer)
-        except local_agent.NOT_AN_AGENT:
-            return "its answer is not a netready report"
+        return _without_passes(answer) if is_report(answer) else "its answer is not a netready report"
 
     return dict(zip(asked, await asyncio.gather(*map(ask, asked.values())), strict=True))
 
