@@ -63,6 +63,16 @@ def run(tmp_path, monkeypatch, capsys):
     return with_files
 
 
+@pytest.mark.parametrize(
+    ("name", "pod_range", "missing"),
+    [("node/range-width-ipv6", "10.244.0.0/24", "IPv6"), ("node/range-width", "fd00:244::/64", "IPv4")],
+)
+def test_a_probe_of_a_family_that_the_node_lacks_names_that_family(run, name, pod_range, missing):
+    case = {"name": "a", "given": {"node": {"podCIDRs": pod_range}}, "expect": {"probes": {name: "pass"}}}
+    code, said = run(f"{HEAD}  - {json.dumps(case)}\n")
+    assert code == 1 and f"absent: the node has no {missing} pods" in said
+
+
 def test_a_difference_gives_the_line_and_both_sides(run):
     code, said = run(HEAD + HEALTHY + WRONG)
     assert code == 1

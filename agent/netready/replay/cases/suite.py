@@ -176,9 +176,8 @@ def _why_absent(name: str, seen: Seen) -> str:
     account = explaining.of_profile(seen.plan, owner)
     if not account.applies:
         return f"absent: {owner} does not apply: {account.why}"
-    return "absent: " + next(
-        (probe.why for probe in account.probes if probe.name == name), "the node has no IPv6 pods"
-    )
+    no_pods = f"the node has no IPv{6 if name.endswith('-ipv6') else 4} pods"
+    return "absent: " + next((probe.why for probe in account.probes if probe.name == name), no_pods)
 
 
 def _in_words(wanted: ExpectedResult) -> str:
