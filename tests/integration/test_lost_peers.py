@@ -1,5 +1,7 @@
 """How many of its unrouted peers an agent reads again, against the real API server."""
 
+import random
+
 import msgspec
 import pytest
 
@@ -55,3 +57,19 @@ def test_a_scale_down_of_a_large_cluster_leaves_no_deleted_peer_in_the_sample(la
 
     register(lab, NAMES)
     on_the_laptop(lab, scale_down)
+
+
+def test_a_deleted_peer_that_the_spot_check_misses_is_gone_by_the_time_of_a_trial(lab, monkeypatch):
+    monkeypatch.setattr(random, "sample", lambda names, _count: list(names))
+
+    async def lose_all_and_delete_the_last(api):
+        peers, _ = await peers_among(api, 5000)
+        lab.api.delete(f"{NODES}/{NAMES[-1]}")
+        await peers.confirm(NAMES)
+        assert [peer.name for peer in (*peers.sample, *peers.spares)] == NAMES
+        peers.follow(own_node({names.TRIAL_LABEL: "true"}))
+        await peers.update()
+        assert [peer.name for peer in (*peers.sample, *peers.spares)] == NAMES[:-1]
+
+    register(lab, NAMES)
+    on_the_laptop(lab, lose_all_and_delete_the_last)
