@@ -70,7 +70,7 @@ class Kind(Generic[T]):
             return PROBE_INVALID.unknown(flaw)
         given = [text for field in self.targets if (text := getattr(values, field))]
         if given and not any(map(context.expand, given)):
-            return skipped(f"{given[0]} is empty on this node", "FactMissing")
+            return _empty(given[0])
         if context.probe and context.probe.interval and not self.slow:
             with contextlib.suppress(Pending):
                 context.host.poll(context.pace)
@@ -123,6 +123,10 @@ def _camel(key: str) -> str:
     return first + "".join(map(str.title, rest))
 
 
+def _empty(text: str) -> Result:
+    return skipped(f"{text} is empty on this node", "FactMissing")
+
+
 def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
     """Builds the probe kind `absent`, which inverts one of `finders`: probes that pass if a thing exists."""
     choice = KindChoice(finders)
@@ -132,7 +136,7 @@ def absent(finders: Sequence[Kind[Any]]) -> Kind[Any]:
         # could then find something that is rightly on the node.
         for value in msgspec.structs.astuple(getattr(unwanted, choice.kind(unwanted).key)):
             if isinstance(value, str) and "${" in value and not context.expand(value):
-                return skipped(f"{value} is empty on this node", "FactMissing")
+                return _empty(value)
         found = choice.judge(context, unwanted)
         if found.grade is Grade.PASS:
             return UNWANTED_PRESENT.failed(f"{found.message}, and must be absent", **found.evidence)

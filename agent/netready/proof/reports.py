@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from netready.model import NEW_POD_CUT_OFF, NEW_SERVICE_UNREACHABLE
 from netready.proof.surveys import CanaryPhase, Checks
 
 # A "waiting" trial waits for a Lease, or for the pause between two trials to end. An "inconclusive" trial
@@ -12,6 +13,11 @@ Phase = Literal["waiting", "running", "passed", "failed", "inconclusive"]
 CanaryState = Literal["off", CanaryPhase]
 
 UNAVAILABLE = "TrialUnavailable"
+
+
+def new_pod_reason(failing: Checks) -> str:
+    """Names the fault of a node whose trial pod fails these checks, although its canary passes them."""
+    return NEW_SERVICE_UNREACHABLE if failing == ("new-service",) else NEW_POD_CUT_OFF
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

@@ -21,6 +21,7 @@ from netready.model import (
 from netready.probes import remedies
 from netready.probes.context import Context
 from netready.probes.packets.judging import awaits_success
+from netready.proof.reports import new_pod_reason
 from netready.proof.surveys import CHECK_WORDS
 from netready.util.text import listed
 
@@ -98,7 +99,7 @@ def new_pod(context: Context) -> Result:
         return skipped("a trial pod has failed, and the next has not been tried yet", NO_EVIDENCE)
     if not view.new_pod_fails:
         return skipped("no trial pod has failed a check that the canary passes")
-    if view.new_pod_fails == ("new-service",):
+    if new_pod_reason(view.new_pod_fails) == NEW_SERVICE_UNREACHABLE:
         reason = NEW_SERVICE_DEAD.then(remedies.restart(context, remedies.KUBE_PROXY))
         found = reason.warned(
             "a pod here cannot connect to a Service whose endpoint is a new pod on this node"

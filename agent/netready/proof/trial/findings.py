@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from netready.model import NEW_POD_CUT_OFF, NEW_SERVICE_UNREACHABLE, Result, family_of
-from netready.proof.reports import Phase
+from netready.model import Result, family_of
+from netready.proof.reports import Phase, new_pod_reason
 from netready.proof.surveys import CHECK_WORDS, CanaryView, Check, Checks, Survey
 from netready.util.text import listed
 
@@ -47,11 +47,7 @@ def describe(trial: Survey, confirmed: Sequence[Result], fails_alone: Checks) ->
     if confirmed:
         return "failed", message, confirmed[0].reason
     if fails_alone:
-        return (
-            "failed",
-            message,
-            NEW_SERVICE_UNREACHABLE if fails_alone == ("new-service",) else NEW_POD_CUT_OFF,
-        )
+        return "failed", message, new_pod_reason(fails_alone)
     # A trial passes even if DNS fails, because a cluster may have no DNS. A DNS fault that is this node's own
     # has already made the trial fail.
     return "inconclusive" if set(failing) - {_with_direction("dns")} else "passed", message, ""
