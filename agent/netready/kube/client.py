@@ -27,7 +27,7 @@ from netready.kube.errors import ApiError, WatchSilent
 from netready.model import Json
 from netready.util.errors import UserError, cause_of
 from netready.util.server_clock import ServerClock
-from netready.util.text import printable
+from netready.util.text import printable, shortened
 from netready.version import __version__
 
 log = logging.getLogger(__name__)
@@ -400,7 +400,7 @@ class Api:
         try:
             message = str(_object(body).get("message", ""))
         except ApiError:
-            message = body[:200].decode(errors="replace").strip()
+            message = shortened(body.decode(errors="replace").strip(), 200)
         # RBAC and admission both refuse with a 403, and only the server's wording tells them apart.
         if status == 403 and " cannot " in message:
             raise ApiError(

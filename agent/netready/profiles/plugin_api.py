@@ -11,6 +11,7 @@ from netready.host.facts import result_of_error
 from netready.host.view import Host
 from netready.model import LONGEST_FAIL_AFTER, Declaration, OverruledBy, Result
 from netready.names import Condition
+from netready.util.text import shortened
 
 ENTRY_POINT_GROUP = "netready.probes"
 MAX_EVIDENCE_BYTES = 4096
@@ -34,8 +35,9 @@ class Probe(Struct, frozen=True):
             evidence = json.dumps(result.evidence, default=str, allow_nan=False)
         except (Exception, SystemExit) as error:
             return result_of_error(error)
-        too_large = len(evidence) > MAX_EVIDENCE_BYTES
-        return replace(result, evidence={"truncated": evidence[:200]} if too_large else json.loads(evidence))
+        if len(evidence) > MAX_EVIDENCE_BYTES:
+            return replace(result, evidence={"truncated": shortened(evidence, 200)})
+        return replace(result, evidence=json.loads(evidence))
 
 
 def probe(

@@ -22,6 +22,7 @@ from netready.host.facts import Failure, Unreadable
 from netready.host.view import Host, decode_answer
 from netready.model import DOCS_PATTERN, Origin
 from netready.profiles.plugin_api import ENTRY_POINT_GROUP, Probe
+from netready.util.text import shortened
 
 T = TypeVar("T")
 
@@ -85,7 +86,8 @@ def main(name: str) -> None:
     try:
         probes, origin = load(name), origin_of(name)
     except (Exception, SystemExit) as error:
-        control.sendall(json.dumps({"error": f"{type(error).__name__}: {error}"[:500]}).encode() + b"\n")
+        said = shortened(f"{type(error).__name__}: {error}", 500)
+        control.sendall(json.dumps({"error": said}).encode() + b"\n")
         return
     declarations = [replace(probe.declaration, origin=origin) for probe in probes.values()]
     control.sendall(msgspec.json.encode({"probes": declarations}) + b"\n")

@@ -28,8 +28,6 @@ _SHORTEST_SECRET = 4
 _SHORTEST_WITHIN_A_WORD = 8
 # This many of a secret's first characters are redacted even where the rest of the secret does not follow.
 _PREFIX_LENGTH = 12
-# Probes cut evidence to this length without adding "...", so a text this long may end within a secret.
-_SHORTEST_EXCERPT = 200
 _PREVIEW_LENGTH = 128
 
 _SECRET_WORD = (
@@ -87,7 +85,7 @@ _SECRET_FORMATS = re.compile(
     # The user:password@ of a proxy or a database may have no scheme. An image's name:tag@sha256: looks much
     # the same, and is left out.
     r"|(?<![\w.-])([\w.-]{1,64}+:[^\s\"'@/:]{1,256}+)@(?!sha[0-9]+:)"
-    # A URL's user:password is also redacted if the message was cut short before the @.
+    # A URL's user:password is also redacted if the text was shortened before the @, and so ends in "...".
     r"|://([^/:\s\"'\[]{1,256}+:(?![0-9]{0,5}(?:/|\.\.\.))[^\s\"'@]{1,256})\.\.\.\Z"
     # A script that traces its commands prints curl's -u USER:PASSWORD. A numeric uid:gid is left alone.
     r"|(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?[^\s:]{1,64}+:((?![0-9]++(?!\S))[^\s\"']{1,256})"
@@ -312,7 +310,6 @@ class Secrets:
     def _known(self, text: str) -> Iterator[_Span]:
         folded = text.translate(_FOLD)
         cut = len(text.removesuffix("..."))
-        may_be_cut = cut < len(text) or cut >= _SHORTEST_EXCERPT
         for form, name in self._forms.items():
             head, start = form[:_PREFIX_LENGTH], 0
             while (start := folded.find(head, start)) >= 0:
@@ -323,7 +320,7 @@ class Secrets:
                 start = end
             # A text that was cut short may end in a piece of the secret that is shorter than _PREFIX_LENGTH.
             start = folded.rfind(form[:_SHORTEST_SECRET], max(0, cut - _PREFIX_LENGTH), cut)
-            if start >= 0 and may_be_cut and form.startswith(folded[start:cut]):
+            if start >= 0 and cut < len(text) and form.startswith(folded[start:cut]):
                 yield start, cut, name
 
 

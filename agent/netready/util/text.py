@@ -11,7 +11,12 @@ def printable(text: str, limit: int = 1024) -> str:
     shown = text[: limit + 1]
     if not shown.isprintable():
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
-    return shown if len(shown) <= limit else shown[: limit - 3] + "..."
+    return shortened(shown, limit)
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cuts a long text and ends it in "...", which tells the redaction that a secret may be cut in two."""
+    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def path_steps(path: str) -> tuple[str, ...]:

@@ -64,6 +64,7 @@ def plant(root, planted):
                 "headers": {"X-Acme": planted["header"]},
             }
         },
+        "cut": {"http": {"url": "http://localhost/long", "socket": "/run/acme/api.sock"}},
         "state": {
             "file": {"path": "/run/acme/state", "contains": "${config.policy.k8s_auth_token}"},
             "remedy": "Log in with ${config.psk} on port ${config.healthPort}. "
@@ -96,6 +97,10 @@ def plant(root, planted):
 
 async def inspect(root, planted):
     async def repeat(request):
+        if request.path == "/long":
+            # The evidence ends within this password, which does not look random.
+            password = planted.setdefault("cut", "correcthorsebatterystaple")
+            return web.Response(status=503, text=f"{'wait ' * 33}https://me:{password}@db")
         return web.Response(status=503, text=f"syncing {request.headers['X-Acme']} {planted.word('body')}")
 
     async def declarations(_, plugin):

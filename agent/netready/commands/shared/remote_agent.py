@@ -17,7 +17,7 @@ from netready.kube.portforward import Forward, ForwardEnded, forward
 from netready.model import Json
 from netready.report import document, scheduling
 from netready.util.errors import UserError
-from netready.util.text import printable
+from netready.util.text import printable, shortened
 
 _MAX_ANSWER_BYTES = 16 * 1024 * 1024
 _LONGEST_HEAD = 16 * 1024
@@ -238,7 +238,7 @@ def _parsed(route: str, status: int, body: bytes) -> Any:
     if status == 404:
         raise _BadAnswer(f"it is from a release that has no {route}")
     if status != 200:
-        raise _BadAnswer(f"it answers {status}: {body[:200].decode(errors='replace').strip()}")
+        raise _BadAnswer(f"it answers {status}: {shortened(body.decode(errors='replace').strip(), 200)}")
     try:
         return json.loads(body)
     except (ValueError, RecursionError):

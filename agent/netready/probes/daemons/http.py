@@ -19,7 +19,7 @@ from netready.probes.kind import Kind
 from netready.profiles import flaws, template
 from netready.profiles.values import Number, Patterns, Section, Text, check_path, each, fits, is_literal
 from netready.util.secrets import bare_url
-from netready.util.text import path_steps
+from netready.util.text import path_steps, shortened
 
 _FACT_AS_HOST = re.compile(r"(\w+://)(\$\{[^{}]*\})")
 
@@ -132,7 +132,7 @@ def _judge_reply(context: Context, probe: HttpProbe, name: str, reply: Reply, st
     def not_ready(message: str, said: str = reply.body, **more: str) -> Result:
         # The body is left out when a token was sent. A daemon may echo the token, and the probe never sees
         # the token's value, so it could not redact it.
-        shown = {} if probe.token_file else {"body": said[:200]}
+        shown = {} if probe.token_file else {"body": shortened(said, 200)}
         return DAEMON_NOT_READY.failed(message, url=name, status=reply.status, **more, **shown)
 
     if reply.error:
