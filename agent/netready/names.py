@@ -117,7 +117,8 @@ SLOT_PREFIX = "netready-slot-"
 SLOT_HOLDER_LABEL = "netready/holder"
 TURN_PREFIX = "netready-trial-"
 TURN_HOLDER_LABEL = "netready/trial-holder"
-# The agent finds the two ports of a canary or trial pod by these names, and ignores a pod without them.
+# The agent finds the ports of a canary or trial pod by these names. Without the port named "agent", a canary
+# is ignored and a trial cannot run.
 PEER_PORT_NAME, AGENT_PORT_NAME = "peers", "agent"
 PROFILE_SELECTOR = "netready/profile=true"
 AGENT_SELECTOR = "app.kubernetes.io/name=netready,app.kubernetes.io/component=agent"

@@ -204,9 +204,8 @@ def _needs(profile: Profile, included: Sequence[ProbeSpec]) -> Counter[str]:
         families = 2 if probe.family == "each" else 1
         needs["probes"] += families * len(getattr(probe, "any_of", None) or [probe])
         for _, part in walk(probe):
-            # A probe of the kind `builtin` shares its requests to daemons with the built-in profiles, so they
-            # do not count against the limit. If it sets its own interval or timeout, it makes requests of its
-            # own, which do.
+            # Labelled profiles may make only a limited number of distinct requests to daemons. A `builtin`
+            # probe reuses those of the built-in profiles, so it counts only with its own interval or timeout.
             is_repaced = getattr(part, "builtin", None) and (probe.interval or probe.timeout)
             if is_repaced or isinstance(part, HttpProbe | GrpcProbe | SocketProbe):
                 needs["requests"] += families

@@ -150,7 +150,8 @@ class PathReport(Struct, frozen=True, omit_defaults=True):
     # The canary has no addresses here while peers should not dial it, as when it is stopping or not running.
     # Its paths are listed only while one of them is bad, so that a healthy node seldom has anything to write.
     canary: Survey = Survey()
-    # `reaches_peers` means that the canary reaches at least one peer. If no paths are listed, none is bad.
+    # `reaches_peers` says that at least one path is "ok". When no paths are listed, it tells a healthy canary
+    # from one that has measured nothing yet.
     reaches_peers: bool = False
     # The node's canary and trial pods answer their peers on this port.
     port: Port = 0
