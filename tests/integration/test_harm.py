@@ -178,6 +178,7 @@ def test_every_command_tells_of_a_node_that_forwards_nothing(lab):
 
             fleet.agents[0].configure(CONFIG)
             fleet.wait_until_gated(broken, "NoPath")
+            assert "would be tainted" not in netready(lab, "preflight").stdout
             checked = bare_check(broken)
             assert checked.returncode == 1 and "canary/peers (NoPath)" in checked.stdout
             said = netready(lab, "explain", broken.name).stdout + checked.stdout
