@@ -58,6 +58,7 @@ def pytest_runtest_setup(item):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "mutating_policies: needs Kubernetes 1.34 or later")
+    config.addinivalue_line("markers", "unforked: starts the installed command, and not a fork of it")
     # Kubernetes' programs then collect their garbage less often, for some memory.
     os.environ.setdefault("GOGC", "400")
     # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.

@@ -1,9 +1,23 @@
+import contextlib
+
 import pytest
 
 from fulllab import prepare
 from fulllab.cluster import Cluster
 from fulllab.release import PATIENCE
+from lab.api import ApiError
 from lab.waiting import wait_for
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Adds the cluster's pods and logs to a failure. Fetching them after every test would take too long."""
+    report = yield
+    if report.failed:
+        for cluster in {value for value in (item.funcargs or {}).values() if isinstance(value, Cluster)}:
+            with contextlib.suppress(OSError, ApiError):
+                report.sections.append(("the cluster", cluster.describe()))
+    return report
 
 
 # Not for the session: the worker goes on to other tests, and idle kubelets would take CPU from them.
@@ -32,8 +46,6 @@ def cluster(shared_cluster):
             wait_until_open(node)
         yield cluster
     finally:
-        # pytest shows this only for a test that failed.
-        print(cluster.describe())
         cluster.delete_workloads()
         for node in cluster.nodes[2:]:
             cluster.remove_node(node)

@@ -44,7 +44,6 @@ def bare(acme_cluster):
     try:
         yield acme_cluster
     finally:
-        print(acme_cluster.describe())
         for node in acme_cluster.nodes:
             acme.mend(node)
         acme_cluster.delete_workloads()

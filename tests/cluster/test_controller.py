@@ -44,7 +44,6 @@ def cluster(growing_cluster):
     try:
         yield growing_cluster
     finally:
-        print(growing_cluster.describe())
         for node in growing_cluster.nodes:
             growing_cluster.restore(node)
         growing_cluster.delete_workloads()

@@ -65,15 +65,12 @@ def overlay_cluster():
 
 @pytest.fixture
 def cluster(overlay_cluster):
-    try:
-        for node in overlay_cluster.nodes:
-            wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
-            wait_until_settled(node)
-        # The next round takes other nodes, since one that has just flapped is slow to reopen.
-        overlay_cluster.nodes[:] = overlay_cluster.nodes[3:] + overlay_cluster.nodes[:3]
-        yield overlay_cluster
-    finally:
-        print(overlay_cluster.describe())
+    for node in overlay_cluster.nodes:
+        wait_on(node, lambda node=node: proof(node).get("canary") == "reporting", "the canary")
+        wait_until_settled(node)
+    # The next round takes other nodes, since one that has just flapped is slow to reopen.
+    overlay_cluster.nodes[:] = overlay_cluster.nodes[3:] + overlay_cluster.nodes[:3]
+    return overlay_cluster
 
 
 def gated_by(fault, reason):

@@ -37,7 +37,6 @@ def equipped(cluster):
         wait_for(lambda: "netready/starting" in taints_at_creation(cluster), "the policy for new Nodes")
         yield cluster
     finally:
-        print(cluster.release.describe())
         cluster.api.delete(f"{SERVICES}/metrics")
         cluster.release.deploy()
 

@@ -26,15 +26,12 @@ def cluster():
     if not prepare.has_last_release():
         pytest.skip(f"This checkout lacks commit {prepare.LAST_RELEASE}: git fetch --unshallow")
     with contextlib.closing(Cluster("old", more_images=images.archives(prepare.last_release()))) as cluster:
-        try:
-            for node in cluster.add_nodes(2, old_runtime=True):
-                assert node.runtime_version().startswith("1.")
-                # A new agent does not judge its route to a peer that has only just joined.
-                wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE)
-                node.object.patch_conditions({"type": "Ready", "lastTransitionTime": ago(3600)})
-            yield cluster
-        finally:
-            print(cluster.describe())
+        for node in cluster.add_nodes(2, old_runtime=True):
+            assert node.runtime_version().startswith("1.")
+            # A new agent does not judge its route to a peer that has only just joined.
+            wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE)
+            node.object.patch_conditions({"type": "Ready", "lastTransitionTime": ago(3600)})
+        yield cluster
 
 
 def is_ready(node):

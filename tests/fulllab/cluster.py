@@ -23,6 +23,8 @@ _API_SERVER_FLAGS = (
 class Cluster:
     """`prefix` begins its nodes' names, and `base_values` lie under those of each deployment."""
 
+    forks = False
+
     def __init__(self, prefix="worker", base_values=LAB_VALUES, more_images=()):
         # The API server reads its tokens once, so every node that may ever join is named beforehand.
         ports = {f"{prefix}-{serial}": serial + 1 for serial in range(1, 33)}

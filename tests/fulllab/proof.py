@@ -4,14 +4,18 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from fulllab.release import PATIENCE
-from lab.nodeobject import taint_keys
+from lab.nodeobject import conditions_by_type, taint_keys
 from lab.waiting import wait_for
 
 SUSPECT = "netready/suspect"
 
 
 def proof(node):
-    return json.loads(node.object.get()["metadata"].get("annotations", {}).get("netready/proof", "{}"))
+    return _proof_in(node.object.get())
+
+
+def _proof_in(manifest):
+    return json.loads(manifest["metadata"].get("annotations", {}).get("netready/proof", "{}"))
 
 
 def trial(node):
@@ -22,8 +26,8 @@ def hard_taints_seen(history):
     return {key for event in history for key in taint_keys(event["object"])} - {SUSPECT}
 
 
-def wait_on(node, condition, what):
-    return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node))
+def wait_on(node, condition, what, every=None):
+    return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node), every)
 
 
 def wait_for_a_working_trial(node, after):
@@ -42,9 +46,10 @@ def wait_until_gated(node, taint, name, reason):
     """Wait for the taint, and for `netready/NAME` to be False for that reason. Returns its message."""
 
     def gated():
-        found = node.object.conditions().get(f"netready/{name}", {})
+        manifest = node.object.get()
+        found = conditions_by_type(manifest["status"]).get(f"netready/{name}", {})
         is_false = (found.get("status"), found.get("reason")) == ("False", reason)
-        return is_false and taint in node.object.taints() and found["message"]
+        return is_false and taint in taint_keys(manifest) and found["message"]
 
     return wait_on(node, gated, f"{taint} for {reason}")
 
@@ -53,11 +58,12 @@ def wait_until_settled(node):
     """Ready, untainted, with no trial under way, and with a canary that reports if there is one."""
 
     def settled():
-        labels, found = node.object.labels(), proof(node)
+        manifest = node.object.get()
+        labels, found = manifest["metadata"].get("labels", {}), _proof_in(manifest)
         return (
             "netready/pod-network" in labels
             and "netready/trial" not in labels
-            and not node.object.taints()
+            and not taint_keys(manifest)
             and found.get("canary", "off") in ("reporting", "off")
             and found.get("trial", {}).get("phase") not in ("waiting", "running")
         )

@@ -52,4 +52,4 @@ class QuickFleet(Fleet):
 @contextlib.contextmanager
 def fleet_in(lab):
     with contextlib.ExitStack() as stack:
-        yield QuickFleet(lab, stack, forked=True)
+        yield QuickFleet(lab, stack)

@@ -5,13 +5,14 @@ from lab.cluster import Lab
 
 @pytest.fixture(scope="session")
 def shared_lab():
-    lab = Lab()
+    lab = Lab(forks=True)
     yield lab
     lab.close()
 
 
 @pytest.fixture
-def lab(shared_lab):
+def lab(shared_lab, request):
+    shared_lab.forks = not request.node.get_closest_marker("unforked")
     yield shared_lab
     try:
         for agent in shared_lab.agents:

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+from functools import partial
 
 from lab.agent import NETREADY
 from lab.api import ApiError
+from lab.forked import run_forked
 from lab.process import run
 from lab.waiting import wait_for
 
@@ -15,7 +17,8 @@ DAEMON_SETS = "/apis/apps/v1/namespaces/netready/daemonsets"
 
 def netready(lab, *arguments, code=0):
     environment = {"PATH": os.environ["PATH"], "KUBECONFIG": str(lab.control_plane.kubeconfig)}
-    outcome = run(NETREADY, *arguments, env=environment, check=False)
+    finish = run_forked if lab.forks else partial(run, check=False)
+    outcome = finish(NETREADY, *arguments, env=environment)
     assert outcome.returncode == code, outcome.stdout + outcome.stderr
     assert "Traceback" not in outcome.stderr
     return outcome

@@ -19,6 +19,7 @@ SEED = int(os.environ.get("NETREADY_CHAOS_SEED", "1"))
 STORMS = int(os.environ.get("NETREADY_CHAOS_STORMS", "1"))
 
 
+@pytest.mark.unforked
 @pytest.mark.timeout(600 * STORMS)
 def test_the_nodes_match_the_truth_after_every_storm(lab):
     with contextlib.closing(World(lab, random.Random(SEED))) as world:

@@ -180,6 +180,7 @@ def test_a_trial_pod_that_works_frees_the_node_of_all_that_one_says(lab, deliver
 
 
 @pytest.mark.usefixtures("deliver")
+@pytest.mark.unforked
 def test_the_most_that_they_can_ask_for_fits_well_within_the_agents_memory(lab, node):
     def patterns(number):
         return {"pluginType": [f"*{number}-{one}*" + "?a" * 8 for one in range(16)]}

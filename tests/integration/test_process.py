@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from integration.faults import CNI_TAINT, break_cni, mend_cni, wait_until_gated
 from lab.nodeobject import conditions_by_type
 from lab.waiting import wait_for
+
+pytestmark = pytest.mark.unforked
 
 
 def test_routes_follow_the_verdict(node, agent):

@@ -14,7 +14,7 @@ import yaml
 
 from lab import accounts, sandbox
 from lab.controlplane import url
-from lab.forked import Forked, run_forked, start_fork_server
+from lab.forked import Forked, run_forked
 from lab.nodeobject import conditions_by_type, explains
 from lab.process import Process, run
 from lab.waiting import wait_for
@@ -34,21 +34,12 @@ class Agent:
     """`config` is the config file's content, with `timing` laid over PROMPT unless it is None.
 
     `credentials` is "in-cluster", "kubeconfig" or None. `port` names another way to the API server.
-    `forked` starts it sooner, but then `environment` cannot act on the interpreter or the imports.
     """
 
     port = PORT
 
     def __init__(
-        self,
-        lab,
-        node,
-        config=None,
-        flags=(),
-        credentials="in-cluster",
-        port=None,
-        environment=None,
-        forked=False,
+        self, lab, node, config=None, flags=(), credentials="in-cluster", port=None, environment=None
     ):
         self.node = node
         self.user = lab.accounts.user(self._account)
@@ -64,9 +55,6 @@ class Agent:
         self._account_dir.mkdir(parents=True)
         shutil.copy(lab.control_plane.ca_file, self._account_dir / "ca.crt")
         (self._account_dir / "namespace").write_text(accounts.NAMESPACE)
-        self._start, self._run = (Forked, run_forked) if forked else (Process, partial(run, check=False))
-        if forked:
-            start_fork_server()
         self.configure(config or {})
         if credentials:
             self.rotate_token()
@@ -99,9 +87,8 @@ class Agent:
     def start(self, wrapper=()):
         """Start `netready run`, without waiting for it."""
         command = [*wrapper, *self._command("run"), *self.flags]
-        self.process = self._on_node(
-            lambda: self._start(command, self.directory / "log", env=self._environment())
-        )
+        start = Forked if self._can_fork(command) else Process
+        self.process = self._on_node(lambda: start(command, self.directory / "log", env=self._environment()))
         return self
 
     def stop(self, number=signal.SIGTERM):
@@ -118,7 +105,8 @@ class Agent:
     def command(self, name, *flags, wrapper=()):
         """Run `netready check` or `netready snapshot` to its end."""
         command = [*wrapper, *self._command(name), *flags]
-        return self._on_node(lambda: self._run(*command, env=self._environment()))
+        finish = run_forked if self._can_fork(command) else partial(run, check=False)
+        return self._on_node(lambda: finish(*command, env=self._environment()))
 
     def check(self):
         """The exit code and the report of `netready check`."""
@@ -196,6 +184,11 @@ class Agent:
         if self.process:
             self.process.stop()
         shutil.rmtree(self.directory)
+
+    def _can_fork(self, command):
+        # A variable that is not netready's own may be meant for the interpreter, which a fork does not start.
+        has_own_variables_only = all(name.startswith("NETREADY_") for name in self.environment)
+        return self._lab.forks and has_own_variables_only and command[0] == NETREADY
 
     def _command(self, name):
         command = [NETREADY, name, "--node-name", self.node.name, "--host-root", self.node.root]

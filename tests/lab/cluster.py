@@ -7,6 +7,7 @@ from lab.accounts import LEASES, Accounts
 from lab.agent import Agent
 from lab.controller import Controller
 from lab.controlplane import ControlPlane
+from lab.forked import start_fork_server
 from lab.kubelet import Kubelet
 from lab.networks import KIND
 from lab.node import Node
@@ -23,7 +24,12 @@ _NAMES = (f"node-{serial}" for serial in itertools.count(1))
 
 
 class Lab:
-    def __init__(self):
+    """With `forks`, netready's commands start sooner, as forks of a process that has done their imports."""
+
+    def __init__(self, forks=False):
+        self.forks = forks
+        if forks:
+            start_fork_server()
         self.switch = Switch()
         self.control_plane = ControlPlane(self.switch).start()
         self.api = self.control_plane.api

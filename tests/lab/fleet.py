@@ -8,10 +8,10 @@ from netready.model import SAMPLE_SIZE
 
 
 class Fleet:
-    """`stack` ends the canaries and the trial pods. `forked` is the option of an Agent."""
+    """`stack` ends the canaries and the trial pods."""
 
-    def __init__(self, lab, stack, forked=False):
-        self._lab, self._stack, self._forked = lab, stack, forked
+    def __init__(self, lab, stack):
+        self._lab, self._stack = lab, stack
         trial.prepare(lab)
 
     def start(self, nodes, config, flags=(), interval=None, trials=True, **options):
@@ -19,9 +19,7 @@ class Fleet:
         self.nodes, self._options = nodes, options
         self.canaries = [self.add_canary(node) for node in nodes]
         flags = [*canary.agent_flags(interval), *trial.AGENT_FLAGS, *flags]
-        self.agents = [
-            self._lab.start_agent(node, config, flags=flags, forked=self._forked) for node in nodes
-        ]
+        self.agents = [self._lab.start_agent(node, config, flags=flags) for node in nodes]
         self.controller = self._lab.start_controller(nodes[-1], config).wait_until_leading()
         if trials:
             self._stack.enter_context(trial.on_demand(self._lab, nodes, **options))

@@ -1,6 +1,7 @@
 """Runs `netready` in a fork of a process that has done its imports, which are most of a short run's CPU time.
 
-It is for the tables of scenarios. Every other test starts the installed command itself.
+Most integration tests start it this way. The tests of the process itself, the cluster tests, the demo and the
+benchmarks start the installed command.
 """
 
 import multiprocessing
@@ -16,12 +17,13 @@ from lab.process import Process
 from lab.waiting import DEADLINE
 
 _CONTEXT = multiprocessing.get_context("forkserver")
+_PRELOADED = ("netready.daemon.agent", "netready.host.linux.machine", "netready.commands.check")
 
 
 def start_fork_server():
-    """Harmless to repeat. Call it outside any node, whose namespaces the server would keep alive."""
+    """Call it outside any node, whose namespaces the server would keep alive."""
     sandbox.require()
-    _CONTEXT.set_forkserver_preload([__name__, "netready.daemon.agent", "netready.commands.check"])
+    _CONTEXT.set_forkserver_preload([__name__, *_PRELOADED])
     forkserver.ensure_running()
 
 

@@ -5,16 +5,19 @@ import time
 DEADLINE = 60
 
 
-def wait_for(condition, what="the condition", timeout=DEADLINE, explain=None, every=0.1):
-    """Poll until `condition()` is truthy, and return that. `explain()` adds detail to a timeout."""
-    deadline = time.monotonic() + timeout
-    pause = 0.01
+def wait_for(condition, what="the condition", timeout=DEADLINE, explain=None, every=None):
+    """Poll until `condition()` is truthy, and return that. `explain()` adds detail to a timeout.
+
+    Polling is much of the API server's work, so a long wait polls less often. A wait that is timed gives
+    `every`, which is then the longest pause.
+    """
+    started, pause = time.monotonic(), 0.01
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > timeout:
             detail = f"\n{explain()}" if explain else ""
             raise TimeoutError(f"waited {timeout} s for {what}{detail}")
         time.sleep(pause)
-        pause = min(pause * 1.5, every)
+        pause = min(pause * 1.5, every or min(0.1 + waited / 25, 0.5))
     return value
 
 
@@ -24,5 +27,5 @@ def holds(condition, what="the condition", seconds=1.0):
     while condition():
         if time.monotonic() > deadline:
             return
-        time.sleep(0.05)
+        time.sleep(0.1)
     raise AssertionError(f"expected throughout {seconds} s: {what}")

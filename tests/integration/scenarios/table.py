@@ -81,7 +81,7 @@ class Row:
         return scene
 
     def agent(self, scene):
-        return scene.lab.agent(scene.node, self.config, forked=True)
+        return scene.lab.agent(scene.node, self.config)
 
     def launch(self, scene, start):
         """Every start of the agent goes through here, so that a row can give it other surroundings."""

@@ -94,7 +94,7 @@ class RebuiltRow(Row):
     def agent(self, scene, **options):
         environment = {"NETREADY_HOST_MOUNTS": ":".join(default_mounts())} if self.confined else None
         config = POLLING | self.config
-        return scene.lab.agent(scene.node, config, environment=environment, forked=True, **options)
+        return scene.lab.agent(scene.node, config, environment=environment, **options)
 
     def expect_ready(self, agent, warning=None):
         code, report = agent.check()
