@@ -91,7 +91,13 @@ def applied(plane, text, namespace, account):
     try:
         token = Token(plane, "own", namespace, account)
         yield SimpleNamespace(
-            control_plane=plane, api=plane.api, token=token, namespace=namespace, account=account, text=text
+            control_plane=plane,
+            api=plane.api,
+            forks=False,
+            token=token,
+            namespace=namespace,
+            account=account,
+            text=text,
         )
     finally:
         plane.api.delete(f"/api/v1/namespaces/{namespace}/pods/own?gracePeriodSeconds=0")

@@ -12,7 +12,7 @@ ON_NODE, WITH_KUBECTL = "On the node, as root", "With kubectl"
 _TOOLS = (
     *("ip", "bridge", "tc", "ss", "sysctl", "nft", "iptables-nft", "iptables-legacy", "mount"),
     *("mv", "rm", "chmod", "chattr", "install", "find", "grep", "xargs", "findmnt", "df"),
-    *("sort", "tr", "flock", "nsenter", "readlink"),
+    *("sort", "tr", "flock", "nsenter", "stat"),
 )
 _OWN_DIRECTORIES = ("/etc", "/opt", "/var/lib", "/run", "/home")
 

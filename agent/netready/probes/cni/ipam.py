@@ -29,13 +29,13 @@ _RELEASE_LEAKED = " && ".join(
         # stops.
         '[ -n "$(CRICTL pods -q --state ready)" ] && pods=$(CRICTL pods -q) && [ -n "$pods" ]',
         # A process, an open file or a mount can keep a network namespace alive. The command lists the
-        # addresses in all of them, and stops if it cannot enter one. On a busy node a path can vanish before
-        # it is entered, and then the next path to the same namespace is tried.
+        # addresses in all of them, and stops if it cannot enter one. On a busy node a path can vanish, or
+        # come to name another file, before it is entered. The next path to the same namespace is then tried.
         "held=$(seen=; "
         "{{ find /proc/[0-9]*/ns /proc/[0-9]*/fd -lname 'net:*' -printf '%l %p\\n' 2>/dev/null; "
         "findmnt -rnt nsfs -o FSROOT,TARGET; }} | grep ^net: | sort | while read -r id ns; do "
         'if [ "$id" = "$seen" ] || nsenter --net="$ns" ip -o address; then seen=$id; '
-        'elif [ "$(readlink "$ns" || echo "$id")" = "$id" ] && [ -e "$ns" ]; then exit 1; fi; done) '
+        'elif [ "$(stat -Lc "net:[%i]" "$ns")" = "$id" ]; then exit 1; fi; done) '
         '&& [ -n "$held" ]',
         # A sandbox such as gVisor takes its IP address out of the kernel, so leases are also matched against
         # the container ids in every process's command line and cgroup.
