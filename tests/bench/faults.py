@@ -70,7 +70,7 @@ def faults():
 def _timing(fault, _, gated_within, samples):
     def story(cluster, node):
         def seconds_until(accept, since):
-            wait_on(node, lambda: accept(node.object.taints()), "the taints to change", every=0.1)
+            wait_on(node, lambda: accept(node.object.taints()), "the taints to change")
             return time.monotonic() - since
 
         # The fault comes at any point between two checks.

@@ -118,13 +118,13 @@ class Subject:
         self.node, self.peer = nodes or lab.add_nodes(2, FLANNEL_VXLAN)
         self.installed = []
         self.ip, self.watcher = Batch(self.node), Watcher(lab, self.node)
-        binary, aside = self.node.path("/opt/cni/bin/portmap"), self.node.path("/portmap")
+        self.binary, aside = self.node.path("/opt/cni/bin/portmap"), self.node.path("/portmap")
         self.faults = {
             "route": (
                 lambda: self.ip.send(self.removal_of_route(self.peer)),
                 lambda: self.ip.send(self.node.network.route(self.peer, 4)),
             ),
-            "binary": (lambda: binary.rename(aside), lambda: aside.rename(binary)),
+            "binary": (lambda: self.binary.rename(aside), lambda: aside.rename(self.binary)),
         }
 
     def removal_of_route(self, peer):

@@ -30,7 +30,7 @@ def lone(lab):
     def until_gated(change, *arguments):
         started = time.monotonic()
         change(*arguments)
-        wait_for(lambda: CNI_TAINT in node.object.taints(), "the hard taint", 700, every=0.1)
+        wait_for(lambda: CNI_TAINT in node.object.taints(), "the hard taint", 700)
         return time.monotonic() - started
 
     def recover():

@@ -35,7 +35,7 @@ def proof():
 
 
 def _when(node, accept):
-    wait_on(node, lambda: accept(node.object.taints()), "the taints to change", every=0.1)
+    wait_on(node, lambda: accept(node.object.taints()), "the taints to change")
     return time.time()
 
 

@@ -35,8 +35,9 @@ def latency(lab):
         show("its repair to the taint lifted, once", freed, "s")
         if os.environ.get("NPD_BIN"):
             subject.agent.stop()
-            theirs = _node_problem_detector(lab, subject)
-            show("  times netready's delay", theirs / median_ms(delays["route"]), at_least=100)
+            for fault, found in delays.items():
+                theirs = _node_problem_detector(lab, subject, fault)
+                show("  times netready's delay", theirs / median_ms(found), at_least=100)
 
 
 def _bare_patches(lab, node, count):
@@ -60,19 +61,21 @@ def _bare_patches(lab, node, count):
     return found
 
 
-def _node_problem_detector(lab, subject):
-    directory = sandbox.scratch()
-    script = directory / "route.sh"
-    script.write_text(f'#!/bin/sh\n[ -n "$(ip route show {subject.peer.pod_cidrs[4]})" ]\n')
+def _node_problem_detector(lab, subject, fault):
+    directory, condition = sandbox.scratch(), f"{fault.title()}Lost"
+    checks = {
+        "route": f'[ -n "$(ip route show {subject.peer.pod_cidrs[4]})" ]',
+        "binary": f"[ -x {subject.binary} ]",
+    }
+    script = directory / "check.sh"
+    script.write_text(f"#!/bin/sh\n{checks[fault]}\n")
     script.chmod(0o755)
     monitor = {
         "plugin": "custom",
         "pluginConfig": {"invoke_interval": "1s", "timeout": "1s"},
-        "source": "routes",
-        "conditions": [{"type": "RouteLost", "reason": "RouteThere", "message": "there"}],
-        "rules": [
-            {"type": "permanent", "condition": "RouteLost", "reason": "RouteLost", "path": str(script)}
-        ],
+        "source": fault,
+        "conditions": [{"type": condition, "reason": "Present", "message": "present"}],
+        "rules": [{"type": "permanent", "condition": condition, "reason": condition, "path": str(script)}],
     }
     (directory / "monitor.json").write_text(json.dumps(monitor))
     plane = lab.control_plane
@@ -83,19 +86,19 @@ def _node_problem_detector(lab, subject):
         f"--apiserver-override={plane.url}?inClusterConfig=false&auth={plane.kubeconfig}",
     ]
     detector = subject.node.namespace.call(lambda: Process(command, directory / "log"))
-    detector.wait_until(lambda: "RouteLost" in subject.node.object.conditions(), "its first condition")
+    detector.wait_until(lambda: condition in subject.node.object.conditions(), "its first condition")
 
     def is_broken(node):
-        return conditions_by_type(node["status"])["RouteLost"]["status"] == "True"
+        return conditions_by_type(node["status"])[condition]["status"] == "True"
 
-    delay = median_ms(subject.delays("route", 20, is_broken, pause=(0.2, 1.2)))
+    delay = median_ms(subject.delays(fault, 20, is_broken, pause=(0.2, 1.2)))
     show("node-problem-detector at 1 s: RSS", rss_mib(detector.pid), "MiB")
     show(
         "node-problem-detector at 1 s: idle CPU",
         1000 * cpu_share(detector.pid, lambda: time.sleep(20)),
         "millicores",
     )
-    show("node-problem-detector at 1 s: to its condition, median of 20", delay, "ms")
+    show(f"node-problem-detector at 1 s: a deleted {fault} to its condition, median of 20", delay, "ms")
     detector.stop()
     return delay
 
