@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import sandbox, tools
+from lab import sandbox, tools, waiting
 
 TESTS = Path(__file__).parent
 SANDBOXED_TIERS = ("integration", "chart", "cluster")
@@ -59,6 +59,8 @@ def pytest_runtest_setup(item):
 def pytest_configure(config):
     config.addinivalue_line("markers", "mutating_policies: needs Kubernetes 1.34 or later")
     config.addinivalue_line("markers", "unforked: starts the installed command, and not a fork of it")
+    # Answering the tests' polls is most of the API server's work.
+    waiting.longest_pause = 0.5
     # Kubernetes' programs then collect their garbage less often, for some memory.
     os.environ.setdefault("GOGC", "400")
     # A shell starts a background job with SIGINT ignored, and every process of the lab would inherit that.

@@ -145,7 +145,7 @@ cases:
       routes: ["fd00:244:0:1::/64 via fd00:1::11"]
       sysctls: {net.ipv4.conf.all.proxy_arp: 1}
     expect: {probes: {range-width-ipv6: fail}}
-  - name: proxy NDP answers for them
+  - name: proxy NDP is on, and may answer for them
     given:
       <<: *wide-ipv6
       sysctls: {net.ipv6.conf.cni0.proxy_ndp: 1}

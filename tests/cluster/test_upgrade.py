@@ -29,7 +29,7 @@ def cluster():
         for node in cluster.add_nodes(2, old_runtime=True):
             assert node.runtime_version().startswith("1.")
             # A new agent does not judge its route to a peer that has only just joined.
-            wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE)
+            wait_for(lambda node=node: is_ready(node), f"{node.name} to turn Ready", PATIENCE, node.logs)
             node.object.patch_conditions({"type": "Ready", "lastTransitionTime": ago(3600)})
         yield cluster
 

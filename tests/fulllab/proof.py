@@ -26,8 +26,8 @@ def hard_taints_seen(history):
     return {key for event in history for key in taint_keys(event["object"])} - {SUSPECT}
 
 
-def wait_on(node, condition, what, every=None):
-    return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node), every)
+def wait_on(node, condition, what):
+    return wait_for(condition, f"{what} on {node.name}", PATIENCE, lambda: _describe(node))
 
 
 def wait_for_a_working_trial(node, after):

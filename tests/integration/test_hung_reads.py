@@ -113,18 +113,21 @@ def test_a_hung_directory_of_profiles_is_no_pass(lab, node):
     agent.wait_until_ready()
 
 
+@pytest.mark.unforked
 def test_a_hang_holds_up_neither_sigterm_nor_check(lab, node):
     install(node, {"exec": {"exec": {"command": [str(node.path(BIN_DIR) / "tool")]}}})
     with hung(node.path(BIN_DIR)):
         agent = start(lab, node, {"probes": {"allowHostExec": True}})
         wait_for_acme(agent, {"acme/exec": HUNG})
         agent.wait_for_verdict("CNIConfigReady", "Unknown", "ReadHung")
+        assert processes_of(node)
         assert agent.stop() == 0
         code, report = agent.check()
         wait_for(lambda: not processes_of(node), "the stuck commands to go")
     assert (code, results(report)["node/binaries"], results(report)["node/config"]) == (3, HUNG, PASSED)
 
 
+@pytest.mark.unforked
 def test_a_hung_host_root_is_one_clear_line(lab, node):
     agent = lab.agent(node, credentials="kubeconfig")
     with hung(node.root):

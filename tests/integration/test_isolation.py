@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 import psutil
+import pytest
 
 from integration.vendoring import ProbeDir, probes_of, profile, wait_for_probe, wait_until_childless
 from lab import sandbox
@@ -58,6 +59,7 @@ def test_unruly_commands_delay_nothing_and_leave_nothing(lab, node):
     wait_until_childless(agent)
 
 
+@pytest.mark.unforked
 def test_stopping_the_agent_stops_its_commands(lab, node):
     script = "setsid sleep 1000 & sleep 1000"
     directory = ProbeDir(acme=profile({"exec": {"command": ["sh", "-c", script]}, "timeout": "5m"}))

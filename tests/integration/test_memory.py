@@ -24,6 +24,7 @@ def stopped_agent(lab, node):
     return agent
 
 
+@pytest.mark.unforked
 def test_a_config_that_went_during_a_restart_is_missed(node, stopped_agent):
     stopped_agent.start()
     node.object.wait_for_condition("CNIConfigReady", "False", "ConfigRemoved")

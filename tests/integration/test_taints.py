@@ -68,6 +68,7 @@ def test_forty_rival_taints_survive_while_ours_flaps(node, agent):
 
 
 @pytest.mark.parametrize("broken", [False, True], ids=["healthy", "broken"])
+@pytest.mark.unforked
 def test_a_restart_changes_no_taint_and_no_transition_time(lab, node, broken):
     def published(manifest):
         conditions = manifest["status"]["conditions"]

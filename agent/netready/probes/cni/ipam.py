@@ -347,7 +347,7 @@ def _covers(context: Context, ip_range: Range, text: str) -> bool:
     if ip_range.first <= int(cidr.broadcast_address) and int(cidr.network_address) <= ip_range.last:
         return True
     # A pod behind a bridge looks for every address of its subnet on that bridge, so it misses a peer's pods
-    # in that subnet unless the node answers for them by proxy ARP or proxy NDP.
+    # in that subnet unless the node answers for them. With proxy ARP or proxy NDP on, it may do so.
     proxy = "net/ipv4/conf/{}/proxy_arp" if cidr.version == 4 else "net/ipv6/conf/{}/proxy_ndp"
     names = [proxy.format(link) for link in ("all", context.bridge_or_default)]
     return bool(bridge) and if_recorded(lambda: all(context.host.sysctl(name) != "1" for name in names), True)
