@@ -19,16 +19,21 @@ def failing_alone(trial: Survey, canary: CanaryView) -> Checks:
     is_slight = sum(path.state == "lossy" for path in trial.paths) * 2 >= len(trial.paths)
     families = set(map(family_of, trial.addresses))
     lost = [family for family in families if trial.works("out", family) is False and not is_slight]
-    # A cluster may lack DNS or Services, on purpose or during an outage. So the trial pod's failure to use
-    # them counts only if the canary can.
     alone: dict[Check, bool] = {
         "from-node": not has_canary or bool(ours.works("from-node")),
         "in": bool(canary.heard) and not canary.blame.charge("in"),
-        "new-service": ours.works("service") is not False,
-        "service": bool(ours.works("service")),
-        "dns": bool(ours.works("dns")),
-        "external": bool(ours.works("external")),
     }
+    # If neither pod reaches its peers, that explains their other failures. The canary tries Services and DNS
+    # less often than its peers, so it may not have seen those fail yet.
+    if not any(ours.works("out", family) is False for family in lost):
+        # A cluster may lack DNS or Services, on purpose or during an outage. So the trial pod's failure to
+        # use them counts only if the canary can.
+        alone |= {
+            "new-service": ours.works("service") is not False,
+            "service": bool(ours.works("service")),
+            "dns": bool(ours.works("dns")),
+            "external": bool(ours.works("external")),
+        }
     found = [check for check, is_alone in alone.items() if is_alone and trial.works(check) is False]
     if any(not has_canary or ours.works("out", family) for family in lost):
         found.insert(0, "out")
