@@ -5,6 +5,7 @@ from functools import partial
 
 from netready.host.facts import Route
 from netready.model import Family, family_of
+from netready.proof.agent.meters import PathMeter
 from netready.proof.agent.rounds import Round
 from netready.proof.pod.orders import Dial, Dialled
 from netready.proof.surveys import Hops, Target
@@ -31,20 +32,23 @@ class OtherHops:
     def note_working_path(self, target: Target) -> None:
         self._good_routes[target] = self._route_to(target.address)
 
-    def plan(
-        self, planned: Round, target: Target, node_addresses: Collection[str], is_rejected: bool
-    ) -> None:
+    def plan(self, planned: Round, target: Target, node_addresses: Collection[str], path: PathMeter) -> None:
         """Adds tries from pod to node, node to pod and node to node, for one peer.
 
         A refused connection shows that packets get through. That is not so if the connections from pod to pod
-        are refused too (`is_rejected`), as a firewall may be sending the refusals.
+        are refused too, as a firewall may be sending the refusals.
         """
         family, results = family_of(target.address), self._results.setdefault(target, {})
+        is_rejected = path.misses.are_refusals
 
         def take(hop: str, result: Dialled) -> None:
-            results[hop] = bool(result.connected or (result.refused and not is_rejected))
-            if results[hop]:
+            works = bool(result.connected or (result.refused and not is_rejected))
+            if works:
                 self._seen_working.add((family, hop))
+            # After a repair every hop works while the path still counts as dead, which would read as a new
+            # fault. So the results from the time of the fault are kept.
+            if not path.is_recovering:
+                results[hop] = works
 
         to_pod = Dial("connect", target.address, target.port, _TRIES)
         planned.by_node.append((to_pod, partial(take, "node_to_peer_pod")))

@@ -144,6 +144,11 @@ class PathMeter:
         return self.state == "ok" and self.udp_misses >= _UDP_MISSES
 
     @property
+    def is_recovering(self) -> bool:
+        """Whether a dead path answers again, but has not been measured for long enough to count as ok."""
+        return self.state == "dead" and not self.misses.count
+
+    @property
     def _is_dead(self) -> bool:
         # On a very lossy path, many tries in a row can fail by chance. It therefore takes longer to count as
         # dead, so that it does not flap between "very-lossy" and "dead".

@@ -218,8 +218,9 @@ class Surveyor:
             if meter.misses.count and target not in self._around.guests
         ]
         for target in dict.fromkeys([*self._baseline_targets(is_due), *silent[:_MOST_WITH_HOPS]]):
-            is_rejected = target in silent and self.meters[target].misses.are_refusals
-            self._hops.plan(planned, target, self._around.node_addresses.get(target.peer, ()), is_rejected)
+            self._hops.plan(
+                planned, target, self._around.node_addresses.get(target.peer, ()), self.meters[target]
+            )
 
     def _path_to(self, target: Target) -> PodPath:
         meter, path = self.meters[target], partial(PodPath, target.peer, target.address)
