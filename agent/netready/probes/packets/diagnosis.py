@@ -21,8 +21,8 @@ _HIDDEN_TUNNELS = ("cilium_vxlan", "cilium_geneve", "genev_sys_", "vxlan_sys_")
 # The remedies for lost traffic are shown only while no probe of the host names a cause. A firewall is then
 # the likeliest cause, and the agent lacks the privilege to read its rules.
 _CHECK = (
-    "Run `netready check` as root on this node, and follow any Hint that it prints: a Hint names the "
-    "firewall rule that drops the traffic."
+    "When `netready check` runs as root on this node, it prints a Hint if it can tell which firewall rule "
+    "drops the traffic. Follow that Hint."
 )
 _RESTART = restart_pod(
     "If there is no Hint, restart {pod}, which sets up its routes, tunnel and rules afresh."
@@ -76,7 +76,7 @@ _NOT_FORWARDED = Diagnosis(
         _CHECK,
         _RESTART,
         "If that does not help, read the FORWARD chains in `iptables-save` or `nft list ruleset` for a rule "
-        "that drops pods' packets.",
+        "or a default policy that drops pods' packets.",
     ),
 )
 _NODES_APART = Diagnosis(

@@ -50,6 +50,7 @@ DEPENDENCIES: dict[Check, tuple[Reason, str]] = {
 _NOT_MASQUERADED = (
     "the node reaches the API server and its pods do not, so their packets may lack masquerading"
 )
+_PEERS_FIRST = "The likely cause is that this node's pods do not reach other nodes' pods. Repair that first."
 _PORT = 10256
 _USUAL_PAUSE, _SHORT_PAUSE = 10.0, 5.0
 _MEMORY_KEY = (Subject.KUBE_PROXY, "")
@@ -84,6 +85,8 @@ def dependency(context: Context, probe: str, check: Check) -> Result:
         message += "; it reaches the Service's endpoint directly, so this node's proxy rules are at fault"
     elif check != "dns" and _lacks_masquerading(view.survey):
         message, reason = f"{message}; {_NOT_MASQUERADED}", reason.with_remedy(*MASQUERADE_MISSING.pieces)
+    elif view.survey.works("out") is False:
+        reason = reason.with_remedy(_PEERS_FIRST)
     warning = reason.warned(message, target=found.target)
     published = context.host.published(Condition.CONNECTIVITY)
     # A Service or server that is down for the whole cluster must not prolong a taint that was added for
