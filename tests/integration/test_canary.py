@@ -211,6 +211,11 @@ def test_a_dead_service_says_whether_the_proxys_rules_or_masquerading_are_lost(l
         wait_for_probe(fleet.agents[0], "canary/masquerade", "warn", "MasqueradeMissing")
         with firewall(one, masquerading):
             one.object.wait_for_taints()
+        with packet_faults.forwards_nothing(other):
+            fleet.agents[1].wait_for_status(
+                lambda status: "Repair that first" in probes_of(status)["canary/service"].get("remedy", ""),
+                "the dead paths as the Service's remedy",
+            )
 
 
 def test_a_route_event_brings_a_round_forward_and_the_failing_probe_is_named_as_the_cause(lab, fleet):
