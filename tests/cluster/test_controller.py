@@ -335,14 +335,17 @@ def test_a_rescue_ends_a_services_failures_and_starts_stuck_pods_elsewhere(clust
     cluster.release.run_helm("upgrade", helm.CHART, *WAIT, values=IMAGE | rescuing.ON)
     grow(cluster, 4)
 
+    def cluster_faults():
+        events = (event for node in cluster.nodes for event in node.object.events())
+        return {event["metadata"]["name"] for event in events if event["reason"] == "ClusterNetworkFault"}
+
     with rescuing.service(cluster, [first, second, third], client=second) as failing_share:
+        earlier = cluster_faults()
         with (
             rescuing.nothing_is_evicted(cluster),
             packet_faults.together(map(packet_faults.forwards_nothing, cluster.nodes)),
         ):
-            wait_for(
-                lambda: any("ClusterNetworkFault" in event_reasons(one) for one in cluster.nodes), "the Event"
-            )
+            wait_for(lambda: cluster_faults() - earlier, "the Event")
         grow(cluster, 4)
         with packet_faults.forwards_nothing(first):
             assert failing_share() > 0

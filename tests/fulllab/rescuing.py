@@ -63,11 +63,15 @@ def service(cluster, nodes, client):
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             return 1 - sum(pool.map(connects, range(_CONNECTIONS))) / _CONNECTIONS
 
+    def is_served_by_all(pods):
+        # Every connection also works while the client's kube-proxy knows only some of the replicas.
+        rules = client.run("nft list ruleset")
+        known = [pod for pod in pods if f"dnat to {pod['status'].get('podIP')}:{_PORT}" in rules]
+        return len(known) == len(nodes) and failing_share() == 0
+
     try:
         with _deployment(cluster, "web", len(nodes), topologySpreadConstraints=[spread]) as running:
-            wait_for(
-                lambda: len(running()) == len(nodes) and failing_share() == 0, "the Service to work", PATIENCE
-            )
+            wait_for(lambda: is_served_by_all(running()), "the Service to work", PATIENCE)
             for node in others:
                 node.object.patch({"spec": {"unschedulable": False}})
             yield failing_share

@@ -241,7 +241,7 @@ def test_dns_that_is_down_everywhere_holds_only_a_gate_that_was_for_dns():
     assert standing(seen, "canary/dns", published=Verdict("False", "DNSFailing", "")) == "suspect"
 
 
-CHECK_FIRST = "Run `netready check` as root on this node"
+CHECK_FIRST = "When `netready check` runs as root on this node"
 
 
 @pytest.mark.parametrize(
