@@ -28,6 +28,8 @@ _SHORTEST_SECRET = 4
 _SHORTEST_WITHIN_A_WORD = 8
 # This many of a secret's first characters are redacted even where the rest of the secret does not follow.
 _PREFIX_LENGTH = 12
+# A vendor's probe may cut a text without adding "...", so any text this long may end within a secret.
+_SHORTEST_EXCERPT = 200
 _PREVIEW_LENGTH = 128
 
 _SECRET_WORD = (
@@ -310,6 +312,7 @@ class Secrets:
     def _known(self, text: str) -> Iterator[_Span]:
         folded = text.translate(_FOLD)
         cut = len(text.removesuffix("..."))
+        may_be_cut = cut < len(text) or cut >= _SHORTEST_EXCERPT
         for form, name in self._forms.items():
             head, start = form[:_PREFIX_LENGTH], 0
             while (start := folded.find(head, start)) >= 0:
@@ -320,7 +323,7 @@ class Secrets:
                 start = end
             # A text that was cut short may end in a piece of the secret that is shorter than _PREFIX_LENGTH.
             start = folded.rfind(form[:_SHORTEST_SECRET], max(0, cut - _PREFIX_LENGTH), cut)
-            if start >= 0 and cut < len(text) and form.startswith(folded[start:cut]):
+            if start >= 0 and may_be_cut and form.startswith(folded[start:cut]):
                 yield start, cut, name
 
 

@@ -261,3 +261,9 @@ def test_a_long_text_that_is_made_to_be_slow_is_searched(piece):
     known.note_variables({"A": piece * 1000 + "!"})
     text = f"x://a?{piece * (2**19 // len(piece))} password=swordfish"
     assert "swordfish" not in known.strike(text, strict=True)
+
+
+def test_the_start_of_a_known_secret_is_redacted_where_a_long_text_was_cut_without_a_mark():
+    known = secrets.Secrets()
+    known.note_fact("config.psk", "correcthorsebatterystaple")
+    assert known.strike("wait " * 40 + "correcth") == "wait " * 40 + "${config.psk}"
