@@ -60,9 +60,13 @@ def test_only_running_agents_count_and_those_of_a_trusted_namespace_first(lab):
         on_the_laptop(lab, lambda api: remote_agent.agent_on(api, third.name))
 
 
-def test_a_dry_runs_answer_that_is_no_report_is_named_as_such(lab, node, monkeypatch):
+@pytest.mark.parametrize(
+    "answer",
+    [{"probes": []}, {"schemaVersion": 1, "cni": {}, "conditions": [], "probes": [{}], "problems": []}],
+)
+def test_a_dry_runs_answer_that_is_no_report_is_named_as_such(lab, node, monkeypatch, answer):
     lab.kubelet(node).add_pod("netready-other", args=["run", "--dry-run"])
-    monkeypatch.setattr(remote_agent, "fetch", AsyncMock(return_value={"probes": []}))
+    monkeypatch.setattr(remote_agent, "fetch", AsyncMock(return_value=answer))
 
     assert on_the_laptop(lab, dry_runs.reports) == {node.name: "its answer is not a netready report"}
 

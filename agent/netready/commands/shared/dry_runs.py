@@ -1,13 +1,14 @@
 """Asks the agents that are in a dry run, since they write nothing to the cluster."""
 
 import asyncio
+import contextlib
 from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
 
 from netready import names
-from netready.commands.shared import cluster, remote_agent
+from netready.commands.shared import cluster, local_agent, remote_agent
 from netready.kube.client import Api
 from netready.model import ConfigInUse, Grade, Json
 from netready.policy.notes import Note, Published, as_text, encode_notes
@@ -42,7 +43,10 @@ async def reports(api: Api, only: Collection[str] | None = None) -> Reports:
                 answer = await remote_agent.fetch(api, pod, "/status")
         except UserError as error:
             return str(error)
-        return _without_passes(answer) if is_report(answer) else "its answer is not a netready report"
+        with contextlib.suppress(*local_agent.NOT_AN_AGENT):
+            if is_report(answer):
+                return _without_passes(answer)
+        return "its answer is not a netready report"
 
     return dict(zip(asked, await asyncio.gather(*map(ask, asked.values())), strict=True))
 
