@@ -26,5 +26,5 @@ def holds(condition, what="the condition", seconds=1.0):
     while condition():
         if time.monotonic() > deadline:
             return
-        time.sleep(0.1)
+        time.sleep(0.05)
     raise AssertionError(f"expected throughout {seconds} s: {what}")
